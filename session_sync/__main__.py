@@ -1,0 +1,24 @@
+"""The `session-sync` command."""
+
+import gc
+import os
+import sys
+from contextlib import suppress
+
+
+def main() -> None:
+    if os.name != "posix":
+        sys.exit("session-sync needs Linux or macOS: on Windows it cannot take the harness's session lock.")
+    # Collecting garbage during imports, and tearing modules down at exit, take a fifth of a short run.
+    gc.set_threshold(200_000)
+    from session_sync.cli.app import run
+
+    status = run(sys.argv[1:])
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Thin commands, and the wording of what they report."""

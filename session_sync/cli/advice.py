@@ -1,0 +1,118 @@
+"""For a session that is not in sync: why, what is safe, and what to type next."""
+
+from collections import defaultdict
+
+from session_sync.cli.render import Block, Styled, Table
+from session_sync.cli.words import count, named, path, run, run_on
+from session_sync.engine.report import SessionView
+
+_SHOWN_PER_WORKSPACE = 10
+_REMEDIES = {
+    "newer-format": "Upgrade the harness here and start one session with it; the next sync brings this one.",
+    "mixed-formats": "Open it in an upgraded harness on the machine with the older format, then sync there.",
+    "old-format": "Open it once in a current harness, which converts it.",
+    "unknown-version": "It is left as it is. Upgrade session-sync and the harness on this machine.",
+    "in-database": "Its log file is out of date, so it cannot be synced while the SQLite store is in use.",
+    "other-session": "Neither is touched. To sync the one here, fork it in the harness and add the fork.",
+    "disk-full": "Free some space, then run: session-sync sync",
+    "file-error": "Check the file's permissions, then run: session-sync sync",
+    "log": "Restore it from a backup, or move its folder away to get the repository's copy again.",
+}
+
+
+def advice_for(views: list[SessionView]) -> list[Block]:
+    return [*(block for view in views for block in _advice(view)), *pending_advice(views)]
+
+
+def pending_advice(views: list[SessionView], *, limit: int | None = _SHOWN_PER_WORKSPACE) -> list[Block]:
+    by_workspace = defaultdict(list)
+    for view in views:
+        if view.state == "pending":
+            by_workspace[view.workspace].append(view)
+    blocks: list[Block] = []
+    for name, waiting in by_workspace.items():
+        reason = {
+            "no-workspace": f'no workspace here is called "{name}"',
+            "several-workspaces": f'several workspaces here are called "{name}" ({waiting[0].detail})',
+            "folder-missing": f'the folder of workspace "{name}" is missing ({path(waiting[0].detail)})',
+        }[waiting[0].code]
+        blocks += [
+            f"{count(len(waiting), 'session')} {'is' if len(waiting) == 1 else 'are'} waiting: {reason}.",
+            Table([(view.label, view.title) for view in waiting[:limit]], indent="  "),
+            f"In that project's folder, run: {placing_command(name)} && {run('sync')}",
+        ]
+    return blocks
+
+
+def placing_command(workspace: str) -> str:
+    return run("workspace", "add", ".", "--name", workspace)
+
+
+def summary_of(view: SessionView) -> str:
+    behind = view.turns_there - view.turns_here
+    text = {
+        "synced": "up to date",
+        "ahead": f"{count(view.unsent_turns, 'turn')} to send" if view.unsent_turns else "changes to send",
+        "behind": f"{count(behind, 'turn')} to receive" if behind > 0 else "changes to receive",
+        "waiting": {"not-uploaded": "not uploaded yet", "in-use": "in use"}.get(view.code, "no closed turn yet"),
+        "pending": "needs a workspace",
+        "blocked": f"blocked, {count(behind, 'turn')} behind" if behind > 0 else "blocked",
+        "held": f"held ({view.code})",
+    }.get(view.state, view.state)
+    elsewhere = view.copies and view.state != "conflict"
+    return f"{text}; conflict on {', '.join(view.copies)}" if elsewhere else text
+
+
+def _advice(view: SessionView) -> list[Block]:
+    name = named(view.label, view.title)
+    if view.state == "blocked":
+        behind = view.turns_there - view.turns_here
+        news = count(behind, "new turn") if behind > 0 else "news"
+        return [
+            Styled(f"Not received yet: {name} has {news}, but the harness has it open.", "yellow"),
+            "Don't type in it here yet, or it will split in two. Closing the tab does not release it.",
+            f"Stop dsh web, run {run('sync')}, then start it again.",
+        ]
+    if view.state == "conflict":
+        return [
+            Styled(f"Conflict: {name} was continued on two machines. Nothing is lost.", "red"),
+            *([f"This machine's side is only partly uploaded: {view.detail}."] if view.code == "secret" else []),
+            f"Keep both: {run_on('resolve', view.label)}",
+        ]
+    if view.state == "held":
+        return _held(view, name)
+    if view.state == "damaged":
+        fault = view.detail if view.code == "log" else f"the repository's copy is refused, because {view.detail}"
+        readd = f"On a machine with a sound copy, run: {run_on('remove', view.label)} && {run_on('add', view.label)}"
+        return [
+            Styled(f"Damaged: {name}: {fault}.", "red"),
+            f"Nothing was changed. {_REMEDIES.get(view.code, readd)}",
+        ]
+    if view.missing_files:
+        return [
+            f"{name} lacks {count(view.missing_files, 'attachment')}; a missing image makes its next turn fail.",
+            "Sync with session-sync on the machine that has them.",
+        ]
+    return []
+
+
+def _held(view: SessionView, name: str) -> list[Block]:
+    if view.code == "secret":
+        sent = (
+            f"The repository has {count(view.turns_there, 'turn')}." if view.turns_there else "Nothing of it has left."
+        )
+        choices = [
+            ("Not a secret, or already revoked:", run_on("allow", view.label)),
+            ("Stop syncing the session:", run_on("remove", view.label)),
+        ]
+        return [
+            Styled(f"Held {name}: {view.detail}.", "yellow"),
+            f"That and what follows it stay here. {sent}",
+            Table(choices, indent="  "),
+        ]
+    if view.code == "unknown-event":
+        return [
+            Styled(f"Held {name}: it has events that the harness here may not know ({view.detail}).", "yellow"),
+            f"Upgrade the harness here, then run: {run('config', 'set', 'extra_event_types', view.detail)}",
+        ]
+    return [Styled(f"Held {name}: {view.detail.rstrip('.')}.", "yellow"), _REMEDIES[view.code]]

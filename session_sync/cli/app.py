@@ -1,0 +1,88 @@
+"""The command tree. A command's module is imported only when that command runs."""
+
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from session_sync import __version__
+
+# Each command's module, the function or group in it, and the line that `--help` shows.
+COMMANDS = {
+    "init": ("setup", "init", "Connect this machine to a git remote."),
+    "list": ("browse", "list_sessions", "List this machine's sessions."),
+    "add": ("pick", "add", "Start syncing sessions."),
+    "remove": ("pick", "remove", "Stop syncing sessions. Local copies stay."),
+    "sync": ("sync", "sync", "Send and receive new turns."),
+    "status": ("status", "status", "Show how each synced session stands."),
+    "pending": ("status", "pending", "Show sessions that wait for a workspace here."),
+    "logs": ("browse", "logs", "Show recent runs, or one session's transfers."),
+    "resolve": ("repair", "resolve", "End a conflict by keeping both sides."),
+    "allow": ("pick", "allow", "Let through what the secret check holds back."),
+    "cleanup": ("repair", "cleanup", "Cut the repository's history."),
+    "workspace": ("setup", "workspace", "Name the folders that sessions arrive in."),
+    "config": ("setup", "config", "Read and change settings."),
+}
+
+
+class LazyGroup(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name, (_, _, summary) in COMMANDS.items():
+            self.commands[name] = TyperCommand(name, help=summary, rich_markup_mode=None)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in COMMANDS:
+            self.commands[args[0]] = _load(args[0])
+        return super().resolve_command(ctx, args)
+
+
+def _load(name: str) -> Any:
+    module, attribute, summary = COMMANDS[name]
+    target = getattr(import_module(f"session_sync.cli.{module}"), attribute)
+    holder = typer.Typer(add_completion=False, rich_markup_mode=None)
+    if isinstance(target, typer.Typer):
+        holder.add_typer(target, name=name, no_args_is_help=True)
+    else:
+        holder.command(name)(target)
+    command = typer.main.get_group(holder).commands[name]
+    command.help = f"{summary}\n\n{command.help or ''}"
+    return command
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"session-sync {__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=LazyGroup,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    # Rich's tracebacks show local variables, which may hold a token.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit codes: 0 done, 1 failed, 2 usage, 3 a session here needs you, 4 another run is at work.",
+)
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Carry DeepSeek Harness sessions between your computers through any git remote.
+
+    SESSION is an id, a unique piece of one, or a unique piece of a title.
+    """
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        app(arguments, prog_name="session-sync")
+    except SystemExit as finished:
+        return int(finished.code or 0)
+    return 0

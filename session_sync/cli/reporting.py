@@ -1,0 +1,88 @@
+"""Puts a run's report into words."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from session_sync.cli.advice import advice_for
+from session_sync.cli.render import Block, Result, Styled, Table
+from session_sync.cli.words import count, local_time, named, path, run_on
+from session_sync.engine.report import Event, Report
+
+_MOST_LINES = 20
+
+
+def report_result(report: Report, *, dry_run: bool = False, lead: list[Block] | None = None, **data: object) -> Result:
+    blocks = [*(lead or []), *_event_blocks(report.events, dry_run=dry_run)]
+    explained = {event.id for event in report.events if event.sides}
+    blocks += advice_for([view for view in report.unsettled if view.id not in explained])
+    if report.cleaned_up:
+        blocks.append("Cut the repository's history.")
+    if report.disabled:
+        blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
+    if not (blocks or report.error):
+        blocks.append(_at_rest(report))
+    for warning in report.warnings:
+        blocks += [warning.message, warning.remedy]
+    errors: list[Block] = [report.error.message, report.error.remedy] if report.error else []
+    content = {**data, **msgspec.structs.asdict(report)}
+    del content["is_news"]
+    return Result(content, blocks, errors, report.exit_code, report.is_news)
+
+
+def _at_rest(report: Report) -> str:
+    if not report.selected:
+        return "No session is selected yet. Pick one: session-sync list"
+    if unsent := sum(view.unsent_turns for view in report.unsettled):
+        return f"Nothing to receive. {count(unsent, 'turn')} here {'has' if unsent == 1 else 'have'} not been sent."
+    return f"Up to date ({count(report.selected, 'session')})."
+
+
+def _event_blocks(events: list[Event], *, dry_run: bool) -> Iterator[Block]:
+    for kind, past, future in (("received", "Received", "Would receive"), ("sent", "Sent", "Would send")):
+        moved = [event for event in events if event.kind == kind]
+        verb = future if dry_run else past
+        if len(moved) > _MOST_LINES:
+            turns = sum(event.turns or 0 for event in moved)
+            yield f"{verb} {count(len(moved), 'session')}" + (f": {count(turns, 'turn')}." if turns else ".")
+        else:
+            yield from (line for event in moved for line in _transfer(event, verb))
+    for event in events:
+        if event.kind not in ("received", "sent"):
+            yield from _other(event, dry_run=dry_run)
+
+
+def _transfer(event: Event, verb: str) -> Iterator[str]:
+    parts = [count(event.turns, "turn")] if event.turns else []
+    parts += [count(event.files, "attachment")] if event.files else []
+    what = " and ".join(parts) or ("all its turns" if event.turns is None else "no new turn of its own")
+    origin = f" from {event.host}" if event.host else ""
+    place = f", into {path(event.path)}" if event.path else ""
+    yield f"{verb} {named(event.label, event.title)}: {what}{origin}{place}."
+    if event.running:
+        yield f"Turn {(event.total or 0) + 1} is still running; it goes with the first sync after it ends."
+
+
+def _other(event: Event, *, dry_run: bool) -> Iterator[Block]:
+    name = named(event.label, event.title)
+    if event.kind == "conflict" and event.sides:
+        saved = "Both would be saved." if dry_run else "Both are saved."
+        yield Styled(f"Conflict: {name} was continued on two machines after turn {event.total}. {saved}", "red")
+        rows = [
+            (side.host, count(side.turns, "turn") + ",", local_time(side.time), f'"{side.prompt}"')
+            if side.turns
+            else (side.host, "1 unfinished turn", "", "")
+            for side in event.sides
+        ]
+        yield Table(rows, indent="  ")
+        yield f"Keep both: {run_on('resolve', event.label)}"
+    elif event.kind == "displaced":
+        yield f"Rows after the last turn of {name} made way for the new turns. They are saved in {path(event.path)}."
+    elif event.kind == "dropped":
+        yield f"{name} is no longer in the repository's selection. The copy here stays."
+    elif event.kind != "conflict":
+        verb = f"Would {event.kind.removesuffix('d')}" if dry_run else event.kind.capitalize()
+        yield f"{verb} {name}." + (" Local copies stay." if event.kind == "removed" else "")
+    if event.kind in ("dropped", "archived") and event.turns:
+        again = f" To send them: {run_on('add', event.label)}" if event.kind == "dropped" else ""
+        yield Styled(f"Never sent, and only on this machine: {count(event.turns, 'turn')}.{again}", "yellow")

@@ -1,0 +1,47 @@
+"""`sync --require`: the exit code speaks for the named sessions alone."""
+
+from session_sync.cli.advice import summary_of
+from session_sync.cli.command import Run, failure
+from session_sync.cli.render import Result
+from session_sync.cli.words import count, run_on
+from session_sync.engine.lookup import find_session
+from session_sync.engine.machine import Machine
+from session_sync.engine.report import Report
+from session_sync.errors import Exit, Problem
+
+
+def apply_requirements(run: Run, report: Report, result: Result, texts: list[str]) -> None:
+    result.is_news = True
+    if report.error:
+        return
+    try:
+        lines = [_confirm(Machine(run.folders), report, text) for text in texts]
+    except Problem as problem:
+        failed = failure(problem)
+        assert isinstance(result.data, dict) and isinstance(failed.data, dict)
+        result.data, result.errors, result.exit_code = result.data | failed.data, failed.errors, Exit.FAILED
+    else:
+        result.blocks, result.exit_code = [*result.blocks, *lines], Exit.DONE
+
+
+def _confirm(machine: Machine, report: Report, text: str) -> str:
+    if report.disabled:
+        raise _unmet(text, "syncing is switched off", "Run: session-sync config set enabled true")
+    state = machine.load_state()
+    try:
+        session_id = find_session(machine, state, text)
+    except Problem as problem:
+        if problem.code != "unknown-session":
+            raise
+        raise _unmet(text, "the repository has no such session", "Add it on the machine that has it.") from None
+    label, tracked = machine.labels(state).of(session_id), state.sessions.get(session_id)
+    if view := next((view for view in report.unsettled if view.id == session_id), None):
+        why = summary_of(view) if view.state != "synced" else f"it lacks {count(view.missing_files, 'attachment')}"
+        raise _unmet(label, why, f"For the cause and the remedy: {run_on('status', label)}")
+    if not tracked or tracked.state != "synced":
+        raise _unmet(label, "it is not selected", f"Run: {run_on('add', label)}")
+    return f"{label} is current here and in the repository, with {count(tracked.turns_there, 'turn')}."
+
+
+def _unmet(label: str, why: str, remedy: str) -> Problem:
+    return Problem("required-session", f"Required session {label} is not in sync: {why}.", remedy)

@@ -1,0 +1,84 @@
+"""`status` and `pending`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync import clock
+from session_sync.cli import words
+from session_sync.cli.advice import advice_for, pending_advice, placing_command, summary_of
+from session_sync.cli.command import Run, command
+from session_sync.cli.render import Block, Result, Row, Styled, Tree
+from session_sync.engine.lookup import find_session
+from session_sync.engine.machine import Machine
+from session_sync.engine.overview import Overview, overview
+from session_sync.engine.report import NEEDS_USER
+from session_sync.errors import Exit, Problem
+
+
+@command
+def status(
+    run: Run,
+    session: Annotated[str | None, typer.Argument()] = None,
+    check: Annotated[bool, typer.Option("--check", help="For monitors: also exit 1 if syncing is failing.")] = False,
+) -> Result:
+    """Works offline: what it says of the repository is as old as the last sync."""
+    machine = Machine(run.folders)
+    state = machine.load_state()
+    session_id = find_session(machine, state, session) if session is not None else None
+    seen = overview(machine, state, session_id)
+    if session_id and not seen.sessions:
+        label = machine.labels(state).of(session_id)
+        raise Problem("not-selected", f"{label} is not being synced.", f"To sync it: {words.run_on('add', label)}")
+    needy = sum(view.state in NEEDS_USER for view in seen.sessions)
+    blocks = [*_headline(seen, needy), *([] if check else _tree(seen)), *advice_for(seen.sessions)]
+    exit_code = Exit.FAILED if check and seen.failure else Exit.NEEDS_USER if needy else Exit.DONE
+    return Result(seen, blocks, exit_code=exit_code)
+
+
+@command
+def pending(run: Run) -> Result:
+    """A new session arrives only in the one local workspace that has its workspace's name."""
+    machine = Machine(run.folders)
+    views = [view for view in overview(machine, machine.load_state()).sessions if view.state == "pending"]
+    groups = {view.workspace: view.code for view in views}
+    data = [
+        {
+            "workspace": name,
+            "reason": reason,
+            "command": placing_command(name),
+            "sessions": [{"id": view.id, "title": view.title} for view in views if view.workspace == name],
+        }
+        for name, reason in groups.items()
+    ]
+    return Result({"pending": data}, pending_advice(views, limit=None) or ["Nothing was waiting at the last sync."])
+
+
+def _headline(seen: Overview, needy: int) -> list[Block]:
+    synced = f"Last synced {words.ago(seen.last_success)}" if seen.last_success else "Never synced"
+    cleaned = f"; last cleanup {words.ago(seen.last_cleanup)}" if seen.last_cleanup else ""
+    lead = f"{words.count(len(seen.sessions), 'session')} selected."
+    if needy:
+        lead = f"{words.count(needy, 'session')} {'needs' if needy == 1 else 'need'} you."
+    blocks: list[Block] = [f"{lead} {synced}{cleaned}."]
+    if failure := seen.failure:
+        since = f"{words.local_time(failure.since)} ({words.duration(clock.seconds_since(failure.since))})"
+        blocks += [
+            Styled(f"FAILING SINCE {since}: {words.count(failure.runs, 'run')} in a row failed.", "bold red"),
+            failure.message,
+            failure.remedy,
+        ]
+    if seen.unsent_turns:
+        holders = words.count(sum(bool(view.unsent_turns) for view in seen.sessions), "session")
+        blocks.append(f"Only on this machine: {words.count(seen.unsent_turns, 'turn')} in {holders}.")
+    if not seen.enabled:
+        blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
+    return blocks
+
+
+def _tree(seen: Overview) -> list[Block]:
+    branches: dict[str, list[tuple[Row, str]]] = {}
+    for view in seen.sessions:
+        style = "red" if view.state in NEEDS_USER else "" if view.state == "synced" else "yellow"
+        branches.setdefault(view.workspace, []).append(((view.label, summary_of(view), view.title), style))
+    return [Tree(branches)] if branches else ["Pick one: session-sync list"]

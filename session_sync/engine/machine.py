@@ -1,0 +1,81 @@
+"""This machine as a command sees it: its settings, its harness home and its own files."""
+
+import os
+import re
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from session_sync.engine.report import Labels, Trouble
+from session_sync.errors import Problem
+from session_sync.files import read_if_present, stamp, write_file
+from session_sync.harness.catalog import Catalog
+from session_sync.harness.home import Home
+from session_sync.harness.log import Logs
+from session_sync.harness.registry import Registry, read_registry
+from session_sync.local.folders import Folders
+from session_sync.local.settings import Settings
+from session_sync.local.state import State
+from session_sync.progress import Progress, silently
+
+if TYPE_CHECKING:
+    from session_sync.engine.connection import Connection
+    from session_sync.git.branch import Branch
+
+
+class Machine:
+    def __init__(self, folders: Folders, progress: Progress = silently, settings: Settings | None = None) -> None:
+        self.folders = folders
+        self.progress = progress
+        self.settings_stamp = stamp(folders.settings_file)
+        self.settings = (settings or Settings.load(folders.settings_file)).in_effect()
+        root = self.settings.sessions_root
+        self.home = Home(Path(self.settings.harness_home), Path(root).expanduser() if root else None)
+        self.logs = Logs(self.home, folders.cache / "logs")
+        self.warnings: dict[str, Trouble] = {}
+        self._id_lock = threading.Lock()
+
+    @property
+    def connection(self) -> "Connection":
+        from session_sync.engine.connection import Connection
+
+        self.require_remote()
+        settings = self.settings
+        return Connection(settings.remote, settings.branch, settings.timeout, settings.token_command)
+
+    def require_remote(self) -> None:
+        if not self.settings.remote:
+            raise Problem("not-set-up", "No remote is set on this machine.", "Run: session-sync init REMOTE")
+
+    def open_branch(self) -> "Branch":
+        return self.connection.open(self.folders, self.progress)
+
+    @property
+    def id(self) -> str:
+        """Random, because host names and cloned systems repeat."""
+        with self._id_lock:
+            saved = (read_if_present(self.folders.machine_file) or b"").strip()
+            if not re.fullmatch(rb"[0-9a-f]{6}", saved):
+                write_file(self.folders.machine_file, saved := os.urandom(3).hex().encode())
+        return saved.decode()
+
+    @property
+    def copy_name(self) -> str:
+        """What this machine calls its conflict copies."""
+        return f"{re.sub(r'[^A-Za-z0-9._-]+', '_', self.settings.host).lstrip('.')[:32]}-{self.id}"
+
+    def load_state(self) -> State:
+        return State.load(self.folders.state_file)
+
+    def registry(self) -> Registry | None:
+        try:
+            return read_registry(self.home.path)
+        except Problem as problem:
+            self.warnings[problem.code] = Trouble.of(problem)
+            return None
+
+    def catalog(self) -> Catalog:
+        return Catalog(self.home, self.folders.cache / "catalog")
+
+    def labels(self, state: State) -> Labels:
+        return Labels([*self.home.ids(), *state.sessions])

@@ -1,0 +1,254 @@
+"""Looks at the harness and the repository, reading only the sessions that may have changed."""
+
+import os
+from functools import partial
+from itertools import count
+
+from session_sync import clock
+from session_sync.cache import fingerprint
+from session_sync.engine.compare import shared_rows
+from session_sync.engine.machine import Machine
+from session_sync.engine.model import Pair, Refused, Sighting, Verdict, World
+from session_sync.engine.workspaces import index_workspaces, local_workspaces
+from session_sync.errors import Malformed, from_os_error
+from session_sync.files import stamp
+from session_sync.harness.history import Finding, Summary
+from session_sync.harness.log import Log, LogChanged
+from session_sync.harness.names import is_usable_id
+from session_sync.harness.rows import FORMATS
+from session_sync.local.selection import Selection
+from session_sync.local.state import State
+from session_sync.repo.artifact import Artifacts, UnknownVersion
+from session_sync.repo.documents import Allowed, CopyNote, load_if_readable
+from session_sync.repo.layout import Place, is_key
+from session_sync.repo.roster import Roster
+from session_sync.threads import in_parallel
+
+SESSION_FAULTS = (Refused, Malformed, OSError, LogChanged)
+
+
+def verdict_for(fault: Exception) -> Verdict:
+    if isinstance(fault, Refused):
+        return fault.verdict
+    if isinstance(fault, UnknownVersion):
+        return Verdict("held", "unknown-version", str(fault))
+    if isinstance(fault, Malformed):
+        return Verdict("damaged", "artifact", str(fault))
+    if isinstance(fault, OSError):
+        problem = from_os_error(fault)
+        return Verdict("held", problem.code, problem.message)
+    return Verdict("waiting", "in-use")
+
+
+class Observer:
+    def __init__(self, machine: Machine, artifacts: Artifacts, roster: Roster, state: State) -> None:
+        self._machine = machine
+        self._home = machine.home
+        self._artifacts = artifacts
+        self._tree = artifacts.tree
+        self._roster = roster
+        self._state = state
+        self._registry = machine.registry()
+        self._store = (str(self._home.sessions_root), stamp(self._home.database_folder))
+
+    def world(self, selection: Selection, only: set[str] | None = None) -> World:
+        roster, tracked, settings = self._roster, self._state.sessions, self._machine.settings
+        edited = selection.edits.keys() | selection.allowed.keys()
+        if only is None:
+            ids = roster.entries.keys() | roster.archived.keys() | tracked.keys()
+            only = edited | {each for each in ids if not self._is_settled(each)}
+        changed = sorted(only)
+        home_format = self._home.format if changed else FORMATS[-1]
+        sightings = []
+        for sighting in in_parallel(self.sight, changed):
+            sightings.append(sighting)
+            self._machine.progress("Reading sessions", len(sightings), len(changed))
+        return World(
+            roster,
+            sightings,
+            tracked,
+            self._state.links,
+            selection.edits,
+            selection.allowed,
+            index_workspaces(local_workspaces(settings, self._registry, self._state.links)),
+            home_format,
+            frozenset(settings.extra_event_types),
+            settings.host,
+            clock.now(),
+        )
+
+    def sight(self, session_id: str) -> Sighting:
+        sighting = Sighting(session_id, archived=self._is_archived(session_id))
+        entry = self._roster.selected(session_id)
+        place = self._roster.place(entry) if entry else None
+        try:
+            if not is_usable_id(session_id) or (place and not is_key(place.key)):
+                raise Malformed("its id or its workspace key is not allowed")
+            sighting.version = self._version(session_id)
+            self._read_family(sighting, place)
+            if place:
+                self._read_extras(sighting, place)
+            self._check_files(sighting)
+        except SESSION_FAULTS as fault:
+            sighting.logs, sighting.fault = [], verdict_for(fault)
+        return sighting
+
+    def _is_settled(self, session_id: str) -> bool:
+        tracked = self._state.sessions.get(session_id)
+        is_marked = session_id in self._roster.archived
+        if not tracked:
+            is_of_no_concern = is_marked and session_id not in self._roster.entries
+            return is_of_no_concern and not self._home.has(session_id)
+        if self._is_archived(session_id) != tracked.archived_seen:
+            return False
+        if tracked.state == "archived":
+            return is_marked and (tracked.archived_incoming is None or not self._registry)
+        return bool(tracked.version) and tracked.version == self._version(session_id) and tracked.is_untouched()
+
+    def _is_archived(self, session_id: str) -> bool:
+        if self._registry:
+            return session_id in self._registry.archived
+        # With no registry to read, nothing has changed. Its loss must not look like unarchiving.
+        tracked = self._state.sessions.get(session_id)
+        return bool(tracked and tracked.archived_seen)
+
+    def _version(self, session_id: str) -> str:
+        entry = self._roster.selected(session_id)
+        if not entry:
+            return ""
+        place = self._roster.place(entry)
+        files = self._tree.id_of(place.slot(session_id).artifact), self._tree.id_of(place.extras)
+        return fingerprint(files, entry, self._roster.workspace_name(entry), self._store)
+
+    def _read_family(self, sighting: Sighting, place: Place | None) -> None:
+        sighting.logs = [Pair(sighting.id, None)]
+        known = {sighting.id}
+        for pair in sighting.logs:  # Grows as children are found.
+            log = self._read_here(pair, sighting)
+            if place:
+                self._read_there(pair, place, log)
+            for side in filter(None, (pair.here, pair.there)):
+                children = [child for child in side.history.children(side.end) if child not in known]
+                if not all(map(is_usable_id, children)):
+                    raise Malformed("it names a subagent whose id is not allowed")
+                known.update(children)
+                sighting.logs += [Pair(child, pair.id) for child in children]
+        root = self._home.find(sighting.id)
+        if root and any(_has_news(pair) for pair in sighting.logs) | self._may_be_retitled(sighting):
+            sighting.locked = root.is_locked()
+
+    def _may_be_retitled(self, sighting: Sighting) -> bool:
+        entry, here = self._roster.selected(sighting.id), sighting.logs[0].here
+        return bool(entry and here and entry.title != here.tail.facts.title)
+
+    def _read_here(self, pair: Pair, sighting: Sighting) -> Log | None:
+        try:
+            file = self._home.find(pair.id)
+            if not file:
+                if pair.parent and sighting.folder:
+                    project = os.path.dirname(os.path.dirname(next(iter(sighting.watched))))
+                    sighting.watched[project] = stamp(project)
+                return None
+            sighting.is_here |= pair.parent is None
+            sighting.watched |= {file.path: stamp(file.path), file.successor: ""}
+            if self._home.is_in_database(pair.id):
+                raise Refused("held", "in-database", "the harness keeps it in its SQLite store")
+            if file.format not in FORMATS:
+                code = "old-format" if file.format < FORMATS[0] else "unknown-version"
+                raise Refused("held", code, f"it is in session format {file.format}")
+            log = self._machine.logs.read(file)
+        except Malformed as fault:
+            whose = f"the log of its subagent {pair.id}" if pair.parent else "its log"
+            raise Refused("damaged", "log", f"{whose} cannot be read: {fault}") from None
+        if not _belongs(log.summary, pair):
+            raise _other_session(pair)
+        sighting.watched[file.path] = log.stamp
+        if pair.parent is None:
+            sighting.folder = os.path.realpath(log.cwd) if log.cwd else ""
+        pair.here, pair.findings = log.summary, list(log.summary.history.mentions.findings)
+        return log
+
+    def _read_there(self, pair: Pair, place: Place, log: Log | None) -> None:
+        slot = place.slot(pair.id)
+        if not self._artifacts.exists(slot):
+            return
+        is_alone = pair.parent is None and not self._tree.id_of(f"{place.extras}/children")
+        if not log and is_alone and not self._artifacts.was_read(slot):
+            pair.unread = True
+            return
+        stored = self._artifacts.read(slot)
+        there = pair.there = stored.summary
+        check_belongs(there, pair)
+        if log:
+            here = log.summary
+            if here.header.created_at != there.header.created_at:
+                raise _other_session(pair)
+            if here.header.version == there.header.version:
+                if here.header != there.header:
+                    raise Malformed("its header is not the one that it has here")
+                read_there = partial(self._artifacts.rows, stored)
+                pair.shared = shared_rows(here.history, there.history, log.rows, read_there)
+
+    def _read_extras(self, sighting: Sighting, place: Place) -> None:
+        allowed = load_if_readable(self._tree, place.allowed, Allowed)
+        sighting.allowed = frozenset(allowed.fingerprints if allowed else ())
+        sighting.files_there = frozenset(self._tree.entries(place.attachments))
+        sighting.copies = tuple(copy_hosts(self._artifacts, place).values())
+        if any(pair.has_parted for pair in sighting.logs):
+            self._find_own_copy(sighting, place)
+
+    def _find_own_copy(self, sighting: Sighting, place: Place) -> None:
+        """A copy under our name whose turns we no longer have is never written over."""
+        for number in count(1):
+            sighting.copy_name = self._machine.copy_name + (f"-{number}" if number > 1 else "")
+            for pair in sighting.logs:
+                slot = place.of_copy(sighting.copy_name).slot(pair.id)
+                pair.copy = self._artifacts.read(slot).summary if self._artifacts.exists(slot) else None
+            if all(_continues(pair.here, pair.copy) for pair in sighting.logs):
+                return
+
+    def _check_files(self, sighting: Sighting) -> None:
+        attachments, present = self._home.attachments, set()
+        for pair in sighting.logs:
+            for seq, attachment in pair.here.history.mentions.attachments if pair.here else ():
+                if not attachments.can_send(attachment):
+                    path = attachments.path(attachment)
+                    sighting.watched[str(path)] = stamp(path)
+                    continue
+                present.add(attachment)
+                if attachment.name and attachment.sha256 not in sighting.files_there:
+                    pair.findings += [Finding(seq, each) for each in attachments.credentials_in(attachment)]
+            pair.findings.sort(key=lambda finding: finding.seq)
+        sighting.files_here = frozenset(present)
+
+
+def copy_hosts(artifacts: Artifacts, place: Place) -> dict[str, str]:
+    """The names of a session's conflict copies, and the host that each came from."""
+    tree = artifacts.tree
+    notes = {name: load_if_readable(tree, place.of_copy(name).note, CopyNote) for name in tree.entries(place.copies)}
+    return {name: note.host for name, note in notes.items() if note}
+
+
+def check_belongs(there: Summary, pair: Pair) -> None:
+    if not _belongs(there, pair):
+        raise Malformed("its header describes another session")
+
+
+def _belongs(log: Summary, pair: Pair) -> bool:
+    header = log.header
+    if pair.parent is None:
+        return header.id == pair.id and not header.is_subagent
+    return header.id == pair.id and header.is_subagent and header.parent_session == pair.parent
+
+
+def _other_session(pair: Pair) -> Refused:
+    whose = f"its subagent's id, {pair.id}," if pair.parent else "its id"
+    return Refused("held", "other-session", f"{whose} belongs to a different session on this machine")
+
+
+def _has_news(pair: Pair) -> bool:
+    return bool(pair.there and pair.there.end.events + pair.there.tail.rows > pair.shared)
+
+
+def _continues(here: Summary | None, copy: Summary | None) -> bool:
+    return not copy or bool(here and here.history.identical_cuts(copy.history) == len(copy.history.cuts))

@@ -1,0 +1,68 @@
+"""How things stand, from what the last sync saved and what the logs say now. Never connects."""
+
+import os
+from contextlib import suppress
+
+from msgspec import Struct
+
+from session_sync.credentials import masked
+from session_sync.engine.machine import Machine
+from session_sync.engine.report import SessionView
+from session_sync.engine.views import view_of
+from session_sync.errors import Malformed
+from session_sync.local.health import Failure, Health
+from session_sync.local.selection import Selection
+from session_sync.local.state import State, Tracked
+
+
+class Overview(Struct, frozen=True):
+    remote: str
+    branch: str
+    host: str
+    enabled: bool
+    last_success: str | None
+    last_cleanup: str | None
+    failure: Failure | None
+    sessions: list[SessionView]
+    archived: int
+    unsent_turns: int
+    unsent_edits: int
+
+
+def overview(machine: Machine, state: State, only: str | None = None) -> Overview:
+    machine.require_remote()
+    selection, health = (
+        Selection.load(machine.folders.selection_file),
+        Health.load(machine.folders.health_file),
+    )
+    ids = [each for each in {*state.sessions, *selection.sessions, *selection.edits} if selection.has(each)]
+    labels = machine.labels(state)
+    views = [view_of(each, _now(machine, each, state), labels) for each in ids if only in (None, each)]
+    settings = machine.settings
+    return Overview(
+        settings.remote,
+        settings.branch,
+        settings.host,
+        settings.enabled,
+        health.last_success,
+        state.last_cleanup,
+        health.failure,
+        sorted(views, key=lambda view: (view.workspace, view.title, view.id)),
+        sum(tracked.state == "archived" for tracked in state.sessions.values()),
+        sum(view.unsent_turns for view in views),
+        len(selection.edits),
+    )
+
+
+def _now(machine: Machine, session_id: str, state: State) -> Tracked:
+    saved = state.sessions.get(session_id)
+    if saved and saved.is_untouched():
+        return saved
+    tracked = saved.model_copy() if saved else Tracked(state="waiting")
+    with suppress(Malformed, OSError):
+        if log := machine.logs.find(session_id):
+            tracked.turns_here, tracked.title = log.summary.end.turns, masked(log.summary.tail.facts.title)
+            tracked.workspace = tracked.workspace or os.path.basename(log.cwd)
+            if tracked.state in ("synced", "waiting", "archived") and tracked.turns_here > tracked.turns_there:
+                tracked.state, tracked.code = "ahead", ""
+    return tracked

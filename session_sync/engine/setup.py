@@ -1,0 +1,110 @@
+"""`init`: checks a remote before anything is saved, and repairs its list of sessions if need be."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from session_sync.engine.machine import Machine
+from session_sync.engine.refill import meet_branch, target_of
+from session_sync.engine.report import Trouble
+from session_sync.engine.run import exclusive_run, readable_errors
+from session_sync.errors import Problem, UsageProblem
+from session_sync.git.address import check_branch_name, parse_address
+from session_sync.git.branch import Branch
+from session_sync.git.path_branch import create_repository
+from session_sync.git.tree import Tree
+from session_sync.local.environment import overrides
+from session_sync.local.folders import Folders
+from session_sync.local.selection import editing_selection
+from session_sync.local.settings import Settings
+from session_sync.progress import Progress
+from session_sync.repo.publishing import rebuild_roster
+from session_sync.repo.roster import Roster, UnreadableRoster, read_roster
+
+
+class Connected(Struct, frozen=True):
+    remote: str
+    branch: str
+    host: str
+    harness_home: str
+    sessions_here: int
+    sessions_there: int
+    rebuilt: bool
+    to_refill: int
+    """Sessions that were selected before, and that this branch lacks."""
+    read_only: Trouble | None
+
+
+def initialize(
+    folders: Folders,
+    progress: Progress,
+    remote: str | None,
+    branch: str | None,
+    host: str | None,
+    *,
+    create: bool,
+) -> Connected:
+    settings = Settings.load(folders.settings_file)
+    given = {"remote": remote, "branch": branch, "host": host}
+    chosen = overrides() | {name: value for name, value in given.items() if value is not None}
+    for name, value in overrides().items():
+        if (name != "remote" and chosen[name] != value) or (name == "remote" and remote and _differs(remote, value)):
+            raise UsageProblem(
+                "overridden", f"SESSION_SYNC_{name.upper()} would override this {name}.", "Unset it first."
+            )
+    for name, value in chosen.items():
+        settings = settings.with_value(name, value)
+    if not settings.remote and "remote" not in chosen:
+        settings.remote, create = str(folders.data / "sessions.git"), True
+    address = parse_address(settings.remote)
+    settings.remote, settings.harness_home = address.text, settings.in_effect().harness_home
+    check_branch_name(settings.branch)
+    if create and address.scheme != "path":
+        raise UsageProblem("bad-remote", "--create works only for a folder.", "Create the repository on its server.")
+    machine = Machine(folders, progress, settings)
+    with exclusive_run(folders, wait=5), readable_errors():
+        if create:
+            create_repository(Path(address.path), settings.branch)
+        with machine.open_branch() as opened:
+            connected = _connect(machine, opened)
+        settings.save(folders.settings_file)
+    return connected
+
+
+def _differs(one: str, other: str) -> bool:
+    return parse_address(one) != parse_address(other)
+
+
+def _connect(machine: Machine, branch: Branch) -> Connected:
+    state = machine.load_state()
+    tree = Tree(branch, branch.fetch())
+    roster, rebuilt = _read_or_rebuild(tree, machine.settings.host)
+    read_only = None
+    try:
+        branch.check_write_access()
+    except Problem as problem:
+        read_only = Trouble.of(problem)
+    with editing_selection(machine.folders) as selection:
+        before = len(selection.edits)
+        meet_branch(machine, target_of(branch), roster, selection, state, refill=True)
+    state.save(machine.folders.state_file)
+    return Connected(
+        branch.address.text,
+        branch.name,
+        machine.settings.host,
+        str(machine.home.path),
+        sum(1 for _ in machine.home.logs()),
+        len(roster.selected_ids()),
+        rebuilt,
+        len(selection.edits) - before,
+        read_only,
+    )
+
+
+def _read_or_rebuild(tree: Tree, host: str) -> tuple[Roster, bool]:
+    try:
+        return read_roster(tree), False
+    except UnreadableRoster:
+        rebuild_roster(tree, host)
+        tree.push()
+        return read_roster(tree), True

@@ -1,0 +1,185 @@
+"""Decides which turns of one session move, and in which direction. Pure."""
+
+from enum import Enum, auto
+
+from msgspec import Struct, field
+
+from session_sync.engine.model import (
+    Action,
+    Pair,
+    Receive,
+    ReceiveFiles,
+    Send,
+    SendFiles,
+    Sighting,
+    Verdict,
+    World,
+)
+from session_sync.harness.history import START, Attachment, Cut, Finding, Summary
+from session_sync.local.state import SessionState
+
+
+class Relation(Enum):
+    SAME = auto()
+    AHEAD = auto()
+    BEHIND = auto()
+    PARTED = auto()
+    MIGRATED_HERE = auto()
+    MIGRATED_THERE = auto()
+    MIXED_FORMATS = auto()
+
+
+class Transfers(Struct):
+    verdict: Verdict
+    actions: list[Action] = field(default_factory=list)
+    missing_files: int = 0
+
+
+def plan_transfers(
+    world: World, sighting: Sighting, folder: str, allowed: frozenset[str], imported_trailing: int
+) -> Transfers:
+    relations = {pair.id: relation_of(pair, locked=sighting.locked) for pair in sighting.logs}
+    if Relation.PARTED in relations.values():
+        return _save_own_line(sighting, allowed)
+    incoming = [pair for pair in sighting.logs if relations[pair.id] in (Relation.BEHIND, Relation.MIGRATED_THERE)]
+    for pair in sighting.logs:
+        if relations[pair.id] is Relation.MIXED_FORMATS:
+            return Transfers(_mixed_formats(pair))
+    for pair in incoming:
+        if pair.there and (obstacle := import_obstacle(pair.there, pair.here, world)):
+            return Transfers(obstacle)
+    if incoming and sighting.locked:
+        return Transfers(Verdict("blocked"))
+    root = sighting.logs[0]
+    if relations[root.id] is Relation.SAME and _has_new_trailing_rows(root, sighting, imported_trailing, world):
+        incoming.insert(0, root)
+    # Children come first, so that a session never arrives without them.
+    actions: list[Action] = [Receive(pair.id, folder, pair.shared) for pair in reversed(incoming)]
+    sends, held = _sends(sighting, relations, allowed)
+    files, missing = _file_transfers(sighting, sends, allowed)
+    actions += [*sends, *files]
+    state: SessionState = "behind" if incoming else "ahead" if sends else "synced" if root.there else "waiting"
+    return Transfers(held or Verdict(state), actions, missing)
+
+
+def relation_of(pair: Pair, *, locked: bool) -> Relation:
+    here, there = pair.here, pair.there
+    if not here:
+        return Relation.BEHIND if there or pair.unread else Relation.SAME
+    if not there:
+        return Relation.AHEAD
+    if here.header.version > there.header.version:
+        return Relation.MIGRATED_HERE if here.history.has_turns_of(there.history) else Relation.MIXED_FORMATS
+    if here.header.version < there.header.version:
+        nothing_to_lose = there.history.has_turns_of(here.history) and not here.tail.open_turn
+        return Relation.MIGRATED_THERE if nothing_to_lose else Relation.MIXED_FORMATS
+    if here.end.events > pair.shared:
+        return Relation.PARTED if pair.has_parted else Relation.AHEAD
+    # A turn that is still running may yet be cancelled; one that was abandoned has to be kept.
+    if pair.has_parted and not locked:
+        return Relation.PARTED
+    return Relation.BEHIND if there.end.events > pair.shared else Relation.SAME
+
+
+def import_obstacle(there: Summary, here: Summary | None, world: World) -> Verdict | None:
+    """Why this machine's harness could not load the repository's log, if so."""
+    version = there.header.version
+    if version > max(world.home_format, here.header.version if here else 0):
+        detail = f"it is in session format {version}, and the harness here writes format {world.home_format}"
+        return Verdict("held", "newer-format", detail)
+    if unknown := there.unknown_types - world.extra_event_types - (here.unknown_types if here else set()):
+        return Verdict("held", "unknown-event", ",".join(sorted(unknown))[:200])
+    return None
+
+
+def sendable(pair: Pair, start: int, allowed: frozenset[str]) -> tuple[Cut, list[Finding]]:
+    """How far the local history may leave, given that its first `start` rows already have."""
+    assert pair.here
+    history = pair.here.history
+    findings = [each for each in pair.findings if each.seq >= start and each.credential.fingerprint not in allowed]
+    stop = history.cut_before(findings[0].seq) if findings else history.end
+    # A forked subagent cannot be continued until it has closed a turn of its own.
+    if pair.parent and pair.here.header.is_seeded and stop.events <= history.facts.inherited + 1:
+        stop = START
+    return stop, findings
+
+
+def _sends(
+    sighting: Sighting, relations: dict[str, Relation], allowed: frozenset[str]
+) -> tuple[list[Send], Verdict | None]:
+    sends, held = [], None
+    wanted = {sighting.id}
+    for pair in sighting.logs:
+        if pair.id not in wanted:
+            continue
+        if pair.there:
+            wanted.update(pair.there.history.children(pair.there.end))
+        if pair.here and relations[pair.id] in (Relation.AHEAD, Relation.MIGRATED_HERE):
+            replaces = relations[pair.id] is Relation.MIGRATED_HERE
+            stop, findings = sendable(pair, pair.shared, allowed)
+            held = held or _secret(pair, findings)
+            if stop.events > pair.shared and not (replaces and findings):
+                sends.append(Send(pair.id, stop, extend=bool(pair.there) and not replaces))
+                wanted.update(pair.here.history.children(stop))
+    return sends, held
+
+
+def _save_own_line(sighting: Sighting, allowed: frozenset[str]) -> Transfers:
+    sends, held = [], None
+    wanted = {sighting.id}
+    for pair in sighting.logs:
+        if pair.here and pair.id in wanted:
+            stop, findings = sendable(pair, pair.shared, allowed)
+            held = held or _secret(pair, findings)
+            wanted.update(pair.here.history.children(stop))
+            if stop.events > (pair.copy.end.events if pair.copy else 0):
+                sends.append(Send(pair.id, stop, extend=bool(pair.copy), copy=sighting.copy_name))
+    files, _ = _file_transfers(sighting, sends, allowed)
+    verdict = Verdict("conflict", held.code, held.detail) if held else Verdict("conflict")
+    return Transfers(verdict, [*sends, *(each for each in files if isinstance(each, SendFiles))])
+
+
+def _file_transfers(sighting: Sighting, sends: list[Send], allowed: frozenset[str]) -> tuple[list[Action], int]:
+    """Attachments are matched up even where the logs agree: the plugin leaves them behind."""
+    stops = {send.log: send.stop.events for send in sends}
+    outgoing: set[Attachment] = set()
+    needed: set[Attachment] = set()
+    for pair in sighting.logs:
+        if pair.here:
+            withheld = {each.seq for each in pair.findings if each.credential.fingerprint not in allowed}
+            for seq, attachment in pair.here.history.mentions.attachments:
+                if seq < stops.get(pair.id, pair.shared) and not (attachment.name and seq in withheld):
+                    outgoing.add(attachment)
+                if seq < pair.shared:
+                    needed.add(attachment)
+    to_send = frozenset(each for each in outgoing & sighting.files_here if each.sha256 not in sighting.files_there)
+    absent = needed - sighting.files_here
+    to_receive = frozenset(each for each in absent if each.sha256 in sighting.files_there)
+    actions: list[Action] = [SendFiles(to_send)] if to_send else []
+    actions += [ReceiveFiles(to_receive)] if to_receive else []
+    return actions, len(absent - to_receive)
+
+
+def _has_new_trailing_rows(root: Pair, sighting: Sighting, imported: int, world: World) -> bool:
+    """The plugin's machine has these rows, so our next turn must follow them to count as longer."""
+    here, there = root.here, root.there
+    if not (here and there and there.tail.rows) or there.tail.digest in (imported, here.tail.digest):
+        return False
+    return not (sighting.locked or here.tail.open_turn or import_obstacle(there, here, world))
+
+
+def _secret(pair: Pair, findings: list[Finding]) -> Verdict | None:
+    if not (findings and pair.here):
+        return None
+    first = findings[0]
+    place = f"turn {pair.here.history.turn_of(first.seq)}{' of a subagent' if pair.parent else ''}"
+    others = len({each.credential.fingerprint for each in findings}) - 1
+    more = f", and {others} more after it" if others else ""
+    return Verdict("held", "secret", f"{place} has what looks like {first.credential.described}{more}")
+
+
+def _mixed_formats(pair: Pair) -> Verdict:
+    assert pair.here and pair.there
+    here, there = pair.here.header.version, pair.there.header.version
+    detail = f"it is in session format {here} here and {there} in the repository, and the older one has more turns"
+    return Verdict("held", "mixed-formats", detail)

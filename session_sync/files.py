@@ -1,0 +1,103 @@
+"""Private files that are replaced whole, and locks that die with their process."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+_LOCK_POLL_SECONDS = 0.02
+
+
+class LockHeld(Exception):
+    """Another process has the lock."""
+
+
+def stamp(path: str | Path) -> str:
+    """A value that changes whenever the file does; empty while there is no such file."""
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return ""
+
+
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def names_in(folder: str | Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def read_if_present(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def make_private_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bool = False) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path` only if the block ends normally.
+
+    A caller that has `path` locked gets a fixed temporary name, so a killed run's leftover is
+    overwritten by the next one.
+    """
+    make_private_folder(path.parent)
+    temporary = path.with_name(f".session-sync{'' if locked else os.urandom(6).hex()}.tmp")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+
+
+def write_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
+    with replacing(path, durable=durable, mode=mode) as file:
+        file.write(data)
+
+
+def flush_to_disk(path: Path) -> None:
+    """Make a file's content, or the renames in a folder, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked(path: Path, *, wait: float = 0, mode: int = 0o600) -> Iterator[None]:
+    """Hold an exclusive flock(2), the kind that the harness uses. The file is never removed."""
+    make_private_folder(path.parent)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, mode)
+    try:
+        deadline = time.monotonic() + wait
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise LockHeld(path) from None
+                time.sleep(_LOCK_POLL_SECONDS)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""All that knows git: objects, packs and transports."""

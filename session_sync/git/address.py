@@ -1,0 +1,97 @@
+"""Remote addresses, checked before use: dulwich hands a mistyped URL, token and all, to ssh."""
+
+import os
+import re
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
+
+from session_sync.errors import UsageProblem
+
+_SCP_FORM = re.compile(r"(?:(?P<user>[^@/:\s]+)@)?(?P<host>\[[0-9a-fA-F:]+\]|[^@/:\s]+):(?P<path>.+)")
+_NAME = re.compile(r"[\w:][\w.:+@-]*")
+_BRANCH_FAULT = re.compile(r"^[-./]|[./]$|\.\.|//|/\.|@\{|\.lock(/|$)|[\x00-\x20\x7f~^:?*\[\\]|^@$|^HEAD$")
+_LONGEST_USER_NAME = 31
+_FORMS = "Use git@host:path, ssh://user@host/path, https://host/path or a folder."
+
+
+class Address(Struct, frozen=True):
+    scheme: Literal["path", "ssh", "http"]
+    text: str
+    """The address as it is saved and shown."""
+    path: str
+    host: str = ""
+    port: int | None = None
+    user: str | None = None
+
+    @property
+    def place(self) -> str:
+        return self.host or self.path
+
+
+def parse_address(text: str) -> Address:
+    """No message repeats `text`, which may hold a token."""
+    text = text.strip()
+    if not text or not text.isprintable():
+        raise _bad("is empty or has control characters")
+    if re.match(r"[^/]*:/*[^/@]*:[^/]*@|[^/@]*:[^/]*@", text):
+        raise _holds_a_secret()
+    if "://" in text:
+        return _parse_url(text)
+    if re.match(r"(?i)(https?|ssh)(:|//)", text):
+        raise _bad("lacks the :// after its scheme")
+    if match := _SCP_FORM.fullmatch(text):
+        return _checked(Address("ssh", text, match["path"], match["host"].strip("[]"), user=match["user"]))
+    return _local(text)
+
+
+def check_branch_name(name: str) -> str:
+    if not name or _BRANCH_FAULT.search(name):
+        raise UsageProblem("bad-branch", f'"{name}" is not a valid git branch name.', "Use a name like main.")
+    return name
+
+
+def _parse_url(text: str) -> Address:
+    try:
+        url = urlsplit(text)
+        port = url.port
+    except ValueError:
+        raise _bad("has a host or port that is not valid") from None
+    if url.query or url.fragment:
+        raise _bad("has a ? or # part")
+    if url.scheme == "file" and url.netloc in ("", "localhost"):
+        return _local(unquote(url.path))
+    user = unquote(url.username) if url.username else None
+    if url.scheme in ("http", "https"):
+        if url.password or len(user or "") > _LONGEST_USER_NAME or (user or "").startswith("glpat-"):
+            raise _holds_a_secret()
+        return _checked(Address("http", text, url.path or "/", url.hostname or "", port, user))
+    if url.scheme in ("ssh", "git+ssh"):
+        return _checked(Address("ssh", text, unquote(url.path), url.hostname or "", port, user))
+    raise _bad("does not start with https://, ssh:// or file://")
+
+
+def _local(path: str) -> Address:
+    absolute = os.path.abspath(os.path.expanduser(path))
+    return Address("path", absolute, absolute)
+
+
+def _checked(address: Address) -> Address:
+    if not (_NAME.fullmatch(address.host) and _NAME.fullmatch(address.user or "git")):
+        raise _bad("has a host or user name that is not valid")
+    if not address.path or address.path.startswith("-"):
+        raise _bad("names no repository")
+    return address
+
+
+def _bad(fault: str) -> UsageProblem:
+    return UsageProblem("bad-remote", f"The remote's address {fault}.", _FORMS)
+
+
+def _holds_a_secret() -> UsageProblem:
+    return UsageProblem(
+        "bad-remote",
+        "The remote's address holds a password or token, which would end up in files and messages.",
+        "Leave it out, and put the token in SESSION_SYNC_TOKEN or the token_command setting.",
+    )

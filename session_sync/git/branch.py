@@ -1,0 +1,172 @@
+"""One branch of a remote, read and written without a work tree, an index or a git executable."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from dulwich.objects import Commit
+from dulwich.refs import Ref
+from msgspec import Struct
+
+from session_sync.errors import Malformed
+from session_sync.git.address import Address
+from session_sync.git.faults import Offline
+from session_sync.git.objects import COMMIT, ObjectID, object_id
+from session_sync.progress import Progress, silently
+
+T = TypeVar("T")
+
+_AUTHOR = b"dsh-session-sync <dsh-session-sync@localhost>"
+_BACKOFF_SECONDS = (0.5, 1.0)
+
+
+class Access(Struct, frozen=True):
+    """How to talk to a remote."""
+
+    timeout: float = 60
+    token: Callable[[], str | None] = lambda: None
+    token_help: str = ""
+    """Where the user can put a token."""
+    progress: Progress = silently
+
+
+class Branch(ABC):
+    def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
+        self.address = address
+        self.name = name
+        self._ref = Ref(b"refs/heads/" + name.encode())
+        self._folder = folder
+        self._access = access
+        self._staged: dict[ObjectID, ObjectID | None] = {}
+
+    def __enter__(self) -> "Branch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def tips(self) -> dict[str, ObjectID]:
+        """The tip of every branch of the remote, in one connection."""
+
+    @abstractmethod
+    def fetch(self) -> ObjectID | None:
+        """The current tip, with all its files made readable. None if there is no such branch."""
+
+    @abstractmethod
+    def known_tip(self) -> ObjectID | None:
+        """The newest tip that can be read without a connection."""
+
+    @abstractmethod
+    def check_write_access(self) -> None: ...
+
+    @abstractmethod
+    def delete(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def read(self, identity: ObjectID, kind: int) -> bytes:
+        try:
+            found_kind, data = self._load(identity)
+            if object_id(found_kind, data) != identity:
+                raise KeyError(identity)
+        except KeyError:
+            self._recover_from_loss()
+            raise Malformed(f"git object {identity[:12].decode()} is missing or corrupt") from None
+        if found_kind != kind:
+            raise Malformed(f"git object {identity[:12].decode()} is of the wrong kind")
+        return data
+
+    def stage(self, kind: int, data: bytes, base: ObjectID | None = None) -> ObjectID:
+        """Hold an object for the next push. `base` is the version that it replaces on the remote."""
+        identity = object_id(kind, data)
+        if identity != base:
+            self._store(identity, kind, data)
+            self._staged[identity] = None if base in self._staged else base
+        return identity
+
+    def is_staged(self, identity: ObjectID) -> bool:
+        return identity in self._staged
+
+    def commit(self, identity: ObjectID) -> Commit:
+        return parse_commit(self.read(identity, COMMIT))
+
+    def stage_commit(self, tree: ObjectID, parent: ObjectID | None) -> ObjectID:
+        commit = Commit()
+        commit.tree = tree
+        commit.parents = [parent] if parent else []
+        commit.author = commit.committer = _AUTHOR
+        commit.author_time = commit.commit_time = int(time.time())
+        commit.author_timezone = commit.commit_timezone = 0
+        commit.message = b"dsh session sync\n"
+        return self.stage(COMMIT, commit.as_raw_string())
+
+    def push(self, expected: ObjectID | None, new: ObjectID, objects: list[ObjectID]) -> None:
+        """Move the branch if it still stands at `expected`; otherwise raise `Stale`."""
+        self._push(expected, new, {identity: self._staged[identity] for identity in objects})
+        self._staged.clear()
+
+    def truncate(self, tip: ObjectID, keep: int) -> bool:
+        """Cut the history to its newest commits, under a lease. Tells whether any were dropped."""
+        commits = self._newest_commits(tip, keep)
+        dropped = bool(commits[-1].parents) or any(len(commit.parents) > 1 for commit in commits)
+        if dropped:
+            rewritten: list[ObjectID] = []
+            for commit in reversed(commits):
+                commit.parents = rewritten[-1:]
+                commit.gpgsig = None
+                rewritten.append(self.stage(COMMIT, commit.as_raw_string()))
+            self.push(tip, rewritten[-1], rewritten)
+        self._prune(tip if dropped else None)
+        return dropped
+
+    @abstractmethod
+    def _load(self, identity: ObjectID) -> tuple[int, bytes]:
+        """An object's kind and content. Raises KeyError if it is not here."""
+
+    @abstractmethod
+    def _store(self, identity: ObjectID, kind: int, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _recover_from_loss(self) -> None:
+        """Raise `Stale` if another fetch could bring back an object that is missing."""
+
+    @abstractmethod
+    def _push(self, expected: ObjectID | None, new: ObjectID, objects: dict[ObjectID, ObjectID | None]) -> None: ...
+
+    @abstractmethod
+    def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]: ...
+
+    @abstractmethod
+    def _prune(self, old_tip: ObjectID | None) -> None: ...
+
+
+def parse_commit(data: bytes) -> Commit:
+    from dulwich.errors import ObjectFormatException
+
+    try:
+        commit = Commit.from_string(data)
+        commit.check()
+    except (ObjectFormatException, ValueError, AssertionError) as error:
+        raise Malformed("a commit is not well formed") from error
+    return commit
+
+
+def first_parents(tip: ObjectID, count: int, read: Callable[[ObjectID], Commit]) -> Iterator[Commit]:
+    for _ in range(count):
+        yield (commit := read(tip))
+        if not commit.parents:
+            return
+        tip = commit.parents[0]
+
+
+def with_retries(attempt: Callable[[], T]) -> T:
+    for pause in _BACKOFF_SECONDS:
+        try:
+            return attempt()
+        except Offline:
+            time.sleep(pause)
+    return attempt()

@@ -1,0 +1,55 @@
+"""What can go wrong between here and a remote."""
+
+from session_sync.errors import Problem
+
+
+class Stale(Exception):
+    """The branch moved, or the cache lost part of it. Fetch, and plan again."""
+
+
+class Offline(Problem):
+    """A fault that may pass by itself."""
+
+
+def offline(place: str, cause: str) -> Offline:
+    return Offline("remote-unreachable", f"Could not reach {place}: {cause}.", "Try again once it is online.")
+
+
+def stalled(place: str, seconds: float) -> Problem:
+    return Problem(
+        "remote-stalled",
+        f"{place} stopped answering for {seconds:g} seconds.",
+        "Try again later. For a slow server: session-sync config set timeout SECONDS",
+    )
+
+
+def missing(address: str) -> Problem:
+    return Problem(
+        "remote-missing",
+        f"There is no git repository at {address}, or this login may not see it.",
+        "Check the address, and that the repository exists.",
+    )
+
+
+def sign_in_failed(place: str, cause: str, remedy: str) -> Problem:
+    return Problem("sign-in-failed", f"Could not sign in to {place}: {cause}.", remedy)
+
+
+def rejected(place: str, cause: str) -> Problem:
+    return Problem(
+        "push-rejected",
+        f"{place} rejected the push: {cause}.",
+        "Check that this login may write to the branch, and the repository's rules and hooks.",
+    )
+
+
+def unsupported(address: str, fault: str) -> Problem:
+    return Problem("remote-unsupported", f"The repository at {address} {fault}.", "Use a bare SHA-1 git repository.")
+
+
+def garbled(place: str, cause: str) -> Problem:
+    return Problem(
+        "remote-error",
+        f"{place} did not answer as a git server should: {cause}.",
+        "Check the address, or try again later.",
+    )

@@ -1,0 +1,96 @@
+"""Git over HTTPS with a token. The token goes in one header, to the remote's own origin."""
+
+import os
+import re
+from functools import cached_property
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from dulwich.client import GitClient, HTTPProxyUnauthorized, HTTPUnauthorized, Urllib3HttpGitClient
+from dulwich.errors import NotGitRepository
+
+from session_sync.errors import Problem
+from session_sync.git import faults
+from session_sync.git.transport import Transport
+
+_LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
+# GitHub wants this name for an app's token; hosts ignore the name that comes with a personal one.
+_TOKEN_USER = "x-access-token"
+
+
+class HttpTransport(Transport):
+    failures = (
+        *Transport.failures,
+        HTTPUnauthorized,
+        HTTPProxyUnauthorized,
+        urllib3.exceptions.HTTPError,
+        NotImplementedError,
+    )
+
+    def quote(self, words: str) -> str:
+        return super().quote(words.replace(self._token, "***") if self._token else words)
+
+    @cached_property
+    def _token(self) -> str | None:
+        token = self.access.token()
+        if token and self.address.text.lower().startswith("http:") and not _LOOPBACK.fullmatch(self.address.host):
+            raise Problem(
+                "token-in-the-clear",
+                f"The token would travel to {self.address.place} unencrypted.",
+                "Use an https:// address.",
+            )
+        return token
+
+    @cached_property
+    def _pool(self) -> urllib3.PoolManager:
+        # dulwich's own pool ignores HTTPS_PROXY, and retries behind our back.
+        retries = urllib3.Retry(total=None, connect=0, read=0, other=0, redirect=5)
+        authorities = os.environ.get("GIT_SSL_CAINFO") or None
+        headers = {"User-Agent": "git/session-sync"}
+        proxy = None if proxy_bypass(self.address.host) else getproxies().get(urlsplit(self.address.text).scheme)
+        if not proxy:
+            return urllib3.PoolManager(headers=headers, retries=retries, ca_certs=authorities)
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        login = urllib3.util.parse_url(proxy).auth
+        sign_in = urllib3.make_headers(proxy_basic_auth=unquote(login) if login else None)
+        return urllib3.ProxyManager(
+            proxy, headers=headers, proxy_headers=sign_in, retries=retries, ca_certs=authorities
+        )
+
+    def _client(self) -> GitClient:
+        url = urlsplit(self.address.text)
+        return Urllib3HttpGitClient(
+            f"{url.scheme}://{url.netloc.rpartition('@')[2]}/",
+            pool_manager=self._pool,
+            username=(self.address.user or _TOKEN_USER) if self._token else None,
+            password=self._token,
+        )
+
+    def _explain(self, error: Exception) -> Problem:
+        place = self.address.place
+        if isinstance(error, HTTPUnauthorized):
+            cause = "the token was refused" if self._token else "it wants a token, and none is set"
+            return faults.sign_in_failed(place, cause, self.access.token_help)
+        if isinstance(error, HTTPProxyUnauthorized):
+            return faults.sign_in_failed("the proxy", "it wants a login", "Put one in HTTPS_PROXY.")
+        if isinstance(error, NotGitRepository):
+            return faults.missing(self.address.text)
+        if status := re.match(r"unexpected http resp (\d+)", str(error)):
+            if status[1] == "403":
+                return faults.sign_in_failed(place, "this token may not do that (403)", self.access.token_help)
+            passes = status[1] == "429" or status[1].startswith("5")
+            return (faults.offline if passes else faults.garbled)(place, f"HTTP status {status[1]}")
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return Problem(
+                "certificate-untrusted",
+                f"The certificate of {place} is not trusted.",
+                "If a private authority signed it, name that authority's file in GIT_SSL_CAINFO.",
+            )
+        if isinstance(error.__cause__ or error, urllib3.exceptions.HTTPError | ConnectionError):
+            reason = re.search(r"\[Errno -?\d+\] ([\w ]+)", str(error))
+            return faults.offline(place, reason[1] if reason else "the connection broke")
+        return faults.garbled(place, "its answer was not in git's protocol")
+
+    def _hang_up(self) -> None:
+        """The connection stays in the pool for the next exchange."""

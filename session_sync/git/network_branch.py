@@ -1,0 +1,206 @@
+"""A branch on an SSH or HTTPS server, with thin deltas both ways."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import dulwich.client
+from dulwich.objects import ZERO_SHA, Commit
+from dulwich.refs import Ref
+
+from session_sync.errors import Malformed, TooLarge
+from session_sync.files import make_private_folder
+from session_sync.git import faults
+from session_sync.git.address import Address
+from session_sync.git.branch import Access, Branch, first_parents, parse_commit, with_retries
+from session_sync.git.mirror import Mirror
+from session_sync.git.objects import ObjectID
+from session_sync.git.pack import make_entry
+from session_sync.git.transport import Transport
+from session_sync.git.tree import walk_tree
+from session_sync.git.upload import Upload
+
+# The server's acknowledgements of this many claims still fit in an SSH channel's window.
+_MOST_CLAIMS = 20_000
+dulwich.client.MAX_IN_VAIN = _MOST_CLAIMS + 1
+# dulwich logs a warning when a server lacks filters, which cron would mail.
+logging.getLogger("dulwich").addHandler(logging.NullHandler())
+
+
+class _TipUnknown(Exception):
+    """The server has pruned the commit that we hold."""
+
+
+class _Claims:
+    """What we tell the server that we have, in the shape of dulwich's graph walker."""
+
+    def __init__(self, objects: list[ObjectID], shallow: ObjectID | None) -> None:
+        self._objects = iter(objects)
+        self.shallow = {shallow} if shallow else set()
+        self.acknowledged = False
+
+    def __next__(self) -> ObjectID | None:
+        return next(self._objects, None)
+
+    def ack(self, sha: ObjectID) -> None:
+        self.acknowledged = True
+
+    def nak(self) -> None:
+        pass
+
+
+class NetworkBranch(Branch):
+    def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
+        super().__init__(address, name, folder, access)
+        self._mirror = Mirror(folder)
+        self._transport = _transport_for(address, access)
+        self._path = address.path.encode()
+        self._was_cleared = False
+
+    def tips(self) -> dict[str, ObjectID]:
+        def ask() -> dict[Ref, ObjectID | None]:
+            with self._transport.exchange() as client:
+                return client.get_refs(self._path, protocol_version=0).refs
+
+        heads = {ref.decode(errors="replace"): tip for ref, tip in with_retries(ask).items()}
+        return {ref.removeprefix("refs/heads/"): tip for ref, tip in heads.items() if tip}
+
+    def fetch(self) -> ObjectID | None:
+        return with_retries(self._fetch)
+
+    def known_tip(self) -> ObjectID | None:
+        return self._mirror.tip
+
+    def check_write_access(self) -> None:
+        Upload(self._transport, self._mirror, self._ref).send(lambda _: {}, {})
+
+    def delete(self) -> None:
+        upload = Upload(self._transport, self._mirror, self._ref)
+        upload.send(lambda refs: {self._ref: ZERO_SHA} if self._ref in refs else {}, {})
+        self._mirror.clear()
+
+    def close(self) -> None:
+        """Every exchange hangs up after itself."""
+
+    def _fetch(self) -> ObjectID | None:
+        known = self._mirror.tip
+        try:
+            try:
+                return self._download(known, _Claims([known] if known else [], known))
+            except _TipUnknown:
+                # After a cleanup no commit is common ground, but git takes claims of files too.
+                return self._download(known, _Claims(self._mirror.ids()[:_MOST_CLAIMS], None))
+        except KeyError:
+            self._mirror.clear()
+            try:
+                return self._download(None, _Claims([], None))
+            except KeyError:
+                raise faults.garbled(self.address.place, "its pack is incomplete") from None
+
+    def _download(self, known: ObjectID | None, claims: _Claims) -> ObjectID | None:
+        tip: ObjectID | None = None
+
+        def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
+            nonlocal tip
+            tip = refs.get(self._ref)
+            return [tip] if tip and tip != known else []
+
+        def check_common_ground() -> None:
+            if claims.shallow and not claims.acknowledged:
+                raise _TipUnknown
+
+        make_private_folder(self._folder)
+        with tempfile.TemporaryFile(dir=self._folder) as pack:
+            self._fetch_pack(pack, wants, claims, check_common_ground, depth=1, protocol_version=0)
+            if tip and tip != known:
+                self._mirror.take_pack(pack.fileno())
+                self._settle_on(tip)
+        if not tip:
+            self._mirror.clear()
+        return tip
+
+    def _fetch_pack(self, pack: Any, wants: Any, claims: _Claims, on_data: Callable[[], None], **options: Any) -> None:
+        def take(data: bytes) -> int:
+            on_data()
+            self._transport.still_alive()
+            self._access.progress("Downloading", pack.tell(), None)
+            return int(pack.write(data))
+
+        with self._transport.exchange() as client:
+            result = client.fetch_pack(
+                self._path, wants, claims, take, lambda _: self._transport.still_alive(), **options
+            )
+            if result.object_format not in (None, "sha1"):
+                raise faults.unsupported(self.address.text, "uses SHA-256")
+            if getattr(client, "dumb", False):
+                raise faults.missing(self.address.text)
+        pack.flush()
+
+    def _settle_on(self, tip: ObjectID) -> None:
+        keep = {tip}
+        for _ in walk_tree(self, self.commit(tip).tree, keep):
+            pass
+        self._mirror.settle_on(tip, keep)
+
+    def _load(self, identity: ObjectID) -> tuple[int, bytes]:
+        try:
+            return self._mirror.load(identity)
+        except TooLarge:
+            raise
+        except Malformed:
+            raise KeyError(identity) from None
+
+    def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
+        self._mirror.store(identity, make_entry(kind, data))
+
+    def _recover_from_loss(self) -> None:
+        if not self._was_cleared:
+            self._was_cleared = True
+            self._mirror.clear()
+            raise faults.Stale
+
+    def _push(self, expected: ObjectID | None, new: ObjectID, objects: dict[ObjectID, ObjectID | None]) -> None:
+        def lease(refs: dict[Ref, ObjectID]) -> dict[Ref, ObjectID]:
+            # dulwich itself would overwrite anything. The server checks the old id again under its lock.
+            if refs.get(self._ref) not in (expected, new):
+                raise faults.Stale
+            return {self._ref: new}
+
+        Upload(self._transport, self._mirror, self._ref).send(lease, objects)
+        self._settle_on(new)
+
+    def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]:
+        if count > 1 and self.commit(tip).parents:
+            with_retries(lambda: self._deepen(tip, count))
+        try:
+            return list(first_parents(tip, count, lambda name: parse_commit(self._load(name)[1])))
+        except KeyError:
+            raise faults.Stale from None
+
+    def _deepen(self, tip: ObjectID, count: int) -> None:
+        def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
+            if refs.get(self._ref) != tip:
+                raise faults.Stale
+            return [tip]
+
+        with tempfile.TemporaryFile(dir=self._folder) as pack:
+            options = {"depth": count, "filter_spec": b"tree:0", "protocol_version": 2}
+            self._fetch_pack(pack, wants, _Claims([tip], tip), lambda: None, **options)
+            self._mirror.take_commits(pack.fileno())
+
+    def _prune(self, old_tip: ObjectID | None) -> None:
+        """The server collects its own garbage; only the commits fetched for the cut are ours to drop."""
+        if tip := self._mirror.tip:
+            self._settle_on(tip)
+
+
+def _transport_for(address: Address, access: Access) -> Transport:
+    if address.scheme == "ssh":
+        from session_sync.git.ssh import SshTransport
+
+        return SshTransport(address, access)
+    from session_sync.git.http import HttpTransport
+
+    return HttpTransport(address, access)

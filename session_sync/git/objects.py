@@ -1,0 +1,89 @@
+"""Git objects as bytes: their ids, their compressed forms, and deltas between them."""
+
+import hashlib
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import cast
+
+from dulwich.objects import ObjectID as ObjectID
+from isal import isal_zlib
+
+from session_sync.errors import Malformed, TooLarge
+
+COMMIT, TREE, BLOB, TAG = 1, 2, 3, 4
+TYPE_NAMES = {COMMIT: b"commit", TREE: b"tree", BLOB: b"blob", TAG: b"tag"}
+MAX_OBJECT_BYTES = 128 << 20
+CorruptStream = cast(type[Exception], isal_zlib.error)
+
+_LONGEST_COPY = 0xFFFFFF
+_LONGEST_INSERT = 127
+
+
+def loose_header(kind: int, size: int) -> bytes:
+    return b"%s %d\0" % (TYPE_NAMES[kind], size)
+
+
+def object_id(kind: int, data: bytes | memoryview) -> ObjectID:
+    digest = hashlib.sha1(loose_header(kind, len(data)))
+    digest.update(data)
+    return ObjectID(digest.hexdigest().encode())
+
+
+def deflate(chunks: Sequence[bytes]) -> bytes:
+    compressor = isal_zlib.compressobj(1)
+    return b"".join([*map(compressor.compress, chunks), compressor.flush()])
+
+
+def inflate(data: bytes | memoryview, size: int, *, skip: int = 0) -> bytes:
+    """The `size` bytes that follow the first `skip`. Never yields more, whatever the stream holds."""
+    check_size(size)
+    try:
+        stream = isal_zlib.decompressobj()
+        if skip:
+            stream.decompress(data, skip)
+            data = stream.unconsumed_tail
+        return stream.decompress(data, size + 1)
+    except CorruptStream as error:
+        raise Malformed("a git object is corrupt") from error
+
+
+def check_size(size: int) -> None:
+    if size > MAX_OBJECT_BYTES:
+        raise TooLarge(f"a file is larger than the limit of {MAX_OBJECT_BYTES >> 20} MiB")
+
+
+def make_delta(old: bytes, new: bytes) -> bytes:
+    """Copies what the two share at both ends, which suits a grown log and a tree with a changed entry."""
+    shortest = min(len(old), len(new))
+    view = memoryview(old)
+    head = len(old)
+    if not new.startswith(old):
+        head = bisect_left(range(1, shortest + 1), True, key=lambda n: not new.startswith(view[:n]))
+    tail = bisect_left(range(1, shortest - head + 1), True, key=lambda n: not new.endswith(view[-n:]))
+    middle = new[head : len(new) - tail]
+    inserts = (middle[at : at + _LONGEST_INSERT] for at in range(0, len(middle), _LONGEST_INSERT))
+    return b"".join(
+        [
+            _varint(len(old)),
+            _varint(len(new)),
+            _copy(0, head),
+            *(bytes([len(insert)]) + insert for insert in inserts),
+            _copy(len(old) - tail, tail),
+        ]
+    )
+
+
+def _copy(offset: int, length: int) -> bytes:
+    end = offset + length
+    return b"".join(
+        b"\xff" + start.to_bytes(4, "little") + min(end - start, _LONGEST_COPY).to_bytes(3, "little")
+        for start in range(offset, end, _LONGEST_COPY)
+    )
+
+
+def _varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*encoded, value])

@@ -1,0 +1,22 @@
+"""Opens a branch by the kind of its address, loading only the transport that it needs."""
+
+from pathlib import Path
+
+from session_sync.cache import fingerprint
+from session_sync.git.address import Address
+from session_sync.git.branch import Access, Branch
+
+
+def open_branch(address: Address, name: str, cache_folder: Path, access: Access) -> Branch:
+    folder = branch_cache(address, name, cache_folder)
+    if address.scheme == "path":
+        from session_sync.git.path_branch import PathBranch
+
+        return PathBranch(address, name, folder, access)
+    from session_sync.git.network_branch import NetworkBranch
+
+    return NetworkBranch(address, name, folder, access)
+
+
+def branch_cache(address: Address, name: str, cache_folder: Path) -> Path:
+    return cache_folder / "git" / fingerprint(address.text, name)

@@ -1,0 +1,143 @@
+"""The files of one commit, loaded a folder at a time, and edits that become the next commit."""
+
+import stat
+from collections.abc import Iterator, Mapping
+
+from dulwich.errors import ObjectFormatException
+from dulwich.objects import parse_tree, serialize_tree, sorted_tree_items
+
+from session_sync.errors import Malformed
+from session_sync.git.branch import Branch
+from session_sync.git.objects import BLOB, TREE, ObjectID
+
+Entries = dict[str, tuple[int, ObjectID]]
+Changes = dict[str, ObjectID | None]
+"""Paths and their new content. None deletes a file or a whole folder."""
+
+_FILE_MODE = 0o100644
+
+
+class Tree:
+    def __init__(self, branch: Branch, tip: ObjectID | None) -> None:
+        self.branch = branch
+        self.tip = tip
+        self._root = branch.commit(tip).tree if tip else None
+        self._folders: dict[str, Entries] = {"": read_entries(branch, self._root) if self._root else {}}
+        self._edited: set[str] = set()
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self._edited)
+
+    def entries(self, folder: str) -> Entries:
+        """A folder's entries; none if there is no such folder."""
+        if folder not in self._folders:
+            entry = self._entry(folder)
+            if not (entry and stat.S_ISDIR(entry[0])):
+                return {}
+            self._folders[folder] = read_entries(self.branch, entry[1])
+        return self._folders[folder]
+
+    def id_of(self, path: str) -> ObjectID | None:
+        entry = self._entry(path)
+        return entry[1] if entry else None
+
+    def file_id(self, path: str) -> ObjectID | None:
+        entry = self._entry(path)
+        if entry and not stat.S_ISREG(entry[0]):
+            raise Malformed(f"{path} is a link or a folder, not a file")
+        return entry[1] if entry else None
+
+    def read(self, path: str) -> bytes | None:
+        identity = self.file_id(path)
+        return self.branch.read(identity, BLOB) if identity else None
+
+    def stage(self, path: str, data: bytes) -> ObjectID:
+        """Prepare content for `path`. The tree itself changes only through `apply`."""
+        entry = self._entry(path)
+        return self.branch.stage(BLOB, data, entry[1] if entry and stat.S_ISREG(entry[0]) else None)
+
+    def write(self, path: str, data: bytes) -> None:
+        self.apply({path: self.stage(path, data)})
+
+    def delete(self, path: str) -> None:
+        self.apply({path: None})
+
+    def apply(self, changes: Changes) -> None:
+        for path, identity in changes.items():
+            entry = (_FILE_MODE, identity) if identity else None
+            if self._entry(path) == entry and (entry or path not in self._folders):
+                continue
+            if path in self._folders:
+                self._forget_below(path)
+            folder, _, name = path.rpartition("/")
+            self._open_for_edit(folder)
+            if entry:
+                self._folders[folder][name] = entry
+            else:
+                self._folders[folder].pop(name, None)
+
+    def push(self, *, keep_history: bool = True) -> None:
+        """Publish the edits, if they amount to any, or raise `Stale` because the branch has moved."""
+        objects: list[ObjectID] = []
+        root = self._root
+        # The longest paths come first, so that every folder is written before its parent.
+        for folder in sorted(self._edited, key=len, reverse=True):
+            entries = self._folders[folder]
+            objects += [identity for _, identity in entries.values() if self.branch.is_staged(identity)]
+            if folder:
+                self._write_into_parent(folder)
+            else:
+                objects.append(root := self.branch.stage(TREE, _serialize(entries), self._root))
+        if root and root != self._root:
+            commit = self.branch.stage_commit(root, self.tip if keep_history else None)
+            self.branch.push(self.tip, commit, [commit, *objects])
+            self.tip, self._root = commit, root
+        self._edited.clear()
+
+    def _entry(self, path: str) -> tuple[int, ObjectID] | None:
+        folder, _, name = path.rpartition("/")
+        return self.entries(folder).get(name)
+
+    def _open_for_edit(self, folder: str) -> None:
+        if folder not in self._edited:
+            self._folders[folder] = self.entries(folder)
+            self._edited.add(folder)
+            self._open_for_edit(folder.rpartition("/")[0])
+
+    def _forget_below(self, path: str) -> None:
+        for folder in [known for known in self._folders if f"{known}/".startswith(f"{path}/")]:
+            del self._folders[folder]
+            self._edited.discard(folder)
+
+    def _write_into_parent(self, folder: str) -> None:
+        parent, _, name = folder.rpartition("/")
+        mode, old = self._folders[parent].pop(name, (0, None))
+        if entries := self._folders[folder]:
+            new = self.branch.stage(TREE, _serialize(entries), old if stat.S_ISDIR(mode) else None)
+            self._folders[parent][name] = (stat.S_IFDIR, new)
+
+
+def read_entries(branch: Branch, tree: ObjectID) -> Entries:
+    try:
+        parsed = parse_tree(branch.read(tree, TREE), 20)
+        return {name.decode(errors="surrogateescape"): (mode, ObjectID(identity)) for name, mode, identity in parsed}
+    except (ObjectFormatException, ValueError) as error:
+        raise Malformed("a folder listing is not well formed") from error
+
+
+def walk_tree(branch: Branch, tree: ObjectID, seen: set[ObjectID]) -> Iterator[ObjectID]:
+    """Adds every object under `tree` to `seen`, and yields those that were not in it."""
+    pending = [(stat.S_IFDIR, tree)]
+    while pending:
+        mode, identity = pending.pop()
+        if identity not in seen:
+            seen.add(identity)
+            yield identity
+            if stat.S_ISDIR(mode):
+                pending += read_entries(branch, identity).values()
+
+
+def _serialize(entries: Mapping[str, tuple[int, ObjectID]]) -> bytes:
+    named = {name.encode(errors="surrogateescape"): entry for name, entry in entries.items()}
+    return b"".join(serialize_tree(sorted_tree_items(named, name_order=False)))

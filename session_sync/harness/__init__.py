@@ -1,0 +1,1 @@
+"""All that knows the harness: logs, locks, registry and attachments."""

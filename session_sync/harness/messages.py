@@ -1,0 +1,19 @@
+"""What people and the model said, out of a log's rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from session_sync.harness.rows import Rows, parse
+
+
+def first_prompt(batches: Iterator[Rows]) -> str:
+    for rows in batches:
+        for event in (parse(row) for row in rows if b'"user/message"' in row):
+            if event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
+                return " ".join(text_of(event["data"]["content"]).split())
+    return ""
+
+
+def text_of(content: list[Any]) -> str:
+    blocks = [block for block in content if isinstance(block, dict) and block.get("type") == "text"]
+    return "\n".join(str(block.get("text", "")) for block in blocks)

@@ -1,0 +1,101 @@
+"""The web profile's list of workspaces and archive marks. We never create it."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from session_sync import clock
+from session_sync.errors import Malformed, Problem
+from session_sync.files import read_if_present, write_file
+from session_sync.harness.rows import decode, parse
+
+
+class Workspace(Struct, frozen=True, rename="camel"):
+    path: str
+    title: str
+    session_ids: list[str]
+
+
+class Registry(Struct, frozen=True):
+    workspaces: list[Workspace]
+    archived: frozenset[str]
+
+
+class Request(Struct, frozen=True):
+    """One change to what the web interface shows. Making it twice does no harm."""
+
+    op: Literal["attach", "archive", "unarchive", "refresh", "release"]
+    id: str
+    path: str = ""
+
+
+class _Unit(Struct):
+    version: Literal[2]
+
+
+class _Globals(Struct, rename="camel"):
+    initialized: bool
+    workspace_ids: list[str]
+    archived_session_ids: frozenset[str] = frozenset()
+
+
+class _Tables(Struct):
+    workspaces: dict[str, Workspace] = {}
+
+
+class _Document(Struct, rename={"globals": "global"}):
+    unit: _Unit
+    globals: _Globals | None
+    tables: _Tables
+
+
+def registry_path(home: Path) -> Path:
+    return home / "storages" / "workspace.json"
+
+
+def read_registry(home: Path) -> Registry | None:
+    """None where no web host has finished its first start."""
+    text = read_if_present(registry_path(home))
+    if text is None:
+        return None
+    try:
+        document = decode(text, _Document)
+        if not (document.globals and document.globals.initialized):
+            return None
+        workspaces = [document.tables.workspaces[key] for key in document.globals.workspace_ids]
+    except (Malformed, KeyError):
+        raise Problem(
+            "registry-unreadable",
+            f"The harness's workspace list, {registry_path(home)}, is damaged or from a newer release.",
+            "Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored.",
+        ) from None
+    return Registry(workspaces, document.globals.archived_session_ids)
+
+
+def edit_registry(home: Path, requests: list[Request]) -> bool:
+    """Apply requests while no web host runs; one that did would erase them. Unknown fields stay."""
+    document = parse(registry_path(home).read_bytes())
+    lists = document["global"]
+    if lists.get("pendingMutation"):
+        return False
+    workspaces = [document["tables"]["workspaces"][key] for key in lists["workspaceIds"]]
+    by_path = {workspace["path"]: workspace for workspace in workspaces}
+    # The harness refuses to start on an id that is listed twice.
+    listed = {session_id for workspace in workspaces for session_id in workspace["sessionIds"]}
+    archived = dict.fromkeys(lists.get("archivedSessionIds", []))
+    for request in requests:
+        if request.op == "attach" and request.id not in listed and request.path in by_path:
+            listed.add(request.id)
+            by_path[request.path]["sessionIds"].insert(0, request.id)
+            by_path[request.path]["updatedAt"] = clock.now()
+        elif request.op == "archive":
+            archived[request.id] = None
+            if request.id in lists.get("pinnedSessionIds", []):
+                lists["pinnedSessionIds"].remove(request.id)
+        elif request.op == "unarchive":
+            archived.pop(request.id, None)
+    lists["archivedSessionIds"] = list(archived)
+    write_file(registry_path(home), (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode())
+    return True

@@ -1,0 +1,1 @@
+"""This machine's own files: settings, selection, state and journal."""

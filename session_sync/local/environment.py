@@ -1,0 +1,53 @@
+"""Settings and tokens that come from the environment. It is read on idle runs, so it loads no model."""
+
+import os
+import subprocess
+from collections.abc import Callable
+
+from session_sync.errors import Problem
+
+_OVERRIDES = {
+    "SESSION_SYNC_REMOTE": "remote",
+    "SESSION_SYNC_BRANCH": "branch",
+    "SESSION_SYNC_HOST": "host",
+    "DSH_HOME": "harness_home",
+}
+
+
+def overrides() -> dict[str, str]:
+    values = {setting: os.environ.get(name, "").strip() for name, setting in _OVERRIDES.items()}
+    return {setting: value for setting, value in values.items() if value}
+
+
+def token_source(variable: str, command: str, timeout: float) -> Callable[[], str | None]:
+    """The token is fetched only when a server is about to be asked."""
+
+    def token() -> str | None:
+        return os.environ.get(variable, "").strip() or (_run(command, timeout) if command else None)
+
+    return token
+
+
+def _run(command: str, timeout: float) -> str:
+    try:
+        # A session of its own has no terminal on which the command could prompt.
+        finished = subprocess.run(
+            command,
+            shell=True,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=timeout,
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        fault = f"did not finish in {timeout:g} seconds"
+    else:
+        lines = finished.stdout.decode(errors="replace").strip().splitlines()
+        if finished.returncode == 0 and lines:
+            return lines[0].strip()
+        fault = f"failed with status {finished.returncode}" if finished.returncode else "printed nothing"
+    raise Problem(
+        "token-command-failed",
+        f"The token command {fault}.",
+        "Run it by hand; it must print the token unasked.",
+    )

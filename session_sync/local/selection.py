@@ -1,0 +1,53 @@
+"""`selection.json`: the sessions that were selected at the last sync, and edits made since."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import ClassVar, Literal
+
+from session_sync.files import locked
+from session_sync.local.documents import Document, Model
+from session_sync.local.folders import Folders
+
+_LOCK_WAIT_SECONDS = 30
+
+
+class Edit(Model):
+    action: Literal["add", "remove"]
+    at: str
+    created_at: int | None = None
+    """With the id, the identity of the session that was picked."""
+    basis: str | None = None
+    """The session's generation in the repository when a push of this edit was first tried.
+
+    Once the generation differs, the edit has landed or been overtaken, and must not be made again.
+    """
+    replaces: tuple[str, str] | None = None
+    """The session and conflict copy that this one takes the place of."""
+
+
+class Selection(Document):
+    remedy: ClassVar[str] = (
+        "Delete the file: the selection comes back from the repository, without edits that were never synced."
+    )
+
+    remote: str = ""
+    sessions: set[str] = set()
+    edits: dict[str, Edit] = {}
+    allowed: dict[str, list[str]] = {}
+    """Fingerprints of findings that may leave, until the repository has them."""
+    purge: bool = False
+
+    def has(self, session_id: str) -> bool:
+        edit = self.edits.get(session_id)
+        return edit.action == "add" if edit else session_id in self.sessions
+
+
+@contextmanager
+def editing_selection(folders: Folders) -> Iterator[Selection]:
+    """Has a lock of its own, so that an edit made during a sync is neither refused nor undone."""
+    with locked(folders.state / "selection.lock", wait=_LOCK_WAIT_SECONDS):
+        selection = Selection.load(folders.selection_file)
+        before = selection.model_dump()
+        yield selection
+        if selection.model_dump() != before:
+            selection.save(folders.selection_file)

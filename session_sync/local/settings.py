@@ -1,0 +1,62 @@
+"""What the user has set, in `settings.json` and the environment."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from session_sync.errors import UsageProblem
+from session_sync.local.documents import Document, Model, describe
+from session_sync.local.environment import overrides
+
+
+class Cleanup(Model):
+    enabled: bool = False
+    period_hours: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 24
+    keep_commits: Annotated[int, Field(ge=1)] = 200
+
+
+class Settings(Document):
+    model_config = ConfigDict(str_strip_whitespace=True)
+    remedy: ClassVar[str] = "Correct the file, or delete it and run session-sync init again."
+    indent: ClassVar[int | None] = 2
+
+    enabled: bool = True
+    remote: str = ""
+    branch: str = "main"
+    host: Annotated[str, Field(max_length=63)] = ""
+    harness_home: str = ""
+    sessions_root: str = ""
+    token_command: str = ""
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
+    extra_event_types: list[str] = []
+    cleanup: Cleanup = Field(default_factory=Cleanup)
+    workspaces: dict[str, str] = {}
+    """Names, and the folder that `workspace add` gave each."""
+
+    def values(self) -> dict[str, Any]:
+        """By the names that `config` uses."""
+        values = self.model_dump(exclude={"version", "workspaces"})
+        cleanup = values.pop("cleanup")
+        return values | {f"cleanup.{name}": value for name, value in cleanup.items()}
+
+    def with_value(self, name: str, text: str) -> "Settings":
+        content = self.model_dump()
+        section, _, key = name.rpartition(".")
+        holder = content[section] if section else content
+        holder[key] = text.replace(",", " ").split() if isinstance(holder[key], list) else text.strip()
+        try:
+            return Settings.model_validate(content)
+        except ValidationError as error:
+            raise UsageProblem(
+                "bad-setting", f"The value for {describe(error)}.", "See: session-sync config --help"
+            ) from None
+
+    def in_effect(self) -> "Settings":
+        """With the environment's overrides, and with this machine's defaults filled in."""
+        settings = self.model_copy(update=overrides())
+        settings.host = settings.host or socket.gethostname().split(".")[0] or "localhost"
+        settings.harness_home = os.path.abspath(Path(settings.harness_home or "~/.dsh").expanduser())
+        return settings

@@ -1,0 +1,61 @@
+"""`state.json`: what was last agreed with the repository, and last seen here."""
+
+from typing import ClassVar, Literal
+
+from session_sync.files import stamp
+from session_sync.local.documents import Document, Model
+
+SessionState = Literal[
+    "synced", "ahead", "behind", "waiting", "pending", "blocked", "conflict", "held", "damaged", "archived"
+]
+
+
+class Tracked(Model):
+    state: SessionState
+    code: str = ""
+    """Why the session is in that state, where there can be several reasons."""
+    detail: str = ""
+    title: str = ""
+    workspace: str = ""
+    key: str = ""
+    """Set once the repository lists the session."""
+    folder: str = ""
+    created_at: int | None = None
+    turns_here: int = 0
+    turns_there: int = 0
+    copies: tuple[str, ...] = ()
+    """The hosts whose conflict copies the repository holds."""
+    missing_files: int = 0
+    # For each merged value: as last seen here, and as it is about to become on another machine's word.
+    title_seen: str | None = None
+    title_incoming: str | None = None
+    archived_seen: bool | None = None
+    archived_incoming: bool | None = None
+    trailing: int = 0
+    """The digest of the artifact's trailing rows when they were last imported."""
+    version: str = ""
+    """Sums up the repository's files of the session."""
+    watched: dict[str, str] = {}
+    """Local files and their stamps. While these and `version` hold, nothing has to be read."""
+
+    def is_untouched(self) -> bool:
+        return all(stamp(path) == seen for path, seen in self.watched.items())
+
+
+class Link(Model):
+    """Ties a local folder to a workspace key for good, whatever either is called later."""
+
+    key: str
+    title_seen: str = ""
+
+
+class State(Document):
+    remedy: ClassVar[str] = "Delete the file; the next sync rebuilds it, and no session is affected."
+
+    remote: str = ""
+    home: str = ""
+    sessions: dict[str, Tracked] = {}
+    links: dict[str, Link] = {}
+    unrecorded: dict[str, int] = {}
+    """Events that were pulled, where the repository has no record of it yet."""
+    last_cleanup: str | None = None

@@ -1,0 +1,134 @@
+"""The repository's JSON files: one compact line each, with fields in the plugin's order."""
+
+from contextlib import suppress
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from session_sync.errors import Malformed
+from session_sync.git.tree import Tree
+from session_sync.harness.rows import Count, Header, decode
+
+T = TypeVar("T")
+Text = Annotated[str, Meta(min_length=1, max_length=4096)]
+
+_RECORDS_KEPT = 20
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class _Document(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Entry(_Document, frozen=True):
+    id: Text
+    key: Text
+    workspace_name: Text
+    title: str
+    added_at: Text
+    added_by: Text
+    title_seq: Count | UnsetType = UNSET
+    """Set while the title is newer than the log's own: how long the log was when it was given."""
+
+
+class Selection(_Document, frozen=True):
+    version: Literal[2]
+    updated_at: Text
+    host: Text
+    entries: list[Entry]
+
+
+class Removal(_Document, frozen=True, omit_defaults=True):
+    id: Text
+    added_at: str
+    archived: bool = False
+    """Unarchiving selects it again."""
+    created_at: Count | None = None
+
+
+class Removals(_Document, frozen=True):
+    version: Literal[1]
+    removed: list[Removal]
+
+
+class Manifest(_Document, frozen=True):
+    version: Literal[2]
+    key: Text
+    name: Text
+    updated_at: Text
+
+
+class ArchiveMarks(_Document, frozen=True):
+    version: Literal[1]
+    session_ids: list[Text]
+
+
+class Allowed(_Document, frozen=True):
+    version: Literal[1]
+    fingerprints: list[Text]
+
+
+class CopyNote(_Document, frozen=True):
+    version: Literal[1]
+    host: Text
+
+
+class Record(_Document, frozen=True, omit_defaults=True):
+    host: Text
+    at: Text
+    direction: Literal["push", "pull"]
+    events: Count
+    result: Literal["ok", "conflict"]
+    machine: str = ""
+    """Tells apart machines that share a host name."""
+
+
+class Records(_Document, frozen=True):
+    version: Literal[2]
+    records: list[Record]
+
+
+class ArtifactHeader(_Document, frozen=True):
+    type: Literal["dsh-session-sync"]
+    version: int
+    workspace: str
+    inherited_event_count: Count
+    session: Header
+
+
+class PartHeader(_Document, frozen=True):
+    type: Literal["session-sync-part"]
+    version: int
+    first_seq: Count
+    after: str
+    """The SHA-256 of the row before."""
+
+
+class Versioned(Struct):
+    version: int
+
+
+def encode(document: Struct) -> bytes:
+    return msgspec.json.encode(document) + b"\n"
+
+
+def load(tree: Tree, path: str, kind: type[T]) -> T | None:
+    data = tree.read(path)
+    return None if data is None else decode(data.removeprefix(_BYTE_ORDER_MARK), kind)
+
+
+def load_if_readable(tree: Tree, path: str, kind: type[T]) -> T | None:
+    with suppress(Malformed):
+        return load(tree, path, kind)
+    return None
+
+
+def read_records(tree: Tree, path: str) -> list[Record]:
+    document = load_if_readable(tree, path, Records)
+    return document.records if document else []
+
+
+def with_record(tree: Tree, path: str, record: Record) -> bytes:
+    unique = {(each.host, each.at, each.direction): each for each in [*read_records(tree, path), record]}
+    return encode(Records(2, sorted(unique.values(), key=lambda each: each.at)[-_RECORDS_KEPT:]))

@@ -1,0 +1,105 @@
+"""Where things are in the repository. All that the plugin would choke on is under `extras/`."""
+
+import hashlib
+import re
+from itertools import count
+
+from msgspec import Struct
+
+from session_sync.harness.names import escape
+
+SELECTION = "sync.json"
+EXTRA_SELECTION = "extras/sync.json"
+REMOVED = "extras/removed.json"
+EXTRA_SESSIONS = "extras/sessions"
+
+_PLUGIN_ID = re.compile(r"session-[A-Za-z0-9-]+")
+_KEY = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}")
+
+
+class Slot(Struct, frozen=True):
+    """The place of one log: its first file, and the folder of the parts that follow it."""
+
+    artifact: str
+    parts: str
+
+
+class Place(Struct, frozen=True):
+    """The paths of one session, or of one machine's conflict copy of it."""
+
+    id: str
+    key: str
+    copy: str = ""
+
+    @property
+    def extras(self) -> str:
+        return f"{EXTRA_SESSIONS}/{folder_name(self.id)}"
+
+    @property
+    def records(self) -> str:
+        if is_plugin_id(self.id):
+            return f"workspaces/{self.key}/{self.id}.records.json"
+        return f"{self.extras}/records.json"
+
+    @property
+    def archive_mark(self) -> str:
+        return f"workspaces/{self.key}/archived.json" if is_plugin_id(self.id) else f"{self.extras}/archived.json"
+
+    @property
+    def allowed(self) -> str:
+        return f"{self.extras}/allowed.json"
+
+    @property
+    def attachments(self) -> str:
+        return f"{self.extras}/attachments"
+
+    @property
+    def copies(self) -> str:
+        return f"{self.extras}/conflicts"
+
+    @property
+    def folder(self) -> str:
+        return f"{self.copies}/{self.copy}" if self.copy else self.extras
+
+    @property
+    def note(self) -> str:
+        """Of a conflict copy: the file that says whose it is."""
+        return f"{self.folder}/copy.json"
+
+    def of_copy(self, copy: str) -> "Place":
+        return Place(self.id, self.key, copy)
+
+    def slot(self, log_id: str) -> Slot:
+        if log_id != self.id:
+            child = f"{self.folder}/children/{folder_name(log_id)}"
+            return Slot(f"{child}/log.jsonl", f"{child}/parts")
+        if self.copy:
+            artifact = f"conflicts/{self.key}/{folder_name(self.id)}-{self.copy}.jsonl"
+        elif is_plugin_id(self.id):
+            artifact = f"workspaces/{self.key}/{self.id}.jsonl"
+        else:
+            artifact = f"{self.extras}/log.jsonl"
+        return Slot(artifact, f"{self.folder}/parts")
+
+
+def manifest_path(key: str) -> str:
+    return f"workspaces/{key}/manifest.json"
+
+
+def folder_name(session_id: str) -> str:
+    # Git refuses `.git` and `git~1` as names, in any case.
+    return re.sub(r"(?i)^(\.|g(?=it[a-z]*~))", lambda match: f"~{ord(match[0]):04X}", escape(session_id))
+
+
+def is_plugin_id(session_id: str) -> bool:
+    return bool(_PLUGIN_ID.fullmatch(session_id))
+
+
+def is_key(key: str) -> bool:
+    return bool(_KEY.fullmatch(key))
+
+
+def new_key(title: str, in_use: set[str]) -> str:
+    base = f"ws-{hashlib.sha1(title.encode()).hexdigest()[:10]}"
+    candidates = (f"{base}-{number}" if number > 1 else base for number in count(1))
+    return next(key for key in candidates if key not in in_use)

@@ -1,0 +1,109 @@
+"""Writes a changed roster into the tree, and sweeps out what is no longer selected."""
+
+from contextlib import suppress
+
+from session_sync import clock
+from session_sync.errors import Malformed
+from session_sync.git.tree import Tree
+from session_sync.harness.names import unescape
+from session_sync.repo import layout
+from session_sync.repo.artifact import read_artifact_header
+from session_sync.repo.documents import (
+    ArchiveMarks,
+    Entry,
+    Manifest,
+    Removals,
+    Selection,
+    encode,
+    load_if_readable,
+)
+from session_sync.repo.layout import Place
+from session_sync.repo.roster import Roster, extra_ids, read_folders
+
+
+def write_roster(tree: Tree, old: Roster, new: Roster, host: str) -> None:
+    selected = new.selected_ids()
+    if new.entries != old.entries or (tree.is_edited and not old.exists):
+        _write_entries(tree, old, [new.entries[each] for each in sorted(selected)], host)
+    if new.removed != old.removed:
+        tree.write(layout.REMOVED, encode(Removals(1, [new.removed[each] for each in sorted(new.removed)])))
+    for key, name in new.names.items():
+        if name != old.names.get(key):
+            tree.write(layout.manifest_path(key), encode(Manifest(2, key, name, clock.now())))
+    _write_archive_marks(tree, old, new)
+    _sweep(tree, new, selected)
+
+
+def rebuild_roster(tree: Tree, host: str) -> int:
+    """List every stored session again, in place of files that cannot be read. Returns how many."""
+    roster = read_folders(tree)
+    removals = load_if_readable(tree, layout.REMOVED, Removals) or Removals(1, [])
+    roster.removed = {note.id: note for note in removals.removed}
+    places = [Place(each, keys[0]) for each, keys in roster.stored_under.items() if layout.is_plugin_id(each)]
+    for session_id in extra_ids(tree, "log.jsonl", skip=set()):
+        with suppress(Malformed):
+            artifact = tree.read(Place(session_id, "").slot(session_id).artifact) or b""
+            places.append(Place(session_id, read_artifact_header(artifact).workspace))
+    for path in (layout.SELECTION, layout.EXTRA_SELECTION):
+        readable = load_if_readable(tree, path, Selection)
+        roster.entries |= {entry.id: entry for entry in readable.entries} if readable else {}
+    roster.entries = {
+        place.id: roster.entries.get(place.id)
+        or Entry(place.id, place.key, roster.names.get(place.key, place.key), "", clock.now(), host)
+        for place in places
+    }
+    entries = [roster.entries[each] for each in sorted(roster.selected_ids())]
+    tree.delete(layout.EXTRA_SELECTION)
+    _write_entries(tree, Roster(), entries, host)
+    if tree.id_of(layout.REMOVED):
+        tree.write(layout.REMOVED, encode(removals))
+    return len(entries)
+
+
+def _write_entries(tree: Tree, old: Roster, entries: list[Entry], host: str) -> None:
+    for path, for_plugin in ((layout.SELECTION, True), (layout.EXTRA_SELECTION, False)):
+        wanted = {entry.id: entry for entry in entries if layout.is_plugin_id(entry.id) == for_plugin}
+        before = {each: entry for each, entry in old.entries.items() if layout.is_plugin_id(each) == for_plugin}
+        if wanted != before or (for_plugin and not old.exists):
+            tree.write(path, encode(Selection(2, clock.now(), host, list(wanted.values()))))
+
+
+def _write_archive_marks(tree: Tree, old: Roster, new: Roster) -> None:
+    for session_id in old.archived.keys() ^ new.archived.keys():
+        keys = [new.archived[session_id]] if session_id in new.archived else list(tree.entries("workspaces"))
+        for path in {Place(session_id, key).archive_mark for key in keys or [""]}:
+            marks = load_if_readable(tree, path, ArchiveMarks)
+            before = set(marks.session_ids) if marks else set()
+            ids = before | {session_id} if session_id in new.archived else before - {session_id}
+            if ids != before:
+                tree.apply({path: tree.stage(path, encode(ArchiveMarks(1, sorted(ids)))) if ids else None})
+
+
+def _sweep(tree: Tree, roster: Roster, selected: set[str]) -> None:
+    # An artifact that is merely unlisted stays, as it does for the plugin.
+    for session_id in roster.stored_under.keys() & (roster.removed.keys() | roster.archived.keys()):
+        for place in [Place(session_id, key) for key in roster.stored_under[session_id]]:
+            tree.apply({place.slot(session_id).artifact: None, place.records: None})
+    for name in list(tree.entries(layout.EXTRA_SESSIONS)):
+        if unescape(name) not in selected:
+            folder = f"{layout.EXTRA_SESSIONS}/{name}"
+            kept = "archived.json" if unescape(name) in roster.archived else None
+            tree.apply({f"{folder}/{each}": None for each in tree.entries(folder) if each != kept})
+    for key in list(tree.entries("conflicts")):
+        for name in list(tree.entries(f"conflicts/{key}")):
+            if not _is_copy_of_one_of(selected, tree, f"conflicts/{key}/{name}", roster):
+                tree.delete(f"conflicts/{key}/{name}")
+    in_use = {roster.entries[each].key for each in selected}
+    for key in roster.names.keys() - in_use:
+        if list(tree.entries(f"workspaces/{key}")) == ["manifest.json"]:
+            tree.delete(layout.manifest_path(key))
+
+
+def _is_copy_of_one_of(selected: set[str], tree: Tree, path: str, roster: Roster) -> bool:
+    name = path.rpartition("/")[2]
+    # Both the id and the host in `<id>-<host>.jsonl` may have dashes.
+    owners = {unescape(name[:at]) for at, character in enumerate(name) if character == "-"}
+    if owners & selected and owners & roster.removed.keys():
+        with suppress(Malformed):
+            owners = {read_artifact_header(tree.read(path) or b"").session.id}
+    return bool(owners & selected)

@@ -1,0 +1,83 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.fake_model import FakeModel
+from tests.support.machines import Computer
+from tests.support.repository import Repository
+from tests.support.servers import HttpServer, SshServer
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path / "sessions.git")
+
+
+@pytest.fixture
+def computer(tmp_path):
+    return lambda name: Computer(tmp_path, name)
+
+
+@pytest.fixture
+def desktop(computer, repository):
+    return computer("desktop").join(repository)
+
+
+@pytest.fixture
+def laptop(computer, repository):
+    return computer("laptop").join(repository)
+
+
+@pytest.fixture
+def synced(desktop, laptop):
+    """The desktop's copy of a session that both machines have."""
+    session = desktop.share("first", "second")
+    laptop.sync()
+    desktop.sync()
+    return session
+
+
+@pytest.fixture
+def model():
+    with FakeModel() as fake:
+        yield fake
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    server = SshServer(tmp_path_factory.mktemp("sshd"))
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def https(tmp_path):
+    server = HttpServer(tmp_path)
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["sshd", "https"])
+def server(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def online(computer, repository, server):
+    """Makes computers that reach the repository through the server."""
+
+    def make(name):
+        made = computer(name)
+        made.environment |= server.environment()
+        return made.join(server.url(repository))
+
+    return make
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("session_sync.git.branch._BACKOFF_SECONDS", (0, 0))

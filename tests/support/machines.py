@@ -1,0 +1,147 @@
+"""Scratch computers that run the real command line."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import uuid
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+from session_sync.cli.app import run
+from tests.support.logs import Session
+
+PROGRAM = str(Path(sys.executable).with_name("session-sync"))
+
+
+@dataclass
+class Output:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    def __contains__(self, words):
+        return words in self.text
+
+
+class Computer:
+    def __init__(self, root, name):
+        self.name = name
+        self.root = Path(root, name)
+        self.home = self.root / ".dsh"
+        self.own = self.root / "session-sync"
+        self.project = self.root / "code" / "demo"
+        self.project.mkdir(parents=True, exist_ok=True)
+        self.environment = {
+            "HOME": str(self.root),
+            "DSH_HOME": str(self.home),
+            "SESSION_SYNC_HOME": str(self.own),
+            "PATH": os.environ["PATH"],
+        }
+
+    def run(self, *arguments, code=0):
+        """In this process, which is quick. `code` is the expected exit code, or None for any."""
+        out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
+        with mock.patch.dict(os.environ, self.environment, clear=True), redirect_stdout(out), redirect_stderr(err):
+            status = run([str(argument) for argument in arguments])
+        return _checked(Output(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode()), code)
+
+    def start(self, *arguments):
+        pipe = subprocess.PIPE
+        command = [PROGRAM, *map(str, arguments)]
+        return subprocess.Popen(command, env=self.environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+
+    def spawn(self, *arguments, code=0):
+        """As a process of its own."""
+        process = self.start(*arguments)
+        out, err = process.communicate(timeout=300)
+        return _checked(Output(process.returncode, out.decode(), err.decode()), code)
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.run(*arguments, "--json", code=code).out)
+
+    def join(self, remote):
+        self.run("init", remote, "--host", self.name)
+        self.run("workspace", "add", self.project)
+        return self
+
+    def sync(self, *arguments, code=0):
+        return self.run("sync", *arguments, code=code)
+
+    def states(self):
+        return {each["id"]: each["state"] for each in self.json("status", code=None)["sessions"]}
+
+    def session(self, id):
+        return Session.find(self.home, getattr(id, "id", id))
+
+    def sessions(self):
+        return [self.session(Session(path).id) for path in sorted(self.home.glob("sessions/*/*/session*.jsonl*"))]
+
+    def chat(self, *prompts, id=None, **options):
+        session = Session.create(self.home, options.pop("cwd", self.project), id, **options)
+        for prompt in prompts:
+            session.turn(prompt)
+        return session
+
+    def share(self, *prompts, **options):
+        """A new session, added and sent."""
+        session = self.chat(*prompts, **options)
+        self.run("add", "--", session.id)
+        return session
+
+    @property
+    def registry_file(self):
+        return self.home / "storages" / "workspace.json"
+
+    @property
+    def registry(self):
+        return json.loads(self.registry_file.read_text())
+
+    @property
+    def archived(self):
+        return set(self.registry["global"]["archivedSessionIds"])
+
+    def register(self, title="demo", path=None):
+        """Add or rename a workspace, as the web interface does."""
+        if self.registry_file.exists():
+            registry = self.registry
+        else:
+            lists = {"initialized": True, "workspaceIds": [], "archivedSessionIds": [], "pinnedSessionIds": []}
+            registry = {"unit": {"name": "workspace", "version": 2}, "global": lists, "tables": {"workspaces": {}}}
+        path = str(path or self.project)
+        Path(path).mkdir(parents=True, exist_ok=True)
+        key = str(uuid.uuid5(uuid.NAMESPACE_URL, path))
+        times = dict.fromkeys(("createdAt", "updatedAt"), "2026-01-01T00:00:00.000Z")
+        registry["tables"]["workspaces"].setdefault(key, {"path": path, "sessionIds": [], **times})["title"] = title
+        registry["global"]["workspaceIds"] = list(registry["tables"]["workspaces"])
+        self._save_registry(registry)
+        return self
+
+    def archive(self, session, archived=True):
+        registry, id = self.registry, getattr(session, "id", session)
+        registry["global"]["archivedSessionIds"] = sorted(self.archived | {id} if archived else self.archived - {id})
+        self._save_registry(registry)
+
+    def _save_registry(self, registry):
+        self.registry_file.parent.mkdir(parents=True, exist_ok=True)
+        temporary = self.registry_file.with_suffix(".tmp")
+        temporary.write_text(json.dumps(registry))
+        temporary.replace(self.registry_file)
+
+
+def _checked(output, code):
+    assert "Traceback" not in output.err, output.err
+    assert code in (None, output.code), f"exit code {output.code}:\n{output.text}"
+    return output
+
+
+def snapshot(folder):
+    """Every file's content, to show that nothing changed. Locks are empty and do not count."""
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock"}

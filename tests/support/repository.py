@@ -1,0 +1,97 @@
+"""A bare repository as other programs see it. Reading uses dulwich, writing and checking stock git."""
+
+import json
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from dulwich.object_store import iter_tree_contents
+from dulwich.repo import Repo
+
+from tests.support.logs import prompts_in
+
+
+def need(program, path=None):
+    """The program's path. Without it a test is skipped, except in CI, which must install it."""
+    found = shutil.which(program, path=path or f"{os.environ['PATH']}:/usr/sbin")
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return found
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "init.defaultBranch=main"]
+    command = [need("git"), *identity, "-C", folder, *map(str, arguments)]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout + finished.stderr
+
+
+class Repository:
+    def __init__(self, path):
+        self.path = Path(path)
+        if not self.path.exists():
+            Repo.init_bare(self.path, mkdir=True, default_branch=b"main").close()
+
+    def __str__(self):
+        return str(self.path)
+
+    @property
+    def tip(self):
+        with Repo(self.path) as repo:
+            return repo.refs.follow(b"refs/heads/main")[1]
+
+    @property
+    def commits(self):
+        with Repo(self.path) as repo:
+            return sum(1 for _ in repo.get_walker([self.tip])) if self.tip else 0
+
+    def files(self):
+        with Repo(self.path) as repo:
+            entries = iter_tree_contents(repo.object_store, repo[self.tip].tree) if self.tip else []
+            return {each.path.decode(): repo[each.sha].data for each in entries if not stat.S_ISDIR(each.mode)}
+
+    def holds(self, text):
+        """Whether any object, reachable or not, has these bytes."""
+        with Repo(self.path) as repo:
+            return any(text.encode() in repo[name].as_raw_string() for name in repo.object_store)
+
+    def selected(self):
+        files = self.files()
+        lists = [json.loads(files[path]) for path in ("sync.json", "extras/sync.json") if path in files]
+        return {entry["id"] for each in lists for entry in each["entries"]}
+
+    def path_of(self, session):
+        [path] = [path for path in self.files() if path.startswith("workspaces/") and f"{session.id}.jsonl" in path]
+        return path
+
+    def prompts(self, path):
+        data = self.files()[path if isinstance(path, str) else self.path_of(path)]
+        return prompts_in(map(json.loads, data.split(b"\n")[1:-1]))
+
+    def fsck(self):
+        assert git(self.path, "fsck", "--strict", "--no-dangling", "--no-progress") == ""
+
+    @contextmanager
+    def checkout(self):
+        """A stock clone, as the plugin has. What is changed in it gets committed and pushed."""
+        with tempfile.TemporaryDirectory() as folder:
+            git(folder, "clone", "-q", self.path, ".")
+            yield Path(folder)
+            git(folder, "add", "-A")
+            git(folder, "commit", "-q", "--allow-empty", "-m", "from elsewhere")
+            git(folder, "push", "-q", "origin", "HEAD:main")
+
+    def rewrite(self, path, change):
+        with self.checkout() as clone:
+            (clone / path).write_bytes(change((clone / path).read_bytes()))
+
+    def hook(self, script):
+        path = self.path / "hooks" / "pre-receive"
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
