@@ -121,7 +121,7 @@ def _transfers(machine: Machine, text: str, limit: int) -> Result:
 
     session_id = find_session(machine, machine.load_state(), text)
     with exclusive_run(machine.folders, wait=5), readable_errors():
-        records = session_records(machine, [session_id]).get(session_id, [])[::-1][:limit]
+        records = session_records(machine, session_id)[::-1][:limit]
     machines = {(record.host, record.machine) for record in records}
     is_ambiguous = len(machines) > len({host for host, _ in machines})
     rows = [

@@ -1,20 +1,18 @@
 """`add`, `remove` and `allow`: record an edit, then run a cycle."""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from session_sync.cli import words
 from session_sync.cli.command import Run, Yes, command, confirm
-from session_sync.cli.render import Block, Result, Styled
+from session_sync.cli.render import Block, Result
 from session_sync.cli.reporting import report_result
 from session_sync.engine import edits
 from session_sync.engine.machine import Machine
-from session_sync.engine.records import Holders, holders, session_records
 from session_sync.engine.report import Report
-from session_sync.engine.run import exclusive_run, readable_errors, sync
-from session_sync.errors import Busy, Problem, UsageProblem
+from session_sync.engine.run import sync
+from session_sync.errors import Busy, UsageProblem
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 _MOST_NAMED = 20
@@ -70,7 +68,6 @@ def remove(
     names = words.listed([words.named(each.label, each.title) for each in picked])
     if purge:
         confirm(f"This stops syncing {names} on every machine and erases the repository's history.", yes=yes)
-    known = {} if no_sync else _holders(machine, picked)
     edits.remove(machine, picked, purge=purge)
     result, report = then_sync(run, [], no_sync=no_sync, removed=[each.id for each in picked])
     if not report or report.error or report.disabled:
@@ -80,11 +77,8 @@ def remove(
     for each in picked:
         if each.id not in changed:
             blocks.append(f"{words.named(each.label, each.title)} is not in the repository, and will not be sent.")
-        if behind := known.get(each.id, Holders([], [])).behind:
-            warning = f"The last turns of {each.label} never reached {words.listed(behind)}, and now will not."
-            blocks.append(Styled(f"{warning} To undo: {words.run_on('add', each.label)}", "yellow"))
     if purge:
-        hosts = sorted({host for each in known.values() for host in each.hosts})
+        hosts = sorted({host for event in report.events for host in event.holders})
         where = words.listed(hosts) or "every machine that received it"
         blocks += [
             f"Your other sessions are intact. Copies remain on {where}.",
@@ -118,11 +112,3 @@ def then_sync(run: Run, lead: list[Block], *, no_sync: bool, **data: object) -> 
     if report.error:
         result.errors = [*result.errors, _RECORDED]
     return result, report
-
-
-def _holders(machine: Machine, picked: list[edits.Picked]) -> dict[str, Holders]:
-    # If the remote cannot be read, the cycle that follows says why.
-    with suppress(Problem), exclusive_run(machine.folders), readable_errors():
-        records = session_records(machine, [each.id for each in picked], fetch=True)
-        return {session_id: holders(machine, each) for session_id, each in records.items()}
-    return {}

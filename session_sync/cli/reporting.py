@@ -6,7 +6,7 @@ import msgspec
 
 from session_sync.cli.advice import advice_for
 from session_sync.cli.render import Block, Result, Styled, Table
-from session_sync.cli.words import count, local_time, named, path, run_on
+from session_sync.cli.words import count, listed, local_time, named, path, run_on
 from session_sync.engine.report import Event, Report
 
 _MOST_LINES = 20
@@ -24,7 +24,8 @@ def report_result(report: Report, *, dry_run: bool = False, lead: list[Block] | 
         blocks.append(_at_rest(report))
     for warning in report.warnings:
         blocks += [warning.message, warning.remedy]
-    errors: list[Block] = [report.error.message, report.error.remedy] if report.error else []
+    errors: list[Block] = [_warning(event) for event in report.events if event.is_warning]
+    errors += [report.error.message, report.error.remedy] if report.error else []
     content = {**data, **msgspec.structs.asdict(report)}
     del content["is_news"]
     return Result(content, blocks, errors, report.exit_code, report.is_news)
@@ -76,13 +77,22 @@ def _other(event: Event, *, dry_run: bool) -> Iterator[Block]:
         ]
         yield Table(rows, indent="  ")
         yield f"Keep both: {run_on('resolve', event.label)}"
-    elif event.kind == "displaced":
-        yield f"Rows after the last turn of {name} made way for the new turns. They are saved in {path(event.path)}."
     elif event.kind == "dropped":
         yield f"{name} is no longer in the repository's selection. The copy here stays."
-    elif event.kind != "conflict":
+    elif event.kind not in ("conflict", "displaced"):
         verb = f"Would {event.kind.removesuffix('d')}" if dry_run else event.kind.capitalize()
         yield f"{verb} {name}." + (" Local copies stay." if event.kind == "removed" else "")
-    if event.kind in ("dropped", "archived") and event.turns:
-        again = f" To send them: {run_on('add', event.label)}" if event.kind == "dropped" else ""
-        yield Styled(f"Never sent, and only on this machine: {count(event.turns, 'turn')}.{again}", "yellow")
+
+
+def _warning(event: Event) -> Styled:
+    name = named(event.label, event.title)
+    again = "Unarchive it to send them." if event.kind == "archived" else f"To send them: {run_on('add', event.label)}"
+    if event.kind == "displaced":
+        text = f"Rows after the last turn of {name} made way for new turns. They are saved in {path(event.path)}."
+    elif event.behind:
+        text = f"The last turns of {name} never reached {listed(list(event.behind))}. {again}"
+    else:
+        text = (
+            f"{name} no longer syncs. Never sent, and only on this machine: {count(event.turns or 0, 'turn')}. {again}"
+        )
+    return Styled(text, "yellow")

@@ -267,6 +267,6 @@ class Cycle:
 
 
 def _can_rest(tracked: Tracked) -> bool:
-    """Locks and free disk space change without any file changing."""
+    """Locks, free disk space and the home's format change without any watched file changing."""
     waits_on_a_lock = tracked.state == "blocked" or tracked.code == "in-use" or tracked.title_incoming is not None
-    return not waits_on_a_lock and tracked.code not in ("disk-full", "file-error")
+    return not waits_on_a_lock and tracked.code not in ("disk-full", "file-error", "newer-format")

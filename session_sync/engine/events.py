@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 from session_sync.credentials import masked
 from session_sync.engine.compare import Reader
 from session_sync.engine.machine import Machine
 from session_sync.engine.model import List, Receive, Retitle, Send, SendFiles, SessionPlan, Unlist, World
 from session_sync.engine.observe import SESSION_FAULTS
+from session_sync.engine.records import holders
 from session_sync.engine.report import Branching, Event
 from session_sync.harness.history import Summary
 from session_sync.harness.messages import first_prompt
@@ -27,8 +29,7 @@ def local_events(artifacts: Artifacts, world: World, plan: SessionPlan, after: T
     turns_here = root.here.end.turns if root and root.here else 0
     if plan.was_dropped and before:
         unsent = max(turns_here - before.turns_there, 0) if before.state != "conflict" else turns_here
-        kind = "archived" if plan.id in world.roster.archived else "dropped"
-        yield Event(kind, plan.id, before.title, turns=unsent)  # type: ignore[arg-type]
+        yield Event("archived" if plan.id in world.roster.archived else "dropped", plan.id, before.title, turns=unsent)
     if not (tracked := after or plan.tracked):
         return
     receives = [action for action in plan.actions if isinstance(action, Receive)]
@@ -50,13 +51,16 @@ def published_events(machine: Machine, artifacts: Artifacts, world: World, plan:
     files = sum(len(action.files) for action in plan.actions if isinstance(action, SendFiles))
     for action in plan.actions:
         if isinstance(action, Unlist) and plan.tracked:
-            yield Event("archived" if action.removal.archived else "removed", plan.id, title)
+            hosts, behind = holders(machine, read_records(artifacts.tree, Place(plan.id, action.key).records))
+            kind: Literal["archived", "removed"] = "archived" if action.removal.archived else "removed"
+            yield Event(kind, plan.id, title, holders=hosts, behind=behind)
         elif isinstance(action, List) and plan.id in world.roster.archived:
             yield Event("unarchived", plan.id, title)
         elif isinstance(action, List) and not sends and world.roster.selected(plan.id):
             yield Event("renamed", plan.id, title)
     if plan.tracked and plan.tracked.state == "conflict":
-        if not before or before.state != "conflict":
+        # With a secret in it, this side is not all saved, which the standing advice explains.
+        if (not before or before.state != "conflict") and plan.tracked.code != "secret":
             yield _conflict(machine, artifacts, plan)
     elif plan.tracked and (sends or files):
         here = plan.sighting.logs[0].here

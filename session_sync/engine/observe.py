@@ -129,8 +129,6 @@ class Observer:
                 self._read_there(pair, place, log)
             for side in filter(None, (pair.here, pair.there)):
                 children = [child for child in side.history.children(side.end) if child not in known]
-                if not all(map(is_usable_id, children)):
-                    raise Malformed("it names a subagent whose id is not allowed")
                 known.update(children)
                 sighting.logs += [Pair(child, pair.id) for child in children]
         root = self._home.find(sighting.id)

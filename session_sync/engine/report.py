@@ -38,6 +38,15 @@ class Event(Struct, frozen=True, omit_defaults=True):
     path: str = ""
     running: bool = False
     sides: tuple[Branching, ...] = ()
+    holders: tuple[str, ...] = ()
+    """Of a session that left the repository: the machines that have it."""
+    behind: tuple[str, ...] = ()
+    """Those of them that never got its last turns."""
+
+    @property
+    def is_warning(self) -> bool:
+        """Whether something was left behind, which even a quiet run must say."""
+        return bool(self.kind == "displaced" or self.behind or (self.kind in ("dropped", "archived") and self.turns))
 
 
 class SessionView(Struct, frozen=True):

@@ -102,7 +102,7 @@ def _write_up(folders: Folders, report: Report, duration_ms: int) -> None:
         standing = [*health.reported, *([] if is_brief else [error.code])]
     else:
         health.last_success, health.failure = now, None
-    report.is_news = not set(standing) <= set(health.reported)
+    report.is_news = not set(standing) <= set(health.reported) or any(event.is_warning for event in report.events)
     health.reported = sorted(set(standing))
     health.save(folders.health_file)
     events: dict[str, list[str]] = {}

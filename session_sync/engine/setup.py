@@ -83,6 +83,8 @@ def _connect(machine: Machine, branch: Branch) -> Connected:
     try:
         branch.check_write_access()
     except Problem as problem:
+        if problem.code not in ("push-rejected", "sign-in-failed"):
+            raise
         read_only = Trouble.of(problem)
     with editing_selection(machine.folders) as selection:
         before = len(selection.edits)

@@ -74,6 +74,9 @@ class NetworkBranch(Branch):
         return self._mirror.tip
 
     def check_write_access(self) -> None:
+        # An empty repository tells its hash function only in protocol version 2.
+        with self._transport.exchange() as client:
+            self._check_hash(client.get_refs(self._path, protocol_version=2).object_format)
         Upload(self._transport, self._mirror, self._ref).send(lambda _: {}, {})
 
     def delete(self) -> None:
@@ -132,11 +135,14 @@ class NetworkBranch(Branch):
             result = client.fetch_pack(
                 self._path, wants, claims, take, lambda _: self._transport.still_alive(), **options
             )
-            if result.object_format not in (None, "sha1"):
-                raise faults.unsupported(self.address.text, "uses SHA-256")
+            self._check_hash(result.object_format)
             if getattr(client, "dumb", False):
                 raise faults.missing(self.address.text)
         pack.flush()
+
+    def _check_hash(self, object_format: str | None) -> None:
+        if object_format not in (None, "sha1"):
+            raise faults.unsupported(self.address.text, "uses SHA-256")
 
     def _settle_on(self, tip: ObjectID) -> None:
         keep = {tip}

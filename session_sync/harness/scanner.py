@@ -13,6 +13,7 @@ from session_sync.credentials import find_credentials
 from session_sync.errors import Malformed
 from session_sync.harness.event_types import KNOWN_TYPES
 from session_sync.harness.history import Attachment, Cut, Finding, History, Summary, Tail
+from session_sync.harness.names import is_usable_id
 from session_sync.harness.rows import (
     Data,
     Event,
@@ -118,7 +119,9 @@ class Scanner:
             self._facts = replace(self._facts, title=_text(event, data.title), title_seq=event.seq)
             self._mentions.titles.append((event.seq, data.title))
         elif kind == "subagent/catalog" and data.mode != "external":
-            self._mentions.children.append((event.seq, _text(event, data.child_id)))
+            if not is_usable_id(_text(event, data.child_id)):
+                raise _misshapen(event)
+            self._mentions.children.append((event.seq, data.child_id))
         elif kind in _SETTINGS:
             key, fact = _SETTINGS[kind]
             self._facts = replace(self._facts, **{fact: _text(event, getattr(data, key))})

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from dulwich.object_store import iter_tree_contents
+from dulwich.object_store import commit_tree_changes, iter_tree_contents
+from dulwich.objects import Blob
 from dulwich.repo import Repo
 
 from tests.support.logs import prompts_in
@@ -90,6 +91,17 @@ class Repository:
     def rewrite(self, path, change):
         with self.checkout() as clone:
             (clone / path).write_bytes(change((clone / path).read_bytes()))
+
+    def commit(self, path, data):
+        """Replace one file quickly, without git."""
+        with Repo(self.path) as repo:
+            blob = Blob.from_string(data)
+            repo.object_store.add_object(blob)
+            commit = repo[self.tip].copy()
+            changes = [(path.encode(), 0o100644, blob.id)]
+            commit.tree, commit.parents = commit_tree_changes(repo.object_store, commit.tree, changes), [self.tip]
+            repo.object_store.add_object(commit)
+            repo.refs[b"refs/heads/main"] = commit.id
 
     def hook(self, script):
         path = self.path / "hooks" / "pre-receive"
