@@ -1,0 +1,8 @@
+#!/usr/bin/env python3
+"""Runs the tests, after installing what they need. Arguments go to pytest."""
+
+import sys
+
+from environment import run_module
+
+run_module("test", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *sys.argv[1:])
