@@ -1,7 +1,7 @@
 """Times as the repository spells them. They label things; no sync decision rests on them."""
 
 import time
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 
 def now() -> str:
@@ -18,3 +18,18 @@ def iso(seconds: float) -> str:
 
 def seconds_since(moment: str) -> float:
     return time.time() - datetime.fromisoformat(moment).timestamp()
+
+
+def local_time(moment: str | int, *, relative: bool = True) -> str:
+    """From an ISO time or epoch milliseconds, either of which may come from another machine."""
+    try:
+        when = (
+            datetime.fromisoformat(moment).astimezone()
+            if isinstance(moment, str)
+            else datetime.fromtimestamp(moment / 1000)
+        )
+    except (ValueError, OverflowError, OSError):
+        return str(moment)
+    names = {0: "today", 1: "yesterday"} if relative else {}
+    day = names.get((date.today() - when.date()).days, when.date().isoformat())
+    return f"{day} {when:%H:%M}"

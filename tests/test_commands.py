@@ -2,36 +2,16 @@
 
 import fcntl
 import json
-import os
-import pty
 import signal
 import stat
-import subprocess
 
 import pytest
 
 from session_sync import __version__
 from session_sync.cli.app import COMMANDS
-from tests.support.machines import PROGRAM, snapshot
+from tests.support.machines import at_a_terminal, snapshot
 from tests.support.repository import git
 from tests.support.servers import wait_until
-
-
-def at_a_terminal(computer, *arguments):
-    ours, theirs = pty.openpty()
-    environment = computer.environment | {"TERM": "xterm", "COLUMNS": "100", "LANG": "C.UTF-8"}
-    with (
-        subprocess.Popen([PROGRAM, *arguments], env=environment, stdout=theirs, stderr=theirs),
-        open(ours, "rb", 0) as screen,
-    ):
-        os.close(theirs)
-        shown = b""
-        try:
-            while data := screen.read(4096):
-                shown += data
-        except OSError:
-            pass
-    return shown.decode()
 
 
 def test_version_help_and_completion(desktop):

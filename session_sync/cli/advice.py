@@ -71,7 +71,10 @@ def _advice(view: SessionView) -> list[Block]:
         return [
             Styled(f"Not received yet: {name} has {news}, but the harness has it open.", "yellow"),
             "Don't type in it here yet, or it will split in two. Closing the tab does not release it.",
-            f"Stop dsh web, run {run('sync')}, then start it again.",
+            "It arrives with the first sync after the harness has finished its work in it."
+            if view.code == "busy"
+            else f"Stop dsh web, run {run('sync')}, then start it again.",
+            *([] if view.code else [f"To avoid this: {run('companion', 'install')}"]),
         ]
     if view.state == "conflict":
         return [

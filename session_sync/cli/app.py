@@ -17,11 +17,16 @@ COMMANDS = {
     "sync": ("sync", "sync", "Send and receive new turns."),
     "status": ("status", "status", "Show how each synced session stands."),
     "pending": ("status", "pending", "Show sessions that wait for a workspace here."),
+    "show": ("show", "show", "Print a session, or save it as a page."),
     "logs": ("browse", "logs", "Show recent runs, or one session's transfers."),
     "resolve": ("repair", "resolve", "End a conflict by keeping both sides."),
     "allow": ("pick", "allow", "Let through what the secret check holds back."),
     "cleanup": ("repair", "cleanup", "Cut the repository's history."),
     "workspace": ("setup", "workspace", "Name the folders that sessions arrive in."),
+    "schedule": ("schedule", "schedule", "Sync on a timer."),
+    "companion": ("companion", "companion", "Reach a running dsh web."),
+    "doctor": ("doctor", "doctor", "Check everything that syncing depends on."),
+    "uninstall": ("uninstall", "uninstall", "Remove this machine's timer, companion and state."),
     "config": ("setup", "config", "Read and change settings."),
 }
 

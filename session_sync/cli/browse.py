@@ -102,7 +102,7 @@ def logs(
     lines = journal.newest(run.folders.journal, limit)
     rows = [
         (
-            words.local_time(line.time),
+            clock.local_time(line.time),
             "ok" if line.kind == "success" else "failed",
             f"{line.duration_ms / 1000:.1f}s",
             line.error or ", ".join(f"{kind} {len(ids)}" for kind, ids in line.events.items()) or "nothing to do",
@@ -126,7 +126,7 @@ def _transfers(machine: Machine, text: str, limit: int) -> Result:
     is_ambiguous = len(machines) > len({host for host, _ in machines})
     rows = [
         (
-            words.local_time(record.at),
+            clock.local_time(record.at),
             "conflict" if record.result == "conflict" else record.direction,
             str(record.events),
             f"{record.host} ({record.machine})" if is_ambiguous and record.machine else record.host,

@@ -7,9 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from session_sync.cli.render import Result, printable, progress_display, render
+from session_sync.cli.notify import stall_warning
+from session_sync.cli.render import Result, progress_display, render
 from session_sync.errors import Exit, Malformed, Problem, UsageProblem, from_os_error
 from session_sync.local.folders import Folders
+from session_sync.printable import one_line
 from session_sync.progress import Progress
 
 _SHARED_OPTIONS = {
@@ -40,6 +42,8 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
             result = failure(from_os_error(error))
         except Malformed as fault:
             result = failure(Problem("damaged", f"The session cannot be read: {fault}.", "See: session-sync status"))
+        if not quiet and function.__name__ not in ("sync", "status", "doctor"):
+            result.errors = [*result.errors, *stall_warning(Folders.find())]
         render(result, as_json=as_json, quiet=quiet)
         raise typer.Exit(result.exit_code)
 
@@ -64,5 +68,5 @@ def confirm(question: str, *, yes: bool) -> None:
         return
     if not sys.stdin.isatty():
         raise UsageProblem("needs-confirmation", question, "There is no terminal to ask on. To go ahead, add --yes.")
-    if not typer.confirm(f"{printable(question)} Continue?", err=True):
+    if not typer.confirm(f"{one_line(question)} Continue?", err=True):
         raise typer.Exit(Exit.FAILED)

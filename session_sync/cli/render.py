@@ -1,7 +1,6 @@
 """The one place that prints: JSON, rich text at a terminal, or plain text in a pipe."""
 
 import json
-import re
 import sys
 import time
 import unicodedata
@@ -13,10 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from session_sync.errors import Exit
+from session_sync.printable import escaped_for_json, one_line, safe
 from session_sync.progress import Progress, silently
 
-# Control characters, and those that reorder or break a line.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BEFORE_PROGRESS = 0.5
 
 Row = Sequence[str]
@@ -40,7 +38,14 @@ class Tree(Struct, frozen=True):
     """Headings, each with its rows and their styles."""
 
 
-Block = str | Styled | Table | Tree
+class Passage(Struct, frozen=True):
+    """Text that keeps its line breaks and tabs."""
+
+    text: str
+    style: str = ""
+
+
+Block = str | Styled | Passage | Table | Tree
 
 
 class Result(Struct):
@@ -55,8 +60,7 @@ class Result(Struct):
 def render(result: Result, *, as_json: bool, quiet: bool) -> None:
     if as_json:
         text = json.dumps(msgspec.to_builtins(result.data, enc_hook=str), ensure_ascii=False)
-        text = _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-        sys.stdout.buffer.write(f"{text}\n".encode())
+        sys.stdout.buffer.write(f"{escaped_for_json(text)}\n".encode())
     elif not quiet:
         _print(result.blocks, sys.stdout)
         _print(result.errors, sys.stderr)
@@ -64,9 +68,8 @@ def render(result: Result, *, as_json: bool, quiet: bool) -> None:
         _print([*(result.blocks if result.exit_code else ()), *result.errors], sys.stderr)
 
 
-def printable(text: str) -> str:
-    """Titles and names come from other people's machines, and must not drive the terminal."""
-    return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)
+def plain_text(blocks: Sequence[Block]) -> str:
+    return "".join(f"{line}\n" for block in blocks for line in _plain_lines(block))
 
 
 def _print(blocks: Sequence[Block], stream: TextIO) -> None:
@@ -75,12 +78,14 @@ def _print(blocks: Sequence[Block], stream: TextIO) -> None:
     if stream.isatty() and not all(isinstance(block, str) for block in blocks):
         _print_richly(blocks, stream)
         return
-    text = "".join(f"{line}\n" for block in blocks for line in _plain_lines(block))
+    text = plain_text(blocks)
     stream.write(text.encode(stream.encoding, "replace").decode(stream.encoding))
     stream.flush()
 
 
 def _plain_lines(block: Block) -> list[str]:
+    if isinstance(block, Passage):
+        return [safe(block.text)]
     if isinstance(block, Table):
         return [block.indent + line for line in _aligned([*filter(None, [block.header]), *block.rows])]
     if isinstance(block, Tree):
@@ -88,13 +93,13 @@ def _plain_lines(block: Block) -> list[str]:
         return [
             line
             for heading, rows in block.branches.items()
-            for line in [printable(heading), *(f"  {next(lines)}" for _ in rows)]
+            for line in [one_line(heading), *(f"  {next(lines)}" for _ in rows)]
         ]
-    return [printable(block if isinstance(block, str) else block.text)]
+    return [one_line(block if isinstance(block, str) else block.text)]
 
 
 def _aligned(rows: Sequence[Row]) -> list[str]:
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     return [
         "".join(cell + " " * (width - _width(cell) + 2) for cell, width in zip(row, widths, strict=True)).rstrip()
@@ -121,19 +126,21 @@ def _print_richly(blocks: Sequence[Block], stream: TextIO) -> None:
             for number, name in enumerate(block.header, 1):
                 table.add_column(name, no_wrap=number < len(block.header), overflow="fold")
             for row in block.rows:
-                table.add_row(*(Text(printable(cell)) for cell in row))
+                table.add_row(*(Text(one_line(cell)) for cell in row))
             console.print(table)
         elif isinstance(block, Tree):
             lines = iter(_aligned([row for rows in block.branches.values() for row, _ in rows]))
             for heading, rows in block.branches.items():
-                tree = rich.tree.Tree(Text(printable(heading), "bold"), guide_style="dim")
+                tree = rich.tree.Tree(Text(one_line(heading), "bold"), guide_style="dim")
                 for _, style in rows:
                     tree.add(Text(next(lines), style))
                 console.print(tree)
         else:
             # Never wrapped, so that a printed command pastes as it is.
-            style = block.style if isinstance(block, Styled) else ""
-            console.print(Text("\n".join(_plain_lines(block)), style), soft_wrap=True)
+            text = plain_text([block])
+            if isinstance(block, Styled | Passage) and block.style and console.color_system and not console.no_color:
+                text = console.get_style(block.style).render(text[:-1]) + "\n"
+            stream.write(text)
 
 
 @contextmanager

@@ -6,7 +6,8 @@ import msgspec
 
 from session_sync.cli.advice import advice_for
 from session_sync.cli.render import Block, Result, Styled, Table
-from session_sync.cli.words import count, listed, local_time, named, path, run_on
+from session_sync.cli.words import count, listed, named, path, run_on
+from session_sync.clock import local_time
 from session_sync.engine.report import Event, Report
 
 _MOST_LINES = 20

@@ -15,6 +15,7 @@ from session_sync.engine.placement import comparable
 from session_sync.engine.workspaces import local_workspaces
 from session_sync.errors import Problem, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
+from session_sync.harness.companion import FOLDER_NAME
 from session_sync.local.environment import overrides
 from session_sync.local.settings import Settings
 
@@ -56,7 +57,9 @@ def init(
         ]
         return then_sync(run, lead, no_sync=False, connected=found)[0]
     steps = [("Receive its sessions:", "session-sync sync")] if found.sessions_there else []
-    steps.append(("Pick a session:", "session-sync list"))
+    steps += [("Pick a session:", "session-sync list"), ("Sync every 5 minutes:", "session-sync schedule install")]
+    if not (Path(found.harness_home) / FOLDER_NAME).exists():
+        steps.append(("Receive turns while dsh web runs:", "session-sync companion install"))
     blocks += ["Nothing is uploaded until you add it. Whoever can read the repository can read what you add."]
     return Result({"connected": found}, [*blocks, Table(steps, indent="  ")])
 

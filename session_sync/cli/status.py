@@ -20,7 +20,9 @@ from session_sync.errors import Exit, Problem
 def status(
     run: Run,
     session: Annotated[str | None, typer.Argument()] = None,
-    check: Annotated[bool, typer.Option("--check", help="For monitors: also exit 1 if syncing is failing.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="For monitors: exit 1 if syncing fails or has stalled.")
+    ] = False,
 ) -> Result:
     """Works offline: what it says of the repository is as old as the last sync."""
     machine = Machine(run.folders)
@@ -32,7 +34,7 @@ def status(
         raise Problem("not-selected", f"{label} is not being synced.", f"To sync it: {words.run_on('add', label)}")
     needy = sum(view.state in NEEDS_USER for view in seen.sessions)
     blocks = [*_headline(seen, needy), *([] if check else _tree(seen)), *advice_for(seen.sessions)]
-    exit_code = Exit.FAILED if check and seen.failure else Exit.NEEDS_USER if needy else Exit.DONE
+    exit_code = Exit.FAILED if check and not _is_healthy(seen) else Exit.NEEDS_USER if needy else Exit.DONE
     return Result(seen, blocks, exit_code=exit_code)
 
 
@@ -54,17 +56,29 @@ def pending(run: Run) -> Result:
     return Result({"pending": data}, pending_advice(views, limit=None) or ["Nothing was waiting at the last sync."])
 
 
+def _is_healthy(seen: Overview) -> bool:
+    """Being offline counts only once it has lasted."""
+    is_failing = seen.failure and seen.failure.code != "remote-unreachable"
+    return bool(seen.enabled and seen.last_success and not (is_failing or seen.stalled_seconds))
+
+
 def _headline(seen: Overview, needy: int) -> list[Block]:
     synced = f"Last synced {words.ago(seen.last_success)}" if seen.last_success else "Never synced"
     cleaned = f"; last cleanup {words.ago(seen.last_cleanup)}" if seen.last_cleanup else ""
     lead = f"{words.count(len(seen.sessions), 'session')} selected."
     if needy:
         lead = f"{words.count(needy, 'session')} {'needs' if needy == 1 else 'need'} you."
-    blocks: list[Block] = [f"{lead} {synced}{cleaned}."]
+    timer = f"; the timer runs {words.every(seen.timer_minutes)}" if seen.timer_minutes else ""
+    blocks: list[Block] = [f"{lead} {synced}{cleaned}{timer}."]
+    if seen.stalled_seconds:
+        alarm = f"NOT SYNCED FOR {words.duration(seen.stalled_seconds).upper()}."
+        blocks.append(
+            Styled(alarm if seen.failure else f"{alarm} The timer is not running: session-sync doctor", "bold red")
+        )
     if failure := seen.failure:
-        since = f"{words.local_time(failure.since)} ({words.duration(clock.seconds_since(failure.since))})"
+        since = f"{clock.local_time(failure.since)} ({words.duration(clock.seconds_since(failure.since))})"
         blocks += [
-            Styled(f"FAILING SINCE {since}: {words.count(failure.runs, 'run')} in a row failed.", "bold red"),
+            Styled(f"Failing since {since}: {words.count(failure.runs, 'run')} so far.", "red"),
             failure.message,
             failure.remedy,
         ]

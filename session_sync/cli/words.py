@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from datetime import date, datetime
 from pathlib import Path
 
 from session_sync import clock
@@ -47,18 +46,8 @@ def age(seconds: float) -> str:
     return next((f"{int(seconds // length)}{letter} ago" for length, _, letter in _UNITS if seconds >= length), "now")
 
 
-def local_time(moment: str | int) -> str:
-    """From an ISO time or epoch milliseconds, either of which may come from another machine."""
-    try:
-        when = (
-            datetime.fromisoformat(moment).astimezone()
-            if isinstance(moment, str)
-            else datetime.fromtimestamp(moment / 1000)
-        )
-    except (ValueError, OverflowError, OSError):
-        return str(moment)
-    day = {0: "today", 1: "yesterday"}.get((date.today() - when.date()).days, when.date().isoformat())
-    return f"{day} {when:%H:%M}"
+def every(minutes: int | None) -> str:
+    return f"every {duration(minutes * 60).removeprefix('1 ')}" if minutes else "regularly"
 
 
 def size(number: int) -> str:

@@ -16,7 +16,7 @@ from session_sync.engine.receive import Received, Receiver
 from session_sync.engine.refill import meet_branch, target_of
 from session_sync.engine.report import Event, Report, Trouble
 from session_sync.engine.send import record_pull, stage_session, update_roster
-from session_sync.engine.sidebar import update_sidebar
+from session_sync.engine.sidebar import release_locks, update_sidebar
 from session_sync.engine.views import unsettled_views
 from session_sync.errors import Problem
 from session_sync.files import LockHeld, stamp
@@ -55,6 +55,7 @@ class Cycle:
         self._events: list[Event] = []
         self.state = machine.load_state()
         self.selection = Selection.load(machine.folders.selection_file)
+        self._block_codes: dict[str, str] = {}
         self.tip: ObjectID | None = None
         self.resting_stamps: dict[str, str] | None = None
         """Set if another cycle would do nothing while these files and the tip stay as they are."""
@@ -82,6 +83,8 @@ class Cycle:
         for attempt in range(_ATTEMPTS):
             try:
                 self._look(self._branch.known_tip() if is_fetched and not attempt else self._branch.fetch())
+                if not self._options.dry_run:
+                    self._unblock()
                 self._act()
                 return
             except faults.Stale as stale:
@@ -101,7 +104,12 @@ class Cycle:
                 except Problem:
                     return False
                 actions = self._plan.actions
-                if actions and not any(isinstance(action, CHANGES_THIS_MACHINE) for action in actions):
+                is_blocked = any(plan.sighting.locked for plan in self._plan.sessions)
+                if (
+                    actions
+                    and not is_blocked
+                    and not any(isinstance(action, CHANGES_THIS_MACHINE) for action in actions)
+                ):
                     self._act()
                     return self.tip != tip
         return False
@@ -116,6 +124,12 @@ class Cycle:
                 if edit.basis is None and not self._options.pull_only:
                     edit.basis = self._roster.generation(session_id)
         self._world, self._plan = self._observe_and_plan()
+
+    def _unblock(self) -> None:
+        blocked = [plan for plan in self._plan.sessions if plan.tracked and plan.tracked.state == "blocked"]
+        self._block_codes = {plan.id: release_locks(self._machine, plan.sighting) for plan in blocked}
+        if any(self._block_codes.values()):
+            self._world, self._plan = self._observe_and_plan()
 
     def _open(self, tip: ObjectID | None) -> None:
         self.tip = tip
@@ -248,6 +262,8 @@ class Cycle:
                 self.state.sessions.pop(session.id, None)
                 continue
             self.state.sessions[session.id] = tracked = session.tracked
+            if tracked.state == "blocked":
+                tracked.code = self._block_codes.get(session.id, "")
             if fault := faulty.get(session.id):
                 tracked.state, tracked.code, tracked.detail, tracked.version = (
                     fault.state,

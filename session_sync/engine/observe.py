@@ -131,9 +131,11 @@ class Observer:
                 children = [child for child in side.history.children(side.end) if child not in known]
                 known.update(children)
                 sighting.logs += [Pair(child, pair.id) for child in children]
-        root = self._home.find(sighting.id)
-        if root and any(_has_news(pair) for pair in sighting.logs) | self._may_be_retitled(sighting):
-            sighting.locked = root.is_locked()
+        # Probing takes the lock for an instant, so it is done only where something may have to be written.
+        written = {pair.id for pair in sighting.logs if _has_news(pair)}
+        if written or self._may_be_retitled(sighting):
+            files = filter(None, map(self._home.find, {sighting.id, *written}))
+            sighting.locked = any(file.is_locked() for file in files)
 
     def _may_be_retitled(self, sighting: Sighting) -> bool:
         entry, here = self._roster.selected(sighting.id), sighting.logs[0].here

@@ -13,6 +13,7 @@ from session_sync.errors import Malformed
 from session_sync.local.health import Failure, Health
 from session_sync.local.selection import Selection
 from session_sync.local.state import State, Tracked
+from session_sync.local.timer import Timer, stalled_for
 
 
 class Overview(Struct, frozen=True):
@@ -23,6 +24,8 @@ class Overview(Struct, frozen=True):
     last_success: str | None
     last_cleanup: str | None
     failure: Failure | None
+    timer_minutes: int | None
+    stalled_seconds: float | None
     sessions: list[SessionView]
     archived: int
     unsent_turns: int
@@ -38,7 +41,7 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
     ids = [each for each in {*state.sessions, *selection.sessions, *selection.edits} if selection.has(each)]
     labels = machine.labels(state)
     views = [view_of(each, _now(machine, each, state), labels) for each in ids if only in (None, each)]
-    settings = machine.settings
+    settings, timer = machine.settings, Timer.load(machine.folders)
     return Overview(
         settings.remote,
         settings.branch,
@@ -47,6 +50,8 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         health.last_success,
         state.last_cleanup,
         health.failure,
+        timer.minutes if timer else None,
+        stalled_for(health, timer),
         sorted(views, key=lambda view: (view.workspace, view.title, view.id)),
         sum(tracked.state == "archived" for tracked in state.sessions.values()),
         sum(view.unsent_turns for view in views),

@@ -22,12 +22,15 @@ from session_sync.engine.merge import listed_title, titles_in
 from session_sync.engine.model import Pair, Receive, Refused, SessionPlan, Sighting, World
 from session_sync.engine.observe import Observer, copy_hosts
 from session_sync.engine.receive import Receiver
+from session_sync.engine.sidebar import release_locks
 from session_sync.errors import Problem
 from session_sync.files import LockHeld, flush_to_disk
 from session_sync.git.tree import Tree
+from session_sync.harness.companion import ask_hosts
 from session_sync.harness.copying import Renaming
 from session_sync.harness.history import Summary
 from session_sync.harness.log import LogChanged
+from session_sync.harness.registry import Request
 from session_sync.harness.rows import Rows, decode_events
 from session_sync.harness.tail import Arrival, arrival_rows, machine_switch, title_row
 from session_sync.harness.title_record import write_title_record
@@ -58,7 +61,11 @@ def resolve(machine: Machine, session_id: str) -> list[Kept]:
     with machine.open_branch() as branch:
         artifacts = Artifacts(Tree(branch, branch.fetch()), machine.folders.cache / "artifacts")
         observer = Observer(machine, artifacts, read_roster(artifacts.tree), machine.load_state())
-        world = observer.world(Selection.load(machine.folders.selection_file), {session_id})
+        look = partial(observer.world, Selection.load(machine.folders.selection_file), {session_id})
+        world = look()
+        [sighting] = world.sightings
+        if sighting.locked and any(pair.has_parted for pair in sighting.logs) and release_locks(machine, sighting):
+            world = look()
         try:
             return _Resolution(machine, artifacts, world, world.sightings[0]).run()
         except (LockHeld, LogChanged):
@@ -95,6 +102,10 @@ class _Resolution:
             copies = [kept for name, host in hosts.items() if (kept := self._adopt(name, host))]
         if not (copies and self._root.there):
             raise _no_conflict()
+        ask_hosts(
+            self._machine.home.path,
+            [Request("refresh", each) for each in (self._root.id, *(kept.id for kept in copies))],
+        )
         pusher = last_pusher(self._artifacts, self._place)
         return [Kept(self._root.id, pusher, self._root.there.end.turns, masked(self._title)), *copies]
 

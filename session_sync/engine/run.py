@@ -8,7 +8,7 @@ from session_sync import clock
 from session_sync.deadline import time_limit
 from session_sync.engine.idle import undisturbed_rest
 from session_sync.engine.report import NEEDS_USER, Report, Trouble
-from session_sync.errors import Malformed, Problem, UsageProblem, from_os_error
+from session_sync.errors import Malformed, Problem, from_os_error
 from session_sync.git.faults import Stale
 from session_sync.local import journal
 from session_sync.local.folders import Folders
@@ -32,8 +32,6 @@ def sync(
         try:
             with readable_errors():
                 report = _run(folders, progress, dry_run=dry_run, pull_only=pull_only)
-        except UsageProblem:
-            raise
         except Problem as problem:
             report = Report(error=Trouble.of(problem))
         if not (dry_run or report.disabled):

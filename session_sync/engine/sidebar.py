@@ -1,8 +1,9 @@
 """Makes the web interface agree with a sync: sessions in their workspaces, archive marks applied."""
 
 from session_sync.engine.machine import Machine
-from session_sync.engine.model import Receive, Retitle, SessionPlan, SetArchived
+from session_sync.engine.model import Receive, Retitle, SessionPlan, SetArchived, Sighting
 from session_sync.engine.report import Trouble
+from session_sync.harness.companion import ask_hosts
 from session_sync.harness.registry import Request, edit_registry
 from session_sync.local.state import State
 
@@ -29,9 +30,25 @@ def update_sidebar(machine: Machine, state: State, done: list[SessionPlan]) -> b
     return _deliver(machine, requests, changed)
 
 
+def release_locks(machine: Machine, sighting: Sighting) -> str:
+    """Ask the web host to let go of an idle session. Tells why it may still hold it, as a state's code."""
+    held = [pair.id for pair in reversed(sighting.logs) if pair.here]
+    refusals = ask_hosts(machine.home.path, [Request("release", log_id) for log_id in held])
+    if refusals is None:
+        return ""
+    return "busy" if any(refusal.endswith(": busy") for refusal in refusals) else "not-released"
+
+
 def _deliver(machine: Machine, requests: list[Request], refreshes: list[Request]) -> bool:
-    if not requests:
+    if not (requests or refreshes):
         return True
+    # Titles first, so that a session never shows in its workspace without one.
+    refusals = ask_hosts(machine.home.path, [*refreshes, *requests])
+    if refusals:
+        remedy = "The next sync asks again."
+        machine.warnings["host-refused"] = Trouble("host-refused", f"dsh web declined to {refusals[0]}.", remedy)
+    if refusals is not None or not requests:
+        return not refusals
     from session_sync.harness.host import web_host_is_running
 
     if not web_host_is_running(machine.home.path):
@@ -39,6 +56,6 @@ def _deliver(machine: Machine, requests: list[Request], refreshes: list[Request]
     machine.warnings["host-running"] = Trouble(
         "host-running",
         "dsh web is running, so new sessions show under Ungrouped and archive marks wait.",
-        "A sync while it is stopped puts that right.",
+        "A sync while it is stopped puts that right. To avoid this: session-sync companion install",
     )
     return False

@@ -1,8 +1,9 @@
 """Where this machine's own files are."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -38,6 +39,10 @@ class Folders(Struct, frozen=True):
         return self.config / "machine-id"
 
     @property
+    def timer_file(self) -> Path:
+        return self.state / "timer.json"
+
+    @property
     def selection_file(self) -> Path:
         return self.state / "selection.json"
 
@@ -56,6 +61,22 @@ class Folders(Struct, frozen=True):
     @property
     def displaced(self) -> Path:
         return self.state / "displaced"
+
+    def erase(self) -> None:
+        """By name, because a folder may also hold a repository, displaced rows or the user's own files."""
+        files = [self.settings_file, self.machine_file, self.selection_file, self.state_file, self.health_file]
+        for file in [
+            *files,
+            self.cache / "rest",
+            self.cache / "catalog",
+            *(self.state / f"{name}.lock" for name in ("run", "selection")),
+        ]:
+            file.unlink(missing_ok=True)
+        for folder in [self.journal, *(self.cache / name for name in ("logs", "artifacts", "git"))]:
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder in (self.cache, self.state, self.config):
+            with suppress(OSError):
+                folder.rmdir()
 
     @contextmanager
     def one_run(self, *, wait: float = 0) -> Iterator[None]:

@@ -30,11 +30,16 @@ class Settings(Document):
     harness_home: str = ""
     sessions_root: str = ""
     token_command: str = ""
+    on_problem: str = ""
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
     extra_event_types: list[str] = []
     cleanup: Cleanup = Field(default_factory=Cleanup)
     workspaces: dict[str, str] = {}
     """Names, and the folder that `workspace add` gave each."""
+
+    @property
+    def commands(self) -> list[str]:
+        return [self.token_command, self.on_problem]
 
     def values(self) -> dict[str, Any]:
         """By the names that `config` uses."""

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pty
 import subprocess
 import sys
 import uuid
@@ -39,6 +40,7 @@ class Computer:
         self.own = self.root / "session-sync"
         self.project = self.root / "code" / "demo"
         self.project.mkdir(parents=True, exist_ok=True)
+        self.launcher = []
         self.environment = {
             "HOME": str(self.root),
             "DSH_HOME": str(self.home),
@@ -55,7 +57,7 @@ class Computer:
 
     def start(self, *arguments):
         pipe = subprocess.PIPE
-        command = [PROGRAM, *map(str, arguments)]
+        command = [*self.launcher, PROGRAM, *map(str, arguments)]
         return subprocess.Popen(command, env=self.environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
 
     def spawn(self, *arguments, code=0):
@@ -140,6 +142,23 @@ def _checked(output, code):
     assert "Traceback" not in output.err, output.err
     assert code in (None, output.code), f"exit code {output.code}:\n{output.text}"
     return output
+
+
+def at_a_terminal(computer, *arguments):
+    ours, theirs = pty.openpty()
+    environment = computer.environment | {"TERM": "xterm", "COLUMNS": "100", "LANG": "C.UTF-8"}
+    with (
+        subprocess.Popen([PROGRAM, *arguments], env=environment, stdout=theirs, stderr=theirs),
+        open(ours, "rb", 0) as screen,
+    ):
+        os.close(theirs)
+        shown = b""
+        try:
+            while data := screen.read(4096):
+                shown += data
+        except OSError:
+            pass
+    return shown.decode()
 
 
 def snapshot(folder):

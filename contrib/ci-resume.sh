@@ -1,0 +1,20 @@
+#!/bin/sh
+# Continues a synced session in CI, and fails unless it arrived and its new turns were pushed.
+#
+#   contrib/ci-resume.sh SESSION WORKSPACE COMMAND...
+#
+# Run it in the project's checkout. COMMAND is whatever resumes the session in the harness.
+# The runner provides SESSION_SYNC_REMOTE, DSH_HOME and, for HTTPS, SESSION_SYNC_TOKEN.
+set -eu
+session=$1 workspace=$2
+shift 2
+export SESSION_SYNC_HOST="${SESSION_SYNC_HOST:-ci}"
+
+session-sync workspace add . --name "$workspace" --quiet
+session-sync sync --pull-only --require "$session"
+
+# Turns that closed before a failure are still worth sending.
+status=0
+"$@" || status=$?
+session-sync sync --require "$session"
+exit "$status"

@@ -1,0 +1,1 @@
+"""Timers: systemd, cron and launchd."""

@@ -1,0 +1,134 @@
+"""What a timer runs. A scheduler gives a job almost no environment, so the job brings its own."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from msgspec import Struct
+
+from session_sync.cache import fingerprint
+from session_sync.errors import Problem, UsageProblem
+
+AGENT = "SSH_AUTH_SOCK"
+BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
+# Tokens are not among these: the job's files must hold no credential.
+_CARRIED = re.compile(
+    r"SESSION_SYNC_(HOME|REMOTE|BRANCH|HOST)|DSH_HOME|XDG_(CONFIG|STATE|CACHE|DATA)_HOME|GIT_SSH_COMMAND"
+    r"|GIT_SSL_CAINFO|SSL_CERT_FILE|(?i:(https?|no)_proxy)|SSH_AUTH_SOCK"
+)
+_FOR_USER_COMMANDS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GNUPGHOME", "PASSWORD_STORE_DIR")
+_FOLDERS = ("SESSION_SYNC_HOME", "DSH_HOME", "GIT_SSL_CAINFO", "SSL_CERT_FILE")
+_MINUTES_PER_UNIT = {"m": 1, "h": 60, "d": 1440}
+_INTERVALS = [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, *(60 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24))]
+_TOOL_SECONDS = 30
+
+
+class Job(Struct, frozen=True):
+    name: str
+    program: list[str]
+    environment: dict[str, str]
+    minutes: int
+
+    @property
+    def command(self) -> list[str]:
+        return [*self.program, "sync", "--quiet"]
+
+
+class Scheduler(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @staticmethod
+    @abstractmethod
+    def is_available() -> bool: ...
+
+    @abstractmethod
+    def files(self, job: Job) -> dict[str, str]:
+        """What installing writes, by where it goes."""
+
+    @abstractmethod
+    def install(self, job: Job) -> None: ...
+
+    @abstractmethod
+    def remove(self) -> None: ...
+
+    @abstractmethod
+    def is_installed(self) -> bool: ...
+
+    @abstractmethod
+    def fault(self) -> str | None:
+        """Why an installed timer will not fire, if it will not."""
+
+
+def job_name() -> str:
+    """Each SESSION_SYNC_HOME has a timer of its own."""
+    chosen = os.environ.get("SESSION_SYNC_HOME", "").strip()
+    return f"session-sync-{fingerprint(_absolute(chosen))[:6]}" if chosen else "session-sync"
+
+
+def parse_interval(text: str) -> int:
+    """Timers go by the clock, which lets them catch up after sleep, so the interval must divide it evenly."""
+    match = re.fullmatch(r"(\d{1,5})\s*(m|h|d)?(?:in|inutes?|ours?|ays?)?", text.strip().lower())
+    minutes = int(match[1]) * _MINUTES_PER_UNIT[match[2] or "m"] if match else 0
+    if minutes not in _INTERVALS:
+        raise UsageProblem(
+            "bad-interval",
+            f'"{text}" is not an interval that a timer can keep.',
+            "Use minutes that divide an hour, or hours that divide a day: 1m, 5m, 15m, 1h, 6h, 24h.",
+        )
+    return minutes
+
+
+def make_job(minutes: int, user_commands: list[str]) -> Job:
+    """`user_commands` are the shell commands in the settings, which the job has to find."""
+    environment = {name: value for name, value in sorted(os.environ.items()) if value and _CARRIED.fullmatch(name)}
+    if any(user_commands):
+        environment |= {name: os.environ[name] for name in _FOR_USER_COMMANDS if name in os.environ}
+    for name, value in environment.items():
+        if name in _FOLDERS or (name == "SESSION_SYNC_REMOTE" and ":" not in value):
+            environment[name] = _absolute(value)
+        elif name.lower().endswith("proxy") and "@" in value:
+            raise Problem(
+                "proxy-login",
+                f"{name} holds a login, which would be written into the timer's files.",
+                "Use a proxy address without one, or an SSH remote.",
+            )
+    words = ["ssh", *(word for command in user_commands for word in command.split())]
+    folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, words) if found]
+    environment["PATH"] = ":".join(dict.fromkeys([*(each for each in folders if each not in BASE_PATH), *BASE_PATH]))
+    job = Job(job_name(), _program(), environment, minutes)
+    if not all(value.isprintable() for value in [*job.program, *environment.values()]):
+        raise Problem("bad-path", "A path or variable that the timer needs has a control character.", "Rename it.")
+    return job
+
+
+def call(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    try:
+        environment = os.environ | {"LC_ALL": "C"}
+        return subprocess.run(command, input=stdin, capture_output=True, timeout=_TOOL_SECONDS, env=environment)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(command, 127, b"", str(error).encode())
+
+
+def must(finished: subprocess.CompletedProcess[bytes]) -> None:
+    if finished.returncode:
+        said = " ".join(finished.stderr.decode(errors="replace").split())
+        raise Problem(
+            "scheduler-failed",
+            f"{shlex.join(finished.args)} failed: {said}",
+            "Put that right, or choose another scheduler: session-sync schedule install --with NAME",
+        )
+
+
+def _program() -> list[str]:
+    script = Path(sys.executable).with_name("session-sync")
+    return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "session_sync"]
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))

@@ -1,0 +1,110 @@
+"""Picks the conversation out of a log's rows. The rows may come from anyone."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from session_sync.harness.history import Attachment
+from session_sync.harness.messages import text_of
+from session_sync.harness.rows import Rows, decode_events, parse
+from session_sync.harness.scanner import attachment_of
+from session_sync.printable import one_line, safe
+
+_SHOWN = {"turn/start", "turn/end", "user/message", "assistant/message", "tool/call", "tool/result"}
+_FENCED = re.compile(r"^ {0,3}(`{3,})([\w+#.-]*)[ \t]*\n(.*?)(?:^ {0,3}\1`*[ \t]*$\n?|\Z)", re.DOTALL | re.MULTILINE)
+
+
+class Item(Struct):
+    kind: Literal["turn", "user", "assistant", "reasoning", "tool", "note"]
+    text: str
+    """For a tool, what it returned."""
+    label: str = ""
+    """For a tool, its name."""
+    arguments: str = ""
+    attachments: list[Attachment] = field(default_factory=list)
+    failed: bool = False
+    time: int = 0
+
+
+class Transcript(Struct, frozen=True):
+    title: str
+    items: Iterable[Item]
+    read_attachment: Callable[[Attachment], bytes | None]
+
+
+def items_in(batches: Iterable[Rows]) -> Iterator[Item]:
+    calls: dict[str, Item] = {}
+    turns = 0
+    for rows in batches:
+        for row, event in zip(rows, decode_events(rows), strict=True):
+            if event.type not in _SHOWN:
+                continue
+            data = parse(row)["data"]
+            if event.type == "turn/start":
+                turns += 1
+                yield Item("turn", f"Turn {turns}", time=event.time)
+            elif event.type == "tool/call":
+                calls[str(data.get("callId"))] = Item(
+                    "tool", "", _field(data, "name"), safe(str(data.get("arguments", "")))
+                )
+            elif event.type == "tool/result":
+                yield _answered(calls, data["message"])
+            elif event.type == "turn/end":
+                yield from calls.values()
+                calls.clear()
+                if (reason := _field(data.get("reason"), "kind")) not in ("completed", ""):
+                    yield Item("note", f"The turn ended: {reason}")
+            else:
+                yield from _said(data if event.type == "user/message" else data["message"])
+    yield from calls.values()
+
+
+def prose_and_code(text: str) -> Iterator[tuple[str, str | None]]:
+    """The text in pieces; a fenced block comes with its language, prose with None."""
+    at = 0
+    for block in _FENCED.finditer(text) if "```" in text else ():
+        yield from [(prose, None)] if (prose := text[at : block.start()].strip("\n")) else []
+        yield block[3].removesuffix("\n"), block[2]
+        at = block.end()
+    yield from [(prose, None)] if (prose := text[at:].strip("\n")) else []
+
+
+def _said(message: dict[str, Any]) -> Iterator[Item]:
+    content, source = message["content"], message["source"]
+    text = safe(text_of(content))
+    if message["role"] == "assistant":
+        thoughts = [str(block.get("text", "")) for block in _blocks(content, "reasoning")]
+        yield from (Item("reasoning", safe(thought)) for thought in thoughts if thought)
+        yield from [Item("assistant", text)] if text else []
+    elif source["kind"] == "user":
+        yield Item("user", text, attachments=_attachments(content))
+    elif summary := _field(source, "summary"):
+        yield Item("note", summary)
+
+
+def _answered(calls: dict[str, Item], message: dict[str, Any]) -> Item:
+    # Format 3 wraps the result in a block of its own.
+    result = next(iter(_blocks(message["content"], "tool-result")), message)
+    content = result["content"] if isinstance(result.get("content"), list) else []
+    item = calls.pop(str(message["source"].get("callId")), None) or Item("tool", "", "tool")
+    item.text, item.attachments, item.failed = (
+        safe(text_of(content)),
+        _attachments(content),
+        result.get("isError") is True,
+    )
+    return item
+
+
+def _attachments(content: list[Any]) -> list[Attachment]:
+    blocks = [*_blocks(content, "image"), *_blocks(content, "file")]
+    return [attachment_of(block) for block in blocks if isinstance(block.get("attachment"), dict)]
+
+
+def _blocks(content: list[Any], kind: str) -> list[dict[str, Any]]:
+    return [block for block in content if isinstance(block, dict) and block.get("type") == kind]
+
+
+def _field(holder: object, key: str) -> str:
+    return one_line(str(holder.get(key, ""))) if isinstance(holder, dict) else ""

@@ -1,0 +1,122 @@
+"""Transcripts. Whatever a session holds stays text."""
+
+import os
+import subprocess
+import threading
+from html.parser import HTMLParser
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.fake_model import Reply, bash
+from tests.support.harness import converse, png
+from tests.support.machines import at_a_terminal
+from tests.support.repository import need
+
+
+def hostile(url="http://127.0.0.1:9"):
+    return (
+        f"退款 <script>document.title='ran'</script><img src={url}/a onerror=alert(1)></p></pre></title>"
+        f"![x]({url}/b) <link rel=stylesheet href={url}/c> \\<b>bold</b>\n"
+        f"\x1b]0;owned\x07\x9b2J\u202e\r```html\n<iframe src={url}/d>\n````\n~~~\n<i>after</i> `<u>`"
+    )
+
+
+def hostile_session(computer, text):
+    session = computer.chat()
+    called = {"callId": "1", "name": text, "arguments": text}
+    result = {
+        "id": "r",
+        "role": "tool",
+        "source": {"kind": "tool", "callId": "1"},
+        "content": [{"type": "text", "text": text}],
+    }
+    events = [("tool/call", called), ("tool/result", {"message": result}, {"surfaceOp": "append"})]
+    blocks = [session.attach(png()), session.attach(b"<svg onload=alert(1)>"), session.attach(b"x", "<b>name.txt")]
+    return session.turn(text, text, blocks=blocks, events=events).rename(text)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_real_conversation_reads_well(desktop, model):
+    model.script(bash("seq 1 50"), Reply("Fifty lines.", reasoning="Let me count."))
+    id = converse(desktop, model, "Count for me", env={"DSH_PERMISSION_MODE": "danger-full-access"})
+    shown = desktop.run("show", "Count").out
+    assert "User:\n  Count for me\n> bash" in shown and "  3\n  … 47 more lines\nAssistant:\n  Fifty lines." in shown
+    assert "runtime context" not in shown and "Let me count" not in shown
+    assert "  50\nReasoning:\n  Let me count." in desktop.run("show", id, "--full")
+    assert [item["kind"] for item in desktop.json("show", id)["items"]] == [
+        "turn",
+        "user",
+        "tool",
+        "reasoning",
+        "assistant",
+    ]
+
+
+def test_pending_sessions_and_conflict_copies_can_be_read(synced, desktop, laptop, computer, repository):
+    synced.turn("on the desktop")
+    laptop.session(synced).turn("on the laptop")
+    desktop.sync()
+    laptop.sync(code=3)
+    newcomer = computer("newcomer")
+    newcomer.run("init", repository)
+    newcomer.sync()
+    assert "on the desktop" in newcomer.run("show", "first")
+    assert "on the laptop" in newcomer.run("show", "first", "--copy", "laptop")
+    assert "laptop-" in newcomer.run("show", "first", "--copy", "nobody", code=1)
+    assert "on the desktop" in laptop.run("show", "first", "--remote")
+
+
+def test_terminal_escapes_stay_text(desktop):
+    session = hostile_session(desktop, hostile())
+    for options in ([], ["--full"], ["--markdown"], ["--json"]):
+        shown = at_a_terminal(desktop, "show", session.id, *options)
+        assert "退款" in shown and not any(each in shown for each in ("\x1b]", "\x07", "\x9b", "\u202e"))
+
+
+def test_markdown_holds_no_live_html_image_or_link(desktop):
+    markdown = desktop.run("show", hostile_session(desktop, hostile()).id, "--markdown").out
+    page = Page(MarkdownIt("commonmark").render(markdown))
+    assert set(page.tags) <= {"h1", "h2", "p", "strong", "em", "pre", "code"}
+    assert page.text.count("<script>document.title='ran'</script>") == 6
+
+
+@pytest.fixture
+def listener():
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", requests
+        server.shutdown()
+
+
+def test_the_page_runs_nothing_and_loads_nothing_in_chromium(desktop, listener, tmp_path):
+    url, requests = listener
+    file = tmp_path / "page.html"
+    desktop.run("show", hostile_session(desktop, hostile(url)).id, "--html", file)
+    options = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    options += " --disable-component-update --disable-sync --dump-dom" + (" --no-sandbox" if os.geteuid() == 0 else "")
+    command = [need("chromium"), *options.split(), f"--user-data-dir={tmp_path}/browser", file.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    page = Page(dom)
+    assert requests == [] and not {"script", "iframe", "link", "i", "u", "svg"} & set(page.tags)
+    assert page.tags.count("img") == 1 and page.tags.count("details") == 1 and "<title>退款 &lt;script" in dom
