@@ -20,7 +20,6 @@ class Credential(Struct, frozen=True):
         return f"{self.kind} ({self.hint}…)"
 
 
-_LINE_BREAK = rb"(?:\s|\\+[nr])"
 # What it is, the literals that start it, and the secret that follows them.
 _SHAPES: list[tuple[str, str, bytes]] = [
     ("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", rb"[A-Za-z0-9]{36,255}"),
@@ -42,8 +41,9 @@ _SHAPES: list[tuple[str, str, bytes]] = [
         "a private key",
         "-----BEGIN",
         # Tools that number lines, and the headers of an encrypted key, stand before the body.
-        rb" [A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----[^~]{0,120}?(?P<secret>[A-Za-z0-9+/]{60,76}"
-        + rb"(?:" + _LINE_BREAK + rb"{1,20}[A-Za-z0-9+/=]{4,76}){0,4})",
+        # All of the body counts, because keys of one kind begin alike.
+        rb' [A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----[^~]{0,120}?'
+        rb'(?P<secret>[A-Za-z0-9+/]{60}(?:(?!-----END)[^"]){0,8000})',
     ),
     ("a password in a URL", "://", rb"[\w.%+-]{0,64}:(?P<secret>[\w.%+!~=-]{12,255})@[\w.-]+"),
 ]  # fmt: skip
@@ -53,6 +53,7 @@ _INSIDE_A_WORD = rb"[A-Za-z0-9+]\Z"
 _ESCAPE = rb"(?:\\[nrt]|\\u[0-9a-fA-F]{4}|\[[0-9;]*m|%[0-9A-F]{2})\Z"
 _PLACEHOLDER = rb"(?i)example|x{6}|your|dummy|placeholder|redacted|changeme|password|123456789|abcdefgh"
 _FEWEST_DISTINCT_CHARACTERS = 8
+_REST_OF_A_TITLE = {b"://": rb"[^\s:/]*:[^\s@/]{8,}", b"-----BEGIN": rb"(?s).*PRIVATE KEY.*"}
 
 
 def find_credentials(data: bytes) -> Iterator[tuple[int, Credential]]:
@@ -63,7 +64,7 @@ def find_credentials(data: bytes) -> Iterator[tuple[int, Credential]]:
         if not match or (prefix[:1].isalpha() and _continues_a_word(data[max(start - 12, 0) : start])):
             continue
         secret = match["secret"] if match.lastgroup else match[0]
-        if len(set(secret)) < _FEWEST_DISTINCT_CHARACTERS or re.search(_PLACEHOLDER, secret):
+        if len(set(secret)) < _FEWEST_DISTINCT_CHARACTERS or re.search(_PLACEHOLDER, secret[:64]):
             continue
         if prefix == b"://" and not (re.search(rb"\d", secret) and re.search(rb"[A-Za-z]", secret)):
             continue
@@ -76,11 +77,16 @@ def credentials_in(text: str) -> list[Credential]:
 
 def masked(text: str) -> str:
     """For titles and prompts that we quote: even the start of a credential is left out."""
-    if not _prefixes().find_matches_as_indexes(text.encode(errors="replace")):
+    data = text.encode(errors="replace")
+    if not (starts := _prefixes().find_matches_as_indexes(data)):
         return text
-    starts = "|".join(re.escape(prefix.decode()) for prefix, _, _ in _BY_PREFIX if prefix[:1].isalpha())
-    text = re.sub(rf"(?a)\b({starts})[\w/-]{{8,}}", r"\1…", text)
-    return re.sub(r"(://[^\s:/]*:)[^\s@/]{8,}|(?s:(PRIVATE KEY-----).+)", r"\1\2…", text)
+    found = {start for start, _ in find_credentials(data)}
+    for number, start, end in reversed(starts):
+        prefix = _BY_PREFIX[number][0]
+        is_suspect = start in found or not (prefix[:1].isalpha() and _continues_a_word(data[:start]))
+        if is_suspect and (rest := re.match(_REST_OF_A_TITLE.get(prefix, rb"[\w/-]{8,}"), data[end:])):
+            data = data[:end] + "…".encode() + data[end + rest.end() :]
+    return data.decode(errors="replace")
 
 
 def _continues_a_word(before: bytes) -> bool:

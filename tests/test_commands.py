@@ -183,7 +183,9 @@ def test_a_new_repositorys_readme_is_fine_and_kept(computer, repository):
 
 
 @pytest.mark.parametrize("name", ["state.json", "selection.json", "settings.json"])
-@pytest.mark.parametrize("content", [b"", b"\xff\x00{", b'{"version": 1, "remote": []}', b'{"version": 9}', b"[]"])
+@pytest.mark.parametrize(
+    "content", [b"", b"\xff\x00{", b'{"version": 1, "remote": []}', b'{"version": 9}', b"[]", b'{"last_cleanup": "x"}']
+)
 def test_a_corrupt_file_of_ours_is_named_and_changes_nothing(synced, desktop, repository, name, content):
     synced.turn("third")
     (desktop.own / name).write_bytes(content)

@@ -71,6 +71,18 @@ def test_a_kill_at_any_step_loses_nothing(tmp_path, model, scenario, transport):
         server.close()
 
 
+def test_a_purge_that_is_killed_is_finished_by_the_next_sync(tmp_path):
+    for step in itertools.count(0, 2):
+        repository, _, laptop, session = prepare(tmp_path / str(step), "push", None)
+        laptop.run("remove", session.id, "--purge", "--yes", "--no-sync")
+        if not killed_at(step, laptop, "sync"):
+            break
+        laptop.sync()
+        assert not repository.holds("You are an agent"), f"killed at step {step}"
+        repository.fsck()
+    assert step > 20
+
+
 @pytest.mark.parametrize("transport", ["path", "https"])
 def test_eight_racing_processes_lose_nothing(computer, repository, request, transport):
     racers = [computer(f"racer{number}") for number in range(8)]

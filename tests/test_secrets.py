@@ -80,8 +80,21 @@ def test_a_finding_holds_its_turn_and_later_ones(synced, desktop, laptop, reposi
     assert not repository.holds(OTHER_TOKEN)
 
 
-def test_the_value_is_never_printed_or_journalled(desktop, repository):
-    session = desktop.chat(f"use {TOKEN}")
+def test_allowing_one_key_does_not_allow_another_that_begins_alike(synced, desktop):
+    def key(seed):
+        return (
+            "1: -----BEGIN OPENSSH " + f"PRIVATE KEY-----\n2: {made_up(70)}\n3: {made_up(70, seed=seed)}\n4: -----END"
+        )
+
+    desktop.run("allow", synced.turn("one key", key(5)).id)
+    synced.turn("another key", key(6))
+    desktop.sync(code=3)
+    assert "session-sync add" in desktop.run("allow", desktop.chat(TOKEN).id, code=1)
+
+
+@pytest.mark.parametrize("lead", ["", "key_", "please use this token, "])
+def test_the_value_is_never_printed_or_journalled(desktop, repository, lead):
+    session = desktop.chat(lead + TOKEN)
     commands = [["add", session.id], ["sync"], ["status"], ["list"], ["logs"], ["status", "--json"], ["list", "--json"]]
     assert not any(TOKEN[4:14] in desktop.run(*command, code=None) for command in commands)
     kept = [data for path, data in snapshot(desktop.own).items() if "cache" not in path.parts]
@@ -127,6 +140,19 @@ def test_purge_erases_the_history_and_names_the_copies(synced, desktop, laptop, 
     laptop.sync()
     laptop.run("add", synced.id, code=3)
     assert not repository.holds(TOKEN)
+
+
+def test_purge_names_selected_forks(synced, desktop):
+    fork = synced.fork()
+    desktop.run("add", fork.id)
+    assert f"same turns: {fork.id[8:16]}" in desktop.run("remove", synced.id, "--purge", "--yes")
+
+
+def test_adding_what_is_selected_does_not_undo_a_purge(synced, desktop, laptop, repository):
+    laptop.run("add", synced.id, "--no-sync")
+    desktop.run("remove", synced.id, "--purge", "--yes")
+    laptop.sync()
+    assert not repository.holds("second")
 
 
 def test_a_purge_that_was_cut_short_is_finished_by_the_next_sync(synced, desktop, repository):

@@ -118,6 +118,15 @@ def test_a_torn_last_frame_is_left_out_and_never_appended_to(synced, desktop, la
     assert synced.prompts == ["first", "second", "third"]
 
 
+def test_a_turn_that_ends_in_a_torn_frame_is_kept(synced, desktop, laptop):
+    torn = laptop.session(synced).turn("on the laptop")
+    torn.path.write_bytes(torn.path.read_bytes()[:-2])
+    synced.turn("on the desktop")
+    desktop.sync()
+    laptop.sync(code=3)
+    assert laptop.session(laptop.json("resolve", synced.id)["kept"][1]["id"]).prompts[-1] == "on the laptop"
+
+
 def test_a_grown_log_costs_only_its_new_frames(desktop, repository):
     session = desktop.chat()
     for number in range(12):
@@ -237,6 +246,38 @@ def test_archiving_takes_the_files_out_and_archives_everywhere(synced, desktop, 
     assert laptop.archived == {synced.id} and laptop.session(synced).prompts == ["first", "second"]
     assert laptop.states() == {}
     check_format(repository.files())
+
+
+def test_a_new_remote_unarchives_nothing(synced, desktop, tmp_path):
+    desktop.register().archive(synced)
+    desktop.sync()
+    desktop.run("init", tmp_path / "new.git", "--create")
+    desktop.sync()
+    assert desktop.archived == {synced.id}
+
+
+def test_a_session_archived_while_damaged_can_be_unarchived(synced, desktop, repository):
+    whole = synced.path.read_bytes()
+    synced.path.write_bytes(whole + b"not a zstd frame")
+    desktop.register().archive(synced)
+    desktop.sync()
+    synced.path.write_bytes(whole)
+    desktop.archive(synced, False)
+    desktop.sync()
+    assert repository.selected() == {synced.id}
+
+
+def test_archive_marks_do_not_cross_between_sessions_with_one_id(desktop, laptop, repository):
+    desktop.register().share("the picked one", id="job")
+    laptop.register().chat("something private", id="job")
+    for archived in (False, True, False):
+        laptop.archive("job", archived)
+        laptop.sync(code=3)
+    assert repository.selected() == {"job"}
+    desktop.archive("job")
+    desktop.sync()
+    laptop.sync()
+    assert laptop.archived == set()
 
 
 def test_losing_the_registry_is_not_unarchiving(synced, desktop, repository):

@@ -14,7 +14,7 @@ from session_sync.harness.writer import LogWriter
 from tests.support.harness import png
 from tests.support.logs import Session, line
 from tests.support.machines import Computer, snapshot
-from tests.support.repository import Repository
+from tests.support.repository import Repository, git
 
 
 def replacing(old, new):
@@ -49,6 +49,7 @@ TAMPERINGS = {
     "open turn": replacing(b'"type":"turn/end"', b'"type":"step/end"'),
     "gap in seq": with_row("step/end", {}, seq=999),
     "extra envelope key": with_row("step/end", {}, exec="x"),
+    "range past the row": with_row("step/end", {}, sourceEventSeqs=[[5, 10**30]]),
     "another id": replacing(b'"id":"session-', b'"id":"session-0'),
     "artifact version": replacing(b'sync","version":2', b'sync","version":3'),
     "inherited count": replacing(b'"inheritedEventCount":0', b'"inheritedEventCount":3'),
@@ -140,6 +141,27 @@ def test_a_damaged_log_is_named_and_the_remedy_works(synced, desktop, repository
     assert repository.prompts(other) and repository.prompts(synced) == ["first", "second"]
     shutil.rmtree(synced.path.parent)
     assert "Received" in desktop.sync() and synced.prompts == ["first", "second"]
+
+
+def test_a_session_stored_twice_syncs_again_once_it_is_not(synced, desktop, repository):
+    twin = shutil.copytree(synced.path.parent, desktop.home / "sessions/--elsewhere--" / synced.id)
+    synced.turn("third")
+    assert "stored twice" in desktop.sync(code=3)
+    desktop.run("remove", synced.id, "--no-sync")
+    shutil.rmtree(twin)
+    desktop.run("add", synced.id)
+    assert repository.prompts(synced)[-1] == "third"
+
+
+def test_an_object_that_comes_back_is_noticed(desktop, laptop, repository):
+    session = desktop.share("one")
+    name = git(repository.path, "rev-parse", f"main:{repository.path_of(session)}").strip()
+    blob = repository.path / "objects" / name[:2] / name[2:]
+    hidden = blob.rename(repository.path / "hidden")
+    for _ in range(2):
+        laptop.sync(code=3)
+    hidden.rename(blob)
+    assert "Received" in laptop.sync()
 
 
 def test_an_old_format_and_the_sqlite_store_are_named(synced, desktop):

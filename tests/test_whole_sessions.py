@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support.crashes import just_before_the_push
 from tests.support.harness import png
 from tests.support.logs import FULL_ACCESS, Session, attachment_path, line
 from tests.support.machines import snapshot
@@ -112,6 +113,22 @@ def test_resolving_elsewhere_and_then_at_home_makes_one_copy(synced, desktop, la
     assert lines(desktop) == lines(laptop) == ["on the desktop", "on the laptop"]
 
 
+def test_a_copy_that_grew_since_it_was_resolved_elsewhere_stays(synced, desktop, laptop, repository):
+    diverge(desktop, laptop, synced)
+    laptop.session(synced).turn("the laptop goes on")
+    with just_before_the_push(lambda: laptop.spawn("sync", code=3)):
+        desktop.run("resolve", synced.id)
+    assert any(b"the laptop goes on" in data for data in repository.files().values())
+
+
+def test_a_subagent_that_starts_during_a_run_is_sent(synced, desktop, laptop, repository):
+    synced.turn("third")
+    with just_before_the_push(lambda: (synced.delegate("errand"), laptop.spawn("add", laptop.chat("rival").id))):
+        desktop.sync()
+    desktop.sync()
+    assert any("/children/" in path for path in repository.files())
+
+
 def test_a_chosen_id_is_replaced_only_where_it_is_an_id(desktop, laptop):
     delivered = ("session-log-deepseek/delivery-accepted", {"sessionId": "triage"})
     session = desktop.chat(id="triage").turn("do the triage", events=[delivered])
@@ -200,6 +217,9 @@ def test_our_next_turn_extends_what_the_plugin_has(desktop, computer, repository
     for step in (lambda: peer, lambda: peer.view().rename("Renamed on the plugin")):
         with repository.checkout() as clone:
             export(clone, step())
+        if desktop.session(peer):
+            with desktop.session(peer).locked():
+                desktop.sync()
         desktop.sync()
     assert desktop.session(peer).title == "Renamed on the plugin"
     desktop.session(peer).turn("second")

@@ -12,7 +12,7 @@ from session_sync.engine import edits
 from session_sync.engine.machine import Machine
 from session_sync.engine.report import Report
 from session_sync.engine.run import sync
-from session_sync.errors import Busy, UsageProblem
+from session_sync.errors import Busy, Problem, UsageProblem
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 _MOST_NAMED = 20
@@ -79,9 +79,11 @@ def remove(
             blocks.append(f"{words.named(each.label, each.title)} is not in the repository, and will not be sent.")
     if purge:
         hosts = sorted({host for event in report.events for host in event.holders})
+        relatives = edits.selected_relatives(machine, picked)
         where = words.listed(hosts) or "every machine that received it"
         blocks += [
             f"Your other sessions are intact. Copies remain on {where}.",
+            *([f"Still selected, with some of the same turns: {words.listed(relatives)}."] if relatives else []),
             "The git server may keep old data. If the session held a key, revoke the key now.",
         ]
     result.blocks = blocks
@@ -93,7 +95,11 @@ def allow(run: Run, session: str, no_sync: NoSync = False) -> Result:
     """Applies to what the session holds now, on every machine. A new finding holds it again."""
     machine = Machine(run.folders)
     [picked] = edits.find_picked(machine, [session])
-    found = edits.allow(machine, picked.id) if picked.is_change else []
+    if not picked.is_change:
+        raise Problem(
+            "not-selected", f"{picked.label} is not being synced.", f"First run: {words.run_on('add', picked.label)}"
+        )
+    found = edits.allow(machine, picked.id)
     if not found:
         return Result({"allowed": []}, [f"Nothing in {words.named(picked.label, picked.title)} is being held back."])
     lead: list[Block] = [f"Allowed in {picked.label}: {words.listed([each.described for each in found])}."]

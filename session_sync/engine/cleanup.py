@@ -1,8 +1,7 @@
 """Cuts the repository's history, on demand or when it is due."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
-from session_sync import clock
 from session_sync.engine.machine import Machine
 from session_sync.git import faults
 from session_sync.git.branch import Branch
@@ -22,7 +21,7 @@ def clean_up(machine: Machine, branch: Branch, state: State, keep: int) -> bool:
             dropped = bool(tip and read_roster(Tree(branch, tip)).exists and branch.truncate(tip, keep))
         except faults.Stale:
             continue
-        state.last_cleanup = clock.now()
+        state.last_cleanup = datetime.now(UTC)
         state.save(machine.folders.state_file)
         return dropped
     raise faults.rejected(branch.address.place, "other machines kept pushing first")
@@ -33,5 +32,5 @@ def next_cleanup(machine: Machine, state: State) -> float | None:
     cleanup = machine.settings.cleanup
     if not cleanup.enabled:
         return None
-    last = datetime.fromisoformat(state.last_cleanup).timestamp() if state.last_cleanup else 0
+    last = state.last_cleanup.timestamp() if state.last_cleanup else 0
     return last + cleanup.period_hours * 3600

@@ -283,6 +283,8 @@ class Cycle:
 
 
 def _can_rest(tracked: Tracked) -> bool:
-    """Locks, free disk space and the home's format change without any watched file changing."""
-    waits_on_a_lock = tracked.state == "blocked" or tracked.code == "in-use" or tracked.title_incoming is not None
+    """Locks, damage, free disk space and the home's format change without any watched file changing."""
+    waits_on_a_lock = (
+        tracked.state in ("blocked", "damaged") or tracked.code == "in-use" or tracked.title_incoming is not None
+    )
     return not waits_on_a_lock and tracked.code not in ("disk-full", "file-error", "newer-format")

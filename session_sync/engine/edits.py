@@ -57,13 +57,13 @@ def add(machine: Machine, texts: list[str], *, last: bool, workspace: str | None
                 )
             if session_id in archived:
                 raise Problem("archived", f"{label} is archived.", "Unarchive it in the harness first.")
-            edits[session_id] = Edit(action="add", at=clock.now(), created_at=found.header.created_at)
+            # Adding what is selected already must not undo a removal that this machine has not seen yet.
+            tracked = state.sessions.get(session_id)
+            if is_change or (tracked and tracked.code == "not-uploaded"):
+                edits[session_id] = Edit(action="add", at=clock.now(), created_at=found.header.created_at)
             picked.append(Picked(session_id, label, masked(found.title), found.cwd, is_change))
     with editing_selection(machine.folders) as selection:
-        for session_id, edit in edits.items():
-            # An add that is still waiting may carry more than this one does.
-            if session_id not in selection.edits or selection.edits[session_id].action != "add":
-                selection.edits[session_id] = edit
+        selection.edits |= edits
     return picked
 
 
@@ -73,7 +73,8 @@ def find_picked(machine: Machine, texts: list[str]) -> list[Picked]:
     labels, picked = machine.labels(state), []
     with machine.catalog() as catalog:
         for session_id in dict.fromkeys(find_session(machine, state, text) for text in texts):
-            tracked, file = state.sessions.get(session_id), machine.home.find(session_id)
+            tracked = state.sessions.get(session_id)
+            file = None if tracked else machine.home.find(session_id)
             title = tracked.title if tracked else masked(catalog.describe(file).title) if file else ""
             picked.append(Picked(session_id, labels.of(session_id), title, is_change=selection.has(session_id)))
     return picked
@@ -83,6 +84,19 @@ def remove(machine: Machine, picked: list[Picked], *, purge: bool) -> None:
     with editing_selection(machine.folders) as selection:
         selection.edits |= {each.id: Edit(action="remove", at=clock.now()) for each in picked}
         selection.purge |= purge
+
+
+def selected_relatives(machine: Machine, picked: list[Picked]) -> list[str]:
+    """The labels of selected sessions that have rows of these: forks, sources, and copies from `resolve`."""
+    selection, labels = Selection.load(machine.folders.selection_file), machine.labels(machine.load_state())
+    headers = [each.description.header for each in local_sessions(machine) if each.description.header]
+    ids = {each.id for each in picked}
+    births = {header.created_at for header in headers if header.id in ids}
+    sources = {header.parent_session for header in headers if header.id in ids}
+    related = [
+        each for each in headers if each.parent_session in ids or each.id in sources or each.created_at in births
+    ]
+    return [labels.of(each.id) for each in related if selection.has(each.id)]
 
 
 def allow(machine: Machine, session_id: str) -> list[Credential]:

@@ -139,6 +139,7 @@ class Allow(Struct, frozen=True):
 class DropCopy(Struct, frozen=True):
     session: str
     copy: str
+    version: str
 
 
 Action = Send | Receive | SendFiles | ReceiveFiles | Retitle | SetArchived | List | Unlist | Unmark | Allow | DropCopy

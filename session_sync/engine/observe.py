@@ -18,7 +18,7 @@ from session_sync.harness.names import is_usable_id
 from session_sync.harness.rows import FORMATS
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
-from session_sync.repo.artifact import Artifacts, UnknownVersion
+from session_sync.repo.artifact import Artifacts, UnknownVersion, version_of
 from session_sync.repo.documents import Allowed, CopyNote, load_if_readable
 from session_sync.repo.layout import Place, is_key
 from session_sync.repo.roster import Roster
@@ -91,7 +91,15 @@ class Observer:
             self._check_files(sighting)
         except SESSION_FAULTS as fault:
             sighting.logs, sighting.fault = [], verdict_for(fault)
+        sighting.is_here &= self._is_the_same_session(sighting)
         return sighting
+
+    def _is_the_same_session(self, sighting: Sighting) -> bool:
+        """The mark of a session that merely has the same id means nothing to the other one."""
+        if sighting.fault:
+            return sighting.fault.code != "other-session"
+        note, here = self._roster.removed.get(sighting.id), sighting.logs[0].here
+        return not (note and here) or note.created_at in (None, here.header.created_at)
 
     def _is_settled(self, session_id: str) -> bool:
         tracked = self._state.sessions.get(session_id)
@@ -116,8 +124,7 @@ class Observer:
         entry = self._roster.selected(session_id)
         if not entry:
             return ""
-        place = self._roster.place(entry)
-        files = self._tree.id_of(place.slot(session_id).artifact), self._tree.id_of(place.extras)
+        files = version_of(self._tree, self._roster.place(entry))
         return fingerprint(files, entry, self._roster.workspace_name(entry), self._store)
 
     def _read_family(self, sighting: Sighting, place: Place | None) -> None:
@@ -147,7 +154,7 @@ class Observer:
             if not file:
                 if pair.parent and sighting.folder:
                     project = os.path.dirname(os.path.dirname(next(iter(sighting.watched))))
-                    sighting.watched[project] = stamp(project)
+                    sighting.watched[project] = self._home.listed_stamps.get(project, "")
                 return None
             sighting.is_here |= pair.parent is None
             sighting.watched |= {file.path: stamp(file.path), file.successor: ""}

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from session_sync import clock
 from session_sync.credentials import masked
 from session_sync.engine.machine import Machine
 from session_sync.engine.report import SessionView
@@ -48,7 +49,7 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         settings.host,
         settings.enabled,
         health.last_success,
-        state.last_cleanup,
+        clock.iso(state.last_cleanup.timestamp()) if state.last_cleanup else None,
         health.failure,
         timer.minutes if timer else None,
         stalled_for(health, timer),

@@ -110,8 +110,8 @@ class _SessionPlanner:
 
     def _unlist(self, *, archived: bool) -> None:
         known = self._root.there or self._root.here
-        created_at = known.header.created_at if known and archived else None
-        removal = Removal(self._id, self._roster.generation(self._id), archived, created_at)
+        created_at = known.header.created_at if known else self._before.created_at
+        removal = Removal(self._id, self._roster.generation(self._id), archived, created_at if archived else None)
         self._plan.actions.append(Unlist(removal, self._roster.place(self._entry).key if self._entry else ""))
 
     def _leave(self) -> None:
@@ -176,7 +176,7 @@ class _SessionPlanner:
                 self._plan.actions.append(Allow(allowed))
             if edit and edit.replaces:
                 self._plan.actions.append(DropCopy(*edit.replaces))
-        if tracked.state == "synced" and not self._plan.actions and tracked.title_incoming is None:
+        if tracked.state == "synced" and not (tracked.code or self._plan.actions) and tracked.title_incoming is None:
             tracked.version = sighting.version
 
     def _settle_listing(self, edit: Edit | None, allowed: frozenset[str]) -> None:

@@ -35,6 +35,8 @@ def meet_branch(
     if is_new or not roster.exists:
         for edit in selection.edits.values():
             edit.basis = None
+        # Their marks are not there, which must not pass for another machine's unarchiving.
+        state.sessions = {each: tracked for each, tracked in state.sessions.items() if tracked.state != "archived"}
     selection.remote = target
     if (state.remote, state.home) != (target, str(machine.home.path)):
         if state.home != str(machine.home.path):

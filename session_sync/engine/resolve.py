@@ -36,7 +36,7 @@ from session_sync.harness.tail import Arrival, arrival_rows, machine_switch, tit
 from session_sync.harness.title_record import write_title_record
 from session_sync.harness.writer import writing
 from session_sync.local.selection import Edit, Selection, editing_selection
-from session_sync.repo.artifact import Artifacts
+from session_sync.repo.artifact import Artifacts, version_of
 from session_sync.repo.roster import read_roster
 
 
@@ -160,7 +160,7 @@ class _Resolution:
                 self._write(source, renaming, title if log_id == self._root.id else "", is_foreign=is_foreign)
         new_id = renaming.new_ids[self._root.id]
         with editing_selection(self._machine.folders) as selection:
-            replaces = (self._root.id, copy_name)
+            replaces = (self._root.id, copy_name, version_of(self._artifacts.tree, self._place.of_copy(copy_name)))
             selection.edits[new_id] = Edit(
                 action="add", at=clock.now(), created_at=root.header.created_at, replaces=replaces
             )

@@ -16,7 +16,7 @@ from session_sync.engine.model import (
 from session_sync.errors import Malformed
 from session_sync.git.tree import Changes, Tree
 from session_sync.harness.log import LogChanged
-from session_sync.repo.artifact import Artifacts
+from session_sync.repo.artifact import Artifacts, version_of
 from session_sync.repo.documents import Allowed, CopyNote, Record, encode, with_record
 from session_sync.repo.export import export
 from session_sync.repo.layout import Place
@@ -49,7 +49,9 @@ def stage_session(machine: Machine, artifacts: Artifacts, roster: Roster, plan: 
             documents[place.allowed] = encode(Allowed(1, sorted(action.fingerprints)))
         elif isinstance(action, DropCopy) and (entry := roster.selected(action.session)):
             copy = roster.place(entry).of_copy(action.copy)
-            changes |= {copy.slot(copy.id).artifact: None, copy.folder: None}
+            # A copy that has grown since it was resolved holds turns that the new session lacks.
+            if version_of(tree, copy) == action.version:
+                changes |= {copy.slot(copy.id).artifact: None, copy.folder: None}
     return changes | {path: tree.stage(path, data) for path, data in documents.items()}
 
 

@@ -51,15 +51,19 @@ def plan_transfers(
     if incoming and sighting.locked:
         return Transfers(Verdict("blocked"))
     root = sighting.logs[0]
-    if relations[root.id] is Relation.SAME and _has_new_trailing_rows(root, sighting, imported_trailing, world):
-        incoming.insert(0, root)
+    code = ""
+    if relations[root.id] is Relation.SAME and _has_new_trailing_rows(root, imported_trailing, world):
+        if sighting.locked:
+            code = "in-use"
+        else:
+            incoming.insert(0, root)
     # Children come first, so that a session never arrives without them.
     actions: list[Action] = [Receive(pair.id, folder, pair.shared) for pair in reversed(incoming)]
     sends, held = _sends(sighting, relations, allowed)
     files, missing = _file_transfers(sighting, sends, allowed)
     actions += [*sends, *files]
     state: SessionState = "behind" if incoming else "ahead" if sends else "synced" if root.there else "waiting"
-    return Transfers(held or Verdict(state), actions, missing)
+    return Transfers(held or Verdict(state, code), actions, missing)
 
 
 def relation_of(pair: Pair, *, locked: bool) -> Relation:
@@ -160,12 +164,12 @@ def _file_transfers(sighting: Sighting, sends: list[Send], allowed: frozenset[st
     return actions, len(absent - to_receive)
 
 
-def _has_new_trailing_rows(root: Pair, sighting: Sighting, imported: int, world: World) -> bool:
+def _has_new_trailing_rows(root: Pair, imported: int, world: World) -> bool:
     """The plugin's machine has these rows, so our next turn must follow them to count as longer."""
     here, there = root.here, root.there
     if not (here and there and there.tail.rows) or there.tail.digest in (imported, here.tail.digest):
         return False
-    return not (sighting.locked or here.tail.open_turn or import_obstacle(there, here, world))
+    return not (here.tail.open_turn or import_obstacle(there, here, world))
 
 
 def _secret(pair: Pair, findings: list[Finding]) -> Verdict | None:

@@ -119,8 +119,9 @@ class Branch(ABC):
                 commit.parents = rewritten[-1:]
                 commit.gpgsig = None
                 rewritten.append(self.stage(COMMIT, commit.as_raw_string()))
+            self._note_dropped(tip)
             self.push(tip, rewritten[-1], rewritten)
-        self._prune(tip if dropped else None)
+        self._prune()
         return dropped
 
     @abstractmethod
@@ -141,7 +142,11 @@ class Branch(ABC):
     def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]: ...
 
     @abstractmethod
-    def _prune(self, old_tip: ObjectID | None) -> None: ...
+    def _note_dropped(self, old_tip: ObjectID) -> None:
+        """Called before a history is let go, so that pruning it survives a kill."""
+
+    @abstractmethod
+    def _prune(self) -> None: ...
 
 
 def parse_commit(data: bytes) -> Commit:

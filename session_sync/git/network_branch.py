@@ -196,8 +196,11 @@ class NetworkBranch(Branch):
             self._fetch_pack(pack, wants, _Claims([tip], tip), lambda: None, **options)
             self._mirror.take_commits(pack.fileno())
 
-    def _prune(self, old_tip: ObjectID | None) -> None:
-        """The server collects its own garbage; only the commits fetched for the cut are ours to drop."""
+    def _note_dropped(self, old_tip: ObjectID) -> None:
+        """The server collects its own garbage."""
+
+    def _prune(self) -> None:
+        """Only the commits that were fetched for the cut are ours to drop."""
         if tip := self._mirror.tip:
             self._settle_on(tip)
 

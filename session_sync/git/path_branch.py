@@ -21,7 +21,7 @@ from dulwich.refs import DiskRefsContainer, Ref
 from isal import isal_zlib
 
 from session_sync.errors import Malformed, Problem
-from session_sync.files import LockHeld, flush_to_disk, locked, make_private_folder, names_in
+from session_sync.files import LockHeld, flush_to_disk, locked, make_private_folder, names_in, write_file
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Branch, first_parents
@@ -75,10 +75,11 @@ class PathBranch(Branch):
             raise faults.rejected(self.address.place, "this user may not write there")
 
     def delete(self) -> None:
-        tip = self.fetch()
-        with self._writing() as refs:
-            refs.remove_if_equals(self._ref, None)
-        self._prune(tip)
+        if tip := self.fetch():
+            self._note_dropped(tip)
+            with self._writing() as refs:
+                refs.remove_if_equals(self._ref, None)
+        self._prune()
 
     def close(self) -> None:
         self._close_packs()
@@ -153,11 +154,14 @@ class PathBranch(Branch):
     def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]:
         return list(first_parents(tip, count, self.commit))
 
-    def _prune(self, old_tip: ObjectID | None) -> None:
+    def _note_dropped(self, old_tip: ObjectID) -> None:
+        write_file(self.root / f"session-sync.dropped-{old_tip.decode()}", b"", mode=0o666)
+
+    def _prune(self) -> None:
         from session_sync.git.prune import prune
 
         with self._writing() as refs:
-            prune(self, list(refs.as_dict().values()), old_tip)
+            prune(self, list(refs.as_dict().values()))
         self._close_packs()
 
     def _close_packs(self) -> None:

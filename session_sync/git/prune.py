@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from dulwich.object_store import DiskObjectStore
 from dulwich.objects import Tag
 from dulwich.pack import load_pack_index
 
+from session_sync.errors import Malformed
+from session_sync.files import write_file
 from session_sync.git.objects import TAG, ObjectID
 from session_sync.git.tree import walk_tree
 
@@ -20,13 +23,22 @@ if TYPE_CHECKING:
 _GRACE_SECONDS = 3600
 
 
-def prune(branch: "PathBranch", tips: list[ObjectID], old_tip: ObjectID | None) -> None:
+def prune(branch: "PathBranch", tips: list[ObjectID]) -> None:
     """The caller holds the repository's lock, and `tips` are all of its refs."""
     objects = branch.root / "objects"
     store = DiskObjectStore(objects)
     try:
         kept = _reachable(branch, store, tips, set())
-        dropped = _reachable(branch, store, [old_tip], kept) - kept if old_tip else set()
+        # A note whose tip is still in use belongs to a cut that lost its race, or has yet to push.
+        notes = [
+            note for note in branch.root.glob("session-sync.dropped-*") if _tip_of(note) not in kept or _is_old(note)
+        ]
+        for note in notes:
+            if not note.stat().st_size:
+                # Written out before anything is deleted, because a half-pruned history cannot be walked.
+                with suppress(Malformed, KeyError):
+                    write_file(note, b"\n".join(_reachable(branch, store, [_tip_of(note)], kept) - kept), mode=0o666)
+        dropped = {ObjectID(line) for note in notes for line in note.read_bytes().split()} - kept
         for index in objects.glob("pack/*.idx"):
             _thin_out(branch, store, index, kept, dropped)
     finally:
@@ -43,6 +55,12 @@ def prune(branch: "PathBranch", tips: list[ObjectID], old_tip: ObjectID | None) 
             path.unlink()
         for log in ("HEAD", f"refs/heads/{branch.name}"):
             (branch.root / "logs" / log).unlink(missing_ok=True)
+    for note in notes:
+        note.unlink()
+
+
+def _tip_of(note: Path) -> ObjectID:
+    return ObjectID(note.name.rpartition("-")[2].encode())
 
 
 def _reachable(

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync.errors import Malformed
-from session_sync.files import LockHeld, locked, names_in
+from session_sync.files import LockHeld, locked, names_in, stamp
 from session_sync.harness.attachments import Attachments
 from session_sync.harness.names import escape, project_key, unescape
 from session_sync.harness.patches import session_storage
@@ -51,6 +51,8 @@ class Home:
     def __init__(self, path: Path, sessions_root: Path | None = None) -> None:
         self.path = path
         self.attachments = Attachments(path / "attachments" / "v1")
+        self.listed_stamps: dict[str, str] = {}
+        """Each project folder's stamp from when its sessions were listed, which happens once."""
         self._chosen_root = sessions_root
 
     @cached_property
@@ -120,6 +122,7 @@ class Home:
         for key in names_in(self.sessions_root):
             if not key.startswith("."):
                 project = os.path.join(self.sessions_root, key)
+                self.listed_stamps[project] = stamp(project)
                 for name in names_in(project):
                     found.setdefault(name, []).append(project)
         return found

@@ -133,16 +133,22 @@ def has_ranges(event: Event) -> bool:
     return any(isinstance(item, tuple) for item in event.source_event_seqs or ())
 
 
+def check_ranges(event: Event) -> None:
+    ranges = _ranges(event)
+    if not all(0 <= each.start < each.stop <= event.seq for each in ranges) or sum(map(len, ranges)) > event.seq:
+        raise Malformed(f"row {event.seq} refers to rows that do not precede it")
+
+
+def _ranges(event: Event) -> list[range]:
+    bounds = [item if isinstance(item, tuple) else (item, item) for item in event.source_event_seqs or ()]
+    return [range(first, last + 1) for first, last in bounds]
+
+
 def _expanded(row: bytes) -> bytes:
     [event] = decode_events([row])
     if not has_ranges(event):
         return row
-    seqs: list[int] = []
-    for item in event.source_event_seqs or ():
-        first, last = item if isinstance(item, tuple) else (item, item)
-        if not 0 <= first <= last < event.seq or len(seqs) > event.seq:
-            raise Malformed(f"row {event.seq} refers to rows that do not precede it")
-        seqs.extend(range(first, last + 1))
+    seqs = [seq for each in _ranges(event) for seq in each]
     return encode_line({**json.loads(row.decode(errors="replace")), "sourceEventSeqs": seqs})
 
 

@@ -20,6 +20,7 @@ from session_sync.harness.rows import (
     Message,
     Rows,
     Source,
+    check_ranges,
     decode_events,
     expand_ranges,
     has_ranges,
@@ -65,12 +66,19 @@ class Scanner:
         for seq, event in enumerate(events, first):
             if event.seq != seq:
                 raise Malformed(f"row {seq} is numbered {event.seq}")
-        if self._expand and any(has_ranges(event) for event in events if event.source_event_seqs):
+        ranged = [event for event in events if event.source_event_seqs and has_ranges(event)]
+        for event in ranged:
+            check_ranges(event)
+        if ranged and self._expand:
             self.saw_ranges = True
             rows = expand_ranges(rows)
         hashed = 0
         for event in [event for event in events if event.type not in _PASSED_OVER]:
-            if self._fold(event) and may_cut:
+            if not self._fold(event):
+                continue
+            if not may_cut:
+                self._open_turn = True  # It cannot count as closed, and must not be thrown away.
+            else:
                 through = event.seq + 1 - first
                 self._digest.update(b"".join(rows[hashed:through]))
                 hashed = through

@@ -21,8 +21,8 @@ class Edit(Model):
 
     Once the generation differs, the edit has landed or been overtaken, and must not be made again.
     """
-    replaces: tuple[str, str] | None = None
-    """The session and conflict copy that this one takes the place of."""
+    replaces: tuple[str, str, str] | None = None
+    """The session, conflict copy and version of that copy which this one takes the place of."""
 
 
 class Selection(Document):

@@ -1,5 +1,6 @@
 """`state.json`: what was last agreed with the repository, and last seen here."""
 
+from datetime import datetime
 from typing import ClassVar, Literal
 
 from session_sync.files import stamp
@@ -58,4 +59,4 @@ class State(Document):
     links: dict[str, Link] = {}
     unrecorded: dict[str, int] = {}
     """Events that were pulled, where the repository has no record of it yet."""
-    last_cleanup: str | None = None
+    last_cleanup: datetime | None = None

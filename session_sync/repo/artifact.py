@@ -16,7 +16,7 @@ from session_sync.harness.history import Summary
 from session_sync.harness.rows import FORMATS, Rows, batches, decode, decode_events, window
 from session_sync.harness.scanner import Scanner
 from session_sync.repo.documents import ArtifactHeader, PartHeader, Versioned
-from session_sync.repo.layout import Slot
+from session_sync.repo.layout import Place, Slot
 from session_sync.threads import in_parallel
 
 ARTIFACT_VERSION = 2
@@ -150,6 +150,11 @@ class Artifacts:
         if first_seq != last.first_seq or blob == last.blob:
             return first_seq == last.first_seq
         return object_id(BLOB, memoryview(self.tree.branch.read(blob, BLOB))[: last.size]) == last.blob
+
+
+def version_of(tree: Tree, place: Place) -> str:
+    """Changes whenever any file of the session, or of that conflict copy of it, does."""
+    return b":".join(tree.id_of(path) or b"" for path in (place.slot(place.id).artifact, place.folder)).decode()
 
 
 def read_artifact_header(data: bytes) -> ArtifactHeader:
