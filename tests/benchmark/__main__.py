@@ -1,0 +1,27 @@
+"""Prints each suite's figures as a Markdown table."""
+
+import argparse
+import compileall
+import statistics
+import tempfile
+from pathlib import Path
+
+import session_sync
+from tests.benchmark.stopwatch import IMPORTS, Stopwatch
+from tests.benchmark.suites import SUITES
+
+parser = argparse.ArgumentParser(prog="benchmark.py", description=__doc__)
+parser.add_argument("suites", nargs="*", choices=[[], *SUITES], help="all, if none is named")
+chosen = parser.parse_args().suites or list(SUITES)
+
+# An installed package comes compiled; a checkout may not be.
+compileall.compile_dir(session_sync.__path__[0], quiet=1)
+watch = Stopwatch()
+for name in chosen:
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
+        columns = SUITES[name](watch, Path(scratch).resolve() / name)
+    print(f"\n{name}: {SUITES[name].__doc__}\n\n| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    for label in next(iter(columns.values())):
+        print(f"| {label} | {' | '.join(column[label] for column in columns.values())} |", flush=True)
+unit, imports = statistics.median(watch.units), statistics.median(watch.seconds(IMPORTS) for _ in range(9))
+print(f"\nF = {unit * 1000:.0f} ms. The three imports without a model take {imports / unit:.2f} F.")

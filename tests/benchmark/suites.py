@@ -1,0 +1,176 @@
+"""What is measured. Each suite returns columns of labelled figures."""
+
+import os
+import random
+import shutil
+
+from tests.benchmark.data import fill, mixed_turn, source_turn
+from tests.support.machines import Computer
+from tests.support.repository import Repository, git
+from tests.support.servers import HttpServer, SshServer
+
+MB = 1_000_000
+SIZES = {"S: 10 x 200 KB": (10, 200_000), "M: 100 x 1 MB": (100, MB), "L: 1 x 50 MB": (1, 50 * MB)}
+FIRST_SYNCS, TURNS = 3, 9
+
+
+class Pair:
+    """Two machines and a repository, which can be put back to before the first sync."""
+
+    def __init__(self, root, sessions, size, turn=source_turn, unselected=0):
+        self.root, self._turn, self._chance = root, turn, random.Random(2)
+        self.desktop, self.laptop = Computer(root, "desktop"), Computer(root, "laptop")
+        self.sessions = fill(self.desktop, sessions, size, turn)
+        for computer in (self.desktop, self.laptop) if unselected else ():
+            for number in range(unselected):
+                computer.chat(cwd=computer.root / f"project{number % 100}")
+        self._laptops_own = set(self.laptop.home.glob("sessions/*"))
+
+    def start_over(self, server=None):
+        for folder in (self.desktop.own, self.laptop.own, self.laptop.home / "attachments", self.root / "sessions.git"):
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder in set(self.laptop.home.glob("sessions/*")) - self._laptops_own:
+            shutil.rmtree(folder)
+        self.repository = Repository(self.root / "sessions.git")
+        for computer in (self.desktop, self.laptop):
+            computer.environment |= server.environment() if server else {}
+            computer.join(server.url(self.repository) if server else self.repository)
+        self.desktop.run("add", *(session.id for session in self.sessions), "--no-sync")
+        os.sync()
+
+    def add_turn(self):
+        self._turn(self.sessions[0], self._chance)
+
+
+def measure(watch, pair, first_syncs=FIRST_SYNCS):
+    watch.reset()
+    for _ in range(first_syncs):
+        pair.start_over()
+        watch.time("first push", pair.desktop, "sync")
+        watch.time("first pull", pair.laptop, "sync")
+    for number in range(TURNS):
+        pair.desktop.sync()
+        watch.time("idle", pair.desktop, "sync")
+        pair.add_turn()
+        watch.time("push one turn", pair.desktop, "sync")
+        watch.time("pull one turn", pair.laptop, "sync")
+        if number % 3 == 2:
+            watch.time("cleanup", pair.desktop, "cleanup", "--keep", 2)
+    assert pair.laptop.session(pair.sessions[0]).path.stat().st_size and set(pair.laptop.states().values()) == {
+        "synced"
+    }
+    shutil.rmtree(pair.root)
+    return watch.results() | {"peak memory": f"{watch.peak_mib} MiB"}
+
+
+def core(watch, root):
+    """Source text, over a local repository."""
+    return {name: measure(watch, Pair(root, *size)) for name, size in SIZES.items()}
+
+
+def mixed(watch, root):
+    """Many tiny events, Chinese text and images."""
+    return {name: measure(watch, Pair(root, *size, mixed_turn)) for name, size in SIZES.items()}
+
+
+def scale(watch, root):
+    """Ten times the size."""
+    return {
+        "1,000 x 1 MB": measure(watch, Pair(root, 1000, MB), 1),
+        "1 x 500 MB": measure(watch, Pair(root, 1, 500 * MB), 1),
+        "10 of 10,000 selected": measure(watch, Pair(root, 10, MB, unselected=9990), 1),
+    }
+
+
+def limits(watch, root):
+    """The largest that is promised to work."""
+    return {
+        "10,000 x 20 KB": measure(watch, Pair(root, 10_000, 20_000), 1),
+        "1 x 1 GB": measure(watch, Pair(root, 1, 1000 * MB), 1),
+    }
+
+
+def browse(watch, root):
+    """Commands that only read, with 1,000 selected sessions of 200 KB."""
+    pair = Pair(root, 1000, 200_000)
+    pair.start_over()
+    user, [long] = pair.desktop, fill(pair.desktop, 1, 10 * MB)
+    user.sync()
+    completing = Computer(root, "desktop")
+    completing.environment |= {"_SESSION_SYNC_COMPLETE": "complete_bash", "COMP_WORDS": "x st", "COMP_CWORD": "1"}
+    watch.reset()
+    for _ in range(TURNS):
+        for command in ("status", "list", "list part", "pending", "logs", "--help"):
+            watch.time(command.replace("part", "TEXT"), user, *command.split())
+        watch.time("completion", completing)
+        watch.time("show, 10 MB", user, "show", long.id)
+        watch.time("show --html, 10 MB", user, "show", long.id, "--html", root / "page.html")
+    return {"time": watch.results()}
+
+
+def network(watch, root):
+    """Over loopback servers, beside stock git moving the same files."""
+    root.mkdir()
+    columns = {}
+    for protocol, server in (("SSH", SshServer(root / "sshd")), ("HTTPS", HttpServer(root))):
+        for name, size in list(SIZES.items())[1:]:
+            columns[f"{name[0]}, {protocol}"] = _over(watch, Pair(root / "pair", *size), server)
+        server.close()
+    return columns
+
+
+def _over(watch, pair, server):
+    watch.reset()
+    pair.start_over(server)
+    figures = {}
+
+    def metered(label, computer):
+        server.meter.reset()
+        watch.time(label, computer, "sync")
+        up, down = (round(server.meter.bytes[way] / 1000, 1) for way in ("up", "down"))
+        figures[f"{label}: connections; KB up, down"] = f"{server.meter.connections}; {up}, {down}"
+
+    watch.time("first push", pair.desktop, "sync")
+    watch.time("first pull", pair.laptop, "sync")
+    for _ in range(5):
+        pair.desktop.sync()
+        metered("idle", pair.desktop)
+        pair.add_turn()
+        metered("push one turn", pair.desktop)
+        metered("pull one turn", pair.laptop)
+    pair.desktop.run("cleanup", "--keep", 1)
+    git(pair.repository.path, "prune", "--expire=now")
+    metered("sync after a cleanup", pair.laptop)
+    figures["cache / harness's files"] = f"{_size(pair.desktop.own / 'cache') / _size(pair.desktop.home):.2f}"
+    _stock_git(watch, pair, server)
+    shutil.rmtree(pair.root)
+    results = watch.results()
+    stock = {label: f" (git: {results.pop(f'git {label}')})" for label in list(results) if f"git {label}" in results}
+    return {label: value + stock.get(label, "") for label, value in results.items()} | figures
+
+
+def _stock_git(watch, pair, server):
+    remote, one, other = Repository(pair.root / "stock.git"), pair.root / "one", pair.root / "other"
+    url = server.url(remote).replace("https://", f"https://user:{server.environment().get('SESSION_SYNC_TOKEN')}@")
+    git(pair.root, "init", "-q", one)
+    for path, data in pair.repository.files().items():
+        (one / path).parent.mkdir(parents=True, exist_ok=True)
+        (one / path).write_bytes(data)
+    growing = max(one.rglob("*.jsonl"), key=lambda path: (path.stem.isdigit() and int(path.stem), path))
+    turn = growing.read_bytes()[-20_000:]
+    push = f"cd {one} && git add -A && git -c user.name=a -c user.email=a@b commit -qm sync && git push -q {url} main"
+    pull = f"cd {other} && git fetch -q origin && git reset -q --hard origin/main"
+    for label, script in [("first push", push), ("first pull", f"git clone -q {url} {other}")]:
+        watch.time(f"git {label}", pair.desktop, script, program=("sh", "-c"))
+    for _ in range(5):
+        with growing.open("ab") as file:
+            file.write(turn)
+        for label, script in [("idle", pull), ("push one turn", push), ("pull one turn", pull)]:
+            watch.time(f"git {label}", pair.desktop, script, program=("sh", "-c"))
+
+
+def _size(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+SUITES = {suite.__name__: suite for suite in (core, mixed, scale, limits, browse, network)}
