@@ -11,7 +11,9 @@ def main() -> None:
         sys.exit("session-sync needs Linux or macOS: on Windows it cannot take the harness's session lock.")
     # Collecting garbage during imports, and tearing modules down at exit, take a fifth of a short run.
     gc.set_threshold(200_000)
-    from session_sync.cli.app import run
+    # Looking for pydantic plugins reads the metadata of every installed package.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    from session_sync.cli.main import run
 
     status = run(sys.argv[1:])
     with suppress(OSError):

@@ -1,6 +1,6 @@
 """Use of a second core, which pays off because compression and hashing release the GIL."""
 
-import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -10,14 +10,15 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Each worker holds a few megabytes, and the work that needs the GIL limits what more would gain.
-WORKERS = min(os.cpu_count() or 1, 3)
+# There are more of them than cores on a small machine, because they also wait for the disk.
+WORKERS = 4
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, in order, with only a few items taken ahead of the results."""
     remaining = iter(items)
     first = list(islice(remaining, 2))
-    if len(first) < 2 or WORKERS < 2:
+    if len(first) < 2 or threading.current_thread() is not threading.main_thread():
         yield from map(work, chain(first, remaining))
         return
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -28,7 +29,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             running.append(pool.submit(work, first.pop(0)))
         for item in remaining:
             running.append(pool.submit(work, item))
-            if len(running) > 2 * WORKERS:
+            if len(running) > WORKERS + 1:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

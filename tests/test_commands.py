@@ -27,6 +27,12 @@ def test_version_help_and_completion(desktop):
     assert desktop.spawn().out.split() == ["--dry-run"]
 
 
+def test_an_idle_run_loads_neither_typer_nor_pydantic(synced, desktop):
+    desktop.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    imports = desktop.spawn("sync", "--quiet").err
+    assert "session_sync.engine.idle" in imports and "typer" not in imports and "pydantic" not in imports
+
+
 def test_init_without_a_remote_makes_a_local_one(computer):
     alone = computer("alone")
     assert "session-sync init" in alone.sync(code=1)

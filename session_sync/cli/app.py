@@ -83,11 +83,3 @@ def _root(
 
     SESSION is an id, a unique piece of one, or a unique piece of a title.
     """
-
-
-def run(arguments: list[str]) -> int:
-    try:
-        app(arguments, prog_name="session-sync")
-    except SystemExit as finished:
-        return int(finished.code or 0)
-    return 0

@@ -11,7 +11,8 @@ import typer
 
 from session_sync import clock
 from session_sync.cli import words
-from session_sync.cli.command import Run, command
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
 from session_sync.cli.render import Block, Result, Table
 from session_sync.engine.lookup import LocalSession, find_session, folded, local_sessions
 from session_sync.engine.machine import Machine

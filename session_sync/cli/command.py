@@ -1,4 +1,4 @@
-"""What all commands share: `--json`, `--quiet`, and a plain message in place of a traceback."""
+"""What all commands share: `--json`, `--quiet`, and asking before what cannot be undone."""
 
 import inspect
 import sys
@@ -7,12 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from session_sync.cli.notify import stall_warning
-from session_sync.cli.render import Result, progress_display, render
-from session_sync.errors import Exit, Malformed, Problem, UsageProblem, from_os_error
-from session_sync.local.folders import Folders
+from session_sync.cli.execution import execute
+from session_sync.cli.render import Result
+from session_sync.errors import Exit, UsageProblem
 from session_sync.printable import one_line
-from session_sync.progress import Progress
 
 _SHARED_OPTIONS = {
     "as_json": Annotated[bool, typer.Option("--json", help="Print one JSON object.")],
@@ -22,30 +20,9 @@ _SHARED_OPTIONS = {
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
-class Run:
-    """The first argument of every command."""
-
-    def __init__(self, progress: Progress, *, wants_json: bool) -> None:
-        self.wants_json = wants_json
-        self.folders = Folders.find()
-        self.progress = progress
-
-
 def command(function: Callable[..., Result]) -> Callable[..., None]:
     def invoke(*, as_json: bool, quiet: bool, **arguments: Any) -> None:
-        try:
-            with progress_display(enabled=not (quiet or as_json)) as progress:
-                result = function(Run(progress, wants_json=as_json), **arguments)
-        except Problem as problem:
-            result = failure(problem)
-        except OSError as error:
-            result = failure(from_os_error(error))
-        except Malformed as fault:
-            result = failure(Problem("damaged", f"The session cannot be read: {fault}.", "See: session-sync status"))
-        if not quiet and function.__name__ not in ("sync", "status", "doctor"):
-            result.errors = [*result.errors, *stall_warning(Folders.find())]
-        render(result, as_json=as_json, quiet=quiet)
-        raise typer.Exit(result.exit_code)
+        raise typer.Exit(execute(lambda run: function(run, **arguments), as_json=as_json, quiet=quiet))
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     own = list(inspect.signature(function).parameters.values())[1:]
@@ -56,11 +33,6 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
     invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *shared]}
     invoke.__doc__, invoke.__name__ = function.__doc__, function.__name__
     return invoke
-
-
-def failure(problem: Problem) -> Result:
-    error = {"code": problem.code, "message": problem.message, "remedy": problem.remedy}
-    return Result({"error": error}, errors=[problem.message, problem.remedy], exit_code=problem.exit_code)
 
 
 def confirm(question: str, *, yes: bool) -> None:

@@ -3,7 +3,8 @@
 import typer
 
 from session_sync.cli import words
-from session_sync.cli.command import Run, command
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
 from session_sync.cli.render import Result
 from session_sync.engine.machine import Machine
 from session_sync.harness.companion_setup import companion_status, install_companion, remove_companion

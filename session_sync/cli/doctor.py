@@ -9,7 +9,8 @@ import typer
 from msgspec import Struct
 
 from session_sync.cli import words
-from session_sync.cli.command import Run, command
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
 from session_sync.cli.render import Result, Table
 from session_sync.engine.machine import Machine
 from session_sync.engine.run import exclusive_run, readable_errors
@@ -45,6 +46,7 @@ def doctor(
     run: Run, remote_only: Annotated[bool, typer.Option("--remote-only", help="Check only the login.")] = False
 ) -> Result:
     """Changes nothing. Exits 1 if a check fails."""
+    run.reports_health = True
     checks = [_checked("settings", lambda: _settings(run))]
     if checks[0].status == "ok":
         machine = Machine(run.folders, run.progress)

@@ -1,7 +1,6 @@
 """Gets a problem in front of a user who is not looking at the timer's output."""
 
 import os
-import subprocess
 import sys
 
 from session_sync.cli import words
@@ -16,6 +15,8 @@ _COMMAND_SECONDS = 30
 
 def run_problem_command(folders: Folders, result: Result) -> None:
     """The message goes in a variable and on standard input, never into the command itself."""
+    import subprocess
+
     from session_sync.local.settings import Settings
 
     try:

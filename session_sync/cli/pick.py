@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from session_sync.cli import words
-from session_sync.cli.command import Run, Yes, command, confirm
+from session_sync.cli.command import Yes, command, confirm
+from session_sync.cli.execution import Run
 from session_sync.cli.render import Block, Result
 from session_sync.cli.reporting import report_result
 from session_sync.engine import edits

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from session_sync.cli import words
-from session_sync.cli.command import Run, command
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
 from session_sync.cli.pick import then_sync
 from session_sync.cli.render import Block, Result, Table
 from session_sync.engine.cleanup import clean_up

@@ -1,7 +1,9 @@
 """`sync --require`: the exit code speaks for the named sessions alone."""
 
+from collections.abc import Sequence
+
 from session_sync.cli.advice import summary_of
-from session_sync.cli.command import Run, failure
+from session_sync.cli.execution import Run, failure
 from session_sync.cli.render import Result
 from session_sync.cli.words import count, run_on
 from session_sync.engine.lookup import find_session
@@ -10,7 +12,7 @@ from session_sync.engine.report import Report
 from session_sync.errors import Exit, Problem
 
 
-def apply_requirements(run: Run, report: Report, result: Result, texts: list[str]) -> None:
+def apply_requirements(run: Run, report: Report, result: Result, texts: Sequence[str]) -> None:
     result.is_news = True
     if report.error:
         return

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from session_sync.cli import words
-from session_sync.cli.command import Run, command
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
 from session_sync.cli.render import Block, Result, Table
 from session_sync.engine.machine import Machine
 from session_sync.engine.placement import comparable

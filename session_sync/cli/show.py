@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from session_sync.cli.command import Run, command
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
 from session_sync.cli.render import Passage, Result
 from session_sync.engine.lookup import find_session
 from session_sync.engine.machine import Machine

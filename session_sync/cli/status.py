@@ -7,7 +7,8 @@ import typer
 from session_sync import clock
 from session_sync.cli import words
 from session_sync.cli.advice import advice_for, pending_advice, placing_command, summary_of
-from session_sync.cli.command import Run, command
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
 from session_sync.cli.render import Block, Result, Row, Styled, Tree
 from session_sync.engine.lookup import find_session
 from session_sync.engine.machine import Machine
@@ -25,6 +26,7 @@ def status(
     ] = False,
 ) -> Result:
     """Works offline: what it says of the repository is as old as the last sync."""
+    run.reports_health = True
     machine = Machine(run.folders)
     state = machine.load_state()
     session_id = find_session(machine, state, session) if session is not None else None

@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from session_sync.cli import words
-from session_sync.cli.command import Run, Yes, command, confirm
+from session_sync.cli.command import Yes, command, confirm
+from session_sync.cli.execution import Run
 from session_sync.cli.render import Result
 from session_sync.engine.machine import Machine
 from session_sync.engine.overview import overview

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from dulwich.objects import ObjectID as ObjectID
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from session_sync.errors import Malformed, TooLarge
 
@@ -38,11 +38,8 @@ def inflate(data: bytes | memoryview, size: int, *, skip: int = 0) -> bytes:
     """The `size` bytes that follow the first `skip`. Never yields more, whatever the stream holds."""
     check_size(size)
     try:
-        stream = isal_zlib.decompressobj()
-        if skip:
-            stream.decompress(data, skip)
-            data = stream.unconsumed_tail
-        return stream.decompress(data, size + 1)
+        # This decompressor, unlike zlib's, allocates its output once.
+        return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB).decompress(data, skip + size + 1)[skip:]
     except CorruptStream as error:
         raise Malformed("a git object is corrupt") from error
 

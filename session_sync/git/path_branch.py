@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dulwich.config import ConfigFile
 from dulwich.errors import FileFormatException
 from dulwich.file import FileLocked
 from dulwich.objects import ZERO_SHA, Commit, valid_hexsha
@@ -174,14 +173,14 @@ class PathBranch(Branch):
         if (self.root / ".git").exists() or self.root.name == ".git":
             raise faults.unsupported(self.address.text, "has a work tree")
         try:
-            config = ConfigFile.from_path(self.root / "config")
+            config = (self.root / "config").read_bytes()
             if not (self.root / "objects").is_dir():
                 raise FileNotFoundError
-            if config.has_section((b"extensions",)) and (b"sha256" in (config[(b"extensions",)].values())):
+            if b"objectformat = sha256" in config.lower():
                 raise faults.unsupported(self.address.text, "uses SHA-256")
             if (self.root / "reftable").is_dir():
                 raise faults.unsupported(self.address.text, "keeps its branches in a reftable")
-        except (FileNotFoundError, NotADirectoryError, ValueError):
+        except (FileNotFoundError, NotADirectoryError):
             raise faults.missing(self.address.text) from None
         try:
             yield DiskRefsContainer(self.root)

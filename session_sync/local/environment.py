@@ -1,7 +1,6 @@
 """Settings and tokens that come from the environment. It is read on idle runs, so it loads no model."""
 
 import os
-import subprocess
 from collections.abc import Callable
 
 from session_sync.errors import Problem
@@ -29,6 +28,8 @@ def token_source(variable: str, command: str, timeout: float) -> Callable[[], st
 
 
 def _run(command: str, timeout: float) -> str:
+    import subprocess
+
     try:
         # A session of its own has no terminal on which the command could prompt.
         finished = subprocess.run(

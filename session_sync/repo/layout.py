@@ -87,6 +87,8 @@ def manifest_path(key: str) -> str:
 
 
 def folder_name(session_id: str) -> str:
+    if is_plugin_id(session_id):
+        return session_id
     # Git refuses `.git` and `git~1` as names, in any case.
     return re.sub(r"(?i)^(\.|g(?=it[a-z]*~))", lambda match: f"~{ord(match[0]):04X}", escape(session_id))
 

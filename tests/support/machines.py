@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from session_sync.cli.app import run
+from session_sync.cli.main import run
 from tests.support.logs import Session
 
 PROGRAM = str(Path(sys.executable).with_name("session-sync"))

@@ -1,0 +1,24 @@
+"""From arguments to an exit code."""
+
+# Typer loads pydantic to parse any option, which would double the cost of a timer's idle run.
+_PLAIN_SYNCS = (["sync"], ["sync", "--quiet"], ["sync", "-q"])
+_INTERRUPTED = 130
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        if arguments in _PLAIN_SYNCS:
+            from session_sync.cli.execution import execute
+            from session_sync.cli.syncing import run_sync
+
+            return execute(run_sync, as_json=False, quiet=len(arguments) > 1)
+        from session_sync.cli.app import app
+
+        app(arguments, prog_name="session-sync")
+    except SystemExit as finished:
+        return int(finished.code or 0)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return 1
+    return 0
