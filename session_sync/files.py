@@ -74,6 +74,12 @@ def write_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o6
         file.write(data)
 
 
+def append_line(path: Path, line: bytes) -> None:
+    make_private_folder(path.parent)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
+        file.write(line + b"\n")
+
+
 def flush_to_disk(path: Path) -> None:
     """Make a file's content, or the renames in a folder, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -42,6 +42,16 @@ def synced(desktop, laptop):
 
 
 @pytest.fixture
+def relay(tmp_path):
+    return Repository(tmp_path / "relay.git")
+
+
+@pytest.fixture
+def owner(computer):
+    return computer("owner")
+
+
+@pytest.fixture
 def model():
     with FakeModel() as fake:
         yield fake

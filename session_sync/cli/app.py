@@ -25,6 +25,7 @@ COMMANDS = {
     "workspace": ("setup", "workspace", "Name the folders that sessions arrive in."),
     "schedule": ("schedule", "schedule", "Sync on a timer."),
     "companion": ("companion", "companion", "Reach a running dsh web."),
+    "share": ("share", "share", "Share one session with other people, or join theirs."),
     "doctor": ("doctor", "doctor", "Check everything that syncing depends on."),
     "uninstall": ("uninstall", "uninstall", "Remove this machine's timer, companion and state."),
     "config": ("setup", "config", "Read and change settings."),
@@ -79,7 +80,8 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Carry DeepSeek Harness sessions between your computers through any git remote.
+    """Carry DeepSeek Harness sessions between your computers through any git remote, and share
+    single sessions with other people.
 
     SESSION is an id, a unique piece of one, or a unique piece of a title.
     """

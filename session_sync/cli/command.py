@@ -10,7 +10,7 @@ import typer
 from session_sync.cli.execution import execute
 from session_sync.cli.render import Result
 from session_sync.errors import Exit, UsageProblem
-from session_sync.printable import one_line
+from session_sync.printable import safe
 
 _SHARED_OPTIONS = {
     "as_json": Annotated[bool, typer.Option("--json", help="Print one JSON object.")],
@@ -40,5 +40,5 @@ def confirm(question: str, *, yes: bool) -> None:
         return
     if not sys.stdin.isatty():
         raise UsageProblem("needs-confirmation", question, "There is no terminal to ask on. To go ahead, add --yes.")
-    if not typer.confirm(f"{one_line(question)} Continue?", err=True):
+    if not typer.confirm(f"{safe(question)}\nContinue?", err=True):
         raise typer.Exit(Exit.FAILED)

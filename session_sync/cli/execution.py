@@ -38,5 +38,13 @@ def execute(function: Callable[[Run], Result], *, as_json: bool, quiet: bool) ->
 
 
 def failure(problem: Problem) -> Result:
+    return with_problem(Result({}), problem)
+
+
+def with_problem(result: Result, problem: Problem) -> Result:
+    """What there was to show, and then why that is not all."""
     error = {"code": problem.code, "message": problem.message, "remedy": problem.remedy}
-    return Result({"error": error}, errors=[problem.message, problem.remedy], exit_code=problem.exit_code)
+    data = (result.data if isinstance(result.data, dict) else {}) | {"error": error}
+    return Result(
+        data, result.blocks, [*result.errors, *filter(None, [problem.message, problem.remedy])], problem.exit_code
+    )

@@ -14,6 +14,7 @@ from session_sync.engine.machine import Machine
 from session_sync.engine.report import Report
 from session_sync.engine.run import sync
 from session_sync.errors import Busy, Problem, UsageProblem
+from session_sync.printable import one_line
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 _MOST_NAMED = 20
@@ -68,7 +69,7 @@ def remove(
     picked = edits.find_picked(machine, sessions)
     names = words.listed([words.named(each.label, each.title) for each in picked])
     if purge:
-        confirm(f"This stops syncing {names} on every machine and erases the repository's history.", yes=yes)
+        confirm(f"This stops syncing {one_line(names)} on every machine and erases the repository's history.", yes=yes)
     edits.remove(machine, picked, purge=purge)
     result, report = then_sync(run, [], no_sync=no_sync, removed=[each.id for each in picked])
     if not report or report.error or report.disabled:

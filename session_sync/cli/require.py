@@ -3,27 +3,24 @@
 from collections.abc import Sequence
 
 from session_sync.cli.advice import summary_of
-from session_sync.cli.execution import Run, failure
+from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.render import Result
 from session_sync.cli.words import count, run_on
 from session_sync.engine.lookup import find_session
 from session_sync.engine.machine import Machine
 from session_sync.engine.report import Report
-from session_sync.errors import Exit, Problem
+from session_sync.errors import Problem
 
 
-def apply_requirements(run: Run, report: Report, result: Result, texts: Sequence[str]) -> None:
+def with_requirements(run: Run, report: Report, result: Result, texts: Sequence[str]) -> Result:
     result.is_news = True
     if report.error:
-        return
+        return result
     try:
         lines = [_confirm(Machine(run.folders), report, text) for text in texts]
     except Problem as problem:
-        failed = failure(problem)
-        assert isinstance(result.data, dict) and isinstance(failed.data, dict)
-        result.data, result.errors, result.exit_code = result.data | failed.data, failed.errors, Exit.FAILED
-    else:
-        result.blocks, result.exit_code = [*result.blocks, *lines], Exit.DONE
+        return with_problem(result, problem)
+    return Result(result.data, [*result.blocks, *lines], result.errors)
 
 
 def _confirm(machine: Machine, report: Report, text: str) -> str:

@@ -81,7 +81,7 @@ def config_get(run: Run, name: Annotated[str | None, typer.Argument()] = None) -
 @command
 def config_set(run: Run, name: str, value: str) -> Result:
     """Change one setting. An empty value puts a text setting back to its default."""
-    if _known(name) == "remote":
+    if _known(name) == "remote" or (name == "relay" and value.strip()):
         value = parse_address(value).text
     elif name == "branch":
         check_branch_name(value.strip())

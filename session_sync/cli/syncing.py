@@ -10,6 +10,7 @@ from session_sync.cli.render import Result
 from session_sync.cli.reporting import report_result
 from session_sync.engine.run import sync
 from session_sync.errors import Busy
+from session_sync.files import names_in
 
 
 def run_sync(run: Run, *, dry_run: bool = False, pull_only: bool = False, require: Sequence[str] = ()) -> Result:
@@ -20,10 +21,14 @@ def run_sync(run: Run, *, dry_run: bool = False, pull_only: bool = False, requir
         # A timer that fires during a long run has nothing to report.
         return replace(failure(busy), is_news=bool(require))
     result = report_result(report, dry_run=dry_run)
-    if report.is_news and (result.exit_code or result.errors) and not dry_run:
+    if names_in(run.folders.shares) and not (dry_run or pull_only or report.disabled):
+        from session_sync.cli.serving import serve_after_sync
+
+        result.is_news |= serve_after_sync(run, result)
+    if result.is_news and (result.exit_code or result.errors) and not dry_run:
         run_problem_command(run.folders, result)
     if require:
-        from session_sync.cli.require import apply_requirements
+        from session_sync.cli.require import with_requirements
 
-        apply_requirements(run, report, result, require)
+        return with_requirements(run, report, result, require)
     return result

@@ -3,28 +3,24 @@
 from datetime import UTC, datetime
 
 from session_sync.engine.machine import Machine
-from session_sync.git import faults
-from session_sync.git.branch import Branch
+from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.tree import Tree
 from session_sync.local.state import State
 from session_sync.repo.roster import read_roster
 
-_ATTEMPTS = 5
-
 
 def clean_up(machine: Machine, branch: Branch, state: State, keep: int) -> bool:
     """Tells whether any commit was dropped. The newest files are never touched."""
-    for _ in range(_ATTEMPTS):
-        try:
-            tip = branch.fetch()
-            # Reading the roster refuses a branch that is somebody's project.
-            dropped = bool(tip and read_roster(Tree(branch, tip)).exists and branch.truncate(tip, keep))
-        except faults.Stale:
-            continue
-        state.last_cleanup = datetime.now(UTC)
-        state.save(machine.folders.state_file)
-        return dropped
-    raise faults.rejected(branch.address.place, "other machines kept pushing first")
+
+    def attempt(_: int) -> bool:
+        tip = branch.fetch()
+        # Reading the roster refuses a branch that is somebody's project.
+        return bool(tip and read_roster(Tree(branch, tip)).exists and branch.truncate(tip, keep))
+
+    dropped = retrying_races(branch, attempt)
+    state.last_cleanup = datetime.now(UTC)
+    state.save(machine.folders.state_file)
+    return dropped
 
 
 def next_cleanup(machine: Machine, state: State) -> float | None:

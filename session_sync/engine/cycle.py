@@ -1,7 +1,5 @@
 """One cycle: observe, plan, apply, push, record. A lost race means fetch and plan again."""
 
-import random
-import time
 from contextlib import suppress
 
 from msgspec import Struct
@@ -21,7 +19,7 @@ from session_sync.engine.views import unsettled_views
 from session_sync.errors import Problem
 from session_sync.files import LockHeld, stamp
 from session_sync.git import faults
-from session_sync.git.branch import Branch
+from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Changes, Tree
 from session_sync.local.selection import Selection, editing_selection
@@ -30,9 +28,6 @@ from session_sync.repo.artifact import Artifacts
 from session_sync.repo.publishing import write_roster
 from session_sync.repo.roster import read_roster
 from session_sync.threads import in_parallel
-
-_ATTEMPTS = 30
-_LONGEST_PAUSE_SECONDS = 1.0
 
 
 class Options(Struct, frozen=True):
@@ -80,17 +75,14 @@ class Cycle:
     def _attempts(self, *, is_fetched: bool) -> None:
         if not is_fetched and self._pushed_without_fetching():
             return
-        for attempt in range(_ATTEMPTS):
-            try:
-                self._look(self._branch.known_tip() if is_fetched and not attempt else self._branch.fetch())
-                if not self._options.dry_run:
-                    self._unblock()
-                self._act()
-                return
-            except faults.Stale as stale:
-                cause = str(stale) or "other machines kept pushing first"
-                time.sleep(random.uniform(0, min(0.01 * 2**attempt, _LONGEST_PAUSE_SECONDS)))
-        raise faults.rejected(self._branch.address.place, cause)
+
+        def attempt(number: int) -> None:
+            self._look(self._branch.known_tip() if is_fetched and not number else self._branch.fetch())
+            if not self._options.dry_run:
+                self._unblock()
+            self._act()
+
+        retrying_races(self._branch, attempt)
 
     def _pushed_without_fetching(self) -> bool:
         """With only turns to send, the push's own lease shows whether a fetch was needed."""

@@ -11,6 +11,7 @@ from session_sync.engine.machine import Machine
 from session_sync.engine.placement import comparable
 from session_sync.engine.workspaces import local_workspaces
 from session_sync.errors import Malformed, Problem
+from session_sync.harness.findings import findings_in
 from session_sync.harness.names import is_usable_id
 from session_sync.local.selection import Edit, Selection, editing_selection
 from session_sync.local.state import State
@@ -111,12 +112,10 @@ def allow(machine: Machine, session_id: str) -> list[Credential]:
                 "damaged", f"The log of {log_id} cannot be read: {fault}.", "See: session-sync status"
             ) from None
         if log:
-            history, attachments = log.summary.history, machine.home.attachments
+            history = log.summary.history
             family += [child for child in history.children(history.end) if child not in family]
-            found += [finding.credential for finding in history.mentions.findings]
+            found += [finding.credential for finding in findings_in(log.summary.history, machine.home.attachments)]
             found += credentials_in(log.summary.tail.facts.title)
-            files = [each for each in history.attachments(history.end) if each.name and attachments.can_send(each)]
-            found += [credential for each in files for credential in attachments.credentials_in(each)]
     if found:
         with editing_selection(machine.folders) as selection:
             fingerprints = {credential.fingerprint for credential in found}

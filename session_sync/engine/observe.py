@@ -12,7 +12,8 @@ from session_sync.engine.model import Pair, Refused, Sighting, Verdict, World
 from session_sync.engine.workspaces import index_workspaces, local_workspaces
 from session_sync.errors import Malformed, from_os_error
 from session_sync.files import stamp
-from session_sync.harness.history import Finding, Summary
+from session_sync.harness.findings import findings_in
+from session_sync.harness.history import Summary
 from session_sync.harness.log import Log, LogChanged
 from session_sync.harness.names import is_usable_id
 from session_sync.harness.rows import FORMATS
@@ -172,7 +173,7 @@ class Observer:
         sighting.watched[file.path] = log.stamp
         if pair.parent is None:
             sighting.folder = os.path.realpath(log.cwd) if log.cwd else ""
-        pair.here, pair.findings = log.summary, list(log.summary.history.mentions.findings)
+        pair.here = log.summary
         return log
 
     def _read_there(self, pair: Pair, place: Place, log: Log | None) -> None:
@@ -217,15 +218,14 @@ class Observer:
     def _check_files(self, sighting: Sighting) -> None:
         attachments, present = self._home.attachments, set()
         for pair in sighting.logs:
-            for seq, attachment in pair.here.history.mentions.attachments if pair.here else ():
-                if not attachments.can_send(attachment):
-                    path = attachments.path(attachment)
-                    sighting.watched[str(path)] = stamp(path)
-                    continue
-                present.add(attachment)
-                if attachment.name and attachment.sha256 not in sighting.files_there:
-                    pair.findings += [Finding(seq, each) for each in attachments.credentials_in(attachment)]
-            pair.findings.sort(key=lambda finding: finding.seq)
+            if pair.here:
+                pair.findings = findings_in(pair.here.history, attachments, skip=sighting.files_there)
+                for attachment in pair.here.history.attachments(pair.here.end):
+                    if attachments.can_send(attachment):
+                        present.add(attachment)
+                    else:
+                        path = attachments.path(attachment)
+                        sighting.watched[str(path)] = stamp(path)
         sighting.files_here = frozenset(present)
 
 

@@ -30,6 +30,12 @@ def update_sidebar(machine: Machine, state: State, done: list[SessionPlan]) -> b
     return _deliver(machine, requests, changed)
 
 
+def show_new_session(machine: Machine, session_id: str, folder: str) -> None:
+    registry = machine.registry()
+    if registry and any(workspace.path == folder for workspace in registry.workspaces):
+        _deliver(machine, [Request("attach", session_id, folder)], [Request("refresh", session_id)])
+
+
 def release_locks(machine: Machine, sighting: Sighting) -> str:
     """Ask the web host to let go of an idle session. Tells why it may still hold it, as a state's code."""
     held = [pair.id for pair in reversed(sighting.logs) if pair.here]

@@ -29,6 +29,12 @@ class Address(Struct, frozen=True):
     def place(self) -> str:
         return self.host or self.path
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """The same for the usual spellings of one repository."""
+        path = os.path.realpath(self.path) if self.scheme == "path" else self.path
+        return self.host.lower(), path.strip("/~").removesuffix(".git").lower()
+
 
 def parse_address(text: str) -> Address:
     """No message repeats `text`, which may hold a token."""

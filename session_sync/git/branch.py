@@ -1,5 +1,6 @@
 """One branch of a remote, read and written without a work tree, an index or a git executable."""
 
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from msgspec import Struct
 
 from session_sync.errors import Malformed
 from session_sync.git.address import Address
-from session_sync.git.faults import Offline
+from session_sync.git.faults import Offline, Stale, rejected
 from session_sync.git.objects import COMMIT, ObjectID, object_id
 from session_sync.progress import Progress, silently
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 _AUTHOR = b"dsh-session-sync <dsh-session-sync@localhost>"
 _BACKOFF_SECONDS = (0.5, 1.0)
+_RACES = 30
 
 
 class Access(Struct, frozen=True):
@@ -30,6 +32,8 @@ class Access(Struct, frozen=True):
     token_help: str = ""
     """Where the user can put a token."""
     progress: Progress = silently
+    most_bytes: int | None = None
+    """Where strangers can push: the most that one fetch may bring."""
 
 
 class Branch(ABC):
@@ -68,9 +72,9 @@ class Branch(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def read(self, identity: ObjectID, kind: int) -> bytes:
+    def read(self, identity: ObjectID, kind: int, limit: int | None = None) -> bytes:
         try:
-            found_kind, data = self._load(identity)
+            found_kind, data = self._load(identity, limit)
             if object_id(found_kind, data) != identity:
                 raise KeyError(identity)
         except KeyError:
@@ -125,7 +129,7 @@ class Branch(ABC):
         return dropped
 
     @abstractmethod
-    def _load(self, identity: ObjectID) -> tuple[int, bytes]:
+    def _load(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
         """An object's kind and content. Raises KeyError if it is not here."""
 
     @abstractmethod
@@ -166,6 +170,17 @@ def first_parents(tip: ObjectID, count: int, read: Callable[[ObjectID], Commit])
         if not commit.parents:
             return
         tip = commit.parents[0]
+
+
+def retrying_races(branch: Branch, attempt: Callable[[int], T]) -> T:
+    """Calls `attempt` with a count from 0 until the branch holds still for it."""
+    for number in range(_RACES):
+        try:
+            return attempt(number)
+        except Stale as stale:
+            cause = str(stale) or "others kept pushing first"
+            time.sleep(min(0.01 * 2**number, 1) * os.urandom(1)[0] / 255)
+    raise rejected(branch.address.place, cause)
 
 
 def with_retries(attempt: Callable[[], T]) -> T:

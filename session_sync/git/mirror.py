@@ -14,6 +14,7 @@ from session_sync.files import names_in, read_if_present, write_file
 from session_sync.git.objects import COMMIT, MAX_OBJECT_BYTES, TYPE_NAMES, ObjectID, check_size, object_id
 from session_sync.git.pack import (
     PackedObject,
+    check_total,
     make_entry,
     objects_in,
     open_entry,
@@ -23,7 +24,9 @@ from session_sync.git.pack import (
 
 
 class Mirror:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, most_bytes: int | None) -> None:
+        self._most_bytes = most_bytes
+        self._expanded = 0
         self._tip_file = folder / "tip"
         self._objects = folder / "objects"
 
@@ -54,8 +57,8 @@ class Mirror:
     def size(self, identity: ObjectID) -> int:
         return (self._objects / identity.decode()).stat().st_size
 
-    def load(self, identity: ObjectID) -> tuple[int, bytes]:
-        return open_entry(self.entry(identity))
+    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        return open_entry(self.entry(identity), limit)
 
     def store(self, identity: ObjectID, entry: bytes) -> None:
         write_file(self._objects / identity.decode(), entry, durable=False)
@@ -70,7 +73,9 @@ class Mirror:
 
     def _take_all(self, descriptor: int, kinds: set[int]) -> list[PackedObject]:
         placed: dict[int, ObjectID] = {}
-        waiting = [each for each in objects_in(descriptor) if not self._take(descriptor, each, placed, kinds)]
+        waiting = [
+            each for each in objects_in(descriptor, self._most_bytes) if not self._take(descriptor, each, placed, kinds)
+        ]
         # A delta may come before its base.
         while waiting:
             still_waiting = [each for each in waiting if not self._take(descriptor, each, placed, kinds)]
@@ -103,6 +108,8 @@ class Mirror:
         _, delta = open_entry(os.pread(descriptor, packed.end - packed.offset, packed.offset))
         new_size, _ = read_varint(delta, read_varint(delta, 0)[1])
         check_size(new_size)
+        self._expanded += new_size
+        check_total(self._expanded, self._most_bytes)
         data = b"".join(apply_delta(old, delta))
         identity = object_id(kind, data)
         self.store(identity, make_entry(kind, data))

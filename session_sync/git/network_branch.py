@@ -17,7 +17,7 @@ from session_sync.git.address import Address
 from session_sync.git.branch import Access, Branch, first_parents, parse_commit, with_retries
 from session_sync.git.mirror import Mirror
 from session_sync.git.objects import ObjectID
-from session_sync.git.pack import make_entry
+from session_sync.git.pack import check_total, make_entry
 from session_sync.git.transport import Transport
 from session_sync.git.tree import walk_tree
 from session_sync.git.upload import Upload
@@ -54,7 +54,7 @@ class _Claims:
 class NetworkBranch(Branch):
     def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
         super().__init__(address, name, folder, access)
-        self._mirror = Mirror(folder)
+        self._mirror = Mirror(folder, access.most_bytes)
         self._transport = _transport_for(address, access)
         self._path = address.path.encode()
         self._was_cleared = False
@@ -127,6 +127,7 @@ class NetworkBranch(Branch):
     def _fetch_pack(self, pack: Any, wants: Any, claims: _Claims, on_data: Callable[[], None], **options: Any) -> None:
         def take(data: bytes) -> int:
             on_data()
+            check_total(pack.tell(), self._access.most_bytes)
             self._transport.still_alive()
             self._access.progress("Downloading", pack.tell(), None)
             return int(pack.write(data))
@@ -150,9 +151,9 @@ class NetworkBranch(Branch):
             pass
         self._mirror.settle_on(tip, keep)
 
-    def _load(self, identity: ObjectID) -> tuple[int, bytes]:
+    def _load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         try:
-            return self._mirror.load(identity)
+            return self._mirror.load(identity, limit)
         except TooLarge:
             raise
         except Malformed:

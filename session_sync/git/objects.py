@@ -34,9 +34,9 @@ def deflate(chunks: Sequence[bytes]) -> bytes:
     return b"".join([*map(compressor.compress, chunks), compressor.flush()])
 
 
-def inflate(data: bytes | memoryview, size: int, *, skip: int = 0) -> bytes:
+def inflate(data: bytes | memoryview, size: int, *, skip: int = 0, limit: int | None = None) -> bytes:
     """The `size` bytes that follow the first `skip`. Never yields more, whatever the stream holds."""
-    check_size(size)
+    check_size(size, limit)
     try:
         # This decompressor, unlike zlib's, allocates its output once.
         return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB).decompress(data, skip + size + 1)[skip:]
@@ -44,9 +44,9 @@ def inflate(data: bytes | memoryview, size: int, *, skip: int = 0) -> bytes:
         raise Malformed("a git object is corrupt") from error
 
 
-def check_size(size: int) -> None:
-    if size > MAX_OBJECT_BYTES:
-        raise TooLarge(f"a file is larger than the limit of {MAX_OBJECT_BYTES >> 20} MiB")
+def check_size(size: int, limit: int | None = None) -> None:
+    if size > (limit := limit or MAX_OBJECT_BYTES):
+        raise TooLarge(f"a file is larger than the limit of {limit >> 20} MiB")
 
 
 def make_delta(old: bytes, new: bytes) -> bytes:

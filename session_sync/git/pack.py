@@ -12,7 +12,7 @@ from dulwich.pack import OFS_DELTA, REF_DELTA, pack_object_header
 from isal import isal_zlib
 from msgspec import Struct
 
-from session_sync.errors import Malformed
+from session_sync.errors import Malformed, TooLarge
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, deflate, inflate, loose_header
 
 LONGEST_ENTRY_HEADER = 32
@@ -41,9 +41,9 @@ def make_entry(kind: int, data: bytes, base: ObjectID | None = None) -> bytes:
     return bytes(pack_object_header(kind, raw_base, len(data), DEFAULT_OBJECT_FORMAT)) + deflate([data])
 
 
-def open_entry(entry: bytes) -> tuple[int, bytes]:
+def open_entry(entry: bytes, limit: int | None = None) -> tuple[int, bytes]:
     header = parse_entry_header(entry)
-    return header.kind, inflate(memoryview(entry)[header.length :], header.size)
+    return header.kind, inflate(memoryview(entry)[header.length :], header.size, limit=limit)
 
 
 def parse_entry_header(data: bytes) -> EntryHeader:
@@ -76,17 +76,24 @@ def read_varint(data: bytes, at: int) -> tuple[int, int]:
     raise Malformed("a pack entry has an impossible size")
 
 
-def objects_in(descriptor: int) -> Iterator[PackedObject]:
+def objects_in(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject]:
     """Measures and hashes each entry of a pack file, in constant memory."""
     start = os.pread(descriptor, _PACK_HEADER_BYTES, 0)
     if not start.startswith(b"PACK"):
         raise Malformed("it sent no pack")
-    offset = _PACK_HEADER_BYTES
+    offset, total = _PACK_HEADER_BYTES, 0
     for _ in range(int.from_bytes(start[8:], "big")):
         header = parse_entry_header(os.pread(descriptor, LONGEST_ENTRY_HEADER, offset))
+        total += header.size
+        check_total(total, most_bytes)
         end, identity = _measure(descriptor, offset + header.length, header)
         yield PackedObject(header, offset, end, identity)
         offset = end
+
+
+def check_total(size: int, most_bytes: int | None) -> None:
+    if most_bytes and size > most_bytes:
+        raise TooLarge(f"the branch holds more than {most_bytes >> 20} MiB")
 
 
 def _measure(descriptor: int, position: int, header: EntryHeader) -> tuple[int, ObjectID | None]:

@@ -92,28 +92,28 @@ class PathBranch(Branch):
         self._store(identity, kind, data)
         self._move_in(identity)
 
-    def _load(self, identity: ObjectID) -> tuple[int, bytes]:
+    def _load(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
         try:
             path = self._folder / identity.decode() if self.is_staged(identity) else self.loose_path(identity)
             stored = path.read_bytes()
         except FileNotFoundError:
-            return self._load_packed(identity)
+            return self._load_packed(identity, limit)
         try:
             start = isal_zlib.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
             header = start[: start.index(b"\0")]
             name, size = header.split()
-            return _KINDS[name], inflate(stored, int(size), skip=len(header) + 1)
+            return _KINDS[name], inflate(stored, int(size), skip=len(header) + 1, limit=limit)
         except (CorruptStream, ValueError):
             raise KeyError(identity) from None
 
-    def _load_packed(self, identity: ObjectID) -> tuple[int, bytes]:
+    def _load_packed(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
         from dulwich.object_store import DiskObjectStore
 
         from session_sync.git.packed import read_packed
 
         with self._packs_lock:
             self._packs = self._packs or DiskObjectStore(self.root / "objects")
-            return read_packed(self._packs, identity)
+            return read_packed(self._packs, identity, limit)
 
     def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
         # Objects wait outside the repository, so that a push that loses leaves nothing in it.

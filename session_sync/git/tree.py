@@ -18,7 +18,9 @@ _FILE_MODE = 0o100644
 
 
 class Tree:
-    def __init__(self, branch: Branch, tip: ObjectID | None) -> None:
+    def __init__(self, branch: Branch, tip: ObjectID | None, *, replacing: ObjectID | None = None) -> None:
+        """With `replacing`, the first push starts a new history in place of that tip."""
+        self._replacing = replacing
         self.branch = branch
         self.tip = tip
         self._root = branch.commit(tip).tree if tip else None
@@ -42,15 +44,18 @@ class Tree:
         entry = self._entry(path)
         return entry[1] if entry else None
 
+    def has_file(self, path: str, identity: bytes) -> bool:
+        return self._entry(path) == (_FILE_MODE, identity)
+
     def file_id(self, path: str) -> ObjectID | None:
         entry = self._entry(path)
         if entry and not stat.S_ISREG(entry[0]):
             raise Malformed(f"{path} is a link or a folder, not a file")
         return entry[1] if entry else None
 
-    def read(self, path: str) -> bytes | None:
+    def read(self, path: str, limit: int | None = None) -> bytes | None:
         identity = self.file_id(path)
-        return self.branch.read(identity, BLOB) if identity else None
+        return self.branch.read(identity, BLOB, limit) if identity else None
 
     def stage(self, path: str, data: bytes) -> ObjectID:
         """Prepare content for `path`. The tree itself changes only through `apply`."""
@@ -77,7 +82,7 @@ class Tree:
             else:
                 self._folders[folder].pop(name, None)
 
-    def push(self, *, keep_history: bool = True) -> None:
+    def push(self) -> None:
         """Publish the edits, if they amount to any, or raise `Stale` because the branch has moved."""
         objects: list[ObjectID] = []
         root = self._root
@@ -90,8 +95,8 @@ class Tree:
             else:
                 objects.append(root := self.branch.stage(TREE, _serialize(entries), self._root))
         if root and root != self._root:
-            commit = self.branch.stage_commit(root, self.tip if keep_history else None)
-            self.branch.push(self.tip, commit, [commit, *objects])
+            commit = self.branch.stage_commit(root, self.tip)
+            self.branch.push(self.tip or self._replacing, commit, [commit, *objects])
             self.tip, self._root = commit, root
         self._edited.clear()
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from session_sync.harness.history import Attachment
 
 MAX_ATTACHMENT_BYTES = 95 << 20
 """Just under what the large git hosts accept in one file."""
+_IMAGE_STARTS = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8", "webp": rb"(?s)RIFF....WEBP"}
 
 
 class Attachments:
@@ -46,6 +48,11 @@ class Attachments:
 
     def _object(self, attachment: Attachment, store: str) -> Path:
         return self._root / store / attachment.sha256[:2] / attachment.sha256
+
+
+def image_type(data: bytes) -> str | None:
+    """By content, among the kinds that the harness and browsers take."""
+    return next((f"image/{kind}" for kind, start in _IMAGE_STARTS.items() if re.match(start, data)), None)
 
 
 def _verified(attachment: Attachment, data: bytes) -> bytes:

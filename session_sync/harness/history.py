@@ -37,6 +37,8 @@ class Facts(Struct, frozen=True, gc=False):
     title: str = ""
     title_seq: int = -1
     inherited: int = 0
+    model: str | None = None
+    """The DeepSeek model that was last asked."""
 
 
 class Attachment(Struct, frozen=True):
@@ -78,12 +80,15 @@ class History(Struct, frozen=True):
 
     def cut_before(self, seq: int) -> Cut:
         """The last cut that leaves row `seq` out. Nothing may be cut from a fork's inherited rows."""
-        count = bisect_left(self.cuts, seq + 1, key=lambda cut: cut.events)
-        cut = self.cuts[count - 1] if count else START
+        cut = self.cut_at_or_before(seq)
         return START if self.facts.inherited and cut.events <= self.facts.inherited else cut
 
+    def cut_at_or_before(self, seq: int) -> Cut:
+        count = bisect_left(self.cuts, seq + 1, key=lambda cut: cut.events)
+        return self.cuts[count - 1] if count else START
+
     def turn_of(self, seq: int) -> int:
-        return self.cut_before(seq).turns + 1
+        return self.cut_at_or_before(seq).turns + 1
 
     def children(self, stop: Cut) -> list[str]:
         """The subagents that this session started. Those in inherited rows belong to its source."""

@@ -75,6 +75,8 @@ class Data(Message, gc=False, rename="camel"):
     policy: Any = None
     inherited: Any = None
     child_id: Any = None
+    provider: Any = None
+    model: Any = None
 
 
 class Event(Struct, gc=False, rename="camel", forbid_unknown_fields=True):

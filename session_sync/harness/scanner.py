@@ -36,7 +36,7 @@ _SETTINGS = {
 _QUEUES = {"next-turn": "queued_turns", "next-step": "queued_steps"}
 _MESSAGES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
 _BOUNDARIES = {"turn/start", "turn/end", "session/end-seed"}
-_FOLDED = {"agent/inbox/spliced", "session/title", "subagent/catalog", *_SETTINGS}
+_FOLDED = {"agent/inbox/spliced", "session/title", "subagent/catalog", "request/context", *_SETTINGS}
 _PASSED_OVER = KNOWN_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED
 
 
@@ -130,6 +130,8 @@ class Scanner:
             if not is_usable_id(_text(event, data.child_id)):
                 raise _misshapen(event)
             self._mentions.children.append((event.seq, data.child_id))
+        elif kind == "request/context" and data.provider == "deepseek-official":
+            self._facts = replace(self._facts, model=str(data.model))
         elif kind in _SETTINGS:
             key, fact = _SETTINGS[kind]
             self._facts = replace(self._facts, **{fact: _text(event, getattr(data, key))})

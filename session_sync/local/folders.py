@@ -62,9 +62,33 @@ class Folders(Struct, frozen=True):
     def displaced(self) -> Path:
         return self.state / "displaced"
 
+    @property
+    def key_file(self) -> Path:
+        return self.config / "share-key"
+
+    @property
+    def shares(self) -> Path:
+        return self.state / "shares"
+
+    @property
+    def joined(self) -> Path:
+        return self.state / "joined"
+
+    @property
+    def share_cache(self) -> Path:
+        return self.cache / "shares"
+
     def erase(self) -> None:
         """By name, because a folder may also hold a repository, displaced rows or the user's own files."""
-        files = [self.settings_file, self.machine_file, self.selection_file, self.state_file, self.health_file]
+        files = [
+            self.settings_file,
+            self.machine_file,
+            self.selection_file,
+            self.state_file,
+            self.health_file,
+            self.key_file,
+            self.config / "share-key.lock",
+        ]
         for file in [
             *files,
             self.cache / "rest",
@@ -72,7 +96,13 @@ class Folders(Struct, frozen=True):
             *(self.state / f"{name}.lock" for name in ("run", "selection")),
         ]:
             file.unlink(missing_ok=True)
-        for folder in [self.journal, *(self.cache / name for name in ("logs", "artifacts", "git"))]:
+        for folder in [
+            self.journal,
+            self.shares,
+            self.joined,
+            self.share_cache,
+            *(self.cache / name for name in ("logs", "artifacts", "git")),
+        ]:
             shutil.rmtree(folder, ignore_errors=True)
         for folder in (self.cache, self.state, self.config):
             with suppress(OSError):

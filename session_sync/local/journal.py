@@ -1,6 +1,5 @@
 """One line for every cycle, kept for three days."""
 
-import os
 from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from session_sync.files import make_private_folder, names_in
+from session_sync.files import append_line, names_in
 
 _DAYS_KEPT = 3
 
@@ -24,10 +23,7 @@ class Line(Struct, frozen=True, omit_defaults=True):
 
 
 def append(folder: Path, line: Line) -> None:
-    make_private_folder(folder)
-    descriptor = os.open(folder / _name(date.today()), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    with open(descriptor, "wb") as file:
-        file.write(msgspec.json.encode(line) + b"\n")
+    append_line(folder / _name(date.today()), msgspec.json.encode(line))
     for name in set(names_in(folder)) - set(_kept(folder)):
         (folder / name).unlink()
 

@@ -31,6 +31,8 @@ class Settings(Document):
     sessions_root: str = ""
     token_command: str = ""
     on_problem: str = ""
+    relay: str = ""
+    relay_token_command: str = ""
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
     extra_event_types: list[str] = []
     cleanup: Cleanup = Field(default_factory=Cleanup)
@@ -39,7 +41,7 @@ class Settings(Document):
 
     @property
     def commands(self) -> list[str]:
-        return [self.token_command, self.on_problem]
+        return [self.token_command, self.relay_token_command, self.on_problem]
 
     def values(self) -> dict[str, Any]:
         """By the names that `config` uses."""

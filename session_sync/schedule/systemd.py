@@ -17,6 +17,8 @@ ExecStart={command}
 # 3: a session needs the user. 4: another run is at work.
 SuccessExitStatus=3 4
 Nice=10
+# A viewer's turn goes on after the sync that started it.
+KillMode=process
 """
 _TIMER = """\
 [Unit]

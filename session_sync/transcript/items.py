@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from session_sync.errors import Malformed
 from session_sync.harness.history import Attachment
 from session_sync.harness.messages import text_of
-from session_sync.harness.rows import Rows, decode_events, parse
+from session_sync.harness.rows import Data, Event, Rows, Source, decode_events, parse
 from session_sync.harness.scanner import attachment_of
+from session_sync.harness.tail import NOTICE_SOURCE
 from session_sync.printable import one_line, safe
 
 _SHOWN = {"turn/start", "turn/end", "user/message", "assistant/message", "tool/call", "tool/result"}
@@ -34,31 +36,43 @@ class Transcript(Struct, frozen=True):
     read_attachment: Callable[[Attachment], bytes | None]
 
 
-def items_in(batches: Iterable[Rows]) -> Iterator[Item]:
+def items_in(batches: Iterable[Rows], *, after: int = 0, through: int | None = None) -> Iterator[Item]:
+    """Optionally only of the turns in that range, in which case the rows may begin anywhere before it."""
     calls: dict[str, Item] = {}
-    turns = 0
-    for rows in batches:
-        for row, event in zip(rows, decode_events(rows), strict=True):
-            if event.type not in _SHOWN:
-                continue
-            data = parse(row)["data"]
-            if event.type == "turn/start":
-                turns += 1
-                yield Item("turn", f"Turn {turns}", time=event.time)
-            elif event.type == "tool/call":
-                calls[str(data.get("callId"))] = Item(
-                    "tool", "", _field(data, "name"), safe(str(data.get("arguments", "")))
-                )
-            elif event.type == "tool/result":
-                yield _answered(calls, data["message"])
-            elif event.type == "turn/end":
-                yield from calls.values()
-                calls.clear()
-                if (reason := _field(data.get("reason"), "kind")) not in ("completed", ""):
-                    yield Item("note", f"The turn ended: {reason}")
-            else:
-                yield from _said(data if event.type == "user/message" else data["message"])
+    is_wanted = not after
+    try:
+        for rows in batches:
+            for row, event in zip(rows, decode_events(rows), strict=True):
+                if event.type == "turn/start":
+                    turn = int(parse(row)["data"]["turn"])
+                    is_wanted = after < turn <= (through or turn)
+                    yield from [Item("turn", f"Turn {turn}", time=event.time)] if is_wanted else []
+                elif is_wanted and is_shown(event):
+                    yield from _items_of(event.type, parse(row)["data"], calls)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+        raise Malformed("a message is not well formed") from None
     yield from calls.values()
+
+
+def is_shown(event: Event) -> bool:
+    """The harness also poses as the user, to hand the model instruction files and the like."""
+    if event.type == "user/message" and isinstance(event.data, Data) and isinstance(event.data.source, Source):
+        return event.data.source.kind in ("user", NOTICE_SOURCE)
+    return event.type in _SHOWN
+
+
+def _items_of(kind: str, data: dict[str, Any], calls: dict[str, Item]) -> Iterator[Item]:
+    if kind == "tool/call":
+        calls[str(data.get("callId"))] = Item("tool", "", _field(data, "name"), safe(str(data.get("arguments", ""))))
+    elif kind == "tool/result":
+        yield _answered(calls, data["message"])
+    elif kind == "turn/end":
+        yield from calls.values()
+        calls.clear()
+        if (reason := _field(data.get("reason"), "kind")) not in ("completed", ""):
+            yield Item("note", f"The turn ended: {reason}")
+    else:
+        yield from _said(data if kind == "user/message" else data["message"])
 
 
 def prose_and_code(text: str) -> Iterator[tuple[str, str | None]]:

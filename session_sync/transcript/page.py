@@ -6,6 +6,7 @@ from html import escape
 from pathlib import Path
 
 from session_sync.clock import local_time
+from session_sync.harness.attachments import image_type
 from session_sync.transcript.items import Item, Transcript, prose_and_code
 from session_sync.transcript.text import SPEAKERS, attachment_names
 
@@ -21,7 +22,6 @@ _HEAD = """\
 <main>
 <h1>{title}</h1>
 """
-_IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 _SUMMARY_WIDTH = 120
 
 
@@ -58,7 +58,7 @@ def _code(text: str) -> str:
 def _attachments(item: Item, transcript: Transcript) -> Iterator[str]:
     for attachment, name in zip(item.attachments, attachment_names(item), strict=True):
         data = b"" if attachment.name else transcript.read_attachment(attachment) or b""
-        if kind := next((kind for start, kind in _IMAGE_TYPES.items() if data.startswith(start)), None):
-            yield f'<img alt="An attached image" src="data:image/{kind};base64,{base64.b64encode(data).decode()}">'
+        if kind := image_type(data):
+            yield f'<img alt="An attached image" src="data:{kind};base64,{base64.b64encode(data).decode()}">'
         else:
             yield f'<p class="note">[{escape(name)}]</p>'

@@ -7,7 +7,8 @@ import shutil
 from tests.benchmark.data import fill, mixed_turn, source_turn
 from tests.support.machines import Computer
 from tests.support.repository import Repository, git
-from tests.support.servers import HttpServer, SshServer
+from tests.support.servers import TOKEN, HttpServer, SshServer
+from tests.support.shares import Shared
 
 MB = 1_000_000
 SIZES = {"S: 10 x 200 KB": (10, 200_000), "M: 100 x 1 MB": (100, MB), "L: 1 x 50 MB": (1, 50 * MB)}
@@ -119,6 +120,38 @@ def network(watch, root):
     return columns
 
 
+def share(watch, root):
+    """Three shares on one relay; one is of a 50 MB session."""
+    root.mkdir()
+    server, columns = HttpServer(root), {}
+    for name in ("folder", "HTTPS"):
+        owner, viewer, relay = (
+            Computer(root / name, "owner"),
+            Computer(root / name, "viewer"),
+            Repository(root / f"{name}.git"),
+        )
+        for computer in (owner, viewer):
+            computer.environment |= server.environment() | {"SESSION_SYNC_TOKEN_127_0_0_1": TOKEN}
+        sessions, address = (
+            [*fill(owner, 1, 50 * MB), *fill(owner, 2, MB)],
+            server.url(relay) if name == "HTTPS" else relay,
+        )
+        shared, *_ = [Shared(owner, session, address, "--allow-fork", "--open") for session in sessions]
+        shared.join(viewer)
+        watch.reset()
+        watch.time("first publish", owner, "share", "serve")
+        watch.time("first fetch", viewer, "share", "read", shared.id, "--last", 1)
+        for number in range(TURNS):
+            source_turn(sessions[0], random.Random(number))
+            watch.time("publish one turn", owner, "share", "serve")
+            watch.time("fetch and show one turn", viewer, "share", "read", shared.id, "--last", 1)
+            server.meter.reset()
+            watch.time("idle", owner, "share", "serve")
+        columns[name] = watch.results() | {"idle: connections": str(server.meter.connections)}
+    server.close()
+    return columns
+
+
 def _over(watch, pair, server):
     watch.reset()
     pair.start_over(server)
@@ -173,4 +206,4 @@ def _size(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-SUITES = {suite.__name__: suite for suite in (core, mixed, scale, limits, browse, network)}
+SUITES = {suite.__name__: suite for suite in (core, mixed, scale, limits, browse, network, share)}

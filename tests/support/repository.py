@@ -34,7 +34,8 @@ def git(folder, *arguments):
 
 
 class Repository:
-    def __init__(self, path):
+    def __init__(self, path, branch="main"):
+        self._ref = f"refs/heads/{branch}".encode()
         self.path = Path(path)
         if not self.path.exists():
             Repo.init_bare(self.path, mkdir=True, default_branch=b"main").close()
@@ -45,7 +46,7 @@ class Repository:
     @property
     def tip(self):
         with Repo(self.path) as repo:
-            return repo.refs.follow(b"refs/heads/main")[1]
+            return repo.refs.follow(self._ref)[1]
 
     @property
     def commits(self):
@@ -76,7 +77,9 @@ class Repository:
         return prompts_in(map(json.loads, data.split(b"\n")[1:-1]))
 
     def fsck(self):
-        assert git(self.path, "fsck", "--strict", "--no-dangling", "--no-progress") == ""
+        said = git(self.path, "fsck", "--strict", "--no-dangling", "--no-progress").splitlines()
+        # A relay has no default branch, which git remarks on.
+        assert [line for line in said if not line.startswith("notice:")] == []
 
     @contextmanager
     def checkout(self):
@@ -92,16 +95,22 @@ class Repository:
         with self.checkout() as clone:
             (clone / path).write_bytes(change((clone / path).read_bytes()))
 
-    def commit(self, path, data):
-        """Replace one file quickly, without git."""
+    def commit(self, path, data=None):
+        """Replace one file, or a dictionary of them, quickly and without git."""
         with Repo(self.path) as repo:
-            blob = Blob.from_string(data)
-            repo.object_store.add_object(blob)
+            blobs = {name: Blob.from_string(each) for name, each in (path if data is None else {path: data}).items()}
+            for blob in blobs.values():
+                repo.object_store.add_object(blob)
             commit = repo[self.tip].copy()
-            changes = [(path.encode(), 0o100644, blob.id)]
+            changes = [(name.encode(), 0o100644, blob.id) for name, blob in blobs.items()]
             commit.tree, commit.parents = commit_tree_changes(repo.object_store, commit.tree, changes), [self.tip]
             repo.object_store.add_object(commit)
-            repo.refs[b"refs/heads/main"] = commit.id
+        self.reset(commit.id)
+
+    def reset(self, tip):
+        (self.path / f"{self._ref.decode()}.lock").unlink(missing_ok=True)
+        with Repo(self.path) as repo:
+            repo.refs[self._ref] = tip
 
     def hook(self, script):
         path = self.path / "hooks" / "pre-receive"

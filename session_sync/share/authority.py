@@ -1,0 +1,167 @@
+"""Who may do what with a share. It lives in one file on the owner's machine, and nowhere else.
+
+The guard's decider reads it at every step, so nothing heavy is imported here.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from session_sync import clock
+from session_sync.errors import Problem
+from session_sync.files import append_line, locked, read_if_present, write_file
+from session_sync.share.messages import SOURCE, Admission, Outcome
+
+MODES = ("view", "write")
+_OUTCOMES_KEPT = 50
+
+
+class Fork(Struct, frozen=True):
+    child: str
+    turn: int
+
+
+class Viewer(Struct):
+    key: bytes
+    name: str
+    admission: Admission
+    handled: int = 0
+    forks: dict[str, Fork] = field(default_factory=dict)
+    """By operation id, oldest first."""
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    def note(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        older, newer = self.outcomes[:-_OUTCOMES_KEPT], self.outcomes[-_OUTCOMES_KEPT:]
+        self.outcomes = [each for each in older if each.is_open] + newer
+
+    def outcome(self, number: int) -> Outcome | None:
+        return next((each for each in self.outcomes if each.number == number), None)
+
+
+class Share(Struct, kw_only=True, forbid_unknown_fields=True):
+    version: Literal[1]
+    id: str
+    session: str
+    session_created_at: int
+    relay: str
+    secret: bytes
+    title: str
+    workspace: str
+    """The folder that viewers' turns are confined to."""
+    mode: str = ""
+    allow_fork: bool
+    drive: bool
+    web: bool
+    open: bool
+    expires_at: int | None
+    max_turns: int
+    max_steps: int
+    max_seconds: int
+    turns_used: int = 0
+    stopped: bool = False
+    allowed: list[str] = field(default_factory=list)
+    viewers: dict[str, Viewer] = field(default_factory=dict)
+    """By key fingerprint."""
+
+    @property
+    def ended(self) -> str | None:
+        """As the code that viewers get."""
+        if self.stopped:
+            return "share-stopped"
+        return "share-expired" if self.expires_at is not None and self.expires_at <= clock.now_ms() else None
+
+    def refusal(self, viewer: Viewer) -> str | None:
+        """Why this viewer gets nothing at this moment, if so."""
+        by_admission = {"admitted": None, "revoked": "access-revoked"}
+        return self.ended or by_admission.get(viewer.admission, "viewer-not-authorized")
+
+    def prompt_refusal(self, viewer: Viewer, target: str) -> str | None:
+        if refusal := self.refusal(viewer):
+            return refusal
+        if self.mode not in MODES:
+            return "share-not-writable"
+        if target == SOURCE:
+            return None if self.drive else "source-write-unavailable"
+        return None if self.allow_fork else "fork-not-permitted"
+
+
+class AuditEntry(Struct, frozen=True, omit_defaults=True):
+    time: str
+    action: str
+    viewer: str = ""
+    name: str = ""
+    detail: str = ""
+
+
+class ShareFile:
+    """One share's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.id = folder.name
+        self.path = folder / "share.json"
+
+    def load(self) -> Share:
+        try:
+            return msgspec.json.decode(self.path.read_bytes().decode("utf-8-sig"), type=Share)
+        except (OSError, ValueError):
+            raise Problem(
+                "authority-unreadable",
+                f"{self.path} cannot be read, so everything is refused for that share.",
+                f"Restore the file. Or delete its folder, and the branch share/{self.id} on the relay.",
+            ) from None
+
+    def save(self, share: Share) -> None:
+        write_file(self.path, msgspec.json.format(msgspec.json.encode(share)) + b"\n")
+
+    @contextmanager
+    def editing(self) -> Iterator[Share]:
+        """Never held across the network or a turn, so a revocation never has to wait for either."""
+        with locked(self.folder / "share.lock", wait=120):
+            share = self.load()
+            before = msgspec.json.encode(share)
+            yield share
+            self._end_what_is_no_longer_allowed(share)
+            if msgspec.json.encode(share) != before:
+                self.save(share)
+
+    def turn_lock(self) -> AbstractContextManager[None]:
+        """Held by the run that carries out this share's prompts."""
+        return locked(self.folder / "turn.lock")
+
+    def prompt_path(self, viewer: str, number: int) -> Path:
+        return self.folder / "prompts" / f"{viewer}-{number}"
+
+    def audit(self, action: str, detail: str = "", *, viewer: str = "", name: str = "") -> None:
+        """Written before the change that it describes, so a crash can repeat a line but not lose one."""
+        entry = AuditEntry(clock.now(), action, viewer, name, detail[:500])
+        append_line(self.folder / "audit.jsonl", msgspec.json.encode(entry))
+
+    def audit_trail(self) -> list[AuditEntry]:
+        entries = []
+        for line in (read_if_present(self.folder / "audit.jsonl") or b"").splitlines():
+            with suppress(ValueError):
+                entries.append(msgspec.json.decode(line, type=AuditEntry))
+        return entries
+
+    def close_prompt(self, share: Share, fingerprint: str, outcome: Outcome, code: str) -> None:
+        action = "prompt-answered" if code == "answered" else "prompt-ended"
+        self.audit(action, f"#{outcome.number} {code}", viewer=fingerprint, name=share.viewers[fingerprint].name)
+        outcome.code = code
+        self.prompt_path(fingerprint, outcome.number).unlink(missing_ok=True)
+
+    def _end_what_is_no_longer_allowed(self, share: Share) -> None:
+        """For good: admitting the viewer again does not bring a prompt back."""
+        for fingerprint, viewer in share.viewers.items():
+            for outcome in viewer.outcomes:
+                if outcome.is_open and (code := share.prompt_refusal(viewer, outcome.target)):
+                    self.close_prompt(share, fingerprint, outcome, code)
+
+
+def share_files(shares_folder: Path) -> list[ShareFile]:
+    return [ShareFile(path.parent) for path in sorted(shares_folder.glob("*/share.json"))]

@@ -1,0 +1,158 @@
+"""Takes in what viewers have sent: asking to join, to fork, to prompt and to cancel."""
+
+import hashlib
+import uuid
+from itertools import chain
+
+import msgspec
+from msgspec.structs import replace
+
+from session_sync import clock
+from session_sync.credentials import masked
+from session_sync.engine.machine import Machine
+from session_sync.engine.sidebar import show_new_session
+from session_sync.errors import Malformed
+from session_sync.files import LockHeld, write_file
+from session_sync.harness.creating import create_session
+from session_sync.harness.log import LogChanged
+from session_sync.harness.rows import event_row
+from session_sync.harness.tail import Arrival
+from session_sync.printable import one_line
+from session_sync.share.authority import Fork, Share, ShareFile, Viewer
+from session_sync.share.codes import Refusal
+from session_sync.share.crypto import key_fingerprint
+from session_sync.share.messages import SOURCE, Mailbox, Outcome, Request
+from session_sync.share.owner import shareable, source_of
+from session_sync.share.prompts import content_blocks
+
+MAX_WAITING = 20
+MAX_VIEWERS = 100
+MAX_FORKS = 20
+MAX_QUEUED = 5
+
+
+def take_mailbox(machine: Machine, file: ShareFile, key: bytes, mailbox: Mailbox) -> str | None:
+    """Returns the viewer's fingerprint, or None if there is no room for another stranger."""
+    fingerprint = key_fingerprint(key)
+    with file.editing() as share:
+        if fingerprint not in share.viewers and not _register(file, share, key, mailbox.name):
+            return None
+    made: list[str] = []
+    for request in sorted(mailbox.requests, key=lambda request: request.number):
+        # Each request has the lock to itself, so that a revocation comes between any two.
+        with file.editing() as share:
+            viewer = share.viewers[fingerprint]
+            if request.number > viewer.handled:
+                intake = _Intake(machine, file, share, fingerprint)
+                viewer.handled = request.number
+                viewer.note(intake.take(request))
+                made += intake.made
+    for child in made:
+        show_new_session(machine, child, share.workspace)
+    return fingerprint
+
+
+def _register(file: ShareFile, share: Share, key: bytes, name: str) -> bool:
+    waiting = sum(viewer.admission == "waiting" for viewer in share.viewers.values())
+    if share.ended or len(share.viewers) >= MAX_VIEWERS or (waiting >= MAX_WAITING and not share.open):
+        return False
+    fingerprint, name = key_fingerprint(key), masked(one_line(name)).strip() or "?"
+    file.audit("access-requested", viewer=fingerprint, name=name)
+    if share.open:
+        file.audit("access-granted", "the share is open", viewer=fingerprint, name=name)
+    share.viewers[fingerprint] = Viewer(key, name, "admitted" if share.open else "waiting")
+    return True
+
+
+class _Intake:
+    def __init__(self, machine: Machine, file: ShareFile, share: Share, fingerprint: str) -> None:
+        self._machine = machine
+        self._file = file
+        self._share = share
+        self._fingerprint = fingerprint
+        self._viewer = share.viewers[fingerprint]
+        self.made: list[str] = []
+
+    def take(self, request: Request) -> Outcome:
+        try:
+            _refuse(self._share.refusal(self._viewer))
+            if request.kind == "fork":
+                fork = self._fork(request.operation, request.turn)
+                return Outcome(request.number, "fork", "forked", fork.child, fork.turn)
+            return self._queue(request) if request.kind == "ask" else self._cancel(request)
+        except Refusal as refusal:
+            self._audit(f"{request.kind}-refused", refusal.code)
+            return Outcome(request.number, request.kind, refusal.code)
+
+    def _queue(self, request: Request) -> Outcome:
+        share, viewer = self._share, self._viewer
+        children = [fork.child for fork in viewer.forks.values()]
+        target = request.target or (SOURCE if share.drive and not share.allow_fork else "")
+        _refuse(share.prompt_refusal(viewer, target))
+        if target not in ("", SOURCE, *children):
+            raise Refusal("fork-unknown-child")
+        if share.turns_used >= share.max_turns:
+            raise Refusal("turn-limit")
+        if sum(outcome.is_open for outcome in viewer.outcomes) >= MAX_QUEUED:
+            raise Refusal("queue-full")
+        content_blocks(request)
+        target = target or (children[-1] if children else self._fork(f"ask-{request.number}", request.turn).child)
+        write_file(self._file.prompt_path(self._fingerprint, request.number), msgspec.msgpack.encode(request))
+        self._audit("prompt-queued", f"#{request.number} to {target}: {masked(request.text)}")
+        return Outcome(request.number, "ask", "queued", target)
+
+    def _cancel(self, request: Request) -> Outcome:
+        for outcome in self._viewer.outcomes:
+            if outcome.is_open:
+                self._file.close_prompt(self._share, self._fingerprint, outcome, "cancelled")
+        return Outcome(request.number, "cancel", "done")
+
+    def _fork(self, operation: str, turn: int) -> Fork:
+        share, forks = self._share, self._viewer.forks
+        if not share.allow_fork:
+            raise Refusal("fork-not-permitted")
+        if operation not in forks:
+            if len(forks) >= MAX_FORKS:
+                raise Refusal("fork-limit")
+            # Derived, so a run that died before recording the child finds the same one again.
+            identity = msgspec.json.encode([self._fingerprint, share.id, share.session, operation])
+            child = f"session-{uuid.UUID(bytes=hashlib.sha256(identity).digest()[:16], version=4)}"
+            try:
+                forks[operation] = Fork(child, self._make_child(child, turn))
+            except (Malformed, LogChanged, LockHeld, OSError):
+                raise Refusal("fork-prepare-failed") from None
+            self._audit("fork-created", f"{child} after turn {forks[operation].turn}")
+            self.made.append(child)
+        if forks[operation].turn != turn:
+            raise Refusal("fork-operation-conflict")
+        return forks[operation]
+
+    def _make_child(self, child: str, turn: int) -> int:
+        """Returns the turn that the child starts after."""
+        machine, share = self._machine, self._share
+        if existing := machine.logs.find(child):
+            history = existing.summary.history
+            return history.cut_before(history.facts.inherited + 1).turns
+        if not (source := source_of(machine, share)):
+            raise Refusal("source-unavailable")
+        stop, _ = shareable(machine, share, source)
+        cut = next(
+            (cut for cut in source.summary.history.cuts if cut.turns == turn and cut.events <= stop.events), None
+        )
+        if not cut:
+            raise Refusal("fork-boundary-invalid")
+        header = replace(
+            source.summary.header, id=child, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
+        )
+        marker = event_row("session/end-seed", cut.events, cut.time, {"inherited": True})
+        arrival = Arrival(source.cwd, f"{share.title} (fork by {self._viewer.name})")
+        create_session(machine.logs, header, chain(source.rows(0, cut.events), [[marker]]), arrival)
+        return turn
+
+    def _audit(self, action: str, detail: str) -> None:
+        self._file.audit(action, detail, viewer=self._fingerprint, name=self._viewer.name)
+
+
+def _refuse(code: str | None) -> None:
+    if code:
+        raise Refusal(code)

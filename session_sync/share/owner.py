@@ -1,0 +1,262 @@
+"""The owner's decisions. Each takes effect here at once, and reaches the relay with the next serve."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from session_sync import clock
+from session_sync.credentials import Credential, credentials_in, masked
+from session_sync.engine.lookup import find_session, folded
+from session_sync.engine.machine import Machine
+from session_sync.errors import Problem, UsageProblem
+from session_sync.git.address import parse_address
+from session_sync.git.branch import Branch
+from session_sync.harness.findings import findings_in
+from session_sync.harness.history import Cut, Finding
+from session_sync.harness.log import Log
+from session_sync.harness.rows import FORMATS
+from session_sync.share import crypto
+from session_sync.share.authority import Share, ShareFile, share_files
+from session_sync.share.link import Link
+from session_sync.share.messages import Admission
+from session_sync.share.relay import open_relay, relay_errors
+
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_SHORTEST_FINGERPRINT = 8
+# What viewers may have put on a branch before the owner stops fetching it, and replaces it instead.
+_ROOM_FOR_VIEWERS = 64 << 20
+_ADMISSIONS: dict[Admission, str] = {
+    "admitted": "access-approved",
+    "refused": "access-denied",
+    "revoked": "access-revoked",
+}
+
+
+class Draft(Struct, frozen=True):
+    """A share that has been checked and not yet made."""
+
+    share: Share
+    turns: int
+    attachments: int
+    held: Finding | None
+
+
+def draft_share(machine: Machine, session: str, relay: str | None, choices: dict[str, Any]) -> Draft:
+    session_id = find_session(machine, machine.load_state(), session, selected_first=False)
+    log = machine.logs.find(session_id)
+    if not log or log.summary.header.is_subagent or log.file.format not in FORMATS:
+        raise Problem("cannot-share", "Only a session on this machine can be shared.", "See: session-sync list")
+    if machine.home.is_in_database(session_id):
+        raise Problem("cannot-share", "The harness keeps this session in its SQLite store.", "It cannot be read there.")
+    share = Share(
+        version=1,
+        id=os.urandom(8).hex(),
+        session=session_id,
+        session_created_at=log.summary.header.created_at,
+        relay=check_relay(machine, relay),
+        secret=crypto.new_secret(),
+        workspace=os.path.realpath(log.cwd) if log.cwd else "",
+        **{**choices, "title": choices["title"] or masked(log.summary.tail.facts.title) or "Shared session"},
+    )
+    _check_terms(machine, share)
+    stop, held = shareable(machine, share, log)
+    return Draft(share, stop.turns, len(log.summary.history.attachments(stop)), held)
+
+
+def create(machine: Machine, share: Share) -> ShareFile:
+    file = ShareFile(machine.folders.shares / share.id)
+    file.audit("share-created", terms_of(share))
+    file.save(share)
+    return file
+
+
+def update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> Share:
+    with file.editing():
+        pass  # Ends the prompts of an expired share before a new expiry could revive them.
+    with file.editing() as share:
+        _refuse_if_stopped(share)
+        for name, value in choices.items():
+            setattr(share, name, value)
+        _check_terms(machine, share)
+        file.audit("share-updated", terms_of(share))
+    return share
+
+
+def stop(file: ShareFile) -> None:
+    with file.editing() as share:
+        if not share.stopped:
+            file.audit("share-stopped")
+            share.stopped = True
+
+
+def set_admission(file: ShareFile, who: str, admission: Admission) -> tuple[str, str, bool]:
+    """The viewer's fingerprint and name, and whether this closed an open share."""
+    with file.editing() as share:
+        _refuse_if_stopped(share)
+        fingerprint = _find_viewer(share, who)
+        viewer = share.viewers[fingerprint]
+        admission = "revoked" if admission == "refused" and viewer.admission == "admitted" else admission
+        file.audit(_ADMISSIONS[admission], viewer=fingerprint, name=viewer.name)
+        viewer.admission = admission
+        # The link would otherwise let the same person in again, under a new key.
+        closes = share.open and admission != "admitted"
+        share.open &= not closes
+    return fingerprint, viewer.name, closes
+
+
+def allow_findings(machine: Machine, file: ShareFile) -> list[Credential]:
+    with file.editing() as share:
+        ids = [share.session, *(fork.child for viewer in share.viewers.values() for fork in viewer.forks.values())]
+        logs = filter(None, map(machine.logs.find, ids))
+        found = {
+            finding.credential for log in logs for finding in findings_in(log.summary.history, machine.home.attachments)
+        }
+        new = [each for each in found if each.fingerprint not in share.allowed]
+        for credential in new:
+            file.audit("finding-allowed", credential.described)
+            share.allowed.append(credential.fingerprint)
+    return new
+
+
+def shareable(machine: Machine, share: Share, log: Log) -> tuple[Cut, Finding | None]:
+    """How far a log may be published, and the finding that stops it there."""
+    findings = findings_in(log.summary.history, machine.home.attachments)
+    held = next((each for each in findings if each.credential.fingerprint not in share.allowed), None)
+    return log.summary.history.cut_before(held.seq) if held else log.summary.end, held
+
+
+def source_of(machine: Machine, share: Share) -> Log | None:
+    """Never another session that has come to have the same id."""
+    log = machine.logs.find(share.session)
+    return log if log and log.summary.header.created_at == share.session_created_at else None
+
+
+def link_of(machine: Machine, share: Share) -> Link:
+    return Link(share.id, crypto.Identity(machine.folders).public, share.secret, share.relay)
+
+
+def terms_of(share: Share) -> str:
+    switches = {"forks": share.allow_fork, "drive": share.drive, "web": share.web, "open": share.open}
+    expiry = (
+        "never expires" if share.expires_at is None else f"expires {clock.local_time(share.expires_at, relative=False)}"
+    )
+    return ", ".join([share.mode or "no mode", *(name for name, on in switches.items() if on), expiry])
+
+
+def parse_expiry(text: str) -> int | None:
+    if text.strip().lower() == "never":
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d{0,4})\s*([smhd])", text.strip().lower())):
+        raise UsageProblem("bad-expiry", f'"{text}" is not a length of time.', "Use one like 30m, 24h or 7d, or never.")
+    return clock.now_ms() + int(match[1]) * _SECONDS_PER_UNIT[match[2]] * 1000
+
+
+def find_share(machine: Machine, text: str) -> ShareFile:
+    files = share_files(machine.folders.shares)
+    matches = [file for file in files if len(text) >= 4 and file.id.startswith(text)]
+    if not matches and folded(text):
+        matches = [file for file in files if folded(text) in folded(file.load().title)]
+        matches = [file for file in matches if not file.load().stopped] or matches
+    if len(matches) == 1:
+        return matches[0]
+    fault = f"matches {len(matches)} of your shares" if matches else "matches none of your shares"
+    raise Problem(
+        "ambiguous-share" if matches else "unknown-share", f'"{text}" {fault}.', "See: session-sync share list"
+    )
+
+
+def owners_branch(machine: Machine, relay: str, share_id: str, published_bytes: int = 0) -> Branch:
+    settings = machine.settings
+    return open_relay(
+        machine.folders,
+        relay,
+        share_id,
+        role="owner",
+        timeout=settings.timeout,
+        most_bytes=published_bytes + _ROOM_FOR_VIEWERS,
+        token_command=settings.relay_token_command,
+    )
+
+
+def check_relay(machine: Machine, relay: str | None) -> str:
+    """The relay's address, once it has answered and would take a push."""
+    if not (relay := relay or machine.settings.relay):
+        remedy = "Name a repository that your viewers can write to with --relay, or: session-sync config set relay URL"
+        raise UsageProblem("no-relay", "No relay is set.", remedy)
+    relay = parse_address(relay).text
+    refuse_sync_remote(machine, relay)
+    with relay_errors(), owners_branch(machine, relay, "check") as branch:
+        tips = branch.tips()
+        branch.check_write_access()
+    if machine.settings.remote and tips:
+        # Under another name, it still has the commit that we last synced with.
+        synced_tip = None
+        with suppress(Problem):
+            synced_tip = machine.open_branch().known_tip()
+        if synced_tip in tips.values():
+            raise _is_sync_remote()
+    return relay
+
+
+def refuse_sync_remote(machine: Machine, relay: str) -> None:
+    if machine.settings.remote and parse_address(relay).identity == parse_address(machine.settings.remote).identity:
+        raise _is_sync_remote()
+
+
+def check_grant(machine: Machine, share: Share) -> None:
+    folders, workspace = machine.folders, Path(share.workspace)
+    private = [
+        machine.home.path,
+        machine.home.sessions_root,
+        folders.config,
+        folders.state,
+        folders.cache,
+        folders.data,
+    ]
+    for folder in map(Path.resolve, private):
+        if not share.workspace or folder.is_relative_to(workspace) or workspace.is_relative_to(folder):
+            raise Problem(
+                "grant-too-wide",
+                f"Viewers' turns would work in {share.workspace or '/'}, which overlaps {folder}.",
+                "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
+            )
+
+
+def _check_terms(machine: Machine, share: Share) -> None:
+    if secrets := credentials_in(share.title):
+        raise UsageProblem("secret", f"The title has what looks like {secrets[0].described}.", "Give another --title.")
+    if share.allow_fork or share.drive:
+        check_grant(machine, share)
+
+
+def _find_viewer(share: Share, who: str) -> str:
+    if who in share.viewers:
+        return who
+    matches = [
+        fingerprint
+        for fingerprint, viewer in share.viewers.items()
+        if folded(viewer.name) == folded(who) or (len(who) >= _SHORTEST_FINGERPRINT and fingerprint.startswith(who))
+    ]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        remedy = "Ask the person for their fingerprint (session-sync share check), and use that."
+        raise Problem("ambiguous-viewer", f'"{who}" could be {" or ".join(matches)}.', remedy)
+    raise Problem("unknown-viewer", f'Nobody called "{who}" has asked to join.', "See: session-sync share list")
+
+
+def _refuse_if_stopped(share: Share) -> None:
+    if share.stopped:
+        raise Problem("share-stopped", "This share has been stopped.", "Make a new one: session-sync share create")
+
+
+def _is_sync_remote() -> Problem:
+    return Problem(
+        "relay-is-sync-remote",
+        "The relay is your sync repository, so viewers could read every session in it.",
+        "Use a separate repository.",
+    )

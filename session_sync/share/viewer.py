@@ -1,0 +1,210 @@
+"""The viewer's side: one visit to the relay reads the owner's letter and leaves any requests."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from session_sync import clock
+from session_sync.engine.lookup import folded
+from session_sync.errors import Busy, Malformed, Problem, UsageProblem
+from session_sync.files import LockHeld, locked, read_if_present, write_file
+from session_sync.git.branch import Branch, retrying_races
+from session_sync.git.faults import Stale
+from session_sync.git.tree import Tree
+from session_sync.harness.history import Attachment
+from session_sync.harness.rows import Rows, batches, window
+from session_sync.local.folders import Folders
+from session_sync.local.settings import Settings
+from session_sync.share.codes import Refusal
+from session_sync.share.crypto import Identity, Rejected
+from session_sync.share.link import Link, is_link, parse_link
+from session_sync.share.messages import MAX_MAILBOX_BYTES, MAX_REQUESTS, Door, Letter, Mailbox, Request, Stream
+from session_sync.share.relay import Envelopes, open_relay, relay_errors, unwrap
+from session_sync.threads import in_parallel
+
+# The owner's runs renew the door at least hourly.
+_OFFLINE_AFTER_MS = 3 * 3600 * 1000
+_MOST_BYTES = 4 << 30
+_STATES = {"waiting": "request-waiting", "refused": "request-refused", "revoked": "access-revoked"}
+
+
+class Joined(Struct):
+    version: Literal[1]
+    link: str
+    name: str = ""
+    requests: list[Request] = field(default_factory=list)
+    """Those that the owner has not acknowledged."""
+    mailbox: bytes = b""
+    """The blob that holds them, once it has been pushed."""
+    door: Door | None = None
+    letter: Letter | None = None
+    """The newest that were ever seen, so that a relay gains nothing by serving older ones."""
+
+
+class Visit:
+    def __init__(self, folders: Folders, link: Link, branch: Branch) -> None:
+        self.link = link
+        self._path = _joined_path(folders, link.id)
+        self._branch = branch
+        self.me = Identity(folders)
+        self._envelopes = Envelopes(link, self.me)
+        self._inbox = f"inbox/{self._envelopes.tag(self.me.public)}"
+        saved = _load(self._path)
+        # A link that differs in its key or relay is another share, and must not borrow this one's place.
+        self._is_stranger = bool(saved and saved.link != str(link))
+        self.joined = saved if saved and not self._is_stranger else Joined(1, str(link))
+
+    def refresh(self) -> None:
+        """Raises the state that the share as a whole is in, if that lets nothing be read."""
+        if self._is_stranger:
+            raise Refusal("share-not-found")
+        try:
+            retrying_races(self._branch, lambda _: self._exchange())
+        except (Malformed, Rejected):
+            raise Refusal("relay-tampered" if self.joined.door else "share-not-found") from None
+        finally:
+            self._save()
+
+    @property
+    def state(self) -> str:
+        door, letter = self.joined.door, self.joined.letter
+        if not self.joined.name:
+            return "not-requested"
+        state = _STATES.get(letter.admission, "admitted") if letter else "request-waiting"
+        is_stale = door and clock.now_ms() - door.serial > _OFFLINE_AFTER_MS
+        return "owner-offline" if is_stale and state in ("admitted", "request-waiting") else state
+
+    def admitted(self) -> Letter:
+        letter = self.joined.letter
+        if not letter or letter.admission != "admitted":
+            raise Refusal(self.state)
+        return letter
+
+    def join(self, name: str) -> None:
+        self.joined.name = name
+        self.refresh()
+
+    def send(self, kind: Literal["fork", "ask", "cancel"], **content: Any) -> int:
+        joined = self.joined
+        # From the clock too, so that numbers still grow after this machine's files were lost.
+        number = 1 + max(clock.now_ms(), self.admitted().handled, *(each.number for each in joined.requests))
+        requests = [*joined.requests, Request(number, kind, **content)]
+        if (
+            len(requests) + (kind != "cancel") > MAX_REQUESTS
+            or len(msgspec.msgpack.encode(requests)) > MAX_MAILBOX_BYTES - 4096
+        ):
+            raise Refusal("queue-full")
+        joined.requests, joined.mailbox = requests, b""
+        self._save()
+        self.refresh()
+        return number
+
+    def rows(self, stream: Stream, *, from_turn: int = 0) -> Iterator[Rows]:
+        """A fork's begin with the shared session's. With `from_turn`, some earlier turns may come too."""
+        source = self.admitted().source
+        if stream.base and source and from_turn < stream.base_turns:
+            start = _start_of(source, from_turn)
+            yield from window(self._own_rows(source, start), start, start, stream.base)
+        yield from self._own_rows(stream, _start_of(stream, from_turn))
+
+    def attachment(self, attachment: Attachment) -> bytes | None:
+        letter = self.admitted()
+        for stream in filter(None, [letter.source, *letter.forks.values()]):
+            if parcel := stream.attachments.get(attachment.sha256):
+                return unwrap(self._tree, parcel)
+        return None
+
+    def _own_rows(self, stream: Stream, start: int) -> Iterator[Rows]:
+        parcels = [chunk.parcel for chunk in stream.chunks if chunk.first_seq >= start]
+        for data in in_parallel(lambda parcel: unwrap(self._tree, parcel), parcels):
+            yield from batches(BytesIO(data).read)
+
+    def _exchange(self) -> None:
+        joined, tip = self.joined, self._branch.fetch()
+        if not tip:
+            raise Refusal("share-stopped" if joined.door else "share-not-found")
+        self._tree = Tree(self._branch, tip)
+        door = self._envelopes.open_door(self._tree)
+        joined.door = max(door, joined.door or door, key=lambda each: each.serial)
+        if joined.door.expires_at is not None and joined.door.expires_at <= clock.now_ms():
+            raise Refusal("share-expired")
+        with suppress(Rejected):
+            letter = self._envelopes.open_letter(self._tree)
+            joined.letter = max(letter, joined.letter or letter, key=lambda each: each.serial)
+        if joined.letter:
+            joined.requests = [each for each in joined.requests if each.number > joined.letter.handled]
+        has_something_to_say = joined.name and (joined.requests or not joined.letter)
+        if has_something_to_say and not self._tree.has_file(self._inbox, joined.mailbox):
+            self._deliver()
+
+    def _deliver(self) -> None:
+        mailbox = Mailbox(self.link.secret, self.joined.name, self.joined.requests)
+        self._tree.write(self._inbox, self._envelopes.close_mailbox(mailbox))
+        try:
+            self._tree.push()
+        except Problem as problem:
+            if problem.code in ("push-rejected", "sign-in-failed"):
+                raise Refusal("request-not-delivered", problem.message) from None
+            raise
+        self.joined.mailbox = self._tree.id_of(self._inbox) or b""
+
+    def _save(self) -> None:
+        if self.joined.name and self.joined.door:
+            write_file(self._path, msgspec.msgpack.encode(self.joined))
+
+
+@contextmanager
+def visiting(folders: Folders, link: Link) -> Iterator[Visit]:
+    timeout = Settings.load(folders.settings_file).timeout
+    try:
+        with (
+            relay_errors(),
+            locked(folders.share_cache / f"viewer-{link.id}" / "visit.lock", wait=timeout),
+            open_relay(folders, link.relay, link.id, role="viewer", timeout=timeout, most_bytes=_MOST_BYTES) as branch,
+        ):
+            yield Visit(folders, link, branch)
+    except (Rejected, Stale):
+        raise Refusal("relay-tampered") from None
+    except LockHeld:
+        raise Busy("busy", "Another command is using this share.", "Try again when it has finished.") from None
+
+
+def joined_links(folders: Folders) -> list[tuple[Link, str]]:
+    """Each with its title, where that is known."""
+    saved = filter(None, map(_load, sorted(folders.joined.glob("*.share"))))
+    return [(parse_link(each.link), each.letter.title if each.letter else "") for each in saved]
+
+
+def find_link(folders: Folders, text: str) -> Link:
+    if is_link(text):
+        return parse_link(text)
+    known = joined_links(folders)
+    matches = [link for link, _ in known if len(text) >= 4 and link.id.startswith(text)]
+    matches = matches or [link for link, title in known if folded(text) and folded(text) in folded(title)]
+    if len(matches) > 1:
+        raise UsageProblem("ambiguous-share", f'"{text}" matches several shares.', "See: session-sync share status")
+    if not matches:
+        raise Refusal("not-requested")
+    return matches[0]
+
+
+def _start_of(stream: Stream, turn: int) -> int:
+    """The first row of the last chunk that begins before the turn after `turn` does."""
+    return max((chunk.first_seq for chunk in stream.chunks if chunk.turns_before < turn), default=stream.base)
+
+
+def _joined_path(folders: Folders, share_id: str) -> Path:
+    return folders.joined / f"{share_id}.share"
+
+
+def _load(path: Path) -> Joined | None:
+    data = read_if_present(path)
+    try:
+        return None if data is None else msgspec.msgpack.decode(data, type=Joined)
+    except ValueError:
+        raise Problem("joined-unreadable", f"{path} cannot be read.", "Delete it, and join the share again.") from None
