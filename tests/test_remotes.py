@@ -3,10 +3,11 @@
 import base64
 import random
 import shutil
+import threading
 
 import pytest
 
-from tests.support.machines import snapshot
+from tests.support.machines import at_a_terminal, snapshot
 from tests.support.repository import git
 from tests.support.servers import READ_TOKEN, TOKEN, free_port
 
@@ -136,6 +137,14 @@ def test_a_stalled_https_server(over_https, https):
     over_https.run("config", "set", "timeout", 0.5)
     https.stalls = True
     assert over_https.json("sync", code=1)["error"]["code"] == "remote-stalled"
+
+
+def test_a_long_transfer_shows_a_progress_bar_at_a_terminal(over_https, desktop, https):
+    desktop.share("one")
+    https.stalls = True
+    threading.Timer(2, setattr, (https, "stalls", False)).start()
+    shown = at_a_terminal(over_https, "sync")
+    assert "Syncing sessions" in shown and "━" in shown and "Received" in shown
 
 
 def test_a_passing_fault_gets_three_tries(over_https, https, no_backoff):

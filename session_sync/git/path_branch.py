@@ -51,6 +51,7 @@ class PathBranch(Branch):
         self.root = Path(address.path)
         self._tip: ObjectID | None = None
         self._packs: DiskObjectStore | None = None
+        self._has_written = False
         self._packs_lock = threading.Lock()
 
     def tips(self) -> dict[str, ObjectID]:
@@ -82,7 +83,9 @@ class PathBranch(Branch):
 
     def close(self) -> None:
         self._close_packs()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        # Only a writer holds the lock that makes this folder its own.
+        if self._has_written:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def loose_path(self, identity: ObjectID) -> Path:
         name = identity.decode()
@@ -117,6 +120,7 @@ class PathBranch(Branch):
 
     def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
         # Objects wait outside the repository, so that a push that loses leaves nothing in it.
+        self._has_written = True
         make_private_folder(self._folder)
         (self._folder / identity.decode()).write_bytes(deflate([loose_header(kind, len(data)), data]))
 

@@ -2,9 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from session_sync.errors import Problem
 from session_sync.files import read_if_present, write_file
@@ -19,7 +19,7 @@ class Document(Model):
     """What to do when the file cannot be read."""
     indent: ClassVar[int | None] = None
 
-    version: int = 1
+    version: Annotated[int, Field(ge=1, le=1)] = 1
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -28,9 +28,9 @@ class Document(Model):
             return cls()
         try:
             content = json.loads(data)
-            if isinstance(content, dict) and content.get("version", 1) != 1:
-                message = f"{path} is from another release of session-sync."
-                raise Problem("file-too-new", message, f"Upgrade session-sync. {cls.remedy}")
+            if isinstance(content, dict) and isinstance(version := content.get("version"), int) and version > 1:
+                message = f"{path} is from a newer release of session-sync."
+                raise Problem("file-too-new", message, f"Upgrade session-sync, or else: {cls.remedy}")
             return cls.model_validate(content)
         except ValidationError as error:
             fault = describe(error)
