@@ -39,7 +39,7 @@ def test_both_continue_and_both_machines_get_both_tails(conflicted, desktop, lap
     for computer in (desktop, laptop):
         lines = {session.title: session.prompts[-1] for session in computer.sessions()}
         assert lines == {"first": "on the desktop", "first (laptop)": "on the laptop"}
-    assert copies(repository) == []
+    assert copies(repository) == [] and "conflict" not in laptop.run("status")
 
 
 def test_a_conflict_left_alone_is_reported_once_and_makes_no_commits(conflicted, desktop, laptop, repository):

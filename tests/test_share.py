@@ -6,6 +6,8 @@ import zlib
 from unittest import mock
 
 import pytest
+from dulwich.objects import ShaFile
+from dulwich.repo import Repo
 from msgspec.structs import replace
 
 from session_sync.share import intake
@@ -80,6 +82,24 @@ def test_an_owner_and_two_viewers_from_link_to_stop(owner, relay, computer, mode
         *("access-requested", "access-approved", "access-denied", "access-revoked"),
     }
     relay.fsck()
+
+
+def test_the_walk_through_by_title_and_a_second_share_after_it(owner, computer, tmp_path):
+    ada, relay = computer("ada"), tmp_path / "new.git"
+    owner.chat("Fix the refund retry")
+    link = owner.json("share", "create", "refund", "--relay", relay, "--create", "--yes")["link"]
+    assert link in owner.run("share", "list")
+    ada.run("share", "join", link, "--name", "Ada")
+    assert "waiting" in ada.run("share", "read", "refund", code=3)
+    owner.run("share", "approve", "refund", "Ada")
+    assert "Fix the refund retry" in ada.run("share", "read", "refund")
+    assert "refund retry" in ada.run("share", "read", "refnd", code=1)
+    assert "no prompt" in ada.run("share", "cancel", "refund", code=1)
+    owner.run("share", "revoke", "refund", "Ada")
+    for _ in range(2):
+        assert "revoked" in ada.run("share", "read", "refund", code=1)
+    owner.run("share", "stop", "refund")
+    owner.run("share", "create", "refund", "--relay", relay, "--yes")
 
 
 def test_a_share_through_a_server(owner, relay, computer, server):
@@ -277,8 +297,8 @@ def test_a_flood_of_real_requests_stops_at_the_limit_and_stalls_no_viewer(shared
     for number in range(25):
         send_as(shared, computer(f"stranger{number}"))
     shared.by(ada, "fork")
-    shared.serve()
-    assert len(shared.owner.json("share", "serve")["waiting"]) == 20 and shared.outcome(ada) == "forked"
+    assert "turned a request to join away" in shared.serve(code=3)
+    assert len(shared.owner.json("share", "serve", code=3)["waiting"]) == 20 and shared.outcome(ada) == "forked"
 
 
 def test_a_huge_push_is_not_fetched_and_the_branch_is_replaced(owner, relay, computer, https, monkeypatch):
@@ -292,6 +312,20 @@ def test_a_huge_push_is_not_fetched_and_the_branch_is_replaced(owner, relay, com
     branch.commit("inbox/bomb", bytes(50 << 20))
     shared.serve()
     assert branch.commits == 1 and "one" in shared.by(ada, "read")
+
+
+@pytest.mark.parametrize("name", [b"", b"a/" * 2000 + b"a"], ids=["empty", "slashes"])
+def test_a_name_that_git_does_not_allow_gets_the_branch_replaced(shared, ada, relay, name):
+    with Repo(relay.path) as repo:
+        commit = repo[shared.branch.tip].copy()
+        tree = ShaFile.from_raw_string(2, repo[commit.tree].as_raw_string() + b"100644 %s\0%s" % (name, bytes(20)))
+        commit.tree = tree.id
+        for each in (tree, commit):
+            repo.object_store.add_object(each)
+    shared.branch.reset(commit.id)
+    assert shared.state(ada) == "relay-tampered"
+    shared.serve()
+    assert "second" in shared.by(ada, "read")
 
 
 def test_replayed_and_reordered_mail_changes_nothing(shared, ada):
@@ -339,6 +373,8 @@ def test_unreadable_authority_serves_nothing_and_stops_no_other_share(shared, ad
     tip = shared.branch.tip
     assert "everything is refused" in shared.serve(code=1)
     assert shared.branch.tip == tip and "third" in other.by(ada, "read")
+    shared.owner.run("share", "revoke", "first", "ada")
+    assert other.state(ada) == "access-revoked"
 
 
 def test_losing_the_cache_or_a_viewers_files_heals(shared, ada):

@@ -2,11 +2,15 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
+from unittest import mock
 
 import pytest
 
+from session_sync.git.faults import rejected
+from session_sync.git.tree import Tree
 from session_sync.share import confined
 from session_sync.share.messages import Request, Upload
 from tests.support.crashes import killed_at
@@ -149,6 +153,45 @@ def test_driving_the_source(start, owner, model, mode):
     assert shared.session.prompts[-1].startswith('[From "ada"') and "Look around" in shared.by(ada, "read")
     own = resume(owner, model, shared.session.id, "The owner again")
     assert {"bash", "write"} <= tools_offered(own) and "Look around" in own.text()
+
+
+def test_a_viewer_cannot_plant_a_module_that_we_would_import(start, owner, model):
+    shared, ada = start("--mode", "write")
+    owner.environment["PYTHONPATH"] = str(owner.project)
+    model.script(*(call("write", file_path=name, content="raise SystemExit") for name in ("msgspec.py", "plain.txt")))
+    shared.by(ada, "ask", "Write")
+    shared.serve()
+    assert not (owner.project / "msgspec.py").exists() and (owner.project / "plain.txt").exists()
+
+
+def test_prompts_that_cannot_run_are_refused_before_they_cost_anything(start, owner, model):
+    shared, ada = start("--drive", session=owner.chat("first", version=3))
+    secret = "sk-" + "9f8e7d6c5b4a" * 3
+    assert "credential" in shared.by(ada, "ask", secret, "--source", code=1)
+    send_as(shared, ada, Request(1, "ask", target="source", text=secret), Request(2, "ask", target="source", text="x"))
+    assert "format 3" in shared.serve(code=3)
+    assert [each["state"] for each in shared.standing(ada)["requests"]] == ["prompt-has-secret", "share-not-writable"]
+    shared.serve()
+
+
+def test_a_failed_ask_that_is_typed_again_runs_once(start, relay):
+    shared, ada = start()
+    with mock.patch.object(Tree, "push", side_effect=rejected("relay", "no")):
+        assert "It is kept" in shared.by(ada, "ask", "Append a line", code=1)
+    for expected in (1, 2):
+        shared.by(ada, "ask", "Append a line")
+        shared.serve("--no-turns")
+        assert len(shared.audit("prompt-queued")) == expected
+
+
+def test_a_deleted_fork_is_replaced(start):
+    shared, ada = start()
+    shared.by(ada, "fork")
+    shared.serve()
+    shutil.rmtree(shared.forks(ada)[0].path.parent)
+    shared.by(ada, "ask", "Again")
+    shared.serve()
+    assert [fork.prompts for fork in shared.forks(ada)] == [["first", "Again"]]
 
 
 def test_the_owners_queued_input_is_not_used_up(start, model):
@@ -300,6 +343,9 @@ def test_attachments_are_checked_and_built_by_the_owner(start, owner, model):
     send_as(shared, ada, Request(10**15, "ask", text="x", uploads=[Upload("x.png", png() + bytes(6 << 20))]))
     shared.serve()
     assert shared.outcome(ada) == "attachment-refused"
+    send_as(shared, ada, Request(10**15 + 1, "ask", text="x", uploads=[Upload("x.png", b"\x89PNG and no more")]))
+    shared.serve()
+    assert shared.outcome(ada) == "attachment-refused" and owner.json("share", "list")["shares"][0]["turns_used"] == 1
 
 
 def test_requests_that_the_command_line_would_not_send(start, computer, model):
@@ -322,10 +368,12 @@ def test_requests_that_the_command_line_would_not_send(start, computer, model):
     assert shared.outcome(ada) == "share-not-writable" and "first" in shared.by(ada, "read") and model.requests == []
 
 
-def test_a_prompt_does_not_outlive_an_expiry(start, model):
+@pytest.mark.parametrize("was_fetched", [True, False])
+def test_a_prompt_does_not_outlive_an_expiry(start, model, was_fetched):
     shared, ada = start()
     shared.by(ada, "ask", "x")
-    shared.serve("--no-turns")
+    if was_fetched:
+        shared.serve("--no-turns")
     with hours_later(25):
         shared.do("update", "--expires", "never")
     shared.serve()

@@ -93,6 +93,13 @@ def test_an_abandoned_open_turn_is_kept(synced, desktop, laptop):
     assert laptop.session(copy).is_in_a_turn and laptop.session(synced).prompts[-1] == "third"
 
 
+def test_each_resolved_copy_has_a_title_of_its_own(synced, desktop, laptop):
+    for _ in range(2):
+        diverge(desktop, laptop, synced)
+        laptop.run("resolve", synced.id)
+    assert sorted(each.title for each in laptop.sessions()) == ["first", "first (laptop 2)", "first (laptop)"]
+
+
 def test_resolve_needs_a_conflict_and_the_lock(synced, desktop, laptop):
     assert "no conflict" in laptop.run("resolve", synced.id, code=1)
     diverge(desktop, laptop, synced)

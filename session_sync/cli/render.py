@@ -166,7 +166,7 @@ def progress_display(*, enabled: bool) -> Iterator[Progress]:
                     bar.remove_task(task)
                 task = bar.add_task(label, total=total)
                 shown[1:] = task, label
-            bar.update(task, completed=done, description=label if total else f"{label} {done >> 20} MiB")
+            bar.update(task, completed=done, description=label if total or not done else f"{label} {done >> 20} MiB")
 
     with ExitStack() as stack:
         yield update

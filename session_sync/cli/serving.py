@@ -8,7 +8,7 @@ from session_sync.cli.execution import Run
 from session_sync.cli.render import Block, Result
 from session_sync.engine.machine import Machine
 from session_sync.errors import Problem
-from session_sync.share.serve import Pass, is_news, serve
+from session_sync.share.serve import Pass, mark_reported, serve
 
 
 def serve_after_sync(run: Run, result: Result) -> bool:
@@ -23,7 +23,7 @@ def serve_after_sync(run: Run, result: Result) -> bool:
         serve_in_background()
     if isinstance(result.data, dict):
         result.data["shares"] = done
-    has_news = is_news(machine, done)
+    has_news = mark_reported(machine, done)
     if has_news:
         result.errors = [*result.errors, *needs_of(done)]
     else:

@@ -130,8 +130,10 @@ def workspace_list(run: Run) -> Result:
 @workspace.command("remove")
 @command
 def workspace_remove(run: Run, path: Path) -> Result:
-    """Forget a folder that was added. Sessions that are in it stay, and go on syncing."""
+    """Forget a folder that was added, by path or name. Sessions that are in it stay, and go on syncing."""
     folder, settings = os.path.realpath(path.expanduser()), Settings.load(run.folders.settings_file)
+    if folder not in settings.workspaces.values():
+        folder = settings.workspaces.get(str(path), folder)
     if folder not in settings.workspaces.values():
         raise Problem("unknown-workspace", f"{folder} was never added.", "See: session-sync workspace list")
     settings.workspaces = {name: each for name, each in settings.workspaces.items() if each != folder}

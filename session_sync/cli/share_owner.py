@@ -14,13 +14,14 @@ from session_sync.cli.render import Block, Result, Row, Table, Tree
 from session_sync.cli.serving import needs_of, serve_in_background
 from session_sync.engine.machine import Machine
 from session_sync.errors import Busy, Exit, Problem, UsageProblem
+from session_sync.git.address import parse_address
 from session_sync.printable import one_line
 from session_sync.share import owner
 from session_sync.share.authority import Share, ShareFile, share_files
 from session_sync.share.crypto import Identity, key_fingerprint
 from session_sync.share.grant import tools_of
 from session_sync.share.messages import Admission
-from session_sync.share.serve import forget, is_news, serve
+from session_sync.share.serve import forget, mark_reported, serve
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 10
 
@@ -43,6 +44,7 @@ def create(
     run: Run,
     session: str,
     relay: Relay = None,
+    create: Annotated[bool, typer.Option("--create", help="Make the relay, if it is a folder.")] = False,
     mode: Annotated[Mode, _MODE] = "view",
     allow_fork: Annotated[bool, _FORK] = False,
     drive: Annotated[bool, _DRIVE] = False,
@@ -59,6 +61,10 @@ def create(
     switches = {"mode": mode, "allow_fork": allow_fork, "drive": drive, "web": web, "open": open}
     caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
     machine = Machine(run.folders, run.progress)
+    if create:
+        from session_sync.git.path_branch import create_repository
+
+        create_repository(parse_address(relay or machine.settings.relay), "main")
     draft = owner.draft_share(
         machine, session, relay, switches | caps | {"title": title, "expires_at": owner.parse_expiry(expires)}
     )
@@ -101,9 +107,10 @@ def list_shares(run: Run) -> Result:
             )
             for key, each in share.viewers.items()
         ]
-    blocks = [
+    blocks: list[Block] = [
         Tree(branches) if branches else "You share nothing. To start: session-sync share create SESSION --relay URL"
     ]
+    blocks += [f"Link of {each['id'][:8]}: {each['link']}" for each in data if each["state"] == "active"]
     return Result({"shares": data}, blocks, errors, Exit.FAILED if errors else Exit.DONE)
 
 
@@ -149,6 +156,9 @@ def update(
         raise UsageProblem("nothing-named", "Name something to change.", "See: session-sync share update --help")
     machine = Machine(run.folders)
     file = owner.find_share(machine, share)
+    if file.load().ended:
+        # What viewers sent before the expiry is refused now, rather than revived by a new one.
+        serve(machine, file, wait=_WAIT_FOR_OTHER_RUN_SECONDS)
     changed = owner.update(machine, file, choices)
     lines = [f"Share {file.id[:8]} is now: {owner.terms_of(changed)}.", *_powers(changed)]
     return _published(machine, file, _described(machine, changed), lines)
@@ -158,8 +168,9 @@ def update(
 def stop(run: Run, share: str) -> Result:
     """Owner: end a share, and delete its branch. Forks stay on this machine."""
     machine = Machine(run.folders)
-    owner.stop(file := owner.find_share(machine, share))
-    return _published(machine, file, {"id": file.id}, [f"Stopped share {file.id[:8]}. What was read stays read."])
+    file = owner.find_share(machine, share)
+    line = f"Stopped share {file.id[:8]}. What was read stays read." if owner.stop(file) else "It was stopped already."
+    return _published(machine, file, {"id": file.id}, [line])
 
 
 @command
@@ -217,11 +228,11 @@ def serve_shares(
                 prompts += run_prompts(Machine(run.folders), ShareFile(run.folders.shares / share_id), look_in)
         done = serve(Machine(run.folders), wait=machine.settings.timeout)
     summary = f"Served {words.count(done.shares, 'share')}" + (
-        f" and {words.count(prompts, 'prompt')}." if prompts else "."
+        f" and {words.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."
     )
     exit_code = Exit.FAILED if done.failures else Exit.NEEDS_USER if done.notices else Exit.DONE
     # Nobody reads a background run, so it must not use up the one time that a thing is said.
-    return Result(done, [summary], needs_of(done), exit_code, is_news=not background and is_news(machine, done))
+    return Result(done, [summary], needs_of(done), exit_code, is_news=not background and mark_reported(machine, done))
 
 
 def _admit(run: Run, share: str, who: str, admission: Admission, verb: str) -> Result:
@@ -233,7 +244,11 @@ def _admit(run: Run, share: str, who: str, admission: Admission, verb: str) -> R
             serve(machine, file)
     fingerprint, name, closed = owner.set_admission(file, who, admission)
     lines = [f'{verb} "{name}" ({fingerprint}).']
-    lines += ["Nothing new is readable by them. What they have read stays read."] if admission == "revoked" else []
+    lines += (
+        ["Their prompts have ended, and nothing new is readable by them. What they have read stays read."]
+        if admission == "revoked"
+        else []
+    )
     lines += ["The share is no longer open, since they have the link."] if closed else []
     return _published(machine, file, {"viewer": fingerprint, "name": name}, lines)
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from session_sync import clock
 from session_sync.cli import words
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run, with_problem
@@ -55,7 +56,7 @@ def join(run: Run, link: str, name: Annotated[str, typer.Option(help="What the o
             raise Refusal(visit.state)
         label, fingerprint = visit.link.id[:8], key_fingerprint(visit.me.public)
         lines = [
-            f'Asked to join share {label} as "{name}", through {visit.link.relay}.',
+            f'Asked to join share {label} as "{visit.joined.name}", through {visit.link.relay}.',
             f"Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
             f"Once you are admitted: {words.run('share', 'read', label)}",
         ]
@@ -167,7 +168,15 @@ def ask(
 @command
 def cancel(run: Run, share: str) -> Result:
     """Viewer: withdraw your waiting prompts, and stop your running turn."""
-    return _request(run, share, lambda visit: visit.send("cancel"), None)
+
+    def send(visit: Visit) -> int:
+        if not (visit.joined.requests or any(each.is_open for each in visit.admitted().outcomes)):
+            raise Problem(
+                "nothing-to-cancel", "You have no prompt waiting or running.", "See: session-sync share status"
+            )
+        return visit.send("cancel")
+
+    return _request(run, share, send, None)
 
 
 @command
@@ -201,6 +210,7 @@ def _request(run: Run, share: str, send: Callable[[Visit], int], timeout: int | 
         return with_problem(result, Refusal(visit.state)) if visit.state == "owner-offline" else result
     deadline, pause = time.monotonic() + timeout, _POLL_SECONDS[0]
     while not (finished := _look(run, link, number, is_last=time.monotonic() >= deadline)):
+        run.progress("Sent. Waiting for the owner's machine", 0, None)
         time.sleep(max(min(pause, deadline - time.monotonic()), 0))
         pause = min(pause + 1, _POLL_SECONDS[1])
     return finished
@@ -243,11 +253,14 @@ def _standing(visit: Visit, data: dict[str, Any]) -> list[Block]:
     rights = [letter.mode, *(["forks"] if letter.allow_fork else []), *(["drive"] if letter.drive else [])]
     turns = words.count(data["turns"], "turn") + (", and one running" if data["running"] else "")
     rows = [
-        (f"fork {child[8:16]}", f"{words.count(each.turns - each.base_turns, 'turn')} after turn {each.base_turns}")
+        (f"fork {child[8:16]}", f"made after turn {each.base_turns}; now has {words.count(each.turns, 'turn')}")
         for child, each in forks
     ]
     rows += [
-        (f"{each.kind} request", _PROGRESS.get(each.code) or f"{each.code}: {Refusal(each.code).message}")
+        (
+            f"{each.kind}, {clock.local_time(each.number)}",
+            _PROGRESS.get(each.code) or f"{each.code}: {Refusal(each.code).message}",
+        )
         for each in outcomes[-_SHOWN_REQUESTS:]
     ]
     return [f'{visit.link.id[:8]} "{letter.title}": {turns} ({", ".join(rights)}).', Table(rows, indent="  ")]

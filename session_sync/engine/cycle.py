@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from session_sync.engine import events
 from session_sync.engine.machine import Machine
-from session_sync.engine.model import CHANGES_THIS_MACHINE, Plan, SessionPlan, Verdict, World
+from session_sync.engine.model import CHANGES_THIS_MACHINE, DropCopy, Plan, SessionPlan, Verdict, World
 from session_sync.engine.observe import SESSION_FAULTS, Observer, verdict_for
 from session_sync.engine.planner import make_plan
 from session_sync.engine.receive import Received, Receiver
@@ -221,6 +221,7 @@ class Cycle:
         """Plans once more, so that what is saved is what both sides really hold."""
         self.state.links = self._plan.links
         acted = {outcome.plan.id for outcome in outcomes if outcome.plan.actions}
+        acted |= {action.session for action in self._plan.actions if isinstance(action, DropCopy)}
         acted |= {each for each, tracked in self.state.sessions.items() if tracked.key in self._plan.renames}
         _, again = self._observe_and_plan(acted)
         plan = replace(again, sessions=[*(p for p in self._plan.sessions if p.id not in acted), *again.sessions])

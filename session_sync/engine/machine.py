@@ -45,7 +45,10 @@ class Machine:
 
     def require_remote(self) -> None:
         if not self.settings.remote:
-            raise Problem("not-set-up", "No remote is set on this machine.", "Run: session-sync init REMOTE")
+            remedy = "Run: session-sync init REMOTE"
+            if self.folders.shares.exists():
+                remedy += "    (`share` commands work without it; for a timer, a plain `init` is enough)"
+            raise Problem("not-set-up", "No remote is set for syncing on this machine.", remedy)
 
     def open_branch(self) -> "Branch":
         return self.connection.open(self.folders, self.progress)

@@ -152,13 +152,18 @@ class _Resolution:
 
     def _copy(self, sources: dict[str, _Source], host: str, copy_name: str, *, is_foreign: bool) -> Kept:
         root = sources[self._root.id].summary
-        title = f"{root.tail.facts.title or self._title} ({host})".strip()
+        taken = {tracked.title for tracked in self._world.tracked.values()}
+        labels = (f"{host} {number}" if number > 1 else host for number in count(1))
+        titles = (f"{root.tail.facts.title or self._title} ({label})".strip() for label in labels)
+        title = next(title for title in titles if title not in taken)
         renaming, is_written = self._new_ids(sources)
         if not is_written:
             # The session's own log goes last: once it is there, the whole copy is.
             for log_id, source in reversed(sources.items()):
                 self._write(source, renaming, title if log_id == self._root.id else "", is_foreign=is_foreign)
         new_id = renaming.new_ids[self._root.id]
+        if is_written and (log := self._machine.logs.find(new_id)):
+            title = log.summary.tail.facts.title
         with editing_selection(self._machine.folders) as selection:
             replaces = (self._root.id, copy_name, version_of(self._artifacts.tree, self._place.of_copy(copy_name)))
             selection.edits[new_id] = Edit(

@@ -1,7 +1,5 @@
 """`init`: checks a remote before anything is saved, and repairs its list of sessions if need be."""
 
-from pathlib import Path
-
 from msgspec import Struct
 
 from session_sync.engine.machine import Machine
@@ -59,12 +57,10 @@ def initialize(
     address = parse_address(settings.remote)
     settings.remote, settings.harness_home = address.text, settings.in_effect().harness_home
     check_branch_name(settings.branch)
-    if create and address.scheme != "path":
-        raise UsageProblem("bad-remote", "--create works only for a folder.", "Create the repository on its server.")
     machine = Machine(folders, progress, settings)
     with exclusive_run(folders, wait=5), readable_errors():
         if create:
-            create_repository(Path(address.path), settings.branch)
+            create_repository(address, settings.branch)
         with machine.open_branch() as opened:
             connected = _connect(machine, opened)
         settings.save(folders.settings_file)

@@ -27,7 +27,12 @@ def missing(address: str) -> Problem:
     return Problem(
         "remote-missing",
         f"There is no git repository at {address}, or this login may not see it.",
-        "Check the address, and that the repository exists.",
+        "Check the address. "
+        + (
+            "`init` and `share create` make one there with --create."
+            if address.startswith("/")
+            else "The repository must exist."
+        ),
     )
 
 

@@ -19,7 +19,7 @@ from dulwich.objects import ZERO_SHA, Commit, valid_hexsha
 from dulwich.refs import DiskRefsContainer, Ref
 from isal import isal_zlib
 
-from session_sync.errors import Malformed, Problem
+from session_sync.errors import Malformed, Problem, UsageProblem
 from session_sync.files import LockHeld, flush_to_disk, locked, make_private_folder, names_in, write_file
 from session_sync.git import faults
 from session_sync.git.address import Address
@@ -34,9 +34,12 @@ _KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
 _LONGEST_LOOSE_HEADER = 32
 
 
-def create_repository(path: Path, branch: str) -> None:
+def create_repository(address: Address, branch: str) -> None:
     from dulwich.repo import Repo
 
+    if address.scheme != "path":
+        raise UsageProblem("bad-remote", "--create works only for a folder.", "Create the repository on its server.")
+    path = Path(address.path)
     if (path / "objects").is_dir():
         return
     if names_in(path):
@@ -71,7 +74,7 @@ class PathBranch(Branch):
         return self.fetch()
 
     def check_write_access(self) -> None:
-        if not all(os.access(self.root / name, os.W_OK) for name in ("", "objects", "refs/heads")):
+        if not all(os.access(self.root / name, os.W_OK) for name in ("", "objects", "refs")):
             raise faults.rejected(self.address.place, "this user may not write there")
 
     def delete(self) -> None:

@@ -126,9 +126,12 @@ class Tree:
 def read_entries(branch: Branch, tree: ObjectID) -> Entries:
     try:
         parsed = parse_tree(branch.read(tree, TREE), 20)
-        return {name.decode(errors="surrogateescape"): (mode, ObjectID(identity)) for name, mode, identity in parsed}
+        entries = {name.decode(errors="surrogateescape"): (mode, ObjectID(identity)) for name, mode, identity in parsed}
     except (ObjectFormatException, ValueError) as error:
         raise Malformed("a folder listing is not well formed") from error
+    if "" in entries or "/" in "".join(entries):
+        raise Malformed("a folder listing has a name that git does not allow")
+    return entries
 
 
 def walk_tree(branch: Branch, tree: ObjectID, seen: set[ObjectID]) -> Iterator[ObjectID]:

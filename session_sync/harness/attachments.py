@@ -13,7 +13,7 @@ from session_sync.harness.history import Attachment
 
 MAX_ATTACHMENT_BYTES = 95 << 20
 """Just under what the large git hosts accept in one file."""
-_IMAGE_STARTS = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8", "webp": rb"(?s)RIFF....WEBP"}
+_IMAGE_STARTS = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
 
 
 class Attachments:

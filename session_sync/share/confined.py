@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from deepseek_harness import DeepSeekHarness
 
 GUARD = Path(__file__).with_name("guard.mjs")
-DECIDER = [sys.executable, "-P", "-m", "session_sync.share.decider"]
+# -E and -P keep the workspace, which a viewer may write to, off the decider's import path.
+DECIDER = [sys.executable, "-E", "-P", "-m", "session_sync.share.decider"]
 DECIDER_TIMEOUT_MS = 10_000
 START_SECONDS = 60
 _PLAIN_ROWS = (

@@ -65,7 +65,9 @@ def decide(file: ShareFile, fingerprint: str, number: int, question: Question) -
 def _call_refusal(share: Share, question: Question, path: object) -> str | None:
     if question.tool not in tools_of(share):
         return "this share does not allow that tool"
-    return Grant(share.workspace).fault(question.cwd, path) if question.tool in PATH_ARGUMENTS else None
+    if question.tool not in PATH_ARGUMENTS:
+        return None
+    return Grant(share.workspace).fault(question.cwd, path, writing=question.tool in WRITES)
 
 
 def _is_supervised(file: ShareFile) -> bool:

@@ -19,6 +19,7 @@ SEARCHES = ("glob", "grep")
 WRITES = ("edit", "write")
 _VIEW_TOOLS = ("read", "read_image", "glob", "grep", "todo_write")
 _WEB_TOOLS = ("web_search", "web_fetch")
+_MODULES = (".py", ".pyc", ".pth", ".so")
 _PROTECTED = re.compile(
     # Version control's internals.
     r"\.(git|hg|svn|jj)"
@@ -44,8 +45,11 @@ class Grant:
         own = [Path(__file__).parents[1], Path(sys.prefix)]
         closed = map(Path.resolve, [*linked, *own])
         self._closed = [path for path in closed if path.is_relative_to(self._root)]
+        searched = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *sys.path]
+        folders = [(self._root / each).resolve() for each in searched if each]
+        self._imported_from = [path for path in folders if path.is_relative_to(self._root)]
 
-    def fault(self, cwd: str, path: object) -> str | None:
+    def fault(self, cwd: str, path: object, *, writing: bool = False) -> str | None:
         """Why the path is off limits. It is judged both as it is spelled and by where it leads."""
         if not isinstance(path, str) or "\0" in path or not os.path.isabs(cwd):
             return "that is not a usable path"
@@ -58,4 +62,6 @@ class Grant:
             map(real.is_relative_to, self._closed)
         ):
             return "that file is not part of the share"
+        if writing and real.suffix in _MODULES and any(map(real.is_relative_to, self._imported_from)):
+            return "the owner's session-sync would run that file"
         return "that is not an ordinary file" if real.exists() and not (real.is_file() or real.is_dir()) else None

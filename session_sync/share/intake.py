@@ -86,7 +86,7 @@ class _Intake:
 
     def _queue(self, request: Request) -> Outcome:
         share, viewer = self._share, self._viewer
-        children = [fork.child for fork in viewer.forks.values()]
+        children = self._living_forks()
         target = request.target or (SOURCE if share.drive and not share.allow_fork else "")
         _refuse(share.prompt_refusal(viewer, target))
         if target not in ("", SOURCE, *children):
@@ -112,7 +112,7 @@ class _Intake:
         if not share.allow_fork:
             raise Refusal("fork-not-permitted")
         if operation not in forks:
-            if len(forks) >= MAX_FORKS:
+            if len(self._living_forks()) >= MAX_FORKS:
                 raise Refusal("fork-limit")
             # Derived, so a run that died before recording the child finds the same one again.
             identity = msgspec.json.encode([self._fingerprint, share.id, share.session, operation])
@@ -126,6 +126,10 @@ class _Intake:
         if forks[operation].turn != turn:
             raise Refusal("fork-operation-conflict")
         return forks[operation]
+
+    def _living_forks(self) -> list[str]:
+        """The owner may delete one to get the space back."""
+        return [fork.child for fork in self._viewer.forks.values() if self._machine.home.find(fork.child)]
 
     def _make_child(self, child: str, turn: int) -> int:
         """Returns the turn that the child starts after."""

@@ -86,11 +86,13 @@ def update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> Share:
     return share
 
 
-def stop(file: ShareFile) -> None:
+def stop(file: ShareFile) -> bool:
+    """Tells whether it was still going."""
     with file.editing() as share:
-        if not share.stopped:
+        was_going, share.stopped = not share.stopped, True
+        if was_going:
             file.audit("share-stopped")
-            share.stopped = True
+    return was_going
 
 
 def set_admission(file: ShareFile, who: str, admission: Admission) -> tuple[str, str, bool]:
@@ -159,11 +161,15 @@ def find_share(machine: Machine, text: str) -> ShareFile:
     files = share_files(machine.folders.shares)
     matches = [file for file in files if len(text) >= 4 and file.id.startswith(text)]
     if not matches and folded(text):
-        matches = [file for file in files if folded(text) in folded(file.load().title)]
-        matches = [file for file in matches if not file.load().stopped] or matches
+        named = {}
+        for file in files:
+            with suppress(Problem):  # One unreadable share must not stand in the way of revoking on another.
+                if folded(text) in folded((share := file.load()).title):
+                    named[file] = share
+        matches = [file for file, share in named.items() if not share.stopped] or list(named)
     if len(matches) == 1:
         return matches[0]
-    fault = f"matches {len(matches)} of your shares" if matches else "matches none of your shares"
+    fault = f"matches {', '.join(file.id[:8] for file in matches)}" if matches else "matches none of your shares"
     raise Problem(
         "ambiguous-share" if matches else "unknown-share", f'"{text}" {fault}.', "See: session-sync share list"
     )
@@ -251,7 +257,9 @@ def _find_viewer(share: Share, who: str) -> str:
 
 def _refuse_if_stopped(share: Share) -> None:
     if share.stopped:
-        raise Problem("share-stopped", "This share has been stopped.", "Make a new one: session-sync share create")
+        raise Problem(
+            "share-stopped", "This share has been stopped.", "Make a new one: session-sync share create SESSION"
+        )
 
 
 def _is_sync_remote() -> Problem:

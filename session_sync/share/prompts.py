@@ -3,6 +3,7 @@
 import base64
 from typing import Any
 
+from session_sync.credentials import credentials_in
 from session_sync.harness.attachments import image_type
 from session_sync.printable import one_line
 from session_sync.share.codes import Refusal
@@ -12,7 +13,11 @@ _MAX_TEXT_FILE_BYTES = 256 << 10
 
 
 def content_blocks(request: Request, signature: str = "") -> list[dict[str, Any]]:
-    return [{"type": "text", "text": f"{signature}{request.text}"}, *map(_block, request.uploads)]
+    blocks = [{"type": "text", "text": f"{signature}{request.text}"}, *map(_block, request.uploads)]
+    # Once in the log, it would hold the session back from other viewers and from the owner's own sync.
+    if any(credentials_in(block.get("text", "")) for block in blocks):
+        raise Refusal("prompt-has-secret")
+    return blocks
 
 
 def _block(upload: Upload) -> dict[str, Any]:

@@ -60,14 +60,18 @@ def serve(machine: Machine, only: ShareFile | None = None, *, wait: float = 0) -
     return done
 
 
-def is_news(machine: Machine, done: Pass) -> bool:
-    """Whether there is anything that a quiet run has not said before. Being offline is never news."""
+def mark_reported(machine: Machine, done: Pass) -> bool:
+    """Tells whether there is anything that a quiet run has not said before. Being offline is never news."""
     failures = [f"{share} {each.code}" for share, each in done.failures.items() if each.code != "relay-unreachable"]
     standing = {
         *failures,
         *(each.message for each in done.notices),
         *(each.share + each.fingerprint for each in done.waiting),
     }
+    for path in machine.folders.shares.glob("*/trouble"):
+        # Only another prompt could show whether its cause is still there.
+        if cache.recall(path, Trouble) in done.notices:
+            path.unlink(missing_ok=True)
     record = machine.folders.share_cache / "reported"
     reported = cache.recall(record, set[str]) or set()
     if standing != reported:
@@ -109,6 +113,9 @@ def _take_stock(serving: Serving, file: ShareFile, done: Pass) -> None:
         what = f'Share {share.id[:8]} "{share.title}"' + ("" if log_id == share.session else f", fork {log_id},")
         remedy = f"If it is no secret: session-sync share allow {share.id[:8]}" if "looks like" in why else ""
         done.notices.append(Trouble("held", f"{what} is not published in full: {why}.", remedy))
+    if serving.served.is_full:
+        message = f"Share {share.id[:8]} has turned a request to join away, because too many are waiting or admitted."
+        done.notices.append(Trouble("share-full", message, "Approve or deny those who wait; the request comes again."))
     done.notices += filter(None, [cache.recall(file.folder / "trouble", Trouble)])
     if any(outcome.is_open for _, viewer in viewers for outcome in viewer.outcomes):
         done.with_prompts.append(share.id)

@@ -33,6 +33,8 @@ class Served(Struct):
 
     tip: bytes | None = None
     is_final: bool = False
+    is_full: bool = False
+    """Somebody who asked to join was turned away at the limit."""
     door: Door = Door(0, None)
     files: dict[str, bytes] = field(default_factory=dict)
     letters: dict[str, str] = field(default_factory=dict)
@@ -48,6 +50,7 @@ class Serving:
         self._machine = machine
         self._file = file
         self._record = machine.folders.share_cache / f"owner-{file.id}" / "served"
+        self._is_full = False
         self.share = file.load()
         self.served = cache.recall(self._record, Served) or Served()
 
@@ -101,6 +104,7 @@ class Serving:
         inbox = tree.entries("inbox")
         tags = [*(known & inbox.keys()), *sorted(inbox.keys() - known)[:_MOST_STRANGERS_PER_PASS]]
         kept: dict[str, bytes] = {}
+        self._is_full = False
         for tag in tags:
             path, blob = f"inbox/{tag}", inbox[tag][1]
             with suppress(Rejected):
@@ -108,13 +112,15 @@ class Serving:
                     self._machine, self._file, *self._envelopes.open_mailbox(tree, tag)
                 ):
                     kept[path] = blob
+                else:
+                    self._is_full = True
         if refused := len(inbox) - len(kept):
             self._file.audit("messages-refused", f"{refused} forged, damaged, oversized or past the limits")
         return kept
 
     def _publish(self, tree: Tree, mailboxes: dict[str, bytes]) -> None:
         old, share = self.served, self._file.load()
-        new = Served(files=dict(mailboxes))
+        new = Served(files=dict(mailboxes), is_full=self._is_full)
         packer = Packer(tree, self._machine.home.attachments, old.files)
         self._pack_logs(packer, share, new)
         # Read again after the logs were, so nothing written after a revocation can reach that viewer.
@@ -150,6 +156,8 @@ class Serving:
         ):
             try:
                 log = source_of(self._machine, share) if log_id == share.session else self._machine.logs.find(log_id)
+                if not log and log_id != share.session:
+                    continue
                 if not log:
                     raise Malformed("it is no longer on this machine")
                 new.stamps |= {log.file.path: log.stamp, log.file.successor: ""}

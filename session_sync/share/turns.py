@@ -24,7 +24,7 @@ from session_sync.harness.companion import ask_hosts
 from session_sync.harness.home import Home
 from session_sync.harness.log import Log, Logs
 from session_sync.harness.registry import Request as HostRequest
-from session_sync.harness.rows import parse
+from session_sync.harness.rows import FORMATS, parse
 from session_sync.harness.writer import writing
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.codes import Refusal
@@ -152,6 +152,9 @@ class _Turn:
         found = source_of(machine, share) if self._target == SOURCE else machine.logs.find(self._target)
         if not found:
             raise Refusal("source-unavailable")
+        if found.file.format != FORMATS[-1]:
+            cause = f"the session is in format {found.file.format}, which the confined harness cannot continue."
+            raise _OwnersFault("share-not-writable", cause, "Continue it once in a current harness, which converts it.")
         if self._target != SOURCE and found.file.is_locked():
             # Merely looking at a viewer's fork should not stop it for as long as dsh web runs.
             ask_hosts(machine.home.path, [HostRequest("release", self._target)])
@@ -165,7 +168,7 @@ class _Turn:
 
     def _converse(self, harness: "DeepSeekHarness", log_id: str, share: Share) -> str | None:
         """Returns the code that cut the turn short, if one did."""
-        from deepseek_harness.errors import HarnessError
+        from deepseek_harness.errors import HarnessError, JsonRpcError
 
         try:
             harness.start()
@@ -177,11 +180,14 @@ class _Turn:
             raise _OwnersFault(
                 "turn-failed", "the harness could not load the session.", "Open it once yourself."
             ) from None
-        blocks = self._claim()
+        blocks, was_rejected = self._claim(), threading.Event()
 
         def work() -> None:
             with suppress(HarnessError, OSError):
-                session.run(blocks)
+                try:
+                    session.run(blocks)
+                except JsonRpcError:
+                    was_rejected.set()
 
         worker = threading.Thread(target=work, daemon=True)
         worker.start()
@@ -195,6 +201,10 @@ class _Turn:
                 next_look = time.monotonic()
                 self._look_in()
             worker.join(_WATCH_SECONDS)
+        if was_rejected.is_set() and len(blocks) > 1:
+            # The harness decodes an image before it takes the prompt.
+            self._refund()
+            raise Refusal("attachment-refused")
         return self._refusal_now()
 
     def _claim(self) -> list[dict[str, Any]]:
@@ -213,6 +223,10 @@ class _Turn:
         signature = f'[From "{viewer.name}" ({self._fingerprint}), a viewer of this shared session]\n'
         return content_blocks(request, signature if self._target == SOURCE else "")
 
+    def _refund(self) -> None:
+        with self._file.editing() as share:
+            share.turns_used -= 1
+
     def _refusal_now(self) -> str | None:
         try:
             return turn_refusal(self._file.load(), self._fingerprint, self._number)
@@ -226,8 +240,7 @@ class _Turn:
         [[last_row]] = copy.rows(after.end.events - 1, after.end.events)
         reason = parse(last_row)["data"].get("reason", {})
         if "MISSING_CREDENTIAL" in str(reason):
-            with self._file.editing() as share:
-                share.turns_used -= 1
+            self._refund()
             raise _OwnersFault("model-key-missing", "the harness has no model key.")
         facts = after.history.facts
         if facts.queued_turns or facts.queued_steps:

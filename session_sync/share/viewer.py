@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from session_sync import clock
 from session_sync.engine.lookup import folded
-from session_sync.errors import Busy, Malformed, Problem, UsageProblem
+from session_sync.errors import Busy, Malformed, Problem
 from session_sync.files import LockHeld, locked, read_if_present, write_file
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.faults import Stale
@@ -37,10 +38,13 @@ class Joined(Struct):
     version: Literal[1]
     link: str
     name: str = ""
+    title: str = ""
     requests: list[Request] = field(default_factory=list)
     """Those that the owner has not acknowledged."""
     mailbox: bytes = b""
     """The blob that holds them, once it has been pushed."""
+    failed: Request | None = None
+    """The request whose command failed, and which the user may therefore type again."""
     door: Door | None = None
     letter: Letter | None = None
     """The newest that were ever seen, so that a relay gains nothing by serving older ones."""
@@ -86,22 +90,30 @@ class Visit:
         return letter
 
     def join(self, name: str) -> None:
-        self.joined.name = name
+        """The owner keeps the first name that a key comes with."""
+        self.joined.name = self.joined.name or name
         self.refresh()
 
     def send(self, kind: Literal["fork", "ask", "cancel"], **content: Any) -> int:
         joined = self.joined
         # From the clock too, so that numbers still grow after this machine's files were lost.
         number = 1 + max(clock.now_ms(), self.admitted().handled, *(each.number for each in joined.requests))
-        requests = [*joined.requests, Request(number, kind, **content)]
+        request = Request(number, kind, **content)
+        if joined.failed and _is_retry(request, joined.failed):
+            number, joined.failed = joined.failed.number, None
+            self._save()
+            return number
+        requests = [*joined.requests, request]
         if (
             len(requests) + (kind != "cancel") > MAX_REQUESTS
             or len(msgspec.msgpack.encode(requests)) > MAX_MAILBOX_BYTES - 4096
         ):
             raise Refusal("queue-full")
-        joined.requests, joined.mailbox = requests, b""
+        joined.requests, joined.mailbox, joined.failed = requests, b"", request
         self._save()
         self.refresh()
+        joined.failed = None
+        self._save()
         return number
 
     def rows(self, stream: Stream, *, from_turn: int = 0) -> Iterator[Rows]:
@@ -137,6 +149,7 @@ class Visit:
             letter = self._envelopes.open_letter(self._tree)
             joined.letter = max(letter, joined.letter or letter, key=lambda each: each.serial)
         if joined.letter:
+            joined.title = joined.letter.title or joined.title
             joined.requests = [each for each in joined.requests if each.number > joined.letter.handled]
         has_something_to_say = joined.name and (joined.requests or not joined.letter)
         if has_something_to_say and not self._tree.has_file(self._inbox, joined.mailbox):
@@ -175,22 +188,37 @@ def visiting(folders: Folders, link: Link) -> Iterator[Visit]:
 
 
 def joined_links(folders: Folders) -> list[tuple[Link, str]]:
-    """Each with its title, where that is known."""
+    """Each with its title, once that has been seen."""
     saved = filter(None, map(_load, sorted(folders.joined.glob("*.share"))))
-    return [(parse_link(each.link), each.letter.title if each.letter else "") for each in saved]
+    return [(parse_link(each.link), each.title) for each in saved]
 
 
 def find_link(folders: Folders, text: str) -> Link:
     if is_link(text):
         return parse_link(text)
-    known = joined_links(folders)
-    matches = [link for link, _ in known if len(text) >= 4 and link.id.startswith(text)]
-    matches = matches or [link for link, title in known if folded(text) and folded(text) in folded(title)]
-    if len(matches) > 1:
-        raise UsageProblem("ambiguous-share", f'"{text}" matches several shares.', "See: session-sync share status")
-    if not matches:
+    if not (known := joined_links(folders)):
         raise Refusal("not-requested")
+    matches = [link for link, _ in known if len(text) >= 4 and link.id.startswith(text)] or _titled(known, text)
+    if not matches:
+        # A title comes with admission, which may have happened since the last visit.
+        for link in [link for link, title in known if not title]:
+            with suppress(Problem), visiting(folders, link) as visit:
+                visit.refresh()
+        known = joined_links(folders)
+        matches = _titled(known, text) or [link for link, title in known if not title]
+    if len(matches) != 1:
+        choices = ", ".join(f'{link.id[:8]} "{title}"' if title else link.id[:8] for link, title in known)
+        code = "ambiguous-share" if matches else "unknown-share"
+        raise Problem(code, f'"{text}" does not name one of the shares that you joined.', f"Use one of: {choices}")
     return matches[0]
+
+
+def _titled(known: list[tuple[Link, str]], text: str) -> list[Link]:
+    return [link for link, title in known if folded(text) and folded(text) in folded(title)]
+
+
+def _is_retry(request: Request, earlier: Request) -> bool:
+    return request.kind == "ask" and replace(request, number=earlier.number, turn=earlier.turn) == earlier
 
 
 def _start_of(stream: Stream, turn: int) -> int:
