@@ -72,8 +72,18 @@ class LogBytes:
 
     def _frames_end(self, start: int, at_least: int) -> int:
         data = self.read(start, at_least + _LONGEST_FRAME_HEADER)
+        # Logs have thousands of tiny frames. The last magic number in reach begins one if walking
+        # that frame ends on the next magic number or the end of the file; otherwise all are walked.
+        with suppress(Malformed):
+            last = max(data.rfind(_MAGIC, 0, at_least), 0)
+            end = self._walk(data, start, last, last + 1)
+            if end > start + last and self.read(end, len(_MAGIC)) in (_MAGIC, b"") and data.startswith(_MAGIC):
+                return end
+        return self._walk(data, start, 0, at_least)
+
+    def _walk(self, data: bytes, start: int, end: int, at_least: int) -> int:
+        """`data` is the file from `start` on, and `end` and `at_least` count from there."""
         size = self.status.st_size - start
-        end = 0
         while end < at_least and end + len(_MAGIC) < size:
             if not data.startswith(_MAGIC, end):
                 raise Malformed(f"there is no zstd frame at byte {start + end}")

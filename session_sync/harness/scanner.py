@@ -37,6 +37,7 @@ _QUEUES = {"next-turn": "queued_turns", "next-step": "queued_steps"}
 _MESSAGES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
 _BOUNDARIES = {"turn/start", "turn/end", "session/end-seed"}
 _FOLDED = {"agent/inbox/spliced", "session/title", "subagent/catalog", "request/context", *_SETTINGS}
+_ATTACHMENT_KEY = b'attachmentId"'
 _PASSED_OVER = KNOWN_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED
 
 
@@ -163,14 +164,13 @@ class Scanner:
 
     def _note_contents(self, rows: Rows, first: int) -> None:
         data = b"".join(rows)
-        if b'"attachmentId"' in data:
-            for seq, row in enumerate(rows, first):
-                if b'"attachmentId"' in row:
-                    self._mentions.attachments += [(seq, each) for each in _attachments_in(parse(row))]
-        if hits := list(find_credentials(data)):
-            ends = list(accumulate(map(len, rows)))
-            found = [Finding(first + bisect_right(ends, offset), credential) for offset, credential in hits]
-            self._mentions.findings += dict.fromkeys(found)
+        mentions = [match.start() for match in re.finditer(_ATTACHMENT_KEY, data)] if _ATTACHMENT_KEY in data else []
+        credentials = list(find_credentials(data))
+        ends = list(accumulate(map(len, rows))) if mentions or credentials else []
+        for at in sorted({bisect_right(ends, offset) for offset in mentions}):
+            self._mentions.attachments += [(first + at, each) for each in _attachments_in(parse(rows[at]))]
+        found = [Finding(first + bisect_right(ends, offset), credential) for offset, credential in credentials]
+        self._mentions.findings += dict.fromkeys(found)
 
 
 def _attachments_in(event: dict[str, Any]) -> Iterator[Attachment]:

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import session_sync
-from tests.benchmark.stopwatch import IMPORTS, Stopwatch
+from tests.benchmark.stopwatch import Stopwatch
 from tests.benchmark.suites import SUITES
 
 parser = argparse.ArgumentParser(prog="benchmark.py", description=__doc__)
@@ -23,5 +23,4 @@ for name in chosen:
     print(f"\n{name}: {SUITES[name].__doc__}\n\n| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
     for label in next(iter(columns.values())):
         print(f"| {label} | {' | '.join(column[label] for column in columns.values())} |", flush=True)
-unit, imports = statistics.median(watch.units), statistics.median(watch.seconds(IMPORTS) for _ in range(9))
-print(f"\nF = {unit * 1000:.0f} ms. The three imports without a model take {imports / unit:.2f} F.")
+print(f"\nF = {statistics.median(watch.units) * 1000:.0f} ms")

@@ -5,6 +5,7 @@ import random
 import shutil
 
 from tests.benchmark.data import fill, mixed_turn, source_turn
+from tests.benchmark.stopwatch import IMPORTS
 from tests.support.machines import Computer
 from tests.support.repository import Repository, git
 from tests.support.servers import TOKEN, HttpServer, SshServer
@@ -52,6 +53,7 @@ def measure(watch, pair, first_syncs=FIRST_SYNCS):
     for number in range(TURNS):
         pair.desktop.sync()
         watch.time("idle", pair.desktop, "sync")
+        watch.time("the three imports alone", pair.desktop, program=IMPORTS)
         pair.add_turn()
         watch.time("push one turn", pair.desktop, "sync")
         watch.time("pull one turn", pair.laptop, "sync")
