@@ -1,6 +1,7 @@
 """Git objects as bytes: their ids, their compressed forms, and deltas between them."""
 
 import hashlib
+import zlib
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import cast
@@ -15,6 +16,7 @@ TYPE_NAMES = {COMMIT: b"commit", TREE: b"tree", BLOB: b"blob", TAG: b"tag"}
 MAX_OBJECT_BYTES = 128 << 20
 CorruptStream = cast(type[Exception], isal_zlib.error)
 
+_SMALL_BYTES = 32 << 10
 _LONGEST_COPY = 0xFFFFFF
 _LONGEST_INSERT = 127
 
@@ -30,7 +32,8 @@ def object_id(kind: int, data: bytes | memoryview) -> ObjectID:
 
 
 def deflate(chunks: Sequence[bytes]) -> bytes:
-    compressor = isal_zlib.compressobj(1)
+    # ISA-L is ten times as fast; zlib packs a turn's delta a fifth smaller, in no time to speak of.
+    compressor = zlib.compressobj() if sum(map(len, chunks)) < _SMALL_BYTES else isal_zlib.compressobj(1)
     return b"".join([*map(compressor.compress, chunks), compressor.flush()])
 
 

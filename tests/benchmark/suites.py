@@ -3,6 +3,8 @@
 import os
 import random
 import shutil
+import tempfile
+from pathlib import Path
 
 from tests.benchmark.data import fill, mixed_turn, source_turn
 from tests.benchmark.stopwatch import IMPORTS
@@ -13,7 +15,7 @@ from tests.support.shares import Shared
 
 MB = 1_000_000
 SIZES = {"S: 10 x 200 KB": (10, 200_000), "M: 100 x 1 MB": (100, MB), "L: 1 x 50 MB": (1, 50 * MB)}
-FIRST_SYNCS, TURNS = 3, 9
+FIRST_SYNCS, TURNS = 5, 9
 
 
 class Pair:
@@ -29,10 +31,12 @@ class Pair:
         self._laptops_own = set(self.laptop.home.glob("sessions/*"))
 
     def start_over(self, server=None):
-        for folder in (self.desktop.own, self.laptop.own, self.laptop.home / "attachments", self.root / "sessions.git"):
-            shutil.rmtree(folder, ignore_errors=True)
-        for folder in set(self.laptop.home.glob("sessions/*")) - self._laptops_own:
-            shutil.rmtree(folder)
+        ours = [self.desktop.own, self.laptop.own, self.laptop.home / "attachments", self.root / "sessions.git"]
+        # Moved, not deleted: ext4 is slow to make files right after many were deleted.
+        trash = Path(tempfile.mkdtemp(dir=self.root))
+        for number, folder in enumerate([*ours, *(set(self.laptop.home.glob("sessions/*")) - self._laptops_own)]):
+            if folder.exists():
+                folder.rename(trash / str(number))
         self.repository = Repository(self.root / "sessions.git")
         for computer in (self.desktop, self.laptop):
             computer.environment |= server.environment() if server else {}
