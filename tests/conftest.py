@@ -1,8 +1,10 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.fake_model import FakeModel
-from tests.support.machines import Computer
+from tests.support.machines import UNPACKED, Computer
 from tests.support.repository import Repository
 from tests.support.servers import HttpServer, SshServer
 
@@ -10,6 +12,12 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unpack_the_harness_once(tmp_path_factory):
+    """Its executable otherwise unpacks thousands of files into every scratch home."""
+    os.environ[UNPACKED] = str(tmp_path_factory.mktemp("unpacked"))
 
 
 @pytest.fixture

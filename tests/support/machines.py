@@ -16,6 +16,7 @@ from session_sync.cli.main import run
 from tests.support.logs import Session
 
 PROGRAM = str(Path(sys.executable).with_name("session-sync"))
+UNPACKED = "PKG_NATIVE_CACHE_PATH"
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Computer:
             "HOME": str(self.root),
             "DSH_HOME": str(self.home),
             "SESSION_SYNC_HOME": str(self.own),
-            "PATH": os.environ["PATH"],
+            **{name: os.environ[name] for name in ("PATH", UNPACKED) if name in os.environ},
         }
 
     def run(self, *arguments, code=0):

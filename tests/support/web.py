@@ -1,7 +1,6 @@
 """The real harness's web host, driven through the calls that its own page makes."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -16,10 +15,7 @@ DSH = [str(Path(sys.executable).with_name("dsh"))]
 
 class WebHost:
     def __init__(self, computer, model, program=DSH):
-        environment = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(computer.root),
-            "DSH_HOME": str(computer.home),
+        environment = computer.environment | {
             "DSH_TELEMETRY_DISABLED": "1",
             "DEEPSEEK_BASE_URL": model.url,
             "DEEPSEEK_API_KEY": "fake",
