@@ -74,10 +74,8 @@ def parse_patch(path: Path, text: bytes) -> list[Any]:
 def round_trip_yaml() -> "YAML":
     from ruamel.yaml import YAML
 
-    yaml = YAML()
-    yaml.preserve_quotes = True
-    yaml.width = 4096
-    return yaml
+    # This mode, unlike the safe one, accepts the harness's `!!js` tags, and runs nothing either.
+    return YAML(typ="rt")
 
 
 def _unreadable(path: Path, fault: str) -> Problem:
