@@ -90,20 +90,25 @@ def flush_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path, *, wait: float = 0, mode: int = 0o600) -> Iterator[None]:
+def locked(path: Path, *, wait: float = 0) -> Iterator[None]:
     """Hold an exclusive flock(2), the kind that the harness uses. The file is never removed."""
     make_private_folder(path.parent)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, mode)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        deadline = time.monotonic() + wait
-        while True:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() >= deadline:
-                    raise LockHeld(path) from None
-                time.sleep(_LOCK_POLL_SECONDS)
+        take_lock(descriptor, path, wait)
         yield
     finally:
         os.close(descriptor)
+
+
+def take_lock(descriptor: int, path: Path, wait: float) -> None:
+    """The lock on an open file. Closing the file lets go of it."""
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                raise LockHeld(path) from None
+            time.sleep(_LOCK_POLL_SECONDS)

@@ -3,7 +3,7 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +18,8 @@ from session_sync.git.objects import COMMIT, ObjectID, object_id
 from session_sync.progress import Progress, silently
 
 T = TypeVar("T")
+Bases = dict[ObjectID, ObjectID | None]
+"""New objects, each with the version that it replaces on the remote."""
 
 _AUTHOR = b"dsh-session-sync <dsh-session-sync@localhost>"
 _BACKOFF_SECONDS = (0.5, 1.0)
@@ -43,7 +45,9 @@ class Branch(ABC):
         self._ref = Ref(b"refs/heads/" + name.encode())
         self._folder = folder
         self._access = access
-        self._staged: dict[ObjectID, ObjectID | None] = {}
+        self._staged: Bases = {}
+        self.vet: Callable[[Iterable[str]], None] | None = None
+        """Sees the names of the remote's branches just before a push, and may raise to stop it."""
 
     def __enter__(self) -> "Branch":
         return self
@@ -67,6 +71,10 @@ class Branch(ABC):
     def check_write_access(self) -> None: ...
 
     @abstractmethod
+    def is_public(self) -> bool:
+        """Whether we can tell that it takes no login to read it."""
+
+    @abstractmethod
     def delete(self) -> None: ...
 
     @abstractmethod
@@ -74,7 +82,7 @@ class Branch(ABC):
 
     def read(self, identity: ObjectID, kind: int, limit: int | None = None) -> bytes:
         try:
-            found_kind, data = self._load(identity, limit)
+            found_kind, data = self.load(identity, limit)
             if object_id(found_kind, data) != identity:
                 raise KeyError(identity)
         except KeyError:
@@ -108,10 +116,14 @@ class Branch(ABC):
         commit.message = b"dsh session sync\n"
         return self.stage(COMMIT, commit.as_raw_string())
 
-    def push(self, expected: ObjectID | None, new: ObjectID, objects: list[ObjectID]) -> None:
+    def push(
+        self, expected: ObjectID | None, new: ObjectID, objects: list[ObjectID], *, drops_history: bool = False
+    ) -> None:
         """Move the branch if it still stands at `expected`; otherwise raise `Stale`."""
-        self._push(expected, new, {identity: self._staged[identity] for identity in objects})
+        self._push(expected, new, {each: self._staged[each] for each in objects}, drops_history=drops_history)
         self._staged.clear()
+        if drops_history:
+            self._prune()
 
     def truncate(self, tip: ObjectID, keep: int) -> bool:
         """Cut the history to its newest commits, under a lease. Tells whether any were dropped."""
@@ -123,13 +135,13 @@ class Branch(ABC):
                 commit.parents = rewritten[-1:]
                 commit.gpgsig = None
                 rewritten.append(self.stage(COMMIT, commit.as_raw_string()))
-            self._note_dropped(tip)
-            self.push(tip, rewritten[-1], rewritten)
-        self._prune()
+            self.push(tip, rewritten[-1], rewritten, drops_history=True)
+        else:
+            self._prune()
         return dropped
 
     @abstractmethod
-    def _load(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
+    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         """An object's kind and content. Raises KeyError if it is not here."""
 
     @abstractmethod
@@ -140,14 +152,10 @@ class Branch(ABC):
         """Raise `Stale` if another fetch could bring back an object that is missing."""
 
     @abstractmethod
-    def _push(self, expected: ObjectID | None, new: ObjectID, objects: dict[ObjectID, ObjectID | None]) -> None: ...
+    def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None: ...
 
     @abstractmethod
     def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]: ...
-
-    @abstractmethod
-    def _note_dropped(self, old_tip: ObjectID) -> None:
-        """Called before a history is let go, so that pruning it survives a kill."""
 
     @abstractmethod
     def _prune(self) -> None: ...

@@ -11,6 +11,21 @@ class Offline(Problem):
     """A fault that may pass by itself."""
 
 
+class Foreign(Problem):
+    """In a folder remote, something stands where git keeps an ordinary file or folder."""
+
+    def __init__(self, place: str, path: str) -> None:
+        super().__init__(
+            "remote-unsupported",
+            f"In the repository at {place}, {path} leads to a link or a special file, which is never followed.",
+            "Delete that, and find out who made it.",
+        )
+
+
+class PushRejected(Problem):
+    """The remote would not take a push."""
+
+
 def offline(place: str, cause: str) -> Offline:
     return Offline("remote-unreachable", f"Could not reach {place}: {cause}.", "Try again once it is online.")
 
@@ -41,7 +56,7 @@ def sign_in_failed(place: str, cause: str, remedy: str) -> Problem:
 
 
 def rejected(place: str, cause: str) -> Problem:
-    return Problem(
+    return PushRejected(
         "push-rejected",
         f"{place} rejected the push: {cause}.",
         "Check that this login may write to the branch, and the repository's rules and hooks.",

@@ -2,7 +2,10 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import cached_property
+from http import HTTPStatus
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -30,6 +33,19 @@ class HttpTransport(Transport):
 
     def quote(self, words: str) -> str:
         return super().quote(words.replace(self._token, "***") if self._token else words)
+
+    def is_public(self, cache_folder: Path) -> bool:
+        url = urlsplit(self.address.text)
+        listing = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}/info/refs"
+        with suppress(urllib3.exceptions.HTTPError):
+            answer = self._pool.request(
+                "GET", f"{listing}?service=git-upload-pack", timeout=self.access.timeout, preload_content=False
+            )
+            # A private host may answer with its sign-in page.
+            is_git = answer.headers.get("Content-Type", "").startswith("application/x-git-")
+            answer.drain_conn()
+            return answer.status == HTTPStatus.OK and is_git
+        return False
 
     @cached_property
     def _token(self) -> str | None:

@@ -14,7 +14,7 @@ from session_sync.errors import Malformed, TooLarge
 from session_sync.files import make_private_folder
 from session_sync.git import faults
 from session_sync.git.address import Address
-from session_sync.git.branch import Access, Branch, first_parents, parse_commit, with_retries
+from session_sync.git.branch import Access, Bases, Branch, first_parents, parse_commit, with_retries
 from session_sync.git.mirror import Mirror
 from session_sync.git.objects import ObjectID
 from session_sync.git.pack import check_total, make_entry
@@ -64,8 +64,7 @@ class NetworkBranch(Branch):
             with self._transport.exchange() as client:
                 return client.get_refs(self._path, protocol_version=0).refs
 
-        heads = {ref.decode(errors="replace"): tip for ref, tip in with_retries(ask).items()}
-        return {ref.removeprefix("refs/heads/"): tip for ref, tip in heads.items() if tip}
+        return _heads(with_retries(ask))
 
     def fetch(self) -> ObjectID | None:
         return with_retries(self._fetch)
@@ -75,9 +74,15 @@ class NetworkBranch(Branch):
 
     def check_write_access(self) -> None:
         # An empty repository tells its hash function only in protocol version 2.
-        with self._transport.exchange() as client:
-            self._check_hash(client.get_refs(self._path, protocol_version=2).object_format)
+        def ask() -> str | None:
+            with self._transport.exchange() as client:
+                return client.get_refs(self._path, protocol_version=2).object_format
+
+        self._check_hash(with_retries(ask))
         Upload(self._transport, self._mirror, self._ref).send(lambda _: {}, {})
+
+    def is_public(self) -> bool:
+        return self._transport.is_public(self._folder)
 
     def delete(self) -> None:
         upload = Upload(self._transport, self._mirror, self._ref)
@@ -151,7 +156,7 @@ class NetworkBranch(Branch):
             pass
         self._mirror.settle_on(tip, keep)
 
-    def _load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         try:
             return self._mirror.load(identity, limit)
         except TooLarge:
@@ -168,11 +173,13 @@ class NetworkBranch(Branch):
             self._mirror.clear()
             raise faults.Stale
 
-    def _push(self, expected: ObjectID | None, new: ObjectID, objects: dict[ObjectID, ObjectID | None]) -> None:
+    def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
         def lease(refs: dict[Ref, ObjectID]) -> dict[Ref, ObjectID]:
             # dulwich itself would overwrite anything. The server checks the old id again under its lock.
             if refs.get(self._ref) not in (expected, new):
                 raise faults.Stale
+            if self.vet:
+                self.vet(_heads(refs))
             return {self._ref: new}
 
         Upload(self._transport, self._mirror, self._ref).send(lease, objects)
@@ -182,7 +189,7 @@ class NetworkBranch(Branch):
         if count > 1 and self.commit(tip).parents:
             with_retries(lambda: self._deepen(tip, count))
         try:
-            return list(first_parents(tip, count, lambda name: parse_commit(self._load(name)[1])))
+            return list(first_parents(tip, count, lambda name: parse_commit(self.load(name)[1])))
         except KeyError:
             raise faults.Stale from None
 
@@ -197,13 +204,15 @@ class NetworkBranch(Branch):
             self._fetch_pack(pack, wants, _Claims([tip], tip), lambda: None, **options)
             self._mirror.take_commits(pack.fileno())
 
-    def _note_dropped(self, old_tip: ObjectID) -> None:
-        """The server collects its own garbage."""
-
     def _prune(self) -> None:
         """Only the commits that were fetched for the cut are ours to drop."""
         if tip := self._mirror.tip:
             self._settle_on(tip)
+
+
+def _heads(refs: Mapping[Ref, ObjectID | None]) -> dict[str, ObjectID]:
+    named = {ref.decode(errors="replace"): tip for ref, tip in refs.items() if ref.startswith(b"refs/heads/")}
+    return {ref.removeprefix("refs/heads/"): tip for ref, tip in named.items() if tip}
 
 
 def _transport_for(address: Address, access: Access) -> Transport:

@@ -9,29 +9,40 @@ import shutil
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dulwich.errors import FileFormatException
-from dulwich.file import FileLocked
-from dulwich.objects import ZERO_SHA, Commit, valid_hexsha
-from dulwich.refs import DiskRefsContainer, Ref
+from dulwich.objects import Commit
 from isal import isal_zlib
 
-from session_sync.errors import Malformed, Problem, UsageProblem
-from session_sync.files import LockHeld, flush_to_disk, locked, make_private_folder, names_in, write_file
+from session_sync.errors import Problem, UsageProblem
+from session_sync.files import LockHeld, make_private_folder, names_in
 from session_sync.git import faults
 from session_sync.git.address import Address
-from session_sync.git.branch import Access, Branch, first_parents
-from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, deflate, inflate, loose_header
+from session_sync.git.branch import Access, Bases, Branch, first_parents
+from session_sync.git.enclosure import Enclosure
+from session_sync.git.folder_refs import PACKED, all_refs, delete_ref, move_ref, read_ref
+from session_sync.git.objects import (
+    BLOB,
+    TYPE_NAMES,
+    CorruptStream,
+    ObjectID,
+    deflate,
+    inflate,
+    loose_header,
+    object_id,
+)
 from session_sync.threads import in_parallel
 
 if TYPE_CHECKING:
-    from dulwich.object_store import DiskObjectStore
+    from session_sync.git.packed import Packs
 
 _KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
 _LONGEST_LOOSE_HEADER = 32
+_WRITING = "session-sync.writing"
+"""While a writer is at work: its ref, then the objects that it is moving in."""
 
 
 def create_repository(address: Address, branch: str) -> None:
@@ -51,37 +62,38 @@ def create_repository(address: Address, branch: str) -> None:
 class PathBranch(Branch):
     def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
         super().__init__(address, name, folder, access)
-        self.root = Path(address.path)
+        self.folder = Enclosure(Path(address.path))
+        self.ref = f"refs/heads/{name}"
         self._tip: ObjectID | None = None
-        self._packs: DiskObjectStore | None = None
         self._has_written = False
         self._packs_lock = threading.Lock()
 
     def tips(self) -> dict[str, ObjectID]:
-        with self._refs() as refs:
-            heads = refs.as_dict(Ref(b"refs/heads"))
-        return {name.decode(errors="replace"): tip for name, tip in heads.items()}
+        self._check_repository()
+        refs = all_refs(self.folder).items()
+        return {ref.removeprefix("refs/heads/"): tip for ref, tip in refs if ref.startswith("refs/heads/")}
 
     def fetch(self) -> ObjectID | None:
-        with self._refs() as refs:
-            tip = refs.follow(self._ref)[1]
-        if tip is not None and not valid_hexsha(tip):
-            raise faults.unsupported(self.address.text, "has a damaged branch")
-        self._tip = tip
-        return tip
+        self._check_repository()
+        self._tip = read_ref(self.folder, self.ref)
+        return self._tip
 
     def known_tip(self) -> ObjectID | None:
         return self.fetch()
 
     def check_write_access(self) -> None:
-        if not all(os.access(self.root / name, os.W_OK) for name in ("", "objects", "refs")):
+        if not all(os.access(self.folder.root / name, os.W_OK) for name in ("", "objects", "refs")):
             raise faults.rejected(self.address.place, "this user may not write there")
 
+    def is_public(self) -> bool:
+        return False
+
     def delete(self) -> None:
-        if tip := self.fetch():
-            self._note_dropped(tip)
-            with self._writing() as refs:
-                refs.remove_if_equals(self._ref, None)
+        self._check_repository()
+        with self._writing():
+            if tip := all_refs(self.folder).get(self.ref):
+                self._note(tip)
+            delete_ref(self.folder, self.ref)
         self._prune()
 
     def close(self) -> None:
@@ -90,20 +102,27 @@ class PathBranch(Branch):
         if self._has_written:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def loose_path(self, identity: ObjectID) -> Path:
-        name = identity.decode()
-        return self.root / "objects" / name[:2] / name[2:]
+    @cached_property
+    def packs(self) -> "Packs":
+        from session_sync.git.packed import Packs
 
-    def write_loose(self, identity: ObjectID, kind: int, data: bytes) -> None:
-        self._store(identity, kind, data)
-        self._move_in(identity)
+        return Packs(self.folder)
 
-    def _load(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
-        try:
-            path = self._folder / identity.decode() if self.is_staged(identity) else self.loose_path(identity)
-            stored = path.read_bytes()
-        except FileNotFoundError:
-            return self._load_packed(identity, limit)
+    def unpack(self, identity: ObjectID) -> None:
+        if not self.folder.kind(_loose(identity)):
+            self._store(identity, *self.packs.read(identity, None))
+            self.folder.flush(self._move_in(identity))
+
+    def remove_loose(self, identity: ObjectID) -> None:
+        for path in (_loose(identity), _loose(identity, arriving=True)):
+            self.folder.remove(path)
+
+    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        is_staged = self.is_staged(identity)
+        stored = (self._folder / identity.decode()).read_bytes() if is_staged else self.folder.read(_loose(identity))
+        if stored is None:
+            with self._packs_lock:
+                return self.packs.read(identity, limit)
         try:
             start = isal_zlib.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
             header = start[: start.index(b"\0")]
@@ -111,15 +130,6 @@ class PathBranch(Branch):
             return _KINDS[name], inflate(stored, int(size), skip=len(header) + 1, limit=limit)
         except (CorruptStream, ValueError):
             raise KeyError(identity) from None
-
-    def _load_packed(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
-        from dulwich.object_store import DiskObjectStore
-
-        from session_sync.git.packed import read_packed
-
-        with self._packs_lock:
-            self._packs = self._packs or DiskObjectStore(self.root / "objects")
-            return read_packed(self._packs, identity, limit)
 
     def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
         # Objects wait outside the repository, so that a push that loses leaves nothing in it.
@@ -131,91 +141,87 @@ class PathBranch(Branch):
         if self._tip != self.fetch():
             raise faults.Stale
 
-    def _push(self, expected: ObjectID | None, new: ObjectID, objects: dict[ObjectID, ObjectID | None]) -> None:
-        with self._writing() as refs:
+    def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
+        if self.vet:
+            self.vet(self.tips())
+        with self._writing(list(objects)):
             if self.fetch() != expected:
                 raise faults.Stale
-            for folder in set(in_parallel(self._move_in, objects)):
-                flush_to_disk(folder)
-            if not refs.set_if_equals(self._ref, expected or ZERO_SHA, new):
-                raise faults.Stale
-            flush_to_disk(self.root / os.fsdecode(self._ref))
+            if expected and drops_history:
+                self._note(expected)  # First, so that pruning it survives a kill.
+            try:
+                for folder in set(in_parallel(self._move_in, objects)):
+                    self.folder.flush(folder)
+                move_ref(self.folder, self.ref, expected, new)
+            except BaseException:
+                self._note(new, list(objects))
+                raise
         self._tip = new
 
-    def _move_in(self, identity: ObjectID) -> Path:
-        target = self.loose_path(identity)
-        with suppress(FileExistsError):
-            target.parent.mkdir()
-            # Like git, let whoever shares the repository write to its new folders.
-            target.parent.chmod(stat.S_IMODE(target.parent.parent.stat().st_mode))
-        arriving = target.with_name(f"tmp_obj_{target.name}")
-        arriving.unlink(missing_ok=True)
-        shutil.move(self._folder / identity.decode(), arriving, copy_function=shutil.copyfile)
-        flush_to_disk(arriving)
-        with suppress(PermissionError):  # File systems on USB sticks have no modes.
-            arriving.chmod(0o444)
-        arriving.replace(target)
-        return target.parent
+    def _move_in(self, identity: ObjectID) -> str:
+        self.folder.copy_in(self._folder / identity.decode(), _loose(identity), _loose(identity, arriving=True))
+        return os.path.dirname(_loose(identity))
 
     def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]:
         return list(first_parents(tip, count, self.commit))
 
-    def _note_dropped(self, old_tip: ObjectID) -> None:
-        write_file(self.root / f"session-sync.dropped-{old_tip.decode()}", b"", mode=0o666)
+    def _note(self, tip: ObjectID, objects: list[ObjectID] | None = None) -> None:
+        from session_sync.git.prune import NOTE
+
+        self.folder.write(f"{NOTE}{tip.decode()}", b"\n".join(objects or ()))
 
     def _prune(self) -> None:
         from session_sync.git.prune import prune
 
-        with self._writing() as refs:
-            prune(self, list(refs.as_dict().values()))
+        with self._writing():
+            prune(self)
         self._close_packs()
 
     def _close_packs(self) -> None:
-        if self._packs:
-            self._packs.close()
-            self._packs = None
+        if "packs" in vars(self):
+            self.packs.close()
 
-    @contextmanager
-    def _refs(self) -> Iterator[DiskRefsContainer]:
-        if (self.root / ".git").exists() or self.root.name == ".git":
+    def _check_repository(self) -> None:
+        folder = self.folder
+        if not folder.root.is_dir():
+            raise faults.missing(self.address.text)
+        if folder.kind(".git") or folder.root.name == ".git":
             raise faults.unsupported(self.address.text, "has a work tree")
-        try:
-            config = (self.root / "config").read_bytes()
-            if not (self.root / "objects").is_dir():
-                raise FileNotFoundError
-            if b"objectformat = sha256" in config.lower():
-                raise faults.unsupported(self.address.text, "uses SHA-256")
-            if (self.root / "reftable").is_dir():
-                raise faults.unsupported(self.address.text, "keeps its branches in a reftable")
-        except (FileNotFoundError, NotADirectoryError):
-            raise faults.missing(self.address.text) from None
-        try:
-            yield DiskRefsContainer(self.root)
-        except FileFormatException as error:
-            raise Malformed("its list of branches is damaged") from error
+        config = folder.read("config", 1 << 20)
+        if config is None or not folder.kind("objects"):
+            raise faults.missing(self.address.text)
+        if b"objectformat = sha256" in config.lower():
+            raise faults.unsupported(self.address.text, "uses SHA-256")
+        if folder.kind("reftable") == stat.S_IFDIR:
+            raise faults.unsupported(self.address.text, "keeps its branches in a reftable")
 
     @contextmanager
-    def _writing(self) -> Iterator[DiskRefsContainer]:
+    def _writing(self, objects: list[ObjectID] | None = None) -> Iterator[None]:
         """Keeps our other writers and pruners out. Git's own ref lock still guards against git."""
-        marker = self.root / "session-sync.writing"
         try:
-            with (
-                self._refs() as refs,
-                locked(self.root / "session-sync.lock", wait=self._access.timeout, mode=0o666),
-            ):
-                if marker.exists():
-                    # A writer was killed, so the ref lock that git would wait on for ever is its.
-                    for name in (marker.read_text(), "packed-refs"):
-                        if name.startswith(("refs/heads/", "packed-refs")) and ".." not in name:
-                            (self.root / f"{name}.lock").unlink(missing_ok=True)
-                marker.write_text(self._ref.decode())
+            with self.folder.locked("session-sync.lock", self._access.timeout):
+                self._clear_up_after_a_kill()
+                self.folder.write(_WRITING, b"\n".join([self.ref.encode(), *(objects or ())]), durable=False)
                 try:
-                    yield refs
+                    yield
                 finally:
-                    marker.unlink()
+                    self.folder.remove(_WRITING)
         except LockHeld:
             raise faults.stalled(self.address.place, self._access.timeout) from None
-        except FileLocked as error:
-            raise faults.Stale(f"{os.fsdecode(error.lockfilename)} is in the way") from None
         except PermissionError:
             raise faults.rejected(self.address.place, "this user may not write there") from None
+
+    def _clear_up_after_a_kill(self) -> None:
+        if left := self.folder.read(_WRITING):
+            ref, *objects = left.split(b"\n")
+            # The ref lock that git would wait on for ever is the killed writer's.
+            for name in (os.fsdecode(ref), PACKED):
+                if name.startswith(("refs/heads/", PACKED)) and name.isprintable():
+                    self.folder.remove(f"{name}.lock")
+            if objects:
+                self._note(object_id(BLOB, left), list(map(ObjectID, objects)))
+
+
+def _loose(identity: ObjectID, *, arriving: bool = False) -> str:
+    name = identity.decode()
+    return f"objects/{name[:2]}/{'tmp_obj_' if arriving else ''}{name[2:]}"

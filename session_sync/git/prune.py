@@ -1,105 +1,114 @@
-"""Frees what a cut history held in a path remote. dulwich's own collector loads every object."""
+"""Frees what our own cuts dropped from a folder remote, and only as far as nothing else uses it."""
 
-import shutil
-import time
+import re
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dulwich.object_format import DEFAULT_OBJECT_FORMAT
-from dulwich.object_store import DiskObjectStore
-from dulwich.objects import Tag
-from dulwich.pack import load_pack_index
+from dulwich.index import read_index
 
 from session_sync.errors import Malformed
-from session_sync.files import write_file
-from session_sync.git.objects import TAG, ObjectID
-from session_sync.git.tree import walk_tree
+from session_sync.git.branch import parse_commit
+from session_sync.git.enclosure import Enclosure
+from session_sync.git.folder_refs import all_refs
+from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
+from session_sync.git.packed import PACKS
+from session_sync.git.tree import read_entries
 
 if TYPE_CHECKING:
     from session_sync.git.path_branch import PathBranch
 
-# Git moves a push's objects in just before the branch, and does not know our lock.
-_GRACE_SECONDS = 3600
+NOTE = "session-sync.dropped-"
+"""With a tip's id after it. The file is empty, or lists the objects that were let go with that tip."""
+_ID = re.compile(rb"\b[0-9a-f]{40}\b")
 
 
-def prune(branch: "PathBranch", tips: list[ObjectID]) -> None:
-    """The caller holds the repository's lock, and `tips` are all of its refs."""
-    objects = branch.root / "objects"
-    store = DiskObjectStore(objects)
-    try:
-        kept = _reachable(branch, store, tips, set())
-        # A note whose tip is still in use belongs to a cut that lost its race, or has yet to push.
-        notes = [
-            note for note in branch.root.glob("session-sync.dropped-*") if _tip_of(note) not in kept or _is_old(note)
-        ]
-        for note in notes:
-            if not note.stat().st_size:
-                # Written out before anything is deleted, because a half-pruned history cannot be walked.
-                with suppress(Malformed, KeyError):
-                    write_file(note, b"\n".join(_reachable(branch, store, [_tip_of(note)], kept) - kept), mode=0o666)
-        dropped = {ObjectID(line) for note in notes for line in note.read_bytes().split()} - kept
-        for index in objects.glob("pack/*.idx"):
-            _thin_out(branch, store, index, kept, dropped)
-    finally:
-        store.close()
-    loose = {path: ObjectID((path.parent.name + path.name).encode()) for path in objects.glob("??/*")}
-    for path, identity in loose.items():
-        ours = path.name.startswith("tmp_obj_") and len(path.name) > len("tmp_obj_XXXXXX")
-        if identity in dropped or ours or (identity not in kept and _is_old(path)):
-            path.unlink(missing_ok=True)
-    if dropped:
-        # These indexes would name commits that are gone. Git rebuilds them.
-        shutil.rmtree(objects / "info" / "commit-graphs", ignore_errors=True)
-        for path in [*objects.glob("info/commit-graph"), *objects.glob("pack/multi-pack-index*")]:
-            path.unlink()
-        for log in ("HEAD", f"refs/heads/{branch.name}"):
-            (branch.root / "logs" / log).unlink(missing_ok=True)
+def prune(branch: "PathBranch") -> None:
+    """The caller holds the repository's lock."""
+    folder = branch.folder
+    notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
+    if not notes:
+        return
+    # They record the history that we were asked to cut.
+    is_head = (folder.read("HEAD", 4096) or b"").split()[-1:] == [branch.ref.encode()]
+    own_logs = [f"logs/{branch.ref}", *(["logs/HEAD"] if is_head else [])]
+    kept = _reachable(branch, _in_use(folder, own_logs), set())
+    dropped: set[ObjectID] = set()
     for note in notes:
-        note.unlink()
+        if not (listed := _ids_in(folder, note)):
+            # Written out before anything is deleted, because a half-pruned history cannot be walked.
+            listed = _reachable(branch, map(ObjectID, _ID.findall(note.encode(errors="replace"))), kept) - kept
+            folder.write(note, b"\n".join(listed))
+        dropped |= listed - kept
+    if dropped:
+        # These would name commits that are gone. Git rebuilds its indexes.
+        for path in [*own_logs, "objects/info/commit-graph", *folder.files_below("objects/info/commit-graphs")]:
+            folder.remove(path)
+    is_done = _thin_out_packs(branch, dropped)
+    for identity in dropped:
+        branch.remove_loose(identity)
+    for note in notes if is_done else ():
+        folder.remove(note)
 
 
-def _tip_of(note: Path) -> ObjectID:
-    return ObjectID(note.name.rpartition("-")[2].encode())
+def _in_use(folder: Enclosure, own_logs: list[str]) -> Iterator[ObjectID]:
+    """All that git itself would keep: refs, reflogs, and the heads and indexes of work trees."""
+    yield from all_refs(folder).values()
+    heads = [name for name in folder.names("") if name.endswith("HEAD") or name == "index"]
+    for path in [*heads, *folder.files_below("logs"), *folder.files_below("worktrees")]:
+        if folder.kind(path) != stat.S_IFREG or path in own_logs:
+            continue
+        if path.rpartition("/")[2].startswith(("index", "sharedindex.")):
+            try:
+                with folder.open(path) as index:
+                    yield from [entry.sha for entry in read_index(index)]
+            except Exception as error:  # dulwich raises all kinds on an index that it does not know.
+                raise Malformed(f"{path} cannot be read, so nothing was deleted") from error
+        else:
+            yield from _ids_in(folder, path)
 
 
-def _reachable(
-    branch: "PathBranch", store: DiskObjectStore, tips: list[ObjectID], known: set[ObjectID]
-) -> set[ObjectID]:
-    seen = set(known)
-    pending = list(tips)
+def _ids_in(folder: Enclosure, path: str) -> set[ObjectID]:
+    return set(_ID.findall(folder.read(path) or b""))
+
+
+def _reachable(branch: "PathBranch", roots: Iterable[ObjectID], known: set[ObjectID]) -> set[ObjectID]:
+    seen, pending = set(known), list(roots)
     while pending:
-        identity = pending.pop()
-        if identity in seen:
+        if (identity := pending.pop()) in seen:
             continue
         seen.add(identity)
-        if identity in tips and (found := store[identity]).type_num == TAG:
-            assert isinstance(found, Tag)
-            tips = [*tips, found.object[1]]
-            pending.append(found.object[1])
-            continue
-        commit = branch.commit(identity)
-        pending += commit.parents
-        for _ in walk_tree(branch, commit.tree, seen):
-            pass
+        # What is missing or damaged leads nowhere, and must not keep the rest from being freed.
+        with suppress(KeyError, Malformed):
+            kind, data = branch.load(identity)
+            if kind == COMMIT:
+                commit = parse_commit(data)
+                pending += [commit.tree, *commit.parents]
+            elif kind == TAG:
+                pending += _ID.findall(data)[:1]
+            elif kind == TREE:
+                entries = read_entries(branch, identity).values()
+                pending += [each for mode, each in entries if stat.S_ISDIR(mode)]
+                seen.update(each for mode, each in entries if not stat.S_ISDIR(mode))
     return seen
 
 
-def _thin_out(
-    branch: "PathBranch", store: DiskObjectStore, index: Path, kept: set[ObjectID], dropped: set[ObjectID]
-) -> None:
-    listing = load_pack_index(index, DEFAULT_OBJECT_FORMAT)
-    try:
-        contents = set(listing)
-    finally:
-        listing.close()
-    if contents & dropped or (contents - kept and _is_old(index)):
-        for identity in contents & kept:
-            if not branch.loose_path(identity).exists():
-                branch.write_loose(identity, *store.get_raw(identity))
-        for path in [index, *index.parent.glob(f"{index.stem}.*")]:
-            path.unlink(missing_ok=True)
-
-
-def _is_old(path: Path) -> bool:
-    return path.exists() and time.time() - path.stat().st_mtime > _GRACE_SECONDS
+def _thin_out_packs(branch: "PathBranch", dropped: set[ObjectID]) -> bool:
+    """Tells whether no pack has a dropped object any more."""
+    folder, is_done = branch.folder, True
+    for name, contents in branch.packs.contents().items():
+        if not contents & dropped:
+            continue
+        files = [each for each in folder.names(PACKS) if each.startswith((f"{name}.", "multi-pack-index"))]
+        try:
+            if f"{name}.keep" in files:
+                raise KeyError(name)
+            for identity in contents - dropped:
+                branch.unpack(identity)
+        except (KeyError, Malformed):
+            is_done = False
+            continue
+        for each in sorted(files, key=lambda each: each.endswith(".pack")):
+            folder.remove(f"{PACKS}/{each}")
+    return is_done

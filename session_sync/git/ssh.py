@@ -6,42 +6,84 @@ import shlex
 import signal
 import subprocess
 import tempfile
+import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from dulwich.client import GitClient, SSHGitClient, SSHVendor, SubprocessWrapper
 
+from session_sync import cache
 from session_sync.errors import Problem
 from session_sync.git import faults
+from session_sync.git.address import Address
+from session_sync.git.branch import Access
 from session_sync.git.transport import Transport
 
-_OPTIONS = ["-x", "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new", "-oConnectTimeout=15"]
+_OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15"]
 _UNREACHABLE = re.compile(
     r"Could not resolve|Connection (refused|timed out|reset|closed)|Operation timed out|No route to host"
     r"|unreachable|Broken pipe|kex_exchange_identification|closed by remote host"
 )
 _NO_REPOSITORY = re.compile(r"(?i)not appear to be a git repo|(repository|project).*(not (be )?found|not exist)")
 _READ_ONLY = re.compile(r"(?i)permission.* denied|read.only|not allowed|write access")
+_KEY_CHANGED = re.compile(r"HAS CHANGED|has changed|REVOKED")
 _EXIT_WAIT_SECONDS = 2
+_PROBE_SECONDS = 3
+_PRIVATE_FOR_SECONDS = 3600
+_WEB_HOSTS = {
+    "ssh.github.com": "github.com",
+    "altssh.gitlab.com": "gitlab.com",
+    "altssh.bitbucket.org": "bitbucket.org",
+}
 
 
 class SshTransport(Transport, SSHVendor):
     _connection: "_Connection | None" = None
+    _takes_new_hosts = False
+
+    def is_public(self, cache_folder: Path) -> bool:
+        """A forge serves the same path over HTTPS. Asking takes a connection, so a no holds for a while."""
+        address, record = self.address, cache_folder / "private-until"
+        if address.user != "git" or (cache.recall(record, float) or 0) > time.time():
+            return False
+        from session_sync.git.http import HttpTransport
+
+        host, path = _WEB_HOSTS.get(address.host, address.host), f"/{address.path.lstrip('/')}"
+        web = Address("http", f"https://{host}{quote(path)}", path, host)
+        if HttpTransport(web, Access(_PROBE_SECONDS)).is_public(cache_folder):
+            return True
+        cache.remember(record, time.time() + _PRIVATE_FOR_SECONDS)
+        return False
 
     def run_command(self, host: str, command: bytes, *_: Any, **options: Any) -> SubprocessWrapper:
-        program = os.environ.get("GIT_SSH_COMMAND", "").strip()
-        # Git runs this variable through a shell, so users write ~ and $HOME in it.
-        arguments = ["/bin/sh", "-c", f'{program} "$@"', "ssh"] if program else ["ssh"]
-        arguments += _OPTIONS
+        arguments = self._ssh()
         if options.get("protocol_version"):
             arguments.append(f"-oSetEnv=GIT_PROTOCOL=version={options['protocol_version']}")
-        if self.address.port:
-            arguments += ["-p", str(self.address.port)]
         try:
             self._connection = _Connection([*arguments, "--", self._login, os.fsdecode(command)])
         except FileNotFoundError:
             raise Problem("ssh-missing", "There is no ssh on the PATH.", "Install OpenSSH's client.") from None
         return self._connection
+
+    def _ssh(self) -> list[str]:
+        program = os.environ.get("GIT_SSH_COMMAND", "").strip()
+        # Git runs this variable through a shell, so users write ~ and $HOME in it.
+        return [
+            *(["/bin/sh", "-c", f'{program} "$@"', "ssh"] if program else ["ssh"]),
+            *_OPTIONS,
+            *(["-oStrictHostKeyChecking=accept-new"] if self._takes_new_hosts else []),
+            *(["-p", str(self.address.port)] if self.address.port else []),
+        ]
+
+    def _would_ask_about_new_hosts(self) -> bool:
+        """That is ssh's default. An option of ours would outrank whatever else the user has configured."""
+        with suppress(OSError, subprocess.TimeoutExpired):
+            command = [*self._ssh(), "-G", "--", self._login]
+            shown = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS)
+            return b"stricthostkeychecking ask" in shown.stdout.splitlines()
+        return False
 
     @property
     def _login(self) -> str:
@@ -54,6 +96,15 @@ class SshTransport(Transport, SSHVendor):
         said = self._connection.complaints() if self._connection else ""
         lines = [line for line in said.splitlines() if line.strip() and not line.startswith("Warning: Perm")]
         place, cause = self.address.place, self.quote(" ".join(lines[-3:]) or str(error))
+        if "Host key verification failed" in said and not _KEY_CHANGED.search(said):
+            if self._would_ask_about_new_hosts():
+                self._takes_new_hosts = True
+                return faults.offline(place, "its host key is new")  # Which gets it tried again.
+            return Problem(
+                "host-key-unknown",
+                f"This machine does not know the host key of {place}, and your ssh configuration accepts no new one.",
+                "Add the key to your known_hosts file.",
+            )
         if "Host key verification failed" in said:
             return Problem(
                 "host-key-changed",

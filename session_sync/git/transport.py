@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from dulwich.client import GitClient
 from dulwich.errors import GitProtocolError, NotGitRepository
@@ -50,6 +51,9 @@ class Transport(ABC):
         """The server's own words, fit to be shown and saved."""
         words = re.sub(r"\s+", " ", words).strip(" .")
         return "(withheld: it holds a credential)" if credentials_in(words) else words[-_LONGEST_QUOTE:]
+
+    @abstractmethod
+    def is_public(self, cache_folder: Path) -> bool: ...
 
     @abstractmethod
     def _client(self) -> GitClient: ...

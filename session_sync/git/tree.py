@@ -96,7 +96,8 @@ class Tree:
                 objects.append(root := self.branch.stage(TREE, _serialize(entries), self._root))
         if root and root != self._root:
             commit = self.branch.stage_commit(root, self.tip)
-            self.branch.push(self.tip or self._replacing, commit, [commit, *objects])
+            drops_history = bool(self._replacing and not self.tip)
+            self.branch.push(self.tip or self._replacing, commit, [commit, *objects], drops_history=drops_history)
             self.tip, self._root = commit, root
         self._edited.clear()
 
