@@ -1,7 +1,9 @@
-"""Times as the repository spells them. They label things; no sync decision rests on them."""
+"""Times as the repository spells them. They order only decisions that knew nothing of each other."""
 
 import time
 from datetime import UTC, date, datetime
+
+_FAR_FUTURE_MS = 10**14
 
 
 def now() -> str:
@@ -14,6 +16,14 @@ def now_ms() -> int:
 
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def milliseconds(moment: str) -> int:
+    """Of a time that another machine wrote. One that cannot be read is older than all others."""
+    try:
+        return min(round(datetime.fromisoformat(moment).timestamp() * 1000), _FAR_FUTURE_MS)
+    except (ValueError, OverflowError):
+        return 0
 
 
 def seconds_since(moment: str) -> float:

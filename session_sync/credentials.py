@@ -20,6 +20,11 @@ class Credential(Struct, frozen=True):
         return f"{self.kind} ({self.hint}…)"
 
 
+_LOGIN = (
+    rb"(?P<user>[\w.%+@\x80-\xff-]{0,64}):"
+    # People do not escape what they put in, but a port and a path before an @ are no password.
+    rb"(?!\d+[/?#])(?P<secret>[^\s\"'`\\/<>{}\[\]|]{6,255})@(?P<host>[\w.-]+|\[)"
+)
 # What it is, the literals that start it, and the secret that follows them.
 _SHAPES: list[tuple[str, str, bytes]] = [
     ("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", rb"[A-Za-z0-9]{36,255}"),
@@ -45,30 +50,46 @@ _SHAPES: list[tuple[str, str, bytes]] = [
         rb' [A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----[^~]{0,120}?'
         rb'(?P<secret>[A-Za-z0-9+/]{60}(?:(?!-----END)[^"]){0,8000})',
     ),
-    ("a password in a URL", "://", rb"[\w.%+-]{0,64}:(?P<secret>[\w.%+!~=-]{12,255})@[\w.-]+"),
+    ("a password in a URL", "://", _LOGIN),
 ]  # fmt: skip
 _BY_PREFIX = [(prefix.encode(), kind, secret) for kind, prefixes, secret in _SHAPES for prefix in prefixes.split()]
+_INSIDE_A_WORD = rb"[A-Za-z0-9]\Z"
 # Rows are JSON, so a line break before a token ends in a letter. Colour codes do as well.
-_INSIDE_A_WORD = rb"[A-Za-z0-9+]\Z"
-_ESCAPE = rb"(?:\\[nrt]|\\u[0-9a-fA-F]{4}|\[[0-9;]*m|%[0-9A-F]{2})\Z"
+_ESCAPE = rb"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|\[[0-9;:?]*[A-Za-z]|\(B|%(?:25)?[0-9A-Fa-f]{2})\Z"
+_LONGEST_ESCAPE = 48
+_COLOUR = rb"(?:\\u001[bB]|\x1b)(?:\[[0-9;:?]*[A-Za-z]|\(B)"
 _PLACEHOLDER = rb"(?i)example|x{6}|your|dummy|placeholder|redacted|changeme|password|123456789|abcdefgh"
+_PLACEHOLDER_PASSWORD = (
+    rb"(?i)(?:my|the|a|some|db|user|proxy|api|access|auth|oauth|test|top|super|personal|[_-])*"
+    rb"(?:pass(?:word|wd)?|pwd|secret|token|key|credentials?)(?:[_-]?(?:1|12|123|1234|here))?\Z"
+    rb"|.*(?:example|xxx|your|dummy|placeholder|redacted|changeme|\*\*\*|\.\.\.|%s|%\(|x-oauth)"
+    # A variable, in a shell, a batch file or a template.
+    rb"|\$(?:[a-z_]+\d?\Z|\(|env:)|%\w+%\Z|(?-i:[A-Z]+(?:_[A-Z]+)+\Z)"
+)
+_PLACEHOLDER_HOST = rb"(?i)(?:(?:.*\.)?example(?:\.\w+)?|.*\.(?:test|invalid)|(?:my|some)?host(?:name)?(?:\.com)?)\Z"
 _FEWEST_DISTINCT_CHARACTERS = 8
-_REST_OF_A_TITLE = {b"://": rb"[^\s:/]*:[^\s@/]{8,}", b"-----BEGIN": rb"(?s).*PRIVATE KEY.*"}
+_REST_OF_A_TITLE = {b"://": rb"[^\s:/]*:[^\s/]{6,}(?=@|\Z)", b"-----BEGIN": rb"(?s).*PRIVATE KEY.*"}
 
 
-def find_credentials(data: bytes) -> Iterator[tuple[int, Credential]]:
-    """Each credential in `data`, with its offset. Literal prefixes go first: patterns are slow."""
-    for number, start, end in _prefixes().find_matches_as_indexes(data):
-        prefix, kind, pattern = _BY_PREFIX[number]
-        match = _compiled(pattern).match(data, end)
-        if not match or (prefix[:1].isalpha() and _continues_a_word(data[max(start - 12, 0) : start])):
-            continue
-        secret = match["secret"] if match.lastgroup else match[0]
-        if len(set(secret)) < _FEWEST_DISTINCT_CHARACTERS or re.search(_PLACEHOLDER, secret[:64]):
-            continue
-        if prefix == b"://" and not (re.search(rb"\d", secret) and re.search(rb"[A-Za-z]", secret)):
-            continue
-        yield start, Credential(kind, prefix.decode(), hashlib.sha256(prefix + secret).hexdigest()[:16])
+def find_credentials(data: bytes) -> list[tuple[int, Credential]]:
+    """Each credential in `data`, with the number of its line from 0."""
+    found = list(_by_line(data))
+    # Tools colour the very word that was searched for, so a code may stand inside a token.
+    if b"\\u001" in data or b"\x1b" in data:
+        found = sorted([*found, *_by_line(re.sub(_COLOUR, b"", data))], key=lambda each: each[0])
+    return list(dict.fromkeys(found))
+
+
+def without_credentials(text: str) -> str:
+    """For text that is shown in full: each finding is left out, and nothing else."""
+    data = text.encode(errors="replace")
+    if not find_credentials(data):
+        return text
+    for _ in range(2):  # With its colour codes, and without.
+        for start, end, credential in reversed(list(_spans(data))):
+            data = data[:start] + f"[left out: {credential.kind}]".encode() + data[end:]
+        data = re.sub(_COLOUR, b"", data)
+    return data.decode(errors="replace")
 
 
 def credentials_in(text: str) -> list[Credential]:
@@ -77,16 +98,47 @@ def credentials_in(text: str) -> list[Credential]:
 
 def masked(text: str) -> str:
     """For titles and prompts that we quote: even the start of a credential is left out."""
-    data = text.encode(errors="replace")
+    data = re.sub(_COLOUR, b"", text.encode(errors="replace"))
     if not (starts := _prefixes().find_matches_as_indexes(data)):
         return text
-    found = {start for start, _ in find_credentials(data)}
+    found = {start for start, _, _ in _spans(data)}
     for number, start, end in reversed(starts):
         prefix = _BY_PREFIX[number][0]
         is_suspect = start in found or not (prefix[:1].isalpha() and _continues_a_word(data[:start]))
         if is_suspect and (rest := re.match(_REST_OF_A_TITLE.get(prefix, rb"[\w/-]{8,}"), data[end:])):
             data = data[:end] + "…".encode() + data[end + rest.end() :]
     return data.decode(errors="replace")
+
+
+def _by_line(data: bytes) -> Iterator[tuple[int, Credential]]:
+    line = counted = 0
+    for start, _, credential in _spans(data):
+        line, counted = line + data.count(b"\n", counted, start), start
+        yield line, credential
+
+
+def _spans(data: bytes) -> Iterator[tuple[int, int, Credential]]:
+    """Literal prefixes go first: patterns are slow."""
+    for number, start, end in _prefixes().find_matches_as_indexes(data):
+        prefix, kind, pattern = _BY_PREFIX[number]
+        match = _compiled(pattern).match(data, end)
+        if not match or (prefix[:1].isalpha() and _continues_a_word(data[max(start - _LONGEST_ESCAPE, 0) : start])):
+            continue
+        group = "secret" if match.lastgroup else 0
+        if not (_is_made_up_login(match) if pattern is _LOGIN else _is_made_up(match[group])):
+            fingerprint = hashlib.sha256(prefix + match[group]).hexdigest()[:16]
+            yield start, match.end(group), Credential(kind, prefix.decode(), fingerprint)
+
+
+def _is_made_up(secret: bytes) -> bool:
+    return len(set(secret)) < _FEWEST_DISTINCT_CHARACTERS or bool(re.search(_PLACEHOLDER, secret[:64]))
+
+
+def _is_made_up_login(login: re.Match[bytes]) -> bool:
+    password = login["secret"]
+    is_random = len(password) >= 12 and re.search(rb"\d", password) and not _is_made_up(password)
+    is_stock = password == login["user"] or re.match(_PLACEHOLDER_HOST, login["host"])
+    return bool(re.match(_PLACEHOLDER_PASSWORD, password) or len(set(password)) < 3 or (is_stock and not is_random))
 
 
 def _continues_a_word(before: bytes) -> bool:

@@ -4,9 +4,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.fake_model import FakeModel
+from tests.support.logs import FULL_ACCESS
 from tests.support.machines import UNPACKED, Computer
 from tests.support.repository import Repository
 from tests.support.servers import HttpServer, SshServer
+from tests.support.shares import Shared
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -63,6 +65,20 @@ def owner(computer):
 def model():
     with FakeModel() as fake:
         yield fake
+
+
+@pytest.fixture
+def start(owner, relay, computer, model):
+    """Makes a share of a full-access session that takes prompts, with an admitted viewer."""
+    owner.environment |= {"DEEPSEEK_BASE_URL": model.url, "DEEPSEEK_API_KEY": "fake"}
+    (owner.project / "notes.txt").write_text("needle in plain sight\n")
+
+    def make(*options, session=None):
+        session = session or owner.chat("first", permissions=FULL_ACCESS)
+        shared = Shared(owner, session, relay, "--allow-fork", *options)
+        return shared, shared.admit(computer("ada"))
+
+    return make
 
 
 @pytest.fixture(scope="session")

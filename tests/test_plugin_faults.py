@@ -65,7 +65,8 @@ def test_merely_reopening_is_no_divergence(synced, desktop, laptop):
 
 
 def test_removing_takes_the_conflict_copy_too(conflicted, desktop, repository):
-    desktop.run("remove", conflicted.id)
+    desktop.run("remove", conflicted.id, code=3)
+    desktop.run("resolve", conflicted.id)
     assert set(repository.files()) == {"sync.json", "extras/removed.json"}
 
 

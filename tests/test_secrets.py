@@ -36,9 +36,23 @@ SHAPES = [
 
 
 @pytest.mark.parametrize("secret", SHAPES)
-@pytest.mark.parametrize("before", ["KEY=", "line\n", "\x1b[32m"])
+@pytest.mark.parametrize(
+    "before", ["KEY=", "line\n", "\x1b[32m", "\n+", "Bearer+", "\x1b[01;31m\x1b[K", "\x1b[38;2;10;20;30m", "%253D"]
+)
 def test_shapes_are_found_inside_json(secret, before):
     assert len(credentials_in(json.dumps({"text": f"{before}{secret}\n"}))) == 1
+
+
+def test_a_token_that_grep_has_coloured_in_part_is_found():
+    assert len(credentials_in(json.dumps(f"\x1b[01;31m\x1b[K{TOKEN[:3]}\x1b[m\x1b[K{TOKEN[3:]}"))) == 1
+
+
+@pytest.mark.parametrize(
+    "password",
+    ["hunter22", "Summer2024!", "P@ssw0rd#1", "correct-horse-battery", "19900312", "我的密码888", "Pa$$word9"],
+)
+def test_passwords_as_people_choose_them(password):
+    assert len(credentials_in(json.dumps(f"mysql://root:{password}@10.0.0.5:3306/shop", ensure_ascii=False))) == 1
 
 
 @pytest.mark.parametrize(
@@ -47,6 +61,9 @@ def test_shapes_are_found_inside_json(secret, before):
         "AKIAIOSFODNN7EXAMPLE",
         "ghp_" + "x" * 36,
         "sk-your-key-here",
+        "postgres://postgres:postgres@db/app",
+        "https://oauth2:$CI_JOB_TOKEN@forge.internal/",
+        "http://localhost:8080/users/ada@home",
         "task-" + made_up(40),
         "postgres://user:password1234@localhost/db",
         "https://${USER}:${TOKEN_FOR_CI_1}@host/",

@@ -91,6 +91,7 @@ def test_the_walk_through_by_title_and_a_second_share_after_it(owner, computer, 
     assert link in owner.run("share", "list")
     ada.run("share", "join", link, "--name", "Ada")
     assert "waiting" in ada.run("share", "read", "refund", code=3)
+    assert "Ada" in owner.run("share", "serve")
     owner.run("share", "approve", "refund", "Ada")
     assert "Fix the refund retry" in ada.run("share", "read", "refund")
     assert "refund retry" in ada.run("share", "read", "refnd", code=1)
@@ -105,7 +106,7 @@ def test_the_walk_through_by_title_and_a_second_share_after_it(owner, computer, 
 def test_a_share_through_a_server(owner, relay, computer, server):
     ada = computer("ada")
     for each in (owner, ada):
-        each.environment |= server.environment() | {"SESSION_SYNC_TOKEN_127_0_0_1": TOKEN}
+        each.environment |= server.relay_environment()
     shares = [Shared(owner, owner.chat(prompt), server.url(relay), "--open") for prompt in ("one", "two")]
     shares[0].join(ada)
     shares[0].session.turn("more")
@@ -120,14 +121,14 @@ def test_a_share_through_a_server(owner, relay, computer, server):
 
 def test_what_a_relay_can_fail_at(owner, relay, computer, https, no_backoff):
     ada = computer("ada")
-    owner.environment |= https.environment() | {"SESSION_SYNC_TOKEN_127_0_0_1": TOKEN}
+    owner.environment |= https.relay_environment()
     shared = Shared(owner, owner.chat("one"), https.url(relay))
     ada.environment |= https.environment()  # The sync token, which a link must not get hold of.
     assert shared.state(ada) == "relay-sign-in-failed"
-    ada.environment["SESSION_SYNC_TOKEN_127_0_0_1"] = READ_TOKEN
+    ada.environment |= https.relay_environment(READ_TOKEN)
     ada.run("share", "join", shared.link, "--name", "ada", code=1)
     assert shared.state(ada) == "request-not-delivered"
-    ada.environment["SESSION_SYNC_TOKEN_127_0_0_1"] = TOKEN
+    ada.environment |= https.relay_environment(TOKEN)
     assert shared.state(ada) == "request-waiting"
     https.failures_to_come = 99
     assert shared.state(ada) == "relay-unreachable"
@@ -305,7 +306,7 @@ def test_a_huge_push_is_not_fetched_and_the_branch_is_replaced(owner, relay, com
     monkeypatch.setattr("session_sync.share.owner._ROOM_FOR_VIEWERS", 1 << 20)
     ada = computer("ada")
     for each in (owner, ada):
-        each.environment |= https.environment() | {"SESSION_SYNC_TOKEN_127_0_0_1": TOKEN}
+        each.environment |= https.relay_environment()
     shared = Shared(owner, owner.chat("one"), https.url(relay))
     shared.admit(ada)
     branch = Repository(relay.path, f"share/{shared.id}")

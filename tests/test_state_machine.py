@@ -4,6 +4,7 @@ For a long run: HISTORIES=5000 STEPS=50 pytest tests/test_state_machine.py -k ra
 """
 
 import itertools
+import json
 import os
 import shutil
 import tempfile
@@ -16,8 +17,9 @@ from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from session_sync.engine import transfers
+from session_sync.engine import decisions, planner, transfers
 from tests.support.crashes import just_before_the_push, killed_at
+from tests.support.logs import prompts_in
 from tests.support.machines import Computer
 from tests.support.plugin import check_format
 from tests.support.repository import Repository
@@ -32,8 +34,8 @@ class ThreeMachines(RuleBasedStateMachine):
         super().__init__()
         self.root = Path(tempfile.mkdtemp())
         self.repository = Repository(self.root / "sessions.git")
-        self.computers = [Computer(self.root, name).register() for name in ("a", "b", "c")]
         self.numbers = itertools.count()
+        self.computers = [self.new_computer() for _ in range(3)]
         self.locks = {}
         self.ids = []
         self.held = [set(), set(), set()]
@@ -42,17 +44,31 @@ class ThreeMachines(RuleBasedStateMachine):
         self.may_leave = [set(), set(), set()]
         """The changes to the selection that each machine's user has asked for, until they are made."""
         self.selected = set()
+        self.pushed = set()
+        """The turns that the repository has had, but for those that a bad day has destroyed everywhere."""
+        self.witnesses = {}
+        """For each removal that nobody has taken back, the machines that have seen it."""
+        self.had_selected = [set(), set(), set()]
+        self.had_left = [set(), set(), set()]
+        """What each machine may put back into a repository that has lost it."""
+        self.was_disturbed = False
+        self.restore_remote = None
+        self.saved_logs = {}
         self.is_sound = False
 
     @initialize()
     def begin(self):
-        for computer in self.computers:
-            computer.run("init", self.repository, "--host", computer.name)
-            computer.chat(PRIVATE)
         self.create(0, False)
         self.add(0, 0)
         for machine in range(3):
             self.sync(machine)
+        self.back_up()
+
+    def new_computer(self):
+        computer = Computer(self.root, f"m{next(self.numbers)}").register()
+        computer.run("init", self.repository, "--host", computer.name)
+        computer.chat(PRIVATE)
+        return computer
 
     def session(self, machine, pick):
         return self.computers[machine].session(self.ids[pick % len(self.ids)])
@@ -101,13 +117,16 @@ class ThreeMachines(RuleBasedStateMachine):
         if session := self.writable(machine, pick):
             self.computers[machine].run("add", session.id, "--no-sync")
             self.may_enter[machine].add(session.id)
+            self.witnesses.pop(session.id, None)
 
-    @rule(machine=machines, pick=picks)
-    def remove(self, machine, pick):
+    @rule(machine=machines, pick=picks, sync=st.booleans())
+    def remove(self, machine, pick, sync):
         if session := self.session(machine, pick):
             self.computers[machine].run("remove", session.id, "--no-sync")
             self.may_leave[machine].add(session.id)
             self.may_enter[machine].discard(session.id)
+        if sync:
+            self.sync(machine)
 
     @rule(machine=machines, pick=picks)
     def archive_or_unarchive(self, machine, pick):
@@ -115,14 +134,23 @@ class ThreeMachines(RuleBasedStateMachine):
             was_archived = session.id in self.computers[machine].archived
             self.computers[machine].archive(session, not was_archived)
             (self.may_enter if was_archived else self.may_leave)[machine].add(session.id)
+            if was_archived:
+                self.witnesses.pop(session.id, None)
 
     @rule(machine=machines)
     def sync(self, machine):
-        code = self.computers[machine].sync(code=None).code
-        assert code in (0, 3)
+        output = self.computers[machine].sync("--json", code=None)
+        assert output.code in (0, 3), output.text
         self.account_for_the_selection(machine)
-        self.may_enter[machine].clear()
-        self.may_leave[machine].clear()
+        unsettled = json.loads(output.out)["unsettled"]
+        leaving = {each["id"] for each in unsettled if each["leaving"]}
+        for id, witnesses in self.witnesses.items():
+            if id in self.selected:
+                assert machine not in witnesses or id in leaving, "a removal came back"
+            elif id.encode() in self.repository.files().get("extras/removed.json", b""):
+                witnesses.add(machine)
+        self.may_enter[machine] &= {each["id"] for each in unsettled}
+        self.may_leave[machine] &= leaving
 
     @rule(machine=machines, rival=machines)
     def lose_a_race(self, machine, rival):
@@ -155,25 +183,97 @@ class ThreeMachines(RuleBasedStateMachine):
         path = self.computers[machine].own / what
         shutil.rmtree(path, ignore_errors=True) if what == "cache" else path.unlink(missing_ok=True)
 
+    @rule()
+    def back_up(self):
+        self.restore_remote = self.repository.backup()
+        self.saved_logs = {each.path: each.path.read_bytes() for home in self.computers for each in home.sessions()}
+
+    @rule(machine=machines)
+    def restore_the_remote(self, machine):
+        self.restore_remote()
+        self.after_a_bad_day()
+        self.sync(machine)
+
+    @rule(machine=machines, is_empty=st.booleans())
+    def move_the_remote(self, machine, is_empty):
+        path = self.root / f"moved-{next(self.numbers)}.git"
+        self.repository = Repository(path if is_empty else shutil.copytree(self.repository.path, path))
+        for computer in self.computers:
+            computer.run("init", self.repository)
+        self.after_a_bad_day()
+        self.sync(machine)
+        self.back_up()
+
+    @rule(machine=machines)
+    def lose_a_machine_for_good(self, machine):
+        for key in [key for key in self.locks if key[0] == machine]:
+            self.locks.pop(key).close()
+        self.computers[machine] = self.new_computer()
+        for known in (self.may_enter, self.may_leave, self.had_selected, self.had_left):
+            known[machine] = set()
+        for witnesses in self.witnesses.values():
+            witnesses.discard(machine)
+        self.after_a_bad_day()
+
+    @rule(machine=machines, pick=picks)
+    def restore_a_log(self, machine, pick):
+        if (session := self.session(machine, pick)) and session.path in self.saved_logs:
+            session.path.unlink()
+            session.path.write_bytes(self.saved_logs[session.path])
+            self.after_a_bad_day()
+
+    @rule(machine=machines, is_unmounted=st.booleans())
+    def swap_the_home(self, machine, is_unmounted):
+        computer, tip = self.computers[machine], self.repository.tip
+        other = computer.home if is_unmounted else computer.root / "other home"
+        away = computer.home.rename(computer.root / "away")
+        with mock.patch.dict(computer.environment, DSH_HOME=str(other)):
+            if (computer.own / "state.json").exists():
+                assert str(other) in computer.sync(code=1)
+        assert self.repository.tip == tip and not other.exists(), "a run on another home changed something"
+        away.rename(computer.home)
+
+    def after_a_bad_day(self):
+        """What it has destroyed is not the product's doing."""
+        self.was_disturbed, self.selected = True, self.repository.selected()
+        self.held = [self.turns_on(computer) for computer in self.computers]
+        self.pushed &= self.turns_in_the_repository().union(*self.held)
+
+    def turns_on(self, computer):
+        return {prompt for session in computer.sessions() for prompt in session.prompts}
+
+    def turns_in_the_repository(self):
+        logs = [data for path, data in self.repository.files().items() if path.endswith(".jsonl")]
+        return {prompt for data in logs for prompt in prompts_in(map(json.loads, data.split(b"\n")[1:-1]))}
+
     def account_for_the_selection(self, machine):
         now = self.repository.selected()
+        may_return = self.had_selected[machine] if self.was_disturbed else set()
+        may_go_again = self.had_left[machine] if self.was_disturbed else set()
         for id in now - self.selected:
             if id in self.ids:
-                assert id in self.may_enter[machine], "a removal came back"
+                assert id in self.may_enter[machine] | may_return, "a removal came back"
             else:
                 assert self.computers[machine].session(id).title.endswith(")"), "something unselected was sent"
                 self.ids.append(id)
             self.may_enter[machine].discard(id)
-        assert self.selected - now <= self.may_leave[machine], "a session left unasked"
+        assert self.selected - now <= self.may_leave[machine] | may_go_again, "a session left unasked"
+        for id in (self.selected - now) & self.may_leave[machine] - set().union(*self.may_enter):
+            # After a bad day, a pick that this machine never saw may be the later decision.
+            self.witnesses |= {} if id in may_go_again else {id: set()}
+        self.had_selected[machine] |= now | self.selected
+        self.had_left[machine] |= set(self.ids) - (now & self.selected)
         self.selected = now
 
     @invariant()
     def no_machine_loses_a_closed_turn(self):
         self.is_sound = False
         for computer, held in zip(self.computers, self.held, strict=True):
-            now = {prompt for session in computer.sessions() for prompt in session.prompts}
-            assert held <= now, "a closed turn was lost"
+            assert held <= (now := self.turns_on(computer)), "a closed turn was lost"
             held |= now
+        stored = self.turns_in_the_repository()
+        assert self.pushed <= stored.union(*self.held), "a pushed turn vanished"
+        self.pushed |= stored
         self.is_sound = True
 
     def teardown(self):
@@ -238,3 +338,24 @@ def test_a_planner_that_overwrites_on_divergence_is_caught():
 
     with mock.patch.object(transfers, "relation_of", broken), pytest.raises(BaseException, match="turn was lost"):
         explore(200, 30)
+
+
+def test_a_machine_that_forgets_removals_is_caught():
+    with (
+        mock.patch.object(decisions.Ledger, "lacking_in", return_value={}),
+        pytest.raises(BaseException, match="came back"),
+    ):
+        explore(200, 30)
+
+
+def test_removing_without_taking_first_is_caught():
+    history = ThreeMachines()
+    history.begin()
+    history.turn(1, 0, "whole", sync=True)
+    history.no_machine_loses_a_closed_turn()
+    history.lose_a_machine_for_good(1)
+    with mock.patch.object(planner._SessionPlanner, "_take_what_is_only_there", return_value=None):
+        history.remove(0, 0, sync=True)
+    with pytest.raises(AssertionError, match="pushed turn vanished"):
+        history.no_machine_loses_a_closed_turn()
+    history.teardown()

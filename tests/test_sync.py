@@ -156,7 +156,7 @@ def test_permissions_stay_what_they_were_on_each_machine(desktop, laptop):
     laptop.sync()
     assert laptop.session(session).last("sandbox/mode") == {"mode": "workspace-write"}
     assert laptop.session(session).last("approval/policy") == {"policy": "ask"}
-    assert laptop.session(child).last("sandbox/mode") == {"mode": "workspace-write", "source": "delegation"}
+    assert laptop.session(child).last("sandbox/mode") == {"mode": "workspace-write"}
     assert notices(laptop.session(child)) == 0
 
     laptop.session(session).set_permissions("read-only", "ask").turn("careful")
@@ -260,8 +260,10 @@ def test_a_session_archived_while_damaged_can_be_unarchived(synced, desktop, rep
     whole = synced.path.read_bytes()
     synced.path.write_bytes(whole + b"not a zstd frame")
     desktop.register().archive(synced)
-    desktop.sync()
+    assert "Not archived yet" in desktop.sync(code=3)
     synced.path.write_bytes(whole)
+    desktop.sync()
+    assert repository.selected() == set()
     desktop.archive(synced, False)
     desktop.sync()
     assert repository.selected() == {synced.id}

@@ -18,24 +18,10 @@ from tests.support.fake_model import Reply, bash, call
 from tests.support.harness import harness, png, resume
 from tests.support.logs import FULL_ACCESS
 from tests.support.servers import wait_until
-from tests.support.shares import Shared, hours_later, send_as
+from tests.support.shares import Shared, hours_later, send_as, unsigned
 
 VIEW_TOOLS = {"read", "read_image", "glob", "grep", "todo_write"}
 HIDDEN = "needle-that-must-stay-hidden"
-
-
-@pytest.fixture
-def start(owner, relay, computer, model):
-    """Makes a share of a full-access session, with an admitted viewer."""
-    owner.environment |= {"DEEPSEEK_BASE_URL": model.url, "DEEPSEEK_API_KEY": "fake"}
-    (owner.project / "notes.txt").write_text("needle in plain sight\n")
-
-    def make(*options, session=None):
-        session = session or owner.chat("first", permissions=FULL_ACCESS)
-        shared = Shared(owner, session, relay, "--allow-fork", *options)
-        return shared, shared.admit(computer("ada"))
-
-    return make
 
 
 def tools_offered(request):
@@ -69,7 +55,7 @@ def test_ask_answer_and_edit(start, model):
     shared.by(ada, "ask", "And once more")
     shared.serve()
     [fork] = shared.forks(ada)
-    assert fork.prompts == ["first", "Edit the notes", "And once more"] and "Edited it." in model.requests[-1].text()
+    assert unsigned(fork) == ["first", "Edit the notes", "And once more"] and "Edited it." in model.requests[-1].text()
 
 
 @pytest.mark.parametrize("mode", ["view", "write"])
@@ -191,7 +177,7 @@ def test_a_deleted_fork_is_replaced(start):
     shutil.rmtree(shared.forks(ada)[0].path.parent)
     shared.by(ada, "ask", "Again")
     shared.serve()
-    assert [fork.prompts for fork in shared.forks(ada)] == [["first", "Again"]]
+    assert [unsigned(fork) for fork in shared.forks(ada)] == [["first", "Again"]]
 
 
 def test_the_owners_queued_input_is_not_used_up(start, model):
@@ -312,7 +298,7 @@ def test_without_the_sdk_or_a_key_the_owner_is_told_the_remedy(start, owner, mod
     shared.by(ada, "ask", "three")
     shared.serve()
     assert (
-        shared.forks(ada)[0].prompts == ["first", "three"]
+        unsigned(shared.forks(ada)[0]) == ["first", "three"]
         and owner.json("share", "list")["shares"][0]["turns_used"] == 1
     )
 

@@ -16,7 +16,7 @@ _REMEDIES = {
     "other-session": "Neither is touched. To sync the one here, fork it in the harness and add the fork.",
     "disk-full": "Free some space, then run: session-sync sync",
     "file-error": "Check the file's permissions, then run: session-sync sync",
-    "log": "Restore it from a backup, or move its folder away to get the repository's copy again.",
+    "public-repository": "Make it private. To publish your sessions to everybody, run: session-sync init --public",
 }
 
 
@@ -54,17 +54,39 @@ def summary_of(view: SessionView) -> str:
         "synced": "up to date",
         "ahead": f"{count(view.unsent_turns, 'turn')} to send" if view.unsent_turns else "changes to send",
         "behind": f"{count(behind, 'turn')} to receive" if behind > 0 else "changes to receive",
-        "waiting": {"not-uploaded": "not uploaded yet", "in-use": "in use"}.get(view.code, "no closed turn yet"),
+        "waiting": {"not-uploaded": "not uploaded yet", "in-use": "in use", "not-here": "not here"}.get(
+            view.code, "no closed turn yet"
+        ),
         "pending": "needs a workspace",
         "blocked": f"blocked, {count(behind, 'turn')} behind" if behind > 0 else "blocked",
         "held": f"held ({view.code})",
     }.get(view.state, view.state)
+    if view.leaving:
+        return f"to be {view.leaving}; {text}"
     elsewhere = view.copies and view.state != "conflict"
     return f"{text}; conflict on {', '.join(view.copies)}" if elsewhere else text
 
 
 def _advice(view: SessionView) -> list[Block]:
     name = named(view.label, view.title)
+    if view.leaving:
+        return [
+            Styled(
+                f"Not {view.leaving} yet: the repository may have turns of {name} that this machine lacks.", "yellow"
+            ),
+            *_cause(view, name),
+            f"To erase them instead: {run_on('remove', view.label, '--purge')}",
+        ]
+    return _cause(view, name)
+
+
+def _cause(view: SessionView, name: str) -> list[Block]:
+    if view.code == "copies":
+        return [f"They are in a conflict copy from {view.detail}. Keep them here: {run_on('resolve', view.label)}"]
+    if view.code == "not-here":
+        return [
+            f"{name} was added, but is not in the harness's home now. To give it up: {run_on('remove', view.label)}"
+        ]
     if view.state == "blocked":
         behind = view.turns_there - view.turns_here
         news = count(behind, "new turn") if behind > 0 else "news"
@@ -87,14 +109,15 @@ def _advice(view: SessionView) -> list[Block]:
     if view.state == "damaged":
         fault = view.detail if view.code == "log" else f"the repository's copy is refused, because {view.detail}"
         readd = f"On a machine with a sound copy, run: {run_on('remove', view.label)} && {run_on('add', view.label)}"
+        salvage = f"To keep every turn that can be read, unsent ones too: {run_on('resolve', view.label)}"
         return [
             Styled(f"Damaged: {name}: {fault}.", "red"),
-            f"Nothing was changed. {_REMEDIES.get(view.code, readd)}",
+            f"Nothing was changed. {salvage if view.code == 'log' else readd}",
         ]
     if view.missing_files:
         return [
             f"{name} lacks {count(view.missing_files, 'attachment')}; a missing image makes its next turn fail.",
-            "Sync with session-sync on the machine that has them.",
+            "Sync with session-sync on a machine that has them unchanged.",
         ]
     return []
 

@@ -18,6 +18,7 @@ _SHARED_OPTIONS = {
 }
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Everything = Annotated[bool, typer.Option("--all", help="List every finding, and ask once for all.")]
 
 
 def command(function: Callable[..., Result]) -> Callable[..., None]:
@@ -42,3 +43,8 @@ def confirm(question: str, *, yes: bool) -> None:
         raise UsageProblem("needs-confirmation", question, "There is no terminal to ask on. To go ahead, add --yes.")
     if not typer.confirm(f"{safe(question)}\nContinue?", err=True):
         raise typer.Exit(Exit.FAILED)
+
+
+def confirm_at_a_terminal(question: str, *, yes: bool) -> None:
+    """For commands whose arguments say what they release. A script gets the same words in the output."""
+    confirm(question, yes=yes or not sys.stdin.isatty())

@@ -9,6 +9,7 @@ from session_sync.cli.render import Result
 from session_sync.engine.machine import Machine
 from session_sync.harness.companion_setup import companion_status, install_companion, remove_companion
 from session_sync.harness.patches import PATCH_NAME
+from session_sync.harness.windows_home import refuse_windows_home
 
 companion = typer.Typer(help="A small harness plugin. With it, sessions and turns arrive without a restart.")
 
@@ -17,7 +18,9 @@ companion = typer.Typer(help="A small harness plugin. With it, sessions and turn
 @command
 def install(run: Run) -> Result:
     """Copy it into the harness home, and add one entry to the patch file there."""
-    home = Machine(run.folders).home.path
+    machine = Machine(run.folders)
+    refuse_windows_home(machine.home)
+    home = machine.home.path
     before = companion_status(home)
     install_companion(home)
     is_upgrade = before.hosts and not before.current

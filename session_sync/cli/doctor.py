@@ -12,8 +12,11 @@ from session_sync.cli import words
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.render import Result, Table
+from session_sync.engine.decisions import Decisions
+from session_sync.engine.exposure import refuse_public, refuse_relay
 from session_sync.engine.machine import Machine
 from session_sync.engine.run import exclusive_run, readable_errors
+from session_sync.engine.same_home import meet_home
 from session_sync.errors import Exit, Problem
 from session_sync.git.tree import Tree
 from session_sync.harness.companion_setup import companion_status
@@ -76,22 +79,25 @@ def _settings(run: Run) -> str:
     Selection.load(run.folders.selection_file)
     with machine.open_branch() as branch:
         where = f"{words.path(branch.address.text)}, branch {branch.name}"
-    if not machine.settings.enabled:
-        raise Problem("disabled", "Syncing is switched off.", "Run: session-sync config set enabled true")
+    machine.settings.require_enabled()
+    Decisions.load(run.folders.decisions_file)
     return f'"{machine.settings.host}" syncs through {where}.'
 
 
 def _harness(machine: Machine) -> str:
     home = machine.home
+    meet_home(machine, machine.load_state())
     if not home.path.is_dir():
         remedy = "Start the harness once, or run: session-sync config set harness_home PATH"
         raise _Note("no-home", f"There is no harness home at {words.path(home.path)} yet.", remedy)
-    read_registry(home.path)
+    read_registry(home)
     if home.format not in FORMATS:
         remedy = "Upgrade the harness." if home.format < FORMATS[0] else "Upgrade session-sync."
         raise Problem("format", f"The harness writes session format {home.format}, which cannot be synced.", remedy)
     if home.database_folder.exists():
         raise Problem("in-database", "The harness uses its SQLite store.", "Sessions in it cannot be synced.")
+    for warning in machine.warnings.values():
+        raise _Note(warning.code, warning.message, warning.remedy)
     return f"{words.count(len(home.ids()), 'session')} in {words.path(home.sessions_root)}, format {home.format}."
 
 
@@ -103,6 +109,8 @@ def _remote_read(machine: Machine) -> str:
 def _remote_write(machine: Machine) -> str:
     with exclusive_run(machine.folders, wait=_WAIT_FOR_OTHER_RUN_SECONDS), machine.open_branch() as branch:
         branch.check_write_access()
+        refuse_relay(branch.tips())
+        refuse_public(machine, branch)
     return "This login may push."
 
 

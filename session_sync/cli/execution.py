@@ -12,17 +12,18 @@ from session_sync.progress import Progress
 class Run:
     """The first argument of every command."""
 
-    def __init__(self, progress: Progress, *, wants_json: bool) -> None:
+    def __init__(self, progress: Progress, *, wants_json: bool, is_quiet: bool) -> None:
         self.folders = Folders.find()
         self.progress = progress
         self.wants_json = wants_json
+        self.is_quiet = is_quiet
         self.reports_health = False
         """Set by commands that say for themselves whether syncing works."""
 
 
 def execute(function: Callable[[Run], Result], *, as_json: bool, quiet: bool) -> Exit:
     with progress_display(enabled=not (quiet or as_json)) as progress:
-        run = Run(progress, wants_json=as_json)
+        run = Run(progress, wants_json=as_json, is_quiet=quiet)
         try:
             result = function(run)
         except Problem as problem:

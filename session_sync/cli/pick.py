@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from session_sync.cli import words
-from session_sync.cli.command import Yes, command, confirm
+from session_sync.cli.command import Everything, Yes, command, confirm, confirm_at_a_terminal
 from session_sync.cli.execution import Run
 from session_sync.cli.render import Block, Result
 from session_sync.cli.reporting import report_result
@@ -64,17 +64,17 @@ def remove(
     yes: Yes = False,
     no_sync: NoSync = False,
 ) -> Result:
-    """Takes the sessions out of the repository, for every machine."""
+    """Takes the sessions out of the repository, for every machine. Turns that are only there arrive here first."""
     machine = Machine(run.folders)
     picked = edits.find_picked(machine, sessions)
-    names = words.listed([words.named(each.label, each.title) for each in picked])
+    warning = _purge_warning(machine, picked) if purge else []
     if purge:
-        confirm(f"This stops syncing {one_line(names)} on every machine and erases the repository's history.", yes=yes)
+        confirm("\n".join(map(one_line, warning)), yes=yes)
     edits.remove(machine, picked, purge=purge)
-    result, report = then_sync(run, [], no_sync=no_sync, removed=[each.id for each in picked])
+    result, report = then_sync(run, [*warning] if yes else [], no_sync=no_sync, removed=[each.id for each in picked])
     if not report or report.error or report.disabled:
         return result
-    changed = {event.id for event in report.events}
+    changed = {event.id for event in report.events} | {view.id for view in report.unsettled}
     blocks = [*result.blocks] if changed or purge else []
     for each in picked:
         if each.id not in changed:
@@ -82,9 +82,9 @@ def remove(
     if purge:
         hosts = sorted({host for event in report.events for host in event.holders})
         relatives = edits.selected_relatives(machine, picked)
-        where = words.listed(hosts) or "every machine that received it"
+        where = f", such as {words.listed(hosts)}" if hosts else ""
         blocks += [
-            f"Your other sessions are intact. Copies remain on {where}.",
+            f"Your other sessions are intact. Copies remain on every machine that received it{where}.",
             *([f"Still selected, with some of the same turns: {words.listed(relatives)}."] if relatives else []),
             "The git server may keep old data. If the session held a key, revoke the key now.",
         ]
@@ -93,19 +93,48 @@ def remove(
 
 
 @command
-def allow(run: Run, session: str, no_sync: NoSync = False) -> Result:
-    """Applies to what the session holds now, on every machine. A new finding holds it again."""
+def allow(run: Run, session: str, everything: Everything = False, yes: Yes = False, no_sync: NoSync = False) -> Result:
+    """Applies to the finding that `status` shows, on every machine. Any other holds the session again."""
     machine = Machine(run.folders)
     [picked] = edits.find_picked(machine, [session])
     if not picked.is_change:
         raise Problem(
             "not-selected", f"{picked.label} is not being synced.", f"First run: {words.run_on('add', picked.label)}"
         )
-    found = edits.allow(machine, picked.id)
+    found, tracked = edits.findings_of(machine, picked.id), machine.load_state().sessions.get(picked.id)
+    shown = [each for each in found if tracked and each.fingerprint == tracked.finding]
     if not found:
         return Result({"allowed": []}, [f"Nothing in {words.named(picked.label, picked.title)} is being held back."])
+    if shown and not everything:
+        found = shown
+    else:
+        question = f"This lets out of {picked.label}: {words.listed([each.described for each in found])}."
+        (confirm if len(found) > 1 else confirm_at_a_terminal)(question, yes=yes)
+    edits.allow(machine, picked.id, found)
     lead: list[Block] = [f"Allowed in {picked.label}: {words.listed([each.described for each in found])}."]
     return then_sync(run, lead, no_sync=no_sync, allowed=[each.described for each in found])[0]
+
+
+def _purge_warning(machine: Machine, picked: list[edits.Picked]) -> list[str]:
+    from session_sync.engine.purge import losses_of
+    from session_sync.share.authority import live_shares
+
+    names = words.listed([words.named(each.label, each.title) for each in picked])
+    lines = [f"This stops syncing {names} on every machine and erases the repository's history."]
+    losses = losses_of(machine, [each.id for each in picked])
+    if losses is None:
+        lines.append("The repository cannot be asked now. Whatever it has that this machine lacks is erased too.")
+    for each in picked:
+        if loss := (losses or {}).get(each.id):
+            turns = "all its turns" if loss.turns is None else words.count(loss.turns, "turn") if loss.turns else ""
+            parts = [*filter(None, [turns]), *(f"the conflict copy from {host}" for host in loss.copies)]
+            lines += [f"Of {each.label}, that erases what this machine lacks: {words.listed(parts)}."] if parts else []
+    for share in live_shares(machine.folders.shares):
+        if share.session in {each.id for each in picked}:
+            lines.append(
+                f"Share {share.id[:8]} still publishes it. To end that: {words.run('share', 'stop', share.id[:8])}"
+            )
+    return lines
 
 
 def then_sync(run: Run, lead: list[Block], *, no_sync: bool, **data: object) -> tuple[Result, Report | None]:

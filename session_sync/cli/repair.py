@@ -12,8 +12,11 @@ from session_sync.cli.render import Block, Result, Table
 from session_sync.engine.cleanup import clean_up
 from session_sync.engine.lookup import find_session
 from session_sync.engine.machine import Machine
+from session_sync.engine.purge import cancel_purges
 from session_sync.engine.resolve import resolve as keep_both
 from session_sync.engine.run import exclusive_run, readable_errors
+from session_sync.engine.salvage import Salvaged
+from session_sync.local.selection import Selection
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 
@@ -23,12 +26,17 @@ def resolve(run: Run, session: str) -> Result:
     """The session follows the repository, and this machine's turns become a new session.
 
     On another machine it makes the new session out of the uploaded conflict copy, for when the
-    machine that made the copy is gone.
+    machine that made the copy is gone. A damaged log is rebuilt from what can be read of it.
     """
     machine = Machine(run.folders, run.progress)
     with exclusive_run(run.folders, wait=_WAIT_FOR_OTHER_RUN_SECONDS), readable_errors():
         state = machine.load_state()
         kept = keep_both(machine, find_session(machine, state, session))
+    if isinstance(kept, Salvaged):
+        lost = [f"{words.count(kept.lost_turns, 'later turn')} could not be kept in it."] if kept.lost_turns else []
+        repaired = f"Rebuilt the log, with {words.count(kept.turns, 'turn')}."
+        saved = f"The damaged file is kept whole, as {words.path(kept.original)}."
+        return then_sync(run, [repaired, *lost, saved], no_sync=False, salvaged=kept)[0]
     labels = machine.labels(state)
     rows = [
         (
@@ -38,7 +46,9 @@ def resolve(run: Run, session: str) -> Result:
         )
         for each in kept
     ]
-    lead: list[Block] = ["Kept both. Other machines get them at their next sync.", Table(rows, indent="  ")]
+    is_selected = Selection.load(run.folders.selection_file).has(kept[-1].id)
+    others = ". Other machines get them at their next sync." if is_selected else ", on this machine."
+    lead: list[Block] = [f"Kept both{others}", Table(rows, indent="  ")]
     return then_sync(run, lead, no_sync=False, kept=kept)[0]
 
 
@@ -48,9 +58,20 @@ def cleanup(
     keep: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Commits to keep [default: cleanup.keep_commits].")
     ] = None,
+    cancel_purge: Annotated[
+        bool, typer.Option("--cancel-purge", help="Cut nothing, and give up any purge that is unfinished.")
+    ] = False,
 ) -> Result:
     """Drops old commits, and with them old versions and removed sessions. Current files all stay."""
     machine = Machine(run.folders, run.progress)
+    if cancel_purge:
+        cancelled = cancel_purges(machine)
+        line = (
+            "Gave up the purge. The session stays removed, and stays in the history."
+            if cancelled
+            else "No purge is waiting."
+        )
+        return Result({"cut": False, "cancelled": cancelled}, [line])
     keep = keep or machine.settings.cleanup.keep_commits
     with exclusive_run(run.folders), readable_errors(), machine.open_branch() as branch:
         dropped = clean_up(machine, branch, machine.load_state(), keep)

@@ -18,14 +18,15 @@ def report_result(report: Report, *, dry_run: bool = False, lead: list[Block] | 
     explained = {event.id for event in report.events if event.sides}
     blocks += advice_for([view for view in report.unsettled if view.id not in explained])
     if report.cleaned_up:
-        blocks.append("Cut the repository's history.")
+        blocks.append(f"{'Would cut' if dry_run else 'Cut'} the repository's history.")
     if report.disabled:
         blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
     if not (blocks or report.error):
         blocks.append(_at_rest(report))
-    for warning in report.warnings:
-        blocks += [warning.message, warning.remedy]
     errors: list[Block] = [_warning(event) for event in report.events if event.is_warning]
+    errors += _repairs([event for event in report.events if event.again], dry_run=dry_run)
+    for warning in report.warnings:
+        (errors if warning.is_worth_telling else blocks).extend([warning.message, warning.remedy])
     errors += [report.error.message, report.error.remedy] if report.error else []
     content = {**data, **msgspec.structs.asdict(report)}
     del content["is_news"]
@@ -78,11 +79,21 @@ def _other(event: Event, *, dry_run: bool) -> Iterator[Block]:
         ]
         yield Table(rows, indent="  ")
         yield f"Keep both: {run_on('resolve', event.label)}"
-    elif event.kind == "dropped":
+    elif event.kind == "dropped" and not event.unasked:
         yield f"{name} is no longer in the repository's selection. The copy here stays."
-    elif event.kind not in ("conflict", "displaced"):
+    elif event.kind not in ("conflict", "displaced", "dropped"):
         verb = f"Would {event.kind.removesuffix('d')}" if dry_run else event.kind.capitalize()
         yield f"{verb} {name}." + (" Local copies stay." if event.kind == "removed" else "")
+
+
+def _repairs(events: list[Event], *, dry_run: bool) -> list[Block]:
+    parts = []
+    for what, kinds in (("sent", ["sent"]), ("taken out", ["removed", "archived"])):
+        labels = [event.label for event in events if event.kind in kinds]
+        names = listed(labels) if len(labels) <= _MOST_LINES else count(len(labels), "session")
+        parts += [f"{'Would be ' + what if dry_run else what.capitalize()} again: {names}."] if labels else []
+    lead = "The repository lacked what it once had: it has gone back, moved or been emptied."
+    return [Styled(" ".join([lead, *parts]), "yellow")] if events else []
 
 
 def _warning(event: Event) -> Styled:
@@ -92,6 +103,8 @@ def _warning(event: Event) -> Styled:
         text = f"Rows after the last turn of {name} made way for new turns. They are saved in {path(event.path)}."
     elif event.behind:
         text = f"The last turns of {name} never reached {listed(list(event.behind))}. {again}"
+    elif not event.turns:
+        text = f"{name} is not in this repository, and no longer syncs. To send it: {run_on('add', event.label)}"
     else:
         text = (
             f"{name} no longer syncs. Never sent, and only on this machine: {count(event.turns or 0, 'turn')}. {again}"

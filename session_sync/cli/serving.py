@@ -8,7 +8,7 @@ from session_sync.cli.execution import Run
 from session_sync.cli.render import Block, Result
 from session_sync.engine.machine import Machine
 from session_sync.errors import Problem
-from session_sync.share.serve import Pass, mark_reported, serve
+from session_sync.share.serve import Pass, mark_reported, mark_shown, serve
 
 
 def serve_after_sync(run: Run, result: Result) -> bool:
@@ -23,6 +23,8 @@ def serve_after_sync(run: Run, result: Result) -> bool:
         serve_in_background()
     if isinstance(result.data, dict):
         result.data["shares"] = done
+    if not run.is_quiet:
+        mark_shown(machine, done.waiting)
     has_news = mark_reported(machine, done)
     if has_news:
         result.errors = [*result.errors, *needs_of(done)]

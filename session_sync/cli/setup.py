@@ -33,6 +33,7 @@ def init(
     branch: Annotated[str | None, typer.Option(help="The branch to sync through [default: main].")] = None,
     host: Annotated[str | None, typer.Option(metavar="NAME", help="What other machines call this one.")] = None,
     create: Annotated[bool, typer.Option("--create", help="Make a bare repository in that folder.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Use it although anybody can read it.")] = False,
 ) -> Result:
     """Checks the remote and saves the settings. With no REMOTE yet, it makes a local repository.
 
@@ -41,7 +42,7 @@ def init(
     from session_sync.cli.pick import then_sync
     from session_sync.engine.setup import initialize
 
-    found = initialize(run.folders, run.progress, remote, branch, host, create=create)
+    found = initialize(run.folders, run.progress, remote, branch, host, create=create, public=public)
     here = f"{words.count(found.sessions_here, 'session')} in {words.path(found.harness_home)}"
     content = f"has {words.count(found.sessions_there, 'session')}" if found.sessions_there else "is empty"
     access = "but you cannot push to it" if found.read_only else "and you can push to it"
@@ -81,12 +82,12 @@ def config_get(run: Run, name: Annotated[str | None, typer.Argument()] = None) -
 @command
 def config_set(run: Run, name: str, value: str) -> Result:
     """Change one setting. An empty value puts a text setting back to its default."""
-    if _known(name) == "remote" or (name == "relay" and value.strip()):
+    if _known(name) == "remote" or (name in ("relay", "public_remote") and value.strip()):
         value = parse_address(value).text
     elif name == "branch":
         check_branch_name(value.strip())
     elif name in ("harness_home", "sessions_root") and value.strip():
-        value = os.path.abspath(Path(value.strip()).expanduser())
+        value = _existing_folder(name, value)
     settings = Settings.load(run.folders.settings_file).with_value(name, value)
     settings.save(run.folders.settings_file)
     saved = settings.values()[name]
@@ -139,6 +140,18 @@ def workspace_remove(run: Run, path: Path) -> Result:
     settings.workspaces = {name: each for name, each in settings.workspaces.items() if each != folder}
     settings.save(run.folders.settings_file)
     return Result({"removed": folder}, [f"Forgot {words.path(folder)}. Nothing in it was touched."])
+
+
+def _existing_folder(name: str, text: str) -> str:
+    """Taken at its word, a mistyped one would look like a home whose sessions have all been deleted."""
+    folder = Path(os.path.abspath(Path(text.strip()).expanduser()))
+    if not folder.is_dir():
+        raise UsageProblem("bad-setting", f"There is no folder {folder}.", "Name the one that the harness uses.")
+    if name == "sessions_root" and (folder / "sessions").is_dir():
+        raise UsageProblem("bad-setting", f"{folder} is a home.", f"Its sessions are in {folder / 'sessions'}.")
+    if name == "harness_home" and any(folder.glob("--*--")):
+        raise UsageProblem("bad-setting", f"{folder} is a folder of sessions.", "Name the home that it lies in.")
+    return str(folder)
 
 
 def _known(name: str) -> str:

@@ -1,5 +1,6 @@
 """The owner's `share` commands."""
 
+import difflib
 from contextlib import suppress
 from subprocess import Popen
 from typing import Annotated, Any, Literal
@@ -8,20 +9,23 @@ import typer
 
 from session_sync import clock
 from session_sync.cli import words
-from session_sync.cli.command import Yes, command, confirm
+from session_sync.cli.command import Everything, Yes, command, confirm, confirm_at_a_terminal
 from session_sync.cli.execution import Run
-from session_sync.cli.render import Block, Result, Row, Table, Tree
+from session_sync.cli.render import Block, Passage, Result, Row, Styled, Table, Tree
 from session_sync.cli.serving import needs_of, serve_in_background
 from session_sync.engine.machine import Machine
 from session_sync.errors import Busy, Exit, Problem, UsageProblem
+from session_sync.files import LockHeld
 from session_sync.git.address import parse_address
 from session_sync.printable import one_line
 from session_sync.share import owner
 from session_sync.share.authority import Share, ShareFile, share_files
+from session_sync.share.changes import Changes
 from session_sync.share.crypto import Identity, key_fingerprint
 from session_sync.share.grant import tools_of
 from session_sync.share.messages import Admission
-from session_sync.share.serve import forget, mark_reported, serve
+from session_sync.share.serve import forget, mark_reported, mark_shown, serve
+from session_sync.share.serving import Serving
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 10
 
@@ -98,6 +102,8 @@ def list_shares(run: Run) -> Result:
             errors += [problem.message, problem.remedy]
             continue
         data.append(_described(machine, share))
+        for fingerprint in () if run.is_quiet else share.viewers:
+            file.mark_shown(fingerprint)
         terms = share.ended.removeprefix("share-") if share.ended else owner.terms_of(share)
         used = f"; {share.turns_used} of {share.max_turns} turns used" if share.allow_fork or share.drive else ""
         branches[f'{share.id[:8]} "{share.title}" ({terms}{used})'] = [
@@ -115,21 +121,36 @@ def list_shares(run: Run) -> Result:
 
 
 @command
-def approve(run: Run, share: str, viewer: str) -> Result:
-    """Owner: admit a viewer, by name or key fingerprint."""
-    return _admit(run, share, viewer, "admitted", "Admitted")
+def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
+    """Owner: admit a viewer, by key fingerprint, or by name once you have seen it."""
+    machine = Machine(run.folders)
+    file = owner.find_share(machine, share)
+    _fetch_requests(machine, file)
+    terms = file.load()
+    fingerprint = owner.find_viewer(terms, viewer)
+    asking = terms.viewers[fingerprint]
+    if not owner.is_fingerprint(viewer):
+        was_shown = file.was_shown(fingerprint)
+        file.mark_shown(fingerprint)
+        question = f'Anybody with the link can call themselves "{asking.name}". This one has the key {fingerprint}.'
+        (confirm_at_a_terminal if was_shown else confirm)(one_line(question), yes=yes)
+    return _admit(machine, file, fingerprint, "admitted", "Admitted")
 
 
 @command
 def deny(run: Run, share: str, viewer: str) -> Result:
     """Owner: refuse a request to join."""
-    return _admit(run, share, viewer, "refused", "Refused")
+    machine = Machine(run.folders)
+    file = owner.find_share(machine, share)
+    _fetch_requests(machine, file)
+    return _admit(machine, file, viewer, "refused", "Refused")
 
 
 @command
 def revoke(run: Run, share: str, viewer: str) -> Result:
     """Owner: end a viewer's access, queued prompts and running turn."""
-    return _admit(run, share, viewer, "revoked", "Revoked")
+    machine = Machine(run.folders)
+    return _admit(machine, owner.find_share(machine, share), viewer, "revoked", "Revoked")
 
 
 @command
@@ -146,6 +167,7 @@ def update(
     max_turns: Annotated[int | None, _TURNS] = None,
     max_steps: Annotated[int | None, _STEPS] = None,
     max_seconds: Annotated[int | None, _SECONDS] = None,
+    yes: Yes = False,
 ) -> Result:
     """Owner: change a share's terms. A downgrade applies to a turn that is running."""
     given = {"mode": mode, "allow_fork": allow_fork, "drive": drive, "web": web, "open": open, "title": title}
@@ -159,14 +181,19 @@ def update(
     if file.load().ended:
         # What viewers sent before the expiry is refused now, rather than revived by a new one.
         serve(machine, file, wait=_WAIT_FOR_OTHER_RUN_SECONDS)
+    if draft := owner.draft_update(machine, file, choices):
+        confirm_at_a_terminal("\n".join(map(one_line, _disclosure(draft))), yes=yes)
     changed = owner.update(machine, file, choices)
-    lines = [f"Share {file.id[:8]} is now: {owner.terms_of(changed)}.", *_powers(changed)]
+    lines = [
+        f"Share {file.id[:8]} is now: {owner.terms_of(changed)}.",
+        *(_disclosure(draft) if draft else _powers(changed)),
+    ]
     return _published(machine, file, _described(machine, changed), lines)
 
 
 @command
 def stop(run: Run, share: str) -> Result:
-    """Owner: end a share, and delete its branch. Forks stay on this machine."""
+    """Owner: end a share, and take it off the relay. Forks stay on this machine."""
     machine = Machine(run.folders)
     file = owner.find_share(machine, share)
     line = f"Stopped share {file.id[:8]}. What was read stays read." if owner.stop(file) else "It was stopped already."
@@ -174,24 +201,69 @@ def stop(run: Run, share: str) -> Result:
 
 
 @command
-def allow(run: Run, share: str) -> Result:
-    """Owner: publish what the secret check now holds back from this share."""
+def allow(run: Run, share: str, everything: Everything = False, yes: Yes = False) -> Result:
+    """Owner: publish the finding that the last serve named. Any other holds the share again."""
     machine = Machine(run.folders)
     file = owner.find_share(machine, share)
-    found = [each.described for each in owner.allow_findings(machine, file)]
+    findings = owner.held_findings(machine, file.load())
+    named = [held.finding for held in Serving(machine, file).served.held.values() if held.finding in findings]
+    if named and not everything:
+        findings = [each for each in findings if each == named[0]]
+    elif findings:
+        confirm(f"This lets viewers read {words.listed([each.described for each in findings])}.", yes=yes)
+    owner.allow_findings(file, findings)
+    found = [each.described for each in findings]
     line = f"Allowed: {words.listed(found)}." if found else "Nothing is being held back."
     return _published(machine, file, {"allowed": found}, [line])
 
 
 @command
-def audit(run: Run, share: str) -> Result:
+def audit(
+    run: Run,
+    share: str,
+    diff: Annotated[bool, typer.Option("--diff", help="Show what viewers changed in your files.")] = False,
+) -> Result:
     """Owner: show who did what, and when."""
-    entries = owner.find_share(Machine(run.folders), share).audit_trail()
+    file = owner.find_share(Machine(run.folders), share)
+    if diff:
+        return _diffs(file)
+    entries = file.audit_trail()
     rows = [
         (clock.local_time(each.time), each.action, f"{each.viewer[:8]} {each.name}".strip() or "-", each.detail)
         for each in entries
     ]
     return Result({"entries": entries}, [Table(rows, ("TIME", "ACTION", "VIEWER", "DETAIL"))])
+
+
+@command
+def undo(
+    run: Run,
+    share: str,
+    viewer: Annotated[str | None, typer.Argument(help="Only this viewer's changes.")] = None,
+    yes: Yes = False,
+) -> Result:
+    """Owner: put back the files that viewers changed. A file that you have changed since is left alone."""
+    file = owner.find_share(Machine(run.folders), share)
+    who, changes = owner.find_viewer(file.load(), viewer) if viewer else None, Changes(file)
+    try:
+        with file.turn_lock():
+            changes.after_writing()
+            if paths := sorted({each.path for each in changes.standing() if who in (None, each.viewer)}):
+                confirm_at_a_terminal("\n".join(["This takes back their changes to:", *map(one_line, paths)]), yes=yes)
+            undone = changes.undo(who)
+    except LockHeld:
+        raise Busy("busy", "A viewer's turn is running.", "Wait for it, or revoke that viewer first.") from None
+    for path in [*undone.restored, *undone.deleted]:
+        file.audit("file-undone", path)
+    lines = [f"Put back {words.path(path)}." for path in undone.restored]
+    lines += [f"Deleted {words.path(path)}, which a viewer made." for path in undone.deleted]
+    left = [
+        f"Left {words.path(path)} alone, because it has changed since."
+        + (f" From before the viewer's change: {words.path(kept)}" if kept else "")
+        for path, kept in undone.changed_since.items()
+    ]
+    lines = lines or ([] if left else ["There is no change to take back."])
+    return Result(undone, lines, left, Exit.NEEDS_USER if left else Exit.DONE)
 
 
 @command
@@ -227,6 +299,8 @@ def serve_shares(
             with suppress(Problem):  # Its authority has become unreadable, which the next pass reports.
                 prompts += run_prompts(Machine(run.folders), ShareFile(run.folders.shares / share_id), look_in)
         done = serve(Machine(run.folders), wait=machine.settings.timeout)
+    if not (background or run.is_quiet):
+        mark_shown(machine, done.waiting)
     summary = f"Served {words.count(done.shares, 'share')}" + (
         f" and {words.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."
     )
@@ -235,13 +309,13 @@ def serve_shares(
     return Result(done, [summary], needs_of(done), exit_code, is_news=not background and mark_reported(machine, done))
 
 
-def _admit(run: Run, share: str, who: str, admission: Admission, verb: str) -> Result:
-    machine = Machine(run.folders)
-    file = owner.find_share(machine, share)
-    if admission != "revoked":
-        # The request, or a second one under the same name, may not have been fetched yet.
-        with suppress(Busy):
-            serve(machine, file)
+def _fetch_requests(machine: Machine, file: ShareFile) -> None:
+    """The request, or a second one under the same name, may not have been fetched yet."""
+    with suppress(Busy):
+        serve(machine, file)
+
+
+def _admit(machine: Machine, file: ShareFile, who: str, admission: Admission, verb: str) -> Result:
     fingerprint, name, closed = owner.set_admission(file, who, admission)
     lines = [f'{verb} "{name}" ({fingerprint}).']
     lines += (
@@ -257,10 +331,30 @@ def _published(machine: Machine, file: ShareFile, data: dict[str, Any], lines: l
     """The change already holds on this machine; this tells the relay."""
     later = "The change holds here. The next sync tells the relay."
     try:
-        failure = serve(machine, file, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.get(file.id)
+        done = serve(machine, file, wait=_WAIT_FOR_OTHER_RUN_SECONDS)
     except Busy:
         return Result(data | {"published": False}, [*lines, later])
+    failure = done.failures.get(file.id)
+    lines = [*lines, *(line for each in done.notices for line in (each.message, each.remedy) if line)]
     return Result(data | {"published": not failure}, lines, [failure.message, later] if failure else [])
+
+
+def _diffs(file: ShareFile) -> Result:
+    changes, viewers = Changes(file), file.load().viewers
+    with suppress(LockHeld), file.turn_lock():
+        changes.after_writing()
+    data: list[dict[str, str]] = []
+    blocks: list[Block] = []
+    for change in changes.standing():
+        old, new = (changes.content(each or "").decode(errors="replace") for each in (change.before, change.after))
+        path = one_line(change.path)
+        lines = difflib.unified_diff(
+            old.split("\n"), new.split("\n"), path if change.before else "/dev/null", path, lineterm=""
+        )
+        name, text = viewers[change.viewer].name, "\n".join(lines)
+        data.append({"path": change.path, "viewer": change.viewer, "name": name, "diff": text})
+        blocks += [Styled(f'"{name}" ({change.viewer[:8]}) wrote {words.path(change.path)}', "bold"), Passage(text)]
+    return Result({"changes": data}, blocks or ["No viewer's change is in your files."])
 
 
 def _described(machine: Machine, share: Share) -> dict[str, Any]:
@@ -280,24 +374,44 @@ def _described(machine: Machine, share: Share) -> dict[str, Any]:
 def _disclosure(draft: owner.Draft) -> list[str]:
     share = draft.share
     who = "Whoever has the link" if share.open else "Viewers whom you admit"
-    hidden = "the system prompt and instruction files, " if share.allow_fork else ""
+    hidden = "the system prompt, the list of tools, " if share.allow_fork else ""
     lines = [
         f'{who} can read "{share.title}": {words.count(draft.turns, "turn")}, '
         f"{words.count(draft.attachments, 'attachment')}, and every later turn.",
-        f"That includes {hidden}reasoning, tool output and the paths in it. It goes to {share.relay}, encrypted.",
+        f"That includes {hidden}reasoning, and tool output with its paths: whatever shell commands printed or the "
+        f"model repeated. It goes to {share.relay}, encrypted.",
+        "Left out are deleted messages, other sessions, instruction files, skills, "
+        "and what file tools did outside the workspace.",
+        *(
+            [f"No prompt of theirs will run: {draft.provider_fault}."]
+            if draft.provider_fault and _can_prompt(share)
+            else []
+        ),
         *_powers(share),
     ]
     return lines + ([f"Later turns are held back: one has {draft.held.credential.described}."] if draft.held else [])
 
 
 def _powers(share: Share) -> list[str]:
-    if not (share.allow_fork or share.drive):
+    if not _can_prompt(share):
         return ["They cannot run prompts; that takes --allow-fork or --drive."]
     return [
         f"They can run {words.count(share.max_turns, 'turn')} on your model credit, in {words.path(share.workspace)}, "
         f"with: {', '.join(tools_of(share))}.",
-        *(["Their words stay in your session, where your own turns will read them."] if share.drive else []),
+        "A prompt can draw out any file there that git does not ignore, and what the model has read in this session: "
+        "other sessions that you mentioned, instruction files and outside files too.",
+        *(["They also read the turns that you add to their forks."] if share.allow_fork else []),
+        *(["Their words stay in your session, under their name, and your own turns read them."] if share.drive else []),
+        *(
+            ["Review their changes with `share audit --diff`; `share undo` takes them back."]
+            if share.mode == "write"
+            else []
+        ),
     ]
+
+
+def _can_prompt(share: Share) -> bool:
+    return share.allow_fork or share.drive
 
 
 COMMANDS = {
@@ -310,6 +424,7 @@ COMMANDS = {
     "stop": stop,
     "allow": allow,
     "audit": audit,
+    "undo": undo,
     "check": check,
     "serve": serve_shares,
 }

@@ -13,7 +13,7 @@ from session_sync.engine.machine import Machine
 from session_sync.engine.reading import open_transcript
 from session_sync.errors import UsageProblem
 from session_sync.files import replacing
-from session_sync.transcript.items import Transcript
+from session_sync.transcript.items import Transcript, without_secrets
 from session_sync.transcript.text import as_markdown, for_terminal
 
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
@@ -30,12 +30,14 @@ def show(
     full: Full = False,
     remote: Annotated[bool, typer.Option("--remote", help="As the repository had it at the last sync.")] = False,
     copy: Annotated[str | None, typer.Option(metavar="HOST", help="That machine's conflict copy.")] = None,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Include what looks like a credential.")] = False,
 ) -> Result:
     """A session that has not arrived here is read from the repository."""
     machine = Machine(run.folders)
     session_id = find_session(machine, machine.load_state(), session, selected_first=False)
     with open_transcript(machine, session_id, remote=remote, copy=copy) as transcript:
-        return transcript_result(run, transcript, markdown=markdown, html=html, full=full)
+        shown = transcript if reveal else without_secrets(transcript)
+        return transcript_result(run, shown, markdown=markdown, html=html, full=full)
 
 
 def transcript_result(run: Run, transcript: Transcript, *, markdown: bool, html: Path | None, full: bool) -> Result:

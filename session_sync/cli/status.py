@@ -13,7 +13,6 @@ from session_sync.cli.render import Block, Result, Row, Styled, Tree
 from session_sync.engine.lookup import find_session
 from session_sync.engine.machine import Machine
 from session_sync.engine.overview import Overview, overview
-from session_sync.engine.report import NEEDS_USER
 from session_sync.errors import Exit, Problem
 
 
@@ -34,8 +33,10 @@ def status(
     if session_id and not seen.sessions:
         label = machine.labels(state).of(session_id)
         raise Problem("not-selected", f"{label} is not being synced.", f"To sync it: {words.run_on('add', label)}")
-    needy = sum(view.state in NEEDS_USER for view in seen.sessions)
+    needy = sum(view.needs_user for view in seen.sessions)
     blocks = [*_headline(seen, needy), *([] if check else _tree(seen)), *advice_for(seen.sessions)]
+    blocks += [line for each in seen.warnings for line in (Styled(each.message, "yellow"), each.remedy)]
+    needy += len(seen.warnings) if check else 0
     exit_code = Exit.FAILED if check and not _is_healthy(seen) else Exit.NEEDS_USER if needy else Exit.DONE
     return Result(seen, blocks, exit_code=exit_code)
 
@@ -95,6 +96,6 @@ def _headline(seen: Overview, needy: int) -> list[Block]:
 def _tree(seen: Overview) -> list[Block]:
     branches: dict[str, list[tuple[Row, str]]] = {}
     for view in seen.sessions:
-        style = "red" if view.state in NEEDS_USER else "" if view.state == "synced" else "yellow"
+        style = "red" if view.needs_user else "" if view.state == "synced" else "yellow"
         branches.setdefault(view.workspace, []).append(((view.label, summary_of(view), view.title), style))
     return [Tree(branches)] if branches else ["Pick one: session-sync list"]

@@ -12,6 +12,9 @@ from session_sync.repo.roster import read_roster
 def clean_up(machine: Machine, branch: Branch, state: State, keep: int) -> bool:
     """Tells whether any commit was dropped. The newest files are never touched."""
 
+    machine.settings.require_enabled()
+    branch.vet = None  # A cut sends nothing new.
+
     def attempt(_: int) -> bool:
         tip = branch.fetch()
         # Reading the roster refuses a branch that is somebody's project.

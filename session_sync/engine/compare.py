@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from session_sync.harness.history import History
-from session_sync.harness.rows import Rows, parse
+from session_sync.harness.rows import Rows
+from session_sync.harness.settings_rows import are_alike
 
 Reader = Callable[[int, int], Iterator[Rows]]
 
@@ -19,5 +20,5 @@ def shared_rows(ours: History, theirs: History, read_ours: Reader, read_theirs: 
         chain.from_iterable(read_theirs(start, stop)),
         strict=True,
     )
-    different = next((seq for seq, (a, b) in enumerate(pairs, start) if a != b and parse(a) != parse(b)), stop)
+    different = next((seq for seq, (a, b) in enumerate(pairs, start) if not are_alike(a, b)), stop)
     return max((cut.events for cut in ours.cuts[max(identical - 1, 0) :] if cut.events <= different), default=0)

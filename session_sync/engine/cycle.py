@@ -6,13 +6,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.engine import events
+from session_sync.engine.decisions import Decisions, Ending, generation_of
+from session_sync.engine.exposure import is_open_to_all, refuse_relay
 from session_sync.engine.machine import Machine
 from session_sync.engine.model import CHANGES_THIS_MACHINE, DropCopy, Plan, SessionPlan, Verdict, World
 from session_sync.engine.observe import SESSION_FAULTS, Observer, verdict_for
 from session_sync.engine.planner import make_plan
 from session_sync.engine.receive import Received, Receiver
-from session_sync.engine.refill import meet_branch, target_of
+from session_sync.engine.refill import meet_branch, note_identities
 from session_sync.engine.report import Event, Report, Trouble
+from session_sync.engine.same_home import meet_home, meet_registry, note_first_arrival
 from session_sync.engine.send import record_pull, stage_session, update_roster
 from session_sync.engine.sidebar import release_locks, update_sidebar
 from session_sync.engine.views import unsettled_views
@@ -28,6 +31,8 @@ from session_sync.repo.artifact import Artifacts
 from session_sync.repo.publishing import write_roster
 from session_sync.repo.roster import read_roster
 from session_sync.threads import in_parallel
+
+_PUBLIC = Verdict("held", "public-repository", "anybody can read the repository, without a login")
 
 
 class Options(Struct, frozen=True):
@@ -50,6 +55,9 @@ class Cycle:
         self._events: list[Event] = []
         self.state = machine.load_state()
         self.selection = Selection.load(machine.folders.selection_file)
+        self._decisions = Decisions.load(machine.folders.decisions_file)
+        meet_home(machine, self.state)
+        self._is_public: bool | None = None
         self._block_codes: dict[str, str] = {}
         self.tip: ObjectID | None = None
         self.resting_stamps: dict[str, str] | None = None
@@ -108,13 +116,20 @@ class Cycle:
 
     def _look(self, tip: ObjectID | None) -> None:
         self._open(tip)
-        target = target_of(self._branch)
+        target = self._machine.target
         with editing_selection(self._machine.folders) as selection:
             self.selection = selection.model_copy(deep=True) if self._options.dry_run else selection
-            meet_branch(self._machine, target, self._roster, self.selection, self.state, refill=False)
+            recalled = meet_branch(target, self._roster, self.selection, self.state, self._decisions, refill=False)
             for session_id, edit in self.selection.edits.items():
                 if edit.basis is None and not self._options.pull_only:
-                    edit.basis = self._roster.generation(session_id)
+                    edit.basis = generation_of(self._roster, recalled, session_id)
+            # A repository that has gone back has the history again that was erased.
+            endings = [each for session_id, each in recalled.items() if self._roster.selected(session_id)]
+            if any(isinstance(each, Ending) and each.note.purged for each in endings):
+                self.selection.purges.setdefault(target, "")
+            if not self._options.dry_run:
+                self._decisions.save(self._machine.folders.decisions_file)
+        self._registry = meet_registry(self._machine, self.state)
         self._world, self._plan = self._observe_and_plan()
 
     def _unblock(self) -> None:
@@ -130,16 +145,23 @@ class Cycle:
         self._artifacts = Artifacts(self._tree, self._machine.folders.cache / "artifacts")
 
     def _observe_and_plan(self, only: set[str] | None = None) -> tuple[World, Plan]:
-        world = Observer(self._machine, self._artifacts, self._roster, self.state).world(self.selection, only)
+        recalled = self._decisions.of(self._machine.target).lacking_in(self._roster)
+        observer = Observer(self._machine, self._artifacts, self._roster, self.state, self._registry, recalled)
+        world = observer.world(self.selection, only)
         return world, make_plan(world)
 
     def _act(self) -> None:
         world = replace(self._world, tracked=dict(self.state.sessions))
         plans = self._plan.sessions
+        discloses = bool(self._plan.renames or any(plan.discloses for plan in plans))
+        self._branch.vet = refuse_relay if discloses else None
+        if discloses and self._is_public is None and not self._options.pull_only:
+            self._is_public = is_open_to_all(self._machine, self._branch)
         if self._options.dry_run:
+            held = {plan.id: _PUBLIC for plan in plans if self._is_public and plan.discloses}
             self._events += [e for plan in plans for e in events.local_events(self._artifacts, world, plan, None)]
-            self._events += self._published_events(world, plans)
-            self._take_states(self._plan, {})
+            self._events += self._published_events(world, [plan for plan in plans if plan.id not in held])
+            self._take_states(self._plan, held)
             return
         self._remember_incoming(plans)
         outcomes = []
@@ -148,7 +170,8 @@ class Cycle:
             self._machine.progress("Syncing sessions", len(outcomes), len(plans))
         self._note_pulls(outcomes)
         done = [outcome.plan for outcome in outcomes if not outcome.fault]
-        is_shown = update_sidebar(self._machine, self.state, done)
+        received = [outcome.plan for outcome in outcomes if outcome.fault in (None, _PUBLIC)]
+        is_shown = update_sidebar(self._machine, self.state, received)
         published = self._published_events(world, done)
         try:
             if not self._options.pull_only:
@@ -181,7 +204,9 @@ class Cycle:
         outcome = _Outcome(plan, receiver.result, {})
         try:
             receiver.run()
-            if not self._options.pull_only:
+            if self._is_public and plan.discloses:
+                outcome.fault = _PUBLIC
+            elif not self._options.pull_only:
                 outcome.changes = stage_session(self._machine, self._artifacts, self._roster, plan)
         except LockHeld:
             outcome.fault = Verdict("blocked")
@@ -200,9 +225,10 @@ class Cycle:
 
     def _publish(self, outcomes: list[_Outcome]) -> None:
         roster = self._roster.copy()
-        roster.names |= self._plan.renames
+        renames = {} if self._is_public else self._plan.renames
+        roster.names |= renames
         for session_id, entry in roster.entries.items():
-            if entry.key in self._plan.renames:
+            if entry.key in renames:
                 roster.entries[session_id] = replace(entry, workspace_name=roster.names[entry.key])
         for outcome in outcomes:
             if not outcome.fault:
@@ -219,6 +245,9 @@ class Cycle:
 
     def _record(self, before: World, outcomes: list[_Outcome], *, may_rest: bool) -> None:
         """Plans once more, so that what is saved is what both sides really hold."""
+        ledger = self._decisions.of(self._machine.target)
+        ledger.learn(self._roster)
+        self._registry = meet_registry(self._machine, self.state)
         self.state.links = self._plan.links
         acted = {outcome.plan.id for outcome in outcomes if outcome.plan.actions}
         acted |= {action.session for action in self._plan.actions if isinstance(action, DropCopy)}
@@ -229,10 +258,13 @@ class Cycle:
         self._take_states(plan, faulty)
         for outcome in outcomes:
             after = self.state.sessions.get(outcome.plan.id)
-            if not outcome.fault:
+            if outcome.fault in (None, _PUBLIC):
                 self._events += events.local_events(self._artifacts, before, outcome.plan, after)
             for path in outcome.received.displaced:
                 self._events.append(Event("displaced", outcome.plan.id, after.title if after else "", path=path))
+        note_identities(ledger, self.state)
+        note_first_arrival(self._machine, self.state)
+        self._decisions.save(self._machine.folders.decisions_file)
         self.state.save(self._machine.folders.state_file)
         with editing_selection(self._machine.folders) as selection:
             is_as_planned = (selection.edits, selection.allowed) == (
@@ -258,6 +290,7 @@ class Cycle:
             if tracked.state == "blocked":
                 tracked.code = self._block_codes.get(session.id, "")
             if fault := faulty.get(session.id):
+                tracked.leaving = tracked.leaving or session.leaves_as
                 tracked.state, tracked.code, tracked.detail, tracked.version = (
                     fault.state,
                     fault.code,
@@ -280,4 +313,4 @@ def _can_rest(tracked: Tracked) -> bool:
     waits_on_a_lock = (
         tracked.state in ("blocked", "damaged") or tracked.code == "in-use" or tracked.title_incoming is not None
     )
-    return not waits_on_a_lock and tracked.code not in ("disk-full", "file-error", "newer-format")
+    return not waits_on_a_lock and tracked.code not in ("disk-full", "file-error", "newer-format", "not-here")

@@ -9,6 +9,7 @@ from session_sync.credentials import Credential, credentials_in, masked
 from session_sync.engine.lookup import find_session, local_sessions
 from session_sync.engine.machine import Machine
 from session_sync.engine.placement import comparable
+from session_sync.engine.same_home import meet_home
 from session_sync.engine.workspaces import local_workspaces
 from session_sync.errors import Malformed, Problem
 from session_sync.harness.findings import findings_in
@@ -28,22 +29,26 @@ class Picked(Struct, frozen=True):
 def add(machine: Machine, texts: list[str], *, last: bool, workspace: str | None) -> list[Picked]:
     machine.require_remote()
     state, registry = machine.load_state(), machine.registry()
+    meet_home(machine, state)
     archived = registry.archived if registry else frozenset()
     ids = [find_session(machine, state, text, selected_first=False) for text in texts]
     if last:
         ids.append(_newest(machine, archived))
     if workspace is not None:
         ids += _in_workspace(machine, state, workspace, archived)
-    labels, picked, edits = machine.labels(state), [], {}
+    labels, picked = machine.labels(state), []
+    edits: dict[str, Edit] = {}
     selection = Selection.load(machine.folders.selection_file)
     with machine.catalog() as catalog:
         for session_id in dict.fromkeys(ids):
             label, file = labels.of(session_id), machine.home.find(session_id)
-            is_change = not selection.has(session_id)
+            tracked = state.sessions.get(session_id)
+            is_change = not selection.has(session_id) or bool(tracked and tracked.leaving)
             if not file:
-                if is_change:
+                if is_change and not (tracked and tracked.leaving):
                     raise Problem("not-here", f"{label} is not on this machine.", "Add it on a machine that has it.")
-                picked.append(Picked(session_id, label, state.sessions[session_id].title, is_change=False))
+                edits |= {session_id: Edit(action="add", at=clock.now())} if is_change else {}
+                picked.append(Picked(session_id, label, tracked.title if tracked else "", is_change=is_change))
                 continue
             found = catalog.describe(file)
             if not (found.header and is_usable_id(session_id)):
@@ -59,7 +64,6 @@ def add(machine: Machine, texts: list[str], *, last: bool, workspace: str | None
             if session_id in archived:
                 raise Problem("archived", f"{label} is archived.", "Unarchive it in the harness first.")
             # Adding what is selected already must not undo a removal that this machine has not seen yet.
-            tracked = state.sessions.get(session_id)
             if is_change or (tracked and tracked.code == "not-uploaded"):
                 edits[session_id] = Edit(action="add", at=clock.now(), created_at=found.header.created_at)
             picked.append(Picked(session_id, label, masked(found.title), found.cwd, is_change))
@@ -83,8 +87,12 @@ def find_picked(machine: Machine, texts: list[str]) -> list[Picked]:
 
 def remove(machine: Machine, picked: list[Picked], *, purge: bool) -> None:
     with editing_selection(machine.folders) as selection:
-        selection.edits |= {each.id: Edit(action="remove", at=clock.now()) for each in picked}
-        selection.purge |= purge
+        target = machine.target if purge else ""
+        for each in picked:
+            # Removing again must not take back a purge that is waiting.
+            asked = edit.purge if (edit := selection.edits.get(each.id)) else ""
+            selection.edits[each.id] = Edit(action="remove", at=clock.now(), purge=target or asked)
+        selection.purges |= {target: ""} if purge else {}
 
 
 def selected_relatives(machine: Machine, picked: list[Picked]) -> list[str]:
@@ -100,8 +108,8 @@ def selected_relatives(machine: Machine, picked: list[Picked]) -> list[str]:
     return [labels.of(each.id) for each in related if selection.has(each.id)]
 
 
-def allow(machine: Machine, session_id: str) -> list[Credential]:
-    """Lets through what the session and its subagents hold now, and nothing that they hold later."""
+def findings_of(machine: Machine, session_id: str) -> list[Credential]:
+    """All that the session and its subagents hold now."""
     found: list[Credential] = []
     family = [session_id]
     for log_id in family:  # Grows as children are found.
@@ -116,11 +124,13 @@ def allow(machine: Machine, session_id: str) -> list[Credential]:
             family += [child for child in history.children(history.end) if child not in family]
             found += [finding.credential for finding in findings_in(log.summary.history, machine.home.attachments)]
             found += credentials_in(log.summary.tail.facts.title)
-    if found:
-        with editing_selection(machine.folders) as selection:
-            fingerprints = {credential.fingerprint for credential in found}
-            selection.allowed[session_id] = sorted(fingerprints.union(selection.allowed.get(session_id, ())))
     return list(dict.fromkeys(found))
+
+
+def allow(machine: Machine, session_id: str, found: list[Credential]) -> None:
+    with editing_selection(machine.folders) as selection:
+        fingerprints = {credential.fingerprint for credential in found}
+        selection.allowed[session_id] = sorted(fingerprints.union(selection.allowed.get(session_id, ())))
 
 
 def _newest(machine: Machine, archived: frozenset[str]) -> str:

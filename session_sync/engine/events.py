@@ -29,7 +29,12 @@ def local_events(artifacts: Artifacts, world: World, plan: SessionPlan, after: T
     turns_here = root.here.end.turns if root and root.here else 0
     if plan.was_dropped and before:
         unsent = max(turns_here - before.turns_there, 0) if before.state != "conflict" else turns_here
-        yield Event("archived" if plan.id in world.roster.archived else "dropped", plan.id, before.title, turns=unsent)
+        roster = world.roster
+        unasked = not any(
+            plan.id in each for each in (roster.removed, roster.archived, roster.vouchers, world.recalled)
+        )
+        kind: Literal["archived", "dropped"] = "archived" if plan.id in roster.archived else "dropped"
+        yield Event(kind, plan.id, before.title, turns=unsent, unasked=unasked)
     if not (tracked := after or plan.tracked):
         return
     receives = [action for action in plan.actions if isinstance(action, Receive)]
@@ -50,24 +55,30 @@ def published_events(machine: Machine, artifacts: Artifacts, world: World, plan:
     sends = [action for action in plan.actions if isinstance(action, Send)]
     files = sum(len(action.files) for action in plan.actions if isinstance(action, SendFiles))
     for action in plan.actions:
-        if isinstance(action, Unlist) and plan.tracked:
+        if (
+            isinstance(action, Unlist)
+            and plan.tracked
+            and (world.roster.selected(plan.id) or not action.removal.archived)
+        ):
             hosts, behind = holders(machine, read_records(artifacts.tree, Place(plan.id, action.key).records))
             kind: Literal["archived", "removed"] = "archived" if action.removal.archived else "removed"
-            yield Event(kind, plan.id, title, holders=hosts, behind=behind)
-        elif isinstance(action, List) and plan.id in world.roster.archived:
+            yield Event(kind, plan.id, title, holders=hosts, behind=behind, again=plan.is_repair)
+        elif isinstance(action, List) and plan.id in world.roster.archived and not plan.is_repair:
             yield Event("unarchived", plan.id, title)
         elif isinstance(action, List) and not sends and world.roster.selected(plan.id):
             yield Event("renamed", plan.id, title)
     if plan.tracked and plan.tracked.state == "conflict":
         # With a secret in it, this side is not all saved, which the standing advice explains.
-        if (not before or before.state != "conflict") and plan.tracked.code != "secret":
+        if (not before or before.state != "conflict") and plan.tracked.code != "secret" and not plan.tracked.leaving:
             yield _conflict(machine, artifacts, plan)
     elif plan.tracked and (sends or files):
         here = plan.sighting.logs[0].here
         total = next((send.stop.turns for send in sends if send.log == plan.id), plan.tracked.turns_there)
         running = bool(here and here.tail.open_turn)
         turns = total - plan.tracked.turns_there
-        yield Event("sent", plan.id, title, turns=turns, total=total, files=files, running=running)
+        yield Event(
+            "sent", plan.id, title, turns=turns, total=total, files=files, running=running, again=plan.is_repair
+        )
 
 
 def last_pusher(artifacts: Artifacts, place: Place) -> str:

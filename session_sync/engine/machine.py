@@ -10,6 +10,7 @@ from session_sync.engine.report import Labels, Trouble
 from session_sync.errors import Problem
 from session_sync.files import read_if_present, stamp, write_file
 from session_sync.harness.catalog import Catalog
+from session_sync.harness.ceiling import permission_ceiling
 from session_sync.harness.home import Home
 from session_sync.harness.log import Logs
 from session_sync.harness.registry import Registry, read_registry
@@ -28,12 +29,15 @@ class Machine:
         self.folders = folders
         self.progress = progress
         self.settings_stamp = stamp(folders.settings_file)
-        self.settings = (settings or Settings.load(folders.settings_file)).in_effect()
+        saved = settings or Settings.load(folders.settings_file)
+        self.settings = saved.in_effect()
+        self.home_settings = saved.harness_home, saved.sessions_root
         root = self.settings.sessions_root
         self.home = Home(Path(self.settings.harness_home), Path(root).expanduser() if root else None)
         self.logs = Logs(self.home, folders.cache / "logs")
         self.warnings: dict[str, Trouble] = {}
-        self._id_lock = threading.Lock()
+        self._ceiling = ""
+        self._lock = threading.Lock()
 
     @property
     def connection(self) -> "Connection":
@@ -50,13 +54,33 @@ class Machine:
                 remedy += "    (`share` commands work without it; for a timer, a plain `init` is enough)"
             raise Problem("not-set-up", "No remote is set for syncing on this machine.", remedy)
 
+    @property
+    def target(self) -> str:
+        """The remote and branch, as our files name them."""
+        from session_sync.git.address import parse_address
+
+        return f"{parse_address(self.connection.remote).text}#{self.settings.branch}"
+
+    def ceiling(self) -> str:
+        """The highest sandbox mode that a session from elsewhere gets here."""
+        with self._lock:
+            self._ceiling = self._ceiling or permission_ceiling(self.home)
+        return self._ceiling
+
+    def afresh(self) -> "Machine":
+        """A machine lists its sessions once. After a long wait, there may be more."""
+        return Machine(self.folders, self.progress)
+
+    def warn(self, trouble: Trouble) -> None:
+        self.warnings[trouble.code] = trouble
+
     def open_branch(self) -> "Branch":
         return self.connection.open(self.folders, self.progress)
 
     @property
     def id(self) -> str:
         """Random, because host names and cloned systems repeat."""
-        with self._id_lock:
+        with self._lock:
             saved = (read_if_present(self.folders.machine_file) or b"").strip()
             if not re.fullmatch(rb"[0-9a-f]{6}", saved):
                 write_file(self.folders.machine_file, saved := os.urandom(3).hex().encode())
@@ -72,9 +96,9 @@ class Machine:
 
     def registry(self) -> Registry | None:
         try:
-            return read_registry(self.home.path)
+            return read_registry(self.home)
         except Problem as problem:
-            self.warnings[problem.code] = Trouble.of(problem)
+            self.warn(Trouble.of(problem))
             return None
 
     def catalog(self) -> Catalog:

@@ -2,9 +2,10 @@
 
 from msgspec import Struct, field
 
+from session_sync.engine.decisions import Decision
 from session_sync.harness.history import Attachment, Cut, Finding, Summary
 from session_sync.local.selection import Edit
-from session_sync.local.state import Link, SessionState, Tracked
+from session_sync.local.state import Leaving, Link, SessionState, Tracked
 from session_sync.repo.documents import Entry, Removal
 from session_sync.repo.roster import Roster
 
@@ -13,6 +14,7 @@ class Verdict(Struct, frozen=True):
     state: SessionState
     code: str = ""
     detail: str = ""
+    finding: str = ""
 
 
 class Refused(Exception):
@@ -31,6 +33,8 @@ class Pair(Struct):
     there: Summary | None = None
     shared: int = 0
     """How many rows of history the two sides have in common."""
+    is_converted: bool = False
+    """The two are in different formats, and the newer one says all that the older one does."""
     unread: bool = False
     """It is only in the repository, and will be checked as it is imported."""
     copy: Summary | None = None
@@ -60,6 +64,9 @@ class Sighting(Struct):
     files_there: frozenset[str] = frozenset()
     copy_name: str = ""
     copies: tuple[str, ...] = ()
+    lone_copies: dict[str, str] = field(default_factory=dict)
+    """The version and host of each conflict copy that has turns which neither of the two logs has."""
+    damaged_log: str = ""
     version: str = ""
     watched: dict[str, str] = field(default_factory=dict)
 
@@ -81,6 +88,9 @@ class World(Struct, frozen=True):
     tracked: dict[str, Tracked]
     links: dict[str, Link]
     edits: dict[str, Edit]
+    recalled: dict[str, Decision]
+    """Decisions that this machine has seen and the repository lacks."""
+    target: str
     allowed: dict[str, list[str]]
     workspaces: Workspaces
     home_format: int
@@ -156,10 +166,21 @@ class SessionPlan(Struct):
     """The title that an import should leave it with; None if that takes reading the artifact."""
     edit_is_done: bool = False
     was_dropped: bool = False
+    is_repair: bool = False
+    """It puts back what the repository once had."""
 
     @property
     def id(self) -> str:
         return self.sighting.id
+
+    @property
+    def leaves_as(self) -> Leaving:
+        notes = [action.removal for action in self.actions if isinstance(action, Unlist)]
+        return "" if not notes else "archived" if notes[0].archived else "removed"
+
+    @property
+    def discloses(self) -> bool:
+        return any(isinstance(action, Send | SendFiles | List) for action in self.actions)
 
 
 class Plan(Struct, frozen=True):

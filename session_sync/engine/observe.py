@@ -1,12 +1,14 @@
 """Looks at the harness and the repository, reading only the sessions that may have changed."""
 
 import os
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
 from session_sync import clock
 from session_sync.cache import fingerprint
 from session_sync.engine.compare import shared_rows
+from session_sync.engine.decisions import Decision, Ending, listed_decision
 from session_sync.engine.machine import Machine
 from session_sync.engine.model import Pair, Refused, Sighting, Verdict, World
 from session_sync.engine.workspaces import index_workspaces, local_workspaces
@@ -15,7 +17,9 @@ from session_sync.files import stamp
 from session_sync.harness.findings import findings_in
 from session_sync.harness.history import Summary
 from session_sync.harness.log import Log, LogChanged
+from session_sync.harness.messages import spoken
 from session_sync.harness.names import is_usable_id
+from session_sync.harness.registry import Registry
 from session_sync.harness.rows import FORMATS
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
@@ -42,19 +46,28 @@ def verdict_for(fault: Exception) -> Verdict:
 
 
 class Observer:
-    def __init__(self, machine: Machine, artifacts: Artifacts, roster: Roster, state: State) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        artifacts: Artifacts,
+        roster: Roster,
+        state: State,
+        registry: Registry | None = None,
+        recalled: dict[str, Decision] | None = None,
+    ) -> None:
         self._machine = machine
         self._home = machine.home
         self._artifacts = artifacts
         self._tree = artifacts.tree
         self._roster = roster
         self._state = state
-        self._registry = machine.registry()
+        self._registry = registry
+        self._recalled = recalled or {}
         self._store = (str(self._home.sessions_root), stamp(self._home.database_folder))
 
     def world(self, selection: Selection, only: set[str] | None = None) -> World:
         roster, tracked, settings = self._roster, self._state.sessions, self._machine.settings
-        edited = selection.edits.keys() | selection.allowed.keys()
+        edited = selection.edits.keys() | selection.allowed.keys() | self._recalled.keys()
         if only is None:
             ids = roster.entries.keys() | roster.archived.keys() | tracked.keys()
             only = edited | {each for each in ids if not self._is_settled(each)}
@@ -70,6 +83,8 @@ class Observer:
             tracked,
             self._state.links,
             selection.edits,
+            self._recalled,
+            self._machine.target,
             selection.allowed,
             index_workspaces(local_workspaces(settings, self._registry, self._state.links)),
             home_format,
@@ -86,6 +101,8 @@ class Observer:
             if not is_usable_id(session_id) or (place and not is_key(place.key)):
                 raise Malformed("its id or its workspace key is not allowed")
             sighting.version = self._version(session_id)
+            if place:
+                sighting.copies = tuple(copy_hosts(self._artifacts, place).values())
             self._read_family(sighting, place)
             if place:
                 self._read_extras(sighting, place)
@@ -99,7 +116,8 @@ class Observer:
         """The mark of a session that merely has the same id means nothing to the other one."""
         if sighting.fault:
             return sighting.fault.code != "other-session"
-        note, here = self._roster.removed.get(sighting.id), sighting.logs[0].here
+        decision = self._recalled.get(sighting.id) or listed_decision(self._roster, sighting.id)
+        note, here = decision.note if isinstance(decision, Ending) else None, sighting.logs[0].here
         return not (note and here) or note.created_at in (None, here.header.created_at)
 
     def _is_settled(self, session_id: str) -> bool:
@@ -167,6 +185,7 @@ class Observer:
             log = self._machine.logs.read(file)
         except Malformed as fault:
             whose = f"the log of its subagent {pair.id}" if pair.parent else "its log"
+            sighting.damaged_log = pair.id
             raise Refused("damaged", "log", f"{whose} cannot be read: {fault}") from None
         if not _belongs(log.summary, pair):
             raise _other_session(pair)
@@ -196,14 +215,32 @@ class Observer:
                     raise Malformed("its header is not the one that it has here")
                 read_there = partial(self._artifacts.rows, stored)
                 pair.shared = shared_rows(here.history, there.history, log.rows, read_there)
+            else:
+                ours, theirs = spoken(log.rows(0, here.end.events)), spoken(self._artifacts.rows(stored, 0, None))
+                older, newer = (ours, theirs) if here.header.version < there.header.version else (theirs, ours)
+                # Converting may add rows, such as the end of a turn that was left open.
+                remaining = iter(newer)
+                pair.is_converted = all(each in remaining for each in older)
 
     def _read_extras(self, sighting: Sighting, place: Place) -> None:
         allowed = load_if_readable(self._tree, place.allowed, Allowed)
         sighting.allowed = frozenset(allowed.fingerprints if allowed else ())
         sighting.files_there = frozenset(self._tree.entries(place.attachments))
-        sighting.copies = tuple(copy_hosts(self._artifacts, place).values())
+        for name, host in copy_hosts(self._artifacts, place).items():
+            if self._has_turns_of_its_own(place.of_copy(name), sighting):
+                sighting.lone_copies[version_of(self._tree, place.of_copy(name))] = host
         if any(pair.has_parted for pair in sighting.logs):
             self._find_own_copy(sighting, place)
+
+    def _has_turns_of_its_own(self, copy: Place, sighting: Sighting) -> bool:
+        with suppress(Malformed):
+            for pair in sighting.logs:
+                if self._artifacts.exists(slot := copy.slot(pair.id)):
+                    line = self._artifacts.read(slot).summary
+                    if not (_continues(pair.here, line) or _continues(pair.there, line)):
+                        return True
+            return False
+        return True
 
     def _find_own_copy(self, sighting: Sighting, place: Place) -> None:
         """A copy under our name whose turns we no longer have is never written over."""
@@ -221,7 +258,8 @@ class Observer:
             if pair.here:
                 pair.findings = findings_in(pair.here.history, attachments, skip=sighting.files_there)
                 for attachment in pair.here.history.attachments(pair.here.end):
-                    if attachments.can_send(attachment):
+                    has_left = attachment.sha256 in sighting.files_there
+                    if attachments.has(attachment) if has_left else attachments.can_send(attachment):
                         present.add(attachment)
                     else:
                         path = attachments.path(attachment)
@@ -258,4 +296,4 @@ def _has_news(pair: Pair) -> bool:
 
 
 def _continues(here: Summary | None, copy: Summary | None) -> bool:
-    return not copy or bool(here and here.history.identical_cuts(copy.history) == len(copy.history.cuts))
+    return not copy or bool(here and here.history.continues(copy.history))

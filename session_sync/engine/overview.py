@@ -1,6 +1,7 @@
 """How things stand, from what the last sync saved and what the logs say now. Never connects."""
 
 import os
+import shlex
 from contextlib import suppress
 
 from msgspec import Struct
@@ -8,13 +9,15 @@ from msgspec import Struct
 from session_sync import clock
 from session_sync.credentials import masked
 from session_sync.engine.machine import Machine
-from session_sync.engine.report import SessionView
+from session_sync.engine.report import SessionView, Trouble
 from session_sync.engine.views import view_of
 from session_sync.errors import Malformed
 from session_sync.local.health import Failure, Health
 from session_sync.local.selection import Selection
 from session_sync.local.state import State, Tracked
 from session_sync.local.timer import Timer, stalled_for
+
+_GIVE_UP = "To give that up: session-sync cleanup --cancel-purge"
 
 
 class Overview(Struct, frozen=True):
@@ -31,6 +34,7 @@ class Overview(Struct, frozen=True):
     archived: int
     unsent_turns: int
     unsent_edits: int
+    warnings: list[Trouble]
 
 
 def overview(machine: Machine, state: State, only: str | None = None) -> Overview:
@@ -39,7 +43,13 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         Selection.load(machine.folders.selection_file),
         Health.load(machine.folders.health_file),
     )
-    ids = [each for each in {*state.sessions, *selection.sessions, *selection.edits} if selection.has(each)]
+    ids = {each for each in {*state.sessions, *selection.sessions, *selection.edits} if selection.has(each)}
+    # Also those that have yet to leave the repository, or to return to it.
+    ids |= {
+        each
+        for each, tracked in state.sessions.items()
+        if tracked.leaving or (tracked.state != "archived" and each not in selection.edits)
+    }
     labels = machine.labels(state)
     views = [view_of(each, _now(machine, each, state), labels) for each in ids if only in (None, each)]
     settings, timer = machine.settings, Timer.load(machine.folders)
@@ -57,6 +67,30 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         sum(tracked.state == "archived" for tracked in state.sessions.values()),
         sum(view.unsent_turns for view in views),
         len(selection.edits),
+        unfinished_purges(selection, machine.target),
+    )
+
+
+def unfinished_purges(selection: Selection, target: str) -> list[Trouble]:
+    troubles = []
+    for place, refusal in selection.purges.items():
+        remote, _, branch = place.rpartition("#")
+        message = f"A purged session is still in the history of {remote}, branch {branch}."
+        if place != target:
+            back = shlex.join(["session-sync", "init", remote, "--branch", branch])
+            remedy = f"To erase it, run {back} and sync, or delete that repository. {_GIVE_UP}"
+            troubles.append(Trouble("purge-left-behind", message, remedy))
+        else:
+            waiting = Trouble("purge-waiting", message, f"The next sync erases it. {_GIVE_UP}")
+            troubles.append(refused_purge(refusal) if refusal else waiting)
+    return troubles
+
+
+def refused_purge(cause: str) -> Trouble:
+    return Trouble(
+        "purge-refused",
+        f"A purged session is still in the repository's history. {cause}",
+        f"Allow force pushes to the branch; the next sync then erases it. {_GIVE_UP}",
     )
 
 

@@ -23,7 +23,8 @@ def open_transcript(machine: Machine, session_id: str, *, remote: bool, copy: st
             return machine.home.attachments.read(attachment)
         return None
 
-    yield Transcript(one_line(log.summary.tail.facts.title or session_id), items_in(log.rows(0, None)), read_attachment)
+    items = items_in(log.rows(0, None), deleted=log.summary.deleted_rows())
+    yield Transcript(one_line(log.summary.tail.facts.title or session_id), items, read_attachment)
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def _stored(machine: Machine, session_id: str, copy: str | None) -> Iterator[Tra
         title = listed_title(entry, titles_in(stored.summary)) or session_id
         yield Transcript(
             one_line(f"{title} ({copy})" if copy else title),
-            items_in(artifacts.rows(stored, 0, None)),
+            items_in(artifacts.rows(stored, 0, None), deleted=stored.summary.deleted_rows()),
             lambda attachment: tree.read(f"{place.attachments}/{attachment.sha256}"),
         )
 

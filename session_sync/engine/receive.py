@@ -19,6 +19,7 @@ from session_sync.harness.home import LogFile
 from session_sync.harness.log import Log, LogChanged
 from session_sync.harness.names import escape
 from session_sync.harness.rows import Rows
+from session_sync.harness.settings_rows import READ_ONLY, UNKNOWN
 from session_sync.harness.tail import (
     Arrival,
     arrival_rows,
@@ -120,25 +121,31 @@ class Receiver:
             cwd = log.cwd if log else action.folder
             old_tail = [row for rows in log.rows(log.summary.end.events, None) for row in rows] if log else []
             displaced = dict.fromkeys(worth_saving(old_tail) if self._saves_displaced else ())
+            arrival, kept = self._arrival(pair, cwd), Facts()
+            lowering = arrival.lowering(header)
             with writing(self._machine.logs, file, cwd, log) as writer:
                 if log and log.file == file:
                     writer.keep(log, action.keep)
+                    kept = log.summary.history.facts if action.keep == log.summary.end.events else UNKNOWN
                 else:
                     writer.begin(header)
                 if pair.unread:
                     incoming = self._artifacts.check_and_stream(slot)
                 else:
                     incoming = self._artifacts.rows(self._artifacts.read(slot), action.keep, None)
-                writer.append(_crossing_off(incoming, displaced))
-                there = writer.summary = self._artifacts.read(slot).summary
+                writer.append(lowering.rows(_crossing_off(incoming, displaced)))
+                there = lowering.summary(self._artifacts.read(slot).summary, kept)
+                writer.summary = None if kept is UNKNOWN else there
                 self.check(there, pair)
                 self.fetch_files(there.history.attachments(there.end))
                 has_new_turns = there.end.events > action.keep
-                arrival = self._arrival(pair, there, cwd, notice=has_new_turns or has_notice(old_tail))
+                if pair.parent is None:
+                    notice = machine_switch(cwd) if has_new_turns or has_notice(old_tail) else None
+                    arrival = replace(arrival, title=self._title(there), notice=notice)
                 writer.append([arrival_rows(there, arrival)])
                 self._save_displaced(pair.id, list(displaced))
-                drop_title_record(self._home.path, pair.id)
-            write_title_record(self._home.path, self._machine.logs.read(file))
+                drop_title_record(self._home, pair.id)
+            write_title_record(self._home, self._machine.logs.read(file))
         if pair.parent is None:
             self.result.events = there.end.events - action.keep
             self.result.trailing = there.tail.digest if there.tail.rows else 0
@@ -148,16 +155,17 @@ class Receiver:
         if obstacle := import_obstacle(there, pair.here, self._world):
             raise Refused(obstacle.state, obstacle.code, obstacle.detail)
 
-    def _arrival(self, pair: Pair, there: Summary, cwd: str, *, notice: bool) -> Arrival:
-        before = pair.here.tail.facts if pair.here else Facts()
-        if pair.parent:
-            root = self._pairs[self._plan.id]
-            session = root.here or root.there
-            return Arrival(cwd, before=before, read_only=bool(session and session.tail.facts.sandbox == "read-only"))
-        title = self._plan.title
-        if title is None:
-            title = listed_title(self._world.roster.entries[pair.id], titles_in(there))
-        return Arrival(cwd, title, machine_switch(cwd) if notice else None, before)
+    def _arrival(self, pair: Pair, cwd: str) -> Arrival:
+        root = self._pairs[self._plan.id]
+        session = root.here or root.there
+        has_read_only_parent = pair.parent and session and session.tail.facts.sandbox == READ_ONLY
+        ceiling = (lambda: READ_ONLY) if has_read_only_parent else self._machine.ceiling
+        return Arrival(cwd, ceiling, before=pair.here.tail.facts if pair.here else Facts())
+
+    def _title(self, there: Summary) -> str:
+        if self._plan.title is None:
+            return listed_title(self._world.roster.entries[self._plan.id], titles_in(there))
+        return self._plan.title
 
     def _save_displaced(self, log_id: str, rows: Rows) -> None:
         if rows:
@@ -173,8 +181,8 @@ class Receiver:
             writer.keep(log, events)
             writer.append([*log.rows(events, None), [title_row(events + log.summary.tail.rows, title)]])
             writer.summary = log.summary
-            drop_title_record(self._home.path, self._plan.id)
-        write_title_record(self._home.path, self._machine.logs.read(log.file))
+            drop_title_record(self._home, self._plan.id)
+        write_title_record(self._home, self._machine.logs.read(log.file))
 
 
 def _crossing_off(batches: Iterator[Rows], displaced: dict[bytes, None]) -> Iterator[Rows]:

@@ -1,24 +1,22 @@
-"""What becomes of the selection when the branch is new to this machine, or has been emptied."""
+"""What becomes of the selection when the branch is new to this machine, has been emptied, or has gone back."""
 
-from contextlib import suppress
+from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.engine.machine import Machine
-from session_sync.errors import Malformed, Problem
-from session_sync.git.branch import Branch
-from session_sync.local.selection import Edit, Selection
+from session_sync.engine.decisions import LONG_AGO, Decision, Decisions, Ending, Ledger, Pick, moment_after
+from session_sync.errors import Problem
+from session_sync.local.selection import Selection
 from session_sync.local.state import State
+from session_sync.repo.documents import Removal
 from session_sync.repo.roster import Roster
 
 
-def target_of(branch: Branch) -> str:
-    return f"{branch.address.text}#{branch.name}"
-
-
 def meet_branch(
-    machine: Machine, target: str, roster: Roster, selection: Selection, state: State, *, refill: bool
-) -> None:
-    """Adjusts `selection` and `state` in place. Only `refill` may fill a branch that we knew as full."""
+    target: str, roster: Roster, selection: Selection, state: State, decisions: Decisions, *, refill: bool
+) -> dict[str, Decision]:
+    """Adjusts the three files in place, and returns the decisions that the branch lacks.
+
+    Only `refill` may fill a branch that we knew as full.
+    """
     is_new = selection.remote != target
     if not (roster.exists or is_new or refill) and selection.sessions:
         raise Problem(
@@ -26,30 +24,44 @@ def meet_branch(
             f"The branch has vanished or lost its files; it used to hold {len(selection.sessions)} of your sessions.",
             "If the address is right, fill it again from this machine: session-sync init",
         )
-    if not roster.exists and (is_new or refill):
-        # Only what is selected now goes there, never the old repository's history.
-        for session_id in selection.sessions - selection.edits.keys():
-            created_at = _created_at(machine, state, session_id)
-            selection.edits[session_id] = Edit(action="add", at=clock.now(), created_at=created_at)
-        selection.sessions = set()
+    if former := selection.remote or state.remote:
+        _adopt_selection(decisions.of(former), selection)
+        note_identities(decisions.of(former), state)
+        if former != target:
+            _leave_removals_behind(decisions.of(former), selection, former)
+            decisions.move(former, target, roster)
     if is_new or not roster.exists:
         for edit in selection.edits.values():
             edit.basis = None
         # Their marks are not there, which must not pass for another machine's unarchiving.
         state.sessions = {each: tracked for each, tracked in state.sessions.items() if tracked.state != "archived"}
+    if not roster.exists:
+        selection.sessions = set()
     selection.remote = target
-    if (state.remote, state.home) != (target, str(machine.home.path)):
-        if state.home != str(machine.home.path):
-            state.sessions = {}
+    if state.remote != target:
         for tracked in state.sessions.values():
             tracked.version, tracked.title_seen = "", None
-        state.remote, state.home, state.links, state.unrecorded = target, str(machine.home.path), {}, {}
+        state.remote, state.links, state.unrecorded = target, {}, {}
+    decisions.of(target).learn(roster)
+    return decisions.of(target).lacking_in(roster)
 
 
-def _created_at(machine: Machine, state: State, session_id: str) -> int | None:
-    if tracked := state.sessions.get(session_id):
-        return tracked.created_at
-    with suppress(Malformed):
-        if log := machine.logs.find(session_id):
-            return log.summary.header.created_at
-    return None
+def note_identities(ledger: Ledger, state: State) -> None:
+    """A pick that returns must not take along another session that has come to have its id."""
+    for session_id, pick in ledger.picks.items():
+        if pick.created_at is None and (tracked := state.sessions.get(session_id)) and tracked.key:
+            ledger.picks[session_id] = replace(pick, created_at=tracked.created_at)
+
+
+def _adopt_selection(ledger: Ledger, selection: Selection) -> None:
+    """For a machine whose decisions were lost, or that release 0.1 set up."""
+    for session_id in selection.sessions - ledger.picks.keys() - ledger.endings.keys():
+        ledger.picks[session_id] = Pick(LONG_AGO)
+
+
+def _leave_removals_behind(ledger: Ledger, selection: Selection, target: str) -> None:
+    """Those that the old remote never heard of still hold, should this machine come back to it."""
+    for session_id, edit in selection.edits.items():
+        if edit.action == "remove" and (pick := ledger.picks.get(session_id)):
+            note = Removal(session_id, pick.added_at, at=moment_after(pick, edit.at), purged=edit.purge == target)
+            ledger.put(session_id, Ending(note))

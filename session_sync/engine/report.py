@@ -42,11 +42,16 @@ class Event(Struct, frozen=True, omit_defaults=True):
     """Of a session that left the repository: the machines that have it."""
     behind: tuple[str, ...] = ()
     """Those of them that never got its last turns."""
+    again: bool = False
+    """The repository had this before, and had lost it."""
+    unasked: bool = False
+    """It left the selection, and there is no sign that anybody removed it."""
 
     @property
     def is_warning(self) -> bool:
         """Whether something was left behind, which even a quiet run must say."""
-        return bool(self.kind == "displaced" or self.behind or (self.kind in ("dropped", "archived") and self.turns))
+        has_unsent_turns = self.kind in ("dropped", "archived") and self.turns
+        return bool(self.kind == "displaced" or (self.behind and not self.again) or has_unsent_turns or self.unasked)
 
 
 class SessionView(Struct, frozen=True):
@@ -61,16 +66,26 @@ class SessionView(Struct, frozen=True):
     turns_there: int
     copies: tuple[str, ...]
     missing_files: int
+    leaving: str
+
+    @property
+    def needs_user(self) -> bool:
+        return self.state in NEEDS_USER or bool(self.leaving)
 
     @property
     def unsent_turns(self) -> int:
-        return max(self.turns_here - self.turns_there, 0)
+        return 0 if self.leaving else max(self.turns_here - self.turns_there, 0)
 
 
 class Trouble(Struct, frozen=True):
     code: str
     message: str
     remedy: str
+
+    @property
+    def is_worth_telling(self) -> bool:
+        """As a warning: whether even a quiet run says it, once."""
+        return self.code not in ("host-running", "host-refused", "profile-not-synced")
 
     @classmethod
     def of(cls, problem: Problem) -> "Trouble":
@@ -93,7 +108,7 @@ class Report(Struct):
     def exit_code(self) -> Exit:
         if self.error:
             return Exit.FAILED
-        return Exit.NEEDS_USER if any(view.state in NEEDS_USER for view in self.unsettled) else Exit.DONE
+        return Exit.NEEDS_USER if any(view.needs_user for view in self.unsettled) else Exit.DONE
 
 
 class Labels:

@@ -8,8 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain, count
-from pathlib import Path
+from itertools import chain, count, islice
 
 from msgspec import Struct
 
@@ -22,19 +21,21 @@ from session_sync.engine.merge import listed_title, titles_in
 from session_sync.engine.model import Pair, Receive, Refused, SessionPlan, Sighting, World
 from session_sync.engine.observe import Observer, copy_hosts
 from session_sync.engine.receive import Receiver
+from session_sync.engine.salvage import Salvaged, salvage
+from session_sync.engine.same_home import meet_home
 from session_sync.engine.sidebar import release_locks
 from session_sync.errors import Problem
-from session_sync.files import LockHeld, flush_to_disk
+from session_sync.files import LockHeld
 from session_sync.git.tree import Tree
 from session_sync.harness.companion import ask_hosts
 from session_sync.harness.copying import Renaming
+from session_sync.harness.creating import copy_session, create_session
 from session_sync.harness.history import Summary
 from session_sync.harness.log import LogChanged
 from session_sync.harness.registry import Request
 from session_sync.harness.rows import Rows, decode_events
-from session_sync.harness.tail import Arrival, arrival_rows, machine_switch, title_row
-from session_sync.harness.title_record import write_title_record
-from session_sync.harness.writer import writing
+from session_sync.harness.settings_rows import are_alike
+from session_sync.harness.tail import Arrival, machine_switch, title_row
 from session_sync.local.selection import Edit, Selection, editing_selection
 from session_sync.repo.artifact import Artifacts, version_of
 from session_sync.repo.roster import read_roster
@@ -56,18 +57,25 @@ class _Source(Struct, frozen=True):
     """The row at which it leaves the repository's line, if it does."""
 
 
-def resolve(machine: Machine, session_id: str) -> list[Kept]:
-    """The session as the repository has it, then each line that became a session of its own."""
+def resolve(machine: Machine, session_id: str) -> list[Kept] | Salvaged:
+    """The session as the repository has it, then each line that became a session of its own. Or a repair."""
+    machine.settings.require_enabled()
+    state, selection = machine.load_state(), Selection.load(machine.folders.selection_file)
+    meet_home(machine, state)
     with machine.open_branch() as branch:
         artifacts = Artifacts(Tree(branch, branch.fetch()), machine.folders.cache / "artifacts")
-        observer = Observer(machine, artifacts, read_roster(artifacts.tree), machine.load_state())
-        look = partial(observer.world, Selection.load(machine.folders.selection_file), {session_id})
+        observer = Observer(machine, artifacts, read_roster(artifacts.tree), state, machine.registry())
+        look = partial(observer.world, selection, {session_id})
         world = look()
         [sighting] = world.sightings
         if sighting.locked and any(pair.has_parted for pair in sighting.logs) and release_locks(machine, sighting):
             world = look()
         try:
-            return _Resolution(machine, artifacts, world, world.sightings[0]).run()
+            if sighting.damaged_log:
+                return salvage(machine, artifacts, world, sighting)
+            kept = _Resolution(machine, artifacts, world, world.sightings[0]).run()
+            state.save(machine.folders.state_file)
+            return kept
         except (LockHeld, LogChanged):
             raise Problem(
                 "session-open",
@@ -164,14 +172,24 @@ class _Resolution:
         new_id = renaming.new_ids[self._root.id]
         if is_written and (log := self._machine.logs.find(new_id)):
             title = log.summary.tail.facts.title
-        with editing_selection(self._machine.folders) as selection:
-            replaces = (self._root.id, copy_name, version_of(self._artifacts.tree, self._place.of_copy(copy_name)))
-            selection.edits[new_id] = Edit(
-                action="add", at=clock.now(), created_at=root.header.created_at, replaces=replaces
-            )
-            if allowed := self._sighting.allowed.union(selection.allowed.get(self._root.id, ())):
-                selection.allowed[new_id] = sorted(allowed)
+        self._take_its_place(new_id, root, copy_name)
         return Kept(new_id, host, root.end.turns, masked(title))
+
+    def _take_its_place(self, new_id: str, line: Summary, copy_name: str) -> None:
+        """The new session is selected in place of the conflict copy, unless the user is taking the old one out."""
+        session_id, version = self._root.id, version_of(self._artifacts.tree, self._place.of_copy(copy_name))
+        edit, tracked = self._world.edits.get(session_id), self._world.tracked.get(session_id)
+        if self._sighting.archived or (edit and edit.action == "remove") or (tracked and tracked.leaving):
+            if tracked:
+                tracked.taken_copies += (version,)
+            return
+        with editing_selection(self._machine.folders) as selection:
+            replaces = (session_id, copy_name, version)
+            selection.edits[new_id] = Edit(
+                action="add", at=clock.now(), created_at=line.header.created_at, replaces=replaces
+            )
+            if allowed := self._sighting.allowed.union(selection.allowed.get(session_id, ())):
+                selection.allowed[new_id] = sorted(allowed)
 
     def _new_ids(self, sources: dict[str, _Source]) -> tuple[Renaming, bool]:
         """The same on every try and every machine, unless an earlier copy lacks turns of this line."""
@@ -182,33 +200,27 @@ class _Resolution:
             new_ids[self._root.id] = f"session-{new_ids[self._root.id]}"
             if not self._machine.home.find(new_ids[self._root.id]):
                 return Renaming(new_ids), False
-            if all(self._holds_all(new_ids[log_id], source.summary) for log_id, source in parted.items()):
+            if all(self._holds_all(log_id, source, Renaming(new_ids)) for log_id, source in sources.items()):
                 return Renaming(new_ids), True
         raise AssertionError
 
-    def _holds_all(self, log_id: str, line: Summary) -> bool:
-        log = self._machine.logs.find(log_id)
+    def _holds_all(self, log_id: str, source: _Source, renaming: Renaming) -> bool:
+        log, line = self._machine.logs.find(renaming.new_ids[log_id]), source.summary
         length = line.end.events + (line.tail.rows if line.tail.open_turn else 0)
-        return bool(
-            log
-            and log.summary.history.has_turns_of(line.history)
-            and log.summary.end.events + log.summary.tail.rows >= length
-        )
+        if not log or log.summary.end.events + log.summary.tail.rows < length:
+            return False
+        ours, theirs = chain.from_iterable(renaming.rows(source.read(0, None))), chain.from_iterable(log.rows(0, None))
+        return all(map(are_alike, islice(ours, length), theirs))
 
     def _write(self, source: _Source, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
         machine, summary, folder = self._machine, source.summary, self._sighting.folder
         header = renaming.header(summary.header)
-        file = machine.home.place(header.id, folder, header.version)
-        with file.lock(), writing(machine.logs, file, folder) as writer:
-            writer.begin(header)
-            writer.append(renaming.rows(source.read(0, None)))
-            if is_foreign:
-                writer.append([arrival_rows(summary, Arrival(folder, title, machine_switch(folder)))])
-            elif title:
-                writer.append([[title_row(summary.end.events + summary.tail.rows, title)]])
-        for made in (Path(file.folder), Path(file.folder).parent):
-            flush_to_disk(made)
-        write_title_record(machine.home.path, machine.logs.read(file))
+        rows = renaming.rows(source.read(0, None))
+        if is_foreign:
+            create_session(machine.logs, header, rows, Arrival(folder, machine.ceiling, title, machine_switch(folder)))
+        else:
+            titled = [title_row(summary.end.events + summary.tail.rows, title)] if title else []
+            copy_session(machine.logs, header, folder, chain(rows, [titled]))
 
 
 def _must_follow(pair: Pair) -> bool:

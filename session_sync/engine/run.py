@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from session_sync import clock
 from session_sync.deadline import time_limit
 from session_sync.engine.idle import undisturbed_rest
-from session_sync.engine.report import NEEDS_USER, Report, Trouble
+from session_sync.engine.report import Report, Trouble
 from session_sync.errors import Malformed, Problem, from_os_error
 from session_sync.git.faults import Stale
 from session_sync.local import journal
@@ -91,16 +91,19 @@ def _run(folders: Folders, progress: Progress, *, dry_run: bool, pull_only: bool
 
 def _write_up(folders: Folders, report: Report, duration_ms: int) -> None:
     now, health = clock.now(), Health.load(folders.health_file)
-    standing = [f"{view.id}: {view.state} {view.code}" for view in report.unsettled if view.state in NEEDS_USER]
+    standing = [f"{view.id}: {view.state} {view.code}" for view in report.unsettled if view.needs_user]
+    standing += [each.code for each in report.warnings if each.is_worth_telling]
     if error := report.error:
         since, runs = (health.failure.since, health.failure.runs) if health.failure else (now, 0)
         health.failure = Failure(since, runs + 1, error.code, error.message, error.remedy)
         is_brief = error.code == "remote-unreachable" and clock.seconds_since(since) < _QUIET_WHILE_OFFLINE_SECONDS
         # A failed run learns nothing about the problems that stood before it.
-        standing = [*health.reported, *([] if is_brief else [error.code])]
+        standing = [*health.reported, *standing, *([] if is_brief else [error.code])]
     else:
         health.last_success, health.failure = now, None
-    report.is_news = not set(standing) <= set(health.reported) or any(event.is_warning for event in report.events)
+    report.is_news = not set(standing) <= set(health.reported) or any(
+        event.is_warning or event.again for event in report.events
+    )
     health.reported = sorted(set(standing))
     health.save(folders.health_file)
     events: dict[str, list[str]] = {}

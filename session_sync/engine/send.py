@@ -6,7 +6,6 @@ from session_sync.engine.model import (
     Allow,
     DropCopy,
     List,
-    Refused,
     Send,
     SendFiles,
     SessionPlan,
@@ -19,7 +18,7 @@ from session_sync.harness.log import LogChanged
 from session_sync.repo.artifact import Artifacts, version_of
 from session_sync.repo.documents import Allowed, CopyNote, Record, encode, with_record
 from session_sync.repo.export import export
-from session_sync.repo.layout import Place
+from session_sync.repo.layout import Place, is_plugin_id
 from session_sync.repo.roster import Roster
 
 
@@ -43,8 +42,8 @@ def stage_session(machine: Machine, artifacts: Artifacts, roster: Roster, plan: 
                 path = f"{place.attachments}/{attachment.sha256}"
                 try:
                     changes[path] = tree.stage(path, machine.home.attachments.read(attachment))
-                except Malformed as fault:
-                    raise Refused("damaged", "log", f"its {fault}") from None
+                except Malformed:
+                    raise LogChanged from None
         elif isinstance(action, Allow):
             documents[place.allowed] = encode(Allowed(1, sorted(action.fingerprints)))
         elif isinstance(action, DropCopy) and (entry := roster.selected(action.session)):
@@ -64,7 +63,7 @@ def update_roster(roster: Roster, plan: SessionPlan) -> None:
         elif isinstance(action, Unlist):
             roster.entries.pop(plan.id, None)
             roster.removed[plan.id] = action.removal
-            if action.removal.archived and action.key:
+            if action.removal.archived and (action.key or not is_plugin_id(plan.id)):
                 roster.archived[plan.id] = action.key
         elif isinstance(action, Send) and plan.tracked:
             # The plugin deletes the manifest of a workspace whose sessions it cannot see.

@@ -2,10 +2,13 @@
 
 from msgspec import Struct
 
+from session_sync.engine.decisions import Decisions, Pick
+from session_sync.engine.exposure import refuse_public, refuse_relay
 from session_sync.engine.machine import Machine
-from session_sync.engine.refill import meet_branch, target_of
+from session_sync.engine.refill import meet_branch
 from session_sync.engine.report import Trouble
 from session_sync.engine.run import exclusive_run, readable_errors
+from session_sync.engine.same_home import meet_home
 from session_sync.errors import Problem, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.branch import Branch
@@ -41,6 +44,7 @@ def initialize(
     host: str | None,
     *,
     create: bool,
+    public: bool,
 ) -> Connected:
     settings = Settings.load(folders.settings_file)
     given = {"remote": remote, "branch": branch, "host": host}
@@ -57,6 +61,7 @@ def initialize(
     address = parse_address(settings.remote)
     settings.remote, settings.harness_home = address.text, settings.in_effect().harness_home
     check_branch_name(settings.branch)
+    settings.public_remote = address.text if public else settings.public_remote
     machine = Machine(folders, progress, settings)
     with exclusive_run(folders, wait=5), readable_errors():
         if create:
@@ -73,6 +78,8 @@ def _differs(one: str, other: str) -> bool:
 
 def _connect(machine: Machine, branch: Branch) -> Connected:
     state = machine.load_state()
+    meet_home(machine, state, accept=True)
+    refuse_relay(branch.tips())
     tree = Tree(branch, branch.fetch())
     roster, rebuilt = _read_or_rebuild(tree, machine.settings.host)
     read_only = None
@@ -82,9 +89,12 @@ def _connect(machine: Machine, branch: Branch) -> Connected:
         if problem.code not in ("push-rejected", "sign-in-failed"):
             raise
         read_only = Trouble.of(problem)
+    if not read_only:
+        refuse_public(machine, branch)
+    decisions = Decisions.load(machine.folders.decisions_file)
     with editing_selection(machine.folders) as selection:
-        before = len(selection.edits)
-        meet_branch(machine, target_of(branch), roster, selection, state, refill=True)
+        recalled = meet_branch(machine.target, roster, selection, state, decisions, refill=True)
+        decisions.save(machine.folders.decisions_file)
     state.save(machine.folders.state_file)
     return Connected(
         branch.address.text,
@@ -94,7 +104,7 @@ def _connect(machine: Machine, branch: Branch) -> Connected:
         sum(1 for _ in machine.home.logs()),
         len(roster.selected_ids()),
         rebuilt,
-        len(selection.edits) - before,
+        sum(isinstance(each, Pick) and machine.home.has(session_id) for session_id, each in recalled.items()),
         read_only,
     )
 

@@ -58,7 +58,7 @@ def _deliver(machine: Machine, requests: list[Request], refreshes: list[Request]
     from session_sync.harness.host import web_host_is_running
 
     if not web_host_is_running(machine.home.path):
-        return edit_registry(machine.home.path, requests)
+        return edit_registry(machine.home, requests)
     machine.warnings["host-running"] = Trouble(
         "host-running",
         "dsh web is running, so new sessions show under Ungrouped and archive marks wait.",

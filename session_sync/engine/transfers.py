@@ -3,6 +3,7 @@
 from enum import Enum, auto
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from session_sync.engine.model import (
     Action,
@@ -41,15 +42,9 @@ def plan_transfers(
     relations = {pair.id: relation_of(pair, locked=sighting.locked) for pair in sighting.logs}
     if Relation.PARTED in relations.values():
         return _save_own_line(sighting, allowed)
-    incoming = [pair for pair in sighting.logs if relations[pair.id] in (Relation.BEHIND, Relation.MIGRATED_THERE)]
-    for pair in sighting.logs:
-        if relations[pair.id] is Relation.MIXED_FORMATS:
-            return Transfers(_mixed_formats(pair))
-    for pair in incoming:
-        if pair.there and (obstacle := import_obstacle(pair.there, pair.here, world)):
-            return Transfers(obstacle)
-    if incoming and sighting.locked:
-        return Transfers(Verdict("blocked"))
+    incoming = _incoming(sighting, relations)
+    if obstacle := _obstacle(world, sighting, relations):
+        return Transfers(obstacle)
     root = sighting.logs[0]
     code = ""
     if relations[root.id] is Relation.SAME and _has_new_trailing_rows(root, imported_trailing, world):
@@ -66,6 +61,28 @@ def plan_transfers(
     return Transfers(held or Verdict(state, code), actions, missing)
 
 
+def plan_last_pull(world: World, sighting: Sighting, folder: str, taken_copies: tuple[str, ...]) -> Transfers:
+    """Before a session leaves the repository. Unless the verdict is `synced`, something exists only there."""
+    relations = {pair.id: relation_of(pair, locked=sighting.locked) for pair in sighting.logs}
+    if Relation.PARTED in relations.values():
+        return Transfers(Verdict("conflict"))
+    if obstacle := _obstacle(world, sighting, relations):
+        return Transfers(obstacle)
+    actions: list[Action] = [Receive(pair.id, folder, pair.shared) for pair in reversed(_incoming(sighting, relations))]
+    actions += [each for each in _file_transfers(sighting, [], frozenset())[0] if isinstance(each, ReceiveFiles)]
+    if hosts := [host for version, host in sighting.lone_copies.items() if version not in taken_copies]:
+        return Transfers(Verdict("conflict", "copies", ", ".join(hosts)), actions)
+    return Transfers(Verdict("synced"), actions)
+
+
+def turns_only_there(sighting: Sighting) -> int | None:
+    """Of the session and its subagents. None if they cannot be counted."""
+    if sighting.fault or any(pair.unread for pair in sighting.logs):
+        return None
+    stored = [(pair.there, pair.shared) for pair in sighting.logs if pair.there and not pair.is_converted]
+    return sum(there.end.turns - there.history.cut_at_or_before(shared).turns for there, shared in stored)
+
+
 def relation_of(pair: Pair, *, locked: bool) -> Relation:
     here, there = pair.here, pair.there
     if not here:
@@ -73,9 +90,9 @@ def relation_of(pair: Pair, *, locked: bool) -> Relation:
     if not there:
         return Relation.AHEAD
     if here.header.version > there.header.version:
-        return Relation.MIGRATED_HERE if here.history.has_turns_of(there.history) else Relation.MIXED_FORMATS
+        return Relation.MIGRATED_HERE if pair.is_converted else Relation.MIXED_FORMATS
     if here.header.version < there.header.version:
-        nothing_to_lose = there.history.has_turns_of(here.history) and not here.tail.open_turn
+        nothing_to_lose = pair.is_converted and not here.tail.open_turn
         return Relation.MIGRATED_THERE if nothing_to_lose else Relation.MIXED_FORMATS
     if here.end.events > pair.shared:
         return Relation.PARTED if pair.has_parted else Relation.AHEAD
@@ -106,6 +123,21 @@ def sendable(pair: Pair, start: int, allowed: frozenset[str]) -> tuple[Cut, list
     if pair.parent and pair.here.header.is_seeded and stop.events <= history.facts.inherited + 1:
         stop = START
     return stop, findings
+
+
+def _incoming(sighting: Sighting, relations: dict[str, Relation]) -> list[Pair]:
+    return [pair for pair in sighting.logs if relations[pair.id] in (Relation.BEHIND, Relation.MIGRATED_THERE)]
+
+
+def _obstacle(world: World, sighting: Sighting, relations: dict[str, Relation]) -> Verdict | None:
+    for pair in sighting.logs:
+        if relations[pair.id] is Relation.MIXED_FORMATS:
+            return _mixed_formats(pair)
+    incoming = _incoming(sighting, relations)
+    for pair in incoming:
+        if pair.there and (obstacle := import_obstacle(pair.there, pair.here, world)):
+            return obstacle
+    return Verdict("blocked") if incoming and sighting.locked else None
 
 
 def _sends(
@@ -139,7 +171,7 @@ def _save_own_line(sighting: Sighting, allowed: frozenset[str]) -> Transfers:
             if stop.events > (pair.copy.end.events if pair.copy else 0):
                 sends.append(Send(pair.id, stop, extend=bool(pair.copy), copy=sighting.copy_name))
     files, _ = _file_transfers(sighting, sends, allowed)
-    verdict = Verdict("conflict", held.code, held.detail) if held else Verdict("conflict")
+    verdict = replace(held, state="conflict") if held else Verdict("conflict")
     return Transfers(verdict, [*sends, *(each for each in files if isinstance(each, SendFiles))])
 
 
@@ -179,7 +211,12 @@ def _secret(pair: Pair, findings: list[Finding]) -> Verdict | None:
     place = f"turn {pair.here.history.turn_of(first.seq)}{' of a subagent' if pair.parent else ''}"
     others = len({each.credential.fingerprint for each in findings}) - 1
     more = f", and {others} more after it" if others else ""
-    return Verdict("held", "secret", f"{place} has what looks like {first.credential.described}{more}")
+    return Verdict(
+        "held",
+        "secret",
+        f"{place} has what looks like {first.credential.described}{more}",
+        first.credential.fingerprint,
+    )
 
 
 def _mixed_formats(pair: Pair) -> Verdict:

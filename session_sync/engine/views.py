@@ -18,6 +18,7 @@ def view_of(session_id: str, tracked: Tracked, labels: Labels) -> SessionView:
         tracked.turns_there,
         tracked.copies,
         tracked.missing_files,
+        tracked.leaving,
     )
 
 

@@ -30,7 +30,11 @@ class Attachments:
         return self.path(attachment).is_file()
 
     def can_send(self, attachment: Attachment) -> bool:
-        return self.has(attachment) and self.path(attachment).stat().st_size <= MAX_ATTACHMENT_BYTES
+        """The model is given an attached file's path, and may edit it. Then it is no longer that attachment."""
+        if not self.has(attachment) or self.path(attachment).stat().st_size > MAX_ATTACHMENT_BYTES:
+            return False
+        with self.path(attachment).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == attachment.sha256
 
     def read(self, attachment: Attachment) -> bytes:
         return _verified(attachment, self.path(attachment).read_bytes())

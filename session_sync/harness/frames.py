@@ -57,6 +57,18 @@ class LogBytes:
         with suppress(Malformed):
             yield from self.rows(start, self.status.st_size)
 
+    def readable_rows(self) -> Iterator[bytes]:
+        """Of a damaged log: the rows of every frame or line that is whole."""
+        mark, start = _MAGIC if self._compressed else b"\n", 0
+        data = self.read(0, self.status.st_size)
+        while 0 <= start < len(data):
+            with suppress(Malformed):
+                if (end := self.span_end(start, 1)) > start:
+                    yield from [row for rows in self.rows(start, end) for row in rows]
+                    start = end
+                    continue
+            start = data.find(mark, start + 1)
+
     def read(self, start: int, length: int) -> bytes:
         return os.pread(self.descriptor, max(min(length, self.status.st_size - start), 0), start)
 

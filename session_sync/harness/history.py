@@ -39,6 +39,10 @@ class Facts(Struct, frozen=True, gc=False):
     inherited: int = 0
     model: str | None = None
     """The DeepSeek model that was last asked."""
+    provider: str | None = None
+    """The provider that was last asked or chosen."""
+    is_pruning: bool = False
+    """The harness has announced that the next row shortens a tool's output."""
 
 
 class Attachment(Struct, frozen=True):
@@ -52,6 +56,21 @@ class Finding(Struct, frozen=True):
     credential: Credential
 
 
+class Deletion(Struct, frozen=True):
+    """A row by which the user took messages out of the conversation."""
+
+    seq: int
+    spans: list[tuple[int, int]]
+
+
+class Whereabouts(Struct, frozen=True):
+    """From this row on, the session worked in this folder."""
+
+    seq: int
+    folder: str
+    is_workspace: bool
+
+
 class Mentions(Struct):
     """Things that rows refer to, each with the seq of the row."""
 
@@ -59,6 +78,8 @@ class Mentions(Struct):
     attachments: list[tuple[int, Attachment]] = field(default_factory=list)
     titles: list[tuple[int, str]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    deletions: list[Deletion] = field(default_factory=list)
+    folders: list[Whereabouts] = field(default_factory=list)
 
     def before(self, seq: int) -> "Mentions":
         return Mentions(
@@ -66,6 +87,8 @@ class Mentions(Struct):
             [item for item in self.attachments if item[0] < seq],
             [item for item in self.titles if item[0] < seq],
             [finding for finding in self.findings if finding.seq < seq],
+            [each for each in self.deletions if each.seq < seq],
+            [each for each in self.folders if each.seq < seq],
         )
 
 
@@ -98,14 +121,13 @@ class History(Struct, frozen=True):
     def attachments(self, stop: Cut) -> set[Attachment]:
         return {attachment for seq, attachment in self.mentions.attachments if seq < stop.events}
 
+    def continues(self, other: "History") -> bool:
+        return self.identical_cuts(other) == len(other.cuts)
+
     def identical_cuts(self, other: "History") -> int:
-        """How many leading cuts the two have in common, byte for byte."""
+        """How many leading cuts the two have in common, byte for byte but for the values of settings."""
         places = range(min(len(self.cuts), len(other.cuts)))
         return bisect_left(places, True, key=lambda place: self.cuts[place] != other.cuts[place])
-
-    def has_turns_of(self, other: "History") -> bool:
-        """Compares across formats and ids: rewriting changes rows, but not when each turn ended."""
-        return {cut.time for cut in other.cuts} <= {cut.time for cut in self.cuts}
 
 
 class Tail(Struct, frozen=True):
@@ -114,6 +136,7 @@ class Tail(Struct, frozen=True):
     rows: int = 0
     digest: int = 0
     open_turn: bool = False
+    deletions: tuple[Deletion, ...] = ()
 
 
 class Summary(Struct, frozen=True):
@@ -125,3 +148,7 @@ class Summary(Struct, frozen=True):
     @property
     def end(self) -> Cut:
         return self.history.end
+
+    def deleted_rows(self) -> frozenset[int]:
+        deletions = [*self.history.mentions.deletions, *self.tail.deletions]
+        return frozenset(seq for each in deletions for span in each.spans for seq in range(*span))

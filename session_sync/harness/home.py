@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from session_sync.errors import Malformed
 from session_sync.files import LockHeld, locked, names_in, stamp
 from session_sync.harness.attachments import Attachments
 from session_sync.harness.names import escape, project_key, unescape
-from session_sync.harness.patches import session_storage
 from session_sync.harness.rows import FORMATS
+from session_sync.harness.stores import Stores
 
 _LOG_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(\.zstd)?")
 
@@ -50,14 +50,17 @@ class LogFile(Struct, frozen=True):
 class Home:
     def __init__(self, path: Path, sessions_root: Path | None = None) -> None:
         self.path = path
-        self.attachments = Attachments(path / "attachments" / "v1")
+        self.stores = Stores(path, sessions_root)
         self.listed_stamps: dict[str, str] = {}
         """Each project folder's stamp from when its sessions were listed, which happens once."""
-        self._chosen_root = sessions_root
+
+    @property
+    def sessions_root(self) -> Path:
+        return self.stores.sessions
 
     @cached_property
-    def sessions_root(self) -> Path:
-        return self._chosen_root or session_storage(self.path).root or self.path / "sessions"
+    def attachments(self) -> Attachments:
+        return Attachments(self.stores.attachments)
 
     @property
     def database_folder(self) -> Path:
@@ -82,6 +85,18 @@ class Home:
         for name, projects in list(self._projects_by_name.items()):
             if log := _newest_log(f"{projects[0]}/{name}"):
                 yield unescape(name), log
+
+    def one_log_per_project(self) -> Iterator[LogFile]:
+        seen = set()
+        for name, projects in list(self._projects_by_name.items()):
+            if projects[0] not in seen and (log := _newest_log(f"{projects[0]}/{name}")):
+                seen.add(projects[0])
+                yield log
+
+    def newest_first(self) -> Iterator[LogFile]:
+        """By when a file last appeared in each session's folder, which takes no look into it."""
+        folders = [f"{projects[0]}/{name}" for name, projects in list(self._projects_by_name.items())]
+        return filter(None, map(_newest_log, sorted(folders, key=_modified, reverse=True)))
 
     def place(self, session_id: str, cwd: str, log_format: int) -> LogFile:
         """Where a new log goes. One that lies elsewhere breaks the harness's whole session list."""
@@ -110,7 +125,7 @@ class Home:
         # The harness refuses a root that mixes the two kinds, so any log speaks for all.
         for _, log in self.logs():
             return log.compressed
-        return session_storage(self.path, root_is_known=True).compressed
+        return self.stores.compresses
 
     @cached_property
     def _database_markers(self) -> set[str]:
@@ -132,3 +147,9 @@ def _newest_log(folder: str) -> LogFile | None:
     matches = filter(None, map(_LOG_NAME.fullmatch, names_in(folder)))
     logs = [LogFile(folder, int(match[1] or 0), bool(match[2])) for match in matches]
     return max(logs, key=lambda log: log.format, default=None)
+
+
+def _modified(path: str) -> int:
+    with suppress(OSError):
+        return os.stat(path).st_mtime_ns
+    return 0

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
-
 from session_sync.errors import Problem
 from session_sync.files import names_in, read_if_present
 
@@ -13,12 +11,6 @@ if TYPE_CHECKING:
     from ruamel.yaml import YAML
 
 PATCH_NAME = "cordis.patch.yml"
-_STORE_ROW = "session-persistence-jsonl"
-
-
-class Storage(Struct, frozen=True):
-    root: Path | None = None
-    compressed: bool = True
 
 
 def patch_files(home: Path) -> list[Path]:
@@ -27,23 +19,11 @@ def patch_files(home: Path) -> list[Path]:
     return [folder / PATCH_NAME for folder in [*folders, home] if folder == home or folder.is_dir()]
 
 
-def session_storage(home: Path, *, root_is_known: bool = False) -> Storage:
-    storage = Storage()
-    for path, row in rows_with_id(home, _STORE_ROW):
-        config = row.get("config")
-        if not isinstance(config, dict):
-            continue
-        root = config.get("root")
-        if isinstance(root, str) and Path(root).is_absolute():
-            storage = Storage(Path(root), storage.compressed)
-        elif root and "dshHomePath('sessions')" not in str(root) and not root_is_known:
-            raise Problem(
-                "sessions-root-unknown",
-                f"{path} moves the harness's sessions to a place that only the harness can work out.",
-                "Name that folder: session-sync config set sessions_root PATH",
-            )
-        storage = Storage(storage.root, config.get("compression") != "none")
-    return storage
+def settings_of(home: Path, row_id: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """What each patch file sets for a row. The home's file applies to every profile, and comes last."""
+    for path, row in rows_with_id(home, row_id):
+        if isinstance(row.get("config"), dict):
+            yield path, row["config"]
 
 
 def rows_with_id(home: Path, row_id: str) -> Iterator[tuple[Path, dict[str, Any]]]:

@@ -1,6 +1,7 @@
 """The web profile's list of workspaces and archive marks. We never create it."""
 
 import json
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -8,7 +9,8 @@ from msgspec import Struct
 
 from session_sync import clock
 from session_sync.errors import Malformed, Problem
-from session_sync.files import read_if_present, write_file
+from session_sync.files import write_file
+from session_sync.harness.home import Home
 from session_sync.harness.rows import decode, parse
 
 
@@ -16,11 +18,15 @@ class Workspace(Struct, frozen=True, rename="camel"):
     path: str
     title: str
     session_ids: list[str]
+    updated_at: str = ""
 
 
 class Registry(Struct, frozen=True):
     workspaces: list[Workspace]
     archived: frozenset[str]
+    updates: dict[str, str]
+    """Each workspace's random id, and when it last changed. They tell one list from another."""
+    modified: int
 
 
 class Request(Struct, frozen=True):
@@ -51,14 +57,16 @@ class _Document(Struct, rename={"globals": "global"}):
     tables: _Tables
 
 
-def registry_path(home: Path) -> Path:
-    return home / "storages" / "workspace.json"
+def registry_path(home: Home) -> Path:
+    return home.stores.storages / "workspace.json"
 
 
-def read_registry(home: Path) -> Registry | None:
+def read_registry(home: Home) -> Registry | None:
     """None where no web host has finished its first start."""
-    text = read_if_present(registry_path(home))
-    if text is None:
+    try:
+        with registry_path(home).open("rb") as file:
+            text, modified = file.read(), os.fstat(file.fileno()).st_mtime_ns
+    except FileNotFoundError:
         return None
     try:
         document = decode(text, _Document)
@@ -71,10 +79,11 @@ def read_registry(home: Path) -> Registry | None:
             f"The harness's workspace list, {registry_path(home)}, is damaged or from a newer release.",
             "Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored.",
         ) from None
-    return Registry(workspaces, document.globals.archived_session_ids)
+    updates = {key: document.tables.workspaces[key].updated_at for key in document.globals.workspace_ids}
+    return Registry(workspaces, document.globals.archived_session_ids, updates, modified)
 
 
-def edit_registry(home: Path, requests: list[Request]) -> bool:
+def edit_registry(home: Home, requests: list[Request]) -> bool:
     """Apply requests while no web host runs; one that did would erase them. Unknown fields stay."""
     document = parse(registry_path(home).read_bytes())
     lists = document["global"]

@@ -42,11 +42,19 @@ class Header(Struct, frozen=True, kw_only=True, rename="camel"):
         return self.origin == "subagent"
 
     def line(self, cwd: str) -> bytes:
+        """The harness never puts the folder last, which is how its own sessions are told from those we wrote."""
         return encode_line({"type": "session", **msgspec.to_builtins(self), "cwd": cwd})
 
 
 class Source(Struct, gc=False):
     kind: Any = None
+    plugin: Any = None
+    provider: Any = None
+
+
+class Replacement(Struct, gc=False, rename="camel"):
+    start_seq: Any = None
+    end_seq: Any = None
 
 
 # Any event type may use any key for any value, so every field below admits all of JSON.
@@ -84,7 +92,7 @@ class Event(Struct, gc=False, rename="camel", forbid_unknown_fields=True):
     seq: int
     time: Annotated[int, Meta(ge=1 - 2**53, le=2**53 - 1)]
     data: Data | _NotAnObject
-    surface_op: Source | str = ""
+    surface_op: Replacement | str = ""
     source_event_seqs: list[int | tuple[int, int]] | None = None
     ignorable: bool = False
 
@@ -139,6 +147,15 @@ def check_ranges(event: Event) -> None:
     ranges = _ranges(event)
     if not all(0 <= each.start < each.stop <= event.seq for each in ranges) or sum(map(len, ranges)) > event.seq:
         raise Malformed(f"row {event.seq} refers to rows that do not precede it")
+
+
+def replaced_rows(event: Event) -> list[range]:
+    """The rows whose place this one takes in the conversation."""
+    if not isinstance(span := event.surface_op, Replacement):
+        return []
+    # The span follows the conversation's order, which after a compaction is not that of the rows.
+    is_run = type(span.start_seq) is type(span.end_seq) is int and 0 <= span.start_seq <= span.end_seq < event.seq
+    return [*_ranges(event), *([range(span.start_seq, span.end_seq + 1)] if is_run else [])]
 
 
 def _ranges(event: Event) -> list[range]:

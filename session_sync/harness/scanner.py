@@ -12,12 +12,14 @@ from msgspec.structs import replace
 from session_sync.credentials import find_credentials
 from session_sync.errors import Malformed
 from session_sync.harness.event_types import KNOWN_TYPES
-from session_sync.harness.history import Attachment, Cut, Finding, History, Summary, Tail
+from session_sync.harness.history import Attachment, Cut, Deletion, Finding, History, Summary, Tail, Whereabouts
+from session_sync.harness.messages import DEEPSEEK, NOTICE_SOURCE, text_of
 from session_sync.harness.names import is_usable_id
 from session_sync.harness.rows import (
     Data,
     Event,
     Message,
+    Replacement,
     Rows,
     Source,
     check_ranges,
@@ -25,18 +27,18 @@ from session_sync.harness.rows import (
     expand_ranges,
     has_ranges,
     parse,
+    replaced_rows,
 )
+from session_sync.harness.settings_rows import SETTINGS, without_value
 
-_SETTINGS = {
-    "working-directory/change": ("cwd", "cwd"),
-    "permission/preset": ("preset", "preset"),
-    "sandbox/mode": ("mode", "sandbox"),
-    "approval/policy": ("policy", "approval"),
-}
 _QUEUES = {"next-turn": "queued_turns", "next-step": "queued_steps"}
 _MESSAGES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
 _BOUNDARIES = {"turn/start", "turn/end", "session/end-seed"}
-_FOLDED = {"agent/inbox/spliced", "session/title", "subagent/catalog", "request/context", *_SETTINGS}
+_ROUTES = {"request/context", "model/selection"}
+_FOLDED = {"agent/inbox/spliced", "session/title", "subagent/catalog", "compaction/prune", *_ROUTES, *SETTINGS}
+_CONTEXT = "runtime-context"
+# The harness names the folder that a session begins in, and our notice each one that it arrives in.
+_WORKSPACE_NAMED = re.compile(r'working directory(?::| on this computer is| here is) "(.+)"\.')
 _ATTACHMENT_KEY = b'attachmentId"'
 _PASSED_OVER = KNOWN_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED
 
@@ -74,17 +76,22 @@ class Scanner:
             self.saw_ranges = True
             rows = expand_ranges(rows)
         hashed = 0
-        for event in [event for event in events if event.type not in _PASSED_OVER]:
-            if not self._fold(event):
+        folded = [event for event in events if event.type not in _PASSED_OVER]
+        compared = list(rows)
+        for event in folded:
+            if event.type in SETTINGS:
+                compared[event.seq - first] = without_value(event)
+        for event in folded:
+            if not self._fold(event, rows[event.seq - first]):
                 continue
             if not may_cut:
                 self._open_turn = True  # It cannot count as closed, and must not be thrown away.
             else:
                 through = event.seq + 1 - first
-                self._digest.update(b"".join(rows[hashed:through]))
+                self._digest.update(b"".join(compared[hashed:through]))
                 hashed = through
                 self._cut(event)
-        self._digest.update(b"".join(rows[hashed:]))
+        self._digest.update(b"".join(compared[hashed:]))
         self._note_contents(rows, first)
         self.seq += len(rows)
 
@@ -93,7 +100,8 @@ class Scanner:
         if not self._header.is_seeded and self._facts.inherited:
             raise Malformed("it has inherited rows, but its header says that it is no fork")
         history = History(self._cuts, self._facts_at_cut, self._mentions.before(events))
-        tail = Tail(self._facts, self.seq - events, self._digest.intdigest(), self._open_turn)
+        deletions = tuple(each for each in self._mentions.deletions if each.seq >= events)
+        tail = Tail(self._facts, self.seq - events, self._digest.intdigest(), self._open_turn, deletions)
         return Summary(self._header, history, tail, frozenset(self._unknown_types))
 
     def _cut(self, event: Event) -> None:
@@ -102,7 +110,7 @@ class Scanner:
         self._digest = xxhash.xxh3_64(seed=digest)
         self._facts_at_cut = self._facts
 
-    def _fold(self, event: Event) -> bool:
+    def _fold(self, event: Event, row: bytes) -> bool:
         """Take one event in, and tell whether history may end after it."""
         kind, data = event.type, event.data
         if kind not in KNOWN_TYPES:
@@ -111,7 +119,9 @@ class Scanner:
         elif not isinstance(data, Data):
             raise _misshapen(event)
         elif kind in _MESSAGES:
-            self._fold_message(event, data if kind == "user/message" else data.message)
+            self._fold_message(event, data if kind == "user/message" else data.message, row)
+        elif kind == "compaction/prune":
+            self._facts = replace(self._facts, is_pruning=True)
         elif kind == "agent/inbox/spliced":
             self._fold_splice(event, data)
         elif kind == "turn/start":
@@ -131,14 +141,17 @@ class Scanner:
             if not is_usable_id(_text(event, data.child_id)):
                 raise _misshapen(event)
             self._mentions.children.append((event.seq, data.child_id))
-        elif kind == "request/context" and data.provider == "deepseek-official":
-            self._facts = replace(self._facts, model=str(data.model))
-        elif kind in _SETTINGS:
-            key, fact = _SETTINGS[kind]
-            self._facts = replace(self._facts, **{fact: _text(event, getattr(data, key))})
+        elif kind in _ROUTES and isinstance(data.provider, str):
+            model = str(data.model) if data.provider == DEEPSEEK else self._facts.model
+            self._facts = replace(self._facts, provider=data.provider, model=model)
+        elif setting := SETTINGS.get(kind):
+            value = _text(event, getattr(data, setting.key))
+            self._facts = replace(self._facts, **{setting.fact: value})
+            if setting.fact == "cwd":
+                self._mentions.folders.append(Whereabouts(event.seq, value, is_workspace=False))
         return False
 
-    def _fold_message(self, event: Event, message: object) -> None:
+    def _fold_message(self, event: Event, message: object, row: bytes) -> None:
         if not (
             isinstance(message, Message)
             and isinstance(message.content, list)
@@ -151,6 +164,22 @@ class Scanner:
             raise _misshapen(event)
         if event.type == "system/message":
             self._facts = replace(self._facts, has_system_prompt=True)
+        elif isinstance(event.surface_op, Replacement):
+            self._fold_replacement(event, message.source)
+        elif event.type == "assistant/message" and message.source.provider not in (None, self._facts.provider):
+            self._facts = replace(self._facts, provider=str(message.source.provider))
+        elif message.source.kind == NOTICE_SOURCE or (message.source.kind == _CONTEXT and not self._mentions.folders):
+            named = _WORKSPACE_NAMED.findall(text_of(parse(row)["data"].get("content") or []))
+            self._mentions.folders += [Whereabouts(event.seq, folder, is_workspace=True) for folder in named[:1]]
+
+    def _fold_replacement(self, event: Event, source: Source) -> None:
+        """Compaction replaces messages too, but only to save room."""
+        if self._facts.is_pruning and event.type == "tool/result":
+            self._facts = replace(self._facts, is_pruning=False)
+        elif source.kind != "compact-checkpoint" and source.plugin != "compact":
+            check_ranges(event)
+            spans = [(each.start, each.stop) for each in replaced_rows(event)]
+            self._mentions.deletions.append(Deletion(event.seq, spans))
 
     def _fold_splice(self, event: Event, data: Data) -> None:
         queue = _QUEUES.get(_text(event, data.target))
@@ -165,15 +194,13 @@ class Scanner:
     def _note_contents(self, rows: Rows, first: int) -> None:
         data = b"".join(rows)
         mentions = [match.start() for match in re.finditer(_ATTACHMENT_KEY, data)] if _ATTACHMENT_KEY in data else []
-        credentials = list(find_credentials(data))
-        ends = list(accumulate(map(len, rows))) if mentions or credentials else []
+        ends = list(accumulate(map(len, rows))) if mentions else []
         for at in sorted({bisect_right(ends, offset) for offset in mentions}):
-            self._mentions.attachments += [(first + at, each) for each in _attachments_in(parse(rows[at]))]
-        found = [Finding(first + bisect_right(ends, offset), credential) for offset, credential in credentials]
-        self._mentions.findings += dict.fromkeys(found)
+            self._mentions.attachments += [(first + at, each) for each in attachments_in(parse(rows[at]))]
+        self._mentions.findings += [Finding(first + line, credential) for line, credential in find_credentials(data)]
 
 
-def _attachments_in(event: dict[str, Any]) -> Iterator[Attachment]:
+def attachments_in(event: dict[str, Any]) -> Iterator[Attachment]:
     pending: list[Any] = [event]
     while pending:
         value = pending.pop()

@@ -1,25 +1,18 @@
 """The rows that follow an import, so that another machine's settings do not take effect here."""
 
 import uuid
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from session_sync.clock import now_ms
 from session_sync.harness.history import Facts, Summary
-from session_sync.harness.rows import Data, Event, Rows, Source, decode_events, event_row
+from session_sync.harness.messages import NOTICE_SOURCE
+from session_sync.harness.rows import Data, Event, Header, Rows, Source, decode_events, event_row
+from session_sync.harness.settings_rows import READ_ONLY, SETTINGS, Lowering, usual_approval
 
-NOTICE_SOURCE = "plugin:session-sync"
-_READ_ONLY = "read-only"
-_WORKSPACE_WRITE = "workspace-write"
 # Markers mean nothing, and a new tail restates the others.
-_RESTATED = {
-    "session/end-seed",
-    "session/title",
-    "working-directory/change",
-    "permission/preset",
-    "sandbox/mode",
-    "approval/policy",
-}
+_RESTATED = {"session/end-seed", "session/title", *SETTINGS}
 
 
 class Notice(Struct, frozen=True):
@@ -31,12 +24,18 @@ class Arrival(Struct, frozen=True):
     """What a session should be like on this machine once foreign rows are in it."""
 
     cwd: str
+    ceiling: Callable[[], str]
+    """The highest sandbox mode that foreign rows may set. Finding it out has a cost, so it is asked for late."""
     title: str = ""
     notice: Notice | None = None
     before: Facts = Facts()
     """The session as it was here, if it was."""
-    read_only: bool = False
-    """Set for the children of a session that may not write."""
+
+    def lowering(self, header: Header) -> Lowering:
+        def ceiling() -> str:
+            return READ_ONLY if self.before.sandbox == READ_ONLY else self.ceiling()
+
+        return Lowering(self.cwd, ceiling, subagent=header.is_subagent)
 
 
 def machine_switch(cwd: str) -> Notice:
@@ -49,7 +48,7 @@ def machine_switch(cwd: str) -> Notice:
 
 
 def arrival_rows(incoming: Summary, arrival: Arrival) -> Rows:
-    """The rows to put after the last row of `incoming`."""
+    """The rows to put after the last row of `incoming`, whose settings have been lowered."""
     facts = incoming.tail.facts
     events: list[tuple[str, dict[str, object]]] = []
     for target, count in (("next-turn", facts.queued_turns), ("next-step", facts.queued_steps)):
@@ -86,21 +85,19 @@ def has_notice(tail: Rows) -> bool:
 
 def _permission_events(incoming: Facts, arrival: Arrival, *, subagent: bool) -> list[tuple[str, dict[str, object]]]:
     before = arrival.before
-    ceiling = _READ_ONLY if arrival.read_only or incoming.sandbox == _READ_ONLY else _WORKSPACE_WRITE
-    sandbox = before.sandbox or ceiling
-    # Nobody can answer a subagent's request for approval, so the harness gives it none.
-    approval = before.approval or ("never" if subagent else "ask")
+    sandbox = before.sandbox or (READ_ONLY if incoming.sandbox == READ_ONLY else arrival.ceiling())
+    approval = before.approval or usual_approval(subagent=subagent)
     source = {"source": "delegation"} if subagent else {}
     wanted = [
         ("permission/preset", "preset", incoming.preset, before.preset, before.preset or sandbox, {}),
         ("sandbox/mode", "mode", incoming.sandbox, before.sandbox, sandbox, source),
         ("approval/policy", "policy", incoming.approval, before.approval, approval, source),
     ]
-    # Where neither side ever set a value, this machine's own default applies.
+    # Where neither side ever set a value, the harness's fallback applies, which knows nothing of a read-only preset.
     return [
         (kind, {key: value, **more})
         for kind, key, theirs, ours, value, more in wanted
-        if (theirs or ours) and theirs != value
+        if (theirs or ours or sandbox == READ_ONLY) and theirs != value
     ]
 
 

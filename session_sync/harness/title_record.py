@@ -4,17 +4,18 @@ import re
 from pathlib import Path
 
 from session_sync.files import write_file
+from session_sync.harness.home import Home
 from session_sync.harness.log import Log
 from session_sync.harness.rows import encode_line
 
 
-def drop_title_record(home: Path, session_id: str) -> None:
+def drop_title_record(home: Home, session_id: str) -> None:
     """Call before rows are replaced: the cache goes by seq, and would outlive what it describes."""
     if path := _path(home, session_id):
         path.unlink(missing_ok=True)
 
 
-def write_title_record(home: Path, log: Log) -> None:
+def write_title_record(home: Home, log: Log) -> None:
     header, facts = log.summary.header, log.summary.tail.facts
     path = _path(home, header.id)
     if not (path and facts.title):
@@ -32,7 +33,7 @@ def write_title_record(home: Path, log: Log) -> None:
     write_file(path, encode_line(record), durable=False)
 
 
-def _path(home: Path, session_id: str) -> Path | None:
+def _path(home: Home, session_id: str) -> Path | None:
     if not re.fullmatch(r"[A-Za-z0-9_-]+", session_id):
         return None
-    return home / "storages" / "session_projcache" / "sessions" / f"{session_id}.json"
+    return home.stores.storages / "session_projcache" / "sessions" / f"{session_id}.json"

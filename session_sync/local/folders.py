@@ -51,6 +51,10 @@ class Folders(Struct, frozen=True):
         return self.state / "state.json"
 
     @property
+    def decisions_file(self) -> Path:
+        return self.state / "decisions.json"
+
+    @property
     def health_file(self) -> Path:
         return self.state / "health.json"
 
@@ -85,6 +89,7 @@ class Folders(Struct, frozen=True):
             self.machine_file,
             self.selection_file,
             self.state_file,
+            self.decisions_file,
             self.health_file,
             self.key_file,
             self.config / "share-key.lock",

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
+
+from pydantic import model_validator
 
 from session_sync.files import locked
 from session_sync.local.documents import Document, Model
@@ -23,6 +25,8 @@ class Edit(Model):
     """
     replaces: tuple[str, str, str] | None = None
     """The session, conflict copy and version of that copy which this one takes the place of."""
+    purge: str = ""
+    """Of a removal: the remote and branch whose history is erased with it. There it waits for nothing."""
 
 
 class Selection(Document):
@@ -35,7 +39,16 @@ class Selection(Document):
     edits: dict[str, Edit] = {}
     allowed: dict[str, list[str]] = {}
     """Fingerprints of findings that may leave, until the repository has them."""
-    purge: bool = False
+    purges: dict[str, str] = {}
+    """Each remote and branch whose history is yet to be erased, and why it refused, if it did."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_purge_tied_to_its_remote(cls, content: Any) -> Any:
+        """Release 0.1 stored a bare flag."""
+        if isinstance(content, dict) and content.pop("purge", False) is True:
+            content["purges"] = {str(content.get("remote", "")): ""}
+        return content
 
     def has(self, session_id: str) -> bool:
         edit = self.edits.get(session_id)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from session_sync.errors import UsageProblem
+from session_sync.errors import Problem, UsageProblem
 from session_sync.local.documents import Document, Model, describe
 from session_sync.local.environment import overrides
 
@@ -29,6 +29,8 @@ class Settings(Document):
     host: Annotated[str, Field(max_length=63)] = ""
     harness_home: str = ""
     sessions_root: str = ""
+    public_remote: str = ""
+    """A repository that gets sessions although anybody can read it."""
     token_command: str = ""
     on_problem: str = ""
     relay: str = ""
@@ -42,6 +44,10 @@ class Settings(Document):
     @property
     def commands(self) -> list[str]:
         return [self.token_command, self.relay_token_command, self.on_problem]
+
+    def require_enabled(self) -> None:
+        if not self.enabled:
+            raise Problem("disabled", "Syncing is switched off.", "Run: session-sync config set enabled true")
 
     def values(self) -> dict[str, Any]:
         """By the names that `config` uses."""

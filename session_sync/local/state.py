@@ -9,6 +9,7 @@ from session_sync.local.documents import Document, Model
 SessionState = Literal[
     "synced", "ahead", "behind", "waiting", "pending", "blocked", "conflict", "held", "damaged", "archived"
 ]
+Leaving = Literal["", "removed", "archived"]
 
 
 class Tracked(Model):
@@ -26,10 +27,17 @@ class Tracked(Model):
     turns_there: int = 0
     copies: tuple[str, ...] = ()
     """The hosts whose conflict copies the repository holds."""
+    taken_copies: tuple[str, ...] = ()
+    """The versions of those that `resolve` has made sessions of, on this machine alone."""
+    leaving: Leaving = ""
+    """What it will be, once this machine has all that the repository has of it."""
+    finding: str = ""
+    """The fingerprint of the one finding that `detail` describes."""
     missing_files: int = 0
     # For each merged value: as last seen here, and as it is about to become on another machine's word.
     title_seen: str | None = None
     title_incoming: str | None = None
+    title_seq_seen: int = -1
     archived_seen: bool | None = None
     archived_incoming: bool | None = None
     trailing: int = 0
@@ -50,11 +58,23 @@ class Link(Model):
     title_seen: str = ""
 
 
+class RegistrySeen(Model):
+    updates: dict[str, str]
+    modified: int
+    is_missing: bool = False
+
+
 class State(Document):
     remedy: ClassVar[str] = "Delete the file; the next sync rebuilds it, and no session is affected."
 
     remote: str = ""
     home: str = ""
+    sessions_root: str = ""
+    root_inode: int = 0
+    """Set once that folder has had a session."""
+    home_settings: tuple[str, str] | None = None
+    """The two settings that name those folders, as they were saved then."""
+    registry: RegistrySeen | None = None
     sessions: dict[str, Tracked] = {}
     links: dict[str, Link] = {}
     unrecorded: dict[str, int] = {}

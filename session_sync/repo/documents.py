@@ -45,6 +45,18 @@ class Removal(_Document, frozen=True, omit_defaults=True):
     archived: bool = False
     """Unarchiving selects it again."""
     created_at: Count | None = None
+    at: str = ""
+    """Later than every decision about the session that its maker knew of, whatever the clocks say."""
+    purged: bool = False
+    """The history was to be erased. If the branch goes back to before that, it is erased again."""
+
+
+class Vouchers(_Document, frozen=True):
+    """The plugin removes a session by leaving it out of the selection. This shows that it was once in it."""
+
+    version: Literal[1]
+    picked: dict[str, str]
+    """Ids, and when each was added."""
 
 
 class Removals(_Document, frozen=True):

@@ -11,6 +11,7 @@ from session_sync.harness.names import escape
 SELECTION = "sync.json"
 EXTRA_SELECTION = "extras/sync.json"
 REMOVED = "extras/removed.json"
+VOUCHERS = "extras/picked.json"
 EXTRA_SESSIONS = "extras/sessions"
 
 _PLUGIN_ID = re.compile(r"session-[A-Za-z0-9-]+")

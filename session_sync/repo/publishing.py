@@ -14,6 +14,7 @@ from session_sync.repo.documents import (
     Manifest,
     Removals,
     Selection,
+    Vouchers,
     encode,
     load_if_readable,
 )
@@ -23,15 +24,16 @@ from session_sync.repo.roster import Roster, extra_ids, read_folders
 
 def write_roster(tree: Tree, old: Roster, new: Roster, host: str) -> None:
     selected = new.selected_ids()
-    if new.entries != old.entries or (tree.is_edited and not old.exists):
-        _write_entries(tree, old, [new.entries[each] for each in sorted(selected)], host)
     if new.removed != old.removed:
         tree.write(layout.REMOVED, encode(Removals(1, [new.removed[each] for each in sorted(new.removed)])))
+    if new.entries != old.entries or (tree.is_edited and not old.exists):
+        _write_entries(tree, old, [new.entries[each] for each in sorted(selected)], host)
+    _write_vouchers(tree, old, new)
     for key, name in new.names.items():
         if name != old.names.get(key):
             tree.write(layout.manifest_path(key), encode(Manifest(2, key, name, clock.now())))
     _write_archive_marks(tree, old, new)
-    _sweep(tree, new, selected)
+    _sweep(tree, old, new, selected)
 
 
 def rebuild_roster(tree: Tree, host: str) -> int:
@@ -68,6 +70,14 @@ def _write_entries(tree: Tree, old: Roster, entries: list[Entry], host: str) -> 
             tree.write(path, encode(Selection(2, clock.now(), host, list(wanted.values()))))
 
 
+def _write_vouchers(tree: Tree, old: Roster, new: Roster) -> None:
+    picked = {each: added_at for each, added_at in old.vouchers.items() if each not in new.removed}
+    picked |= {each: new.entries[each].added_at for each in new.selected_ids() if layout.is_plugin_id(each)}
+    if picked != old.vouchers:
+        content = encode(Vouchers(1, dict(sorted(picked.items()))))
+        tree.apply({layout.VOUCHERS: tree.stage(layout.VOUCHERS, content) if picked else None})
+
+
 def _write_archive_marks(tree: Tree, old: Roster, new: Roster) -> None:
     for session_id in old.archived.keys() ^ new.archived.keys():
         keys = [new.archived[session_id]] if session_id in new.archived else list(tree.entries("workspaces"))
@@ -79,31 +89,33 @@ def _write_archive_marks(tree: Tree, old: Roster, new: Roster) -> None:
                 tree.apply({path: tree.stage(path, encode(ArchiveMarks(1, sorted(ids)))) if ids else None})
 
 
-def _sweep(tree: Tree, roster: Roster, selected: set[str]) -> None:
+def _sweep(tree: Tree, old: Roster, roster: Roster, selected: set[str]) -> None:
     # An artifact that is merely unlisted stays, as it does for the plugin.
     for session_id in roster.stored_under.keys() & (roster.removed.keys() | roster.archived.keys()):
         for place in [Place(session_id, key) for key in roster.stored_under[session_id]]:
             tree.apply({place.slot(session_id).artifact: None, place.records: None})
+    ended = roster.removed.keys() | roster.archived.keys() | (old.vouchers.keys() - selected)
     for name in list(tree.entries(layout.EXTRA_SESSIONS)):
-        if unescape(name) not in selected:
+        if unescape(name) in ended:
             folder = f"{layout.EXTRA_SESSIONS}/{name}"
             kept = "archived.json" if unescape(name) in roster.archived else None
             tree.apply({f"{folder}/{each}": None for each in tree.entries(folder) if each != kept})
     for key in list(tree.entries("conflicts")):
         for name in list(tree.entries(f"conflicts/{key}")):
-            if not _is_copy_of_one_of(selected, tree, f"conflicts/{key}/{name}", roster):
-                tree.delete(f"conflicts/{key}/{name}")
+            path = f"conflicts/{key}/{name}"
+            if name.endswith(".jsonl") and _is_copy_of_one_of(ended, selected, tree, path):
+                tree.delete(path)
     in_use = {roster.entries[each].key for each in selected}
     for key in roster.names.keys() - in_use:
         if list(tree.entries(f"workspaces/{key}")) == ["manifest.json"]:
             tree.delete(layout.manifest_path(key))
 
 
-def _is_copy_of_one_of(selected: set[str], tree: Tree, path: str, roster: Roster) -> bool:
+def _is_copy_of_one_of(ended: set[str], selected: set[str], tree: Tree, path: str) -> bool:
     name = path.rpartition("/")[2]
     # Both the id and the host in `<id>-<host>.jsonl` may have dashes.
     owners = {unescape(name[:at]) for at, character in enumerate(name) if character == "-"}
-    if owners & selected and owners & roster.removed.keys():
+    if owners & selected and owners & ended:
         with suppress(Malformed):
             owners = {read_artifact_header(tree.read(path) or b"").session.id}
-    return bool(owners & selected)
+    return bool(owners & ended) and not owners & selected

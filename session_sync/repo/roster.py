@@ -17,6 +17,7 @@ from session_sync.repo.documents import (
     Removals,
     Selection,
     Versioned,
+    Vouchers,
     load,
     load_if_readable,
 )
@@ -38,6 +39,7 @@ class Roster(Struct):
     stored_under: dict[str, list[str]] = field(default_factory=dict)
     """Ids, and the keys that hold an artifact of each."""
     exists: bool = False
+    vouchers: dict[str, str] = field(default_factory=dict)
 
     def selected(self, session_id: str) -> Entry | None:
         """A plugin peer may list a session again that was removed or archived; that does not count."""
@@ -87,6 +89,8 @@ def read_roster(tree: Tree) -> Roster:
     extra = _read_entries(tree, layout.EXTRA_SELECTION)
     roster.entries = {entry.id: entry for entry in [*(listed or []), *(extra or [])]}
     roster.removed = read_removals(tree)
+    if vouchers := load_if_readable(tree, layout.VOUCHERS, Vouchers):
+        roster.vouchers = vouchers.picked
     if listed is None and roster.stored_under:
         raise UnreadableRoster(layout.SELECTION, "is missing")
     if extra is None and extra_ids(tree, "log.jsonl", skip=roster.entries.keys() | roster.removed.keys()):

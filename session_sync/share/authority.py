@@ -53,6 +53,7 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
     title: str
     workspace: str
     """The folder that viewers' turns are confined to."""
+    sessions_root: str = ""
     mode: str = ""
     allow_fork: bool
     drive: bool
@@ -134,6 +135,14 @@ class ShareFile:
         """Held by the run that carries out this share's prompts."""
         return locked(self.folder / "turn.lock")
 
+    def was_shown(self, fingerprint: str) -> bool:
+        """Whether the owner has been shown that fingerprint beside its name."""
+        return (self.folder / "shown" / fingerprint).exists()
+
+    def mark_shown(self, fingerprint: str) -> None:
+        if not self.was_shown(fingerprint):
+            write_file(self.folder / "shown" / fingerprint, b"", durable=False)
+
     def prompt_path(self, viewer: str, number: int) -> Path:
         return self.folder / "prompts" / f"{viewer}-{number}"
 
@@ -165,3 +174,11 @@ class ShareFile:
 
 def share_files(shares_folder: Path) -> list[ShareFile]:
     return [ShareFile(path.parent) for path in sorted(shares_folder.glob("*/share.json"))]
+
+
+def live_shares(shares_folder: Path) -> Iterator[Share]:
+    """One whose authority cannot be read serves nothing."""
+    for file in share_files(shares_folder):
+        with suppress(Problem):
+            if not (share := file.load()).ended:
+                yield share

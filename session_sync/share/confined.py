@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from session_sync.files import write_file
+from session_sync.harness.home import Home
 from session_sync.share.authority import Share
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _PLAIN_ROWS = (
 
 
 def confined_harness(
-    scratch: Path, owners_home: Path, share: Share, decider_arguments: list[str], model: str | None, *, compressed: bool
+    scratch: Path, owners: Home, share: Share, decider_arguments: list[str], model: str | None, *, compressed: bool
 ) -> "DeepSeekHarness":
     """Its home and its sessions are under `scratch`. Only attachments and the key are the owner's."""
     from deepseek_harness import DeepSeekHarness
@@ -32,10 +33,10 @@ def confined_harness(
     home, patch = scratch / "home", scratch / "patch.json"
     profile = {"name": "share", "private": True, "dsh": {"profile": {"bundles": []}}}
     write_file(home / "profiles" / "share" / "package.json", json.dumps(profile).encode())
-    if (owners_home / ".env").exists():
-        (home / ".env").symlink_to(owners_home / ".env")
+    if (owners.path / ".env").exists():
+        (home / ".env").symlink_to(owners.path / ".env")
     store = {"root": str(scratch / "sessions"), **({} if compressed else {"compression": "none"})}
-    write_file(patch, json.dumps([{"insert": _rows(owners_home, share, decider_arguments, store)}]).encode())
+    write_file(patch, json.dumps([{"insert": _rows(owners, share, decider_arguments, store)}]).encode())
     # Started anywhere else, the harness would take a key from the .env file of that folder.
     (scratch / "empty").mkdir()
     return DeepSeekHarness(
@@ -52,13 +53,13 @@ def confined_harness(
     )
 
 
-def _rows(owners_home: Path, share: Share, decider_arguments: list[str], store: dict[str, str]) -> list[dict[str, Any]]:
+def _rows(owners: Home, share: Share, decider_arguments: list[str], store: dict[str, str]) -> list[dict[str, Any]]:
     writes = share.mode == "write"
     configured: dict[str, dict[str, Any]] = {
         "sdk-app": {"profile": "share"},
         "session-persistence-jsonl": store,
-        "attachment-local": {"dshHome": str(owners_home)},
-        "credentials-local": {"path": str(owners_home / ".credentials.yaml"), "watch": False},
+        "attachment-local": {"dshHome": str(owners.stores.attachments.parents[1])},
+        "credentials-local": {"path": str(owners.path / ".credentials.yaml"), "watch": False},
         "agent-loop": {"agents": []},
         "tool-fs": {"write": writes, "edit": writes},
         "tool-fs-search": {"sampleOverCapGlobResults": False},

@@ -4,7 +4,6 @@ Run as: python -m session_sync.share.decider SHARE_FOLDER VIEWER PROMPT_NUMBER, 
 input. If anything at all goes wrong it prints no answer, which the guard takes for a no.
 """
 
-import os
 import sys
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from msgspec import Struct, field
 
 from session_sync.files import LockHeld
 from session_sync.share.authority import Share, ShareFile
+from session_sync.share.changes import LARGEST_FILE_BYTES, Changes
 from session_sync.share.grant import PATH_ARGUMENTS, SEARCHES, WRITES, Grant, tools_of
 
 
@@ -42,7 +42,8 @@ def decide(file: ShareFile, fingerprint: str, number: int, question: Question) -
         file.audit(action, detail, viewer=fingerprint, name=share.viewers[fingerprint].name)
 
     if question.kind == "wrote":
-        audit("file-written", os.path.realpath(os.path.join(question.cwd, *question.paths)))
+        Changes(file).after_writing(written := Path(question.cwd, *question.paths).resolve())
+        audit("file-written", str(written))
     refusal = turn_refusal(share, fingerprint, number) or (None if _is_supervised(file) else "interrupted")
     if question.kind == "step" and question.step > share.max_steps and not refusal:
         with file.editing() as share:
@@ -58,6 +59,7 @@ def decide(file: ShareFile, fingerprint: str, number: int, question: Question) -
         if refusal:
             audit("call-refused", f"{subject}: {refusal}")
         elif question.tool in WRITES:
+            Changes(file).before_writing(Path(question.cwd, str(path)).resolve(), fingerprint)
             audit("write-permitted", subject)
     return {"allow": False, "refusal": refusal} if refusal else {"allow": True}
 
@@ -67,7 +69,11 @@ def _call_refusal(share: Share, question: Question, path: object) -> str | None:
         return "this share does not allow that tool"
     if question.tool not in PATH_ARGUMENTS:
         return None
-    return Grant(share.workspace).fault(question.cwd, path, writing=question.tool in WRITES)
+    if fault := Grant(share.workspace).fault(question.cwd, path, writing=question.tool in WRITES):
+        return fault
+    target = Path(question.cwd, str(path))
+    is_too_large = question.tool in WRITES and target.exists() and target.stat().st_size > LARGEST_FILE_BYTES
+    return "that file is too large to keep a copy of" if is_too_large else None
 
 
 def _is_supervised(file: ShareFile) -> bool:

@@ -11,7 +11,7 @@ from session_sync import clock
 from session_sync.credentials import masked
 from session_sync.engine.machine import Machine
 from session_sync.engine.sidebar import show_new_session
-from session_sync.errors import Malformed
+from session_sync.errors import Malformed, Problem
 from session_sync.files import LockHeld, write_file
 from session_sync.harness.creating import create_session
 from session_sync.harness.log import LogChanged
@@ -24,6 +24,7 @@ from session_sync.share.crypto import key_fingerprint
 from session_sync.share.messages import SOURCE, Mailbox, Outcome, Request
 from session_sync.share.owner import shareable, source_of
 from session_sync.share.prompts import content_blocks
+from session_sync.share.withholding import without_deleted
 
 MAX_WAITING = 20
 MAX_VIEWERS = 100
@@ -119,7 +120,9 @@ class _Intake:
             child = f"session-{uuid.UUID(bytes=hashlib.sha256(identity).digest()[:16], version=4)}"
             try:
                 forks[operation] = Fork(child, self._make_child(child, turn))
-            except (Malformed, LogChanged, LockHeld, OSError):
+            except Refusal:
+                raise
+            except (Malformed, LogChanged, LockHeld, OSError, Problem):
                 raise Refusal("fork-prepare-failed") from None
             self._audit("fork-created", f"{child} after turn {forks[operation].turn}")
             self.made.append(child)
@@ -149,8 +152,9 @@ class _Intake:
             source.summary.header, id=child, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
         )
         marker = event_row("session/end-seed", cut.events, cut.time, {"inherited": True})
-        arrival = Arrival(source.cwd, f"{share.title} (fork by {self._viewer.name})")
-        create_session(machine.logs, header, chain(source.rows(0, cut.events), [[marker]]), arrival)
+        arrival = Arrival(source.cwd, machine.ceiling, f"{share.title} (fork by {self._viewer.name})")
+        rows = without_deleted(source.rows(0, cut.events), source.summary, share.workspace)
+        create_session(machine.logs, header, chain(rows, [[marker]]), arrival)
         return turn
 
     def _audit(self, action: str, detail: str) -> None:

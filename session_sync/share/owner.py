@@ -2,31 +2,38 @@
 
 import os
 import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync import clock
 from session_sync.credentials import Credential, credentials_in, masked
 from session_sync.engine.lookup import find_session, folded
 from session_sync.engine.machine import Machine
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors import Malformed, Problem, UsageProblem
 from session_sync.git.address import parse_address
 from session_sync.git.branch import Branch
+from session_sync.git.tree import Tree
 from session_sync.harness.findings import findings_in
 from session_sync.harness.history import Cut, Finding
 from session_sync.harness.log import Log
+from session_sync.harness.messages import DEEPSEEK
+from session_sync.harness.patches import settings_of
 from session_sync.harness.rows import FORMATS
+from session_sync.repo.layout import SELECTION
 from session_sync.share import crypto
 from session_sync.share.authority import Share, ShareFile, share_files
+from session_sync.share.grant import is_private_place
 from session_sync.share.link import Link
 from session_sync.share.messages import Admission
 from session_sync.share.relay import open_relay, relay_errors
 
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-_SHORTEST_FINGERPRINT = 8
+_BRANCHES_LOOKED_AT = 10
 # What viewers may have put on a branch before the owner stops fetching it, and replaces it instead.
 _ROOM_FOR_VIEWERS = 64 << 20
 _ADMISSIONS: dict[Admission, str] = {
@@ -43,9 +50,11 @@ class Draft(Struct, frozen=True):
     turns: int
     attachments: int
     held: Finding | None
+    provider_fault: str | None
 
 
 def draft_share(machine: Machine, session: str, relay: str | None, choices: dict[str, Any]) -> Draft:
+    machine.settings.require_enabled()
     session_id = find_session(machine, machine.load_state(), session, selected_first=False)
     log = machine.logs.find(session_id)
     if not log or log.summary.header.is_subagent or log.file.format not in FORMATS:
@@ -59,12 +68,39 @@ def draft_share(machine: Machine, session: str, relay: str | None, choices: dict
         session_created_at=log.summary.header.created_at,
         relay=check_relay(machine, relay),
         secret=crypto.new_secret(),
+        sessions_root=str(machine.home.sessions_root),
         workspace=os.path.realpath(log.cwd) if log.cwd else "",
         **{**choices, "title": choices["title"] or masked(log.summary.tail.facts.title) or "Shared session"},
     )
+    return _draft(machine, share, log)
+
+
+def draft_update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> Draft | None:
+    """The share as it would be, if that lets anybody read or do more than now."""
+    old = file.load()
+    _refuse_if_stopped(old)
+    new = replace(old, **choices)
+    switches = [getattr(new, name) > getattr(old, name) for name in ("allow_fork", "drive", "web", "open")]
+    is_wider = any(switches) or (new.mode == "write" != old.mode) or (old.ended and not new.ended)
+    return _draft(machine, new, source_of(machine, new)) if is_wider else None
+
+
+def _draft(machine: Machine, share: Share, log: Log | None) -> Draft:
     _check_terms(machine, share)
+    if not log:
+        return Draft(share, 0, 0, None, None)
     stop, held = shareable(machine, share, log)
-    return Draft(share, stop.turns, len(log.summary.history.attachments(stop)), held)
+    return Draft(share, stop.turns, len(log.summary.history.attachments(stop)), held, provider_fault(machine, log))
+
+
+def provider_fault(machine: Machine, log: Log) -> str | None:
+    """Why a viewer's prompt would send this history somewhere that the owner's own turns do not."""
+    if (provider := log.summary.tail.facts.provider) not in (None, DEEPSEEK):
+        return f'the session runs on the provider "{provider}", and prompts can only go to DeepSeek'
+    addresses = {config.get("baseURL") for _, config in settings_of(machine.home.path, "llm-deepseek")}
+    if addresses - {None, os.environ.get("DEEPSEEK_BASE_URL")}:
+        return "the harness has a model address of its own, and DEEPSEEK_BASE_URL does not name it"
+    return None
 
 
 def create(machine: Machine, share: Share) -> ShareFile:
@@ -99,7 +135,7 @@ def set_admission(file: ShareFile, who: str, admission: Admission) -> tuple[str,
     """The viewer's fingerprint and name, and whether this closed an open share."""
     with file.editing() as share:
         _refuse_if_stopped(share)
-        fingerprint = _find_viewer(share, who)
+        fingerprint = find_viewer(share, who)
         viewer = share.viewers[fingerprint]
         admission = "revoked" if admission == "refused" and viewer.admission == "admitted" else admission
         file.audit(_ADMISSIONS[admission], viewer=fingerprint, name=viewer.name)
@@ -110,18 +146,19 @@ def set_admission(file: ShareFile, who: str, admission: Admission) -> tuple[str,
     return fingerprint, viewer.name, closes
 
 
-def allow_findings(machine: Machine, file: ShareFile) -> list[Credential]:
+def held_findings(machine: Machine, share: Share) -> list[Credential]:
+    """In the session and in its forks, in order."""
+    ids = [share.session, *(fork.child for viewer in share.viewers.values() for fork in viewer.forks.values())]
+    histories = [log.summary.history for log in map(machine.logs.find, ids) if log]
+    found = [finding.credential for each in histories for finding in findings_in(each, machine.home.attachments)]
+    return [each for each in dict.fromkeys(found) if each.fingerprint not in share.allowed]
+
+
+def allow_findings(file: ShareFile, found: list[Credential]) -> None:
     with file.editing() as share:
-        ids = [share.session, *(fork.child for viewer in share.viewers.values() for fork in viewer.forks.values())]
-        logs = filter(None, map(machine.logs.find, ids))
-        found = {
-            finding.credential for log in logs for finding in findings_in(log.summary.history, machine.home.attachments)
-        }
-        new = [each for each in found if each.fingerprint not in share.allowed]
-        for credential in new:
+        for credential in found:
             file.audit("finding-allowed", credential.described)
             share.allowed.append(credential.fingerprint)
-    return new
 
 
 def shareable(machine: Machine, share: Share, log: Log) -> tuple[Cut, Finding | None]:
@@ -175,7 +212,7 @@ def find_share(machine: Machine, text: str) -> ShareFile:
     )
 
 
-def owners_branch(machine: Machine, relay: str, share_id: str, published_bytes: int = 0) -> Branch:
+def owners_branch(machine: Machine, relay: str, share_id: str, published_bytes: int = 0, *, branch: str = "") -> Branch:
     settings = machine.settings
     return open_relay(
         machine.folders,
@@ -185,6 +222,7 @@ def owners_branch(machine: Machine, relay: str, share_id: str, published_bytes: 
         timeout=settings.timeout,
         most_bytes=published_bytes + _ROOM_FOR_VIEWERS,
         token_command=settings.relay_token_command,
+        branch=branch,
     )
 
 
@@ -198,14 +236,23 @@ def check_relay(machine: Machine, relay: str | None) -> str:
     with relay_errors(), owners_branch(machine, relay, "check") as branch:
         tips = branch.tips()
         branch.check_write_access()
-    if machine.settings.remote and tips:
-        # Under another name, it still has the commit that we last synced with.
-        synced_tip = None
-        with suppress(Problem):
-            synced_tip = machine.open_branch().known_tip()
-        if synced_tip in tips.values():
-            raise _is_sync_remote()
+    # By what it holds, since one repository has many addresses, and the sessions may be another machine's.
+    others = sorted(
+        (name for name in tips if not name.startswith("share/")), key=lambda name: name != machine.settings.branch
+    )
+    if any(_holds_sessions(machine, relay, name) for name in others[:_BRANCHES_LOOKED_AT]):
+        raise _is_sync_remote()
     return relay
+
+
+def _holds_sessions(machine: Machine, relay: str, name: str) -> bool:
+    try:
+        with relay_errors(), owners_branch(machine, relay, "check", branch=name) as branch:
+            return bool(Tree(branch, branch.fetch()).id_of(SELECTION))
+    except Malformed:
+        return name == machine.settings.branch  # Too large to look into.
+    finally:
+        shutil.rmtree(machine.folders.share_cache / "owner-check", ignore_errors=True)
 
 
 def refuse_sync_remote(machine: Machine, relay: str) -> None:
@@ -230,6 +277,12 @@ def check_grant(machine: Machine, share: Share) -> None:
                 f"Viewers' turns would work in {share.workspace or '/'}, which overlaps {folder}.",
                 "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
             )
+    if workspace.is_dir() and is_private_place(workspace):
+        raise Problem(
+            "grant-too-wide",
+            f"Viewers' turns would work in {workspace}, which holds settings or secrets, or is ignored by git.",
+            "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
+        )
 
 
 def _check_terms(machine: Machine, share: Share) -> None:
@@ -239,14 +292,19 @@ def _check_terms(machine: Machine, share: Share) -> None:
         check_grant(machine, share)
 
 
-def _find_viewer(share: Share, who: str) -> str:
+def is_fingerprint(text: str) -> bool:
+    """Or enough of the start of one."""
+    return bool(re.fullmatch(r"[0-9a-f]{8,20}", text))
+
+
+def find_viewer(share: Share, who: str) -> str:
     if who in share.viewers:
         return who
-    matches = [
-        fingerprint
-        for fingerprint, viewer in share.viewers.items()
-        if folded(viewer.name) == folded(who) or (len(who) >= _SHORTEST_FINGERPRINT and fingerprint.startswith(who))
-    ]
+    # A stranger may take the start of somebody's fingerprint for a name.
+    if is_fingerprint(who):
+        matches = [fingerprint for fingerprint in share.viewers if fingerprint.startswith(who)]
+    else:
+        matches = [fingerprint for fingerprint, viewer in share.viewers.items() if folded(viewer.name) == folded(who)]
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -265,6 +323,6 @@ def _refuse_if_stopped(share: Share) -> None:
 def _is_sync_remote() -> Problem:
     return Problem(
         "relay-is-sync-remote",
-        "The relay is your sync repository, so viewers could read every session in it.",
+        "The relay is your sync repository, or somebody's, so viewers could read every session in it.",
         "Use a separate repository.",
     )

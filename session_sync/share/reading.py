@@ -95,7 +95,7 @@ def import_copy(machine: Machine, visit: Visit, fork: str | None, folder: str) -
             if not home.attachments.has(attachment) and (data := visit.attachment(attachment)) is not None:
                 home.attachments.store(attachment, data)
 
-    arrival = Arrival(folder, f"{one_line(letter.title)} (shared copy)", notice)
+    arrival = Arrival(folder, machine.ceiling, f"{one_line(letter.title)} (shared copy)", notice)
     log = create_session(machine.logs, header, renaming.rows(visit.rows(stream)), arrival, complete)
     show_new_session(machine, header.id, folder)
     return log

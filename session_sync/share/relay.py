@@ -4,6 +4,7 @@ door              for holders of the link: when the owner last served, and the e
 inbox/<tag>       a viewer's mailbox, for the owner alone
 outbox/<tag>      the owner's letter, for that viewer alone
 data/<sha256>     rows and attachments, whose keys are in the letters
+stopped           alone on the branch of a stopped share, where the host will not delete it
 """
 
 import hashlib
@@ -13,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from session_sync.errors import Malformed, Problem
-from session_sync.git.address import parse_address
+from session_sync.git.address import Address, parse_address
 from session_sync.git.branch import Access, Branch
 from session_sync.git.objects import deflate, inflate
 from session_sync.git.remote import open_branch
@@ -26,6 +27,7 @@ from session_sync.share.link import Link
 from session_sync.share.messages import MAX_MAILBOX_BYTES, Door, Letter, Mailbox, Parcel
 
 DOOR = "door"
+STOPPED = "stopped"
 FOLDERS = ("inbox", "outbox", "data")
 _LARGEST_LETTER = 32 << 20
 
@@ -35,14 +37,30 @@ def branch_name(share_id: str) -> str:
 
 
 def open_relay(
-    folders: Folders, relay: str, share_id: str, *, role: str, timeout: float, most_bytes: int, token_command: str = ""
+    folders: Folders,
+    relay: str,
+    share_id: str,
+    *,
+    role: str,
+    timeout: float,
+    most_bytes: int,
+    token_command: str = "",
+    branch: str = "",
 ) -> Branch:
-    """The token's variable is named after the host, so that a link cannot send it anywhere else."""
     address = parse_address(relay)
-    variable = "SESSION_SYNC_TOKEN_" + re.sub(r"\W", "_", address.host.replace("-", "__")).upper()
+    variable = _token_variable(address)
     advice = f"Put a token that may read and write the relay in {variable}."
     access = Access(timeout, token_source(variable, token_command, timeout), advice, most_bytes=most_bytes)
-    return open_branch(address, branch_name(share_id), folders.share_cache / f"{role}-{share_id}", access)
+    return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", access)
+
+
+def _token_variable(address: Address) -> str:
+    """A name that only this host and port have, so that a link cannot send the token anywhere else."""
+    # No label begins or ends with a dash, so a run of underscores has only one reading.
+    is_plain = re.fullmatch(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*", address.host)
+    host = address.host.replace("-", "__").replace(".", "_") if is_plain else f"_{address.host.encode().hex()}"
+    port = address.port or (443 if address.text.lower().startswith("https:") else 80)
+    return f"SESSION_SYNC_TOKEN_{host}{'' if port == 443 else f'___{port}'}".upper()
 
 
 @contextmanager

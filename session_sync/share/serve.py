@@ -49,6 +49,7 @@ def serve(machine: Machine, only: ShareFile | None = None, *, wait: float = 0) -
             for file in files:
                 with _noting(done, file.id):
                     if not (serving := Serving(machine, file)).is_over:
+                        _check_this_machine(machine, serving)
                         by_relay[serving.share.relay].append(serving)
             for relay, servings in by_relay.items():
                 _serve_relay(machine, relay, servings, done)
@@ -79,10 +80,28 @@ def mark_reported(machine: Machine, done: Pass) -> bool:
     return not standing <= reported
 
 
+def mark_shown(machine: Machine, knocks: list[Knock]) -> None:
+    for knock in knocks:
+        ShareFile(machine.folders.shares / knock.share).mark_shown(knock.fingerprint)
+
+
 def forget(machine: Machine, file: ShareFile) -> None:
     """For a share whose link was never handed out."""
     shutil.rmtree(file.folder)
     shutil.rmtree(machine.folders.share_cache / f"owner-{file.id}", ignore_errors=True)
+
+
+def _check_this_machine(machine: Machine, serving: Serving) -> None:
+    """Ending a share is never held up."""
+    share, home = serving.share, machine.home
+    if not share.ended:
+        machine.settings.require_enabled()
+    is_elsewhere = not home.has(share.session) and (
+        share.sessions_root != str(home.sessions_root) or not home.listed_stamps
+    )
+    if is_elsewhere and share.sessions_root and not serving.has_news_from_the_owner:
+        message = f"Its session was in {share.sessions_root}, which is missing or not this run's. Nothing was changed."
+        raise Problem("home-missing", message, "Check DSH_HOME, and that the folder is mounted.")
 
 
 def _serve_relay(machine: Machine, relay: str, servings: list[Serving], done: Pass) -> None:
@@ -102,6 +121,10 @@ def _serve_relay(machine: Machine, relay: str, servings: list[Serving], done: Pa
 
 def _take_stock(serving: Serving, file: ShareFile, done: Pass) -> None:
     share = serving.share
+    if serving.served.keeps_history:
+        message = f"Share {share.id[:8]} has ended and its branch is emptied, but the relay keeps the branch's history."
+        remedy = f"Those who were admitted can still open that. Delete the branch {branch_name(share.id)} on the host."
+        done.notices += [Trouble("history-kept", message, remedy)] if share.id in done.published else []
     if share.ended:
         return
     done.shares += 1
@@ -109,10 +132,10 @@ def _take_stock(serving: Serving, file: ShareFile, done: Pass) -> None:
     done.waiting += [
         Knock(share.id, share.title, key, each.name) for key, each in viewers if each.admission == "waiting"
     ]
-    for log_id, why in serving.served.held.items():
+    for log_id, held in serving.served.held.items():
         what = f'Share {share.id[:8]} "{share.title}"' + ("" if log_id == share.session else f", fork {log_id},")
-        remedy = f"If it is no secret: session-sync share allow {share.id[:8]}" if "looks like" in why else ""
-        done.notices.append(Trouble("held", f"{what} is not published in full: {why}.", remedy))
+        remedy = f"If it is no secret: session-sync share allow {share.id[:8]}" if held.finding else ""
+        done.notices.append(Trouble("held", f"{what} is not published in full: {held.why}.", remedy))
     if serving.served.is_full:
         message = f"Share {share.id[:8]} has turned a request to join away, because too many are waiting or admitted."
         done.notices.append(Trouble("share-full", message, "Approve or deny those who wait; the request comes again."))

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from session_sync import cache, clock
+from session_sync.credentials import Credential
 from session_sync.engine.machine import Machine
 from session_sync.errors import Malformed
 from session_sync.files import stamp
@@ -21,11 +22,16 @@ from session_sync.share.crypto import Identity, Rejected
 from session_sync.share.intake import take_mailbox
 from session_sync.share.messages import SOURCE, Door, Letter, Stream
 from session_sync.share.owner import link_of, owners_branch, shareable, source_of
-from session_sync.share.relay import DOOR, FOLDERS, Envelopes
+from session_sync.share.relay import DOOR, FOLDERS, STOPPED, Envelopes
 from session_sync.share.streams import Packer, Published, parcels_of
 
 HEARTBEAT_MS = 3600 * 1000
 _MOST_STRANGERS_PER_PASS = 200
+
+
+class Held(Struct, frozen=True):
+    why: str
+    finding: Credential | None = None
 
 
 class Served(Struct):
@@ -33,6 +39,8 @@ class Served(Struct):
 
     tip: bytes | None = None
     is_final: bool = False
+    keeps_history: bool = False
+    """The relay would neither delete the ended share's branch nor replace it, so it was only emptied."""
     is_full: bool = False
     """Somebody who asked to join was turned away at the limit."""
     door: Door = Door(0, None)
@@ -41,7 +49,7 @@ class Served(Struct):
     """A fingerprint of each letter's content."""
     streams: dict[str, Published] = field(default_factory=dict)
     stamps: dict[str, str] = field(default_factory=dict)
-    held: dict[str, str] = field(default_factory=dict)
+    held: dict[str, Held] = field(default_factory=dict)
     """Why a log is not published in full."""
 
 
@@ -58,6 +66,10 @@ class Serving:
     def is_over(self) -> bool:
         """Stopped or expired, and the relay knows it."""
         return self.served.is_final and stamp(self._file.path) == self.served.stamps.get(str(self._file.path))
+
+    @property
+    def has_news_from_the_owner(self) -> bool:
+        return bool(self.share.ended) or stamp(self._file.path) != self.served.stamps.get(str(self._file.path))
 
     def is_current(self, tip: ObjectID | None) -> bool:
         served = self.served
@@ -81,8 +93,7 @@ class Serving:
             pass  # Ends the prompts that an expiry has overtaken.
         if self.share.stopped:
             stamps = {str(self._file.path): stamp(self._file.path)}
-            branch.delete()
-            self.served = Served(is_final=True, stamps=stamps)
+            self.served = Served(is_final=True, keeps_history=not _take_down(branch), stamps=stamps)
             return
         try:
             is_known = advertised and advertised == branch.known_tip()
@@ -96,7 +107,13 @@ class Serving:
             self._file.audit("relay-restored", "the branch was damaged or too large")
             over = branch.tips().get(branch.name)
         # A history of its own, which leaves out what was damaged, or what may no longer be read.
-        self._publish(Tree(branch, None, replacing=over), {})
+        try:
+            self._publish(Tree(branch, None, replacing=over), {})
+        except faults.PushRejected:
+            if not self.share.ended:
+                raise
+            self._publish(Tree(branch, branch.fetch()), {})
+            self.served.keeps_history = True
 
     def _take_mail(self, tree: Tree) -> dict[str, bytes]:
         """Returns the mailboxes that stay. A viewer whose mailbox is gone sends it again."""
@@ -166,17 +183,39 @@ class Serving:
             except LogChanged:
                 raise faults.Stale from None
             except Malformed as fault:
-                new.held[log_id] = f"it cannot be read: {fault}"
+                new.held[log_id] = Held(f"it cannot be read: {fault}")
 
     def _pack(self, packer: Packer, share: Share, log: Log, source: Log | None, new: Served) -> Published:
         log_id, history, base = log.summary.header.id, log.summary.history, START
         stop, finding = shareable(self._machine, share, log)
         if finding:
-            new.held[log_id] = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
+            why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
+            new.held[log_id] = Held(why, finding.credential)
+        deleted = log.summary.deleted_rows()
         if source and (common := history.identical_cuts(source.summary.history)):
             limit = min(stop.events, new.streams[share.session].stop.events)
             base = history.cuts[common - 1] if history.cuts[common - 1].events <= limit else START
-        return packer.publish(self.served.streams.get(log_id), log, base, stop, whole=share.allow_fork)
+        if source:
+            deleted |= {seq for seq in source.summary.deleted_rows() if seq < history.facts.inherited}
+        return packer.publish(self.served.streams.get(log_id), log, base, stop, share, deleted)
+
+
+def _take_down(branch: Branch) -> bool:
+    """Tells whether the history went too. A host keeps its default branch, and may refuse a forced push."""
+    with suppress(faults.PushRejected):
+        branch.delete()
+        return True
+    with suppress(faults.PushRejected):
+        _leave_only_a_sign(Tree(branch, None, replacing=branch.tips().get(branch.name)))
+        return True
+    _leave_only_a_sign(Tree(branch, branch.fetch()))
+    return False
+
+
+def _leave_only_a_sign(tree: Tree) -> None:
+    tree.apply(dict.fromkeys(tree.entries("")))
+    tree.write(STOPPED, b"This share was stopped.\n")
+    tree.push()
 
 
 def _reach(share: Share) -> object:

@@ -6,16 +6,19 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.cache import fingerprint
 from session_sync.errors import Malformed
 from session_sync.git.tree import Tree
 from session_sync.harness.attachments import Attachments
-from session_sync.harness.history import START, Cut
+from session_sync.harness.history import START, Attachment, Cut
 from session_sync.harness.log import Log
-from session_sync.harness.rows import BATCH_BYTES, Rows, decode_events, event_row
+from session_sync.harness.rows import BATCH_BYTES, Rows, parse, window
+from session_sync.harness.scanner import attachments_in
+from session_sync.share.authority import Share
 from session_sync.share.messages import Chunk, Parcel, Stream
 from session_sync.share.relay import wrap
+from session_sync.share.withholding import Withholding
 from session_sync.threads import in_parallel
-from session_sync.transcript.items import is_shown
 
 _SMALL_CHUNK_BYTES = BATCH_BYTES // 2
 _MOST_SMALL_CHUNKS = 16
@@ -27,6 +30,10 @@ class Published(Struct, frozen=True):
     stop: Cut
     is_whole: bool
     """False if only the conversation was published, without the rows that resuming needs."""
+    deleted: str
+    """Sums up the rows that were left out as deleted."""
+    named: frozenset[Attachment]
+    """The attachments that the published rows name."""
 
 
 class Packer:
@@ -40,9 +47,11 @@ class Packer:
         path = f"data/{parcel.digest}"
         return path, self._intact[path]
 
-    def publish(self, old: Published | None, log: Log, base: Cut, stop: Cut, *, whole: bool) -> Published:
-        history = log.summary.history
-        if old and (old.base, old.is_whole) == (base, whole) and old.stop.events <= stop.events:
+    def publish(
+        self, old: Published | None, log: Log, base: Cut, stop: Cut, share: Share, deleted: frozenset[int]
+    ) -> Published:
+        history, whole, deletions = log.summary.history, share.allow_fork, fingerprint(sorted(deleted))
+        if old and (old.base, old.is_whole, old.deleted) == (base, whole, deletions) and old.stop.events <= stop.events:
             # A log that `resolve` rewrote starts over.
             is_continued = old.stop == START or old.stop in history.cuts
             chunks = list(old.stream.chunks) if is_continued else []
@@ -52,14 +61,18 @@ class Packer:
         chunks = _without_many_small_ones(chunks[:lost])
         start = chunks[-1].first_seq + chunks[-1].rows if chunks else base.events
 
+        named = set(old.named) if old and chunks else set()
+
         def pack(batch: tuple[int, Rows]) -> Chunk:
             first_seq, rows = batch
-            data = b"".join(rows if whole else _conversation_only(rows))
-            return Chunk(first_seq, len(rows), history.cut_at_or_before(first_seq).turns, self._stage(data))
+            named.update(each for row in rows if b'attachmentId"' in row for each in attachments_in(parse(row)))
+            return Chunk(first_seq, len(rows), history.cut_at_or_before(first_seq).turns, self._stage(b"".join(rows)))
 
-        chunks += in_parallel(pack, _numbered(log.rows(start, stop.events), start))
+        turn = history.cut_at_or_before(start).events
+        disclosed = Withholding(log.summary, deleted, share.workspace, whole=whole).rows(log.rows(turn, stop.events))
+        chunks += in_parallel(pack, _numbered(window(disclosed, turn, start, stop.events), start))
         parcels = {}
-        for attachment in history.attachments(stop) - history.attachments(base):
+        for attachment in named:
             known = old.stream.attachments.get(attachment.sha256) if old else None
             if known and self._is_intact(known):
                 parcels[attachment.sha256] = known
@@ -68,7 +81,14 @@ class Packer:
                     parcels[attachment.sha256] = self._stage(self._attachments.read(attachment))
         stream = Stream(log.summary.header, base.events, base.turns, chunks, dict(sorted(parcels.items())), stop.turns)
         is_held = stop.events < log.summary.end.events
-        return Published(replace(stream, running=log.summary.tail.open_turn, held=is_held), base, stop, whole)
+        return Published(
+            replace(stream, running=log.summary.tail.open_turn, held=is_held),
+            base,
+            stop,
+            whole,
+            deletions,
+            frozenset(named),
+        )
 
     def _is_intact(self, parcel: Parcel) -> bool:
         return f"data/{parcel.digest}" in self._intact
@@ -96,11 +116,3 @@ def _numbered(batches: Iterator[Rows], seq: int) -> Iterator[tuple[int, Rows]]:
     for rows in batches:
         yield seq, rows
         seq += len(rows)
-
-
-def _conversation_only(rows: Rows) -> Rows:
-    """Without leave to copy, a viewer gets no system prompt, instruction file or other hidden row."""
-    return [
-        row if is_shown(event) else event_row("withheld", event.seq, event.time, {}, ignorable=True)
-        for row, event in zip(rows, decode_events(rows), strict=True)
-    ]

@@ -5,6 +5,7 @@ when it has ended. Whenever a run is killed, the owner's log has no trace of a v
 """
 
 import importlib.util
+import json
 import shutil
 import threading
 import time
@@ -25,13 +26,15 @@ from session_sync.harness.home import Home
 from session_sync.harness.log import Log, Logs
 from session_sync.harness.registry import Request as HostRequest
 from session_sync.harness.rows import FORMATS, parse
+from session_sync.harness.windows_home import refuse_windows_home
 from session_sync.harness.writer import writing
 from session_sync.share.authority import Share, ShareFile
+from session_sync.share.changes import Changes
 from session_sync.share.codes import Refusal
 from session_sync.share.confined import confined_harness
 from session_sync.share.decider import turn_refusal
 from session_sync.share.messages import SOURCE, Outcome, Request
-from session_sync.share.owner import check_grant, source_of
+from session_sync.share.owner import check_grant, provider_fault, source_of
 from session_sync.share.prompts import content_blocks
 
 if TYPE_CHECKING:
@@ -39,6 +42,8 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 0.1
 _LOOK_IN_SECONDS = 5
+_STILL_WRITTEN = (None, "step-limit", "cancelled")
+"""A turn that ended for want of authority leaves nothing in the log."""
 _REMEDIES = {
     "sdk-missing": "Install session-sync with its extra: pipx install --force '.[share]'",
     "fork-enforcement-failed": "Install the harness release that the extra names: pipx install --force '.[share]'",
@@ -58,6 +63,7 @@ def run_prompts(machine: Machine, file: ShareFile, look_in: Callable[[], None]) 
     """Returns how many were dealt with. `look_in` has the relay served meanwhile, and must not block."""
     tried: set[tuple[str, int]] = set()
     with suppress(LockHeld), file.turn_lock():
+        Changes(file).after_writing()
         with file.editing() as share:
             for fingerprint, outcome in _open_prompts(share):
                 if outcome.code == "running":
@@ -65,7 +71,7 @@ def run_prompts(machine: Machine, file: ShareFile, look_in: Callable[[], None]) 
         while waiting := [each for each in _open_prompts(file.load()) if (each[0], each[1].number) not in tried]:
             fingerprint, outcome = waiting[0]
             tried.add((fingerprint, outcome.number))
-            _Turn(machine, file, fingerprint, outcome, look_in).run()
+            _Turn(machine.afresh(), file, fingerprint, outcome, look_in).run()
     return len(tried)
 
 
@@ -129,12 +135,13 @@ class _Turn:
         arguments = [str(self._file.folder), self._fingerprint, str(self._number)]
         model = log.summary.tail.facts.model
         harness = confined_harness(
-            self._scratch, self._machine.home.path, share, arguments, model, compressed=copy.compressed
+            self._scratch, self._machine.home, share, arguments, model, compressed=copy.compressed
         )
         try:
             code = self._converse(harness, log.summary.header.id, share)
         finally:
             harness.close()
+            Changes(self._file).after_writing()
         return self._write_back(log, copies.read(copy), code)
 
     def _check_this_machine(self, share: Share) -> None:
@@ -143,6 +150,8 @@ class _Turn:
         if not importlib.util.find_spec("deepseek_harness"):
             raise _OwnersFault("sdk-missing", "the harness's SDK is not installed.")
         try:
+            self._machine.settings.require_enabled()
+            refuse_windows_home(self._machine.home)
             check_grant(self._machine, share)
         except Problem as problem:
             raise _OwnersFault("share-not-writable", problem.message, problem.remedy) from None
@@ -155,6 +164,10 @@ class _Turn:
         if found.file.format != FORMATS[-1]:
             cause = f"the session is in format {found.file.format}, which the confined harness cannot continue."
             raise _OwnersFault("share-not-writable", cause, "Continue it once in a current harness, which converts it.")
+        source = source_of(machine, share)
+        for each in filter(None, (found, source)):
+            if fault := provider_fault(machine, each):
+                raise _OwnersFault("share-not-writable", f"{fault}.", "Viewers can still read it, and import a copy.")
         if self._target != SOURCE and found.file.is_locked():
             # Merely looking at a viewer's fork should not stop it for as long as dsh web runs.
             ask_hosts(machine.home.path, [HostRequest("release", self._target)])
@@ -220,8 +233,8 @@ class _Turn:
             self._file.audit("prompt-started", f"#{self._number}", viewer=self._fingerprint, name=viewer.name)
             share.turns_used += 1
             outcome.code, outcome.ran_as = "running", share.turns_used
-        signature = f'[From "{viewer.name}" ({self._fingerprint}), a viewer of this shared session]\n'
-        return content_blocks(request, signature if self._target == SOURCE else "")
+        name = json.dumps(viewer.name, ensure_ascii=False)
+        return content_blocks(request, f"[From {name} ({self._fingerprint}), a viewer of this shared session]\n")
 
     def _refund(self) -> None:
         with self._file.editing() as share:
@@ -245,9 +258,13 @@ class _Turn:
         facts = after.history.facts
         if facts.queued_turns or facts.queued_steps:
             return code or "turn-failed"
-        with writing(self._machine.logs, log.file, log.cwd, log) as writer:
-            writer.keep(log, before.end.events)
-            writer.append(copy.rows(before.end.events, after.end.events))
+        # Under the authority's lock, so that a revocation comes wholly before or after.
+        with self._file.editing() as share:
+            if (refusal := turn_refusal(share, self._fingerprint, self._number)) not in _STILL_WRITTEN:
+                return str(refusal)
+            with writing(self._machine.logs, log.file, log.cwd, log) as writer:
+                writer.keep(log, before.end.events)
+                writer.append(copy.rows(before.end.events, after.end.events))
         ask_hosts(self._machine.home.path, [HostRequest("refresh", before.header.id)])
         self._turn = after.end.turns
         if not code and reason.get("kind") == "blocked":

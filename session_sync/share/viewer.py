@@ -25,7 +25,7 @@ from session_sync.share.codes import Refusal
 from session_sync.share.crypto import Identity, Rejected
 from session_sync.share.link import Link, is_link, parse_link
 from session_sync.share.messages import MAX_MAILBOX_BYTES, MAX_REQUESTS, Door, Letter, Mailbox, Request, Stream
-from session_sync.share.relay import Envelopes, open_relay, relay_errors, unwrap
+from session_sync.share.relay import DOOR, STOPPED, Envelopes, open_relay, relay_errors, unwrap
 from session_sync.threads import in_parallel
 
 # The owner's runs renew the door at least hourly.
@@ -141,6 +141,8 @@ class Visit:
         if not tip:
             raise Refusal("share-stopped" if joined.door else "share-not-found")
         self._tree = Tree(self._branch, tip)
+        if self._tree.id_of(STOPPED) and not self._tree.id_of(DOOR):
+            raise Refusal("share-stopped")
         door = self._envelopes.open_door(self._tree)
         joined.door = max(door, joined.door or door, key=lambda each: each.serial)
         if joined.door.expires_at is not None and joined.door.expires_at <= clock.now_ms():
@@ -173,7 +175,9 @@ class Visit:
 
 @contextmanager
 def visiting(folders: Folders, link: Link) -> Iterator[Visit]:
-    timeout = Settings.load(folders.settings_file).timeout
+    settings = Settings.load(folders.settings_file)
+    settings.require_enabled()
+    timeout = settings.timeout
     try:
         with (
             relay_errors(),

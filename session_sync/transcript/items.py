@@ -1,17 +1,18 @@
 """Picks the conversation out of a log's rows. The rows may come from anyone."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from session_sync.credentials import masked, without_credentials
 from session_sync.errors import Malformed
 from session_sync.harness.history import Attachment
-from session_sync.harness.messages import text_of
+from session_sync.harness.messages import NOTICE_SOURCE, text_of
 from session_sync.harness.rows import Data, Event, Rows, Source, decode_events, parse
 from session_sync.harness.scanner import attachment_of
-from session_sync.harness.tail import NOTICE_SOURCE
 from session_sync.printable import one_line, safe
 
 _SHOWN = {"turn/start", "turn/end", "user/message", "assistant/message", "tool/call", "tool/result"}
@@ -36,7 +37,9 @@ class Transcript(Struct, frozen=True):
     read_attachment: Callable[[Attachment], bytes | None]
 
 
-def items_in(batches: Iterable[Rows], *, after: int = 0, through: int | None = None) -> Iterator[Item]:
+def items_in(
+    batches: Iterable[Rows], *, after: int = 0, through: int | None = None, deleted: Container[int] = ()
+) -> Iterator[Item]:
     """Optionally only of the turns in that range, in which case the rows may begin anywhere before it."""
     calls: dict[str, Item] = {}
     is_wanted = not after
@@ -47,11 +50,19 @@ def items_in(batches: Iterable[Rows], *, after: int = 0, through: int | None = N
                     turn = int(parse(row)["data"]["turn"])
                     is_wanted = after < turn <= (through or turn)
                     yield from [Item("turn", f"Turn {turn}", time=event.time)] if is_wanted else []
-                elif is_wanted and is_shown(event):
+                elif is_wanted and is_shown(event) and event.seq not in deleted:
                     yield from _items_of(event.type, parse(row)["data"], calls)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
         raise Malformed("a message is not well formed") from None
     yield from calls.values()
+
+
+def without_secrets(transcript: Transcript) -> Transcript:
+    items = (
+        replace(item, text=without_credentials(item.text), arguments=without_credentials(item.arguments))
+        for item in transcript.items
+    )
+    return replace(transcript, title=masked(transcript.title), items=items)
 
 
 def is_shown(event: Event) -> bool:

@@ -172,6 +172,14 @@ class Session:
     def rename(self, title):
         return self.append(("session/title", {"title": title, "messageSeqs": [], "source": {"kind": "user"}}))
 
+    def delete_message(self, text):
+        """What a plugin's delete button writes."""
+        [seq] = [row["seq"] for row in self.rows if row["type"].endswith("/message") and text in json.dumps(row)]
+        replaces = {"surfaceOp": {"op": "replace", "startSeq": seq, "endSeq": seq}, "sourceEventSeqs": [seq]}
+        return self.append(
+            ("user/message", message("user", [text_block("[removed]")], {"kind": "plugin:tidy"}), replaces)
+        )
+
     def set_permissions(self, mode, policy):
         return self.append(
             ("permission/preset", {"preset": mode}),

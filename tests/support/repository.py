@@ -112,6 +112,17 @@ class Repository:
         with Repo(self.path) as repo:
             repo.refs[self._ref] = tip
 
+    def backup(self):
+        """Returns a function that puts the whole repository back as it is now."""
+        copy = Path(tempfile.mkdtemp(dir=self.path.parent), "backup")
+        shutil.copytree(self.path, copy)
+
+        def restore():
+            shutil.rmtree(self.path)
+            shutil.copytree(copy, self.path)
+
+        return restore
+
     def hook(self, script):
         path = self.path / "hooks" / "pre-receive"
         path.write_text(f"#!/bin/sh\n{script}\n")

@@ -108,6 +108,8 @@ class SshServer:
         options = f"-F /dev/null -i {self.folder / key} -oUserKnownHostsFile={self.folder}/known_hosts"
         return {"GIT_SSH_COMMAND": f"{need('ssh')} {options}"}
 
+    relay_environment = environment
+
     def close(self):
         self.meter.close()
         self._process.terminate()
@@ -120,6 +122,7 @@ class HttpServer:
     def __init__(self, folder, *, tls=True):
         need("git")
         self.stalls = False
+        self.is_public = False
         self.failures_to_come = 0
         self.certificate = Path(folder, "certificate.pem") if tls else None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _GitHandler)
@@ -140,6 +143,9 @@ class HttpServer:
 
     def environment(self, token=TOKEN):
         return {"SESSION_SYNC_TOKEN": token} | ({"GIT_SSL_CAINFO": str(self.certificate)} if self.certificate else {})
+
+    def relay_environment(self, token=TOKEN):
+        return self.environment() | {f"SESSION_SYNC_TOKEN_127_0_0_1___{self.meter.port}": token}
 
     def close(self):
         self.stalls = False
@@ -162,7 +168,7 @@ class _GitHandler(BaseHTTPRequestHandler):
         if owner.failures_to_come:
             owner.failures_to_come -= 1
             return self._answer(503)
-        if token not in (TOKEN, READ_TOKEN):
+        if token not in (TOKEN, READ_TOKEN) and not (owner.is_public and "git-receive-pack" not in self.path):
             return self._answer(401, {"WWW-Authenticate": 'Basic realm="git"'})
         if token == READ_TOKEN and "git-receive-pack" in self.path:
             return self._answer(403)

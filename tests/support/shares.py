@@ -108,3 +108,8 @@ def send_as(shared, viewer, *requests, secret=None):
 
 def hours_later(hours):
     return mock.patch.object(clock, "now_ms", lambda: int((time.time() + hours * 3600) * 1000))
+
+
+def unsigned(session):
+    """A session's prompts, without the line that names the viewer."""
+    return [prompt.partition("shared session]\n")[2] or prompt for prompt in session.prompts]

@@ -1,0 +1,118 @@
+"""Every file that a viewer's turn writes, as it was before and after, so that the owner can see it and take it back."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from session_sync.errors import Problem
+from session_sync.files import locked, read_if_present, write_file
+from session_sync.share.authority import ShareFile
+
+LARGEST_FILE_BYTES = 64 << 20
+ABSENT = ""
+
+
+class Change(Struct):
+    path: str
+    viewer: str
+    before: str
+    """The SHA-256 of the content, under which it is kept."""
+    mode: int
+    new_folders: list[str]
+    after: str | None = None
+    """None while the write is under way."""
+    is_undone: bool = False
+
+
+class Undone(Struct):
+    restored: list[str]
+    deleted: list[str]
+    changed_since: dict[str, str]
+    """Files that were left as they are, each with the copy from before the viewer wrote it."""
+
+
+class Changes:
+    def __init__(self, file: ShareFile) -> None:
+        self._record = file.folder / "changes.json"
+        # Beside all else that `uninstall` leaves, since it may be the only copy.
+        self._kept = file.folder.parents[1] / "displaced" / f"share-{file.id}"
+
+    def before_writing(self, path: Path, viewer: str) -> None:
+        with self._editing() as changes:
+            self._settle(changes, str(path))
+            mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0
+            new_folders = [str(folder) for folder in path.parents if not folder.exists()]
+            changes.append(Change(str(path), viewer, self._keep(path), mode, new_folders))
+
+    def after_writing(self, path: Path | None = None) -> None:
+        """Without a path, for all writes that a turn left unfinished."""
+        if self._record.exists():
+            with self._editing() as changes:
+                self._settle(changes, str(path) if path else None)
+
+    def standing(self) -> list[Change]:
+        return [each for each in self._load() if each.after is not None and not each.is_undone]
+
+    def content(self, digest: str) -> bytes:
+        return (self._kept / digest).read_bytes() if digest else b""
+
+    def undo(self, viewer: str | None) -> Undone:
+        """Newest first. A file that somebody else has changed since is left alone."""
+        undone = Undone([], [], {})
+        with self._editing() as changes:
+            for change in reversed([each for each in changes if not each.is_undone and viewer in (None, each.viewer)]):
+                path = Path(change.path)
+                now = _digest(read_if_present(path)) if path.resolve() == path and not path.is_dir() else None
+                if now not in (change.after, change.before):
+                    undone.changed_since[change.path] = str(self._kept / change.before) if change.before else ""
+                    continue
+                self._restore(change)
+                change.is_undone = True
+                undone.restored = [each for each in undone.restored if each != change.path]
+                (undone.restored if change.before else undone.deleted).append(change.path)
+        return undone
+
+    def _restore(self, change: Change) -> None:
+        if change.before:
+            write_file(Path(change.path), self.content(change.before))
+            os.chmod(change.path, change.mode)
+            return
+        Path(change.path).unlink(missing_ok=True)
+        with suppress(OSError):
+            for folder in change.new_folders:
+                os.rmdir(folder)
+
+    def _settle(self, changes: list[Change], path: str | None) -> None:
+        for change in [each for each in changes if each.after is None and path in (None, each.path)]:
+            change.after = self._keep(Path(change.path))
+            if change.after == change.before:
+                changes.remove(change)
+
+    def _keep(self, path: Path) -> str:
+        data = path.read_bytes() if path.is_file() else None
+        if data is not None and not (self._kept / _digest(data)).exists():
+            write_file(self._kept / _digest(data), data)
+        return _digest(data)
+
+    def _load(self) -> list[Change]:
+        try:
+            return msgspec.json.decode(read_if_present(self._record) or b"[]", type=list[Change])
+        except ValueError:
+            remedy = f"Restore or delete it. The files that viewers replaced are in {self._kept}."
+            raise Problem("changes-unreadable", f"{self._record} cannot be read.", remedy) from None
+
+    @contextmanager
+    def _editing(self) -> Iterator[list[Change]]:
+        with locked(self._record.with_suffix(".lock"), wait=5):
+            yield (changes := self._load())
+            write_file(self._record, msgspec.json.encode(changes))
+
+
+def _digest(data: bytes | None) -> str:
+    return ABSENT if data is None else hashlib.sha256(data).hexdigest()
