@@ -198,9 +198,10 @@ class ThreeMachines(RuleBasedStateMachine):
     def move_the_remote(self, machine, is_empty):
         path = self.root / f"moved-{next(self.numbers)}.git"
         self.repository = Repository(path if is_empty else shutil.copytree(self.repository.path, path))
-        for computer in self.computers:
-            computer.run("init", self.repository)
         self.after_a_bad_day()
+        for number, computer in enumerate(self.computers):
+            computer.run("init", self.repository)
+            self.look(number)
         self.sync(machine)
         self.back_up()
 
@@ -213,6 +214,7 @@ class ThreeMachines(RuleBasedStateMachine):
             known[machine] = set()
         for witnesses in self.witnesses.values():
             witnesses.discard(machine)
+        self.look(machine)
         self.after_a_bad_day()
 
     @rule(machine=machines, pick=picks)
@@ -261,15 +263,20 @@ class ThreeMachines(RuleBasedStateMachine):
         for id in (self.selected - now) & self.may_leave[machine] - set().union(*self.may_enter):
             # After a bad day, a pick that this machine never saw may be the later decision.
             self.witnesses |= {} if id in may_go_again else {id: set()}
-        self.had_selected[machine] |= now | self.selected
-        self.had_left[machine] |= set(self.ids) - (now & self.selected)
+        self.look(machine)
         self.selected = now
+        self.look(machine)
+
+    def look(self, machine):
+        self.had_selected[machine] |= self.selected
+        self.had_left[machine] |= set(self.ids) - self.selected
 
     @invariant()
     def no_machine_loses_a_closed_turn(self):
         self.is_sound = False
         for computer, held in zip(self.computers, self.held, strict=True):
-            assert held <= (now := self.turns_on(computer)), "a closed turn was lost"
+            now = self.turns_on(computer)
+            assert held <= now, "a closed turn was lost"
             held |= now
         stored = self.turns_in_the_repository()
         assert self.pushed <= stored.union(*self.held), "a pushed turn vanished"

@@ -26,7 +26,8 @@ def meet_home(machine: Machine, state: State, *, accept: bool = False) -> None:
     )
     # Deleting a session leaves the folder as it is. A new folder in its place has none of the sessions.
     is_replaced = bool(were_here) and inode != state.root_inode and not any(map(home.has, were_here))
-    is_gone = is_replaced or (was_in_use and not inode and not has_moved)
+    is_emptied = (was_in_use and not inode) or (state.had_home and not home.path.is_dir())
+    is_gone = is_replaced or (is_emptied and not has_moved)
     if not (accept or _is_a_new_job(machine, state)):
         if has_moved and state.home_settings in (None, machine.home_settings):
             old = state.sessions_root or state.home
@@ -39,7 +40,7 @@ def meet_home(machine: Machine, state: State, *, accept: bool = False) -> None:
         state.registry = None
         for tracked in state.sessions.values():
             tracked.version, tracked.watched, tracked.title_seen, tracked.archived_seen = "", {}, None, None
-    state.home, state.sessions_root = str(home.path), str(home.sessions_root)
+    state.home, state.had_home, state.sessions_root = str(home.path), home.path.is_dir(), str(home.sessions_root)
     state.home_settings, state.root_inode = machine.home_settings, inode
     for profile, root in home.stores.unsynced.items():
         message = f'The harness\'s profile "{profile}" keeps its sessions in {root}, which is not synced.'

@@ -69,6 +69,7 @@ class State(Document):
 
     remote: str = ""
     home: str = ""
+    had_home: bool = False
     sessions_root: str = ""
     root_inode: int = 0
     """Set once that folder has had a session."""
