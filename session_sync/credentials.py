@@ -75,8 +75,9 @@ def find_credentials(data: bytes) -> list[tuple[int, Credential]]:
     """Each credential in `data`, with the number of its line from 0."""
     found = list(_by_line(data))
     # Tools colour the very word that was searched for, so a code may stand inside a token.
-    if b"\\u001" in data or b"\x1b" in data:
-        found = sorted([*found, *_by_line(re.sub(_COLOUR, b"", data))], key=lambda each: each[0])
+    # So does the zero after each letter of UTF-16, which is how Windows saves text.
+    if b"\\u00" in data or b"\x1b" in data or b"\0" in data:
+        found = sorted([*found, *_by_line(_bare(data))], key=lambda each: each[0])
     return list(dict.fromkeys(found))
 
 
@@ -88,7 +89,7 @@ def without_credentials(text: str) -> str:
     for _ in range(2):  # With its colour codes, and without.
         for start, end, credential in reversed(list(_spans(data))):
             data = data[:start] + f"[left out: {credential.kind}]".encode() + data[end:]
-        data = re.sub(_COLOUR, b"", data)
+        data = _bare(data)
     return data.decode(errors="replace")
 
 
@@ -98,7 +99,7 @@ def credentials_in(text: str) -> list[Credential]:
 
 def masked(text: str) -> str:
     """For titles and prompts that we quote: even the start of a credential is left out."""
-    data = re.sub(_COLOUR, b"", text.encode(errors="replace"))
+    data = _bare(text.encode(errors="replace"))
     if not (starts := _prefixes().find_matches_as_indexes(data)):
         return text
     found = {start for start, _, _ in _spans(data)}
@@ -108,6 +109,10 @@ def masked(text: str) -> str:
         if is_suspect and (rest := re.match(_REST_OF_A_TITLE.get(prefix, rb"[\w/-]{8,}"), data[end:])):
             data = data[:end] + "…".encode() + data[end + rest.end() :]
     return data.decode(errors="replace")
+
+
+def _bare(data: bytes) -> bytes:
+    return re.sub(_COLOUR, b"", data.replace(b"\0", b"").replace(b"\\u0000", b""))
 
 
 def _by_line(data: bytes) -> Iterator[tuple[int, Credential]]:

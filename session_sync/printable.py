@@ -3,11 +3,12 @@
 import re
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_INVISIBLE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)|\x00")
 
 
 def safe(text: str) -> str:
-    """Keeps line breaks and tabs."""
-    return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
+    """Keeps line breaks and tabs. Colour codes and zeros go without a trace, since they may stand inside a word."""
+    return _UNSAFE.sub("\ufffd", _INVISIBLE.sub("", text).replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:

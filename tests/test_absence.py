@@ -250,3 +250,42 @@ def test_a_restored_log_renames_nothing(synced, desktop, repository, with_a_turn
     synced.path.write_bytes(backup)
     desktop.sync()
     assert synced.title == json.loads(repository.files()["sync.json"])["entries"][0]["title"] == "Newer"
+
+
+@pytest.mark.parametrize("how", ["restored", "copied"])
+def test_a_purge_is_made_again_where_the_history_is_back(synced, desktop, repository, tmp_path, how):
+    desktop.run("remove", synced.id)
+    restore, copy = repository.backup(), Repository(shutil.copytree(repository.path, tmp_path / "copy.git"))
+    desktop.run("remove", synced.id, "--purge", "--yes")
+    restore() if how == "restored" else desktop.run("init", copy)
+    desktop.sync()
+    assert not (repository if how == "restored" else copy).holds("second")
+
+
+def test_an_add_that_was_never_sent_does_not_follow_to_an_unrelated_repository(desktop, computer, tmp_path):
+    team = Repository(tmp_path / "team.git")
+    computer("colleague").join(team).share("theirs")
+    desktop.run("add", (private := desktop.chat("private")).id, "--no-sync")
+    desktop.run("config", "set", "remote", team)
+    assert private.id in desktop.run("add", desktop.chat("for the team").id).err
+    assert team.holds("for the team") and not team.holds("private")
+
+
+def test_a_removal_in_an_unrelated_repository_stays_there(synced, desktop, computer, repository, tmp_path):
+    team = Repository(tmp_path / "team.git")
+    colleague = computer("colleague").join(team)
+    colleague.share("theirs")
+    desktop.run("init", team)
+    desktop.sync()
+    desktop.run("add", synced.id)
+    colleague.sync()
+    colleague.run("remove", synced.id)
+    desktop.sync()
+    desktop.run("init", repository)
+    desktop.sync()
+    assert repository.selected() == {synced.id}
+
+
+def test_status_names_a_home_that_is_gone(synced, desktop):
+    desktop.home.rename(desktop.root / "unmounted")
+    assert "is missing" in desktop.run("status", "--check", code=3)

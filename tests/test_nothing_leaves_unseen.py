@@ -233,3 +233,32 @@ def test_a_prompt_takes_no_history_to_another_provider(start, owner, model, sign
     shared, ada = start(session=session)
     shared.by(ada, "ask", "hello")
     assert "did not run" in shared.serve(code=3) and model.requests == []
+
+
+def test_a_host_that_does_not_answer_has_not_said_that_it_is_private(over_https, https, repository, no_backoff):
+    session = over_https.join(https.url(repository)).share("first")
+    https.is_public, https.failures_to_come = True, 1
+    session.turn("private")
+    assert "anybody can read" in over_https.sync(code=3) and not repository.holds("private")
+
+
+def test_show_masks_a_token_with_a_colour_code_inside(desktop):
+    session = desktop.chat("first").turn("search", f"\x1b[01;31m\x1b[K{TOKEN[:4]}\x1b[m\x1b[K{TOKEN[4:]}")
+    shown = desktop.run("show", session.id)
+    assert "left out" in shown and TOKEN[4:] not in shown
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_a_token_in_a_file_that_windows_saved_is_held(desktop, encoding):
+    session = desktop.chat("first")
+    session.turn("look", blocks=[session.attach(f"TOKEN={TOKEN}\r\n".encode(encoding), ".env")])
+    assert "GitHub token" in desktop.run("add", session.id, code=3)
+
+
+def test_a_dry_run_foresees_what_holds_the_real_one(desktop, laptop, repository):
+    session = desktop.chat("first").turn("second", events=[("newer/event", {})])
+    desktop.run("add", session.id)
+    assert "newer/event" in laptop.sync("--dry-run", code=3)
+    session.turn("third")
+    git(repository.path, "branch", "share/0123456789abcdef", "main")
+    assert "relay of a share" in desktop.sync("--dry-run", code=1)

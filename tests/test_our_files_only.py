@@ -172,3 +172,28 @@ def test_an_empty_home_on_a_windows_drive(synced, computer, repository):
     ):
         assert "Windows drive" in wsl.sync(code=1)
     assert not wsl.home.exists()
+
+
+def test_a_purge_frees_what_a_backup_was_copied_over(synced, desktop, repository, tmp_path):
+    refs = shutil.copytree(repository.path / "refs", tmp_path / "refs")
+    for prompt in ("sensitive", "more"):
+        synced.turn(prompt)
+        desktop.sync()
+    shutil.copytree(refs, repository.path / "refs", dirs_exist_ok=True)
+    synced.turn("later")
+    desktop.sync()
+    desktop.run("remove", synced.id, "--purge", "--yes")
+    assert not repository.holds("sensitive")
+    repository.fsck()
+
+
+def test_a_purge_that_release_0_1_recorded_comes_after_its_removal(synced, desktop, laptop, repository):
+    laptop.session(synced).turn("third")
+    laptop.sync()
+    file = desktop.own / "selection.json"
+    edits = {synced.id: {"action": "remove", "at": "2026-01-01T00:00:00.000Z"}}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"edits": edits, "purge": True}))
+    with synced.locked():
+        desktop.sync(code=None)
+    desktop.sync()
+    assert not repository.holds("second")

@@ -137,3 +137,14 @@ def test_the_remedy_for_a_damaged_log_keeps_its_unsent_turns(synced, desktop, la
     assert synced.prompts == repository.prompts(synced) == ["first", "second", "unsent"]
     with open(salvaged["original"], "rb") as original:
         assert original.read() == data and salvaged["lost_turns"] == 0
+
+
+def test_a_damaged_artifact_is_not_replaced_by_a_machine_that_is_behind(synced, desktop, laptop, repository):
+    laptop.session(synced).turn("only from the laptop")
+    laptop.sync()
+    repository.rewrite(repository.path_of(synced), lambda data: data + b"junk\n")
+    desktop.run("remove", synced.id, code=3)
+    assert b"only from the laptop" in repository.files()[repository.path_of(synced)]
+    laptop.run("remove", synced.id)
+    laptop.run("add", synced.id)
+    assert repository.prompts(synced)[-1] == "only from the laptop"

@@ -51,6 +51,7 @@ def init(
         *([found.read_only.message, found.read_only.remedy] if found.read_only else []),
         *(["Its list of sessions could not be read, and was rebuilt from those it stores."] if found.rebuilt else []),
         f'This machine is "{found.host}", with {here}.',
+        *(line for each in found.warnings for line in (each.message, each.remedy)),
     ]
     if found.to_refill:
         lead = [

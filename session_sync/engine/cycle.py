@@ -119,12 +119,14 @@ class Cycle:
         target = self._machine.target
         with editing_selection(self._machine.folders) as selection:
             self.selection = selection.model_copy(deep=True) if self._options.dry_run else selection
-            recalled = meet_branch(target, self._roster, self.selection, self.state, self._decisions, refill=False)
+            recalled = meet_branch(
+                self._machine, self._roster, self.selection, self.state, self._decisions, refill=False
+            )
             for session_id, edit in self.selection.edits.items():
                 if edit.basis is None and not self._options.pull_only:
                     edit.basis = generation_of(self._roster, recalled, session_id)
             # A repository that has gone back has the history again that was erased.
-            endings = [each for session_id, each in recalled.items() if self._roster.selected(session_id)]
+            endings = [each for session_id, each in recalled.items() if self._roster.generation(session_id)]
             if any(isinstance(each, Ending) and each.note.purged for each in endings):
                 self.selection.purges.setdefault(target, "")
             if not self._options.dry_run:
@@ -147,6 +149,7 @@ class Cycle:
     def _observe_and_plan(self, only: set[str] | None = None) -> tuple[World, Plan]:
         recalled = self._decisions.of(self._machine.target).lacking_in(self._roster)
         observer = Observer(self._machine, self._artifacts, self._roster, self.state, self._registry, recalled)
+        observer.reads_all = self._options.dry_run
         world = observer.world(self.selection, only)
         return world, make_plan(world)
 
@@ -158,6 +161,8 @@ class Cycle:
         if discloses and self._is_public is None and not self._options.pull_only:
             self._is_public = is_open_to_all(self._machine, self._branch)
         if self._options.dry_run:
+            if discloses and not self._options.pull_only:
+                refuse_relay(self._branch.tips())
             held = {plan.id: _PUBLIC for plan in plans if self._is_public and plan.discloses}
             self._events += [e for plan in plans for e in events.local_events(self._artifacts, world, plan, None)]
             self._events += self._published_events(world, [plan for plan in plans if plan.id not in held])

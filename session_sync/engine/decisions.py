@@ -144,15 +144,10 @@ class Decisions(Struct):
     def of(self, target: str) -> Ledger:
         return self.ledgers.setdefault(target, Ledger())
 
-    def move(self, old_target: str, target: str, roster: Roster) -> None:
-        """Picks never follow to an unrelated repository, which other people may read."""
+    def move(self, old_target: str, target: str) -> None:
+        """To the same repository in another place."""
         old, new = self.of(old_target), self.of(target)
-        follows = old.is_continued_by(roster)
-        for session_id, ending in old.endings.items():
-            if rank(ending) > rank(new.get(session_id)):
-                new.put(
-                    session_id, Ending(replace(ending.note, purged=False), ending.key, follows and ending.is_published)
-                )
-        for session_id, pick in old.picks.items() if follows else ():
-            if rank(pick) > rank(new.get(session_id)):
-                new.put(session_id, replace(pick, is_vouched=True))
+        picks = {session_id: replace(pick, is_vouched=True) for session_id, pick in old.picks.items()}
+        for session_id, decision in (picks | old.endings).items():
+            if rank(decision) > rank(new.get(session_id)):
+                new.put(session_id, decision)

@@ -47,7 +47,7 @@ def add(machine: Machine, texts: list[str], *, last: bool, workspace: str | None
             if not file:
                 if is_change and not (tracked and tracked.leaving):
                     raise Problem("not-here", f"{label} is not on this machine.", "Add it on a machine that has it.")
-                edits |= {session_id: Edit(action="add", at=clock.now())} if is_change else {}
+                edits |= {session_id: Edit(action="add", remote=machine.target, at=clock.now())} if is_change else {}
                 picked.append(Picked(session_id, label, tracked.title if tracked else "", is_change=is_change))
                 continue
             found = catalog.describe(file)
@@ -65,7 +65,9 @@ def add(machine: Machine, texts: list[str], *, last: bool, workspace: str | None
                 raise Problem("archived", f"{label} is archived.", "Unarchive it in the harness first.")
             # Adding what is selected already must not undo a removal that this machine has not seen yet.
             if is_change or (tracked and tracked.code == "not-uploaded"):
-                edits[session_id] = Edit(action="add", at=clock.now(), created_at=found.header.created_at)
+                edits[session_id] = Edit(
+                    action="add", remote=machine.target, at=clock.now(), created_at=found.header.created_at
+                )
             picked.append(Picked(session_id, label, masked(found.title), found.cwd, is_change))
     with editing_selection(machine.folders) as selection:
         selection.edits |= edits

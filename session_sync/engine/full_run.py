@@ -44,7 +44,7 @@ def full_run(machine: Machine, branch: Branch, options: Options, *, is_fetched: 
     if cycle.resting_stamps is not None and not (is_cutting or is_purging):
         stamps |= {str(path): stamp(path) for path in (folders.state_file, folders.selection_file)}
         if Selection.load(folders.selection_file) == cycle.selection:
-            standing = [each for each in report.warnings if each.code != "registry-replaced"]
+            standing = [each for each in report.warnings if each.code not in ("registry-replaced", "add-left-behind")]
             resting = replace(report, events=[], warnings=standing)
             Rest(machine.connection, overrides(), cycle.tip, stamps | cycle.resting_stamps, due, resting).save(folders)
     return report

@@ -67,6 +67,8 @@ class Sighting(Struct):
     lone_copies: dict[str, str] = field(default_factory=dict)
     """The version and host of each conflict copy that has turns which neither of the two logs has."""
     damaged_log: str = ""
+    has_all_pushes: bool = False
+    """With a `fault`: by the repository's records, nothing was pushed that the log here lacks."""
     version: str = ""
     watched: dict[str, str] = field(default_factory=dict)
 

@@ -24,7 +24,7 @@ from session_sync.harness.rows import FORMATS
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.repo.artifact import Artifacts, UnknownVersion, version_of
-from session_sync.repo.documents import Allowed, CopyNote, load_if_readable
+from session_sync.repo.documents import Allowed, CopyNote, load_if_readable, read_records
 from session_sync.repo.layout import Place, is_key
 from session_sync.repo.roster import Roster
 from session_sync.threads import in_parallel
@@ -63,6 +63,8 @@ class Observer:
         self._state = state
         self._registry = registry
         self._recalled = recalled or {}
+        self.reads_all = False
+        """Otherwise a session that is new here is checked only as it is imported."""
         self._store = (str(self._home.sessions_root), stamp(self._home.database_folder))
 
     def world(self, selection: Selection, only: set[str] | None = None) -> World:
@@ -108,9 +110,19 @@ class Observer:
                 self._read_extras(sighting, place)
             self._check_files(sighting)
         except SESSION_FAULTS as fault:
+            sighting.has_all_pushes = bool(place and sighting.logs and self._has_all_pushes(sighting.logs[0], place))
             sighting.logs, sighting.fault = [], verdict_for(fault)
         sighting.is_here &= self._is_the_same_session(sighting)
         return sighting
+
+    def _has_all_pushes(self, root: Pair, place: Place) -> bool:
+        tracked = self._state.sessions.get(root.id)
+        if not (root.here and tracked) or root.here.end.turns < tracked.turns_there or tracked.state == "conflict":
+            return False
+        agreed = max((cut.events for cut in root.here.history.cuts if cut.turns <= tracked.turns_there), default=0)
+        return all(
+            each.events <= agreed for each in read_records(self._tree, place.records) if each.direction == "push"
+        )
 
     def _is_the_same_session(self, sighting: Sighting) -> bool:
         """The mark of a session that merely has the same id means nothing to the other one."""
@@ -200,7 +212,7 @@ class Observer:
         if not self._artifacts.exists(slot):
             return
         is_alone = pair.parent is None and not self._tree.id_of(f"{place.extras}/children")
-        if not log and is_alone and not self._artifacts.was_read(slot):
+        if not (log or self.reads_all) and is_alone and not self._artifacts.was_read(slot):
             pair.unread = True
             return
         stored = self._artifacts.read(slot)

@@ -10,8 +10,9 @@ from session_sync import clock
 from session_sync.credentials import masked
 from session_sync.engine.machine import Machine
 from session_sync.engine.report import SessionView, Trouble
+from session_sync.engine.same_home import meet_home
 from session_sync.engine.views import view_of
-from session_sync.errors import Malformed
+from session_sync.errors import Malformed, Problem
 from session_sync.local.health import Failure, Health
 from session_sync.local.selection import Selection
 from session_sync.local.state import State, Tracked
@@ -50,6 +51,11 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         for each, tracked in state.sessions.items()
         if tracked.leaving or (tracked.state != "archived" and each not in selection.edits)
     }
+    try:
+        meet_home(machine, state.model_copy())
+        astray = []
+    except Problem as problem:
+        astray = [Trouble.of(problem)]
     labels = machine.labels(state)
     views = [view_of(each, _now(machine, each, state), labels) for each in ids if only in (None, each)]
     settings, timer = machine.settings, Timer.load(machine.folders)
@@ -67,7 +73,7 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         sum(tracked.state == "archived" for tracked in state.sessions.values()),
         sum(view.unsent_turns for view in views),
         len(selection.edits),
-        unfinished_purges(selection, machine.target),
+        [*astray, *unfinished_purges(selection, machine.target)],
     )
 
 

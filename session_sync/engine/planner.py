@@ -135,7 +135,7 @@ class _SessionPlanner:
         sighting, root, before = self._sighting, self._root, self._before
         if fault := sighting.fault:
             # Removing and adding is how a sound log here replaces a damaged one there.
-            is_whole_here = sighting.is_here and before.turns_here >= before.turns_there and not sighting.copies
+            is_whole_here = sighting.has_all_pushes and not sighting.copies
             return None if fault.code == "artifact" and is_whole_here else fault
         if not (root.there or root.unread):
             return None

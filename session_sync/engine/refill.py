@@ -3,6 +3,8 @@
 from msgspec.structs import replace
 
 from session_sync.engine.decisions import LONG_AGO, Decision, Decisions, Ending, Ledger, Pick, moment_after
+from session_sync.engine.machine import Machine
+from session_sync.engine.report import Trouble
 from session_sync.errors import Problem
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
@@ -11,12 +13,13 @@ from session_sync.repo.roster import Roster
 
 
 def meet_branch(
-    target: str, roster: Roster, selection: Selection, state: State, decisions: Decisions, *, refill: bool
+    machine: Machine, roster: Roster, selection: Selection, state: State, decisions: Decisions, *, refill: bool
 ) -> dict[str, Decision]:
     """Adjusts the three files in place, and returns the decisions that the branch lacks.
 
     Only `refill` may fill a branch that we knew as full.
     """
+    target = machine.target
     is_new = selection.remote != target
     if not (roster.exists or is_new or refill) and selection.sessions:
         raise Problem(
@@ -29,7 +32,11 @@ def meet_branch(
         note_identities(decisions.of(former), state)
         if former != target:
             _leave_removals_behind(decisions.of(former), selection, former)
-            decisions.move(former, target, roster)
+            # Other people may read an unrelated repository, and what they decide there holds only there.
+            if decisions.of(former).is_continued_by(roster):
+                decisions.move(former, target)
+            else:
+                _leave_adds_behind(machine, selection)
     if is_new or not roster.exists:
         for edit in selection.edits.values():
             edit.basis = None
@@ -65,3 +72,11 @@ def _leave_removals_behind(ledger: Ledger, selection: Selection, target: str) ->
         if edit.action == "remove" and (pick := ledger.picks.get(session_id)):
             note = Removal(session_id, pick.added_at, at=moment_after(pick, edit.at), purged=edit.purge == target)
             ledger.put(session_id, Ending(note))
+
+
+def _leave_adds_behind(machine: Machine, selection: Selection) -> None:
+    left = [each for each, edit in selection.edits.items() if edit.action == "add" and edit.remote != machine.target]
+    selection.edits = {each: edit for each, edit in selection.edits.items() if each not in left}
+    if left:
+        message = f"Added for another repository, and not sent to this one: {', '.join(left)}."
+        machine.warn(Trouble("add-left-behind", message, "To send one here, add it again."))

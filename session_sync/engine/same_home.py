@@ -38,8 +38,8 @@ def meet_home(machine: Machine, state: State, *, accept: bool = False) -> None:
             raise Problem("home-missing", f"{message} Nothing was changed.", f"Mount or restore it. {_ACCEPT}")
     if has_moved or is_gone:
         state.registry = None
-        for tracked in state.sessions.values():
-            tracked.version, tracked.watched, tracked.title_seen, tracked.archived_seen = "", {}, None, None
+        unseen: dict[str, object] = {"version": "", "watched": {}, "title_seen": None, "archived_seen": None}
+        state.sessions = {each: tracked.model_copy(update=unseen) for each, tracked in state.sessions.items()}
     state.home, state.had_home, state.sessions_root = str(home.path), home.path.is_dir(), str(home.sessions_root)
     state.home_settings, state.root_inode = machine.home_settings, inode
     for profile, root in home.stores.unsynced.items():

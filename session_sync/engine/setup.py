@@ -34,6 +34,7 @@ class Connected(Struct, frozen=True):
     to_refill: int
     """Sessions that were selected before, and that this branch lacks."""
     read_only: Trouble | None
+    warnings: list[Trouble]
 
 
 def initialize(
@@ -81,7 +82,7 @@ def _connect(machine: Machine, branch: Branch) -> Connected:
     meet_home(machine, state, accept=True)
     refuse_relay(branch.tips())
     tree = Tree(branch, branch.fetch())
-    roster, rebuilt = _read_or_rebuild(tree, machine.settings.host)
+    roster, rebuilt = _read_or_rebuild(tree, machine.settings)
     read_only = None
     try:
         branch.check_write_access()
@@ -93,7 +94,7 @@ def _connect(machine: Machine, branch: Branch) -> Connected:
         refuse_public(machine, branch)
     decisions = Decisions.load(machine.folders.decisions_file)
     with editing_selection(machine.folders) as selection:
-        recalled = meet_branch(machine.target, roster, selection, state, decisions, refill=True)
+        recalled = meet_branch(machine, roster, selection, state, decisions, refill=True)
         decisions.save(machine.folders.decisions_file)
     state.save(machine.folders.state_file)
     return Connected(
@@ -106,13 +107,15 @@ def _connect(machine: Machine, branch: Branch) -> Connected:
         rebuilt,
         sum(isinstance(each, Pick) and machine.home.has(session_id) for session_id, each in recalled.items()),
         read_only,
+        list(machine.warnings.values()),
     )
 
 
-def _read_or_rebuild(tree: Tree, host: str) -> tuple[Roster, bool]:
+def _read_or_rebuild(tree: Tree, settings: Settings) -> tuple[Roster, bool]:
     try:
         return read_roster(tree), False
     except UnreadableRoster:
-        rebuild_roster(tree, host)
+        settings.require_enabled()
+        rebuild_roster(tree, settings.host)
         tree.push()
         return read_roster(tree), True

@@ -21,7 +21,7 @@ T = TypeVar("T")
 Bases = dict[ObjectID, ObjectID | None]
 """New objects, each with the version that it replaces on the remote."""
 
-_AUTHOR = b"dsh-session-sync <dsh-session-sync@localhost>"
+AUTHOR = b"dsh-session-sync <dsh-session-sync@localhost>"
 _BACKOFF_SECONDS = (0.5, 1.0)
 _RACES = 30
 
@@ -110,7 +110,7 @@ class Branch(ABC):
         commit = Commit()
         commit.tree = tree
         commit.parents = [parent] if parent else []
-        commit.author = commit.committer = _AUTHOR
+        commit.author = commit.committer = AUTHOR
         commit.author_time = commit.commit_time = int(time.time())
         commit.author_timezone = commit.commit_timezone = 0
         commit.message = b"dsh session sync\n"

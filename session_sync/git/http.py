@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
@@ -35,17 +34,21 @@ class HttpTransport(Transport):
         return super().quote(words.replace(self._token, "***") if self._token else words)
 
     def is_public(self, cache_folder: Path) -> bool:
+        """A host that cannot answer now has not said that the repository is private."""
         url = urlsplit(self.address.text)
         listing = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}/info/refs"
-        with suppress(urllib3.exceptions.HTTPError):
+        try:
             answer = self._pool.request(
                 "GET", f"{listing}?service=git-upload-pack", timeout=self.access.timeout, preload_content=False
             )
-            # A private host may answer with its sign-in page.
-            is_git = answer.headers.get("Content-Type", "").startswith("application/x-git-")
             answer.drain_conn()
-            return answer.status == HTTPStatus.OK and is_git
-        return False
+        except urllib3.exceptions.HTTPError as error:
+            raise self._explain(error) from None
+        if _may_pass(answer.status):
+            raise faults.offline(self.address.place, f"HTTP status {answer.status}")
+        # A private host may answer with its sign-in page.
+        is_git = answer.headers.get("Content-Type", "").startswith("application/x-git-")
+        return answer.status == HTTPStatus.OK and is_git
 
     @cached_property
     def _token(self) -> str | None:
@@ -95,8 +98,7 @@ class HttpTransport(Transport):
         if status := re.match(r"unexpected http resp (\d+)", str(error)):
             if status[1] == "403":
                 return faults.sign_in_failed(place, "this token may not do that (403)", self.access.token_help)
-            passes = status[1] == "429" or status[1].startswith("5")
-            return (faults.offline if passes else faults.garbled)(place, f"HTTP status {status[1]}")
+            return (faults.offline if _may_pass(int(status[1])) else faults.garbled)(place, f"HTTP status {status[1]}")
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return Problem(
                 "certificate-untrusted",
@@ -110,3 +112,7 @@ class HttpTransport(Transport):
 
     def _hang_up(self) -> None:
         """The connection stays in the pool for the next exchange."""
+
+
+def _may_pass(status: int) -> bool:
+    return status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500

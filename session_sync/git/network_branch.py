@@ -82,7 +82,7 @@ class NetworkBranch(Branch):
         Upload(self._transport, self._mirror, self._ref).send(lambda _: {}, {})
 
     def is_public(self) -> bool:
-        return self._transport.is_public(self._folder)
+        return with_retries(lambda: self._transport.is_public(self._folder))
 
     def delete(self) -> None:
         upload = Upload(self._transport, self._mirror, self._ref)

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dulwich.objects import Commit
+from dulwich.objects import Commit, valid_hexsha
 from isal import isal_zlib
 
 from session_sync.errors import Problem, UsageProblem
@@ -112,6 +112,11 @@ class PathBranch(Branch):
         if not self.folder.kind(_loose(identity)):
             self._store(identity, *self.packs.read(identity, None))
             self.folder.flush(self._move_in(identity))
+
+    def loose_ids(self) -> set[ObjectID]:
+        folders = [name for name in self.folder.names("objects") if len(name) == 2]
+        names = (os.fsencode(each + name) for each in folders for name in self.folder.names(f"objects/{each}"))
+        return {ObjectID(name) for name in names if valid_hexsha(name)}
 
     def remove_loose(self, identity: ObjectID) -> None:
         for path in (_loose(identity), _loose(identity, arriving=True)):

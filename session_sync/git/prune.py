@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from dulwich.index import read_index
 
 from session_sync.errors import Malformed
-from session_sync.git.branch import parse_commit
+from session_sync.git.branch import AUTHOR, parse_commit
 from session_sync.git.enclosure import Enclosure
 from session_sync.git.folder_refs import all_refs
 from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 NOTE = "session-sync.dropped-"
 """With a tip's id after it. The file is empty, or lists the objects that were let go with that tip."""
+_LARGEST_COMMIT = 1 << 20
 _ID = re.compile(rb"\b[0-9a-f]{40}\b")
 
 
@@ -41,6 +42,9 @@ def prune(branch: "PathBranch") -> None:
             listed = _reachable(branch, map(ObjectID, _ID.findall(note.encode(errors="replace"))), kept) - kept
             folder.write(note, b"\n".join(listed))
         dropped |= listed - kept
+    if abandoned := _abandoned_lines(branch, dropped, kept):
+        dropped |= _reachable(branch, abandoned, kept | dropped) - kept
+        folder.write(notes[0], b"\n".join(dropped))
     if dropped:
         # These would name commits that are gone. Git rebuilds its indexes.
         for path in [*own_logs, "objects/info/commit-graph", *folder.files_below("objects/info/commit-graphs")]:
@@ -50,6 +54,20 @@ def prune(branch: "PathBranch") -> None:
         branch.remove_loose(identity)
     for note in notes if is_done else ():
         folder.remove(note)
+
+
+def _abandoned_lines(branch: "PathBranch", dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
+    """Our commits that went on from the dropped ones. A backup that was copied over the folder leaves them behind."""
+    children: dict[ObjectID, list[ObjectID]] = {}
+    for identity in branch.loose_ids() - dropped - kept:
+        with suppress(KeyError, Malformed):
+            kind, data = branch.load(identity, _LARGEST_COMMIT)
+            if kind == COMMIT and (commit := parse_commit(data)).author == AUTHOR and commit.parents:
+                children.setdefault(commit.parents[0], []).append(identity)
+    found = [child for parent in children.keys() & dropped for child in children[parent]]
+    for commit_id in found:  # Grows as it goes.
+        found += children.get(commit_id, [])
+    return set(found)
 
 
 def _in_use(folder: Enclosure, own_logs: list[str]) -> Iterator[ObjectID]:

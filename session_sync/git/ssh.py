@@ -52,10 +52,12 @@ class SshTransport(Transport, SSHVendor):
 
         host, path = _WEB_HOSTS.get(address.host, address.host), f"/{address.path.lstrip('/')}"
         web = Address("http", f"https://{host}{quote(path)}", path, host)
-        if HttpTransport(web, Access(_PROBE_SECONDS)).is_public(cache_folder):
-            return True
-        cache.remember(record, time.time() + _PRIVATE_FOR_SECONDS)
-        return False
+        # Many servers have no HTTPS at all, so no answer leaves the last one standing.
+        is_public = cache.recall(record, float) == 0
+        with suppress(Problem):
+            is_public = HttpTransport(web, Access(_PROBE_SECONDS)).is_public(cache_folder)
+        cache.remember(record, 0.0 if is_public else time.time() + _PRIVATE_FOR_SECONDS)
+        return is_public
 
     def run_command(self, host: str, command: bytes, *_: Any, **options: Any) -> SubprocessWrapper:
         arguments = self._ssh()

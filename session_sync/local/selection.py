@@ -1,7 +1,7 @@
 """`selection.json`: the sessions that were selected at the last sync, and edits made since."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal
 
 from pydantic import model_validator
@@ -25,6 +25,8 @@ class Edit(Model):
     """
     replaces: tuple[str, str, str] | None = None
     """The session, conflict copy and version of that copy which this one takes the place of."""
+    remote: str = ""
+    """Of an add: the remote and branch that it was meant for."""
     purge: str = ""
     """Of a removal: the remote and branch whose history is erased with it. There it waits for nothing."""
 
@@ -47,7 +49,10 @@ class Selection(Document):
     def _with_purge_tied_to_its_remote(cls, content: Any) -> Any:
         """Release 0.1 stored a bare flag."""
         if isinstance(content, dict) and content.pop("purge", False) is True:
-            content["purges"] = {str(content.get("remote", "")): ""}
+            content["purges"] = {(target := str(content.get("remote", ""))): ""}
+            with suppress(KeyError, TypeError, AttributeError):  # Validation names such faults.
+                for edit in content["edits"].values():
+                    edit["purge"] = target if edit["action"] == "remove" else ""
         return content
 
     def has(self, session_id: str) -> bool:
