@@ -154,6 +154,10 @@ def test_an_ended_share_is_emptied_where_the_host_will_not_delete_it(
         assert shared.state(ada) == {"stop": "share-stopped", "expiry": "share-expired"}[how]
     assert not any(path.startswith("data/") for path in shared.branch.files())
     assert (b"first" not in all_that_opens(shared, ada)) == may_force == ("keeps the branch's history" not in output)
+    if how == "stop" and not may_force:
+        assert "keeps the branch's history" in shared.serve(code=3)
+        git(relay.path, "update-ref", "-d", f"refs/heads/share/{shared.id}")
+        shared.serve()
 
 
 @pytest.mark.parametrize("how", ["stop", "expiry"])
@@ -262,3 +266,43 @@ def test_a_dry_run_foresees_what_holds_the_real_one(desktop, laptop, repository)
     session.turn("third")
     git(repository.path, "branch", "share/0123456789abcdef", "main")
     assert "relay of a share" in desktop.sync("--dry-run", code=1)
+
+
+def test_a_message_that_is_deleted_after_the_fork_is_not_drawn_out(start, owner, model):
+    shared, ada = start(session=owner.chat("first", "an unwise remark"))
+    shared.by(ada, "fork")
+    shared.serve()
+    shared.session.delete_message("unwise")
+    shared.by(ada, "ask", "What was said?")
+    shared.serve()
+    assert shared.outcome(ada) == "answered" and "unwise" not in model.requests[0].text()
+
+
+def test_a_deleted_first_message_is_no_title(owner, relay, computer):
+    session = owner.chat().begin_turn("an unwise remark").end_turn()
+    shared = Shared(owner, session.delete_message("unwise"), relay)
+    assert b"unwise" not in all_that_opens(shared, shared.admit(computer("ada")))
+
+
+def test_approving_by_name_says_what_it_releases(owner, relay, computer):
+    shared = Shared(owner, owner.chat("first"), relay, "--drive", "--mode", "write")
+    shared.join(computer("ada"))
+    assert "on your model credit" in shared.do("approve", "ada", code=2)
+
+
+def test_share_allow_asks_when_several_findings_are_named(start, owner):
+    shared, ada = start()
+    shared.by(ada, "fork")
+    shared.serve()
+    shared.forks(ada)[0].turn(TOKEN)
+    shared.session.turn(AWS_KEY)
+    shared.serve("--quiet", code=3)
+    question = shared.do("allow", code=2)
+    assert "GitHub" in question and "AWS" in question
+
+
+def test_a_stop_behind_a_link_is_not_called_published(owner, relay, tmp_path):
+    shared = Shared(owner, owner.chat("first"), relay)
+    folder = relay.path / "refs" / "heads" / "share"
+    folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
+    assert not owner.json("share", "stop", shared.id)["published"]

@@ -123,3 +123,34 @@ def test_a_first_prompt_that_arrives_during_anothers_turn_is_answered(start, own
         model.release()
         serving.communicate(timeout=60)
     assert shared.outcome(ada) == shared.outcome(bob) == "answered"
+
+
+def test_ignore_files_and_hooks_are_found_as_git_finds_them(start, owner, model):
+    project = owner.project
+    for folder in (".", "inner"):
+        git(project, "init", "-q", folder)
+    git(project / "inner", "config", "core.hooksPath", "scripts")
+    work = "[core]\nexcludesFile = ~/ignored\nhooksPath = hooks\n"
+    include = f'[includeIf "gitdir:{project}/"]\npath = ~/work\n'
+    write_all(owner.root, {".gitconfig": include, "work": work, "ignored": "included\n!excluded\n"})
+    write_all(project, {".gitignore": "\ufefffirst\r\n", ".git/info/exclude": "excluded\n"})
+    write_all(project, dict.fromkeys(["first", "included", "excluded"], "PASS closed\n") | {"open": "PASS open\n"})
+    shared, ada = start("--mode", "write")
+    hooks = ["hooks/pre-commit", "inner/scripts/pre-commit"]
+    prompt(shared, ada, model, call("grep", pattern="PASS"), *(call("write", file_path=h, content="x") for h in hooks))
+    assert not any((project / each).exists() for each in hooks)
+    ada_reads = [call("read", file_path=name) for name in ("first", "included", "excluded", "open")]
+    prompt(shared, ada, model, *ada_reads)
+    assert "PASS open" in model.requests[-1].text() and "PASS closed" not in model.requests[-1].text()
+
+
+def test_what_the_owner_saves_after_a_failed_write_is_not_the_viewers(start, owner, model):
+    shared, ada = start("--mode", "write")
+    model.script(call("write", file_path="notes.txt", content="not read first"), Reply("slow", hang=True))
+    shared.by(ada, "ask", "Go")
+    with owner.start("share", "serve") as serving:
+        model.wait_for_requests(2)
+        (owner.project / "notes.txt").write_text("the owner's own\n")
+        model.release()
+        serving.communicate(timeout=60)
+    assert "no change" in shared.do("undo") and (owner.project / "notes.txt").read_text() == "the owner's own\n"

@@ -108,7 +108,7 @@ def _cause(view: SessionView, name: str) -> list[Block]:
         return _held(view, name)
     if view.state == "damaged":
         fault = view.detail if view.code == "log" else f"the repository's copy is refused, because {view.detail}"
-        readd = f"On the machine that has its newest turns, run: {run_on('remove', view.label)} && {run_on('add', view.label)}"
+        readd = f"Where its newest turns are, run: {run_on('remove', view.label)} && {run_on('add', view.label)}"
         salvage = f"To keep every turn that can be read, unsent ones too: {run_on('resolve', view.label)}"
         return [
             Styled(f"Damaged: {name}: {fault}.", "red"),

@@ -20,7 +20,7 @@ from session_sync.git.address import parse_address
 from session_sync.printable import one_line
 from session_sync.share import owner
 from session_sync.share.authority import Share, ShareFile, share_files
-from session_sync.share.changes import Changes
+from session_sync.share.changes import UNSEEN, Changes
 from session_sync.share.crypto import Identity, key_fingerprint
 from session_sync.share.grant import tools_of
 from session_sync.share.messages import Admission
@@ -133,7 +133,8 @@ def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
         was_shown = file.was_shown(fingerprint)
         file.mark_shown(fingerprint)
         question = f'Anybody with the link can call themselves "{asking.name}". This one has the key {fingerprint}.'
-        (confirm_at_a_terminal if was_shown else confirm)(one_line(question), yes=yes)
+        lines = [question, *_disclosure(owner.draft_of(machine, terms, owner.source_of(machine, terms)))]
+        (confirm_at_a_terminal if was_shown else confirm)("\n".join(map(one_line, lines)), yes=yes)
     return _admit(machine, file, fingerprint, "admitted", "Admitted")
 
 
@@ -207,9 +208,8 @@ def allow(run: Run, share: str, everything: Everything = False, yes: Yes = False
     file = owner.find_share(machine, share)
     findings = owner.held_findings(machine, file.load())
     named = [held.finding for held in Serving(machine, file).served.held.values() if held.finding in findings]
-    if named and not everything:
-        findings = [each for each in findings if each == named[0]]
-    elif findings:
+    findings = list(dict.fromkeys(named)) if named and not everything else findings
+    if len(findings) > 1 or (findings and not named):
         confirm(f"This lets viewers read {words.listed([each.described for each in findings])}.", yes=yes)
     owner.allow_findings(file, findings)
     found = [each.described for each in findings]
@@ -262,6 +262,7 @@ def undo(
         + (f" From before the viewer's change: {words.path(kept)}" if kept else "")
         for path, kept in undone.changed_since.items()
     ]
+    left += _uncopied(changes)
     lines = lines or ([] if left else ["There is no change to take back."])
     return Result(undone, lines, left, Exit.NEEDS_USER if left else Exit.DONE)
 
@@ -346,6 +347,9 @@ def _diffs(file: ShareFile) -> Result:
     data: list[dict[str, str]] = []
     blocks: list[Block] = []
     for change in changes.standing():
+        if change.after == UNSEEN:
+            blocks.append(f"A viewer's turn was cut off while it wrote {words.path(change.path)}. Check it yourself.")
+            continue
         old, new = (changes.content(each or "").decode(errors="replace") for each in (change.before, change.after))
         path = one_line(change.path)
         lines = difflib.unified_diff(
@@ -354,7 +358,12 @@ def _diffs(file: ShareFile) -> Result:
         name, text = viewers[change.viewer].name, "\n".join(lines)
         data.append({"path": change.path, "viewer": change.viewer, "name": name, "diff": text})
         blocks += [Styled(f'"{name}" ({change.viewer[:8]}) wrote {words.path(change.path)}', "bold"), Passage(text)]
+    blocks += _uncopied(changes)
     return Result({"changes": data}, blocks or ["No viewer's change is in your files."])
+
+
+def _uncopied(changes: Changes) -> list[str]:
+    return [f"A viewer wrote {words.path(path)} before copies were kept." for path in changes.unrecorded()]
 
 
 def _described(machine: Machine, share: Share) -> dict[str, Any]:

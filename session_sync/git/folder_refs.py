@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from session_sync.errors import Malformed
 from session_sync.git import faults
@@ -42,6 +42,8 @@ def move_ref(folder: Enclosure, ref: str, expected: ObjectID | None, new: Object
 
 
 def delete_ref(folder: Enclosure, ref: str) -> None:
+    with suppress(FileNotFoundError):
+        folder.flush(os.path.dirname(ref))  # Refuses a link, behind which git would still find the ref.
     if ref in _packed(folder):
         with _racing(PACKED), folder.replacing(PACKED, f"{PACKED}.lock") as file:
             line = rb"(?m)^\w{40} %s\n(\^.*\n)?" % re.escape(os.fsencode(ref))

@@ -16,6 +16,8 @@ from session_sync.share.authority import ShareFile
 
 LARGEST_FILE_BYTES = 64 << 20
 ABSENT = ""
+UNSEEN = "?"
+"""The turn was cut off around the write, so what is in the file now may be anybody's."""
 
 
 class Change(Struct):
@@ -39,22 +41,29 @@ class Undone(Struct):
 
 class Changes:
     def __init__(self, file: ShareFile) -> None:
+        self._file = file
         self._record = file.folder / "changes.json"
         # Beside all else that `uninstall` leaves, since it may be the only copy.
         self._kept = file.folder.parents[1] / "displaced" / f"share-{file.id}"
 
     def before_writing(self, path: Path, viewer: str) -> None:
         with self._editing() as changes:
-            self._settle(changes, str(path))
+            self._settle(changes, str(path), was_watched=False)
             mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0
             new_folders = [str(folder) for folder in path.parents if not folder.exists()]
             changes.append(Change(str(path), viewer, self._keep(path), mode, new_folders))
 
-    def after_writing(self, path: Path | None = None) -> None:
-        """Without a path, for all writes that a turn left unfinished."""
-        if self._record.exists():
-            with self._editing() as changes:
-                self._settle(changes, str(path) if path else None)
+    def after_writing(self, path: Path | None = None) -> bool:
+        """Without a path, for all writes that a turn left unfinished. Tells whether a file has changed."""
+        if not self._record.exists():
+            return False
+        with self._editing() as changes:
+            return self._settle(changes, str(path) if path else None, was_watched=bool(path))
+
+    def unrecorded(self) -> list[str]:
+        """The files that viewers wrote under release 0.1, which kept no copies."""
+        written = {each.detail for each in self._file.audit_trail() if each.action == "file-written"}
+        return sorted(written - {each.path for each in self._load()})
 
     def standing(self) -> list[Change]:
         return [each for each in self._load() if each.after is not None and not each.is_undone]
@@ -88,11 +97,14 @@ class Changes:
             for folder in change.new_folders:
                 os.rmdir(folder)
 
-    def _settle(self, changes: list[Change], path: str | None) -> None:
-        for change in [each for each in changes if each.after is None and path in (None, each.path)]:
-            change.after = self._keep(Path(change.path))
-            if change.after == change.before:
+    def _settle(self, changes: list[Change], path: str | None, *, was_watched: bool) -> bool:
+        pending = [each for each in changes if each.after is None and path in (None, each.path)]
+        for change in pending:
+            if (now := self._keep(Path(change.path))) == change.before:
                 changes.remove(change)
+            else:
+                change.after = now if was_watched else UNSEEN
+        return any(change.after is not None for change in pending)
 
     def _keep(self, path: Path) -> str:
         data = path.read_bytes() if path.is_file() else None

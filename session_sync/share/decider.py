@@ -42,8 +42,9 @@ def decide(file: ShareFile, fingerprint: str, number: int, question: Question) -
         file.audit(action, detail, viewer=fingerprint, name=share.viewers[fingerprint].name)
 
     if question.kind == "wrote":
-        Changes(file).after_writing(written := Path(question.cwd, *question.paths).resolve())
-        audit("file-written", str(written))
+        written = Path(question.cwd, *question.paths).resolve()
+        if Changes(file).after_writing(written):
+            audit("file-written", str(written))
     refusal = turn_refusal(share, fingerprint, number) or (None if _is_supervised(file) else "interrupted")
     if question.kind == "step" and question.step > share.max_steps and not refusal:
         with file.editing() as share:

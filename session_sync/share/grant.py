@@ -96,11 +96,10 @@ class Grant:
             return [path for path in resolved if path.is_relative_to(self._root)]
 
         imported = inside([*os.environ.get("PYTHONPATH", "").split(os.pathsep), *sys.path])
-        hooks = self._checkout.hooks
+        hooks = self._checkout.hook_folders(real)
         hidden = [path for path in self._root.iterdir() if path.name.startswith(".")]
-        linked = inside(
-            [str(path) for path in [hooks, *hooks.glob("*"), *hidden] if path.is_symlink() or path == hooks]
-        )
+        scripts = [script for folder in hooks for script in folder.glob("*")]
+        linked = inside([str(path) for path in [*hooks, *filter(Path.is_symlink, [*scripts, *hidden])]])
         return (
             (real.suffix in _MODULES and any(map(real.is_relative_to, imported)))
             or real.parent in inside(os.get_exec_path())

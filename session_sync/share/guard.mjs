@@ -24,9 +24,8 @@ export function apply(ctx, { argv, timeoutMs }) {
   ctx.tools.guard((call) => ask({ kind: 'call', ...about(call), arguments: call.arguments }).refusal)
 
   ctx.on('tools/post-execute', async (call, result, next) => {
-    if (result.isError) return next()
     if (call.name === 'write' || call.name === 'edit') ask({ kind: 'wrote', ...about(call), paths: [call.arguments.file_path] })
-    if (call.name !== 'grep' && call.name !== 'glob') return next()
+    if (result.isError || (call.name !== 'grep' && call.name !== 'glob')) return next()
     // A search is allowed for a whole folder, so its hits are checked one by one.
     const paths = call.name === 'glob' ? result.value.paths : result.value.matches.map((match) => match.path)
     const shown = new Set(ask({ kind: 'hits', ...about(call), paths: [...new Set(paths)] }).paths)

@@ -153,7 +153,9 @@ class _Intake:
         )
         marker = event_row("session/end-seed", cut.events, cut.time, {"inherited": True})
         arrival = Arrival(source.cwd, machine.ceiling, f"{share.title} (fork by {self._viewer.name})")
-        rows = without_deleted(source.rows(0, cut.events), source.summary, share.workspace)
+        rows = without_deleted(
+            source.rows(0, cut.events), source.summary, source.summary.deleted_rows(), share.workspace
+        )
         create_session(machine.logs, header, chain(rows, [[marker]]), arrival)
         return turn
 

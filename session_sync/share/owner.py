@@ -23,7 +23,7 @@ from session_sync.harness.history import Cut, Finding
 from session_sync.harness.log import Log
 from session_sync.harness.messages import DEEPSEEK
 from session_sync.harness.patches import settings_of
-from session_sync.harness.rows import FORMATS
+from session_sync.harness.rows import FORMATS, parse
 from session_sync.repo.layout import SELECTION
 from session_sync.share import crypto
 from session_sync.share.authority import Share, ShareFile, share_files
@@ -70,9 +70,10 @@ def draft_share(machine: Machine, session: str, relay: str | None, choices: dict
         secret=crypto.new_secret(),
         sessions_root=str(machine.home.sessions_root),
         workspace=os.path.realpath(log.cwd) if log.cwd else "",
-        **{**choices, "title": choices["title"] or masked(log.summary.tail.facts.title) or "Shared session"},
+        **{**choices, "title": choices["title"] or _title_of(log) or "Shared session"},
     )
-    return _draft(machine, share, log)
+    _check_terms(machine, share)
+    return draft_of(machine, share, log)
 
 
 def draft_update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> Draft | None:
@@ -82,15 +83,28 @@ def draft_update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> 
     new = replace(old, **choices)
     switches = [getattr(new, name) > getattr(old, name) for name in ("allow_fork", "drive", "web", "open")]
     is_wider = any(switches) or (new.mode == "write" != old.mode) or (old.ended and not new.ended)
-    return _draft(machine, new, source_of(machine, new)) if is_wider else None
+    _check_terms(machine, new)
+    return draft_of(machine, new, source_of(machine, new)) if is_wider else None
 
 
-def _draft(machine: Machine, share: Share, log: Log | None) -> Draft:
-    _check_terms(machine, share)
+def draft_of(machine: Machine, share: Share, log: Log | None) -> Draft:
     if not log:
         return Draft(share, 0, 0, None, None)
     stop, held = shareable(machine, share, log)
     return Draft(share, stop.turns, len(log.summary.history.attachments(stop)), held, provider_fault(machine, log))
+
+
+def _title_of(log: Log) -> str:
+    """The harness makes one out of the first prompt, which the owner may have deleted since."""
+    facts = log.summary.tail.facts
+    if not facts.title:
+        return ""
+    row = next(log.rows(facts.title_seq, None))[0]
+    return (
+        masked(facts.title)
+        if log.summary.deleted_rows().isdisjoint(parse(row)["data"].get("messageSeqs") or ())
+        else ""
+    )
 
 
 def provider_fault(machine: Machine, log: Log) -> str | None:

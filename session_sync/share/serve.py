@@ -124,7 +124,7 @@ def _take_stock(serving: Serving, file: ShareFile, done: Pass) -> None:
     if serving.served.keeps_history:
         message = f"Share {share.id[:8]} has ended and its branch is emptied, but the relay keeps the branch's history."
         remedy = f"Those who were admitted can still open that. Delete the branch {branch_name(share.id)} on the host."
-        done.notices += [Trouble("history-kept", message, remedy)] if share.id in done.published else []
+        done.notices.append(Trouble("history-kept", message, remedy))
     if share.ended:
         return
     done.shares += 1

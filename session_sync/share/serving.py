@@ -24,6 +24,7 @@ from session_sync.share.messages import SOURCE, Door, Letter, Stream
 from session_sync.share.owner import link_of, owners_branch, shareable, source_of
 from session_sync.share.relay import DOOR, FOLDERS, STOPPED, Envelopes
 from session_sync.share.streams import Packer, Published, parcels_of
+from session_sync.share.withholding import deleted_in
 
 HEARTBEAT_MS = 3600 * 1000
 _MOST_STRANGERS_PER_PASS = 200
@@ -65,6 +66,10 @@ class Serving:
     @property
     def is_over(self) -> bool:
         """Stopped or expired, and the relay knows it."""
+        return self._is_final and not self.served.keeps_history
+
+    @property
+    def _is_final(self) -> bool:
         return self.served.is_final and stamp(self._file.path) == self.served.stamps.get(str(self._file.path))
 
     @property
@@ -73,9 +78,10 @@ class Serving:
 
     def is_current(self, tip: ObjectID | None) -> bool:
         served = self.served
+        if self.share.ended:
+            return self._is_final and bool(tip)
         return (
             tip == served.tip
-            and not self.share.ended
             and clock.now_ms() - served.door.serial < HEARTBEAT_MS
             and all(stamp(path) == seen for path, seen in served.stamps.items())
         )
@@ -191,12 +197,10 @@ class Serving:
         if finding:
             why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
             new.held[log_id] = Held(why, finding.credential)
-        deleted = log.summary.deleted_rows()
+        deleted = deleted_in(log.summary, source.summary if source else None)
         if source and (common := history.identical_cuts(source.summary.history)):
             limit = min(stop.events, new.streams[share.session].stop.events)
             base = history.cuts[common - 1] if history.cuts[common - 1].events <= limit else START
-        if source:
-            deleted |= {seq for seq in source.summary.deleted_rows() if seq < history.facts.inherited}
         return packer.publish(self.served.streams.get(log_id), log, base, stop, share, deleted)
 
 

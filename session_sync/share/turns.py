@@ -36,6 +36,7 @@ from session_sync.share.decider import turn_refusal
 from session_sync.share.messages import SOURCE, Outcome, Request
 from session_sync.share.owner import check_grant, provider_fault, source_of
 from session_sync.share.prompts import content_blocks
+from session_sync.share.withholding import deleted_in, without_deleted
 
 if TYPE_CHECKING:
     from deepseek_harness import DeepSeekHarness
@@ -131,7 +132,13 @@ class _Turn:
             log.file, folder=str(self._scratch / "sessions" / Path(*Path(log.file.folder).parts[-2:]))
         )
         make_private_folder(Path(copy.folder))
-        shutil.copyfile(log.file.path, copy.path)
+        source = None if self._target == SOURCE else source_of(self._machine, share)
+        if source and (deleted := deleted_in(log.summary, source.summary)):
+            with writing(copies, copy, log.cwd) as writer:
+                writer.begin(log.summary.header)
+                writer.append(without_deleted(log.rows(0, None), log.summary, deleted, share.workspace))
+        else:
+            shutil.copyfile(log.file.path, copy.path)
         arguments = [str(self._file.folder), self._fingerprint, str(self._number)]
         model = log.summary.tail.facts.model
         harness = confined_harness(

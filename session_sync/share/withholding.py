@@ -6,6 +6,7 @@ Rows keep their numbers, and messages their shape, so that a copy still loads. W
 import json
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -31,6 +32,7 @@ _OWN_SOURCES = {
 }
 # These hand the model text from the home, or from other sessions.
 _FOREIGN_TOOLS = ("skill", "session_", "cordis_")
+_INSTRUCTIONS = re.compile(r"(?i)(^|/)((agents|claude)(\.[^/]+)?\.md$|\.(dsh|agents|claude)/)")
 _PATH_ARGUMENTS = ("file_path", "path", "workdir")
 
 
@@ -103,7 +105,7 @@ class Withholding:
         """A call that names no path works in the directory that the session was in then."""
         cwd = next((each.folder for each in reversed(self._folders) if each.seq < seq), self._workspace)
         named = _normal(path) if isinstance(path, str) else "."
-        if named.startswith("~") or "\0" in named + cwd:
+        if named.startswith("~") or "\0" in named + cwd or _INSTRUCTIONS.search(named):
             return False
         full = named if named[1:3] == ":/" else _normal(posixpath.join(_normal(cwd), named))
         places = (full, os.path.realpath(full)) if posixpath.isabs(full) else (full,)
@@ -113,9 +115,8 @@ class Withholding:
         return not _is_below(full, self._workspace) and any(_is_below(full, each) for each in self._workspaces)
 
 
-def without_deleted(batches: Iterable[Rows], log: Summary, workspace: str) -> Iterator[Rows]:
+def without_deleted(batches: Iterable[Rows], log: Summary, deleted: frozenset[int], workspace: str) -> Iterator[Rows]:
     """For a fork, which may begin before the row that deleted a message."""
-    deleted = log.deleted_rows()
     withholding = Withholding(log, deleted, workspace, whole=True)
     for rows in batches:
         events = decode_events(rows) if deleted else []
@@ -142,3 +143,9 @@ def _normal(path: str) -> str:
 
 def _is_below(path: str, folder: str) -> bool:
     return bool(folder) and f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def deleted_in(log: Summary, source: Summary | None) -> frozenset[int]:
+    """A fork has the source's messages, also those that the owner deleted after it was made."""
+    inherited = [seq for seq in source.deleted_rows() if seq < log.history.facts.inherited] if source else []
+    return log.deleted_rows().union(inherited)
