@@ -200,8 +200,8 @@ class ThreeMachines(RuleBasedStateMachine):
         self.repository = Repository(path if is_empty else shutil.copytree(self.repository.path, path))
         self.after_a_bad_day()
         for number, computer in enumerate(self.computers):
-            computer.run("init", self.repository)
-            self.look(number)
+            assert computer.run("init", self.repository, code=None).code in (0, 3)  # It fills an empty one.
+            self.account_for_the_selection(number)
         self.sync(machine)
         self.back_up()
 
@@ -308,7 +308,8 @@ class ThreeMachines(RuleBasedStateMachine):
 
     def check_agreement(self):
         files, tip = self.repository.files(), self.repository.tip
-        check_format(files)
+        if files:
+            check_format(files)
         assert not any(PRIVATE.encode() in data for data in files.values())
         for id in set(self.ids) - self.selected:
             assert not any(f'"id":"{id}"'.encode() in data[:400] for path, data in files.items() if ".jsonl" in path)
@@ -343,8 +344,16 @@ def test_a_planner_that_overwrites_on_divergence_is_caught():
         relation = sound(pair, **options)
         return transfers.Relation.BEHIND if relation is transfers.Relation.PARTED else relation
 
-    with mock.patch.object(transfers, "relation_of", broken), pytest.raises(BaseException, match="turn was lost"):
-        explore(200, 30)
+    history = ThreeMachines()
+    history.begin()
+    history.turn(0, 0, "whole", sync=True)
+    history.turn(1, 0, "whole", sync=False)
+    history.no_machine_loses_a_closed_turn()
+    with mock.patch.object(transfers, "relation_of", broken):
+        history.sync(1)
+    with pytest.raises(AssertionError, match="turn was lost"):
+        history.no_machine_loses_a_closed_turn()
+    history.teardown()
 
 
 def test_a_machine_that_forgets_removals_is_caught():
