@@ -11,8 +11,6 @@ def main() -> None:
         sys.exit("session-sync needs Linux or macOS: on Windows it cannot take the harness's session lock.")
     # Collecting garbage during imports, and tearing modules down at exit, take a fifth of a short run.
     gc.set_threshold(200_000)
-    # Looking for pydantic plugins reads the metadata of every installed package.
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     from session_sync.cli.main import run
 
     status = run(sys.argv[1:])

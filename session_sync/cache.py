@@ -8,7 +8,7 @@ import msgspec
 import xxhash
 
 from session_sync import __version__
-from session_sync.files import write_file
+from session_sync.system.files import write_file
 
 T = TypeVar("T")
 _DIGEST_BYTES = 8

@@ -1,7 +1,13 @@
 """Failures that a user can act on. Anything else that escapes a command is a bug."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
+
+from msgspec import Struct
+
+from session_sync.codes import Code
 
 
 class Exit(IntEnum):
@@ -17,11 +23,23 @@ class Problem(Exception):
 
     exit_code = Exit.FAILED
 
-    def __init__(self, code: str, message: str, remedy: str = "") -> None:
+    def __init__(self, code: Code, message: str, remedy: str = "") -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.remedy = remedy
+
+
+class Trouble(Struct, frozen=True):
+    """A problem that is reported, and stops nothing."""
+
+    code: Code
+    message: str
+    remedy: str
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Trouble":
+        return cls(problem.code, problem.message, problem.remedy)
 
 
 class UsageProblem(Problem):
@@ -32,20 +50,52 @@ class Busy(Problem):
     exit_code = Exit.BUSY
 
 
-class Malformed(Exception):
-    """A log or stored object breaks its format. The caller knows whose it is, and says so."""
+class Fault(Exception):
+    """Callers often have a way on. Where none has, `explained` words it."""
+
+    code: Code
+    wording: str
+    remedy = "Try again."
 
 
-class TooLarge(Malformed):
+class Malformed(Fault):
+    """Rows break their format."""
+
+    code, wording, remedy = Code.DAMAGED, "The session cannot be read: {}.", "See: session-sync status"
+
+
+class DamagedLog(Malformed):
+    """In this machine's home."""
+
+
+class Corrupt(Malformed):
+    """In git's own objects or refs."""
+
+    code, wording = Code.REPOSITORY_DAMAGED, "The repository cannot be read: {}."
+    remedy = "Restore it, or point every machine at a new one: session-sync init REMOTE"
+
+
+class TooLarge(Corrupt):
     """Past one of the stated limits."""
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Lets only a `Problem` out, or a bug."""
+    try:
+        yield
+    except OSError as error:
+        raise from_os_error(error) from None
+    except Fault as fault:
+        raise Problem(fault.code, fault.wording.format(fault), fault.remedy) from None
 
 
 def from_os_error(error: OSError) -> Problem:
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Problem("disk-full", f"The disk is full{where}.", "Free some space, then try again.")
+        return Problem(Code.DISK_FULL, f"The disk is full{where}.", "Free some space, then try again.")
     return Problem(
-        "file-error",
+        Code.FILE_ERROR,
         f"A file could not be used: {error.strerror or error}{where}.",
         "Check that it exists and that you may read and write it, then try again.",
     )

@@ -10,9 +10,9 @@ from dulwich.objects import ShaFile
 from dulwich.repo import Repo
 from msgspec.structs import replace
 
-from session_sync.share import intake
-from session_sync.share.link import parse_link
-from session_sync.share.messages import Letter, Mailbox, Request
+from session_sync.share.owner import intake
+from session_sync.share.wire.link import parse_link
+from session_sync.share.wire.messages import Letter, Mailbox, Request
 from tests.support.harness import converse, png, resume
 from tests.support.logs import FULL_ACCESS, attachment_path
 from tests.support.machines import snapshot
@@ -303,7 +303,7 @@ def test_a_flood_of_real_requests_stops_at_the_limit_and_stalls_no_viewer(shared
 
 
 def test_a_huge_push_is_not_fetched_and_the_branch_is_replaced(owner, relay, computer, https, monkeypatch):
-    monkeypatch.setattr("session_sync.share.owner._ROOM_FOR_VIEWERS", 1 << 20)
+    monkeypatch.setattr("session_sync.share.owner.relays._ROOM_FOR_VIEWERS", 1 << 20)
     ada = computer("ada")
     for each in (owner, ada):
         each.environment |= https.relay_environment()

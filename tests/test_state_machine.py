@@ -17,7 +17,7 @@ from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from session_sync.engine import decisions, planner, transfers
+from session_sync.engine.plan import decisions, planner, transfers
 from tests.support.crashes import just_before_the_push, killed_at
 from tests.support.logs import prompts_in
 from tests.support.machines import Computer

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from session_sync.harness.writer import LogWriter
+from session_sync.harness.logs.writer import LogWriter
 from tests.support.harness import png
 from tests.support.logs import Session, line
 from tests.support.machines import Computer, snapshot
@@ -89,7 +89,7 @@ def test_the_remedy_for_a_bad_artifact_works(synced, desktop, laptop, repository
 def test_an_oversized_object_is_refused_unread(online, desktop, computer, repository, monkeypatch):
     large, good = desktop.chat().turn("large", "x" * 300_000), desktop.chat("good")
     desktop.run("add", large.id, good.id)
-    for module in ("objects", "mirror"):
+    for module in ("objects", "network.mirror"):
         monkeypatch.setattr(f"session_sync.git.{module}.MAX_OBJECT_BYTES", 200_000)
     for each in (online("remote"), computer("local").join(repository)):
         assert "larger than the limit" in each.sync(code=3)

@@ -11,8 +11,8 @@ import pytest
 
 from session_sync.git.faults import rejected
 from session_sync.git.tree import Tree
-from session_sync.share import confined
-from session_sync.share.messages import Request, Upload
+from session_sync.share.sandbox import confined
+from session_sync.share.wire.messages import Request, Upload
 from tests.support.crashes import killed_at
 from tests.support.fake_model import Reply, bash, call
 from tests.support.harness import harness, png, resume

@@ -8,34 +8,34 @@ from typer.core import TyperCommand, TyperGroup
 
 from session_sync import __version__
 
-# Each command's module, the function or group in it, and the line that `--help` shows.
+# Each command's folder under `commands/`, and the line that `--help` shows.
 COMMANDS = {
-    "init": ("setup", "init", "Connect this machine to a git remote."),
-    "list": ("browse", "list_sessions", "List this machine's sessions."),
-    "add": ("pick", "add", "Start syncing sessions."),
-    "remove": ("pick", "remove", "Stop syncing sessions. Local copies stay."),
-    "sync": ("sync", "sync", "Send and receive new turns."),
-    "status": ("status", "status", "Show how each synced session stands."),
-    "pending": ("status", "pending", "Show sessions that wait for a workspace here."),
-    "show": ("show", "show", "Print a session, or save it as a page."),
-    "logs": ("browse", "logs", "Show recent runs, or one session's transfers."),
-    "resolve": ("repair", "resolve", "End a conflict by keeping both sides."),
-    "allow": ("pick", "allow", "Let through what the secret check holds back."),
-    "cleanup": ("repair", "cleanup", "Cut the repository's history."),
-    "workspace": ("setup", "workspace", "Name the folders that sessions arrive in."),
-    "schedule": ("schedule", "schedule", "Sync on a timer."),
-    "companion": ("companion", "companion", "Reach a running dsh web."),
-    "share": ("share", "share", "Share one session with other people, or join theirs."),
-    "doctor": ("doctor", "doctor", "Check everything that syncing depends on."),
-    "uninstall": ("uninstall", "uninstall", "Remove this machine's timer, companion and state."),
-    "config": ("setup", "config", "Read and change settings."),
+    "init": ("setup", "Connect this machine to a git remote."),
+    "list": ("sessions", "List this machine's sessions."),
+    "add": ("sessions", "Start syncing sessions."),
+    "remove": ("sessions", "Stop syncing sessions. Local copies stay."),
+    "sync": ("sessions", "Send and receive new turns."),
+    "status": ("sessions", "Show how each synced session stands."),
+    "pending": ("sessions", "Show sessions that wait for a workspace here."),
+    "show": ("sessions", "Print a session, or save it as a page."),
+    "logs": ("sessions", "Show recent runs, or one session's transfers."),
+    "resolve": ("sessions", "End a conflict by keeping both sides."),
+    "allow": ("sessions", "Let through what the secret check holds back."),
+    "cleanup": ("setup", "Cut the repository's history."),
+    "workspace": ("setup", "Name the folders that sessions arrive in."),
+    "schedule": ("setup", "Sync on a timer."),
+    "companion": ("setup", "Reach a running dsh web."),
+    "share": ("share", "Share one session with other people, or join theirs."),
+    "doctor": ("setup", "Check everything that syncing depends on."),
+    "uninstall": ("setup", "Remove this machine's timer, companion and state."),
+    "config": ("setup", "Read and change settings."),
 }
 
 
 class LazyGroup(TyperGroup):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        for name, (_, _, summary) in COMMANDS.items():
+        for name, (_, summary) in COMMANDS.items():
             self.commands[name] = TyperCommand(name, help=summary, rich_markup_mode=None)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
@@ -45,8 +45,9 @@ class LazyGroup(TyperGroup):
 
 
 def _load(name: str) -> Any:
-    module, attribute, summary = COMMANDS[name]
-    target = getattr(import_module(f"session_sync.cli.{module}"), attribute)
+    folder, summary = COMMANDS[name]
+    module = import_module(f"session_sync.cli.commands.{folder}.{name}")
+    target = getattr(module, name, None) or getattr(module, f"{name}_")
     holder = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(target, typer.Typer):
         holder.add_typer(target, name=name, no_args_is_help=True)

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from session_sync.cli.execution import execute
-from session_sync.cli.render import Result
+from session_sync.cli.output.render import Result
+from session_sync.codes import Code
 from session_sync.errors import Exit, UsageProblem
 from session_sync.printable import safe
 
@@ -18,6 +19,7 @@ _SHARED_OPTIONS = {
 }
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+NoSync = Annotated[bool, typer.Option("--no-sync", help="Only record it; the next sync publishes it.")]
 Everything = Annotated[bool, typer.Option("--all", help="List every finding, and ask once for all.")]
 
 
@@ -40,7 +42,7 @@ def confirm(question: str, *, yes: bool) -> None:
     if yes:
         return
     if not sys.stdin.isatty():
-        raise UsageProblem("needs-confirmation", question, "There is no terminal to ask on. To go ahead, add --yes.")
+        raise UsageProblem(Code.NEEDS_CONFIRMATION, question, "There is no terminal to ask on. To go ahead, add --yes.")
     if not typer.confirm(f"{safe(question)}\nContinue?", err=True):
         raise typer.Exit(Exit.FAILED)
 

@@ -1,11 +1,14 @@
 """Runs one command's function, and prints its result or a plain message in place of a traceback."""
 
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 
-from session_sync.cli.notify import stall_warning
-from session_sync.cli.render import Result, progress_display, render
-from session_sync.errors import Exit, Malformed, Problem, from_os_error
+from session_sync import words
+from session_sync.cli.output.render import Result, progress_display, render
+from session_sync.errors import Exit, Problem, explained
 from session_sync.local.folders import Folders
+from session_sync.local.timer import stalled_for
 from session_sync.progress import Progress
 
 
@@ -13,7 +16,7 @@ class Run:
     """The first argument of every command."""
 
     def __init__(self, progress: Progress, *, wants_json: bool, is_quiet: bool) -> None:
-        self.folders = Folders.find()
+        self.folders = Folders()
         self.progress = progress
         self.wants_json = wants_json
         self.is_quiet = is_quiet
@@ -25,15 +28,12 @@ def execute(function: Callable[[Run], Result], *, as_json: bool, quiet: bool) ->
     with progress_display(enabled=not (quiet or as_json)) as progress:
         run = Run(progress, wants_json=as_json, is_quiet=quiet)
         try:
-            result = function(run)
+            with explained():
+                result = function(run)
         except Problem as problem:
             result = failure(problem)
-        except OSError as error:
-            result = failure(from_os_error(error))
-        except Malformed as fault:
-            result = failure(Problem("damaged", f"The session cannot be read: {fault}.", "See: session-sync status"))
     if not (quiet or run.reports_health):
-        result.errors = [*result.errors, *stall_warning(run.folders)]
+        result.errors = [*result.errors, *_stall_warning(run.folders)]
     render(result, as_json=as_json, quiet=quiet)
     return result.exit_code
 
@@ -49,3 +49,10 @@ def with_problem(result: Result, problem: Problem) -> Result:
     return Result(
         data, result.blocks, [*result.errors, *filter(None, [problem.message, problem.remedy])], problem.exit_code
     )
+
+
+def _stall_warning(folders: Folders) -> list[str]:
+    with suppress(Problem, OSError):  # `status` names a file that cannot be read.
+        if sys.stderr.isatty() and (seconds := stalled_for(folders)):
+            return [f"Warning: nothing has been synced for {words.duration(seconds)}. See: session-sync status"]
+    return []

@@ -2,20 +2,18 @@
 
 from collections.abc import Sequence
 
-from session_sync.cli.advice import summary_of
 from session_sync.cli.execution import Run, with_problem
-from session_sync.cli.render import Result
-from session_sync.cli.words import count, run_on
-from session_sync.engine.lookup import find_session
-from session_sync.engine.machine import Machine
+from session_sync.cli.output.advice import summary_of
+from session_sync.cli.output.render import Result
+from session_sync.codes import Code, Standing
 from session_sync.engine.report import Report
 from session_sync.errors import Problem
+from session_sync.machine.lookup import find_session
+from session_sync.machine.machine import Machine
+from session_sync.words import count, run_on
 
 
 def with_requirements(run: Run, report: Report, result: Result, texts: Sequence[str]) -> Result:
-    result.is_news = True
-    if report.error:
-        return result
     try:
         lines = [_confirm(Machine(run.folders), report, text) for text in texts]
     except Problem as problem:
@@ -30,17 +28,19 @@ def _confirm(machine: Machine, report: Report, text: str) -> str:
     try:
         session_id = find_session(machine, state, text)
     except Problem as problem:
-        if problem.code != "unknown-session":
+        if problem.code != Code.UNKNOWN_SESSION:
             raise
         raise _unmet(text, "the repository has no such session", "Add it on the machine that has it.") from None
     label, tracked = machine.labels(state).of(session_id), state.sessions.get(session_id)
     if view := next((view for view in report.unsettled if view.id == session_id), None):
-        why = summary_of(view) if view.state != "synced" else f"it lacks {count(view.missing_files, 'attachment')}"
+        why = (
+            summary_of(view) if view.state != Standing.SYNCED else f"it lacks {count(view.missing_files, 'attachment')}"
+        )
         raise _unmet(label, why, f"For the cause and the remedy: {run_on('status', label)}")
-    if not tracked or tracked.state != "synced":
+    if not tracked or tracked.state != Standing.SYNCED:
         raise _unmet(label, "it is not selected", f"Run: {run_on('add', label)}")
     return f"{label} is current here and in the repository, with {count(tracked.turns_there, 'turn')}."
 
 
 def _unmet(label: str, why: str, remedy: str) -> Problem:
-    return Problem("required-session", f"Required session {label} is not in sync: {why}.", remedy)
+    return Problem(Code.REQUIRED_SESSION, f"Required session {label} is not in sync: {why}.", remedy)

@@ -1,34 +1,49 @@
-"""What `sync` does once its options are known."""
+"""Syncs for a command, and words what came of it."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from session_sync.actions.sync import Synced, sync
 from session_sync.cli.execution import Run, failure
-from session_sync.cli.notify import run_problem_command
-from session_sync.cli.render import Result
-from session_sync.cli.reporting import report_result
-from session_sync.engine.run import sync
+from session_sync.cli.output.render import Block, Result, plain_text
+from session_sync.cli.output.report import synced_result
+from session_sync.engine.report import Options, Report
 from session_sync.errors import Busy
-from session_sync.files import names_in
+
+_WAIT_FOR_OTHER_RUN_SECONDS = 3
+_RECORDED = "The change is recorded, and goes with the next sync."
 
 
 def run_sync(run: Run, *, dry_run: bool = False, pull_only: bool = False, require: Sequence[str] = ()) -> Result:
     run.reports_health = True
     try:
-        report = sync(run.folders, run.progress, dry_run=dry_run, pull_only=pull_only)
+        synced = sync(run.folders, run.progress, Options(dry_run, pull_only), _alarm, is_watched=not run.is_quiet)
     except Busy as busy:
         # A timer that fires during a long run has nothing to report.
         return replace(failure(busy), is_news=bool(require))
-    result = report_result(report, dry_run=dry_run)
-    if names_in(run.folders.shares) and not (dry_run or pull_only or report.disabled):
-        from session_sync.cli.serving import serve_after_sync
+    result = synced_result(synced, dry_run=dry_run)
+    if not require or synced.report.error:
+        return replace(result, is_news=result.is_news or bool(require))
+    from session_sync.cli.require import with_requirements
 
-        result.is_news |= serve_after_sync(run, result)
-    if result.is_news and (result.exit_code or result.errors) and not dry_run:
-        run_problem_command(run.folders, result)
-    if require:
-        from session_sync.cli.require import with_requirements
+    return with_requirements(run, synced.report, result, require)
 
-        return with_requirements(run, report, result, require)
-    return result
+
+def then_sync(run: Run, lead: list[Block], *, no_sync: bool = False, **data: object) -> tuple[Result, Report | None]:
+    """For a command that has recorded a change."""
+    if no_sync:
+        return Result(data, [*lead, _RECORDED]), None
+    try:
+        wait = _WAIT_FOR_OTHER_RUN_SECONDS
+        synced = sync(run.folders, run.progress, Options(), _alarm, is_watched=not run.is_quiet, wait=wait)
+    except Busy as busy:
+        raise Busy(busy.code, busy.message, _RECORDED) from None
+    result = synced_result(synced, dry_run=False, lead=lead, **data)
+    errors = [*result.errors, *([_RECORDED] if synced.report.error else [])]
+    return replace(result, errors=errors, is_news=True), synced.report
+
+
+def _alarm(synced: Synced) -> str:
+    result = synced_result(synced)
+    return plain_text([*result.blocks, *result.errors]).strip() if result.exit_code or result.errors else ""

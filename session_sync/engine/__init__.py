@@ -1,1 +1,1 @@
-"""The pure planner, and the cycle that carries a plan out."""
+"""One sync: observe, plan, apply, record."""

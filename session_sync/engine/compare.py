@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from itertools import chain
 
-from session_sync.harness.history import History
-from session_sync.harness.rows import Rows
-from session_sync.harness.settings_rows import are_alike
+from session_sync.harness.format.history import History
+from session_sync.harness.format.rows import Rows
+from session_sync.harness.format.settings_rows import are_alike
 
 Reader = Callable[[int, int], Iterator[Rows]]
 

@@ -1,15 +1,22 @@
 """Lets a run see that nothing has changed before it loads a model or reads a log."""
 
 import time
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync import cache
-from session_sync.engine.connection import Connection
+from session_sync.codes import Code
 from session_sync.engine.report import Report
-from session_sync.files import stamp
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
+from session_sync.repo.connection import Connection
+from session_sync.system.files import stamp
+
+if TYPE_CHECKING:
+    from session_sync.engine.record import Recorded
+    from session_sync.machine.machine import Machine
 
 
 class Rest(Struct, frozen=True):
@@ -22,9 +29,6 @@ class Rest(Struct, frozen=True):
     cleanup_due: float | None
     report: Report
 
-    def save(self, folders: Folders) -> None:
-        cache.remember(folders.cache / "rest", self)
-
 
 def undisturbed_rest(folders: Folders) -> Rest | None:
     """The last rest, if nothing on this machine has changed since. The remote still has to be asked."""
@@ -32,6 +36,22 @@ def undisturbed_rest(folders: Folders) -> Rest | None:
     if not rest or rest.environment != overrides() or (rest.cleanup_due or float("inf")) <= time.time():
         return None
     return rest if all(stamp(path) == seen for path, seen in rest.stamps.items()) else None
+
+
+def inputs_of(machine: "Machine") -> dict[str, str]:
+    """Taken before they are read, so that a change during the cycle cannot be missed."""
+    files = machine.home.inputs()
+    return {str(path): stamp(path) for path in files} | {str(machine.folders.settings_file): machine.settings_stamp}
+
+
+def begin_rest(machine: "Machine", inputs: dict[str, str], recorded: "Recorded", report: Report) -> None:
+    folders = machine.folders
+    stamps = inputs | {str(path): stamp(path) for path in (folders.state_file, folders.selection_file)}
+    if recorded.stamps is not None and machine.load_selection() == recorded.selection:
+        standing = [each for each in report.warnings if each.code not in (Code.REGISTRY_REPLACED, Code.ADD_LEFT_BEHIND)]
+        resting = replace(report, events=[], warnings=standing)
+        rest = Rest(machine.connection, overrides(), recorded.tip, stamps | recorded.stamps, recorded.cut_due, resting)
+        cache.remember(folders.cache / "rest", rest)
 
 
 def end_rest(folders: Folders) -> None:

@@ -7,64 +7,52 @@ from itertools import count
 
 from session_sync import clock
 from session_sync.cache import fingerprint
+from session_sync.codes import Code, Standing
 from session_sync.engine.compare import shared_rows
-from session_sync.engine.decisions import Decision, Ending, listed_decision
-from session_sync.engine.machine import Machine
-from session_sync.engine.model import Pair, Refused, Sighting, Verdict, World
-from session_sync.engine.workspaces import index_workspaces, local_workspaces
-from session_sync.errors import Malformed, from_os_error
-from session_sync.files import stamp
-from session_sync.harness.findings import findings_in
-from session_sync.harness.history import Summary
-from session_sync.harness.log import Log, LogChanged
-from session_sync.harness.messages import spoken
-from session_sync.harness.names import is_usable_id
-from session_sync.harness.registry import Registry
-from session_sync.harness.rows import FORMATS
+from session_sync.engine.faults import SESSION_FAULTS, verdict_for
+from session_sync.engine.plan.decisions import Decision, Ending, listed_decision
+from session_sync.engine.plan.model import Pair, Refused, Sighting, World
+from session_sync.errors import Malformed
+from session_sync.harness.format.family import walk_family
+from session_sync.harness.format.history import Summary
+from session_sync.harness.format.loadable import Abilities
+from session_sync.harness.format.messages import spoken
+from session_sync.harness.format.names import is_usable_id
+from session_sync.harness.format.rows import FORMATS
+from session_sync.harness.home.registry import Registry
+from session_sync.harness.logs.findings import findings_in
+from session_sync.harness.logs.log import Log
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
-from session_sync.repo.artifact import Artifacts, UnknownVersion, version_of
-from session_sync.repo.documents import Allowed, CopyNote, load_if_readable, read_records
+from session_sync.machine.machine import Machine
+from session_sync.machine.workspaces import index_workspaces, local_workspaces
 from session_sync.repo.layout import Place, is_key
-from session_sync.repo.roster import Roster
+from session_sync.repo.snapshot import Snapshot
+from session_sync.system.files import stamp
 from session_sync.threads import in_parallel
-
-SESSION_FAULTS = (Refused, Malformed, OSError, LogChanged)
-
-
-def verdict_for(fault: Exception) -> Verdict:
-    if isinstance(fault, Refused):
-        return fault.verdict
-    if isinstance(fault, UnknownVersion):
-        return Verdict("held", "unknown-version", str(fault))
-    if isinstance(fault, Malformed):
-        return Verdict("damaged", "artifact", str(fault))
-    if isinstance(fault, OSError):
-        problem = from_os_error(fault)
-        return Verdict("held", problem.code, problem.message)
-    return Verdict("waiting", "in-use")
 
 
 class Observer:
     def __init__(
         self,
         machine: Machine,
-        artifacts: Artifacts,
-        roster: Roster,
+        snapshot: Snapshot,
         state: State,
         registry: Registry | None = None,
         recalled: dict[str, Decision] | None = None,
+        *,
+        reads_all: bool = False,
     ) -> None:
+        """Without `reads_all`, a session that is new here is checked only as it is imported."""
         self._machine = machine
         self._home = machine.home
-        self._artifacts = artifacts
-        self._tree = artifacts.tree
-        self._roster = roster
+        self._snapshot = snapshot
+        self._artifacts = snapshot.logs
+        self._roster = snapshot.roster
         self._state = state
         self._registry = registry
         self._recalled = recalled or {}
-        self.reads_all = False
-        """Otherwise a session that is new here is checked only as it is imported."""
+        self._reads_all = reads_all
         self._store = (str(self._home.sessions_root), stamp(self._home.database_folder))
 
     def world(self, selection: Selection, only: set[str] | None = None) -> World:
@@ -74,7 +62,7 @@ class Observer:
             ids = roster.entries.keys() | roster.archived.keys() | tracked.keys()
             only = edited | {each for each in ids if not self._is_settled(each)}
         changed = sorted(only)
-        home_format = self._home.format if changed else FORMATS[-1]
+        abilities = self._machine.abilities() if changed else Abilities(FORMATS[-1], frozenset())
         sightings = []
         for sighting in in_parallel(self.sight, changed):
             sightings.append(sighting)
@@ -89,22 +77,20 @@ class Observer:
             self._machine.target,
             selection.allowed,
             index_workspaces(local_workspaces(settings, self._registry, self._state.links)),
-            home_format,
-            frozenset(settings.extra_event_types),
+            abilities,
             settings.host,
             clock.now(),
         )
 
     def sight(self, session_id: str) -> Sighting:
         sighting = Sighting(session_id, archived=self._is_archived(session_id))
-        entry = self._roster.selected(session_id)
-        place = self._roster.place(entry) if entry else None
+        place = self._roster.place_of(session_id)
         try:
             if not is_usable_id(session_id) or (place and not is_key(place.key)):
                 raise Malformed("its id or its workspace key is not allowed")
             sighting.version = self._version(session_id)
             if place:
-                sighting.copies = tuple(copy_hosts(self._artifacts, place).values())
+                sighting.copies = tuple(self._snapshot.copies(place).values())
             self._read_family(sighting, place)
             if place:
                 self._read_extras(sighting, place)
@@ -117,17 +103,19 @@ class Observer:
 
     def _has_all_pushes(self, root: Pair, place: Place) -> bool:
         tracked = self._state.sessions.get(root.id)
-        if not (root.here and tracked) or root.here.end.turns < tracked.turns_there or tracked.state == "conflict":
+        if (
+            not (root.here and tracked)
+            or root.here.end.turns < tracked.turns_there
+            or tracked.state == Standing.CONFLICT
+        ):
             return False
         agreed = max((cut.events for cut in root.here.history.cuts if cut.turns <= tracked.turns_there), default=0)
-        return all(
-            each.events <= agreed for each in read_records(self._tree, place.records) if each.direction == "push"
-        )
+        return all(each.events <= agreed for each in self._snapshot.records(place) if each.direction == "push")
 
     def _is_the_same_session(self, sighting: Sighting) -> bool:
         """The mark of a session that merely has the same id means nothing to the other one."""
         if sighting.fault:
-            return sighting.fault.code != "other-session"
+            return sighting.fault.code != Code.OTHER_SESSION
         decision = self._recalled.get(sighting.id) or listed_decision(self._roster, sighting.id)
         note, here = decision.note if isinstance(decision, Ending) else None, sighting.logs[0].here
         return not (note and here) or note.created_at in (None, here.header.created_at)
@@ -140,7 +128,7 @@ class Observer:
             return is_of_no_concern and not self._home.has(session_id)
         if self._is_archived(session_id) != tracked.archived_seen:
             return False
-        if tracked.state == "archived":
+        if tracked.state == Standing.ARCHIVED:
             return is_marked and (tracked.archived_incoming is None or not self._registry)
         return bool(tracked.version) and tracked.version == self._version(session_id) and tracked.is_untouched()
 
@@ -155,20 +143,18 @@ class Observer:
         entry = self._roster.selected(session_id)
         if not entry:
             return ""
-        files = version_of(self._tree, self._roster.place(entry))
+        files = self._snapshot.version_of(self._roster.place(entry))
         return fingerprint(files, entry, self._roster.workspace_name(entry), self._store)
 
     def _read_family(self, sighting: Sighting, place: Place | None) -> None:
-        sighting.logs = [Pair(sighting.id, None)]
-        known = {sighting.id}
-        for pair in sighting.logs:  # Grows as children are found.
+        def read(log_id: str, parent: str | None) -> list[Summary | None]:
+            sighting.logs.append(pair := Pair(log_id, parent))
             log = self._read_here(pair, sighting)
             if place:
                 self._read_there(pair, place, log)
-            for side in filter(None, (pair.here, pair.there)):
-                children = [child for child in side.history.children(side.end) if child not in known]
-                known.update(children)
-                sighting.logs += [Pair(child, pair.id) for child in children]
+            return [pair.here, pair.there]
+
+        walk_family(sighting.id, read)
         # Probing takes the lock for an instant, so it is done only where something may have to be written.
         written = {pair.id for pair in sighting.logs if _has_news(pair)}
         if written or self._may_be_retitled(sighting):
@@ -183,25 +169,25 @@ class Observer:
         try:
             file = self._home.find(pair.id)
             if not file:
-                if pair.parent and sighting.folder:
-                    project = os.path.dirname(os.path.dirname(next(iter(sighting.watched))))
+                if pair.parent and (own := self._home.find(sighting.id)):
+                    project = os.path.dirname(own.folder)
                     sighting.watched[project] = self._home.listed_stamps.get(project, "")
                 return None
             sighting.is_here |= pair.parent is None
             sighting.watched |= {file.path: stamp(file.path), file.successor: ""}
             if self._home.is_in_database(pair.id):
-                raise Refused("held", "in-database", "the harness keeps it in its SQLite store")
+                raise Refused(Standing.HELD, Code.IN_DATABASE, "the harness keeps it in its SQLite store")
             if file.format not in FORMATS:
-                code = "old-format" if file.format < FORMATS[0] else "unknown-version"
-                raise Refused("held", code, f"it is in session format {file.format}")
+                code = Code.OLD_FORMAT if file.format < FORMATS[0] else Code.UNKNOWN_VERSION
+                raise Refused(Standing.HELD, code, f"it is in session format {file.format}")
             log = self._machine.logs.read(file)
         except Malformed as fault:
             whose = f"the log of its subagent {pair.id}" if pair.parent else "its log"
             sighting.damaged_log = pair.id
-            raise Refused("damaged", "log", f"{whose} cannot be read: {fault}") from None
+            raise Refused(Standing.DAMAGED, Code.LOG, f"{whose} cannot be read: {fault}") from None
         if not _belongs(log.summary, pair):
             raise _other_session(pair)
-        sighting.watched[file.path] = log.stamp
+        sighting.watched[file.path] = pair.stamp = log.stamp
         if pair.parent is None:
             sighting.folder = os.path.realpath(log.cwd) if log.cwd else ""
         pair.here = log.summary
@@ -211,8 +197,8 @@ class Observer:
         slot = place.slot(pair.id)
         if not self._artifacts.exists(slot):
             return
-        is_alone = pair.parent is None and not self._tree.id_of(f"{place.extras}/children")
-        if not (log or self.reads_all) and is_alone and not self._artifacts.was_read(slot):
+        is_alone = pair.parent is None and not self._snapshot.has_subagents(place)
+        if not (log or self._reads_all) and is_alone and not self._artifacts.was_read(slot):
             pair.unread = True
             return
         stored = self._artifacts.read(slot)
@@ -235,12 +221,10 @@ class Observer:
                 pair.is_converted = all(each in remaining for each in older)
 
     def _read_extras(self, sighting: Sighting, place: Place) -> None:
-        allowed = load_if_readable(self._tree, place.allowed, Allowed)
-        sighting.allowed = frozenset(allowed.fingerprints if allowed else ())
-        sighting.files_there = frozenset(self._tree.entries(place.attachments))
-        for name, host in copy_hosts(self._artifacts, place).items():
+        sighting.allowed, sighting.files_there = self._snapshot.allowed(place), self._snapshot.attachments(place)
+        for name, host in self._snapshot.copies(place).items():
             if self._has_turns_of_its_own(place.of_copy(name), sighting):
-                sighting.lone_copies[version_of(self._tree, place.of_copy(name))] = host
+                sighting.lone_copies[self._snapshot.version_of(place.of_copy(name))] = host
         if any(pair.has_parted for pair in sighting.logs):
             self._find_own_copy(sighting, place)
 
@@ -279,13 +263,6 @@ class Observer:
         sighting.files_here = frozenset(present)
 
 
-def copy_hosts(artifacts: Artifacts, place: Place) -> dict[str, str]:
-    """The names of a session's conflict copies, and the host that each came from."""
-    tree = artifacts.tree
-    notes = {name: load_if_readable(tree, place.of_copy(name).note, CopyNote) for name in tree.entries(place.copies)}
-    return {name: note.host for name, note in notes.items() if note}
-
-
 def check_belongs(there: Summary, pair: Pair) -> None:
     if not _belongs(there, pair):
         raise Malformed("its header describes another session")
@@ -300,7 +277,7 @@ def _belongs(log: Summary, pair: Pair) -> bool:
 
 def _other_session(pair: Pair) -> Refused:
     whose = f"its subagent's id, {pair.id}," if pair.parent else "its id"
-    return Refused("held", "other-session", f"{whose} belongs to a different session on this machine")
+    return Refused(Standing.HELD, Code.OTHER_SESSION, f"{whose} belongs to a different session on this machine")
 
 
 def _has_news(pair: Pair) -> bool:

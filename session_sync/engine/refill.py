@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from session_sync.engine.decisions import LONG_AGO, Decision, Decisions, Ending, Ledger, Pick, moment_after
-from session_sync.engine.machine import Machine
-from session_sync.engine.report import Trouble
-from session_sync.errors import Problem
+from session_sync.codes import Code, Standing
+from session_sync.engine.plan.decisions import LONG_AGO, Decision, Decisions, Ending, Ledger, Pick, moment_after
+from session_sync.errors import Problem, Trouble
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
+from session_sync.machine.machine import Machine
 from session_sync.repo.documents import Removal
 from session_sync.repo.roster import Roster
 
@@ -23,7 +23,7 @@ def meet_branch(
     is_new = selection.remote != target
     if not (roster.exists or is_new or refill) and selection.sessions:
         raise Problem(
-            "branch-emptied",
+            Code.BRANCH_EMPTIED,
             f"The branch has vanished or lost its files; it used to hold {len(selection.sessions)} of your sessions.",
             "If the address is right, fill it again from this machine: session-sync init",
         )
@@ -41,7 +41,9 @@ def meet_branch(
         for edit in selection.edits.values():
             edit.basis = None
         # Their marks are not there, which must not pass for another machine's unarchiving.
-        state.sessions = {each: tracked for each, tracked in state.sessions.items() if tracked.state != "archived"}
+        state.sessions = {
+            each: tracked for each, tracked in state.sessions.items() if tracked.state != Standing.ARCHIVED
+        }
     if not roster.exists:
         selection.sessions = set()
     selection.remote = target
@@ -79,4 +81,4 @@ def _leave_adds_behind(machine: Machine, selection: Selection) -> None:
     selection.edits = {each: edit for each, edit in selection.edits.items() if each not in left}
     if left:
         message = f"Added for another repository, and not sent to this one: {', '.join(left)}."
-        machine.warn(Trouble("add-left-behind", message, "To send one here, add it again."))
+        machine.warn(Trouble(Code.ADD_LEFT_BEHIND, message, "To send one here, add it again."))

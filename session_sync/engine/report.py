@@ -1,17 +1,23 @@
-"""What a run has to tell. Idle runs build these too, so nothing heavy is imported here."""
+"""What a run is asked, and what it has to tell. Idle runs build these too, so nothing heavy is imported here."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable
-from typing import Literal
+from enum import StrEnum, auto
 
 from msgspec import Struct, field
 
-from session_sync.errors import Exit, Problem
+from session_sync.codes import Code, Leaving, Standing
+from session_sync.errors import Exit, Trouble
 
-NEEDS_USER = ("blocked", "conflict", "held", "damaged")
-_SHORT_LENGTH = 8
-_GENERATED_ID = re.compile(r"(?:session-)?([0-9a-f]{8})[0-9a-f-]{24,28}")
+
+class EventKind(StrEnum):
+    SENT = auto()
+    RECEIVED = auto()
+    CONFLICT = auto()
+    REMOVED = auto()
+    DROPPED = auto()
+    ARCHIVED = auto()
+    UNARCHIVED = auto()
+    RENAMED = auto()
+    DISPLACED = auto()
 
 
 class Branching(Struct, frozen=True):
@@ -23,10 +29,8 @@ class Branching(Struct, frozen=True):
     prompt: str
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
-    kind: Literal[
-        "sent", "received", "conflict", "removed", "dropped", "archived", "unarchived", "renamed", "displaced"
-    ]
+class SyncEvent(Struct, frozen=True, omit_defaults=True):
+    kind: EventKind
     id: str
     title: str = ""
     label: str = ""
@@ -50,8 +54,9 @@ class Event(Struct, frozen=True, omit_defaults=True):
     @property
     def is_warning(self) -> bool:
         """Whether something was left behind, which even a quiet run must say."""
-        has_unsent_turns = self.kind in ("dropped", "archived") and self.turns
-        return bool(self.kind == "displaced" or (self.behind and not self.again) or has_unsent_turns or self.unasked)
+        is_missed = self.behind and not self.again
+        has_unsent_turns = self.kind in (EventKind.DROPPED, EventKind.ARCHIVED) and self.turns
+        return bool(self.kind == EventKind.DISPLACED or is_missed or has_unsent_turns or self.unasked)
 
 
 class SessionView(Struct, frozen=True):
@@ -59,42 +64,27 @@ class SessionView(Struct, frozen=True):
     label: str
     title: str
     workspace: str
-    state: str
-    code: str
+    state: Standing
+    code: Code
     detail: str
     turns_here: int
     turns_there: int
     copies: tuple[str, ...]
     missing_files: int
-    leaving: str
+    leaving: Leaving
 
     @property
     def needs_user(self) -> bool:
-        return self.state in NEEDS_USER or bool(self.leaving)
+        return self.state.needs_user or bool(self.leaving)
 
     @property
     def unsent_turns(self) -> int:
         return 0 if self.leaving else max(self.turns_here - self.turns_there, 0)
 
 
-class Trouble(Struct, frozen=True):
-    code: str
-    message: str
-    remedy: str
-
-    @property
-    def is_worth_telling(self) -> bool:
-        """As a warning: whether even a quiet run says it, once."""
-        return self.code not in ("host-running", "host-refused", "profile-not-synced")
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Trouble":
-        return cls(problem.code, problem.message, problem.remedy)
-
-
 class Report(Struct):
     selected: int = 0
-    events: list[Event] = field(default_factory=list)
+    events: list[SyncEvent] = field(default_factory=list)
     unsettled: list[SessionView] = field(default_factory=list)
     """Every selected session that is not simply in sync."""
     warnings: list[Trouble] = field(default_factory=list)
@@ -111,12 +101,6 @@ class Report(Struct):
         return Exit.NEEDS_USER if any(view.needs_user for view in self.unsettled) else Exit.DONE
 
 
-class Labels:
-    """The shortest form in which each id can be typed: eight digits, where that is enough."""
-
-    def __init__(self, ids: Iterable[str]) -> None:
-        self._uses = Counter(each.removeprefix("session-")[:_SHORT_LENGTH] for each in set(ids))
-
-    def of(self, session_id: str) -> str:
-        generated = _GENERATED_ID.fullmatch(session_id)
-        return generated[1] if generated and self._uses[generated[1]] <= 1 else session_id
+class Options(Struct, frozen=True):
+    dry_run: bool = False
+    pull_only: bool = False

@@ -1,8 +1,15 @@
 """Sessions as reports show them."""
 
-from session_sync.engine.machine import Machine
-from session_sync.engine.report import Labels, SessionView
+import os
+from contextlib import suppress
+
+from session_sync.codes import Code, Standing
+from session_sync.credentials import masked
+from session_sync.engine.report import SessionView
+from session_sync.errors import Malformed
 from session_sync.local.state import State, Tracked
+from session_sync.machine.labels import Labels
+from session_sync.machine.machine import Machine
 
 
 def view_of(session_id: str, tracked: Tracked, labels: Labels) -> SessionView:
@@ -22,11 +29,29 @@ def view_of(session_id: str, tracked: Tracked, labels: Labels) -> SessionView:
     )
 
 
+def as_of_now(machine: Machine, session_id: str, state: State) -> Tracked:
+    """What the last sync saved, brought up to date with the log."""
+    saved = state.sessions.get(session_id)
+    if saved and saved.is_untouched():
+        return saved
+    tracked = saved.model_copy() if saved else Tracked(state=Standing.WAITING)
+    with suppress(Malformed, OSError):
+        if log := machine.logs.find(session_id):
+            tracked.turns_here, tracked.title = log.summary.end.turns, masked(log.summary.tail.facts.title)
+            tracked.workspace = tracked.workspace or os.path.basename(log.cwd)
+            if (
+                tracked.state in (Standing.SYNCED, Standing.WAITING, Standing.ARCHIVED)
+                and tracked.turns_here > tracked.turns_there
+            ):
+                tracked.state, tracked.code = Standing.AHEAD, Code.NONE
+    return tracked
+
+
 def unsettled_views(machine: Machine, state: State) -> list[SessionView]:
     unsettled = {
         session_id: tracked
         for session_id, tracked in state.sessions.items()
-        if tracked.state != "archived" and (tracked.state != "synced" or tracked.missing_files)
+        if tracked.state != Standing.ARCHIVED and (tracked.state != Standing.SYNCED or tracked.missing_files)
     }
     labels = machine.labels(state) if unsettled else Labels([])
     return [view_of(session_id, tracked, labels) for session_id, tracked in sorted(unsettled.items())]

@@ -7,11 +7,11 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from session_sync.codes import Code
 from session_sync.errors import UsageProblem
 
 _SCP_FORM = re.compile(r"(?:(?P<user>[^@/:\s]+)@)?(?P<host>\[[0-9a-fA-F:]+\]|[^@/:\s]+):(?P<path>.+)")
 _NAME = re.compile(r"[\w:][\w.:+@-]*")
-_BRANCH_FAULT = re.compile(r"^[-./]|[./]$|\.\.|//|/\.|@\{|\.lock(/|$)|[\x00-\x20\x7f~^:?*\[\\]|^@$|^HEAD$")
 _LONGEST_USER_NAME = 31
 _FORMS = "Use git@host:path, ssh://user@host/path, https://host/path or a folder."
 
@@ -53,8 +53,10 @@ def parse_address(text: str) -> Address:
 
 
 def check_branch_name(name: str) -> str:
-    if not name or _BRANCH_FAULT.search(name):
-        raise UsageProblem("bad-branch", f'"{name}" is not a valid git branch name.', "Use a name like main.")
+    from dulwich.refs import Ref, check_ref_format
+
+    if name.startswith("-") or name in ("@", "HEAD") or not check_ref_format(Ref(os.fsencode(f"refs/heads/{name}"))):
+        raise UsageProblem(Code.BAD_BRANCH, f'"{name}" is not a valid git branch name.', "Use a name like main.")
     return name
 
 
@@ -92,12 +94,12 @@ def _checked(address: Address) -> Address:
 
 
 def _bad(fault: str) -> UsageProblem:
-    return UsageProblem("bad-remote", f"The remote's address {fault}.", _FORMS)
+    return UsageProblem(Code.BAD_REMOTE, f"The remote's address {fault}.", _FORMS)
 
 
 def _holds_a_secret() -> UsageProblem:
     return UsageProblem(
-        "bad-remote",
+        Code.BAD_REMOTE,
         "The remote's address holds a password or token, which would end up in files and messages.",
         "Leave it out, and put the token in SESSION_SYNC_TOKEN or the token_command setting.",
     )

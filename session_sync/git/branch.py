@@ -11,7 +11,7 @@ from dulwich.objects import Commit
 from dulwich.refs import Ref
 from msgspec import Struct
 
-from session_sync.errors import Malformed
+from session_sync.errors import Corrupt
 from session_sync.git.address import Address
 from session_sync.git.faults import Offline, Stale, rejected
 from session_sync.git.objects import COMMIT, ObjectID, object_id
@@ -87,9 +87,9 @@ class Branch(ABC):
                 raise KeyError(identity)
         except KeyError:
             self._recover_from_loss()
-            raise Malformed(f"git object {identity[:12].decode()} is missing or corrupt") from None
+            raise Corrupt(f"git object {identity[:12].decode()} is missing or corrupt") from None
         if found_kind != kind:
-            raise Malformed(f"git object {identity[:12].decode()} is of the wrong kind")
+            raise Corrupt(f"git object {identity[:12].decode()} is of the wrong kind")
         return data
 
     def stage(self, kind: int, data: bytes, base: ObjectID | None = None) -> ObjectID:
@@ -168,7 +168,7 @@ def parse_commit(data: bytes) -> Commit:
         commit = Commit.from_string(data)
         commit.check()
     except (ObjectFormatException, ValueError, AssertionError) as error:
-        raise Malformed("a commit is not well formed") from error
+        raise Corrupt("a commit is not well formed") from error
     return commit
 
 

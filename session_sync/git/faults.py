@@ -1,25 +1,17 @@
 """What can go wrong between here and a remote."""
 
-from session_sync.errors import Problem
+from session_sync.codes import Code
+from session_sync.errors import Fault, Problem
 
 
-class Stale(Exception):
+class Stale(Fault):
     """The branch moved, or the cache lost part of it. Fetch, and plan again."""
+
+    code, wording = Code.REMOTE_CHANGED, "The branch changed while it was being read."
 
 
 class Offline(Problem):
     """A fault that may pass by itself."""
-
-
-class Foreign(Problem):
-    """In a folder remote, something stands where git keeps an ordinary file or folder."""
-
-    def __init__(self, place: str, path: str) -> None:
-        super().__init__(
-            "remote-unsupported",
-            f"In the repository at {place}, {path} leads to a link or a special file, which is never followed.",
-            "Delete that, and find out who made it.",
-        )
 
 
 class PushRejected(Problem):
@@ -27,12 +19,12 @@ class PushRejected(Problem):
 
 
 def offline(place: str, cause: str) -> Offline:
-    return Offline("remote-unreachable", f"Could not reach {place}: {cause}.", "Try again once it is online.")
+    return Offline(Code.REMOTE_UNREACHABLE, f"Could not reach {place}: {cause}.", "Try again once it is online.")
 
 
 def stalled(place: str, seconds: float) -> Problem:
     return Problem(
-        "remote-stalled",
+        Code.REMOTE_STALLED,
         f"{place} stopped answering for {seconds:g} seconds.",
         "Try again later. For a slow server: session-sync config set timeout SECONDS",
     )
@@ -40,7 +32,7 @@ def stalled(place: str, seconds: float) -> Problem:
 
 def missing(address: str) -> Problem:
     return Problem(
-        "remote-missing",
+        Code.REMOTE_MISSING,
         f"There is no git repository at {address}, or this login may not see it.",
         "Check the address. "
         + (
@@ -52,24 +44,24 @@ def missing(address: str) -> Problem:
 
 
 def sign_in_failed(place: str, cause: str, remedy: str) -> Problem:
-    return Problem("sign-in-failed", f"Could not sign in to {place}: {cause}.", remedy)
+    return Problem(Code.SIGN_IN_FAILED, f"Could not sign in to {place}: {cause}.", remedy)
 
 
 def rejected(place: str, cause: str) -> Problem:
     return PushRejected(
-        "push-rejected",
+        Code.PUSH_REJECTED,
         f"{place} rejected the push: {cause}.",
         "Check that this login may write to the branch, and the repository's rules and hooks.",
     )
 
 
 def unsupported(address: str, fault: str) -> Problem:
-    return Problem("remote-unsupported", f"The repository at {address} {fault}.", "Use a bare SHA-1 git repository.")
+    return Problem(Code.REMOTE_UNSUPPORTED, f"The repository at {address} {fault}.", "Use a bare SHA-1 git repository.")
 
 
 def garbled(place: str, cause: str) -> Problem:
     return Problem(
-        "remote-error",
+        Code.REMOTE_ERROR,
         f"{place} did not answer as a git server should: {cause}.",
         "Check the address, or try again later.",
     )

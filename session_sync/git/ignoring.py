@@ -10,8 +10,8 @@ from pathlib import Path
 
 from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
-from session_sync.files import stamp
 from session_sync.git.configuration import possible_values
+from session_sync.system.files import stamp
 
 
 class Checkout:

@@ -9,7 +9,7 @@ from typing import cast
 from dulwich.objects import ObjectID as ObjectID
 from isal import igzip_lib, isal_zlib
 
-from session_sync.errors import Malformed, TooLarge
+from session_sync.errors import Corrupt, TooLarge
 
 COMMIT, TREE, BLOB, TAG = 1, 2, 3, 4
 TYPE_NAMES = {COMMIT: b"commit", TREE: b"tree", BLOB: b"blob", TAG: b"tag"}
@@ -44,7 +44,7 @@ def inflate(data: bytes | memoryview, size: int, *, skip: int = 0, limit: int | 
         # This decompressor, unlike zlib's, allocates its output once.
         return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB).decompress(data, skip + size + 1)[skip:]
     except CorruptStream as error:
-        raise Malformed("a git object is corrupt") from error
+        raise Corrupt("a git object is corrupt") from error
 
 
 def check_size(size: int, limit: int | None = None) -> None:

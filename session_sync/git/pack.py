@@ -4,7 +4,6 @@ Packs are read here because dulwich's reader holds each object in memory, whatev
 """
 
 import hashlib
-import os
 from collections.abc import Iterator
 
 from dulwich.object_format import DEFAULT_OBJECT_FORMAT
@@ -12,8 +11,9 @@ from dulwich.pack import OFS_DELTA, REF_DELTA, pack_object_header
 from isal import isal_zlib
 from msgspec import Struct
 
-from session_sync.errors import Malformed, TooLarge
+from session_sync.errors import Corrupt, TooLarge
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, deflate, inflate, loose_header
+from session_sync.system.files import read_at
 
 LONGEST_ENTRY_HEADER = 32
 _PACK_HEADER_BYTES = 12
@@ -61,9 +61,9 @@ def parse_entry_header(data: bytes) -> EntryHeader:
                 distance = (distance + 1) << 7 | data[at] & 0x7F
             return EntryHeader(kind, size, at + 1, distance)
     except IndexError:
-        raise Malformed("a pack entry is cut short") from None
+        raise Corrupt("a pack entry is cut short") from None
     if kind not in TYPE_NAMES:
-        raise Malformed("a pack entry is of no known kind")
+        raise Corrupt("a pack entry is of no known kind")
     return EntryHeader(kind, size, at)
 
 
@@ -73,17 +73,17 @@ def read_varint(data: bytes, at: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * place
         if not byte & 0x80:
             return value, at + place + 1
-    raise Malformed("a pack entry has an impossible size")
+    raise Corrupt("a pack entry has an impossible size")
 
 
 def objects_in(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject]:
     """Measures and hashes each entry of a pack file, in constant memory."""
-    start = os.pread(descriptor, _PACK_HEADER_BYTES, 0)
+    start = read_at(descriptor, _PACK_HEADER_BYTES, 0)
     if not start.startswith(b"PACK"):
-        raise Malformed("it sent no pack")
+        raise Corrupt("it sent no pack")
     offset, total = _PACK_HEADER_BYTES, 0
     for _ in range(int.from_bytes(start[8:], "big")):
-        header = parse_entry_header(os.pread(descriptor, LONGEST_ENTRY_HEADER, offset))
+        header = parse_entry_header(read_at(descriptor, LONGEST_ENTRY_HEADER, offset))
         total += header.size
         check_total(total, most_bytes)
         end, identity = _measure(descriptor, offset + header.length, header)
@@ -104,14 +104,14 @@ def _measure(descriptor: int, position: int, header: EntryHeader) -> tuple[int, 
     while not stream.eof:
         data = stream.unconsumed_tail
         if not data:
-            data = os.pread(descriptor, min(header.size + 128, _CHUNK_BYTES), position)
+            data = read_at(descriptor, min(header.size + 128, _CHUNK_BYTES), position)
             position += len(data)
         try:
             output = stream.decompress(data, 4 * _CHUNK_BYTES)
         except CorruptStream as error:
-            raise Malformed("a pack entry is corrupt") from error
+            raise Corrupt("a pack entry is corrupt") from error
         produced += len(output)
         if produced > header.size or not (data or output or stream.eof):
-            raise Malformed("a pack entry is not as long as it says")
+            raise Corrupt("a pack entry is not as long as it says")
         digest.update(output)
     return position - len(stream.unused_data), ObjectID(digest.hexdigest().encode()) if is_whole else None

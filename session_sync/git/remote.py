@@ -10,10 +10,10 @@ from session_sync.git.branch import Access, Branch
 def open_branch(address: Address, name: str, cache_folder: Path, access: Access) -> Branch:
     folder = branch_cache(address, name, cache_folder)
     if address.scheme == "path":
-        from session_sync.git.path_branch import PathBranch
+        from session_sync.git.folder.branch import FolderBranch
 
-        return PathBranch(address, name, folder, access)
-    from session_sync.git.network_branch import NetworkBranch
+        return FolderBranch(address, name, folder, access)
+    from session_sync.git.network.branch import NetworkBranch
 
     return NetworkBranch(address, name, folder, access)
 

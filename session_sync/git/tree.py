@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dulwich.errors import ObjectFormatException
 from dulwich.objects import parse_tree, serialize_tree, sorted_tree_items
 
-from session_sync.errors import Malformed
+from session_sync.errors import Corrupt
 from session_sync.git.branch import Branch
 from session_sync.git.objects import BLOB, TREE, ObjectID
 
@@ -50,7 +50,7 @@ class Tree:
     def file_id(self, path: str) -> ObjectID | None:
         entry = self._entry(path)
         if entry and not stat.S_ISREG(entry[0]):
-            raise Malformed(f"{path} is a link or a folder, not a file")
+            raise Corrupt(f"{path} is a link or a folder, not a file")
         return entry[1] if entry else None
 
     def read(self, path: str, limit: int | None = None) -> bytes | None:
@@ -64,9 +64,6 @@ class Tree:
 
     def write(self, path: str, data: bytes) -> None:
         self.apply({path: self.stage(path, data)})
-
-    def delete(self, path: str) -> None:
-        self.apply({path: None})
 
     def apply(self, changes: Changes) -> None:
         for path, identity in changes.items():
@@ -129,9 +126,9 @@ def read_entries(branch: Branch, tree: ObjectID) -> Entries:
         parsed = parse_tree(branch.read(tree, TREE), 20)
         entries = {name.decode(errors="surrogateescape"): (mode, ObjectID(identity)) for name, mode, identity in parsed}
     except (ObjectFormatException, ValueError) as error:
-        raise Malformed("a folder listing is not well formed") from error
+        raise Corrupt("a folder listing is not well formed") from error
     if "" in entries or "/" in "".join(entries):
-        raise Malformed("a folder listing has a name that git does not allow")
+        raise Corrupt("a folder listing has a name that git does not allow")
     return entries
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from session_sync.codes import Code
 from session_sync.errors import Problem
 
 _OVERRIDES = {
@@ -28,19 +29,9 @@ def token_source(variable: str, command: str, timeout: float) -> Callable[[], st
 
 
 def _run(command: str, timeout: float) -> str:
-    import subprocess
+    from session_sync.system.processes import run_shell_command
 
-    try:
-        # A session of its own has no terminal on which the command could prompt.
-        finished = subprocess.run(
-            command,
-            shell=True,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=timeout,
-            start_new_session=True,
-        )
-    except subprocess.TimeoutExpired:
+    if not (finished := run_shell_command(command, timeout)):
         fault = f"did not finish in {timeout:g} seconds"
     else:
         lines = finished.stdout.decode(errors="replace").strip().splitlines()
@@ -48,7 +39,7 @@ def _run(command: str, timeout: float) -> str:
             return lines[0].strip()
         fault = f"failed with status {finished.returncode}" if finished.returncode else "printed nothing"
     raise Problem(
-        "token-command-failed",
+        Code.TOKEN_COMMAND_FAILED,
         f"The token command {fault}.",
         "Run it by hand; it must print the token unasked.",
     )

@@ -6,119 +6,62 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from msgspec import Struct
-
-from session_sync.errors import Busy
-from session_sync.files import LockHeld, locked
+from session_sync.codes import Code
+from session_sync.errors import Busy, Problem
+from session_sync.system.locks import alone
+from session_sync.system.time_limits import time_limit
 
 APP_NAME = "session-sync"
 
 
-class Folders(Struct, frozen=True):
-    config: Path
-    state: Path
-    cache: Path
-    data: Path
+_RUN_SECONDS = 2 * 3600
 
-    @classmethod
-    def find(cls) -> "Folders":
+
+class Folders:
+    def __init__(self) -> None:
         if chosen := os.environ.get("SESSION_SYNC_HOME", "").strip():
-            root = Path(chosen).expanduser().absolute()
-            return cls(root, root, root / "cache", root)
-        from platformdirs import PlatformDirs
+            self.config = self.state = self.data = Path(chosen).expanduser().absolute()
+            self.cache = self.data / "cache"
+        else:
+            from platformdirs import PlatformDirs
 
-        folders = PlatformDirs(APP_NAME)
-        return cls(folders.user_config_path, folders.user_state_path, folders.user_cache_path, folders.user_data_path)
-
-    @property
-    def settings_file(self) -> Path:
-        return self.config / "settings.json"
-
-    @property
-    def machine_file(self) -> Path:
-        return self.config / "machine-id"
-
-    @property
-    def timer_file(self) -> Path:
-        return self.state / "timer.json"
-
-    @property
-    def selection_file(self) -> Path:
-        return self.state / "selection.json"
-
-    @property
-    def state_file(self) -> Path:
-        return self.state / "state.json"
-
-    @property
-    def decisions_file(self) -> Path:
-        return self.state / "decisions.json"
-
-    @property
-    def health_file(self) -> Path:
-        return self.state / "health.json"
-
-    @property
-    def journal(self) -> Path:
-        return self.state / "journal"
-
-    @property
-    def displaced(self) -> Path:
-        return self.state / "displaced"
-
-    @property
-    def key_file(self) -> Path:
-        return self.config / "share-key"
-
-    @property
-    def shares(self) -> Path:
-        return self.state / "shares"
-
-    @property
-    def joined(self) -> Path:
-        return self.state / "joined"
-
-    @property
-    def share_cache(self) -> Path:
-        return self.cache / "shares"
+            usual = PlatformDirs(APP_NAME)
+            self.config, self.state = usual.user_config_path, usual.user_state_path
+            self.cache, self.data = usual.user_cache_path, usual.user_data_path
+        self._own = [self.config / "share-key.lock", self.state / "run.lock", self.state / "selection.lock"]
+        self._own += [self.cache / name for name in ("rest", "catalog", "logs", "artifacts", "git")]
+        self.settings_file = self._owned(self.config / "settings.json")
+        self.machine_file = self._owned(self.config / "machine-id")
+        self.key_file = self._owned(self.config / "share-key")
+        self.timer_file = self._owned(self.state / "timer.json")
+        self.selection_file = self._owned(self.state / "selection.json")
+        self.state_file = self._owned(self.state / "state.json")
+        self.decisions_file = self._owned(self.state / "decisions.json")
+        self.health_file = self._owned(self.state / "health.json")
+        self.told_file = self._owned(self.state / "told")
+        self.journal = self._owned(self.state / "journal")
+        self.shares = self._owned(self.state / "shares")
+        self.joined = self._owned(self.state / "joined")
+        self.share_cache = self._owned(self.cache / "shares")
+        self.displaced = self.state / "displaced"
 
     def erase(self) -> None:
         """By name, because a folder may also hold a repository, displaced rows or the user's own files."""
-        files = [
-            self.settings_file,
-            self.machine_file,
-            self.selection_file,
-            self.state_file,
-            self.decisions_file,
-            self.health_file,
-            self.key_file,
-            self.config / "share-key.lock",
-        ]
-        for file in [
-            *files,
-            self.cache / "rest",
-            self.cache / "catalog",
-            *(self.state / f"{name}.lock" for name in ("run", "selection")),
-        ]:
-            file.unlink(missing_ok=True)
-        for folder in [
-            self.journal,
-            self.shares,
-            self.joined,
-            self.share_cache,
-            *(self.cache / name for name in ("logs", "artifacts", "git")),
-        ]:
-            shutil.rmtree(folder, ignore_errors=True)
+        for path in self._own:
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
         for folder in (self.cache, self.state, self.config):
             with suppress(OSError):
                 folder.rmdir()
 
     @contextmanager
     def one_run(self, *, wait: float = 0) -> Iterator[None]:
-        try:
-            with locked(self.state / "run.lock", wait=wait):
-                yield
-        except LockHeld as held:
-            if held.args[0] != self.state / "run.lock":
-                raise
-            raise Busy("busy", "Another session-sync run is at work.", "Try again when it has finished.") from None
+        """Alone on this machine, and within a deadline."""
+        busy = Busy(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
+        remedy = "Nothing is lost. On a slow line, add large sessions one at a time."
+        too_long = Problem(Code.DEADLINE, f"The run was stopped after {_RUN_SECONDS // 3600} hours.", remedy)
+        with alone(self.state / "run.lock", busy, wait=wait), time_limit(_RUN_SECONDS, too_long):
+            yield
+
+    def _owned(self, path: Path) -> Path:
+        self._own.append(path)
+        return path

@@ -1,18 +1,16 @@
-"""Whether syncing works: the last success, the run of failures since, and what was already said."""
+"""Whether syncing works: the last success, and the run of failures since."""
 
-from contextlib import suppress
-from pathlib import Path
+from msgspec import Struct
 
-import msgspec
-from msgspec import Struct, field
-
-from session_sync.files import read_if_present, write_file
+from session_sync.codes import Code
+from session_sync.local.folders import Folders
+from session_sync.local.saved import SavedFile
 
 
 class Failure(Struct, frozen=True):
     since: str
     runs: int
-    code: str
+    code: Code
     message: str
     remedy: str
 
@@ -20,14 +18,8 @@ class Failure(Struct, frozen=True):
 class Health(Struct):
     last_success: str | None = None
     failure: Failure | None = None
-    reported: list[str] = field(default_factory=list)
-    """The standing problems that the user has been told of."""
 
-    @classmethod
-    def load(cls, path: Path) -> "Health":
-        with suppress(ValueError):
-            return msgspec.json.decode(read_if_present(path) or b"{}", type=cls)
-        return cls()
 
-    def save(self, path: Path) -> None:
-        write_file(path, msgspec.json.encode(self) + b"\n", durable=False)
+def health_file(folders: Folders) -> SavedFile[Health]:
+    remedy = "A sync replaces it."
+    return SavedFile(folders.health_file, Health, Code.HEALTH_UNREADABLE, remedy, is_durable=False)

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from session_sync.files import append_line, names_in
+from session_sync.system.files import append_line, names_in
 
 _DAYS_KEPT = 3
 

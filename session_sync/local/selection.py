@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import model_validator
 
-from session_sync.files import locked
-from session_sync.local.documents import Document, Model
+from session_sync.codes import Code
 from session_sync.local.folders import Folders
+from session_sync.local.models import Document, Model
+from session_sync.system.locks import locked
 
 _LOCK_WAIT_SECONDS = 30
 
@@ -32,6 +33,7 @@ class Edit(Model):
 
 
 class Selection(Document):
+    code: ClassVar[Code] = Code.SELECTION_UNREADABLE
     remedy: ClassVar[str] = (
         "Delete the file: the selection comes back from the repository, without edits that were never synced."
     )

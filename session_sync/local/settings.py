@@ -7,9 +7,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from session_sync.codes import Code
 from session_sync.errors import Problem, UsageProblem
-from session_sync.local.documents import Document, Model, describe
 from session_sync.local.environment import overrides
+from session_sync.local.models import Document, Model, describe
 
 
 class Cleanup(Model):
@@ -20,6 +21,7 @@ class Cleanup(Model):
 
 class Settings(Document):
     model_config = ConfigDict(str_strip_whitespace=True)
+    code: ClassVar[Code] = Code.SETTINGS_UNREADABLE
     remedy: ClassVar[str] = "Correct the file, or delete it and run session-sync init again."
     indent: ClassVar[int | None] = 2
 
@@ -47,7 +49,7 @@ class Settings(Document):
 
     def require_enabled(self) -> None:
         if not self.enabled:
-            raise Problem("disabled", "Syncing is switched off.", "Run: session-sync config set enabled true")
+            raise Problem(Code.DISABLED, "Syncing is switched off.", "Run: session-sync config set enabled true")
 
     def values(self) -> dict[str, Any]:
         """By the names that `config` uses."""
@@ -64,7 +66,7 @@ class Settings(Document):
             return Settings.model_validate(content)
         except ValidationError as error:
             raise UsageProblem(
-                "bad-setting", f"The value for {describe(error)}.", "See: session-sync config --help"
+                Code.BAD_SETTING, f"The value for {describe(error)}.", "See: session-sync config --help"
             ) from None
 
     def in_effect(self) -> "Settings":

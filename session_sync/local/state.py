@@ -1,20 +1,16 @@
 """`state.json`: what was last agreed with the repository, and last seen here."""
 
 from datetime import datetime
-from typing import ClassVar, Literal
+from typing import ClassVar
 
-from session_sync.files import stamp
-from session_sync.local.documents import Document, Model
-
-SessionState = Literal[
-    "synced", "ahead", "behind", "waiting", "pending", "blocked", "conflict", "held", "damaged", "archived"
-]
-Leaving = Literal["", "removed", "archived"]
+from session_sync.codes import Code, Leaving, Standing
+from session_sync.local.models import Document, Model
+from session_sync.system.files import stamp
 
 
 class Tracked(Model):
-    state: SessionState
-    code: str = ""
+    state: Standing
+    code: Code = Code.NONE
     """Why the session is in that state, where there can be several reasons."""
     detail: str = ""
     title: str = ""
@@ -29,7 +25,7 @@ class Tracked(Model):
     """The hosts whose conflict copies the repository holds."""
     taken_copies: tuple[str, ...] = ()
     """The versions of those that `resolve` has made sessions of, on this machine alone."""
-    leaving: Leaving = ""
+    leaving: Leaving = Leaving.NO
     """What it will be, once this machine has all that the repository has of it."""
     finding: str = ""
     """The fingerprint of the one finding that `detail` describes."""
@@ -51,7 +47,7 @@ class Tracked(Model):
         return all(stamp(path) == seen for path, seen in self.watched.items())
 
 
-class Link(Model):
+class FolderLink(Model):
     """Ties a local folder to a workspace key for good, whatever either is called later."""
 
     key: str
@@ -65,6 +61,7 @@ class RegistrySeen(Model):
 
 
 class State(Document):
+    code: ClassVar[Code] = Code.STATE_UNREADABLE
     remedy: ClassVar[str] = "Delete the file; the next sync rebuilds it, and no session is affected."
 
     remote: str = ""
@@ -77,7 +74,7 @@ class State(Document):
     """The two settings that name those folders, as they were saved then."""
     registry: RegistrySeen | None = None
     sessions: dict[str, Tracked] = {}
-    links: dict[str, Link] = {}
+    links: dict[str, FolderLink] = {}
     unrecorded: dict[str, int] = {}
     """Events that were pulled, where the repository has no record of it yet."""
     last_cleanup: datetime | None = None

@@ -1,15 +1,14 @@
 """Which timer this machine has, so that its silence can be noticed."""
 
-from contextlib import suppress
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from session_sync import clock
-from session_sync.files import read_if_present, write_file
+from session_sync.codes import Code
 from session_sync.local.folders import Folders
-from session_sync.local.health import Health
+from session_sync.local.health import Health, health_file
+from session_sync.local.saved import SavedFile
 
 SchedulerName = Literal["systemd", "cron", "launchd"]
 _LEAST_PATIENCE_SECONDS = 3600
@@ -22,18 +21,14 @@ class Timer(Struct, frozen=True):
     program: str
     installed_at: str
 
-    @classmethod
-    def load(cls, folders: Folders) -> "Timer | None":
-        with suppress(ValueError):
-            return msgspec.json.decode(read_if_present(folders.timer_file) or b"", type=cls)
-        return None
 
-    def save(self, folders: Folders) -> None:
-        write_file(folders.timer_file, msgspec.json.encode(self) + b"\n")
+def timer_file(folders: Folders) -> SavedFile[Timer]:
+    return SavedFile(folders.timer_file, Timer, Code.TIMER_UNREADABLE, "Run: session-sync schedule install")
 
 
-def stalled_for(health: Health, timer: Timer | None) -> float | None:
+def stalled_for(folders: Folders) -> float | None:
     """How many seconds it has been since syncing worked, if that is longer than it should be."""
+    health, timer = health_file(folders).load() or Health(), timer_file(folders).load()
     patience = max(_LEAST_PATIENCE_SECONDS, _MISSED_RUNS * 60 * timer.minutes if timer else 0)
     if timer:
         expected_since = max(health.last_success or "", timer.installed_at)

@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from session_sync import cache
 from session_sync.errors import Malformed
-from session_sync.git.objects import BLOB, ObjectID, object_id
-from session_sync.git.tree import Tree
-from session_sync.harness.history import Summary
-from session_sync.harness.rows import FORMATS, Rows, batches, decode, decode_events, window
-from session_sync.harness.scanner import Scanner
+from session_sync.git.objects import ObjectID
+from session_sync.harness.format.history import Summary
+from session_sync.harness.format.rows import FORMATS, Rows, batches, decode, decode_events, window
+from session_sync.harness.format.scanner import Scanner
 from session_sync.repo.documents import ArtifactHeader, PartHeader, Versioned
-from session_sync.repo.layout import Place, Slot
+from session_sync.repo.layout import Slot
+from session_sync.repo.store import Store
 from session_sync.threads import in_parallel
 
 ARTIFACT_VERSION = 2
@@ -45,15 +45,15 @@ class Stored(Struct, frozen=True):
 
 
 class Artifacts:
-    """The logs in one tree, with what earlier runs learned about each."""
+    """The logs in one store, with what earlier runs learned about each."""
 
-    def __init__(self, tree: Tree, cache_folder: Path) -> None:
-        self.tree = tree
+    def __init__(self, store: Store, cache_folder: Path) -> None:
+        self.store = store
         self._folder = cache_folder
         self._known: dict[Slot, Stored] = {}
 
     def exists(self, slot: Slot) -> bool:
-        return self.tree.file_id(slot.artifact) is not None
+        return self.store.file_id(slot.artifact) is not None
 
     def was_read(self, slot: Slot) -> bool:
         return self._recall(slot) is not None
@@ -68,7 +68,7 @@ class Artifacts:
         return self._check(slot, None)
 
     def header(self, slot: Slot) -> ArtifactHeader:
-        return read_artifact_header(self.tree.read(slot.artifact) or b"")
+        return read_artifact_header(self.store.read(slot.artifact) or b"")
 
     def rows(self, stored: Stored, start: int, stop: int | None) -> Iterator[Rows]:
         def load(piece: Piece) -> list[Rows]:
@@ -83,7 +83,7 @@ class Artifacts:
         return window(stream, pieces[0].first_seq if pieces else start, start, stop)
 
     def content(self, piece: Piece) -> bytes:
-        return self.tree.branch.read(ObjectID(piece.blob), BLOB)
+        return self.store.content(ObjectID(piece.blob))
 
     def remember(self, slot: Slot, stored: Stored) -> None:
         self._known[slot] = stored
@@ -96,11 +96,11 @@ class Artifacts:
         return self._folder / cache.fingerprint(slot.artifact)
 
     def _files(self, slot: Slot) -> list[tuple[int, ObjectID]]:
-        names = [_PART_NAME.fullmatch(name) for name in self.tree.entries(slot.parts)]
+        names = [_PART_NAME.fullmatch(name) for name in self.store.names(slot.parts)]
         if not all(names):
             raise Malformed("one of its parts has a name that is not a row number")
         paths = {0: slot.artifact} | {int(name[1]): f"{slot.parts}/{name[0]}" for name in names if name}
-        return [(seq, blob) for seq in sorted(paths) if (blob := self.tree.file_id(paths[seq]))]
+        return [(seq, blob) for seq in sorted(paths) if (blob := self.store.file_id(paths[seq]))]
 
     def _check(self, slot: Slot, known: Stored | None) -> Iterator[Rows]:
         files = self._files(slot)
@@ -113,7 +113,7 @@ class Artifacts:
         scanner = Scanner(known.summary) if known else None
         inherited, last_row, overwritten = None, None, False
         unread = files[len(pieces) :]
-        contents = in_parallel(lambda file: self.tree.branch.read(file[1], BLOB), unread)
+        contents = in_parallel(lambda file: self.store.content(file[1]), unread)
         for (first_seq, blob), data in zip(unread, contents, strict=True):
             loaded = list(rows_of(data))
             if first_seq == 0:
@@ -149,12 +149,7 @@ class Artifacts:
         first_seq, blob = files[len(closed)]
         if first_seq != last.first_seq or blob == last.blob:
             return first_seq == last.first_seq
-        return object_id(BLOB, memoryview(self.tree.branch.read(blob, BLOB))[: last.size]) == last.blob
-
-
-def version_of(tree: Tree, place: Place) -> str:
-    """Changes whenever any file of the session, or of that conflict copy of it, does."""
-    return b":".join(tree.id_of(path) or b"" for path in (place.slot(place.id).artifact, place.folder)).decode()
+        return self.store.begins_with(blob, ObjectID(last.blob), last.size)
 
 
 def read_artifact_header(data: bytes) -> ArtifactHeader:

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from session_sync.errors import Malformed
-from session_sync.git.tree import Tree
-from session_sync.harness.rows import Count, Header, decode
+from session_sync.harness.format.rows import Count, Header, decode
+from session_sync.repo.store import Store
 
 T = TypeVar("T")
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
@@ -17,11 +17,11 @@ _RECORDS_KEPT = 20
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-class _Document(Struct, frozen=True, rename="camel"):
+class _CamelCase(Struct, frozen=True, rename="camel"):
     pass
 
 
-class Entry(_Document, frozen=True):
+class Entry(_CamelCase, frozen=True):
     id: Text
     key: Text
     workspace_name: Text
@@ -32,14 +32,14 @@ class Entry(_Document, frozen=True):
     """Set while the title is newer than the log's own: how long the log was when it was given."""
 
 
-class Selection(_Document, frozen=True):
+class EntryList(_CamelCase, frozen=True):
     version: Literal[2]
     updated_at: Text
     host: Text
     entries: list[Entry]
 
 
-class Removal(_Document, frozen=True, omit_defaults=True):
+class Removal(_CamelCase, frozen=True, omit_defaults=True):
     id: Text
     added_at: str
     archived: bool = False
@@ -51,7 +51,7 @@ class Removal(_Document, frozen=True, omit_defaults=True):
     """The history was to be erased. If the branch goes back to before that, it is erased again."""
 
 
-class Vouchers(_Document, frozen=True):
+class Vouchers(_CamelCase, frozen=True):
     """The plugin removes a session by leaving it out of the selection. This shows that it was once in it."""
 
     version: Literal[1]
@@ -59,34 +59,34 @@ class Vouchers(_Document, frozen=True):
     """Ids, and when each was added."""
 
 
-class Removals(_Document, frozen=True):
+class Removals(_CamelCase, frozen=True):
     version: Literal[1]
     removed: list[Removal]
 
 
-class Manifest(_Document, frozen=True):
+class Manifest(_CamelCase, frozen=True):
     version: Literal[2]
     key: Text
     name: Text
     updated_at: Text
 
 
-class ArchiveMarks(_Document, frozen=True):
+class ArchiveMarks(_CamelCase, frozen=True):
     version: Literal[1]
     session_ids: list[Text]
 
 
-class Allowed(_Document, frozen=True):
+class Allowed(_CamelCase, frozen=True):
     version: Literal[1]
     fingerprints: list[Text]
 
 
-class CopyNote(_Document, frozen=True):
+class CopyNote(_CamelCase, frozen=True):
     version: Literal[1]
     host: Text
 
 
-class Record(_Document, frozen=True, omit_defaults=True):
+class Record(_CamelCase, frozen=True, omit_defaults=True):
     host: Text
     at: Text
     direction: Literal["push", "pull"]
@@ -96,12 +96,12 @@ class Record(_Document, frozen=True, omit_defaults=True):
     """Tells apart machines that share a host name."""
 
 
-class Records(_Document, frozen=True):
+class Records(_CamelCase, frozen=True):
     version: Literal[2]
     records: list[Record]
 
 
-class ArtifactHeader(_Document, frozen=True):
+class ArtifactHeader(_CamelCase, frozen=True):
     type: Literal["dsh-session-sync"]
     version: int
     workspace: str
@@ -109,7 +109,7 @@ class ArtifactHeader(_Document, frozen=True):
     session: Header
 
 
-class PartHeader(_Document, frozen=True):
+class PartHeader(_CamelCase, frozen=True):
     type: Literal["session-sync-part"]
     version: int
     first_seq: Count
@@ -122,25 +122,28 @@ class Versioned(Struct):
 
 
 def encode(document: Struct) -> bytes:
-    return msgspec.json.encode(document) + b"\n"
+    """One machine must not write what would stop all the others from reading."""
+    data = msgspec.json.encode(document) + b"\n"
+    decode(data, type(document))
+    return data
 
 
-def load(tree: Tree, path: str, kind: type[T]) -> T | None:
-    data = tree.read(path)
+def load(store: Store, path: str, kind: type[T]) -> T | None:
+    data = store.read(path)
     return None if data is None else decode(data.removeprefix(_BYTE_ORDER_MARK), kind)
 
 
-def load_if_readable(tree: Tree, path: str, kind: type[T]) -> T | None:
+def load_if_readable(store: Store, path: str, kind: type[T]) -> T | None:
     with suppress(Malformed):
-        return load(tree, path, kind)
+        return load(store, path, kind)
     return None
 
 
-def read_records(tree: Tree, path: str) -> list[Record]:
-    document = load_if_readable(tree, path, Records)
+def read_records(store: Store, path: str) -> list[Record]:
+    document = load_if_readable(store, path, Records)
     return document.records if document else []
 
 
-def with_record(tree: Tree, path: str, record: Record) -> bytes:
-    unique = {(each.host, each.at, each.direction): each for each in [*read_records(tree, path), record]}
+def with_record(store: Store, path: str, record: Record) -> bytes:
+    unique = {(each.host, each.at, each.direction): each for each in [*read_records(store, path), record]}
     return encode(Records(2, sorted(unique.values(), key=lambda each: each.at)[-_RECORDS_KEPT:]))

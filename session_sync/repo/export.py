@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Changes
-from session_sync.harness.history import Cut, Tail
-from session_sync.harness.log import Log
-from session_sync.harness.rows import Rows, window
+from session_sync.harness.format.history import Cut, Tail
+from session_sync.harness.format.rows import Rows, window
+from session_sync.harness.logs.log import Log
 from session_sync.repo.artifact import (
     ARTIFACT_VERSION,
     PART_VERSION,
@@ -30,7 +30,7 @@ PART_BYTES = 1 << 20
 _LARGEST_ARTIFACT_BYTES = 40 << 20
 
 
-class _Draft(Struct):
+class _OpenPiece(Struct):
     first_seq: int
     lines: list[bytes]
     """A header, then rows."""
@@ -43,58 +43,58 @@ class _Draft(Struct):
 
 def export(artifacts: Artifacts, slot: Slot, key: str, log: Log, stop: Cut, *, extend: bool) -> Changes:
     """Stage the log through `stop`: after the stored history with `extend`, otherwise in its place."""
-    tree = artifacts.tree
+    store = artifacts.store
     stored = artifacts.read(slot) if extend else None
-    changes: Changes = {f"{slot.parts}/{name}": None for name in tree.entries(slot.parts)}
+    changes: Changes = {f"{slot.parts}/{name}": None for name in store.names(slot.parts)}
     if stored:
         start = stored.summary.end.events
         *pieces, last = [piece for piece in stored.pieces if piece.first_seq < max(start, 1)]
         data = artifacts.content(last)
         kept = window(rows_of(data), last.first_seq, last.first_seq, start)
         lines = [first_line(data), *(row for rows in kept for row in rows)]
-        draft = _Draft(last.first_seq, lines, sum(map(len, lines)))
+        open_piece = _OpenPiece(last.first_seq, lines, sum(map(len, lines)))
         if stored.overwritten:
             changes |= _set_parts_aside(artifacts, slot)
     else:
         start, pieces = 0, []
         inherited = log.summary.history.facts.inherited
         header = encode(ArtifactHeader("dsh-session-sync", ARTIFACT_VERSION, key, inherited, log.summary.header))
-        draft = _Draft(0, [header], len(header))
+        open_piece = _OpenPiece(0, [header], len(header))
 
-    def stage(draft: _Draft) -> Piece:
-        blob = tree.stage(_path(slot, draft.first_seq), b"".join(draft.lines))
-        return Piece(blob, draft.size, draft.first_seq, len(draft.lines) - 1)
+    def stage(open_piece: _OpenPiece) -> Piece:
+        blob = store.stage(_path(slot, open_piece.first_seq), b"".join(open_piece.lines))
+        return Piece(blob, open_piece.size, open_piece.first_seq, len(open_piece.lines) - 1)
 
     boundaries = {cut.events for cut in log.summary.history.cuts}
-    pieces += in_parallel(stage, _fill(draft, log.rows(start, stop.events), boundaries))
+    pieces += in_parallel(stage, _fill(open_piece, log.rows(start, stop.events), boundaries))
     if stop == log.summary.end:
         exported = replace(log.summary, tail=Tail(log.summary.history.facts))
         artifacts.remember(slot, Stored(exported, pieces))
     return changes | {_path(slot, piece.first_seq): ObjectID(piece.blob) for piece in pieces}
 
 
-def _fill(draft: _Draft, batches: Iterator[Rows], boundaries: set[int]) -> Iterator[_Draft]:
+def _fill(open_piece: _OpenPiece, batches: Iterator[Rows], boundaries: set[int]) -> Iterator[_OpenPiece]:
     for rows in batches:
         size = sum(map(len, rows))
-        if draft.first_seq == 0 and draft.size + size < ARTIFACT_BYTES:
-            draft.lines += rows
-            draft.size += size
+        if open_piece.first_seq == 0 and open_piece.size + size < ARTIFACT_BYTES:
+            open_piece.lines += rows
+            open_piece.size += size
             continue
         for row in rows:
-            if draft.size >= PART_BYTES and _is_full(draft, boundaries):
-                yield draft
-                after = row_hash(draft.lines[-1])
-                header = encode(PartHeader("session-sync-part", PART_VERSION, draft.next_seq, after))
-                draft = _Draft(draft.next_seq, [header], len(header))
-            draft.lines.append(row)
-            draft.size += len(row)
-    yield draft
+            if open_piece.size >= PART_BYTES and _is_full(open_piece, boundaries):
+                yield open_piece
+                after = row_hash(open_piece.lines[-1])
+                header = encode(PartHeader("session-sync-part", PART_VERSION, open_piece.next_seq, after))
+                open_piece = _OpenPiece(open_piece.next_seq, [header], len(header))
+            open_piece.lines.append(row)
+            open_piece.size += len(row)
+    yield open_piece
 
 
-def _is_full(draft: _Draft, boundaries: set[int]) -> bool:
-    if draft.first_seq or draft.size >= _LARGEST_ARTIFACT_BYTES:
+def _is_full(open_piece: _OpenPiece, boundaries: set[int]) -> bool:
+    if open_piece.first_seq or open_piece.size >= _LARGEST_ARTIFACT_BYTES:
         return True
-    return draft.size >= ARTIFACT_BYTES and draft.next_seq in boundaries
+    return open_piece.size >= ARTIFACT_BYTES and open_piece.next_seq in boundaries
 
 
 def _path(slot: Slot, first_seq: int) -> str:
@@ -103,5 +103,6 @@ def _path(slot: Slot, first_seq: int) -> str:
 
 def _set_parts_aside(artifacts: Artifacts, slot: Slot) -> Changes:
     """Parts that the plugin wrote over may hold turns whose machine never syncs again."""
-    folder = f"{slot.parts}-overwritten-{(artifacts.tree.id_of(slot.parts) or b'')[:8].decode()}"
-    return {f"{folder}/{name}": blob for name, (_, blob) in artifacts.tree.entries(slot.parts).items()}
+    folder = f"{slot.parts}-overwritten-{(artifacts.store.id_of(slot.parts) or b'')[:8].decode()}"
+    store = artifacts.store
+    return {f"{folder}/{name}": store.id_of(f"{slot.parts}/{name}") for name in store.names(slot.parts)}

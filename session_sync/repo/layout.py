@@ -6,7 +6,7 @@ from itertools import count
 
 from msgspec import Struct
 
-from session_sync.harness.names import escape
+from session_sync.harness.format.names import escape
 
 SELECTION = "sync.json"
 EXTRA_SELECTION = "extras/sync.json"

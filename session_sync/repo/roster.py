@@ -3,25 +3,26 @@
 import re
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem
-from session_sync.git.objects import BLOB
-from session_sync.git.tree import Tree
-from session_sync.harness.names import unescape
+from session_sync.harness.format.names import unescape
 from session_sync.repo import layout
 from session_sync.repo.documents import (
     ArchiveMarks,
     Entry,
+    EntryList,
     Manifest,
     Removal,
     Removals,
-    Selection,
     Versioned,
     Vouchers,
     load,
     load_if_readable,
 )
 from session_sync.repo.layout import Place
+from session_sync.repo.store import Store
 
 _HARMLESS = re.compile(
     r"(?i)(readme|licen[cs]e|copying)([.-].*)?|\.gitignore|\.gitattributes|\.gitkeep"
@@ -58,8 +59,27 @@ class Roster(Struct):
     def place(self, entry: Entry) -> Place:
         return Place(entry.id, self.stored_under.get(entry.id, [entry.key])[0])
 
+    def place_of(self, session_id: str) -> Place | None:
+        entry = self.selected(session_id)
+        return self.place(entry) if entry else None
+
     def workspace_name(self, entry: Entry) -> str:
         return self.names.get(self.place(entry).key, entry.workspace_name)
+
+    def enter(self, entry: Entry) -> None:
+        self.entries[entry.id] = entry
+        self.removed.pop(entry.id, None)
+
+    def remove(self, removal: Removal, key: str) -> None:
+        self.entries.pop(removal.id, None)
+        self.removed[removal.id] = removal
+        if removal.archived and (key or not layout.is_plugin_id(removal.id)):
+            self.archived[removal.id] = key
+
+    def rename(self, names: dict[str, str]) -> None:
+        self.names |= names
+        for entry in [entry for entry in self.entries.values() if entry.key in names]:
+            self.entries[entry.id] = replace(entry, workspace_name=names[entry.key])
 
     def copy(self) -> "Roster":
         return Roster(dict(self.entries), dict(self.removed), dict(self.archived), dict(self.names), self.stored_under)
@@ -70,75 +90,75 @@ class UnreadableRoster(Problem):
 
     def __init__(self, path: str, fault: str) -> None:
         super().__init__(
-            "selection-unreadable",
+            Code.ROSTER_UNREADABLE,
             f"The repository's {path} {fault}.",
             "Restore it from the git history, or rebuild it from the stored sessions: session-sync init",
         )
 
 
-def read_roster(tree: Tree) -> Roster:
-    roster = read_folders(tree)
+def read_roster(store: Store) -> Roster:
+    roster = read_folders(store)
     try:
-        listed = _read_entries(tree, layout.SELECTION)
+        listed = _read_entries(store, layout.SELECTION)
     except UnreadableRoster:
-        _refuse_other_projects(tree)
+        _refuse_other_projects(store)
         raise
     if listed is None:
-        _refuse_other_projects(tree)
+        _refuse_other_projects(store)
     roster.exists = listed is not None
-    extra = _read_entries(tree, layout.EXTRA_SELECTION)
+    extra = _read_entries(store, layout.EXTRA_SELECTION)
     roster.entries = {entry.id: entry for entry in [*(listed or []), *(extra or [])]}
-    roster.removed = read_removals(tree)
-    if vouchers := load_if_readable(tree, layout.VOUCHERS, Vouchers):
+    roster.removed = read_removals(store)
+    if vouchers := load_if_readable(store, layout.VOUCHERS, Vouchers):
         roster.vouchers = vouchers.picked
     if listed is None and roster.stored_under:
         raise UnreadableRoster(layout.SELECTION, "is missing")
-    if extra is None and extra_ids(tree, "log.jsonl", skip=roster.entries.keys() | roster.removed.keys()):
+    if extra is None and extra_ids(store, "log.jsonl", skip=roster.entries.keys() | roster.removed.keys()):
         raise UnreadableRoster(layout.EXTRA_SELECTION, "is missing")
     marked = [note for note in roster.removed if not layout.is_plugin_id(note)]
-    roster.archived |= {note: "" for note in marked if tree.id_of(Place(note, "").archive_mark)}
+    roster.archived |= {note: "" for note in marked if store.id_of(Place(note, "").archive_mark)}
     return roster
 
 
-def read_folders(tree: Tree) -> Roster:
+def read_folders(store: Store) -> Roster:
     """What the workspace folders themselves tell."""
     roster = Roster()
-    for key in sorted(filter(layout.is_key, tree.entries("workspaces"))):
-        manifest = load_if_readable(tree, layout.manifest_path(key), Manifest)
+    for key in sorted(filter(layout.is_key, store.names("workspaces"))):
+        manifest = load_if_readable(store, layout.manifest_path(key), Manifest)
         if manifest and manifest.key == key:
             roster.names[key] = manifest.name
-        if marks := load_if_readable(tree, f"workspaces/{key}/archived.json", ArchiveMarks):
+        if marks := load_if_readable(store, f"workspaces/{key}/archived.json", ArchiveMarks):
             roster.archived |= dict.fromkeys(filter(layout.is_plugin_id, marks.session_ids), key)
-        for name in tree.entries(f"workspaces/{key}"):
+        for name in store.names(f"workspaces/{key}"):
             if name.endswith(".jsonl") and name.startswith("session-"):
                 roster.stored_under.setdefault(name.removesuffix(".jsonl"), []).append(key)
     for session_id, keys in roster.stored_under.items():
         if len(keys) > 1:
             # The plugin can store one session under two keys. The longer log is the live one.
-            sizes = {key: _size(tree, Place(session_id, key)) for key in keys}
+            sizes = {key: _size(store, Place(session_id, key)) for key in keys}
             keys.sort(key=sizes.__getitem__, reverse=True)
     return roster
 
 
-def read_removals(tree: Tree) -> dict[str, Removal]:
+def read_removals(store: Store) -> dict[str, Removal]:
     try:
-        document = load(tree, layout.REMOVED, Removals)
+        document = load(store, layout.REMOVED, Removals)
     except Malformed:
-        raise _unreadable(tree, layout.REMOVED, newest_version=1) from None
+        raise _unreadable(store, layout.REMOVED, newest_version=1) from None
     return {note.id: note for note in document.removed} if document else {}
 
 
-def extra_ids(tree: Tree, file_name: str, skip: set[str]) -> list[str]:
+def extra_ids(store: Store, file_name: str, skip: set[str]) -> list[str]:
     """The sessions whose folder under `extras/` has this file."""
-    ids = [unescape(name) for name in tree.entries(layout.EXTRA_SESSIONS)]
-    return [each for each in ids if each not in skip and tree.id_of(f"{Place(each, '').extras}/{file_name}")]
+    ids = [unescape(name) for name in store.names(layout.EXTRA_SESSIONS)]
+    return [each for each in ids if each not in skip and store.id_of(f"{Place(each, '').extras}/{file_name}")]
 
 
-def _read_entries(tree: Tree, path: str) -> list[Entry] | None:
+def _read_entries(store: Store, path: str) -> list[Entry] | None:
     try:
-        document = load(tree, path, Selection)
+        document = load(store, path, EntryList)
     except Malformed:
-        raise _unreadable(tree, path, newest_version=2) from None
+        raise _unreadable(store, path, newest_version=2) from None
     if document is None:
         return None
     ids = {entry.id for entry in document.entries}
@@ -149,36 +169,35 @@ def _read_entries(tree: Tree, path: str) -> list[Entry] | None:
     return document.entries
 
 
-def _unreadable(tree: Tree, path: str, newest_version: int) -> Problem:
-    found = load_if_readable(tree, path, Versioned)
+def _unreadable(store: Store, path: str, newest_version: int) -> Problem:
+    found = load_if_readable(store, path, Versioned)
     if found and found.version > newest_version:
         return Problem(
-            "repository-too-new",
+            Code.REPOSITORY_TOO_NEW,
             f"The repository's {path} has format version {found.version}; this release reads {newest_version}.",
             "Upgrade session-sync on this machine.",
         )
     return UnreadableRoster(path, "cannot be read")
 
 
-def _refuse_other_projects(tree: Tree) -> None:
-    names = tree.entries("")
+def _refuse_other_projects(store: Store) -> None:
+    names = store.names("")
     if "pinned.json" in names:
         raise Problem(
-            "repository-too-old",
+            Code.REPOSITORY_TOO_OLD,
             "This branch holds the plugin's format v1, which nothing reads any more.",
             "Use a new repository or branch, and add the sessions again.",
         )
     if foreign := sorted(name for name in names if not _HARMLESS.fullmatch(name)):
         raise Problem(
-            "foreign-repository",
-            f'Branch {tree.branch.name} holds another project ("{foreign[0]}", for one), so it is left alone.',
+            Code.FOREIGN_REPOSITORY,
+            f'Branch {store.branch.name} holds another project ("{foreign[0]}", for one), so it is left alone.',
             "Use an empty repository, or a branch of its own: session-sync init REMOTE --branch sessions",
         )
 
 
-def _size(tree: Tree, place: Place) -> int:
+def _size(store: Store, place: Place) -> int:
     try:
-        identity = tree.file_id(place.slot(place.id).artifact)
-        return len(tree.branch.read(identity, BLOB)) if identity else 0
+        return len(store.read(place.slot(place.id).artifact) or b"")
     except Malformed:
         return 0

@@ -4,6 +4,7 @@ import shlex
 import shutil
 import sys
 
+from session_sync.codes import Code
 from session_sync.errors import Problem
 from session_sync.schedule.job import Job, Scheduler, call, must
 
@@ -22,7 +23,7 @@ class Cron(Scheduler):
         command = shlex.join(words).replace("%", "\\%") + self._marker
         if any("\\" in word for word in words) or "=" in job.program[0] or len(command.encode()) > _LONGEST_COMMAND:
             raise Problem(
-                "not-for-cron",
+                Code.NOT_FOR_CRON,
                 "Cron cannot run this job: its paths are too long, or have a backslash or an equals sign.",
                 "Move them, or use: session-sync schedule install --with systemd",
             )

@@ -12,7 +12,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync.cache import fingerprint
+from session_sync.codes import Code
 from session_sync.errors import Problem, UsageProblem
+from session_sync.system.processes import OURSELVES
 
 AGENT = "SSH_AUTH_SOCK"
 BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
@@ -77,7 +79,7 @@ def parse_interval(text: str) -> int:
     minutes = int(match[1]) * _MINUTES_PER_UNIT[match[2] or "m"] if match else 0
     if minutes not in _INTERVALS:
         raise UsageProblem(
-            "bad-interval",
+            Code.BAD_INTERVAL,
             f'"{text}" is not an interval that a timer can keep.',
             "Use minutes that divide an hour, or hours that divide a day: 1m, 5m, 15m, 1h, 6h, 24h.",
         )
@@ -94,7 +96,7 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
             environment[name] = _absolute(value)
         elif name.lower().endswith("proxy") and "@" in value:
             raise Problem(
-                "proxy-login",
+                Code.PROXY_LOGIN,
                 f"{name} holds a login, which would be written into the timer's files.",
                 "Use a proxy address without one, or an SSH remote.",
             )
@@ -103,7 +105,7 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
     environment["PATH"] = ":".join(dict.fromkeys([*(each for each in folders if each not in BASE_PATH), *BASE_PATH]))
     job = Job(job_name(), _program(), environment, minutes)
     if not all(value.isprintable() for value in [*job.program, *environment.values()]):
-        raise Problem("bad-path", "A path or variable that the timer needs has a control character.", "Rename it.")
+        raise Problem(Code.BAD_PATH, "A path or variable that the timer needs has a control character.", "Rename it.")
     return job
 
 
@@ -119,7 +121,7 @@ def must(finished: subprocess.CompletedProcess[bytes]) -> None:
     if finished.returncode:
         said = " ".join(finished.stderr.decode(errors="replace").split())
         raise Problem(
-            "scheduler-failed",
+            Code.SCHEDULER_FAILED,
             f"{shlex.join(finished.args)} failed: {said}",
             "Put that right, or choose another scheduler: session-sync schedule install --with NAME",
         )
@@ -127,7 +129,7 @@ def must(finished: subprocess.CompletedProcess[bytes]) -> None:
 
 def _program() -> list[str]:
     script = Path(sys.executable).with_name("session-sync")
-    return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "session_sync"]
+    return [str(script)] if script.exists() else OURSELVES
 
 
 def _absolute(path: str) -> str:

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from session_sync.files import write_file
 from session_sync.schedule.job import Job, Scheduler, call, must
+from session_sync.system.files import write_file
 
 _SERVICE = """\
 [Unit]

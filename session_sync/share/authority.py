@@ -12,9 +12,12 @@ import msgspec
 from msgspec import Struct, field
 
 from session_sync import clock
+from session_sync.codes import Code
 from session_sync.errors import Problem
-from session_sync.files import append_line, locked, read_if_present, write_file
-from session_sync.share.messages import SOURCE, Admission, Outcome
+from session_sync.local.saved import SavedFile
+from session_sync.share.wire.messages import SOURCE, Admission, Outcome
+from session_sync.system.files import append_line, read_if_present, write_file
+from session_sync.system.locks import locked
 
 MODES = ("view", "write")
 _OUTCOMES_KEPT = 50
@@ -70,25 +73,25 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
     """By key fingerprint."""
 
     @property
-    def ended(self) -> str | None:
+    def ended(self) -> Code | None:
         """As the code that viewers get."""
         if self.stopped:
-            return "share-stopped"
-        return "share-expired" if self.expires_at is not None and self.expires_at <= clock.now_ms() else None
+            return Code.SHARE_STOPPED
+        return Code.SHARE_EXPIRED if self.expires_at is not None and self.expires_at <= clock.now_ms() else None
 
-    def refusal(self, viewer: Viewer) -> str | None:
+    def refusal(self, viewer: Viewer) -> Code | None:
         """Why this viewer gets nothing at this moment, if so."""
-        by_admission = {"admitted": None, "revoked": "access-revoked"}
-        return self.ended or by_admission.get(viewer.admission, "viewer-not-authorized")
+        by_admission = {Admission.ADMITTED: None, Admission.REVOKED: Code.ACCESS_REVOKED}
+        return self.ended or by_admission.get(viewer.admission, Code.VIEWER_NOT_AUTHORIZED)
 
-    def prompt_refusal(self, viewer: Viewer, target: str) -> str | None:
+    def prompt_refusal(self, viewer: Viewer, target: str) -> Code | None:
         if refusal := self.refusal(viewer):
             return refusal
         if self.mode not in MODES:
-            return "share-not-writable"
+            return Code.SHARE_NOT_WRITABLE
         if target == SOURCE:
-            return None if self.drive else "source-write-unavailable"
-        return None if self.allow_fork else "fork-not-permitted"
+            return None if self.drive else Code.SOURCE_WRITE_UNAVAILABLE
+        return None if self.allow_fork else Code.FORK_NOT_PERMITTED
 
 
 class AuditEntry(Struct, frozen=True, omit_defaults=True):
@@ -106,30 +109,26 @@ class ShareFile:
         self.folder = folder
         self.id = folder.name
         self.path = folder / "share.json"
+        remedy = f"Until it is restored, everything is refused. Or delete its folder, and the relay's share/{self.id}."
+        self._saved = SavedFile(self.path, Share, Code.AUTHORITY_UNREADABLE, remedy, spell=_indented)
 
     def load(self) -> Share:
-        try:
-            return msgspec.json.decode(self.path.read_bytes().decode("utf-8-sig"), type=Share)
-        except (OSError, ValueError):
-            raise Problem(
-                "authority-unreadable",
-                f"{self.path} cannot be read, so everything is refused for that share.",
-                f"Restore the file. Or delete its folder, and the branch share/{self.id} on the relay.",
-            ) from None
+        with suppress(OSError):
+            if share := self._saved.load():
+                return share
+        raise Problem(self._saved.code, f"{self.path} cannot be read.", self._saved.remedy)
 
     def save(self, share: Share) -> None:
-        write_file(self.path, msgspec.json.format(msgspec.json.encode(share)) + b"\n")
+        self._saved.save(share)
 
     @contextmanager
     def editing(self) -> Iterator[Share]:
         """Never held across the network or a turn, so a revocation never has to wait for either."""
         with locked(self.folder / "share.lock", wait=120):
             share = self.load()
-            before = msgspec.json.encode(share)
             yield share
             self._end_what_is_no_longer_allowed(share)
-            if msgspec.json.encode(share) != before:
-                self.save(share)
+            self.save(share)
 
     def turn_lock(self) -> AbstractContextManager[None]:
         """Held by the run that carries out this share's prompts."""
@@ -158,8 +157,8 @@ class ShareFile:
                 entries.append(msgspec.json.decode(line, type=AuditEntry))
         return entries
 
-    def close_prompt(self, share: Share, fingerprint: str, outcome: Outcome, code: str) -> None:
-        action = "prompt-answered" if code == "answered" else "prompt-ended"
+    def close_prompt(self, share: Share, fingerprint: str, outcome: Outcome, code: Code) -> None:
+        action = "prompt-answered" if code == Code.ANSWERED else "prompt-ended"
         self.audit(action, f"#{outcome.number} {code}", viewer=fingerprint, name=share.viewers[fingerprint].name)
         outcome.code = code
         self.prompt_path(fingerprint, outcome.number).unlink(missing_ok=True)
@@ -182,3 +181,7 @@ def live_shares(shares_folder: Path) -> Iterator[Share]:
         with suppress(Problem):
             if not (share := file.load()).ended:
                 yield share
+
+
+def _indented(share: Share) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(share)) + b"\n"

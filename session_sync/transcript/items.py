@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from session_sync.credentials import masked, without_credentials
 from session_sync.errors import Malformed
-from session_sync.harness.history import Attachment
-from session_sync.harness.messages import NOTICE_SOURCE, text_of
-from session_sync.harness.rows import Data, Event, Rows, Source, decode_events, parse
-from session_sync.harness.scanner import attachment_of
+from session_sync.harness.format.history import Attachment
+from session_sync.harness.format.messages import NOTICE_SOURCE, text_of
+from session_sync.harness.format.rows import Data, Event, Rows, Source, decode_events, parse
+from session_sync.harness.format.scanner import attachment_of
 from session_sync.printable import one_line, safe
 
 _SHOWN = {"turn/start", "turn/end", "user/message", "assistant/message", "tool/call", "tool/result"}

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from session_sync.clock import local_time
-from session_sync.harness.attachments import image_type
+from session_sync.harness.home.attachments import image_type
 from session_sync.transcript.items import Item, Transcript, prose_and_code
 from session_sync.transcript.text import SPEAKERS, attachment_names
 

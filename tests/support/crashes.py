@@ -7,8 +7,8 @@ import sys
 import warnings
 from unittest import mock
 
+from session_sync.git.network.push import Push
 from session_sync.git.tree import Tree
-from session_sync.git.upload import Upload
 
 _CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.link", "os.chmod", "shutil.move"}
 _NETWORK = {"socket.connect", "http.client.send", "subprocess.Popen"}
@@ -64,5 +64,5 @@ def _arm(step):
         return wrapped
 
     os.fsync = then_tick(os.fsync)
-    Upload.send = then_tick(Upload.send)
+    Push.send = then_tick(Push.send)
     sys.addaudithook(watch)

@@ -12,12 +12,12 @@ from dulwich.repo import Repo
 
 from session_sync import clock
 from session_sync.local.folders import Folders
-from session_sync.share import crypto
-from session_sync.share.crypto import Identity
-from session_sync.share.link import parse_link
-from session_sync.share.messages import Letter, Mailbox
-from session_sync.share.relay import Envelopes
-from session_sync.share.streams import parcels_of
+from session_sync.share.owner.streams import parcels_of
+from session_sync.share.wire import crypto
+from session_sync.share.wire.crypto import Identity
+from session_sync.share.wire.link import parse_link
+from session_sync.share.wire.messages import Letter, Mailbox
+from session_sync.share.wire.relay import Envelopes
 from tests.support.repository import Repository
 
 
@@ -72,7 +72,7 @@ class Shared:
     def envelopes(self, computer):
         """For writing and opening messages as that person, without the command line's manners."""
         with mock.patch.dict(os.environ, computer.environment):
-            identity = Identity(Folders.find())
+            identity = Identity(Folders())
         return Envelopes(parse_link(self.link), identity), identity
 
     def every_file_ever(self):

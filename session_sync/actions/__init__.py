@@ -1,0 +1,1 @@
+"""What each command does, with no typer and no printing."""

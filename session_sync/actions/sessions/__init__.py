@@ -1,0 +1,1 @@
+"""Picking, finding and reading sessions."""

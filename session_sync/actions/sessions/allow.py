@@ -1,0 +1,38 @@
+"""Lets findings of the secret check through."""
+
+from session_sync import words
+from session_sync.actions.sessions.picked import Picked
+from session_sync.codes import Code
+from session_sync.credentials import Credential, credentials_in
+from session_sync.errors import Problem
+from session_sync.harness.format.family import walk_family
+from session_sync.harness.format.history import Summary
+from session_sync.harness.logs.findings import findings_in
+from session_sync.local.selection import editing_selection
+from session_sync.machine.machine import Machine
+
+
+def findings_to_allow(machine: Machine, picked: Picked, *, everything: bool) -> tuple[list[Credential], bool]:
+    """And whether that is just the one that the user has been shown."""
+    if not picked.is_change:
+        remedy = f"First run: {words.run_on('add', picked.label)}"
+        raise Problem(Code.NOT_SELECTED, f"{picked.label} is not being synced.", remedy)
+    found: list[Credential] = []
+
+    def read(log_id: str, _: str | None) -> list[Summary]:
+        if not (log := machine.logs.find(log_id)):
+            return []
+        found.extend(finding.credential for finding in findings_in(log.summary.history, machine.home.attachments))
+        found.extend(credentials_in(log.summary.tail.facts.title))
+        return [log.summary]
+
+    walk_family(picked.id, read)
+    tracked = machine.load_state().sessions.get(picked.id)
+    shown = [each for each in found if tracked and each.fingerprint == tracked.finding and not everything]
+    return list(dict.fromkeys(shown or found)), bool(shown)
+
+
+def record_allowance(machine: Machine, session_id: str, found: list[Credential]) -> None:
+    with editing_selection(machine.folders) as selection:
+        fingerprints = {credential.fingerprint for credential in found}
+        selection.allowed[session_id] = sorted(fingerprints.union(selection.allowed.get(session_id, ())))

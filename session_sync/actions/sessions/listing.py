@@ -1,0 +1,45 @@
+"""This machine's sessions, as `list` shows them."""
+
+import functools
+import os
+from contextlib import closing
+from itertools import islice
+
+from msgspec import Struct
+
+from session_sync.codes import Standing
+from session_sync.engine.views import as_of_now
+from session_sync.machine.lookup import LocalSession, folded, local_sessions
+from session_sync.machine.machine import Machine
+
+
+class Listed(Struct, frozen=True):
+    session: LocalSession
+    label: str
+    workspace: str
+    state: Standing | None
+
+
+def list_sessions(machine: Machine, text: str | None, most: int | None) -> list[Listed]:
+    state, selection = machine.load_state(), machine.load_selection()
+    registry, labels = machine.registry(), machine.labels(state)
+    names = {each.path: each.title for each in registry.workspaces} if registry else {}
+    names |= {folder: name for name, folder in machine.settings.workspaces.items()}
+
+    @functools.cache
+    def workspace(cwd: str) -> str:
+        return names.get(os.path.realpath(cwd), os.path.basename(cwd)) if cwd else ""
+
+    def standing(session_id: str) -> Standing | None:
+        if registry and session_id in registry.archived:
+            return Standing.ARCHIVED
+        return as_of_now(machine, session_id, state).state if selection.has(session_id) else None
+
+    def matches(session: LocalSession) -> bool:
+        return not text or folded(text) in folded(
+            f"{session.title}\n{session.id}\n{workspace(session.description.cwd)}"
+        )
+
+    with closing(local_sessions(machine)) as sessions:
+        found = islice(filter(matches, sessions), most)
+        return [Listed(each, labels.of(each.id), workspace(each.description.cwd), standing(each.id)) for each in found]

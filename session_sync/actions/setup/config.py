@@ -1,0 +1,50 @@
+"""Reads and changes settings. A value is checked when it is set."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from session_sync.codes import Code
+from session_sync.errors import UsageProblem
+from session_sync.git.address import check_branch_name, parse_address
+from session_sync.local.folders import Folders
+from session_sync.local.settings import Settings
+
+
+def settings_in_effect(folders: Folders, name: str | None) -> dict[str, Any]:
+    values = Settings.load(folders.settings_file).in_effect().values()
+    if values["remote"]:
+        parse_address(values["remote"])  # Refuses, rather than prints, an address with a token in it.
+    return values if name is None else {name: values[_known(name)]}
+
+
+def change_setting(folders: Folders, name: str, value: str) -> Any:
+    """Returns the value as it was saved."""
+    if _known(name) == "remote" or (name in ("relay", "public_remote") and value.strip()):
+        value = parse_address(value).text
+    elif name == "branch":
+        check_branch_name(value.strip())
+    elif name in ("harness_home", "sessions_root") and value.strip():
+        value = _existing_folder(name, value)
+    settings = Settings.load(folders.settings_file).with_value(name, value)
+    settings.save(folders.settings_file)
+    return settings.values()[name]
+
+
+def _existing_folder(name: str, text: str) -> str:
+    """Taken at its word, a mistyped one would look like a home whose sessions have all been deleted."""
+    folder = Path(os.path.abspath(Path(text.strip()).expanduser()))
+    if not folder.is_dir():
+        raise UsageProblem(Code.BAD_SETTING, f"There is no folder {folder}.", "Name the one that the harness uses.")
+    if name == "sessions_root" and (folder / "sessions").is_dir():
+        raise UsageProblem(Code.BAD_SETTING, f"{folder} is a home.", f"Its sessions are in {folder / 'sessions'}.")
+    if name == "harness_home" and any(folder.glob("--*--")):
+        raise UsageProblem(Code.BAD_SETTING, f"{folder} is a folder of sessions.", "Name the home that it lies in.")
+    return str(folder)
+
+
+def _known(name: str) -> str:
+    names = Settings().values()
+    if name not in names:
+        raise UsageProblem(Code.UNKNOWN_SETTING, f'There is no setting "{name}".', f"There are: {', '.join(names)}.")
+    return name

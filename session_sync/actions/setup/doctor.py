@@ -1,0 +1,154 @@
+"""Checks each thing that syncing depends on, and gives its remedy."""
+
+import shlex
+from collections.abc import Callable
+from enum import StrEnum, auto
+from functools import partial
+
+from msgspec import Struct
+
+from session_sync import words
+from session_sync.codes import Code
+from session_sync.engine.attempt import Memory
+from session_sync.engine.exposure import refuse_public, refuse_relay
+from session_sync.errors import Problem, explained
+from session_sync.harness.companion.setup import companion_status
+from session_sync.harness.format.rows import FORMATS
+from session_sync.harness.home.old_plugin import PACKAGE, profiles_with_old_plugin
+from session_sync.harness.home.registry import read_registry
+from session_sync.harness.home.web_host import web_host_is_running
+from session_sync.local.folders import Folders
+from session_sync.local.timer import stalled_for
+from session_sync.machine.machine import Machine
+from session_sync.machine.same_home import meet_home
+from session_sync.progress import Progress
+from session_sync.schedule.manage import timer_status
+
+_WAIT_FOR_OTHER_RUN_SECONDS = 30
+
+
+class Grade(StrEnum):
+    OK = auto()
+    NOTE = auto()
+    FAILED = auto()
+
+
+class Check(Struct, frozen=True):
+    name: str
+    status: Grade
+    message: str
+    remedy: str = ""
+    code: Code = Code.NONE
+
+
+class _Note(Problem):
+    """Worth knowing, and no failure."""
+
+
+def run_checks(folders: Folders, progress: Progress, *, remote_only: bool) -> list[Check]:
+    checks = [_checked("settings", lambda: _settings(Machine(folders)))]
+    if checks[0].status == Grade.OK:
+        machine = Machine(folders, progress)
+        names = ["remote read", "remote write"] if remote_only else list(_CHECKS)
+        for name in names:
+            if not (name == "remote write" and checks[-1].status == Grade.FAILED):
+                checks.append(_checked(name, partial(_CHECKS[name], machine)))
+    return checks
+
+
+def _checked(name: str, check: Callable[[], str]) -> Check:
+    try:
+        with explained():
+            return Check(name, Grade.OK, check())
+    except Problem as problem:
+        return Check(
+            name,
+            Grade.NOTE if isinstance(problem, _Note) else Grade.FAILED,
+            problem.message,
+            problem.remedy,
+            problem.code,
+        )
+
+
+def _settings(machine: Machine) -> str:
+    Memory.load(machine)
+    machine.load_selection()
+    with machine.connection.open(machine.folders, machine.progress) as branch:
+        where = f"{words.path(branch.address.text)}, branch {branch.name}"
+    machine.settings.require_enabled()
+    return f'"{machine.settings.host}" syncs through {where}.'
+
+
+def _harness(machine: Machine) -> str:
+    home = machine.home
+    meet_home(machine, machine.load_state())
+    if not home.path.is_dir():
+        remedy = "Start the harness once, or run: session-sync config set harness_home PATH"
+        raise _Note(Code.NO_HOME, f"There is no harness home at {words.path(home.path)} yet.", remedy)
+    read_registry(home)
+    if home.format not in FORMATS:
+        remedy = "Upgrade the harness." if home.format < FORMATS[0] else "Upgrade session-sync."
+        raise Problem(Code.FORMAT, f"The harness writes session format {home.format}, which cannot be synced.", remedy)
+    if home.database_folder.exists():
+        raise Problem(Code.IN_DATABASE, "The harness uses its SQLite store.", "Sessions in it cannot be synced.")
+    for warning in machine.warnings.values():
+        raise _Note(warning.code, warning.message, warning.remedy)
+    return f"{words.count(len(home.ids()), 'session')} in {words.path(home.sessions_root)}, format {home.format}."
+
+
+def _remote_read(machine: Machine) -> str:
+    with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
+        return f"It lists {words.count(len(repository.fetch().roster.selected_ids()), 'session')}."
+
+
+def _remote_write(machine: Machine) -> str:
+    with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
+        repository.branch.check_write_access()
+        refuse_relay(repository.branch.tips())
+        refuse_public(machine, repository.branch)
+    return "This login may push."
+
+
+def _timer(machine: Machine) -> str:
+    status, install = timer_status(machine.folders), "Run: session-sync schedule install"
+    if not status.scheduler:
+        raise _Note(Code.NO_TIMER, "There is none, so nothing syncs by itself.", install)
+    if status.fault:
+        raise Problem(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install)
+    if seconds := stalled_for(machine.folders):
+        raise Problem(
+            Code.STALLED, f"No run has succeeded for {words.duration(seconds)}.", f"{install} (it tests the login)"
+        )
+    return f"{status.scheduler} runs it {words.every(status.minutes)}."
+
+
+def _companion(machine: Machine) -> str:
+    status, install = companion_status(machine.home.path), "Run: session-sync companion install"
+    if not status.installed:
+        raise _Note(
+            Code.NO_COMPANION, "Not installed, so sessions that dsh web has open cannot receive turns.", install
+        )
+    if not status.current:
+        raise Problem(Code.COMPANION, "Its module is missing, or from another release.", install)
+    if not status.hosts and web_host_is_running(machine.home.path):
+        raise Problem(Code.COMPANION, "dsh web is running without it.", "Restart dsh web.")
+    return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
+
+
+def _old_plugin(machine: Machine) -> str:
+    if profiles := profiles_with_old_plugin(machine.home.path):
+        removal = shlex.join(["dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE])
+        raise Problem(
+            Code.OLD_PLUGIN, f"dsh-session-sync is still enabled in {words.listed(profiles)}.", f"Run: {removal}"
+        )
+    return "dsh-session-sync is not enabled."
+
+
+_CHECKS = {
+    "harness": _harness,
+    "remote read": _remote_read,
+    "remote write": _remote_write,
+    "timer": _timer,
+    "companion": _companion,
+    "old plugin": _old_plugin,
+}

@@ -1,0 +1,109 @@
+"""`init`: checks a remote before anything is saved, and repairs its list of sessions if need be."""
+
+from msgspec import Struct
+
+from session_sync.codes import Code
+from session_sync.engine.attempt import Memory
+from session_sync.engine.exposure import refuse_public, refuse_relay
+from session_sync.engine.plan.decisions import Pick
+from session_sync.engine.refill import meet_branch
+from session_sync.errors import Problem, Trouble, UsageProblem
+from session_sync.git.address import check_branch_name, parse_address
+from session_sync.git.folder.branch import create_repository
+from session_sync.local.environment import overrides
+from session_sync.local.folders import Folders
+from session_sync.local.selection import editing_selection
+from session_sync.local.settings import Settings
+from session_sync.machine.machine import Machine
+from session_sync.machine.same_home import meet_home
+from session_sync.progress import Progress
+from session_sync.repo.repository import Repository
+from session_sync.repo.roster import UnreadableRoster
+
+
+class Connected(Struct, frozen=True):
+    remote: str
+    branch: str
+    host: str
+    harness_home: str
+    sessions_here: int
+    sessions_there: int
+    rebuilt: bool
+    to_refill: int
+    """Sessions that were selected before, and that this branch lacks."""
+    read_only: Trouble | None
+    warnings: list[Trouble]
+
+
+def initialize(
+    folders: Folders,
+    progress: Progress,
+    remote: str | None,
+    branch: str | None,
+    host: str | None,
+    *,
+    create: bool,
+    public: bool,
+) -> Connected:
+    settings = Settings.load(folders.settings_file)
+    given = {"remote": remote, "branch": branch, "host": host}
+    chosen = overrides() | {name: value for name, value in given.items() if value is not None}
+    for name, value in overrides().items():
+        if (name != "remote" and chosen[name] != value) or (name == "remote" and remote and _differs(remote, value)):
+            raise UsageProblem(
+                Code.OVERRIDDEN, f"SESSION_SYNC_{name.upper()} would override this {name}.", "Unset it first."
+            )
+    for name, value in chosen.items():
+        settings = settings.with_value(name, value)
+    if not settings.remote and "remote" not in chosen:
+        settings.remote, create = str(folders.data / "sessions.git"), True
+    address = parse_address(settings.remote)
+    settings.remote, settings.harness_home = address.text, settings.in_effect().harness_home
+    check_branch_name(settings.branch)
+    settings.public_remote = address.text if public else settings.public_remote
+    machine = Machine(folders, progress, settings)
+    if create:
+        create_repository(address, settings.branch)
+    with machine.repository() as repository:
+        connected = _connect(machine, repository)
+        settings.save(folders.settings_file)
+    return connected
+
+
+def _differs(one: str, other: str) -> bool:
+    return parse_address(one) != parse_address(other)
+
+
+def _connect(machine: Machine, repository: Repository) -> Connected:
+    memory, branch = Memory.load(machine), repository.branch
+    meet_home(machine, memory.state, accept=True)
+    refuse_relay(branch.tips())
+    try:
+        roster, rebuilt = repository.fetch().roster, False
+    except UnreadableRoster:
+        machine.settings.require_enabled()
+        roster, rebuilt = repository.rebuild_roster(machine.settings.host).roster, True
+    read_only = None
+    try:
+        branch.check_write_access()
+    except Problem as problem:
+        if problem.code not in (Code.PUSH_REJECTED, Code.SIGN_IN_FAILED):
+            raise
+        read_only = Trouble.of(problem)
+    if not read_only:
+        refuse_public(machine, branch)
+    with editing_selection(machine.folders) as selection:
+        recalled = meet_branch(machine, roster, selection, memory.state, memory.decisions, refill=True)
+        memory.save(machine)
+    return Connected(
+        branch.address.text,
+        branch.name,
+        machine.settings.host,
+        str(machine.home.path),
+        sum(1 for _ in machine.home.logs()),
+        len(roster.selected_ids()),
+        rebuilt,
+        sum(isinstance(each, Pick) and machine.home.has(session_id) for session_id, each in recalled.items()),
+        read_only,
+        list(machine.warnings.values()),
+    )

@@ -1,0 +1,49 @@
+"""Removes this machine's own files, timer and companion."""
+
+from contextlib import suppress
+
+from session_sync import words
+from session_sync.actions.sessions.status import Overview, overview
+from session_sync.codes import Code
+from session_sync.errors import Problem
+from session_sync.harness.companion.setup import remove_companion
+from session_sync.local.folders import Folders
+from session_sync.local.settings import Settings
+from session_sync.machine.machine import Machine
+from session_sync.schedule import manage
+from session_sync.share.authority import live_shares
+from session_sync.share.owner.serve import serve
+
+_WAIT_FOR_OTHER_RUN_SECONDS = 30
+
+
+def prepare_uninstall(folders: Folders) -> tuple[Machine, Overview | None]:
+    """Refuses while a share is up: without its key and authority, its branch could never be taken down."""
+    machine, seen = Machine(folders, settings=Settings()), None
+    # Files that cannot be read are one more reason to uninstall.
+    with suppress(Problem):
+        machine = Machine(folders)
+        seen = overview(machine, machine.load_state())
+    if active := [share.id[:8] for share in live_shares(folders.shares)]:
+        raise Problem(
+            Code.SHARES_ACTIVE,
+            f"You still share {words.listed(active)}.",
+            f"First run: {words.run('share', 'stop', active[0])}",
+        )
+    for share_id, failure in serve(machine, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.items():
+        if failure.code != Code.AUTHORITY_UNREADABLE:
+            raise Problem(
+                Code.SHARES_ACTIVE,
+                f"Share {share_id[:8]} has ended, but can still be read on its relay. {failure.message}",
+                f"Try again once that is put right. If the relay is gone for good, delete {folders.shares / share_id}",
+            )
+    return machine, seen
+
+
+def erase_everything(machine: Machine) -> list[str]:
+    """Returns what there was."""
+    folders = machine.folders
+    with folders.one_run(wait=_WAIT_FOR_OTHER_RUN_SECONDS):
+        timers, had_companion = manage.remove(folders), remove_companion(machine.home.path)
+        folders.erase()
+    return [*(["timer"] if timers else []), *(["companion"] if had_companion else []), "settings", "state"]

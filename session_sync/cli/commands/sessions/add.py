@@ -1,0 +1,52 @@
+"""`add`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync import words
+from session_sync.actions.sessions.add import record_picks
+from session_sync.cli.command import NoSync, command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Block, Result
+from session_sync.cli.syncing import then_sync
+from session_sync.codes import Code, Standing
+from session_sync.errors import UsageProblem
+from session_sync.machine.machine import Machine
+
+_MOST_NAMED = 20
+
+
+@command
+def add(
+    run: Run,
+    sessions: Annotated[list[str] | None, typer.Argument(metavar="SESSION...")] = None,
+    last: Annotated[bool, typer.Option("--last", help="The most recently active session.")] = False,
+    workspace: Annotated[str | None, typer.Option(metavar="NAME", help="All sessions now in this workspace.")] = None,
+    no_sync: NoSync = False,
+) -> Result:
+    """Subagents and attachments follow their session. The files in its folder do not."""
+    if not (sessions or last or workspace is not None):
+        raise UsageProblem(
+            Code.NOTHING_NAMED,
+            "Name a session, or use --last or --workspace.",
+            "See them with: session-sync list",
+        )
+    picked = record_picks(Machine(run.folders), sessions or [], last=last, workspace=workspace)
+    lead: list[Block] = [
+        f"Added {words.named(each.label, each.title)}." if each.is_change else f"{each.label} is already selected."
+        for each in picked
+    ]
+    if len(picked) > _MOST_NAMED:
+        lead = [f"Added {words.count(len(picked), 'session')}."]
+    result, report = then_sync(run, lead, no_sync=no_sync, added=[each.id for each in picked])
+    if len(picked) == 1 and picked[0].is_change and picked[0].folder:
+        is_waiting = report and any(
+            view.id == picked[0].id and view.state == Standing.WAITING for view in report.unsettled
+        )
+        result.blocks = [
+            *result.blocks,
+            *(["It has no closed turn yet; it goes with the first sync after one ends."] if is_waiting else []),
+            f"Only the conversation travels, not the files in {words.path(picked[0].folder)}.",
+        ]
+    return result

@@ -1,0 +1,59 @@
+"""`list`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from session_sync import clock, words
+from session_sync.actions.sessions.listing import Listed, list_sessions
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Block, Result, Row, Table
+from session_sync.machine.machine import Machine
+
+_DEFAULT_LIMIT = 20
+
+
+@command
+def list_(
+    run: Run,
+    text: Annotated[str | None, typer.Argument(help="A piece of a title, an id or a workspace name.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The newest N; 0 for all [default: 20].")
+    ] = None,
+) -> Result:
+    """Newest first. With TEXT or --json, all matches are listed."""
+    machine = Machine(run.folders)
+    limit = (0 if text or run.wants_json else _DEFAULT_LIMIT) if limit is None else limit
+    found = list_sessions(machine, text, limit + 1 if limit else None)
+    shown = found[: limit or None]
+    table = Table([_row(each) for each in shown], ("ID", "ACTIVE", "SIZE", "SYNC", "WORKSPACE", "TITLE"))
+    blocks: list[Block] = [table]
+    if not shown:
+        blocks = [
+            f'No session matches "{text}".' if text else f"There are no sessions in {words.path(machine.home.path)}."
+        ]
+    if len(found) > len(shown):
+        blocks.append(f"Newest {len(shown)}. Search with: session-sync list TEXT    All: session-sync list --limit 0")
+    return Result({"sessions": [_described(each) for each in shown]}, blocks)
+
+
+def _row(listed: Listed) -> Row:
+    session, file = listed.session, listed.session.listing
+    title = session.title if session.description.header else "(cannot be read)"
+    age = words.age(time.time() - file.modified)
+    return listed.label, age, words.size(file.size), listed.state or "-", listed.workspace, title
+
+
+def _described(listed: Listed) -> dict[str, object]:
+    session = listed.session
+    return {
+        "id": session.id,
+        "title": session.title,
+        "workspace": listed.workspace,
+        "folder": session.description.cwd,
+        "active": clock.iso(session.listing.modified),
+        "bytes": session.listing.size,
+        "state": listed.state,
+    }

@@ -1,0 +1,61 @@
+"""`logs`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync import clock
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Result, Table
+from session_sync.local import journal
+from session_sync.machine.lookup import find_session
+from session_sync.machine.machine import Machine
+
+_DEFAULT_LIMIT = 20
+
+
+@command
+def logs(
+    run: Run,
+    session: Annotated[str | None, typer.Argument()] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The newest N.")] = _DEFAULT_LIMIT,
+) -> Result:
+    """Runs are kept for three days. A session keeps its last 20 pushes and pulls, from all machines."""
+    if session is not None:
+        return _transfers(Machine(run.folders), session, limit)
+    lines = journal.newest(run.folders.journal, limit)
+    rows = [
+        (
+            clock.local_time(line.time),
+            "ok" if line.kind == "success" else "failed",
+            f"{line.duration_ms / 1000:.1f}s",
+            line.error or ", ".join(f"{kind} {len(ids)}" for kind, ids in line.events.items()) or "nothing to do",
+        )
+        for line in lines
+    ]
+    return Result(
+        {"runs": lines},
+        [Table(rows, ("TIME", "RESULT", "TOOK", "WHAT")) if rows else "No run in three days."],
+    )
+
+
+def _transfers(machine: Machine, text: str, limit: int) -> Result:
+    session_id = find_session(machine, machine.load_state(), text)
+    with machine.repository() as repository:
+        snapshot = repository.at(repository.branch.known_tip())
+        place = snapshot.roster.place_of(session_id)
+        records = snapshot.records(place)[::-1][:limit] if place else []
+    machines = {(record.host, record.machine) for record in records}
+    is_ambiguous = len(machines) > len({host for host, _ in machines})
+    rows = [
+        (
+            clock.local_time(record.at),
+            "conflict" if record.result == "conflict" else record.direction,
+            str(record.events),
+            f"{record.host} ({record.machine})" if is_ambiguous and record.machine else record.host,
+        )
+        for record in records
+    ]
+    table = Table(rows, ("TIME", "WHAT", "EVENTS", "MACHINE"))
+    return Result({"id": session_id, "records": records}, [table if rows else "The repository has no record of it."])

@@ -1,0 +1,72 @@
+"""`remove`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync import words
+from session_sync.actions.sessions.picked import Picked, find_picked
+from session_sync.actions.sessions.remove import losses_of, record_removal, selected_relatives
+from session_sync.cli.command import NoSync, Yes, command, confirm
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Result
+from session_sync.cli.syncing import then_sync
+from session_sync.machine.machine import Machine
+from session_sync.printable import one_line
+
+
+@command
+def remove(
+    run: Run,
+    sessions: Annotated[list[str], typer.Argument(metavar="SESSION...")],
+    purge: Annotated[bool, typer.Option("--purge", help="Also erase the repository's history.")] = False,
+    yes: Yes = False,
+    no_sync: NoSync = False,
+) -> Result:
+    """Takes the sessions out of the repository, for every machine. Turns that are only there arrive here first."""
+    machine = Machine(run.folders)
+    picked = find_picked(machine, sessions)
+    warning = _purge_warning(machine, picked) if purge else []
+    if purge:
+        confirm("\n".join(map(one_line, warning)), yes=yes)
+    record_removal(machine, picked, purge=purge)
+    result, report = then_sync(run, [*warning] if yes else [], no_sync=no_sync, removed=[each.id for each in picked])
+    if not report or report.error or report.disabled:
+        return result
+    changed = {event.id for event in report.events} | {view.id for view in report.unsettled}
+    blocks = [*result.blocks] if changed or purge else []
+    for each in picked:
+        if each.id not in changed:
+            blocks.append(f"{words.named(each.label, each.title)} is not in the repository, and will not be sent.")
+    if purge:
+        hosts = sorted({host for event in report.events for host in event.holders})
+        relatives = selected_relatives(machine, picked)
+        where = f", such as {words.listed(hosts)}" if hosts else ""
+        blocks += [
+            f"Your other sessions are intact. Copies remain on every machine that received it{where}.",
+            *([f"Still selected, with some of the same turns: {words.listed(relatives)}."] if relatives else []),
+            "The git server may keep old data. If the session held a key, revoke the key now.",
+        ]
+    result.blocks = blocks
+    return result
+
+
+def _purge_warning(machine: Machine, picked: list[Picked]) -> list[str]:
+    from session_sync.share.authority import live_shares
+
+    names = words.listed([words.named(each.label, each.title) for each in picked])
+    lines = [f"This stops syncing {names} on every machine and erases the repository's history."]
+    losses = losses_of(machine, [each.id for each in picked])
+    if losses is None:
+        lines.append("The repository cannot be asked now. Whatever it has that this machine lacks is erased too.")
+    for each in picked:
+        if loss := (losses or {}).get(each.id):
+            turns = "all its turns" if loss.turns is None else words.count(loss.turns, "turn") if loss.turns else ""
+            parts = [*filter(None, [turns]), *(f"the conflict copy from {host}" for host in loss.copies)]
+            lines += [f"Of {each.label}, that erases what this machine lacks: {words.listed(parts)}."] if parts else []
+    for share in live_shares(machine.folders.shares):
+        if share.session in {each.id for each in picked}:
+            lines.append(
+                f"Share {share.id[:8]} still publishes it. To end that: {words.run('share', 'stop', share.id[:8])}"
+            )
+    return lines

@@ -1,0 +1,33 @@
+"""`show`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync.actions.sessions.show import open_transcript
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Result
+from session_sync.cli.output.transcripts import Full, Html, Markdown, transcript_result
+from session_sync.machine.lookup import find_session
+from session_sync.machine.machine import Machine
+from session_sync.transcript.items import without_secrets
+
+
+@command
+def show(
+    run: Run,
+    session: str,
+    markdown: Markdown = False,
+    html: Html = None,
+    full: Full = False,
+    remote: Annotated[bool, typer.Option("--remote", help="As the repository had it at the last sync.")] = False,
+    copy: Annotated[str | None, typer.Option(metavar="HOST", help="That machine's conflict copy.")] = None,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Include what looks like a credential.")] = False,
+) -> Result:
+    """A session that has not arrived here is read from the repository."""
+    machine = Machine(run.folders)
+    session_id = find_session(machine, machine.load_state(), session, selected_first=False)
+    with open_transcript(machine, session_id, remote=remote, copy=copy) as transcript:
+        shown = transcript if reveal else without_secrets(transcript)
+        return transcript_result(run, shown, markdown=markdown, html=html, full=full)

@@ -1,0 +1,77 @@
+"""`status`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync import clock, words
+from session_sync.actions.sessions.status import Overview, overview
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.advice import advice_for, summary_of
+from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
+from session_sync.codes import Code, Standing
+from session_sync.errors import Exit, Problem
+from session_sync.machine.lookup import find_session
+from session_sync.machine.machine import Machine
+
+
+@command
+def status(
+    run: Run,
+    session: Annotated[str | None, typer.Argument()] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="For monitors: exit 1 if syncing fails or has stalled.")
+    ] = False,
+) -> Result:
+    """Works offline: what it says of the repository is as old as the last sync."""
+    run.reports_health = True
+    machine = Machine(run.folders)
+    state = machine.load_state()
+    session_id = find_session(machine, state, session) if session is not None else None
+    seen = overview(machine, state, session_id)
+    if session_id and not seen.sessions:
+        label = machine.labels(state).of(session_id)
+        raise Problem(Code.NOT_SELECTED, f"{label} is not being synced.", f"To sync it: {words.run_on('add', label)}")
+    needy = sum(view.needs_user for view in seen.sessions)
+    blocks = [*_headline(seen, needy), *([] if check else _tree(seen)), *advice_for(seen.sessions)]
+    blocks += [line for each in seen.warnings for line in (Styled(each.message, "yellow"), each.remedy)]
+    needy += len(seen.warnings) if check else 0
+    exit_code = Exit.FAILED if check and not seen.is_healthy else Exit.NEEDS_USER if needy else Exit.DONE
+    return Result(seen, blocks, exit_code=exit_code)
+
+
+def _headline(seen: Overview, needy: int) -> list[Block]:
+    synced = f"Last synced {words.ago(seen.last_success)}" if seen.last_success else "Never synced"
+    cleaned = f"; last cleanup {words.ago(seen.last_cleanup)}" if seen.last_cleanup else ""
+    lead = f"{words.count(len(seen.sessions), 'session')} selected."
+    if needy:
+        lead = f"{words.count(needy, 'session')} {'needs' if needy == 1 else 'need'} you."
+    timer = f"; the timer runs {words.every(seen.timer_minutes)}" if seen.timer_minutes else ""
+    blocks: list[Block] = [f"{lead} {synced}{cleaned}{timer}."]
+    if seen.stalled_seconds:
+        alarm = f"NOT SYNCED FOR {words.duration(seen.stalled_seconds).upper()}."
+        blocks.append(
+            Styled(alarm if seen.failure else f"{alarm} The timer is not running: session-sync doctor", "bold red")
+        )
+    if failure := seen.failure:
+        since = f"{clock.local_time(failure.since)} ({words.duration(clock.seconds_since(failure.since))})"
+        blocks += [
+            Styled(f"Failing since {since}: {words.count(failure.runs, 'run')} so far.", "red"),
+            failure.message,
+            failure.remedy,
+        ]
+    if seen.unsent_turns:
+        holders = words.count(sum(bool(view.unsent_turns) for view in seen.sessions), "session")
+        blocks.append(f"Only on this machine: {words.count(seen.unsent_turns, 'turn')} in {holders}.")
+    if not seen.enabled:
+        blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
+    return blocks
+
+
+def _tree(seen: Overview) -> list[Block]:
+    branches: dict[str, list[tuple[Row, str]]] = {}
+    for view in seen.sessions:
+        style = "red" if view.needs_user else "" if view.state == Standing.SYNCED else "yellow"
+        branches.setdefault(view.workspace, []).append(((view.label, summary_of(view), view.title), style))
+    return [Outline(branches)] if branches else ["Pick one: session-sync list"]

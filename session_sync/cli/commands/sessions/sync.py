@@ -1,0 +1,27 @@
+"""`sync`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Result
+from session_sync.cli.syncing import run_sync
+
+
+@command
+def sync(
+    run: Run,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
+    pull_only: Annotated[bool, typer.Option("--pull-only", help="Receive, and never push.")] = False,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SESSION", help="Succeed exactly when this session is current on both sides."),
+    ] = None,
+) -> Result:
+    """Runs one cycle, then a cleanup if one is due.
+
+    With --quiet, success prints nothing and a standing problem is printed once.
+    """
+    return run_sync(run, dry_run=dry_run, pull_only=pull_only, require=require or ())

@@ -1,0 +1,1 @@
+"""The commands about this machine and its repository."""

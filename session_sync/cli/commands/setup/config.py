@@ -1,0 +1,42 @@
+"""`config`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from session_sync.actions.setup.config import change_setting, settings_in_effect
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Result, Table
+from session_sync.local.environment import overrides
+from session_sync.local.settings import Settings
+
+config = typer.Typer(
+    help="Names: " + ", ".join(Settings().values()) + ". Switches take true or false, and timeout is in seconds."
+)
+
+
+@config.command("get")
+@command
+def config_get(run: Run, name: Annotated[str | None, typer.Argument()] = None) -> Result:
+    """Print one setting as it is in effect, or all."""
+    values = settings_in_effect(run.folders, name)
+    if name is None:
+        return Result(values, [Table([(key, _spelled(value)) for key, value in values.items()])])
+    return Result(values, [_spelled(values[name])])
+
+
+@config.command("set")
+@command
+def config_set(run: Run, name: str, value: str) -> Result:
+    """Change one setting. An empty value puts a text setting back to its default."""
+    saved = change_setting(run.folders, name, value)
+    note = ["An environment variable overrides it in this shell."] if overrides().get(name, saved) != saved else []
+    return Result({name: saved}, [f"{name} is now {_spelled(saved) or 'unset'}.", *note])
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(value)
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")

@@ -1,0 +1,26 @@
+"""`doctor`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync.actions.setup.doctor import Grade, run_checks
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Result, Table
+from session_sync.errors import Exit
+
+
+@command
+def doctor(
+    run: Run, remote_only: Annotated[bool, typer.Option("--remote-only", help="Check only the login.")] = False
+) -> Result:
+    """Changes nothing. Exits 1 if a check fails."""
+    run.reports_health = True
+    checks = run_checks(run.folders, run.progress, remote_only=remote_only)
+    rows = []
+    for check in checks:
+        rows.append((check.status.upper() if check.status == Grade.FAILED else check.status, check.name, check.message))
+        rows += [("", "", check.remedy)] if check.remedy else []
+    failed = any(check.status == Grade.FAILED for check in checks)
+    return Result({"checks": checks}, [Table(rows)], exit_code=Exit.FAILED if failed else Exit.DONE)

@@ -1,0 +1,68 @@
+"""`schedule`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from session_sync import words
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Block, Passage, Result, Styled
+from session_sync.errors import Exit
+from session_sync.local.health import Health, health_file
+from session_sync.machine.machine import Machine
+from session_sync.schedule import manage
+from session_sync.schedule.job import parse_interval
+
+schedule = typer.Typer(help="The timer runs `session-sync sync --quiet` as you.")
+
+
+@schedule.command()
+@command
+def install(
+    run: Run,
+    every: Annotated[str, typer.Option(metavar="INTERVAL", help="From 1m to 24h.")] = "5m",
+    scheduler: Annotated[
+        Literal["systemd", "cron", "launchd"] | None, typer.Option("--with", help="[default: what the machine has]")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the files, and install nothing.")] = False,
+) -> Result:
+    """Install the timer, or replace it. The login is tried first, the way the timer will use it."""
+    minutes, machine = parse_interval(every), Machine(run.folders)
+    machine.require_remote()
+    done = manage.install(run.folders, machine.settings, minutes, scheduler, dry_run=dry_run)
+    if dry_run:
+        return Result(done, [Passage(f"# {path}\n{text}") for path, text in done.files.items()])
+    blocks: list[Block] = [f"{done.scheduler} now syncs {words.every(minutes)}. The login works from there."]
+    if done.agent and done.agent.startswith("/tmp/"):
+        warning = f"It depends on the ssh-agent at {done.agent}, which ends when you log out."
+        blocks += [
+            Styled(warning, "yellow"),
+            "Run this again after the next login, or give the remote a key of its own.",
+        ]
+    if not machine.settings.on_problem:
+        example = 'notify-send session-sync "$SESSION_SYNC_MESSAGE"'
+        blocks.append(f"To hear of problems: {words.run('config', 'set', 'on_problem', example)}")
+    return Result(done, blocks)
+
+
+@schedule.command()
+@command
+def status(run: Run) -> Result:
+    """Show whether the timer is there and able to run."""
+    found, health = manage.timer_status(run.folders), health_file(run.folders).load() or Health()
+    if not found.scheduler:
+        return Result(found, ["There is no timer. Install one: session-sync schedule install"])
+    if found.fault:
+        lines = [f"The {found.scheduler} timer does not run: {found.fault}.", "Run: session-sync schedule install"]
+        return Result(found, lines, exit_code=Exit.FAILED)
+    last = f"Last synced {words.ago(health.last_success)}." if health.last_success else "It has not synced yet."
+    return Result(found, [f"{found.scheduler} syncs {words.every(found.minutes)}. {last}"])
+
+
+@schedule.command()
+@command
+def remove(run: Run) -> Result:
+    """Remove the timer."""
+    removed = manage.remove(run.folders)
+    return Result({"removed": removed}, [f"Removed the {removed[0]} timer." if removed else "There was no timer."])

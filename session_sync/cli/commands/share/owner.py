@@ -1,0 +1,288 @@
+"""The owner's `share` commands."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+import typer
+
+from session_sync import clock, words
+from session_sync.cli.command import Everything, Yes, command, confirm, confirm_at_a_terminal
+from session_sync.cli.execution import Run
+from session_sync.cli.output.disclosure import disclosure_of, powers_of
+from session_sync.cli.output.render import Block, Outline, Result, Row
+from session_sync.cli.output.report import needs_of
+from session_sync.codes import Code
+from session_sync.errors import Busy, Exit, Problem, UsageProblem
+from session_sync.git.address import parse_address
+from session_sync.machine.machine import Machine
+from session_sync.printable import one_line
+from session_sync.share.authority import Share, ShareFile, share_files
+from session_sync.share.owner.decisions import (
+    allow_findings,
+    create_share,
+    held_findings,
+    set_admission,
+    stop_share,
+    update_share,
+)
+from session_sync.share.owner.hosting import host
+from session_sync.share.owner.lookup import find_share, find_viewer, is_fingerprint
+from session_sync.share.owner.previews import parse_expiry, preview_new, preview_of, preview_update, terms_of
+from session_sync.share.owner.relays import check_relay, link_of
+from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
+from session_sync.share.owner.source import source_of
+from session_sync.share.wire.crypto import Identity, key_fingerprint
+from session_sync.share.wire.messages import Admission
+
+Mode = Literal["view", "write"]
+_MODE = typer.Option(help="view: prompts may read the workspace. write: they may also change it.")
+_FORK = typer.Option("--allow-fork/--no-allow-fork", help="Viewers may fork it, prompt their forks, and import it.")
+_DRIVE = typer.Option("--drive/--no-drive", help="Viewers may prompt the session itself.")
+_WEB = typer.Option("--web/--no-web", help="Prompts may search and fetch the web.")
+_OPEN = typer.Option("--open/--no-open", help="Admit whoever has the link.")
+_EXPIRES = typer.Option(metavar="TIME", help="From now: 30m, 24h, 7d, or never.")
+_TITLE = typer.Option(help="What viewers see it called.")
+_TURNS = typer.Option(min=0, metavar="N", help="Turns that all viewers together may run.")
+_STEPS = typer.Option(min=1, metavar="N", help="Model requests in one turn.")
+_SECONDS = typer.Option(min=1, metavar="N", help="Seconds for one turn.")
+Relay = Annotated[str | None, typer.Option(metavar="URL", help="A git remote that viewers can write to.")]
+
+
+@command
+def create(
+    run: Run,
+    session: str,
+    relay: Relay = None,
+    create: Annotated[bool, typer.Option("--create", help="Make the relay, if it is a folder.")] = False,
+    mode: Annotated[Mode, _MODE] = "view",
+    allow_fork: Annotated[bool, _FORK] = False,
+    drive: Annotated[bool, _DRIVE] = False,
+    web: Annotated[bool, _WEB] = False,
+    open: Annotated[bool, _OPEN] = False,
+    expires: Annotated[str, _EXPIRES] = "24h",
+    title: Annotated[str | None, _TITLE] = None,
+    max_turns: Annotated[int, _TURNS] = 20,
+    max_steps: Annotated[int, _STEPS] = 30,
+    max_seconds: Annotated[int, _SECONDS] = 600,
+    yes: Yes = False,
+) -> Result:
+    """Owner: share one session, and print its link."""
+    switches = {"mode": mode, "allow_fork": allow_fork, "drive": drive, "web": web, "open": open}
+    caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
+    machine = Machine(run.folders, run.progress)
+    if create:
+        from session_sync.git.folder.branch import create_repository
+
+        create_repository(parse_address(relay or machine.settings.relay), "main")
+    draft = preview_new(
+        machine, session, relay, switches | caps | {"title": title, "expires_at": parse_expiry(expires)}
+    )
+    disclosure = disclosure_of(draft)
+    confirm("\n".join(map(one_line, disclosure)), yes=yes)
+    file = create_share(machine, draft.share)
+    link = link_of(machine, draft.share)
+    lines: list[Block] = [
+        *(disclosure if yes else []),
+        f"Made share {file.id[:8]} ({terms_of(draft.share)}). Send your viewer this command, privately:",
+        f"  {words.run('share', 'join', str(link), '--name')} THEIR-NAME",
+        "Requests and new turns are handled by each sync, or by: session-sync share serve",
+    ]
+    return Result({"id": file.id, "link": str(link)}, lines)
+
+
+@command
+def list_(run: Run) -> Result:
+    """Owner: list your shares, their viewers, and who is waiting, as of the last serve."""
+    machine = Machine(run.folders)
+    data: list[dict[str, Any]] = []
+    branches: dict[str, list[tuple[Row, str]]] = {}
+    errors: list[Block] = []
+    for file in share_files(run.folders.shares):
+        try:
+            share = file.load()
+        except Problem as problem:
+            errors += [problem.message, problem.remedy]
+            continue
+        data.append(_described(machine, share))
+        for fingerprint in () if run.is_quiet else share.viewers:
+            file.mark_shown(fingerprint)
+        terms = share.ended.removeprefix("share-") if share.ended else terms_of(share)
+        used = f"; {share.turns_used} of {share.max_turns} turns used" if share.allow_fork or share.drive else ""
+        branches[f'{share.id[:8]} "{share.title}" ({terms}{used})'] = [
+            (
+                (key, each.admission, words.count(len(each.forks), "fork"), each.name),
+                "yellow" if each.admission == Admission.WAITING else "",
+            )
+            for key, each in share.viewers.items()
+        ]
+    blocks: list[Block] = [
+        Outline(branches) if branches else "You share nothing. To start: session-sync share create SESSION --relay URL"
+    ]
+    blocks += [f"Link of {each['id'][:8]}: {each['link']}" for each in data if each["state"] == "active"]
+    return Result({"shares": data}, blocks, errors, Exit.FAILED if errors else Exit.DONE)
+
+
+@command
+def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
+    """Owner: admit a viewer, by key fingerprint, or by name once you have seen it."""
+    machine = Machine(run.folders)
+    file = find_share(machine, share)
+    _fetch_requests(machine, file)
+    terms = file.load()
+    fingerprint = find_viewer(terms, viewer)
+    asking = terms.viewers[fingerprint]
+    if not is_fingerprint(viewer):
+        was_shown = file.was_shown(fingerprint)
+        file.mark_shown(fingerprint)
+        question = f'Anybody with the link can call themselves "{asking.name}". This one has the key {fingerprint}.'
+        lines = [question, *disclosure_of(preview_of(machine, terms, source_of(machine, terms)))]
+        (confirm_at_a_terminal if was_shown else confirm)("\n".join(map(one_line, lines)), yes=yes)
+    return _admit(machine, file, fingerprint, Admission.ADMITTED, "Admitted")
+
+
+@command
+def deny(run: Run, share: str, viewer: str) -> Result:
+    """Owner: refuse a request to join."""
+    machine = Machine(run.folders)
+    file = find_share(machine, share)
+    _fetch_requests(machine, file)
+    return _admit(machine, file, viewer, Admission.REFUSED, "Refused")
+
+
+@command
+def revoke(run: Run, share: str, viewer: str) -> Result:
+    """Owner: end a viewer's access, queued prompts and running turn."""
+    machine = Machine(run.folders)
+    return _admit(machine, find_share(machine, share), viewer, Admission.REVOKED, "Revoked")
+
+
+@command
+def update(
+    run: Run,
+    share: str,
+    mode: Annotated[Mode | None, _MODE] = None,
+    allow_fork: Annotated[bool | None, _FORK] = None,
+    drive: Annotated[bool | None, _DRIVE] = None,
+    web: Annotated[bool | None, _WEB] = None,
+    open: Annotated[bool | None, _OPEN] = None,
+    expires: Annotated[str | None, _EXPIRES] = None,
+    title: Annotated[str | None, _TITLE] = None,
+    max_turns: Annotated[int | None, _TURNS] = None,
+    max_steps: Annotated[int | None, _STEPS] = None,
+    max_seconds: Annotated[int | None, _SECONDS] = None,
+    yes: Yes = False,
+) -> Result:
+    """Owner: change a share's terms. A downgrade applies to a turn that is running."""
+    given = {"mode": mode, "allow_fork": allow_fork, "drive": drive, "web": web, "open": open, "title": title}
+    caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
+    choices: dict[str, Any] = {name: value for name, value in [*given.items(), *caps.items()] if value is not None}
+    choices |= {} if expires is None else {"expires_at": parse_expiry(expires)}
+    if not choices:
+        raise UsageProblem(Code.NOTHING_NAMED, "Name something to change.", "See: session-sync share update --help")
+    machine = Machine(run.folders)
+    file = find_share(machine, share)
+    if file.load().ended:
+        # What viewers sent before the expiry is refused now, rather than revived by a new one.
+        serve(machine, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
+    if draft := preview_update(machine, file, choices):
+        confirm_at_a_terminal("\n".join(map(one_line, disclosure_of(draft))), yes=yes)
+    changed = update_share(machine, file, choices)
+    lines = [
+        f"Share {file.id[:8]} is now: {terms_of(changed)}.",
+        *(disclosure_of(draft) if draft else powers_of(changed)),
+    ]
+    return _published(machine, file, _described(machine, changed), lines)
+
+
+@command
+def stop(run: Run, share: str) -> Result:
+    """Owner: end a share, and take it off the relay. Forks stay on this machine."""
+    machine = Machine(run.folders)
+    file = find_share(machine, share)
+    line = f"Stopped share {file.id[:8]}. What was read stays read." if stop_share(file) else "It was stopped already."
+    return _published(machine, file, {"id": file.id}, [line])
+
+
+@command
+def allow(run: Run, share: str, everything: Everything = False, yes: Yes = False) -> Result:
+    """Owner: publish the finding that the last serve named. Any other holds the share again."""
+    machine = Machine(run.folders)
+    file = find_share(machine, share)
+    findings, was_shown = held_findings(machine, file, everything=everything)
+    if findings and not was_shown:
+        confirm(f"This lets viewers read {words.listed([each.described for each in findings])}.", yes=yes)
+    allow_findings(file, findings)
+    found = [each.described for each in findings]
+    line = f"Allowed: {words.listed(found)}." if found else "Nothing is being held back."
+    return _published(machine, file, {"allowed": found}, [line])
+
+
+@command
+def check(run: Run, relay: Relay = None) -> Result:
+    """Show this machine's key fingerprint, and check that a relay takes pushes."""
+    machine, fingerprint = Machine(run.folders), key_fingerprint(Identity(run.folders).public)
+    lines: list[Block] = [f"This machine's key fingerprint is {fingerprint}."]
+    if relay := relay or machine.settings.relay:
+        lines.append(f"{check_relay(machine, relay)} can be reached, and you may publish to it.")
+    return Result({"fingerprint": fingerprint, "relay": relay or None}, lines)
+
+
+@command
+def serve_(
+    run: Run,
+    no_turns: Annotated[bool, typer.Option("--no-turns", help="Leave prompts queued.")] = False,
+    background: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> Result:
+    """Owner: take requests, run prompts and publish, once. Every sync does this too."""
+    machine, is_watched = Machine(run.folders, run.progress), not (background or run.is_quiet)
+    hosted = host(machine, runs_turns=not no_turns, is_watched=is_watched, is_background=background)
+    done, prompts = hosted.done, hosted.prompts
+    summary = f"Served {words.count(done.shares, 'share')}" + (
+        f" and {words.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."
+    )
+    exit_code = Exit.FAILED if done.failures else Exit.NEEDS_USER if done.notices else Exit.DONE
+    return Result(done, [summary], needs_of(done), exit_code, hosted.is_news)
+
+
+def _fetch_requests(machine: Machine, file: ShareFile) -> None:
+    """The request, or a second one under the same name, may not have been fetched yet."""
+    with suppress(Busy):
+        serve(machine, file)
+
+
+def _admit(machine: Machine, file: ShareFile, who: str, admission: Admission, verb: str) -> Result:
+    fingerprint, name, closed = set_admission(file, who, admission)
+    lines = [f'{verb} "{name}" ({fingerprint}).']
+    lines += (
+        ["Their prompts have ended, and nothing new is readable by them. What they have read stays read."]
+        if admission == Admission.REVOKED
+        else []
+    )
+    lines += ["The share is no longer open, since they have the link."] if closed else []
+    return _published(machine, file, {"viewer": fingerprint, "name": name}, lines)
+
+
+def _published(machine: Machine, file: ShareFile, data: dict[str, Any], lines: list[str]) -> Result:
+    """The change already holds on this machine; this tells the relay."""
+    later = "The change holds here. The next sync tells the relay."
+    try:
+        done = serve(machine, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
+    except Busy:
+        return Result(data | {"published": False}, [*lines, later])
+    failure = done.failures.get(file.id)
+    lines = [*lines, *(line for each in done.notices for line in (each.message, each.remedy) if line)]
+    return Result(data | {"published": not failure}, lines, [failure.message, later] if failure else [])
+
+
+def _described(machine: Machine, share: Share) -> dict[str, Any]:
+    names = "id session title relay workspace mode allow_fork drive web open max_turns turns_used"
+    viewers = [
+        {"fingerprint": key, "name": each.name, "admission": each.admission, "forks": list(each.forks.values())}
+        for key, each in share.viewers.items()
+    ]
+    return {name: getattr(share, name) for name in names.split()} | {
+        "state": share.ended or "active",
+        "expires": None if share.expires_at is None else clock.iso(share.expires_at / 1000),
+        "link": str(link_of(machine, share)),
+        "viewers": viewers,
+    }

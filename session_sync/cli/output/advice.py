@@ -1,0 +1,145 @@
+"""For a session that is not in sync: why, what is safe, and what to type next."""
+
+from collections import defaultdict
+
+from session_sync.cli.output.render import Block, Styled, Table
+from session_sync.codes import Code, Standing
+from session_sync.engine.report import SessionView
+from session_sync.words import count, named, path, run, run_on
+
+_SHOWN_PER_WORKSPACE = 10
+_REMEDIES = {
+    Code.NEWER_FORMAT: "Upgrade the harness here and start one session with it; the next sync brings this one.",
+    Code.MIXED_FORMATS: "Open it in an upgraded harness on the machine with the older format, then sync there.",
+    Code.OLD_FORMAT: "Open it once in a current harness, which converts it.",
+    Code.UNKNOWN_VERSION: "It is left as it is. Upgrade session-sync and the harness on this machine.",
+    Code.IN_DATABASE: "Its log file is out of date, so it cannot be synced while the SQLite store is in use.",
+    Code.OTHER_SESSION: "Neither is touched. To sync the one here, fork it in the harness and add the fork.",
+    Code.DISK_FULL: "Free some space, then run: session-sync sync",
+    Code.FILE_ERROR: "Check the file's permissions, then run: session-sync sync",
+    Code.PUBLIC_REPOSITORY: "Make it private. To publish your sessions to everybody, run: session-sync init --public",
+}
+
+
+def advice_for(views: list[SessionView]) -> list[Block]:
+    return [*(block for view in views for block in _advice(view)), *pending_advice(views)]
+
+
+def pending_advice(views: list[SessionView], *, limit: int | None = _SHOWN_PER_WORKSPACE) -> list[Block]:
+    by_workspace = defaultdict(list)
+    for view in views:
+        if view.state == Standing.PENDING:
+            by_workspace[view.workspace].append(view)
+    blocks: list[Block] = []
+    for name, waiting in by_workspace.items():
+        reason = {
+            Code.NO_WORKSPACE: f'no workspace here is called "{name}"',
+            Code.SEVERAL_WORKSPACES: f'several workspaces here are called "{name}" ({waiting[0].detail})',
+            Code.FOLDER_MISSING: f'the folder of workspace "{name}" is missing ({path(waiting[0].detail)})',
+        }[waiting[0].code]
+        blocks += [
+            f"{count(len(waiting), 'session')} {'is' if len(waiting) == 1 else 'are'} waiting: {reason}.",
+            Table([(view.label, view.title) for view in waiting[:limit]], indent="  "),
+            f"In that project's folder, run: {placing_command(name)} && {run('sync')}",
+        ]
+    return blocks
+
+
+def placing_command(workspace: str) -> str:
+    return run("workspace", "add", ".", "--name", workspace)
+
+
+def summary_of(view: SessionView) -> str:
+    behind = view.turns_there - view.turns_here
+    text = {
+        Standing.SYNCED: "up to date",
+        Standing.AHEAD: f"{count(view.unsent_turns, 'turn')} to send" if view.unsent_turns else "changes to send",
+        Standing.BEHIND: f"{count(behind, 'turn')} to receive" if behind > 0 else "changes to receive",
+        Standing.WAITING: {Code.NOT_UPLOADED: "not uploaded yet", Code.IN_USE: "in use", Code.NOT_HERE: "not here"}.get(
+            view.code, "no closed turn yet"
+        ),
+        Standing.PENDING: "needs a workspace",
+        Standing.BLOCKED: f"blocked, {count(behind, 'turn')} behind" if behind > 0 else "blocked",
+        Standing.HELD: f"held ({view.code})",
+    }.get(view.state, view.state)
+    if view.leaving:
+        return f"to be {view.leaving}; {text}"
+    elsewhere = view.copies and view.state != Standing.CONFLICT
+    return f"{text}; conflict on {', '.join(view.copies)}" if elsewhere else text
+
+
+def _advice(view: SessionView) -> list[Block]:
+    name = named(view.label, view.title)
+    if view.leaving:
+        return [
+            Styled(
+                f"Not {view.leaving} yet: the repository may have turns of {name} that this machine lacks.", "yellow"
+            ),
+            *_cause(view, name),
+            f"To erase them instead: {run_on('remove', view.label, '--purge')}",
+        ]
+    return _cause(view, name)
+
+
+def _cause(view: SessionView, name: str) -> list[Block]:
+    if view.code == Code.COPIES:
+        return [f"They are in a conflict copy from {view.detail}. Keep them here: {run_on('resolve', view.label)}"]
+    if view.code == Code.NOT_HERE:
+        return [
+            f"{name} was added, but is not in the harness's home now. To give it up: {run_on('remove', view.label)}"
+        ]
+    if view.state == Standing.BLOCKED:
+        behind = view.turns_there - view.turns_here
+        news = count(behind, "new turn") if behind > 0 else "news"
+        return [
+            Styled(f"Not received yet: {name} has {news}, but the harness has it open.", "yellow"),
+            "Don't type in it here yet, or it will split in two. Closing the tab does not release it.",
+            "It arrives with the first sync after the harness has finished its work in it."
+            if view.code == Code.BUSY
+            else f"Stop dsh web, run {run('sync')}, then start it again.",
+            *([] if view.code else [f"To avoid this: {run('companion', 'install')}"]),
+        ]
+    if view.state == Standing.CONFLICT:
+        return [
+            Styled(f"Conflict: {name} was continued on two machines. Nothing is lost.", "red"),
+            *([f"This machine's side is only partly uploaded: {view.detail}."] if view.code == Code.SECRET else []),
+            f"Keep both: {run_on('resolve', view.label)}",
+        ]
+    if view.state == Standing.HELD:
+        return _held(view, name)
+    if view.state == Standing.DAMAGED:
+        fault = view.detail if view.code == Code.LOG else f"the repository's copy is refused, because {view.detail}"
+        readd = f"Where its newest turns are, run: {run_on('remove', view.label)} && {run_on('add', view.label)}"
+        salvage = f"To keep every turn that can be read, unsent ones too: {run_on('resolve', view.label)}"
+        return [
+            Styled(f"Damaged: {name}: {fault}.", "red"),
+            f"Nothing was changed. {salvage if view.code == Code.LOG else readd}",
+        ]
+    if view.missing_files:
+        return [
+            f"{name} lacks {count(view.missing_files, 'attachment')}; a missing image makes its next turn fail.",
+            "Sync with session-sync on a machine that has them unchanged.",
+        ]
+    return []
+
+
+def _held(view: SessionView, name: str) -> list[Block]:
+    if view.code == Code.SECRET:
+        sent = (
+            f"The repository has {count(view.turns_there, 'turn')}." if view.turns_there else "Nothing of it has left."
+        )
+        choices = [
+            ("Not a secret, or already revoked:", run_on("allow", view.label)),
+            ("Stop syncing the session:", run_on("remove", view.label)),
+        ]
+        return [
+            Styled(f"Held {name}: {view.detail}.", "yellow"),
+            f"That and what follows it stay here. {sent}",
+            Table(choices, indent="  "),
+        ]
+    if view.code == Code.UNKNOWN_EVENT:
+        return [
+            Styled(f"Held {name}: it has events that the harness here may not know ({view.detail}).", "yellow"),
+            f"Upgrade the harness here, then run: {run('config', 'set', 'extra_event_types', view.detail)}",
+        ]
+    return [Styled(f"Held {name}: {view.detail.rstrip('.')}.", "yellow"), _REMEDIES[view.code]]

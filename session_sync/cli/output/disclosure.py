@@ -1,0 +1,49 @@
+"""What a share's terms let viewers read and do."""
+
+from session_sync import words
+from session_sync.share.authority import Share
+from session_sync.share.owner.previews import Preview
+from session_sync.share.sandbox.grant import tools_of
+
+
+def disclosure_of(draft: Preview) -> list[str]:
+    share = draft.share
+    who = "Whoever has the link" if share.open else "Viewers whom you admit"
+    hidden = "the system prompt, the list of tools, " if share.allow_fork else ""
+    lines = [
+        f'{who} can read "{share.title}": {words.count(draft.turns, "turn")}, '
+        f"{words.count(draft.attachments, 'attachment')}, and every later turn.",
+        f"That includes {hidden}reasoning, and tool output with its paths: whatever shell commands printed or the "
+        f"model repeated. It goes to {share.relay}, encrypted.",
+        "Left out are deleted messages, other sessions, instruction files, skills, "
+        "and what file tools did outside the workspace.",
+        *(
+            [f"No prompt of theirs will run: {draft.provider_fault}."]
+            if draft.provider_fault and _can_prompt(share)
+            else []
+        ),
+        *powers_of(share),
+    ]
+    return lines + ([f"Later turns are held back: one has {draft.held.credential.described}."] if draft.held else [])
+
+
+def powers_of(share: Share) -> list[str]:
+    if not _can_prompt(share):
+        return ["They cannot run prompts; that takes --allow-fork or --drive."]
+    return [
+        f"They can run {words.count(share.max_turns, 'turn')} on your model credit, in {words.path(share.workspace)}, "
+        f"with: {', '.join(tools_of(share))}.",
+        "A prompt can draw out any file there that git does not ignore, and what the model has read in this session: "
+        "other sessions that you mentioned, instruction files and outside files too.",
+        *(["They also read the turns that you add to their forks."] if share.allow_fork else []),
+        *(["Their words stay in your session, under their name, and your own turns read them."] if share.drive else []),
+        *(
+            ["Review their changes with `share audit --diff`; `share undo` takes them back."]
+            if share.mode == "write"
+            else []
+        ),
+    ]
+
+
+def _can_prompt(share: Share) -> bool:
+    return share.allow_fork or share.drive

@@ -1,0 +1,142 @@
+"""Puts a run's report into words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from session_sync import words
+from session_sync.actions.sync import Synced
+from session_sync.cli.output.advice import advice_for
+from session_sync.cli.output.render import Block, Result, Styled, Table
+from session_sync.clock import local_time
+from session_sync.engine.report import EventKind, Report, SyncEvent
+from session_sync.words import count, listed, named, path, run_on
+
+if TYPE_CHECKING:
+    from session_sync.share.owner.serve import Pass
+
+_MOST_LINES = 20
+_TRANSFERS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
+
+
+def synced_result(synced: Synced, *, dry_run: bool = False, lead: list[Block] | None = None, **data: object) -> Result:
+    report = synced.report
+    blocks = [*(lead or []), *_event_blocks(report.events, dry_run=dry_run)]
+    explained = {event.id for event in report.events if event.sides}
+    blocks += advice_for([view for view in report.unsettled if view.id not in explained])
+    if report.cleaned_up:
+        blocks.append(f"{'Would cut' if dry_run else 'Cut'} the repository's history.")
+    if report.disabled:
+        blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
+    if not (blocks or report.error):
+        blocks.append(_at_rest(report))
+    errors: list[Block] = [_warning(event) for event in report.events if event.is_warning]
+    errors += _repairs([event for event in report.events if event.again], dry_run=dry_run)
+    for warning in report.warnings:
+        (blocks if warning.code.is_mere_note else errors).extend([warning.message, warning.remedy])
+    errors += [report.error.message, report.error.remedy] if report.error else []
+    content = {**data, **msgspec.structs.asdict(report)}
+    del content["is_news"]
+    if synced.shares:
+        content["shares"] = synced.shares
+        (errors if synced.shares_have_news else blocks).extend(needs_of(synced.shares))
+    errors += [f"The on_problem command {synced.command_fault}."] if synced.command_fault else []
+    return Result(content, blocks, errors, report.exit_code, synced.is_news)
+
+
+def needs_of(done: "Pass") -> list[Block]:
+    lines: list[Block] = []
+    for knock in done.waiting:
+        lines += [
+            f'"{knock.name}" asks to join share {knock.share[:8]} "{knock.title}".',
+            f"If {knock.fingerprint} is their key: {words.run('share', 'approve', knock.share[:8], knock.fingerprint)}",
+        ]
+    for notice in done.notices:
+        lines += filter(None, [notice.message, notice.remedy])
+    for share_id, failure in done.failures.items():
+        lines += [f"Share {share_id[:8]} was not served. {failure.message}", failure.remedy]
+    return lines
+
+
+def _at_rest(report: Report) -> str:
+    if not report.selected:
+        return "No session is selected yet. Pick one: session-sync list"
+    if unsent := sum(view.unsent_turns for view in report.unsettled):
+        return f"Nothing to receive. {count(unsent, 'turn')} here {'has' if unsent == 1 else 'have'} not been sent."
+    return f"Up to date ({count(report.selected, 'session')})."
+
+
+def _event_blocks(events: list[SyncEvent], *, dry_run: bool) -> Iterator[Block]:
+    for kind, past, future in _TRANSFERS:
+        moved = [event for event in events if event.kind == kind]
+        verb = future if dry_run else past
+        if len(moved) > _MOST_LINES:
+            turns = sum(event.turns or 0 for event in moved)
+            yield f"{verb} {count(len(moved), 'session')}" + (f": {count(turns, 'turn')}." if turns else ".")
+        else:
+            yield from (line for event in moved for line in _transfer(event, verb))
+    for event in events:
+        if event.kind not in (EventKind.RECEIVED, EventKind.SENT):
+            yield from _other(event, dry_run=dry_run)
+
+
+def _transfer(event: SyncEvent, verb: str) -> Iterator[str]:
+    parts = [count(event.turns, "turn")] if event.turns else []
+    parts += [count(event.files, "attachment")] if event.files else []
+    what = " and ".join(parts) or "no new turn of its own"
+    origin = f" from {event.host}" if event.host else ""
+    place = f", into {path(event.path)}" if event.path else ""
+    yield f"{verb} {named(event.label, event.title)}: {what}{origin}{place}."
+    if event.running:
+        yield f"Turn {(event.total or 0) + 1} is still running; it goes with the first sync after it ends."
+
+
+def _other(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
+    name = named(event.label, event.title)
+    if event.kind == EventKind.CONFLICT and event.sides:
+        saved = "Both would be saved." if dry_run else "Both are saved."
+        yield Styled(f"Conflict: {name} was continued on two machines after turn {event.total}. {saved}", "red")
+        rows = [
+            (side.host, count(side.turns, "turn") + ",", local_time(side.time), f'"{side.prompt}"')
+            if side.turns
+            else (side.host, "1 unfinished turn", "", "")
+            for side in event.sides
+        ]
+        yield Table(rows, indent="  ")
+        yield f"Keep both: {run_on('resolve', event.label)}"
+    elif event.kind == EventKind.DROPPED and not event.unasked:
+        yield f"{name} is no longer in the repository's selection. The copy here stays."
+    elif event.kind not in (EventKind.CONFLICT, EventKind.DISPLACED, EventKind.DROPPED):
+        verb = f"Would {event.kind.removesuffix('d')}" if dry_run else event.kind.capitalize()
+        yield f"{verb} {name}." + (" Local copies stay." if event.kind == EventKind.REMOVED else "")
+
+
+def _repairs(events: list[SyncEvent], *, dry_run: bool) -> list[Block]:
+    parts = []
+    for what, kinds in (("sent", [EventKind.SENT]), ("taken out", [EventKind.REMOVED, EventKind.ARCHIVED])):
+        labels = [event.label for event in events if event.kind in kinds]
+        names = listed(labels) if len(labels) <= _MOST_LINES else count(len(labels), "session")
+        parts += [f"{'Would be ' + what if dry_run else what.capitalize()} again: {names}."] if labels else []
+    lead = "The repository lacked what it once had: it has gone back, moved or been emptied."
+    return [Styled(" ".join([lead, *parts]), "yellow")] if events else []
+
+
+def _warning(event: SyncEvent) -> Styled:
+    name = named(event.label, event.title)
+    again = (
+        "Unarchive it to send them."
+        if event.kind == EventKind.ARCHIVED
+        else f"To send them: {run_on('add', event.label)}"
+    )
+    if event.kind == EventKind.DISPLACED:
+        text = f"Rows after the last turn of {name} made way for new turns. They are saved in {path(event.path)}."
+    elif event.behind:
+        text = f"The last turns of {name} never reached {listed(list(event.behind))}. {again}"
+    elif not event.turns:
+        text = f"{name} is not in this repository, and no longer syncs. To send it: {run_on('add', event.label)}"
+    else:
+        text = (
+            f"{name} no longer syncs. Never sent, and only on this machine: {count(event.turns or 0, 'turn')}. {again}"
+        )
+    return Styled(text, "yellow")

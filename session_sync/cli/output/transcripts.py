@@ -1,0 +1,39 @@
+"""A transcript in the form that the user asked for."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Passage, Result
+from session_sync.codes import Code
+from session_sync.errors import UsageProblem
+from session_sync.system.files import replacing
+from session_sync.transcript.items import Transcript
+from session_sync.transcript.text import as_markdown, for_terminal
+
+Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write one self-contained page.")]
+Full = Annotated[bool, typer.Option("--full", help="In a terminal, print all reasoning and tool output.")]
+
+
+def transcript_result(run: Run, transcript: Transcript, *, markdown: bool, html: Path | None, full: bool) -> Result:
+    if markdown and html:
+        raise UsageProblem(Code.TWO_FORMATS, "--markdown and --html exclude each other.", "Use one of them.")
+    if html:
+        from session_sync.transcript.page import as_html
+
+        target = html.expanduser().resolve()
+        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+            raise UsageProblem(
+                Code.BAD_FILE, f"{html} cannot be written as a file.", "Name a file in a folder that exists."
+            )
+        with replacing(target, durable=False) as file:
+            file.writelines(piece.encode() for piece in as_html(transcript))
+        return Result({"title": transcript.title, "html": str(target)}, [f"Wrote {html}."])
+    if run.wants_json:
+        return Result({"title": transcript.title, "items": list(transcript.items)})
+    if markdown:
+        return Result(None, [Passage("\n\n".join(as_markdown(transcript)))])
+    return Result(None, [Passage(text, style) for text, style in for_terminal(transcript, full=full)])

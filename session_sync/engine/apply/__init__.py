@@ -1,0 +1,1 @@
+"""Carries plans out, in the home and in the repository."""

@@ -1,0 +1,212 @@
+"""Ends a conflict by keeping both lines: one under the old id, the other as a new session.
+
+The copy is written and selected before the old id gives its turns up, so a crash loses nothing.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain, count, islice
+
+from msgspec import Struct
+
+from session_sync import clock
+from session_sync.codes import Code
+from session_sync.credentials import masked
+from session_sync.engine.apply.receive import Receiver
+from session_sync.engine.compare import shared_rows
+from session_sync.engine.plan.actions import Receive
+from session_sync.engine.plan.merge import listed_title, titles_in
+from session_sync.engine.plan.model import Pair, SessionPlan, Sighting, World
+from session_sync.errors import Problem
+from session_sync.harness.companion.hosts import ask_hosts
+from session_sync.harness.format.copying import Renaming, derived_id
+from session_sync.harness.format.family import walk_family
+from session_sync.harness.format.history import Summary
+from session_sync.harness.format.rows import Rows, decode_events
+from session_sync.harness.format.settings_rows import are_alike
+from session_sync.harness.format.tail import Arrival, machine_switch, title_row
+from session_sync.harness.home.registry import HostRequest
+from session_sync.harness.logs.creating import create_session, write_new_session
+from session_sync.local.selection import Edit, editing_selection
+from session_sync.machine.machine import Machine
+from session_sync.repo.snapshot import Snapshot
+
+
+class Kept(Struct, frozen=True):
+    id: str
+    host: str
+    turns: int
+    title: str
+
+
+class _Line(Struct, frozen=True):
+    """One log of the line that is being copied."""
+
+    summary: Summary
+    read: Callable[[int, int | None], Iterator[Rows]]
+    parts_at: int | None
+    """The row at which it leaves the repository's line, if it does."""
+
+
+class Resolution:
+    def __init__(self, machine: Machine, snapshot: Snapshot, world: World, sighting: Sighting) -> None:
+        entry = world.roster.selected(sighting.id)
+        if sighting.fault:
+            raise cannot_resolve(sighting.fault.detail)
+        if not entry:
+            raise _no_conflict()
+        self._machine = machine
+        self._snapshot = snapshot
+        self._world = world
+        self._sighting = sighting
+        self._place = world.roster.place(entry)
+        self._root = sighting.logs[0]
+        self._title = listed_title(entry, titles_in(self._root.there))
+
+    def run(self) -> list[Kept]:
+        if any(pair.has_parted for pair in self._sighting.logs):
+            copies = [self._keep_own_line()]
+        else:
+            # The machine that made a copy may be gone for good, as a CI runner is.
+            hosts = self._snapshot.copies(self._place)
+            copies = [kept for name, host in hosts.items() if (kept := self._adopt(name, host))]
+        if not (copies and self._root.there):
+            raise _no_conflict()
+        ask_hosts(
+            self._machine.home.path,
+            [HostRequest("refresh", each) for each in (self._root.id, *(kept.id for kept in copies))],
+        )
+        pusher = self._snapshot.last_pusher(self._place)
+        return [Kept(self._root.id, pusher, self._root.there.end.turns, masked(self._title)), *copies]
+
+    def _keep_own_line(self) -> Kept:
+        pairs, folder = self._sighting.logs, self._sighting.folder
+        follow = [Receive(pair.id, folder, pair.shared) for pair in reversed(pairs) if _must_follow(pair)]
+        plan = SessionPlan(self._sighting, None, [*follow], [], self._place.key, self._title)
+        receiver = Receiver(self._machine, self._snapshot, self._world, plan, saves_displaced=False)
+        with ExitStack() as locks:
+            receiver.take_locks(locks, whole_session=True)
+            sources = {}
+            for pair in pairs:
+                if log := receiver.as_observed(pair.id):
+                    sources[pair.id] = _Line(log.summary, log.rows, pair.shared if pair.has_parted else None)
+            kept = self._copy(sources, self._machine.settings.host, self._sighting.copy_name, is_foreign=False)
+            receiver.write()
+        return kept
+
+    def _adopt(self, name: str, host: str) -> Kept | None:
+        if not self._root.here:
+            raise cannot_resolve("it has not arrived on this machine yet")
+        artifacts, sources = self._snapshot.logs, {}
+
+        def take(log_id: str, _: str | None) -> list[Summary]:
+            slot, original = self._place.of_copy(name).slot(log_id), self._place.slot(log_id)
+            if not artifacts.exists(slot):
+                return []
+            stored = artifacts.read(slot)
+            history, read, parts_at = stored.summary.history, partial(artifacts.rows, stored), None
+            if artifacts.exists(original):
+                theirs = artifacts.read(original)
+                shared = shared_rows(history, theirs.summary.history, read, partial(artifacts.rows, theirs))
+                parts_at = shared if shared < history.end.events else None
+            sources[log_id] = _Line(stored.summary, read, parts_at)
+            return [stored.summary]
+
+        walk_family(self._root.id, take)
+        if all(source.parts_at is None for source in sources.values()):
+            return None
+        plan = SessionPlan(self._sighting, None, key=self._place.key)
+        receiver = Receiver(self._machine, self._snapshot, self._world, plan)
+        for log_id, source in sources.items():
+            parent = None if log_id == self._root.id else str(source.summary.header.parent_session)
+            receiver.check(source.summary, Pair(log_id, parent))
+            receiver.fetch_files(source.summary.history.attachments(source.summary.end))
+        return self._copy(sources, host, name, is_foreign=True)
+
+    def _copy(self, sources: dict[str, _Line], host: str, copy_name: str, *, is_foreign: bool) -> Kept:
+        root = sources[self._root.id].summary
+        taken = {tracked.title for tracked in self._world.tracked.values()}
+        labels = (f"{host} {number}" if number > 1 else host for number in count(1))
+        titles = (f"{root.tail.facts.title or self._title} ({label})".strip() for label in labels)
+        title = next(title for title in titles if title not in taken)
+        renaming, is_written = self._new_ids(sources)
+        if not is_written:
+            # The session's own log goes last: once it is there, the whole copy is.
+            for log_id, source in reversed(sources.items()):
+                self._write(source, renaming, title if log_id == self._root.id else "", is_foreign=is_foreign)
+        new_id = renaming.new_ids[self._root.id]
+        if is_written and (log := self._machine.logs.find(new_id)):
+            title = log.summary.tail.facts.title
+        self._take_its_place(new_id, root, copy_name)
+        return Kept(new_id, host, root.end.turns, masked(title))
+
+    def _take_its_place(self, new_id: str, line: Summary, copy_name: str) -> None:
+        """The new session is selected in place of the conflict copy, unless the user is taking the old one out."""
+        session_id, version = self._root.id, self._snapshot.version_of(self._place.of_copy(copy_name))
+        edit, tracked = self._world.edits.get(session_id), self._world.tracked.get(session_id)
+        if self._sighting.archived or (edit and edit.action == "remove") or (tracked and tracked.leaving):
+            if tracked:
+                tracked.taken_copies += (version,)
+            return
+        with editing_selection(self._machine.folders) as selection:
+            replaces = (session_id, copy_name, version)
+            selection.edits[new_id] = Edit(
+                action="add", at=clock.now(), created_at=line.header.created_at, replaces=replaces
+            )
+            if allowed := self._sighting.allowed.union(selection.allowed.get(session_id, ())):
+                selection.allowed[new_id] = sorted(allowed)
+
+    def _new_ids(self, sources: dict[str, _Line]) -> tuple[Renaming, bool]:
+        """The same on every try and every machine, unless an earlier copy lacks turns of this line."""
+        parted = {log_id: source for log_id, source in sources.items() if source.parts_at is not None}
+        seed = _first_differing_turn(next(iter(parted.values())))
+        for attempt in count():
+            new_ids = {log_id: derived_id(seed + f"{attempt}:{log_id}".encode()) for log_id in sources}
+            new_ids[self._root.id] = f"session-{new_ids[self._root.id]}"
+            if not self._machine.home.find(new_ids[self._root.id]):
+                return Renaming(new_ids), False
+            if all(self._holds_all(log_id, source, Renaming(new_ids)) for log_id, source in sources.items()):
+                return Renaming(new_ids), True
+        raise AssertionError
+
+    def _holds_all(self, log_id: str, source: _Line, renaming: Renaming) -> bool:
+        log, line = self._machine.logs.find(renaming.new_ids[log_id]), source.summary
+        length = line.end.events + (line.tail.rows if line.tail.open_turn else 0)
+        if not log or log.summary.end.events + log.summary.tail.rows < length:
+            return False
+        ours, theirs = chain.from_iterable(renaming.rows(source.read(0, None))), chain.from_iterable(log.rows(0, None))
+        return all(map(are_alike, islice(ours, length), theirs))
+
+    def _write(self, source: _Line, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
+        machine, summary, folder = self._machine, source.summary, self._sighting.folder
+        header = renaming.header(summary.header)
+        rows = renaming.rows(source.read(0, None))
+        if is_foreign:
+            create_session(machine.logs, header, rows, Arrival(folder, machine.ceiling, title, machine_switch(folder)))
+        else:
+            titled = [title_row(summary.end.events + summary.tail.rows, title)] if title else []
+            write_new_session(machine.logs, header, folder, lambda writer: writer.append(chain(rows, [titled])))
+
+
+def _must_follow(pair: Pair) -> bool:
+    return bool(pair.there and pair.there.end.events > pair.shared)
+
+
+def _first_differing_turn(source: _Line) -> bytes:
+    """Its rows up to the turn's start, which hold the prompt's id and the time."""
+    digest = hashlib.sha256()
+    for row in chain.from_iterable(source.read(source.parts_at or 0, None)):
+        digest.update(row)
+        if decode_events([row])[0].type == "turn/start":
+            break
+    return digest.digest()
+
+
+def _no_conflict() -> Problem:
+    return Problem(Code.NO_CONFLICT, "This session has no conflict to resolve.", "See: session-sync status")
+
+
+def cannot_resolve(reason: str) -> Problem:
+    return Problem(Code.CANNOT_RESOLVE, f"The conflict cannot be resolved yet: {reason}.", "See: session-sync status")

@@ -1,0 +1,128 @@
+"""Drafts what one session's plan changes in the repository, and says what pushing that will have done."""
+
+from typing import Any, Literal, assert_never
+
+from msgspec.structs import replace
+
+from session_sync import clock
+from session_sync.codes import Standing
+from session_sync.engine.plan.actions import Allow, DropCopy, List, Send, SendFiles, Unlist, Unmark
+from session_sync.engine.plan.model import SessionPlan
+from session_sync.engine.report import EventKind, SyncEvent
+from session_sync.errors import Malformed
+from session_sync.harness.format.history import Attachment
+from session_sync.harness.logs.log import LogChanged
+from session_sync.machine.machine import Machine
+from session_sync.repo.documents import Entry, Record, Removal
+from session_sync.repo.draft import Draft
+from session_sync.repo.layout import Place
+from session_sync.repo.snapshot import Snapshot
+
+
+class Sender:
+    def __init__(self, machine: Machine, snapshot: Snapshot, plan: SessionPlan, *, dry_run: bool) -> None:
+        self._machine = machine
+        self._snapshot = snapshot
+        self._plan = plan
+        self._is_dry = dry_run
+        self._place = Place(plan.id, plan.key)
+        self._turns_there = plan.tracked.turns_there if plan.tracked else 0
+        self._sent_through: int | None = None
+        self._files = 0
+        self.draft = Draft(snapshot, self._place)
+        self.events: list[SyncEvent] = []
+
+    def run(self) -> None:
+        for action in self._plan.outbound:
+            match action:
+                case Send():
+                    self._send(action)
+                case SendFiles(files):
+                    self._send_files(files)
+                case List(entry):
+                    self._list(entry)
+                case Unlist(removal, key):
+                    self._unlist(removal, key)
+                case Unmark():
+                    self.draft.unmark()
+                case Allow(fingerprints):
+                    if not self._is_dry:
+                        self.draft.allow(fingerprints)
+                case DropCopy():
+                    self._drop_copy(action)
+                case _:
+                    assert_never(action)
+        plan = self._plan
+        if (self._sent_through is not None or self._files) and plan.tracked and plan.tracked.state != Standing.CONFLICT:
+            total, here = max(self._sent_through or 0, self._turns_there), plan.sighting.logs[0].here
+            is_running, turns = bool(here and here.tail.open_turn), total - self._turns_there
+            self._tell(EventKind.SENT, turns=turns, total=total, files=self._files, running=is_running)
+
+    def _send(self, send: Send) -> None:
+        plan, machine = self._plan, self._machine
+        self._sent_through = send.stop.turns if send.log == plan.id else self._sent_through or 0
+        if self._is_dry:
+            return
+        log = machine.logs.find(send.log)
+        if not (log and log.summary.history.cut_before(send.stop.events) == send.stop):
+            raise LogChanged
+        self.draft.add_turns(log, send.stop, extend=send.extend, copy=send.copy)
+        if plan.tracked:
+            # The plugin deletes the manifest of a workspace whose sessions it cannot see.
+            self.draft.name_workspace(plan.key, plan.tracked.workspace)
+        if send.copy and send.copy not in self._snapshot.copies(self._place):
+            self.draft.begin_copy(send.copy, machine.settings.host)
+            self.draft.add_record(replace(record_of(machine, "pull", 0), result="conflict"))
+        elif not send.copy and send.log == plan.id:
+            self.draft.add_record(record_of(machine, "push", send.stop.events))
+
+    def _send_files(self, files: frozenset[Attachment]) -> None:
+        self._files += len(files)
+        for attachment in () if self._is_dry else files:
+            try:
+                self.draft.add_attachment(attachment, self._machine.home.attachments.read(attachment))
+            except Malformed:
+                raise LogChanged from None
+
+    def _list(self, entry: Entry) -> None:
+        self.draft.enlist(entry)
+        if entry.id in self._snapshot.roster.archived and not self._plan.is_repair:
+            self._tell(EventKind.UNARCHIVED)
+        elif self._sent_through is None and self._snapshot.roster.selected(entry.id):
+            self._tell(EventKind.RENAMED)
+
+    def _unlist(self, removal: Removal, key: str) -> None:
+        self.draft.unlist(removal, key)
+        if self._plan.tracked and (self._snapshot.roster.selected(removal.id) or not removal.archived):
+            hosts, behind = _holders(self._machine, self._snapshot.records(Place(removal.id, key)))
+            self._tell(EventKind.ARCHIVED if removal.archived else EventKind.REMOVED, holders=hosts, behind=behind)
+
+    def _drop_copy(self, drop: DropCopy) -> None:
+        place = self._snapshot.roster.place_of(drop.session)
+        # A copy that has grown since it was resolved holds turns that the new session lacks.
+        if place and self._snapshot.version_of(place.of_copy(drop.copy)) == drop.version:
+            self.draft.drop_copy(place.of_copy(drop.copy))
+
+    def _tell(self, kind: EventKind, **more: Any) -> None:
+        plan = self._plan
+        again = plan.is_repair and kind != EventKind.RENAMED
+        self.events.append(SyncEvent(kind, plan.id, plan.tracked.title if plan.tracked else "", again=again, **more))
+
+
+def record_of(machine: Machine, direction: Literal["push", "pull"], events: int) -> Record:
+    return Record(machine.settings.host, clock.now(), direction, events, "ok", machine.id)
+
+
+def _holders(machine: Machine, records: list[Record]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The hosts that have the session, and the other ones that have not pulled since the last push."""
+    # A push raises the session's length; a pull is recorded with the count that it brought.
+    lengths: dict[tuple[str, str], int] = {}
+    longest = 0
+    for record in records:
+        longest = max(longest, record.events if record.direction == "push" else 0)
+        if record.result == "ok":
+            lengths[record.host, record.machine] = longest
+        else:
+            lengths.setdefault((record.host, record.machine), 0)
+    behind = [host for (host, id), length in lengths.items() if length < longest and id != machine.id]
+    return tuple(sorted(host for host, _ in lengths)), tuple(sorted(behind))

@@ -1,0 +1,27 @@
+"""What goes wrong with one session harms only that session."""
+
+from session_sync.codes import Code, Standing
+from session_sync.engine.plan.model import Refused, Verdict
+from session_sync.errors import DamagedLog, Malformed, from_os_error
+from session_sync.harness.logs.log import LogChanged
+from session_sync.repo.artifact import UnknownVersion
+from session_sync.system.locks import LockHeld
+
+SESSION_FAULTS = (Refused, Malformed, OSError, LogChanged, LockHeld)
+
+
+def verdict_for(fault: Exception) -> Verdict:
+    if isinstance(fault, Refused):
+        return fault.verdict
+    if isinstance(fault, UnknownVersion):
+        return Verdict(Standing.HELD, Code.UNKNOWN_VERSION, str(fault))
+    if isinstance(fault, LockHeld):
+        return Verdict(Standing.BLOCKED)
+    if isinstance(fault, DamagedLog):
+        return Verdict(Standing.DAMAGED, Code.LOG, f"its log cannot be read: {fault}")
+    if isinstance(fault, Malformed):
+        return Verdict(Standing.DAMAGED, Code.ARTIFACT, str(fault))
+    if isinstance(fault, OSError):
+        problem = from_os_error(fault)
+        return Verdict(Standing.HELD, problem.code, problem.message)
+    return Verdict(Standing.WAITING, Code.IN_USE)

@@ -1,0 +1,1 @@
+"""Decides what to do. Pure: plain values in, plain values out."""

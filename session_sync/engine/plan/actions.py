@@ -1,0 +1,65 @@
+"""All that a plan can ask for. `apply/receive.py` and `apply/send.py` each match every kind of theirs."""
+
+from msgspec import Struct
+
+from session_sync.harness.format.history import Attachment, Cut
+from session_sync.repo.documents import Entry, Removal
+
+
+class Send(Struct, frozen=True):
+    log: str
+    stop: Cut
+    extend: bool
+    copy: str = ""
+
+
+class Receive(Struct, frozen=True):
+    log: str
+    folder: str
+    keep: int
+    """How many local rows stay in front of the new ones."""
+
+
+class SendFiles(Struct, frozen=True):
+    files: frozenset[Attachment]
+
+
+class ReceiveFiles(Struct, frozen=True):
+    files: frozenset[Attachment]
+
+
+class Retitle(Struct, frozen=True):
+    title: str
+
+
+class SetArchived(Struct, frozen=True):
+    archived: bool
+
+
+class List(Struct, frozen=True):
+    entry: Entry
+
+
+class Unlist(Struct, frozen=True):
+    removal: Removal
+    key: str
+
+
+class Unmark(Struct, frozen=True):
+    pass
+
+
+class Allow(Struct, frozen=True):
+    fingerprints: frozenset[str]
+
+
+class DropCopy(Struct, frozen=True):
+    session: str
+    copy: str
+    version: str
+
+
+Inbound = Receive | ReceiveFiles | Retitle | SetArchived
+"""Changes this machine."""
+Outbound = Send | SendFiles | List | Unlist | Unmark | Allow | DropCopy
+"""Changes the repository."""

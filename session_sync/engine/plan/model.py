@@ -1,0 +1,137 @@
+"""What the planner is told, and what it answers. Plain values, with no way to reach a disk."""
+
+from msgspec import Struct, field
+
+from session_sync.codes import Code, Leaving, Standing
+from session_sync.engine.plan.actions import Inbound, List, Outbound, Send, SendFiles
+from session_sync.engine.plan.decisions import Decision
+from session_sync.engine.report import SyncEvent
+from session_sync.harness.format.history import Attachment, Finding, Summary
+from session_sync.harness.format.loadable import Abilities
+from session_sync.local.selection import Edit
+from session_sync.local.state import FolderLink, Tracked
+from session_sync.machine.workspaces import Workspaces
+from session_sync.repo.roster import Roster
+
+
+class Verdict(Struct, frozen=True):
+    state: Standing
+    code: Code = Code.NONE
+    detail: str = ""
+    finding: str = ""
+
+
+class Refused(Exception):
+    """One session cannot go on; the others can."""
+
+    def __init__(self, state: Standing, code: Code, detail: str) -> None:
+        self.verdict = Verdict(state, code, detail)
+
+
+class Pair(Struct):
+    """One log, the session's own or a subagent's, on both sides."""
+
+    id: str
+    parent: str | None
+    here: Summary | None = None
+    stamp: str = ""
+    """Of the local file, when it was read."""
+    there: Summary | None = None
+    shared: int = 0
+    """How many rows of history the two sides have in common."""
+    is_converted: bool = False
+    """The two are in different formats, and the newer one says all that the older one does."""
+    unread: bool = False
+    """It is only in the repository, and will be checked as it is imported."""
+    copy: Summary | None = None
+    """As this machine's conflict copy has it."""
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def has_parted(self) -> bool:
+        """Whether the repository has turns that cannot simply follow this machine's."""
+        if not (self.here and self.there) or self.here.header.version != self.there.header.version:
+            return False
+        went_on_here = self.here.end.events > self.shared or self.here.tail.open_turn
+        return went_on_here and self.there.end.events > self.shared
+
+
+class Sighting(Struct):
+    id: str
+    logs: list[Pair] = field(default_factory=list)
+    """Parents before their children. Empty if there is a `fault`."""
+    fault: Verdict | None = None
+    is_here: bool = False
+    folder: str = ""
+    locked: bool = False
+    archived: bool = False
+    allowed: frozenset[str] = frozenset()
+    files_here: frozenset[Attachment] = frozenset()
+    files_there: frozenset[str] = frozenset()
+    copy_name: str = ""
+    copies: tuple[str, ...] = ()
+    lone_copies: dict[str, str] = field(default_factory=dict)
+    """The version and host of each conflict copy that has turns which neither of the two logs has."""
+    damaged_log: str = ""
+    has_all_pushes: bool = False
+    """With a `fault`: by the repository's records, nothing was pushed that the log here lacks."""
+    version: str = ""
+    watched: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def logs_here(self) -> list[str]:
+        """Children first."""
+        return [pair.id for pair in reversed(self.logs) if pair.here]
+
+
+class World(Struct, frozen=True):
+    roster: Roster
+    sightings: list[Sighting]
+    """The sessions that may have changed."""
+    tracked: dict[str, Tracked]
+    links: dict[str, FolderLink]
+    edits: dict[str, Edit]
+    recalled: dict[str, Decision]
+    """Decisions that this machine has seen and the repository lacks."""
+    target: str
+    allowed: dict[str, list[str]]
+    workspaces: Workspaces
+    abilities: Abilities
+    host: str
+    now: str
+
+
+class SessionPlan(Struct):
+    sighting: Sighting
+    tracked: Tracked | None
+    """The session as it stands before the actions. None once it is no concern of ours."""
+    inbound: list[Inbound] = field(default_factory=list)
+    outbound: list[Outbound] = field(default_factory=list)
+    key: str = ""
+    title: str | None = None
+    """The title that an import should leave it with; None if that takes reading the artifact."""
+    edit_is_done: bool = False
+    dropped: SyncEvent | None = None
+    """Set if it has left the selection on another machine's word."""
+    leaves_as: Leaving = Leaving.NO
+    is_repair: bool = False
+    """It puts back what the repository once had."""
+
+    @property
+    def id(self) -> str:
+        return self.sighting.id
+
+    @property
+    def has_actions(self) -> bool:
+        return bool(self.inbound or self.outbound)
+
+    @property
+    def discloses(self) -> bool:
+        return any(isinstance(action, Send | SendFiles | List) for action in self.outbound)
+
+
+class Plan(Struct, frozen=True):
+    sessions: list[SessionPlan]
+    links: dict[str, FolderLink]
+    renames: dict[str, str]
+    """Workspace keys, and the new name of each."""

@@ -1,0 +1,214 @@
+"""Decides which turns of one session move, and in which direction. Pure."""
+
+from enum import Enum, auto
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from session_sync.codes import Code, Standing
+from session_sync.engine.plan.actions import Inbound, Outbound, Receive, ReceiveFiles, Send, SendFiles
+from session_sync.engine.plan.model import Pair, Sighting, Verdict, World
+from session_sync.harness.format.history import START, Attachment, Cut, Finding, Summary
+
+
+class Relation(Enum):
+    SAME = auto()
+    AHEAD = auto()
+    BEHIND = auto()
+    PARTED = auto()
+    MIGRATED_HERE = auto()
+    MIGRATED_THERE = auto()
+    MIXED_FORMATS = auto()
+
+
+class Transfers(Struct):
+    verdict: Verdict
+    inbound: list[Inbound] = field(default_factory=list)
+    outbound: list[Outbound] = field(default_factory=list)
+    missing_files: int = 0
+
+
+def plan_transfers(
+    world: World, sighting: Sighting, folder: str, allowed: frozenset[str], imported_trailing: int
+) -> Transfers:
+    relations = {pair.id: relation_of(pair, locked=sighting.locked) for pair in sighting.logs}
+    if Relation.PARTED in relations.values():
+        return _save_own_line(sighting, allowed)
+    incoming = _incoming(sighting, relations)
+    if obstacle := _obstacle(world, sighting, relations):
+        return Transfers(obstacle)
+    root = sighting.logs[0]
+    code = Code.NONE
+    if relations[root.id] is Relation.SAME and _has_new_trailing_rows(root, imported_trailing, world):
+        if sighting.locked:
+            code = Code.IN_USE
+        else:
+            incoming.insert(0, root)
+    sends, held = _sends(sighting, relations, allowed)
+    files = _file_transfers(sighting, sends, allowed)
+    at_rest = Standing.SYNCED if root.there else Standing.WAITING
+    state = Standing.BEHIND if incoming else Standing.AHEAD if sends else at_rest
+    inbound = [*_receives(incoming, folder), *files.inbound]
+    return Transfers(held or Verdict(state, code), inbound, [*sends, *files.outbound], files.missing_files)
+
+
+def plan_last_pull(world: World, sighting: Sighting, folder: str, taken_copies: tuple[str, ...]) -> Transfers:
+    """Before a session leaves the repository. Unless the verdict is `synced`, something exists only there."""
+    relations = {pair.id: relation_of(pair, locked=sighting.locked) for pair in sighting.logs}
+    if Relation.PARTED in relations.values():
+        return Transfers(Verdict(Standing.CONFLICT))
+    if obstacle := _obstacle(world, sighting, relations):
+        return Transfers(obstacle)
+    actions = _receives(_incoming(sighting, relations), folder) + _file_transfers(sighting, [], frozenset()).inbound
+    if hosts := [host for version, host in sighting.lone_copies.items() if version not in taken_copies]:
+        return Transfers(Verdict(Standing.CONFLICT, Code.COPIES, ", ".join(hosts)), actions)
+    return Transfers(Verdict(Standing.SYNCED), actions)
+
+
+def turns_only_there(sighting: Sighting) -> int | None:
+    """Of the session and its subagents. None if they cannot be counted."""
+    if sighting.fault or any(pair.unread for pair in sighting.logs):
+        return None
+    stored = [(pair.there, pair.shared) for pair in sighting.logs if pair.there and not pair.is_converted]
+    return sum(there.end.turns - there.history.cut_at_or_before(shared).turns for there, shared in stored)
+
+
+def relation_of(pair: Pair, *, locked: bool) -> Relation:
+    here, there = pair.here, pair.there
+    if not here:
+        return Relation.BEHIND if there or pair.unread else Relation.SAME
+    if not there:
+        return Relation.AHEAD
+    if here.header.version > there.header.version:
+        return Relation.MIGRATED_HERE if pair.is_converted else Relation.MIXED_FORMATS
+    if here.header.version < there.header.version:
+        nothing_to_lose = pair.is_converted and not here.tail.open_turn
+        return Relation.MIGRATED_THERE if nothing_to_lose else Relation.MIXED_FORMATS
+    if here.end.events > pair.shared:
+        return Relation.PARTED if pair.has_parted else Relation.AHEAD
+    # A turn that is still running may yet be cancelled; one that was abandoned has to be kept.
+    if pair.has_parted and not locked:
+        return Relation.PARTED
+    return Relation.BEHIND if there.end.events > pair.shared else Relation.SAME
+
+
+def import_obstacle(there: Summary, here: Summary | None, world: World) -> Verdict | None:
+    """Why this machine's harness could not load the repository's log, if so."""
+    obstacle = world.abilities.obstacle(there, here)
+    return obstacle and Verdict(Standing.HELD, *obstacle)
+
+
+def sendable(pair: Pair, start: int, allowed: frozenset[str]) -> tuple[Cut, list[Finding]]:
+    """How far the local history may leave, given that its first `start` rows already have."""
+    assert pair.here
+    history = pair.here.history
+    stop, findings = history.may_leave(pair.findings, allowed, start)
+    # A forked subagent cannot be continued until it has closed a turn of its own.
+    if pair.parent and pair.here.header.is_seeded and stop.events <= history.facts.inherited + 1:
+        stop = START
+    return stop, findings
+
+
+def _incoming(sighting: Sighting, relations: dict[str, Relation]) -> list[Pair]:
+    return [pair for pair in sighting.logs if relations[pair.id] in (Relation.BEHIND, Relation.MIGRATED_THERE)]
+
+
+def _receives(incoming: list[Pair], folder: str) -> list[Inbound]:
+    """Children come first, so that a session never arrives without them."""
+    return [Receive(pair.id, folder, pair.shared) for pair in reversed(incoming)]
+
+
+def _obstacle(world: World, sighting: Sighting, relations: dict[str, Relation]) -> Verdict | None:
+    for pair in sighting.logs:
+        if relations[pair.id] is Relation.MIXED_FORMATS:
+            return _mixed_formats(pair)
+    incoming = _incoming(sighting, relations)
+    for pair in incoming:
+        if pair.there and (obstacle := import_obstacle(pair.there, pair.here, world)):
+            return obstacle
+    return Verdict(Standing.BLOCKED) if incoming and sighting.locked else None
+
+
+def _sends(
+    sighting: Sighting, relations: dict[str, Relation], allowed: frozenset[str]
+) -> tuple[list[Send], Verdict | None]:
+    sends, held = [], None
+    wanted = {sighting.id}
+    for pair in sighting.logs:
+        if pair.id not in wanted:
+            continue
+        if pair.there:
+            wanted.update(pair.there.history.children(pair.there.end))
+        if pair.here and relations[pair.id] in (Relation.AHEAD, Relation.MIGRATED_HERE):
+            replaces = relations[pair.id] is Relation.MIGRATED_HERE
+            stop, findings = sendable(pair, pair.shared, allowed)
+            held = held or _secret(pair, findings)
+            if stop.events > pair.shared and not (replaces and findings):
+                sends.append(Send(pair.id, stop, extend=bool(pair.there) and not replaces))
+                wanted.update(pair.here.history.children(stop))
+    return sends, held
+
+
+def _save_own_line(sighting: Sighting, allowed: frozenset[str]) -> Transfers:
+    sends, held = [], None
+    wanted = {sighting.id}
+    for pair in sighting.logs:
+        if pair.here and pair.id in wanted:
+            stop, findings = sendable(pair, pair.shared, allowed)
+            held = held or _secret(pair, findings)
+            wanted.update(pair.here.history.children(stop))
+            if stop.events > (pair.copy.end.events if pair.copy else 0):
+                sends.append(Send(pair.id, stop, extend=bool(pair.copy), copy=sighting.copy_name))
+    verdict = replace(held, state=Standing.CONFLICT) if held else Verdict(Standing.CONFLICT)
+    return Transfers(verdict, [], [*sends, *_file_transfers(sighting, sends, allowed).outbound])
+
+
+def _file_transfers(sighting: Sighting, sends: list[Send], allowed: frozenset[str]) -> Transfers:
+    """Attachments are matched up even where the logs agree: the plugin leaves them behind."""
+    stops = {send.log: send.stop.events for send in sends}
+    outgoing: set[Attachment] = set()
+    needed: set[Attachment] = set()
+    for pair in sighting.logs:
+        if pair.here:
+            withheld = {each.seq for each in pair.findings if each.credential.fingerprint not in allowed}
+            for seq, attachment in pair.here.history.mentions.attachments:
+                if seq < stops.get(pair.id, pair.shared) and not (attachment.name and seq in withheld):
+                    outgoing.add(attachment)
+                if seq < pair.shared:
+                    needed.add(attachment)
+    to_send = frozenset(each for each in outgoing & sighting.files_here if each.sha256 not in sighting.files_there)
+    absent = needed - sighting.files_here
+    to_receive = frozenset(each for each in absent if each.sha256 in sighting.files_there)
+    inbound: list[Inbound] = [ReceiveFiles(to_receive)] if to_receive else []
+    outbound: list[Outbound] = [SendFiles(to_send)] if to_send else []
+    return Transfers(Verdict(Standing.SYNCED), inbound, outbound, len(absent - to_receive))
+
+
+def _has_new_trailing_rows(root: Pair, imported: int, world: World) -> bool:
+    """The plugin's machine has these rows, so our next turn must follow them to count as longer."""
+    here, there = root.here, root.there
+    if not (here and there and there.tail.rows) or there.tail.digest in (imported, here.tail.digest):
+        return False
+    return not (here.tail.open_turn or import_obstacle(there, here, world))
+
+
+def _secret(pair: Pair, findings: list[Finding]) -> Verdict | None:
+    if not (findings and pair.here):
+        return None
+    first = findings[0]
+    place = f"turn {pair.here.history.turn_of(first.seq)}{' of a subagent' if pair.parent else ''}"
+    others = len({each.credential.fingerprint for each in findings}) - 1
+    more = f", and {others} more after it" if others else ""
+    return Verdict(
+        Standing.HELD,
+        Code.SECRET,
+        f"{place} has what looks like {first.credential.described}{more}",
+        first.credential.fingerprint,
+    )
+
+
+def _mixed_formats(pair: Pair) -> Verdict:
+    assert pair.here and pair.there
+    here, there = pair.here.header.version, pair.there.header.version
+    detail = f"it is in session format {here} here and {there} in the repository, and the older one has more turns"
+    return Verdict(Standing.HELD, Code.MIXED_FORMATS, detail)

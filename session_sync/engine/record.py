@@ -1,0 +1,80 @@
+"""Saves how things stand after an attempt. It plans once more, so that this is what both sides really hold."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from session_sync.codes import Code, Standing
+from session_sync.engine.attempt import Attempt, Memory, look
+from session_sync.engine.plan.actions import DropCopy
+from session_sync.engine.plan.model import Plan, Verdict
+from session_sync.engine.refill import note_identities
+from session_sync.git.objects import ObjectID
+from session_sync.local.selection import Selection, editing_selection
+from session_sync.local.state import State, Tracked
+from session_sync.machine.machine import Machine
+from session_sync.machine.same_home import note_first_arrival
+from session_sync.repo.snapshot import Snapshot
+from session_sync.system.files import stamp
+
+# Locks, free disk space and the home's format change without any watched file changing.
+_RESTLESS = (Code.IN_USE, Code.DISK_FULL, Code.FILE_ERROR, Code.NEWER_FORMAT, Code.NOT_HERE)
+
+
+class Recorded(Struct, frozen=True):
+    tip: ObjectID | None
+    selection: Selection
+    stamps: dict[str, str] | None = None
+    """Set if another cycle would do nothing while these files and the tip stay as they are."""
+    cut_due: float | None = None
+
+
+def record(machine: Machine, memory: Memory, attempt: Attempt, after: Snapshot, faults: dict[str, Verdict]) -> Recorded:
+    state, planned, ledger = memory.state, attempt.plan, memory.decisions.of(machine.target)
+    ledger.learn(after.roster)
+    state.links = planned.links
+    acted = {plan.id for plan in planned.sessions if plan.has_actions}
+    acted |= {each.session for plan in planned.sessions for each in plan.outbound if isinstance(each, DropCopy)}
+    acted |= {each for each, tracked in state.sessions.items() if tracked.key in planned.renames}
+    again = look(machine, memory, after, attempt.selection, acted).plan
+    final = replace(again, sessions=[*(each for each in planned.sessions if each.id not in acted), *again.sessions])
+    take_states(state, replace(attempt, plan=final), faults)
+    note_identities(ledger, state)
+    note_first_arrival(machine, state)
+    memory.save(machine)
+    with editing_selection(machine.folders) as selection:
+        is_as_planned = (selection.edits, selection.allowed) == (attempt.selection.edits, attempt.selection.allowed)
+        selection.sessions = after.roster.selected_ids()
+        _clear_finished_edits(selection, attempt.selection, final)
+    has_work = final.renames or faults or state.unrecorded or any(plan.has_actions for plan in final.sessions)
+    if has_work or not (is_as_planned and all(map(_can_rest, state.sessions.values()))):
+        return Recorded(after.tip, selection)
+    stamps = {path: seen for each in state.sessions.values() for path, seen in each.watched.items()}
+    return Recorded(after.tip, selection, stamps | {each: stamp(each) for each in attempt.world.workspaces.absent})
+
+
+def take_states(state: State, attempt: Attempt, faults: dict[str, Verdict]) -> None:
+    state.links = attempt.plan.links
+    for plan in attempt.plan.sessions:
+        if not plan.tracked:
+            state.sessions.pop(plan.id, None)
+            continue
+        state.sessions[plan.id] = tracked = plan.tracked.model_copy()
+        if tracked.state == Standing.BLOCKED:
+            tracked.code = attempt.releases.get(plan.id, Code.NONE)
+        if fault := faults.get(plan.id):
+            tracked.state, tracked.code, tracked.detail = fault.state, fault.code, fault.detail
+            tracked.leaving, tracked.version = tracked.leaving or plan.leaves_as, ""
+
+
+def _clear_finished_edits(selection: Selection, planned: Selection, final: Plan) -> None:
+    """An edit that was made or changed during this cycle stays for the next one."""
+    for plan in final.sessions:
+        if plan.edit_is_done and selection.edits.get(plan.id) == planned.edits.get(plan.id):
+            selection.edits.pop(plan.id, None)
+        if not plan.tracked or set(selection.allowed.get(plan.id, ())) <= plan.sighting.allowed:
+            selection.allowed.pop(plan.id, None)
+
+
+def _can_rest(tracked: Tracked) -> bool:
+    is_stuck = tracked.state in (Standing.BLOCKED, Standing.DAMAGED) or tracked.title_incoming is not None
+    return not is_stuck and tracked.code not in _RESTLESS

@@ -1,0 +1,1 @@
+"""A bare repository in a folder, read and written in place."""

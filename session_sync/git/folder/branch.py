@@ -1,0 +1,243 @@
+"""A branch of a bare repository in a folder, read in place.
+
+dulwich's local client is not used: it leaves a pack behind for every push, and sends every blob
+on every fetch. New objects are written loose, as git writes those of a small push.
+"""
+
+import os
+import shutil
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dulwich.objects import Commit, valid_hexsha
+from isal import isal_zlib
+
+from session_sync.codes import Code
+from session_sync.errors import Problem, UsageProblem
+from session_sync.git import faults
+from session_sync.git.address import Address
+from session_sync.git.branch import Access, Bases, Branch, first_parents
+from session_sync.git.folder.refs import PACKED, all_refs, delete_ref, move_ref, read_ref
+from session_sync.git.objects import (
+    BLOB,
+    TYPE_NAMES,
+    CorruptStream,
+    ObjectID,
+    deflate,
+    inflate,
+    loose_header,
+    object_id,
+)
+from session_sync.system.enclosure import Enclosure
+from session_sync.system.files import make_private_folder, names_in
+from session_sync.system.locks import LockHeld
+from session_sync.threads import in_parallel
+
+if TYPE_CHECKING:
+    from session_sync.git.folder.packed import Packs
+
+_KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
+_LONGEST_LOOSE_HEADER = 32
+_WRITING = "session-sync.writing"
+"""While a writer is at work: its ref, then the objects that it is moving in."""
+
+
+def create_repository(address: Address, branch: str) -> None:
+    from dulwich.repo import Repo
+
+    if address.scheme != "path":
+        raise UsageProblem(Code.BAD_REMOTE, "--create works only for a folder.", "Create the repository on its server.")
+    path = Path(address.path)
+    if (path / "objects").is_dir():
+        return
+    if names_in(path):
+        raise Problem(Code.REMOTE_EXISTS, f"{path} is not empty.", "Name a new folder for the repository.")
+    make_private_folder(path)
+    Repo.init_bare(path, default_branch=branch.encode()).close()
+
+
+class FolderBranch(Branch):
+    def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
+        super().__init__(address, name, folder, access)
+        self.folder = Enclosure(Path(address.path))
+        self.ref = f"refs/heads/{name}"
+        self._tip: ObjectID | None = None
+        self._has_written = False
+        self._packs_lock = threading.Lock()
+
+    def tips(self) -> dict[str, ObjectID]:
+        self._check_repository()
+        refs = all_refs(self.folder).items()
+        return {ref.removeprefix("refs/heads/"): tip for ref, tip in refs if ref.startswith("refs/heads/")}
+
+    def fetch(self) -> ObjectID | None:
+        self._check_repository()
+        self._tip = read_ref(self.folder, self.ref)
+        return self._tip
+
+    def known_tip(self) -> ObjectID | None:
+        return self.fetch()
+
+    def check_write_access(self) -> None:
+        if not all(os.access(self.folder.root / name, os.W_OK) for name in ("", "objects", "refs")):
+            raise faults.rejected(self.address.place, "this user may not write there")
+
+    def is_public(self) -> bool:
+        return False
+
+    def delete(self) -> None:
+        self._check_repository()
+        with self._writing():
+            if tip := all_refs(self.folder).get(self.ref):
+                self._note(tip)
+            delete_ref(self.folder, self.ref)
+        self._prune()
+
+    def close(self) -> None:
+        self._close_packs()
+        # Only a writer holds the lock that makes this folder its own.
+        if self._has_written:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    @cached_property
+    def packs(self) -> "Packs":
+        from session_sync.git.folder.packed import Packs
+
+        return Packs(self.folder)
+
+    def unpack(self, identity: ObjectID) -> None:
+        if not self.folder.kind(_loose(identity)):
+            self._store(identity, *self.packs.read(identity, None))
+            self.folder.flush(self._move_in(identity))
+
+    def loose_ids(self) -> set[ObjectID]:
+        folders = [name for name in self.folder.names("objects") if len(name) == 2]
+        names = (os.fsencode(each + name) for each in folders for name in self.folder.names(f"objects/{each}"))
+        return {ObjectID(name) for name in names if valid_hexsha(name)}
+
+    def remove_loose(self, identity: ObjectID) -> None:
+        for path in (_loose(identity), _loose(identity, arriving=True)):
+            self.folder.remove(path)
+
+    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        is_staged = self.is_staged(identity)
+        stored = (self._folder / identity.decode()).read_bytes() if is_staged else self.folder.read(_loose(identity))
+        if stored is None:
+            with self._packs_lock:
+                return self.packs.read(identity, limit)
+        try:
+            start = isal_zlib.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
+            header = start[: start.index(b"\0")]
+            name, size = header.split()
+            return _KINDS[name], inflate(stored, int(size), skip=len(header) + 1, limit=limit)
+        except (CorruptStream, ValueError):
+            raise KeyError(identity) from None
+
+    def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
+        # Objects wait outside the repository, so that a push that loses leaves nothing in it.
+        self._has_written = True
+        make_private_folder(self._folder)
+        (self._folder / identity.decode()).write_bytes(deflate([loose_header(kind, len(data)), data]))
+
+    def _recover_from_loss(self) -> None:
+        if self._tip != self.fetch():
+            raise faults.Stale
+
+    def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
+        if self.vet:
+            self.vet(self.tips())
+        with self._writing(list(objects)):
+            if self.fetch() != expected:
+                raise faults.Stale
+            if expected and drops_history:
+                self._note(expected)  # First, so that pruning it survives a kill.
+            try:
+                for folder in set(in_parallel(self._move_in, objects)):
+                    self.folder.flush(folder)
+                move_ref(self.folder, self.ref, expected, new)
+            except BaseException:
+                self._note(new, list(objects))
+                raise
+        self._tip = new
+
+    def _move_in(self, identity: ObjectID) -> str:
+        self.folder.copy_in(self._folder / identity.decode(), _loose(identity), _loose(identity, arriving=True))
+        return os.path.dirname(_loose(identity))
+
+    def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]:
+        return list(first_parents(tip, count, self.commit))
+
+    def _note(self, tip: ObjectID, objects: list[ObjectID] | None = None) -> None:
+        from session_sync.git.folder.prune import NOTE
+
+        self.folder.write(f"{NOTE}{tip.decode()}", b"\n".join(objects or ()))
+
+    def _prune(self) -> None:
+        from session_sync.git.folder.prune import prune
+
+        with self._writing():
+            prune(self)
+        self._close_packs()
+
+    def _close_packs(self) -> None:
+        if "packs" in vars(self):
+            self.packs.close()
+
+    def _check_repository(self) -> None:
+        folder = self.folder
+        if not folder.root.is_dir():
+            raise faults.missing(self.address.text)
+        if folder.kind(".git") or folder.root.name == ".git":
+            raise faults.unsupported(self.address.text, "has a work tree")
+        config = folder.read("config", 1 << 20)
+        if config is None or not folder.kind("objects"):
+            raise faults.missing(self.address.text)
+        if b"extensions" in config.lower() and _hash_function(config) != b"sha1":
+            raise faults.unsupported(self.address.text, "uses SHA-256")
+        if folder.kind("reftable") == stat.S_IFDIR:
+            raise faults.unsupported(self.address.text, "keeps its branches in a reftable")
+
+    @contextmanager
+    def _writing(self, objects: list[ObjectID] | None = None) -> Iterator[None]:
+        """Keeps our other writers and pruners out. Git's own ref lock still guards against git."""
+        try:
+            with self.folder.locked("session-sync.lock", self._access.timeout):
+                self._clear_up_after_a_kill()
+                self.folder.write(_WRITING, b"\n".join([self.ref.encode(), *(objects or ())]), durable=False)
+                try:
+                    yield
+                finally:
+                    self.folder.remove(_WRITING)
+        except LockHeld:
+            raise faults.stalled(self.address.place, self._access.timeout) from None
+        except PermissionError:
+            raise faults.rejected(self.address.place, "this user may not write there") from None
+
+    def _clear_up_after_a_kill(self) -> None:
+        if left := self.folder.read(_WRITING):
+            ref, *objects = left.split(b"\n")
+            # The ref lock that git would wait on for ever is the killed writer's.
+            for name in (os.fsdecode(ref), PACKED):
+                if name.startswith(("refs/heads/", PACKED)) and name.isprintable():
+                    self.folder.remove(f"{name}.lock")
+            if objects:
+                self._note(object_id(BLOB, left), list(map(ObjectID, objects)))
+
+
+def _loose(identity: ObjectID, *, arriving: bool = False) -> str:
+    name = identity.decode()
+    return f"objects/{name[:2]}/{'tmp_obj_' if arriving else ''}{name[2:]}"
+
+
+def _hash_function(config: bytes) -> bytes:
+    from dulwich.config import ConfigFile
+
+    with suppress(KeyError, ValueError):
+        return ConfigFile.from_file(BytesIO(config), expand_includes=False).get("extensions", "objectformat")
+    return b"sha1"

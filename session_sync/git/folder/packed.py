@@ -1,0 +1,57 @@
+"""Objects that git has packed in a folder remote. Its alternates lead elsewhere, and are not read."""
+
+import zlib
+from contextlib import ExitStack, suppress
+from typing import BinaryIO
+
+from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException
+from dulwich.object_format import DEFAULT_OBJECT_FORMAT
+from dulwich.pack import Pack, PackData, load_pack_index_file
+
+from session_sync.git.objects import ObjectID, check_size
+from session_sync.git.pack import LONGEST_ENTRY_HEADER, parse_entry_header
+from session_sync.system.enclosure import Enclosure, Foreign
+
+PACKS = "objects/pack"
+_DAMAGE = (zlib.error, ApplyDeltaError, ChecksumMismatch, FileFormatException, AssertionError, KeyError, ValueError)
+
+
+class Packs:
+    def __init__(self, folder: Enclosure) -> None:
+        self._folder = folder
+        self._stack = ExitStack()
+        self._opened: dict[str, tuple[Pack, BinaryIO]] = {}
+
+    def read(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
+        """Raises KeyError unless a pack has a readable copy."""
+        if not any(identity in pack.index for pack, _ in self._opened.values()):
+            self._open_new_ones()
+        for pack, file in self._opened.values():
+            with suppress(*_DAMAGE):
+                # dulwich would inflate an object of any size.
+                file.seek(pack.index.object_offset(identity))
+                check_size(parse_entry_header(file.read(LONGEST_ENTRY_HEADER)).size, limit)
+                kind, data = pack.get_raw(identity)
+                check_size(len(data), limit)
+                return kind, data
+        raise KeyError(identity)
+
+    def contents(self) -> dict[str, set[ObjectID]]:
+        """By each pack's name, without its ending."""
+        self._open_new_ones()
+        return {name: set(pack.index) for name, (pack, _) in self._opened.items()}
+
+    def close(self) -> None:
+        self._stack.close()
+        self._opened = {}
+
+    def _open_new_ones(self) -> None:
+        names = {name.removesuffix(".idx") for name in self._folder.names(PACKS) if name.endswith(".idx")}
+        for name in names - self._opened.keys():
+            with suppress(FileNotFoundError, Foreign, *_DAMAGE):
+                with self._folder.open(f"{PACKS}/{name}.idx") as listing:
+                    index = load_pack_index_file(name, listing, DEFAULT_OBJECT_FORMAT)
+                self._stack.callback(index.close)
+                file = self._stack.enter_context(self._folder.open(f"{PACKS}/{name}.pack"))
+                data = self._stack.enter_context(PackData(name, DEFAULT_OBJECT_FORMAT, file))
+                self._opened[name] = self._stack.enter_context(Pack.from_objects(data, index)), file

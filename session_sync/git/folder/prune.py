@@ -1,0 +1,132 @@
+"""Frees what our own cuts dropped from a folder remote, and only as far as nothing else uses it."""
+
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from dulwich.index import read_index
+
+from session_sync.errors import Corrupt, Malformed
+from session_sync.git.branch import AUTHOR, parse_commit
+from session_sync.git.folder.packed import PACKS
+from session_sync.git.folder.refs import all_refs
+from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
+from session_sync.git.tree import read_entries
+from session_sync.system.enclosure import Enclosure
+
+if TYPE_CHECKING:
+    from session_sync.git.folder.branch import FolderBranch
+
+NOTE = "session-sync.dropped-"
+"""With a tip's id after it. The file is empty, or lists the objects that were let go with that tip."""
+_LARGEST_COMMIT = 1 << 20
+_ID = re.compile(rb"\b[0-9a-f]{40}\b")
+
+
+def prune(branch: "FolderBranch") -> None:
+    """The caller holds the repository's lock."""
+    folder = branch.folder
+    notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
+    if not notes:
+        return
+    # They record the history that we were asked to cut.
+    is_head = (folder.read("HEAD", 4096) or b"").split()[-1:] == [branch.ref.encode()]
+    own_logs = [f"logs/{branch.ref}", *(["logs/HEAD"] if is_head else [])]
+    kept = _reachable(branch, _in_use(folder, own_logs), set())
+    dropped: set[ObjectID] = set()
+    for note in notes:
+        if not (listed := _ids_in(folder, note)):
+            # Written out before anything is deleted, because a half-pruned history cannot be walked.
+            listed = _reachable(branch, map(ObjectID, _ID.findall(note.encode(errors="replace"))), kept) - kept
+            folder.write(note, b"\n".join(listed))
+        dropped |= listed - kept
+    if abandoned := _abandoned_lines(branch, dropped, kept):
+        dropped |= _reachable(branch, abandoned, kept | dropped) - kept
+        folder.write(notes[0], b"\n".join(dropped))
+    if dropped:
+        # These would name commits that are gone. Git rebuilds its indexes.
+        for path in [*own_logs, "objects/info/commit-graph", *folder.files_below("objects/info/commit-graphs")]:
+            folder.remove(path)
+    is_done = _thin_out_packs(branch, dropped)
+    for identity in dropped:
+        branch.remove_loose(identity)
+    for note in notes if is_done else ():
+        folder.remove(note)
+
+
+def _abandoned_lines(branch: "FolderBranch", dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
+    """Our commits that went on from the dropped ones. A backup that was copied over the folder leaves them behind."""
+    children: dict[ObjectID, list[ObjectID]] = {}
+    for identity in branch.loose_ids() - dropped - kept:
+        with suppress(KeyError, Malformed):
+            kind, data = branch.load(identity, _LARGEST_COMMIT)
+            if kind == COMMIT and (commit := parse_commit(data)).author == AUTHOR and commit.parents:
+                children.setdefault(commit.parents[0], []).append(identity)
+    found = [child for parent in children.keys() & dropped for child in children[parent]]
+    for commit_id in found:  # Grows as it goes.
+        found += children.get(commit_id, [])
+    return set(found)
+
+
+def _in_use(folder: Enclosure, own_logs: list[str]) -> Iterator[ObjectID]:
+    """All that git itself would keep: refs, reflogs, and the heads and indexes of work trees."""
+    yield from all_refs(folder).values()
+    heads = [name for name in folder.names("") if name.endswith("HEAD") or name == "index"]
+    for path in [*heads, *folder.files_below("logs"), *folder.files_below("worktrees")]:
+        if folder.kind(path) != stat.S_IFREG or path in own_logs:
+            continue
+        if path.rpartition("/")[2].startswith(("index", "sharedindex.")):
+            try:
+                with folder.open(path) as index:
+                    yield from [entry.sha for entry in read_index(index)]
+            except Exception as error:  # dulwich raises all kinds on an index that it does not know.
+                raise Corrupt(f"{path} cannot be read, so nothing was deleted") from error
+        else:
+            yield from _ids_in(folder, path)
+
+
+def _ids_in(folder: Enclosure, path: str) -> set[ObjectID]:
+    return set(_ID.findall(folder.read(path) or b""))
+
+
+def _reachable(branch: "FolderBranch", roots: Iterable[ObjectID], known: set[ObjectID]) -> set[ObjectID]:
+    seen, pending = set(known), list(roots)
+    while pending:
+        if (identity := pending.pop()) in seen:
+            continue
+        seen.add(identity)
+        # What is missing or damaged leads nowhere, and must not keep the rest from being freed.
+        with suppress(KeyError, Malformed):
+            kind, data = branch.load(identity)
+            if kind == COMMIT:
+                commit = parse_commit(data)
+                pending += [commit.tree, *commit.parents]
+            elif kind == TAG:
+                pending += _ID.findall(data)[:1]
+            elif kind == TREE:
+                entries = read_entries(branch, identity).values()
+                pending += [each for mode, each in entries if stat.S_ISDIR(mode)]
+                seen.update(each for mode, each in entries if not stat.S_ISDIR(mode))
+    return seen
+
+
+def _thin_out_packs(branch: "FolderBranch", dropped: set[ObjectID]) -> bool:
+    """Tells whether no pack has a dropped object any more."""
+    folder, is_done = branch.folder, True
+    for name, contents in branch.packs.contents().items():
+        if not contents & dropped:
+            continue
+        files = [each for each in folder.names(PACKS) if each.startswith((f"{name}.", "multi-pack-index"))]
+        try:
+            if f"{name}.keep" in files:
+                raise KeyError(name)
+            for identity in contents - dropped:
+                branch.unpack(identity)
+        except (KeyError, Malformed):
+            is_done = False
+            continue
+        for each in sorted(files, key=lambda each: each.endswith(".pack")):
+            folder.remove(f"{PACKS}/{each}")
+    return is_done

@@ -1,0 +1,1 @@
+"""A repository on an SSH or HTTPS server."""

@@ -1,0 +1,200 @@
+"""A branch on an SSH or HTTPS server, with thin deltas both ways."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from dulwich.objects import ZERO_SHA, Commit
+from dulwich.refs import Ref
+
+from session_sync.errors import Malformed, TooLarge
+from session_sync.git import faults
+from session_sync.git.address import Address
+from session_sync.git.branch import Access, Bases, Branch, first_parents, parse_commit, with_retries
+from session_sync.git.internals import MOST_CLAIMS, Claims, has_met_a_plain_web_server
+from session_sync.git.network.mirror import Mirror
+from session_sync.git.network.push import Push
+from session_sync.git.network.transport import Transport
+from session_sync.git.objects import ObjectID
+from session_sync.git.pack import check_total, make_entry
+from session_sync.git.tree import walk_tree
+from session_sync.system.files import make_private_folder
+
+
+class _TipUnknown(Exception):
+    """The server has pruned the commit that we hold."""
+
+
+class NetworkBranch(Branch):
+    def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
+        super().__init__(address, name, folder, access)
+        self._mirror = Mirror(folder, access.most_bytes)
+        self._transport = _transport_for(address, access)
+        self._path = address.path.encode()
+        self._was_cleared = False
+
+    def tips(self) -> dict[str, ObjectID]:
+        def ask() -> dict[Ref, ObjectID | None]:
+            with self._transport.exchange() as client:
+                return client.get_refs(self._path, protocol_version=0).refs
+
+        return _heads(with_retries(ask))
+
+    def fetch(self) -> ObjectID | None:
+        return with_retries(self._fetch)
+
+    def known_tip(self) -> ObjectID | None:
+        return self._mirror.tip
+
+    def check_write_access(self) -> None:
+        # An empty repository tells its hash function only in protocol version 2.
+        def ask() -> str | None:
+            with self._transport.exchange() as client:
+                return client.get_refs(self._path, protocol_version=2).object_format
+
+        self._check_hash(with_retries(ask))
+        Push(self._transport, self._mirror, self._ref).send(lambda _: {}, {})
+
+    def is_public(self) -> bool:
+        return with_retries(lambda: self._transport.is_public(self._folder))
+
+    def delete(self) -> None:
+        upload = Push(self._transport, self._mirror, self._ref)
+        upload.send(lambda refs: {self._ref: ZERO_SHA} if self._ref in refs else {}, {})
+        self._mirror.clear()
+
+    def close(self) -> None:
+        """Every exchange hangs up after itself."""
+
+    def _fetch(self) -> ObjectID | None:
+        known = self._mirror.tip
+        try:
+            try:
+                return self._download(known, Claims([known] if known else [], known))
+            except _TipUnknown:
+                # After a cleanup no commit is common ground, but git takes claims of files too.
+                return self._download(known, Claims(self._mirror.ids()[:MOST_CLAIMS], None))
+        except KeyError:
+            self._mirror.clear()
+            try:
+                return self._download(None, Claims([], None))
+            except KeyError:
+                raise faults.garbled(self.address.place, "its pack is incomplete") from None
+
+    def _download(self, known: ObjectID | None, claims: Claims) -> ObjectID | None:
+        tip: ObjectID | None = None
+
+        def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
+            nonlocal tip
+            tip = refs.get(self._ref)
+            return [tip] if tip and tip != known else []
+
+        def check_common_ground() -> None:
+            if claims.shallow and not claims.acknowledged:
+                raise _TipUnknown
+
+        make_private_folder(self._folder)
+        with tempfile.TemporaryFile(dir=self._folder) as pack:
+            self._fetch_pack(pack, wants, claims, check_common_ground, depth=1, protocol_version=0)
+            if tip and tip != known:
+                self._mirror.take_pack(pack.fileno())
+                self._settle_on(tip)
+        if not tip:
+            self._mirror.clear()
+        return tip
+
+    def _fetch_pack(self, pack: Any, wants: Any, claims: Claims, on_data: Callable[[], None], **options: Any) -> None:
+        def take(data: bytes) -> int:
+            on_data()
+            check_total(pack.tell(), self._access.most_bytes)
+            self._transport.still_alive()
+            self._access.progress("Downloading", pack.tell(), None)
+            return int(pack.write(data))
+
+        with self._transport.exchange() as client:
+            result = client.fetch_pack(
+                self._path, wants, claims, take, lambda _: self._transport.still_alive(), **options
+            )
+            self._check_hash(result.object_format)
+            if has_met_a_plain_web_server(client):
+                raise faults.missing(self.address.text)
+        pack.flush()
+
+    def _check_hash(self, object_format: str | None) -> None:
+        if object_format not in (None, "sha1"):
+            raise faults.unsupported(self.address.text, "uses SHA-256")
+
+    def _settle_on(self, tip: ObjectID) -> None:
+        keep = {tip}
+        for _ in walk_tree(self, self.commit(tip).tree, keep):
+            pass
+        self._mirror.settle_on(tip, keep)
+
+    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        try:
+            return self._mirror.load(identity, limit)
+        except TooLarge:
+            raise
+        except Malformed:
+            raise KeyError(identity) from None
+
+    def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
+        self._mirror.store(identity, make_entry(kind, data))
+
+    def _recover_from_loss(self) -> None:
+        if not self._was_cleared:
+            self._was_cleared = True
+            self._mirror.clear()
+            raise faults.Stale
+
+    def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
+        def lease(refs: dict[Ref, ObjectID]) -> dict[Ref, ObjectID]:
+            # dulwich itself would overwrite anything. The server checks the old id again under its lock.
+            if refs.get(self._ref) not in (expected, new):
+                raise faults.Stale
+            if self.vet:
+                self.vet(_heads(refs))
+            return {self._ref: new}
+
+        Push(self._transport, self._mirror, self._ref).send(lease, objects)
+        self._settle_on(new)
+
+    def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]:
+        if count > 1 and self.commit(tip).parents:
+            with_retries(lambda: self._deepen(tip, count))
+        try:
+            return list(first_parents(tip, count, lambda name: parse_commit(self.load(name)[1])))
+        except KeyError:
+            raise faults.Stale from None
+
+    def _deepen(self, tip: ObjectID, count: int) -> None:
+        def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
+            if refs.get(self._ref) != tip:
+                raise faults.Stale
+            return [tip]
+
+        with tempfile.TemporaryFile(dir=self._folder) as pack:
+            options = {"depth": count, "filter_spec": b"tree:0", "protocol_version": 2}
+            self._fetch_pack(pack, wants, Claims([tip], tip), lambda: None, **options)
+            self._mirror.take_commits(pack.fileno())
+
+    def _prune(self) -> None:
+        """Only the commits that were fetched for the cut are ours to drop."""
+        if tip := self._mirror.tip:
+            self._settle_on(tip)
+
+
+def _heads(refs: Mapping[Ref, ObjectID | None]) -> dict[str, ObjectID]:
+    named = {ref.decode(errors="replace"): tip for ref, tip in refs.items() if ref.startswith(b"refs/heads/")}
+    return {ref.removeprefix("refs/heads/"): tip for ref, tip in named.items() if tip}
+
+
+def _transport_for(address: Address, access: Access) -> Transport:
+    if address.scheme == "ssh":
+        from session_sync.git.network.ssh import SshTransport
+
+        return SshTransport(address, access)
+    from session_sync.git.network.http import HttpTransport
+
+    return HttpTransport(address, access)

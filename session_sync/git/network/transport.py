@@ -1,0 +1,63 @@
+"""One exchange with a git server, under a time limit, with its failures put into words."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dulwich.client import GitClient
+from dulwich.errors import GitProtocolError, NotGitRepository
+
+from session_sync.credentials import credentials_in
+from session_sync.errors import Problem
+from session_sync.git import faults
+from session_sync.git.address import Address
+from session_sync.git.branch import Access
+from session_sync.git.internals import is_choking
+from session_sync.system.time_limits import time_limit
+
+_LONGEST_QUOTE = 300
+
+
+class Transport(ABC):
+    failures: tuple[type[Exception], ...] = (GitProtocolError, NotGitRepository, ConnectionError)
+
+    def __init__(self, address: Address, access: Access) -> None:
+        self.address = address
+        self.access = access
+        self.still_alive: Callable[[], None] = lambda: None
+
+    @contextmanager
+    def exchange(self) -> Iterator[GitClient]:
+        timeout = self.access.timeout
+        client = self._client()
+        try:
+            with time_limit(timeout, faults.stalled(self.address.place, timeout), self._unblock) as self.still_alive:
+                yield client
+        except Exception as error:
+            if isinstance(error, self.failures) or is_choking(error):
+                raise self._explain(error) from None
+            raise
+        finally:
+            self._hang_up()
+
+    def quote(self, words: str) -> str:
+        """The server's own words, fit to be shown and saved."""
+        words = re.sub(r"\s+", " ", words).strip(" .")
+        return "(withheld: it holds a credential)" if credentials_in(words) else words[-_LONGEST_QUOTE:]
+
+    @abstractmethod
+    def is_public(self, cache_folder: Path) -> bool: ...
+
+    @abstractmethod
+    def _client(self) -> GitClient: ...
+
+    @abstractmethod
+    def _explain(self, error: Exception) -> Problem: ...
+
+    @abstractmethod
+    def _unblock(self) -> None: ...
+
+    @abstractmethod
+    def _hang_up(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Our plugin inside the harness, and the way to it."""

@@ -1,0 +1,60 @@
+"""Talks to the companion plugin inside running web hosts, through request files."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from session_sync.harness.home.registry import HostRequest
+from session_sync.system.files import names_in, read_if_present, write_file
+from session_sync.system.processes import is_running
+
+FOLDER_NAME = "session-sync-companion"
+_PICK_UP_SECONDS = 5
+_ANSWER_SECONDS = 120
+_POLL_SECONDS = 0.02
+
+
+class Declined(Struct, frozen=True):
+    request: HostRequest
+    reason: str
+    is_busy: bool = False
+
+
+def listening_hosts(home: Path) -> list[Path]:
+    """The inbox of each host that has the companion loaded. It is named after the host's process."""
+    folder, inboxes = home / FOLDER_NAME / "hosts", []
+    for name in filter(str.isdecimal, names_in(folder)):
+        if is_running(int(name)):
+            inboxes.append(folder / name)
+        else:
+            shutil.rmtree(folder / name, ignore_errors=True)
+    return inboxes
+
+
+def ask_hosts(home: Path, requests: list[HostRequest]) -> list[Declined] | None:
+    """What the hosts refused, or None if no companion answered."""
+    answers = [answer for inbox in listening_hosts(home) if (answer := _ask(inbox, requests)) is not None]
+    return [refusal for answer in answers for refusal in answer] if answers else None
+
+
+def _ask(inbox: Path, requests: list[HostRequest]) -> list[Declined] | None:
+    request = inbox / f"{os.urandom(8).hex()}.request"
+    answer = request.with_suffix(".answer")
+    write_file(request, msgspec.json.encode(requests), durable=False)
+    started = time.monotonic()
+    while (waited := time.monotonic() - started) < _ANSWER_SECONDS and inbox.exists():
+        if text := read_if_present(answer):
+            answer.unlink()
+            with suppress(ValueError):
+                return msgspec.json.decode(text, type=list[Declined])
+            break
+        if waited > _PICK_UP_SECONDS and request.exists():
+            # Another process has the dead host's number. A live host makes its inbox again.
+            shutil.rmtree(inbox, ignore_errors=True)
+        time.sleep(_POLL_SECONDS)
+    return None

@@ -1,0 +1,22 @@
+"""Whether this machine's harness could load a log from elsewhere."""
+
+from msgspec import Struct
+
+from session_sync.codes import Code
+from session_sync.harness.format.history import Summary
+from session_sync.harness.format.rows import FORMATS
+
+
+class Abilities(Struct, frozen=True):
+    format: int
+    extra_event_types: frozenset[str]
+
+    def obstacle(self, there: Summary, here: Summary | None = None) -> tuple[Code, str] | None:
+        """A code and its detail. What the log `here` has already, the harness evidently knows."""
+        version = there.header.version
+        if version not in FORMATS or version > max(self.format, here.header.version if here else 0):
+            detail = f"it is in session format {version}, and the harness here writes format {self.format}"
+            return Code.NEWER_FORMAT, detail
+        if unknown := there.unknown_types - self.extra_event_types - (here.unknown_types if here else set()):
+            return Code.UNKNOWN_EVENT, ",".join(sorted(unknown))[:200]
+        return None

@@ -1,0 +1,35 @@
+"""What people and the model said, out of a log's rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from session_sync.harness.format.rows import Rows, parse
+
+DEEPSEEK = "deepseek-official"
+NOTICE_SOURCE = "plugin:session-sync"
+
+
+def spoken(batches: Iterator[Rows]) -> list[int]:
+    """What the user and the model said, and when each turn ended. Converting a log's format changes none of it."""
+    said = []
+    for event in (parse(row) for rows in batches for row in rows):
+        if event["type"] == "turn/end":
+            said.append(event["time"])
+        elif event["type"] == "assistant/message":
+            said.append(hash(text_of(event["data"]["message"]["content"])))
+        elif event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
+            said.append(hash(text_of(event["data"]["content"])))
+    return said
+
+
+def first_prompt(batches: Iterator[Rows]) -> str:
+    for rows in batches:
+        for event in (parse(row) for row in rows if b'"user/message"' in row):
+            if event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
+                return " ".join(text_of(event["data"]["content"]).split())
+    return ""
+
+
+def text_of(content: list[Any]) -> str:
+    blocks = [block for block in content if isinstance(block, dict) and block.get("type") == "text"]
+    return "\n".join(str(block.get("text", "")) for block in blocks)

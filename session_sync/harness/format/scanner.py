@@ -1,0 +1,236 @@
+"""Checks rows and folds them into a summary. Local logs and repository artifacts both pass here."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import xxhash
+from msgspec.structs import replace
+
+from session_sync.credentials import find_credentials
+from session_sync.errors import Malformed
+from session_sync.harness.format.event_types import KNOWN_TYPES
+from session_sync.harness.format.history import Attachment, Cut, Deletion, Finding, History, Summary, Tail, Whereabouts
+from session_sync.harness.format.messages import DEEPSEEK, NOTICE_SOURCE, text_of
+from session_sync.harness.format.names import is_usable_id
+from session_sync.harness.format.rows import (
+    Data,
+    Event,
+    Message,
+    Replacement,
+    Rows,
+    Source,
+    check_ranges,
+    decode_events,
+    expand_ranges,
+    has_ranges,
+    parse,
+    replaced_rows,
+)
+from session_sync.harness.format.settings_rows import SETTINGS, without_value
+
+_QUEUES = {"next-turn": "queued_turns", "next-step": "queued_steps"}
+_MESSAGES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
+_BOUNDARIES = {"turn/start", "turn/end", "session/end-seed"}
+_ROUTES = {"request/context", "model/selection"}
+_FOLDED = {"agent/inbox/spliced", "session/title", "subagent/catalog", "compaction/prune", *_ROUTES, *SETTINGS}
+_CONTEXT = "runtime-context"
+# The harness names the folder that a session begins in, and our notice each one that it arrives in.
+_WORKSPACE_NAMED = re.compile(r'working directory(?::| on this computer is| here is) "(.+)"\.')
+_ATTACHMENT_KEY = b'attachmentId"'
+_PASSED_OVER = KNOWN_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED
+
+
+class Scanner:
+    """Continues a history with the rows that follow it.
+
+    With `expand`, ranges are spelled out before rows are hashed, as they will be when they travel.
+    """
+
+    def __init__(self, known: Summary, *, expand: bool = False) -> None:
+        history = known.history
+        self._header = known.header
+        self._unknown_types = set(known.unknown_types)
+        self._expand = expand
+        self._cuts = list(history.cuts)
+        self._facts = self._facts_at_cut = history.facts
+        self._mentions = history.mentions.before(history.end.events)
+        self._digest = xxhash.xxh3_64(seed=history.end.digest)
+        self._turns = history.end.turns
+        self._open_turn = False
+        self.seq = history.end.events
+        self.saw_ranges = False
+
+    def feed(self, rows: Rows, *, may_cut: bool = True) -> None:
+        events = decode_events(rows)
+        first = self.seq
+        for seq, event in enumerate(events, first):
+            if event.seq != seq:
+                raise Malformed(f"row {seq} is numbered {event.seq}")
+        ranged = [event for event in events if event.source_event_seqs and has_ranges(event)]
+        for event in ranged:
+            check_ranges(event)
+        if ranged and self._expand:
+            self.saw_ranges = True
+            rows = expand_ranges(rows)
+        hashed = 0
+        folded = [event for event in events if event.type not in _PASSED_OVER]
+        compared = list(rows)
+        for event in folded:
+            if event.type in SETTINGS:
+                compared[event.seq - first] = without_value(event)
+        for event in folded:
+            if not self._fold(event, rows[event.seq - first]):
+                continue
+            if not may_cut:
+                self._open_turn = True  # It cannot count as closed, and must not be thrown away.
+            else:
+                through = event.seq + 1 - first
+                self._digest.update(b"".join(compared[hashed:through]))
+                hashed = through
+                self._cut(event)
+        self._digest.update(b"".join(compared[hashed:]))
+        self._note_contents(rows, first)
+        self.seq += len(rows)
+
+    def summary(self) -> Summary:
+        events = self._cuts[-1].events if self._cuts else 0
+        if not self._header.is_seeded and self._facts.inherited:
+            raise Malformed("it has inherited rows, but its header says that it is no fork")
+        history = History(self._cuts, self._facts_at_cut, self._mentions.before(events))
+        deletions = tuple(each for each in self._mentions.deletions if each.seq >= events)
+        tail = Tail(self._facts, self.seq - events, self._digest.intdigest(), self._open_turn, deletions)
+        return Summary(self._header, history, tail, frozenset(self._unknown_types))
+
+    def _cut(self, event: Event) -> None:
+        digest = self._digest.intdigest()
+        self._cuts.append(Cut(event.seq + 1, self._turns, event.time, digest))
+        self._digest = xxhash.xxh3_64(seed=digest)
+        self._facts_at_cut = self._facts
+
+    def _fold(self, event: Event, row: bytes) -> bool:
+        """Take one event in, and tell whether history may end after it."""
+        kind, data = event.type, event.data
+        if kind not in KNOWN_TYPES:
+            if not event.ignorable:
+                self._unknown_types.add(kind)
+        elif not isinstance(data, Data):
+            raise _misshapen(event)
+        elif kind in _MESSAGES:
+            self._fold_message(event, data if kind == "user/message" else data.message, row)
+        elif kind == "compaction/prune":
+            self._facts = replace(self._facts, is_pruning=True)
+        elif kind == "agent/inbox/spliced":
+            self._fold_splice(event, data)
+        elif kind == "turn/start":
+            self._open_turn = True
+        elif kind == "turn/end":
+            self._open_turn = False
+            self._turns += 1
+            return True
+        elif kind == "session/end-seed" and data.inherited is True:
+            self._facts = replace(self._facts, inherited=event.seq)
+            # A fork made in mid-turn closes that turn right after the marker.
+            return not self._open_turn
+        elif kind == "session/title":
+            self._facts = replace(self._facts, title=_text(event, data.title), title_seq=event.seq)
+            self._mentions.titles.append((event.seq, data.title))
+        elif kind == "subagent/catalog" and data.mode != "external":
+            if not is_usable_id(_text(event, data.child_id)):
+                raise _misshapen(event)
+            self._mentions.children.append((event.seq, data.child_id))
+        elif kind in _ROUTES and isinstance(data.provider, str):
+            model = str(data.model) if data.provider == DEEPSEEK else self._facts.model
+            self._facts = replace(self._facts, provider=data.provider, model=model)
+        elif setting := SETTINGS.get(kind):
+            value = _text(event, getattr(data, setting.key))
+            self._facts = replace(self._facts, **{setting.fact: value})
+            if setting.fact == "cwd":
+                self._mentions.folders.append(Whereabouts(event.seq, value, is_workspace=False))
+        return False
+
+    def _fold_message(self, event: Event, message: object, row: bytes) -> None:
+        if not (
+            isinstance(message, Message)
+            and isinstance(message.content, list)
+            and isinstance(message.source, Source)
+            and message.source.kind
+            and message.id
+            and message.role
+            and event.surface_op
+        ):
+            raise _misshapen(event)
+        if event.type == "system/message":
+            self._facts = replace(self._facts, has_system_prompt=True)
+        elif isinstance(event.surface_op, Replacement):
+            self._fold_replacement(event, message.source)
+        elif event.type == "assistant/message" and message.source.provider not in (None, self._facts.provider):
+            self._facts = replace(self._facts, provider=str(message.source.provider))
+        elif message.source.kind == NOTICE_SOURCE or (message.source.kind == _CONTEXT and not self._mentions.folders):
+            named = _WORKSPACE_NAMED.findall(text_of(parse(row)["data"].get("content") or []))
+            self._mentions.folders += [Whereabouts(event.seq, folder, is_workspace=True) for folder in named[:1]]
+
+    def _fold_replacement(self, event: Event, source: Source) -> None:
+        """Compaction replaces messages too, but only to save room."""
+        if self._facts.is_pruning and event.type == "tool/result":
+            self._facts = replace(self._facts, is_pruning=False)
+        elif source.kind != "compact-checkpoint" and source.plugin != "compact":
+            check_ranges(event)
+            spans = [(each.start, each.stop) for each in replaced_rows(event)]
+            self._mentions.deletions.append(Deletion(event.seq, spans))
+
+    def _fold_splice(self, event: Event, data: Data) -> None:
+        queue = _QUEUES.get(_text(event, data.target))
+        start, removed = data.start, data.removed_count
+        if not (queue and type(start) is type(removed) is int and isinstance(data.inserted, list)):
+            raise _misshapen(event)
+        length = getattr(self._facts, queue)
+        if min(start, removed) < 0 or start + removed > length:
+            raise Malformed(f"row {event.seq} takes input from a queue that does not hold it")
+        self._facts = replace(self._facts, **{queue: length - removed + len(data.inserted)})
+
+    def _note_contents(self, rows: Rows, first: int) -> None:
+        data = b"".join(rows)
+        mentions = [match.start() for match in re.finditer(_ATTACHMENT_KEY, data)] if _ATTACHMENT_KEY in data else []
+        ends = list(accumulate(map(len, rows))) if mentions else []
+        for at in sorted({bisect_right(ends, offset) for offset in mentions}):
+            self._mentions.attachments += [(first + at, each) for each in attachments_in(parse(rows[at]))]
+        self._mentions.findings += [Finding(first + line, credential) for line, credential in find_credentials(data)]
+
+
+def attachments_in(event: dict[str, Any]) -> Iterator[Attachment]:
+    pending: list[Any] = [event]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict):
+            pending += value.values()
+            if value.get("type") in ("image", "file") and isinstance(value.get("attachment"), dict):
+                yield attachment_of(value)
+
+
+def attachment_of(block: dict[str, Any]) -> Attachment:
+    """The attachment that an image or file block names. Both parts of it become local paths."""
+    reference = block["attachment"]
+    identity = re.fullmatch(r"sha256:([0-9a-f]{64})", str(reference.get("attachmentId")))
+    name = str(reference.get("name", "file")) if block["type"] == "file" else None
+    if not identity or (name is not None and not _is_plain_name(name)):
+        raise Malformed("an attachment has an id or a name that is not allowed")
+    return Attachment(identity[1], name)
+
+
+def _is_plain_name(name: str) -> bool:
+    return name not in ("", ".", "..") and not re.search(r"[/\\\0]", name) and len(name.encode()) <= 255
+
+
+def _text(event: Event, value: object) -> str:
+    if not isinstance(value, str):
+        raise _misshapen(event)
+    return value
+
+
+def _misshapen(event: Event) -> Malformed:
+    return Malformed(f"row {event.seq} is not a well-formed {event.type}")

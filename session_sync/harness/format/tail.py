@@ -1,0 +1,121 @@
+"""The rows that follow an import, so that another machine's settings do not take effect here."""
+
+import uuid
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from session_sync.clock import now_ms
+from session_sync.harness.format.history import Facts, Summary
+from session_sync.harness.format.messages import NOTICE_SOURCE
+from session_sync.harness.format.rows import Data, Event, Header, Rows, Source, decode_events, event_row
+from session_sync.harness.format.settings_rows import READ_ONLY, SETTINGS, Lowering, usual_approval
+
+# Markers mean nothing, and a new tail restates the others.
+_RESTATED = {"session/end-seed", "session/title", *SETTINGS}
+
+
+class Notice(Struct, frozen=True):
+    summary: str
+    text: str
+
+
+class Arrival(Struct, frozen=True):
+    """What a session should be like on this machine once foreign rows are in it."""
+
+    cwd: str
+    ceiling: Callable[[], str]
+    """The highest sandbox mode that foreign rows may set. Finding it out has a cost, so it is asked for late."""
+    title: str = ""
+    notice: Notice | None = None
+    before: Facts = Facts()
+    """The session as it was here, if it was."""
+
+    def lowering(self, header: Header) -> Lowering:
+        def ceiling() -> str:
+            return READ_ONLY if self.before.sandbox == READ_ONLY else self.ceiling()
+
+        return Lowering(self.cwd, ceiling, subagent=header.is_subagent)
+
+
+def machine_switch(cwd: str) -> Notice:
+    return Notice(
+        "Machine switched",
+        "The conversation so far was synced from another computer. Its files did not come with it, "
+        "and paths in earlier messages may not exist here, so check them before you rely on them. "
+        f'The working directory on this computer is "{cwd}".',
+    )
+
+
+def arrival_rows(incoming: Summary, arrival: Arrival) -> Rows:
+    """The rows to put after the last row of `incoming`, whose settings have been lowered."""
+    facts = incoming.tail.facts
+    events: list[tuple[str, dict[str, object]]] = []
+    for target, count in (("next-turn", facts.queued_turns), ("next-step", facts.queued_steps)):
+        if count:
+            cancel = {"target": target, "start": 0, "removedCount": count, "inserted": []}
+            events.append(("agent/inbox/spliced", {**cancel, "outcome": "canceled"}))
+    cwd = arrival.before.cwd or arrival.cwd
+    if (facts.cwd or arrival.cwd) != cwd:
+        events.append(("working-directory/change", {"cwd": cwd}))
+    events += _permission_events(facts, arrival, subagent=incoming.header.is_subagent)
+    first = incoming.end.events + incoming.tail.rows
+    rows = [event_row(kind, seq, now_ms(), data) for seq, (kind, data) in enumerate(events, first)]
+    if arrival.title and arrival.title != facts.title:
+        rows.append(title_row(first + len(rows), arrival.title))
+    # Before the first system prompt, a message makes the log unloadable one turn later.
+    if arrival.notice and facts.has_system_prompt and not incoming.header.is_subagent:
+        rows.append(_notice_row(first + len(rows), arrival.notice))
+    return rows
+
+
+def title_row(seq: int, title: str) -> bytes:
+    data = {"title": title, "messageSeqs": [], "source": {"kind": "user"}}
+    return event_row("session/title", seq, now_ms(), data)
+
+
+def worth_saving(tail: Rows) -> Rows:
+    """The rows of a displaced tail that the new one does not stand in for."""
+    return [row for row, event in zip(tail, decode_events(tail), strict=True) if not _is_replaceable(event)]
+
+
+def has_notice(tail: Rows) -> bool:
+    return any(map(_is_notice, decode_events(tail)))
+
+
+def _permission_events(incoming: Facts, arrival: Arrival, *, subagent: bool) -> list[tuple[str, dict[str, object]]]:
+    before = arrival.before
+    sandbox = before.sandbox or (READ_ONLY if incoming.sandbox == READ_ONLY else arrival.ceiling())
+    approval = before.approval or usual_approval(subagent=subagent)
+    source = {"source": "delegation"} if subagent else {}
+    wanted = [
+        ("permission/preset", "preset", incoming.preset, before.preset, before.preset or sandbox, {}),
+        ("sandbox/mode", "mode", incoming.sandbox, before.sandbox, sandbox, source),
+        ("approval/policy", "policy", incoming.approval, before.approval, approval, source),
+    ]
+    # Where neither side ever set a value, the harness's fallback applies, which knows nothing of a read-only preset.
+    return [
+        (kind, {key: value, **more})
+        for kind, key, theirs, ours, value, more in wanted
+        if (theirs or ours or sandbox == READ_ONLY) and theirs != value
+    ]
+
+
+def _notice_row(seq: int, notice: Notice) -> bytes:
+    message = {
+        "content": [{"type": "text", "text": notice.text}],
+        "source": {"kind": NOTICE_SOURCE, "form": "notice", "summary": notice.summary},
+        "role": "user",
+        "id": str(uuid.uuid4()),
+    }
+    return event_row("user/message", seq, now_ms(), message, surfaceOp="append")
+
+
+def _is_replaceable(event: Event) -> bool:
+    only_cancels = event.type == "agent/inbox/spliced" and isinstance(event.data, Data) and not event.data.inserted
+    return event.type in _RESTATED or only_cancels or _is_notice(event)
+
+
+def _is_notice(event: Event) -> bool:
+    source = event.data.source if isinstance(event.data, Data) else None
+    return isinstance(source, Source) and source.kind == NOTICE_SOURCE

@@ -1,0 +1,1 @@
+"""Where a home keeps what, and its files other than logs."""

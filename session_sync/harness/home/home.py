@@ -1,0 +1,161 @@
+"""A harness home: where its session logs are, and where a new one belongs."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+
+from session_sync.errors import DamagedLog
+from session_sync.harness.format.names import escape, project_key, unescape
+from session_sync.harness.format.rows import FORMATS
+from session_sync.harness.home.attachments import Attachments
+from session_sync.harness.home.patches import patch_files
+from session_sync.harness.home.stores import Stores
+from session_sync.system.files import names_in, stamp
+from session_sync.system.locks import LockHeld, locked
+
+_LOG_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(\.zstd)?")
+
+
+class LogFile(Struct, frozen=True):
+    folder: str
+    format: int
+    compressed: bool
+
+    @property
+    def path(self) -> str:
+        generation = f".v{self.format}" if self.format else ""
+        return f"{self.folder}/session{generation}.jsonl{'.zstd' if self.compressed else ''}"
+
+    @property
+    def successor(self) -> str:
+        """The file that appears when the harness migrates this session."""
+        return LogFile(self.folder, self.format + 1, self.compressed).path
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Take the harness's write lease, or raise `LockHeld`. Hold it briefly: it fails resumes."""
+        return locked(Path(self.folder, "session.lock"))
+
+    def is_locked(self) -> bool:
+        try:
+            with self.lock():
+                return False
+        except LockHeld:
+            return True
+
+
+class Home:
+    def __init__(self, path: Path, sessions_root: Path | None = None) -> None:
+        self.path = path
+        self.stores = Stores(path, sessions_root)
+        self.listed_stamps: dict[str, str] = {}
+        """Each project folder's stamp from when its sessions were listed, which happens once."""
+
+    @property
+    def sessions_root(self) -> Path:
+        return self.stores.sessions
+
+    @cached_property
+    def attachments(self) -> Attachments:
+        return Attachments(self.stores.attachments)
+
+    @property
+    def database_folder(self) -> Path:
+        return self.sessions_root / ".segments"
+
+    def inputs(self) -> list[Path]:
+        """The files, other than logs, that decide what a sync does."""
+        return [self.stores.registry, self.database_folder, *patch_files(self.path)]
+
+    def ids(self) -> list[str]:
+        return [unescape(name) for name in self._projects_by_name]
+
+    def has(self, session_id: str) -> bool:
+        return escape(session_id) in self._projects_by_name
+
+    def find(self, session_id: str) -> LogFile | None:
+        """The session's newest generation, which is the only one that the harness uses."""
+        name = escape(session_id)
+        folders = [f"{project}/{name}" for project in self._projects_by_name.get(name, ())]
+        logs = [log for log in map(_newest_log, folders) if log]
+        if len(logs) > 1:
+            raise DamagedLog(f"it is stored twice, in {logs[0].folder} and in {logs[1].folder}")
+        return logs[0] if logs else None
+
+    def logs(self) -> Iterator[tuple[str, LogFile]]:
+        for name, projects in list(self._projects_by_name.items()):
+            if log := _newest_log(f"{projects[0]}/{name}"):
+                yield unescape(name), log
+
+    def one_log_per_project(self) -> Iterator[LogFile]:
+        seen = set()
+        for name, projects in list(self._projects_by_name.items()):
+            if projects[0] not in seen and (log := _newest_log(f"{projects[0]}/{name}")):
+                seen.add(projects[0])
+                yield log
+
+    def newest_first(self) -> Iterator[LogFile]:
+        """By when a file last appeared in each session's folder, which takes no look into it."""
+        folders = [f"{projects[0]}/{name}" for name, projects in list(self._projects_by_name.items())]
+        return filter(None, map(_newest_log, sorted(folders, key=_modified, reverse=True)))
+
+    def place(self, session_id: str, cwd: str, log_format: int) -> LogFile:
+        """Where a new log goes. One that lies elsewhere breaks the harness's whole session list."""
+        project, name = f"{self.sessions_root}/{project_key(cwd)}", escape(session_id)
+        projects = self._projects_by_name.setdefault(name, [])
+        if project not in projects:
+            projects.append(project)
+        return LogFile(f"{project}/{name}", log_format, self._compresses)
+
+    def is_in_database(self, session_id: str) -> bool:
+        """Whether the SQLite backend took the session over, leaving its log file out of date."""
+        return f"{hashlib.sha256(session_id.encode()).hexdigest()}.json" in self._database_markers
+
+    @cached_property
+    def format(self) -> int:
+        """The highest generation in use, which is all that a home tells of its harness's release."""
+        highest = -1
+        for _, log in self.logs():
+            highest = max(highest, log.format)
+            if highest >= FORMATS[-1]:
+                break
+        return FORMATS[-1] if highest < 0 else highest
+
+    @cached_property
+    def _compresses(self) -> bool:
+        # The harness refuses a root that mixes the two kinds, so any log speaks for all.
+        for _, log in self.logs():
+            return log.compressed
+        return self.stores.compresses
+
+    @cached_property
+    def _database_markers(self) -> set[str]:
+        return set(names_in(self.database_folder))
+
+    @cached_property
+    def _projects_by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for key in names_in(self.sessions_root):
+            if not key.startswith("."):
+                project = os.path.join(self.sessions_root, key)
+                self.listed_stamps[project] = stamp(project)
+                for name in names_in(project):
+                    found.setdefault(name, []).append(project)
+        return found
+
+
+def _newest_log(folder: str) -> LogFile | None:
+    matches = filter(None, map(_LOG_NAME.fullmatch, names_in(folder)))
+    logs = [LogFile(folder, int(match[1] or 0), bool(match[2])) for match in matches]
+    return max(logs, key=lambda log: log.format, default=None)
+
+
+def _modified(path: str) -> int:
+    with suppress(OSError):
+        return os.stat(path).st_mtime_ns
+    return 0

@@ -1,0 +1,106 @@
+"""The web profile's list of workspaces and archive marks. We never create it."""
+
+import json
+import os
+from typing import Literal
+
+from msgspec import Struct
+
+from session_sync import clock
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
+from session_sync.harness.format.rows import decode, parse
+from session_sync.harness.home.home import Home
+from session_sync.system.files import write_file
+
+
+class RegisteredWorkspace(Struct, frozen=True, rename="camel"):
+    path: str
+    title: str
+    session_ids: list[str]
+    updated_at: str = ""
+
+
+class Registry(Struct, frozen=True):
+    workspaces: list[RegisteredWorkspace]
+    archived: frozenset[str]
+    updates: dict[str, str]
+    """Each workspace's random id, and when it last changed. They tell one list from another."""
+    modified: int
+
+
+class HostRequest(Struct, frozen=True):
+    """One change to what the web interface shows. Making it twice does no harm."""
+
+    op: Literal["attach", "archive", "unarchive", "refresh", "release"]
+    id: str
+    path: str = ""
+
+
+class _Unit(Struct):
+    version: Literal[2]
+
+
+class _Globals(Struct, rename="camel"):
+    initialized: bool
+    workspace_ids: list[str]
+    archived_session_ids: frozenset[str] = frozenset()
+
+
+class _Tables(Struct):
+    workspaces: dict[str, RegisteredWorkspace] = {}
+
+
+class _RegistryFile(Struct, rename={"globals": "global"}):
+    unit: _Unit
+    globals: _Globals | None
+    tables: _Tables
+
+
+def read_registry(home: Home) -> Registry | None:
+    """None where no web host has finished its first start."""
+    try:
+        with home.stores.registry.open("rb") as file:
+            text, modified = file.read(), os.fstat(file.fileno()).st_mtime_ns
+    except FileNotFoundError:
+        return None
+    try:
+        document = decode(text, _RegistryFile)
+        if not (document.globals and document.globals.initialized):
+            return None
+        workspaces = [document.tables.workspaces[key] for key in document.globals.workspace_ids]
+    except (Malformed, KeyError):
+        raise Problem(
+            Code.REGISTRY_UNREADABLE,
+            f"The harness's workspace list, {home.stores.registry}, is damaged or from a newer release.",
+            "Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored.",
+        ) from None
+    updates = {key: document.tables.workspaces[key].updated_at for key in document.globals.workspace_ids}
+    return Registry(workspaces, document.globals.archived_session_ids, updates, modified)
+
+
+def edit_registry(home: Home, requests: list[HostRequest]) -> bool:
+    """Apply requests while no web host runs; one that did would erase them. Unknown fields stay."""
+    document = parse(home.stores.registry.read_bytes())
+    lists = document["global"]
+    if lists.get("pendingMutation"):
+        return False
+    workspaces = [document["tables"]["workspaces"][key] for key in lists["workspaceIds"]]
+    by_path = {workspace["path"]: workspace for workspace in workspaces}
+    # The harness refuses to start on an id that is listed twice.
+    listed = {session_id for workspace in workspaces for session_id in workspace["sessionIds"]}
+    archived = dict.fromkeys(lists.get("archivedSessionIds", []))
+    for request in requests:
+        if request.op == "attach" and request.id not in listed and request.path in by_path:
+            listed.add(request.id)
+            by_path[request.path]["sessionIds"].insert(0, request.id)
+            by_path[request.path]["updatedAt"] = clock.now()
+        elif request.op == "archive":
+            archived[request.id] = None
+            if request.id in lists.get("pinnedSessionIds", []):
+                lists["pinnedSessionIds"].remove(request.id)
+        elif request.op == "unarchive":
+            archived.pop(request.id, None)
+    lists["archivedSessionIds"] = list(archived)
+    write_file(home.stores.registry, (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode())
+    return True

@@ -1,0 +1,81 @@
+"""Titles and folders of the sessions in a home, read without checking their rows."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from session_sync import cache
+from session_sync.errors import Malformed
+from session_sync.harness.format.rows import Data, Header, decode_events
+from session_sync.harness.home.home import Home, LogFile
+from session_sync.harness.logs.log import Position, open_log, read_header
+from session_sync.system.files import stamp, stamp_of
+
+
+class Listing(Struct, frozen=True):
+    id: str
+    file: LogFile
+    size: int
+    modified: float
+
+
+class Description(Struct, frozen=True):
+    stamp: str
+    header: Header | None = None
+    """None if the log cannot be read."""
+    cwd: str = ""
+    title: str = ""
+    position: Position | None = None
+
+    @property
+    def is_subagent(self) -> bool:
+        return bool(self.header and self.header.is_subagent)
+
+
+class Catalog:
+    def __init__(self, home: Home, cache_file: Path) -> None:
+        self._home = home
+        self._cache_file = cache_file
+        self._known = cache.recall(cache_file, dict[str, Description]) or {}
+        self._changed = False
+
+    def __enter__(self) -> "Catalog":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._changed:
+            cache.remember(self._cache_file, self._known)
+
+    def newest_first(self) -> list[Listing]:
+        listings = []
+        for session_id, file in self._home.logs():
+            status = os.stat(file.path)
+            listings.append(Listing(session_id, file, status.st_size, status.st_mtime))
+        return sorted(listings, key=lambda listing: (-listing.modified, listing.id))
+
+    def describe(self, file: LogFile) -> Description:
+        known = self._known.get(file.path)
+        if not known or known.stamp != stamp(file.path):
+            try:
+                known = _describe(file, known)
+            except (Malformed, OSError):
+                known = Description(stamp(file.path))
+            self._known[file.path] = known
+            self._changed = True
+        return known
+
+
+def _describe(file: LogFile, known: Description | None) -> Description:
+    with open_log(file) as source:
+        header, cwd, offset = read_header(source, file)
+        title = ""
+        if known and known.position and known.position.holds_in(source):
+            offset, title = known.position.offset, known.title
+        while (end := source.span_end(offset)) > offset:
+            for rows in source.rows(offset, end):
+                for event in decode_events([row for row in rows if b'"session/title"' in row]):
+                    if event.type == "session/title" and isinstance(event.data, Data):
+                        title = str(event.data.title)
+            offset = end
+        return Description(stamp_of(source.status), header, cwd, title, Position.at(source, offset))

@@ -1,0 +1,39 @@
+"""The harness's projection cache, from which its sidebar takes a session's title."""
+
+import re
+from pathlib import Path
+
+from session_sync.harness.format.rows import encode_line
+from session_sync.harness.home.home import Home
+from session_sync.harness.logs.log import Log
+from session_sync.system.files import write_file
+
+
+def drop_title_record(home: Home, session_id: str) -> None:
+    """Call before rows are replaced: the cache goes by seq, and would outlive what it describes."""
+    if path := _path(home, session_id):
+        path.unlink(missing_ok=True)
+
+
+def write_title_record(home: Home, log: Log) -> None:
+    header, facts = log.summary.header, log.summary.tail.facts
+    path = _path(home, header.id)
+    if not (path and facts.title):
+        return
+    identity = {
+        "formatVersion": header.version,
+        "createdAt": header.created_at,
+        "cwd": log.cwd,
+        "isSeeded": header.is_seeded,
+        "inheritedEventCount": facts.inherited,
+    }
+    # With seq -1 the title is only a hint, which the harness recomputes on opening the session.
+    rows = {"title": {"ver": 1, "seq": -1, "val": facts.title}}
+    record = {"version": 7, "record": {"identity": identity, "rows": rows}}
+    write_file(path, encode_line(record), durable=False)
+
+
+def _path(home: Home, session_id: str) -> Path | None:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", session_id):
+        return None
+    return home.stores.storages / "session_projcache" / "sessions" / f"{session_id}.json"

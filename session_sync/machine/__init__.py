@@ -1,0 +1,1 @@
+"""What every command needs: this machine, its sessions and its workspaces."""

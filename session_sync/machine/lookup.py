@@ -1,0 +1,92 @@
+"""Finds the session that a user means: by id, or by a unique piece of an id or a title."""
+
+import unicodedata
+from collections.abc import Generator
+
+from msgspec import Struct
+
+from session_sync.codes import Code
+from session_sync.credentials import masked
+from session_sync.errors import Problem
+from session_sync.harness.logs.catalog import Description, Listing
+from session_sync.local.state import State
+from session_sync.machine.machine import Machine
+
+_SHOWN_MATCHES = 5
+# A shorter piece of an id would match by chance, among the many ids of a home.
+_SHORTEST_ID_PIECE = 4
+
+
+class LocalSession(Struct, frozen=True):
+    listing: Listing
+    description: Description
+
+    @property
+    def id(self) -> str:
+        return self.listing.id
+
+    @property
+    def title(self) -> str:
+        return masked(self.description.title)
+
+
+def local_sessions(machine: Machine) -> Generator[LocalSession, None, None]:
+    """Newest first, read only as far as the caller goes. Subagents are part of their parents."""
+    with machine.catalog() as catalog:
+        for listing in catalog.newest_first():
+            description = catalog.describe(listing.file)
+            if not description.is_subagent:
+                yield LocalSession(listing, description)
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def find_session(machine: Machine, state: State, text: str, *, selected_first: bool = True) -> str:
+    text = text.strip() if not machine.home.has(text) else text
+    if text in state.sessions or (machine.home.has(text) and machine.home.find(text)):
+        return text
+    titles = {session_id: tracked.title for session_id, tracked in state.sessions.items()}
+    matches = _starting_with(text, {*titles, *machine.home.ids()})
+    if not matches and selected_first:
+        matches = _containing(text, titles)
+    if len(matches) != 1:
+        titles |= {session.id: session.title for session in local_sessions(machine)}
+        matches = matches or _containing(text, titles)
+    if len(matches) == 1:
+        return matches[0]
+    if not matches:
+        raise Problem(Code.UNKNOWN_SESSION, f'No session matches "{masked(text)}".', "See them with: session-sync list")
+    labels = machine.labels(state)
+    shown = ", ".join(f'{labels.of(each)} "{titles.get(each, "")}"' for each in matches[:_SHOWN_MATCHES])
+    more = ", …" if len(matches) > _SHOWN_MATCHES else ""
+    raise Problem(
+        Code.AMBIGUOUS_SESSION,
+        f'"{text}" matches {len(matches)} sessions: {shown}{more}.',
+        "Use one of the ids.",
+    )
+
+
+def _starting_with(text: str, ids: set[str]) -> list[str]:
+    stem = text.removeprefix("session-")
+    if len(stem) < 2 * _SHORTEST_ID_PIECE:
+        return []
+    return sorted(each for each in ids if each.removeprefix("session-").startswith(stem))
+
+
+def _containing(text: str, titles: dict[str, str]) -> list[str]:
+    piece = folded(text)
+    if not piece:
+        return []
+    whole = [each for each, title in titles.items() if folded(title) == piece]
+    in_ids = len(piece) >= _SHORTEST_ID_PIECE
+    return (
+        whole
+        or [
+            each
+            for each, title in titles.items()
+            if piece in folded(title) or (in_ids and piece in each.removeprefix("session-").casefold())
+        ]
+        or [each for each in titles if piece in each.casefold()]
+    )

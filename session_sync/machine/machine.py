@@ -1,0 +1,129 @@
+"""This machine as a command sees it: its settings, its harness home and its own files."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from session_sync.codes import Code
+from session_sync.errors import Problem, Trouble, explained
+from session_sync.harness.format.loadable import Abilities
+from session_sync.harness.home.home import Home
+from session_sync.harness.home.registry import Registry, read_registry
+from session_sync.harness.logs.catalog import Catalog
+from session_sync.harness.logs.ceiling import permission_ceiling
+from session_sync.harness.logs.log import Logs
+from session_sync.local.folders import Folders
+from session_sync.local.selection import Selection
+from session_sync.local.settings import Settings
+from session_sync.local.state import State
+from session_sync.machine.labels import Labels
+from session_sync.progress import Progress, silently
+from session_sync.system.files import read_if_present, stamp, write_file
+
+if TYPE_CHECKING:
+    from session_sync.git.branch import Branch
+    from session_sync.repo.connection import Connection
+    from session_sync.repo.repository import Repository
+
+
+class Machine:
+    """Its settings and its list of sessions are read once. After a long wait, go on with `afresh`."""
+
+    def __init__(self, folders: Folders, progress: Progress = silently, settings: Settings | None = None) -> None:
+        self.folders = folders
+        self.progress = progress
+        self.settings_stamp = stamp(folders.settings_file)
+        saved = settings or Settings.load(folders.settings_file)
+        self.settings = saved.in_effect()
+        self.home_settings = saved.harness_home, saved.sessions_root
+        root = self.settings.sessions_root
+        self.home = Home(Path(self.settings.harness_home), Path(root).expanduser() if root else None)
+        self.logs = Logs(self.home, folders.cache / "logs")
+        self.warnings: dict[str, Trouble] = {}
+        self._ceiling = ""
+        self._lock = threading.Lock()
+
+    @property
+    def connection(self) -> "Connection":
+        from session_sync.repo.connection import Connection
+
+        self.require_remote()
+        settings = self.settings
+        return Connection(settings.remote, settings.branch, settings.timeout, settings.token_command)
+
+    def require_remote(self) -> None:
+        if not self.settings.remote:
+            remedy = "Run: session-sync init REMOTE"
+            if self.folders.shares.exists():
+                remedy += "    (`share` commands work without it; for a timer, a plain `init` is enough)"
+            raise Problem(Code.NOT_SET_UP, "No remote is set for syncing on this machine.", remedy)
+
+    @property
+    def target(self) -> str:
+        """The remote and branch, as our files name them."""
+        from session_sync.git.address import parse_address
+
+        return f"{parse_address(self.connection.remote).text}#{self.settings.branch}"
+
+    def ceiling(self) -> str:
+        """The highest sandbox mode that a session from elsewhere gets here."""
+        with self._lock:
+            self._ceiling = self._ceiling or permission_ceiling(self.home)
+        return self._ceiling
+
+    def afresh(self) -> "Machine":
+        return Machine(self.folders, self.progress)
+
+    def warn(self, trouble: Trouble) -> None:
+        self.warnings[trouble.code] = trouble
+
+    @contextmanager
+    def repository(self, *, wait: float = 5) -> Iterator["Repository"]:
+        """For commands other than a sync. No other run is at work meanwhile."""
+        with self.folders.one_run(wait=wait), explained(), self.connection.open(self.folders, self.progress) as branch:
+            yield self.repository_on(branch)
+
+    def repository_on(self, branch: "Branch") -> "Repository":
+        from session_sync.repo.repository import Repository
+
+        return Repository(branch, self.folders.cache / "artifacts")
+
+    def abilities(self) -> Abilities:
+        return Abilities(self.home.format, frozenset(self.settings.extra_event_types))
+
+    @property
+    def id(self) -> str:
+        """Random, because host names and cloned systems repeat."""
+        with self._lock:
+            saved = (read_if_present(self.folders.machine_file) or b"").strip()
+            if not re.fullmatch(rb"[0-9a-f]{6}", saved):
+                write_file(self.folders.machine_file, saved := os.urandom(3).hex().encode())
+        return saved.decode()
+
+    @property
+    def copy_name(self) -> str:
+        """What this machine calls its conflict copies."""
+        return f"{re.sub(r'[^A-Za-z0-9._-]+', '_', self.settings.host).lstrip('.')[:32]}-{self.id}"
+
+    def load_state(self) -> State:
+        return State.load(self.folders.state_file)
+
+    def load_selection(self) -> Selection:
+        return Selection.load(self.folders.selection_file)
+
+    def registry(self) -> Registry | None:
+        try:
+            return read_registry(self.home)
+        except Problem as problem:
+            self.warn(Trouble.of(problem))
+            return None
+
+    def catalog(self) -> Catalog:
+        return Catalog(self.home, self.folders.cache / "catalog")
+
+    def labels(self, state: State) -> Labels:
+        return Labels([*self.home.ids(), *state.sessions])

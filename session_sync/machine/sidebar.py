@@ -1,0 +1,51 @@
+"""Makes the web interface agree with a sync: sessions in their workspaces, archive marks applied."""
+
+from session_sync.codes import Code
+from session_sync.errors import Trouble
+from session_sync.harness.companion.hosts import ask_hosts
+from session_sync.harness.home.registry import HostRequest, edit_registry
+from session_sync.machine.machine import Machine
+
+
+def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[HostRequest]) -> bool:
+    """Tells whether all is in place. What is not, a later run finds again. `folders` has each session's."""
+    registry = machine.registry()
+    if not registry:
+        return True
+    paths = {workspace.path for workspace in registry.workspaces}
+    listed = {each for workspace in registry.workspaces for each in workspace.session_ids}
+    attached = [
+        HostRequest("attach", each, path) for each, path in folders.items() if path in paths and each not in listed
+    ]
+    return _deliver(machine, [*requests, *attached])
+
+
+def show_new_session(machine: Machine, session_id: str, folder: str) -> None:
+    update_sidebar(machine, {session_id: folder}, [HostRequest("refresh", session_id)])
+
+
+def release_locks(machine: Machine, log_ids: list[str]) -> Code:
+    """Ask the web host to let go of an idle session. Tells why it may still hold it, if a companion answered."""
+    declined = ask_hosts(machine.home.path, [HostRequest("release", log_id) for log_id in log_ids])
+    if declined is None:
+        return Code.NONE
+    return Code.BUSY if any(each.is_busy for each in declined) else Code.NOT_RELEASED
+
+
+def _deliver(machine: Machine, requests: list[HostRequest]) -> bool:
+    edits = [each for each in requests if each.op != "refresh"]
+    # Titles first, so that a session never shows in its workspace without one.
+    declined = ask_hosts(machine.home.path, sorted(requests, key=lambda each: each.op != "refresh")) if requests else []
+    for each in (declined or [])[:1]:
+        message = f"dsh web declined to {each.request.op} {each.request.id}: {each.reason}."
+        machine.warn(Trouble(Code.HOST_REFUSED, message, "The next sync asks again."))
+    if declined is not None or not edits:
+        return not declined
+    from session_sync.harness.home.web_host import web_host_is_running
+
+    if not web_host_is_running(machine.home.path):
+        return edit_registry(machine.home, edits)
+    message = "dsh web is running, so new sessions show under Ungrouped and archive marks wait."
+    remedy = "A sync while it is stopped puts that right. To avoid this: session-sync companion install"
+    machine.warn(Trouble(Code.HOST_RUNNING, message, remedy))
+    return False

@@ -1,0 +1,46 @@
+"""The repository at one tip, as the engine reads it."""
+
+from session_sync.harness.format.history import Attachment
+from session_sync.repo.artifact import Artifacts
+from session_sync.repo.documents import Allowed, CopyNote, Record, load_if_readable, read_records
+from session_sync.repo.layout import Place
+from session_sync.repo.roster import read_roster
+
+
+class Snapshot:
+    def __init__(self, logs: Artifacts) -> None:
+        self.logs = logs
+        self.tip = logs.store.tip
+        self.roster = read_roster(logs.store)
+        self._store = logs.store
+
+    def version_of(self, place: Place) -> str:
+        """Changes whenever any file of the session, or of that conflict copy of it, does."""
+        paths = (place.slot(place.id).artifact, place.folder)
+        return b":".join(self._store.id_of(path) or b"" for path in paths).decode()
+
+    def has_subagents(self, place: Place) -> bool:
+        return bool(self._store.id_of(f"{place.extras}/children"))
+
+    def copies(self, place: Place) -> dict[str, str]:
+        """The names of a session's conflict copies, and the host that each came from."""
+        names = self._store.names(place.copies)
+        notes = {name: load_if_readable(self._store, place.of_copy(name).note, CopyNote) for name in names}
+        return {name: note.host for name, note in notes.items() if note}
+
+    def allowed(self, place: Place) -> frozenset[str]:
+        allowed = load_if_readable(self._store, place.allowed, Allowed)
+        return frozenset(allowed.fingerprints if allowed else ())
+
+    def attachments(self, place: Place) -> frozenset[str]:
+        return frozenset(self._store.names(place.attachments))
+
+    def attachment(self, place: Place, attachment: Attachment) -> bytes | None:
+        return self._store.read(f"{place.attachments}/{attachment.sha256}")
+
+    def records(self, place: Place) -> list[Record]:
+        return read_records(self._store, place.records)
+
+    def last_pusher(self, place: Place) -> str:
+        pushes = [record for record in self.records(place) if record.direction == "push"]
+        return max(pushes, key=lambda record: record.events).host if pushes else ""

@@ -1,0 +1,54 @@
+"""How a repository's files lie in git. Everything above sees only paths and plain bytes."""
+
+from typing import Protocol
+
+from session_sync.git.branch import Branch
+from session_sync.git.objects import BLOB, ObjectID, object_id
+from session_sync.git.tree import Changes, Tree
+
+
+class Store(Protocol):
+    """The files at one tip. Ids are the store's own: equal ids mean equal content, and nothing more."""
+
+    branch: Branch
+    tip: ObjectID | None
+
+    @property
+    def is_edited(self) -> bool: ...
+
+    def names(self, folder: str) -> list[str]: ...
+
+    def id_of(self, path: str) -> ObjectID | None:
+        """Of a file or a folder."""
+
+    def file_id(self, path: str) -> ObjectID | None: ...
+
+    def read(self, path: str) -> bytes | None: ...
+
+    def content(self, file_id: ObjectID) -> bytes: ...
+
+    def begins_with(self, file_id: ObjectID, other: ObjectID, size: int) -> bool:
+        """Whether a file begins with all of an earlier one, which may be gone. No is always a safe answer."""
+
+    def stage(self, path: str, data: bytes) -> ObjectID:
+        """Changes nothing until it is applied. Several threads may call it."""
+
+    def apply(self, changes: Changes) -> None: ...
+
+    def write(self, path: str, data: bytes) -> None: ...
+
+    def push(self) -> None:
+        """Raises `Stale` if the branch has moved."""
+
+
+class PlainStore(Tree):
+    """Format 2: each file is a blob under its own path, which is what the plugin reads."""
+
+    def names(self, folder: str) -> list[str]:
+        return list(self.entries(folder))
+
+    def content(self, file_id: ObjectID) -> bytes:
+        return self.branch.read(file_id, BLOB)
+
+    def begins_with(self, file_id: ObjectID, other: ObjectID, size: int) -> bool:
+        return object_id(BLOB, memoryview(self.content(file_id))[:size]) == other

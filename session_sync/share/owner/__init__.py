@@ -1,0 +1,1 @@
+"""The owner's end, which alone has authority."""

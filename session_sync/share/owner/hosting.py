@@ -1,0 +1,67 @@
+"""Serving with all that goes with it: running prompts, and telling the owner each thing once."""
+
+from contextlib import suppress
+from subprocess import Popen
+
+from msgspec import Struct
+
+from session_sync import cache
+from session_sync.codes import Code
+from session_sync.errors import Problem, Trouble
+from session_sync.local.folders import Folders
+from session_sync.local.told import has_news
+from session_sync.machine.machine import Machine
+from session_sync.share.authority import ShareFile
+from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, Pass, serve
+from session_sync.system.processes import OURSELVES, start_apart
+
+
+class Hosted(Struct, frozen=True):
+    done: Pass
+    prompts: int
+    is_news: bool
+
+
+def serve_after_sync(folders: Folders, *, is_watched: bool) -> tuple[Pass, bool]:
+    """And whether there is anything that a quiet run has not said before."""
+    machine = Machine(folders)
+    done = serve(machine)
+    if done.with_prompts:
+        _serve_in_background()  # A turn can take minutes, and this sync is over.
+    return done, _tell(machine, done, is_watched=is_watched)
+
+
+def host(machine: Machine, *, runs_turns: bool, is_watched: bool, is_background: bool) -> Hosted:
+    done, prompts = serve(machine, wait=WAIT_FOR_OTHER_RUN_SECONDS), 0
+    if done.with_prompts and runs_turns:
+        from session_sync.share.owner.turns import run_prompts
+
+        lookers: list[Popen[bytes]] = []
+
+        def look_in() -> None:
+            if not lookers or lookers[-1].poll() is not None:
+                lookers.append(_serve_in_background("--no-turns"))
+
+        for share_id in done.with_prompts:
+            with suppress(Problem):  # Its authority has become unreadable, which the next pass reports.
+                prompts += run_prompts(machine, ShareFile(machine.folders.shares / share_id), look_in)
+        done = serve(machine.afresh(), wait=machine.settings.timeout)
+    # Nobody reads a background run, so it must not use up the one time that a thing is said.
+    return Hosted(done, prompts, not is_background and _tell(machine, done, is_watched=is_watched))
+
+
+def _tell(machine: Machine, done: Pass, *, is_watched: bool) -> bool:
+    for knock in done.waiting if is_watched else ():
+        ShareFile(machine.folders.shares / knock.share).mark_shown(knock.fingerprint)
+    for path in machine.folders.shares.glob("*/trouble"):
+        # Only another prompt could show whether its cause is still there.
+        if cache.recall(path, Trouble) in done.notices:
+            path.unlink(missing_ok=True)
+    standing = {f"{share} {each.code}": each.code for share, each in done.failures.items()}
+    standing |= {each.message: each.code for each in done.notices}
+    standing |= {each.share + each.fingerprint: Code.REQUEST_WAITING for each in done.waiting}
+    return has_news(machine.folders.share_cache / "told", standing)
+
+
+def _serve_in_background(*options: str) -> Popen[bytes]:
+    return start_apart([*OURSELVES, "share", "serve", "--background", *options])

@@ -1,0 +1,151 @@
+"""Checks a share's terms, and works out what they would disclose, before the owner is asked."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from session_sync import clock
+from session_sync.codes import Code
+from session_sync.credentials import credentials_in, masked
+from session_sync.errors import Problem, UsageProblem
+from session_sync.harness.format.history import Finding
+from session_sync.harness.format.rows import FORMATS, parse
+from session_sync.harness.logs.log import Log
+from session_sync.machine.lookup import find_session
+from session_sync.machine.machine import Machine
+from session_sync.share.authority import Share, ShareFile
+from session_sync.share.owner.relays import check_relay
+from session_sync.share.owner.source import provider_fault, shareable, source_of
+from session_sync.share.sandbox.grant import is_private_place
+from session_sync.share.wire import crypto
+
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+class Preview(Struct, frozen=True):
+    """A share that has been checked and not yet made."""
+
+    share: Share
+    turns: int
+    attachments: int
+    held: Finding | None
+    provider_fault: str | None
+
+
+def preview_new(machine: Machine, session: str, relay: str | None, choices: dict[str, Any]) -> Preview:
+    machine.settings.require_enabled()
+    session_id = find_session(machine, machine.load_state(), session, selected_first=False)
+    log = machine.logs.find(session_id)
+    if not log or log.summary.header.is_subagent or log.file.format not in FORMATS:
+        raise Problem(Code.CANNOT_SHARE, "Only a session on this machine can be shared.", "See: session-sync list")
+    if machine.home.is_in_database(session_id):
+        raise Problem(
+            Code.CANNOT_SHARE, "The harness keeps this session in its SQLite store.", "It cannot be read there."
+        )
+    share = Share(
+        version=1,
+        id=os.urandom(8).hex(),
+        session=session_id,
+        session_created_at=log.summary.header.created_at,
+        relay=check_relay(machine, relay),
+        secret=crypto.new_secret(),
+        sessions_root=str(machine.home.sessions_root),
+        workspace=os.path.realpath(log.cwd) if log.cwd else "",
+        **{**choices, "title": choices["title"] or _title_of(log) or "Shared session"},
+    )
+    check_terms(machine, share)
+    return preview_of(machine, share, log)
+
+
+def preview_update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> Preview | None:
+    """The share as it would be, if that lets anybody read or do more than now."""
+    old = file.load()
+    refuse_if_stopped(old)
+    new = replace(old, **choices)
+    switches = [getattr(new, name) > getattr(old, name) for name in ("allow_fork", "drive", "web", "open")]
+    is_wider = any(switches) or (new.mode == "write" != old.mode) or (old.ended and not new.ended)
+    check_terms(machine, new)
+    return preview_of(machine, new, source_of(machine, new)) if is_wider else None
+
+
+def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
+    if not log:
+        return Preview(share, 0, 0, None, None)
+    stop, held = shareable(machine, share, log)
+    return Preview(share, stop.turns, len(log.summary.history.attachments(stop)), held, provider_fault(machine, log))
+
+
+def _title_of(log: Log) -> str:
+    """The harness makes one out of the first prompt, which the owner may have deleted since."""
+    facts = log.summary.tail.facts
+    if not facts.title:
+        return ""
+    row = next(log.rows(facts.title_seq, None))[0]
+    return (
+        masked(facts.title)
+        if log.summary.deleted_rows().isdisjoint(parse(row)["data"].get("messageSeqs") or ())
+        else ""
+    )
+
+
+def terms_of(share: Share) -> str:
+    switches = {"forks": share.allow_fork, "drive": share.drive, "web": share.web, "open": share.open}
+    expiry = (
+        "never expires" if share.expires_at is None else f"expires {clock.local_time(share.expires_at, relative=False)}"
+    )
+    return ", ".join([share.mode or "no mode", *(name for name, on in switches.items() if on), expiry])
+
+
+def parse_expiry(text: str) -> int | None:
+    if text.strip().lower() == "never":
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d{0,4})\s*([smhd])", text.strip().lower())):
+        raise UsageProblem(
+            Code.BAD_EXPIRY, f'"{text}" is not a length of time.', "Use one like 30m, 24h or 7d, or never."
+        )
+    return clock.now_ms() + int(match[1]) * _SECONDS_PER_UNIT[match[2]] * 1000
+
+
+def check_grant(machine: Machine, share: Share) -> None:
+    folders, workspace = machine.folders, Path(share.workspace)
+    private = [
+        machine.home.path,
+        machine.home.sessions_root,
+        folders.config,
+        folders.state,
+        folders.cache,
+        folders.data,
+    ]
+    for folder in map(Path.resolve, private):
+        if not share.workspace or folder.is_relative_to(workspace) or workspace.is_relative_to(folder):
+            raise Problem(
+                Code.GRANT_TOO_WIDE,
+                f"Viewers' turns would work in {share.workspace or '/'}, which overlaps {folder}.",
+                "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
+            )
+    if workspace.is_dir() and is_private_place(workspace):
+        raise Problem(
+            Code.GRANT_TOO_WIDE,
+            f"Viewers' turns would work in {workspace}, which holds settings or secrets, or is ignored by git.",
+            "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
+        )
+
+
+def check_terms(machine: Machine, share: Share) -> None:
+    if secrets := credentials_in(share.title):
+        raise UsageProblem(
+            Code.SECRET, f"The title has what looks like {secrets[0].described}.", "Give another --title."
+        )
+    if share.allow_fork or share.drive:
+        check_grant(machine, share)
+
+
+def refuse_if_stopped(share: Share) -> None:
+    if share.stopped:
+        raise Problem(
+            Code.SHARE_STOPPED, "This share has been stopped.", "Make a new one: session-sync share create SESSION"
+        )

@@ -1,0 +1,79 @@
+"""The owner's way to a relay, which is never a sync repository."""
+
+import shutil
+
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem, UsageProblem
+from session_sync.git.address import parse_address
+from session_sync.git.branch import Branch
+from session_sync.git.tree import Tree
+from session_sync.machine.machine import Machine
+from session_sync.repo.layout import SELECTION
+from session_sync.share.authority import Share
+from session_sync.share.wire import crypto
+from session_sync.share.wire.link import Link
+from session_sync.share.wire.relay import open_relay, relay_errors
+
+_BRANCHES_LOOKED_AT = 10
+# What viewers may have put on a branch before the owner stops fetching it, and replaces it instead.
+_ROOM_FOR_VIEWERS = 64 << 20
+
+
+def link_of(machine: Machine, share: Share) -> Link:
+    return Link(share.id, crypto.Identity(machine.folders).public, share.secret, share.relay)
+
+
+def owners_branch(machine: Machine, relay: str, share_id: str, published_bytes: int = 0, *, branch: str = "") -> Branch:
+    settings = machine.settings
+    return open_relay(
+        machine.folders,
+        relay,
+        share_id,
+        role="owner",
+        timeout=settings.timeout,
+        most_bytes=published_bytes + _ROOM_FOR_VIEWERS,
+        token_command=settings.relay_token_command,
+        branch=branch,
+    )
+
+
+def check_relay(machine: Machine, relay: str | None) -> str:
+    """The relay's address, once it has answered and would take a push."""
+    if not (relay := relay or machine.settings.relay):
+        remedy = "Name a repository that your viewers can write to with --relay, or: session-sync config set relay URL"
+        raise UsageProblem(Code.NO_RELAY, "No relay is set.", remedy)
+    relay = parse_address(relay).text
+    refuse_sync_remote(machine, relay)
+    with relay_errors(), owners_branch(machine, relay, "check") as branch:
+        tips = branch.tips()
+        branch.check_write_access()
+    # By what it holds, since one repository has many addresses, and the sessions may be another machine's.
+    others = sorted(
+        (name for name in tips if not name.startswith("share/")), key=lambda name: name != machine.settings.branch
+    )
+    if any(_holds_sessions(machine, relay, name) for name in others[:_BRANCHES_LOOKED_AT]):
+        raise _is_sync_remote()
+    return relay
+
+
+def refuse_sync_remote(machine: Machine, relay: str) -> None:
+    if machine.settings.remote and parse_address(relay).identity == parse_address(machine.settings.remote).identity:
+        raise _is_sync_remote()
+
+
+def _holds_sessions(machine: Machine, relay: str, name: str) -> bool:
+    try:
+        with relay_errors(), owners_branch(machine, relay, "check", branch=name) as branch:
+            return bool(Tree(branch, branch.fetch()).id_of(SELECTION))
+    except Malformed:
+        return name == machine.settings.branch  # Too large to look into.
+    finally:
+        shutil.rmtree(machine.folders.share_cache / "owner-check", ignore_errors=True)
+
+
+def _is_sync_remote() -> Problem:
+    return Problem(
+        Code.RELAY_IS_SYNC_REMOTE,
+        "The relay is your sync repository, or somebody's, so viewers could read every session in it.",
+        "Use a separate repository.",
+    )

@@ -1,0 +1,118 @@
+"""Keeps a log's encrypted copy on the relay up to date, at the cost of its new turns."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from session_sync.cache import fingerprint
+from session_sync.errors import Malformed
+from session_sync.git.tree import Tree
+from session_sync.harness.format.history import START, Attachment, Cut
+from session_sync.harness.format.rows import BATCH_BYTES, Rows, parse, window
+from session_sync.harness.format.scanner import attachments_in
+from session_sync.harness.home.attachments import Attachments
+from session_sync.harness.logs.log import Log
+from session_sync.share.authority import Share
+from session_sync.share.owner.withholding import Withholding
+from session_sync.share.wire.messages import Chunk, Parcel, Stream
+from session_sync.share.wire.relay import wrap
+from session_sync.threads import in_parallel
+
+_SMALL_CHUNK_BYTES = BATCH_BYTES // 2
+_MOST_SMALL_CHUNKS = 16
+
+
+class Published(Struct, frozen=True):
+    stream: Stream
+    base: Cut
+    stop: Cut
+    is_whole: bool
+    """False if only the conversation was published, without the rows that resuming needs."""
+    deleted: str
+    """Sums up the rows that were left out as deleted."""
+    named: frozenset[Attachment]
+    """The attachments that the published rows name."""
+
+
+class Packer:
+    def __init__(self, tree: Tree, attachments: Attachments, files: dict[str, bytes]) -> None:
+        """`files` are the blobs that the owner last put on the branch, by path."""
+        self._tree = tree
+        self._attachments = attachments
+        self._intact = {path: blob for path, blob in files.items() if tree.has_file(path, blob)}
+
+    def blob_of(self, parcel: Parcel) -> tuple[str, bytes]:
+        path = f"data/{parcel.digest}"
+        return path, self._intact[path]
+
+    def publish(
+        self, old: Published | None, log: Log, base: Cut, stop: Cut, share: Share, deleted: frozenset[int]
+    ) -> Published:
+        history, whole, deletions = log.summary.history, share.allow_fork, fingerprint(sorted(deleted))
+        if old and (old.base, old.is_whole, old.deleted) == (base, whole, deletions) and old.stop.events <= stop.events:
+            # A log that `resolve` rewrote starts over.
+            is_continued = old.stop == START or old.stop in history.cuts
+            chunks = list(old.stream.chunks) if is_continued else []
+        else:
+            chunks = []
+        lost = next((at for at, chunk in enumerate(chunks) if not self._is_intact(chunk.parcel)), len(chunks))
+        chunks = _without_many_small_ones(chunks[:lost])
+        start = chunks[-1].first_seq + chunks[-1].rows if chunks else base.events
+
+        named = set(old.named) if old and chunks else set()
+
+        def pack(batch: tuple[int, Rows]) -> Chunk:
+            first_seq, rows = batch
+            named.update(each for row in rows if b'attachmentId"' in row for each in attachments_in(parse(row)))
+            return Chunk(first_seq, len(rows), history.cut_at_or_before(first_seq).turns, self._stage(b"".join(rows)))
+
+        turn = history.cut_at_or_before(start).events
+        disclosed = Withholding(log.summary, deleted, share.workspace, whole=whole).rows(log.rows(turn, stop.events))
+        chunks += in_parallel(pack, _numbered(window(disclosed, turn, start, stop.events), start))
+        parcels = {}
+        for attachment in named:
+            known = old.stream.attachments.get(attachment.sha256) if old else None
+            if known and self._is_intact(known):
+                parcels[attachment.sha256] = known
+            elif self._attachments.can_send(attachment):
+                with suppress(Malformed):
+                    parcels[attachment.sha256] = self._stage(self._attachments.read(attachment))
+        stream = Stream(log.summary.header, base.events, base.turns, chunks, dict(sorted(parcels.items())), stop.turns)
+        is_held = stop.events < log.summary.end.events
+        return Published(
+            replace(stream, running=log.summary.tail.open_turn, held=is_held),
+            base,
+            stop,
+            whole,
+            deletions,
+            frozenset(named),
+        )
+
+    def _is_intact(self, parcel: Parcel) -> bool:
+        return f"data/{parcel.digest}" in self._intact
+
+    def _stage(self, data: bytes) -> Parcel:
+        parcel, encrypted = wrap(data)
+        path = f"data/{parcel.digest}"
+        self._intact[path] = self._tree.stage(path, encrypted)
+        return parcel
+
+
+def parcels_of(stream: Stream) -> list[Parcel]:
+    return [*(chunk.parcel for chunk in stream.chunks), *stream.attachments.values()]
+
+
+def _without_many_small_ones(chunks: list[Chunk]) -> list[Chunk]:
+    """Each turn adds a small chunk. Dropping a long run of them has it packed again as one."""
+    small = next(
+        (at for at, chunk in enumerate(reversed(chunks)) if chunk.parcel.size >= _SMALL_CHUNK_BYTES), len(chunks)
+    )
+    return chunks[:-small] if small > _MOST_SMALL_CHUNKS else chunks
+
+
+def _numbered(batches: Iterator[Rows], seq: int) -> Iterator[tuple[int, Rows]]:
+    for rows in batches:
+        yield seq, rows
+        seq += len(rows)

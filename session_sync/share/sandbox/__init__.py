@@ -1,0 +1,1 @@
+"""Confines a viewer's turn on the owner's machine."""

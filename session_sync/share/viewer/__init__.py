@@ -1,0 +1,1 @@
+"""The viewer's end, which knows only what the owner's letters say."""

@@ -1,0 +1,41 @@
+"""What a viewer keeps of each share that they have joined."""
+
+from functools import partial
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from session_sync.codes import Code
+from session_sync.local.folders import Folders
+from session_sync.local.saved import SavedFile
+from session_sync.share.wire.link import Link, parse_link
+from session_sync.share.wire.messages import Door, Letter, Request
+
+
+class Joined(Struct):
+    version: Literal[1]
+    link: str
+    name: str = ""
+    title: str = ""
+    requests: list[Request] = field(default_factory=list)
+    """Those that the owner has not acknowledged."""
+    mailbox: bytes = b""
+    """The blob that holds them, once it has been pushed."""
+    failed: Request | None = None
+    """The request whose command failed, and which the user may therefore type again."""
+    door: Door | None = None
+    letter: Letter | None = None
+    """The newest that were ever seen, so that a relay gains nothing by serving older ones."""
+
+
+def joined_file(folders: Folders, share_id: str) -> SavedFile[Joined]:
+    path, parse = folders.joined / f"{share_id}.share", partial(msgspec.msgpack.decode, type=Joined)
+    remedy = "Delete it, and join the share again."
+    return SavedFile(path, Joined, Code.JOINED_UNREADABLE, remedy, parse, msgspec.msgpack.encode)
+
+
+def joined_links(folders: Folders) -> list[tuple[Link, str]]:
+    """Each with its title, once that has been seen."""
+    saved = filter(None, (joined_file(folders, path.stem).load() for path in sorted(folders.joined.glob("*.share"))))
+    return [(parse_link(each.link), each.title) for each in saved]

@@ -1,0 +1,1 @@
+"""What crosses the relay. Both ends use it, and neither trusts what it reads."""

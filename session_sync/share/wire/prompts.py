@@ -1,0 +1,33 @@
+"""Turns a viewer's prompt into content blocks. The harness takes blocks unchecked, so none comes from a viewer."""
+
+import base64
+from typing import Any
+
+from session_sync.codes import Code
+from session_sync.credentials import credentials_in
+from session_sync.harness.home.attachments import image_type
+from session_sync.printable import one_line
+from session_sync.share.wire.messages import MAX_ATTACHMENT_BYTES, Request, Upload
+from session_sync.share.wire.refusals import Refusal
+
+_MAX_TEXT_FILE_BYTES = 256 << 10
+
+
+def content_blocks(request: Request, signature: str = "") -> list[dict[str, Any]]:
+    blocks = [{"type": "text", "text": f"{signature}{request.text}"}, *map(_block, request.uploads)]
+    # Once in the log, it would hold the session back from other viewers and from the owner's own sync.
+    if any(credentials_in(block.get("text", "")) for block in blocks):
+        raise Refusal(Code.PROMPT_HAS_SECRET)
+    return blocks
+
+
+def _block(upload: Upload) -> dict[str, Any]:
+    if (media_type := image_type(upload.data)) and len(upload.data) <= MAX_ATTACHMENT_BYTES:
+        return {"type": "image", "mimeType": media_type, "data": base64.b64encode(upload.data).decode()}
+    try:
+        text = upload.data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refusal(Code.ATTACHMENT_REFUSED) from None
+    if len(upload.data) > _MAX_TEXT_FILE_BYTES or "\0" in text:
+        raise Refusal(Code.ATTACHMENT_REFUSED)
+    return {"type": "text", "text": f'Attached file "{one_line(upload.name)}":\n{text}'}

@@ -1,0 +1,139 @@
+"""A share's branch on its relay, and the envelopes of the files on it.
+
+door              for holders of the link: when the owner last served, and the expiry
+inbox/<tag>       a viewer's mailbox, for the owner alone
+outbox/<tag>      the owner's letter, for that viewer alone
+data/<sha256>     rows and attachments, whose keys are in the letters
+stopped           alone on the branch of a stopped share, where the host will not delete it
+"""
+
+import hashlib
+import hmac
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
+from session_sync.git.address import Address, parse_address
+from session_sync.git.branch import Access, Branch
+from session_sync.git.objects import deflate, inflate
+from session_sync.git.remote import open_branch
+from session_sync.git.tree import Tree
+from session_sync.local.environment import token_source
+from session_sync.local.folders import Folders
+from session_sync.share.wire import crypto
+from session_sync.share.wire.crypto import Identity, Rejected
+from session_sync.share.wire.link import Link
+from session_sync.share.wire.messages import MAX_MAILBOX_BYTES, Door, Letter, Mailbox, Parcel
+
+DOOR = "door"
+STOPPED = "stopped"
+FOLDERS = ("inbox", "outbox", "data")
+_LARGEST_LETTER = 32 << 20
+_OUT_OF_REACH = {
+    *(Code.REMOTE_CHANGED, Code.REMOTE_ERROR, Code.REMOTE_MISSING, Code.REMOTE_STALLED, Code.REMOTE_UNREACHABLE),
+    *(Code.REMOTE_UNSUPPORTED, Code.HOST_KEY_CHANGED, Code.HOST_KEY_UNKNOWN, Code.CERTIFICATE_UNTRUSTED),
+}
+
+
+def branch_name(share_id: str) -> str:
+    return f"share/{share_id}"
+
+
+def open_relay(
+    folders: Folders,
+    relay: str,
+    share_id: str,
+    *,
+    role: str,
+    timeout: float,
+    most_bytes: int,
+    token_command: str = "",
+    branch: str = "",
+) -> Branch:
+    address = parse_address(relay)
+    variable = _token_variable(address)
+    advice = f"Put a token that may read and write the relay in {variable}."
+    access = Access(timeout, token_source(variable, token_command, timeout), advice, most_bytes=most_bytes)
+    return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", access)
+
+
+def _token_variable(address: Address) -> str:
+    """A name that only this host and port have, so that a link cannot send the token anywhere else."""
+    # No label begins or ends with a dash, so a run of underscores has only one reading.
+    is_plain = re.fullmatch(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*", address.host)
+    host = address.host.replace("-", "__").replace(".", "_") if is_plain else f"_{address.host.encode().hex()}"
+    port = address.port or (443 if address.text.lower().startswith("https:") else 80)
+    return f"SESSION_SYNC_TOKEN_{host}{'' if port == 443 else f'___{port}'}".upper()
+
+
+@contextmanager
+def relay_errors() -> Iterator[None]:
+    try:
+        yield
+    except Problem as problem:
+        if problem.code == Code.SIGN_IN_FAILED:
+            raise Problem(Code.RELAY_SIGN_IN_FAILED, problem.message, problem.remedy) from None
+        if problem.code in _OUT_OF_REACH:
+            raise Problem(Code.RELAY_UNREACHABLE, problem.message, problem.remedy) from None
+        raise
+
+
+class Envelopes:
+    """Every signature covers the share and the kind of message, and a letter's also its reader."""
+
+    def __init__(self, link: Link, me: Identity) -> None:
+        self._link = link
+        self._me = me
+
+    def tag(self, viewer: bytes) -> str:
+        return hmac.new(self._link.secret, viewer, "sha256").hexdigest()[:32]
+
+    def close_door(self, door: Door) -> bytes:
+        return crypto.encrypt(self._link.secret, self._me.sign(self._purpose("door"), door))
+
+    def open_door(self, tree: Tree) -> Door:
+        signed = crypto.decrypt(self._link.secret, _read(tree, DOOR, 4096))
+        return crypto.verify(self._purpose("door"), signed, Door, author=self._link.owner)[1]
+
+    def close_mailbox(self, mailbox: Mailbox) -> bytes:
+        return crypto.seal(self._link.owner, self._me.sign(self._purpose("mailbox"), mailbox))
+
+    def open_mailbox(self, tree: Tree, tag: str) -> tuple[bytes, Mailbox]:
+        signed = self._me.unseal(_read(tree, f"inbox/{tag}", MAX_MAILBOX_BYTES))
+        viewer, mailbox = crypto.verify(self._purpose("mailbox"), signed, Mailbox)
+        if not hmac.compare_digest(mailbox.secret, self._link.secret) or tag != self.tag(viewer):
+            raise Rejected
+        return viewer, mailbox
+
+    def close_letter(self, viewer: bytes, letter: Letter) -> bytes:
+        return crypto.seal(viewer, self._me.sign(self._purpose("letter", viewer), letter))
+
+    def open_letter(self, tree: Tree) -> Letter:
+        signed = self._me.unseal(_read(tree, f"outbox/{self.tag(self._me.public)}", _LARGEST_LETTER))
+        return crypto.verify(self._purpose("letter", self._me.public), signed, Letter, author=self._link.owner)[1]
+
+    def _purpose(self, kind: str, reader: bytes = b"") -> bytes:
+        return f"session-sync share 1 {kind} {self._link.id} {self._link.owner.hex()} {reader.hex()}\n".encode()
+
+
+def wrap(data: bytes) -> tuple[Parcel, bytes]:
+    key = crypto.new_secret()
+    encrypted = crypto.encrypt(key, deflate([data]))
+    return Parcel(hashlib.sha256(encrypted).hexdigest(), key, len(data)), encrypted
+
+
+def unwrap(tree: Tree, parcel: Parcel) -> bytes:
+    # Other viewers have the key too, so it is the digest in the owner's letter that vouches for it.
+    encrypted = _read(tree, f"data/{parcel.digest}", 2 * parcel.size + 4096)
+    if hashlib.sha256(encrypted).hexdigest() != parcel.digest:
+        raise Rejected
+    return inflate(crypto.decrypt(parcel.key, encrypted), parcel.size)
+
+
+def _read(tree: Tree, path: str, limit: int) -> bytes:
+    try:
+        return tree.read(path, limit) or b""
+    except Malformed:
+        raise Rejected from None

@@ -1,0 +1,86 @@
+"""Private files that are replaced whole."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+def stamp(path: str | Path) -> str:
+    """A value that changes whenever the file does; empty while there is no such file."""
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return ""
+
+
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def names_in(folder: str | Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def read_if_present(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def read_at(descriptor: int, length: int, offset: int) -> bytes:
+    """Several threads may read one file."""
+    return os.pread(descriptor, length, offset)
+
+
+def make_private_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bool = False) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path` only if the block ends normally.
+
+    A caller that has `path` locked gets a fixed temporary name, so a killed run's leftover is
+    overwritten by the next one.
+    """
+    make_private_folder(path.parent)
+    temporary = path.with_name(f".session-sync{'' if locked else os.urandom(6).hex()}.tmp")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+
+
+def write_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
+    with replacing(path, durable=durable, mode=mode) as file:
+        file.write(data)
+
+
+def append_line(path: Path, line: bytes) -> None:
+    make_private_folder(path.parent)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
+        file.write(line + b"\n")
+
+
+def flush_to_disk(path: Path) -> None:
+    """Make a file's content, or the renames in a folder, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
