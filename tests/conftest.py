@@ -115,3 +115,10 @@ def online(computer, repository, server):
 @pytest.fixture
 def no_backoff(monkeypatch):
     monkeypatch.setattr("session_sync.git.branch._BACKOFF_SECONDS", (0, 0))
+
+
+@pytest.fixture
+def over_https(computer, https):
+    made = computer("desktop")
+    made.environment |= https.relay_environment()
+    return made

@@ -9,8 +9,7 @@ import typer
 
 from session_sync.cli.execution import execute
 from session_sync.cli.output.render import Result
-from session_sync.codes import Code
-from session_sync.errors import Exit, UsageProblem
+from session_sync.errors import Code, Exit, UsageProblem
 from session_sync.printable import safe
 
 _SHARED_OPTIONS = {

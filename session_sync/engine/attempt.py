@@ -3,13 +3,13 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.codes import Code, Standing
 from session_sync.engine.observe import Observer
 from session_sync.engine.plan.decisions import Decisions, Ending, generation_of
 from session_sync.engine.plan.model import Plan, World
 from session_sync.engine.plan.planner import make_plan
 from session_sync.engine.refill import meet_branch
 from session_sync.engine.report import Options
+from session_sync.errors import Code
 from session_sync.local.saved import SavedFile
 from session_sync.local.selection import Selection, editing_selection
 from session_sync.local.state import State
@@ -17,6 +17,7 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_registry
 from session_sync.machine.sidebar import release_locks
 from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Standing
 
 
 class Memory(Struct, frozen=True):

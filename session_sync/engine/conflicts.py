@@ -3,18 +3,19 @@
 from contextlib import suppress
 from functools import partial
 
-from session_sync.codes import Code, Standing
 from session_sync.credentials import masked
 from session_sync.engine.compare import Reader
 from session_sync.engine.faults import SESSION_FAULTS
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.report import Branching, EventKind, SyncEvent
+from session_sync.errors import Code
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.messages import first_prompt
 from session_sync.local.state import Tracked
 from session_sync.machine.machine import Machine
 from session_sync.repo.layout import Place
 from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Standing
 
 _LONGEST_QUOTE = 60
 

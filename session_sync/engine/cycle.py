@@ -6,7 +6,6 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.codes import Code, Standing
 from session_sync.engine.apply.receive import Received, Receiver
 from session_sync.engine.apply.send import Sender, record_of
 from session_sync.engine.attempt import Attempt, Memory, begin_attempt, unblocked
@@ -18,7 +17,7 @@ from session_sync.engine.plan.model import Plan, SessionPlan, Verdict
 from session_sync.engine.record import Recorded, record, take_states
 from session_sync.engine.report import Options, Report, SyncEvent
 from session_sync.engine.views import unsettled_views
-from session_sync.errors import Problem, Trouble
+from session_sync.errors import Code, Problem, Trouble
 from session_sync.git.branch import retrying_races
 from session_sync.git.faults import Stale
 from session_sync.git.objects import ObjectID
@@ -30,6 +29,7 @@ from session_sync.machine.sidebar import update_sidebar
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
 from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Standing
 from session_sync.threads import in_parallel
 
 _PUBLIC = Verdict(Standing.HELD, Code.PUBLIC_REPOSITORY, "anybody can read the repository, without a login")

@@ -1,10 +1,10 @@
 """What goes wrong with one session harms only that session."""
 
-from session_sync.codes import Code, Standing
 from session_sync.engine.plan.model import Refused, Verdict
-from session_sync.errors import DamagedLog, Malformed, from_os_error
+from session_sync.errors import Code, DamagedLog, Malformed, from_os_error
 from session_sync.harness.logs.log import LogChanged
 from session_sync.repo.artifact import UnknownVersion
+from session_sync.standing import Standing
 from session_sync.system.locks import LockHeld
 
 SESSION_FAULTS = (Refused, Malformed, OSError, LogChanged, LockHeld)

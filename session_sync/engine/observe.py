@@ -7,12 +7,11 @@ from itertools import count
 
 from session_sync import clock
 from session_sync.cache import fingerprint
-from session_sync.codes import Code, Standing
 from session_sync.engine.compare import shared_rows
 from session_sync.engine.faults import SESSION_FAULTS, verdict_for
 from session_sync.engine.plan.decisions import Decision, Ending, listed_decision
 from session_sync.engine.plan.model import Pair, Refused, Sighting, World
-from session_sync.errors import Malformed
+from session_sync.errors import Code, Malformed
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.loadable import Abilities
@@ -28,6 +27,7 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import index_workspaces, local_workspaces
 from session_sync.repo.layout import Place, is_key
 from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Standing
 from session_sync.system.files import stamp
 from session_sync.threads import in_parallel
 

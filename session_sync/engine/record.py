@@ -3,17 +3,18 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.codes import Code, Standing
 from session_sync.engine.attempt import Attempt, Memory, look
 from session_sync.engine.plan.actions import DropCopy
 from session_sync.engine.plan.model import Plan, Verdict
 from session_sync.engine.refill import note_identities
+from session_sync.errors import Code
 from session_sync.git.objects import ObjectID
 from session_sync.local.selection import Selection, editing_selection
 from session_sync.local.state import State, Tracked
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import note_first_arrival
 from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Standing
 from session_sync.system.files import stamp
 
 # Locks, free disk space and the home's format change without any watched file changing.

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from session_sync.codes import Code, Standing
 from session_sync.engine.plan.decisions import LONG_AGO, Decision, Decisions, Ending, Ledger, Pick, moment_after
-from session_sync.errors import Problem, Trouble
+from session_sync.errors import Code, Problem, Trouble
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.repo.documents import Removal
 from session_sync.repo.roster import Roster
+from session_sync.standing import Standing
 
 
 def meet_branch(

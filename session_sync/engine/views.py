@@ -3,13 +3,13 @@
 import os
 from contextlib import suppress
 
-from session_sync.codes import Code, Standing
 from session_sync.credentials import masked
 from session_sync.engine.report import SessionView
-from session_sync.errors import Malformed
+from session_sync.errors import Code, Malformed
 from session_sync.local.state import State, Tracked
 from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
+from session_sync.standing import Standing
 
 
 def view_of(session_id: str, tracked: Tracked, labels: Labels) -> SessionView:

@@ -1,7 +1,6 @@
 """What can go wrong between here and a remote."""
 
-from session_sync.codes import Code
-from session_sync.errors import Fault, Problem
+from session_sync.errors import Code, Fault, Problem
 
 
 class Stale(Fault):

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Callable
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 
 _OVERRIDES = {
     "SESSION_SYNC_REMOTE": "remote",
@@ -39,7 +38,5 @@ def _run(command: str, timeout: float) -> str:
             return lines[0].strip()
         fault = f"failed with status {finished.returncode}" if finished.returncode else "printed nothing"
     raise Problem(
-        Code.TOKEN_COMMAND_FAILED,
-        f"The token command {fault}.",
-        "Run it by hand; it must print the token unasked.",
+        Code.TOKEN_COMMAND_FAILED, f"The token command {fault}.", "Run it by hand; it must print the token unasked."
     )

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import model_validator
 
-from session_sync.codes import Code
+from session_sync.errors import Code
 from session_sync.local.folders import Folders
 from session_sync.local.models import Document, Model
 from session_sync.system.locks import locked

@@ -7,8 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.local.environment import overrides
 from session_sync.local.models import Document, Model, describe
 

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import ClassVar
 
-from session_sync.codes import Code, Leaving, Standing
+from session_sync.errors import Code
 from session_sync.local.models import Document, Model
+from session_sync.standing import Leaving, Standing
 from session_sync.system.files import stamp
 
 

@@ -1,12 +1,11 @@
 """A quiet run says each standing problem once, and again only after it has gone away."""
 
-import time
 from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync import cache
-from session_sync.codes import Code
+from session_sync import cache, clock
+from session_sync.errors import Code
 
 _PATIENCE_SECONDS = 24 * 3600
 
@@ -18,7 +17,7 @@ class _Told(Struct, frozen=True):
 
 def has_news(record: Path, standing: dict[str, Code], *, is_complete: bool = True) -> bool:
     """`standing` has a name and the code of each problem. A run that failed has not seen all that stood before."""
-    before, now = cache.recall(record, dict[str, _Told]) or {}, time.time()
+    before, now = cache.recall(record, dict[str, _Told]) or {}, clock.milliseconds(clock.now()) / 1000
     after = {} if is_complete else dict(before)
     for name, code in standing.items():
         since = before[name].since if name in before else now

@@ -5,9 +5,8 @@ from collections.abc import Generator
 
 from msgspec import Struct
 
-from session_sync.codes import Code
 from session_sync.credentials import masked
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 from session_sync.harness.logs.catalog import Description, Listing
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
@@ -62,9 +61,7 @@ def find_session(machine: Machine, state: State, text: str, *, selected_first: b
     shown = ", ".join(f'{labels.of(each)} "{titles.get(each, "")}"' for each in matches[:_SHOWN_MATCHES])
     more = ", …" if len(matches) > _SHOWN_MATCHES else ""
     raise Problem(
-        Code.AMBIGUOUS_SESSION,
-        f'"{text}" matches {len(matches)} sessions: {shown}{more}.',
-        "Use one of the ids.",
+        Code.AMBIGUOUS_SESSION, f'"{text}" matches {len(matches)} sessions: {shown}{more}.', "Use one of the ids."
     )
 
 

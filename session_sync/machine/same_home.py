@@ -3,8 +3,7 @@
 import os
 from contextlib import suppress
 
-from session_sync.codes import Code
-from session_sync.errors import Problem, Trouble
+from session_sync.errors import Code, Problem, Trouble
 from session_sync.harness.home.registry import Registry
 from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.local.state import RegistrySeen, State

@@ -1,7 +1,6 @@
 """Makes the web interface agree with a sync: sessions in their workspaces, archive marks applied."""
 
-from session_sync.codes import Code
-from session_sync.errors import Trouble
+from session_sync.errors import Code, Trouble
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.home.registry import HostRequest, edit_registry
 from session_sync.machine.machine import Machine

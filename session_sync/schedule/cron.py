@@ -4,8 +4,7 @@ import shlex
 import shutil
 import sys
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 from session_sync.schedule.job import Job, Scheduler, call, must
 
 _LONGEST_COMMAND = 990

@@ -12,8 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync.cache import fingerprint
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.system.processes import OURSELVES
 
 AGENT = "SSH_AUTH_SOCK"

@@ -10,7 +10,7 @@ from tests.benchmark.data import fill, mixed_turn, source_turn
 from tests.benchmark.stopwatch import IMPORTS
 from tests.support.machines import Computer
 from tests.support.repository import Repository, git
-from tests.support.servers import TOKEN, HttpServer, SshServer
+from tests.support.servers import HttpServer, SshServer
 from tests.support.shares import Shared
 
 MB = 1_000_000
@@ -137,7 +137,7 @@ def share(watch, root):
             Repository(root / f"{name}.git"),
         )
         for computer in (owner, viewer):
-            computer.environment |= server.environment() | {"SESSION_SYNC_TOKEN_127_0_0_1": TOKEN}
+            computer.environment |= server.relay_environment()
         sessions, address = (
             [*fill(owner, 1, 50 * MB), *fill(owner, 2, MB)],
             server.url(relay) if name == "HTTPS" else relay,

@@ -15,6 +15,7 @@ from unittest import mock
 from session_sync.cli.main import run
 from tests.support.logs import Session
 
+CHECKOUT = Path(__file__).parents[2]
 PROGRAM = str(Path(sys.executable).with_name("session-sync"))
 UNPACKED = "PKG_NATIVE_CACHE_PATH"
 

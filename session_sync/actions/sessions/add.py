@@ -4,9 +4,8 @@ import os
 
 from session_sync import clock
 from session_sync.actions.sessions.picked import Picked
-from session_sync.codes import Code
 from session_sync.credentials import masked
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 from session_sync.harness.format.names import is_usable_id
 from session_sync.local.selection import Edit, editing_selection
 from session_sync.local.state import State
@@ -47,9 +46,7 @@ def record_picks(machine: Machine, texts: list[str], *, last: bool, workspace: s
             if found.is_subagent:
                 parent = labels.of(str(found.header.parent_session))
                 raise Problem(
-                    Code.SUBAGENT,
-                    f"{label} is a subagent.",
-                    f"It follows its session: session-sync add {parent}",
+                    Code.SUBAGENT, f"{label} is a subagent.", f"It follows its session: session-sync add {parent}"
                 )
             if session_id in archived:
                 raise Problem(Code.ARCHIVED, f"{label} is archived.", "Unarchive it in the harness first.")
@@ -70,9 +67,7 @@ def _newest(machine: Machine, archived: frozenset[str]) -> str:
         if session.title and session.id not in archived:
             return session.id
     raise Problem(
-        Code.UNKNOWN_SESSION,
-        f"There is no conversation in {machine.home.path}.",
-        "Is DSH_HOME set as it should be?",
+        Code.UNKNOWN_SESSION, f"There is no conversation in {machine.home.path}.", "Is DSH_HOME set as it should be?"
     )
 
 
@@ -92,7 +87,5 @@ def _in_workspace(machine: Machine, state: State, name: str, archived: frozenset
     if ids := [each.id for each in sessions if real.get(each.description.cwd) in folders]:
         return ids
     raise Problem(
-        Code.UNKNOWN_WORKSPACE,
-        f'No workspace called "{name}" has sessions here.',
-        "See them with: session-sync list",
+        Code.UNKNOWN_WORKSPACE, f'No workspace called "{name}" has sessions here.', "See them with: session-sync list"
     )

@@ -7,10 +7,10 @@ from itertools import islice
 
 from msgspec import Struct
 
-from session_sync.codes import Standing
 from session_sync.engine.views import as_of_now
 from session_sync.machine.lookup import LocalSession, folded, local_sessions
 from session_sync.machine.machine import Machine
+from session_sync.standing import Standing
 
 
 class Listed(Struct, frozen=True):

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors import Code, Malformed, Problem
 from session_sync.harness.format.history import Attachment
 from session_sync.machine.machine import Machine
 from session_sync.printable import one_line

@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from session_sync import clock
-from session_sync.codes import Standing
 from session_sync.engine.cuts import unfinished_purges
 from session_sync.engine.report import SessionView
 from session_sync.engine.views import as_of_now, view_of
@@ -13,6 +12,7 @@ from session_sync.local.state import State
 from session_sync.local.timer import stalled_for, timer_file
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
+from session_sync.standing import Standing
 
 
 class Overview(Struct, frozen=True):

@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.workspaces import Workspace, comparable

@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from session_sync.cli.output.render import Block, Styled, Table
-from session_sync.codes import Code, Standing
 from session_sync.engine.report import SessionView
+from session_sync.errors import Code
+from session_sync.standing import Standing
 from session_sync.words import count, named, path, run, run_on
 
 _SHOWN_PER_WORKSPACE = 10

@@ -12,14 +12,13 @@ from itertools import chain, count, islice
 from msgspec import Struct
 
 from session_sync import clock
-from session_sync.codes import Code
 from session_sync.credentials import masked
 from session_sync.engine.apply.receive import Receiver
 from session_sync.engine.compare import shared_rows
 from session_sync.engine.plan.actions import Receive
 from session_sync.engine.plan.merge import listed_title, titles_in
 from session_sync.engine.plan.model import Pair, SessionPlan, Sighting, World
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.format.copying import Renaming, derived_id
 from session_sync.harness.format.family import walk_family
@@ -41,7 +40,7 @@ class Kept(Struct, frozen=True):
     title: str
 
 
-class _Line(Struct, frozen=True):
+class _CopiedLog(Struct, frozen=True):
     """One log of the line that is being copied."""
 
     summary: Summary
@@ -91,7 +90,7 @@ class Resolution:
             sources = {}
             for pair in pairs:
                 if log := receiver.as_observed(pair.id):
-                    sources[pair.id] = _Line(log.summary, log.rows, pair.shared if pair.has_parted else None)
+                    sources[pair.id] = _CopiedLog(log.summary, log.rows, pair.shared if pair.has_parted else None)
             kept = self._copy(sources, self._machine.settings.host, self._sighting.copy_name, is_foreign=False)
             receiver.write()
         return kept
@@ -111,7 +110,7 @@ class Resolution:
                 theirs = artifacts.read(original)
                 shared = shared_rows(history, theirs.summary.history, read, partial(artifacts.rows, theirs))
                 parts_at = shared if shared < history.end.events else None
-            sources[log_id] = _Line(stored.summary, read, parts_at)
+            sources[log_id] = _CopiedLog(stored.summary, read, parts_at)
             return [stored.summary]
 
         walk_family(self._root.id, take)
@@ -125,7 +124,7 @@ class Resolution:
             receiver.fetch_files(source.summary.history.attachments(source.summary.end))
         return self._copy(sources, host, name, is_foreign=True)
 
-    def _copy(self, sources: dict[str, _Line], host: str, copy_name: str, *, is_foreign: bool) -> Kept:
+    def _copy(self, sources: dict[str, _CopiedLog], host: str, copy_name: str, *, is_foreign: bool) -> Kept:
         root = sources[self._root.id].summary
         taken = {tracked.title for tracked in self._world.tracked.values()}
         labels = (f"{host} {number}" if number > 1 else host for number in count(1))
@@ -158,7 +157,7 @@ class Resolution:
             if allowed := self._sighting.allowed.union(selection.allowed.get(session_id, ())):
                 selection.allowed[new_id] = sorted(allowed)
 
-    def _new_ids(self, sources: dict[str, _Line]) -> tuple[Renaming, bool]:
+    def _new_ids(self, sources: dict[str, _CopiedLog]) -> tuple[Renaming, bool]:
         """The same on every try and every machine, unless an earlier copy lacks turns of this line."""
         parted = {log_id: source for log_id, source in sources.items() if source.parts_at is not None}
         seed = _first_differing_turn(next(iter(parted.values())))
@@ -171,7 +170,7 @@ class Resolution:
                 return Renaming(new_ids), True
         raise AssertionError
 
-    def _holds_all(self, log_id: str, source: _Line, renaming: Renaming) -> bool:
+    def _holds_all(self, log_id: str, source: _CopiedLog, renaming: Renaming) -> bool:
         log, line = self._machine.logs.find(renaming.new_ids[log_id]), source.summary
         length = line.end.events + (line.tail.rows if line.tail.open_turn else 0)
         if not log or log.summary.end.events + log.summary.tail.rows < length:
@@ -179,7 +178,7 @@ class Resolution:
         ours, theirs = chain.from_iterable(renaming.rows(source.read(0, None))), chain.from_iterable(log.rows(0, None))
         return all(map(are_alike, islice(ours, length), theirs))
 
-    def _write(self, source: _Line, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
+    def _write(self, source: _CopiedLog, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
         machine, summary, folder = self._machine, source.summary, self._sighting.folder
         header = renaming.header(summary.header)
         rows = renaming.rows(source.read(0, None))
@@ -194,7 +193,7 @@ def _must_follow(pair: Pair) -> bool:
     return bool(pair.there and pair.there.end.events > pair.shared)
 
 
-def _first_differing_turn(source: _Line) -> bytes:
+def _first_differing_turn(source: _CopiedLog) -> bytes:
     """Its rows up to the turn's start, which hold the prompt's id and the time."""
     digest = hashlib.sha256()
     for row in chain.from_iterable(source.read(source.parts_at or 0, None)):

@@ -19,14 +19,7 @@ from session_sync.harness.format.history import Attachment, Facts, Summary
 from session_sync.harness.format.names import escape
 from session_sync.harness.format.rows import Rows
 from session_sync.harness.format.settings_rows import READ_ONLY, UNKNOWN
-from session_sync.harness.format.tail import (
-    Arrival,
-    arrival_rows,
-    has_notice,
-    machine_switch,
-    title_row,
-    worth_saving,
-)
+from session_sync.harness.format.tail import Arrival, arrival_rows, has_notice, machine_switch, title_row, worth_saving
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, LogChanged
@@ -52,13 +45,7 @@ class Receiver:
     """Carries out the part of one session's plan that changes this machine."""
 
     def __init__(
-        self,
-        machine: Machine,
-        snapshot: Snapshot,
-        world: World,
-        plan: SessionPlan,
-        *,
-        saves_displaced: bool = True,
+        self, machine: Machine, snapshot: Snapshot, world: World, plan: SessionPlan, *, saves_displaced: bool = True
     ) -> None:
         self._saves_displaced = saves_displaced
         self._machine = machine

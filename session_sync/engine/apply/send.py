@@ -5,7 +5,6 @@ from typing import Any, Literal, assert_never
 from msgspec.structs import replace
 
 from session_sync import clock
-from session_sync.codes import Standing
 from session_sync.engine.plan.actions import Allow, DropCopy, List, Send, SendFiles, Unlist, Unmark
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.report import EventKind, SyncEvent
@@ -17,6 +16,7 @@ from session_sync.repo.documents import Entry, Record, Removal
 from session_sync.repo.draft import Draft
 from session_sync.repo.layout import Place
 from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Standing
 
 
 class Sender:

@@ -2,16 +2,17 @@
 
 from msgspec import Struct, field
 
-from session_sync.codes import Code, Leaving, Standing
 from session_sync.engine.plan.actions import Inbound, List, Outbound, Send, SendFiles
 from session_sync.engine.plan.decisions import Decision
 from session_sync.engine.report import SyncEvent
+from session_sync.errors import Code
 from session_sync.harness.format.history import Attachment, Finding, Summary
 from session_sync.harness.format.loadable import Abilities
 from session_sync.local.selection import Edit
 from session_sync.local.state import FolderLink, Tracked
 from session_sync.machine.workspaces import Workspaces
 from session_sync.repo.roster import Roster
+from session_sync.standing import Leaving, Standing
 
 
 class Verdict(Struct, frozen=True):

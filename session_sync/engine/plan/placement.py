@@ -2,11 +2,12 @@
 
 import os
 
-from session_sync.codes import Code, Standing
 from session_sync.engine.plan.model import Verdict, World
+from session_sync.errors import Code
 from session_sync.local.state import FolderLink
 from session_sync.machine.workspaces import comparable
 from session_sync.repo.layout import new_key
+from session_sync.standing import Standing
 
 
 class Placement:

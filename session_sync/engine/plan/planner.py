@@ -6,7 +6,6 @@ Planning again after the actions were carried out yields none, and tells how thi
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from session_sync.codes import Code, Leaving, Standing
 from session_sync.credentials import credentials_in, masked
 from session_sync.engine.plan.actions import Allow, DropCopy, List, Receive, Retitle, Send, SetArchived, Unlist, Unmark
 from session_sync.engine.plan.decisions import Ending, Pick, generation_of, listed_decision, moment_after
@@ -15,9 +14,11 @@ from session_sync.engine.plan.model import Pair, Plan, SessionPlan, Sighting, Ve
 from session_sync.engine.plan.placement import Placement
 from session_sync.engine.plan.transfers import plan_last_pull, plan_transfers
 from session_sync.engine.report import EventKind, SyncEvent
+from session_sync.errors import Code
 from session_sync.local.selection import Edit
 from session_sync.local.state import Tracked
 from session_sync.repo.documents import Entry, Removal
+from session_sync.standing import Leaving, Standing
 
 
 def make_plan(world: World) -> Plan:

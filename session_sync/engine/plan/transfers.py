@@ -5,10 +5,11 @@ from enum import Enum, auto
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync.codes import Code, Standing
 from session_sync.engine.plan.actions import Inbound, Outbound, Receive, ReceiveFiles, Send, SendFiles
 from session_sync.engine.plan.model import Pair, Sighting, Verdict, World
+from session_sync.errors import Code
 from session_sync.harness.format.history import START, Attachment, Cut, Finding, Summary
+from session_sync.standing import Standing
 
 
 class Relation(Enum):

@@ -18,8 +18,7 @@ from typing import TYPE_CHECKING
 from dulwich.objects import Commit, valid_hexsha
 from isal import isal_zlib
 
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Bases, Branch, first_parents

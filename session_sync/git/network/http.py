@@ -12,8 +12,7 @@ import urllib3
 from dulwich.client import GitClient, HTTPProxyUnauthorized, HTTPUnauthorized, Urllib3HttpGitClient
 from dulwich.errors import NotGitRepository
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 from session_sync.git import faults
 from session_sync.git.internals import http_status_of
 from session_sync.git.network.transport import Transport

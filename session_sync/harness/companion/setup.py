@@ -12,8 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 from session_sync.harness.companion.hosts import FOLDER_NAME, listening_hosts
 from session_sync.harness.home.patches import PATCH_NAME, parse_patch, round_trip_yaml, rows_with_id
 from session_sync.system.files import read_if_present, write_file

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from session_sync.codes import Code
+from session_sync.errors import Code
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import FORMATS
 

@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors import Code, Malformed, Problem
 from session_sync.harness.home.home import Home
 from session_sync.harness.logs.log import open_log, read_header
 from session_sync.system.wsl import WINDOWS_PATH, is_on_a_windows_drive

@@ -6,8 +6,7 @@ from subprocess import Popen
 from msgspec import Struct
 
 from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import Problem, Trouble
+from session_sync.errors import Code, Problem, Trouble
 from session_sync.local.folders import Folders
 from session_sync.local.told import has_news
 from session_sync.machine.machine import Machine

@@ -9,9 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import clock
-from session_sync.codes import Code
 from session_sync.credentials import credentials_in, masked
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.harness.format.history import Finding
 from session_sync.harness.format.rows import FORMATS, parse
 from session_sync.harness.logs.log import Log

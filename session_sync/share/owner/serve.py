@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from msgspec import Struct, field
 
 from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import Busy, Problem, Trouble, explained
+from session_sync.errors import Busy, Code, Problem, Trouble, explained
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFile, share_files
 from session_sync.share.owner.publisher import Publisher

@@ -6,8 +6,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from session_sync import clock
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 from session_sync.harness.format.copying import Renaming
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.tail import Arrival, Notice

@@ -10,8 +10,7 @@ from nacl.secret import SecretBox
 from nacl.signing import SigningKey, VerifyKey
 from nacl.utils import random
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors import Code, Problem
 from session_sync.local.folders import Folders
 from session_sync.system.files import read_if_present, write_file
 from session_sync.system.locks import locked

@@ -13,8 +13,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors import Code, Malformed, Problem
 from session_sync.git.address import Address, parse_address
 from session_sync.git.branch import Access, Branch
 from session_sync.git.objects import deflate, inflate

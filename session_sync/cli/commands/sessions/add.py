@@ -10,9 +10,9 @@ from session_sync.cli.command import NoSync, command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
-from session_sync.codes import Code, Standing
-from session_sync.errors import UsageProblem
+from session_sync.errors import Code, UsageProblem
 from session_sync.machine.machine import Machine
+from session_sync.standing import Standing
 
 _MOST_NAMED = 20
 
@@ -28,9 +28,7 @@ def add(
     """Subagents and attachments follow their session. The files in its folder do not."""
     if not (sessions or last or workspace is not None):
         raise UsageProblem(
-            Code.NOTHING_NAMED,
-            "Name a session, or use --last or --workspace.",
-            "See them with: session-sync list",
+            Code.NOTHING_NAMED, "Name a session, or use --last or --workspace.", "See them with: session-sync list"
         )
     picked = record_picks(Machine(run.folders), sessions or [], last=last, workspace=workspace)
     lead: list[Block] = [

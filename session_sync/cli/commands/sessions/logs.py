@@ -35,8 +35,7 @@ def logs(
         for line in lines
     ]
     return Result(
-        {"runs": lines},
-        [Table(rows, ("TIME", "RESULT", "TOOK", "WHAT")) if rows else "No run in three days."],
+        {"runs": lines}, [Table(rows, ("TIME", "RESULT", "TOOK", "WHAT")) if rows else "No run in three days."]
     )
 
 

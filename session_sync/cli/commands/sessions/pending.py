@@ -5,8 +5,8 @@ from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.advice import pending_advice, placing_command
 from session_sync.cli.output.render import Result
-from session_sync.codes import Standing
 from session_sync.machine.machine import Machine
+from session_sync.standing import Standing
 
 
 @command

@@ -26,11 +26,7 @@ def resolve(run: Run, session: str) -> Result:
         return then_sync(run, [repaired, *lost, saved], salvaged=kept)[0]
     labels = machine.labels(machine.load_state())
     rows = [
-        (
-            labels.of(each.id),
-            f"{each.host or 'the repository'}'s {words.count(each.turns, 'turn')}",
-            each.title,
-        )
+        (labels.of(each.id), f"{each.host or 'the repository'}'s {words.count(each.turns, 'turn')}", each.title)
         for each in kept
     ]
     is_selected = machine.load_selection().has(kept[-1].id)

@@ -8,7 +8,7 @@ from session_sync.actions.sessions.show import open_transcript
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
-from session_sync.cli.output.transcripts import Full, Html, Markdown, transcript_result
+from session_sync.cli.transcripts import Full, Html, Markdown, transcript_result
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.transcript.items import without_secrets

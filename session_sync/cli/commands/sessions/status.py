@@ -10,10 +10,10 @@ from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.advice import advice_for, summary_of
 from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
-from session_sync.codes import Code, Standing
-from session_sync.errors import Exit, Problem
+from session_sync.errors import Code, Exit, Problem
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
+from session_sync.standing import Standing
 
 
 @command

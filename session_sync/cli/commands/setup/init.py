@@ -39,10 +39,7 @@ def init(
         *(line for each in found.warnings for line in (each.message, each.remedy)),
     ]
     if found.to_refill:
-        lead = [
-            *blocks,
-            f"Filling it with the {words.count(found.to_refill, 'session')} that you had selected.",
-        ]
+        lead = [*blocks, f"Filling it with the {words.count(found.to_refill, 'session')} that you had selected."]
         return then_sync(run, lead, connected=found)[0]
     steps = [("Receive its sessions:", "session-sync sync")] if found.sessions_there else []
     steps += [("Pick a session:", "session-sync list"), ("Sync every 5 minutes:", "session-sync schedule install")]

@@ -12,9 +12,8 @@ from session_sync import clock, words
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.render import Block, Passage, Result, Table
-from session_sync.cli.output.transcripts import Full, Html, Markdown, transcript_result
-from session_sync.codes import Code
-from session_sync.errors import Exit, Problem, UsageProblem
+from session_sync.cli.transcripts import Full, Html, Markdown, transcript_result
+from session_sync.errors import Code, Exit, Problem, UsageProblem
 from session_sync.machine.machine import Machine
 from session_sync.printable import one_line
 from session_sync.share.viewer.importing import import_copy
@@ -24,10 +23,7 @@ from session_sync.share.viewer.requests import checked_prompt, request_cancel, r
 from session_sync.share.viewer.visit import Visit, find_link, visiting
 from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.link import parse_link
-from session_sync.share.wire.messages import (
-    MAX_NAME,
-    Outcome,
-)
+from session_sync.share.wire.messages import MAX_NAME, Outcome
 from session_sync.share.wire.refusals import Refusal
 from session_sync.transcript.items import Transcript
 from session_sync.transcript.text import for_terminal

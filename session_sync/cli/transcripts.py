@@ -7,8 +7,7 @@ import typer
 
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Passage, Result
-from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors import Code, UsageProblem
 from session_sync.system.files import replacing
 from session_sync.transcript.items import Transcript
 from session_sync.transcript.text import as_markdown, for_terminal

@@ -4,13 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support.machines import CHECKOUT
 from tests.support.repository import git
-
-CHECKOUT = Path(__file__).parents[1]
 
 
 def test_the_demo_ends_with_both_lines_in_sync():

@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from session_sync import clock
-from tests.support.machines import PROGRAM, at_a_terminal, snapshot
+from tests.support.machines import CHECKOUT, PROGRAM, at_a_terminal, snapshot
 from tests.support.servers import free_port
 
 DAY = 86_400
@@ -44,7 +44,8 @@ def test_being_offline_is_quiet_until_it_lasts(synced, desktop, no_backoff):
     desktop.run("config", "set", "remote", f"https://127.0.0.1:{free_port()}/sessions.git")
     assert desktop.sync("--quiet", code=1).text == ""
     desktop.run("status", "--check")
-    (desktop.own / "health.json").unlink()
+    for name in ("health.json", "told"):
+        (desktop.own / name).unlink()
     with days_ago(3), mock.patch.object(clock, "seconds_since", lambda _: 0):
         desktop.sync("--quiet", code=1)
     synced.turn("third")
@@ -87,11 +88,11 @@ def test_doctor_gives_each_failure_its_remedy(synced, desktop, computer, reposit
 def test_the_sample_ci_script(desktop, computer, repository, https):
     session, ci = desktop.share("first", id="nightly-triage"), computer("ci")
     environment = ci.environment | https.environment() | {"SESSION_SYNC_REMOTE": https.url(repository)}
-    environment |= {"PATH": f"{Path(PROGRAM).parent}:{os.defpath}", "PYTHONPATH": str(Path(__file__).parents[1])}
+    environment |= {"PATH": f"{Path(PROGRAM).parent}:{os.defpath}", "PYTHONPATH": str(CHECKOUT)}
     work = f"from tests.support.logs import Session; Session.find({str(ci.home)!r}, 'nightly-triage').turn('in CI')"
 
     def job(name):
-        command = [Path(__file__).parents[1] / "contrib/ci-resume.sh", name, "demo", sys.executable, "-c", work]
+        command = [CHECKOUT / "contrib/ci-resume.sh", name, "demo", sys.executable, "-c", work]
         return subprocess.run(command, env=environment, cwd=ci.project, capture_output=True).returncode
 
     assert job("absent") == 1 and job("nightly-triage") == 0

@@ -1,6 +1,6 @@
 """Three machines doing anything in any order, on the real engine.
 
-For a long run: HISTORIES=5000 STEPS=50 pytest tests/test_state_machine.py -k random
+For a long run: HISTORIES=5000 STEPS=50 pytest tests/sync/test_state_machine.py -k random
 """
 
 import itertools
@@ -357,10 +357,12 @@ def test_a_planner_that_overwrites_on_divergence_is_caught():
 
 
 def test_a_machine_that_forgets_removals_is_caught():
-    with (
-        mock.patch.object(decisions.Ledger, "lacking_in", return_value={}),
-        pytest.raises(BaseException, match="came back"),
-    ):
+    sound = decisions.Ledger.lacking_in
+
+    def broken(ledger, roster):
+        return {id: each for id, each in sound(ledger, roster).items() if isinstance(each, decisions.Pick)}
+
+    with mock.patch.object(decisions.Ledger, "lacking_in", broken), pytest.raises(BaseException, match="came back"):
         explore(200, 30)
 
 

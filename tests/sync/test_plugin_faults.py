@@ -1,7 +1,6 @@
 """Each scenario in which the dsh-session-sync plugin goes wrong, with what a user would expect."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -309,12 +308,11 @@ def test_attachments_follow(synced, desktop, laptop):
     assert attachment_path(laptop.home, b"a,b\n", "数据.csv").read_bytes() == b"a,b\n"
 
 
-def test_paths_inside_events_travel_as_the_docs_say(desktop, repository):
+def test_paths_inside_events_travel_and_the_headers_folder_does_not(desktop, repository):
     desktop.share("one")
     assert not repository.holds(str(desktop.project))
     desktop.share(f"look at {desktop.project}")
     assert repository.holds(str(desktop.project))
-    assert "Paths inside events" in (Path(__file__).parents[1] / "docs" / "guarantees.md").read_text()
 
 
 def test_a_session_that_the_harness_holds_is_shown_as_blocked(synced, desktop, laptop):

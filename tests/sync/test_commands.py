@@ -12,6 +12,7 @@ from session_sync.cli.app import COMMANDS
 from tests.support.machines import at_a_terminal, snapshot
 from tests.support.repository import git
 from tests.support.servers import wait_until
+from tests.support.shares import Shared
 
 
 def test_version_help_and_completion(desktop):
@@ -234,3 +235,27 @@ def test_a_killed_run_leaves_no_lock(computer, repository, https):
         process.send_signal(signal.SIGKILL)
     https.stalls = False
     user.sync()
+
+
+def test_list_and_status_agree(synced, desktop):
+    synced.turn("third")
+    assert desktop.json("list")["sessions"][0]["state"] == desktop.states()[synced.id] == "ahead"
+
+
+def test_a_fault_in_a_local_log_does_not_blame_the_repository(synced, desktop):
+    synced.path.write_bytes(b"not a log")
+    assert desktop.json("show", synced.id, code=1)["error"]["code"] == "damaged"
+
+
+@pytest.mark.parametrize("name", ["health", "timer"])
+def test_no_file_of_ours_is_reset_silently(synced, desktop, name):
+    (desktop.own / f"{name}.json").write_text("{")
+    assert desktop.json("status", code=1)["error"]["code"] == f"{name}-unreadable"
+    assert ("It was replaced" in desktop.sync()) == (name == "health")
+
+
+def test_every_command_that_syncs_serves_shares_and_tells_of_problems(desktop, relay, computer, tmp_path):
+    desktop.run("config", "set", "on_problem", f"cat > {tmp_path}/heard")
+    Shared(desktop, desktop.chat("shared"), relay).join(computer("ada"))
+    assert "asks to join" in desktop.run("add", desktop.chat("first").id)
+    assert "asks to join" in (tmp_path / "heard").read_text()

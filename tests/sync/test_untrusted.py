@@ -129,7 +129,7 @@ def test_a_catalog_row_cannot_pull_in_or_overwrite_another_session(synced, deskt
     synced.turn("third", events=[("subagent/catalog", {"childId": private.id})])
     desktop.sync()
     for _ in range(2):
-        laptop.sync(code=None)
+        assert [each["code"] for each in laptop.json("sync", code=3)["unsettled"]] == ["other-session"]
     assert not repository.holds("private matter") and private.prompts == ["private matter"]
 
 

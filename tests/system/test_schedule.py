@@ -9,7 +9,7 @@ import pytest
 
 from session_sync.schedule.job import Job
 from session_sync.schedule.manage import SCHEDULERS
-from tests.support.machines import Computer
+from tests.support.machines import CHECKOUT, Computer
 from tests.support.repository import need
 from tests.support.servers import wait_until
 
@@ -113,4 +113,4 @@ def test_an_interval_that_cannot_be_kept_is_refused(desktop, every):
 def test_the_samples_are_what_install_writes(name):
     job = Job("session-sync", ["/home/me/.local/bin/session-sync"], {"PATH": "/usr/local/bin:/usr/bin:/bin"}, 5)
     for path, text in SCHEDULERS[name](job.name).files(job).items():
-        assert (Path(__file__).parents[1] / "contrib" / Path(path).name).read_text() == text
+        assert (CHECKOUT / "contrib" / Path(path).name).read_text() == text

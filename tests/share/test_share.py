@@ -3,6 +3,7 @@
 import os
 import shutil
 import zlib
+from contextlib import suppress
 from unittest import mock
 
 import pytest
@@ -172,10 +173,13 @@ def test_the_relay_holds_nothing_readable(owner, relay, computer):
     ada = shared.admit(computer("Augusta Ada"))
     shared.by(ada, "ask", "a private question")
     shared.serve("--no-turns")
+    stored = [data for _, data in shared.every_file_ever()]
+    for data in list(stored):
+        with suppress(zlib.error):  # Rows are compressed before they are encrypted.
+            stored.append(zlib.decompress(data))
     for text in ("merger", "telling", "Augusta", "figures", "private question", session.id[8:], "turn/end"):
-        assert not relay.holds(text)
-    for _, data in shared.every_file_ever():
-        assert len(zlib.compress(data)) > len(data)
+        assert not any(text.encode() in data for data in stored)
+    assert b"merger" in all_that_opens(shared, ada)
     assert b"merger" not in all_that_opens(shared, computer("holder of the link"))
 
 

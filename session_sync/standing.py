@@ -1,0 +1,26 @@
+"""How a selected session stands."""
+
+from enum import StrEnum, auto
+
+
+class Standing(StrEnum):
+    SYNCED = auto()
+    AHEAD = auto()
+    BEHIND = auto()
+    WAITING = auto()
+    PENDING = auto()
+    BLOCKED = auto()
+    CONFLICT = auto()
+    HELD = auto()
+    DAMAGED = auto()
+    ARCHIVED = auto()
+
+    @property
+    def needs_user(self) -> bool:
+        return self in (Standing.BLOCKED, Standing.CONFLICT, Standing.HELD, Standing.DAMAGED)
+
+
+class Leaving(StrEnum):
+    NO = ""
+    REMOVED = auto()
+    ARCHIVED = auto()

@@ -1,0 +1,1 @@
+"""Syncing, through the command line."""

@@ -1,0 +1,1 @@
+"""The quick tier, which calls the code directly."""

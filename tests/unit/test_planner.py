@@ -1,0 +1,97 @@
+"""The planner, on plain values. Both sides are variations of one history."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from session_sync.credentials import Credential
+from session_sync.engine.plan.actions import List, Receive, Send, Unlist
+from session_sync.engine.plan.model import Pair, Sighting, World
+from session_sync.engine.plan.planner import make_plan
+from session_sync.harness.format.history import Cut, Finding, History, Summary
+from session_sync.harness.format.loadable import Abilities
+from session_sync.harness.format.rows import Header
+from session_sync.local.selection import Edit
+from session_sync.machine.workspaces import Workspaces
+from session_sync.repo.documents import Entry
+from session_sync.repo.roster import Roster
+
+ID = "session-1"
+HEADER = Header(version=4, id=ID, created_at=1)
+ENTRY = Entry(ID, "key", "demo", "", "2026-01-01T00:00:00.000Z", "desktop")
+lines = st.text("ab", min_size=1, max_size=4)
+
+
+def log_of(turns):
+    """Each letter is a turn of ten rows."""
+    cuts = [Cut(10 * count, count, 0, hash(turns[:count])) for count in range(1, len(turns) + 1)]
+    return Summary(HEADER, History(cuts)) if turns else None
+
+
+def plan_for(here, there, *, edit=None, findings=(), folders=("/demo",), **seen):
+    pair = Pair(ID, None, log_of(here), there=log_of(there), findings=list(findings))
+    pair.shared = 10 * sum(there.startswith(here[: count + 1]) for count in range(len(here)))
+    sighting = Sighting(ID, [pair], is_here=bool(here), folder="/demo" if here else "", copy_name="me", **seen)
+    world = World(
+        roster=Roster({ID: ENTRY} if there else {}, exists=True),
+        sightings=[sighting],
+        tracked={},
+        links={},
+        edits={ID: Edit(action=edit, at="2026-02-01T00:00:00.000Z", created_at=1)} if edit else {},
+        recalled={},
+        target="remote#main",
+        allowed={},
+        workspaces=Workspaces({"demo": list(folders)}, {}, {}),
+        abilities=Abilities(4, frozenset()),
+        host="laptop",
+        now="2026-03-01T00:00:00.000Z",
+    )
+    [plan] = make_plan(world).sessions
+    return plan
+
+
+def kinds(plan):
+    return [type(action) for action in [*plan.inbound, *plan.outbound]]
+
+
+@pytest.mark.parametrize(
+    ("here", "there", "options", "state", "actions"),
+    [
+        ("aa", "aa", {}, "synced", []),
+        ("aab", "aa", {}, "ahead", [Send]),
+        ("a", "aa", {}, "behind", [Receive]),
+        ("a", "aa", {"locked": True}, "blocked", []),
+        ("ab", "aa", {}, "conflict", [Send]),
+        ("", "aa", {}, "behind", [Receive]),
+        ("", "aa", {"folders": ["/one", "/other"]}, "pending", []),
+        ("a", "", {"edit": "add"}, "ahead", [Send, List]),
+    ],
+)
+def test_named_cases(here, there, options, state, actions):
+    plan = plan_for(here, there, **options)
+    assert (plan.tracked.state, kinds(plan)) == (state, actions)
+
+
+def test_what_was_not_picked_is_of_no_concern():
+    plan = plan_for("aa", "")
+    assert plan.tracked is None and kinds(plan) == []
+
+
+def test_a_secret_stops_a_log_before_its_turn():
+    plan = plan_for("aaaa", "a", findings=[Finding(25, Credential("a token", "ghp_", "f"))])
+    assert plan.tracked.code == "secret" and [send.stop.turns for send in plan.outbound] == [2]
+
+
+@given(lines, lines, st.booleans())
+def test_no_plan_writes_over_a_turn(here, there, locked):
+    plan = plan_for(here, there, locked=locked)
+    assert (Receive in kinds(plan)) == (there != here and there.startswith(here) and not locked)
+    assert any(not send.copy for send in plan.outbound) == (there != here and here.startswith(there))
+    assert any(send.copy for send in plan.outbound) == (not here.startswith(there) and not there.startswith(here))
+
+
+@given(lines, lines, st.booleans())
+def test_a_session_leaves_only_once_all_its_turns_are_here(here, there, locked):
+    plan = plan_for(here, there, edit="remove", locked=locked)
+    will_have = there if Receive in kinds(plan) else here
+    assert (Unlist in kinds(plan)) == will_have.startswith(there) and Send not in kinds(plan)

@@ -1,0 +1,57 @@
+"""Time limits, our own files, and saying a thing once."""
+
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import pytest
+
+from session_sync.errors import Code, Malformed, Problem
+from session_sync.local.health import Health
+from session_sync.local.saved import SavedFile
+from session_sync.local.told import has_news
+from session_sync.repo.documents import Manifest, encode
+from session_sync.system.processes import kill_with_its_children, start_apart
+from session_sync.system.time_limits import time_limit
+
+LATE = Problem(Code.DEADLINE, "Too late.")
+
+
+def test_a_time_limit_ends_work_in_any_thread_and_needs_no_signal():
+    raised, before = [], signal.getsignal(signal.SIGALRM)
+
+    def work():
+        with pytest.raises(Problem) as failure, time_limit(0.05, LATE):
+            while True:
+                with suppress(Exception):
+                    sum(range(1000))
+        raised.append(failure.value)
+
+    (thread := threading.Thread(target=work, daemon=True)).start()
+    thread.join(10)
+    assert raised == [LATE] and signal.getsignal(signal.SIGALRM) == before
+
+
+def test_an_outer_limit_ends_an_inner_wait():
+    child = start_apart([sys.executable, "-c", "input()"], subprocess.PIPE)
+    inner = time_limit(60, Problem(Code.REMOTE_STALLED, ""), lambda: kill_with_its_children(child))
+    with child, pytest.raises(Problem) as failure, time_limit(0.05, LATE), inner:
+        child.stdout.read()
+    assert failure.value is LATE
+
+
+def test_nothing_is_saved_that_could_not_be_read(tmp_path):
+    file = SavedFile(tmp_path / "health.json", Health, Code.HEALTH_UNREADABLE, "")
+    file.save(Health("then"))
+    with pytest.raises(Problem, match="was not saved"):
+        file.save(Health(12))
+    assert file.load() == Health("then")
+    with pytest.raises(Malformed):
+        encode(Manifest(2, "key", "x" * 5000, "now"))
+
+
+def test_a_problem_is_news_once_and_again_after_it_was_gone(tmp_path):
+    runs = [{"a": Code.SECRET}, {"a": Code.SECRET}, {"a": Code.SECRET, "b": Code.HOST_RUNNING}, {}, {"a": Code.SECRET}]
+    assert [has_news(tmp_path / "told", standing) for standing in runs] == [True, False, False, False, True]
