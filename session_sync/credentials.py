@@ -74,10 +74,9 @@ _REST_OF_A_TITLE = {b"://": rb"[^\s:/]*:[^\s/]{6,}(?=@|\Z)", b"-----BEGIN": rb"(
 def find_credentials(data: bytes) -> list[tuple[int, Credential]]:
     """Each credential in `data`, with the number of its line from 0."""
     found = list(_by_line(data))
-    # Tools colour the very word that was searched for, so a code may stand inside a token.
-    # So does the zero after each letter of UTF-16, which is how Windows saves text.
-    if b"\\u00" in data or b"\x1b" in data or b"\0" in data:
-        found = sorted([*found, *_by_line(_bare(data))], key=lambda each: each[0])
+    for line, text in _with_hidden_characters(data):
+        found += [(line + more, credential) for more, credential in _by_line(_bare(text))]
+    found.sort(key=lambda each: each[0])
     return list(dict.fromkeys(found))
 
 
@@ -109,6 +108,23 @@ def masked(text: str) -> str:
         if is_suspect and (rest := re.match(_REST_OF_A_TITLE.get(prefix, rb"[\w/-]{8,}"), data[end:])):
             data = data[:end] + "…".encode() + data[end + rest.end() :]
     return data.decode(errors="replace")
+
+
+def _with_hidden_characters(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """The lines, with their numbers, in which something may stand inside a token.
+
+    Tools colour the very word that was searched for, and Windows saves text with a zero in each letter.
+    """
+    if b"\x1b" in data or b"\0" in data:
+        yield 0, data
+        return
+    line = counted = end = 0
+    while (at := data.find(b"\\u00", end)) >= 0:
+        end = at + 6
+        if data[at + 4 : end] in (b"00", b"1b", b"1B"):
+            start, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1 or len(data)
+            line, counted = line + data.count(b"\n", counted, start), start
+            yield line, data[start:end]
 
 
 def _bare(data: bytes) -> bytes:

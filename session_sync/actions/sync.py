@@ -59,7 +59,7 @@ def _run_problem_command(folders: Folders, message: str) -> str:
     from session_sync.system.processes import run_shell_command
 
     with suppress(Problem):
-        if command := Settings.load(folders.settings_file).on_problem:
+        if command := Settings.load(folders).on_problem:
             finished = run_shell_command(command, _COMMAND_SECONDS, message, SESSION_SYNC_MESSAGE=message)
             if not finished or finished.returncode:
                 return f"failed with status {finished.returncode}" if finished else "did not finish"

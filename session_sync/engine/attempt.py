@@ -1,5 +1,7 @@
 """One look at both sides, and the plan that follows from it."""
 
+from copy import deepcopy
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -35,7 +37,7 @@ class Memory(Struct, frozen=True):
 
     def save(self, machine: Machine) -> None:
         self.save_decisions(machine)
-        self.state.save(machine.folders.state_file)
+        machine.save_state(self.state)
 
 
 class Attempt(Struct, frozen=True):
@@ -50,7 +52,7 @@ class Attempt(Struct, frozen=True):
 def begin_attempt(machine: Machine, memory: Memory, snapshot: Snapshot, options: Options) -> Attempt:
     roster = snapshot.roster
     with editing_selection(machine.folders) as saved:
-        selection = saved.model_copy(deep=True) if options.dry_run else saved
+        selection = deepcopy(saved) if options.dry_run else saved
         recalled = meet_branch(machine, roster, selection, memory.state, memory.decisions, refill=False)
         for session_id, edit in selection.edits.items():
             if edit.basis is None and not options.pull_only:

@@ -24,7 +24,7 @@ def clean_up(machine: Machine, repository: "Repository", state: State, keep: int
     machine.settings.require_enabled()
     dropped = repository.cut(keep)
     state.last_cleanup = datetime.now(UTC)
-    state.save(machine.folders.state_file)
+    machine.save_state(state)
     return dropped
 
 

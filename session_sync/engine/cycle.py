@@ -159,7 +159,7 @@ class Cycle:
         }
         if incoming and not self._options.dry_run:
             self._memory.state.sessions.update(incoming)
-            self._memory.state.save(self._machine.folders.state_file)
+            self._machine.save_state(self._memory.state)
 
     def _apply(self, attempt: Attempt, plan: SessionPlan, before: Tracked | None, is_public: bool) -> _Applied:
         machine, snapshot, dry_run = self._machine, attempt.snapshot, self._options.dry_run
@@ -185,8 +185,7 @@ class Cycle:
             if received.rows:
                 state.unrecorded[plan.id] = state.unrecorded.get(plan.id, 0) + received.rows
             if received.trailing is not None and plan.tracked:
-                arrived = {"trailing": received.trailing, "folder": received.folder}
-                state.sessions[plan.id] = plan.tracked.model_copy(update=arrived)
+                state.sessions[plan.id] = replace(plan.tracked, trailing=received.trailing, folder=received.folder)
         folders = {key: each.folder for key, each in state.sessions.items() if each.state != Standing.ARCHIVED}
         return update_sidebar(self._machine, folders, [one for each in applied for one in each.received.requests])
 

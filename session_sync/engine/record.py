@@ -59,7 +59,7 @@ def take_states(state: State, attempt: Attempt, faults: dict[str, Verdict]) -> N
         if not plan.tracked:
             state.sessions.pop(plan.id, None)
             continue
-        state.sessions[plan.id] = tracked = plan.tracked.model_copy()
+        state.sessions[plan.id] = tracked = replace(plan.tracked)
         if tracked.state == Standing.BLOCKED:
             tracked.code = attempt.releases.get(plan.id, Code.NONE)
         if fault := faults.get(plan.id):

@@ -3,6 +3,8 @@
 import os
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from session_sync.credentials import masked
 from session_sync.engine.report import SessionView
 from session_sync.errors import Code, Malformed
@@ -34,7 +36,7 @@ def as_of_now(machine: Machine, session_id: str, state: State) -> Tracked:
     saved = state.sessions.get(session_id)
     if saved and saved.is_untouched():
         return saved
-    tracked = saved.model_copy() if saved else Tracked(state=Standing.WAITING)
+    tracked = replace(saved) if saved else Tracked(state=Standing.WAITING)
     with suppress(Malformed, OSError):
         if log := machine.logs.find(session_id):
             tracked.turns_here, tracked.title = log.summary.end.turns, masked(log.summary.tail.facts.title)

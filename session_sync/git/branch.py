@@ -5,10 +5,8 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from dulwich.objects import Commit
-from dulwich.refs import Ref
 from msgspec import Struct
 
 from session_sync.errors import Corrupt
@@ -16,6 +14,9 @@ from session_sync.git.address import Address
 from session_sync.git.faults import Offline, Stale, rejected
 from session_sync.git.objects import COMMIT, ObjectID, object_id
 from session_sync.progress import Progress, silently
+
+if TYPE_CHECKING:
+    from dulwich.objects import Commit
 
 T = TypeVar("T")
 Bases = dict[ObjectID, ObjectID | None]
@@ -42,7 +43,6 @@ class Branch(ABC):
     def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
         self.address = address
         self.name = name
-        self._ref = Ref(b"refs/heads/" + name.encode())
         self._folder = folder
         self._access = access
         self._staged: Bases = {}
@@ -103,10 +103,12 @@ class Branch(ABC):
     def is_staged(self, identity: ObjectID) -> bool:
         return identity in self._staged
 
-    def commit(self, identity: ObjectID) -> Commit:
+    def commit(self, identity: ObjectID) -> "Commit":
         return parse_commit(self.read(identity, COMMIT))
 
     def stage_commit(self, tree: ObjectID, parent: ObjectID | None) -> ObjectID:
+        from dulwich.objects import Commit
+
         commit = Commit()
         commit.tree = tree
         commit.parents = [parent] if parent else []
@@ -155,14 +157,15 @@ class Branch(ABC):
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None: ...
 
     @abstractmethod
-    def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]: ...
+    def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]: ...
 
     @abstractmethod
     def _prune(self) -> None: ...
 
 
-def parse_commit(data: bytes) -> Commit:
+def parse_commit(data: bytes) -> "Commit":
     from dulwich.errors import ObjectFormatException
+    from dulwich.objects import Commit
 
     try:
         commit = Commit.from_string(data)
@@ -172,7 +175,7 @@ def parse_commit(data: bytes) -> Commit:
     return commit
 
 
-def first_parents(tip: ObjectID, count: int, read: Callable[[ObjectID], Commit]) -> Iterator[Commit]:
+def first_parents(tip: ObjectID, count: int, read: Callable[[ObjectID], "Commit"]) -> Iterator["Commit"]:
     for _ in range(count):
         yield (commit := read(tip))
         if not commit.parents:

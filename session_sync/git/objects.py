@@ -4,12 +4,17 @@ import hashlib
 import zlib
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from dulwich.objects import ObjectID as ObjectID
 from isal import igzip_lib, isal_zlib
 
 from session_sync.errors import Corrupt, TooLarge
+
+# An idle run on a folder needs nothing of dulwich, whose import would add an eighth to it.
+if TYPE_CHECKING:
+    from dulwich.objects import ObjectID as ObjectID
+else:
+    ObjectID = bytes
 
 COMMIT, TREE, BLOB, TAG = 1, 2, 3, 4
 TYPE_NAMES = {COMMIT: b"commit", TREE: b"tree", BLOB: b"blob", TAG: b"tag"}

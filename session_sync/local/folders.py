@@ -28,7 +28,7 @@ class Folders:
             self.config, self.state = usual.user_config_path, usual.user_state_path
             self.cache, self.data = usual.user_cache_path, usual.user_data_path
         self._own = [self.config / "share-key.lock", self.state / "run.lock", self.state / "selection.lock"]
-        self._own += [self.cache / name for name in ("rest", "catalog", "logs", "artifacts", "git")]
+        self._own += [self.cache / name for name in ("rest", "settings", "catalog", "logs", "artifacts", "git")]
         self.settings_file = self._owned(self.config / "settings.json")
         self.machine_file = self._owned(self.config / "machine-id")
         self.key_file = self._owned(self.config / "share-key")

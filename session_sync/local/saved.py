@@ -1,7 +1,7 @@
 """The one way in which our own files are loaded and saved."""
 
-from codecs import BOM_UTF8
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -14,6 +14,10 @@ from session_sync.system.files import read_if_present, write_file
 T = TypeVar("T")
 
 
+class _Release(Struct):
+    version: int = 1
+
+
 class SavedFile(Struct, Generic[T], frozen=True):
     """JSON, unless it is given another way to read and write."""
 
@@ -23,7 +27,6 @@ class SavedFile(Struct, Generic[T], frozen=True):
     remedy: str
     """What to do when the file cannot be read."""
     parse: Callable[[bytes], T] | None = None
-    """Raises ValueError, in words that quote nothing."""
     spell: Callable[[T], bytes] = lambda value: msgspec.json.encode(value) + b"\n"
     is_durable: bool = True
 
@@ -38,7 +41,19 @@ class SavedFile(Struct, Generic[T], frozen=True):
 
     def _parsed(self, data: bytes, verdict: str, remedy: str) -> T:
         try:
-            return self.parse(data) if self.parse else msgspec.json.decode(data.removeprefix(BOM_UTF8), type=self.kind)
+            return self.parse(data) if self.parse else msgspec.json.decode(as_utf8(data), type=self.kind)
         except (ValueError, RecursionError) as error:
-            fault = f": {error}" if self.parse else ""
-            raise Problem(self.code, f"{self.path} {verdict}{fault}.", remedy) from None
+            with suppress(ValueError, RecursionError):
+                if msgspec.json.decode(data, type=_Release).version > 1:
+                    message = f"{self.path} is from a newer release of session-sync."
+                    raise Problem(Code.FILE_TOO_NEW, message, f"Upgrade session-sync, or else: {remedy}") from None
+            raise Problem(self.code, f"{self.path} {verdict}: {error}.", remedy) from None
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Editors add a byte order mark, or save UTF-16."""
+    if data.startswith(b'{"'):
+        return data
+    import json
+
+    return data.decode(json.detect_encoding(data)).encode()

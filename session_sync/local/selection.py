@@ -1,20 +1,21 @@
 """`selection.json`: the sessions that were selected at the last sync, and edits made since."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, ClassVar, Literal
+from contextlib import contextmanager
+from typing import Literal
 
-from pydantic import model_validator
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
 
 from session_sync.errors import Code
 from session_sync.local.folders import Folders
-from session_sync.local.models import Document, Model
+from session_sync.local.saved import SavedFile
 from session_sync.system.locks import locked
 
 _LOCK_WAIT_SECONDS = 30
 
 
-class Edit(Model):
+class Edit(Struct, kw_only=True, forbid_unknown_fields=True):
     action: Literal["add", "remove"]
     at: str
     created_at: int | None = None
@@ -32,12 +33,8 @@ class Edit(Model):
     """Of a removal: the remote and branch whose history is erased with it. There it waits for nothing."""
 
 
-class Selection(Document):
-    code: ClassVar[Code] = Code.SELECTION_UNREADABLE
-    remedy: ClassVar[str] = (
-        "Delete the file: the selection comes back from the repository, without edits that were never synced."
-    )
-
+class Selection(Struct, forbid_unknown_fields=True):
+    version: Literal[1] = 1
     remote: str = ""
     sessions: set[str] = set()
     edits: dict[str, Edit] = {}
@@ -45,29 +42,32 @@ class Selection(Document):
     """Fingerprints of findings that may leave, until the repository has them."""
     purges: dict[str, str] = {}
     """Each remote and branch whose history is yet to be erased, and why it refused, if it did."""
+    purge: bool | UnsetType = UNSET
+    """Release 0.1 stored a bare flag."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_purge_tied_to_its_remote(cls, content: Any) -> Any:
-        """Release 0.1 stored a bare flag."""
-        if isinstance(content, dict) and content.pop("purge", False) is True:
-            content["purges"] = {(target := str(content.get("remote", ""))): ""}
-            with suppress(KeyError, TypeError, AttributeError):  # Validation names such faults.
-                for edit in content["edits"].values():
-                    edit["purge"] = target if edit["action"] == "remove" else ""
-        return content
+    def __post_init__(self) -> None:
+        if self.purge is True:
+            self.purges[self.remote] = ""
+            for edit in self.edits.values():
+                edit.purge = self.remote if edit.action == "remove" else ""
+        self.purge = UNSET
 
     def has(self, session_id: str) -> bool:
         edit = self.edits.get(session_id)
         return edit.action == "add" if edit else session_id in self.sessions
 
 
+def selection_file(folders: Folders) -> SavedFile[Selection]:
+    remedy = "Delete the file: the selection comes back from the repository, without edits that were never synced."
+    return SavedFile(folders.selection_file, Selection, Code.SELECTION_UNREADABLE, remedy)
+
+
 @contextmanager
 def editing_selection(folders: Folders) -> Iterator[Selection]:
     """Has a lock of its own, so that an edit made during a sync is neither refused nor undone."""
     with locked(folders.state / "selection.lock", wait=_LOCK_WAIT_SECONDS):
-        selection = Selection.load(folders.selection_file)
-        before = selection.model_dump()
+        selection = selection_file(folders).load() or Selection()
+        before = msgspec.json.encode(selection)
         yield selection
-        if selection.model_dump() != before:
-            selection.save(folders.selection_file)
+        if msgspec.json.encode(selection) != before:
+            selection_file(folders).save(selection)

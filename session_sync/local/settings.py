@@ -1,33 +1,45 @@
-"""What the user has set, in `settings.json` and the environment."""
+"""What the user has set, in `settings.json` and the environment.
 
+Pydantic checks the file once after each change. Importing it on every run would add half to a short sync.
+"""
+
+import json
 import os
 import socket
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Any, Literal, cast
 
-from pydantic import ConfigDict, Field, ValidationError
+import msgspec
+from pydantic import ValidationError
 
+from session_sync import cache
 from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.local.environment import overrides
-from session_sync.local.models import Document, Model, describe
+from session_sync.local.folders import Folders
+from session_sync.local.saved import SavedFile
+
+_STRICT = {"extra": "forbid", "str_strip_whitespace": True}
 
 
-class Cleanup(Model):
+@dataclass
+class Cleanup:
+    __pydantic_config__ = _STRICT
+
     enabled: bool = False
-    period_hours: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 24
-    keep_commits: Annotated[int, Field(ge=1)] = 200
+    period_hours: float = field(default=24, metadata={"ge": 1, "allow_inf_nan": False})
+    keep_commits: int = field(default=200, metadata={"ge": 1})
 
 
-class Settings(Document):
-    model_config = ConfigDict(str_strip_whitespace=True)
-    code: ClassVar[Code] = Code.SETTINGS_UNREADABLE
-    remedy: ClassVar[str] = "Correct the file, or delete it and run session-sync init again."
-    indent: ClassVar[int | None] = 2
+@dataclass
+class Settings:
+    __pydantic_config__ = _STRICT
 
+    version: Literal[1] = 1
     enabled: bool = True
     remote: str = ""
     branch: str = "main"
-    host: Annotated[str, Field(max_length=63)] = ""
+    host: str = field(default="", metadata={"max_length": 63})
     harness_home: str = ""
     sessions_root: str = ""
     public_remote: str = ""
@@ -36,11 +48,18 @@ class Settings(Document):
     on_problem: str = ""
     relay: str = ""
     relay_token_command: str = ""
-    timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
-    extra_event_types: list[str] = []
-    cleanup: Cleanup = Field(default_factory=Cleanup)
-    workspaces: dict[str, str] = {}
+    timeout: float = field(default=60, metadata={"gt": 0, "le": 86_400})
+    extra_event_types: list[str] = field(default_factory=list)
+    cleanup: Cleanup = field(default_factory=Cleanup)
+    workspaces: dict[str, str] = field(default_factory=dict)
     """Names, and the folder that `workspace add` gave each."""
+
+    @classmethod
+    def load(cls, folders: Folders) -> "Settings":
+        return _file(folders).load() or cls()
+
+    def save(self, folders: Folders) -> None:
+        _file(folders).save(self)
 
     @property
     def commands(self) -> list[str]:
@@ -52,25 +71,49 @@ class Settings(Document):
 
     def values(self) -> dict[str, Any]:
         """By the names that `config` uses."""
-        values = self.model_dump(exclude={"version", "workspaces"})
+        values = {name: value for name, value in asdict(self).items() if name not in ("version", "workspaces")}
         cleanup = values.pop("cleanup")
         return values | {f"cleanup.{name}": value for name, value in cleanup.items()}
 
     def with_value(self, name: str, text: str) -> "Settings":
-        content = self.model_dump()
+        content = asdict(self)
         section, _, key = name.rpartition(".")
         holder = content[section] if section else content
         holder[key] = text.replace(",", " ").split() if isinstance(holder[key], list) else text.strip()
         try:
-            return Settings.model_validate(content)
-        except ValidationError as error:
-            raise UsageProblem(
-                Code.BAD_SETTING, f"The value for {describe(error)}.", "See: session-sync config --help"
-            ) from None
+            return _checked(content)
+        except ValueError as error:
+            raise UsageProblem(Code.BAD_SETTING, f"The value for {error}.", "See: session-sync config --help") from None
 
     def in_effect(self) -> "Settings":
         """With the environment's overrides, and with this machine's defaults filled in."""
-        settings = self.model_copy(update=overrides())
+        settings = replace(self, **cast(dict[str, Any], overrides()))
         settings.host = settings.host or socket.gethostname().split(".")[0] or "localhost"
         settings.harness_home = os.path.abspath(Path(settings.harness_home or "~/.dsh").expanduser())
         return settings
+
+
+def _file(folders: Folders) -> SavedFile[Settings]:
+    def parse(data: bytes) -> Settings:
+        known = cache.recall(folders.cache / "settings", tuple[bytes, Settings])
+        if not known or known[0] != data:
+            cache.remember(folders.cache / "settings", known := (data, _checked(json.loads(data))))
+        return known[1]
+
+    def spell(settings: Settings) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(settings)) + b"\n"
+
+    remedy = "Correct the file, or delete it and run session-sync init again."
+    return SavedFile(folders.settings_file, Settings, Code.SETTINGS_UNREADABLE, remedy, parse, spell)
+
+
+def _checked(content: object) -> Settings:
+    """Names the first fault without its value, which could be a secret."""
+    from pydantic import TypeAdapter
+
+    try:
+        return TypeAdapter(Settings).validate_python(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+    fault = "is not a known name" if first["type"] == "unexpected_keyword_argument" else f"is wrong ({first['msg']})"
+    raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'its content'} {fault}")

@@ -1,15 +1,18 @@
 """`state.json`: what was last agreed with the repository, and last seen here."""
 
 from datetime import datetime
-from typing import ClassVar
+from typing import Literal
+
+from msgspec import Struct
 
 from session_sync.errors import Code
-from session_sync.local.models import Document, Model
+from session_sync.local.folders import Folders
+from session_sync.local.saved import SavedFile
 from session_sync.standing import Leaving, Standing
 from session_sync.system.files import stamp
 
 
-class Tracked(Model):
+class Tracked(Struct, omit_defaults=True, forbid_unknown_fields=True):
     state: Standing
     code: Code = Code.NONE
     """Why the session is in that state, where there can be several reasons."""
@@ -48,23 +51,21 @@ class Tracked(Model):
         return all(stamp(path) == seen for path, seen in self.watched.items())
 
 
-class FolderLink(Model):
+class FolderLink(Struct, frozen=True):
     """Ties a local folder to a workspace key for good, whatever either is called later."""
 
     key: str
     title_seen: str = ""
 
 
-class RegistrySeen(Model):
+class RegistrySeen(Struct, frozen=True):
     updates: dict[str, str]
     modified: int
     is_missing: bool = False
 
 
-class State(Document):
-    code: ClassVar[Code] = Code.STATE_UNREADABLE
-    remedy: ClassVar[str] = "Delete the file; the next sync rebuilds it, and no session is affected."
-
+class State(Struct, forbid_unknown_fields=True):
+    version: Literal[1] = 1
     remote: str = ""
     home: str = ""
     had_home: bool = False
@@ -79,3 +80,8 @@ class State(Document):
     unrecorded: dict[str, int] = {}
     """Events that were pulled, where the repository has no record of it yet."""
     last_cleanup: datetime | None = None
+
+
+def state_file(folders: Folders) -> SavedFile[State]:
+    remedy = "Delete the file; the next sync rebuilds it, and no session is affected."
+    return SavedFile(folders.state_file, State, Code.STATE_UNREADABLE, remedy)

@@ -16,9 +16,9 @@ from session_sync.harness.logs.catalog import Catalog
 from session_sync.harness.logs.ceiling import permission_ceiling
 from session_sync.harness.logs.log import Logs
 from session_sync.local.folders import Folders
-from session_sync.local.selection import Selection
+from session_sync.local.selection import Selection, selection_file
 from session_sync.local.settings import Settings
-from session_sync.local.state import State
+from session_sync.local.state import State, state_file
 from session_sync.machine.labels import Labels
 from session_sync.progress import Progress, silently
 from session_sync.system.files import read_if_present, stamp, write_file
@@ -36,7 +36,7 @@ class Machine:
         self.folders = folders
         self.progress = progress
         self.settings_stamp = stamp(folders.settings_file)
-        saved = settings or Settings.load(folders.settings_file)
+        saved = settings or Settings.load(folders)
         self.settings = saved.in_effect()
         self.home_settings = saved.harness_home, saved.sessions_root
         root = self.settings.sessions_root
@@ -48,11 +48,12 @@ class Machine:
 
     @property
     def connection(self) -> "Connection":
+        from session_sync.git.address import check_branch_name
         from session_sync.repo.connection import Connection
 
         self.require_remote()
         settings = self.settings
-        return Connection(settings.remote, settings.branch, settings.timeout, settings.token_command)
+        return Connection(settings.remote, check_branch_name(settings.branch), settings.timeout, settings.token_command)
 
     def require_remote(self) -> None:
         if not self.settings.remote:
@@ -66,7 +67,8 @@ class Machine:
         """The remote and branch, as our files name them."""
         from session_sync.git.address import parse_address
 
-        return f"{parse_address(self.connection.remote).text}#{self.settings.branch}"
+        self.require_remote()
+        return f"{parse_address(self.settings.remote).text}#{self.settings.branch}"
 
     def ceiling(self) -> str:
         """The highest sandbox mode that a session from elsewhere gets here."""
@@ -109,10 +111,13 @@ class Machine:
         return f"{re.sub(r'[^A-Za-z0-9._-]+', '_', self.settings.host).lstrip('.')[:32]}-{self.id}"
 
     def load_state(self) -> State:
-        return State.load(self.folders.state_file)
+        return state_file(self.folders).load() or State()
+
+    def save_state(self, state: State) -> None:
+        state_file(self.folders).save(state)
 
     def load_selection(self) -> Selection:
-        return Selection.load(self.folders.selection_file)
+        return selection_file(self.folders).load() or Selection()
 
     def registry(self) -> Registry | None:
         try:

@@ -3,6 +3,8 @@
 import os
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from session_sync.errors import Code, Problem, Trouble
 from session_sync.harness.home.registry import Registry
 from session_sync.harness.logs.windows_home import refuse_windows_home
@@ -37,7 +39,7 @@ def meet_home(machine: Machine, state: State, *, accept: bool = False) -> None:
     if has_moved or is_gone:
         state.registry = None
         unseen: dict[str, object] = {"version": "", "watched": {}, "title_seen": None, "archived_seen": None}
-        state.sessions = {each: tracked.model_copy(update=unseen) for each, tracked in state.sessions.items()}
+        state.sessions = {each: replace(tracked, **unseen) for each, tracked in state.sessions.items()}
     state.home, state.had_home, state.sessions_root = str(home.path), home.path.is_dir(), str(home.sessions_root)
     state.home_settings, state.root_inode = machine.home_settings, inode
     for profile, root in home.stores.unsynced.items():
@@ -59,7 +61,7 @@ def meet_registry(machine: Machine, state: State) -> Registry | None:
             machine.warn(
                 Trouble(Code.REGISTRY_MISSING, message, "Restore it, or start dsh web, which makes a new one.")
             )
-        state.registry = seen and seen.model_copy(update={"is_missing": True})
+        state.registry = seen and replace(seen, is_missing=True)
         return None
     marked = {each for each, tracked in state.sessions.items() if tracked.archived_seen}
     if seen and _went_back(seen, registry):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from session_sync.git.address import check_branch_name, parse_address
+from session_sync.git.address import parse_address
 from session_sync.git.branch import Access, Branch
 from session_sync.git.remote import open_branch
 from session_sync.local.environment import token_source
@@ -24,4 +24,4 @@ class Connection(Struct, frozen=True):
     def open(self, folders: Folders, progress: Progress) -> Branch:
         token = token_source("SESSION_SYNC_TOKEN", self.token_command, self.timeout)
         access = Access(self.timeout, token, _TOKEN_HELP, progress)
-        return open_branch(parse_address(self.remote), check_branch_name(self.branch), folders.cache, access)
+        return open_branch(parse_address(self.remote), self.branch, folders.cache, access)

@@ -39,5 +39,5 @@ def resolve(machine: Machine, text: str) -> list[Kept] | Salvaged:
             raise Problem(Code.SESSION_OPEN, message, remedy) from None
         except Refused as refusal:
             raise cannot_resolve(refusal.verdict.detail) from None
-        state.save(machine.folders.state_file)
+        machine.save_state(state)
         return kept

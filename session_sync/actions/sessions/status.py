@@ -1,6 +1,7 @@
 """How things stand, from what the last sync saved and what the logs say now. Never connects."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync import clock
 from session_sync.engine.cuts import unfinished_purges
@@ -49,7 +50,7 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         if tracked.leaving or (tracked.state != Standing.ARCHIVED and each not in selection.edits)
     }
     try:
-        meet_home(machine, state.model_copy())
+        meet_home(machine, replace(state))
         astray = []
     except Problem as problem:
         astray = [Trouble.of(problem)]

@@ -11,7 +11,7 @@ from session_sync.local.settings import Settings
 
 
 def settings_in_effect(folders: Folders, name: str | None) -> dict[str, Any]:
-    values = Settings.load(folders.settings_file).in_effect().values()
+    values = Settings.load(folders).in_effect().values()
     if values["remote"]:
         parse_address(values["remote"])  # Refuses, rather than prints, an address with a token in it.
     return values if name is None else {name: values[_known(name)]}
@@ -25,8 +25,8 @@ def change_setting(folders: Folders, name: str, value: str) -> Any:
         check_branch_name(value.strip())
     elif name in ("harness_home", "sessions_root") and value.strip():
         value = _existing_folder(name, value)
-    settings = Settings.load(folders.settings_file).with_value(name, value)
-    settings.save(folders.settings_file)
+    settings = Settings.load(folders).with_value(name, value)
+    settings.save(folders)
     return settings.values()[name]
 
 

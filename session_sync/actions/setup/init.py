@@ -44,7 +44,7 @@ def initialize(
     create: bool,
     public: bool,
 ) -> Connected:
-    settings = Settings.load(folders.settings_file)
+    settings = Settings.load(folders)
     given = {"remote": remote, "branch": branch, "host": host}
     chosen = overrides() | {name: value for name, value in given.items() if value is not None}
     for name, value in overrides().items():
@@ -65,7 +65,7 @@ def initialize(
         create_repository(address, settings.branch)
     with machine.repository() as repository:
         connected = _connect(machine, repository)
-        settings.save(folders.settings_file)
+        settings.save(folders)
     return connected
 
 

@@ -44,9 +44,7 @@ class _SessionPlanner:
         )
         self._root = sighting.logs[0] if sighting.logs else Pair(sighting.id, None)
         self._before = world.tracked.get(sighting.id) or Tracked(state=Standing.WAITING)
-        self._tracked = self._before.model_copy(
-            update={"version": "", "watched": sighting.watched, "leaving": Leaving.NO}
-        )
+        self._tracked = replace(self._before, version="", watched=sighting.watched, leaving=Leaving.NO)
         self._plan = SessionPlan(sighting, self._tracked)
 
     def plan(self) -> SessionPlan:

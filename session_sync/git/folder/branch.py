@@ -5,6 +5,7 @@ on every fetch. New objects are written loose, as git writes those of a small pu
 """
 
 import os
+import re
 import shutil
 import stat
 import threading
@@ -15,7 +16,6 @@ from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dulwich.objects import Commit, valid_hexsha
 from isal import isal_zlib
 
 from session_sync.errors import Code, Problem, UsageProblem
@@ -39,6 +39,8 @@ from session_sync.system.locks import LockHeld
 from session_sync.threads import in_parallel
 
 if TYPE_CHECKING:
+    from dulwich.objects import Commit
+
     from session_sync.git.folder.packed import Packs
 
 _KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
@@ -118,7 +120,7 @@ class FolderBranch(Branch):
     def loose_ids(self) -> set[ObjectID]:
         folders = [name for name in self.folder.names("objects") if len(name) == 2]
         names = (os.fsencode(each + name) for each in folders for name in self.folder.names(f"objects/{each}"))
-        return {ObjectID(name) for name in names if valid_hexsha(name)}
+        return {ObjectID(name) for name in names if re.fullmatch(rb"[0-9a-f]{40}", name)}
 
     def remove_loose(self, identity: ObjectID) -> None:
         for path in (_loose(identity), _loose(identity, arriving=True)):
@@ -169,7 +171,7 @@ class FolderBranch(Branch):
         self.folder.copy_in(self._folder / identity.decode(), _loose(identity), _loose(identity, arriving=True))
         return os.path.dirname(_loose(identity))
 
-    def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]:
+    def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]:
         return list(first_parents(tip, count, self.commit))
 
     def _note(self, tip: ObjectID, objects: list[ObjectID] | None = None) -> None:

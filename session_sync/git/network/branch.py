@@ -31,6 +31,7 @@ class NetworkBranch(Branch):
         super().__init__(address, name, folder, access)
         self._mirror = Mirror(folder, access.most_bytes)
         self._transport = _transport_for(address, access)
+        self._ref = Ref(b"refs/heads/" + name.encode())
         self._path = address.path.encode()
         self._was_cleared = False
 

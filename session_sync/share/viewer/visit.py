@@ -170,7 +170,7 @@ class Visit:
 
 @contextmanager
 def visiting(folders: Folders, link: Link) -> Iterator[Visit]:
-    settings = Settings.load(folders.settings_file)
+    settings = Settings.load(folders)
     settings.require_enabled()
     timeout = settings.timeout
     busy = Busy(Code.BUSY, "Another command is using this share.", "Try again when it has finished.")
