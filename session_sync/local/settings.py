@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 import msgspec
-from pydantic import ValidationError
 
 from session_sync import cache
 from session_sync.errors import Code, Problem, UsageProblem
@@ -109,7 +108,7 @@ def _file(folders: Folders) -> SavedFile[Settings]:
 
 def _checked(content: object) -> Settings:
     """Names the first fault without its value, which could be a secret."""
-    from pydantic import TypeAdapter
+    from pydantic import TypeAdapter, ValidationError
 
     try:
         return TypeAdapter(Settings).validate_python(content)

@@ -237,6 +237,13 @@ def test_a_killed_run_leaves_no_lock(computer, repository, https):
     user.sync()
 
 
+def test_sending_a_turn_loads_no_pydantic(synced, desktop):
+    synced.turn("third")
+    desktop.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    output = desktop.spawn("sync")
+    assert "Sent" in output.out and "engine.cycle" in output.err and "pydantic" not in output.err
+
+
 def test_list_and_status_agree(synced, desktop):
     synced.turn("third")
     assert desktop.json("list")["sessions"][0]["state"] == desktop.states()[synced.id] == "ahead"
