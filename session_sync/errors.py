@@ -42,6 +42,11 @@ class Code(StrEnum):
         return self in (Code.HOST_RUNNING, Code.HOST_REFUSED, Code.PROFILE_NOT_SYNCED)
 
     @property
+    def happens_once(self) -> bool:
+        """No later run finds it again."""
+        return self in (Code.REGISTRY_REPLACED, Code.ADD_LEFT_BEHIND)
+
+    @property
     def waits_for_the_owner(self) -> bool:
         return self in (Code.REQUEST_WAITING, Code.OWNER_OFFLINE, Code.OWNER_BUSY, Code.STILL_RUNNING)
 
@@ -162,6 +167,9 @@ class Code(StrEnum):
     NO_WORKSPACE = auto()
     NOT_HERE = auto()
     NOT_RELEASED = auto()
+    OPEN_ELSEWHERE = auto()
+    HELD_ELSEWHERE = auto()
+    REWRITTEN = auto()
     NOT_UPLOADED = auto()
     OLD_FORMAT = auto()
     OTHER_SESSION = auto()

@@ -2,6 +2,8 @@
 
 from enum import StrEnum, auto
 
+from msgspec import Struct
+
 
 class Standing(StrEnum):
     SYNCED = auto()
@@ -24,3 +26,19 @@ class Leaving(StrEnum):
     NO = ""
     REMOVED = auto()
     ARCHIVED = auto()
+
+
+class Side(StrEnum):
+    MINE = auto()
+    THEIRS = auto()
+
+
+class Branching(Struct, frozen=True):
+    """One side of a conflict."""
+
+    host: str
+    turns: int
+    time: int
+    prompt: str
+    after: int
+    """The last turn that both sides have."""

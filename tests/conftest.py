@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.fake_model import FakeModel
 from tests.support.logs import FULL_ACCESS
 from tests.support.machines import UNPACKED, Computer
-from tests.support.repository import Repository
+from tests.support.repository import Repository, need
 from tests.support.servers import HttpServer, SshServer
 from tests.support.shares import Shared
 
@@ -122,3 +122,18 @@ def over_https(computer, https):
     made = computer("desktop")
     made.environment |= https.relay_environment()
     return made
+
+
+@pytest.fixture(scope="session")
+def whole_harness(tmp_path_factory):
+    from tests.support.browser import unpacked_harness
+
+    return unpacked_harness(tmp_path_factory.mktemp("harness"))
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=need("chromium"))

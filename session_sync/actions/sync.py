@@ -46,7 +46,9 @@ def sync(
 
         # The sync has reported such a problem, or another run is serving.
         with suppress(Problem):
-            synced.shares, synced.shares_have_news = serve_after_sync(folders, is_watched=is_watched)
+            synced.shares, synced.shares_have_news = serve_after_sync(
+                folders, is_watched=is_watched, is_unread=options.is_unread
+            )
     synced.is_news |= synced.shares_have_news
     if synced.is_news and not options.dry_run and (message := alarm(synced)):
         synced.command_fault = _run_problem_command(folders, message[:_LONGEST_MESSAGE])

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from session_sync.cli.execution import execute
+from session_sync.cli.execution import Run, execute
 from session_sync.cli.output.render import Result
 from session_sync.errors import Code, Exit, UsageProblem
 from session_sync.printable import safe
@@ -49,3 +49,8 @@ def confirm(question: str, *, yes: bool) -> None:
 def confirm_at_a_terminal(question: str, *, yes: bool) -> None:
     """For commands whose arguments say what they release. A script gets the same words in the output."""
     confirm(question, yes=yes or not sys.stdin.isatty())
+
+
+def can_ask(run: Run) -> bool:
+    """Whether an offer would reach somebody. A script that runs at a terminal still captures or quiets us."""
+    return sys.stdin.isatty() and sys.stdout.isatty() and not (run.wants_json or run.is_quiet)

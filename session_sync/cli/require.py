@@ -32,7 +32,8 @@ def _confirm(machine: Machine, report: Report, text: str) -> str:
             raise
         raise _unmet(text, "the repository has no such session", "Add it on the machine that has it.") from None
     label, tracked = machine.labels(state).of(session_id), state.sessions.get(session_id)
-    if view := next((view for view in report.unsettled if view.id == session_id), None):
+    view = next((view for view in report.unsettled if view.id == session_id), None)
+    if view and (view.state != Standing.SYNCED or view.missing_files):
         why = (
             summary_of(view) if view.state != Standing.SYNCED else f"it lacks {count(view.missing_files, 'attachment')}"
         )

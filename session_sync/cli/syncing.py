@@ -12,13 +12,15 @@ from session_sync.engine.report import Options, Report
 from session_sync.errors import Busy
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
+_WAIT_FOR_THE_COMPANION_SECONDS = 30
 _RECORDED = "The change is recorded, and goes with the next sync."
 
 
 def run_sync(run: Run, *, dry_run: bool = False, pull_only: bool = False, require: Sequence[str] = ()) -> Result:
     run.reports_health = True
     try:
-        synced = sync(run.folders, run.progress, Options(dry_run, pull_only), _alarm, is_watched=not run.is_quiet)
+        options, wait = Options(dry_run, pull_only), _patience(run, 0)
+        synced = sync(run.folders, run.progress, options, _alarm, is_watched=not run.is_quiet, wait=wait)
     except Busy as busy:
         # A timer that fires during a long run has nothing to report.
         return replace(failure(busy), is_news=bool(require))
@@ -30,18 +32,37 @@ def run_sync(run: Run, *, dry_run: bool = False, pull_only: bool = False, requir
     return with_requirements(run, synced.report, result, require)
 
 
+def run_hook(run: Run, when: str) -> Result:
+    from session_sync.actions.hook import after_a_change, before_a_prompt
+
+    run.reports_health = True
+    if when == "before":
+        return Result(before_a_prompt(run.folders))
+    after_a_change(run.folders, _alarm)
+    return Result({})
+
+
 def then_sync(run: Run, lead: list[Block], *, no_sync: bool = False, **data: object) -> tuple[Result, Report | None]:
     """For a command that has recorded a change."""
     if no_sync:
+        from session_sync.engine.board import note_edits
+
+        note_edits(run.folders)
         return Result(data, [*lead, _RECORDED]), None
     try:
-        wait = _WAIT_FOR_OTHER_RUN_SECONDS
+        wait = _patience(run, _WAIT_FOR_OTHER_RUN_SECONDS)
         synced = sync(run.folders, run.progress, Options(), _alarm, is_watched=not run.is_quiet, wait=wait)
     except Busy as busy:
+        then_sync(run, lead, no_sync=True)
         raise Busy(busy.code, busy.message, _RECORDED) from None
     result = synced_result(synced, dry_run=False, lead=lead, **data)
     errors = [*result.errors, *([_RECORDED] if synced.report.error else [])]
     return replace(result, errors=errors, is_news=True), synced.report
+
+
+def _patience(run: Run, usual: float) -> float:
+    """With the companion a run follows each turn, so meeting one is no reason to give up."""
+    return _WAIT_FOR_THE_COMPANION_SECONDS if run.folders.board_file.exists() else usual
 
 
 def _alarm(synced: Synced) -> str:

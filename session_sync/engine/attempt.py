@@ -19,7 +19,6 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_registry
 from session_sync.machine.sidebar import release_locks
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Standing
 
 
 class Memory(Struct, frozen=True):
@@ -83,11 +82,13 @@ def look(
 
 def unblocked(machine: Machine, memory: Memory, attempt: Attempt) -> Attempt:
     """Asks the harness for the sessions that it holds, and looks again if it answered."""
-    blocked = [plan for plan in attempt.plan.sessions if plan.tracked and plan.tracked.state == Standing.BLOCKED]
+    blocked = [plan for plan in attempt.plan.sessions if plan.waits_for_the_lock]
     releases = {plan.id: release_locks(machine, plan.sighting.logs_here) for plan in blocked}
-    if any(releases.values()):
-        return replace(look(machine, memory, attempt.snapshot, attempt.selection), releases=releases)
-    return attempt
+    return (
+        replace(look(machine, memory, attempt.snapshot, attempt.selection), releases=releases)
+        if any(releases.values())
+        else attempt
+    )
 
 
 def _decisions_file(machine: Machine) -> SavedFile[Decisions]:

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from session_sync.engine.apply.receive import Received, Receiver
 from session_sync.engine.apply.send import Sender, record_of
 from session_sync.engine.attempt import Attempt, Memory, begin_attempt, unblocked
-from session_sync.engine.conflicts import new_conflict
 from session_sync.engine.cuts import cut_after_sync, is_cut_due, next_cleanup, unfinished_purges
 from session_sync.engine.exposure import is_open_to_all, refuse_relay
 from session_sync.engine.faults import SESSION_FAULTS, verdict_for
@@ -90,7 +89,11 @@ class Cycle:
             begun = self._begin(self._branch.known_tip() if is_fetched and not number else self._branch.fetch())
             return self._carry_out(begun if self._options.dry_run else unblocked(self._machine, self._memory, begun))
 
-        return retrying_races(self._branch, attempt)
+        recorded = retrying_races(self._branch, attempt)
+        # What the user did here is done again after an import, and can only then be sent.
+        if recorded.has_more_to_send and not self._options.pull_only:
+            return retrying_races(self._branch, lambda number: attempt(number + 1))
+        return recorded
 
     def _without_fetching(self) -> Recorded | None:
         """With only turns to send, the push's own lease shows whether a fetch was needed."""
@@ -171,11 +174,10 @@ class Cycle:
             if self._options.pull_only:
                 return _Applied(plan, receiver.result)
             sender = Sender(machine, snapshot, plan, dry_run=dry_run)
-            sender.run()
+            sender.run(before)
         except SESSION_FAULTS as fault:
             return _Applied(plan, receiver.result, fault=verdict_for(fault))
-        events = [*sender.events, *new_conflict(machine, snapshot, plan, before)]
-        return _Applied(plan, receiver.result, sender.draft, events)
+        return _Applied(plan, receiver.result, sender.draft, sender.events)
 
     def _note_arrivals(self, applied: list[_Applied]) -> bool:
         """Tells whether the web interface shows them all."""

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from session_sync import cache
 from session_sync.engine.report import Report
-from session_sync.errors import Code
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.repo.connection import Connection
@@ -48,7 +47,7 @@ def begin_rest(machine: "Machine", inputs: dict[str, str], recorded: "Recorded",
     folders = machine.folders
     stamps = inputs | {str(path): stamp(path) for path in (folders.state_file, folders.selection_file)}
     if recorded.stamps is not None and machine.load_selection() == recorded.selection:
-        standing = [each for each in report.warnings if each.code not in (Code.REGISTRY_REPLACED, Code.ADD_LEFT_BEHIND)]
+        standing = [each for each in report.warnings if not each.code.happens_once]
         resting = replace(report, events=[], warnings=standing)
         rest = Rest(machine.connection, overrides(), recorded.tip, stamps | recorded.stamps, recorded.cut_due, resting)
         cache.remember(folders.cache / "rest", rest)

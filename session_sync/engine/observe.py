@@ -7,7 +7,8 @@ from itertools import count
 
 from session_sync import clock
 from session_sync.cache import fingerprint
-from session_sync.engine.compare import shared_rows
+from session_sync.engine.compare import note_rewriting, shared_rows
+from session_sync.engine.conflicts import sides_of
 from session_sync.engine.faults import SESSION_FAULTS, verdict_for
 from session_sync.engine.plan.decisions import Decision, Ending, listed_decision
 from session_sync.engine.plan.model import Pair, Refused, Sighting, World
@@ -213,6 +214,8 @@ class Observer:
                     raise Malformed("its header is not the one that it has here")
                 read_there = partial(self._artifacts.rows, stored)
                 pair.shared = shared_rows(here.history, there.history, log.rows, read_there)
+                if pair.shared < min(here.end.events, there.end.events):
+                    note_rewriting(pair, log.rows, read_there)
             else:
                 ours, theirs = spoken(log.rows(0, here.end.events)), spoken(self._artifacts.rows(stored, 0, None))
                 older, newer = (ours, theirs) if here.header.version < there.header.version else (theirs, ours)
@@ -222,11 +225,13 @@ class Observer:
 
     def _read_extras(self, sighting: Sighting, place: Place) -> None:
         sighting.allowed, sighting.files_there = self._snapshot.allowed(place), self._snapshot.attachments(place)
+        sighting.withheld = self._snapshot.withheld(place)
         for name, host in self._snapshot.copies(place).items():
             if self._has_turns_of_its_own(place.of_copy(name), sighting):
                 sighting.lone_copies[self._snapshot.version_of(place.of_copy(name))] = host
         if any(pair.has_parted for pair in sighting.logs):
             self._find_own_copy(sighting, place)
+            sighting.sides = sides_of(self._machine, self._snapshot, sighting, place)
 
     def _has_turns_of_its_own(self, copy: Place, sighting: Sighting) -> bool:
         with suppress(Malformed):

@@ -27,12 +27,14 @@ class Recorded(Struct, frozen=True):
     stamps: dict[str, str] | None = None
     """Set if another cycle would do nothing while these files and the tip stay as they are."""
     cut_due: float | None = None
+    has_more_to_send: bool = False
 
 
 def record(machine: Machine, memory: Memory, attempt: Attempt, after: Snapshot, faults: dict[str, Verdict]) -> Recorded:
     state, planned, ledger = memory.state, attempt.plan, memory.decisions.of(machine.target)
     ledger.learn(after.roster)
     state.links = planned.links
+    imported = {plan.id for plan in planned.sessions if plan.inbound}
     acted = {plan.id for plan in planned.sessions if plan.has_actions}
     acted |= {each.session for plan in planned.sessions for each in plan.outbound if isinstance(each, DropCopy)}
     acted |= {each for each, tracked in state.sessions.items() if tracked.key in planned.renames}
@@ -48,7 +50,8 @@ def record(machine: Machine, memory: Memory, attempt: Attempt, after: Snapshot, 
         _clear_finished_edits(selection, attempt.selection, final)
     has_work = final.renames or faults or state.unrecorded or any(plan.has_actions for plan in final.sessions)
     if has_work or not (is_as_planned and all(map(_can_rest, state.sessions.values()))):
-        return Recorded(after.tip, selection)
+        has_more = any(plan.outbound and plan.id in imported and plan.id not in faults for plan in final.sessions)
+        return Recorded(after.tip, selection, has_more_to_send=has_more)
     stamps = {path: seen for each in state.sessions.values() for path, seen in each.watched.items()}
     return Recorded(after.tip, selection, stamps | {each: stamp(each) for each in attempt.world.workspaces.absent})
 

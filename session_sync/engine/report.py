@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 from msgspec import Struct, field
 
 from session_sync.errors import Code, Exit, Trouble
-from session_sync.standing import Leaving, Standing
+from session_sync.standing import Branching, Leaving, Standing
 
 
 class EventKind(StrEnum):
@@ -18,15 +18,6 @@ class EventKind(StrEnum):
     UNARCHIVED = auto()
     RENAMED = auto()
     DISPLACED = auto()
-
-
-class Branching(Struct, frozen=True):
-    """One side of a conflict."""
-
-    host: str
-    turns: int
-    time: int
-    prompt: str
 
 
 class SyncEvent(Struct, frozen=True, omit_defaults=True):
@@ -72,6 +63,7 @@ class SessionView(Struct, frozen=True):
     copies: tuple[str, ...]
     missing_files: int
     leaving: Leaving
+    sides: tuple[Branching, ...]
 
     @property
     def needs_user(self) -> bool:
@@ -104,3 +96,7 @@ class Report(Struct):
 class Options(Struct, frozen=True):
     dry_run: bool = False
     pull_only: bool = False
+    is_unread: bool = False
+    """Nobody gets to see the report, so what is said only once is kept for the next run."""
+    queues: bool = False
+    """It waits for a run that is at work, unless another is waiting already."""

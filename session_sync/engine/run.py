@@ -3,10 +3,10 @@
 import time
 from contextlib import ExitStack, suppress
 
-from session_sync import clock
+from session_sync import cache, clock
 from session_sync.engine.idle import begin_rest, end_rest, inputs_of, undisturbed_rest
-from session_sync.engine.report import Options, Report
-from session_sync.errors import Problem, Trouble, explained
+from session_sync.engine.report import Options, Report, SyncEvent
+from session_sync.errors import Code, Problem, Trouble, explained
 from session_sync.git.faults import Stale
 from session_sync.local import journal
 from session_sync.local.folders import Folders
@@ -17,7 +17,7 @@ from session_sync.progress import Progress
 
 def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: float) -> Report:
     started = time.monotonic()
-    with folders.one_run(wait=wait):
+    with folders.one_run(wait=wait, queues=options.queues):
         try:
             with explained():
                 report = _run(folders, progress, options)
@@ -26,7 +26,7 @@ def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: 
         if not (options.dry_run or report.disabled):
             # A full disk must not hide what the run has to say.
             with suppress(OSError):
-                _write_up(folders, report, round((time.monotonic() - started) * 1000))
+                _write_up(folders, report, options, round((time.monotonic() - started) * 1000))
     return report
 
 
@@ -40,6 +40,7 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
                     return rest.report
         # Imported only now: they cost more than a whole idle run.
         from session_sync.engine.cycle import Cycle
+        from session_sync.harness.companion.hosts import is_installed_in
         from session_sync.machine.machine import Machine
 
         machine = Machine(folders, progress)
@@ -48,6 +49,10 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
         is_fetched = bool(branch and branch.known_tip())
         branch = branch or stack.enter_context(machine.connection.open(folders, progress))
         end_rest(folders)
+        if not options.dry_run and is_installed_in(machine.home.path):
+            from session_sync.engine.board import keep_companion_informed
+
+            stack.callback(keep_companion_informed, machine)
         inputs = inputs_of(machine)
         report, recorded = Cycle(machine, machine.repository_on(branch), options).run(is_fetched=is_fetched)
         if recorded:
@@ -55,7 +60,7 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
         return report
 
 
-def _write_up(folders: Folders, report: Report, duration_ms: int) -> None:
+def _write_up(folders: Folders, report: Report, options: Options, duration_ms: int) -> None:
     now, error = clock.now(), report.error
     try:
         health = health_file(folders).load() or Health()
@@ -67,13 +72,28 @@ def _write_up(folders: Folders, report: Report, duration_ms: int) -> None:
         health.failure = Failure(since, runs + 1, error.code, error.message, error.remedy)
     else:
         health.last_success, health.failure = now, None
+    health.is_offline = bool(error and (error.code.may_pass or error.code == Code.REMOTE_STALLED))
     health_file(folders).save(health)
-    standing = {f"{view.id}: {view.state} {view.code}": view.code for view in report.unsettled if view.needs_user}
-    standing |= {each.code.value: each.code for each in filter(None, [*report.warnings, error])}
-    is_eventful = any(event.is_warning or event.again for event in report.events)
-    report.is_news = has_news(folders.told_file, standing, is_complete=not error) or is_eventful
     events: dict[str, list[str]] = {}
     for event in report.events:
         events.setdefault(event.kind.value, []).append(event.id)
     line = journal.Line(now, "failure" if error else "success", duration_ms, events, error.message if error else "")
     journal.append(folders.journal, line)
+    _tell(folders, report, is_unread=options.is_unread)
+
+
+def _tell(folders: Folders, report: Report, *, is_unread: bool) -> None:
+    events, warnings = cache.recall(folders.untold_file, tuple[list[SyncEvent], list[Trouble]]) or ([], [])
+    if is_unread:
+        once = [each for each in report.events if each.is_warning or each.again]
+        if (passing := [each for each in report.warnings if each.code.happens_once]) or once:
+            cache.remember(folders.untold_file, ([*events, *once], [*warnings, *passing]))
+        report.is_news = False
+        return
+    report.events, report.warnings = [*events, *report.events], [*warnings, *report.warnings]
+    standing = {f"{view.id}: {view.state} {view.code}": view.code for view in report.unsettled if view.needs_user}
+    standing |= {each.code.value: each.code for each in filter(None, [*report.warnings, report.error])}
+    is_eventful = any(event.is_warning or event.again for event in report.events)
+    report.is_news = has_news(folders.told_file, standing, is_complete=not report.error) or is_eventful
+    if events or warnings:
+        folders.untold_file.unlink()

@@ -28,6 +28,7 @@ def view_of(session_id: str, tracked: Tracked, labels: Labels) -> SessionView:
         tracked.copies,
         tracked.missing_files,
         tracked.leaving,
+        tracked.sides,
     )
 
 
@@ -53,7 +54,8 @@ def unsettled_views(machine: Machine, state: State) -> list[SessionView]:
     unsettled = {
         session_id: tracked
         for session_id, tracked in state.sessions.items()
-        if tracked.state != Standing.ARCHIVED and (tracked.state != Standing.SYNCED or tracked.missing_files)
+        if tracked.state != Standing.ARCHIVED
+        and (tracked.state != Standing.SYNCED or tracked.missing_files or tracked.code)
     }
     labels = machine.labels(state) if unsettled else Labels([])
     return [view_of(session_id, tracked, labels) for session_id, tracked in sorted(unsettled.items())]

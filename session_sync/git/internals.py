@@ -6,10 +6,11 @@ import traceback
 from collections.abc import Iterator
 
 import dulwich.client
-from dulwich.client import GitClient, SubprocessWrapper
+from dulwich.client import GitClient
 from dulwich.pack import UnpackedObject
 
 from session_sync.git.objects import BLOB, ObjectID
+from session_sync.system.processes import Dialogue
 
 # The server's acknowledgements of this many claims still fit in an SSH channel's window.
 MOST_CLAIMS = 20_000
@@ -36,7 +37,9 @@ class Claims:
         pass
 
 
-class Pipes(SubprocessWrapper):
+class SshLine(Dialogue):
+    """In the shape of the `SubprocessWrapper` that dulwich expects of an ssh vendor."""
+
     def can_read(self) -> bool:
         # Told yes, dulwich reads the server's list of shallow commits as if it were an acknowledgement.
         return False

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from session_sync.errors import Busy, Code, Problem
@@ -28,6 +28,7 @@ class Folders:
             self.config, self.state = usual.user_config_path, usual.user_state_path
             self.cache, self.data = usual.user_cache_path, usual.user_data_path
         self._own = [self.config / "share-key.lock", self.state / "run.lock", self.state / "selection.lock"]
+        self._queue = self._owned(self.state / "queue.lock")
         self._own += [self.cache / name for name in ("rest", "settings", "catalog", "logs", "artifacts", "git")]
         self.settings_file = self._owned(self.config / "settings.json")
         self.machine_file = self._owned(self.config / "machine-id")
@@ -38,6 +39,8 @@ class Folders:
         self.decisions_file = self._owned(self.state / "decisions.json")
         self.health_file = self._owned(self.state / "health.json")
         self.told_file = self._owned(self.state / "told")
+        self.untold_file = self._owned(self.state / "untold")
+        self.board_file = self._owned(self.state / "board.json")
         self.journal = self._owned(self.state / "journal")
         self.shares = self._owned(self.state / "shares")
         self.joined = self._owned(self.state / "joined")
@@ -53,13 +56,17 @@ class Folders:
                 folder.rmdir()
 
     @contextmanager
-    def one_run(self, *, wait: float = 0) -> Iterator[None]:
+    def one_run(self, *, wait: float = 0, queues: bool = False) -> Iterator[None]:
         """Alone on this machine, and within a deadline."""
         busy = Busy(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
         remedy = "Nothing is lost. On a slow line, add large sessions one at a time."
         too_long = Problem(Code.DEADLINE, f"The run was stopped after {_RUN_SECONDS // 3600} hours.", remedy)
-        with alone(self.state / "run.lock", busy, wait=wait), time_limit(_RUN_SECONDS, too_long):
-            yield
+        with ExitStack() as stack:
+            # A run that is still waiting has read nothing yet, so it will see all that a later one would.
+            with alone(self._queue, busy) if queues else nullcontext():
+                stack.enter_context(alone(self.state / "run.lock", busy, wait=_RUN_SECONDS if queues else wait))
+            with time_limit(_RUN_SECONDS, too_long):
+                yield
 
     def _owned(self, path: Path) -> Path:
         self._own.append(path)

@@ -18,6 +18,8 @@ class Failure(Struct, frozen=True):
 class Health(Struct):
     last_success: str | None = None
     failure: Failure | None = None
+    is_offline: bool = False
+    """For the companion, which lets no prompt wait meanwhile."""
 
 
 def health_file(folders: Folders) -> SavedFile[Health]:

@@ -44,7 +44,7 @@ class SavedFile(Struct, Generic[T], frozen=True):
             return self.parse(data) if self.parse else msgspec.json.decode(as_utf8(data), type=self.kind)
         except (ValueError, RecursionError) as error:
             with suppress(ValueError, RecursionError):
-                if msgspec.json.decode(data, type=_Release).version > 1:
+                if msgspec.json.decode(as_utf8(data), type=_Release).version > 1:
                     message = f"{self.path} is from a newer release of session-sync."
                     raise Problem(Code.FILE_TOO_NEW, message, f"Upgrade session-sync, or else: {remedy}") from None
             raise Problem(self.code, f"{self.path} {verdict}: {error}.", remedy) from None

@@ -27,7 +27,7 @@ class Cleanup:
 
     enabled: bool = False
     period_hours: float = field(default=24, metadata={"ge": 1, "allow_inf_nan": False})
-    keep_commits: int = field(default=200, metadata={"ge": 1})
+    keep_commits: int = field(default=200, metadata={"ge": 1, "le": 10**9})
 
 
 @dataclass

@@ -8,7 +8,7 @@ from msgspec import Struct
 from session_sync.errors import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
-from session_sync.standing import Leaving, Standing
+from session_sync.standing import Branching, Leaving, Side, Standing
 from session_sync.system.files import stamp
 
 
@@ -34,6 +34,10 @@ class Tracked(Struct, omit_defaults=True, forbid_unknown_fields=True):
     finding: str = ""
     """The fingerprint of the one finding that `detail` describes."""
     missing_files: int = 0
+    sides: tuple[Branching, ...] = ()
+    """Of a conflict: this machine's, then the repository's."""
+    chosen: Side | None = None
+    """Which version of a rewritten log the user wants."""
     # For each merged value: as last seen here, and as it is about to become on another machine's word.
     title_seen: str | None = None
     title_incoming: str | None = None

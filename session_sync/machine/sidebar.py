@@ -1,9 +1,13 @@
 """Makes the web interface agree with a sync: sessions in their workspaces, archive marks applied."""
 
+from typing import Literal
+
 from session_sync.errors import Code, Trouble
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.home.registry import HostRequest, edit_registry
 from session_sync.machine.machine import Machine
+
+_TO_SHOW: tuple[Literal["refresh", "attach"], ...] = ("refresh", "attach")
 
 
 def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[HostRequest]) -> bool:
@@ -13,10 +17,12 @@ def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[Hos
         return True
     paths = {workspace.path for workspace in registry.workspaces}
     listed = {each for workspace in registry.workspaces for each in workspace.session_ids}
-    attached = [
-        HostRequest("attach", each, path) for each, path in folders.items() if path in paths and each not in listed
-    ]
-    return _deliver(machine, [*requests, *attached])
+    unlisted = {each: path for each, path in folders.items() if path in paths and each not in listed}
+    # A host that was running without the companion when a session arrived has no title for it either.
+    attached = [HostRequest(op, each, path) for each, path in unlisted.items() for op in _TO_SHOW]
+    return _deliver(
+        machine, [*(each for each in requests if each.op != "refresh" or each.id not in unlisted), *attached]
+    )
 
 
 def show_new_session(machine: Machine, session_id: str, folder: str) -> None:
@@ -24,10 +30,14 @@ def show_new_session(machine: Machine, session_id: str, folder: str) -> None:
 
 
 def release_locks(machine: Machine, log_ids: list[str]) -> Code:
-    """Ask the web host to let go of an idle session. Tells why it may still hold it, if a companion answered."""
+    """Ask the web host to let go of an idle session. Tells why it is still held, should it be."""
     declined = ask_hosts(machine.home.path, [HostRequest("release", log_id) for log_id in log_ids])
     if declined is None:
-        return Code.NONE
+        from session_sync.harness.home.web_host import web_host_is_running
+
+        return Code.NONE if web_host_is_running(machine.home.path) else Code.OPEN_ELSEWHERE
+    if not declined:
+        return Code.OPEN_ELSEWHERE
     return Code.BUSY if any(each.is_busy for each in declined) else Code.NOT_RELEASED
 
 
@@ -48,3 +58,9 @@ def _deliver(machine: Machine, requests: list[HostRequest]) -> bool:
     remedy = "A sync while it is stopped puts that right. To avoid this: session-sync companion install"
     machine.warn(Trouble(Code.HOST_RUNNING, message, remedy))
     return False
+
+
+def put_away(machine: Machine, session_id: str, successor: str | None) -> bool:
+    """Archives a session, after handing its place and pin on. Tells whether the harness could be made to."""
+    handing_on = [HostRequest("succeed", successor, session_id)] if successor else []
+    return bool(machine.registry()) and _deliver(machine, [*handing_on, HostRequest("archive", session_id)])

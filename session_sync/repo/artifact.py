@@ -142,7 +142,7 @@ class Artifacts:
 
     def _has_only_grown(self, known: Stored, files: list[tuple[int, ObjectID]]) -> bool:
         *closed, last = known.pieces
-        if known.summary.tail.rows or known.overwritten or len(files) < len(known.pieces):
+        if known.summary.end.events < last.first_seq or known.overwritten or len(files) < len(known.pieces):
             return False
         if [(piece.first_seq, piece.blob) for piece in closed] != files[: len(closed)]:
             return False

@@ -81,6 +81,15 @@ class Allowed(_CamelCase, frozen=True):
     fingerprints: list[Text]
 
 
+class Withheld(_CamelCase, frozen=True):
+    """A machine has turns that it may not send. That holds while the session is `after` turns long here."""
+
+    version: Literal[1]
+    host: Text
+    after: Count
+    turns: Count
+
+
 class CopyNote(_CamelCase, frozen=True):
     version: Literal[1]
     host: Text

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from session_sync.git.tree import Changes
-from session_sync.harness.format.history import Attachment, Cut
+from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import Log
-from session_sync.repo.documents import Allowed, CopyNote, Entry, Record, Removal, encode, with_record
+from session_sync.repo.documents import Allowed, CopyNote, Entry, Record, Removal, Withheld, encode, with_record
 from session_sync.repo.export import export
 from session_sync.repo.layout import Place
 from session_sync.repo.roster import Roster
@@ -18,7 +18,7 @@ class Draft:
         self.files: Changes = {}
         self.roster_edits: list[Callable[[Roster], object]] = []
 
-    def add_turns(self, log: Log, stop: Cut, *, extend: bool, copy: str) -> None:
+    def add_turns(self, log: Log, stop: int, *, extend: bool, copy: str) -> None:
         slot = self._place.of_copy(copy).slot(log.summary.header.id)
         self.files |= export(self._logs, slot, self._place.key, log, stop, extend=extend)
 
@@ -36,6 +36,9 @@ class Draft:
 
     def allow(self, fingerprints: frozenset[str]) -> None:
         self._stage(self._place.allowed, encode(Allowed(1, sorted(fingerprints))))
+
+    def note_withheld(self, note: Withheld) -> None:
+        self._stage(self._place.withheld, encode(note))
 
     def name_workspace(self, key: str, name: str) -> None:
         self.roster_edits.append(lambda roster: roster.names.setdefault(key, name))

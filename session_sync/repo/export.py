@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Changes
-from session_sync.harness.format.history import Cut, Tail
+from session_sync.harness.format.history import Tail
 from session_sync.harness.format.rows import Rows, window
 from session_sync.harness.logs.log import Log
 from session_sync.repo.artifact import (
@@ -41,8 +41,8 @@ class _OpenPiece(Struct):
         return self.first_seq + len(self.lines) - 1
 
 
-def export(artifacts: Artifacts, slot: Slot, key: str, log: Log, stop: Cut, *, extend: bool) -> Changes:
-    """Stage the log through `stop`: after the stored history with `extend`, otherwise in its place."""
+def export(artifacts: Artifacts, slot: Slot, key: str, log: Log, stop: int, *, extend: bool) -> Changes:
+    """Stage the log's first `stop` rows: after the stored history with `extend`, otherwise in its place."""
     store = artifacts.store
     stored = artifacts.read(slot) if extend else None
     changes: Changes = {f"{slot.parts}/{name}": None for name in store.names(slot.parts)}
@@ -66,8 +66,8 @@ def export(artifacts: Artifacts, slot: Slot, key: str, log: Log, stop: Cut, *, e
         return Piece(blob, open_piece.size, open_piece.first_seq, len(open_piece.lines) - 1)
 
     boundaries = {cut.events for cut in log.summary.history.cuts}
-    pieces += in_parallel(stage, _fill(open_piece, log.rows(start, stop.events), boundaries))
-    if stop == log.summary.end:
+    pieces += in_parallel(stage, _fill(open_piece, log.rows(start, stop), boundaries))
+    if stop == log.summary.end.events:
         exported = replace(log.summary, tail=Tail(log.summary.history.facts))
         artifacts.remember(slot, Stored(exported, pieces))
     return changes | {_path(slot, piece.first_seq): ObjectID(piece.blob) for piece in pieces}

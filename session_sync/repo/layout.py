@@ -51,6 +51,10 @@ class Place(Struct, frozen=True):
         return f"{self.extras}/allowed.json"
 
     @property
+    def withheld(self) -> str:
+        return f"{self.extras}/withheld.json"
+
+    @property
     def attachments(self) -> str:
         return f"{self.extras}/attachments"
 

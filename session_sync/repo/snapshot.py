@@ -2,7 +2,7 @@
 
 from session_sync.harness.format.history import Attachment
 from session_sync.repo.artifact import Artifacts
-from session_sync.repo.documents import Allowed, CopyNote, Record, load_if_readable, read_records
+from session_sync.repo.documents import Allowed, CopyNote, Record, Withheld, load_if_readable, read_records
 from session_sync.repo.layout import Place
 from session_sync.repo.roster import read_roster
 
@@ -31,6 +31,9 @@ class Snapshot:
     def allowed(self, place: Place) -> frozenset[str]:
         allowed = load_if_readable(self._store, place.allowed, Allowed)
         return frozenset(allowed.fingerprints if allowed else ())
+
+    def withheld(self, place: Place) -> Withheld | None:
+        return load_if_readable(self._store, place.withheld, Withheld)
 
     def attachments(self, place: Place) -> frozenset[str]:
         return frozenset(self._store.names(place.attachments))

@@ -3,27 +3,15 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
-import sys
 from abc import ABC, abstractmethod
-from pathlib import Path
 
 from msgspec import Struct
 
 from session_sync.cache import fingerprint
 from session_sync.errors import Code, Problem, UsageProblem
-from session_sync.system.processes import OURSELVES
+from session_sync.local.launch import absolute, holds_a_login, own_program, variables_to_carry
 
-AGENT = "SSH_AUTH_SOCK"
-BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
-# Tokens are not among these: the job's files must hold no credential.
-_CARRIED = re.compile(
-    r"SESSION_SYNC_(HOME|REMOTE|BRANCH|HOST)|DSH_(HOME|PERMISSION_MODE)|DEEPSEEK_BASE_URL|XDG_(CONFIG|STATE|CACHE|DATA)_HOME"
-    r"|GIT_SSH_COMMAND|GIT_SSL_CAINFO|SSL_CERT_FILE|(?i:(https?|no)_proxy)|SSH_AUTH_SOCK"
-)
-_FOR_USER_COMMANDS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GNUPGHOME", "PASSWORD_STORE_DIR")
-_FOLDERS = ("SESSION_SYNC_HOME", "DSH_HOME", "GIT_SSL_CAINFO", "SSL_CERT_FILE")
 _MINUTES_PER_UNIT = {"m": 1, "h": 60, "d": 1440}
 _INTERVALS = [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, *(60 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24))]
 _TOOL_SECONDS = 30
@@ -69,7 +57,7 @@ class Scheduler(ABC):
 def job_name() -> str:
     """Each SESSION_SYNC_HOME has a timer of its own."""
     chosen = os.environ.get("SESSION_SYNC_HOME", "").strip()
-    return f"session-sync-{fingerprint(_absolute(chosen))[:6]}" if chosen else "session-sync"
+    return f"session-sync-{fingerprint(absolute(chosen))[:6]}" if chosen else "session-sync"
 
 
 def parse_interval(text: str) -> int:
@@ -86,23 +74,15 @@ def parse_interval(text: str) -> int:
 
 
 def make_job(minutes: int, user_commands: list[str]) -> Job:
-    """`user_commands` are the shell commands in the settings, which the job has to find."""
-    environment = {name: value for name, value in sorted(os.environ.items()) if value and _CARRIED.fullmatch(name)}
-    if any(user_commands):
-        environment |= {name: os.environ[name] for name in _FOR_USER_COMMANDS if name in os.environ}
-    for name, value in environment.items():
-        if name in _FOLDERS or (name == "SESSION_SYNC_REMOTE" and ":" not in value):
-            environment[name] = _absolute(value)
-        elif name.lower().endswith("proxy") and "@" in value:
+    environment = variables_to_carry(user_commands)
+    for name, value in os.environ.items():
+        if holds_a_login(name, value):
             raise Problem(
                 Code.PROXY_LOGIN,
                 f"{name} holds a login, which would be written into the timer's files.",
                 "Use a proxy address without one, or an SSH remote.",
             )
-    words = ["ssh", *(word for command in user_commands for word in command.split())]
-    folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, words) if found]
-    environment["PATH"] = ":".join(dict.fromkeys([*(each for each in folders if each not in BASE_PATH), *BASE_PATH]))
-    job = Job(job_name(), _program(), environment, minutes)
+    job = Job(job_name(), own_program(), environment, minutes)
     if not all(value.isprintable() for value in [*job.program, *environment.values()]):
         raise Problem(Code.BAD_PATH, "A path or variable that the timer needs has a control character.", "Rename it.")
     return job
@@ -124,12 +104,3 @@ def must(finished: subprocess.CompletedProcess[bytes]) -> None:
             f"{shlex.join(finished.args)} failed: {said}",
             "Put that right, or choose another scheduler: session-sync schedule install --with NAME",
         )
-
-
-def _program() -> list[str]:
-    script = Path(sys.executable).with_name("session-sync")
-    return [str(script)] if script.exists() else OURSELVES
-
-
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))

@@ -5,7 +5,8 @@ import plistlib
 import sys
 from pathlib import Path
 
-from session_sync.schedule.job import AGENT, Job, Scheduler, call, must
+from session_sync.local.launch import AGENT
+from session_sync.schedule.job import Job, Scheduler, call, must
 from session_sync.system.files import write_file
 
 

@@ -13,10 +13,11 @@ from session_sync import clock
 from session_sync.errors import Code, Problem, Trouble
 from session_sync.git.address import parse_address
 from session_sync.local.folders import Folders
+from session_sync.local.launch import AGENT
 from session_sync.local.settings import Settings
 from session_sync.local.timer import SchedulerName, Timer, timer_file
 from session_sync.schedule.cron import Cron
-from session_sync.schedule.job import AGENT, Job, Scheduler, job_name, make_job
+from session_sync.schedule.job import Job, Scheduler, job_name, make_job
 from session_sync.schedule.launchd import Launchd
 from session_sync.schedule.systemd import Systemd
 

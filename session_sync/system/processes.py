@@ -6,11 +6,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import psutil
 
+_EXIT_SECONDS = 2
 # -P keeps the working directory, which may be anybody's, off the import path.
 OURSELVES = [sys.executable, "-P", "-m", "session_sync"]
 
@@ -37,17 +38,61 @@ def through_the_shell(command: str) -> list[str]:
     return ["/bin/sh", "-c", f'{command} "$@"', "sh"]
 
 
-def start_apart(
-    arguments: list[str], streams: int = subprocess.DEVNULL, errors: IO[bytes] | int = subprocess.DEVNULL
-) -> subprocess.Popen[bytes]:
+def start_apart(arguments: list[str]) -> subprocess.Popen[bytes]:
     """It has no terminal, and outlives us."""
-    return subprocess.Popen(arguments, bufsize=0, stdin=streams, stdout=streams, stderr=errors, start_new_session=True)
+    nothing = subprocess.DEVNULL
+    return subprocess.Popen(arguments, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
 
 
-def kill_with_its_children(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError):
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
+class Dialogue:
+    """A child with no terminal, to write to and read from. Any thread may `abort` it."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        import socket
+        import tempfile
+
+        # A file cannot fill up and block the child, and still has its last words after a broken pipe.
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        # Unlike a pipe, this can be shut while another process has its end, as ssh's shared connection does.
+        self._line, theirs = socket.socketpair()
+        with theirs:
+            self._child = subprocess.Popen(
+                arguments, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._errors, start_new_session=True
+            )
+        self._reader = self._line.makefile("rb")
+        self.read = self._reader.read
+
+    def write(self, data: bytes) -> int:
+        self._line.sendall(data)
+        return len(data)
+
+    def close(self, patience: float = _EXIT_SECONDS) -> None:
+        self._shut()
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(patience)
+
+    def complaints(self) -> str:
+        self.close()
+        self._errors.seek(0)
+        return self._errors.read(1 << 16).decode(errors="replace")
+
+    def abort(self) -> None:
+        self._shut()
+        with suppress(ProcessLookupError):
+            if self._child.poll() is None:
+                os.killpg(self._child.pid, signal.SIGKILL)
+
+    def discard(self) -> None:
+        self.abort()
+        self._child.wait()
+        for each in (self._reader, self._line, self._errors):
+            each.close()
+
+    def _shut(self) -> None:
+        import socket
+
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_RDWR)
 
 
 def is_running(pid: int) -> bool:

@@ -146,11 +146,13 @@ def _checked(output, code):
     return output
 
 
-def at_a_terminal(computer, *arguments):
+def at_a_terminal(computer, *arguments, typed=None):
     ours, theirs = pty.openpty()
+    os.write(ours, typed or b"")
+    keys = theirs if typed else subprocess.DEVNULL
     environment = computer.environment | {"TERM": "xterm", "COLUMNS": "100", "LANG": "C.UTF-8"}
     with (
-        subprocess.Popen([PROGRAM, *arguments], env=environment, stdout=theirs, stderr=theirs),
+        subprocess.Popen([PROGRAM, *arguments], env=environment, stdin=keys, stdout=theirs, stderr=theirs),
         open(ours, "rb", 0) as screen,
     ):
         os.close(theirs)

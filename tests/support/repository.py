@@ -25,6 +25,11 @@ def need(program, path=None):
     return found
 
 
+def tool(program):
+    """One of those that `.ci/run` installs beside the project."""
+    return need(program, str(Path(__file__).parents[2] / ".tools" / "bin"))
+
+
 def git(folder, *arguments):
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "init.defaultBranch=main"]
     command = [need("git"), *identity, "-C", folder, *map(str, arguments)]

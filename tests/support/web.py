@@ -1,7 +1,9 @@
 """The real harness's web host, driven through the calls that its own page makes."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import urllib.request
@@ -15,6 +17,7 @@ DSH = [str(Path(sys.executable).with_name("dsh"))]
 
 class WebHost:
     def __init__(self, computer, model, program=DSH):
+        self.computer = computer
         environment = computer.environment | {
             "DSH_TELEMETRY_DISABLED": "1",
             "DEEPSEEK_BASE_URL": model.url,
@@ -23,7 +26,9 @@ class WebHost:
         output = computer.root / "web.log"
         with output.open("w") as log:
             command = [*program, "--profile", "web", "--no-open", "--port", "0"]
-            self._process = subprocess.Popen(command, env=environment, cwd=computer.project, stdout=log, stderr=log)
+            self._process = subprocess.Popen(
+                command, env=environment, cwd=computer.project, stdout=log, stderr=log, start_new_session=True
+            )
         address = wait_until(lambda: re.search(r"(http://127\.0\.0\.1:\d+)/\?token=\S+", output.read_text()), 120)
         self.url, self._origin = address[0], address[1]
         self._opener = urllib.request.build_opener(
@@ -38,15 +43,36 @@ class WebHost:
         self._process.terminate()
         self._process.wait()
 
+    def kill(self):
+        os.killpg(self._process.pid, signal.SIGKILL)
+
+    def with_companion(self):
+        wait_until(lambda: self.computer.json("companion", "status")["hosts"])
+        return self
+
+    def turn(self, session, text):
+        """Returns once the turn has ended."""
+        self.prompt(session.id, text)
+        wait_until(lambda: text in self.computer.session(session).prompts)
+
     def call(self, method, key="request", **request):
-        body = {"type": "client-request", "rpcId": "1", "method": method, "payload": {"args": {key: request}}}
-        post = urllib.request.Request(
-            f"{self._origin}/api/{method}", json.dumps(body).encode(), {"Content-Type": "application/json"}
-        )
-        with self._opener.open(post) as response:
-            result = json.load(response)["result"]
+        body = {"type": "client-request", "rpcId": "1", "method": method}
+        result = self._post(method, body | {"payload": {"args": {key: request} if key else request}})["result"]
         assert result["ok"], result
-        return result["value"]
+        return result.get("value")
+
+    def page(self, act=None, id=None):
+        """What our part of the page asks the companion."""
+        return self._post("session-sync", {"act": act, "id": id})
+
+    def command(self, id, line):
+        return self.call("commands/execute", None, agentId=id, line=line, submittedAttachments=[])
+
+    def _post(self, path, body):
+        headers = {"Content-Type": "application/json"}
+        post = urllib.request.Request(f"{self._origin}/api/{path}", json.dumps(body).encode(), headers)
+        with self._opener.open(post) as response:
+            return json.load(response)
 
     def titles(self):
         items = self.call("session/list", "_request")["items"]

@@ -37,7 +37,7 @@ def test_both_continue_and_both_machines_get_both_tails(conflicted, desktop, lap
     desktop.sync()
     for computer in (desktop, laptop):
         lines = {session.title: session.prompts[-1] for session in computer.sessions()}
-        assert lines == {"first": "on the desktop", "first (laptop)": "on the laptop"}
+        assert lines == {"first": "on the desktop", "(laptop) first": "on the laptop"}
     assert copies(repository) == [] and "conflict" not in laptop.run("status")
 
 

@@ -112,6 +112,11 @@ class ThreeMachines(RuleBasedStateMachine):
         if session := self.session(machine, pick):
             session.rename(title)
 
+    @rule(machine=machines, pick=picks, kind=st.sampled_from(["model/selection", "plan/mode", "compaction/end"]))
+    def act_between_turns(self, machine, pick, kind):
+        if (session := self.writable(machine, pick)) and not session.is_in_a_turn:
+            session.append((kind, {}))
+
     @rule(machine=machines, pick=picks)
     def add(self, machine, pick):
         if session := self.writable(machine, pick):
@@ -256,7 +261,7 @@ class ThreeMachines(RuleBasedStateMachine):
             if id in self.ids:
                 assert id in self.may_enter[machine] | may_return, "a removal came back"
             else:
-                assert self.computers[machine].session(id).title.endswith(")"), "something unselected was sent"
+                assert self.computers[machine].session(id).title.startswith("("), "something unselected was sent"
                 self.ids.append(id)
             self.may_enter[machine].discard(id)
         assert self.selected - now <= self.may_leave[machine] | may_go_again, "a session left unasked"

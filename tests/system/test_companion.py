@@ -70,13 +70,13 @@ def test_a_running_turn_is_never_disturbed(synced, desktop, laptop, model):
         wait_until(lambda: laptop.session(synced).prompts[-1] == "slow")
         assert laptop.session(synced).last("turn/end")["reason"] == {"kind": "completed"}
         assert "Kept both" in laptop.run("resolve", synced.id)
-        assert sorted(host.titles().values()) == ["first", "first (laptop)"]
+        assert sorted(host.titles().values()) == ["(laptop) first", "first"]
 
 
 def test_where_the_internals_differ_the_session_stays_blocked(synced, desktop, laptop, model):
     laptop.register().run("companion", "install")
-    module = laptop.home / "session-sync-companion" / "companion.mjs"
-    module.write_text(module.read_text().replace("_disposables", "_renamedInALaterRelease"))
+    module = laptop.home / "session-sync-companion" / "operations.mjs"
+    module.write_text(module.read_text().replace("?.dispose()", "?.renamed?.()").replace("_disposables", "_renamed"))
     with WebHost(laptop, model) as host:
         host.prompt(synced.id, "here")
         wait_until(lambda: len(laptop.session(synced).prompts) == 3 and laptop.json("companion", "status")["hosts"])

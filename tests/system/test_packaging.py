@@ -15,7 +15,7 @@ def test_the_demo_ends_with_both_lines_in_sync():
     shown = subprocess.run(
         [sys.executable, CHECKOUT / "contrib" / "demo.py"], capture_output=True, text=True, check=True
     )
-    assert shown.stdout.count("up to date") == 2 and "Fix the refund retry (desktop)" in shown.stdout
+    assert shown.stdout.count("up to date") == 2 and "(desktop) Fix the refund retry" in shown.stdout
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -1,8 +1,6 @@
 """Time limits, our own files, and saying a thing once."""
 
 import signal
-import subprocess
-import sys
 import threading
 from contextlib import suppress
 
@@ -13,7 +11,7 @@ from session_sync.local.health import Health
 from session_sync.local.saved import SavedFile
 from session_sync.local.told import has_news
 from session_sync.repo.documents import Manifest, encode
-from session_sync.system.processes import kill_with_its_children, start_apart
+from session_sync.system.processes import Dialogue
 from session_sync.system.time_limits import time_limit
 
 LATE = Problem(Code.DEADLINE, "Too late.")
@@ -35,10 +33,12 @@ def test_a_time_limit_ends_work_in_any_thread_and_needs_no_signal():
 
 
 def test_an_outer_limit_ends_an_inner_wait():
-    child = start_apart([sys.executable, "-c", "input()"], subprocess.PIPE)
-    inner = time_limit(60, Problem(Code.REMOTE_STALLED, ""), lambda: kill_with_its_children(child))
-    with child, pytest.raises(Problem) as failure, time_limit(0.05, LATE), inner:
-        child.stdout.read()
+    # Its own child keeps the line open, as ssh's shared connection would.
+    child = Dialogue(["sh", "-c", "exec 3<&0; setsid cat <&3 & wait"])
+    inner = time_limit(60, Problem(Code.REMOTE_STALLED, ""), child.abort)
+    with pytest.raises(Problem) as failure, time_limit(0.1, LATE), inner:
+        child.read(1)
+    child.discard()
     assert failure.value is LATE
 
 

@@ -5,20 +5,24 @@ from functools import partial
 from session_sync.engine.apply.keep_both import Kept, Resolution, cannot_resolve
 from session_sync.engine.apply.salvage import Salvaged, salvage
 from session_sync.engine.observe import Observer
-from session_sync.engine.plan.model import Refused
+from session_sync.engine.plan.model import Refused, Sighting
 from session_sync.errors import Code, Problem
 from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
 from session_sync.machine.sidebar import release_locks
+from session_sync.standing import Side
 from session_sync.system.locks import LockHeld
 
 
-def resolve(machine: Machine, text: str) -> list[Kept] | Salvaged:
-    """The session as the repository has it, then each line that became a session of its own. Or a repair."""
+def resolve(machine: Machine, text: str, keep: Side | None) -> list[Kept] | Salvaged | Side:
+    """The session as the repository has it, then each line that became a session of its own.
+
+    Or how a damaged log was repaired, or which version of a rewritten one the next sync takes.
+    """
     machine.settings.require_enabled()
-    with machine.repository(wait=3) as repository:
+    with machine.repository(wait=15) as repository:
         state = machine.load_state()
         session_id = find_session(machine, state, text)
         meet_home(machine, state)
@@ -29,10 +33,14 @@ def resolve(machine: Machine, text: str) -> list[Kept] | Salvaged:
         has_parted = any(pair.has_parted for pair in sighting.logs)
         if sighting.locked and has_parted and release_locks(machine, sighting.logs_here):
             world = look({session_id})
+        if (side := _version_to_take(sighting, keep)) and session_id in state.sessions:
+            state.sessions[session_id].chosen = side
+            machine.save_state(state)
+            return side
         try:
             if sighting.damaged_log:
                 return salvage(machine, snapshot.logs, world, sighting)
-            kept = Resolution(machine, snapshot, world, world.sightings[0]).run()
+            kept = Resolution(machine, snapshot, world, world.sightings[0], keep).run()
         except (LockHeld, LogChanged):
             message = "The harness has this session open, so nothing can be written to it."
             remedy = "Stop dsh web (closing the tab does not release it), then run the same command again."
@@ -41,3 +49,19 @@ def resolve(machine: Machine, text: str) -> list[Kept] | Salvaged:
             raise cannot_resolve(refusal.verdict.detail) from None
         machine.save_state(state)
         return kept
+
+
+def _version_to_take(sighting: Sighting, keep: Side | None) -> Side | None:
+    """None if the lines differ in their turns, or if taking that version would lose some."""
+    parted = [pair for pair in sighting.logs if pair.has_parted]
+    logs = [(pair.here, pair.there) for pair in parted if pair.here and pair.there and pair.is_rewritten]
+    if not logs or len(logs) < len(parted):
+        return None
+    if not (keep or all(here.unknown_types < there.unknown_types for here, there in logs)):
+        remedy = "Say which version is the right one, with --keep mine or --keep theirs."
+        raise Problem(Code.REWRITTEN, "This log was edited, here or elsewhere, and has the same turns.", remedy)
+    if keep is Side.THEIRS:
+        return (
+            keep if all(there.end.turns >= here.end.turns and not here.tail.open_turn for here, there in logs) else None
+        )
+    return Side.MINE if all(here.end.turns >= there.end.turns for here, there in logs) else None

@@ -125,12 +125,15 @@ def _companion(machine: Machine) -> str:
     status, install = companion_status(machine.home.path), "Run: session-sync companion install"
     if not status.installed:
         raise _Note(
-            Code.NO_COMPANION, "Not installed, so sessions that dsh web has open cannot receive turns.", install
+            Code.NO_COMPANION, "Not installed, so turns move only on the timer, and not into open sessions.", install
         )
     if not status.current:
         raise Problem(Code.COMPANION, "Its module is missing, or from another release.", install)
     if not status.hosts and web_host_is_running(machine.home.path):
         raise Problem(Code.COMPANION, "dsh web is running without it.", "Restart dsh web.")
+    if status.missing:
+        message = f"This harness has no way in for: {words.listed(status.missing)}. All else works."
+        raise _Note(Code.COMPANION, message, "The timer covers for it. A newer session-sync may know this harness.")
     return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
 
 

@@ -3,9 +3,10 @@
 from collections import defaultdict
 
 from session_sync.cli.output.render import Block, Styled, Table
+from session_sync.clock import local_time
 from session_sync.engine.report import SessionView
 from session_sync.errors import Code
-from session_sync.standing import Standing
+from session_sync.standing import Branching, Standing
 from session_sync.words import count, named, path, run, run_on
 
 _SHOWN_PER_WORKSPACE = 10
@@ -19,6 +20,10 @@ _REMEDIES = {
     Code.DISK_FULL: "Free some space, then run: session-sync sync",
     Code.FILE_ERROR: "Check the file's permissions, then run: session-sync sync",
     Code.PUBLIC_REPOSITORY: "Make it private. To publish your sessions to everybody, run: session-sync init --public",
+}
+_RELEASES = {
+    Code.BUSY: "It arrives with the first sync after the harness has finished its work in it.",
+    Code.OPEN_ELSEWHERE: "An editor, a script or a headless run has it. Close it there, then run: session-sync sync",
 }
 
 
@@ -65,8 +70,26 @@ def summary_of(view: SessionView) -> str:
     }.get(view.state, view.state)
     if view.leaving:
         return f"to be {view.leaving}; {text}"
+    if view.code == Code.HELD_ELSEWHERE:
+        text = f"{view.detail} holds newer turns back"
+    elif view.state == Standing.SYNCED and view.code:
+        text = "has all turns; other changes wait for the harness"
     elsewhere = view.copies and view.state != Standing.CONFLICT
     return f"{text}; conflict on {', '.join(view.copies)}" if elsewhere else text
+
+
+def sides_table(sides: tuple[Branching, ...]) -> Table:
+    rows = [
+        (side.host, count(side.turns, "turn") + ",", local_time(side.time), f'"{side.prompt}"')
+        if side.turns
+        else (side.host, "1 unfinished turn", "", "")
+        for side in sides
+    ]
+    return Table(rows, indent="  ")
+
+
+def ways_out(label: str) -> list[Block]:
+    return [f"Keep both: {run_on('resolve', label)}", "To archive one of them, add --keep mine or --keep theirs."]
 
 
 def _advice(view: SessionView) -> list[Block]:
@@ -89,22 +112,32 @@ def _cause(view: SessionView, name: str) -> list[Block]:
         return [
             f"{name} was added, but is not in the harness's home now. To give it up: {run_on('remove', view.label)}"
         ]
+    if view.code == Code.HELD_ELSEWHERE:
+        return [
+            Styled(
+                f"{name} has newer turns on {view.detail}, which seem to hold a credential and stay there.", "yellow"
+            ),
+            f"Going on here would split it in two. On {view.detail}, run: {run_on('status', view.label)}",
+        ]
+    if view.state == Standing.SYNCED and view.code:
+        return [f"{name} has all its turns. A new title or setting arrives once the harness has closed it."]
     if view.state == Standing.BLOCKED:
         behind = view.turns_there - view.turns_here
         news = count(behind, "new turn") if behind > 0 else "news"
         return [
             Styled(f"Not received yet: {name} has {news}, but the harness has it open.", "yellow"),
-            "Don't type in it here yet, or it will split in two. Closing the tab does not release it.",
-            "It arrives with the first sync after the harness has finished its work in it."
-            if view.code == Code.BUSY
-            else f"Stop dsh web, run {run('sync')}, then start it again.",
+            "Don't type in it here yet, or it will split in two.",
+            _RELEASES.get(
+                view.code, f"Closing the tab is not enough. Stop dsh web, run {run('sync')}, then start it again."
+            ),
             *([] if view.code else [f"To avoid this: {run('companion', 'install')}"]),
         ]
     if view.state == Standing.CONFLICT:
         return [
             Styled(f"Conflict: {name} was continued on two machines. Nothing is lost.", "red"),
+            sides_table(view.sides),
             *([f"This machine's side is only partly uploaded: {view.detail}."] if view.code == Code.SECRET else []),
-            f"Keep both: {run_on('resolve', view.label)}",
+            *ways_out(view.label),
         ]
     if view.state == Standing.HELD:
         return _held(view, name)
@@ -138,6 +171,12 @@ def _held(view: SessionView, name: str) -> list[Block]:
             f"That and what follows it stay here. {sent}",
             Table(choices, indent="  "),
         ]
+    if view.code == Code.REWRITTEN:
+        choices = [
+            ("Publish the version here:", run_on("resolve", view.label, "--keep", "mine")),
+            ("Take the repository's:", run_on("resolve", view.label, "--keep", "theirs")),
+        ]
+        return [Styled(f"Held {name}: {view.detail}.", "yellow"), Table(choices, indent="  ")]
     if view.code == Code.UNKNOWN_EVENT:
         return [
             Styled(f"Held {name}: it has events that the harness here may not know ({view.detail}).", "yellow"),

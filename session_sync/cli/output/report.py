@@ -7,9 +7,8 @@ import msgspec
 
 from session_sync import words
 from session_sync.actions.sync import Synced
-from session_sync.cli.output.advice import advice_for
-from session_sync.cli.output.render import Block, Result, Styled, Table
-from session_sync.clock import local_time
+from session_sync.cli.output.advice import advice_for, sides_table, ways_out
+from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, Report, SyncEvent
 from session_sync.words import count, listed, named, path, run_on
 
@@ -84,7 +83,7 @@ def _event_blocks(events: list[SyncEvent], *, dry_run: bool) -> Iterator[Block]:
 def _transfer(event: SyncEvent, verb: str) -> Iterator[str]:
     parts = [count(event.turns, "turn")] if event.turns else []
     parts += [count(event.files, "attachment")] if event.files else []
-    what = " and ".join(parts) or "no new turn of its own"
+    what = " and ".join(parts) or "what came after its last turn"
     origin = f" from {event.host}" if event.host else ""
     place = f", into {path(event.path)}" if event.path else ""
     yield f"{verb} {named(event.label, event.title)}: {what}{origin}{place}."
@@ -97,14 +96,8 @@ def _other(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
     if event.kind == EventKind.CONFLICT and event.sides:
         saved = "Both would be saved." if dry_run else "Both are saved."
         yield Styled(f"Conflict: {name} was continued on two machines after turn {event.total}. {saved}", "red")
-        rows = [
-            (side.host, count(side.turns, "turn") + ",", local_time(side.time), f'"{side.prompt}"')
-            if side.turns
-            else (side.host, "1 unfinished turn", "", "")
-            for side in event.sides
-        ]
-        yield Table(rows, indent="  ")
-        yield f"Keep both: {run_on('resolve', event.label)}"
+        yield sides_table(event.sides)
+        yield from ways_out(event.label)
     elif event.kind == EventKind.DROPPED and not event.unasked:
         yield f"{name} is no longer in the repository's selection. The copy here stays."
     elif event.kind not in (EventKind.CONFLICT, EventKind.DISPLACED, EventKind.DROPPED):

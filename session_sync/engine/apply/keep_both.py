@@ -4,6 +4,7 @@ The copy is written and selected before the old id gives its turns up, so a cras
 """
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -15,11 +16,10 @@ from session_sync import clock
 from session_sync.credentials import masked
 from session_sync.engine.apply.receive import Receiver
 from session_sync.engine.compare import shared_rows
-from session_sync.engine.plan.actions import Receive
+from session_sync.engine.plan.actions import Receive, Retitle
 from session_sync.engine.plan.merge import listed_title, titles_in
 from session_sync.engine.plan.model import Pair, SessionPlan, Sighting, World
 from session_sync.errors import Code, Problem
-from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.format.copying import Renaming, derived_id
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
@@ -30,7 +30,9 @@ from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.creating import create_session, write_new_session
 from session_sync.local.selection import Edit, editing_selection
 from session_sync.machine.machine import Machine
+from session_sync.machine.sidebar import update_sidebar
 from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Side
 
 
 class Kept(Struct, frozen=True):
@@ -50,7 +52,9 @@ class _CopiedLog(Struct, frozen=True):
 
 
 class Resolution:
-    def __init__(self, machine: Machine, snapshot: Snapshot, world: World, sighting: Sighting) -> None:
+    def __init__(
+        self, machine: Machine, snapshot: Snapshot, world: World, sighting: Sighting, keep: Side | None
+    ) -> None:
         entry = world.roster.selected(sighting.id)
         if sighting.fault:
             raise cannot_resolve(sighting.fault.detail)
@@ -62,28 +66,32 @@ class Resolution:
         self._sighting = sighting
         self._place = world.roster.place(entry)
         self._root = sighting.logs[0]
+        self._keep = keep
+        self._pusher = snapshot.last_pusher(self._place)
         self._title = listed_title(entry, titles_in(self._root.there))
 
     def run(self) -> list[Kept]:
         if any(pair.has_parted for pair in self._sighting.logs):
+            if self._keep is Side.MINE:
+                self._title = self._marked(self._title, self._pusher or "other")
             copies = [self._keep_own_line()]
+        elif self._keep:
+            raise cannot_resolve("this machine has no side in it, so leave --keep out")
         else:
             # The machine that made a copy may be gone for good, as a CI runner is.
             hosts = self._snapshot.copies(self._place)
             copies = [kept for name, host in hosts.items() if (kept := self._adopt(name, host))]
         if not (copies and self._root.there):
             raise _no_conflict()
-        ask_hosts(
-            self._machine.home.path,
-            [HostRequest("refresh", each) for each in (self._root.id, *(kept.id for kept in copies))],
-        )
-        pusher = self._snapshot.last_pusher(self._place)
-        return [Kept(self._root.id, pusher, self._root.there.end.turns, masked(self._title)), *copies]
+        refreshes = [HostRequest("refresh", each) for each in (self._root.id, *(kept.id for kept in copies))]
+        update_sidebar(self._machine, {kept.id: self._sighting.folder for kept in copies}, refreshes)
+        return [Kept(self._root.id, self._pusher, self._root.there.end.turns, masked(self._title)), *copies]
 
     def _keep_own_line(self) -> Kept:
         pairs, folder = self._sighting.logs, self._sighting.folder
         follow = [Receive(pair.id, folder, pair.shared) for pair in reversed(pairs) if _must_follow(pair)]
         plan = SessionPlan(self._sighting, None, [*follow], [], self._place.key, self._title)
+        plan.inbound += [Retitle(self._title)] if self._keep is Side.MINE and not _must_follow(self._root) else []
         receiver = Receiver(self._machine, self._snapshot, self._world, plan, saves_displaced=False)
         with ExitStack() as locks:
             receiver.take_locks(locks, whole_session=True)
@@ -126,10 +134,8 @@ class Resolution:
 
     def _copy(self, sources: dict[str, _CopiedLog], host: str, copy_name: str, *, is_foreign: bool) -> Kept:
         root = sources[self._root.id].summary
-        taken = {tracked.title for tracked in self._world.tracked.values()}
-        labels = (f"{host} {number}" if number > 1 else host for number in count(1))
-        titles = (f"{root.tail.facts.title or self._title} ({label})".strip() for label in labels)
-        title = next(title for title in titles if title not in taken)
+        title = root.tail.facts.title or self._title
+        title = title if self._keep is Side.MINE else self._marked(title, host)
         renaming, is_written = self._new_ids(sources)
         if not is_written:
             # The session's own log goes last: once it is there, the whole copy is.
@@ -140,6 +146,14 @@ class Resolution:
             title = log.summary.tail.facts.title
         self._take_its_place(new_id, root, copy_name)
         return Kept(new_id, host, root.end.turns, masked(title))
+
+    def _marked(self, title: str, host: str) -> str:
+        """The mark goes in front, where a narrow list does not cut it off, and in place of an earlier one."""
+        hosts = {host, *(each.host for each in self._snapshot.records(self._place))}
+        mark = rf"\(({'|'.join(map(re.escape, hosts))})( \d+)?\)"
+        bare, taken = re.sub(rf"^{mark} |( {mark})+$", "", title), {each.title for each in self._world.tracked.values()}
+        titles = (f"({host}{f' {number}' if number > 1 else ''}) {bare}".strip() for number in count(1))
+        return next(title for title in titles if title not in taken)
 
     def _take_its_place(self, new_id: str, line: Summary, copy_name: str) -> None:
         """The new session is selected in place of the conflict copy, unless the user is taking the old one out."""

@@ -1,14 +1,15 @@
 """Brings logs, attachments and titles out of the repository into the harness home."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import assert_never
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync import clock
 from session_sync.credentials import masked
+from session_sync.engine.apply.salvage import keep_original
 from session_sync.engine.observe import check_belongs
 from session_sync.engine.plan.actions import Receive, ReceiveFiles, Retitle, SetArchived
 from session_sync.engine.plan.merge import listed_title, titles_in
@@ -17,9 +18,10 @@ from session_sync.engine.plan.transfers import import_obstacle
 from session_sync.engine.report import EventKind, SyncEvent
 from session_sync.harness.format.history import Attachment, Facts, Summary
 from session_sync.harness.format.names import escape
+from session_sync.harness.format.old_tail import OldTail
 from session_sync.harness.format.rows import Rows
 from session_sync.harness.format.settings_rows import READ_ONLY, UNKNOWN
-from session_sync.harness.format.tail import Arrival, arrival_rows, has_notice, machine_switch, title_row, worth_saving
+from session_sync.harness.format.tail import Arrival, arrival_rows, machine_switch, title_row
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, LogChanged
@@ -141,8 +143,9 @@ class Receiver:
                 new_lock.enter_context(file.lock())
             log = self.as_observed(pair.id)
             cwd = log.cwd if log else action.folder
-            old_tail = [row for rows in log.rows(log.summary.end.events, None) for row in rows] if log else []
-            displaced = dict.fromkeys(worth_saving(old_tail) if self._saves_displaced else ())
+            has_tail = log and self._saves_displaced
+            tail = [row for rows in log.rows(log.summary.end.events, None) for row in rows] if log and has_tail else []
+            old_tail = OldTail(tail, action.keep)
             arrival, kept = self._arrival(pair, cwd), Facts()
             lowering = arrival.lowering(header)
             with writing(self._machine.logs, file, cwd, log) as writer:
@@ -155,17 +158,21 @@ class Receiver:
                     incoming = self._artifacts.check_and_stream(slot)
                 else:
                     incoming = self._artifacts.rows(self._artifacts.read(slot), action.keep, None)
-                writer.append(lowering.rows(_crossing_off(incoming, displaced)))
+                writer.append(lowering.rows(old_tail.meeting(incoming)))
                 there = lowering.summary(self._artifacts.read(slot).summary, kept)
                 writer.summary = None if kept is UNKNOWN else there
                 self.check(there, pair)
                 self.fetch_files(there.history.attachments(there.end))
                 has_new_turns = there.end.events > action.keep
                 if pair.parent is None:
-                    notice = machine_switch(cwd) if has_new_turns or has_notice(old_tail) else None
+                    names_another_folder = old_tail.has_notice or there.tail.mentions.folders
+                    notice = machine_switch(cwd) if has_new_turns or names_another_folder else None
                     arrival = replace(arrival, title=self._title(there), notice=notice)
-                writer.append([arrival_rows(there, arrival)])
-                self._save_displaced(pair.id, list(displaced))
+                new_tail = arrival_rows(there, arrival)
+                writer.append([new_tail, old_tail.repeated(there.end.events + there.tail.rows + len(new_tail))])
+                if pair.is_rewritten and log:
+                    keep_original(self._machine, pair.id, log.file)
+                self._save_displaced(pair.id, old_tail.displaced())
                 drop_title_record(self._home, pair.id)
             write_title_record(self._home, self._machine.logs.read(file))
         if pair.parent is None:
@@ -192,7 +199,7 @@ class Receiver:
 
     def _save_displaced(self, log_id: str, rows: Rows) -> None:
         if rows:
-            path = self._machine.folders.displaced / escape(log_id) / f"{clock.now_ms()}.jsonl"
+            path = self._machine.folders.displaced / escape(log_id) / f"{time.time_ns()}.jsonl"
             write_file(path, b"".join(rows))
             title = self._plan.tracked.title if self._plan.tracked else ""
             self.result.events.append(SyncEvent(EventKind.DISPLACED, self._plan.id, title, path=str(path)))
@@ -207,11 +214,3 @@ class Receiver:
             writer.summary = log.summary
             drop_title_record(self._home, self._plan.id)
         write_title_record(self._home, self._machine.logs.read(log.file))
-
-
-def _crossing_off(batches: Iterator[Rows], displaced: dict[bytes, None]) -> Iterator[Rows]:
-    """A row of the old tail that comes back with the new turns was not displaced."""
-    for rows in batches:
-        for row in rows if displaced else ():
-            displaced.pop(row, None)
-        yield rows

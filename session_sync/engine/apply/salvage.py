@@ -56,14 +56,19 @@ def salvage(machine: Machine, artifacts: Artifacts, world: World, sighting: Sigh
             # Only a log of the same line can have its gaps filled from there.
             rows = theirs | ours if all(are_alike(ours[seq], theirs[seq]) for seq in ours.keys() & theirs) else ours
         sound, summary = _sound_beginning(header, rows)
-        original = machine.folders.displaced / escape(log_id) / f"{clock.now_ms()}-{os.path.basename(file.path)}"
-        with open(file.path, "rb") as damaged, replacing(original) as copy:
-            shutil.copyfileobj(damaged, copy)
+        original = keep_original(machine, log_id, file)
         with writing(machine.logs, file, cwd) as writer:
             writer.begin(header)
             writer.append([sound, arrival_rows(summary, arrival)])
             drop_title_record(machine.home, log_id)
     return Salvaged(summary.end.turns, max(ended - summary.end.turns, 0), str(original))
+
+
+def keep_original(machine: Machine, log_id: str, file: LogFile) -> Path:
+    original = machine.folders.displaced / escape(log_id) / f"{clock.now_ms()}-{os.path.basename(file.path)}"
+    with open(file.path, "rb") as source, replacing(original) as copy:
+        shutil.copyfileobj(source, copy)
+    return original
 
 
 def _header(file: LogFile, stored: Stored | None, known_folder: str) -> tuple[Header, str]:

@@ -5,12 +5,13 @@ from typing import Any, Literal, assert_never
 from msgspec.structs import replace
 
 from session_sync import clock
-from session_sync.engine.plan.actions import Allow, DropCopy, List, Send, SendFiles, Unlist, Unmark
+from session_sync.engine.plan.actions import Allow, DropCopy, List, NoteWithheld, Send, SendFiles, Unlist, Unmark
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.report import EventKind, SyncEvent
-from session_sync.errors import Malformed
+from session_sync.errors import Code, Malformed
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import LogChanged
+from session_sync.local.state import Tracked
 from session_sync.machine.machine import Machine
 from session_sync.repo.documents import Entry, Record, Removal
 from session_sync.repo.draft import Draft
@@ -32,7 +33,7 @@ class Sender:
         self.draft = Draft(snapshot, self._place)
         self.events: list[SyncEvent] = []
 
-    def run(self) -> None:
+    def run(self, before: Tracked | None) -> None:
         for action in self._plan.outbound:
             match action:
                 case Send():
@@ -48,12 +49,20 @@ class Sender:
                 case Allow(fingerprints):
                     if not self._is_dry:
                         self.draft.allow(fingerprints)
+                case NoteWithheld(note):
+                    if not self._is_dry:
+                        self.draft.note_withheld(note)
                 case DropCopy():
                     self._drop_copy(action)
                 case _:
                     assert_never(action)
-        plan = self._plan
-        if (self._sent_through is not None or self._files) and plan.tracked and plan.tracked.state != Standing.CONFLICT:
+        plan, tracked = self._plan, self._plan.tracked
+        if tracked and tracked.state == Standing.CONFLICT:
+            is_new = not (before and before.state == Standing.CONFLICT)
+            # With a secret in it, this side is not all saved, which the standing advice explains.
+            if is_new and tracked.sides and tracked.code != Code.SECRET and not tracked.leaving:
+                self._tell(EventKind.CONFLICT, total=tracked.sides[0].after, sides=tracked.sides)
+        elif self._sent_through is not None or self._files:
             total, here = max(self._sent_through or 0, self._turns_there), plan.sighting.logs[0].here
             is_running, turns = bool(here and here.tail.open_turn), total - self._turns_there
             self._tell(EventKind.SENT, turns=turns, total=total, files=self._files, running=is_running)
@@ -66,7 +75,7 @@ class Sender:
         log = machine.logs.find(send.log)
         if not (log and log.summary.history.cut_before(send.stop.events) == send.stop):
             raise LogChanged
-        self.draft.add_turns(log, send.stop, extend=send.extend, copy=send.copy)
+        self.draft.add_turns(log, send.stop.events + send.trailing, extend=send.extend, copy=send.copy)
         if plan.tracked:
             # The plugin deletes the manifest of a workspace whose sessions it cannot see.
             self.draft.name_workspace(plan.key, plan.tracked.workspace)
@@ -105,7 +114,7 @@ class Sender:
 
     def _tell(self, kind: EventKind, **more: Any) -> None:
         plan = self._plan
-        again = plan.is_repair and kind != EventKind.RENAMED
+        again = plan.is_repair and kind not in (EventKind.RENAMED, EventKind.CONFLICT)
         self.events.append(SyncEvent(kind, plan.id, plan.tracked.title if plan.tracked else "", again=again, **more))
 
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from session_sync.harness.format.history import Attachment, Cut
-from session_sync.repo.documents import Entry, Removal
+from session_sync.repo.documents import Entry, Removal, Withheld
 
 
 class Send(Struct, frozen=True):
@@ -11,6 +11,8 @@ class Send(Struct, frozen=True):
     stop: Cut
     extend: bool
     copy: str = ""
+    trailing: int = 0
+    """How many rows after `stop` go too."""
 
 
 class Receive(Struct, frozen=True):
@@ -53,6 +55,10 @@ class Allow(Struct, frozen=True):
     fingerprints: frozenset[str]
 
 
+class NoteWithheld(Struct, frozen=True):
+    note: Withheld
+
+
 class DropCopy(Struct, frozen=True):
     session: str
     copy: str
@@ -61,5 +67,5 @@ class DropCopy(Struct, frozen=True):
 
 Inbound = Receive | ReceiveFiles | Retitle | SetArchived
 """Changes this machine."""
-Outbound = Send | SendFiles | List | Unlist | Unmark | Allow | DropCopy
+Outbound = Send | SendFiles | List | Unlist | Unmark | Allow | NoteWithheld | DropCopy
 """Changes the repository."""

@@ -30,9 +30,7 @@ def merge(here: T, there: T, seen: T | None, incoming: T | None) -> Merged[T]:
 def titles_in(log: Summary | None) -> Titles:
     if not log:
         return []
-    facts = log.tail.facts
-    in_tail = [(facts.title_seq, facts.title)] if facts.title_seq >= log.end.events else []
-    return [*log.history.mentions.titles, *in_tail]
+    return [*log.history.mentions.titles, *log.tail.mentions.titles]
 
 
 def listed_title(entry: Entry, titles: Titles) -> str:

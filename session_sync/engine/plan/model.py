@@ -11,8 +11,9 @@ from session_sync.harness.format.loadable import Abilities
 from session_sync.local.selection import Edit
 from session_sync.local.state import FolderLink, Tracked
 from session_sync.machine.workspaces import Workspaces
+from session_sync.repo.documents import Withheld
 from session_sync.repo.roster import Roster
-from session_sync.standing import Leaving, Standing
+from session_sync.standing import Branching, Leaving, Standing
 
 
 class Verdict(Struct, frozen=True):
@@ -42,6 +43,10 @@ class Pair(Struct):
     """How many rows of history the two sides have in common."""
     is_converted: bool = False
     """The two are in different formats, and the newer one says all that the older one does."""
+    is_rewritten: bool = False
+    """The rows differ, and yet the turns are the same ones, as after a repair in place."""
+    is_only_marked: bool = False
+    """All that was rewritten is that the repository's log marks some events as ignorable."""
     unread: bool = False
     """It is only in the repository, and will be checked as it is imported."""
     copy: Summary | None = None
@@ -73,6 +78,8 @@ class Sighting(Struct):
     copies: tuple[str, ...] = ()
     lone_copies: dict[str, str] = field(default_factory=dict)
     """The version and host of each conflict copy that has turns which neither of the two logs has."""
+    sides: tuple[Branching, ...] = ()
+    withheld: Withheld | None = None
     damaged_log: str = ""
     has_all_pushes: bool = False
     """With a `fault`: by the repository's records, nothing was pushed that the log here lacks."""
@@ -121,6 +128,13 @@ class SessionPlan(Struct):
     @property
     def id(self) -> str:
         return self.sighting.id
+
+    @property
+    def waits_for_the_lock(self) -> bool:
+        tracked = self.tracked
+        return bool(
+            self.sighting.locked and tracked and (tracked.state == Standing.BLOCKED or tracked.code == Code.IN_USE)
+        )
 
     @property
     def has_actions(self) -> bool:

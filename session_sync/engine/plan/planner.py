@@ -222,10 +222,11 @@ class _SessionPlanner:
             return
         self._placement.link(folder, self._plan.key)
         allowed = sighting.allowed | frozenset(self._world.allowed.get(self._id, ()))
-        transfers = plan_transfers(self._world, sighting, folder, allowed, self._before.trailing)
+        transfers = plan_transfers(self._world, sighting, folder, allowed, self._before)
         self._plan.inbound += transfers.inbound
         self._plan.outbound += transfers.outbound
         tracked.missing_files = transfers.missing_files
+        tracked.chosen = tracked.chosen if any(pair.is_rewritten for pair in sighting.logs) else None
         self._set(transfers.verdict)
         if root.here:
             tracked.title = masked(root.here.tail.facts.title)
@@ -251,8 +252,8 @@ class _SessionPlanner:
         listed = listed_title(entry, titles) if entry else ""
         title = self._merge_title(listed)
         if send and root.here:
-            length = send.stop.events
-            titles = [each for each in root.here.history.mentions.titles if each[0] < length]
+            length, sent = send.stop.events, send.stop.events + send.trailing
+            titles = [each for each in titles_in(root.here) if each[0] < sent]
         if title != listed and (secrets := [s for s in credentials_in(title) if s.fingerprint not in allowed]):
             if self._tracked.state != Standing.HELD:
                 detail = f"its title has what looks like {secrets[0].described}"
@@ -267,7 +268,9 @@ class _SessionPlanner:
         elif listed_title(entry, titles) == title and (entry.title == title or not send):
             return
         is_the_logs_own = not titles or titles[-1][1] == title
-        self._plan.outbound.append(List(replace(entry, title=title, title_seq=UNSET if is_the_logs_own else length)))
+        self._plan.outbound.append(
+            List(replace(entry, title=title, title_seq=UNSET if is_the_logs_own else max(length, titles[-1][0] + 1)))
+        )
 
     def _added_at(self, edit: Edit | None) -> str:
         """A pick that returns is the old decision, and must not outrank a removal that this machine has missed."""
@@ -290,6 +293,8 @@ class _SessionPlanner:
             is_imported = any(isinstance(each, Receive) and each.log == self._id for each in self._plan.inbound)
             if merged.incoming and not (is_imported or self._sighting.locked or here.tail.open_turn):
                 self._plan.inbound.append(Retitle(title))
+            elif merged.incoming and not is_imported and tracked.state == Standing.SYNCED:
+                tracked.code = Code.IN_USE
         self._plan.title = title
         tracked.title = masked(title)
         return title
@@ -302,3 +307,4 @@ class _SessionPlanner:
         tracked = self._tracked
         tracked.state, tracked.code, tracked.detail = verdict.state, verdict.code, verdict.detail
         tracked.finding = verdict.finding
+        tracked.sides = self._sighting.sides if verdict.state == Standing.CONFLICT else ()

@@ -5,11 +5,13 @@ from enum import Enum, auto
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync.engine.plan.actions import Inbound, Outbound, Receive, ReceiveFiles, Send, SendFiles
+from session_sync.engine.plan.actions import Inbound, NoteWithheld, Outbound, Receive, ReceiveFiles, Send, SendFiles
 from session_sync.engine.plan.model import Pair, Sighting, Verdict, World
 from session_sync.errors import Code
 from session_sync.harness.format.history import START, Attachment, Cut, Finding, Summary
-from session_sync.standing import Standing
+from session_sync.local.state import Tracked
+from session_sync.repo.documents import Withheld
+from session_sync.standing import Side, Standing
 
 
 class Relation(Enum):
@@ -17,9 +19,11 @@ class Relation(Enum):
     AHEAD = auto()
     BEHIND = auto()
     PARTED = auto()
-    MIGRATED_HERE = auto()
-    MIGRATED_THERE = auto()
+    REPLACES = auto()
+    """The log here is a converted or repaired version of the one there."""
+    REPLACED = auto()
     MIXED_FORMATS = auto()
+    REWRITTEN = auto()
 
 
 class Transfers(Struct):
@@ -30,9 +34,9 @@ class Transfers(Struct):
 
 
 def plan_transfers(
-    world: World, sighting: Sighting, folder: str, allowed: frozenset[str], imported_trailing: int
+    world: World, sighting: Sighting, folder: str, allowed: frozenset[str], before: Tracked
 ) -> Transfers:
-    relations = {pair.id: relation_of(pair, locked=sighting.locked) for pair in sighting.logs}
+    relations = {pair.id: relation_of(pair, locked=sighting.locked, chosen=before.chosen) for pair in sighting.logs}
     if Relation.PARTED in relations.values():
         return _save_own_line(sighting, allowed)
     incoming = _incoming(sighting, relations)
@@ -40,17 +44,19 @@ def plan_transfers(
         return Transfers(obstacle)
     root = sighting.logs[0]
     code = Code.NONE
-    if relations[root.id] is Relation.SAME and _has_new_trailing_rows(root, imported_trailing, world):
+    if relations[root.id] is Relation.SAME and _has_new_trailing_rows(root, before.trailing, world):
         if sighting.locked:
             code = Code.IN_USE
         else:
             incoming.insert(0, root)
-    sends, held = _sends(sighting, relations, allowed)
+    sends, held = _sends(sighting, relations, allowed, with_tail=root not in incoming and not code)
     files = _file_transfers(sighting, sends, allowed)
     at_rest = Standing.SYNCED if root.there else Standing.WAITING
     state = Standing.BEHIND if incoming else Standing.AHEAD if sends else at_rest
     inbound = [*_receives(incoming, folder), *files.inbound]
-    return Transfers(held or Verdict(state, code), inbound, [*sends, *files.outbound], files.missing_files)
+    outbound = [*sends, *files.outbound, *_note_of_withheld(world, sighting, sends, held)]
+    verdict = held or (None if incoming or sends else _withheld_elsewhere(sighting)) or Verdict(state, code)
+    return Transfers(verdict, inbound, outbound, files.missing_files)
 
 
 def plan_last_pull(world: World, sighting: Sighting, folder: str, taken_copies: tuple[str, ...]) -> Transfers:
@@ -74,17 +80,22 @@ def turns_only_there(sighting: Sighting) -> int | None:
     return sum(there.end.turns - there.history.cut_at_or_before(shared).turns for there, shared in stored)
 
 
-def relation_of(pair: Pair, *, locked: bool) -> Relation:
+def relation_of(pair: Pair, *, locked: bool, chosen: Side | None = None) -> Relation:
     here, there = pair.here, pair.there
     if not here:
         return Relation.BEHIND if there or pair.unread else Relation.SAME
     if not there:
         return Relation.AHEAD
     if here.header.version > there.header.version:
-        return Relation.MIGRATED_HERE if pair.is_converted else Relation.MIXED_FORMATS
+        return Relation.REPLACES if pair.is_converted else Relation.MIXED_FORMATS
     if here.header.version < there.header.version:
         nothing_to_lose = pair.is_converted and not here.tail.open_turn
-        return Relation.MIGRATED_THERE if nothing_to_lose else Relation.MIXED_FORMATS
+        return Relation.REPLACED if nothing_to_lose else Relation.MIXED_FORMATS
+    if pair.is_rewritten:
+        if chosen is Side.MINE and here.end.turns >= there.end.turns:
+            return Relation.REPLACES
+        is_taken = pair.is_only_marked or (chosen is Side.THEIRS and there.end.turns >= here.end.turns)
+        return Relation.REPLACED if is_taken and not here.tail.open_turn else Relation.REWRITTEN
     if here.end.events > pair.shared:
         return Relation.PARTED if pair.has_parted else Relation.AHEAD
     # A turn that is still running may yet be cancelled; one that was abandoned has to be kept.
@@ -111,7 +122,7 @@ def sendable(pair: Pair, start: int, allowed: frozenset[str]) -> tuple[Cut, list
 
 
 def _incoming(sighting: Sighting, relations: dict[str, Relation]) -> list[Pair]:
-    return [pair for pair in sighting.logs if relations[pair.id] in (Relation.BEHIND, Relation.MIGRATED_THERE)]
+    return [pair for pair in sighting.logs if relations[pair.id] in (Relation.BEHIND, Relation.REPLACED)]
 
 
 def _receives(incoming: list[Pair], folder: str) -> list[Inbound]:
@@ -123,6 +134,10 @@ def _obstacle(world: World, sighting: Sighting, relations: dict[str, Relation]) 
     for pair in sighting.logs:
         if relations[pair.id] is Relation.MIXED_FORMATS:
             return _mixed_formats(pair)
+        if relations[pair.id] is Relation.REWRITTEN:
+            return Verdict(
+                Standing.HELD, Code.REWRITTEN, "its log was edited, here or elsewhere, and has the same turns"
+            )
     incoming = _incoming(sighting, relations)
     for pair in incoming:
         if pair.there and (obstacle := import_obstacle(pair.there, pair.here, world)):
@@ -131,7 +146,7 @@ def _obstacle(world: World, sighting: Sighting, relations: dict[str, Relation]) 
 
 
 def _sends(
-    sighting: Sighting, relations: dict[str, Relation], allowed: frozenset[str]
+    sighting: Sighting, relations: dict[str, Relation], allowed: frozenset[str], *, with_tail: bool
 ) -> tuple[list[Send], Verdict | None]:
     sends, held = [], None
     wanted = {sighting.id}
@@ -139,14 +154,19 @@ def _sends(
         if pair.id not in wanted:
             continue
         if pair.there:
-            wanted.update(pair.there.history.children(pair.there.end))
-        if pair.here and relations[pair.id] in (Relation.AHEAD, Relation.MIGRATED_HERE):
-            replaces = relations[pair.id] is Relation.MIGRATED_HERE
-            stop, findings = sendable(pair, pair.shared, allowed)
-            held = held or _secret(pair, findings)
-            if stop.events > pair.shared and not (replaces and findings):
-                sends.append(Send(pair.id, stop, extend=bool(pair.there) and not replaces))
-                wanted.update(pair.here.history.children(stop))
+            wanted.update(pair.there.children())
+        relation = relations[pair.id]
+        if not pair.here or relation not in (Relation.SAME, Relation.AHEAD, Relation.REPLACES):
+            continue
+        stop, findings = sendable(pair, pair.shared, allowed)
+        held = held or _secret(pair, findings)
+        tail = pair.here.tail.may_leave(allowed)
+        has_acts = with_tail and not pair.parent and stop == pair.here.end != START and tail.acts
+        is_new = stop.events > pair.shared or (has_acts and pair.there and pair.there.tail.lacks_acts_of(tail))
+        if is_new and not (relation is Relation.REPLACES and findings):
+            trailing = tail.acts[-1].seq + 1 - stop.events if has_acts else 0
+            sends.append(Send(pair.id, stop, bool(pair.there) and relation is not Relation.REPLACES, trailing=trailing))
+            wanted.update(pair.here.history.children(stop), tail.children() if has_acts else ())
     return sends, held
 
 
@@ -186,11 +206,30 @@ def _file_transfers(sighting: Sighting, sends: list[Send], allowed: frozenset[st
 
 
 def _has_new_trailing_rows(root: Pair, imported: int, world: World) -> bool:
-    """The plugin's machine has these rows, so our next turn must follow them to count as longer."""
     here, there = root.here, root.there
-    if not (here and there and there.tail.rows) or there.tail.digest in (imported, here.tail.digest):
+    if not (here and there and there.tail.rows):
+        return False
+    # The plugin's machine has such rows even without acts, so our next turn must follow them to count as longer.
+    is_new = there.tail.digest not in (imported, here.tail.digest)
+    if not (here.tail.lacks_acts_of(there.tail) if there.tail.acts else is_new):
         return False
     return not (here.tail.open_turn or import_obstacle(there, here, world))
+
+
+def _note_of_withheld(world: World, sighting: Sighting, sends: list[Send], held: Verdict | None) -> list[Outbound]:
+    """So that no other machine calls itself up to date."""
+    root, known = sighting.logs[0], sighting.withheld
+    after = next((send.stop.turns for send in sends if send.log == root.id), root.there.end.turns if root.there else 0)
+    turns = root.here.end.turns - after if root.here and held else 0
+    is_noted = known and known.after == after and known.turns >= turns
+    return [NoteWithheld(Withheld(1, world.host, after, turns))] if after and turns > 0 and not is_noted else []
+
+
+def _withheld_elsewhere(sighting: Sighting) -> Verdict | None:
+    note, there = sighting.withheld, sighting.logs[0].there
+    if note and there and note.after == there.end.turns:
+        return Verdict(Standing.BEHIND, Code.HELD_ELSEWHERE, note.host)
+    return None
 
 
 def _secret(pair: Pair, findings: list[Finding]) -> Verdict | None:

@@ -4,23 +4,22 @@ import os
 import re
 import shlex
 import subprocess
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from dulwich.client import GitClient, SSHGitClient, SSHVendor, SubprocessWrapper
+from dulwich.client import GitClient, SSHGitClient, SSHVendor
 
 from session_sync import cache
 from session_sync.errors import Code, Problem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access
-from session_sync.git.internals import Pipes
+from session_sync.git.internals import SshLine
 from session_sync.git.network.transport import Transport
-from session_sync.system.processes import kill_with_its_children, start_apart, through_the_shell
+from session_sync.system.processes import through_the_shell
 
 _OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15"]
 _UNREACHABLE = re.compile(
@@ -30,7 +29,6 @@ _UNREACHABLE = re.compile(
 _NO_REPOSITORY = re.compile(r"(?i)not appear to be a git repo|(repository|project).*(not (be )?found|not exist)")
 _READ_ONLY = re.compile(r"(?i)permission.* denied|read.only|not allowed|write access")
 _KEY_CHANGED = re.compile(r"HAS CHANGED|has changed|REVOKED")
-_EXIT_WAIT_SECONDS = 2
 _PROBE_SECONDS = 3
 _PRIVATE_FOR_SECONDS = 3600
 _WEB_HOSTS = {
@@ -41,7 +39,7 @@ _WEB_HOSTS = {
 
 
 class SshTransport(Transport, SSHVendor):
-    _connection: "_SshProcess | None" = None
+    _connection: SshLine | None = None
     _takes_new_hosts = False
 
     def is_public(self, cache_folder: Path) -> bool:
@@ -60,12 +58,12 @@ class SshTransport(Transport, SSHVendor):
         cache.remember(record, 0.0 if is_public else time.time() + _PRIVATE_FOR_SECONDS)
         return is_public
 
-    def run_command(self, host: str, command: bytes, *_: Any, **options: Any) -> SubprocessWrapper:
+    def run_command(self, host: str, command: bytes, *_: Any, **options: Any) -> Any:
         arguments = self._ssh()
         if options.get("protocol_version"):
             arguments.append(f"-oSetEnv=GIT_PROTOCOL=version={options['protocol_version']}")
         try:
-            self._connection = _SshProcess([*arguments, "--", self._login, os.fsdecode(command)])
+            self._connection = SshLine([*arguments, "--", self._login, os.fsdecode(command)])
         except FileNotFoundError:
             raise Problem(Code.SSH_MISSING, "There is no ssh on the PATH.", "Install OpenSSH's client.") from None
         return self._connection
@@ -125,34 +123,9 @@ class SshTransport(Transport, SSHVendor):
 
     def _unblock(self) -> None:
         if connection := self._connection:
-            kill_with_its_children(connection.proc)
+            connection.abort()
 
     def _hang_up(self) -> None:
         if self._connection:
             self._connection.discard()
             self._connection = None
-
-
-class _SshProcess(Pipes):
-    def __init__(self, arguments: list[str]) -> None:
-        # A file cannot fill up and block ssh, and still has its last words after a broken pipe.
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        super().__init__(start_apart(arguments, subprocess.PIPE, self._errors))
-
-    def close(self, timeout: int | None = _EXIT_WAIT_SECONDS) -> None:
-        for stream in (self.proc.stdin, self.proc.stdout):
-            if stream:
-                stream.close()
-        with suppress(subprocess.TimeoutExpired):
-            self.proc.wait(timeout)
-
-    def complaints(self) -> str:
-        self.close()
-        self._errors.seek(0)
-        return self._errors.read(1 << 16).decode(errors="replace")
-
-    def discard(self) -> None:
-        self.close(0)
-        kill_with_its_children(self.proc)
-        self.proc.wait()
-        self._errors.close()

@@ -13,16 +13,25 @@ from session_sync.harness.home.registry import HostRequest
 from session_sync.system.files import names_in, read_if_present, write_file
 from session_sync.system.processes import is_running
 
-FOLDER_NAME = "session-sync-companion"
+ROW_ID = FOLDER_NAME = "session-sync-companion"
 _PICK_UP_SECONDS = 5
 _ANSWER_SECONDS = 120
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.005
 
 
 class Declined(Struct, frozen=True):
     request: HostRequest
     reason: str
     is_busy: bool = False
+
+
+def is_installed_in(home: Path) -> bool:
+    return (home / FOLDER_NAME / "companion.mjs").exists()
+
+
+def missing_features(home: Path) -> list[str]:
+    """What running hosts have had to switch off, because their harness lacks the seam for it."""
+    return sorted({name for inbox in listening_hosts(home) for name in names_in(inbox / "missing")})
 
 
 def listening_hosts(home: Path) -> list[Path]:

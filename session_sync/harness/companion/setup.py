@@ -1,140 +1,96 @@
-"""Puts the companion into a home, and takes it out. A bad patch file stops the harness from starting.
+"""Puts the companion into a home, keeps it current, and takes it out."""
 
-The file is edited as text, so the user's entries and comments stay byte for byte, and the result
-is parsed and compared before it is saved.
-"""
-
-import re
+import os
 import shutil
-import stat
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from session_sync.errors import Code, Problem
-from session_sync.harness.companion.hosts import FOLDER_NAME, listening_hosts
-from session_sync.harness.home.patches import PATCH_NAME, parse_patch, round_trip_yaml, rows_with_id
-from session_sync.system.files import read_if_present, write_file
+from session_sync.harness.companion.hosts import FOLDER_NAME, ROW_ID, listening_hosts, missing_features
+from session_sync.harness.format.event_types import ACTS
+from session_sync.harness.home.patches import PATCH_NAME, rows_with_id
+from session_sync.local.folders import Folders
+from session_sync.local.settings import Settings
+from session_sync.system.files import names_in, read_if_present, write_file
 
-_ROW_ID = "session-sync-companion"
-_ENTRY = f"{{insert: [{{id: {_ROW_ID}, name: ./{FOLDER_NAME}/companion.mjs}}]}}"
-_SOURCE = Path(__file__).with_name("companion.mjs")
+_PLUGIN = Path(__file__).with_name("plugin")
+_CONFIG = "config.json"
+# A manifest without its script, like an entry without its module, stops the harness from starting.
+_MANIFEST = "package.json"
 
 
 class CompanionStatus(Struct, frozen=True):
     installed: bool
     current: bool
-    """Whether the module in the home is the one that this release ships."""
+    """Whether the files in the home are the ones that this release ships."""
     hosts: int
+    missing: list[str]
+
+
+class _Config(Struct, frozen=True, rename="camel"):
+    program: list[str]
+    environment: dict[str, str]
+    board: str
+    health: str
+    push_after: list[str]
 
 
 def companion_status(home: Path) -> CompanionStatus:
-    installed = any(rows_with_id(home, _ROW_ID))
-    return CompanionStatus(
-        installed, read_if_present(_module(home)) == _SOURCE.read_bytes(), len(listening_hosts(home))
-    )
+    installed = any(rows_with_id(home, ROW_ID))
+    return CompanionStatus(installed, _is_current(home), len(listening_hosts(home)), missing_features(home))
 
 
-def install_companion(home: Path) -> None:
-    patch = _Patch(home / PATCH_NAME)
-    text = None if any(rows_with_id(home, _ROW_ID)) else patch.with_entry()
-    # The module comes first and goes last: an entry without it is fatal to harness 0.1.5.
-    write_file(_module(home), _SOURCE.read_bytes())
+def install_companion(home: Path, folders: Folders) -> None:
+    from session_sync.harness.companion.patch_entry import PatchFile
+
+    patch = PatchFile(home / PATCH_NAME)
+    text = None if any(rows_with_id(home, ROW_ID)) else patch.with_entry()
+    _write_files(home, folders)
     if text:
         patch.save(text)
 
 
+def replace_if_outdated(home: Path, folders: Folders) -> None:
+    """Unless it works for another set-up that shares this home."""
+    config = _config_of(home)
+    if not config or (config.board == str(folders.board_file) and not _is_current(home)):
+        _write_files(home, folders)
+
+
 def remove_companion(home: Path) -> bool:
     """Tells whether there was one."""
+    from session_sync.harness.companion.patch_entry import PatchFile
+
     was_there = (home / FOLDER_NAME).exists()
-    for path in {path for path, _ in rows_with_id(home, _ROW_ID)}:
-        patch = _Patch(path)
+    for path in {path for path, _ in rows_with_id(home, ROW_ID)}:
+        patch = PatchFile(path)
         patch.save(patch.without_entry())
         was_there = True
+    (home / FOLDER_NAME / _MANIFEST).unlink(missing_ok=True)
     shutil.rmtree(home / FOLDER_NAME, ignore_errors=True)
     return was_there
 
 
-def _module(home: Path) -> Path:
-    return home / FOLDER_NAME / "companion.mjs"
+def _write_files(home: Path, folders: Folders) -> None:
+    from session_sync.local.launch import own_program, variables_to_carry
+
+    environment = variables_to_carry(Settings.load(folders).commands) | {"DSH_HOME": str(home)}
+    push_after = sorted({"session/title", "command/done", "user/message", *ACTS})
+    config = _Config(own_program(), environment, str(folders.board_file), str(folders.health_file), push_after)
+    write_file(home / FOLDER_NAME / _CONFIG, msgspec.json.encode(config))
+    for name in sorted(names_in(_PLUGIN), key=lambda name: (name == _MANIFEST, name == "companion.mjs")):
+        write_file(home / FOLDER_NAME / name, (_PLUGIN / name).read_bytes())
 
 
-class _Patch:
-    def __init__(self, path: Path) -> None:
-        self._path = path.resolve()  # It may be a link into the user's dotfiles.
-        data = read_if_present(self._path) or b""
-        parse_patch(path, data)
-        try:
-            self._text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise Problem(Code.PATCH_UNREADABLE, f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
-        self._newline = "\r\n" if "\r\n" in self._text else "\n"
-        root = round_trip_yaml().compose(self._text)
-        self._list = root if isinstance(root, SequenceNode) else None
-        self._entries: list[Node] = self._list.value if self._list else []
-        self._ours = _meaning(round_trip_yaml().compose(_ENTRY))
-
-    def with_entry(self) -> str:
-        text, root = self._text, self._list
-        if root and root.flow_style and self._entries:
-            after_last = self._entries[-1].end_mark.index
-            text = text[:after_last] + f", {_ENTRY}" + text[after_last:]
-        else:
-            if root and root.flow_style:
-                text = (
-                    text[: root.start_mark.index]
-                    + text[root.start_mark.index + 1 : root.end_mark.index - 1].strip(" ")
-                    + text[root.end_mark.index :]
-                )
-            indent = " " * root.start_mark.column if root and not root.flow_style else ""
-            text = text if text.strip() else ""
-            text += ("" if not text or text.endswith("\n") else self._newline) + f"{indent}- {_ENTRY}{self._newline}"
-        return self._checked(text, [*map(_meaning, self._entries), self._ours], f"Add this line yourself: - {_ENTRY}")
-
-    def without_entry(self) -> str:
-        text, others = self._text, [entry for entry in self._entries if _meaning(entry) != self._ours]
-        for entry in reversed([entry for entry in self._entries if entry not in others]):
-            before, after = text[: entry.start_mark.index], text[_end_of(entry) :]
-            if self._list and self._list.flow_style:
-                text = re.sub(r",\s*\Z", "", before) + after
-            else:
-                text = re.sub(r" *-\s+\Z", "", before) + re.sub(r"\A *\r?\n", "", after)
-        if not (others or (self._list and self._list.flow_style)):
-            text += f"[]{self._newline}"  # The harness refuses a file that has only comments.
-        remedy = f"Delete the entry with the id {_ROW_ID} yourself, then run this again."
-        if len(others) == len(self._entries):
-            raise self._cannot_edit(remedy)
-        return self._checked(text, list(map(_meaning, others)), remedy)
-
-    def save(self, text: str) -> None:
-        mode = stat.S_IMODE(self._path.stat().st_mode) if self._path.exists() else 0o600
-        write_file(self._path, text.encode(), mode=mode)
-
-    def _checked(self, text: str, expected: list[object], remedy: str) -> str:
-        try:
-            parse_patch(self._path, text.encode())
-        except Problem:
-            raise self._cannot_edit(remedy) from None
-        root = round_trip_yaml().compose(text)
-        if not isinstance(root, SequenceNode) or list(map(_meaning, root.value)) != expected:
-            raise self._cannot_edit(remedy)
-        return text
-
-    def _cannot_edit(self, remedy: str) -> Problem:
-        return Problem(
-            Code.PATCH_NOT_EDITED, f"{self._path} is laid out in a way that cannot be edited safely.", remedy
-        )
+def _config_of(home: Path) -> _Config | None:
+    with suppress(ValueError):
+        return msgspec.json.decode(read_if_present(home / FOLDER_NAME / _CONFIG) or b"", type=_Config)
+    return None
 
 
-def _meaning(node: Node) -> object:
-    if isinstance(node, MappingNode):
-        return [(_meaning(key), _meaning(value)) for key, value in node.value]
-    return (str(node.tag), node.value) if isinstance(node, ScalarNode) else [_meaning(each) for each in node.value]
-
-
-def _end_of(node: Node) -> int:
-    """A block's own end mark lies after the comments that follow it."""
-    if isinstance(node, ScalarNode) or getattr(node, "flow_style", False):
-        return int(node.end_mark.index)
-    return _end_of(node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1])
+def _is_current(home: Path) -> bool:
+    config = _config_of(home)
+    is_whole = all(read_if_present(home / FOLDER_NAME / path.name) == path.read_bytes() for path in _PLUGIN.iterdir())
+    return bool(is_whole and config and os.path.exists(config.program[0]))

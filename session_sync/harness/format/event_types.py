@@ -36,4 +36,7 @@ _FAMILIES = {
     "working-directory": "change",
     "workspace": "changes",
 }
+# What a user does between turns. Those of the first kind can be done again after other turns.
+CHOICES = frozenset({"model/selection", "plan/mode", "goal/change"})
+ACTS = CHOICES | {"compaction/end", "subagent/catalog", *(f"feedback/{name}" for name in _FAMILIES["feedback"].split())}
 KNOWN_TYPES = frozenset(f"{family}/{name}" for family, names in _FAMILIES.items() for name in names.split())

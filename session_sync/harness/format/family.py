@@ -11,6 +11,6 @@ def walk_family(session_id: str, read: Callable[[str, str | None], Iterable[Summ
     known = {session_id}
     for log_id, parent in family:  # Grows as children are found.
         for log in filter(None, read(log_id, parent)):
-            children = [child for child in log.history.children(log.end) if child not in known]
+            children = [child for child in log.children() if child not in known]
             known.update(children)
             family += [(child, log_id) for child in children]

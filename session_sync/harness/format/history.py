@@ -1,12 +1,14 @@
 """What a run of rows amounts to, so that two logs can be compared without reading either again.
 
-A log is *history*, through its last closed turn, plus a *tail*. Only history travels.
+A log is *history*, through its last closed turn, plus a *tail*. History travels, and the tail only as far
+as the user did something in it.
 """
 
 from bisect import bisect_left
 from collections.abc import Container
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from session_sync.credentials import Credential
 from session_sync.harness.format.rows import Header
@@ -82,14 +84,14 @@ class Mentions(Struct):
     deletions: list[Deletion] = field(default_factory=list)
     folders: list[Whereabouts] = field(default_factory=list)
 
-    def before(self, seq: int) -> "Mentions":
+    def among(self, seqs: range) -> "Mentions":
         return Mentions(
-            [item for item in self.children if item[0] < seq],
-            [item for item in self.attachments if item[0] < seq],
-            [item for item in self.titles if item[0] < seq],
-            [finding for finding in self.findings if finding.seq < seq],
-            [each for each in self.deletions if each.seq < seq],
-            [each for each in self.folders if each.seq < seq],
+            [item for item in self.children if item[0] in seqs],
+            [item for item in self.attachments if item[0] in seqs],
+            [item for item in self.titles if item[0] in seqs],
+            [each for each in self.findings if each.seq in seqs],
+            [each for each in self.deletions if each.seq in seqs],
+            [each for each in self.folders if each.seq in seqs],
         )
 
 
@@ -136,25 +138,51 @@ class History(Struct, frozen=True):
         return bisect_left(places, True, key=lambda place: self.cuts[place] != other.cuts[place])
 
 
+class Act(Struct, frozen=True, array_like=True, gc=False):
+    """Something that the user did after the last turn, such as compacting, or choosing a model."""
+
+    seq: int
+    identity: int
+    """Stays the same when the row is written again further down."""
+
+
 class Tail(Struct, frozen=True):
     facts: Facts = Facts()
     """As they stand after the last row."""
     rows: int = 0
     digest: int = 0
     open_turn: bool = False
-    deletions: tuple[Deletion, ...] = ()
+    mentions: Mentions = field(default_factory=Mentions)
+    acts: tuple[Act, ...] = ()
+
+    def lacks_acts_of(self, other: "Tail") -> bool:
+        return not {each.identity for each in other.acts} <= {each.identity for each in self.acts}
+
+    def may_leave(self, allowed: Container[str]) -> "Tail":
+        """With only the acts before any finding or attachment."""
+        stops = [each.seq for each in self.mentions.findings if each.credential.fingerprint not in allowed]
+        stops += [seq for seq, _ in self.mentions.attachments]
+        return replace(self, acts=tuple(act for act in self.acts if all(act.seq < stop for stop in stops)))
+
+    def children(self) -> list[str]:
+        """Converting a log to format 4 lists its subagents after the last turn."""
+        seqs = {act.seq for act in self.acts}
+        return [child for seq, child in self.mentions.children if seq in seqs]
 
 
 class Summary(Struct, frozen=True):
     header: Header
     history: History = field(default_factory=History)
-    tail: Tail = Tail()
+    tail: Tail = field(default_factory=Tail)
     unknown_types: frozenset[str] = frozenset()
 
     @property
     def end(self) -> Cut:
         return self.history.end
 
+    def children(self) -> list[str]:
+        return list(dict.fromkeys([*self.history.children(self.end), *self.tail.children()]))
+
     def deleted_rows(self) -> frozenset[int]:
-        deletions = [*self.history.mentions.deletions, *self.tail.deletions]
+        deletions = [*self.history.mentions.deletions, *self.tail.mentions.deletions]
         return frozenset(seq for each in deletions for span in each.spans for seq in range(*span))

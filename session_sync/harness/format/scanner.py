@@ -11,8 +11,18 @@ from msgspec.structs import replace
 
 from session_sync.credentials import find_credentials
 from session_sync.errors import Malformed
-from session_sync.harness.format.event_types import KNOWN_TYPES
-from session_sync.harness.format.history import Attachment, Cut, Deletion, Finding, History, Summary, Tail, Whereabouts
+from session_sync.harness.format.event_types import ACTS, KNOWN_TYPES
+from session_sync.harness.format.history import (
+    Act,
+    Attachment,
+    Cut,
+    Deletion,
+    Finding,
+    History,
+    Summary,
+    Tail,
+    Whereabouts,
+)
 from session_sync.harness.format.messages import DEEPSEEK, NOTICE_SOURCE, text_of
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import (
@@ -40,7 +50,8 @@ _CONTEXT = "runtime-context"
 # The harness names the folder that a session begins in, and our notice each one that it arrives in.
 _WORKSPACE_NAMED = re.compile(r'working directory(?::| on this computer is| here is) "(.+)"\.')
 _ATTACHMENT_KEY = b'attachmentId"'
-_PASSED_OVER = KNOWN_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED
+_AROUND_ACTS = {"compaction/start", "command/done"}
+_PASSED_OVER = KNOWN_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED - ACTS - _AROUND_ACTS
 
 
 class Scanner:
@@ -56,10 +67,11 @@ class Scanner:
         self._expand = expand
         self._cuts = list(history.cuts)
         self._facts = self._facts_at_cut = history.facts
-        self._mentions = history.mentions.before(history.end.events)
+        self._mentions = history.mentions.among(range(history.end.events))
         self._digest = xxhash.xxh3_64(seed=history.end.digest)
         self._turns = history.end.turns
-        self._open_turn = False
+        self._open_turn = self._is_compacting = False
+        self._acts: list[Act] = []
         self.seq = history.end.events
         self.saw_ranges = False
 
@@ -83,6 +95,8 @@ class Scanner:
                 compared[event.seq - first] = without_value(event)
         for event in folded:
             if not self._fold(event, rows[event.seq - first]):
+                if may_cut and not self._open_turn:
+                    self._note_act(event)
                 continue
             if not may_cut:
                 self._open_turn = True  # It cannot count as closed, and must not be thrown away.
@@ -99,16 +113,25 @@ class Scanner:
         events = self._cuts[-1].events if self._cuts else 0
         if not self._header.is_seeded and self._facts.inherited:
             raise Malformed("it has inherited rows, but its header says that it is no fork")
-        history = History(self._cuts, self._facts_at_cut, self._mentions.before(events))
-        deletions = tuple(each for each in self._mentions.deletions if each.seq >= events)
-        tail = Tail(self._facts, self.seq - events, self._digest.intdigest(), self._open_turn, deletions)
+        history = History(self._cuts, self._facts_at_cut, self._mentions.among(range(events)))
+        mentions, digest = self._mentions.among(range(events, self.seq)), self._digest.intdigest()
+        tail = Tail(self._facts, self.seq - events, digest, self._open_turn, mentions, tuple(self._acts))
         return Summary(self._header, history, tail, frozenset(self._unknown_types))
 
     def _cut(self, event: Event) -> None:
         digest = self._digest.intdigest()
         self._cuts.append(Cut(event.seq + 1, self._turns, event.time, digest))
         self._digest = xxhash.xxh3_64(seed=digest)
-        self._facts_at_cut = self._facts
+        self._facts_at_cut, self._acts, self._is_compacting = self._facts, [], False
+
+    def _note_act(self, event: Event) -> None:
+        if event.type in ("compaction/start", "compaction/end"):
+            self._is_compacting = event.type == "compaction/start"
+        is_deletion = any(each.seq == event.seq for each in self._mentions.deletions[-1:])
+        # Without its last row, the command that did it would seem to be running still.
+        ends_one = event.type == "command/done" and self._acts and self._acts[-1].seq == event.seq - 1
+        if (event.type in ACTS or is_deletion or ends_one) and not self._is_compacting:
+            self._acts.append(Act(event.seq, identity_of(event)))
 
     def _fold(self, event: Event, row: bytes) -> bool:
         """Take one event in, and tell whether history may end after it."""
@@ -117,7 +140,8 @@ class Scanner:
             if not event.ignorable:
                 self._unknown_types.add(kind)
         elif not isinstance(data, Data):
-            raise _misshapen(event)
+            if kind in _MESSAGES | _BOUNDARIES | _FOLDED:
+                raise _misshapen(event)
         elif kind in _MESSAGES:
             self._fold_message(event, data if kind == "user/message" else data.message, row)
         elif kind == "compaction/prune":
@@ -198,6 +222,12 @@ class Scanner:
         for at in sorted({bisect_right(ends, offset) for offset in mentions}):
             self._mentions.attachments += [(first + at, each) for each in attachments_in(parse(rows[at]))]
         self._mentions.findings += [Finding(first + line, credential) for line, credential in find_credentials(data)]
+
+
+def identity_of(event: Event) -> int:
+    """Of a row, wherever it stands."""
+    data = event.data if isinstance(event.data, Data) else Data()
+    return xxhash.xxh3_64_intdigest(ascii((event.type, event.time, data.id, data.child_id)).encode())
 
 
 def attachments_in(event: dict[str, Any]) -> Iterator[Attachment]:

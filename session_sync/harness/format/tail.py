@@ -8,11 +8,8 @@ from msgspec import Struct
 from session_sync.clock import now_ms
 from session_sync.harness.format.history import Facts, Summary
 from session_sync.harness.format.messages import NOTICE_SOURCE
-from session_sync.harness.format.rows import Data, Event, Header, Rows, Source, decode_events, event_row
-from session_sync.harness.format.settings_rows import READ_ONLY, SETTINGS, Lowering, usual_approval
-
-# Markers mean nothing, and a new tail restates the others.
-_RESTATED = {"session/end-seed", "session/title", *SETTINGS}
+from session_sync.harness.format.rows import Header, Rows, event_row
+from session_sync.harness.format.settings_rows import READ_ONLY, Lowering, usual_approval
 
 
 class Notice(Struct, frozen=True):
@@ -74,15 +71,6 @@ def title_row(seq: int, title: str) -> bytes:
     return event_row("session/title", seq, now_ms(), data)
 
 
-def worth_saving(tail: Rows) -> Rows:
-    """The rows of a displaced tail that the new one does not stand in for."""
-    return [row for row, event in zip(tail, decode_events(tail), strict=True) if not _is_replaceable(event)]
-
-
-def has_notice(tail: Rows) -> bool:
-    return any(map(_is_notice, decode_events(tail)))
-
-
 def _permission_events(incoming: Facts, arrival: Arrival, *, subagent: bool) -> list[tuple[str, dict[str, object]]]:
     before = arrival.before
     sandbox = before.sandbox or (READ_ONLY if incoming.sandbox == READ_ONLY else arrival.ceiling())
@@ -109,13 +97,3 @@ def _notice_row(seq: int, notice: Notice) -> bytes:
         "id": str(uuid.uuid4()),
     }
     return event_row("user/message", seq, now_ms(), message, surfaceOp="append")
-
-
-def _is_replaceable(event: Event) -> bool:
-    only_cancels = event.type == "agent/inbox/spliced" and isinstance(event.data, Data) and not event.data.inserted
-    return event.type in _RESTATED or only_cancels or _is_notice(event)
-
-
-def _is_notice(event: Event) -> bool:
-    source = event.data.source if isinstance(event.data, Data) else None
-    return isinstance(source, Source) and source.kind == NOTICE_SOURCE

@@ -31,9 +31,10 @@ class Registry(Struct, frozen=True):
 class HostRequest(Struct, frozen=True):
     """One change to what the web interface shows. Making it twice does no harm."""
 
-    op: Literal["attach", "archive", "unarchive", "refresh", "release"]
+    op: Literal["attach", "archive", "unarchive", "succeed", "refresh", "release"]
     id: str
-    path: str = ""
+    to: str = ""
+    """The workspace's folder, or the session whose place it takes."""
 
 
 class _Unit(Struct):
@@ -90,10 +91,15 @@ def edit_registry(home: Home, requests: list[HostRequest]) -> bool:
     listed = {session_id for workspace in workspaces for session_id in workspace["sessionIds"]}
     archived = dict.fromkeys(lists.get("archivedSessionIds", []))
     for request in requests:
-        if request.op == "attach" and request.id not in listed and request.path in by_path:
+        if request.op == "attach" and request.id not in listed and request.to in by_path:
             listed.add(request.id)
-            by_path[request.path]["sessionIds"].insert(0, request.id)
-            by_path[request.path]["updatedAt"] = clock.now()
+            by_path[request.to]["sessionIds"].insert(0, request.id)
+            by_path[request.to]["updatedAt"] = clock.now()
+        elif request.op == "succeed":
+            for ids in [*(each["sessionIds"] for each in workspaces), lists.get("pinnedSessionIds", [])]:
+                if request.to in ids and (request.id in ids or ids is lists.get("pinnedSessionIds")):
+                    ids[:] = [each for each in ids if each != request.id]
+                    ids.insert(ids.index(request.to), request.id)
         elif request.op == "archive":
             archived[request.id] = None
             if request.id in lists.get("pinnedSessionIds", []):

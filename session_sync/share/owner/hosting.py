@@ -21,13 +21,13 @@ class Hosted(Struct, frozen=True):
     is_news: bool
 
 
-def serve_after_sync(folders: Folders, *, is_watched: bool) -> tuple[Pass, bool]:
+def serve_after_sync(folders: Folders, *, is_watched: bool, is_unread: bool) -> tuple[Pass, bool]:
     """And whether there is anything that a quiet run has not said before."""
     machine = Machine(folders)
     done = serve(machine)
     if done.with_prompts:
         _serve_in_background()  # A turn can take minutes, and this sync is over.
-    return done, _tell(machine, done, is_watched=is_watched)
+    return done, not is_unread and _tell(machine, done, is_watched=is_watched)
 
 
 def host(machine: Machine, *, runs_turns: bool, is_watched: bool, is_background: bool) -> Hosted:

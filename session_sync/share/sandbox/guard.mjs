@@ -19,21 +19,29 @@ export function apply(ctx, { argv, timeoutMs }) {
   const about = (call) => ({ tool: call.name, cwd: ctx.workingDirectory.get(call.agent.session) })
 
   let steps = 0
-  ctx.on('agent/pre-step', async (_step, next) => (ask({ kind: 'step', step: ++steps }).refusal ? { kind: 'reject' } : next()))
+  ctx.on('agent/pre-step', async (_step, next) =>
+    ask({ kind: 'step', step: ++steps }).refusal ? { kind: 'reject' } : next(),
+  )
 
   ctx.tools.guard((call) => ask({ kind: 'call', ...about(call), arguments: call.arguments }).refusal)
 
-  ctx.on('tools/post-execute', async (call, result, next) => {
-    if (call.name === 'write' || call.name === 'edit') ask({ kind: 'wrote', ...about(call), paths: [call.arguments.file_path] })
-    if (result.isError || (call.name !== 'grep' && call.name !== 'glob')) return next()
-    // A search is allowed for a whole folder, so its hits are checked one by one.
-    const paths = call.name === 'glob' ? result.value.paths : result.value.matches.map((match) => match.path)
-    const shown = new Set(ask({ kind: 'hits', ...about(call), paths: [...new Set(paths)] }).paths)
-    const value = call.name === 'glob'
-      ? { ...result.value, paths: paths.filter((path) => shown.has(path)) }
-      : { matches: result.value.matches.filter((match) => shown.has(match.path)) }
-    return { kind: 'accept', value }
-  }, { prepend: true })
+  ctx.on(
+    'tools/post-execute',
+    async (call, result, next) => {
+      if (call.name === 'write' || call.name === 'edit')
+        ask({ kind: 'wrote', ...about(call), paths: [call.arguments.file_path] })
+      if (result.isError || (call.name !== 'grep' && call.name !== 'glob')) return next()
+      // A search is allowed for a whole folder, so its hits are checked one by one.
+      const paths = call.name === 'glob' ? result.value.paths : result.value.matches.map((match) => match.path)
+      const shown = new Set(ask({ kind: 'hits', ...about(call), paths: [...new Set(paths)] }).paths)
+      const value =
+        call.name === 'glob'
+          ? { ...result.value, paths: paths.filter((path) => shown.has(path)) }
+          : { matches: result.value.matches.filter((match) => shown.has(match.path)) }
+      return { kind: 'accept', value }
+    },
+    { prepend: true },
+  )
 
   // The harness's server is made to depend on this, so without the guard nothing starts.
   ctx.provide('sessionSyncGuard', {})

@@ -1,5 +1,10 @@
 """`resolve`."""
 
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
 from session_sync import words
 from session_sync.actions.sessions.resolve import resolve as keep_both
 from session_sync.cli.command import command
@@ -8,17 +13,26 @@ from session_sync.cli.output.render import Block, Result, Table
 from session_sync.cli.syncing import then_sync
 from session_sync.engine.apply.salvage import Salvaged
 from session_sync.machine.machine import Machine
+from session_sync.machine.sidebar import put_away
+from session_sync.standing import Side
 
 
 @command
-def resolve(run: Run, session: str) -> Result:
+def resolve(
+    run: Run,
+    session: str,
+    keep: Annotated[Side | None, typer.Option(help="That side keeps the title, and the other is archived.")] = None,
+) -> Result:
     """The session follows the repository, and this machine's turns become a new session.
 
     On another machine it makes the new session out of the uploaded conflict copy, for when the
     machine that made the copy is gone. A damaged log is rebuilt from what can be read of it.
     """
     machine = Machine(run.folders, run.progress)
-    kept = keep_both(machine, session)
+    kept = keep_both(machine, session, keep)
+    if isinstance(kept, Side):
+        whose = "this machine's" if kept is Side.MINE else "the repository's"
+        return then_sync(run, [f"The log will be {whose} version on both sides."], version=kept)[0]
     if isinstance(kept, Salvaged):
         lost = [f"{words.count(kept.lost_turns, 'later turn')} could not be kept in it."] if kept.lost_turns else []
         repaired = f"Rebuilt the log, with {words.count(kept.turns, 'turn')}."
@@ -32,4 +46,12 @@ def resolve(run: Run, session: str) -> Result:
     is_selected = machine.load_selection().has(kept[-1].id)
     others = ". Other machines get them at their next sync." if is_selected else ", on this machine."
     lead: list[Block] = [f"Kept both{others}", Table(rows, indent="  ")]
-    return then_sync(run, lead, kept=kept)[0]
+    result, report = then_sync(run, lead, kept=kept)
+    if not keep:
+        return result
+    # Only now, so that whatever happens both lines have been in the repository as sessions.
+    loser, successor = (kept[0], kept[1].id) if keep is Side.MINE else (kept[1], None)
+    if report and not report.error and put_away(machine.afresh(), loser.id, successor):
+        return then_sync(run, lead, kept=kept, archived=loser.id)[0]
+    advice = f"{words.named(labels.of(loser.id), loser.title)} could not be archived. Do that in the harness."
+    return replace(result, blocks=[*result.blocks, advice])

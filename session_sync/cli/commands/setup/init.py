@@ -1,17 +1,19 @@
 """`init`."""
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from session_sync import words
 from session_sync.actions.setup.init import initialize
-from session_sync.cli.command import command
+from session_sync.cli.command import can_ask, command
 from session_sync.cli.execution import Run
-from session_sync.cli.output.render import Block, Result, Table
+from session_sync.cli.output.render import Block, Result, Row, Styled, Table
 from session_sync.cli.syncing import then_sync
-from session_sync.harness.companion.hosts import FOLDER_NAME
+from session_sync.errors import Problem, explained
+from session_sync.harness.companion.hosts import is_installed_in
+from session_sync.machine.machine import Machine
 
 
 @command
@@ -38,12 +40,37 @@ def init(
         f'This machine is "{found.host}", with {here}.',
         *(line for each in found.warnings for line in (each.message, each.remedy)),
     ]
+    installed, steps = _offer_the_rest(run)
+    blocks += installed
     if found.to_refill:
         lead = [*blocks, f"Filling it with the {words.count(found.to_refill, 'session')} that you had selected."]
         return then_sync(run, lead, connected=found)[0]
-    steps = [("Receive its sessions:", "session-sync sync")] if found.sessions_there else []
-    steps += [("Pick a session:", "session-sync list"), ("Sync every 5 minutes:", "session-sync schedule install")]
-    if not (Path(found.harness_home) / FOLDER_NAME).exists():
-        steps.append(("Receive turns while dsh web runs:", "session-sync companion install"))
+    steps.insert(0, ("Pick a session:", "session-sync list"))
+    steps[:0] = [("Receive its sessions:", "session-sync sync")] if found.sessions_there else []
     blocks += ["Nothing is uploaded until you add it. Whoever can read the repository can read what you add."]
     return Result({"connected": found}, [*blocks, Table(steps, indent="  ")])
+
+
+def _offer_the_rest(run: Run) -> tuple[list[Block], list[Row]]:
+    """What was installed, and the commands for what was not."""
+    from session_sync.cli.commands.setup.companion import install_for
+    from session_sync.cli.commands.setup.schedule import install_timer
+
+    machine = Machine(run.folders)
+    offers: list[tuple[str, str, Callable[[], Result]]] = []
+    if not is_installed_in(machine.home.path):
+        offers.append(("Sync with each turn, and from the web UI", "companion", lambda: install_for(machine)))
+    if not run.folders.timer_file.exists():
+        offers.append(("Sync every 5 minutes", "schedule", lambda: install_timer(machine, 5, None, dry_run=False)))
+    blocks: list[Block] = []
+    steps: list[Row] = []
+    for gain, group, install in offers:
+        if can_ask(run) and typer.confirm(f"{gain}? (as `{group} install` does)", default=True, err=True):
+            try:
+                with explained():
+                    blocks += install().blocks
+                continue
+            except Problem as problem:
+                blocks += [Styled(problem.message, "yellow"), problem.remedy]
+        steps.append((f"{gain}:", words.run(group, "install")))
+    return blocks, steps

@@ -10,6 +10,7 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Passage, Result, Styled
 from session_sync.errors import Exit
 from session_sync.local.health import Health, health_file
+from session_sync.local.timer import SchedulerName
 from session_sync.machine.machine import Machine
 from session_sync.schedule import manage
 from session_sync.schedule.job import parse_interval
@@ -28,9 +29,12 @@ def install(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the files, and install nothing.")] = False,
 ) -> Result:
     """Install the timer, or replace it. The login is tried first, the way the timer will use it."""
-    minutes, machine = parse_interval(every), Machine(run.folders)
+    return install_timer(Machine(run.folders), parse_interval(every), scheduler, dry_run=dry_run)
+
+
+def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | None, *, dry_run: bool) -> Result:
     machine.require_remote()
-    done = manage.install(run.folders, machine.settings, minutes, scheduler, dry_run=dry_run)
+    done = manage.install(machine.folders, machine.settings, minutes, scheduler, dry_run=dry_run)
     if dry_run:
         return Result(done, [Passage(f"# {path}\n{text}") for path, text in done.files.items()])
     blocks: list[Block] = [f"{done.scheduler} now syncs {words.every(minutes)}. The login works from there."]

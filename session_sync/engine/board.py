@@ -1,0 +1,42 @@
+"""What the companion is told: which sessions it acts for, and how each stands. It decides nothing itself."""
+
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from session_sync.engine.report import SessionView
+from session_sync.engine.views import unsettled_views
+from session_sync.errors import Problem
+from session_sync.harness.companion.hosts import is_installed_in
+from session_sync.harness.companion.setup import replace_if_outdated
+from session_sync.local.folders import Folders
+from session_sync.machine.machine import Machine
+from session_sync.standing import Standing
+from session_sync.system.files import read_if_present, write_file
+
+
+class Board(Struct, frozen=True):
+    selected: list[str]
+    archived: list[str]
+    """Those that left the repository by being archived, and that unarchiving brings back."""
+    unsettled: dict[str, SessionView]
+
+
+def keep_companion_informed(machine: Machine) -> None:
+    """After any run that may have changed something. Its failure must not hide the run's own."""
+    with suppress(Problem, OSError):
+        state, selection = machine.load_state(), machine.load_selection()
+        archived = {each for each, tracked in state.sessions.items() if tracked.state == Standing.ARCHIVED}
+        selected = state.sessions.keys() - archived | set(filter(selection.has, selection.edits))
+        unsettled = {view.id: view for view in unsettled_views(machine, state)}
+        board = Board(sorted(selected), sorted(archived), unsettled)
+        if (data := msgspec.json.encode(board)) != read_if_present(machine.folders.board_file):
+            write_file(machine.folders.board_file, data, durable=False)
+        replace_if_outdated(machine.home.path, machine.folders)
+
+
+def note_edits(folders: Folders) -> None:
+    """For a change that no run has followed."""
+    if is_installed_in((machine := Machine(folders)).home.path):
+        keep_companion_informed(machine)

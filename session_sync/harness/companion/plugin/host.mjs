@@ -1,0 +1,35 @@
+// Puts the parts together. Each needs services that only some profiles have, and stays off without them.
+import { Handover } from './handover.mjs'
+import { Inbox } from './inbox.mjs'
+import { Operations } from './operations.mjs'
+import { Program } from './program.mjs'
+import { serveBrowser } from './route.mjs'
+
+export function start(root) {
+  const inbox = new Inbox()
+  const program = new Program()
+  const handover = new Handover(program)
+  const operations = new Operations(handover)
+
+  function feature(name, services, setUp) {
+    root.inject(services, (ctx) => {
+      try {
+        setUp(ctx)
+      } catch {
+        inbox.missing.add(name)
+      }
+    })
+  }
+
+  feature('sending after a turn', ['sessions'], (ctx) => handover.pushAfterChanges(ctx))
+  feature('checking on opening', ['agents'], (ctx) => handover.checkBeforeResuming(ctx))
+  feature('checking before a prompt', ['sessionController'], (ctx) => handover.checkBeforePrompts(ctx))
+  feature('updating open tabs', ['sessionController', 'sessions'], (ctx) => operations.keepTabsAlive(ctx))
+  feature('sending archive marks', ['workspaceRegistry'], (ctx) => handover.pushArchiveMarks(ctx))
+  feature('the menu', ['connection'], (ctx) => serveBrowser(ctx, program, handover, inbox))
+  feature('requests', ['workspaceRegistry', 'sessionPersistence', 'sessions'], (ctx) => {
+    ctx.effect(() => inbox.listen((request) => operations[request.op](ctx, request)))
+    // A service that this harness lacks never turns up, which no error would tell.
+    inbox.expected = () => (ctx.get('sessionController') ? [] : ['checking before a prompt', 'updating open tabs'])
+  })
+}

@@ -1,0 +1,91 @@
+// Starts session-sync, and reads the files in which it says how things stand.
+import { spawn } from 'node:child_process'
+import { readFileSync, statSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+
+export const FOLDER = dirname(fileURLToPath(import.meta.url))
+
+// Only these come from the harness, which also loads variables from the .env file of whatever project it starts in.
+const INHERITED =
+  /^(HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|SSH_AUTH_SOCK|SESSION_SYNC_(TOKEN.*|KEY)|SYSTEMROOT|USERPROFILE|USERNAME|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|TEMP|WINE.*)$/i
+
+export class Program {
+  #files = new Map()
+
+  get config() {
+    return this.#read(join(FOLDER, 'config.json'))
+  }
+
+  get board() {
+    return this.#read(this.config.board, (board) => ({ ...board, ids: new Set(board.selected) }))
+  }
+
+  get health() {
+    return this.#read(this.config.health)
+  }
+
+  isSelected(id) {
+    return this.board.ids?.has(id) === true
+  }
+
+  // The push outlives the harness, and waits by itself for a run that is at work.
+  push() {
+    this.#start(['hook', 'after'], 'ignore')
+  }
+
+  // What the command prints as JSON, or nothing if it could not run.
+  run(...args) {
+    return new Promise((resolve) => {
+      const child = this.#start(args, 'pipe')
+      if (!child?.stdout) return resolve()
+      let text = ''
+      child.on('error', () => resolve())
+      child.stdout.setEncoding('utf8').on('data', (more) => {
+        text += more
+        // The object is one line, and the process has nothing more to do.
+        if (text.endsWith('\n')) resolve(parsed(text))
+      })
+      child.stdout.on('close', () => resolve()).unref?.()
+    })
+  }
+
+  #start(args, output) {
+    try {
+      const { program, environment } = this.config
+      const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name))
+      const env = { ...environment, ...Object.fromEntries(inherited) }
+      const options = { cwd: dirname(FOLDER), env, detached: true, windowsHide: true }
+      const child = spawn(program[0], [...program.slice(1), ...args], {
+        ...options,
+        stdio: ['ignore', output, 'ignore'],
+      })
+      child.on('error', () => {}).unref()
+      return child
+    } catch {
+      return undefined
+    }
+  }
+
+  // A file that is missing or unreadable says nothing.
+  #read(path, prepare = (content) => content) {
+    try {
+      const { ino, mtimeMs, size } = statSync(path)
+      const stamp = `${ino} ${mtimeMs} ${size}`
+      if (this.#files.get(path)?.stamp !== stamp) {
+        this.#files.set(path, { stamp, content: { ...prepare(JSON.parse(readFileSync(path, 'utf8'))), stamp } })
+      }
+      return this.#files.get(path).content
+    } catch {
+      return {}
+    }
+  }
+}
+
+function parsed(text) {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
+}

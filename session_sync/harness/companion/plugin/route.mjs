@@ -1,0 +1,33 @@
+// The page's way to session-sync. The harness lets only its owner's browser reach this route.
+const COMMANDS = {
+  add: (id) => ['add', '--json', '--', id],
+  remove: (id) => ['remove', '--json', '--', id],
+  sync: () => ['sync', '--json'],
+  records: (id) => ['logs', '--json', '--', id],
+  allow: (id) => ['allow', '--json', '--', id],
+  both: (id) => ['resolve', '--json', '--', id],
+  mine: (id) => ['resolve', '--json', '--keep', 'mine', '--', id],
+  theirs: (id) => ['resolve', '--json', '--keep', 'theirs', '--', id],
+}
+
+export function serveBrowser(ctx, program, handover, inbox) {
+  async function fetch(request) {
+    const { act, id, known, language, missing } = await request.json()
+    handover.language = String(language).slice(0, 2)
+    if (missing) inbox.missing.add('parts of the page')
+    if (act === 'focus' || (act === 'typing' && program.isSelected(id))) handover.checkEarly()
+    let result
+    if (Object.hasOwn(COMMANDS, act)) {
+      result = (await program.run(...COMMANDS[act](String(id)))) ?? { error: { code: 'no-program' } }
+      if (result.error?.code === 'busy') program.push()
+    }
+    const { ids: _, ...board } = program.board
+    return Response.json({
+      result,
+      board: board.stamp === known ? undefined : board,
+      health: program.health,
+      unchecked: handover.unchecked,
+    })
+  }
+  ctx.connection.fetch.register({ path: '/api/session-sync', methods: ['POST'], requestBody: 'buffered', fetch })
+}

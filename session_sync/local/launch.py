@@ -1,0 +1,46 @@
+"""How the timer and the companion start us. Neither has the environment of the user's shell."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from session_sync.system.processes import OURSELVES
+
+AGENT = "SSH_AUTH_SOCK"
+BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
+# Tokens are not among these: their files must hold no credential.
+_CARRIED = re.compile(
+    r"SESSION_SYNC_(HOME|REMOTE|BRANCH|HOST)|DSH_(HOME|PERMISSION_MODE)|DEEPSEEK_BASE_URL|XDG_(CONFIG|STATE|CACHE|DATA)_HOME"
+    r"|GIT_SSH_COMMAND|GIT_SSL_CAINFO|SSL_CERT_FILE|(?i:(https?|no)_proxy)|SSH_AUTH_SOCK"
+)
+_FOR_USER_COMMANDS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GNUPGHOME", "PASSWORD_STORE_DIR")
+_FOLDERS = ("SESSION_SYNC_HOME", "DSH_HOME", "GIT_SSL_CAINFO", "SSL_CERT_FILE")
+
+
+def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
+    """`user_commands` are the shell commands in the settings, which a run has to find."""
+    environment = {name: value for name, value in sorted(os.environ.items()) if value and _CARRIED.fullmatch(name)}
+    if any(user_commands):
+        environment |= {name: os.environ[name] for name in _FOR_USER_COMMANDS if name in os.environ}
+    for name, value in environment.items():
+        if name in _FOLDERS or (name == "SESSION_SYNC_REMOTE" and ":" not in value):
+            environment[name] = absolute(value)
+    words = ["ssh", *(word for command in user_commands for word in command.split())]
+    folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, words) if found]
+    environment["PATH"] = ":".join(dict.fromkeys([*(each for each in folders if each not in BASE_PATH), *BASE_PATH]))
+    return {name: value for name, value in environment.items() if not holds_a_login(name, value)}
+
+
+def holds_a_login(name: str, value: str) -> bool:
+    return bool(_CARRIED.fullmatch(name)) and name.lower().endswith("proxy") and "@" in value
+
+
+def own_program() -> list[str]:
+    script = Path(sys.executable).with_name("session-sync")
+    return [str(script)] if script.exists() else OURSELVES
+
+
+def absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
