@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync import clock
 from session_sync.engine.apply.receive import Received, Receiver
 from session_sync.engine.apply.send import Sender, record_of
 from session_sync.engine.attempt import Attempt, Memory, begin_attempt, unblocked
@@ -186,6 +187,7 @@ class Cycle:
             plan, received = each.plan, each.received
             if received.rows:
                 state.unrecorded[plan.id] = state.unrecorded.get(plan.id, 0) + received.rows
+                state.pulled_at[plan.id] = clock.now()
             if received.trailing is not None and plan.tracked:
                 state.sessions[plan.id] = replace(plan.tracked, trailing=received.trailing, folder=received.folder)
         folders = {key: each.folder for key, each in state.sessions.items() if each.state != Standing.ARCHIVED}
@@ -193,8 +195,10 @@ class Cycle:
 
     def _push(self, attempt: Attempt, applied: list[_Applied], is_public: bool) -> Snapshot:
         machine, state = self._machine, self._memory.state
-        pulls = {session_id: record_of(machine, "pull", rows) for session_id, rows in state.unrecorded.items()}
+        pulls = {
+            each: record_of(machine, "pull", rows, state.pulled_at.get(each)) for each, rows in state.unrecorded.items()
+        }
         drafts, renames = [each.draft for each in applied if each.draft], {} if is_public else attempt.plan.renames
         after = self._repository.commit(attempt.snapshot, drafts, renames, pulls, machine.settings.host)
-        state.unrecorded = {}
+        state.unrecorded, state.pulled_at = {}, {}
         return after

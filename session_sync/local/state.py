@@ -83,6 +83,8 @@ class State(Struct, forbid_unknown_fields=True):
     links: dict[str, FolderLink] = {}
     unrecorded: dict[str, int] = {}
     """Events that were pulled, where the repository has no record of it yet."""
+    pulled_at: dict[str, str] = {}
+    """When that was."""
     last_cleanup: datetime | None = None
 
 

@@ -23,4 +23,5 @@ for name in chosen:
     print(f"\n{name}: {SUITES[name].__doc__}\n\n| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
     for label in next(iter(columns.values())):
         print(f"| {label} | {' | '.join(column[label] for column in columns.values())} |", flush=True)
-print(f"\nF = {statistics.median(watch.units) * 1000:.0f} ms")
+if watch.units:
+    print(f"\nF = {statistics.median(watch.units) * 1000:.0f} ms")

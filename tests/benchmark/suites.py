@@ -3,15 +3,21 @@
 import os
 import random
 import shutil
+import statistics
 import tempfile
+import time
+from collections import defaultdict
 from pathlib import Path
 
 from tests.benchmark.data import fill, mixed_turn, source_turn
 from tests.benchmark.stopwatch import IMPORTS
+from tests.support.fake_model import FakeModel
+from tests.support.harness import converse
 from tests.support.machines import Computer
 from tests.support.repository import Repository, git
 from tests.support.servers import HttpServer, SshServer
 from tests.support.shares import Shared
+from tests.support.web import WebHost
 
 MB = 1_000_000
 SIZES = {"S: 10 x 200 KB": (10, 200_000), "M: 100 x 1 MB": (100, MB), "L: 1 x 50 MB": (1, 50 * MB)}
@@ -115,6 +121,36 @@ def browse(watch, root):
     return {"time": watch.results()}
 
 
+def handover(watch, root):
+    """A real web host with the companion, over a folder, with 100 sessions of 1 MB."""
+    pair = Pair(root, 100, MB)
+    pair.start_over()
+    user, waits = pair.desktop.register(), defaultdict(list)
+    with FakeModel() as model:
+        picked, other = (user.session(converse(user, model, "first")) for _ in range(2))
+        user.run("add", picked.id)
+        user.run("companion", "install")
+        with WebHost(user, model) as host:
+            for number in range(TURNS + 1):
+                for name, session in (("other", other), ("picked", picked)):
+                    tip = pair.repository.tip
+                    host.with_companion()
+                    started = time.time()
+                    host.prompt(session.id, f"turn {number}")
+                    waits[name].append(time.time() - started)
+                    time.sleep(1.5)
+                ended = next(row["time"] for row in reversed(picked.rows) if row["type"] == "turn/end") / 1000
+                assert pair.repository.tip != tip
+                waits["push"].append((pair.repository.path / "refs/heads/main").stat().st_mtime - ended)
+    middle = {name: statistics.median(values[1:]) for name, values in waits.items()}
+    return {
+        "time": {
+            "from a turn's end to the repository": f"{middle['push']:.2f} s",
+            "added to a prompt by a check that finds nothing": f"{middle['picked'] - middle['other']:.2f} s",
+        }
+    }
+
+
 def network(watch, root):
     """Over loopback servers, beside stock git moving the same files."""
     root.mkdir()
@@ -212,4 +248,4 @@ def _size(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-SUITES = {suite.__name__: suite for suite in (core, mixed, scale, limits, browse, network, share)}
+SUITES = {suite.__name__: suite for suite in (core, mixed, scale, limits, browse, handover, network, share)}

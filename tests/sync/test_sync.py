@@ -366,3 +366,12 @@ def test_cleanup_runs_when_due_and_not_again(synced, desktop, repository):
     synced.turn("third")
     desktop.sync()
     assert repository.commits == 2
+
+
+def test_a_pull_is_recorded_with_the_time_at_which_it_happened(synced, desktop, laptop):
+    synced.turn("third")
+    desktop.sync()
+    laptop.sync("--pull-only")
+    laptop.session(synced).turn("fourth")
+    laptop.sync()
+    assert [each["direction"] for each in laptop.json("logs", synced.id)["records"][:3]] == ["push", "pull", "push"]

@@ -118,8 +118,8 @@ class Sender:
         self.events.append(SyncEvent(kind, plan.id, plan.tracked.title if plan.tracked else "", again=again, **more))
 
 
-def record_of(machine: Machine, direction: Literal["push", "pull"], events: int) -> Record:
-    return Record(machine.settings.host, clock.now(), direction, events, "ok", machine.id)
+def record_of(machine: Machine, direction: Literal["push", "pull"], events: int, at: str | None = None) -> Record:
+    return Record(machine.settings.host, at or clock.now(), direction, events, "ok", machine.id)
 
 
 def _holders(machine: Machine, records: list[Record]) -> tuple[tuple[str, ...], tuple[str, ...]]:
