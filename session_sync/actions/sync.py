@@ -41,7 +41,7 @@ def sync(
     """`alarm` words what needs attention, if anything does. `is_watched` says that somebody reads the output."""
     report = run_engine(folders, progress, options, wait=wait)
     synced = Synced(report, report.is_news)
-    if names_in(folders.shares) and not (options.dry_run or options.pull_only or report.disabled):
+    if names_in(folders.shares) and not (options.dry_run or options.pull_only or options.only or report.disabled):
         from session_sync.share.owner.hosting import serve_after_sync
 
         # The sync has reported such a problem, or another run is serving.

@@ -14,6 +14,7 @@ COMMANDS = {
     "list": ("sessions", "List this machine's sessions."),
     "add": ("sessions", "Start syncing sessions."),
     "remove": ("sessions", "Stop syncing sessions. Local copies stay."),
+    "unfollow": ("sessions", "Stop picking new sessions by a rule."),
     "sync": ("sessions", "Send and receive new turns."),
     "status": ("sessions", "Show how each synced session stands."),
     "pending": ("sessions", "Show sessions that wait for a workspace here."),

@@ -33,10 +33,8 @@ def _confirm(machine: Machine, report: Report, text: str) -> str:
         raise _unmet(text, "the repository has no such session", "Add it on the machine that has it.") from None
     label, tracked = machine.labels(state).of(session_id), state.sessions.get(session_id)
     view = next((view for view in report.unsettled if view.id == session_id), None)
-    if view and (view.state != Standing.SYNCED or view.missing_files):
-        why = (
-            summary_of(view) if view.state != Standing.SYNCED else f"it lacks {count(view.missing_files, 'attachment')}"
-        )
+    if view and (view.state != Standing.SYNCED or view.missing_files or view.code == Code.FOLDER_MISSING):
+        why = summary_of(view) if not view.missing_files else f"it lacks {count(view.missing_files, 'attachment')}"
         raise _unmet(label, why, f"For the cause and the remedy: {run_on('status', label)}")
     if not tracked or tracked.state != Standing.SYNCED:
         raise _unmet(label, "it is not selected", f"Run: {run_on('add', label)}")

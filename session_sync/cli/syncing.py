@@ -16,15 +16,15 @@ _WAIT_FOR_THE_COMPANION_SECONDS = 30
 _RECORDED = "The change is recorded, and goes with the next sync."
 
 
-def run_sync(run: Run, *, dry_run: bool = False, pull_only: bool = False, require: Sequence[str] = ()) -> Result:
+def run_sync(run: Run, options: Options, require: Sequence[str] = ()) -> Result:
     run.reports_health = True
     try:
-        options, wait = Options(dry_run, pull_only), _patience(run, 0)
+        wait = _patience(run, 0)
         synced = sync(run.folders, run.progress, options, _alarm, is_watched=not run.is_quiet, wait=wait)
     except Busy as busy:
         # A timer that fires during a long run has nothing to report.
         return replace(failure(busy), is_news=bool(require))
-    result = synced_result(synced, dry_run=dry_run)
+    result = synced_result(synced, dry_run=options.dry_run)
     if not require or synced.report.error:
         return replace(result, is_news=result.is_news or bool(require))
     from session_sync.cli.require import with_requirements

@@ -5,7 +5,8 @@ from copy import deepcopy
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.engine.observe import Observer
+from session_sync.engine.observe.observer import Observer
+from session_sync.engine.observe.rules import pick_by_rules
 from session_sync.engine.plan.decisions import Decisions, Ending, generation_of
 from session_sync.engine.plan.model import Plan, World
 from session_sync.engine.plan.planner import make_plan
@@ -15,6 +16,7 @@ from session_sync.errors import Code
 from session_sync.local.saved import SavedFile
 from session_sync.local.selection import Selection, editing_selection
 from session_sync.local.state import State
+from session_sync.machine.lookup import find_among
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_registry
 from session_sync.machine.sidebar import release_locks
@@ -46,6 +48,9 @@ class Attempt(Struct, frozen=True):
     plan: Plan
     releases: dict[str, Code] = {}
     """For each session that the harness was asked to let go of, why it may still hold it."""
+    only: set[str] | None = None
+    watched: dict[str, str] = {}
+    """The files whose change could give a rule something to pick."""
 
 
 def begin_attempt(machine: Machine, memory: Memory, snapshot: Snapshot, options: Options) -> Attempt:
@@ -53,6 +58,8 @@ def begin_attempt(machine: Machine, memory: Memory, snapshot: Snapshot, options:
     with editing_selection(machine.folders) as saved:
         selection = deepcopy(saved) if options.dry_run else saved
         recalled = meet_branch(machine, roster, selection, memory.state, memory.decisions, refill=False)
+        left = {*memory.decisions.of(machine.target).endings, *roster.removed, *roster.archived}
+        watched = {} if options.only else pick_by_rules(machine, memory.state, selection, left)
         for session_id, edit in selection.edits.items():
             if edit.basis is None and not options.pull_only:
                 edit.basis = generation_of(roster, recalled, session_id)
@@ -62,7 +69,10 @@ def begin_attempt(machine: Machine, memory: Memory, snapshot: Snapshot, options:
             selection.purges.setdefault(machine.target, "")
         if not options.dry_run:
             memory.save_decisions(machine)
-    return look(machine, memory, snapshot, selection, reads_all=options.dry_run)
+    only = {_named(machine, snapshot, text) for text in options.only} or None
+    return replace(
+        look(machine, memory, snapshot, selection, only, reads_all=options.dry_run), only=only, watched=watched
+    )
 
 
 def look(
@@ -84,11 +94,15 @@ def unblocked(machine: Machine, memory: Memory, attempt: Attempt) -> Attempt:
     """Asks the harness for the sessions that it holds, and looks again if it answered."""
     blocked = [plan for plan in attempt.plan.sessions if plan.waits_for_the_lock]
     releases = {plan.id: release_locks(machine, plan.sighting.logs_here) for plan in blocked}
-    return (
-        replace(look(machine, memory, attempt.snapshot, attempt.selection), releases=releases)
-        if any(releases.values())
-        else attempt
-    )
+    if not any(releases.values()):
+        return attempt
+    again = look(machine, memory, attempt.snapshot, attempt.selection, attempt.only)
+    return replace(attempt, world=again.world, plan=again.plan, releases=releases)
+
+
+def _named(machine: Machine, snapshot: Snapshot, text: str) -> str:
+    entries = {each: snapshot.roster.entries[each].title for each in snapshot.roster.selected_ids()}
+    return find_among(text, dict.fromkeys(machine.load_selection().edits, "") | entries)
 
 
 def _decisions_file(machine: Machine) -> SavedFile[Decisions]:

@@ -12,7 +12,7 @@ from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.harness.companion.setup import replace_if_outdated
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
-from session_sync.standing import Standing
+from session_sync.standing import Arrived, Standing
 from session_sync.system.files import read_if_present, write_file
 
 
@@ -21,6 +21,10 @@ class Board(Struct, frozen=True):
     archived: list[str]
     """Those that left the repository by being archived, and that unarchiving brings back."""
     unsettled: dict[str, SessionView]
+    arrivals: dict[str, Arrived]
+    follows: list[str]
+    unfollowed: list[str]
+    """Those that no rule picks."""
 
 
 def keep_companion_informed(machine: Machine) -> None:
@@ -29,8 +33,12 @@ def keep_companion_informed(machine: Machine) -> None:
         state, selection = machine.load_state(), machine.load_selection()
         archived = {each for each, tracked in state.sessions.items() if tracked.state == Standing.ARCHIVED}
         selected = state.sessions.keys() - archived | set(filter(selection.has, selection.edits))
-        unsettled = {view.id: view for view in unsettled_views(machine, state)}
-        board = Board(sorted(selected), sorted(archived), unsettled)
+        unsettled = {view.id: view for view in unsettled_views(machine, state.sessions)}
+        arrivals = {
+            key: each.arrival for key, each in state.sessions.items() if each.arrival and each.arrival.differences
+        }
+        follows = [rule.folder for rule in selection.rules if rule.remote == machine.target]
+        board = Board(sorted(selected), sorted(archived), unsettled, arrivals, follows, sorted(selection.kept_out))
         if (data := msgspec.json.encode(board)) != read_if_present(machine.folders.board_file):
             write_file(machine.folders.board_file, data, durable=False)
         replace_if_outdated(machine.home.path, machine.folders)

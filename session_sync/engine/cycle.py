@@ -21,11 +21,12 @@ from session_sync.errors import Code, Problem, Trouble
 from session_sync.git.branch import retrying_races
 from session_sync.git.faults import Stale
 from session_sync.git.objects import ObjectID
+from session_sync.harness.logs.moving import finish_moves
 from session_sync.local.state import Tracked
 from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
-from session_sync.machine.sidebar import update_sidebar
+from session_sync.machine.sidebar import update_sidebar, workspaces_to_create
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
 from session_sync.repo.snapshot import Snapshot
@@ -53,6 +54,7 @@ class Cycle:
         self._options = options
         self._events: list[SyncEvent] = []
         self._memory = Memory.load(machine)
+        finish_moves(machine.home)
         meet_home(machine, self._memory.state)
 
     def run(self, *, is_fetched: bool) -> tuple[Report, Recorded | None]:
@@ -63,9 +65,12 @@ class Cycle:
         except Problem as problem:
             if not self._events:
                 raise
-            return replace(self._report(), error=Trouble.of(problem)), None
-        report = self._report()
-        is_cutting = not self._options.pull_only and is_cut_due(machine, state, recorded.selection)
+            return replace(
+                self._report({each.id for each in self._events} if self._options.only else None),
+                error=Trouble.of(problem),
+            ), None
+        report = self._report(recorded.only)
+        is_cutting = not (self._options.pull_only or recorded.only) and is_cut_due(machine, state, recorded.selection)
         if self._options.dry_run:
             return replace(report, cleaned_up=is_cutting), None
         if is_cutting:
@@ -75,13 +80,14 @@ class Cycle:
         is_at_rest = not is_cutting and machine.target not in recorded.selection.purges
         return report, replace(recorded, cut_due=next_cleanup(machine, state)) if is_at_rest else None
 
-    def _report(self) -> Report:
+    def _report(self, only: set[str] | None) -> Report:
         machine, state = self._machine, self._memory.state
+        sessions = {each: state.sessions[each] for each in only & state.sessions.keys()} if only else state.sessions
         labels = machine.labels(state) if self._events else Labels([])
         return Report(
-            sum(tracked.state != Standing.ARCHIVED for tracked in state.sessions.values()),
+            sum(tracked.state != Standing.ARCHIVED for tracked in sessions.values()),
             [replace(event, label=labels.of(event.id)) for event in self._events],
-            unsettled_views(machine, state),
+            unsettled_views(machine, sessions),
             list(machine.warnings.values()),
         )
 
@@ -98,7 +104,12 @@ class Cycle:
 
     def _without_fetching(self) -> Recorded | None:
         """With only turns to send, the push's own lease shows whether a fetch was needed."""
-        is_plain = not (self._options.dry_run or self._options.pull_only or self._machine.load_selection().edits)
+        is_plain = not (
+            self._options.dry_run
+            or self._options.pull_only
+            or self._options.only
+            or self._machine.load_selection().edits
+        )
         if not (is_plain and self._branch.address.scheme != "path" and (tip := self._branch.known_tip())):
             return None
         with suppress(Stale):
@@ -138,7 +149,7 @@ class Cycle:
                 raise
         self._events += [event for each in applied for event in each.if_pushed]
         if self._options.dry_run:
-            return Recorded(after.tip, attempt.selection)
+            return Recorded(after.tip, attempt.selection, only=attempt.only)
         recorded = record(machine, memory, attempt, after, faults)
         return recorded if is_shown else replace(recorded, stamps=None)
 
@@ -189,9 +200,15 @@ class Cycle:
                 state.unrecorded[plan.id] = state.unrecorded.get(plan.id, 0) + received.rows
                 state.pulled_at[plan.id] = clock.now()
             if received.trailing is not None and plan.tracked:
-                state.sessions[plan.id] = replace(plan.tracked, trailing=received.trailing, folder=received.folder)
+                state.sessions[plan.id] = replace(
+                    plan.tracked,
+                    trailing=received.trailing,
+                    folder=received.folder,
+                    arrived=received.arrived or plan.tracked.arrived,
+                )
         folders = {key: each.folder for key, each in state.sessions.items() if each.state != Standing.ARCHIVED}
-        return update_sidebar(self._machine, folders, [one for each in applied for one in each.received.requests])
+        requests = [one for each in applied for one in each.received.requests]
+        return update_sidebar(self._machine, folders, [*workspaces_to_create(self._machine, state), *requests])
 
     def _push(self, attempt: Attempt, applied: list[_Applied], is_public: bool) -> Snapshot:
         machine, state = self._machine, self._memory.state

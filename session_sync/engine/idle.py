@@ -1,5 +1,6 @@
 """Lets a run see that nothing has changed before it loads a model or reads a log."""
 
+import os
 import time
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from session_sync.engine.report import Report
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.repo.connection import Connection
-from session_sync.system.files import stamp
+from session_sync.system.files import are_unchanged, stamp
 
 if TYPE_CHECKING:
     from session_sync.engine.record import Recorded
@@ -25,6 +26,7 @@ class Rest(Struct, frozen=True):
     environment: dict[str, str]
     tip: bytes | None
     stamps: dict[str, str]
+    folders: dict[str, bool]
     cleanup_due: float | None
     report: Report
 
@@ -34,7 +36,8 @@ def undisturbed_rest(folders: Folders) -> Rest | None:
     rest = cache.recall(folders.cache / "rest", Rest)
     if not rest or rest.environment != overrides() or (rest.cleanup_due or float("inf")) <= time.time():
         return None
-    return rest if all(stamp(path) == seen for path, seen in rest.stamps.items()) else None
+    is_as_it_was = all(os.path.isdir(folder) == was for folder, was in rest.folders.items())
+    return rest if is_as_it_was and are_unchanged(rest.stamps) else None
 
 
 def inputs_of(machine: "Machine") -> dict[str, str]:
@@ -49,7 +52,15 @@ def begin_rest(machine: "Machine", inputs: dict[str, str], recorded: "Recorded",
     if recorded.stamps is not None and machine.load_selection() == recorded.selection:
         standing = [each for each in report.warnings if not each.code.happens_once]
         resting = replace(report, events=[], warnings=standing)
-        rest = Rest(machine.connection, overrides(), recorded.tip, stamps | recorded.stamps, recorded.cut_due, resting)
+        rest = Rest(
+            machine.connection,
+            overrides(),
+            recorded.tip,
+            stamps | recorded.stamps,
+            recorded.folders,
+            recorded.cut_due,
+            resting,
+        )
         cache.remember(folders.cache / "rest", rest)
 
 

@@ -1,5 +1,7 @@
 """Saves how things stand after an attempt. It plans once more, so that this is what both sides really hold."""
 
+import os
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -15,7 +17,6 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import note_first_arrival
 from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Standing
-from session_sync.system.files import stamp
 
 # Locks, free disk space and the home's format change without any watched file changing.
 _RESTLESS = (Code.IN_USE, Code.DISK_FULL, Code.FILE_ERROR, Code.NEWER_FORMAT, Code.NOT_HERE)
@@ -26,6 +27,9 @@ class Recorded(Struct, frozen=True):
     selection: Selection
     stamps: dict[str, str] | None = None
     """Set if another cycle would do nothing while these files and the tip stay as they are."""
+    folders: dict[str, bool] = {}
+    """Whether each exists, which has to stay as it is too."""
+    only: set[str] | None = None
     cut_due: float | None = None
     has_more_to_send: bool = False
 
@@ -49,11 +53,12 @@ def record(machine: Machine, memory: Memory, attempt: Attempt, after: Snapshot, 
         selection.sessions = after.roster.selected_ids()
         _clear_finished_edits(selection, attempt.selection, final)
     has_work = final.renames or faults or state.unrecorded or any(plan.has_actions for plan in final.sessions)
-    if has_work or not (is_as_planned and all(map(_can_rest, state.sessions.values()))):
+    if attempt.only or has_work or not (is_as_planned and all(map(_can_rest, state.sessions.values()))):
         has_more = any(plan.outbound and plan.id in imported and plan.id not in faults for plan in final.sessions)
-        return Recorded(after.tip, selection, has_more_to_send=has_more)
+        return Recorded(after.tip, selection, only=attempt.only, has_more_to_send=has_more)
     stamps = {path: seen for each in state.sessions.values() for path, seen in each.watched.items()}
-    return Recorded(after.tip, selection, stamps | {each: stamp(each) for each in attempt.world.workspaces.absent})
+    folders = {each.folder for each in state.sessions.values()} | attempt.world.workspaces.absent
+    return Recorded(after.tip, selection, attempt.watched | stamps, {each: os.path.isdir(each) for each in folders})
 
 
 def take_states(state: State, attempt: Attempt, faults: dict[str, Verdict]) -> None:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from session_sync.engine.plan.decisions import LONG_AGO, Decision, Decisions, Ending, Ledger, Pick, moment_after
 from session_sync.errors import Code, Problem, Trouble
-from session_sync.local.selection import Selection
+from session_sync.local.selection import Rule, Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.repo.documents import Removal
@@ -35,6 +35,9 @@ def meet_branch(
             # Other people may read an unrelated repository, and what they decide there holds only there.
             if decisions.of(former).is_continued_by(roster):
                 decisions.move(former, target)
+                selection.rules = [
+                    Rule(each.folder, target) if each.remote == former else each for each in selection.rules
+                ]
             else:
                 _leave_adds_behind(machine, selection)
     if is_new or not roster.exists:

@@ -37,6 +37,8 @@ class SyncEvent(Struct, frozen=True, omit_defaults=True):
     """Of a session that left the repository: the machines that have it."""
     behind: tuple[str, ...] = ()
     """Those of them that never got its last turns."""
+    differences: tuple[str, ...] = ()
+    """How the project differs from the sending machine's."""
     again: bool = False
     """The repository had this before, and had lost it."""
     unasked: bool = False
@@ -64,6 +66,9 @@ class SessionView(Struct, frozen=True):
     missing_files: int
     leaving: Leaving
     sides: tuple[Branching, ...]
+    project: str
+    """The key of its workspace."""
+    differences: list[str]
 
     @property
     def needs_user(self) -> bool:
@@ -96,6 +101,8 @@ class Report(Struct):
 class Options(Struct, frozen=True):
     dry_run: bool = False
     pull_only: bool = False
+    only: tuple[str, ...] = ()
+    """If given, no other session is moved or mentioned."""
     is_unread: bool = False
     """Nobody gets to see the report, so what is said only once is kept for the next run."""
     queues: bool = False

@@ -33,7 +33,7 @@ def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: 
 def _run(folders: Folders, progress: Progress, options: Options) -> Report:
     with ExitStack() as stack:
         branch = None
-        if rest := undisturbed_rest(folders):
+        if not options.only and (rest := undisturbed_rest(folders)):
             branch = stack.enter_context(rest.connection.open(folders, progress))
             with suppress(Stale):
                 if branch.fetch() == rest.tip:
@@ -79,11 +79,12 @@ def _write_up(folders: Folders, report: Report, options: Options, duration_ms: i
         events.setdefault(event.kind.value, []).append(event.id)
     line = journal.Line(now, "failure" if error else "success", duration_ms, events, error.message if error else "")
     journal.append(folders.journal, line)
-    _tell(folders, report, is_unread=options.is_unread)
+    _tell(folders, report, is_unread=options.is_unread, is_whole=not options.only)
 
 
-def _tell(folders: Folders, report: Report, *, is_unread: bool) -> None:
-    events, warnings = cache.recall(folders.untold_file, tuple[list[SyncEvent], list[Trouble]]) or ([], [])
+def _tell(folders: Folders, report: Report, *, is_unread: bool, is_whole: bool) -> None:
+    untold = cache.recall(folders.untold_file, tuple[list[SyncEvent], list[Trouble]]) if is_whole else None
+    events, warnings = untold or ([], [])
     if is_unread:
         once = [each for each in report.events if each.is_warning or each.again]
         if (passing := [each for each in report.warnings if each.code.happens_once]) or once:
@@ -94,6 +95,6 @@ def _tell(folders: Folders, report: Report, *, is_unread: bool) -> None:
     standing = {f"{view.id}: {view.state} {view.code}": view.code for view in report.unsettled if view.needs_user}
     standing |= {each.code.value: each.code for each in filter(None, [*report.warnings, report.error])}
     is_eventful = any(event.is_warning or event.again for event in report.events)
-    report.is_news = has_news(folders.told_file, standing, is_complete=not report.error) or is_eventful
+    report.is_news = has_news(folders.told_file, standing, is_complete=is_whole and not report.error) or is_eventful
     if events or warnings:
         folders.untold_file.unlink()

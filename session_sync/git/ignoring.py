@@ -11,6 +11,7 @@ from pathlib import Path
 from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
 from session_sync.git.configuration import possible_values
+from session_sync.git.project import control_folders, top_of
 from session_sync.system.files import stamp
 
 
@@ -18,8 +19,8 @@ class Checkout:
     """The work tree that a folder lies in. A folder outside any still has its `.gitignore` files."""
 
     def __init__(self, folder: Path) -> None:
-        self._top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
-        self._control = _control_folder(self._top / ".git")
+        self._top = top_of(folder) or folder
+        self._control = control_folders(self._top)[1]
         usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
         self._global_files = [*self._configured("excludesFile"), _path(usual)]
         self._inner: dict[Path, Checkout] = {}
@@ -71,11 +72,3 @@ def _rules_in(file: Path, version: str, ignorecase: bool) -> IgnoreFilter | None
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
-
-
-def _control_folder(dot_git: Path) -> Path:
-    """In a linked work tree or a submodule, `.git` is a file that names it."""
-    if not dot_git.is_file():
-        return dot_git
-    own = dot_git.parent / dot_git.read_text().removeprefix("gitdir:").strip()
-    return own / (own / "commondir").read_text().strip() if (own / "commondir").exists() else own

@@ -29,7 +29,9 @@ class Folders:
             self.cache, self.data = usual.user_cache_path, usual.user_data_path
         self._own = [self.config / "share-key.lock", self.state / "run.lock", self.state / "selection.lock"]
         self._queue = self._owned(self.state / "queue.lock")
-        self._own += [self.cache / name for name in ("rest", "settings", "catalog", "logs", "artifacts", "git")]
+        self._own += [
+            self.cache / name for name in ("rest", "settings", "births", "catalog", "logs", "artifacts", "git")
+        ]
         self.settings_file = self._owned(self.config / "settings.json")
         self.machine_file = self._owned(self.config / "machine-id")
         self.key_file = self._owned(self.config / "share-key")

@@ -33,6 +33,14 @@ class Edit(Struct, kw_only=True, forbid_unknown_fields=True):
     """Of a removal: the remote and branch whose history is erased with it. There it waits for nothing."""
 
 
+class Rule(Struct, frozen=True):
+    """Sessions in this folder are picked by themselves. It is this machine's alone."""
+
+    folder: str
+    """Empty for all folders."""
+    remote: str
+
+
 class Selection(Struct, forbid_unknown_fields=True):
     version: Literal[1] = 1
     remote: str = ""
@@ -42,6 +50,9 @@ class Selection(Struct, forbid_unknown_fields=True):
     """Fingerprints of findings that may leave, until the repository has them."""
     purges: dict[str, str] = {}
     """Each remote and branch whose history is yet to be erased, and why it refused, if it did."""
+    rules: list[Rule] = []
+    kept_out: set[str] = set()
+    """Removed here, perhaps before the repository ever heard of them. No rule picks these."""
     purge: bool | UnsetType = UNSET
     """Release 0.1 stored a bare flag."""
 

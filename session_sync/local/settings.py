@@ -52,6 +52,8 @@ class Settings:
     cleanup: Cleanup = field(default_factory=Cleanup)
     workspaces: dict[str, str] = field(default_factory=dict)
     """Names, and the folder that `workspace add` gave each."""
+    projects: dict[str, str] = field(default_factory=dict)
+    """The folders that were chosen for workspaces of the repository, by key or by a name that was spelled out."""
 
     @classmethod
     def load(cls, folders: Folders) -> "Settings":
@@ -70,7 +72,9 @@ class Settings:
 
     def values(self) -> dict[str, Any]:
         """By the names that `config` uses."""
-        values = {name: value for name, value in asdict(self).items() if name not in ("version", "workspaces")}
+        values = {
+            name: value for name, value in asdict(self).items() if name not in ("version", "workspaces", "projects")
+        }
         cleanup = values.pop("cleanup")
         return values | {f"cleanup.{name}": value for name, value in cleanup.items()}
 

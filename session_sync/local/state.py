@@ -8,8 +8,8 @@ from msgspec import Struct
 from session_sync.errors import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
-from session_sync.standing import Branching, Leaving, Side, Standing
-from session_sync.system.files import stamp
+from session_sync.standing import Arrived, Branching, Leaving, Side, Standing
+from session_sync.system.files import are_unchanged
 
 
 class Tracked(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -36,6 +36,7 @@ class Tracked(Struct, omit_defaults=True, forbid_unknown_fields=True):
     missing_files: int = 0
     sides: tuple[Branching, ...] = ()
     """Of a conflict: this machine's, then the repository's."""
+    arrived: Arrived | None = None
     chosen: Side | None = None
     """Which version of a rewritten log the user wants."""
     # For each merged value: as last seen here, and as it is about to become on another machine's word.
@@ -51,8 +52,12 @@ class Tracked(Struct, omit_defaults=True, forbid_unknown_fields=True):
     watched: dict[str, str] = {}
     """Local files and their stamps. While these and `version` hold, nothing has to be read."""
 
+    @property
+    def arrival(self) -> Arrived | None:
+        return self.arrived if self.arrived and self.arrived.turns == self.turns_here else None
+
     def is_untouched(self) -> bool:
-        return all(stamp(path) == seen for path, seen in self.watched.items())
+        return are_unchanged(self.watched)
 
 
 class FolderLink(Struct, frozen=True):
@@ -60,6 +65,7 @@ class FolderLink(Struct, frozen=True):
 
     key: str
     title_seen: str = ""
+    origin_seen: str = ""
 
 
 class RegistrySeen(Struct, frozen=True):
@@ -81,6 +87,8 @@ class State(Struct, forbid_unknown_fields=True):
     registry: RegistrySeen | None = None
     sessions: dict[str, Tracked] = {}
     links: dict[str, FolderLink] = {}
+    shown_folders: set[str] = set()
+    """Added folders that have been workspaces in the harness. One that the user deletes there stays deleted."""
     unrecorded: dict[str, int] = {}
     """Events that were pulled, where the repository has no record of it yet."""
     pulled_at: dict[str, str] = {}

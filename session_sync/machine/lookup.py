@@ -1,15 +1,18 @@
 """Finds the session that a user means: by id, or by a unique piece of an id or a title."""
 
+import os
 import unicodedata
 from collections.abc import Generator
 
 from msgspec import Struct
 
+from session_sync import words
 from session_sync.credentials import masked
 from session_sync.errors import Code, Problem
 from session_sync.harness.logs.catalog import Description, Listing
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
+from session_sync.machine.workspaces import comparable, local_workspaces
 
 _SHOWN_MATCHES = 5
 # A shorter piece of an id would match by chance, among the many ids of a home.
@@ -87,3 +90,31 @@ def _containing(text: str, titles: dict[str, str]) -> list[str]:
         ]
         or [each for each in titles if piece in each.casefold()]
     )
+
+
+def find_among(text: str, titles: dict[str, str]) -> str:
+    """For output that others may read: a failure names no title."""
+    matches = [text] if text in titles else _starting_with(text, set(titles)) or _containing(text, titles)
+    if len(matches) != 1:
+        code = Code.AMBIGUOUS_SESSION if matches else Code.UNKNOWN_SESSION
+        message = f'"{masked(text)}" matches {words.count(len(matches), "session")} of those that are selected.'
+        raise Problem(code, message, "Give its id, after adding it on the machine that has it.")
+    return matches[0]
+
+
+def find_workspace(machine: Machine, text: str) -> str:
+    """The folder, by a workspace's name or by its path. It need not exist any more."""
+    cwds = {os.path.realpath(cwd) for cwd in {each.description.cwd for each in local_sessions(machine)} if cwd}
+    known = local_workspaces(machine.settings, machine.registry(), {*cwds, *machine.load_state().links})
+    folders = {each.path for each in known if each.name == comparable(text)}
+    path = os.path.realpath(os.path.expanduser(text))
+    if not folders and text and (os.path.isdir(path) or path in {each.path for each in known}):
+        return path
+    if len(folders) > 1:
+        message = f'Several folders are called "{text}": {", ".join(sorted(folders))}.'
+        raise Problem(Code.AMBIGUOUS_WORKSPACE, message, "Give the path of one.")
+    if not folders:
+        raise Problem(
+            Code.UNKNOWN_WORKSPACE, f'No workspace here is called "{text}".', "See them with: session-sync list"
+        )
+    return folders.pop()

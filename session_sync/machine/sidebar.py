@@ -1,10 +1,12 @@
 """Makes the web interface agree with a sync: sessions in their workspaces, archive marks applied."""
 
+import os
 from typing import Literal
 
 from session_sync.errors import Code, Trouble
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.home.registry import HostRequest, edit_registry
+from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 
 _TO_SHOW: tuple[Literal["refresh", "attach"], ...] = ("refresh", "attach")
@@ -15,14 +17,34 @@ def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[Hos
     registry = machine.registry()
     if not registry:
         return True
-    paths = {workspace.path for workspace in registry.workspaces}
+    paths = {workspace.path for workspace in registry.workspaces} | {
+        each.to for each in requests if each.op == "create"
+    }
     listed = {each for workspace in registry.workspaces for each in workspace.session_ids}
+    listed -= {each.id for each in requests if each.op == "detach"}
     unlisted = {each: path for each, path in folders.items() if path in paths and each not in listed}
     # A host that was running without the companion when a session arrived has no title for it either.
     attached = [HostRequest(op, each, path) for each, path in unlisted.items() for op in _TO_SHOW]
     return _deliver(
         machine, [*(each for each in requests if each.op != "refresh" or each.id not in unlisted), *attached]
     )
+
+
+def workspaces_to_create(machine: Machine, state: State) -> list[HostRequest]:
+    """For the folders that the user has added. Notes in `state` which of them the harness has."""
+    settings, registry = machine.settings, machine.registry()
+    titles = {folder: os.path.basename(folder) for folder in settings.projects.values()}
+    titles |= {
+        each.folder: each.workspace for each in state.sessions.values() if each.folder in titles and each.workspace
+    }
+    titles |= {folder: name for name, folder in settings.workspaces.items()}
+    if not registry:
+        return []  # The harness's first start makes a workspace of each folder that has sessions.
+    state.shown_folders = (state.shown_folders | {each.path for each in registry.workspaces}) & titles.keys()
+    wanted = [
+        folder for folder in titles.keys() - state.shown_folders if os.path.isdir(folder) and folder.isprintable()
+    ]
+    return [HostRequest("create", titles[folder], folder) for folder in sorted(wanted)]
 
 
 def show_new_session(machine: Machine, session_id: str, folder: str) -> None:

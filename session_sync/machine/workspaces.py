@@ -3,12 +3,13 @@
 import os
 import unicodedata
 from collections.abc import Iterable
-from typing import Literal
 
 from msgspec import Struct
 
+from session_sync.git.project import origin_of
 from session_sync.harness.home.registry import Registry
 from session_sync.local.settings import Settings
+from session_sync.printable import one_line
 
 _LONGEST_NAME = 1000
 
@@ -16,7 +17,8 @@ _LONGEST_NAME = 1000
 class Workspace(Struct, frozen=True):
     name: str
     path: str
-    source: Literal["added", "harness", "sessions"]
+    source: str
+    """`added`, `harness` or `sessions`."""
 
 
 class Workspaces(Struct, frozen=True):
@@ -27,10 +29,14 @@ class Workspaces(Struct, frozen=True):
     registered: dict[str, str]
     """The titles in the harness's registry, which are the ones that users rename."""
     absent: frozenset[str] = frozenset()
+    added: frozenset[str] = frozenset()
+    chosen: dict[str, str] = {}
+    origins: dict[str, str] = {}
+    """Of the folders that have a git remote, among those that were looked at."""
 
 
 def comparable(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip()[:_LONGEST_NAME]
+    return unicodedata.normalize("NFC", one_line(name)).strip()[:_LONGEST_NAME]
 
 
 def local_workspaces(settings: Settings, registry: Registry | None, linked: Iterable[str]) -> list[Workspace]:
@@ -39,19 +45,25 @@ def local_workspaces(settings: Settings, registry: Registry | None, linked: Iter
         [Workspace(comparable(each.title), each.path, "harness") for each in registry.workspaces] if registry else []
     )
     named = {workspace.path for workspace in found}
-    found += [Workspace(comparable(os.path.basename(path)), path, "sessions") for path in linked if path not in named]
+    others = dict.fromkeys(linked, "sessions") | dict.fromkeys(settings.projects.values(), "added")
+    found += [Workspace(comparable(os.path.basename(path)), path, others[path]) for path in others if path not in named]
     return found
 
 
-def index_workspaces(found: list[Workspace]) -> Workspaces:
-    settled = {workspace.name for workspace in found if workspace.source == "added"}
+def index_workspaces(found: list[Workspace], settings: Settings, looked_at: Iterable[str]) -> Workspaces:
+    settled = set(map(comparable, settings.workspaces))
     by_name: dict[str, list[str]] = {}
     for workspace in found:
-        if workspace.source == "added" or workspace.name not in settled:
+        if workspace.name not in settled or (
+            workspace.source == "added" and workspace.path in settings.workspaces.values()
+        ):
             by_name.setdefault(workspace.name, []).append(workspace.path)
     return Workspaces(
         by_name,
         titles={workspace.path: workspace.name for workspace in reversed(found)},
         registered={workspace.path: workspace.name for workspace in found if workspace.source == "harness"},
         absent=frozenset(workspace.path for workspace in found if not os.path.isdir(workspace.path)),
+        added=frozenset(settings.workspaces.values()),
+        chosen=settings.projects,
+        origins={folder: origin for folder in set(looked_at) if folder and (origin := origin_of(folder))},
     )

@@ -88,6 +88,26 @@ class Withheld(_CamelCase, frozen=True):
     host: Text
     after: Count
     turns: Count
+    machine: str = ""
+
+
+class Surroundings(_CamelCase, frozen=True, omit_defaults=True):
+    """How the project stood on the machine that sent the last turn."""
+
+    version: Literal[1]
+    host: Text
+    branch: str = ""
+    commit: str = ""
+    shell: str = "bash"
+    reminders: Count = 0
+    files: dict[str, str] = {}
+    """Those that the session edited, by their paths inside the workspace, with a short hash. Empty if deleted."""
+
+
+class Origins(_CamelCase, frozen=True):
+    version: Literal[1]
+    origins: dict[str, str]
+    """Workspace keys, and the git remote of each."""
 
 
 class CopyNote(_CamelCase, frozen=True):

@@ -5,7 +5,17 @@ from collections.abc import Callable
 from session_sync.git.tree import Changes
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import Log
-from session_sync.repo.documents import Allowed, CopyNote, Entry, Record, Removal, Withheld, encode, with_record
+from session_sync.repo.documents import (
+    Allowed,
+    CopyNote,
+    Entry,
+    Record,
+    Removal,
+    Surroundings,
+    Withheld,
+    encode,
+    with_record,
+)
 from session_sync.repo.export import export
 from session_sync.repo.layout import Place
 from session_sync.repo.roster import Roster
@@ -39,6 +49,12 @@ class Draft:
 
     def note_withheld(self, note: Withheld) -> None:
         self._stage(self._place.withheld, encode(note))
+
+    def note_surroundings(self, surroundings: Surroundings) -> None:
+        self._stage(self._place.surroundings, encode(surroundings))
+
+    def note_origin(self, origin: str) -> None:
+        self.roster_edits.append(lambda roster: roster.origins.update({self._place.key: origin}))
 
     def name_workspace(self, key: str, name: str) -> None:
         self.roster_edits.append(lambda roster: roster.names.setdefault(key, name))

@@ -12,6 +12,7 @@ SELECTION = "sync.json"
 EXTRA_SELECTION = "extras/sync.json"
 REMOVED = "extras/removed.json"
 VOUCHERS = "extras/picked.json"
+ORIGINS = "extras/projects.json"
 EXTRA_SESSIONS = "extras/sessions"
 
 _PLUGIN_ID = re.compile(r"session-[A-Za-z0-9-]+")
@@ -53,6 +54,10 @@ class Place(Struct, frozen=True):
     @property
     def withheld(self) -> str:
         return f"{self.extras}/withheld.json"
+
+    @property
+    def surroundings(self) -> str:
+        return f"{self.extras}/project.json"
 
     @property
     def attachments(self) -> str:
@@ -107,6 +112,6 @@ def is_key(key: str) -> bool:
 
 
 def new_key(title: str, in_use: set[str]) -> str:
-    base = f"ws-{hashlib.sha1(title.encode()).hexdigest()[:10]}"
+    base = f"ws-{hashlib.sha1(title.encode(errors='replace')).hexdigest()[:10]}"
     candidates = (f"{base}-{number}" if number > 1 else base for number in count(1))
     return next(key for key in candidates if key not in in_use)

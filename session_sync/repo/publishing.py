@@ -12,6 +12,7 @@ from session_sync.repo.documents import (
     Entry,
     EntryList,
     Manifest,
+    Origins,
     Removals,
     Vouchers,
     encode,
@@ -32,6 +33,9 @@ def write_roster(store: Store, old: Roster, new: Roster, host: str) -> None:
     for key, name in new.names.items():
         if name != old.names.get(key):
             store.write(layout.manifest_path(key), encode(Manifest(2, key, name, clock.now())))
+    in_use = {new.place(new.entries[each]).key for each in selected} if new.origins else set()
+    if (origins := {key: new.origins[key] for key in sorted(in_use & new.origins.keys())}) != old.origins:
+        store.apply({layout.ORIGINS: store.stage(layout.ORIGINS, encode(Origins(1, origins))) if origins else None})
     _write_archive_marks(store, old, new)
     _sweep(store, old, new, selected)
 

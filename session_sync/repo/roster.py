@@ -13,6 +13,7 @@ from session_sync.repo.documents import (
     Entry,
     EntryList,
     Manifest,
+    Origins,
     Removal,
     Removals,
     Versioned,
@@ -40,6 +41,8 @@ class Roster(Struct):
     """Ids, and the keys that hold an artifact of each."""
     exists: bool = False
     vouchers: dict[str, str] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+    """Workspace keys, and the git remote of each that has one."""
 
     def selected(self, session_id: str) -> Entry | None:
         """A plugin peer may list a session again that was removed or archived; that does not count."""
@@ -62,6 +65,11 @@ class Roster(Struct):
         entry = self.selected(session_id)
         return self.place(entry) if entry else None
 
+    def workspaces(self) -> dict[str, str]:
+        """The keys under which sessions are selected, and the name of each."""
+        entries = {self.place(each).key: each for each in map(self.entries.__getitem__, self.selected_ids())}
+        return {key: self.workspace_name(entry) for key, entry in entries.items()}
+
     def workspace_name(self, entry: Entry) -> str:
         return self.names.get(self.place(entry).key, entry.workspace_name)
 
@@ -81,7 +89,8 @@ class Roster(Struct):
             self.entries[entry.id] = replace(entry, workspace_name=names[entry.key])
 
     def copy(self) -> "Roster":
-        return Roster(dict(self.entries), dict(self.removed), dict(self.archived), dict(self.names), self.stored_under)
+        lists = ("entries", "removed", "archived", "names", "origins")
+        return replace(self, **{name: dict(getattr(self, name)) for name in lists})
 
 
 class UnreadableRoster(Problem):
@@ -110,6 +119,8 @@ def read_roster(store: Store) -> Roster:
     roster.removed = read_removals(store)
     if vouchers := load_if_readable(store, layout.VOUCHERS, Vouchers):
         roster.vouchers = vouchers.picked
+    if origins := load_if_readable(store, layout.ORIGINS, Origins):
+        roster.origins = origins.origins
     if listed is None and roster.stored_under:
         raise UnreadableRoster(layout.SELECTION, "is missing")
     if extra is None and extra_ids(store, "log.jsonl", skip=roster.entries.keys() | roster.removed.keys()):

@@ -2,7 +2,15 @@
 
 from session_sync.harness.format.history import Attachment
 from session_sync.repo.artifact import Artifacts
-from session_sync.repo.documents import Allowed, CopyNote, Record, Withheld, load_if_readable, read_records
+from session_sync.repo.documents import (
+    Allowed,
+    CopyNote,
+    Record,
+    Surroundings,
+    Withheld,
+    load_if_readable,
+    read_records,
+)
 from session_sync.repo.layout import Place
 from session_sync.repo.roster import read_roster
 
@@ -34,6 +42,9 @@ class Snapshot:
 
     def withheld(self, place: Place) -> Withheld | None:
         return load_if_readable(self._store, place.withheld, Withheld)
+
+    def surroundings(self, place: Place) -> Surroundings | None:
+        return load_if_readable(self._store, place.surroundings, Surroundings)
 
     def attachments(self, place: Place) -> frozenset[str]:
         return frozenset(self._store.names(place.attachments))

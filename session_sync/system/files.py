@@ -15,6 +15,11 @@ def stamp(path: str | Path) -> str:
         return ""
 
 
+def are_unchanged(stamps: dict[str, str]) -> bool:
+    # Asking after a missing file is three times as fast without an exception.
+    return all(stamp(path) == seen if seen else not os.access(path, os.F_OK) for path, seen in stamps.items())
+
+
 def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
 

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import psutil
 
+SHELL = "bash"
+"""The one that the harness offers its model."""
 _EXIT_SECONDS = 2
 # -P keeps the working directory, which may be anybody's, off the import path.
 OURSELVES = [sys.executable, "-P", "-m", "session_sync"]

@@ -27,7 +27,8 @@ FIRST_SYNCS, TURNS = 5, 9
 class Pair:
     """Two machines and a repository, which can be put back to before the first sync."""
 
-    def __init__(self, root, sessions, size, turn=source_turn, unselected=0):
+    def __init__(self, root, sessions, size, turn=source_turn, unselected=0, follows=False):
+        self._follows = follows
         self.root, self._turn, self._chance = root, turn, random.Random(2)
         self.desktop, self.laptop = Computer(root, "desktop"), Computer(root, "laptop")
         self.sessions = fill(self.desktop, sessions, size, turn)
@@ -47,7 +48,8 @@ class Pair:
         for computer in (self.desktop, self.laptop):
             computer.environment |= server.environment() if server else {}
             computer.join(server.url(self.repository) if server else self.repository)
-        self.desktop.run("add", *(session.id for session in self.sessions), "--no-sync")
+        picks = ["--all", "--follow"] if self._follows else [session.id for session in self.sessions]
+        self.desktop.run("add", *picks, "--no-sync")
         os.sync()
 
     def add_turn(self):
@@ -98,7 +100,7 @@ def scale(watch, root):
 def limits(watch, root):
     """The largest that is promised to work."""
     return {
-        "10,000 x 20 KB": measure(watch, Pair(root, 10_000, 20_000), 1),
+        "10,000 x 20 KB, all followed": measure(watch, Pair(root, 10_000, 20_000, follows=True), 1),
         "1 x 1 GB": measure(watch, Pair(root, 1, 1000 * MB), 1),
     }
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.support.harness import converse, resume
+from tests.support.logs import message, text_block
 from tests.support.plugin import check_format
 from tests.support.secrets import KEY
 
@@ -66,8 +67,10 @@ def test_subagents_that_are_listed_after_the_last_turn_follow(desktop, laptop):
 
 def test_a_secret_after_the_last_turn_stays_home(synced, desktop, repository):
     choose(synced, "harmless").append(("goal/change", {"objective": f"use {KEY}"})).append(PLAN)
-    desktop.sync()
+    assert "GitHub token" in desktop.sync(code=3)
     assert repository.holds("harmless") and not repository.holds(KEY)
+    desktop.run("allow", synced.id)
+    assert repository.holds("plan/mode")
 
 
 def test_bookkeeping_makes_way_without_a_word(synced, desktop, laptop):
@@ -83,3 +86,39 @@ def test_a_title_that_waits_is_not_called_arrived(synced, desktop, laptop):
     with laptop.session(synced).locked():
         assert "once the harness has closed it" in laptop.sync()
         assert "up to date" not in laptop.run("status")
+
+
+def test_a_goal_is_changed_again_only_where_it_has_not_moved_on(synced, desktop, laptop, repository):
+    synced.append(("goal/change", {"operation": "edit"}))
+    settle(repository, desktop, laptop)
+    choose(synced, "chosen")
+    laptop.session(synced).append(("goal/change", {"operation": "clear"}))
+    settle(repository, desktop, laptop)
+    assert synced.last("goal/change") == {"operation": "clear"}
+    laptop.session(synced).append(("goal/change", {"operation": "pause"}))
+    round = message("user", [text_block("Go on")], {"kind": "goal"})
+    synced.turn("third", events=[("user/message", round, {"surfaceOp": "append"})])
+    desktop.sync()
+    assert "made way" in laptop.sync() and laptop.session(synced).last("goal/change") == {"operation": "clear"}
+
+
+def test_a_deletion_comes_in_before_a_removal(synced, desktop, laptop):
+    synced.delete_message("second")
+    desktop.sync()
+    laptop.run("remove", synced.id)
+    assert any(isinstance(row.get("surfaceOp"), dict) for row in laptop.session(synced).rows)
+
+
+def test_a_turn_that_is_running_at_a_removal_is_named(synced, desktop, laptop):
+    synced.begin_turn("running")
+    laptop.run("remove", synced.id)
+    assert "only on this machine: 1 turn" in desktop.sync("--quiet")
+
+
+def test_the_note_of_held_turns_goes_with_them(synced, desktop, laptop):
+    synced.turn(KEY)
+    desktop.sync(code=3)
+    assert "newer turns on desktop" in laptop.sync()
+    shutil.rmtree(synced.path.parent)
+    desktop.sync()
+    assert "Up to date" in desktop.sync() and "Up to date" in laptop.sync()

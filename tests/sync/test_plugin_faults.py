@@ -33,7 +33,7 @@ def test_both_continue_and_both_machines_get_both_tails(conflicted, desktop, lap
     desktop.sync()
     assert "conflict on laptop" in desktop.run("status")
     output = laptop.run("resolve", conflicted.id)
-    assert "desktop's 3 turns  first\n" in output and "laptop's 3 turns   first (laptop)\n" in output
+    assert "desktop's 3 turns  first\n" in output and "laptop's 3 turns   (laptop) first\n" in output
     desktop.sync()
     for computer in (desktop, laptop):
         lines = {session.title: session.prompts[-1] for session in computer.sessions()}

@@ -51,6 +51,8 @@ class ThreeMachines(RuleBasedStateMachine):
         self.had_selected = [set(), set(), set()]
         self.had_left = [set(), set(), set()]
         """What each machine may put back into a repository that has lost it."""
+        self.follows = [False, False, False]
+        self.ever_selected = set()
         self.was_disturbed = False
         self.restore_remote = None
         self.saved_logs = {}
@@ -67,7 +69,7 @@ class ThreeMachines(RuleBasedStateMachine):
     def new_computer(self):
         computer = Computer(self.root, f"m{next(self.numbers)}").register()
         computer.run("init", self.repository, "--host", computer.name)
-        computer.chat(PRIVATE)
+        computer.chat(PRIVATE, cwd=computer.root)
         return computer
 
     def session(self, machine, pick):
@@ -123,6 +125,18 @@ class ThreeMachines(RuleBasedStateMachine):
             self.computers[machine].run("add", session.id, "--no-sync")
             self.may_enter[machine].add(session.id)
             self.witnesses.pop(session.id, None)
+
+    @rule(machine=machines)
+    def follow_or_unfollow(self, machine):
+        computer = self.computers[machine]
+        if computer.json("status", code=None)["rules"]:
+            computer.run("unfollow", computer.project)
+            self.follows[machine] = False
+        else:
+            for id in computer.json("add", "--workspace", computer.project, "--follow", "--no-sync")["added"]:
+                assert machine not in self.witnesses.get(id, ()), "a removal came back"
+                self.may_enter[machine].add(id)
+            self.follows[machine] = True
 
     @rule(machine=machines, pick=picks, sync=st.booleans())
     def remove(self, machine, pick, sync):
@@ -256,6 +270,9 @@ class ThreeMachines(RuleBasedStateMachine):
     def account_for_the_selection(self, machine):
         now = self.repository.selected()
         may_return = self.had_selected[machine] if self.was_disturbed else set()
+        if self.follows[machine]:
+            may_return = may_return | set(self.ids) - (set() if self.was_disturbed else self.ever_selected)
+        self.ever_selected |= now
         may_go_again = self.had_left[machine] if self.was_disturbed else set()
         for id in now - self.selected:
             if id in self.ids:

@@ -97,7 +97,7 @@ def test_each_resolved_copy_has_a_title_of_its_own(synced, desktop, laptop):
     for _ in range(2):
         diverge(desktop, laptop, synced)
         laptop.run("resolve", synced.id)
-    assert sorted(each.title for each in laptop.sessions()) == ["first", "(laptop 2) first", "(laptop) first"]
+    assert sorted(each.title for each in laptop.sessions()) == ["(laptop 2) first", "(laptop) first", "first"]
 
 
 def test_resolve_needs_a_conflict_and_the_lock(synced, desktop, laptop):

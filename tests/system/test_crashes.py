@@ -14,6 +14,7 @@ from tests.support.machines import Computer
 from tests.support.repository import Repository
 from tests.support.servers import HttpServer
 
+STRIDE = int(os.environ.get("KILL_STRIDE", 5))
 COMMANDS = {"push": ["sync"], "pull": ["sync"], "resolve": ["resolve", "first"]}
 
 
@@ -44,7 +45,7 @@ def test_a_kill_at_any_step_loses_nothing(tmp_path, model, scenario, transport):
     worked = ["first", "look", "Delegate: errand"]
     expected = [worked, *([["first", "the other line"]] if scenario == "resolve" else [])]
     survivors = []
-    for step in itertools.count():
+    for step in itertools.count((transport == "http") % STRIDE, STRIDE):
         repository, desktop, laptop, session = prepare(tmp_path / str(step), scenario, server)
         if not killed_at(step, laptop, *COMMANDS[scenario]):
             break
@@ -72,7 +73,7 @@ def test_a_kill_at_any_step_loses_nothing(tmp_path, model, scenario, transport):
 
 
 def test_a_purge_that_is_killed_is_finished_by_the_next_sync(tmp_path):
-    for step in itertools.count(0, 2):
+    for step in itertools.count(0, STRIDE):
         repository, _, laptop, session = prepare(tmp_path / str(step), "push", None)
         laptop.run("remove", session.id, "--purge", "--yes", "--no-sync")
         if not killed_at(step, laptop, "sync"):

@@ -114,6 +114,16 @@ def test_renames_and_compaction_travel_between_running_hosts(session, desktop, l
         assert "The summary" in request and not (laptop.own / "displaced").exists()
 
 
+def test_plan_mode_does_not_keep_newer_turns_out(session, desktop, laptop, model):
+    with WebHost(laptop, model) as host:
+        host.with_companion().command(session.id, "/plan")
+        session.turn("second")
+        desktop.sync(code=None)
+        laptop.sync()
+        assert laptop.session(session).prompts == ["first", "second"] and not (laptop.own / "displaced").exists()
+        assert laptop.session(session).last("plan/mode")["active"]
+
+
 def test_a_missing_program_or_seam_stops_nothing(session, laptop, model):
     module = laptop.home / "session-sync-companion" / "handover.mjs"
     module.write_text(module.read_text().replace("'prompt'", "'renamedInALaterRelease'"))

@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import subprocess
-import sys
 import time
 from pathlib import Path
 from unittest import mock
 
+from ruamel.yaml import YAML
+
 from session_sync import clock
+from tests.support.harness import converse
 from tests.support.machines import CHECKOUT, PROGRAM, at_a_terminal, snapshot
 from tests.support.servers import free_port
 
@@ -85,20 +88,35 @@ def test_doctor_gives_each_failure_its_remedy(synced, desktop, computer, reposit
     assert all(check["remedy"] for check in failed) and "--profile web-sync remove" in failed[-1]["remedy"]
 
 
-def test_the_sample_ci_script(desktop, computer, repository, https):
-    session, ci = desktop.share("first", id="nightly-triage"), computer("ci")
-    environment = ci.environment | https.environment() | {"SESSION_SYNC_REMOTE": https.url(repository)}
-    environment |= {"PATH": f"{Path(PROGRAM).parent}:{os.defpath}", "PYTHONPATH": str(CHECKOUT)}
-    work = f"from tests.support.logs import Session; Session.find({str(ci.home)!r}, 'nightly-triage').turn('in CI')"
+def test_the_sample_workflow(desktop, computer, repository, https, model):
+    session, ci = desktop.session(converse(desktop, model, "Nightly triage")), computer("ci")
+    desktop.run("add", session.id, desktop.chat("A private title").id)
+    shutil.copytree(CHECKOUT / "contrib", ci.project / "ci")
+    job = YAML().load(CHECKOUT / "contrib" / "workflow.yml")["jobs"]["continue"]
+    given = {
+        "SESSION_SYNC_REMOTE": https.url(repository),
+        "DEEPSEEK_API_KEY": "fake",
+        "PROMPT": "in CI",
+        "WORKSPACE": "demo",
+    }
+    assert given.keys() < job["env"].keys()
+    runner = {
+        "RUNNER_TEMP": str(ci.root),
+        "PATH": f"{Path(PROGRAM).parent}:{os.defpath}",
+        "DEEPSEEK_BASE_URL": model.url,
+    }
+    environment = ci.environment | https.environment() | given | runner | {"DSH_TELEMETRY_DISABLED": "1"}
 
-    def job(name):
-        command = [CHECKOUT / "contrib/ci-resume.sh", name, "demo", sys.executable, "-c", work]
-        return subprocess.run(command, env=environment, cwd=ci.project, capture_output=True).returncode
+    def run(name):
+        options = {"env": environment | {"SESSION": name}, "cwd": ci.project, "capture_output": True, "text": True}
+        finished = subprocess.run(job["steps"][-1]["run"], shell=True, **options)
+        assert "private" not in finished.stdout + finished.stderr
+        return finished.returncode
 
-    assert job("absent") == 1 and job("nightly-triage") == 0
-    assert "from ci" in desktop.sync() and session.prompts == ["first", "in CI"]
+    assert run("absent") == 1 and run("triage") == 0 and len(list(ci.root.glob("dsh/sessions/*/*"))) == 1
+    assert "from ci" in desktop.sync() and session.prompts == ["Nightly triage", "in CI"]
     repository.hook("exit 1")
-    assert job("nightly-triage") == 1
+    assert run("triage") == 1
 
 
 def test_uninstall_leaves_sessions_and_the_repository(computer):

@@ -79,7 +79,7 @@ def test_what_was_not_picked_is_of_no_concern():
 
 def test_a_secret_stops_a_log_before_its_turn():
     plan = plan_for("aaaa", "a", findings=[Finding(25, Credential("a token", "ghp_", "f"))])
-    assert plan.tracked.code == "secret" and [send.stop.turns for send in plan.outbound] == [2]
+    assert plan.tracked.code == "secret" and (plan.outbound[0].stop.turns, plan.outbound[1].note.turns) == (2, 2)
 
 
 @given(lines, lines, st.booleans())

@@ -11,9 +11,10 @@ from tests.support.machines import CHECKOUT
 
 SOURCE = CHECKOUT / "session_sync"
 LAYERS = """
-    __init__ errors standing clock words printable progress threads credentials system cache local git
+    __init__ errors clock words standing printable progress threads credentials system cache local git
     harness/format harness/home harness/logs harness/companion repo transcript schedule machine
-    engine/report engine/plan engine share/wire share/viewer share/authority share/sandbox share/owner
+    engine/report engine/plan engine/faults engine/observe engine
+    share/wire share/viewer share/authority share/sandbox share/owner
     actions cli/output cli/execution cli cli/commands __main__
 """.split()  # noqa: SIM905
 MODULES = {

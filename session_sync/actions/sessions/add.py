@@ -1,21 +1,24 @@
 """Records what the user picks. The next cycle publishes it."""
 
+import functools
 import os
+from contextlib import suppress
 
-from session_sync import clock
+from session_sync import clock, words
 from session_sync.actions.sessions.picked import Picked
 from session_sync.credentials import masked
-from session_sync.errors import Code, Problem
+from session_sync.engine.attempt import Memory
+from session_sync.engine.board import note_edits
+from session_sync.errors import Code, Malformed, Problem
 from session_sync.harness.format.names import is_usable_id
-from session_sync.local.selection import Edit, editing_selection
-from session_sync.local.state import State
-from session_sync.machine.lookup import find_session, local_sessions
+from session_sync.local.selection import Edit, Rule, editing_selection
+from session_sync.machine.lookup import find_session, find_workspace, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
-from session_sync.machine.workspaces import comparable, local_workspaces
 
 
-def record_picks(machine: Machine, texts: list[str], *, last: bool, workspace: str | None) -> list[Picked]:
+def record_picks(machine: Machine, texts: list[str], *, last: bool, folders: list[str], follow: bool) -> list[Picked]:
+    """Among `folders`, an empty one stands for all."""
     machine.require_remote()
     state, registry = machine.load_state(), machine.registry()
     meet_home(machine, state)
@@ -23,8 +26,8 @@ def record_picks(machine: Machine, texts: list[str], *, last: bool, workspace: s
     ids = [find_session(machine, state, text, selected_first=False) for text in texts]
     if last:
         ids.append(_newest(machine, archived))
-    if workspace is not None:
-        ids += _in_workspace(machine, state, workspace, archived)
+    if folders:
+        ids += _in_folders(machine, folders, archived)
     labels, picked = machine.labels(state), []
     edits: dict[str, Edit] = {}
     selection = machine.load_selection()
@@ -58,6 +61,9 @@ def record_picks(machine: Machine, texts: list[str], *, last: bool, workspace: s
             picked.append(Picked(session_id, label, masked(found.title), found.cwd, is_change))
     with editing_selection(machine.folders) as selection:
         selection.edits |= edits
+        selection.kept_out -= edits.keys()
+        rules = [Rule(folder, machine.target) for folder in folders if follow]
+        selection.rules = list(dict.fromkeys([*selection.rules, *rules]))
     return picked
 
 
@@ -71,21 +77,33 @@ def _newest(machine: Machine, archived: frozenset[str]) -> str:
     )
 
 
-def _in_workspace(machine: Machine, state: State, name: str, archived: frozenset[str]) -> list[str]:
-    sessions = [each for each in local_sessions(machine) if each.description.header and each.id not in archived]
-    real = {cwd: os.path.realpath(cwd) for cwd in {each.description.cwd for each in sessions} if cwd}
-    known = local_workspaces(machine.settings, machine.registry(), {*real.values(), *state.links})
-    folders = {each.path for each in known if each.name == comparable(name)}
-    if not folders and os.path.realpath(name) in real.values():
-        folders = {os.path.realpath(name)}
-    if len(folders) > 1:
-        raise Problem(
-            Code.AMBIGUOUS_WORKSPACE,
-            f'Several folders are called "{name}": {", ".join(sorted(folders))}.',
-            "Give --workspace the path of one.",
-        )
-    if ids := [each.id for each in sessions if real.get(each.description.cwd) in folders]:
-        return ids
-    raise Problem(
-        Code.UNKNOWN_WORKSPACE, f'No workspace called "{name}" has sessions here.', "See them with: session-sync list"
-    )
+def _in_folders(machine: Machine, folders: list[str], archived: frozenset[str]) -> list[str]:
+    """Not the blank ones, nor those that the user has taken out."""
+    out = {*archived, *machine.load_selection().kept_out, *Memory.load(machine).decisions.of(machine.target).endings}
+    real, found = functools.cache(os.path.realpath), []
+    for session in local_sessions(machine):
+        header, cwd = session.description.header, session.description.cwd
+        is_there = "" in folders or (cwd and real(cwd) in folders)
+        if header and is_there and is_usable_id(session.id) and not {session.id, header.parent_session} & out:
+            found += [session.id] if session.title or _has_begun(machine, session.id) else []
+    return found
+
+
+def _has_begun(machine: Machine, session_id: str) -> bool:
+    with suppress(Malformed):
+        log = machine.logs.find(session_id)
+        return bool(log and (log.summary.end.turns or log.summary.tail.open_turn))
+    return False
+
+
+def end_rules(machine: Machine, text: str | None) -> list[str]:
+    """The rule for that workspace, or the one for all. Returns the folders of those that are left."""
+    with editing_selection(machine.folders) as selection:
+        folders = [rule.folder for rule in selection.rules]
+        folder = "" if text is None else text if text in folders else find_workspace(machine, text)
+        if folder not in folders:
+            remedy = "See the rules with: session-sync status"
+            raise Problem(Code.UNKNOWN_RULE, f"There is no rule for {words.path(folder) or 'all workspaces'}.", remedy)
+        selection.rules = [rule for rule in selection.rules if rule.folder != folder]
+    note_edits(machine.folders)
+    return [rule.folder for rule in selection.rules]

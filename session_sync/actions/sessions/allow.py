@@ -22,6 +22,7 @@ def findings_to_allow(machine: Machine, picked: Picked, *, everything: bool) -> 
         if not (log := machine.logs.find(log_id)):
             return []
         found.extend(finding.credential for finding in findings_in(log.summary.history, machine.home.attachments))
+        found.extend(finding.credential for finding in log.summary.tail.mentions.findings if log.summary.tail.acts)
         found.extend(credentials_in(log.summary.tail.facts.title))
         return [log.summary]
 

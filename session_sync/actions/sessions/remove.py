@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from session_sync import clock
 from session_sync.actions.sessions.picked import Picked
-from session_sync.engine.observe import Observer
+from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.transfers import turns_only_there
 from session_sync.errors import Problem
 from session_sync.local.selection import Edit, editing_selection
@@ -29,6 +29,7 @@ def record_removal(machine: Machine, picked: list[Picked], *, purge: bool) -> No
             # Removing again must not take back a purge that is waiting.
             asked = edit.purge if (edit := selection.edits.get(each.id)) else ""
             selection.edits[each.id] = Edit(action="remove", at=clock.now(), purge=target or asked)
+        selection.kept_out |= {each.id for each in picked}
         selection.purges |= {target: ""} if purge else {}
 
 

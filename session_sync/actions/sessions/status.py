@@ -6,9 +6,10 @@ from msgspec.structs import replace
 from session_sync import clock
 from session_sync.engine.cuts import unfinished_purges
 from session_sync.engine.report import SessionView
-from session_sync.engine.views import as_of_now, view_of
+from session_sync.engine.views import as_of_now, view_of, with_what_it_lacks
 from session_sync.errors import Problem, Trouble
 from session_sync.local.health import Failure, Health, health_file
+from session_sync.local.selection import Rule
 from session_sync.local.state import State
 from session_sync.local.timer import stalled_for, timer_file
 from session_sync.machine.machine import Machine
@@ -31,6 +32,7 @@ class Overview(Struct, frozen=True):
     unsent_turns: int
     unsent_edits: int
     warnings: list[Trouble]
+    rules: list[Rule]
 
     @property
     def is_healthy(self) -> bool:
@@ -55,7 +57,8 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
     except Problem as problem:
         astray = [Trouble.of(problem)]
     labels = machine.labels(state)
-    views = [view_of(each, as_of_now(machine, each, state), labels) for each in ids if only in (None, each)]
+    now = {each: as_of_now(machine, each, state) for each in ids if only in (None, each)}
+    views = [view_of(each, tracked, labels) for each, tracked in with_what_it_lacks(machine, now).items()]
     settings, timer = machine.settings, timer_file(machine.folders).load()
     return Overview(
         settings.remote,
@@ -72,4 +75,5 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         sum(view.unsent_turns for view in views),
         len(selection.edits),
         [*astray, *unfinished_purges(machine)],
+        [rule for rule in selection.rules if rule.remote == machine.target],
     )

@@ -1,6 +1,7 @@
 """For a session that is not in sync: why, what is safe, and what to type next."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from session_sync.cli.output.render import Block, Styled, Table
 from session_sync.clock import local_time
@@ -10,6 +11,8 @@ from session_sync.standing import Branching, Standing
 from session_sync.words import count, named, path, run, run_on
 
 _SHOWN_PER_WORKSPACE = 10
+_MOST_WORKSPACES = 3
+_LACKS = {Code.FOLDER_MISSING: "folder", Code.PRESET_MISSING: "agent preset", Code.PROVIDER_MISSING: "model provider"}
 _REMEDIES = {
     Code.NEWER_FORMAT: "Upgrade the harness here and start one session with it; the next sync brings this one.",
     Code.MIXED_FORMATS: "Open it in an upgraded harness on the machine with the older format, then sync there.",
@@ -28,31 +31,60 @@ _RELEASES = {
 
 
 def advice_for(views: list[SessionView]) -> list[Block]:
-    return [*(block for view in views for block in _advice(view)), *pending_advice(views)]
+    return [*(block for view in views for block in _advice(view)), *_lack_advice(views), *pending_advice(views)]
 
 
-def pending_advice(views: list[SessionView], *, limit: int | None = _SHOWN_PER_WORKSPACE) -> list[Block]:
-    by_workspace = defaultdict(list)
-    for view in views:
-        if view.state == Standing.PENDING:
-            by_workspace[view.workspace].append(view)
+def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[Block]:
+    groups = pending_groups(views)
+    if is_brief and len(groups) > _MOST_WORKSPACES:
+        sessions = count(sum(map(len, groups)), "session")
+        lead = f"{sessions} in {count(len(groups), 'workspace')} are waiting for their folders."
+        return [lead, f"To find them: {run('workspace', 'scan', 'FOLDER')}    To list them: {run('pending')}"]
     blocks: list[Block] = []
-    for name, waiting in by_workspace.items():
+    for waiting in groups:
+        name, detail = waiting[0].workspace, waiting[0].detail
         reason = {
             Code.NO_WORKSPACE: f'no workspace here is called "{name}"',
-            Code.SEVERAL_WORKSPACES: f'several workspaces here are called "{name}" ({waiting[0].detail})',
-            Code.FOLDER_MISSING: f'the folder of workspace "{name}" is missing ({path(waiting[0].detail)})',
+            Code.SEVERAL_WORKSPACES: f'several workspaces here could be "{name}" ({detail})',
+            Code.FOLDER_MISSING: f'the folder of workspace "{name}" is missing ({path(detail)})',
+            Code.SAME_NAME: f'several projects are called "{name}"{f", and this one is {detail}" if detail else ""}',
+            Code.OTHER_PROJECT: f'the "{name}" here is not a checkout of {detail}',
         }[waiting[0].code]
+        shown = waiting[:_SHOWN_PER_WORKSPACE] if is_brief else waiting
         blocks += [
             f"{count(len(waiting), 'session')} {'is' if len(waiting) == 1 else 'are'} waiting: {reason}.",
-            Table([(view.label, view.title) for view in waiting[:limit]], indent="  "),
-            f"In that project's folder, run: {placing_command(name)} && {run('sync')}",
+            Table([(view.label, view.title) for view in shown], indent="  "),
+            f"In that project's folder, run: {placing_command(waiting[0])} && {run('sync')}",
         ]
     return blocks
 
 
-def placing_command(workspace: str) -> str:
-    return run("workspace", "add", ".", "--name", workspace)
+def pending_groups(views: list[SessionView]) -> list[list[SessionView]]:
+    groups = defaultdict(list)
+    for view in views:
+        if view.state == Standing.PENDING:
+            groups[view.project].append(view)
+    return list(groups.values())
+
+
+def placing_command(view: SessionView) -> str:
+    choice = ["--project", view.project] if view.code == Code.SAME_NAME else ["--name", view.workspace]
+    return run("workspace", "add", ".", *choice)
+
+
+def _lack_advice(views: list[SessionView]) -> Iterator[Block]:
+    """Said once for all the sessions that lack the same thing."""
+    groups = Counter(
+        (view.code, view.detail) for view in views if view.state == Standing.SYNCED and view.code in _LACKS
+    )
+    for (code, detail), number in groups.items():
+        what = f"the {_LACKS[code]} {path(detail) if code == Code.FOLDER_MISSING else detail}"
+        yield Styled(f"{count(number, 'session')} cannot go on here, because {what} is missing.", "yellow")
+        yield {
+            Code.FOLDER_MISSING: f"If it was renamed or moved: {run('workspace', 'move', detail, 'NEW-FOLDER')}",
+            Code.PRESET_MISSING: "Copy its entry from the other machine's cordis.patch.yml, or install its plugin.",
+            Code.PROVIDER_MISSING: "Add it in the harness's settings, or choose another model in the session.",
+        }[code]
 
 
 def summary_of(view: SessionView) -> str:
@@ -73,7 +105,7 @@ def summary_of(view: SessionView) -> str:
     if view.code == Code.HELD_ELSEWHERE:
         text = f"{view.detail} holds newer turns back"
     elif view.state == Standing.SYNCED and view.code:
-        text = "has all turns; other changes wait for the harness"
+        text = f"{_LACKS[view.code]} missing" if view.code in _LACKS else "has all turns; other changes wait"
     elsewhere = view.copies and view.state != Standing.CONFLICT
     return f"{text}; conflict on {', '.join(view.copies)}" if elsewhere else text
 
@@ -119,7 +151,7 @@ def _cause(view: SessionView, name: str) -> list[Block]:
             ),
             f"Going on here would split it in two. On {view.detail}, run: {run_on('status', view.label)}",
         ]
-    if view.state == Standing.SYNCED and view.code:
+    if view.state == Standing.SYNCED and view.code == Code.IN_USE:
         return [f"{name} has all its turns. A new title or setting arrives once the harness has closed it."]
     if view.state == Standing.BLOCKED:
         behind = view.turns_there - view.turns_here

@@ -73,6 +73,8 @@ def _event_blocks(events: list[SyncEvent], *, dry_run: bool) -> Iterator[Block]:
         if len(moved) > _MOST_LINES:
             turns = sum(event.turns or 0 for event in moved)
             yield f"{verb} {count(len(moved), 'session')}" + (f": {count(turns, 'turn')}." if turns else ".")
+            if differing := sum(bool(event.differences) for event in moved):
+                yield f"The projects of {differing} differ here. See: session-sync status"
         else:
             yield from (line for event in moved for line in _transfer(event, verb))
     for event in events:
@@ -87,6 +89,7 @@ def _transfer(event: SyncEvent, verb: str) -> Iterator[str]:
     origin = f" from {event.host}" if event.host else ""
     place = f", into {path(event.path)}" if event.path else ""
     yield f"{verb} {named(event.label, event.title)}: {what}{origin}{place}."
+    yield from (f"  {line}" for line in event.differences)
     if event.running:
         yield f"Turn {(event.total or 0) + 1} is still running; it goes with the first sync after it ends."
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 from session_sync import clock
 from session_sync.credentials import masked
 from session_sync.engine.apply.receive import Receiver
-from session_sync.engine.compare import shared_rows
+from session_sync.engine.observe.compare import shared_rows
 from session_sync.engine.plan.actions import Receive, Retitle
 from session_sync.engine.plan.merge import listed_title, titles_in
 from session_sync.engine.plan.model import Pair, SessionPlan, Sighting, World
@@ -162,6 +162,8 @@ class Resolution:
         if self._sighting.archived or (edit and edit.action == "remove") or (tracked and tracked.leaving):
             if tracked:
                 tracked.taken_copies += (version,)
+            with editing_selection(self._machine.folders) as selection:
+                selection.kept_out.add(new_id)
             return
         with editing_selection(self._machine.folders) as selection:
             replaces = (session_id, copy_name, version)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from session_sync.credentials import masked
 from session_sync.engine.apply.salvage import keep_original
-from session_sync.engine.observe import check_belongs
+from session_sync.engine.observe.observer import check_belongs
 from session_sync.engine.plan.actions import Receive, ReceiveFiles, Retitle, SetArchived
 from session_sync.engine.plan.merge import listed_title, titles_in
 from session_sync.engine.plan.model import Pair, Refused, SessionPlan, World
@@ -21,15 +21,17 @@ from session_sync.harness.format.names import escape
 from session_sync.harness.format.old_tail import OldTail
 from session_sync.harness.format.rows import Rows
 from session_sync.harness.format.settings_rows import READ_ONLY, UNKNOWN
-from session_sync.harness.format.tail import Arrival, arrival_rows, machine_switch, title_row
+from session_sync.harness.format.tail import Arrival, Notice, arrival_rows, machine_switch, title_row
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, LogChanged
 from session_sync.harness.logs.title_record import drop_title_record, write_title_record
 from session_sync.harness.logs.writer import writing
 from session_sync.machine.machine import Machine
+from session_sync.machine.surroundings import arrival_of
 from session_sync.repo.layout import Place
 from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Arrived
 from session_sync.system.files import write_file
 
 
@@ -38,6 +40,7 @@ class Received(Struct):
     """New rows of history in the session's own log."""
     trailing: int | None = None
     folder: str = ""
+    arrived: Arrived | None = None
     events: list[SyncEvent] = field(default_factory=list)
     requests: list[HostRequest] = field(default_factory=list)
     """What the web interface has to be told."""
@@ -110,7 +113,8 @@ class Receiver:
             title = tracked.title if root.here else masked(self._title(there))
             host, path = self._snapshot.last_pusher(self._place), "" if root.here else self.result.folder
             event = SyncEvent(EventKind.RECEIVED, root.id, title, turns=turns, total=total, host=host, path=path)
-            self.result.events.insert(0, event)
+            differences = tuple(self.result.arrived.differences) if self.result.arrived else ()
+            self.result.events.insert(0, replace(event, differences=differences))
 
     def fetch_files(self, attachments: Iterable[Attachment]) -> None:
         for attachment in attachments:
@@ -166,7 +170,7 @@ class Receiver:
                 has_new_turns = there.end.events > action.keep
                 if pair.parent is None:
                     names_another_folder = old_tail.has_notice or there.tail.mentions.folders
-                    notice = machine_switch(cwd) if has_new_turns or names_another_folder else None
+                    notice = self._notice(there, cwd) if has_new_turns or names_another_folder else None
                     arrival = replace(arrival, title=self._title(there), notice=notice)
                 new_tail = arrival_rows(there, arrival)
                 writer.append([new_tail, old_tail.repeated(there.end.events + there.tail.rows + len(new_tail))])
@@ -191,6 +195,13 @@ class Receiver:
         has_read_only_parent = pair.parent and session and session.tail.facts.sandbox == READ_ONLY
         ceiling = (lambda: READ_ONLY) if has_read_only_parent else self._machine.ceiling
         return Arrival(cwd, ceiling, before=pair.here.tail.facts if pair.here else Facts())
+
+    def _notice(self, there: Summary, cwd: str) -> Notice:
+        host, seen = self._snapshot.last_pusher(self._place), self._snapshot.surroundings(self._place)
+        # A machine that notes nothing may have sent turns since.
+        known = seen if seen and seen.host == host else None
+        arrived = self.result.arrived = arrival_of(there, cwd, host, known)
+        return machine_switch(cwd, host, arrived.differences if known else None)
 
     def _title(self, there: Summary) -> str:
         if self._plan.title is None:

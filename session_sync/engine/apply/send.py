@@ -5,7 +5,17 @@ from typing import Any, Literal, assert_never
 from msgspec.structs import replace
 
 from session_sync import clock
-from session_sync.engine.plan.actions import Allow, DropCopy, List, NoteWithheld, Send, SendFiles, Unlist, Unmark
+from session_sync.engine.plan.actions import (
+    Allow,
+    DropCopy,
+    List,
+    NoteOrigin,
+    NoteWithheld,
+    Send,
+    SendFiles,
+    Unlist,
+    Unmark,
+)
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.report import EventKind, SyncEvent
 from session_sync.errors import Code, Malformed
@@ -13,7 +23,8 @@ from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import LogChanged
 from session_sync.local.state import Tracked
 from session_sync.machine.machine import Machine
-from session_sync.repo.documents import Entry, Record, Removal
+from session_sync.machine.surroundings import surroundings_of
+from session_sync.repo.documents import Entry, Record, Removal, Surroundings
 from session_sync.repo.draft import Draft
 from session_sync.repo.layout import Place
 from session_sync.repo.snapshot import Snapshot
@@ -51,7 +62,9 @@ class Sender:
                         self.draft.allow(fingerprints)
                 case NoteWithheld(note):
                     if not self._is_dry:
-                        self.draft.note_withheld(note)
+                        self.draft.note_withheld(replace(note, machine=self._machine.id))
+                case NoteOrigin(origin):
+                    self.draft.note_origin(origin)
                 case DropCopy():
                     self._drop_copy(action)
                 case _:
@@ -84,6 +97,14 @@ class Sender:
             self.draft.add_record(replace(record_of(machine, "pull", 0), result="conflict"))
         elif not send.copy and send.log == plan.id:
             self.draft.add_record(record_of(machine, "push", send.stop.events))
+            self._note_surroundings()
+
+    def _note_surroundings(self) -> None:
+        sighting = self._plan.sighting
+        logs = [pair.here for pair in sighting.logs if pair.here]
+        now = surroundings_of(self._machine, sighting.id, sighting.folder, logs)
+        if sighting.folder and now != (self._snapshot.surroundings(self._place) or Surroundings(1, now.host)):
+            self.draft.note_surroundings(now)
 
     def _send_files(self, files: frozenset[Attachment]) -> None:
         self._files += len(files)

@@ -59,6 +59,10 @@ class NoteWithheld(Struct, frozen=True):
     note: Withheld
 
 
+class NoteOrigin(Struct, frozen=True):
+    origin: str
+
+
 class DropCopy(Struct, frozen=True):
     session: str
     copy: str
@@ -67,5 +71,5 @@ class DropCopy(Struct, frozen=True):
 
 Inbound = Receive | ReceiveFiles | Retitle | SetArchived
 """Changes this machine."""
-Outbound = Send | SendFiles | List | Unlist | Unmark | Allow | NoteWithheld | DropCopy
+Outbound = Send | SendFiles | List | Unlist | Unmark | Allow | NoteWithheld | NoteOrigin | DropCopy
 """Changes the repository."""

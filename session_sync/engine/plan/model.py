@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from session_sync.engine.plan.actions import Inbound, List, Outbound, Send, SendFiles
+from session_sync.engine.plan.actions import Inbound, List, NoteOrigin, Outbound, Send, SendFiles
 from session_sync.engine.plan.decisions import Decision
 from session_sync.engine.report import SyncEvent
 from session_sync.errors import Code
@@ -80,6 +80,7 @@ class Sighting(Struct):
     """The version and host of each conflict copy that has turns which neither of the two logs has."""
     sides: tuple[Branching, ...] = ()
     withheld: Withheld | None = None
+    is_withheld_here: bool = False
     damaged_log: str = ""
     has_all_pushes: bool = False
     """With a `fault`: by the repository's records, nothing was pushed that the log here lacks."""
@@ -142,7 +143,7 @@ class SessionPlan(Struct):
 
     @property
     def discloses(self) -> bool:
-        return any(isinstance(action, Send | SendFiles | List) for action in self.outbound)
+        return any(isinstance(action, Send | SendFiles | List | NoteOrigin) for action in self.outbound)
 
 
 class Plan(Struct, frozen=True):

@@ -1,6 +1,9 @@
 """Which local folder a workspace of the repository means, and the other way round. Pure."""
 
 import os
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from session_sync.engine.plan.model import Verdict, World
 from session_sync.errors import Code
@@ -14,7 +17,8 @@ class Placement:
     def __init__(self, world: World) -> None:
         self._workspaces = world.workspaces
         self._names = dict(world.roster.names)
-        self._in_use = {*world.roster.names, *(entry.key for entry in world.roster.entries.values())}
+        self._roster = world.roster
+        self._origins = dict(world.roster.origins)
         self.links = dict(world.links)
         self.renames: dict[str, str] = {}
         for folder, link in world.links.items():
@@ -23,22 +27,68 @@ class Placement:
             if link.title_seen and title and title != link.title_seen and self._names.get(link.key, title) != title:
                 self.renames[link.key] = self._names[link.key] = title
             elif title and title != link.title_seen:
-                self.links[folder] = FolderLink(key=link.key, title_seen=title)
+                self.links[folder] = replace(link, title_seen=title)
 
     def folder_for(self, key: str, name: str) -> str | Verdict:
         """Where a new session goes, or why it has to wait."""
+        spaces, origin, name = self._workspaces, self._origins.get(key), comparable(name)
+        named = spaces.by_name.get(name, [])
         linked = [folder for folder, link in self.links.items() if link.key == key]
-        folders = self._workspaces.by_name.get(comparable(name)) or linked
-        present = [folder for folder in folders if folder not in self._workspaces.absent]
-        if len(present) == 1:
-            return present[0]
-        if present:
-            return Verdict(Standing.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
+        same = [folder for folder, its in spaces.origins.items() if its == origin]
+        rivals = self._namesakes(key, name)
+        taken = {folder for folder, link in self.links.items() if link.key in rivals}
+        taken |= {spaces.chosen[each] for each in rivals if each in spaces.chosen}
+        is_doubtful = any(not self._is_placed(each) for each in rivals)
+        by_name = [] if is_doubtful else [each for each in named if each not in taken and self._may_be(each, origin)]
+        for folders in (
+            [spaces.chosen[each] for each in (key, *([] if rivals else [name])) if each in spaces.chosen][:1],
+            [each for each in by_name if each in spaces.added],
+            [each for each in linked if each in named] or linked,
+            [each for each in same if each in named] or same,
+            by_name,
+        ):
+            if len(present := [folder for folder in folders if folder not in spaces.absent]) > 1:
+                return Verdict(Standing.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
+            if present:
+                return present[0]
+        if gone := [folder for folder in [*linked, *named, spaces.chosen.get(key)] if folder in spaces.absent]:
+            return Verdict(Standing.PENDING, Code.FOLDER_MISSING, gone[0])
+        if rivals:
+            return Verdict(Standing.PENDING, Code.SAME_NAME, origin or "")
+        return Verdict(Standing.PENDING, Code.OTHER_PROJECT if named else Code.NO_WORKSPACE, origin or "")
+
+    def news_of_origin(self, folder: str, key: str) -> str | None:
+        """As with names, only the machine where it changed writes it again."""
+        origin, link = self._workspaces.origins.get(folder), self.links.get(folder)
+        if not (origin and link and link.key == key):
+            return None
+        if key not in self._origins or link.origin_seen == self._origins[key] != origin:
+            self._origins[key] = origin
+            return origin
+        self.links[folder] = replace(link, origin_seen=origin) if link.origin_seen != origin else link
+        return None
+
+    def _may_be(self, folder: str, origin: str | None) -> bool:
+        """A folder with no remote passes for a project that has one only if the user added it."""
+        its = self._workspaces.origins.get(folder)
+        return not origin or its == origin or (not its and folder in self._workspaces.added)
+
+    def _namesakes(self, key: str, name: str) -> set[str]:
+        origin = self._origins.get(key)
+        alike = {each for each, its in self._listed.items() if each != key and its == name}
+        # The plugin can give one project two keys, which shows in a session that is stored under both.
+        alike -= {each for keys in self._roster.stored_under.values() if alike and key in keys for each in keys}
+        return {each for each in alike if not origin or self._origins.get(each) != origin}
+
+    def _is_placed(self, key: str) -> bool:
+        is_linked = any(link.key == key for link in self.links.values())
         return (
-            Verdict(Standing.PENDING, Code.FOLDER_MISSING, folders[0])
-            if folders
-            else Verdict(Standing.PENDING, Code.NO_WORKSPACE)
+            is_linked or key in self._workspaces.chosen or self._origins.get(key) in self._workspaces.origins.values()
         )
+
+    @cached_property
+    def _listed(self) -> dict[str, str]:
+        return {key: comparable(name) for key, name in self._roster.workspaces().items()}
 
     def link(self, folder: str, key: str) -> None:
         if folder and folder not in self.links:
@@ -49,8 +99,12 @@ class Placement:
         title = self.title_of(folder)
         if folder not in self.links:
             taken = {link.key for link in self.links.values()}
-            alike = (key for key, name in self._names.items() if comparable(name) == comparable(title))
-            key = next((key for key in alike if key not in taken), None) or new_key(title, self._in_use | taken)
+            origin, in_use = self._workspaces.origins.get(folder), {*self._names, *self._listed, *taken}
+            chosen = [key for key, each in self._workspaces.chosen.items() if each == folder and key in self._names]
+            same = [key for key, its in self._origins.items() if its == origin and key not in taken]
+            alike = [key for key, name in self._names.items() if comparable(name) == comparable(title)]
+            alike = [key for key in alike if key not in taken and not (origin and key in self._origins)]
+            key = next(iter(chosen + same + (alike if len(alike) == 1 else [])), None) or new_key(title, in_use)
             self.link(folder, key)
         key = self.links[folder].key
         return key, self._names.setdefault(key, title)

@@ -7,7 +7,18 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from session_sync.credentials import credentials_in, masked
-from session_sync.engine.plan.actions import Allow, DropCopy, List, Receive, Retitle, Send, SetArchived, Unlist, Unmark
+from session_sync.engine.plan.actions import (
+    Allow,
+    DropCopy,
+    List,
+    NoteOrigin,
+    Receive,
+    Retitle,
+    Send,
+    SetArchived,
+    Unlist,
+    Unmark,
+)
 from session_sync.engine.plan.decisions import Ending, Pick, generation_of, listed_decision, moment_after
 from session_sync.engine.plan.merge import Merged, listed_title, merge, titles_in
 from session_sync.engine.plan.model import Pair, Plan, SessionPlan, Sighting, Verdict, World
@@ -154,7 +165,8 @@ class _SessionPlanner:
     def _note_drop(self) -> None:
         before, roster = self._before, self._roster
         if before.key:
-            turns = self._root.here.end.turns if self._root.here else 0
+            here = self._root.here
+            turns = here.end.turns + here.tail.open_turn if here else 0
             unsent = turns if before.state == Standing.CONFLICT else max(turns - before.turns_there, 0)
             signs = (roster.removed, roster.archived, roster.vouchers, self._world.recalled)
             kind = EventKind.ARCHIVED if self._id in roster.archived else EventKind.DROPPED
@@ -235,6 +247,8 @@ class _SessionPlanner:
         elif self._entry and not self._is_selected:
             self._plan.outbound.append(List(replace(self._entry, added_at=self._added_at(edit))))
         if self._entry or self._root_send():
+            if origin := self._placement.news_of_origin(folder, self._plan.key):
+                self._plan.outbound.append(NoteOrigin(origin))
             if allowed - sighting.allowed:
                 self._plan.outbound.append(Allow(allowed))
             if edit and edit.replaces:

@@ -66,7 +66,13 @@ def plan_last_pull(world: World, sighting: Sighting, folder: str, taken_copies: 
         return Transfers(Verdict(Standing.CONFLICT))
     if obstacle := _obstacle(world, sighting, relations):
         return Transfers(obstacle)
-    actions = _receives(_incoming(sighting, relations), folder) + _file_transfers(sighting, [], frozenset()).inbound
+    incoming, root = _incoming(sighting, relations), sighting.logs[0]
+    has_acts = relations[root.id] is Relation.SAME and root.there and root.there.tail.acts
+    if has_acts and _has_new_trailing_rows(root, 0, world):
+        if sighting.locked:
+            return Transfers(Verdict(Standing.BLOCKED))
+        incoming.insert(0, root)
+    actions = _receives(incoming, folder) + _file_transfers(sighting, [], frozenset()).inbound
     if hosts := [host for version, host in sighting.lone_copies.items() if version not in taken_copies]:
         return Transfers(Verdict(Standing.CONFLICT, Code.COPIES, ", ".join(hosts)), actions)
     return Transfers(Verdict(Standing.SYNCED), actions)
@@ -161,6 +167,10 @@ def _sends(
         stop, findings = sendable(pair, pair.shared, allowed)
         held = held or _secret(pair, findings)
         tail = pair.here.tail.may_leave(allowed)
+        if tail != pair.here.tail and not pair.parent:
+            held = held or _secret(
+                pair, [each for each in tail.mentions.findings if each.credential.fingerprint not in allowed]
+            )
         has_acts = with_tail and not pair.parent and stop == pair.here.end != START and tail.acts
         is_new = stop.events > pair.shared or (has_acts and pair.there and pair.there.tail.lacks_acts_of(tail))
         if is_new and not (relation is Relation.REPLACES and findings):
@@ -221,13 +231,14 @@ def _note_of_withheld(world: World, sighting: Sighting, sends: list[Send], held:
     root, known = sighting.logs[0], sighting.withheld
     after = next((send.stop.turns for send in sends if send.log == root.id), root.there.end.turns if root.there else 0)
     turns = root.here.end.turns - after if root.here and held else 0
-    is_noted = known and known.after == after and known.turns >= turns
-    return [NoteWithheld(Withheld(1, world.host, after, turns))] if after and turns > 0 and not is_noted else []
+    noted = known.turns if known and known.after == after else 0
+    is_news = turns > noted or (turns < noted and sighting.is_withheld_here)
+    return [NoteWithheld(Withheld(1, world.host, after, turns))] if after and is_news else []
 
 
 def _withheld_elsewhere(sighting: Sighting) -> Verdict | None:
     note, there = sighting.withheld, sighting.logs[0].there
-    if note and there and note.after == there.end.turns:
+    if note and note.turns and there and note.after == there.end.turns and not sighting.is_withheld_here:
         return Verdict(Standing.BEHIND, Code.HELD_ELSEWHERE, note.host)
     return None
 

@@ -19,6 +19,7 @@ from session_sync.git.address import Address
 from session_sync.git.branch import Access
 from session_sync.git.internals import SshLine
 from session_sync.git.network.transport import Transport
+from session_sync.git.project import web_host_of
 from session_sync.system.processes import through_the_shell
 
 _OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15"]
@@ -31,11 +32,6 @@ _READ_ONLY = re.compile(r"(?i)permission.* denied|read.only|not allowed|write ac
 _KEY_CHANGED = re.compile(r"HAS CHANGED|has changed|REVOKED")
 _PROBE_SECONDS = 3
 _PRIVATE_FOR_SECONDS = 3600
-_WEB_HOSTS = {
-    "ssh.github.com": "github.com",
-    "altssh.gitlab.com": "gitlab.com",
-    "altssh.bitbucket.org": "bitbucket.org",
-}
 
 
 class SshTransport(Transport, SSHVendor):
@@ -49,7 +45,7 @@ class SshTransport(Transport, SSHVendor):
             return False
         from session_sync.git.network.http import HttpTransport
 
-        host, path = _WEB_HOSTS.get(address.host, address.host), f"/{address.path.lstrip('/')}"
+        host, path = web_host_of(address.host), f"/{address.path.lstrip('/')}"
         web = Address("http", f"https://{host}{quote(path)}", path, host)
         # Many servers have no HTTPS at all, so no answer leaves the last one standing.
         is_public = cache.recall(record, float) == 0

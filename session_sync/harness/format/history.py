@@ -83,6 +83,8 @@ class Mentions(Struct):
     findings: list[Finding] = field(default_factory=list)
     deletions: list[Deletion] = field(default_factory=list)
     folders: list[Whereabouts] = field(default_factory=list)
+    edits: list[tuple[int, str]] = field(default_factory=list)
+    """Each file that a tool wrote, once."""
 
     def among(self, seqs: range) -> "Mentions":
         return Mentions(
@@ -92,6 +94,7 @@ class Mentions(Struct):
             [each for each in self.findings if each.seq in seqs],
             [each for each in self.deletions if each.seq in seqs],
             [each for each in self.folders if each.seq in seqs],
+            [item for item in self.edits if item[0] in seqs],
         )
 
 

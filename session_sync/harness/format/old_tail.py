@@ -31,7 +31,8 @@ class OldTail:
         """`kept` is how many rows stay in front of the new ones."""
         events = decode_events(rows)
         self.has_notice = any(_source_of(event) == NOTICE_SOURCE for event in events)
-        self._left = {event.seq: (event, row) for event, row in zip(events, rows, strict=True) if _matters(event)}
+        self._left = {event.seq: (event, row) for event, row in zip(events, rows, strict=True) if _matters(event, row)}
+        self._known = set(map(identity_of, events))
         self._kept = kept
         self._overtaken: set[int] = set()
 
@@ -42,7 +43,7 @@ class OldTail:
                 for old, _ in list(self._left.values()):
                     if _is_settled_by(old, new):
                         del self._left[old.seq]
-                    elif _clashes(old, new):
+                    elif identity_of(new) not in self._known and _clashes(old, new):
                         self._overtaken.add(old.seq)
             yield rows
 
@@ -61,9 +62,13 @@ class OldTail:
         return event.type in CHOICES or event.type == "subagent/catalog"
 
 
-def _matters(event: Event) -> bool:
-    only_cancels = event.type == "agent/inbox/spliced" and isinstance(event.data, Data) and not event.data.inserted
-    is_idle = only_cancels or event.type.startswith(_OF_NO_CONSEQUENCE) or _source_of(event) in _HARNESS_SOURCES
+def _matters(event: Event, row: bytes) -> bool:
+    if event.type == "agent/inbox/spliced":  # The harness also queues notices of its own.
+        return any(
+            not isinstance(each, dict) or each.get("source", {}).get("kind") == "user"
+            for each in parse(row)["data"]["inserted"]
+        )
+    is_idle = event.type.startswith(_OF_NO_CONSEQUENCE) or _source_of(event) in _HARNESS_SOURCES
     return not (is_idle or event.ignorable)
 
 
@@ -78,7 +83,10 @@ def _is_settled_by(old: Event, new: Event) -> bool:
 def _clashes(old: Event, new: Event) -> bool:
     """The harness refuses a log that replaces a message twice, or whose goals do not follow from each other."""
     spans = product(replaced_rows(old), replaced_rows(new))
-    return old.type == new.type == "goal/change" or any(a.start < b.stop and b.start < a.stop for a, b in spans)
+    moves_the_goal = new.type == "goal/change" or _source_of(new) == "goal"  # Each round counts.
+    return (old.type == "goal/change" and moves_the_goal) or any(
+        a.start < b.stop and b.start < a.stop for a, b in spans
+    )
 
 
 def _source_of(event: Event) -> object:

@@ -68,6 +68,11 @@ class Message(Struct, gc=False):
     content: Source | _NotAnObject = None
 
 
+class FileNote(Struct, gc=False):
+    path: Any = None
+    diffs: list[Raw] | Source | str | float | bool | None = None
+
+
 class Data(Message, gc=False, rename="camel"):
     """The keys of an event's `data` that syncing depends on."""
 
@@ -85,6 +90,7 @@ class Data(Message, gc=False, rename="camel"):
     child_id: Any = None
     provider: Any = None
     model: Any = None
+    meta: FileNote | _NotAnObject = None
 
 
 class Event(Struct, gc=False, rename="camel", forbid_unknown_fields=True):

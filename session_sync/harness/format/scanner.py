@@ -28,6 +28,7 @@ from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import (
     Data,
     Event,
+    FileNote,
     Message,
     Replacement,
     Rows,
@@ -72,6 +73,7 @@ class Scanner:
         self._turns = history.end.turns
         self._open_turn = self._is_compacting = False
         self._acts: list[Act] = []
+        self._edited = {path for _, path in self._mentions.edits}
         self.seq = history.end.events
         self.saw_ranges = False
 
@@ -144,6 +146,13 @@ class Scanner:
                 raise _misshapen(event)
         elif kind in _MESSAGES:
             self._fold_message(event, data if kind == "user/message" else data.message, row)
+            if (
+                isinstance(note := data.meta, FileNote)
+                and note.diffs is not None
+                and str(note.path) not in self._edited
+            ):
+                self._edited.add(str(note.path))
+                self._mentions.edits.append((event.seq, str(note.path)))
         elif kind == "compaction/prune":
             self._facts = replace(self._facts, is_pruning=True)
         elif kind == "agent/inbox/spliced":

@@ -1,5 +1,6 @@
 """The rows that follow an import, so that another machine's settings do not take effect here."""
 
+import json
 import uuid
 from collections.abc import Callable
 
@@ -35,13 +36,16 @@ class Arrival(Struct, frozen=True):
         return Lowering(self.cwd, ceiling, subagent=header.is_subagent)
 
 
-def machine_switch(cwd: str) -> Notice:
-    return Notice(
-        "Machine switched",
-        "The conversation so far was synced from another computer. Its files did not come with it, "
-        "and paths in earlier messages may not exist here, so check them before you rely on them. "
+def machine_switch(cwd: str, host: str = "", differences: list[str] | None = None) -> Notice:
+    """`differences` is None where nothing is known of the other computer's files."""
+    source = f"another computer, {json.dumps(host, ensure_ascii=False)}" if host else "another computer"
+    unknown = "Its files did not come with it, and paths in earlier messages may not exist here, so check them first."
+    lines = [
         f'The working directory on this computer is "{cwd}".',
-    )
+        f"The conversation so far was synced from {source}.",
+        *([unknown] if differences is None else differences),
+    ]
+    return Notice("Machine switched", "\n".join(lines))
 
 
 def arrival_rows(incoming: Summary, arrival: Arrival) -> Rows:
@@ -63,6 +67,16 @@ def arrival_rows(incoming: Summary, arrival: Arrival) -> Rows:
     # Before the first system prompt, a message makes the log unloadable one turn later.
     if arrival.notice and facts.has_system_prompt and not incoming.header.is_subagent:
         rows.append(_notice_row(first + len(rows), arrival.notice))
+    return rows
+
+
+def moved_rows(log: Summary, cwd: str) -> Rows:
+    """The rows to put after a log whose project is now in `cwd`."""
+    facts, seq = log.tail.facts, log.end.events + log.tail.rows
+    rows = [event_row("working-directory/change", seq, now_ms(), {"cwd": cwd})] if facts.cwd else []
+    if facts.has_system_prompt and not (log.header.is_subagent or log.tail.open_turn):
+        text = f'The working directory on this computer is "{cwd}".\nThe project has moved there.'
+        rows.append(_notice_row(seq + len(rows), Notice("Folder changed", text)))
     return rows
 
 

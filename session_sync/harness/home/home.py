@@ -55,6 +55,7 @@ class Home:
         self.stores = Stores(path, sessions_root)
         self.listed_stamps: dict[str, str] = {}
         """Each project folder's stamp from when its sessions were listed, which happens once."""
+        self.root_stamp = ""
 
     @property
     def sessions_root(self) -> Path:
@@ -78,31 +79,33 @@ class Home:
     def has(self, session_id: str) -> bool:
         return escape(session_id) in self._projects_by_name
 
+    def folders_of(self, session_id: str) -> list[str]:
+        name = escape(session_id)
+        return [f"{project}/{name}" for project in self._projects_by_name.get(name, ())]
+
     def find(self, session_id: str) -> LogFile | None:
         """The session's newest generation, which is the only one that the harness uses."""
-        name = escape(session_id)
-        folders = [f"{project}/{name}" for project in self._projects_by_name.get(name, ())]
-        logs = [log for log in map(_newest_log, folders) if log]
+        logs = [log for log in map(newest_log, self.folders_of(session_id)) if log]
         if len(logs) > 1:
             raise DamagedLog(f"it is stored twice, in {logs[0].folder} and in {logs[1].folder}")
         return logs[0] if logs else None
 
     def logs(self) -> Iterator[tuple[str, LogFile]]:
         for name, projects in list(self._projects_by_name.items()):
-            if log := _newest_log(f"{projects[0]}/{name}"):
+            if log := newest_log(f"{projects[0]}/{name}"):
                 yield unescape(name), log
 
     def one_log_per_project(self) -> Iterator[LogFile]:
         seen = set()
         for name, projects in list(self._projects_by_name.items()):
-            if projects[0] not in seen and (log := _newest_log(f"{projects[0]}/{name}")):
+            if projects[0] not in seen and (log := newest_log(f"{projects[0]}/{name}")):
                 seen.add(projects[0])
                 yield log
 
     def newest_first(self) -> Iterator[LogFile]:
         """By when a file last appeared in each session's folder, which takes no look into it."""
         folders = [f"{projects[0]}/{name}" for name, projects in list(self._projects_by_name.items())]
-        return filter(None, map(_newest_log, sorted(folders, key=_modified, reverse=True)))
+        return filter(None, map(newest_log, sorted(folders, key=_modified, reverse=True)))
 
     def place(self, session_id: str, cwd: str, log_format: int) -> LogFile:
         """Where a new log goes. One that lies elsewhere breaks the harness's whole session list."""
@@ -140,6 +143,7 @@ class Home:
     @cached_property
     def _projects_by_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
+        self.root_stamp = stamp(self.sessions_root)
         for key in names_in(self.sessions_root):
             if not key.startswith("."):
                 project = os.path.join(self.sessions_root, key)
@@ -149,7 +153,7 @@ class Home:
         return found
 
 
-def _newest_log(folder: str) -> LogFile | None:
+def newest_log(folder: str) -> LogFile | None:
     matches = filter(None, map(_LOG_NAME.fullmatch, names_in(folder)))
     logs = [LogFile(folder, int(match[1] or 0), bool(match[2])) for match in matches]
     return max(logs, key=lambda log: log.format, default=None)

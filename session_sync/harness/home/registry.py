@@ -2,6 +2,7 @@
 
 import json
 import os
+import uuid
 from typing import Literal
 
 from msgspec import Struct
@@ -31,8 +32,9 @@ class Registry(Struct, frozen=True):
 class HostRequest(Struct, frozen=True):
     """One change to what the web interface shows. Making it twice does no harm."""
 
-    op: Literal["attach", "archive", "unarchive", "succeed", "refresh", "release"]
+    op: Literal["create", "attach", "detach", "archive", "unarchive", "succeed", "refresh", "release"]
     id: str
+    """Of a session; or the title of a new workspace."""
     to: str = ""
     """The workspace's folder, or the session whose place it takes."""
 
@@ -91,7 +93,16 @@ def edit_registry(home: Home, requests: list[HostRequest]) -> bool:
     listed = {session_id for workspace in workspaces for session_id in workspace["sessionIds"]}
     archived = dict.fromkeys(lists.get("archivedSessionIds", []))
     for request in requests:
-        if request.op == "attach" and request.id not in listed and request.to in by_path:
+        if request.op == "create" and request.to not in by_path:
+            times = dict.fromkeys(("createdAt", "updatedAt"), clock.now())
+            workspaces.append({"path": request.to, "title": request.id, "sessionIds": [], **times})
+            lists["workspaceIds"].append(key := str(uuid.uuid4()))
+            document["tables"]["workspaces"][key] = by_path[request.to] = workspaces[-1]
+        elif request.op == "detach":
+            listed.discard(request.id)
+            for workspace in workspaces:
+                workspace["sessionIds"] = [each for each in workspace["sessionIds"] if each != request.id]
+        elif request.op == "attach" and request.id not in listed and request.to in by_path:
             listed.add(request.id)
             by_path[request.to]["sessionIds"].insert(0, request.id)
             by_path[request.to]["updatedAt"] = clock.now()

@@ -11,6 +11,7 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
 from session_sync.errors import Code, UsageProblem
+from session_sync.machine.lookup import find_workspace
 from session_sync.machine.machine import Machine
 from session_sync.standing import Standing
 
@@ -22,21 +23,34 @@ def add(
     run: Run,
     sessions: Annotated[list[str] | None, typer.Argument(metavar="SESSION...")] = None,
     last: Annotated[bool, typer.Option("--last", help="The most recently active session.")] = False,
-    workspace: Annotated[str | None, typer.Option(metavar="NAME", help="All sessions now in this workspace.")] = None,
+    workspace: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="All sessions in this workspace. May be repeated.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All sessions on this machine.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="With either of those: later sessions too.")] = False,
     no_sync: NoSync = False,
 ) -> Result:
     """Subagents and attachments follow their session. The files in its folder do not."""
-    if not (sessions or last or workspace is not None):
-        raise UsageProblem(
-            Code.NOTHING_NAMED, "Name a session, or use --last or --workspace.", "See them with: session-sync list"
+    if not (workspace or everything) and (follow or not (sessions or last)):
+        message = (
+            "--follow needs --workspace or --all." if follow else "Name a session, or use --last, --workspace or --all."
         )
-    picked = record_picks(Machine(run.folders), sessions or [], last=last, workspace=workspace)
+        raise UsageProblem(Code.NOTHING_NAMED, message, "See them with: session-sync list")
+    machine = Machine(run.folders)
+    folders = [""] if everything else [find_workspace(machine, each) for each in workspace or ()]
+    picked = record_picks(machine, sessions or [], last=last, folders=folders, follow=follow)
     lead: list[Block] = [
         f"Added {words.named(each.label, each.title)}." if each.is_change else f"{each.label} is already selected."
         for each in picked
     ]
     if len(picked) > _MOST_NAMED:
         lead = [f"Added {words.count(len(picked), 'session')}."]
+    if follow:
+        places = "any workspace" if everything else words.listed([*map(words.path, folders)])
+        ending = words.run("unfollow", "--all" if everything else folders[0])
+        lead.append(f"New sessions in {places} are sent once they have a turn. To end that: {ending}")
+    elif not picked:
+        lead.append("There is no session to add. Blank, removed and archived ones are left out.")
     result, report = then_sync(run, lead, no_sync=no_sync, added=[each.id for each in picked])
     if len(picked) == 1 and picked[0].is_change and picked[0].folder:
         is_waiting = report and any(

@@ -3,7 +3,7 @@
 from session_sync.actions.sessions.status import overview
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
-from session_sync.cli.output.advice import pending_advice, placing_command
+from session_sync.cli.output.advice import pending_advice, pending_groups, placing_command
 from session_sync.cli.output.render import Result
 from session_sync.machine.machine import Machine
 from session_sync.standing import Standing
@@ -11,17 +11,17 @@ from session_sync.standing import Standing
 
 @command
 def pending(run: Run) -> Result:
-    """A new session arrives only in the one local workspace that has its workspace's name."""
+    """A new session arrives only where its project is known: by its git remote, or else by name."""
     machine = Machine(run.folders)
     views = [view for view in overview(machine, machine.load_state()).sessions if view.state == Standing.PENDING]
-    groups = {view.workspace: view.code for view in views}
     data = [
         {
-            "workspace": name,
-            "reason": reason,
-            "command": placing_command(name),
-            "sessions": [{"id": view.id, "title": view.title} for view in views if view.workspace == name],
+            "workspace": group[0].workspace,
+            "project": group[0].project,
+            "reason": group[0].code,
+            "command": placing_command(group[0]),
+            "sessions": [{"id": view.id, "title": view.title} for view in group],
         }
-        for name, reason in groups.items()
+        for group in pending_groups(views)
     ]
-    return Result({"pending": data}, pending_advice(views, limit=None) or ["Nothing was waiting at the last sync."])
+    return Result({"pending": data}, pending_advice(views, is_brief=False) or ["Nothing was waiting at the last sync."])

@@ -15,6 +15,8 @@ from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.standing import Standing
 
+_MOST_DESCRIBED = 3
+
 
 @command
 def status(
@@ -34,7 +36,7 @@ def status(
         label = machine.labels(state).of(session_id)
         raise Problem(Code.NOT_SELECTED, f"{label} is not being synced.", f"To sync it: {words.run_on('add', label)}")
     needy = sum(view.needs_user for view in seen.sessions)
-    blocks = [*_headline(seen, needy), *([] if check else _tree(seen)), *advice_for(seen.sessions)]
+    blocks = [*_headline(seen, needy), *([] if check else [*_tree(seen), *_notes(seen)]), *advice_for(seen.sessions)]
     blocks += [line for each in seen.warnings for line in (Styled(each.message, "yellow"), each.remedy)]
     needy += len(seen.warnings) if check else 0
     exit_code = Exit.FAILED if check and not seen.is_healthy else Exit.NEEDS_USER if needy else Exit.DONE
@@ -75,3 +77,14 @@ def _tree(seen: Overview) -> list[Block]:
         style = "red" if view.needs_user else "" if view.state == Standing.SYNCED else "yellow"
         branches.setdefault(view.workspace, []).append(((view.label, summary_of(view), view.title), style))
     return [Outline(branches)] if branches else ["Pick one: session-sync list"]
+
+
+def _notes(seen: Overview) -> list[Block]:
+    folders = [words.path(rule.folder) if rule.folder else "every workspace" for rule in seen.rules]
+    blocks: list[Block] = [f"New sessions are picked in {words.listed(folders)}."] if folders else []
+    differing = [view for view in seen.sessions if view.differences]
+    for view in differing[:_MOST_DESCRIBED]:
+        blocks += [f"{view.label} came from a project that differs:", *(f"  {line}" for line in view.differences)]
+    if more := differing[_MOST_DESCRIBED:]:
+        blocks.append(f"So did {len(more)} more. For one of them: session-sync status SESSION")
+    return blocks

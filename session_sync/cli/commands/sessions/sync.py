@@ -8,6 +8,7 @@ from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
 from session_sync.cli.syncing import run_sync
+from session_sync.engine.report import Options
 
 
 @command
@@ -19,9 +20,12 @@ def sync(
         list[str] | None,
         typer.Option(metavar="SESSION", help="Succeed exactly when this session is current on both sides."),
     ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="SESSION", help="Move and mention no other session.")
+    ] = None,
 ) -> Result:
     """Runs one cycle, then a cleanup if one is due.
 
     With --quiet, success prints nothing and a standing problem is printed once.
     """
-    return run_sync(run, dry_run=dry_run, pull_only=pull_only, require=require or ())
+    return run_sync(run, Options(dry_run, pull_only, tuple(only or ())), require or ())

@@ -15,6 +15,11 @@ from session_sync.errors import Problem, explained
 from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.machine.machine import Machine
 
+_TO_RECEIVE = [
+    ("Find their projects:", "session-sync workspace scan FOLDER"),
+    ("Receive its sessions:", "session-sync sync"),
+]
+
 
 @command
 def init(
@@ -46,7 +51,7 @@ def init(
         lead = [*blocks, f"Filling it with the {words.count(found.to_refill, 'session')} that you had selected."]
         return then_sync(run, lead, connected=found)[0]
     steps.insert(0, ("Pick a session:", "session-sync list"))
-    steps[:0] = [("Receive its sessions:", "session-sync sync")] if found.sessions_there else []
+    steps[:0] = _TO_RECEIVE if found.sessions_there else []
     blocks += ["Nothing is uploaded until you add it. Whoever can read the repository can read what you add."]
     return Result({"connected": found}, [*blocks, Table(steps, indent="  ")])
 

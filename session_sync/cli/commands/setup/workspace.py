@@ -7,9 +7,10 @@ import typer
 
 from session_sync import words
 from session_sync.actions.setup.workspace import add_workspace, remove_workspace
-from session_sync.cli.command import command
+from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import Run
-from session_sync.cli.output.render import Result, Table
+from session_sync.cli.output.render import Block, Result, Table, plain_text
+from session_sync.errors import Code, Exit, UsageProblem
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import local_workspaces
 
@@ -22,11 +23,63 @@ def workspace_add(
     run: Run,
     path: Path,
     name: Annotated[str | None, typer.Option(help="Its name on other machines [default: the folder's].")] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Which of several with one name; `pending` says.")
+    ] = None,
 ) -> Result:
     """Make a folder the place for a workspace's sessions, even if others have the same name."""
-    added = add_workspace(run.folders, path, name)
+    added = add_workspace(run.folders, path, name, project)
     line = f'Sessions of workspace "{added.name}" will arrive in {words.path(added.path)}.'
     return Result({"name": added.name, "path": added.path}, [line])
+
+
+@workspace.command("scan")
+@command
+def workspace_scan(
+    run: Run, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)], yes: Yes = False
+) -> Result:
+    """Look under FOLDER for the projects of all waiting sessions, and add them."""
+    from session_sync.actions.setup.scan import adopt, scan_for_projects
+
+    found = scan_for_projects(Machine(run.folders, run.progress), folder)
+    sure, blocks = [each for each in found if each.is_sure], list[Block]()
+    if sure:
+        pairs = Table([(words.path(each.folders[0]), each.origin or each.name) for each in sure], indent="  ")
+        confirm(f"Sessions will arrive in these folders:\n{plain_text([pairs]).rstrip()}", yes=yes)
+        adopt(run.folders, sure)
+        blocks += [
+            *([pairs] if yes else []),
+            f"Added {words.count(len(sure), 'workspace')}. Now run: session-sync sync",
+        ]
+    for each in [each for each in found if each.folders and not each.is_sure]:
+        choice = words.run("workspace", "add", each.folders[0], "--project", each.project)
+        blocks.append(
+            f"{each.origin or each.name} may be {' or '.join(map(words.path, each.folders))}. To choose: {choice}"
+        )
+    if missing := [each.origin or each.name for each in found if not each.folders]:
+        blocks.append(f"Not found: {words.listed(missing)}.")
+    return Result({"found": found}, blocks or ["No session is waiting for a folder."])
+
+
+@workspace.command("move")
+@command
+def workspace_move(
+    run: Run,
+    places: Annotated[list[str], typer.Argument(metavar="[FROM] TO", help="FROM is a workspace's name or folder.")],
+    session: Annotated[list[str] | None, typer.Option(help="Only this one, in place of FROM. May be repeated.")] = None,
+) -> Result:
+    """Take sessions to a folder that was renamed, or that is the right one. The project's files are not moved."""
+    from session_sync.actions.setup.move import move_sessions
+
+    if len(places) != (1 if session else 2):
+        raise UsageProblem(
+            Code.NOTHING_NAMED, "Give FROM and TO, or --session and TO.", "See: session-sync workspace list"
+        )
+    moved = move_sessions(run.folders, None if session else places[0], session or [], Path(places[-1]))
+    left = [f"{each} stays, because {why}." for each, why in moved.left.items()]
+    left += ["Once that is put right, run the same command again."] if left else []
+    line = f"Moved {words.count(len(moved.sessions), 'session')} to {words.path(moved.folder)}."
+    return Result(moved, [line], left, Exit.NEEDS_USER if left else Exit.DONE)
 
 
 @workspace.command("list")

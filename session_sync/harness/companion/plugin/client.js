@@ -39,6 +39,22 @@
       clash: 'conflict',
       nothing: 'Nothing has been sent yet.',
       close: 'Close',
+      rules: 'Sync by rule…',
+      rulesTitle: 'Sync by rule',
+      rulesHelp: 'A rule syncs the sessions that are there now, and each new one. It holds on this computer only.',
+      everywhere: 'All workspaces',
+      follow: 'Sync all',
+      unfollow: 'End rule',
+      differs: 'The project differs from the one on {host}.',
+      checkout: 'There: {there}. Here: {here}.',
+      changed: 'Different here: {files}',
+      missing: 'Missing here: {files}',
+      shell: 'The shell here is {shell}.',
+      reminders: 'Its reminders stay on {host}.',
+      dismiss: 'Got it',
+      'folder-missing': 'Its folder, {detail}, is missing. Run: session-sync workspace move',
+      'preset-missing': 'Its agent preset, {detail}, is missing on this computer.',
+      'provider-missing': 'Its model provider, {detail}, is missing on this computer. Choose another model.',
     },
     zh: {
       start: '同步此会话',
@@ -77,6 +93,22 @@
       clash: '冲突',
       nothing: '还没有发送过。',
       close: '关闭',
+      rules: '按规则同步…',
+      rulesTitle: '按规则同步',
+      rulesHelp: '规则会同步现有的会话和之后的每个新会话，只在这台电脑上生效。',
+      everywhere: '所有工作区',
+      follow: '全部同步',
+      unfollow: '结束规则',
+      differs: '这里的项目与 {host} 上的不同。',
+      checkout: '那边：{there}；这边：{here}。',
+      changed: '内容不同：{files}',
+      missing: '这里缺少：{files}',
+      shell: '这里的 shell 是 {shell}。',
+      reminders: '它的提醒仍留在 {host} 上。',
+      dismiss: '知道了',
+      'folder-missing': '它的文件夹 {detail} 不存在。请运行：session-sync workspace move',
+      'preset-missing': '这台电脑上没有它的智能体预设 {detail}。',
+      'provider-missing': '这台电脑上没有它的模型提供方 {detail}，请另选一个模型。',
     },
   }
   const NAMESPACE = 'session-sync'
@@ -88,7 +120,7 @@
   const color = (name) => `var(--dsw-alias-${name})`
 
   // What to say about a session, and the buttons that lead out of it. Nothing while all is well.
-  function lineFor({ board, health, unchecked }, id) {
+  function lineFor({ board, health, unchecked, dismissed }, id) {
     const view = board.unsettled?.[id]
     const { state, code } = view ?? {}
     if (state === 'conflict') return ['conflict', code === 'copies' ? ['both'] : ['both', 'mine', 'theirs']]
@@ -98,18 +130,20 @@
     if (['busy', 'open-elsewhere', 'held-elsewhere'].includes(code)) return [code, ['now']]
     if (state === 'blocked' || state === 'behind') return [state, ['now']]
     if (state === 'held' || state === 'damaged') return ['other', []]
+    if (code?.endsWith('-missing')) return [code, []]
     if (view?.leaving) return ['leaving', ['now']]
     if (!board.selected?.includes(id)) return undefined
     if (health.failure && !health.is_offline) return ['failed', ['now']]
     if (unchecked.includes(id)) return [health.is_offline ? 'offline' : 'unchecked', ['now']]
-    return undefined
+    const arrival = board.arrivals?.[id]
+    return arrival && dismissed[id] !== arrival.turns ? ['differs', ['dismiss']] : undefined
   }
 
   function plugin(require) {
     const { createElement: h, Fragment, useEffect, useRef, useSyncExternalStore } = require('react')
     const { Button, MenuItemButton, Modal, Toast } = require('@deepseek-ai/dsh-client-ui-primitives')
     const watchers = new Set()
-    let state = { board: {}, health: {}, unchecked: [] }
+    let state = { board: {}, health: {}, unchecked: [], dismissed: {} }
     let ctx
 
     function change(more) {
@@ -132,6 +166,8 @@
     const mention = (act, id, more) => ask(act, id, more).catch(() => {})
 
     async function perform(button, id) {
+      if (button === 'dismiss')
+        return change({ dismissed: { ...state.dismissed, [id]: state.board.arrivals[id].turns } })
       const act = { start: 'add', stop: 'remove', now: 'sync', history: 'records', repair: 'both' }[button] ?? button
       change({ working: id })
       const result = await ask(act, id).catch(() => ({ error: { code: 'no-program' } }))
@@ -142,7 +178,9 @@
         change({ toast: [key, { message: `${error.message} ${error.remedy}` }] })
       } else if (act === 'records') {
         change({ records: result.records })
-      } else if (!lineFor(state, id)) {
+      } else if (act === 'rules') {
+        change({ rules: result })
+      } else if (!(state.rules || lineFor(state, id))) {
         change({ toast: [TOASTS[act] ?? (result.kept ? 'resolved' : 'done')] })
         if (act === 'mine' && result.kept) ctx.get('uiWorkspace')?.openSession(result.kept[1].id)
       }
@@ -165,13 +203,18 @@
         }
         return h(MenuItemButton, { key, icon: h(Icon), separatorBefore: at === 0, onSelect }, t(key))
       }
-      return h(Fragment, null, (isSelected ? ['now', 'history', 'stop'] : ['start']).map(entry))
+      return h(Fragment, null, (isSelected ? ['now', 'history', 'stop', 'rules'] : ['start', 'rules']).map(entry))
     }
 
     function sentence(now, id, key, t) {
       const view = now.board.unsettled?.[id] ?? {}
       const failure = now.health.failure ?? {}
-      return t(key, { code: view.code, detail: view.detail, message: `${failure.message} ${failure.remedy}` })
+      return t(key, {
+        ...now.board.arrivals?.[id],
+        code: view.code,
+        detail: view.detail,
+        message: `${failure.message} ${failure.remedy}`,
+      })
     }
 
     function Mark({ sessionId, t }) {
@@ -180,6 +223,34 @@
       const [key] = lineFor(now, sessionId) ?? []
       const tint = color(key ? 'state-warn-label' : 'label-tertiary')
       return h(Icon, { tint, title: key ? sentence(now, sessionId, key, t) : t('synced') })
+    }
+
+    function detailsOf(board, id, key, t) {
+      if (key !== 'differs') return (board.unsettled?.[id]?.sides ?? []).map((side) => t('side', side))
+      const arrival = board.arrivals[id]
+      const files = (paths) => ({ files: paths.slice(0, 5).join(', ') + (paths.length > 5 ? ', …' : '') })
+      return [
+        arrival.there && t('checkout', { here: '–', ...arrival }),
+        ...['changed', 'missing'].map((what) => arrival[what] && t(what, files(arrival[what]))),
+        ...['shell', 'reminders'].map((what) => arrival[what] && t(what, arrival)),
+      ].filter(Boolean)
+    }
+
+    function Rules({ t }) {
+      const { rules, board, working } = useState()
+      if (!rules) return null
+      const follows = board.follows ?? []
+      const row = (folder) => {
+        const act = follows.includes(folder) ? 'unfollow' : 'follow'
+        const onClick = () => perform(act, folder)
+        const style = { display: 'flex', alignItems: 'center', gap: 12, marginTop: 10, overflowWrap: 'anywhere' }
+        const button = h(Button, { size: 'sm', variant: 'outline', disabled: working !== undefined, onClick }, t(act))
+        return h('li', { key: folder, style }, h('span', { style: { flex: 1 } }, folder || t('everywhere')), button)
+      }
+      const folders = [...new Set([rules.folder ?? '', '', ...follows])]
+      const onClose = () => change({ rules: undefined })
+      const list = h('ul', { style: { margin: 0, padding: 0, fontSize: 13 } }, t('rulesHelp'), folders.map(row))
+      return h(Modal, { open: true, title: t('rulesTitle'), closeLabel: t('close'), onClose }, list)
     }
 
     function Line({ sessionId, t }) {
@@ -202,8 +273,8 @@
         color: color('label-primary'),
         background: color('state-warn-tertiary'),
       }
-      const sides = (now.board.unsettled?.[sessionId]?.sides ?? []).map((side, at) =>
-        h('div', { key: at, style: { color: color('label-secondary') } }, t('side', side)),
+      const sides = detailsOf(now.board, sessionId, key, t).map((text, at) =>
+        h('div', { key: at, style: { color: color('label-secondary') } }, text),
       )
       const button = (name) => {
         const onClick = () => perform(name, sessionId)
@@ -280,6 +351,7 @@
       ['sidebar.session.row.leading', Mark, true],
       ['conversation.input.dock', Line, Button],
       ['conversation.input.dock', Watch, true],
+      ['shell.overlay', Rules, Button && Modal],
       ['shell.overlay', Overlay, Toast && Modal],
     ]
     function apply(context) {

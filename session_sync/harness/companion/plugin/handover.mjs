@@ -46,7 +46,7 @@ export class Handover {
       if (type === 'turn/end') inATurn.delete(session)
       if (inATurn.has(session) || session.header.origin === 'subagent') return
       if (type !== 'turn/end' && !this.#program.config.pushAfter?.includes(type)) return
-      if (!this.#program.isSelected(session.id)) return
+      if (!this.#program.isFollowed(session)) return
       const push = () => this.#program.push()
       ctx.sessions.flush(session).then(push, push)
     })

@@ -41,6 +41,14 @@ export class Operations {
     return ctx.workspaceRegistry.unarchiveSession(id)
   }
 
+  async create(ctx, { id: title, to }) {
+    if (!(await ctx.workspaceRegistry.resolveByPath(to))) await ctx.workspaceRegistry.create(to, title)
+  }
+
+  async detach(ctx, { id }) {
+    for (const workspace of ctx.workspaceRegistry.list()) await workspace.detachSession(id)
+  }
+
   async attach(ctx, { id, to }) {
     await (await ctx.workspaceRegistry.resolveByPath(to)).attachSession(id)
   }
@@ -68,7 +76,9 @@ export class Operations {
     if (!agent) return
     const activity = await ctx.waterfall('workspace/session-activity', { sessionId: id }, async () => [])
     // Nothing is awaited between this check and the disposal, so no turn can start in between.
-    const isIdle = activity.length === 0 && agent.status === 'idle' && agent.inbox.hasPending === false
+    // The harness queues notices of its own for the next turn, as after /plan. They are no work.
+    const hasInput = agent.inbox.nextTurn.length > 0 || agent.inbox.nextStep.some((each) => each.source.kind === 'user')
+    const isIdle = activity.length === 0 && agent.status === 'idle' && !hasInput
     if (!isIdle || this.#handover.admitting.has(id)) throw BUSY
     this.#releasing.add(id)
     try {

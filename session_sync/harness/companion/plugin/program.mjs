@@ -1,6 +1,6 @@
 // Starts session-sync, and reads the files in which it says how things stand.
 import { spawn } from 'node:child_process'
-import { readFileSync, statSync } from 'node:fs'
+import { readFileSync, realpathSync, statSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 
@@ -27,6 +27,17 @@ export class Program {
 
   isSelected(id) {
     return this.board.ids?.has(id) === true
+  }
+
+  // Whether the end of its turn may give session-sync something to send.
+  isFollowed({ id, header }) {
+    const { follows = [], unfollowed = [] } = this.board
+    if (this.isSelected(id) || follows.length === 0 || unfollowed.includes(id)) return this.isSelected(id)
+    try {
+      return follows.includes('') || follows.includes(realpathSync.native(header.cwd))
+    } catch {
+      return false
+    }
   }
 
   // The push outlives the harness, and waits by itself for a run that is at work.

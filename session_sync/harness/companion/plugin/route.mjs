@@ -5,6 +5,8 @@ const COMMANDS = {
   sync: () => ['sync', '--json'],
   records: (id) => ['logs', '--json', '--', id],
   allow: (id) => ['allow', '--json', '--', id],
+  follow: (folder) => ['add', '--json', '--follow', folder ? `--workspace=${folder}` : '--all'],
+  unfollow: (folder) => ['unfollow', '--json', ...(folder ? ['--', folder] : ['--all'])],
   both: (id) => ['resolve', '--json', '--', id],
   mine: (id) => ['resolve', '--json', '--keep', 'mine', '--', id],
   theirs: (id) => ['resolve', '--json', '--keep', 'theirs', '--', id],
@@ -17,6 +19,10 @@ export function serveBrowser(ctx, program, handover, inbox) {
     if (missing) inbox.missing.add('parts of the page')
     if (act === 'focus' || (act === 'typing' && program.isSelected(id))) handover.checkEarly()
     let result
+    if (act === 'rules') {
+      const workspaces = ctx.get('workspaceRegistry')?.list() ?? []
+      result = { folder: workspaces.find((each) => each.sessionIds.includes(id))?.path }
+    }
     if (Object.hasOwn(COMMANDS, act)) {
       result = (await program.run(...COMMANDS[act](String(id)))) ?? { error: { code: 'no-program' } }
       if (result.error?.code === 'busy') program.push()

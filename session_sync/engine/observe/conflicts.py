@@ -3,7 +3,7 @@
 from functools import partial
 
 from session_sync.credentials import masked
-from session_sync.engine.compare import Reader
+from session_sync.engine.observe.compare import Reader
 from session_sync.engine.plan.model import Sighting
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.messages import first_prompt

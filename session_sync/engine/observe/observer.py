@@ -7,9 +7,9 @@ from itertools import count
 
 from session_sync import clock
 from session_sync.cache import fingerprint
-from session_sync.engine.compare import note_rewriting, shared_rows
-from session_sync.engine.conflicts import sides_of
 from session_sync.engine.faults import SESSION_FAULTS, verdict_for
+from session_sync.engine.observe.compare import note_rewriting, shared_rows
+from session_sync.engine.observe.conflicts import sides_of
 from session_sync.engine.plan.decisions import Decision, Ending, listed_decision
 from session_sync.engine.plan.model import Pair, Refused, Sighting, World
 from session_sync.errors import Code, Malformed
@@ -56,7 +56,7 @@ class Observer:
         self._reads_all = reads_all
         self._store = (str(self._home.sessions_root), stamp(self._home.database_folder))
 
-    def world(self, selection: Selection, only: set[str] | None = None) -> World:
+    def world(self, selection: Selection, only: set[str] | None = None, *, is_placing: bool = False) -> World:
         roster, tracked, settings = self._roster, self._state.sessions, self._machine.settings
         edited = selection.edits.keys() | selection.allowed.keys() | self._recalled.keys()
         if only is None:
@@ -68,6 +68,9 @@ class Observer:
         for sighting in in_parallel(self.sight, changed):
             sightings.append(sighting)
             self._machine.progress("Reading sessions", len(sightings), len(changed))
+        found = local_workspaces(settings, self._registry, self._state.links)
+        is_placing |= any(not each.folder for each in sightings)
+        looked_at = [*(each.folder for each in sightings), *(each.path for each in found if is_placing)]
         return World(
             roster,
             sightings,
@@ -77,7 +80,7 @@ class Observer:
             self._recalled,
             self._machine.target,
             selection.allowed,
-            index_workspaces(local_workspaces(settings, self._registry, self._state.links)),
+            index_workspaces(found, settings, looked_at),
             abilities,
             settings.host,
             clock.now(),
@@ -226,6 +229,7 @@ class Observer:
     def _read_extras(self, sighting: Sighting, place: Place) -> None:
         sighting.allowed, sighting.files_there = self._snapshot.allowed(place), self._snapshot.attachments(place)
         sighting.withheld = self._snapshot.withheld(place)
+        sighting.is_withheld_here = bool(sighting.withheld and sighting.withheld.machine == self._machine.id)
         for name, host in self._snapshot.copies(place).items():
             if self._has_turns_of_its_own(place.of_copy(name), sighting):
                 sighting.lone_copies[self._snapshot.version_of(place.of_copy(name))] = host

@@ -1,0 +1,99 @@
+"""Takes sessions to a folder that was renamed, or chosen wrongly."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from session_sync.errors import Code, Malformed, Problem
+from session_sync.harness.format.family import walk_family
+from session_sync.harness.format.history import Summary
+from session_sync.harness.home.home import LogFile
+from session_sync.harness.home.registry import HostRequest
+from session_sync.harness.logs.moving import finish_moves, move_log
+from session_sync.harness.logs.windows_home import refuse_windows_home
+from session_sync.local.folders import Folders
+from session_sync.local.selection import editing_selection
+from session_sync.local.settings import Settings
+from session_sync.local.state import FolderLink, State
+from session_sync.machine.lookup import find_session, find_workspace, local_sessions
+from session_sync.machine.machine import Machine
+from session_sync.machine.sidebar import release_locks, update_sidebar
+from session_sync.system.locks import LockHeld
+
+
+class Moved(Struct, frozen=True):
+    folder: str
+    sessions: list[str]
+    left: dict[str, str]
+    """Those that could not be moved, and why."""
+
+
+def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> Moved:
+    """All in the workspace `source`, or else the named ones."""
+    new = os.path.realpath(target.expanduser())
+    if not os.path.isdir(new):
+        raise Problem(Code.NO_SUCH_FOLDER, f"There is no folder {new}.", "Create it or check the project out first.")
+    with folders.one_run(wait=30):
+        finish_moves((machine := Machine(folders)).home)
+        state = machine.load_state()
+        refuse_windows_home(machine.home)
+        old = "" if source is None else find_workspace(machine, source)
+        ids = [find_session(machine, state, text) for text in sessions]
+        ids += [
+            each.id for each in local_sessions(machine) if old and os.path.realpath(each.description.cwd or "/") == old
+        ]
+        failures = {each: _move_family(machine, each, new) for each in ids}
+        moved = [each for each, failure in failures.items() if not failure]
+        _repoint(machine, state, old, new, moved)
+        requests = [HostRequest("create", os.path.basename(new), new), *(HostRequest("detach", each) for each in moved)]
+        update_sidebar(machine, dict.fromkeys(moved, new), requests)
+    return Moved(new, moved, {each: failure for each, failure in failures.items() if failure})
+
+
+def _move_family(machine: Machine, session_id: str, new: str) -> str:
+    """Tells why not, if not."""
+    files: dict[str, LogFile] = {}
+
+    def read(log_id: str, _: str | None) -> list[Summary]:
+        if not (log := machine.logs.find(log_id)) or (files and not log.summary.header.is_subagent):
+            return []
+        files[log_id] = log.file
+        return [log.summary]
+
+    try:
+        walk_family(session_id, read)
+        if any(file.is_locked() for file in files.values()):
+            release_locks(machine, list(reversed(files)))
+        with ExitStack() as locks:
+            for file in files.values():
+                locks.enter_context(file.lock())
+            # Children first: until the session itself has moved, the same command finds them again.
+            for log in map(machine.logs.read, reversed(files.values())):
+                if log.cwd != new:
+                    move_log(machine.logs, log, new)
+    except LockHeld:
+        return "the harness has it open"
+    except Malformed as fault:
+        return f"it cannot be read: {fault}"
+    return "" if files else "it is not on this machine"
+
+
+def _repoint(machine: Machine, state: State, old: str, new: str, moved: list[str]) -> None:
+    """So that later sessions of those projects arrive in the new folder too."""
+    settings = Settings.load(machine.folders)
+    settings.workspaces = {name: new if each == old else each for name, each in settings.workspaces.items()}
+    settings.projects = {key: new if each == old else each for key, each in settings.projects.items()}
+    for tracked in filter(None, map(state.sessions.get, moved)):
+        tracked.folder, tracked.version = new, ""
+        settings.projects |= {tracked.key: new} if tracked.key else {}
+    if link := state.links.pop(old, None):
+        state.links.setdefault(new, FolderLink(link.key))
+    with editing_selection(machine.folders) as selection:
+        selection.rules = [
+            replace(rule, folder=new) if old and rule.folder == old else rule for rule in selection.rules
+        ]
+    settings.save(machine.folders)
+    machine.save_state(state)

@@ -1,0 +1,74 @@
+"""Looks under a folder for the projects whose sessions wait."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from session_sync.engine.observe.observer import Observer
+from session_sync.engine.plan.model import Verdict
+from session_sync.engine.plan.placement import Placement
+from session_sync.errors import Code, Problem
+from session_sync.git.project import origin_of
+from session_sync.local.folders import Folders
+from session_sync.local.settings import Settings
+from session_sync.machine.machine import Machine
+from session_sync.machine.workspaces import comparable
+
+_DEEPEST = 6
+_MOST_FOLDERS = 200_000
+_NEVER_PROJECTS = {"node_modules", "__pycache__", "site-packages", "venv", "Library", "AppData"}
+
+
+class Found(Struct, frozen=True):
+    project: str
+    name: str
+    origin: str
+    folders: list[str]
+    is_sure: bool
+
+
+def scan_for_projects(machine: Machine, top: Path) -> list[Found]:
+    machine.settings.require_enabled()
+    with machine.repository() as repository:
+        snapshot = repository.fetch()
+        roster, observer = snapshot.roster, Observer(machine, snapshot, machine.load_state(), machine.registry())
+        placement = Placement(observer.world(machine.load_selection(), set(), is_placing=True))
+    lacking = {roster.place(roster.entries[each]).key for each in roster.selected_ids() if not machine.home.has(each)}
+    names = {key: comparable(name) for key, name in roster.workspaces().items()}
+    waiting = [key for key in lacking if isinstance(placement.folder_for(key, names[key]), Verdict)]
+    folders = (
+        {each: origin_of(each) if os.path.exists(f"{each}/.git") else "" for each in _folders_below(top)}
+        if waiting
+        else {}
+    )
+    found = []
+    for key in sorted(waiting, key=lambda key: (names[key], key)):
+        origin = roster.origins.get(key, "")
+        remote, _, inside = origin.partition("//")
+        same = [os.path.realpath(f"{each}/{inside}") for each, its in folders.items() if remote and its == remote]
+        same = [each for each in same if os.path.isdir(each) and origin_of(each) == origin]
+        named = [each for each in same or folders if comparable(os.path.basename(each)) == names[key]]
+        has_its_name_alone = not origin and list(names.values()).count(names[key]) == 1
+        likely = named or same
+        found.append(Found(key, names[key], origin, likely, len(likely) == 1 and (bool(same) or has_its_name_alone)))
+    return found
+
+
+def adopt(folders: Folders, found: list[Found]) -> None:
+    settings = Settings.load(folders)
+    settings.projects |= {each.project: each.folders[0] for each in found}
+    settings.save(folders)
+
+
+def _folders_below(top: Path) -> Iterator[str]:
+    """Not inside checkouts, where a folder's name says nothing about a project."""
+    root = os.path.realpath(top)
+    for number, (folder, below, files) in enumerate(os.walk(root)):
+        if number > _MOST_FOLDERS:
+            raise Problem(Code.TOO_MANY_FOLDERS, f"{root} has over {_MOST_FOLDERS:,} folders.", "Name one further in.")
+        yield folder
+        is_leaf = folder != root and (".git" in below or ".git" in files)
+        is_leaf |= folder[len(root) :].count(os.sep) >= _DEEPEST
+        below[:] = [] if is_leaf else sorted(name for name in below if name[0] != "." and name not in _NEVER_PROJECTS)

@@ -1,0 +1,28 @@
+"""`unfollow`."""
+
+from typing import Annotated
+
+import typer
+
+from session_sync import words
+from session_sync.actions.sessions.add import end_rules
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Result
+from session_sync.errors import Code, UsageProblem
+from session_sync.machine.machine import Machine
+
+
+@command
+def unfollow(
+    run: Run,
+    workspace: Annotated[str | None, typer.Argument(help="Its name or its folder.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="The rule that `add --all --follow` made.")] = False,
+) -> Result:
+    """Sessions that are selected go on syncing."""
+    if everything == (workspace is not None):
+        raise UsageProblem(Code.NOTHING_NAMED, "Name one workspace, or use --all.", "See: session-sync status")
+    left = end_rules(Machine(run.folders), workspace)
+    places = words.listed([words.path(folder) or "every workspace" for folder in left])
+    rest = f"New sessions are still picked in {places}." if left else "New sessions stay here until you add them."
+    return Result({"follows": left}, [f"Ended the rule. {rest}"])

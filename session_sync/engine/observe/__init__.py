@@ -1,0 +1,1 @@
+"""Reads both sides into the plain values that the planner takes."""

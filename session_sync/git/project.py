@@ -1,0 +1,69 @@
+"""Which project a folder is, and where its checkout stands. Nothing is walked, and nothing is run."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+_OTHER_DOORS = {
+    "ssh.github.com": "github.com",
+    "altssh.gitlab.com": "gitlab.com",
+    "altssh.bitbucket.org": "bitbucket.org",
+}
+_REMOTE = re.compile(
+    r"(?:[a-z+]+://(?:[^/]*@)?([^/:@]+)(?::\d*)?/|(?:[^/]*@)?([^/:@\\]{2,}):(?!//))([^?#]+).*", re.IGNORECASE
+)
+
+
+class Head(Struct, frozen=True):
+    branch: str = ""
+    commit: str = ""
+
+
+def top_of(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def control_folders(top: Path) -> tuple[Path, Path]:
+    """This work tree's own, and the one that it shares. In a linked one or a submodule, `.git` is a file."""
+    own = top / ".git"
+    if own.is_file():
+        own = top / own.read_text(errors="replace").removeprefix("gitdir:").strip()
+    return own, own / (own / "commondir").read_text(errors="replace").strip() if (own / "commondir").exists() else own
+
+
+def web_host_of(host: str) -> str:
+    return _OTHER_DOORS.get(host.lower(), host.lower())
+
+
+def origin_of(folder: str) -> str:
+    """Like `host/owner/name//path/inside`, for ssh and https alike, and never with a login. Or empty."""
+    with suppress(OSError, ValueError):
+        if top := top_of(Path(folder)):
+            from dulwich.config import ConfigFile, StackedConfig, apply_instead_of
+
+            own = ConfigFile.from_path(control_folders(top)[1] / "config")
+            remotes = [section for section in own.sections() if section[0] == b"remote"]
+            chosen = remotes[0] if len(remotes) == 1 else (b"remote", b"origin")
+            with suppress(KeyError):
+                config = StackedConfig([own, *StackedConfig.default_backends()])
+                if match := _REMOTE.fullmatch(apply_instead_of(config, own.get(chosen, b"url").decode())):
+                    path = re.sub(r"(\.git)?/*$", "", match[3].lower()).strip("/~")
+                    inside = Path(folder).relative_to(top).as_posix()
+                    return f"{web_host_of(match[1] or match[2])}/{path}{'' if inside == '.' else f'//{inside}'}"[:1000]
+    return ""
+
+
+def head_of(folder: str) -> Head:
+    with suppress(OSError, ValueError, KeyError):
+        if top := top_of(Path(folder)):
+            from dulwich.errors import PackedRefsException
+            from dulwich.refs import HEADREF, DiskRefsContainer, SymrefLoop
+
+            own, shared = control_folders(top)
+            with suppress(PackedRefsException, SymrefLoop):
+                names, commit = DiskRefsContainer(shared, own).follow(HEADREF)
+                branch = names[-1].removeprefix(b"refs/heads/") if len(names) > 1 else b""
+                return Head(branch.decode(errors="replace")[:200], (commit or b"").decode()[:64])
+    return Head()
