@@ -12,7 +12,7 @@ from session_sync.engine.report import Report
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.repo.connection import Connection
-from session_sync.system.files import are_unchanged, stamp
+from session_sync.system.files import changed_among, stamp
 
 if TYPE_CHECKING:
     from session_sync.engine.record import Recorded
@@ -31,13 +31,18 @@ class Rest(Struct, frozen=True):
     report: Report
 
 
-def undisturbed_rest(folders: Folders) -> Rest | None:
-    """The last rest, if nothing on this machine has changed since. The remote still has to be asked."""
+def last_rest(folders: Folders) -> tuple[Rest | None, set[str] | None]:
+    """The rest, if nothing on this machine has changed since; the remote still has to be asked.
+
+    And the files that have changed, if the state is still the one that the rest was made of.
+    """
     rest = cache.recall(folders.cache / "rest", Rest)
-    if not rest or rest.environment != overrides() or (rest.cleanup_due or float("inf")) <= time.time():
-        return None
-    is_as_it_was = all(os.path.isdir(folder) == was for folder, was in rest.folders.items())
-    return rest if is_as_it_was and are_unchanged(rest.stamps) else None
+    if not rest or rest.environment != overrides():
+        return None, None
+    touched = changed_among(rest.stamps)
+    is_due = (rest.cleanup_due or float("inf")) <= time.time()
+    has_moved = any(os.path.isdir(folder) != was for folder, was in rest.folders.items())
+    return None if touched or is_due or has_moved else rest, None if str(folders.state_file) in touched else touched
 
 
 def inputs_of(machine: "Machine") -> dict[str, str]:

@@ -68,7 +68,7 @@ def note_identities(ledger: Ledger, state: State) -> None:
 def _adopt_selection(ledger: Ledger, selection: Selection) -> None:
     """For a machine whose decisions were lost, or that release 0.1 set up."""
     for session_id in selection.sessions - ledger.picks.keys() - ledger.endings.keys():
-        ledger.picks[session_id] = Pick(LONG_AGO)
+        ledger.put(session_id, Pick(LONG_AGO))
 
 
 def _leave_removals_behind(ledger: Ledger, selection: Selection, target: str) -> None:

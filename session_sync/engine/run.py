@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack, suppress
 
 from session_sync import cache, clock
-from session_sync.engine.idle import begin_rest, end_rest, inputs_of, undisturbed_rest
+from session_sync.engine.idle import begin_rest, end_rest, inputs_of, last_rest
 from session_sync.engine.report import Options, Report, SyncEvent
 from session_sync.errors import Code, Problem, Trouble, explained
 from session_sync.git.faults import Stale
@@ -33,7 +33,8 @@ def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: 
 def _run(folders: Folders, progress: Progress, options: Options) -> Report:
     with ExitStack() as stack:
         branch = None
-        if not options.only and (rest := undisturbed_rest(folders)):
+        rest, touched = last_rest(folders)
+        if rest and not options.only:
             branch = stack.enter_context(rest.connection.open(folders, progress))
             with suppress(Stale):
                 if branch.fetch() == rest.tip:
@@ -44,6 +45,7 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
         from session_sync.machine.machine import Machine
 
         machine = Machine(folders, progress)
+        machine.touched = touched
         if not machine.settings.enabled:
             return Report(disabled=True)
         is_fetched = bool(branch and branch.known_tip())

@@ -15,6 +15,7 @@ Changes = dict[str, ObjectID | None]
 """Paths and their new content. None deletes a file or a whole folder."""
 
 _FILE_MODE = 0o100644
+_FEW = 50
 
 
 class Tree:
@@ -26,6 +27,8 @@ class Tree:
         self._root = branch.commit(tip).tree if tip else None
         self._folders: dict[str, Entries] = {"": read_entries(branch, self._root) if self._root else {}}
         self._edited: set[str] = set()
+        self._swaps: dict[str, list[tuple[str, tuple[int, ObjectID] | None, tuple[int, ObjectID] | None]]] = {}
+        """In each edited folder: names, with their old and new entries."""
 
     @property
     def is_edited(self) -> bool:
@@ -74,10 +77,7 @@ class Tree:
                 self._forget_below(path)
             folder, _, name = path.rpartition("/")
             self._open_for_edit(folder)
-            if entry:
-                self._folders[folder][name] = entry
-            else:
-                self._folders[folder].pop(name, None)
+            self._set(folder, name, entry)
 
     def push(self) -> None:
         """Publish the edits, if they amount to any, or raise `Stale` because the branch has moved."""
@@ -85,18 +85,19 @@ class Tree:
         root = self._root
         # The longest paths come first, so that every folder is written before its parent.
         for folder in sorted(self._edited, key=len, reverse=True):
-            entries = self._folders[folder]
-            objects += [identity for _, identity in entries.values() if self.branch.is_staged(identity)]
+            entries = [self._folders[folder].get(name) for name, _, _ in self._swaps.get(folder, ())]
+            objects += [entry[1] for entry in entries if entry and self.branch.is_staged(entry[1])]
             if folder:
                 self._write_into_parent(folder)
             else:
-                objects.append(root := self.branch.stage(TREE, _serialize(entries), self._root))
+                objects.append(root := self._stage_folder("", self._root))
         if root and root != self._root:
             commit = self.branch.stage_commit(root, self.tip)
             drops_history = bool(self._replacing and not self.tip)
             self.branch.push(self.tip or self._replacing, commit, [commit, *objects], drops_history=drops_history)
             self.tip, self._root = commit, root
         self._edited.clear()
+        self._swaps.clear()
 
     def _entry(self, path: str) -> tuple[int, ObjectID] | None:
         folder, _, name = path.rpartition("/")
@@ -112,13 +113,29 @@ class Tree:
         for folder in [known for known in self._folders if f"{known}/".startswith(f"{path}/")]:
             del self._folders[folder]
             self._edited.discard(folder)
+            self._swaps.pop(folder, None)
 
     def _write_into_parent(self, folder: str) -> None:
         parent, _, name = folder.rpartition("/")
-        mode, old = self._folders[parent].pop(name, (0, None))
-        if entries := self._folders[folder]:
-            new = self.branch.stage(TREE, _serialize(entries), old if stat.S_ISDIR(mode) else None)
-            self._folders[parent][name] = (stat.S_IFDIR, new)
+        mode, old = self._folders[parent].get(name, (0, None))
+        new = self._stage_folder(folder, old if stat.S_ISDIR(mode) else None) if self._folders[folder] else None
+        self._set(parent, name, (stat.S_IFDIR, new) if new else None)
+
+    def _set(self, folder: str, name: str, entry: tuple[int, ObjectID] | None) -> None:
+        self._swaps.setdefault(folder, []).append((name, self._folders[folder].pop(name, None), entry))
+        if entry:
+            self._folders[folder][name] = entry
+
+    def _stage_folder(self, folder: str, old: ObjectID | None) -> ObjectID:
+        swaps = self._swaps.get(folder, [])
+        if not (old and 0 < len(swaps) < _FEW and all(a and b and a[0] == b[0] for _, a, b in swaps)):
+            return self.branch.stage(TREE, _serialize(self._folders[folder]), old)
+        # A turn changes two of what may be 20,000 entries, and leaves their order as it is.
+        data = self.branch.read(old, TREE)
+        for name, before, after in swaps:
+            assert before and after
+            data = data.replace(_serialize({name: before}), _serialize({name: after}))
+        return self.branch.stage(TREE, data, old)
 
 
 def read_entries(branch: Branch, tree: ObjectID) -> Entries:

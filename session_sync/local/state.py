@@ -9,10 +9,10 @@ from session_sync.errors import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.standing import Arrived, Branching, Leaving, Side, Standing
-from session_sync.system.files import are_unchanged
+from session_sync.system.files import changed_among
 
 
-class Tracked(Struct, omit_defaults=True, forbid_unknown_fields=True):
+class Tracked(Struct, omit_defaults=True, gc=False, forbid_unknown_fields=True):
     state: Standing
     code: Code = Code.NONE
     """Why the session is in that state, where there can be several reasons."""
@@ -57,7 +57,7 @@ class Tracked(Struct, omit_defaults=True, forbid_unknown_fields=True):
         return self.arrived if self.arrived and self.arrived.turns == self.turns_here else None
 
     def is_untouched(self) -> bool:
-        return are_unchanged(self.watched)
+        return not changed_among(self.watched)
 
 
 class FolderLink(Struct, frozen=True):

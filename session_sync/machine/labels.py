@@ -12,7 +12,7 @@ class Labels:
     """The shortest form in which each id can be typed: eight digits, where that is enough."""
 
     def __init__(self, ids: Iterable[str]) -> None:
-        self._uses = Counter(each.removeprefix("session-")[:_SHORT_LENGTH] for each in set(ids))
+        self._uses = Counter([each.removeprefix("session-")[:_SHORT_LENGTH] for each in set(ids)])
 
     def of(self, session_id: str) -> str:
         generated = _GENERATED_ID.fullmatch(session_id)

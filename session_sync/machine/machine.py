@@ -43,6 +43,8 @@ class Machine:
         self.home = Home(Path(self.settings.harness_home), Path(root).expanduser() if root else None)
         self.logs = Logs(self.home, folders.cache / "logs")
         self.warnings: dict[str, Trouble] = {}
+        self.touched: set[str] | None = None
+        """Those of the state's watched files that have changed, if the run has been through them all already."""
         self._ceiling = ""
         self._lock = threading.Lock()
 

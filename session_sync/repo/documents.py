@@ -17,7 +17,7 @@ _RECORDS_KEPT = 20
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-class _CamelCase(Struct, frozen=True, rename="camel"):
+class _CamelCase(Struct, frozen=True, gc=False, rename="camel"):
     pass
 
 

@@ -25,6 +25,7 @@ from session_sync.repo.snapshot import Snapshot
 class Draft:
     def __init__(self, snapshot: Snapshot, place: Place) -> None:
         self._logs, self._store, self._place = snapshot.logs, snapshot.logs.store, place
+        self.is_first = place.id not in snapshot.roster.stored_under
         self.files: Changes = {}
         self.roster_edits: list[Callable[[Roster], object]] = []
 

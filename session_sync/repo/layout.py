@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from itertools import count
 
 from msgspec import Struct
@@ -105,6 +106,10 @@ def folder_name(session_id: str) -> str:
 
 def is_plugin_id(session_id: str) -> bool:
     return bool(_PLUGIN_ID.fullmatch(session_id))
+
+
+def count_plugin_ids(ids: Iterable[str]) -> int:
+    return len(list(filter(_PLUGIN_ID.fullmatch, ids)))
 
 
 def is_key(key: str) -> bool:

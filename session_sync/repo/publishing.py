@@ -24,6 +24,8 @@ from session_sync.repo.store import Store
 
 
 def write_roster(store: Store, old: Roster, new: Roster, host: str) -> None:
+    if new == old and old.exists and (old.vouchers or not old.stored_under):
+        return
     selected = new.selected_ids()
     if new.removed != old.removed:
         store.write(layout.REMOVED, encode(Removals(1, [new.removed[each] for each in sorted(new.removed)])))

@@ -38,7 +38,8 @@ class Repository:
                 store.write(place.records, with_record(store, place.records, record))
         write_roster(store, base.roster, roster, host)
         store.push()
-        return base if store.tip == base.tip else Snapshot(base.logs)
+        is_as_listed = roster == base.roster and roster.exists and not any(draft.is_first for draft in drafts)
+        return base if store.tip == base.tip else Snapshot(base.logs, roster if is_as_listed else None)
 
     def rebuild_roster(self, host: str) -> Snapshot:
         rebuild_roster(store := self._store(self.branch.fetch()), host)

@@ -5,6 +5,7 @@ import re
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from session_sync.cache import fingerprint
 from session_sync.errors import Code, Malformed, Problem
 from session_sync.harness.format.names import unescape
 from session_sync.repo import layout
@@ -41,6 +42,8 @@ class Roster(Struct):
     """Ids, and the keys that hold an artifact of each."""
     exists: bool = False
     vouchers: dict[str, str] = field(default_factory=dict)
+    version: str = ""
+    """Changes with any pick or removal."""
     origins: dict[str, str] = field(default_factory=dict)
     """Workspace keys, and the git remote of each that has one."""
 
@@ -114,6 +117,8 @@ def read_roster(store: Store) -> Roster:
     if listed is None:
         _refuse_other_projects(store)
     roster.exists = listed is not None
+    lists = (layout.SELECTION, layout.EXTRA_SELECTION, layout.REMOVED, layout.VOUCHERS)
+    roster.version = fingerprint([store.id_of(path) for path in lists], roster.archived)
     extra = _read_entries(store, layout.EXTRA_SELECTION)
     roster.entries = {entry.id: entry for entry in [*(listed or []), *(extra or [])]}
     roster.removed = read_removals(store)
@@ -139,9 +144,10 @@ def read_folders(store: Store) -> Roster:
             roster.names[key] = manifest.name
         if marks := load_if_readable(store, f"workspaces/{key}/archived.json", ArchiveMarks):
             roster.archived |= dict.fromkeys(filter(layout.is_plugin_id, marks.session_ids), key)
-        for name in store.names(f"workspaces/{key}"):
-            if name.endswith(".jsonl") and name.startswith("session-"):
-                roster.stored_under.setdefault(name.removesuffix(".jsonl"), []).append(key)
+        names = store.names(f"workspaces/{key}")
+        found = {name[:-6]: [key] for name in names if name[-6:] == ".jsonl" and name[:8] == "session-"}
+        found |= {each: [*roster.stored_under[each], key] for each in found.keys() & roster.stored_under.keys()}
+        roster.stored_under |= found
     for session_id, keys in roster.stored_under.items():
         if len(keys) > 1:
             # The plugin can store one session under two keys. The longer log is the live one.
@@ -160,7 +166,7 @@ def read_removals(store: Store) -> dict[str, Removal]:
 
 def extra_ids(store: Store, file_name: str, skip: set[str]) -> list[str]:
     """The sessions whose folder under `extras/` has this file."""
-    ids = [unescape(name) for name in store.names(layout.EXTRA_SESSIONS)]
+    ids = [unescape(name) for name in store.names(layout.EXTRA_SESSIONS) if name not in skip]
     return [each for each in ids if each not in skip and store.id_of(f"{Place(each, '').extras}/{file_name}")]
 
 
@@ -174,7 +180,7 @@ def _read_entries(store: Store, path: str) -> list[Entry] | None:
     ids = {entry.id for entry in document.entries}
     if len(ids) < len(document.entries):
         raise UnreadableRoster(path, "lists a session twice")
-    if any(layout.is_plugin_id(each) != (path == layout.SELECTION) for each in ids):
+    if layout.count_plugin_ids(ids) != (len(ids) if path == layout.SELECTION else 0):
         raise UnreadableRoster(path, "lists an id that does not belong there")
     return document.entries
 

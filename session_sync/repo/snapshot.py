@@ -1,5 +1,10 @@
 """The repository at one tip, as the engine reads it."""
 
+import functools
+
+import msgspec
+import xxhash
+
 from session_sync.harness.format.history import Attachment
 from session_sync.repo.artifact import Artifacts
 from session_sync.repo.documents import (
@@ -11,21 +16,34 @@ from session_sync.repo.documents import (
     load_if_readable,
     read_records,
 )
-from session_sync.repo.layout import Place
-from session_sync.repo.roster import read_roster
+from session_sync.repo.layout import EXTRA_SESSIONS, Place, folder_name
+from session_sync.repo.roster import Roster, read_roster
 
 
 class Snapshot:
-    def __init__(self, logs: Artifacts) -> None:
+    def __init__(self, logs: Artifacts, roster: Roster | None = None) -> None:
         self.logs = logs
         self.tip = logs.store.tip
-        self.roster = read_roster(logs.store)
+        self.roster = roster or read_roster(logs.store)
         self._store = logs.store
+        self._ids_in = functools.cache(logs.store.ids_in)
 
     def version_of(self, place: Place) -> str:
         """Changes whenever any file of the session, or of that conflict copy of it, does."""
         paths = (place.slot(place.id).artifact, place.folder)
         return b":".join(self._store.id_of(path) or b"" for path in paths).decode()
+
+    def listed_version(self, session_id: str) -> str:
+        """As `version_of`, with its entry and its workspace's name too. Quick, because it is asked of every session."""
+        roster = self.roster
+        if not (entry := roster.selected(session_id)):
+            return ""
+        keys = roster.stored_under.get(session_id)
+        key, extras = keys[0] if keys else entry.key, self._ids_in(EXTRA_SESSIONS)
+        artifact = self._ids_in(f"workspaces/{key}").get(f"{session_id}.jsonl", b"") if keys else b""
+        folder = extras.get(session_id if keys else folder_name(session_id), b"")
+        listing = msgspec.msgpack.encode((artifact, folder, entry, key, roster.names.get(key), roster.origins.get(key)))
+        return xxhash.xxh3_64_hexdigest(listing)
 
     def has_subagents(self, place: Place) -> bool:
         return bool(self._store.id_of(f"{place.extras}/children"))

@@ -18,6 +18,9 @@ class Store(Protocol):
 
     def names(self, folder: str) -> list[str]: ...
 
+    def ids_in(self, folder: str) -> dict[str, ObjectID]:
+        """`id_of` for all its names at once."""
+
     def id_of(self, path: str) -> ObjectID | None:
         """Of a file or a folder."""
 
@@ -43,6 +46,9 @@ class Store(Protocol):
 
 class PlainStore(Tree):
     """Format 2: each file is a blob under its own path, which is what the plugin reads."""
+
+    def ids_in(self, folder: str) -> dict[str, ObjectID]:
+        return {name: entry[1] for name, entry in self.entries(folder).items()}
 
     def names(self, folder: str) -> list[str]:
         return list(self.entries(folder))

@@ -15,9 +15,9 @@ def stamp(path: str | Path) -> str:
         return ""
 
 
-def are_unchanged(stamps: dict[str, str]) -> bool:
+def changed_among(stamps: dict[str, str]) -> set[str]:
     # Asking after a missing file is three times as fast without an exception.
-    return all(stamp(path) == seen if seen else not os.access(path, os.F_OK) for path, seen in stamps.items())
+    return {path for path, seen in stamps.items() if (stamp(path) != seen if seen else os.access(path, os.F_OK))}
 
 
 def stamp_of(status: os.stat_result) -> str:

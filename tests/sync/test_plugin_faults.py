@@ -230,6 +230,10 @@ def test_two_keys_with_one_name_keep_one_copy(desktop, laptop, computer, reposit
         export(clone, first)
         export(clone, second, key="ws-other")
     desktop.sync()
+    assert set(desktop.states().values()) == {"pending"}
+    for each in (desktop, laptop):
+        each.run("workspace", "add", each.project, "--project", "ws-other")
+    desktop.sync()
     desktop.session(second).turn("more")
     desktop.sync()
     laptop.sync()

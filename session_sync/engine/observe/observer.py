@@ -54,7 +54,7 @@ class Observer:
         self._registry = registry
         self._recalled = recalled or {}
         self._reads_all = reads_all
-        self._store = (str(self._home.sessions_root), stamp(self._home.database_folder))
+        self._store = fingerprint(str(self._home.sessions_root), stamp(self._home.database_folder))[:6]
 
     def world(self, selection: Selection, only: set[str] | None = None, *, is_placing: bool = False) -> World:
         roster, tracked, settings = self._roster, self._state.sessions, self._machine.settings
@@ -134,7 +134,10 @@ class Observer:
             return False
         if tracked.state == Standing.ARCHIVED:
             return is_marked and (tracked.archived_incoming is None or not self._registry)
-        return bool(tracked.version) and tracked.version == self._version(session_id) and tracked.is_untouched()
+        if not tracked.version or tracked.version != self._version(session_id):
+            return False
+        touched = self._machine.touched
+        return tracked.is_untouched() if touched is None else touched.isdisjoint(tracked.watched)
 
     def _is_archived(self, session_id: str) -> bool:
         if self._registry:
@@ -144,11 +147,8 @@ class Observer:
         return bool(tracked and tracked.archived_seen)
 
     def _version(self, session_id: str) -> str:
-        entry = self._roster.selected(session_id)
-        if not entry:
-            return ""
-        files = self._snapshot.version_of(self._roster.place(entry))
-        return fingerprint(files, entry, self._roster.workspace_name(entry), self._store)
+        listed = self._snapshot.listed_version(session_id)
+        return listed and listed + self._store
 
     def _read_family(self, sighting: Sighting, place: Place | None) -> None:
         def read(log_id: str, parent: str | None) -> list[Summary | None]:

@@ -13,7 +13,7 @@ from session_sync.repo.roster import Roster
 LONG_AGO = clock.iso(0)
 
 
-class Pick(Struct, frozen=True, array_like=True):
+class Pick(Struct, frozen=True, array_like=True, gc=False):
     added_at: str
     created_at: int | None = None
     is_vouched: bool = False
@@ -66,11 +66,14 @@ class Ledger(Struct):
 
     picks: dict[str, Pick] = field(default_factory=dict)
     endings: dict[str, Ending] = field(default_factory=dict)
+    learned: str = ""
+    """The version of the roster that has nothing more to teach it."""
 
     def get(self, session_id: str) -> Decision | None:
         return self.picks.get(session_id) or self.endings.get(session_id)
 
     def put(self, session_id: str, decision: Decision) -> None:
+        self.learned = ""
         if isinstance(decision, Pick):
             self.picks[session_id] = decision
             self.endings.pop(session_id, None)
@@ -79,6 +82,8 @@ class Ledger(Struct):
             self.picks.pop(session_id, None)
 
     def learn(self, roster: Roster) -> None:
+        if roster.version and roster.version == self.learned:
+            return
         for session_id in roster.entries.keys() | roster.removed.keys():
             known, listed = self.get(session_id), listed_decision(roster, session_id)
             if isinstance(known, Pick) and isinstance(listed, Pick) and known.added_at == listed.added_at:
@@ -90,6 +95,7 @@ class Ledger(Struct):
                 self.put(session_id, listed)
         for session_id in self.picks.keys() - roster.selected_ids() - roster.removed.keys():
             self._learn_from_absence(session_id, roster)
+        self.learned = roster.version
 
     def lacking_in(self, roster: Roster) -> dict[str, Decision]:
         lacking: dict[str, Decision] = {each: self.picks[each] for each in self.picks.keys() - roster.selected_ids()}

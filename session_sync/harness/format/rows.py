@@ -6,6 +6,7 @@ Rows are carried as the bytes they came in. They are decoded only to be checked 
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from io import BytesIO
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -115,6 +116,8 @@ def decode_events(rows: Rows) -> list[Event]:
 
 
 def decode(line: bytes, kind: type[T]) -> T:
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(line, type=kind)
     try:
         return msgspec.json.decode(without_lone_surrogates(line), type=kind)
     except (ValueError, RecursionError) as error:

@@ -74,7 +74,7 @@ class Home:
         return [self.stores.registry, self.database_folder, *patch_files(self.path)]
 
     def ids(self) -> list[str]:
-        return [unescape(name) for name in self._projects_by_name]
+        return [unescape(name) if "~" in name else name for name in self._projects_by_name]
 
     def has(self, session_id: str) -> bool:
         return escape(session_id) in self._projects_by_name

@@ -25,7 +25,7 @@ from session_sync.share.owner.withholding import deleted_in
 from session_sync.share.wire.crypto import Identity, Rejected
 from session_sync.share.wire.messages import SOURCE, Door, Letter, Stream
 from session_sync.share.wire.relay import DOOR, FOLDERS, STOPPED, Envelopes
-from session_sync.system.files import are_unchanged, stamp
+from session_sync.system.files import changed_among, stamp
 
 HEARTBEAT_MS = 3600 * 1000
 _MOST_STRANGERS_PER_PASS = 200
@@ -81,7 +81,11 @@ class Publisher:
         served = self.served
         if self.share.ended:
             return self._is_final and bool(tip)
-        return tip == served.tip and clock.now_ms() - served.door.serial < HEARTBEAT_MS and are_unchanged(served.stamps)
+        return (
+            tip == served.tip
+            and clock.now_ms() - served.door.serial < HEARTBEAT_MS
+            and not changed_among(served.stamps)
+        )
 
     def run(self, tip: ObjectID | None) -> None:
         """`tip` is what the relay has just advertised."""
