@@ -2,10 +2,11 @@
 
 import hashlib
 import re
+import threading
 from collections.abc import Iterator
 from functools import cache
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+import hyperscan
 from msgspec import Struct
 
 
@@ -69,6 +70,8 @@ _PLACEHOLDER_PASSWORD = (
 _PLACEHOLDER_HOST = rb"(?i)(?:(?:.*\.)?example(?:\.\w+)?|.*\.(?:test|invalid)|(?:my|some)?host(?:name)?(?:\.com)?)\Z"
 _FEWEST_DISTINCT_CHARACTERS = 8
 _REST_OF_A_TITLE = {b"://": rb"[^\s:/]*:[^\s/]{6,}(?=@|\Z)", b"-----BEGIN": rb"(?s).*PRIVATE KEY.*"}
+# A searcher has working memory, which threads must not share.
+_searchers = threading.local()
 
 
 def find_credentials(data: bytes) -> list[tuple[int, Credential]]:
@@ -99,7 +102,7 @@ def credentials_in(text: str) -> list[Credential]:
 def masked(text: str) -> str:
     """For titles and prompts that we quote: even the start of a credential is left out."""
     data = _bare(text.encode(errors="replace"))
-    if not (starts := _prefixes().find_matches_as_indexes(data)):
+    if not (starts := _prefixes_in(data)):
         return text
     found = {start for start, _, _ in _spans(data)}
     for number, start, end in reversed(starts):
@@ -140,7 +143,7 @@ def _by_line(data: bytes) -> Iterator[tuple[int, Credential]]:
 
 def _spans(data: bytes) -> Iterator[tuple[int, int, Credential]]:
     """Literal prefixes go first: patterns are slow."""
-    for number, start, end in _prefixes().find_matches_as_indexes(data):
+    for number, start, end in _prefixes_in(data):
         prefix, kind, pattern = _BY_PREFIX[number]
         match = _compiled(pattern).match(data, end)
         if not match or (prefix[:1].isalpha() and _continues_a_word(data[max(start - _LONGEST_ESCAPE, 0) : start])):
@@ -171,7 +174,15 @@ def _compiled(pattern: bytes) -> re.Pattern[bytes]:
     return re.compile(pattern)
 
 
-@cache
-def _prefixes() -> BytesAhoCorasick:
-    # Only the leftmost match kinds get the library's vectorised search, which is ten times faster.
-    return BytesAhoCorasick([prefix for prefix, _, _ in _BY_PREFIX], matchkind=MatchKind.LeftmostFirst)
+def _prefixes_in(data: bytes) -> list[tuple[int, int, int]]:
+    """The number of each, with its start and its end."""
+    if not hasattr(_searchers, "database"):
+        _searchers.database = hyperscan.Database()
+        _searchers.database.compile([re.escape(each[0]) for each in _BY_PREFIX], ids=list(range(len(_BY_PREFIX))))
+    found = []
+
+    def note(number: int, _start: int, end: int, *_: object) -> None:
+        found.append((number, end - len(_BY_PREFIX[number][0]), end))
+
+    _searchers.database.scan(data, match_event_handler=note)
+    return found

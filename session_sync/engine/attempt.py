@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.engine.observe.observer import Observer
-from session_sync.engine.observe.rules import pick_by_rules
+from session_sync.engine.observe.rules import drop_unnamed_picks, pick_by_rules
 from session_sync.engine.plan.decisions import Decisions, Ending, generation_of
 from session_sync.engine.plan.model import Plan, World
 from session_sync.engine.plan.planner import make_plan
@@ -59,6 +59,7 @@ def begin_attempt(machine: Machine, memory: Memory, snapshot: Snapshot, options:
         selection = deepcopy(saved) if options.dry_run else saved
         recalled = meet_branch(machine, roster, selection, memory.state, memory.decisions, refill=False)
         left = {*memory.decisions.of(machine.target).endings, *roster.removed, *roster.archived}
+        drop_unnamed_picks(machine, selection, left)
         watched = {} if options.only else pick_by_rules(machine, memory.state, selection, left)
         for session_id, edit in selection.edits.items():
             if edit.basis is None and not options.pull_only:
@@ -102,7 +103,10 @@ def unblocked(machine: Machine, memory: Memory, attempt: Attempt) -> Attempt:
 
 def _named(machine: Machine, snapshot: Snapshot, text: str) -> str:
     entries = {each: snapshot.roster.entries[each].title for each in snapshot.roster.selected_ids()}
-    return find_among(text, dict.fromkeys(machine.load_selection().edits, "") | entries)
+    with machine.catalog() as catalog:
+        files = {each: machine.home.find(each) for each in machine.load_selection().edits}
+        added = {each: catalog.describe(file).title if file else "" for each, file in files.items()}
+    return find_among(text, added | entries)
 
 
 def _decisions_file(machine: Machine) -> SavedFile[Decisions]:

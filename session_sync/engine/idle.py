@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from session_sync import cache
 from session_sync.engine.report import Report
+from session_sync.errors import Code
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.repo.connection import Connection
@@ -54,7 +55,9 @@ def inputs_of(machine: "Machine") -> dict[str, str]:
 def begin_rest(machine: "Machine", inputs: dict[str, str], recorded: "Recorded", report: Report) -> None:
     folders = machine.folders
     stamps = inputs | {str(path): stamp(path) for path in (folders.state_file, folders.selection_file)}
-    if recorded.stamps is not None and machine.load_selection() == recorded.selection:
+    # A plugin that brings what is missing can be installed in many places.
+    lacks_something = any(view.code in (Code.PRESET_MISSING, Code.PROVIDER_MISSING) for view in report.unsettled)
+    if recorded.stamps is not None and not lacks_something and machine.load_selection() == recorded.selection:
         standing = [each for each in report.warnings if not each.code.happens_once]
         resting = replace(report, events=[], warnings=standing)
         rest = Rest(

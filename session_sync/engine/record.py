@@ -58,7 +58,8 @@ def record(machine: Machine, memory: Memory, attempt: Attempt, after: Snapshot, 
         return Recorded(after.tip, selection, only=attempt.only, has_more_to_send=has_more)
     stamps = {path: seen for each in state.sessions.values() for path, seen in each.watched.items()}
     folders = {each.folder for each in state.sessions.values()} | attempt.world.workspaces.absent
-    return Recorded(after.tip, selection, attempt.watched | stamps, {each: os.path.isdir(each) for each in folders})
+    stamps |= attempt.watched | attempt.world.workspaces.watched
+    return Recorded(after.tip, selection, stamps, {each: os.path.isdir(each) for each in folders})
 
 
 def take_states(state: State, attempt: Attempt, faults: dict[str, Verdict]) -> None:

@@ -48,11 +48,21 @@ def origin_of(folder: str) -> str:
             chosen = remotes[0] if len(remotes) == 1 else (b"remote", b"origin")
             with suppress(KeyError):
                 config = StackedConfig([own, *StackedConfig.default_backends()])
-                if match := _REMOTE.fullmatch(apply_instead_of(config, own.get(chosen, b"url").decode())):
+                url = re.sub(r"^\w+::", "", apply_instead_of(config, own.get(chosen, b"url").decode()))
+                # An @ that comes after the host means that a login was mistaken for one.
+                if (match := _REMOTE.fullmatch(url)) and "@" not in url[match.start(3) :]:
                     path = re.sub(r"(\.git)?/*$", "", match[3].lower()).strip("/~")
                     inside = Path(folder).relative_to(top).as_posix()
                     return f"{web_host_of(match[1] or match[2])}/{path}{'' if inside == '.' else f'//{inside}'}"[:1000]
     return ""
+
+
+def remote_file(folder: str) -> str:
+    """The file whose change can change `origin_of`."""
+    with suppress(OSError):
+        if top := top_of(Path(folder)):
+            return str(control_folders(top)[1] / "config")
+    return f"{folder}/.git"
 
 
 def head_of(folder: str) -> Head:
@@ -62,8 +72,10 @@ def head_of(folder: str) -> Head:
             from dulwich.refs import HEADREF, DiskRefsContainer, SymrefLoop
 
             own, shared = control_folders(top)
-            with suppress(PackedRefsException, SymrefLoop):
+            with suppress(PackedRefsException, SymrefLoop, StopIteration):
                 names, commit = DiskRefsContainer(shared, own).follow(HEADREF)
                 branch = names[-1].removeprefix(b"refs/heads/") if len(names) > 1 else b""
+                # That is what HEAD says where the refs are in a reftable.
+                branch = b"" if branch == b".invalid" else branch
                 return Head(branch.decode(errors="replace")[:200], (commit or b"").decode()[:64])
     return Head()

@@ -29,6 +29,8 @@ class Edit(Struct, kw_only=True, forbid_unknown_fields=True):
     """The session, conflict copy and version of that copy which this one takes the place of."""
     remote: str = ""
     """Of an add: the remote and branch that it was meant for."""
+    is_named: bool = True
+    """Of an add: the user named this very session, and no rule or whole workspace brought it in."""
     purge: str = ""
     """Of a removal: the remote and branch whose history is erased with it. There it waits for nothing."""
 

@@ -65,7 +65,6 @@ class FolderLink(Struct, frozen=True):
 
     key: str
     title_seen: str = ""
-    origin_seen: str = ""
 
 
 class RegistrySeen(Struct, frozen=True):

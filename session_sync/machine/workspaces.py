@@ -6,10 +6,11 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from session_sync.git.project import origin_of
+from session_sync.git.project import origin_of, remote_file
 from session_sync.harness.home.registry import Registry
 from session_sync.local.settings import Settings
 from session_sync.printable import one_line
+from session_sync.system.files import stamp
 
 _LONGEST_NAME = 1000
 
@@ -33,6 +34,8 @@ class Workspaces(Struct, frozen=True):
     chosen: dict[str, str] = {}
     origins: dict[str, str] = {}
     """Of the folders that have a git remote, among those that were looked at."""
+    watched: dict[str, str] = {}
+    """The stamps of the files that those remotes were read from."""
 
 
 def comparable(name: str) -> str:
@@ -50,7 +53,7 @@ def local_workspaces(settings: Settings, registry: Registry | None, linked: Iter
     return found
 
 
-def index_workspaces(found: list[Workspace], settings: Settings, looked_at: Iterable[str]) -> Workspaces:
+def index_workspaces(found: list[Workspace], settings: Settings, looked_at: list[str]) -> Workspaces:
     settled = set(map(comparable, settings.workspaces))
     by_name: dict[str, list[str]] = {}
     for workspace in found:
@@ -65,5 +68,6 @@ def index_workspaces(found: list[Workspace], settings: Settings, looked_at: Iter
         absent=frozenset(workspace.path for workspace in found if not os.path.isdir(workspace.path)),
         added=frozenset(settings.workspaces.values()),
         chosen=settings.projects,
+        watched={path: stamp(path) for path in map(remote_file, set(looked_at) - {""})},
         origins={folder: origin for folder in set(looked_at) if folder and (origin := origin_of(folder))},
     )

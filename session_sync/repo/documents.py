@@ -107,7 +107,7 @@ class Surroundings(_CamelCase, frozen=True, omit_defaults=True):
 class Origins(_CamelCase, frozen=True):
     version: Literal[1]
     origins: dict[str, str]
-    """Workspace keys, and the git remote of each."""
+    """Workspace keys, and the git remote of each. Empty for a project that is known to have none."""
 
 
 class CopyNote(_CamelCase, frozen=True):

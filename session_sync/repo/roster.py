@@ -45,7 +45,7 @@ class Roster(Struct):
     version: str = ""
     """Changes with any pick or removal."""
     origins: dict[str, str] = field(default_factory=dict)
-    """Workspace keys, and the git remote of each that has one."""
+    """Workspace keys, and the git remote of each, as far as that is known."""
 
     def selected(self, session_id: str) -> Entry | None:
         """A plugin peer may list a session again that was removed or archived; that does not count."""

@@ -89,3 +89,9 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def real_path(path: str | Path) -> str:
+    """Without links, unless they lead to a name that is not UTF-8, which neither we nor the harness can store."""
+    real = os.path.realpath(path)
+    return real if real.encode(errors="replace").decode() == real else os.path.abspath(path)

@@ -120,13 +120,15 @@ def test_a_renamed_folder_is_named_and_its_sessions_are_moved(desktop, laptop, m
 def test_a_move_that_is_killed_loses_nothing(computer, tmp_path):
     for step in itertools.count():
         user = computer(f"user{step}").join(Repository(tmp_path / f"{step}.git"))
-        session = user.share("first")
+        session = user.share("first") if step % 2 else user.chat("first")
+        user.sync()
         child = session.delegate("unsent")
         if not killed_at(step, user, "workspace", "move", "--session", session.id, user.root / "code"):
             break
         for each in user.sessions():
             assert each.path.parents[1].name == f"-{each.header['cwd'].replace('/', '-')}--", f"killed at step {step}"
         user.sync()
+        assert len(user.sessions()) == 2
         user.run("workspace", "move", "--session", session.id, user.root / "code")
         assert [folder_of(user, each) for each in (session, child)] == [str(user.root / "code")] * 2
         assert user.session(session).prompts == ["first", "Delegate: unsent"] and len(user.sessions()) == 2
@@ -151,7 +153,7 @@ def test_the_user_and_the_model_learn_how_the_project_differs(desktop, laptop, r
         assert "desktop was on retry@" in told and "is on main@" in told and "reminders stay on desktop" in told
         assert 'different here: "other.py".' in told and 'missing here: "gone.py".' in told
     laptop.sync()
-    assert "differs" not in laptop.run("status") and not repository.holds("by hand")
+    assert "differed" not in laptop.run("status") and not repository.holds("by hand")
     assert 'different here: "other.py" and "gone.py"' in desktop.sync()
 
 
@@ -164,3 +166,45 @@ def test_what_a_turn_would_lack_is_named_until_it_is_there(desktop, laptop, what
     assert f"{what} my-own is missing" in laptop.sync() and "up to date" not in laptop.run("status")
     (laptop.home / "cordis.patch.yml").write_text("- {id: x, config: {id: my-own}}\n")
     assert "Up to date" in laptop.sync()
+
+
+@pytest.mark.parametrize(
+    "remote", ["gcrypt::https://ann:s3cret@host.test/a", "https://ann:12/s3cret@host.test/a", "ann:s3cret@host.test/a"]
+)
+def test_no_spelling_of_a_remote_takes_its_login_along(desktop, repository, remote):
+    (checkout(desktop.project, remote) / ".git" / "packed-refs").touch()
+    assert desktop.share("one").id in repository.selected() and not repository.holds("s3cret")
+
+
+def test_a_checkout_and_a_namesake_without_a_remote_stay_apart(desktop, laptop):
+    (desktop.root / "notes/api").mkdir(parents=True)
+    notes = desktop.share("notes", cwd=desktop.root / "notes/api")
+    desktop.register("backend", backend := checkout(desktop.root / "backend", "git@host.test:acme/api"))
+    work = laptop.share("work", cwd=checkout(laptop.root / "api", "git@host.test:acme/api"))
+    for each in (desktop, laptop):
+        each.sync()
+    assert (folder_of(desktop, work), folder_of(laptop, notes)) == (str(backend), None)
+
+
+def test_a_path_that_is_used_again_and_a_remote_that_is_added_later(desktop, laptop):
+    sessions = {}
+    for owner in ("acme", "beta"):
+        sessions[owner] = desktop.share(owner, cwd=checkout(desktop.root / "api", f"git@host.test:{owner}/api"))
+        (desktop.root / "api").rename(desktop.root / owner)
+        laptop.register(owner, laptop.root / owner)
+    for _ in range(2):
+        laptop.sync()
+    for owner in sessions:
+        checkout(laptop.root / owner, f"git@host.test:{owner}/api")
+    laptop.sync()
+    assert [folder_of(laptop, each) for each in sessions.values()] == [str(laptop.root / each) for each in sessions]
+
+
+def test_moving_one_session_leaves_its_project_where_it_is(synced, desktop, laptop):
+    stray = desktop.share("stray")
+    laptop.sync()
+    laptop.run("workspace", "move", "--session", stray.id, laptop.root)
+    laptop.sync()
+    later, own = desktop.share("later"), laptop.share("own", cwd=laptop.root)
+    desktop.sync()
+    assert (folder_of(laptop, later), folder_of(desktop, own)) == (str(laptop.project), None)

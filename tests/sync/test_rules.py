@@ -65,3 +65,32 @@ def test_only_moves_and_mentions_nothing_else(desktop, laptop, repository):
     assert laptop.session(wanted) and not laptop.session(other) and mine.id not in repository.selected()
     laptop.sync()
     assert laptop.session(other) and mine.id in repository.selected()
+
+
+@pytest.mark.parametrize("way", ["fork of a fork", "archived unsent", "removed elsewhere", "folder moved"])
+def test_no_rule_uploads_what_was_kept_back(desktop, laptop, repository, way):
+    if way == "folder moved":
+        desktop.chat("work")
+        desktop.run("add", "--workspace", "demo", "--follow")
+        (other := desktop.root / "other").mkdir()
+        desktop.chat("private", cwd=other)
+        desktop.run("workspace", "move", "demo", other)
+    elif way == "archived unsent":
+        desktop.register().archive(source := desktop.chat("private"))
+        desktop.run("add", "--all", "--follow")
+        source.fork().turn("more")
+    else:
+        source = desktop.share("private")
+        laptop.sync()
+        fork = source.fork().turn("more")
+        (laptop if way == "removed elsewhere" else desktop).run("remove", source.id, "--purge", "--yes")
+        desktop.run("add", "--all", "--follow")
+        fork.fork().turn("more still")
+    desktop.sync()
+    assert not repository.holds("private")
+
+
+def test_only_finds_a_fresh_pick_by_title_and_takes_required_sessions_along(desktop, laptop):
+    required = laptop.share("required")
+    desktop.run("add", desktop.chat("fresh").id, "--no-sync")
+    assert "Sent" in desktop.sync("--only", "fresh", "--require", required.id)

@@ -1,7 +1,6 @@
 """Records what the user picks. The next cycle publishes it."""
 
 import functools
-import os
 from contextlib import suppress
 
 from session_sync import clock, words
@@ -12,9 +11,11 @@ from session_sync.engine.board import note_edits
 from session_sync.errors import Code, Malformed, Problem
 from session_sync.harness.format.names import is_usable_id
 from session_sync.local.selection import Edit, Rule, editing_selection
+from session_sync.machine.births import Births
 from session_sync.machine.lookup import find_session, find_workspace, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
+from session_sync.system.files import real_path
 
 
 def record_picks(machine: Machine, texts: list[str], *, last: bool, folders: list[str], follow: bool) -> list[Picked]:
@@ -26,6 +27,7 @@ def record_picks(machine: Machine, texts: list[str], *, last: bool, folders: lis
     ids = [find_session(machine, state, text, selected_first=False) for text in texts]
     if last:
         ids.append(_newest(machine, archived))
+    named = set(ids)
     if folders:
         ids += _in_folders(machine, folders, archived)
     labels, picked = machine.labels(state), []
@@ -56,7 +58,11 @@ def record_picks(machine: Machine, texts: list[str], *, last: bool, folders: lis
             # Adding what is selected already must not undo a removal that this machine has not seen yet.
             if is_change or (tracked and tracked.code == Code.NOT_UPLOADED):
                 edits[session_id] = Edit(
-                    action="add", remote=machine.target, at=clock.now(), created_at=found.header.created_at
+                    action="add",
+                    remote=machine.target,
+                    at=clock.now(),
+                    created_at=found.header.created_at,
+                    is_named=session_id in named,
                 )
             picked.append(Picked(session_id, label, masked(found.title), found.cwd, is_change))
     with editing_selection(machine.folders) as selection:
@@ -80,11 +86,11 @@ def _newest(machine: Machine, archived: frozenset[str]) -> str:
 def _in_folders(machine: Machine, folders: list[str], archived: frozenset[str]) -> list[str]:
     """Not the blank ones, nor those that the user has taken out."""
     out = {*archived, *machine.load_selection().kept_out, *Memory.load(machine).decisions.of(machine.target).endings}
-    real, found = functools.cache(os.path.realpath), []
+    real, births, found = functools.cache(real_path), Births(machine), []
     for session in local_sessions(machine):
         header, cwd = session.description.header, session.description.cwd
         is_there = "" in folders or (cwd and real(cwd) in folders)
-        if header and is_there and is_usable_id(session.id) and not {session.id, header.parent_session} & out:
+        if header and is_there and is_usable_id(session.id) and not (out and births.stems_from(session.id, out)):
             found += [session.id] if session.title or _has_begun(machine, session.id) else []
     return found
 

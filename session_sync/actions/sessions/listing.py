@@ -11,6 +11,7 @@ from session_sync.engine.views import as_of_now
 from session_sync.machine.lookup import LocalSession, folded, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.standing import Standing
+from session_sync.system.files import real_path
 
 
 class Listed(Struct, frozen=True):
@@ -28,7 +29,7 @@ def list_sessions(machine: Machine, text: str | None, most: int | None) -> list[
 
     @functools.cache
     def workspace(cwd: str) -> str:
-        return names.get(os.path.realpath(cwd), os.path.basename(cwd)) if cwd else ""
+        return names.get(real_path(cwd), os.path.basename(cwd)) if cwd else ""
 
     def standing(session_id: str) -> Standing | None:
         if registry and session_id in registry.archived:

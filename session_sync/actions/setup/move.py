@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.engine.idle import end_rest
 from session_sync.errors import Code, Malformed, Problem
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
@@ -18,9 +19,11 @@ from session_sync.local.folders import Folders
 from session_sync.local.selection import editing_selection
 from session_sync.local.settings import Settings
 from session_sync.local.state import FolderLink, State
+from session_sync.machine.births import Births
 from session_sync.machine.lookup import find_session, find_workspace, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import release_locks, update_sidebar
+from session_sync.system.files import real_path
 from session_sync.system.locks import LockHeld
 
 
@@ -33,7 +36,7 @@ class Moved(Struct, frozen=True):
 
 def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> Moved:
     """All in the workspace `source`, or else the named ones."""
-    new = os.path.realpath(target.expanduser())
+    new = real_path(target.expanduser())
     if not os.path.isdir(new):
         raise Problem(Code.NO_SUCH_FOLDER, f"There is no folder {new}.", "Create it or check the project out first.")
     with folders.one_run(wait=30):
@@ -42,15 +45,27 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         refuse_windows_home(machine.home)
         old = "" if source is None else find_workspace(machine, source)
         ids = [find_session(machine, state, text) for text in sessions]
-        ids += [
-            each.id for each in local_sessions(machine) if old and os.path.realpath(each.description.cwd or "/") == old
-        ]
+        ids += [each.id for each in local_sessions(machine) if old and real_path(each.description.cwd or "/") == old]
+        _keep_private(machine, old, new, ids)
+        # The idle check does not watch sessions that nobody picked, and the next run has to finish a killed move.
+        end_rest(folders)
+        Births(machine).forget()
         failures = {each: _move_family(machine, each, new) for each in ids}
         moved = [each for each, failure in failures.items() if not failure]
         _repoint(machine, state, old, new, moved)
         requests = [HostRequest("create", os.path.basename(new), new), *(HostRequest("detach", each) for each in moved)]
         update_sidebar(machine, dict.fromkeys(moved, new), requests)
     return Moved(new, moved, {each: failure for each, failure in failures.items() if failure})
+
+
+def _keep_private(machine: Machine, old: str, new: str, moving: list[str]) -> None:
+    """A move must not bring a session under a rule that it was not under."""
+    with editing_selection(machine.folders) as selection:
+        followed = {rule.folder for rule in selection.rules}
+        for each in local_sessions(machine) if "" not in followed and followed & {old, new} else ():
+            folder = real_path(each.description.cwd or "/")
+            if folder not in followed and (folder == new or each.id in moving) and not selection.has(each.id):
+                selection.kept_out.add(each.id)
 
 
 def _move_family(machine: Machine, session_id: str, new: str) -> str:
@@ -86,9 +101,11 @@ def _repoint(machine: Machine, state: State, old: str, new: str, moved: list[str
     settings = Settings.load(machine.folders)
     settings.workspaces = {name: new if each == old else each for name, each in settings.workspaces.items()}
     settings.projects = {key: new if each == old else each for key, each in settings.projects.items()}
-    for tracked in filter(None, map(state.sessions.get, moved)):
-        tracked.folder, tracked.version = new, ""
-        settings.projects |= {tracked.key: new} if tracked.key else {}
+    tracked = list(filter(None, map(state.sessions.get, moved)))
+    for each in tracked:
+        each.folder, each.version = new, ""
+    elsewhere = {each.key for each in state.sessions.values() if not old and each.folder not in ("", new)}
+    settings.projects |= {each.key: new for each in tracked if each.key and each.key not in elsewhere}
     if link := state.links.pop(old, None):
         state.links.setdefault(new, FolderLink(link.key))
     with editing_selection(machine.folders) as selection:

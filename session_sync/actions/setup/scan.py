@@ -51,6 +51,7 @@ def scan_for_projects(machine: Machine, top: Path) -> list[Found]:
         same = [each for each in same if os.path.isdir(each) and origin_of(each) == origin]
         named = [each for each in same or folders if comparable(os.path.basename(each)) == names[key]]
         has_its_name_alone = not origin and list(names.values()).count(names[key]) == 1
+        has_its_name_alone &= key not in roster.origins or not any(folders.get(each) for each in named)
         likely = named or same
         found.append(Found(key, names[key], origin, likely, len(likely) == 1 and (bool(same) or has_its_name_alone)))
     return found

@@ -11,10 +11,11 @@ from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import update_sidebar, workspaces_to_create
 from session_sync.machine.workspaces import Workspace, comparable
+from session_sync.system.files import real_path
 
 
 def add_workspace(folders: Folders, path: Path, given: str | None, project: str | None) -> Workspace:
-    folder = os.path.realpath(path.expanduser())
+    folder = real_path(path.expanduser())
     if not os.path.isdir(folder):
         raise Problem(Code.NO_SUCH_FOLDER, f"There is no folder {folder}.", "Create it or check the project out first.")
     name = comparable(os.path.basename(folder) if given is None else given)
@@ -41,7 +42,7 @@ def show_added_folders(folders: Folders) -> None:
 
 def remove_workspace(folders: Folders, path: Path) -> str:
     """By path or name. Returns the folder."""
-    folder, settings = os.path.realpath(path.expanduser()), Settings.load(folders)
+    folder, settings = real_path(path.expanduser()), Settings.load(folders)
     added = {*settings.workspaces.values(), *settings.projects.values()}
     if folder not in added:
         folder = settings.workspaces.get(str(path), folder)

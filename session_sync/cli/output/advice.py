@@ -48,7 +48,9 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
             Code.SEVERAL_WORKSPACES: f'several workspaces here could be "{name}" ({detail})',
             Code.FOLDER_MISSING: f'the folder of workspace "{name}" is missing ({path(detail)})',
             Code.SAME_NAME: f'several projects are called "{name}"{f", and this one is {detail}" if detail else ""}',
-            Code.OTHER_PROJECT: f'the "{name}" here is not a checkout of {detail}',
+            Code.OTHER_PROJECT: f'the "{name}" here is not a checkout of {detail}'
+            if detail
+            else f'the "{name}" here has a git remote, and that project has none',
         }[waiting[0].code]
         shown = waiting[:_SHOWN_PER_WORKSPACE] if is_brief else waiting
         blocks += [

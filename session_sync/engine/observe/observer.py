@@ -29,7 +29,7 @@ from session_sync.machine.workspaces import index_workspaces, local_workspaces
 from session_sync.repo.layout import Place, is_key
 from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Standing
-from session_sync.system.files import stamp
+from session_sync.system.files import real_path, stamp
 from session_sync.threads import in_parallel
 
 
@@ -193,7 +193,7 @@ class Observer:
             raise _other_session(pair)
         sighting.watched[file.path] = pair.stamp = log.stamp
         if pair.parent is None:
-            sighting.folder = os.path.realpath(log.cwd) if log.cwd else ""
+            sighting.folder = real_path(log.cwd) if log.cwd else ""
         pair.here = log.summary
         return log
 

@@ -1,33 +1,21 @@
 """Finds the sessions that this machine's rules pick."""
 
 import functools
-import os
-from collections.abc import Container
 from contextlib import suppress
 
-from msgspec import Struct
-
-from session_sync import cache, clock
-from session_sync.errors import Malformed
+from session_sync import clock
+from session_sync.errors import Code, Malformed, Trouble
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.home import LogFile
-from session_sync.harness.logs.log import open_log, read_header
 from session_sync.local.selection import Edit, Selection
 from session_sync.local.state import State
+from session_sync.machine.births import Births
 from session_sync.machine.machine import Machine
-from session_sync.system.files import stamp
+from session_sync.system.files import real_path, stamp
 
 
-class _Birth(Struct, frozen=True, array_like=True):
-    """What a log's header says, which never changes."""
-
-    cwd: str
-    parent: str
-    is_subagent: bool
-
-
-def pick_by_rules(machine: Machine, state: State, selection: Selection, left: Container[str]) -> dict[str, str]:
+def pick_by_rules(machine: Machine, state: State, selection: Selection, left: set[str]) -> dict[str, str]:
     """Adds edits to `selection`. `left` has the ids that were removed or archived.
 
     Returns the stamps under which there will be nothing more to pick.
@@ -36,38 +24,39 @@ def pick_by_rules(machine: Machine, state: State, selection: Selection, left: Co
     registry = machine.registry() if folders else None
     if not folders or (state.registry and not registry):
         return {}  # Without the workspace list, archived sessions cannot be told from others.
-    unknown = set(home.ids()) - state.sessions.keys() - selection.sessions - selection.edits.keys() - selection.kept_out
+    out = left | selection.kept_out | (registry.archived if registry else set())
+    unknown = set(home.ids()) - state.sessions.keys() - selection.sessions - selection.edits.keys() - out
     watched = home.listed_stamps | {str(home.sessions_root): home.root_stamp}
-    births = cache.recall(record := machine.folders.cache / "births", dict[str, _Birth]) or {}
-    known, real = len(births), functools.cache(os.path.realpath)
-
-    def is_followed(birth: _Birth) -> bool:
-        # A fork has the rows of its source, which the user took out.
-        is_out = birth.is_subagent or birth.parent in selection.kept_out or birth.parent in left
-        return not is_out and ("" in folders or real(birth.cwd) in folders)
-
-    for session_id in sorted(unknown - (registry.archived if registry else set())):
-        if (
-            session_id in left
-            or not is_usable_id(session_id)
-            or (session_id in births and not is_followed(births[session_id]))
-        ):
-            continue
+    births, real = Births(machine), functools.cache(real_path)
+    for session_id in sorted(filter(is_usable_id, unknown)):
+        is_new = session_id not in births.known
+        stamps = {folder: stamp(folder) for folder in home.folders_of(session_id) if is_new}
         with suppress(Malformed, OSError):
-            stamps = {folder: stamp(folder) for folder in home.folders_of(session_id)}
-            if not (file := home.find(session_id)):
-                watched |= stamps
-                continue
-            watched[file.path] = stamp(file.path)
-            with open_log(file) as source:
-                header, cwd, _ = read_header(source, file)
-            births[session_id] = birth = _Birth(cwd, str(header.parent_session or ""), header.is_subagent)
-            if is_followed(birth) and _has_a_turn(machine, file):
-                edit = Edit(action="add", at=clock.now(), created_at=header.created_at, remote=machine.target)
-                selection.edits[session_id] = edit
-    if len(births) != known:
-        cache.remember(record, births)
+            if not (birth := births.of(session_id)):
+                watched |= stamps | ({file.path: stamp(file.path)} if (file := home.find(session_id)) else {})
+            elif not birth.is_subagent and ("" in folders or real(birth.cwd) in folders):
+                if births.stems_from(session_id, out) or not (file := home.find(session_id)):
+                    continue
+                watched[file.path] = stamp(file.path)
+                if _has_a_turn(machine, file):
+                    edit = Edit(
+                        action="add", at=clock.now(), created_at=birth.created_at, remote=machine.target, is_named=False
+                    )
+                    selection.edits[session_id] = edit
+    births.save()
     return watched
+
+
+def drop_unnamed_picks(machine: Machine, selection: Selection, left: set[str]) -> None:
+    """A pick of many was made without the repository, which may know that one of them was taken out."""
+    if left and (unnamed := [each for each, edit in selection.edits.items() if not edit.is_named]):
+        births = Births(machine)
+        dropped = [each for each in unnamed if births.stems_from(each, left)]
+        for each in dropped:
+            del selection.edits[each]
+        if dropped:
+            message = f"Not sent, as removed or archived elsewhere, or forked from such a one: {', '.join(dropped)}."
+            machine.warn(Trouble(Code.ADD_LEFT_BEHIND, message, "To send one, add it by its id."))
 
 
 def _has_a_turn(machine: Machine, file: LogFile) -> bool:

@@ -19,9 +19,10 @@ class Placement:
         self._names = dict(world.roster.names)
         self._roster = world.roster
         self._origins = dict(world.roster.origins)
-        self.links = dict(world.links)
+        # A folder that now has another remote may hold another project.
+        self.links = {folder: link for folder, link in world.links.items() if self._fits(folder, link.key)}
         self.renames: dict[str, str] = {}
-        for folder, link in world.links.items():
+        for folder, link in list(self.links.items()):
             title = world.workspaces.registered.get(folder, "")
             # Only the machine where the title changed rewrites the manifest, so names never flip.
             if link.title_seen and title and title != link.title_seen and self._names.get(link.key, title) != title:
@@ -58,20 +59,24 @@ class Placement:
         return Verdict(Standing.PENDING, Code.OTHER_PROJECT if named else Code.NO_WORKSPACE, origin or "")
 
     def news_of_origin(self, folder: str, key: str) -> str | None:
-        """As with names, only the machine where it changed writes it again."""
-        origin, link = self._workspaces.origins.get(folder), self.links.get(folder)
-        if not (origin and link and link.key == key):
+        """A project's first remote is its remote for good. Empty says that it is known to have none."""
+        origin, link = self._workspaces.origins.get(folder, ""), self.links.get(folder)
+        if not (link and link.key == key) or self._origins.get(key) or self._origins.get(key) == origin:
             return None
-        if key not in self._origins or link.origin_seen == self._origins[key] != origin:
-            self._origins[key] = origin
-            return origin
-        self.links[folder] = replace(link, origin_seen=origin) if link.origin_seen != origin else link
-        return None
+        # Where the plugin made the workspace, one folder without a remote says nothing about the others.
+        if not origin and (key in self._roster.names or key in self._listed):
+            return None
+        self._origins[key] = origin
+        return origin
+
+    def _fits(self, folder: str, key: str) -> bool:
+        its, origin = self._workspaces.origins.get(folder), self._origins.get(key)
+        return not (its and origin) or its == origin or folder in self._workspaces.chosen.values()
 
     def _may_be(self, folder: str, origin: str | None) -> bool:
-        """A folder with no remote passes for a project that has one only if the user added it."""
-        its = self._workspaces.origins.get(folder)
-        return not origin or its == origin or (not its and folder in self._workspaces.added)
+        """If only one of the two has a remote, they pass for one project only in a folder that the user added."""
+        its = self._workspaces.origins.get(folder, "")
+        return origin in (None, its) or (not (its and origin) and folder in self._workspaces.added)
 
     def _namesakes(self, key: str, name: str) -> set[str]:
         origin = self._origins.get(key)
@@ -91,7 +96,10 @@ class Placement:
         return {key: comparable(name) for key, name in self._roster.workspaces().items()}
 
     def link(self, folder: str, key: str) -> None:
-        if folder and folder not in self.links:
+        """A single session that was moved out of its project's folder does not take the project along."""
+        others = {each for each, link in self.links.items() if link.key == key} - self._workspaces.absent
+        is_its_place = not others or folder in self._workspaces.chosen.values()
+        if folder and folder not in self.links and is_its_place and self._fits(folder, key):
             self.links[folder] = FolderLink(key=key, title_seen=self._workspaces.registered.get(folder, ""))
 
     def key_for(self, folder: str) -> tuple[str, str]:
@@ -103,7 +111,7 @@ class Placement:
             chosen = [key for key, each in self._workspaces.chosen.items() if each == folder and key in self._names]
             same = [key for key, its in self._origins.items() if its == origin and key not in taken]
             alike = [key for key, name in self._names.items() if comparable(name) == comparable(title)]
-            alike = [key for key in alike if key not in taken and not (origin and key in self._origins)]
+            alike = [key for key in alike if key not in taken and self._may_be(folder, self._origins.get(key))]
             key = next(iter(chosen + same + (alike if len(alike) == 1 else [])), None) or new_key(title, in_use)
             self.link(folder, key)
         key = self.links[folder].key

@@ -247,7 +247,7 @@ class _SessionPlanner:
         elif self._entry and not self._is_selected:
             self._plan.outbound.append(List(replace(self._entry, added_at=self._added_at(edit))))
         if self._entry or self._root_send():
-            if origin := self._placement.news_of_origin(folder, self._plan.key):
+            if (origin := self._placement.news_of_origin(folder, self._plan.key)) is not None:
                 self._plan.outbound.append(NoteOrigin(origin))
             if allowed - sighting.allowed:
                 self._plan.outbound.append(Allow(allowed))

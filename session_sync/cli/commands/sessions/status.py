@@ -84,7 +84,10 @@ def _notes(seen: Overview) -> list[Block]:
     blocks: list[Block] = [f"New sessions are picked in {words.listed(folders)}."] if folders else []
     differing = [view for view in seen.sessions if view.differences]
     for view in differing[:_MOST_DESCRIBED]:
-        blocks += [f"{view.label} came from a project that differs:", *(f"  {line}" for line in view.differences)]
+        blocks += [
+            f"{view.label} came from a project that differed, when it arrived:",
+            *(f"  {line}" for line in view.differences),
+        ]
     if more := differing[_MOST_DESCRIBED:]:
         blocks.append(f"So did {len(more)} more. For one of them: session-sync status SESSION")
     return blocks

@@ -28,4 +28,4 @@ def sync(
 
     With --quiet, success prints nothing and a standing problem is printed once.
     """
-    return run_sync(run, Options(dry_run, pull_only, tuple(only or ())), require or ())
+    return run_sync(run, Options(dry_run, pull_only, (*only, *(require or ())) if only else ()), require or ())

@@ -1,6 +1,5 @@
 """The viewer's `share` commands. Only `import` needs a harness."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -25,6 +24,7 @@ from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.link import parse_link
 from session_sync.share.wire.messages import MAX_NAME, Outcome
 from session_sync.share.wire.refusals import Refusal
+from session_sync.system.files import real_path
 from session_sync.transcript.items import Transcript
 from session_sync.transcript.text import for_terminal
 
@@ -159,7 +159,7 @@ def import_(
     fork: ForkOption = None,
 ) -> Result:
     """Viewer: make a copy that resumes in your own harness."""
-    machine, folder = Machine(run.folders), os.path.realpath(workspace)
+    machine, folder = Machine(run.folders), real_path(workspace)
     with visiting(run.folders, find_link(run.folders, share)) as visit:
         visit.refresh()
         summary = import_copy(machine, visit, fork, folder).summary
