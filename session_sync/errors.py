@@ -37,6 +37,11 @@ class Code(StrEnum):
         return self in (Code.REMOTE_UNREACHABLE, Code.RELAY_UNREACHABLE)
 
     @property
+    def is_a_refusal(self) -> bool:
+        """Of a push, by a remote that may well let us read."""
+        return self in (Code.PUSH_REJECTED, Code.SIGN_IN_FAILED)
+
+    @property
     def is_mere_note(self) -> bool:
         """A quiet run never mentions it."""
         return self in (Code.HOST_RUNNING, Code.HOST_REFUSED, Code.PROFILE_NOT_SYNCED)
@@ -87,6 +92,7 @@ class Code(StrEnum):
 
     # This machine
     AUTHORITY_UNREADABLE = auto()
+    BUG = auto()
     BUSY = auto()
     CHANGES_UNREADABLE = auto()
     DEADLINE = auto()
@@ -124,14 +130,18 @@ class Code(StrEnum):
     WINDOWS_HOME = auto()
 
     # The way to a remote
+    BAD_NETWORK_SETTING = auto()
     CERTIFICATE_UNTRUSTED = auto()
     HOST_KEY_CHANGED = auto()
     HOST_KEY_UNKNOWN = auto()
+    PROXY_REFUSED = auto()
     PUSH_REJECTED = auto()
+    RATE_LIMITED = auto()
     REMOTE_CHANGED = auto()
     REMOTE_ERROR = auto()
     REMOTE_EXISTS = auto()
     REMOTE_MISSING = auto()
+    REMOTE_MOVED = auto()
     REMOTE_STALLED = auto()
     REMOTE_UNREACHABLE = auto()
     REMOTE_UNSUPPORTED = auto()
@@ -327,6 +337,33 @@ def explained() -> Iterator[None]:
         raise from_os_error(error) from None
     except Fault as fault:
         raise Problem(fault.code, fault.wording.format(fault), fault.remedy) from None
+    except UnicodeEncodeError:
+        message = "A name is not valid UTF-8, so neither session-sync nor the harness can store it."
+        raise Problem(Code.BAD_PATH, message, "Rename it, or use a link to it.") from None
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """For work that nobody watches, and that other work follows: even a bug comes out as a `Problem`."""
+    try:
+        with explained():
+            yield
+    except Problem:
+        raise
+    except Exception as error:
+        raise Problem(
+            Code.BUG, f"This run failed on {described_bug(error)}.", "Nothing is lost. Please report it."
+        ) from error
+
+
+def described_bug(error: Exception) -> str:
+    """By its kind and place. Its text could quote a session."""
+    import traceback
+
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    if isinstance(error, MemoryError):
+        return "a lack of memory"
+    return f"a bug in session-sync ({type(error).__name__} in {frame.f_globals['__name__']}, line {line})"
 
 
 def from_os_error(error: OSError) -> Problem:

@@ -33,3 +33,24 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def in_the_background(work: Callable[[], R]) -> Callable[[], R]:
+    """Starts it now. Calling the result waits for it, and returns or raises what it did."""
+    results: list[R] = []
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except Exception as error:
+            errors.append(error)
+
+    def result() -> R:
+        thread.join()
+        if errors:
+            raise errors[0]
+        return results[0]
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    return result

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -11,10 +10,8 @@ from session_sync.engine.run import run_engine
 from session_sync.errors import Problem
 from session_sync.local.folders import Folders
 from session_sync.progress import Progress
+from session_sync.share.owner.rest import Pass, pass_at_rest
 from session_sync.system.files import names_in
-
-if TYPE_CHECKING:
-    from session_sync.share.owner.serve import Pass
 
 _COMMAND_SECONDS = 30
 _LONGEST_MESSAGE = 4000
@@ -24,7 +21,7 @@ class Synced(Struct):
     report: Report
     is_news: bool
     """False when each standing problem has been reported before."""
-    shares: "Pass | None" = None
+    shares: Pass | None = None
     shares_have_news: bool = False
     command_fault: str = ""
 
@@ -42,17 +39,22 @@ def sync(
     report = run_engine(folders, progress, options, wait=wait)
     synced = Synced(report, report.is_news)
     if names_in(folders.shares) and not (options.dry_run or options.pull_only or options.only or report.disabled):
-        from session_sync.share.owner.hosting import serve_after_sync
-
-        # The sync has reported such a problem, or another run is serving.
-        with suppress(Problem):
-            synced.shares, synced.shares_have_news = serve_after_sync(
-                folders, is_watched=is_watched, is_unread=options.is_unread
-            )
+        synced.shares, synced.shares_have_news = _serve(folders, is_watched=is_watched, is_unread=options.is_unread)
     synced.is_news |= synced.shares_have_news
     if synced.is_news and not options.dry_run and (message := alarm(synced)):
         synced.command_fault = _run_problem_command(folders, message[:_LONGEST_MESSAGE])
     return synced
+
+
+def _serve(folders: Folders, *, is_watched: bool, is_unread: bool) -> tuple[Pass | None, bool]:
+    if done := pass_at_rest(folders):
+        return done, False
+    from session_sync.share.owner.hosting import serve_after_sync
+
+    # The sync has reported such a problem, or another run is serving.
+    with suppress(Problem):
+        return serve_after_sync(folders, is_watched=is_watched, is_unread=is_unread)
+    return None, False
 
 
 def _run_problem_command(folders: Folders, message: str) -> str:

@@ -1,5 +1,6 @@
 """One cycle: attempts at the branch until one holds, then a cut of the history if one is due."""
 
+import time
 from contextlib import suppress
 from functools import cached_property
 
@@ -7,19 +8,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import clock
+from session_sync.engine.apply.delivery import Delivery, refusal_after, verdict_on_refusal
 from session_sync.engine.apply.receive import Received, Receiver
 from session_sync.engine.apply.send import Sender, record_of
 from session_sync.engine.attempt import Attempt, Memory, begin_attempt, unblocked
 from session_sync.engine.cuts import cut_after_sync, is_cut_due, next_cleanup, unfinished_purges
 from session_sync.engine.exposure import is_open_to_all, refuse_relay
-from session_sync.engine.faults import SESSION_FAULTS, verdict_for
+from session_sync.engine.faults import verdict_for
 from session_sync.engine.plan.model import Plan, SessionPlan, Verdict
 from session_sync.engine.record import Recorded, record, take_states
 from session_sync.engine.report import Options, Report, SyncEvent
 from session_sync.engine.views import unsettled_views
 from session_sync.errors import Code, Problem, Trouble
 from session_sync.git.branch import retrying_races
-from session_sync.git.faults import Stale
+from session_sync.git.faults import Offline, Stale
 from session_sync.git.objects import ObjectID
 from session_sync.harness.logs.moving import finish_moves
 from session_sync.local.state import Tracked
@@ -29,7 +31,6 @@ from session_sync.machine.same_home import meet_home
 from session_sync.machine.sidebar import update_sidebar, workspaces_to_create
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
-from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Standing
 from session_sync.threads import in_parallel
 
@@ -53,6 +54,8 @@ class Cycle:
         self._branch = repository.branch
         self._options = options
         self._events: list[SyncEvent] = []
+        self._cannot_push: Problem | None = None
+        """Raised where the push would be, so that pulling goes on."""
         self._memory = Memory.load(machine)
         finish_moves(machine.home)
         meet_home(machine, self._memory.state)
@@ -110,7 +113,7 @@ class Cycle:
             or self._options.only
             or self._machine.load_selection().edits
         )
-        if not (is_plain and self._branch.address.scheme != "path" and (tip := self._branch.known_tip())):
+        if not (is_plain and self._branch.is_on_a_server and (tip := self._branch.known_tip())):
             return None
         with suppress(Stale):
             try:
@@ -119,8 +122,13 @@ class Cycle:
                 return None
             plans = attempt.plan.sessions
             if any(plan.outbound for plan in plans) and not any(plan.inbound or plan.sighting.locked for plan in plans):
-                recorded = self._carry_out(attempt)
-                return recorded if recorded.tip != tip else None
+                try:
+                    recorded = self._carry_out(attempt)
+                    return recorded if recorded.tip != tip else None
+                except Offline:
+                    raise
+                except Problem as problem:
+                    self._cannot_push = problem
         return None
 
     def _begin(self, tip: ObjectID | None) -> Attempt:
@@ -137,29 +145,43 @@ class Cycle:
             self._events += each.received.events
             machine.progress("Syncing sessions", len(applied), len(plans))
         faults = {each.plan.id: each.fault for each in applied if each.fault}
-        after, is_shown = attempt.snapshot, False
         if self._options.dry_run:
             take_states(memory.state, attempt, faults)
-        else:
-            is_shown = self._note_arrivals(applied)
-            try:
-                after = after if self._options.pull_only else self._push(attempt, applied, is_public)
-            except (Problem, Stale):
-                record(machine, memory, attempt, self._repository.at(attempt.snapshot.tip), faults)
-                raise
-        self._events += [event for each in applied for event in each.if_pushed]
-        if self._options.dry_run:
-            return Recorded(after.tip, attempt.selection, only=attempt.only)
-        recorded = record(machine, memory, attempt, after, faults)
+            self._events += [event for each in applied for event in each.if_pushed]
+            return Recorded(attempt.snapshot.tip, attempt.selection, only=attempt.only)
+        is_shown = self._note_arrivals(applied)
+        delivery = self._delivery(attempt, is_public)
+        try:
+            if self._cannot_push:
+                raise self._cannot_push
+            if not self._options.pull_only:
+                delivery.run([each.draft for each in applied if each.draft])
+        except (Problem, Stale):
+            record(machine, memory, attempt, delivery.after, faults | self._note_delivery(delivery, applied))
+            raise
+        recorded = record(machine, memory, attempt, delivery.after, faults | self._note_delivery(delivery, applied))
         return recorded if is_shown else replace(recorded, stamps=None)
 
     def _guard_against_strangers(self, plan: Plan) -> bool:
         """Tells whether the plan would disclose something to everybody."""
-        discloses = not self._options.pull_only and (plan.renames or any(each.discloses for each in plan.sessions))
+        sessions = [each for each in plan.sessions if each.discloses and not self._refusal_of(each)]
+        discloses = not (self._options.pull_only or self._cannot_push) and (plan.renames or sessions)
         self._branch.vet = refuse_relay if discloses else None
         if discloses and self._options.dry_run:
             refuse_relay(self._branch.tips())
-        return bool(discloses) and self._is_public
+        try:
+            return bool(discloses) and self._is_public
+        except Problem as problem:
+            if self._options.dry_run:
+                raise
+            self._cannot_push = problem
+            return False
+
+    def _refusal_of(self, plan: SessionPlan) -> Verdict | None:
+        """Naming a session tries it again at once."""
+        refusal = self._memory.state.refusals.get(plan.id)
+        is_standing = refusal and plan.discloses and time.time() < refusal.until and not self._options.only
+        return verdict_on_refusal(refusal) if refusal and is_standing else None
 
     @cached_property
     def _is_public(self) -> bool:
@@ -183,13 +205,13 @@ class Cycle:
             receiver.run(dry_run=dry_run)
             if is_public and plan.discloses:
                 return _Applied(plan, receiver.result, fault=_PUBLIC)
-            if self._options.pull_only:
-                return _Applied(plan, receiver.result)
+            if (refusal := self._refusal_of(plan)) or self._options.pull_only or self._cannot_push:
+                return _Applied(plan, receiver.result, fault=refusal)
             sender = Sender(machine, snapshot, plan, dry_run=dry_run)
             sender.run(before)
-        except SESSION_FAULTS as fault:
+        except Exception as fault:
             return _Applied(plan, receiver.result, fault=verdict_for(fault))
-        return _Applied(plan, receiver.result, sender.draft, sender.events)
+        return _Applied(plan, receiver.result, None if sender.draft.is_empty else sender.draft, sender.events)
 
     def _note_arrivals(self, applied: list[_Applied]) -> bool:
         """Tells whether the web interface shows them all."""
@@ -210,12 +232,25 @@ class Cycle:
         requests = [one for each in applied for one in each.received.requests]
         return update_sidebar(self._machine, folders, [*workspaces_to_create(self._machine, state), *requests])
 
-    def _push(self, attempt: Attempt, applied: list[_Applied], is_public: bool) -> Snapshot:
+    def _delivery(self, attempt: Attempt, is_public: bool) -> Delivery:
         machine, state = self._machine, self._memory.state
         pulls = {
             each: record_of(machine, "pull", rows, state.pulled_at.get(each)) for each, rows in state.unrecorded.items()
         }
-        drafts, renames = [each.draft for each in applied if each.draft], {} if is_public else attempt.plan.renames
-        after = self._repository.commit(attempt.snapshot, drafts, renames, pulls, machine.settings.host)
-        state.unrecorded, state.pulled_at = {}, {}
-        return after
+        renames = {} if is_public else attempt.plan.renames
+        return Delivery(self._repository, attempt.snapshot, renames, pulls, machine.settings.host)
+
+    def _note_delivery(self, delivery: Delivery, applied: list[_Applied]) -> dict[str, Verdict]:
+        """Returns the verdicts on the sessions that the server refused."""
+        state = self._memory.state
+        for each in applied:
+            self._events += (
+                each.if_pushed if each.plan.id in delivery.sent or (not each.draft and delivery.got_through) else []
+            )
+        if delivery.got_through:
+            state.unrecorded, state.pulled_at = {}, {}
+        refused = {each: refusal_after(state.refusals.get(each), cause) for each, cause in delivery.refused.items()}
+        state.refusals = {
+            each: refusal for each, refusal in state.refusals.items() if each not in delivery.sent
+        } | refused
+        return {each: verdict_on_refusal(refusal) for each, refusal in refused.items()}

@@ -1,16 +1,18 @@
 """What goes wrong with one session harms only that session."""
 
-from session_sync.engine.plan.model import Refused, Verdict
-from session_sync.errors import Code, DamagedLog, Malformed, from_os_error
+from session_sync.engine.plan.model import Refused, Verdict, verdict_on_bug
+from session_sync.errors import Code, DamagedLog, Malformed, Problem, from_os_error
+from session_sync.git.faults import Stale
 from session_sync.harness.logs.log import LogChanged
 from session_sync.repo.artifact import UnknownVersion
 from session_sync.standing import Standing
 from session_sync.system.locks import LockHeld
 
-SESSION_FAULTS = (Refused, Malformed, OSError, LogChanged, LockHeld)
-
 
 def verdict_for(fault: Exception) -> Verdict:
+    """Raises again what concerns the whole run."""
+    if isinstance(fault, Problem | Stale):
+        raise fault
     if isinstance(fault, Refused):
         return fault.verdict
     if isinstance(fault, UnknownVersion):
@@ -24,4 +26,4 @@ def verdict_for(fault: Exception) -> Verdict:
     if isinstance(fault, OSError):
         problem = from_os_error(fault)
         return Verdict(Standing.HELD, problem.code, problem.message)
-    return Verdict(Standing.WAITING, Code.IN_USE)
+    return Verdict(Standing.WAITING, Code.IN_USE) if isinstance(fault, LogChanged) else verdict_on_bug(fault)

@@ -32,18 +32,24 @@ class Rest(Struct, frozen=True):
     report: Report
 
 
-def last_rest(folders: Folders) -> tuple[Rest | None, set[str] | None]:
-    """The rest, if nothing on this machine has changed since; the remote still has to be asked.
+class Waking(Struct, frozen=True):
+    rest: Rest
+    is_undisturbed: bool
+    """Nothing on this machine has changed since. The remote still has to be asked."""
+    touched: set[str] | None
+    """The files that have changed, if the state is still the one that the rest was made of."""
 
-    And the files that have changed, if the state is still the one that the rest was made of.
-    """
+
+def wake(folders: Folders) -> Waking | None:
     rest = cache.recall(folders.cache / "rest", Rest)
     if not rest or rest.environment != overrides():
-        return None, None
+        return None
     touched = changed_among(rest.stamps)
+    if str(folders.settings_file) in touched:
+        return None
     is_due = (rest.cleanup_due or float("inf")) <= time.time()
     has_moved = any(os.path.isdir(folder) != was for folder, was in rest.folders.items())
-    return None if touched or is_due or has_moved else rest, None if str(folders.state_file) in touched else touched
+    return Waking(rest, not (touched or is_due or has_moved), None if str(folders.state_file) in touched else touched)
 
 
 def inputs_of(machine: "Machine") -> dict[str, str]:

@@ -72,7 +72,9 @@ def take_states(state: State, attempt: Attempt, faults: dict[str, Verdict]) -> N
         if tracked.state == Standing.BLOCKED:
             tracked.code = attempt.releases.get(plan.id, Code.NONE)
         if fault := faults.get(plan.id):
-            tracked.state, tracked.code, tracked.detail = fault.state, fault.code, fault.detail
+            is_conflict = tracked.state == Standing.CONFLICT and fault.code == Code.PUSH_REJECTED
+            tracked.state = Standing.CONFLICT if is_conflict else fault.state
+            tracked.code, tracked.detail = fault.code, fault.detail
             tracked.leaving, tracked.version = tracked.leaving or plan.leaves_as, ""
 
 

@@ -53,7 +53,7 @@ def meet_branch(
     if state.remote != target:
         for tracked in state.sessions.values():
             tracked.version, tracked.title_seen = "", None
-        state.remote, state.links, state.unrecorded = target, {}, {}
+        state.remote, state.links, state.unrecorded, state.refusals = target, {}, {}, {}
     decisions.of(target).learn(roster)
     return decisions.of(target).lacking_in(roster)
 

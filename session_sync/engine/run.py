@@ -2,24 +2,28 @@
 
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
+from importlib import import_module
 
 from session_sync import cache, clock
-from session_sync.engine.idle import begin_rest, end_rest, inputs_of, last_rest
+from session_sync.engine.idle import begin_rest, end_rest, inputs_of, wake
 from session_sync.engine.report import Options, Report, SyncEvent
-from session_sync.errors import Code, Problem, Trouble, explained
+from session_sync.errors import Code, Problem, Trouble, contained
+from session_sync.git.branch import Branch
 from session_sync.git.faults import Stale
 from session_sync.local import journal
 from session_sync.local.folders import Folders
 from session_sync.local.health import Failure, Health, health_file
 from session_sync.local.told import has_news
 from session_sync.progress import Progress
+from session_sync.threads import in_the_background
 
 
 def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: float) -> Report:
     started = time.monotonic()
     with folders.one_run(wait=wait, queues=options.queues):
         try:
-            with explained():
+            with contained():
                 report = _run(folders, progress, options)
         except Problem as problem:
             report = Report(error=Trouble.of(problem))
@@ -33,23 +37,29 @@ def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: 
 def _run(folders: Folders, progress: Progress, options: Options) -> Report:
     with ExitStack() as stack:
         branch = None
-        rest, touched = last_rest(folders)
-        if rest and not options.only:
-            branch = stack.enter_context(rest.connection.open(folders, progress))
-            with suppress(Stale):
-                if branch.fetch() == rest.tip:
-                    return rest.report
+        waking, is_fetched = wake(folders), False
+        may_push = not (options.pull_only or options.dry_run)
+        if waking and not options.only:
+            branch = stack.enter_context(waking.rest.connection.open(folders, progress))
+            if waking.is_undisturbed:
+                branch.on_news = partial(_use_the_wait, branch, may_push)
+                with suppress(Stale):
+                    if branch.fetch() == waking.rest.tip:
+                        return waking.rest.report
+                is_fetched = bool(branch.known_tip())
+            elif may_push:
+                branch.expect_push()
         # Imported only now: they cost more than a whole idle run.
         from session_sync.engine.cycle import Cycle
         from session_sync.harness.companion.hosts import is_installed_in
         from session_sync.machine.machine import Machine
 
         machine = Machine(folders, progress)
-        machine.touched = touched
+        machine.touched = waking.touched if waking else None
         if not machine.settings.enabled:
             return Report(disabled=True)
-        is_fetched = bool(branch and branch.known_tip())
-        branch = branch or stack.enter_context(machine.connection.open(folders, progress))
+        if not (branch and waking and waking.rest.connection == machine.connection):
+            branch, is_fetched = stack.enter_context(machine.connection.open(folders, progress)), False
         end_rest(folders)
         if not options.dry_run and is_installed_in(machine.home.path):
             from session_sync.engine.board import keep_companion_informed
@@ -60,6 +70,12 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
         if recorded:
             begin_rest(machine, inputs, recorded, report)
         return report
+
+
+def _use_the_wait(branch: Branch, may_push: bool) -> None:
+    in_the_background(partial(import_module, "session_sync.engine.cycle"))
+    if may_push:
+        branch.expect_push()  # For the record of this pull.
 
 
 def _write_up(folders: Folders, report: Report, options: Options, duration_ms: int) -> None:

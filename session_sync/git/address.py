@@ -10,8 +10,9 @@ from msgspec import Struct
 from session_sync.errors import Code, UsageProblem
 
 _SCP_FORM = re.compile(r"(?:(?P<user>[^@/:\s]+)@)?(?P<host>\[[0-9a-fA-F:]+\]|[^@/:\s]+):(?P<path>.+)")
+_DOMAIN = re.compile(r"([\w.-]+@)?[\w-]+(\.[\w-]+)+")
 _NAME = re.compile(r"[\w:][\w.:+@-]*")
-_LONGEST_USER_NAME = 31
+LONGEST_USER_NAME = 31
 _FORMS = "Use git@host:path, ssh://user@host/path, https://host/path or a folder."
 
 
@@ -23,6 +24,10 @@ class Address(Struct, frozen=True):
     host: str = ""
     port: int | None = None
     user: str | None = None
+    origin: str = ""
+    """For HTTP: the scheme, host and port."""
+    password: str | None = None
+    """Only ever from git's own configuration."""
 
     @property
     def place(self) -> str:
@@ -40,6 +45,8 @@ def parse_address(text: str) -> Address:
     text = text.strip()
     if not text or not text.isprintable():
         raise _bad("is empty or has control characters")
+    if re.match(r"[^/]*[：／＠]|[\"'“”‘’<]", text) and not os.path.exists(text):
+        raise _bad("has quotes, or the wide punctuation of a Chinese keyboard")
     if re.match(r"[^/]*:/*[^/@]*:[^/]*@|[^/@]*:[^/]*@", text):
         raise _holds_a_secret()
     if "://" in text:
@@ -48,6 +55,10 @@ def parse_address(text: str) -> Address:
         raise _bad("lacks the :// after its scheme")
     if match := _SCP_FORM.fullmatch(text):
         return _checked(Address("ssh", text, match["path"], match["host"].strip("[]"), user=match["user"]))
+    host, slash, _ = text.partition("/")
+    if slash and _DOMAIN.fullmatch(host) and not os.path.isdir(host):
+        remedy = "Put https:// before it, or write git@host:path. For a folder, put ./ before it."
+        raise UsageProblem(Code.BAD_REMOTE, "The remote's address has a host, and no scheme.", remedy)
     return _local(text)
 
 
@@ -71,9 +82,10 @@ def _parse_url(text: str) -> Address:
         return _local(unquote(url.path))
     user = unquote(url.username) if url.username else None
     if url.scheme in ("http", "https"):
-        if url.password or len(user or "") > _LONGEST_USER_NAME or (user or "").startswith("glpat-"):
+        if url.password or len(user or "") > LONGEST_USER_NAME or (user or "").startswith("glpat-"):
             raise _holds_a_secret()
-        return _checked(Address("http", text, url.path or "/", url.hostname or "", port, user))
+        origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        return _checked(Address("http", text, url.path or "/", url.hostname or "", port, user, origin))
     if url.scheme in ("ssh", "git+ssh"):
         return _checked(Address("ssh", text, unquote(url.path), url.hostname or "", port, user))
     raise _bad("does not start with https://, ssh:// or file://")

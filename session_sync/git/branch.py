@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from session_sync.errors import Corrupt
 from session_sync.git.address import Address
-from session_sync.git.faults import Offline, Stale, rejected
-from session_sync.git.objects import COMMIT, ObjectID, object_id
+from session_sync.git.faults import Offline, PushRejected, Stale
+from session_sync.git.objects import COMMIT, TREE, ObjectID, object_id
 from session_sync.progress import Progress, silently
 
 if TYPE_CHECKING:
@@ -48,6 +48,12 @@ class Branch(ABC):
         self._staged: Bases = {}
         self.vet: Callable[[Iterable[str]], None] | None = None
         """Sees the names of the remote's branches just before a push, and may raise to stop it."""
+        self.on_news: Callable[[], None] = lambda: None
+        """Called when a fetch has to wait for a new tip's files, which is time to spare."""
+
+    @property
+    def is_on_a_server(self) -> bool:
+        return self.address.scheme != "path"
 
     def __enter__(self) -> "Branch":
         return self
@@ -69,6 +75,10 @@ class Branch(ABC):
 
     @abstractmethod
     def check_write_access(self) -> None: ...
+
+    @abstractmethod
+    def expect_push(self) -> None:
+        """Begins, in the background, what a push would have to wait for."""
 
     @abstractmethod
     def is_public(self) -> bool:
@@ -123,24 +133,31 @@ class Branch(ABC):
     ) -> None:
         """Move the branch if it still stands at `expected`; otherwise raise `Stale`."""
         self._push(expected, new, {each: self._staged[each] for each in objects}, drops_history=drops_history)
-        self._staged.clear()
+        for each in objects:
+            self._staged.pop(each, None)
         if drops_history:
             self._prune()
 
-    def truncate(self, tip: ObjectID, keep: int) -> bool:
-        """Cut the history to its newest commits, under a lease. Tells whether any were dropped."""
+    def push_nothing(self, tip: ObjectID | None) -> ObjectID:
+        """A commit that changes no file. Only a real push meets a server's hooks and branch rules."""
+        tree = self.commit(tip).tree if tip else self.stage(TREE, b"")
+        commit = self.stage_commit(tree, tip)
+        self.push(tip, commit, [commit] if tip else [commit, tree])
+        return commit
+
+    def truncate(self, tip: ObjectID, keep: int) -> ObjectID:
+        """Cut the history to its newest commits, under a lease. Returns the tip, which is new if any were dropped."""
         commits = self._newest_commits(tip, keep)
-        dropped = bool(commits[-1].parents) or any(len(commit.parents) > 1 for commit in commits)
-        if dropped:
+        if commits[-1].parents or any(len(commit.parents) > 1 for commit in commits):
             rewritten: list[ObjectID] = []
             for commit in reversed(commits):
                 commit.parents = rewritten[-1:]
                 commit.gpgsig = None
                 rewritten.append(self.stage(COMMIT, commit.as_raw_string()))
             self.push(tip, rewritten[-1], rewritten, drops_history=True)
-        else:
-            self._prune()
-        return dropped
+            return rewritten[-1]
+        self._prune()
+        return tip
 
     @abstractmethod
     def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
@@ -191,7 +208,7 @@ def retrying_races(branch: Branch, attempt: Callable[[int], T]) -> T:
         except Stale as stale:
             cause = str(stale) or "others kept pushing first"
             time.sleep(min(0.01 * 2**number, 1) * os.urandom(1)[0] / 255)
-    raise rejected(branch.address.place, cause)
+    raise PushRejected(branch.address.place, cause)
 
 
 def with_retries(attempt: Callable[[], T]) -> T:

@@ -1,6 +1,10 @@
 """What can go wrong between here and a remote."""
 
+import re
+
 from session_sync.errors import Code, Fault, Problem
+
+_WEB_PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(-|src|tree|blob|commits?|branches|settings)(/.*)?")
 
 
 class Stale(Fault):
@@ -16,6 +20,11 @@ class Offline(Problem):
 class PushRejected(Problem):
     """The remote would not take a push."""
 
+    def __init__(self, place: str, cause: str) -> None:
+        remedy = "Check that this login may write to the branch, and the repository's rules and hooks."
+        super().__init__(Code.PUSH_REJECTED, f"{place} rejected the push: {cause}.", remedy)
+        self.cause = cause
+
 
 def offline(place: str, cause: str) -> Offline:
     return Offline(Code.REMOTE_UNREACHABLE, f"Could not reach {place}: {cause}.", "Try again once it is online.")
@@ -24,34 +33,25 @@ def offline(place: str, cause: str) -> Offline:
 def stalled(place: str, seconds: float) -> Problem:
     return Problem(
         Code.REMOTE_STALLED,
-        f"{place} stopped answering for {seconds:g} seconds.",
+        f"{place} stopped answering for {round(seconds, 1):g} seconds.",
         "Try again later. For a slow server: session-sync config set timeout SECONDS",
     )
 
 
 def missing(address: str) -> Problem:
+    if address.startswith("/"):
+        remedy = "Check the address. `init` and `share create` make one there with --create."
+    elif page := _WEB_PAGE.fullmatch(address):
+        remedy = f"That looks like the address of one of its pages. Try {page[1]}"
+    else:
+        remedy = "Check the address. The repository must exist."
     return Problem(
-        Code.REMOTE_MISSING,
-        f"There is no git repository at {address}, or this login may not see it.",
-        "Check the address. "
-        + (
-            "`init` and `share create` make one there with --create."
-            if address.startswith("/")
-            else "The repository must exist."
-        ),
+        Code.REMOTE_MISSING, f"There is no git repository at {address}, or this login may not see it.", remedy
     )
 
 
 def sign_in_failed(place: str, cause: str, remedy: str) -> Problem:
     return Problem(Code.SIGN_IN_FAILED, f"Could not sign in to {place}: {cause}.", remedy)
-
-
-def rejected(place: str, cause: str) -> Problem:
-    return PushRejected(
-        Code.PUSH_REJECTED,
-        f"{place} rejected the push: {cause}.",
-        "Check that this login may write to the branch, and the repository's rules and hooks.",
-    )
 
 
 def unsupported(address: str, fault: str) -> Problem:

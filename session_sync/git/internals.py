@@ -1,12 +1,12 @@
 """All that leans on how dulwich works inside, which is why its minor release is pinned."""
 
 import logging
-import re
 import traceback
 from collections.abc import Iterator
 
 import dulwich.client
 from dulwich.client import GitClient
+from dulwich.errors import HangupException
 from dulwich.pack import UnpackedObject
 
 from session_sync.git.objects import BLOB, ObjectID
@@ -40,6 +40,10 @@ class Claims:
 class SshLine(Dialogue):
     """In the shape of the `SubprocessWrapper` that dulwich expects of an ssh vendor."""
 
+    def close(self) -> None:
+        """Waiting for ssh to end would cost a round trip."""
+        self.shut()
+
     def can_read(self) -> bool:
         # Told yes, dulwich reads the server's list of shallow commits as if it were an acknowledgement.
         return False
@@ -52,13 +56,19 @@ def ready_made(identity: ObjectID, entry: Iterator[bytes]) -> UnpackedObject:
     return record
 
 
+def receiving_command(path: str) -> bytes:
+    """What dulwich will ask ssh to run for a push."""
+    return b"git-receive-pack " + dulwich.client._quote_remote_path(path.encode()[path.startswith("/~") :])
+
+
+def is_hang_up(error: Exception) -> bool:
+    """dulwich wraps a broken connection, and a packet that is cut short, in the error that it has for all else."""
+    causes = (error, error.__cause__)
+    return any(isinstance(each, HangupException | OSError) for each in causes) or "Length of pkt" in str(error)
+
+
 def has_met_a_plain_web_server(client: GitClient) -> bool:
     return bool(getattr(client, "dumb", False))
-
-
-def http_status_of(error: Exception) -> int | None:
-    status = re.match(r"unexpected http resp (\d+)", str(error))
-    return int(status[1]) if status else None
 
 
 def is_choking(error: Exception) -> bool:

@@ -37,8 +37,12 @@ class PackedObject(Struct, frozen=True):
 
 
 def make_entry(kind: int, data: bytes, base: ObjectID | None = None) -> bytes:
-    raw_base = bytes.fromhex(base.decode()) if base else None
-    return bytes(pack_object_header(kind, raw_base, len(data), DEFAULT_OBJECT_FORMAT)) + deflate([data])
+    return entry_header(kind, len(data), base) + deflate([data])
+
+
+def entry_header(kind: int, size: int, base: ObjectID | int | None) -> bytes:
+    raw_base = bytes.fromhex(base.decode()) if isinstance(base, bytes) else base
+    return bytes(pack_object_header(kind, raw_base, size, DEFAULT_OBJECT_FORMAT))
 
 
 def open_entry(entry: bytes, limit: int | None = None) -> tuple[int, bytes]:

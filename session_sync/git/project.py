@@ -43,11 +43,13 @@ def origin_of(folder: str) -> str:
         if top := top_of(Path(folder)):
             from dulwich.config import ConfigFile, StackedConfig, apply_instead_of
 
+            from session_sync.git.configuration import GitSettings
+
             own = ConfigFile.from_path(control_folders(top)[1] / "config")
             remotes = [section for section in own.sections() if section[0] == b"remote"]
             chosen = remotes[0] if len(remotes) == 1 else (b"remote", b"origin")
             with suppress(KeyError):
-                config = StackedConfig([own, *StackedConfig.default_backends()])
+                config = StackedConfig([own, *GitSettings().files])
                 url = re.sub(r"^\w+::", "", apply_instead_of(config, own.get(chosen, b"url").decode()))
                 # An @ that comes after the host means that a login was mistaken for one.
                 if (match := _REMOTE.fullmatch(url)) and "@" not in url[match.start(3) :]:

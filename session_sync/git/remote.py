@@ -9,13 +9,17 @@ from session_sync.git.branch import Access, Branch
 
 def open_branch(address: Address, name: str, cache_folder: Path, access: Access) -> Branch:
     folder = branch_cache(address, name, cache_folder)
+    if address.scheme != "path":
+        from session_sync.git.configuration import GitSettings
+
+        address = (settings := GitSettings()).rewritten(address)
     if address.scheme == "path":
         from session_sync.git.folder.branch import FolderBranch
 
         return FolderBranch(address, name, folder, access)
     from session_sync.git.network.branch import NetworkBranch
 
-    return NetworkBranch(address, name, folder, access)
+    return NetworkBranch(address, name, folder, access, settings)
 
 
 def branch_cache(address: Address, name: str, cache_folder: Path) -> Path:

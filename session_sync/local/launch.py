@@ -13,14 +13,15 @@ BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
 # Tokens are not among these: their files must hold no credential.
 _CARRIED = re.compile(
     r"SESSION_SYNC_(HOME|REMOTE|BRANCH|HOST)|DSH_(HOME|PERMISSION_MODE)|DEEPSEEK_BASE_URL|XDG_(CONFIG|STATE|CACHE|DATA)_HOME"
-    r"|GIT_SSH_COMMAND|GIT_SSL_CAINFO|SSL_CERT_FILE|(?i:(https?|no)_proxy)|SSH_AUTH_SOCK"
+    r"|GIT_SSH(_COMMAND)?|GIT_SSL_(CAINFO|CAPATH|CERT|KEY|NO_VERIFY)|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)"
+    r"|SSL_CERT_(FILE|DIR)|(?i:(https?|all|no)_proxy)|SSH_AUTH_SOCK"
 )
 _FOR_USER_COMMANDS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GNUPGHOME", "PASSWORD_STORE_DIR")
-_FOLDERS = ("SESSION_SYNC_HOME", "DSH_HOME", "GIT_SSL_CAINFO", "SSL_CERT_FILE")
+_FOLDERS = ("SESSION_SYNC_HOME", "DSH_HOME", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
-    """`user_commands` are the shell commands in the settings, which a run has to find."""
+    """`user_commands` are the shell commands in our settings and in git's, which a run has to find."""
     environment = {name: value for name, value in sorted(os.environ.items()) if value and _CARRIED.fullmatch(name)}
     if any(user_commands):
         environment |= {name: os.environ[name] for name in _FOR_USER_COMMANDS if name in os.environ}

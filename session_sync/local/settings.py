@@ -5,7 +5,9 @@ Pydantic checks the file once after each change. Importing it on every run would
 
 import json
 import os
+import re
 import socket
+import unicodedata
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -82,7 +84,12 @@ class Settings:
         content = asdict(self)
         section, _, key = name.rpartition(".")
         holder = content[section] if section else content
-        holder[key] = text.replace(",", " ").split() if isinstance(holder[key], list) else text.strip()
+        if isinstance(holder[key], str):
+            holder[key] = text.strip() or getattr(Settings(), key)
+        else:
+            # A Chinese keyboard has digits, letters and punctuation of its own.
+            text = unicodedata.normalize("NFKC", text).replace("。", ".").strip()
+            holder[key] = re.findall(r"[^][\s,;、\"'“”‘’]+", text) if isinstance(holder[key], list) else text
         try:
             return _checked(content)
         except ValueError as error:

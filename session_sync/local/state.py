@@ -73,6 +73,15 @@ class RegistrySeen(Struct, frozen=True):
     is_missing: bool = False
 
 
+class PushRefusal(Struct, frozen=True):
+    """The server takes other pushes, and not this session's."""
+
+    cause: str
+    since: float
+    until: float
+    """When it is tried again."""
+
+
 class State(Struct, forbid_unknown_fields=True):
     version: Literal[1] = 1
     remote: str = ""
@@ -92,6 +101,7 @@ class State(Struct, forbid_unknown_fields=True):
     """Events that were pulled, where the repository has no record of it yet."""
     pulled_at: dict[str, str] = {}
     """When that was."""
+    refusals: dict[str, PushRefusal] = {}
     last_cleanup: datetime | None = None
 
 

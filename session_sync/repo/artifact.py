@@ -21,6 +21,7 @@ from session_sync.threads import in_parallel
 
 ARTIFACT_VERSION = 2
 PART_VERSION = 1
+_SHORTEST_ROW = len(b'{"type":"","seq":0,"time":0,"data":0}')
 _PART_NAME = re.compile(r"([1-9]\d{0,15})\.jsonl")
 
 
@@ -170,7 +171,12 @@ def rows_of(data: bytes) -> Iterator[Rows]:
     stream = BytesIO(data)
     stream.readline()
     for rows in batches(stream.read):
-        if min(map(len, rows)) > len(b"\r\n") or (rows := [row for row in rows if row.strip()]):
+        if min(map(len, rows)) < _SHORTEST_ROW:
+            rows = [row for row in rows if row.strip()]
+            # Refused here, since such lines take many times their size in memory.
+            if any(len(row) < _SHORTEST_ROW for row in rows):
+                raise Malformed("a line is too short to be a row")
+        if rows:
             yield rows
 
 

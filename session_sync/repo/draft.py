@@ -25,9 +25,14 @@ from session_sync.repo.snapshot import Snapshot
 class Draft:
     def __init__(self, snapshot: Snapshot, place: Place) -> None:
         self._logs, self._store, self._place = snapshot.logs, snapshot.logs.store, place
+        self.id = place.id
         self.is_first = place.id not in snapshot.roster.stored_under
         self.files: Changes = {}
         self.roster_edits: list[Callable[[Roster], object]] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.files or self.roster_edits)
 
     def add_turns(self, log: Log, stop: int, *, extend: bool, copy: str) -> None:
         slot = self._place.of_copy(copy).slot(log.summary.header.id)

@@ -46,6 +46,12 @@ class Repository:
         store.push()
         return self.at(store.tip)
 
+    def check_pushing(self) -> None:
+        """A server's rules are for a branch that exists, and show only in a real push."""
+        self.branch.check_write_access()
+        if self.branch.is_on_a_server:
+            retrying_races(self.branch, lambda _: (tip := self.fetch().tip) and self.branch.push_nothing(tip))
+
     def cut(self, keep: int) -> bool:
         """Tells whether any commit was dropped. The newest files are never touched."""
         self.branch.vet = None  # A cut sends nothing new.
@@ -53,7 +59,9 @@ class Repository:
         def attempt(_: int) -> bool:
             # Reading it refuses a branch that is somebody's project.
             snapshot = self.fetch()
-            return bool(snapshot.tip and snapshot.roster.exists and self.branch.truncate(snapshot.tip, keep))
+            return bool(
+                snapshot.tip and snapshot.roster.exists and self.branch.truncate(snapshot.tip, keep) != snapshot.tip
+            )
 
         return retrying_races(self.branch, attempt)
 

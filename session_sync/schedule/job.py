@@ -80,7 +80,7 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
             raise Problem(
                 Code.PROXY_LOGIN,
                 f"{name} holds a login, which would be written into the timer's files.",
-                "Use a proxy address without one, or an SSH remote.",
+                "Unset it for this command, and put the proxy in git's own http.proxy setting.",
             )
     job = Job(job_name(), own_program(), environment, minutes)
     if not all(value.isprintable() for value in [*job.program, *environment.values()]):

@@ -32,6 +32,9 @@ class Launchd(Scheduler):
             "EnvironmentVariables": environment,
             "StartCalendarInterval": times,
             "RunAtLoad": True,
+            **dict.fromkeys(
+                ("StandardOutPath", "StandardErrorPath"), str(Path.home() / "Library" / "Logs" / f"{self.name}.log")
+            ),
             "ProcessType": "Background",
         }
         return {str(self._path): plistlib.dumps(agent).decode()}

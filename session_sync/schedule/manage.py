@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from session_sync import clock
 from session_sync.errors import Code, Problem, Trouble
 from session_sync.git.address import parse_address
+from session_sync.git.configuration import GitSettings
 from session_sync.local.folders import Folders
 from session_sync.local.launch import AGENT
 from session_sync.local.settings import Settings
@@ -43,7 +44,7 @@ def install(
 ) -> Installed:
     name = name or _best_available()
     scheduler = SCHEDULERS[name](job_name())
-    job = make_job(minutes, settings.commands)
+    job = make_job(minutes, [*settings.commands, *GitSettings().commands(settings.remote)])
     files = scheduler.files(job)
     if dry_run:
         return Installed(name, minutes, files)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from session_sync.errors import Code, Problem
+from session_sync.system.files import name_the_file
 from session_sync.system.locks import take_lock
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
@@ -52,16 +53,26 @@ class Enclosure:
                     yield path
 
     def kind(self, path: str) -> int | None:
+        return stat.S_IFMT(status.st_mode) if (status := self._status(path)) else None
+
+    def size(self, path: str) -> int:
+        return status.st_size if (status := self._status(path)) else 0
+
+    def _status(self, path: str) -> os.stat_result | None:
         with suppress(FileNotFoundError, Foreign), self._beside(path) as (folder, name):
-            return stat.S_IFMT(os.lstat(name, dir_fd=folder).st_mode)
+            return os.lstat(name, dir_fd=folder)
         return None
 
     def open(self, path: str, flags: int = os.O_RDONLY) -> BinaryIO:
         with self._beside(path, make=bool(flags & os.O_CREAT)) as (folder, name):
-            descriptor = self._step(name, flags | _FILE, folder, path)
+            descriptor, shared = self._step(name, flags | _FILE, folder, path), os.fstat(folder).st_mode
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
             raise Foreign(str(self.root), path)
+        if flags & os.O_CREAT and os.fstat(descriptor).st_nlink == 1:
+            # Whoever may use its folder may use it, whatever our umask. File systems on USB sticks have no modes.
+            with suppress(PermissionError):
+                os.fchmod(descriptor, shared & 0o666)
         return open(descriptor, "wb" if flags & os.O_WRONLY else "rb")
 
     def read(self, path: str, limit: int = -1) -> bytes | None:
@@ -81,7 +92,8 @@ class Enclosure:
                     os.fsync(file.fileno())
             with self._beside(path) as (folder, name):
                 os.replace(os.path.basename(temporary), name, src_dir_fd=folder, dst_dir_fd=folder)
-        except BaseException:
+        except BaseException as error:
+            name_the_file(error, self.root / path)
             self.remove(temporary)
             raise
 
@@ -95,8 +107,12 @@ class Enclosure:
         self.remove(temporary)
         with self.replacing(path, temporary) as file, source.open("rb") as content:
             shutil.copyfileobj(content, file, 1 << 20)
-            with suppress(PermissionError):  # File systems on USB sticks have no modes.
-                os.fchmod(file.fileno(), 0o444)
+            with suppress(PermissionError):
+                os.fchmod(file.fileno(), os.fstat(file.fileno()).st_mode & 0o444)
+
+    def rename(self, path: str, new_name: str) -> None:
+        with self._beside(path) as (folder, name):
+            os.replace(name, new_name, src_dir_fd=folder, dst_dir_fd=folder)
 
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError, Foreign), self._beside(path) as (folder, name):

@@ -1,6 +1,7 @@
 """Private files that are replaced whole."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -65,10 +66,17 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bo
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(temporary, path)
-    except BaseException:
+    except BaseException as error:
+        name_the_file(error, path)
         with suppress(OSError):
             temporary.unlink()
         raise
+
+
+def name_the_file(error: BaseException, path: Path) -> None:
+    """A failed write does not say which disk is full."""
+    if isinstance(error, OSError) and error.errno and not error.filename:
+        error.filename = str(path)
 
 
 def write_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
@@ -95,3 +103,13 @@ def real_path(path: str | Path) -> str:
     """Without links, unless they lead to a name that is not UTF-8, which neither we nor the harness can store."""
     real = os.path.realpath(path)
     return real if real.encode(errors="replace").decode() == real else os.path.abspath(path)
+
+
+def folder_for_sockets() -> Path | None:
+    """The same for a timer and a shell, and short, as a socket's path has to be. None unless it is ours alone."""
+    with suppress(OSError):
+        (folder := Path(f"/tmp/session-sync-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        if status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700:
+            return folder
+    return None

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 SHELL = "bash"
 """The one that the harness offers its model."""
 _EXIT_SECONDS = 2
+_WRITE_BYTES = 64 << 10
 # -P keeps the working directory, which may be anybody's, off the import path.
 OURSELVES = [sys.executable, "-P", "-m", "session_sync"]
 
@@ -49,7 +50,7 @@ def start_apart(arguments: list[str]) -> subprocess.Popen[bytes]:
 class Dialogue:
     """A child with no terminal, to write to and read from. Any thread may `abort` it."""
 
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(self, arguments: list[str], **variables: str) -> None:
         import socket
         import tempfile
 
@@ -59,22 +60,42 @@ class Dialogue:
         self._line, theirs = socket.socketpair()
         with theirs:
             self._child = subprocess.Popen(
-                arguments, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._errors, start_new_session=True
+                arguments,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=self._errors,
+                env=os.environ | variables,
+                start_new_session=True,
             )
         self._reader = self._line.makefile("rb")
-        self.read = self._reader.read
+        self._unsent = bytearray()
+
+    def read(self, length: int) -> bytes:
+        self._flush()
+        return self._reader.read(length)
 
     def write(self, data: bytes) -> int:
-        self._line.sendall(data)
+        self._unsent += data
+        if len(self._unsent) >= _WRITE_BYTES:
+            self._flush()
         return len(data)
 
-    def close(self, patience: float = _EXIT_SECONDS) -> None:
+    def speaks_within(self, seconds: float) -> bool:
+        import select
+        import socket
+
+        with suppress(OSError):
+            return bool(select.select([self._line], [], [], seconds)[0] and self._line.recv(1, socket.MSG_PEEK))
+        return False
+
+    def shut(self) -> None:
+        self._flush()
         self._shut()
-        with suppress(subprocess.TimeoutExpired):
-            self._child.wait(patience)
 
     def complaints(self) -> str:
-        self.close()
+        self._shut()
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(_EXIT_SECONDS)
         self._errors.seek(0)
         return self._errors.read(1 << 16).decode(errors="replace")
 
@@ -89,6 +110,13 @@ class Dialogue:
         self._child.wait()
         for each in (self._reader, self._line, self._errors):
             each.close()
+
+    def _flush(self) -> None:
+        # A child that has stopped listening may have said why, and that is still to be read.
+        with suppress(ConnectionError):
+            if self._unsent:
+                self._line.sendall(self._unsent)
+        self._unsent.clear()
 
     def _shut(self) -> None:
         import socket

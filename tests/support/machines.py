@@ -142,6 +142,7 @@ class Computer:
 
 def _checked(output, code):
     assert "Traceback" not in output.err, output.err
+    assert "a bug in session-sync" not in output.text or os.environ.get("BUGS_ARE_PLANTED"), output.text
     assert code in (None, output.code), f"exit code {output.code}:\n{output.text}"
     return output
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from session_sync.credentials import Credential
-from session_sync.engine.plan.actions import List, Receive, Send, Unlist
+from session_sync.engine.plan.actions import List, NoteOrigin, Receive, Send, Unlist
 from session_sync.engine.plan.model import Pair, Sighting, World
 from session_sync.engine.plan.planner import make_plan
 from session_sync.harness.format.history import Cut, Finding, History, Summary
@@ -64,7 +64,7 @@ def kinds(plan):
         ("ab", "aa", {}, "conflict", [Send]),
         ("", "aa", {}, "behind", [Receive]),
         ("", "aa", {"folders": ["/one", "/other"]}, "pending", []),
-        ("a", "", {"edit": "add"}, "ahead", [Send, List]),
+        ("a", "", {"edit": "add"}, "ahead", [Send, List, NoteOrigin]),
     ],
 )
 def test_named_cases(here, there, options, state, actions):

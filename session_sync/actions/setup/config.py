@@ -1,6 +1,7 @@
 """Reads and changes settings. A value is checked when it is set."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,25 @@ def change_setting(folders: Folders, name: str, value: str) -> Any:
     """Returns the value as it was saved."""
     if _known(name) == "remote" or (name in ("relay", "public_remote") and value.strip()):
         value = parse_address(value).text
-    elif name == "branch":
+    elif name == "branch" and value.strip():
         check_branch_name(value.strip())
     elif name in ("harness_home", "sessions_root") and value.strip():
         value = _existing_folder(name, value)
     settings = Settings.load(folders).with_value(name, value)
+    _check_words(name, settings)
     settings.save(folders)
     return settings.values()[name]
+
+
+def _check_words(name: str, settings: Settings) -> None:
+    value = settings.values()[name]
+    if isinstance(value, str) and not value.isprintable() and value not in settings.commands:
+        raise UsageProblem(Code.BAD_SETTING, f"The value for {name} has an invisible character.", "Type it again.")
+    if name == "extra_event_types" and not all(re.fullmatch(r"[A-Za-z0-9@][!-~]*", each) for each in value):
+        raise UsageProblem(Code.BAD_SETTING, "That is no list of event types.", "Write them as goal/change,todo/write.")
+    if value and value in settings.commands and re.match(r"[^'\"]*[“”‘’｜－]", value):
+        message = f"The value for {name} has curly quotes or wide punctuation, which a shell takes for letters."
+        raise UsageProblem(Code.BAD_SETTING, message, "Type it with plain ones.")
 
 
 def _existing_folder(name: str, text: str) -> str:

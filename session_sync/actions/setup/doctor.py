@@ -102,8 +102,8 @@ def _remote_read(machine: Machine) -> str:
 
 def _remote_write(machine: Machine) -> str:
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
-        repository.branch.check_write_access()
         refuse_relay(repository.branch.tips())
+        repository.check_pushing()
         refuse_public(machine, repository.branch)
     return "This login may push."
 

@@ -84,9 +84,9 @@ def _connect(machine: Machine, repository: Repository) -> Connected:
         roster, rebuilt = repository.rebuild_roster(machine.settings.host).roster, True
     read_only = None
     try:
-        branch.check_write_access()
+        repository.check_pushing()
     except Problem as problem:
-        if problem.code not in (Code.PUSH_REJECTED, Code.SIGN_IN_FAILED):
+        if not problem.code.is_a_refusal:
             raise
         read_only = Trouble.of(problem)
     if not read_only:

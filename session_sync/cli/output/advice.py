@@ -20,6 +20,7 @@ _REMEDIES = {
     Code.UNKNOWN_VERSION: "It is left as it is. Upgrade session-sync and the harness on this machine.",
     Code.IN_DATABASE: "Its log file is out of date, so it cannot be synced while the SQLite store is in use.",
     Code.OTHER_SESSION: "Neither is touched. To sync the one here, fork it in the harness and add the fork.",
+    Code.BUG: "Nothing is lost, and other sessions go on. Please report it.",
     Code.DISK_FULL: "Free some space, then run: session-sync sync",
     Code.FILE_ERROR: "Check the file's permissions, then run: session-sync sync",
     Code.PUBLIC_REPOSITORY: "Make it private. To publish your sessions to everybody, run: session-sync init --public",
@@ -170,7 +171,7 @@ def _cause(view: SessionView, name: str) -> list[Block]:
         return [
             Styled(f"Conflict: {name} was continued on two machines. Nothing is lost.", "red"),
             sides_table(view.sides),
-            *([f"This machine's side is only partly uploaded: {view.detail}."] if view.code == Code.SECRET else []),
+            *([f"This machine's side is not all uploaded: {view.detail}."] if view.code else []),
             *ways_out(view.label),
         ]
     if view.state == Standing.HELD:
@@ -204,6 +205,12 @@ def _held(view: SessionView, name: str) -> list[Block]:
             Styled(f"Held {name}: {view.detail}.", "yellow"),
             f"That and what follows it stay here. {sent}",
             Table(choices, indent="  "),
+        ]
+    if view.code == Code.PUSH_REJECTED:
+        return [
+            Styled(f"Held {name}: {view.detail}.", "yellow"),
+            "Other sessions go on, and this one is tried again in an hour, then less often.",
+            f"Once the server's limit or rule is changed: {run('sync', '--only', view.label)}",
         ]
     if view.code == Code.REWRITTEN:
         choices = [

@@ -1,7 +1,6 @@
 """Puts a run's report into words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -10,10 +9,8 @@ from session_sync.actions.sync import Synced
 from session_sync.cli.output.advice import advice_for, sides_table, ways_out
 from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, Report, SyncEvent
+from session_sync.share.owner.rest import Pass
 from session_sync.words import count, listed, named, path, run_on
-
-if TYPE_CHECKING:
-    from session_sync.share.owner.serve import Pass
 
 _MOST_LINES = 20
 _TRANSFERS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
@@ -44,7 +41,7 @@ def synced_result(synced: Synced, *, dry_run: bool = False, lead: list[Block] | 
     return Result(content, blocks, errors, report.exit_code, synced.is_news)
 
 
-def needs_of(done: "Pass") -> list[Block]:
+def needs_of(done: Pass) -> list[Block]:
     lines: list[Block] = []
     for knock in done.waiting:
         lines += [

@@ -7,7 +7,7 @@ from itertools import count
 
 from session_sync import clock
 from session_sync.cache import fingerprint
-from session_sync.engine.faults import SESSION_FAULTS, verdict_for
+from session_sync.engine.faults import verdict_for
 from session_sync.engine.observe.compare import note_rewriting, shared_rows
 from session_sync.engine.observe.conflicts import sides_of
 from session_sync.engine.plan.decisions import Decision, Ending, listed_decision
@@ -99,7 +99,7 @@ class Observer:
             if place:
                 self._read_extras(sighting, place)
             self._check_files(sighting)
-        except SESSION_FAULTS as fault:
+        except Exception as fault:
             sighting.has_all_pushes = bool(place and sighting.logs and self._has_all_pushes(sighting.logs[0], place))
             sighting.logs, sighting.fault = [], verdict_for(fault)
         sighting.is_here &= self._is_the_same_session(sighting)
@@ -173,6 +173,8 @@ class Observer:
         try:
             file = self._home.find(pair.id)
             if not file:
+                if tracked := self._state.sessions.get(sighting.id):
+                    self._home.check_readable(tracked.watched)
                 if pair.parent and (own := self._home.find(sighting.id)):
                     project = os.path.dirname(own.folder)
                     sighting.watched[project] = self._home.listed_stamps.get(project, "")
@@ -266,9 +268,8 @@ class Observer:
                     has_left = attachment.sha256 in sighting.files_there
                     if attachments.has(attachment) if has_left else attachments.can_send(attachment):
                         present.add(attachment)
-                    else:
-                        path = attachments.path(attachment)
-                        sighting.watched[str(path)] = stamp(path)
+                    path = attachments.path(attachment)
+                    sighting.watched[str(path)] = stamp(path)
         sighting.files_here = frozenset(present)
 
 

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from session_sync.engine.plan.actions import Inbound, List, NoteOrigin, Outbound, Send, SendFiles
 from session_sync.engine.plan.decisions import Decision
 from session_sync.engine.report import SyncEvent
-from session_sync.errors import Code
+from session_sync.errors import Code, described_bug
 from session_sync.harness.format.history import Attachment, Finding, Summary
 from session_sync.harness.format.loadable import Abilities
 from session_sync.local.selection import Edit
@@ -151,3 +151,7 @@ class Plan(Struct, frozen=True):
     links: dict[str, FolderLink]
     renames: dict[str, str]
     """Workspace keys, and the new name of each."""
+
+
+def verdict_on_bug(error: Exception) -> Verdict:
+    return Verdict(Standing.HELD, Code.BUG, f"it failed on {described_bug(error)}")

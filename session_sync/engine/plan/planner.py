@@ -21,7 +21,7 @@ from session_sync.engine.plan.actions import (
 )
 from session_sync.engine.plan.decisions import Ending, Pick, generation_of, listed_decision, moment_after
 from session_sync.engine.plan.merge import Merged, listed_title, merge, titles_in
-from session_sync.engine.plan.model import Pair, Plan, SessionPlan, Sighting, Verdict, World
+from session_sync.engine.plan.model import Pair, Plan, SessionPlan, Sighting, Verdict, World, verdict_on_bug
 from session_sync.engine.plan.placement import Placement
 from session_sync.engine.plan.transfers import plan_last_pull, plan_transfers
 from session_sync.engine.report import EventKind, SyncEvent
@@ -34,8 +34,15 @@ from session_sync.standing import Leaving, Standing
 
 def make_plan(world: World) -> Plan:
     placement = Placement(world)
-    sessions = [_SessionPlanner(world, placement, sighting).plan() for sighting in world.sightings]
+    sessions = [_plan_alone(world, placement, sighting) for sighting in world.sightings]
     return Plan(sessions, placement.links, placement.renames)
+
+
+def _plan_alone(world: World, placement: Placement, sighting: Sighting) -> SessionPlan:
+    try:
+        return _SessionPlanner(world, placement, sighting).plan()
+    except Exception as bug:
+        return _SessionPlanner(world, placement, replace(sighting, logs=[], fault=verdict_on_bug(bug))).plan()
 
 
 class _SessionPlanner:

@@ -1,7 +1,7 @@
 """A branch of a bare repository in a folder, read in place.
 
 dulwich's local client is not used: it leaves a pack behind for every push, and sends every blob
-on every fetch. New objects are written loose, as git writes those of a small push.
+on every fetch. New objects are written loose, as git writes those of a small push, and packed once they are replaced.
 """
 
 import os
@@ -18,11 +18,12 @@ from typing import TYPE_CHECKING
 
 from isal import isal_zlib
 
-from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.errors import Code, Malformed, Problem, UsageProblem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Bases, Branch, first_parents
 from session_sync.git.folder.refs import PACKED, all_refs, delete_ref, move_ref, read_ref
+from session_sync.git.folder.superseded import Superseded
 from session_sync.git.objects import (
     BLOB,
     TYPE_NAMES,
@@ -33,7 +34,7 @@ from session_sync.git.objects import (
     loose_header,
     object_id,
 )
-from session_sync.system.enclosure import Enclosure
+from session_sync.system.enclosure import Enclosure, Foreign
 from session_sync.system.files import make_private_folder, names_in
 from session_sync.system.locks import LockHeld
 from session_sync.threads import in_parallel
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 
 _KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
 _LONGEST_LOOSE_HEADER = 32
+_SMALL_BYTES = 256
 _WRITING = "session-sync.writing"
 """While a writer is at work: its ref, then the objects that it is moving in."""
 
@@ -87,7 +89,10 @@ class FolderBranch(Branch):
 
     def check_write_access(self) -> None:
         if not all(os.access(self.folder.root / name, os.W_OK) for name in ("", "objects", "refs")):
-            raise faults.rejected(self.address.place, "this user may not write there")
+            raise faults.PushRejected(self.address.place, "this user may not write there")
+
+    def expect_push(self) -> None:
+        """There is nothing to wait for."""
 
     def is_public(self) -> bool:
         return False
@@ -112,10 +117,8 @@ class FolderBranch(Branch):
 
         return Packs(self.folder)
 
-    def unpack(self, identity: ObjectID) -> None:
-        if not self.folder.kind(_loose(identity)):
-            self._store(identity, *self.packs.read(identity, None))
-            self.folder.flush(self._move_in(identity))
+    def has_loose(self, identity: ObjectID) -> bool:
+        return self.folder.kind(_loose(identity)) == stat.S_IFREG
 
     def loose_ids(self) -> set[ObjectID]:
         folders = [name for name in self.folder.names("objects") if len(name) == 2]
@@ -165,7 +168,27 @@ class FolderBranch(Branch):
             except BaseException:
                 self._note(new, list(objects))
                 raise
-        self._tip = new
+            self._tip = new
+            self._keep_in_proportion(objects)
+
+    def _keep_in_proportion(self, objects: Bases, *, at_once: bool = False) -> None:
+        """The push has landed, so nothing here may fail it."""
+        with suppress(OSError, KeyError, Malformed, Foreign):
+            superseded = Superseded(self.folder)
+            # New files stay loose. Commits have no base either, and are told by their size.
+            sizes = {each: self.folder.size(_loose(each)) for each in objects}
+            superseded.add(
+                [
+                    (base or each, each, sizes[each])
+                    for each, base in objects.items()
+                    if base or sizes[each] < _SMALL_BYTES
+                ]
+            )
+            if superseded.is_worth_packing() or (at_once and superseded.packed_bytes):
+                from session_sync.git.folder.repack import pack_old_versions
+
+                pack_old_versions(self, superseded.successors())
+                superseded.clear()
 
     def _move_in(self, identity: ObjectID) -> str:
         self.folder.copy_in(self._folder / identity.decode(), _loose(identity), _loose(identity, arriving=True))
@@ -183,7 +206,8 @@ class FolderBranch(Branch):
         from session_sync.git.folder.prune import prune
 
         with self._writing():
-            prune(self)
+            if prune(self):
+                self._keep_in_proportion({}, at_once=True)
         self._close_packs()
 
     def _close_packs(self) -> None:
@@ -218,10 +242,13 @@ class FolderBranch(Branch):
         except LockHeld:
             raise faults.stalled(self.address.place, self._access.timeout) from None
         except PermissionError:
-            raise faults.rejected(self.address.place, "this user may not write there") from None
+            raise faults.PushRejected(self.address.place, "this user may not write there") from None
 
     def _clear_up_after_a_kill(self) -> None:
         if left := self.folder.read(_WRITING):
+            from session_sync.git.folder.repack import clear_up_packing
+
+            clear_up_packing(self)
             ref, *objects = left.split(b"\n")
             # The ref lock that git would wait on for ever is the killed writer's.
             for name in (os.fsdecode(ref), PACKED):

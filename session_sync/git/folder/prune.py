@@ -10,8 +10,9 @@ from dulwich.index import read_index
 
 from session_sync.errors import Corrupt, Malformed
 from session_sync.git.branch import AUTHOR, parse_commit
-from session_sync.git.folder.packed import PACKS
 from session_sync.git.folder.refs import all_refs
+from session_sync.git.folder.repack import drop_from_pack
+from session_sync.git.folder.superseded import OURS, PACKS
 from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
 from session_sync.git.tree import read_entries
 from session_sync.system.enclosure import Enclosure
@@ -25,12 +26,12 @@ _LARGEST_COMMIT = 1 << 20
 _ID = re.compile(rb"\b[0-9a-f]{40}\b")
 
 
-def prune(branch: "FolderBranch") -> None:
-    """The caller holds the repository's lock."""
+def prune(branch: "FolderBranch") -> bool:
+    """Tells whether anything was dropped. The caller holds the repository's lock."""
     folder = branch.folder
     notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
     if not notes:
-        return
+        return False
     # They record the history that we were asked to cut.
     is_head = (folder.read("HEAD", 4096) or b"").split()[-1:] == [branch.ref.encode()]
     own_logs = [f"logs/{branch.ref}", *(["logs/HEAD"] if is_head else [])]
@@ -54,12 +55,14 @@ def prune(branch: "FolderBranch") -> None:
         branch.remove_loose(identity)
     for note in notes if is_done else ():
         folder.remove(note)
+    return bool(dropped)
 
 
 def _abandoned_lines(branch: "FolderBranch", dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
     """Our commits that went on from the dropped ones. A backup that was copied over the folder leaves them behind."""
     children: dict[ObjectID, list[ObjectID]] = {}
-    for identity in branch.loose_ids() - dropped - kept:
+    packed = [ids for name, ids in branch.packs.contents().items() if name.startswith(OURS)]
+    for identity in branch.loose_ids().union(*packed) - dropped - kept:
         with suppress(KeyError, Malformed):
             kind, data = branch.load(identity, _LARGEST_COMMIT)
             if kind == COMMIT and (commit := parse_commit(data)).author == AUTHOR and commit.parents:
@@ -114,19 +117,12 @@ def _reachable(branch: "FolderBranch", roots: Iterable[ObjectID], known: set[Obj
 
 def _thin_out_packs(branch: "FolderBranch", dropped: set[ObjectID]) -> bool:
     """Tells whether no pack has a dropped object any more."""
-    folder, is_done = branch.folder, True
-    for name, contents in branch.packs.contents().items():
-        if not contents & dropped:
-            continue
-        files = [each for each in folder.names(PACKS) if each.startswith((f"{name}.", "multi-pack-index"))]
+    is_done = True
+    for name in [name for name, contents in branch.packs.contents().items() if contents & dropped]:
         try:
-            if f"{name}.keep" in files:
+            if branch.folder.kind(f"{PACKS}/{name}.keep"):
                 raise KeyError(name)
-            for identity in contents - dropped:
-                branch.unpack(identity)
+            drop_from_pack(branch, name, dropped)
         except (KeyError, Malformed):
             is_done = False
-            continue
-        for each in sorted(files, key=lambda each: each.endswith(".pack")):
-            folder.remove(f"{PACKS}/{each}")
     return is_done

@@ -12,6 +12,7 @@ from session_sync.errors import Malformed, TooLarge
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Bases, Branch, first_parents, parse_commit, with_retries
+from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import MOST_CLAIMS, Claims, has_met_a_plain_web_server
 from session_sync.git.network.mirror import Mirror
 from session_sync.git.network.push import Push
@@ -27,10 +28,10 @@ class _TipUnknown(Exception):
 
 
 class NetworkBranch(Branch):
-    def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
+    def __init__(self, address: Address, name: str, folder: Path, access: Access, settings: GitSettings) -> None:
         super().__init__(address, name, folder, access)
         self._mirror = Mirror(folder, access.most_bytes)
-        self._transport = _transport_for(address, access)
+        self._transport = _transport_for(address)(address, access, settings, folder)
         self._ref = Ref(b"refs/heads/" + name.encode())
         self._path = address.path.encode()
         self._was_cleared = False
@@ -58,7 +59,10 @@ class NetworkBranch(Branch):
         Push(self._transport, self._mirror, self._ref).send(lambda _: {}, {})
 
     def is_public(self) -> bool:
-        return with_retries(lambda: self._transport.is_public(self._folder))
+        return with_retries(self._transport.is_public)
+
+    def expect_push(self) -> None:
+        self._transport.expect_push()
 
     def delete(self) -> None:
         upload = Push(self._transport, self._mirror, self._ref)
@@ -66,7 +70,7 @@ class NetworkBranch(Branch):
         self._mirror.clear()
 
     def close(self) -> None:
-        """Every exchange hangs up after itself."""
+        self._transport.close()
 
     def _fetch(self) -> ObjectID | None:
         known = self._mirror.tip
@@ -89,7 +93,10 @@ class NetworkBranch(Branch):
         def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
             nonlocal tip
             tip = refs.get(self._ref)
-            return [tip] if tip and tip != known else []
+            if not tip or tip == known:
+                return []
+            self.on_news()
+            return [tip]
 
         def check_common_ground() -> None:
             if claims.shallow and not claims.acknowledged:
@@ -130,7 +137,7 @@ class NetworkBranch(Branch):
         keep = {tip}
         for _ in walk_tree(self, self.commit(tip).tree, keep):
             pass
-        self._mirror.settle_on(tip, keep)
+        self._mirror.settle_on(tip, keep | self._staged.keys())
 
     def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         try:
@@ -191,11 +198,11 @@ def _heads(refs: Mapping[Ref, ObjectID | None]) -> dict[str, ObjectID]:
     return {ref.removeprefix("refs/heads/"): tip for ref, tip in named.items() if tip}
 
 
-def _transport_for(address: Address, access: Access) -> Transport:
+def _transport_for(address: Address) -> type[Transport]:
     if address.scheme == "ssh":
         from session_sync.git.network.ssh import SshTransport
 
-        return SshTransport(address, access)
+        return SshTransport
     from session_sync.git.network.http import HttpTransport
 
-    return HttpTransport(address, access)
+    return HttpTransport

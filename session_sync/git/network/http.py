@@ -1,113 +1,142 @@
-"""Git over HTTPS with a token. The token goes in one header, to the remote's own origin."""
+"""Git over HTTPS. The login goes in one header, to the remote's own origin."""
 
-import os
-import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from http import HTTPStatus
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from typing import Any, cast
+from urllib.parse import urljoin
 
 import urllib3
-from dulwich.client import GitClient, HTTPProxyUnauthorized, HTTPUnauthorized, Urllib3HttpGitClient
-from dulwich.errors import NotGitRepository
+from dulwich.client import GitClient, Urllib3HttpGitClient
+from urllib3.util import Url, parse_url
 
+from session_sync import cache
 from session_sync.errors import Code, Problem
 from session_sync.git import faults
-from session_sync.git.internals import http_status_of
+from session_sync.git.network.http_faults import (
+    connection_problem,
+    login_problem,
+    may_pass,
+    rate_limited,
+    status_problem,
+)
+from session_sync.git.network.http_login import Login, login_for
+from session_sync.git.network.http_pool import pool_for, proxy_for
 from session_sync.git.network.transport import Transport
+from session_sync.threads import in_the_background
 
-_LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
-# GitHub wants this name for an app's token; hosts ignore the name that comes with a personal one.
-_TOKEN_USER = "x-access-token"
+_USUAL_WAIT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 3600
 
 
 class HttpTransport(Transport):
-    failures = (*Transport.failures, HTTPUnauthorized, HTTPProxyUnauthorized, urllib3.exceptions.HTTPError)
+    """To dulwich it is also the pool, so that every status is read here."""
+
+    failures = (*Transport.failures, urllib3.exceptions.HTTPError)
+    _is_public_yet: Callable[[], bool] | None = None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return dict(self._pool.headers)
+
+    def request(self, method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
+        answer = self._send(method, url, **options)
+        if answer.status == HTTPStatus.OK:
+            return answer
+        is_text = answer.headers.get("Content-Type", "").startswith("text/plain")
+        words = self.quote(answer.read(1000).decode(errors="replace")) if is_text else ""
+        answer.close()
+        reached = parse_url(urljoin(url, answer.url or ""))
+        if _origin(reached) != _origin(parse_url(self.address.origin)):
+            new = f"{reached.scheme}://{reached.netloc}{(reached.path or '').partition('/info/refs')[0]}"
+            message = f"{self.address.place} sends us on to {self.quote(new)}, and the login is not passed on."
+            raise Problem(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
+        is_upload = method == "POST" and url.endswith("git-receive-pack")
+        if answer.status == HTTPStatus.UNAUTHORIZED or (answer.status == HTTPStatus.FORBIDDEN and not is_upload):
+            raise login_problem(self.address, answer.status, words, self._login, self.access.token_help)
+        raise status_problem(self.address, answer.status, words, is_upload=is_upload)
 
     def quote(self, words: str) -> str:
-        return super().quote(words.replace(self._token, "***") if self._token else words)
+        secret = self._login and (self._login.secret or self._login.user)
+        return super().quote(words.replace(secret, "***") if secret else words)
 
-    def is_public(self, cache_folder: Path) -> bool:
+    def expect_push(self) -> None:
+        """A push follows this question, and the connection stays open for it."""
+        if "_pool" not in vars(self):
+            self._is_public_yet = in_the_background(self._ask_anonymously)
+
+    def is_public(self) -> bool:
+        ask, self._is_public_yet = self._is_public_yet or self._ask_anonymously, None
+        return ask()
+
+    def close(self) -> None:
+        if "_pool" in vars(self):
+            self._pool.clear()
+
+    def _ask_anonymously(self) -> bool:
         """A host that cannot answer now has not said that the repository is private."""
-        url = urlsplit(self.address.text)
-        listing = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}/info/refs"
+        listing = f"{self._url.rstrip('/')}/info/refs?service=git-upload-pack"
+        headers = {name: value for name, value in self.headers.items() if name == "User-Agent"}
         try:
-            answer = self._pool.request(
-                "GET", f"{listing}?service=git-upload-pack", timeout=self.access.timeout, preload_content=False
-            )
+            answer = self._send("GET", listing, headers=headers, timeout=self.access.timeout, preload_content=False)
             answer.drain_conn()
         except urllib3.exceptions.HTTPError as error:
             raise self._explain(error) from None
-        if _may_pass(answer.status):
+        if may_pass(answer.status):
             raise faults.offline(self.address.place, f"HTTP status {answer.status}")
         # A private host may answer with its sign-in page.
         is_git = answer.headers.get("Content-Type", "").startswith("application/x-git-")
         return answer.status == HTTPStatus.OK and is_git
 
+    def _send(self, method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
+        # A host that limits strangers may still serve a login.
+        is_signed_in = "authorization" in map(str.lower, options["headers"])
+        record = self._folder / ("not-before" if is_signed_in else "not-anonymously-before")
+        if 0 < (wait := (cache.recall(record, float) or 0) - time.time()) <= _LONGEST_WAIT_SECONDS:
+            raise rate_limited(self.address.place, wait)
+        answer = self._pool.request(method, url, **options)
+        if answer.status == HTTPStatus.TOO_MANY_REQUESTS:
+            answer.close()
+            wait = _USUAL_WAIT_SECONDS
+            with suppress(urllib3.exceptions.InvalidHeader):
+                wait = min(urllib3.Retry().get_retry_after(answer) or wait, _LONGEST_WAIT_SECONDS)
+            cache.remember(record, time.time() + wait)
+            raise rate_limited(self.address.place, wait)
+        return answer
+
+    @property
+    def _url(self) -> str:
+        return self.address.origin + self.address.path
+
     @cached_property
-    def _token(self) -> str | None:
-        token = self.access.token()
-        if token and self.address.text.lower().startswith("http:") and not _LOOPBACK.fullmatch(self.address.host):
-            raise Problem(
-                Code.TOKEN_IN_THE_CLEAR,
-                f"The token would travel to {self.address.place} unencrypted.",
-                "Use an https:// address.",
-            )
-        return token
+    def _login(self) -> Login | None:
+        return login_for(self.address, self._url, self.access, self._settings)
+
+    @cached_property
+    def _proxy(self) -> Url | None:
+        return proxy_for(self.address, self._url, self._settings)
 
     @cached_property
     def _pool(self) -> urllib3.PoolManager:
-        # dulwich's own pool ignores HTTPS_PROXY, and retries behind our back.
-        retries = urllib3.Retry(total=None, connect=0, read=0, other=0, redirect=5)
-        authorities = os.environ.get("GIT_SSL_CAINFO") or None
-        headers = {"User-Agent": "git/session-sync"}
-        proxy = None if proxy_bypass(self.address.host) else getproxies().get(urlsplit(self.address.text).scheme)
-        if not proxy:
-            return urllib3.PoolManager(headers=headers, retries=retries, ca_certs=authorities)
-        proxy = proxy if "://" in proxy else f"http://{proxy}"
-        login = urllib3.util.parse_url(proxy).auth
-        sign_in = urllib3.make_headers(proxy_basic_auth=unquote(login) if login else None)
-        return urllib3.ProxyManager(
-            proxy, headers=headers, proxy_headers=sign_in, retries=retries, ca_certs=authorities
-        )
+        return pool_for(self._url, self._proxy, self._settings)
 
-    def _client(self) -> GitClient:
-        url = urlsplit(self.address.text)
+    def _client(self, timeout: float) -> GitClient:
+        login = self._login
+        if self._is_public_yet:
+            with suppress(Problem):
+                self._is_public_yet()  # Its connection is about to be free.
         return Urllib3HttpGitClient(
-            f"{url.scheme}://{url.netloc.rpartition('@')[2]}/",
-            pool_manager=self._pool,
-            username=(self.address.user or _TOKEN_USER) if self._token else None,
-            password=self._token,
-            timeout=self.access.timeout,
+            f"{self.address.origin}/",
+            pool_manager=cast(urllib3.PoolManager, self),
+            username=login.user if login else None,
+            password=login.secret if login else None,
+            timeout=timeout,
         )
 
     def _explain(self, error: Exception) -> Problem:
-        place = self.address.place
-        if isinstance(error, HTTPUnauthorized):
-            fault = "the token was refused" if self._token else "it wants a token, and none is set"
-            return faults.sign_in_failed(place, fault, self.access.token_help)
-        if isinstance(error, HTTPProxyUnauthorized):
-            return faults.sign_in_failed("the proxy", "it wants a login", "Put one in HTTPS_PROXY.")
-        if isinstance(error, NotGitRepository):
-            return faults.missing(self.address.text)
-        if status := http_status_of(error):
-            if status == HTTPStatus.FORBIDDEN:
-                return faults.sign_in_failed(place, "this token may not do that (403)", self.access.token_help)
-            return (faults.offline if _may_pass(status) else faults.garbled)(place, f"HTTP status {status}")
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return Problem(
-                Code.CERTIFICATE_UNTRUSTED,
-                f"The certificate of {place} is not trusted.",
-                "If a private authority signed it, name that authority's file in GIT_SSL_CAINFO.",
-            )
-        cause = error.__cause__ or error
-        if isinstance(getattr(cause, "reason", cause), urllib3.exceptions.ReadTimeoutError):
-            return faults.stalled(place, self.access.timeout)
-        if isinstance(cause, urllib3.exceptions.HTTPError | ConnectionError):
-            reason = re.search(r"\[Errno -?\d+\] ([\w ]+)", str(error))
-            return faults.offline(place, reason[1] if reason else "the connection broke")
-        return faults.garbled(place, "its answer was not in git's protocol")
+        return connection_problem(self.address, error, self._proxy, self.access.timeout)
 
     def _unblock(self) -> None:
         """Each socket has a timeout of its own."""
@@ -116,5 +145,5 @@ class HttpTransport(Transport):
         """The connection stays in the pool for the next exchange."""
 
 
-def _may_pass(status: int) -> bool:
-    return status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500
+def _origin(url: Url) -> object:
+    return url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80)

@@ -24,7 +24,7 @@ Refs = dict[Ref, ObjectID]
 _UNPACK_LIMIT = 100
 _WORTH_KEEPING_PACKED_BYTES = 512 << 10
 _SLICE_BYTES = 64 << 10
-_LOST_RACE = re.compile(r"failed to (update|lock)|cannot lock|incorrect old value|already exists|stale info")
+_LOST_RACE = re.compile(r"failed to (update|lock)|cannot lock|incorrect old value|already exists|stale info|TF401028")
 _NOT_UNPACKED = "the server could not unpack it"
 
 
@@ -43,13 +43,13 @@ class Push:
         filler = _filler(_UNPACK_LIMIT - len(objects)) if whole > _WORTH_KEEPING_PACKED_BYTES else {}
         names = list({**objects, **filler})
         refusal = with_retries(lambda: self._attempt(choose, names, {**filler, **deltas}))
-        if refusal == _NOT_UNPACKED and deltas:
+        if refusal == _NOT_UNPACKED and deltas and b"maximum allowed size" not in self._said:
             refusal = with_retries(lambda: self._attempt(choose, names, filler))
         if refusal:
             cause = self._transport.quote(f"{self._said.decode(errors='replace')} ({refusal})")
             if _LOST_RACE.search(refusal):
                 raise faults.Stale(cause)
-            raise faults.rejected(self._transport.address.place, cause)
+            raise faults.PushRejected(self._transport.address.place, cause)
 
     def _attempt(
         self, choose: Callable[[Refs], Refs], names: list[ObjectID], ready: dict[ObjectID, bytes]
@@ -57,7 +57,8 @@ class Push:
         """The server's reason for refusing, which dulwich reports without raising."""
         self._said.clear()
         path = self._transport.address.path.encode()
-        with self._transport.exchange() as client:
+        size = sum(len(ready[name]) if name in ready else self._mirror.size(name) for name in names)
+        with self._transport.exchange(size) as client:
             try:
                 result = client.send_pack(
                     path, choose, lambda *_, **__: (len(names), self._records(names, ready)), self._hear

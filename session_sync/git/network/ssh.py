@@ -1,12 +1,9 @@
 """Git over the system's ssh, which never gets to prompt."""
 
 import os
-import re
-import shlex
-import subprocess
 import time
 from contextlib import suppress
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -17,105 +14,114 @@ from session_sync.errors import Code, Problem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access
-from session_sync.git.internals import SshLine
+from session_sync.git.internals import SshLine, is_hang_up, receiving_command
+from session_sync.git.network.ssh_faults import has_met_a_new_host, ssh_problem
+from session_sync.git.network.ssh_sharing import ASKING_SECONDS, SharedLogin, SshSettings
 from session_sync.git.network.transport import Transport
 from session_sync.git.project import web_host_of
 from session_sync.system.processes import through_the_shell
 
-_OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15"]
-_UNREACHABLE = re.compile(
-    r"Could not resolve|Connection (refused|timed out|reset|closed)|Operation timed out|No route to host"
-    r"|unreachable|Broken pipe|kex_exchange_identification|closed by remote host"
-)
-_NO_REPOSITORY = re.compile(r"(?i)not appear to be a git repo|(repository|project).*(not (be )?found|not exist)")
-_READ_ONLY = re.compile(r"(?i)permission.* denied|read.only|not allowed|write access")
-_KEY_CHANGED = re.compile(r"HAS CHANGED|has changed|REVOKED")
-_PROBE_SECONDS = 3
+# At that level ssh prints no login banner, which would pass for the cause of a failure.
+_OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15", "-oLogLevel=ERROR", "-oSendEnv=GIT_PROTOCOL"]
 _PRIVATE_FOR_SECONDS = 3600
+_LEAST_PATIENCE_SECONDS = 1.5
 
 
 class SshTransport(Transport, SSHVendor):
     _connection: SshLine | None = None
+    _early: SshLine | None = None
+    """A push that was begun before it was needed."""
     _takes_new_hosts = False
 
-    def is_public(self, cache_folder: Path) -> bool:
+    def is_public(self) -> bool:
         """A forge serves the same path over HTTPS. Asking takes a connection, so a no holds for a while."""
-        address, record = self.address, cache_folder / "private-until"
+        address, record = self.address, self._folder / "private-until"
         if address.user != "git" or (cache.recall(record, float) or 0) > time.time():
             return False
         from session_sync.git.network.http import HttpTransport
 
-        host, path = web_host_of(address.host), f"/{address.path.lstrip('/')}"
-        web = Address("http", f"https://{host}{quote(path)}", path, host)
+        host, path = web_host_of(address.host), quote(f"/{address.path.lstrip('/')}")
+        web = Address("http", f"https://{host}{path}", path, host, origin=f"https://{host}")
         # Many servers have no HTTPS at all, so no answer leaves the last one standing.
         is_public = cache.recall(record, float) == 0
         with suppress(Problem):
-            is_public = HttpTransport(web, Access(_PROBE_SECONDS)).is_public(cache_folder)
+            is_public = HttpTransport(web, Access(ASKING_SECONDS), self._settings, self._folder / "web").is_public()
         cache.remember(record, 0.0 if is_public else time.time() + _PRIVATE_FOR_SECONDS)
         return is_public
 
-    def run_command(self, host: str, command: bytes, *_: Any, **options: Any) -> Any:
-        arguments = self._ssh()
-        if options.get("protocol_version"):
-            arguments.append(f"-oSetEnv=GIT_PROTOCOL=version={options['protocol_version']}")
-        try:
-            self._connection = SshLine([*arguments, "--", self._login, os.fsdecode(command)])
-        except FileNotFoundError:
-            raise Problem(Code.SSH_MISSING, "There is no ssh on the PATH.", "Install OpenSSH's client.") from None
+    def expect_push(self) -> None:
+        """Only where it takes no login, since it may not be needed."""
+        if not self._early and self._shared and self._shared.socket.exists():
+            self._early = self._start(receiving_command(self.address.path), None)
+
+    def close(self) -> None:
+        if self._early:
+            self._early.shut()
+            self._early.discard()
+            self._early = None
+
+    def run_command(self, host: str, command: bytes, *_: Any, protocol_version: int | None = None, **__: Any) -> Any:
+        shared, record = self._shared, self._folder / "login-seconds"
+        if shared and shared.socket.exists():
+            if self._early and command == receiving_command(self.address.path):
+                self._connection, self._early = self._early, None
+            else:
+                self._connection = self._start(command, protocol_version)
+            # A suspend kills a connection without a word. Waiting longer than a new login takes gains nothing.
+            if self._connection.speaks_within(max(cache.recall(record, float) or 0, _LEAST_PATIENCE_SECONDS)):
+                return self._connection
+            self._hang_up()
+            self.close()
+            shared.abandon(self._ssh, self._login)
+        started = time.monotonic()
+        self._connection = self._start(command, protocol_version)
+        if shared and self._connection.speaks_within(self.access.timeout):
+            cache.remember(record, time.monotonic() - started)
         return self._connection
 
-    def _ssh(self) -> list[str]:
-        program = os.environ.get("GIT_SSH_COMMAND", "").strip()
-        # Git runs this variable through a shell, so users write ~ and $HOME in it.
-        return [
-            *(through_the_shell(program) if program else ["ssh"]),
-            *_OPTIONS,
+    def _start(self, command: bytes, protocol_version: int | None) -> SshLine:
+        options = [
+            *(self._shared.options if self._shared else []),
             *(["-oStrictHostKeyChecking=accept-new"] if self._takes_new_hosts else []),
-            *(["-p", str(self.address.port)] if self.address.port else []),
         ]
+        variables = {"SSH_ASKPASS_REQUIRE": "never", "GIT_PROTOCOL": f"version={protocol_version or 0}"}
+        try:
+            return SshLine([*self._ssh, *options, "--", self._login, os.fsdecode(command)], **variables)
+        except FileNotFoundError:
+            raise Problem(Code.SSH_MISSING, f"{self._ssh[0]} was not found.", "Install OpenSSH's client.") from None
 
-    def _would_ask_about_new_hosts(self) -> bool:
-        """That is ssh's default. An option of ours would outrank whatever else the user has configured."""
-        with suppress(OSError, subprocess.TimeoutExpired):
-            command = [*self._ssh(), "-G", "--", self._login]
-            shown = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS)
-            return b"stricthostkeychecking ask" in shown.stdout.splitlines()
-        return False
+    @cached_property
+    def _ssh(self) -> list[str]:
+        # Git runs this through a shell, so users write ~ and $HOME in it.
+        command = self._settings.value("core", "sshCommand", variable="GIT_SSH_COMMAND")
+        program = through_the_shell(command) if command else [os.environ.get("GIT_SSH") or "ssh"]
+        return [*program, *_OPTIONS, *(["-p", str(self.address.port)] if self.address.port else [])]
+
+    @cached_property
+    def _configured(self) -> SshSettings:
+        """An option of ours would outrank whatever the user has configured, so we look first."""
+        return SshSettings.of(self._ssh, self._login)
+
+    @cached_property
+    def _shared(self) -> SharedLogin | None:
+        return SharedLogin.of(self._ssh, self._configured)
 
     @property
     def _login(self) -> str:
         return f"{self.address.user}@{self.address.host}" if self.address.user else self.address.host
 
-    def _client(self) -> GitClient:
+    def _client(self, timeout: float) -> GitClient:
         return SSHGitClient(self.address.host, vendor=self)
 
     def _explain(self, error: Exception) -> Problem:
-        said = self._connection.complaints() if self._connection else ""
-        lines = [line for line in said.splitlines() if line.strip() and not line.startswith("Warning: Perm")]
-        place, cause = self.address.place, self.quote(" ".join(lines[-3:]) or str(error))
-        if "Host key verification failed" in said and not _KEY_CHANGED.search(said):
-            if self._would_ask_about_new_hosts():
-                self._takes_new_hosts = True
-                return faults.offline(place, "its host key is new")  # Which gets it tried again.
-            return Problem(
-                Code.HOST_KEY_UNKNOWN,
-                f"This machine does not know the host key of {place}, and your ssh configuration accepts no new one.",
-                "Add the key to your known_hosts file.",
-            )
-        if "Host key verification failed" in said:
-            return Problem(
-                Code.HOST_KEY_CHANGED,
-                f"{place} did not show the host key that this machine knows it by.",
-                f"If the server really changed its key, run: ssh-keygen -R {shlex.quote(place)}",
-            )
-        if refusal := re.search(r"Permission denied \([\w,-]*\)|Too many authentication failures", said):
-            remedy = f"Load your key with ssh-add, and check that this works: ssh -T {shlex.quote(self._login)}"
-            return faults.sign_in_failed(place, refusal[0], remedy)
-        if _NO_REPOSITORY.search(said):
-            return faults.missing(self.address.text)
-        if _UNREACHABLE.search(said) or not lines:
-            return faults.offline(place, cause)
-        return (faults.rejected if _READ_ONLY.search(said) else faults.garbled)(place, cause)
+        said, configured = self._connection.complaints() if self._connection else "", self._configured.values
+        if has_met_a_new_host(said) and configured.get("stricthostkeychecking") == "ask":
+            self._takes_new_hosts = True
+            return faults.offline(self.address.place, "its host key is new")  # Which gets it tried again.
+        # Some forges give their reason in git's own protocol.
+        said = said if said.strip() or is_hang_up(error) else str(error)
+        cause = self.quote(" ".join(list(filter(str.strip, said.splitlines()))[-3:]) or "the connection broke")
+        return ssh_problem(self.address, said, cause, configured.get("proxyjump", ""))
 
     def _unblock(self) -> None:
         if connection := self._connection:

@@ -16,6 +16,7 @@ from session_sync.harness.home.patches import parse_patch, round_trip_yaml
 from session_sync.system.files import read_if_present, write_file
 
 _ENTRY = f"{{insert: [{{id: {ROW_ID}, name: ./{FOLDER_NAME}/companion.mjs}}]}}"
+_STAND_INS = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 
 
 class PatchFile:
@@ -23,10 +24,8 @@ class PatchFile:
         self._path = path.resolve()  # It may be a link into the user's dotfiles.
         data = read_if_present(self._path) or b""
         parse_patch(path, data)
-        try:
-            self._text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise Problem(Code.PATCH_UNREADABLE, f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+        # A comment may be in another encoding. Each of its bytes stands in as one private character.
+        self._text = data.decode("utf-8-sig", "surrogateescape").translate(_STAND_INS)
         self._newline = "\r\n" if "\r\n" in self._text else "\n"
         root = round_trip_yaml().compose(self._text)
         self._list = root if isinstance(root, SequenceNode) else None
@@ -67,7 +66,8 @@ class PatchFile:
 
     def save(self, text: str) -> None:
         mode = stat.S_IMODE(self._path.stat().st_mode) if self._path.exists() else 0o600
-        write_file(self._path, text.encode(), mode=mode)
+        text = text.translate({stand_in: byte for byte, stand_in in _STAND_INS.items()})
+        write_file(self._path, text.encode(errors="surrogateescape"), mode=mode)
 
     def _checked(self, text: str, expected: list[object], remedy: str) -> str:
         try:

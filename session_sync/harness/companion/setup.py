@@ -74,9 +74,13 @@ def remove_companion(home: Path) -> bool:
 
 
 def _write_files(home: Path, folders: Folders) -> None:
+    from session_sync.git.configuration import GitSettings
     from session_sync.local.launch import own_program, variables_to_carry
 
-    environment = variables_to_carry(Settings.load(folders).commands) | {"DSH_HOME": str(home)}
+    settings = Settings.load(folders)
+    environment = variables_to_carry([*settings.commands, *GitSettings().commands(settings.remote)]) | {
+        "DSH_HOME": str(home)
+    }
     push_after = sorted({"session/title", "command/done", "user/message", *ACTS})
     config = _Config(own_program(), environment, str(folders.board_file), str(folders.health_file), push_after)
     write_file(home / FOLDER_NAME / _CONFIG, msgspec.json.encode(config))

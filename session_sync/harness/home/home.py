@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -56,6 +56,7 @@ class Home:
         self.listed_stamps: dict[str, str] = {}
         """Each project folder's stamp from when its sessions were listed, which happens once."""
         self.root_stamp = ""
+        self._unreadable: dict[str, OSError] = {}
 
     @property
     def sessions_root(self) -> Path:
@@ -90,22 +91,28 @@ class Home:
             raise DamagedLog(f"it is stored twice, in {logs[0].folder} and in {logs[1].folder}")
         return logs[0] if logs else None
 
+    def check_readable(self, paths: Iterable[str]) -> None:
+        """A session in a folder that cannot be listed must not pass for deleted."""
+        for project, error in self._unreadable.items():
+            if any(path.startswith(f"{project}/") for path in paths):
+                raise error
+
     def logs(self) -> Iterator[tuple[str, LogFile]]:
         for name, projects in list(self._projects_by_name.items()):
-            if log := newest_log(f"{projects[0]}/{name}"):
+            if log := _if_readable(f"{projects[0]}/{name}"):
                 yield unescape(name), log
 
     def one_log_per_project(self) -> Iterator[LogFile]:
         seen = set()
         for name, projects in list(self._projects_by_name.items()):
-            if projects[0] not in seen and (log := newest_log(f"{projects[0]}/{name}")):
+            if projects[0] not in seen and (log := _if_readable(f"{projects[0]}/{name}")):
                 seen.add(projects[0])
                 yield log
 
     def newest_first(self) -> Iterator[LogFile]:
         """By when a file last appeared in each session's folder, which takes no look into it."""
         folders = [f"{projects[0]}/{name}" for name, projects in list(self._projects_by_name.items())]
-        return filter(None, map(newest_log, sorted(folders, key=_modified, reverse=True)))
+        return filter(None, map(_if_readable, sorted(folders, key=_modified, reverse=True)))
 
     def place(self, session_id: str, cwd: str, log_format: int) -> LogFile:
         """Where a new log goes. One that lies elsewhere breaks the harness's whole session list."""
@@ -148,8 +155,11 @@ class Home:
             if not key.startswith("."):
                 project = os.path.join(self.sessions_root, key)
                 self.listed_stamps[project] = stamp(project)
-                for name in names_in(project):
-                    found.setdefault(name, []).append(project)
+                try:
+                    for name in names_in(project):
+                        found.setdefault(name, []).append(project)
+                except OSError as error:
+                    self._unreadable[project] = error
         return found
 
 
@@ -157,6 +167,13 @@ def newest_log(folder: str) -> LogFile | None:
     matches = filter(None, map(_LOG_NAME.fullmatch, names_in(folder)))
     logs = [LogFile(folder, int(match[1] or 0), bool(match[2])) for match in matches]
     return max(logs, key=lambda log: log.format, default=None)
+
+
+def _if_readable(folder: str) -> LogFile | None:
+    """For a look over all sessions, which one of them must not end."""
+    with suppress(OSError):
+        return newest_log(folder)
+    return None
 
 
 def _modified(path: str) -> int:

@@ -42,7 +42,7 @@ def parse_patch(path: Path, text: bytes) -> list[Any]:
     from ruamel.yaml.error import YAMLError
 
     try:
-        entries = round_trip_yaml().load(text)
+        entries = round_trip_yaml().load(text.decode(errors="replace"))  # As the harness reads it.
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise _unreadable(path, f"is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from session_sync import cache
 from session_sync.errors import Code, DamagedLog, Fault, Malformed
-from session_sync.harness.format.frames import LogBytes
+from session_sync.harness.format.frames import SPAN_BYTES, LogBytes
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.names import escape
 from session_sync.harness.format.rows import Header, Rows, decode, expand_ranges, window
@@ -19,6 +19,7 @@ from session_sync.harness.home.home import Home, LogFile
 from session_sync.system.files import stamp, stamp_of
 
 _PROOF_BYTES = 4096
+_CHECKED_BYTES = 16 << 20
 
 
 class LogChanged(Fault):
@@ -58,6 +59,8 @@ class Log(Struct, frozen=True):
     position: Position
     stamp: str = ""
     has_ranges: bool = False
+    checksum: int = 0
+    """Of the start of the file, as far as it was read."""
 
     def rows(self, start: int, stop: int | None) -> Iterator[Rows]:
         """Rows as they travel. Without `stop`, through the tail as it was when the log was read."""
@@ -100,7 +103,7 @@ class Logs:
         if known and known.stamp == stamp(file.path):
             self._known[file.path] = known
             return known
-        return self.continue_from(known, file)
+        return self.continue_from(known if known and _has_only_grown(known) else None, file)
 
     def continue_from(self, known: Log | None, file: LogFile) -> Log:
         with open_log(file) as source:
@@ -138,6 +141,7 @@ class Logs:
             Position.at(source, offset),
             stamp_of(source.status),
             known.has_ranges or scanner.saw_ranges,
+            _checksum(source, offset),
         )
 
     def _cache_file(self, file: LogFile) -> Path:
@@ -151,6 +155,20 @@ def open_log(file: LogFile) -> Iterator[LogBytes]:
             yield LogBytes(stream.fileno(), compressed=file.compressed)
         except Malformed as fault:
             raise DamagedLog(fault) from None
+
+
+def _has_only_grown(known: Log) -> bool:
+    """The harness only appends. Checking all of a very long log would make each turn cost its length."""
+    with open_log(known.file) as source:
+        is_checkable = source.status.st_size > known.position.offset or known.position.offset <= _CHECKED_BYTES
+        return is_checkable and known.checksum == _checksum(source, known.position.offset)
+
+
+def _checksum(source: LogBytes, offset: int) -> int:
+    digest, end = xxhash.xxh3_64(), min(offset, _CHECKED_BYTES)
+    for start in range(0, end, SPAN_BYTES):
+        digest.update(source.read(start, min(SPAN_BYTES, end - start)))
+    return digest.intdigest()
 
 
 class _Folder(Struct):

@@ -11,7 +11,8 @@ from session_sync.local.folders import Folders
 from session_sync.local.told import has_news
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFile
-from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, Pass, serve
+from session_sync.share.owner.rest import Pass
+from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
 from session_sync.system.processes import OURSELVES, start_apart
 
 

@@ -19,9 +19,11 @@ from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile, Viewer
 from session_sync.share.owner.intake import take_mailbox
 from session_sync.share.owner.relays import link_of, owners_branch
+from session_sync.share.owner.rest import SharesAtRest
 from session_sync.share.owner.source import shareable, source_of
 from session_sync.share.owner.streams import Packer, Published, parcels_of
 from session_sync.share.owner.withholding import deleted_in
+from session_sync.share.wire.connection import branch_name
 from session_sync.share.wire.crypto import Identity, Rejected
 from session_sync.share.wire.messages import SOURCE, Door, Letter, Stream
 from session_sync.share.wire.relay import DOOR, FOLDERS, STOPPED, Envelopes
@@ -29,6 +31,7 @@ from session_sync.system.files import changed_among, stamp
 
 HEARTBEAT_MS = 3600 * 1000
 _MOST_STRANGERS_PER_PASS = 200
+_CUT_EVERY = 25
 
 
 class Held(Struct, frozen=True):
@@ -40,6 +43,8 @@ class Served(Struct):
     """What is on the branch, as far as the owner knows. If it is lost, everything is published again."""
 
     tip: bytes | None = None
+    publications: int = 0
+    """Since the history was last cut."""
     is_final: bool = False
     keeps_history: bool = False
     """The relay would neither delete the ended share's branch nor replace it, so it was only emptied."""
@@ -86,6 +91,15 @@ class Publisher:
             and clock.now_ms() - served.door.serial < HEARTBEAT_MS
             and not changed_among(served.stamps)
         )
+
+    def describe(self, rest: SharesAtRest) -> None:
+        """Adds the conditions under which `is_current` goes on holding."""
+        rest.stamps |= self.served.stamps
+        if not self.share.ended:
+            rest.tips.setdefault(self.share.relay, {})[branch_name(self.share.id)] = self.served.tip
+            rest.due = min(rest.due, self.served.door.serial + HEARTBEAT_MS, self.share.expires_at or rest.due)
+        elif not self._is_final:
+            rest.due = 0
 
     def run(self, tip: ObjectID | None) -> None:
         """`tip` is what the relay has just advertised."""
@@ -169,7 +183,13 @@ class Publisher:
         tree.apply(_changes(tree, new.files))
         tree.push()
         new.tip, new.is_final = tree.tip, bool(share.ended)
+        new.publications = old.publications + 1
         self.served = new
+        if new.publications >= _CUT_EVERY and tree.tip:
+            # Nobody reads a share's history. A host that refuses the cut, or a viewer's push, only puts it off.
+            with suppress(faults.PushRejected, faults.Stale):
+                new.tip = tree.branch.truncate(tree.tip, 1)
+            new.publications = 0
 
     def _pack_logs(self, packer: Packer, share: Share, new: Served) -> None:
         """Nothing is published before somebody may read it."""

@@ -10,8 +10,8 @@ from session_sync.machine.machine import Machine
 from session_sync.repo.layout import SELECTION
 from session_sync.share.authority import Share
 from session_sync.share.wire import crypto
+from session_sync.share.wire.connection import open_relay, relay_errors
 from session_sync.share.wire.link import Link
-from session_sync.share.wire.relay import open_relay, relay_errors
 
 _BRANCHES_LOOKED_AT = 10
 # What viewers may have put on a branch before the owner stops fetching it, and replaces it instead.

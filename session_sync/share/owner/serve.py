@@ -4,16 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from msgspec import Struct, field
+from msgspec.structs import replace
 
 from session_sync import cache
-from session_sync.errors import Busy, Code, Problem, Trouble, explained
+from session_sync.errors import Busy, Code, Problem, Trouble, contained
+from session_sync.local.environment import overrides
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFile, share_files
 from session_sync.share.owner.publisher import Publisher
 from session_sync.share.owner.relays import owners_branch, refuse_sync_remote
+from session_sync.share.owner.rest import Knock, Pass, SharesAtRest
+from session_sync.share.wire.connection import branch_name, relay_errors
 from session_sync.share.wire.messages import Admission
-from session_sync.share.wire.relay import branch_name, relay_errors
+from session_sync.system.files import stamp
 from session_sync.system.locks import alone
 from session_sync.system.time_limits import time_limit
 
@@ -21,25 +24,11 @@ WAIT_FOR_OTHER_RUN_SECONDS = 10
 _SECONDS_PER_SHARE = 900
 
 
-class Knock(Struct, frozen=True):
-    share: str
-    title: str
-    fingerprint: str
-    name: str
-
-
-class Pass(Struct):
-    shares: int = 0
-    published: list[str] = field(default_factory=list)
-    waiting: list[Knock] = field(default_factory=list)
-    failures: dict[str, Trouble] = field(default_factory=dict)
-    notices: list[Trouble] = field(default_factory=list)
-    """What only the owner can put right."""
-    with_prompts: list[str] = field(default_factory=list)
-
-
 def serve(machine: Machine, only: ShareFile | None = None, *, wait: float = 0) -> Pass:
-    done, by_relay = Pass(), defaultdict(list)
+    done, by_relay, folders, settings = Pass(), defaultdict(list), machine.folders, machine.settings
+    watched = [folders.shares, *folders.shares.glob("*/")]
+    stamps = {str(path): stamp(path) for path in watched} | {str(folders.settings_file): machine.settings_stamp}
+    rest = SharesAtRest(overrides(), settings.timeout, settings.relay_token_command, stamps)
     files = [only] if only else share_files(machine.folders.shares)
     if not files:
         return done
@@ -54,7 +43,13 @@ def serve(machine: Machine, only: ShareFile | None = None, *, wait: float = 0) -
             _serve_relay(machine, relay, publishers, done)
     for file in files:
         with _noting(done, file.id):
-            _take_stock(Publisher(machine, file), file, done)
+            _take_stock(publisher := Publisher(machine, file), file, done)
+            publisher.describe(rest)
+    if not only and done == Pass(done.shares, done.published):
+        replace(rest, shares=done.shares).save(folders)
+        (folders.share_cache / "told").unlink(missing_ok=True)
+    else:
+        (folders.share_cache / "rest").unlink(missing_ok=True)
     return done
 
 
@@ -117,7 +112,7 @@ def _take_stock(publisher: Publisher, file: ShareFile, done: Pass) -> None:
 def _noting(done: Pass, *share_ids: str) -> Iterator[None]:
     """One share's failure never stops the others."""
     try:
-        with relay_errors(), explained():
+        with relay_errors(), contained():
             yield
     except Problem as problem:
         done.failures |= dict.fromkeys(share_ids, Trouble.of(problem))

@@ -19,6 +19,7 @@ from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.lookup import folded
 from session_sync.share.viewer.joined import Joined, joined_file, joined_links
+from session_sync.share.wire.connection import open_relay, relay_errors
 from session_sync.share.wire.crypto import Identity, Rejected
 from session_sync.share.wire.link import Link, is_link, parse_link
 from session_sync.share.wire.messages import (
@@ -31,7 +32,7 @@ from session_sync.share.wire.messages import (
     Stream,
 )
 from session_sync.share.wire.refusals import Refusal
-from session_sync.share.wire.relay import DOOR, STOPPED, Envelopes, open_relay, relay_errors, unwrap
+from session_sync.share.wire.relay import DOOR, STOPPED, Envelopes, unwrap
 from session_sync.system.locks import alone
 from session_sync.threads import in_parallel
 

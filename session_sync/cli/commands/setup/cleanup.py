@@ -39,6 +39,6 @@ def cleanup(
     if not dropped:
         return Result({"cut": False, "keep": keep}, [f"Nothing to cut: the history has no more than {commits}."])
     lines = [f"Cut the history to the newest {commits}. Every session is intact."]
-    if repository.branch.address.scheme != "path":
+    if repository.branch.is_on_a_server:
         lines.append("The server frees the space when it next collects its garbage.")
     return Result({"cut": True, "keep": keep}, lines)

@@ -1,0 +1,91 @@
+"""Connections to an HTTPS remote, through the proxy and with the certificates that git would use."""
+
+import os
+import ssl
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
+
+import truststore
+import urllib3
+from urllib3.util import Url, parse_url
+
+from session_sync.errors import Code, Problem
+from session_sync.git.address import Address
+from session_sync.git.configuration import GitSettings
+
+_SOCKS = ("socks4", "socks4a", "socks5", "socks5h")
+_USUAL_PROXY_PORT = 1080
+
+
+def proxy_for(address: Address, url: str, settings: GitSettings) -> Url | None:
+    proxy = settings.value("http", "proxy", url)
+    if proxy is None:
+        proxies = getproxies()
+        proxy = proxies.get(url.partition(":")[0]) or proxies.get("all")
+    if not proxy or proxy_bypass(address.origin.partition("://")[2]):
+        return None
+    with suppress(urllib3.exceptions.LocationParseError):
+        found = parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        # These are curl's readings, and so git's.
+        scheme = "socks4" if found.scheme == "socks" else found.scheme
+        if found.host and scheme in ("http", "https", *_SOCKS):
+            return found._replace(scheme=scheme, port=found.port or (443 if scheme == "https" else _USUAL_PROXY_PORT))
+    remedy = "Write it as http://HOST:PORT or socks5h://HOST:PORT, in http.proxy, HTTPS_PROXY or ALL_PROXY."
+    raise Problem(Code.BAD_NETWORK_SETTING, "The proxy's address is not valid.", remedy)
+
+
+def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.PoolManager:
+    """dulwich's own ignores most proxies, and retries behind our back."""
+    headers = {"User-Agent": "git/session-sync"}
+    for header in settings.values("http", "extraHeader", url):
+        name, _, value = header.partition(":")
+        headers = headers | {name.strip(): value.strip()} if header else {"User-Agent": headers["User-Agent"]}
+    retries = urllib3.Retry(
+        total=None,
+        connect=0,
+        read=0,
+        other=0,
+        redirect=5,
+        raise_on_redirect=False,
+        respect_retry_after_header=False,
+        remove_headers_on_redirect={"authorization", *headers} - {"User-Agent"},
+    )
+    options: dict[str, Any] = {"headers": headers, "retries": retries}
+    if url.startswith("https:"):
+        options["ssl_context"] = context = _trust(url, settings)
+        options["cert_reqs"] = context.verify_mode
+    if not proxy:
+        return urllib3.PoolManager(**options)
+    user, _, password = map(unquote, (proxy.auth or "").partition(":"))
+    bare = proxy._replace(auth=None).url
+    if proxy.scheme in _SOCKS:
+        from urllib3.contrib.socks import SOCKSProxyManager
+
+        return SOCKSProxyManager(bare, user or None, password or None, **options)
+    sign_in = urllib3.make_headers(proxy_basic_auth=f"{user}:{password}" if user else None)
+    return urllib3.ProxyManager(bare, proxy_headers=sign_in, **options)
+
+
+def _trust(url: str, settings: GitSettings) -> ssl.SSLContext:
+    def file(name: str, variable: str) -> str | None:
+        return os.path.expanduser(settings.value("http", name, url, variable=variable) or "") or None
+
+    authorities = file("sslCAInfo", "GIT_SSL_CAINFO"), file("sslCAPath", "GIT_SSL_CAPATH")
+    context = (ssl.SSLContext if any(authorities) else truststore.SSLContext)(ssl.PROTOCOL_TLS_CLIENT)
+    what = f"The authority's certificate {authorities[0] or authorities[1]} (GIT_SSL_CAINFO or http.sslCAInfo)"
+    try:
+        if any(authorities):
+            context.load_verify_locations(*authorities)
+        if own := file("sslCert", "GIT_SSL_CERT"):
+            what = f"Your certificate {own} (GIT_SSL_CERT or http.sslCert)"
+            context.load_cert_chain(own, file("sslKey", "GIT_SSL_KEY"), password="")
+    except OSError:
+        remedy = "Name a PEM file that needs no passphrase, or unset it."
+        raise Problem(Code.BAD_NETWORK_SETTING, f"{what} cannot be read.", remedy) from None
+    verifies = (settings.value("http", "sslVerify", url) or "true").lower() not in ("false", "no", "off", "0")
+    if not verifies or "GIT_SSL_NO_VERIFY" in os.environ:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+    return context

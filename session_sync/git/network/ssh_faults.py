@@ -1,0 +1,48 @@
+"""Reads the cause of a failure out of what ssh and the server said."""
+
+import re
+import shlex
+
+from session_sync.errors import Code, Problem
+from session_sync.git import faults
+from session_sync.git.address import Address
+
+_UNREACHABLE = re.compile(
+    r"Could not resolve|Connection (refused|timed out|reset|closed)|Operation timed out|No route to host"
+    r"|unreachable|Broken pipe|kex_exchange_identification|closed by remote host"
+)
+_NO_REPOSITORY = re.compile(
+    r"(?i)not appear to be a git repo|cannot find repository|(repository|project).*(not (be )?found|not exist)"
+)
+_READ_ONLY = re.compile(r"(?i)permission.* denied|read.only|not (allowed|authorized)|write access")
+_UNVERIFIED = "Host key verification failed"
+
+
+def has_met_a_new_host(said: str) -> bool:
+    """The server itself. A jump host is reached by another ssh, which takes none of our options."""
+    return _UNVERIFIED in said and not re.search("HAS CHANGED|REVOKED|kex_exchange|UNKNOWN port", said)
+
+
+def ssh_problem(address: Address, said: str, cause: str, jump_host: str) -> Problem:
+    place = address.place
+    if changed := re.search(r"(?:Host|host) key for (\S+) (?:has changed|is marked as revoked)", said):
+        file = re.search(r"Offending .* in (.+):\d+", said)
+        removal = shlex.join(["ssh-keygen", *(["-f", file[1]] if file else []), "-R", changed[1]])
+        message = f"{changed[1]} did not show the host key that this machine knows it by."
+        return Problem(Code.HOST_KEY_CHANGED, message, f"If the server really changed its key, run: {removal}")
+    if has_met_a_new_host(said):
+        message = f"This machine does not know the host key of {place}, and your ssh configuration accepts no new one."
+        return Problem(Code.HOST_KEY_UNKNOWN, message, "Add the key to your known_hosts file.")
+    login = f"{address.user}@{address.host}" if address.user else address.host
+    trial = shlex.join(["ssh", "-T", *(["-p", str(address.port)] if address.port else []), login])
+    if _UNVERIFIED in said:
+        message = f"This machine does not know the host key of {jump_host or 'the jump host'}, on the way to {place}."
+        return Problem(Code.HOST_KEY_UNKNOWN, message, f"Connect once by hand, and accept it: {trial}")
+    if refusal := re.search(r"(\S+: )?Permission denied \([\w,-]*\)|Too many authentication failures", said):
+        remedy = f"Load your key with ssh-add, and check that this works: {trial}"
+        return faults.sign_in_failed(place, refusal[0], remedy)
+    if _NO_REPOSITORY.search(said):
+        return faults.missing(address.text)
+    if _READ_ONLY.search(said):
+        return faults.PushRejected(place, cause)
+    return (faults.offline if _UNREACHABLE.search(said) or not said.strip() else faults.garbled)(place, cause)
