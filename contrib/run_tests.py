@@ -5,4 +5,4 @@ import sys
 
 from environment import run_module
 
-run_module("test", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *sys.argv[1:])
+run_module("test", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadgroup", *sys.argv[1:])

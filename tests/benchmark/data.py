@@ -35,6 +35,11 @@ def _tool(text):
     ]
 
 
+def source_text(start, length):
+    text = _source_text()
+    return text[start % (len(text) - length) :][:length]
+
+
 def source_turn(session, chance):
     """A prompt, a file that was read, and an answer: 20 KB of rows, nearly all real source text."""
     text, length = _source_text(), int((TURN_BYTES - _ENVELOPE_BYTES) / 1.05)

@@ -9,11 +9,11 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from tests.benchmark.data import fill, mixed_turn, source_turn
+from tests.benchmark.data import fill, mixed_turn, source_text, source_turn
 from tests.benchmark.stopwatch import IMPORTS
 from tests.support.fake_model import FakeModel
 from tests.support.harness import converse
-from tests.support.machines import Computer
+from tests.support.machines import PROGRAM, Computer
 from tests.support.repository import Repository, git
 from tests.support.servers import HttpServer, SshServer
 from tests.support.shares import Shared
@@ -164,6 +164,58 @@ def network(watch, root):
     return columns
 
 
+def far(watch, root):
+    """100 sessions of 1 MB over a line with a round trip of 100 ms: seconds, and our time over stock git's."""
+    root.mkdir()
+    columns = {}
+    for protocol, server in (("SSH", SshServer(root / "sshd")), ("HTTPS", HttpServer(root))):
+        pair, times = Pair(root / protocol, 100, MB), defaultdict(list)
+        pair.start_over(server)
+        pair.desktop.sync()
+        stock = StockGit(pair, server)
+        for script in (stock.push, stock.clone):
+            watch.seconds(["sh", "-c", script], pair.desktop.environment)
+        server.meter.round_trip = 0.1
+
+        def timed(label, computer, *arguments, script, times=times):
+            theirs = watch.seconds(["sh", "-c", script], computer.environment)
+            times[label].append((watch.seconds([PROGRAM, "sync", *arguments], computer.environment), theirs))
+
+        for _ in range(5):
+            for label, options in (("pull a turn, `--pull-only`", ["--pull-only"]), ("pull a turn, plain `sync`", [])):
+                for computer in (pair.laptop, pair.desktop):
+                    computer.sync()
+                timed("idle", pair.desktop, script=stock.pull)
+                pair.add_turn()
+                stock.add_turn()
+                timed("push a turn", pair.desktop, script=stock.push)
+                timed(label, pair.laptop, *options, script=stock.pull)
+        middle = {
+            label: [statistics.median(each) for each in zip(*pairs, strict=True)] for label, pairs in times.items()
+        }
+        columns[protocol] = {label: f"{ours:.2f} s, {ours / theirs:.2f}" for label, (ours, theirs) in middle.items()}
+        server.close()
+    return columns
+
+
+def growth(watch, root):
+    """A folder remote after 1,000 one-turn syncs of one session, beside the harness's log."""
+    columns = {}
+    for name, size in (("turns of 2 KB", 2000), ("turns of 20 KB", 20_000)):
+        pair = Pair(root / name, 1, 0)
+        pair.start_over()
+        for number in range(1000):
+            pair.sessions[0].turn("Go on", source_text(number * size, size))
+            pair.desktop.sync()
+        log, stored = _size(pair.desktop.home), _size(pair.repository.path)
+        seconds = watch.seconds([PROGRAM, "cleanup"], pair.desktop.environment)
+        sizes = {"log": log, "repository": stored, "after `cleanup`": _size(pair.repository.path)}
+        columns[name] = {label: f"{each / MB:.1f} MB" for label, each in sizes.items()} | {
+            "which took": f"{seconds:.1f} s"
+        }
+    return columns
+
+
 def share(watch, root):
     """Three shares on one relay; one is of a 50 MB session."""
     root.mkdir()
@@ -189,8 +241,12 @@ def share(watch, root):
             source_turn(sessions[0], random.Random(number))
             watch.time("publish one turn", owner, "share", "serve")
             watch.time("fetch and show one turn", viewer, "share", "read", shared.id, "--last", 1)
+        owner.run("init", root / name / "sessions.git", "--create")
+        for _ in range(TURNS):
+            for _ in range(2):
+                owner.sync()
             server.meter.reset()
-            watch.time("idle", owner, "share", "serve")
+            watch.time("idle `sync`", owner, "sync")
         columns[name] = watch.results() | {"idle: connections": str(server.meter.connections)}
     server.close()
     return columns
@@ -226,23 +282,35 @@ def _over(watch, pair, server):
     return {label: value + stock.get(label, "") for label, value in results.items()} | figures
 
 
+class StockGit:
+    """The repository's files in a stock checkout, with the scripts that move them."""
+
+    def __init__(self, pair, server):
+        remote, one, other = Repository(pair.root / "stock.git"), pair.root / "one", pair.root / "other"
+        url = server.url(remote).replace("https://", f"https://user:{server.environment().get('SESSION_SYNC_TOKEN')}@")
+        git(pair.root, "init", "-q", one)
+        for path, data in pair.repository.files().items():
+            (one / path).parent.mkdir(parents=True, exist_ok=True)
+            (one / path).write_bytes(data)
+        self._growing = max(one.rglob("*.jsonl"), key=lambda path: (path.stem.isdigit() and int(path.stem), path))
+        self._chance = random.Random(3)
+        commit = "git -c user.name=a -c user.email=a@b commit -qm sync"
+        self.push = f"cd {one} && git add -A && {commit} && git push -q {url} main 2>/dev/null"
+        self.pull = f"cd {other} && git fetch -q origin 2>/dev/null && git reset -q --hard origin/main"
+        self.clone = f"git clone -q {url} {other} 2>/dev/null"
+
+    def add_turn(self):
+        with self._growing.open("a") as file:
+            file.write(source_text(self._chance.randrange(MB), 20_000))
+
+
 def _stock_git(watch, pair, server):
-    remote, one, other = Repository(pair.root / "stock.git"), pair.root / "one", pair.root / "other"
-    url = server.url(remote).replace("https://", f"https://user:{server.environment().get('SESSION_SYNC_TOKEN')}@")
-    git(pair.root, "init", "-q", one)
-    for path, data in pair.repository.files().items():
-        (one / path).parent.mkdir(parents=True, exist_ok=True)
-        (one / path).write_bytes(data)
-    growing = max(one.rglob("*.jsonl"), key=lambda path: (path.stem.isdigit() and int(path.stem), path))
-    turn = growing.read_bytes()[-20_000:]
-    push = f"cd {one} && git add -A && git -c user.name=a -c user.email=a@b commit -qm sync && git push -q {url} main"
-    pull = f"cd {other} && git fetch -q origin && git reset -q --hard origin/main"
-    for label, script in [("first push", push), ("first pull", f"git clone -q {url} {other}")]:
+    stock = StockGit(pair, server)
+    for label, script in [("first push", stock.push), ("first pull", stock.clone)]:
         watch.time(f"git {label}", pair.desktop, script, program=("sh", "-c"))
     for _ in range(5):
-        with growing.open("ab") as file:
-            file.write(turn)
-        for label, script in [("idle", pull), ("push one turn", push), ("pull one turn", pull)]:
+        stock.add_turn()
+        for label, script in [("idle", stock.pull), ("push one turn", stock.push), ("pull one turn", stock.pull)]:
             watch.time(f"git {label}", pair.desktop, script, program=("sh", "-c"))
 
 
@@ -250,4 +318,6 @@ def _size(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-SUITES = {suite.__name__: suite for suite in (core, mixed, scale, limits, browse, handover, network, share)}
+SUITES = {
+    suite.__name__: suite for suite in (core, mixed, scale, limits, browse, handover, network, far, growth, share)
+}

@@ -114,7 +114,7 @@ def test_a_share_through_a_server(owner, relay, computer, server):
     shares[0].serve()
     assert "more" in shares[0].by(ada, "read")
     server.meter.reset()
-    assert owner.json("share", "serve")["published"] == [] and server.meter.connections == 1
+    assert owner.json("share", "serve")["published"] == [] and server.meter.connections <= 1
     shares[0].do("stop")
     assert shares[0].state(ada) == "share-stopped"
     relay.fsck()

@@ -1,9 +1,11 @@
 """Writes and reads session logs as the harness does, sharing no code with the product."""
 
+import base64
 import fcntl
 import hashlib
 import itertools
 import json
+import random
 import re
 import time
 import uuid
@@ -233,3 +235,8 @@ def attachment_path(home, data, name=None):
     digest = hashlib.sha256(data).hexdigest()
     root = Path(home, "attachments", "v1")
     return root / "files" / digest[:2] / digest / name if name else root / "objects" / digest[:2] / digest
+
+
+def noise(size, seed=0):
+    """Text that does not compress much."""
+    return base64.b64encode(random.Random(seed).randbytes(size * 3 // 4)).decode()

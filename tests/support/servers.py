@@ -2,12 +2,15 @@
 
 import base64
 import getpass
+import math
 import os
+import queue
 import socket
 import ssl
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -30,16 +33,19 @@ def wait_until(condition, seconds=30):
     return value
 
 
-def _listens(port):
+def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Meter:
-    """Forwards a loopback port, counting connections and bytes."""
+    """Forwards a loopback port, counting connections and bytes. It can be made far, slow or dead."""
 
     def __init__(self, port):
         self._target = port
+        self.round_trip = 0
+        self.bytes_per_second = None
+        self._epoch = 0
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.reset()
@@ -48,6 +54,10 @@ class Meter:
     def reset(self):
         self.connections = 0
         self.bytes = {"up": 0, "down": 0}
+
+    def suspend(self):
+        """The connections that are open swallow everything from now on, as after a laptop's sleep."""
+        self._epoch += 1
 
     def close(self):
         self._listener.shutdown(socket.SHUT_RDWR)
@@ -63,6 +73,7 @@ class Meter:
             threading.Thread(target=self._forward, args=(client,), daemon=True).start()
 
     def _forward(self, client):
+        time.sleep(self.round_trip)
         with client, socket.create_connection(("127.0.0.1", self._target)) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -72,13 +83,25 @@ class Meter:
             upward.join()
 
     def _pump(self, source, sink, direction):
-        try:
+        under_way, epoch = queue.SimpleQueue(), self._epoch
+        deliverer = threading.Thread(target=self._deliver, args=(under_way, sink), daemon=True)
+        deliverer.start()
+        with suppress(OSError):
             while data := source.recv(1 << 16):
                 self.bytes[direction] += len(data)
+                if epoch == self._epoch:
+                    under_way.put((time.monotonic() + self.round_trip / 2, data))
+        under_way.put((time.monotonic() + self.round_trip / 2, b""))
+        deliverer.join()
+
+    def _deliver(self, under_way, sink):
+        with suppress(OSError):
+            for due, data in iter(under_way.get, None):
+                time.sleep(max(due - time.monotonic(), len(data) / (self.bytes_per_second or math.inf)))
+                if not data:
+                    break
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
-        except OSError:
-            pass
 
 
 class SshServer:
@@ -91,14 +114,15 @@ class SshServer:
         if os.geteuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)
         port = free_port()
+        (folder / "banner").write_text("Access is read-only and not allowed for strangers.\n")
         (folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n"
             "PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication yes\nMaxStartups 100\n"
             # An empty home keeps the user's shell start-up files out of the test.
-            f"AcceptEnv GIT_PROTOCOL\nSetEnv HOME={folder}\nLogLevel QUIET\n"
+            f"Banner {folder}/banner\nAcceptEnv GIT_PROTOCOL\nSetEnv HOME={folder}\nLogLevel QUIET\n"
         )
         self._process = subprocess.Popen([need("sshd"), "-D", "-f", folder / "config"])
-        wait_until(lambda: _listens(port))
+        wait_until(lambda: listens(port))
         self.meter = Meter(port)
 
     def url(self, repository):
@@ -124,6 +148,9 @@ class HttpServer:
         self.stalls = False
         self.is_public = False
         self.failures_to_come = 0
+        self.answer = None
+        """A status and headers to give in place of git's."""
+        self.users = set()
         self.certificate = Path(folder, "certificate.pem") if tls else None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _GitHandler)
         self._server.owner = self
@@ -165,6 +192,9 @@ class _GitHandler(BaseHTTPRequestHandler):
         token = login.partition(":")[2]
         while owner.stalls:
             time.sleep(0.05)
+        owner.users.add(login.partition(":")[0])
+        if owner.answer:
+            return self._answer(*owner.answer)
         if owner.failures_to_come:
             owner.failures_to_come -= 1
             return self._answer(503)

@@ -3,9 +3,11 @@
 import json
 import shutil
 import unicodedata
+from unittest import mock
 
 import pytest
 
+from session_sync.harness.format.scanner import Scanner
 from tests.support.harness import NOTICE
 from tests.support.logs import FULL_ACCESS, line
 from tests.support.machines import snapshot
@@ -133,11 +135,10 @@ def test_a_grown_log_costs_only_its_new_frames(desktop, repository):
         session.turn(f"turn {number}", "".join(map(str, (hash((number, each)) for each in range(8000)))))
     desktop.run("add", session.id)
     session.turn("new")
-    with session.path.open("r+b") as file:  # A reader that started over would trip on this.
-        file.seek(2000)
-        file.write(bytes(100))
-    desktop.sync()
+    with mock.patch.object(Scanner, "feed", autospec=True, side_effect=Scanner.feed) as feed:
+        desktop.sync()
     assert repository.prompts(session)[-1] == "new"
+    assert 0 < sum(len(call.args[1]) for call in feed.call_args_list) < len(session.rows) / 6
 
 
 def test_displaced_rows_are_saved_and_reported(synced, desktop, laptop):

@@ -1,19 +1,14 @@
 """Real SSH and HTTPS servers: what crosses the wire, and what each failure says."""
 
-import base64
-import random
 import shutil
 import threading
 
 import pytest
 
+from tests.support.logs import noise
 from tests.support.machines import at_a_terminal, snapshot
 from tests.support.repository import git
 from tests.support.servers import READ_TOKEN, TOKEN, free_port
-
-
-def noise(size, seed=0):
-    return base64.b64encode(random.Random(seed).randbytes(size * 3 // 4)).decode()
 
 
 @pytest.fixture

@@ -118,6 +118,8 @@ class SshTransport(Transport, SSHVendor):
         if has_met_a_new_host(said) and configured.get("stricthostkeychecking") == "ask":
             self._takes_new_hosts = True
             return faults.offline(self.address.place, "its host key is new")  # Which gets it tried again.
+        if configured.keys() & {"proxyjump", "proxycommand"}:
+            self._shared = None  # With sharing, ssh silences a jump host. The next try shows what it says.
         # Some forges give their reason in git's own protocol.
         said = said if said.strip() or is_hang_up(error) else str(error)
         cause = self.quote(" ".join(list(filter(str.strip, said.splitlines()))[-3:]) or "the connection broke")

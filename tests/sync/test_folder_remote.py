@@ -1,0 +1,98 @@
+"""A folder remote stays in proportion, and open to all who share it."""
+
+import errno
+import os
+from unittest import mock
+
+import pytest
+
+from tests.support.crashes import killed_at
+from tests.support.logs import noise
+from tests.support.repository import git
+from tests.support.shares import Shared
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def small_allowance(monkeypatch):
+    monkeypatch.setattr("session_sync.git.folder.superseded._ALLOWANCE_BYTES", 100_000)
+
+
+@pytest.mark.parametrize("packed_by_git", [False, True])
+def test_every_version_is_kept_in_proportion_and_cleanup_never_grows_it(
+    desktop, laptop, repository, small_allowance, packed_by_git
+):
+    session, purged = desktop.chat().turn("0", noise(200_000)), desktop.share("to be purged")
+    desktop.run("add", session.id)
+    for number in range(1, 40):
+        session.turn(str(number), noise(2000, number))
+        purged.turn("more")
+        desktop.sync()
+        assert size_of(repository.path / "objects") < 3 * size_of(desktop.home) + 100_000
+    assert git(repository.path, "show", f"main~30:{repository.path_of(session)}").count('"turn/end"') == 10
+    if packed_by_git:
+        git(repository.path, "gc", "-q")
+    for keep in (35, 5):
+        before = size_of(repository.path / "objects")
+        desktop.run("cleanup", "--keep", keep)
+        assert size_of(repository.path / "objects") <= before and repository.commits == keep
+        repository.fsck()
+    desktop.run("remove", purged.id, "--purge", "--yes")
+    laptop.sync()
+    assert laptop.session(session).prompts == session.prompts and not repository.holds("to be purged")
+    repository.fsck()
+
+
+def test_a_kill_while_packing_loses_nothing_and_hides_nothing_from_a_purge(desktop, repository, monkeypatch):
+    monkeypatch.setattr("session_sync.git.folder.superseded._MOST_VERSIONS", 0)
+    session = desktop.share("private")
+    for step in range(20, 200, 2):
+        session.turn(str(step))
+        if not killed_at(step, desktop, "sync"):
+            break
+        session.turn("after the kill")
+        desktop.sync()
+        assert repository.prompts(session) == session.prompts
+    repository.fsck()
+    desktop.run("remove", session.id, "--purge", "--yes")
+    assert (
+        50 < step < 190 and not repository.holds("private") and len(os.listdir(repository.path / "objects/pack")) <= 2
+    )
+
+
+def test_all_that_we_write_is_as_open_as_its_folder(desktop, repository, monkeypatch):
+    monkeypatch.setattr("session_sync.git.folder.superseded._MOST_VERSIONS", 8)
+    for path in [repository.path, *repository.path.rglob("*")]:
+        path.chmod(0o770)
+    mask = os.umask(0o077)
+    try:
+        for prompt in "abc":
+            desktop.share(prompt)
+    finally:
+        os.umask(mask)
+    modes = {path.stat().st_mode & 0o777 for path in repository.path.rglob("*")}
+    assert modes == {0o770, 0o660, 0o440}
+
+
+def test_a_full_remote_disk_is_named(desktop, repository):
+    with mock.patch("shutil.copyfileobj", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+        assert f"full ({repository}" in desktop.run("add", desktop.chat("one").id, code=1)
+
+
+def test_a_shares_branch_is_cut_and_an_idle_run_loads_nothing_of_sharing(desktop, relay, computer, monkeypatch):
+    monkeypatch.setattr("session_sync.share.owner.publisher._CUT_EVERY", 3)
+    shared, viewer = Shared(desktop, desktop.chat("first"), relay, "--open"), computer("viewer")
+    shared.join(viewer)
+    for number in range(8):
+        shared.session.turn(f"turn {number}")
+        desktop.sync()
+        assert f"turn {number}" in shared.by(viewer, "read") and shared.branch.commits <= 4
+    for _ in range(2):
+        desktop.sync()
+    desktop.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    assert "nacl" not in desktop.spawn("sync")
+    shared.join(late := computer("late"))
+    assert "nacl" in desktop.spawn("sync") and shared.state(late) == "admitted"
