@@ -6,6 +6,8 @@ Two logs are therefore compared without the values in these rows.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import compress, count
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
@@ -69,9 +71,10 @@ class Lowering:
 
     def rows(self, batches: Iterable[Rows]) -> Iterator[Rows]:
         for rows in batches:
-            yield [
-                self._lowered(row) if kind in SETTINGS else row for row, kind in zip(rows, _kinds(rows), strict=True)
-            ]
+            kinds, lowered = _kinds(rows), list(rows)
+            for at in compress(count(), map(SETTINGS.__contains__, kinds)):
+                lowered[at] = self._lowered(rows[at])
+            yield lowered
 
     def summary(self, foreign: Summary, kept: Facts) -> Summary:
         """Of the log as it was written: local rows that amount to `kept`, then the lowered ones."""
@@ -101,5 +104,5 @@ class Lowering:
 def _kinds(rows: Rows) -> list[str]:
     """Decoded, since JSON has many ways to spell a type that a search would miss."""
     with suppress(ValueError, RecursionError):
-        return [each.type for each in map(_KINDS.decode, rows)]
+        return list(map(attrgetter("type"), map(_KINDS.decode, rows)))
     return [event.type for event in decode_events(rows)]
