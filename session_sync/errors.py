@@ -49,7 +49,7 @@ class Code(StrEnum):
     @property
     def happens_once(self) -> bool:
         """No later run finds it again."""
-        return self in (Code.REGISTRY_REPLACED, Code.ADD_LEFT_BEHIND)
+        return self in (Code.REGISTRY_REPLACED, Code.ADD_LEFT_BEHIND, Code.ROLLED_BACK)
 
     @property
     def waits_for_the_owner(self) -> bool:
@@ -68,6 +68,7 @@ class Code(StrEnum):
     BAD_EXPIRY = auto()
     BAD_FILE = auto()
     BAD_INTERVAL = auto()
+    BAD_KEY = auto()
     BAD_LINK = auto()
     BAD_NAME = auto()
     BAD_OPERATION = auto()
@@ -153,7 +154,13 @@ class Code(StrEnum):
     # The repository
     ADD_LEFT_BEHIND = auto()
     BRANCH_EMPTIED = auto()
+    ENCRYPTED = auto()
+    ENCRYPTION_UNDECIDED = auto()
+    ENCRYPTION_UNDONE = auto()
     FOREIGN_REPOSITORY = auto()
+    KEY_MISSING = auto()
+    KEY_WRONG = auto()
+    NOT_ENCRYPTED = auto()
     PUBLIC_REPOSITORY = auto()
     PURGE_LEFT_BEHIND = auto()
     PURGE_REFUSED = auto()
@@ -162,7 +169,9 @@ class Code(StrEnum):
     REPOSITORY_DAMAGED = auto()
     REPOSITORY_TOO_NEW = auto()
     REPOSITORY_TOO_OLD = auto()
+    ROLLED_BACK = auto()
     ROSTER_UNREADABLE = auto()
+    TAMPERED = auto()
 
     # One session
     ARTIFACT = auto()

@@ -7,6 +7,7 @@ from tests.support.fake_model import FakeModel
 from tests.support.logs import FULL_ACCESS
 from tests.support.machines import UNPACKED, Computer
 from tests.support.repository import Repository, need
+from tests.support.sealed import KEY
 from tests.support.servers import HttpServer, SshServer
 from tests.support.shares import Shared
 
@@ -25,6 +26,13 @@ def unpack_the_harness_once(tmp_path_factory):
 @pytest.fixture
 def repository(tmp_path):
     return Repository(tmp_path / "sessions.git")
+
+
+@pytest.fixture(params=[None, KEY], ids=["plain", "encrypted"])
+def key(request, repository):
+    """Runs a test on both formats. It has to come before the fixtures that join the repository."""
+    repository.key = request.param
+    return request.param
 
 
 @pytest.fixture
@@ -107,7 +115,7 @@ def online(computer, repository, server):
     def make(name):
         made = computer(name)
         made.environment |= server.environment()
-        return made.join(server.url(repository))
+        return made.join(server.url(repository), repository.key)
 
     return make
 

@@ -23,6 +23,8 @@ COMMANDS = {
     "resolve": ("sessions", "End a conflict by keeping both sides."),
     "allow": ("sessions", "Let through what the secret check holds back."),
     "cleanup": ("setup", "Cut the repository's history."),
+    "encrypt": ("setup", "Encrypt a repository that holds plain text."),
+    "key": ("setup", "Show or replace an encrypted repository's key."),
     "workspace": ("setup", "Name the folders that sessions arrive in."),
     "schedule": ("setup", "Sync on a timer."),
     "companion": ("setup", "Reach a running dsh web."),

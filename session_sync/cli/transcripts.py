@@ -1,5 +1,6 @@
 """A transcript in the form that the user asked for."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +24,7 @@ def transcript_result(run: Run, transcript: Transcript, *, markdown: bool, html:
     if html:
         from session_sync.transcript.page import as_html
 
-        target = html.expanduser().resolve()
+        target = Path(os.path.expanduser(html)).resolve()
         if not target.parent.is_dir() or (target.exists() and not target.is_file()):
             raise UsageProblem(
                 Code.BAD_FILE, f"{html} cannot be written as a file.", "Name a file in a folder that exists."

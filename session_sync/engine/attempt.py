@@ -10,7 +10,7 @@ from session_sync.engine.observe.rules import drop_unnamed_picks, pick_by_rules
 from session_sync.engine.plan.decisions import Decisions, Ending, generation_of
 from session_sync.engine.plan.model import Plan, World
 from session_sync.engine.plan.planner import make_plan
-from session_sync.engine.refill import meet_branch
+from session_sync.engine.refill import meet_branch, meet_seal
 from session_sync.engine.report import Options
 from session_sync.errors import Code
 from session_sync.local.saved import SavedFile
@@ -58,6 +58,7 @@ def begin_attempt(machine: Machine, memory: Memory, snapshot: Snapshot, options:
     with editing_selection(machine.folders) as saved:
         selection = deepcopy(saved) if options.dry_run else saved
         recalled = meet_branch(machine, roster, selection, memory.state, memory.decisions, refill=False)
+        meet_seal(machine, memory.state, snapshot.seal)
         left = {*memory.decisions.of(machine.target).endings, *roster.removed, *roster.archived}
         drop_unnamed_picks(machine, selection, left)
         watched = {} if options.only else pick_by_rules(machine, memory.state, selection, left)

@@ -47,6 +47,11 @@ def cut_after_sync(machine: Machine, repository: "Repository", state: State, rep
     try:
         if _is_purge_due(selection, machine.target):
             report.cleaned_up = _purge(machine, repository, state)
+            if repository.branch.is_kept_by_others:
+                message = "Another branch, tag or reflog there keeps old history, which may have the purged session."
+                report.warnings.append(
+                    Trouble(Code.PURGE_LEFT_BEHIND, message, "Delete it, then run: session-sync cleanup")
+                )
         elif machine.target not in selection.purges:
             report.cleaned_up = clean_up(machine, repository, state, machine.settings.cleanup.keep_commits)
     except PushRejected as refusal:

@@ -15,7 +15,7 @@ from session_sync.engine.attempt import Attempt, Memory, begin_attempt, unblocke
 from session_sync.engine.cuts import cut_after_sync, is_cut_due, next_cleanup, unfinished_purges
 from session_sync.engine.exposure import is_open_to_all, refuse_relay
 from session_sync.engine.faults import verdict_for
-from session_sync.engine.plan.model import Plan, SessionPlan, Verdict
+from session_sync.engine.plan.model import SessionPlan, Verdict
 from session_sync.engine.record import Recorded, record, take_states
 from session_sync.engine.report import Options, Report, SyncEvent
 from session_sync.engine.views import unsettled_views
@@ -125,9 +125,9 @@ class Cycle:
                 try:
                     recorded = self._carry_out(attempt)
                     return recorded if recorded.tip != tip else None
-                except Offline:
-                    raise
                 except Problem as problem:
+                    if type(problem) is Offline:
+                        raise
                     self._cannot_push = problem
         return None
 
@@ -136,7 +136,7 @@ class Cycle:
 
     def _carry_out(self, attempt: Attempt) -> Recorded:
         machine, memory, plans = self._machine, self._memory, attempt.plan.sessions
-        is_public = self._guard_against_strangers(attempt.plan)
+        is_public = self._guard_against_strangers(attempt)
         before = dict(memory.state.sessions)
         self._remember_incoming(plans)
         applied = []
@@ -162,15 +162,16 @@ class Cycle:
         recorded = record(machine, memory, attempt, delivery.after, faults | self._note_delivery(delivery, applied))
         return recorded if is_shown else replace(recorded, stamps=None)
 
-    def _guard_against_strangers(self, plan: Plan) -> bool:
+    def _guard_against_strangers(self, attempt: Attempt) -> bool:
         """Tells whether the plan would disclose something to everybody."""
+        plan = attempt.plan
         sessions = [each for each in plan.sessions if each.discloses and not self._refusal_of(each)]
         discloses = not (self._options.pull_only or self._cannot_push) and (plan.renames or sessions)
         self._branch.vet = refuse_relay if discloses else None
         if discloses and self._options.dry_run:
             refuse_relay(self._branch.tips())
         try:
-            return bool(discloses) and self._is_public
+            return bool(discloses) and not attempt.snapshot.seal and self._is_public
         except Problem as problem:
             if self._options.dry_run:
                 raise

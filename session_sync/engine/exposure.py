@@ -20,7 +20,7 @@ def refuse_public(machine: Machine, branch: Branch) -> None:
         raise Problem(
             Code.PUBLIC_REPOSITORY,
             f"Anybody can read {branch.address.text} without a login, and sessions are stored as plain text.",
-            "Make the repository private. To publish your sessions to everybody, run init with --public.",
+            "Make the repository private, or encrypt it. To publish to everybody, run init with --public.",
         )
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from session_sync import cache
 from session_sync.engine.report import Report
 from session_sync.errors import Code
-from session_sync.local.environment import overrides
+from session_sync.local.environment import given_key, overrides
 from session_sync.local.folders import Folders
 from session_sync.repo.connection import Connection
 from session_sync.system.files import changed_among, stamp
@@ -42,7 +42,7 @@ class Waking(Struct, frozen=True):
 
 def wake(folders: Folders) -> Waking | None:
     rest = cache.recall(folders.cache / "rest", Rest)
-    if not rest or rest.environment != overrides():
+    if not rest or rest.environment != _environment():
         return None
     touched = changed_among(rest.stamps)
     if str(folders.settings_file) in touched:
@@ -60,7 +60,9 @@ def inputs_of(machine: "Machine") -> dict[str, str]:
 
 def begin_rest(machine: "Machine", inputs: dict[str, str], recorded: "Recorded", report: Report) -> None:
     folders = machine.folders
-    stamps = inputs | {str(path): stamp(path) for path in (folders.state_file, folders.selection_file)}
+    stamps = inputs | {
+        str(path): stamp(path) for path in (folders.state_file, folders.selection_file, folders.keys_file)
+    }
     # A plugin that brings what is missing can be installed in many places.
     lacks_something = any(view.code in (Code.PRESET_MISSING, Code.PROVIDER_MISSING) for view in report.unsettled)
     if recorded.stamps is not None and not lacks_something and machine.load_selection() == recorded.selection:
@@ -68,7 +70,7 @@ def begin_rest(machine: "Machine", inputs: dict[str, str], recorded: "Recorded",
         resting = replace(report, events=[], warnings=standing)
         rest = Rest(
             machine.connection,
-            overrides(),
+            _environment(),
             recorded.tip,
             stamps | recorded.stamps,
             recorded.folders,
@@ -76,6 +78,10 @@ def begin_rest(machine: "Machine", inputs: dict[str, str], recorded: "Recorded",
             resting,
         )
         cache.remember(folders.cache / "rest", rest)
+
+
+def _environment() -> dict[str, str]:
+    return overrides() | {"key": cache.fingerprint(given_key())}
 
 
 def end_rest(folders: Folders) -> None:

@@ -37,7 +37,7 @@ class Recorded(Struct, frozen=True):
 def record(machine: Machine, memory: Memory, attempt: Attempt, after: Snapshot, faults: dict[str, Verdict]) -> Recorded:
     state, planned, ledger = memory.state, attempt.plan, memory.decisions.of(machine.target)
     ledger.learn(after.roster)
-    state.links = planned.links
+    state.links, state.last_write = planned.links, after.seal.last_write if after.seal else None
     imported = {plan.id for plan in planned.sessions if plan.inbound}
     acted = {plan.id for plan in planned.sessions if plan.has_actions}
     acted |= {each.session for plan in planned.sessions for each in plan.outbound if isinstance(each, DropCopy)}

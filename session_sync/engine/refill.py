@@ -9,6 +9,7 @@ from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.repo.documents import Removal
 from session_sync.repo.roster import Roster
+from session_sync.repo.seal import Seal
 from session_sync.standing import Standing
 
 
@@ -54,8 +55,23 @@ def meet_branch(
         for tracked in state.sessions.values():
             tracked.version, tracked.title_seen = "", None
         state.remote, state.links, state.unrecorded, state.refusals = target, {}, {}, {}
+        state.last_write = None
     decisions.of(target).learn(roster)
     return decisions.of(target).lacking_in(roster)
+
+
+def meet_seal(machine: Machine, state: State, seal: Seal | None) -> None:
+    if seal and state.last_write and not seal.includes(*state.last_write):
+        message = "The encrypted repository has gone back to an earlier state, which no machine of yours does."
+        machine.warn(
+            Trouble(
+                Code.ROLLED_BACK,
+                message,
+                "Each machine sends again what it has. If you restored nothing, find out who did.",
+            )
+        )
+        for tracked in state.sessions.values():
+            tracked.version = ""
 
 
 def note_identities(ledger: Ledger, state: State) -> None:

@@ -45,9 +45,12 @@ class Branch(ABC):
         self.name = name
         self._folder = folder
         self._access = access
+        self.progress = access.progress
         self._staged: Bases = {}
         self.vet: Callable[[Iterable[str]], None] | None = None
         """Sees the names of the remote's branches just before a push, and may raise to stop it."""
+        self.is_kept_by_others = False
+        """After a cut: another ref is known to keep some of what was dropped."""
         self.on_news: Callable[[], None] = lambda: None
         """Called when a fetch has to wait for a new tip's files, which is time to spare."""
 
@@ -136,7 +139,7 @@ class Branch(ABC):
         for each in objects:
             self._staged.pop(each, None)
         if drops_history:
-            self._prune()
+            self.free_what_was_dropped()
 
     def push_nothing(self, tip: ObjectID | None) -> ObjectID:
         """A commit that changes no file. Only a real push meets a server's hooks and branch rules."""
@@ -156,7 +159,7 @@ class Branch(ABC):
                 rewritten.append(self.stage(COMMIT, commit.as_raw_string()))
             self.push(tip, rewritten[-1], rewritten, drops_history=True)
             return rewritten[-1]
-        self._prune()
+        self.free_what_was_dropped()
         return tip
 
     @abstractmethod
@@ -177,7 +180,7 @@ class Branch(ABC):
     def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]: ...
 
     @abstractmethod
-    def _prune(self) -> None: ...
+    def free_what_was_dropped(self) -> None: ...
 
 
 def parse_commit(data: bytes) -> "Commit":

@@ -21,7 +21,7 @@ class GitSettings:
         self.files: list[ConfigFile] = []
         """The one that counts most comes first."""
         # Git does not work with a configuration that cannot be parsed, so such a one sets nothing.
-        with suppress(ValueError, OSError):
+        with suppress(ValueError, KeyError, OSError):
             self.files = [*filter(None, [env_config(os.environ)]), *StackedConfig.default_backends()]
 
     def values(self, section: str, name: str, url: str = "") -> list[str]:

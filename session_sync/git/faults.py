@@ -16,6 +16,14 @@ class Stale(Fault):
 class Offline(Problem):
     """A fault that may pass by itself."""
 
+    def __init__(self, place: str, cause: str) -> None:
+        super().__init__(Code.REMOTE_UNREACHABLE, f"Could not reach {place}: {cause}.", "Try again once it is online.")
+        self.cause = cause
+
+
+class UploadBroke(Offline):
+    """The server answered, and then failed on what it was sent. Some refuse a push in no other way."""
+
 
 class PushRejected(Problem):
     """The remote would not take a push."""
@@ -24,10 +32,6 @@ class PushRejected(Problem):
         remedy = "Check that this login may write to the branch, and the repository's rules and hooks."
         super().__init__(Code.PUSH_REJECTED, f"{place} rejected the push: {cause}.", remedy)
         self.cause = cause
-
-
-def offline(place: str, cause: str) -> Offline:
-    return Offline(Code.REMOTE_UNREACHABLE, f"Could not reach {place}: {cause}.", "Try again once it is online.")
 
 
 def stalled(place: str, seconds: float) -> Problem:

@@ -71,4 +71,4 @@ def _rules_in(file: Path, version: str, ignorecase: bool) -> IgnoreFilter | None
 
 
 def _path(text: str) -> Path:
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))

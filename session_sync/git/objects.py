@@ -22,6 +22,7 @@ MAX_OBJECT_BYTES = 128 << 20
 CorruptStream = cast(type[Exception], isal_zlib.error)
 
 _SMALL_BYTES = 32 << 10
+_SAMPLE_BYTES = 8 << 10
 _LONGEST_COPY = 0xFFFFFF
 _LONGEST_INSERT = 127
 
@@ -37,6 +38,8 @@ def object_id(kind: int, data: bytes | memoryview) -> ObjectID:
 
 
 def deflate(chunks: Sequence[bytes]) -> bytes:
+    if len(last := chunks[-1]) >= _SMALL_BYTES and len(isal_zlib.compress(last[:_SAMPLE_BYTES], 1)) > _SAMPLE_BYTES:
+        return zlib.compress(b"".join(chunks), 0)  # An image, or something sealed.
     # ISA-L is ten times as fast; zlib packs a turn's delta a fifth smaller, in no time to speak of.
     compressor = zlib.compressobj() if sum(map(len, chunks)) < _SMALL_BYTES else isal_zlib.compressobj(1)
     return b"".join([*map(compressor.compress, chunks), compressor.flush()])

@@ -71,6 +71,10 @@ def parse_entry_header(data: bytes) -> EntryHeader:
     return EntryHeader(kind, size, at)
 
 
+def size_after(delta: bytes) -> int:
+    return read_varint(delta, read_varint(delta, 0)[1])[0]
+
+
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
     value = 0
     for place, byte in enumerate(data[at : at + 10]):

@@ -27,6 +27,7 @@ class Tree:
         self._root = branch.commit(tip).tree if tip else None
         self._folders: dict[str, Entries] = {"": read_entries(branch, self._root) if self._root else {}}
         self._edited: set[str] = set()
+        self._unpushed: list[ObjectID] = []
         self._swaps: dict[str, list[tuple[str, tuple[int, ObjectID] | None, tuple[int, ObjectID] | None]]] = {}
         """In each edited folder: names, with their old and new entries."""
 
@@ -81,23 +82,37 @@ class Tree:
 
     def push(self) -> None:
         """Publish the edits, if they amount to any, or raise `Stale` because the branch has moved."""
-        objects: list[ObjectID] = []
+        self.write_folders()
         root = self._root
-        # The longest paths come first, so that every folder is written before its parent.
-        for folder in sorted(self._edited, key=len, reverse=True):
-            entries = [self._folders[folder].get(name) for name, _, _ in self._swaps.get(folder, ())]
-            objects += [entry[1] for entry in entries if entry and self.branch.is_staged(entry[1])]
-            if folder:
-                self._write_into_parent(folder)
-            else:
-                objects.append(root := self._stage_folder("", self._root))
+        if self._edited:
+            self._collect("")
+            self._unpushed.append(root := self._stage_folder("", self._root))
         if root and root != self._root:
             commit = self.branch.stage_commit(root, self.tip)
             drops_history = bool(self._replacing and not self.tip)
-            self.branch.push(self.tip or self._replacing, commit, [commit, *objects], drops_history=drops_history)
+            self.branch.push(
+                self.tip or self._replacing, commit, [commit, *self._unpushed], drops_history=drops_history
+            )
             self.tip, self._root = commit, root
         self._edited.clear()
         self._swaps.clear()
+        self._unpushed.clear()
+
+    def write_folders(self) -> None:
+        """Gives each edited folder its new id. After that, only files at the top may change before the push."""
+        # The longest paths come first, so that every folder is written before its parent.
+        for folder in sorted(self._edited - {""}, key=len, reverse=True):
+            self._collect(folder)
+            self._write_into_parent(folder)
+        self._edited &= {""}
+
+    def begin_anew(self) -> None:
+        """The next push starts a new history."""
+        self._replacing, self.tip = self.tip, None
+
+    def _collect(self, folder: str) -> None:
+        entries = [self._folders[folder].get(name) for name, _, _ in self._swaps.get(folder, ())]
+        self._unpushed += [entry[1] for entry in entries if entry and self.branch.is_staged(entry[1])]
 
     def _entry(self, path: str) -> tuple[int, ObjectID] | None:
         folder, _, name = path.rpartition("/")

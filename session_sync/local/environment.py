@@ -5,12 +5,17 @@ from collections.abc import Callable
 
 from session_sync.errors import Code, Problem
 
+KEY_VARIABLE = "SESSION_SYNC_KEY"
 _OVERRIDES = {
     "SESSION_SYNC_REMOTE": "remote",
     "SESSION_SYNC_BRANCH": "branch",
     "SESSION_SYNC_HOST": "host",
     "DSH_HOME": "harness_home",
 }
+
+
+def given_key() -> str:
+    return os.environ.get(KEY_VARIABLE, "").strip()
 
 
 def overrides() -> dict[str, str]:

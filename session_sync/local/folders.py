@@ -19,7 +19,7 @@ _RUN_SECONDS = 2 * 3600
 class Folders:
     def __init__(self) -> None:
         if chosen := os.environ.get("SESSION_SYNC_HOME", "").strip():
-            self.config = self.state = self.data = Path(chosen).expanduser().absolute()
+            self.config = self.state = self.data = Path(os.path.expanduser(chosen)).absolute()
             self.cache = self.data / "cache"
         else:
             from platformdirs import PlatformDirs
@@ -30,11 +30,14 @@ class Folders:
         self._own = [self.config / "share-key.lock", self.state / "run.lock", self.state / "selection.lock"]
         self._queue = self._owned(self.state / "queue.lock")
         self._own += [
-            self.cache / name for name in ("rest", "settings", "births", "catalog", "logs", "artifacts", "git")
+            self.cache / name
+            for name in ("rest", "settings", "births", "catalog", "logs", "artifacts", "inventory", "git")
         ]
         self.settings_file = self._owned(self.config / "settings.json")
         self.machine_file = self._owned(self.config / "machine-id")
         self.key_file = self._owned(self.config / "share-key")
+        self.keys_file = self.config / "keys.json"
+        """Not erased with the rest: it may be the only way to what the repository holds."""
         self.timer_file = self._owned(self.state / "timer.json")
         self.selection_file = self._owned(self.state / "selection.json")
         self.state_file = self._owned(self.state / "state.json")

@@ -99,7 +99,7 @@ class Settings:
         """With the environment's overrides, and with this machine's defaults filled in."""
         settings = replace(self, **cast(dict[str, Any], overrides()))
         settings.host = settings.host or socket.gethostname().split(".")[0] or "localhost"
-        settings.harness_home = os.path.abspath(Path(settings.harness_home or "~/.dsh").expanduser())
+        settings.harness_home = os.path.abspath(Path(os.path.expanduser(settings.harness_home or "~/.dsh")))
         return settings
 
 

@@ -101,6 +101,8 @@ class State(Struct, forbid_unknown_fields=True):
     """Events that were pulled, where the repository has no record of it yet."""
     pulled_at: dict[str, str] = {}
     """When that was."""
+    last_write: tuple[str, int] | None = None
+    """The newest that was seen in an encrypted repository, which every later seal has to include."""
     refusals: dict[str, PushRefusal] = {}
     last_cleanup: datetime | None = None
 

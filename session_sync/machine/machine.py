@@ -16,6 +16,7 @@ from session_sync.harness.logs.catalog import Catalog
 from session_sync.harness.logs.ceiling import permission_ceiling
 from session_sync.harness.logs.log import Logs
 from session_sync.local.folders import Folders
+from session_sync.local.keyring import Keyring
 from session_sync.local.selection import Selection, selection_file
 from session_sync.local.settings import Settings
 from session_sync.local.state import State, state_file
@@ -40,7 +41,7 @@ class Machine:
         self.settings = saved.in_effect()
         self.home_settings = saved.harness_home, saved.sessions_root
         root = self.settings.sessions_root
-        self.home = Home(Path(self.settings.harness_home), Path(root).expanduser() if root else None)
+        self.home = Home(Path(self.settings.harness_home), Path(os.path.expanduser(root)) if root else None)
         self.logs = Logs(self.home, folders.cache / "logs")
         self.warnings: dict[str, Trouble] = {}
         self.touched: set[str] | None = None
@@ -91,9 +92,19 @@ class Machine:
             yield self.repository_on(branch)
 
     def repository_on(self, branch: "Branch") -> "Repository":
+        from session_sync.repo.opening import Opener
         from session_sync.repo.repository import Repository
 
-        return Repository(branch, self.folders.cache / "artifacts")
+        opener = Opener(branch, self.keyring(), lambda: self.id, self.folders.cache / "inventory")
+        return Repository(branch, opener, self.folders.cache / "artifacts")
+
+    def keyring(self) -> Keyring:
+        from session_sync.git.address import parse_address
+
+        self.require_remote()
+        return Keyring(
+            self.folders, "{}:{}#{}".format(*parse_address(self.settings.remote).identity, self.settings.branch)
+        )
 
     def abilities(self) -> Abilities:
         return Abilities(self.home.format, frozenset(self.settings.extra_event_types))

@@ -16,7 +16,7 @@ from session_sync.harness.format.rows import FORMATS, Rows, batches, decode, dec
 from session_sync.harness.format.scanner import Scanner
 from session_sync.repo.documents import ArtifactHeader, PartHeader, Versioned
 from session_sync.repo.layout import Slot
-from session_sync.repo.store import Store
+from session_sync.repo.store import Store, begins_with
 from session_sync.threads import in_parallel
 
 ARTIFACT_VERSION = 2
@@ -150,7 +150,7 @@ class Artifacts:
         first_seq, blob = files[len(closed)]
         if first_seq != last.first_seq or blob == last.blob:
             return first_seq == last.first_seq
-        return self.store.begins_with(blob, ObjectID(last.blob), last.size)
+        return begins_with(self.store.content(blob), last.blob, last.size)
 
 
 def read_artifact_header(data: bytes) -> ArtifactHeader:

@@ -146,6 +146,14 @@ class PartHeader(_CamelCase, frozen=True):
     """The SHA-256 of the row before."""
 
 
+class Marker(_CamelCase, frozen=True):
+    """In place of an encrypted repository's `sync.json`, so that whatever reads format 2 finds a newer version."""
+
+    type: Literal["session-sync-sealed"]
+    version: Literal[3]
+    key: Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
+
+
 class Versioned(Struct):
     version: int
 

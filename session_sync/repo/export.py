@@ -53,6 +53,8 @@ def export(artifacts: Artifacts, slot: Slot, key: str, log: Log, stop: int, *, e
         kept = window(rows_of(data), last.first_seq, last.first_seq, start)
         lines = [first_line(data), *(row for rows in kept for row in rows)]
         open_piece = _OpenPiece(last.first_seq, lines, sum(map(len, lines)))
+        if 0 < start == last.first_seq + last.rows < stop and not store.takes_more(_path(slot, last.first_seq)):
+            pieces, open_piece = [*pieces, last], _part_after(open_piece)
         if stored.overwritten:
             changes |= _set_parts_aside(artifacts, slot)
     else:
@@ -83,12 +85,15 @@ def _fill(open_piece: _OpenPiece, batches: Iterator[Rows], boundaries: set[int])
         for row in rows:
             if open_piece.size >= PART_BYTES and _is_full(open_piece, boundaries):
                 yield open_piece
-                after = row_hash(open_piece.lines[-1])
-                header = encode(PartHeader("session-sync-part", PART_VERSION, open_piece.next_seq, after))
-                open_piece = _OpenPiece(open_piece.next_seq, [header], len(header))
+                open_piece = _part_after(open_piece)
             open_piece.lines.append(row)
             open_piece.size += len(row)
     yield open_piece
+
+
+def _part_after(piece: _OpenPiece) -> _OpenPiece:
+    header = encode(PartHeader("session-sync-part", PART_VERSION, piece.next_seq, row_hash(piece.lines[-1])))
+    return _OpenPiece(piece.next_seq, [header], len(header))
 
 
 def _is_full(open_piece: _OpenPiece, boundaries: set[int]) -> bool:

@@ -10,6 +10,8 @@ from msgspec import Struct
 from session_sync.harness.format.names import escape
 
 SELECTION = "sync.json"
+SEAL = "session-sync.seal"
+SEALED_DATA = "session-sync.data"
 EXTRA_SELECTION = "extras/sync.json"
 REMOVED = "extras/removed.json"
 VOUCHERS = "extras/picked.json"

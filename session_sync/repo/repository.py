@@ -1,24 +1,33 @@
-"""The sync repository: opened, read, committed to and cut. Which `Store` lies under it is decided here alone."""
+"""The sync repository: opened, read, committed to and cut."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+from session_sync.errors import Code, Problem
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
+from session_sync.local.key import Key
 from session_sync.repo.artifact import Artifacts
 from session_sync.repo.documents import Record, with_record
 from session_sync.repo.draft import Draft
+from session_sync.repo.opening import SEALED_NAMES, Opener, Storage, storage_of
 from session_sync.repo.publishing import rebuild_roster, write_roster
+from session_sync.repo.roster import PLAIN_NAMES, read_roster
+from session_sync.repo.seal import Seal
 from session_sync.repo.snapshot import Snapshot
 from session_sync.repo.store import PlainStore, Store
+from session_sync.threads import in_parallel
 
 
 class Repository:
-    def __init__(self, branch: Branch, cache_folder: Path) -> None:
+    def __init__(self, branch: Branch, opener: Opener, cache_folder: Path) -> None:
         self.branch = branch
+        self.keyring = opener.keyring
+        self._opener = opener
         self._cache_folder = cache_folder
 
     def at(self, tip: ObjectID | None) -> Snapshot:
-        return Snapshot(Artifacts(self._store(tip), self._cache_folder))
+        return Snapshot(Artifacts(self._opener.open(tip), self._cache_folder))
 
     def fetch(self) -> Snapshot:
         return self.at(self.branch.fetch())
@@ -37,12 +46,14 @@ class Repository:
             if place := roster.place_of(session_id):
                 store.write(place.records, with_record(store, place.records, record))
         write_roster(store, base.roster, roster, host)
+        if store.is_edited and not base.roster.exists and not store.seal:
+            self._check_that_plain_was_chosen()
         store.push()
         is_as_listed = roster == base.roster and roster.exists and not any(draft.is_first for draft in drafts)
         return base if store.tip == base.tip else Snapshot(base.logs, roster if is_as_listed else None)
 
     def rebuild_roster(self, host: str) -> Snapshot:
-        rebuild_roster(store := self._store(self.branch.fetch()), host)
+        rebuild_roster(store := self._opener.open(self.branch.fetch()), host)
         store.push()
         return self.at(store.tip)
 
@@ -50,7 +61,7 @@ class Repository:
         """A server's rules are for a branch that exists, and show only in a real push."""
         self.branch.check_write_access()
         if self.branch.is_on_a_server:
-            retrying_races(self.branch, lambda _: (tip := self.fetch().tip) and self.branch.push_nothing(tip))
+            retrying_races(self.branch, lambda _: (tip := self.branch.fetch()) and self.branch.push_nothing(tip))
 
     def cut(self, keep: int) -> bool:
         """Tells whether any commit was dropped. The newest files are never touched."""
@@ -65,5 +76,53 @@ class Repository:
 
         return retrying_races(self.branch, attempt)
 
-    def _store(self, tip: ObjectID | None) -> Store:
-        return PlainStore(self.branch, tip)
+    def storage(self) -> Storage:
+        return storage_of(PlainStore(self.branch, self.branch.fetch()))
+
+    def open(self) -> None:
+        """Raises unless the last tip that was fetched is stored as this machine expects."""
+        self._opener.open(self.branch.known_tip())
+
+    def seal_with(self, key: Key, *, only_if_unused: bool = False) -> None:
+        """Stores every file anew under that key, in a history of its own unless there is nothing to erase."""
+        self.branch.vet = None
+
+        def attempt(_: int) -> None:
+            outer = PlainStore(self.branch, tip := self.branch.fetch())
+            is_unused = storage_of(outer) == Storage.UNUSED
+            if only_if_unused and not is_unused:
+                return
+            old = self._opener.open(tip, to_seal_again=True)
+            read_roster(old)  # Refuses a branch that is somebody's project, or damaged.
+            if not is_unused:
+                outer.begin_anew()
+            outer.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))
+            new = self._opener.sealed(outer, old.seal or Seal(), key)
+            paths = [path for name in sorted(PLAIN_NAMES) for path in _files_at(old, name)]
+            for done, change in enumerate(
+                in_parallel(lambda path: {path: new.stage(path, old.read(path) or b"")}, paths)
+            ):
+                new.apply(dict(change))
+                self.branch.progress("Encrypting", done, len(paths))
+            new.push(even_if_unedited=True)
+            self.keyring.expect(key.id)
+
+        self.keyring.keep(key)  # First: after a kill, the repository may be under it.
+        retrying_races(self.branch, attempt)
+
+    def _check_that_plain_was_chosen(self) -> None:
+        if self.branch.is_on_a_server and not self.keyring.may_be_plain:
+            raise Problem(
+                Code.ENCRYPTION_UNDECIDED,
+                "The repository is empty, and nothing says whether to encrypt it. Nothing was sent.",
+                "Run `session-sync init`, or `init --no-encrypt`. With variables alone, set SESSION_SYNC_KEY "
+                "to the output of `session-sync key new`, or SESSION_SYNC_ENCRYPT=false.",
+            )
+
+
+def _files_at(store: Store, path: str) -> Iterator[str]:
+    if names := store.names(path):
+        for name in names:
+            yield from _files_at(store, f"{path}/{name}")
+    elif store.file_id(path):
+        yield path

@@ -25,10 +25,9 @@ from session_sync.repo.documents import (
 from session_sync.repo.layout import Place
 from session_sync.repo.store import Store
 
-_HARMLESS = re.compile(
-    r"(?i)(readme|licen[cs]e|copying)([.-].*)?|\.gitignore|\.gitattributes|\.gitkeep"
-    r"|sync\.json|workspaces|conflicts|extras"
-)
+HARMLESS = re.compile(r"(?i)(readme|licen[cs]e|copying)([.-].*)?|\.gitignore|\.gitattributes|\.gitkeep")
+"""What a host may put into a new repository."""
+PLAIN_NAMES = {"sync.json", "workspaces", "conflicts", "extras"}
 
 
 class Roster(Struct):
@@ -190,7 +189,7 @@ def _unreadable(store: Store, path: str, newest_version: int) -> Problem:
     if found and found.version > newest_version:
         return Problem(
             Code.REPOSITORY_TOO_NEW,
-            f"The repository's {path} has format version {found.version}; this release reads {newest_version}.",
+            f"The repository's {path} has format version {found.version}, and this release does not know it.",
             "Upgrade session-sync on this machine.",
         )
     return UnreadableRoster(path, "cannot be read")
@@ -204,7 +203,7 @@ def _refuse_other_projects(store: Store) -> None:
             "This branch holds the plugin's format v1, which nothing reads any more.",
             "Use a new repository or branch, and add the sessions again.",
         )
-    if foreign := sorted(name for name in names if not _HARMLESS.fullmatch(name)):
+    if foreign := sorted(name for name in names if name not in PLAIN_NAMES and not HARMLESS.fullmatch(name)):
         raise Problem(
             Code.FOREIGN_REPOSITORY,
             f'Branch {store.branch.name} holds another project ("{foreign[0]}", for one), so it is left alone.',

@@ -24,6 +24,7 @@ class Snapshot:
     def __init__(self, logs: Artifacts, roster: Roster | None = None) -> None:
         self.logs = logs
         self.tip = logs.store.tip
+        self.seal = logs.store.seal
         self.roster = roster or read_roster(logs.store)
         self._store = logs.store
         self._ids_in = functools.cache(logs.store.ids_in)

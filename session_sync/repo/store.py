@@ -5,13 +5,18 @@ from typing import Protocol
 from session_sync.git.branch import Branch
 from session_sync.git.objects import BLOB, ObjectID, object_id
 from session_sync.git.tree import Changes, Tree
+from session_sync.repo.seal import Seal
 
 
 class Store(Protocol):
-    """The files at one tip. Ids are the store's own: equal ids mean equal content, and nothing more."""
+    """The files at one tip. A file's id is the one that git would give its content. A folder's is the store's own."""
 
     branch: Branch
-    tip: ObjectID | None
+    seal: Seal | None
+    """Of an encrypted store."""
+
+    @property
+    def tip(self) -> ObjectID | None: ...
 
     @property
     def is_edited(self) -> bool: ...
@@ -30,8 +35,8 @@ class Store(Protocol):
 
     def content(self, file_id: ObjectID) -> bytes: ...
 
-    def begins_with(self, file_id: ObjectID, other: ObjectID, size: int) -> bool:
-        """Whether a file begins with all of an earlier one, which may be gone. No is always a safe answer."""
+    def takes_more(self, path: str) -> bool:
+        """If not, what would be appended to that file is better begun as a new one."""
 
     def stage(self, path: str, data: bytes) -> ObjectID:
         """Changes nothing until it is applied. Several threads may call it."""
@@ -47,6 +52,8 @@ class Store(Protocol):
 class PlainStore(Tree):
     """Format 2: each file is a blob under its own path, which is what the plugin reads."""
 
+    seal: Seal | None = None
+
     def ids_in(self, folder: str) -> dict[str, ObjectID]:
         return {name: entry[1] for name, entry in self.entries(folder).items()}
 
@@ -56,5 +63,10 @@ class PlainStore(Tree):
     def content(self, file_id: ObjectID) -> bytes:
         return self.branch.read(file_id, BLOB)
 
-    def begins_with(self, file_id: ObjectID, other: ObjectID, size: int) -> bool:
-        return object_id(BLOB, memoryview(self.content(file_id))[:size]) == other
+    def takes_more(self, path: str) -> bool:
+        return True
+
+
+def begins_with(data: bytes, file_id: bytes, size: int) -> bool:
+    """Whether it begins with all of an earlier file, which may be gone."""
+    return object_id(BLOB, memoryview(data)[:size]) == file_id

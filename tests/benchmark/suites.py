@@ -15,6 +15,7 @@ from tests.support.fake_model import FakeModel
 from tests.support.harness import converse
 from tests.support.machines import PROGRAM, Computer
 from tests.support.repository import Repository, git
+from tests.support.sealed import KEY
 from tests.support.servers import HttpServer, SshServer
 from tests.support.shares import Shared
 from tests.support.web import WebHost
@@ -27,8 +28,8 @@ FIRST_SYNCS, TURNS = 5, 9
 class Pair:
     """Two machines and a repository, which can be put back to before the first sync."""
 
-    def __init__(self, root, sessions, size, turn=source_turn, unselected=0, follows=False):
-        self._follows = follows
+    def __init__(self, root, sessions, size, turn=source_turn, unselected=0, follows=False, key=None):
+        self._follows, self._key = follows, key
         self.root, self._turn, self._chance = root, turn, random.Random(2)
         self.desktop, self.laptop = Computer(root, "desktop"), Computer(root, "laptop")
         self.sessions = fill(self.desktop, sessions, size, turn)
@@ -47,7 +48,7 @@ class Pair:
         self.repository = Repository(self.root / "sessions.git")
         for computer in (self.desktop, self.laptop):
             computer.environment |= server.environment() if server else {}
-            computer.join(server.url(self.repository) if server else self.repository)
+            computer.join(server.url(self.repository) if server else self.repository, self._key)
         picks = ["--all", "--follow"] if self._follows else [session.id for session in self.sessions]
         self.desktop.run("add", *picks, "--no-sync")
         os.sync()
@@ -81,6 +82,33 @@ def measure(watch, pair, first_syncs=FIRST_SYNCS):
 def core(watch, root):
     """Source text, over a local repository."""
     return {name: measure(watch, Pair(root, *size)) for name, size in SIZES.items()}
+
+
+def encrypted(watch, root):
+    """As `core`, in format 3."""
+    return {name: measure(watch, Pair(root, *size, key=KEY)) for name, size in SIZES.items()}
+
+
+def server_growth(watch, root):
+    """What each of 40 turns of 20 KB adds to a server before it collects garbage: the mean, and the most."""
+    root.mkdir()
+    server, columns = HttpServer(root), {}
+    for name, key in (("plain", None), ("encrypted", KEY)):
+        columns[name] = {}
+        for label, size in (("1 x 50 MB", (1, 50 * MB)), ("1,000 x 200 KB", (1000, 200_000))):
+            pair, added = Pair(root / "pair", *size, key=key), []
+            pair.start_over(server)
+            git(pair.repository.path, "config", "receive.autogc", "false")
+            pair.desktop.sync()
+            for _ in range(40):
+                before = _size(pair.repository.path)
+                pair.add_turn()
+                pair.desktop.sync()
+                added.append((_size(pair.repository.path) - before) / 1000)
+            columns[name][label] = f"{statistics.mean(added):.0f} KB, {max(added):.0f} KB"
+            shutil.rmtree(pair.root)
+    server.close()
+    return columns
 
 
 def mixed(watch, root):
@@ -319,5 +347,6 @@ def _size(folder):
 
 
 SUITES = {
-    suite.__name__: suite for suite in (core, mixed, scale, limits, browse, handover, network, far, growth, share)
+    suite.__name__: suite
+    for suite in (core, encrypted, server_growth, mixed, scale, limits, browse, handover, network, far, growth, share)
 }

@@ -47,6 +47,8 @@ class Computer:
             "HOME": str(self.root),
             "DSH_HOME": str(self.home),
             "SESSION_SYNC_HOME": str(self.own),
+            # Most tests look into the repository.
+            "SESSION_SYNC_ENCRYPT": "false",
             **{name: os.environ[name] for name in ("PATH", UNPACKED) if name in os.environ},
         }
 
@@ -71,8 +73,10 @@ class Computer:
     def json(self, *arguments, code=0):
         return json.loads(self.run(*arguments, "--json", code=code).out)
 
-    def join(self, remote):
-        self.run("init", remote, "--host", self.name)
+    def join(self, remote, key=None):
+        key = key or getattr(remote, "key", None)
+        with mock.patch.dict(self.environment, {"SESSION_SYNC_KEY": key} if key else {}):
+            self.run("init", remote, "--host", self.name)
         self.run("workspace", "add", self.project)
         return self
 
@@ -147,13 +151,16 @@ def _checked(output, code):
     return output
 
 
-def at_a_terminal(computer, *arguments, typed=None):
+def at_a_terminal(computer, *arguments, typed=None, after=None):
+    """With `after`, the typing waits for those words."""
     ours, theirs = pty.openpty()
-    os.write(ours, typed or b"")
+    os.write(ours, b"" if after else typed or b"")
     keys = theirs if typed else subprocess.DEVNULL
     environment = computer.environment | {"TERM": "xterm", "COLUMNS": "100", "LANG": "C.UTF-8"}
     with (
-        subprocess.Popen([PROGRAM, *arguments], env=environment, stdin=keys, stdout=theirs, stderr=theirs),
+        subprocess.Popen(
+            [PROGRAM, *arguments], env=environment, stdin=keys, stdout=theirs, stderr=theirs, start_new_session=True
+        ),
         open(ours, "rb", 0) as screen,
     ):
         os.close(theirs)
@@ -161,6 +168,8 @@ def at_a_terminal(computer, *arguments, typed=None):
         try:
             while data := screen.read(4096):
                 shown += data
+                if after and after.encode() in shown:
+                    after = not os.write(ours, typed)
         except OSError:
             pass
     return shown.decode()

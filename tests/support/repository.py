@@ -15,6 +15,7 @@ from dulwich.objects import Blob
 from dulwich.repo import Repo
 
 from tests.support.logs import prompts_in
+from tests.support.sealed import unsealed
 
 
 def need(program, path=None):
@@ -39,7 +40,9 @@ def git(folder, *arguments):
 
 
 class Repository:
-    def __init__(self, path, branch="main"):
+    def __init__(self, path, branch="main", key=None):
+        self.key = key
+        """If set, those who join give it, and files are read through it."""
         self._ref = f"refs/heads/{branch}".encode()
         self.path = Path(path)
         if not self.path.exists():
@@ -59,6 +62,10 @@ class Repository:
             return sum(1 for _ in repo.get_walker([self.tip])) if self.tip else 0
 
     def files(self):
+        blobs = self.blobs()
+        return unsealed(blobs, self.key) if self.key and "session-sync.seal" in blobs else blobs
+
+    def blobs(self):
         with Repo(self.path) as repo:
             entries = iter_tree_contents(repo.object_store, repo[self.tip].tree) if self.tip else []
             return {each.path.decode(): repo[each.sha].data for each in entries if not stat.S_ISDIR(each.mode)}

@@ -151,6 +151,7 @@ class HttpServer:
         self.answer = None
         """A status and headers to give in place of git's."""
         self.users = set()
+        self.fails_above_bytes = math.inf
         self.certificate = Path(folder, "certificate.pem") if tls else None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _GitHandler)
         self._server.owner = self
@@ -193,6 +194,8 @@ class _GitHandler(BaseHTTPRequestHandler):
         while owner.stalls:
             time.sleep(0.05)
         owner.users.add(login.partition(":")[0])
+        if len(body) > owner.fails_above_bytes:
+            return self._answer(502)
         if owner.answer:
             return self._answer(*owner.answer)
         if owner.failures_to_come:

@@ -10,10 +10,9 @@ import msgspec
 from dulwich.object_store import iter_tree_contents
 from dulwich.repo import Repo
 
-from session_sync import clock
+from session_sync import clock, sealing
 from session_sync.local.folders import Folders
 from session_sync.share.owner.streams import parcels_of
-from session_sync.share.wire import crypto
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.link import parse_link
 from session_sync.share.wire.messages import Letter, Mailbox
@@ -87,15 +86,15 @@ def all_that_opens(shared, viewer):
     _, identity = shared.envelopes(viewer)
     files, opened, keys = shared.every_file_ever(), [], {parse_link(shared.link).secret}
     for _, data in files:
-        with suppress(crypto.Rejected):
+        with suppress(sealing.Rejected):
             opened.append(identity.unseal(data))
             letter = msgspec.msgpack.decode(opened[-1][96:], type=Letter)
             keys |= {
                 each.key for stream in [letter.source, *letter.forks.values()] if stream for each in parcels_of(stream)
             }
     for key, data in [(key, data) for key in keys for _, data in files]:
-        with suppress(crypto.Rejected, zlib.error):
-            opened.append(crypto.decrypt(key, data))
+        with suppress(sealing.Rejected, zlib.error):
+            opened.append(sealing.decrypt(key, data))
             opened.append(zlib.decompress(opened[-1]))
     return b"".join(opened)
 

@@ -11,6 +11,7 @@ from session_sync.engine.apply.send import Sender
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.planner import _SessionPlanner
 from tests.support.logs import noise
+from tests.support.secrets import KEY
 
 
 @pytest.mark.parametrize(
@@ -100,6 +101,8 @@ def test_a_comment_in_another_encoding_is_read_and_kept(desktop):
         ("extra_event_types", '["a/b", "c/d"]', ["a/b", "c/d"]),
         ("extra_event_types", "事件", None),
         ("timeout", "３０。５", 30.5),
+        ("token_command", KEY, None),
+        ("harness_home", "~nobody-at-all/x", None),
         ("branch", "", "main"),
         ("host", "lap\u200btop", None),
         ("token_command", "pass show “git”", None),

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from tests.support.crashes import killed_at
+from tests.support.crashes import just_before_the_push, killed_at
 from tests.support.logs import noise
 from tests.support.repository import git
 from tests.support.shares import Shared
@@ -96,3 +96,19 @@ def test_a_shares_branch_is_cut_and_an_idle_run_loads_nothing_of_sharing(desktop
     assert "nacl" not in desktop.spawn("sync")
     shared.join(late := computer("late"))
     assert "nacl" in desktop.spawn("sync") and shared.state(late) == "admitted"
+
+
+def test_a_cut_that_overtakes_a_push_is_a_lost_race(synced, desktop, laptop, repository):
+    synced.turn("third")
+    with just_before_the_push(lambda: laptop.run("cleanup", "--keep", 1)):
+        desktop.sync()
+    assert repository.prompts(synced)[-1] == "third"
+
+
+def test_what_another_ref_keeps_is_named_and_erased_once_it_is_gone(desktop, repository):
+    session = desktop.share("private")
+    git(repository.path, "branch", "backup")
+    assert "Another branch" in desktop.run("remove", session.id, "--purge", "--yes")
+    git(repository.path, "branch", "-D", "backup")
+    desktop.run("cleanup")
+    assert not repository.holds("private")

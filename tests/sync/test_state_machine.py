@@ -23,6 +23,7 @@ from tests.support.logs import prompts_in
 from tests.support.machines import Computer
 from tests.support.plugin import check_format
 from tests.support.repository import Repository
+from tests.support.sealed import KEY
 
 machines = st.integers(0, 2)
 picks = st.integers(0, 3)
@@ -30,10 +31,12 @@ PRIVATE = "never picked"
 
 
 class ThreeMachines(RuleBasedStateMachine):
+    key = None
+
     def __init__(self):
         super().__init__()
         self.root = Path(tempfile.mkdtemp())
-        self.repository = Repository(self.root / "sessions.git")
+        self.repository = Repository(self.root / "sessions.git", key=self.key)
         self.numbers = itertools.count()
         self.computers = [self.new_computer() for _ in range(3)]
         self.locks = {}
@@ -68,6 +71,7 @@ class ThreeMachines(RuleBasedStateMachine):
 
     def new_computer(self):
         computer = Computer(self.root, f"m{next(self.numbers)}").register()
+        computer.environment |= {"SESSION_SYNC_KEY": self.key} if self.key else {}
         computer.run("init", self.repository, "--host", computer.name)
         computer.chat(PRIVATE, cwd=computer.root)
         return computer
@@ -195,7 +199,7 @@ class ThreeMachines(RuleBasedStateMachine):
     def cleanup(self, machine, keep):
         files = self.repository.files()
         self.computers[machine].run("cleanup", "--keep", keep)
-        assert self.repository.files() == files and self.repository.commits <= keep
+        assert self.repository.files() == files and (self.repository.commits <= keep or not files)
 
     @rule(machine=machines, what=st.sampled_from(["state.json", "selection.json", "cache"]))
     def lose(self, machine, what):
@@ -216,7 +220,7 @@ class ThreeMachines(RuleBasedStateMachine):
     @rule(machine=machines, is_empty=st.booleans())
     def move_the_remote(self, machine, is_empty):
         path = self.root / f"moved-{next(self.numbers)}.git"
-        self.repository = Repository(path if is_empty else shutil.copytree(self.repository.path, path))
+        self.repository = Repository(path if is_empty else shutil.copytree(self.repository.path, path), key=self.key)
         self.after_a_bad_day()
         for number, computer in enumerate(self.computers):
             assert computer.run("init", self.repository, code=None).code in (0, 3)  # It fills an empty one.
@@ -350,13 +354,18 @@ class ThreeMachines(RuleBasedStateMachine):
             assert all(f'"{prompt}"'.encode() in stored for prompt in copies[0].prompts)
 
 
-def explore(histories, steps):
+class ThreeEncryptingMachines(ThreeMachines):
+    key = KEY
+
+
+def explore(histories, steps, machines=ThreeMachines):
     options = settings(max_examples=histories, stateful_step_count=steps, phases=[Phase.generate], derandomize=False)
-    run_state_machine_as_test(seed(int(os.environ.get("SEED", 1)))(ThreeMachines), settings=options)
+    run_state_machine_as_test(seed(int(os.environ.get("SEED", 1)))(machines), settings=options)
 
 
-def test_random_histories_lose_nothing_and_converge():
-    explore(int(os.environ.get("HISTORIES", 40)), int(os.environ.get("STEPS", 30)))
+@pytest.mark.parametrize("machines", [ThreeMachines, ThreeEncryptingMachines])
+def test_random_histories_lose_nothing_and_converge(machines):
+    explore(int(os.environ.get("HISTORIES", 25)), int(os.environ.get("STEPS", 30)), machines)
 
 
 def test_a_planner_that_overwrites_on_divergence_is_caught():

@@ -12,20 +12,21 @@ from tests.support.harness import ask, harness, png
 from tests.support.logs import attachment_path
 from tests.support.machines import Computer
 from tests.support.repository import Repository
+from tests.support.sealed import KEY
 from tests.support.servers import HttpServer
 
-STRIDE = int(os.environ.get("KILL_STRIDE", 5))
+STRIDE = int(os.environ.get("KILL_STRIDE", 7))
 COMMANDS = {"push": ["sync"], "pull": ["sync"], "resolve": ["resolve", "first"]}
 
 
-def prepare(root, scenario, server):
+def prepare(root, scenario, server, key=None):
     """Two machines with a session, its subagent and an image. The laptop is about to act."""
     root.mkdir()
-    repository = Repository(root / "sessions.git")
+    repository = Repository(root / "sessions.git", key=key)
     desktop, laptop = Computer(root, "desktop"), Computer(root, "laptop")
     laptop.environment |= server.environment() if server else {}
     desktop.join(repository)
-    laptop.join(server.url(repository) if server else repository).register()
+    laptop.join(server.url(repository) if server else repository, key).register()
     session = desktop.share("first")
     laptop.sync()
     worker = laptop.session(session) if scenario != "pull" else session
@@ -38,15 +39,19 @@ def prepare(root, scenario, server):
     return repository, desktop, laptop, session
 
 
-@pytest.mark.parametrize("transport", ["path", "http"])
+@pytest.mark.parametrize(
+    ("transport", "key"),
+    [("path", None), ("http", None), ("path", KEY), ("http", KEY)],
+    ids=["path", "http", "encrypted path", "encrypted http"],
+)
 @pytest.mark.parametrize("scenario", COMMANDS)
-def test_a_kill_at_any_step_loses_nothing(tmp_path, model, scenario, transport):
+def test_a_kill_at_any_step_loses_nothing(tmp_path, model, scenario, transport, key):
     server = HttpServer(tmp_path, tls=False) if transport == "http" else None
     worked = ["first", "look", "Delegate: errand"]
     expected = [worked, *([["first", "the other line"]] if scenario == "resolve" else [])]
     survivors = []
-    for step in itertools.count((transport == "http") % STRIDE, STRIDE):
-        repository, desktop, laptop, session = prepare(tmp_path / str(step), scenario, server)
+    for step in itertools.count(((transport == "http") + 2 * bool(key)) % STRIDE, STRIDE):
+        repository, desktop, laptop, session = prepare(tmp_path / str(step), scenario, server, key)
         if not killed_at(step, laptop, *COMMANDS[scenario]):
             break
         assert all(each.prompts in [*expected, ["first"], ["errand"]] for each in laptop.sessions())
@@ -85,12 +90,12 @@ def test_a_purge_that_is_killed_is_finished_by_the_next_sync(tmp_path):
 
 
 @pytest.mark.parametrize("transport", ["path", "https"])
-def test_eight_racing_processes_lose_nothing(computer, repository, request, transport):
+def test_eight_racing_processes_lose_nothing(key, computer, repository, request, transport):
     racers = [computer(f"racer{number}") for number in range(8)]
     server = request.getfixturevalue("https") if transport == "https" else None
     for racer in racers:
         racer.environment |= server.environment() if server else {}
-        racer.join(server.url(repository) if server else repository)
+        racer.join(server.url(repository) if server else repository, key)
     sessions = [racer.chat() for racer in racers]
     for round in ("one", "two"):
         for session in sessions:

@@ -210,3 +210,38 @@ def test_pulling_goes_on_where_every_push_is_refused(online, repository):
     mine.turn("stuck")
     assert "closed" in laptop.sync(code=1) and laptop.session(theirs).prompts[-1] == "more news"
     assert laptop.states()[mine.id] == "ahead" and "cannot push" in laptop.run("init")
+
+
+def test_a_server_that_fails_on_one_upload_takes_the_others(user, https, repository, no_backoff):
+    user.environment |= https.environment()
+    https.fails_above_bytes = 200_000
+    small, _ = user.join(https.url(repository)).chat("small"), user.chat().turn("large", noise(600_000))
+    assert "502" in user.run("add", "--all", code=3) and repository.selected() == {small.id}
+
+
+def test_no_configured_header_follows_a_redirect(desktop, user, https, repository, tmp_path):
+    desktop.share("one")
+    other = HttpServer(tmp_path, tls=False)
+    other.is_public, https.answer = (
+        True,
+        (302, {"Location": other.url(f"{repository}/info/refs?service=git-upload-pack")}),
+    )
+    (user.root / ".gitconfig").write_text(f"[http]\nextraHeader = Authorization: Basic {b64encode(b'me:x').decode()}\n")
+    user.environment |= {"GIT_SSL_CAINFO": str(https.certificate), "SESSION_SYNC_REMOTE": https.url(repository)}
+    assert "waiting" in user.sync("--pull-only") and https.users == {"me"} and other.users == {""}
+    other.close()
+
+
+def test_a_chinese_netrc_and_a_range_that_needs_no_proxy(user, https, repository):
+    (user.root / ".netrc").write_bytes(
+        "# 注释\n".encode("gbk") + f"machine 127.0.0.1 login 张三 password {TOKEN}\n".encode()
+    )
+    user.environment |= {
+        "GIT_SSL_CAINFO": str(https.certificate),
+        "https_proxy": f"127.0.0.1:{free_port()}",
+        "no_proxy": "127.0.0.0/8",
+    }
+    user.join(https.url(repository))
+    assert https.users - {""} == {"张三"}
+    https.answer = 503, {"Retry-After": "600"}
+    assert "10 minutes" in user.sync(code=1)

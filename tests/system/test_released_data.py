@@ -1,10 +1,15 @@
 """What a release stored opens, whole."""
 
+import subprocess
+import sys
+
+import pytest
+
 from tests.released.make import unpack
 from tests.support.harness import png
 from tests.support.logs import attachment_path
-from tests.support.machines import Computer
-from tests.support.repository import need
+from tests.support.machines import CHECKOUT, Computer
+from tests.support.repository import Repository, need
 
 
 def test_what_0_1_0_synced(tmp_path):
@@ -37,3 +42,33 @@ def test_what_0_1_0_shared(tmp_path):
     assert "after the upgrade" in ada.run("share", "read", "first")
     owner.run("share", "stop", "first")
     assert ada.json("share", "status", code=1)["shares"][0]["state"] == "share-stopped"
+
+
+def test_what_0_1_0_synced_can_be_encrypted(tmp_path):
+    need("git")
+    desktop, *_ = unpack("0.1.0", tmp_path)
+    before = Repository(tmp_path / "sessions.git").files()
+    key = desktop.json("encrypt", "--yes")["key"]
+    assert Repository(tmp_path / "sessions.git", key=key).files() == before
+
+
+def test_0_1_0_refuses_an_encrypted_branch_and_leaves_it_alone(computer, repository, tmp_path):
+    release = subprocess.run([need("git"), "-C", CHECKOUT, "archive", "6089730", "session_sync"], capture_output=True)
+    if release.returncode:
+        pytest.skip("this checkout has no history")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=release.stdout, check=True)
+    old, new = computer("old"), computer("new").join(repository)
+
+    def run_old(*arguments):
+        command = [sys.executable, "-m", "session_sync", *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, env=old.environment, capture_output=True, text=True)
+
+    assert "0.1.0" in run_old("--version").stdout and not run_old("init", repository).returncode
+    session = old.chat("one")
+    assert not run_old("add", session.id).returncode
+    new.run("encrypt", "--yes")
+    session.turn("two")
+    tip = repository.tip
+    for command in (["sync"], ["init"], ["cleanup", "--keep", 1], ["remove", session.id, "--purge", "--yes"]):
+        finished = run_old(*command)
+        assert finished.returncode == 1 and "Upgrade session-sync" in finished.stderr and repository.tip == tip

@@ -11,7 +11,7 @@ from tests.support.machines import CHECKOUT
 
 SOURCE = CHECKOUT / "session_sync"
 LAYERS = """
-    __init__ errors clock words standing printable progress threads credentials system cache local git
+    __init__ errors clock words standing printable progress threads credentials sealing system cache local git
     harness/format harness/home harness/logs harness/companion repo transcript schedule machine
     engine/report engine/plan engine/faults engine/observe engine
     share/wire share/viewer share/authority share/sandbox share/owner

@@ -33,6 +33,7 @@ class Overview(Struct, frozen=True):
     unsent_edits: int
     warnings: list[Trouble]
     rules: list[Rule]
+    encrypted: bool
 
     @property
     def is_healthy(self) -> bool:
@@ -76,4 +77,5 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         len(selection.edits),
         [*astray, *unfinished_purges(machine)],
         [rule for rule in selection.rules if rule.remote == machine.target],
+        bool(machine.keyring().expected),
     )

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from session_sync.credentials import credentials_in
 from session_sync.errors import Code, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.local.folders import Folders
@@ -38,6 +39,13 @@ def _check_words(name: str, settings: Settings) -> None:
         raise UsageProblem(Code.BAD_SETTING, f"The value for {name} has an invisible character.", "Type it again.")
     if name == "extra_event_types" and not all(re.fullmatch(r"[A-Za-z0-9@][!-~]*", each) for each in value):
         raise UsageProblem(Code.BAD_SETTING, "That is no list of event types.", "Write them as goal/change,todo/write.")
+    if (
+        name.endswith("token_command")
+        and " " not in value
+        and (credentials_in(value) or re.fullmatch(r"[0-9a-f]{32,}", value))
+    ):
+        message = f"That is a token, and {name} takes a command that prints one."
+        raise UsageProblem(Code.BAD_SETTING, message, "Put it in a private file, and set: cat FILE")
     if value and value in settings.commands and re.match(r"[^'\"]*[“”‘’｜－]", value):
         message = f"The value for {name} has curly quotes or wide punctuation, which a shell takes for letters."
         raise UsageProblem(Code.BAD_SETTING, message, "Type it with plain ones.")
@@ -45,7 +53,7 @@ def _check_words(name: str, settings: Settings) -> None:
 
 def _existing_folder(name: str, text: str) -> str:
     """Taken at its word, a mistyped one would look like a home whose sessions have all been deleted."""
-    folder = Path(os.path.abspath(Path(text.strip()).expanduser()))
+    folder = Path(os.path.abspath(Path(os.path.expanduser(text.strip()))))
     if not folder.is_dir():
         raise UsageProblem(Code.BAD_SETTING, f"There is no folder {folder}.", "Name the one that the harness uses.")
     if name == "sessions_root" and (folder / "sessions").is_dir():

@@ -97,14 +97,17 @@ def _harness(machine: Machine) -> str:
 
 def _remote_read(machine: Machine) -> str:
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
-        return f"It lists {words.count(len(repository.fetch().roster.selected_ids()), 'session')}."
+        snapshot = repository.fetch()
+    sessions = words.count(len(snapshot.roster.selected_ids()), "session")
+    return f"It lists {sessions}, {'encrypted' if snapshot.seal else 'as plain text'}."
 
 
 def _remote_write(machine: Machine) -> str:
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         refuse_relay(repository.branch.tips())
         repository.check_pushing()
-        refuse_public(machine, repository.branch)
+        if not repository.fetch().seal:
+            refuse_public(machine, repository.branch)
     return "This login may push."
 
 

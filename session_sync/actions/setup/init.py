@@ -1,7 +1,10 @@
 """`init`: checks a remote before anything is saved, and repairs its list of sessions if need be."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
+from session_sync.actions.setup.encryption import begin_encrypted, open_for_init
 from session_sync.engine.attempt import Memory
 from session_sync.engine.exposure import refuse_public, refuse_relay
 from session_sync.engine.plan.decisions import Pick
@@ -16,6 +19,7 @@ from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
 from session_sync.progress import Progress
+from session_sync.repo.opening import Storage
 from session_sync.repo.repository import Repository
 from session_sync.repo.roster import UnreadableRoster
 
@@ -32,6 +36,9 @@ class Connected(Struct, frozen=True):
     """Sessions that were selected before, and that this branch lacks."""
     read_only: Trouble | None
     warnings: list[Trouble]
+    encrypted: bool
+    key: str | None
+    """If it was made just now."""
 
 
 def initialize(
@@ -43,6 +50,8 @@ def initialize(
     *,
     create: bool,
     public: bool,
+    encrypt: bool | None,
+    ask_for_key: Callable[[], str] | None,
 ) -> Connected:
     settings = Settings.load(folders)
     given = {"remote": remote, "branch": branch, "host": host}
@@ -64,7 +73,7 @@ def initialize(
     if create:
         create_repository(address, settings.branch)
     with machine.repository() as repository:
-        connected = _connect(machine, repository)
+        connected = _connect(machine, repository, encrypt, ask_for_key)
         settings.save(folders)
     return connected
 
@@ -73,24 +82,31 @@ def _differs(one: str, other: str) -> bool:
     return parse_address(one) != parse_address(other)
 
 
-def _connect(machine: Machine, repository: Repository) -> Connected:
+def _connect(
+    machine: Machine, repository: Repository, encrypt: bool | None, ask_for_key: Callable[[], str] | None
+) -> Connected:
     memory, branch = Memory.load(machine), repository.branch
     meet_home(machine, memory.state, accept=True)
     refuse_relay(branch.tips())
+    open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
+    is_unused, read_only, new_key, rebuilt = repository.storage() == Storage.UNUSED, None, None, False
     try:
-        roster, rebuilt = repository.fetch().roster, False
+        if not is_unused:
+            repository.fetch()
     except UnreadableRoster:
         machine.settings.require_enabled()
-        roster, rebuilt = repository.rebuild_roster(machine.settings.host).roster, True
-    read_only = None
+        rebuilt = bool(repository.rebuild_roster(machine.settings.host))
     try:
         repository.check_pushing()
+        new_key = begin_encrypted(repository, encrypt=encrypt) if is_unused else None
     except Problem as problem:
         if not problem.code.is_a_refusal:
             raise
         read_only = Trouble.of(problem)
-    if not read_only:
+    snapshot = repository.fetch()
+    if not (read_only or snapshot.seal):
         refuse_public(machine, branch)
+    roster = snapshot.roster
     with editing_selection(machine.folders) as selection:
         recalled = meet_branch(machine, roster, selection, memory.state, memory.decisions, refill=True)
         memory.save(machine)
@@ -105,4 +121,6 @@ def _connect(machine: Machine, repository: Repository) -> Connected:
         sum(isinstance(each, Pick) and machine.home.has(session_id) for session_id, each in recalled.items()),
         read_only,
         list(machine.warnings.values()),
+        bool(snapshot.seal),
+        new_key.text if new_key else None,
     )

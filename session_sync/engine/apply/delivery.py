@@ -4,7 +4,7 @@ import time
 
 from session_sync.engine.plan.model import Verdict
 from session_sync.errors import Code, Problem
-from session_sync.git.faults import PushRejected
+from session_sync.git.faults import PushRejected, UploadBroke
 from session_sync.local.state import PushRefusal
 from session_sync.repo.documents import Record
 from session_sync.repo.draft import Draft
@@ -44,7 +44,9 @@ class Delivery:
                 # Who pulled when is only good to know, and a login that may not write cannot say it.
                 self.got_through = True
                 return
-            if not (isinstance(problem, PushRejected) and drafts and self._repository.branch.is_on_a_server):
+            if not (
+                isinstance(problem, PushRejected | UploadBroke) and drafts and self._repository.branch.is_on_a_server
+            ):
                 raise
             # If even this is refused, no session is to blame.
             self._tip = self._repository.branch.push_nothing(self._tip)
@@ -52,14 +54,14 @@ class Delivery:
             if not self.sent:
                 self.run([])
 
-    def _split(self, drafts: list[Draft], refusal: PushRejected) -> None:
+    def _split(self, drafts: list[Draft], refusal: PushRejected | UploadBroke) -> None:
         if len(drafts) == 1:
             self.refused[drafts[0].id] = refusal.cause
             return
         for half in (drafts[: len(drafts) // 2], drafts[len(drafts) // 2 :]):
             try:
                 self._commit(half)
-            except PushRejected as again:
+            except (PushRejected, UploadBroke) as again:
                 self._split(half, again)
 
     def _commit(self, drafts: list[Draft]) -> None:

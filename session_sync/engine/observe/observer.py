@@ -84,6 +84,7 @@ class Observer:
             abilities,
             settings.host,
             clock.now(),
+            bool(self._snapshot.seal),
         )
 
     def sight(self, session_id: str) -> Sighting:
@@ -263,7 +264,8 @@ class Observer:
         attachments, present = self._home.attachments, set()
         for pair in sighting.logs:
             if pair.here:
-                pair.findings = findings_in(pair.here.history, attachments, skip=sighting.files_there)
+                if not self._snapshot.seal:
+                    pair.findings = findings_in(pair.here.history, attachments, skip=sighting.files_there)
                 for attachment in pair.here.history.attachments(pair.here.end):
                     has_left = attachment.sha256 in sighting.files_there
                     if attachments.has(attachment) if has_left else attachments.can_send(attachment):

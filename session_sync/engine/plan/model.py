@@ -108,6 +108,7 @@ class World(Struct, frozen=True):
     abilities: Abilities
     host: str
     now: str
+    is_encrypted: bool = False
 
 
 class SessionPlan(Struct):

@@ -3,6 +3,8 @@
 Planning again after the actions were carried out yields none, and tells how things now stand.
 """
 
+from collections.abc import Container
+
 from msgspec import UNSET
 from msgspec.structs import replace
 
@@ -43,6 +45,11 @@ def _plan_alone(world: World, placement: Placement, sighting: Sighting) -> Sessi
         return _SessionPlanner(world, placement, sighting).plan()
     except Exception as bug:
         return _SessionPlanner(world, placement, replace(sighting, logs=[], fault=verdict_on_bug(bug))).plan()
+
+
+class _Anything:
+    def __contains__(self, fingerprint: object) -> bool:
+        return True
 
 
 class _SessionPlanner:
@@ -241,7 +248,8 @@ class _SessionPlanner:
             return
         self._placement.link(folder, self._plan.key)
         allowed = sighting.allowed | frozenset(self._world.allowed.get(self._id, ()))
-        transfers = plan_transfers(self._world, sighting, folder, allowed, self._before)
+        may_leave = _Anything() if self._world.is_encrypted else allowed
+        transfers = plan_transfers(self._world, sighting, folder, may_leave, self._before)
         self._plan.inbound += transfers.inbound
         self._plan.outbound += transfers.outbound
         tracked.missing_files = transfers.missing_files
@@ -250,7 +258,7 @@ class _SessionPlanner:
         if root.here:
             tracked.title = masked(root.here.tail.facts.title)
         if transfers.verdict.state != Standing.CONFLICT and not root.unread:
-            self._settle_listing(edit, allowed)
+            self._settle_listing(edit, may_leave)
         elif self._entry and not self._is_selected:
             self._plan.outbound.append(List(replace(self._entry, added_at=self._added_at(edit))))
         if self._entry or self._root_send():
@@ -267,7 +275,7 @@ class _SessionPlanner:
         ):
             tracked.version = sighting.version
 
-    def _settle_listing(self, edit: Edit | None, allowed: frozenset[str]) -> None:
+    def _settle_listing(self, edit: Edit | None, allowed: Container[str]) -> None:
         root, entry, send = self._root, self._entry, self._root_send()
         titles, length = titles_in(root.there), root.there.end.events if root.there else 0
         listed = listed_title(entry, titles) if entry else ""

@@ -1,5 +1,6 @@
 """Decides which turns of one session move, and in which direction. Pure."""
 
+from collections.abc import Container
 from enum import Enum, auto
 
 from msgspec import Struct, field
@@ -34,7 +35,7 @@ class Transfers(Struct):
 
 
 def plan_transfers(
-    world: World, sighting: Sighting, folder: str, allowed: frozenset[str], before: Tracked
+    world: World, sighting: Sighting, folder: str, allowed: Container[str], before: Tracked
 ) -> Transfers:
     relations = {pair.id: relation_of(pair, locked=sighting.locked, chosen=before.chosen) for pair in sighting.logs}
     if Relation.PARTED in relations.values():
@@ -116,7 +117,7 @@ def import_obstacle(there: Summary, here: Summary | None, world: World) -> Verdi
     return obstacle and Verdict(Standing.HELD, *obstacle)
 
 
-def sendable(pair: Pair, start: int, allowed: frozenset[str]) -> tuple[Cut, list[Finding]]:
+def sendable(pair: Pair, start: int, allowed: Container[str]) -> tuple[Cut, list[Finding]]:
     """How far the local history may leave, given that its first `start` rows already have."""
     assert pair.here
     history = pair.here.history
@@ -152,7 +153,7 @@ def _obstacle(world: World, sighting: Sighting, relations: dict[str, Relation]) 
 
 
 def _sends(
-    sighting: Sighting, relations: dict[str, Relation], allowed: frozenset[str], *, with_tail: bool
+    sighting: Sighting, relations: dict[str, Relation], allowed: Container[str], *, with_tail: bool
 ) -> tuple[list[Send], Verdict | None]:
     sends, held = [], None
     wanted = {sighting.id}
@@ -180,7 +181,7 @@ def _sends(
     return sends, held
 
 
-def _save_own_line(sighting: Sighting, allowed: frozenset[str]) -> Transfers:
+def _save_own_line(sighting: Sighting, allowed: Container[str]) -> Transfers:
     sends, held = [], None
     wanted = {sighting.id}
     for pair in sighting.logs:
@@ -194,7 +195,7 @@ def _save_own_line(sighting: Sighting, allowed: frozenset[str]) -> Transfers:
     return Transfers(verdict, [], [*sends, *_file_transfers(sighting, sends, allowed).outbound])
 
 
-def _file_transfers(sighting: Sighting, sends: list[Send], allowed: frozenset[str]) -> Transfers:
+def _file_transfers(sighting: Sighting, sends: list[Send], allowed: Container[str]) -> Transfers:
     """Attachments are matched up even where the logs agree: the plugin leaves them behind."""
     stops = {send.log: send.stop.events for send in sends}
     outgoing: set[Attachment] = set()

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import stat
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -71,8 +70,7 @@ class FolderBranch(Branch):
         self.folder = Enclosure(Path(address.path))
         self.ref = f"refs/heads/{name}"
         self._tip: ObjectID | None = None
-        self._has_written = False
-        self._packs_lock = threading.Lock()
+        self._has_written = self._follows_a_kill = False
 
     def tips(self) -> dict[str, ObjectID]:
         self._check_repository()
@@ -103,7 +101,7 @@ class FolderBranch(Branch):
             if tip := all_refs(self.folder).get(self.ref):
                 self._note(tip)
             delete_ref(self.folder, self.ref)
-        self._prune()
+        self.free_what_was_dropped()
 
     def close(self) -> None:
         self._close_packs()
@@ -133,8 +131,7 @@ class FolderBranch(Branch):
         is_staged = self.is_staged(identity)
         stored = (self._folder / identity.decode()).read_bytes() if is_staged else self.folder.read(_loose(identity))
         if stored is None:
-            with self._packs_lock:
-                return self.packs.read(identity, limit)
+            return self.packs.read(identity, limit)
         try:
             start = isal_zlib.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
             header = start[: start.index(b"\0")]
@@ -157,7 +154,8 @@ class FolderBranch(Branch):
         if self.vet:
             self.vet(self.tips())
         with self._writing(list(objects)):
-            if self.fetch() != expected:
+            self._check_repository()
+            if read_ref(self.folder, self.ref) != expected:
                 raise faults.Stale
             if expected and drops_history:
                 self._note(expected)  # First, so that pruning it survives a kill.
@@ -170,6 +168,10 @@ class FolderBranch(Branch):
                 raise
             self._tip = new
             self._keep_in_proportion(objects)
+            # Under the same lock, so that the next writer knows if a kill has cut it short.
+            if drops_history or self._follows_a_kill:
+                with suppress(Malformed):
+                    self._prune()
 
     def _keep_in_proportion(self, objects: Bases, *, at_once: bool = False) -> None:
         """The push has landed, so nothing here may fail it."""
@@ -202,12 +204,17 @@ class FolderBranch(Branch):
 
         self.folder.write(f"{NOTE}{tip.decode()}", b"\n".join(objects or ()))
 
+    def free_what_was_dropped(self) -> None:
+        with self._writing():
+            self._prune()
+
     def _prune(self) -> None:
         from session_sync.git.folder.prune import prune
 
-        with self._writing():
-            if prune(self):
-                self._keep_in_proportion({}, at_once=True)
+        self._follows_a_kill = False
+        dropped, self.is_kept_by_others = prune(self)
+        if dropped:
+            self._keep_in_proportion({}, at_once=True)
         self._close_packs()
 
     def _close_packs(self) -> None:
@@ -249,6 +256,7 @@ class FolderBranch(Branch):
             from session_sync.git.folder.repack import clear_up_packing
 
             clear_up_packing(self)
+            self._follows_a_kill = True
             ref, *objects = left.split(b"\n")
             # The ref lock that git would wait on for ever is the killed writer's.
             for name in (os.fsdecode(ref), PACKED):

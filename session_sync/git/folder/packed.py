@@ -1,24 +1,27 @@
-"""Objects that git has packed in a folder remote. Its alternates lead elsewhere, and are not read."""
+"""Packed objects in a folder remote. Its alternates lead elsewhere, and are not read."""
 
 import os
-import zlib
+import struct
+import threading
 from contextlib import ExitStack, suppress
 from itertools import pairwise
-from typing import BinaryIO
 
-from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException
+from dulwich.errors import ApplyDeltaError, FileFormatException
 from dulwich.object_format import DEFAULT_OBJECT_FORMAT
-from dulwich.pack import Pack, PackData, load_pack_index_file
+from dulwich.pack import PackIndex, apply_delta, load_pack_index_file
 from msgspec import Struct
 
+from session_sync.errors import Corrupt, TooLarge
 from session_sync.git.folder.superseded import PACKS
-from session_sync.git.objects import ObjectID, check_size
-from session_sync.git.pack import LONGEST_ENTRY_HEADER, parse_entry_header
+from session_sync.git.objects import ObjectID, check_size, inflate
+from session_sync.git.pack import LONGEST_ENTRY_HEADER, EntryHeader, parse_entry_header, size_after
 from session_sync.system.enclosure import Enclosure, Foreign
 from session_sync.system.files import read_at
 
 _CHECKSUM_BYTES = 20
-_DAMAGE = (zlib.error, ApplyDeltaError, ChecksumMismatch, FileFormatException, AssertionError, KeyError, ValueError)
+_SMALL_BYTES = 8 << 10
+_MOST_REMEMBERED = 20_000
+_DAMAGE = (Corrupt, struct.error, ApplyDeltaError, FileFormatException, AssertionError, KeyError, ValueError)
 
 
 class StoredEntry(Struct, frozen=True):
@@ -33,47 +36,82 @@ class StoredEntry(Struct, frozen=True):
         return read_at(self.descriptor, len(self.span), self.span.start)
 
 
+class _Pack:
+    """Read here, since dulwich inflates objects of any size, and walks a chain of deltas anew for each link."""
+
+    def __init__(self, index: PackIndex, descriptor: int) -> None:
+        self.index, self._descriptor = index, descriptor
+        self._small: dict[int, tuple[int, bytes]] = {}
+
+    def read(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
+        offset, deltas = self.index.object_offset(identity), dict[int, bytes]()
+        while not (found := self._small.get(offset)):
+            header = self._header(offset)
+            check_size(header.size, None if deltas else limit)
+            stored = read_at(self._descriptor, header.size + header.size // 8 + 128, offset + header.length)
+            if header.base is None:
+                found = header.kind, inflate(stored, header.size)
+                break
+            if offset in deltas:
+                raise KeyError(identity)
+            deltas[offset] = inflate(stored, header.size)
+            offset = offset - header.base if isinstance(header.base, int) else self.index.object_offset(header.base)
+        kind, data = found
+        for offset, delta in reversed(deltas.items()):
+            check_size(size_after(delta))
+            data = b"".join(apply_delta(data, delta))
+            if len(data) < _SMALL_BYTES:
+                self._small = {} if len(self._small) > _MOST_REMEMBERED else self._small
+                self._small[offset] = kind, data
+        check_size(len(data), limit)
+        return kind, data
+
+    def entries(self) -> list[StoredEntry]:
+        ids = {offset: ObjectID(raw.hex().encode()) for raw, offset, _ in self.index.iterentries()}
+        found = []
+        for start, end in pairwise([*sorted(ids), os.fstat(self._descriptor).st_size - _CHECKSUM_BYTES]):
+            header = self._header(start)
+            base = ids[start - header.base] if isinstance(header.base, int) else header.base
+            span = range(start + header.length, end)
+            found.append(StoredEntry(ids[start], header.kind, header.size, base, self._descriptor, span))
+        return found
+
+    def _header(self, offset: int) -> EntryHeader:
+        return parse_entry_header(read_at(self._descriptor, LONGEST_ENTRY_HEADER, max(offset, 0)))
+
+
 class Packs:
     def __init__(self, folder: Enclosure) -> None:
         self._folder = folder
         self._stack = ExitStack()
-        self._opened: dict[str, tuple[Pack, BinaryIO]] = {}
+        self._opened: dict[str, _Pack] = {}
+        self._lock = threading.Lock()
 
     def read(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
         """Raises KeyError unless a pack has a readable copy."""
-        for _ in range(2):  # A pack can be replaced between the listing and its opening.
-            if not any(identity in pack.index for pack, _ in self._opened.values()):
-                self._open_new_ones()
-        for pack, file in self._opened.values():
-            with suppress(*_DAMAGE):
-                # dulwich would inflate an object of any size.
-                file.seek(pack.index.object_offset(identity))
-                check_size(parse_entry_header(file.read(LONGEST_ENTRY_HEADER)).size, limit)
-                kind, data = pack.get_raw(identity)
-                check_size(len(data), limit)
-                return kind, data
+        with self._lock:
+            for _ in range(2):  # A pack can be replaced between the listing and its opening.
+                if not any(identity in pack.index for pack in self._opened.values()):
+                    self._open_new_ones()
+            packs = list(self._opened.values())
+        for pack in packs:
+            try:
+                return pack.read(identity, limit)
+            except TooLarge:
+                raise
+            except _DAMAGE:
+                continue
         raise KeyError(identity)
 
     def contents(self) -> dict[str, set[ObjectID]]:
         """By each pack's name, without its ending."""
         self._open_new_ones()
-        return {name: set(pack.index) for name, (pack, _) in self._opened.items()}
+        return {name: set(pack.index) for name, pack in self._opened.items()}
 
     def entries(self, name: str) -> list[StoredEntry]:
         """In the order in which they lie."""
         self._open_new_ones()
-        pack, file = self._opened[name]
-        ids = {offset: ObjectID(raw.hex().encode()) for raw, offset, _ in pack.index.iterentries()}
-        found = []
-        for start, end in pairwise([*sorted(ids), os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES]):
-            header = parse_entry_header(read_at(file.fileno(), LONGEST_ENTRY_HEADER, start))
-            base = ids[start - header.base] if isinstance(header.base, int) else header.base
-            found.append(
-                StoredEntry(
-                    ids[start], header.kind, header.size, base, file.fileno(), range(start + header.length, end)
-                )
-            )
-        return found
+        return self._opened[name].entries()
 
     def close(self) -> None:
         self._stack.close()
@@ -87,5 +125,4 @@ class Packs:
                     index = load_pack_index_file(name, listing, DEFAULT_OBJECT_FORMAT)
                 self._stack.callback(index.close)
                 file = self._stack.enter_context(self._folder.open(f"{PACKS}/{name}.pack"))
-                data = self._stack.enter_context(PackData(name, DEFAULT_OBJECT_FORMAT, file))
-                self._opened[name] = self._stack.enter_context(Pack.from_objects(data, index)), file
+                self._opened[name] = _Pack(index, file.fileno())

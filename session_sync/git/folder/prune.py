@@ -10,7 +10,7 @@ from dulwich.index import read_index
 
 from session_sync.errors import Corrupt, Malformed
 from session_sync.git.branch import AUTHOR, parse_commit
-from session_sync.git.folder.refs import all_refs
+from session_sync.git.folder.refs import all_refs, read_ref
 from session_sync.git.folder.repack import drop_from_pack
 from session_sync.git.folder.superseded import OURS, PACKS
 from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
@@ -26,26 +26,29 @@ _LARGEST_COMMIT = 1 << 20
 _ID = re.compile(rb"\b[0-9a-f]{40}\b")
 
 
-def prune(branch: "FolderBranch") -> bool:
-    """Tells whether anything was dropped. The caller holds the repository's lock."""
+def prune(branch: "FolderBranch") -> tuple[bool, bool]:
+    """Tells whether anything was freed, and whether other refs keep some. The caller holds the repository's lock."""
     folder = branch.folder
     notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
     if not notes:
-        return False
+        return False, False
     # They record the history that we were asked to cut.
     is_head = (folder.read("HEAD", 4096) or b"").split()[-1:] == [branch.ref.encode()]
     own_logs = [f"logs/{branch.ref}", *(["logs/HEAD"] if is_head else [])]
-    kept = _reachable(branch, _in_use(folder, own_logs), set())
+    ours = _reachable(branch, filter(None, [read_ref(folder, branch.ref)]), set())
+    kept, unfinished = _reachable(branch, _in_use(folder, own_logs), ours), set()
     dropped: set[ObjectID] = set()
     for note in notes:
         if not (listed := _ids_in(folder, note)):
             # Written out before anything is deleted, because a half-pruned history cannot be walked.
-            listed = _reachable(branch, map(ObjectID, _ID.findall(note.encode(errors="replace"))), kept) - kept
+            listed = _reachable(branch, map(ObjectID, _ID.findall(note.encode(errors="replace"))), ours) - ours
             folder.write(note, b"\n".join(listed))
         dropped |= listed - kept
+        # It is freed by the first cut after those refs are gone.
+        unfinished |= {note} if listed & kept - ours else set()
     if abandoned := _abandoned_lines(branch, dropped, kept):
         dropped |= _reachable(branch, abandoned, kept | dropped) - kept
-        folder.write(notes[0], b"\n".join(dropped))
+        folder.write(notes[0], b"\n".join(dropped | _ids_in(folder, notes[0])))
     if dropped:
         # These would name commits that are gone. Git rebuilds its indexes.
         for path in [*own_logs, "objects/info/commit-graph", *folder.files_below("objects/info/commit-graphs")]:
@@ -53,9 +56,9 @@ def prune(branch: "FolderBranch") -> bool:
     is_done = _thin_out_packs(branch, dropped)
     for identity in dropped:
         branch.remove_loose(identity)
-    for note in notes if is_done else ():
+    for note in set(notes) - unfinished if is_done else ():
         folder.remove(note)
-    return bool(dropped)
+    return bool(dropped), bool(unfinished)
 
 
 def _abandoned_lines(branch: "FolderBranch", dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:

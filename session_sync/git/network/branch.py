@@ -134,10 +134,17 @@ class NetworkBranch(Branch):
             raise faults.unsupported(self.address.text, "uses SHA-256")
 
     def _settle_on(self, tip: ObjectID) -> None:
+        # A sweep reads every folder, so it is left to one commit in sixteen, and to a history that was cut.
+        # Where strangers can push, nothing may pile up.
+        if self._access.most_bytes or tip.startswith(b"0") or not self.commit(tip).parents:
+            self._sweep(tip)
+        self._mirror.settle_on(tip)
+
+    def _sweep(self, tip: ObjectID) -> None:
         keep = {tip}
         for _ in walk_tree(self, self.commit(tip).tree, keep):
             pass
-        self._mirror.settle_on(tip, keep | self._staged.keys())
+        self._mirror.keep_only(keep | self._staged.keys())
 
     def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         try:
@@ -187,10 +194,10 @@ class NetworkBranch(Branch):
             self._fetch_pack(pack, wants, Claims([tip], tip), lambda: None, **options)
             self._mirror.take_commits(pack.fileno())
 
-    def _prune(self) -> None:
+    def free_what_was_dropped(self) -> None:
         """Only the commits that were fetched for the cut are ours to drop."""
         if tip := self._mirror.tip:
-            self._settle_on(tip)
+            self._sweep(tip)
 
 
 def _heads(refs: Mapping[Ref, ObjectID | None]) -> dict[str, ObjectID]:

@@ -22,8 +22,8 @@ from session_sync.git.network.http_faults import (
     rate_limited,
     status_problem,
 )
-from session_sync.git.network.http_login import Login, login_for
-from session_sync.git.network.http_pool import pool_for, proxy_for
+from session_sync.git.network.http_login import Login, helper_commands, login_for
+from session_sync.git.network.http_pool import as_header, pool_for, proxy_for
 from session_sync.git.network.transport import Transport
 from session_sync.threads import in_the_background
 
@@ -55,7 +55,10 @@ class HttpTransport(Transport):
             raise Problem(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
         is_upload = method == "POST" and url.endswith("git-receive-pack")
         if answer.status == HTTPStatus.UNAUTHORIZED or (answer.status == HTTPStatus.FORBIDDEN and not is_upload):
-            raise login_problem(self.address, answer.status, words, self._login, self.access.token_help)
+            has_helper = bool(helper_commands(self._settings.values("credential", "helper", self._url)))
+            raise login_problem(
+                self.address, answer.status, words, self._login, self.access.token_help, has_helper=has_helper
+            )
         raise status_problem(self.address, answer.status, words, is_upload=is_upload)
 
     def quote(self, words: str) -> str:
@@ -85,19 +88,23 @@ class HttpTransport(Transport):
         except urllib3.exceptions.HTTPError as error:
             raise self._explain(error) from None
         if may_pass(answer.status):
-            raise faults.offline(self.address.place, f"HTTP status {answer.status}")
+            raise faults.Offline(self.address.place, f"HTTP status {answer.status}")
         # A private host may answer with its sign-in page.
         is_git = answer.headers.get("Content-Type", "").startswith("application/x-git-")
         return answer.status == HTTPStatus.OK and is_git
 
     def _send(self, method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
+        if _origin(parse_url(url)) != _origin(parse_url(self.address.origin)):
+            # After a redirect, dulwich goes straight to the other host.
+            private = self.headers.keys() - {"User-Agent"}
+            options["headers"] = {name: value for name, value in options["headers"].items() if name not in private}
         # A host that limits strangers may still serve a login.
         is_signed_in = "authorization" in map(str.lower, options["headers"])
         record = self._folder / ("not-before" if is_signed_in else "not-anonymously-before")
         if 0 < (wait := (cache.recall(record, float) or 0) - time.time()) <= _LONGEST_WAIT_SECONDS:
             raise rate_limited(self.address.place, wait)
         answer = self._pool.request(method, url, **options)
-        if answer.status == HTTPStatus.TOO_MANY_REQUESTS:
+        if answer.status == HTTPStatus.TOO_MANY_REQUESTS or (answer.status >= 400 and "Retry-After" in answer.headers):
             answer.close()
             wait = _USUAL_WAIT_SECONDS
             with suppress(urllib3.exceptions.InvalidHeader):
@@ -130,8 +137,8 @@ class HttpTransport(Transport):
         return Urllib3HttpGitClient(
             f"{self.address.origin}/",
             pool_manager=cast(urllib3.PoolManager, self),
-            username=login.user if login else None,
-            password=login.secret if login else None,
+            username=as_header(login.user) if login else None,
+            password=as_header(login.secret) if login else None,
             timeout=timeout,
         )
 

@@ -26,13 +26,16 @@ def status_problem(address: Address, status: int, words: str, *, is_upload: bool
     if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
         return faults.PushRejected(place, "it is larger than the server takes at once (HTTP status 413)")
     if may_pass(status):
-        return faults.offline(place, cause)
+        return faults.Offline(place, cause)
     return (faults.PushRejected if is_upload else faults.garbled)(place, cause)
 
 
-def login_problem(address: Address, status: int, words: str, login: Login | None, token_help: str) -> Problem:
+def login_problem(
+    address: Address, status: int, words: str, login: Login | None, token_help: str, *, has_helper: bool
+) -> Problem:
     if not login:
-        return faults.sign_in_failed(address.place, "it wants a token, and none is set", token_help)
+        fault = "git's credential helper gave no login without asking" if has_helper else "none is set"
+        return faults.sign_in_failed(address.place, f"it wants a token, and {fault}", token_help)
     fault = "was refused" if status == HTTPStatus.UNAUTHORIZED else "may not do that (403)"
     example = address.origin.replace("://", "://NAME@") + address.path
     remedy = (
@@ -42,7 +45,7 @@ def login_problem(address: Address, status: int, words: str, login: Login | None
 
 
 def rate_limited(place: str, seconds: float) -> Problem:
-    message = f"{place} has had too many requests, and asks us to wait {duration(seconds)}."
+    message = f"{place} is busy or has had too many requests, and asks us to wait {duration(seconds)}."
     return Problem(
         Code.RATE_LIMITED, message, "Syncing goes on after that. If it happens often, run the timer less often."
     )
@@ -70,7 +73,7 @@ def connection_problem(address: Address, error: Exception, proxy: Url | None, ti
     if isinstance(cause, exceptions.HTTPError | ConnectionError):
         reason = re.search(r"(?:\[(?:Errno|WinError) -?\d+\]|0x0\d:) ([\w ]+)", said)
         way = f"{place} through the proxy at {proxy.netloc}" if proxy else place
-        return faults.offline(way, reason[1] if reason else "the connection broke")
+        return faults.Offline(way, reason[1] if reason else "the connection broke")
     return faults.garbled(place, "its answer was not in git's protocol")
 
 

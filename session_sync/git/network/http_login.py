@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 from contextlib import suppress
+from io import StringIO
 from pathlib import Path
 
 from msgspec import Struct
@@ -60,7 +61,10 @@ def _kept_secret(address: Address, login: Login) -> Login:
 def _from_netrc(address: Address) -> Login | None:
     """Never its default entry, because a share's link can name any host."""
     with suppress(OSError, netrc.NetrcParseError):
-        user, _, secret = netrc.netrc(Path.home() / ".netrc").hosts.get(address.host, ("", "", ""))
+        # Given the file's name, the module stops at a comment in another encoding.
+        entries, text = netrc.netrc(os.devnull), (Path.home() / ".netrc").read_text("utf-8-sig", "surrogateescape")
+        entries._parse(".netrc", StringIO(text), False)  # type: ignore[attr-defined]
+        user, _, secret = entries.hosts.get(address.host, ("", "", ""))
         if secret and address.user in (None, user):
             return _kept_secret(address, Login(user, secret, "the login in .netrc"))
     return None

@@ -3,6 +3,7 @@
 import os
 import ssl
 from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
@@ -24,7 +25,7 @@ def proxy_for(address: Address, url: str, settings: GitSettings) -> Url | None:
     if proxy is None:
         proxies = getproxies()
         proxy = proxies.get(url.partition(":")[0]) or proxies.get("all")
-    if not proxy or proxy_bypass(address.origin.partition("://")[2]):
+    if not proxy or proxy_bypass(address.origin.partition("://")[2]) or _is_in_an_exempt_range(address.host):
         return None
     with suppress(urllib3.exceptions.LocationParseError):
         found = parse_url(proxy if "://" in proxy else f"http://{proxy}")
@@ -41,7 +42,9 @@ def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.Pool
     headers = {"User-Agent": "git/session-sync"}
     for header in settings.values("http", "extraHeader", url):
         name, _, value = header.partition(":")
-        headers = headers | {name.strip(): value.strip()} if header else {"User-Agent": headers["User-Agent"]}
+        headers = (
+            headers | {name.strip(): as_header(value.strip())} if header else {"User-Agent": headers["User-Agent"]}
+        )
     retries = urllib3.Retry(
         total=None,
         connect=0,
@@ -64,8 +67,21 @@ def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.Pool
         from urllib3.contrib.socks import SOCKSProxyManager
 
         return SOCKSProxyManager(bare, user or None, password or None, **options)
-    sign_in = urllib3.make_headers(proxy_basic_auth=f"{user}:{password}" if user else None)
+    sign_in = urllib3.make_headers(proxy_basic_auth=as_header(f"{user}:{password}") if user else None)
     return urllib3.ProxyManager(bare, proxy_headers=sign_in, **options)
+
+
+def as_header(text: str) -> str:
+    """Git sends UTF-8, and urllib3 Latin-1."""
+    return os.fsencode(text).decode("latin-1")
+
+
+def _is_in_an_exempt_range(host: str) -> bool:
+    for entry in getproxies().get("no", "").split(","):
+        with suppress(ValueError):
+            if ip_address(host) in ip_network(entry.strip(), strict=False):
+                return True
+    return False
 
 
 def _trust(url: str, settings: GitSettings) -> ssl.SSLContext:

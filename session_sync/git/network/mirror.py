@@ -17,7 +17,7 @@ from session_sync.git.pack import (
     objects_in,
     open_entry,
     parse_entry_header,
-    read_varint,
+    size_after,
 )
 from session_sync.system.files import names_in, read_at, read_if_present, write_file
 
@@ -34,8 +34,10 @@ class Mirror:
         saved = read_if_present(self._tip_file) or b""
         return ObjectID(saved) if valid_hexsha(saved) else None
 
-    def settle_on(self, tip: ObjectID, keep: set[ObjectID]) -> None:
+    def settle_on(self, tip: ObjectID) -> None:
         write_file(self._tip_file, tip, durable=False)
+
+    def keep_only(self, keep: set[ObjectID]) -> None:
         for name in names_in(self._objects):
             if name.encode() not in keep:
                 (self._objects / name).unlink(missing_ok=True)
@@ -105,7 +107,7 @@ class Mirror:
         kind, old = self.load(base)
         check_size(packed.header.size)
         _, delta = open_entry(read_at(descriptor, packed.end - packed.offset, packed.offset))
-        new_size, _ = read_varint(delta, read_varint(delta, 0)[1])
+        new_size = size_after(delta)
         check_size(new_size)
         self._expanded += new_size
         check_total(self._expanded, self._most_bytes)

@@ -34,6 +34,7 @@ class Push:
         self._mirror = mirror
         self._ref = ref
         self._said = bytearray()
+        self._uploads = 0
 
     def send(self, choose: Callable[[Refs], Refs], objects: dict[ObjectID, ObjectID | None]) -> None:
         """`choose` sees the server's refs and answers with the changes; `objects` map to their bases."""
@@ -42,7 +43,12 @@ class Push:
         whole = sum(self._mirror.size(name) for name in objects if name not in deltas)
         filler = _filler(_UNPACK_LIMIT - len(objects)) if whole > _WORTH_KEEPING_PACKED_BYTES else {}
         names = list({**objects, **filler})
-        refusal = with_retries(lambda: self._attempt(choose, names, {**filler, **deltas}))
+        try:
+            refusal = with_retries(lambda: self._attempt(choose, names, {**filler, **deltas}))
+        except faults.Offline as fault:
+            raise (
+                faults.UploadBroke(self._transport.address.place, fault.cause) if self._uploads > 1 else fault
+            ) from None
         if refusal == _NOT_UNPACKED and deltas and b"maximum allowed size" not in self._said:
             refusal = with_retries(lambda: self._attempt(choose, names, filler))
         if refusal:
@@ -68,6 +74,7 @@ class Push:
             return (result.ref_status or {}).get(self._ref)
 
     def _records(self, names: list[ObjectID], ready: dict[ObjectID, bytes]) -> Iterator[UnpackedObject]:
+        self._uploads += 1
         for done, name in enumerate(names):
             self._transport.access.progress("Uploading", done, len(names))
             yield ready_made(name, self._slices(ready.get(name) or self._mirror.entry(name)))

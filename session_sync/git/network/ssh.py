@@ -117,7 +117,7 @@ class SshTransport(Transport, SSHVendor):
         said, configured = self._connection.complaints() if self._connection else "", self._configured.values
         if has_met_a_new_host(said) and configured.get("stricthostkeychecking") == "ask":
             self._takes_new_hosts = True
-            return faults.offline(self.address.place, "its host key is new")  # Which gets it tried again.
+            return faults.Offline(self.address.place, "its host key is new")  # Which gets it tried again.
         if configured.keys() & {"proxyjump", "proxycommand"}:
             self._shared = None  # With sharing, ssh silences a jump host. The next try shows what it says.
         # Some forges give their reason in git's own protocol.

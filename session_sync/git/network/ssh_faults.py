@@ -45,4 +45,4 @@ def ssh_problem(address: Address, said: str, cause: str, jump_host: str) -> Prob
         return faults.missing(address.text)
     if _READ_ONLY.search(said):
         return faults.PushRejected(place, cause)
-    return (faults.offline if _UNREACHABLE.search(said) or not said.strip() else faults.garbled)(place, cause)
+    return (faults.Offline if _UNREACHABLE.search(said) or not said.strip() else faults.garbled)(place, cause)

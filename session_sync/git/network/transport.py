@@ -18,7 +18,7 @@ from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import is_choking
 from session_sync.system.time_limits import time_limit
 
-_LONGEST_QUOTE = 300
+_QUOTED_END = 200
 _BUFFERED_BYTES = 4 << 20
 _SLOWEST_BYTES_PER_SECOND = 8 << 10
 
@@ -51,7 +51,9 @@ class Transport(ABC):
     def quote(self, words: str) -> str:
         """The server's own words, fit to be shown and saved."""
         words = re.sub(r"\s+", " ", words).strip(" .")
-        return "(withheld: it holds a credential)" if credentials_in(words) else words[-_LONGEST_QUOTE:]
+        if credentials_in(words):
+            return "(withheld: it holds a credential)"
+        return words if len(words) <= 2 * _QUOTED_END else f"{words[:_QUOTED_END]} … {words[-_QUOTED_END:]}"
 
     @abstractmethod
     def is_public(self) -> bool: ...

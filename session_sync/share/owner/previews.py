@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import clock
+from session_sync import clock, sealing
 from session_sync.credentials import credentials_in, masked
 from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.harness.format.history import Finding
@@ -20,7 +20,6 @@ from session_sync.share.authority import Share, ShareFile
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.source import provider_fault, shareable, source_of
 from session_sync.share.sandbox.grant import is_private_place
-from session_sync.share.wire import crypto
 
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -51,7 +50,7 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
         session=session_id,
         session_created_at=log.summary.header.created_at,
         relay=check_relay(machine, relay),
-        secret=crypto.new_secret(),
+        secret=sealing.new_secret(),
         sessions_root=str(machine.home.sessions_root),
         workspace=os.path.realpath(log.cwd) if log.cwd else "",
         **{**choices, "title": choices["title"] or _title_of(log) or "Shared session"},

@@ -16,6 +16,7 @@ from session_sync.git.tree import Changes, Tree
 from session_sync.harness.format.history import START
 from session_sync.harness.logs.log import Log, LogChanged
 from session_sync.machine.machine import Machine
+from session_sync.sealing import Rejected
 from session_sync.share.authority import Share, ShareFile, Viewer
 from session_sync.share.owner.intake import take_mailbox
 from session_sync.share.owner.relays import link_of, owners_branch
@@ -24,7 +25,7 @@ from session_sync.share.owner.source import shareable, source_of
 from session_sync.share.owner.streams import Packer, Published, parcels_of
 from session_sync.share.owner.withholding import deleted_in
 from session_sync.share.wire.connection import branch_name
-from session_sync.share.wire.crypto import Identity, Rejected
+from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.messages import SOURCE, Door, Letter, Stream
 from session_sync.share.wire.relay import DOOR, FOLDERS, STOPPED, Envelopes
 from session_sync.system.files import changed_among, stamp

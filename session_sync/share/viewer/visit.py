@@ -18,9 +18,10 @@ from session_sync.harness.format.rows import Rows, batches, window
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.lookup import folded
+from session_sync.sealing import Rejected
 from session_sync.share.viewer.joined import Joined, joined_file, joined_links
 from session_sync.share.wire.connection import open_relay, relay_errors
-from session_sync.share.wire.crypto import Identity, Rejected
+from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.link import Link, is_link, parse_link
 from session_sync.share.wire.messages import (
     MAX_MAILBOX_BYTES,

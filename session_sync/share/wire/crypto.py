@@ -6,22 +6,17 @@ from typing import TypeVar
 import msgspec
 from nacl.exceptions import CryptoError
 from nacl.public import SealedBox
-from nacl.secret import SecretBox
 from nacl.signing import SigningKey, VerifyKey
-from nacl.utils import random
 
 from session_sync.errors import Code, Problem
 from session_sync.local.folders import Folders
+from session_sync.sealing import Rejected
 from session_sync.system.files import read_if_present, write_file
 from session_sync.system.locks import locked
 
 T = TypeVar("T")
 _PUBLIC_KEY_BYTES = 32
 _SIGNATURE_BYTES = 64
-
-
-class Rejected(Exception):
-    """It is not for us, not from whom it should be, or not whole."""
 
 
 class Identity:
@@ -66,21 +61,6 @@ def verify(purpose: bytes, signed: bytes, kind: type[T], *, author: bytes | None
 
 def seal(recipient: bytes, data: bytes) -> bytes:
     return SealedBox(VerifyKey(recipient).to_curve25519_public_key()).encrypt(data)
-
-
-def new_secret() -> bytes:
-    return random(SecretBox.KEY_SIZE)
-
-
-def encrypt(secret: bytes, data: bytes) -> bytes:
-    return bytes(SecretBox(secret).encrypt(data))
-
-
-def decrypt(secret: bytes, data: bytes) -> bytes:
-    try:
-        return SecretBox(secret).decrypt(data)
-    except (CryptoError, ValueError):
-        raise Rejected from None
 
 
 def key_fingerprint(public: bytes) -> str:

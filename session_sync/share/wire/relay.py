@@ -10,11 +10,13 @@ stopped           alone on the branch of a stopped share, where the host will no
 import hashlib
 import hmac
 
+from session_sync import sealing
 from session_sync.errors import Malformed
 from session_sync.git.objects import deflate, inflate
 from session_sync.git.tree import Tree
+from session_sync.sealing import Rejected
 from session_sync.share.wire import crypto
-from session_sync.share.wire.crypto import Identity, Rejected
+from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.link import Link
 from session_sync.share.wire.messages import MAX_MAILBOX_BYTES, Door, Letter, Mailbox, Parcel
 
@@ -35,10 +37,10 @@ class Envelopes:
         return hmac.new(self._link.secret, viewer, "sha256").hexdigest()[:32]
 
     def close_door(self, door: Door) -> bytes:
-        return crypto.encrypt(self._link.secret, self._me.sign(self._purpose("door"), door))
+        return sealing.encrypt(self._link.secret, self._me.sign(self._purpose("door"), door))
 
     def open_door(self, tree: Tree) -> Door:
-        signed = crypto.decrypt(self._link.secret, _read(tree, DOOR, 4096))
+        signed = sealing.decrypt(self._link.secret, _read(tree, DOOR, 4096))
         return crypto.verify(self._purpose("door"), signed, Door, author=self._link.owner)[1]
 
     def close_mailbox(self, mailbox: Mailbox) -> bytes:
@@ -63,8 +65,8 @@ class Envelopes:
 
 
 def wrap(data: bytes) -> tuple[Parcel, bytes]:
-    key = crypto.new_secret()
-    encrypted = crypto.encrypt(key, deflate([data]))
+    key = sealing.new_secret()
+    encrypted = sealing.encrypt(key, deflate([data]))
     return Parcel(hashlib.sha256(encrypted).hexdigest(), key, len(data)), encrypted
 
 
@@ -73,7 +75,7 @@ def unwrap(tree: Tree, parcel: Parcel) -> bytes:
     encrypted = _read(tree, f"data/{parcel.digest}", 2 * parcel.size + 4096)
     if hashlib.sha256(encrypted).hexdigest() != parcel.digest:
         raise Rejected
-    return inflate(crypto.decrypt(parcel.key, encrypted), parcel.size)
+    return inflate(sealing.decrypt(parcel.key, encrypted), parcel.size)
 
 
 def _read(tree: Tree, path: str, limit: int) -> bytes:

@@ -1,5 +1,6 @@
 """`init`."""
 
+import sys
 from collections.abc import Callable
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from session_sync import words
 from session_sync.actions.setup.init import initialize
 from session_sync.cli.command import can_ask, command
 from session_sync.cli.execution import Run
+from session_sync.cli.output.keys import new_key_blocks
 from session_sync.cli.output.render import Block, Result, Row, Styled, Table
 from session_sync.cli.syncing import then_sync
 from session_sync.errors import Problem, explained
@@ -29,12 +31,27 @@ def init(
     host: Annotated[str | None, typer.Option(metavar="NAME", help="What other machines call this one.")] = None,
     create: Annotated[bool, typer.Option("--create", help="Make a bare repository in that folder.")] = False,
     public: Annotated[bool, typer.Option("--public", help="Use it although anybody can read it.")] = False,
+    encrypt: Annotated[
+        bool | None,
+        typer.Option(help="For an empty repository [default: on a server, and not in a folder].", show_default=False),
+    ] = None,
 ) -> Result:
     """Checks the remote and saves the settings. With no REMOTE yet, it makes a local repository.
 
     Run again, it fills a branch that was emptied, and rebuilds a sync.json that cannot be read.
     """
-    found = initialize(run.folders, run.progress, remote, branch, host, create=create, public=public)
+    ask_for_key = _ask_for_key if sys.stdin.isatty() else None
+    found = initialize(
+        run.folders,
+        run.progress,
+        remote,
+        branch,
+        host,
+        create=create,
+        public=public,
+        encrypt=encrypt,
+        ask_for_key=ask_for_key,
+    )
     here = f"{words.count(found.sessions_here, 'session')} in {words.path(found.harness_home)}"
     content = f"has {words.count(found.sessions_there, 'session')}" if found.sessions_there else "is empty"
     access = "but you cannot push to it" if found.read_only else "and you can push to it"
@@ -46,14 +63,24 @@ def init(
         *(line for each in found.warnings for line in (each.message, each.remedy)),
     ]
     installed, steps = _offer_the_rest(run)
-    blocks += installed
+    blocks += [*installed, *(new_key_blocks(found.key) if found.key else [])]
     if found.to_refill:
         lead = [*blocks, f"Filling it with the {words.count(found.to_refill, 'session')} that you had selected."]
         return then_sync(run, lead, connected=found)[0]
     steps.insert(0, ("Pick a session:", "session-sync list"))
     steps[:0] = _TO_RECEIVE if found.sessions_there else []
-    blocks += ["Nothing is uploaded until you add it. Whoever can read the repository can read what you add."]
+    readers = (
+        "It is encrypted before it leaves."
+        if found.encrypted
+        else "Whoever can read the repository can read what you add."
+    )
+    blocks += [f"Nothing is uploaded until you add it. {readers}"]
     return Result({"connected": found}, [*blocks, Table(steps, indent="  ")])
+
+
+def _ask_for_key() -> str:
+    question = "The repository is encrypted. Its key (`session-sync key show` on another machine)"
+    return str(typer.prompt(question, hide_input=True, err=True))
 
 
 def _offer_the_rest(run: Run) -> tuple[list[Block], list[Row]]:

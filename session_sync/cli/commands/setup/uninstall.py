@@ -16,6 +16,10 @@ def uninstall(run: Run, yes: Yes = False) -> Result:
     confirm(f"This removes the timer, companion, settings, sharing key and state of this machine.{unsent}", yes=yes)
     gone = erase_everything(machine)
     lines = [f"Removed the {words.listed(gone)}. Your sessions and the repository are as they were."]
+    if folders.keys_file.exists():
+        lines.append(
+            f"Repository keys are kept in {words.path(folders.keys_file)}. Delete it if you have them elsewhere."
+        )
     if folders.displaced.exists():
         lines.append(
             f"Displaced rows, damaged logs and files that viewers replaced are kept in {words.path(folders.displaced)}."

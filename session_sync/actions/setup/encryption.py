@@ -1,0 +1,105 @@
+"""Encrypting a repository, changing its key, and getting the key onto a machine."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from session_sync.engine.idle import end_rest
+from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.git.faults import PushRejected
+from session_sync.local.key import Key
+from session_sync.local.keyring import PLAIN
+from session_sync.machine.machine import Machine
+from session_sync.repo.opening import KeyNeeded, Storage
+from session_sync.repo.repository import Repository
+
+
+class Resealed(Struct, frozen=True):
+    key: str
+    is_new: bool
+    """Other machines need it."""
+    is_on_a_server: bool
+
+
+def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: Callable[[], str] | None) -> None:
+    """Before a branch that is in use is read. It saves a key that is given or typed, if that is the right one."""
+    keyring, storage = repository.keyring, repository.storage()
+    if encrypt is False:
+        if keyring.given:
+            raise UsageProblem(Code.OVERRIDDEN, "SESSION_SYNC_KEY asks for encryption.", "Unset it first.")
+        if storage == Storage.SEALED:
+            raise Problem(
+                Code.ENCRYPTED, "The repository is encrypted.", "Leave --no-encrypt out, or use an empty one."
+            )
+        keyring.expect(PLAIN)
+    elif encrypt and storage == Storage.PLAIN:
+        remedy = "Run init without --encrypt, then: session-sync encrypt"
+        raise Problem(Code.NOT_ENCRYPTED, "The repository holds sessions as plain text already.", remedy)
+    elif storage == Storage.SEALED:
+        try:
+            repository.open()
+        except KeyNeeded as needed:
+            if not ask_for_key:
+                raise
+            if (key := Key.parse(ask_for_key(), "That key")).id != needed.key_id:
+                raise KeyNeeded(needed.key_id, has_another=True) from None
+            keyring.keep(key)
+        if keyring.given and keyring.given.id == keyring.expected:
+            keyring.keep(keyring.given)
+
+
+def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> Key | None:
+    """For an unused branch. Returns the key, if the user has yet to see it."""
+    keyring = repository.keyring
+    is_usual = repository.branch.is_on_a_server and not keyring.may_be_plain
+    if not (encrypt or keyring.given or keyring.expected or is_usual):
+        if repository.branch.is_on_a_server:
+            keyring.expect(PLAIN)
+        return None
+    known = keyring.given or keyring.find(keyring.expected)
+    repository.seal_with(key := known or Key.new(), only_if_unused=True)
+    return None if known else key
+
+
+def reseal(machine: Machine, *, rotates: bool) -> Resealed | None:
+    """None if `encrypt` finds nothing to do."""
+    machine.settings.require_enabled()
+    with machine.repository(wait=30) as repository:
+        keyring, storage = repository.keyring, repository.storage()
+        if rotates and storage != Storage.SEALED:
+            raise Problem(Code.NOT_ENCRYPTED, "The repository is not encrypted.", "Run: session-sync encrypt")
+        is_undone = storage != Storage.SEALED
+        try:
+            repository.open()
+        except Problem as problem:
+            if problem.code not in (Code.ENCRYPTION_UNDONE, Code.NOT_ENCRYPTED):
+                raise
+            is_undone = True
+        if storage == Storage.SEALED and not (rotates or is_undone):
+            repository.branch.free_what_was_dropped()  # An earlier run may have been killed before it did.
+            return None
+        # What the host has put back goes under the key that the machines have already.
+        known = (keyring.find(keyring.expected) if is_undone else None) or (
+            None if storage == Storage.SEALED else keyring.given
+        )
+        end_rest(machine.folders)
+        before = keyring.expected
+        try:
+            repository.seal_with(key := known or Key.new())
+        except PushRejected as refusal:
+            remedy = "This replaces the branch's history in one push. Allow force pushes, and a push of that size."
+            raise Problem(refusal.code, f"Nothing was changed. {refusal.message}", remedy) from None
+        return Resealed(key.text, key.id != before, repository.branch.is_on_a_server)
+
+
+def current_key(machine: Machine) -> Key:
+    keyring = machine.keyring()
+    if key := keyring.find(keyring.expected) if keyring.expected else keyring.given:
+        return key
+    if keyring.expected:
+        raise KeyNeeded(keyring.expected, has_another=keyring.has_any)
+    raise Problem(
+        Code.NOT_ENCRYPTED,
+        "This machine knows its repository as not encrypted.",
+        "To change that: session-sync encrypt",
+    )

@@ -1,0 +1,26 @@
+"""`encrypt`."""
+
+from session_sync.actions.setup.encryption import reseal
+from session_sync.cli.command import Yes, command, confirm
+from session_sync.cli.execution import Run
+from session_sync.cli.output.keys import resealed_blocks
+from session_sync.cli.output.render import Result
+from session_sync.machine.machine import Machine
+
+
+@command
+def encrypt(run: Run, yes: Yes = False) -> Result:
+    """It replaces the branch's history, so the host has to allow a force push."""
+    machine = Machine(run.folders, run.progress)
+    machine.require_remote()
+    confirm(
+        "This encrypts the repository and drops its history. Other machines stop until you give them the key, "
+        "and the plugin and release 0.1 can no longer use it.",
+        yes=yes,
+    )
+    if not (sealed := reseal(machine, rotates=False)):
+        return Result(
+            {"encrypted": True, "changed": False}, ["It is encrypted already. For its key: session-sync key show"]
+        )
+    blocks = resealed_blocks(sealed, "as plain text")
+    return Result({"encrypted": True, "changed": True, "key": sealed.key}, blocks)

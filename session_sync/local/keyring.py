@@ -1,0 +1,77 @@
+"""`keys.json`: this machine's keys, and how each repository was last known to be stored."""
+
+import os
+from typing import Literal
+
+from msgspec import Struct
+
+from session_sync.errors import Code
+from session_sync.local.environment import KEY_VARIABLE, given_key
+from session_sync.local.folders import Folders
+from session_sync.local.key import Key
+from session_sync.local.saved import SavedFile
+
+PLAIN = "plain"
+
+
+class _Known(Struct):
+    key: str = ""
+    """The id of its key; or `PLAIN`, if that was chosen for it while it was empty."""
+    retired: list[str] = []
+    """The ids of the keys that it had before."""
+
+
+class _Ring(Struct):
+    version: Literal[1] = 1
+    keys: list[str] = []
+    repositories: dict[str, _Known] = {}
+
+
+class Keyring:
+    """As it concerns one remote and branch. Whoever changes it holds the run's lock."""
+
+    def __init__(self, folders: Folders, place: str) -> None:
+        remedy = "Restore it, or delete it and give the key to: session-sync init"
+        self._file = SavedFile(folders.keys_file, _Ring, Code.KEY_UNREADABLE, remedy)
+        self._ring = self._file.load() or _Ring()
+        self._known = self._ring.repositories.setdefault(place, _Known())
+
+    @property
+    def given(self) -> Key | None:
+        return Key.parse(text, f"The key in {KEY_VARIABLE}") if (text := given_key()) else None
+
+    @property
+    def expected(self) -> str:
+        """The id of the key that the repository has to have, if any."""
+        return "" if self._known.key == PLAIN else self._known.key
+
+    @property
+    def may_be_plain(self) -> bool:
+        return self._known.key == PLAIN or os.environ.get("SESSION_SYNC_ENCRYPT", "").strip().lower() in (
+            "false",
+            "0",
+            "no",
+            "off",
+        )
+
+    @property
+    def has_any(self) -> bool:
+        return bool(self._ring.keys)
+
+    def find(self, key_id: str) -> Key | None:
+        saved = [Key.parse(text, f"A key in {self._file.path}") for text in self._ring.keys]
+        return next((key for key in [self.given, *saved] if key and key.id == key_id), None)
+
+    def is_retired(self, key_id: str) -> bool:
+        return key_id in self._known.retired
+
+    def expect(self, key_id: str) -> None:
+        """From now on nothing is written there under an earlier key, or as plain text unless this says `PLAIN`."""
+        if key_id != self._known.key:
+            self._known.retired += [self.expected] if self.expected and key_id != PLAIN else []
+            self._known.key = key_id
+            self._file.save(self._ring)
+
+    def keep(self, key: Key) -> None:
+        self._ring.keys = list(dict.fromkeys([*self._ring.keys, key.text]))
+        self._file.save(self._ring)

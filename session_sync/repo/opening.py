@@ -1,0 +1,137 @@
+"""Decides which `Store` a tip is, and refuses one that the host has changed or put back."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from session_sync.errors import Code, Malformed, Problem
+from session_sync.git.branch import Branch
+from session_sync.git.objects import ObjectID
+from session_sync.git.tree import Tree
+from session_sync.local.key import Key
+from session_sync.local.keyring import Keyring
+from session_sync.repo import layout
+from session_sync.repo.documents import Marker, Versioned, load_if_readable
+from session_sync.repo.roster import HARMLESS, PLAIN_NAMES, read_roster
+from session_sync.repo.seal import Seal
+from session_sync.repo.store import PlainStore, Store
+
+if TYPE_CHECKING:
+    from session_sync.repo.sealed.store import SealedStore, Sealer
+
+SEALED_NAMES = {layout.SELECTION, layout.SEAL, layout.SEALED_DATA}
+_LARGEST_SEAL = 1 << 20
+_UNTOUCHED = "Nothing was taken from it or sent."
+_GIVE_THE_KEY = (
+    "On a machine that has the key, run `session-sync key show`. "
+    "Then run `session-sync init` here, which asks for it, or set SESSION_SYNC_KEY."
+)
+
+
+class Storage(Enum):
+    UNUSED = auto()
+    PLAIN = auto()
+    SEALED = auto()
+
+
+class KeyNeeded(Problem):
+    def __init__(self, key_id: str, *, has_another: bool) -> None:
+        if has_another:
+            message = "The repository is encrypted with another key than the one here. It may have been rotated."
+        else:
+            message = "The repository is encrypted, and this machine does not have its key."
+        super().__init__(Code.KEY_WRONG if has_another else Code.KEY_MISSING, message, _GIVE_THE_KEY)
+        self.key_id = key_id
+
+
+class Opener:
+    def __init__(self, branch: Branch, keyring: Keyring, writer: Callable[[], str], inventory_file: Path) -> None:
+        self.keyring = keyring
+        self._branch, self._writer, self._inventory_file = branch, writer, inventory_file
+        self._sealers: dict[Key, Sealer] = {}
+
+    def open(self, tip: ObjectID | None, *, to_seal_again: bool = False) -> Store:
+        """With `to_seal_again`, it may be plain, or under a retired key."""
+        outer, keyring = PlainStore(self._branch, tip), self.keyring
+        if (storage := storage_of(outer)) == Storage.SEALED:
+            return self._open_sealed(outer, takes_retired_key=to_seal_again)
+        if to_seal_again or not (keyring.expected or keyring.given):
+            return outer
+        if storage == Storage.UNUSED:
+            if not (key := keyring.find(keyring.expected) if keyring.expected else keyring.given):
+                raise KeyNeeded(keyring.expected, has_another=bool(keyring.given))
+            return self.sealed(outer, Seal(), key)
+        remedy = "If you trust what it holds: session-sync encrypt"
+        if keyring.expected:
+            message = f"The repository was encrypted, and now holds plain text. {_UNTOUCHED}"
+            raise Problem(
+                Code.ENCRYPTION_UNDONE, message, f"{remedy}\nTo go on without: session-sync init --no-encrypt"
+            )
+        message = f"SESSION_SYNC_KEY is set, but the repository holds plain text. {_UNTOUCHED}"
+        raise Problem(Code.NOT_ENCRYPTED, message, f"{remedy}\nTo go on without, unset the variable.")
+
+    def sealed(self, tree: Tree, seal: Seal, key: Key) -> "SealedStore":
+        from session_sync.repo.sealed.store import SealedStore
+
+        return SealedStore(tree, seal, self._sealer(key))
+
+    def _sealer(self, key: Key) -> "Sealer":
+        from session_sync.repo.sealed.cipher import Cipher
+        from session_sync.repo.sealed.store import Sealer
+
+        if key not in self._sealers:
+            self._sealers[key] = Sealer(Cipher(key), self._writer(), self._inventory_file)
+        return self._sealers[key]
+
+    def _open_sealed(self, outer: PlainStore, *, takes_retired_key: bool) -> Store:
+        keyring, marker = self.keyring, load_if_readable(outer, layout.SELECTION, Marker)
+        if not marker:
+            if (found := load_if_readable(outer, layout.SELECTION, Versioned)) and found.version > 3:
+                read_roster(outer)  # Which says that it is from a newer release.
+            raise _tampered(f"its {layout.SELECTION} is missing or has been changed")
+        if not (key := keyring.find(marker.key)):
+            ours = keyring.find(keyring.expected) or keyring.given
+            if ours and self._seal_of(outer, ours):
+                raise _tampered(f"its {layout.SELECTION} names the wrong key")
+            if not keyring.is_retired(marker.key):
+                keyring.expect(marker.key)
+            raise KeyNeeded(marker.key, has_another=bool(ours or keyring.has_any))
+        if not (seal := self._seal_of(outer, key)):
+            raise _tampered("its seal is missing or has been changed")
+        if seal.data.encode() != (outer.id_of(layout.SEALED_DATA) or b""):
+            raise _tampered("files have been changed, swapped, added or dropped")
+        if strays := sorted(
+            name for name in outer.names("") if name not in SEALED_NAMES and not HARMLESS.fullmatch(name)
+        ):
+            raise _tampered(f'"{strays[0]}" has been added, and is not encrypted')
+        if not keyring.is_retired(key.id):
+            keyring.expect(key.id)
+        elif not takes_retired_key:
+            message = f"The repository has gone back to a key that was replaced. {_UNTOUCHED}"
+            raise Problem(Code.ENCRYPTION_UNDONE, message, "If you trust what it holds: session-sync key rotate")
+        return self.sealed(outer, seal, key)
+
+    def _seal_of(self, outer: PlainStore, key: Key) -> Seal | None:
+        with suppress(Malformed):
+            return self._sealer(key).cipher.open_seal(outer.read(layout.SEAL, _LARGEST_SEAL) or b"")
+        return None
+
+
+def storage_of(outer: PlainStore) -> Storage:
+    """Raises if it is somebody's project."""
+    names = set(outer.names(""))
+    if names & {layout.SEAL, layout.SEALED_DATA}:
+        return Storage.SEALED
+    if "workspaces" not in names and load_if_readable(outer, layout.SELECTION, Marker) is not None:
+        return Storage.SEALED
+    return Storage.PLAIN if names & PLAIN_NAMES or read_roster(outer).exists else Storage.UNUSED
+
+
+def _tampered(how: str) -> Problem:
+    return Problem(
+        Code.TAMPERED,
+        f"The encrypted repository was altered without its key, or is damaged: {how}. {_UNTOUCHED}",
+        "Put the branch back to its last good commit. Or delete the branch, and fill it again: session-sync init",
+    )
