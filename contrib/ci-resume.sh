@@ -4,7 +4,7 @@
 #   contrib/ci-resume.sh SESSION WORKSPACE COMMAND...
 #
 # Run it in the project's checkout. COMMAND resumes the session whose full id is in SESSION_ID, as resume.py does.
-# The runner provides SESSION_SYNC_REMOTE, DSH_HOME and, for HTTPS, SESSION_SYNC_TOKEN.
+# The runner provides SESSION_SYNC_REMOTE, DSH_HOME and, as needed, SESSION_SYNC_TOKEN and SESSION_SYNC_KEY.
 set -eu
 session=$1 workspace=$2
 shift 2

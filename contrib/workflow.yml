@@ -17,6 +17,7 @@ jobs:
     env:
       SESSION_SYNC_REMOTE: ${{ vars.SESSION_SYNC_REMOTE }}
       SESSION_SYNC_TOKEN: ${{ secrets.SESSION_SYNC_TOKEN }}
+      SESSION_SYNC_KEY: ${{ secrets.SESSION_SYNC_KEY }}
       DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
       # Inputs reach the shell as variables, so they stay text.
       SESSION: ${{ inputs.session }}

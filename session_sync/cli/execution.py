@@ -23,6 +23,10 @@ class Run:
         self.reports_health = False
         """Set by commands that say for themselves whether syncing works."""
 
+    def clear_the_screen(self) -> None:
+        """Of the progress bar, which would draw over a question."""
+        self.progress("", 0, None)
+
 
 def execute(function: Callable[[Run], Result], *, as_json: bool, quiet: bool) -> Exit:
     with progress_display(enabled=not (quiet or as_json)) as progress:

@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from isal import igzip_lib, isal_zlib
 
@@ -39,9 +39,10 @@ def object_id(kind: int, data: bytes | memoryview) -> ObjectID:
 
 def deflate(chunks: Sequence[bytes]) -> bytes:
     if len(last := chunks[-1]) >= _SMALL_BYTES and len(isal_zlib.compress(last[:_SAMPLE_BYTES], 1)) > _SAMPLE_BYTES:
-        return zlib.compress(b"".join(chunks), 0)  # An image, or something sealed.
-    # ISA-L is ten times as fast; zlib packs a turn's delta a fifth smaller, in no time to speak of.
-    compressor = zlib.compressobj() if sum(map(len, chunks)) < _SMALL_BYTES else isal_zlib.compressobj(1)
+        compressor: Any = zlib.compressobj(0)  # An image, or something sealed.
+    else:
+        # ISA-L is ten times as fast; zlib packs a turn's delta a fifth smaller, in no time to speak of.
+        compressor = zlib.compressobj() if sum(map(len, chunks)) < _SMALL_BYTES else isal_zlib.compressobj(1)
     return b"".join([*map(compressor.compress, chunks), compressor.flush()])
 
 

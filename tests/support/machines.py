@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -169,6 +170,7 @@ def at_a_terminal(computer, *arguments, typed=None, after=None):
             while data := screen.read(4096):
                 shown += data
                 if after and after.encode() in shown:
+                    time.sleep(0.5)  # What is typed before the echo is off gets thrown away.
                     after = not os.write(ours, typed)
         except OSError:
             pass

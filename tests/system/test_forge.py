@@ -26,9 +26,9 @@ def user(computer, forge):
     return make
 
 
-def test_sync_cleanup_and_purge_within_the_front_servers_limit(forge, user):
-    url, stored = forge.repository("sessions"), Repository(forge.folder("sessions"))
-    desktop, laptop = user("desktop").join(url), user("laptop").join(url)
+def test_sync_cleanup_and_purge_within_the_front_servers_limit(key, forge, user):
+    url, stored = forge.repository(name := "sealed" if key else "plain"), Repository(forge.folder(name))
+    desktop, laptop = user("desktop").join(url, key), user("laptop").join(url, key)
     small = [desktop.chat().turn(f"small {seed}", noise(400_000, seed)) for seed in range(5)]
     large = desktop.chat().turn("large", noise(2_000_000))
     assert "413" in desktop.run("add", "--all", code=3)

@@ -153,7 +153,10 @@ def progress_display(*, enabled: bool) -> Iterator[Progress]:
     shown: list[Any] = []
 
     def update(label: str, done: int, total: int | None) -> None:
-        if not shown and time.monotonic() - started > _SECONDS_BEFORE_PROGRESS:
+        if not label:
+            stack.close()
+            shown.clear()
+        elif not shown and time.monotonic() - started > _SECONDS_BEFORE_PROGRESS:
             import rich.console
             import rich.progress
 

@@ -1,6 +1,5 @@
 """Turns bytes into blobs that only holders of the key can read or make, and back."""
 
-import threading
 from contextlib import suppress
 
 import msgspec
@@ -12,7 +11,7 @@ from session_sync.git.objects import check_size
 from session_sync.local.key import Key
 from session_sync.repo.seal import Seal
 
-_SMALL_BYTES = 256 << 10
+_LEVEL = 1
 
 
 class Cipher:
@@ -20,14 +19,9 @@ class Cipher:
         self.key_id = key.id
         # With one secret for both, a crafted attachment could be passed off as a seal.
         self._for_pieces, self._for_seals = key.derived("pieces"), key.derived("seal")
-        self._contexts = threading.local()
 
     def close_piece(self, data: bytes | memoryview) -> bytes:
-        # A turn is worth packing well. A first sync has to be quick.
-        level = 6 if len(data) < _SMALL_BYTES else 1
-        if not (compressor := vars(self._contexts).get(str(level))):
-            compressor = vars(self._contexts)[str(level)] = zstandard.ZstdCompressor(level)
-        return sealing.encrypt(self._for_pieces, compressor.compress(data))
+        return sealing.encrypt(self._for_pieces, zstandard.compress(data, _LEVEL))
 
     def open_piece(self, blob: bytes) -> bytes:
         try:

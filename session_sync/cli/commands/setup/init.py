@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -40,7 +41,7 @@ def init(
 
     Run again, it fills a branch that was emptied, and rebuilds a sync.json that cannot be read.
     """
-    ask_for_key = _ask_for_key if sys.stdin.isatty() else None
+    ask_for_key = partial(_ask_for_key, run) if sys.stdin.isatty() else None
     found = initialize(
         run.folders,
         run.progress,
@@ -78,7 +79,8 @@ def init(
     return Result({"connected": found}, [*blocks, Table(steps, indent="  ")])
 
 
-def _ask_for_key() -> str:
+def _ask_for_key(run: Run) -> str:
+    run.clear_the_screen()
     question = "The repository is encrypted. Its key (`session-sync key show` on another machine)"
     return str(typer.prompt(question, hide_input=True, err=True))
 
@@ -88,6 +90,7 @@ def _offer_the_rest(run: Run) -> tuple[list[Block], list[Row]]:
     from session_sync.cli.commands.setup.companion import install_for
     from session_sync.cli.commands.setup.schedule import install_timer
 
+    run.clear_the_screen()
     machine = Machine(run.folders)
     offers: list[tuple[str, str, Callable[[], Result]]] = []
     if not is_installed_in(machine.home.path):
