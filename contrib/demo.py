@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -13,6 +14,8 @@ from pathlib import Path
 from environment import prepare
 
 SESSION = f"session-{uuid.uuid4()}"
+INHERITED = ("TERM", "LANG", "TZ", "SYSTEMROOT", "USERNAME", "WINEUSERNAME")
+PROGRAM = []
 
 
 class Computer:
@@ -24,19 +27,23 @@ class Computer:
 
     def run(self, *arguments, expect=0):
         print(f"\n{self.name}$ {shlex.join(['session-sync', *arguments])}", flush=True)
-        environment = {"HOME": str(self.home), "SESSION_SYNC_HOME": str(self.home / "session-sync")}
-        environment |= {name: os.environ[name] for name in ("TERM", "LANG", "TZ") if name in os.environ}
-        finished = subprocess.run([PROGRAM, *arguments], env=environment, cwd=self.project)
+        environment = {
+            "HOME": str(self.home),
+            "USERPROFILE": str(self.home),
+            "SESSION_SYNC_HOME": str(self.home / "session-sync"),
+        }
+        environment |= {name: os.environ[name] for name in INHERITED if name in os.environ}
+        finished = subprocess.run([*PROGRAM, *arguments], env=environment, cwd=self.project)
         if finished.returncode != expect:
             raise SystemExit(f"The demo expected exit code {expect}, not {finished.returncode}.")
 
     def start_session(self):
         """Both homes hold plain logs, as a harness does with `compression: none`."""
-        key = str(self.project).strip("/").replace("/", "-")
+        key = re.sub(r"[/\\:]+", "-", str(self.project)).strip("-")
         log = self.home / ".dsh" / "sessions" / f"--{key}--" / SESSION / "session.v4.jsonl"
         log.parent.mkdir(parents=True)
         header = {"type": "session", "version": 4, "id": SESSION, "createdAt": now(), "cwd": str(self.project)}
-        log.write_text(json.dumps(header | {"isSeeded": False, "delegationDepth": 0}) + "\n")
+        log.write_text(json.dumps(header | {"isSeeded": False, "delegationDepth": 0}) + "\n", newline="")
 
     def switch_compression_off(self):
         (self.home / ".dsh").mkdir()
@@ -46,7 +53,7 @@ class Computer:
     def chat(self, prompt, answer):
         print(f"\n{self.name}: (in the harness) {prompt}")
         log = next(self.home.glob(f".dsh/sessions/*/{SESSION}/session.v4.jsonl"))
-        rows = log.read_text().splitlines()[1:]
+        rows = log.read_text("utf-8").splitlines()[1:]
         turn = {"turn": sum('"turn/end"' in row for row in rows) + 1}
         events = [
             ("turn/start", turn),
@@ -55,7 +62,7 @@ class Computer:
             ("assistant/message", turn | {"message": message("assistant", "model", answer)}),
             ("turn/end", turn | {"reason": {"kind": "completed"}}),
         ]
-        with log.open("a") as file:
+        with log.open("a", newline="") as file:
             for seq, (kind, data) in enumerate(events, len(rows)):
                 surface = {"surfaceOp": "append"} if kind.endswith("/message") else {}
                 print(json.dumps({"type": kind, "seq": seq, "time": now(), "data": data, **surface}), file=file)
@@ -99,7 +106,11 @@ def story(root):
     laptop.run("status")
 
 
-if __name__ == "__main__":
-    PROGRAM = prepare() / "session-sync"
+def main(program):
+    PROGRAM[:] = program
     with tempfile.TemporaryDirectory(prefix="demo-") as scratch:
         story(Path(scratch).resolve())
+
+
+if __name__ == "__main__":
+    main([prepare() / "session-sync"])

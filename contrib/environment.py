@@ -1,6 +1,7 @@
 """Sets up `.venv` in the checkout, so that the scripts here need nothing but Python."""
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -14,21 +15,30 @@ def prepare(extra=""):
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("session-sync needs Python 3.11 or newer.")
     folder = CHECKOUT / ".venv"
-    wanted = (CHECKOUT / "pyproject.toml").read_text() + str(CHECKOUT)
+    programs = folder / ("Scripts" if os.name == "nt" else "bin")
+    wanted = (CHECKOUT / "pyproject.toml").read_text("utf-8") + str(CHECKOUT)
     done = folder / f"installed-{extra or 'base'}"
-    if not (done.exists() and done.read_text() == wanted):
+    if not (done.exists() and done.read_text("utf-8") == wanted):
         print(f"Installing into {folder} ...", flush=True)
-        if not (folder / "bin" / "pip").exists():
-            venv.create(folder, with_pip=True, symlinks=True)
+        if not shutil.which("pip", path=programs):
+            venv.create(folder, with_pip=True, symlinks=os.name != "nt")
         project = f".[{extra}]" if extra else "."
-        install = [folder / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", project]
+        install = [
+            programs / "python",
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--disable-pip-version-check",
+            "--editable",
+            project,
+        ]
         if subprocess.run(install, cwd=CHECKOUT).returncode:
             sys.exit("The installation failed; pip has said why above.")
-        done.write_text(wanted)
-    return folder / "bin"
+        done.write_text(wanted, "utf-8")
+    return programs
 
 
 def run_module(extra, *arguments):
     python = prepare(extra) / "python"
-    os.chdir(CHECKOUT)
-    os.execv(python, [python, "-m", *arguments])
+    sys.exit(subprocess.run([python, "-m", *arguments], cwd=CHECKOUT).returncode)

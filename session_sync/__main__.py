@@ -7,12 +7,12 @@ from contextlib import suppress
 
 
 def main() -> None:
-    if os.name != "posix":
-        sys.exit("session-sync needs Linux or macOS: on Windows it cannot take the harness's session lock.")
     # Collecting garbage during imports, and tearing modules down at exit, take a fifth of a short run.
     gc.set_threshold(2_000_000)
     from session_sync.cli.main import run
+    from session_sync.system.native import shell
 
+    shell.prepare_streams()
     status = run(sys.argv[1:])
     with suppress(OSError):
         sys.stdout.flush()

@@ -181,6 +181,7 @@ class Code(StrEnum):
     FOLDER_MISSING = auto()
     IN_DATABASE = auto()
     IN_USE = auto()
+    LOCKS_UNSEEN = auto()
     LOG = auto()
     MIXED_FORMATS = auto()
     NEWER_FORMAT = auto()
@@ -204,6 +205,7 @@ class Code(StrEnum):
     SEVERAL_WORKSPACES = auto()
     UNKNOWN_EVENT = auto()
     UNKNOWN_VERSION = auto()
+    UNUSABLE_NAME = auto()
 
     # The timer
     BAD_PATH = auto()
@@ -246,6 +248,7 @@ class Code(StrEnum):
     NOTHING_TO_CANCEL = auto()
     OWNER_BUSY = auto()
     OWNER_OFFLINE = auto()
+    OWNER_ON_WINDOWS = auto()
     PROMPT_HAS_SECRET = auto()
     QUEUE_FULL = auto()
     RELAY_TAMPERED = auto()
@@ -314,6 +317,20 @@ class Fault(Exception):
     code: Code
     wording: str
     remedy = "Try again."
+
+
+class NotOnThisSystem(Fault):
+    """A session is sound, and yet cannot be written here."""
+
+    wording = "The session cannot be written here: {}."
+
+
+class UnusableName(NotOnThisSystem):
+    code, remedy = Code.UNUSABLE_NAME, "Use a fork of it, which has another id."
+
+
+class LocksUnseen(NotOnThisSystem):
+    code, remedy = Code.LOCKS_UNSEEN, "Run this on the desktop where the harness runs, or stop that harness."
 
 
 class Malformed(Fault):

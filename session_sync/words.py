@@ -1,10 +1,10 @@
 """Small pieces of wording."""
 
 import os
-import shlex
 from pathlib import Path
 
 from session_sync import clock
+from session_sync.system.native import shell
 
 _UNITS = ((86_400, "day", "d"), (3600, "hour", "h"), (60, "minute", "m"))
 
@@ -19,11 +19,14 @@ def named(label: str, title: str) -> str:
 
 def run(*arguments: str) -> str:
     """A command that can be pasted, whatever the ids and names in it."""
-    return shlex.join(["session-sync", *arguments])
+    return shell.pasteable(["session-sync", *arguments])
 
 
 def run_on(verb: str, label: str, *options: str) -> str:
     return run(*verb.split(), *options, "--", label) if label.startswith("-") else run(*verb.split(), label, *options)
+
+
+then = shell.one_after_another
 
 
 def listed(names: list[str]) -> str:
@@ -57,5 +60,5 @@ def size(number: int) -> str:
 
 
 def path(folder: str | Path) -> str:
-    home = os.path.expanduser("~").rstrip("/")
-    return f"~{str(folder)[len(home) :]}" if home and f"{folder}/".startswith(f"{home}/") else str(folder)
+    home = os.path.expanduser("~").rstrip(os.sep)
+    return f"~{str(folder)[len(home) :]}" if home and f"{folder}{os.sep}".startswith(home + os.sep) else str(folder)

@@ -5,11 +5,14 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.fake_model import FakeModel
 from tests.support.logs import FULL_ACCESS
-from tests.support.machines import UNPACKED, Computer
+from tests.support.machines import IS_WINDOWS, UNPACKED, Computer
 from tests.support.repository import Repository, need
 from tests.support.sealed import KEY
 from tests.support.servers import HttpServer, SshServer
 from tests.support.shares import Shared
+
+# The other system's tests need its locks, servers and signals.
+collect_ignore = ["sync", "share", "system"] if IS_WINDOWS else ["windows"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

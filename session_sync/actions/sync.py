@@ -12,6 +12,7 @@ from session_sync.local.folders import Folders
 from session_sync.progress import Progress
 from session_sync.share.owner.rest import Pass, pass_at_rest
 from session_sync.system.files import names_in
+from session_sync.system.native import shell
 
 _COMMAND_SECONDS = 30
 _LONGEST_MESSAGE = 4000
@@ -60,11 +61,13 @@ def _serve(folders: Folders, *, is_watched: bool, is_unread: bool) -> tuple[Pass
 def _run_problem_command(folders: Folders, message: str) -> str:
     """The message goes in a variable and on standard input, never into the command itself."""
     from session_sync.local.settings import Settings
-    from session_sync.system.processes import run_shell_command
+    from session_sync.system.processes import run_unseen
 
     with suppress(Problem):
         if command := Settings.load(folders).on_problem:
-            finished = run_shell_command(command, _COMMAND_SECONDS, message, SESSION_SYNC_MESSAGE=message)
+            finished = run_unseen(
+                command, _COMMAND_SECONDS, message, SESSION_SYNC_MESSAGE=shell.harmless_in_a_variable(message)
+            )
             if not finished or finished.returncode:
                 return f"failed with status {finished.returncode}" if finished else "did not finish"
     return ""

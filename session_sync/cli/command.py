@@ -11,6 +11,7 @@ from session_sync.cli.execution import Run, execute
 from session_sync.cli.output.render import Result
 from session_sync.errors import Code, Exit, UsageProblem
 from session_sync.printable import safe
+from session_sync.system.native import shell
 
 _SHARED_OPTIONS = {
     "as_json": Annotated[bool, typer.Option("--json", help="Print one JSON object.")],
@@ -40,7 +41,7 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
 def confirm(question: str, *, yes: bool) -> None:
     if yes:
         return
-    if not sys.stdin.isatty():
+    if not shell.is_terminal(sys.stdin):
         raise UsageProblem(Code.NEEDS_CONFIRMATION, question, "There is no terminal to ask on. To go ahead, add --yes.")
     if not typer.confirm(f"{safe(question)}\nContinue?", err=True):
         raise typer.Exit(Exit.FAILED)
@@ -48,9 +49,9 @@ def confirm(question: str, *, yes: bool) -> None:
 
 def confirm_at_a_terminal(question: str, *, yes: bool) -> None:
     """For commands whose arguments say what they release. A script gets the same words in the output."""
-    confirm(question, yes=yes or not sys.stdin.isatty())
+    confirm(question, yes=yes or not shell.is_terminal(sys.stdin))
 
 
 def can_ask(run: Run) -> bool:
     """Whether an offer would reach somebody. A script that runs at a terminal still captures or quiets us."""
-    return sys.stdin.isatty() and sys.stdout.isatty() and not (run.wants_json or run.is_quiet)
+    return shell.is_terminal(sys.stdin) and shell.is_terminal(sys.stdout) and not (run.wants_json or run.is_quiet)

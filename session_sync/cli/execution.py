@@ -10,6 +10,7 @@ from session_sync.errors import Exit, Problem, explained
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
 from session_sync.progress import Progress
+from session_sync.system.native import shell
 
 
 class Run:
@@ -57,6 +58,6 @@ def with_problem(result: Result, problem: Problem) -> Result:
 
 def _stall_warning(folders: Folders) -> list[str]:
     with suppress(Problem, OSError):  # `status` names a file that cannot be read.
-        if sys.stderr.isatty() and (seconds := stalled_for(folders)):
+        if shell.is_terminal(sys.stderr) and (seconds := stalled_for(folders)):
             return [f"Warning: nothing has been synced for {words.duration(seconds)}. See: session-sync status"]
     return []

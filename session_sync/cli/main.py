@@ -1,5 +1,7 @@
 """From arguments to an exit code."""
 
+import errno
+
 # Typer loads pydantic to parse any option, which would double the cost of a timer's idle run.
 _PLAIN_SYNCS = (["sync"], ["sync", "--quiet"], ["sync", "-q"])
 # For the companion alone.
@@ -8,6 +10,11 @@ _INTERRUPTED = 130
 
 
 def run(arguments: list[str]) -> int:
+    if arguments[:1] == ["--variables"] and len(arguments) > 1:
+        from session_sync.local.launch import take_variables
+
+        take_variables(arguments[1])
+        arguments = arguments[2:]
     try:
         if arguments in _PLAIN_SYNCS:
             from session_sync.cli.execution import execute
@@ -27,6 +34,9 @@ def run(arguments: list[str]) -> int:
         return int(finished.code or 0)
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:
+        # The reader of our output has gone. Windows calls that an invalid argument.
+        if error.errno not in (errno.EPIPE, errno.EINVAL):
+            raise
         return 1
     return 0

@@ -1,7 +1,7 @@
 """What goes wrong with one session harms only that session."""
 
 from session_sync.engine.plan.model import Refused, Verdict, verdict_on_bug
-from session_sync.errors import Code, DamagedLog, Malformed, Problem, from_os_error
+from session_sync.errors import Code, DamagedLog, Malformed, NotOnThisSystem, Problem, from_os_error
 from session_sync.git.faults import Stale
 from session_sync.harness.logs.log import LogChanged
 from session_sync.repo.artifact import UnknownVersion
@@ -17,6 +17,8 @@ def verdict_for(fault: Exception) -> Verdict:
         return fault.verdict
     if isinstance(fault, UnknownVersion):
         return Verdict(Standing.HELD, Code.UNKNOWN_VERSION, str(fault))
+    if isinstance(fault, NotOnThisSystem):
+        return Verdict(Standing.HELD, fault.code, str(fault))
     if isinstance(fault, LockHeld):
         return Verdict(Standing.BLOCKED)
     if isinstance(fault, DamagedLog):

@@ -19,7 +19,15 @@ from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Standing
 
 # Locks, free disk space and the home's format change without any watched file changing.
-_RESTLESS = (Code.BUG, Code.IN_USE, Code.DISK_FULL, Code.FILE_ERROR, Code.NEWER_FORMAT, Code.NOT_HERE)
+_RESTLESS = (
+    Code.BUG,
+    Code.LOCKS_UNSEEN,
+    Code.IN_USE,
+    Code.DISK_FULL,
+    Code.FILE_ERROR,
+    Code.NEWER_FORMAT,
+    Code.NOT_HERE,
+)
 
 
 class Recorded(Struct, frozen=True):

@@ -70,6 +70,8 @@ def meet_seal(machine: Machine, state: State, seal: Seal | None) -> None:
                 "Each machine sends again what it has. If you restored nothing, find out who did.",
             )
         )
+        # Under its old name, our next write would pass for the one that was taken back.
+        machine.folders.writer_file.unlink(missing_ok=True)
         for tracked in state.sessions.values():
             tracked.version = ""
 

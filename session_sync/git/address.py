@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 from session_sync.errors import Code, UsageProblem
+from session_sync.system.native import IS_WINDOWS
 
 _SCP_FORM = re.compile(r"(?:(?P<user>[^@/:\s]+)@)?(?P<host>\[[0-9a-fA-F:]+\]|[^@/:\s]+):(?P<path>.+)")
 _DOMAIN = re.compile(r"([\w.-]+@)?[\w-]+(\.[\w-]+)+")
@@ -45,6 +46,8 @@ def parse_address(text: str) -> Address:
     text = text.strip()
     if not text or not text.isprintable():
         raise _bad("is empty or has control characters")
+    if IS_WINDOWS and re.match(r"[A-Za-z]:|[.~]*\\", text):
+        return _local(text)
     if re.match(r"[^/]*[：／＠]|[\"'“”‘’<]", text) and not os.path.exists(text):
         raise _bad("has quotes, or the wide punctuation of a Chinese keyboard")
     if re.match(r"[^/]*:/*[^/@]*:[^/]*@|[^/@]*:[^/]*@", text):
@@ -79,7 +82,8 @@ def _parse_url(text: str) -> Address:
     if url.query or url.fragment:
         raise _bad("has a ? or # part")
     if url.scheme == "file" and url.netloc in ("", "localhost"):
-        return _local(unquote(url.path))
+        path = unquote(url.path)
+        return _local(path[1:] if IS_WINDOWS and path[2:3] == ":" else path)
     user = unquote(url.username) if url.username else None
     if url.scheme in ("http", "https"):
         if url.password or len(user or "") > LONGEST_USER_NAME or (user or "").startswith("glpat-"):

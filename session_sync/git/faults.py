@@ -1,5 +1,6 @@
 """What can go wrong between here and a remote."""
 
+import os
 import re
 
 from session_sync.errors import Code, Fault, Problem
@@ -43,7 +44,7 @@ def stalled(place: str, seconds: float) -> Problem:
 
 
 def missing(address: str) -> Problem:
-    if address.startswith("/"):
+    if os.path.isabs(address):
         remedy = "Check the address. `init` and `share create` make one there with --create."
     elif page := _WEB_PAGE.fullmatch(address):
         remedy = f"That looks like the address of one of its pages. Try {page[1]}"

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from session_sync.errors import Corrupt, TooLarge
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, deflate, inflate, loose_header
-from session_sync.system.files import read_at
+from session_sync.system.native import disk
 
 LONGEST_ENTRY_HEADER = 32
 _PACK_HEADER_BYTES = 12
@@ -86,12 +86,12 @@ def read_varint(data: bytes, at: int) -> tuple[int, int]:
 
 def objects_in(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject]:
     """Measures and hashes each entry of a pack file, in constant memory."""
-    start = read_at(descriptor, _PACK_HEADER_BYTES, 0)
+    start = disk.read_at(descriptor, _PACK_HEADER_BYTES, 0)
     if not start.startswith(b"PACK"):
         raise Corrupt("it sent no pack")
     offset, total = _PACK_HEADER_BYTES, 0
     for _ in range(int.from_bytes(start[8:], "big")):
-        header = parse_entry_header(read_at(descriptor, LONGEST_ENTRY_HEADER, offset))
+        header = parse_entry_header(disk.read_at(descriptor, LONGEST_ENTRY_HEADER, offset))
         total += header.size
         check_total(total, most_bytes)
         end, identity = _measure(descriptor, offset + header.length, header)
@@ -112,7 +112,7 @@ def _measure(descriptor: int, position: int, header: EntryHeader) -> tuple[int, 
     while not stream.eof:
         data = stream.unconsumed_tail
         if not data:
-            data = read_at(descriptor, min(header.size + 128, _CHUNK_BYTES), position)
+            data = disk.read_at(descriptor, min(header.size + 128, _CHUNK_BYTES), position)
             position += len(data)
         try:
             output = stream.decompress(data, 4 * _CHUNK_BYTES)

@@ -29,8 +29,8 @@ def control_folders(top: Path) -> tuple[Path, Path]:
     """This work tree's own, and the one that it shares. In a linked one or a submodule, `.git` is a file."""
     own = top / ".git"
     if own.is_file():
-        own = top / own.read_text(errors="replace").removeprefix("gitdir:").strip()
-    return own, own / (own / "commondir").read_text(errors="replace").strip() if (own / "commondir").exists() else own
+        own = top / own.read_text("utf-8", "replace").removeprefix("gitdir:").strip()
+    return own, own / (own / "commondir").read_text("utf-8", "replace").strip() if (own / "commondir").exists() else own
 
 
 def web_host_of(host: str) -> str:

@@ -33,9 +33,9 @@ def token_source(variable: str, command: str, timeout: float) -> Callable[[], st
 
 
 def _run(command: str, timeout: float) -> str:
-    from session_sync.system.processes import run_shell_command
+    from session_sync.system.processes import run_unseen
 
-    if not (finished := run_shell_command(command, timeout)):
+    if not (finished := run_unseen(command, timeout)):
         fault = f"did not finish in {timeout:g} seconds"
     else:
         lines = finished.stdout.decode(errors="replace").strip().splitlines()

@@ -24,7 +24,7 @@ class Folders:
         else:
             from platformdirs import PlatformDirs
 
-            usual = PlatformDirs(APP_NAME)
+            usual = PlatformDirs(APP_NAME, appauthor=False)
             self.config, self.state = usual.user_config_path, usual.user_state_path
             self.cache, self.data = usual.user_cache_path, usual.user_data_path
         self._own = [self.config / "share-key.lock", self.state / "run.lock", self.state / "selection.lock"]
@@ -43,6 +43,7 @@ class Folders:
         self.state_file = self._owned(self.state / "state.json")
         self.decisions_file = self._owned(self.state / "decisions.json")
         self.health_file = self._owned(self.state / "health.json")
+        self.writer_file = self._owned(self.state / "writer")
         self.told_file = self._owned(self.state / "told")
         self.untold_file = self._owned(self.state / "untold")
         self.board_file = self._owned(self.state / "board.json")

@@ -1,6 +1,7 @@
 """`keys.json`: this machine's keys, and how each repository was last known to be stored."""
 
 import os
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -17,13 +18,15 @@ PLAIN = "plain"
 class _Known(Struct):
     key: str = ""
     """The id of its key; or `PLAIN`, if that was chosen for it while it was empty."""
-    retired: list[str] = []
-    """The ids of the keys that it had before."""
+    awaited: str = ""
+    """The id of a key that it was since seen to have, and that this machine lacks. Nothing vouches for that."""
 
 
 class _Ring(Struct):
     version: Literal[1] = 1
     keys: list[str] = []
+    retired: set[str] = set()
+    """The ids of keys that were replaced, in any repository."""
     repositories: dict[str, _Known] = {}
 
 
@@ -46,6 +49,10 @@ class Keyring:
         return "" if self._known.key == PLAIN else self._known.key
 
     @property
+    def awaited(self) -> str:
+        return self._known.awaited
+
+    @property
     def may_be_plain(self) -> bool:
         return self._known.key == PLAIN or os.environ.get("SESSION_SYNC_ENCRYPT", "").strip().lower() in (
             "false",
@@ -55,21 +62,29 @@ class Keyring:
         )
 
     @property
-    def has_any(self) -> bool:
-        return bool(self._ring.keys)
+    def count(self) -> int:
+        return len(self._ring.keys)
 
     def find(self, key_id: str) -> Key | None:
         saved = [Key.parse(text, f"A key in {self._file.path}") for text in self._ring.keys]
         return next((key for key in [self.given, *saved] if key and key.id == key_id), None)
 
     def is_retired(self, key_id: str) -> bool:
-        return key_id in self._known.retired
+        return key_id in self._ring.retired
 
-    def expect(self, key_id: str) -> None:
-        """From now on nothing is written there under an earlier key, or as plain text unless this says `PLAIN`."""
-        if key_id != self._known.key:
-            self._known.retired += [self.expected] if self.expected and key_id != PLAIN else []
-            self._known.key = key_id
+    def expect(self, key_id: str, replaced: Iterable[str] = ()) -> None:
+        """From now on nothing else is written there."""
+        retired = self._ring.retired.union(replaced) - {key_id}
+        if (self._known, self._ring.retired) != (_Known(key_id), retired):
+            self._known.key, self._known.awaited, self._ring.retired = key_id, "", retired
+            self._file.save(self._ring)
+
+    def await_key(self, key_id: str) -> None:
+        """Until the user gives a key, nothing is written there under the one that it had."""
+        if not self.find(self.expected):
+            self.expect(key_id)
+        elif self._known.awaited != key_id:
+            self._known.awaited = key_id
             self._file.save(self._ring)
 
     def keep(self, key: Key) -> None:

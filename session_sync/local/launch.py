@@ -6,10 +6,10 @@ import shutil
 import sys
 from pathlib import Path
 
+from session_sync.system.native import IS_WINDOWS, shell
 from session_sync.system.processes import OURSELVES
 
 AGENT = "SSH_AUTH_SOCK"
-BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
 # Tokens are not among these: their files must hold no credential.
 _CARRIED = re.compile(
     r"SESSION_SYNC_(HOME|REMOTE|BRANCH|HOST|ENCRYPT)|DSH_(HOME|PERMISSION_MODE)|DEEPSEEK_BASE_URL"
@@ -27,11 +27,13 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
     if any(user_commands):
         environment |= {name: os.environ[name] for name in _FOR_USER_COMMANDS if name in os.environ}
     for name, value in environment.items():
-        if name in _FOLDERS or (name == "SESSION_SYNC_REMOTE" and ":" not in value):
+        if name in _FOLDERS or (name == "SESSION_SYNC_REMOTE" and not re.match(r"[^/\\]{2,}:", value)):
             environment[name] = absolute(value)
     words = ["ssh", *(word for command in user_commands for word in command.split())]
     folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, words) if found]
-    environment["PATH"] = ":".join(dict.fromkeys([*(each for each in folders if each not in BASE_PATH), *BASE_PATH]))
+    environment["PATH"] = os.pathsep.join(
+        dict.fromkeys([*(each for each in folders if each not in shell.BASE_PATH), *shell.BASE_PATH])
+    )
     return {name: value for name, value in environment.items() if not holds_a_login(name, value)}
 
 
@@ -41,7 +43,15 @@ def holds_a_login(name: str, value: str) -> bool:
 
 def own_program() -> list[str]:
     script = Path(sys.executable).with_name("session-sync")
-    return [str(script)] if script.exists() else OURSELVES
+    # On Windows that script would open a window.
+    return [str(script)] if script.exists() and not IS_WINDOWS else OURSELVES
+
+
+def take_variables(file: str) -> None:
+    """From a scheduler that cannot set any."""
+    import json
+
+    os.environ.update(json.loads(Path(file).read_bytes()))
 
 
 def absolute(path: str) -> str:

@@ -10,7 +10,7 @@ from session_sync.local.folders import Folders
 from session_sync.local.health import Health, health_file
 from session_sync.local.saved import SavedFile
 
-SchedulerName = Literal["systemd", "cron", "launchd"]
+SchedulerName = Literal["systemd", "cron", "launchd", "taskscheduler"]
 _LEAST_PATIENCE_SECONDS = 3600
 _MISSED_RUNS = 3
 

@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -95,7 +96,12 @@ class Machine:
         from session_sync.repo.opening import Opener
         from session_sync.repo.repository import Repository
 
-        opener = Opener(branch, self.keyring(), lambda: self.id, self.folders.cache / "inventory")
+        opener = Opener(
+            branch,
+            self.keyring(),
+            partial(self._random_name, self.folders.writer_file),
+            self.folders.cache / "inventory",
+        )
         return Repository(branch, opener, self.folders.cache / "artifacts")
 
     def keyring(self) -> Keyring:
@@ -112,10 +118,13 @@ class Machine:
     @property
     def id(self) -> str:
         """Random, because host names and cloned systems repeat."""
+        return self._random_name(self.folders.machine_file)
+
+    def _random_name(self, file: Path) -> str:
         with self._lock:
-            saved = (read_if_present(self.folders.machine_file) or b"").strip()
+            saved = (read_if_present(file) or b"").strip()
             if not re.fullmatch(rb"[0-9a-f]{6}", saved):
-                write_file(self.folders.machine_file, saved := os.urandom(3).hex().encode())
+                write_file(file, saved := os.urandom(3).hex().encode())
         return saved.decode()
 
     @property

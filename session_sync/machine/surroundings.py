@@ -14,7 +14,7 @@ from session_sync.machine.machine import Machine
 from session_sync.printable import one_line
 from session_sync.repo.documents import Surroundings
 from session_sync.standing import Arrived
-from session_sync.system.processes import SHELL
+from session_sync.system.native import shell
 
 _MOST_FILES = 200
 _LARGEST_HASHED_BYTES = 16 << 20
@@ -24,7 +24,7 @@ def surroundings_of(machine: Machine, session_id: str, folder: str, logs: list[S
     head = head_of(folder)
     files = {path: _hash(folder, path) for path in _edited(folder, logs)[-_MOST_FILES:]}
     reminders = reminders_of(machine.home, session_id)
-    return Surroundings(1, machine.settings.host, head.branch, head.commit, SHELL, reminders, files)
+    return Surroundings(1, machine.settings.host, head.branch, head.commit, shell.HARNESS_SHELL, reminders, files)
 
 
 def arrival_of(log: Summary, folder: str, host: str, there: Surroundings | None) -> Arrived:
@@ -42,7 +42,7 @@ def arrival_of(log: Summary, folder: str, host: str, there: Surroundings | None)
         arrived,
         changed=tuple(path for path in differing if hashes[path]),
         missing=tuple(path for path in differing if not hashes[path]),
-        shell=SHELL if there.shell != SHELL else "",
+        shell=shell.HARNESS_SHELL if there.shell != shell.HARNESS_SHELL else "",
         reminders=there.reminders,
     )
 

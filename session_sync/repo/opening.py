@@ -37,12 +37,17 @@ class Storage(Enum):
 
 
 class KeyNeeded(Problem):
-    def __init__(self, key_id: str, *, has_another: bool) -> None:
-        if has_another:
-            message = "The repository is encrypted with another key than the one here. It may have been rotated."
+    def __init__(self, key_id: str, *, has_another: bool, doubt: str = "") -> None:
+        if doubt:
+            code, message = Code.ENCRYPTION_UNDONE, f"{doubt} {_UNTOUCHED}"
+        elif has_another:
+            code, message = (
+                Code.KEY_WRONG,
+                "The repository is encrypted with another key than the one here. It may have been rotated.",
+            )
         else:
-            message = "The repository is encrypted, and this machine does not have its key."
-        super().__init__(Code.KEY_WRONG if has_another else Code.KEY_MISSING, message, _GIVE_THE_KEY)
+            code, message = Code.KEY_MISSING, "The repository is encrypted, and this machine does not have its key."
+        super().__init__(code, message, _GIVE_THE_KEY)
         self.key_id = key_id
 
 
@@ -60,17 +65,16 @@ class Opener:
         if to_seal_again or not (keyring.expected or keyring.given):
             return outer
         if storage == Storage.UNUSED:
-            if not (key := keyring.find(keyring.expected) if keyring.expected else keyring.given):
-                raise KeyNeeded(keyring.expected, has_another=bool(keyring.given))
+            key = keyring.find(keyring.expected) if keyring.expected else keyring.given
+            if not key or keyring.awaited or keyring.is_retired(key.id):
+                raise KeyNeeded(keyring.expected, has_another=bool(key or keyring.given))
             return self.sealed(outer, Seal(), key)
-        remedy = "If you trust what it holds: session-sync encrypt"
+        remedy = "If you trust what it holds, run `session-sync encrypt`."
         if keyring.expected:
             message = f"The repository was encrypted, and now holds plain text. {_UNTOUCHED}"
-            raise Problem(
-                Code.ENCRYPTION_UNDONE, message, f"{remedy}\nTo go on without: session-sync init --no-encrypt"
-            )
+            raise Problem(Code.ENCRYPTION_UNDONE, message, f"{remedy} To go on without: session-sync init --no-encrypt")
         message = f"SESSION_SYNC_KEY is set, but the repository holds plain text. {_UNTOUCHED}"
-        raise Problem(Code.NOT_ENCRYPTED, message, f"{remedy}\nTo go on without, unset the variable.")
+        raise Problem(Code.NOT_ENCRYPTED, message, f"{remedy} To go on without, unset the variable.")
 
     def sealed(self, tree: Tree, seal: Seal, key: Key) -> "SealedStore":
         from session_sync.repo.sealed.store import SealedStore
@@ -82,7 +86,7 @@ class Opener:
         from session_sync.repo.sealed.store import Sealer
 
         if key not in self._sealers:
-            self._sealers[key] = Sealer(Cipher(key), self._writer(), self._inventory_file)
+            self._sealers[key] = Sealer(Cipher(key), self._writer, self._inventory_file)
         return self._sealers[key]
 
     def _open_sealed(self, outer: PlainStore, *, takes_retired_key: bool) -> Store:
@@ -95,23 +99,38 @@ class Opener:
             ours = keyring.find(keyring.expected) or keyring.given
             if ours and self._seal_of(outer, ours):
                 raise _tampered(f"its {layout.SELECTION} names the wrong key")
-            if not keyring.is_retired(marker.key):
-                keyring.expect(marker.key)
-            raise KeyNeeded(marker.key, has_another=bool(ours or keyring.has_any))
+            if keyring.is_retired(marker.key):
+                raise _back_to_an_old_key()
+            keyring.await_key(marker.key)
+            raise KeyNeeded(marker.key, has_another=bool(ours or keyring.count))
         if not (seal := self._seal_of(outer, key)):
             raise _tampered("its seal is missing or has been changed")
         if seal.data.encode() != (outer.id_of(layout.SEALED_DATA) or b""):
             raise _tampered("files have been changed, swapped, added or dropped")
-        if strays := sorted(
-            name for name in outer.names("") if name not in SEALED_NAMES and not HARMLESS.fullmatch(name)
-        ):
-            raise _tampered(f'"{strays[0]}" has been added, and is not encrypted')
-        if not keyring.is_retired(key.id):
-            keyring.expect(key.id)
-        elif not takes_retired_key:
-            message = f"The repository has gone back to a key that was replaced. {_UNTOUCHED}"
-            raise Problem(Code.ENCRYPTION_UNDONE, message, "If you trust what it holds: session-sync key rotate")
+        if stray := stray_in(outer, SEALED_NAMES):
+            raise _tampered(f'"{stray}" has been added, and is not encrypted')
+        if not takes_retired_key:
+            self._accept(key, seal)
         return self.sealed(outer, seal, key)
+
+    def _accept(self, key: Key, seal: Seal) -> None:
+        """Only a seal, or the user, can move a repository on to another key."""
+        keyring = self.keyring
+        if keyring.is_retired(key.id):
+            raise _back_to_an_old_key()
+        if key.id == keyring.expected and keyring.awaited:
+            raise KeyNeeded(
+                key.id,
+                has_another=True,
+                doubt="The repository had another key for a while, and now has the old one again.",
+            )
+        if keyring.expected not in ("", key.id, *seal.replaces) and key != keyring.given:
+            raise KeyNeeded(
+                key.id,
+                has_another=True,
+                doubt="The repository now has a key of yours that does not follow on its last one.",
+            )
+        keyring.expect(key.id, seal.replaces)
 
     def _seal_of(self, outer: PlainStore, key: Key) -> Seal | None:
         with suppress(Malformed):
@@ -127,6 +146,16 @@ def storage_of(outer: PlainStore) -> Storage:
     if "workspaces" not in names and load_if_readable(outer, layout.SELECTION, Marker) is not None:
         return Storage.SEALED
     return Storage.PLAIN if names & PLAIN_NAMES or read_roster(outer).exists else Storage.UNUSED
+
+
+def stray_in(outer: PlainStore, ours: set[str]) -> str | None:
+    return min((name for name in outer.names("") if name not in ours and not HARMLESS.fullmatch(name)), default=None)
+
+
+def _back_to_an_old_key() -> Problem:
+    message = f"The repository has gone back to a key that was replaced. {_UNTOUCHED}"
+    remedy = "Put the newer branch back. Or, if you trust what it holds: session-sync key rotate"
+    return Problem(Code.ENCRYPTION_UNDONE, message, remedy)
 
 
 def _tampered(how: str) -> Problem:

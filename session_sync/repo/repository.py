@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from session_sync.errors import Code, Problem
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
 from session_sync.local.key import Key
 from session_sync.repo.artifact import Artifacts
-from session_sync.repo.documents import Record, with_record
+from session_sync.repo.documents import Marker, Record, load_if_readable, with_record
 from session_sync.repo.draft import Draft
-from session_sync.repo.opening import SEALED_NAMES, Opener, Storage, storage_of
+from session_sync.repo.layout import SELECTION
+from session_sync.repo.opening import SEALED_NAMES, Opener, Storage, storage_of, stray_in
 from session_sync.repo.publishing import rebuild_roster, write_roster
 from session_sync.repo.roster import PLAIN_NAMES, read_roster
 from session_sync.repo.seal import Seal
@@ -76,12 +79,17 @@ class Repository:
 
         return retrying_races(self.branch, attempt)
 
+    @property
+    def needs_a_choice(self) -> bool:
+        """Before an empty branch gets plain text. A folder needs none, unless this machine has been encrypting."""
+        return (self.branch.is_on_a_server or bool(self.keyring.count)) and not self.keyring.may_be_plain
+
     def storage(self) -> Storage:
         return storage_of(PlainStore(self.branch, self.branch.fetch()))
 
-    def open(self) -> None:
+    def open(self, *, to_seal_again: bool = False) -> Seal | None:
         """Raises unless the last tip that was fetched is stored as this machine expects."""
-        self._opener.open(self.branch.known_tip())
+        return self._opener.open(self.branch.known_tip(), to_seal_again=to_seal_again).seal
 
     def seal_with(self, key: Key, *, only_if_unused: bool = False) -> None:
         """Stores every file anew under that key, in a history of its own unless there is nothing to erase."""
@@ -94,10 +102,15 @@ class Repository:
                 return
             old = self._opener.open(tip, to_seal_again=True)
             read_roster(old)  # Refuses a branch that is somebody's project, or damaged.
+            if stray := stray_in(outer, PLAIN_NAMES | SEALED_NAMES):
+                message = f'Besides the sessions, the branch holds "{stray}". Nothing was changed.'
+                raise Problem(Code.FOREIGN_REPOSITORY, message, "Move that out of the branch, then try again.")
             if not is_unused:
                 outer.begin_anew()
+            marker, seal = load_if_readable(outer, SELECTION, Marker), old.seal or Seal()
+            replaced = {*seal.replaces, *([marker.key, self.keyring.expected] if marker else [])} - {"", key.id}
             outer.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))
-            new = self._opener.sealed(outer, old.seal or Seal(), key)
+            new = self._opener.sealed(outer, replace(seal, replaces=sorted(replaced)), key)
             paths = [path for name in sorted(PLAIN_NAMES) for path in _files_at(old, name)]
             for done, change in enumerate(
                 in_parallel(lambda path: {path: new.stage(path, old.read(path) or b"")}, paths)
@@ -105,13 +118,17 @@ class Repository:
                 new.apply(dict(change))
                 self.branch.progress("Encrypting", done, len(paths))
             new.push(even_if_unedited=True)
-            self.keyring.expect(key.id)
+            self.keyring.expect(key.id, replaced)
 
+        if self.keyring.is_retired(key.id):
+            raise Problem(
+                Code.KEY_WRONG, "That key has been replaced.", "Unset SESSION_SYNC_KEY, or set it to the new one."
+            )
         self.keyring.keep(key)  # First: after a kill, the repository may be under it.
         retrying_races(self.branch, attempt)
 
     def _check_that_plain_was_chosen(self) -> None:
-        if self.branch.is_on_a_server and not self.keyring.may_be_plain:
+        if self.needs_a_choice:
             raise Problem(
                 Code.ENCRYPTION_UNDECIDED,
                 "The repository is empty, and nothing says whether to encrypt it. Nothing was sent.",

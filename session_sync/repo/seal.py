@@ -10,6 +10,8 @@ class Seal(Struct, frozen=True):
     """The git id of the folder that holds everything else."""
     writers: dict[str, int] = {}
     """The machines that wrote last, each with the number of its last write, the newest at the end."""
+    replaces: list[str] = []
+    """The ids of the keys that it had before."""
 
     @property
     def last_write(self) -> tuple[str, int] | None:
@@ -17,7 +19,7 @@ class Seal(Struct, frozen=True):
 
     def after(self, data: str, writer: str) -> "Seal":
         others = [each for each in self.writers.items() if each[0] != writer][1 - _WRITERS_KEPT :]
-        return Seal(data, dict(others) | {writer: max(self.writers.values(), default=0) + 1})
+        return Seal(data, dict(others) | {writer: max(self.writers.values(), default=0) + 1}, self.replaces)
 
     def includes(self, writer: str, number: int) -> bool:
         """Whether it goes on from that write."""

@@ -1,6 +1,5 @@
 """A launch agent, on macOS."""
 
-import os
 import plistlib
 import sys
 from pathlib import Path
@@ -61,7 +60,7 @@ class Launchd(Scheduler):
 
     @property
     def _domain(self) -> str:
-        return f"gui/{os.getuid()}"
+        return f"gui/{Path.home().stat().st_uid}"
 
     @property
     def _path(self) -> Path:

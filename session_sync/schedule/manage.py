@@ -21,8 +21,15 @@ from session_sync.schedule.cron import Cron
 from session_sync.schedule.job import Job, Scheduler, job_name, make_job
 from session_sync.schedule.launchd import Launchd
 from session_sync.schedule.systemd import Systemd
+from session_sync.schedule.task_scheduler import TaskScheduler
+from session_sync.system.native import shell
 
-SCHEDULERS: dict[SchedulerName, type[Scheduler]] = {"launchd": Launchd, "systemd": Systemd, "cron": Cron}
+SCHEDULERS: dict[SchedulerName, type[Scheduler]] = {
+    "taskscheduler": TaskScheduler,
+    "launchd": Launchd,
+    "systemd": Systemd,
+    "cron": Cron,
+}
 
 
 class Installed(Struct, frozen=True):
@@ -111,11 +118,11 @@ def _try_signing_in(job: Job) -> Trouble | None:
     """As the scheduler would run it: no terminal, and none of this shell's variables."""
     finished = subprocess.run(
         [*job.program, "doctor", "--remote-only", "--json"],
-        env={"HOME": str(Path.home()), **job.environment},
-        cwd="/",
+        env=shell.login_variables() | job.environment,
+        cwd=Path.home().anchor,
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        start_new_session=True,
+        **shell.UNSEEN,
     )
     if finished.returncode == 0:
         return None

@@ -1,6 +1,6 @@
 """A folder that other people can write to. No path in it is followed out of it.
 
-Each step of a path is opened without following links, so a link that is swapped in at any moment leads nowhere.
+Each step of a path is opened by itself, as an `OpenFolder`.
 """
 
 import errno
@@ -15,10 +15,9 @@ from typing import BinaryIO
 from session_sync.errors import Code, Problem
 from session_sync.system.files import name_the_file
 from session_sync.system.locks import take_lock
+from session_sync.system.native import disk
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY
-# Opening a named pipe would otherwise wait for a writer.
-_FILE = os.O_NOFOLLOW | os.O_NONBLOCK
+_NOT_WHAT_GIT_KEEPS = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO, errno.EMLINK)
 
 
 class Foreign(Problem):
@@ -38,8 +37,8 @@ class Enclosure:
 
     def names(self, folder: str) -> list[str]:
         """Of its ordinary files and folders. A folder that is missing, or is a link, has none."""
-        with suppress(FileNotFoundError, Foreign), self._folder(folder) as opened, os.scandir(opened) as found:
-            return [each.name for each in found if not each.is_symlink()]
+        with suppress(FileNotFoundError, Foreign), self._folder(folder) as opened:
+            return opened.names()
         return []
 
     def files_below(self, folder: str) -> Iterator[str]:
@@ -60,19 +59,15 @@ class Enclosure:
 
     def _status(self, path: str) -> os.stat_result | None:
         with suppress(FileNotFoundError, Foreign), self._beside(path) as (folder, name):
-            return os.lstat(name, dir_fd=folder)
+            return folder.status(name)
         return None
 
-    def open(self, path: str, flags: int = os.O_RDONLY) -> BinaryIO:
+    def open(self, path: str, flags: int = os.O_RDONLY, mode: int = 0o666) -> BinaryIO:
         with self._beside(path, make=bool(flags & os.O_CREAT)) as (folder, name):
-            descriptor, shared = self._step(name, flags | _FILE, folder, path), os.fstat(folder).st_mode
+            descriptor = folder.open(name, flags, mode)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
             raise Foreign(str(self.root), path)
-        if flags & os.O_CREAT and os.fstat(descriptor).st_nlink == 1:
-            # Whoever may use its folder may use it, whatever our umask. File systems on USB sticks have no modes.
-            with suppress(PermissionError):
-                os.fchmod(descriptor, shared & 0o666)
         return open(descriptor, "wb" if flags & os.O_WRONLY else "rb")
 
     def read(self, path: str, limit: int = -1) -> bytes | None:
@@ -81,17 +76,16 @@ class Enclosure:
         return None
 
     @contextmanager
-    def replacing(self, path: str, temporary: str, *, durable: bool = True) -> Iterator[BinaryIO]:
+    def replacing(self, path: str, temporary: str, *, durable: bool = True, mode: int = 0o666) -> Iterator[BinaryIO]:
         """Raises FileExistsError if `temporary`, which lies beside `path`, is there: git's way to lock a file."""
-        file = self.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+        file = self.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         try:
             with file:
                 yield file
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            with self._beside(path) as (folder, name):
-                os.replace(os.path.basename(temporary), name, src_dir_fd=folder, dst_dir_fd=folder)
+            self.rename(temporary, path.rpartition("/")[2])
         except BaseException as error:
             name_the_file(error, self.root / path)
             self.remove(temporary)
@@ -105,22 +99,20 @@ class Enclosure:
 
     def copy_in(self, source: Path, path: str, temporary: str) -> None:
         self.remove(temporary)
-        with self.replacing(path, temporary) as file, source.open("rb") as content:
+        with self.replacing(path, temporary, mode=0o444) as file, source.open("rb") as content:
             shutil.copyfileobj(content, file, 1 << 20)
-            with suppress(PermissionError):
-                os.fchmod(file.fileno(), os.fstat(file.fileno()).st_mode & 0o444)
 
     def rename(self, path: str, new_name: str) -> None:
         with self._beside(path) as (folder, name):
-            os.replace(name, new_name, src_dir_fd=folder, dst_dir_fd=folder)
+            folder.replace(name, new_name)
 
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError, Foreign), self._beside(path) as (folder, name):
-            os.unlink(name, dir_fd=folder)
+            folder.remove(name)
 
     def flush(self, folder: str) -> None:
         with self._folder(folder) as opened:
-            os.fsync(opened)
+            opened.flush()
 
     @contextmanager
     def locked(self, path: str, wait: float) -> Iterator[None]:
@@ -129,35 +121,28 @@ class Enclosure:
             yield
 
     @contextmanager
-    def _beside(self, path: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
+    def _beside(self, path: str, *, make: bool = False) -> Iterator[tuple[disk.OpenFolder, str]]:
         folder, _, name = path.rpartition("/")
-        with self._folder(folder, make=make) as opened:
+        with self._folder(folder, make=make) as opened, self._naming(path):
             yield opened, name
 
     @contextmanager
-    def _folder(self, path: str, *, make: bool = False) -> Iterator[int]:
+    def _folder(self, path: str, *, make: bool = False) -> Iterator[disk.OpenFolder]:
         with ExitStack() as stack:
-            stack.callback(os.close, folder := os.open(self.root, _FOLDER))
-            for name in filter(None, path.split("/")):
-                parent, is_new = folder, False
-                if make:
-                    with suppress(FileExistsError):
-                        os.mkdir(name, dir_fd=parent)
-                        is_new = True
-                stack.callback(os.close, folder := self._step(name, _FOLDER | os.O_NOFOLLOW, parent, path))
-                if is_new:
-                    # Like git, let whoever shares the repository write to its new folders.
-                    with suppress(PermissionError):
-                        os.fchmod(folder, stat.S_IMODE(os.fstat(parent).st_mode))
+            with self._naming(path):
+                folder = stack.enter_context(disk.OpenFolder.at(self.root))
+                for name in filter(None, path.split("/")):
+                    folder = stack.enter_context(folder.below(name, make=make))
             yield folder
 
-    def _step(self, name: str, flags: int, folder: int, path: str) -> int:
-        if name == "..":
+    @contextmanager
+    def _naming(self, path: str) -> Iterator[None]:
+        if ".." in path.split("/"):
             raise Foreign(str(self.root), path)
         try:
-            return os.open(name, flags, 0o666, dir_fd=folder)
+            yield
         except OSError as error:
-            if error.errno in (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO, errno.EMLINK):
+            if error.errno in _NOT_WHAT_GIT_KEEPS:
                 raise Foreign(str(self.root), path) from None
             error.filename = str(self.root / path)
             raise

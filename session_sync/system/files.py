@@ -1,24 +1,29 @@
 """Private files that are replaced whole."""
 
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from session_sync.system.native import disk
+
 
 def stamp(path: str | Path) -> str:
     """A value that changes whenever the file does; empty while there is no such file."""
     try:
-        return stamp_of(os.stat(path))
+        return stamp_of(os.stat(disk.reachable(path)))
     except OSError:
         return ""
 
 
 def changed_among(stamps: dict[str, str]) -> set[str]:
     # Asking after a missing file is three times as fast without an exception.
-    return {path for path, seen in stamps.items() if (stamp(path) != seen if seen else os.access(path, os.F_OK))}
+    return {
+        path
+        for path, seen in stamps.items()
+        if (stamp(path) != seen if seen else os.access(disk.reachable(path), os.F_OK))
+    }
 
 
 def stamp_of(status: os.stat_result) -> str:
@@ -27,27 +32,23 @@ def stamp_of(status: os.stat_result) -> str:
 
 def names_in(folder: str | Path) -> list[str]:
     try:
-        return os.listdir(folder)
+        return os.listdir(disk.reachable(folder))
     except (FileNotFoundError, NotADirectoryError):
         return []
 
 
 def read_if_present(path: Path) -> bytes | None:
     try:
-        return path.read_bytes()
+        return disk.patiently(Path(disk.reachable(path)).read_bytes)
     except FileNotFoundError:
         return None
 
 
-def read_at(descriptor: int, length: int, offset: int) -> bytes:
-    """Several threads may read one file."""
-    return os.pread(descriptor, length, offset)
-
-
 def make_private_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        make_private_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
+    if not os.path.isdir(disk.reachable(folder)):
+        if folder.parent != folder:  # A drive that is not there.
+            make_private_folder(folder.parent)
+        Path(disk.reachable(folder)).mkdir(mode=0o700, exist_ok=True)
 
 
 @contextmanager
@@ -60,16 +61,18 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bo
     make_private_folder(path.parent)
     temporary = path.with_name(f".session-sync{'' if locked else os.urandom(6).hex()}.tmp")
     try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+        with open(
+            os.open(disk.reachable(temporary), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | disk.BINARY, mode), "wb"
+        ) as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(temporary, path)
+        disk.replace(temporary, path)
     except BaseException as error:
         name_the_file(error, path)
         with suppress(OSError):
-            temporary.unlink()
+            disk.remove(temporary)
         raise
 
 
@@ -86,30 +89,11 @@ def write_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o6
 
 def append_line(path: Path, line: bytes) -> None:
     make_private_folder(path.parent)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | disk.BINARY, 0o600), "wb") as file:
         file.write(line + b"\n")
-
-
-def flush_to_disk(path: Path) -> None:
-    """Make a file's content, or the renames in a folder, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def real_path(path: str | Path) -> str:
     """Without links, unless they lead to a name that is not UTF-8, which neither we nor the harness can store."""
     real = os.path.realpath(path)
     return real if real.encode(errors="replace").decode() == real else os.path.abspath(path)
-
-
-def folder_for_sockets() -> Path | None:
-    """The same for a timer and a shell, and short, as a socket's path has to be. None unless it is ours alone."""
-    with suppress(OSError):
-        (folder := Path(f"/tmp/session-sync-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
-        status = folder.lstat()
-        if status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700:
-            return folder
-    return None

@@ -1,6 +1,5 @@
 """Locks that die with their process."""
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from session_sync.errors import Code, Fault, Problem
 from session_sync.system.files import make_private_folder
+from session_sync.system.native import disk
 
 _LOCK_POLL_SECONDS = 0.02
 
@@ -21,7 +21,7 @@ class LockHeld(Fault):
 
 @contextmanager
 def locked(path: Path, *, wait: float = 0) -> Iterator[None]:
-    """Hold an exclusive flock(2), the kind that the harness uses. The file is never removed."""
+    """The file is never removed."""
     make_private_folder(path.parent)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
@@ -34,14 +34,19 @@ def locked(path: Path, *, wait: float = 0) -> Iterator[None]:
 def take_lock(descriptor: int, path: Path, wait: float) -> None:
     """The lock on an open file. Closing the file lets go of it."""
     deadline = time.monotonic() + wait
-    while True:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            break
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                raise LockHeld(path) from None
-            time.sleep(_LOCK_POLL_SECONDS)
+    while not disk.try_lock(descriptor):
+        if time.monotonic() >= deadline:
+            raise LockHeld(path)
+        time.sleep(_LOCK_POLL_SECONDS)
+
+
+@contextmanager
+def locked_as_the_harness_does(path: Path) -> Iterator[None]:
+    make_private_folder(path.parent)
+    with disk.try_harness_lock(path) as is_ours:
+        if not is_ours:
+            raise LockHeld(path)
+        yield
 
 
 @contextmanager

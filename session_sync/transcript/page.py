@@ -26,7 +26,7 @@ _SUMMARY_WIDTH = 120
 
 
 def as_html(transcript: Transcript) -> Iterator[str]:
-    yield _HEAD.format(title=escape(transcript.title), style=Path(__file__).with_name("page.css").read_text())
+    yield _HEAD.format(title=escape(transcript.title), style=Path(__file__).with_name("page.css").read_text("utf-8"))
     for item in transcript.items:
         attached = "".join(_attachments(item, transcript))
         if item.kind == "turn":

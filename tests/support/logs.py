@@ -1,7 +1,6 @@
 """Writes and reads session logs as the harness does, sharing no code with the product."""
 
 import base64
-import fcntl
 import hashlib
 import itertools
 import json
@@ -57,7 +56,8 @@ class Session:
     @classmethod
     def create(cls, home, cwd, id=None, *, version=4, compressed=True, permissions=("workspace-write", "ask"), **more):
         id = id or f"session-{uuid.uuid4()}"
-        project = f"--{escape(str(cwd).strip('/').replace('/', '-'))}--"
+        key = re.sub(r"[/\\:]+", "-", str(cwd)).strip("-")
+        project = f"--{escape(key)}--"
         name = f"session{f'.v{version}' if version else ''}.jsonl{'.zstd' if compressed else ''}"
         session = cls(Path(home, "sessions", project, escape(id), name))
         session.path.parent.mkdir(parents=True, exist_ok=True)
@@ -226,6 +226,8 @@ class Session:
 
     @contextmanager
     def locked(self):
+        import fcntl
+
         with (self.path.parent / "session.lock").open("a") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield self

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import pty
 import subprocess
 import sys
 import time
@@ -18,7 +17,11 @@ from tests.support.logs import Session
 
 CHECKOUT = Path(__file__).parents[2]
 PROGRAM = str(Path(sys.executable).with_name("session-sync"))
+IS_WINDOWS = sys.platform == "win32"
+COMMAND = [sys.executable, "-m", "session_sync"] if IS_WINDOWS else [PROGRAM]
 UNPACKED = "PKG_NATIVE_CACHE_PATH"
+_OF_WINDOWS = "SYSTEMROOT COMSPEC PATHEXT TEMP USERNAME WINEUSERNAME NODE_OPTIONS PYTHONPYCACHEPREFIX"
+_INHERITED = ["PATH", UNPACKED, *(_OF_WINDOWS.split() if IS_WINDOWS else [])]
 
 
 @dataclass
@@ -50,7 +53,8 @@ class Computer:
             "SESSION_SYNC_HOME": str(self.own),
             # Most tests look into the repository.
             "SESSION_SYNC_ENCRYPT": "false",
-            **{name: os.environ[name] for name in ("PATH", UNPACKED) if name in os.environ},
+            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+            **({"USERPROFILE": str(self.root)} if IS_WINDOWS else {}),
         }
 
     def run(self, *arguments, code=0):
@@ -62,7 +66,7 @@ class Computer:
 
     def start(self, *arguments):
         pipe = subprocess.PIPE
-        command = [*self.launcher, PROGRAM, *map(str, arguments)]
+        command = [*self.launcher, *COMMAND, *map(str, arguments)]
         return subprocess.Popen(command, env=self.environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
 
     def spawn(self, *arguments, code=0):
@@ -111,7 +115,7 @@ class Computer:
 
     @property
     def registry(self):
-        return json.loads(self.registry_file.read_text())
+        return json.loads(self.registry_file.read_bytes())
 
     @property
     def archived(self):
@@ -154,7 +158,7 @@ def _checked(output, code):
 
 def at_a_terminal(computer, *arguments, typed=None, after=None):
     """With `after`, the typing waits for those words."""
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     os.write(ours, b"" if after else typed or b"")
     keys = theirs if typed else subprocess.DEVNULL
     environment = computer.environment | {"TERM": "xterm", "COLUMNS": "100", "LANG": "C.UTF-8"}

@@ -12,7 +12,12 @@ from pathlib import Path
 
 from tests.support.servers import wait_until
 
-DSH = [str(Path(sys.executable).with_name("dsh"))]
+if sys.platform == "win32":
+    import deepseek_harness_runtime
+
+    DSH = list(deepseek_harness_runtime.resolve_bundled_launch_args())
+else:
+    DSH = [str(Path(sys.executable).with_name("dsh"))]
 
 
 class WebHost:
@@ -29,7 +34,9 @@ class WebHost:
             self._process = subprocess.Popen(
                 command, env=environment, cwd=computer.project, stdout=log, stderr=log, start_new_session=True
             )
-        address = wait_until(lambda: re.search(r"(http://127\.0\.0\.1:\d+)/\?token=\S+", output.read_text()), 120)
+        address = wait_until(
+            lambda: re.search(r"(http://127\.0\.0\.1:\d+)/\?token=\S+", output.read_text("utf-8")), 120
+        )
         self.url, self._origin = address[0], address[1]
         self._opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()

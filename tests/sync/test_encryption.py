@@ -215,8 +215,9 @@ def test_sealing_anew_stops_the_others_and_survives_the_old_branch_coming_back(c
     assert {code_of(each, "sync") for each in (desktop, laptop)} == {"encryption-undone"} and not repository.holds(
         "unsent"
     )
-    desktop.run(*command, "--yes")
-    give(laptop, key)
+    repository.key = desktop.json(*command, "--yes")["key"]
+    assert (repository.key == key) == (command == ["encrypt"])
+    give(laptop, repository.key)
     laptop.sync()
     (third := computer("third").join(repository)).sync()
     assert third.session(session).prompts[-2:] == ["raced", "unsent"] and attachment_path(third.home, png()).exists()
@@ -264,3 +265,50 @@ def test_a_turn_adds_one_piece_however_long_the_session(sealed, online, reposito
     desktop.run("remove", session.id, "--purge", "--yes")
     assert sum(map(len, repository.blobs().values())) < 2000
     repository.fsck()
+
+
+def test_a_replaced_key_is_never_used_again_anywhere(sealed, desktop, repository, tmp_path):
+    desktop.share("one")
+    old = shutil.copytree(repository.path, tmp_path / "old.git")
+    desktop.run("key", "rotate", "--yes")
+    with mock.patch.dict(desktop.environment, SESSION_SYNC_KEY=KEY):
+        assert code_of(desktop, "init", tmp_path / "empty.git", "--create") == "key-wrong"
+    assert code_of(desktop, "init", old) == "encryption-undone" and not Repository(tmp_path / "empty.git").tip
+
+
+def test_another_repository_of_ones_own_cannot_be_swapped_in(sealed, desktop, repository, tmp_path):
+    desktop.share("one")
+    del desktop.environment["SESSION_SYNC_ENCRYPT"]
+    assert "ssk1-" in desktop.run("init", other := tmp_path / "other.git", "--create") and not Repository(other).holds(
+        "You are"
+    )
+    shutil.rmtree(other)
+    shutil.copytree(repository.path, other)
+    assert code_of(desktop, "sync") == "encryption-undone"
+
+
+def test_a_forged_key_does_not_lock_the_real_one_out(sealed, synced, desktop, repository):
+    good, marker = repository.tip, json.loads(repository.blobs()["sync.json"]) | {"key": "0" * 16}
+    repository.commit({"sync.json": json.dumps(marker).encode(), "session-sync.seal": b"junk"})
+    desktop.sync(code=1)
+    repository.reset(good)
+    assert code_of(desktop, "sync") == code_of(desktop, "init") == "encryption-undone"
+    give(desktop, desktop.json("key", "show")["key"])
+    desktop.sync()
+
+
+def test_other_files_on_the_branch_stop_a_conversion(synced, desktop, repository):
+    repository.commit("notes.txt", b"mine")
+    tip = repository.tip
+    assert "notes.txt" in desktop.run("encrypt", "--yes", code=1) and repository.tip == tip
+    desktop.sync()
+
+
+def test_going_back_is_named_after_init_and_after_it_was_made_good(sealed, synced, desktop, computer, repository):
+    early = repository.tip
+    synced.turn("third")
+    desktop.sync()
+    late = computer("late").join(repository)
+    repository.reset(early)
+    desktop.sync()
+    assert "gone back to an earlier state" in late.sync()

@@ -1,6 +1,7 @@
 """Time limits, our own files, and saying a thing once."""
 
 import signal
+import sys
 import threading
 from contextlib import suppress
 
@@ -18,7 +19,7 @@ LATE = Problem(Code.DEADLINE, "Too late.")
 
 
 def test_a_time_limit_ends_work_in_any_thread_and_needs_no_signal():
-    raised, before = [], signal.getsignal(signal.SIGALRM)
+    raised, before = [], signal.getsignal(signal.SIGINT)
 
     def work():
         with pytest.raises(Problem) as failure, time_limit(0.05, LATE):
@@ -29,14 +30,15 @@ def test_a_time_limit_ends_work_in_any_thread_and_needs_no_signal():
 
     (thread := threading.Thread(target=work, daemon=True)).start()
     thread.join(10)
-    assert raised == [LATE] and signal.getsignal(signal.SIGALRM) == before
+    assert raised == [LATE] and signal.getsignal(signal.SIGINT) == before
 
 
 def test_an_outer_limit_ends_an_inner_wait():
     # Its own child keeps the line open, as ssh's shared connection would.
-    child = Dialogue(["sh", "-c", "exec 3<&0; setsid cat <&3 & wait"])
+    reader = "[sys.executable, '-c', 'input()'], stdin=sys.stdin, stdout=sys.stdout, start_new_session=True"
+    child = Dialogue([sys.executable, "-c", f"import subprocess, sys; subprocess.run({reader})"])
     inner = time_limit(60, Problem(Code.REMOTE_STALLED, ""), child.abort)
-    with pytest.raises(Problem) as failure, time_limit(0.1, LATE), inner:
+    with pytest.raises(Problem) as failure, time_limit(1, LATE), inner:
         child.read(1)
     child.discard()
     assert failure.value is LATE

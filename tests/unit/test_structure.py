@@ -11,14 +11,14 @@ from tests.support.machines import CHECKOUT
 
 SOURCE = CHECKOUT / "session_sync"
 LAYERS = """
-    __init__ errors clock words standing printable progress threads credentials sealing system cache local git
+    __init__ errors system clock words standing printable progress threads credentials sealing cache local git
     harness/format harness/home harness/logs harness/companion repo transcript schedule machine
     engine/report engine/plan engine/faults engine/observe engine
     share/wire share/viewer share/authority share/sandbox share/owner
     actions cli/output cli/execution cli cli/commands __main__
 """.split()  # noqa: SIM905
 MODULES = {
-    path.relative_to(SOURCE).with_suffix("").as_posix(): ast.parse(path.read_text())
+    path.relative_to(SOURCE).with_suffix("").as_posix(): ast.parse(path.read_text("utf-8"))
     for path in SOURCE.rglob("*.py")
     if path.name != "__init__.py"
 }
@@ -51,7 +51,7 @@ def test_imports_point_one_way():
     [
         ("typer rich", "cli"),
         ("dulwich", "git"),
-        ("fcntl signal ctypes", "system"),
+        ("fcntl signal ctypes msvcrt", "system"),
         ("session_sync/git/tree session_sync/git/objects", "git repo share engine/cycle engine/record"),
         ("session_sync/repo/store session_sync/repo/export session_sync/repo/publishing", "repo"),
         ("session_sync/share/viewer", "share/viewer actions cli"),
@@ -76,7 +76,9 @@ def test_folders_are_small_and_a_class_name_means_one_thing():
 
 
 def test_every_code_is_used_and_documented():
-    rows = [line.split("|")[1] for line in (CHECKOUT / "docs" / "codes.md").read_text().splitlines() if "| `" in line]
+    rows = [
+        line.split("|")[1] for line in (CHECKOUT / "docs" / "codes.md").read_text("utf-8").splitlines() if "| `" in line
+    ]
     assert sorted(re.findall(r"`([a-z-]+)`", "".join(rows))) == sorted(filter(None, Code))
-    source = "".join(path.read_text() for path in SOURCE.rglob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in SOURCE.rglob("*.py"))
     assert set(Code.__members__) - set(re.findall(r"(?:Code|cls)\.([A-Z_]+)", source)) == set()

@@ -1,6 +1,5 @@
 """Checks each thing that syncing depends on, and gives its remedy."""
 
-import shlex
 from collections.abc import Callable
 from enum import StrEnum, auto
 from functools import partial
@@ -22,6 +21,7 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
 from session_sync.progress import Progress
 from session_sync.schedule.manage import timer_status
+from session_sync.system.native import shell
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
 
@@ -142,7 +142,7 @@ def _companion(machine: Machine) -> str:
 
 def _old_plugin(machine: Machine) -> str:
     if profiles := profiles_with_old_plugin(machine.home.path):
-        removal = shlex.join(["dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE])
+        removal = shell.pasteable(["dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE])
         raise Problem(
             Code.OLD_PLUGIN, f"dsh-session-sync is still enabled in {words.listed(profiles)}.", f"Run: {removal}"
         )

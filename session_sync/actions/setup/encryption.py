@@ -1,14 +1,16 @@
 """Encrypting a repository, changing its key, and getting the key onto a machine."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import Struct
 
 from session_sync.engine.idle import end_rest
-from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.engine.refill import meet_seal
+from session_sync.errors import Code, Problem, Trouble, UsageProblem
 from session_sync.git.faults import PushRejected
 from session_sync.local.key import Key
-from session_sync.local.keyring import PLAIN
+from session_sync.local.keyring import PLAIN, Keyring
 from session_sync.machine.machine import Machine
 from session_sync.repo.opening import KeyNeeded, Storage
 from session_sync.repo.repository import Repository
@@ -19,6 +21,7 @@ class Resealed(Struct, frozen=True):
     is_new: bool
     """Other machines need it."""
     is_on_a_server: bool
+    warnings: list[Trouble]
 
 
 def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: Callable[[], str] | None) -> None:
@@ -39,11 +42,11 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
         try:
             repository.open()
         except KeyNeeded as needed:
-            if not ask_for_key:
-                raise
-            if (key := Key.parse(ask_for_key(), "That key")).id != needed.key_id:
-                raise KeyNeeded(needed.key_id, has_another=True) from None
+            key = Key.parse(ask_for_key(), "That key") if ask_for_key else keyring.given
+            if not key or key.id not in (needed.key_id, keyring.awaited):
+                raise KeyNeeded(needed.key_id, has_another=True) if key else needed from None
             keyring.keep(key)
+            keyring.expect(key.id)
         if keyring.given and keyring.given.id == keyring.expected:
             keyring.keep(keyring.given)
 
@@ -51,12 +54,11 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
 def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> Key | None:
     """For an unused branch. Returns the key, if the user has yet to see it."""
     keyring = repository.keyring
-    is_usual = repository.branch.is_on_a_server and not keyring.may_be_plain
-    if not (encrypt or keyring.given or keyring.expected or is_usual):
-        if repository.branch.is_on_a_server:
+    if not (encrypt or keyring.given or keyring.expected or repository.needs_a_choice):
+        if repository.branch.is_on_a_server or keyring.count:
             keyring.expect(PLAIN)
         return None
-    known = keyring.given or keyring.find(keyring.expected)
+    known = keyring.given or _in_force(keyring)
     repository.seal_with(key := known or Key.new(), only_if_unused=True)
     return None if known else key
 
@@ -68,20 +70,13 @@ def reseal(machine: Machine, *, rotates: bool) -> Resealed | None:
         keyring, storage = repository.keyring, repository.storage()
         if rotates and storage != Storage.SEALED:
             raise Problem(Code.NOT_ENCRYPTED, "The repository is not encrypted.", "Run: session-sync encrypt")
-        is_undone = storage != Storage.SEALED
-        try:
+        if storage == Storage.SEALED and not rotates:
             repository.open()
-        except Problem as problem:
-            if problem.code not in (Code.ENCRYPTION_UNDONE, Code.NOT_ENCRYPTED):
-                raise
-            is_undone = True
-        if storage == Storage.SEALED and not (rotates or is_undone):
-            repository.branch.free_what_was_dropped()  # An earlier run may have been killed before it did.
+            repository.branch.free_what_was_dropped()
             return None
-        # What the host has put back goes under the key that the machines have already.
-        known = (keyring.find(keyring.expected) if is_undone else None) or (
-            None if storage == Storage.SEALED else keyring.given
-        )
+        meet_seal(machine, machine.load_state(), repository.open(to_seal_again=True))
+        # Plain text that the host has put back goes under the key that the machines have already.
+        known = None if rotates else _in_force(keyring) or keyring.given
         end_rest(machine.folders)
         before = keyring.expected
         try:
@@ -89,17 +84,27 @@ def reseal(machine: Machine, *, rotates: bool) -> Resealed | None:
         except PushRejected as refusal:
             remedy = "This replaces the branch's history in one push. Allow force pushes, and a push of that size."
             raise Problem(refusal.code, f"Nothing was changed. {refusal.message}", remedy) from None
-        return Resealed(key.text, key.id != before, repository.branch.is_on_a_server)
+        return Resealed(key.text, key.id != before, repository.branch.is_on_a_server, list(machine.warnings.values()))
 
 
 def current_key(machine: Machine) -> Key:
+    if machine.keyring().count > 1 or not machine.keyring().expected:
+        # A rotation may have been killed just after its push, or the address be a new one.
+        with suppress(Problem), machine.repository() as repository:
+            repository.fetch()
     keyring = machine.keyring()
     if key := keyring.find(keyring.expected) if keyring.expected else keyring.given:
+        if keyring.awaited:
+            machine.warn(Trouble(Code.KEY_WRONG, "The repository was last seen with another key than this one.", ""))
         return key
     if keyring.expected:
-        raise KeyNeeded(keyring.expected, has_another=keyring.has_any)
+        raise KeyNeeded(keyring.expected, has_another=bool(keyring.count))
     raise Problem(
         Code.NOT_ENCRYPTED,
         "This machine knows its repository as not encrypted.",
         "To change that: session-sync encrypt",
     )
+
+
+def _in_force(keyring: Keyring) -> Key | None:
+    return None if keyring.awaited or keyring.is_retired(keyring.expected) else keyring.find(keyring.expected)

@@ -8,7 +8,7 @@ from session_sync.actions.setup.encryption import begin_encrypted, open_for_init
 from session_sync.engine.attempt import Memory
 from session_sync.engine.exposure import refuse_public, refuse_relay
 from session_sync.engine.plan.decisions import Pick
-from session_sync.engine.refill import meet_branch
+from session_sync.engine.refill import meet_branch, meet_seal
 from session_sync.errors import Code, Problem, Trouble, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.folder.branch import create_repository
@@ -109,6 +109,8 @@ def _connect(
     roster = snapshot.roster
     with editing_selection(machine.folders) as selection:
         recalled = meet_branch(machine, roster, selection, memory.state, memory.decisions, refill=True)
+        meet_seal(machine, memory.state, snapshot.seal)
+        memory.state.last_write = snapshot.seal.last_write if snapshot.seal else None
         memory.save(machine)
     return Connected(
         branch.address.text,

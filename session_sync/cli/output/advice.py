@@ -8,7 +8,7 @@ from session_sync.clock import local_time
 from session_sync.engine.report import SessionView
 from session_sync.errors import Code
 from session_sync.standing import Branching, Standing
-from session_sync.words import count, named, path, run, run_on
+from session_sync.words import count, named, path, run, run_on, then
 
 _SHOWN_PER_WORKSPACE = 10
 _MOST_WORKSPACES = 3
@@ -21,6 +21,8 @@ _REMEDIES = {
     Code.IN_DATABASE: "Its log file is out of date, so it cannot be synced while the SQLite store is in use.",
     Code.OTHER_SESSION: "Neither is touched. To sync the one here, fork it in the harness and add the fork.",
     Code.BUG: "Nothing is lost, and other sessions go on. Please report it.",
+    Code.UNUSABLE_NAME: "Nothing was overwritten. On a machine that has it, fork it in the harness and add the fork.",
+    Code.LOCKS_UNSEEN: "Run session-sync on the desktop where the harness runs, or stop that harness.",
     Code.DISK_FULL: "Free some space, then run: session-sync sync",
     Code.FILE_ERROR: "Check the file's permissions, then run: session-sync sync",
     Code.PUBLIC_REPOSITORY: "Make it private. To publish your sessions to everybody, run: session-sync init --public",
@@ -57,7 +59,7 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
         blocks += [
             f"{count(len(waiting), 'session')} {'is' if len(waiting) == 1 else 'are'} waiting: {reason}.",
             Table([(view.label, view.title) for view in shown], indent="  "),
-            f"In that project's folder, run: {placing_command(waiting[0])} && {run('sync')}",
+            f"In that project's folder, run: {then(placing_command(waiting[0]), run('sync'))}",
         ]
     return blocks
 
@@ -178,7 +180,7 @@ def _cause(view: SessionView, name: str) -> list[Block]:
         return _held(view, name)
     if view.state == Standing.DAMAGED:
         fault = view.detail if view.code == Code.LOG else f"the repository's copy is refused, because {view.detail}"
-        readd = f"Where its newest turns are, run: {run_on('remove', view.label)} && {run_on('add', view.label)}"
+        readd = f"Where its newest turns are, run: {then(run_on('remove', view.label), run_on('add', view.label))}"
         salvage = f"To keep every turn that can be read, unsent ones too: {run_on('resolve', view.label)}"
         return [
             Styled(f"Damaged: {name}: {fault}.", "red"),

@@ -20,6 +20,7 @@ def resealed_blocks(sealed: Resealed, old_form: str) -> list[Block]:
         else "Backups, other"
     )
     return [
+        *(Styled(each.message, "yellow") for each in sealed.warnings),
         "The repository is encrypted, and its history is cut.",
         *(
             [

@@ -14,6 +14,7 @@ from msgspec import Struct
 from session_sync.errors import Exit
 from session_sync.printable import escaped_for_json, one_line, safe
 from session_sync.progress import Progress, silently
+from session_sync.system.native import IS_WINDOWS, shell
 
 _SECONDS_BEFORE_PROGRESS = 0.5
 
@@ -59,7 +60,8 @@ class Result(Struct):
 
 def render(result: Result, *, as_json: bool, quiet: bool) -> None:
     if as_json:
-        text = json.dumps(msgspec.to_builtins(result.data, enc_hook=str), ensure_ascii=False)
+        # PowerShell reads a pipe in the console's code page.
+        text = json.dumps(msgspec.to_builtins(result.data, enc_hook=str), ensure_ascii=IS_WINDOWS)
         sys.stdout.buffer.write(f"{escaped_for_json(text)}\n".encode())
     elif not quiet:
         _print(result.blocks, sys.stdout)
@@ -75,7 +77,7 @@ def plain_text(blocks: Sequence[Block]) -> str:
 def _print(blocks: Sequence[Block], stream: TextIO) -> None:
     if not blocks:
         return
-    if stream.isatty() and not all(isinstance(block, str) for block in blocks):
+    if shell.is_terminal(stream) and not all(isinstance(block, str) for block in blocks):
         _print_richly(blocks, stream)
         return
     text = plain_text(blocks)
@@ -146,7 +148,7 @@ def _print_richly(blocks: Sequence[Block], stream: TextIO) -> None:
 @contextmanager
 def progress_display(*, enabled: bool) -> Iterator[Progress]:
     """A bar on a terminal's standard error, once the work has turned out to be long."""
-    if not (enabled and sys.stderr.isatty()):
+    if not (enabled and shell.is_terminal(sys.stderr)):
         yield silently
         return
     started = time.monotonic()

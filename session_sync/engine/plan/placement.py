@@ -117,5 +117,14 @@ class Placement:
         key = self.links[folder].key
         return key, self._names.setdefault(key, title)
 
+    def twin_of(self, session_id: str) -> str | None:
+        """For a session that is about to be listed: one that is, or will be, with that id in another case."""
+        twin = self._ids_in_any_case.setdefault(session_id.lower(), session_id)
+        return None if twin == session_id else twin
+
+    @cached_property
+    def _ids_in_any_case(self) -> dict[str, str]:
+        return {each.lower(): each for each in self._roster.selected_ids()}
+
     def title_of(self, folder: str) -> str:
         return self._workspaces.titles.get(folder) or comparable(os.path.basename(folder)) or "root"

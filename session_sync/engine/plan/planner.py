@@ -241,6 +241,10 @@ class _SessionPlanner:
         has_lost_turns = bool(root.there) and tracked.turns_there < self._before.turns_there
         self._plan.is_repair = isinstance(self._recalled, Pick) or has_lost_turns
         if not self._entry:
+            # Its files would overwrite the other's in a checkout on Windows or macOS, such as the plugin's.
+            if not self._world.is_encrypted and (twin := self._placement.twin_of(self._id)):
+                self._set(Verdict(Standing.HELD, Code.UNUSABLE_NAME, f'its id differs only in case from "{twin}"'))
+                return
             self._plan.key, tracked.workspace = self._placement.key_for(sighting.folder)
         folder = self._folder()
         if isinstance(folder, Verdict):

@@ -16,7 +16,7 @@ from session_sync.git.folder.superseded import PACKS
 from session_sync.git.objects import ObjectID, check_size, inflate
 from session_sync.git.pack import LONGEST_ENTRY_HEADER, EntryHeader, parse_entry_header, size_after
 from session_sync.system.enclosure import Enclosure, Foreign
-from session_sync.system.files import read_at
+from session_sync.system.native import disk
 
 _CHECKSUM_BYTES = 20
 _SMALL_BYTES = 8 << 10
@@ -33,7 +33,7 @@ class StoredEntry(Struct, frozen=True):
     span: range
 
     def compressed(self) -> bytes:
-        return read_at(self.descriptor, len(self.span), self.span.start)
+        return disk.read_at(self.descriptor, len(self.span), self.span.start)
 
 
 class _Pack:
@@ -48,7 +48,7 @@ class _Pack:
         while not (found := self._small.get(offset)):
             header = self._header(offset)
             check_size(header.size, None if deltas else limit)
-            stored = read_at(self._descriptor, header.size + header.size // 8 + 128, offset + header.length)
+            stored = disk.read_at(self._descriptor, header.size + header.size // 8 + 128, offset + header.length)
             if header.base is None:
                 found = header.kind, inflate(stored, header.size)
                 break
@@ -77,7 +77,7 @@ class _Pack:
         return found
 
     def _header(self, offset: int) -> EntryHeader:
-        return parse_entry_header(read_at(self._descriptor, LONGEST_ENTRY_HEADER, max(offset, 0)))
+        return parse_entry_header(disk.read_at(self._descriptor, LONGEST_ENTRY_HEADER, max(offset, 0)))
 
 
 class Packs:

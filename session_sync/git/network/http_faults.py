@@ -39,7 +39,7 @@ def login_problem(
     fault = "was refused" if status == HTTPStatus.UNAUTHORIZED else "may not do that (403)"
     example = address.origin.replace("://", "://NAME@") + address.path
     remedy = (
-        f"{token_help}\nIf the host checks the user name that comes with a token, put yours in the address: {example}"
+        f"{token_help}    If the host checks the user name that comes with a token, put yours in the address: {example}"
     )
     return faults.sign_in_failed(address.place, f"{login.source} {fault}{f': {words}' if words else ''}", remedy)
 

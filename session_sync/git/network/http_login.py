@@ -15,7 +15,8 @@ from session_sync.errors import Code, Problem
 from session_sync.git.address import Address
 from session_sync.git.branch import Access
 from session_sync.git.configuration import GitSettings
-from session_sync.system.processes import run_shell_command
+from session_sync.system.native import shell
+from session_sync.system.processes import run_unseen
 
 _LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
 _HELPER_FOLDERS = ("libexec/git-core", "lib/git-core", "mingw64/bin", "mingw64/libexec/git-core")
@@ -60,9 +61,10 @@ def _kept_secret(address: Address, login: Login) -> Login:
 
 def _from_netrc(address: Address) -> Login | None:
     """Never its default entry, because a share's link can name any host."""
+    file = min((Path.home() / name for name in (".netrc", "_netrc")), key=lambda each: not each.exists())
     with suppress(OSError, netrc.NetrcParseError):
         # Given the file's name, the module stops at a comment in another encoding.
-        entries, text = netrc.netrc(os.devnull), (Path.home() / ".netrc").read_text("utf-8-sig", "surrogateescape")
+        entries, text = netrc.netrc(os.devnull), file.read_text("utf-8-sig", "surrogateescape")
         entries._parse(".netrc", StringIO(text), False)  # type: ignore[attr-defined]
         user, _, secret = entries.hosts.get(address.host, ("", "", ""))
         if secret and address.user in (None, user):
@@ -77,9 +79,15 @@ def _from_helpers(address: Address, url: str, user: str | None, settings: GitSet
         known["path"] = address.path.lstrip("/")
     for command in helper_commands(settings.values("credential", "helper", url)):
         question = "".join(f"{name}={value}\n" for name, value in known.items())
-        finished = run_shell_command(
-            f"{command} get", timeout, question, GIT_TERMINAL_PROMPT="0", GCM_INTERACTIVE="never"
-        )
+        finished = None
+        with suppress(OSError):
+            finished = run_unseen(
+                [*shell.as_git_runs_it(command), "get"],
+                timeout,
+                question,
+                GIT_TERMINAL_PROMPT="0",
+                GCM_INTERACTIVE="never",
+            )
         answer = finished.stdout.decode(errors="replace").splitlines() if finished else []
         known |= {
             name: value

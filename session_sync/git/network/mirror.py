@@ -19,7 +19,8 @@ from session_sync.git.pack import (
     parse_entry_header,
     size_after,
 )
-from session_sync.system.files import names_in, read_at, read_if_present, write_file
+from session_sync.system.files import names_in, read_if_present, write_file
+from session_sync.system.native import disk
 
 
 class Mirror:
@@ -99,14 +100,14 @@ class Mirror:
         elif packed.identity and header.kind in kinds:
             # An oversized object keeps just its header, from which a read refuses it.
             length = packed.end - packed.offset if header.size <= MAX_OBJECT_BYTES else header.length
-            self.store(packed.identity, read_at(descriptor, length, packed.offset))
+            self.store(packed.identity, disk.read_at(descriptor, length, packed.offset))
             placed[packed.offset] = packed.identity
         return True
 
     def _resolve(self, descriptor: int, packed: PackedObject, base: ObjectID) -> ObjectID:
         kind, old = self.load(base)
         check_size(packed.header.size)
-        _, delta = open_entry(read_at(descriptor, packed.end - packed.offset, packed.offset))
+        _, delta = open_entry(disk.read_at(descriptor, packed.end - packed.offset, packed.offset))
         new_size = size_after(delta)
         check_size(new_size)
         self._expanded += new_size

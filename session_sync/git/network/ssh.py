@@ -19,7 +19,7 @@ from session_sync.git.network.ssh_faults import has_met_a_new_host, ssh_problem
 from session_sync.git.network.ssh_sharing import ASKING_SECONDS, SharedLogin, SshSettings
 from session_sync.git.network.transport import Transport
 from session_sync.git.project import web_host_of
-from session_sync.system.processes import through_the_shell
+from session_sync.system.native import disk, shell
 
 # At that level ssh prints no login banner, which would pass for the cause of a failure.
 _OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15", "-oLogLevel=ERROR", "-oSendEnv=GIT_PROTOCOL"]
@@ -94,7 +94,7 @@ class SshTransport(Transport, SSHVendor):
     def _ssh(self) -> list[str]:
         # Git runs this through a shell, so users write ~ and $HOME in it.
         command = self._settings.value("core", "sshCommand", variable="GIT_SSH_COMMAND")
-        program = through_the_shell(command) if command else [os.environ.get("GIT_SSH") or "ssh"]
+        program = shell.as_git_runs_it(command) if command else [os.environ.get("GIT_SSH") or "ssh"]
         return [*program, *_OPTIONS, *(["-p", str(self.address.port)] if self.address.port else [])]
 
     @cached_property
@@ -104,7 +104,7 @@ class SshTransport(Transport, SSHVendor):
 
     @cached_property
     def _shared(self) -> SharedLogin | None:
-        return SharedLogin.of(self._ssh, self._configured)
+        return SharedLogin.of(self._ssh, self._configured, folder) if (folder := disk.folder_for_sockets()) else None
 
     @property
     def _login(self) -> str:

@@ -1,11 +1,11 @@
 """Reads the cause of a failure out of what ssh and the server said."""
 
 import re
-import shlex
 
 from session_sync.errors import Code, Problem
 from session_sync.git import faults
 from session_sync.git.address import Address
+from session_sync.system.native import shell
 
 _UNREACHABLE = re.compile(
     r"Could not resolve|Connection (refused|timed out|reset|closed)|Operation timed out|No route to host"
@@ -27,14 +27,14 @@ def ssh_problem(address: Address, said: str, cause: str, jump_host: str) -> Prob
     place = address.place
     if changed := re.search(r"(?:Host|host) key for (\S+) (?:has changed|is marked as revoked)", said):
         file = re.search(r"Offending .* in (.+):\d+", said)
-        removal = shlex.join(["ssh-keygen", *(["-f", file[1]] if file else []), "-R", changed[1]])
+        removal = shell.pasteable(["ssh-keygen", *(["-f", file[1]] if file else []), "-R", changed[1]])
         message = f"{changed[1]} did not show the host key that this machine knows it by."
         return Problem(Code.HOST_KEY_CHANGED, message, f"If the server really changed its key, run: {removal}")
     if has_met_a_new_host(said):
         message = f"This machine does not know the host key of {place}, and your ssh configuration accepts no new one."
         return Problem(Code.HOST_KEY_UNKNOWN, message, "Add the key to your known_hosts file.")
     login = f"{address.user}@{address.host}" if address.user else address.host
-    trial = shlex.join(["ssh", "-T", *(["-p", str(address.port)] if address.port else []), login])
+    trial = shell.pasteable(["ssh", "-T", *(["-p", str(address.port)] if address.port else []), login])
     if _UNVERIFIED in said:
         message = f"This machine does not know the host key of {jump_host or 'the jump host'}, on the way to {place}."
         return Problem(Code.HOST_KEY_UNKNOWN, message, f"Connect once by hand, and accept it: {trial}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync import cache
-from session_sync.system.files import folder_for_sockets
+from session_sync.system.processes import run_unseen
 
 ASKING_SECONDS = 3
 _IDLE_SECONDS = 600
@@ -48,8 +48,8 @@ class SharedLogin(Struct, frozen=True):
     options: list[str]
 
     @classmethod
-    def of(cls, ssh: list[str], settings: SshSettings) -> "SharedLogin | None":
-        if not (settings.leave_sharing_to_us and (folder := folder_for_sockets())):
+    def of(cls, ssh: list[str], settings: SshSettings, folder: Path) -> "SharedLogin | None":
+        if not settings.leave_sharing_to_us:
             return None
         # Another key, agent or setting gets a login of its own, and a timer cannot keep one alive for ever.
         who = [os.environ.get(name) for name in ("HOME", "SSH_AUTH_SOCK")]
@@ -65,6 +65,6 @@ class SharedLogin(Struct, frozen=True):
 
 
 def _ask(command: list[str]) -> subprocess.CompletedProcess[bytes] | None:
-    with suppress(OSError, subprocess.TimeoutExpired):
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=ASKING_SECONDS)
+    with suppress(OSError):
+        return run_unseen(command, ASKING_SECONDS)
     return None

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from session_sync.harness.home.registry import HostRequest
 from session_sync.system.files import names_in, read_if_present, write_file
-from session_sync.system.processes import is_running
+from session_sync.system.native import shell
 
 ROW_ID = FOLDER_NAME = "session-sync-companion"
 _PICK_UP_SECONDS = 5
@@ -38,7 +38,7 @@ def listening_hosts(home: Path) -> list[Path]:
     """The inbox of each host that has the companion loaded. It is named after the host's process."""
     folder, inboxes = home / FOLDER_NAME / "hosts", []
     for name in filter(str.isdecimal, names_in(folder)):
-        if is_running(int(name)):
+        if shell.is_running(int(name)):
             inboxes.append(folder / name)
         else:
             shutil.rmtree(folder / name, ignore_errors=True)

@@ -9,7 +9,7 @@ import zstandard
 
 from session_sync.errors import Malformed
 from session_sync.harness.format.rows import MAX_ROW_BYTES, Rows, batches
-from session_sync.system.files import read_at
+from session_sync.system.native import disk
 
 SPAN_BYTES = 256 << 10
 _MAGIC = b"\x28\xb5\x2f\xfd"
@@ -71,7 +71,7 @@ class LogBytes:
             start = data.find(mark, start + 1)
 
     def read(self, start: int, length: int) -> bytes:
-        return read_at(self.descriptor, max(min(length, self.status.st_size - start), 0), start)
+        return disk.read_at(self.descriptor, max(min(length, self.status.st_size - start), 0), start)
 
     def _lines_end(self, start: int, at_least: int) -> int:
         position = min(start + at_least, self.status.st_size) - 1
@@ -125,6 +125,6 @@ class _Range:
         self._end = end
 
     def read(self, length: int) -> bytes:
-        data = read_at(self._descriptor, min(length, self._end - self._position), self._position)
+        data = disk.read_at(self._descriptor, min(length, self._end - self._position), self._position)
         self._position += len(data)
         return data

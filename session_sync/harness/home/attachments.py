@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from session_sync.credentials import Credential, find_credentials
-from session_sync.errors import Malformed
+from session_sync.errors import Malformed, UnusableName
 from session_sync.harness.format.history import Attachment
 from session_sync.system.files import make_private_folder, write_file
+from session_sync.system.native import disk
 
 MAX_ATTACHMENT_BYTES = 95 << 20
 """Just under what the large git hosts accept in one file."""
@@ -24,7 +25,9 @@ class Attachments:
         """The file that the harness opens."""
         if attachment.name is None:
             return self._object(attachment, "objects")
-        return self._object(attachment, "files") / attachment.name
+        if disk.is_reserved(attachment.name):
+            raise UnusableName(f'its attachment "{attachment.name}" cannot be the name of a file on this system')
+        return Path(disk.reachable(self._object(attachment, "files") / attachment.name))
 
     def has(self, attachment: Attachment) -> bool:
         return self.path(attachment).is_file()
@@ -51,7 +54,7 @@ class Attachments:
         return [found for _, found in find_credentials(self.path(attachment).read_bytes())]
 
     def _object(self, attachment: Attachment, store: str) -> Path:
-        return self._root / store / attachment.sha256[:2] / attachment.sha256
+        return Path(disk.reachable(self._root / store / attachment.sha256[:2] / attachment.sha256))
 
 
 def image_type(data: bytes) -> str | None:

@@ -10,14 +10,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.errors import DamagedLog
+from session_sync.errors import DamagedLog, UnusableName
 from session_sync.harness.format.names import escape, project_key, unescape
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.attachments import Attachments
 from session_sync.harness.home.patches import patch_files
 from session_sync.harness.home.stores import Stores
+from session_sync.harness.home.web_host import check_that_locks_show
 from session_sync.system.files import names_in, stamp
-from session_sync.system.locks import LockHeld, locked
+from session_sync.system.locks import LockHeld, locked_as_the_harness_does
+from session_sync.system.native import disk
 
 _LOG_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(\.zstd)?")
 
@@ -30,7 +32,7 @@ class LogFile(Struct, frozen=True):
     @property
     def path(self) -> str:
         generation = f".v{self.format}" if self.format else ""
-        return f"{self.folder}/session{generation}.jsonl{'.zstd' if self.compressed else ''}"
+        return f"{self.folder}{os.sep}session{generation}.jsonl{'.zstd' if self.compressed else ''}"
 
     @property
     def successor(self) -> str:
@@ -39,7 +41,8 @@ class LogFile(Struct, frozen=True):
 
     def lock(self) -> AbstractContextManager[None]:
         """Take the harness's write lease, or raise `LockHeld`. Hold it briefly: it fails resumes."""
-        return locked(Path(self.folder, "session.lock"))
+        check_that_locks_show()
+        return locked_as_the_harness_does(Path(self.folder, "session.lock"))
 
     def is_locked(self) -> bool:
         try:
@@ -82,7 +85,7 @@ class Home:
 
     def folders_of(self, session_id: str) -> list[str]:
         name = escape(session_id)
-        return [f"{project}/{name}" for project in self._projects_by_name.get(name, ())]
+        return [f"{project}{os.sep}{name}" for project in self._projects_by_name.get(name, ())]
 
     def find(self, session_id: str) -> LogFile | None:
         """The session's newest generation, which is the only one that the harness uses."""
@@ -94,33 +97,42 @@ class Home:
     def check_readable(self, paths: Iterable[str]) -> None:
         """A session in a folder that cannot be listed must not pass for deleted."""
         for project, error in self._unreadable.items():
-            if any(path.startswith(f"{project}/") for path in paths):
+            if any(path.startswith(project + os.sep) for path in paths):
                 raise error
 
     def logs(self) -> Iterator[tuple[str, LogFile]]:
         for name, projects in list(self._projects_by_name.items()):
-            if log := _if_readable(f"{projects[0]}/{name}"):
+            if log := _if_readable(f"{projects[0]}{os.sep}{name}"):
                 yield unescape(name), log
 
     def one_log_per_project(self) -> Iterator[LogFile]:
         seen = set()
         for name, projects in list(self._projects_by_name.items()):
-            if projects[0] not in seen and (log := _if_readable(f"{projects[0]}/{name}")):
+            if projects[0] not in seen and (log := _if_readable(f"{projects[0]}{os.sep}{name}")):
                 seen.add(projects[0])
                 yield log
 
     def newest_first(self) -> Iterator[LogFile]:
         """By when a file last appeared in each session's folder, which takes no look into it."""
-        folders = [f"{projects[0]}/{name}" for name, projects in list(self._projects_by_name.items())]
+        folders = [f"{projects[0]}{os.sep}{name}" for name, projects in list(self._projects_by_name.items())]
         return filter(None, map(_if_readable, sorted(folders, key=_modified, reverse=True)))
 
     def place(self, session_id: str, cwd: str, log_format: int) -> LogFile:
         """Where a new log goes. One that lies elsewhere breaks the harness's whole session list."""
-        project, name = f"{self.sessions_root}/{project_key(cwd)}", escape(session_id)
+        project, name = os.path.join(self.sessions_root, project_key(cwd)), escape(session_id)
+        if disk.is_reserved(name):
+            raise UnusableName(f'"{session_id}" cannot be the name of a folder on this system')
+        if disk.IGNORES_CASE:
+            if (twin := self._names_in_any_case.setdefault(name.lower(), name)) != name:
+                raise UnusableName(f'its id differs only in case from "{unescape(twin)}", and this system ignores case')
+            # Folders that differ only in case are one, under its first spelling.
+            project = next(
+                (each for each in self._projects_by_name.get(name, ()) if each.lower() == project.lower()), project
+            )
         projects = self._projects_by_name.setdefault(name, [])
         if project not in projects:
             projects.append(project)
-        return LogFile(f"{project}/{name}", log_format, self._compresses)
+        return LogFile(f"{project}{os.sep}{name}", log_format, self._compresses)
 
     def is_in_database(self, session_id: str) -> bool:
         """Whether the SQLite backend took the session over, leaving its log file out of date."""
@@ -142,6 +154,10 @@ class Home:
         for _, log in self.logs():
             return log.compressed
         return self.stores.compresses
+
+    @cached_property
+    def _names_in_any_case(self) -> dict[str, str]:
+        return {name.lower(): name for name in list(self._projects_by_name)}
 
     @cached_property
     def _database_markers(self) -> set[str]:
@@ -178,5 +194,5 @@ def _if_readable(folder: str) -> LogFile | None:
 
 def _modified(path: str) -> int:
     with suppress(OSError):
-        return os.stat(path).st_mtime_ns
+        return os.stat(disk.reachable(path)).st_mtime_ns
     return 0

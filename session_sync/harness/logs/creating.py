@@ -12,7 +12,7 @@ from session_sync.harness.logs.log import Log, Logs
 from session_sync.harness.logs.title_record import write_title_record
 from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.harness.logs.writer import LogWriter, writing
-from session_sync.system.files import flush_to_disk
+from session_sync.system.native import disk
 
 
 def create_session(
@@ -50,7 +50,7 @@ def write_new_session(logs: Logs, header: Header, cwd: str, fill: Callable[[LogW
         fill(writer)
     # The rows may be about to lose their only other place.
     for made in (Path(file.folder), Path(file.folder).parent):
-        flush_to_disk(made)
+        disk.flush_folder(made)
     log = logs.read(file)
     write_title_record(logs.home, log)
     return log

@@ -17,6 +17,7 @@ from session_sync.harness.format.rows import Header, Rows, decode, expand_ranges
 from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.home.home import Home, LogFile
 from session_sync.system.files import stamp, stamp_of
+from session_sync.system.native import disk
 
 _PROOF_BYTES = 4096
 _CHECKED_BYTES = 16 << 20
@@ -150,7 +151,7 @@ class Logs:
 
 @contextmanager
 def open_log(file: LogFile) -> Iterator[LogBytes]:
-    with open(file.path, "rb", buffering=0) as stream:
+    with disk.patiently(lambda: open(disk.reachable(file.path), "rb", buffering=0)) as stream:
         try:
             yield LogBytes(stream.fileno(), compressed=file.compressed)
         except Malformed as fault:

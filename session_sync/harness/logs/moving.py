@@ -18,7 +18,8 @@ from session_sync.harness.home.home import Home, newest_log
 from session_sync.harness.logs.log import Log, Logs, open_log, read_header
 from session_sync.harness.logs.title_record import drop_title_record, write_title_record
 from session_sync.harness.logs.writer import LogWriter
-from session_sync.system.files import flush_to_disk, make_private_folder, names_in, replacing
+from session_sync.system.files import make_private_folder, names_in, replacing
+from session_sync.system.native import disk
 
 _PREPARED = "session-sync-moved.tmp"
 
@@ -32,7 +33,7 @@ def move_log(logs: Logs, log: Log, cwd: str) -> None:
         writer.append(chain(log.rows(0, None), [moved_rows(summary, cwd)]))
     drop_title_record(home, summary.header.id)
     make_private_folder(_outside(home))
-    os.rename(log.file.folder, _outside(home) / os.path.basename(log.file.folder))
+    disk.replace(log.file.folder, _outside(home) / os.path.basename(log.file.folder))
     finish_moves(home)
     write_title_record(home, replace(log, cwd=cwd))
 
@@ -41,15 +42,15 @@ def finish_moves(home: Home) -> None:
     for name in names_in(_outside(home)):
         if file := newest_log(str(folder := _outside(home) / name)):
             with suppress(FileNotFoundError):
-                os.replace(folder / _PREPARED, file.path)
+                disk.replace(folder / _PREPARED, file.path)
             with open_log(file) as source:
                 project = home.sessions_root / project_key(read_header(source, file)[1])
             make_private_folder(project)
             with suppress(OSError):  # An import that was killed may have left a folder without a log.
                 if not newest_log(str(project / name)):
-                    shutil.rmtree(project / name)
-            os.rename(folder, project / name)
-            flush_to_disk(project)
+                    shutil.rmtree(disk.reachable(project / name))
+            disk.replace(folder, project / name)
+            disk.flush_folder(project)
     with suppress(OSError):
         _outside(home).rmdir()
 

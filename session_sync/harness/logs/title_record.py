@@ -1,18 +1,21 @@
 """The harness's projection cache, from which its sidebar takes a session's title."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from session_sync.harness.format.rows import encode_line
 from session_sync.harness.home.home import Home
 from session_sync.harness.logs.log import Log
 from session_sync.system.files import write_file
+from session_sync.system.native import disk
 
 
 def drop_title_record(home: Home, session_id: str) -> None:
     """Call before rows are replaced: the cache goes by seq, and would outlive what it describes."""
     if path := _path(home, session_id):
-        path.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            disk.remove(path)
 
 
 def write_title_record(home: Home, log: Log) -> None:

@@ -1,6 +1,7 @@
 """Files as sealed pieces on numbered shelves. Appending to a file adds one piece, and rewrites none."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from typing import cast
@@ -48,7 +49,7 @@ class Sealer(Struct, frozen=True):
     """What the stores of one run share, since a draft may be prepared in one and applied to another."""
 
     cipher: Cipher
-    writer: str
+    writer: Callable[[], str]
     inventory_file: Path
     prepared: dict[tuple[str, bytes], Prepared] = {}
 
@@ -142,7 +143,7 @@ class SealedStore:
             else:
                 tree.apply({f"{layout.SEALED_DATA}/{shelf}": None})
         tree.write_folders()
-        seal = (self.seal or Seal()).after((tree.id_of(layout.SEALED_DATA) or b"").decode(), self._sealer.writer)
+        seal = (self.seal or Seal()).after((tree.id_of(layout.SEALED_DATA) or b"").decode(), self._sealer.writer())
         tree.write(layout.SEAL, self._cipher.close_seal(seal))
         tree.write(layout.SELECTION, encode(Marker("session-sync-sealed", 3, self._cipher.key_id)))
         tree.push()

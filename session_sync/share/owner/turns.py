@@ -38,6 +38,7 @@ from session_sync.share.wire.prompts import content_blocks
 from session_sync.share.wire.refusals import Refusal
 from session_sync.system.files import make_private_folder
 from session_sync.system.locks import LockHeld
+from session_sync.system.native import IS_WINDOWS
 
 if TYPE_CHECKING:
     from deepseek_harness import DeepSeekHarness
@@ -155,6 +156,9 @@ class _Turn:
     def _check_this_machine(self, share: Share) -> None:
         if share.turns_used >= share.max_turns:
             raise Refusal(Code.TURN_LIMIT)
+        if IS_WINDOWS:
+            cause = "its guard does not know Windows's streams, short names and drives."
+            raise _OwnersFault(Code.OWNER_ON_WINDOWS, cause, "Viewers can still read the session, and import a copy.")
         if not importlib.util.find_spec("deepseek_harness"):
             raise _OwnersFault(Code.SDK_MISSING, "the harness's SDK is not installed.")
         try:

@@ -41,7 +41,7 @@ class Withholding:
         """Without `whole`, only the conversation is left, and not the rows that resuming needs."""
         self._deleted = deleted
         self._whole = whole
-        self._workspace = workspace
+        self._workspace = _normal(workspace) if workspace else ""
         self._folders = log.history.mentions.folders
         self._workspaces = {_normal(workspace), *(_normal(each.folder) for each in self._folders if each.is_workspace)}
         self._open_calls: set[str] = set()
@@ -107,8 +107,10 @@ class Withholding:
         named = _normal(path) if isinstance(path, str) else "."
         if named.startswith("~") or "\0" in named + cwd or _INSTRUCTIONS.search(named):
             return False
+        if named[1:2] == ":" and named[2:3] != "/":
+            return False  # Relative to another drive's directory.
         full = named if named[1:3] == ":/" else _normal(posixpath.join(_normal(cwd), named))
-        places = (full, os.path.realpath(full)) if posixpath.isabs(full) else (full,)
+        places = (full, _normal(os.path.realpath(full))) if os.path.isabs(full) else (full,)
         if _is_below(places[-1], self._workspace):
             return True
         # A link in this machine's workspace may lead out of it. Another machine's cannot be followed.

@@ -42,6 +42,7 @@ REFUSALS = {
     Code.PROMPT_HAS_SECRET: ("The prompt has what looks like a credential.", "Leave that out, and ask again."),
     Code.QUEUE_FULL: ("You have too many requests waiting.", _AGAIN),
     Code.TURN_LIMIT: ("This share has used up its turns.", _ASK),
+    Code.OWNER_ON_WINDOWS: ("The owner's machine runs Windows, where prompts cannot be confined.", "Import a copy."),
     Code.SDK_MISSING: ("The owner's machine is not set up to run prompts.", _ASK),
     Code.MODEL_KEY_MISSING: ("The owner's machine has no model key.", _ASK),
     Code.STEP_LIMIT: ("The turn was stopped at its limit of steps.", "Ask for less at a time."),

@@ -17,6 +17,7 @@ from session_sync.cli.syncing import then_sync
 from session_sync.errors import Problem, explained
 from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.machine.machine import Machine
+from session_sync.system.native import shell
 
 _TO_RECEIVE = [
     ("Find their projects:", "session-sync workspace scan FOLDER"),
@@ -41,7 +42,7 @@ def init(
 
     Run again, it fills a branch that was emptied, and rebuilds a sync.json that cannot be read.
     """
-    ask_for_key = partial(_ask_for_key, run) if sys.stdin.isatty() else None
+    ask_for_key = partial(_ask_for_key, run) if shell.is_terminal(sys.stdin) else None
     found = initialize(
         run.folders,
         run.progress,

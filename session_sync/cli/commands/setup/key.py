@@ -17,8 +17,8 @@ key = typer.Typer(help="Whoever has it, and can read the repository, can read ev
 @command
 def key_show(run: Run) -> Result:
     """Print the repository's key, for another machine or for CI."""
-    text = current_key(Machine(run.folders)).text
-    return Result({"key": text}, [text])
+    text = current_key(machine := Machine(run.folders)).text
+    return Result({"key": text}, [text], [each.message for each in machine.warnings.values()])
 
 
 @key.command("new")

@@ -14,6 +14,7 @@ from session_sync.local.timer import SchedulerName
 from session_sync.machine.machine import Machine
 from session_sync.schedule import manage
 from session_sync.schedule.job import parse_interval
+from session_sync.system.native import shell
 
 schedule = typer.Typer(help="The timer runs `session-sync sync --quiet` as you.")
 
@@ -24,7 +25,8 @@ def install(
     run: Run,
     every: Annotated[str, typer.Option(metavar="INTERVAL", help="From 1m to 24h.")] = "5m",
     scheduler: Annotated[
-        Literal["systemd", "cron", "launchd"] | None, typer.Option("--with", help="[default: what the machine has]")
+        Literal["systemd", "cron", "launchd", "taskscheduler"] | None,
+        typer.Option("--with", help="[default: what the machine has]"),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the files, and install nothing.")] = False,
 ) -> Result:
@@ -45,7 +47,7 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
             "Run this again after the next login, or give the remote a key of its own.",
         ]
     if not machine.settings.on_problem:
-        example = 'notify-send session-sync "$SESSION_SYNC_MESSAGE"'
+        example = shell.PROBLEM_COMMAND_EXAMPLE
         blocks.append(f"To hear of problems: {words.run('config', 'set', 'on_problem', example)}")
     return Result(done, blocks)
 

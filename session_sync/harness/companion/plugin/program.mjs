@@ -8,7 +8,7 @@ export const FOLDER = dirname(fileURLToPath(import.meta.url))
 
 // Only these come from the harness, which also loads variables from the .env file of whatever project it starts in.
 const INHERITED =
-  /^(HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|SSH_AUTH_SOCK|SESSION_SYNC_(TOKEN.*|KEY)|SYSTEMROOT|USERPROFILE|USERNAME|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|TEMP|WINE.*)$/i
+  /^(HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|SSH_AUTH_SOCK|SESSION_SYNC_(TOKEN.*|KEY)|SYSTEMROOT|USERPROFILE|USERNAME|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|PATHEXT|TEMP|WINE.*)$/i
 
 export class Program {
   #files = new Map()

@@ -1,0 +1,111 @@
+"""A task of the user's own in Windows's Task Scheduler."""
+
+import getpass
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from session_sync.errors import Code, Problem
+from session_sync.local.folders import Folders
+from session_sync.schedule.job import Job, Scheduler, call, must
+from session_sync.system.files import read_if_present, write_file
+
+# InteractiveToken needs no password, and runs in the desktop's logon session, where the harness's locks are.
+# The triggers name the user, or only an administrator could register them.
+_TASK = """\
+<?xml version="1.0" encoding="UTF-16"?>
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <RegistrationInfo><Description>Sync DeepSeek Harness sessions</Description></RegistrationInfo>
+  <Triggers>
+    <TimeTrigger>
+      <StartBoundary>2020-01-01T00:00:00</StartBoundary>
+      <Repetition><Interval>PT{minutes}M</Interval></Repetition>
+    </TimeTrigger>
+    <LogonTrigger><UserId>{user}</UserId><Delay>PT30S</Delay></LogonTrigger>
+    <SessionStateChangeTrigger>
+      <UserId>{user}</UserId><Delay>PT5S</Delay><StateChange>SessionUnlock</StateChange>
+    </SessionStateChangeTrigger>
+  </Triggers>
+  <Principals>
+    <Principal id="User">
+      <UserId>{user}</UserId><LogonType>InteractiveToken</LogonType><RunLevel>LeastPrivilege</RunLevel>
+    </Principal>
+  </Principals>
+  <Settings>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <StartWhenAvailable>true</StartWhenAvailable>
+    <MultipleInstancesPolicy>IgnoreNew</MultipleInstancesPolicy>
+    <ExecutionTimeLimit>PT3H</ExecutionTimeLimit>
+  </Settings>
+  <Actions Context="User">
+    <Exec><Command>{command}</Command><Arguments>{arguments}</Arguments></Exec>
+  </Actions>
+</Task>
+"""
+_CONSOLE_SUBSYSTEM = 3
+
+
+class TaskScheduler(Scheduler):
+    """Its messages are translated, so only exit codes count."""
+
+    @staticmethod
+    def is_available() -> bool:
+        return bool(shutil.which("schtasks"))
+
+    def files(self, job: Job) -> dict[str, str]:
+        program, *options = job.program
+        arguments = [*options, "--variables", str(self._variables_file), *job.command[len(job.program) :]]
+        if "%" in program + "".join(arguments):
+            message = "Task Scheduler would take the % in one of the job's paths for a variable."
+            raise Problem(Code.BAD_PATH, message, "Move the program, or SESSION_SYNC_HOME.")
+        user = "\\".join(filter(None, [os.environ.get("USERDOMAIN"), getpass.getuser()]))
+        fields = {"user": user, "command": f'"{program}"', "arguments": subprocess.list2cmdline(arguments)}
+        task = _TASK.format(minutes=job.minutes, **{name: escape(value) for name, value in fields.items()})
+        return {str(self._task_file): task, str(self._variables_file): json.dumps(job.environment)}
+
+    def install(self, job: Job) -> None:
+        if _opens_a_console(Path(job.program[0])):
+            message = f"{job.program[0]} is a console program, and would flash a window on every run."
+            raise Problem(
+                Code.TIMER_CANNOT_SYNC, message, "Some releases of uv make it so. Install with a newer one, or pipx."
+            )
+        files = self.files(job)
+        write_file(self._variables_file, files[str(self._variables_file)].encode())
+        write_file(self._task_file, f"\ufeff{files[str(self._task_file)]}".encode("utf-16-le"))
+        must(self._call("/create", "/xml", str(self._task_file), "/f"))
+
+    def remove(self) -> None:
+        self._call("/delete", "/f")
+        for file in (self._task_file, self._variables_file):
+            file.unlink(missing_ok=True)
+
+    def is_installed(self) -> bool:
+        return self._task_file.exists() and self._call("/query").returncode == 0
+
+    def fault(self) -> str | None:
+        shown = self._call("/query", "/xml").stdout.replace(b"\0", b"")
+        return "the task is disabled" if re.search(rb"(?s)<Settings>.*<Enabled>false<.*</Settings>", shown) else None
+
+    def _call(self, verb: str, *options: str) -> subprocess.CompletedProcess[bytes]:
+        # All users' tasks share one list of names.
+        return call(shutil.which("schtasks") or "schtasks", verb, "/tn", f"{self.name}-{getpass.getuser()}", *options)
+
+    @property
+    def _task_file(self) -> Path:
+        return Folders().state / "task.xml"
+
+    @property
+    def _variables_file(self) -> Path:
+        """A task has no variables of its own."""
+        return Folders().state / "task-variables.json"
+
+
+def _opens_a_console(program: Path) -> bool:
+    data = read_if_present(program) or b""
+    header = int.from_bytes(data[0x3C:0x40], "little")
+    return data[header : header + 4] == b"PE\0\0" and data[header + 92] == _CONSOLE_SUBSYSTEM

@@ -1,0 +1,1 @@
+"""Linux and Windows together, through `.ci/wine`. Only `.ci/run` runs these."""

@@ -1,0 +1,1 @@
+"""Run by Windows Python: on Windows, or through `.ci/wine`."""
