@@ -27,7 +27,7 @@ class Folders:
             usual = PlatformDirs(APP_NAME, appauthor=False)
             self.config, self.state = usual.user_config_path, usual.user_state_path
             self.cache, self.data = usual.user_cache_path, usual.user_data_path
-        self._own = [self.config / "share-key.lock", self.state / "run.lock", self.state / "selection.lock"]
+        self._own = [self.config / "share-key.lock", self.state / "selection.lock"]
         self._queue = self._owned(self.state / "queue.lock")
         self._own += [
             self.cache / name
@@ -53,10 +53,12 @@ class Folders:
         self.share_cache = self._owned(self.cache / "shares")
         self.displaced = self.state / "displaced"
 
-    def erase(self) -> None:
+    def erase(self, *, wait: float) -> None:
         """By name, because a folder may also hold a repository, displaced rows or the user's own files."""
-        for path in self._own:
-            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+        with self.one_run(wait=wait):
+            for path in self._own:
+                shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+        (self.state / "run.lock").unlink(missing_ok=True)  # Windows deletes no file that is open.
         for folder in (self.cache, self.state, self.config):
             with suppress(OSError):
                 folder.rmdir()

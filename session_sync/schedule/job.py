@@ -11,6 +11,7 @@ from msgspec import Struct
 from session_sync.cache import fingerprint
 from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.local.launch import absolute, holds_a_login, own_program, variables_to_carry
+from session_sync.system.processes import run_unseen
 
 _MINUTES_PER_UNIT = {"m": 1, "h": 60, "d": 1440}
 _INTERVALS = [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, *(60 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24))]
@@ -90,10 +91,10 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
 
 def call(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     try:
-        environment = os.environ | {"LC_ALL": "C"}
-        return subprocess.run(command, input=stdin, capture_output=True, timeout=_TOOL_SECONDS, env=environment)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return subprocess.CompletedProcess(command, 127, b"", str(error).encode())
+        finished, cause = run_unseen(list(command), _TOOL_SECONDS, stdin, LC_ALL="C"), "it did not finish"
+    except OSError as error:
+        finished, cause = None, str(error)
+    return finished or subprocess.CompletedProcess(command, 127, b"", cause.encode())
 
 
 def must(finished: subprocess.CompletedProcess[bytes]) -> None:

@@ -18,7 +18,7 @@ OURSELVES = [shell.WINDOWLESS_PYTHON, "-P", "-m", "session_sync"]
 
 
 def run_unseen(
-    command: str | list[str], timeout: float, text: str = "", **variables: str
+    command: str | list[str], timeout: float, text: str | bytes = "", **variables: str
 ) -> subprocess.CompletedProcess[bytes] | None:
     """With no terminal to prompt on. A string is for the system's shell. None if it did not finish in time."""
     pipe, environment = subprocess.PIPE, os.environ | variables
@@ -26,7 +26,7 @@ def run_unseen(
         command, shell=isinstance(command, str), stdin=pipe, stdout=pipe, stderr=pipe, env=environment, **shell.UNSEEN
     )
     try:
-        out, errors = child.communicate(text.encode(), timeout)
+        out, errors = child.communicate(text.encode() if isinstance(text, str) else text, timeout)
     except subprocess.TimeoutExpired:
         return None
     finally:

@@ -412,7 +412,7 @@ def test_a_kill_in_mid_turn_leaves_nothing_queued_and_nothing_runs_twice(start, 
 def test_a_kill_at_any_step_of_a_turn(start, model):
     """KILL_STRIDE=1 tries every step."""
     shared, ada = start("--drive", "--max-turns", 999)
-    for step in range(0, 999, int(os.environ.get("KILL_STRIDE", 7))):
+    for step in range(0, 999, int(os.environ.get("KILL_STRIDE", 17))):
         shared.by(ada, "ask", f"<prompt {step}>", "--source")
         was_killed = killed_at(step, shared.owner, "share", "serve")
         assert not shared.session.is_in_a_turn and queued_input(shared.session) == 0

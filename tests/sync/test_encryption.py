@@ -279,9 +279,8 @@ def test_a_replaced_key_is_never_used_again_anywhere(sealed, desktop, repository
 def test_another_repository_of_ones_own_cannot_be_swapped_in(sealed, desktop, repository, tmp_path):
     desktop.share("one")
     del desktop.environment["SESSION_SYNC_ENCRYPT"]
-    assert "ssk1-" in desktop.run("init", other := tmp_path / "other.git", "--create") and not Repository(other).holds(
-        "You are"
-    )
+    other = tmp_path / "other.git"
+    assert "ssk1-" in desktop.run("init", other, "--create") and not Repository(other).holds("You are")
     shutil.rmtree(other)
     shutil.copytree(repository.path, other)
     assert code_of(desktop, "sync") == "encryption-undone"

@@ -393,8 +393,12 @@ def test_a_machine_that_forgets_removals_is_caught():
     def broken(ledger, roster):
         return {id: each for id, each in sound(ledger, roster).items() if isinstance(each, decisions.Pick)}
 
-    with mock.patch.object(decisions.Ledger, "lacking_in", broken), pytest.raises(BaseException, match="came back"):
-        explore(200, 30)
+    history = ThreeMachines()
+    history.begin()
+    history.remove(0, 0, sync=True)
+    with mock.patch.object(decisions.Ledger, "lacking_in", broken), pytest.raises(AssertionError, match="came back"):
+        history.restore_the_remote(0)
+    history.teardown()
 
 
 def test_removing_without_taking_first_is_caught():

@@ -151,7 +151,12 @@ def test_the_task_and_its_windowless_run(desktop, repository):
     assert command.endswith('pythonw.exe"')
     subprocess.run(f"{command} {arguments}", env=shell.login_variables(), check=True)
     assert repository.selected() == {session.id}
+    # Wine's own schtasks does nothing that could be checked.
+    (desktop.root / "schtasks.bat").write_text(f'@echo %*>> "{desktop.root}\\calls"\n')
+    desktop.environment["PATH"] = f"{desktop.root};{desktop.environment['PATH']}"
     assert "taskscheduler now syncs" in desktop.run("schedule", "install")
+    assert "/create /tn session-sync" in (desktop.root / "calls").read_text()
+    assert (desktop.own / "task.xml").read_bytes().startswith("\ufeff<?xml".encode("utf-16-le"))
     assert "Removed" in desktop.run("schedule", "remove") and not Path(file).exists()
 
 

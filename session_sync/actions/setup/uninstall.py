@@ -44,5 +44,5 @@ def erase_everything(machine: Machine) -> list[str]:
     folders = machine.folders
     with folders.one_run(wait=_WAIT_FOR_OTHER_RUN_SECONDS):
         timers, had_companion = manage.remove(folders), remove_companion(machine.home.path)
-        folders.erase()
+    folders.erase(wait=_WAIT_FOR_OTHER_RUN_SECONDS)
     return [*(["timer"] if timers else []), *(["companion"] if had_companion else []), "settings", "state"]
