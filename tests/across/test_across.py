@@ -30,7 +30,7 @@ def stand_in():
 
 
 @pytest.mark.parametrize("way", ["https, encrypted", "ssh, plain"])
-def test_there_and_back(computer, repository, https, stand_in, model, tmp_path, way):
+def test_there_and_back(computer, repository, https, stand_in, model, way):
     repository.key = KEY if "encrypted" in way else None
     linux = computer("linux").join(repository)
     linux.run("add", session := converse(linux, model, "on Linux"))
@@ -39,7 +39,7 @@ def test_there_and_back(computer, repository, https, stand_in, model, tmp_path, 
         variables = https.environment() | {"GIT_SSL_CAINFO": f"Z:{https.certificate}", "SESSION_SYNC_KEY": KEY}
     else:
         address, variables = f"host:{repository}", stand_in
-    command = [CHECKOUT / ".ci/wine", "-m", "tests.windows.across", f"Z:{tmp_path}", address]
+    command = [CHECKOUT / ".ci/wine", "-m", "tests.windows.across", address]
     environment = os.environ | variables | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
     environment.pop("PKG_NATIVE_CACHE_PATH")
     there = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)

@@ -1,15 +1,16 @@
-"""The Windows end of `tests/across`: resumes a repository's one session. It takes a folder and the address."""
+"""The Windows end of `tests/across`: resumes a repository's one session. It takes the address."""
 
 import os
 import sys
+import tempfile
 
 from tests.support.fake_model import FakeModel, call
 from tests.support.harness import resume
 from tests.support.machines import Computer
 
-windows = Computer(sys.argv[1], "windows")
+windows = Computer(tempfile.mkdtemp(), "windows")
 windows.environment |= {name: value for name, value in os.environ.items() if name.startswith(("GIT_", "SESSION_SYNC_"))}
-windows.join(sys.argv[2]).sync()
+windows.join(sys.argv[1]).sync()
 [session] = windows.states()
 with FakeModel() as model:
     model.script(call("write", file_path="made.txt", content="here"), "Done.")
