@@ -12,7 +12,7 @@ def main() -> None:
     from session_sync.cli.main import run
     from session_sync.system.native import shell
 
-    shell.prepare_streams()
+    shell.prepare_process()
     status = run(sys.argv[1:])
     with suppress(OSError):
         sys.stdout.flush()

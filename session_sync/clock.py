@@ -1,9 +1,11 @@
 """Times as the repository spells them. They order only decisions that knew nothing of each other."""
 
+import re
 import time
 from datetime import UTC, date, datetime
 
 _FAR_FUTURE_MS = 10**14
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def now() -> str:
@@ -43,3 +45,9 @@ def local_time(moment: str | int, *, relative: bool = True) -> str:
     names = {0: "today", 1: "yesterday"} if relative else {}
     day = names.get((date.today() - when.date()).days, when.date().isoformat())
     return f"{day} {when:%H:%M}"
+
+
+def milliseconds_in(span: str) -> int | None:
+    """Of a length of time such as 30m, 24h or 7d."""
+    match = re.fullmatch(r"([1-9]\d{0,4})\s*([smhdw])", span.strip().lower())
+    return int(match[1]) * _SECONDS_PER_UNIT[match[2]] * 1000 if match else None

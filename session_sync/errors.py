@@ -66,6 +66,8 @@ class Code(StrEnum):
     ARCHIVED = auto()
     BAD_BRANCH = auto()
     BAD_EXPIRY = auto()
+    BAD_TIME = auto()
+    UNKNOWN_TURN = auto()
     BAD_FILE = auto()
     BAD_INTERVAL = auto()
     BAD_KEY = auto()
@@ -399,5 +401,5 @@ def from_os_error(error: OSError) -> Problem:
     return Problem(
         Code.FILE_ERROR,
         f"A file could not be used: {error.strerror or error}{where}.",
-        "Check that it exists and that you may read and write it, then try again.",
+        "Check that it exists, that you may read and write it, and that no program has it open.",
     )

@@ -7,32 +7,45 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from session_sync import __version__
+from session_sync.cli.help import give_help
 
-# Each command's folder under `commands/`, and the line that `--help` shows.
-COMMANDS = {
-    "init": ("setup", "Connect this machine to a git remote."),
-    "list": ("sessions", "List this machine's sessions."),
-    "add": ("sessions", "Start syncing sessions."),
-    "remove": ("sessions", "Stop syncing sessions. Local copies stay."),
-    "unfollow": ("sessions", "Stop picking new sessions by a rule."),
-    "sync": ("sessions", "Send and receive new turns."),
-    "status": ("sessions", "Show how each synced session stands."),
-    "pending": ("sessions", "Show sessions that wait for a workspace here."),
-    "show": ("sessions", "Print a session, or save it as a page."),
-    "logs": ("sessions", "Show recent runs, or one session's transfers."),
-    "resolve": ("sessions", "End a conflict by keeping both sides."),
-    "allow": ("sessions", "Let through what the secret check holds back."),
-    "cleanup": ("setup", "Cut the repository's history."),
-    "encrypt": ("setup", "Encrypt a repository that holds plain text."),
-    "key": ("setup", "Show or replace an encrypted repository's key."),
-    "workspace": ("setup", "Name the folders that sessions arrive in."),
-    "schedule": ("setup", "Sync on a timer."),
-    "companion": ("setup", "Reach a running dsh web."),
-    "share": ("share", "Share one session with other people, or join theirs."),
-    "doctor": ("setup", "Check everything that syncing depends on."),
-    "uninstall": ("setup", "Remove this machine's timer, companion and state."),
-    "config": ("setup", "Read and change settings."),
+# By task: each command's folder under `commands/`, and the line that `--help` shows.
+_TASKS = {
+    "Set up": {
+        "init": ("setup", "Connect this machine to a git remote."),
+        "companion": ("setup", "Sync from inside the harness, as each turn ends."),
+        "schedule": ("setup", "Sync on a timer."),
+        "workspace": ("setup", "Name the folders that sessions arrive in."),
+        "config": ("setup", "Read and change settings."),
+    },
+    "Sync": {
+        "add": ("sessions", "Start syncing sessions."),
+        "remove": ("sessions", "Stop syncing sessions. Local copies stay."),
+        "unfollow": ("sessions", "Stop picking new sessions by a rule."),
+        "sync": ("sessions", "Send and receive new turns."),
+        "status": ("sessions", "Show how each synced session and share stands."),
+    },
+    "Find, read and share": {
+        "list": ("sessions", "List this machine's sessions."),
+        "search": ("sessions", "Find text in sessions."),
+        "show": ("sessions", "Print a session, or save it as a page."),
+        "share": ("share", "Share one session with other people, or read theirs."),
+    },
+    "Put things right": {
+        "doctor": ("setup", "Check everything that syncing depends on."),
+        "pending": ("sessions", "Show sessions that wait for a workspace here."),
+        "resolve": ("sessions", "End a conflict by keeping both sides."),
+        "allow": ("sessions", "Let through what the secret check holds back."),
+        "logs": ("sessions", "Show recent runs, or one session's transfers."),
+    },
+    "Maintain": {
+        "encrypt": ("setup", "Encrypt a repository that holds plain text."),
+        "key": ("setup", "Show or replace an encrypted repository's key."),
+        "cleanup": ("setup", "Cut the repository's history."),
+        "uninstall": ("setup", "Remove this machine's timer, companion and state."),
+    },
 }
+COMMANDS = {name: each for commands in _TASKS.values() for name, each in commands.items()}
 
 
 class LazyGroup(TyperGroup):
@@ -40,6 +53,7 @@ class LazyGroup(TyperGroup):
         super().__init__(**options)
         for name, (_, summary) in COMMANDS.items():
             self.commands[name] = TyperCommand(name, help=summary, rich_markup_mode=None)
+        give_help(self, {task: list(commands) for task, commands in _TASKS.items()})
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in COMMANDS:
@@ -58,6 +72,7 @@ def _load(name: str) -> Any:
         holder.command(name)(target)
     command = typer.main.get_group(holder).commands[name]
     command.help = f"{summary}\n\n{command.help or ''}"
+    give_help(command, getattr(module, "TASKS", None))
     return command
 
 

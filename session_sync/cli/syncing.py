@@ -42,8 +42,10 @@ def run_hook(run: Run, when: str) -> Result:
     return Result({})
 
 
-def then_sync(run: Run, lead: list[Block], *, no_sync: bool = False, **data: object) -> tuple[Result, Report | None]:
-    """For a command that has recorded a change."""
+def then_sync(
+    run: Run, lead: list[Block], *, no_sync: bool = False, about: Sequence[str] | None = None, **data: object
+) -> tuple[Result, Report | None]:
+    """For a command that has recorded a change. With `about`, standing problems of other sessions get one line."""
     if no_sync:
         from session_sync.engine.board import note_edits
 
@@ -55,7 +57,7 @@ def then_sync(run: Run, lead: list[Block], *, no_sync: bool = False, **data: obj
     except Busy as busy:
         then_sync(run, lead, no_sync=True)
         raise Busy(busy.code, busy.message, _RECORDED) from None
-    result = synced_result(synced, dry_run=False, lead=lead, **data)
+    result = synced_result(synced, dry_run=False, lead=lead, about=about, **data)
     errors = [*result.errors, *([_RECORDED] if synced.report.error else [])]
     return replace(result, errors=errors, is_news=True), synced.report
 

@@ -15,7 +15,8 @@ from session_sync.transcript.text import as_markdown, for_terminal
 
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write one self-contained page.")]
-Full = Annotated[bool, typer.Option("--full", help="In a terminal, print all reasoning and tool output.")]
+Full = Annotated[bool, typer.Option("--full", help="In a terminal, print all reasoning, tool output and subagents.")]
+Last = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N turns.")]
 
 
 def transcript_result(run: Run, transcript: Transcript, *, markdown: bool, html: Path | None, full: bool) -> Result:
@@ -35,5 +36,5 @@ def transcript_result(run: Run, transcript: Transcript, *, markdown: bool, html:
     if run.wants_json:
         return Result({"title": transcript.title, "items": list(transcript.items)})
     if markdown:
-        return Result(None, [Passage("\n\n".join(as_markdown(transcript)))])
-    return Result(None, [Passage(text, style) for text, style in for_terminal(transcript, full=full)])
+        return Result(None, [Passage("\n\n".join(as_markdown(transcript)))], is_paged=True)
+    return Result(None, [Passage(text, style) for text, style in for_terminal(transcript, full=full)], is_paged=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import PureWindowsPath
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
@@ -48,6 +49,8 @@ def parse_address(text: str) -> Address:
         raise _bad("is empty or has control characters")
     if IS_WINDOWS and re.match(r"[A-Za-z]:|[.~]*\\", text):
         return _local(text)
+    if re.match(r"[A-Za-z]:\\|\\\\", text):
+        raise _bad("is a folder on Windows, which this system cannot reach by that name")
     if re.match(r"[^/]*[：／＠]|[\"'“”‘’<]", text) and not os.path.exists(text):
         raise _bad("has quotes, or the wide punctuation of a Chinese keyboard")
     if re.match(r"[^/]*:/*[^/@]*:[^/]*@|[^/@]*:[^/]*@", text):
@@ -118,3 +121,9 @@ def _holds_a_secret() -> UsageProblem:
         "The remote's address holds a password or token, which would end up in files and messages.",
         "Leave it out, and put the token in SESSION_SYNC_TOKEN or the token_command setting.",
     )
+
+
+def network_server(text: str) -> str:
+    """The server in the address of a folder that Windows reaches over the network."""
+    address = parse_address(text)
+    return PureWindowsPath(address.path).drive if re.match(r"[\\/]{2}", address.path) and not address.host else ""

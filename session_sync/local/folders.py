@@ -50,6 +50,7 @@ class Folders:
         self.journal = self._owned(self.state / "journal")
         self.shares = self._owned(self.state / "shares")
         self.joined = self._owned(self.state / "joined")
+        self.search_cache = self._owned(self.cache / "search")
         self.share_cache = self._owned(self.cache / "shares")
         self.displaced = self.state / "displaced"
 

@@ -2,12 +2,11 @@
 
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
 from session_sync.system.native import IS_WINDOWS, shell
-from session_sync.system.processes import OURSELVES
+from session_sync.system.processes import OURSELVES, find_program
 
 AGENT = "SSH_AUTH_SOCK"
 # Tokens are not among these: their files must hold no credential.
@@ -30,7 +29,7 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
         if name in _FOLDERS or (name == "SESSION_SYNC_REMOTE" and not re.match(r"[^/\\]{2,}:", value)):
             environment[name] = absolute(value)
     words = ["ssh", *(word for command in user_commands for word in command.split())]
-    folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, words) if found]
+    folders = [os.path.dirname(os.path.abspath(found)) for found in map(find_program, words) if found]
     environment["PATH"] = os.pathsep.join(
         dict.fromkeys([*(each for each in folders if each not in shell.BASE_PATH), *shell.BASE_PATH])
     )

@@ -12,7 +12,7 @@ from session_sync.errors import Code, Problem
 from session_sync.harness.logs.catalog import Description, Listing
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
-from session_sync.machine.workspaces import comparable, local_workspaces
+from session_sync.machine.workspaces import Workspace, comparable, local_workspaces
 from session_sync.system.files import real_path
 
 _SHOWN_MATCHES = 5
@@ -103,10 +103,14 @@ def find_among(text: str, titles: dict[str, str]) -> str:
     return matches[0]
 
 
+def known_workspaces(machine: Machine) -> list[Workspace]:
+    cwds = {real_path(cwd) for cwd in {each.description.cwd for each in local_sessions(machine)} if cwd}
+    return local_workspaces(machine.settings, machine.registry(), {*cwds, *machine.load_state().links})
+
+
 def find_workspace(machine: Machine, text: str) -> str:
     """The folder, by a workspace's name or by its path. It need not exist any more."""
-    cwds = {real_path(cwd) for cwd in {each.description.cwd for each in local_sessions(machine)} if cwd}
-    known = local_workspaces(machine.settings, machine.registry(), {*cwds, *machine.load_state().links})
+    known = known_workspaces(machine)
     folders = {each.path for each in known if each.name == comparable(text)}
     path = real_path(os.path.expanduser(text))
     if not folders and text and (os.path.isdir(path) or path in {each.path for each in known}):

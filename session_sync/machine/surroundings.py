@@ -3,7 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from msgspec.structs import replace
 
@@ -31,8 +31,7 @@ def arrival_of(log: Summary, folder: str, host: str, there: Surroundings | None)
     needs = (str(log.header.agent_preset or ""), log.tail.facts.provider or "")
     preset, provider = ("" if is_built_in(name) else name for name in needs)
     arrived = Arrived(log.end.turns, host, preset=preset, provider=provider)
-    if not there:
-        return arrived
+    there = there or Surroundings(1, host)  # None is written while there is nothing to say.
     theirs, ours = Head(there.branch, there.commit), head_of(folder)
     if theirs not in (ours, Head()):
         arrived = replace(arrived, there=_spelled(theirs), here=_spelled(ours))
@@ -58,6 +57,9 @@ def _edited(folder: str, logs: list[Summary]) -> list[str]:
 
 def _hash(folder: str, path: str) -> str:
     """Short, so that it gives little away, and blind to line endings."""
+    # Windows would log in to the server in a path just to resolve it.
+    if PureWindowsPath(path).anchor:
+        return ""
     with suppress(OSError, ValueError):
         file = Path(os.path.realpath(os.path.join(folder, path)))
         if file.is_relative_to(os.path.realpath(folder)) and file.is_file():

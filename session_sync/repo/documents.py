@@ -184,3 +184,12 @@ def read_records(store: Store, path: str) -> list[Record]:
 def with_record(store: Store, path: str, record: Record) -> bytes:
     unique = {(each.host, each.at, each.direction): each for each in [*read_records(store, path), record]}
     return encode(Records(2, sorted(unique.values(), key=lambda each: each.at)[-_RECORDS_KEPT:]))
+
+
+def sender_of(events: int, records: list[Record]) -> str:
+    """The host whose push took a log to that length, if the records reach back so far."""
+    sound = [each for each in records if each.result == "ok"]
+    if len(records) >= _RECORDS_KEPT and not any(each.direction == "push" and each.events < events for each in sound):
+        return ""
+    pushes = [each for each in sound if each.direction == "push" and each.events >= events]
+    return min(pushes, key=lambda each: (each.events, each.at)).host if pushes else ""

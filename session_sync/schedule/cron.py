@@ -1,11 +1,11 @@
 """Two marked lines in the user's crontab. Every other line stays byte for byte."""
 
 import shlex
-import shutil
 import sys
 
 from session_sync.errors import Code, Problem
 from session_sync.schedule.job import Job, Scheduler, call, must
+from session_sync.system.processes import find_program
 
 _LONGEST_COMMAND = 990
 _DAEMONS = {"cron", "crond", "cronie", "fcron"}
@@ -14,7 +14,7 @@ _DAEMONS = {"cron", "crond", "cronie", "fcron"}
 class Cron(Scheduler):
     @staticmethod
     def is_available() -> bool:
-        return bool(shutil.which("crontab"))
+        return bool(find_program("crontab"))
 
     def files(self, job: Job) -> dict[str, str]:
         words = ["/usr/bin/env", *(f"{name}={value}" for name, value in job.environment.items()), *job.command]

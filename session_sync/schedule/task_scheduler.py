@@ -4,7 +4,6 @@ import getpass
 import json
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -13,6 +12,7 @@ from session_sync.errors import Code, Problem
 from session_sync.local.folders import Folders
 from session_sync.schedule.job import Job, Scheduler, call, must
 from session_sync.system.files import read_if_present, write_file
+from session_sync.system.processes import find_program
 
 # InteractiveToken needs no password, and runs in the desktop's logon session, where the harness's locks are.
 # The triggers name the user, or only an administrator could register them.
@@ -55,7 +55,7 @@ class TaskScheduler(Scheduler):
 
     @staticmethod
     def is_available() -> bool:
-        return bool(shutil.which("schtasks"))
+        return bool(find_program("schtasks"))
 
     def files(self, job: Job) -> dict[str, str]:
         program, *options = job.program
@@ -93,7 +93,9 @@ class TaskScheduler(Scheduler):
 
     def _call(self, verb: str, *options: str) -> subprocess.CompletedProcess[bytes]:
         # All users' tasks share one list of names.
-        return call(shutil.which("schtasks") or "schtasks", verb, "/tn", f"{self.name}-{getpass.getuser()}", *options)
+        return call(
+            find_program("schtasks") or "schtasks.exe", verb, "/tn", f"{self.name}-{getpass.getuser()}", *options
+        )
 
     @property
     def _task_file(self) -> Path:

@@ -70,6 +70,8 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bo
                 os.fsync(file.fileno())
         disk.replace(temporary, path)
     except BaseException as error:
+        if isinstance(error, OSError) and error.filename2:
+            error.filename = str(path)
         name_the_file(error, path)
         with suppress(OSError):
             disk.remove(temporary)

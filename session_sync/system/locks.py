@@ -41,9 +41,9 @@ def take_lock(descriptor: int, path: Path, wait: float) -> None:
 
 
 @contextmanager
-def locked_as_the_harness_does(path: Path) -> Iterator[None]:
+def locked_as_the_harness_does(path: Path, *aliases: Path) -> Iterator[None]:
     make_private_folder(path.parent)
-    with disk.try_harness_lock(path) as is_ours:
+    with disk.try_harness_lock(path, *aliases) as is_ours:
         if not is_ours:
             raise LockHeld(path)
         yield

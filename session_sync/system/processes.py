@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -17,21 +19,32 @@ _WRITE_BYTES = 64 << 10
 OURSELVES = [shell.WINDOWLESS_PYTHON, "-P", "-m", "session_sync"]
 
 
+def find_program(name: str, path: str | None = None) -> str | None:
+    """Never in the working directory, which may be anybody's, and where `shutil.which` looks first on Windows."""
+    folders = filter(os.path.isabs, (os.environ.get("PATH", os.defpath) if path is None else path).split(os.pathsep))
+    files = (os.path.join(folder, name + suffix) for folder in folders for suffix in shell.PROGRAM_SUFFIXES)
+    return next((file for file in files if os.path.isfile(file) and os.access(file, os.X_OK)), None)
+
+
 def run_unseen(
     command: str | list[str], timeout: float, text: str | bytes = "", **variables: str
 ) -> subprocess.CompletedProcess[bytes] | None:
     """With no terminal to prompt on. A string is for the system's shell. None if it did not finish in time."""
-    pipe, environment = subprocess.PIPE, os.environ | variables
+    pipe, environment, started = subprocess.PIPE, os.environ | variables, time.monotonic()
     child = subprocess.Popen(
         command, shell=isinstance(command, str), stdin=pipe, stdout=pipe, stderr=pipe, env=environment, **shell.UNSEEN
     )
+    # On Windows, `communicate` does not count the time that a child leaves its input unread.
+    (killer := threading.Timer(timeout, shell.kill_with_children, [child])).start()
     try:
-        out, errors = child.communicate(text.encode() if isinstance(text, str) else text, timeout)
+        out, errors = child.communicate(text.encode() if isinstance(text, str) else text, timeout + _EXIT_SECONDS)
     except subprocess.TimeoutExpired:
         return None
     finally:
+        killer.cancel()
         shell.kill_with_children(child)
-    return subprocess.CompletedProcess(command, child.returncode, out, errors)
+    is_late = time.monotonic() - started >= timeout
+    return None if is_late else subprocess.CompletedProcess(command, child.returncode, out, errors)
 
 
 def start_apart(arguments: list[str]) -> subprocess.Popen[bytes]:

@@ -1,14 +1,15 @@
 """Transcripts for a terminal, and as Markdown."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from session_sync import words
 from session_sync.clock import local_time
 from session_sync.printable import one_line
+from session_sync.transcript.calls import call_of
 from session_sync.transcript.items import Item, Transcript, prose_and_code
 
-SPEAKERS = {"user": "User", "assistant": "Assistant", "reasoning": "Reasoning"}
-_STYLES = {"user": "bold cyan", "assistant": "bold green", "reasoning": "dim"}
+_STYLES = {"user": "bold cyan", "assistant": "bold green", "reasoning": "dim", "note": "dim", "error": "red"}
 _FOLDED_LINES = 3
 _FOLDED_WIDTH = 160
 # Without these, prose can hold no HTML, image, link or code fence.
@@ -18,36 +19,68 @@ _MARKUP = str.maketrans({character: f"\\{character}" for character in "\\`<[~&"}
 def for_terminal(transcript: Transcript, *, full: bool) -> Iterator[tuple[str, str]]:
     """Pieces of text with their styles. What was said is indented, so that it cannot pose as a heading."""
     yield transcript.title, "bold"
-    for item in transcript.items:
+    yield from terminal_pieces(transcript.items, full=full)
+
+
+def terminal_pieces(items: Iterable[Item], *, full: bool) -> Iterator[tuple[str, str]]:
+    shortened = str if full else _folded
+    for item in items:
         if item.kind == "turn":
-            yield f"\n── {item.text}, {local_time(item.time)} ──", "dim"
-        elif item.kind == "note":
-            yield f"({item.text})", "dim"
+            yield f"\n── {_heading(item)}, {local_time(item.time)} ──", "dim"
+        elif item.kind in ("note", "error"):
+            yield f"({item.text})", _STYLES[item.kind]
+            yield from [(_indented(shortened(item.detail)), _STYLES[item.kind])] if item.detail else []
         elif item.kind == "tool":
-            arguments = item.arguments if full else item.arguments[:_FOLDED_WIDTH]
-            yield f"> {item.label}{' (failed)' if item.failed else ''} {' '.join(arguments.split())}", "yellow"
-            yield from [(_indented(item.text if full else _folded(item.text)), "dim")] if item.text else []
+            call = call_of(item)
+            yield f"> {item.label}{' (failed)' if item.failed else ''} {call.gist[:_FOLDED_WIDTH]}", "yellow"
+            is_news = call.body != call.gist[:_FOLDED_WIDTH] and (full or call.language == "diff")
+            yield from [(_indented(shortened(call.body)), "yellow")] if call.body and is_news else []
+            yield from [(_indented(shortened(item.text)), "dim")] if item.text else []
+        elif item.kind == "subagent":
+            yield f"> {subagent_line(item)}", "magenta"
+            inner = terminal_pieces(item.items if full else (), full=full)
+            yield from (("  │ " + text.lstrip("\n").replace("\n", "\n  │ "), style) for text, style in inner)
         elif full or item.kind != "reasoning":
-            yield f"{SPEAKERS[item.kind]}:", _STYLES[item.kind]
+            yield f"{item.speaker}:", _STYLES[item.kind]
             yield _indented(item.text), ""
         yield from ((f"  [{name}]", "dim") for name in attachment_names(item))
 
 
 def as_markdown(transcript: Transcript) -> Iterator[str]:
     yield f"# {transcript.title.translate(_MARKUP)}"
-    for item in transcript.items:
+    yield from _markdown(transcript.items)
+
+
+def _markdown(items: Iterable[Item]) -> Iterator[str]:
+    for item in items:
         if item.kind == "turn":
-            yield f"## {item.text}"
-        elif item.kind == "note":
+            yield f"## {_heading(item).translate(_MARKUP)}"
+        elif item.kind in ("note", "error"):
             yield f"*{item.text.translate(_MARKUP)}*"
+            yield from [_fenced(item.detail)] if item.detail else []
         elif item.kind == "tool":
+            call = call_of(item)
             yield f"**Tool: {item.label.translate(_MARKUP)}**{' (failed)' if item.failed else ''}"
-            yield from (_fenced(text) for text in (item.arguments, item.text) if text)
+            yield from [_fenced(call.gist)] if call.language and call.gist != " ".join(call.body.split()) else []
+            yield from [_fenced(call.body, call.language if call.language.isalpha() else "")] if call.body else []
+            yield from [_fenced(item.text)] if item.text else []
+        elif item.kind == "subagent":
+            yield f"**{subagent_line(item).translate(_MARKUP)}**"
+            yield from ["> " + "\n\n".join(_markdown(item.items)).replace("\n", "\n> ")] if item.items else []
         else:
-            yield f"**{SPEAKERS[item.kind]}**"
+            yield f"**{item.speaker.translate(_MARKUP)}**"
             for text, language in prose_and_code(item.text):
                 yield text.translate(_MARKUP) if language is None else _fenced(text, language)
         yield from (f"*{name.translate(_MARKUP)}*" for name in attachment_names(item))
+
+
+def subagent_line(item: Item) -> str:
+    turns = sum(each.kind == "turn" for each in item.items)
+    return f"Subagent: {item.text or 'unnamed'} ({words.count(turns, 'turn') if turns else 'its log is not here'})"
+
+
+def _heading(turn: Item) -> str:
+    return f"{turn.text} from {turn.label}" if turn.label else turn.text
 
 
 def attachment_names(item: Item) -> list[str]:

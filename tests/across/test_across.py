@@ -41,7 +41,6 @@ def test_there_and_back(computer, repository, https, stand_in, model, way):
         address, variables = f"host:{repository}", stand_in
     command = [CHECKOUT / ".ci/wine", "-m", "tests.windows.across", address]
     environment = os.environ | variables | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-    environment.pop("PKG_NATIVE_CACHE_PATH")
     there = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert not there.returncode, there.stderr
     assert "on Linux" in there.stdout and "The shell is pwsh here" in there.stdout

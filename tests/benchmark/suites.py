@@ -151,6 +151,22 @@ def browse(watch, root):
     return {"time": watch.results()}
 
 
+def search(watch, root):
+    """1,000 sessions of 1 MB, beside `rg -z` on the same files. Nothing matches."""
+    user, columns = Computer(root, "desktop"), {"seconds": {}, "against rg -z": {}}
+    fill(user, 1000, MB)
+    peer = ["sh", "-c", 'rg -z -i -l absentword "$0"; test $? = 1', user.home / "sessions"]
+    for options in ([], ["--tools"]):
+        for label in ("first", "repeated"):
+            theirs = watch.seconds(peer, dict(os.environ))
+            ours = watch.seconds([PROGRAM, "search", "absentword", *options], user.environment)
+            columns["seconds"][name := " ".join([label, *options])] = f"{ours:.2f}"
+            columns["against rg -z"][name] = f"{ours / theirs:.2f}"
+    columns["seconds"]["cache against logs"] = ""
+    columns["against rg -z"]["cache against logs"] = f"{_size(user.own / 'cache') / _size(user.home):.2f}"
+    return columns
+
+
 def handover(watch, root):
     """A real web host with the companion, over a folder, with 100 sessions of 1 MB."""
     pair = Pair(root, 100, MB)
@@ -348,5 +364,19 @@ def _size(folder):
 
 SUITES = {
     suite.__name__: suite
-    for suite in (core, encrypted, server_growth, mixed, scale, limits, browse, handover, network, far, growth, share)
+    for suite in (
+        core,
+        encrypted,
+        server_growth,
+        mixed,
+        scale,
+        limits,
+        browse,
+        search,
+        handover,
+        network,
+        far,
+        growth,
+        share,
+    )
 }

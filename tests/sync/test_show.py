@@ -1,6 +1,8 @@
 """Transcripts. Whatever a session holds stays text."""
 
+import json
 import os
+import re
 import subprocess
 import threading
 from html.parser import HTMLParser
@@ -9,8 +11,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from markdown_it import MarkdownIt
 
+from session_sync.harness.format.event_types import KNOWN_TYPES
+from session_sync.transcript.notes import NOT_NEEDED
+from session_sync.transcript.reader import SHOWN
 from tests.support.fake_model import Reply, bash
 from tests.support.harness import converse, png
+from tests.support.logs import message, text_block
 from tests.support.machines import at_a_terminal
 from tests.support.repository import need
 
@@ -119,4 +125,72 @@ def test_the_page_runs_nothing_and_loads_nothing_in_chromium(desktop, listener, 
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     page = Page(dom)
     assert requests == [] and not {"script", "iframe", "link", "i", "u", "svg"} & set(page.tags)
+    assert not re.search(r'<a href="[^#]', dom)
     assert page.tags.count("img") == 1 and page.tags.count("details") == 1 and "<title>退款 &lt;script" in dom
+
+
+def test_every_event_type_is_shown_or_named_as_not_needed():
+    assert SHOWN | NOT_NEEDED == KNOWN_TYPES and not SHOWN & NOT_NEEDED
+
+
+def test_commands_errors_compaction_and_what_started_a_turn(desktop):
+    def ended(turn, **reason):
+        return "turn/end", {"turn": turn, "reason": reason}
+
+    scheduled = message("user", [text_block("check the build")], {"kind": "schedule"})
+    session = desktop.chat("first").append(
+        ("command/run", {"commandId": "c", "name": "goal", "args": " tidy"}),
+        ("compaction/summary", {"summary": [text_block("all so far")]}),
+        ("turn/start", {"turn": 2}),
+        ("user/message", scheduled, {"surfaceOp": "append"}),
+        ended(2, kind="error", error={"message": "no balance"}),
+    )
+    taken = {"target": "next-turn", "start": 0, "removedCount": 1, "inserted": []}
+    session.append(
+        session.queued("forbidden"),
+        ("turn/start", {"turn": 3}),
+        ("agent/inbox/spliced", taken),
+        ended(3, kind="blocked"),
+    )
+    shown = desktop.run("show", session.id).out
+    wanted = ("Command:\n  /goal tidy", "all so far", "Schedule:\n  check", "failed: no balance", "User:\n  forbidden")
+    assert [each for each in wanted if each not in shown] == []
+
+
+def test_turns_their_machines_and_subagents(synced, desktop, laptop):
+    laptop.session(synced).delegate("count the files")
+    laptop.sync()
+    desktop.sync()
+    for options in ([], ["--remote"]):
+        items = desktop.json("show", synced.id, *options)["items"]
+        assert [each["label"] for each in items if each["kind"] == "turn"] == ["desktop", "desktop", "laptop"]
+        assert "count the files" in [each["text"] for each in items[-1]["items"]]
+    for options, turns in (
+        (["--turn", "1"], {1}),
+        (["--turn", "2"], {2}),
+        (["--last", "1"], {3}),
+        (["--last", "9"], {1, 2, 3}),
+    ):
+        assert {each["turn"] for each in desktop.json("show", synced.id, *options)["items"]} == turns
+    assert "3 turns" in desktop.run("show", synced.id, "--turn", "4", code=1)
+
+
+def test_the_page_renders_markdown_code_and_edits(desktop, tmp_path):
+    edit = json.dumps({"file_path": "a.py", "old_string": "same\nold", "new_string": "same\nnew"})
+    answer = f"# Head\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```python\ndef f(): pass\n```\n[a](http://x) {'>' * 3}"
+    session = desktop.chat("first").turn(
+        "go", answer, events=[("tool/call", {"callId": "1", "name": "edit", "arguments": edit})]
+    )
+    desktop.run("show", session.turn("deep", "> " * 60 + "bottom").id, "--html", tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text()
+    wanted = (
+        "<h4>Head",
+        "<td>2",
+        '"k">def',
+        '"removed">-old',
+        '"added">+new',
+        "[a](http://x)",
+        'id="turn-2"',
+        "bottom",
+    )
+    assert [each for each in wanted if each not in html] == [] and html.count('href="#turn-2"') == 2

@@ -6,8 +6,11 @@ import tempfile
 
 from tests.support.fake_model import FakeModel, call
 from tests.support.harness import resume
-from tests.support.machines import Computer
+from tests.support.machines import UNPACKED, Computer
 
+# The harness's executable finds its own files only from drive C.
+tempfile.tempdir = os.environ["TEMP"]
+os.environ[UNPACKED] = tempfile.mkdtemp()
 windows = Computer(tempfile.mkdtemp(), "windows")
 windows.environment |= {name: value for name, value in os.environ.items() if name.startswith(("GIT_", "SESSION_SYNC_"))}
 windows.join(sys.argv[1]).sync()

@@ -13,8 +13,9 @@ import pytest
 
 from session_sync import words
 from session_sync.harness.home import web_host
+from session_sync.system.locks import locked_as_the_harness_does
 from session_sync.system.native import shell
-from session_sync.system.processes import run_unseen
+from session_sync.system.processes import find_program, run_unseen
 from tests.support.harness import png
 from tests.support.logs import attachment_path, escape
 from tests.support.machines import CHECKOUT, snapshot
@@ -168,3 +169,29 @@ def test_a_viewer_reads_and_imports_and_an_owner_runs_no_turn(start, computer):
     shared.serve(code=3)
     assert shared.outcome(ada) == "owner-on-windows" and ada.sessions()[0].prompts == ["first"]
     shared.do("stop")
+
+
+def test_a_program_in_the_working_directory_is_never_taken(tmp_path, monkeypatch):
+    (tmp_path / "planted.bat").write_text("echo ran")
+    monkeypatch.chdir(tmp_path)
+    assert find_program("planted") is None and find_program("planted", str(tmp_path))
+
+
+def test_a_tilde_is_the_home(synced, laptop):
+    assert laptop.spawn("workspace", "scan", "~/code", code=None).code == 0
+
+
+def test_a_command_that_leaves_its_input_unread_ends_on_time():
+    assert run_unseen([sys.executable, "-c", "import time; time.sleep(600)"], 1, "x" * 100_000) is None
+
+
+def test_a_harness_that_spells_the_home_differently_keeps_its_lock(synced, desktop, laptop):
+    synced.turn("newer")
+    desktop.sync()
+    alias, log = Path("C:/another-name"), laptop.session(synced).path
+    with (
+        mock.patch.object(web_host, "_running_homes", lambda _: [(alias, laptop.home.resolve())]),
+        locked_as_the_harness_does(alias / log.parent.relative_to(laptop.home) / "session.lock"),
+    ):
+        laptop.sync(code=3)
+    assert "newer" not in laptop.session(synced).prompts

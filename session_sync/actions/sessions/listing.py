@@ -21,7 +21,7 @@ class Listed(Struct, frozen=True):
     state: Standing | None
 
 
-def list_sessions(machine: Machine, text: str | None, most: int | None) -> list[Listed]:
+def list_sessions(machine: Machine, text: str | None, most: int | None, *, unpicked: bool = False) -> list[Listed]:
     state, selection = machine.load_state(), machine.load_selection()
     registry, labels = machine.registry(), machine.labels(state)
     names = {each.path: each.title for each in registry.workspaces} if registry else {}
@@ -37,6 +37,8 @@ def list_sessions(machine: Machine, text: str | None, most: int | None) -> list[
         return as_of_now(machine, session_id, state).state if selection.has(session_id) else None
 
     def matches(session: LocalSession) -> bool:
+        if unpicked and (standing(session.id) or not session.title):
+            return False
         return not text or folded(text) in folded(
             f"{session.title}\n{session.id}\n{workspace(session.description.cwd)}"
         )

@@ -1,21 +1,38 @@
 """Opens a session for reading, wherever it is: here, in the repository, or in a conflict copy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from msgspec import Struct
+
+from session_sync import words
 from session_sync.errors import Code, Malformed, Problem
-from session_sync.harness.format.history import Attachment
+from session_sync.harness.format.history import Attachment, Summary
+from session_sync.harness.format.loadable import refuse_unknown_format
+from session_sync.harness.format.rows import Rows
 from session_sync.machine.machine import Machine
 from session_sync.printable import one_line
-from session_sync.transcript.items import Transcript, items_in
+from session_sync.repo.documents import Record, sender_of
+from session_sync.standing import Standing
+from session_sync.transcript.items import Item, Transcript, with_subagents
+from session_sync.transcript.reader import items_in
+
+
+class Turns(Struct, frozen=True):
+    """Which of a session's turns are wanted. Without either, all are."""
+
+    only: int | None = None
+    last: int | None = None
 
 
 @contextmanager
-def open_transcript(machine: Machine, session_id: str, *, remote: bool, copy: str | None) -> Iterator[Transcript]:
-    log = None if remote or copy is not None else machine.logs.find(session_id)
-    if not log:
-        with _stored(machine, session_id, copy) as transcript:
+def open_transcript(
+    machine: Machine, session_id: str, turns: Turns, *, remote: bool, copy: str | None
+) -> Iterator[Transcript]:
+    file = None if remote or copy is not None else machine.home.find(session_id)
+    if not file:
+        with _stored(machine, session_id, turns, copy) as transcript:
             yield transcript
         return
 
@@ -24,12 +41,21 @@ def open_transcript(machine: Machine, session_id: str, *, remote: bool, copy: st
             return machine.home.attachments.read(attachment)
         return None
 
-    items = items_in(log.rows(0, None), deleted=log.summary.deleted_rows())
-    yield Transcript(one_line(log.summary.tail.facts.title or session_id), items, read_attachment)
+    def read_child(log_id: str) -> Iterable[Item]:
+        with suppress(OSError, Malformed):
+            if (child := machine.logs.find(log_id)) and child.summary.header.is_subagent:
+                return list(_items(child.summary, child.rows, Turns()))
+        return ()
+
+    refuse_unknown_format(file.format)
+    log = machine.logs.read(file)
+    items = _with_hosts(_items(log.summary, log.rows, turns), log.summary, _records(machine, session_id))
+    title = one_line(log.summary.tail.facts.title or session_id)
+    yield Transcript(title, with_subagents(items, read_child), read_attachment)
 
 
 @contextmanager
-def _stored(machine: Machine, session_id: str, copy: str | None) -> Iterator[Transcript]:
+def _stored(machine: Machine, session_id: str, turns: Turns, copy: str | None) -> Iterator[Transcript]:
     from session_sync.engine.plan.merge import listed_title, titles_in
 
     with machine.repository() as repository:
@@ -37,15 +63,55 @@ def _stored(machine: Machine, session_id: str, copy: str | None) -> Iterator[Tra
         artifacts, entry = snapshot.logs, snapshot.roster.selected(session_id)
         if not (entry and artifacts.exists((place := snapshot.roster.place(entry)).slot(session_id))):
             raise Problem(Code.NOT_UPLOADED, "The repository has no copy of this session.", "See: session-sync status")
+        records = snapshot.records(place) if copy is None else []
         if copy is not None:
             place = place.of_copy(_chosen_copy(snapshot.copies(place), copy))
+
+        def read_child(log_id: str) -> Iterable[Item]:
+            with suppress(Malformed):
+                if artifacts.exists(place.slot(log_id)):
+                    child = artifacts.read(place.slot(log_id))
+                    return list(_items(child.summary, partial(artifacts.rows, child), Turns()))
+            return ()
+
         stored = artifacts.read(place.slot(session_id))
         title = listed_title(entry, titles_in(stored.summary)) or session_id
+        items = _with_hosts(_items(stored.summary, partial(artifacts.rows, stored), turns), stored.summary, records)
         yield Transcript(
             one_line(f"{title} ({copy})" if copy else title),
-            items_in(artifacts.rows(stored, 0, None), deleted=stored.summary.deleted_rows()),
+            with_subagents(items, read_child),
             partial(snapshot.attachment, place),
         )
+
+
+def _items(log: Summary, rows: Callable[[int, None], Iterator[Rows]], turns: Turns) -> Iterator[Item]:
+    begun = log.end.turns + log.tail.open_turn
+    if turns.only and turns.only > max(begun, 1):
+        raise Problem(Code.UNKNOWN_TURN, f"The session has {words.count(begun, 'turn')}.", "Name one of them.")
+    after = turns.only - 1 if turns.only else max(begun - (turns.last or begun), 0)
+    # What a subagent inherited is its parent's to show.
+    inherited = log.history.facts.inherited if log.header.is_subagent else 0
+    start = max((cut.events for cut in log.history.cuts if after and cut.turns <= after), default=inherited)
+    return items_in(rows(start, None), after=after, through=turns.only, deleted=log.deleted_rows())
+
+
+def _records(machine: Machine, session_id: str) -> list[Record]:
+    """As of the last sync. A transcript is worth having without them, and not worth a wait."""
+    tracked = machine.load_state().sessions.get(session_id)
+    if tracked and tracked.key and not (tracked.sides or tracked.state == Standing.CONFLICT):
+        with suppress(Problem), machine.repository(wait=0) as repository:
+            snapshot = repository.at(tip) if (tip := repository.branch.known_tip()) else None
+            if snapshot and (place := snapshot.roster.place_of(session_id)):
+                return snapshot.records(place)
+    return []
+
+
+def _with_hosts(items: Iterator[Item], log: Summary, records: list[Record]) -> Iterator[Item]:
+    ends = {cut.turns: cut.events for cut in reversed(log.history.cuts)}
+    for item in items:
+        if item.kind == "turn" and item.turn in ends:
+            item.label = one_line(sender_of(ends[item.turn], records))
+        yield item
 
 
 def _chosen_copy(hosts: dict[str, str], wanted: str) -> str:

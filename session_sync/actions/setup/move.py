@@ -91,6 +91,8 @@ def _move_family(machine: Machine, session_id: str, new: str) -> str:
                     move_log(machine.logs, log, new)
     except LockHeld:
         return "the harness has it open"
+    except OSError as error:
+        return f"one of its files cannot be moved ({error.strerror})"
     except Malformed as fault:
         return f"it cannot be read: {fault}"
     return "" if files else "it is not on this machine"

@@ -4,6 +4,7 @@ from session_sync import words
 from session_sync.share.authority import Share
 from session_sync.share.owner.previews import Preview
 from session_sync.share.sandbox.grant import tools_of
+from session_sync.system.native import IS_WINDOWS
 
 
 def disclosure_of(draft: Preview) -> list[str]:
@@ -30,6 +31,8 @@ def disclosure_of(draft: Preview) -> list[str]:
 def powers_of(share: Share) -> list[str]:
     if not _can_prompt(share):
         return ["They cannot run prompts; that takes --allow-fork or --drive."]
+    if IS_WINDOWS:
+        return ["No prompt of theirs will run: on Windows it cannot be confined."]
     return [
         f"They can run {words.count(share.max_turns, 'turn')} on your model credit, in {words.path(share.workspace)}, "
         f"with: {', '.join(tools_of(share))}.",

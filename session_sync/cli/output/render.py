@@ -1,9 +1,10 @@
 """The one place that prints: JSON, rich text at a terminal, or plain text in a pipe."""
 
 import json
+import os
+import shutil
 import sys
 import time
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
@@ -11,6 +12,7 @@ from typing import Any, TextIO
 import msgspec
 from msgspec import Struct
 
+from session_sync.cli.output.wrapping import width_of, wrapped
 from session_sync.errors import Exit
 from session_sync.printable import escaped_for_json, one_line, safe
 from session_sync.progress import Progress, silently
@@ -46,7 +48,15 @@ class Passage(Struct, frozen=True):
     style: str = ""
 
 
-Block = str | Styled | Passage | Table | Outline
+class Highlighted(Struct, frozen=True):
+    """One line, with a marked part."""
+
+    text: str
+    start: int
+    end: int
+
+
+Block = str | Styled | Highlighted | Passage | Table | Outline
 
 
 class Result(Struct):
@@ -56,6 +66,7 @@ class Result(Struct):
     """Printed on standard error, even with `--quiet`."""
     exit_code: Exit = Exit.DONE
     is_news: bool = True
+    is_paged: bool = False
 
 
 def render(result: Result, *, as_json: bool, quiet: bool) -> None:
@@ -64,7 +75,7 @@ def render(result: Result, *, as_json: bool, quiet: bool) -> None:
         text = json.dumps(msgspec.to_builtins(result.data, enc_hook=str), ensure_ascii=IS_WINDOWS)
         sys.stdout.buffer.write(f"{escaped_for_json(text)}\n".encode())
     elif not quiet:
-        _print(result.blocks, sys.stdout)
+        _print(result.blocks, sys.stdout, is_paged=result.is_paged)
         _print(result.errors, sys.stderr)
     elif result.is_news:
         _print([*(result.blocks if result.exit_code else ()), *result.errors], sys.stderr)
@@ -74,15 +85,25 @@ def plain_text(blocks: Sequence[Block]) -> str:
     return "".join(f"{line}\n" for block in blocks for line in _plain_lines(block))
 
 
-def _print(blocks: Sequence[Block], stream: TextIO) -> None:
+def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -> None:
     if not blocks:
         return
-    if shell.is_terminal(stream) and not all(isinstance(block, str) for block in blocks):
-        _print_richly(blocks, stream)
-        return
-    text = plain_text(blocks)
-    stream.write(text.encode(stream.encoding, "replace").decode(stream.encoding))
-    stream.flush()
+    is_terminal, screen = shell.is_terminal(stream), shutil.get_terminal_size()
+    if not is_terminal:
+        text = plain_text(blocks)
+    elif all(isinstance(block, str) for block in blocks):
+        text = wrapped(plain_text(blocks), screen.columns)
+    else:
+        text = _rich_text(blocks, stream)
+    text = text.encode(stream.encoding, "replace").decode(stream.encoding)
+    if is_paged and is_terminal and shell.is_terminal(sys.stdin) and text.count("\n") >= screen.lines:
+        import pydoc
+
+        os.environ.setdefault("LESS", "FRX")  # As git does: colours show, and the text stays on the screen.
+        pydoc.pager(text)
+    else:
+        stream.write(text)
+        stream.flush()
 
 
 def _plain_lines(block: Block) -> list[str]:
@@ -102,26 +123,31 @@ def _plain_lines(block: Block) -> list[str]:
 
 def _aligned(rows: Sequence[Row]) -> list[str]:
     cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     return [
-        "".join(cell + " " * (width - _width(cell) + 2) for cell, width in zip(row, widths, strict=True)).rstrip()
+        "".join(cell + " " * (width - width_of(cell) + 2) for cell, width in zip(row, widths, strict=True)).rstrip()
         for row in cells
     ]
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
-def _print_richly(blocks: Sequence[Block], stream: TextIO) -> None:
+def _rich_text(blocks: Sequence[Block], stream: TextIO) -> str:
     import rich.console
     import rich.table
     import rich.tree
     from rich.text import Text
 
     console = rich.console.Console(file=stream)
+    pieces = []
+
+    def draw(drawing: rich.console.RenderableType) -> None:
+        with console.capture() as drawn:
+            console.print(drawing)
+        pieces.append(drawn.get())
+
+    def styled(text: str, style: str) -> str:
+        has_colours = style and console.color_system and not console.no_color
+        return console.get_style(style).render(text) if has_colours else text
+
     for block in blocks:
         if isinstance(block, Table) and block.header:
             table = rich.table.Table(box=None, pad_edge=False)
@@ -129,20 +155,25 @@ def _print_richly(blocks: Sequence[Block], stream: TextIO) -> None:
                 table.add_column(name, no_wrap=number < len(block.header), overflow="fold")
             for row in block.rows:
                 table.add_row(*(Text(one_line(cell)) for cell in row))
-            console.print(table)
+            draw(table)
         elif isinstance(block, Outline):
             lines = iter(_aligned([row for rows in block.branches.values() for row, _ in rows]))
             for heading, rows in block.branches.items():
                 tree = rich.tree.Tree(Text(one_line(heading), "bold"), guide_style="dim")
                 for _, style in rows:
                     tree.add(Text(next(lines), style))
-                console.print(tree)
+                draw(tree)
+        elif isinstance(block, Highlighted):
+            line = Text(one_line(block.text), no_wrap=True, overflow="ellipsis")
+            line.stylize("bold red" if not console.no_color else "reverse", block.start, block.end)
+            line.truncate(max(console.width, width_of(block.text[: block.end]) + 1), overflow="ellipsis")
+            line.no_wrap = False
+            draw(line)
         else:
-            # Never wrapped, so that a printed command pastes as it is.
-            text = plain_text([block])
-            if isinstance(block, Styled | Passage) and block.style and console.color_system and not console.no_color:
-                text = console.get_style(block.style).render(text[:-1]) + "\n"
-            stream.write(text)
+            text = wrapped(plain_text([block]), console.width, is_ours=not isinstance(block, Passage))
+            style = block.style if isinstance(block, Styled | Passage) else ""
+            pieces += [f"{styled(line, style)}\n" for line in text.split("\n")[:-1]]
+    return "".join(pieces)
 
 
 @contextmanager

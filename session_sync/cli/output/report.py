@@ -1,6 +1,6 @@
 """Puts a run's report into words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -16,11 +16,22 @@ _MOST_LINES = 20
 _TRANSFERS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
 
 
-def synced_result(synced: Synced, *, dry_run: bool = False, lead: list[Block] | None = None, **data: object) -> Result:
+def synced_result(
+    synced: Synced,
+    *,
+    dry_run: bool = False,
+    lead: list[Block] | None = None,
+    about: Sequence[str] | None = None,
+    **data: object,
+) -> Result:
     report = synced.report
     blocks = [*(lead or []), *_event_blocks(report.events, dry_run=dry_run)]
     explained = {event.id for event in report.events if event.sides}
-    blocks += advice_for([view for view in report.unsettled if view.id not in explained])
+    views = [view for view in report.unsettled if view.id not in explained]
+    told = {view.id for view in views} if about is None else {*about, *(event.id for event in report.events)}
+    blocks += advice_for([view for view in views if view.id in told])
+    if others := sum(bool(advice_for([view])) for view in views if view.id not in told):
+        blocks.append(f"Not in sync: {count(others, 'other session')}. See: session-sync status")
     if report.cleaned_up:
         blocks.append(f"{'Would cut' if dry_run else 'Cut'} the repository's history.")
     if report.disabled:

@@ -4,7 +4,6 @@ import netrc
 import os
 import re
 import shlex
-import shutil
 from contextlib import suppress
 from io import StringIO
 from pathlib import Path
@@ -16,7 +15,7 @@ from session_sync.git.address import Address
 from session_sync.git.branch import Access
 from session_sync.git.configuration import GitSettings
 from session_sync.system.native import shell
-from session_sync.system.processes import run_unseen
+from session_sync.system.processes import find_program, run_unseen
 
 _LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
 _HELPER_FOLDERS = ("libexec/git-core", "lib/git-core", "mingw64/bin", "mingw64/libexec/git-core")
@@ -105,7 +104,7 @@ def _from_helpers(address: Address, url: str, user: str | None, settings: GitSet
 
 def helper_commands(configured: list[str]) -> list[str]:
     """As gitcredentials(7) reads them. Git's own helpers lie beside it, and not on the PATH."""
-    git = shutil.which("git")
+    git = find_program("git")
     prefixes = [*([Path(git).resolve().parents[1]] if git else []), _APPLES_TOOLS]
     folders = [
         os.environ.get("GIT_EXEC_PATH"),
@@ -118,6 +117,6 @@ def helper_commands(configured: list[str]) -> list[str]:
             commands.clear()
         elif helper.startswith("!") or os.path.isabs(name):
             commands.append(helper.removeprefix("!"))
-        elif program := shutil.which(f"git-credential-{name}", path=path):
+        elif program := find_program(f"git-credential-{name}", path=path):
             commands.append(f"{shlex.quote(program)} {options}")
     return commands

@@ -89,6 +89,9 @@ def _trust(url: str, settings: GitSettings) -> ssl.SSLContext:
         return os.path.expanduser(settings.value("http", name, url, variable=variable) or "") or None
 
     authorities = file("sslCAInfo", "GIT_SSL_CAINFO"), file("sslCAPath", "GIT_SSL_CAPATH")
+    # Git for Windows names its own bundle, and yet goes by the system's store.
+    if settings.value("http", "sslBackend", url) == "schannel" and not os.environ.get("GIT_SSL_CAINFO"):
+        authorities = None, None
     context = (ssl.SSLContext if any(authorities) else truststore.SSLContext)(ssl.PROTOCOL_TLS_CLIENT)
     what = f"The authority's certificate {authorities[0] or authorities[1]} (GIT_SSL_CAINFO or http.sslCAInfo)"
     try:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from session_sync.errors import Code
+from session_sync.errors import Code, Problem
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import FORMATS
 
@@ -20,3 +20,10 @@ class Abilities(Struct, frozen=True):
         if unknown := there.unknown_types - self.extra_event_types - (here.unknown_types if here else set()):
             return Code.UNKNOWN_EVENT, ",".join(sorted(unknown))[:200]
         return None
+
+
+def refuse_unknown_format(version: int) -> None:
+    if version not in FORMATS:
+        is_old = version < FORMATS[0]
+        remedy = "Continue it once in a current harness, which converts it." if is_old else "Upgrade session-sync."
+        raise Problem(Code.FORMAT, f"It is in session format {version}, which cannot be read here.", remedy)

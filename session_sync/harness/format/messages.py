@@ -1,5 +1,7 @@
 """What people and the model said, out of a log's rows."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +9,9 @@ from session_sync.harness.format.rows import Rows, parse
 
 DEEPSEEK = "deepseek-official"
 NOTICE_SOURCE = "plugin:session-sync"
+_SIGNATURE = re.compile(
+    r'\[From ("(?:[^"\\\n]|\\.)*") \(([0-9a-f]{8})[0-9a-f]*\), a viewer of this shared session\]\n+'
+)
 
 
 def spoken(batches: Iterator[Rows]) -> list[int]:
@@ -33,3 +38,14 @@ def first_prompt(batches: Iterator[Rows]) -> str:
 def text_of(content: list[Any]) -> str:
     blocks = [block for block in content if isinstance(block, dict) and block.get("type") == "text"]
     return "\n".join(str(block.get("text", "")) for block in blocks)
+
+
+def signature(name: str, fingerprint: str) -> str:
+    """The line that a viewer's prompt begins with."""
+    return f"[From {json.dumps(name, ensure_ascii=False)} ({fingerprint}), a viewer of this shared session]\n"
+
+
+def signer_of(prompt: str) -> tuple[str, str]:
+    """The viewer who sent it, if one did, and the rest of it."""
+    signed = _SIGNATURE.match(prompt)
+    return (f"Viewer {signed[1]} ({signed[2]})", prompt[signed.end() :]) if signed else ("", prompt)

@@ -16,7 +16,7 @@ from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.attachments import Attachments
 from session_sync.harness.home.patches import patch_files
 from session_sync.harness.home.stores import Stores
-from session_sync.harness.home.web_host import check_that_locks_show
+from session_sync.harness.home.web_host import as_harnesses_spell, check_that_locks_show
 from session_sync.system.files import names_in, stamp
 from session_sync.system.locks import LockHeld, locked_as_the_harness_does
 from session_sync.system.native import disk
@@ -42,7 +42,8 @@ class LogFile(Struct, frozen=True):
     def lock(self) -> AbstractContextManager[None]:
         """Take the harness's write lease, or raise `LockHeld`. Hold it briefly: it fails resumes."""
         check_that_locks_show()
-        return locked_as_the_harness_does(Path(self.folder, "session.lock"))
+        path = Path(self.folder, "session.lock")
+        return locked_as_the_harness_does(path, *as_harnesses_spell(path))
 
     def is_locked(self) -> bool:
         try:

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # The desktop app's host is the app itself, running a script of its own.
 _LAUNCHER = re.compile(r"deepseek-harness|DeepSeek Harness|@deepseek-ai/dsh(-desktop-host)?/|(^|/)dsh(\.exe|\.cmd)?$")
 _WITHOUT_REGISTRY = {"sdk", "headless", "acp", "share"}
+_SCAN_SECONDS = 2
 
 
 def web_host_is_running(home: Path) -> bool:
@@ -37,12 +39,35 @@ def web_host_is_running(home: Path) -> bool:
 
 
 def check_that_locks_show() -> None:
-    if cause := _why_locks_do_not_show():
+    if cause := _why_locks_do_not_show(_this_moment()):
         raise LocksUnseen(cause)
 
 
-@functools.cache
-def _why_locks_do_not_show() -> str:
+def as_harnesses_spell(path: Path) -> list[Path]:
+    """On Windows a lock is named after its path, and a harness may reach the home by a link or another drive."""
+    homes = _running_homes(_this_moment()) if IS_WINDOWS else []
+    real = path.resolve() if homes else path
+    return [home / real.relative_to(resolved) for home, resolved in homes if real.is_relative_to(resolved)]
+
+
+def _this_moment() -> int:
+    """A scan is too slow to repeat for each log, and a long run must not go by an old one."""
+    return int(time.monotonic() / _SCAN_SECONDS)
+
+
+@functools.lru_cache(1)
+def _running_homes(_: int) -> list[tuple[Path, Path]]:
+    import psutil
+
+    homes = []
+    for process, _arguments in _harnesses(None):
+        with suppress(psutil.Error, OSError):
+            homes.append((home := _home_of(process), home.resolve()))
+    return homes
+
+
+@functools.lru_cache(1)
+def _why_locks_do_not_show(_: int) -> str:
     if (others := shell.processes_whose_locks_we_cannot_see()) is None:
         return "this runs as a service or over SSH, where the harness's locks cannot be seen"
     return (

@@ -9,8 +9,9 @@ from session_sync import cache
 from session_sync.errors import Malformed
 from session_sync.harness.format.rows import Data, Header, decode_events
 from session_sync.harness.home.home import Home, LogFile
-from session_sync.harness.logs.log import Position, open_log, read_header
+from session_sync.harness.logs.log import Cursor, Position, open_log
 from session_sync.system.files import stamp, stamp_of
+from session_sync.system.native import disk
 
 
 class Listing(Struct, frozen=True):
@@ -50,7 +51,7 @@ class Catalog:
     def newest_first(self) -> list[Listing]:
         listings = []
         for session_id, file in self._home.logs():
-            status = os.stat(file.path)
+            status = os.stat(disk.reachable(file.path))
             listings.append(Listing(session_id, file, status.st_size, status.st_mtime))
         return sorted(listings, key=lambda listing: (-listing.modified, listing.id))
 
@@ -68,14 +69,10 @@ class Catalog:
 
 def _describe(file: LogFile, known: Description | None) -> Description:
     with open_log(file) as source:
-        header, cwd, offset = read_header(source, file)
-        title = ""
-        if known and known.position and known.position.holds_in(source):
-            offset, title = known.position.offset, known.title
-        while (end := source.span_end(offset)) > offset:
-            for rows in source.rows(offset, end):
-                for event in decode_events([row for row in rows if b'"session/title"' in row]):
-                    if event.type == "session/title" and isinstance(event.data, Data):
-                        title = str(event.data.title)
-            offset = end
-        return Description(stamp_of(source.status), header, cwd, title, Position.at(source, offset))
+        cursor = Cursor(source, file, known.position if known else None)
+        title = known.title if known and cursor.is_resumed else ""
+        for rows in cursor.rows():
+            for event in decode_events([row for row in rows if b'"session/title"' in row]):
+                if event.type == "session/title" and isinstance(event.data, Data):
+                    title = str(event.data.title)
+        return Description(stamp_of(source.status), cursor.header, cursor.cwd, title, cursor.position)

@@ -46,10 +46,30 @@ class Position(Struct, frozen=True):
     @classmethod
     def at(cls, source: LogBytes, offset: int) -> "Position":
         start = max(offset - _PROOF_BYTES, 0)
-        return cls(source.status.st_ino, offset, xxhash.xxh3_64_intdigest(source.read(start, offset - start)))
+        inode = source.status.st_ino % 2**64  # On ReFS it has more bits than the cache can store.
+        return cls(inode, offset, xxhash.xxh3_64_intdigest(source.read(start, offset - start)))
 
     def holds_in(self, source: LogBytes) -> bool:
         return self == Position.at(source, self.offset)
+
+
+class Cursor:
+    """Reads on from where an earlier one stopped, if the file is the same so far. Rows are not checked."""
+
+    def __init__(self, source: LogBytes, file: LogFile, known: Position | None) -> None:
+        self._source = source
+        self.header, self.cwd, first = read_header(source, file)
+        self.offset = known.offset if known and known.holds_in(source) else first
+        self.is_resumed = self.offset > first
+
+    def rows(self) -> Iterator[Rows]:
+        while (end := self._source.span_end(self.offset)) > self.offset:
+            yield from self._source.rows(self.offset, end)
+            self.offset = end
+
+    @property
+    def position(self) -> Position:
+        return Position.at(self._source, self.offset)
 
 
 class Log(Struct, frozen=True):

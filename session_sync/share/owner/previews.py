@@ -1,7 +1,6 @@
 """Checks a share's terms, and works out what they would disclose, before the owner is asked."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +19,6 @@ from session_sync.share.authority import Share, ShareFile
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.source import provider_fault, shareable, source_of
 from session_sync.share.sandbox.grant import is_private_place
-
-_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class Preview(Struct, frozen=True):
@@ -101,11 +98,11 @@ def terms_of(share: Share) -> str:
 def parse_expiry(text: str) -> int | None:
     if text.strip().lower() == "never":
         return None
-    if not (match := re.fullmatch(r"([1-9]\d{0,4})\s*([smhd])", text.strip().lower())):
+    if not (span := clock.milliseconds_in(text)):
         raise UsageProblem(
             Code.BAD_EXPIRY, f'"{text}" is not a length of time.', "Use one like 30m, 24h or 7d, or never."
         )
-    return clock.now_ms() + int(match[1]) * _SECONDS_PER_UNIT[match[2]] * 1000
+    return clock.now_ms() + span
 
 
 def check_grant(machine: Machine, share: Share) -> None:

@@ -5,7 +5,6 @@ when it has ended. Whenever a run is killed, the owner's log has no trace of a v
 """
 
 import importlib.util
-import json
 import shutil
 import threading
 import time
@@ -19,6 +18,7 @@ import msgspec
 from session_sync import cache
 from session_sync.errors import Code, Malformed, Problem, Trouble
 from session_sync.harness.companion.hosts import ask_hosts
+from session_sync.harness.format.messages import signature
 from session_sync.harness.format.rows import FORMATS, parse
 from session_sync.harness.home.home import Home
 from session_sync.harness.home.registry import HostRequest
@@ -249,8 +249,7 @@ class _Turn:
             self._file.audit("prompt-started", f"#{self._number}", viewer=self._fingerprint, name=viewer.name)
             share.turns_used += 1
             outcome.code, outcome.ran_as = Code.RUNNING, share.turns_used
-        name = json.dumps(viewer.name, ensure_ascii=False)
-        return content_blocks(request, f"[From {name} ({self._fingerprint}), a viewer of this shared session]\n")
+        return content_blocks(request, signature(viewer.name, self._fingerprint))
 
     def _refund(self) -> None:
         with self._file.editing() as share:

@@ -13,9 +13,8 @@ from typing import Any
 
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.messages import NOTICE_SOURCE
-from session_sync.harness.format.rows import Event, Rows, decode_events, encode_line, event_row, parse
+from session_sync.harness.format.rows import Data, Event, Rows, Source, decode_events, encode_line, event_row, parse
 from session_sync.harness.format.settings_rows import SETTINGS
-from session_sync.transcript.items import is_shown
 
 Json = dict[str, Any]
 
@@ -26,13 +25,15 @@ _NEEDED_TO_RESUME = {
     *("system/message", "developer/message", "todo/write", "plan/mode", "goal/change", "model/selection"),
     *("compaction/start", "compaction/summary", "compaction/prune", "compaction/end", *SETTINGS),
 }
+_CONVERSATION = {"turn/start", "turn/end", "user/message", "assistant/message", "tool/call", "tool/result"}
+_SPEAKING_SOURCES = {"user", NOTICE_SOURCE, "user-question-reply", "goal", "schedule", "tool-jobs", "subagent-settled"}
 _OWN_SOURCES = {
-    *("user", NOTICE_SOURCE, "runtime-context", "working-directory", "compact-checkpoint", "user-question-reply"),
-    *("goal", "plan-mode", "model-selection", "schedule", "user-approval", "tool-jobs", "subagent-settled"),
+    *_SPEAKING_SOURCES,
+    *("runtime-context", "working-directory", "compact-checkpoint", "plan-mode", "model-selection", "user-approval"),
 }
 # These hand the model text from the home, or from other sessions.
 _FOREIGN_TOOLS = ("skill", "session_", "cordis_")
-_INSTRUCTIONS = re.compile(r"(?i)(^|/)((agents|claude)(\.[^/]+)?\.md$|\.(dsh|agents|claude)/)")
+_INSTRUCTIONS = re.compile(r"(?i)(^|/)((agents|claude)(\.[^/]+)?\.md[. ]*($|:)|\.(dsh|agents|claude)[. ]*/)")
 _PATH_ARGUMENTS = ("file_path", "path", "workdir")
 
 
@@ -53,7 +54,7 @@ class Withholding:
 
     def _row(self, row: bytes, event: Event) -> bytes:
         is_deleted = event.seq in self._deleted
-        if self._whole or (is_shown(event) and (not is_deleted or event.type in ("turn/start", "turn/end"))):
+        if self._whole or (_is_conversation(event) and (not is_deleted or event.type in ("turn/start", "turn/end"))):
             if event.type in _NEEDED_TO_RESUME:
                 return row
             # A row that is not as we know it cannot be judged.
@@ -110,7 +111,9 @@ class Withholding:
         if named[1:2] == ":" and named[2:3] != "/":
             return False  # Relative to another drive's directory.
         full = named if named[1:3] == ":/" else _normal(posixpath.join(_normal(cwd), named))
-        places = (full, _normal(os.path.realpath(full))) if os.path.isabs(full) else (full,)
+        # Windows would log in to the server in a path just to resolve it.
+        is_resolved = os.path.isabs(full) and (not full.startswith("//") or _is_below(full, self._workspace))
+        places = (full, _normal(os.path.realpath(full))) if is_resolved else (full,)
         if _is_below(places[-1], self._workspace):
             return True
         # A link in this machine's workspace may lead out of it. Another machine's cannot be followed.
@@ -125,6 +128,12 @@ def without_deleted(batches: Iterable[Rows], log: Summary, deleted: frozenset[in
         hidden = {at: rows[at] for at, event in enumerate(events) if event.seq in deleted}
         hidden = dict(zip(hidden, next(withholding.rows([list(hidden.values())])), strict=True))
         yield [hidden.get(at, row) for at, row in enumerate(rows)] if hidden else rows
+
+
+def _is_conversation(event: Event) -> bool:
+    if event.type == "user/message" and isinstance(event.data, Data) and isinstance(event.data.source, Source):
+        return str(event.data.source.kind) in _SPEAKING_SOURCES
+    return event.type in _CONVERSATION
 
 
 def _emptied(message: Json) -> Json:

@@ -7,7 +7,8 @@ from session_sync.printable import one_line
 from session_sync.share.viewer.visit import Visit
 from session_sync.share.wire.messages import Letter, Stream
 from session_sync.share.wire.refusals import Refusal
-from session_sync.transcript.items import Item, Transcript, items_in
+from session_sync.transcript.items import Item, Transcript
+from session_sync.transcript.reader import items_in
 
 
 def find_fork(letter: Letter, text: str) -> str:

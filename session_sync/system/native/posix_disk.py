@@ -49,8 +49,8 @@ def try_lock(descriptor: int) -> bool:
 
 
 @contextmanager
-def try_harness_lock(path: Path) -> Iterator[bool]:
-    """An exclusive flock(2) on that file, which is never removed."""
+def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
+    """An exclusive flock(2) on that file, which is never removed. It holds under any other name too."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         yield try_lock(descriptor)

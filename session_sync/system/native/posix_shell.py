@@ -17,6 +17,7 @@ HARNESS_SHELL = "bash"
 """The one that the harness offers its model."""
 UNSEEN: dict[str, Any] = {"start_new_session": True}
 """Starts a child with no terminal."""
+PROGRAM_SUFFIXES = [""]
 WINDOWLESS_PYTHON = sys.executable
 BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
 PROBLEM_COMMAND_EXAMPLE = 'notify-send session-sync "$SESSION_SYNC_MESSAGE"'
@@ -42,8 +43,8 @@ def login_variables() -> dict[str, str]:
     return {"HOME": os.path.expanduser("~")}
 
 
-def prepare_streams() -> None:
-    """They are fine as they are."""
+def prepare_process() -> None:
+    """Its streams and arguments are fine as they are."""
 
 
 def is_terminal(stream: TextIO) -> bool:

@@ -97,12 +97,12 @@ def try_lock(descriptor: int) -> bool:
 
 
 @contextmanager
-def try_harness_lock(path: Path) -> Iterator[bool]:
+def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
     """A semaphore, named after the path as the harness spells it."""
     # It may have been given the home through a link or not.
     # Neither casefold nor normcase agrees with JavaScript's lower case.
     linkless = os.path.join(os.path.realpath(path.parents[2]), *path.parts[-3:])
-    spellings = {os.path.abspath(path).lower(), linkless.lower()}
+    spellings = {os.path.abspath(each).lower() for each in (path, linkless, *aliases)}
     with ExitStack() as stack:
         yield all(stack.enter_context(_try_semaphore(each)) for each in sorted(spellings))
 

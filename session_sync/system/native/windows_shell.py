@@ -22,6 +22,7 @@ import msvcrt
 
 HARNESS_SHELL = "pwsh"
 UNSEEN: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+PROGRAM_SUFFIXES = [".exe", ".com", ".cmd", ".bat"]
 WINDOWLESS_PYTHON = os.path.join(os.path.dirname(sys.executable), "pythonw.exe")
 BASE_PATH = [
     os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), each) for each in ("System32", "System32\\OpenSSH")
@@ -29,6 +30,7 @@ BASE_PATH = [
 PROBLEM_COMMAND_EXAMPLE = "msg %USERNAME% %SESSION_SYNC_MESSAGE%"
 
 _CODE_PAGES_WITH_CHINESE = (932, 936, 949, 950)
+_COLOUR_CODES = 4  # ENABLE_VIRTUAL_TERMINAL_PROCESSING
 _LOGIN = re.compile(
     r"SYSTEM(ROOT|DRIVE)|USER(PROFILE|NAME|DOMAIN)|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|PATHEXT|TE?MP|WINE.*"
 )
@@ -47,8 +49,8 @@ def one_after_another(first: str, second: str) -> str:
 
 
 def as_git_runs_it(command: str) -> list[str]:
-    """Git has a shell of its own for this. Quotes, ~ and variables are all that people use of it."""
-    words = shlex.shlex(command, posix=True)
+    """Git has a shell of its own for this. Of that, quotes, escaped spaces, ~ and variables work here."""
+    words = shlex.shlex(re.sub(r"(?<=\w)\\ (?=\S)", '" "', command), posix=True)
     words.whitespace_split, words.escape, words.commenters = True, "", ""
     with suppress(ValueError):
         return [os.path.expanduser(os.path.expandvars(word.replace("$HOME", "~"))) for word in words]
@@ -64,7 +66,21 @@ def login_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if _LOGIN.fullmatch(name)}
 
 
-def prepare_streams() -> None:
+def prepare_process() -> None:
+    # Otherwise a program is looked for in the working directory first, which may be anybody's.
+    os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"
+    # No shell here expands ~, and we print paths with it.
+    for at, word in enumerate(sys.argv):
+        if word.startswith(("~/", "~\\")) and os.path.exists(expanded := os.path.expanduser(word)):
+            sys.argv[at] = expanded
+    _prepare_streams()
+    with suppress(OSError, ValueError):
+        handle, mode = wintypes.HANDLE(msvcrt.get_osfhandle(sys.stdout.fileno())), wintypes.DWORD()
+        if _kernel.GetConsoleMode(handle, ctypes.byref(mode)):
+            _kernel.SetConsoleMode(handle, mode.value | _COLOUR_CODES)
+
+
+def _prepare_streams() -> None:
     """pythonw has none. A pipe keeps the console's code page, by which a shell reads it, unless that loses Chinese."""
     page = _kernel.GetConsoleOutputCP() or _kernel.GetACP()
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):

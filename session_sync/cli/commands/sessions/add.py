@@ -6,7 +6,8 @@ import typer
 
 from session_sync import words
 from session_sync.actions.sessions.add import record_picks
-from session_sync.cli.command import NoSync, command
+from session_sync.cli import completion
+from session_sync.cli.command import NoSync, can_ask, command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
@@ -21,22 +22,34 @@ _MOST_NAMED = 20
 @command
 def add(
     run: Run,
-    sessions: Annotated[list[str] | None, typer.Argument(metavar="SESSION...")] = None,
+    sessions: Annotated[
+        list[str] | None, typer.Argument(metavar="SESSION...", autocompletion=completion.sessions)
+    ] = None,
     last: Annotated[bool, typer.Option("--last", help="The most recently active session.")] = False,
     workspace: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="All sessions in this workspace. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="All sessions in this workspace. May be repeated.",
+            autocompletion=completion.workspaces,
+        ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="All sessions on this machine.")] = False,
     follow: Annotated[bool, typer.Option("--follow", help="With either of those: later sessions too.")] = False,
     no_sync: NoSync = False,
 ) -> Result:
-    """Subagents and attachments follow their session. The files in its folder do not."""
+    """With nothing named, it lets you pick. Subagents and attachments follow their session; its folder does not."""
+    machine = Machine(run.folders)
+    if not (sessions or last or workspace or everything or follow) and can_ask(run):
+        from session_sync.cli.picker import pick_sessions
+
+        machine.require_remote()
+        sessions = pick_sessions(machine)
     if not (workspace or everything) and (follow or not (sessions or last)):
         message = (
             "--follow needs --workspace or --all." if follow else "Name a session, or use --last, --workspace or --all."
         )
         raise UsageProblem(Code.NOTHING_NAMED, message, "See them with: session-sync list")
-    machine = Machine(run.folders)
     folders = [""] if everything else [find_workspace(machine, each) for each in workspace or ()]
     picked = record_picks(machine, sessions or [], last=last, folders=folders, follow=follow)
     lead: list[Block] = [
@@ -51,7 +64,9 @@ def add(
         lead.append(f"New sessions in {places} are sent once they have a turn. To end that: {ending}")
     elif not picked:
         lead.append("There is no session to add. Blank, removed and archived ones are left out.")
-    result, report = then_sync(run, lead, no_sync=no_sync, added=[each.id for each in picked])
+    result, report = then_sync(
+        run, lead, no_sync=no_sync, about=[each.id for each in picked], added=[each.id for each in picked]
+    )
     if len(picked) == 1 and picked[0].is_change and picked[0].folder:
         is_waiting = report and any(
             view.id == picked[0].id and view.state == Standing.WAITING for view in report.unsettled

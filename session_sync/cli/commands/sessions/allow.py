@@ -4,6 +4,7 @@ from session_sync import words
 from session_sync.actions.sessions.allow import findings_to_allow, record_allowance
 from session_sync.actions.sessions.picked import find_picked
 from session_sync.cli.command import Everything, NoSync, Yes, command, confirm, confirm_at_a_terminal
+from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
@@ -11,7 +12,9 @@ from session_sync.machine.machine import Machine
 
 
 @command
-def allow(run: Run, session: str, everything: Everything = False, yes: Yes = False, no_sync: NoSync = False) -> Result:
+def allow(
+    run: Run, session: OneSession, everything: Everything = False, yes: Yes = False, no_sync: NoSync = False
+) -> Result:
     """Applies to the finding that `status` shows, on every machine. Any other holds the session again."""
     machine = Machine(run.folders)
     [picked] = find_picked(machine, [session])
@@ -23,4 +26,4 @@ def allow(run: Run, session: str, everything: Everything = False, yes: Yes = Fal
         (confirm if len(found) > 1 else confirm_at_a_terminal)(question, yes=yes)
     record_allowance(machine, picked.id, found)
     lead: list[Block] = [f"Allowed in {picked.label}: {words.listed([each.described for each in found])}."]
-    return then_sync(run, lead, no_sync=no_sync, allowed=[each.described for each in found])[0]
+    return then_sync(run, lead, no_sync=no_sync, about=[picked.id], allowed=[each.described for each in found])[0]

@@ -6,6 +6,7 @@ import typer
 
 from session_sync import clock
 from session_sync.cli.command import command
+from session_sync.cli.completion import AnySession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result, Table
 from session_sync.local import journal
@@ -18,7 +19,7 @@ _DEFAULT_LIMIT = 20
 @command
 def logs(
     run: Run,
-    session: Annotated[str | None, typer.Argument()] = None,
+    session: AnySession = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="The newest N.")] = _DEFAULT_LIMIT,
 ) -> Result:
     """Runs are kept for three days. A session keeps its last 20 pushes and pulls, from all machines."""

@@ -7,6 +7,7 @@ import typer
 from session_sync import words
 from session_sync.actions.sessions.picked import Picked, find_picked
 from session_sync.actions.sessions.remove import losses_of, record_removal, selected_relatives
+from session_sync.cli import completion
 from session_sync.cli.command import NoSync, Yes, command, confirm
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
@@ -18,7 +19,7 @@ from session_sync.printable import one_line
 @command
 def remove(
     run: Run,
-    sessions: Annotated[list[str], typer.Argument(metavar="SESSION...")],
+    sessions: Annotated[list[str], typer.Argument(metavar="SESSION...", autocompletion=completion.sessions)],
     purge: Annotated[bool, typer.Option("--purge", help="Also erase the repository's history.")] = False,
     yes: Yes = False,
     no_sync: NoSync = False,
@@ -30,7 +31,13 @@ def remove(
     if purge:
         confirm("\n".join(map(one_line, warning)), yes=yes)
     record_removal(machine, picked, purge=purge)
-    result, report = then_sync(run, [*warning] if yes else [], no_sync=no_sync, removed=[each.id for each in picked])
+    result, report = then_sync(
+        run,
+        [*warning] if yes else [],
+        no_sync=no_sync,
+        about=[each.id for each in picked],
+        removed=[each.id for each in picked],
+    )
     if not report or report.error or report.disabled:
         return result
     changed = {event.id for event in report.events} | {view.id for view in report.unsettled}

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from session_sync import words
 from session_sync.actions.sessions.resolve import resolve as keep_both
 from session_sync.cli.command import command
+from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result, Table
 from session_sync.cli.syncing import then_sync
@@ -20,8 +21,10 @@ from session_sync.standing import Side
 @command
 def resolve(
     run: Run,
-    session: str,
-    keep: Annotated[Side | None, typer.Option(help="That side keeps the title, and the other is archived.")] = None,
+    session: OneSession,
+    keep: Annotated[
+        Side | None, typer.Option(metavar="mine|theirs", help="That side keeps the title, and the other is archived.")
+    ] = None,
 ) -> Result:
     """The session follows the repository, and this machine's turns become a new session.
 
@@ -46,12 +49,12 @@ def resolve(
     is_selected = machine.load_selection().has(kept[-1].id)
     others = ". Other machines get them at their next sync." if is_selected else ", on this machine."
     lead: list[Block] = [f"Kept both{others}", Table(rows, indent="  ")]
-    result, report = then_sync(run, lead, kept=kept)
+    result, report = then_sync(run, lead, about=[each.id for each in kept], kept=kept)
     if not keep:
         return result
     # Only now, so that whatever happens both lines have been in the repository as sessions.
     loser, successor = (kept[0], kept[1].id) if keep is Side.MINE else (kept[1], None)
     if report and not report.error and put_away(machine.afresh(), loser.id, successor):
-        return then_sync(run, lead, kept=kept, archived=loser.id)[0]
+        return then_sync(run, lead, about=[each.id for each in kept], kept=kept, archived=loser.id)[0]
     advice = f"{words.named(labels.of(loser.id), loser.title)} could not be archived. Do that in the harness."
     return replace(result, blocks=[*result.blocks, advice])

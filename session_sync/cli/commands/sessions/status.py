@@ -7,6 +7,7 @@ import typer
 from session_sync import clock, words
 from session_sync.actions.sessions.status import Overview, overview
 from session_sync.cli.command import command
+from session_sync.cli.completion import AnySession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.advice import advice_for, summary_of
 from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
@@ -21,7 +22,7 @@ _MOST_DESCRIBED = 3
 @command
 def status(
     run: Run,
-    session: Annotated[str | None, typer.Argument()] = None,
+    session: AnySession = None,
     check: Annotated[
         bool, typer.Option("--check", help="For monitors: exit 1 if syncing fails or has stalled.")
     ] = False,

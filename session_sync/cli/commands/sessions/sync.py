@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from session_sync.cli import completion
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
@@ -18,10 +19,15 @@ def sync(
     pull_only: Annotated[bool, typer.Option("--pull-only", help="Receive, and never push.")] = False,
     require: Annotated[
         list[str] | None,
-        typer.Option(metavar="SESSION", help="Succeed exactly when this session is current on both sides."),
+        typer.Option(
+            metavar="SESSION",
+            autocompletion=completion.sessions,
+            help="Succeed exactly when this session is current on both sides.",
+        ),
     ] = None,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="SESSION", help="Move and mention no other session.")
+        list[str] | None,
+        typer.Option(metavar="SESSION", autocompletion=completion.sessions, help="Move and mention no other session."),
     ] = None,
 ) -> Result:
     """Runs one cycle, then a cleanup if one is due.

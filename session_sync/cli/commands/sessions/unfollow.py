@@ -6,6 +6,7 @@ import typer
 
 from session_sync import words
 from session_sync.actions.sessions.add import end_rules
+from session_sync.cli import completion
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
@@ -16,7 +17,9 @@ from session_sync.machine.machine import Machine
 @command
 def unfollow(
     run: Run,
-    workspace: Annotated[str | None, typer.Argument(help="Its name or its folder.")] = None,
+    workspace: Annotated[
+        str | None, typer.Argument(help="Its name or its folder.", autocompletion=completion.workspaces)
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="The rule that `add --all --follow` made.")] = False,
 ) -> Result:
     """Sessions that are selected go on syncing."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from session_sync.actions.setup.config import change_setting, settings_in_effect
+from session_sync.cli import completion
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result, Table
@@ -19,7 +20,9 @@ config = typer.Typer(
 
 @config.command("get")
 @command
-def config_get(run: Run, name: Annotated[str | None, typer.Argument()] = None) -> Result:
+def config_get(
+    run: Run, name: Annotated[str | None, typer.Argument(autocompletion=completion.settings)] = None
+) -> Result:
     """Print one setting as it is in effect, or all."""
     values = settings_in_effect(run.folders, name)
     if name is None:
@@ -29,7 +32,9 @@ def config_get(run: Run, name: Annotated[str | None, typer.Argument()] = None) -
 
 @config.command("set")
 @command
-def config_set(run: Run, name: str, value: str) -> Result:
+def config_set(
+    run: Run, name: Annotated[str, typer.Argument(autocompletion=completion.settings)], value: str
+) -> Result:
     """Change one setting. An empty value puts a text setting back to its default."""
     saved = change_setting(run.folders, name, value)
     note = ["An environment variable overrides it in this shell."] if overrides().get(name, saved) != saved else []

@@ -7,6 +7,7 @@ import typer
 
 from session_sync import words
 from session_sync.actions.setup.workspace import add_workspace, remove_workspace
+from session_sync.cli import completion
 from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result, Table, plain_text
@@ -65,8 +66,16 @@ def workspace_scan(
 @command
 def workspace_move(
     run: Run,
-    places: Annotated[list[str], typer.Argument(metavar="[FROM] TO", help="FROM is a workspace's name or folder.")],
-    session: Annotated[list[str] | None, typer.Option(help="Only this one, in place of FROM. May be repeated.")] = None,
+    places: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[FROM] TO", help="FROM is a workspace's name or folder.", autocompletion=completion.workspaces
+        ),
+    ],
+    session: Annotated[
+        list[str] | None,
+        typer.Option(help="Only this one, in place of FROM. May be repeated.", autocompletion=completion.sessions),
+    ] = None,
 ) -> Result:
     """Take sessions to a folder that was renamed, or that is the right one. The project's files are not moved."""
     from session_sync.actions.setup.move import move_sessions

@@ -7,6 +7,7 @@ import typer
 
 from session_sync import clock, words
 from session_sync.cli.command import Everything, Yes, command, confirm, confirm_at_a_terminal
+from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.disclosure import disclosure_of, powers_of
 from session_sync.cli.output.render import Block, Outline, Result, Row
@@ -34,7 +35,7 @@ from session_sync.share.wire.crypto import Identity, key_fingerprint
 from session_sync.share.wire.messages import Admission
 
 Mode = Literal["view", "write"]
-_MODE = typer.Option(help="view: prompts may read the workspace. write: they may also change it.")
+_MODE = typer.Option(metavar="view|write", help="view: prompts may read the workspace. write: they may also change it.")
 _FORK = typer.Option("--allow-fork/--no-allow-fork", help="Viewers may fork it, prompt their forks, and import it.")
 _DRIVE = typer.Option("--drive/--no-drive", help="Viewers may prompt the session itself.")
 _WEB = typer.Option("--web/--no-web", help="Prompts may search and fetch the web.")
@@ -50,7 +51,7 @@ Relay = Annotated[str | None, typer.Option(metavar="URL", help="A git remote tha
 @command
 def create(
     run: Run,
-    session: str,
+    session: OneSession,
     relay: Relay = None,
     create: Annotated[bool, typer.Option("--create", help="Make the relay, if it is a folder.")] = False,
     mode: Annotated[Mode, _MODE] = "view",

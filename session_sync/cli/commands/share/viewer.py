@@ -8,11 +8,12 @@ from typing import Annotated, Any
 import typer
 
 from session_sync import clock, words
-from session_sync.cli.command import command
+from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.render import Block, Passage, Result, Table
-from session_sync.cli.transcripts import Full, Html, Markdown, transcript_result
+from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
 from session_sync.errors import Code, Exit, Problem, UsageProblem
+from session_sync.git.address import network_server
 from session_sync.machine.machine import Machine
 from session_sync.printable import one_line
 from session_sync.share.viewer.importing import import_copy
@@ -25,6 +26,7 @@ from session_sync.share.wire.link import parse_link
 from session_sync.share.wire.messages import MAX_NAME, Outcome
 from session_sync.share.wire.refusals import Refusal
 from session_sync.system.files import real_path
+from session_sync.system.native import IS_WINDOWS
 from session_sync.transcript.items import Transcript
 from session_sync.transcript.text import for_terminal
 
@@ -44,11 +46,15 @@ Timeout = Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How long t
 
 
 @command
-def join(run: Run, link: str, name: Annotated[str, typer.Option(help="What the owner will see.")]) -> Result:
+def join(
+    run: Run, link: str, name: Annotated[str, typer.Option(help="What the owner will see.")], yes: Yes = False
+) -> Result:
     """Viewer: ask to be admitted."""
     name = one_line(name).strip()
     if not 0 < len(name) <= MAX_NAME:
         raise UsageProblem(Code.BAD_NAME, f"A name has 1 to {MAX_NAME} characters.", "Give another --name.")
+    if IS_WINDOWS and (server := network_server(parse_link(link).relay)):
+        confirm(f"The link's relay is a folder on {server}. Windows will log in there as you.", yes=yes)
     with visiting(run.folders, parse_link(link)) as visit:
         visit.join(name)
         if visit.state in (Code.REQUEST_REFUSED, Code.ACCESS_REVOKED):
@@ -91,7 +97,7 @@ def read(
     run: Run,
     share: str,
     fork: ForkOption = None,
-    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N turns.")] = None,
+    last: Last = None,
     markdown: Markdown = False,
     html: Html = None,
     full: Full = False,
