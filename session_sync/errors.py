@@ -77,6 +77,7 @@ class Code(StrEnum):
     BAD_PROMPT = auto()
     BAD_REMOTE = auto()
     BAD_SETTING = auto()
+    BAD_SHARE_FILE = auto()
     NEEDS_CONFIRMATION = auto()
     NO_SUCH_FOLDER = auto()
     NOT_SELECTED = auto()

@@ -43,7 +43,7 @@ def sync(
         synced.shares, synced.shares_have_news = _serve(folders, is_watched=is_watched, is_unread=options.is_unread)
     synced.is_news |= synced.shares_have_news
     if synced.is_news and not options.dry_run and (message := alarm(synced)):
-        synced.command_fault = _run_problem_command(folders, message[:_LONGEST_MESSAGE])
+        synced.command_fault = run_problem_command(folders, message)
     return synced
 
 
@@ -58,11 +58,12 @@ def _serve(folders: Folders, *, is_watched: bool, is_unread: bool) -> tuple[Pass
     return None, False
 
 
-def _run_problem_command(folders: Folders, message: str) -> str:
+def run_problem_command(folders: Folders, message: str) -> str:
     """The message goes in a variable and on standard input, never into the command itself."""
     from session_sync.local.settings import Settings
     from session_sync.system.processes import run_unseen
 
+    message = message[:_LONGEST_MESSAGE]
     with suppress(Problem):
         if command := Settings.load(folders).on_problem:
             finished = run_unseen(

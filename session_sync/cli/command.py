@@ -1,8 +1,10 @@
 """What all commands share: `--json`, `--quiet`, and asking before what cannot be undone."""
 
 import inspect
+import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -55,3 +57,12 @@ def confirm_at_a_terminal(question: str, *, yes: bool) -> None:
 def can_ask(run: Run) -> bool:
     """Whether an offer would reach somebody. A script that runs at a terminal still captures or quiets us."""
     return shell.is_terminal(sys.stdin) and shell.is_terminal(sys.stdout) and not (run.wants_json or run.is_quiet)
+
+
+def file_to_write(named: Path) -> Path:
+    target = Path(os.path.expanduser(named)).resolve()
+    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+        raise UsageProblem(
+            Code.BAD_FILE, f"{named} cannot be written as a file.", "Name a file in a folder that exists."
+        )
+    return target

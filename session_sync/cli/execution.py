@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from session_sync import words
-from session_sync.cli.output.render import Result, progress_display, render
+from session_sync.cli.output.render import Block, Result, progress_display, render
 from session_sync.errors import Exit, Problem, explained
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
@@ -23,6 +23,12 @@ class Run:
         self.is_quiet = is_quiet
         self.reports_health = False
         """Set by commands that say for themselves whether syncing works."""
+
+    def say(self, *blocks: Block) -> None:
+        """Now, for a command that goes on."""
+        self.clear_the_screen()
+        if not self.wants_json:
+            render(Result(None, blocks), as_json=False, quiet=self.is_quiet)
 
     def clear_the_screen(self) -> None:
         """Of the progress bar, which would draw over a question."""

@@ -1,11 +1,11 @@
 """A transcript in the form that the user asked for."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from session_sync.cli.command import file_to_write
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Passage, Result
 from session_sync.errors import Code, UsageProblem
@@ -25,11 +25,7 @@ def transcript_result(run: Run, transcript: Transcript, *, markdown: bool, html:
     if html:
         from session_sync.transcript.page import as_html
 
-        target = Path(os.path.expanduser(html)).resolve()
-        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-            raise UsageProblem(
-                Code.BAD_FILE, f"{html} cannot be written as a file.", "Name a file in a folder that exists."
-            )
+        target = file_to_write(html)
         with replacing(target, durable=False) as file:
             file.writelines(piece.encode() for piece in as_html(transcript))
         return Result({"title": transcript.title, "html": str(target)}, [f"Wrote {html}."])

@@ -47,6 +47,7 @@ class Folders:
         self.told_file = self._owned(self.state / "told")
         self.untold_file = self._owned(self.state / "untold")
         self.board_file = self._owned(self.state / "board.json")
+        self.sharing_file = self._owned(self.state / "sharing.json")
         self.journal = self._owned(self.state / "journal")
         self.shares = self._owned(self.state / "shares")
         self.joined = self._owned(self.state / "joined")

@@ -58,6 +58,7 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
     sessions_root: str = ""
     mode: str = ""
     allow_fork: bool
+    allow_import: bool = False
     drive: bool
     web: bool
     open: bool
@@ -77,6 +78,10 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
         if self.stopped:
             return Code.SHARE_STOPPED
         return Code.SHARE_EXPIRED if self.expires_at is not None and self.expires_at <= clock.now_ms() else None
+
+    @property
+    def gives_copies(self) -> bool:
+        return self.allow_fork or self.allow_import
 
     def refusal(self, viewer: Viewer) -> Code | None:
         """Why this viewer gets nothing at this moment, if so."""

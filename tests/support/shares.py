@@ -12,7 +12,6 @@ from dulwich.repo import Repo
 
 from session_sync import clock, sealing
 from session_sync.local.folders import Folders
-from session_sync.share.owner.streams import parcels_of
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.link import parse_link
 from session_sync.share.wire.messages import Letter, Mailbox
@@ -89,9 +88,7 @@ def all_that_opens(shared, viewer):
         with suppress(sealing.Rejected):
             opened.append(identity.unseal(data))
             letter = msgspec.msgpack.decode(opened[-1][96:], type=Letter)
-            keys |= {
-                each.key for stream in [letter.source, *letter.forks.values()] if stream for each in parcels_of(stream)
-            }
+            keys |= {each.key for stream in letter.streams for each in stream.parcels}
     for key, data in [(key, data) for key in keys for _, data in files]:
         with suppress(sealing.Rejected, zlib.error):
             opened.append(sealing.decrypt(key, data))

@@ -164,7 +164,7 @@ def test_turns_their_machines_and_subagents(synced, desktop, laptop):
     for options in ([], ["--remote"]):
         items = desktop.json("show", synced.id, *options)["items"]
         assert [each["label"] for each in items if each["kind"] == "turn"] == ["desktop", "desktop", "laptop"]
-        assert "count the files" in [each["text"] for each in items[-1]["items"]]
+        assert "count the files" in [inner["text"] for each in items for inner in each["items"]]
     for options, turns in (
         (["--turn", "1"], {1}),
         (["--turn", "2"], {2}),

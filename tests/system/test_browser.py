@@ -87,3 +87,27 @@ def test_a_page_that_lacks_a_seam_works_without_our_part(both, laptop, model, br
         tab.open("Fix the refund")
         tab.shows("ok 1")
         wait_until(lambda: laptop.json("companion", "status")["missing"] == ["parts of the page"])
+
+
+def test_sharing_from_the_menu(both, laptop, relay, computer, model, browser, whole_harness):
+    ada = computer("ada")
+    with WebHost(laptop, model, whole_harness) as host:
+        tab = Tab(browser, host)
+        tab.choose("Fix the refund", "Share…")
+        tab.shows("A link needs a relay")
+        tab.page.keyboard.press("Escape")
+        laptop.run("config", "set", "relay", relay)
+        tab.choose("Fix the refund", "Share…")
+        tab.shows("Left out are deleted messages")
+        assert laptop.json("share", "list")["shares"] == []
+        tab.page.get_by_role("button", name="Make a link").click()
+        link = tab.page.get_by_text("share join").inner_text().split()[3]
+        fingerprint = ada.json("share", "join", link, "--name", "Ada")["fingerprint"]
+        tab.shows(fingerprint)
+        tab.page.get_by_role("button", name="Admit").click()
+        tab.shows("Admitted: 1")
+        tab.page.keyboard.press("Escape")
+        laptop.run("remove", both.id)
+        host.prompt(both.id, "Published as it ends")
+        wait_until(lambda: "Published as it ends" in ada.run("share", "read", link, code=None))
+    assert link.encode() not in b"".join(laptop.session(both).lines())

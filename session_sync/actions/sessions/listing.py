@@ -10,6 +10,7 @@ from msgspec import Struct
 from session_sync.engine.views import as_of_now
 from session_sync.machine.lookup import LocalSession, folded, local_sessions
 from session_sync.machine.machine import Machine
+from session_sync.share.owner.standing import Offered, sharing_now
 from session_sync.standing import Standing
 from session_sync.system.files import real_path
 
@@ -19,11 +20,13 @@ class Listed(Struct, frozen=True):
     label: str
     workspace: str
     state: Standing | None
+    shares: list[Offered]
 
 
 def list_sessions(machine: Machine, text: str | None, most: int | None, *, unpicked: bool = False) -> list[Listed]:
     state, selection = machine.load_state(), machine.load_selection()
     registry, labels = machine.registry(), machine.labels(state)
+    shares = sharing_now(machine.folders).shares
     names = {each.path: each.title for each in registry.workspaces} if registry else {}
     names |= {folder: name for name, folder in machine.settings.workspaces.items()}
 
@@ -45,4 +48,13 @@ def list_sessions(machine: Machine, text: str | None, most: int | None, *, unpic
 
     with closing(local_sessions(machine)) as sessions:
         found = islice(filter(matches, sessions), most)
-        return [Listed(each, labels.of(each.id), workspace(each.description.cwd), standing(each.id)) for each in found]
+        return [
+            Listed(
+                each,
+                labels.of(each.id),
+                workspace(each.description.cwd),
+                standing(each.id),
+                [share for share in shares if share.session == each.id],
+            )
+            for each in found
+        ]

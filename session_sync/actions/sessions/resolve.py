@@ -12,6 +12,7 @@ from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
 from session_sync.machine.sidebar import release_locks
+from session_sync.share.owner.decisions import follow_own_line
 from session_sync.standing import Side
 from session_sync.system.locks import LockHeld
 
@@ -47,6 +48,8 @@ def resolve(machine: Machine, text: str, keep: Side | None) -> list[Kept] | Salv
             raise Problem(Code.SESSION_OPEN, message, remedy) from None
         except Refused as refusal:
             raise cannot_resolve(refusal.verdict.detail) from None
+        if has_parted:
+            follow_own_line(machine, session_id, kept[1].id, is_chosen=keep is Side.MINE)
         machine.save_state(state)
         return kept
 

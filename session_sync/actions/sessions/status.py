@@ -14,6 +14,7 @@ from session_sync.local.state import State
 from session_sync.local.timer import stalled_for, timer_file
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
+from session_sync.share.owner.standing import Sharing, sharing_now
 from session_sync.standing import Standing
 
 
@@ -34,6 +35,7 @@ class Overview(Struct, frozen=True):
     warnings: list[Trouble]
     rules: list[Rule]
     encrypted: bool
+    sharing: Sharing
 
     @property
     def is_healthy(self) -> bool:
@@ -78,4 +80,5 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         [*astray, *unfinished_purges(machine)],
         [rule for rule in selection.rules if rule.remote == machine.target],
         bool(machine.keyring().expected),
+        sharing_now(machine.folders),
     )

@@ -21,6 +21,9 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
 from session_sync.progress import Progress
 from session_sync.schedule.manage import timer_status
+from session_sync.share.authority import live_shares
+from session_sync.share.owner.relays import check_relay
+from session_sync.share.owner.standing import Sharing, sharing_now
 from session_sync.system.native import shell
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
@@ -52,6 +55,8 @@ def run_checks(folders: Folders, progress: Progress, *, remote_only: bool) -> li
         for name in names:
             if not (name == "remote write" and checks[-1].status == Grade.FAILED):
                 checks.append(_checked(name, partial(_CHECKS[name], machine)))
+    if not remote_only and sharing_now(folders) != Sharing():
+        checks.append(_checked("shares", lambda: _shares(Machine(folders, progress))))
     return checks
 
 
@@ -138,6 +143,20 @@ def _companion(machine: Machine) -> str:
         message = f"This harness has no way in for: {words.listed(status.missing)}. All else works."
         raise _Note(Code.COMPANION, message, "The timer covers for it. A newer session-sync may know this harness.")
     return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
+
+
+def _shares(machine: Machine) -> str:
+    for relay in {share.relay for share in live_shares(machine.folders.shares)}:
+        check_relay(machine, relay)
+    standing, see = sharing_now(machine.folders).as_pass(), "See: session-sync status"
+    for share_id, failure in standing.failures.items():
+        message = f"Share {share_id[:8]} was not served last time. {failure.message}"
+        raise Problem(failure.code, message, "Run: session-sync share serve")
+    for notice in standing.notices:
+        raise _Note(notice.code, notice.message, notice.remedy)
+    if names := [f'"{knock.name}"' for knock in standing.waiting]:
+        raise _Note(Code.REQUEST_WAITING, f"Waiting to be admitted: {words.listed(names)}.", see)
+    return f"The relays of {words.count(standing.shares, 'share')} take pushes."
 
 
 def _old_plugin(machine: Machine) -> str:

@@ -35,6 +35,7 @@ class _Config(Struct, frozen=True, rename="camel"):
     board: str
     health: str
     push_after: list[str]
+    sharing: str = ""
 
 
 def companion_status(home: Path) -> CompanionStatus:
@@ -82,10 +83,26 @@ def _write_files(home: Path, folders: Folders) -> None:
         "DSH_HOME": str(home)
     }
     push_after = sorted({"session/title", "command/done", "user/message", *ACTS})
-    config = _Config(own_program(), environment, str(folders.board_file), str(folders.health_file), push_after)
+    config = _Config(
+        own_program(),
+        environment,
+        str(folders.board_file),
+        str(folders.health_file),
+        push_after,
+        str(folders.sharing_file),
+    )
     write_file(home / FOLDER_NAME / _CONFIG, msgspec.json.encode(config))
-    for name in sorted(names_in(_PLUGIN), key=lambda name: (name == _MANIFEST, name == "companion.mjs")):
-        write_file(home / FOLDER_NAME / name, (_PLUGIN / name).read_bytes())
+    for name, content in _plugin_files().items():
+        write_file(home / FOLDER_NAME / name, content)
+
+
+def _plugin_files() -> dict[str, bytes]:
+    """Those that make a running host load the rest come last."""
+    names = sorted(names_in(_PLUGIN), key=lambda name: (name == _MANIFEST, name == "companion.mjs"))
+    files = {name: (_PLUGIN / name).read_bytes() for name in names}
+    # The harness serves a plugin's page as one file.
+    files["client.js"] = files.pop("words.js") + files["client.js"]
+    return files
 
 
 def _config_of(home: Path) -> _Config | None:
@@ -96,5 +113,5 @@ def _config_of(home: Path) -> _Config | None:
 
 def _is_current(home: Path) -> bool:
     config = _config_of(home)
-    is_whole = all(read_if_present(home / FOLDER_NAME / path.name) == path.read_bytes() for path in _PLUGIN.iterdir())
+    is_whole = all(read_if_present(home / FOLDER_NAME / name) == content for name, content in _plugin_files().items())
     return bool(is_whole and config and os.path.exists(config.program[0]))

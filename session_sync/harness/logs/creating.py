@@ -15,13 +15,7 @@ from session_sync.harness.logs.writer import LogWriter, writing
 from session_sync.system.native import disk
 
 
-def create_session(
-    logs: Logs,
-    header: Header,
-    batches: Iterable[Rows],
-    arrival: Arrival,
-    before_it_appears: Callable[[Summary], None] = lambda _: None,
-) -> Log:
+def create_session(logs: Logs, header: Header, batches: Iterable[Rows], arrival: Arrival) -> Log:
     """The rows are checked and lowered on their way in, and followed by the tail that makes them safe here."""
     scanner, lowering = Scanner(Summary(header)), arrival.lowering(header)
 
@@ -35,7 +29,6 @@ def create_session(
         summary = writer.summary = lowering.summary(scanner.summary(), Facts())
         if summary.tail.open_turn:
             raise Malformed("it ends in the middle of a turn")
-        before_it_appears(summary)
         writer.append([arrival_rows(summary, arrival)])
 
     return write_new_session(logs, header, arrival.cwd, fill)

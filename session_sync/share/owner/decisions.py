@@ -7,12 +7,12 @@ from session_sync.credentials import Credential
 from session_sync.errors import Code, Problem
 from session_sync.harness.logs.findings import findings_in
 from session_sync.machine.machine import Machine
-from session_sync.share.authority import Share, ShareFile
+from session_sync.share.authority import Share, ShareFile, live_shares
 from session_sync.share.owner.lookup import find_viewer
 from session_sync.share.owner.previews import check_terms, refuse_if_stopped, terms_of
 from session_sync.share.owner.publisher import Publisher
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
-from session_sync.share.wire.messages import Admission
+from session_sync.share.wire.messages import SOURCE, Admission
 
 _AUDITED = {
     Admission.ADMITTED: "access-approved",
@@ -90,3 +90,15 @@ def allow_findings(file: ShareFile, found: list[Credential]) -> None:
         for credential in found:
             file.audit("finding-allowed", credential.described)
             share.allowed.append(credential.fingerprint)
+
+
+def follow_own_line(machine: Machine, old_id: str, new_id: str, *, is_chosen: bool) -> None:
+    """After a conflict, a share goes on with the session that has its viewers' turns, or that the owner chose."""
+    for share in live_shares(machine.folders.shares):
+        is_driven = any(
+            each.target == SOURCE and each.turn for viewer in share.viewers.values() for each in viewer.outcomes
+        )
+        if share.session == old_id and (is_driven or is_chosen):
+            with (file := ShareFile(machine.folders.shares / share.id)).editing() as edited:
+                file.audit("share-moved", f"to {new_id}, after a conflict")
+                edited.session = new_id

@@ -1,18 +1,20 @@
 """Serving with all that goes with it: running prompts, and telling the owner each thing once."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from subprocess import Popen
 
 from msgspec import Struct
 
 from session_sync import cache
-from session_sync.errors import Code, Problem, Trouble
+from session_sync.errors import Busy, Code, Problem, Trouble
 from session_sync.local.folders import Folders
 from session_sync.local.told import has_news
 from session_sync.machine.machine import Machine
-from session_sync.share.authority import ShareFile
+from session_sync.share.authority import ShareFile, live_shares
 from session_sync.share.owner.rest import Pass
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
+from session_sync.share.wire.pace import Pace
 from session_sync.system.processes import OURSELVES, start_apart
 
 
@@ -65,3 +67,16 @@ def _tell(machine: Machine, done: Pass, *, is_watched: bool) -> bool:
 
 def _serve_in_background(*options: str) -> Popen[bytes]:
     return start_apart([*OURSELVES, "share", "serve", "--background", *options])
+
+
+def keep_hosting(folders: Folders, *, runs_turns: bool) -> Iterator[Hosted]:
+    """Each pass, until no share is left. The last pass takes the last one down."""
+    pace = Pace()
+    while True:
+        relays, had_news = [share.relay for share in live_shares(folders.shares)], False
+        with suppress(Busy):
+            yield (hosted := host(Machine(folders), runs_turns=runs_turns, is_watched=True, is_background=False))
+            had_news = bool(hosted.done.published)
+        if not relays:
+            return
+        pace.pause(relays, had_news=had_news)

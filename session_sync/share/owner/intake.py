@@ -20,7 +20,7 @@ from session_sync.share.authority import Fork, Share, ShareFile, Viewer
 from session_sync.share.owner.source import shareable, source_of
 from session_sync.share.owner.withholding import without_deleted
 from session_sync.share.wire.crypto import key_fingerprint
-from session_sync.share.wire.messages import SOURCE, Admission, Mailbox, Outcome, Request, default_target
+from session_sync.share.wire.messages import SOURCE, Admission, Mailbox, Outcome, Request, current_fork, default_target
 from session_sync.share.wire.prompts import content_blocks
 from session_sync.share.wire.refusals import Refusal
 from session_sync.system.files import write_file
@@ -97,7 +97,12 @@ class _Intake:
         if sum(outcome.is_open for outcome in viewer.outcomes) >= MAX_QUEUED:
             raise Refusal(Code.QUEUE_FULL)
         content_blocks(request)
-        target = target or (children[-1] if children else self._fork(f"ask-{request.number}", request.turn).child)
+        forked_after = {fork.child: fork.turn for fork in viewer.forks.values() if fork.child in children}
+        target = (
+            target
+            or current_fork(forked_after, request.turn)
+            or self._fork(f"ask-{request.number}", request.turn).child
+        )
         write_file(self._file.prompt_path(self._fingerprint, request.number), msgspec.msgpack.encode(request))
         self._audit("prompt-queued", f"#{request.number} to {target}: {masked(request.text)}")
         return Outcome(request.number, "ask", Code.QUEUED, target)

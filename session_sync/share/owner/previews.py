@@ -31,26 +31,32 @@ class Preview(Struct, frozen=True):
     provider_fault: str | None
 
 
-def preview_new(machine: Machine, session: str, relay: str | None, choices: dict[str, Any]) -> Preview:
-    machine.settings.require_enabled()
-    session_id = find_session(machine, machine.load_state(), session, selected_first=False)
-    log = machine.logs.find(session_id)
-    if not log or log.summary.header.is_subagent or log.file.format not in FORMATS:
-        raise Problem(Code.CANNOT_SHARE, "Only a session on this machine can be shared.", "See: session-sync list")
+def session_to_share(machine: Machine, text: str) -> Log:
+    session_id = find_session(machine, machine.load_state(), text, selected_first=False)
     if machine.home.is_in_database(session_id):
         raise Problem(
             Code.CANNOT_SHARE, "The harness keeps this session in its SQLite store.", "It cannot be read there."
         )
+    file = machine.home.find(session_id)
+    log = machine.logs.read(file) if file and file.format in FORMATS else None
+    if not log or log.summary.header.is_subagent:
+        raise Problem(Code.CANNOT_SHARE, "Only a session on this machine can be shared.", "See: session-sync list")
+    return log
+
+
+def preview_new(machine: Machine, session: str, relay: str | None, choices: dict[str, Any]) -> Preview:
+    machine.settings.require_enabled()
+    log = session_to_share(machine, session)
     share = Share(
         version=1,
         id=os.urandom(8).hex(),
-        session=session_id,
+        session=log.summary.header.id,
         session_created_at=log.summary.header.created_at,
         relay=check_relay(machine, relay),
         secret=sealing.new_secret(),
         sessions_root=str(machine.home.sessions_root),
         workspace=os.path.realpath(log.cwd) if log.cwd else "",
-        **{**choices, "title": choices["title"] or _title_of(log) or "Shared session"},
+        **{**choices, "title": choices["title"] or title_of(log)},
     )
     check_terms(machine, share)
     return preview_of(machine, share, log)
@@ -61,7 +67,9 @@ def preview_update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -
     old = file.load()
     refuse_if_stopped(old)
     new = replace(old, **choices)
-    switches = [getattr(new, name) > getattr(old, name) for name in ("allow_fork", "drive", "web", "open")]
+    switches = [
+        getattr(new, name) > getattr(old, name) for name in ("gives_copies", "allow_fork", "drive", "web", "open")
+    ]
     is_wider = any(switches) or (new.mode == "write" != old.mode) or (old.ended and not new.ended)
     check_terms(machine, new)
     return preview_of(machine, new, source_of(machine, new)) if is_wider else None
@@ -74,21 +82,25 @@ def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
     return Preview(share, stop.turns, len(log.summary.history.attachments(stop)), held, provider_fault(machine, log))
 
 
-def _title_of(log: Log) -> str:
+def title_of(log: Log) -> str:
     """The harness makes one out of the first prompt, which the owner may have deleted since."""
     facts = log.summary.tail.facts
-    if not facts.title:
-        return ""
-    row = next(log.rows(facts.title_seq, None))[0]
+    made_of = parse(next(log.rows(facts.title_seq, None))[0])["data"].get("messageSeqs") if facts.title else ()
     return (
         masked(facts.title)
-        if log.summary.deleted_rows().isdisjoint(parse(row)["data"].get("messageSeqs") or ())
-        else ""
+        if facts.title and log.summary.deleted_rows().isdisjoint(made_of or ())
+        else "Shared session"
     )
 
 
 def terms_of(share: Share) -> str:
-    switches = {"forks": share.allow_fork, "drive": share.drive, "web": share.web, "open": share.open}
+    switches = {
+        "forks": share.allow_fork,
+        "copies": share.allow_import,
+        "drive": share.drive,
+        "web": share.web,
+        "open": share.open,
+    }
     expiry = (
         "never expires" if share.expires_at is None else f"expires {clock.local_time(share.expires_at, relative=False)}"
     )

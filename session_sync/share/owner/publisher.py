@@ -22,8 +22,8 @@ from session_sync.share.owner.intake import take_mailbox
 from session_sync.share.owner.relays import link_of, owners_branch
 from session_sync.share.owner.rest import SharesAtRest
 from session_sync.share.owner.source import shareable, source_of
-from session_sync.share.owner.streams import Packer, Published, parcels_of
-from session_sync.share.owner.withholding import deleted_in
+from session_sync.share.owner.streams import Packer, Published
+from session_sync.share.owner.withholding import Withholding, deleted_in
 from session_sync.share.wire.connection import branch_name
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.messages import SOURCE, Door, Letter, Stream
@@ -104,7 +104,7 @@ class Publisher:
 
     def run(self, tip: ObjectID | None) -> None:
         """`tip` is what the relay has just advertised."""
-        size = sum(parcel.size for each in self.served.streams.values() for parcel in parcels_of(each.stream))
+        size = sum(parcel.size for each in self.served.streams.values() for parcel in each.stream.parcels)
         self._envelopes = Envelopes(link_of(self._machine, self.share), Identity(self._machine.folders))
         with owners_branch(self._machine, self.share.relay, self.share.id, size) as branch:
             retrying_races(branch, lambda attempt: self._attempt(branch, None if attempt else tip))
@@ -160,7 +160,12 @@ class Publisher:
     def _publish(self, tree: Tree, mailboxes: dict[str, bytes]) -> None:
         old, share = self.served, self._file.load()
         new = Served(files=dict(mailboxes), is_full=self._is_full)
-        packer = Packer(tree, self._machine.home.attachments, old.files)
+        blobs = {path.removeprefix("data/"): blob for path, blob in old.files.items() if tree.has_file(path, blob)}
+
+        def stage(digest: str, encrypted: bytes) -> None:
+            blobs[digest] = tree.stage(f"data/{digest}", encrypted)
+
+        packer = Packer(stage, self._machine.home.attachments, blobs)
         self._pack_logs(packer, share, new)
         # Read again after the logs were, so nothing written after a revocation can reach that viewer.
         seen, self.share = stamp(self._file.path), self._file.load()
@@ -169,7 +174,7 @@ class Publisher:
         share, serial = self.share, max(clock.now_ms(), old.door.serial + 1)
         new.stamps[str(self._file.path)] = seen
         for each in new.streams.values():
-            new.files |= map(packer.blob_of, parcels_of(each.stream))
+            new.files |= {f"data/{parcel.digest}": blobs[parcel.digest] for parcel in each.stream.parcels}
         for viewer in share.viewers.values():
             path, letter = f"outbox/{self._envelopes.tag(viewer.key)}", _letter(share, viewer, new.streams)
             new.letters[path] = cache.fingerprint(msgspec.msgpack.encode(letter))
@@ -219,11 +224,12 @@ class Publisher:
         if finding:
             why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
             new.held[log_id] = Held(why, finding.credential)
-        deleted = deleted_in(log.summary, source.summary if source else None)
+        deleted = deleted_in(log.summary, source.summary.deleted_rows() if source else ())
         if source and (common := history.identical_cuts(source.summary.history)):
             limit = min(stop.events, new.streams[share.session].stop.events)
             base = history.cuts[common - 1] if history.cuts[common - 1].events <= limit else START
-        return packer.publish(self.served.streams.get(log_id), log, base, stop, share, deleted)
+        withholding = Withholding(log.summary, deleted, share.workspace, whole=share.gives_copies)
+        return packer.publish(self.served.streams.get(log_id), log, base, stop, withholding)
 
 
 def _take_down(branch: Branch) -> bool:
@@ -247,7 +253,7 @@ def _leave_only_a_sign(tree: Tree) -> None:
 def _reach(share: Share) -> object:
     """All that decides which logs are packed, and how."""
     readers = {key: viewer.forks for key, viewer in share.viewers.items() if not share.refusal(viewer)}
-    return readers, share.allow_fork, share.allowed, share.stopped
+    return readers, share.session, share.gives_copies, share.allowed, share.stopped
 
 
 def _letter(share: Share, viewer: Viewer, streams: dict[str, Published]) -> Letter:
@@ -269,6 +275,7 @@ def _letter(share: Share, viewer: Viewer, streams: dict[str, Published]) -> Lett
         title=share.title,
         mode=share.mode,
         allow_fork=share.allow_fork,
+        allow_import=share.allow_import,
         drive=share.drive,
         source=stream(share.session, SOURCE) if share.session in streams else None,
         forks={fork.child: stream(fork.child, fork.child) for fork in viewer.forks.values() if fork.child in streams},

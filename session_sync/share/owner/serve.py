@@ -13,9 +13,9 @@ from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFile, share_files
 from session_sync.share.owner.publisher import Publisher
 from session_sync.share.owner.relays import owners_branch, refuse_sync_remote
-from session_sync.share.owner.rest import Knock, Pass, SharesAtRest
+from session_sync.share.owner.rest import Pass, SharesAtRest
+from session_sync.share.owner.standing import knocks_at, note_pass
 from session_sync.share.wire.connection import branch_name, relay_errors
-from session_sync.share.wire.messages import Admission
 from session_sync.system.files import stamp
 from session_sync.system.locks import alone
 from session_sync.system.time_limits import time_limit
@@ -45,6 +45,7 @@ def serve(machine: Machine, only: ShareFile | None = None, *, wait: float = 0) -
         with _noting(done, file.id):
             _take_stock(publisher := Publisher(machine, file), file, done)
             publisher.describe(rest)
+    note_pass(folders, done, only.id if only else None)
     if not only and done == Pass(done.shares, done.published):
         replace(rest, shares=done.shares).save(folders)
         (folders.share_cache / "told").unlink(missing_ok=True)
@@ -90,10 +91,7 @@ def _take_stock(publisher: Publisher, file: ShareFile, done: Pass) -> None:
     if share.ended:
         return
     done.shares += 1
-    viewers = share.viewers.items()
-    done.waiting += [
-        Knock(share.id, share.title, key, each.name) for key, each in viewers if each.admission == Admission.WAITING
-    ]
+    done.waiting += knocks_at(share)
     for log_id, held in publisher.served.held.items():
         what = f'Share {share.id[:8]} "{share.title}"' + ("" if log_id == share.session else f", fork {log_id},")
         remedy = f"If it is no secret: session-sync share allow {share.id[:8]}" if held.finding else ""
@@ -104,7 +102,7 @@ def _take_stock(publisher: Publisher, file: ShareFile, done: Pass) -> None:
             Trouble(Code.SHARE_FULL, message, "Approve or deny those who wait; the request comes again.")
         )
     done.notices += filter(None, [cache.recall(file.folder / "trouble", Trouble)])
-    if any(outcome.is_open for _, viewer in viewers for outcome in viewer.outcomes):
+    if any(outcome.is_open for viewer in share.viewers.values() for outcome in viewer.outcomes):
         done.with_prompts.append(share.id)
 
 

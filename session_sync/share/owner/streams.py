@@ -1,6 +1,6 @@
 """Keeps a log's encrypted copy on the relay up to date, at the cost of its new turns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 
 from msgspec import Struct
@@ -8,13 +8,11 @@ from msgspec.structs import replace
 
 from session_sync.cache import fingerprint
 from session_sync.errors import Malformed
-from session_sync.git.tree import Tree
 from session_sync.harness.format.history import START, Attachment, Cut
 from session_sync.harness.format.rows import BATCH_BYTES, Rows, parse, window
 from session_sync.harness.format.scanner import attachments_in
 from session_sync.harness.home.attachments import Attachments
 from session_sync.harness.logs.log import Log
-from session_sync.share.authority import Share
 from session_sync.share.owner.withholding import Withholding
 from session_sync.share.wire.messages import Chunk, Parcel, Stream
 from session_sync.share.wire.relay import wrap
@@ -37,20 +35,16 @@ class Published(Struct, frozen=True):
 
 
 class Packer:
-    def __init__(self, tree: Tree, attachments: Attachments, files: dict[str, bytes]) -> None:
-        """`files` are the blobs that the owner last put on the branch, by path."""
-        self._tree = tree
+    def __init__(
+        self, put: Callable[[str, bytes], None], attachments: Attachments, intact: Container[str] = ()
+    ) -> None:
+        """`put` takes each new parcel's digest and bytes. `intact` has the digests of those that are there already."""
+        self._put = put
         self._attachments = attachments
-        self._intact = {path: blob for path, blob in files.items() if tree.has_file(path, blob)}
+        self._intact = intact
 
-    def blob_of(self, parcel: Parcel) -> tuple[str, bytes]:
-        path = f"data/{parcel.digest}"
-        return path, self._intact[path]
-
-    def publish(
-        self, old: Published | None, log: Log, base: Cut, stop: Cut, share: Share, deleted: frozenset[int]
-    ) -> Published:
-        history, whole, deletions = log.summary.history, share.allow_fork, fingerprint(sorted(deleted))
+    def publish(self, old: Published | None, log: Log, base: Cut, stop: Cut, withholding: Withholding) -> Published:
+        history, whole, deletions = log.summary.history, withholding.is_whole, fingerprint(sorted(withholding.deleted))
         if old and (old.base, old.is_whole, old.deleted) == (base, whole, deletions) and old.stop.events <= stop.events:
             # A log that `resolve` rewrote starts over.
             is_continued = old.stop == START or old.stop in history.cuts
@@ -69,7 +63,7 @@ class Packer:
             return Chunk(first_seq, len(rows), history.cut_at_or_before(first_seq).turns, self._stage(b"".join(rows)))
 
         turn = history.cut_at_or_before(start).events
-        disclosed = Withholding(log.summary, deleted, share.workspace, whole=whole).rows(log.rows(turn, stop.events))
+        disclosed = withholding.rows(log.rows(turn, stop.events))
         chunks += in_parallel(pack, _numbered(window(disclosed, turn, start, stop.events), start))
         parcels = {}
         for attachment in named:
@@ -91,17 +85,12 @@ class Packer:
         )
 
     def _is_intact(self, parcel: Parcel) -> bool:
-        return f"data/{parcel.digest}" in self._intact
+        return parcel.digest in self._intact
 
     def _stage(self, data: bytes) -> Parcel:
         parcel, encrypted = wrap(data)
-        path = f"data/{parcel.digest}"
-        self._intact[path] = self._tree.stage(path, encrypted)
+        self._put(parcel.digest, encrypted)
         return parcel
-
-
-def parcels_of(stream: Stream) -> list[Parcel]:
-    return [*(chunk.parcel for chunk in stream.chunks), *stream.attachments.values()]
 
 
 def _without_many_small_ones(chunks: list[Chunk]) -> list[Chunk]:

@@ -135,7 +135,7 @@ class _Turn:
         )
         make_private_folder(Path(copy.folder))
         source = None if self._target == SOURCE else source_of(self._machine, share)
-        if source and (deleted := deleted_in(log.summary, source.summary)):
+        if source and (deleted := deleted_in(log.summary, source.summary.deleted_rows())):
             with writing(copies, copy, log.cwd) as writer:
                 writer.begin(log.summary.header)
                 writer.append(without_deleted(log.rows(0, None), log.summary, deleted, share.workspace))

@@ -25,6 +25,7 @@ _NEEDED_TO_RESUME = {
     *("system/message", "developer/message", "todo/write", "plan/mode", "goal/change", "model/selection"),
     *("compaction/start", "compaction/summary", "compaction/prune", "compaction/end", *SETTINGS),
 }
+_OF_SUBAGENTS = {"subagent/catalog", "subagent/descriptor"}
 _CONVERSATION = {"turn/start", "turn/end", "user/message", "assistant/message", "tool/call", "tool/result"}
 _SPEAKING_SOURCES = {"user", NOTICE_SOURCE, "user-question-reply", "goal", "schedule", "tool-jobs", "subagent-settled"}
 _OWN_SOURCES = {
@@ -38,10 +39,13 @@ _PATH_ARGUMENTS = ("file_path", "path", "workdir")
 
 
 class Withholding:
-    def __init__(self, log: Summary, deleted: frozenset[int], workspace: str, *, whole: bool) -> None:
+    def __init__(
+        self, log: Summary, deleted: frozenset[int], workspace: str, *, whole: bool, with_subagents: bool = False
+    ) -> None:
         """Without `whole`, only the conversation is left, and not the rows that resuming needs."""
-        self._deleted = deleted
-        self._whole = whole
+        self.deleted = deleted
+        self.is_whole = whole
+        self._unchanged = _NEEDED_TO_RESUME | (_OF_SUBAGENTS if with_subagents else set())
         self._workspace = _normal(workspace) if workspace else ""
         self._folders = log.history.mentions.folders
         self._workspaces = {_normal(workspace), *(_normal(each.folder) for each in self._folders if each.is_workspace)}
@@ -53,9 +57,9 @@ class Withholding:
             yield [self._row(row, event) for row, event in zip(rows, decode_events(rows), strict=True)]
 
     def _row(self, row: bytes, event: Event) -> bytes:
-        is_deleted = event.seq in self._deleted
-        if self._whole or (_is_conversation(event) and (not is_deleted or event.type in ("turn/start", "turn/end"))):
-            if event.type in _NEEDED_TO_RESUME:
+        is_deleted = event.seq in self.deleted
+        if self.is_whole or (_is_conversation(event) and (not is_deleted or event.type in ("turn/start", "turn/end"))):
+            if event.type in self._unchanged and not (is_deleted and event.type in _OF_SUBAGENTS):
                 return row
             # A row that is not as we know it cannot be judged.
             with suppress(KeyError, TypeError, AttributeError):
@@ -156,7 +160,6 @@ def _is_below(path: str, folder: str) -> bool:
     return bool(folder) and f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
-def deleted_in(log: Summary, source: Summary | None) -> frozenset[int]:
+def deleted_in(log: Summary, in_its_source: Iterable[int]) -> frozenset[int]:
     """A fork has the source's messages, also those that the owner deleted after it was made."""
-    inherited = [seq for seq in source.deleted_rows() if seq < log.history.facts.inherited] if source else []
-    return log.deleted_rows().union(inherited)
+    return log.deleted_rows().union(seq for seq in in_its_source if seq < log.history.facts.inherited)

@@ -1,6 +1,8 @@
 """What a viewer keeps of each share that they have joined."""
 
+import shutil
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -27,6 +29,9 @@ class Joined(Struct):
     door: Door | None = None
     letter: Letter | None = None
     """The newest that were ever seen, so that a relay gains nothing by serving older ones."""
+    read: Letter | None = None
+    """The letter as of the last reading. Its parcels are kept beside this file."""
+    has_ended: bool = False
 
 
 def joined_file(folders: Folders, share_id: str) -> SavedFile[Joined]:
@@ -35,7 +40,16 @@ def joined_file(folders: Folders, share_id: str) -> SavedFile[Joined]:
     return SavedFile(path, Joined, Code.JOINED_UNREADABLE, remedy, parse, msgspec.msgpack.encode)
 
 
-def joined_links(folders: Folders) -> list[tuple[Link, str]]:
-    """Each with its title, once that has been seen."""
+def kept_folder(folders: Folders, share_id: str) -> Path:
+    return folders.joined / share_id
+
+
+def all_joined(folders: Folders) -> dict[Link, Joined]:
     saved = filter(None, (joined_file(folders, path.stem).load() for path in sorted(folders.joined.glob("*.share"))))
-    return [(parse_link(each.link), each.title) for each in saved]
+    return {parse_link(each.link): each for each in saved}
+
+
+def forget(folders: Folders, share_id: str) -> None:
+    for folder in (kept_folder(folders, share_id), folders.share_cache / f"viewer-{share_id}"):
+        shutil.rmtree(folder, ignore_errors=True)
+    (folders.joined / f"{share_id}.share").unlink(missing_ok=True)

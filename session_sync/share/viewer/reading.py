@@ -1,53 +1,60 @@
 """A share's rows, as a transcript."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from session_sync.errors import Code
 from session_sync.printable import one_line
-from session_sync.share.viewer.visit import Visit
-from session_sync.share.wire.messages import Letter, Stream
+from session_sync.share.viewer.disclosed import Disclosed
+from session_sync.share.wire.messages import Stream
 from session_sync.share.wire.refusals import Refusal
-from session_sync.transcript.items import Item, Transcript
+from session_sync.transcript.items import Item, Transcript, with_subagents
 from session_sync.transcript.reader import items_in
 
 
-def find_fork(letter: Letter, text: str) -> str:
-    matches = [
-        child
-        for child in letter.forks
-        if text and child.removeprefix("session-").startswith(text.removeprefix("session-"))
-    ]
+def find_fork(shared: Disclosed, text: str) -> str:
+    stem = text.removeprefix("session-")
+    matches = [child for child in shared.forks if text and child.removeprefix("session-").startswith(stem)]
     if len(matches) != 1:
         raise Refusal(Code.FORK_UNKNOWN_CHILD)
     return matches[0]
 
 
-def stream_of(letter: Letter, fork: str | None) -> Stream:
-    stream = letter.forks[find_fork(letter, fork)] if fork else letter.source
+def stream_of(shared: Disclosed, fork: str | None) -> Stream:
+    stream = shared.forks[find_fork(shared, fork)] if fork else shared.source
     if not stream:
         raise Refusal(Code.SOURCE_UNAVAILABLE)
     return stream
 
 
-def transcript_of(visit: Visit, fork: str | None, last: int | None) -> Transcript:
+def transcript_of(shared: Disclosed, fork: str | None, last: int | None) -> Transcript:
     """The session and then the viewer's forks, or one fork from its beginning."""
-    letter = visit.admitted()
 
     def items() -> Iterator[Item]:
-        stream = stream_of(letter, fork)
-        yield from turns_of(visit, stream, max(stream.turns - last, 0) if last else 0)
-        for child, each in {} if fork else letter.forks.items():
-            yield Item(
-                "turn", f"Your fork {one_line(child)[8:16]}, after turn {each.base_turns}", time=each.header.created_at
-            )
-            yield from turns_of(visit, each, max(each.turns - last if last else 0, each.base_turns))
+        stream = stream_of(shared, fork)
+        yield from _with_state(shared, stream, max(stream.turns - last, 0) if last else 0)
+        for each in () if fork else shared.forks.values():
+            yield fork_heading(each)
+            yield from _with_state(shared, each, max(each.turns - last if last else 0, each.base_turns))
 
-    return Transcript(one_line(letter.title), items(), visit.attachment)
+    def read_child(log_id: str) -> Iterable[Item]:
+        child = shared.subagents.get(log_id)
+        return items_in(shared.rows(child)) if child else ()
+
+    return Transcript(one_line(shared.title), with_subagents(items(), read_child), shared.attachment)
 
 
-def turns_of(visit: Visit, stream: Stream, after: int, through: int | None = None) -> Iterator[Item]:
-    yield from items_in(visit.rows(stream, from_turn=after), after=after, through=through)
-    if through is None and stream.held:
+def fork_heading(fork: Stream) -> Item:
+    name = f"Your fork {one_line(fork.header.id)[8:16]}, after turn {fork.base_turns}"
+    return Item("turn", name, time=fork.header.created_at)
+
+
+def turns_of(shared: Disclosed, stream: Stream, after: int, through: int | None = None) -> Iterator[Item]:
+    return items_in(shared.rows(stream, from_turn=after), after=after, through=through)
+
+
+def _with_state(shared: Disclosed, stream: Stream, after: int) -> Iterator[Item]:
+    yield from turns_of(shared, stream, after)
+    if stream.held:
         yield Item("note", "Later turns are held back on the owner's machine.")
-    if through is None and stream.running:
+    if stream.running:
         yield Item("note", "A turn is running.")

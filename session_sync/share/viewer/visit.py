@@ -1,8 +1,7 @@
 """The viewer's side: one visit to the relay reads the owner's letter and leaves any requests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from io import BytesIO
 from typing import Any, Literal
 
 import msgspec
@@ -13,33 +12,32 @@ from session_sync.errors import Busy, Code, Malformed, Problem
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.faults import Stale
 from session_sync.git.tree import Tree
-from session_sync.harness.format.history import Attachment
-from session_sync.harness.format.rows import Rows, batches, window
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
-from session_sync.machine.lookup import folded
 from session_sync.sealing import Rejected
-from session_sync.share.viewer.joined import Joined, joined_file, joined_links
+from session_sync.share.viewer.disclosed import Disclosed
+from session_sync.share.viewer.joined import Joined, joined_file, kept_folder
 from session_sync.share.wire.connection import open_relay, relay_errors
-from session_sync.share.wire.crypto import Identity
-from session_sync.share.wire.link import Link, is_link, parse_link
+from session_sync.share.wire.crypto import Identity, key_fingerprint
+from session_sync.share.wire.link import Link
 from session_sync.share.wire.messages import (
     MAX_MAILBOX_BYTES,
     MAX_REQUESTS,
     Admission,
     Letter,
     Mailbox,
+    Parcel,
     Request,
-    Stream,
 )
 from session_sync.share.wire.refusals import Refusal
-from session_sync.share.wire.relay import DOOR, STOPPED, Envelopes, unwrap
+from session_sync.share.wire.relay import DOOR, STOPPED, Envelopes, read_parcel, unwrap, vouched_for
+from session_sync.system.files import names_in, write_file
 from session_sync.system.locks import alone
-from session_sync.threads import in_parallel
 
 # The owner's runs renew the door at least hourly.
 _OFFLINE_AFTER_MS = 3 * 3600 * 1000
 _MOST_BYTES = 4 << 30
+_ENDS = (Code.SHARE_STOPPED, Code.SHARE_EXPIRED, Code.ACCESS_REVOKED, Code.REQUEST_REFUSED)
 _STATES = {
     Admission.WAITING: Code.REQUEST_WAITING,
     Admission.REFUSED: Code.REQUEST_REFUSED,
@@ -51,6 +49,7 @@ class Visit:
     def __init__(self, folders: Folders, link: Link, branch: Branch) -> None:
         self.link = link
         self._file = joined_file(folders, link.id)
+        self._kept = kept_folder(folders, link.id)
         self._branch = branch
         self.me = Identity(folders)
         self._envelopes = Envelopes(link, self.me)
@@ -66,6 +65,10 @@ class Visit:
             raise Refusal(Code.SHARE_NOT_FOUND)
         try:
             retrying_races(self._branch, lambda _: self._exchange())
+            self.joined.has_ended = self.state in _ENDS
+        except Refusal as refusal:
+            self.joined.has_ended |= refusal.code in _ENDS
+            raise
         except (Malformed, Rejected):
             raise Refusal(Code.RELAY_TAMPERED if self.joined.door else Code.SHARE_NOT_FOUND) from None
         finally:
@@ -79,6 +82,10 @@ class Visit:
         state = _STATES.get(letter.admission, Code.ADMITTED) if letter else Code.REQUEST_WAITING
         is_stale = door and clock.now_ms() - door.serial > _OFFLINE_AFTER_MS
         return Code.OWNER_OFFLINE if is_stale and state in (Code.ADMITTED, Code.REQUEST_WAITING) else state
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self.joined.name) and (not self.joined.letter or self.joined.letter.admission == Admission.WAITING)
 
     def admitted(self) -> Letter:
         letter = self.joined.letter
@@ -113,25 +120,22 @@ class Visit:
         self._save()
         return number
 
-    def rows(self, stream: Stream, *, from_turn: int = 0) -> Iterator[Rows]:
-        """A fork's begin with the shared session's. With `from_turn`, some earlier turns may come too."""
-        source = self.admitted().source
-        if stream.base and source and from_turn < stream.base_turns:
-            start = _start_of(source, from_turn)
-            yield from window(self._own_rows(source, start), start, start, stream.base)
-        yield from self._own_rows(stream, _start_of(stream, from_turn))
+    def content(self) -> Disclosed:
+        return _disclosed(self.link, self.admitted(), lambda parcel: unwrap(read_parcel(self._tree, parcel), parcel))
 
-    def attachment(self, attachment: Attachment) -> bytes | None:
+    def read(self) -> Disclosed:
+        """As `content`, which from now on can be read without the relay."""
         letter = self.admitted()
-        for stream in filter(None, [letter.source, *letter.forks.values()]):
-            if parcel := stream.attachments.get(attachment.sha256):
-                return unwrap(self._tree, parcel)
-        return None
-
-    def _own_rows(self, stream: Stream, start: int) -> Iterator[Rows]:
-        parcels = [chunk.parcel for chunk in stream.chunks if chunk.first_seq >= start]
-        for data in in_parallel(lambda parcel: unwrap(self._tree, parcel), parcels):
-            yield from batches(BytesIO(data).read)
+        if letter != self.joined.read and letter.source:
+            parcels = {parcel.digest: parcel for stream in letter.streams for parcel in stream.parcels}
+            kept = set(names_in(self._kept))
+            for digest in parcels.keys() - kept:
+                write_file(self._kept / digest, vouched_for(read_parcel(self._tree, parcels[digest]), parcels[digest]))
+            self.joined.read = letter
+            self._save()
+            for name in kept - parcels.keys():
+                (self._kept / name).unlink(missing_ok=True)
+        return self.content()
 
     def _exchange(self) -> None:
         joined, tip = self.joined, self._branch.fetch()
@@ -166,7 +170,7 @@ class Visit:
         self.joined.mailbox = self._tree.id_of(self._inbox) or b""
 
     def _save(self) -> None:
-        if self.joined.name and self.joined.door:
+        if self.joined.name and self.joined.door and self.joined != self._file.load():
             self._file.save(self.joined)
 
 
@@ -187,34 +191,20 @@ def visiting(folders: Folders, link: Link) -> Iterator[Visit]:
         raise Refusal(Code.RELAY_TAMPERED) from None
 
 
-def find_link(folders: Folders, text: str) -> Link:
-    if is_link(text):
-        return parse_link(text)
-    if not (known := joined_links(folders)):
-        raise Refusal(Code.NOT_REQUESTED)
-    matches = [link for link, _ in known if len(text) >= 4 and link.id.startswith(text)] or _titled(known, text)
-    if not matches:
-        # A title comes with admission, which may have happened since the last visit.
-        for link in [link for link, title in known if not title]:
-            with suppress(Problem), visiting(folders, link) as visit:
-                visit.refresh()
-        known = joined_links(folders)
-        matches = _titled(known, text) or [link for link, title in known if not title]
-    if len(matches) != 1:
-        choices = ", ".join(f'{link.id[:8]} "{title}"' if title else link.id[:8] for link, title in known)
-        code = Code.AMBIGUOUS_SHARE if matches else Code.UNKNOWN_SHARE
-        raise Problem(code, f'"{text}" does not name one of the shares that you joined.', f"Use one of: {choices}")
-    return matches[0]
+def what_was_read(folders: Folders, link: Link) -> Disclosed | None:
+    def open_parcel(parcel: Parcel) -> bytes:
+        try:
+            return unwrap((kept_folder(folders, link.id) / parcel.digest).read_bytes(), parcel)
+        except Rejected:
+            raise Malformed("the copy that was kept of it is damaged") from None
+
+    joined = joined_file(folders, link.id).load()
+    return _disclosed(link, joined.read, open_parcel) if joined and joined.read and joined.link == str(link) else None
 
 
-def _titled(known: list[tuple[Link, str]], text: str) -> list[Link]:
-    return [link for link, title in known if folded(text) and folded(text) in folded(title)]
+def _disclosed(link: Link, letter: Letter, open_parcel: Callable[[Parcel], bytes]) -> Disclosed:
+    return Disclosed(letter.title, f"key {key_fingerprint(link.owner)}", letter.source, letter.forks, {}, open_parcel)
 
 
 def _is_retry(request: Request, earlier: Request) -> bool:
     return request.kind == "ask" and replace(request, number=earlier.number, turn=earlier.turn) == earlier
-
-
-def _start_of(stream: Stream, turn: int) -> int:
-    """The first row of the last chunk that begins before the turn after `turn` does."""
-    return max((chunk.first_seq for chunk in stream.chunks if chunk.turns_before < turn), default=stream.base)

@@ -76,7 +76,7 @@ class Outcome(Struct):
 class Parcel(Struct, frozen=True, array_like=True):
     """An encrypted file. Each has a key of its own, so knowing one opens nothing published later."""
 
-    digest: str
+    digest: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     key: bytes
     size: Annotated[int, Meta(ge=0, le=2 * MAX_ROW_BYTES)]
 
@@ -101,6 +101,10 @@ class Stream(Struct, frozen=True):
     running: bool = False
     held: bool = False
 
+    @property
+    def parcels(self) -> list[Parcel]:
+        return [*(chunk.parcel for chunk in self.chunks), *self.attachments.values()]
+
 
 class Letter(Struct, frozen=True):
     """From the owner to one viewer."""
@@ -115,8 +119,18 @@ class Letter(Struct, frozen=True):
     drive: bool = False
     source: Stream | None = None
     forks: dict[str, Stream] = field(default_factory=dict)
+    allow_import: bool = False
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [*filter(None, [self.source]), *self.forks.values()]
 
 
 def default_target(*, drive: bool, allow_fork: bool) -> str:
-    """Of a prompt that names none. Empty means the viewer's newest fork."""
+    """Of a prompt that names none. Empty means the viewer's newest fork, if that is current."""
     return SOURCE if drive and not allow_fork else ""
+
+
+def current_fork(forked_after: dict[str, int], turns_read: int) -> str | None:
+    """The newest fork, if it has all the turns that the asker has read."""
+    return next((child for child, turn in list(forked_after.items())[-1:] if turn >= turns_read), None)

@@ -70,12 +70,19 @@ def wrap(data: bytes) -> tuple[Parcel, bytes]:
     return Parcel(hashlib.sha256(encrypted).hexdigest(), key, len(data)), encrypted
 
 
-def unwrap(tree: Tree, parcel: Parcel) -> bytes:
-    # Other viewers have the key too, so it is the digest in the owner's letter that vouches for it.
-    encrypted = _read(tree, f"data/{parcel.digest}", 2 * parcel.size + 4096)
+def unwrap(encrypted: bytes, parcel: Parcel) -> bytes:
+    return inflate(sealing.decrypt(parcel.key, vouched_for(encrypted, parcel)), parcel.size)
+
+
+def vouched_for(encrypted: bytes, parcel: Parcel) -> bytes:
+    """Other viewers have the key too, so it is the digest in the owner's letter that counts."""
     if hashlib.sha256(encrypted).hexdigest() != parcel.digest:
         raise Rejected
-    return inflate(sealing.decrypt(parcel.key, encrypted), parcel.size)
+    return encrypted
+
+
+def read_parcel(tree: Tree, parcel: Parcel) -> bytes:
+    return _read(tree, f"data/{parcel.digest}", 2 * parcel.size + 4096)
 
 
 def _read(tree: Tree, path: str, limit: int) -> bytes:

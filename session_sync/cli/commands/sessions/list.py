@@ -43,7 +43,9 @@ def _row(listed: Listed) -> Row:
     session, file = listed.session, listed.session.listing
     title = session.title if session.description.header else "(cannot be read)"
     age = words.age(time.time() - file.modified)
-    return listed.label, age, words.size(file.size), listed.state or "-", listed.workspace, title
+    waiting = sum(len(each.waiting) for each in listed.shares)
+    marks = [listed.state or "", "shared" if listed.shares else "", f"{waiting} asking" if waiting else ""]
+    return listed.label, age, words.size(file.size), ", ".join(filter(None, marks)) or "-", listed.workspace, title
 
 
 def _described(listed: Listed) -> dict[str, object]:
@@ -56,4 +58,5 @@ def _described(listed: Listed) -> dict[str, object]:
         "active": clock.iso(session.listing.modified),
         "bytes": session.listing.size,
         "state": listed.state,
+        "shares": [each.id for each in listed.shares],
     }

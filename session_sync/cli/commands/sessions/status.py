@@ -11,9 +11,11 @@ from session_sync.cli.completion import AnySession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.advice import advice_for, summary_of
 from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
+from session_sync.cli.output.report import needs_of
 from session_sync.errors import Code, Exit, Problem
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
+from session_sync.share.owner.standing import Sharing, sharing_now
 from session_sync.standing import Standing
 
 _MOST_DESCRIBED = 3
@@ -30,6 +32,9 @@ def status(
     """Works offline: what it says of the repository is as old as the last sync."""
     run.reports_health = True
     machine = Machine(run.folders)
+    if not (machine.settings.remote or session) and (sharing := sharing_now(run.folders)) != Sharing():
+        exit_code = Exit.NEEDS_USER if check and (sharing.failures or sharing.notices) else Exit.DONE
+        return Result({"sharing": sharing}, ["Syncing is not set up.", *_shares(sharing)], exit_code=exit_code)
     state = machine.load_state()
     session_id = find_session(machine, state, session) if session is not None else None
     seen = overview(machine, state, session_id)
@@ -39,7 +44,8 @@ def status(
     needy = sum(view.needs_user for view in seen.sessions)
     blocks = [*_headline(seen, needy), *([] if check else [*_tree(seen), *_notes(seen)]), *advice_for(seen.sessions)]
     blocks += [line for each in seen.warnings for line in (Styled(each.message, "yellow"), each.remedy)]
-    needy += len(seen.warnings) if check else 0
+    blocks += [] if session_id else _shares(seen.sharing)
+    needy += len([*seen.warnings, *seen.sharing.failures, *seen.sharing.notices]) if check else 0
     exit_code = Exit.FAILED if check and not seen.is_healthy else Exit.NEEDS_USER if needy else Exit.DONE
     return Result(seen, blocks, exit_code=exit_code)
 
@@ -78,6 +84,11 @@ def _tree(seen: Overview) -> list[Block]:
         style = "red" if view.needs_user else "" if view.state == Standing.SYNCED else "yellow"
         branches.setdefault(view.workspace, []).append(((view.label, summary_of(view), view.title), style))
     return [Outline(branches)] if branches else ["Pick one: session-sync list"]
+
+
+def _shares(sharing: Sharing) -> list[Block]:
+    rows = [((each.id[:8], words.count(each.viewers, "viewer"), each.title), "") for each in sharing.shares]
+    return [*([Outline({"Shared": list(rows)})] if rows else []), *needs_of(sharing.as_pass())]
 
 
 def _notes(seen: Overview) -> list[Block]:

@@ -11,7 +11,6 @@ from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.disclosure import disclosure_of, powers_of
 from session_sync.cli.output.render import Block, Outline, Result, Row
-from session_sync.cli.output.report import needs_of
 from session_sync.errors import Busy, Code, Exit, Problem, UsageProblem
 from session_sync.git.address import parse_address
 from session_sync.machine.machine import Machine
@@ -25,7 +24,6 @@ from session_sync.share.owner.decisions import (
     stop_share,
     update_share,
 )
-from session_sync.share.owner.hosting import host
 from session_sync.share.owner.lookup import find_share, find_viewer, is_fingerprint
 from session_sync.share.owner.previews import parse_expiry, preview_new, preview_of, preview_update, terms_of
 from session_sync.share.owner.relays import check_relay, link_of
@@ -37,6 +35,7 @@ from session_sync.share.wire.messages import Admission
 Mode = Literal["view", "write"]
 _MODE = typer.Option(metavar="view|write", help="view: prompts may read the workspace. write: they may also change it.")
 _FORK = typer.Option("--allow-fork/--no-allow-fork", help="Viewers may fork it, prompt their forks, and import it.")
+_IMPORT = typer.Option("--allow-import/--no-allow-import", help="Viewers may import a copy. That takes no prompts.")
 _DRIVE = typer.Option("--drive/--no-drive", help="Viewers may prompt the session itself.")
 _WEB = typer.Option("--web/--no-web", help="Prompts may search and fetch the web.")
 _OPEN = typer.Option("--open/--no-open", help="Admit whoever has the link.")
@@ -56,6 +55,7 @@ def create(
     create: Annotated[bool, typer.Option("--create", help="Make the relay, if it is a folder.")] = False,
     mode: Annotated[Mode, _MODE] = "view",
     allow_fork: Annotated[bool, _FORK] = False,
+    allow_import: Annotated[bool, _IMPORT] = False,
     drive: Annotated[bool, _DRIVE] = False,
     web: Annotated[bool, _WEB] = False,
     open: Annotated[bool, _OPEN] = False,
@@ -66,8 +66,15 @@ def create(
     max_seconds: Annotated[int, _SECONDS] = 600,
     yes: Yes = False,
 ) -> Result:
-    """Owner: share one session, and print its link."""
-    switches = {"mode": mode, "allow_fork": allow_fork, "drive": drive, "web": web, "open": open}
+    """Share one session through a relay, and print its link."""
+    switches = {
+        "mode": mode,
+        "allow_import": allow_import,
+        "allow_fork": allow_fork,
+        "drive": drive,
+        "web": web,
+        "open": open,
+    }
     caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
     machine = Machine(run.folders, run.progress)
     if create:
@@ -85,14 +92,14 @@ def create(
         *(disclosure if yes else []),
         f"Made share {file.id[:8]} ({terms_of(draft.share)}). Send your viewer this command, privately:",
         f"  {words.run('share', 'join', str(link), '--name')} THEIR-NAME",
-        "Requests and new turns are handled by each sync, or by: session-sync share serve",
+        "Requests and new turns are handled by each sync, or as they come by: session-sync share serve --watch",
     ]
     return Result({"id": file.id, "link": str(link)}, lines)
 
 
 @command
 def list_(run: Run) -> Result:
-    """Owner: list your shares, their viewers, and who is waiting, as of the last serve."""
+    """List your shares, their viewers, and who is waiting, as of the last serve."""
     machine = Machine(run.folders)
     data: list[dict[str, Any]] = []
     branches: dict[str, list[tuple[Row, str]]] = {}
@@ -124,7 +131,7 @@ def list_(run: Run) -> Result:
 
 @command
 def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
-    """Owner: admit a viewer, by key fingerprint, or by name once you have seen it."""
+    """Admit a viewer, by key fingerprint, or by name once you have seen it."""
     machine = Machine(run.folders)
     file = find_share(machine, share)
     _fetch_requests(machine, file)
@@ -142,7 +149,7 @@ def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
 
 @command
 def deny(run: Run, share: str, viewer: str) -> Result:
-    """Owner: refuse a request to join."""
+    """Refuse a request to join."""
     machine = Machine(run.folders)
     file = find_share(machine, share)
     _fetch_requests(machine, file)
@@ -151,7 +158,7 @@ def deny(run: Run, share: str, viewer: str) -> Result:
 
 @command
 def revoke(run: Run, share: str, viewer: str) -> Result:
-    """Owner: end a viewer's access, queued prompts and running turn."""
+    """End a viewer's access, queued prompts and running turn."""
     machine = Machine(run.folders)
     return _admit(machine, find_share(machine, share), viewer, Admission.REVOKED, "Revoked")
 
@@ -162,6 +169,7 @@ def update(
     share: str,
     mode: Annotated[Mode | None, _MODE] = None,
     allow_fork: Annotated[bool | None, _FORK] = None,
+    allow_import: Annotated[bool | None, _IMPORT] = None,
     drive: Annotated[bool | None, _DRIVE] = None,
     web: Annotated[bool | None, _WEB] = None,
     open: Annotated[bool | None, _OPEN] = None,
@@ -172,8 +180,16 @@ def update(
     max_seconds: Annotated[int | None, _SECONDS] = None,
     yes: Yes = False,
 ) -> Result:
-    """Owner: change a share's terms. A downgrade applies to a turn that is running."""
-    given = {"mode": mode, "allow_fork": allow_fork, "drive": drive, "web": web, "open": open, "title": title}
+    """Change a share's terms. A downgrade applies to a turn that is running."""
+    given = {
+        "mode": mode,
+        "allow_import": allow_import,
+        "allow_fork": allow_fork,
+        "drive": drive,
+        "web": web,
+        "open": open,
+        "title": title,
+    }
     caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
     choices: dict[str, Any] = {name: value for name, value in [*given.items(), *caps.items()] if value is not None}
     choices |= {} if expires is None else {"expires_at": parse_expiry(expires)}
@@ -196,7 +212,7 @@ def update(
 
 @command
 def stop(run: Run, share: str) -> Result:
-    """Owner: end a share, and take it off the relay. Forks stay on this machine."""
+    """End a share, and take it off the relay. Forks stay on this machine."""
     machine = Machine(run.folders)
     file = find_share(machine, share)
     line = f"Stopped share {file.id[:8]}. What was read stays read." if stop_share(file) else "It was stopped already."
@@ -205,7 +221,7 @@ def stop(run: Run, share: str) -> Result:
 
 @command
 def allow(run: Run, share: str, everything: Everything = False, yes: Yes = False) -> Result:
-    """Owner: publish the finding that the last serve named. Any other holds the share again."""
+    """Publish the finding that the last serve named. Any other holds the share again."""
     machine = Machine(run.folders)
     file = find_share(machine, share)
     findings, was_shown = held_findings(machine, file, everything=everything)
@@ -225,23 +241,6 @@ def check(run: Run, relay: Relay = None) -> Result:
     if relay := relay or machine.settings.relay:
         lines.append(f"{check_relay(machine, relay)} can be reached, and you may publish to it.")
     return Result({"fingerprint": fingerprint, "relay": relay or None}, lines)
-
-
-@command
-def serve_(
-    run: Run,
-    no_turns: Annotated[bool, typer.Option("--no-turns", help="Leave prompts queued.")] = False,
-    background: Annotated[bool, typer.Option(hidden=True)] = False,
-) -> Result:
-    """Owner: take requests, run prompts and publish, once. Every sync does this too."""
-    machine, is_watched = Machine(run.folders, run.progress), not (background or run.is_quiet)
-    hosted = host(machine, runs_turns=not no_turns, is_watched=is_watched, is_background=background)
-    done, prompts = hosted.done, hosted.prompts
-    summary = f"Served {words.count(done.shares, 'share')}" + (
-        f" and {words.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."
-    )
-    exit_code = Exit.FAILED if done.failures else Exit.NEEDS_USER if done.notices else Exit.DONE
-    return Result(done, [summary], needs_of(done), exit_code, hosted.is_news)
 
 
 def _fetch_requests(machine: Machine, file: ShareFile) -> None:
@@ -275,7 +274,7 @@ def _published(machine: Machine, file: ShareFile, data: dict[str, Any], lines: l
 
 
 def _described(machine: Machine, share: Share) -> dict[str, Any]:
-    names = "id session title relay workspace mode allow_fork drive web open max_turns turns_used"
+    names = "id session title relay workspace mode allow_fork allow_import drive web open max_turns turns_used"
     viewers = [
         {"fingerprint": key, "name": each.name, "admission": each.admission, "forks": list(each.forks.values())}
         for key, each in share.viewers.items()

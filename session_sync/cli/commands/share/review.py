@@ -24,7 +24,7 @@ def audit(
     share: str,
     diff: Annotated[bool, typer.Option("--diff", help="Show what viewers changed in your files.")] = False,
 ) -> Result:
-    """Owner: show who did what, and when."""
+    """Show who did what, and when."""
     file = find_share(Machine(run.folders), share)
     if diff:
         return _diffs(file)
@@ -43,7 +43,7 @@ def undo(
     viewer: Annotated[str | None, typer.Argument(help="Only this viewer's changes.")] = None,
     yes: Yes = False,
 ) -> Result:
-    """Owner: put back the files that viewers changed. A file that you have changed since is left alone."""
+    """Put back the files that viewers changed. A file that you have changed since is left alone."""
     file = find_share(Machine(run.folders), share)
     who, changes = find_viewer(file.load(), viewer) if viewer else None, ViewerWrites(file)
 

@@ -1,4 +1,4 @@
-"""The viewer's `share` commands. Only `import` needs a harness."""
+"""The viewer's `share` commands. None needs a harness."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,24 +11,27 @@ from session_sync import clock, words
 from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.render import Block, Passage, Result, Table
-from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
 from session_sync.errors import Code, Exit, Problem, UsageProblem
 from session_sync.git.address import network_server
-from session_sync.machine.machine import Machine
 from session_sync.printable import one_line
-from session_sync.share.viewer.importing import import_copy
-from session_sync.share.viewer.joined import joined_links
-from session_sync.share.viewer.reading import transcript_of
-from session_sync.share.viewer.requests import checked_prompt, request_cancel, request_fork, request_turn, wait_for
-from session_sync.share.viewer.visit import Visit, find_link, visiting
+from session_sync.share.viewer.joined import all_joined, forget
+from session_sync.share.viewer.lookup import find_link
+from session_sync.share.viewer.requests import (
+    Sent,
+    checked_prompt,
+    request_cancel,
+    request_fork,
+    request_turn,
+    wait_for,
+)
+from session_sync.share.viewer.visit import Visit, visiting
+from session_sync.share.viewer.watching import watch
 from session_sync.share.wire.crypto import key_fingerprint
-from session_sync.share.wire.link import parse_link
-from session_sync.share.wire.messages import MAX_NAME, Outcome
+from session_sync.share.wire.link import Link, parse_link
+from session_sync.share.wire.messages import MAX_NAME, SOURCE, Letter, Outcome
 from session_sync.share.wire.refusals import Refusal
-from session_sync.system.files import real_path
 from session_sync.system.native import IS_WINDOWS
-from session_sync.transcript.items import Transcript
-from session_sync.transcript.text import for_terminal
+from session_sync.transcript.text import terminal_pieces
 
 _SHOWN_REQUESTS = 5
 _PROGRESS = {
@@ -47,9 +50,14 @@ Timeout = Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How long t
 
 @command
 def join(
-    run: Run, link: str, name: Annotated[str, typer.Option(help="What the owner will see.")], yes: Yes = False
+    run: Run,
+    link: str,
+    name: Annotated[str, typer.Option(help="What the owner will see.")],
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the owner's answer.")] = False,
+    timeout: Timeout = 1800,
+    yes: Yes = False,
 ) -> Result:
-    """Viewer: ask to be admitted."""
+    """Ask to be admitted."""
     name = one_line(name).strip()
     if not 0 < len(name) <= MAX_NAME:
         raise UsageProblem(Code.BAD_NAME, f"A name has 1 to {MAX_NAME} characters.", "Give another --name.")
@@ -65,15 +73,19 @@ def join(
             f"Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
             f"Once you are admitted: {words.run('share', 'read', label)}",
         ]
-        if visit.state == Code.ADMITTED:
-            lines = [f"You are admitted already. Run: {words.run('share', 'read', label)}"]
-        return Result({"id": visit.link.id, "state": visit.state, "fingerprint": fingerprint}, lines)
+    state: Code = visit.state
+    if wait and visit.is_waiting:
+        run.say(*lines[:2], "Waiting for the owner.")
+        state = _wait_for_admission(run, visit.link, timeout)
+    if state == Code.ADMITTED:
+        lines = [f"You are admitted. Run: {words.run('share', 'read', label, '--follow')}"]
+    return Result({"id": visit.link.id, "state": state, "fingerprint": fingerprint}, lines)
 
 
 @command
 def status(run: Run, share: Annotated[str | None, typer.Argument()] = None) -> Result:
-    """Viewer: fetch, and show the state of each share, fork and request."""
-    links = [find_link(run.folders, share)] if share else [link for link, _ in joined_links(run.folders)]
+    """Fetch, and show the state of each share, fork and request."""
+    links = [find_link(run.folders, share)] if share else list(all_joined(run.folders))
     shares: list[dict[str, Any]] = []
     blocks: list[Block] = []
     exit_codes = set()
@@ -93,23 +105,6 @@ def status(run: Run, share: Annotated[str | None, typer.Argument()] = None) -> R
 
 
 @command
-def read(
-    run: Run,
-    share: str,
-    fork: ForkOption = None,
-    last: Last = None,
-    markdown: Markdown = False,
-    html: Html = None,
-    full: Full = False,
-) -> Result:
-    """Viewer: fetch, and show the session and your forks."""
-    with visiting(run.folders, find_link(run.folders, share)) as visit:
-        visit.refresh()
-        result = transcript_result(run, transcript_of(visit, fork, last), markdown=markdown, html=html, full=full)
-        return with_problem(result, Refusal(visit.state)) if visit.state != Code.ADMITTED else result
-
-
-@command
 def fork_(
     run: Run,
     share: str,
@@ -122,7 +117,7 @@ def fork_(
     wait: Wait = False,
     timeout: Timeout = 1800,
 ) -> Result:
-    """Viewer: ask for a session of your own on the owner's machine. The source is untouched."""
+    """Ask for a session of your own on the owner's machine. The source is untouched."""
     if len(operation or "") > MAX_NAME:
         raise UsageProblem(
             Code.BAD_OPERATION, f"An operation id has at most {MAX_NAME} characters.", "Use a shorter one."
@@ -144,7 +139,7 @@ def ask(
     wait: Wait = False,
     timeout: Timeout = 1800,
 ) -> Result:
-    """Viewer: send a prompt, to your newest fork unless you say otherwise. One is made if need be."""
+    """Send a prompt, to a fork that has all the turns that you can read."""
     prompt = checked_prompt(text, attach or [], has_two_targets=bool(fork and source))
     send = partial(request_turn, prompt=prompt, fork=fork, source=source)
     return _request(run, share, send, timeout if wait else None)
@@ -152,61 +147,75 @@ def ask(
 
 @command
 def cancel(run: Run, share: str) -> Result:
-    """Viewer: withdraw your waiting prompts, and stop your running turn."""
+    """Withdraw your waiting prompts, and stop your running turn."""
 
     return _request(run, share, request_cancel, None)
 
 
 @command
-def import_(
-    run: Run,
-    share: str,
-    workspace: Annotated[Path, typer.Option(exists=True, file_okay=False, help="The folder that it will work in.")],
-    fork: ForkOption = None,
-) -> Result:
-    """Viewer: make a copy that resumes in your own harness."""
-    machine, folder = Machine(run.folders), real_path(workspace)
-    with visiting(run.folders, find_link(run.folders, share)) as visit:
-        visit.refresh()
-        summary = import_copy(machine, visit, fork, folder).summary
-    name = words.named(summary.header.id, summary.tail.facts.title)
-    lines = [
-        f"Imported {name}: {words.count(summary.end.turns, 'turn')}, into {words.path(folder)}.",
-        "It is another person's content, and your model will read it. It has at most workspace-write.",
-    ]
-    return Result({"id": summary.header.id, "turns": summary.end.turns, "folder": folder}, lines)
+def leave(run: Run, share: str) -> Result:
+    """Forget a share that you joined, and what you have read of it."""
+    link = find_link(run.folders, share, guesses=False)
+    if not (joined := all_joined(run.folders).get(link)):
+        raise Refusal(Code.NOT_REQUESTED)
+    forget(run.folders, link.id)
+    return Result({"id": link.id}, [f"Forgot share {words.named(link.id[:8], joined.title)}. Its link joins it again."])
 
 
-def _request(run: Run, share: str, send: Callable[[Visit], int], timeout: int | None) -> Result:
+def _wait_for_admission(run: Run, link: Link, timeout: int) -> Code:
+    for seen in watch(run.folders, link, lambda visit: not visit.is_waiting and visit.admitted(), timeout):
+        if isinstance(seen, Letter):
+            return Code.ADMITTED
+    raise Refusal(Code.REQUEST_WAITING)
+
+
+def _request(run: Run, share: str, send: Callable[[Visit], Sent], timeout: int | None) -> Result:
     link = find_link(run.folders, share)
     with visiting(run.folders, link) as visit:
         visit.refresh()
-        number = send(visit)
+        sent = send(visit)
     if timeout is None:
         line = f"Sent. The owner's next run takes it up; follow it with: {words.run('share', 'status', link.id[:8])}"
-        result = Result({"request": number, "state": Code.SENT}, [line])
+        result = Result(
+            {"request": sent.number, "state": Code.SENT, "session": sent.target}, [*_destination(sent), line]
+        )
         return with_problem(result, Refusal(visit.state)) if visit.state == Code.OWNER_OFFLINE else result
-    finished = wait_for(run.folders, run.progress, link, number, timeout)
+    run.say(*_destination(sent))
+    finished = wait_for(run.folders, run.progress, link, sent.number, timeout)
     outcome, items = finished.outcome, finished.answer
-    data = {"request": number, "state": outcome.code, "session": outcome.target}
+    data = {"request": sent.number, "state": outcome.code, "session": outcome.target}
     if outcome.code == Code.FORKED:
         return Result(data, [f"Made your fork {outcome.target[8:16]}, after turn {outcome.turn}."])
-    pieces = for_terminal(Transcript(one_line(visit.joined.title), items, lambda _: None), full=False)
     answer = "\n".join(item.text for item in items if item.kind == "assistant")
-    return Result(data | {"answer": answer}, [Passage(*piece) for piece in pieces])
+    return Result(data | {"answer": answer}, [Passage(*piece) for piece in terminal_pieces(items, full=False)])
+
+
+def _destination(sent: Sent) -> list[str]:
+    if sent.target is None:
+        return []
+    if sent.target == SOURCE:
+        return ["It goes to the shared session itself."]
+    if not sent.target:
+        other = " Your earlier fork lacks some; to go on there, use --fork." if sent.had_forks else ""
+        return [f"It goes to a new fork, which has the session's {words.count(sent.turns, 'turn')}.{other}"]
+    lacks = (
+        f"lacks the session's last {words.count(sent.turns_missed, 'turn')}" if sent.turns_missed > 0 else "is current"
+    )
+    return [f"It goes on in your fork {sent.target[8:16]}, which {lacks}."]
 
 
 def _standing(visit: Visit, data: dict[str, Any]) -> list[Block]:
     letter = visit.admitted()
     outcomes = [*letter.outcomes, *(Outcome(each.number, each.kind, Code.SENT) for each in visit.joined.requests)]
     source, forks = letter.source, letter.forks.items()
-    data |= {name: getattr(letter, name) for name in ("title", "mode", "allow_fork", "drive")}
+    data |= {name: getattr(letter, name) for name in ("title", "mode", "allow_fork", "allow_import", "drive")}
     data |= {"turns": source.turns if source else 0, "running": bool(source and source.running)}
     data["forks"] = [{"id": child, "after": each.base_turns, "turns": each.turns} for child, each in forks]
     data["requests"] = [
         {"request": each.number, "kind": each.kind, "state": each.code, "session": each.target} for each in outcomes
     ]
-    rights = [letter.mode, *(["forks"] if letter.allow_fork else []), *(["drive"] if letter.drive else [])]
+    switches = {"forks": letter.allow_fork, "copies": letter.allow_import, "drive": letter.drive}
+    rights = [letter.mode, *(name for name, is_on in switches.items() if is_on)]
     turns = words.count(data["turns"], "turn") + (", and one running" if data["running"] else "")
     rows = [
         (f"fork {child[8:16]}", f"made after turn {each.base_turns}; now has {words.count(each.turns, 'turn')}")

@@ -1,116 +1,6 @@
-// Our part of the page: menu entries, a mark, a line above the prompt and a list of transfers.
+// Our part of the page: menu entries, a mark, a line above the prompt, and dialogs.
 // The harness serves it as one file, and the id must be the name in package.json.
 ;(() => {
-  const WORDS = {
-    en: {
-      start: 'Sync this session',
-      stop: 'Stop syncing',
-      now: 'Sync now',
-      history: 'Sync history',
-      synced: 'Synced',
-      added: 'Syncing. Only the conversation travels, not the files.',
-      removed: 'No longer syncing. Copies stay where they are.',
-      done: 'Synced.',
-      resolved: 'Both sides are kept.',
-      queued: 'Another sync is at work. This follows it.',
-      failed: 'Sync failed: {message}',
-      noProgram: 'session-sync could not be started. Run: session-sync companion install',
-      unchecked: 'Not checked for newer turns: the repository did not answer in time.',
-      offline: 'Offline. Newer turns were not checked for, and yours are sent later.',
-      behind: 'Another computer has newer turns.',
-      busy: 'Another computer has newer turns. They come in once the work here has ended.',
-      'open-elsewhere': 'Newer turns wait, because another program has this session open. Close it there.',
-      blocked: 'Newer turns wait, because this session could not be released. Restart dsh web.',
-      'held-elsewhere': '{detail} has newer turns that seem to hold a credential. Let them out there first.',
-      secret: 'Not sent, because it seems to hold a credential: {detail}.',
-      allow: 'Send anyway',
-      conflict: 'This session went on in two places. Nothing is lost.',
-      side: '{host}: “{prompt}”',
-      both: 'Keep both',
-      mine: 'Keep this one',
-      theirs: 'Keep the other',
-      rewritten: 'This log was edited, here or elsewhere. Which version is right?',
-      damaged: 'This session cannot be read in full.',
-      repair: 'Repair',
-      leaving: 'It stops syncing once all its turns are here.',
-      other: 'Not in sync ({code}). For the remedy, run: session-sync status',
-      push: 'sent',
-      pull: 'received',
-      clash: 'conflict',
-      nothing: 'Nothing has been sent yet.',
-      close: 'Close',
-      rules: 'Sync by rule…',
-      rulesTitle: 'Sync by rule',
-      rulesHelp: 'A rule syncs the sessions that are there now, and each new one. It holds on this computer only.',
-      everywhere: 'All workspaces',
-      follow: 'Sync all',
-      unfollow: 'End rule',
-      differs: 'When this arrived, the project differed from the one on {host}.',
-      checkout: 'There: {there}. Here: {here}.',
-      changed: 'Different here: {files}',
-      missing: 'Missing here: {files}',
-      shell: 'The shell here is {shell}.',
-      reminders: 'Its reminders stay on {host}.',
-      dismiss: 'Got it',
-      'folder-missing': 'Its folder, {detail}, is missing. Run: session-sync workspace move',
-      'preset-missing': 'Its agent preset, {detail}, is missing on this computer.',
-      'provider-missing': 'Its model provider, {detail}, is missing on this computer. Choose another model.',
-    },
-    zh: {
-      start: '同步此会话',
-      stop: '停止同步',
-      now: '立即同步',
-      history: '同步记录',
-      synced: '已同步',
-      added: '已开始同步。只同步对话，不含项目文件。',
-      removed: '已停止同步。各台电脑上的副本会保留。',
-      done: '同步完成。',
-      resolved: '两边的内容都已保留。',
-      queued: '另一次同步正在进行，稍后自动继续。',
-      failed: '同步失败：{message}',
-      noProgram: '无法启动 session-sync。请运行：session-sync companion install',
-      unchecked: '仓库没有及时响应，未能检查是否有更新的对话。',
-      offline: '当前离线，未检查是否有更新的对话；你的对话会稍后发送。',
-      behind: '另一台电脑上有更新的对话。',
-      busy: '另一台电脑上有更新的对话，这里的任务结束后会同步过来。',
-      'open-elsewhere': '有更新的对话在等待：另一个程序打开了此会话，请先在那里关闭。',
-      blocked: '有更新的对话在等待：无法释放此会话，请重启 dsh web。',
-      'held-elsewhere': '{detail} 上有更新的对话，因疑似含有密钥而未发出。请先在那里放行。',
-      secret: '疑似含有密钥，未发送：{detail}。',
-      allow: '仍然发送',
-      conflict: '此会话在两处各自继续了。内容都没有丢失。',
-      side: '{host}：“{prompt}”',
-      both: '都保留',
-      mine: '保留这边',
-      theirs: '保留另一边',
-      rewritten: '此会话的日志在这里或别处被修改过。哪个版本是对的？',
-      damaged: '此会话无法完整读取。',
-      repair: '修复',
-      leaving: '所有对话都同步到这里之后，才会停止同步。',
-      other: '尚未同步（{code}）。查看解决办法：session-sync status',
-      push: '发送',
-      pull: '接收',
-      clash: '冲突',
-      nothing: '还没有发送过。',
-      close: '关闭',
-      rules: '按规则同步…',
-      rulesTitle: '按规则同步',
-      rulesHelp: '规则会同步现有的会话和之后的每个新会话，只在这台电脑上生效。',
-      everywhere: '所有工作区',
-      follow: '全部同步',
-      unfollow: '结束规则',
-      differs: '会话到达时，这里的项目与 {host} 上的不同。',
-      checkout: '那边：{there}；这边：{here}。',
-      changed: '内容不同：{files}',
-      missing: '这里缺少：{files}',
-      shell: '这里的 shell 是 {shell}。',
-      reminders: '它的提醒仍留在 {host} 上。',
-      dismiss: '知道了',
-      'folder-missing': '它的文件夹 {detail} 不存在。请运行：session-sync workspace move',
-      'preset-missing': '这台电脑上没有它的智能体预设 {detail}。',
-      'provider-missing': '这台电脑上没有它的模型提供方 {detail}，请另选一个模型。',
-    },
-  }
   const NAMESPACE = 'session-sync'
   const POLL_MS = 1500
   const PAUSE_IN_TYPING_MS = 5000
@@ -118,6 +8,8 @@
   const TOASTS = { add: 'added', remove: 'removed', sync: 'done', allow: 'done' }
   const ICON = 'M2.5 6.5 5 4l2.5 2.5M5 4v8M13.5 9.5 11 12 8.5 9.5M11 12V4'
   const color = (name) => `var(--dsw-alias-${name})`
+
+  const waitingFor = (shares, id) => shares.filter((each) => each.session === id).flatMap((each) => each.waiting)
 
   // What to say about a session, and the buttons that lead out of it. Nothing while all is well.
   function lineFor({ board, health, unchecked, dismissed }, id) {
@@ -143,7 +35,7 @@
     const { createElement: h, Fragment, useEffect, useRef, useSyncExternalStore } = require('react')
     const { Button, MenuItemButton, Modal, Toast } = require('@deepseek-ai/dsh-client-ui-primitives')
     const watchers = new Set()
-    let state = { board: {}, health: {}, unchecked: [], dismissed: {} }
+    let state = { board: {}, health: {}, unchecked: [], shares: [], dismissed: {} }
     let ctx
 
     function change(more) {
@@ -157,7 +49,8 @@
     const useState = () => useSyncExternalStore(watch, () => state)
 
     async function ask(act, id, more) {
-      const question = { act, id, known: state.board.stamp, language: ctx.locale.getLocale().active, ...more }
+      const language = ctx.locale.getLocale().active
+      const question = { act, id, known: state.board.stamp, language, isSharing: !!state.sharing, ...more }
       const response = await fetch('api/session-sync', { method: 'POST', body: JSON.stringify(question) })
       const { result, ...news } = await response.json()
       if (Object.keys(news).some((key) => JSON.stringify(news[key]) !== JSON.stringify(state[key]))) change(news)
@@ -165,7 +58,21 @@
     }
     const mention = (act, id, more) => ask(act, id, more).catch(() => {})
 
+    // Does `act`, if there is one, and then shows the session's shares, or what a new one would publish.
+    async function share(session, act, id, viewer) {
+      const tell = (...question) => ask(...question).catch(() => ({ error: { code: 'no-program' } }))
+      change({ working: session })
+      const { error, published } = act ? await tell(act, id, { viewer }) : {}
+      const { shares = [] } = await tell('links')
+      const links = shares.filter((each) => each.session === session && each.state === 'active')
+      const offer = links.length || act === 'unshare' ? undefined : (await tell('preview', session)).error
+      change({ working: undefined, sharing: links.length || offer ? { session, links, offer } : undefined })
+      if (error) change({ toast: ['problem', { message: `${error.message} ${error.remedy}` }] })
+      else if (published === false) change({ toast: ['untold'] })
+    }
+
     async function perform(button, id) {
+      if (button === 'share') return share(id)
       if (button === 'dismiss')
         return change({ dismissed: { ...state.dismissed, [id]: state.board.arrivals[id].turns } })
       const act = { start: 'add', stop: 'remove', now: 'sync', history: 'records', repair: 'both' }[button] ?? button
@@ -194,16 +101,19 @@
     }
 
     function Menu({ sessionId, useMenuOpenState, t }) {
-      const isSelected = useState().board.selected?.includes(sessionId)
+      const { board, shares } = useState()
+      const count = waitingFor(shares, sessionId).length
       const [, setOpen] = useMenuOpenState()
       const entry = (key, at) => {
         const onSelect = () => {
           setOpen(false)
           perform(key, sessionId)
         }
-        return h(MenuItemButton, { key, icon: h(Icon), separatorBefore: at === 0, onSelect }, t(key))
+        const label = key === 'share' && count ? t('shareWaiting', { count }) : t(key)
+        return h(MenuItemButton, { key, icon: h(Icon), separatorBefore: at === 0, onSelect }, label)
       }
-      return h(Fragment, null, (isSelected ? ['now', 'history', 'stop', 'rules'] : ['start', 'rules']).map(entry))
+      const syncing = board.selected?.includes(sessionId) ? ['now', 'history', 'stop'] : ['start']
+      return h(Fragment, null, [...syncing, 'rules', 'share'].map(entry))
     }
 
     function sentence(now, id, key, t) {
@@ -211,6 +121,7 @@
       const failure = now.health.failure ?? {}
       return t(key, {
         ...now.board.arrivals?.[id],
+        ...waitingFor(now.shares, id)[0],
         code: view.code,
         detail: view.detail,
         message: `${failure.message} ${failure.remedy}`,
@@ -253,9 +164,62 @@
       return h(Modal, { open: true, title: t('rulesTitle'), closeLabel: t('close'), onClose }, list)
     }
 
+    function Sharing({ t }) {
+      const { sharing, shares, working } = useState()
+      if (!sharing) return null
+      const { session, links, offer } = sharing
+      const press = (key, onClick) =>
+        h(Button, { key, size: 'sm', variant: 'outline', disabled: working !== undefined, onClick }, t(key))
+      const row = (text, ...buttons) => {
+        const style = { display: 'flex', alignItems: 'center', gap: 8, marginTop: 10, overflowWrap: 'anywhere' }
+        return h('div', { style }, h('span', { style: { flex: 1 } }, text), ...buttons)
+      }
+      const command = (text) =>
+        row(
+          h('code', null, text),
+          press('copy', () => navigator.clipboard?.writeText(text)),
+        )
+      const existing = ({ id, link }) => {
+        const { waiting = [], viewers = 0 } = shares.find((each) => each.id === id) ?? {}
+        const answers = (knock) =>
+          ['admit', 'deny'].map((act) => press(act, () => share(session, act, id, knock.fingerprint)))
+        return [
+          row(t('sendThis')),
+          command(`session-sync share join ${link} --wait --name NAME`),
+          ...waiting.map((knock) => row(t('compare', knock), ...answers(knock))),
+          row(
+            t('admitted', { count: viewers }),
+            press('unshare', () => share(session, 'unshare', id)),
+          ),
+        ]
+      }
+      const offered = {
+        'needs-confirmation': () => [
+          ...offer.message.split('\n').map((line) => row(line)),
+          row(
+            '',
+            press('publish', () => share(session, 'publish', session)),
+          ),
+        ],
+        'no-relay': () => [row(t('noRelay')), command('session-sync config set relay URL')],
+        'no-program': () => [row(t('noProgram'))],
+      }[offer?.code]
+      const parts = offer ? (offered?.() ?? [row(`${offer.message} ${offer.remedy}`)]) : links.flatMap(existing)
+      const name = /^[\w-]+$/.test(session) ? session : 'SESSION'
+      const byFile = [row(t('byFile')), command(`session-sync share export ${name} session.share`)]
+      const dialog = {
+        open: true,
+        title: t('shareTitle'),
+        closeLabel: t('close'),
+        onClose: () => change({ sharing: undefined }),
+      }
+      return h(Modal, dialog, h('div', { style: { fontSize: 13 } }, ...parts, ...byFile))
+    }
+
     function Line({ sessionId, t }) {
       const now = useState()
-      const [key, buttons] = lineFor(now, sessionId) ?? []
+      const [knock] = waitingFor(now.shares, sessionId)
+      const [key, buttons] = lineFor(now, sessionId) ?? (knock ? ['asks', ['share']] : [])
       if (!key) return null
       const style = {
         display: 'flex',
@@ -352,11 +316,12 @@
       ['conversation.input.dock', Line, Button],
       ['conversation.input.dock', Watch, true],
       ['shell.overlay', Rules, Button && Modal],
+      ['shell.overlay', Sharing, Button && Modal],
       ['shell.overlay', Overlay, Toast && Modal],
     ]
     function apply(context) {
       ctx = context
-      ctx.effect(() => ctx.locale.register(NAMESPACE, WORDS))
+      ctx.effect(() => ctx.locale.register(NAMESPACE, window.sessionSyncWords))
       ctx.effect(watchTheUser)
       for (const [name, part, isPossible] of parts) {
         const options = { name, id: `${NAMESPACE}-${part.name}`, order: 500, locale: NAMESPACE }

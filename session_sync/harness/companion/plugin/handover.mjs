@@ -46,8 +46,13 @@ export class Handover {
       if (type === 'turn/end') inATurn.delete(session)
       if (inATurn.has(session) || session.header.origin === 'subagent') return
       if (type !== 'turn/end' && !this.#program.config.pushAfter?.includes(type)) return
-      if (!this.#program.isFollowed(session)) return
-      const push = () => this.#program.push()
+      const [isFollowed, isShared] = [this.#program.isFollowed(session), this.#program.isShared(session.id)]
+      if (!(isFollowed || isShared)) return
+      const push = () => {
+        if (isFollowed) this.#program.push()
+        // A sync serves too, but only after the repository has answered.
+        if (isShared) this.#program.serve()
+      }
       ctx.sessions.flush(session).then(push, push)
     })
   }

@@ -25,6 +25,14 @@ export class Program {
     return this.#read(this.config.health)
   }
 
+  get shares() {
+    return this.#read(this.config.sharing).shares ?? []
+  }
+
+  isShared(id) {
+    return this.shares.some((share) => share.session === id || share.forks.includes(id))
+  }
+
   isSelected(id) {
     return this.board.ids?.has(id) === true
   }
@@ -43,6 +51,10 @@ export class Program {
   // The push outlives the harness, and waits by itself for a run that is at work.
   push() {
     this.#start(['hook', 'after'], 'ignore')
+  }
+
+  serve() {
+    this.#start(['share', 'serve', '--background'], 'ignore')
   }
 
   // What the command prints as JSON, or nothing if it could not run.

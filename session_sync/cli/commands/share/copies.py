@@ -1,0 +1,168 @@
+"""`share export`, and reading or importing what is shared by a file or a relay."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from session_sync import words
+from session_sync.cli.command import Yes, command, confirm, file_to_write
+from session_sync.cli.commands.share.viewer import ForkOption
+from session_sync.cli.completion import OneSession
+from session_sync.cli.execution import Run, with_problem
+from session_sync.cli.output.disclosure import disclosure_of_file
+from session_sync.cli.output.render import Block, Passage, Result
+from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
+from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.machine.machine import Machine
+from session_sync.printable import one_line
+from session_sync.share.owner.export import Export
+from session_sync.share.viewer.disclosed import Disclosed, in_bundle
+from session_sync.share.viewer.importing import import_copy
+from session_sync.share.viewer.lookup import find_link
+from session_sync.share.viewer.reading import transcript_of
+from session_sync.share.viewer.visit import visiting, what_was_read
+from session_sync.share.viewer.watching import Follower, watch
+from session_sync.share.wire.bundle import FileKey, is_bundle, open_bundle
+from session_sync.share.wire.link import Link
+from session_sync.share.wire.refusals import Refusal
+from session_sync.system.files import real_path
+from session_sync.system.native import shell
+from session_sync.transcript.text import terminal_pieces
+
+_OUT_OF_REACH = (
+    Code.SHARE_STOPPED,
+    Code.SHARE_EXPIRED,
+    Code.ACCESS_REVOKED,
+    Code.RELAY_UNREACHABLE,
+    Code.RELAY_SIGN_IN_FAILED,
+)
+
+ShareOrFile = Annotated[str, typer.Argument(metavar="SHARE|FILE")]
+KeyOption = Annotated[str | None, typer.Option("--key", metavar="KEY", help="The key of a file from `share export`.")]
+
+
+@command
+def export(
+    run: Run,
+    session: OneSession,
+    file: Path,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Include what looks like a credential.")] = False,
+    yes: Yes = False,
+) -> Result:
+    """Write one session into an encrypted file, and print its key."""
+    target = file_to_write(file)
+    if target.exists() and not is_bundle(target):
+        raise UsageProblem(Code.BAD_FILE, f"{file} exists, and is no share file.", "Name another file.")
+    leaving = Export(Machine(run.folders, run.progress), session)
+    if leaving.findings and not reveal:
+        found = words.listed([f"{each.described} in {where}" for each, where in leaving.findings.items()])
+        remedy = "Nothing was written. If that is no secret, add --reveal. Otherwise export a fork from before it."
+        raise Problem(Code.SECRET, f"The session has what looks like {found}.", remedy)
+    disclosure = disclosure_of_file(leaving)
+    confirm("\n".join(map(one_line, disclosure)), yes=yes)
+    key, name = leaving.write(target).text, os.path.join(".", target.name) if target.name[0] == "-" else target.name
+    lines: list[Block] = [
+        *(disclosure if yes else []),
+        f"Wrote {file} ({words.size(target.stat().st_size)}). Send it, and by another way this, which has its key:",
+        f"  {words.run('share', 'read', name, '--key', key)}",
+    ]
+    return Result({"file": str(target), "key": key, "turns": leaving.turns, "subagents": leaving.subagents}, lines)
+
+
+@command
+def read(
+    run: Run,
+    share: ShareOrFile,
+    key: KeyOption = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on, and print each new turn as it comes.")] = False,
+    fork: ForkOption = None,
+    last: Last = None,
+    markdown: Markdown = False,
+    html: Html = None,
+    full: Full = False,
+) -> Result:
+    """Show a shared session, with your forks of it. What you have read stays when a share ends."""
+    if follow and (key or markdown or html or run.wants_json):
+        raise UsageProblem(Code.TWO_FORMATS, "--follow prints a live share as text.", "Leave out the other options.")
+
+    def shown(shared: Disclosed) -> Result:
+        return transcript_result(run, transcript_of(shared, fork, last), markdown=markdown, html=html, full=full)
+
+    if _names_a_file(share, key):
+        with _opened(share, key) as shared:
+            return shown(shared)
+    link = find_link(run.folders, share)
+    if follow:
+        return _follow(run, link, Follower(fork, last), full=full)
+    try:
+        with visiting(run.folders, link) as visit:
+            visit.refresh()
+            result = shown(visit.read())
+            return with_problem(result, Refusal(visit.state)) if visit.state != Code.ADMITTED else result
+    except Problem as problem:
+        if problem.code not in _OUT_OF_REACH or not (kept := what_was_read(run.folders, link)):
+            raise
+        return with_problem(replace(shown(kept), errors=["This is the share as you last read it."]), problem)
+
+
+@command
+def import_(
+    run: Run,
+    share: ShareOrFile,
+    workspace: Annotated[
+        Path, typer.Option(metavar="PATH", exists=True, file_okay=False, help="The folder that it will work in.")
+    ],
+    key: KeyOption = None,
+    fork: ForkOption = None,
+) -> Result:
+    """Make a copy that resumes in your own harness."""
+    machine, folder = Machine(run.folders), real_path(workspace)
+    with _opened(share, key) if _names_a_file(share, key) else _to_copy(run, share) as shared:
+        summary = import_copy(machine, shared, fork, folder).summary
+    name = words.named(summary.header.id, summary.tail.facts.title)
+    lines = [
+        f"Imported {name}: {words.count(summary.end.turns, 'turn')}, into {words.path(folder)}.",
+        "It is another person's content, and your model will read it. It has at most workspace-write.",
+    ]
+    return Result({"id": summary.header.id, "turns": summary.end.turns, "folder": folder}, lines)
+
+
+def _follow(run: Run, link: Link, follower: Follower, *, full: bool) -> Result:
+    run.say(f"Following share {link.id[:8]}. Ctrl+C ends that.")
+    trouble = ""
+    for news in watch(run.folders, link, follower.news):
+        if not isinstance(news, Problem):
+            run.say(*(Passage(*piece) for piece in terminal_pieces(news, full=full)))
+        elif news.message != trouble:
+            run.say(f"{news.message} Still trying.")
+        trouble = news.message if isinstance(news, Problem) else ""
+    return Result({})
+
+
+def _names_a_file(text: str, key: str | None) -> bool:
+    return key is not None or is_bundle(Path(os.path.expanduser(text)))
+
+
+@contextmanager
+def _opened(file: str, key: str | None) -> Iterator[Disclosed]:
+    if key is None:
+        if not shell.is_terminal(sys.stdin):
+            raise UsageProblem(Code.BAD_KEY, f"{file} is encrypted.", "Give the key that came with it, with --key.")
+        key = typer.prompt("The file's key (ssf1-...)", hide_input=True, err=True)
+    with open_bundle(Path(os.path.expanduser(file)), FileKey.parse(key, "The key")) as bundle:
+        yield in_bundle(bundle)
+
+
+@contextmanager
+def _to_copy(run: Run, share: str) -> Iterator[Disclosed]:
+    with visiting(run.folders, find_link(run.folders, share)) as visit:
+        visit.refresh()
+        if not (visit.admitted().allow_fork or visit.admitted().allow_import):
+            raise Refusal(Code.FORK_NOT_PERMITTED)
+        yield visit.content()

@@ -1,0 +1,85 @@
+"""`share serve`: once, or in the foreground."""
+
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from session_sync import clock, words
+from session_sync.actions.sync import run_problem_command
+from session_sync.cli.command import can_ask, command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Block, Result, plain_text
+from session_sync.cli.output.report import needs_of
+from session_sync.errors import Exit, Problem
+from session_sync.machine.lookup import folded
+from session_sync.machine.machine import Machine
+from session_sync.share.authority import ShareFile
+from session_sync.share.owner.decisions import set_admission
+from session_sync.share.owner.hosting import host, keep_hosting
+from session_sync.share.owner.rest import Knock
+from session_sync.share.wire.messages import Admission
+
+_ANSWERS = {"y": Admission.ADMITTED, "yes": Admission.ADMITTED, "n": Admission.REFUSED, "no": Admission.REFUSED}
+
+
+@command
+def serve_(
+    run: Run,
+    watch: Annotated[bool, typer.Option("--watch", help="Go on until stopped, and ask about each newcomer.")] = False,
+    no_turns: Annotated[bool, typer.Option("--no-turns", help="Leave prompts queued.")] = False,
+    background: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> Result:
+    """Take requests, run prompts and publish. Every sync does this too."""
+    if watch:
+        return _watch(run, runs_turns=not no_turns)
+    machine, is_watched = Machine(run.folders, run.progress), not (background or run.is_quiet)
+    hosted = host(machine, runs_turns=not no_turns, is_watched=is_watched, is_background=background)
+    done, prompts, needs = hosted.done, hosted.prompts, needs_of(hosted.done)
+    summary = f"Served {words.count(done.shares, 'share')}" + (
+        f" and {words.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."
+    )
+    if hosted.is_news and needs and (fault := run_problem_command(run.folders, plain_text(needs).strip())):
+        needs.append(f"The on_problem command {fault}.")
+    exit_code = Exit.FAILED if done.failures else Exit.NEEDS_USER if done.notices else Exit.DONE
+    return Result(done, [summary], needs, exit_code, hosted.is_news)
+
+
+def _watch(run: Run, *, runs_turns: bool) -> Result:
+    run.say("Serving your shares. Ctrl+C ends that; they stay shared.")
+    said: list[Block] = []
+    asked: set[Knock] = set()
+    asking, needs = threading.Thread(), list[Block]()
+    for hosted in keep_hosting(run.folders, runs_turns=runs_turns):
+        newcomers = [knock for knock in hosted.done.waiting if knock not in asked]
+        needs = needs_of(replace(hosted.done, waiting=[]) if can_ask(run) else hosted.done)
+        run.say(*(line for line in needs if line not in said))
+        if hosted.prompts:
+            run.say(f"{clock.local_time(clock.now())}: dealt with {words.count(hosted.prompts, 'prompt')}.")
+        if hosted.is_news and needs_of(hosted.done):
+            run_problem_command(run.folders, plain_text(needs_of(hosted.done)).strip())
+        if newcomers and can_ask(run) and not asking.is_alive():
+            asked.add(newcomers[0])
+            # The other viewers are served while the question stands.
+            (asking := threading.Thread(target=_ask_about, args=(run, newcomers[0]), daemon=True)).start()
+        said = needs
+    return Result({}, ["You share nothing now."], exit_code=Exit.FAILED if needs else Exit.DONE)
+
+
+def _ask_about(run: Run, knock: Knock) -> None:
+    run.say(
+        f'"{knock.name}" asks to join "{knock.title}", with the key {knock.fingerprint}.',
+        "Anybody with the link can give that name, so compare the key with theirs.",
+    )
+    with suppress(typer.Abort):
+        answer = typer.prompt("Admit them? (y, n, or Enter for later)", "", show_default=False)
+        if not (admission := _ANSWERS.get(folded(answer))):
+            run.say(f"They wait. To admit them: {words.run('share', 'approve', knock.share[:8], knock.fingerprint)}")
+            return
+        try:
+            set_admission(ShareFile(run.folders.shares / knock.share), knock.fingerprint, admission)
+            run.say(f'{admission.capitalize()} "{knock.name}".')
+        except Problem as problem:
+            run.say(problem.message)

@@ -1,0 +1,39 @@
+"""Finds the share that a viewer means."""
+
+from contextlib import suppress
+
+from session_sync import words
+from session_sync.errors import Code, Problem
+from session_sync.local.folders import Folders
+from session_sync.machine.lookup import folded
+from session_sync.share.viewer.joined import Joined, all_joined
+from session_sync.share.viewer.visit import visiting
+from session_sync.share.wire.link import Link, is_link, parse_link
+from session_sync.share.wire.refusals import Refusal
+
+
+def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
+    """With `guesses`, a share that goes on is meant before one that has ended, and one with no title yet may be any."""
+    if is_link(text):
+        return parse_link(text)
+    if not (known := all_joined(folders)):
+        raise Refusal(Code.NOT_REQUESTED)
+    matches = [link for link in known if len(text) >= 4 and link.id.startswith(text)]
+    if not matches:
+        titled, untitled = _titled(known, text), [link for link, each in known.items() if not each.title]
+        # A title comes with admission, and either may have begun or ended since the last visit.
+        for link in [*untitled, *titled] if guesses and (untitled or len(titled) > 1) else ():
+            with suppress(Problem), visiting(folders, link) as visit:
+                visit.refresh()
+        known = all_joined(folders)
+        matches = _titled(known, text) or [link for link, each in known.items() if guesses and not each.title]
+        matches = [link for link in matches if guesses and not known[link].has_ended] or matches
+    if len(matches) != 1:
+        choices = ", ".join(words.named(link.id[:8], each.title) for link, each in known.items())
+        code = Code.AMBIGUOUS_SHARE if matches else Code.UNKNOWN_SHARE
+        raise Problem(code, f'"{text}" does not name one of the shares that you joined.', f"Use one of: {choices}")
+    return matches[0]
+
+
+def _titled(known: dict[Link, Joined], text: str) -> list[Link]:
+    return [link for link, each in known.items() if folded(text) and folded(text) in folded(each.title)]

@@ -1,0 +1,58 @@
+"""Waits on a relay, for admission or for new turns."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from session_sync.errors import Code, Problem
+from session_sync.local.folders import Folders
+from session_sync.share.viewer.reading import fork_heading, stream_of, transcript_of, turns_of
+from session_sync.share.viewer.visit import Visit, visiting
+from session_sync.share.wire.link import Link
+from session_sync.share.wire.pace import Pace
+from session_sync.transcript.items import Item
+
+T = TypeVar("T")
+_PASSING = (Code.RELAY_UNREACHABLE, Code.RELAY_TAMPERED, Code.BUSY)
+
+
+def watch(folders: Folders, link: Link, look: Callable[[Visit], T], timeout: float = math.inf) -> Iterator[T | Problem]:
+    """What `look` makes of each visit, or what kept it from the relay for now. The last is made as time runs out."""
+    pace, deadline, letter = Pace(), time.monotonic() + timeout, None
+    while True:
+        is_last, had_news = time.monotonic() >= deadline, False
+        try:
+            with visiting(folders, link) as visit:
+                visit.refresh()
+                had_news, letter = visit.joined.letter != letter, visit.joined.letter
+                seen: T | Problem = look(visit)
+        except Problem as problem:
+            if is_last or problem.code not in _PASSING:
+                raise
+            seen = problem
+        yield seen
+        if is_last:
+            return
+        pace.pause([link.relay], had_news=had_news, at_most=deadline - time.monotonic())
+
+
+class Follower:
+    """Gives each turn of a share, and of the viewer's forks, once."""
+
+    def __init__(self, fork: str | None, last: int | None) -> None:
+        self._fork = fork
+        self._last = last
+        self._shown: dict[str, int] = {}
+
+    def news(self, visit: Visit) -> list[Item]:
+        if visit.is_waiting:
+            return []
+        shared = visit.read()
+        streams = {"": stream_of(shared, self._fork), **({} if self._fork else shared.forks)}
+        items = [] if self._shown else list(transcript_of(shared, self._fork, self._last).items)
+        for name, stream in streams.items() if self._shown else ():
+            if stream.turns > (after := self._shown.get(name, stream.base_turns)):
+                items += [*([fork_heading(stream)] if name else []), *turns_of(shared, stream, after)]
+        self._shown |= {name: stream.turns for name, stream in streams.items()}
+        return items
