@@ -53,6 +53,8 @@ def with_subagents(items: Iterable[Item], read: Callable[[str], Iterable[Item]])
             if item.kind == "subagent" and item.arguments not in seen and depth < _DEEPEST_SUBAGENT:
                 seen.add(item.arguments)
                 item.items = list(filled(read(item.arguments), depth + 1))
+            if depth and item.kind == "user":
+                item.label = item.label or "Task"
             yield item
 
     return filled(items, 0)

@@ -31,7 +31,7 @@ class Stopwatch:
         self.reset()
 
     def reset(self):
-        self._ratios = defaultdict(list)
+        self._times = defaultdict(list)
         self.peak_mib = 0
 
     def seconds(self, command, environment=None):
@@ -42,9 +42,11 @@ class Stopwatch:
 
     def time(self, label, computer, *arguments, program=(PROGRAM,)):
         self.units.append(self.seconds(UNIT))
-        self._ratios[label].append(self.seconds([*program, *arguments], computer.environment) / self.units[-1])
+        seconds = self.seconds([*program, *arguments], computer.environment)
+        self._times[label].append((seconds, seconds / self.units[-1]))
         if program == (PROGRAM,):
             self.peak_mib = max(self.peak_mib, self._memory >> (20 if sys.platform == "darwin" else 10))
 
     def results(self):
-        return {label: f"{statistics.median(ratios):.2f} F" for label, ratios in self._ratios.items()}
+        middle = {label: map(statistics.median, zip(*times, strict=True)) for label, times in self._times.items()}
+        return {label: "{:.2f} s, {:.1f} F".format(*each) for label, each in middle.items()}

@@ -13,7 +13,7 @@ from tests.benchmark.data import fill, mixed_turn, source_text, source_turn
 from tests.benchmark.stopwatch import IMPORTS
 from tests.support.fake_model import FakeModel
 from tests.support.harness import converse
-from tests.support.machines import PROGRAM, Computer
+from tests.support.machines import PROGRAM, Computer, read_until, running
 from tests.support.repository import Repository, git
 from tests.support.sealed import KEY
 from tests.support.servers import HttpServer, SshServer
@@ -296,6 +296,31 @@ def share(watch, root):
     return columns
 
 
+def live(watch, root):
+    """Both sides watch a folder relay, and have been idle long enough to back off. The model answers at once."""
+    owner, viewer, waits = Computer(root, "owner"), Computer(root, "viewer"), defaultdict(list)
+    with FakeModel() as model:
+        owner.environment |= {"DEEPSEEK_BASE_URL": model.url, "DEEPSEEK_API_KEY": "fake"}
+        session = owner.session(converse(owner, model, "first"))
+        shared = Shared(owner, session, Repository(root / "relay.git"), "--allow-fork")
+        shared.admit(viewer)
+        with (
+            running(owner, "share", "serve", "--watch"),
+            running(viewer, "share", "read", shared.id, "--follow") as screen,
+        ):
+            for number in range(3):
+                time.sleep(8 + number * 0.7)
+                session.turn(f"news {number}")
+                started = time.time()
+                read_until(screen, f"news {number}")
+                waits["from a turn's end to the viewer's screen"].append(time.time() - started)
+                time.sleep(8)
+                started = time.time()
+                viewer.spawn("share", "ask", shared.id, "Why?", "--wait")
+                waits["from `share ask` to its answer"].append(time.time() - started)
+    return {"the longest of three": {label: f"{max(each):.1f} s" for label, each in waits.items()}}
+
+
 def _over(watch, pair, server):
     watch.reset()
     pair.start_over(server)
@@ -378,5 +403,6 @@ SUITES = {
         far,
         growth,
         share,
+        live,
     )
 }

@@ -1,27 +1,7 @@
 """Watching, asking about what was read, and shares in the rest of the product."""
 
-from contextlib import contextmanager
-
-from tests.support.machines import at_a_terminal
+from tests.support.machines import at_a_terminal, read_until, running
 from tests.support.shares import Shared
-
-
-@contextmanager
-def running(computer, *arguments):
-    with computer.start(*arguments) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def read_until(process, words):
-    seen = b""
-    while words.encode() not in seen:
-        line = process.stdout.readline()
-        assert line, process.stderr.read()
-        seen += line
-    return seen.decode()
 
 
 def test_both_sides_watch_until_the_share_ends(start, owner, model):

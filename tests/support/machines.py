@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -186,3 +186,21 @@ def at_a_terminal(computer, *arguments, typed=None, after=None):
 def snapshot(folder):
     """Every file's content, to show that nothing changed. Locks are empty and do not count."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock"}
+
+
+@contextmanager
+def running(computer, *arguments):
+    with computer.start(*arguments) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def read_until(process, words):
+    seen = b""
+    while words.encode() not in seen:
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        seen += line
+    return seen.decode()

@@ -201,7 +201,7 @@ class Receiver:
         # A machine that notes nothing may have sent turns since.
         known = seen if seen and seen.host == host else None
         arrived = self.result.arrived = arrival_of(there, cwd, host, known)
-        return machine_switch(cwd, host, arrived.differences if known else None)
+        return machine_switch(cwd, host, arrived.differences, knows_files=bool(known))
 
     def _title(self, there: Summary) -> str:
         if self._plan.title is None:

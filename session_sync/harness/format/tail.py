@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -36,14 +36,14 @@ class Arrival(Struct, frozen=True):
         return Lowering(self.cwd, ceiling, subagent=header.is_subagent)
 
 
-def machine_switch(cwd: str, host: str = "", differences: list[str] | None = None) -> Notice:
-    """`differences` is None where nothing is known of the other computer's files."""
+def machine_switch(cwd: str, host: str = "", differences: Sequence[str] = (), *, knows_files: bool = False) -> Notice:
     source = f"another computer, {json.dumps(host, ensure_ascii=False)}" if host else "another computer"
     unknown = "Its files did not come with it, and paths in earlier messages may not exist here, so check them first."
     lines = [
         f'The working directory on this computer is "{cwd}".',
         f"The conversation so far was synced from {source}.",
-        *([unknown] if differences is None else differences),
+        *([] if knows_files else [unknown]),
+        *differences,
     ]
     return Notice("Machine switched", "\n".join(lines))
 

@@ -46,7 +46,7 @@ def check_that_locks_show() -> None:
 def as_harnesses_spell(path: Path) -> list[Path]:
     """On Windows a lock is named after its path, and a harness may reach the home by a link or another drive."""
     homes = _running_homes(_this_moment()) if IS_WINDOWS else []
-    real = path.resolve() if homes else path
+    real = Path(path.parents[2].resolve(), *path.parts[-3:]) if homes else path
     return [home / real.relative_to(resolved) for home, resolved in homes if real.is_relative_to(resolved)]
 
 

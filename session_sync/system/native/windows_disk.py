@@ -102,7 +102,7 @@ def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
     # It may have been given the home through a link or not.
     # Neither casefold nor normcase agrees with JavaScript's lower case.
     linkless = os.path.join(os.path.realpath(path.parents[2]), *path.parts[-3:])
-    spellings = {os.path.abspath(each).lower() for each in (path, linkless, *aliases)}
+    spellings = {os.path.abspath(each).lower() for each in (path, Path(linkless), *aliases)}
     with ExitStack() as stack:
         yield all(stack.enter_context(_try_semaphore(each)) for each in sorted(spellings))
 
