@@ -58,6 +58,10 @@ _BY_PREFIX = [(prefix.encode(), kind, secret) for kind, prefixes, secret in _SHA
 _INSIDE_A_WORD = rb"[A-Za-z0-9]\Z"
 # Rows are JSON, so a line break before a token ends in a letter. Colour codes do as well.
 _ESCAPE = rb"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|\[[0-9;:?]*[A-Za-z]|\(B|%(?:25)?[0-9A-Fa-f]{2})\Z"
+# Its lines, whatever quotes or numbers stand between them, and nothing after them.
+_WHOLE_KEY = (
+    rb"(?s)-----BEGIN.{0,200}?[A-Za-z0-9+/]{60,}+(?:.{1,40}?[A-Za-z0-9+/]{40,}+)*+(?:.{0,120}?-----END[A-Z ]*-----)?"
+)
 _LONGEST_ESCAPE = 48
 _COLOUR = rb"(?:\\u001[bB]|\x1b)(?:\[[0-9;:?]*[A-Za-z]|\(B)"
 _PLACEHOLDER = rb"(?i)example|x{6}|your|dummy|placeholder|redacted|changeme|password|123456789|abcdefgh"
@@ -90,9 +94,12 @@ def without_credentials(text: str) -> str:
     if not find_credentials(data):
         return text
     for _ in range(2):  # With its colour codes, and without.
-        for start, end, credential in reversed(list(_spans(data))):
-            data = data[:start] + f"[left out: {credential.kind}]".encode() + data[end:]
-        data = _bare(data)
+        pieces, at = [], 0
+        for start, end, credential in _spans(data):
+            pieces += [data[at:start], f"[left out: {credential.kind}]".encode()] if start >= at else []
+            key = _compiled(_WHOLE_KEY).match(data, start)
+            at = max(at, key.end() if key else end)
+        data = _bare(b"".join([*pieces, data[at:]]))
     return data.decode(errors="replace")
 
 

@@ -9,6 +9,7 @@ from session_sync.cli.command import file_to_write
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Passage, Result
 from session_sync.errors import Code, UsageProblem
+from session_sync.machine.machine import Machine
 from session_sync.system.files import replacing
 from session_sync.transcript.items import Transcript
 from session_sync.transcript.text import as_markdown, for_terminal
@@ -25,7 +26,12 @@ def transcript_result(run: Run, transcript: Transcript, *, markdown: bool, html:
     if html:
         from session_sync.transcript.page import as_html
 
-        target = file_to_write(html)
+        target, home = file_to_write(html), Machine(run.folders).home
+        kept = (home.path, home.sessions_root, run.folders.config, run.folders.state)
+        if target.exists() and target.suffix != ".html" and any(target.is_relative_to(each.resolve()) for each in kept):
+            raise UsageProblem(
+                Code.BAD_FILE, f"{html} belongs to the harness or to session-sync.", "Name another file."
+            )
         with replacing(target, durable=False) as file:
             file.writelines(piece.encode() for piece in as_html(transcript))
         return Result({"title": transcript.title, "html": str(target)}, [f"Wrote {html}."])

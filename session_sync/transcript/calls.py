@@ -23,10 +23,7 @@ class Call(Struct, frozen=True):
 
 
 def call_of(item: Item) -> Call:
-    given: object = None
-    with suppress(ValueError, RecursionError):
-        given = json.loads(item.arguments)
-    if not isinstance(given, dict):
+    if (given := _arguments_of(item)) is None:
         return Call(" ".join(item.arguments.split()), item.arguments)
     texts = {name: safe(value) for name, value in given.items() if isinstance(value, str)}
     gist = " ".join(next((texts[name] for name in _TELLING if name in texts), item.arguments if given else "").split())
@@ -37,8 +34,25 @@ def call_of(item: Item) -> Call:
     for name, language in _CODE.items():
         if name in texts:
             return Call(gist, texts[name], "powershell" if item.label == "pwsh" else language)
-    lines = (f"{name}: {texts.get(name) or json.dumps(value, ensure_ascii=False)}" for name, value in given.items())
-    return Call(gist, safe("\n".join(lines)))
+    return Call(gist, _listed(given))
+
+
+def arguments_as_text(item: Item) -> str:
+    return item.arguments if (given := _arguments_of(item)) is None else _listed(given)
+
+
+def _arguments_of(item: Item) -> dict[str, object] | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(given := json.loads(item.arguments), dict):
+            return given
+    return None
+
+
+def _listed(given: dict[str, object]) -> str:
+    spelled = {
+        name: each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for name, each in given.items()
+    }
+    return safe("\n".join(f"{name}: {text}" for name, text in spelled.items()))
 
 
 def _diff(before: str, after: str) -> str:

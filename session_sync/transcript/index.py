@@ -10,7 +10,7 @@ import zstandard
 from msgspec import Struct
 
 from session_sync.credentials import without_credentials
-from session_sync.transcript.calls import call_of
+from session_sync.transcript.calls import arguments_as_text
 from session_sync.transcript.items import Item
 
 _BEFORE, _AFTER = 30, 130
@@ -81,6 +81,5 @@ class Query:
 
 def _text_of(item: Item) -> str:
     if item.kind == "tool":
-        call = call_of(item)
-        return "\n".join([call.body, call.gist, item.text])
+        return f"{arguments_as_text(item)}\n{item.text}"
     return item.text if item.kind in ("user", "assistant") else ""

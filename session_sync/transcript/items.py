@@ -1,7 +1,9 @@
 """A conversation as one list of items, which the terminal, Markdown, the page and the search all draw on."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct, field
@@ -11,7 +13,10 @@ from session_sync.credentials import masked, without_credentials
 from session_sync.harness.format.history import Attachment
 
 Kind = Literal["turn", "user", "assistant", "reasoning", "tool", "note", "error", "subagent"]
-_FENCED = re.compile(r"^ {0,3}(`{3,})([\w+#.-]*)[ \t]*\n(.*?)(?:^ {0,3}\1`*[ \t]*$\n?|\Z)", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(
+    r"^ {0,12}(`{3,}+)([\w+#.-]*+)[^`\n]*+\n(.*?)(?:^ {0,12}\1`*[ \t]*$\n?|\Z)", re.DOTALL | re.MULTILINE
+)
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _SPEAKERS = {"user": "User", "assistant": "Assistant", "reasoning": "Reasoning"}
 _DEEPEST_SUBAGENT = 16
 
@@ -65,10 +70,22 @@ def without_secrets(transcript: Transcript) -> Transcript:
 
 
 def _without_secrets(item: Item) -> Item:
-    texts = {
-        name: without_credentials(text) for name in ("text", "arguments", "detail") if (text := getattr(item, name))
-    }
-    return replace(item, items=[*map(_without_secrets, item.items)], **texts)
+    return replace(
+        item,
+        text=without_credentials(item.text),
+        detail=item.detail and without_credentials(item.detail),
+        # String by string too: JSON's escapes may hide one, and the end of one may not be the end of its string.
+        arguments=item.arguments and without_credentials(_JSON_STRING.sub(_string_without_secrets, item.arguments)),
+        attachments=[replace(each, name=each.name and masked(each.name)) for each in item.attachments],
+        items=[*map(_without_secrets, item.items)],
+    )
+
+
+def _string_without_secrets(spelled: re.Match[str]) -> str:
+    with suppress(ValueError):
+        if (shown := without_credentials(text := json.loads(spelled[0]))) != text:
+            return json.dumps(shown, ensure_ascii=False)
+    return spelled[0]
 
 
 def prose_and_code(text: str) -> Iterator[tuple[str, str | None]]:

@@ -11,6 +11,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_by_name, find_lexer_class_for_filename
 from pygments.util import ClassNotFound
 
+from session_sync.printable import safe
 from session_sync.transcript.items import prose_and_code
 
 # Past these, text is shown as it is: lexers take more than linear time on some lines.
@@ -30,8 +31,7 @@ def markdown_html(text: str) -> str:
     for token in tokens:
         if token.type.startswith("heading_"):  # Below the page's own.
             token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"
-    html: str = _parser().renderer.render(tokens, _parser().options, {})
-    return html
+    return safe(_parser().renderer.render(tokens, _parser().options, {}))  # Entities have become characters.
 
 
 def plain_html(text: str) -> str:

@@ -14,7 +14,7 @@ from session_sync.transcript.items import Item
 from session_sync.transcript.notes import NOTES, Json, ending_of, field_of
 
 TALK = frozenset({"user/message", "assistant/message", "command/run"})
-TOOLS = frozenset({"tool/call", "tool/result", "tool/ptc-dispatch"})
+TOOLS = frozenset({"tool/call", "tool/result", "tool/ptc-dispatch", "turn/end"})
 SHOWN = TALK | TOOLS | {"turn/start", "turn/end", "session/title", "agent/inbox/spliced", *NOTES}
 # Who prompted, by the message's source. The harness also poses as the user, to hand the model files and the like.
 PROMPTERS = {
@@ -61,6 +61,10 @@ class Reader:
         except _MISSHAPEN:
             raise Malformed("a message is not well formed") from None
         yield from self._calls.values()
+
+    @property
+    def awaits_a_result(self) -> bool:
+        return bool(self._calls)
 
     def _is_wanted(self, row: bytes, event: Event) -> bool:
         if event.type == "turn/start":

@@ -66,17 +66,25 @@ def _markdown(items: Iterable[Item]) -> Iterator[str]:
             yield from [_fenced(item.text)] if item.text else []
         elif item.kind == "subagent":
             yield f"**{subagent_line(item).translate(_MARKUP)}**"
-            yield from ["> " + "\n\n".join(_markdown(item.items)).replace("\n", "\n> ")] if item.items else []
+            yield from _quoted(_markdown(item.items))
         else:
             yield f"**{item.speaker.translate(_MARKUP)}**"
-            for text, language in prose_and_code(item.text):
-                yield text.translate(_MARKUP) if language is None else _fenced(text, language)
+            pieces = prose_and_code(item.text)
+            yield from _quoted(
+                text.translate(_MARKUP) if kind is None else _fenced(text, kind) for text, kind in pieces
+            )
         yield from (f"*{name.translate(_MARKUP)}*" for name in attachment_names(item))
 
 
 def subagent_line(item: Item) -> str:
     turns = sum(each.kind == "turn" for each in item.items)
     return f"Subagent: {item.text or 'unnamed'} ({words.count(turns, 'turn') if turns else 'its log is not here'})"
+
+
+def _quoted(blocks: Iterable[str]) -> list[str]:
+    """So that what was said cannot pose as another turn or speaker."""
+    text = "\n\n".join(blocks)
+    return ["> " + text.replace("\n", "\n> ")] if text else []
 
 
 def _heading(turn: Item) -> str:

@@ -78,3 +78,19 @@ def test_an_unreadable_session_is_named_and_stops_nothing(desktop):
     answer = desktop.json("search", "needle")
     assert [each["id"] for each in answer["matches"]] == [sound.id] and set(answer["unread"]) == {broken.id, old.id}
     assert "format 0" in desktop.run("show", old.id, code=1)
+
+
+def test_the_other_side_of_a_conflict_is_found(synced, desktop, laptop):
+    synced.turn("a needle")
+    laptop.session(synced).turn("something else")
+    desktop.sync()
+    laptop.sync(code=3)
+    assert found(laptop, "needle") == [(synced.id, 3)]
+
+
+def test_a_call_that_was_running_is_found_once_by_any_argument(desktop):
+    call, result = tool_events('{"command":"ls","description":"List zebras"}', "zebra.txt")
+    session = desktop.chat().begin_turn("go").append(call)
+    assert found(desktop, "zebra", "--tools") == [(session.id, 1)]
+    session.append(result).end_turn()
+    assert found(desktop, "zebra", "--tools") == [(session.id, 1)]

@@ -16,7 +16,7 @@ from session_sync.transcript.notes import NOT_NEEDED
 from session_sync.transcript.reader import SHOWN
 from tests.support.fake_model import Reply, bash
 from tests.support.harness import converse, png
-from tests.support.logs import message, text_block
+from tests.support.logs import message, noise, text_block
 from tests.support.machines import at_a_terminal
 from tests.support.repository import need
 
@@ -96,7 +96,7 @@ def test_terminal_escapes_stay_text(desktop):
 def test_markdown_holds_no_live_html_image_or_link(desktop):
     markdown = desktop.run("show", hostile_session(desktop, hostile()).id, "--markdown").out
     page = Page(MarkdownIt("commonmark").render(markdown))
-    assert set(page.tags) <= {"h1", "h2", "p", "strong", "em", "pre", "code"}
+    assert set(page.tags) <= {"h1", "h2", "p", "strong", "em", "pre", "code", "blockquote"}
     assert page.text.count("<script>document.title='ran'</script>") == 6
 
 
@@ -194,3 +194,27 @@ def test_the_page_renders_markdown_code_and_edits(desktop, tmp_path):
         "bottom",
     )
     assert [each for each in wanted if each not in html] == [] and html.count('href="#turn-2"') == 2
+
+
+def test_markdown_keeps_fences_and_speakers_apart(desktop):
+    answer = '```python title="x"\na && b\n```\n## Turn 9\n\n**User**'
+    markdown = desktop.run("show", desktop.chat().turn("go", answer).id, "--markdown").out
+    assert "> ```python\n> a && b\n> ```" in markdown and re.findall(r"(?m)^## .*", markdown) == ["## Turn 1"]
+
+
+def test_a_deleted_prompt_is_no_title_and_a_log_is_no_page(desktop):
+    session = desktop.chat("my salary", "next").delete_message("my salary")
+    assert "salary" not in desktop.run("show", session.id) and "salary" not in desktop.run("search", "next")
+    desktop.run("show", session.id, "--html", session.path, code=2)
+    assert len(session.prompts) == 2
+
+
+def test_a_key_is_left_out_whole_and_nothing_after_it(desktop):
+    lines = [noise(64, seed) for seed in range(4)]
+    begin, end = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+    quoted = "".join(f'    "{line}\\n"\n' for line in [begin, *lines, end])
+    edit = json.dumps({"file_path": "a.py", "old_string": "old", "new_string": quoted})
+    session = desktop.chat(f"{begin}\n{lines[0]}\n(cut)\nPlease go on")
+    session.turn(quoted, events=[("tool/call", {"callId": "1", "name": "edit", "arguments": edit})])
+    shown = desktop.run("show", session.id, "--full").out
+    assert not any(line[:20] in shown for line in lines) and "Please go on" in shown and "  -old" in shown

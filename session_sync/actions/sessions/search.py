@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync import cache
 from session_sync.credentials import masked
 from session_sync.errors import Code, Malformed, Problem
 from session_sync.harness.format.loadable import refuse_unknown_format
+from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.catalog import Listing
 from session_sync.harness.logs.log import Cursor, Position, open_log
+from session_sync.local.state import Tracked
 from session_sync.machine.lookup import find_workspace, folded
 from session_sync.machine.machine import Machine
 from session_sync.system.files import names_in, real_path, stamp, stamp_of
@@ -53,7 +56,7 @@ class Search:
         self._waiting = {
             session_id: tracked
             for session_id, tracked in machine.load_state().sessions.items()
-            if tracked.turns_there > tracked.turns_here
+            if tracked.turns_there > _turns_in_common(tracked)
         }
         self._folder: str | None = None
         self.unread: dict[str, str] = {}
@@ -102,8 +105,11 @@ class Search:
         known = cache.recall(path := self._cache_file(file.path, part), Indexed) or Indexed()
         if known.version != stamp(file.path):
             known, has_replacements = _read_on(file, part, known, ())
-            if has_replacements and (deleted := self._machine.logs.read(file).summary.deleted_rows()):
+            if has_replacements and (deleted := (log := self._machine.logs.read(file)).summary.deleted_rows()):
                 known, _ = _read_on(file, part, Indexed(), deleted)
+                known = replace(known, title="") if is_title_deleted(log.summary, log.rows) else known
+                for other in _PARTS.keys() - self._parts:
+                    self._cache_file(file.path, other).unlink(missing_ok=True)
             cache.remember(path, known)
         return known
 
@@ -118,7 +124,7 @@ class Search:
                 except Malformed as fault:
                     self.unread[session_id] = f"{fault}."
                     continue
-                hits = [hit for hit in self._hits(parts) if hit.origin.turn > tracked.turns_here]
+                hits = [hit for hit in self._hits(parts) if hit.origin.turn > _turns_in_common(tracked)]
                 yield SessionHits(session_id, tracked.title, hits, is_here=False)
 
     def _of_stored(self, snapshot: "Snapshot", session_id: str, part: str) -> Indexed:
@@ -148,6 +154,10 @@ class Search:
                 (folder / name).unlink(missing_ok=True)
 
 
+def _turns_in_common(tracked: Tracked) -> int:
+    return tracked.sides[0].after if tracked.sides else tracked.turns_here
+
+
 def _read_on(file: LogFile, part: str, known: Indexed, deleted: Container[int]) -> tuple[Indexed, bool]:
     """And whether any new row replaces others."""
     with open_log(file) as source:
@@ -156,6 +166,6 @@ def _read_on(file: LogFile, part: str, known: Indexed, deleted: Container[int]) 
         reader = Reader(_PARTS[part], turn=known.turn, deleted=deleted)
         # A subagent's task and answer are in its parent.
         texts = known.texts.plus(reader.items(() if cursor.header.is_subagent else cursor.rows()))
-        title = reader.title or known.title
-        indexed = Indexed(stamp_of(source.status), texts, title, cursor.cwd, reader.turn, cursor.position)
+        title, position = reader.title or known.title, None if reader.awaits_a_result else cursor.position
+        indexed = Indexed(stamp_of(source.status), texts, title, cursor.cwd, reader.turn, position)
         return indexed, reader.saw_replacement

@@ -10,6 +10,7 @@ from session_sync import words
 from session_sync.errors import Code, Malformed, Problem
 from session_sync.harness.format.history import Attachment, Summary
 from session_sync.harness.format.loadable import refuse_unknown_format
+from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.format.rows import Rows
 from session_sync.machine.machine import Machine
 from session_sync.printable import one_line
@@ -50,8 +51,8 @@ def open_transcript(
     refuse_unknown_format(file.format)
     log = machine.logs.read(file)
     items = _with_hosts(_items(log.summary, log.rows, turns), log.summary, _records(machine, session_id))
-    title = one_line(log.summary.tail.facts.title or session_id)
-    yield Transcript(title, with_subagents(items, read_child), read_attachment)
+    title = "" if is_title_deleted(log.summary, log.rows) else log.summary.tail.facts.title
+    yield Transcript(one_line(title or session_id), with_subagents(items, read_child), read_attachment)
 
 
 @contextmanager
@@ -75,7 +76,8 @@ def _stored(machine: Machine, session_id: str, turns: Turns, copy: str | None) -
             return ()
 
         stored = artifacts.read(place.slot(session_id))
-        title = listed_title(entry, titles_in(stored.summary)) or session_id
+        title = listed_title(entry, titles_in(stored.summary))
+        title = session_id if not title or is_title_deleted(stored.summary, partial(artifacts.rows, stored)) else title
         items = _with_hosts(_items(stored.summary, partial(artifacts.rows, stored), turns), stored.summary, records)
         yield Transcript(
             one_line(f"{title} ({copy})" if copy else title),

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import Rows, parse
 
 DEEPSEEK = "deepseek-official"
@@ -49,3 +50,10 @@ def signer_of(prompt: str) -> tuple[str, str]:
     """The viewer who sent it, if one did, and the rest of it."""
     signed = _SIGNATURE.match(prompt)
     return (f"Viewer {signed[1]} ({signed[2]})", prompt[signed.end() :]) if signed else ("", prompt)
+
+
+def is_title_deleted(log: Summary, rows: Callable[[int, None], Iterator[Rows]]) -> bool:
+    """The harness makes a title out of the first prompt, which the user may have deleted since."""
+    facts, deleted = log.tail.facts, log.deleted_rows()
+    made_of = parse(next(rows(facts.title_seq, None))[0])["data"].get("messageSeqs") if facts.title and deleted else ()
+    return not deleted.isdisjoint(made_of or ())

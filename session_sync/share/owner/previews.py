@@ -11,7 +11,8 @@ from session_sync import clock, sealing
 from session_sync.credentials import credentials_in, masked
 from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.harness.format.history import Finding
-from session_sync.harness.format.rows import FORMATS, parse
+from session_sync.harness.format.messages import is_title_deleted
+from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.logs.log import Log
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
@@ -83,14 +84,7 @@ def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
 
 
 def title_of(log: Log) -> str:
-    """The harness makes one out of the first prompt, which the owner may have deleted since."""
-    facts = log.summary.tail.facts
-    made_of = parse(next(log.rows(facts.title_seq, None))[0])["data"].get("messageSeqs") if facts.title else ()
-    return (
-        masked(facts.title)
-        if facts.title and log.summary.deleted_rows().isdisjoint(made_of or ())
-        else "Shared session"
-    )
+    return ("" if is_title_deleted(log.summary, log.rows) else masked(log.summary.tail.facts.title)) or "Shared session"
 
 
 def terms_of(share: Share) -> str:

@@ -20,7 +20,7 @@ def list_(
     run: Run,
     text: Annotated[str | None, typer.Argument(help="A piece of a title, an id or a workspace name.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="The newest N; 0 for all [default: 20].")
+        int | None, typer.Option(min=0, max=10**9, metavar="N", help="The newest N; 0 for all [default: 20].")
     ] = None,
 ) -> Result:
     """Newest first. With TEXT or --json, all matches are listed."""

@@ -30,7 +30,8 @@ def search(
     ] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="A date, or a time ago such as 7d.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="The newest N sessions; 0 for all matches [default: 20].")
+        int | None,
+        typer.Option(min=0, max=10**9, metavar="N", help="The newest N sessions; 0 for all matches [default: 20]."),
     ] = None,
 ) -> Result:
     """In prompts and answers, here and in sessions that wait in the repository. With --json, all matches are listed."""
