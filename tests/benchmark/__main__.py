@@ -7,8 +7,17 @@ import tempfile
 from pathlib import Path
 
 import session_sync
+from tests.benchmark import everyday, syncing
 from tests.benchmark.stopwatch import Stopwatch
-from tests.benchmark.suites import SUITES
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        *(syncing.core, syncing.encrypted, syncing.mixed, syncing.scale, syncing.limits),
+        *(syncing.network, syncing.far, syncing.server_growth, syncing.growth),
+        *(everyday.browse, everyday.search, everyday.handover, everyday.share, everyday.live),
+    )
+}
 
 parser = argparse.ArgumentParser(prog="benchmark.py", description=__doc__)
 parser.add_argument("suites", nargs="*", choices=[[], *SUITES], help="all, if none is named")

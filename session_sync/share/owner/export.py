@@ -17,6 +17,7 @@ from session_sync.share.owner.previews import session_to_share, title_of
 from session_sync.share.owner.streams import Packer
 from session_sync.share.owner.withholding import Withholding, deleted_in
 from session_sync.share.wire.bundle import BundleWriter, FileKey
+from session_sync.share.wire.messages import Stream
 from session_sync.system.files import replacing
 
 
@@ -44,12 +45,14 @@ class Export:
         with replacing(path) as file:
             writer, key = BundleWriter(file), FileKey.new()
             packer = Packer(writer.add, self._machine.home.attachments)
-            packed = [
-                packer.publish(None, log, START, log.summary.end, self._withholding(log, deleted))
-                for log, deleted in self._logs.values()
-            ]
-            writer.finish(key, self.title, [replace(each.stream, running=False) for each in packed])
+            writer.finish(key, self.title, [self._stream(packer, *each) for each in self._logs.values()])
         return key
+
+    def _stream(self, packer: Packer, log: Log, deleted: frozenset[int]) -> Stream:
+        history = log.summary.history
+        stream = packer.publish(None, log, START, history.end, self._withholding(log, deleted)).stream
+        inherited = history.cut_at_or_before(history.facts.inherited + 1).turns if history.facts.inherited else 0
+        return replace(stream, running=False, base_turns=inherited)
 
     def _take(self, log_id: str, parent: str | None, root: Log) -> list[Summary]:
         """Judges what will leave, and not the log: a deleted secret stops nothing, and a deleted call has no child."""

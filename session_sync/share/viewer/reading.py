@@ -38,7 +38,7 @@ def transcript_of(shared: Disclosed, fork: str | None, last: int | None) -> Tran
 
     def read_child(log_id: str) -> Iterable[Item]:
         child = shared.subagents.get(log_id)
-        return items_in(shared.rows(child)) if child else ()
+        return turns_of(shared, child, child.base_turns) if child else ()
 
     return Transcript(one_line(shared.title), with_subagents(items(), read_child), shared.attachment)
 

@@ -5,20 +5,15 @@ import random
 import shutil
 import statistics
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 
 from tests.benchmark.data import fill, mixed_turn, source_text, source_turn
 from tests.benchmark.stopwatch import IMPORTS
-from tests.support.fake_model import FakeModel
-from tests.support.harness import converse
-from tests.support.machines import PROGRAM, Computer, read_until, running
+from tests.support.machines import PROGRAM, Computer
 from tests.support.repository import Repository, git
 from tests.support.sealed import KEY
 from tests.support.servers import HttpServer, SshServer
-from tests.support.shares import Shared
-from tests.support.web import WebHost
 
 MB = 1_000_000
 SIZES = {"S: 10 x 200 KB": (10, 200_000), "M: 100 x 1 MB": (100, MB), "L: 1 x 50 MB": (1, 50 * MB)}
@@ -101,10 +96,10 @@ def server_growth(watch, root):
             git(pair.repository.path, "config", "receive.autogc", "false")
             pair.desktop.sync()
             for _ in range(40):
-                before = _size(pair.repository.path)
+                before = size_of(pair.repository.path)
                 pair.add_turn()
                 pair.desktop.sync()
-                added.append((_size(pair.repository.path) - before) / 1000)
+                added.append((size_of(pair.repository.path) - before) / 1000)
             columns[name][label] = f"{statistics.mean(added):.0f} KB, {max(added):.0f} KB"
             shutil.rmtree(pair.root)
     server.close()
@@ -130,70 +125,6 @@ def limits(watch, root):
     return {
         "10,000 x 20 KB, all followed": measure(watch, Pair(root, 10_000, 20_000, follows=True), 1),
         "1 x 1 GB": measure(watch, Pair(root, 1, 1000 * MB), 1),
-    }
-
-
-def browse(watch, root):
-    """Commands that only read, with 1,000 selected sessions of 200 KB."""
-    pair = Pair(root, 1000, 200_000)
-    pair.start_over()
-    user, [long] = pair.desktop, fill(pair.desktop, 1, 10 * MB)
-    user.sync()
-    completing = Computer(root, "desktop")
-    completing.environment |= {"_SESSION_SYNC_COMPLETE": "complete_bash", "COMP_WORDS": "x st", "COMP_CWORD": "1"}
-    watch.reset()
-    for _ in range(TURNS):
-        for command in ("status", "list", "list part", "pending", "logs", "--help"):
-            watch.time(command.replace("part", "TEXT"), user, *command.split())
-        watch.time("completion", completing)
-        watch.time("show, 10 MB", user, "show", long.id)
-        watch.time("show --html, 10 MB", user, "show", long.id, "--html", root / "page.html")
-    return {"time": watch.results()}
-
-
-def search(watch, root):
-    """1,000 sessions of 1 MB, beside `rg -z` on the same files. Nothing matches."""
-    user, columns = Computer(root, "desktop"), {"seconds": {}, "against rg -z": {}}
-    fill(user, 1000, MB)
-    peer = ["sh", "-c", 'rg -z -i -l absentword "$0"; test $? = 1', user.home / "sessions"]
-    for options in ([], ["--tools"]):
-        for label in ("first", "repeated"):
-            theirs = watch.seconds(peer, dict(os.environ))
-            ours = watch.seconds([PROGRAM, "search", "absentword", *options], user.environment)
-            columns["seconds"][name := " ".join([label, *options])] = f"{ours:.2f}"
-            columns["against rg -z"][name] = f"{ours / theirs:.2f}"
-    columns["seconds"]["cache against logs"] = ""
-    columns["against rg -z"]["cache against logs"] = f"{_size(user.own / 'cache') / _size(user.home):.2f}"
-    return columns
-
-
-def handover(watch, root):
-    """A real web host with the companion, over a folder, with 100 sessions of 1 MB."""
-    pair = Pair(root, 100, MB)
-    pair.start_over()
-    user, waits = pair.desktop.register(), defaultdict(list)
-    with FakeModel() as model:
-        picked, other = (user.session(converse(user, model, "first")) for _ in range(2))
-        user.run("add", picked.id)
-        user.run("companion", "install")
-        with WebHost(user, model) as host:
-            for number in range(TURNS + 1):
-                for name, session in (("other", other), ("picked", picked)):
-                    tip = pair.repository.tip
-                    host.with_companion()
-                    started = time.time()
-                    host.prompt(session.id, f"turn {number}")
-                    waits[name].append(time.time() - started)
-                    time.sleep(1.5)
-                ended = next(row["time"] for row in reversed(picked.rows) if row["type"] == "turn/end") / 1000
-                assert pair.repository.tip != tip
-                waits["push"].append((pair.repository.path / "refs/heads/main").stat().st_mtime - ended)
-    middle = {name: statistics.median(values[1:]) for name, values in waits.items()}
-    return {
-        "time": {
-            "from a turn's end to the repository": f"{middle['push']:.2f} s",
-            "added to a prompt by a check that finds nothing": f"{middle['picked'] - middle['other']:.2f} s",
-        }
     }
 
 
@@ -251,74 +182,13 @@ def growth(watch, root):
         for number in range(1000):
             pair.sessions[0].turn("Go on", source_text(number * size, size))
             pair.desktop.sync()
-        log, stored = _size(pair.desktop.home), _size(pair.repository.path)
+        log, stored = size_of(pair.desktop.home), size_of(pair.repository.path)
         seconds = watch.seconds([PROGRAM, "cleanup"], pair.desktop.environment)
-        sizes = {"log": log, "repository": stored, "after `cleanup`": _size(pair.repository.path)}
+        sizes = {"log": log, "repository": stored, "after `cleanup`": size_of(pair.repository.path)}
         columns[name] = {label: f"{each / MB:.1f} MB" for label, each in sizes.items()} | {
             "which took": f"{seconds:.1f} s"
         }
     return columns
-
-
-def share(watch, root):
-    """Three shares on one relay; one is of a 50 MB session."""
-    root.mkdir()
-    server, columns = HttpServer(root), {}
-    for name in ("folder", "HTTPS"):
-        owner, viewer, relay = (
-            Computer(root / name, "owner"),
-            Computer(root / name, "viewer"),
-            Repository(root / f"{name}.git"),
-        )
-        for computer in (owner, viewer):
-            computer.environment |= server.relay_environment()
-        sessions, address = (
-            [*fill(owner, 1, 50 * MB), *fill(owner, 2, MB)],
-            server.url(relay) if name == "HTTPS" else relay,
-        )
-        shared, *_ = [Shared(owner, session, address, "--allow-fork", "--open") for session in sessions]
-        shared.join(viewer)
-        watch.reset()
-        watch.time("first publish", owner, "share", "serve")
-        watch.time("first fetch", viewer, "share", "read", shared.id, "--last", 1)
-        for number in range(TURNS):
-            source_turn(sessions[0], random.Random(number))
-            watch.time("publish one turn", owner, "share", "serve")
-            watch.time("fetch and show one turn", viewer, "share", "read", shared.id, "--last", 1)
-        owner.run("init", root / name / "sessions.git", "--create")
-        for _ in range(TURNS):
-            for _ in range(2):
-                owner.sync()
-            server.meter.reset()
-            watch.time("idle `sync`", owner, "sync")
-        columns[name] = watch.results() | {"idle: connections": str(server.meter.connections)}
-    server.close()
-    return columns
-
-
-def live(watch, root):
-    """Both sides watch a folder relay, and have been idle long enough to back off. The model answers at once."""
-    owner, viewer, waits = Computer(root, "owner"), Computer(root, "viewer"), defaultdict(list)
-    with FakeModel() as model:
-        owner.environment |= {"DEEPSEEK_BASE_URL": model.url, "DEEPSEEK_API_KEY": "fake"}
-        session = owner.session(converse(owner, model, "first"))
-        shared = Shared(owner, session, Repository(root / "relay.git"), "--allow-fork")
-        shared.admit(viewer)
-        with (
-            running(owner, "share", "serve", "--watch"),
-            running(viewer, "share", "read", shared.id, "--follow") as screen,
-        ):
-            for number in range(3):
-                time.sleep(8 + number * 0.7)
-                session.turn(f"news {number}")
-                started = time.time()
-                read_until(screen, f"news {number}")
-                waits["from a turn's end to the viewer's screen"].append(time.time() - started)
-                time.sleep(8)
-                started = time.time()
-                viewer.spawn("share", "ask", shared.id, "Why?", "--wait")
-                waits["from `share ask` to its answer"].append(time.time() - started)
-    return {"the longest of three": {label: f"{max(each):.1f} s" for label, each in waits.items()}}
 
 
 def _over(watch, pair, server):
@@ -343,7 +213,7 @@ def _over(watch, pair, server):
     pair.desktop.run("cleanup", "--keep", 1)
     git(pair.repository.path, "prune", "--expire=now")
     metered("sync after a cleanup", pair.laptop)
-    figures["cache / harness's files"] = f"{_size(pair.desktop.own / 'cache') / _size(pair.desktop.home):.2f}"
+    figures["cache / harness's files"] = f"{size_of(pair.desktop.own / 'cache') / size_of(pair.desktop.home):.2f}"
     _stock_git(watch, pair, server)
     shutil.rmtree(pair.root)
     results = watch.results()
@@ -383,26 +253,5 @@ def _stock_git(watch, pair, server):
             watch.time(f"git {label}", pair.desktop, script, program=("sh", "-c"))
 
 
-def _size(folder):
+def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-SUITES = {
-    suite.__name__: suite
-    for suite in (
-        core,
-        encrypted,
-        server_growth,
-        mixed,
-        scale,
-        limits,
-        browse,
-        search,
-        handover,
-        network,
-        far,
-        growth,
-        share,
-        live,
-    )
-}
