@@ -6,6 +6,7 @@ from tests.support.fake_model import call
 from tests.support.harness import converse, png, resume
 from tests.support.logs import FULL_ACCESS, attachment_path
 from tests.support.machines import snapshot
+from tests.support.shares import Shared
 
 TOKEN = "ghp_" + "aB3dE5fG7hJ9kL2mN4pQ6rS8tU0vW1xY3zA5"
 
@@ -79,3 +80,21 @@ def test_another_file_is_not_overwritten(owner, file):
     file.write_text("my notes")
     owner.run("share", "export", owner.chat("first").id, file, "--yes", code=2)
     assert file.read_text() == "my notes"
+
+
+def test_what_was_deleted_in_a_forks_source_stays_home(owner, computer, relay, file):
+    source = owner.chat("regretted", "second")
+    shared = Shared(owner, fork := source.fork(), relay)
+    ada = shared.admit(computer("ada"))
+    source.delete_message("regretted")
+    shared.serve()
+    for read in (ada.run("share", "read", file, "--key", export(owner, fork, file)), shared.by(ada, "read")):
+        assert "second" in read and "regretted" not in read
+
+
+def test_a_deleted_message_takes_its_calls_and_subagents_along(owner, file):
+    session = owner.chat("first")
+    session.delegate("the task")
+    [answer] = [row["data"]["message"]["id"] for row in session.rows if row["type"] == "assistant/message"][1:]
+    session.delete_message(answer)
+    assert owner.json("share", "export", session.id, file, "--yes")["subagents"] == 0

@@ -108,3 +108,30 @@ def test_a_driven_turn_stays_in_its_share_after_a_conflict(start, owner, laptop,
     owner.sync(code=3)
     owner.run("resolve", session.id)
     assert "driven by Ada" in shared.by(ada, "read")
+
+
+def test_a_title_never_leads_to_another_owner(owner, relay, computer):
+    other, ada = computer("other"), computer("ada")
+    ours, theirs = (
+        Shared(who, who.chat("first"), relay, "--title", title, "--allow-fork")
+        for who, title in ((owner, "refund"), (other, "Refund audit"))
+    )
+    for each in (ours, theirs):
+        each.by(each.admit(ada), "read")
+    ours.do("stop")
+    for text in ("refund", "refun"):
+        ada.run("share", "ask", text, "private", code=1)
+    assert theirs.standing(ada)["requests"] == []
+
+
+def test_a_follower_is_told_when_turns_are_replaced(owner, laptop, repository, relay, computer):
+    session = owner.join(repository).share("first")
+    laptop.sync()
+    laptop.session(session).turn("laptop one").turn("laptop two")
+    laptop.sync()
+    shared = Shared(owner, session.turn("only here"), relay)
+    with running(shared.admit(computer("ada")), "share", "read", shared.id, "--follow") as viewer:
+        read_until(viewer, "only here")
+        owner.run("resolve", session.id)
+        seen = read_until(viewer, "laptop two")
+    assert "replaced" in seen and "laptop one" in seen

@@ -107,7 +107,9 @@ class Search:
             known, has_replacements = _read_on(file, part, known, ())
             if has_replacements and (deleted := (log := self._machine.logs.read(file)).summary.deleted_rows()):
                 known, _ = _read_on(file, part, Indexed(), deleted)
-                known = replace(known, title="") if is_title_deleted(log.summary, log.rows) else known
+                known = (
+                    replace(known, title="") if is_title_deleted(log.summary, log.rows, known.title, deleted) else known
+                )
                 for other in _PARTS.keys() - self._parts:
                     self._cache_file(file.path, other).unlink(missing_ok=True)
             cache.remember(path, known)

@@ -51,8 +51,8 @@ def open_transcript(
     refuse_unknown_format(file.format)
     log = machine.logs.read(file)
     items = _with_hosts(_items(log.summary, log.rows, turns), log.summary, _records(machine, session_id))
-    title = "" if is_title_deleted(log.summary, log.rows) else log.summary.tail.facts.title
-    yield Transcript(one_line(title or session_id), with_subagents(items, read_child), read_attachment)
+    title = _title(log.summary, log.rows, log.summary.tail.facts.title)
+    yield Transcript(title, with_subagents(items, read_child), read_attachment)
 
 
 @contextmanager
@@ -76,14 +76,17 @@ def _stored(machine: Machine, session_id: str, turns: Turns, copy: str | None) -
             return ()
 
         stored = artifacts.read(place.slot(session_id))
-        title = listed_title(entry, titles_in(stored.summary))
-        title = session_id if not title or is_title_deleted(stored.summary, partial(artifacts.rows, stored)) else title
+        title = _title(stored.summary, partial(artifacts.rows, stored), listed_title(entry, titles_in(stored.summary)))
         items = _with_hosts(_items(stored.summary, partial(artifacts.rows, stored), turns), stored.summary, records)
         yield Transcript(
             one_line(f"{title} ({copy})" if copy else title),
             with_subagents(items, read_child),
             partial(snapshot.attachment, place),
         )
+
+
+def _title(log: Summary, rows: Callable[[int, None], Iterator[Rows]], title: str) -> str:
+    return one_line(title if title and not is_title_deleted(log, rows, title, log.deleted_rows()) else log.header.id)
 
 
 def _items(log: Summary, rows: Callable[[int, None], Iterator[Rows]], turns: Turns) -> Iterator[Item]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from session_sync.credentials import masked
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import Rows, parse
 
@@ -52,8 +53,10 @@ def signer_of(prompt: str) -> tuple[str, str]:
     return (f"Viewer {signed[1]} ({signed[2]})", prompt[signed.end() :]) if signed else ("", prompt)
 
 
-def is_title_deleted(log: Summary, rows: Callable[[int, None], Iterator[Rows]]) -> bool:
+def is_title_deleted(
+    log: Summary, rows: Callable[[int, None], Iterator[Rows]], title: str, deleted: frozenset[int]
+) -> bool:
     """The harness makes a title out of the first prompt, which the user may have deleted since."""
-    facts, deleted = log.tail.facts, log.deleted_rows()
-    made_of = parse(next(rows(facts.title_seq, None))[0])["data"].get("messageSeqs") if facts.title and deleted else ()
-    return not deleted.isdisjoint(made_of or ())
+    titles = [*log.history.mentions.titles, *log.tail.mentions.titles] if deleted else []
+    seq = next((seq for seq, each in reversed(titles) if masked(each) == masked(title)), None)
+    return seq is not None and not deleted.isdisjoint(parse(next(rows(seq, None))[0])["data"].get("messageSeqs") or ())

@@ -13,7 +13,8 @@ from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.logs.findings import findings_in
 from session_sync.harness.logs.log import Log
 from session_sync.machine.machine import Machine
-from session_sync.share.owner.previews import session_to_share, title_of
+from session_sync.share.owner.previews import session_to_share
+from session_sync.share.owner.source import all_deleted, title_for_viewers
 from session_sync.share.owner.streams import Packer
 from session_sync.share.owner.withholding import Withholding, deleted_in
 from session_sync.share.wire.bundle import BundleWriter, FileKey
@@ -31,7 +32,7 @@ class Export:
         self._machine = machine
         self._workspace = os.path.realpath(root.cwd) if root.cwd else ""
         self._logs: dict[str, tuple[Log, frozenset[int]]] = {}
-        self.title, self.turns = title_of(root), root.summary.end.turns
+        self.title, self.turns = title_for_viewers(machine, root), root.summary.end.turns
         self.attachments: set[Attachment] = set()
         self.findings: dict[Credential, str] = {}
         """Each with where it first stands."""
@@ -59,7 +60,7 @@ class Export:
         log = self._machine.logs.find(log_id) if parent else root
         if not log or (parent and not (log.summary.header.is_subagent and log.summary.header.parent_session == parent)):
             return []
-        deleted = deleted_in(log.summary, self._logs[parent][1] if parent else ())
+        deleted = deleted_in(log.summary, self._logs[parent][1]) if parent else all_deleted(self._machine, log)
         self._logs[log_id] = log, deleted
         scanner, attachments = Scanner(Summary(log.summary.header)), self._machine.home.attachments
         for rows in self._withholding(log, deleted).rows(log.rows(0, log.summary.end.events)):

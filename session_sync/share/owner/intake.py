@@ -17,7 +17,7 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
 from session_sync.printable import one_line
 from session_sync.share.authority import Fork, Share, ShareFile, Viewer
-from session_sync.share.owner.source import shareable, source_of
+from session_sync.share.owner.source import all_deleted, shareable, source_of, title_for_viewers
 from session_sync.share.owner.withholding import without_deleted
 from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.messages import SOURCE, Admission, Mailbox, Outcome, Request, current_fork, default_target
@@ -157,9 +157,13 @@ class _Intake:
             source.summary.header, id=child, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
         )
         marker = event_row("session/end-seed", cut.events, cut.time, {"inherited": True})
-        arrival = Arrival(source.cwd, machine.ceiling, f"{share.title} (fork by {self._viewer.name})")
+        arrival = Arrival(
+            source.cwd,
+            machine.ceiling,
+            f"{title_for_viewers(machine, source, share.title)} (fork by {self._viewer.name})",
+        )
         rows = without_deleted(
-            source.rows(0, cut.events), source.summary, source.summary.deleted_rows(), share.workspace
+            source.rows(0, cut.events), source.summary, all_deleted(machine, source), share.workspace
         )
         create_session(machine.logs, header, chain(rows, [[marker]]), arrival)
         return turn

@@ -8,17 +8,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import clock, sealing
-from session_sync.credentials import credentials_in, masked
+from session_sync.credentials import credentials_in
 from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.harness.format.history import Finding
-from session_sync.harness.format.messages import is_title_deleted
-from session_sync.harness.format.rows import FORMATS
+from session_sync.harness.format.loadable import refuse_unknown_format
 from session_sync.harness.logs.log import Log
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.owner.relays import check_relay
-from session_sync.share.owner.source import provider_fault, shareable, source_of
+from session_sync.share.owner.source import provider_fault, shareable, source_of, title_for_viewers
 from session_sync.share.sandbox.grant import is_private_place
 
 
@@ -39,7 +38,9 @@ def session_to_share(machine: Machine, text: str) -> Log:
             Code.CANNOT_SHARE, "The harness keeps this session in its SQLite store.", "It cannot be read there."
         )
     file = machine.home.find(session_id)
-    log = machine.logs.read(file) if file and file.format in FORMATS else None
+    if file:
+        refuse_unknown_format(file.format)
+    log = machine.logs.read(file) if file else None
     if not log or log.summary.header.is_subagent:
         raise Problem(Code.CANNOT_SHARE, "Only a session on this machine can be shared.", "See: session-sync list")
     return log
@@ -57,7 +58,7 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
         secret=sealing.new_secret(),
         sessions_root=str(machine.home.sessions_root),
         workspace=os.path.realpath(log.cwd) if log.cwd else "",
-        **{**choices, "title": choices["title"] or title_of(log)},
+        **{**choices, "title": choices["title"] or title_for_viewers(machine, log)},
     )
     check_terms(machine, share)
     return preview_of(machine, share, log)
@@ -81,10 +82,6 @@ def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
         return Preview(share, 0, 0, None, None)
     stop, held = shareable(machine, share, log)
     return Preview(share, stop.turns, len(log.summary.history.attachments(stop)), held, provider_fault(machine, log))
-
-
-def title_of(log: Log) -> str:
-    return ("" if is_title_deleted(log.summary, log.rows) else masked(log.summary.tail.facts.title)) or "Shared session"
 
 
 def terms_of(share: Share) -> str:

@@ -21,7 +21,7 @@ from session_sync.share.authority import Share, ShareFile, Viewer
 from session_sync.share.owner.intake import take_mailbox
 from session_sync.share.owner.relays import link_of, owners_branch
 from session_sync.share.owner.rest import SharesAtRest
-from session_sync.share.owner.source import shareable, source_of
+from session_sync.share.owner.source import all_deleted, ancestry, shareable, source_of, title_for_viewers
 from session_sync.share.owner.streams import Packer, Published
 from session_sync.share.owner.withholding import Withholding, deleted_in
 from session_sync.share.wire.connection import branch_name
@@ -166,17 +166,18 @@ class Publisher:
             blobs[digest] = tree.stage(f"data/{digest}", encrypted)
 
         packer = Packer(stage, self._machine.home.attachments, blobs)
-        self._pack_logs(packer, share, new)
+        source = self._pack_logs(packer, share, new)
         # Read again after the logs were, so nothing written after a revocation can reach that viewer.
         seen, self.share = stamp(self._file.path), self._file.load()
         if _reach(self.share) != _reach(share):
             raise faults.Stale
         share, serial = self.share, max(clock.now_ms(), old.door.serial + 1)
         new.stamps[str(self._file.path)] = seen
+        title = title_for_viewers(self._machine, source, share.title) if source else share.title
         for each in new.streams.values():
             new.files |= {f"data/{parcel.digest}": blobs[parcel.digest] for parcel in each.stream.parcels}
         for viewer in share.viewers.values():
-            path, letter = f"outbox/{self._envelopes.tag(viewer.key)}", _letter(share, viewer, new.streams)
+            path, letter = f"outbox/{self._envelopes.tag(viewer.key)}", _letter(share, viewer, new.streams, title)
             new.letters[path] = cache.fingerprint(msgspec.msgpack.encode(letter))
             if new.letters[path] == old.letters.get(path) and tree.has_file(path, old.files[path]):
                 new.files[path] = old.files[path]
@@ -197,8 +198,8 @@ class Publisher:
                 new.tip = tree.branch.truncate(tree.tip, 1)
             new.publications = 0
 
-    def _pack_logs(self, packer: Packer, share: Share, new: Served) -> None:
-        """Nothing is published before somebody may read it."""
+    def _pack_logs(self, packer: Packer, share: Share, new: Served) -> Log | None:
+        """Returns the shared session's. Nothing is published before somebody may read it."""
         readers = [viewer for viewer in share.viewers.values() if not share.refusal(viewer)]
         source = None
         for log_id in (
@@ -210,13 +211,15 @@ class Publisher:
                     continue
                 if not log:
                     raise Malformed("it is no longer on this machine")
-                new.stamps |= {log.file.path: log.stamp, log.file.successor: ""}
+                for each in ancestry(self._machine, log):
+                    new.stamps |= {each.file.path: each.stamp, each.file.successor: ""}
                 new.streams[log_id] = self._pack(packer, share, log, source, new)
                 source = log if log_id == share.session else source
             except LogChanged:
                 raise faults.Stale from None
             except Malformed as fault:
                 new.held[log_id] = Held(f"it cannot be read: {fault}")
+        return source
 
     def _pack(self, packer: Packer, share: Share, log: Log, source: Log | None, new: Served) -> Published:
         log_id, history, base = log.summary.header.id, log.summary.history, START
@@ -224,7 +227,9 @@ class Publisher:
         if finding:
             why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
             new.held[log_id] = Held(why, finding.credential)
-        deleted = deleted_in(log.summary, source.summary.deleted_rows() if source else ())
+        deleted = (
+            deleted_in(log.summary, all_deleted(self._machine, source)) if source else all_deleted(self._machine, log)
+        )
         if source and (common := history.identical_cuts(source.summary.history)):
             limit = min(stop.events, new.streams[share.session].stop.events)
             base = history.cuts[common - 1] if history.cuts[common - 1].events <= limit else START
@@ -256,7 +261,7 @@ def _reach(share: Share) -> object:
     return readers, share.session, share.gives_copies, share.allowed, share.stopped
 
 
-def _letter(share: Share, viewer: Viewer, streams: dict[str, Published]) -> Letter:
+def _letter(share: Share, viewer: Viewer, streams: dict[str, Published], title: str) -> Letter:
     outcomes = [replace(outcome, ran_as=0) for outcome in viewer.outcomes]  # It would tell of other viewers.
     if share.refusal(viewer):
         return Letter(viewer.admission, viewer.handled, outcomes=outcomes)
@@ -272,7 +277,7 @@ def _letter(share: Share, viewer: Viewer, streams: dict[str, Published]) -> Lett
         viewer.admission,
         viewer.handled,
         outcomes=outcomes,
-        title=share.title,
+        title=title,
         mode=share.mode,
         allow_fork=share.allow_fork,
         allow_import=share.allow_import,

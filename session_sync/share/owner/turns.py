@@ -28,7 +28,7 @@ from session_sync.harness.logs.writer import writing
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.owner.previews import check_grant
-from session_sync.share.owner.source import provider_fault, source_of
+from session_sync.share.owner.source import all_deleted, provider_fault, source_of
 from session_sync.share.owner.withholding import deleted_in, without_deleted
 from session_sync.share.sandbox.changes import ViewerWrites
 from session_sync.share.sandbox.confined import confined_harness
@@ -135,7 +135,7 @@ class _Turn:
         )
         make_private_folder(Path(copy.folder))
         source = None if self._target == SOURCE else source_of(self._machine, share)
-        if source and (deleted := deleted_in(log.summary, source.summary.deleted_rows())):
+        if source and (deleted := deleted_in(log.summary, all_deleted(self._machine, source))):
             with writing(copies, copy, log.cwd) as writer:
                 writer.begin(log.summary.header)
                 writer.append(without_deleted(log.rows(0, None), log.summary, deleted, share.workspace))

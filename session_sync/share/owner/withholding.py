@@ -49,6 +49,7 @@ class Withholding:
         self._workspace = _normal(workspace) if workspace else ""
         self._folders = log.history.mentions.folders
         self._workspaces = {_normal(workspace), *(_normal(each.folder) for each in self._folders if each.is_workspace)}
+        self._in_deleted_step = False
         self._open_calls: set[str] = set()
 
     def rows(self, batches: Iterable[Rows]) -> Iterator[Rows]:
@@ -58,6 +59,10 @@ class Withholding:
 
     def _row(self, row: bytes, event: Event) -> bytes:
         is_deleted = event.seq in self.deleted
+        if event.type in ("assistant/message", "turn/end"):
+            self._in_deleted_step = is_deleted
+        # The calls that a deleted message made go with it, and so do their results and subagents.
+        is_deleted |= self._in_deleted_step and event.type in ("tool/call", "subagent/catalog")
         if self.is_whole or (_is_conversation(event) and (not is_deleted or event.type in ("turn/start", "turn/end"))):
             if event.type in self._unchanged and not (is_deleted and event.type in _OF_SUBAGENTS):
                 return row

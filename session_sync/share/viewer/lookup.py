@@ -13,7 +13,7 @@ from session_sync.share.wire.refusals import Refusal
 
 
 def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
-    """With `guesses`, a share that goes on is meant before one that has ended, and one with no title yet may be any."""
+    """With `guesses`, an owner's live share is meant before their ended one, and one with no title yet may be any."""
     if is_link(text):
         return parse_link(text)
     if not (known := all_joined(folders)):
@@ -26,8 +26,11 @@ def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
             with suppress(Problem), visiting(folders, link) as visit:
                 visit.refresh()
         known = all_joined(folders)
-        matches = _titled(known, text) or [link for link, each in known.items() if guesses and not each.title]
-        matches = [link for link in matches if guesses and not known[link].has_ended] or matches
+        matches = _titled(known, text) or [
+            link for link, each in known.items() if guesses and not each.title and len(known) == 1
+        ]
+        going_on = {link.owner for link in matches if guesses and not known[link].has_ended}
+        matches = [link for link in matches if not (known[link].has_ended and link.owner in going_on)]
     if len(matches) != 1:
         choices = ", ".join(words.named(link.id[:8], each.title) for link, each in known.items())
         code = Code.AMBIGUOUS_SHARE if matches else Code.UNKNOWN_SHARE
@@ -36,4 +39,6 @@ def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
 
 
 def _titled(known: dict[Link, Joined], text: str) -> list[Link]:
-    return [link for link, each in known.items() if folded(text) and folded(text) in folded(each.title)]
+    titles = {link: folded(each.title) for link, each in known.items() if folded(text)}
+    whole = [link for link, title in titles.items() if title == folded(text)]
+    return whole or [link for link, title in titles.items() if folded(text) in title]

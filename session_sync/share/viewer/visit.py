@@ -89,7 +89,7 @@ class Visit:
 
     def admitted(self) -> Letter:
         letter = self.joined.letter
-        if not letter or letter.admission != Admission.ADMITTED:
+        if not (letter and self.joined.name) or letter.admission != Admission.ADMITTED:
             raise Refusal(self.state)
         return letter
 

@@ -7,9 +7,11 @@ from typing import TypeVar
 
 from session_sync.errors import Code, Problem
 from session_sync.local.folders import Folders
+from session_sync.share.viewer.disclosed import Disclosed
 from session_sync.share.viewer.reading import fork_heading, stream_of, transcript_of, turns_of
 from session_sync.share.viewer.visit import Visit, visiting
 from session_sync.share.wire.link import Link
+from session_sync.share.wire.messages import Stream
 from session_sync.share.wire.pace import Pace
 from session_sync.transcript.items import Item
 
@@ -43,7 +45,8 @@ class Follower:
     def __init__(self, fork: str | None, last: int | None) -> None:
         self._fork = fork
         self._last = last
-        self._shown: dict[str, int] = {}
+        self._shown: dict[str, tuple[Stream, int]] = {}
+        """Each stream as it was, and when its last turn began."""
 
     def news(self, visit: Visit) -> list[Item]:
         if visit.is_waiting:
@@ -52,7 +55,26 @@ class Follower:
         streams = {"": stream_of(shared, self._fork), **({} if self._fork else shared.forks)}
         items = [] if self._shown else list(transcript_of(shared, self._fork, self._last).items)
         for name, stream in streams.items() if self._shown else ():
-            if stream.turns > (after := self._shown.get(name, stream.base_turns)):
-                items += [*([fork_heading(stream)] if name else []), *turns_of(shared, stream, after)]
-        self._shown |= {name: stream.turns for name, stream in streams.items()}
+            if new := self._new_turns(shared, name, stream):
+                items += [*([fork_heading(stream)] if name else []), *new]
+        for name, stream in streams.items():
+            if name not in self._shown or self._shown[name][0] != stream:
+                self._shown[name] = stream, _start_of_turn(shared, stream, stream.turns)
         return items
+
+    def _new_turns(self, shared: Disclosed, name: str, stream: Stream) -> list[Item]:
+        if name not in self._shown:
+            return list(turns_of(shared, stream, stream.base_turns))
+        before, began = self._shown[name]
+        if before == stream:
+            return []
+        if _start_of_turn(shared, stream, before.turns) == began:
+            return list(turns_of(shared, stream, before.turns))
+        note = Item("note", "Turns above have been replaced on the owner's machine. This is the session now.")
+        return [note, *turns_of(shared, stream, stream.base_turns)]
+
+
+def _start_of_turn(shared: Disclosed, stream: Stream, turn: int) -> int:
+    return (
+        next((item.time for item in turns_of(shared, stream, turn - 1, turn) if item.kind == "turn"), 0) if turn else 0
+    )

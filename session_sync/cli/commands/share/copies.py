@@ -36,6 +36,7 @@ from session_sync.system.native import shell
 from session_sync.transcript.text import terminal_pieces
 
 _OUT_OF_REACH = (
+    Code.SOURCE_UNAVAILABLE,
     Code.SHARE_STOPPED,
     Code.SHARE_EXPIRED,
     Code.ACCESS_REVOKED,
@@ -62,7 +63,9 @@ def export(
     leaving = Export(Machine(run.folders, run.progress), session)
     if leaving.findings and not reveal:
         found = words.listed([f"{each.described} in {where}" for each, where in leaving.findings.items()])
-        remedy = "Nothing was written. If that is no secret, add --reveal. Otherwise export a fork from before it."
+        remedy = (
+            "Nothing was written. If that is no secret, add --reveal. Otherwise export a fork from before that turn."
+        )
         raise Problem(Code.SECRET, f"The session has what looks like {found}.", remedy)
     disclosure = disclosure_of_file(leaving)
     confirm("\n".join(map(one_line, disclosure)), yes=yes)
@@ -95,6 +98,8 @@ def read(
         return transcript_result(run, transcript_of(shared, fork, last), markdown=markdown, html=html, full=full)
 
     if _names_a_file(share, key):
+        if html and is_bundle(file_to_write(html)):
+            raise UsageProblem(Code.BAD_FILE, f"{html} is a share file.", "Name another file for the page.")
         with _opened(share, key) as shared:
             return shown(shared)
     link = find_link(run.folders, share)
@@ -146,12 +151,14 @@ def _follow(run: Run, link: Link, follower: Follower, *, full: bool) -> Result:
 
 
 def _names_a_file(text: str, key: str | None) -> bool:
-    return key is not None or is_bundle(Path(os.path.expanduser(text)))
+    return key is not None or text.endswith(".share") or is_bundle(Path(os.path.expanduser(text)))
 
 
 @contextmanager
 def _opened(file: str, key: str | None) -> Iterator[Disclosed]:
     if key is None:
+        if not os.path.isfile(os.path.expanduser(file)):
+            raise UsageProblem(Code.BAD_FILE, f"{file} is not a file.", "Check its name.")
         if not shell.is_terminal(sys.stdin):
             raise UsageProblem(Code.BAD_KEY, f"{file} is encrypted.", "Give the key that came with it, with --key.")
         key = typer.prompt("The file's key (ssf1-...)", hide_input=True, err=True)

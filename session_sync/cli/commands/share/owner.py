@@ -263,7 +263,7 @@ def _admit(machine: Machine, file: ShareFile, who: str, admission: Admission, ve
 
 def _published(machine: Machine, file: ShareFile, data: dict[str, Any], lines: list[str]) -> Result:
     """The change already holds on this machine; this tells the relay."""
-    later = "The change holds here. The next sync tells the relay."
+    later = "The change holds here. The relay is told by the next sync, or by: session-sync share serve"
     try:
         done = serve(machine, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
     except Busy:
