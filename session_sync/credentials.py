@@ -42,7 +42,7 @@ _SHAPES: list[tuple[str, str, bytes]] = [
     ("an npm token", "npm_", rb"[A-Za-z0-9]{36}\b"),
     ("a PyPI token", "pypi-AgE", rb"[\w-]{50,255}"),
     ("a Hugging Face token", "hf_", rb"[A-Za-z0-9]{34}\b"),
-    ("a session-sync key", "ssk1-", rb"[a-z2-7]{8}(?:-[a-z2-7]{8}){4}"),
+    ("a session-sync key", "ssk1- ssf1-", rb"[a-z2-7]{8}(?:-[a-z2-7]{8}){4}"),
     ("an age key", "AGE-SECRET-KEY-1", rb"[A-Z0-9]{58}"),
     (
         "a private key",

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from session_sync.credentials import credentials_in
+from session_sync.local.key import Key
+from session_sync.share.wire.bundle import FileKey
 from tests.support.secrets import KEY, made_up
 
 SHAPES = [
@@ -16,6 +18,8 @@ SHAPES = [
     "glpat-" + made_up(20),
     "AKIA" + made_up(16, string.ascii_uppercase + "234567"),
     "sk-" + made_up(32, "0123456789abcdef"),
+    Key(made_up(20).encode()).text,
+    FileKey(made_up(20).encode()).text,
     "sk-ant-" + made_up(90),
     "sk_live_" + made_up(24),
     "xoxb-1" + made_up(40),
