@@ -90,6 +90,8 @@ class Report(Struct):
     disabled: bool = False
     is_news: bool = True
     """False when each standing problem has been reported before."""
+    newly_unsettled: list[str] = field(default_factory=list)
+    """The sessions whose problem has not."""
 
     @property
     def exit_code(self) -> Exit:

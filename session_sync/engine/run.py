@@ -14,7 +14,7 @@ from session_sync.git.faults import Stale
 from session_sync.local import journal
 from session_sync.local.folders import Folders
 from session_sync.local.health import Failure, Health, health_file
-from session_sync.local.told import has_news
+from session_sync.local.told import news_among
 from session_sync.progress import Progress
 from session_sync.threads import in_the_background
 
@@ -110,9 +110,11 @@ def _tell(folders: Folders, report: Report, *, is_unread: bool, is_whole: bool) 
         report.is_news = False
         return
     report.events, report.warnings = [*events, *report.events], [*warnings, *report.warnings]
-    standing = {f"{view.id}: {view.state} {view.code}": view.code for view in report.unsettled if view.needs_user}
+    views = {f"{view.id}: {view.state} {view.code}": view for view in report.unsettled if view.needs_user}
+    standing = {name: view.code for name, view in views.items()}
     standing |= {each.code.value: each.code for each in filter(None, [*report.warnings, report.error])}
     is_eventful = any(event.is_warning or event.again for event in report.events)
-    report.is_news = has_news(folders.told_file, standing, is_complete=is_whole and not report.error) or is_eventful
+    news = news_among(folders.told_file, standing, is_complete=is_whole and not report.error)
+    report.is_news, report.newly_unsettled = bool(news) or is_eventful, [views[name].id for name in news & views.keys()]
     if events or warnings:
         folders.untold_file.unlink()

@@ -15,7 +15,7 @@ class _Told(Struct, frozen=True):
     is_said: bool
 
 
-def has_news(record: Path, standing: dict[str, Code], *, is_complete: bool = True) -> bool:
+def news_among(record: Path, standing: dict[str, Code], *, is_complete: bool = True) -> set[str]:
     """`standing` has a name and the code of each problem. A run that failed has not seen all that stood before."""
     before, now = cache.recall(record, dict[str, _Told]) or {}, clock.milliseconds(clock.now()) / 1000
     after = {} if is_complete else dict(before)
@@ -25,4 +25,4 @@ def has_news(record: Path, standing: dict[str, Code], *, is_complete: bool = Tru
         after[name] = _Told(since, is_due)
     if after != before:
         cache.remember(record, after)
-    return any(told.is_said and before.get(name) != told for name, told in after.items())
+    return {name for name, told in after.items() if told.is_said and before.get(name) != told}

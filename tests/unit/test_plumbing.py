@@ -10,7 +10,7 @@ import pytest
 from session_sync.errors import Code, Malformed, Problem
 from session_sync.local.health import Health
 from session_sync.local.saved import SavedFile
-from session_sync.local.told import has_news
+from session_sync.local.told import news_among
 from session_sync.repo.documents import Manifest, encode
 from session_sync.system.processes import Dialogue
 from session_sync.system.time_limits import time_limit
@@ -56,4 +56,4 @@ def test_nothing_is_saved_that_could_not_be_read(tmp_path):
 
 def test_a_problem_is_news_once_and_again_after_it_was_gone(tmp_path):
     runs = [{"a": Code.SECRET}, {"a": Code.SECRET}, {"a": Code.SECRET, "b": Code.HOST_RUNNING}, {}, {"a": Code.SECRET}]
-    assert [has_news(tmp_path / "told", standing) for standing in runs] == [True, False, False, False, True]
+    assert ["".join(news_among(tmp_path / "told", standing)) for standing in runs] == ["a", "", "", "", "a"]

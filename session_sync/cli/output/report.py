@@ -28,7 +28,8 @@ def synced_result(
     blocks = [*(lead or []), *_event_blocks(report.events, dry_run=dry_run)]
     explained = {event.id for event in report.events if event.sides}
     views = [view for view in report.unsettled if view.id not in explained]
-    told = {view.id for view in views} if about is None else {*about, *(event.id for event in report.events)}
+    eventful = {*report.newly_unsettled, *(event.id for event in report.events)}
+    told = {view.id for view in views} if about is None else {*about, *eventful}
     blocks += advice_for([view for view in views if view.id in told])
     if others := sum(bool(advice_for([view])) for view in views if view.id not in told):
         blocks.append(f"Not in sync: {count(others, 'other session')}. See: session-sync status")
@@ -44,7 +45,7 @@ def synced_result(
         (blocks if warning.code.is_mere_note else errors).extend([warning.message, warning.remedy])
     errors += [report.error.message, report.error.remedy] if report.error else []
     content = {**data, **msgspec.structs.asdict(report)}
-    del content["is_news"]
+    del content["is_news"], content["newly_unsettled"]
     if synced.shares:
         content["shares"] = synced.shares
         (errors if synced.shares_have_news else blocks).extend(needs_of(synced.shares))

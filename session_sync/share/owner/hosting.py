@@ -9,7 +9,7 @@ from msgspec import Struct
 from session_sync import cache
 from session_sync.errors import Busy, Code, Problem, Trouble
 from session_sync.local.folders import Folders
-from session_sync.local.told import has_news
+from session_sync.local.told import news_among
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFile, live_shares
 from session_sync.share.owner.rest import Pass
@@ -62,7 +62,7 @@ def _tell(machine: Machine, done: Pass, *, is_watched: bool) -> bool:
     standing = {f"{share} {each.code}": each.code for share, each in done.failures.items()}
     standing |= {each.message: each.code for each in done.notices}
     standing |= {each.share + each.fingerprint: Code.REQUEST_WAITING for each in done.waiting}
-    return has_news(machine.folders.share_cache / "told", standing)
+    return bool(news_among(machine.folders.share_cache / "told", standing))
 
 
 def _serve_in_background(*options: str) -> Popen[bytes]:
