@@ -5,6 +5,7 @@ import os
 from unittest import mock
 
 import pytest
+from dulwich.pack import PackIndex
 
 from tests.support.crashes import just_before_the_push, killed_at
 from tests.support.logs import noise
@@ -112,3 +113,12 @@ def test_what_another_ref_keeps_is_named_and_erased_once_it_is_gone(desktop, rep
     git(repository.path, "branch", "-D", "backup")
     desktop.run("cleanup")
     assert not repository.holds("private")
+
+
+def test_a_packed_object_is_looked_up_and_not_searched_for(desktop, laptop, repository, monkeypatch):
+    session = desktop.share("first")
+    git(repository.path, "gc", "-q")
+    walks, walk = [], PackIndex.__iter__
+    monkeypatch.setattr(PackIndex, "__iter__", lambda index: walks.append(index) or walk(index))
+    laptop.sync()
+    assert laptop.session(session).prompts == ["first"] and not walks

@@ -43,6 +43,12 @@ class _Pack:
         self.index, self._descriptor = index, descriptor
         self._small: dict[int, tuple[int, bytes]] = {}
 
+    def has(self, identity: ObjectID) -> bool:
+        """Not `in`, which would walk the whole index."""
+        with suppress(*_DAMAGE):
+            return bool(self.index.object_offset(identity))
+        return False
+
     def read(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
         offset, deltas = self.index.object_offset(identity), dict[int, bytes]()
         while not (found := self._small.get(offset)):
@@ -91,7 +97,7 @@ class Packs:
         """Raises KeyError unless a pack has a readable copy."""
         with self._lock:
             for _ in range(2):  # A pack can be replaced between the listing and its opening.
-                if not any(identity in pack.index for pack in self._opened.values()):
+                if not any(pack.has(identity) for pack in self._opened.values()):
                     self._open_new_ones()
             packs = list(self._opened.values())
         for pack in packs:
