@@ -5,7 +5,6 @@ Each step of a path is opened by itself, as an `OpenFolder`.
 
 import errno
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -96,11 +95,6 @@ class Enclosure:
         self.remove(f"{path}.new")
         with self.replacing(path, f"{path}.new", durable=durable) as file:
             file.write(data)
-
-    def copy_in(self, source: Path, path: str, temporary: str) -> None:
-        self.remove(temporary)
-        with self.replacing(path, temporary, mode=0o444) as file, source.open("rb") as content:
-            shutil.copyfileobj(content, file, 1 << 20)
 
     def rename(self, path: str, new_name: str) -> None:
         with self._beside(path) as (folder, name):

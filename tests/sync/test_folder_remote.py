@@ -47,10 +47,25 @@ def test_every_version_is_kept_in_proportion_and_cleanup_never_grows_it(
     repository.fsck()
 
 
-def test_a_kill_while_packing_loses_nothing_and_hides_nothing_from_a_purge(desktop, repository, monkeypatch):
-    monkeypatch.setattr("session_sync.git.folder.superseded._MOST_VERSIONS", 0)
+def test_a_large_push_is_one_pack_that_git_reads_and_a_purge_thins_out(desktop, laptop, repository):
+    *others, large, purged = [desktop.chat(f"prompt {number}.") for number in range(60)]
+    large.turn("long", noise(300_000))
+    desktop.run("add", "--all")
+    assert len(list(repository.path.glob("objects/??/*"))) == 1 and repository.holds("prompt 59.")
+    repository.fsck()
+    others[0].turn("more")
+    desktop.run("remove", purged.id, "--purge", "--yes")
+    laptop.sync()
+    assert [laptop.session(each).prompts for each in [*others, large]] == [each.prompts for each in [*others, large]]
+    assert not repository.holds("prompt 59.")
+    repository.fsck()
+
+
+@pytest.mark.parametrize("threshold", ["superseded._MOST_VERSIONS", "branch._FEWEST_FOR_A_PACK"])
+def test_a_kill_while_packing_loses_nothing_and_hides_nothing_from_a_purge(desktop, repository, monkeypatch, threshold):
+    monkeypatch.setattr(f"session_sync.git.folder.{threshold}", 0)
     session = desktop.share("private")
-    for step in range(20, 200, 2):
+    for step in range(10, 200, 2):
         session.turn(str(step))
         if not killed_at(step, desktop, "sync"):
             break
@@ -60,7 +75,7 @@ def test_a_kill_while_packing_loses_nothing_and_hides_nothing_from_a_purge(deskt
     repository.fsck()
     desktop.run("remove", session.id, "--purge", "--yes")
     assert (
-        50 < step < 190 and not repository.holds("private") and len(os.listdir(repository.path / "objects/pack")) <= 2
+        30 < step < 190 and not repository.holds("private") and len(os.listdir(repository.path / "objects/pack")) <= 2
     )
 
 
@@ -79,7 +94,9 @@ def test_all_that_we_write_is_as_open_as_its_folder(desktop, repository, monkeyp
 
 
 def test_a_full_remote_disk_is_named(desktop, repository):
-    with mock.patch("shutil.copyfileobj", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+    with mock.patch(
+        "session_sync.git.folder.staging.Staging.as_loose", side_effect=OSError(errno.ENOSPC, "No space left on device")
+    ):
         assert f"full ({repository}" in desktop.run("add", desktop.chat("one").id, code=1)
 
 

@@ -1,12 +1,11 @@
 """A branch of a bare repository in a folder, read in place.
 
 dulwich's local client is not used: it leaves a pack behind for every push, and sends every blob
-on every fetch. New objects are written loose, as git writes those of a small push, and packed once they are replaced.
+on every fetch. As in git, a small push is written loose and a large one as a pack. What is replaced is packed later.
 """
 
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,17 +21,9 @@ from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Bases, Branch, first_parents
 from session_sync.git.folder.refs import PACKED, all_refs, delete_ref, move_ref, read_ref
+from session_sync.git.folder.staging import Staging
 from session_sync.git.folder.superseded import Superseded
-from session_sync.git.objects import (
-    BLOB,
-    TYPE_NAMES,
-    CorruptStream,
-    ObjectID,
-    deflate,
-    inflate,
-    loose_header,
-    object_id,
-)
+from session_sync.git.objects import BLOB, TYPE_NAMES, CorruptStream, ObjectID, inflate, object_id
 from session_sync.system.enclosure import Enclosure, Foreign
 from session_sync.system.files import make_private_folder, names_in
 from session_sync.system.locks import LockHeld
@@ -46,6 +37,7 @@ if TYPE_CHECKING:
 _KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
 _LONGEST_LOOSE_HEADER = 32
 _SMALL_BYTES = 256
+_FEWEST_FOR_A_PACK = 100
 _WRITING = "session-sync.writing"
 """While a writer is at work: its ref, then the objects that it is moving in."""
 
@@ -70,7 +62,8 @@ class FolderBranch(Branch):
         self.folder = Enclosure(Path(address.path))
         self.ref = f"refs/heads/{name}"
         self._tip: ObjectID | None = None
-        self._has_written = self._follows_a_kill = False
+        self._staging = Staging(folder)
+        self._follows_a_kill = False
 
     def tips(self) -> dict[str, ObjectID]:
         self._check_repository()
@@ -105,9 +98,7 @@ class FolderBranch(Branch):
 
     def close(self) -> None:
         self._close_packs()
-        # Only a writer holds the lock that makes this folder its own.
-        if self._has_written:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        self._staging.close()
 
     @cached_property
     def packs(self) -> "Packs":
@@ -128,9 +119,9 @@ class FolderBranch(Branch):
             self.folder.remove(path)
 
     def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
-        is_staged = self.is_staged(identity)
-        stored = (self._folder / identity.decode()).read_bytes() if is_staged else self.folder.read(_loose(identity))
-        if stored is None:
+        if self.is_staged(identity):
+            return self._staging.load(identity, limit)
+        if (stored := self.folder.read(_loose(identity))) is None:
             return self.packs.read(identity, limit)
         try:
             start = isal_zlib.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
@@ -141,10 +132,7 @@ class FolderBranch(Branch):
             raise KeyError(identity) from None
 
     def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
-        # Objects wait outside the repository, so that a push that loses leaves nothing in it.
-        self._has_written = True
-        make_private_folder(self._folder)
-        (self._folder / identity.decode()).write_bytes(deflate([loose_header(kind, len(data)), data]))
+        self._staging.put(identity, kind, data)
 
     def _recover_from_loss(self) -> None:
         if self._tip != self.fetch():
@@ -160,14 +148,13 @@ class FolderBranch(Branch):
             if expected and drops_history:
                 self._note(expected)  # First, so that pruning it survives a kill.
             try:
-                for folder in set(in_parallel(self._move_in, objects)):
-                    self.folder.flush(folder)
+                packed = self._move_in(objects)
                 move_ref(self.folder, self.ref, expected, new)
             except BaseException:
                 self._note(new, list(objects))
                 raise
             self._tip = new
-            self._keep_in_proportion(objects)
+            self._keep_in_proportion({each: base for each, base in objects.items() if base or each not in packed})
             # Under the same lock, so that the next writer knows if a kill has cut it short.
             if drops_history or self._follows_a_kill:
                 with suppress(Malformed):
@@ -177,8 +164,8 @@ class FolderBranch(Branch):
         """The push has landed, so nothing here may fail it."""
         with suppress(OSError, KeyError, Malformed, Foreign):
             superseded = Superseded(self.folder)
-            # New files stay loose. Commits have no base either, and are told by their size.
-            sizes = {each: self.folder.size(_loose(each)) for each in objects}
+            # New files stay as they are. Commits have no base either, and are told by their size.
+            sizes = {each: len(self._staging.objects[each].span) for each in objects}
             superseded.add(
                 [
                     (base or each, each, sizes[each])
@@ -192,8 +179,24 @@ class FolderBranch(Branch):
                 pack_old_versions(self, superseded.successors())
                 superseded.clear()
 
-    def _move_in(self, identity: ObjectID) -> str:
-        self.folder.copy_in(self._folder / identity.decode(), _loose(identity), _loose(identity, arriving=True))
+    def _move_in(self, objects: Bases) -> set[ObjectID]:
+        """Returns those that went into a pack, which saves making and flushing a file for each."""
+        small = [each for each in objects if self._staging.objects[each].suits_a_pack]
+        packed = set(small) if len(small) >= _FEWEST_FOR_A_PACK else set()
+        if packed:
+            from session_sync.git.folder.repack import pack_new
+
+            pack_new(self, self._staging, small)
+            for identity in packed & self.loose_ids():  # It may be sent again because that copy is damaged.
+                self.remove_loose(identity)
+        for folder in set(in_parallel(self._write_loose, objects.keys() - packed)):
+            self.folder.flush(folder)
+        return packed
+
+    def _write_loose(self, identity: ObjectID) -> str:
+        self.folder.remove(temporary := _loose(identity, arriving=True))
+        with self.folder.replacing(_loose(identity), temporary, mode=0o444) as file:
+            file.write(self._staging.as_loose(identity))
         return os.path.dirname(_loose(identity))
 
     def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]:

@@ -3,7 +3,9 @@
 import os
 import struct
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import pairwise
 
 from dulwich.errors import ApplyDeltaError, FileFormatException
@@ -29,11 +31,7 @@ class StoredEntry(Struct, frozen=True):
     kind: int
     size: int
     base: ObjectID | None
-    descriptor: int
-    span: range
-
-    def compressed(self) -> bytes:
-        return disk.read_at(self.descriptor, len(self.span), self.span.start)
+    compressed: Callable[[], bytes]
 
 
 class _Pack:
@@ -78,8 +76,8 @@ class _Pack:
         for start, end in pairwise([*sorted(ids), os.fstat(self._descriptor).st_size - _CHECKSUM_BYTES]):
             header = self._header(start)
             base = ids[start - header.base] if isinstance(header.base, int) else header.base
-            span = range(start + header.length, end)
-            found.append(StoredEntry(ids[start], header.kind, header.size, base, self._descriptor, span))
+            read = partial(disk.read_at, self._descriptor, max(end - start - header.length, 0), start + header.length)
+            found.append(StoredEntry(ids[start], header.kind, header.size, base, read))
         return found
 
     def _header(self, offset: int) -> EntryHeader:

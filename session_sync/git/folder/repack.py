@@ -16,6 +16,7 @@ from dulwich.pack import OFS_DELTA, REF_DELTA, write_pack_index_v2
 
 from session_sync.errors import Malformed
 from session_sync.git.folder.packed import StoredEntry
+from session_sync.git.folder.staging import Staging
 from session_sync.git.folder.superseded import OURS, PACKS
 from session_sync.git.objects import ObjectID, make_delta, object_id
 from session_sync.git.pack import entry_header, make_entry
@@ -29,8 +30,17 @@ Successors = dict[ObjectID, ObjectID | None]
 """Objects, each with the one to store it as a delta against. These form no cycle."""
 
 
+def pack_new(branch: "FolderBranch", staging: Staging, objects: Iterable[ObjectID]) -> None:
+    staged = {each: staging.objects[each] for each in objects}
+    entries = [
+        StoredEntry(identity, each.kind, each.size, None, functools.partial(staging.compressed, identity))
+        for identity, each in staged.items()
+    ]
+    _rewrite(branch, [], entries, {})
+
+
 def pack_old_versions(branch: "FolderBranch", successors: Successors) -> None:
-    """Moves those objects into our one pack."""
+    """Makes one pack of those objects and all our packs."""
     ours = {name: ids for name, ids in branch.packs.contents().items() if name.startswith(OURS)}
     # Whatever git has packed meanwhile is left to it.
     at_hand = {each for each in successors if branch.has_loose(each) or any(each in ids for ids in ours.values())}
