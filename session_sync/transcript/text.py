@@ -14,6 +14,10 @@ _FOLDED_LINES = 3
 _FOLDED_WIDTH = 160
 # Without these, prose can hold no HTML, image, link or code fence.
 _MARKUP = str.maketrans({character: f"\\{character}" for character in "\\`<[~&"})
+# Code in a line stays code, unless a table would split it.
+_INLINE_CODE = re.compile(r"((?<!`)`[^`|\r\n]+`(?!`))")
+# GitHub makes a link of a bare address, and would take the backtick after it along.
+_IN_AN_ADDRESS = re.compile(r"(?i)(?=://)|(?<=www)(?=\.)")
 
 
 def for_terminal(transcript: Transcript, *, full: bool) -> Iterator[tuple[str, str]]:
@@ -70,15 +74,19 @@ def _markdown(items: Iterable[Item]) -> Iterator[str]:
         else:
             yield f"**{item.speaker.translate(_MARKUP)}**"
             pieces = prose_and_code(item.text)
-            yield from _quoted(
-                text.translate(_MARKUP) if kind is None else _fenced(text, kind) for text, kind in pieces
-            )
+            yield from _quoted(_inert(text) if kind is None else _fenced(text, kind) for text, kind in pieces)
         yield from (f"*{name.translate(_MARKUP)}*" for name in attachment_names(item))
 
 
 def subagent_line(item: Item) -> str:
     turns = sum(each.kind == "turn" for each in item.items)
     return f"Subagent: {item.text or 'unnamed'} ({words.count(turns, 'turn') if turns else 'its log is not here'})"
+
+
+def _inert(prose: str) -> str:
+    pieces = _INLINE_CODE.split(prose)
+    pieces[::2] = [_IN_AN_ADDRESS.sub(r"\\", piece.translate(_MARKUP)) for piece in pieces[::2]]
+    return "".join(pieces)
 
 
 def _quoted(blocks: Iterable[str]) -> list[str]:

@@ -202,6 +202,13 @@ def test_markdown_keeps_fences_and_speakers_apart(desktop):
     assert "> ```python\n> a && b\n> ```" in markdown and re.findall(r"(?m)^## .*", markdown) == ["## Turn 1"]
 
 
+def test_markdown_keeps_inline_code_and_nothing_breaks_out_of_it(desktop):
+    tricks = ["``<b>`", "\\`<b>`", "`a``<b>`", "`a\n\n<b>`", "| a | b |\n|-|-|\n| `x | <b>` |", "| `x | y` `<b>` |"]
+    session = desktop.chat().turn("go", "\n\n".join(["Use `List<T>`，或`f(x)`。", *tricks]))
+    html = MarkdownIt("commonmark").enable("table").render(desktop.run("show", session.id, "--markdown").out)
+    assert "Use <code>List&lt;T&gt;</code>，或<code>f(x)</code>。" in html and "<b>" not in html
+
+
 def test_a_deleted_prompt_is_no_title_and_a_log_is_no_page(desktop):
     session = desktop.chat("my salary", "next").delete_message("my salary")
     assert "salary" not in desktop.run("show", session.id) and "salary" not in desktop.run("search", "next")
