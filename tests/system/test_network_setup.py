@@ -96,17 +96,18 @@ def test_a_socks_proxy_with_a_login(user, https, repository, no_backoff):
             proxy.kill()
 
 
-def test_a_proxy_that_wants_a_login(user, https, repository):
+@pytest.mark.parametrize(("scheme", "status"), [("https", 407), ("http", 403)])
+def test_a_proxy_that_refuses(user, https, repository, scheme, status):
     with socket.create_server(("127.0.0.1", 0)) as proxy:
 
         def refuse():
             with proxy.accept()[0] as client:
                 client.recv(4096)
-                client.sendall(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n")
+                client.sendall(b"HTTP/1.1 %d No\r\nContent-Length: 0\r\n\r\n" % status)
 
         threading.Thread(target=refuse, daemon=True).start()
-        user.environment |= https.environment() | {"HTTPS_PROXY": f"127.0.0.1:{proxy.getsockname()[1]}"}
-        assert error_of(user, "init", https.url(repository))["code"] == "proxy-refused"
+        user.environment |= https.environment() | {f"{scheme}_proxy": f"127.0.0.1:{proxy.getsockname()[1]}"}
+        assert error_of(user, "init", https.url(repository).replace("https", scheme, 1))["code"] == "proxy-refused"
 
 
 def test_what_cannot_pass_by_itself_is_not_called_offline(user, https, repository, tmp_path):

@@ -19,6 +19,7 @@ from session_sync.git.network.http_faults import (
     connection_problem,
     login_problem,
     may_pass,
+    proxy_refusal,
     rate_limited,
     status_problem,
 )
@@ -53,6 +54,10 @@ class HttpTransport(Transport):
             new = f"{reached.scheme}://{reached.netloc}{(reached.path or '').partition('/info/refs')[0]}"
             message = f"{self.address.place} sends us on to {self.quote(new)}, and the login is not passed on."
             raise Problem(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
+        # Without a tunnel, a proxy answers in the host's place, with a page where git hosts use plain text.
+        proxy = self._proxy if self.address.origin.startswith("http://") else None
+        if answer.status == HTTPStatus.FORBIDDEN and proxy and str(proxy.scheme).startswith("http") and not is_text:
+            raise proxy_refusal(proxy, self.address.place)
         is_upload = method == "POST" and url.endswith("git-receive-pack")
         if answer.status == HTTPStatus.UNAUTHORIZED or (answer.status == HTTPStatus.FORBIDDEN and not is_upload):
             has_helper = bool(helper_commands(self._settings.values("credential", "helper", self._url)))

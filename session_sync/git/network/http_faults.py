@@ -57,8 +57,7 @@ def connection_problem(address: Address, error: Exception, proxy: Url | None, ti
     if (tunnel and tunnel[1] == "407") or re.search("SOCKS5 authentication", said):
         return _proxy_login()
     if proxy and ((tunnel and not may_pass(int(tunnel[1]))) or re.search("sent invalid data|not allowed|0x5b", said)):
-        message = f"The proxy at {proxy.netloc} does not let us through to {place}."
-        return Problem(Code.PROXY_REFUSED, message, "Check its rules and its scheme, or name the host in NO_PROXY.")
+        return proxy_refusal(proxy, place)
     if re.search("CERTIFICATE_VERIFY_FAILED|SSLCertVerificationError", said):
         why = re.search(r"verify failed: ([^(]+?)\.? \(", said)
         message = f"The certificate of {place} is not trusted{f': {why[1]}' if why else ''}."
@@ -75,6 +74,11 @@ def connection_problem(address: Address, error: Exception, proxy: Url | None, ti
         way = f"{place} through the proxy at {proxy.netloc}" if proxy else place
         return faults.Offline(way, reason[1] if reason else "the connection broke")
     return faults.garbled(place, "its answer was not in git's protocol")
+
+
+def proxy_refusal(proxy: Url, place: str) -> Problem:
+    message = f"The proxy at {proxy.netloc} does not let us through to {place}."
+    return Problem(Code.PROXY_REFUSED, message, "Check its rules and its scheme, or name the host in NO_PROXY.")
 
 
 def _proxy_login() -> Problem:
