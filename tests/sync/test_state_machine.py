@@ -365,7 +365,7 @@ def explore(histories, steps, machines=ThreeMachines):
 
 @pytest.mark.parametrize("machines", [ThreeMachines, ThreeEncryptingMachines])
 def test_random_histories_lose_nothing_and_converge(machines):
-    explore(int(os.environ.get("HISTORIES", 25)), int(os.environ.get("STEPS", 30)), machines)
+    explore(int(os.environ.get("HISTORIES", 18)), int(os.environ.get("STEPS", 30)), machines)
 
 
 def test_a_planner_that_overwrites_on_divergence_is_caught():

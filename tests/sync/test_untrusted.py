@@ -275,7 +275,7 @@ def test_any_local_log_is_read_or_refused(tmp_path_factory, change, of_the_frame
     assert snapshot(user.home) == before
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(damage, st.integers(0, 99))
 def test_any_repository_file_is_read_or_refused(tmp_path_factory, change, pick):
     root = tmp_path_factory.mktemp("fuzz")

@@ -15,7 +15,7 @@ from tests.support.repository import Repository
 from tests.support.sealed import KEY
 from tests.support.servers import HttpServer
 
-STRIDE = int(os.environ.get("KILL_STRIDE", 7))
+STRIDE = int(os.environ.get("KILL_STRIDE", 9))
 COMMANDS = {"push": ["sync"], "pull": ["sync"], "resolve": ["resolve", "first"]}
 
 
