@@ -51,8 +51,8 @@ def _write(command: Any, groups: dict[str, Sequence[str]] | None, ctx: Any, form
 
 
 def _option(option: Any) -> tuple[str, str]:
-    names = ", ".join(sorted(option.opts, key=len))
+    names = ", ".join([*sorted(option.opts, key=len), *option.secondary_opts])
     if option.is_flag:
-        return names.replace("--", "--[no-]") if option.secondary_opts else names, option.help or ""
+        return names, option.help or ""
     default = "" if option.default is None else f" [default: {option.default}]"
     return f"{names} {option.metavar or option.name.upper()}", f"{option.help or ''}{default}"

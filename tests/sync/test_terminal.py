@@ -19,6 +19,7 @@ def every_help(computer, *path):
 def test_help_fits_and_shows_no_types(desktop):
     desktop.environment["COLUMNS"] = "80"
     pages = list(every_help(desktop))
+    assert "--encrypt, --no-encrypt" in desktop.run("init", "--help")
     assert len(pages) > 2 * len(COMMANDS) and "Put things right:" in pages[0]
     lines = [line for page in pages for line in page.splitlines()]
     assert [line for line in lines if len(line) > 80 or re.search(r"\w-$|<(str|int|path)|x>=|[{}]", line)] == []
