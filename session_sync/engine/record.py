@@ -50,7 +50,9 @@ def record(machine: Machine, memory: Memory, attempt: Attempt, after: Snapshot, 
     acted = {plan.id for plan in planned.sessions if plan.has_actions}
     acted |= {each.session for plan in planned.sessions for each in plan.outbound if isinstance(each, DropCopy)}
     acted |= {each for each, tracked in state.sessions.items() if tracked.key in planned.renames}
-    again = look(machine, memory, after, attempt.selection, acted).plan
+    # A new session is read as it is imported. One that has to wait is read now, so that its turns are known.
+    acted |= {plan.id for plan in planned.sessions if any(pair.unread for pair in plan.sighting.logs)}
+    again = look(machine, memory, after, attempt.selection, acted, reads_all=True).plan
     final = replace(again, sessions=[*(each for each in planned.sessions if each.id not in acted), *again.sessions])
     take_states(state, replace(attempt, plan=final), faults)
     note_identities(ledger, state)

@@ -54,6 +54,13 @@ def test_what_waits_in_the_repository_is_found_once(key, synced, desktop, laptop
     assert not (laptop.own / "cache/search").exists()
 
 
+def test_a_session_that_waits_for_its_workspace_is_found_and_counted(key, desktop, computer, repository):
+    session, new = desktop.share("first", "a needle", cwd=desktop.root / "billing"), computer("new").join(repository)
+    new.sync()
+    assert [(each["state"], each["turns_there"]) for each in new.json("status")["sessions"]] == [("pending", 2)]
+    assert found(new, "needle") == found(new, "needle", "--workspace", "billing") == [(session.id, 2)]
+
+
 def test_workspace_and_since(desktop):
     here = desktop.chat("first").turn("needle")
     other = Session.create(desktop.home, desktop.root / "other").turn("needle")
