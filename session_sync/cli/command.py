@@ -49,9 +49,10 @@ def confirm(question: str, *, yes: bool) -> None:
         raise typer.Exit(Exit.FAILED)
 
 
-def confirm_at_a_terminal(question: str, *, yes: bool) -> None:
-    """For commands whose arguments say what they release. A script gets the same words in the output."""
-    confirm(question, yes=yes or not shell.is_terminal(sys.stdin))
+def confirm_at_a_terminal(question: str, *, yes: bool) -> bool:
+    """For commands whose arguments say what they release. Tells whether it asked; if not, the output has to say it."""
+    confirm(question, yes=(is_skipped := yes or not shell.is_terminal(sys.stdin)))
+    return not is_skipped
 
 
 def can_ask(run: Run) -> bool:

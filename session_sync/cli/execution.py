@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from session_sync import words
 from session_sync.cli.output.render import Block, Result, progress_display, render
-from session_sync.errors import Exit, Problem, explained
+from session_sync.errors import Code, Exit, Problem, explained
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
 from session_sync.progress import Progress
@@ -57,9 +57,8 @@ def with_problem(result: Result, problem: Problem) -> Result:
     """What there was to show, and then why that is not all."""
     error = {"code": problem.code, "message": problem.message, "remedy": problem.remedy}
     data = (result.data if isinstance(result.data, dict) else {}) | {"error": error}
-    return Result(
-        data, result.blocks, [*result.errors, *filter(None, [problem.message, problem.remedy])], problem.exit_code
-    )
+    lines = problem.message.split("\n") if problem.code == Code.NEEDS_CONFIRMATION else [problem.message]
+    return Result(data, result.blocks, [*result.errors, *filter(None, [*lines, problem.remedy])], problem.exit_code)
 
 
 def _stall_warning(folders: Folders) -> list[str]:

@@ -115,6 +115,9 @@ def find_workspace(machine: Machine, text: str) -> str:
     path = real_path(os.path.expanduser(text))
     if not folders and text and (os.path.isdir(path) or path in {each.path for each in known}):
         return path
+    # `status` shows the name that the repository has, which may not be the folder's.
+    tracked = () if folders else machine.load_state().sessions.values()
+    folders |= {each.folder for each in tracked if each.folder and comparable(each.workspace) == comparable(text)}
     if len(folders) > 1:
         message = f'Several folders are called "{text}": {", ".join(sorted(folders))}.'
         raise Problem(Code.AMBIGUOUS_WORKSPACE, message, "Give the path of one.")

@@ -16,6 +16,8 @@ def test_both_sides_watch_until_the_share_ends(start, owner, model):
         model.script("Because of the cap.")
         assert "Because of the cap." in shared.by(ada, "ask", "Why?", "--wait")
         assert 'Viewer "ada"' in read_until(viewer, "Because of the cap.")
+        shared.session.turn("the owner again")
+        assert "The session itself" in read_until(viewer, "the owner again")
         shared.do("stop")
         assert (host.wait(60), viewer.wait(60)) == (0, 1)
 
@@ -92,8 +94,8 @@ def test_a_viewer_keeps_what_they_have_read_until_they_leave(owner, relay, compu
     again.admit(ada)
     assert "unread" in ada.run("share", "read", "refund")
     ada.run("share", "leave", "refund", code=1)
-    for each in (shared, again):
-        each.by(ada, "leave")
+    assert [each["status"] for each in ada.json("doctor")["checks"]] == ["note"]
+    assert ["joins it again" in each.by(ada, "leave") for each in (shared, again)] == [False, True]
     assert ada.json("share", "status")["shares"] == [] and not list((ada.own / "joined").iterdir())
 
 

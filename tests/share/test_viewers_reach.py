@@ -80,6 +80,7 @@ def test_changes_are_shown_and_taken_back(start, owner, computer, model):
     prompt(shared, shared.admit(computer("bob")), model, *rewriting("later.txt", "bob's\n"))
     diff = shared.do("audit", "--diff").out
     assert all(text in diff for text in ("-uncommitted", "+once", "+planted", '"bob"')) and "\x1b" not in diff
+    assert "@@ -0,0 +1 @@\n+planted\n\\ No newline at end of file" in diff
     write_all(project, {"later.txt": "the owner's again\n", "notes.txt": "the owner's too\n"})
 
     shared.do("undo", "ada")

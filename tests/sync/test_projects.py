@@ -43,6 +43,17 @@ def test_a_project_is_known_by_its_remote_however_that_is_spelled(desktop, lapto
     check_format(repository.files())
 
 
+def test_a_workspace_answers_to_the_name_that_status_shows(desktop, laptop):
+    desktop.share("a", cwd=checkout(desktop.root / "billing", "git@host.test:acme/billing"))
+    here = checkout(laptop.root / "src/billing-svc", "git@host.test:acme/billing")
+    assert "folders:\n" in laptop.run("workspace", "scan", laptop.root / "src", code=2)
+    laptop.run("workspace", "scan", laptop.root / "src", "--yes")
+    laptop.sync()
+    own = laptop.chat("b", cwd=here)
+    laptop.run("add", "--workspace", "billing")
+    assert laptop.states()[own.id] == "synced"
+
+
 def test_namesakes_without_remotes_wait_for_a_choice(desktop, laptop):
     acme, beta = (desktop.share(name, cwd=desktop.root / name / "demo") for name in ("acme", "beta"))
     laptop.sync()

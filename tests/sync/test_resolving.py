@@ -71,3 +71,12 @@ def test_any_other_edit_needs_a_word_on_each_machine_and_the_old_log_is_kept(syn
     assert "--keep theirs" in laptop.sync(code=3) and b"Edited" not in b"".join(laptop.session(synced).lines())
     laptop.run("resolve", synced.id, "--keep", "theirs")
     assert b"Edited" in b"".join(laptop.session(synced).lines()) and len(snapshot(laptop.own / "displaced")) == 1
+
+
+def test_without_an_archive_both_lines_stay_and_the_remedy_works(synced, desktop, laptop, repository):
+    synced.turn("on the desktop")
+    laptop.session(synced).turn("on the laptop")
+    desktop.sync()
+    said = " ".join(laptop.run("resolve", synced.id, "--keep", "theirs", code=3).out.split())
+    laptop.run(*said.partition("To stop syncing it: session-sync ")[2].split())
+    assert repository.selected() == {synced.id} and len(laptop.sessions()) == 2

@@ -5,6 +5,7 @@ from enum import StrEnum, auto
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync import words
 from session_sync.engine.attempt import Memory
@@ -24,6 +25,7 @@ from session_sync.schedule.manage import timer_status
 from session_sync.share.authority import live_shares
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.standing import Sharing, sharing_now
+from session_sync.system.files import names_in
 from session_sync.system.native import shell
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
@@ -49,7 +51,9 @@ class _Note(Problem):
 
 def run_checks(folders: Folders, progress: Progress, *, remote_only: bool) -> list[Check]:
     checks = [_checked("settings", lambda: _settings(Machine(folders)))]
-    if checks[0].status == Grade.OK:
+    if checks[0].code == Code.NOT_SET_UP and not remote_only and (names_in(folders.shares) or names_in(folders.joined)):
+        checks = [replace(checks[0], status=Grade.NOTE)]  # Sharing needs none.
+    elif checks[0].status == Grade.OK:
         machine = Machine(folders, progress)
         names = ["remote read", "remote write"] if remote_only else list(_CHECKS)
         for name in names:

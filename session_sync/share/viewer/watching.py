@@ -47,6 +47,7 @@ class Follower:
         self._last = last
         self._shown: dict[str, tuple[Stream, int]] = {}
         """Each stream as it was, and when its last turn began."""
+        self._is_in_a_fork = False
 
     def news(self, visit: Visit) -> list[Item]:
         if visit.is_waiting:
@@ -54,9 +55,13 @@ class Follower:
         shared = visit.read()
         streams = {"": stream_of(shared, self._fork), **({} if self._fork else shared.forks)}
         items = [] if self._shown else list(transcript_of(shared, self._fork, self._last).items)
+        if not self._shown:
+            self._is_in_a_fork = len(streams) > 1
         for name, stream in streams.items() if self._shown else ():
             if new := self._new_turns(shared, name, stream):
-                items += [*([fork_heading(stream)] if name else []), *new]
+                back = [Item("turn", "The session itself", time=new[0].time)] if self._is_in_a_fork else []
+                items += [*([fork_heading(stream)] if name else back), *new]
+                self._is_in_a_fork = bool(name)
         for name, stream in streams.items():
             if name not in self._shown or self._shown[name][0] != stream:
                 self._shown[name] = stream, _start_of_turn(shared, stream, stream.turns)

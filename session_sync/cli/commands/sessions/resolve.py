@@ -13,6 +13,7 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result, Table
 from session_sync.cli.syncing import then_sync
 from session_sync.engine.apply.salvage import Salvaged
+from session_sync.errors import Exit
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import put_away
 from session_sync.standing import Side
@@ -56,5 +57,11 @@ def resolve(
     loser, successor = (kept[0], kept[1].id) if keep is Side.MINE else (kept[1], None)
     if report and not report.error and put_away(machine.afresh(), loser.id, successor):
         return then_sync(run, lead, about=[each.id for each in kept], kept=kept, archived=loser.id)[0]
-    advice = f"{words.named(labels.of(loser.id), loser.title)} could not be archived. Do that in the harness."
-    return replace(result, blocks=[*result.blocks, advice])
+    label = labels.of(loser.id)
+    advice = [
+        f"{words.named(label, loser.title)} is not archived yet.",
+        "Archive it in the harness."
+        if machine.registry()
+        else f"A harness has no archive until dsh web has run. To stop syncing it: {words.run_on('remove', label)}",
+    ]
+    return replace(result, blocks=[*result.blocks, *advice], exit_code=result.exit_code or Exit.NEEDS_USER)

@@ -200,12 +200,12 @@ def update(
     if file.load().ended:
         # What viewers sent before the expiry is refused now, rather than revived by a new one.
         serve(machine, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
-    if draft := preview_update(machine, file, choices):
-        confirm_at_a_terminal("\n".join(map(one_line, disclosure_of(draft))), yes=yes)
+    disclosure = disclosure_of(draft) if (draft := preview_update(machine, file, choices)) else []
+    was_shown = disclosure and confirm_at_a_terminal("\n".join(map(one_line, disclosure)), yes=yes)
     changed = update_share(machine, file, choices)
     lines = [
         f"Share {file.id[:8]} is now: {terms_of(changed)}.",
-        *(disclosure_of(draft) if draft else powers_of(changed)),
+        *([] if was_shown else disclosure or powers_of(changed)),
     ]
     return _published(machine, file, _described(machine, changed), lines)
 

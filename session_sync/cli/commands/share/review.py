@@ -76,13 +76,18 @@ def _diffs(file: ShareFile) -> Result:
         old, new = (changes.content(each or "").decode(errors="replace") for each in (change.before, change.after))
         path = one_line(change.path)
         lines = difflib.unified_diff(
-            old.split("\n"), new.split("\n"), path if change.before else "/dev/null", path, lineterm=""
+            _lines(old), _lines(new), path if change.before else "/dev/null", path, lineterm=""
         )
         name, text = viewers[change.viewer].name, "\n".join(lines)
         data.append({"path": change.path, "viewer": change.viewer, "name": name, "diff": text})
         blocks += [Styled(f'"{name}" ({change.viewer[:8]}) wrote {words.path(change.path)}', "bold"), Passage(text)]
     blocks += _uncopied(changes)
     return Result({"changes": data}, blocks or ["No viewer's change is in your files."])
+
+
+def _lines(text: str) -> list[str]:
+    *whole, rest = text.split("\n")
+    return [*whole, f"{rest}\n\\ No newline at end of file"] if rest else whole
 
 
 def _uncopied(changes: ViewerWrites) -> list[str]:

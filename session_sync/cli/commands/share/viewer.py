@@ -159,13 +159,8 @@ def leave(run: Run, share: str) -> Result:
     if not (joined := all_joined(run.folders).get(link)):
         raise Refusal(Code.NOT_REQUESTED)
     forget(run.folders, link.id)
-    return Result(
-        {"id": link.id},
-        [
-            f"Forgot share {words.named(link.id[:8], joined.title)}. Its link joins it again.",
-            "A prompt that you have sent may still run.",
-        ],
-    )
+    after = [] if joined.has_ended else ["Its link joins it again. A prompt that you have sent may still run."]
+    return Result({"id": link.id}, [f"Forgot share {words.named(link.id[:8], joined.title)}.", *after])
 
 
 def _wait_for_admission(run: Run, link: Link, timeout: int) -> Code:
