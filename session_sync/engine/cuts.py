@@ -25,6 +25,8 @@ def clean_up(machine: Machine, repository: "Repository", state: State, keep: int
     dropped = repository.cut(keep)
     state.last_cleanup = datetime.now(UTC)
     machine.save_state(state)
+    if repository.branch.unpruned:
+        raise repository.branch.unpruned
     return dropped
 
 
@@ -48,7 +50,7 @@ def cut_after_sync(machine: Machine, repository: "Repository", state: State, rep
         if _is_purge_due(selection, machine.target):
             report.cleaned_up = _purge(machine, repository, state)
             if repository.branch.is_kept_by_others:
-                message = "Another branch, tag or reflog there keeps old history, which may have the purged session."
+                message = "Another branch, tag, reflog or .keep file there may hold the purged session."
                 report.warnings.append(
                     Trouble(Code.PURGE_LEFT_BEHIND, message, "Delete it, then run: session-sync cleanup")
                 )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
-from session_sync.errors import Corrupt
+from session_sync.errors import Corrupt, Problem
 from session_sync.git.address import Address
 from session_sync.git.faults import Offline, PushRejected, Stale
 from session_sync.git.objects import COMMIT, TREE, ObjectID, object_id
@@ -51,6 +51,8 @@ class Branch(ABC):
         """Sees the names of the remote's branches just before a push, and may raise to stop it."""
         self.is_kept_by_others = False
         """After a cut: another ref is known to keep some of what was dropped."""
+        self.unpruned: Problem | None = None
+        """After a cut: why a file that may have some of it could not be rewritten."""
         self.on_news: Callable[[], None] = lambda: None
         """Called when a fetch has to wait for a new tip's files, which is time to spare."""
 

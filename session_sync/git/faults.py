@@ -4,6 +4,7 @@ import os
 import re
 
 from session_sync.errors import Code, Fault, Problem
+from session_sync.system.native import shell
 
 _WEB_PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(-|src|tree|blob|commits?|branches|settings)(/.*)?")
 
@@ -41,6 +42,14 @@ def stalled(place: str, seconds: float) -> Problem:
         f"{place} stopped answering for {round(seconds, 1):g} seconds.",
         "Try again later. For a slow server: session-sync config set timeout SECONDS",
     )
+
+
+def damaged_pack(path: str) -> Problem:
+    remedy = (
+        f"Restore both from a backup, or run: {shell.pasteable(['git', 'index-pack', path])}"
+        "    If neither works, move them out of that folder, and the next sync says what to send again."
+    )
+    return Problem(Code.REMOTE_DAMAGED, f"{path} or its index is missing or damaged.", remedy)
 
 
 def missing(address: str) -> Problem:

@@ -14,6 +14,8 @@ _FOLDED_LINES = 3
 _FOLDED_WIDTH = 160
 # Without these, prose can hold no HTML, image, link or code fence.
 _MARKUP = str.maketrans({character: f"\\{character}" for character in "\\`<[~&"})
+# GitHub's parser counts a fence's backticks only up to 255.
+_LONGEST_RUN = "`" * 200
 # Code in a line stays code, unless a table would split it.
 _INLINE_CODE = re.compile(r"((?<!`)`[^`|\r\n]+`(?!`))")
 # GitHub makes a link of a bare address, and would take the backtick after it along.
@@ -51,31 +53,31 @@ def terminal_pieces(items: Iterable[Item], *, full: bool) -> Iterator[tuple[str,
 
 
 def as_markdown(transcript: Transcript) -> Iterator[str]:
-    yield f"# {transcript.title.translate(_MARKUP)}"
+    yield f"# {_escaped(transcript.title)}"
     yield from _markdown(transcript.items)
 
 
 def _markdown(items: Iterable[Item]) -> Iterator[str]:
     for item in items:
         if item.kind == "turn":
-            yield f"## {_heading(item).translate(_MARKUP)}"
+            yield f"## {_escaped(_heading(item))}"
         elif item.kind in ("note", "error"):
-            yield f"*{item.text.translate(_MARKUP)}*"
+            yield f"*{_escaped(item.text)}*"
             yield from [_fenced(item.detail)] if item.detail else []
         elif item.kind == "tool":
             call = call_of(item)
-            yield f"**Tool: {item.label.translate(_MARKUP)}**{' (failed)' if item.failed else ''}"
+            yield f"**Tool: {_escaped(item.label)}**{' (failed)' if item.failed else ''}"
             yield from [_fenced(call.gist)] if call.language and call.gist != " ".join(call.body.split()) else []
             yield from [_fenced(call.body, call.language if call.language.isalpha() else "")] if call.body else []
             yield from [_fenced(item.text)] if item.text else []
         elif item.kind == "subagent":
-            yield f"**{subagent_line(item).translate(_MARKUP)}**"
+            yield f"**{_escaped(subagent_line(item))}**"
             yield from _quoted(_markdown(item.items))
         else:
-            yield f"**{item.speaker.translate(_MARKUP)}**"
+            yield f"**{_escaped(item.speaker)}**"
             pieces = prose_and_code(item.text)
             yield from _quoted(_inert(text) if kind is None else _fenced(text, kind) for text, kind in pieces)
-        yield from (f"*{name.translate(_MARKUP)}*" for name in attachment_names(item))
+        yield from (f"*{_escaped(name)}*" for name in attachment_names(item))
 
 
 def subagent_line(item: Item) -> str:
@@ -85,8 +87,12 @@ def subagent_line(item: Item) -> str:
 
 def _inert(prose: str) -> str:
     pieces = _INLINE_CODE.split(prose)
-    pieces[::2] = [_IN_AN_ADDRESS.sub(r"\\", piece.translate(_MARKUP)) for piece in pieces[::2]]
+    pieces[::2] = map(_escaped, pieces[::2])
     return "".join(pieces)
+
+
+def _escaped(text: str) -> str:
+    return _IN_AN_ADDRESS.sub(r"\\", text.translate(_MARKUP))
 
 
 def _quoted(blocks: Iterable[str]) -> list[str]:
@@ -114,5 +120,6 @@ def _folded(text: str) -> str:
 
 
 def _fenced(text: str, language: str = "") -> str:
+    text = text.replace(_LONGEST_RUN, f"{_LONGEST_RUN}\N{ZERO WIDTH SPACE}")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"

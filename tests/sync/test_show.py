@@ -209,6 +209,12 @@ def test_markdown_keeps_inline_code_and_nothing_breaks_out_of_it(desktop):
     assert "Use <code>List&lt;T&gt;</code>，或<code>f(x)</code>。" in html and "<b>" not in html
 
 
+def test_markdown_has_no_fence_or_address_that_github_would_misread(desktop):
+    session = desktop.chat().turn("see http://a.test", f"```\n\t{'`' * 255}\n<b>\n```")
+    markdown = desktop.run("show", session.id, "--markdown").out
+    assert markdown.count("http\\://a.test") == 2 and max(map(len, re.findall("`+", markdown))) < 255
+
+
 def test_a_deleted_prompt_is_no_title_and_a_log_is_no_page(desktop):
     session = desktop.chat("my salary", "next").delete_message("my salary")
     assert "salary" not in desktop.run("show", session.id) and "salary" not in desktop.run("search", "next")

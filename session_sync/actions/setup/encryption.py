@@ -73,6 +73,8 @@ def reseal(machine: Machine, *, rotates: bool) -> Resealed | None:
         if storage == Storage.SEALED and not rotates:
             repository.open()
             repository.branch.free_what_was_dropped()
+            if repository.branch.unpruned:
+                raise repository.branch.unpruned
             return None
         meet_seal(machine, machine.load_state(), repository.open(to_seal_again=True))
         # Plain text that the host has put back goes under the key that the machines have already.
@@ -84,6 +86,9 @@ def reseal(machine: Machine, *, rotates: bool) -> Resealed | None:
         except PushRejected as refusal:
             remedy = "This replaces the branch's history in one push. Allow force pushes, and a push of that size."
             raise Problem(refusal.code, f"Nothing was changed. {refusal.message}", remedy) from None
+        if damage := repository.branch.unpruned:
+            message = f"The old files may still be there. {damage.message} See: session-sync cleanup"
+            machine.warn(Trouble(damage.code, message, damage.remedy))
         return Resealed(key.text, key.id != before, repository.branch.is_on_a_server, list(machine.warnings.values()))
 
 

@@ -22,7 +22,7 @@ from session_sync.git.address import Address
 from session_sync.git.branch import Access, Bases, Branch, first_parents
 from session_sync.git.folder.refs import PACKED, all_refs, delete_ref, move_ref, read_ref
 from session_sync.git.folder.staging import Staging
-from session_sync.git.folder.superseded import Superseded
+from session_sync.git.folder.superseded import PACKS, Superseded
 from session_sync.git.objects import BLOB, TYPE_NAMES, CorruptStream, ObjectID, inflate, object_id
 from session_sync.system.enclosure import Enclosure, Foreign
 from session_sync.system.files import make_private_folder, names_in
@@ -137,6 +137,12 @@ class FolderBranch(Branch):
     def _recover_from_loss(self) -> None:
         if self._tip != self.fetch():
             raise faults.Stale
+        # A writer's pack is half there for a moment.
+        if not self.folder.kind(_WRITING) and (problem := self._damage_in(self.packs.unusable())):
+            raise problem
+
+    def _damage_in(self, packs: list[str]) -> Problem | None:
+        return faults.damaged_pack(str(self.folder.root / PACKS / f"{packs[0]}.pack")) if packs else None
 
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
         if self.vet:
@@ -215,8 +221,9 @@ class FolderBranch(Branch):
         from session_sync.git.folder.prune import prune
 
         self._follows_a_kill = False
-        dropped, self.is_kept_by_others = prune(self)
-        if dropped:
+        pruned = prune(self)
+        self.is_kept_by_others, self.unpruned = pruned.is_kept_by_others, self._damage_in(pruned.damaged_packs)
+        if pruned.has_freed:
             self._keep_in_proportion({}, at_once=True)
         self._close_packs()
 

@@ -1,25 +1,27 @@
 """Packed objects in a folder remote. Its alternates lead elsewhere, and are not read."""
 
 import os
+import re
 import struct
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
-from dulwich.errors import ApplyDeltaError, FileFormatException
+from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException
 from dulwich.object_format import DEFAULT_OBJECT_FORMAT
 from dulwich.pack import PackIndex, apply_delta, load_pack_index_file
 from msgspec import Struct
 
 from session_sync.errors import Corrupt, TooLarge
 from session_sync.git.folder.superseded import PACKS
-from session_sync.git.objects import ObjectID, check_size, inflate
+from session_sync.git.objects import ObjectID, check_size, inflate, object_id
 from session_sync.git.pack import LONGEST_ENTRY_HEADER, EntryHeader, parse_entry_header, size_after
 from session_sync.system.enclosure import Enclosure, Foreign
 from session_sync.system.native import disk
 
+_PACK_FILE = re.compile(r"pack-.+\.(pack|idx)")
 _CHECKSUM_BYTES = 20
 _SMALL_BYTES = 8 << 10
 _MOST_REMEMBERED = 20_000
@@ -28,7 +30,8 @@ _DAMAGE = (Corrupt, struct.error, ApplyDeltaError, FileFormatException, Assertio
 
 class StoredEntry(Struct, frozen=True):
     identity: ObjectID
-    kind: int
+    kind: int | None
+    """None if its header is damaged. Then `compressed` has that too."""
     size: int
     base: ObjectID | None
     compressed: Callable[[], bytes]
@@ -40,6 +43,13 @@ class _Pack:
     def __init__(self, index: PackIndex, descriptor: int) -> None:
         self.index, self._descriptor = index, descriptor
         self._small: dict[int, tuple[int, bytes]] = {}
+
+    @cached_property
+    def has_a_sound_index(self) -> bool:
+        with suppress(ChecksumMismatch, *_DAMAGE):
+            self.index.check()
+            return True
+        return False
 
     def has(self, identity: ObjectID) -> bool:
         """Not `in`, which would walk the whole index."""
@@ -74,10 +84,14 @@ class _Pack:
         ids = {offset: ObjectID(raw.hex().encode()) for raw, offset, _ in self.index.iterentries()}
         found = []
         for start, end in pairwise([*sorted(ids), os.fstat(self._descriptor).st_size - _CHECKSUM_BYTES]):
-            header = self._header(start)
-            base = ids[start - header.base] if isinstance(header.base, int) else header.base
-            read = partial(disk.read_at, self._descriptor, max(end - start - header.length, 0), start + header.length)
-            found.append(StoredEntry(ids[start], header.kind, header.size, base, read))
+            try:
+                header = self._header(start)
+                base = ids[start - header.base] if isinstance(header.base, int) else header.base
+                kind, size, start_of_body = header.kind, header.size, start + header.length
+            except _DAMAGE:
+                kind, size, base, start_of_body = None, 0, None, start
+            read = partial(disk.read_at, self._descriptor, max(end - start_of_body, 0), start_of_body)
+            found.append(StoredEntry(ids[start], kind, size, base, read))
         return found
 
     def _header(self, offset: int) -> EntryHeader:
@@ -97,10 +111,12 @@ class Packs:
             for _ in range(2):  # A pack can be replaced between the listing and its opening.
                 if not any(pack.has(identity) for pack in self._opened.values()):
                     self._open_new_ones()
-            packs = list(self._opened.values())
+            packs = [pack for pack in self._opened.values() if pack.has(identity)]
         for pack in packs:
             try:
-                return pack.read(identity, limit)
+                found = pack.read(identity, limit)
+                if len(packs) == 1 or object_id(*found) == identity:
+                    return found
             except TooLarge:
                 raise
             except _DAMAGE:
@@ -110,7 +126,12 @@ class Packs:
     def contents(self) -> dict[str, set[ObjectID]]:
         """By each pack's name, without its ending."""
         self._open_new_ones()
-        return {name: set(pack.index) for name, pack in self._opened.items()}
+        return {name: set(pack.index) for name, pack in self._opened.items() if pack.has_a_sound_index}
+
+    def unusable(self) -> list[str]:
+        """The names of those that lack one of their two files, or whose index is damaged."""
+        names = {name.rpartition(".")[0] for name in self._folder.names(PACKS) if _PACK_FILE.fullmatch(name)}
+        return sorted(names - self.contents().keys())
 
     def entries(self, name: str) -> list[StoredEntry]:
         """In the order in which they lie."""

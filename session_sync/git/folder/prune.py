@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dulwich.index import read_index
+from msgspec import Struct
 
 from session_sync.errors import Corrupt, Malformed
 from session_sync.git.branch import AUTHOR, parse_commit
@@ -26,12 +27,19 @@ _LARGEST_COMMIT = 1 << 20
 _ID = re.compile(rb"\b[0-9a-f]{40}\b")
 
 
-def prune(branch: "FolderBranch") -> tuple[bool, bool]:
-    """Tells whether anything was freed, and whether other refs keep some. The caller holds the repository's lock."""
+class Pruned(Struct, frozen=True):
+    has_freed: bool = False
+    is_kept_by_others: bool = False
+    damaged_packs: list[str] = []
+    """They may have some of what was dropped."""
+
+
+def prune(branch: "FolderBranch") -> Pruned:
+    """The caller holds the repository's lock."""
     folder = branch.folder
     notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
     if not notes:
-        return False, False
+        return Pruned()
     # They record the history that we were asked to cut.
     is_head = (folder.read("HEAD", 4096) or b"").split()[-1:] == [branch.ref.encode()]
     own_logs = [f"logs/{branch.ref}", *(["logs/HEAD"] if is_head else [])]
@@ -53,12 +61,14 @@ def prune(branch: "FolderBranch") -> tuple[bool, bool]:
         # These would name commits that are gone. Git rebuilds its indexes.
         for path in [*own_logs, "objects/info/commit-graph", *folder.files_below("objects/info/commit-graphs")]:
             folder.remove(path)
-    is_done = _thin_out_packs(branch, dropped)
+    holding = {name for name, contents in branch.packs.contents().items() if contents & dropped}
+    protected = {name for name in holding if folder.kind(f"{PACKS}/{name}.keep")}
+    damaged = [name for name in holding - protected if not _thin_out(branch, name, dropped)] + branch.packs.unusable()
     for identity in dropped:
         branch.remove_loose(identity)
-    for note in set(notes) - unfinished if is_done else ():
+    for note in set(notes) - unfinished if not (protected or damaged) else ():
         folder.remove(note)
-    return bool(dropped), bool(unfinished)
+    return Pruned(bool(dropped), bool(unfinished or protected), damaged)
 
 
 def _abandoned_lines(branch: "FolderBranch", dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
@@ -118,14 +128,8 @@ def _reachable(branch: "FolderBranch", roots: Iterable[ObjectID], known: set[Obj
     return seen
 
 
-def _thin_out_packs(branch: "FolderBranch", dropped: set[ObjectID]) -> bool:
-    """Tells whether no pack has a dropped object any more."""
-    is_done = True
-    for name in [name for name, contents in branch.packs.contents().items() if contents & dropped]:
-        try:
-            if branch.folder.kind(f"{PACKS}/{name}.keep"):
-                raise KeyError(name)
-            drop_from_pack(branch, name, dropped)
-        except (KeyError, Malformed):
-            is_done = False
-    return is_done
+def _thin_out(branch: "FolderBranch", pack: str, dropped: set[ObjectID]) -> bool:
+    with suppress(KeyError, Malformed):
+        drop_from_pack(branch, pack, dropped)
+        return True
+    return False

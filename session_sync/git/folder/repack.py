@@ -7,6 +7,7 @@ import functools
 import hashlib
 import os
 import zlib
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from io import BufferedReader
@@ -45,7 +46,12 @@ def pack_old_versions(branch: "FolderBranch", successors: Successors) -> None:
     # Whatever git has packed meanwhile is left to it.
     at_hand = {each for each in successors if branch.has_loose(each) or any(each in ids for ids in ours.values())}
     entries = [entry for name in ours for entry in branch.packs.entries(name)]
-    for identity in _rewrite(branch, ours, entries, {each: successors[each] for each in successors if each in at_hand}):
+    # What lies in two packs may have been sent again because one copy is damaged.
+    twice: Successors = {
+        each: None for each, copies in Counter(each.identity for each in entries).items() if copies > 1
+    }
+    fresh = twice | {each: successors[each] for each in successors if each in at_hand}
+    for identity in _rewrite(branch, ours, entries, fresh):
         branch.remove_loose(identity)
 
 
@@ -71,8 +77,8 @@ def clear_up_packing(branch: "FolderBranch") -> None:
     """What a killed writer left could keep a purged session."""
     names = branch.folder.names(PACKS)
     for name in names:
-        stem = name.partition(".")[0]
-        is_orphan = name.startswith(OURS) and not (f"{stem}.idx" in names and f"{stem}.pack" in names)
+        # An index comes first and goes last, so a pack without one is not a leftover, and may be the only copy.
+        is_orphan = name.startswith(OURS) and name.endswith(".idx") and f"{name[:-4]}.pack" not in names
         if is_orphan or f"{PACKS}/{name}".startswith(_UNFINISHED):
             branch.folder.remove(f"{PACKS}/{name}")
 
@@ -91,7 +97,8 @@ def _rewrite(
         return None
 
     index: dict[ObjectID, tuple[int, int]] = {}
-    clear_up_packing(branch)
+    for temporary in (_UNFINISHED, f"{_UNFINISHED}.pack"):
+        folder.remove(temporary)
     with folder.replacing(f"{_UNFINISHED}.pack", _UNFINISHED) as file:
         file.write(bytes(12))
 
@@ -110,7 +117,9 @@ def _rewrite(
         encoded = list(index)
         for each in entries:
             if each.identity not in index:
-                if each.base in index:
+                if each.kind is None:
+                    header = b""
+                elif each.base in index:
                     header = entry_header(OFS_DELTA, each.size, file.tell() - index[each.base][0])
                 else:
                     header = entry_header(REF_DELTA if each.base else each.kind, each.size, each.base)
@@ -124,11 +133,13 @@ def _rewrite(
         file.write(checksum)
     name = f"{OURS}{checksum.hex()}"
     if index:
-        folder.rename(f"{_UNFINISHED}.pack", f"{name}.pack")
-        with folder.replacing(f"{PACKS}/{name}.idx", _UNFINISHED) as file:
-            write_pack_index_v2(
-                file, sorted((bytes.fromhex(each.decode()), *at) for each, at in index.items()), checksum
-            )
+        try:
+            with folder.replacing(f"{PACKS}/{name}.idx", _UNFINISHED) as file:
+                listed = sorted((bytes.fromhex(each.decode()), *at) for each, at in index.items())
+                write_pack_index_v2(file, listed, checksum)
+            folder.rename(f"{_UNFINISHED}.pack", f"{name}.pack")
+        finally:
+            folder.remove(f"{_UNFINISHED}.pack")
         folder.flush(PACKS)
     branch.packs.close()
     stale = ("multi-pack-index", _UNFINISHED.rpartition("/")[2], *(f"{each}." for each in old if each != name))
