@@ -46,8 +46,8 @@ def stalled(place: str, seconds: float) -> Problem:
 
 def damaged_pack(path: str) -> Problem:
     remedy = (
-        f"Restore both from a backup, or run: {shell.pasteable(['git', 'index-pack', path])}"
-        "    If neither works, move them out of that folder, and the next sync says what to send again."
+        f"Restore both from a backup, or run: {shell.pasteable(['git', 'index-pack', path])}    If neither works, have "
+        "your machines fill a new repository. On each: session-sync init NEW-FOLDER --create"
     )
     return Problem(Code.REMOTE_DAMAGED, f"{path} or its index is missing or damaged.", remedy)
 

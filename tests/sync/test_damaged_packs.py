@@ -53,12 +53,29 @@ def test_a_lost_index_is_named_and_its_pack_is_kept(packed, pack, desktop, compu
     index.unlink() if kept is None else index.write_bytes(listing[: int(len(listing) * kept)])
     assert pack.name in desktop.run("remove", packed[0].id, "--purge", "--yes", code=1)
     assert pack.name in desktop.run("cleanup", "--keep", 1, code=1)
-    index.unlink(missing_ok=True)
     git(repository.path, "index-pack", pack)
     desktop.sync()
     (new := computer("new").join(repository)).sync()
     assert [new.session(each).prompts for each in packed[1:]] == [each.prompts for each in packed[1:]]
     assert b"prompt 0." not in inflatable(repository) and b"prompt 1." in inflatable(repository)
+
+
+def test_history_in_a_pack_without_an_index_is_erased_once_it_has_one(packed, pack, desktop, repository):
+    desktop.run("remove", *(each.id for each in packed))
+    pack.with_suffix(".idx").unlink()
+    assert pack.name in desktop.run("cleanup", "--keep", 1, code=1)
+    git(repository.path, "index-pack", pack)
+    desktop.run("cleanup")
+    assert b"prompt 0." not in inflatable(repository)
+
+
+def test_a_new_repository_is_the_way_out_of_a_lost_pack(packed, pack, desktop, laptop, tmp_path):
+    pack.unlink()
+    assert "init NEW-FOLDER --create" in laptop.sync(code=1)
+    for each in (desktop, laptop):
+        each.run("init", tmp_path / "new.git", "--create")
+        each.sync()
+    assert [laptop.session(each).prompts for each in packed] == [each.prompts for each in packed]
 
 
 @pytest.mark.parametrize("command", [["remove", "prompt 3", "--purge"], ["encrypt"]])

@@ -40,6 +40,9 @@ def prune(branch: "FolderBranch") -> Pruned:
     notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
     if not notes:
         return Pruned()
+    # The history cannot be walked through these, and would be left in them for good.
+    if unusable := branch.packs.unusable():
+        return Pruned(damaged_packs=unusable)
     # They record the history that we were asked to cut.
     is_head = (folder.read("HEAD", 4096) or b"").split()[-1:] == [branch.ref.encode()]
     own_logs = [f"logs/{branch.ref}", *(["logs/HEAD"] if is_head else [])]
@@ -63,7 +66,7 @@ def prune(branch: "FolderBranch") -> Pruned:
             folder.remove(path)
     holding = {name for name, contents in branch.packs.contents().items() if contents & dropped}
     protected = {name for name in holding if folder.kind(f"{PACKS}/{name}.keep")}
-    damaged = [name for name in holding - protected if not _thin_out(branch, name, dropped)] + branch.packs.unusable()
+    damaged = [name for name in holding - protected if not _thin_out(branch, name, dropped)]
     for identity in dropped:
         branch.remove_loose(identity)
     for note in set(notes) - unfinished if not (protected or damaged) else ():
