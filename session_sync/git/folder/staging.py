@@ -11,7 +11,8 @@ from msgspec import Struct
 from session_sync.git.objects import ObjectID, deflate, inflate, loose_header
 from session_sync.system.files import make_private_folder
 
-_LARGEST_FOR_A_PACK = 256 << 10
+# A cut copies the pack, which for larger objects costs more than their own files do.
+_LARGEST_FOR_A_PACK = 64 << 10
 
 
 class Staged(Struct, frozen=True):
