@@ -123,6 +123,17 @@ def test_a_cut_that_overtakes_a_push_is_a_lost_race(synced, desktop, laptop, rep
     assert repository.prompts(synced)[-1] == "third"
 
 
+def test_the_loser_of_a_race_packs_nothing_that_was_purged_meanwhile(synced, desktop, laptop, repository, monkeypatch):
+    monkeypatch.setattr("session_sync.git.folder.superseded._MOST_VERSIONS", 0)
+    purged = laptop.share("private")
+    purged.turn("more")
+    laptop.sync()
+    synced.turn("third")
+    with just_before_the_push(lambda: laptop.run("remove", purged.id, "--purge", "--yes")):
+        desktop.sync()
+    assert repository.prompts(synced)[-1] == "third" and not repository.holds("private")
+
+
 def test_what_another_ref_keeps_is_named_and_erased_once_it_is_gone(desktop, repository):
     session = desktop.share("private")
     git(repository.path, "branch", "backup")

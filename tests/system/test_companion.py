@@ -25,7 +25,7 @@ def test_without_the_companion_a_running_hosts_registry_is_left_alone(desktop, l
         assert host.titles() == {session.id: "first"}
 
 
-def test_a_running_host_receives_sessions_turns_and_marks(desktop, laptop, model):
+def test_a_running_host_receives_sessions_turns_and_marks(desktop, laptop, repository, model):
     session = desktop.register().session(converse(desktop, model, "修复退款重试"))
     desktop.run("add", session.id)
     with WebHost(laptop.register(), model) as host:
@@ -35,16 +35,15 @@ def test_a_running_host_receives_sessions_turns_and_marks(desktop, laptop, model
         assert attached(laptop) == [session.id] and host.titles() == {session.id: "修复退款重试"}
 
         host.prompt(session.id, "typed on the laptop")
-        wait_until(lambda: len(laptop.session(session).prompts) == 2)
-        laptop.sync()
+        wait_until(lambda: len(repository.prompts(session)) == 2)
         desktop.sync()
         session.turn("typed on the desktop").rename("Renamed")
         desktop.sync()
-        assert "Received" in laptop.sync()
+        laptop.sync()  # Or the companion's own run was first.
         assert host.titles() == {session.id: "Renamed"}
         host.prompt(session.id, "and again here")
         assert "typed on the desktop" in model.wait_for("and again here", session.id).text()
-        wait_until(lambda: len(laptop.session(session).prompts) == 4)
+        wait_until(lambda: len(repository.prompts(session)) == 4)
 
         desktop.archive(session)
         desktop.sync()

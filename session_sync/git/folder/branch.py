@@ -250,6 +250,7 @@ class FolderBranch(Branch):
         """Keeps our other writers and pruners out. Git's own ref lock still guards against git."""
         try:
             with self.folder.locked("session-sync.lock", self._access.timeout):
+                self._close_packs()  # One that was replaced meanwhile must not be packed again.
                 self._clear_up_after_a_kill()
                 self.folder.write(_WRITING, b"\n".join([self.ref.encode(), *(objects or ())]), durable=False)
                 try:
