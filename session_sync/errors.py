@@ -141,7 +141,6 @@ class Code(StrEnum):
     PROXY_REFUSED = auto()
     PUSH_REJECTED = auto()
     RATE_LIMITED = auto()
-    REMOTE_DAMAGED = auto()
     REMOTE_CHANGED = auto()
     REMOTE_ERROR = auto()
     REMOTE_EXISTS = auto()

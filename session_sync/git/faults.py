@@ -49,7 +49,7 @@ def damaged_pack(path: str) -> Problem:
         f"Restore both from a backup, or run: {shell.pasteable(['git', 'index-pack', path])}    If neither works, have "
         "your machines fill a new repository. On each: session-sync init NEW-FOLDER --create"
     )
-    return Problem(Code.REMOTE_DAMAGED, f"{path} or its index is missing or damaged.", remedy)
+    return Problem(Code.REPOSITORY_DAMAGED, f"{path} or its index is missing or damaged.", remedy)
 
 
 def missing(address: str) -> Problem:
