@@ -15,5 +15,10 @@ def one_line(text: str) -> str:
     return text if text.isprintable() else safe(text).replace("\n", " ").replace("\t", " ")
 
 
+def line_by_line(lines: list[str]) -> str:
+    """No line can pass for two."""
+    return "\n".join(map(one_line, lines))
+
+
 def escaped_for_json(text: str) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -36,7 +36,7 @@ class Moved(Struct, frozen=True):
 
 def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> Moved:
     """All in the workspace `source`, or else the named ones."""
-    new = real_path(Path(os.path.expanduser(target)))
+    new = real_path(os.path.expanduser(target))
     if not os.path.isdir(new):
         raise Problem(Code.NO_SUCH_FOLDER, f"There is no folder {new}.", "Create it or check the project out first.")
     with folders.one_run(wait=30):

@@ -15,7 +15,7 @@ from session_sync.system.files import real_path
 
 
 def add_workspace(folders: Folders, path: Path, given: str | None, project: str | None) -> Workspace:
-    folder = real_path(Path(os.path.expanduser(path)))
+    folder = real_path(os.path.expanduser(path))
     if not os.path.isdir(folder):
         raise Problem(Code.NO_SUCH_FOLDER, f"There is no folder {folder}.", "Create it or check the project out first.")
     name = comparable(os.path.basename(folder) if given is None else given)
@@ -42,7 +42,7 @@ def show_added_folders(folders: Folders) -> None:
 
 def remove_workspace(folders: Folders, path: Path) -> str:
     """By path or name. Returns the folder."""
-    folder, settings = real_path(Path(os.path.expanduser(path))), Settings.load(folders)
+    folder, settings = real_path(os.path.expanduser(path)), Settings.load(folders)
     added = {*settings.workspaces.values(), *settings.projects.values()}
     if folder not in added:
         folder = settings.workspaces.get(str(path), folder)

@@ -63,5 +63,5 @@ def _has_a_turn(machine: Machine, file: LogFile) -> bool:
     """Of its own, in the case of a fork. One that cannot be read is picked, so that the user hears why."""
     with suppress(Malformed):
         history = machine.logs.read(file).summary.history
-        return history.end.turns > history.cut_at_or_before(history.facts.inherited + 1).turns
+        return history.end.turns > history.inherited_turns
     return file.format in FORMATS

@@ -107,6 +107,10 @@ class History(Struct, frozen=True):
     def end(self) -> Cut:
         return self.cuts[-1] if self.cuts else START
 
+    @property
+    def inherited_turns(self) -> int:
+        return self.cut_at_or_before(self.facts.inherited + 1).turns if self.facts.inherited else 0
+
     def cut_before(self, seq: int) -> Cut:
         """The last cut that leaves row `seq` out. Nothing may be cut from a fork's inherited rows."""
         cut = self.cut_at_or_before(seq)

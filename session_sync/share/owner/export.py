@@ -52,8 +52,7 @@ class Export:
     def _stream(self, packer: Packer, log: Log, deleted: frozenset[int]) -> Stream:
         history = log.summary.history
         stream = packer.publish(None, log, START, history.end, self._withholding(log, deleted)).stream
-        inherited = history.cut_at_or_before(history.facts.inherited + 1).turns if history.facts.inherited else 0
-        return replace(stream, running=False, base_turns=inherited)
+        return replace(stream, running=False, base_turns=history.inherited_turns)
 
     def _take(self, log_id: str, parent: str | None, root: Log) -> list[Summary]:
         """Judges what will leave, and not the log: a deleted secret stops nothing, and a deleted call has no child."""

@@ -13,7 +13,7 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
 from session_sync.cli.syncing import then_sync
 from session_sync.machine.machine import Machine
-from session_sync.printable import one_line
+from session_sync.printable import line_by_line
 
 
 @command
@@ -29,7 +29,7 @@ def remove(
     picked = find_picked(machine, sessions)
     warning = _purge_warning(machine, picked) if purge else []
     if purge:
-        confirm("\n".join(map(one_line, warning)), yes=yes)
+        confirm(line_by_line(warning), yes=yes)
     record_removal(machine, picked, purge=purge)
     result, report = then_sync(
         run,

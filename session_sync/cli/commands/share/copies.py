@@ -20,7 +20,7 @@ from session_sync.cli.output.render import Block, Passage, Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
 from session_sync.errors import Code, Problem, UsageProblem
 from session_sync.machine.machine import Machine
-from session_sync.printable import one_line
+from session_sync.printable import line_by_line
 from session_sync.share.owner.export import Export
 from session_sync.share.viewer.disclosed import Disclosed, in_bundle
 from session_sync.share.viewer.importing import import_copy
@@ -68,7 +68,7 @@ def export(
         )
         raise Problem(Code.SECRET, f"The session has what looks like {found}.", remedy)
     disclosure = disclosure_of_file(leaving)
-    confirm("\n".join(map(one_line, disclosure)), yes=yes)
+    confirm(line_by_line(disclosure), yes=yes)
     key, name = leaving.write(target).text, os.path.join(".", target.name) if target.name[0] == "-" else target.name
     lines: list[Block] = [
         *(disclosure if yes else []),

@@ -14,7 +14,7 @@ from session_sync.cli.output.render import Block, Outline, Result, Row
 from session_sync.errors import Busy, Code, Exit, Problem, UsageProblem
 from session_sync.git.address import parse_address
 from session_sync.machine.machine import Machine
-from session_sync.printable import one_line
+from session_sync.printable import line_by_line
 from session_sync.share.authority import Share, ShareFile, share_files
 from session_sync.share.owner.decisions import (
     allow_findings,
@@ -85,7 +85,7 @@ def create(
         machine, session, relay, switches | caps | {"title": title, "expires_at": parse_expiry(expires)}
     )
     disclosure = disclosure_of(draft)
-    confirm("\n".join(map(one_line, disclosure)), yes=yes)
+    confirm(line_by_line(disclosure), yes=yes)
     file = create_share(machine, draft.share)
     link = link_of(machine, draft.share)
     lines: list[Block] = [
@@ -143,7 +143,7 @@ def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
         file.mark_shown(fingerprint)
         question = f'Anybody with the link can call themselves "{asking.name}". This one has the key {fingerprint}.'
         lines = [question, *disclosure_of(preview_of(machine, terms, source_of(machine, terms)))]
-        (confirm_at_a_terminal if was_shown else confirm)("\n".join(map(one_line, lines)), yes=yes)
+        (confirm_at_a_terminal if was_shown else confirm)(line_by_line(lines), yes=yes)
     return _admit(machine, file, fingerprint, Admission.ADMITTED, "Admitted")
 
 
@@ -201,7 +201,7 @@ def update(
         # What viewers sent before the expiry is refused now, rather than revived by a new one.
         serve(machine, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
     disclosure = disclosure_of(draft) if (draft := preview_update(machine, file, choices)) else []
-    was_shown = disclosure and confirm_at_a_terminal("\n".join(map(one_line, disclosure)), yes=yes)
+    was_shown = disclosure and confirm_at_a_terminal(line_by_line(disclosure), yes=yes)
     changed = update_share(machine, file, choices)
     lines = [
         f"Share {file.id[:8]} is now: {terms_of(changed)}.",

@@ -12,7 +12,7 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Passage, Result, Styled, Table
 from session_sync.errors import Busy, Exit
 from session_sync.machine.machine import Machine
-from session_sync.printable import one_line
+from session_sync.printable import line_by_line, one_line
 from session_sync.share.authority import ShareFile
 from session_sync.share.owner.lookup import find_share, find_viewer
 from session_sync.share.sandbox.changes import UNSEEN, ViewerWrites
@@ -48,7 +48,7 @@ def undo(
     who, changes = find_viewer(file.load(), viewer) if viewer else None, ViewerWrites(file)
 
     def ask(paths: list[str]) -> None:
-        confirm_at_a_terminal("\n".join(["This takes back their changes to:", *map(one_line, paths)]), yes=yes)
+        confirm_at_a_terminal(line_by_line(["This takes back their changes to:", *paths]), yes=yes)
 
     undone = changes.undo(who, ask)
     lines = [f"Put back {words.path(path)}." for path in undone.restored]
