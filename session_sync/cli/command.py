@@ -11,7 +11,8 @@ import typer
 
 from session_sync.cli.execution import Run, execute
 from session_sync.cli.output.render import Result
-from session_sync.errors import Code, Exit, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Exit, UsageProblem
 from session_sync.printable import safe
 from session_sync.system.native import shell
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from session_sync import words
 from session_sync.cli.output.render import Block, Result, progress_display, render
-from session_sync.errors import Code, Exit, Problem, explained
+from session_sync.codes import Code
+from session_sync.errors import Exit, Problem, explained
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
 from session_sync.progress import Progress

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.advice import summary_of
 from session_sync.cli.output.render import Result
+from session_sync.codes import Code
 from session_sync.engine.report import Report
-from session_sync.errors import Code, Problem
+from session_sync.errors import Problem
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.standing import Standing

@@ -5,6 +5,7 @@ from copy import deepcopy
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.observe.rules import drop_unnamed_picks, pick_by_rules
 from session_sync.engine.plan.decisions import Decisions, Ending, generation_of
@@ -12,7 +13,6 @@ from session_sync.engine.plan.model import Plan, World
 from session_sync.engine.plan.planner import make_plan
 from session_sync.engine.refill import meet_branch, meet_seal
 from session_sync.engine.report import Options
-from session_sync.errors import Code
 from session_sync.local.saved import SavedFile
 from session_sync.local.selection import Selection, editing_selection
 from session_sync.local.state import State

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from session_sync import words
+from session_sync.codes import Code
 from session_sync.engine.report import Report
-from session_sync.errors import Code, Problem, Trouble
+from session_sync.errors import Problem, Trouble
 from session_sync.git.faults import PushRejected
 from session_sync.local.selection import Selection, editing_selection
 from session_sync.local.state import State

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import clock
+from session_sync.codes import Code
 from session_sync.engine.apply.delivery import Delivery, refusal_after, verdict_on_refusal
 from session_sync.engine.apply.receive import Received, Receiver
 from session_sync.engine.apply.send import Sender, record_of
@@ -19,7 +20,7 @@ from session_sync.engine.plan.model import SessionPlan, Verdict
 from session_sync.engine.record import Recorded, record, take_states
 from session_sync.engine.report import Options, Report, SyncEvent
 from session_sync.engine.views import unsettled_views
-from session_sync.errors import Code, Problem, Trouble
+from session_sync.errors import Problem, Trouble
 from session_sync.git.branch import retrying_races
 from session_sync.git.faults import Offline, Stale
 from session_sync.git.objects import ObjectID

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.git.branch import Branch
 from session_sync.machine.machine import Machine
 

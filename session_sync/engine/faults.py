@@ -1,7 +1,8 @@
 """What goes wrong with one session harms only that session."""
 
+from session_sync.codes import Code
 from session_sync.engine.plan.model import Refused, Verdict, verdict_on_bug
-from session_sync.errors import Code, DamagedLog, Malformed, NotOnThisSystem, Problem, from_os_error
+from session_sync.errors import DamagedLog, Malformed, NotOnThisSystem, Problem, from_os_error
 from session_sync.git.faults import Stale
 from session_sync.harness.logs.log import LogChanged
 from session_sync.repo.artifact import UnknownVersion

@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import cache
+from session_sync.codes import Code
 from session_sync.engine.report import Report
-from session_sync.errors import Code
 from session_sync.local.environment import given_key, overrides
 from session_sync.local.folders import Folders
 from session_sync.repo.connection import Connection

@@ -5,11 +5,11 @@ import os
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.engine.attempt import Attempt, Memory, look
 from session_sync.engine.plan.actions import DropCopy
 from session_sync.engine.plan.model import Plan, Verdict
 from session_sync.engine.refill import note_identities
-from session_sync.errors import Code
 from session_sync.git.objects import ObjectID
 from session_sync.local.selection import Selection, editing_selection
 from session_sync.local.state import State, Tracked

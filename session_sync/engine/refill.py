@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.engine.plan.decisions import LONG_AGO, Decision, Decisions, Ending, Ledger, Pick, moment_after
-from session_sync.errors import Code, Problem, Trouble
+from session_sync.errors import Problem, Trouble
 from session_sync.local.selection import Rule, Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine

@@ -4,7 +4,8 @@ from enum import StrEnum, auto
 
 from msgspec import Struct, field
 
-from session_sync.errors import Code, Exit, Trouble
+from session_sync.codes import Code
+from session_sync.errors import Exit, Trouble
 from session_sync.standing import Branching, Leaving, Standing
 
 

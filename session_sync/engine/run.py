@@ -6,9 +6,10 @@ from functools import partial
 from importlib import import_module
 
 from session_sync import cache, clock
+from session_sync.codes import Code
 from session_sync.engine.idle import begin_rest, end_rest, inputs_of, wake
 from session_sync.engine.report import Options, Report, SyncEvent
-from session_sync.errors import Code, Problem, Trouble, contained
+from session_sync.errors import Problem, Trouble, contained
 from session_sync.git.branch import Branch
 from session_sync.git.faults import Stale
 from session_sync.local import journal

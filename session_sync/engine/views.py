@@ -7,9 +7,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.credentials import masked
 from session_sync.engine.report import SessionView
-from session_sync.errors import Code, Malformed
+from session_sync.errors import Malformed
 from session_sync.harness.home.needs import knows
 from session_sync.local.state import State, Tracked
 from session_sync.machine.labels import Labels

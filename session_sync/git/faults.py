@@ -3,7 +3,8 @@
 import os
 import re
 
-from session_sync.errors import Code, Fault, Problem
+from session_sync.codes import Code
+from session_sync.errors import Fault, Problem
 from session_sync.system.native import shell
 
 _WEB_PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(-|src|tree|blob|commits?|branches|settings)(/.*)?")

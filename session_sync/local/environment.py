@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 
 KEY_VARIABLE = "SESSION_SYNC_KEY"
 _OVERRIDES = {

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from session_sync.errors import Busy, Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Busy, Problem
 from session_sync.system.locks import alone
 from session_sync.system.time_limits import time_limit
 

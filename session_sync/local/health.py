@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from session_sync.errors import Code
+from session_sync.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 

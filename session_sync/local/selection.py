@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from session_sync.errors import Code
+from session_sync.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.system.locks import locked

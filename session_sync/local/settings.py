@@ -15,7 +15,8 @@ from typing import Any, Literal, cast
 import msgspec
 
 from session_sync import cache
-from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Problem, UsageProblem
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile

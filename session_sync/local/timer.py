@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from session_sync import clock
-from session_sync.errors import Code
+from session_sync.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.health import Health, health_file
 from session_sync.local.saved import SavedFile

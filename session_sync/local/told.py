@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync import cache, clock
-from session_sync.errors import Code
+from session_sync.codes import Code
 
 _PATIENCE_SECONDS = 24 * 3600
 

@@ -7,8 +7,9 @@ from collections.abc import Generator
 from msgspec import Struct
 
 from session_sync import words
+from session_sync.codes import Code
 from session_sync.credentials import masked
-from session_sync.errors import Code, Problem
+from session_sync.errors import Problem
 from session_sync.harness.logs.catalog import Description, Listing
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine

@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from session_sync.errors import Code, Problem, Trouble, explained
+from session_sync.codes import Code
+from session_sync.errors import Problem, Trouble, explained
 from session_sync.harness.format.loadable import Abilities
 from session_sync.harness.home.home import Home
 from session_sync.harness.home.registry import Registry, read_registry

@@ -6,7 +6,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
 from session_sync.git.branch import Branch
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Tree

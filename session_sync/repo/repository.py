@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
 from session_sync.local.key import Key

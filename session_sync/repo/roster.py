@@ -6,7 +6,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from session_sync.cache import fingerprint
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.names import unescape
 from session_sync.repo import layout
 from session_sync.repo.documents import (

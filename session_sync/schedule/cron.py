@@ -3,7 +3,8 @@
 import shlex
 import sys
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.schedule.job import Job, Scheduler, call, must
 from session_sync.system.processes import find_program
 

@@ -9,7 +9,8 @@ from abc import ABC, abstractmethod
 from msgspec import Struct
 
 from session_sync.cache import fingerprint
-from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Problem, UsageProblem
 from session_sync.local.launch import absolute, holds_a_login, own_program, variables_to_carry
 from session_sync.system.processes import run_unseen
 

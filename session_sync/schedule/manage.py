@@ -10,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import clock
-from session_sync.errors import Code, Problem, Trouble
+from session_sync.codes import Code
+from session_sync.errors import Problem, Trouble
 from session_sync.git.address import parse_address
 from session_sync.git.configuration import GitSettings
 from session_sync.local.folders import Folders

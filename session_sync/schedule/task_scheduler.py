@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.local.folders import Folders
 from session_sync.schedule.job import Job, Scheduler, call, must
 from session_sync.system.files import read_if_present, write_file

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
 from session_sync.local.health import Health
 from session_sync.local.saved import SavedFile
 from session_sync.local.told import news_among

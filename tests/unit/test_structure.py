@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 
-from session_sync.errors import Code
+from session_sync.codes import Code
 from tests.support.machines import CHECKOUT
 
 SOURCE = CHECKOUT / "session_sync"
 LAYERS = """
-    __init__ errors system clock words standing printable progress threads credentials sealing cache local git
+    __init__ codes errors system clock words standing printable progress threads credentials sealing cache local git
     harness/format harness/home harness/logs harness/companion repo transcript schedule machine
     engine/report engine/plan engine/faults engine/observe engine
     share/wire share/viewer share/authority share/sandbox share/owner

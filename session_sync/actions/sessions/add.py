@@ -5,10 +5,11 @@ from contextlib import suppress
 
 from session_sync import clock, words
 from session_sync.actions.sessions.picked import Picked
+from session_sync.codes import Code
 from session_sync.credentials import masked
 from session_sync.engine.attempt import Memory
 from session_sync.engine.board import note_edits
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.names import is_usable_id
 from session_sync.local.selection import Edit, Rule, editing_selection
 from session_sync.machine.births import Births

@@ -2,8 +2,9 @@
 
 from session_sync import words
 from session_sync.actions.sessions.picked import Picked
+from session_sync.codes import Code
 from session_sync.credentials import Credential, credentials_in
-from session_sync.errors import Code, Problem
+from session_sync.errors import Problem
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.logs.findings import findings_in

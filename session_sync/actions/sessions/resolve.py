@@ -2,11 +2,12 @@
 
 from functools import partial
 
+from session_sync.codes import Code
 from session_sync.engine.apply.keep_both import Kept, Resolution, cannot_resolve
 from session_sync.engine.apply.salvage import Salvaged, salvage
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Refused, Sighting
-from session_sync.errors import Code, Problem
+from session_sync.errors import Problem
 from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine

@@ -8,8 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import cache
+from session_sync.codes import Code
 from session_sync.credentials import masked
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.loadable import refuse_unknown_format
 from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.home.home import LogFile

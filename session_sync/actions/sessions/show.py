@@ -7,7 +7,8 @@ from functools import partial
 from msgspec import Struct
 
 from session_sync import words
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.history import Attachment, Summary
 from session_sync.harness.format.loadable import refuse_unknown_format
 from session_sync.harness.format.messages import is_title_deleted

@@ -8,9 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import words
+from session_sync.codes import Code
 from session_sync.engine.attempt import Memory
 from session_sync.engine.exposure import refuse_public, refuse_relay
-from session_sync.errors import Code, Problem, explained
+from session_sync.errors import Problem, explained
 from session_sync.harness.companion.setup import companion_status
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.old_plugin import PACKAGE, profiles_with_old_plugin

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from session_sync.codes import Code
 from session_sync.engine.idle import end_rest
 from session_sync.engine.refill import meet_seal
-from session_sync.errors import Code, Problem, Trouble, UsageProblem
+from session_sync.errors import Problem, Trouble, UsageProblem
 from session_sync.git.faults import PushRejected
 from session_sync.local.key import Key
 from session_sync.local.keyring import PLAIN, Keyring

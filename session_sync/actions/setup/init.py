@@ -5,11 +5,12 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from session_sync.actions.setup.encryption import begin_encrypted, open_for_init
+from session_sync.codes import Code
 from session_sync.engine.attempt import Memory
 from session_sync.engine.exposure import refuse_public, refuse_relay
 from session_sync.engine.plan.decisions import Pick
 from session_sync.engine.refill import meet_branch, meet_seal
-from session_sync.errors import Code, Problem, Trouble, UsageProblem
+from session_sync.errors import Problem, Trouble, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.folder.branch import create_repository
 from session_sync.local.environment import overrides

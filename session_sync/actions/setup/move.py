@@ -7,8 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.engine.idle import end_rest
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.home.home import LogFile

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from session_sync import words
 from session_sync.actions.sessions.status import Overview, overview
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.harness.companion.setup import remove_companion
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings

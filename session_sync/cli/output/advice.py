@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from session_sync.cli.output.render import Block, Styled, Table
 from session_sync.clock import local_time
+from session_sync.codes import Code
 from session_sync.engine.report import SessionView
-from session_sync.errors import Code
 from session_sync.standing import Branching, Standing
 from session_sync.words import count, named, path, run, run_on, then
 

@@ -2,8 +2,9 @@
 
 import time
 
+from session_sync.codes import Code
 from session_sync.engine.plan.model import Verdict
-from session_sync.errors import Code, Problem
+from session_sync.errors import Problem
 from session_sync.git.faults import PushRejected, UploadBroke
 from session_sync.local.state import PushRefusal
 from session_sync.repo.documents import Record

@@ -13,13 +13,14 @@ from itertools import chain, count, islice
 from msgspec import Struct
 
 from session_sync import clock
+from session_sync.codes import Code
 from session_sync.credentials import masked
 from session_sync.engine.apply.receive import Receiver
 from session_sync.engine.observe.compare import shared_rows
 from session_sync.engine.plan.actions import Receive, Retitle
 from session_sync.engine.plan.merge import listed_title, titles_in
 from session_sync.engine.plan.model import Pair, SessionPlan, Sighting, World
-from session_sync.errors import Code, Problem
+from session_sync.errors import Problem
 from session_sync.harness.format.copying import Renaming, derived_id
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary

@@ -10,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import clock
+from session_sync.codes import Code
 from session_sync.engine.plan.model import Sighting, World
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.history import Summary, Tail
 from session_sync.harness.format.names import escape, project_key
 from session_sync.harness.format.rows import Header, Rows, check_ranges, decode_events, expand_ranges

@@ -5,6 +5,7 @@ from typing import Any, Literal, assert_never
 from msgspec.structs import replace
 
 from session_sync import clock
+from session_sync.codes import Code
 from session_sync.engine.plan.actions import (
     Allow,
     DropCopy,
@@ -18,7 +19,7 @@ from session_sync.engine.plan.actions import (
 )
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.report import EventKind, SyncEvent
-from session_sync.errors import Code, Malformed
+from session_sync.errors import Malformed
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import LogChanged
 from session_sync.local.state import Tracked

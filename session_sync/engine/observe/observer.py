@@ -7,12 +7,13 @@ from itertools import count
 
 from session_sync import clock
 from session_sync.cache import fingerprint
+from session_sync.codes import Code
 from session_sync.engine.faults import verdict_for
 from session_sync.engine.observe.compare import note_rewriting, shared_rows
 from session_sync.engine.observe.conflicts import sides_of
 from session_sync.engine.plan.decisions import Decision, Ending, listed_decision
 from session_sync.engine.plan.model import Pair, Refused, Sighting, World
-from session_sync.errors import Code, Malformed
+from session_sync.errors import Malformed
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.loadable import Abilities

@@ -4,7 +4,8 @@ import functools
 from contextlib import suppress
 
 from session_sync import clock
-from session_sync.errors import Code, Malformed, Trouble
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Trouble
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.home import LogFile

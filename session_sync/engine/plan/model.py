@@ -2,10 +2,11 @@
 
 from msgspec import Struct, field
 
+from session_sync.codes import Code
 from session_sync.engine.plan.actions import Inbound, List, NoteOrigin, Outbound, Send, SendFiles
 from session_sync.engine.plan.decisions import Decision
 from session_sync.engine.report import SyncEvent
-from session_sync.errors import Code, described_bug
+from session_sync.errors import described_bug
 from session_sync.harness.format.history import Attachment, Finding, Summary
 from session_sync.harness.format.loadable import Abilities
 from session_sync.local.selection import Edit

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.engine.plan.model import Verdict, World
-from session_sync.errors import Code
 from session_sync.local.state import FolderLink
 from session_sync.machine.workspaces import comparable
 from session_sync.repo.layout import new_key

@@ -8,6 +8,7 @@ from collections.abc import Container
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.credentials import credentials_in, masked
 from session_sync.engine.plan.actions import (
     Allow,
@@ -27,7 +28,6 @@ from session_sync.engine.plan.model import Pair, Plan, SessionPlan, Sighting, Ve
 from session_sync.engine.plan.placement import Placement
 from session_sync.engine.plan.transfers import plan_last_pull, plan_transfers
 from session_sync.engine.report import EventKind, SyncEvent
-from session_sync.errors import Code
 from session_sync.local.selection import Edit
 from session_sync.local.state import Tracked
 from session_sync.repo.documents import Entry, Removal

@@ -6,9 +6,9 @@ from enum import Enum, auto
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.engine.plan.actions import Inbound, NoteWithheld, Outbound, Receive, ReceiveFiles, Send, SendFiles
 from session_sync.engine.plan.model import Pair, Sighting, Verdict, World
-from session_sync.errors import Code
 from session_sync.harness.format.history import START, Attachment, Cut, Finding, Summary
 from session_sync.local.state import Tracked
 from session_sync.repo.documents import Withheld

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING
 
 from isal import isal_zlib
 
-from session_sync.errors import Code, Malformed, Problem, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem, UsageProblem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Bases, Branch, first_parents

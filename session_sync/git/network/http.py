@@ -13,7 +13,8 @@ from dulwich.client import GitClient, Urllib3HttpGitClient
 from urllib3.util import Url, parse_url
 
 from session_sync import cache
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.git import faults
 from session_sync.git.network.http_faults import (
     connection_problem,

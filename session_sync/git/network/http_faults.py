@@ -6,7 +6,8 @@ from http import HTTPStatus
 from urllib3 import exceptions
 from urllib3.util import Url
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.network.http_login import Login

@@ -12,7 +12,8 @@ import truststore
 import urllib3
 from urllib3.util import Url, parse_url
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.git.address import Address
 from session_sync.git.configuration import GitSettings
 

@@ -10,7 +10,8 @@ from urllib.parse import quote
 from dulwich.client import GitClient, SSHGitClient, SSHVendor
 
 from session_sync import cache
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access

@@ -2,7 +2,8 @@
 
 import re
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.system.native import shell

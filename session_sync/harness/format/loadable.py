@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import FORMATS
 

@@ -9,7 +9,8 @@ import xxhash
 from msgspec import Struct
 
 from session_sync import cache
-from session_sync.errors import Code, DamagedLog, Fault, Malformed
+from session_sync.codes import Code
+from session_sync.errors import DamagedLog, Fault, Malformed
 from session_sync.harness.format.frames import SPAN_BYTES, LogBytes
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.names import escape

@@ -3,8 +3,9 @@
 import shutil
 from typing import Any
 
+from session_sync.codes import Code
 from session_sync.credentials import Credential
-from session_sync.errors import Code, Problem
+from session_sync.errors import Problem
 from session_sync.harness.logs.findings import findings_in
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile, live_shares

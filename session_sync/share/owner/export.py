@@ -5,8 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from session_sync.codes import Code
 from session_sync.credentials import Credential
-from session_sync.errors import Code, Problem
+from session_sync.errors import Problem
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import START, Attachment, Summary
 from session_sync.harness.format.scanner import Scanner

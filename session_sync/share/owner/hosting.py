@@ -7,7 +7,8 @@ from subprocess import Popen
 from msgspec import Struct
 
 from session_sync import cache
-from session_sync.errors import Busy, Code, Problem, Trouble
+from session_sync.codes import Code
+from session_sync.errors import Busy, Problem, Trouble
 from session_sync.local.folders import Folders
 from session_sync.local.told import news_among
 from session_sync.machine.machine import Machine

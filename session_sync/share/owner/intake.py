@@ -6,8 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from session_sync import clock
+from session_sync.codes import Code
 from session_sync.credentials import masked
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.copying import derived_id
 from session_sync.harness.format.rows import event_row
 from session_sync.harness.format.tail import Arrival

@@ -8,8 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import clock, sealing
+from session_sync.codes import Code
 from session_sync.credentials import credentials_in
-from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.errors import Problem, UsageProblem
 from session_sync.harness.format.history import Finding
 from session_sync.harness.format.loadable import refuse_unknown_format
 from session_sync.harness.logs.log import Log

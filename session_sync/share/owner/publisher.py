@@ -7,8 +7,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from session_sync import cache, clock
+from session_sync.codes import Code
 from session_sync.credentials import Credential
-from session_sync.errors import Code, Malformed
+from session_sync.errors import Malformed
 from session_sync.git import faults
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID

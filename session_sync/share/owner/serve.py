@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from session_sync import cache
-from session_sync.errors import Busy, Code, Problem, Trouble, contained
+from session_sync.codes import Code
+from session_sync.errors import Busy, Problem, Trouble, contained
 from session_sync.local.environment import overrides
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFile, share_files

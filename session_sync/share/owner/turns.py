@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from session_sync import cache
-from session_sync.errors import Code, Malformed, Problem, Trouble
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem, Trouble
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.format.messages import signature
 from session_sync.harness.format.rows import FORMATS, parse

@@ -6,7 +6,8 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from session_sync import clock
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.copying import Renaming
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary

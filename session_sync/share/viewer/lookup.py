@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from session_sync import words
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.local.folders import Folders
 from session_sync.machine.lookup import folded
 from session_sync.share.viewer.joined import Joined, all_joined

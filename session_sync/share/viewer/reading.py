@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from session_sync.errors import Code
+from session_sync.codes import Code
 from session_sync.printable import one_line
 from session_sync.share.viewer.disclosed import Disclosed
 from session_sync.share.wire.messages import Stream

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Problem, UsageProblem
 from session_sync.local.folders import Folders
 from session_sync.printable import one_line
 from session_sync.progress import Progress

@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from session_sync import clock
-from session_sync.errors import Busy, Code, Malformed, Problem
+from session_sync.codes import Code
+from session_sync.errors import Busy, Malformed, Problem
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.faults import Stale
 from session_sync.git.tree import Tree

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from session_sync.errors import Code, Problem
+from session_sync.codes import Code
+from session_sync.errors import Problem
 from session_sync.local.folders import Folders
 from session_sync.share.viewer.disclosed import Disclosed
 from session_sync.share.viewer.reading import fork_heading, stream_of, transcript_of, turns_of

@@ -12,7 +12,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from session_sync import sealing, words
-from session_sync.errors import Code, Malformed, Problem
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.rows import BATCH_BYTES, Count
 from session_sync.local.key import Key
 from session_sync.sealing import Rejected

@@ -3,8 +3,8 @@
 import base64
 from typing import Any
 
+from session_sync.codes import Code
 from session_sync.credentials import credentials_in
-from session_sync.errors import Code
 from session_sync.harness.home.attachments import image_type
 from session_sync.printable import one_line
 from session_sync.share.wire.messages import MAX_ATTACHMENT_BYTES, Request, Upload

@@ -11,7 +11,8 @@ from session_sync.cli.command import NoSync, can_ask, command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
-from session_sync.errors import Code, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import UsageProblem
 from session_sync.machine.lookup import find_workspace
 from session_sync.machine.machine import Machine
 from session_sync.standing import Standing

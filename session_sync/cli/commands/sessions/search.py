@@ -11,7 +11,8 @@ from session_sync.cli.command import command
 from session_sync.cli.completion import workspaces
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Highlighted, Result, Styled
-from session_sync.errors import Code, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import UsageProblem
 from session_sync.machine.machine import Machine
 from session_sync.transcript.index import Hit
 

@@ -12,7 +12,8 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.advice import advice_for, summary_of
 from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
 from session_sync.cli.output.report import needs_of
-from session_sync.errors import Code, Exit, Problem
+from session_sync.codes import Code
+from session_sync.errors import Exit, Problem
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.share.owner.standing import Sharing, sharing_now

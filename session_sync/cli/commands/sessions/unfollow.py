@@ -10,7 +10,8 @@ from session_sync.cli import completion
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
-from session_sync.errors import Code, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import UsageProblem
 from session_sync.machine.machine import Machine
 
 

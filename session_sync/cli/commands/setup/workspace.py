@@ -11,7 +11,8 @@ from session_sync.cli import completion
 from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result, Table, plain_text
-from session_sync.errors import Code, Exit, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Exit, UsageProblem
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import local_workspaces
 

@@ -18,7 +18,8 @@ from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.disclosure import disclosure_of_file
 from session_sync.cli.output.render import Block, Passage, Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
-from session_sync.errors import Code, Problem, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Problem, UsageProblem
 from session_sync.machine.machine import Machine
 from session_sync.printable import line_by_line
 from session_sync.share.owner.export import Export

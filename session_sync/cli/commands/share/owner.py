@@ -11,7 +11,8 @@ from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.disclosure import disclosure_of, powers_of
 from session_sync.cli.output.render import Block, Outline, Result, Row
-from session_sync.errors import Busy, Code, Exit, Problem, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Busy, Exit, Problem, UsageProblem
 from session_sync.git.address import parse_address
 from session_sync.machine.machine import Machine
 from session_sync.printable import line_by_line

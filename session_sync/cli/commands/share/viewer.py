@@ -11,7 +11,8 @@ from session_sync import clock, words
 from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.render import Block, Passage, Result, Table
-from session_sync.errors import Code, Exit, Problem, UsageProblem
+from session_sync.codes import Code
+from session_sync.errors import Exit, Problem, UsageProblem
 from session_sync.git.address import network_server
 from session_sync.printable import one_line
 from session_sync.share.viewer.joined import all_joined, forget
