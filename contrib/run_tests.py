@@ -13,7 +13,7 @@ MEMORY = "/dev/shm"
 
 
 def has_room_in_memory():
-    is_usable = os.access(MEMORY, os.W_OK) and not os.statvfs(MEMORY).f_flag & os.ST_NOEXEC
+    is_usable = sys.platform == "linux" and os.access(MEMORY, os.W_OK) and not os.statvfs(MEMORY).f_flag & os.ST_NOEXEC
     return is_usable and shutil.disk_usage(MEMORY).free > 4 << 30
 
 
