@@ -1,26 +1,22 @@
 #!/usr/bin/env python3
-"""Carries a session between two scratch homes with the real command. Needs no harness and no server."""
+"""Carries a session of the real harness between two scratch homes. A stand-in model answers, so it needs no account."""
 
-import json
 import os
-import re
 import shlex
 import subprocess
+import sys
 import tempfile
-import time
-import uuid
 from pathlib import Path
 
-from environment import prepare
+from environment import CHECKOUT, prepare
 
-SESSION = f"session-{uuid.uuid4()}"
 INHERITED = ("TERM", "LANG", "TZ", "SYSTEMROOT", "USERNAME", "WINEUSERNAME")
-PROGRAM = []
 
 
 class Computer:
-    def __init__(self, root, name, project):
+    def __init__(self, root, name, project, model):
         self.name = name
+        self.model = model
         self.home = root / name
         self.project = self.home / project
         self.project.mkdir(parents=True)
@@ -33,59 +29,37 @@ class Computer:
             "SESSION_SYNC_HOME": str(self.home / "session-sync"),
         }
         environment |= {name: os.environ[name] for name in INHERITED if name in os.environ}
-        finished = subprocess.run([*PROGRAM, *arguments], env=environment, cwd=self.project)
+        command = [sys.executable, "-m", "session_sync", *arguments]
+        finished = subprocess.run(command, env=environment, cwd=self.project, stdin=subprocess.DEVNULL)
         if finished.returncode != expect:
             raise SystemExit(f"The demo expected exit code {expect}, not {finished.returncode}.")
 
-    def start_session(self):
-        """Both homes hold plain logs, as a harness does with `compression: none`."""
-        key = re.sub(r"[/\\:]+", "-", str(self.project)).strip("-")
-        log = self.home / ".dsh" / "sessions" / f"--{key}--" / SESSION / "session.v4.jsonl"
-        log.parent.mkdir(parents=True)
-        header = {"type": "session", "version": 4, "id": SESSION, "createdAt": now(), "cwd": str(self.project)}
-        log.write_text(json.dumps(header | {"isSeeded": False, "delegationDepth": 0}) + "\n", newline="")
+    def chat(self, prompt, answer, session_id=None):
+        """Run one turn in the harness, in a new session unless one is named. Return the session's id."""
+        from deepseek_harness import DeepSeekHarness
 
-    def switch_compression_off(self):
-        (self.home / ".dsh").mkdir()
-        patch = "- id: session-persistence-jsonl\n  config: {compression: none}\n"
-        (self.home / ".dsh" / "cordis.patch.yml").write_text(patch)
-
-    def chat(self, prompt, answer):
-        print(f"\n{self.name}: (in the harness) {prompt}")
-        log = next(self.home.glob(f".dsh/sessions/*/{SESSION}/session.v4.jsonl"))
-        rows = log.read_text("utf-8").splitlines()[1:]
-        turn = {"turn": sum('"turn/end"' in row for row in rows) + 1}
-        events = [
-            ("turn/start", turn),
-            ("user/message", message("user", "user", prompt)),
-            *([] if rows else [("session/title", {"title": prompt})]),
-            ("assistant/message", turn | {"message": message("assistant", "model", answer)}),
-            ("turn/end", turn | {"reason": {"kind": "completed"}}),
-        ]
-        with log.open("a", newline="") as file:
-            for seq, (kind, data) in enumerate(events, len(rows)):
-                surface = {"surfaceOp": "append"} if kind.endswith("/message") else {}
-                print(json.dumps({"type": kind, "seq": seq, "time": now(), "data": data, **surface}), file=file)
+        print(f"\n{self.name}: (in the harness) {prompt}", flush=True)
+        self.model.script(answer)
+        with DeepSeekHarness(
+            base_url=self.model.url,
+            api_key="none",
+            dsh_home=str(self.home / ".dsh"),
+            cwd=str(self.project),
+            env={"DSH_TELEMETRY_DISABLED": "1"},
+            initialize_timeout_seconds=120,
+            shutdown_timeout_seconds=20,
+        ) as harness:
+            session = harness.resume_session(session_id) if session_id else harness.start_session()
+            result = session.run(prompt)
+        if result.finish_reason != "completed":
+            raise SystemExit(f"The demo's turn ended with: {result.finish_reason}")
+        return session.id
 
 
-def now():
-    return time.time_ns() // 1_000_000
-
-
-def message(role, source, text):
-    return {
-        "id": str(uuid.uuid4()),
-        "role": role,
-        "source": {"kind": source},
-        "content": [{"type": "text", "text": text}],
-    }
-
-
-def story(root):
-    desktop, laptop = Computer(root, "desktop", "code/billing"), Computer(root, "laptop", "src/billing")
-    laptop.switch_compression_off()
-    desktop.start_session()
-    desktop.chat("Fix the refund retry", "It retried on every error; now only on timeouts.")
+def story(root, model):
+    desktop = Computer(root, "desktop", "code/billing", model)
+    laptop = Computer(root, "laptop", "src/billing", model)
+    session = desktop.chat("Fix the refund retry", "It retried on every error; now only on timeouts.")
     desktop.run("init", str(root / "sessions.git"), "--create", "--host", "desktop")
     desktop.run("list")
     desktop.run("add", "refund")
@@ -93,12 +67,12 @@ def story(root):
     laptop.run("init", str(root / "sessions.git"), "--host", "laptop")
     laptop.run("workspace", "add", ".")
     laptop.run("sync")
-    laptop.chat("Add a backoff", "Done: 1, 2 and 4 seconds.")
+    laptop.chat("Add a backoff", "Done: 1, 2 and 4 seconds.", session)
     laptop.run("sync")
     desktop.run("sync")
 
-    desktop.chat("Run the tests again", "All pass.")
-    laptop.chat("Write the changelog entry", "Written.")
+    desktop.chat("Run the tests again", "All pass.", session)
+    laptop.chat("Write the changelog entry", "Written.", session)
     laptop.run("sync")
     desktop.run("sync", expect=3)
     desktop.run("resolve", "refund")
@@ -106,11 +80,15 @@ def story(root):
     laptop.run("status")
 
 
-def main(program):
-    PROGRAM[:] = program
-    with tempfile.TemporaryDirectory(prefix="demo-") as scratch:
-        story(Path(scratch).resolve())
+def main():
+    sys.path.append(str(CHECKOUT))
+    from tests.support.fake_model import FakeModel
+
+    with tempfile.TemporaryDirectory(prefix="demo-") as scratch, FakeModel() as model:
+        story(Path(scratch).resolve(), model)
 
 
 if __name__ == "__main__":
-    main([prepare() / "session-sync"])
+    # The harness is installed in .venv, so the story has to run there.
+    python = prepare("share") / "python"
+    sys.exit(subprocess.run([python, "-c", "import demo; demo.main()"], cwd=CHECKOUT / "contrib").returncode)

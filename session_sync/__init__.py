@@ -1,3 +1,3 @@
 """Carry DeepSeek Harness sessions between computers through any git remote."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -2,11 +2,10 @@
 
 import hashlib
 import re
-import threading
 from collections.abc import Iterator
 from functools import cache
 
-import hyperscan
+import stringzilla
 from msgspec import Struct
 
 
@@ -75,8 +74,8 @@ _PLACEHOLDER_PASSWORD = (
 _PLACEHOLDER_HOST = rb"(?i)(?:(?:.*\.)?example(?:\.\w+)?|.*\.(?:test|invalid)|(?:my|some)?host(?:name)?(?:\.com)?)\Z"
 _FEWEST_DISTINCT_CHARACTERS = 8
 _REST_OF_A_TITLE = {b"://": rb"[^\s:/]*:[^\s/]{6,}(?=@|\Z)", b"-----BEGIN": rb"(?s).*PRIVATE KEY.*"}
-# A searcher has working memory, which threads must not share.
-_searchers = threading.local()
+# Each prefix is looked for in a piece that is small enough to stay in the processor's cache.
+_PIECE_BYTES = 128 << 10
 
 
 def find_credentials(data: bytes) -> list[tuple[int, Credential]]:
@@ -184,13 +183,11 @@ def _compiled(pattern: bytes) -> re.Pattern[bytes]:
 
 def _prefixes_in(data: bytes) -> list[tuple[int, int, int]]:
     """The number of each, with its start and its end."""
-    if not hasattr(_searchers, "database"):
-        _searchers.database = hyperscan.Database()
-        _searchers.database.compile([re.escape(each[0]) for each in _BY_PREFIX], ids=list(range(len(_BY_PREFIX))))
     found = []
-
-    def note(number: int, _start: int, end: int, *_: object) -> None:
-        found.append((number, end - len(_BY_PREFIX[number][0]), end))
-
-    _searchers.database.scan(data, match_event_handler=note)
-    return found
+    for piece in range(0, len(data), _PIECE_BYTES):
+        for number, (prefix, _, _) in enumerate(_BY_PREFIX):
+            start, limit = piece, piece + _PIECE_BYTES + len(prefix) - 1
+            while (start := stringzilla.find(data, prefix, start, limit)) >= 0:
+                found.append((number, start, start + len(prefix)))
+                start += 1
+    return sorted(found, key=lambda each: each[2])

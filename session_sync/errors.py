@@ -1,6 +1,7 @@
 """Failures that a user can act on. Anything else that escapes a command is a bug."""
 
 import errno
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -8,6 +9,8 @@ from enum import IntEnum
 from msgspec import Struct
 
 from session_sync.codes import Code
+
+FULL_DISK_ACCESS = "Give the Python that runs session-sync Full Disk Access, in System Settings > Privacy & Security."
 
 
 class Exit(IntEnum):
@@ -135,8 +138,7 @@ def from_os_error(error: OSError) -> Problem:
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Problem(Code.DISK_FULL, f"The disk is full{where}.", "Free some space, then try again.")
-    return Problem(
-        Code.FILE_ERROR,
-        f"A file could not be used: {error.strerror or error}{where}.",
-        "Check that it exists, that you may read and write it, and that no program has it open.",
-    )
+    remedy = "Check that it exists, that you may read and write it, and that no program has it open."
+    if sys.platform == "darwin" and error.errno == errno.EPERM:
+        remedy = f"macOS keeps programs out of some folders. {FULL_DISK_ACCESS}"
+    return Problem(Code.FILE_ERROR, f"A file could not be used: {error.strerror or error}{where}.", remedy)

@@ -13,6 +13,7 @@ from session_sync.cli.help import give_help
 _TASKS = {
     "Set up": {
         "init": ("setup", "Connect this machine to a git remote."),
+        "login": ("setup", "Save the token for an HTTPS remote."),
         "companion": ("setup", "Sync from inside the harness, as each turn ends."),
         "schedule": ("setup", "Sync on a timer."),
         "workspace": ("setup", "Name the folders that sessions arrive in."),

@@ -9,7 +9,7 @@ from session_sync.engine.report import SessionView
 from session_sync.engine.views import unsettled_views
 from session_sync.errors import Problem
 from session_sync.harness.companion.hosts import is_installed_in
-from session_sync.harness.companion.setup import replace_if_outdated
+from session_sync.harness.companion.setup import repair_companion
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.standing import Arrived, Standing
@@ -41,7 +41,12 @@ def keep_companion_informed(machine: Machine) -> None:
         board = Board(sorted(selected), sorted(archived), unsettled, arrivals, follows, sorted(selection.kept_out))
         if (data := msgspec.json.encode(board)) != read_if_present(machine.folders.board_file):
             write_file(machine.folders.board_file, data, durable=False)
-        replace_if_outdated(machine.home.path, machine.folders)
+
+
+def keep_companion_current(machine: Machine) -> None:
+    """Repair the companion after an upgrade. `doctor` reports a failure to do so, which must not stop a sync."""
+    with suppress(Problem, OSError):
+        repair_companion(machine.home.path, machine.folders, machine.settings)
 
 
 def note_edits(folders: Folders) -> None:

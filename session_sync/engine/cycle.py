@@ -1,7 +1,6 @@
 """One cycle: attempts at the branch until one holds, then a cut of the history if one is due."""
 
 import time
-from contextlib import suppress
 from functools import cached_property
 
 from msgspec import Struct
@@ -22,7 +21,7 @@ from session_sync.engine.report import Options, Report, SyncEvent
 from session_sync.engine.views import unsettled_views
 from session_sync.errors import Problem, Trouble
 from session_sync.git.branch import retrying_races
-from session_sync.git.faults import Offline, Stale
+from session_sync.git.faults import Stale
 from session_sync.git.objects import ObjectID
 from session_sync.harness.logs.moving import finish_moves
 from session_sync.local.state import Tracked
@@ -65,7 +64,7 @@ class Cycle:
         """The second part is what an idle run may go by, unless the run failed or cut the history."""
         machine, state = self._machine, self._memory.state
         try:
-            recorded = (None if is_fetched else self._without_fetching()) or self._until_one_holds(is_fetched)
+            recorded = self._until_one_holds(is_fetched)
         except Problem as problem:
             if not self._events:
                 raise
@@ -97,7 +96,7 @@ class Cycle:
 
     def _until_one_holds(self, is_fetched: bool) -> Recorded:
         def attempt(number: int) -> Recorded:
-            begun = self._begin(self._branch.known_tip() if is_fetched and not number else self._branch.fetch())
+            begun = self._begin(self._branch.fetch() if number else self._first_tip(is_fetched))
             return self._carry_out(begun if self._options.dry_run else unblocked(self._machine, self._memory, begun))
 
         recorded = retrying_races(self._branch, attempt)
@@ -106,31 +105,11 @@ class Cycle:
             return retrying_races(self._branch, lambda number: attempt(number + 1))
         return recorded
 
-    def _without_fetching(self) -> Recorded | None:
-        """With only turns to send, the push's own lease shows whether a fetch was needed."""
-        is_plain = not (
-            self._options.dry_run
-            or self._options.pull_only
-            or self._options.only
-            or self._machine.load_selection().edits
-        )
-        if not (is_plain and self._branch.is_on_a_server and (tip := self._branch.known_tip())):
-            return None
-        with suppress(Stale):
-            try:
-                attempt = self._begin(tip)
-            except Problem:
-                return None
-            plans = attempt.plan.sessions
-            if any(plan.outbound for plan in plans) and not any(plan.inbound or plan.sighting.locked for plan in plans):
-                try:
-                    recorded = self._carry_out(attempt)
-                    return recorded if recorded.tip != tip else None
-                except Problem as problem:
-                    if type(problem) is Offline:
-                        raise
-                    self._cannot_push = problem
-        return None
+    def _first_tip(self, is_fetched: bool) -> ObjectID | None:
+        """Ask the remote for its tip. Nothing is planned, and so nothing is changed, before it has answered."""
+        if is_fetched:
+            return self._branch.known_tip()
+        return self._branch.fetch_before_push() if self._options.may_push else self._branch.fetch()
 
     def _begin(self, tip: ObjectID | None) -> Attempt:
         return begin_attempt(self._machine, self._memory, self._repository.at(tip), self._options)

@@ -18,14 +18,16 @@ from session_sync.machine.same_home import note_first_arrival
 from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Standing
 
-# Locks, free disk space and the home's format change without any watched file changing.
+# Locks, free disk space and the harness's release change without any watched file changing.
 _RESTLESS = (
     Code.BUG,
     Code.LOCKS_UNSEEN,
     Code.IN_USE,
     Code.DISK_FULL,
     Code.FILE_ERROR,
+    Code.HARNESS_UNKNOWN,
     Code.NEWER_FORMAT,
+    Code.UNKNOWN_EVENT,
     Code.NOT_HERE,
 )
 

@@ -110,3 +110,7 @@ class Options(Struct, frozen=True):
     """Nobody gets to see the report, so what is said only once is kept for the next run."""
     queues: bool = False
     """It waits for a run that is at work, unless another is waiting already."""
+
+    @property
+    def may_push(self) -> bool:
+        return not (self.pull_only or self.dry_run)

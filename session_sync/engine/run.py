@@ -22,7 +22,7 @@ from session_sync.threads import in_the_background
 
 def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: float) -> Report:
     started = time.monotonic()
-    with folders.one_run(wait=wait, queues=options.queues):
+    with folders.one_run(wait=wait, queues=options.queues, wants_to_send=options.may_push):
         try:
             with contained():
                 report = _run(folders, progress, options)
@@ -39,16 +39,15 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
     with ExitStack() as stack:
         branch = None
         waking, is_fetched = wake(folders), False
-        may_push = not (options.pull_only or options.dry_run)
         if waking and not options.only:
             branch = stack.enter_context(waking.rest.connection.open(folders, progress))
             if waking.is_undisturbed:
-                branch.on_news = partial(_use_the_wait, branch, may_push)
+                branch.on_news = partial(_use_the_wait, branch, options.may_push)
                 with suppress(Stale):
                     if branch.fetch() == waking.rest.tip:
                         return waking.rest.report
                 is_fetched = bool(branch.known_tip())
-            elif may_push:
+            elif options.may_push:
                 branch.expect_push()
         # Imported only now: they cost more than a whole idle run.
         from session_sync.engine.cycle import Cycle
@@ -57,14 +56,17 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
 
         machine = Machine(folders, progress)
         machine.touched = waking.touched if waking else None
+        has_companion = not options.dry_run and is_installed_in(machine.home.path)
+        if has_companion:
+            from session_sync.engine.board import keep_companion_current, keep_companion_informed
+
+            keep_companion_current(machine)
         if not machine.settings.enabled:
             return Report(disabled=True)
         if not (branch and waking and waking.rest.connection == machine.connection):
             branch, is_fetched = stack.enter_context(machine.connection.open(folders, progress)), False
         end_rest(folders)
-        if not options.dry_run and is_installed_in(machine.home.path):
-            from session_sync.engine.board import keep_companion_informed
-
+        if has_companion:
             stack.callback(keep_companion_informed, machine)
         inputs = inputs_of(machine)
         report, recorded = Cycle(machine, machine.repository_on(branch), options).run(is_fetched=is_fetched)

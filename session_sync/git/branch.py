@@ -37,6 +37,8 @@ class Access(Struct, frozen=True):
     progress: Progress = silently
     most_bytes: int | None = None
     """Where strangers can push: the most that one fetch may bring."""
+    is_in_the_way: Callable[[], bool] = lambda: False
+    """Tells whether another run waits for this one. It is asked again and again while the server is silent."""
 
 
 class Branch(ABC):
@@ -73,6 +75,10 @@ class Branch(ABC):
     @abstractmethod
     def fetch(self) -> ObjectID | None:
         """The current tip, with all its files made readable. None if there is no such branch."""
+
+    def fetch_before_push(self) -> ObjectID | None:
+        """Like `fetch`, for a caller that will probably push next."""
+        return self.fetch()
 
     @abstractmethod
     def known_tip(self) -> ObjectID | None:

@@ -1,12 +1,11 @@
 """Git objects as bytes: their ids, their compressed forms, and deltas between them."""
 
 import hashlib
-import zlib
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
-from isal import igzip_lib, isal_zlib
+from zlib_ng import zlib_ng
 
 from session_sync.errors import Corrupt, TooLarge
 
@@ -19,7 +18,7 @@ else:
 COMMIT, TREE, BLOB, TAG = 1, 2, 3, 4
 TYPE_NAMES = {COMMIT: b"commit", TREE: b"tree", BLOB: b"blob", TAG: b"tag"}
 MAX_OBJECT_BYTES = 128 << 20
-CorruptStream = cast(type[Exception], isal_zlib.error)
+CorruptStream = cast(type[Exception], zlib_ng.error)
 
 _SMALL_BYTES = 32 << 10
 _SAMPLE_BYTES = 8 << 10
@@ -37,12 +36,13 @@ def object_id(kind: int, data: bytes | memoryview) -> ObjectID:
     return ObjectID(digest.hexdigest().encode())
 
 
-def deflate(chunks: Sequence[bytes]) -> bytes:
-    if len(last := chunks[-1]) >= _SMALL_BYTES and len(isal_zlib.compress(last[:_SAMPLE_BYTES], 1)) > _SAMPLE_BYTES:
-        compressor: Any = zlib.compressobj(0)  # An image, or something sealed.
-    else:
-        # ISA-L is ten times as fast; zlib packs a turn's delta a fifth smaller, in no time to speak of.
-        compressor = zlib.compressobj() if sum(map(len, chunks)) < _SMALL_BYTES else isal_zlib.compressobj(1)
+def deflate(chunks: Sequence[bytes], level: int = 1) -> bytes:
+    """Compress a large object at that level. A small one, such as a turn's delta, gets a high one at little cost."""
+    if sum(map(len, chunks)) < _SMALL_BYTES:
+        level = zlib_ng.Z_DEFAULT_COMPRESSION
+    elif len(zlib_ng.compress(chunks[-1][:_SAMPLE_BYTES], 1)) > _SAMPLE_BYTES:
+        level = 0  # An image, or something sealed.
+    compressor = zlib_ng.compressobj(level)
     return b"".join([*map(compressor.compress, chunks), compressor.flush()])
 
 
@@ -50,8 +50,7 @@ def inflate(data: bytes | memoryview, size: int, *, skip: int = 0, limit: int | 
     """The `size` bytes that follow the first `skip`. Never yields more, whatever the stream holds."""
     check_size(size, limit)
     try:
-        # This decompressor, unlike zlib's, allocates its output once.
-        return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB).decompress(data, skip + size + 1)[skip:]
+        return zlib_ng.decompressobj().decompress(data, skip + size + 1)[skip:]
     except CorruptStream as error:
         raise Corrupt("a git object is corrupt") from error
 

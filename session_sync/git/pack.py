@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from dulwich.object_format import DEFAULT_OBJECT_FORMAT
 from dulwich.pack import OFS_DELTA, REF_DELTA, pack_object_header
-from isal import isal_zlib
 from msgspec import Struct
+from zlib_ng import zlib_ng
 
 from session_sync.errors import Corrupt, TooLarge
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, deflate, inflate, loose_header
@@ -18,6 +18,8 @@ from session_sync.system.native import disk
 LONGEST_ENTRY_HEADER = 32
 _PACK_HEADER_BYTES = 12
 _CHUNK_BYTES = 256 << 10
+# It makes a log a quarter smaller than the fastest level does.
+_LEVEL_FOR_THE_WIRE = 2
 
 
 class EntryHeader(Struct, frozen=True):
@@ -37,7 +39,7 @@ class PackedObject(Struct, frozen=True):
 
 
 def make_entry(kind: int, data: bytes, base: ObjectID | None = None) -> bytes:
-    return entry_header(kind, len(data), base) + deflate([data])
+    return entry_header(kind, len(data), base) + deflate([data], _LEVEL_FOR_THE_WIRE)
 
 
 def entry_header(kind: int, size: int, base: ObjectID | int | None) -> bytes:
@@ -107,7 +109,7 @@ def check_total(size: int, most_bytes: int | None) -> None:
 def _measure(descriptor: int, position: int, header: EntryHeader) -> tuple[int, ObjectID | None]:
     is_whole = header.base is None
     digest = hashlib.sha1(loose_header(header.kind, header.size) if is_whole else b"")
-    stream = isal_zlib.decompressobj()
+    stream = zlib_ng.decompressobj()
     produced = 0
     while not stream.eof:
         data = stream.unconsumed_tail

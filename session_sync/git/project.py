@@ -1,10 +1,16 @@
-"""Which project a folder is, and where its checkout stands. Nothing is walked, and nothing is run."""
+"""Which project a folder is, and where its checkout stands. Nothing is walked."""
 
 import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from session_sync.git.configuration import GitSettings
 
 _OTHER_DOORS = {
     "ssh.github.com": "github.com",
@@ -37,30 +43,42 @@ def web_host_of(host: str) -> str:
     return _OTHER_DOORS.get(host.lower(), host.lower())
 
 
-def origin_of(folder: str) -> str:
-    """Like `host/owner/name//path/inside`, for ssh and https alike, and never with a login. Or empty."""
-    with suppress(OSError, ValueError):
-        if top := top_of(Path(folder)):
-            from dulwich.config import ConfigFile, StackedConfig, apply_instead_of
+def origins_of(folders: Iterable[str]) -> dict[str, str]:
+    """Return the origin of each folder that has one.
 
-            from session_sync.git.configuration import GitSettings
+    It is like `host/owner/name//path/inside`, for ssh and https alike, and never holds a login.
+    """
+    settings, origins = cache(_git_settings), {}
+    for folder in folders:
+        with suppress(OSError, ValueError, KeyError):
+            if (top := top_of(Path(folder))) and (project := _project_at(top, settings)):
+                inside = Path(folder).relative_to(top).as_posix()
+                origins[folder] = (project if inside == "." else f"{project}//{inside}")[:1000]
+    return origins
 
-            own = ConfigFile.from_path(control_folders(top)[1] / "config")
-            remotes = [section for section in own.sections() if section[0] == b"remote"]
-            chosen = remotes[0] if len(remotes) == 1 else (b"remote", b"origin")
-            with suppress(KeyError):
-                config = StackedConfig([own, *GitSettings().files])
-                url = re.sub(r"^\w+::", "", apply_instead_of(config, own.get(chosen, b"url").decode()))
-                # An @ that comes after the host means that a login was mistaken for one.
-                if (match := _REMOTE.fullmatch(url)) and "@" not in url[match.start(3) :]:
-                    path = re.sub(r"(\.git)?/*$", "", match[3].lower()).strip("/~")
-                    inside = Path(folder).relative_to(top).as_posix()
-                    return f"{web_host_of(match[1] or match[2])}/{path}{'' if inside == '.' else f'//{inside}'}"[:1000]
-    return ""
+
+def _git_settings() -> "GitSettings":
+    from session_sync.git.configuration import GitSettings
+
+    return GitSettings()
+
+
+def _project_at(top: Path, settings: Callable[[], "GitSettings"]) -> str:
+    from dulwich.config import ConfigFile
+
+    own = ConfigFile.from_path(control_folders(top)[1] / "config")
+    remotes = [section for section in own.sections() if section[0] == b"remote"]
+    configured = own.get(remotes[0] if len(remotes) == 1 else (b"remote", b"origin"), b"url").decode()
+    url = re.sub(r"^\w+::", "", settings().with_instead_of(configured, own))
+    # An @ that comes after the host means that a login was mistaken for one.
+    if not (match := _REMOTE.fullmatch(url)) or "@" in url[match.start(3) :]:
+        return ""
+    path = re.sub(r"(\.git)?/*$", "", match[3].lower()).strip("/~")
+    return f"{web_host_of(match[1] or match[2])}/{path}"
 
 
 def remote_file(folder: str) -> str:
-    """The file whose change can change `origin_of`."""
+    """The file whose change can change the origin."""
     with suppress(OSError):
         if top := top_of(Path(folder)):
             return str(control_folders(top)[1] / "config")

@@ -7,10 +7,12 @@ from session_sync.codes import Code
 from session_sync.errors import Problem
 
 KEY_VARIABLE = "SESSION_SYNC_KEY"
+TOKEN_VARIABLE = "SESSION_SYNC_TOKEN"
 _OVERRIDES = {
     "SESSION_SYNC_REMOTE": "remote",
     "SESSION_SYNC_BRANCH": "branch",
     "SESSION_SYNC_HOST": "host",
+    "SESSION_SYNC_HARNESS_RELEASE": "harness_release",
     "DSH_HOME": "harness_home",
 }
 

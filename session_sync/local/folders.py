@@ -2,19 +2,22 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from session_sync.codes import Code
 from session_sync.errors import Busy, Problem
-from session_sync.system.locks import alone
+from session_sync.system.locks import Heartbeat, alone
 from session_sync.system.time_limits import time_limit
 
 APP_NAME = "session-sync"
 
 
 _RUN_SECONDS = 2 * 3600
+_NOTICE_A_STALL_SECONDS = 0.5
+_TAKE_OVER_SECONDS = 20
 
 
 class Folders:
@@ -30,16 +33,31 @@ class Folders:
             self.cache, self.data = usual.user_cache_path, usual.user_data_path
         self._own = [self.config / "share-key.lock", self.state / "selection.lock"]
         self._queue = self._owned(self.state / "queue.lock")
+        self._waiting = Heartbeat(self._owned(self.state / "waiting.lock"))
+        self._stalled = Heartbeat(self._owned(self.state / "stalled.lock"))
         self._own += [
             self.cache / name
-            for name in ("rest", "settings", "births", "catalog", "logs", "artifacts", "inventory", "git")
+            for name in (
+                "rest",
+                "settings",
+                "births",
+                "catalog",
+                "logs",
+                "artifacts",
+                "inventory",
+                "git",
+                "dsh-version",
+                "patch-stamp",
+            )
         ]
         self.settings_file = self._owned(self.config / "settings.json")
         self.machine_file = self._owned(self.config / "machine-id")
         self.key_file = self._owned(self.config / "share-key")
+        self.tokens_file = self._owned(self.config / "tokens.json")
         self.keys_file = self.config / "keys.json"
         """Not erased with the rest: it may be the only way to what the repository holds."""
         self.timer_file = self._owned(self.state / "timer.json")
+        self.timer_variables_file = self._owned(self.state / "task-variables.json")
         self.selection_file = self._owned(self.state / "selection.json")
         self.state_file = self._owned(self.state / "state.json")
         self.decisions_file = self._owned(self.state / "decisions.json")
@@ -67,17 +85,35 @@ class Folders:
                 folder.rmdir()
 
     @contextmanager
-    def one_run(self, *, wait: float = 0, queues: bool = False) -> Iterator[None]:
-        """Alone on this machine, and within a deadline."""
+    def one_run(self, *, wait: float = 0, queues: bool = False, wants_to_send: bool = False) -> Iterator[None]:
+        """Alone on this machine, and within a deadline.
+
+        A run that `wants_to_send` asks one that is waiting for a silent server to give up.
+        """
         busy = Busy(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
         remedy = "Nothing is lost. On a slow line, add large sessions one at a time."
         too_long = Problem(Code.DEADLINE, f"The run was stopped after {_RUN_SECONDS // 3600} hours.", remedy)
+        deadline = time.monotonic() + (_RUN_SECONDS if queues else wait)
+
+        def goes_on_waiting() -> bool:
+            late = time.monotonic() - deadline
+            if not wants_to_send:
+                return late < 0
+            self._waiting.beat()
+            return late < (_TAKE_OVER_SECONDS if self._stalled.is_beating() else _NOTICE_A_STALL_SECONDS)
+
         with ExitStack() as stack:
             # A run that is still waiting has read nothing yet, so it will see all that a later one would.
             with alone(self._queue, busy) if queues else nullcontext():
-                stack.enter_context(alone(self.state / "run.lock", busy, wait=_RUN_SECONDS if queues else wait))
+                stack.enter_context(alone(self.state / "run.lock", busy, wait=goes_on_waiting))
+            self._waiting.stop()
             with time_limit(_RUN_SECONDS, too_long):
                 yield
+
+    def is_another_run_waiting(self) -> bool:
+        """The run that has the lock calls this while a server is silent, which tells the other to hold on."""
+        self._stalled.beat()
+        return self._waiting.is_beating()
 
     def _owned(self, path: Path) -> Path:
         self._own.append(path)

@@ -1,4 +1,4 @@
-"""One line for every cycle, kept for three days."""
+"""One line for every cycle, or for a series of equal failures, kept for three days."""
 
 from contextlib import suppress
 from datetime import date, timedelta
@@ -7,8 +7,9 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from session_sync.system.files import append_line, names_in
+from session_sync.system.files import append_line, names_in, read_if_present, write_file
 
 _DAYS_KEPT = 3
 
@@ -20,12 +21,28 @@ class Line(Struct, frozen=True, omit_defaults=True):
     events: dict[str, list[str]] = {}
     """What happened, and to which sessions."""
     error: str = ""
+    repeats: int = 0
+    """How many runs just before this one failed in the same way. They have no lines of their own."""
 
 
 def append(folder: Path, line: Line) -> None:
-    append_line(folder / _name(date.today()), msgspec.json.encode(line))
+    path = folder / _name(date.today())
+    if not (line.error and _merge_with_last(path, line)):
+        append_line(path, msgspec.json.encode(line))
     for name in set(names_in(folder)) - set(_kept(folder)):
         (folder / name).unlink()
+
+
+def _merge_with_last(path: Path, line: Line) -> bool:
+    """Count a failure on the line of the one before it, so that being offline does not make the file grow."""
+    *earlier, last = (read_if_present(path) or b"").splitlines(keepends=True) or [b""]
+    with suppress(ValueError):
+        previous = msgspec.json.decode(last, type=Line)
+        if previous.error == line.error and not (previous.events or line.events):
+            merged = msgspec.json.encode(replace(line, repeats=previous.repeats + 1))
+            write_file(path, b"".join([*earlier, merged, b"\n"]), durable=False)
+            return True
+    return False
 
 
 def newest(folder: Path, limit: int) -> list[Line]:

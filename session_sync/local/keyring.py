@@ -27,6 +27,8 @@ class _Ring(Struct):
     keys: list[str] = []
     retired: set[str] = set()
     """The ids of keys that were replaced, in any repository."""
+    unshown: set[str] = set()
+    """The ids of keys that `init` has made and not printed yet, because it was interrupted."""
     repositories: dict[str, _Known] = {}
 
 
@@ -86,6 +88,19 @@ class Keyring:
         elif self._known.awaited != key_id:
             self._known.awaited = key_id
             self._file.save(self._ring)
+
+    def make_key(self) -> Key:
+        key = Key.new()
+        self._ring.unshown.add(key.id)
+        self.keep(key)
+        return key
+
+    def unshown_key(self) -> Key | None:
+        return self.find(self.expected) if self.expected in self._ring.unshown else None
+
+    def note_shown(self) -> None:
+        self._ring.unshown.discard(self.expected)
+        self._file.save(self._ring)
 
     def keep(self, key: Key) -> None:
         self._ring.keys = list(dict.fromkeys([*self._ring.keys, key.text]))

@@ -5,19 +5,32 @@ import re
 import sys
 from pathlib import Path
 
-from session_sync.system.native import IS_WINDOWS, shell
+from msgspec import Struct
+
+from session_sync.codes import Code
+from session_sync.errors import Problem
+from session_sync.system.files import read_if_present
+from session_sync.system.native import IS_WINDOWS, disk, shell
 from session_sync.system.processes import OURSELVES, find_program
 
 AGENT = "SSH_AUTH_SOCK"
 # Tokens are not among these: their files must hold no credential.
 _CARRIED = re.compile(
-    r"SESSION_SYNC_(HOME|REMOTE|BRANCH|HOST|ENCRYPT)|DSH_(HOME|PERMISSION_MODE)|DEEPSEEK_BASE_URL"
+    r"SESSION_SYNC_(HOME|REMOTE|BRANCH|HOST|ENCRYPT|HARNESS_RELEASE)|DSH_(HOME|PERMISSION_MODE)|DEEPSEEK_BASE_URL"
     r"|XDG_(CONFIG|STATE|CACHE|DATA)_HOME"
-    r"|GIT_SSH(_COMMAND)?|GIT_SSL_(CAINFO|CAPATH|CERT|KEY|NO_VERIFY)|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)"
+    r"|GIT_SSH(_COMMAND|_VARIANT)?|GIT_EXEC_PATH|GIT_SSL_(CAINFO|CAPATH|CERT|KEY|NO_VERIFY)|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)"
     r"|SSL_CERT_(FILE|DIR)|(?i:(https?|all|no)_proxy)|SSH_AUTH_SOCK"
 )
 _FOR_USER_COMMANDS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GNUPGHOME", "PASSWORD_STORE_DIR")
 _FOLDERS = ("SESSION_SYNC_HOME", "DSH_HOME", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_CONSOLE_SUBSYSTEM = 3
+
+
+class Launch(Struct, frozen=True):
+    """A way to start us without the user's shell."""
+
+    program: list[str]
+    environment: dict[str, str]
 
 
 def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
@@ -28,12 +41,21 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
     for name, value in environment.items():
         if name in _FOLDERS or (name == "SESSION_SYNC_REMOTE" and not re.match(r"[^/\\]{2,}:", value)):
             environment[name] = absolute(value)
-    words = ["ssh", *(word for command in user_commands for word in command.split())]
-    folders = [os.path.dirname(os.path.abspath(found)) for found in map(find_program, words) if found]
-    environment["PATH"] = os.pathsep.join(
-        dict.fromkeys([*(each for each in folders if each not in shell.BASE_PATH), *shell.BASE_PATH])
-    )
+    environment["PATH"] = _search_path(user_commands)
     return {name: value for name, value in environment.items() if not holds_a_login(name, value)}
+
+
+def _search_path(user_commands: list[str]) -> str:
+    """Return a PATH that finds whatever the user's shell finds.
+
+    The programs that we start can start others, such as ssh's `ProxyCommand`, so all of the shell's folders are kept.
+    They come last, because one of them may lie in a project, where an agent can write.
+    """
+    names = ["ssh", "git", *(word for command in user_commands for word in command.split())]
+    named = [os.path.dirname(os.path.abspath(found)) for found in map(find_program, names) if found]
+    first = [folder for folder in named if folder not in shell.BASE_PATH]
+    last = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder)]
+    return os.pathsep.join(dict.fromkeys([*first, *shell.BASE_PATH, *filter(str.isprintable, last)]))
 
 
 def holds_a_login(name: str, value: str) -> bool:
@@ -43,7 +65,18 @@ def holds_a_login(name: str, value: str) -> bool:
 def own_program() -> list[str]:
     script = Path(sys.executable).with_name("session-sync")
     # On Windows that script would open a window.
-    return [str(script)] if script.exists() and not IS_WINDOWS else OURSELVES
+    if script.exists() and not IS_WINDOWS:
+        return [str(script)]
+    return [disk.path_for_others(OURSELVES[0]), *OURSELVES[1:]]
+
+
+def refuse_console_program(program: str, code: Code) -> None:
+    """Raise if starting the program on Windows would open a window."""
+    data = read_if_present(Path(program)) or b""
+    header = int.from_bytes(data[0x3C:0x40], "little")
+    if data[header : header + 4] == b"PE\0\0" and data[header + 92] == _CONSOLE_SUBSYSTEM:
+        message = f"{program} is a console program, and would flash a window on every run."
+        raise Problem(code, message, "Some releases of uv make it so. Install with a newer one, or pipx.")
 
 
 def take_variables(file: str) -> None:

@@ -43,6 +43,8 @@ class Settings:
     branch: str = "main"
     host: str = field(default="", metadata={"max_length": 63})
     harness_home: str = ""
+    harness_release: str = field(default="", metadata={"pattern": r"^(\d+\.\d+\.\d+[\w.+-]*)?$"})
+    """For a harness that has not told us its release."""
     sessions_root: str = ""
     public_remote: str = ""
     """A repository that gets sessions although anybody can read it."""

@@ -22,6 +22,7 @@ from session_sync.local.keyring import Keyring
 from session_sync.local.selection import Selection, selection_file
 from session_sync.local.settings import Settings
 from session_sync.local.state import State, state_file
+from session_sync.machine.harness_release import find_abilities
 from session_sync.machine.labels import Labels
 from session_sync.progress import Progress, silently
 from session_sync.system.files import read_if_present, stamp, write_file
@@ -114,7 +115,7 @@ class Machine:
         )
 
     def abilities(self) -> Abilities:
-        return Abilities(self.home.format, frozenset(self.settings.extra_event_types))
+        return find_abilities(self.home, self.settings, self.folders.cache)
 
     @property
     def id(self) -> str:

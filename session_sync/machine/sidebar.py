@@ -77,7 +77,7 @@ def _deliver(machine: Machine, requests: list[HostRequest]) -> bool:
 
     if not web_host_is_running(machine.home.path):
         return edit_registry(machine.home, edits)
-    message = "dsh web is running, so new sessions show under Ungrouped and archive marks wait."
+    message = "dsh web or a desktop app is running, so new sessions show under Ungrouped and archive marks wait."
     remedy = "A sync while it is stopped puts that right. To avoid this: session-sync companion install"
     machine.warn(Trouble(Code.HOST_RUNNING, message, remedy))
     return False

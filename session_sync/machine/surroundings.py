@@ -51,8 +51,15 @@ def _edited(folder: str, logs: list[Summary]) -> list[str]:
     named = [each.folder for log in logs for each in log.history.mentions.folders if each.is_workspace]
     roots = sorted({_slashed(each).rstrip("/") + "/" for each in (folder, *named)}, key=len, reverse=True)
     paths = [_slashed(path) for log in logs for _, path in log.history.mentions.edits]
-    inside = (next((path[len(root) :] for root in roots if path.startswith(root)), "") for path in paths)
+    inside = (_inside_project(path, roots) for path in paths)
     return [path for path in dict.fromkeys(inside) if path and path.isprintable()]
+
+
+def _inside_project(path: str, roots: list[str]) -> str:
+    """Return the path relative to the project, or an empty string if it lies outside."""
+    if not PureWindowsPath(path).anchor:
+        return "" if ".." in path.split("/") else path
+    return next((path[len(root) :] for root in roots if path.startswith(root)), "")
 
 
 def _hash(folder: str, path: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from session_sync.git.project import origin_of, remote_file
+from session_sync.git.project import origins_of, remote_file
 from session_sync.harness.home.registry import Registry
 from session_sync.local.settings import Settings
 from session_sync.printable import one_line
@@ -69,5 +69,5 @@ def index_workspaces(found: list[Workspace], settings: Settings, looked_at: list
         added=frozenset(settings.workspaces.values()),
         chosen=settings.projects,
         watched={path: stamp(path) for path in map(remote_file, set(looked_at) - {""})},
-        origins={folder: origin for folder in set(looked_at) if folder and (origin := origin_of(folder))},
+        origins=origins_of(set(looked_at) - {""}),
     )

@@ -1,11 +1,18 @@
 """Two marked lines in the user's crontab. Every other line stays byte for byte."""
 
+import json
+import os
 import shlex
 import sys
+from itertools import takewhile
+from pathlib import Path
 
 from session_sync.codes import Code
 from session_sync.errors import Problem
-from session_sync.schedule.job import Job, Scheduler, call, must
+from session_sync.local.folders import Folders
+from session_sync.local.launch import Launch
+from session_sync.schedule.job import Job, Scheduler, call, launch_in, must
+from session_sync.system.files import write_file
 from session_sync.system.processes import find_program
 
 _LONGEST_COMMAND = 990
@@ -18,10 +25,12 @@ class Cron(Scheduler):
         return bool(find_program("crontab"))
 
     def files(self, job: Job) -> dict[str, str]:
+        files = {}
         words = ["/usr/bin/env", *(f"{name}={value}" for name, value in job.environment.items()), *job.command]
-        # Cron turns a bare % into a line break, and crons disagree on what a backslash means.
-        command = shlex.join(words).replace("%", "\\%") + self._marker
-        if any("\\" in word for word in words) or "=" in job.program[0] or len(command.encode()) > _LONGEST_COMMAND:
+        if not self._fits(words):
+            files[str(Folders().timer_variables_file)] = json.dumps(job.environment)
+            words = ["/usr/bin/env", *job.command_with(Folders().timer_variables_file)]
+        if not self._fits(words) or "=" in job.program[0]:
             raise Problem(
                 Code.NOT_FOR_CRON,
                 "Cron cannot run this job: its paths are too long, or have a backslash or an equals sign.",
@@ -29,16 +38,27 @@ class Cron(Scheduler):
             )
         hours = job.minutes // 60
         times = "0 0" if hours == 24 else f"0 */{hours}" if hours else f"*/{job.minutes} *"
-        return {"crontab": f"{times} * * * {command}\n@reboot sleep 30; {command}\n"}
+        command = self._spelled(words)
+        return {"crontab": f"{times} * * * {command}\n@reboot sleep 30; {command}\n"} | files
 
     def install(self, job: Job) -> None:
-        self._rewrite(self.files(job)["crontab"].encode())
+        files = self.files(job)
+        lines = files.pop("crontab")
+        for path, text in files.items():
+            write_file(Path(path), text.encode())
+        self._rewrite(lines.encode())
 
     def remove(self) -> None:
         self._rewrite(b"")
 
     def is_installed(self) -> bool:
-        return any(map(self._is_ours, call("crontab", "-l").stdout.split(b"\n")))
+        return bool(self._our_lines())
+
+    def installed_launch(self) -> Launch | None:
+        line = os.fsdecode(self._our_lines()[0]).removesuffix(self._marker).replace("\\%", "%")
+        words = shlex.split(line.partition("/usr/bin/env ")[2])
+        settings = list(takewhile(lambda word: "=" in word, words))
+        return launch_in(words[len(settings) :], dict(word.split("=", 1) for word in settings))
 
     def fault(self) -> str | None:
         import psutil
@@ -50,6 +70,17 @@ class Cron(Scheduler):
     @property
     def _marker(self) -> str:
         return f" # {self.name}"
+
+    def _spelled(self, words: list[str]) -> str:
+        """Cron turns a bare % into a line break."""
+        return shlex.join(words).replace("%", "\\%") + self._marker
+
+    def _fits(self, words: list[str]) -> bool:
+        """Crons disagree on what a backslash means, and cut long lines off."""
+        return "\\" not in "".join(words) and len(self._spelled(words).encode()) <= _LONGEST_COMMAND
+
+    def _our_lines(self) -> list[bytes]:
+        return list(filter(self._is_ours, call("crontab", "-l").stdout.split(b"\n")))
 
     def _is_ours(self, line: bytes) -> bool:
         return line.endswith(self._marker.encode()) and not line.lstrip().startswith(b"#")

@@ -5,18 +5,22 @@ import re
 import shlex
 import subprocess
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec import Struct
 
 from session_sync.cache import fingerprint
 from session_sync.codes import Code
 from session_sync.errors import Problem, UsageProblem
-from session_sync.local.launch import absolute, holds_a_login, own_program, variables_to_carry
+from session_sync.local.launch import Launch, absolute, holds_a_login, own_program, variables_to_carry
+from session_sync.system.native import disk, shell
 from session_sync.system.processes import run_unseen
 
 _MINUTES_PER_UNIT = {"m": 1, "h": 60, "d": 1440}
 _INTERVALS = [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, *(60 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24))]
 _TOOL_SECONDS = 30
+_ARGUMENTS = ("sync", "--quiet")
 
 
 class Job(Struct, frozen=True):
@@ -27,7 +31,18 @@ class Job(Struct, frozen=True):
 
     @property
     def command(self) -> list[str]:
-        return [*self.program, "sync", "--quiet"]
+        return [*self.program, *_ARGUMENTS]
+
+    def command_with(self, variables_file: Path) -> list[str]:
+        """Return the command for a scheduler that cannot hold the variables, which are then in a file."""
+        return [*self.program, "--variables", disk.path_for_others(variables_file), *_ARGUMENTS]
+
+
+def launch_in(command: list[str], environment: dict[str, str]) -> Launch | None:
+    """Return the program and variables of an installed job, or None if its command is not one of ours."""
+    if "sync" not in command[1:]:
+        return None
+    return Launch(command[: command.index("sync", 1)], environment)
 
 
 class Scheduler(ABC):
@@ -52,8 +67,16 @@ class Scheduler(ABC):
     def is_installed(self) -> bool: ...
 
     @abstractmethod
+    def installed_launch(self) -> Launch | None:
+        """Read back how the installed timer starts us, with any edits that the user has made."""
+
+    @abstractmethod
     def fault(self) -> str | None:
         """Why an installed timer will not fire, if it will not."""
+
+    def closed_folders(self, paths: Iterable[str]) -> list[str]:
+        """Return the folders that hold some of these paths, and that the system keeps this scheduler's jobs out of."""
+        return []
 
 
 def job_name() -> str:
@@ -100,7 +123,7 @@ def call(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes
 
 def must(finished: subprocess.CompletedProcess[bytes]) -> None:
     if finished.returncode:
-        said = " ".join(finished.stderr.decode(errors="replace").split())
+        said = " ".join(finished.stderr.decode(shell.TOOL_ENCODING, "replace").split())
         raise Problem(
             Code.SCHEDULER_FAILED,
             f"{shlex.join(finished.args)} failed: {said}",

@@ -1,21 +1,19 @@
 """Installs, inspects and removes this machine's one timer."""
 
-import json
 import os
-import subprocess
-from pathlib import Path
+from contextlib import suppress
+from xml.parsers.expat import ExpatError
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import clock
 from session_sync.codes import Code
-from session_sync.errors import Problem, Trouble
+from session_sync.errors import Problem
 from session_sync.git.address import parse_address
 from session_sync.git.configuration import GitSettings
 from session_sync.local.folders import Folders
-from session_sync.local.launch import AGENT
+from session_sync.local.launch import AGENT, Launch
 from session_sync.local.settings import Settings
 from session_sync.local.timer import SchedulerName, Timer, timer_file
 from session_sync.schedule.cron import Cron
@@ -23,7 +21,7 @@ from session_sync.schedule.job import Job, Scheduler, job_name, make_job
 from session_sync.schedule.launchd import Launchd
 from session_sync.schedule.systemd import Systemd
 from session_sync.schedule.task_scheduler import TaskScheduler
-from session_sync.system.native import shell
+from session_sync.schedule.trial import try_signing_in
 
 SCHEDULERS: dict[SchedulerName, type[Scheduler]] = {
     "taskscheduler": TaskScheduler,
@@ -76,6 +74,7 @@ def remove(folders: Folders) -> list[SchedulerName]:
     for name in found:
         SCHEDULERS[name](job_name()).remove()
     folders.timer_file.unlink(missing_ok=True)
+    folders.timer_variables_file.unlink(missing_ok=True)
     return found
 
 
@@ -87,6 +86,18 @@ def timer_status(folders: Folders) -> TimerStatus:
     if timer and not os.path.exists(timer.program):
         fault = f"the program that it runs, {timer.program}, is gone"
     return TimerStatus(found[0], timer.minutes if timer else None, fault)
+
+
+def timer_launch(name: SchedulerName) -> Launch | None:
+    """Return how the installed timer starts us, or None if its files have been edited beyond recognition."""
+    with suppress(ValueError, OSError, ExpatError):
+        return SCHEDULERS[name](job_name()).installed_launch()
+    return None
+
+
+def closed_folders(name: SchedulerName, paths: list[str]) -> list[str]:
+    """Return the folders that hold some of these paths, and that the timer may not be allowed to read."""
+    return SCHEDULERS[name](job_name()).closed_folders(paths)
 
 
 def _installed() -> list[SchedulerName]:
@@ -104,33 +115,10 @@ def _best_available() -> SchedulerName:
 
 def _that_can_sign_in(job: Job, *, takes_a_token: bool) -> Job:
     """Without the agent if that works, because its socket may be gone after the next login."""
-    alone = replace(job, environment={name: value for name, value in job.environment.items() if name != AGENT})
-    if alone != job and not _try_signing_in(alone):
-        return alone
-    if not (failure := _try_signing_in(job)):
-        return job
-    message, remedy = failure.message, failure.remedy
-    if failure.code == Code.SIGN_IN_FAILED and takes_a_token and "SESSION_SYNC_TOKEN" in os.environ:
-        remedy = "A timer does not get this shell's token. Run: session-sync config set token_command COMMAND"
-    raise Problem(Code.TIMER_CANNOT_SYNC, f"No timer was installed, because its runs would fail. {message}", remedy)
-
-
-def _try_signing_in(job: Job) -> Trouble | None:
-    """As the scheduler would run it: no terminal, and none of this shell's variables."""
-    finished = subprocess.run(
-        [*job.program, "doctor", "--remote-only", "--json"],
-        env=shell.login_variables() | job.environment,
-        cwd=Path.home().anchor,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        **shell.UNSEEN,
-    )
-    if finished.returncode == 0:
-        return None
-    try:
-        failed = next(check for check in json.loads(finished.stdout)["checks"] if check["code"])
-    except (ValueError, KeyError, StopIteration):
-        said = finished.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        message = f"The program does not start on its own: {''.join(said)}"
-        return Trouble(Code.TIMER_CANNOT_SYNC, message, "Install it with pipx or uv tool.")
-    return msgspec.convert(failed, Trouble)
+    alone = {name: value for name, value in job.environment.items() if name != AGENT}
+    if alone != job.environment and not try_signing_in(Launch(job.program, alone), takes_a_token=takes_a_token):
+        return replace(job, environment=alone)
+    if failure := try_signing_in(Launch(job.program, job.environment), takes_a_token=takes_a_token):
+        message = f"No timer was installed, because its runs would fail. {failure.message}"
+        raise Problem(Code.TIMER_CANNOT_SYNC, message, failure.remedy)
+    return job

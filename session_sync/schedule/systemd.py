@@ -1,9 +1,12 @@
 """A user timer and its one-shot service."""
 
 import os
+import re
+import shlex
 from pathlib import Path
 
-from session_sync.schedule.job import Job, Scheduler, call, must
+from session_sync.local.launch import Launch
+from session_sync.schedule.job import Job, Scheduler, call, launch_in, must
 from session_sync.system.files import write_file
 
 _SERVICE = """\
@@ -67,6 +70,12 @@ class Systemd(Scheduler):
 
     def is_installed(self) -> bool:
         return self._unit("timer").exists()
+
+    def installed_launch(self) -> Launch | None:
+        service = self._unit("service").read_text("utf-8", "replace").replace("%%", "%")
+        settings = shlex.split(" ".join(re.findall(r"(?m)^Environment=(.*)", service)))
+        command = shlex.split(" ".join(re.findall(r"(?m)^ExecStart=(.*)", service)))
+        return launch_in(command, dict(each.split("=", 1) for each in settings))
 
     def fault(self) -> str | None:
         is_active = call("systemctl", "--user", "is-active", f"{self.name}.timer").returncode == 0

@@ -4,15 +4,18 @@ import getpass
 import json
 import os
 import re
+import shlex
 import subprocess
 from pathlib import Path
-from xml.sax.saxutils import escape
+from xml.sax.saxutils import escape, unescape
 
 from session_sync.codes import Code
 from session_sync.errors import Problem
 from session_sync.local.folders import Folders
-from session_sync.schedule.job import Job, Scheduler, call, must
-from session_sync.system.files import read_if_present, write_file
+from session_sync.local.launch import Launch, refuse_console_program
+from session_sync.schedule.job import Job, Scheduler, call, launch_in, must
+from session_sync.system.files import write_file
+from session_sync.system.native import disk
 from session_sync.system.processes import find_program
 
 # InteractiveToken needs no password, and runs in the desktop's logon session, where the harness's locks are.
@@ -48,7 +51,6 @@ _TASK = """\
   </Actions>
 </Task>
 """
-_CONSOLE_SUBSYSTEM = 3
 
 
 class TaskScheduler(Scheduler):
@@ -59,8 +61,7 @@ class TaskScheduler(Scheduler):
         return bool(find_program("schtasks"))
 
     def files(self, job: Job) -> dict[str, str]:
-        program, *options = job.program
-        arguments = [*options, "--variables", str(self._variables_file), *job.command[len(job.program) :]]
+        program, *arguments = job.command_with(self._variables_file)
         if "%" in program + "".join(arguments):
             message = "Task Scheduler would take the % in one of the job's paths for a variable."
             raise Problem(Code.BAD_PATH, message, "Move the program, or SESSION_SYNC_HOME.")
@@ -70,23 +71,23 @@ class TaskScheduler(Scheduler):
         return {str(self._task_file): task, str(self._variables_file): json.dumps(job.environment)}
 
     def install(self, job: Job) -> None:
-        if _opens_a_console(Path(job.program[0])):
-            message = f"{job.program[0]} is a console program, and would flash a window on every run."
-            raise Problem(
-                Code.TIMER_CANNOT_SYNC, message, "Some releases of uv make it so. Install with a newer one, or pipx."
-            )
+        refuse_console_program(job.program[0], Code.TIMER_CANNOT_SYNC)
         files = self.files(job)
         write_file(self._variables_file, files[str(self._variables_file)].encode())
         write_file(self._task_file, f"\ufeff{files[str(self._task_file)]}".encode("utf-16-le"))
-        must(self._call("/create", "/xml", str(self._task_file), "/f"))
+        must(self._call("/create", "/xml", disk.path_for_others(self._task_file), "/f"))
 
     def remove(self) -> None:
         self._call("/delete", "/f")
-        for file in (self._task_file, self._variables_file):
-            file.unlink(missing_ok=True)
+        self._task_file.unlink(missing_ok=True)
 
     def is_installed(self) -> bool:
         return self._task_file.exists() and self._call("/query").returncode == 0
+
+    def installed_launch(self) -> Launch | None:
+        task = self._task_file.read_text("utf-16")
+        words = " ".join(re.findall(r"<(?:Command|Arguments)>(.*?)</", task))
+        return launch_in([word.strip('"') for word in shlex.split(unescape(words), posix=False)], {})
 
     def fault(self) -> str | None:
         shown = self._call("/query", "/xml").stdout.replace(b"\0", b"")
@@ -105,10 +106,4 @@ class TaskScheduler(Scheduler):
     @property
     def _variables_file(self) -> Path:
         """A task has no variables of its own."""
-        return Folders().state / "task-variables.json"
-
-
-def _opens_a_console(program: Path) -> bool:
-    data = read_if_present(program) or b""
-    header = int.from_bytes(data[0x3C:0x40], "little")
-    return data[header : header + 4] == b"PE\0\0" and data[header + 92] == _CONSOLE_SUBSYSTEM
+        return Folders().timer_variables_file

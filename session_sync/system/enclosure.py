@@ -84,7 +84,7 @@ class Enclosure:
                 yield file
                 if durable:
                     file.flush()
-                    os.fsync(file.fileno())
+                    disk.flush_file(file.fileno())
             self.rename(temporary, path.rpartition("/")[2])
         except BaseException as error:
             name_the_file(error, self.root / path)

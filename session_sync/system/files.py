@@ -67,7 +67,7 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bo
             yield file
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                disk.flush_file(file.fileno())
         disk.replace(temporary, path)
     except BaseException as error:
         if isinstance(error, OSError) and error.filename2:

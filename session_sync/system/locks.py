@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from session_sync.codes import Code
@@ -12,6 +12,10 @@ from session_sync.system.files import make_private_folder
 from session_sync.system.native import disk
 
 _LOCK_POLL_SECONDS = 0.02
+_HEARTBEAT_SECONDS = 1
+
+Wait = float | Callable[[], bool]
+"""How long to wait for a lock: a number of seconds, or a function that tells whether to go on waiting."""
 
 
 class LockHeld(Fault):
@@ -21,7 +25,7 @@ class LockHeld(Fault):
 
 
 @contextmanager
-def locked(path: Path, *, wait: float = 0) -> Iterator[None]:
+def locked(path: Path, *, wait: Wait = 0) -> Iterator[None]:
     """The file is never removed."""
     make_private_folder(path.parent)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
@@ -32,11 +36,11 @@ def locked(path: Path, *, wait: float = 0) -> Iterator[None]:
         os.close(descriptor)
 
 
-def take_lock(descriptor: int, path: Path, wait: float) -> None:
+def take_lock(descriptor: int, path: Path, wait: Wait) -> None:
     """The lock on an open file. Closing the file lets go of it."""
-    deadline = time.monotonic() + wait
+    started = time.monotonic()
     while not disk.try_lock(descriptor):
-        if time.monotonic() >= deadline:
+        if not (wait() if callable(wait) else time.monotonic() - started < wait):
             raise LockHeld(path)
         time.sleep(_LOCK_POLL_SECONDS)
 
@@ -51,7 +55,7 @@ def locked_as_the_harness_does(path: Path, *aliases: Path) -> Iterator[None]:
 
 
 @contextmanager
-def alone(path: Path, busy: Problem, *, wait: float = 0) -> Iterator[None]:
+def alone(path: Path, busy: Problem, *, wait: Wait = 0) -> Iterator[None]:
     """Raises `busy` for this lock, and not for one that the block fails to take."""
     with ExitStack() as stack:
         try:
@@ -59,3 +63,23 @@ def alone(path: Path, busy: Problem, *, wait: float = 0) -> Iterator[None]:
         except LockHeld:
             raise busy from None
         yield
+
+
+class Heartbeat:
+    """A signal between processes, which lasts only while its sender keeps repeating it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def beat(self) -> None:
+        with suppress(OSError):
+            self._path.touch(0o600)
+
+    def stop(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+    def is_beating(self) -> bool:
+        with suppress(OSError):
+            return abs(time.time() - self._path.stat().st_mtime) < _HEARTBEAT_SECONDS
+        return False

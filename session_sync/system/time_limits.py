@@ -1,9 +1,8 @@
-"""Time limits that need no signal. Neither ssh nor dulwich has any."""
+"""A last-resort time limit for a whole run, which needs no signal."""
 
 import os
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from session_sync.errors import Exit, Problem
@@ -16,28 +15,21 @@ class _TimedOut(BaseException):
 
 
 class _Watchdog(threading.Thread):
-    def __init__(self, seconds: float, failure: Problem, unblock: Callable[[], None]) -> None:
+    def __init__(self, seconds: float, failure: Problem) -> None:
         super().__init__(daemon=True)
-        self._seconds, self._failure, self.unblock = seconds, failure, unblock
+        self._seconds, self._failure = seconds, failure
         self._watched = threading.get_ident()
         self._is_over, self._lock = threading.Event(), threading.Lock()
         self.has_fired = False
-        self.renew()
-
-    def renew(self) -> None:
-        self._ends = time.monotonic() + self._seconds
 
     def run(self) -> None:
-        while (left := self._ends - time.monotonic()) > 0:
-            if self._is_over.wait(left):
-                return
+        if self._is_over.wait(self._seconds):
+            return
         with self._lock:
             if self._is_over.is_set():
                 return
             self.has_fired = True
             _raise_in(self._watched, _TimedOut)
-        for watchdog in list(_running):
-            watchdog.unblock()
         if not self._is_over.wait(_STUCK_AFTER_SECONDS):
             # Nothing ends a call to a dead mount. Every write is ordered so that a kill is safe.
             os.write(2, f"{self._failure.message}\n".encode())
@@ -50,24 +42,15 @@ class _Watchdog(threading.Thread):
                 _raise_in(self._watched, None)
 
 
-_running: list[_Watchdog] = []
-
-
 @contextmanager
-def time_limit(
-    seconds: float, failure: Problem, unblock: Callable[[], None] = lambda: None
-) -> Iterator[Callable[[], None]]:
-    """Raise `failure` out of the block after `seconds`. Calling the result starts the time afresh.
-
-    Python raises nothing in a thread that waits in a system call, so `unblock` has to end such a wait.
-    """
-    _running.append(watchdog := _Watchdog(seconds, failure, unblock))
+def time_limit(seconds: float, failure: Problem) -> Iterator[None]:
+    """Raise `failure` out of the block after `seconds`."""
+    watchdog = _Watchdog(seconds, failure)
     try:
         try:
             watchdog.start()
-            yield watchdog.renew
+            yield
         finally:
-            _running.remove(watchdog)
             watchdog.stop()
     except (_TimedOut, Exception):
         if watchdog.has_fired:

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from contextlib import suppress
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from session_sync.transcript.items import Item
 _TELLING = ("command", "file_path", "pattern", "path", "url", "query", "description", "name")
 _CODE = {"command": "bash", "code": "typescript"}
 _MOST_COMPARED_LINES = 1000
+_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)")
 
 
 class Call(Struct, frozen=True):
@@ -27,6 +29,8 @@ def call_of(item: Item) -> Call:
         return Call(" ".join(item.arguments.split()), item.arguments)
     texts = {name: safe(value) for name, value in given.items() if isinstance(value, str)}
     gist = " ".join(next((texts[name] for name in _TELLING if name in texts), item.arguments if given else "").split())
+    if item.label == "apply_patch" and "input" in texts:
+        return Call(", ".join(_PATCHED_FILE.findall(texts["input"])) or gist, texts["input"], "diff")
     if "old_string" in texts and "new_string" in texts:
         return Call(gist, _diff(texts["old_string"], texts["new_string"]), "diff")
     if "file_path" in texts and "content" in texts:

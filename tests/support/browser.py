@@ -16,13 +16,12 @@ from tests.support.repository import tool
 expect.set_options(timeout=30_000)
 
 
-def unpacked_harness(folder):
-    """The command that starts it."""
-    node = tool("node")
-    runtime = Path(deepseek_harness_runtime.__file__).with_name("runtime")
-    with max(runtime.glob("deepseek-*"), key=lambda path: path.stat().st_size).open("rb") as file:
+def unpacked_harness(folder, runtime=None):
+    """The command that starts it. `runtime` is the package of another release than the installed one."""
+    runtime = runtime or Path(deepseek_harness_runtime.__file__).parent
+    with max(runtime.glob("runtime/deepseek-*"), key=lambda path: path.stat().st_size).open("rb") as file:
         image = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    listing = re.findall(rb'"/(node/[^"]+)":\[(\d+),(\d+)\]', image[-8_000_000:])
+    listing = re.findall(rb'"(?:/[^"]*/runtime)?/(node/[^"]+)":\[(\d+),(\d+)\]', image[-12_000_000:])
     spans = {name.decode(): (int(offset), int(size)) for name, offset, size in listing}
     # Offsets count from the first file, whose place is found by way of one that can be recognised.
     known = next(name for name in spans if name.endswith("/dsh-workspace/package.json"))
@@ -32,8 +31,9 @@ def unpacked_harness(folder):
         (folder / name).write_bytes(image[first + offset : first + offset + size])
         (folder / name).chmod(0o755)
     packages = folder / "node" / "node_modules" / "@deepseek-ai"
-    shutil.copytree(next(packages.glob("dsh/**/dsh-host-directory-picker")), packages / "dsh-host-directory-picker")
-    return [node, packages / "dsh" / "lib" / "bin.js"]
+    if not (picker := packages / "dsh-host-directory-picker").exists():
+        shutil.copytree(next(packages.glob("dsh/**/dsh-host-directory-picker")), picker)
+    return [tool("node"), "--expose-internals", packages / "dsh" / "lib" / "bin.js"]
 
 
 class Tab:

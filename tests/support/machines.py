@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import select
 import subprocess
 import sys
 import time
@@ -158,28 +159,31 @@ def _checked(output, code):
     return output
 
 
-def at_a_terminal(computer, *arguments, typed=None, after=None):
-    """With `after`, the typing waits for those words."""
+def at_a_terminal(computer, *arguments, typed=None, after=None, then=b"", program=PROGRAM):
+    """With `after`, the typing waits for those words. `then` is typed at the first question with a yes or no."""
     ours, theirs = os.openpty()
     os.write(ours, b"" if after else typed or b"")
     keys = theirs if typed else subprocess.DEVNULL
     environment = computer.environment | {"TERM": "xterm", "COLUMNS": "100", "LANG": "C.UTF-8"}
     with (
         subprocess.Popen(
-            [PROGRAM, *arguments], env=environment, stdin=keys, stdout=theirs, stderr=theirs, start_new_session=True
-        ),
+            [program, *arguments], env=environment, stdin=keys, stdout=theirs, stderr=theirs, start_new_session=True
+        ) as process,
         open(ours, "rb", 0) as screen,
     ):
         os.close(theirs)
         shown = b""
         try:
-            while data := screen.read(4096):
+            while select.select([screen], [], [], 40)[0] and (data := screen.read(4096)):
                 shown += data
                 if after and after.encode() in shown:
                     time.sleep(0.5)  # What is typed before the echo is off gets thrown away.
                     after = not os.write(ours, typed)
+                if then and b"[Y/n]" in shown:
+                    then = not os.write(ours, then)
         except OSError:
-            pass
+            process.wait()
+        assert process.poll() is not None or process.kill(), f"It waits for more input:\n{shown.decode()}"
     return shown.decode()
 
 

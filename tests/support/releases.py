@@ -1,15 +1,27 @@
 """Other releases of the harness, installed in `.tools/harness` when a test first needs them."""
 
+import json
 import os
 import subprocess
 import sys
 from dataclasses import dataclass
 
 from session_sync.system.locks import locked
+from tests.support.browser import unpacked_harness
 from tests.support.machines import CHECKOUT
 from tests.support.repository import tool
+from tests.support.web import WebHost
 
 FOLDER = CHECKOUT / ".tools" / "harness"
+# Harness 0.1.0 allows later versions of these than it can start with.
+_CORDIS_OF_0_1_0 = {
+    "cordis": "4.0.1",
+    "cordis-plugin-group": "1.0.1",
+    "cordis-plugin-hmr": "1.0.16",
+    "cordis-plugin-include": "1.0.6",
+    "cordis-plugin-loader": "1.0.2",
+    "cordis-plugin-timer": "1.1.3",
+}
 # The SDK of the first releases has no argument for the home, so all of them get it from the environment.
 _ONE_TURN = """
 import sys
@@ -55,6 +67,22 @@ class Release:
 class PythonRelease(Release):
     """A release of the Python SDK, which holds the harness as one executable."""
 
+    @property
+    def command(self):
+        """The executable cannot serve a whole web interface, so its packages are run by Node."""
+        folder = self.folder
+        with locked(FOLDER / f"{self.name}.lock", wait=600):
+            if not (folder / "command.json").exists():
+                command = unpacked_harness(folder / "unpacked", folder / "deepseek_harness_runtime")
+                (folder / "command.json").write_text(json.dumps(command, default=str))
+        return json.loads((folder / "command.json").read_text())
+
+    def web_host(self, computer, model):
+        """The SDK's packages lack one that the web interface uses for titles, so that is switched off."""
+        patch = computer.root / "no-titles.yml"
+        patch.write_text("[{id: session-title-llm, disabled: true}]")
+        return WebHost(computer, model, [*self.command, "--patch", patch])
+
     def _install(self, folder):
         packages = [f"deepseek-harness-{part}=={self.name}" for part in ("sdk", "runtime-bin")]
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade"]
@@ -71,9 +99,13 @@ class NodeRelease(Release):
     def command(self):
         return [tool("node"), "--expose-internals", self.folder / "node_modules/@deepseek-ai/dsh/lib/bin.js"]
 
+    def web_host(self, computer, model):
+        return WebHost(computer, model, self.command)
+
     def _install(self, folder):
+        overrides = {f"@deepseek-ai/{name}": version for name, version in _CORDIS_OF_0_1_0.items()}
         # npm needs many minutes to work out the harness's peer dependencies, and pnpm a few seconds.
-        (folder / "package.json").write_text("{}")
+        (folder / "package.json").write_text(json.dumps({"pnpm": {"overrides": overrides}}))
         pnpm = [tool("npx"), "--yes", "pnpm@10", "add", "--silent", "--config.node-linker=hoisted"]
         environment = os.environ | {"PATH": os.path.dirname(tool("node")) + os.pathsep + os.environ["PATH"]}
         subprocess.run([*pnpm, f"@deepseek-ai/dsh@{self.name}"], cwd=folder, env=environment, check=True)

@@ -144,7 +144,7 @@ class HttpServer:
     """Serves any repository under /, by its path, to holders of a token."""
 
     def __init__(self, folder, *, tls=True):
-        need("git")
+        self.git, self.search_path = need("git"), os.environ["PATH"]
         self.stalls = False
         self.is_public = False
         self.failures_to_come = 0
@@ -206,7 +206,7 @@ class _GitHandler(BaseHTTPRequestHandler):
         if token == READ_TOKEN and "git-receive-pack" in self.path:
             return self._answer(403)
         environment = {
-            "PATH": os.environ["PATH"],
+            "PATH": owner.search_path,
             "GIT_PROJECT_ROOT": "/",
             "GIT_HTTP_EXPORT_ALL": "1",
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
@@ -217,7 +217,7 @@ class _GitHandler(BaseHTTPRequestHandler):
             "QUERY_STRING": query,
             "CONTENT_TYPE": self.headers.get("Content-Type", ""),
         }
-        output = subprocess.run([need("git"), "http-backend"], input=body, env=environment, capture_output=True)
+        output = subprocess.run([owner.git, "http-backend"], input=body, env=environment, capture_output=True)
         head, _, content = output.stdout.partition(b"\r\n\r\n")
         headers = dict(each.split(": ", 1) for each in head.decode().splitlines())
         return self._answer(int(headers.pop("Status", "200")[:3]), headers, content)

@@ -35,9 +35,9 @@ class WebHost:
                 command, env=environment, cwd=computer.project, stdout=log, stderr=log, start_new_session=True
             )
         address = wait_until(
-            lambda: re.search(r"(http://127\.0\.0\.1:\d+)/\?token=\S+", output.read_text("utf-8")), 120
+            lambda: re.search(r"(http://127\.0\.0\.1:\d+)(/\?token=\S+)?\s", output.read_text("utf-8")), 120
         )
-        self.url, self._origin = address[0], address[1]
+        self.url, self._origin = address[0].strip(), address[1]
         self._opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
         )

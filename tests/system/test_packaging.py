@@ -1,14 +1,19 @@
 """The demo, and the project as it is installed outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.machines import CHECKOUT
+from tests.support.harness import converse, resume
+from tests.support.machines import CHECKOUT, PROGRAM, at_a_terminal
 from tests.support.repository import git
+from tests.support.servers import wait_until
+
+README_REMOTE = "git@git.example.com:me/sessions.git"
 
 
 def test_the_demo_ends_with_both_lines_in_sync():
@@ -44,3 +49,26 @@ def test_it_installs_and_runs_outside_the_checkout(tmp_path, desktop, source):
         [target / "bin" / "session-sync", "add", "--last"], env=environment, cwd="/", capture_output=True
     )
     assert b"Sent" in added.stdout
+
+
+def test_the_readmes_two_machines(computer, sshd, repository, model):
+    """Its commands are run as they stand, with only the address changed."""
+    section = (CHECKOUT / "README.md").read_text("utf-8").partition("## Set up two machines")[2].partition("\n## ")[0]
+    lines = [line for line in section.splitlines() if line.startswith("session-sync ")]
+    init, *on_the_desktop, on_the_laptop = (line.replace(README_REMOTE, sshd.url(repository)) for line in lines)
+    desktop, laptop = computer("desktop"), computer("laptop")
+    for each, folder in ((desktop, "code"), (laptop, "src")):
+        each.project = each.root / folder / "billing"
+        each.project.mkdir(parents=True)
+        each.environment |= sshd.environment() | {"PATH": f"{os.path.dirname(PROGRAM)}:{os.defpath}"}
+        del each.environment["SESSION_SYNC_ENCRYPT"], each.environment["DSH_HOME"]
+    session = converse(desktop, model, "Fix the refund retry")
+    key = re.search(r"ssk1-[a-z2-7-]+", at_a_terminal(desktop, *init.split()[1:], typed=b"y\nn\n"))[0]
+    for line in on_the_desktop:
+        subprocess.run(line, shell=True, env=desktop.environment, check=True)
+    at_a_terminal(laptop, *init.split()[1:], typed=f"{key}\n".encode(), after="Its key", then=b"y\nn\n")
+    at_a_terminal(laptop, "-c", on_the_laptop, typed=b"y\n", program="/bin/sh")
+    assert "Fix the refund retry" in resume(laptop, model, session, "Add a backoff").text()
+    repository.key = key
+    wait_until(lambda: repository.prompts(laptop.session(session))[-1] == "Add a backoff")
+    assert "Add a backoff" in resume(desktop, model, session, "Thanks").text()

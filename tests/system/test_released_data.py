@@ -1,14 +1,10 @@
 """What a release stored opens, whole."""
 
-import subprocess
-import sys
-
-import pytest
-
 from tests.released.make import unpack
+from tests.support.earlier import EarlierRelease
 from tests.support.harness import png
 from tests.support.logs import attachment_path
-from tests.support.machines import CHECKOUT, Computer
+from tests.support.machines import Computer
 from tests.support.repository import Repository, need
 
 
@@ -55,22 +51,14 @@ def test_what_0_1_0_synced_can_be_encrypted(tmp_path):
 
 
 def test_0_1_0_refuses_an_encrypted_branch_and_leaves_it_alone(computer, repository, tmp_path):
-    release = subprocess.run([need("git"), "-C", CHECKOUT, "archive", "6089730", "session_sync"], capture_output=True)
-    if release.returncode:
-        pytest.skip("this checkout has no history")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=release.stdout, check=True)
+    release = EarlierRelease("0.1.0", tmp_path)
     old, new = computer("old"), computer("new").join(repository)
-
-    def run_old(*arguments):
-        command = [sys.executable, "-m", "session_sync", *map(str, arguments)]
-        return subprocess.run(command, cwd=tmp_path, env=old.environment, capture_output=True, text=True)
-
-    assert "0.1.0" in run_old("--version").stdout and not run_old("init", repository).returncode
+    assert "0.1.0" in release.run(old, "--version")
+    release.run(old, "init", repository)
     session = old.chat("one")
-    assert not run_old("add", session.id).returncode
+    release.run(old, "add", session.id)
     new.run("encrypt", "--yes")
     session.turn("two")
     tip = repository.tip
     for command in (["sync"], ["init"], ["cleanup", "--keep", 1], ["remove", session.id, "--purge", "--yes"]):
-        finished = run_old(*command)
-        assert finished.returncode == 1 and "Upgrade session-sync" in finished.stderr and repository.tip == tip
+        assert "Upgrade session-sync" in release.run(old, *command, code=1).err and repository.tip == tip

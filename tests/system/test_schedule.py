@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from session_sync.local.launch import Launch
 from session_sync.schedule.job import Job
 from session_sync.schedule.manage import SCHEDULERS
 from tests.support.machines import CHECKOUT, Computer
@@ -60,7 +61,7 @@ def test_no_timer_is_installed_whose_runs_would_fail(cron, awkward, repository, 
     awkward.environment |= https.environment()
     awkward.launcher = cron
     awkward.join(https.url(repository))
-    assert "token_command" in awkward.spawn("schedule", "install", code=1)
+    assert "session-sync login" in awkward.spawn("schedule", "install", code=1)
     assert crontab(cron) == b""
     (tmp_path / "token").write_text(awkward.environment["SESSION_SYNC_TOKEN"])
     awkward.run("config", "set", "token_command", f"cat {tmp_path}/token")
@@ -114,3 +115,53 @@ def test_the_samples_are_what_install_writes(name):
     job = Job("session-sync", ["/home/me/.local/bin/session-sync"], {"PATH": "/usr/local/bin:/usr/bin:/bin"}, 5)
     for path, text in SCHEDULERS[name](job.name).files(job).items():
         assert (CHECKOUT / "contrib" / Path(path).name).read_text() == text
+
+
+def test_doctor_tries_what_the_timer_runs(cron, awkward, repository, https):
+    awkward.environment |= https.environment()
+    awkward.launcher = cron
+    awkward.join(https.url(repository)).run("login")
+    awkward.spawn("schedule", "install")
+    awkward.spawn("doctor")
+    crontab(cron, crontab(cron).replace(b"certificate.pem", b"gone.pem"))
+    assert "gone.pem" in awkward.spawn("doctor", code=1)
+
+
+def test_cron_takes_a_path_of_any_length(cron, awkward, repository):
+    folders = [awkward.root / f"tool {number}" for number in range(30)]
+    for folder in folders:
+        folder.mkdir()
+    awkward.environment["PATH"] += ":" + ":".join(map(str, folders))
+    awkward.launcher = cron
+    awkward.join(repository).spawn("schedule", "install")
+    assert b"--variables" in crontab(cron) and "tool 29" in (awkward.own / "task-variables.json").read_text()
+    awkward.spawn("doctor")
+
+
+@pytest.mark.parametrize("name", ["systemd", "launchd"])
+def test_an_installed_job_is_read_back(name, awkward, monkeypatch):
+    monkeypatch.setattr(os, "environ", awkward.environment)
+    job = Job("session-sync", [str(awkward.root / "session-sync")], {"A": 'it\'s "100%" \\ $x', "B": "b=c"}, 5)
+    scheduler = SCHEDULERS[name](job.name)
+    for path, text in scheduler.files(job).items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(text)
+    assert scheduler.installed_launch() == Launch(job.program, job.environment)
+
+
+def test_launchd_is_given_time_and_protected_folders_are_named(desktop, tmp_path, monkeypatch):
+    """The stand-in goes on listing a job for a while after `bootout`, and refuses a new one meanwhile."""
+    (launchctl := tmp_path / "launchctl").write_text(
+        f"#!/bin/sh\ncd {tmp_path}\ncase $1 in\n"
+        "bootout) (sleep 0.7; rm -f loaded) >/dev/null 2>&1 & ;;\n"
+        "bootstrap) [ ! -e loaded ] && sleep 0.8 && touch loaded ;;\n"
+        "print) [ -e loaded ] ;;\nesac\n"
+    )
+    launchctl.chmod(0o755)
+    (tmp_path / "loaded").touch()
+    desktop.environment["PATH"] += f":{tmp_path}"
+    monkeypatch.setattr(SCHEDULERS["launchd"], "is_available", staticmethod(lambda: True))
+    (project := desktop.root / "Documents" / "thesis").mkdir(parents=True)
+    desktop.run("workspace", "add", project)
+    output = desktop.run("schedule", "install", "--with", "launchd")
+    assert (tmp_path / "loaded").exists() and "~/Documents" in output and "Full Disk Access" in output

@@ -42,7 +42,7 @@ def plan_for(here, there, *, edit=None, findings=(), folders=("/demo",), **seen)
         target="remote#main",
         allowed={},
         workspaces=Workspaces({"demo": list(folders)}, {}, {}),
-        abilities=Abilities(4, frozenset()),
+        abilities=Abilities(4),
         host="laptop",
         now="2026-03-01T00:00:00.000Z",
     )

@@ -1,7 +1,6 @@
 """Time limits, our own files, and saying a thing once."""
 
 import signal
-import sys
 import threading
 from contextlib import suppress
 
@@ -13,7 +12,6 @@ from session_sync.local.health import Health
 from session_sync.local.saved import SavedFile
 from session_sync.local.told import news_among
 from session_sync.repo.documents import Manifest, encode
-from session_sync.system.processes import Dialogue
 from session_sync.system.time_limits import time_limit
 
 LATE = Problem(Code.DEADLINE, "Too late.")
@@ -32,17 +30,6 @@ def test_a_time_limit_ends_work_in_any_thread_and_needs_no_signal():
     (thread := threading.Thread(target=work, daemon=True)).start()
     thread.join(10)
     assert raised == [LATE] and signal.getsignal(signal.SIGINT) == before
-
-
-def test_an_outer_limit_ends_an_inner_wait():
-    # Its own child keeps the line open, as ssh's shared connection would.
-    reader = "[sys.executable, '-c', 'input()'], stdin=sys.stdin, stdout=sys.stdout, start_new_session=True"
-    child = Dialogue([sys.executable, "-c", f"import subprocess, sys; subprocess.run({reader})"])
-    inner = time_limit(60, Problem(Code.REMOTE_STALLED, ""), child.abort)
-    with pytest.raises(Problem) as failure, time_limit(1, LATE), inner:
-        child.read(1)
-    child.discard()
-    assert failure.value is LATE
 
 
 def test_nothing_is_saved_that_could_not_be_read(tmp_path):

@@ -23,7 +23,7 @@ from tests.support.machines import CHECKOUT, snapshot
 
 def test_the_demo():
     shown = subprocess.run(
-        [sys.executable, "-c", "import demo, sys; demo.main([sys.executable, '-m', 'session_sync'])"],
+        [sys.executable, "-c", "import demo; demo.main()"],
         cwd=CHECKOUT / "contrib",
         capture_output=True,
         text=True,

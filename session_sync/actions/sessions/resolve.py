@@ -8,6 +8,7 @@ from session_sync.engine.apply.salvage import Salvaged, salvage
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Refused, Sighting
 from session_sync.errors import Problem
+from session_sync.harness.format.event_types import KNOWN_TYPES
 from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
@@ -61,7 +62,8 @@ def _version_to_take(sighting: Sighting, keep: Side | None) -> Side | None:
     logs = [(pair.here, pair.there) for pair in parted if pair.here and pair.there and pair.is_rewritten]
     if not logs or len(logs) < len(parted):
         return None
-    if not (keep or all(here.unknown_types < there.unknown_types for here, there in logs)):
+    is_repaired = all(here.later_types - KNOWN_TYPES < there.later_types - KNOWN_TYPES for here, there in logs)
+    if not (keep or is_repaired):
         remedy = "Say which version is the right one, with --keep mine or --keep theirs."
         raise Problem(Code.REWRITTEN, "This log was edited, here or elsewhere, and has the same turns.", remedy)
     if keep is Side.THEIRS:

@@ -46,7 +46,7 @@ def _check_words(name: str, settings: Settings) -> None:
         and (credentials_in(value) or re.fullmatch(r"[0-9a-f]{32,}", value))
     ):
         message = f"That is a token, and {name} takes a command that prints one."
-        raise UsageProblem(Code.BAD_SETTING, message, "Put it in a private file, and set: cat FILE")
+        raise UsageProblem(Code.BAD_SETTING, message, "To save the token itself, run: session-sync login")
     if value and value in settings.commands and re.match(r"[^'\"]*[“”‘’｜－]", value):
         message = f"The value for {name} has curly quotes or wide punctuation, which a shell takes for letters."
         raise UsageProblem(Code.BAD_SETTING, message, "Type it with plain ones.")

@@ -8,21 +8,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import words
+from session_sync.actions.setup.companion import takes_a_token, try_installed_login
+from session_sync.actions.setup.timer import closed_folder_warning
 from session_sync.codes import Code
 from session_sync.engine.attempt import Memory
 from session_sync.engine.exposure import refuse_public, refuse_relay
 from session_sync.errors import Problem, explained
 from session_sync.harness.companion.setup import companion_status
+from session_sync.harness.format.loadable import NAME_THE_RELEASE
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.old_plugin import PACKAGE, profiles_with_old_plugin
 from session_sync.harness.home.registry import read_registry
 from session_sync.harness.home.web_host import web_host_is_running
 from session_sync.local.folders import Folders
+from session_sync.local.health import Health, health_file
 from session_sync.local.timer import stalled_for
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
 from session_sync.progress import Progress
-from session_sync.schedule.manage import timer_status
+from session_sync.schedule.manage import timer_launch, timer_status
+from session_sync.schedule.trial import FailedCheck, try_signing_in
 from session_sync.share.authority import live_shares
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.standing import Sharing, sharing_now
@@ -95,14 +100,21 @@ def _harness(machine: Machine) -> str:
         remedy = "Start the harness once, or run: session-sync config set harness_home PATH"
         raise _Note(Code.NO_HOME, f"There is no harness home at {words.path(home.path)} yet.", remedy)
     read_registry(home)
-    if home.format not in FORMATS:
-        remedy = "Upgrade the harness." if home.format < FORMATS[0] else "Upgrade session-sync."
-        raise Problem(Code.FORMAT, f"The harness writes session format {home.format}, which cannot be synced.", remedy)
+    harness = machine.abilities()
+    if harness.format is None:
+        message = "Nothing shows yet which session format it can read, so no session is received."
+        raise _Note(Code.HARNESS_UNKNOWN, message, NAME_THE_RELEASE)
+    if harness.format not in FORMATS:
+        remedy = "Upgrade the harness." if harness.format < FORMATS[0] else "Upgrade session-sync."
+        message = f"Sessions cannot be synced, because {harness.described} writes session format {harness.format}."
+        raise Problem(Code.FORMAT, message, remedy)
     if home.database_folder.exists():
         raise Problem(Code.IN_DATABASE, "The harness uses its SQLite store.", "Sessions in it cannot be synced.")
     for warning in machine.warnings.values():
         raise _Note(warning.code, warning.message, warning.remedy)
-    return f"{words.count(len(home.ids()), 'session')} in {words.path(home.sessions_root)}, format {home.format}."
+    sessions = f"{words.count(len(home.ids()), 'session')} in {words.path(home.sessions_root)}"
+    release = f", release {harness.release}" if harness.release else ""
+    return f"{sessions}{release}, format {harness.format}."
 
 
 def _remote_read(machine: Machine) -> str:
@@ -115,9 +127,13 @@ def _remote_read(machine: Machine) -> str:
 def _remote_write(machine: Machine) -> str:
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         refuse_relay(repository.branch.tips())
-        repository.check_pushing()
+        repository.branch.check_write_access()
         if not repository.fetch().seal:
             refuse_public(machine, repository.branch)
+    # A server's hooks and branch rules show only in a real push, and we make none here.
+    failure = (health_file(machine.folders).load() or Health()).failure
+    if failure and failure.code == Code.PUSH_REJECTED:
+        raise _Note(failure.code, f"This login may push, but the last sync failed. {failure.message}", failure.remedy)
     return "This login may push."
 
 
@@ -127,10 +143,16 @@ def _timer(machine: Machine) -> str:
         raise _Note(Code.NO_TIMER, "There is none, so nothing syncs by itself.", install)
     if status.fault:
         raise Problem(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install)
+    if not (launch := timer_launch(status.scheduler)):
+        raise Problem(Code.TIMER, f"The {status.scheduler} timer no longer runs session-sync.", install)
+    if failure := try_signing_in(launch, takes_a_token=takes_a_token(machine)):
+        raise _failed_trial(Code.TIMER_CANNOT_SYNC, failure, "schedule")
     if seconds := stalled_for(machine.folders):
         raise Problem(
             Code.STALLED, f"No run has succeeded for {words.duration(seconds)}.", f"{install} (it tests the login)"
         )
+    if warning := closed_folder_warning(machine, status.scheduler):
+        raise _Note(warning.code, warning.message, warning.remedy)
     return f"{status.scheduler} runs it {words.every(status.minutes)}."
 
 
@@ -140,14 +162,28 @@ def _companion(machine: Machine) -> str:
         raise _Note(
             Code.NO_COMPANION, "Not installed, so turns move only on the timer, and not into open sessions.", install
         )
+    if not status.enabled:
+        raise Problem(Code.COMPANION, "It is installed, but switched off in the harness's patch file.", install)
     if not status.current:
         raise Problem(Code.COMPANION, "Its module is missing, or from another release.", install)
+    harness = machine.abilities()
+    if harness.format is not None and harness.format < FORMATS[0]:
+        raise _Note(Code.FORMAT, f"It stays switched off, because {harness.described} is too old.")
     if not status.hosts and web_host_is_running(machine.home.path):
-        raise Problem(Code.COMPANION, "dsh web is running without it.", "Restart dsh web.")
+        raise Problem(Code.COMPANION, "dsh web or a desktop app is running without it.", "Restart that.")
+    if failure := try_installed_login(machine):
+        raise _failed_trial(Code.COMPANION_CANNOT_SYNC, failure, "companion")
     if status.missing:
         message = f"This harness has no way in for: {words.listed(status.missing)}. All else works."
         raise _Note(Code.COMPANION, message, "The timer covers for it. A newer session-sync may know this harness.")
     return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
+
+
+def _failed_trial(code: Code, failure: FailedCheck, command: str) -> Problem:
+    remedy = failure.remedy
+    if not failure.needs_only_this_shell:
+        remedy += f"    If it works in this shell, run: {words.run(command, 'install')}"
+    return Problem(code, f"Its runs fail. {failure.message}", remedy)
 
 
 def _shares(machine: Machine) -> str:

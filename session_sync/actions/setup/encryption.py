@@ -52,16 +52,19 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
             keyring.keep(keyring.given)
 
 
-def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> Key | None:
-    """For an unused branch. Returns the key, if the user has yet to see it."""
+def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
+    """Encrypt an unused branch, unless it is meant to be plain."""
     keyring = repository.keyring
     if not (encrypt or keyring.given or keyring.expected or repository.needs_a_choice):
         if repository.branch.is_on_a_server or keyring.count:
             keyring.expect(PLAIN)
-        return None
-    known = keyring.given or _in_force(keyring)
-    repository.seal_with(key := known or Key.new(), only_if_unused=True)
-    return None if known else key
+        return
+    repository.seal_with(keyring.given or _in_force(keyring) or keyring.make_key(), only_if_unused=True)
+
+
+def note_key_shown(machine: Machine) -> None:
+    with machine.folders.one_run(wait=30):
+        machine.keyring().note_shown()
 
 
 def reseal(machine: Machine, *, rotates: bool) -> Resealed | None:

@@ -1,9 +1,11 @@
 """`init`: checks a remote before anything is saved, and repairs its list of sessions if need be."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from msgspec import Struct
 
+from session_sync import words
 from session_sync.actions.setup.encryption import begin_encrypted, open_for_init
 from session_sync.codes import Code
 from session_sync.engine.attempt import Memory
@@ -13,6 +15,7 @@ from session_sync.engine.refill import meet_branch, meet_seal
 from session_sync.errors import Problem, Trouble, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.folder.branch import create_repository
+from session_sync.harness.home.known_homes import existing_homes
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.local.selection import editing_selection
@@ -39,7 +42,7 @@ class Connected(Struct, frozen=True):
     warnings: list[Trouble]
     encrypted: bool
     key: str | None
-    """If it was made just now."""
+    """The repository's key, if it was made here and the user has not seen it yet."""
 
 
 def initialize(
@@ -53,6 +56,7 @@ def initialize(
     public: bool,
     encrypt: bool | None,
     ask_for_key: Callable[[], str] | None,
+    ask_for_home: Callable[[list[Path]], Path] | None,
 ) -> Connected:
     settings = Settings.load(folders)
     given = {"remote": remote, "branch": branch, "host": host}
@@ -67,16 +71,32 @@ def initialize(
     if not settings.remote and "remote" not in chosen:
         settings.remote, create = str(folders.data / "sessions.git"), True
     address = parse_address(settings.remote)
+    passed_over = _choose_home(settings, ask_for_home)
     settings.remote, settings.harness_home = address.text, settings.in_effect().harness_home
     check_branch_name(settings.branch)
     settings.public_remote = address.text if public else settings.public_remote
     machine = Machine(folders, progress, settings)
+    for home in passed_over:
+        message = f"There is also a harness home at {words.path(home)}, which is not synced."
+        remedy = f"To sync that one instead, run: {words.run('config', 'set', 'harness_home', str(home))}"
+        machine.warn(Trouble(Code.OTHER_HOMES, message, remedy))
     if create:
         create_repository(address, settings.branch)
     with machine.repository() as repository:
         connected = _connect(machine, repository, encrypt, ask_for_key)
         settings.save(folders)
     return connected
+
+
+def _choose_home(settings: Settings, ask: Callable[[list[Path]], Path] | None) -> list[Path]:
+    """Fill in the harness's home if nothing names one. Return the other homes, if nobody could be asked about them."""
+    if settings.harness_home or not (homes := existing_homes()):
+        return []
+    if ask and len(homes) > 1:
+        settings.harness_home = str(ask(homes))
+        return []
+    settings.harness_home = str(homes[0])
+    return homes[1:]
 
 
 def _differs(one: str, other: str) -> bool:
@@ -90,7 +110,7 @@ def _connect(
     meet_home(machine, memory.state, accept=True)
     refuse_relay(branch.tips())
     open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
-    is_unused, read_only, new_key, rebuilt = repository.storage() == Storage.UNUSED, None, None, False
+    is_unused, read_only, rebuilt = repository.storage() == Storage.UNUSED, None, False
     try:
         if not is_unused:
             repository.fetch()
@@ -99,7 +119,8 @@ def _connect(
         rebuilt = bool(repository.rebuild_roster(machine.settings.host))
     try:
         repository.check_pushing()
-        new_key = begin_encrypted(repository, encrypt=encrypt) if is_unused else None
+        if is_unused:
+            begin_encrypted(repository, encrypt=encrypt)
     except Problem as problem:
         if not problem.code.is_a_refusal:
             raise
@@ -113,6 +134,7 @@ def _connect(
         meet_seal(machine, memory.state, snapshot.seal)
         memory.state.last_write = snapshot.seal.last_write if snapshot.seal else None
         memory.save(machine)
+    new_key = repository.keyring.unshown_key() if snapshot.seal else None
     return Connected(
         branch.address.text,
         branch.name,

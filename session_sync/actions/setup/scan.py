@@ -11,7 +11,7 @@ from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Verdict
 from session_sync.engine.plan.placement import Placement
 from session_sync.errors import Problem
-from session_sync.git.project import origin_of
+from session_sync.git.project import origins_of
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
@@ -39,17 +39,14 @@ def scan_for_projects(machine: Machine, top: Path) -> list[Found]:
     lacking = {roster.place(roster.entries[each]).key for each in roster.selected_ids() if not machine.home.has(each)}
     names = {key: comparable(name) for key, name in roster.workspaces().items()}
     waiting = [key for key in lacking if isinstance(placement.folder_for(key, names[key]), Verdict)]
-    folders = (
-        {each: origin_of(each) if os.path.exists(f"{each}/.git") else "" for each in _folders_below(top)}
-        if waiting
-        else {}
-    )
+    folders = dict.fromkeys(_folders_below(top) if waiting else (), "")
+    folders |= origins_of(each for each in folders if os.path.exists(f"{each}/.git"))
     found = []
     for key in sorted(waiting, key=lambda key: (names[key], key)):
         origin = roster.origins.get(key, "")
         remote, _, inside = origin.partition("//")
         same = [os.path.realpath(f"{each}/{inside}") for each, its in folders.items() if remote and its == remote]
-        same = [each for each in same if os.path.isdir(each) and origin_of(each) == origin]
+        same = [each for each, its in origins_of(filter(os.path.isdir, same)).items() if its == origin]
         named = [each for each in same or folders if comparable(os.path.basename(each)) == names[key]]
         has_its_name_alone = not origin and list(names.values()).count(names[key]) == 1
         has_its_name_alone &= key not in roster.origins or not any(folders.get(each) for each in named)

@@ -7,6 +7,7 @@ from session_sync.cli.output.render import Block, Styled, Table
 from session_sync.clock import local_time
 from session_sync.codes import Code
 from session_sync.engine.report import SessionView
+from session_sync.harness.format.loadable import NAME_THE_RELEASE
 from session_sync.standing import Branching, Standing
 from session_sync.words import count, named, path, run, run_on, then
 
@@ -15,6 +16,7 @@ _MOST_WORKSPACES = 3
 _LACKS = {Code.FOLDER_MISSING: "folder", Code.PRESET_MISSING: "agent preset", Code.PROVIDER_MISSING: "model provider"}
 _REMEDIES = {
     Code.NEWER_FORMAT: "Upgrade the harness here and start one session with it; the next sync brings this one.",
+    Code.HARNESS_UNKNOWN: NAME_THE_RELEASE,
     Code.MIXED_FORMATS: "Open it in an upgraded harness on the machine with the older format, then sync there.",
     Code.OLD_FORMAT: "Open it once in a current harness, which converts it.",
     Code.UNKNOWN_VERSION: "It is left as it is. Upgrade session-sync and the harness on this machine.",
@@ -223,6 +225,8 @@ def _held(view: SessionView, name: str) -> list[Block]:
     if view.code == Code.UNKNOWN_EVENT:
         return [
             Styled(f"Held {name}: it has events that the harness here may not know ({view.detail}).", "yellow"),
-            f"Upgrade the harness here, then run: {run('config', 'set', 'extra_event_types', view.detail)}",
+            "Upgrade the harness here, or install the plugin that wrote them. The companion then tells us, "
+            "and the next sync brings the session.",
+            f"If you do not use the companion, also run: {run('config', 'set', 'extra_event_types', view.detail)}",
         ]
     return [Styled(f"Held {name}: {view.detail.rstrip('.')}.", "yellow"), _REMEDIES[view.code]]

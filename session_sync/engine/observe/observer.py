@@ -64,7 +64,7 @@ class Observer:
             ids = roster.entries.keys() | roster.archived.keys() | tracked.keys()
             only = edited | {each for each in ids if not self._is_settled(each)}
         changed = sorted(only)
-        abilities = self._machine.abilities() if changed else Abilities(FORMATS[-1], frozenset())
+        abilities = self._machine.abilities() if changed else Abilities(None)
         sightings = []
         for sighting in in_parallel(self.sight, changed):
             sightings.append(sighting)

@@ -14,7 +14,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from isal import isal_zlib
+from zlib_ng import zlib_ng
 
 from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem, UsageProblem
@@ -125,7 +125,7 @@ class FolderBranch(Branch):
         if (stored := self.folder.read(_loose(identity))) is None:
             return self.packs.read(identity, limit)
         try:
-            start = isal_zlib.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
+            start = zlib_ng.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
             header = start[: start.index(b"\0")]
             name, size = header.split()
             return _KINDS[name], inflate(stored, int(size), skip=len(header) + 1, limit=limit)

@@ -3,24 +3,28 @@
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from dulwich.client import GitClient, LsRemoteResult
 from dulwich.objects import ZERO_SHA, Commit
 from dulwich.refs import Ref
 
-from session_sync.errors import Malformed, TooLarge
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem, TooLarge
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Bases, Branch, first_parents, parse_commit, with_retries
 from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import MOST_CLAIMS, Claims, has_met_a_plain_web_server
 from session_sync.git.network.mirror import Mirror
-from session_sync.git.network.push import Push
+from session_sync.git.network.push import Push, PushConnection
 from session_sync.git.network.transport import Transport
 from session_sync.git.objects import ObjectID
 from session_sync.git.pack import check_total, make_entry
 from session_sync.git.tree import walk_tree
 from session_sync.system.files import make_private_folder
+
+T = TypeVar("T")
 
 
 class _TipUnknown(Exception):
@@ -35,28 +39,35 @@ class NetworkBranch(Branch):
         self._ref = Ref(b"refs/heads/" + name.encode())
         self._path = address.path.encode()
         self._was_cleared = False
+        self._opened_push: PushConnection | None = None
 
     def tips(self) -> dict[str, ObjectID]:
-        def ask() -> dict[Ref, ObjectID | None]:
-            with self._transport.exchange() as client:
-                return client.get_refs(self._path, protocol_version=0).refs
-
-        return _heads(with_retries(ask))
+        return _heads(self._list_refs(protocol_version=0).refs)
 
     def fetch(self) -> ObjectID | None:
         return with_retries(self._fetch)
+
+    def fetch_before_push(self) -> ObjectID | None:
+        """A push begins with the server's list of refs. If our tip is in it, nothing has to be fetched."""
+        self._close_opened_push()
+        if known := self._mirror.tip:
+            try:
+                self._opened_push = with_retries(lambda: PushConnection(self._transport))
+            except Problem as problem:
+                # After any other failure, this login may still be able to read.
+                if problem.code in (Code.REMOTE_UNREACHABLE, Code.REMOTE_STALLED, Code.RATE_LIMITED):
+                    raise
+            if self._opened_push and self._opened_push.refs.get(self._ref) == known:
+                return known
+        return self.fetch()
 
     def known_tip(self) -> ObjectID | None:
         return self._mirror.tip
 
     def check_write_access(self) -> None:
         # An empty repository tells its hash function only in protocol version 2.
-        def ask() -> str | None:
-            with self._transport.exchange() as client:
-                return client.get_refs(self._path, protocol_version=2).object_format
-
-        self._check_hash(with_retries(ask))
-        Push(self._transport, self._mirror, self._ref).send(lambda _: {}, {})
+        self._check_hash(self._list_refs(protocol_version=2).object_format)
+        self._new_push().send(lambda _: {}, {})
 
     def is_public(self) -> bool:
         return with_retries(self._transport.is_public)
@@ -65,12 +76,32 @@ class NetworkBranch(Branch):
         self._transport.expect_push()
 
     def delete(self) -> None:
-        upload = Push(self._transport, self._mirror, self._ref)
-        upload.send(lambda refs: {self._ref: ZERO_SHA} if self._ref in refs else {}, {})
+        self._new_push().send(lambda refs: {self._ref: ZERO_SHA} if self._ref in refs else {}, {})
         self._mirror.clear()
 
     def close(self) -> None:
+        self._close_opened_push()
+        self._transport.end()
         self._transport.close()
+        self._mirror.close()
+
+    def _list_refs(self, *, protocol_version: int) -> LsRemoteResult:
+        return with_retries(
+            lambda: self._exchange(lambda client: client.get_refs(self._path, protocol_version=protocol_version))
+        )
+
+    def _exchange(self, work: Callable[[GitClient], T]) -> T:
+        self._close_opened_push()
+        return self._transport.exchange(work)
+
+    def _new_push(self) -> Push:
+        opened, self._opened_push = self._opened_push, None
+        return Push(self._transport, self._mirror, self._ref, opened)
+
+    def _close_opened_push(self) -> None:
+        opened, self._opened_push = self._opened_push, None
+        if opened:
+            opened.close()
 
     def _fetch(self) -> ObjectID | None:
         known = self._mirror.tip
@@ -120,13 +151,15 @@ class NetworkBranch(Branch):
             self._access.progress("Downloading", pack.tell(), None)
             return int(pack.write(data))
 
-        with self._transport.exchange() as client:
+        def fetch(client: GitClient) -> None:
             result = client.fetch_pack(
                 self._path, wants, claims, take, lambda _: self._transport.still_alive(), **options
             )
             self._check_hash(result.object_format)
             if has_met_a_plain_web_server(client):
                 raise faults.missing(self.address.text)
+
+        self._exchange(fetch)
         pack.flush()
 
     def _check_hash(self, object_format: str | None) -> None:
@@ -144,7 +177,7 @@ class NetworkBranch(Branch):
         keep = {tip}
         for _ in walk_tree(self, self.commit(tip).tree, keep):
             pass
-        self._mirror.keep_only(keep | self._staged.keys())
+        self._mirror.keep_only(keep)
 
     def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         try:
@@ -155,7 +188,7 @@ class NetworkBranch(Branch):
             raise KeyError(identity) from None
 
     def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
-        self._mirror.store(identity, make_entry(kind, data))
+        self._mirror.stage(identity, make_entry(kind, data))
 
     def _recover_from_loss(self) -> None:
         if not self._was_cleared:
@@ -172,7 +205,8 @@ class NetworkBranch(Branch):
                 self.vet(_heads(refs))
             return {self._ref: new}
 
-        Push(self._transport, self._mirror, self._ref).send(lease, objects)
+        self._new_push().send(lease, objects)
+        self._mirror.keep_staged(objects)
         self._settle_on(new)
 
     def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]:

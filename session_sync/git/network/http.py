@@ -24,9 +24,9 @@ from session_sync.git.network.http_faults import (
     rate_limited,
     status_problem,
 )
-from session_sync.git.network.http_login import Login, helper_commands, login_for
+from session_sync.git.network.http_login import Login, login_for
 from session_sync.git.network.http_pool import as_header, pool_for, proxy_for
-from session_sync.git.network.transport import Transport
+from session_sync.git.network.transport import LONGEST_UPLOAD_SILENCE, Transport
 from session_sync.threads import in_the_background
 
 _USUAL_WAIT_SECONDS = 60
@@ -44,6 +44,9 @@ class HttpTransport(Transport):
         return dict(self._pool.headers)
 
     def request(self, method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
+        if self._is_public_yet:
+            with suppress(Problem):
+                self._is_public_yet()  # Its connection is about to be free.
         answer = self._send(method, url, **options)
         if answer.status == HTTPStatus.OK:
             return answer
@@ -61,7 +64,7 @@ class HttpTransport(Transport):
             raise proxy_refusal(proxy, self.address.place)
         is_upload = method == "POST" and url.endswith("git-receive-pack")
         if answer.status == HTTPStatus.UNAUTHORIZED or (answer.status == HTTPStatus.FORBIDDEN and not is_upload):
-            has_helper = bool(helper_commands(self._settings.values("credential", "helper", self._url)))
+            has_helper = bool(self._settings.credential_helpers(self._url))
             raise login_problem(
                 self.address, answer.status, words, self._login, self.access.token_help, has_helper=has_helper
             )
@@ -129,30 +132,25 @@ class HttpTransport(Transport):
 
     @cached_property
     def _proxy(self) -> Url | None:
-        return proxy_for(self.address, self._url, self._settings)
+        return proxy_for(self.address, self._url, self._settings, self.access.timeout)
 
     @cached_property
     def _pool(self) -> urllib3.PoolManager:
         return pool_for(self._url, self._proxy, self._settings)
 
-    def _client(self, timeout: float) -> GitClient:
+    def _client(self) -> GitClient:
         login = self._login
-        if self._is_public_yet:
-            with suppress(Problem):
-                self._is_public_yet()  # Its connection is about to be free.
         return Urllib3HttpGitClient(
             f"{self.address.origin}/",
             pool_manager=cast(urllib3.PoolManager, self),
             username=as_header(login.user) if login else None,
             password=as_header(login.secret) if login else None,
-            timeout=timeout,
+            # This only ends the thread of an exchange that we have stopped waiting for.
+            timeout=self.access.timeout + LONGEST_UPLOAD_SILENCE + 1,
         )
 
     def _explain(self, error: Exception) -> Problem:
         return connection_problem(self.address, error, self._proxy, self.access.timeout)
-
-    def _unblock(self) -> None:
-        """Each socket has a timeout of its own."""
 
     def _hang_up(self) -> None:
         """The connection stays in the pool for the next exchange."""

@@ -3,10 +3,10 @@
 import netrc
 import os
 import re
-import shlex
 from contextlib import suppress
 from io import StringIO
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
@@ -15,12 +15,11 @@ from session_sync.errors import Problem
 from session_sync.git.address import Address
 from session_sync.git.branch import Access
 from session_sync.git.configuration import GitSettings
+from session_sync.git.program import NO_QUESTIONS, ask_git
 from session_sync.system.native import shell
-from session_sync.system.processes import find_program, run_unseen
+from session_sync.system.processes import run_unseen
 
 _LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
-_HELPER_FOLDERS = ("libexec/git-core", "lib/git-core", "mingw64/bin", "mingw64/libexec/git-core")
-_APPLES_TOOLS = "/Library/Developer/CommandLineTools/usr"
 
 
 class Login(Struct, frozen=True):
@@ -73,51 +72,49 @@ def _from_netrc(address: Address) -> Login | None:
 
 
 def _from_helpers(address: Address, url: str, user: str | None, settings: GitSettings, timeout: float) -> Login | None:
-    scheme, _, host = address.origin.partition("://")
-    known = {"protocol": scheme, "host": host} | ({"username": user} if user else {})
+    answer = ask_credential_helpers(url, user, settings, timeout)
+    if not (secret := answer.get("password")):
+        return None
+    user = answer.get("username") or _user_for_token(address, secret)
+    return Login(user, secret, "the login from git's credential helper")
+
+
+def ask_credential_helpers(url: str, user: str | None, settings: GitSettings, timeout: float) -> dict[str, str]:
+    """Return the `username` and the `password` that the helpers have for an address, as far as they have them."""
+    if not (helpers := settings.credential_helpers(url)):
+        return {}
+    parts = urlsplit(url)
+    known = {"protocol": parts.scheme, "host": parts.netloc}
+    if user:
+        known["username"] = user
     if (settings.value("credential", "useHttpPath", url) or "").lower() in ("true", "yes", "on", "1"):
-        known["path"] = address.path.lstrip("/")
-    for command in helper_commands(settings.values("credential", "helper", url)):
-        question = "".join(f"{name}={value}\n" for name, value in known.items())
-        finished = None
-        with suppress(OSError):
-            finished = run_unseen(
-                [*shell.as_git_runs_it(command), "get"],
-                timeout,
-                question,
-                GIT_TERMINAL_PROMPT="0",
-                GCM_INTERACTIVE="never",
-            )
-        answer = finished.stdout.decode(errors="replace").splitlines() if finished else []
-        known |= {
-            name: value
-            for name, _, value in (line.partition("=") for line in answer)
-            if name in ("username", "password")
-        }
-        if secret := known.get("password"):
-            return Login(
-                known.get("username") or _user_for_token(address, secret),
-                secret,
-                "the login from git's credential helper",
-            )
-    return None
+        known["path"] = unquote(parts.path).strip("/")
+    if settings.git:
+        # Git drops the path before it asks a helper, but needs it to choose the helper.
+        question = _as_question(known | {"path": unquote(parts.path).strip("/")})
+        return _login_in(ask_git(settings.git, ["credential", "fill"], question, timeout) or b"")
+    for helper in helpers:
+        known |= _login_in(_run_without_git(helper, _as_question(known), timeout))
+        if "password" in known:
+            break
+    return known
 
 
-def helper_commands(configured: list[str]) -> list[str]:
-    """As gitcredentials(7) reads them. Git's own helpers lie beside it, and not on the PATH."""
-    git = find_program("git")
-    prefixes = [*([Path(git).resolve().parents[1]] if git else []), _APPLES_TOOLS]
-    folders = [
-        os.environ.get("GIT_EXEC_PATH"),
-        *(f"{each}/{folder}" for each in prefixes for folder in _HELPER_FOLDERS),
-    ]
-    path, commands = os.pathsep.join(filter(None, [*folders, os.environ.get("PATH")])), list[str]()
-    for helper in configured:
-        name, _, options = helper.partition(" ")
-        if not helper:
-            commands.clear()
-        elif helper.startswith("!") or os.path.isabs(name):
-            commands.append(helper.removeprefix("!"))
-        elif program := find_program(f"git-credential-{name}", path=path):
-            commands.append(f"{shlex.quote(program)} {options}")
-    return commands
+def _run_without_git(helper: str, question: str, timeout: float) -> bytes:
+    """Run a helper as gitcredentials(7) describes it."""
+    is_a_command = helper.startswith("!") or os.path.isabs(helper)
+    command = helper.removeprefix("!") if is_a_command else f"git-credential-{helper}"
+    with suppress(OSError):
+        if finished := run_unseen([*shell.as_git_runs_it(command), "get"], timeout, question, **NO_QUESTIONS):
+            return finished.stdout
+    return b""
+
+
+def _as_question(fields: dict[str, str]) -> str:
+    """A line break in a value would let an address name another host, and get that host's login."""
+    return "".join(f"{name}={value}\n" for name, value in fields.items() if value.isprintable())
+
+
+def _login_in(answer: bytes) -> dict[str, str]:
+    fields = (line.partition("=") for line in answer.decode(errors="replace").splitlines())
+    return {name: value for name, _, value in fields if name in ("username", "password")}

@@ -1,12 +1,13 @@
 """Connections to an HTTPS remote, through the proxy and with the certificates that git would use."""
 
 import os
+import re
 import ssl
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
+from urllib.request import getproxies, getproxies_environment, proxy_bypass
 
 import truststore
 import urllib3
@@ -16,24 +17,37 @@ from session_sync.codes import Code
 from session_sync.errors import Problem
 from session_sync.git.address import Address
 from session_sync.git.configuration import GitSettings
+from session_sync.git.network.http_login import ask_credential_helpers
 
 _SOCKS = ("socks4", "socks4a", "socks5", "socks5h")
 _USUAL_PROXY_PORT = 1080
 
 
-def proxy_for(address: Address, url: str, settings: GitSettings) -> Url | None:
-    proxy = settings.value("http", "proxy", url)
-    if proxy is None:
+def proxy_for(address: Address, url: str, settings: GitSettings, timeout: float) -> Url | None:
+    """Return the proxy that git would use. Its `auth` is the login as it is sent, without any escapes."""
+    configured = settings.value("http", "proxy", url)
+    if configured is None:
         proxies = getproxies()
-        proxy = proxies.get(url.partition(":")[0]) or proxies.get("all")
-    if not proxy or proxy_bypass(address.origin.partition("://")[2]) or _is_in_an_exempt_range(address.host):
+        configured = proxies.get(url.partition(":")[0]) or proxies.get("all")
+    if not configured or _is_exempt(address):
         return None
+    proxy = _parse_proxy(configured.strip())
+    if proxy.auth and ":" not in proxy.auth:
+        answer = ask_credential_helpers(proxy._replace(auth=None).url, proxy.auth, settings, timeout)
+        return proxy._replace(auth=f"{proxy.auth}:{answer.get('password', '')}")
+    return proxy
+
+
+def _parse_proxy(text: str) -> Url:
+    # People leave the \\ of a domain account, and the #, ? or @ of a password, as they are. A URL parser would not.
+    scheme, login, server = re.fullmatch(r"(?s)(?:(\w+)://)?(?:(.*)@)?(.*)", text).groups("")  # type: ignore[union-attr]
     with suppress(urllib3.exceptions.LocationParseError):
-        found = parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        found = parse_url(f"{scheme or 'http'}://{server}")
         # These are curl's readings, and so git's.
         scheme = "socks4" if found.scheme == "socks" else found.scheme
         if found.host and scheme in ("http", "https", *_SOCKS):
-            return found._replace(scheme=scheme, port=found.port or (443 if scheme == "https" else _USUAL_PROXY_PORT))
+            port = found.port or (443 if scheme == "https" else _USUAL_PROXY_PORT)
+            return Url(scheme, unquote(login, errors="surrogateescape") or None, found.host, port)
     remedy = "Write it as http://HOST:PORT or socks5h://HOST:PORT, in http.proxy, HTTPS_PROXY or ALL_PROXY."
     raise Problem(Code.BAD_NETWORK_SETTING, "The proxy's address is not valid.", remedy)
 
@@ -62,7 +76,7 @@ def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.Pool
         options["cert_reqs"] = context.verify_mode
     if not proxy:
         return urllib3.PoolManager(**options)
-    user, _, password = map(unquote, (proxy.auth or "").partition(":"))
+    user, _, password = (proxy.auth or "").partition(":")
     bare = proxy._replace(auth=None).url
     if proxy.scheme in _SOCKS:
         from urllib3.contrib.socks import SOCKSProxyManager
@@ -77,12 +91,18 @@ def as_header(text: str) -> str:
     return os.fsencode(text).decode("latin-1")
 
 
-def _is_in_an_exempt_range(host: str) -> bool:
-    for entry in getproxies().get("no", "").split(","):
+def _is_exempt(address: Address) -> bool:
+    """Read NO_PROXY as curl does: commas or blanks separate names and ranges, and outer dots do not count."""
+    host = address.host.lower().rstrip(".")
+    for entry in re.findall(r"[^,\s]+", getproxies_environment().get("no", "").lower()):
+        name = entry.strip(".[]")
+        if name == "*" or f".{host}".endswith(f".{name}"):
+            return True
         with suppress(ValueError):
-            if ip_address(host) in ip_network(entry.strip(), strict=False):
+            if ip_address(host) in ip_network(name, strict=False):
                 return True
-    return False
+    # This knows the system's own list, and entries with a port.
+    return bool(proxy_bypass(address.origin.partition("://")[2]))
 
 
 def _trust(url: str, settings: GitSettings) -> ssl.SSLContext:

@@ -1,6 +1,7 @@
 """The local copy of a network remote's tip: one compressed pack entry per file. Safe to delete."""
 
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from session_sync.git.pack import (
     parse_entry_header,
     size_after,
 )
+from session_sync.git.scratch import ScratchFile
 from session_sync.system.files import names_in, read_if_present, write_file
 from session_sync.system.native import disk
 
@@ -29,6 +31,19 @@ class Mirror:
         self._expanded = 0
         self._tip_file = folder / "tip"
         self._objects = folder / "objects"
+        self._scratch = ScratchFile(folder)
+        self._staged: dict[ObjectID, range] = {}
+
+    def stage(self, identity: ObjectID, entry: bytes) -> None:
+        """Hold an object that the server does not have yet. It joins the mirror only through `keep_staged`."""
+        self._staged[identity] = self._scratch.append(entry)
+
+    def keep_staged(self, identities: Iterable[ObjectID]) -> None:
+        for identity in identities:
+            self._store(identity, self._scratch.read(self._staged.pop(identity)))
+
+    def close(self) -> None:
+        self._scratch.close()
 
     @property
     def tip(self) -> ObjectID | None:
@@ -51,18 +66,20 @@ class Mirror:
         return [ObjectID(name.encode()) for name in names_in(self._objects) if valid_hexsha(name)]
 
     def entry(self, identity: ObjectID) -> bytes:
+        if identity in self._staged:
+            return self._scratch.read(self._staged[identity])
         entry = read_if_present(self._objects / identity.decode())
         if not entry:
             raise KeyError(identity)
         return entry
 
-    def size(self, identity: ObjectID) -> int:
-        return (self._objects / identity.decode()).stat().st_size
+    def staged_size(self, identity: ObjectID) -> int:
+        return len(self._staged[identity])
 
     def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         return open_entry(self.entry(identity), limit)
 
-    def store(self, identity: ObjectID, entry: bytes) -> None:
+    def _store(self, identity: ObjectID, entry: bytes) -> None:
         write_file(self._objects / identity.decode(), entry, durable=False)
 
     def take_pack(self, descriptor: int) -> None:
@@ -100,7 +117,7 @@ class Mirror:
         elif packed.identity and header.kind in kinds:
             # An oversized object keeps just its header, from which a read refuses it.
             length = packed.end - packed.offset if header.size <= MAX_OBJECT_BYTES else header.length
-            self.store(packed.identity, disk.read_at(descriptor, length, packed.offset))
+            self._store(packed.identity, disk.read_at(descriptor, length, packed.offset))
             placed[packed.offset] = packed.identity
         return True
 
@@ -114,5 +131,5 @@ class Mirror:
         check_total(self._expanded, self._most_bytes)
         data = b"".join(apply_delta(old, delta))
         identity = object_id(kind, data)
-        self.store(identity, make_entry(kind, data))
+        self._store(identity, make_entry(kind, data))
         return identity

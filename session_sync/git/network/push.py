@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 
+from dulwich.client import GitClient
 from dulwich.errors import SendPackError
 from dulwich.pack import REF_DELTA, UnpackedObject
 from dulwich.refs import Ref
 
-from session_sync.errors import Malformed
+from session_sync.errors import Malformed, Problem
 from session_sync.git import faults
 from session_sync.git.branch import with_retries
 from session_sync.git.internals import ready_made
@@ -28,11 +30,62 @@ _LOST_RACE = re.compile(r"failed to (update|lock)|cannot lock|incorrect old valu
 _NOT_UNPACKED = "the server could not unpack it"
 
 
+class PushConnection:
+    """A push that has heard the server's refs, and waits to be told what to send."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._advertised = Future[Refs]()
+        self._changes = Future[Refs]()
+        self._pack: tuple[int, Iterator[UnpackedObject]] = 0, iter(())
+        self.said = bytearray()
+        """The words of the server's hooks."""
+        try:
+            self._outcome = transport.begin(self._converse)
+            self.refs = transport.wait_for(self._advertised, self._outcome)
+        except BaseException:
+            self._changes.cancel()
+            transport.end()
+            raise
+
+    def send(self, changes: Refs, count: int, records: Iterator[UnpackedObject], size: int) -> dict[bytes, str | None]:
+        """Return the server's reason for refusing each ref, which dulwich reports without raising."""
+        self._pack = count, records
+        self._changes.set_result(changes)
+        try:
+            return self._transport.wait_for(self._outcome, upload_bytes=size)
+        finally:
+            self._transport.end()
+
+    def close(self) -> None:
+        """End it without a push, unless one was made."""
+        if not self._changes.done():
+            with suppress(Problem):
+                self.send({}, 0, iter(()), 0)
+
+    def _converse(self, client: GitClient) -> dict[bytes, str | None]:
+        def wait_for_changes(refs: Refs) -> Refs:
+            self._advertised.set_result(refs)
+            return self._changes.result()
+
+        path = self._transport.address.path.encode()
+        try:
+            return client.send_pack(path, wait_for_changes, lambda *_, **__: self._pack, self._hear).ref_status or {}
+        except SendPackError:
+            return dict.fromkeys(self._changes.result(), _NOT_UNPACKED)
+
+    def _hear(self, words: bytes) -> None:
+        self._transport.still_alive()
+        self.said += words
+
+
 class Push:
-    def __init__(self, transport: Transport, mirror: Mirror, ref: Ref) -> None:
+    def __init__(self, transport: Transport, mirror: Mirror, ref: Ref, opened: PushConnection | None = None) -> None:
+        """The first attempt uses the connection that is `opened` already, if there is one."""
         self._transport = transport
         self._mirror = mirror
         self._ref = ref
+        self._opened = opened
         self._said = bytearray()
         self._uploads = 0
 
@@ -40,7 +93,7 @@ class Push:
         """`choose` sees the server's refs and answers with the changes; `objects` map to their bases."""
         # Deltas are made first: some hosts drop a push whose body pauses.
         deltas = {name: entry for name, base in objects.items() if base and (entry := self._delta(name, base))}
-        whole = sum(self._mirror.size(name) for name in objects if name not in deltas)
+        whole = sum(self._mirror.staged_size(name) for name in objects if name not in deltas)
         filler = _filler(_UNPACK_LIMIT - len(objects)) if whole > _WORTH_KEEPING_PACKED_BYTES else {}
         names = list({**objects, **filler})
         try:
@@ -60,18 +113,15 @@ class Push:
     def _attempt(
         self, choose: Callable[[Refs], Refs], names: list[ObjectID], ready: dict[ObjectID, bytes]
     ) -> str | None:
-        """The server's reason for refusing, which dulwich reports without raising."""
-        self._said.clear()
-        path = self._transport.address.path.encode()
-        size = sum(len(ready[name]) if name in ready else self._mirror.size(name) for name in names)
-        with self._transport.exchange(size) as client:
-            try:
-                result = client.send_pack(
-                    path, choose, lambda *_, **__: (len(names), self._records(names, ready)), self._hear
-                )
-            except SendPackError:
-                return _NOT_UNPACKED
-            return (result.ref_status or {}).get(self._ref)
+        """Return the server's reason for refusing, or None if it took the push."""
+        connection, self._opened = self._opened or PushConnection(self._transport), None
+        self._said = connection.said
+        size = sum(len(ready[name]) if name in ready else self._mirror.staged_size(name) for name in names)
+        try:
+            refusals = connection.send(choose(connection.refs), len(names), self._records(names, ready), size)
+        finally:
+            connection.close()
+        return refusals.get(self._ref)
 
     def _records(self, names: list[ObjectID], ready: dict[ObjectID, bytes]) -> Iterator[UnpackedObject]:
         self._uploads += 1
@@ -83,10 +133,6 @@ class Push:
         for start in range(0, len(entry), _SLICE_BYTES):
             self._transport.still_alive()
             yield entry[start : start + _SLICE_BYTES]
-
-    def _hear(self, words: bytes) -> None:
-        self._transport.still_alive()
-        self._said += words
 
     def _delta(self, identity: ObjectID, base: ObjectID) -> bytes | None:
         with suppress(KeyError, Malformed):

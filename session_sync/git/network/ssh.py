@@ -1,6 +1,7 @@
 """Git over the system's ssh, which never gets to prompt."""
 
 import os
+import re
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +16,7 @@ from session_sync.errors import Problem
 from session_sync.git import faults
 from session_sync.git.address import Address
 from session_sync.git.branch import Access
+from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import SshLine, is_hang_up, receiving_command
 from session_sync.git.network.ssh_faults import has_met_a_new_host, ssh_problem
 from session_sync.git.network.ssh_sharing import ASKING_SECONDS, SharedLogin, SshSettings
@@ -24,6 +26,7 @@ from session_sync.system.native import disk, shell
 
 # At that level ssh prints no login banner, which would pass for the cause of a failure.
 _OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15", "-oLogLevel=ERROR", "-oSendEnv=GIT_PROTOCOL"]
+_OTHER_VARIANTS = {"plink": ["-batch"], "tortoiseplink": ["-batch"], "putty": [], "simple": []}
 _PRIVATE_FOR_SECONDS = 3600
 _LEAST_PATIENCE_SECONDS = 1.5
 
@@ -71,6 +74,7 @@ class SshTransport(Transport, SSHVendor):
             # A suspend kills a connection without a word. Waiting longer than a new login takes gains nothing.
             if self._connection.speaks_within(max(cache.recall(record, float) or 0, _LEAST_PATIENCE_SECONDS)):
                 return self._connection
+            self.still_alive()
             self._hang_up()
             self.close()
             shared.abandon(self._ssh, self._login)
@@ -81,27 +85,45 @@ class SshTransport(Transport, SSHVendor):
         return self._connection
 
     def _start(self, command: bytes, protocol_version: int | None) -> SshLine:
-        options = [
-            *(self._shared.options if self._shared else []),
-            *(["-oStrictHostKeyChecking=accept-new"] if self._takes_new_hosts else []),
-        ]
+        options = list(self._shared.options) if self._shared else []
+        if self._takes_new_hosts:
+            options.append("-oStrictHostKeyChecking=accept-new")
+        if self._is_openssh:
+            options.append("--")
         variables = {"SSH_ASKPASS_REQUIRE": "never", "GIT_PROTOCOL": f"version={protocol_version or 0}"}
         try:
-            return SshLine([*self._ssh, *options, "--", self._login, os.fsdecode(command)], **variables)
+            return SshLine([*self._ssh, *options, self._login, os.fsdecode(command)], **variables)
         except FileNotFoundError:
             raise Problem(Code.SSH_MISSING, f"{self._ssh[0]} was not found.", "Install OpenSSH's client.") from None
 
     @cached_property
+    def _command(self) -> str | None:
+        return self._settings.value("core", "sshCommand", variable="GIT_SSH_COMMAND")
+
+    @cached_property
+    def _variant(self) -> str:
+        return _variant_of(self._command or os.environ.get("GIT_SSH", ""), self._settings)
+
+    @property
+    def _is_openssh(self) -> bool:
+        return self._variant not in _OTHER_VARIANTS
+
+    @cached_property
     def _ssh(self) -> list[str]:
-        # Git runs this through a shell, so users write ~ and $HOME in it.
-        command = self._settings.value("core", "sshCommand", variable="GIT_SSH_COMMAND")
-        program = shell.as_git_runs_it(command) if command else [os.environ.get("GIT_SSH") or "ssh"]
-        return [*program, *_OPTIONS, *(["-p", str(self.address.port)] if self.address.port else [])]
+        # Git runs the command through a shell, so users write ~ and $HOME in it.
+        words = shell.as_git_runs_it(self._command) if self._command else [os.environ.get("GIT_SSH") or "ssh"]
+        words += _OTHER_VARIANTS.get(self._variant, _OPTIONS)
+        if self.address.port and self._variant == "simple":
+            message = "Git's ssh.variant is simple, and such an ssh takes no port."
+            raise Problem(Code.BAD_NETWORK_SETTING, message, "Leave the port out of the address, or unset that.")
+        if self.address.port:
+            words += ["-p" if self._is_openssh else "-P", str(self.address.port)]
+        return words
 
     @cached_property
     def _configured(self) -> SshSettings:
         """An option of ours would outrank whatever the user has configured, so we look first."""
-        return SshSettings.of(self._ssh, self._login)
+        return SshSettings.of(self._ssh, self._login) if self._is_openssh else SshSettings()
 
     @cached_property
     def _shared(self) -> SharedLogin | None:
@@ -111,7 +133,7 @@ class SshTransport(Transport, SSHVendor):
     def _login(self) -> str:
         return f"{self.address.user}@{self.address.host}" if self.address.user else self.address.host
 
-    def _client(self, timeout: float) -> GitClient:
+    def _client(self) -> GitClient:
         return SSHGitClient(self.address.host, vendor=self)
 
     def _explain(self, error: Exception) -> Problem:
@@ -126,11 +148,16 @@ class SshTransport(Transport, SSHVendor):
         cause = self.quote(" ".join(list(filter(str.strip, said.splitlines()))[-3:]) or "the connection broke")
         return ssh_problem(self.address, said, cause, configured.get("proxyjump", ""))
 
-    def _unblock(self) -> None:
-        if connection := self._connection:
-            connection.abort()
-
     def _hang_up(self) -> None:
-        if self._connection:
-            self._connection.discard()
-            self._connection = None
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.discard()
+
+
+def _variant_of(command: str, settings: GitSettings) -> str:
+    """Return which kind of ssh the command is, by git's own rules. One that git would have to try out is OpenSSH's."""
+    variant = settings.value("ssh", "variant", variable="GIT_SSH_VARIANT") or "auto"
+    if variant != "auto":
+        return variant
+    putty = re.match(r"""(?i)(?:.*?[/\\"'])?((?:tortoise)?plink)(?:\.exe)?(?:["' ]|$)""", command)
+    return putty[1].lower() if putty else "ssh"

@@ -12,6 +12,12 @@ _UNREACHABLE = re.compile(
     r"Could not resolve|Connection (refused|timed out|reset|closed)|Operation timed out|No route to host"
     r"|unreachable|Broken pipe|kex_exchange_identification|closed by remote host"
 )
+# Whatever follows is the system's own wording, which on Windows is "Unknown error" or "Permission denied".
+_NOT_CONNECTED = re.compile(r"connect to host \S+ port \d+: |FATAL ERROR: Network error|Unable to open connection")
+_NO_PROGRAM = re.compile(
+    r"(?m)(?:^|: )([^\s:]+): (?:command )?not found\s*$|command not found: (\S+)"
+    r"|(?:posix_spawnp?|CreateProcessW).*(?:No such|error:2)"
+)
 _NO_REPOSITORY = re.compile(
     r"(?i)not appear to be a git repo|cannot find repository|(repository|project).*(not (be )?found|not exist)"
 )
@@ -26,6 +32,14 @@ def has_met_a_new_host(said: str) -> bool:
 
 def ssh_problem(address: Address, said: str, cause: str, jump_host: str) -> Problem:
     place = address.place
+    if (missing := _NO_PROGRAM.search(said)) and "git-" not in missing[0] and not _NO_REPOSITORY.search(said):
+        message = f"The program {missing[1] or missing[2] or 'for the proxy'}, which ssh needs, was not found."
+        return Problem(Code.SSH_MISSING, message, "Install it, or name it by its full path in your ssh configuration.")
+    if _NOT_CONNECTED.search(said):
+        return faults.Offline(place, cause)
+    if "host key is not cached" in said:
+        message = f"PuTTY does not know the host key of {place}."
+        return Problem(Code.HOST_KEY_UNKNOWN, message, "Connect once with plink or PuTTY, and accept it.")
     if changed := re.search(r"(?:Host|host) key for (\S+) (?:has changed|is marked as revoked)", said):
         file = re.search(r"Offending .* in (.+):\d+", said)
         removal = shell.pasteable(["ssh-keygen", *(["-f", file[1]] if file else []), "-R", changed[1]])

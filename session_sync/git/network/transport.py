@@ -1,14 +1,21 @@
-"""One exchange with a git server, under a time limit, with its failures put into words."""
+"""One exchange with a git server, under a time limit, with its failures put into words.
+
+Neither ssh nor dulwich has a time limit. So each exchange runs in a thread of its own, which we can stop waiting for.
+"""
 
 import re
+import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
+from typing import Any, TypeVar
 
 from dulwich.client import GitClient
 from dulwich.errors import GitProtocolError
 
+from session_sync import cache
 from session_sync.credentials import credentials_in
 from session_sync.errors import Problem
 from session_sync.git import faults
@@ -16,11 +23,18 @@ from session_sync.git.address import Address
 from session_sync.git.branch import Access
 from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import is_choking
-from session_sync.system.time_limits import time_limit
 
+T = TypeVar("T")
 _QUOTED_END = 200
 _BUFFERED_BYTES = 4 << 20
 _SLOWEST_BYTES_PER_SECOND = 8 << 10
+LONGEST_UPLOAD_SILENCE = _BUFFERED_BYTES / _SLOWEST_BYTES_PER_SECOND
+_POLL_SECONDS = 0.2
+_GIVE_WAY_SECONDS = 5
+
+
+class _Abandoned(Exception):
+    """Ends the thread of an exchange that nobody waits for any more."""
 
 
 class Transport(ABC):
@@ -31,22 +45,69 @@ class Transport(ABC):
         self.access = access
         self._settings = settings
         self._folder = cache_folder
-        self.still_alive: Callable[[], None] = lambda: None
+        self._worker: threading.Thread | None = None
+        self._last_heard = 0.0
 
-    @contextmanager
-    def exchange(self, upload_bytes: int = 0) -> Iterator[GitClient]:
-        # What we have written lies in buffers that we cannot see into, and a slow line is busy with it for long.
-        timeout = self.access.timeout + min(upload_bytes, _BUFFERED_BYTES) / _SLOWEST_BYTES_PER_SECOND
-        client = self._client(timeout)
+    def exchange(self, work: Callable[[GitClient], T]) -> T:
         try:
-            with time_limit(timeout, faults.stalled(self.address.place, timeout), self._unblock) as self.still_alive:
-                yield client
+            return self.wait_for(self.begin(work))
+        finally:
+            self.end()
+
+    def begin(self, work: Callable[[GitClient], T]) -> Future[T]:
+        """Start an exchange. It lasts until `end`, and there is only one at a time."""
+        client, outcome = self._client(), Future[T]()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work(client))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        self._worker = threading.Thread(target=run, daemon=True)
+        self._worker.start()
+        return outcome
+
+    def wait_for(self, wanted: Future[T], *others: Future[Any], upload_bytes: int = 0) -> T:
+        """Return the wanted result, unless one of the others fails first or the server stays silent."""
+        # What we have written lies in buffers that we cannot see into, and a slow line is busy with it for long.
+        allowance = min(upload_bytes / _SLOWEST_BYTES_PER_SECOND, LONGEST_UPLOAD_SILENCE)
+        self._last_heard = time.monotonic()
+        while not (done := wait([wanted, *others], _POLL_SECONDS, FIRST_COMPLETED).done):
+            self._limit_silence(time.monotonic() - self._last_heard, allowance)
+        try:
+            for future in done:
+                future.result()
         except Exception as error:
             if isinstance(error, self.failures) or is_choking(error):
                 raise self._explain(error) from None
             raise
-        finally:
-            self._hang_up()
+        if allowance > _GIVE_WAY_SECONDS:
+            (self._folder / "patience").unlink(missing_ok=True)
+        return wanted.result()
+
+    def end(self) -> None:
+        self._worker = None
+        self._hang_up()
+
+    def still_alive(self) -> None:
+        """Note that the exchange is making progress. Its own thread calls this."""
+        if threading.current_thread() is not self._worker:
+            raise _Abandoned
+        self._last_heard = time.monotonic()
+
+    def _limit_silence(self, silence: float, allowance: float) -> None:
+        if silence > self.access.timeout + allowance:
+            raise faults.stalled(self.address.place, self.access.timeout + allowance)
+        if silence < _POLL_SECONDS or not self.access.is_in_the_way():
+            return
+        # Another run wants to send, and a new connection may well work where this one hangs.
+        patience = min(cache.recall(self._folder / "patience", float) or _GIVE_WAY_SECONDS, allowance)
+        if silence > max(patience, _GIVE_WAY_SECONDS):
+            # The line may only be slow, so the next large upload gets more time, and one of them gets through.
+            if allowance > _GIVE_WAY_SECONDS:
+                cache.remember(self._folder / "patience", patience * 3)
+            raise faults.stalled(self.address.place, silence)
 
     def quote(self, words: str) -> str:
         """The server's own words, fit to be shown and saved."""
@@ -65,13 +126,10 @@ class Transport(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _client(self, timeout: float) -> GitClient: ...
+    def _client(self) -> GitClient: ...
 
     @abstractmethod
     def _explain(self, error: Exception) -> Problem: ...
-
-    @abstractmethod
-    def _unblock(self) -> None: ...
 
     @abstractmethod
     def _hang_up(self) -> None: ...

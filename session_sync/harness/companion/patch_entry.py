@@ -16,24 +16,33 @@ from session_sync.harness.companion.hosts import FOLDER_NAME, ROW_ID
 from session_sync.harness.home.patches import parse_patch, round_trip_yaml
 from session_sync.system.files import read_if_present, write_file
 
-_ENTRY = f"{{insert: [{{id: {ROW_ID}, name: ./{FOLDER_NAME}/companion.mjs}}]}}"
+# Up to 0.1.5, a module that cannot be found stops the harness from starting. That happens when our folder is gone,
+# and before 0.1.2, which looks for it beside the profile. The entry therefore switches itself off in those cases.
+_MODULE_URL = "new URL(ctx[Symbol.for('cordis.entry')].options.name, baseUrl)"
+_IS_MISSING = f"try {{ !process.getBuiltinModule('fs').existsSync({_MODULE_URL}) }} catch {{ false }}"
+_ENTRY = f'{{insert: [{{id: {ROW_ID}, name: ./{FOLDER_NAME}/companion.mjs, disabled: !!js "{_IS_MISSING}"}}]}}'
+_DELETE_IT_YOURSELF = f"Delete the entry with the id {ROW_ID} yourself, then run this again."
 _STAND_INS = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 
 
 class PatchFile:
+    """Each method that edits the file changes it only in memory, until `save`."""
+
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()  # It may be a link into the user's dotfiles.
         data = read_if_present(self._path) or b""
         parse_patch(path, data)
         # A comment may be in another encoding. Each of its bytes stands in as one private character.
-        self._text = data.decode("utf-8-sig", "surrogateescape").translate(_STAND_INS)
-        self._newline = "\r\n" if "\r\n" in self._text else "\n"
-        root = round_trip_yaml().compose(self._text)
-        self._list = root if isinstance(root, SequenceNode) else None
-        self._entries: list[Node] = self._list.value if self._list else []
+        self._saved = data.decode("utf-8-sig", "surrogateescape").translate(_STAND_INS)
+        self._newline = "\r\n" if "\r\n" in self._saved else "\n"
         self._ours = _meaning(round_trip_yaml().compose(_ENTRY))
+        self._read(self._saved)
 
-    def with_entry(self) -> str:
+    @property
+    def is_edited(self) -> bool:
+        return self._text != self._saved
+
+    def add_entry(self) -> None:
         text, root = self._text, self._list
         if root and root.flow_style and self._entries:
             after_last = self._entries[-1].end_mark.index
@@ -48,42 +57,97 @@ class PatchFile:
             indent = " " * root.start_mark.column if root and not root.flow_style else ""
             text = text if text.strip() else ""
             text += ("" if not text or text.endswith("\n") else self._newline) + f"{indent}- {_ENTRY}{self._newline}"
-        return self._checked(text, [*map(_meaning, self._entries), self._ours], f"Add this line yourself: - {_ENTRY}")
+        self._accept(text, [*map(_meaning, self._entries), self._ours], f"Add this line yourself: - {_ENTRY}")
 
-    def without_entry(self) -> str:
-        text, others = self._text, [entry for entry in self._entries if _meaning(entry) != self._ours]
-        for entry in reversed([entry for entry in self._entries if entry not in others]):
+    def update_entry(self, *, switch_on: bool) -> None:
+        """Replace an entry that an older release wrote, or that a plugin manager has edited.
+
+        A plugin manager's `disabled: false` would take the place of our own condition, so it is removed.
+        Its `disabled: true` is the user's choice, which stays unless `switch_on` is set.
+        """
+        self._remove([entry for entry in self._entries if _is_switch(entry) and (switch_on or not _says_off(entry))])
+        for entry in self._entries:
+            row = _inserted_row(entry)
+            if row and _meaning(entry) != self._ours and (switch_on or not _says_off(row)):
+                text = self._text[: entry.start_mark.index] + _ENTRY + self._text[_end_of(entry) :]
+                expected = [self._ours if each is entry else _meaning(each) for each in self._entries]
+                self._accept(text, expected, _DELETE_IT_YOURSELF)
+                return
+
+    def remove_entry(self) -> None:
+        ours = [entry for entry in self._entries if _inserted_row(entry) or _is_switch(entry)]
+        if not ours:
+            raise self._cannot_edit(_DELETE_IT_YOURSELF)
+        self._remove(ours)
+
+    def save(self) -> None:
+        if self.is_edited:
+            mode = stat.S_IMODE(self._path.stat().st_mode) if self._path.exists() else 0o600
+            text = self._text.translate({stand_in: byte for byte, stand_in in _STAND_INS.items()})
+            write_file(self._path, text.encode(errors="surrogateescape"), mode=mode)
+
+    def _remove(self, entries: list[Node]) -> None:
+        if not entries:
+            return
+        text, others = self._text, [entry for entry in self._entries if entry not in entries]
+        is_flow = self._list and self._list.flow_style
+        for entry in reversed(entries):
             before, after = text[: entry.start_mark.index], text[_end_of(entry) :]
-            if self._list and self._list.flow_style:
-                text = re.sub(r",\s*\Z", "", before) + after
-            else:
+            if not is_flow:
                 text = re.sub(r" *-\s+\Z", "", before) + re.sub(r"\A *\r?\n", "", after)
-        if not (others or (self._list and self._list.flow_style)):
+            elif entry is self._entries[0]:
+                text = before + re.sub(r"\A\s*,\s*", "", after)
+            else:
+                text = re.sub(r",\s*\Z", "", before) + after
+        if not (others or is_flow):
             text += f"[]{self._newline}"  # The harness refuses a file that has only comments.
-        remedy = f"Delete the entry with the id {ROW_ID} yourself, then run this again."
-        if len(others) == len(self._entries):
-            raise self._cannot_edit(remedy)
-        return self._checked(text, list(map(_meaning, others)), remedy)
+        self._accept(text, list(map(_meaning, others)), _DELETE_IT_YOURSELF)
 
-    def save(self, text: str) -> None:
-        mode = stat.S_IMODE(self._path.stat().st_mode) if self._path.exists() else 0o600
-        text = text.translate({stand_in: byte for byte, stand_in in _STAND_INS.items()})
-        write_file(self._path, text.encode(errors="surrogateescape"), mode=mode)
+    def _read(self, text: str) -> None:
+        root = round_trip_yaml().compose(text)
+        self._text = text
+        self._list = root if isinstance(root, SequenceNode) else None
+        self._entries: list[Node] = self._list.value if self._list else []
 
-    def _checked(self, text: str, expected: list[object], remedy: str) -> str:
+    def _accept(self, text: str, expected: list[object], remedy: str) -> None:
         try:
             parse_patch(self._path, text.encode())
         except Problem:
             raise self._cannot_edit(remedy) from None
-        root = round_trip_yaml().compose(text)
-        if not isinstance(root, SequenceNode) or list(map(_meaning, root.value)) != expected:
+        self._read(text)
+        if not self._list or list(map(_meaning, self._entries)) != expected:
             raise self._cannot_edit(remedy)
-        return text
 
     def _cannot_edit(self, remedy: str) -> Problem:
         return Problem(
             Code.PATCH_NOT_EDITED, f"{self._path} is laid out in a way that cannot be edited safely.", remedy
         )
+
+
+def _fields(node: Node) -> dict[str, Node]:
+    return {str(key.value): value for key, value in node.value} if isinstance(node, MappingNode) else {}
+
+
+def _has_our_id(row: Node) -> bool:
+    return "id" in (fields := _fields(row)) and fields["id"].value == ROW_ID
+
+
+def _inserted_row(entry: Node) -> Node | None:
+    """Return our row, if the entry inserts that and nothing else."""
+    rows = _fields(entry).get("insert")
+    is_ours = isinstance(rows, SequenceNode) and len(rows.value) == 1 and _has_our_id(rows.value[0])
+    return rows.value[0] if rows and is_ours else None
+
+
+def _is_switch(entry: Node) -> bool:
+    """Tell whether the entry switches our row on or off, as plugin managers do."""
+    return _has_our_id(entry) and "disabled" in _fields(entry)
+
+
+def _says_off(row: Node) -> bool:
+    """Any value but a plain `false` is a choice of the user's, unless it is our own condition."""
+    disabled = _fields(row).get("disabled")
+    return disabled is not None and str(disabled.value).lower() != "false" and "cordis.entry" not in disabled.value
 
 
 def _meaning(node: Node) -> object:

@@ -4,16 +4,23 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
+from session_sync import cache
 from session_sync.harness.companion.hosts import FOLDER_NAME, ROW_ID, listening_hosts, missing_features
 from session_sync.harness.format.event_types import ACTS
 from session_sync.harness.home.patches import PATCH_NAME, rows_with_id
 from session_sync.local.folders import Folders
+from session_sync.local.launch import Launch, own_program, variables_to_carry
 from session_sync.local.settings import Settings
-from session_sync.system.files import names_in, read_if_present, write_file
+from session_sync.system.files import make_private_folder, names_in, read_if_present, stamp, write_file
+from session_sync.system.native import disk
+
+if TYPE_CHECKING:
+    from session_sync.harness.companion.patch_entry import PatchFile
 
 _PLUGIN = Path(__file__).with_name("plugin")
 _CONFIG = "config.json"
@@ -23,6 +30,8 @@ _MANIFEST = "package.json"
 
 class CompanionStatus(Struct, frozen=True):
     installed: bool
+    enabled: bool
+    """False if the patch file switches it off, as a plugin manager does."""
     current: bool
     """Whether the files in the home are the ones that this release ships."""
     hosts: int
@@ -39,25 +48,52 @@ class _Config(Struct, frozen=True, rename="camel"):
 
 
 def companion_status(home: Path) -> CompanionStatus:
-    installed = any(rows_with_id(home, ROW_ID))
-    return CompanionStatus(installed, _is_current(home), len(listening_hosts(home)), missing_features(home))
+    rows = [row for _, row in rows_with_id(home, ROW_ID)]
+    installed = any("name" in row for row in rows)
+    switches = [row["disabled"] for row in rows if "disabled" in row]
+    enabled = installed and switches[-1:] != [True]
+    return CompanionStatus(installed, enabled, _is_current(home), len(listening_hosts(home)), missing_features(home))
 
 
-def install_companion(home: Path, folders: Folders) -> None:
+def companion_launch(home: Path) -> Launch | None:
+    """Return the program and the variables that the installed companion starts us with."""
+    config = _config_of(home)
+    return Launch(config.program, config.environment) if config else None
+
+
+def new_launch(home: Path, settings: Settings) -> Launch:
+    """Return how a companion that is installed now would start us."""
+    from session_sync.git.configuration import GitSettings
+
+    variables = variables_to_carry([*settings.commands, *GitSettings().commands(settings.remote)])
+    return Launch(own_program(), variables | {"DSH_HOME": str(home)})
+
+
+def install_companion(home: Path, folders: Folders, launch: Launch) -> None:
     from session_sync.harness.companion.patch_entry import PatchFile
 
     patch = PatchFile(home / PATCH_NAME)
-    text = None if any(rows_with_id(home, ROW_ID)) else patch.with_entry()
-    _write_files(home, folders)
-    if text:
-        patch.save(text)
+    patch.update_entry(switch_on=True)
+    if not companion_status(home).installed:
+        patch.add_entry()
+    _write_files(home, folders, launch)
+    patch.save()
 
 
-def replace_if_outdated(home: Path, folders: Folders) -> None:
-    """Unless it works for another set-up that shares this home."""
+def repair_companion(home: Path, folders: Folders, settings: Settings) -> None:
+    """Bring an installed companion up to this release, unless it works for another set-up that shares this home."""
     config = _config_of(home)
-    if not config or (config.board == str(folders.board_file) and not _is_current(home)):
-        _write_files(home, folders)
+    if config and os.path.realpath(config.board) != os.path.realpath(folders.board_file):
+        return
+    if not _has_current_files(home):
+        # The variables stay those of `companion install`, because this run may be the timer's.
+        launch = Launch(own_program(), config.environment) if config else new_launch(home, settings)
+        _write_files(home, folders, launch)
+    # Parsing YAML would slow every run, so it is done only after the file has changed.
+    record = folders.cache / "patch-stamp"
+    if cache.recall(record, str) != stamp(home / PATCH_NAME):
+        _patch_with_current_entry(home).save()
+        cache.remember(record, stamp(home / PATCH_NAME))
 
 
 def remove_companion(home: Path) -> bool:
@@ -67,29 +103,23 @@ def remove_companion(home: Path) -> bool:
     was_there = (home / FOLDER_NAME).exists()
     for path in {path for path, _ in rows_with_id(home, ROW_ID)}:
         patch = PatchFile(path)
-        patch.save(patch.without_entry())
+        patch.remove_entry()
+        patch.save()
         was_there = True
     (home / FOLDER_NAME / _MANIFEST).unlink(missing_ok=True)
     shutil.rmtree(home / FOLDER_NAME, ignore_errors=True)
     return was_there
 
 
-def _write_files(home: Path, folders: Folders) -> None:
-    from session_sync.git.configuration import GitSettings
-    from session_sync.local.launch import own_program, variables_to_carry
-
-    settings = Settings.load(folders)
-    environment = variables_to_carry([*settings.commands, *GitSettings().commands(settings.remote)]) | {
-        "DSH_HOME": str(home)
-    }
-    push_after = sorted({"session/title", "command/done", "user/message", *ACTS})
+def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
+    make_private_folder(folders.state)
     config = _Config(
-        own_program(),
-        environment,
-        str(folders.board_file),
-        str(folders.health_file),
-        push_after,
-        str(folders.sharing_file),
+        launch.program,
+        launch.environment,
+        disk.path_for_others(folders.board_file),
+        disk.path_for_others(folders.health_file),
+        sorted({"session/title", "command/done", "user/message", *ACTS}),
+        disk.path_for_others(folders.sharing_file),
     )
     write_file(home / FOLDER_NAME / _CONFIG, msgspec.json.encode(config))
     for name, content in _plugin_files().items():
@@ -111,7 +141,19 @@ def _config_of(home: Path) -> _Config | None:
     return None
 
 
+def _patch_with_current_entry(home: Path) -> "PatchFile":
+    from session_sync.harness.companion.patch_entry import PatchFile
+
+    patch = PatchFile(home / PATCH_NAME)
+    patch.update_entry(switch_on=False)
+    return patch
+
+
 def _is_current(home: Path) -> bool:
+    return _has_current_files(home) and not _patch_with_current_entry(home).is_edited
+
+
+def _has_current_files(home: Path) -> bool:
     config = _config_of(home)
     is_whole = all(read_if_present(home / FOLDER_NAME / name) == content for name, content in _plugin_files().items())
-    return bool(is_whole and config and os.path.exists(config.program[0]))
+    return bool(is_whole and config and config.program and os.path.exists(config.program[0]))

@@ -40,3 +40,12 @@ _FAMILIES = {
 CHOICES = frozenset({"model/selection", "plan/mode", "goal/change"})
 ACTS = CHOICES | {"compaction/end", "subagent/catalog", *(f"feedback/{name}" for name in _FAMILIES["feedback"].split())}
 KNOWN_TYPES = frozenset(f"{family}/{name}" for family, names in _FAMILIES.items() for name in names.split())
+# Harness 0.1.5, the oldest that we sync, lacks these. A log's summary lists all that it has beyond the basic ones.
+BASIC_TYPES = KNOWN_TYPES - {
+    "developer/message",
+    "image/offload",
+    "job/registered",
+    "job/settled",
+    "working-directory/change",
+    "workspace/changes",
+}

@@ -181,7 +181,8 @@ class Summary(Struct, frozen=True):
     header: Header
     history: History = field(default_factory=History)
     tail: Tail = field(default_factory=Tail)
-    unknown_types: frozenset[str] = frozenset()
+    later_types: frozenset[str] = frozenset()
+    """The event types in the log that not every harness knows, and that a harness may not skip."""
 
     @property
     def end(self) -> Cut:

@@ -73,6 +73,15 @@ class FileNote(Struct, gc=False):
     path: Any = None
     diffs: list[Raw] | Source | str | float | bool | None = None
 
+    def edited_paths(self) -> list[str]:
+        """The files that a tool changed. `apply_patch` changes several, and names them only in its diffs."""
+        if not isinstance(self.diffs, list):
+            return []
+        if isinstance(self.path, str):
+            return [self.path]
+        diffs = [parse(b'{"diff":%s}' % bytes(each))["diff"] for each in self.diffs]
+        return [each["path"] for each in diffs if isinstance(each, dict) and isinstance(each.get("path"), str)]
+
 
 class Data(Message, gc=False, rename="camel"):
     """The keys of an event's `data` that syncing depends on."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from session_sync.credentials import find_credentials
 from session_sync.errors import Malformed
-from session_sync.harness.format.event_types import ACTS, KNOWN_TYPES
+from session_sync.harness.format.event_types import ACTS, BASIC_TYPES, KNOWN_TYPES
 from session_sync.harness.format.history import (
     Act,
     Attachment,
@@ -52,7 +52,7 @@ _CONTEXT = "runtime-context"
 _WORKSPACE_NAMED = re.compile(r'working directory(?::| on this computer is| here is) "(.+)"\.')
 _ATTACHMENT_KEY = b'attachmentId"'
 _AROUND_ACTS = {"compaction/start", "command/done"}
-_PASSED_OVER = KNOWN_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED - ACTS - _AROUND_ACTS
+_PASSED_OVER = BASIC_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED - ACTS - _AROUND_ACTS
 
 
 class Scanner:
@@ -64,7 +64,7 @@ class Scanner:
     def __init__(self, known: Summary, *, expand: bool = False) -> None:
         history = known.history
         self._header = known.header
-        self._unknown_types = set(known.unknown_types)
+        self._later_types = set(known.later_types)
         self._expand = expand
         self._cuts = list(history.cuts)
         self._facts = self._facts_at_cut = history.facts
@@ -118,7 +118,7 @@ class Scanner:
         history = History(self._cuts, self._facts_at_cut, self._mentions.among(range(events)))
         mentions, digest = self._mentions.among(range(events, self.seq)), self._digest.intdigest()
         tail = Tail(self._facts, self.seq - events, digest, self._open_turn, mentions, tuple(self._acts))
-        return Summary(self._header, history, tail, frozenset(self._unknown_types))
+        return Summary(self._header, history, tail, frozenset(self._later_types))
 
     def _cut(self, event: Event) -> None:
         digest = self._digest.intdigest()
@@ -138,21 +138,17 @@ class Scanner:
     def _fold(self, event: Event, row: bytes) -> bool:
         """Take one event in, and tell whether history may end after it."""
         kind, data = event.type, event.data
+        if kind not in BASIC_TYPES and not event.ignorable:
+            self._later_types.add(kind)
         if kind not in KNOWN_TYPES:
-            if not event.ignorable:
-                self._unknown_types.add(kind)
-        elif not isinstance(data, Data):
+            return False
+        if not isinstance(data, Data):
             if kind in _MESSAGES | _BOUNDARIES | _FOLDED:
                 raise _misshapen(event)
         elif kind in _MESSAGES:
             self._fold_message(event, data if kind == "user/message" else data.message, row)
-            if (
-                isinstance(note := data.meta, FileNote)
-                and note.diffs is not None
-                and str(note.path) not in self._edited
-            ):
-                self._edited.add(str(note.path))
-                self._mentions.edits.append((event.seq, str(note.path)))
+            if isinstance(data.meta, FileNote):
+                self._note_edits(event, data.meta)
         elif kind == "compaction/prune":
             self._facts = replace(self._facts, is_pruning=True)
         elif kind == "agent/inbox/spliced":
@@ -199,11 +195,15 @@ class Scanner:
             self._facts = replace(self._facts, has_system_prompt=True)
         elif isinstance(event.surface_op, Replacement):
             self._fold_replacement(event, message.source)
-        elif event.type == "assistant/message" and message.source.provider not in (None, self._facts.provider):
-            self._facts = replace(self._facts, provider=str(message.source.provider))
         elif message.source.kind == NOTICE_SOURCE or (message.source.kind == _CONTEXT and not self._mentions.folders):
             named = _WORKSPACE_NAMED.findall(text_of(parse(row)["data"].get("content") or []))
             self._mentions.folders += [Whereabouts(event.seq, folder, is_workspace=True) for folder in named[:1]]
+
+    def _note_edits(self, event: Event, note: FileNote) -> None:
+        for path in note.edited_paths():
+            if path not in self._edited:
+                self._edited.add(path)
+                self._mentions.edits.append((event.seq, path))
 
     def _fold_replacement(self, event: Event, source: Source) -> None:
         """Compaction replaces messages too, but only to save room."""

@@ -139,15 +139,14 @@ class Home:
         """Whether the SQLite backend took the session over, leaving its log file out of date."""
         return f"{hashlib.sha256(session_id.encode()).hexdigest()}.json" in self._database_markers
 
-    @cached_property
-    def format(self) -> int:
-        """The highest generation in use, which is all that a home tells of its harness's release."""
-        highest = -1
+    def highest_format(self) -> int | None:
+        """Return the highest session format among the logs, or None if there is no log."""
+        highest = None
         for _, log in self.logs():
-            highest = max(highest, log.format)
+            highest = max(highest or 0, log.format)
             if highest >= FORMATS[-1]:
                 break
-        return FORMATS[-1] if highest < 0 else highest
+        return highest
 
     @cached_property
     def _compresses(self) -> bool:

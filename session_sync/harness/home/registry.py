@@ -28,12 +28,14 @@ class Registry(Struct, frozen=True):
     updates: dict[str, str]
     """Each workspace's random id, and when it last changed. They tell one list from another."""
     modified: int
+    has_pins: bool = False
+    """Harness 0.1.5 has no pins, and so no list of them."""
 
 
 class HostRequest(Struct, frozen=True):
     """One change to what the web interface shows. Making it twice does no harm."""
 
-    op: Literal["create", "attach", "detach", "archive", "unarchive", "succeed", "refresh", "release"]
+    op: Literal["create", "attach", "detach", "archive", "unarchive", "succeed", "refresh", "release", "check"]
     id: str
     """Of a session; or the title of a new workspace."""
     to: str = ""
@@ -48,6 +50,7 @@ class _Globals(Struct, rename="camel"):
     initialized: bool
     workspace_ids: list[str]
     archived_session_ids: frozenset[str] = frozenset()
+    pinned_session_ids: list[str] | None = None
 
 
 class _Tables(Struct):
@@ -79,7 +82,8 @@ def read_registry(home: Home) -> Registry | None:
             "Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored.",
         ) from None
     updates = {key: document.tables.workspaces[key].updated_at for key in document.globals.workspace_ids}
-    return Registry(workspaces, document.globals.archived_session_ids, updates, modified)
+    has_pins = document.globals.pinned_session_ids is not None
+    return Registry(workspaces, document.globals.archived_session_ids, updates, modified, has_pins)
 
 
 def edit_registry(home: Home, requests: list[HostRequest]) -> bool:

@@ -13,6 +13,12 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
 def refuse_windows_home(home: Home) -> None:
+    if disk.is_hidden_from_others(home.path):
+        raise Problem(
+            Code.WINDOWS_HOME,
+            f"This Python is from the Microsoft Store, so the harness would not see what it writes to {home.path}.",
+            "Install session-sync with uv, or with a Python from python.org.",
+        )
     if evidence := _evidence(home):
         raise Problem(
             Code.WINDOWS_HOME,

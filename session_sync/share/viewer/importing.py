@@ -11,6 +11,7 @@ from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.copying import Renaming
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
+from session_sync.harness.format.loadable import NAME_THE_RELEASE
 from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.format.tail import Arrival, Notice
 from session_sync.harness.logs.creating import create_session
@@ -80,5 +81,7 @@ def _refuse_if_unloadable(machine: Machine, log: Summary) -> None:
         case Code.UNKNOWN_EVENT, detail:
             message = f"It has events that the harness here may not know: {detail}."
             raise Problem(Code.UNKNOWN_EVENT, message, "If it does, add them to the setting extra_event_types.")
+        case Code.HARNESS_UNKNOWN, detail:
+            raise Problem(Code.HARNESS_UNKNOWN, f"It cannot be imported: {detail}.", NAME_THE_RELEASE)
         case code, detail:
             raise Problem(code, f"It cannot be imported: {detail}.", "Upgrade the harness, and start one session.")

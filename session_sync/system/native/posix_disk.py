@@ -26,6 +26,26 @@ def reachable(path: str | Path) -> str | Path:
     return path
 
 
+def path_for_others(path: str | Path) -> str:
+    """Return the path by which other programs find one of our files."""
+    return str(path)
+
+
+def is_hidden_from_others(folder: Path) -> bool:
+    """Tell whether the files that we make in the folder would be invisible to other programs."""
+    return False
+
+
+def flush_file(descriptor: int) -> None:
+    """Make what was written survive a power cut."""
+    if sys.platform == "darwin":
+        # There fsync only hands the data to the drive. Network file systems refuse the stronger call.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 def patiently(work: Callable[[], T]) -> T:
     return work()
 
@@ -127,7 +147,7 @@ class OpenFolder:
         os.unlink(name, dir_fd=self._descriptor)
 
     def flush(self) -> None:
-        os.fsync(self._descriptor)
+        flush_file(self._descriptor)
 
     def _share(self, descriptor: int, mode: int) -> None:
         """Whoever may use a folder may use what is new in it, whatever our umask."""

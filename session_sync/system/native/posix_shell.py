@@ -21,6 +21,8 @@ PROGRAM_SUFFIXES = [""]
 WINDOWLESS_PYTHON = sys.executable
 BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
 PROBLEM_COMMAND_EXAMPLE = 'notify-send session-sync "$SESSION_SYNC_MESSAGE"'
+TOOL_ENCODING = "utf-8"
+"""The encoding in which the system's own programs print their messages."""
 
 pasteable = shlex.join
 

@@ -52,6 +52,20 @@ def reachable(path: str | Path) -> str | Path:
     return f"\\\\?\\UNC{text[1:]}" if text.startswith("\\\\") else f"\\\\?\\{text}"
 
 
+def path_for_others(path: str | Path) -> str:
+    """Python from the Microsoft Store keeps what it writes under AppData elsewhere, and only realpath shows where."""
+    return os.path.realpath(path)
+
+
+def is_hidden_from_others(folder: Path) -> bool:
+    is_from_the_store = "windowsapps" in sys.base_prefix.lower()
+    redirected = filter(None, map(os.environ.get, ("APPDATA", "LOCALAPPDATA")))
+    return is_from_the_store and any(folder.is_relative_to(each) for each in redirected)
+
+
+flush_file = os.fsync
+
+
 def patiently(work: Callable[[], T]) -> T:
     """A file that a virus scanner has open for a moment cannot be replaced, or at times opened."""
     for pause in _PAUSES:

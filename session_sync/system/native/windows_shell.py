@@ -28,6 +28,7 @@ BASE_PATH = [
     os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), each) for each in ("System32", "System32\\OpenSSH")
 ]
 PROBLEM_COMMAND_EXAMPLE = "msg %USERNAME% %SESSION_SYNC_MESSAGE%"
+TOOL_ENCODING = "oem"
 
 _CODE_PAGES_WITH_CHINESE = (932, 936, 949, 950)
 _COLOUR_CODES = 4  # ENABLE_VIRTUAL_TERMINAL_PROCESSING

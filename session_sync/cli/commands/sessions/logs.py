@@ -29,7 +29,7 @@ def logs(
     rows = [
         (
             clock.local_time(line.time),
-            "ok" if line.kind == "success" else "failed",
+            _outcome(line),
             f"{line.duration_ms / 1000:.1f}s",
             line.error or ", ".join(f"{kind} {len(ids)}" for kind, ids in line.events.items()) or "nothing to do",
         )
@@ -38,6 +38,12 @@ def logs(
     return Result(
         {"runs": lines}, [Table(rows, ("TIME", "RESULT", "TOOK", "WHAT")) if rows else "No run in three days."]
     )
+
+
+def _outcome(line: journal.Line) -> str:
+    if line.kind == "success":
+        return "ok"
+    return f"failed {line.repeats + 1} times" if line.repeats else "failed"
 
 
 def _transfers(machine: Machine, text: str, limit: int) -> Result:

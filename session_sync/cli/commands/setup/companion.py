@@ -1,15 +1,15 @@
 """`companion`."""
 
 import typer
+from msgspec.structs import asdict
 
 from session_sync import words
+from session_sync.actions.setup import companion as action
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
-from session_sync.cli.output.render import Result
-from session_sync.engine.board import keep_companion_informed
-from session_sync.harness.companion.setup import companion_status, install_companion, remove_companion
+from session_sync.cli.output.render import Block, Result, Styled
+from session_sync.harness.companion.setup import companion_status, remove_companion
 from session_sync.harness.home.patches import PATCH_NAME
-from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.machine.machine import Machine
 
 companion = typer.Typer(
@@ -25,16 +25,14 @@ def install(run: Run) -> Result:
 
 
 def install_for(machine: Machine) -> Result:
-    refuse_windows_home(machine.home)
-    home = machine.home.path
-    before = companion_status(home)
-    install_companion(home, machine.folders)
-    keep_companion_informed(machine)
-    is_upgrade = before.hosts and not before.current
-    when = "Restart dsh web to load the new one." if is_upgrade else "A running dsh web loads it within seconds."
-    return Result(
-        companion_status(home), [f"Installed the companion, with one entry in {words.path(home / PATCH_NAME)}. {when}"]
+    done, home = action.install(machine), machine.home.path
+    when = (
+        "Restart dsh web to load the new one." if done.needs_restart else "A running dsh web loads it within seconds."
     )
+    blocks: list[Block] = [f"Installed the companion, with one entry in {words.path(home / PATCH_NAME)}. {when}"]
+    for warning in done.warnings:
+        blocks += [Styled(warning.message, "yellow"), warning.remedy]
+    return Result(asdict(companion_status(home)) | {"warnings": done.warnings}, blocks, is_news=bool(done.warnings))
 
 
 @companion.command()
@@ -42,6 +40,8 @@ def install_for(machine: Machine) -> Result:
 def status(run: Run) -> Result:
     """Show whether it is installed and loaded."""
     found = companion_status(Machine(run.folders).home.path)
+    if found.installed and not found.enabled:
+        return Result(found, ["Installed, but switched off. To switch it on, run: session-sync companion install"])
     if not (found.installed and found.current):
         fault = "Its module is missing, or from another release" if found.installed else "Not installed"
         return Result(found, [f"{fault}. Run: session-sync companion install"])

@@ -15,7 +15,7 @@ from session_sync.errors import Exit
 def doctor(
     run: Run, remote_only: Annotated[bool, typer.Option("--remote-only", help="Check only the login.")] = False
 ) -> Result:
-    """Changes nothing. Exits 1 if a check fails."""
+    """It also tries the login as the timer and the companion do. It pushes nothing, and exits 1 if a check fails."""
     run.reports_health = True
     checks = run_checks(run.folders, run.progress, remote_only=remote_only)
     rows = []

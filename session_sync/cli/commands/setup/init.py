@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from session_sync import words
+from session_sync.actions.setup.encryption import note_key_shown
 from session_sync.actions.setup.init import initialize
 from session_sync.cli.command import can_ask, command
 from session_sync.cli.execution import Run
@@ -16,6 +18,8 @@ from session_sync.cli.output.render import Block, Result, Row, Styled, Table
 from session_sync.cli.syncing import then_sync
 from session_sync.errors import Problem, explained
 from session_sync.harness.companion.hosts import is_installed_in
+from session_sync.harness.home.home import Home
+from session_sync.machine.lookup import folded
 from session_sync.machine.machine import Machine
 from session_sync.system.native import shell
 
@@ -53,6 +57,7 @@ def init(
         public=public,
         encrypt=encrypt,
         ask_for_key=ask_for_key,
+        ask_for_home=partial(_ask_for_home, run) if can_ask(run) else None,
     )
     here = f"{words.count(found.sessions_here, 'session')} in {words.path(found.harness_home)}"
     content = f"has {words.count(found.sessions_there, 'session')}" if found.sessions_there else "is empty"
@@ -64,8 +69,16 @@ def init(
         f'This machine is "{found.host}", with {here}.',
         *(line for each in found.warnings for line in (each.message, each.remedy)),
     ]
+    if found.key:
+        blocks += new_key_blocks(found.key)
+    if can_ask(run):
+        # The key is on the screen before the first question, at which the user may press Ctrl+C.
+        run.say(*blocks)
+        blocks = []
+    if found.key and (run.wants_json or not run.is_quiet):
+        note_key_shown(Machine(run.folders))
     installed, steps = _offer_the_rest(run)
-    blocks += [*installed, *(new_key_blocks(found.key) if found.key else [])]
+    blocks += installed
     if found.to_refill:
         lead = [*blocks, f"Filling it with the {words.count(found.to_refill, 'session')} that you had selected."]
         return then_sync(run, lead, connected=found)[0]
@@ -84,6 +97,19 @@ def _ask_for_key(run: Run) -> str:
     run.clear_the_screen()
     question = "The repository is encrypted. Its key (`session-sync key show` on another machine)"
     return str(typer.prompt(question, hide_input=True, err=True))
+
+
+def _ask_for_home(run: Run, homes: list[Path]) -> Path:
+    rows: list[Row] = [
+        (str(number), words.count(len(Home(home).ids()), "session"), words.path(home))
+        for number, home in enumerate(homes, 1)
+    ]
+    run.say("The harness has several homes on this computer, and one of them can be synced.", Table(rows, indent="  "))
+    by_number = {str(number): home for number, home in enumerate(homes, 1)}
+    while True:
+        answer = folded(typer.prompt("Which one?", default="1", err=True))
+        if answer in by_number:
+            return by_number[answer]
 
 
 def _offer_the_rest(run: Run) -> tuple[list[Block], list[Row]]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from session_sync import words
+from session_sync.actions.setup.timer import closed_folder_warning
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Passage, Result, Styled
@@ -46,6 +47,8 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
             Styled(warning, "yellow"),
             "Run this again after the next login, or give the remote a key of its own.",
         ]
+    if closed := closed_folder_warning(machine, done.scheduler):
+        blocks += [Styled(closed.message, "yellow"), closed.remedy]
     if not machine.settings.on_problem:
         example = shell.PROBLEM_COMMAND_EXAMPLE
         blocks.append(f"To hear of problems: {words.run('config', 'set', 'on_problem', example)}")

@@ -33,7 +33,7 @@
 
   function plugin(require) {
     const { createElement: h, Fragment, useEffect, useRef, useSyncExternalStore } = require('react')
-    const { Button, MenuItemButton, Modal, Toast } = require('@deepseek-ai/dsh-client-ui-primitives')
+    const { Button, Menu, MenuItemButton, Modal, Toast } = require('@deepseek-ai/dsh-client-ui-primitives')
     const watchers = new Set()
     let state = { board: {}, health: {}, unchecked: [], shares: [], dismissed: {} }
     let ctx
@@ -100,20 +100,41 @@
       return h('svg', { ...box, ...named }, title && h('title', null, title), h('path', { d: ICON, ...stroke }))
     }
 
-    function Menu({ sessionId, useMenuOpenState, t }) {
-      const { board, shares } = useState()
+    function menuEntries({ board, shares }, sessionId, t) {
       const count = waitingFor(shares, sessionId).length
+      const syncing = board.selected?.includes(sessionId) ? ['now', 'history', 'stop'] : ['start']
+      const label = (id) => (id === 'share' && count ? t('shareWaiting', { count }) : t(id))
+      return [...syncing, 'rules', 'share'].map((id) => ({ id, label: label(id) }))
+    }
+
+    function RowMenu({ sessionId, useMenuOpenState, t }) {
       const [, setOpen] = useMenuOpenState()
-      const entry = (key, at) => {
+      const entry = ({ id, label }, at) => {
         const onSelect = () => {
           setOpen(false)
-          perform(key, sessionId)
+          perform(id, sessionId)
         }
-        const label = key === 'share' && count ? t('shareWaiting', { count }) : t(key)
-        return h(MenuItemButton, { key, icon: h(Icon), separatorBefore: at === 0, onSelect }, label)
+        return h(MenuItemButton, { key: id, icon: h(Icon), separatorBefore: at === 0, onSelect }, label)
       }
-      const syncing = board.selected?.includes(sessionId) ? ['now', 'history', 'stop'] : ['start']
-      return h(Fragment, null, [...syncing, 'rules', 'share'].map(entry))
+      return h(Fragment, null, menuEntries(useState(), sessionId, t).map(entry))
+    }
+
+    // Harness 0.1.5 takes no entries in a session's own menu, so ours opens from a button beside the title.
+    function HeaderMenu({ sessionId, t }) {
+      const now = useState()
+      if (!now.isConnected) return null
+      const isSelected = now.board.selected?.includes(sessionId)
+      const onClose = () => change({ menuOf: undefined })
+      const onSelect = (id) => {
+        onClose()
+        perform(id, sessionId)
+      }
+      const onClick = () => change({ menuOf: now.menuOf === sessionId ? undefined : sessionId })
+      const icon = isSelected ? h(Mark, { sessionId, t }) : h(Icon)
+      const button = { size: 'sm', variant: 'ghost', icon, onClick, 'aria-label': t('menu'), 'aria-haspopup': 'menu' }
+      const anchor = h(Button, button, t(isSelected ? 'menu' : 'notSynced'))
+      const items = menuEntries(now, sessionId, t)
+      return h(Menu, { open: now.menuOf === sessionId, anchor, items, onSelect, onClose, portal: true })
     }
 
     function sentence(now, id, key, t) {
@@ -311,7 +332,9 @@
     }
 
     const parts = [
-      ['sidebar.workspaces.session.menu.item', Menu, MenuItemButton],
+      MenuItemButton
+        ? ['sidebar.workspaces.session.menu.item', RowMenu, true]
+        : ['conversation.session.header.actions', HeaderMenu, Menu && Button],
       ['sidebar.session.row.leading', Mark, true],
       ['conversation.input.dock', Line, Button],
       ['conversation.input.dock', Watch, true],

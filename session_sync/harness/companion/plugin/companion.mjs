@@ -6,7 +6,7 @@ export const name = 'session-sync-companion'
 export async function apply(root) {
   try {
     const { start } = await import('./host.mjs')
-    start(root)
+    await start(root)
   } catch (error) {
     root.logger?.warn?.(`session-sync's companion is off: ${error?.message ?? error}`)
   }

@@ -3,13 +3,32 @@ import { Handover } from './handover.mjs'
 import { Inbox } from './inbox.mjs'
 import { Operations } from './operations.mjs'
 import { Program } from './program.mjs'
+import { describeHarness, saveReport } from './report.mjs'
 import { serveBrowser } from './route.mjs'
 
-export function start(root) {
+const OLDEST_FORMAT = 3
+
+export async function start(root) {
   const inbox = new Inbox()
+  let describe
+  try {
+    describe = await describeHarness(root)
+    await saveReport(root, describe())
+  } catch {
+    inbox.missing.add('reporting its release')
+  }
+  // An older harness has no session that can be synced, and its methods may not be the ones that we wrap.
+  if (describe?.().format < OLDEST_FORMAT) return
+  // Other plugins can add event types as they load.
+  root
+    .get('loader')
+    ?.await()
+    .then(() => saveReport(root, describe()))
+    .catch(() => {})
+
   const program = new Program()
   const handover = new Handover(program)
-  const operations = new Operations(handover)
+  const operations = new Operations(program, handover)
 
   function feature(name, services, setUp) {
     root.inject(services, (ctx) => {

@@ -45,17 +45,11 @@ export class Inbox {
       const stem = join(INBOX, file.slice(0, -'.request'.length))
       // Taking it by rename settles the race with a sender that gives up.
       await rename(`${stem}.request`, `${stem}.taken`)
-      const declined = []
-      for (const request of JSON.parse(await readFile(`${stem}.taken`, 'utf8'))) {
-        try {
-          await carryOut(request)
-        } catch (error) {
-          declined.push({ request, reason: `${error?.message ?? error}`, is_busy: error === BUSY })
-        }
-      }
-      await writeFile(`${stem}.tmp`, JSON.stringify(declined))
-      await rename(`${stem}.tmp`, `${stem}.answer`)
-      await rm(`${stem}.taken`)
+      const requests = JSON.parse(await readFile(`${stem}.taken`, 'utf8'))
+      const answered = answer(stem, requests, carryOut)
+      // A check waits for any sync that is at work, and that sync may be waiting for its own requests.
+      if (requests[0]?.op === 'check') answered.catch(() => {})
+      else await answered
     }
     await this.#noteMissing()
   }
@@ -78,4 +72,18 @@ export class Inbox {
     await mkdir(join(INBOX, 'missing'))
     for (const name of names) await writeFile(join(INBOX, 'missing', name), '')
   }
+}
+
+async function answer(stem, requests, carryOut) {
+  const declined = []
+  for (const request of requests) {
+    try {
+      await carryOut(request)
+    } catch (error) {
+      declined.push({ request, reason: `${error?.message ?? error}`, is_busy: error === BUSY })
+    }
+  }
+  await writeFile(`${stem}.tmp`, JSON.stringify(declined))
+  await rename(`${stem}.tmp`, `${stem}.answer`)
+  await rm(`${stem}.taken`)
 }

@@ -3,11 +3,13 @@ import { BUSY } from './inbox.mjs'
 import { wrap } from './wrap.mjs'
 
 export class Operations {
+  #program
   #handover
   #releasing = new Set()
   #tabs = new Set()
 
-  constructor(handover) {
+  constructor(program, handover) {
+    this.#program = program
     this.#handover = handover
   }
 
@@ -38,7 +40,19 @@ export class Operations {
   }
 
   unarchive(ctx, { id }) {
-    return ctx.workspaceRegistry.unarchiveSession(id)
+    const registry = ctx.workspaceRegistry
+    if (registry.unarchiveSession) return registry.unarchiveSession(id)
+    // Harness 0.1.5 can only archive, so we take the mark out in the way that it puts one in.
+    return registry.enqueueOperation(() => {
+      const state = registry.requireState()
+      const archivedSessionIds = state.archivedSessionIds.filter((each) => each !== id)
+      return registry.setState({ ...state, archivedSessionIds })
+    })
+  }
+
+  // Runs `doctor` exactly as a sync would be run from here. Its findings go back as the reason for declining.
+  async check() {
+    throw new Error(JSON.stringify((await this.#program.run('doctor', '--remote-only', '--json')) ?? { checks: [] }))
   }
 
   async create(ctx, { id: title, to }) {
@@ -78,7 +92,7 @@ export class Operations {
     // Nothing is awaited between this check and the disposal, so no turn can start in between.
     // The harness queues notices of its own for the next turn, as after /plan. They are no work.
     const hasInput = agent.inbox.nextTurn.length > 0 || agent.inbox.nextStep.some((each) => each.source.kind === 'user')
-    const isIdle = activity.length === 0 && agent.status === 'idle' && !hasInput
+    const isIdle = activity.length === 0 && agent.status === 'idle' && !hasInput && !hasBackgroundWork(ctx, agent)
     if (!isIdle || this.#handover.admitting.has(id)) throw BUSY
     this.#releasing.add(id)
     try {
@@ -87,6 +101,15 @@ export class Operations {
       this.#releasing.delete(id)
     }
   }
+}
+
+// Harness 0.1.5 does not answer the question about a session's activity, so we look for jobs and subagents ourselves.
+function hasBackgroundWork(ctx, agent) {
+  const jobs = ctx.get('jobs')?.list(agent) ?? []
+  if (jobs.some((job) => job.ownerSession === agent.id && ['running', 'stopping'].includes(job.status))) return true
+  const isChild = ({ session }) => session.header.origin === 'subagent' && session.header.parentSession === agent.id
+  const children = ctx.get('agents').list().filter(isChild)
+  return children.some((child) => child.status === 'running' || hasBackgroundWork(ctx, child))
 }
 
 async function recompute(ctx, id) {
@@ -101,12 +124,18 @@ async function recompute(ctx, id) {
     await handle.close()
   }
   // The cache stores its result in the background, and gives nothing to wait on.
-  for (let tries = 0; tries < 100 && !cache.cachedSnapshot?.(handle.header); tries++) {
+  for (let tries = 0; tries < 100 && !isCached(cache, handle); tries++) {
     await new Promise((resolve) => setTimeout(resolve, 5))
   }
   const list = await ctx.get('sessionController')?.list({}, new AbortController().signal)
   const row = list?.items.find((item) => item.sessionId === id)
   if (row) ctx.emit('api-session/added', row)
+}
+
+function isCached(cache, { header, inheritedEventCount }) {
+  // Harness 0.1.5 needs the count as its second argument. Later releases take a list of keys there.
+  const needsCount = cache.cachedSnapshot?.length > 2
+  return needsCount ? cache.cachedSnapshot(header, inheritedEventCount) : cache.cachedSnapshot?.(header)
 }
 
 // For a session that was open before we were loaded. Where the harness's private fields differ, the lock stays.

@@ -43,6 +43,7 @@ export function serveBrowser(ctx, program, handover, inbox) {
     const { ids: _, ...board } = program.board
     return Response.json({
       result,
+      isConnected: true,
       board: board.stamp === known ? undefined : board,
       health: program.health,
       shares: program.shares,

@@ -1,6 +1,8 @@
 // What the page says, in the harness's two languages. It is installed as the start of client.js.
 window.sessionSyncWords = {
   en: {
+    menu: 'Sync',
+    notSynced: 'Not syncing',
     start: 'Sync this session',
     stop: 'Stop syncing',
     now: 'Sync now',
@@ -71,6 +73,8 @@ window.sessionSyncWords = {
     untold: 'It holds here. The relay could not be told yet.',
   },
   zh: {
+    menu: '同步',
+    notSynced: '未同步',
     start: '同步此会话',
     stop: '停止同步',
     now: '立即同步',

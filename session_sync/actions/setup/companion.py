@@ -1,0 +1,76 @@
+"""Installs the companion, and tries the login in the way that the companion will use it."""
+
+from msgspec import Struct
+
+from session_sync.codes import Code
+from session_sync.engine.board import keep_companion_informed
+from session_sync.errors import Problem, Trouble
+from session_sync.git.address import parse_address
+from session_sync.harness.companion.hosts import ask_hosts
+from session_sync.harness.companion.setup import companion_launch, companion_status, install_companion, new_launch
+from session_sync.harness.format.rows import FORMATS
+from session_sync.harness.home.registry import HostRequest
+from session_sync.harness.logs.windows_home import refuse_windows_home
+from session_sync.local.launch import Launch, refuse_console_program
+from session_sync.machine.machine import Machine
+from session_sync.schedule.trial import FailedCheck, failure_in, try_signing_in
+
+
+class CompanionInstalled(Struct, frozen=True):
+    needs_restart: bool
+    """A host is running an older companion."""
+    warnings: list[Trouble]
+
+
+def install(machine: Machine) -> CompanionInstalled:
+    """Install the companion, unless its runs would certainly fail."""
+    refuse_windows_home(machine.home)
+    home = machine.home.path
+    launch = new_launch(home, machine.settings)
+    refuse_console_program(launch.program[0], Code.COMPANION_CANNOT_SYNC)
+    before = companion_status(home)
+    warnings = [*_harness_warnings(machine), *_login_warnings(machine, launch)]
+    install_companion(home, machine.folders, launch)
+    keep_companion_informed(machine)
+    return CompanionInstalled(bool(before.hosts) and not before.current, warnings)
+
+
+def try_installed_login(machine: Machine) -> FailedCheck | None:
+    """A running host makes the trial itself, because the companion also gets some of that host's variables."""
+    for declined in ask_hosts(machine.home.path, [HostRequest("check", "")]) or []:
+        # A host that still runs an older companion does not know the request.
+        if declined.reason.startswith("{"):
+            return failure_in(declined.reason.encode(), takes_a_token=takes_a_token(machine))
+    launch = companion_launch(machine.home.path)
+    return try_signing_in(launch, takes_a_token=takes_a_token(machine)) if launch else None
+
+
+def takes_a_token(machine: Machine) -> bool:
+    return parse_address(machine.settings.remote).scheme == "http"
+
+
+def _harness_warnings(machine: Machine) -> list[Trouble]:
+    harness = machine.abilities()
+    if harness.format is None or harness.format >= FORMATS[0]:
+        return []
+    message = f"It stays switched off for now, because {harness.described} is too old for its sessions to be synced."
+    return [
+        Trouble(Code.FORMAT, message, "Upgrade the harness to 0.1.5 or newer. The companion then starts by itself.")
+    ]
+
+
+def _login_warnings(machine: Machine, launch: Launch) -> list[Trouble]:
+    if not (machine.settings.remote and machine.settings.enabled):
+        return []
+    if not (failure := try_signing_in(launch, takes_a_token=takes_a_token(machine))):
+        return []
+    if failure.needs_only_this_shell:
+        message = "It can sync only if the harness is started from this shell."
+    elif failure.code.may_pass or failure.code in (Code.REMOTE_STALLED, Code.RATE_LIMITED, Code.BUSY):
+        message = "Its login could not be tried. `session-sync doctor` tries it again."
+    elif failure.name == "remote write":
+        message = "It can receive turns, but not send them."
+    else:
+        message = f"The companion was not installed, because its runs would fail. {failure.message}"
+        raise Problem(Code.COMPANION_CANNOT_SYNC, message, failure.remedy)
+    return [Trouble(failure.code, f"{message} {failure.message}", failure.remedy)]

@@ -1,0 +1,24 @@
+"""Finds what a timer needs to read and may be kept from reading."""
+
+import os
+
+from session_sync import words
+from session_sync.codes import Code
+from session_sync.errors import FULL_DISK_ACCESS, Trouble
+from session_sync.local.launch import own_program
+from session_sync.local.timer import SchedulerName
+from session_sync.machine.machine import Machine
+from session_sync.schedule.manage import closed_folders
+
+
+def closed_folder_warning(machine: Machine, scheduler: SchedulerName) -> Trouble | None:
+    """macOS keeps launch agents out of Documents and some other folders, unless the user lets them in."""
+    settings = machine.settings
+    projects = [*settings.workspaces.values(), *machine.load_state().links]
+    needed = [own_program()[0], str(machine.home.path), str(machine.folders.state), settings.remote, *projects]
+    if not (folders := closed_folders(scheduler, list(filter(os.path.isabs, needed)))):
+        return None
+    message = (
+        f"The timer needs files in {words.listed(list(map(words.path, folders)))}, which macOS may keep it out of."
+    )
+    return Trouble(Code.TIMER, message, FULL_DISK_ACCESS)

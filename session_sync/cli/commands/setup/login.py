@@ -1,0 +1,51 @@
+"""`login`."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from session_sync import words
+from session_sync.actions.setup.login import forget_login, log_in
+from session_sync.cli.command import command
+from session_sync.cli.execution import Run
+from session_sync.cli.output.render import Result
+from session_sync.local.environment import TOKEN_VARIABLE
+from session_sync.machine.machine import Machine
+from session_sync.system.native import shell
+
+_LONGEST_TOKEN = 16_384
+
+
+@command
+def login(
+    run: Run,
+    remote: Annotated[str | None, typer.Argument(help="An HTTPS address [default: this machine's remote].")] = None,
+    forget: Annotated[bool, typer.Option("--forget", help="Delete the token that was saved.")] = False,
+) -> Result:
+    """It takes the token from SESSION_SYNC_TOKEN or standard input, or asks for it.
+
+    The token is tried, and then saved in a file that only you can read.
+    """
+    machine = Machine(run.folders, run.progress)
+    if forget:
+        was_saved = forget_login(machine, remote)
+        return Result({"forgotten": was_saved}, ["The token is deleted." if was_saved else "No token was saved."])
+    saved = log_in(machine, remote, lambda: _ask_for_token(run))
+    lines = [f"The token works, and is saved in {words.path(run.folders.tokens_file)} for this remote alone."]
+    if saved.is_set_up:
+        lines.append("The companion and the timer use it from their next run.")
+    else:
+        lines.append(f"To sync through this remote, run: {words.run('init', saved.remote)}")
+    return Result({"remote": saved.remote, "saved": True}, lines)
+
+
+def _ask_for_token(run: Run) -> str:
+    if token := os.environ.get(TOKEN_VARIABLE, "").strip():
+        return token
+    if not shell.is_terminal(sys.stdin):
+        # PowerShell puts a byte order mark before what it pipes.
+        return sys.stdin.buffer.readline(_LONGEST_TOKEN).decode("utf-8-sig", "replace")
+    run.clear_the_screen()
+    return str(typer.prompt("Token", hide_input=True, err=True))

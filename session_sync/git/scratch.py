@@ -1,0 +1,46 @@
+"""A scratch file for objects that wait for a push."""
+
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from session_sync.system.files import make_private_folder
+
+
+class ScratchFile:
+    """It has no name, so neither a failed push nor a kill leaves it behind. Several threads may use it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def append(self, data: bytes) -> range:
+        """Write the data, and return where it is."""
+        with self._lock:
+            file = self._opened()
+            start = file.seek(0, os.SEEK_END)
+            file.write(data)
+            file.flush()
+        return range(start, start + len(data))
+
+    def read(self, span: range) -> bytes:
+        with self._lock:
+            file = self._opened()
+            file.seek(span.start)
+            return file.read(len(span))
+
+    def close(self) -> None:
+        with suppress(OSError):  # What a full disk did not take is still in the buffer.
+            if self._file:
+                self._file.close()
+
+    def _opened(self) -> IO[bytes]:
+        if not self._file:
+            import tempfile
+
+            make_private_folder(self._folder)
+            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        return self._file

@@ -1,0 +1,77 @@
+"""Tries the login as the timer or the companion would: with no terminal, and none of this shell's variables."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from session_sync.codes import Code
+from session_sync.local.environment import KEY_VARIABLE, TOKEN_VARIABLE
+from session_sync.local.launch import Launch
+from session_sync.system.native import shell
+
+_KEEP_THE_TOKEN = (
+    f"{TOKEN_VARIABLE} is set only in this shell. To keep the token for the companion and the timer, "
+    "run: session-sync login"
+)
+_KEEP_THE_KEY = f"{KEY_VARIABLE} is set only in this shell. To keep the key, run: session-sync init"
+
+
+class FailedCheck(Struct, frozen=True):
+    """One line of the output of `doctor --json`."""
+
+    name: str
+    status: str
+    code: Code
+    message: str
+    remedy: str
+
+    @property
+    def needs_only_this_shell(self) -> bool:
+        """Whether the run lacked a token or a key that this shell has."""
+        return self.remedy in (_KEEP_THE_TOKEN, _KEEP_THE_KEY)
+
+
+class _Findings(Struct):
+    checks: list[FailedCheck]
+
+
+def try_signing_in(launch: Launch, *, takes_a_token: bool) -> FailedCheck | None:
+    """Return what failed, or None if the login works."""
+    try:
+        finished = subprocess.run(
+            [*launch.program, "doctor", "--remote-only", "--json"],
+            env=shell.login_variables() | launch.environment,
+            cwd=Path.home().anchor,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            **shell.UNSEEN,
+        )
+    except OSError as error:
+        return _does_not_start(f"{error.strerror} ({launch.program[0]})")
+    last_words = "".join(finished.stderr.decode(errors="replace").strip().splitlines()[-1:])
+    return failure_in(finished.stdout, last_words, takes_a_token=takes_a_token)
+
+
+def failure_in(output: bytes, last_words: str = "", *, takes_a_token: bool) -> FailedCheck | None:
+    """Return the first failure in the output of such a trial."""
+    checks = []
+    with suppress(ValueError):
+        checks = msgspec.json.decode(output, type=_Findings).checks
+    if not checks:
+        return _does_not_start(last_words or "it printed nothing")
+    failed = next((check for check in checks if check.status == "failed"), None)
+    if failed and failed.code == Code.SIGN_IN_FAILED and takes_a_token and os.environ.get(TOKEN_VARIABLE):
+        return replace(failed, remedy=_KEEP_THE_TOKEN)
+    if failed and failed.code in (Code.KEY_MISSING, Code.KEY_WRONG) and os.environ.get(KEY_VARIABLE):
+        return replace(failed, remedy=_KEEP_THE_KEY)
+    return failed
+
+
+def _does_not_start(cause: str) -> FailedCheck:
+    message = f"The program does not start on its own: {cause}."
+    return FailedCheck("program", "failed", Code.DOES_NOT_START, message, "Install session-sync with pipx or uv tool.")
