@@ -22,7 +22,7 @@ from session_sync.threads import in_the_background
 
 def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: float) -> Report:
     started = time.monotonic()
-    with folders.one_run(wait=wait, queues=options.queues, wants_to_send=options.may_push):
+    with folders.one_run(wait=wait, queues=options.queues, takes_over=not options.dry_run):
         try:
             with contained():
                 report = _run(folders, progress, options)
@@ -40,7 +40,7 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
         branch = None
         waking, is_fetched = wake(folders), False
         if waking and not options.only:
-            branch = stack.enter_context(waking.rest.connection.open(folders, progress))
+            branch = stack.enter_context(waking.rest.connection.open(folders, progress, gives_way=True))
             if waking.is_undisturbed:
                 branch.on_news = partial(_use_the_wait, branch, options.may_push)
                 with suppress(Stale):
@@ -64,7 +64,7 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
         if not machine.settings.enabled:
             return Report(disabled=True)
         if not (branch and waking and waking.rest.connection == machine.connection):
-            branch, is_fetched = stack.enter_context(machine.connection.open(folders, progress)), False
+            branch, is_fetched = stack.enter_context(machine.connection.open(folders, progress, gives_way=True)), False
         end_rest(folders)
         if has_companion:
             stack.callback(keep_companion_informed, machine)

@@ -120,7 +120,7 @@ def _holds_a_secret() -> UsageProblem:
     return UsageProblem(
         Code.BAD_REMOTE,
         "The remote's address holds a password or token, which would end up in files and messages.",
-        "Leave it out, and put the token in SESSION_SYNC_TOKEN or the token_command setting.",
+        "Leave it out, and give the token to `session-sync login`, or put it in SESSION_SYNC_TOKEN.",
     )
 
 

@@ -85,10 +85,10 @@ class Folders:
                 folder.rmdir()
 
     @contextmanager
-    def one_run(self, *, wait: float = 0, queues: bool = False, wants_to_send: bool = False) -> Iterator[None]:
+    def one_run(self, *, wait: float = 0, queues: bool = False, takes_over: bool = False) -> Iterator[None]:
         """Alone on this machine, and within a deadline.
 
-        A run that `wants_to_send` asks one that is waiting for a silent server to give up.
+        A run that `takes_over` asks a sync that is waiting for a silent server to give up.
         """
         busy = Busy(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
         remedy = "Nothing is lost. On a slow line, add large sessions one at a time."
@@ -97,7 +97,7 @@ class Folders:
 
         def goes_on_waiting() -> bool:
             late = time.monotonic() - deadline
-            if not wants_to_send:
+            if not takes_over:
                 return late < 0
             self._waiting.beat()
             return late < (_TAKE_OVER_SECONDS if self._stalled.is_beating() else _NOTICE_A_STALL_SECONDS)

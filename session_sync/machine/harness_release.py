@@ -29,8 +29,8 @@ def find_abilities(home: Home, settings: Settings, cache_folder: Path) -> Abilit
         found = Abilities(report.format, report.event_types, report.release)
     else:
         found = (
-            _of_release(settings.harness_release)
-            or _from_linked_packages(home, start)
+            _from_linked_packages(home, start)
+            or _of_release(settings.harness_release)
             or _from_stored_files(home)
             or _from_dsh_command(home, cache_folder)
             or _from_python_sdk(start)

@@ -56,9 +56,9 @@ def release_locks(machine: Machine, log_ids: list[str]) -> Code:
     """Ask the web host to let go of an idle session. Tells why it is still held, should it be."""
     declined = ask_hosts(machine.home.path, [HostRequest("release", log_id) for log_id in log_ids])
     if declined is None:
-        from session_sync.harness.home.web_host import web_host_is_running
+        from session_sync.harness.home.web_host import possible_web_host
 
-        return Code.NONE if web_host_is_running(machine.home.path) else Code.OPEN_ELSEWHERE
+        return Code.NONE if possible_web_host(machine.home.path) else Code.OPEN_ELSEWHERE
     if not declined:
         return Code.OPEN_ELSEWHERE
     return Code.BUSY if any(each.is_busy for each in declined) else Code.NOT_RELEASED
@@ -73,11 +73,11 @@ def _deliver(machine: Machine, requests: list[HostRequest]) -> bool:
         machine.warn(Trouble(Code.HOST_REFUSED, message, "The next sync asks again."))
     if declined is not None or not edits:
         return not declined
-    from session_sync.harness.home.web_host import web_host_is_running
+    from session_sync.harness.home.web_host import possible_web_host
 
-    if not web_host_is_running(machine.home.path):
+    if not (host := possible_web_host(machine.home.path)):
         return edit_registry(machine.home, edits)
-    message = "dsh web or a desktop app is running, so new sessions show under Ungrouped and archive marks wait."
+    message = f"Since {host} may be the harness, new sessions show under Ungrouped and archive marks wait."
     remedy = "A sync while it is stopped puts that right. To avoid this: session-sync companion install"
     machine.warn(Trouble(Code.HOST_RUNNING, message, remedy))
     return False

@@ -1,6 +1,8 @@
 """Hosts that are not called dsh, and homes that are not ~/.dsh."""
 
+import os
 import subprocess
+import time
 
 import pytest
 
@@ -29,7 +31,11 @@ def test_a_host_under_any_name_keeps_its_workspace_list(
     desktop.sync()
     with WebHost(laptop, model, ["env", "-u", "DSH_HOME", *command] if chooses_its_home else command):
         before = laptop.registry_file.read_bytes()
-        assert "desktop app is running" in laptop.sync() and laptop.registry_file.read_bytes() == before
+        assert "(Some App) may be the harness" in laptop.sync()
+        # Printing the configuration looks like a later start.
+        os.utime(laptop.home / "profiles/web/cordis.yml", (time.time() + 3600,) * 2)
+        laptop.sync()
+        assert laptop.registry_file.read_bytes() == before
     laptop.sync()
     desktop.sync()
     assert laptop.archived == desktop.archived == {synced.id}
@@ -37,7 +43,12 @@ def test_a_host_under_any_name_keeps_its_workspace_list(
 
 def test_a_known_app_is_recognised_before_its_harness_has_started(desktop, laptop):
     desktop.share("one")
-    app = ["/Applications/DSH Desktop.app/Contents/MacOS/DSH Desktop", "-e", "console.log(); setTimeout(() => {}, 9e4)"]
+    app = [
+        "/Applications/DSH Desktop.app/Contents/MacOS/DSH Desktop",
+        "-e",
+        "console.log(); setTimeout(() => {}, 9e4)",
+        "share",
+    ]
     with subprocess.Popen(app, executable=tool("node"), env=laptop.environment, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         output = laptop.register().sync()

@@ -73,6 +73,16 @@ def test_a_hanging_push_gives_way_to_the_next_run(online, repository, tmp_path):
     assert repository.prompts(session) == ["one", "two", "three"]
 
 
+def test_only_a_sync_gives_way(online, repository, tmp_path):
+    user = online("user")
+    user.share("one")
+    repository.hook(f"touch {tmp_path}/slow; sleep 7")
+    with running(user, "encrypt", "--yes") as encrypting:
+        wait_until((tmp_path / "slow").exists)
+        user.sync(code=4)
+        assert encrypting.wait() == 0 and b"ssk1-" in encrypting.stdout.read()
+
+
 def test_a_time_limit_ends_the_wait_for_a_silent_server(user, https, monkeypatch):
     monkeypatch.setattr("session_sync.local.folders._RUN_SECONDS", 1)
     https.stalls = True

@@ -144,11 +144,43 @@ def test_a_companion_that_a_plugin_manager_has_switched(synced, desktop):
         patch.write_text(f"{installed}- id: session-sync-companion\n  disabled: {value}\n")
         desktop.sync()
         assert check(desktop, "companion")["status"] == status
-        assert (patch.read_text() == installed) == (value == "false")
+        assert "disabled: false" not in patch.read_text()
     patch.write_text(f"{installed}- id: session-sync-companion\n  disabled: true\n")
     assert "switched off" in desktop.run("companion", "status")
     desktop.run("companion", "install")
-    assert patch.read_text() == installed
+    assert check(desktop, "companion")["status"] == "ok"
+
+
+OUR_ROW = "- insert:\n  - id: session-sync-companion # mine\n    name: ./session-sync-companion/companion.mjs\n"
+SWITCH = "- id: session-sync-companion\n  disabled: {}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_enabled"),
+    [
+        (OUR_ROW + "    config: {kept: 1}\n  - {id: other, name: other}\n", True),
+        (OUR_ROW + "    disabled: !!js >-\n      ctx[Symbol.for('cordis.entry')]\n      && false\n- id: other\n", True),
+        (OUR_ROW + SWITCH.format("true") + SWITCH.format("false"), True),
+        (OUR_ROW + SWITCH.format("!!js process.platform === 'linux'"), False),
+    ],
+)
+def test_a_repair_changes_nothing_but_our_condition(synced, desktop, text, is_enabled):
+    desktop.run("companion", "install")
+    (patch := desktop.home / "cordis.patch.yml").write_text(text)
+    desktop.sync()
+    status, repaired = desktop.json("companion", "status"), patch.read_text()
+    assert (status["current"], status["enabled"]) == (True, is_enabled) and "cordis.entry" in repaired
+    assert all(line.strip(" -") in repaired for line in text.splitlines() if "disabled: false" not in line)
+
+
+def test_a_token_is_saved_only_once_it_is_proved(user, https, repository):
+    user.environment["SESSION_SYNC_TOKEN"] = TOKEN
+    user.own.mkdir()
+    (user.own / "tokens.json").write_text("{")
+    user.run("login", https.url(repository))
+    https.is_public, user.environment["SESSION_SYNC_TOKEN"] = True, "typo"
+    assert "taken from SESSION_SYNC_TOKEN" in user.run("login", https.url(repository), code=1)
+    assert TOKEN in (user.own / "tokens.json").read_text()
 
 
 def test_an_interrupted_init_still_shows_the_key(computer, repository):

@@ -19,7 +19,7 @@ from session_sync.harness.format.loadable import NAME_THE_RELEASE
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.old_plugin import PACKAGE, profiles_with_old_plugin
 from session_sync.harness.home.registry import read_registry
-from session_sync.harness.home.web_host import web_host_is_running
+from session_sync.harness.home.web_host import possible_web_host
 from session_sync.local.folders import Folders
 from session_sync.local.health import Health, health_file
 from session_sync.local.timer import stalled_for
@@ -169,8 +169,9 @@ def _companion(machine: Machine) -> str:
     harness = machine.abilities()
     if harness.format is not None and harness.format < FORMATS[0]:
         raise _Note(Code.FORMAT, f"It stays switched off, because {harness.described} is too old.")
-    if not status.hosts and web_host_is_running(machine.home.path):
-        raise Problem(Code.COMPANION, "dsh web or a desktop app is running without it.", "Restart that.")
+    if not status.hosts and (host := possible_web_host(machine.home.path)):
+        message = f"No running harness has loaded it, and {host} may be one."
+        raise _Note(Code.COMPANION, message, "If that is dsh web or a desktop app, restart it.")
     if failure := try_installed_login(machine):
         raise _failed_trial(Code.COMPANION_CANNOT_SYNC, failure, "companion")
     if status.missing:

@@ -90,6 +90,9 @@ def reseal(machine: Machine, *, rotates: bool) -> Resealed | None:
         except PushRejected as refusal:
             remedy = "This replaces the branch's history in one push. Allow force pushes, and a push of that size."
             raise Problem(refusal.code, f"Nothing was changed. {refusal.message}", remedy) from None
+        except Problem as problem:
+            doubt = "If the change got through all the same, the key is shown by: session-sync key show"
+            raise Problem(problem.code, problem.message, f"{problem.remedy}    {doubt}") from None
         if damage := repository.branch.unpruned:
             message = f"The old files may still be there. {damage.message} See: session-sync cleanup"
             machine.warn(Trouble(damage.code, message, damage.remedy))

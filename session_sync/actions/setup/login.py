@@ -5,9 +5,10 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors import Problem, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
-from session_sync.local.tokens import save_token, saved_token
+from session_sync.git.branch import Branch
+from session_sync.local.tokens import save_token
 from session_sync.machine.machine import Machine
 from session_sync.repo.connection import Connection
 
@@ -16,12 +17,14 @@ class SavedLogin(Struct, frozen=True):
     remote: str
     is_set_up: bool
     """Whether this machine syncs through that remote already."""
+    may_push: bool
+    overridden_by: str
 
 
 def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str]) -> SavedLogin:
     """Save a token, once the server has accepted it."""
     settings, remote = machine.settings, _address(machine, remote)
-    connection = Connection(remote, check_branch_name(settings.branch), settings.timeout, "")
+    connection = Connection(remote, check_branch_name(settings.branch), settings.timeout, settings.token_command)
     with connection.open(machine.folders, machine.progress) as branch:
         if branch.address.scheme != "http":
             message = "Only an https:// remote takes a token."
@@ -30,16 +33,25 @@ def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str
         raise UsageProblem(Code.SIGN_IN_FAILED, "No token was given.", "Type it when asked, or pipe it in.")
     with connection.open(machine.folders, machine.progress, token) as branch:
         branch.tips()
+        may_push = _may_push(branch)
     save_token(machine.folders, remote, token)
-    return SavedLogin(remote, remote == settings.remote)
+    return SavedLogin(remote, remote == settings.remote, may_push, connection.token_setting())
+
+
+def _may_push(branch: Branch) -> bool:
+    try:
+        branch.check_write_access()
+    except Problem as problem:
+        # Reading a public repository proves nothing about the token.
+        if not problem.code.is_a_refusal or branch.is_public():
+            raise
+        return False
+    return True
 
 
 def forget_login(machine: Machine, remote: str | None) -> bool:
     """Delete the saved token, and tell whether there was one."""
-    remote = _address(machine, remote)
-    was_saved = bool(saved_token(machine.folders, remote))
-    save_token(machine.folders, remote, None)
-    return was_saved
+    return save_token(machine.folders, _address(machine, remote), None)
 
 
 def _address(machine: Machine, remote: str | None) -> str:

@@ -15,7 +15,7 @@ _SHOWN_PER_WORKSPACE = 10
 _MOST_WORKSPACES = 3
 _LACKS = {Code.FOLDER_MISSING: "folder", Code.PRESET_MISSING: "agent preset", Code.PROVIDER_MISSING: "model provider"}
 _REMEDIES = {
-    Code.NEWER_FORMAT: "Upgrade the harness here and start one session with it; the next sync brings this one.",
+    Code.NEWER_FORMAT: "Upgrade the harness here and start one session with it, in dsh web if you use that. Then sync.",
     Code.HARNESS_UNKNOWN: NAME_THE_RELEASE,
     Code.MIXED_FORMATS: "Open it in an upgraded harness on the machine with the older format, then sync there.",
     Code.OLD_FORMAT: "Open it once in a current harness, which converts it.",

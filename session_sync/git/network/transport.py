@@ -16,6 +16,7 @@ from dulwich.client import GitClient
 from dulwich.errors import GitProtocolError
 
 from session_sync import cache
+from session_sync.codes import Code
 from session_sync.credentials import credentials_in
 from session_sync.errors import Problem
 from session_sync.git import faults
@@ -101,13 +102,14 @@ class Transport(ABC):
             raise faults.stalled(self.address.place, self.access.timeout + allowance)
         if silence < _POLL_SECONDS or not self.access.is_in_the_way():
             return
-        # Another run wants to send, and a new connection may well work where this one hangs.
+        # Another sync is waiting, and a new connection may well work where this one hangs.
         patience = min(cache.recall(self._folder / "patience", float) or _GIVE_WAY_SECONDS, allowance)
         if silence > max(patience, _GIVE_WAY_SECONDS):
             # The line may only be slow, so the next large upload gets more time, and one of them gets through.
             if allowance > _GIVE_WAY_SECONDS:
                 cache.remember(self._folder / "patience", patience * 3)
-            raise faults.stalled(self.address.place, silence)
+            message = f"{self.address.place} was silent for {silence:.0f} seconds, so this run gave way to a later one."
+            raise Problem(Code.REMOTE_STALLED, message, "That run goes on with the work.")
 
     def quote(self, words: str) -> str:
         """The server's own words, fit to be shown and saved."""

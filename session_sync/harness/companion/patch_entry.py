@@ -20,7 +20,8 @@ from session_sync.system.files import read_if_present, write_file
 # and before 0.1.2, which looks for it beside the profile. The entry therefore switches itself off in those cases.
 _MODULE_URL = "new URL(ctx[Symbol.for('cordis.entry')].options.name, baseUrl)"
 _IS_MISSING = f"try {{ !process.getBuiltinModule('fs').existsSync({_MODULE_URL}) }} catch {{ false }}"
-_ENTRY = f'{{insert: [{{id: {ROW_ID}, name: ./{FOLDER_NAME}/companion.mjs, disabled: !!js "{_IS_MISSING}"}}]}}'
+_GUARD = f'!!js "{_IS_MISSING}"'
+_ENTRY = f"{{insert: [{{id: {ROW_ID}, name: ./{FOLDER_NAME}/companion.mjs, disabled: {_GUARD}}}]}}"
 _DELETE_IT_YOURSELF = f"Delete the entry with the id {ROW_ID} yourself, then run this again."
 _STAND_INS = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 
@@ -60,22 +61,30 @@ class PatchFile:
         self._accept(text, [*map(_meaning, self._entries), self._ours], f"Add this line yourself: - {_ENTRY}")
 
     def update_entry(self, *, switch_on: bool) -> None:
-        """Replace an entry that an older release wrote, or that a plugin manager has edited.
+        """Put our condition into each row of ours that an older release wrote, or that a plugin manager has edited.
 
-        A plugin manager's `disabled: false` would take the place of our own condition, so it is removed.
-        Its `disabled: true` is the user's choice, which stays unless `switch_on` is set.
+        A plugin manager's `disabled: false` would take the place of the condition, so it is replaced.
+        Any other value is the user's choice, which stays unless `switch_on` is set.
         """
-        self._remove([entry for entry in self._entries if _is_switch(entry) and (switch_on or not _says_off(entry))])
-        for entry in self._entries:
-            row = _inserted_row(entry)
-            if row and _meaning(entry) != self._ours and (switch_on or not _says_off(row)):
-                text = self._text[: entry.start_mark.index] + _ENTRY + self._text[_end_of(entry) :]
-                expected = [self._ours if each is entry else _meaning(each) for each in self._entries]
-                self._accept(text, expected, _DELETE_IT_YOURSELF)
-                return
+        text = self._text
+        for row in reversed([row for entry in self._entries for row in _our_rows(entry)]):
+            fields = _fields(row)
+            if value := fields.get("disabled"):
+                if not _is_guard(value.value) and (switch_on or not says_off(value.value)):
+                    text = text[: value.start_mark.index] + _GUARD + text[self._end_of(value) :]
+            elif "name" in fields and getattr(row, "flow_style", False):
+                end = self._end_of(fields["name"])
+                text = f"{text[:end]}, disabled: {_GUARD}{text[end:]}"
+            elif "name" in fields:
+                first = row.value[0][0].start_mark
+                text = (
+                    f"{text[: first.index]}disabled: {_GUARD}{self._newline}{' ' * first.column}{text[first.index :]}"
+                )
+        if text != self._text:
+            self._accept(text, list(map(_meaning, self._entries)), _DELETE_IT_YOURSELF)
 
     def remove_entry(self) -> None:
-        ours = [entry for entry in self._entries if _inserted_row(entry) or _is_switch(entry)]
+        ours = [entry for entry in self._entries if _our_rows(entry) == _rows(entry) != []]
         if not ours:
             raise self._cannot_edit(_DELETE_IT_YOURSELF)
         self._remove(ours)
@@ -87,12 +96,10 @@ class PatchFile:
             write_file(self._path, text.encode(errors="surrogateescape"), mode=mode)
 
     def _remove(self, entries: list[Node]) -> None:
-        if not entries:
-            return
         text, others = self._text, [entry for entry in self._entries if entry not in entries]
         is_flow = self._list and self._list.flow_style
         for entry in reversed(entries):
-            before, after = text[: entry.start_mark.index], text[_end_of(entry) :]
+            before, after = text[: entry.start_mark.index], text[self._end_of(entry) :]
             if not is_flow:
                 text = re.sub(r" *-\s+\Z", "", before) + re.sub(r"\A *\r?\n", "", after)
             elif entry is self._entries[0]:
@@ -118,6 +125,12 @@ class PatchFile:
         if not self._list or list(map(_meaning, self._entries)) != expected:
             raise self._cannot_edit(remedy)
 
+    def _end_of(self, node: Node) -> int:
+        """A block's own end mark lies after the comments and line breaks that follow it."""
+        if isinstance(node, ScalarNode) or getattr(node, "flow_style", False):
+            return len(self._text[: node.end_mark.index].rstrip())
+        return self._end_of(node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1])
+
     def _cannot_edit(self, remedy: str) -> Problem:
         return Problem(
             Code.PATCH_NOT_EDITED, f"{self._path} is laid out in a way that cannot be edited safely.", remedy
@@ -132,32 +145,28 @@ def _has_our_id(row: Node) -> bool:
     return "id" in (fields := _fields(row)) and fields["id"].value == ROW_ID
 
 
-def _inserted_row(entry: Node) -> Node | None:
-    """Return our row, if the entry inserts that and nothing else."""
-    rows = _fields(entry).get("insert")
-    is_ours = isinstance(rows, SequenceNode) and len(rows.value) == 1 and _has_our_id(rows.value[0])
-    return rows.value[0] if rows and is_ours else None
+def _rows(entry: Node) -> list[Node]:
+    """An entry either inserts rows or changes one, as a plugin manager's switch does."""
+    inserted = _fields(entry).get("insert")
+    return inserted.value if isinstance(inserted, SequenceNode) else [entry]
 
 
-def _is_switch(entry: Node) -> bool:
-    """Tell whether the entry switches our row on or off, as plugin managers do."""
-    return _has_our_id(entry) and "disabled" in _fields(entry)
+def _our_rows(entry: Node) -> list[Node]:
+    return list(filter(_has_our_id, _rows(entry)))
 
 
-def _says_off(row: Node) -> bool:
-    """Any value but a plain `false` is a choice of the user's, unless it is our own condition."""
-    disabled = _fields(row).get("disabled")
-    return disabled is not None and str(disabled.value).lower() != "false" and "cordis.entry" not in disabled.value
+def _is_guard(value: object) -> bool:
+    return "cordis.entry" in str(value)
+
+
+def says_off(value: object) -> bool:
+    """Any value of `disabled` but `false` and our own condition is taken for the user's choice."""
+    return str(value).lower() != "false" and not _is_guard(value)
 
 
 def _meaning(node: Node) -> object:
+    """What must survive an edit: everything except whether our own row is switched off."""
     if isinstance(node, MappingNode):
-        return [(_meaning(key), _meaning(value)) for key, value in node.value]
+        pairs = [pair for pair in node.value if not (pair[0].value == "disabled" and _has_our_id(node))]
+        return [(_meaning(key), _meaning(value)) for key, value in pairs]
     return (str(node.tag), node.value) if isinstance(node, ScalarNode) else [_meaning(each) for each in node.value]
-
-
-def _end_of(node: Node) -> int:
-    """A block's own end mark lies after the comments that follow it."""
-    if isinstance(node, ScalarNode) or getattr(node, "flow_style", False):
-        return int(node.end_mark.index)
-    return _end_of(node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1])

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from session_sync.harness.companion.hosts import FOLDER_NAME
+from session_sync.harness.companion.hosts import FOLDER_NAME, listening_hosts
 from session_sync.harness.home.profiles import Start
 
 
@@ -17,9 +17,9 @@ class HarnessReport(Struct, frozen=True, rename="camel"):
 
 
 def report_from(home: Path, start: Start) -> HarnessReport | None:
-    """Return the report of that start. An older report may be from another release, so it does not count."""
+    """Return the report of that start. An older one counts only while a host runs, as it may be another release's."""
     path = home / FOLDER_NAME / "reports" / f"{start.profile.name}.json"
     with suppress(OSError, ValueError):
-        if path.stat().st_mtime >= start.time:
+        if path.stat().st_mtime >= start.time or listening_hosts(home):
             return msgspec.json.decode(path.read_bytes(), type=HarnessReport)
     return None

@@ -48,10 +48,12 @@ class _Config(Struct, frozen=True, rename="camel"):
 
 
 def companion_status(home: Path) -> CompanionStatus:
+    from session_sync.harness.companion.patch_entry import says_off
+
     rows = [row for _, row in rows_with_id(home, ROW_ID)]
     installed = any("name" in row for row in rows)
     switches = [row["disabled"] for row in rows if "disabled" in row]
-    enabled = installed and switches[-1:] != [True]
+    enabled = installed and not (switches and says_off(switches[-1]))
     return CompanionStatus(installed, enabled, _is_current(home), len(listening_hosts(home)), missing_features(home))
 
 

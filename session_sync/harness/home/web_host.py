@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,16 +24,15 @@ _LAUNCHER = re.compile(r"deepseek-harness|DeepSeek Harness|@deepseek-ai/dsh(-des
 _APP = re.compile(r"(?i)(^|/)dsh[ -]desktop( helper)?(\.exe|\.app/|$)|harness-node-entry")
 _USER_HOME = "USERPROFILE" if IS_WINDOWS else "HOME"
 _SCAN_SECONDS = 2
-# How long before a start of the harness its process may have begun. An app can show a window of its own first.
+# A process that began longer than this before the last start counts as a host only if it listens on a port.
 _LONGEST_BOOT_SECONDS = 30
-_LONGEST_APP_BOOT_SECONDS = 600
 # The time at which a process began is rounded, and so is the time of a file.
 _CLOCK_SLACK_SECONDS = 2
 _MARKS_OF_NODE = (b"ELECTRON_RUN_AS_NODE", b"libnode", b"NODE_OPTIONS")
 
 
-def web_host_is_running(home: Path) -> bool:
-    """Tell whether any process may be serving the web interface on this home.
+def possible_web_host(home: Path) -> str:
+    """Name a process that may be serving the web interface on this home, if there is one.
 
     It errs towards yes: that only delays an edit, while a wrong no could undo one of the host's.
     """
@@ -40,20 +40,20 @@ def web_host_is_running(home: Path) -> bool:
 
     starts = [start.time for start in starts_in(home) if start.has_web_interface]
     for process, arguments in _command_lines(None):
-        if WITHOUT_WEB_INTERFACE & {each.removeprefix("--profile=") for each in arguments}:
+        if _names_another_profile(arguments):
             continue
-        is_named = _is_named_like_a_harness(arguments)
-        try:
-            if is_named and _named_process_may_use(process, arguments, home):
-                return True
-            if _may_have_started_in(process, home, starts):
-                return True
-        except psutil.NoSuchProcess:
-            continue
-        except (psutil.Error, OSError):
-            if is_named:
-                return True
-    return False
+        is_host = _is_named_like_a_harness(arguments)
+        with suppress(psutil.Error, OSError):
+            is_host = is_host and _named_process_may_use(process, arguments, home)
+            is_host = is_host or _may_have_started_in(process, home, starts)
+        if is_host and process.is_running():
+            return f"process {process.pid} ({os.path.basename(arguments[0] if arguments else '')})"
+    return ""
+
+
+def _names_another_profile(arguments: list[str]) -> bool:
+    words = [word for each in arguments for word in each.split("=", 1)]
+    return any(option == "--profile" and value in WITHOUT_WEB_INTERFACE for option, value in pairwise(words))
 
 
 def _named_process_may_use(process: "psutil.Process", arguments: list[str], home: Path) -> bool:
@@ -76,10 +76,8 @@ def _may_have_started_in(process: "psutil.Process", home: Path, starts: list[flo
     # Without the variable, an app may choose any of this user's folders after it has started.
     if not is_given_a_home and environment.get(_USER_HOME) not in (None, os.environ.get(_USER_HOME)):
         return False
-    if lead > _LONGEST_BOOT_SECONDS:
-        is_plausible = is_given_a_home or lead <= _LONGEST_APP_BOOT_SECONDS
-        if not (is_plausible and any(each.status == "LISTEN" for each in process.net_connections("tcp"))):
-            return False
+    if lead > _LONGEST_BOOT_SECONDS and not any(each.status == "LISTEN" for each in process.net_connections("tcp")):
+        return False
     return _runs_javascript(process.exe())
 
 

@@ -34,9 +34,13 @@ def login(
         return Result({"forgotten": was_saved}, ["The token is deleted." if was_saved else "No token was saved."])
     saved = log_in(machine, remote, lambda: _ask_for_token(run))
     lines = [f"The token works, and is saved in {words.path(run.folders.tokens_file)} for this remote alone."]
-    if saved.is_set_up:
+    if not saved.may_push:
+        lines.append("It may only read, so this machine cannot send sessions with it.")
+    if saved.overridden_by:
+        lines.append(f"It is used only where {saved.overridden_by} gives no token.")
+    elif saved.is_set_up:
         lines.append("The companion and the timer use it from their next run.")
-    else:
+    if not saved.is_set_up:
         lines.append(f"To sync through this remote, run: {words.run('init', saved.remote)}")
     return Result({"remote": saved.remote, "saved": True}, lines)
 
