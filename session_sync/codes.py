@@ -33,7 +33,13 @@ class Code(StrEnum):
     @property
     def happens_once(self) -> bool:
         """No later run finds it again."""
-        return self in (Code.REGISTRY_REPLACED, Code.ADD_LEFT_BEHIND, Code.ROLLED_BACK)
+        return self in (
+            Code.REGISTRY_REPLACED,
+            Code.ADD_LEFT_BEHIND,
+            Code.ROLLED_BACK,
+            Code.OVERTAKEN,
+            Code.MACHINE_CLONED,
+        )
 
     @property
     def waits_for_the_owner(self) -> bool:
@@ -84,7 +90,6 @@ class Code(StrEnum):
     BUSY = auto()
     CHANGES_UNREADABLE = auto()
     DEADLINE = auto()
-    DECISIONS_UNREADABLE = auto()
     DISABLED = auto()
     DISK_FULL = auto()
     DOES_NOT_START = auto()
@@ -93,6 +98,8 @@ class Code(StrEnum):
     HEALTH_UNREADABLE = auto()
     JOINED_UNREADABLE = auto()
     KEY_UNREADABLE = auto()
+    MACHINE_CLONED = auto()
+    NAME_TAKEN = auto()
     NOT_SET_UP = auto()
     SELECTION_UNREADABLE = auto()
     SETTINGS_UNREADABLE = auto()
@@ -145,6 +152,7 @@ class Code(StrEnum):
     # The repository
     ADD_LEFT_BEHIND = auto()
     BRANCH_EMPTIED = auto()
+    CANNOT_MOVE = auto()
     ENCRYPTED = auto()
     ENCRYPTION_UNDECIDED = auto()
     ENCRYPTION_UNDONE = auto()
@@ -152,6 +160,8 @@ class Code(StrEnum):
     KEY_MISSING = auto()
     KEY_WRONG = auto()
     NOT_ENCRYPTED = auto()
+    OTHER_REPOSITORY = auto()
+    OVERTAKEN = auto()
     PUBLIC_REPOSITORY = auto()
     PURGE_LEFT_BEHIND = auto()
     PURGE_REFUSED = auto()
@@ -180,6 +190,7 @@ class Code(StrEnum):
     NO_WORKSPACE = auto()
     NOT_HERE = auto()
     NOT_RELEASED = auto()
+    NOT_SYNCED_YET = auto()
     OPEN_ELSEWHERE = auto()
     HARNESS_UNKNOWN = auto()
     HELD_ELSEWHERE = auto()

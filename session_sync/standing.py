@@ -30,7 +30,6 @@ class Standing(StrEnum):
 class Leaving(StrEnum):
     NO = ""
     REMOVED = auto()
-    ARCHIVED = auto()
 
 
 class Side(StrEnum):

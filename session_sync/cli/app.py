@@ -42,7 +42,7 @@ _TASKS = {
     "Maintain": {
         "encrypt": ("setup", "Encrypt a repository that holds plain text."),
         "key": ("setup", "Show or replace an encrypted repository's key."),
-        "cleanup": ("setup", "Cut the repository's history."),
+        "cleanup": ("setup", "Free archived sessions, and cut the history."),
         "uninstall": ("setup", "Remove this machine's timer, companion and state."),
     },
 }

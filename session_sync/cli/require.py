@@ -37,7 +37,7 @@ def _confirm(machine: Machine, report: Report, text: str) -> str:
     if view and (view.state != Standing.SYNCED or view.missing_files or view.code == Code.FOLDER_MISSING):
         why = summary_of(view) if not view.missing_files else f"it lacks {count(view.missing_files, 'attachment')}"
         raise _unmet(label, why, f"For the cause and the remedy: {run_on('status', label)}")
-    if not tracked or tracked.state != Standing.SYNCED:
+    if not (tracked and tracked.state == Standing.SYNCED and machine.load_selection().has(session_id)):
         raise _unmet(label, "it is not selected", f"Run: {run_on('add', label)}")
     return f"{label} is current here and in the repository, with {count(tracked.turns_there, 'turn')}."
 

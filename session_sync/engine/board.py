@@ -6,20 +6,22 @@ import msgspec
 from msgspec import Struct
 
 from session_sync.engine.report import SessionView
-from session_sync.engine.views import unsettled_views
+from session_sync.engine.views import sessions_shown, unsettled_views
 from session_sync.errors import Problem
 from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.harness.companion.setup import repair_companion
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
-from session_sync.standing import Arrived, Standing
+from session_sync.records import RecordState
+from session_sync.standing import Arrived
 from session_sync.system.files import read_if_present, write_file
 
 
 class Board(Struct, frozen=True):
     selected: list[str]
     archived: list[str]
-    """Those that left the repository by being archived, and that unarchiving brings back."""
+    pinned: list[str]
+    """The harness's marks on recorded sessions, as the last run saw them."""
     unsettled: dict[str, SessionView]
     arrivals: dict[str, Arrived]
     follows: list[str]
@@ -30,15 +32,17 @@ class Board(Struct, frozen=True):
 def keep_companion_informed(machine: Machine) -> None:
     """After any run that may have changed something. Its failure must not hide the run's own."""
     with suppress(Problem, OSError):
-        state, selection = machine.load_state(), machine.load_selection()
-        archived = {each for each, tracked in state.sessions.items() if tracked.state == Standing.ARCHIVED}
-        selected = state.sessions.keys() - archived | set(filter(selection.has, selection.edits))
-        unsettled = {view.id: view for view in unsettled_views(machine, state.sessions)}
-        arrivals = {
-            key: each.arrival for key, each in state.sessions.items() if each.arrival and each.arrival.differences
-        }
-        follows = [rule.folder for rule in selection.rules if rule.remote == machine.target]
-        board = Board(sorted(selected), sorted(archived), unsettled, arrivals, follows, sorted(selection.kept_out))
+        selection = machine.load_selection()
+        sessions, selected = sessions_shown(selection, machine.load_state()), selection.ids(RecordState.SELECTED)
+        board = Board(
+            sorted(selected),
+            sorted(selection.archived_here),
+            sorted(selection.pinned_here),
+            {view.id: view for view in unsettled_views(machine, sessions)},
+            {key: each.arrival for key, each in sessions.items() if each.arrival and each.arrival.differences},
+            selection.rules,
+            sorted(selection.records.keys() - selected),
+        )
         if (data := msgspec.json.encode(board)) != read_if_present(machine.folders.board_file):
             write_file(machine.folders.board_file, data, durable=False)
 

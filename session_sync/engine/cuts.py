@@ -1,4 +1,4 @@
-"""Cuts the repository's history: on demand, when it is due, or for a purge, which belongs to one remote and branch."""
+"""Cuts the repository's history: on demand, when it is due, or for a purge, which belongs to one repository."""
 
 import time
 from datetime import UTC, datetime
@@ -9,9 +9,10 @@ from session_sync.codes import Code
 from session_sync.engine.report import Report
 from session_sync.errors import Problem, Trouble
 from session_sync.git.faults import PushRejected
-from session_sync.local.selection import Selection, editing_selection
+from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
+from session_sync.records import RecordState
 
 _GIVE_UP = "To give that up: session-sync cleanup --cancel-purge"
 
@@ -24,10 +25,14 @@ def clean_up(machine: Machine, repository: "Repository", state: State, keep: int
     """Tells whether any commit was dropped."""
     machine.settings.require_enabled()
     dropped = repository.cut(keep)
+    leftovers = repository.branch.free_what_was_dropped()
     state.last_cleanup = datetime.now(UTC)
     machine.save_state(state)
-    if repository.branch.unpruned:
-        raise repository.branch.unpruned
+    if leftovers.damage:
+        raise leftovers.damage
+    if leftovers.is_kept_by_others and machine.load_selection().purge is not None:
+        message = "Another branch, tag, reflog or .keep file there may hold the purged session."
+        machine.warn(Trouble(Code.PURGE_LEFT_BEHIND, message, "Delete it, then run: session-sync cleanup"))
     return dropped
 
 
@@ -42,20 +47,16 @@ def next_cleanup(machine: Machine, state: State) -> float | None:
 
 def is_cut_due(machine: Machine, state: State, selection: Selection) -> bool:
     due = next_cleanup(machine, state)
-    return machine.target in selection.purges or (due is not None and due <= time.time())
+    return selection.purge is not None or (due is not None and due <= time.time())
 
 
 def cut_after_sync(machine: Machine, repository: "Repository", state: State, report: Report) -> None:
     selection = machine.load_selection()
     try:
-        if _is_purge_due(selection, machine.target):
+        if _is_purge_due(selection):
             report.cleaned_up = _purge(machine, repository, state)
-            if repository.branch.is_kept_by_others:
-                message = "Another branch, tag, reflog or .keep file there may hold the purged session."
-                report.warnings.append(
-                    Trouble(Code.PURGE_LEFT_BEHIND, message, "Delete it, then run: session-sync cleanup")
-                )
-        elif machine.target not in selection.purges:
+            report.warnings = list(machine.warnings.values())
+        elif selection.purge is None:
             report.cleaned_up = clean_up(machine, repository, state, machine.settings.cleanup.keep_commits)
     except PushRejected as refusal:
         message = f"Synced, but the history was not cut. {refusal.message}"
@@ -67,16 +68,16 @@ def cut_after_sync(machine: Machine, repository: "Repository", state: State, rep
 
 def unfinished_purges(machine: Machine) -> list[Trouble]:
     troubles = []
-    for place, refusal in machine.load_selection().purges.items():
-        remote, _, branch = place.rpartition("#")
+    for selection in (each for each in machine.selections.load().repositories if each.purge is not None):
+        remote, _, branch = selection.address.rpartition("#")
         message = f"A purged session is still in the history of {remote}, branch {branch}."
-        if place != machine.target:
+        if selection is not machine.load_selection():
             back = words.run("init", remote, "--branch", branch)
             remedy = f"To erase it, run {back} and sync, or delete that repository. {_GIVE_UP}"
             troubles.append(Trouble(Code.PURGE_LEFT_BEHIND, message, remedy))
         else:
             waiting = Trouble(Code.PURGE_WAITING, message, f"The next sync erases it. {_GIVE_UP}")
-            troubles.append(_refused_purge(refusal) if refusal else waiting)
+            troubles.append(_refused_purge(selection.purge) if selection.purge else waiting)
     return troubles
 
 
@@ -88,9 +89,9 @@ def _refused_purge(cause: str) -> Trouble:
     )
 
 
-def _is_purge_due(selection: Selection, target: str) -> bool:
+def _is_purge_due(selection: Selection) -> bool:
     """Not before its removals are published, or the cut would keep them."""
-    return target in selection.purges and not any(edit.purge == target for edit in selection.edits.values())
+    return selection.purge is not None and selection.ids(RecordState.PURGED).isdisjoint(selection.unsent)
 
 
 def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
@@ -98,23 +99,24 @@ def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
     try:
         dropped = clean_up(machine, repository, state, keep=1)
     except PushRejected as refusal:
-        with editing_selection(machine.folders) as selection:
-            is_news = selection.purges.get(machine.target) == ""
-            if machine.target in selection.purges:
-                selection.purges[machine.target] = refusal.message
+        with machine.editing_selection() as selection:
+            is_news = selection.purge == ""
+            selection.purge = None if selection.purge is None else refusal.message
         if is_news:
             trouble = _refused_purge(refusal.message)
             raise Problem(trouble.code, trouble.message, trouble.remedy) from None
         return False
-    with editing_selection(machine.folders) as selection:
-        if _is_purge_due(selection, machine.target):
-            del selection.purges[machine.target]
+    with machine.editing_selection() as selection:
+        if _is_purge_due(selection):
+            selection.purge = None
     return dropped
 
 
 def cancel_purges(machine: Machine) -> list[str]:
-    with editing_selection(machine.folders) as selection:
-        cancelled, selection.purges = list(selection.purges), {}
-        for edit in selection.edits.values():
-            edit.purge = ""
-    return cancelled
+    with machine.selections.editing() as known:
+        waiting = [each for each in known.repositories if each.purge is not None]
+        for selection in waiting:
+            selection.purge = None
+            for session_id in selection.ids(RecordState.PURGED) & selection.unsent.keys():
+                selection.decide(session_id, RecordState.REMOVED, machine.id)
+    return [each.address for each in waiting]

@@ -9,24 +9,27 @@ from msgspec.structs import replace
 from session_sync import clock
 from session_sync.codes import Code
 from session_sync.engine.apply.delivery import Delivery, refusal_after, verdict_on_refusal
+from session_sync.engine.apply.early_imports import lower_permissions
 from session_sync.engine.apply.receive import Received, Receiver
-from session_sync.engine.apply.send import Sender, record_of
-from session_sync.engine.attempt import Attempt, Memory, begin_attempt, unblocked
+from session_sync.engine.apply.send import Sender, transfer_of
+from session_sync.engine.attempt import Attempt, begin_attempt, unblocked
 from session_sync.engine.cuts import cut_after_sync, is_cut_due, next_cleanup, unfinished_purges
 from session_sync.engine.exposure import is_open_to_all, refuse_relay
 from session_sync.engine.faults import verdict_for
 from session_sync.engine.plan.model import SessionPlan, Verdict
 from session_sync.engine.record import Recorded, record, take_states
 from session_sync.engine.report import Options, Report, SyncEvent
-from session_sync.engine.views import unsettled_views
+from session_sync.engine.views import sessions_shown, unsettled_views
 from session_sync.errors import Problem, Trouble
 from session_sync.git.branch import retrying_races
 from session_sync.git.faults import Stale
 from session_sync.git.objects import ObjectID
 from session_sync.harness.logs.moving import finish_moves
+from session_sync.local.selection import Selection
 from session_sync.local.state import Tracked
 from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
+from session_sync.machine.marks import marks_to_set
 from session_sync.machine.same_home import meet_home
 from session_sync.machine.sidebar import update_sidebar, workspaces_to_create
 from session_sync.repo.draft import Draft
@@ -54,25 +57,23 @@ class Cycle:
         self._branch = repository.branch
         self._options = options
         self._events: list[SyncEvent] = []
-        self._cannot_push: Problem | None = None
-        """Raised where the push would be, so that pulling goes on."""
-        self._memory = Memory.load(machine)
+        self._state = machine.load_state()
         finish_moves(machine.home)
-        meet_home(machine, self._memory.state)
+        meet_home(machine, self._state)
+        if not options.dry_run:
+            self._state.to_lower = {each for each in self._state.to_lower if not lower_permissions(machine, each)}
 
     def run(self, *, is_fetched: bool) -> tuple[Report, Recorded | None]:
         """The second part is what an idle run may go by, unless the run failed or cut the history."""
-        machine, state = self._machine, self._memory.state
+        machine, state = self._machine, self._state
         try:
             recorded = self._until_one_holds(is_fetched)
         except Problem as problem:
             if not self._events:
                 raise
-            return replace(
-                self._report({each.id for each in self._events} if self._options.only else None),
-                error=Trouble.of(problem),
-            ), None
-        report = self._report(recorded.only)
+            only = {each.id for each in self._events} if self._options.only else None
+            return replace(self._report(machine.load_selection(), only), error=Trouble.of(problem)), None
+        report = self._report(recorded.selection, recorded.only)
         is_cutting = not (self._options.pull_only or recorded.only) and is_cut_due(machine, state, recorded.selection)
         if self._options.dry_run:
             return replace(report, cleaned_up=is_cutting), None
@@ -80,28 +81,23 @@ class Cycle:
             cut_after_sync(machine, self._repository, state, report)
         if not report.error:
             report.warnings += unfinished_purges(machine)
-        is_at_rest = not is_cutting and machine.target not in recorded.selection.purges
+        is_at_rest = not is_cutting and recorded.selection.purge is None
         return report, replace(recorded, cut_due=next_cleanup(machine, state)) if is_at_rest else None
 
-    def _report(self, only: set[str] | None) -> Report:
-        machine, state = self._machine, self._memory.state
-        sessions = {each: state.sessions[each] for each in only & state.sessions.keys()} if only else state.sessions
-        labels = machine.labels(state) if self._events else Labels([])
-        return Report(
-            sum(tracked.state != Standing.ARCHIVED for tracked in sessions.values()),
-            [replace(event, label=labels.of(event.id)) for event in self._events],
-            unsettled_views(machine, sessions),
-            list(machine.warnings.values()),
-        )
+    def _report(self, selection: Selection, only: set[str] | None) -> Report:
+        machine, sessions = self._machine, sessions_shown(selection, self._state)
+        sessions = {each: sessions[each] for each in only & sessions.keys()} if only else sessions
+        labels = machine.labels(self._state) if self._events else Labels([])
+        events = [replace(event, label=labels.of(event.id)) for event in self._events]
+        return Report(len(sessions), events, unsettled_views(machine, sessions), list(machine.warnings.values()))
 
     def _until_one_holds(self, is_fetched: bool) -> Recorded:
         def attempt(number: int) -> Recorded:
             begun = self._begin(self._branch.fetch() if number else self._first_tip(is_fetched))
-            return self._carry_out(begun if self._options.dry_run else unblocked(self._machine, self._memory, begun))
+            return self._carry_out(begun if self._options.dry_run else unblocked(self._machine, self._state, begun))
 
         recorded = retrying_races(self._branch, attempt)
-        # What the user did here is done again after an import, and can only then be sent.
-        if recorded.has_more_to_send and not self._options.pull_only:
+        if recorded.has_more_to_do and not self._options.pull_only:
             return retrying_races(self._branch, lambda number: attempt(number + 1))
         return recorded
 
@@ -112,55 +108,58 @@ class Cycle:
         return self._branch.fetch_before_push() if self._options.may_push else self._branch.fetch()
 
     def _begin(self, tip: ObjectID | None) -> Attempt:
-        return begin_attempt(self._machine, self._memory, self._repository.at(tip), self._options)
+        return begin_attempt(self._machine, self._state, self._repository.at(tip), self._options)
 
     def _carry_out(self, attempt: Attempt) -> Recorded:
-        machine, memory, plans = self._machine, self._memory, attempt.plan.sessions
-        is_public = self._guard_against_strangers(attempt)
-        before = dict(memory.state.sessions)
-        self._remember_incoming(plans)
+        machine, state, plans = self._machine, self._state, attempt.plan.sessions
+        is_public, cannot_push = self._guard_against_strangers(attempt)
+        before, may_push = dict(state.sessions), not (self._options.pull_only or cannot_push)
         applied = []
-        for each in in_parallel(lambda plan: self._apply(attempt, plan, before.get(plan.id), is_public), plans):
+        for each in in_parallel(
+            lambda plan: self._apply(attempt, plan, before.get(plan.id), is_public, may_push), plans
+        ):
             applied.append(each)
             self._events += each.received.events
             machine.progress("Syncing sessions", len(applied), len(plans))
         faults = {each.plan.id: each.fault for each in applied if each.fault}
         if self._options.dry_run:
-            take_states(memory.state, attempt, faults)
+            take_states(state, attempt, faults)
             self._events += [event for each in applied for event in each.if_pushed]
             return Recorded(attempt.snapshot.tip, attempt.selection, only=attempt.only)
-        is_shown = self._note_arrivals(applied)
+        is_shown = self._note_arrivals(attempt, applied)
         delivery = self._delivery(attempt, is_public)
         try:
-            if self._cannot_push:
-                raise self._cannot_push
-            if not self._options.pull_only:
+            if cannot_push:
+                raise cannot_push
+            if may_push:
                 delivery.run([each.draft for each in applied if each.draft])
         except (Problem, Stale):
-            record(machine, memory, attempt, delivery.after, faults | self._note_delivery(delivery, applied))
+            record(machine, state, attempt, delivery.after, faults | self._note_delivery(delivery, applied))
             raise
-        recorded = record(machine, memory, attempt, delivery.after, faults | self._note_delivery(delivery, applied))
+        recorded = record(machine, state, attempt, delivery.after, faults | self._note_delivery(delivery, applied))
         return recorded if is_shown else replace(recorded, stamps=None)
 
-    def _guard_against_strangers(self, attempt: Attempt) -> bool:
-        """Tells whether the plan would disclose something to everybody."""
-        plan = attempt.plan
-        sessions = [each for each in plan.sessions if each.discloses and not self._refusal_of(each)]
-        discloses = not (self._options.pull_only or self._cannot_push) and (plan.renames or sessions)
-        self._branch.vet = refuse_relay if discloses else None
-        if discloses and self._options.dry_run:
-            refuse_relay(self._branch.tips())
+    def _guard_against_strangers(self, attempt: Attempt) -> tuple[bool, Problem | None]:
+        """Tells whether the plan would disclose something to everybody, and what else forbids a push.
+
+        That problem is raised where the push would be, so that pulling goes on.
+        """
+        discloses = attempt.plan.renames or any(
+            each.discloses and not self._refusal_of(each) for each in attempt.plan.sessions
+        )
+        if self._options.pull_only or not discloses:
+            return False, None
         try:
-            return bool(discloses) and not attempt.snapshot.seal and self._is_public
+            refuse_relay(self._branch.branches())
+            return not attempt.snapshot.seal and self._is_public, None
         except Problem as problem:
             if self._options.dry_run:
                 raise
-            self._cannot_push = problem
-            return False
+            return False, problem
 
     def _refusal_of(self, plan: SessionPlan) -> Verdict | None:
         """Naming a session tries it again at once."""
-        refusal = self._memory.state.refusals.get(plan.id)
+        refusal = self._state.refusals.get(plan.id)
         is_standing = refusal and plan.discloses and time.time() < refusal.until and not self._options.only
         return verdict_on_refusal(refusal) if refusal and is_standing else None
 
@@ -168,25 +167,16 @@ class Cycle:
     def _is_public(self) -> bool:
         return is_open_to_all(self._machine, self._branch)
 
-    def _remember_incoming(self, plans: list[SessionPlan]) -> None:
-        """Saved first: after a crash, a title or mark that we applied must not pass for the user's edit."""
-        incoming = {
-            plan.id: plan.tracked
-            for plan in plans
-            if plan.tracked and (plan.tracked.title_incoming, plan.tracked.archived_incoming) != (None, None)
-        }
-        if incoming and not self._options.dry_run:
-            self._memory.state.sessions.update(incoming)
-            self._machine.save_state(self._memory.state)
-
-    def _apply(self, attempt: Attempt, plan: SessionPlan, before: Tracked | None, is_public: bool) -> _Applied:
+    def _apply(
+        self, attempt: Attempt, plan: SessionPlan, before: Tracked | None, is_public: bool, may_push: bool
+    ) -> _Applied:
         machine, snapshot, dry_run = self._machine, attempt.snapshot, self._options.dry_run
         receiver = Receiver(machine, snapshot, attempt.world, plan)
         try:
             receiver.run(dry_run=dry_run)
             if is_public and plan.discloses:
                 return _Applied(plan, receiver.result, fault=_PUBLIC)
-            if (refusal := self._refusal_of(plan)) or self._options.pull_only or self._cannot_push:
+            if (refusal := self._refusal_of(plan)) or not may_push:
                 return _Applied(plan, receiver.result, fault=refusal)
             sender = Sender(machine, snapshot, plan, dry_run=dry_run)
             sender.run(before)
@@ -194,9 +184,9 @@ class Cycle:
             return _Applied(plan, receiver.result, fault=verdict_for(fault))
         return _Applied(plan, receiver.result, None if sender.draft.is_empty else sender.draft, sender.events)
 
-    def _note_arrivals(self, applied: list[_Applied]) -> bool:
+    def _note_arrivals(self, attempt: Attempt, applied: list[_Applied]) -> bool:
         """Tells whether the web interface shows them all."""
-        state = self._memory.state
+        state = self._state
         for each in applied:
             plan, received = each.plan, each.received
             if received.rows:
@@ -211,19 +201,21 @@ class Cycle:
                 )
         folders = {key: each.folder for key, each in state.sessions.items() if each.state != Standing.ARCHIVED}
         requests = [one for each in applied for one in each.received.requests]
+        requests += marks_to_set(self._machine, attempt.selection)
         return update_sidebar(self._machine, folders, [*workspaces_to_create(self._machine, state), *requests])
 
     def _delivery(self, attempt: Attempt, is_public: bool) -> Delivery:
-        machine, state = self._machine, self._memory.state
+        machine, state = self._machine, self._state
         pulls = {
-            each: record_of(machine, "pull", rows, state.pulled_at.get(each)) for each, rows in state.unrecorded.items()
+            each: transfer_of(machine, "pull", rows, state.pulled_at.get(each))
+            for each, rows in state.unrecorded.items()
         }
         renames = {} if is_public else attempt.plan.renames
-        return Delivery(self._repository, attempt.snapshot, renames, pulls, machine.settings.host)
+        return Delivery(self._repository, attempt.snapshot, renames, pulls)
 
     def _note_delivery(self, delivery: Delivery, applied: list[_Applied]) -> dict[str, Verdict]:
         """Returns the verdicts on the sessions that the server refused."""
-        state = self._memory.state
+        state = self._state
         for each in applied:
             self._events += (
                 each.if_pushed if each.plan.id in delivery.sent or (not each.draft and delivery.got_through) else []

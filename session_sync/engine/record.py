@@ -6,17 +6,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.codes import Code
-from session_sync.engine.attempt import Attempt, Memory, look
+from session_sync.engine.attempt import Attempt, look
+from session_sync.engine.meeting import take_note
 from session_sync.engine.plan.actions import DropCopy
-from session_sync.engine.plan.model import Plan, Verdict
-from session_sync.engine.refill import note_identities
+from session_sync.engine.plan.model import Plan, SessionPlan, Verdict
 from session_sync.git.objects import ObjectID
-from session_sync.local.selection import Selection, editing_selection
+from session_sync.local.selection import Answers, Selection
 from session_sync.local.state import State, Tracked
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import note_first_arrival
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Standing
+from session_sync.standing import Leaving, Standing
 
 # Locks, free disk space and the harness's release change without any watched file changing.
 _RESTLESS = (
@@ -41,37 +41,47 @@ class Recorded(Struct, frozen=True):
     """Whether each exists, which has to stay as it is too."""
     only: set[str] | None = None
     cut_due: float | None = None
-    has_more_to_send: bool = False
+    has_more_to_do: bool = False
 
 
-def record(machine: Machine, memory: Memory, attempt: Attempt, after: Snapshot, faults: dict[str, Verdict]) -> Recorded:
-    state, planned, ledger = memory.state, attempt.plan, memory.decisions.of(machine.target)
-    ledger.learn(after.roster)
-    state.links, state.last_write = planned.links, after.seal.last_write if after.seal else None
-    imported = {plan.id for plan in planned.sessions if plan.inbound}
-    acted = {plan.id for plan in planned.sessions if plan.has_actions}
-    acted |= {each.session for plan in planned.sessions for each in plan.outbound if isinstance(each, DropCopy)}
-    acted |= {each for each, tracked in state.sessions.items() if tracked.key in planned.renames}
-    # A new session is read as it is imported. One that has to wait is read now, so that its turns are known.
-    acted |= {plan.id for plan in planned.sessions if any(pair.unread for pair in plan.sighting.logs)}
-    again = look(machine, memory, after, attempt.selection, acted, reads_all=True).plan
+def record(machine: Machine, state: State, attempt: Attempt, after: Snapshot, faults: dict[str, Verdict]) -> Recorded:
+    planned, state.links = attempt.plan, attempt.plan.links
+    acted = _acted_on(planned, state)
+    again = look(machine, state, after, attempt.selection, acted, reads_all=True).plan
     final = replace(again, sessions=[*(each for each in planned.sessions if each.id not in acted), *again.sessions])
     take_states(state, replace(attempt, plan=final), faults)
-    note_identities(ledger, state)
     note_first_arrival(machine, state)
-    memory.save(machine)
-    with editing_selection(machine.folders) as selection:
-        is_as_planned = (selection.edits, selection.allowed) == (attempt.selection.edits, attempt.selection.allowed)
-        selection.sessions = after.roster.selected_ids()
-        _clear_finished_edits(selection, attempt.selection, final)
-    has_work = final.renames or faults or state.unrecorded or any(plan.has_actions for plan in final.sessions)
+    with machine.editing_selection() as selection:
+        is_as_planned = selection == attempt.selection
+        take_note(machine, state, selection, after)
+        is_as_planned &= selection.unsent.keys() <= attempt.selection.unsent.keys()
+        _keep_open_answers(selection, attempt.selection, final)
+    machine.save_state(state)
+    unfinished = {plan.id: plan for plan in final.sessions if plan.has_actions}
+    has_work = final.renames or faults or state.unrecorded or unfinished
     if attempt.only or has_work or not (is_as_planned and all(map(_can_rest, state.sessions.values()))):
-        has_more = any(plan.outbound and plan.id in imported and plan.id not in faults for plan in final.sessions)
-        return Recorded(after.tip, selection, only=attempt.only, has_more_to_send=has_more)
+        has_more = any(
+            _takes_another_step(plan, unfinished.get(plan.id)) for plan in planned.sessions if plan.id not in faults
+        )
+        return Recorded(after.tip, selection, only=attempt.only, has_more_to_do=has_more)
     stamps = {path: seen for each in state.sessions.values() for path, seen in each.watched.items()}
     folders = {each.folder for each in state.sessions.values()} | attempt.world.workspaces.absent
     stamps |= attempt.watched | attempt.world.workspaces.watched
     return Recorded(after.tip, selection, stamps, {each: os.path.isdir(each) for each in folders})
+
+
+def _acted_on(planned: Plan, state: State) -> set[str]:
+    # A new session is read as it is imported. One that has to wait is read now, so that its turns are known.
+    acted = {
+        plan.id for plan in planned.sessions if plan.has_actions or any(pair.unread for pair in plan.sighting.logs)
+    }
+    acted |= {each.session for plan in planned.sessions for each in plan.outbound if isinstance(each, DropCopy)}
+    return acted | {each for each, tracked in state.sessions.items() if tracked.key in planned.renames}
+
+
+def _takes_another_step(done: SessionPlan, left: SessionPlan | None) -> bool:
+    """What one side did after its last turn is done again behind the other's turns, and can only then travel."""
+    return bool(left and ((done.inbound and left.outbound) or (done.outbound and left.inbound)))
 
 
 def take_states(state: State, attempt: Attempt, faults: dict[str, Verdict]) -> None:
@@ -86,19 +96,17 @@ def take_states(state: State, attempt: Attempt, faults: dict[str, Verdict]) -> N
         if fault := faults.get(plan.id):
             is_conflict = tracked.state == Standing.CONFLICT and fault.code == Code.PUSH_REJECTED
             tracked.state = Standing.CONFLICT if is_conflict else fault.state
-            tracked.code, tracked.detail = fault.code, fault.detail
-            tracked.leaving, tracked.version = tracked.leaving or plan.leaves_as, ""
+            tracked.code, tracked.detail, tracked.version = fault.code, fault.detail, ""
+            tracked.leaving = Leaving.REMOVED if plan.is_leaving else tracked.leaving
 
 
-def _clear_finished_edits(selection: Selection, planned: Selection, final: Plan) -> None:
-    """An edit that was made or changed during this cycle stays for the next one."""
+def _keep_open_answers(selection: Selection, planned: Selection, final: Plan) -> None:
+    """An answer that was given or changed during this cycle stays for the next one."""
     for plan in final.sessions:
-        if plan.edit_is_done and selection.edits.get(plan.id) == planned.edits.get(plan.id):
-            selection.edits.pop(plan.id, None)
-        if not plan.tracked or set(selection.allowed.get(plan.id, ())) <= plan.sighting.allowed:
-            selection.allowed.pop(plan.id, None)
+        if plan.id in planned.answers and selection.answers.get(plan.id) == planned.answers[plan.id]:
+            selection.answers[plan.id] = plan.answers
+    selection.answers = {each: answers for each, answers in selection.answers.items() if answers != Answers()}
 
 
 def _can_rest(tracked: Tracked) -> bool:
-    is_stuck = tracked.state in (Standing.BLOCKED, Standing.DAMAGED) or tracked.title_incoming is not None
-    return not is_stuck and tracked.code not in _RESTLESS
+    return tracked.state not in (Standing.BLOCKED, Standing.DAMAGED) and tracked.code not in _RESTLESS

@@ -70,6 +70,9 @@ class SessionView(Struct, frozen=True):
     project: str
     """The key of its workspace."""
     differences: list[str]
+    problem: str
+    """The name of what is in the way, if it is something that the user should hear of."""
+    remedies: tuple[str, ...]
 
     @property
     def needs_user(self) -> bool:

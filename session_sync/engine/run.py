@@ -5,7 +5,9 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 
-from session_sync import cache, clock
+import msgspec
+
+from session_sync import clock
 from session_sync.codes import Code
 from session_sync.engine.idle import begin_rest, end_rest, inputs_of, wake
 from session_sync.engine.report import Options, Report, SyncEvent
@@ -14,10 +16,11 @@ from session_sync.git.branch import Branch
 from session_sync.git.faults import Stale
 from session_sync.local import journal
 from session_sync.local.folders import Folders
-from session_sync.local.health import Failure, Health, health_file
-from session_sync.local.told import news_among
+from session_sync.local.health import Failure, Health, health_file, news_among
 from session_sync.progress import Progress
 from session_sync.threads import in_the_background
+
+_Untold = tuple[list[SyncEvent], list[Trouble]]
 
 
 def run_engine(folders: Folders, progress: Progress, options: Options, *, wait: float) -> Report:
@@ -42,9 +45,8 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
         if waking and not options.only:
             branch = stack.enter_context(waking.rest.connection.open(folders, progress, gives_way=True))
             if waking.is_undisturbed:
-                branch.on_news = partial(_use_the_wait, branch, options.may_push)
                 with suppress(Stale):
-                    if branch.fetch() == waking.rest.tip:
+                    if branch.fetch(partial(_use_the_wait, branch, options.may_push)) == waking.rest.tip:
                         return waking.rest.report
                 is_fetched = bool(branch.known_tip())
             elif options.may_push:
@@ -94,30 +96,31 @@ def _write_up(folders: Folders, report: Report, options: Options, duration_ms: i
     else:
         health.last_success, health.failure = now, None
     health.is_offline = bool(error and (error.code.may_pass or error.code == Code.REMOTE_STALLED))
-    health_file(folders).save(health)
     events: dict[str, list[str]] = {}
     for event in report.events:
         events.setdefault(event.kind.value, []).append(event.id)
     line = journal.Line(now, "failure" if error else "success", duration_ms, events, error.message if error else "")
+    _tell(folders, health, report, is_unread=options.is_unread, is_whole=not options.only)
+    health_file(folders).save(health)
     journal.append(folders.journal, line)
-    _tell(folders, report, is_unread=options.is_unread, is_whole=not options.only)
 
 
-def _tell(folders: Folders, report: Report, *, is_unread: bool, is_whole: bool) -> None:
-    untold = cache.recall(folders.untold_file, tuple[list[SyncEvent], list[Trouble]]) if is_whole else None
-    events, warnings = untold or ([], [])
+def _tell(folders: Folders, health: Health, report: Report, *, is_unread: bool, is_whole: bool) -> None:
+    """Keep in `health` what nobody reads now, or else add to the report what was kept."""
+    with suppress(OSError, ValueError):  # Release 0.2 kept these in a file of their own, after a checksum.
+        health.untold = msgspec.msgpack.decode((earlier := folders.state / "untold").read_bytes()[8:])
+        earlier.unlink()
+    events, warnings = msgspec.convert(msgspec.to_builtins(health.untold or ([], [])), _Untold)
     if is_unread:
-        once = [each for each in report.events if each.is_warning or each.again]
-        if (passing := [each for each in report.warnings if each.code.happens_once]) or once:
-            cache.remember(folders.untold_file, ([*events, *once], [*warnings, *passing]))
-        report.is_news = False
+        events += [each for each in report.events if each.is_warning or each.again]
+        warnings += [each for each in report.warnings if each.code.happens_once]
+        health.untold, report.is_news = (events, warnings), False
         return
-    report.events, report.warnings = [*events, *report.events], [*warnings, *report.warnings]
+    if is_whole:
+        report.events, report.warnings, health.untold = [*events, *report.events], [*warnings, *report.warnings], None
     views = {f"{view.id}: {view.state} {view.code}": view for view in report.unsettled if view.needs_user}
     standing = {name: view.code for name, view in views.items()}
     standing |= {each.code.value: each.code for each in filter(None, [*report.warnings, report.error])}
     is_eventful = any(event.is_warning or event.again for event in report.events)
-    news = news_among(folders.told_file, standing, is_complete=is_whole and not report.error)
+    news = news_among(health.told, standing, is_complete=is_whole and not report.error)
     report.is_news, report.newly_unsettled = bool(news) or is_eventful, [views[name].id for name in news & views.keys()]
-    if events or warnings:
-        folders.untold_file.unlink()

@@ -1,4 +1,4 @@
-"""Sessions as reports show them."""
+"""How sessions stand, in codes and facts. Reports, `status`, exit codes and the companion all go by this."""
 
 import functools
 import os
@@ -12,13 +12,47 @@ from session_sync.credentials import masked
 from session_sync.engine.report import SessionView
 from session_sync.errors import Malformed
 from session_sync.harness.home.needs import knows
+from session_sync.local.selection import Selection
 from session_sync.local.state import State, Tracked
 from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
+from session_sync.records import RecordState
 from session_sync.standing import Standing
+
+# The problems that have a name of their own, by code or else by state, and what the user can do about each.
+_REMEDIES: dict[str, tuple[str, ...]] = {
+    Code.COPIES: ("both",),
+    Standing.CONFLICT: ("both", "mine", "theirs"),
+    Code.REWRITTEN: ("mine", "theirs"),
+    Code.SECRET: ("allow", "stop"),
+    Code.LOG: ("repair",),
+    **dict.fromkeys((Code.BUSY, Code.OPEN_ELSEWHERE, Code.HELD_ELSEWHERE, Standing.BLOCKED, Standing.BEHIND), ("now",)),
+    **dict.fromkeys(
+        (Code.FOLDER_MISSING, Code.PRESET_MISSING, Code.PROVIDER_MISSING, Standing.HELD, Standing.DAMAGED), ()
+    ),
+    "leaving": ("now",),
+}
+
+
+def sessions_shown(selection: Selection, state: State) -> dict[str, Tracked]:
+    """Return the selected sessions, and the removed or archived ones that still have something to send or receive."""
+    selected, shown = selection.ids(RecordState.SELECTED), {}
+    for session_id, tracked in state.sessions.items():
+        is_at_rest = tracked.state in (Standing.SYNCED, Standing.ARCHIVED) or tracked.code == Code.NOT_SYNCED_YET
+        if session_id in selected and tracked.state == Standing.ARCHIVED:
+            shown[session_id] = replace(tracked, state=Standing.WAITING, code=Code.NOT_SYNCED_YET)
+        elif (
+            session_id in selected
+            or tracked.leaving
+            or (not is_at_rest and selection.record_of(session_id).state.is_stored)
+        ):
+            shown[session_id] = tracked
+    return shown | {each: Tracked(Standing.WAITING) for each in selected - shown.keys()}
 
 
 def view_of(session_id: str, tracked: Tracked, labels: Labels) -> SessionView:
+    names = (tracked.code, tracked.state, "leaving" if tracked.leaving else "")
+    problem = next((name for name in _REMEDIES if name in names), "")
     return SessionView(
         session_id,
         labels.of(session_id),
@@ -35,23 +69,21 @@ def view_of(session_id: str, tracked: Tracked, labels: Labels) -> SessionView:
         tracked.sides,
         tracked.key,
         tracked.arrival.differences if tracked.arrival else [],
+        problem,
+        _REMEDIES.get(problem, ()),
     )
 
 
-def as_of_now(machine: Machine, session_id: str, state: State) -> Tracked:
+def as_of_now(machine: Machine, session_id: str, saved: Tracked) -> Tracked:
     """What the last sync saved, brought up to date with the log."""
-    saved = state.sessions.get(session_id)
-    if saved and saved.is_untouched():
+    if (saved.watched or saved.key or saved.code) and saved.is_untouched():
         return saved
-    tracked = replace(saved) if saved else Tracked(state=Standing.WAITING)
+    tracked = replace(saved)
     with suppress(Malformed, OSError):
         if log := machine.logs.find(session_id):
             tracked.turns_here, tracked.title = log.summary.end.turns, masked(log.summary.tail.facts.title)
             tracked.workspace = tracked.workspace or os.path.basename(log.cwd)
-            if (
-                tracked.state in (Standing.SYNCED, Standing.WAITING, Standing.ARCHIVED)
-                and tracked.turns_here > tracked.turns_there
-            ):
+            if tracked.state in (Standing.SYNCED, Standing.WAITING) and tracked.turns_here > tracked.turns_there:
                 tracked.state, tracked.code = Standing.AHEAD, Code.NONE
     return tracked
 
@@ -76,8 +108,7 @@ def unsettled_views(machine: Machine, sessions: dict[str, Tracked]) -> list[Sess
     unsettled = {
         session_id: tracked
         for session_id, tracked in with_what_it_lacks(machine, sessions).items()
-        if tracked.state != Standing.ARCHIVED
-        and (tracked.state != Standing.SYNCED or tracked.missing_files or tracked.code)
+        if tracked.state != Standing.SYNCED or tracked.missing_files or tracked.code
     }
     labels = Labels([*machine.home.ids(), *sessions] if unsettled else [])
     return [view_of(session_id, tracked, labels) for session_id, tracked in sorted(unsettled.items())]

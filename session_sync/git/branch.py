@@ -41,6 +41,14 @@ class Access(Struct, frozen=True):
     """Tells whether another run waits for this one. It is asked again and again while the server is silent."""
 
 
+class Leftovers(Struct, frozen=True):
+    """What is known to be still there of the commits that were dropped."""
+
+    is_kept_by_others: bool = False
+    damage: Problem | None = None
+    """Why a file that may have some of it could not be rewritten."""
+
+
 class Branch(ABC):
     def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
         self.address = address
@@ -49,14 +57,6 @@ class Branch(ABC):
         self._access = access
         self.progress = access.progress
         self._staged: Bases = {}
-        self.vet: Callable[[Iterable[str]], None] | None = None
-        """Sees the names of the remote's branches just before a push, and may raise to stop it."""
-        self.is_kept_by_others = False
-        """After a cut: another ref is known to keep some of what was dropped."""
-        self.unpruned: Problem | None = None
-        """After a cut: why a file that may have some of it could not be rewritten."""
-        self.on_news: Callable[[], None] = lambda: None
-        """Called when a fetch has to wait for a new tip's files, which is time to spare."""
 
     @property
     def is_on_a_server(self) -> bool:
@@ -73,8 +73,15 @@ class Branch(ABC):
         """The tip of every branch of the remote, in one connection."""
 
     @abstractmethod
-    def fetch(self) -> ObjectID | None:
-        """The current tip, with all its files made readable. None if there is no such branch."""
+    def fetch(self, on_news: Callable[[], None] | None = None) -> ObjectID | None:
+        """The current tip, with all its files made readable. None if there is no such branch.
+
+        `on_news` is called if the fetch has to wait for a new tip's files, which is time to spare.
+        """
+
+    def branches(self) -> Iterable[str]:
+        """The names of the remote's branches. A server has sent them with its last answer."""
+        return self.tips()
 
     def fetch_before_push(self) -> ObjectID | None:
         """Like `fetch`, for a caller that will probably push next."""
@@ -146,8 +153,6 @@ class Branch(ABC):
         self._push(expected, new, {each: self._staged[each] for each in objects}, drops_history=drops_history)
         for each in objects:
             self._staged.pop(each, None)
-        if drops_history:
-            self.free_what_was_dropped()
 
     def push_nothing(self, tip: ObjectID | None) -> ObjectID:
         """A commit that changes no file. Only a real push meets a server's hooks and branch rules."""
@@ -167,7 +172,6 @@ class Branch(ABC):
                 rewritten.append(self.stage(COMMIT, commit.as_raw_string()))
             self.push(tip, rewritten[-1], rewritten, drops_history=True)
             return rewritten[-1]
-        self.free_what_was_dropped()
         return tip
 
     @abstractmethod
@@ -188,7 +192,7 @@ class Branch(ABC):
     def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]: ...
 
     @abstractmethod
-    def free_what_was_dropped(self) -> None: ...
+    def free_what_was_dropped(self) -> Leftovers: ...
 
 
 def parse_commit(data: bytes) -> "Commit":

@@ -13,8 +13,8 @@ from session_sync.system.locks import Heartbeat, alone
 from session_sync.system.time_limits import time_limit
 
 APP_NAME = "session-sync"
-
-
+_CACHES = "rest settings births catalog logs artifacts inventory git dsh-version patch-stamp"
+_OF_EARLIER_RELEASES = ("decisions.json", "writer", "told", "untold")
 _RUN_SECONDS = 2 * 3600
 _NOTICE_A_STALL_SECONDS = 0.5
 _TAKE_OVER_SECONDS = 20
@@ -35,23 +35,10 @@ class Folders:
         self._queue = self._owned(self.state / "queue.lock")
         self._waiting = Heartbeat(self._owned(self.state / "waiting.lock"))
         self._stalled = Heartbeat(self._owned(self.state / "stalled.lock"))
-        self._own += [
-            self.cache / name
-            for name in (
-                "rest",
-                "settings",
-                "births",
-                "catalog",
-                "logs",
-                "artifacts",
-                "inventory",
-                "git",
-                "dsh-version",
-                "patch-stamp",
-            )
-        ]
+        self._own += [self.cache / name for name in _CACHES.split()]
+        self._own += [self.config / "machine-id", *(self.state / name for name in _OF_EARLIER_RELEASES)]
         self.settings_file = self._owned(self.config / "settings.json")
-        self.machine_file = self._owned(self.config / "machine-id")
+        self.machine_file = self._owned(self.config / "machine.json")
         self.key_file = self._owned(self.config / "share-key")
         self.tokens_file = self._owned(self.config / "tokens.json")
         self.keys_file = self.config / "keys.json"
@@ -60,11 +47,8 @@ class Folders:
         self.timer_variables_file = self._owned(self.state / "task-variables.json")
         self.selection_file = self._owned(self.state / "selection.json")
         self.state_file = self._owned(self.state / "state.json")
-        self.decisions_file = self._owned(self.state / "decisions.json")
         self.health_file = self._owned(self.state / "health.json")
-        self.writer_file = self._owned(self.state / "writer")
-        self.told_file = self._owned(self.state / "told")
-        self.untold_file = self._owned(self.state / "untold")
+        self.told_of_shares_file = self._owned(self.state / "told-of-shares.json")
         self.board_file = self._owned(self.state / "board.json")
         self.sharing_file = self._owned(self.state / "sharing.json")
         self.journal = self._owned(self.state / "journal")

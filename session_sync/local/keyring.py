@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync.codes import Code
 from session_sync.local.environment import KEY_VARIABLE, given_key
@@ -30,16 +31,21 @@ class _Ring(Struct):
     unshown: set[str] = set()
     """The ids of keys that `init` has made and not printed yet, because it was interrupted."""
     repositories: dict[str, _Known] = {}
+    """By remote and branch, because a repository's id can be read only with its key."""
+    encrypted: set[str] = set()
+    """The ids of the repositories that were seen encrypted, at any address."""
 
 
 class Keyring:
     """As it concerns one remote and branch. Whoever changes it holds the run's lock."""
 
-    def __init__(self, folders: Folders, place: str) -> None:
+    def __init__(self, folders: Folders, place: str, earlier_place: str) -> None:
+        """`earlier_place` is the name under which release 0.2 filed the same address."""
         remedy = "Restore it, or delete it and give the key to: session-sync init"
         self._file = SavedFile(folders.keys_file, _Ring, Code.KEY_UNREADABLE, remedy)
         self._ring = self._file.load() or _Ring()
-        self._known = self._ring.repositories.setdefault(place, _Known())
+        places = self._ring.repositories
+        self._known = places.setdefault(place, replace(places.get(earlier_place, _Known())))
 
     @property
     def given(self) -> Key | None:
@@ -79,6 +85,14 @@ class Keyring:
         retired = self._ring.retired.union(replaced) - {key_id}
         if (self._known, self._ring.retired) != (_Known(key_id), retired):
             self._known.key, self._known.awaited, self._ring.retired = key_id, "", retired
+            self._file.save(self._ring)
+
+    def was_encrypted(self, repository_id: str) -> bool:
+        return repository_id in self._ring.encrypted
+
+    def note_encrypted(self, repository_id: str, is_encrypted: bool) -> None:
+        if repository_id and self.was_encrypted(repository_id) != is_encrypted:
+            self._ring.encrypted ^= {repository_id}
             self._file.save(self._ring)
 
     def await_key(self, key_id: str) -> None:

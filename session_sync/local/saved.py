@@ -30,6 +30,7 @@ class SavedFile(Struct, Generic[T], frozen=True):
     parse: Callable[[bytes], T] | None = None
     spell: Callable[[T], bytes] = lambda value: msgspec.json.encode(value) + b"\n"
     is_durable: bool = True
+    newest_version: int = 1
 
     def load(self) -> T | None:
         data = read_if_present(self.path)
@@ -45,10 +46,14 @@ class SavedFile(Struct, Generic[T], frozen=True):
             return self.parse(data) if self.parse else msgspec.json.decode(as_utf8(data), type=self.kind)
         except (ValueError, RecursionError) as error:
             with suppress(ValueError, RecursionError):
-                if msgspec.json.decode(as_utf8(data), type=_Release).version > 1:
+                if version_of(data) > self.newest_version:
                     message = f"{self.path} is from a newer release of session-sync."
                     raise Problem(Code.FILE_TOO_NEW, message, f"Upgrade session-sync, or else: {remedy}") from None
             raise Problem(self.code, f"{self.path} {verdict}: {error}.", remedy) from None
+
+
+def version_of(data: bytes) -> int:
+    return msgspec.json.decode(as_utf8(data), type=_Release).version
 
 
 def as_utf8(data: bytes) -> bytes:

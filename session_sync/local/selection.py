@@ -1,86 +1,140 @@
-"""`selection.json`: the sessions that were selected at the last sync, and edits made since."""
+"""`selection.json`: all that this machine has decided and learned about each repository."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Literal
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from session_sync.codes import Code
 from session_sync.local.folders import Folders
-from session_sync.local.saved import SavedFile
+from session_sync.local.saved import SavedFile, as_utf8, version_of
+from session_sync.records import UNPICKED, Record, RecordState, ids_in, newest
+from session_sync.standing import Side
 from session_sync.system.locks import locked
 
 _LOCK_WAIT_SECONDS = 30
 
 
-class Edit(Struct, kw_only=True, forbid_unknown_fields=True):
-    action: Literal["add", "remove"]
-    at: str
-    created_at: int | None = None
-    """With the id, the identity of the session that was picked."""
-    basis: str | None = None
-    """The session's generation in the repository when a push of this edit was first tried.
+class Answers(Struct, frozen=True, omit_defaults=True):
+    """What the user has settled about one session with `allow` or `resolve`, until a sync has acted on it."""
 
-    Once the generation differs, the edit has landed or been overtaken, and must not be made again.
-    """
+    allowed: frozenset[str] = frozenset()
+    """The fingerprints of findings that may leave."""
+    chosen: Side | None = None
+    """Which version of a rewritten log is the right one."""
+    taken_copies: tuple[str, ...] = ()
+    """The versions of the conflict copies that became sessions on this machine alone."""
     replaces: tuple[str, str, str] | None = None
-    """The session, conflict copy and version of that copy which this one takes the place of."""
-    remote: str = ""
-    """Of an add: the remote and branch that it was meant for."""
-    is_named: bool = True
-    """Of an add: the user named this very session, and no rule or whole workspace brought it in."""
-    purge: str = ""
-    """Of a removal: the remote and branch whose history is erased with it. There it waits for nothing."""
+    """The session, the conflict copy and the version of that copy which this session takes the place of."""
 
 
-class Rule(Struct, frozen=True):
-    """Sessions in this folder are picked by themselves. It is this machine's alone."""
+class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """What belongs to one repository."""
 
-    folder: str
-    """Empty for all folders."""
-    remote: str
-
-
-class Selection(Struct, forbid_unknown_fields=True):
-    version: Literal[1] = 1
-    remote: str = ""
-    sessions: set[str] = set()
-    edits: dict[str, Edit] = {}
-    allowed: dict[str, list[str]] = {}
-    """Fingerprints of findings that may leave, until the repository has them."""
-    purges: dict[str, str] = {}
-    """Each remote and branch whose history is yet to be erased, and why it refused, if it did."""
-    rules: list[Rule] = []
-    kept_out: set[str] = set()
-    """Removed here, perhaps before the repository ever heard of them. No rule picks these."""
-    purge: bool | UnsetType = UNSET
-    """Release 0.1 stored a bare flag."""
-
-    def __post_init__(self) -> None:
-        if self.purge is True:
-            self.purges[self.remote] = ""
-            for edit in self.edits.values():
-                edit.purge = self.remote if edit.action == "remove" else ""
-        self.purge = UNSET
+    address: str
+    """The remote and branch where it was last seen."""
+    id: str = ""
+    """Empty until the repository has been seen with an id."""
+    records: dict[str, Record] = {}
+    unsent: dict[str, bool] = {}
+    """The sessions whose record the repository lacks. The value is true if it once had that record."""
+    answers: dict[str, Answers] = {}
+    rules: list[str] = []
+    """The folders whose sessions are picked by themselves. An empty one stands for all folders."""
+    purge: str | None = None
+    """Set while the history has yet to be erased. It holds the server's reason, if the server has refused."""
+    received: set[str] = set()
+    """The sessions that came from this repository, which no rule sends to another."""
+    archived_here: set[str] = set()
+    pinned_here: set[str] = set()
+    """The marks that the harness had on recorded sessions at the last look. A difference is the user's doing."""
 
     def has(self, session_id: str) -> bool:
-        edit = self.edits.get(session_id)
-        return edit.action == "add" if edit else session_id in self.sessions
+        return self.record_of(session_id).state is RecordState.SELECTED
+
+    def ids(self, *states: RecordState) -> set[str]:
+        return ids_in(self.records, *states)
+
+    def record_of(self, session_id: str) -> Record:
+        return self.records.get(session_id, UNPICKED)
+
+    def answers_for(self, session_id: str) -> Answers:
+        return self.answers.get(session_id, Answers())
+
+    def put(self, session_id: str, record: Record) -> None:
+        self.records[session_id], self.unsent[session_id] = record, False
+
+    def decide(self, session_id: str, state: RecordState, machine: str, now: int = 0, created_at: int = 0) -> None:
+        self.put(session_id, self.record_of(session_id).decided(state, machine, now, created_at))
+
+    def learn(self, listed: dict[str, Record]) -> None:
+        """Merge the repository's records into ours."""
+        differing = {each: mine for each, mine in self.records.items() if mine != listed.get(each)}
+        merged = {each: newest(mine, listed.get(each)) or mine for each, mine in differing.items()}
+        owed = [each for each, record in merged.items() if record.is_owed_to(listed.get(each))]
+        self.records, self.unsent = listed | merged, {each: self.unsent.get(each, True) for each in owed}
+
+    def absorb(self, other: "Selection") -> None:
+        """Take over what was decided at another address, before it turned out to be this repository's."""
+        self.records |= {each: newest(mine, self.records.get(each)) or mine for each, mine in other.records.items()}
+        self.unsent |= other.unsent
+        self.answers |= other.answers
+        self.rules = list(dict.fromkeys([*self.rules, *other.rules]))
+        self.purge = self.purge if other.purge is None else other.purge
+
+    def copy(self) -> "Selection":
+        return Selection(*map(copy, astuple(self)))
 
 
-def selection_file(folders: Folders) -> SavedFile[Selection]:
-    remedy = "Delete the file: the selection comes back from the repository, without edits that were never synced."
-    return SavedFile(folders.selection_file, Selection, Code.SELECTION_UNREADABLE, remedy)
+class Selections(Struct, forbid_unknown_fields=True):
+    version: Literal[2] = 2
+    repositories: list[Selection] = []
+    """The one that was used last comes last."""
+
+    def find(self, address: str) -> Selection | None:
+        return next((each for each in reversed(self.repositories) if each.address == address), None)
+
+    def at(self, address: str) -> Selection:
+        if not (found := self.find(address)):
+            self.repositories.append(found := Selection(address))
+        return found
+
+    def copy(self) -> "Selections":
+        return Selections(2, [each.copy() for each in self.repositories])
 
 
-@contextmanager
-def editing_selection(folders: Folders) -> Iterator[Selection]:
-    """Has a lock of its own, so that an edit made during a sync is neither refused nor undone."""
-    with locked(folders.state / "selection.lock", wait=_LOCK_WAIT_SECONDS):
-        selection = selection_file(folders).load() or Selection()
-        before = msgspec.json.encode(selection)
-        yield selection
-        if msgspec.json.encode(selection) != before:
-            selection_file(folders).save(selection)
+class SelectionFile:
+    def __init__(self, folders: Folders, upgrade: Callable[[bytes], Selections]) -> None:
+        """`upgrade` converts the file of an earlier release."""
+        remedy = "Delete the file: the selection comes back from the repository, without edits that were never synced."
+        self._file = SavedFile(
+            folders.selection_file, Selections, Code.SELECTION_UNREADABLE, remedy, self._parse, newest_version=2
+        )
+        self._folders, self._upgrade = folders, upgrade
+        self._parsed: tuple[bytes, Selections] | None = None
+
+    def load(self) -> Selections:
+        """The result must not be changed, because later calls return it again."""
+        return self._file.load() or Selections()
+
+    @contextmanager
+    def editing(self) -> Iterator[Selections]:
+        """This has a lock of its own, so that an edit made during a sync is neither refused nor undone."""
+        with locked(self._folders.state / "selection.lock", wait=_LOCK_WAIT_SECONDS):
+            before = self.load()
+            yield (edited := before.copy())
+            if edited != before or (before.repositories and not self._parsed):
+                self._file.save(edited)
+                (self._folders.state / "decisions.json").unlink(missing_ok=True)
+
+    def _parse(self, data: bytes) -> Selections:
+        if not data.startswith(b'{"version":2,') and version_of(data) == 1:
+            self._parsed = None
+            return self._upgrade(as_utf8(data))
+        if not self._parsed or self._parsed[0] != data:
+            self._parsed = data, msgspec.json.decode(as_utf8(data), type=Selections)
+        return self._parsed[1]

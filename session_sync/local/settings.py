@@ -117,7 +117,7 @@ def _file(folders: Folders) -> SavedFile[Settings]:
         return msgspec.json.format(msgspec.json.encode(settings)) + b"\n"
 
     remedy = "Correct the file, or delete it and run session-sync init again."
-    return SavedFile(folders.settings_file, Settings, Code.SETTINGS_UNREADABLE, remedy, parse, spell)
+    return SavedFile(folders.settings_file, Settings, Code.SETTINGS_UNREADABLE, remedy, parse, spell=spell)
 
 
 def _checked(content: object) -> Settings:

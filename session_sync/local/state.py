@@ -8,11 +8,14 @@ from msgspec import Struct
 from session_sync.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
-from session_sync.standing import Arrived, Branching, Leaving, Side, Standing
+from session_sync.records import MachineRecord
+from session_sync.standing import Arrived, Branching, Leaving, Standing
 from session_sync.system.files import changed_among
 
 
-class Tracked(Struct, omit_defaults=True, gc=False, forbid_unknown_fields=True):
+class Tracked(Struct, omit_defaults=True, gc=False):
+    """How one session stood at the last sync. Losing it costs only time."""
+
     state: Standing
     code: Code = Code.NONE
     """Why the session is in that state, where there can be several reasons."""
@@ -27,24 +30,14 @@ class Tracked(Struct, omit_defaults=True, gc=False, forbid_unknown_fields=True):
     turns_there: int = 0
     copies: tuple[str, ...] = ()
     """The hosts whose conflict copies the repository holds."""
-    taken_copies: tuple[str, ...] = ()
-    """The versions of those that `resolve` has made sessions of, on this machine alone."""
     leaving: Leaving = Leaving.NO
-    """What it will be, once this machine has all that the repository has of it."""
+    """Set while a removal waits until this machine has all that the repository has of it."""
     finding: str = ""
     """The fingerprint of the one finding that `detail` describes."""
     missing_files: int = 0
     sides: tuple[Branching, ...] = ()
     """Of a conflict: this machine's, then the repository's."""
     arrived: Arrived | None = None
-    chosen: Side | None = None
-    """Which version of a rewritten log the user wants."""
-    # For each merged value: as last seen here, and as it is about to become on another machine's word.
-    title_seen: str | None = None
-    title_incoming: str | None = None
-    title_seq_seen: int = -1
-    archived_seen: bool | None = None
-    archived_incoming: bool | None = None
     trailing: int = 0
     """The digest of the artifact's trailing rows when they were last imported."""
     version: str = ""
@@ -71,6 +64,7 @@ class RegistrySeen(Struct, frozen=True):
     updates: dict[str, str]
     modified: int
     is_missing: bool = False
+    archived: frozenset[str] = frozenset()
 
 
 class PushRefusal(Struct, frozen=True):
@@ -82,9 +76,12 @@ class PushRefusal(Struct, frozen=True):
     """When it is tried again."""
 
 
-class State(Struct, forbid_unknown_fields=True):
-    version: Literal[1] = 1
+class State(Struct):
+    version: Literal[1, 2] = 2
     remote: str = ""
+    repository: str = ""
+    """The id of the repository that the sessions, links and machines below are about."""
+    machines: dict[str, MachineRecord] = {}
     home: str = ""
     had_home: bool = False
     sessions_root: str = ""
@@ -105,8 +102,14 @@ class State(Struct, forbid_unknown_fields=True):
     """The newest that was seen in an encrypted repository, which every later seal has to include."""
     refusals: dict[str, PushRefusal] = {}
     last_cleanup: datetime | None = None
+    to_lower: set[str] = set()
+    """The sessions that release 0.1 may have imported with another machine's permissions."""
+
+    def __post_init__(self) -> None:
+        if self.version == 1:
+            self.version, self.to_lower = 2, set(self.sessions)
 
 
 def state_file(folders: Folders) -> SavedFile[State]:
     remedy = "Delete the file; the next sync rebuilds it, and no session is affected."
-    return SavedFile(folders.state_file, State, Code.STATE_UNREADABLE, remedy)
+    return SavedFile(folders.state_file, State, Code.STATE_UNREADABLE, remedy, newest_version=2)

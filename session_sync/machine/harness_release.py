@@ -76,7 +76,7 @@ def _from_stored_files(home: Home) -> Abilities | None:
 def _has_pins(home: Home) -> bool:
     with suppress(Problem):
         registry = read_registry(home)
-        return bool(registry and registry.has_pins)
+        return bool(registry and registry.pinned is not None)
     return False
 
 

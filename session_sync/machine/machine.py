@@ -5,7 +5,6 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,14 +17,15 @@ from session_sync.harness.logs.catalog import Catalog
 from session_sync.harness.logs.ceiling import permission_ceiling
 from session_sync.harness.logs.log import Logs
 from session_sync.local.folders import Folders
+from session_sync.local.identity import Identity
 from session_sync.local.keyring import Keyring
-from session_sync.local.selection import Selection, selection_file
+from session_sync.local.selection import Selection, SelectionFile, Selections
 from session_sync.local.settings import Settings
 from session_sync.local.state import State, state_file
 from session_sync.machine.harness_release import find_abilities
 from session_sync.machine.labels import Labels
 from session_sync.progress import Progress, silently
-from session_sync.system.files import read_if_present, stamp, write_file
+from session_sync.system.files import stamp
 
 if TYPE_CHECKING:
     from session_sync.git.branch import Branch
@@ -49,6 +49,9 @@ class Machine:
         self.warnings: dict[str, Trouble] = {}
         self.touched: set[str] | None = None
         """Those of the state's watched files that have changed, if the run has been through them all already."""
+        self.identity = Identity(folders)
+        self.selections = SelectionFile(folders, self._upgraded)
+        self._keyring: Keyring | None = None
         self._ceiling = ""
         self._lock = threading.Lock()
 
@@ -98,36 +101,23 @@ class Machine:
         from session_sync.repo.opening import Opener
         from session_sync.repo.repository import Repository
 
-        opener = Opener(
-            branch,
-            self.keyring(),
-            partial(self._random_name, self.folders.writer_file),
-            self.folders.cache / "inventory",
-        )
-        return Repository(branch, opener, self.folders.cache / "artifacts")
+        self._keyring = None  # It is read again, now that no other run can change it.
+        opener = Opener(branch, self.keyring(), lambda: self.identity.names.writer, self.folders.cache / "inventory")
+        return Repository(branch, opener, self.identity, self.settings.host, self.folders.cache / "artifacts")
 
     def keyring(self) -> Keyring:
         from session_sync.git.address import parse_address
 
-        self.require_remote()
-        return Keyring(
-            self.folders, "{}:{}#{}".format(*parse_address(self.settings.remote).identity, self.settings.branch)
-        )
+        target, (host, path) = self.target, parse_address(self.settings.remote).identity
+        self._keyring = self._keyring or Keyring(self.folders, target, f"{host}:{path}#{self.settings.branch}")
+        return self._keyring
 
     def abilities(self) -> Abilities:
         return find_abilities(self.home, self.settings, self.folders.cache)
 
     @property
     def id(self) -> str:
-        """Random, because host names and cloned systems repeat."""
-        return self._random_name(self.folders.machine_file)
-
-    def _random_name(self, file: Path) -> str:
-        with self._lock:
-            saved = (read_if_present(file) or b"").strip()
-            if not re.fullmatch(rb"[0-9a-f]{6}", saved):
-                write_file(file, saved := os.urandom(3).hex().encode())
-        return saved.decode()
+        return self.identity.names.id
 
     @property
     def copy_name(self) -> str:
@@ -141,7 +131,21 @@ class Machine:
         state_file(self.folders).save(state)
 
     def load_selection(self) -> Selection:
-        return selection_file(self.folders).load() or Selection()
+        """Return what belongs to the repository at this machine's remote. The result must not be changed."""
+        address = self.target if self.settings.remote else ""
+        return self.selections.load().find(address) or Selection(address)
+
+    @contextmanager
+    def editing_selection(self) -> Iterator[Selection]:
+        with self.selections.editing() as known:
+            yield known.at(self.target)
+
+    def _upgraded(self, earlier_selection: bytes) -> Selections:
+        from session_sync.machine.upgrade import upgraded_selections
+
+        return upgraded_selections(
+            self.folders, earlier_selection, self.id, self.target if self.settings.remote else ""
+        )
 
     def registry(self) -> Registry | None:
         try:

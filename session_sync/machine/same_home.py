@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from session_sync.codes import Code
 from session_sync.errors import Problem, Trouble
-from session_sync.harness.home.registry import Registry
 from session_sync.harness.logs.windows_home import refuse_windows_home
-from session_sync.local.state import RegistrySeen, State
+from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.system.files import names_in
 
@@ -39,8 +38,7 @@ def meet_home(machine: Machine, state: State, *, accept: bool = False) -> None:
             raise Problem(Code.HOME_MISSING, f"{message} Nothing was changed.", f"Mount or restore it. {_ACCEPT}")
     if has_moved or is_gone:
         state.registry = None
-        unseen: dict[str, object] = {"version": "", "watched": {}, "title_seen": None, "archived_seen": None}
-        state.sessions = {each: replace(tracked, **unseen) for each, tracked in state.sessions.items()}
+        state.sessions = {each: replace(tracked, version="", watched={}) for each, tracked in state.sessions.items()}
     state.home, state.had_home, state.sessions_root = str(home.path), home.path.is_dir(), str(home.sessions_root)
     state.home_settings, state.root_inode = machine.home_settings, inode
     for profile, root in home.stores.unsynced.items():
@@ -53,52 +51,16 @@ def note_first_arrival(machine: Machine, state: State) -> None:
     state.root_inode = state.root_inode or _inode(machine)
 
 
-def meet_registry(machine: Machine, state: State) -> Registry | None:
-    """Forgets the archive marks that were seen in another list, so that their absence is not taken for unarchiving."""
-    registry, seen, path = machine.registry(), state.registry, machine.home.stores.registry
-    if not registry:
-        if seen and not path.exists():
-            message = f"The harness's workspace list, {path}, is missing, so archive marks stay as they were."
-            machine.warn(
-                Trouble(Code.REGISTRY_MISSING, message, "Restore it, or start dsh web, which makes a new one.")
-            )
-        state.registry = seen and replace(seen, is_missing=True)
-        return None
-    marked = {each for each, tracked in state.sessions.items() if tracked.archived_seen}
-    if seen and _went_back(seen, registry):
-        doubted = {each for each in state.sessions if (each in registry.archived) != (each in marked)}
-    elif not seen or seen.is_missing or (_has_other_workspaces(seen, registry) and not marked & registry.archived):
-        doubted = marked - registry.archived
-    else:
-        doubted = set()
-    for session_id in doubted:
-        state.sessions[session_id].archived_seen = None
-    if doubted:
-        message = f"The harness's workspace list, {path}, is a new or an older one. The archive marks are put back."
-        machine.warn(Trouble(Code.REGISTRY_REPLACED, message, "Archive or unarchive again what you meant to."))
-    state.registry = RegistrySeen(updates=registry.updates, modified=registry.modified)
-    return registry
-
-
 def _inode(machine: Machine) -> int:
     """Zero for an empty folder, which may be a mount point."""
     root = machine.home.sessions_root
     return os.stat(root).st_ino if any(not name.startswith(".") for name in names_in(root)) else 0
 
 
-def _went_back(seen: RegistrySeen, registry: Registry) -> bool:
-    has_older_workspace = any(registry.updates.get(key, when) < when for key, when in seen.updates.items())
-    return has_older_workspace or registry.modified < seen.modified
-
-
-def _has_other_workspaces(seen: RegistrySeen, registry: Registry) -> bool:
-    return seen.updates.keys() != registry.updates.keys() and seen.updates.keys().isdisjoint(registry.updates)
-
-
 def _is_a_new_job(machine: Machine, state: State) -> bool:
     """A runner that only variables set up may keep our files, and get a fresh home for each job."""
     is_old_home_gone = not os.path.exists(state.sessions_root or state.home)
-    return not any(machine.home_settings) and is_old_home_gone and not machine.load_selection().edits
+    return not any(machine.home_settings) and is_old_home_gone and not machine.load_selection().unsent
 
 
 def _is_same_folder(known: str, found: os.PathLike[str]) -> bool:

@@ -50,8 +50,9 @@ class Artifacts:
 
     def __init__(self, store: Store, cache_folder: Path) -> None:
         self.store = store
-        self._folder = cache_folder
-        self._known: dict[Slot, Stored] = {}
+        self.cache_folder = cache_folder
+        self._known: dict[str, Stored] = {}
+        """By the folder of each log's parts, which stays the same when its artifact is moved."""
 
     def exists(self, slot: Slot) -> bool:
         return self.store.file_id(slot.artifact) is not None
@@ -62,7 +63,7 @@ class Artifacts:
     def read(self, slot: Slot) -> Stored:
         for _ in self._check(slot, self._recall(slot)):
             pass
-        return self._known[slot]
+        return self._known[slot.parts]
 
     def check_and_stream(self, slot: Slot) -> Iterator[Rows]:
         """All rows, each checked before it is yielded. Afterwards `read` costs nothing."""
@@ -87,14 +88,14 @@ class Artifacts:
         return self.store.content(ObjectID(piece.blob))
 
     def remember(self, slot: Slot, stored: Stored) -> None:
-        self._known[slot] = stored
+        self._known[slot.parts] = stored
         cache.remember(self._cache_file(slot), stored)
 
     def _recall(self, slot: Slot) -> Stored | None:
-        return self._known.get(slot) or cache.recall(self._cache_file(slot), Stored)
+        return self._known.get(slot.parts) or cache.recall(self._cache_file(slot), Stored)
 
     def _cache_file(self, slot: Slot) -> Path:
-        return self._folder / cache.fingerprint(slot.artifact)
+        return self.cache_folder / cache.fingerprint(slot.parts)
 
     def _files(self, slot: Slot) -> list[tuple[int, ObjectID]]:
         names = [_PART_NAME.fullmatch(name) for name in self.store.names(slot.parts)]
@@ -106,7 +107,7 @@ class Artifacts:
     def _check(self, slot: Slot, known: Stored | None) -> Iterator[Rows]:
         files = self._files(slot)
         if known and [(piece.first_seq, piece.blob) for piece in known.pieces] == files:
-            self._known[slot] = known
+            self._known[slot.parts] = known
             return
         if known and not self._has_only_grown(known, files):
             known = None

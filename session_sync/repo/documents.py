@@ -1,87 +1,44 @@
-"""The repository's JSON files: one compact line each, with fields in the plugin's order."""
+"""The repository's JSON files: one compact line each."""
 
 from contextlib import suppress
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import Meta, Struct
 
-from session_sync.errors import Malformed
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.rows import Count, Header, decode
 from session_sync.repo.store import Store
 
 T = TypeVar("T")
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 
-_RECORDS_KEPT = 20
+_TRANSFERS_KEPT = 20
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-class _CamelCase(Struct, frozen=True, gc=False, rename="camel"):
+class CamelCase(Struct, frozen=True, gc=False, rename="camel"):
     pass
 
 
-class Entry(_CamelCase, frozen=True):
-    id: Text
-    key: Text
-    workspace_name: Text
-    title: str
-    added_at: Text
-    added_by: Text
-    title_seq: Count | UnsetType = UNSET
-    """Set while the title is newer than the log's own: how long the log was when it was given."""
-
-
-class EntryList(_CamelCase, frozen=True):
-    version: Literal[2]
-    updated_at: Text
-    host: Text
-    entries: list[Entry]
-
-
-class Removal(_CamelCase, frozen=True, omit_defaults=True):
-    id: Text
-    added_at: str
-    archived: bool = False
-    """Unarchiving selects it again."""
-    created_at: Count | None = None
-    at: str = ""
-    """Later than every decision about the session that its maker knew of, whatever the clocks say."""
-    purged: bool = False
-    """The history was to be erased. If the branch goes back to before that, it is erased again."""
-
-
-class Vouchers(_CamelCase, frozen=True):
-    """The plugin removes a session by leaving it out of the selection. This shows that it was once in it."""
-
+class RepositoryFile(CamelCase, frozen=True):
     version: Literal[1]
-    picked: dict[str, str]
-    """Ids, and when each was added."""
+    id: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
 
 
-class Removals(_CamelCase, frozen=True):
-    version: Literal[1]
-    removed: list[Removal]
-
-
-class Manifest(_CamelCase, frozen=True):
-    version: Literal[2]
-    key: Text
+class Project(CamelCase, frozen=True, omit_defaults=True):
     name: Text
-    updated_at: Text
+    origin: str | None = None
+    """Its git remote, if that is known. It is empty for a project that is known to have none."""
 
 
-class ArchiveMarks(_CamelCase, frozen=True):
-    version: Literal[1]
-    session_ids: list[Text]
-
-
-class Allowed(_CamelCase, frozen=True):
+class Allowed(CamelCase, frozen=True):
     version: Literal[1]
     fingerprints: list[Text]
 
 
-class Withheld(_CamelCase, frozen=True):
+class Withheld(CamelCase, frozen=True):
     """A machine has turns that it may not send. That holds while the session is `after` turns long here."""
 
     version: Literal[1]
@@ -91,7 +48,7 @@ class Withheld(_CamelCase, frozen=True):
     machine: str = ""
 
 
-class Surroundings(_CamelCase, frozen=True, omit_defaults=True):
+class Surroundings(CamelCase, frozen=True, omit_defaults=True):
     """How the project stood on the machine that sent the last turn."""
 
     version: Literal[1]
@@ -104,18 +61,12 @@ class Surroundings(_CamelCase, frozen=True, omit_defaults=True):
     """Those that the session edited, by their paths inside the workspace, with a short hash. Empty if deleted."""
 
 
-class Origins(_CamelCase, frozen=True):
-    version: Literal[1]
-    origins: dict[str, str]
-    """Workspace keys, and the git remote of each. Empty for a project that is known to have none."""
-
-
-class CopyNote(_CamelCase, frozen=True):
+class CopyNote(CamelCase, frozen=True):
     version: Literal[1]
     host: Text
 
 
-class Record(_CamelCase, frozen=True, omit_defaults=True):
+class Transfer(CamelCase, frozen=True, omit_defaults=True):
     host: Text
     at: Text
     direction: Literal["push", "pull"]
@@ -125,12 +76,12 @@ class Record(_CamelCase, frozen=True, omit_defaults=True):
     """Tells apart machines that share a host name."""
 
 
-class Records(_CamelCase, frozen=True):
+class TransferList(CamelCase, frozen=True):
     version: Literal[2]
-    records: list[Record]
+    records: list[Transfer]
 
 
-class ArtifactHeader(_CamelCase, frozen=True):
+class ArtifactHeader(CamelCase, frozen=True):
     type: Literal["dsh-session-sync"]
     version: int
     workspace: str
@@ -138,7 +89,7 @@ class ArtifactHeader(_CamelCase, frozen=True):
     session: Header
 
 
-class PartHeader(_CamelCase, frozen=True):
+class PartHeader(CamelCase, frozen=True):
     type: Literal["session-sync-part"]
     version: int
     first_seq: Count
@@ -146,7 +97,7 @@ class PartHeader(_CamelCase, frozen=True):
     """The SHA-256 of the row before."""
 
 
-class Marker(_CamelCase, frozen=True):
+class Marker(CamelCase, frozen=True):
     """In place of an encrypted repository's `sync.json`, so that whatever reads format 2 finds a newer version."""
 
     type: Literal["session-sync-sealed"]
@@ -176,20 +127,43 @@ def load_if_readable(store: Store, path: str, kind: type[T]) -> T | None:
     return None
 
 
-def read_records(store: Store, path: str) -> list[Record]:
-    document = load_if_readable(store, path, Records)
+def load_listing(store: Store, path: str, kind: type[T], version: int = 1) -> T | None:
+    """Load one of the files that say which sessions there are. Nothing can be synced without them."""
+    try:
+        return load(store, path, kind)
+    except Malformed:
+        found = load_if_readable(store, path, Versioned)
+        if found and found.version > version:
+            message = f"The repository's {path} has format version {found.version}, and this release does not know it."
+            raise Problem(Code.REPOSITORY_TOO_NEW, message, "Upgrade session-sync on this machine.") from None
+        raise UnreadableRoster(path, "cannot be read") from None
+
+
+class UnreadableRoster(Problem):
+    """`init` can rebuild it from the sessions that are stored."""
+
+    def __init__(self, path: str, fault: str) -> None:
+        super().__init__(
+            Code.ROSTER_UNREADABLE,
+            f"The repository's {path} {fault}.",
+            "Restore it from the git history, or rebuild it from the stored sessions: session-sync init",
+        )
+
+
+def read_transfers(store: Store, path: str) -> list[Transfer]:
+    document = load_if_readable(store, path, TransferList)
     return document.records if document else []
 
 
-def with_record(store: Store, path: str, record: Record) -> bytes:
-    unique = {(each.host, each.at, each.direction): each for each in [*read_records(store, path), record]}
-    return encode(Records(2, sorted(unique.values(), key=lambda each: each.at)[-_RECORDS_KEPT:]))
+def with_transfer(store: Store, path: str, transfer: Transfer) -> bytes:
+    unique = {(each.host, each.at, each.direction): each for each in [*read_transfers(store, path), transfer]}
+    return encode(TransferList(2, sorted(unique.values(), key=lambda each: each.at)[-_TRANSFERS_KEPT:]))
 
 
-def sender_of(events: int, records: list[Record]) -> str:
-    """The host whose push took a log to that length, if the records reach back so far."""
-    sound = [each for each in records if each.result == "ok"]
-    if len(records) >= _RECORDS_KEPT and not any(each.direction == "push" and each.events < events for each in sound):
+def sender_of(events: int, transfers: list[Transfer]) -> str:
+    """The host whose push took a log to that length, if the transfers reach back so far."""
+    pushes = [each for each in transfers if each.result == "ok" and each.direction == "push"]
+    if len(transfers) >= _TRANSFERS_KEPT and not any(each.events < events for each in pushes):
         return ""
-    pushes = [each for each in sound if each.direction == "push" and each.events >= events]
-    return min(pushes, key=lambda each: (each.events, each.at)).host if pushes else ""
+    later = [each for each in pushes if each.events >= events]
+    return min(later, key=lambda each: (each.events, each.at)).host if later else ""

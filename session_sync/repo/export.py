@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Changes
 from session_sync.harness.format.history import Tail
+from session_sync.harness.format.old_tail import OldTail
 from session_sync.harness.format.rows import Rows, window
 from session_sync.harness.logs.log import Log
 from session_sync.repo.artifact import (
@@ -46,6 +47,7 @@ def export(artifacts: Artifacts, slot: Slot, key: str, log: Log, stop: int, *, e
     store = artifacts.store
     stored = artifacts.read(slot) if extend else None
     changes: Changes = {f"{slot.parts}/{name}": None for name in store.names(slot.parts)}
+    trailing: Rows = []
     if stored:
         start = stored.summary.end.events
         *pieces, last = [piece for piece in stored.pieces if piece.first_seq < max(start, 1)]
@@ -55,6 +57,8 @@ def export(artifacts: Artifacts, slot: Slot, key: str, log: Log, stop: int, *, e
         open_piece = _OpenPiece(last.first_seq, lines, sum(map(len, lines)))
         if 0 < start == last.first_seq + last.rows < stop and not store.takes_more(_path(slot, last.first_seq)):
             pieces, open_piece = [*pieces, last], _part_after(open_piece)
+        if stored.summary.tail.acts:
+            trailing = [row for rows in artifacts.rows(stored, start, None) for row in rows]
         if stored.overwritten:
             changes |= _set_parts_aside(artifacts, slot)
     else:
@@ -68,8 +72,15 @@ def export(artifacts: Artifacts, slot: Slot, key: str, log: Log, stop: int, *, e
         return Piece(blob, open_piece.size, open_piece.first_seq, len(open_piece.lines) - 1)
 
     boundaries = {cut.events for cut in log.summary.history.cuts}
-    pieces += in_parallel(stage, _fill(open_piece, log.rows(start, stop), boundaries))
-    if stop == log.summary.end.events:
+    old_tail = OldTail(trailing, start)
+
+    def new_rows() -> Iterator[Rows]:
+        """What another machine did after the last turn, such as deleting a message, is done again after ours."""
+        yield from old_tail.meeting(log.rows(start, stop))
+        yield old_tail.repeated(stop)
+
+    pieces += in_parallel(stage, _fill(open_piece, new_rows(), boundaries))
+    if stop == log.summary.end.events and not old_tail.repeated(stop):
         exported = replace(log.summary, tail=Tail(log.summary.history.facts))
         artifacts.remember(slot, Stored(exported, pieces))
     return changes | {_path(slot, piece.first_seq): ObjectID(piece.blob) for piece in pieces}

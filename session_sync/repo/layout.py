@@ -1,8 +1,7 @@
-"""Where things are in the repository. All that the plugin would choke on is under `extras/`."""
+"""Where things are in the repository."""
 
 import hashlib
 import re
-from collections.abc import Iterable
 from itertools import count
 
 from msgspec import Struct
@@ -12,13 +11,13 @@ from session_sync.harness.format.names import escape
 SELECTION = "sync.json"
 SEAL = "session-sync.seal"
 SEALED_DATA = "session-sync.data"
-EXTRA_SELECTION = "extras/sync.json"
-REMOVED = "extras/removed.json"
-VOUCHERS = "extras/picked.json"
-ORIGINS = "extras/projects.json"
+REPOSITORY = "extras/repository.json"
+RECORDS = "extras/records"
+PROJECTS = "extras/projects"
+MACHINES = "extras/machines"
 EXTRA_SESSIONS = "extras/sessions"
 
-_PLUGIN_ID = re.compile(r"session-[A-Za-z0-9-]+")
+_GENERATED_ID = re.compile(r"session-[A-Za-z0-9-]+")
 _KEY = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}")
 
 
@@ -35,20 +34,18 @@ class Place(Struct, frozen=True):
     id: str
     key: str
     copy: str = ""
+    is_in_workspace: bool = False
+    """Whether its artifact and its transfers lie in its workspace's folder, and not in its own."""
 
     @property
     def extras(self) -> str:
         return f"{EXTRA_SESSIONS}/{folder_name(self.id)}"
 
     @property
-    def records(self) -> str:
-        if is_plugin_id(self.id):
+    def transfers(self) -> str:
+        if self.is_in_workspace:
             return f"workspaces/{self.key}/{self.id}.records.json"
         return f"{self.extras}/records.json"
-
-    @property
-    def archive_mark(self) -> str:
-        return f"workspaces/{self.key}/archived.json" if is_plugin_id(self.id) else f"{self.extras}/archived.json"
 
     @property
     def allowed(self) -> str:
@@ -80,7 +77,7 @@ class Place(Struct, frozen=True):
         return f"{self.folder}/copy.json"
 
     def of_copy(self, copy: str) -> "Place":
-        return Place(self.id, self.key, copy)
+        return Place(self.id, self.key, copy, self.is_in_workspace)
 
     def slot(self, log_id: str) -> Slot:
         if log_id != self.id:
@@ -88,30 +85,23 @@ class Place(Struct, frozen=True):
             return Slot(f"{child}/log.jsonl", f"{child}/parts")
         if self.copy:
             artifact = f"conflicts/{self.key}/{folder_name(self.id)}-{self.copy}.jsonl"
-        elif is_plugin_id(self.id):
+        elif self.is_in_workspace:
             artifact = f"workspaces/{self.key}/{self.id}.jsonl"
         else:
             artifact = f"{self.extras}/log.jsonl"
         return Slot(artifact, f"{self.folder}/parts")
 
 
-def manifest_path(key: str) -> str:
-    return f"workspaces/{key}/manifest.json"
-
-
 def folder_name(session_id: str) -> str:
-    if is_plugin_id(session_id):
+    if is_generated(session_id):
         return session_id
     # Git refuses `.git` and `git~1` as names, in any case.
     return re.sub(r"(?i)^(\.|g(?=it[a-z]*~))", lambda match: f"~{ord(match[0]):04X}", escape(session_id))
 
 
-def is_plugin_id(session_id: str) -> bool:
-    return bool(_PLUGIN_ID.fullmatch(session_id))
-
-
-def count_plugin_ids(ids: Iterable[str]) -> int:
-    return len(list(filter(_PLUGIN_ID.fullmatch, ids)))
+def is_generated(session_id: str) -> bool:
+    """Tell whether the id has the form that the harness's web interface gives its sessions."""
+    return bool(_GENERATED_ID.fullmatch(session_id))
 
 
 def is_key(key: str) -> bool:

@@ -14,8 +14,8 @@ from session_sync.git.tree import Tree
 from session_sync.local.key import Key
 from session_sync.local.keyring import Keyring
 from session_sync.repo import layout
-from session_sync.repo.documents import Marker, Versioned, load_if_readable
-from session_sync.repo.roster import HARMLESS, PLAIN_NAMES, read_roster
+from session_sync.repo.documents import Marker, UnreadableRoster, load_if_readable, load_listing
+from session_sync.repo.roster_files import HARMLESS, PLAIN_NAMES, refuse_other_projects
 from session_sync.repo.seal import Seal
 from session_sync.repo.store import PlainStore, Store
 
@@ -70,12 +70,14 @@ class Opener:
             if not key or keyring.awaited or keyring.is_retired(key.id):
                 raise KeyNeeded(keyring.expected, has_another=bool(key or keyring.given))
             return self.sealed(outer, Seal(), key)
-        remedy = "If you trust what it holds, run `session-sync encrypt`."
         if keyring.expected:
-            message = f"The repository was encrypted, and now holds plain text. {_UNTOUCHED}"
-            raise Problem(Code.ENCRYPTION_UNDONE, message, f"{remedy} To go on without: session-sync init --no-encrypt")
+            raise no_longer_encrypted()
         message = f"SESSION_SYNC_KEY is set, but the repository holds plain text. {_UNTOUCHED}"
-        raise Problem(Code.NOT_ENCRYPTED, message, f"{remedy} To go on without, unset the variable.")
+        raise Problem(
+            Code.NOT_ENCRYPTED,
+            message,
+            "If you trust what it holds, run `session-sync encrypt`. Or unset the variable.",
+        )
 
     def sealed(self, tree: Tree, seal: Seal, key: Key) -> "SealedStore":
         from session_sync.repo.sealed.store import SealedStore
@@ -93,15 +95,15 @@ class Opener:
     def _open_sealed(self, outer: PlainStore, *, takes_retired_key: bool) -> Store:
         keyring, marker = self.keyring, load_if_readable(outer, layout.SELECTION, Marker)
         if not marker:
-            if (found := load_if_readable(outer, layout.SELECTION, Versioned)) and found.version > 3:
-                read_roster(outer)  # Which says that it is from a newer release.
+            with suppress(UnreadableRoster):
+                load_listing(outer, layout.SELECTION, Marker, version=3)  # This raises for a newer release's.
             raise _tampered(f"its {layout.SELECTION} is missing or has been changed")
         if not (key := keyring.find(marker.key)):
             ours = keyring.find(keyring.expected) or keyring.given
             if ours and self._seal_of(outer, ours):
                 raise _tampered(f"its {layout.SELECTION} names the wrong key")
             if keyring.is_retired(marker.key):
-                raise _back_to_an_old_key()
+                raise _back_to_an_old_key(has_it=False)
             keyring.await_key(marker.key)
             raise KeyNeeded(marker.key, has_another=bool(ours or keyring.count))
         if not (seal := self._seal_of(outer, key)):
@@ -118,7 +120,7 @@ class Opener:
         """Only a seal, or the user, can move a repository on to another key."""
         keyring = self.keyring
         if keyring.is_retired(key.id):
-            raise _back_to_an_old_key()
+            raise _back_to_an_old_key(has_it=True)
         if key.id == keyring.expected and keyring.awaited:
             raise KeyNeeded(
                 key.id,
@@ -146,17 +148,29 @@ def storage_of(outer: PlainStore) -> Storage:
         return Storage.SEALED
     if "workspaces" not in names and load_if_readable(outer, layout.SELECTION, Marker) is not None:
         return Storage.SEALED
-    return Storage.PLAIN if names & PLAIN_NAMES or read_roster(outer).exists else Storage.UNUSED
+    if names & PLAIN_NAMES:
+        return Storage.PLAIN
+    refuse_other_projects(outer)
+    return Storage.UNUSED
 
 
 def stray_in(outer: PlainStore, ours: set[str]) -> str | None:
     return min((name for name in outer.names("") if name not in ours and not HARMLESS.fullmatch(name)), default=None)
 
 
-def _back_to_an_old_key() -> Problem:
-    message = f"The repository has gone back to a key that was replaced. {_UNTOUCHED}"
-    remedy = "Put the newer branch back. Or, if you trust what it holds: session-sync key rotate"
+def no_longer_encrypted(command: str = "session-sync encrypt") -> Problem:
+    message = f"The repository was encrypted, and now holds plain text. {_UNTOUCHED}"
+    remedy = f"If you trust what it holds, run: {command}    To go on without, give `init` the option --no-encrypt."
     return Problem(Code.ENCRYPTION_UNDONE, message, remedy)
+
+
+def _back_to_an_old_key(*, has_it: bool) -> Problem:
+    message = f"The repository has gone back to a key that was replaced. {_UNTOUCHED}"
+    if has_it:
+        remedy = "Or, if you trust what it holds: session-sync key rotate"
+    else:
+        remedy = "Or replace the key on a machine that has the old one. Or delete the branch and run: session-sync init"
+    return Problem(Code.ENCRYPTION_UNDONE, message, f"Put the newer branch back. {remedy}")
 
 
 def _tampered(how: str) -> Problem:

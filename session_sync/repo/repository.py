@@ -1,75 +1,102 @@
 """The sync repository: opened, read, committed to and cut."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from session_sync import __version__
 from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors import Malformed, Problem
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
+from session_sync.local.identity import Identity
 from session_sync.local.key import Key
+from session_sync.records import MachineRecord
 from session_sync.repo.artifact import Artifacts
-from session_sync.repo.documents import Marker, Record, load_if_readable, with_record
+from session_sync.repo.documents import Marker, Transfer, load_if_readable, with_transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.layout import SELECTION
 from session_sync.repo.opening import SEALED_NAMES, Opener, Storage, storage_of, stray_in
-from session_sync.repo.publishing import rebuild_roster, write_roster
-from session_sync.repo.roster import PLAIN_NAMES, read_roster
+from session_sync.repo.roster import Roster
+from session_sync.repo.roster_files import PLAIN_NAMES, RosterFiles
 from session_sync.repo.seal import Seal
 from session_sync.repo.snapshot import Snapshot
 from session_sync.repo.store import PlainStore, Store
 from session_sync.threads import in_parallel
 
+# A CI runner is a new machine for each job, so only the latest ones are kept.
+_MACHINES_PER_NAME = 3
+_MOST_MACHINES = 64
+
 
 class Repository:
-    def __init__(self, branch: Branch, opener: Opener, cache_folder: Path) -> None:
+    def __init__(self, branch: Branch, opener: Opener, identity: Identity, host: str, cache_folder: Path) -> None:
         self.branch = branch
         self.keyring = opener.keyring
-        self._opener = opener
+        self._opener, self._identity, self._host = opener, identity, host
         self._cache_folder = cache_folder
 
     def at(self, tip: ObjectID | None) -> Snapshot:
         return Snapshot(Artifacts(self._opener.open(tip), self._cache_folder))
 
+    def empty(self, repository_id: str) -> Snapshot:
+        snapshot = Snapshot(Artifacts(PlainStore(self.branch, None), self._cache_folder))
+        snapshot.roster.id = repository_id
+        return snapshot
+
     def fetch(self) -> Snapshot:
         return self.at(self.branch.fetch())
 
     def commit(
-        self, base: Snapshot, drafts: list[Draft], renames: dict[str, str], pulls: dict[str, Record], host: str
+        self,
+        base: Snapshot,
+        drafts: Sequence[Draft] = (),
+        renames: dict[str, str] | None = None,
+        pulls: dict[str, Transfer] | None = None,
+        *,
+        even_if_unedited: bool = False,
     ) -> Snapshot:
         """Uses `base` up, even if it fails. Raises `Stale` if the branch has moved."""
         store, roster = base.logs.store, base.roster.copy()
-        roster.rename(renames)
+        roster.names |= renames or {}
         for draft in drafts:
             store.apply(draft.files)
-            for edit in draft.roster_edits:
-                edit(roster)
-        for session_id, record in pulls.items():
+            draft.apply_to(roster)
+        for session_id, transfer in (pulls or {}).items():
             if place := roster.place_of(session_id):
-                store.write(place.records, with_record(store, place.records, record))
-        write_roster(store, base.roster, roster, host)
-        if store.is_edited and not base.roster.exists and not store.seal:
+                store.write(place.transfers, with_transfer(store, place.transfers, transfer))
+        listed = roster.machines.get(self._identity.names.id)
+        is_outdated = roster.is_outdated or not listed or listed != self._own_record(store, listed.written)
+        if not (even_if_unedited or store.is_edited or roster != base.roster or (roster.exists and is_outdated)):
+            return base
+        if not (roster.exists or store.seal):
             self._check_that_plain_was_chosen()
-        store.push()
-        is_as_listed = roster == base.roster and roster.exists and not any(draft.is_first for draft in drafts)
-        return base if store.tip == base.tip else Snapshot(base.logs, roster if is_as_listed else None)
+        self._push(base, roster)
+        return Snapshot(base.logs, base.files)
 
-    def rebuild_roster(self, host: str) -> Snapshot:
-        rebuild_roster(store := self._opener.open(self.branch.fetch()), host)
+    def _push(self, base: Snapshot, roster: Roster) -> None:
+        store = base.logs.store
+        machines = {self._identity.names.id: self._own_record(store, self._identity.note_write())}
+        for machine_id, record in sorted(roster.machines.items(), key=lambda each: -each[1].written):
+            namesakes = sum(each.host == record.host for each in machines.values())
+            if namesakes < _MACHINES_PER_NAME and len(machines) < _MOST_MACHINES:
+                machines.setdefault(machine_id, record)
+        roster.machines = machines
+        base.files.write(roster, self._host)
         store.push()
-        return self.at(store.tip)
 
-    def check_pushing(self) -> None:
-        """A server's rules are for a branch that exists, and show only in a real push."""
-        self.branch.check_write_access()
-        if self.branch.is_on_a_server:
-            retrying_races(self.branch, lambda _: (tip := self.branch.fetch()) and self.branch.push_nothing(tip))
+    def _own_record(self, store: Store, written: int) -> MachineRecord:
+        return MachineRecord(self._host, __version__, written, store.key_id)
+
+    def rebuilt(self) -> Snapshot:
+        """Read the repository without the lists that are damaged. The next commit replaces them."""
+        logs = Artifacts(self._opener.open(self.branch.fetch()), self._cache_folder)
+        return Snapshot(logs, RosterFiles(logs, rebuilds=True))
 
     def cut(self, keep: int) -> bool:
         """Tells whether any commit was dropped. The newest files are never touched."""
-        self.branch.vet = None  # A cut sends nothing new.
 
         def attempt(_: int) -> bool:
             # Reading it refuses a branch that is somebody's project.
@@ -88,45 +115,51 @@ class Repository:
     def storage(self) -> Storage:
         return storage_of(PlainStore(self.branch, self.branch.fetch()))
 
-    def open(self, *, to_seal_again: bool = False) -> Seal | None:
+    def open(self) -> None:
         """Raises unless the last tip that was fetched is stored as this machine expects."""
-        return self._opener.open(self.branch.known_tip(), to_seal_again=to_seal_again).seal
+        self._opener.open(self.branch.known_tip())
 
-    def seal_with(self, key: Key, *, only_if_unused: bool = False) -> None:
-        """Stores every file anew under that key, in a history of its own unless there is nothing to erase."""
-        self.branch.vet = None
+    def to_seal_again(self) -> Snapshot:
+        """Fetch the repository, although it may be plain or under a retired key."""
+        return Snapshot(Artifacts(self._opener.open(self.branch.fetch(), to_seal_again=True), self._cache_folder))
 
-        def attempt(_: int) -> None:
-            outer = PlainStore(self.branch, tip := self.branch.fetch())
-            is_unused = storage_of(outer) == Storage.UNUSED
-            if only_if_unused and not is_unused:
-                return
-            old = self._opener.open(tip, to_seal_again=True)
-            read_roster(old)  # Refuses a branch that is somebody's project, or damaged.
-            if stray := stray_in(outer, PLAIN_NAMES | SEALED_NAMES):
-                message = f'Besides the sessions, the branch holds "{stray}". Nothing was changed.'
-                raise Problem(Code.FOREIGN_REPOSITORY, message, "Move that out of the branch, then try again.")
-            if not is_unused:
-                outer.begin_anew()
-            marker, seal = load_if_readable(outer, SELECTION, Marker), old.seal or Seal()
+    def replace_with(self, source: Snapshot, key: Key | None) -> list[str]:
+        """Store every file of `source` in place of what the branch held when it was last fetched, in a new history.
+
+        Return the paths of the damaged files, which are left out. Raises `Stale` if the branch has moved.
+        """
+        outer, old = PlainStore(self.branch, self.branch.known_tip()), source.logs.store
+        if stray := stray_in(outer, PLAIN_NAMES | SEALED_NAMES):
+            message = f'Besides the sessions, the branch holds "{stray}". Nothing was changed.'
+            raise Problem(Code.FOREIGN_REPOSITORY, message, "Move that out of the branch, then try again.")
+        if storage_of(outer) != Storage.UNUSED:
+            outer.begin_anew()
+        marker, seal = load_if_readable(outer, SELECTION, Marker), old.seal or Seal()
+        outer.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))
+        new: Store = outer
+        if key:
+            self.keyring.keep(key)  # This comes first, because after a kill the repository may be under it.
             replaced = {*seal.replaces, *([marker.key, self.keyring.expected] if marker else [])} - {"", key.id}
-            outer.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))
-            new = self._opener.sealed(outer, replace(seal, replaces=sorted(replaced)), key)
-            paths = [path for name in sorted(PLAIN_NAMES) for path in _files_at(old, name)]
-            for done, change in enumerate(
-                in_parallel(lambda path: {path: new.stage(path, old.read(path) or b"")}, paths)
-            ):
-                new.apply(dict(change))
-                self.branch.progress("Encrypting", done, len(paths))
-            new.push(even_if_unedited=True)
-            self.keyring.expect(key.id, replaced)
+            new = self._opener.sealed(outer, seal := replace(seal, replaces=sorted(replaced)), key)
+        damaged = self._copy_files(old, new)
+        self._push(Snapshot(Artifacts(new, self._cache_folder)), source.roster.copy())
+        if key:
+            self.keyring.expect(key.id, seal.replaces)
+        return damaged
 
-        if self.keyring.is_retired(key.id):
-            raise Problem(
-                Code.KEY_WRONG, "That key has been replaced.", "Unset SESSION_SYNC_KEY, or set it to the new one."
-            )
-        self.keyring.keep(key)  # First: after a kill, the repository may be under it.
-        retrying_races(self.branch, attempt)
+    def _copy_files(self, old: Store, new: Store) -> list[str]:
+        def stage(path: str) -> ObjectID | None:
+            with suppress(Malformed):
+                return new.stage(path, old.read(path) or b"")
+            return None
+
+        paths = [path for name in sorted(PLAIN_NAMES) for path in _files_at(old, name)]
+        staged = {}
+        for path, file_id in zip(paths, in_parallel(stage, paths), strict=True):
+            staged[path] = file_id
+            self.branch.progress("Copying", len(staged), len(paths))
+        new.apply(staged)
+        return [path for path, file_id in staged.items() if not file_id]
 
     def _check_that_plain_was_chosen(self) -> None:
         if self.needs_a_choice:

@@ -10,22 +10,23 @@ from session_sync.repo.artifact import Artifacts
 from session_sync.repo.documents import (
     Allowed,
     CopyNote,
-    Record,
     Surroundings,
+    Transfer,
     Withheld,
     load_if_readable,
-    read_records,
+    read_transfers,
 )
 from session_sync.repo.layout import EXTRA_SESSIONS, Place, folder_name
-from session_sync.repo.roster import Roster, read_roster
+from session_sync.repo.roster_files import RosterFiles
 
 
 class Snapshot:
-    def __init__(self, logs: Artifacts, roster: Roster | None = None) -> None:
+    def __init__(self, logs: Artifacts, files: RosterFiles | None = None) -> None:
         self.logs = logs
         self.tip = logs.store.tip
         self.seal = logs.store.seal
-        self.roster = roster or read_roster(logs.store)
+        self.files = files or RosterFiles(logs)
+        self.roster = self.files.roster
         self._store = logs.store
         self._ids_in = functools.cache(logs.store.ids_in)
 
@@ -35,15 +36,17 @@ class Snapshot:
         return b":".join(self._store.id_of(path) or b"" for path in paths).decode()
 
     def listed_version(self, session_id: str) -> str:
-        """As `version_of`, with its entry and its workspace's name too. Quick, because it is asked of every session."""
+        """As `version_of`, with its record and its workspace's name too. It is asked of every session."""
         roster = self.roster
-        if not (entry := roster.selected(session_id)):
+        if not (record := roster.records.get(session_id)):
             return ""
         keys = roster.stored_under.get(session_id)
-        key, extras = keys[0] if keys else entry.key, self._ids_in(EXTRA_SESSIONS)
+        key, extras = keys[0] if keys else record.choice.key, self._ids_in(EXTRA_SESSIONS)
         artifact = self._ids_in(f"workspaces/{key}").get(f"{session_id}.jsonl", b"") if keys else b""
         folder = extras.get(session_id if keys else folder_name(session_id), b"")
-        listing = msgspec.msgpack.encode((artifact, folder, entry, key, roster.names.get(key), roster.origins.get(key)))
+        listing = msgspec.msgpack.encode(
+            (artifact, folder, record, key, roster.names.get(key), roster.origins.get(key))
+        )
         return xxhash.xxh3_64_hexdigest(listing)
 
     def has_subagents(self, place: Place) -> bool:
@@ -71,9 +74,9 @@ class Snapshot:
     def attachment(self, place: Place, attachment: Attachment) -> bytes | None:
         return self._store.read(f"{place.attachments}/{attachment.sha256}")
 
-    def records(self, place: Place) -> list[Record]:
-        return read_records(self._store, place.records)
+    def transfers(self, place: Place) -> list[Transfer]:
+        return read_transfers(self._store, place.transfers)
 
     def last_pusher(self, place: Place) -> str:
-        pushes = [record for record in self.records(place) if record.direction == "push"]
-        return max(pushes, key=lambda record: record.events).host if pushes else ""
+        pushes = [each for each in self.transfers(place) if each.direction == "push"]
+        return max(pushes, key=lambda each: each.events).host if pushes else ""

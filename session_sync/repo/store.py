@@ -13,7 +13,8 @@ class Store(Protocol):
 
     branch: Branch
     seal: Seal | None
-    """Of an encrypted store."""
+    key_id: str
+    """Both are set for an encrypted store."""
 
     @property
     def tip(self) -> ObjectID | None: ...
@@ -50,9 +51,10 @@ class Store(Protocol):
 
 
 class PlainStore(Tree):
-    """Format 2: each file is a blob under its own path, which is what the plugin reads."""
+    """Format 2: each file is a blob under its own path."""
 
     seal: Seal | None = None
+    key_id = ""
 
     def ids_in(self, folder: str) -> dict[str, ObjectID]:
         return {name: entry[1] for name, entry in self.entries(folder).items()}

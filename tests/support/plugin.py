@@ -95,3 +95,12 @@ def export(clone, session, workspace="demo", key=None):
         entries[session.id] = entry | {"addedAt": SOME_TIME, "addedBy": "plugin"}
         listed = [entries[id] for id in sorted(entries)]
         listing.write_bytes(line({"version": 2, "updatedAt": SOME_TIME, "host": "plugin", "entries": listed}))
+
+
+def remove(clone, id):
+    """Leave a session out of the list, and delete its files. The plugin leaves no other trace of a removal."""
+    for path in clone.glob(f"workspaces/*/{id}.*"):
+        path.unlink()
+    listing = json.loads((clone / "sync.json").read_bytes())
+    listing["entries"] = [each for each in listing["entries"] if each["id"] != id]
+    (clone / "sync.json").write_bytes(line(listing))

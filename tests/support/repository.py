@@ -14,7 +14,8 @@ from dulwich.object_store import commit_tree_changes, iter_tree_contents
 from dulwich.objects import Blob
 from dulwich.repo import Repo
 
-from tests.support.logs import prompts_in
+from tests.support.logs import escape, prompts_in
+from tests.support.plugin import ID
 from tests.support.sealed import unsealed
 
 
@@ -75,13 +76,29 @@ class Repository:
         with Repo(self.path) as repo:
             return any(text.encode() in repo[name].as_raw_string() for name in repo.object_store)
 
+    def table(self, name):
+        """The rows of all its shards."""
+        shards = [json.loads(data) for path, data in self.files().items() if path.startswith(f"extras/{name}/")]
+        return {key: row for shard in shards for key, row in shard.items()}
+
+    def states(self):
+        return {id: choice[1] for id, (choice, *_) in self.table("records").items()}
+
+    def title_of(self, session):
+        return self.table("records")[session.id][1][1]
+
     def selected(self):
+        """Where the plugin has a list, that list speaks for the ids that it can hold."""
         files = self.files()
         lists = [json.loads(files[path]) for path in ("sync.json", "extras/sync.json") if path in files]
-        return {entry["id"] for each in lists for entry in each["entries"]}
+        recorded = {id for id, state in self.states().items() if state == "selected"}
+        listed = {entry["id"] for each in lists for entry in each["entries"]}
+        return listed | {id for id in recorded if not (lists and ID.fullmatch(id))}
 
     def path_of(self, session):
-        [path] = [path for path in self.files() if path.startswith("workspaces/") and f"{session.id}.jsonl" in path]
+        id = getattr(session, "id", session)
+        endings = (f"/{id}.jsonl", f"sessions/{escape(id)}/log.jsonl")
+        [path] = [path for path in self.files() if path.endswith(endings)]
         return path
 
     def prompts(self, path):

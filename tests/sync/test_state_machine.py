@@ -1,4 +1,4 @@
-"""Three machines doing anything in any order, on the real engine.
+"""Three machines doing anything in any order, on the real engine, beside a plugin and a second repository.
 
 For a long run: HISTORIES=5000 STEPS=50 pytest tests/sync/test_state_machine.py -k random
 """
@@ -8,8 +8,10 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -17,17 +19,32 @@ from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from session_sync.engine.plan import decisions, planner, transfers
+from session_sync import clock
+from session_sync.engine.plan import planner, transfers
+from tests.support import plugin
 from tests.support.crashes import just_before_the_push, killed_at
 from tests.support.logs import prompts_in
 from tests.support.machines import Computer
-from tests.support.plugin import check_format
 from tests.support.repository import Repository
 from tests.support.sealed import KEY
 
 machines = st.integers(0, 2)
 picks = st.integers(0, 3)
 PRIVATE = "never picked"
+THEIRS = "a colleague's, in the second repository"
+DAY = 86_400
+
+
+class ComputerWithAClock(Computer):
+    error = 0
+    """How many seconds its clock is ahead."""
+
+    def run(self, *arguments, **options):
+        wrong = SimpleNamespace(
+            time=lambda: time.time() + self.error, time_ns=lambda: time.time_ns() + self.error * 10**9
+        )
+        with mock.patch.object(clock, "time", wrong):
+            return super().run(*arguments, **options)
 
 
 class ThreeMachines(RuleBasedStateMachine):
@@ -39,6 +56,8 @@ class ThreeMachines(RuleBasedStateMachine):
         self.repository = Repository(self.root / "sessions.git", key=self.key)
         self.numbers = itertools.count()
         self.computers = [self.new_computer() for _ in range(3)]
+        self.second = Repository(self.root / "team.git", key=self.key)
+        self.picked_for_second = {Computer(self.root, "colleague").join(self.second).share(THEIRS).id}
         self.locks = {}
         self.ids = []
         self.held = [set(), set(), set()]
@@ -70,7 +89,7 @@ class ThreeMachines(RuleBasedStateMachine):
         self.back_up()
 
     def new_computer(self):
-        computer = Computer(self.root, f"m{next(self.numbers)}").register()
+        computer = ComputerWithAClock(self.root, f"m{next(self.numbers)}").register()
         computer.environment |= {"SESSION_SYNC_KEY": self.key} if self.key else {}
         computer.run("init", self.repository, "--host", computer.name)
         computer.chat(PRIVATE, cwd=computer.root)
@@ -152,13 +171,67 @@ class ThreeMachines(RuleBasedStateMachine):
             self.sync(machine)
 
     @rule(machine=machines, pick=picks)
+    def purge(self, machine, pick):
+        self.sync(machine)
+        if session := self.session(machine, pick):
+            self.may_leave[machine].add(session.id)
+            self.may_enter[machine].discard(session.id)
+            self.computers[machine].run("remove", session.id, "--purge", "--yes", code=None)
+            self.account_for_the_selection(machine)
+            assert session.id not in self.selected and self.repository.commits == 1, "a purge left something"
+            self.forget_what_was_destroyed()
+
+    @rule(machine=machines, pick=picks)
     def archive_or_unarchive(self, machine, pick):
         if session := self.session(machine, pick):
-            was_archived = session.id in self.computers[machine].archived
-            self.computers[machine].archive(session, not was_archived)
-            (self.may_enter if was_archived else self.may_leave)[machine].add(session.id)
-            if was_archived:
-                self.witnesses.pop(session.id, None)
+            self.computers[machine].archive(session, session.id not in self.computers[machine].archived)
+            self.note_mark(machine, session.id)
+
+    def note_mark(self, machine, id):
+        if id in self.computers[machine].archived:
+            self.may_leave[machine].add(id)
+        else:
+            self.may_enter[machine].add(id)
+            self.witnesses.pop(id, None)
+
+    @rule(machine=machines, pick=st.none() | picks)
+    def visit_the_second_repository(self, machine, pick):
+        computer = self.computers[machine]
+        marks = computer.archived
+        assert computer.run("init", self.second, code=None).code in (0, 3)
+        if pick is not None and (session := self.writable(machine, pick)):
+            computer.run("add", session.id, "--no-sync")
+            self.picked_for_second.add(session.id)
+        assert computer.sync(code=None).code in (0, 3)
+        for id in marks ^ computer.archived:
+            self.note_mark(machine, id)
+        assert computer.run("init", self.repository, code=None).code in (0, 3)
+        self.account_for_the_selection(machine)
+
+    @rule(pick=picks, removes=st.booleans())
+    def let_the_plugin_add_or_remove(self, pick, removes):
+        id = self.ids[pick % len(self.ids)]
+        if self.key or not (id in self.selected and plugin.ID.fullmatch(id) if removes else len(self.ids) < 4):
+            return
+        with self.repository.checkout() as clone:
+            if removes:
+                plugin.remove(clone, id)
+            else:
+                plugin.export(clone, session := Computer(self.root, "plugin").chat(f"p{next(self.numbers)}"))
+                self.ids.append(session.id)
+        self.selected = self.repository.selected()
+        self.ever_selected |= self.selected
+        self.forget_what_was_destroyed()
+
+    @rule(machine=machines, days=st.sampled_from([-400, 0, 400]))
+    def set_a_clock(self, machine, days):
+        self.computers[machine].error = days * DAY
+
+    @rule(machine=machines, original=machines)
+    def become_a_clone(self, machine, original):
+        if machine != original:
+            for path in self.computers[original].own.glob("machine*"):
+                shutil.copy(path, self.computers[machine].own)
 
     @rule(machine=machines)
     def sync(self, machine):
@@ -170,8 +243,11 @@ class ThreeMachines(RuleBasedStateMachine):
         for id, witnesses in self.witnesses.items():
             if id in self.selected:
                 assert machine not in witnesses or id in leaving, "a removal came back"
-            elif id.encode() in self.repository.files().get("extras/removed.json", b""):
+            elif id in self.repository.states():
                 witnesses.add(machine)
+        for id in self.selected - {each["id"] for each in unsettled}:
+            stored = self.repository.prompts(self.repository.path_of(id))
+            assert self.computers[machine].session(id).prompts == stored, "it is called up to date, and is not"
         self.may_enter[machine] &= {each["id"] for each in unsettled}
         self.may_leave[machine] &= leaving
 
@@ -197,9 +273,8 @@ class ThreeMachines(RuleBasedStateMachine):
 
     @rule(machine=machines, keep=st.integers(1, 3))
     def cleanup(self, machine, keep):
-        files = self.repository.files()
         self.computers[machine].run("cleanup", "--keep", keep)
-        assert self.repository.files() == files and (self.repository.commits <= keep or not files)
+        assert self.repository.selected() == self.selected and self.repository.commits <= keep
 
     @rule(machine=machines, what=st.sampled_from(["state.json", "selection.json", "cache"]))
     def lose(self, machine, what):
@@ -217,13 +292,17 @@ class ThreeMachines(RuleBasedStateMachine):
         self.after_a_bad_day()
         self.sync(machine)
 
-    @rule(machine=machines, is_empty=st.booleans())
-    def move_the_remote(self, machine, is_empty):
+    @rule(machine=machines, how=st.sampled_from(["copy", "--move", "--refill"]))
+    def move_the_remote(self, machine, how):
+        self.sync(machine)
         path = self.root / f"moved-{next(self.numbers)}.git"
-        self.repository = Repository(path if is_empty else shutil.copytree(self.repository.path, path), key=self.key)
+        self.repository = Repository(
+            shutil.copytree(self.repository.path, path) if how == "copy" else path, key=self.key
+        )
         self.after_a_bad_day()
-        for number, computer in enumerate(self.computers):
-            assert computer.run("init", self.repository, code=None).code in (0, 3)  # It fills an empty one.
+        for number in sorted(range(3), key=lambda number: number != machine):
+            options = [how] if number == machine and how != "copy" else []
+            assert self.computers[number].run("init", self.repository, *options, code=None).code in (0, 3)
             self.account_for_the_selection(number)
         self.sync(machine)
         self.back_up()
@@ -262,6 +341,9 @@ class ThreeMachines(RuleBasedStateMachine):
         """What it has destroyed is not the product's doing."""
         self.was_disturbed, self.selected = True, self.repository.selected()
         self.held = [self.turns_on(computer) for computer in self.computers]
+        self.forget_what_was_destroyed()
+
+    def forget_what_was_destroyed(self):
         self.pushed &= self.turns_in_the_repository().union(*self.held)
 
     def turns_on(self, computer):
@@ -309,6 +391,13 @@ class ThreeMachines(RuleBasedStateMachine):
         self.pushed |= stored
         self.is_sound = True
 
+    @invariant()
+    def nothing_reaches_a_repository_that_it_was_not_picked_for(self):
+        was_sound, self.is_sound = self.is_sound, False
+        assert not {PRIVATE, THEIRS} & self.turns_in_the_repository(), "something unselected was sent"
+        assert self.second.selected() <= self.picked_for_second, "a pick has followed to another repository"
+        self.is_sound = was_sound
+
     def teardown(self):
         try:
             for lock in self.locks.values():
@@ -334,10 +423,11 @@ class ThreeMachines(RuleBasedStateMachine):
 
     def check_agreement(self):
         files, tip = self.repository.files(), self.repository.tip
-        if files:
-            check_format(files)
+        if not self.key:
+            plugin.check_format(files)
         assert not any(PRIVATE.encode() in data for data in files.values())
-        for id in set(self.ids) - self.selected:
+        archived = {id for id, state in self.repository.states().items() if state == "archived"}
+        for id in set(self.ids) - self.selected - archived:
             assert not any(f'"id":"{id}"'.encode() in data[:400] for path, data in files.items() if ".jsonl" in path)
         stored = b"".join(data for path, data in files.items() if "conflicts/" not in path)
         for computer in self.computers:
@@ -347,6 +437,9 @@ class ThreeMachines(RuleBasedStateMachine):
             assert self.repository.tip == tip, "a second sync made a commit"
             assert computer.states() == dict.fromkeys(self.selected, "synced")
             assert not computer.archived & self.selected
+            assert computer.archived >= {id for id in archived if computer.session(id)}
+            hosts = {each["host"] for each in computer.json("status")["machines"]}
+            assert hosts >= {each.name for each in self.computers}, "a machine is not known"
         for id in self.selected:
             copies = [computer.session(id) for computer in self.computers]
             assert len({tuple(copy.prompts) for copy in copies}) == 1, "the machines disagree"
@@ -388,15 +481,11 @@ def test_a_planner_that_overwrites_on_divergence_is_caught():
 
 
 def test_a_machine_that_forgets_removals_is_caught():
-    sound = decisions.Ledger.lacking_in
-
-    def broken(ledger, roster):
-        return {id: each for id, each in sound(ledger, roster).items() if isinstance(each, decisions.Pick)}
-
     history = ThreeMachines()
     history.begin()
     history.remove(0, 0, sync=True)
-    with mock.patch.object(decisions.Ledger, "lacking_in", broken), pytest.raises(AssertionError, match="came back"):
+    forgetting = mock.patch("session_sync.records.Record.is_ahead_of", return_value=False)
+    with forgetting, pytest.raises(AssertionError, match="came back"):
         history.restore_the_remote(0)
     history.teardown()
 

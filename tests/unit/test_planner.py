@@ -5,20 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from session_sync.credentials import Credential
-from session_sync.engine.plan.actions import List, NoteOrigin, Receive, Send, Unlist
+from session_sync.engine.plan.actions import NoteOrigin, Publish, Receive, Send
 from session_sync.engine.plan.model import Pair, Sighting, World
 from session_sync.engine.plan.planner import make_plan
 from session_sync.harness.format.history import Cut, Finding, History, Summary
 from session_sync.harness.format.loadable import Abilities
 from session_sync.harness.format.rows import Header
-from session_sync.local.selection import Edit
+from session_sync.local.selection import Selection
 from session_sync.machine.workspaces import Workspaces
-from session_sync.repo.documents import Entry
+from session_sync.records import Choice, Record, RecordState
 from session_sync.repo.roster import Roster
 
 ID = "session-1"
 HEADER = Header(version=4, id=ID, created_at=1)
-ENTRY = Entry(ID, "key", "demo", "", "2026-01-01T00:00:00.000Z", "desktop")
+LISTED = {ID: Record(Choice((5, "desktop"), RecordState.SELECTED, 1, "key"))}
 lines = st.text("ab", min_size=1, max_size=4)
 
 
@@ -31,20 +31,19 @@ def log_of(turns):
 def plan_for(here, there, *, edit=None, findings=(), folders=("/demo",), **seen):
     pair = Pair(ID, None, log_of(here), there=log_of(there), findings=list(findings))
     pair.shared = 10 * sum(there.startswith(here[: count + 1]) for count in range(len(here)))
-    sighting = Sighting(ID, [pair], is_here=bool(here), folder="/demo" if here else "", copy_name="me", **seen)
+    sighting = Sighting(ID, [pair], folder="/demo" if here else "", copy_name="me", **seen)
+    selection = Selection("remote", records=dict(LISTED if there else {}))
+    if edit:
+        selection.decide(ID, {"add": RecordState.SELECTED, "remove": RecordState.REMOVED}[edit], "laptop", 9, 1)
     world = World(
-        roster=Roster({ID: ENTRY} if there else {}, exists=True),
+        roster=Roster("id", LISTED if there else {}, {"key": "demo"} if there else {}, exists=True),
         sightings=[sighting],
         tracked={},
         links={},
-        edits={ID: Edit(action=edit, at="2026-02-01T00:00:00.000Z", created_at=1)} if edit else {},
-        recalled={},
-        target="remote#main",
-        allowed={},
+        selection=selection,
         workspaces=Workspaces({"demo": list(folders)}, {}, {}),
         abilities=Abilities(4),
         host="laptop",
-        now="2026-03-01T00:00:00.000Z",
     )
     [plan] = make_plan(world).sessions
     return plan
@@ -64,7 +63,7 @@ def kinds(plan):
         ("ab", "aa", {}, "conflict", [Send]),
         ("", "aa", {}, "behind", [Receive]),
         ("", "aa", {"folders": ["/one", "/other"]}, "pending", []),
-        ("a", "", {"edit": "add"}, "ahead", [Send, List, NoteOrigin]),
+        ("a", "", {"edit": "add"}, "ahead", [Send, NoteOrigin, Publish]),
     ],
 )
 def test_named_cases(here, there, options, state, actions):
@@ -94,4 +93,4 @@ def test_no_plan_writes_over_a_turn(here, there, locked):
 def test_a_session_leaves_only_once_all_its_turns_are_here(here, there, locked):
     plan = plan_for(here, there, edit="remove", locked=locked)
     will_have = there if Receive in kinds(plan) else here
-    assert (Unlist in kinds(plan)) == will_have.startswith(there) and Send not in kinds(plan)
+    assert (Publish in kinds(plan)) == will_have.startswith(there) and Send not in kinds(plan)

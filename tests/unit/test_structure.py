@@ -11,8 +11,8 @@ from tests.support.machines import CHECKOUT
 
 SOURCE = CHECKOUT / "session_sync"
 LAYERS = """
-    __init__ codes errors system clock words standing printable progress threads credentials sealing cache local git
-    harness/format harness/home harness/logs harness/companion repo transcript schedule machine
+    __init__ codes errors system clock records words standing printable progress threads credentials sealing cache
+    local git harness/format harness/home harness/logs harness/companion repo transcript schedule machine
     engine/report engine/plan engine/faults engine/observe engine
     share/wire share/viewer share/authority share/sandbox share/owner
     actions cli/output cli/execution cli cli/commands __main__
@@ -53,7 +53,8 @@ def test_imports_point_one_way():
         ("dulwich", "git"),
         ("fcntl signal ctypes msvcrt", "system"),
         ("session_sync/git/tree session_sync/git/objects", "git repo share engine/cycle engine/record"),
-        ("session_sync/repo/store session_sync/repo/export session_sync/repo/publishing", "repo"),
+        ("session_sync/repo/store session_sync/repo/export session_sync/repo/roster_files", "repo"),
+        ("session_sync/repo/plugin", "repo/roster_files repo/upgrade"),
         ("session_sync/share/viewer", "share/viewer actions cli"),
     ],
 )

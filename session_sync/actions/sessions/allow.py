@@ -1,5 +1,7 @@
 """Lets findings of the secret check through."""
 
+from msgspec.structs import replace
+
 from session_sync import words
 from session_sync.actions.sessions.picked import Picked
 from session_sync.codes import Code
@@ -8,7 +10,6 @@ from session_sync.errors import Problem
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.logs.findings import findings_in
-from session_sync.local.selection import editing_selection
 from session_sync.machine.machine import Machine
 
 
@@ -34,6 +35,6 @@ def findings_to_allow(machine: Machine, picked: Picked, *, everything: bool) -> 
 
 
 def record_allowance(machine: Machine, session_id: str, found: list[Credential]) -> None:
-    with editing_selection(machine.folders) as selection:
-        fingerprints = {credential.fingerprint for credential in found}
-        selection.allowed[session_id] = sorted(fingerprints.union(selection.allowed.get(session_id, ())))
+    with machine.editing_selection() as selection:
+        answers = selection.answers_for(session_id)
+        selection.answers[session_id] = replace(answers, allowed=answers.allowed | {each.fingerprint for each in found})

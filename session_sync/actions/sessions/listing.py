@@ -7,7 +7,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from session_sync.engine.views import as_of_now
+from session_sync.engine.views import as_of_now, sessions_shown
 from session_sync.machine.lookup import LocalSession, folded, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.share.owner.standing import Offered, sharing_now
@@ -24,7 +24,7 @@ class Listed(Struct, frozen=True):
 
 
 def list_sessions(machine: Machine, text: str | None, most: int | None, *, unpicked: bool = False) -> list[Listed]:
-    state, selection = machine.load_state(), machine.load_selection()
+    shown = sessions_shown(machine.load_selection(), state := machine.load_state())
     registry, labels = machine.registry(), machine.labels(state)
     shares = sharing_now(machine.folders).shares
     names = {each.path: each.title for each in registry.workspaces} if registry else {}
@@ -37,7 +37,7 @@ def list_sessions(machine: Machine, text: str | None, most: int | None, *, unpic
     def standing(session_id: str) -> Standing | None:
         if registry and session_id in registry.archived:
             return Standing.ARCHIVED
-        return as_of_now(machine, session_id, state).state if selection.has(session_id) else None
+        return as_of_now(machine, session_id, shown[session_id]).state if session_id in shown else None
 
     def matches(session: LocalSession) -> bool:
         if unpicked and (standing(session.id) or not session.title):

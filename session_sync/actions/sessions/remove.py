@@ -6,12 +6,15 @@ from msgspec import Struct
 
 from session_sync import clock
 from session_sync.actions.sessions.picked import Picked
+from session_sync.engine.meeting import meet_and_save
 from session_sync.engine.observe.observer import Observer
+from session_sync.engine.plan.model import Sighting
 from session_sync.engine.plan.transfers import turns_only_there
-from session_sync.errors import Problem
-from session_sync.local.selection import Edit, editing_selection
+from session_sync.errors import Malformed, Problem
+from session_sync.machine.labels import Labels
 from session_sync.machine.lookup import local_sessions
 from session_sync.machine.machine import Machine
+from session_sync.records import RecordState
 
 
 class Loss(Struct, frozen=True):
@@ -22,37 +25,49 @@ class Loss(Struct, frozen=True):
     copies: tuple[str, ...] = ()
 
 
+class Foresight(Struct, frozen=True):
+    losses: dict[str, Loss] | None
+    """None if the repository cannot be asked now."""
+    relatives: list[str]
+    """The labels of the sessions that stay in the repository with rows of these: forks, sources and copies."""
+
+
 def record_removal(machine: Machine, picked: list[Picked], *, purge: bool) -> None:
-    with editing_selection(machine.folders) as selection:
-        target = machine.target if purge else ""
+    with machine.editing_selection() as selection:
         for each in picked:
             # Removing again must not take back a purge that is waiting.
-            asked = edit.purge if (edit := selection.edits.get(each.id)) else ""
-            selection.edits[each.id] = Edit(action="remove", at=clock.now(), purge=target or asked)
-        selection.kept_out |= {each.id for each in picked}
-        selection.purges |= {target: ""} if purge else {}
+            is_purged = purge or selection.record_of(each.id).state is RecordState.PURGED
+            selection.decide(
+                each.id, RecordState.PURGED if is_purged else RecordState.REMOVED, machine.id, clock.now_ms()
+            )
+        selection.purge = "" if purge else selection.purge
 
 
-def selected_relatives(machine: Machine, picked: list[Picked]) -> list[str]:
-    """The labels of selected sessions that have rows of these: forks, sources, and copies from `resolve`."""
-    selection, labels = machine.load_selection(), machine.labels(machine.load_state())
-    headers = [each.description.header for each in local_sessions(machine) if each.description.header]
-    ids = {each.id for each in picked}
-    births = {header.created_at for header in headers if header.id in ids}
-    sources = {header.parent_session for header in headers if header.id in ids}
-    related = [
-        each for each in headers if each.parent_session in ids or each.id in sources or each.created_at in births
-    ]
-    return [labels.of(each.id) for each in related if selection.has(each.id)]
-
-
-def losses_of(machine: Machine, session_ids: list[str]) -> dict[str, Loss] | None:
-    """None if the repository cannot be asked now."""
+def foresee_purge(machine: Machine, ids: set[str]) -> Foresight:
+    state, selection, losses = machine.load_state(), machine.load_selection(), None
+    headers = {each.id: each.description.header for each in local_sessions(machine) if each.description.header}
     with suppress(Problem), machine.repository(wait=3) as repository:
         machine.settings.require_enabled()
-        snapshot = repository.fetch()
-        observer = Observer(machine, snapshot, machine.load_state())
-        seen = [observer.sight(each) for each in session_ids if snapshot.roster.selected(each)]
-        copies = {each.id: each.copies if each.fault else tuple(each.lone_copies.values()) for each in seen}
-        return {each.id: Loss(turns_only_there(each), copies[each.id]) for each in seen}
-    return None
+        # Having seen the newest records, the purge outranks them whatever the clocks say.
+        selection = meet_and_save(machine, state, snapshot := repository.fetch())
+        seen = map(Observer(machine, snapshot, state, selection).sight, sorted(ids))
+        losses = {each.id: _loss(each) for each in seen if snapshot.roster.place_of(each.id)}
+        for place in filter(None, map(snapshot.roster.place_of, snapshot.roster.records.keys() - headers.keys())):
+            with suppress(Malformed):
+                headers[place.id] = snapshot.logs.header(place.slot(place.id)).session
+    births = {header.created_at for each, header in headers.items() if each in ids}
+    sources = {header.parent_session for each, header in headers.items() if each in ids}
+    related = {
+        each
+        for each, its in headers.items()
+        if its.parent_session in ids or each in sources or its.created_at in births
+    }
+    labels = Labels([*headers, *selection.records])
+    return Foresight(
+        losses, sorted(labels.of(each) for each in related - ids if selection.record_of(each).state.is_stored)
+    )
+
+
+def _loss(seen: Sighting) -> Loss:
+    copies = tuple(seen.lone_copies.values()) if seen.logs else seen.copies
+    return Loss(turns_only_there(seen) if seen.logs else None, copies)

@@ -1,10 +1,11 @@
 """Ends a conflict, or repairs a damaged log."""
 
-from functools import partial
+from msgspec.structs import replace
 
 from session_sync.codes import Code
 from session_sync.engine.apply.keep_both import Kept, Resolution, cannot_resolve
 from session_sync.engine.apply.salvage import Salvaged, salvage
+from session_sync.engine.meeting import meet_and_save
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Refused, Sighting
 from session_sync.errors import Problem
@@ -13,7 +14,7 @@ from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
-from session_sync.machine.sidebar import release_locks
+from session_sync.machine.sidebar import put_away, release_locks
 from session_sync.share.owner.decisions import follow_own_line
 from session_sync.standing import Side
 from session_sync.system.locks import LockHeld
@@ -30,15 +31,15 @@ def resolve(machine: Machine, text: str, keep: Side | None) -> list[Kept] | Salv
         session_id = find_session(machine, state, text)
         meet_home(machine, state)
         snapshot = repository.fetch()
-        look = partial(Observer(machine, snapshot, state, machine.registry()).world, machine.load_selection())
+        look = Observer(machine, snapshot, state, meet_and_save(machine, state, snapshot)).world
         world = look({session_id})
         [sighting] = world.sightings
         has_parted = any(pair.has_parted for pair in sighting.logs)
         if sighting.locked and has_parted and release_locks(machine, sighting.logs_here):
             world = look({session_id})
-        if (side := _version_to_take(sighting, keep)) and session_id in state.sessions:
-            state.sessions[session_id].chosen = side
-            machine.save_state(state)
+        if side := _version_to_take(sighting, keep):
+            with machine.editing_selection() as selection:
+                selection.answers[session_id] = replace(selection.answers_for(session_id), chosen=side)
             return side
         try:
             if sighting.damaged_log:
@@ -52,8 +53,13 @@ def resolve(machine: Machine, text: str, keep: Side | None) -> list[Kept] | Salv
             raise cannot_resolve(refusal.verdict.detail) from None
         if has_parted:
             follow_own_line(machine, session_id, kept[1].id, is_chosen=keep is Side.MINE)
-        machine.save_state(state)
         return kept
+
+
+def archive_the_other(machine: Machine, kept: list[Kept], keep: Side) -> tuple[Kept, bool]:
+    """Return the side that was not chosen, and whether the harness has archived it."""
+    loser, successor = (kept[0], kept[1].id) if keep is Side.MINE else (kept[1], None)
+    return loser, put_away(machine.afresh(), loser.id, successor)
 
 
 def _version_to_take(sighting: Sighting, keep: Side | None) -> Side | None:

@@ -15,7 +15,7 @@ from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.format.rows import Rows
 from session_sync.machine.machine import Machine
 from session_sync.printable import one_line
-from session_sync.repo.documents import Record, sender_of
+from session_sync.repo.documents import Transfer, sender_of
 from session_sync.standing import Standing
 from session_sync.transcript.items import Item, Transcript, with_subagents
 from session_sync.transcript.reader import items_in
@@ -58,14 +58,12 @@ def open_transcript(
 
 @contextmanager
 def _stored(machine: Machine, session_id: str, turns: Turns, copy: str | None) -> Iterator[Transcript]:
-    from session_sync.engine.plan.merge import listed_title, titles_in
-
     with machine.repository() as repository:
         snapshot = repository.at(repository.branch.known_tip() or repository.branch.fetch())
-        artifacts, entry = snapshot.logs, snapshot.roster.selected(session_id)
-        if not (entry and artifacts.exists((place := snapshot.roster.place(entry)).slot(session_id))):
+        artifacts, found = snapshot.logs, snapshot.roster.place_of(session_id)
+        if not (found and artifacts.exists((place := found).slot(session_id))):
             raise Problem(Code.NOT_UPLOADED, "The repository has no copy of this session.", "See: session-sync status")
-        records = snapshot.records(place) if copy is None else []
+        records = snapshot.transfers(place) if copy is None else []
         if copy is not None:
             place = place.of_copy(_chosen_copy(snapshot.copies(place), copy))
 
@@ -77,7 +75,8 @@ def _stored(machine: Machine, session_id: str, turns: Turns, copy: str | None) -
             return ()
 
         stored = artifacts.read(place.slot(session_id))
-        title = _title(stored.summary, partial(artifacts.rows, stored), listed_title(entry, titles_in(stored.summary)))
+        newest = max(snapshot.roster.records[session_id].title, stored.summary.title)
+        title = _title(stored.summary, partial(artifacts.rows, stored), newest.text)
         items = _with_hosts(_items(stored.summary, partial(artifacts.rows, stored), turns), stored.summary, records)
         yield Transcript(
             one_line(f"{title} ({copy})" if copy else title),
@@ -101,18 +100,18 @@ def _items(log: Summary, rows: Callable[[int, None], Iterator[Rows]], turns: Tur
     return items_in(rows(start, None), after=after, through=turns.only, deleted=log.deleted_rows())
 
 
-def _records(machine: Machine, session_id: str) -> list[Record]:
+def _records(machine: Machine, session_id: str) -> list[Transfer]:
     """As of the last sync. A transcript is worth having without them, and not worth a wait."""
     tracked = machine.load_state().sessions.get(session_id)
     if tracked and tracked.key and not (tracked.sides or tracked.state == Standing.CONFLICT):
         with suppress(Problem), machine.repository(wait=0) as repository:
             snapshot = repository.at(tip) if (tip := repository.branch.known_tip()) else None
             if snapshot and (place := snapshot.roster.place_of(session_id)):
-                return snapshot.records(place)
+                return snapshot.transfers(place)
     return []
 
 
-def _with_hosts(items: Iterator[Item], log: Summary, records: list[Record]) -> Iterator[Item]:
+def _with_hosts(items: Iterator[Item], log: Summary, records: list[Transfer]) -> Iterator[Item]:
     ends = {cut.turns: cut.events for cut in reversed(log.history.cuts)}
     for item in items:
         if item.kind == "turn" and item.turn in ends:

@@ -6,16 +6,32 @@ from msgspec.structs import replace
 from session_sync import clock
 from session_sync.engine.cuts import unfinished_purges
 from session_sync.engine.report import SessionView
-from session_sync.engine.views import as_of_now, view_of, with_what_it_lacks
+from session_sync.engine.views import as_of_now, sessions_shown, view_of, with_what_it_lacks
 from session_sync.errors import Problem, Trouble
 from session_sync.local.health import Failure, Health, health_file
-from session_sync.local.selection import Rule
+from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.local.timer import stalled_for, timer_file
+from session_sync.machine.births import Births
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
+from session_sync.records import RecordState
 from session_sync.share.owner.standing import Sharing, sharing_now
-from session_sync.standing import Standing
+
+
+class Rule(Struct, frozen=True):
+    folder: str
+    remote: str
+
+
+class KnownMachine(Struct, frozen=True):
+    id: str
+    host: str
+    release: str
+    last_write: str
+    is_this_one: bool
+    has_the_key: bool
+    """False for one that has not written since the repository's key was replaced."""
 
 
 class Overview(Struct, frozen=True):
@@ -36,6 +52,9 @@ class Overview(Struct, frozen=True):
     rules: list[Rule]
     encrypted: bool
     sharing: Sharing
+    machines: list[KnownMachine]
+    unsynced_forks: list[str]
+    """The labels of the forks of selected sessions that nobody has added or removed."""
 
     @property
     def is_healthy(self) -> bool:
@@ -47,20 +66,17 @@ class Overview(Struct, frozen=True):
 def overview(machine: Machine, state: State, only: str | None = None) -> Overview:
     machine.require_remote()
     selection, health = machine.load_selection(), health_file(machine.folders).load() or Health()
-    ids = {each for each in {*state.sessions, *selection.sessions, *selection.edits} if selection.has(each)}
-    # Also those that have yet to leave the repository, or to return to it.
-    ids |= {
-        each
-        for each, tracked in state.sessions.items()
-        if tracked.leaving or (tracked.state != Standing.ARCHIVED and each not in selection.edits)
-    }
     try:
         meet_home(machine, replace(state))
         astray = []
     except Problem as problem:
         astray = [Trouble.of(problem)]
     labels = machine.labels(state)
-    now = {each: as_of_now(machine, each, state) for each in ids if only in (None, each)}
+    now = {
+        each: as_of_now(machine, each, its)
+        for each, its in sessions_shown(selection, state).items()
+        if only in (None, each)
+    }
     views = [view_of(each, tracked, labels) for each, tracked in with_what_it_lacks(machine, now).items()]
     settings, timer = machine.settings, timer_file(machine.folders).load()
     return Overview(
@@ -74,11 +90,31 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         timer.minutes if timer else None,
         stalled_for(machine.folders),
         sorted(views, key=lambda view: (view.workspace, view.title, view.id)),
-        sum(tracked.state == Standing.ARCHIVED for tracked in state.sessions.values()),
+        len(selection.ids(RecordState.ARCHIVED)),
         sum(view.unsent_turns for view in views),
-        len(selection.edits),
+        len(selection.unsent),
         [*astray, *unfinished_purges(machine)],
-        [rule for rule in selection.rules if rule.remote == machine.target],
+        [Rule(folder, machine.target) for folder in selection.rules],
         bool(machine.keyring().expected),
         sharing_now(machine.folders),
+        _machines(machine, state) if state.repository == selection.id else [],
+        sorted(map(labels.of, _unsynced_forks(machine, selection, set(now)))),
     )
+
+
+def _machines(machine: Machine, state: State) -> list[KnownMachine]:
+    key, newest_first = machine.keyring().expected, sorted(state.machines.items(), key=lambda each: -each[1].written)
+    return [
+        KnownMachine(
+            its_id, each.host, each.release, clock.iso(each.written / 1000), its_id == machine.id, each.key == key
+        )
+        for its_id, each in newest_first
+    ]
+
+
+def _unsynced_forks(machine: Machine, selection: Selection, sources: set[str]) -> list[str]:
+    births, registry = Births(machine), machine.registry()
+    undecided = set(machine.home.ids()) - selection.records.keys() - (registry.archived if registry else set())
+    found = {each: births.of(each) for each in undecided if sources}
+    births.save()
+    return [each for each, birth in found.items() if birth and birth.parent in sources and not birth.is_subagent]

@@ -11,7 +11,6 @@ from session_sync import words
 from session_sync.actions.setup.companion import takes_a_token, try_installed_login
 from session_sync.actions.setup.timer import closed_folder_warning
 from session_sync.codes import Code
-from session_sync.engine.attempt import Memory
 from session_sync.engine.exposure import refuse_public, refuse_relay
 from session_sync.errors import Problem, explained
 from session_sync.harness.companion.setup import companion_status
@@ -85,7 +84,7 @@ def _checked(name: str, check: Callable[[], str]) -> Check:
 
 
 def _settings(machine: Machine) -> str:
-    Memory.load(machine)
+    machine.load_state()
     machine.load_selection()
     with machine.connection.open(machine.folders, machine.progress) as branch:
         where = f"{words.path(branch.address.text)}, branch {branch.name}"

@@ -5,10 +5,12 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from session_sync import words
 from session_sync.codes import Code
 from session_sync.engine.idle import end_rest
-from session_sync.engine.refill import meet_seal
+from session_sync.engine.meeting import meet_and_save
 from session_sync.errors import Problem, Trouble, UsageProblem
+from session_sync.git.branch import retrying_races
 from session_sync.git.faults import PushRejected
 from session_sync.local.key import Key
 from session_sync.local.keyring import PLAIN, Keyring
@@ -36,7 +38,7 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
                 Code.ENCRYPTED, "The repository is encrypted.", "Leave --no-encrypt out, or use an empty one."
             )
         keyring.expect(PLAIN)
-    elif encrypt and storage == Storage.PLAIN:
+    elif encrypt and storage == Storage.PLAIN and repository.to_seal_again().roster.stored_ids():
         remedy = "Run init without --encrypt, then: session-sync encrypt"
         raise Problem(Code.NOT_ENCRYPTED, "The repository holds sessions as plain text already.", remedy)
     elif storage == Storage.SEALED:
@@ -53,13 +55,31 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
 
 
 def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
-    """Encrypt an unused branch, unless it is meant to be plain."""
-    keyring = repository.keyring
-    if not (encrypt or keyring.given or keyring.expected or repository.needs_a_choice):
-        if repository.branch.is_on_a_server or keyring.count:
-            keyring.expect(PLAIN)
-        return
-    repository.seal_with(keyring.given or _in_force(keyring) or keyring.make_key(), only_if_unused=True)
+    """Choose a key for a branch that has no session yet, unless it is meant to be plain."""
+    keyring, storage = repository.keyring, repository.storage()
+    if storage == Storage.PLAIN and (encrypt or keyring.given):
+        if not (source := repository.to_seal_again()).roster.stored_ids():
+            repository.replace_with(source, key_to_use(keyring))
+    elif storage == Storage.UNUSED and (encrypt or keyring.given or keyring.expected or repository.needs_a_choice):
+        keyring.keep(key := key_to_use(keyring))
+        keyring.expect(key.id)
+    elif storage == Storage.UNUSED and (repository.branch.is_on_a_server or keyring.count):
+        keyring.expect(PLAIN)
+
+
+def key_to_use(keyring: Keyring) -> Key:
+    if keyring.given and keyring.is_retired(keyring.given.id):
+        raise Problem(
+            Code.KEY_WRONG, "That key has been replaced.", "Unset SESSION_SYNC_KEY, or set it to the new one."
+        )
+    in_force = None if keyring.awaited or keyring.is_retired(keyring.expected) else keyring.find(keyring.expected)
+    return keyring.given or in_force or keyring.make_key()
+
+
+def warn_of_damage(machine: Machine, paths: list[str]) -> None:
+    if paths:
+        message = f"These files could not be read, and were left out: {words.listed(paths)}."
+        machine.warn(Trouble(Code.REPOSITORY_DAMAGED, message, "A machine that has those sessions sends them again."))
 
 
 def note_key_shown(machine: Machine) -> None:
@@ -76,24 +96,30 @@ def reseal(machine: Machine, *, rotates: bool) -> Resealed | None:
             raise Problem(Code.NOT_ENCRYPTED, "The repository is not encrypted.", "Run: session-sync encrypt")
         if storage == Storage.SEALED and not rotates:
             repository.open()
-            repository.branch.free_what_was_dropped()
-            if repository.branch.unpruned:
-                raise repository.branch.unpruned
+            if damage := repository.branch.free_what_was_dropped().damage:
+                raise damage
             return None
-        meet_seal(machine, machine.load_state(), repository.open(to_seal_again=True))
         # Plain text that the host has put back goes under the key that the machines have already.
-        known = None if rotates else _in_force(keyring) or keyring.given
+        key, before, state = Key.new() if rotates else key_to_use(keyring), keyring.expected, machine.load_state()
+
+        def attempt(_: int) -> list[str]:
+            meet_and_save(machine, state, source := repository.to_seal_again(), may_be_plain=True)
+            return repository.replace_with(source, key)
+
         end_rest(machine.folders)
-        before = keyring.expected
         try:
-            repository.seal_with(key := known or Key.new())
+            warn_of_damage(machine, retrying_races(repository.branch, attempt))
         except PushRejected as refusal:
             remedy = "This replaces the branch's history in one push. Allow force pushes, and a push of that size."
             raise Problem(refusal.code, f"Nothing was changed. {refusal.message}", remedy) from None
         except Problem as problem:
+            if problem.code not in (Code.REMOTE_STALLED, Code.REMOTE_UNREACHABLE, Code.REMOTE_ERROR):
+                raise
             doubt = "If the change got through all the same, the key is shown by: session-sync key show"
             raise Problem(problem.code, problem.message, f"{problem.remedy}    {doubt}") from None
-        if damage := repository.branch.unpruned:
+        meet_and_save(machine, state, repository.at(repository.branch.known_tip()))
+        keyring.note_shown()
+        if damage := repository.branch.free_what_was_dropped().damage:
             message = f"The old files may still be there. {damage.message} See: session-sync cleanup"
             machine.warn(Trouble(damage.code, message, damage.remedy))
         return Resealed(key.text, key.id != before, repository.branch.is_on_a_server, list(machine.warnings.values()))
@@ -116,7 +142,3 @@ def current_key(machine: Machine) -> Key:
         "This machine knows its repository as not encrypted.",
         "To change that: session-sync encrypt",
     )
-
-
-def _in_force(keyring: Keyring) -> Key | None:
-    return None if keyring.awaited or keyring.is_retired(keyring.expected) else keyring.find(keyring.expected)

@@ -4,28 +4,31 @@ from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync import words
 from session_sync.actions.setup.encryption import begin_encrypted, open_for_init
+from session_sync.actions.setup.relocate import relocate
 from session_sync.codes import Code
-from session_sync.engine.attempt import Memory
+from session_sync.credentials import masked
 from session_sync.engine.exposure import refuse_public, refuse_relay
-from session_sync.engine.plan.decisions import Pick
-from session_sync.engine.refill import meet_branch, meet_seal
+from session_sync.engine.meeting import meet_and_save
 from session_sync.errors import Problem, Trouble, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
+from session_sync.git.branch import retrying_races
 from session_sync.git.folder.branch import create_repository
 from session_sync.harness.home.known_homes import existing_homes
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
-from session_sync.local.selection import editing_selection
 from session_sync.local.settings import Settings
+from session_sync.local.state import State, Tracked
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
 from session_sync.progress import Progress
-from session_sync.repo.opening import Storage
+from session_sync.repo.documents import UnreadableRoster
 from session_sync.repo.repository import Repository
-from session_sync.repo.roster import UnreadableRoster
+from session_sync.repo.snapshot import Snapshot
+from session_sync.standing import Standing
 
 
 class Connected(Struct, frozen=True):
@@ -43,6 +46,7 @@ class Connected(Struct, frozen=True):
     encrypted: bool
     key: str | None
     """The repository's key, if it was made here and the user has not seen it yet."""
+    moved_from: str | None = None
 
 
 def initialize(
@@ -55,6 +59,8 @@ def initialize(
     create: bool,
     public: bool,
     encrypt: bool | None,
+    move: bool,
+    refill: bool,
     ask_for_key: Callable[[], str] | None,
     ask_for_home: Callable[[list[Path]], Path] | None,
 ) -> Connected:
@@ -82,10 +88,11 @@ def initialize(
         machine.warn(Trouble(Code.OTHER_HOMES, message, remedy))
     if create:
         create_repository(address, settings.branch)
+    former = relocate(machine, copies=move, encrypt=encrypt, ask_for_key=ask_for_key) if move or refill else None
     with machine.repository() as repository:
-        connected = _connect(machine, repository, encrypt, ask_for_key)
+        connected = retrying_races(repository.branch, lambda _: _connect(machine, repository, encrypt, ask_for_key))
         settings.save(folders)
-    return connected
+    return replace(connected, moved_from=former)
 
 
 def _choose_home(settings: Settings, ask: Callable[[list[Path]], Path] | None) -> list[Path]:
@@ -106,34 +113,32 @@ def _differs(one: str, other: str) -> bool:
 def _connect(
     machine: Machine, repository: Repository, encrypt: bool | None, ask_for_key: Callable[[], str] | None
 ) -> Connected:
-    memory, branch = Memory.load(machine), repository.branch
-    meet_home(machine, memory.state, accept=True)
+    state, branch, read_only, rebuilt = machine.load_state(), repository.branch, None, False
+    meet_home(machine, state, accept=True)
     refuse_relay(branch.tips())
     open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
-    is_unused, read_only, rebuilt = repository.storage() == Storage.UNUSED, None, False
     try:
-        if not is_unused:
-            repository.fetch()
+        branch.check_write_access()
+    except Problem as problem:
+        read_only = _as_refusal(problem)
+    else:
+        begin_encrypted(repository, encrypt=encrypt)
+    try:
+        snapshot = repository.fetch()
     except UnreadableRoster:
         machine.settings.require_enabled()
-        rebuilt = bool(repository.rebuild_roster(machine.settings.host))
-    try:
-        repository.check_pushing()
-        if is_unused:
-            begin_encrypted(repository, encrypt=encrypt)
-    except Problem as problem:
-        if not problem.code.is_a_refusal:
-            raise
-        read_only = Trouble.of(problem)
-    snapshot = repository.fetch()
+        snapshot, rebuilt = repository.rebuilt(), True
     if not (read_only or snapshot.seal):
         refuse_public(machine, branch)
-    roster = snapshot.roster
-    with editing_selection(machine.folders) as selection:
-        recalled = meet_branch(machine, roster, selection, memory.state, memory.decisions, refill=True)
-        meet_seal(machine, memory.state, snapshot.seal)
-        memory.state.last_write = snapshot.seal.last_write if snapshot.seal else None
-        memory.save(machine)
+    selection = meet_and_save(machine, state, snapshot, is_init=True, may_be_plain=encrypt is False)
+    repository.keyring.note_encrypted(selection.id, bool(snapshot.seal))
+    _note_newcomer(machine, state, snapshot)
+    try:
+        # Only a real push meets a server's hooks and branch rules.
+        snapshot = snapshot if read_only else repository.commit(snapshot, even_if_unedited=True)
+        selection = meet_and_save(machine, state, snapshot, is_init=True)
+    except Problem as problem:
+        read_only = _as_refusal(problem)
     new_key = repository.keyring.unshown_key() if snapshot.seal else None
     return Connected(
         branch.address.text,
@@ -141,11 +146,29 @@ def _connect(
         machine.settings.host,
         str(machine.home.path),
         sum(1 for _ in machine.home.logs()),
-        len(roster.selected_ids()),
+        len(snapshot.roster.selected_ids()),
         rebuilt,
-        sum(isinstance(each, Pick) and machine.home.has(session_id) for session_id, each in recalled.items()),
+        sum(was_sent and selection.has(each) and machine.home.has(each) for each, was_sent in selection.unsent.items()),
         read_only,
         list(machine.warnings.values()),
         bool(snapshot.seal),
         new_key.text if new_key else None,
     )
+
+
+def _as_refusal(problem: Problem) -> Trouble:
+    if not problem.code.is_a_refusal:
+        raise problem
+    return Trouble.of(problem)
+
+
+def _note_newcomer(machine: Machine, state: State, snapshot: Snapshot) -> None:
+    """Let `status` show the repository's sessions before the first sync, and warn if the machine's name is taken."""
+    roster, host = snapshot.roster, machine.settings.host
+    for session_id in roster.selected_ids() - state.sessions.keys():
+        title, workspace = masked(roster.records[session_id].title.text), roster.name_of(roster.key_of(session_id))
+        state.sessions[session_id] = Tracked(Standing.WAITING, Code.NOT_SYNCED_YET, title=title, workspace=workspace)
+    if any(each.host.casefold() == host.casefold() for its_id, each in roster.machines.items() if its_id != machine.id):
+        message = f'Another machine that has used this repository is also called "{host}".'
+        remedy = "If it is still in use, give this one a name of its own: session-sync config set host NAME"
+        machine.warn(Trouble(Code.NAME_TAKEN, message, remedy))

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from session_sync.codes import Code
 from session_sync.engine.idle import end_rest
@@ -17,13 +16,13 @@ from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.moving import finish_moves, move_log
 from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.local.folders import Folders
-from session_sync.local.selection import editing_selection
 from session_sync.local.settings import Settings
 from session_sync.local.state import FolderLink, State
 from session_sync.machine.births import Births
 from session_sync.machine.lookup import find_session, find_workspace, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import release_locks, update_sidebar
+from session_sync.records import UNPICKED
 from session_sync.system.files import real_path
 from session_sync.system.locks import LockHeld
 
@@ -47,26 +46,36 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         old = "" if source is None else find_workspace(machine, source)
         ids = [find_session(machine, state, text) for text in sessions]
         ids += [each.id for each in local_sessions(machine) if old and real_path(each.description.cwd or "/") == old]
-        _keep_private(machine, old, new, ids)
+        _move_rules(machine, old, new, ids)
         # The idle check does not watch sessions that nobody picked, and the next run has to finish a killed move.
         end_rest(folders)
         Births(machine).forget()
+        # All else comes before the logs, so that the same command finds what a killed one has left undone.
+        _repoint(machine, state, old, new, ids)
+        update_sidebar(
+            machine,
+            {},
+            [HostRequest("create", os.path.basename(new), new), *(HostRequest("detach", each) for each in ids)],
+        )
         failures = {each: _move_family(machine, each, new) for each in ids}
         moved = [each for each, failure in failures.items() if not failure]
-        _repoint(machine, state, old, new, moved)
-        requests = [HostRequest("create", os.path.basename(new), new), *(HostRequest("detach", each) for each in moved)]
-        update_sidebar(machine, dict.fromkeys(moved, new), requests)
+        places = {each.id: real_path(each.description.cwd or "/") for each in local_sessions(machine.afresh())}
+        update_sidebar(machine, {each: place for each, place in places.items() if each in failures or place == new}, [])
     return Moved(new, moved, {each: failure for each, failure in failures.items() if failure})
 
 
-def _keep_private(machine: Machine, old: str, new: str, moving: list[str]) -> None:
-    """A move must not bring a session under a rule that it was not under."""
-    with editing_selection(machine.folders) as selection:
-        followed = {rule.folder for rule in selection.rules}
-        for each in local_sessions(machine) if "" not in followed and followed & {old, new} else ():
-            folder = real_path(each.description.cwd or "/")
-            if folder not in followed and (folder == new or each.id in moving) and not selection.has(each.id):
-                selection.kept_out.add(each.id)
+def _move_rules(machine: Machine, old: str, new: str, moving: list[str]) -> None:
+    """Take the rules along. A move must not bring a session under a rule that it was not under."""
+    with machine.selections.editing() as known:
+        for selection in known.repositories:
+            followed = set(selection.rules)
+            for each in local_sessions(machine) if "" not in followed and followed & {old, new} else ():
+                folder = real_path(each.description.cwd or "/")
+                if folder not in followed and (folder == new or each.id in moving):
+                    selection.records.setdefault(each.id, UNPICKED)
+            selection.rules = list(
+                dict.fromkeys(new if old and folder == old else folder for folder in selection.rules)
+            )
 
 
 def _move_family(machine: Machine, session_id: str, new: str) -> str:
@@ -111,9 +120,5 @@ def _repoint(machine: Machine, state: State, old: str, new: str, moved: list[str
     settings.projects |= {each.key: new for each in tracked if each.key and each.key not in elsewhere}
     if link := state.links.pop(old, None):
         state.links.setdefault(new, FolderLink(link.key))
-    with editing_selection(machine.folders) as selection:
-        selection.rules = [
-            replace(rule, folder=new) if old and rule.folder == old else rule for rule in selection.rules
-        ]
     settings.save(machine.folders)
     machine.save_state(state)

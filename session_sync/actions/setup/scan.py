@@ -34,9 +34,9 @@ def scan_for_projects(machine: Machine, top: Path) -> list[Found]:
     machine.settings.require_enabled()
     with machine.repository() as repository:
         snapshot = repository.fetch()
-        roster, observer = snapshot.roster, Observer(machine, snapshot, machine.load_state(), machine.registry())
-        placement = Placement(observer.world(machine.load_selection(), set(), is_placing=True))
-    lacking = {roster.place(roster.entries[each]).key for each in roster.selected_ids() if not machine.home.has(each)}
+        roster, observer = snapshot.roster, Observer(machine, snapshot, machine.load_state(), machine.load_selection())
+        placement = Placement(observer.world(set(), is_placing=True))
+    lacking = {roster.key_of(each) for each in roster.selected_ids() if not machine.home.has(each)}
     names = {key: comparable(name) for key, name in roster.workspaces().items()}
     waiting = [key for key in lacking if isinstance(placement.folder_for(key, names[key]), Verdict)]
     folders = dict.fromkeys(_folders_below(top) if waiting else (), "")

@@ -29,6 +29,12 @@ _REMEDIES = {
     Code.FILE_ERROR: "Check the file's permissions, then run: session-sync sync",
     Code.PUBLIC_REPOSITORY: "Make it private. To publish your sessions to everybody, run: session-sync init --public",
 }
+_WAITS = {
+    Code.NOT_UPLOADED: "not uploaded yet",
+    Code.IN_USE: "in use",
+    Code.NOT_HERE: "not here",
+    Code.NOT_SYNCED_YET: "waits for the next sync",
+}
 _RELEASES = {
     Code.BUSY: "It arrives with the first sync after the harness has finished its work in it.",
     Code.OPEN_ELSEWHERE: "An editor, a script or a headless run has it. Close it there, then run: session-sync sync",
@@ -56,7 +62,7 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
             Code.OTHER_PROJECT: f'the "{name}" here is not a checkout of {detail}'
             if detail
             else f'the "{name}" here has a git remote, and that project has none',
-        }[waiting[0].code]
+        }.get(waiting[0].code, f'the folder of "{name}" is not known')
         shown = waiting[:_SHOWN_PER_WORKSPACE] if is_brief else waiting
         blocks += [
             f"{count(len(waiting), 'session')} {'is' if len(waiting) == 1 else 'are'} waiting: {reason}.",
@@ -100,9 +106,7 @@ def summary_of(view: SessionView) -> str:
         Standing.SYNCED: "up to date",
         Standing.AHEAD: f"{count(view.unsent_turns, 'turn')} to send" if view.unsent_turns else "changes to send",
         Standing.BEHIND: f"{count(behind, 'turn')} to receive" if behind > 0 else "changes to receive",
-        Standing.WAITING: {Code.NOT_UPLOADED: "not uploaded yet", Code.IN_USE: "in use", Code.NOT_HERE: "not here"}.get(
-            view.code, "no closed turn yet"
-        ),
+        Standing.WAITING: _WAITS.get(view.code, "no closed turn yet"),
         Standing.PENDING: "needs a workspace",
         Standing.BLOCKED: f"blocked, {count(behind, 'turn')} behind" if behind > 0 else "blocked",
         Standing.HELD: f"held ({view.code})",
@@ -229,4 +233,7 @@ def _held(view: SessionView, name: str) -> list[Block]:
             "and the next sync brings the session.",
             f"If you do not use the companion, also run: {run('config', 'set', 'extra_event_types', view.detail)}",
         ]
-    return [Styled(f"Held {name}: {view.detail.rstrip('.')}.", "yellow"), _REMEDIES[view.code]]
+    return [
+        Styled(f"Held {name}: {view.detail.rstrip('.')}.", "yellow"),
+        _REMEDIES.get(view.code, "Run: session-sync sync"),
+    ]

@@ -7,7 +7,7 @@ from session_sync.engine.plan.model import Verdict
 from session_sync.errors import Problem
 from session_sync.git.faults import PushRejected, UploadBroke
 from session_sync.local.state import PushRefusal
-from session_sync.repo.documents import Record
+from session_sync.repo.documents import Transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
 from session_sync.repo.snapshot import Snapshot
@@ -19,10 +19,10 @@ _LATEST_RETRY_SECONDS = 24 * 3600
 
 class Delivery:
     def __init__(
-        self, repository: Repository, base: Snapshot, renames: dict[str, str], pulls: dict[str, Record], host: str
+        self, repository: Repository, base: Snapshot, renames: dict[str, str], pulls: dict[str, Transfer]
     ) -> None:
         self._repository = repository
-        self._renames, self._pulls, self._host = renames, pulls, host
+        self._renames, self._pulls = renames, pulls
         self._snapshot: Snapshot | None = base
         self._tip = base.tip
         self.sent: set[str] = set()
@@ -67,7 +67,7 @@ class Delivery:
 
     def _commit(self, drafts: list[Draft]) -> None:
         base, self._snapshot = self.after, None
-        self._snapshot = self._repository.commit(base, drafts, self._renames, self._pulls, self._host)
+        self._snapshot = self._repository.commit(base, drafts, self._renames, self._pulls)
         self._tip, self._renames, self._pulls, self.got_through = self._snapshot.tip, {}, {}, True
         self.sent |= {draft.id for draft in drafts}
 

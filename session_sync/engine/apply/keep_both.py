@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain, count, islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync import clock
 from session_sync.codes import Code
@@ -18,7 +19,6 @@ from session_sync.credentials import masked
 from session_sync.engine.apply.receive import Receiver
 from session_sync.engine.observe.compare import shared_rows
 from session_sync.engine.plan.actions import Receive, Retitle
-from session_sync.engine.plan.merge import listed_title, titles_in
 from session_sync.engine.plan.model import Pair, SessionPlan, Sighting, World
 from session_sync.errors import Problem
 from session_sync.harness.format.copying import Renaming, derived_id
@@ -29,9 +29,10 @@ from session_sync.harness.format.settings_rows import are_alike
 from session_sync.harness.format.tail import Arrival, machine_switch, title_row
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.creating import create_session, write_new_session
-from session_sync.local.selection import Edit, editing_selection
+from session_sync.local.selection import Answers
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import update_sidebar
+from session_sync.records import UNPICKED, RecordState, Title, time_after
 from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Side
 
@@ -56,25 +57,25 @@ class Resolution:
     def __init__(
         self, machine: Machine, snapshot: Snapshot, world: World, sighting: Sighting, keep: Side | None
     ) -> None:
-        entry = world.roster.selected(sighting.id)
+        place = world.roster.place_of(sighting.id)
         if sighting.fault:
             raise cannot_resolve(sighting.fault.detail)
-        if not entry:
+        if not place:
             raise _no_conflict()
         self._machine = machine
         self._snapshot = snapshot
         self._world = world
         self._sighting = sighting
-        self._place = world.roster.place(entry)
+        self._place = place
         self._root = sighting.logs[0]
         self._keep = keep
         self._pusher = snapshot.last_pusher(self._place)
-        self._title = listed_title(entry, titles_in(self._root.there))
+        self._title = max(world.roster.records[place.id].title, self._root.there.title if self._root.there else Title())
 
     def run(self) -> list[Kept]:
         if any(pair.has_parted for pair in self._sighting.logs):
             if self._keep is Side.MINE:
-                self._title = self._marked(self._title, self._pusher or "other")
+                self._title = _renamed(self._title, self._marked(self._title.text, self._pusher or "other"))
             copies = [self._keep_own_line()]
         elif self._keep:
             raise cannot_resolve("this machine has no side in it, so leave --keep out")
@@ -86,7 +87,7 @@ class Resolution:
             raise _no_conflict()
         refreshes = [HostRequest("refresh", each) for each in (self._root.id, *(kept.id for kept in copies))]
         update_sidebar(self._machine, {kept.id: self._sighting.folder for kept in copies}, refreshes)
-        return [Kept(self._root.id, self._pusher, self._root.there.end.turns, masked(self._title)), *copies]
+        return [Kept(self._root.id, self._pusher, self._root.there.end.turns, masked(self._title.text)), *copies]
 
     def _keep_own_line(self) -> Kept:
         pairs, folder = self._sighting.logs, self._sighting.folder
@@ -135,7 +136,7 @@ class Resolution:
 
     def _copy(self, sources: dict[str, _CopiedLog], host: str, copy_name: str, *, is_foreign: bool) -> Kept:
         root = sources[self._root.id].summary
-        title = root.tail.facts.title or self._title
+        title = root.tail.facts.title or self._title.text
         title = title if self._keep is Side.MINE else self._marked(title, host)
         renaming, is_written = self._new_ids(sources)
         if not is_written:
@@ -150,7 +151,7 @@ class Resolution:
 
     def _marked(self, title: str, host: str) -> str:
         """The mark goes in front, where a narrow list does not cut it off, and in place of an earlier one."""
-        hosts = {host, *(each.host for each in self._snapshot.records(self._place))}
+        hosts = {host, *(each.host for each in self._snapshot.transfers(self._place))}
         mark = rf"\(({'|'.join(map(re.escape, hosts))})( \d+)?\)"
         bare, taken = re.sub(rf"^{mark} |( {mark})+$", "", title), {each.title for each in self._world.tracked.values()}
         titles = (f"({host}{f' {number}' if number > 1 else ''}) {bare}".strip() for number in count(1))
@@ -159,20 +160,15 @@ class Resolution:
     def _take_its_place(self, new_id: str, line: Summary, copy_name: str) -> None:
         """The new session is selected in place of the conflict copy, unless the user is taking the old one out."""
         session_id, version = self._root.id, self._snapshot.version_of(self._place.of_copy(copy_name))
-        edit, tracked = self._world.edits.get(session_id), self._world.tracked.get(session_id)
-        if self._sighting.archived or (edit and edit.action == "remove") or (tracked and tracked.leaving):
-            if tracked:
-                tracked.taken_copies += (version,)
-            with editing_selection(self._machine.folders) as selection:
-                selection.kept_out.add(new_id)
-            return
-        with editing_selection(self._machine.folders) as selection:
-            replaces = (session_id, copy_name, version)
-            selection.edits[new_id] = Edit(
-                action="add", at=clock.now(), created_at=line.header.created_at, replaces=replaces
-            )
-            if allowed := self._sighting.allowed.union(selection.allowed.get(session_id, ())):
-                selection.allowed[new_id] = sorted(allowed)
+        with self._machine.editing_selection() as selection:
+            answers = selection.answers_for(session_id)
+            if selection.record_of(session_id).state.is_stored:
+                selection.decide(new_id, RecordState.SELECTED, self._machine.id, clock.now_ms(), line.header.created_at)
+                allowed = self._sighting.allowed | answers.allowed
+                selection.answers[new_id] = Answers(allowed, replaces=(session_id, copy_name, version))
+            else:
+                selection.records.setdefault(new_id, UNPICKED)
+                selection.answers[session_id] = replace(answers, taken_copies=(*answers.taken_copies, version))
 
     def _new_ids(self, sources: dict[str, _CopiedLog]) -> tuple[Renaming, bool]:
         """The same on every try and every machine, unless an earlier copy lacks turns of this line."""
@@ -198,12 +194,18 @@ class Resolution:
     def _write(self, source: _CopiedLog, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
         machine, summary, folder = self._machine, source.summary, self._sighting.folder
         header = renaming.header(summary.header)
-        rows = renaming.rows(source.read(0, None))
+        rows, new_title = renaming.rows(source.read(0, None)), _renamed(summary.title, title)
         if is_foreign:
-            create_session(machine.logs, header, rows, Arrival(folder, machine.ceiling, title, machine_switch(folder)))
+            create_session(
+                machine.logs, header, rows, Arrival(folder, machine.ceiling, new_title, machine_switch(folder))
+            )
         else:
-            titled = [title_row(summary.end.events + summary.tail.rows, title)] if title else []
+            titled = [title_row(summary.end.events + summary.tail.rows, new_title)] if title else []
             write_new_session(machine.logs, header, folder, lambda writer: writer.append(chain(rows, [titled])))
+
+
+def _renamed(old: Title, text: str) -> Title:
+    return Title(time_after(old.time, clock.now_ms()), text)
 
 
 def _must_follow(pair: Pair) -> bool:

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from session_sync.credentials import masked
 from session_sync.engine.apply.salvage import keep_original
 from session_sync.engine.observe.observer import check_belongs
-from session_sync.engine.plan.actions import Receive, ReceiveFiles, Retitle, SetArchived
-from session_sync.engine.plan.merge import listed_title, titles_in
+from session_sync.engine.plan.actions import Receive, ReceiveFiles, Retitle
 from session_sync.engine.plan.model import Pair, Refused, SessionPlan, World
 from session_sync.engine.plan.transfers import import_obstacle
 from session_sync.engine.report import EventKind, SyncEvent
@@ -29,7 +28,7 @@ from session_sync.harness.logs.title_record import drop_title_record, write_titl
 from session_sync.harness.logs.writer import writing
 from session_sync.machine.machine import Machine
 from session_sync.machine.surroundings import arrival_of
-from session_sync.repo.layout import Place
+from session_sync.records import Title
 from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Arrived
 from session_sync.system.files import write_file
@@ -59,10 +58,10 @@ class Receiver:
         self._artifacts = snapshot.logs
         self._world = world
         self._plan = plan
-        self._place = Place(plan.id, plan.key)
+        self._place = snapshot.roster.place(plan.id, plan.key)
         self._pairs = {pair.id: pair for pair in plan.sighting.logs}
         self._imported: dict[str, Summary] = {}
-        self.result = Received(events=[plan.dropped] if plan.dropped else [])
+        self.result = Received(events=[plan.notice] if plan.notice else [])
 
     def run(self, *, dry_run: bool) -> None:
         with ExitStack() as locks:
@@ -93,10 +92,8 @@ class Receiver:
                 case Retitle(title):
                     if not dry_run:
                         self._retitle(title)
-                    result.events.append(SyncEvent(EventKind.RENAMED, plan.id, masked(title)))
+                    result.events.append(SyncEvent(EventKind.RENAMED, plan.id, masked(title.text)))
                     result.requests.append(HostRequest("refresh", plan.id))
-                case SetArchived(archived):
-                    result.requests.append(HostRequest("archive" if archived else "unarchive", plan.id))
                 case _:
                     assert_never(action)
         self._report_arrival()
@@ -104,13 +101,13 @@ class Receiver:
     def _report_arrival(self) -> None:
         if not self._imported:
             return
-        root, tracked = self._pairs[self._plan.id], self._plan.tracked
+        root = self._pairs[self._plan.id]
         there = self._imported.get(root.id, root.there)
         total = there.end.turns if there else 0
         turns = total - (root.here.end.turns if root.here else 0)
         # A new tail alone is not worth a word.
-        if there and tracked and (turns or not root.here or self._imported.keys() != {root.id}):
-            title = tracked.title if root.here else masked(self._title(there))
+        if there and (turns or not root.here or self._imported.keys() != {root.id}):
+            title = masked(max(self._plan.title, there.title).text)
             host, path = self._snapshot.last_pusher(self._place), "" if root.here else self.result.folder
             event = SyncEvent(EventKind.RECEIVED, root.id, title, turns=turns, total=total, host=host, path=path)
             differences = tuple(self.result.arrived.differences) if self.result.arrived else ()
@@ -171,7 +168,7 @@ class Receiver:
                 if pair.parent is None:
                     names_another_folder = old_tail.has_notice or there.tail.mentions.folders
                     notice = self._notice(there, cwd) if has_new_turns or names_another_folder else None
-                    arrival = replace(arrival, title=self._title(there), notice=notice)
+                    arrival = replace(arrival, title=max(self._plan.title, there.title), notice=notice)
                 new_tail = arrival_rows(there, arrival)
                 writer.append([new_tail, old_tail.repeated(there.end.events + there.tail.rows + len(new_tail))])
                 if pair.is_rewritten and log:
@@ -203,11 +200,6 @@ class Receiver:
         arrived = self.result.arrived = arrival_of(there, cwd, host, known)
         return machine_switch(cwd, host, arrived.differences, knows_files=bool(known))
 
-    def _title(self, there: Summary) -> str:
-        if self._plan.title is None:
-            return listed_title(self._world.roster.entries[self._plan.id], titles_in(there))
-        return self._plan.title
-
     def _save_displaced(self, log_id: str, rows: Rows) -> None:
         if rows:
             path = self._machine.folders.displaced / escape(log_id) / f"{time.time_ns()}.jsonl"
@@ -215,7 +207,7 @@ class Receiver:
             title = self._plan.tracked.title if self._plan.tracked else ""
             self.result.events.append(SyncEvent(EventKind.DISPLACED, self._plan.id, title, path=str(path)))
 
-    def _retitle(self, title: str) -> None:
+    def _retitle(self, title: Title) -> None:
         log = self.as_observed(self._plan.id)
         assert log
         events = log.summary.end.events

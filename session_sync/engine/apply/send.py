@@ -9,13 +9,11 @@ from session_sync.codes import Code
 from session_sync.engine.plan.actions import (
     Allow,
     DropCopy,
-    List,
     NoteOrigin,
     NoteWithheld,
+    Publish,
     Send,
     SendFiles,
-    Unlist,
-    Unmark,
 )
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.report import EventKind, SyncEvent
@@ -25,9 +23,9 @@ from session_sync.harness.logs.log import LogChanged
 from session_sync.local.state import Tracked
 from session_sync.machine.machine import Machine
 from session_sync.machine.surroundings import surroundings_of
-from session_sync.repo.documents import Entry, Record, Removal, Surroundings
+from session_sync.records import Record
+from session_sync.repo.documents import Surroundings, Transfer
 from session_sync.repo.draft import Draft
-from session_sync.repo.layout import Place
 from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Standing
 
@@ -38,7 +36,7 @@ class Sender:
         self._snapshot = snapshot
         self._plan = plan
         self._is_dry = dry_run
-        self._place = Place(plan.id, plan.key)
+        self._place = snapshot.roster.place(plan.id, plan.key)
         self._turns_there = plan.tracked.turns_there if plan.tracked else 0
         self._sent_through: int | None = None
         self._files = 0
@@ -52,12 +50,8 @@ class Sender:
                     self._send(action)
                 case SendFiles(files):
                     self._send_files(files)
-                case List(entry):
-                    self._list(entry)
-                case Unlist(removal, key):
-                    self._unlist(removal, key)
-                case Unmark():
-                    self.draft.unmark()
+                case Publish(record):
+                    self._publish(record)
                 case Allow(fingerprints):
                     if not self._is_dry:
                         self.draft.allow(fingerprints)
@@ -65,7 +59,7 @@ class Sender:
                     if not self._is_dry:
                         self.draft.note_withheld(replace(note, machine=self._machine.id))
                 case NoteOrigin(origin):
-                    self.draft.note_origin(origin)
+                    self.draft.origin = origin
                 case DropCopy():
                     self._drop_copy(action)
                 case _:
@@ -90,14 +84,11 @@ class Sender:
         if not (log and log.summary.history.cut_before(send.stop.events) == send.stop):
             raise LogChanged
         self.draft.add_turns(log, send.stop.events + send.trailing, extend=send.extend, copy=send.copy)
-        if plan.tracked:
-            # The plugin deletes the manifest of a workspace whose sessions it cannot see.
-            self.draft.name_workspace(plan.key, plan.tracked.workspace)
         if send.copy and send.copy not in self._snapshot.copies(self._place):
             self.draft.begin_copy(send.copy, machine.settings.host)
-            self.draft.add_record(replace(record_of(machine, "pull", 0), result="conflict"))
+            self.draft.add_transfer(replace(transfer_of(machine, "pull", 0), result="conflict"))
         elif not send.copy and send.log == plan.id:
-            self.draft.add_record(record_of(machine, "push", send.stop.events))
+            self.draft.add_transfer(transfer_of(machine, "push", send.stop.events))
             self._note_surroundings()
 
     def _note_surroundings(self) -> None:
@@ -115,18 +106,20 @@ class Sender:
             except Malformed:
                 raise LogChanged from None
 
-    def _list(self, entry: Entry) -> None:
-        self.draft.enlist(entry)
-        if entry.id in self._snapshot.roster.archived and not self._plan.is_repair:
-            self._tell(EventKind.UNARCHIVED)
-        elif self._sent_through is None and self._snapshot.roster.selected(entry.id):
+    def _publish(self, record: Record) -> None:
+        plan, listed = self._plan, self._snapshot.roster.records.get(self._plan.id)
+        self.draft.record, self.draft.workspace_name = record, plan.tracked.workspace if plan.tracked else ""
+        was_archived = bool(listed and listed.state.is_archived)
+        if not record.state.is_stored:
+            if listed and (listed.state.is_stored or not record.state.is_archived):
+                hosts, behind = _holders(self._machine, self._snapshot.transfers(self._place))
+                self._tell(
+                    EventKind.ARCHIVED if record.state.is_archived else EventKind.REMOVED, holders=hosts, behind=behind
+                )
+        elif record.state.is_archived != was_archived:
+            self._tell(EventKind.UNARCHIVED if was_archived else EventKind.ARCHIVED)
+        elif listed and self._sent_through is None and record.title.text != listed.title.text:
             self._tell(EventKind.RENAMED)
-
-    def _unlist(self, removal: Removal, key: str) -> None:
-        self.draft.unlist(removal, key)
-        if self._plan.tracked and (self._snapshot.roster.selected(removal.id) or not removal.archived):
-            hosts, behind = _holders(self._machine, self._snapshot.records(Place(removal.id, key)))
-            self._tell(EventKind.ARCHIVED if removal.archived else EventKind.REMOVED, holders=hosts, behind=behind)
 
     def _drop_copy(self, drop: DropCopy) -> None:
         place = self._snapshot.roster.place_of(drop.session)
@@ -140,11 +133,11 @@ class Sender:
         self.events.append(SyncEvent(kind, plan.id, plan.tracked.title if plan.tracked else "", again=again, **more))
 
 
-def record_of(machine: Machine, direction: Literal["push", "pull"], events: int, at: str | None = None) -> Record:
-    return Record(machine.settings.host, at or clock.now(), direction, events, "ok", machine.id)
+def transfer_of(machine: Machine, direction: Literal["push", "pull"], events: int, at: str | None = None) -> Transfer:
+    return Transfer(machine.settings.host, at or clock.now(), direction, events, "ok", machine.id)
 
 
-def _holders(machine: Machine, records: list[Record]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _holders(machine: Machine, records: list[Transfer]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The hosts that have the session, and the other ones that have not pulled since the last push."""
     # A push raises the session's length; a pull is recorded with the count that it brought.
     lengths: dict[tuple[str, str], int] = {}

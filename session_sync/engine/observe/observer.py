@@ -5,13 +5,11 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
-from session_sync import clock
 from session_sync.cache import fingerprint
 from session_sync.codes import Code
 from session_sync.engine.faults import verdict_for
 from session_sync.engine.observe.compare import note_rewriting, shared_rows
 from session_sync.engine.observe.conflicts import sides_of
-from session_sync.engine.plan.decisions import Decision, Ending, listed_decision
 from session_sync.engine.plan.model import Pair, Refused, Sighting, World
 from session_sync.errors import Malformed
 from session_sync.harness.format.family import walk_family
@@ -20,13 +18,13 @@ from session_sync.harness.format.loadable import Abilities
 from session_sync.harness.format.messages import spoken
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import FORMATS
-from session_sync.harness.home.registry import Registry
 from session_sync.harness.logs.findings import findings_in
 from session_sync.harness.logs.log import Log
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import index_workspaces, local_workspaces
+from session_sync.records import RecordState
 from session_sync.repo.layout import Place, is_key
 from session_sync.repo.snapshot import Snapshot
 from session_sync.standing import Standing
@@ -40,8 +38,7 @@ class Observer:
         machine: Machine,
         snapshot: Snapshot,
         state: State,
-        registry: Registry | None = None,
-        recalled: dict[str, Decision] | None = None,
+        selection: Selection,
         *,
         reads_all: bool = False,
     ) -> None:
@@ -52,24 +49,22 @@ class Observer:
         self._artifacts = snapshot.logs
         self._roster = snapshot.roster
         self._state = state
-        self._registry = registry
-        self._recalled = recalled or {}
+        self._selection = selection
         self._reads_all = reads_all
         self._store = fingerprint(str(self._home.sessions_root), stamp(self._home.database_folder))[:6]
 
-    def world(self, selection: Selection, only: set[str] | None = None, *, is_placing: bool = False) -> World:
+    def world(self, only: set[str] | None = None, *, is_placing: bool = False) -> World:
         roster, tracked, settings = self._roster, self._state.sessions, self._machine.settings
-        edited = selection.edits.keys() | selection.allowed.keys() | self._recalled.keys()
         if only is None:
-            ids = roster.entries.keys() | roster.archived.keys() | tracked.keys()
-            only = edited | {each for each in ids if not self._is_settled(each)}
+            unsettled = {each for each in roster.stored_ids() | tracked.keys() if not self._is_settled(each)}
+            only = unsettled | self._selection.unsent.keys() | self._selection.answers.keys()
         changed = sorted(only)
         abilities = self._machine.abilities() if changed else Abilities(None)
         sightings = []
         for sighting in in_parallel(self.sight, changed):
             sightings.append(sighting)
             self._machine.progress("Reading sessions", len(sightings), len(changed))
-        found = local_workspaces(settings, self._registry, self._state.links)
+        found = local_workspaces(settings, self._machine.registry(), self._state.links)
         is_placing |= any(not each.folder for each in sightings)
         looked_at = [*(each.folder for each in sightings), *(each.path for each in found if is_placing)]
         return World(
@@ -77,20 +72,18 @@ class Observer:
             sightings,
             tracked,
             self._state.links,
-            selection.edits,
-            self._recalled,
-            self._machine.target,
-            selection.allowed,
+            self._selection,
             index_workspaces(found, settings, looked_at),
             abilities,
             settings.host,
-            clock.now(),
             bool(self._snapshot.seal),
         )
 
     def sight(self, session_id: str) -> Sighting:
-        sighting = Sighting(session_id, archived=self._is_archived(session_id))
-        place = self._roster.place_of(session_id)
+        sighting, place = Sighting(session_id), self._roster.place_of(session_id)
+        record = self._selection.record_of(session_id)
+        if record.state is RecordState.ARCHIVED and not self._home.has(session_id):
+            return Sighting(session_id, version=self._version(session_id))
         try:
             if not is_usable_id(session_id) or (place and not is_key(place.key)):
                 raise Malformed("its id or its workspace key is not allowed")
@@ -104,7 +97,6 @@ class Observer:
         except Exception as fault:
             sighting.has_all_pushes = bool(place and sighting.logs and self._has_all_pushes(sighting.logs[0], place))
             sighting.logs, sighting.fault = [], verdict_for(fault)
-        sighting.is_here &= self._is_the_same_session(sighting)
         return sighting
 
     def _has_all_pushes(self, root: Pair, place: Place) -> bool:
@@ -116,37 +108,14 @@ class Observer:
         ):
             return False
         agreed = max((cut.events for cut in root.here.history.cuts if cut.turns <= tracked.turns_there), default=0)
-        return all(each.events <= agreed for each in self._snapshot.records(place) if each.direction == "push")
-
-    def _is_the_same_session(self, sighting: Sighting) -> bool:
-        """The mark of a session that merely has the same id means nothing to the other one."""
-        if sighting.fault:
-            return sighting.fault.code != Code.OTHER_SESSION
-        decision = self._recalled.get(sighting.id) or listed_decision(self._roster, sighting.id)
-        note, here = decision.note if isinstance(decision, Ending) else None, sighting.logs[0].here
-        return not (note and here) or note.created_at in (None, here.header.created_at)
+        return all(each.events <= agreed for each in self._snapshot.transfers(place) if each.direction == "push")
 
     def _is_settled(self, session_id: str) -> bool:
         tracked = self._state.sessions.get(session_id)
-        is_marked = session_id in self._roster.archived
-        if not tracked:
-            is_of_no_concern = is_marked and session_id not in self._roster.entries
-            return is_of_no_concern and not self._home.has(session_id)
-        if self._is_archived(session_id) != tracked.archived_seen:
-            return False
-        if tracked.state == Standing.ARCHIVED:
-            return is_marked and (tracked.archived_incoming is None or not self._registry)
-        if not tracked.version or tracked.version != self._version(session_id):
+        if not (tracked and tracked.version) or tracked.version != self._version(session_id):
             return False
         touched = self._machine.touched
         return tracked.is_untouched() if touched is None else touched.isdisjoint(tracked.watched)
-
-    def _is_archived(self, session_id: str) -> bool:
-        if self._registry:
-            return session_id in self._registry.archived
-        # With no registry to read, nothing has changed. Its loss must not look like unarchiving.
-        tracked = self._state.sessions.get(session_id)
-        return bool(tracked and tracked.archived_seen)
 
     def _version(self, session_id: str) -> str:
         listed = self._snapshot.listed_version(session_id)
@@ -168,8 +137,8 @@ class Observer:
             sighting.locked = any(file.is_locked() for file in files)
 
     def _may_be_retitled(self, sighting: Sighting) -> bool:
-        entry, here = self._roster.selected(sighting.id), sighting.logs[0].here
-        return bool(entry and here and entry.title != here.tail.facts.title)
+        title, here = self._selection.record_of(sighting.id).title, sighting.logs[0].here
+        return bool(here and title > here.title and title.text != here.title.text)
 
     def _read_here(self, pair: Pair, sighting: Sighting) -> Log | None:
         try:
@@ -181,7 +150,6 @@ class Observer:
                     project = os.path.dirname(own.folder)
                     sighting.watched[project] = self._home.listed_stamps.get(project, "")
                 return None
-            sighting.is_here |= pair.parent is None
             sighting.watched |= {file.path: stamp(file.path), file.successor: ""}
             if self._home.is_in_database(pair.id):
                 raise Refused(Standing.HELD, Code.IN_DATABASE, "the harness keeps it in its SQLite store")

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from session_sync.harness.format.history import Attachment, Cut
-from session_sync.repo.documents import Entry, Removal, Withheld
+from session_sync.records import Record, Title
+from session_sync.repo.documents import Withheld
 
 
 class Send(Struct, frozen=True):
@@ -31,24 +32,11 @@ class ReceiveFiles(Struct, frozen=True):
 
 
 class Retitle(Struct, frozen=True):
-    title: str
+    title: Title
 
 
-class SetArchived(Struct, frozen=True):
-    archived: bool
-
-
-class List(Struct, frozen=True):
-    entry: Entry
-
-
-class Unlist(Struct, frozen=True):
-    removal: Removal
-    key: str
-
-
-class Unmark(Struct, frozen=True):
-    pass
+class Publish(Struct, frozen=True):
+    record: Record
 
 
 class Allow(Struct, frozen=True):
@@ -69,7 +57,7 @@ class DropCopy(Struct, frozen=True):
     version: str
 
 
-Inbound = Receive | ReceiveFiles | Retitle | SetArchived
+Inbound = Receive | ReceiveFiles | Retitle
 """Changes this machine."""
-Outbound = Send | SendFiles | List | Unlist | Unmark | Allow | NoteWithheld | NoteOrigin | DropCopy
+Outbound = Send | SendFiles | Publish | Allow | NoteWithheld | NoteOrigin | DropCopy
 """Changes the repository."""

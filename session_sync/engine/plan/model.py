@@ -3,18 +3,18 @@
 from msgspec import Struct, field
 
 from session_sync.codes import Code
-from session_sync.engine.plan.actions import Inbound, List, NoteOrigin, Outbound, Send, SendFiles
-from session_sync.engine.plan.decisions import Decision
+from session_sync.engine.plan.actions import Inbound, NoteOrigin, Outbound, Publish, Send, SendFiles
 from session_sync.engine.report import SyncEvent
 from session_sync.errors import described_bug
 from session_sync.harness.format.history import Attachment, Finding, Summary
 from session_sync.harness.format.loadable import Abilities
-from session_sync.local.selection import Edit
+from session_sync.local.selection import Answers, Selection
 from session_sync.local.state import FolderLink, Tracked
 from session_sync.machine.workspaces import Workspaces
+from session_sync.records import Title
 from session_sync.repo.documents import Withheld
 from session_sync.repo.roster import Roster
-from session_sync.standing import Branching, Leaving, Standing
+from session_sync.standing import Branching, Standing
 
 
 class Verdict(Struct, frozen=True):
@@ -68,10 +68,8 @@ class Sighting(Struct):
     logs: list[Pair] = field(default_factory=list)
     """Parents before their children. Empty if there is a `fault`."""
     fault: Verdict | None = None
-    is_here: bool = False
     folder: str = ""
     locked: bool = False
-    archived: bool = False
     allowed: frozenset[str] = frozenset()
     files_here: frozenset[Attachment] = frozenset()
     files_there: frozenset[str] = frozenset()
@@ -100,15 +98,10 @@ class World(Struct, frozen=True):
     """The sessions that may have changed."""
     tracked: dict[str, Tracked]
     links: dict[str, FolderLink]
-    edits: dict[str, Edit]
-    recalled: dict[str, Decision]
-    """Decisions that this machine has seen and the repository lacks."""
-    target: str
-    allowed: dict[str, list[str]]
+    selection: Selection
     workspaces: Workspaces
     abilities: Abilities
     host: str
-    now: str
     is_encrypted: bool = False
 
 
@@ -119,12 +112,12 @@ class SessionPlan(Struct):
     inbound: list[Inbound] = field(default_factory=list)
     outbound: list[Outbound] = field(default_factory=list)
     key: str = ""
-    title: str | None = None
-    """The title that an import should leave it with; None if that takes reading the artifact."""
-    edit_is_done: bool = False
-    dropped: SyncEvent | None = None
-    """Set if it has left the selection on another machine's word."""
-    leaves_as: Leaving = Leaving.NO
+    title: Title = Title()
+    """The newest title that is known without reading the artifact."""
+    answers: Answers = Answers()
+    """Those of the user's answers that are still needed."""
+    notice: SyncEvent | None = None
+    """Set if it was removed or archived on another machine's word."""
     is_repair: bool = False
     """It puts back what the repository once had."""
 
@@ -145,7 +138,13 @@ class SessionPlan(Struct):
 
     @property
     def discloses(self) -> bool:
-        return any(isinstance(action, Send | SendFiles | List | NoteOrigin) for action in self.outbound)
+        records = [action.record for action in self.outbound if isinstance(action, Publish)]
+        has_content = any(isinstance(action, Send | SendFiles | NoteOrigin) for action in self.outbound)
+        return has_content or any(record.state.is_stored for record in records)
+
+    @property
+    def is_leaving(self) -> bool:
+        return any(isinstance(action, Publish) and not action.record.state.is_stored for action in self.outbound)
 
 
 class Plan(Struct, frozen=True):

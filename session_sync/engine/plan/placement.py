@@ -1,6 +1,7 @@
 """Which local folder a workspace of the repository means, and the other way round. Pure."""
 
 import os
+from collections.abc import Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -32,38 +33,46 @@ class Placement:
 
     def folder_for(self, key: str, name: str) -> str | Verdict:
         """Where a new session goes, or why it has to wait."""
-        spaces, origin, name = self._workspaces, self._origins.get(key), comparable(name)
-        named = spaces.by_name.get(name, [])
-        linked = [folder for folder, link in self.links.items() if link.key == key]
-        same = [folder for folder, its in spaces.origins.items() if its == origin]
-        rivals = self._namesakes(key, name)
-        taken = {folder for folder, link in self.links.items() if link.key in rivals}
-        taken |= {spaces.chosen[each] for each in rivals if each in spaces.chosen}
-        is_doubtful = any(not self._is_placed(each) for each in rivals)
-        by_name = [] if is_doubtful else [each for each in named if each not in taken and self._may_be(each, origin)]
-        for folders in (
-            [spaces.chosen[each] for each in (key, *([] if rivals else [name])) if each in spaces.chosen][:1],
-            [each for each in by_name if each in spaces.added],
-            [each for each in linked if each in named] or linked,
-            [each for each in same if each in named] or same,
-            by_name,
-        ):
+        spaces, name = self._workspaces, comparable(name)
+        rivals, named = self._namesakes(key, name), spaces.by_name.get(name, [])
+        for folders in self._candidates(key, name, rivals):
             if len(present := [folder for folder in folders if folder not in spaces.absent]) > 1:
                 return Verdict(Standing.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
             if present:
                 return present[0]
-        if gone := [folder for folder in [*linked, *named, spaces.chosen.get(key)] if folder in spaces.absent]:
+        if gone := [
+            folder for folder in [*self._linked(key), *named, spaces.chosen.get(key)] if folder in spaces.absent
+        ]:
             return Verdict(Standing.PENDING, Code.FOLDER_MISSING, gone[0])
-        if rivals:
-            return Verdict(Standing.PENDING, Code.SAME_NAME, origin or "")
-        return Verdict(Standing.PENDING, Code.OTHER_PROJECT if named else Code.NO_WORKSPACE, origin or "")
+        code = Code.SAME_NAME if rivals else Code.OTHER_PROJECT if named else Code.NO_WORKSPACE
+        return Verdict(Standing.PENDING, code, self._origins.get(key) or "")
+
+    def _candidates(self, key: str, name: str, rivals: set[str]) -> Iterator[list[str]]:
+        """Yield groups of folders, with the strongest evidence first."""
+        spaces, origin = self._workspaces, self._origins.get(key)
+        named, by_name = spaces.by_name.get(name, []), self._by_name_alone(key, name, rivals)
+        yield [spaces.chosen[each] for each in (key, *([] if rivals else [name])) if each in spaces.chosen][:1]
+        yield [each for each in by_name if each in spaces.added]
+        for folders in (self._linked(key), [folder for folder, its in spaces.origins.items() if its == origin]):
+            yield [each for each in folders if each in named] or folders
+        yield by_name
+
+    def _by_name_alone(self, key: str, name: str, rivals: set[str]) -> list[str]:
+        """A name says nothing while another project of that name has no folder yet."""
+        spaces, origin = self._workspaces, self._origins.get(key)
+        taken = {*self._linked(*rivals), *map(spaces.chosen.get, rivals)}
+        named = spaces.by_name.get(name, []) if all(map(self._is_placed, rivals)) else []
+        return [each for each in named if each not in taken and self._may_be(each, origin)]
+
+    def _linked(self, *keys: str) -> list[str]:
+        return [folder for folder, link in self.links.items() if link.key in keys]
 
     def news_of_origin(self, folder: str, key: str) -> str | None:
         """A project's first remote is its remote for good. Empty says that it is known to have none."""
         origin, link = self._workspaces.origins.get(folder, ""), self.links.get(folder)
         if not (link and link.key == key) or self._origins.get(key) or self._origins.get(key) == origin:
             return None
-        # Where the plugin made the workspace, one folder without a remote says nothing about the others.
+        # Where another program made the workspace, one folder without a remote says nothing about the others.
         if not origin and (key in self._roster.names or key in self._listed):
             return None
         self._origins[key] = origin
@@ -86,10 +95,8 @@ class Placement:
         return {each for each in alike if not origin or self._origins.get(each) != origin}
 
     def _is_placed(self, key: str) -> bool:
-        is_linked = any(link.key == key for link in self.links.values())
-        return (
-            is_linked or key in self._workspaces.chosen or self._origins.get(key) in self._workspaces.origins.values()
-        )
+        spaces = self._workspaces
+        return bool(self._linked(key)) or key in spaces.chosen or self._origins.get(key) in spaces.origins.values()
 
     @cached_property
     def _listed(self) -> dict[str, str]:
@@ -97,7 +104,7 @@ class Placement:
 
     def link(self, folder: str, key: str) -> None:
         """A single session that was moved out of its project's folder does not take the project along."""
-        others = {each for each, link in self.links.items() if link.key == key} - self._workspaces.absent
+        others = set(self._linked(key)) - self._workspaces.absent
         is_its_place = not others or folder in self._workspaces.chosen.values()
         if folder and folder not in self.links and is_its_place and self._fits(folder, key):
             self.links[folder] = FolderLink(key=key, title_seen=self._workspaces.registered.get(folder, ""))
@@ -124,7 +131,7 @@ class Placement:
 
     @cached_property
     def _ids_in_any_case(self) -> dict[str, str]:
-        return {each.lower(): each for each in self._roster.selected_ids()}
+        return {each.lower(): each for each in self._roster.stored_ids()}
 
     def title_of(self, folder: str) -> str:
         return self._workspaces.titles.get(folder) or comparable(os.path.basename(folder)) or "root"

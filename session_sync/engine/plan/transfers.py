@@ -35,9 +35,9 @@ class Transfers(Struct):
 
 
 def plan_transfers(
-    world: World, sighting: Sighting, folder: str, allowed: Container[str], before: Tracked
+    world: World, sighting: Sighting, folder: str, allowed: Container[str], before: Tracked, chosen: Side | None
 ) -> Transfers:
-    relations = {pair.id: relation_of(pair, locked=sighting.locked, chosen=before.chosen) for pair in sighting.logs}
+    relations = {pair.id: relation_of(pair, locked=sighting.locked, chosen=chosen) for pair in sighting.logs}
     if Relation.PARTED in relations.values():
         return _save_own_line(sighting, allowed)
     incoming = _incoming(sighting, relations)

@@ -7,7 +7,7 @@ on every fetch. As in git, a small push is written loose and a large one as a pa
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from io import BytesIO
@@ -20,7 +20,7 @@ from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem, UsageProblem
 from session_sync.git import faults
 from session_sync.git.address import Address
-from session_sync.git.branch import Access, Bases, Branch, first_parents
+from session_sync.git.branch import Access, Bases, Branch, Leftovers, first_parents
 from session_sync.git.folder.refs import PACKED, all_refs, delete_ref, move_ref, read_ref
 from session_sync.git.folder.staging import Staging
 from session_sync.git.folder.superseded import PACKS, Superseded
@@ -71,7 +71,7 @@ class FolderBranch(Branch):
         refs = all_refs(self.folder).items()
         return {ref.removeprefix("refs/heads/"): tip for ref, tip in refs if ref.startswith("refs/heads/")}
 
-    def fetch(self) -> ObjectID | None:
+    def fetch(self, on_news: Callable[[], None] | None = None) -> ObjectID | None:
         self._check_repository()
         self._tip = read_ref(self.folder, self.ref)
         return self._tip
@@ -146,8 +146,6 @@ class FolderBranch(Branch):
         return faults.damaged_pack(str(self.folder.root / PACKS / f"{packs[0]}.pack")) if packs else None
 
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
-        if self.vet:
-            self.vet(self.tips())
         with self._writing(list(objects)):
             self._check_repository()
             if read_ref(self.folder, self.ref) != expected:
@@ -214,19 +212,19 @@ class FolderBranch(Branch):
 
         self.folder.write(f"{NOTE}{tip.decode()}", b"\n".join(objects or ()))
 
-    def free_what_was_dropped(self) -> None:
+    def free_what_was_dropped(self) -> Leftovers:
         with self._writing():
-            self._prune()
+            return self._prune()
 
-    def _prune(self) -> None:
+    def _prune(self) -> Leftovers:
         from session_sync.git.folder.prune import prune
 
         self._follows_a_kill = False
         pruned = prune(self)
-        self.is_kept_by_others, self.unpruned = pruned.is_kept_by_others, self._damage_in(pruned.damaged_packs)
         if pruned.has_freed:
             self._keep_in_proportion({}, at_once=True)
         self._close_packs()
+        return Leftovers(pruned.is_kept_by_others, self._damage_in(pruned.damaged_packs))
 
     def _close_packs(self) -> None:
         if "packs" in vars(self):

@@ -1,7 +1,7 @@
 """A branch on an SSH or HTTPS server, with thin deltas both ways."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem, TooLarge
 from session_sync.git import faults
 from session_sync.git.address import Address
-from session_sync.git.branch import Access, Bases, Branch, first_parents, parse_commit, with_retries
+from session_sync.git.branch import Access, Bases, Branch, Leftovers, first_parents, parse_commit, with_retries
 from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import MOST_CLAIMS, Claims, has_met_a_plain_web_server
 from session_sync.git.network.mirror import Mirror
@@ -40,12 +40,16 @@ class NetworkBranch(Branch):
         self._path = address.path.encode()
         self._was_cleared = False
         self._opened_push: PushConnection | None = None
+        self._last_refs: Mapping[Ref, ObjectID | None] = {}
 
     def tips(self) -> dict[str, ObjectID]:
         return _heads(self._list_refs(protocol_version=0).refs)
 
-    def fetch(self) -> ObjectID | None:
-        return with_retries(self._fetch)
+    def fetch(self, on_news: Callable[[], None] | None = None) -> ObjectID | None:
+        return with_retries(lambda: self._fetch(on_news))
+
+    def branches(self) -> Iterable[str]:
+        return _heads(self._last_refs)
 
     def fetch_before_push(self) -> ObjectID | None:
         """A push begins with the server's list of refs. If our tip is in it, nothing has to be fetched."""
@@ -58,6 +62,7 @@ class NetworkBranch(Branch):
                 if problem.code in (Code.REMOTE_UNREACHABLE, Code.REMOTE_STALLED, Code.RATE_LIMITED):
                     raise
             if self._opened_push and self._opened_push.refs.get(self._ref) == known:
+                self._last_refs = self._opened_push.refs
                 return known
         return self.fetch()
 
@@ -103,11 +108,11 @@ class NetworkBranch(Branch):
         if opened:
             opened.close()
 
-    def _fetch(self) -> ObjectID | None:
+    def _fetch(self, on_news: Callable[[], None] | None) -> ObjectID | None:
         known = self._mirror.tip
         try:
             try:
-                return self._download(known, Claims([known] if known else [], known))
+                return self._download(known, Claims([known] if known else [], known), on_news)
             except _TipUnknown:
                 # After a cleanup no commit is common ground, but git takes claims of files too.
                 return self._download(known, Claims(self._mirror.ids()[:MOST_CLAIMS], None))
@@ -118,15 +123,18 @@ class NetworkBranch(Branch):
             except KeyError:
                 raise faults.garbled(self.address.place, "its pack is incomplete") from None
 
-    def _download(self, known: ObjectID | None, claims: Claims) -> ObjectID | None:
+    def _download(
+        self, known: ObjectID | None, claims: Claims, on_news: Callable[[], None] | None = None
+    ) -> ObjectID | None:
         tip: ObjectID | None = None
 
         def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
             nonlocal tip
-            tip = refs.get(self._ref)
+            tip, self._last_refs = refs.get(self._ref), refs
             if not tip or tip == known:
                 return []
-            self.on_news()
+            if on_news:
+                on_news()
             return [tip]
 
         def check_common_ground() -> None:
@@ -201,8 +209,6 @@ class NetworkBranch(Branch):
             # dulwich itself would overwrite anything. The server checks the old id again under its lock.
             if refs.get(self._ref) not in (expected, new):
                 raise faults.Stale
-            if self.vet:
-                self.vet(_heads(refs))
             return {self._ref: new}
 
         self._new_push().send(lease, objects)
@@ -228,10 +234,11 @@ class NetworkBranch(Branch):
             self._fetch_pack(pack, wants, Claims([tip], tip), lambda: None, **options)
             self._mirror.take_commits(pack.fileno())
 
-    def free_what_was_dropped(self) -> None:
+    def free_what_was_dropped(self) -> Leftovers:
         """Only the commits that were fetched for the cut are ours to drop."""
         if tip := self._mirror.tip:
             self._sweep(tip)
+        return Leftovers()
 
 
 def _heads(refs: Mapping[Ref, ObjectID | None]) -> dict[str, ObjectID]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from session_sync.credentials import Credential
 from session_sync.harness.format.rows import Header
+from session_sync.records import Title
 
 
 class Cut(Struct, frozen=True, array_like=True, gc=False):
@@ -39,6 +40,8 @@ class Facts(Struct, frozen=True, gc=False):
     has_system_prompt: bool = False
     title: str = ""
     title_seq: int = -1
+    title_time: int = 0
+    """When the title was given, but later than every title before it, whatever the clocks said."""
     inherited: int = 0
     model: str | None = None
     """The DeepSeek model that was last asked."""
@@ -187,6 +190,10 @@ class Summary(Struct, frozen=True):
     @property
     def end(self) -> Cut:
         return self.history.end
+
+    @property
+    def title(self) -> Title:
+        return Title(self.tail.facts.title_time, self.tail.facts.title)
 
     def children(self) -> list[str]:
         return list(dict.fromkeys([*self.history.children(self.end), *self.tail.children()]))

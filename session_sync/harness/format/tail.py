@@ -11,6 +11,7 @@ from session_sync.harness.format.history import Facts, Summary
 from session_sync.harness.format.messages import NOTICE_SOURCE
 from session_sync.harness.format.rows import Header, Rows, event_row
 from session_sync.harness.format.settings_rows import READ_ONLY, Lowering, usual_approval
+from session_sync.records import Title
 
 
 class Notice(Struct, frozen=True):
@@ -24,7 +25,7 @@ class Arrival(Struct, frozen=True):
     cwd: str
     ceiling: Callable[[], str]
     """The highest sandbox mode that foreign rows may set. Finding it out has a cost, so it is asked for late."""
-    title: str = ""
+    title: Title = Title()
     notice: Notice | None = None
     before: Facts = Facts()
     """The session as it was here, if it was."""
@@ -62,7 +63,7 @@ def arrival_rows(incoming: Summary, arrival: Arrival) -> Rows:
     events += _permission_events(facts, arrival, subagent=incoming.header.is_subagent)
     first = incoming.end.events + incoming.tail.rows
     rows = [event_row(kind, seq, now_ms(), data) for seq, (kind, data) in enumerate(events, first)]
-    if arrival.title and arrival.title != facts.title:
+    if arrival.title.text not in ("", facts.title):
         rows.append(title_row(first + len(rows), arrival.title))
     # Before the first system prompt, a message makes the log unloadable one turn later.
     if arrival.notice and facts.has_system_prompt and not incoming.header.is_subagent:
@@ -80,9 +81,10 @@ def moved_rows(log: Summary, cwd: str) -> Rows:
     return rows
 
 
-def title_row(seq: int, title: str) -> bytes:
-    data = {"title": title, "messageSeqs": [], "source": {"kind": "user"}}
-    return event_row("session/title", seq, now_ms(), data)
+def title_row(seq: int, title: Title) -> bytes:
+    """The row keeps the time at which the title was given, so that passing a title on is never a new rename."""
+    data = {"title": title.text, "messageSeqs": [], "source": {"kind": "user"}}
+    return event_row("session/title", seq, title.time, data)
 
 
 def _permission_events(incoming: Facts, arrival: Arrival, *, subagent: bool) -> list[tuple[str, dict[str, object]]]:

@@ -28,14 +28,16 @@ class Registry(Struct, frozen=True):
     updates: dict[str, str]
     """Each workspace's random id, and when it last changed. They tell one list from another."""
     modified: int
-    has_pins: bool = False
+    pinned: frozenset[str] | None = None
     """Harness 0.1.5 has no pins, and so no list of them."""
 
 
 class HostRequest(Struct, frozen=True):
     """One change to what the web interface shows. Making it twice does no harm."""
 
-    op: Literal["create", "attach", "detach", "archive", "unarchive", "succeed", "refresh", "release", "check"]
+    op: Literal[
+        "create", "attach", "detach", "archive", "unarchive", "pin", "unpin", "succeed", "refresh", "release", "check"
+    ]
     id: str
     """Of a session; or the title of a new workspace."""
     to: str = ""
@@ -50,7 +52,7 @@ class _Globals(Struct, rename="camel"):
     initialized: bool
     workspace_ids: list[str]
     archived_session_ids: frozenset[str] = frozenset()
-    pinned_session_ids: list[str] | None = None
+    pinned_session_ids: frozenset[str] | None = None
 
 
 class _Tables(Struct):
@@ -82,8 +84,9 @@ def read_registry(home: Home) -> Registry | None:
             "Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored.",
         ) from None
     updates = {key: document.tables.workspaces[key].updated_at for key in document.globals.workspace_ids}
-    has_pins = document.globals.pinned_session_ids is not None
-    return Registry(workspaces, document.globals.archived_session_ids, updates, modified, has_pins)
+    return Registry(
+        workspaces, document.globals.archived_session_ids, updates, modified, document.globals.pinned_session_ids
+    )
 
 
 def edit_registry(home: Home, requests: list[HostRequest]) -> bool:
@@ -96,7 +99,7 @@ def edit_registry(home: Home, requests: list[HostRequest]) -> bool:
     by_path = {workspace["path"]: workspace for workspace in workspaces}
     # The harness refuses to start on an id that is listed twice.
     listed = {session_id for workspace in workspaces for session_id in workspace["sessionIds"]}
-    archived = dict.fromkeys(lists.get("archivedSessionIds", []))
+    archived, pinned = dict.fromkeys(lists.get("archivedSessionIds", [])), lists.get("pinnedSessionIds", [])
     for request in requests:
         if request.op == "create" and request.to not in by_path:
             times = dict.fromkeys(("createdAt", "updatedAt"), clock.now())
@@ -112,16 +115,18 @@ def edit_registry(home: Home, requests: list[HostRequest]) -> bool:
             by_path[request.to]["sessionIds"].insert(0, request.id)
             by_path[request.to]["updatedAt"] = clock.now()
         elif request.op == "succeed":
-            for ids in [*(each["sessionIds"] for each in workspaces), lists.get("pinnedSessionIds", [])]:
-                if request.to in ids and (request.id in ids or ids is lists.get("pinnedSessionIds")):
+            for ids in [*(each["sessionIds"] for each in workspaces), pinned]:
+                if request.to in ids and (request.id in ids or ids is pinned):
                     ids[:] = [each for each in ids if each != request.id]
                     ids.insert(ids.index(request.to), request.id)
         elif request.op == "archive":
             archived[request.id] = None
-            if request.id in lists.get("pinnedSessionIds", []):
-                lists["pinnedSessionIds"].remove(request.id)
         elif request.op == "unarchive":
             archived.pop(request.id, None)
+        elif request.op == "pin" and request.id not in pinned:
+            pinned.insert(0, request.id)
+        if request.op in ("archive", "unpin") and request.id in pinned:
+            pinned.remove(request.id)
     lists["archivedSessionIds"] = list(archived)
     write_file(home.stores.registry, (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode())
     return True

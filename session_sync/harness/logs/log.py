@@ -21,7 +21,6 @@ from session_sync.system.files import stamp, stamp_of
 from session_sync.system.native import disk
 
 _PROOF_BYTES = 4096
-_CHECKED_BYTES = 16 << 20
 
 
 class LogChanged(Fault):
@@ -82,7 +81,7 @@ class Log(Struct, frozen=True):
     stamp: str = ""
     has_ranges: bool = False
     checksum: int = 0
-    """Of the start of the file, as far as it was read."""
+    """Of the file, as far as it was read."""
 
     def rows(self, start: int, stop: int | None) -> Iterator[Rows]:
         """Rows as they travel. Without `stop`, through the tail as it was when the log was read."""
@@ -180,14 +179,13 @@ def open_log(file: LogFile) -> Iterator[LogBytes]:
 
 
 def _has_only_grown(known: Log) -> bool:
-    """The harness only appends. Checking all of a very long log would make each turn cost its length."""
+    """The harness only appends, so any other change is damage or an edit, and the whole log is read again."""
     with open_log(known.file) as source:
-        is_checkable = source.status.st_size > known.position.offset or known.position.offset <= _CHECKED_BYTES
-        return is_checkable and known.checksum == _checksum(source, known.position.offset)
+        return known.checksum == _checksum(source, known.position.offset)
 
 
-def _checksum(source: LogBytes, offset: int) -> int:
-    digest, end = xxhash.xxh3_64(), min(offset, _CHECKED_BYTES)
+def _checksum(source: LogBytes, end: int) -> int:
+    digest = xxhash.xxh3_64()
     for start in range(0, end, SPAN_BYTES):
         digest.update(source.read(start, min(SPAN_BYTES, end - start)))
     return digest.intdigest()

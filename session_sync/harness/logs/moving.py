@@ -21,6 +21,7 @@ from session_sync.harness.logs.writer import LogWriter
 from session_sync.system.files import make_private_folder, names_in, replacing
 from session_sync.system.native import disk
 
+_MOVING = ".session-sync-moving"
 _PREPARED = "session-sync-moved.tmp"
 
 
@@ -39,8 +40,10 @@ def move_log(logs: Logs, log: Log, cwd: str) -> None:
 
 
 def finish_moves(home: Home) -> None:
-    for name in names_in(_outside(home)):
-        if file := newest_log(str(folder := _outside(home) / name)):
+    earlier_place = home.sessions_root.with_name(_MOVING)
+    for folder in [place / name for place in (_outside(home), earlier_place) for name in names_in(place)]:
+        if file := newest_log(str(folder)):
+            name = folder.name
             with suppress(FileNotFoundError):
                 disk.replace(folder / _PREPARED, file.path)
             with open_log(file) as source:
@@ -53,7 +56,9 @@ def finish_moves(home: Home) -> None:
             disk.flush_folder(project)
     with suppress(OSError):
         _outside(home).rmdir()
+        _outside(home).parent.rmdir()
 
 
 def _outside(home: Home) -> Path:
-    return home.sessions_root.with_name(".session-sync-moving")
+    """It is on the same disk as the logs, and one level deeper than the harness looks for them."""
+    return home.sessions_root / _MOVING / "sessions"

@@ -1,5 +1,7 @@
 """Writes a log as one temporary file and one rename. A torn append could invent a turn."""
 
+import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,6 +14,7 @@ from session_sync.harness.format.rows import BATCH_BYTES, Header, Rows
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.log import Checkpoint, Log, Logs, Position, open_log
 from session_sync.system.files import replacing
+from session_sync.system.native import disk
 from session_sync.threads import in_parallel
 
 
@@ -54,6 +57,8 @@ def writing(logs: Logs, file: LogFile, cwd: str, replaced: Log | None = None) ->
         yield writer
     known = None
     if writer.summary:
+        if not replaced and 0 < (active := writer.summary.end.time / 1000) < time.time():
+            os.utime(disk.reachable(file.path), (active, active))  # Lists show this as the session's last activity.
         with open_log(file) as source:
             position = Position.at(source, writer.checkpoints[-1].offset)
         has_ranges = bool(replaced and replaced.has_ranges)

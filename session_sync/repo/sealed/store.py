@@ -58,6 +58,7 @@ class SealedStore:
     def __init__(self, tree: Tree, seal: Seal, sealer: Sealer) -> None:
         self.branch = tree.branch
         self.seal: Seal | None = seal
+        self.key_id = sealer.cipher.key_id
         self._tree, self._sealer, self._cipher = tree, sealer, sealer.cipher
         self._indexes: dict[str, dict[str, Shelved]] = {}
         self._edited: set[str] = set()
@@ -133,8 +134,8 @@ class SealedStore:
     def write(self, path: str, data: bytes) -> None:
         self.apply({path: self.stage(path, data)})
 
-    def push(self, *, even_if_unedited: bool = False) -> None:
-        if not (self._edited or even_if_unedited):
+    def push(self) -> None:
+        if not self._edited:
             return
         tree = self._tree
         for shelf in self._edited:

@@ -10,7 +10,8 @@ from session_sync import cache
 from session_sync.codes import Code
 from session_sync.errors import Busy, Problem, Trouble
 from session_sync.local.folders import Folders
-from session_sync.local.told import news_among
+from session_sync.local.health import Told, news_among
+from session_sync.local.saved import SavedFile
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFile, live_shares
 from session_sync.share.owner.rest import Pass
@@ -63,7 +64,10 @@ def _tell(machine: Machine, done: Pass, *, is_watched: bool) -> bool:
     standing = {f"{share} {each.code}": each.code for share, each in done.failures.items()}
     standing |= {each.message: each.code for each in done.notices}
     standing |= {each.share + each.fingerprint: Code.REQUEST_WAITING for each in done.waiting}
-    return bool(news_among(machine.folders.share_cache / "told", standing))
+    file = SavedFile(machine.folders.told_of_shares_file, dict[str, Told], Code.HEALTH_UNREADABLE, "Delete it.")
+    news = news_among(told := file.load() or {}, standing)
+    file.save(told)
+    return bool(news)
 
 
 def _serve_in_background(*options: str) -> Popen[bytes]:

@@ -17,6 +17,7 @@ from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
 from session_sync.printable import one_line
+from session_sync.records import Title
 from session_sync.share.authority import Fork, Share, ShareFile, Viewer
 from session_sync.share.owner.source import all_deleted, shareable, source_of, title_for_viewers
 from session_sync.share.owner.withholding import without_deleted
@@ -158,11 +159,8 @@ class _Intake:
             source.summary.header, id=child, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
         )
         marker = event_row("session/end-seed", cut.events, cut.time, {"inherited": True})
-        arrival = Arrival(
-            source.cwd,
-            machine.ceiling,
-            f"{title_for_viewers(machine, source, share.title)} (fork by {self._viewer.name})",
-        )
+        title = f"{title_for_viewers(machine, source, share.title)} (fork by {self._viewer.name})"
+        arrival = Arrival(source.cwd, machine.ceiling, Title(clock.now_ms(), title))
         rows = without_deleted(
             source.rows(0, cut.events), source.summary, all_deleted(machine, source), share.workspace
         )

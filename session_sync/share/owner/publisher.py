@@ -197,6 +197,7 @@ class Publisher:
             # Nobody reads a share's history. A host that refuses the cut, or a viewer's push, only puts it off.
             with suppress(faults.PushRejected, faults.Stale):
                 new.tip = tree.branch.truncate(tree.tip, 1)
+                tree.branch.free_what_was_dropped()
             new.publications = 0
 
     def _pack_logs(self, packer: Packer, share: Share, new: Served) -> Log | None:

@@ -49,7 +49,7 @@ def serve(machine: Machine, only: ShareFile | None = None, *, wait: float = 0) -
     note_pass(folders, done, only.id if only else None)
     if not only and done == Pass(done.shares, done.published):
         replace(rest, shares=done.shares).save(folders)
-        (folders.share_cache / "told").unlink(missing_ok=True)
+        folders.told_of_shares_file.unlink(missing_ok=True)
     else:
         (folders.share_cache / "rest").unlink(missing_ok=True)
     return done

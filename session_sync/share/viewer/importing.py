@@ -19,6 +19,7 @@ from session_sync.harness.logs.log import Log
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
 from session_sync.printable import one_line
+from session_sync.records import Title
 from session_sync.share.viewer.disclosed import Disclosed
 from session_sync.share.viewer.reading import stream_of
 from session_sync.share.wire.messages import Stream
@@ -46,7 +47,7 @@ def import_copy(machine: Machine, shared: Disclosed, fork: str | None, folder: s
         if stream is root:
             header = replace(header, created_at=clock.now_ms(), origin=UNSET, delegation_depth=0)
             title = f"{one_line(shared.title)} (shared copy)"
-        arrival = Arrival(folder, machine.ceiling, title, notice)
+        arrival = Arrival(folder, machine.ceiling, Title(clock.now_ms(), title), notice)
         log = create_session(machine.logs, header, renaming.rows(shared.rows(stream)), arrival)
     show_new_session(machine, header.id, folder)
     return log

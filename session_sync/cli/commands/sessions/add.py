@@ -64,7 +64,7 @@ def add(
         ending = words.run("unfollow", "--all" if everything else folders[0])
         lead.append(f"New sessions in {places} are sent once they have a turn. To end that: {ending}")
     elif not picked:
-        lead.append("There is no session to add. Blank, removed and archived ones are left out.")
+        lead.append("There is no session to add. Blank, selected, removed and archived ones are left out.")
     result, report = then_sync(
         run, lead, no_sync=no_sync, about=[each.id for each in picked], added=[each.id for each in picked]
     )
@@ -76,5 +76,6 @@ def add(
             *result.blocks,
             *(["It has no closed turn yet; it goes with the first sync after one ends."] if is_waiting else []),
             f"Only the conversation travels, not the files in {words.path(picked[0].folder)}.",
+            "A fork of it is a session of its own, and is not synced until you add it.",
         ]
     return result

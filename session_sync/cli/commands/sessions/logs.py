@@ -51,7 +51,7 @@ def _transfers(machine: Machine, text: str, limit: int) -> Result:
     with machine.repository() as repository:
         snapshot = repository.at(repository.branch.known_tip())
         place = snapshot.roster.place_of(session_id)
-        records = snapshot.records(place)[::-1][:limit] if place else []
+        records = snapshot.transfers(place)[::-1][:limit] if place else []
     machines = {(record.host, record.machine) for record in records}
     is_ambiguous = len(machines) > len({host for host, _ in machines})
     rows = [

@@ -6,7 +6,7 @@ import typer
 
 from session_sync import words
 from session_sync.actions.sessions.picked import Picked, find_picked
-from session_sync.actions.sessions.remove import losses_of, record_removal, selected_relatives
+from session_sync.actions.sessions.remove import Loss, foresee_purge, record_removal
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, Yes, command, confirm
 from session_sync.cli.execution import Run
@@ -27,7 +27,8 @@ def remove(
     """Takes the sessions out of the repository, for every machine. Turns that are only there arrive here first."""
     machine = Machine(run.folders)
     picked = find_picked(machine, sessions)
-    warning = _purge_warning(machine, picked) if purge else []
+    foresight = foresee_purge(machine, {each.id for each in picked}) if purge else None
+    warning = _purge_warning(machine, picked, foresight.losses) if foresight else []
     if purge:
         confirm(line_by_line(warning), yes=yes)
     record_removal(machine, picked, purge=purge)
@@ -43,27 +44,30 @@ def remove(
     changed = {event.id for event in report.events} | {view.id for view in report.unsettled}
     blocks = [*result.blocks] if changed or purge else []
     for each in picked:
-        if each.id not in changed:
+        if each.id not in changed and not machine.load_selection().record_of(each.id).state.is_stored:
             blocks.append(f"{words.named(each.label, each.title)} is not in the repository, and will not be sent.")
-    if purge:
+    if foresight:
         hosts = sorted({host for event in report.events for host in event.holders})
-        relatives = selected_relatives(machine, picked)
+        relatives = foresight.relatives
         where = f", such as {words.listed(hosts)}" if hosts else ""
         blocks += [
             f"Your other sessions are intact. Copies remain on every machine that received it{where}.",
-            *([f"Still selected, with some of the same turns: {words.listed(relatives)}."] if relatives else []),
+            *(
+                [f"Still in the repository, with some of the same turns: {words.listed(relatives)}."]
+                if relatives
+                else []
+            ),
             "The git server may keep old data. If the session held a key, revoke the key now.",
         ]
     result.blocks = blocks
     return result
 
 
-def _purge_warning(machine: Machine, picked: list[Picked]) -> list[str]:
+def _purge_warning(machine: Machine, picked: list[Picked], losses: dict[str, Loss] | None) -> list[str]:
     from session_sync.share.authority import live_shares
 
     names = words.listed([words.named(each.label, each.title) for each in picked])
     lines = [f"This stops syncing {names} on every machine and erases the repository's history."]
-    losses = losses_of(machine, [each.id for each in picked])
     if losses is None:
         lines.append("The repository cannot be asked now. Whatever it has that this machine lacks is erased too.")
     for each in picked:

@@ -6,6 +6,7 @@ import typer
 from msgspec.structs import replace
 
 from session_sync import words
+from session_sync.actions.sessions.resolve import archive_the_other
 from session_sync.actions.sessions.resolve import resolve as keep_both
 from session_sync.cli.command import command
 from session_sync.cli.completion import OneSession
@@ -15,7 +16,6 @@ from session_sync.cli.syncing import then_sync
 from session_sync.engine.apply.salvage import Salvaged
 from session_sync.errors import Exit
 from session_sync.machine.machine import Machine
-from session_sync.machine.sidebar import put_away
 from session_sync.standing import Side
 
 
@@ -50,12 +50,12 @@ def resolve(
     is_selected = machine.load_selection().has(kept[-1].id)
     others = ". Other machines get them at their next sync." if is_selected else ", on this machine."
     lead: list[Block] = [f"Kept both{others}", Table(rows, indent="  ")]
+    # An archived session stays in the repository, but one that is archived before it is sent stays here.
     result, report = then_sync(run, lead, about=[each.id for each in kept], kept=kept)
-    if not keep:
+    if not (keep and report and not report.error):
         return result
-    # Only now, so that whatever happens both lines have been in the repository as sessions.
-    loser, successor = (kept[0], kept[1].id) if keep is Side.MINE else (kept[1], None)
-    if report and not report.error and put_away(machine.afresh(), loser.id, successor):
+    loser, is_archived = archive_the_other(machine, kept, keep)
+    if is_archived:
         return then_sync(run, lead, about=[each.id for each in kept], kept=kept, archived=loser.id)[0]
     label = labels.of(loser.id)
     advice = [

@@ -45,7 +45,7 @@ def status(
     needy = sum(view.needs_user for view in seen.sessions)
     blocks = [*_headline(seen, needy), *([] if check else [*_tree(seen), *_notes(seen)]), *advice_for(seen.sessions)]
     blocks += [line for each in seen.warnings for line in (Styled(each.message, "yellow"), each.remedy)]
-    blocks += [] if session_id else _shares(seen.sharing)
+    blocks += [] if session_id else [*([] if check else _machines(seen)), *_shares(seen.sharing)]
     needy += len([*seen.warnings, *seen.sharing.failures, *seen.sharing.notices]) if check else 0
     exit_code = Exit.FAILED if check and not seen.is_healthy else Exit.NEEDS_USER if needy else Exit.DONE
     return Result(seen, blocks, exit_code=exit_code)
@@ -87,6 +87,15 @@ def _tree(seen: Overview) -> list[Block]:
     return [Outline(branches)] if branches else ["Pick one: session-sync list"]
 
 
+def _machines(seen: Overview) -> list[Block]:
+    rows: list[tuple[Row, str]] = []
+    for each in seen.machines:
+        note = "this machine" if each.is_this_one else "" if each.has_the_key else "not back since the key changed"
+        row = each.host, each.release, f"last wrote {words.ago(each.last_write)}", note
+        rows.append((row, "" if each.has_the_key else "yellow"))
+    return [Outline({"Machines": rows})] if rows else []
+
+
 def _shares(sharing: Sharing) -> list[Block]:
     rows = [((each.id[:8], words.count(each.viewers, "viewer"), each.title), "") for each in sharing.shares]
     return [*([Outline({"Shared": list(rows)})] if rows else []), *needs_of(sharing.as_pass())]
@@ -95,6 +104,11 @@ def _shares(sharing: Sharing) -> list[Block]:
 def _notes(seen: Overview) -> list[Block]:
     folders = [words.path(rule.folder) if rule.folder else "every workspace" for rule in seen.rules]
     blocks: list[Block] = [f"New sessions are picked in {words.listed(folders)}."] if folders else []
+    if seen.archived:
+        blocks.append(f"Archived, and still in the repository: {words.count(seen.archived, 'session')}.")
+    if forks := seen.unsynced_forks:
+        adding = words.run("add", *forks[:_MOST_DESCRIBED])
+        blocks.append(f"Not synced: {words.count(len(forks), 'fork')} of selected sessions. To add: {adding}")
     differing = [view for view in seen.sessions if view.differences]
     for view in differing[:_MOST_DESCRIBED]:
         blocks += [

@@ -1,15 +1,18 @@
 """`cleanup`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from session_sync import words
-from session_sync.cli.command import command
+from session_sync.actions.setup.cleanup import DISPLACED_DAYS, Freeable, clean
+from session_sync.cli.command import Yes, command, confirm_at_a_terminal
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
-from session_sync.engine.cuts import cancel_purges, clean_up
+from session_sync.engine.cuts import cancel_purges
 from session_sync.machine.machine import Machine
+from session_sync.printable import line_by_line
 
 
 @command
@@ -21,8 +24,12 @@ def cleanup(
     cancel_purge: Annotated[
         bool, typer.Option("--cancel-purge", help="Cut nothing, and give up any purge that is unfinished.")
     ] = False,
+    yes: Yes = False,
 ) -> Result:
-    """Drops old commits, and with them old versions and removed sessions. Current files all stay."""
+    """Frees archived sessions, and drops old commits with their old versions and removed sessions.
+
+    Without a terminal and without --yes, it frees only the archived sessions that this machine has whole.
+    """
     machine = Machine(run.folders, run.progress)
     if cancel_purge:
         cancelled = cancel_purges(machine)
@@ -33,12 +40,31 @@ def cleanup(
         )
         return Result({"cut": False, "cancelled": cancelled}, [line])
     keep = keep or machine.settings.cleanup.keep_commits
-    with machine.repository(wait=0) as repository:
-        dropped = clean_up(machine, repository, machine.load_state(), keep)
     commits = words.count(keep, "commit")
-    if not dropped:
-        return Result({"cut": False, "keep": keep}, [f"Nothing to cut: the history has no more than {commits}."])
-    lines = [f"Cut the history to the newest {commits}. Every session is intact."]
-    if repository.branch.is_on_a_server:
-        lines.append("The server frees the space when it next collects its garbage.")
-    return Result({"cut": True, "keep": keep}, lines)
+
+    def agree(archived: list[Freeable], displaced: list[Path]) -> bool:
+        lines = [f"This rewrites the repository's history, of which the newest {commits} will be left."]
+        lines += [f"It takes the archived session {_named(each)} out of the repository." for each in archived]
+        lines += [f"It deletes {_old_files(displaced)}."] if displaced else []
+        run.clear_the_screen()
+        return confirm_at_a_terminal(line_by_line(lines), yes=yes) or yes
+
+    done = clean(machine, keep, agree)
+    lines = [f"Freed the archived session {_named(each)}." for each in done.freed]
+    lines += [f"Kept the archived session {_named(each)}. To free it, add --yes." for each in done.spared]
+    lines += [f"Deleted {_old_files(done.displaced)}."] if done.displaced else []
+    if not done.has_cut:
+        lines.append(f"Nothing to cut: the history has no more than {commits}.")
+    else:
+        lines.append(f"Cut the history to the newest {commits}. Every selected session is intact.")
+        lines += ["The server frees the space when it next collects its garbage."] if done.is_on_a_server else []
+    return Result({"cut": done.has_cut, "keep": keep, "freed": [each.id for each in done.freed]}, lines)
+
+
+def _named(session: Freeable) -> str:
+    return words.named(session.label, session.title) + ("" if session.is_whole_here else " (not whole on this machine)")
+
+
+def _old_files(displaced: list[Path]) -> str:
+    folder = words.path(displaced[0].parents[1])
+    return f"{words.count(len(displaced), 'file')} older than {DISPLACED_DAYS} days in {folder}"

@@ -41,6 +41,10 @@ def init(
         bool | None,
         typer.Option(help="For an empty repository [default: on a server, and not in a folder].", show_default=False),
     ] = None,
+    move: Annotated[bool, typer.Option("--move", help="Copy the whole repository in use into this empty one.")] = False,
+    refill: Annotated[
+        bool, typer.Option("--refill", help="The same, from this machine, when the old one is lost.")
+    ] = False,
 ) -> Result:
     """Checks the remote and saves the settings. With no REMOTE yet, it makes a local repository.
 
@@ -56,6 +60,8 @@ def init(
         create=create,
         public=public,
         encrypt=encrypt,
+        move=move,
+        refill=refill,
         ask_for_key=ask_for_key,
         ask_for_home=partial(_ask_for_home, run) if can_ask(run) else None,
     )
@@ -69,6 +75,11 @@ def init(
         f'This machine is "{found.host}", with {here}.',
         *(line for each in found.warnings for line in (each.message, each.remedy)),
     ]
+    if found.moved_from:
+        blocks += [
+            f"It takes the place of {words.path(found.moved_from)}, which you can delete once no machine uses it.",
+            f"On your other machines, run: {words.run('init', found.remote)}",
+        ]
     if found.key:
         blocks += new_key_blocks(found.key)
     if can_ask(run):

@@ -14,16 +14,7 @@
   // What to say about a session, and the buttons that lead out of it. Nothing while all is well.
   function lineFor({ board, health, unchecked, dismissed }, id) {
     const view = board.unsettled?.[id]
-    const { state, code } = view ?? {}
-    if (state === 'conflict') return ['conflict', code === 'copies' ? ['both'] : ['both', 'mine', 'theirs']]
-    if (code === 'rewritten') return [code, ['mine', 'theirs']]
-    if (code === 'secret') return [code, ['allow', 'stop']]
-    if (code === 'log') return ['damaged', ['repair']]
-    if (['busy', 'open-elsewhere', 'held-elsewhere'].includes(code)) return [code, ['now']]
-    if (state === 'blocked' || state === 'behind') return [state, ['now']]
-    if (state === 'held' || state === 'damaged') return ['other', []]
-    if (code?.endsWith('-missing')) return [code, []]
-    if (view?.leaving) return ['leaving', ['now']]
+    if (view?.problem) return [view.problem, view.remedies]
     if (!board.selected?.includes(id)) return undefined
     if (health.failure && !health.is_offline) return ['failed', ['now']]
     if (unchecked.includes(id)) return [health.is_offline ? 'offline' : 'unchecked', ['now']]

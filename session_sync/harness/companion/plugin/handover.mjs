@@ -57,13 +57,15 @@ export class Handover {
     })
   }
 
-  pushArchiveMarks(ctx) {
+  pushMarks(ctx) {
     ctx.on('domain/changed', ({ domain, table }) => {
       if (domain !== 'workspace' || table !== '') return
       setImmediate(() => {
         const marked = new Set(ctx.workspaceRegistry.archivedSessionIds)
-        const { selected = [], archived = [] } = this.#program.board
-        if (selected.some((id) => marked.has(id)) || archived.some((id) => !marked.has(id))) this.#program.push()
+        const pinnedNow = new Set(ctx.workspaceRegistry.pinnedSessionIds)
+        const { selected = [], archived = [], pinned = [] } = this.#program.board
+        const hasChanged = (id) => marked.has(id) || pinnedNow.has(id) !== pinned.includes(id)
+        if (selected.some(hasChanged) || archived.some((id) => !marked.has(id))) this.#program.push()
       })
     })
   }

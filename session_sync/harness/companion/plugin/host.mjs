@@ -44,7 +44,7 @@ export async function start(root) {
   feature('checking on opening', ['agents'], (ctx) => handover.checkBeforeResuming(ctx))
   feature('checking before a prompt', ['sessionController'], (ctx) => handover.checkBeforePrompts(ctx))
   feature('updating open tabs', ['sessionController', 'sessions'], (ctx) => operations.keepTabsAlive(ctx))
-  feature('sending archive marks', ['workspaceRegistry'], (ctx) => handover.pushArchiveMarks(ctx))
+  feature('sending pins and archive marks', ['workspaceRegistry'], (ctx) => handover.pushMarks(ctx))
   feature('the menu', ['connection'], (ctx) => serveBrowser(ctx, program, handover, inbox))
   feature('requests', ['workspaceRegistry', 'sessionPersistence', 'sessions'], (ctx) => {
     ctx.effect(() => inbox.listen((request) => operations[request.op](ctx, request)))

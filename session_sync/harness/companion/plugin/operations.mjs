@@ -50,6 +50,14 @@ export class Operations {
     })
   }
 
+  pin(ctx, { id }) {
+    return ctx.workspaceRegistry.pinSession(id)
+  }
+
+  unpin(ctx, { id }) {
+    return ctx.workspaceRegistry.unpinSession(id)
+  }
+
   // Runs `doctor` exactly as a sync would be run from here. Its findings go back as the reason for declining.
   async check() {
     throw new Error(JSON.stringify((await this.#program.run('doctor', '--remote-only', '--json')) ?? { checks: [] }))

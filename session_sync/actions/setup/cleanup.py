@@ -1,0 +1,77 @@
+"""`cleanup`: frees archived sessions, cuts the history, and deletes old displaced rows."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from session_sync.credentials import masked
+from session_sync.engine.cuts import clean_up
+from session_sync.engine.meeting import meet_and_save
+from session_sync.engine.observe.observer import Observer
+from session_sync.engine.plan.transfers import turns_only_there
+from session_sync.git.branch import retrying_races
+from session_sync.local.state import State
+from session_sync.machine.machine import Machine
+from session_sync.records import RecordState
+from session_sync.repo.draft import Draft
+from session_sync.repo.snapshot import Snapshot
+
+DISPLACED_DAYS = 90
+
+
+class Freeable(Struct, frozen=True):
+    id: str
+    label: str
+    title: str
+    is_whole_here: bool
+    version: str
+
+
+class Cleaned(Struct, frozen=True):
+    has_cut: bool
+    is_on_a_server: bool
+    freed: list[Freeable]
+    spared: list[Freeable]
+    displaced: list[Path]
+
+
+def clean(machine: Machine, keep: int, agree: Callable[[list[Freeable], list[Path]], bool]) -> Cleaned:
+    """`agree` tells whether the user has agreed. If not, nothing is deleted that exists nowhere else."""
+    machine.settings.require_enabled()
+    with machine.repository(wait=0) as repository:
+        state, oldest = machine.load_state(), time.time() - DISPLACED_DAYS * 86_400
+        archived = _archived(machine, state, repository.fetch())
+        displaced = [path for path in machine.folders.displaced.glob("*/*") if path.stat().st_mtime < oldest]
+        is_agreed = agree(archived, displaced)
+
+        def free(_: int) -> list[Freeable]:
+            # A session that has changed since the user saw it stays.
+            unchanged = set(archived) & set(_archived(machine, state, snapshot := repository.fetch()))
+            freed, drafts = [each for each in archived if each in unchanged and (is_agreed or each.is_whole_here)], []
+            for each in freed:
+                drafts.append(draft := Draft(snapshot, snapshot.roster.place(each.id, "")))
+                draft.record = snapshot.roster.records[each.id].decided(RecordState.FREED, machine.id)
+            meet_and_save(machine, state, repository.commit(snapshot, drafts))
+            return freed
+
+        freed = retrying_races(repository.branch, free) if archived else []
+        has_cut = clean_up(machine, repository, state, keep)
+    for path in displaced if is_agreed else ():
+        path.unlink()
+    spared = sorted(set(archived) - set(freed), key=archived.index)
+    return Cleaned(has_cut, repository.branch.is_on_a_server, freed, spared, displaced if is_agreed else [])
+
+
+def _archived(machine: Machine, state: State, snapshot: Snapshot) -> list[Freeable]:
+    selection, found = meet_and_save(machine, state, snapshot), []
+    observer, labels = Observer(machine, snapshot, state, selection), machine.labels(state)
+    for session_id in sorted(
+        selection.ids(RecordState.ARCHIVED) & snapshot.roster.stored_ids() - selection.unsent.keys()
+    ):
+        seen, title = observer.sight(session_id), masked(selection.records[session_id].title.text)
+        has_all_files = seen.files_there <= {each.sha256 for each in seen.files_here}
+        is_whole = bool(seen.logs) and turns_only_there(seen) == 0 and has_all_files and not seen.lone_copies
+        found.append(Freeable(session_id, labels.of(session_id), title, is_whole, seen.version))
+    return found

@@ -1,0 +1,61 @@
+"""`machine.json`: what tells this machine from all others, since host names repeat."""
+
+import os
+import threading
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from session_sync import clock
+from session_sync.codes import Code
+from session_sync.errors import Problem
+from session_sync.local.folders import Folders
+from session_sync.local.saved import SavedFile
+from session_sync.records import Time, time_after
+
+RandomName = Annotated[str, Meta(pattern="^[0-9a-f]{6}$")]
+
+
+def _random_name() -> str:
+    return os.urandom(3).hex()
+
+
+class Names(Struct):
+    version: Literal[1] = 1
+    id: RandomName = field(default_factory=_random_name)
+    writer: RandomName = field(default_factory=_random_name)
+    """What the seal of an encrypted repository calls this machine."""
+    written: Time = 0
+    """The time of its last write. A later one under this id is a clone's."""
+
+
+class Identity:
+    def __init__(self, folders: Folders) -> None:
+        self._file = SavedFile(folders.machine_file, Names, Code.STATE_UNREADABLE, "", is_durable=False)
+        self._earlier_file = folders.config / "machine-id"
+        self._lock = threading.Lock()
+        self._names: Names | None = None
+
+    @property
+    def names(self) -> Names:
+        with self._lock:
+            with suppress(Problem):  # A new id does no harm.
+                self._names = self._names or self._file.load()
+            if not self._names:
+                self._names = Names()
+                with suppress(OSError, ValueError):
+                    self._names.id = f"{int(self._earlier_file.read_bytes(), 16):06x}"[:6]
+                self._file.save(self._names)
+                self._earlier_file.unlink(missing_ok=True)
+            return self._names
+
+    def note_write(self) -> int:
+        """Call this before the push, so that a kill cannot make our own write look like a clone's."""
+        self.names.written = time_after(self.names.written, clock.now_ms())
+        self._file.save(self.names)
+        return self.names.written
+
+    def renew(self, *, keep_id: bool) -> None:
+        self._names = Names(id=self.names.id, written=self.names.written) if keep_id else Names()
+        self._file.save(self._names)

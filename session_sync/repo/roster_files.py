@@ -1,0 +1,153 @@
+"""Reads the roster out of a store and writes it back, sweeping out the files of sessions that have left."""
+
+import os
+import re
+from contextlib import nullcontext, suppress
+
+from msgspec.structs import replace
+
+from session_sync.codes import Code
+from session_sync.errors import Malformed, Problem
+from session_sync.harness.format.names import unescape
+from session_sync.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, Choice, MachineRecord, Record, RecordState
+from session_sync.repo import layout
+from session_sync.repo.artifact import Artifacts, read_artifact_header
+from session_sync.repo.documents import Project, RepositoryFile, UnreadableRoster, encode, load_listing
+from session_sync.repo.layout import Place
+from session_sync.repo.plugin import PluginFiles
+from session_sync.repo.roster import Roster
+from session_sync.repo.store import Store
+from session_sync.repo.table import Shards
+from session_sync.repo.upgrade import read_earlier_lists, replace_earlier_lists
+
+HARMLESS = re.compile(r"(?i)(readme|licen[cs]e|copying)([.-].*)?|\.gitignore|\.gitattributes|\.gitkeep")
+"""What a host may put into a new repository."""
+PLAIN_NAMES = {"sync.json", "workspaces", "conflicts", "extras"}
+
+
+class RosterFiles:
+    def __init__(self, logs: Artifacts, *, rebuilds: bool = False) -> None:
+        """With `rebuilds`, files that cannot be read are passed over, and every stored session gets a record."""
+        self._store = store = logs.store
+        reading = suppress(UnreadableRoster) if rebuilds else nullcontext()
+        if not store.id_of(layout.REPOSITORY):
+            refuse_other_projects(store)
+        self.roster = roster = Roster(stored_under=_artifacts_in_workspaces(store))
+        with reading:
+            if file := load_listing(store, layout.REPOSITORY, RepositoryFile):
+                roster.id, roster.exists = file.id, True
+        self._written_id = roster.id
+        self._records = Shards(store, layout.RECORDS, Record, logs.cache_folder, reading)
+        self._projects = Shards(store, layout.PROJECTS, Project, logs.cache_folder, reading)
+        self._machines = Shards(store, layout.MACHINES, MachineRecord, logs.cache_folder, suppress(UnreadableRoster))
+        roster.records, roster.machines = dict(self._records.rows), dict(self._machines.rows)
+        roster.names = {key: project.name for key, project in self._projects.rows.items()}
+        roster.origins = {key: each.origin for key, each in self._projects.rows.items() if each.origin is not None}
+        self._plugin = PluginFiles(store, reading) if not store.seal or store.id_of(layout.SELECTION) else None
+        if self._plugin:
+            if not (roster.id or roster.records):
+                read_earlier_lists(logs, self._plugin, roster, reading)
+            self._plugin.read_edits(roster)
+        roster.is_outdated |= not roster.id
+        if rebuilds:
+            self._record_what_is_stored(roster)
+
+    def write(self, roster: Roster, host: str) -> None:
+        """Stage that roster in place of the one that was read. It is brought up to date with what was written."""
+        store = self._store
+        if not self._written_id:
+            self._written_id = roster.id = roster.id or os.urandom(16).hex()
+            store.write(layout.REPOSITORY, encode(RepositoryFile(1, roster.id)))
+            replace_earlier_lists(store)
+        for session_id, record in roster.records.items() if roster.is_outdated else ():
+            if record.choice.stamp[1] == NO_MACHINE and record.state.is_stored:
+                stamp = record.choice.stamp[0], UNKNOWN_MACHINE
+                roster.records[session_id] = replace(record, choice=replace(record.choice, stamp=stamp))
+        changed, stored = self._records.write(roster.records), roster.stored_ids()
+        # An artifact without any record stays, as it does for the plugin.
+        _sweep(store, roster, (changed | (roster.stored_under.keys() & roster.records.keys())) - stored, stored)
+        in_use = roster.workspaces()
+        projects = {key: Project(name or "?", roster.origins.get(key)) for key, name in in_use.items()}
+        has_changed = bool(self._projects.write(projects) or changed or roster.is_outdated)
+        self._machines.write(roster.machines)
+        if self._plugin and store.seal:
+            self._plugin.erase()
+        elif self._plugin:
+            self._plugin.write(roster, host, has_changed=has_changed)
+        roster.origins = {key: origin for key, origin in roster.origins.items() if key in in_use}
+        self.roster, roster.names, roster.exists, roster.is_outdated = roster, in_use, True, False
+
+    def _record_what_is_stored(self, roster: Roster) -> None:
+        ids = {*roster.stored_under, *map(unescape, self._store.names(layout.EXTRA_SESSIONS))}
+        for session_id in ids - roster.records.keys():
+            place = roster.place(session_id, "")
+            with suppress(Malformed):
+                key = (
+                    place.key
+                    or read_artifact_header(self._store.read(place.slot(session_id).artifact) or b"").workspace
+                )
+                roster.records[session_id] = Record(Choice((BY_RULE, UNKNOWN_MACHINE), RecordState.SELECTED, key=key))
+        roster.exists = roster.is_outdated = True
+
+
+def refuse_other_projects(store: Store) -> None:
+    """Raise unless the branch is empty or has a list of sessions, so that nobody's project is written to."""
+    names = store.names("")
+    foreign = sorted(name for name in names if name not in PLAIN_NAMES and not HARMLESS.fullmatch(name))
+    with suppress(UnreadableRoster):
+        if not foreign or PluginFiles(store, nullcontext()).entries is not None:
+            return
+    if "pinned.json" in names:
+        raise Problem(
+            Code.REPOSITORY_TOO_OLD,
+            "This branch holds the plugin's format v1, which nothing reads any more.",
+            "Use a new repository or branch, and add the sessions again.",
+        )
+    raise Problem(
+        Code.FOREIGN_REPOSITORY,
+        f'Branch {store.branch.name} holds another project ("{foreign[0]}", for one), so it is left alone.',
+        "Use an empty repository, or a branch of its own: session-sync init REMOTE --branch sessions",
+    )
+
+
+def _artifacts_in_workspaces(store: Store) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for key in sorted(filter(layout.is_key, store.names("workspaces"))):
+        for name in store.names(f"workspaces/{key}"):
+            if name[-6:] == ".jsonl" and name[:8] == "session-":
+                found.setdefault(name[:-6], []).append(key)
+    for session_id, keys in found.items():
+        if len(keys) > 1:
+            # One session can lie under two keys. The longer log is the live one.
+            sizes = {key: _size(store, Place(session_id, key, is_in_workspace=True)) for key in keys}
+            keys.sort(key=sizes.__getitem__, reverse=True)
+    return found
+
+
+def _size(store: Store, place: Place) -> int:
+    with suppress(Malformed):
+        return len(store.read(place.slot(place.id).artifact) or b"")
+    return 0
+
+
+def _sweep(store: Store, roster: Roster, ended: set[str], stored: set[str]) -> None:
+    for session_id in ended:
+        store.apply({Place(session_id, "").extras: None})
+        for key in roster.stored_under.pop(session_id, ()):
+            place = Place(session_id, key, is_in_workspace=True)
+            store.apply({place.slot(session_id).artifact: None, place.transfers: None})
+    for key in store.names("conflicts") if ended else ():
+        for name in store.names(f"conflicts/{key}"):
+            path = f"conflicts/{key}/{name}"
+            if name.endswith(".jsonl") and _is_copy_of_one_of(ended, stored, store, path):
+                store.apply({path: None})
+
+
+def _is_copy_of_one_of(ended: set[str], stored: set[str], store: Store, path: str) -> bool:
+    name = path.rpartition("/")[2]
+    # Both the id and the host in `<id>-<host>.jsonl` may have dashes.
+    owners = {unescape(name[:at]) for at, character in enumerate(name) if character == "-"}
+    if owners & stored and owners & ended:
+        with suppress(Malformed):
+            owners = {read_artifact_header(store.read(path) or b"").session.id}
+    return bool(owners & ended) and not owners & stored
