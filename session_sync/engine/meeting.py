@@ -7,6 +7,7 @@ from session_sync.local.selection import Selection, Selections
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import notice_marks
+from session_sync.machine.same_home import meet_home
 from session_sync.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
 from session_sync.repo.opening import no_longer_encrypted
 from session_sync.repo.roster import Roster
@@ -58,6 +59,8 @@ def take_note(machine: Machine, state: State, selection: Selection, snapshot: Sn
 
 
 def meet_and_save(machine: Machine, state: State, snapshot: Snapshot, **options: bool) -> Selection:
+    """For commands other than a sync."""
+    meet_home(machine, state)
     with machine.selections.editing() as known:
         selection = meet_repository(machine, state, known, snapshot, **options)
     machine.save_state(state)

@@ -48,7 +48,7 @@ def stalled(place: str, seconds: float) -> Problem:
 def damaged_pack(path: str) -> Problem:
     remedy = (
         f"Restore both from a backup, or run: {shell.pasteable(['git', 'index-pack', path])}    If neither works, have "
-        "your machines fill a new repository. On each: session-sync init NEW-FOLDER --create"
+        "your machines fill a new repository. On each: session-sync init NEW-FOLDER --create --refill"
     )
     return Problem(Code.REPOSITORY_DAMAGED, f"{path} or its index is missing or damaged.", remedy)
 

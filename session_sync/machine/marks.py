@@ -25,7 +25,8 @@ def notice_marks(machine: Machine, state: State, selection: Selection) -> None:
             selection.decide(
                 session_id, RecordState.SELECTED if _was_picked(record) else RecordState.REMOVED, machine.id
             )
-    selection.archived_here = archived
+    # Release 0.1 kept marks without records, and those can be judged only once the record has come.
+    selection.archived_here = archived | (selection.archived_here - selection.records.keys())
     if registry.pinned is not None:
         pinned = {each for each in registry.pinned if selection.record_of(each).state.is_stored}
         for session_id in _here(machine, selection, pinned ^ selection.pinned_here):

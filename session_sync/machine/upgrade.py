@@ -14,7 +14,7 @@ from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.local.selection import Answers, Selection, Selections
 from session_sync.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
-from session_sync.repo.upgrade import Removal, earlier_pick
+from session_sync.repo.listing.upgrade import Removal, earlier_pick
 from session_sync.standing import Side
 
 

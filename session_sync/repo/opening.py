@@ -15,7 +15,7 @@ from session_sync.local.key import Key
 from session_sync.local.keyring import Keyring
 from session_sync.repo import layout
 from session_sync.repo.documents import Marker, UnreadableRoster, load_if_readable, load_listing
-from session_sync.repo.roster_files import HARMLESS, PLAIN_NAMES, refuse_other_projects
+from session_sync.repo.listing.files import HARMLESS, PLAIN_NAMES, refuse_other_projects
 from session_sync.repo.seal import Seal
 from session_sync.repo.store import PlainStore, Store
 

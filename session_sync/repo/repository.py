@@ -18,9 +18,9 @@ from session_sync.repo.artifact import Artifacts
 from session_sync.repo.documents import Marker, Transfer, load_if_readable, with_transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.layout import SELECTION
+from session_sync.repo.listing.files import PLAIN_NAMES, RosterFiles
 from session_sync.repo.opening import SEALED_NAMES, Opener, Storage, storage_of, stray_in
 from session_sync.repo.roster import Roster
-from session_sync.repo.roster_files import PLAIN_NAMES, RosterFiles
 from session_sync.repo.seal import Seal
 from session_sync.repo.snapshot import Snapshot
 from session_sync.repo.store import PlainStore, Store

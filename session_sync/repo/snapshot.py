@@ -17,7 +17,7 @@ from session_sync.repo.documents import (
     read_transfers,
 )
 from session_sync.repo.layout import EXTRA_SESSIONS, Place, folder_name
-from session_sync.repo.roster_files import RosterFiles
+from session_sync.repo.listing.files import RosterFiles
 
 
 class Snapshot:

@@ -145,6 +145,15 @@ class Computer:
         registry["global"]["archivedSessionIds"] = sorted(self.archived | {id} if archived else self.archived - {id})
         self._save_registry(registry)
 
+    @property
+    def pinned(self):
+        return self.registry["global"]["pinnedSessionIds"]
+
+    def pin(self, *sessions):
+        registry = self.registry
+        registry["global"]["pinnedSessionIds"] = [each.id for each in sessions]
+        self._save_registry(registry)
+
     def _save_registry(self, registry):
         self.registry_file.parent.mkdir(parents=True, exist_ok=True)
         temporary = self.registry_file.with_suffix(".tmp")

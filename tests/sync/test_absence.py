@@ -32,7 +32,7 @@ def test_a_removal_holds_when_the_remote_goes_back(synced, desktop, laptop, repo
     for each in (desktop, laptop):
         each.sync()
         assert each.archived == ({synced.id} if how == "archive" else set())
-    assert repository.selected() == set() and not repository.holds("private from now on")
+    assert repository.selected() == set() and repository.holds("private from now on") == (how == "archive")
     assert repository.holds("second") == (how != "purge")
 
 
@@ -74,9 +74,10 @@ def test_moving_keeps_a_removal_that_one_machine_missed(synced, desktop, laptop,
     kept = desktop.share("kept")
     desktop.run("remove", synced.id)
     new = Repository(tmp_path / "new.git")
-    for each in [desktop, laptop][:: 1 if first == "desktop" else -1]:
-        each.run("init", new)
-        each.sync()
+    one, other = [desktop, laptop][:: 1 if first == "desktop" else -1]
+    one.run("init", new, "--refill")
+    other.run("init", new)
+    other.sync()
     laptop.sync()
     assert new.selected() == set(laptop.states()) == {kept.id}
 
@@ -93,8 +94,7 @@ def test_moving_to_an_old_copy(synced, desktop, repository, tmp_path):
 def test_picks_do_not_follow_to_an_unrelated_repository(synced, desktop, computer, repository, tmp_path):
     team = Repository(tmp_path / "team.git")
     theirs = computer("colleague").join(team).share("theirs")
-    desktop.run("init", team)
-    assert "is not in this repository" in desktop.sync("--quiet")
+    assert "stays with that one: 1 session" in desktop.run("init", team)
     desktop.sync()
     assert team.selected() == {theirs.id} and not team.holds(synced.id)
     desktop.run("init", repository)
@@ -265,9 +265,9 @@ def test_a_purge_is_made_again_where_the_history_is_back(synced, desktop, reposi
 def test_an_add_that_was_never_sent_does_not_follow_to_an_unrelated_repository(desktop, computer, tmp_path):
     team = Repository(tmp_path / "team.git")
     computer("colleague").join(team).share("theirs")
-    desktop.run("add", (private := desktop.chat("private")).id, "--no-sync")
+    desktop.run("add", desktop.chat("private").id, "--no-sync")
     desktop.run("config", "set", "remote", team)
-    assert private.id in desktop.run("add", desktop.chat("for the team").id).err
+    assert "stays with that one" in desktop.run("add", desktop.chat("for the team").id).err
     assert team.holds("for the team") and not team.holds("private")
 
 

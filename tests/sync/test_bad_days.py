@@ -20,10 +20,10 @@ from tests.support.secrets import KEY
 def test_a_bug_holds_one_session(desktop, repository, owner, name, monkeypatch):
     bad, good, real = desktop.chat("bad"), desktop.chat("good"), getattr(owner, name)
 
-    def buggy(self, argument):
-        if getattr(self, "_plan", argument).id == bad.id:
+    def buggy(self, *arguments):
+        if (getattr(self, "_plan", None) or arguments[0]).id == bad.id:
             raise KeyError("private words")
-        return real(self, argument)
+        return real(self, *arguments)
 
     monkeypatch.setenv("BUGS_ARE_PLANTED", "1")
     with mock.patch.object(owner, name, buggy):

@@ -82,7 +82,7 @@ def test_sessions_are_found_by_pieces_of_ids_and_titles(desktop, repository):
     assert "session-sync list" in desktop.run("add", refund.id, "nothing like it", code=1)
     assert tests.id[8:16] in desktop.run("add", child.id, code=1)
     desktop.run("add", code=2)
-    assert repository.tip is None
+    assert repository.states() == {}
     desktop.run("add", "退款", tests.id[12:21])
     assert repository.selected() == {refund.id, tests.id}
 
@@ -140,7 +140,7 @@ def test_config_checks_what_it_is_given(desktop):
 def test_nothing_moves_while_switched_off(desktop, repository):
     desktop.run("config", "set", "enabled", "false")
     assert "switched off" in desktop.run("add", desktop.chat("one").id)
-    assert repository.tip is None
+    assert repository.states() == {}
     desktop.run("config", "set", "enabled", "true")
     assert "Sent" in desktop.sync()
 
@@ -231,7 +231,7 @@ def test_a_killed_run_leaves_no_lock(computer, repository, https):
     https.stalls = True
     with user.start("sync") as process:
         wait_until(lambda: https.meter.connections)
-        user.sync(code=4)
+        user.sync("--dry-run", code=4)
         process.send_signal(signal.SIGKILL)
     https.stalls = False
     user.sync()

@@ -71,9 +71,9 @@ def test_history_in_a_pack_without_an_index_is_erased_once_it_has_one(packed, pa
 
 def test_a_new_repository_is_the_way_out_of_a_lost_pack(packed, pack, desktop, laptop, tmp_path):
     pack.unlink()
-    assert "init NEW-FOLDER --create" in laptop.sync(code=1)
+    assert "init NEW-FOLDER --create --refill" in laptop.sync(code=1)
     for each in (desktop, laptop):
-        each.run("init", tmp_path / "new.git", "--create")
+        each.run("init", tmp_path / "new.git", "--create", "--refill")
         each.sync()
     assert [laptop.session(each).prompts for each in packed] == [each.prompts for each in packed]
 

@@ -50,8 +50,9 @@ def test_every_version_is_kept_in_proportion_and_cleanup_never_grows_it(
 def test_a_large_push_is_one_pack_that_git_reads_and_a_purge_thins_out(desktop, laptop, repository):
     *others, large, purged = [desktop.chat(f"prompt {number}.") for number in range(60)]
     large.turn("long", noise(300_000))
+    loose = set(repository.path.glob("objects/??/*"))
     desktop.run("add", "--all")
-    assert len(list(repository.path.glob("objects/??/*"))) == 1 and repository.holds("prompt 59.")
+    assert len(set(repository.path.glob("objects/??/*")) - loose) == 1 and repository.holds("prompt 59.")
     repository.fsck()
     others[0].turn("more")
     desktop.run("remove", purged.id, "--purge", "--yes")
@@ -65,7 +66,7 @@ def test_a_large_push_is_one_pack_that_git_reads_and_a_purge_thins_out(desktop, 
 def test_a_kill_while_packing_loses_nothing_and_hides_nothing_from_a_purge(desktop, repository, monkeypatch, threshold):
     monkeypatch.setattr(f"session_sync.git.folder.{threshold}", 0)
     session = desktop.share("private")
-    for step in range(10, 200, 2):
+    for step in range(10, 300, 3):
         session.turn(str(step))
         if not killed_at(step, desktop, "sync"):
             break
@@ -75,7 +76,7 @@ def test_a_kill_while_packing_loses_nothing_and_hides_nothing_from_a_purge(deskt
     repository.fsck()
     desktop.run("remove", session.id, "--purge", "--yes")
     assert (
-        30 < step < 190 and not repository.holds("private") and len(os.listdir(repository.path / "objects/pack")) <= 2
+        30 < step < 290 and not repository.holds("private") and len(os.listdir(repository.path / "objects/pack")) <= 2
     )
 
 

@@ -13,8 +13,8 @@ def test_a_public_repository_is_refused_until_the_user_says_so(over_https, https
     assert repository.prompts(over_https.share("for all to read"))
     other = Repository(tmp_path / "other.git")
     over_https.run("config", "set", "remote", https.url(other))
-    over_https.sync(code=3)
-    assert not other.holds("for all to read")
+    over_https.run("add", "for all", code=3)
+    assert other.tip is None
 
 
 def test_a_repository_that_turns_public_gets_only_removals(over_https, https, repository, laptop):

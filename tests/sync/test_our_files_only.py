@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 
+from session_sync import clock
 from tests.support.crashes import killed_at
 from tests.support.logs import Session
 from tests.support.machines import snapshot
@@ -115,9 +116,9 @@ def test_a_purge_waits_for_its_own_remote(synced, desktop, computer, repository,
 
 def test_a_purge_that_release_0_1_left_unfinished_keeps_its_remote(synced, desktop, repository):
     desktop.run("remove", synced.id)
-    saved = json.loads((desktop.own / "selection.json").read_text())
-    del saved["purges"]
-    (desktop.own / "selection.json").write_text(json.dumps(saved | {"purge": True}))
+    (desktop.own / "selection.json").write_text(
+        json.dumps({"version": 1, "remote": f"{repository}#main", "purge": True})
+    )
     assert "Would cut" in desktop.sync("--dry-run") and repository.holds("second")
     desktop.sync()
     assert repository.commits == 1
@@ -191,8 +192,8 @@ def test_a_purge_that_release_0_1_recorded_comes_after_its_removal(synced, deskt
     laptop.session(synced).turn("third")
     laptop.sync()
     file = desktop.own / "selection.json"
-    edits = {synced.id: {"action": "remove", "at": "2026-01-01T00:00:00.000Z"}}
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"edits": edits, "purge": True}))
+    edits = {synced.id: {"action": "remove", "at": clock.now()}}
+    file.write_text(json.dumps({"version": 1, "edits": edits, "purge": True}))
     with synced.locked():
         desktop.sync(code=None)
     desktop.sync()

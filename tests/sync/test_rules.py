@@ -51,8 +51,8 @@ def test_a_rule_holds_on_one_machine_for_one_repository_until_it_is_ended(
     desktop.run("init", team)
     desktop.chat("private too")
     desktop.sync()
-    desktop.run("unfollow", "demo")
     desktop.run("init", repository)
+    desktop.run("unfollow", "demo")
     desktop.sync()
     assert followed.id in repository.selected() and not repository.holds("private") and not team.holds("private")
     assert desktop.json("unfollow", "--all", code=1)["error"]["code"] == "unknown-rule"

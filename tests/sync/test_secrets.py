@@ -45,7 +45,7 @@ def test_the_value_is_never_printed_or_journalled(desktop, repository, lead):
         output = desktop.run(*command)
         assert sign in output and KEY[4:14] not in output
     kept = [data for path, data in snapshot(desktop.own).items() if "cache" not in path.parts]
-    assert not any(KEY[4:14].encode() in data for data in kept) and repository.tip is None
+    assert not any(KEY[4:14].encode() in data for data in kept) and not repository.holds(session.id)
 
 
 @pytest.mark.parametrize("where", ["title", "subagent", "file", "fork"])

@@ -238,11 +238,11 @@ def test_a_title_waits_for_the_lock_and_is_not_mistaken_for_an_edit(synced, desk
         assert each.session(synced).title == "New name"
 
 
-def test_archiving_takes_the_files_out_and_archives_everywhere(synced, desktop, laptop, repository):
+def test_archiving_keeps_the_turns_and_archives_everywhere(synced, desktop, laptop, repository):
     desktop.register().archive(synced)
     laptop.register()
     desktop.sync()
-    assert not any(synced.id in path for path in repository.files())
+    assert repository.selected() == set() and repository.prompts(synced) == ["first", "second"]
     assert "Archived" in laptop.sync()
     assert laptop.archived == {synced.id} and laptop.session(synced).prompts == ["first", "second"]
     assert laptop.states() == {}
@@ -261,7 +261,7 @@ def test_a_session_archived_while_damaged_can_be_unarchived(synced, desktop, rep
     whole = synced.path.read_bytes()
     synced.path.write_bytes(whole + b"not a zstd frame")
     desktop.register().archive(synced)
-    assert "Not archived yet" in desktop.sync(code=3)
+    assert "Damaged" in desktop.sync(code=3)
     synced.path.write_bytes(whole)
     desktop.sync()
     assert repository.selected() == set()
@@ -319,7 +319,7 @@ def test_ids_that_the_plugin_rejects_live_under_extras(desktop, laptop, reposito
     desktop.archive(id)
     desktop.sync()
     laptop.sync()
-    assert laptop.archived == {id} and not any(path.endswith(".jsonl") for path in repository.files())
+    assert laptop.archived == {id} and repository.states() == {id: "archived"}
     laptop.archive(id, False)
     laptop.sync()
     assert repository.selected() == {session.id}

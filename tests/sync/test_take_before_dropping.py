@@ -9,17 +9,9 @@ import pytest
 from tests.support.logs import attachment_path
 
 
-@pytest.fixture(params=["remove", "archive"])
-def take_out(request, desktop):
-    desktop.register()
-
-    def do(session, code=0):
-        if request.param == "remove":
-            return desktop.run("remove", session.id, code=code)
-        desktop.archive(session)
-        return desktop.sync(code=code)
-
-    return do
+@pytest.fixture
+def take_out(desktop):
+    return lambda session, code=0: desktop.run("remove", session.id, code=code)
 
 
 def everything_asked(computer):

@@ -111,14 +111,14 @@ def test_wrong_hashes_are_refused(desktop, laptop, repository, monkeypatch):
 
 
 def test_ids_and_keys_cannot_climb_out(synced, laptop, repository, tmp_path):
-    entry = json.loads(repository.files()["sync.json"])["entries"][0]
-    odd = [entry | {"id": "../../../escaped"}, entry | {"id": "x" * 999}, entry | {"id": "up", "key": "../.."}]
+    record = repository.table("records")[synced.id]
+    odd = {"../../../escaped": record, "x" * 999: record, "up": [[*record[0][:3], "../.."], *record[1:]]}
     with repository.checkout() as clone:
         folder = clone / "extras/sessions/~002E.~002F..~002F..~002Fescaped"
         folder.mkdir(parents=True)
         artifact = (clone / repository.path_of(synced)).read_bytes()
         (folder / "log.jsonl").write_bytes(artifact.replace(synced.id.encode(), b"../../../escaped"))
-        (clone / "extras/sync.json").write_bytes(line({"version": 2, "updatedAt": "x", "host": "x", "entries": odd}))
+        (clone / "extras/records/odd.json").write_bytes(line(odd))
     laptop.sync(code=3)
     assert sorted(laptop.states().values()) == ["damaged", "damaged", "synced", "synced"]
     assert laptop.session("../../../escaped") and list(tmp_path.rglob("escaped")) == []

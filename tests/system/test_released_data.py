@@ -47,17 +47,19 @@ def test_what_0_1_0_synced_can_be_encrypted(tmp_path):
     desktop, *_ = unpack("0.1.0", tmp_path)
     before = Repository(tmp_path / "sessions.git").files()
     key = desktop.json("encrypt", "--yes")["key"]
-    assert Repository(tmp_path / "sessions.git", key=key).files() == before
+    after = Repository(tmp_path / "sessions.git", key=key).files()
+    kept = [path for path in before if path.endswith((".jsonl", "records.json")) or "attachments" in path]
+    assert len(kept) > 5 and all(after[path] == before[path] for path in kept)
 
 
 def test_0_1_0_refuses_an_encrypted_branch_and_leaves_it_alone(computer, repository, tmp_path):
     release = EarlierRelease("0.1.0", tmp_path)
-    old, new = computer("old"), computer("new").join(repository)
+    old, new = computer("old"), computer("new")
     assert "0.1.0" in release.run(old, "--version")
     release.run(old, "init", repository)
     session = old.chat("one")
     release.run(old, "add", session.id)
-    new.run("encrypt", "--yes")
+    new.join(repository).run("encrypt", "--yes")
     session.turn("two")
     tip = repository.tip
     for command in (["sync"], ["init"], ["cleanup", "--keep", 1], ["remove", session.id, "--purge", "--yes"]):

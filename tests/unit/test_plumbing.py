@@ -8,10 +8,9 @@ import pytest
 
 from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem
-from session_sync.local.health import Health
+from session_sync.local.health import Health, news_among
 from session_sync.local.saved import SavedFile
-from session_sync.local.told import news_among
-from session_sync.repo.documents import Manifest, encode
+from session_sync.repo.documents import Project, encode
 from session_sync.system.time_limits import time_limit
 
 LATE = Problem(Code.DEADLINE, "Too late.")
@@ -39,9 +38,10 @@ def test_nothing_is_saved_that_could_not_be_read(tmp_path):
         file.save(Health(12))
     assert file.load() == Health("then")
     with pytest.raises(Malformed):
-        encode(Manifest(2, "key", "x" * 5000, "now"))
+        encode(Project("x" * 5000))
 
 
-def test_a_problem_is_news_once_and_again_after_it_was_gone(tmp_path):
+def test_a_problem_is_news_once_and_again_after_it_was_gone():
+    told = {}
     runs = [{"a": Code.SECRET}, {"a": Code.SECRET}, {"a": Code.SECRET, "b": Code.HOST_RUNNING}, {}, {"a": Code.SECRET}]
-    assert ["".join(news_among(tmp_path / "told", standing)) for standing in runs] == ["a", "", "", "", "a"]
+    assert ["".join(news_among(told, standing)) for standing in runs] == ["a", "", "", "", "a"]

@@ -53,8 +53,8 @@ def test_imports_point_one_way():
         ("dulwich", "git"),
         ("fcntl signal ctypes msvcrt", "system"),
         ("session_sync/git/tree session_sync/git/objects", "git repo share engine/cycle engine/record"),
-        ("session_sync/repo/store session_sync/repo/export session_sync/repo/roster_files", "repo"),
-        ("session_sync/repo/plugin", "repo/roster_files repo/upgrade"),
+        ("session_sync/repo/store session_sync/repo/export session_sync/repo/listing/files", "repo"),
+        ("session_sync/repo/listing/plugin", "repo/listing/files repo/listing/upgrade"),
         ("session_sync/share/viewer", "share/viewer actions cli"),
     ],
 )

@@ -94,10 +94,6 @@ def test_a_name_that_is_harmless_elsewhere_is_held(desktop, laptop, repository, 
     repository.commit(
         files | {path.replace("stand-in", escape(name)): data for path, data in files.items() if " " not in name}
     )
-    if " " not in name:
-        repository.commit(
-            "extras/removed.json", json.dumps({"version": 1, "removed": [{"id": "stand-in", "addedAt": ""}]}).encode()
-        )
     before = snapshot(laptop.home)
     assert [each["code"] for each in laptop.json("sync", code=3)["unsettled"]] == ["unusable-name"]
     assert snapshot(laptop.home) == before and mine.prompts == ["mine"]

@@ -13,7 +13,6 @@ from session_sync.harness.format.event_types import KNOWN_TYPES
 from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
-from session_sync.machine.same_home import meet_home
 from session_sync.machine.sidebar import put_away, release_locks
 from session_sync.share.owner.decisions import follow_own_line
 from session_sync.standing import Side
@@ -29,7 +28,6 @@ def resolve(machine: Machine, text: str, keep: Side | None) -> list[Kept] | Salv
     with machine.repository(wait=15) as repository:
         state = machine.load_state()
         session_id = find_session(machine, state, text)
-        meet_home(machine, state)
         snapshot = repository.fetch()
         look = Observer(machine, snapshot, state, meet_and_save(machine, state, snapshot)).world
         world = look({session_id})

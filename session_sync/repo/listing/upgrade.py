@@ -11,7 +11,7 @@ from session_sync.errors import Malformed
 from session_sync.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, Choice, Record, RecordState, Time, Title
 from session_sync.repo.artifact import Artifacts
 from session_sync.repo.documents import CamelCase, Versioned, encode, load_if_readable, load_listing
-from session_sync.repo.plugin import EntryList, PluginFiles
+from session_sync.repo.listing.plugin import EntryList, PluginFiles
 from session_sync.repo.roster import Roster
 from session_sync.repo.store import Store
 

@@ -14,11 +14,11 @@ from session_sync.repo import layout
 from session_sync.repo.artifact import Artifacts, read_artifact_header
 from session_sync.repo.documents import Project, RepositoryFile, UnreadableRoster, encode, load_listing
 from session_sync.repo.layout import Place
-from session_sync.repo.plugin import PluginFiles
+from session_sync.repo.listing.plugin import PluginFiles
+from session_sync.repo.listing.shards import Shards
+from session_sync.repo.listing.upgrade import read_earlier_lists, replace_earlier_lists
 from session_sync.repo.roster import Roster
 from session_sync.repo.store import Store
-from session_sync.repo.table import Shards
-from session_sync.repo.upgrade import read_earlier_lists, replace_earlier_lists
 
 HARMLESS = re.compile(r"(?i)(readme|licen[cs]e|copying)([.-].*)?|\.gitignore|\.gitattributes|\.gitkeep")
 """What a host may put into a new repository."""
