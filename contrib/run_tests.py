@@ -21,4 +21,6 @@ with ExitStack() as stack:
     # The tests make and flush a great many small files, which is quicker there.
     if "TMPDIR" not in os.environ and has_room_in_memory():
         os.environ["TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory(dir=MEMORY))
-    run_module("test", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadgroup", *sys.argv[1:])
+    # A later -m among the arguments replaces this one.
+    options = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadgroup", "-m", "not slow"]
+    run_module("test", "pytest", *options, *sys.argv[1:])

@@ -89,7 +89,7 @@ class Corrupt(Malformed):
     """In git's own objects or refs."""
 
     code, wording = Code.REPOSITORY_DAMAGED, "The repository cannot be read: {}."
-    remedy = "Restore it, or point every machine at a new one: session-sync init REMOTE"
+    remedy = "Restore it, or fill a new one from your machines. On each: session-sync init REMOTE --refill"
 
 
 class TooLarge(Corrupt):

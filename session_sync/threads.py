@@ -4,7 +4,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -35,22 +38,17 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield running.popleft().result()
 
 
-def in_the_background(work: Callable[[], R]) -> Callable[[], R]:
-    """Starts it now. Calling the result waits for it, and returns or raises what it did."""
-    results: list[R] = []
-    errors: list[Exception] = []
+def in_the_background(work: Callable[[], R]) -> "Future[R]":
+    """Start it now, in a thread that does not keep the process from ending."""
+    from concurrent.futures import Future
+
+    outcome = Future[R]()
 
     def run() -> None:
         try:
-            results.append(work())
-        except Exception as error:
-            errors.append(error)
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
 
-    def result() -> R:
-        thread.join()
-        if errors:
-            raise errors[0]
-        return results[0]
-
-    (thread := threading.Thread(target=run, daemon=True)).start()
-    return result
+    threading.Thread(target=run, daemon=True).start()
+    return outcome

@@ -69,17 +69,9 @@ def meet_and_save(machine: Machine, state: State, snapshot: Snapshot, **options:
 
 def _recognise(known: Selections, address: str, roster: Roster, *, is_init: bool) -> Selection:
     here = known.at(address)
-    if not (roster.exists or is_init) and (
-        held := [each for each in here.ids(RecordState.SELECTED) if here.records[each].choice.key]
-    ):
-        raise Problem(
-            Code.BRANCH_EMPTIED,
-            f"The branch has vanished or lost its files; it used to hold {len(held)} of your sessions.",
-            "If the address is right, fill it again from this machine: session-sync init",
-        )
-    candidates = [here, *reversed(known.repositories)]
-    same = next((each for each in candidates if roster.id and each.id == roster.id), None)
-    same = same or next((each for each in candidates if _has_an_early_decision_in(each, roster)), None)
+    if not (roster.exists or is_init):
+        _refuse_an_emptied_branch(here)
+    same = _same_as(roster, [here, *reversed(known.repositories)])
     if same is not here and roster.exists and here.id:
         if (here.records or here.rules) and not is_init:
             message = "The remote now holds another repository than the one that this machine has synced with."
@@ -95,10 +87,26 @@ def _recognise(known: Selections, address: str, roster: Roster, *, is_init: bool
     return found
 
 
-def _has_an_early_decision_in(selection: Selection, roster: Roster) -> bool:
-    """Tell by the decisions from before repositories had ids, since a backup of that time has none."""
-    stamps = ((record.choice.stamp, selection.record_of(each).choice.stamp) for each, record in roster.records.items())
-    return any(its == ours and its[0] > BY_RULE + 1 and its[1] in (UNKNOWN_MACHINE, NO_MACHINE) for its, ours in stamps)
+def _same_as(roster: Roster, candidates: list[Selection]) -> Selection | None:
+    if same := next((each for each in candidates if roster.id and each.id == roster.id), None):
+        return same
+    # A backup from before repositories had ids is known by the decisions of that time.
+    stamps = {each: record.choice.stamp for each, record in roster.records.items()}
+    early = {
+        each: stamp
+        for each, stamp in stamps.items()
+        if stamp[0] > BY_RULE + 1 and stamp[1] in (UNKNOWN_MACHINE, NO_MACHINE)
+    }
+    return next(
+        (it for it in candidates if any(it.record_of(each).choice.stamp == early[each] for each in early)), None
+    )
+
+
+def _refuse_an_emptied_branch(selection: Selection) -> None:
+    if held := sum(record.state.is_stored and bool(record.choice.key) for record in selection.records.values()):
+        message = f"The branch has vanished or lost its files; it used to hold {held} of your sessions."
+        remedy = "If the address is right, fill it again from this machine: session-sync init"
+        raise Problem(Code.BRANCH_EMPTIED, message, remedy)
 
 
 def _say_what_stays(machine: Machine, previous: Selection) -> None:

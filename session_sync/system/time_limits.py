@@ -2,65 +2,38 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from session_sync.errors import Exit, Problem
 
 _STUCK_AFTER_SECONDS = 120
-
-
-class _TimedOut(BaseException):
-    """Not an `Exception`, so that no handler in a library takes it for an error of its own."""
-
-
-class _Watchdog(threading.Thread):
-    def __init__(self, seconds: float, failure: Problem) -> None:
-        super().__init__(daemon=True)
-        self._seconds, self._failure = seconds, failure
-        self._watched = threading.get_ident()
-        self._is_over, self._lock = threading.Event(), threading.Lock()
-        self.has_fired = False
-
-    def run(self) -> None:
-        if self._is_over.wait(self._seconds):
-            return
-        with self._lock:
-            if self._is_over.is_set():
-                return
-            self.has_fired = True
-            _raise_in(self._watched, _TimedOut)
-        if not self._is_over.wait(_STUCK_AFTER_SECONDS):
-            # Nothing ends a call to a dead mount. Every write is ordered so that a kill is safe.
-            os.write(2, f"{self._failure.message}\n".encode())
-            os._exit(Exit.FAILED)
-
-    def stop(self) -> None:
-        with self._lock:
-            self._is_over.set()
-            if self.has_fired:
-                _raise_in(self._watched, None)
+_limits: ContextVar[tuple[tuple[float, Problem], ...]] = ContextVar("limits", default=())
 
 
 @contextmanager
 def time_limit(seconds: float, failure: Problem) -> Iterator[None]:
-    """Raise `failure` out of the block after `seconds`."""
-    watchdog = _Watchdog(seconds, failure)
+    """After `seconds`, a wait inside the block raises `failure`. If there is none to do so, the process ends."""
+
+    def give_up() -> None:
+        # Nothing ends a call to a dead mount. Every write is ordered so that a kill is safe.
+        os.write(2, f"{failure.message}\n".encode())
+        os._exit(Exit.FAILED)
+
+    watchdog = threading.Timer(seconds + _STUCK_AFTER_SECONDS, give_up)
+    watchdog.daemon = True
+    watchdog.start()
+    token = _limits.set((*_limits.get(), (time.monotonic() + seconds, failure)))
     try:
-        try:
-            watchdog.start()
-            yield
-        finally:
-            watchdog.stop()
-    except (_TimedOut, Exception):
-        if watchdog.has_fired:
-            watchdog.stop()
-            raise failure from None
-        raise
+        yield
+    finally:
+        _limits.reset(token)
+        watchdog.cancel()
 
 
-def _raise_in(thread: int, error: type[BaseException] | None) -> None:
-    """None takes back an error that has not been raised yet."""
-    import ctypes
-
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error and ctypes.py_object(error))
+def check_time_limits() -> None:
+    for deadline, failure in _limits.get():
+        if time.monotonic() > deadline:
+            raise failure

@@ -1,8 +1,8 @@
 """Time limits, our own files, and saying a thing once."""
 
-import signal
-import threading
-from contextlib import suppress
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -11,24 +11,24 @@ from session_sync.errors import Malformed, Problem
 from session_sync.local.health import Health, news_among
 from session_sync.local.saved import SavedFile
 from session_sync.repo.documents import Project, encode
-from session_sync.system.time_limits import time_limit
+from session_sync.system.time_limits import check_time_limits, time_limit
+from tests.support.machines import CHECKOUT
 
 LATE = Problem(Code.DEADLINE, "Too late.")
 
 
-def test_a_time_limit_ends_work_in_any_thread_and_needs_no_signal():
-    raised, before = [], signal.getsignal(signal.SIGINT)
+def test_a_time_limit_is_raised_where_a_run_waits_and_only_inside_its_block():
+    with time_limit(60, Problem(Code.DEADLINE, "Not yet.")):
+        with pytest.raises(Problem, match="Too late"), time_limit(0, LATE):
+            time.sleep(0.02)
+            check_time_limits()
+        check_time_limits()
 
-    def work():
-        with pytest.raises(Problem) as failure, time_limit(0.05, LATE):
-            while True:
-                with suppress(Exception):
-                    sum(range(1000))
-        raised.append(failure.value)
 
-    (thread := threading.Thread(target=work, daemon=True)).start()
-    thread.join(10)
-    assert raised == [LATE] and signal.getsignal(signal.SIGINT) == before
+def test_a_run_that_is_stuck_ends_its_process():
+    code = "from tests.unit.test_plumbing import *\nwith time_limit(-119.9, LATE): time.sleep(60)"
+    finished = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=CHECKOUT)
+    assert (finished.returncode, finished.stderr) == (1, b"Too late.\n")
 
 
 def test_nothing_is_saved_that_could_not_be_read(tmp_path):

@@ -77,7 +77,7 @@ class HttpTransport(Transport):
     def expect_push(self) -> None:
         """A push follows this question, and the connection stays open for it."""
         if "_pool" not in vars(self):
-            self._is_public_yet = in_the_background(self._ask_anonymously)
+            self._is_public_yet = in_the_background(self._ask_anonymously).result
 
     def is_public(self) -> bool:
         ask, self._is_public_yet = self._is_public_yet or self._ask_anonymously, None

@@ -24,6 +24,8 @@ from session_sync.git.address import Address
 from session_sync.git.branch import Access
 from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import is_choking
+from session_sync.system.time_limits import check_time_limits
+from session_sync.threads import in_the_background
 
 T = TypeVar("T")
 _QUOTED_END = 200
@@ -46,7 +48,8 @@ class Transport(ABC):
         self.access = access
         self._settings = settings
         self._folder = cache_folder
-        self._worker: threading.Thread | None = None
+        self._exchange: object = None
+        self._thread = threading.local()
         self._last_heard = 0.0
 
     def exchange(self, work: Callable[[GitClient], T]) -> T:
@@ -57,17 +60,13 @@ class Transport(ABC):
 
     def begin(self, work: Callable[[GitClient], T]) -> Future[T]:
         """Start an exchange. It lasts until `end`, and there is only one at a time."""
-        client, outcome = self._client(), Future[T]()
+        client, self._exchange = self._client(), (exchange := object())
 
-        def run() -> None:
-            try:
-                outcome.set_result(work(client))
-            except BaseException as error:
-                outcome.set_exception(error)
+        def run() -> T:
+            self._thread.exchange = exchange
+            return work(client)
 
-        self._worker = threading.Thread(target=run, daemon=True)
-        self._worker.start()
-        return outcome
+        return in_the_background(run)
 
     def wait_for(self, wanted: Future[T], *others: Future[Any], upload_bytes: int = 0) -> T:
         """Return the wanted result, unless one of the others fails first or the server stays silent."""
@@ -75,6 +74,7 @@ class Transport(ABC):
         allowance = min(upload_bytes / _SLOWEST_BYTES_PER_SECOND, LONGEST_UPLOAD_SILENCE)
         self._last_heard = time.monotonic()
         while not (done := wait([wanted, *others], _POLL_SECONDS, FIRST_COMPLETED).done):
+            check_time_limits()
             self._limit_silence(time.monotonic() - self._last_heard, allowance)
         try:
             for future in done:
@@ -88,12 +88,12 @@ class Transport(ABC):
         return wanted.result()
 
     def end(self) -> None:
-        self._worker = None
+        self._exchange = None
         self._hang_up()
 
     def still_alive(self) -> None:
         """Note that the exchange is making progress. Its own thread calls this."""
-        if threading.current_thread() is not self._worker:
+        if self._thread.exchange is not self._exchange:
             raise _Abandoned
         self._last_heard = time.monotonic()
 

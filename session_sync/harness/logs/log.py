@@ -11,7 +11,7 @@ from msgspec import Struct
 from session_sync import cache
 from session_sync.codes import Code
 from session_sync.errors import DamagedLog, Fault, Malformed
-from session_sync.harness.format.frames import SPAN_BYTES, LogBytes
+from session_sync.harness.format.frames import LogBytes
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.names import escape
 from session_sync.harness.format.rows import Header, Rows, decode, expand_ranges, window
@@ -19,8 +19,10 @@ from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.home.home import Home, LogFile
 from session_sync.system.files import stamp, stamp_of
 from session_sync.system.native import disk
+from session_sync.threads import in_parallel
 
 _PROOF_BYTES = 4096
+_BLOCK_BYTES = 2 << 20
 
 
 class LogChanged(Fault):
@@ -80,8 +82,8 @@ class Log(Struct, frozen=True):
     position: Position
     stamp: str = ""
     has_ranges: bool = False
-    checksum: int = 0
-    """Of the file, as far as it was read."""
+    checksums: tuple[int, ...] = ()
+    """Of each block of the file, as far as it was read."""
 
     def rows(self, start: int, stop: int | None) -> Iterator[Rows]:
         """Rows as they travel. Without `stop`, through the tail as it was when the log was read."""
@@ -162,7 +164,7 @@ class Logs:
             Position.at(source, offset),
             stamp_of(source.status),
             known.has_ranges or scanner.saw_ranges,
-            _checksum(source, offset),
+            (*known.checksums[:-1], *_checksums(source, len(known.checksums[:-1]), offset)),
         )
 
     def _cache_file(self, file: LogFile) -> Path:
@@ -181,14 +183,14 @@ def open_log(file: LogFile) -> Iterator[LogBytes]:
 def _has_only_grown(known: Log) -> bool:
     """The harness only appends, so any other change is damage or an edit, and the whole log is read again."""
     with open_log(known.file) as source:
-        return known.checksum == _checksum(source, known.position.offset)
+        return known.checksums == _checksums(source, 0, known.position.offset)
 
 
-def _checksum(source: LogBytes, end: int) -> int:
-    digest = xxhash.xxh3_64()
-    for start in range(0, end, SPAN_BYTES):
-        digest.update(source.read(start, min(SPAN_BYTES, end - start)))
-    return digest.intdigest()
+def _checksums(source: LogBytes, first_block: int, end: int) -> tuple[int, ...]:
+    def checksum(start: int) -> int:
+        return xxhash.xxh3_64_intdigest(source.read(start, min(_BLOCK_BYTES, end - start)))
+
+    return tuple(in_parallel(checksum, range(first_block * _BLOCK_BYTES, end, _BLOCK_BYTES)))
 
 
 class _Folder(Struct):

@@ -1,17 +1,20 @@
 """`add`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
 from session_sync import words
 from session_sync.actions.sessions.add import record_picks
+from session_sync.actions.sessions.picked import Picked
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, can_ask, command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
 from session_sync.codes import Code
+from session_sync.engine.report import SessionView
 from session_sync.errors import UsageProblem
 from session_sync.machine.lookup import find_workspace
 from session_sync.machine.machine import Machine
@@ -53,29 +56,29 @@ def add(
         raise UsageProblem(Code.NOTHING_NAMED, message, "See them with: session-sync list")
     folders = [""] if everything else [find_workspace(machine, each) for each in workspace or ()]
     picked = record_picks(machine, sessions or [], last=last, folders=folders, follow=follow)
-    lead: list[Block] = [
+    lead, ids = _announcement(picked, folders if follow else []), [each.id for each in picked]
+    result, report = then_sync(run, lead, no_sync=no_sync, about=ids, added=ids)
+    if len(picked) == 1 and picked[0].is_change and picked[0].folder:
+        result.blocks = [*result.blocks, *_caveats(picked[0], report.unsettled if report else [])]
+    return result
+
+
+def _announcement(picked: list[Picked], followed: list[str]) -> list[Block]:
+    lines: list[Block] = [
         f"Added {words.named(each.label, each.title)}." if each.is_change else f"{each.label} is already selected."
         for each in picked
     ]
     if len(picked) > _MOST_NAMED:
-        lead = [f"Added {words.count(len(picked), 'session')}."]
-    if follow:
-        places = "any workspace" if everything else words.listed([*map(words.path, folders)])
-        ending = words.run("unfollow", "--all" if everything else folders[0])
-        lead.append(f"New sessions in {places} are sent once they have a turn. To end that: {ending}")
-    elif not picked:
-        lead.append("There is no session to add. Blank, selected, removed and archived ones are left out.")
-    result, report = then_sync(
-        run, lead, no_sync=no_sync, about=[each.id for each in picked], added=[each.id for each in picked]
-    )
-    if len(picked) == 1 and picked[0].is_change and picked[0].folder:
-        is_waiting = report and any(
-            view.id == picked[0].id and view.state == Standing.WAITING for view in report.unsettled
-        )
-        result.blocks = [
-            *result.blocks,
-            *(["It has no closed turn yet; it goes with the first sync after one ends."] if is_waiting else []),
-            f"Only the conversation travels, not the files in {words.path(picked[0].folder)}.",
-            "A fork of it is a session of its own, and is not synced until you add it.",
-        ]
-    return result
+        lines = [f"Added {words.count(len(picked), 'session')}."]
+    if followed:
+        places = words.listed([*map(words.path, followed)]) or "any workspace"
+        ending = words.run("unfollow", followed[0] or "--all")
+        lines.append(f"New sessions in {places} are sent once they have a turn. To end that: {ending}")
+    return lines or ["There is no session to add. Blank, selected, removed and archived ones are left out."]
+
+
+def _caveats(picked: Picked, unsettled: list[SessionView]) -> Iterator[str]:
+    if any(view.id == picked.id and view.state == Standing.WAITING for view in unsettled):
+        yield "It has no closed turn yet; it goes with the first sync after one ends."
+    yield f"Only the conversation travels, not the files in {words.path(picked.folder)}."
+    yield "A fork of it is a session of its own, and is not synced until you add it."
