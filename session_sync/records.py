@@ -16,7 +16,7 @@ Stamp = tuple[Time, str]
 NO_MACHINE = ""
 """In the stamp of a decision that was only inferred from the repository's files."""
 UNKNOWN_MACHINE = "0"
-"""In the stamp of a decision that is written down, and was made by an earlier release or another program."""
+"""In the stamp of a decision that is written down, and that no user of this release has made."""
 KEPT_OUT: Stamp = (0, NO_MACHINE)
 """The stamp of a removal that only keeps this machine's rules away. Any pick outranks it."""
 BY_RULE = 1

@@ -1,5 +1,7 @@
 """Works out which repository a branch holds, and merges its records into what this machine has filed under it."""
 
+from msgspec.structs import replace
+
 from session_sync import words
 from session_sync.codes import Code
 from session_sync.errors import Problem, Trouble
@@ -8,10 +10,12 @@ from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import notice_marks
 from session_sync.machine.same_home import meet_home
-from session_sync.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
+from session_sync.records import NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
 from session_sync.repo.opening import no_longer_encrypted
-from session_sync.repo.roster import Roster
+from session_sync.repo.roster import Roster, address_digest
 from session_sync.repo.snapshot import Snapshot
+
+_EARLIEST_REAL_TIME = 10**12
 
 
 def meet_repository(
@@ -26,10 +30,12 @@ def meet_repository(
     """Adjust `state` and `known` in place. Only `init` accepts a stranger or an empty branch at a known address."""
     roster, previous = snapshot.roster, known.find(state.remote)
     selection = _recognise(known, machine.target, roster, is_init=is_init)
-    if not (snapshot.seal or may_be_plain) and machine.keyring().was_encrypted(selection.id):
+    was_encrypted = machine.keyring().was_encrypted(selection.id) or machine.keyring(selection.address).expected
+    if was_encrypted and not (snapshot.seal or may_be_plain):
         raise no_longer_encrypted(
             words.then(words.run("config", "set", "remote", machine.settings.remote), words.run("encrypt"))
         )
+    selection.address = machine.target
     # A branch that was emptied, or restored from before it had an id, gets the one that it had.
     selection.id = roster.id = roster.id or selection.id
     if previous and previous is not selection:
@@ -39,6 +45,10 @@ def meet_repository(
     if state.remote != machine.target or previous is not selection:
         state.last_write = None
     state.remote = machine.target
+    if state.registry and state.repository == selection.id and not selection.records:
+        selection.archived_here = roster.records.keys() & state.registry.archived  # The selection's file was lost.
+    elif state.registry and previous is not selection:
+        state.registry = replace(state.registry, is_missing=True)  # It may have been replaced in the meantime.
     _check_for_a_rollback(machine, state, snapshot)
     _check_for_a_clone(machine, roster)
     notice_marks(machine, state, selection)
@@ -72,7 +82,7 @@ def _recognise(known: Selections, address: str, roster: Roster, *, is_init: bool
     if not (roster.exists or is_init):
         _refuse_an_emptied_branch(here)
     same = _same_as(roster, [here, *reversed(known.repositories)])
-    if same is not here and roster.exists and here.id:
+    if same is not here and roster.exists and (here.id or _has_synced_elsewhere(here, roster)):
         if (here.records or here.rules) and not is_init:
             message = "The remote now holds another repository than the one that this machine has synced with."
             remedy = "Put the right one back. To go on with this one, which gets none of your picks: session-sync init"
@@ -82,20 +92,29 @@ def _recognise(known: Selections, address: str, roster: Roster, *, is_init: bool
         same.absorb(here)
         known.repositories = [each for each in known.repositories if each is not here]
     found = same or here
-    found.address = address
     known.repositories = [*(each for each in known.repositories if each is not found), found]
     return found
 
 
+def _has_synced_elsewhere(selection: Selection, roster: Roster) -> bool:
+    """Tell whether an earlier release, which knew no ids, has synced these sessions with another repository."""
+    published = {each for each, record in selection.records.items() if record.choice.key}
+    return bool(published) and published.isdisjoint(roster.records)
+
+
 def _same_as(roster: Roster, candidates: list[Selection]) -> Selection | None:
     if same := next((each for each in candidates if roster.id and each.id == roster.id), None):
+        return same
+    if same := next(
+        (each for each in candidates if not each.id and address_digest(each.address) in roster.moved_from), None
+    ):
         return same
     # A backup from before repositories had ids is known by the decisions of that time.
     stamps = {each: record.choice.stamp for each, record in roster.records.items()}
     early = {
         each: stamp
         for each, stamp in stamps.items()
-        if stamp[0] > BY_RULE + 1 and stamp[1] in (UNKNOWN_MACHINE, NO_MACHINE)
+        if stamp[0] > _EARLIEST_REAL_TIME and stamp[1] in (UNKNOWN_MACHINE, NO_MACHINE)
     }
     return next(
         (it for it in candidates if any(it.record_of(each).choice.stamp == early[each] for each in early)), None
@@ -123,14 +142,19 @@ def _merge(machine: Machine, selection: Selection, roster: Roster) -> None:
         roster.records,
         {each: selection.records[each] for each, again in selection.unsent.items() if not again},
     )
-    selection.received |= {each for each in listed.keys() - selection.records.keys() if not machine.home.has(each)}
+    for session_id in wanted.keys() & listed.keys():
+        if (wanted[session_id].state, listed[session_id].state) == (RecordState.REMOVED, RecordState.PURGED):
+            selection.records[session_id] = listed[session_id]  # Removing again does not take a purge back.
     for session_id in selection.records.keys() - listed.keys() if roster.exists else ():
         record = selection.records[session_id]
         if record.state.is_stored and record.choice.stamp[1] == NO_MACHINE:
             selection.records[session_id] = UNPICKED  # It was inferred from files that are gone now.
     selection.learn(listed)
-    # A repository that has gone back has the history again that was erased.
-    if any(each in listed and selection.records[each].state is RecordState.PURGED for each in selection.unsent):
+    # A repository that has gone back has the history again that was erased, and the plugin may send it again too.
+    if any(
+        each in selection.unsent or each in roster.stored_under
+        for each in selection.ids(RecordState.PURGED) & listed.keys()
+    ):
         selection.purge = selection.purge or ""
     overtaken = [
         each for each, record in wanted.items() if record.state.is_stored != selection.record_of(each).state.is_stored

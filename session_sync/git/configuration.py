@@ -17,7 +17,7 @@ from session_sync.git.address import LONGEST_USER_NAME, Address, parse_address
 from session_sync.git.program import ask_git, find_git
 
 
-class _Setting(Struct, frozen=True):
+class _ConfigLine(Struct, frozen=True):
     """One line of the configuration. The section and the name are in lower case."""
 
     section: str
@@ -82,17 +82,17 @@ class GitSettings:
                 yield entry.scope, entry.value
 
 
-def _entries_in_listing(listing: bytes) -> list[_Setting]:
+def _entries_in_listing(listing: bytes) -> list[_ConfigLine]:
     entries = []
     for item in os.fsdecode(listing).split("\0")[:-1]:
         key, has_value, value = item.partition("\n")
         section, _, rest = key.partition(".")
         scope, _, name = rest.rpartition(".")
-        entries.append(_Setting(section, scope, name, value if has_value else "true"))
+        entries.append(_ConfigLine(section, scope, name, value if has_value else "true"))
     return entries
 
 
-def _entries_in_files() -> list[_Setting]:
+def _entries_in_files() -> list[_ConfigLine]:
     """Read the configuration without git's help, which finds all but a system file in an unusual place."""
     files: list[ConfigFile] = []
     # Git does not work with a configuration that cannot be parsed, so such a one sets nothing.
@@ -103,7 +103,7 @@ def _entries_in_files() -> list[_Setting]:
         for heading in file.sections():
             section, scope = os.fsdecode(heading[0]).lower(), os.fsdecode(b"".join(heading[1:]))
             for name, value in file.items(heading):
-                entries.append(_Setting(section, scope, os.fsdecode(name).lower(), os.fsdecode(value)))
+                entries.append(_ConfigLine(section, scope, os.fsdecode(name).lower(), os.fsdecode(value)))
     return entries
 
 

@@ -30,7 +30,7 @@ class Names(Struct):
     """The time of its last write. A later one under this id is a clone's."""
 
 
-class Identity:
+class MachineIdentity:
     def __init__(self, folders: Folders) -> None:
         self._file = SavedFile(folders.machine_file, Names, Code.STATE_UNREADABLE, "", is_durable=False)
         self._earlier_file = folders.config / "machine-id"

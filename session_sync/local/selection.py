@@ -47,8 +47,6 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """The folders whose sessions are picked by themselves. An empty one stands for all folders."""
     purge: str | None = None
     """Set while the history has yet to be erased. It holds the server's reason, if the server has refused."""
-    received: set[str] = set()
-    """The sessions that came from this repository, which no rule sends to another."""
     archived_here: set[str] = set()
     pinned_here: set[str] = set()
     """The marks that the harness had on recorded sessions at the last look. A difference is the user's doing."""

@@ -17,7 +17,7 @@ from session_sync.harness.logs.catalog import Catalog
 from session_sync.harness.logs.ceiling import permission_ceiling
 from session_sync.harness.logs.log import Logs
 from session_sync.local.folders import Folders
-from session_sync.local.identity import Identity
+from session_sync.local.identity import MachineIdentity
 from session_sync.local.keyring import Keyring
 from session_sync.local.selection import Selection, SelectionFile, Selections
 from session_sync.local.settings import Settings
@@ -49,9 +49,9 @@ class Machine:
         self.warnings: dict[str, Trouble] = {}
         self.touched: set[str] | None = None
         """Those of the state's watched files that have changed, if the run has been through them all already."""
-        self.identity = Identity(folders)
+        self.identity = MachineIdentity(folders)
         self.selections = SelectionFile(folders, self._upgraded)
-        self._keyring: Keyring | None = None
+        self._keyrings: dict[str, Keyring] = {}
         self._ceiling = ""
         self._lock = threading.Lock()
 
@@ -101,16 +101,19 @@ class Machine:
         from session_sync.repo.opening import Opener
         from session_sync.repo.repository import Repository
 
-        self._keyring = None  # It is read again, now that no other run can change it.
+        self._keyrings.clear()  # They are read again, now that no other run can change them.
         opener = Opener(branch, self.keyring(), lambda: self.identity.names.writer, self.folders.cache / "inventory")
         return Repository(branch, opener, self.identity, self.settings.host, self.folders.cache / "artifacts")
 
-    def keyring(self) -> Keyring:
+    def keyring(self, target: str = "") -> Keyring:
+        """Return it as it concerns this machine's remote and branch. That of another `target` is only for reading."""
         from session_sync.git.address import parse_address
 
-        target, (host, path) = self.target, parse_address(self.settings.remote).identity
-        self._keyring = self._keyring or Keyring(self.folders, target, f"{host}:{path}#{self.settings.branch}")
-        return self._keyring
+        if (target := target or self.target) not in self._keyrings:
+            remote, _, branch = target.rpartition("#")
+            earlier_name = "{}:{}#{}".format(*parse_address(remote).identity, branch)
+            self._keyrings[target] = Keyring(self.folders, target, earlier_name)
+        return self._keyrings[target]
 
     def abilities(self) -> Abilities:
         return find_abilities(self.home, self.settings, self.folders.cache)

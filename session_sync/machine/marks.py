@@ -79,7 +79,11 @@ def _meet_registry(machine: Machine, state: State, selection: Selection) -> Regi
         return None
     before, pinned = selection.archived_here, registry.pinned or frozenset()
     is_older = bool(seen and _went_back(seen, registry))
-    if is_older or not seen or seen.is_missing or _is_another_list(seen, registry):
+    # Release 0.1 kept no note of the list, so a state of that release gives no reason for doubt.
+    is_new = (
+        seen.is_missing or _is_another_list(seen, registry) if seen else bool(state.repository or not state.sessions)
+    )
+    if is_older or is_new:
         selection.archived_here = (selection.records.keys() if is_older else before) & registry.archived
         selection.pinned_here = set(pinned) if is_older else selection.pinned_here & pinned
         # No rule may pick a private session just because the list has lost its mark.

@@ -54,7 +54,6 @@ class _EarlierLedger(Struct):
 class _EarlierSession(Struct):
     key: str = ""
     archived_seen: bool | None = None
-    arrived: object = None
     chosen: Side | None = None
     taken_copies: tuple[str, ...] = ()
 
@@ -98,7 +97,6 @@ def upgraded_selections(folders: Folders, data: bytes, machine: str, target: str
     for selection in known.repositories:
         selection.records = dict.fromkeys(old.kept_out, UNPICKED) | selection.records
     current.archived_here = {each for each, its in sessions.items() if its.archived_seen}
-    current.received = {each for each, its in sessions.items() if its.arrived}
     return known
 
 

@@ -22,9 +22,10 @@ class CamelCase(Struct, frozen=True, gc=False, rename="camel"):
     pass
 
 
-class RepositoryFile(CamelCase, frozen=True):
+class RepositoryFile(CamelCase, frozen=True, omit_defaults=True):
     version: Literal[1]
     id: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
+    moved_from: list[Text] = []
 
 
 class Project(CamelCase, frozen=True, omit_defaults=True):

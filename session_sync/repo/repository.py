@@ -11,7 +11,7 @@ from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
-from session_sync.local.identity import Identity
+from session_sync.local.identity import MachineIdentity
 from session_sync.local.key import Key
 from session_sync.records import MachineRecord
 from session_sync.repo.artifact import Artifacts
@@ -32,7 +32,9 @@ _MOST_MACHINES = 64
 
 
 class Repository:
-    def __init__(self, branch: Branch, opener: Opener, identity: Identity, host: str, cache_folder: Path) -> None:
+    def __init__(
+        self, branch: Branch, opener: Opener, identity: MachineIdentity, host: str, cache_folder: Path
+    ) -> None:
         self.branch = branch
         self.keyring = opener.keyring
         self._opener, self._identity, self._host = opener, identity, host
@@ -41,10 +43,8 @@ class Repository:
     def at(self, tip: ObjectID | None) -> Snapshot:
         return Snapshot(Artifacts(self._opener.open(tip), self._cache_folder))
 
-    def empty(self, repository_id: str) -> Snapshot:
-        snapshot = Snapshot(Artifacts(PlainStore(self.branch, None), self._cache_folder))
-        snapshot.roster.id = repository_id
-        return snapshot
+    def empty(self) -> Snapshot:
+        return Snapshot(Artifacts(PlainStore(self.branch, None), self._cache_folder))
 
     def fetch(self) -> Snapshot:
         return self.at(self.branch.fetch())

@@ -1,5 +1,6 @@
 """What a repository says about itself, its sessions, their workspaces and the machines that write to it."""
 
+import hashlib
 from copy import copy
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from session_sync.repo.layout import Place
 class Roster(Struct):
     id: str = ""
     """Empty until this release has written to the repository."""
+    moved_from: list[str] = []
+    """The digests of its former addresses, for machines that have never seen its id."""
     records: dict[str, Record] = {}
     names: dict[str, str] = {}
     """Workspace keys, and the name of each."""
@@ -51,5 +54,14 @@ class Roster(Struct):
         """The keys under which sessions are stored, and the name of each."""
         return {key: self.name_of(key) for key in set(map(self.key_of, self.stored_ids()))}
 
+    def has_the_writes_of(self, other: "Roster", apart_from: str) -> bool:
+        """Tell whether this goes on from another copy of the repository, as far as other machines have written."""
+        writes = {each: record.written for each, record in self.machines.items()}
+        return all(writes.get(each, 0) >= its.written for each, its in other.machines.items() if each != apart_from)
+
     def copy(self) -> "Roster":
         return Roster(*map(copy, astuple(self)))
+
+
+def address_digest(address: str) -> str:
+    return hashlib.sha256(address.encode()).hexdigest()[:16]

@@ -15,7 +15,7 @@ from tests.support.shares import Shared, all_that_opens, hours_later
 
 
 def test_one_repository_is_never_both_relay_and_sync_remote(over_https, https, owner, repository, relay):
-    over_https.join(https.url(relay))
+    over_https.run("config", "set", "remote", https.url(relay))
     Shared(owner, owner.chat("shared"), relay)
     assert "relay of a share" in over_https.run("add", over_https.chat("private").id, code=1)
     assert "relay of a share" in owner.run("init", relay, code=1) and not relay.holds("private")

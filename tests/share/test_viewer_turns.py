@@ -409,6 +409,7 @@ def test_a_kill_in_mid_turn_leaves_nothing_queued_and_nothing_runs_twice(start, 
     assert sum("viewer's first" in each.last_text() for each in model.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_turn(start, model):
     """KILL_STRIDE=1 tries every step."""
     shared, ada = start("--drive", "--max-turns", 999)

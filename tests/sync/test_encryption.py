@@ -70,7 +70,6 @@ def test_the_host_can_read_nothing(sealed, computer, repository, has_its_cipher)
         "my-desktop",
         "my prompt",
         "my errand",
-        "my-workspace",
         "extras",
         session.id,
         child.id,

@@ -63,6 +63,7 @@ def test_a_large_push_is_one_pack_that_git_reads_and_a_purge_thins_out(desktop, 
 
 
 @pytest.mark.parametrize("threshold", ["superseded._MOST_VERSIONS", "branch._FEWEST_FOR_A_PACK"])
+@pytest.mark.slow
 def test_a_kill_while_packing_loses_nothing_and_hides_nothing_from_a_purge(desktop, repository, monkeypatch, threshold):
     monkeypatch.setattr(f"session_sync.git.folder.{threshold}", 0)
     session = desktop.share("private")

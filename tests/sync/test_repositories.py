@@ -1,10 +1,13 @@
 """What belongs to one repository stays with it, and a repository knows its machines."""
 
+import itertools
 import os
 import shutil
 
 import pytest
 
+from tests.support import plugin
+from tests.support.crashes import killed_at
 from tests.support.logs import noise
 from tests.support.machines import Computer, at_a_terminal
 from tests.support.repository import Repository
@@ -57,6 +60,66 @@ def test_moving_takes_everything_and_other_machines_only_follow(computer, reposi
     new.key = secret
     assert new.selected() == {only_there.id, shared.id, unsent.id} and new.prompts(shared) == ["one", "not sent yet"]
     assert new.holds("only in the repository") != bool(secret)
+
+
+@pytest.mark.parametrize("how", ["--move", "--refill"])
+def test_a_move_keeps_the_new_remotes_encryption(synced, desktop, new, how):
+    new.key = desktop.json("init", new, "--encrypt")["connected"]["key"]
+    desktop.run("init", new, how)
+    assert new.prompts(synced) == ["first", "second"] and not new.holds("second")
+
+
+def test_a_refill_without_the_key_is_still_encrypted(computer, repository, new):
+    user = computer("user").join(repository, KEY)
+    session = user.share("private")
+    (user.own / "keys.json").unlink()
+    new.key = user.json("init", new, "--refill")["connected"]["key"]
+    assert new.prompts(session) == ["private"] and not new.holds("private")
+
+
+def test_moving_back_brings_the_old_copy_up_to_date(synced, desktop, computer, repository, new):
+    desktop.run("init", new, "--move")
+    only_there = computer("runner").join(new).share("only in the new one")
+    desktop.run("init", repository, "--move")
+    assert repository.selected() == {synced.id, only_there.id}
+
+
+def test_a_purge_that_a_move_leaves_behind_is_told(synced, desktop, new):
+    desktop.run("remove", synced.id, "--purge", "--yes", "--no-sync")
+    desktop.run("init", new, "--move")
+    assert [each["code"] for each in desktop.json("sync")["warnings"]] == ["purge-left-behind"]
+    assert not new.holds("second")
+
+
+@pytest.mark.slow
+def test_a_move_that_is_killed_can_be_finished(synced, desktop, tmp_path):
+    saved = shutil.copytree(desktop.own, tmp_path / "saved")
+    for step in itertools.count(0, 9):
+        new = Repository(tmp_path / f"{step}.git")
+        if not killed_at(step, desktop, "init", new, "--move", "--encrypt"):
+            break
+        if desktop.json("config", "get")["remote"] != str(new):
+            desktop.run("init", new, "--move", "--encrypt")
+        desktop.sync()
+        new.key = desktop.json("key", "show")["key"]
+        assert new.prompts(synced) == ["first", "second"] and not new.holds("second")
+        shutil.rmtree(desktop.own)
+        shutil.copytree(saved, desktop.own)
+    assert step > 50
+
+
+def test_a_later_removal_takes_no_purge_back(synced, desktop, laptop, repository):
+    desktop.run("remove", synced.id, "--purge", "--yes")
+    laptop.run("remove", synced.id)
+    assert repository.states() == {synced.id: "purged"}
+
+
+def test_what_the_plugin_sends_again_is_purged_again(synced, desktop, repository):
+    desktop.run("remove", synced.id, "--purge", "--yes")
+    with repository.checkout() as clone:
+        plugin.export(clone, synced)
+    desktop.sync()
+    assert not repository.holds("second")
 
 
 def test_a_move_overwrites_no_other_repository(synced, desktop, computer, new):
@@ -168,8 +231,9 @@ def archived(synced, desktop):
 
 def test_a_new_machine_gets_an_archived_session_only_when_asked(archived, desktop, computer, repository):
     newcomer = computer("newcomer").register().join(repository)
+    assert "second" in newcomer.run("show", "first")
     newcomer.sync()
-    assert not newcomer.session(archived) and "second" in newcomer.run("show", "first")
+    assert not newcomer.session(archived)
     newcomer.run("add", "first")
     desktop.sync()
     assert newcomer.session(archived).prompts == ["first", "second"] and desktop.archived == set()
@@ -183,6 +247,23 @@ def test_unarchiving_on_a_machine_that_is_behind_gets_every_turn(synced, desktop
     laptop.archive(synced, False)
     laptop.sync()
     assert laptop.session(synced).prompts[-1] == "third" and laptop.states() == {synced.id: "synced"}
+
+
+def test_a_list_that_is_replaced_during_a_visit_unarchives_nothing(archived, desktop, repository, new):
+    desktop.run("init", new)
+    desktop.registry_file.unlink()
+    desktop.register("other", desktop.root / "other").sync()
+    desktop.run("init", repository)
+    desktop.sync()
+    assert repository.selected() == set() and desktop.archived == {archived.id}
+
+
+def test_a_lost_selection_archives_nothing_again(archived, desktop, laptop, repository):
+    laptop.run("sync")
+    laptop.run("add", archived.id)
+    (desktop.own / "selection.json").unlink()
+    desktop.sync()
+    assert repository.selected() == {archived.id} and desktop.archived == set()
 
 
 def test_cleanup_frees_unasked_only_what_is_whole_here(archived, desktop, computer, repository):

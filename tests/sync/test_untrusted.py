@@ -277,6 +277,7 @@ def test_any_local_log_is_read_or_refused(tmp_path_factory, change, of_the_frame
 
 @settings(max_examples=60)
 @given(damage, st.integers(0, 99))
+@pytest.mark.slow
 def test_any_repository_file_is_read_or_refused(tmp_path_factory, change, pick):
     root = tmp_path_factory.mktemp("fuzz")
     repository = Repository(root / "sessions.git")

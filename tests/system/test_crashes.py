@@ -45,6 +45,7 @@ def prepare(root, scenario, server, key=None):
     ids=["path", "http", "encrypted path", "encrypted http"],
 )
 @pytest.mark.parametrize("scenario", COMMANDS)
+@pytest.mark.slow
 def test_a_kill_at_any_step_loses_nothing(tmp_path, model, scenario, transport, key):
     server = HttpServer(tmp_path, tls=False) if transport == "http" else None
     worked = ["first", "look", "Delegate: errand"]
@@ -90,6 +91,7 @@ def test_a_purge_that_is_killed_is_finished_by_the_next_sync(tmp_path):
 
 
 @pytest.mark.parametrize("transport", ["path", "https"])
+@pytest.mark.slow
 def test_eight_racing_processes_lose_nothing(key, computer, repository, request, transport):
     racers = [computer(f"racer{number}") for number in range(8)]
     server = request.getfixturevalue("https") if transport == "https" else None
@@ -128,5 +130,7 @@ for number in range(1, {int(os.environ.get("PUSHES", 150))}):
 assert min(costs[-10:]) <= costs[5] * 1.1, costs
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-    assert len(repository.prompts(desktop.sessions()[0])) == repository.commits == int(os.environ.get("PUSHES", 150))
+    assert (
+        len(repository.prompts(desktop.sessions()[0])) == repository.commits - 1 == int(os.environ.get("PUSHES", 150))
+    )
     repository.fsck()

@@ -47,8 +47,8 @@ def test_being_offline_is_quiet_until_it_lasts(synced, desktop, no_backoff):
     desktop.run("config", "set", "remote", f"https://127.0.0.1:{free_port()}/sessions.git")
     assert desktop.sync("--quiet", code=1).text == ""
     desktop.run("status", "--check")
-    for name in ("health.json", "told"):
-        (desktop.own / name).unlink()
+    (desktop.own / "health.json").unlink()
+    desktop.run("add", synced.id, "--no-sync")
     with days_ago(3), mock.patch.object(clock, "seconds_since", lambda _: 0):
         desktop.sync("--quiet", code=1)
     synced.turn("third")

@@ -9,6 +9,7 @@ from tests.support.crashes import just_before_the_push, killed_at
 from tests.support.earlier import EarlierRelease
 from tests.support.logs import FULL_ACCESS
 from tests.support.plugin import check_format
+from tests.support.repository import Repository
 from tests.support.sealed import KEY
 
 
@@ -79,6 +80,31 @@ def test_a_backup_from_before_the_upgrade_is_the_same_repository(earlier, reposi
     restore()
     used.laptop.sync()
     used.check()
+
+
+def test_a_machine_that_has_never_seen_the_id_follows_a_move(earlier, tmp_path):
+    _, used = earlier
+    used.repository = new = Repository(tmp_path / "new.git", key=used.repository.key)
+    used.desktop.run("init", new, "--move")
+    used.laptop.run("init", new)
+    used.check()
+
+
+def test_the_first_run_takes_no_stranger_for_the_old_repository(earlier, computer, repository, tmp_path):
+    _, used = earlier
+    computer("colleague").join(other := Repository(tmp_path / "other.git", key=repository.key)).share("theirs")
+    shutil.rmtree(repository.path)
+    shutil.copytree(other.path, repository.path)
+    assert used.desktop.json("sync", code=1)["error"]["code"] == "other-repository"
+
+
+def test_a_plain_backup_of_what_0_2_0_encrypted_gets_nothing(computer, repository, tmp_path):
+    release, user = EarlierRelease("0.2.0", tmp_path), computer("user")
+    release.run(user, "init", repository)
+    release.run(user, "add", user.chat("one").id)
+    backup = shutil.copytree(repository.path, tmp_path / "backup.git")
+    release.run(user, "encrypt", "--yes")
+    assert user.json("init", backup, code=1)["error"]["code"] == "encryption-undone"
 
 
 @pytest.mark.slow

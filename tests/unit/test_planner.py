@@ -36,7 +36,7 @@ def plan_for(here, there, *, edit=None, findings=(), folders=("/demo",), **seen)
     if edit:
         selection.decide(ID, {"add": RecordState.SELECTED, "remove": RecordState.REMOVED}[edit], "laptop", 9, 1)
     world = World(
-        roster=Roster("id", LISTED if there else {}, {"key": "demo"} if there else {}, exists=True),
+        roster=Roster(records=LISTED if there else {}, names={"key": "demo"} if there else {}, exists=True),
         sightings=[sighting],
         tracked={},
         links={},

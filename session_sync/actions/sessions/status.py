@@ -90,7 +90,7 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         timer.minutes if timer else None,
         stalled_for(machine.folders),
         sorted(views, key=lambda view: (view.workspace, view.title, view.id)),
-        len(selection.ids(RecordState.ARCHIVED)),
+        len(selection.ids(RecordState.ARCHIVED) - {each for each, was_sent in selection.unsent.items() if was_sent}),
         sum(view.unsent_turns for view in views),
         len(selection.unsent),
         [*astray, *unfinished_purges(machine)],

@@ -14,7 +14,7 @@ from session_sync.engine.plan.transfers import turns_only_there
 from session_sync.git.branch import retrying_races
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
-from session_sync.records import RecordState
+from session_sync.records import UNKNOWN_MACHINE, RecordState
 from session_sync.repo.draft import Draft
 from session_sync.repo.snapshot import Snapshot
 
@@ -52,7 +52,8 @@ def clean(machine: Machine, keep: int, agree: Callable[[list[Freeable], list[Pat
             freed, drafts = [each for each in archived if each in unchanged and (is_agreed or each.is_whole_here)], []
             for each in freed:
                 drafts.append(draft := Draft(snapshot, snapshot.roster.place(each.id, "")))
-                draft.record = snapshot.roster.records[each.id].decided(RecordState.FREED, machine.id)
+                # No machine's id is lower, so whoever has unarchived it in the meantime wins.
+                draft.record = snapshot.roster.records[each.id].decided(RecordState.FREED, UNKNOWN_MACHINE)
             meet_and_save(machine, state, repository.commit(snapshot, drafts))
             return freed
 

@@ -89,6 +89,8 @@ def initialize(
     if create:
         create_repository(address, settings.branch)
     former = relocate(machine, copies=move, encrypt=encrypt, ask_for_key=ask_for_key) if move or refill else None
+    if former:
+        settings.save(folders)  # From here on the old remote may be refused, for example as plain text.
     with machine.repository() as repository:
         connected = retrying_races(repository.branch, lambda _: _connect(machine, repository, encrypt, ask_for_key))
         settings.save(folders)
@@ -146,7 +148,7 @@ def _connect(
         machine.settings.host,
         str(machine.home.path),
         sum(1 for _ in machine.home.logs()),
-        len(snapshot.roster.selected_ids()),
+        len(snapshot.roster.stored_ids()),
         rebuilt,
         sum(was_sent and selection.has(each) and machine.home.has(each) for each, was_sent in selection.unsent.items()),
         read_only,
@@ -165,9 +167,12 @@ def _as_refusal(problem: Problem) -> Trouble:
 def _note_newcomer(machine: Machine, state: State, snapshot: Snapshot) -> None:
     """Let `status` show the repository's sessions before the first sync, and warn if the machine's name is taken."""
     roster, host = snapshot.roster, machine.settings.host
-    for session_id in roster.selected_ids() - state.sessions.keys():
-        title, workspace = masked(roster.records[session_id].title.text), roster.name_of(roster.key_of(session_id))
-        state.sessions[session_id] = Tracked(Standing.WAITING, Code.NOT_SYNCED_YET, title=title, workspace=workspace)
+    for session_id in roster.stored_ids() - state.sessions.keys():
+        record, workspace = roster.records[session_id], roster.name_of(roster.key_of(session_id))
+        standing = Standing.ARCHIVED if record.state.is_archived else Standing.WAITING
+        state.sessions[session_id] = Tracked(
+            standing, Code.NOT_SYNCED_YET, title=masked(record.title.text), workspace=workspace
+        )
     if any(each.host.casefold() == host.casefold() for its_id, each in roster.machines.items() if its_id != machine.id):
         message = f'Another machine that has used this repository is also called "{host}".'
         remedy = "If it is still in use, give this one a name of its own: session-sync config set host NAME"

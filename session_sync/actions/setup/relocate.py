@@ -10,9 +10,13 @@ from session_sync.codes import Code
 from session_sync.engine.exposure import refuse_public, refuse_relay
 from session_sync.engine.meeting import meet_and_save
 from session_sync.errors import Problem
+from session_sync.local.key import Key
 from session_sync.local.keyring import PLAIN
+from session_sync.local.selection import Selection
 from session_sync.machine.machine import Machine
 from session_sync.repo.opening import Storage
+from session_sync.repo.repository import Repository
+from session_sync.repo.roster import Roster, address_digest
 
 
 def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_key: Callable[[], str] | None) -> str:
@@ -22,37 +26,63 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
     """
     former, repository_id = _former(machine)
     with ExitStack() as stack:
+
+        def opened(each: Machine) -> Repository:
+            return each.repository_on(stack.enter_context(each.connection.open(each.folders, each.progress)))
+
         stack.enter_context(machine.folders.one_run(wait=30))
-        source = None
-        if copies:
-            source = former.repository_on(
-                stack.enter_context(former.connection.open(machine.folders, machine.progress))
-            ).fetch()
-            source.roster.id = meet_and_save(former, former.load_state(), source).id or repository_id
+        state, source = former.load_state(), opened(former).fetch() if copies else None
+        if source:
+            repository_id = meet_and_save(former, state, source).id or repository_id
         key = former.keyring().find(former.keyring().expected)
-        if former.keyring().expected and (encrypt is False or not key):
-            message = "The old repository is encrypted, so the new one needs the same key."
-            raise Problem(Code.CANNOT_MOVE, message, "Leave --no-encrypt out, on a machine that has the key.")
-        branch = stack.enter_context(machine.connection.open(machine.folders, machine.progress))
-        repository = machine.repository_on(branch)
-        source = source or repository.empty(repository_id)
-        refuse_relay(branch.tips())
+        if former.keyring().expected or (state.last_write and state.remote == former.target):
+            if encrypt is False:
+                raise Problem(
+                    Code.CANNOT_MOVE, "The old repository is encrypted, and stays so.", "Leave --no-encrypt out."
+                )
+            encrypt = True
+        repository = opened(machine)
+        source = source or repository.empty()
+        source.roster.id = repository_id
+        source.roster.moved_from = [*source.roster.moved_from, address_digest(former.target)]
+        refuse_relay(repository.branch.tips())
         open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
-        found = None if repository.storage() == Storage.UNUSED else repository.to_seal_again().roster
-        if found and found.id != source.roster.id and found.records:
-            message = "The new remote holds another repository's sessions. Nothing was changed."
-            raise Problem(Code.CANNOT_MOVE, message, "Use an empty repository, or a branch of its own with --branch.")
-        if not (found and found.id == source.roster.id):
-            leaves_the_machine = branch.is_on_a_server and os.path.isabs(former.settings.remote)
-            if not key and (encrypt or (leaves_the_machine and repository.needs_a_choice)):
-                key = key_to_use(repository.keyring)
-            if not key:
-                refuse_public(machine, branch)
-                repository.keyring.expect(PLAIN)
-            warn_of_damage(machine, repository.replace_with(source, key))
         with machine.selections.editing() as known:
-            known.at(former.target).id = source.roster.id
+            known.at(former.target).id = repository_id
+        if _may_replace(machine, repository, source.roster):
+            warn_of_damage(
+                machine, repository.replace_with(source, key or _new_key(machine, former, repository, encrypt))
+            )
+        with machine.selections.editing() as known:
+            if known.at(former.target).purge is not None:  # The old history stays as it is, which the user has to hear.
+                known.repositories.insert(0, Selection(former.target, purge=""))
     return former.settings.remote
+
+
+def _may_replace(machine: Machine, repository: Repository, source: Roster) -> bool:
+    """Return false if the new remote has everything already, and raise if it has anything else."""
+    found = None if repository.storage() == Storage.UNUSED else repository.to_seal_again().roster
+    if found and found.id == source.id and found.has_the_writes_of(source, apart_from=machine.id):
+        return False
+    if (
+        found
+        and found.records
+        and not (found.id == source.id and source.has_the_writes_of(found, apart_from=machine.id))
+    ):
+        message = "The new remote holds sessions or turns that the old one lacks. Nothing was changed."
+        raise Problem(Code.CANNOT_MOVE, message, "Use an empty repository, or a branch of its own with --branch.")
+    return True
+
+
+def _new_key(machine: Machine, former: Machine, repository: Repository, encrypt: bool | None) -> Key | None:
+    """Choose how a repository without a key is stored at its new place."""
+    keyring = repository.keyring
+    leaves_the_machine = repository.branch.is_on_a_server and os.path.isabs(former.settings.remote)
+    if encrypt or keyring.given or keyring.expected or (leaves_the_machine and repository.needs_a_choice):
+        return key_to_use(keyring)
+    refuse_public(machine, repository.branch)
+    keyring.expect(PLAIN)
+    return None
 
 
 def _former(machine: Machine) -> tuple[Machine, str]:

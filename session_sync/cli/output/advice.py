@@ -151,6 +151,9 @@ def _advice(view: SessionView) -> list[Block]:
 def _cause(view: SessionView, name: str) -> list[Block]:
     if view.code == Code.COPIES:
         return [f"They are in a conflict copy from {view.detail}. Keep them here: {run_on('resolve', view.label)}"]
+    if view.code == Code.NOT_UPLOADED:
+        giving_up = f"To give it up: {run_on('remove', view.label)}"
+        return [f"The repository has none of the turns of {name}. Sync on a machine that has them. {giving_up}"]
     if view.code == Code.NOT_HERE:
         return [
             f"{name} was added, but is not in the harness's home now. To give it up: {run_on('remove', view.label)}"

@@ -116,7 +116,7 @@ class Sender:
                 self._tell(
                     EventKind.ARCHIVED if record.state.is_archived else EventKind.REMOVED, holders=hosts, behind=behind
                 )
-        elif record.state.is_archived != was_archived:
+        elif listed and record.state.is_archived != was_archived:
             self._tell(EventKind.UNARCHIVED if was_archived else EventKind.ARCHIVED)
         elif listed and self._sent_through is None and record.title.text != listed.title.text:
             self._tell(EventKind.RENAMED)

@@ -19,13 +19,14 @@ from session_sync.threads import in_parallel
 def pick_in_folders(
     machine: Machine, known: Selections, selection: Selection, folders: list[str]
 ) -> tuple[list[str], dict[str, str]]:
-    """Select the sessions that nobody has decided on. Among `folders`, an empty one stands for all.
+    """Select the sessions that nobody has decided on, here or in another repository.
 
-    Return their ids, and the stamps of the files under which there will be nothing more to pick.
+    Among `folders`, an empty one stands for all. Return the ids, and the stamps of the files under which
+    there will be nothing more to pick.
     """
     home, registry = machine.home, machine.registry()
     out = _left(selection).union(registry.archived if registry else ())
-    out.update(*(other.received - selection.records.keys() for other in known.repositories))
+    out.update(*(other.records.keys() - selection.records.keys() for other in known.repositories))
     unknown = set(home.ids()) - selection.records.keys() - out
     watched = home.listed_stamps | {str(home.sessions_root): home.root_stamp}
     births, real, files = Births(machine), functools.cache(real_path), {}

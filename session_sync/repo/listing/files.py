@@ -9,7 +9,16 @@ from msgspec.structs import replace
 from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem
 from session_sync.harness.format.names import unescape
-from session_sync.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, Choice, MachineRecord, Record, RecordState
+from session_sync.records import (
+    BY_RULE,
+    NO_MACHINE,
+    UNKNOWN_MACHINE,
+    Choice,
+    MachineRecord,
+    Record,
+    RecordState,
+    ids_in,
+)
 from session_sync.repo import layout
 from session_sync.repo.artifact import Artifacts, read_artifact_header
 from session_sync.repo.documents import Project, RepositoryFile, UnreadableRoster, encode, load_listing
@@ -35,8 +44,8 @@ class RosterFiles:
         self.roster = roster = Roster(stored_under=_artifacts_in_workspaces(store))
         with reading:
             if file := load_listing(store, layout.REPOSITORY, RepositoryFile):
-                roster.id, roster.exists = file.id, True
-        self._written_id = roster.id
+                roster.id, roster.moved_from, roster.exists = file.id, file.moved_from, True
+        self._written = roster.id, roster.moved_from
         self._records = Shards(store, layout.RECORDS, Record, logs.cache_folder, reading)
         self._projects = Shards(store, layout.PROJECTS, Project, logs.cache_folder, reading)
         self._machines = Shards(store, layout.MACHINES, MachineRecord, logs.cache_folder, suppress(UnreadableRoster))
@@ -48,24 +57,24 @@ class RosterFiles:
             if not (roster.id or roster.records):
                 read_earlier_lists(logs, self._plugin, roster, reading)
             self._plugin.read_edits(roster)
-        roster.is_outdated |= not roster.id
+        roster.is_outdated |= not roster.id or bool(_left_behind(roster))
         if rebuilds:
             self._record_what_is_stored(roster)
 
     def write(self, roster: Roster, host: str) -> None:
         """Stage that roster in place of the one that was read. It is brought up to date with what was written."""
         store = self._store
-        if not self._written_id:
-            self._written_id = roster.id = roster.id or os.urandom(16).hex()
-            store.write(layout.REPOSITORY, encode(RepositoryFile(1, roster.id)))
+        roster.id = roster.id or os.urandom(16).hex()
+        if self._written != (roster.id, roster.moved_from):
+            self._written = roster.id, roster.moved_from
+            store.write(layout.REPOSITORY, encode(RepositoryFile(1, *self._written)))
             replace_earlier_lists(store)
         for session_id, record in roster.records.items() if roster.is_outdated else ():
             if record.choice.stamp[1] == NO_MACHINE and record.state.is_stored:
                 stamp = record.choice.stamp[0], UNKNOWN_MACHINE
                 roster.records[session_id] = replace(record, choice=replace(record.choice, stamp=stamp))
         changed, stored = self._records.write(roster.records), roster.stored_ids()
-        # An artifact without any record stays, as it does for the plugin.
-        _sweep(store, roster, (changed | (roster.stored_under.keys() & roster.records.keys())) - stored, stored)
+        _sweep(store, roster, (changed - stored) | _left_behind(roster), stored)
         in_use = roster.workspaces()
         projects = {key: Project(name or "?", roster.origins.get(key)) for key, name in in_use.items()}
         has_changed = bool(self._projects.write(projects) or changed or roster.is_outdated)
@@ -128,6 +137,13 @@ def _size(store: Store, place: Place) -> int:
     with suppress(Malformed):
         return len(store.read(place.slot(place.id).artifact) or b"")
     return 0
+
+
+def _left_behind(roster: Roster) -> set[str]:
+    """Return the ids that have left and still have an artifact. One without any record stays."""
+    return (
+        ids_in(roster.records, RecordState.FREED, RecordState.REMOVED, RecordState.PURGED) & roster.stored_under.keys()
+    )
 
 
 def _sweep(store: Store, roster: Roster, ended: set[str], stored: set[str]) -> None:

@@ -74,7 +74,8 @@ def _announcement(picked: list[Picked], followed: list[str]) -> list[Block]:
         places = words.listed([*map(words.path, followed)]) or "any workspace"
         ending = words.run("unfollow", followed[0] or "--all")
         lines.append(f"New sessions in {places} are sent once they have a turn. To end that: {ending}")
-    return lines or ["There is no session to add. Blank, selected, removed and archived ones are left out."]
+    left_out = "Blank, selected, removed and archived ones are left out, and so are those of another repository."
+    return lines or [f"There is no session to add. {left_out}"]
 
 
 def _caveats(picked: Picked, unsettled: list[SessionView]) -> Iterator[str]:
