@@ -76,16 +76,7 @@ def upgraded_selections(folders: Folders, data: bytes, machine: str, target: str
             "", sessions.get(session_id, _EarlierSession()).key, is_vouched=False
         )
     for session_id, edit in old.edits.items():
-        selection, now = known.at(edit.remote or edit.purge or current.address), clock.milliseconds(edit.at)
-        if edit.action == "remove":
-            selection.decide(
-                session_id, RecordState.PURGED if edit.purge or old.purge else RecordState.REMOVED, machine, now
-            )
-        else:
-            selection.decide(
-                session_id, RecordState.SELECTED, machine, now if edit.is_named else BY_RULE, edit.created_at or 0
-            )
-            selection.answers |= {session_id: Answers(replaces=edit.replaces)} if edit.replaces else {}
+        _take_edit(known.at(edit.remote or edit.purge or current.address), session_id, edit, machine, purge=old.purge)
     for session_id in old.allowed.keys() | {each for each, its in sessions.items() if its.chosen or its.taken_copies}:
         its, allowed = sessions.get(session_id, _EarlierSession()), old.allowed.get(session_id, frozenset())
         answers = replace(current.answers_for(session_id), allowed=allowed)
@@ -98,6 +89,16 @@ def upgraded_selections(folders: Folders, data: bytes, machine: str, target: str
         selection.records = dict.fromkeys(old.kept_out, UNPICKED) | selection.records
     current.archived_here = {each for each, its in sessions.items() if its.archived_seen}
     return known
+
+
+def _take_edit(selection: Selection, session_id: str, edit: _EarlierEdit, machine: str, *, purge: bool) -> None:
+    removal = RecordState.PURGED if edit.purge or purge else RecordState.REMOVED
+    time = clock.milliseconds(edit.at) if edit.is_named else BY_RULE
+    selection.decide(
+        session_id, removal if edit.action == "remove" else RecordState.SELECTED, machine, time, edit.created_at or 0
+    )
+    if edit.replaces:
+        selection.answers[session_id] = Answers(replaces=edit.replaces)
 
 
 def _take_ledger(selection: Selection, ledger: _EarlierLedger, sessions: dict[str, _EarlierSession]) -> None:

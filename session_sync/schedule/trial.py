@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import suppress
+from enum import StrEnum, auto
 from pathlib import Path
 
 import msgspec
@@ -21,14 +22,20 @@ _KEEP_THE_TOKEN = (
 _KEEP_THE_KEY = f"{KEY_VARIABLE} is set only in this shell. To keep the key, run: session-sync init"
 
 
-class FailedCheck(Struct, frozen=True):
-    """One line of the output of `doctor --json`."""
+class Grade(StrEnum):
+    OK = auto()
+    NOTE = auto()
+    FAILED = auto()
+
+
+class Check(Struct, frozen=True):
+    """One line of the output of `doctor`."""
 
     name: str
-    status: str
-    code: Code
+    status: Grade
     message: str
-    remedy: str
+    remedy: str = ""
+    code: Code = Code.NONE
 
     @property
     def needs_only_this_shell(self) -> bool:
@@ -37,10 +44,10 @@ class FailedCheck(Struct, frozen=True):
 
 
 class _Findings(Struct):
-    checks: list[FailedCheck]
+    checks: list[Check]
 
 
-def try_signing_in(launch: Launch, *, takes_a_token: bool) -> FailedCheck | None:
+def try_signing_in(launch: Launch, *, takes_a_token: bool) -> Check | None:
     """Return what failed, or None if the login works."""
     try:
         finished = subprocess.run(
@@ -57,14 +64,14 @@ def try_signing_in(launch: Launch, *, takes_a_token: bool) -> FailedCheck | None
     return failure_in(finished.stdout, last_words, takes_a_token=takes_a_token)
 
 
-def failure_in(output: bytes, last_words: str = "", *, takes_a_token: bool) -> FailedCheck | None:
+def failure_in(output: bytes, last_words: str = "", *, takes_a_token: bool) -> Check | None:
     """Return the first failure in the output of such a trial."""
     checks = []
     with suppress(ValueError):
         checks = msgspec.json.decode(output, type=_Findings).checks
     if not checks:
         return _does_not_start(last_words or "it printed nothing")
-    failed = next((check for check in checks if check.status == "failed"), None)
+    failed = next((check for check in checks if check.status == Grade.FAILED), None)
     if failed and failed.code == Code.SIGN_IN_FAILED and takes_a_token and os.environ.get(TOKEN_VARIABLE):
         return replace(failed, remedy=_KEEP_THE_TOKEN)
     if failed and failed.code in (Code.KEY_MISSING, Code.KEY_WRONG) and os.environ.get(KEY_VARIABLE):
@@ -72,6 +79,6 @@ def failure_in(output: bytes, last_words: str = "", *, takes_a_token: bool) -> F
     return failed
 
 
-def _does_not_start(cause: str) -> FailedCheck:
+def _does_not_start(cause: str) -> Check:
     message = f"The program does not start on its own: {cause}."
-    return FailedCheck("program", "failed", Code.DOES_NOT_START, message, "Install session-sync with pipx or uv tool.")
+    return Check("program", Grade.FAILED, message, "Install session-sync with pipx or uv tool.", Code.DOES_NOT_START)

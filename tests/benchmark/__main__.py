@@ -14,7 +14,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(syncing.core, syncing.encrypted, syncing.mixed, syncing.scale, syncing.limits),
-        *(syncing.network, syncing.far, syncing.server_growth, syncing.growth),
+        *(syncing.network, syncing.far, syncing.server_growth, syncing.record_growth, syncing.growth),
         *(everyday.browse, everyday.search, everyday.handover, everyday.share, everyday.live),
     )
 }

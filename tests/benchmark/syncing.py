@@ -106,6 +106,28 @@ def server_growth(watch, root):
     return columns
 
 
+def record_growth(watch, root):
+    """What one change adds to an encrypted repository of 10,000 sessions: the most of five."""
+    root.mkdir()
+    repository, chance = Repository(root / "sessions.git"), random.Random(3)
+    desktop = Computer(root, "desktop").join(repository, KEY)
+    sessions = [desktop.chat(chance.randbytes(20).hex()) for _ in range(10_000)]
+    desktop.run("add", "--all", "--follow")
+    changes = {
+        "a pick": lambda: desktop.chat(chance.randbytes(20).hex()),
+        "a rename": lambda: chance.choice(sessions).rename(chance.randbytes(20).hex()),
+        "a turn of 20 KB": lambda: source_turn(chance.choice(sessions), chance),
+    }
+
+    def cost(change):
+        before = repository.tip.decode()
+        change()
+        desktop.sync()
+        return int(git(repository.path, "rev-list", "--objects", "--disk-usage", "main", f"^{before}"))
+
+    return {"encrypted": {name: f"{max(map(cost, [change] * 5)) / 1000:.0f} KB" for name, change in changes.items()}}
+
+
 def mixed(watch, root):
     """Many tiny events, Chinese text and images."""
     return {name: measure(watch, Pair(root, *size, mixed_turn)) for name, size in SIZES.items()}

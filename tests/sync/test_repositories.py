@@ -10,7 +10,7 @@ from tests.support import plugin
 from tests.support.crashes import killed_at
 from tests.support.logs import noise
 from tests.support.machines import Computer, at_a_terminal
-from tests.support.repository import Repository
+from tests.support.repository import Repository, git
 from tests.support.sealed import KEY
 
 
@@ -167,6 +167,18 @@ def test_an_older_add_loses_to_a_later_purge_and_is_told(synced, desktop, laptop
 def test_a_purge_names_a_fork_that_only_the_repository_has(synced, desktop, laptop):
     laptop.run("add", (fork := laptop.session(synced).fork().turn("more")).id)
     assert fork.id[8:16] in desktop.run("remove", synced.id, "--purge", "--yes").out.partition("Still in the")[2]
+
+
+def test_a_pick_costs_about_the_same_in_a_large_encrypted_repository(computer, repository):
+    user, costs = computer("user").join(repository, KEY), []
+    for more in (5, 500):
+        for _ in range(more):
+            user.chat(os.urandom(20).hex())
+        user.run("add", "--all")
+        before = repository.tip.decode()
+        user.share("one more")
+        costs.append(int(git(repository.path, "rev-list", "--objects", "--disk-usage", "main", f"^{before}")))
+    assert costs[1] < 2 * costs[0] < 20_000
 
 
 def test_a_fork_is_visibly_not_synced(desktop):

@@ -274,6 +274,7 @@ class ThreeMachines(RuleBasedStateMachine):
     @rule(machine=machines, keep=st.integers(1, 3))
     def cleanup(self, machine, keep):
         self.computers[machine].run("cleanup", "--keep", keep)
+        self.look(machine)
         assert self.repository.selected() == self.selected and self.repository.commits <= keep
 
     @rule(machine=machines, what=st.sampled_from(["state.json", "selection.json", "cache"]))
@@ -435,7 +436,11 @@ class ThreeMachines(RuleBasedStateMachine):
             shutil.rmtree(computer.own / "cache")
             computer.sync()
             assert self.repository.tip == tip, "a second sync made a commit"
-            assert computer.states() == dict.fromkeys(self.selected, "synced")
+            # A machine that has heard of a session, and never got it, says so after a bad day has destroyed it.
+            destroyed = {
+                id for id in computer.states() if self.was_disturbed and not computer.session(id)
+            } - self.selected
+            assert computer.states() == dict.fromkeys(self.selected, "synced") | dict.fromkeys(destroyed, "waiting")
             assert not computer.archived & self.selected
             assert computer.archived >= {id for id in archived if computer.session(id)}
             hosts = {each["host"] for each in computer.json("status")["machines"]}

@@ -55,6 +55,28 @@ def test_a_running_host_receives_sessions_turns_and_marks(desktop, laptop, repos
         assert laptop.archived == set()
 
 
+def test_pins_reach_a_running_host_and_come_back(synced, desktop, laptop, repository, model, whole_harness):
+    laptop.register().run("companion", "install")
+    desktop.register().pin(synced)
+    desktop.sync()
+    with WebHost(laptop, model, whole_harness) as host:
+        host.with_companion()
+        laptop.sync()
+        assert laptop.pinned == [synced.id]
+        host.call("workspace/unpinSession", sessionId=synced.id)
+        wait_until(lambda: repository.table("records")[synced.id][2] == [2, False])
+
+
+def test_a_move_that_was_killed_does_not_disturb_the_harness(desktop, model):
+    kept, moving = desktop.register().chat("kept"), desktop.chat("moving")
+    (outside := desktop.home / "sessions" / ".session-sync-moving" / "sessions").mkdir(parents=True)
+    moving.path.parent.rename(outside / moving.id)
+    with WebHost(desktop, model) as host:
+        assert list(host.titles()) == [kept.id]
+    desktop.sync()
+    assert moving.prompts == ["moving"]
+
+
 def test_a_running_turn_is_never_disturbed(synced, desktop, laptop, model):
     laptop.register().run("companion", "install")
     model.router = lambda request: Reply("at last", hang=True) if "slow" in request.last_text() else None

@@ -13,7 +13,7 @@ from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.local.launch import Launch, refuse_console_program
 from session_sync.machine.machine import Machine
-from session_sync.schedule.trial import FailedCheck, failure_in, try_signing_in
+from session_sync.schedule.trial import Check, failure_in, try_signing_in
 
 
 class CompanionInstalled(Struct, frozen=True):
@@ -35,7 +35,7 @@ def install(machine: Machine) -> CompanionInstalled:
     return CompanionInstalled(bool(before.hosts) and not before.current, warnings)
 
 
-def try_installed_login(machine: Machine) -> FailedCheck | None:
+def try_installed_login(machine: Machine) -> Check | None:
     """A running host makes the trial itself, because the companion also gets some of that host's variables."""
     for declined in ask_hosts(machine.home.path, [HostRequest("check", "")]) or []:
         # A host that still runs an older companion does not know the request.

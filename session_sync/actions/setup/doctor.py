@@ -1,10 +1,8 @@
 """Checks each thing that syncing depends on, and gives its remedy."""
 
 from collections.abc import Callable
-from enum import StrEnum, auto
 from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync import words
@@ -26,7 +24,7 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
 from session_sync.progress import Progress
 from session_sync.schedule.manage import timer_launch, timer_status
-from session_sync.schedule.trial import FailedCheck, try_signing_in
+from session_sync.schedule.trial import Check, Grade, try_signing_in
 from session_sync.share.authority import live_shares
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.standing import Sharing, sharing_now
@@ -34,20 +32,6 @@ from session_sync.system.files import names_in
 from session_sync.system.native import shell
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
-
-
-class Grade(StrEnum):
-    OK = auto()
-    NOTE = auto()
-    FAILED = auto()
-
-
-class Check(Struct, frozen=True):
-    name: str
-    status: Grade
-    message: str
-    remedy: str = ""
-    code: Code = Code.NONE
 
 
 class _Note(Problem):
@@ -179,7 +163,7 @@ def _companion(machine: Machine) -> str:
     return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
 
 
-def _failed_trial(code: Code, failure: FailedCheck, command: str) -> Problem:
+def _failed_trial(code: Code, failure: Check, command: str) -> Problem:
     remedy = failure.remedy
     if not failure.needs_only_this_shell:
         remedy += f"    If it works in this shell, run: {words.run(command, 'install')}"

@@ -5,27 +5,23 @@ on every fetch. As in git, a small push is written loose and a large one as a pa
 """
 
 import os
-import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from zlib_ng import zlib_ng
 
 from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem, UsageProblem
 from session_sync.git import faults
 from session_sync.git.address import Address
-from session_sync.git.branch import Access, Bases, Branch, Leftovers, first_parents
+from session_sync.git.branch import Bases, Leftovers, first_parents
+from session_sync.git.folder.objects import FolderObjects, loose_path
 from session_sync.git.folder.refs import PACKED, all_refs, delete_ref, move_ref, read_ref
-from session_sync.git.folder.staging import Staging
 from session_sync.git.folder.superseded import PACKS, Superseded
-from session_sync.git.objects import BLOB, TYPE_NAMES, CorruptStream, ObjectID, inflate, object_id
-from session_sync.system.enclosure import Enclosure, Foreign
+from session_sync.git.objects import BLOB, ObjectID, object_id
+from session_sync.system.enclosure import Foreign
 from session_sync.system.files import make_private_folder, names_in
 from session_sync.system.locks import LockHeld
 from session_sync.threads import in_parallel
@@ -33,10 +29,6 @@ from session_sync.threads import in_parallel
 if TYPE_CHECKING:
     from dulwich.objects import Commit
 
-    from session_sync.git.folder.packed import Packs
-
-_KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
-_LONGEST_LOOSE_HEADER = 32
 _SMALL_BYTES = 256
 _FEWEST_FOR_A_PACK = 100
 _WRITING = "session-sync.writing"
@@ -57,14 +49,9 @@ def create_repository(address: Address, branch: str) -> None:
     Repo.init_bare(path, default_branch=branch.encode()).close()
 
 
-class FolderBranch(Branch):
-    def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
-        super().__init__(address, name, folder, access)
-        self.folder = Enclosure(Path(address.path))
-        self.ref = f"refs/heads/{name}"
-        self._tip: ObjectID | None = None
-        self._staging = Staging(folder)
-        self._follows_a_kill = False
+class FolderBranch(FolderObjects):
+    _tip: ObjectID | None = None
+    _follows_a_kill = False
 
     def tips(self) -> dict[str, ObjectID]:
         self._check_repository()
@@ -100,37 +87,6 @@ class FolderBranch(Branch):
     def close(self) -> None:
         self._close_packs()
         self._staging.close()
-
-    @cached_property
-    def packs(self) -> "Packs":
-        from session_sync.git.folder.packed import Packs
-
-        return Packs(self.folder)
-
-    def has_loose(self, identity: ObjectID) -> bool:
-        return self.folder.kind(_loose(identity)) == stat.S_IFREG
-
-    def loose_ids(self) -> set[ObjectID]:
-        folders = [name for name in self.folder.names("objects") if len(name) == 2]
-        names = (os.fsencode(each + name) for each in folders for name in self.folder.names(f"objects/{each}"))
-        return {ObjectID(name) for name in names if re.fullmatch(rb"[0-9a-f]{40}", name)}
-
-    def remove_loose(self, identity: ObjectID) -> None:
-        for path in (_loose(identity), _loose(identity, arriving=True)):
-            self.folder.remove(path)
-
-    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
-        if self.is_staged(identity):
-            return self._staging.load(identity, limit)
-        if (stored := self.folder.read(_loose(identity))) is None:
-            return self.packs.read(identity, limit)
-        try:
-            start = zlib_ng.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
-            header = start[: start.index(b"\0")]
-            name, size = header.split()
-            return _KINDS[name], inflate(stored, int(size), skip=len(header) + 1, limit=limit)
-        except (CorruptStream, ValueError):
-            raise KeyError(identity) from None
 
     def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
         self._staging.put(identity, kind, data)
@@ -199,10 +155,10 @@ class FolderBranch(Branch):
         return packed
 
     def _write_loose(self, identity: ObjectID) -> str:
-        self.folder.remove(temporary := _loose(identity, arriving=True))
-        with self.folder.replacing(_loose(identity), temporary, mode=0o444) as file:
+        self.folder.remove(temporary := loose_path(identity, arriving=True))
+        with self.folder.replacing(loose_path(identity), temporary, mode=0o444) as file:
             file.write(self._staging.as_loose(identity))
-        return os.path.dirname(_loose(identity))
+        return os.path.dirname(loose_path(identity))
 
     def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]:
         return list(first_parents(tip, count, self.commit))
@@ -274,11 +230,6 @@ class FolderBranch(Branch):
                     self.folder.remove(f"{name}.lock")
             if objects:
                 self._note(object_id(BLOB, left), list(map(ObjectID, objects)))
-
-
-def _loose(identity: ObjectID, *, arriving: bool = False) -> str:
-    name = identity.decode()
-    return f"objects/{name[:2]}/{'tmp_obj_' if arriving else ''}{name[2:]}"
 
 
 def _hash_function(config: bytes) -> bytes:

@@ -4,22 +4,19 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from dulwich.index import read_index
 from msgspec import Struct
 
 from session_sync.errors import Corrupt, Malformed
 from session_sync.git.branch import AUTHOR, parse_commit
+from session_sync.git.folder.objects import FolderObjects
 from session_sync.git.folder.refs import all_refs, read_ref
 from session_sync.git.folder.repack import drop_from_pack
 from session_sync.git.folder.superseded import OURS, PACKS
 from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
 from session_sync.git.tree import read_entries
 from session_sync.system.enclosure import Enclosure
-
-if TYPE_CHECKING:
-    from session_sync.git.folder.branch import FolderBranch
 
 NOTE = "session-sync.dropped-"
 """With a tip's id after it. The file is empty, or lists the objects that were let go with that tip."""
@@ -34,7 +31,7 @@ class Pruned(Struct, frozen=True):
     """They may have some of what was dropped."""
 
 
-def prune(branch: "FolderBranch") -> Pruned:
+def prune(branch: FolderObjects) -> Pruned:
     """The caller holds the repository's lock."""
     folder = branch.folder
     notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
@@ -74,7 +71,7 @@ def prune(branch: "FolderBranch") -> Pruned:
     return Pruned(bool(dropped), bool(unfinished or protected), damaged)
 
 
-def _abandoned_lines(branch: "FolderBranch", dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
+def _abandoned_lines(branch: FolderObjects, dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
     """Our commits that went on from the dropped ones. A backup that was copied over the folder leaves them behind."""
     children: dict[ObjectID, list[ObjectID]] = {}
     packed = [ids for name, ids in branch.packs.contents().items() if name.startswith(OURS)]
@@ -110,7 +107,7 @@ def _ids_in(folder: Enclosure, path: str) -> set[ObjectID]:
     return set(_ID.findall(folder.read(path) or b""))
 
 
-def _reachable(branch: "FolderBranch", roots: Iterable[ObjectID], known: set[ObjectID]) -> set[ObjectID]:
+def _reachable(branch: FolderObjects, roots: Iterable[ObjectID], known: set[ObjectID]) -> set[ObjectID]:
     seen, pending = set(known), list(roots)
     while pending:
         if (identity := pending.pop()) in seen:
@@ -131,7 +128,7 @@ def _reachable(branch: "FolderBranch", roots: Iterable[ObjectID], known: set[Obj
     return seen
 
 
-def _thin_out(branch: "FolderBranch", pack: str, dropped: set[ObjectID]) -> bool:
+def _thin_out(branch: FolderObjects, pack: str, dropped: set[ObjectID]) -> bool:
     with suppress(KeyError, Malformed):
         drop_from_pack(branch, pack, dropped)
         return True

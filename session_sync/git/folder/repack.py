@@ -11,19 +11,17 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from io import BufferedReader
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from dulwich.pack import OFS_DELTA, REF_DELTA, write_pack_index_v2
 
 from session_sync.errors import Malformed
+from session_sync.git.folder.objects import FolderObjects
 from session_sync.git.folder.packed import StoredEntry
 from session_sync.git.folder.staging import Staging
 from session_sync.git.folder.superseded import OURS, PACKS
 from session_sync.git.objects import ObjectID, make_delta, object_id
 from session_sync.git.pack import entry_header, make_entry
-
-if TYPE_CHECKING:
-    from session_sync.git.folder.branch import FolderBranch
 
 _UNFINISHED = f"{PACKS}/tmp_session_sync"
 
@@ -31,7 +29,7 @@ Successors = dict[ObjectID, ObjectID | None]
 """Objects, each with the one to store it as a delta against. These form no cycle."""
 
 
-def pack_new(branch: "FolderBranch", staging: Staging, objects: Iterable[ObjectID]) -> None:
+def pack_new(branch: FolderObjects, staging: Staging, objects: Iterable[ObjectID]) -> None:
     staged = {each: staging.objects[each] for each in objects}
     entries = [
         StoredEntry(identity, each.kind, each.size, None, functools.partial(staging.compressed, identity))
@@ -40,7 +38,7 @@ def pack_new(branch: "FolderBranch", staging: Staging, objects: Iterable[ObjectI
     _rewrite(branch, [], entries, {})
 
 
-def pack_old_versions(branch: "FolderBranch", successors: Successors) -> None:
+def pack_old_versions(branch: FolderObjects, successors: Successors) -> None:
     """Makes one pack of those objects and all our packs."""
     ours = {name: ids for name, ids in branch.packs.contents().items() if name.startswith(OURS)}
     # Whatever git has packed meanwhile is left to it.
@@ -55,7 +53,7 @@ def pack_old_versions(branch: "FolderBranch", successors: Successors) -> None:
         branch.remove_loose(identity)
 
 
-def drop_from_pack(branch: "FolderBranch", name: str, dropped: set[ObjectID]) -> None:
+def drop_from_pack(branch: FolderObjects, name: str, dropped: set[ObjectID]) -> None:
     entries = {each.identity: each for each in branch.packs.entries(name)}
     orphans: Successors = {}
     heirs: dict[ObjectID, ObjectID] = {}
@@ -73,7 +71,7 @@ def drop_from_pack(branch: "FolderBranch", name: str, dropped: set[ObjectID]) ->
     _rewrite(branch, [name], [each for each in entries.values() if each.identity not in dropped], orphans)
 
 
-def clear_up_packing(branch: "FolderBranch") -> None:
+def clear_up_packing(branch: FolderObjects) -> None:
     """What a killed writer left could keep a purged session."""
     names = branch.folder.names(PACKS)
     for name in names:
@@ -84,7 +82,7 @@ def clear_up_packing(branch: "FolderBranch") -> None:
 
 
 def _rewrite(
-    branch: "FolderBranch", old: Iterable[str], entries: list[StoredEntry], fresh: Successors
+    branch: FolderObjects, old: Iterable[str], entries: list[StoredEntry], fresh: Successors
 ) -> list[ObjectID]:
     """One pack in place of the old ones. `entries` are copied, and `fresh` ones encoded anew. Returns the latter."""
     folder = branch.folder
