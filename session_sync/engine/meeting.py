@@ -151,10 +151,8 @@ def _merge(machine: Machine, selection: Selection, roster: Roster) -> None:
             selection.records[session_id] = UNPICKED  # It was inferred from files that are gone now.
     selection.learn(listed)
     # A repository that has gone back has the history again that was erased, and the plugin may send it again too.
-    if any(
-        each in selection.unsent or each in roster.stored_under
-        for each in selection.ids(RecordState.PURGED) & listed.keys()
-    ):
+    suspects = selection.unsent.keys() | (roster.stored_under.keys() if roster.is_outdated else set())
+    if any(selection.record_of(each).state is RecordState.PURGED for each in suspects if each in listed):
         selection.purge = selection.purge or ""
     overtaken = [
         each for each, record in wanted.items() if record.state.is_stored != selection.record_of(each).state.is_stored

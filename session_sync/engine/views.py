@@ -36,18 +36,17 @@ _REMEDIES: dict[str, tuple[str, ...]] = {
 
 def sessions_shown(selection: Selection, state: State) -> dict[str, Tracked]:
     """Return the selected sessions, and the removed or archived ones that still have something to send or receive."""
-    selected, shown = selection.ids(RecordState.SELECTED), {}
-    for session_id, tracked in state.sessions.items():
+    selected = selection.ids(RecordState.SELECTED)
+    shown = state.sessions | {each: Tracked(Standing.WAITING) for each in selected - state.sessions.keys()}
+    for session_id in shown.keys() - selected:
+        tracked = shown[session_id]
         is_at_rest = tracked.state in (Standing.SYNCED, Standing.ARCHIVED) or tracked.code == Code.NOT_SYNCED_YET
-        if session_id in selected and tracked.state == Standing.ARCHIVED:
-            shown[session_id] = replace(tracked, state=Standing.WAITING, code=Code.NOT_SYNCED_YET)
-        elif (
-            session_id in selected
-            or tracked.leaving
-            or (not is_at_rest and selection.record_of(session_id).state.is_stored)
-        ):
-            shown[session_id] = tracked
-    return shown | {each: Tracked(Standing.WAITING) for each in selected - shown.keys()}
+        if not tracked.leaving and (is_at_rest or not selection.record_of(session_id).state.is_stored):
+            del shown[session_id]
+    for session_id in selected.intersection(selection.unsent):
+        if shown[session_id].state == Standing.ARCHIVED:
+            shown[session_id] = replace(shown[session_id], state=Standing.WAITING, code=Code.NOT_SYNCED_YET)
+    return shown
 
 
 def view_of(session_id: str, tracked: Tracked, labels: Labels) -> SessionView:

@@ -71,7 +71,8 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     def learn(self, listed: dict[str, Record]) -> None:
         """Merge the repository's records into ours."""
-        differing = {each: mine for each, mine in self.records.items() if mine != listed.get(each)}
+        ours = self.records.items() if self.records != listed else ()
+        differing = {each: mine for each, mine in ours if mine != listed.get(each)}
         merged = {each: newest(mine, listed.get(each)) or mine for each, mine in differing.items()}
         owed = [each for each, record in merged.items() if record.is_owed_to(listed.get(each))]
         self.records, self.unsent = listed | merged, {each: self.unsent.get(each, True) for each in owed}
@@ -128,6 +129,9 @@ class SelectionFile:
             if edited != before or (before.repositories and not self._parsed):
                 self._file.save(edited)
                 (self._folders.state / "decisions.json").unlink(missing_ok=True)
+            elif self._parsed:
+                # Its records are now the repository's own objects, which later comparisons pass at once.
+                self._parsed = self._parsed[0], edited.copy()
 
     def _parse(self, data: bytes) -> Selections:
         if not data.startswith(b'{"version":2,') and version_of(data) == 1:

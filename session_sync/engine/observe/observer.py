@@ -56,7 +56,8 @@ class Observer:
     def world(self, only: set[str] | None = None, *, is_placing: bool = False) -> World:
         roster, tracked, settings = self._roster, self._state.sessions, self._machine.settings
         if only is None:
-            unsettled = {each for each in roster.stored_ids() | tracked.keys() if not self._is_settled(each)}
+            untracked = set(filter(roster.place_of, roster.records.keys() - tracked.keys()))
+            unsettled = {each for each in tracked.keys() | untracked if not self._is_settled(each)}
             only = unsettled | self._selection.unsent.keys() | self._selection.answers.keys()
         changed = sorted(only)
         abilities = self._machine.abilities() if changed else Abilities(None)

@@ -73,18 +73,21 @@ class RosterFiles:
             if record.choice.stamp[1] == NO_MACHINE and record.state.is_stored:
                 stamp = record.choice.stamp[0], UNKNOWN_MACHINE
                 roster.records[session_id] = replace(record, choice=replace(record.choice, stamp=stamp))
-        changed, stored = self._records.write(roster.records), roster.stored_ids()
-        _sweep(store, roster, (changed - stored) | _left_behind(roster), stored)
-        in_use = roster.workspaces()
-        projects = {key: Project(name or "?", roster.origins.get(key)) for key, name in in_use.items()}
-        has_changed = bool(self._projects.write(projects) or changed or roster.is_outdated)
+        changed, old = self._records.write(roster.records), self.roster
+        is_renamed = (roster.names, roster.origins) != (old.names, old.origins)
+        if has_changed := bool(changed or is_renamed or roster.is_outdated or (self._plugin and store.seal)):
+            _sweep(store, roster, (changed - (stored := roster.stored_ids())) | _left_behind(roster), stored)
+            roster.names = roster.workspaces()
+            roster.origins = {key: origin for key, origin in roster.origins.items() if key in roster.names}
+            self._projects.write(
+                {key: Project(name or "?", roster.origins.get(key)) for key, name in roster.names.items()}
+            )
         self._machines.write(roster.machines)
         if self._plugin and store.seal:
             self._plugin.erase()
         elif self._plugin:
             self._plugin.write(roster, host, has_changed=has_changed)
-        roster.origins = {key: origin for key, origin in roster.origins.items() if key in in_use}
-        self.roster, roster.names, roster.exists, roster.is_outdated = roster, in_use, True, False
+        self.roster, roster.exists, roster.is_outdated = roster, True, False
 
     def _record_what_is_stored(self, roster: Roster) -> None:
         ids = {*roster.stored_under, *map(unescape, self._store.names(layout.EXTRA_SESSIONS))}

@@ -98,14 +98,14 @@ class PluginFiles:
 
     def write(self, roster: Roster, host: str, *, has_changed: bool) -> None:
         """`has_changed` tells whether any record or name is new."""
-        selected, archived = roster.selected_ids(), ids_in(roster.records, RecordState.ARCHIVED)
         # The plugin reads only its workspace folders, and deletes from them what is archived.
-        for session_id in filter(is_generated, selected - roster.stored_under.keys()):
-            self._move(roster, session_id, into_workspace=True)
-        for session_id in archived & roster.stored_under.keys():
-            self._move(roster, session_id, into_workspace=False)
+        for session_id in filter(is_generated, roster.records.keys() - roster.stored_under.keys()):
+            if roster.records[session_id].state is RecordState.SELECTED:
+                self._move(roster, session_id, into_workspace=True)
         if has_changed or self.entries is None:
-            self._write_entries(roster, sorted(filter(is_generated, selected)), host)
+            for session_id in ids_in(roster.records, RecordState.ARCHIVED) & roster.stored_under.keys():
+                self._move(roster, session_id, into_workspace=False)
+            self._write_entries(roster, sorted(filter(is_generated, selected := roster.selected_ids())), host)
             self._write_marks(roster, selected)
         self._write_manifests(roster)
 
@@ -150,7 +150,7 @@ class PluginFiles:
     def _write_manifests(self, roster: Roster) -> None:
         in_use = set(filter(is_key, {*(entry.key for entry in (self.entries or {}).values()), *self.marks.values()}))
         for key in in_use:
-            if self._names.get(key) != (name := roster.name_of(key)):
+            if self._names.get(key) != (name := roster.names.get(key) or self._names.get(key, key)):
                 self._store.write(_manifest(key), encode(Manifest(2, key, name, clock.now())))
                 self._names[key] = name
         for key in self._names.keys() - in_use:
