@@ -10,7 +10,7 @@ from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import notice_marks
 from session_sync.machine.same_home import meet_home
-from session_sync.records import NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
+from session_sync.records import NO_MACHINE, UNPICKED, RecordState
 from session_sync.repo.opening import no_longer_encrypted
 from session_sync.repo.roster import Roster, address_digest
 from session_sync.repo.snapshot import Snapshot
@@ -29,7 +29,7 @@ def meet_repository(
 ) -> Selection:
     """Adjust `state` and `known` in place. Only `init` accepts a stranger or an empty branch at a known address."""
     roster, previous = snapshot.roster, known.find(state.remote)
-    selection = _recognise(known, machine.target, roster, is_init=is_init)
+    selection = _recognise(machine, known, roster, is_init=is_init)
     was_encrypted = machine.keyring().was_encrypted(selection.id) or machine.keyring(selection.address).expected
     if was_encrypted and not (snapshot.seal or may_be_plain):
         raise no_longer_encrypted(
@@ -77,17 +77,18 @@ def meet_and_save(machine: Machine, state: State, snapshot: Snapshot, **options:
     return selection
 
 
-def _recognise(known: Selections, address: str, roster: Roster, *, is_init: bool) -> Selection:
-    here = known.at(address)
+def _recognise(machine: Machine, known: Selections, roster: Roster, *, is_init: bool) -> Selection:
+    here = known.at(machine.target)
     if not (roster.exists or is_init):
         _refuse_an_emptied_branch(here)
-    same = _same_as(roster, [here, *reversed(known.repositories)])
+    has_lost_its_id = here.id and not roster.id and machine.id in roster.machines
+    same = here if has_lost_its_id else _same_as(roster, [here, *reversed(known.repositories)])
     if same is not here and roster.exists and (here.id or _has_synced_elsewhere(here, roster)):
         if (here.records or here.rules) and not is_init:
             message = "The remote now holds another repository than the one that this machine has synced with."
             remedy = "Put the right one back. To go on with this one, which gets none of your picks: session-sync init"
             raise Problem(Code.OTHER_REPOSITORY, f"{message} Nothing was taken from it or sent.", remedy)
-        same = same or Selection(address)
+        same = same or Selection(machine.target)
     elif same and same is not here:
         same.absorb(here)
         known.repositories = [each for each in known.repositories if each is not here]
@@ -109,15 +110,12 @@ def _same_as(roster: Roster, candidates: list[Selection]) -> Selection | None:
         (each for each in candidates if not each.id and address_digest(each.address) in roster.moved_from), None
     ):
         return same
-    # A backup from before repositories had ids is known by the decisions of that time.
-    stamps = {each: record.choice.stamp for each, record in roster.records.items()}
-    early = {
-        each: stamp
-        for each, stamp in stamps.items()
-        if stamp[0] > _EARLIEST_REAL_TIME and stamp[1] in (UNKNOWN_MACHINE, NO_MACHINE)
+    # A backup from before repositories had ids, or one whose id was lost, is known by the decisions made in it.
+    stamps = {
+        each: its.choice.stamp for each, its in roster.records.items() if its.choice.stamp[0] > _EARLIEST_REAL_TIME
     }
     return next(
-        (it for it in candidates if any(it.record_of(each).choice.stamp == early[each] for each in early)), None
+        (it for it in candidates if any(it.record_of(each).choice.stamp == stamps[each] for each in stamps)), None
     )
 
 

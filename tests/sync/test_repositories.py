@@ -278,6 +278,64 @@ def test_a_lost_selection_archives_nothing_again(archived, desktop, laptop, repo
     assert repository.selected() == {archived.id} and desktop.archived == set()
 
 
+@pytest.mark.parametrize("content", [b"junk", b"{}"])
+def test_an_archived_session_outlives_the_loss_of_its_record(archived, computer, repository, content):
+    [shard] = [path for path in repository.files() if path.startswith("extras/records/")]
+    repository.commit(shard, content)
+    newcomer = computer("newcomer").join(repository)
+    newcomer.sync()
+    assert repository.states() == {archived.id: "archived"} and "second" in newcomer.run("show", archived.id)
+
+
+def test_a_repository_gets_its_lost_id_back(desktop, laptop, repository):
+    session, before = desktop.chat("one"), repository.files()["extras/repository.json"]
+    desktop.run("add", "--all")
+    desktop.run("remove", session.id, "--no-sync")
+    repository.commit("extras/repository.json", b"junk")
+    desktop.run("init")
+    for each in (desktop, laptop):
+        each.sync()
+    assert repository.files()["extras/repository.json"] == before and repository.selected() == set()
+
+
+@pytest.mark.parametrize("is_archived_first", [False, True])
+def test_archiving_keeps_the_longest_of_the_plugins_logs(synced, desktop, computer, repository, is_archived_first):
+    desktop.register().archive(synced, is_archived_first)
+    desktop.sync()
+    with repository.checkout() as clone:
+        plugin.export(clone, synced.turn("from the plugin"), "renamed")
+    desktop.archive(synced)
+    newcomer = computer("newcomer").join(repository)
+    desktop.sync()
+    assert repository.prompts(synced)[-1] == "from the plugin" and "from the plugin" in newcomer.run("show", synced.id)
+
+
+@pytest.mark.parametrize("act", ["delete_message", "rename"])
+def test_cleanup_spares_what_was_done_after_the_last_turn(synced, desktop, laptop, act):
+    getattr(synced, act)("second")
+    desktop.register().archive(synced)
+    desktop.sync()
+    assert laptop.json("cleanup")["freed"] == []
+
+
+def test_an_unsent_rename_or_removal_is_not_called_done(synced, desktop):
+    synced.rename("Newer")
+    assert "has not been sent" in desktop.sync("--pull-only") and desktop.states() == {synced.id: "ahead"}
+    desktop.run("remove", synced.id, "--no-sync")
+    assert "Not in the repository yet: 1 change" in desktop.run("status")
+
+
+def test_a_title_from_an_impossible_time_can_be_replaced(synced, desktop, laptop, repository):
+    synced.append(
+        ("session/title", {"title": "zzz", "messageSeqs": [], "source": {"kind": "user"}}, {"time": 9 * 10**15})
+    )
+    for each in (desktop, laptop):
+        each.sync()
+    laptop.session(synced).rename("aaa")
+    laptop.sync()
+    assert repository.title_of(synced) == "aaa"
+
+
 def test_cleanup_frees_unasked_only_what_is_whole_here(archived, desktop, computer, repository):
     newcomer = computer("newcomer").join(repository)
     assert newcomer.json("cleanup", "--keep", 1)["freed"] == [] and repository.holds("second")

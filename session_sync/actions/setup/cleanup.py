@@ -10,11 +10,12 @@ from session_sync.credentials import masked
 from session_sync.engine.cuts import clean_up
 from session_sync.engine.meeting import meet_and_save
 from session_sync.engine.observe.observer import Observer
+from session_sync.engine.plan.model import Sighting
 from session_sync.engine.plan.transfers import turns_only_there
 from session_sync.git.branch import retrying_races
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
-from session_sync.records import UNKNOWN_MACHINE, RecordState
+from session_sync.records import UNKNOWN_MACHINE, RecordState, Title
 from session_sync.repo.draft import Draft
 from session_sync.repo.snapshot import Snapshot
 
@@ -71,8 +72,17 @@ def _archived(machine: Machine, state: State, snapshot: Snapshot) -> list[Freeab
     for session_id in sorted(
         selection.ids(RecordState.ARCHIVED) & snapshot.roster.stored_ids() - selection.unsent.keys()
     ):
-        seen, title = observer.sight(session_id), masked(selection.records[session_id].title.text)
-        has_all_files = seen.files_there <= {each.sha256 for each in seen.files_here}
-        is_whole = bool(seen.logs) and turns_only_there(seen) == 0 and has_all_files and not seen.lone_copies
-        found.append(Freeable(session_id, labels.of(session_id), title, is_whole, seen.version))
+        seen, title = observer.sight(session_id), selection.records[session_id].title
+        found.append(
+            Freeable(session_id, labels.of(session_id), masked(title.text), _is_whole_here(seen, title), seen.version)
+        )
     return found
+
+
+def _is_whole_here(seen: Sighting, title: Title) -> bool:
+    """That takes the turns and the attachments, and also what was done after the last turn."""
+    here, there = (seen.logs[0].here, seen.logs[0].there) if seen.logs else (None, None)
+    if not here or (there and here.tail.lacks_acts_of(there.tail)) or max(title, here.title).text != here.title.text:
+        return False
+    has_all_files = seen.files_there <= {each.sha256 for each in seen.files_here}
+    return turns_only_there(seen) == 0 and has_all_files and not seen.lone_copies

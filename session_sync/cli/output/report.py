@@ -10,6 +10,7 @@ from session_sync.cli.output.advice import advice_for, sides_table, ways_out
 from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, Report, SyncEvent
 from session_sync.share.owner.rest import Pass
+from session_sync.standing import Standing
 from session_sync.words import count, listed, named, path, run_on
 
 _MOST_LINES = 20
@@ -72,6 +73,8 @@ def _at_rest(report: Report) -> str:
         return "No session is selected yet. Pick one: session-sync list"
     if unsent := sum(view.unsent_turns for view in report.unsettled):
         return f"Nothing to receive. {count(unsent, 'turn')} here {'has' if unsent == 1 else 'have'} not been sent."
+    if any(view.state == Standing.AHEAD for view in report.unsettled):
+        return "Nothing to receive. A change here has not been sent."
     return f"Up to date ({count(report.selected, 'session')})."
 
 

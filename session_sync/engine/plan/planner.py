@@ -211,6 +211,8 @@ class _SessionPlanner:
         record = Record(replace(choice, created_at=created_at, key=self._plan.key), title, self._record.pin)
         if (self._place or self._root_send()) and (not self._listed or record.is_ahead_of(self._listed)):
             self._plan.outbound.append(Publish(record))
+            if self._tracked.state == Standing.SYNCED:
+                self._tracked.state = Standing.AHEAD
 
     def _root_send(self) -> Send | None:
         sends = (each for each in self._plan.outbound if isinstance(each, Send) and not each.copy)

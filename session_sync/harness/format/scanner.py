@@ -41,7 +41,7 @@ from session_sync.harness.format.rows import (
     replaced_rows,
 )
 from session_sync.harness.format.settings_rows import SETTINGS, without_value
-from session_sync.records import time_after
+from session_sync.records import LATEST_TIME, time_after
 
 _QUEUES = {"next-turn": "queued_turns", "next-step": "queued_steps"}
 _MESSAGES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
@@ -165,7 +165,7 @@ class Scanner:
             # A fork made in mid-turn closes that turn right after the marker.
             return not self._open_turn
         elif kind == "session/title":
-            time = time_after(self._facts.title_time, event.time)
+            time = time_after(self._facts.title_time, event.time if event.time < LATEST_TIME // 2 else 0)
             self._facts = replace(self._facts, title=_text(event, data.title), title_seq=event.seq, title_time=time)
             self._mentions.titles.append((event.seq, data.title))
         elif kind == "subagent/catalog" and data.mode != "external":

@@ -82,6 +82,9 @@ class PluginFiles:
     def _edited(self, session_id: str, entry: Entry | None, roster: Roster) -> Record:
         record, is_marked = roster.records.get(session_id), session_id in self.marks
         if not record:
+            if not entry and self._store.id_of(Place(session_id, "").slot(session_id).artifact):
+                # We have archived it, and its record is lost.
+                return Record(Choice((BY_RULE, NO_MACHINE), RecordState.ARCHIVED, key=self.marks[session_id]))
             if not entry:  # The plugin also marks sessions that nobody picked.
                 return Record(Choice((BY_RULE, NO_MACHINE), RecordState.FREED))
             record = entry.record(NO_MACHINE)
@@ -115,14 +118,27 @@ class PluginFiles:
         self._store.apply(dict.fromkeys([SELECTION, *paths]))
 
     def _move(self, roster: Roster, session_id: str, *, into_workspace: bool) -> None:
+        """Leave the session's longest artifact, and its transfers, in the one place where they belong."""
         store, key = self._store, roster.key_of(session_id)
-        old, new = (Place(session_id, key, is_in_workspace=each) for each in (not into_workspace, into_workspace))
-        artifacts = old.slot(session_id).artifact, new.slot(session_id).artifact
-        if is_key(key) and store.id_of(artifacts[0]):
-            for source, target in (artifacts, (old.transfers, new.transfers)):
-                store.apply({target: store.id_of(target) or store.id_of(source), source: None})
-            others = roster.stored_under.pop(session_id, [])[1:]
-            roster.stored_under |= {session_id: [key] if into_workspace else others} if into_workspace or others else {}
+        places = [Place(session_id, each, is_in_workspace=True) for each in roster.stored_under.get(session_id, ())]
+        found = {
+            place: path
+            for place in [*places, Place(session_id, key)]
+            if store.id_of(path := place.slot(session_id).artifact)
+        }
+        if not (found and is_key(key)):
+            return
+        source = max(found, key=lambda place: len(store.read(found[place]) or b"") if len(found) > 1 else 0)
+        target = Place(session_id, key, is_in_workspace=into_workspace)
+        moved = {
+            target.slot(session_id).artifact: store.id_of(found[source]),
+            target.transfers: store.id_of(source.transfers),
+        }
+        store.apply(dict.fromkeys([*found.values(), *(place.transfers for place in found)]) | moved)
+        if into_workspace:
+            roster.stored_under[session_id] = [key]
+        else:
+            del roster.stored_under[session_id]
 
     def _write_entries(self, roster: Roster, ids: list[str], host: str) -> None:
         now, before, entries = clock.now(), self.entries or {}, {}

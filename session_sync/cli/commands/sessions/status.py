@@ -74,6 +74,8 @@ def _headline(seen: Overview, needy: int) -> list[Block]:
     if seen.unsent_turns:
         holders = words.count(sum(bool(view.unsent_turns) for view in seen.sessions), "session")
         blocks.append(f"Only on this machine: {words.count(seen.unsent_turns, 'turn')} in {holders}.")
+    if seen.unsent_edits:
+        blocks.append(f"Not in the repository yet: {words.count(seen.unsent_edits, 'change')} to the selection.")
     if not seen.enabled:
         blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
     return blocks
