@@ -22,5 +22,5 @@ with ExitStack() as stack:
     if "TMPDIR" not in os.environ and has_room_in_memory():
         os.environ["TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory(dir=MEMORY))
     # A later -m among the arguments replaces this one.
-    options = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadgroup", "-m", "not slow"]
+    options = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadgroup", "-m", "not slow"]
     run_module("test", "pytest", *options, *sys.argv[1:])

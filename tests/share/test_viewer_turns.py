@@ -20,6 +20,8 @@ from tests.support.logs import FULL_ACCESS
 from tests.support.servers import wait_until
 from tests.support.shares import Shared, hours_later, send_as, unsigned
 
+pytestmark = pytest.mark.slow
+
 VIEW_TOOLS = {"read", "read_image", "glob", "grep", "todo_write"}
 HIDDEN = "needle-that-must-stay-hidden"
 
@@ -409,7 +411,6 @@ def test_a_kill_in_mid_turn_leaves_nothing_queued_and_nothing_runs_twice(start, 
     assert sum("viewer's first" in each.last_text() for each in model.requests) == 1
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_turn(start, model):
     """KILL_STRIDE=1 tries every step."""
     shared, ada = start("--drive", "--max-turns", 999)

@@ -10,6 +10,8 @@ from tests.support.harness import converse, resume
 from tests.support.servers import wait_until
 from tests.support.web import WebHost
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def both(desktop, laptop, model):

@@ -13,6 +13,8 @@ from tests.support.secrets import KEY
 from tests.support.servers import wait_until
 from tests.support.web import WebHost
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def session(desktop, laptop, model):

@@ -13,6 +13,8 @@ from tests.support.machines import CHECKOUT, PROGRAM, at_a_terminal
 from tests.support.repository import git
 from tests.support.servers import wait_until
 
+pytestmark = pytest.mark.slow
+
 README_REMOTE = "git@git.example.com:me/sessions.git"
 
 
