@@ -462,6 +462,7 @@ def explore(histories, steps, machines=ThreeMachines):
 
 
 @pytest.mark.parametrize("machines", [ThreeMachines, ThreeEncryptingMachines])
+@pytest.mark.slow
 def test_random_histories_lose_nothing_and_converge(machines):
     explore(int(os.environ.get("HISTORIES", 18)), int(os.environ.get("STEPS", 30)), machines)
 

@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 from base64 import b64encode
+from functools import partial
 
 import pytest
 
@@ -186,7 +187,10 @@ def test_a_token_is_saved_only_once_it_is_proved(user, https, repository):
 def test_an_interrupted_init_still_shows_the_key(computer, repository):
     user, (ours, theirs) = computer("user"), os.openpty()
     command = [PROGRAM, "init", str(repository), "--encrypt"]
-    with subprocess.Popen(command, env=user.environment, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+    # A job that a shell has put in the background ignores Ctrl+C, and so would its children.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    terminal = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen(command, env=user.environment, preexec_fn=listening, **terminal) as process:
         shown = b""
         while b"[Y/n]" not in shown:
             shown += os.read(ours, 4096)

@@ -82,7 +82,9 @@ def test_the_job_gets_the_ssh_agent_that_it_needs(cron, awkward, repository, ssh
             awkward.join(sshd.url(repository)).spawn("schedule", "install")
         finally:
             agent.terminate()
-    assert f"SSH_AUTH_SOCK={socket}".encode() in crontab(cron)
+    # Where the paths are too long for a crontab line, the variables are in a file.
+    in_a_file = (awkward.own / "task-variables.json").read_bytes() if b"--variables" in crontab(cron) else b""
+    assert f"SSH_AUTH_SOCK={socket}".encode() in crontab(cron) + in_a_file.replace(b'": "', b"=")
 
 
 @pytest.mark.parametrize("every", ["1m", "20m", "1h", "6h", "24h"])
