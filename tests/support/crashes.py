@@ -26,8 +26,15 @@ def just_before_the_push(interruption):
     return mock.patch.object(Tree, "push", interrupted)
 
 
+def kill_this_process(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def killed_at(step, computer, *arguments):
-    """Tells whether the command got as far as that step: a write, flush, rename or network call."""
+    """Tells whether the command got as far as that step: a write, flush, rename or network call.
+
+    With no step, the test chooses the moment by putting `kill_this_process` in the place of a function.
+    """
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
     if not child:
@@ -48,7 +55,7 @@ def _arm(step):
 
     def tick():
         if next(steps) == step:
-            os.kill(os.getpid(), signal.SIGKILL)
+            kill_this_process()
 
     def watch(event, arguments):
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from session_sync import clock
-from tests.support.crashes import killed_at
+from tests.support.crashes import kill_this_process, killed_at
 from tests.support.logs import Session
 from tests.support.machines import snapshot
 from tests.support.repository import Repository, git
@@ -86,9 +86,8 @@ def test_a_cut_spares_all_else_in_the_repository(computer, repository, tmp_path,
 def test_a_purge_also_frees_what_a_killed_push_left(synced, desktop, repository):
     synced.turn("half pushed")
     tip = repository.tip
-    for step in range(99):
-        if not killed_at(step, desktop, "sync") or repository.holds("half pushed"):
-            break
+    with mock.patch("session_sync.git.folder.branch.move_ref", kill_this_process):
+        assert killed_at(None, desktop, "sync")
     assert repository.tip == tip and repository.holds("half pushed")
     desktop.run("remove", synced.id, "--purge", "--yes")
     assert not repository.holds("half pushed")
