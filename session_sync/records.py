@@ -38,11 +38,14 @@ class RecordState(StrEnum):
 
     @property
     def is_stored(self) -> bool:
-        return self in (RecordState.SELECTED, RecordState.ARCHIVED)
+        return self in STORED
 
     @property
     def is_archived(self) -> bool:
         return self in (RecordState.ARCHIVED, RecordState.FREED)
+
+
+STORED = (RecordState.SELECTED, RecordState.ARCHIVED)
 
 
 class _Part(Struct, frozen=True, order=True, array_like=True, gc=False):

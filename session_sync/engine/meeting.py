@@ -10,7 +10,7 @@ from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import notice_marks
 from session_sync.machine.same_home import meet_home
-from session_sync.records import NO_MACHINE, UNPICKED, RecordState
+from session_sync.records import NO_MACHINE, STORED, UNPICKED, RecordState
 from session_sync.repo.opening import no_longer_encrypted
 from session_sync.repo.roster import Roster, address_digest
 from session_sync.repo.snapshot import Snapshot
@@ -58,13 +58,12 @@ def meet_repository(
 
 
 def take_note(machine: Machine, state: State, selection: Selection, snapshot: Snapshot) -> None:
-    """Remember the repository as it was fetched or pushed."""
+    """Remember the repository as it was fetched or pushed. The selection has learned its records already."""
     roster = snapshot.roster
     state.repository = selection.id = roster.id or selection.id
     state.machines, state.last_write = roster.machines, snapshot.seal.last_write if snapshot.seal else None
     if snapshot.seal:
         machine.keyring().note_encrypted(selection.id, True)
-    selection.learn(roster.records)
     notice_marks(machine, state, selection)
 
 
@@ -127,7 +126,7 @@ def _refuse_an_emptied_branch(selection: Selection) -> None:
 
 
 def _say_what_stays(machine: Machine, previous: Selection) -> None:
-    counts = (len(previous.ids(RecordState.SELECTED, RecordState.ARCHIVED)), "session"), (len(previous.rules), "rule")
+    counts = (len(previous.ids(*STORED)), "session"), (len(previous.rules), "rule")
     if kept := [words.count(number, what) for number, what in counts if number]:
         message = f"This is another repository. What you chose for {words.path(previous.address.rpartition('#')[0])}"
         move = words.run("init", machine.settings.remote, "--move")

@@ -53,6 +53,7 @@ def record(machine: Machine, state: State, attempt: Attempt, after: Snapshot, fa
     note_first_arrival(machine, state)
     with machine.editing_selection() as selection:
         is_as_planned = selection == attempt.selection
+        selection.learn(after.roster.records)
         take_note(machine, state, selection, after)
         is_as_planned &= selection.unsent.keys() <= attempt.selection.unsent.keys()
         _keep_open_answers(selection, attempt.selection, final)

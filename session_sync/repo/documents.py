@@ -1,7 +1,7 @@
 """The repository's JSON files: one compact line each."""
 
 from contextlib import suppress
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -110,10 +110,10 @@ class Versioned(Struct):
     version: int
 
 
-def encode(document: Struct) -> bytes:
+def encode(document: object, kind: Any = None) -> bytes:
     """One machine must not write what would stop all the others from reading."""
     data = msgspec.json.encode(document) + b"\n"
-    decode(data, type(document))
+    decode(data, kind or type(document))
     return data
 
 

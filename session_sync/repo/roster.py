@@ -6,7 +6,7 @@ from copy import copy
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from session_sync.records import MachineRecord, Record, RecordState, ids_in
+from session_sync.records import STORED, MachineRecord, Record, RecordState, ids_in
 from session_sync.repo.layout import Place
 
 
@@ -31,7 +31,7 @@ class Roster(Struct):
         return ids_in(self.records, RecordState.SELECTED)
 
     def stored_ids(self) -> set[str]:
-        return ids_in(self.records, RecordState.SELECTED, RecordState.ARCHIVED)
+        return ids_in(self.records, *STORED)
 
     def place(self, session_id: str, key: str) -> Place:
         """Return where the session's files are, or would go under that key."""

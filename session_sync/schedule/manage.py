@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from session_sync import clock
 from session_sync.codes import Code
 from session_sync.errors import Problem
-from session_sync.git.address import parse_address
 from session_sync.git.configuration import GitSettings
 from session_sync.local.folders import Folders
 from session_sync.local.launch import AGENT, Launch
@@ -56,7 +55,7 @@ def install(
         return Installed(name, minutes, files)
     if not scheduler.is_available():
         raise Problem(Code.NO_SCHEDULER, f"{name} is not available to this user.", "Leave --with out, to get what is.")
-    job = _that_can_sign_in(job, takes_a_token=parse_address(settings.remote).scheme == "http")
+    job = _that_can_sign_in(job, settings.remote)
     scheduler.install(job)
     for other in _installed():
         if other != name:
@@ -113,12 +112,12 @@ def _best_available() -> SchedulerName:
     )
 
 
-def _that_can_sign_in(job: Job, *, takes_a_token: bool) -> Job:
+def _that_can_sign_in(job: Job, remote: str) -> Job:
     """Without the agent if that works, because its socket may be gone after the next login."""
     alone = {name: value for name, value in job.environment.items() if name != AGENT}
-    if alone != job.environment and not try_signing_in(Launch(job.program, alone), takes_a_token=takes_a_token):
+    if alone != job.environment and not try_signing_in(Launch(job.program, alone), remote):
         return replace(job, environment=alone)
-    if failure := try_signing_in(Launch(job.program, job.environment), takes_a_token=takes_a_token):
+    if failure := try_signing_in(Launch(job.program, job.environment), remote):
         message = f"No timer was installed, because its runs would fail. {failure.message}"
         raise Problem(Code.TIMER_CANNOT_SYNC, message, failure.remedy)
     return job

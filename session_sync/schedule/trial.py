@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.codes import Code
+from session_sync.git.address import parse_address
 from session_sync.local.environment import KEY_VARIABLE, TOKEN_VARIABLE
 from session_sync.local.launch import Launch
 from session_sync.system.native import shell
@@ -47,7 +48,7 @@ class _Findings(Struct):
     checks: list[Check]
 
 
-def try_signing_in(launch: Launch, *, takes_a_token: bool) -> Check | None:
+def try_signing_in(launch: Launch, remote: str) -> Check | None:
     """Return what failed, or None if the login works."""
     try:
         finished = subprocess.run(
@@ -61,10 +62,10 @@ def try_signing_in(launch: Launch, *, takes_a_token: bool) -> Check | None:
     except OSError as error:
         return _does_not_start(f"{error.strerror} ({launch.program[0]})")
     last_words = "".join(finished.stderr.decode(errors="replace").strip().splitlines()[-1:])
-    return failure_in(finished.stdout, last_words, takes_a_token=takes_a_token)
+    return failure_in(finished.stdout, remote, last_words)
 
 
-def failure_in(output: bytes, last_words: str = "", *, takes_a_token: bool) -> Check | None:
+def failure_in(output: bytes, remote: str, last_words: str = "") -> Check | None:
     """Return the first failure in the output of such a trial."""
     checks = []
     with suppress(ValueError):
@@ -72,7 +73,8 @@ def failure_in(output: bytes, last_words: str = "", *, takes_a_token: bool) -> C
     if not checks:
         return _does_not_start(last_words or "it printed nothing")
     failed = next((check for check in checks if check.status == Grade.FAILED), None)
-    if failed and failed.code == Code.SIGN_IN_FAILED and takes_a_token and os.environ.get(TOKEN_VARIABLE):
+    has_token = os.environ.get(TOKEN_VARIABLE)
+    if failed and failed.code == Code.SIGN_IN_FAILED and has_token and parse_address(remote).scheme == "http":
         return replace(failed, remedy=_KEEP_THE_TOKEN)
     if failed and failed.code in (Code.KEY_MISSING, Code.KEY_WRONG) and os.environ.get(KEY_VARIABLE):
         return replace(failed, remedy=_KEEP_THE_KEY)

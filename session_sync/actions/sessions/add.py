@@ -35,7 +35,7 @@ def record_picks(machine: Machine, texts: list[str], *, last: bool, folders: lis
         changes = {each: _pick(machine, state, selection, catalog, each) for each in dict.fromkeys(ids)}
         changes |= dict.fromkeys(pick_in_folders(machine, known, selection, folders)[0] if folders else (), True)
         selection.rules = list(dict.fromkeys([*selection.rules, *(folders if follow else ())]))
-    return described(machine, state, changes)
+        return described(machine, state, catalog, changes)
 
 
 def _pick(machine: Machine, state: State, selection: Selection, catalog: Catalog, session_id: str) -> bool:

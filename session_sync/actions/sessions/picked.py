@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from session_sync.credentials import masked
+from session_sync.harness.logs.catalog import Catalog
 from session_sync.local.state import State
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
@@ -20,16 +21,16 @@ def find_picked(machine: Machine, texts: list[str]) -> list[Picked]:
     machine.require_remote()
     state, selection = machine.load_state(), machine.load_selection()
     ids = [find_session(machine, state, text) for text in texts]
-    return described(machine, state, {each: selection.record_of(each).state.is_stored for each in ids})
-
-
-def described(machine: Machine, state: State, changes: dict[str, bool]) -> list[Picked]:
-    labels, picked = machine.labels(state), []
     with machine.catalog() as catalog:
-        for session_id, is_change in changes.items():
-            tracked = state.sessions.get(session_id)
-            file = None if tracked else machine.home.find(session_id)
-            found = catalog.describe(file) if file else None
-            title = tracked.title if tracked else masked(found.title) if found else ""
-            picked.append(Picked(session_id, labels.of(session_id), title, found.cwd if found else "", is_change))
+        return described(machine, state, catalog, {each: selection.record_of(each).state.is_stored for each in ids})
+
+
+def described(machine: Machine, state: State, catalog: Catalog, changes: dict[str, bool]) -> list[Picked]:
+    labels, picked = machine.labels(state), []
+    for session_id, is_change in changes.items():
+        tracked = state.sessions.get(session_id)
+        file = None if tracked else machine.home.find(session_id)
+        found = catalog.describe(file) if file else None
+        title = tracked.title if tracked else masked(found.title) if found else ""
+        picked.append(Picked(session_id, labels.of(session_id), title, found.cwd if found else "", is_change))
     return picked

@@ -13,11 +13,13 @@ from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Sighting
 from session_sync.engine.plan.transfers import turns_only_there
 from session_sync.git.branch import retrying_races
+from session_sync.local.folders import Folders
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.records import UNKNOWN_MACHINE, RecordState, Title
 from session_sync.repo.draft import Draft
 from session_sync.repo.snapshot import Snapshot
+from session_sync.system.files import names_in
 
 DISPLACED_DAYS = 90
 
@@ -43,13 +45,14 @@ def clean(machine: Machine, keep: int, agree: Callable[[list[Freeable], list[Pat
     machine.settings.require_enabled()
     with machine.repository(wait=0) as repository:
         state, oldest = machine.load_state(), time.time() - DISPLACED_DAYS * 86_400
-        archived = _archived(machine, state, repository.fetch())
-        displaced = [path for path in machine.folders.displaced.glob("*/*") if path.stat().st_mtime < oldest]
+        archived = _archived(machine, state, shown := repository.fetch())
+        displaced = _displaced_before(machine.folders, oldest)
         is_agreed = agree(archived, displaced)
 
-        def free(_: int) -> list[Freeable]:
+        def free(attempt: int) -> list[Freeable]:
+            snapshot = repository.fetch() if attempt else shown
             # A session that has changed since the user saw it stays.
-            unchanged = set(archived) & set(_archived(machine, state, snapshot := repository.fetch()))
+            unchanged = set(_archived(machine, state, snapshot) if attempt else archived)
             freed, drafts = [each for each in archived if each in unchanged and (is_agreed or each.is_whole_here)], []
             for each in freed:
                 drafts.append(draft := Draft(snapshot, snapshot.roster.place(each.id, "")))
@@ -64,6 +67,13 @@ def clean(machine: Machine, keep: int, agree: Callable[[list[Freeable], list[Pat
         path.unlink()
     spared = sorted(set(archived) - set(freed), key=archived.index)
     return Cleaned(has_cut, repository.branch.is_on_a_server, freed, spared, displaced if is_agreed else [])
+
+
+def _displaced_before(folders: Folders, oldest: float) -> list[Path]:
+    """List the old files. Those that a viewer replaced stay for as long as `share undo` can put them back."""
+    in_use = {f"share-{share_id}" for share_id in names_in(folders.shares)}
+    files = [path for path in folders.displaced.glob("*/*") if path.is_file() and path.parent.name not in in_use]
+    return [path for path in files if path.stat().st_mtime < oldest]
 
 
 def _archived(machine: Machine, state: State, snapshot: Snapshot) -> list[Freeable]:

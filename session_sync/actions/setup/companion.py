@@ -5,10 +5,8 @@ from msgspec import Struct
 from session_sync.codes import Code
 from session_sync.engine.board import keep_companion_informed
 from session_sync.errors import Problem, Trouble
-from session_sync.git.address import parse_address
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.companion.setup import companion_launch, companion_status, install_companion, new_launch
-from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.local.launch import Launch, refuse_console_program
@@ -40,18 +38,14 @@ def try_installed_login(machine: Machine) -> Check | None:
     for declined in ask_hosts(machine.home.path, [HostRequest("check", "")]) or []:
         # A host that still runs an older companion does not know the request.
         if declined.reason.startswith("{"):
-            return failure_in(declined.reason.encode(), takes_a_token=takes_a_token(machine))
+            return failure_in(declined.reason.encode(), machine.settings.remote)
     launch = companion_launch(machine.home.path)
-    return try_signing_in(launch, takes_a_token=takes_a_token(machine)) if launch else None
-
-
-def takes_a_token(machine: Machine) -> bool:
-    return parse_address(machine.settings.remote).scheme == "http"
+    return try_signing_in(launch, machine.settings.remote) if launch else None
 
 
 def _harness_warnings(machine: Machine) -> list[Trouble]:
     harness = machine.abilities()
-    if harness.format is None or harness.format >= FORMATS[0]:
+    if not harness.is_too_old:
         return []
     message = f"It stays switched off for now, because {harness.described} is too old for its sessions to be synced."
     return [
@@ -62,7 +56,7 @@ def _harness_warnings(machine: Machine) -> list[Trouble]:
 def _login_warnings(machine: Machine, launch: Launch) -> list[Trouble]:
     if not (machine.settings.remote and machine.settings.enabled):
         return []
-    if not (failure := try_signing_in(launch, takes_a_token=takes_a_token(machine))):
+    if not (failure := try_signing_in(launch, machine.settings.remote)):
         return []
     if failure.needs_only_this_shell:
         message = "It can sync only if the harness is started from this shell."

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from session_sync import words
-from session_sync.actions.setup.companion import takes_a_token, try_installed_login
+from session_sync.actions.setup.companion import try_installed_login
 from session_sync.actions.setup.timer import closed_folder_warning
 from session_sync.codes import Code
 from session_sync.engine.exposure import refuse_public, refuse_relay
@@ -88,7 +88,7 @@ def _harness(machine: Machine) -> str:
         message = "Nothing shows yet which session format it can read, so no session is received."
         raise _Note(Code.HARNESS_UNKNOWN, message, NAME_THE_RELEASE)
     if harness.format not in FORMATS:
-        remedy = "Upgrade the harness." if harness.format < FORMATS[0] else "Upgrade session-sync."
+        remedy = "Upgrade the harness." if harness.is_too_old else "Upgrade session-sync."
         message = f"Sessions cannot be synced, because {harness.described} writes session format {harness.format}."
         raise Problem(Code.FORMAT, message, remedy)
     if home.database_folder.exists():
@@ -128,7 +128,7 @@ def _timer(machine: Machine) -> str:
         raise Problem(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install)
     if not (launch := timer_launch(status.scheduler)):
         raise Problem(Code.TIMER, f"The {status.scheduler} timer no longer runs session-sync.", install)
-    if failure := try_signing_in(launch, takes_a_token=takes_a_token(machine)):
+    if failure := try_signing_in(launch, machine.settings.remote):
         raise _failed_trial(Code.TIMER_CANNOT_SYNC, failure, "schedule")
     if seconds := stalled_for(machine.folders):
         raise Problem(
@@ -150,7 +150,7 @@ def _companion(machine: Machine) -> str:
     if not status.current:
         raise Problem(Code.COMPANION, "Its module is missing, or from another release.", install)
     harness = machine.abilities()
-    if harness.format is not None and harness.format < FORMATS[0]:
+    if harness.is_too_old:
         raise _Note(Code.FORMAT, f"It stays switched off, because {harness.described} is too old.")
     if not status.hosts and (host := possible_web_host(machine.home.path)):
         message = f"No running harness has loaded it, and {host} may be one."

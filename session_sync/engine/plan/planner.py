@@ -100,7 +100,6 @@ class _SessionPlanner:
             return folder
         transfers = plan_last_pull(self._world, sighting, folder, self._answers.taken_copies)
         self._plan.inbound += transfers.inbound
-        self._plan.title = max(self._plan.title, self._stored_title())
         return None if transfers.verdict.state == Standing.SYNCED else transfers.verdict
 
     def _let_go(self) -> None:

@@ -22,6 +22,10 @@ class Abilities(Struct, frozen=True):
     release: str = ""
 
     @property
+    def is_too_old(self) -> bool:
+        return self.format is not None and self.format < FORMATS[0]
+
+    @property
     def described(self) -> str:
         return f"the harness here ({self.release})" if self.release else "the harness here"
 

@@ -5,11 +5,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-import msgspec
-
 from session_sync import cache
-from session_sync.harness.format.rows import decode
-from session_sync.repo.documents import load_listing
+from session_sync.repo.documents import encode, load_listing
 from session_sync.repo.store import Store
 
 T = TypeVar("T")
@@ -46,8 +43,8 @@ class Shards(Generic[T]):
         for name, keys in members.items():
             keys.update(self._shards.pop(name, (b"", {}))[1])
             path, content = f"{self._folder}/{name}", {key: rows[key] for key in sorted(keys) if key in rows}
-            decode(data := msgspec.json.encode(content) + b"\n", self._kind)  # Others must be able to read it.
-            self._store.apply({path: (file_id := self._store.stage(path, data) if content else None)})
+            file_id = self._store.stage(path, encode(content, self._kind)) if content else None
+            self._store.apply({path: file_id})
             self._shards |= {name: (file_id, content)} if file_id else {}
         if members:
             cache.remember(self._cache_file, self._shards)
