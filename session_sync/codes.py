@@ -230,6 +230,7 @@ class Code(StrEnum):
     NO_RELAY = auto()
     RELAY_SIGN_IN_FAILED = auto()
     RELAY_UNREACHABLE = auto()
+    SERVED_ELSEWHERE = auto()
     SHARE_FULL = auto()
     SHARES_ACTIVE = auto()
 

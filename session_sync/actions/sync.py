@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -10,9 +11,11 @@ from session_sync.engine.run import run_engine
 from session_sync.errors import Problem
 from session_sync.local.folders import Folders
 from session_sync.progress import Progress
-from session_sync.share.owner.rest import Pass, pass_at_rest
 from session_sync.system.files import names_in
 from session_sync.system.native import shell
+
+if TYPE_CHECKING:
+    from session_sync.share.owner.standing import Pass
 
 _COMMAND_SECONDS = 30
 _LONGEST_MESSAGE = 4000
@@ -22,7 +25,7 @@ class Synced(Struct):
     report: Report
     is_news: bool
     """False when each standing problem has been reported before."""
-    shares: Pass | None = None
+    shares: "Pass | None" = None
     shares_have_news: bool = False
     command_fault: str = ""
 
@@ -39,23 +42,18 @@ def sync(
     """`alarm` words what needs attention, if anything does. `is_watched` says that somebody reads the output."""
     report = run_engine(folders, progress, options, wait=wait)
     synced = Synced(report, report.is_news)
-    if names_in(folders.shares) and not (options.dry_run or options.pull_only or options.only or report.disabled):
-        synced.shares, synced.shares_have_news = _serve(folders, is_watched=is_watched, is_unread=options.is_unread)
+    if names_in(folders.shares) and not (options.dry_run or options.pull_only or options.only):
+        from session_sync.share.owner.hosting import serve_after_sync
+
+        # The sync has reported such a problem, or another run is serving.
+        with suppress(Problem):
+            synced.shares, synced.shares_have_news = serve_after_sync(
+                folders, is_watched=is_watched, is_unread=options.is_unread, only_ended=report.disabled
+            )
     synced.is_news |= synced.shares_have_news
     if synced.is_news and not options.dry_run and (message := alarm(synced)):
         synced.command_fault = run_problem_command(folders, message)
     return synced
-
-
-def _serve(folders: Folders, *, is_watched: bool, is_unread: bool) -> tuple[Pass | None, bool]:
-    if done := pass_at_rest(folders):
-        return done, False
-    from session_sync.share.owner.hosting import serve_after_sync
-
-    # The sync has reported such a problem, or another run is serving.
-    with suppress(Problem):
-        return serve_after_sync(folders, is_watched=is_watched, is_unread=is_unread)
-    return None, False
 
 
 def run_problem_command(folders: Folders, message: str) -> str:

@@ -48,8 +48,11 @@ def workspaces_to_create(machine: Machine, state: State) -> list[HostRequest]:
     return [HostRequest("create", titles[folder], folder) for folder in sorted(wanted)]
 
 
-def show_new_session(machine: Machine, session_id: str, folder: str) -> None:
-    update_sidebar(machine, {session_id: folder}, [HostRequest("refresh", session_id)])
+def show_new_session(machine: Machine, session_id: str, folder: str, *, adds_the_workspace: bool = False) -> None:
+    requests = [HostRequest("refresh", session_id)]
+    if adds_the_workspace and folder.isprintable():
+        requests.append(HostRequest("create", os.path.basename(folder), folder))
+    update_sidebar(machine, {session_id: folder}, requests)
 
 
 def release_locks(machine: Machine, log_ids: list[str]) -> Code:

@@ -48,7 +48,7 @@ def arrival_of(log: Summary, folder: str, host: str, there: Surroundings | None)
 
 def _edited(folder: str, logs: list[Summary]) -> list[str]:
     """Rows name them by their paths on whichever machine ran the turn."""
-    named = [each.folder for log in logs for each in log.history.mentions.folders if each.is_workspace]
+    named = [each.workspace for log in logs for each in log.history.mentions.folders if each.workspace]
     roots = sorted({_slashed(each).rstrip("/") + "/" for each in (folder, *named)}, key=len, reverse=True)
     paths = [_slashed(path) for log in logs for _, path in log.history.mentions.edits]
     inside = (_inside_project(path, roots) for path in paths)

@@ -20,6 +20,7 @@ from session_sync.system.files import append_line, read_if_present, write_file
 from session_sync.system.locks import locked
 
 MODES = ("view", "write")
+Takedown = Literal["", "complete", "history-kept"]
 _OUTCOMES_KEPT = 50
 
 
@@ -72,6 +73,18 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
     allowed: list[str] = field(default_factory=list)
     viewers: dict[str, Viewer] = field(default_factory=dict)
     """By key fingerprint."""
+    last_turn_at: int = 0
+    """When the last shared turn ended. After a conflict, this tells which side is the shared one."""
+    serial: int | None = 0
+    """That of this machine's last publication. It is None before the first, and 0 if it was not recorded."""
+    has_unsent_revocation: bool = False
+    takedown: Takedown = ""
+    """How far the relay has been cleared, once the share has ended."""
+
+    @property
+    def is_relay_behind(self) -> bool:
+        """Whether the relay has yet to hear of the share's end, or of a revocation."""
+        return not self.takedown if self.ended else self.has_unsent_revocation
 
     @property
     def ended(self) -> Code | None:
@@ -79,6 +92,10 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
         if self.stopped:
             return Code.SHARE_STOPPED
         return Code.SHARE_EXPIRED if self.expires_at is not None and self.expires_at <= clock.now_ms() else None
+
+    @property
+    def forks(self) -> list[str]:
+        return [fork.child for viewer in self.viewers.values() for fork in viewer.forks.values()]
 
     @property
     def gives_copies(self) -> bool:
@@ -180,12 +197,15 @@ def share_files(shares_folder: Path) -> list[ShareFile]:
     return [ShareFile(path.parent) for path in sorted(shares_folder.glob("*/share.json"))]
 
 
-def live_shares(shares_folder: Path) -> Iterator[Share]:
-    """One whose authority cannot be read serves nothing."""
+def readable_shares(shares_folder: Path) -> Iterator[Share]:
+    """A share whose authority cannot be read serves nothing."""
     for file in share_files(shares_folder):
         with suppress(Problem):
-            if not (share := file.load()).ended:
-                yield share
+            yield file.load()
+
+
+def live_shares(shares_folder: Path) -> list[Share]:
+    return [share for share in readable_shares(shares_folder) if not share.ended]
 
 
 def _indented(share: Share) -> bytes:

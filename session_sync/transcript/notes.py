@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from session_sync.harness.format.event_types import WITHHELD_EVENT
 from session_sync.harness.format.messages import text_of
 from session_sync.printable import one_line, safe
 from session_sync.transcript.items import Item, Kind
@@ -88,6 +89,7 @@ NOTES: dict[str, Callable[[Json], Item | None]] = {
     "plan/mode": lambda data: _note(f"Plan mode is {'on' if data.get('active') else 'off'}"),
     "team/task": lambda data: _note("Team task", field_of(data, "task", "subject")),
     "tool-workflow/run-start": lambda data: _note("Workflow", field_of(data, "name")),
+    WITHHELD_EVENT: lambda data: _note(field_of(data, "summary")) if data else None,
 }
 
 _NOT_NEEDED = {

@@ -9,6 +9,7 @@ from session_sync.harness.format.history import Attachment
 from session_sync.harness.format.messages import signer_of, text_of
 from session_sync.harness.format.rows import Data, Event, Replacement, Rows, decode_events, parse
 from session_sync.harness.format.scanner import attachment_of
+from session_sync.harness.format.sources import SOURCES, Role, kind_of_message
 from session_sync.printable import one_line, safe
 from session_sync.transcript.items import Item
 from session_sync.transcript.notes import NOTES, Json, ending_of, field_of
@@ -16,15 +17,6 @@ from session_sync.transcript.notes import NOTES, Json, ending_of, field_of
 TALK = frozenset({"user/message", "assistant/message", "command/run"})
 TOOLS = frozenset({"tool/call", "tool/result", "tool/ptc-dispatch", "turn/end"})
 SHOWN = TALK | TOOLS | {"turn/start", "turn/end", "session/title", "agent/inbox/spliced", *NOTES}
-# Who prompted, by the message's source. The harness also poses as the user, to hand the model files and the like.
-PROMPTERS = {
-    "user": "",
-    "user-question-reply": "User, answering a question",
-    "schedule": "Schedule",
-    "goal": "Goal",
-    "subagent-settled": "Subagent",
-    "tool-jobs": "Background job",
-}
 _MISSHAPEN = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
@@ -115,9 +107,9 @@ def _said(message: Json) -> Iterator[Item]:
         thoughts = [str(block.get("text", "")) for block in _blocks(content, "reasoning")]
         yield from (Item("reasoning", safe(thought)) for thought in thoughts if thought)
         yield from [Item("assistant", text)] if text else []
-    elif source["kind"] in PROMPTERS:
+    elif (known := SOURCES.get(kind_of_message(message))) and known.role is Role.CONVERSATION:
         signer, text = signer_of(text)
-        yield Item("user", text, one_line(signer) or PROMPTERS[source["kind"]], attachments=_attachments(content))
+        yield Item("user", text, one_line(signer) or known.speaker, attachments=_attachments(content))
     elif summary := field_of(source, "summary"):
         yield Item("note", one_line(summary))
 

@@ -97,7 +97,7 @@ def test_uninstall_keeps_the_key_until_the_end_is_published(start, owner, relay,
     shared, ada = start()
     away = shutil.move(relay.path, owner.root / "away")
     if how == "stop":
-        shared.do("stop")
+        shared.do("stop", code=3)
     with hours_later(25):
         assert "can still be read" in owner.run("uninstall", "--yes", code=1)
         shutil.move(away, relay.path)
@@ -208,4 +208,4 @@ def test_a_stop_behind_a_link_is_not_called_published(owner, relay, tmp_path):
     shared = Shared(owner, owner.chat("first"), relay)
     folder = relay.path / "refs" / "heads" / "share"
     folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
-    assert not owner.json("share", "stop", shared.id)["published"]
+    assert not owner.json("share", "stop", shared.id, code=3)["published"]

@@ -134,6 +134,6 @@ def test_a_follower_is_told_when_turns_are_replaced(owner, laptop, repository, r
     shared = Shared(owner, session.turn("only here"), relay)
     with running(shared.admit(computer("ada")), "share", "read", shared.id, "--follow") as viewer:
         read_until(viewer, "only here")
-        owner.run("resolve", session.id)
+        owner.run("resolve", session.id, "--keep", "theirs", code=None)
         seen = read_until(viewer, "laptop two")
     assert "replaced" in seen and "laptop one" in seen

@@ -133,7 +133,7 @@ def test_what_a_relay_can_fail_at(owner, relay, computer, https, no_backoff):
     assert shared.state(ada) == "request-waiting"
     https.failures_to_come = 99
     assert shared.state(ada) == "relay-unreachable"
-    assert "holds here" in shared.do("stop")
+    assert "has not been told" in shared.do("stop", code=3)
     https.failures_to_come = 0
     shared.serve()
     assert shared.state(ada) == "share-stopped"
@@ -285,7 +285,7 @@ def test_a_link_as_it_gets_pasted_or_mangled(shared, computer):
 
 
 def test_forged_oversized_and_flooding_mail_changes_nothing(shared, ada, computer):
-    before = shared.authority.read_bytes()
+    before = shared.grants
     [adas_mailbox] = [path for path in shared.branch.files() if path.startswith("inbox/")]
     eve, envelopes = computer("eve"), shared.envelopes(computer("eve"))[0]
     send_as(shared, eve, secret=b"not from the link")
@@ -294,7 +294,7 @@ def test_forged_oversized_and_flooding_mail_changes_nothing(shared, ada, compute
     shared.branch.commit("inbox/huge", bytes(13 << 20))
     shared.branch.commit({f"inbox/{number}": os.urandom(200) for number in range(1000)} | {"elsewhere/x": b"x"})
     shared.serve()
-    assert shared.authority.read_bytes() == before and len(shared.owner.sessions()) == 1
+    assert shared.grants == before and len(shared.owner.sessions()) == 1
     assert len(shared.branch.files()) == 3 and "1003" in shared.audit("messages-refused")[0]
 
 
@@ -307,7 +307,7 @@ def test_a_flood_of_real_requests_stops_at_the_limit_and_stalls_no_viewer(shared
 
 
 def test_a_huge_push_is_not_fetched_and_the_branch_is_replaced(owner, relay, computer, https, monkeypatch):
-    monkeypatch.setattr("session_sync.share.owner.relays._ROOM_FOR_VIEWERS", 1 << 20)
+    monkeypatch.setattr("session_sync.share.wire.connection._ROOM_FOR_VIEWERS", 1 << 20)
     ada = computer("ada")
     for each in (owner, ada):
         each.environment |= https.relay_environment()
@@ -339,11 +339,11 @@ def test_replayed_and_reordered_mail_changes_nothing(shared, ada):
         shared.by(ada, "fork", "--at", turn)
         tips.append(shared.branch.tip)
     shared.serve()
-    before = shared.authority.read_bytes(), snapshot(shared.owner.home)
+    before = shared.grants, snapshot(shared.owner.home)
     for tip in reversed(tips):
         shared.branch.reset(tip)
         shared.serve()
-    assert (shared.authority.read_bytes(), snapshot(shared.owner.home)) == before and len(shared.forks(ada)) == 2
+    assert (shared.grants, snapshot(shared.owner.home)) == before and len(shared.forks(ada)) == 2
 
 
 def test_a_relay_that_rolls_back_or_tampers_gains_nothing(shared, ada, computer):

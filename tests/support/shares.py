@@ -1,5 +1,6 @@
 """A share, with short ways to do what its owner and viewers do."""
 
+import json
 import os
 import time
 import zlib
@@ -67,6 +68,11 @@ class Shared:
     def authority(self):
         return self.owner.own / "shares" / self.id / "share.json"
 
+    @property
+    def grants(self):
+        """The authority, apart from the time of the last publication."""
+        return json.loads(self.authority.read_bytes()) | {"serial": None}
+
     def envelopes(self, computer):
         """For writing and opening messages as that person, without the command line's manners."""
         with mock.patch.dict(os.environ, computer.environment):
@@ -109,3 +115,14 @@ def hours_later(hours):
 def unsigned(session):
     """A session's prompts, without the line that names the viewer."""
     return [prompt.partition("shared session]\n")[2] or prompt for prompt in session.prompts]
+
+
+def imported(owner, session, viewer, *options):
+    """Export a session, import it for the viewer, and return the copy."""
+    file = owner.root / "session.share"
+    key = owner.json("share", "export", session.id, file, "--yes", *options)["key"]
+    return viewer.session(viewer.json("share", "import", file, "--key", key, "--workspace", viewer.project)["id"])
+
+
+def all_rows_of(computer):
+    return b"\n".join(line for session in computer.sessions() for line in session.lines())

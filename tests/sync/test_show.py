@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from markdown_it import MarkdownIt
 
-from session_sync.harness.format.event_types import KNOWN_TYPES
+from session_sync.harness.format.event_types import KNOWN_TYPES, WITHHELD_EVENT
 from session_sync.transcript.notes import NOT_NEEDED
 from session_sync.transcript.reader import SHOWN
 from tests.support.fake_model import Reply, bash
@@ -130,7 +130,7 @@ def test_the_page_runs_nothing_and_loads_nothing_in_chromium(desktop, listener, 
 
 
 def test_every_event_type_is_shown_or_named_as_not_needed():
-    assert SHOWN | NOT_NEEDED == KNOWN_TYPES and not SHOWN & NOT_NEEDED
+    assert KNOWN_TYPES | {WITHHELD_EVENT} == SHOWN | NOT_NEEDED and not SHOWN & NOT_NEEDED
 
 
 def test_commands_errors_compaction_and_what_started_a_turn(desktop):

@@ -14,7 +14,7 @@ LAYERS = """
     __init__ codes errors system clock records words standing printable progress threads credentials sealing cache
     local git harness/format harness/home harness/logs harness/companion repo transcript schedule machine
     engine/report engine/plan engine/faults engine/observe engine
-    share/wire share/viewer share/authority share/sandbox share/owner
+    share/wire share/viewer share/authority share/sandbox share/redaction share/owner
     actions cli/output cli/execution cli cli/commands __main__
 """.split()  # noqa: SIM905
 MODULES = {

@@ -14,7 +14,8 @@ from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import put_away, release_locks
-from session_sync.share.owner.decisions import follow_own_line
+from session_sync.share.owner.decisions import shares_of, switch_to_other_turns
+from session_sync.share.owner.source import follow_source
 from session_sync.standing import Side
 from session_sync.system.locks import LockHeld
 
@@ -39,6 +40,9 @@ def resolve(machine: Machine, text: str, keep: Side | None) -> list[Kept] | Salv
             with machine.editing_selection() as selection:
                 selection.answers[session_id] = replace(selection.answers_for(session_id), chosen=side)
             return side
+        shares = shares_of(machine.folders, {session_id}) if has_parted else []
+        for file in shares:
+            follow_source(machine, file)  # From this, each share finds this machine's turns under their new id.
         try:
             if sighting.damaged_log:
                 return salvage(machine, snapshot.logs, world, sighting)
@@ -49,8 +53,10 @@ def resolve(machine: Machine, text: str, keep: Side | None) -> list[Kept] | Salv
             raise Problem(Code.SESSION_OPEN, message, remedy) from None
         except Refused as refusal:
             raise cannot_resolve(refusal.verdict.detail) from None
-        if has_parted:
-            follow_own_line(machine, session_id, kept[1].id, is_chosen=keep is Side.MINE)
+        for file in shares:
+            if keep is Side.THEIRS:
+                switch_to_other_turns(file, session_id)
+            follow_source(machine.afresh(), file)
         return kept
 
 

@@ -23,6 +23,8 @@ from session_sync.machine.lookup import find_session, find_workspace, local_sess
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import release_locks, update_sidebar
 from session_sync.records import UNPICKED
+from session_sync.share.owner.decisions import shares_of
+from session_sync.share.owner.source import follow_source
 from session_sync.system.files import real_path
 from session_sync.system.locks import LockHeld
 
@@ -32,6 +34,8 @@ class Moved(Struct, frozen=True):
     sessions: list[str]
     left: dict[str, str]
     """Those that could not be moved, and why."""
+    shares: list[str]
+    """Their viewers' prompts now work in the new folder."""
 
 
 def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> Moved:
@@ -46,6 +50,9 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         old = "" if source is None else find_workspace(machine, source)
         ids = [find_session(machine, state, text) for text in sessions]
         ids += [each.id for each in local_sessions(machine) if old and real_path(each.description.cwd or "/") == old]
+        shares = shares_of(folders, ids)
+        # A viewer's prompt works in the folder of its fork.
+        ids += [fork for file in shares for fork in file.load().forks if machine.home.has(fork) and fork not in ids]
         _move_rules(machine, old, new, ids)
         # The idle check does not watch sessions that nobody picked, and the next run has to finish a killed move.
         end_rest(folders)
@@ -61,7 +68,11 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         moved = [each for each, failure in failures.items() if not failure]
         places = {each.id: real_path(each.description.cwd or "/") for each in local_sessions(machine.afresh())}
         update_sidebar(machine, {each: place for each, place in places.items() if each in failures or place == new}, [])
-    return Moved(new, moved, {each: failure for each, failure in failures.items() if failure})
+        followed = [file for file in shares if file.load().session in moved]
+        for file in followed:
+            follow_source(machine.afresh(), file)
+    left = {each: failure for each, failure in failures.items() if failure}
+    return Moved(new, moved, left, [file.id for file in followed])
 
 
 def _move_rules(machine: Machine, old: str, new: str, moving: list[str]) -> None:

@@ -30,12 +30,12 @@ def prepare_uninstall(folders: Folders) -> tuple[Machine, Overview | None]:
             f"You still share {words.listed(active)}.",
             f"First run: {words.run('share', 'stop', active[0])}",
         )
-    for share_id, failure in serve(machine, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.items():
+    for share_id, failure in serve(folders, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.items():
         if failure.code != Code.AUTHORITY_UNREADABLE:
             raise Problem(
                 Code.SHARES_ACTIVE,
                 f"Share {share_id[:8]} has ended, but can still be read on its relay. {failure.message}",
-                f"Try again once that is put right. If the relay is gone for good, delete {folders.shares / share_id}",
+                f"Try again later. If the relay is gone for good: {words.run('share', 'forget', share_id[:8])}",
             )
     return machine, seen
 

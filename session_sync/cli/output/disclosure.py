@@ -3,49 +3,70 @@
 from session_sync import words
 from session_sync.share.authority import Share
 from session_sync.share.owner.export import Export
-from session_sync.share.owner.previews import Preview
+from session_sync.share.owner.previews import Preview, expiry_of
+from session_sync.share.redaction.outgoing import Tally
+from session_sync.share.redaction.tools import Reason
 from session_sync.share.sandbox.grant import tools_of
 from session_sync.system.native import IS_WINDOWS
 
-_TO_RESUME = "the system prompt, the list of tools, "
-_INCLUDED = (
-    "That includes {}reasoning, and tool output with its paths: whatever shell commands printed or the model repeated."
+_SENT_AS_THEY_ARE = (
+    "Shell output and the model's own words are sent as they are, even where they repeat something that is withheld. "
+    "So are your prompts, the model's reasoning and summaries, web pages that it fetched, and paths."
 )
-_LEFT_OUT = (
-    "Left out are deleted messages, other sessions, instruction files, skills, "
-    "and what file tools did outside the workspace."
-)
+_LINKS = "What a search or str_replace_editor read through a link is withheld only if the link exists on this machine."
+_WITHHELD = {
+    Reason.DELETED: ("deleted message", ""),
+    Reason.PRIVATE_MESSAGE: ("message", " with instructions, skills or another session"),
+    Reason.PRIVATE_CALL: ("tool call", " that may have reached instructions or gone beyond the workspace"),
+    Reason.SEARCH_HIT: ("file", " among the search hits"),
+    Reason.UNKNOWN_TOOL: ("call", " of a tool that session-sync does not know"),
+    Reason.UNKNOWN: ("item", " of a kind that session-sync does not know"),
+}
 
 
 def disclosure_of_file(export: Export) -> list[str]:
-    parts = [(export.turns, "turn"), (export.subagents, "subagent"), (len(export.attachments), "attachment")]
+    parts = [(export.turns, "turn"), (export.subagents, "subagent"), (len(export.tally.attachments), "attachment")]
     return [
         f'Whoever has the file and its key can read and import "{export.title}": '
-        f"{words.listed([words.count(*each) for each in parts])}. That cannot be taken back.",
-        _INCLUDED.format(_TO_RESUME),
-        _LEFT_OUT,
+        f"{words.listed([words.count(*each) for each in parts])}. It never expires, and cannot be taken back.",
+        *_contents(export.tally),
         *(f"In {where} it has what looks like {each.described}." for each, where in export.findings.items()),
     ]
 
 
-def disclosure_of(draft: Preview) -> list[str]:
-    share = draft.share
+def disclosure_of(preview: Preview) -> list[str]:
+    share = preview.share
     who = "Whoever has the link" if share.open else "Viewers whom you admit"
-    hidden = _TO_RESUME if share.gives_copies else ""
     lines = [
-        f'{who} can read "{share.title}": {words.count(draft.turns, "turn")}, '
-        f"{words.count(draft.attachments, 'attachment')}, and every later turn.",
-        f"{_INCLUDED.format(hidden)} It goes to {share.relay}, encrypted.",
-        _LEFT_OUT,
-        *(["They can import a copy into their own harness."] if share.gives_copies else []),
-        *(
-            [f"No prompt of theirs will run: {draft.provider_fault}."]
-            if draft.provider_fault and _can_prompt(share)
-            else []
-        ),
-        *powers_of(share),
+        f'{who} can read "{share.title}": {words.count(preview.turns, "turn")}, '
+        f"{words.count(len(preview.tally.attachments), 'attachment')}, and every later turn.",
+        f"It goes to {share.relay}, encrypted. The link {expiry_of(share)}.",
+        *_contents(preview.tally),
     ]
-    return lines + ([f"Later turns are held back: one has {draft.held.credential.described}."] if draft.held else [])
+    if share.gives_copies:
+        lines.append("They can import a copy into their own harness, and so see which model and tools it used.")
+    if preview.provider_fault and _can_prompt(share):
+        lines.append(f"No prompt of theirs will run: {preview.provider_fault}.")
+    lines += powers_of(share)
+    if preview.held:
+        lines.append(f"Later turns are held back: one has {preview.held.credential.described}.")
+    return lines
+
+
+def _contents(tally: Tally) -> list[str]:
+    lines = ["Withheld:", "  the system prompt"]
+    for reason, (noun, rest) in _WITHHELD.items():
+        names = f" ({', '.join(sorted(tally.unknown_tools))})" if reason is Reason.UNKNOWN_TOOL else ""
+        if tally.withheld[reason]:
+            lines.append(f"  {words.count(tally.withheld[reason], noun)}{rest}{names}")
+    if tally.missing_attachments:
+        lines.append(f"  {words.count(len(tally.missing_attachments), 'attachment')} that this machine does not have")
+    workspaces = words.listed([words.path(each) for each in tally.workspaces]) or "the workspace"
+    lines += [f"What file tools did in {workspaces} is sent, apart from instruction files and skills.", _LINKS]
+    lines += [_SENT_AS_THEY_ARE, "Secrets are recognised by their shape, so one without a known shape is sent too."]
+    if tally.lacks_an_ancestor:
+        lines.append("It was forked from a session that is not on this machine. Messages deleted there later are sent.")
+    return lines
 
 
 def powers_of(share: Share) -> list[str]:
@@ -57,7 +78,7 @@ def powers_of(share: Share) -> list[str]:
         f"They can run {words.count(share.max_turns, 'turn')} on your model credit, in {words.path(share.workspace)}, "
         f"with: {', '.join(tools_of(share))}.",
         "A prompt can draw out any file there that git does not ignore, and what the model has read in this session: "
-        "other sessions that you mentioned, instruction files and outside files too.",
+        "other sessions that you mentioned, instruction files and outside files too. Deleted messages stay out.",
         *(["They also read the turns that you add to their forks."] if share.allow_fork else []),
         *(["Their words stay in your session, under their name, and your own turns read them."] if share.drive else []),
         *(

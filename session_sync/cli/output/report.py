@@ -1,6 +1,7 @@
 """Puts a run's report into words."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -9,9 +10,11 @@ from session_sync.actions.sync import Synced
 from session_sync.cli.output.advice import advice_for, sides_table, ways_out
 from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, Report, SyncEvent
-from session_sync.share.owner.rest import Pass
 from session_sync.standing import Standing
 from session_sync.words import count, listed, named, path, run_on
+
+if TYPE_CHECKING:
+    from session_sync.share.owner.standing import Pass
 
 _MOST_LINES = 20
 _TRANSFERS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
@@ -54,7 +57,7 @@ def synced_result(
     return Result(content, blocks, errors, report.exit_code, synced.is_news)
 
 
-def needs_of(done: Pass) -> list[Block]:
+def needs_of(done: "Pass") -> list[Block]:
     lines: list[Block] = []
     for knock in done.waiting:
         lines += [
@@ -65,7 +68,14 @@ def needs_of(done: Pass) -> list[Block]:
         lines += filter(None, [notice.message, notice.remedy])
     for share_id, failure in done.failures.items():
         lines += [f"Share {share_id[:8]} was not served. {failure.message}", failure.remedy]
-    return lines
+    return [*lines, *(line for share_id in done.relay_behind for line in relay_is_behind(share_id))]
+
+
+def relay_is_behind(share_id: str) -> list[str]:
+    return [
+        f"The relay of share {share_id[:8]} has not been told yet, so viewers can still fetch what it holds.",
+        f"Each sync tries again. If the relay is gone for good: {words.run('share', 'forget', share_id[:8])}",
+    ]
 
 
 def _at_rest(report: Report) -> str:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from session_sync.errors import Fault
 from session_sync.harness.format.history import Facts
-from session_sync.harness.format.messages import NOTICE_SOURCE
+from session_sync.harness.format.sources import NOTICE_SOURCE
 from session_sync.harness.format.tail import Arrival, arrival_rows
 from session_sync.harness.logs.writer import writing
 from session_sync.machine.machine import Machine

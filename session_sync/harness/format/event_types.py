@@ -49,3 +49,7 @@ BASIC_TYPES = KNOWN_TYPES - {
     "working-directory/change",
     "workspace/changes",
 }
+# Our own event, which the harness skips. It names the new workspace where a message cannot be added.
+MOVED_EVENT = "session-sync/moved"
+# This one stands in a share for a row that viewers are not sent.
+WITHHELD_EVENT = "withheld"

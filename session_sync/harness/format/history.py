@@ -5,7 +5,7 @@ as the user did something in it.
 """
 
 from bisect import bisect_left
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -69,12 +69,33 @@ class Deletion(Struct, frozen=True):
     spans: list[tuple[int, int]]
 
 
-class Whereabouts(Struct, frozen=True):
-    """From this row on, the session worked in this folder."""
+class Rewrite(Struct, frozen=True):
+    """A row by which the harness saved room: a summary of other rows, or a tool's output in a shorter form."""
 
     seq: int
-    folder: str
-    is_workspace: bool
+    spans: list[tuple[int, int]]
+    is_summary: bool
+
+
+class Whereabouts(Struct, frozen=True):
+    """Where the session worked from this row on, by what the model was told. A path that is not known is empty.
+
+    Only messages count. The rows that set the directory are rewritten by each machine that receives them.
+    """
+
+    seq: int = -1
+    workspace: str = ""
+    directory: str = ""
+    changed_at: int = -1
+    """The last row that changed the directory. Until there is one, the directory is the workspace."""
+
+    def after_harness_named(self, seq: int, directory: str) -> "Whereabouts":
+        workspace = directory if self.changed_at < 0 else self.workspace
+        return Whereabouts(seq, workspace, directory, self.changed_at)
+
+    def after_arrival(self, seq: int, workspace: str) -> "Whereabouts":
+        directory = workspace if self.changed_at < 0 else self.directory
+        return Whereabouts(seq, workspace, directory, self.changed_at)
 
 
 class Mentions(Struct):
@@ -88,6 +109,7 @@ class Mentions(Struct):
     folders: list[Whereabouts] = field(default_factory=list)
     edits: list[tuple[int, str]] = field(default_factory=list)
     """Each file that a tool wrote, once."""
+    rewrites: list[Rewrite] = field(default_factory=list)
 
     def among(self, seqs: range) -> "Mentions":
         return Mentions(
@@ -98,6 +120,7 @@ class Mentions(Struct):
             [each for each in self.deletions if each.seq in seqs],
             [each for each in self.folders if each.seq in seqs],
             [item for item in self.edits if item[0] in seqs],
+            [each for each in self.rewrites if each.seq in seqs],
         )
 
 
@@ -123,7 +146,7 @@ class History(Struct, frozen=True):
         count = bisect_left(self.cuts, seq + 1, key=lambda cut: cut.events)
         return self.cuts[count - 1] if count else START
 
-    def may_leave(self, findings: list[Finding], allowed: Container[str], start: int = 0) -> tuple[Cut, list[Finding]]:
+    def may_leave(self, findings: list[Finding], allowed: Container[str], start: int) -> tuple[Cut, list[Finding]]:
         """How far, given that `start` rows already have; and the findings that stand in the way."""
         held = [each for each in findings if each.seq >= start and each.credential.fingerprint not in allowed]
         return self.cut_before(held[0].seq) if held else self.end, held
@@ -195,9 +218,25 @@ class Summary(Struct, frozen=True):
     def title(self) -> Title:
         return Title(self.tail.facts.title_time, self.tail.facts.title)
 
-    def children(self) -> list[str]:
-        return list(dict.fromkeys([*self.history.children(self.end), *self.tail.children()]))
+    def children(self, *, inherited: bool = False) -> list[str]:
+        """List its subagents. With `inherited`, a fork also lists those that its source had started."""
+        earlier = [child for _, child in self.history.mentions.children] if inherited else []
+        return list(dict.fromkeys([*earlier, *self.history.children(self.end), *self.tail.children()]))
 
-    def deleted_rows(self) -> frozenset[int]:
+    def deleted_rows(self, elsewhere: Iterable[int] = ()) -> frozenset[int]:
+        """Return the deleted rows, and those that repeat them. `elsewhere` were deleted in a related session."""
         deletions = [*self.history.mentions.deletions, *self.tail.mentions.deletions]
-        return frozenset(seq for each in deletions for span in each.spans for seq in range(*span))
+        deleted = {*elsewhere, *(seq for each in deletions for seq in _rows_in(each.spans))}
+        rewrites = [*self.history.mentions.rewrites, *self.tail.mentions.rewrites] if deleted else []
+        for rewrite in reversed(rewrites):
+            if rewrite.seq in deleted and not rewrite.is_summary:
+                deleted.update(_rows_in(rewrite.spans))
+        for rewrite in rewrites:
+            if rewrite.seq in deleted or not deleted.isdisjoint(_rows_in(rewrite.spans)):
+                # The row before a summary's message holds the same text.
+                deleted.update([rewrite.seq - 1, rewrite.seq] if rewrite.is_summary else [rewrite.seq])
+        return frozenset(deleted)
+
+
+def _rows_in(spans: list[tuple[int, int]]) -> Iterator[int]:
+    return (seq for span in spans for seq in range(*span))

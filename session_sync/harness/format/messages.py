@@ -10,7 +10,6 @@ from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import Rows, parse
 
 DEEPSEEK = "deepseek-official"
-NOTICE_SOURCE = "plugin:session-sync"
 _SIGNATURE = re.compile(
     r'\[From ("(?:[^"\\\n]|\\.)*") \(([0-9a-f]{8})[0-9a-f]*\), a viewer of this shared session\]\n+'
 )
@@ -56,7 +55,10 @@ def signer_of(prompt: str) -> tuple[str, str]:
 def is_title_deleted(
     log: Summary, rows: Callable[[int, None], Iterator[Rows]], title: str, deleted: frozenset[int]
 ) -> bool:
-    """The harness makes a title out of the first prompt, which the user may have deleted since."""
-    titles = [*log.history.mentions.titles, *log.tail.mentions.titles] if deleted else []
-    seq = next((seq for seq, each in reversed(titles) if masked(each) == masked(title)), None)
-    return seq is not None and not deleted.isdisjoint(parse(next(rows(seq, None))[0])["data"].get("messageSeqs") or ())
+    """Tell whether the title repeats one that the harness made out of a prompt that has been deleted since."""
+    for seq, earlier in [*log.history.mentions.titles, *log.tail.mentions.titles] if deleted else []:
+        if masked(earlier) in masked(title):
+            prompts = parse(next(rows(seq, None))[0])["data"].get("messageSeqs") or ()
+            if not deleted.isdisjoint(prompts):
+                return True
+    return False

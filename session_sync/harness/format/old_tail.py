@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from session_sync.harness.format.event_types import CHOICES
-from session_sync.harness.format.messages import NOTICE_SOURCE
 from session_sync.harness.format.rows import (
     Data,
     Event,
@@ -18,6 +17,7 @@ from session_sync.harness.format.rows import (
 )
 from session_sync.harness.format.scanner import identity_of
 from session_sync.harness.format.settings_rows import SETTINGS
+from session_sync.harness.format.sources import NOTICE_SOURCE
 
 # A new tail restates these, or they are the harness's own bookkeeping.
 _OF_NO_CONSEQUENCE = ("session/", "session-log-deepseek/", "command/", "hook/", "job/", "llm/", "request/", *SETTINGS)

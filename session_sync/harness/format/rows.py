@@ -162,7 +162,7 @@ def has_ranges(event: Event) -> bool:
 
 
 def check_ranges(event: Event) -> None:
-    ranges = _ranges(event)
+    ranges = cited_rows(event)
     if not all(0 <= each.start < each.stop <= event.seq for each in ranges) or sum(map(len, ranges)) > event.seq:
         raise Malformed(f"row {event.seq} refers to rows that do not precede it")
 
@@ -173,10 +173,10 @@ def replaced_rows(event: Event) -> list[range]:
         return []
     # The span follows the conversation's order, which after a compaction is not that of the rows.
     is_run = type(span.start_seq) is type(span.end_seq) is int and 0 <= span.start_seq <= span.end_seq < event.seq
-    return [*_ranges(event), *([range(span.start_seq, span.end_seq + 1)] if is_run else [])]
+    return [*cited_rows(event), *([range(span.start_seq, span.end_seq + 1)] if is_run else [])]
 
 
-def _ranges(event: Event) -> list[range]:
+def cited_rows(event: Event) -> list[range]:
     bounds = [item if isinstance(item, tuple) else (item, item) for item in event.source_event_seqs or ()]
     return [range(first, last + 1) for first, last in bounds]
 
@@ -185,7 +185,7 @@ def _expanded(row: bytes) -> bytes:
     [event] = decode_events([row])
     if not has_ranges(event):
         return row
-    seqs = [seq for each in _ranges(event) for seq in each]
+    seqs = [seq for each in cited_rows(event) for seq in each]
     return encode_line({**json.loads(row.decode(errors="replace")), "sourceEventSeqs": seqs})
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from session_sync.credentials import find_credentials
 from session_sync.errors import Malformed
-from session_sync.harness.format.event_types import ACTS, BASIC_TYPES, KNOWN_TYPES
+from session_sync.harness.format.event_types import ACTS, BASIC_TYPES, KNOWN_TYPES, MOVED_EVENT
 from session_sync.harness.format.history import (
     Act,
     Attachment,
@@ -19,11 +19,13 @@ from session_sync.harness.format.history import (
     Deletion,
     Finding,
     History,
+    Mentions,
+    Rewrite,
     Summary,
     Tail,
     Whereabouts,
 )
-from session_sync.harness.format.messages import DEEPSEEK, NOTICE_SOURCE, text_of
+from session_sync.harness.format.messages import DEEPSEEK, text_of
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import (
     Data,
@@ -34,6 +36,8 @@ from session_sync.harness.format.rows import (
     Rows,
     Source,
     check_ranges,
+    cited_rows,
+    decode,
     decode_events,
     expand_ranges,
     has_ranges,
@@ -41,6 +45,7 @@ from session_sync.harness.format.rows import (
     replaced_rows,
 )
 from session_sync.harness.format.settings_rows import SETTINGS, without_value
+from session_sync.harness.format.sources import COMPACTION, NOTICE_SOURCE, RUNTIME_CONTEXT, source_kind
 from session_sync.records import LATEST_TIME, time_after
 
 _QUEUES = {"next-turn": "queued_turns", "next-step": "queued_steps"}
@@ -48,9 +53,10 @@ _MESSAGES = {"user/message", "assistant/message", "tool/result", "system/message
 _BOUNDARIES = {"turn/start", "turn/end", "session/end-seed"}
 _ROUTES = {"request/context", "model/selection"}
 _FOLDED = {"agent/inbox/spliced", "session/title", "subagent/catalog", "compaction/prune", *_ROUTES, *SETTINGS}
-_CONTEXT = "runtime-context"
-# The harness names the folder that a session begins in, and our notice each one that it arrives in.
-_WORKSPACE_NAMED = re.compile(r'working directory(?::| on this computer is| here is) "(.+)"\.')
+# The harness names the directory as JSON in its runtime context. Release 0.1.5 has it in the system prompt.
+_IN_THE_CONTEXT = re.compile(r'(?m)^Current working directory: (".+")\.$')
+_IN_THE_SYSTEM_PROMPT = re.compile(r"(?m)^Your working directory is (.+)\.$")
+_IN_OUR_NOTICE = re.compile(r'working directory (?:on this computer|here) is "(.+)"\.')
 _ATTACHMENT_KEY = b'attachmentId"'
 _AROUND_ACTS = {"compaction/start", "command/done"}
 _PASSED_OVER = BASIC_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED - ACTS - _AROUND_ACTS
@@ -109,7 +115,7 @@ class Scanner:
                 hashed = through
                 self._cut(event)
         self._digest.update(b"".join(compared[hashed:]))
-        self._note_contents(rows, first)
+        note_contents(self._mentions, rows, first)
         self.seq += len(rows)
 
     def summary(self) -> Summary:
@@ -141,6 +147,8 @@ class Scanner:
         kind, data = event.type, event.data
         if kind not in BASIC_TYPES and not event.ignorable:
             self._later_types.add(kind)
+        if kind == MOVED_EVENT and isinstance(data, Data):
+            self._mentions.folders.append(self._whereabouts.after_arrival(event.seq, str(data.cwd)))
         if kind not in KNOWN_TYPES:
             return False
         if not isinstance(data, Data):
@@ -179,7 +187,7 @@ class Scanner:
             value = _text(event, getattr(data, setting.key))
             self._facts = replace(self._facts, **{setting.fact: value})
             if setting.fact == "cwd":
-                self._mentions.folders.append(Whereabouts(event.seq, value, is_workspace=False))
+                self._mentions.folders.append(replace(self._whereabouts, seq=event.seq, changed_at=event.seq))
         return False
 
     def _fold_message(self, event: Event, message: object, row: bytes) -> None:
@@ -193,13 +201,25 @@ class Scanner:
             and event.surface_op
         ):
             raise _misshapen(event)
+        kind = source_kind(message.source.kind, message.source.plugin)
         if event.type == "system/message":
             self._facts = replace(self._facts, has_system_prompt=True)
+            self._note_directory(event, _IN_THE_SYSTEM_PROMPT.findall(_text_in(parse(row)["data"]["message"])))
         elif isinstance(event.surface_op, Replacement):
-            self._fold_replacement(event, message.source)
-        elif message.source.kind == NOTICE_SOURCE or (message.source.kind == _CONTEXT and not self._mentions.folders):
-            named = _WORKSPACE_NAMED.findall(text_of(parse(row)["data"].get("content") or []))
-            self._mentions.folders += [Whereabouts(event.seq, folder, is_workspace=True) for folder in named[:1]]
+            self._fold_replacement(event, kind)
+        elif kind == RUNTIME_CONTEXT:
+            quoted = _IN_THE_CONTEXT.findall(_text_in(parse(row)["data"]))
+            self._note_directory(event, [decode(each.encode(), str) for each in quoted[:1]])
+        elif kind == NOTICE_SOURCE and (named := _IN_OUR_NOTICE.search(_text_in(parse(row)["data"]))):
+            self._mentions.folders.append(self._whereabouts.after_arrival(event.seq, named[1]))
+
+    @property
+    def _whereabouts(self) -> Whereabouts:
+        return self._mentions.folders[-1] if self._mentions.folders else Whereabouts()
+
+    def _note_directory(self, event: Event, named: list[str]) -> None:
+        if named and named[0] != self._whereabouts.directory:
+            self._mentions.folders.append(self._whereabouts.after_harness_named(event.seq, named[0]))
 
     def _note_edits(self, event: Event, note: FileNote) -> None:
         for path in note.edited_paths():
@@ -207,12 +227,16 @@ class Scanner:
                 self._edited.add(path)
                 self._mentions.edits.append((event.seq, path))
 
-    def _fold_replacement(self, event: Event, source: Source) -> None:
-        """Compaction replaces messages too, but only to save room."""
-        if self._facts.is_pruning and event.type == "tool/result":
+    def _fold_replacement(self, event: Event, kind: str) -> None:
+        """Note a row that takes the place of others. That deletes them, unless the harness is only saving room."""
+        check_ranges(event)
+        is_shortened = self._facts.is_pruning and event.type == "tool/result"
+        if is_shortened:
             self._facts = replace(self._facts, is_pruning=False)
-        elif source.kind != "compact-checkpoint" and source.plugin != "compact":
-            check_ranges(event)
+        if is_shortened or kind == COMPACTION:
+            spans = [(each.start, each.stop) for each in cited_rows(event)]
+            self._mentions.rewrites.append(Rewrite(event.seq, spans, is_summary=not is_shortened))
+        else:
             spans = [(each.start, each.stop) for each in replaced_rows(event)]
             self._mentions.deletions.append(Deletion(event.seq, spans))
 
@@ -226,13 +250,15 @@ class Scanner:
             raise Malformed(f"row {event.seq} takes input from a queue that does not hold it")
         self._facts = replace(self._facts, **{queue: length - removed + len(data.inserted)})
 
-    def _note_contents(self, rows: Rows, first: int) -> None:
-        data = b"".join(rows)
-        mentions = [match.start() for match in re.finditer(_ATTACHMENT_KEY, data)] if _ATTACHMENT_KEY in data else []
-        ends = list(accumulate(map(len, rows))) if mentions else []
-        for at in sorted({bisect_right(ends, offset) for offset in mentions}):
-            self._mentions.attachments += [(first + at, each) for each in attachments_in(parse(rows[at]))]
-        self._mentions.findings += [Finding(first + line, credential) for line, credential in find_credentials(data)]
+
+def note_contents(mentions: Mentions, rows: Rows, first: int) -> None:
+    """Add the attachments and the secrets in these rows, of which the first has that number."""
+    data = b"".join(rows)
+    offsets = [match.start() for match in re.finditer(_ATTACHMENT_KEY, data)] if _ATTACHMENT_KEY in data else []
+    ends = list(accumulate(map(len, rows))) if offsets else []
+    for at in sorted({bisect_right(ends, offset) for offset in offsets}):
+        mentions.attachments += [(first + at, each) for each in attachments_in(parse(rows[at]))]
+    mentions.findings += [Finding(first + line, credential) for line, credential in find_credentials(data)]
 
 
 def identity_of(event: Event) -> int:
@@ -261,6 +287,10 @@ def attachment_of(block: dict[str, Any]) -> Attachment:
     if not identity or (name is not None and not _is_plain_name(name)):
         raise Malformed("an attachment has an id or a name that is not allowed")
     return Attachment(identity[1], name)
+
+
+def _text_in(message: dict[str, Any]) -> str:
+    return text_of(message.get("content") or [])
 
 
 def _is_plain_name(name: str) -> bool:

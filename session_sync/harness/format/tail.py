@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from session_sync.clock import now_ms
+from session_sync.harness.format.event_types import MOVED_EVENT
 from session_sync.harness.format.history import Facts, Summary
-from session_sync.harness.format.messages import NOTICE_SOURCE
 from session_sync.harness.format.rows import Header, Rows, event_row
 from session_sync.harness.format.settings_rows import READ_ONLY, Lowering, usual_approval
+from session_sync.harness.format.sources import NOTICE_SOURCE
 from session_sync.records import Title
 
 
@@ -78,6 +79,8 @@ def moved_rows(log: Summary, cwd: str) -> Rows:
     if facts.has_system_prompt and not (log.header.is_subagent or log.tail.open_turn):
         text = f'The working directory on this computer is "{cwd}".\nThe project has moved there.'
         rows.append(_notice_row(seq + len(rows), Notice("Folder changed", text)))
+    elif facts.cwd:
+        rows.append(event_row(MOVED_EVENT, seq + len(rows), now_ms(), {"cwd": cwd}, ignorable=True))
     return rows
 
 

@@ -1,19 +1,22 @@
 """The owner's decisions. Each takes effect here at once, and reaches the relay with the next serve."""
 
 import shutil
+from collections.abc import Container
 from typing import Any
 
 from session_sync.codes import Code
 from session_sync.credentials import Credential
 from session_sync.errors import Problem
-from session_sync.harness.logs.findings import findings_in
+from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile, live_shares
 from session_sync.share.owner.lookup import find_viewer
 from session_sync.share.owner.previews import check_terms, refuse_if_stopped, terms_of
-from session_sync.share.owner.publisher import Publisher
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
-from session_sync.share.wire.messages import SOURCE, Admission
+from session_sync.share.owner.served import Served, owners_cache
+from session_sync.share.owner.source import outgoing_for, source_of
+from session_sync.share.owner.standing import Pass, note_pass
+from session_sync.share.wire.messages import Admission
 
 _AUDITED = {
     Admission.ADMITTED: "access-approved",
@@ -22,16 +25,19 @@ _AUDITED = {
 }
 
 
-def create_share(machine: Machine, share: Share) -> ShareFile:
-    file = ShareFile(machine.folders.shares / share.id)
+def create_share(folders: Folders, share: Share) -> None:
+    file = ShareFile(folders.shares / share.id)
     file.audit("share-created", terms_of(share))
     file.save(share)
-    if failure := serve(machine, file, wait=WAIT_FOR_OTHER_RUN_SECONDS).failures.get(file.id):
-        # Its link was never handed out.
-        shutil.rmtree(file.folder)
-        shutil.rmtree(machine.folders.share_cache / f"owner-{file.id}", ignore_errors=True)
+    if failure := serve(folders, file, wait=WAIT_FOR_OTHER_RUN_SECONDS).failures.get(file.id):
+        forget_share(folders, file)  # Its link was never handed out.
         raise Problem(failure.code, failure.message, failure.remedy)
-    return file
+
+
+def forget_share(folders: Folders, file: ShareFile) -> None:
+    shutil.rmtree(file.folder)
+    shutil.rmtree(owners_cache(folders, file.id), ignore_errors=True)
+    note_pass(folders, Pass(), file.id)
 
 
 def update_share(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> Share:
@@ -41,6 +47,7 @@ def update_share(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> 
         refuse_if_stopped(share)
         for name, value in choices.items():
             setattr(share, name, value)
+        share.takedown = share.takedown if share.ended else ""
         check_terms(machine, share)
         file.audit("share-updated", terms_of(share))
     return share
@@ -52,6 +59,7 @@ def stop_share(file: ShareFile) -> bool:
         was_going, share.stopped = not share.stopped, True
         if was_going:
             file.audit(Code.SHARE_STOPPED)
+            share.takedown = ""
     return was_going
 
 
@@ -68,6 +76,7 @@ def set_admission(file: ShareFile, who: str, admission: Admission) -> tuple[str,
         )
         file.audit(_AUDITED[admission], viewer=fingerprint, name=viewer.name)
         viewer.admission = admission
+        share.has_unsent_revocation |= admission == Admission.REVOKED
         # The link would otherwise let the same person in again, under a new key.
         closes = share.open and admission != Admission.ADMITTED
         share.open &= not closes
@@ -76,13 +85,11 @@ def set_admission(file: ShareFile, who: str, admission: Admission) -> tuple[str,
 
 def held_findings(machine: Machine, file: ShareFile, *, everything: bool) -> tuple[list[Credential], bool]:
     """Those that the last serve named, or else all; and whether that is just one that the owner has been shown."""
-    publisher = Publisher(machine, file)
-    share, named = publisher.share, {held.finding for held in publisher.served.held.values()}
-    ids = [share.session, *(fork.child for viewer in share.viewers.values() for fork in viewer.forks.values())]
-    histories = [log.summary.history for log in map(machine.logs.find, ids) if log]
-    found = [finding.credential for each in histories for finding in findings_in(each, machine.home.attachments)]
-    held = [each for each in dict.fromkeys(found) if each.fingerprint not in share.allowed]
-    shown = [] if everything else [each for each in held if each in named]
+    share, named = file.load(), {held.finding for held in Served.load(machine.folders, file.id).held.values()}
+    logs = filter(None, [source_of(machine, share), *map(machine.logs.find, share.forks)])
+    found = [each.credential for log in logs for each in outgoing_for(machine, share, log).findings(share.allowed)]
+    held = list(dict.fromkeys(found))
+    shown = [] if everything else [each for each in held if each.fingerprint in named]
     return shown or held, len(shown) == 1
 
 
@@ -93,13 +100,12 @@ def allow_findings(file: ShareFile, found: list[Credential]) -> None:
             share.allowed.append(credential.fingerprint)
 
 
-def follow_own_line(machine: Machine, old_id: str, new_id: str, *, is_chosen: bool) -> None:
-    """After a conflict, a share goes on with the session that has its viewers' turns, or that the owner chose."""
-    for share in live_shares(machine.folders.shares):
-        is_driven = any(
-            each.target == SOURCE and each.turn for viewer in share.viewers.values() for each in viewer.outcomes
-        )
-        if share.session == old_id and (is_driven or is_chosen):
-            with (file := ShareFile(machine.folders.shares / share.id)).editing() as edited:
-                file.audit("share-moved", f"to {new_id}, after a conflict")
-                edited.session = new_id
+def shares_of(folders: Folders, session_ids: Container[str]) -> list[ShareFile]:
+    return [ShareFile(folders.shares / each.id) for each in live_shares(folders.shares) if each.session in session_ids]
+
+
+def switch_to_other_turns(file: ShareFile, session_id: str) -> None:
+    """The owner has chosen the other side of a conflict."""
+    with file.editing() as share:
+        file.audit("share-moved", "to the other side of a conflict, as the owner chose")
+        share.session, share.last_turn_at = session_id, 0

@@ -12,10 +12,10 @@ from session_sync.errors import Busy, Problem, Trouble
 from session_sync.local.folders import Folders
 from session_sync.local.health import Told, news_among
 from session_sync.local.saved import SavedFile
-from session_sync.machine.machine import Machine
+from session_sync.local.settings import Settings
 from session_sync.share.authority import ShareFile, live_shares
-from session_sync.share.owner.rest import Pass
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
+from session_sync.share.owner.standing import Pass
 from session_sync.share.wire.pace import Pace
 from session_sync.system.processes import OURSELVES, start_apart
 
@@ -26,17 +26,16 @@ class Hosted(Struct, frozen=True):
     is_news: bool
 
 
-def serve_after_sync(folders: Folders, *, is_watched: bool, is_unread: bool) -> tuple[Pass, bool]:
-    """And whether there is anything that a quiet run has not said before."""
-    machine = Machine(folders)
-    done = serve(machine)
-    if done.with_prompts:
+def serve_after_sync(folders: Folders, *, is_watched: bool, is_unread: bool, only_ended: bool) -> tuple[Pass, bool]:
+    """Serve the shares, and tell whether there is anything that a quiet run has not said before."""
+    done = serve(folders, only_ended=only_ended)
+    if done.with_prompts and not only_ended:
         _serve_in_background()  # A turn can take minutes, and this sync is over.
-    return done, not is_unread and _tell(machine, done, is_watched=is_watched)
+    return done, not is_unread and _tell(folders, done, is_watched=is_watched)
 
 
-def host(machine: Machine, *, runs_turns: bool, is_watched: bool, is_background: bool) -> Hosted:
-    done, prompts = serve(machine, wait=WAIT_FOR_OTHER_RUN_SECONDS), 0
+def host(folders: Folders, *, runs_turns: bool, is_watched: bool, is_background: bool) -> Hosted:
+    done, prompts = serve(folders, wait=WAIT_FOR_OTHER_RUN_SECONDS), 0
     if done.with_prompts and runs_turns:
         from session_sync.share.owner.turns import run_prompts
 
@@ -48,23 +47,23 @@ def host(machine: Machine, *, runs_turns: bool, is_watched: bool, is_background:
 
         for share_id in done.with_prompts:
             with suppress(Problem):  # Its authority has become unreadable, which the next pass reports.
-                prompts += run_prompts(machine, ShareFile(machine.folders.shares / share_id), look_in)
-        done = serve(machine.afresh(), wait=machine.settings.timeout)
+                prompts += run_prompts(folders, ShareFile(folders.shares / share_id), look_in)
+        done = serve(folders, wait=Settings.load(folders).timeout)
     # Nobody reads a background run, so it must not use up the one time that a thing is said.
-    return Hosted(done, prompts, not is_background and _tell(machine, done, is_watched=is_watched))
+    return Hosted(done, prompts, not is_background and _tell(folders, done, is_watched=is_watched))
 
 
-def _tell(machine: Machine, done: Pass, *, is_watched: bool) -> bool:
+def _tell(folders: Folders, done: Pass, *, is_watched: bool) -> bool:
     for knock in done.waiting if is_watched else ():
-        ShareFile(machine.folders.shares / knock.share).mark_shown(knock.fingerprint)
-    for path in machine.folders.shares.glob("*/trouble"):
+        ShareFile(folders.shares / knock.share).mark_shown(knock.fingerprint)
+    for path in folders.shares.glob("*/trouble"):
         # Only another prompt could show whether its cause is still there.
         if cache.recall(path, Trouble) in done.notices:
             path.unlink(missing_ok=True)
     standing = {f"{share} {each.code}": each.code for share, each in done.failures.items()}
     standing |= {each.message: each.code for each in done.notices}
     standing |= {each.share + each.fingerprint: Code.REQUEST_WAITING for each in done.waiting}
-    file = SavedFile(machine.folders.told_of_shares_file, dict[str, Told], Code.HEALTH_UNREADABLE, "Delete it.")
+    file = SavedFile(folders.told_of_shares_file, dict[str, Told], Code.HEALTH_UNREADABLE, "Delete it.")
     news = news_among(told := file.load() or {}, standing)
     file.save(told)
     return bool(news)
@@ -80,7 +79,7 @@ def keep_hosting(folders: Folders, *, runs_turns: bool) -> Iterator[Hosted]:
     while True:
         relays, had_news = [share.relay for share in live_shares(folders.shares)], False
         with suppress(Busy):
-            yield (hosted := host(Machine(folders), runs_turns=runs_turns, is_watched=True, is_background=False))
+            yield (hosted := host(folders, runs_turns=runs_turns, is_watched=True, is_background=False))
             had_news = bool(hosted.done.published)
         if not relays:
             return

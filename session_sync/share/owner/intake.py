@@ -19,8 +19,8 @@ from session_sync.machine.sidebar import show_new_session
 from session_sync.printable import one_line
 from session_sync.records import Title
 from session_sync.share.authority import Fork, Share, ShareFile, Viewer
-from session_sync.share.owner.source import all_deleted, shareable, source_of, title_for_viewers
-from session_sync.share.owner.withholding import without_deleted
+from session_sync.share.owner.source import outgoing_for, source_of, title_for_viewers
+from session_sync.share.redaction.redactor import without_deleted
 from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.messages import SOURCE, Admission, Mailbox, Outcome, Request, current_fork, default_target
 from session_sync.share.wire.prompts import content_blocks
@@ -149,7 +149,8 @@ class _Intake:
             return history.cut_before(history.facts.inherited + 1).turns
         if not (source := source_of(machine, share)):
             raise Refusal(Code.SOURCE_UNAVAILABLE)
-        stop, _ = shareable(machine, share, source)
+        outgoing = outgoing_for(machine, share, source)
+        stop, _ = outgoing.may_leave(share.allowed)
         cut = next(
             (cut for cut in source.summary.history.cuts if cut.turns == turn and cut.events <= stop.events), None
         )
@@ -159,11 +160,9 @@ class _Intake:
             source.summary.header, id=child, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
         )
         marker = event_row("session/end-seed", cut.events, cut.time, {"inherited": True})
-        title = f"{title_for_viewers(machine, source, share.title)} (fork by {self._viewer.name})"
+        title = f"{title_for_viewers(outgoing, share.title)} (fork by {self._viewer.name})"
         arrival = Arrival(source.cwd, machine.ceiling, Title(clock.now_ms(), title))
-        rows = without_deleted(
-            source.rows(0, cut.events), source.summary, all_deleted(machine, source), share.workspace
-        )
+        rows = without_deleted(source.rows(0, cut.events), outgoing.deleted)
         create_session(machine.logs, header, chain(rows, [[marker]]), arrival)
         return turn
 

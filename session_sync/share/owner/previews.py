@@ -18,7 +18,8 @@ from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.owner.relays import check_relay
-from session_sync.share.owner.source import provider_fault, shareable, source_of, title_for_viewers
+from session_sync.share.owner.source import outgoing_for, provider_fault, source_of, title_for_viewers
+from session_sync.share.redaction.outgoing import Tally
 from session_sync.share.sandbox.grant import is_private_place
 
 
@@ -27,7 +28,7 @@ class Preview(Struct, frozen=True):
 
     share: Share
     turns: int
-    attachments: int
+    tally: Tally
     held: Finding | None
     provider_fault: str | None
 
@@ -59,8 +60,11 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
         secret=sealing.new_secret(),
         sessions_root=str(machine.home.sessions_root),
         workspace=os.path.realpath(log.cwd) if log.cwd else "",
-        **{**choices, "title": choices["title"] or title_for_viewers(machine, log)},
+        last_turn_at=log.summary.end.time,
+        serial=None,
+        **choices,
     )
+    share.title = share.title or title_for_viewers(outgoing_for(machine, share, log))
     check_terms(machine, share)
     return preview_of(machine, share, log)
 
@@ -80,9 +84,11 @@ def preview_update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -
 
 def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
     if not log:
-        return Preview(share, 0, 0, None, None)
-    stop, held = shareable(machine, share, log)
-    return Preview(share, stop.turns, len(log.summary.history.attachments(stop)), held, provider_fault(machine, log))
+        return Preview(share, 0, Tally(), None, None)
+    outgoing, tally = outgoing_for(machine, share, log), Tally()
+    stop, held = outgoing.may_leave(share.allowed)
+    outgoing.count(stop, tally)
+    return Preview(share, stop.turns, tally, held, provider_fault(machine, log))
 
 
 def terms_of(share: Share) -> str:
@@ -93,10 +99,13 @@ def terms_of(share: Share) -> str:
         "web": share.web,
         "open": share.open,
     }
-    expiry = (
-        "never expires" if share.expires_at is None else f"expires {clock.local_time(share.expires_at, relative=False)}"
-    )
-    return ", ".join([share.mode or "no mode", *(name for name, on in switches.items() if on), expiry])
+    return ", ".join([share.mode or "no mode", *(name for name, on in switches.items() if on), expiry_of(share)])
+
+
+def expiry_of(share: Share) -> str:
+    if share.expires_at is None:
+        return "never expires"
+    return f"expires {clock.local_time(share.expires_at, relative=False)}"
 
 
 def parse_expiry(text: str) -> int | None:

@@ -3,13 +3,11 @@
 from contextlib import suppress
 
 import msgspec
-from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync import cache, clock
+from session_sync import cache, clock, words
 from session_sync.codes import Code
-from session_sync.credentials import Credential
-from session_sync.errors import Malformed
+from session_sync.errors import Malformed, Problem
 from session_sync.git import faults
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
@@ -18,111 +16,66 @@ from session_sync.harness.format.history import START
 from session_sync.harness.logs.log import Log, LogChanged
 from session_sync.machine.machine import Machine
 from session_sync.sealing import Rejected
-from session_sync.share.authority import Share, ShareFile, Viewer
+from session_sync.share.authority import Share, ShareFile, Takedown, Viewer
 from session_sync.share.owner.intake import take_mailbox
-from session_sync.share.owner.relays import link_of, owners_branch
-from session_sync.share.owner.rest import SharesAtRest
-from session_sync.share.owner.source import all_deleted, ancestry, shareable, source_of, title_for_viewers
-from session_sync.share.owner.streams import Packer, Published
-from session_sync.share.owner.withholding import Withholding, deleted_in
-from session_sync.share.wire.connection import branch_name
+from session_sync.share.owner.relays import link_of, refuse_sync_remote
+from session_sync.share.owner.served import Held, Published, Served, fingerprint_of
+from session_sync.share.owner.source import follow_source, outgoing_for, source_of, title_for_viewers
+from session_sync.share.owner.streams import Packer, rows_checked
+from session_sync.share.redaction.outgoing import Outgoing
+from session_sync.share.wire.connection import owners_branch
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.messages import SOURCE, Door, Letter, Stream
 from session_sync.share.wire.relay import DOOR, FOLDERS, STOPPED, Envelopes
-from session_sync.system.files import changed_among, stamp
 
-HEARTBEAT_MS = 3600 * 1000
 _MOST_STRANGERS_PER_PASS = 200
 _CUT_EVERY = 25
 
 
-class Held(Struct, frozen=True):
-    why: str
-    finding: Credential | None = None
-
-
-class Served(Struct):
-    """What is on the branch, as far as the owner knows. If it is lost, everything is published again."""
-
-    tip: bytes | None = None
-    publications: int = 0
-    """Since the history was last cut."""
-    is_final: bool = False
-    keeps_history: bool = False
-    """The relay would neither delete the ended share's branch nor replace it, so it was only emptied."""
-    is_full: bool = False
-    """Somebody who asked to join was turned away at the limit."""
-    door: Door = Door(0, None)
-    files: dict[str, bytes] = field(default_factory=dict)
-    letters: dict[str, str] = field(default_factory=dict)
-    """A fingerprint of each letter's content."""
-    streams: dict[str, Published] = field(default_factory=dict)
-    stamps: dict[str, str] = field(default_factory=dict)
-    held: dict[str, Held] = field(default_factory=dict)
-    """Why a log is not published in full."""
-
-
 class Publisher:
-    def __init__(self, machine: Machine, file: ShareFile) -> None:
+    def __init__(self, machine: Machine, file: ShareFile, served: Served) -> None:
         self._machine = machine
         self._file = file
-        self._record = machine.folders.share_cache / f"owner-{file.id}" / "served"
         self._is_full = False
-        self.share = file.load()
-        self.served = cache.recall(self._record, Served) or Served()
-
-    @property
-    def is_over(self) -> bool:
-        """Stopped or expired, and the relay knows it."""
-        return self._is_final and not self.served.keeps_history
-
-    @property
-    def _is_final(self) -> bool:
-        return self.served.is_final and stamp(self._file.path) == self.served.stamps.get(str(self._file.path))
-
-    @property
-    def has_news_from_the_owner(self) -> bool:
-        return bool(self.share.ended) or stamp(self._file.path) != self.served.stamps.get(str(self._file.path))
-
-    def is_current(self, tip: ObjectID | None) -> bool:
-        served = self.served
-        if self.share.ended:
-            return self._is_final and bool(tip)
-        return (
-            tip == served.tip
-            and clock.now_ms() - served.door.serial < HEARTBEAT_MS
-            and not changed_among(served.stamps)
-        )
-
-    def describe(self, rest: SharesAtRest) -> None:
-        """Adds the conditions under which `is_current` goes on holding."""
-        rest.stamps |= self.served.stamps
-        if not self.share.ended:
-            rest.tips.setdefault(self.share.relay, {})[branch_name(self.share.id)] = self.served.tip
-            rest.due = min(rest.due, self.served.door.serial + HEARTBEAT_MS, self.share.expires_at or rest.due)
-        elif not self._is_final:
-            rest.due = 0
+        self._share = file.load()
+        self._was_published = self._share.serial is not None
+        self._served = served
 
     def run(self, tip: ObjectID | None) -> None:
         """`tip` is what the relay has just advertised."""
-        size = sum(parcel.size for each in self.served.streams.values() for parcel in each.stream.parcels)
-        self._envelopes = Envelopes(link_of(self._machine, self.share), Identity(self._machine.folders))
-        with owners_branch(self._machine, self.share.relay, self.share.id, size) as branch:
+        machine, share = self._machine, self._share
+        if not share.stopped:
+            refuse_sync_remote(machine, share.relay)
+        if not share.ended and self._served.authority == fingerprint_of(share):
+            self._check_the_home()  # A decision of the owner's is published even without the session.
+        size = sum(parcel.size for each in self._served.streams.values() for parcel in each.stream.parcels)
+        self._envelopes = Envelopes(link_of(machine, share), Identity(machine.folders))
+        with owners_branch(machine.folders, machine.settings, share.relay, share.id, size) as branch:
             retrying_races(branch, lambda attempt: self._attempt(branch, None if attempt else tip))
-        cache.remember(self._record, self.served)
+        self._served.save(machine.folders, share.id)
+
+    def _check_the_home(self) -> None:
+        share, home = self._share, self._machine.home
+        is_another = share.sessions_root != str(home.sessions_root)
+        if not home.has(share.session) and share.sessions_root and (is_another or not home.listed_stamps):
+            message = f"Its session was in {share.sessions_root}, which is missing or not this run's."
+            remedy = "Check DSH_HOME, and that the folder is mounted."
+            raise Problem(Code.HOME_MISSING, f"{message} Nothing was changed.", remedy)
 
     def _attempt(self, branch: Branch, advertised: ObjectID | None) -> None:
-        with self._file.editing() as self.share:
+        with self._file.editing() as self._share:
             pass  # Ends the prompts that an expiry has overtaken.
-        if self.share.stopped:
-            stamps = {str(self._file.path): stamp(self._file.path)}
-            self.served = Served(is_final=True, keeps_history=not _take_down(branch), stamps=stamps)
+        if self._share.stopped:
+            self._take_down(branch)
             return
+        with suppress(Malformed):  # Packing the log reports that.
+            follow_source(self._machine, self._file)
         try:
             is_known = advertised and advertised == branch.known_tip()
             tree = Tree(branch, advertised if is_known else branch.fetch())
+            self._give_way_to_a_copy(tree)
             mailboxes = self._take_mail(tree)
-            if not self.share.ended:
+            if not self._share.ended:
                 self._publish(tree, mailboxes)
                 return
             over = tree.tip
@@ -131,16 +84,34 @@ class Publisher:
             over = branch.tips().get(branch.name)
         # A history of its own, which leaves out what was damaged, or what may no longer be read.
         try:
-            self._publish(Tree(branch, None, replacing=over), {})
+            self._publish(Tree(branch, None, replacing=over), {}, "complete")
         except faults.PushRejected:
-            if not self.share.ended:
+            if not self._share.ended:
                 raise
-            self._publish(Tree(branch, branch.fetch()), {})
-            self.served.keeps_history = True
+            self._publish(Tree(branch, branch.fetch()), {}, "history-kept")
+
+    def _give_way_to_a_copy(self, tree: Tree) -> None:
+        """A copy of this machine has the same key. What it has stopped or revoked must not come back from here."""
+        if self._was_published and (not tree.tip or (tree.id_of(STOPPED) and not tree.id_of(DOOR))):
+            with self._file.editing() as share:
+                self._file.audit(Code.SHARE_STOPPED, "it was gone from the relay")
+                share.stopped, share.takedown = True, ""
+            raise faults.Stale
+        with suppress(Rejected):
+            if self._share.serial and self._envelopes.open_door(tree).serial > self._share.serial:
+                message = "A copy of this machine serves it now, or this one was restored from a backup."
+                stop, forget = (words.run("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
+                raise Problem(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
+
+    def _take_down(self, branch: Branch) -> None:
+        is_history_gone = _delete_or_empty(branch)
+        with self._file.editing() as share:
+            share.takedown = "complete" if is_history_gone else "history-kept"
+        self._served = Served()
 
     def _take_mail(self, tree: Tree) -> dict[str, bytes]:
         """Returns the mailboxes that stay. A viewer whose mailbox is gone sends it again."""
-        known = {self._envelopes.tag(viewer.key) for viewer in self.share.viewers.values()}
+        known = {self._envelopes.tag(viewer.key) for viewer in self._share.viewers.values()}
         inbox = tree.entries("inbox")
         tags = [*(known & inbox.keys()), *sorted(inbox.keys() - known)[:_MOST_STRANGERS_PER_PASS]]
         kept: dict[str, bytes] = {}
@@ -148,7 +119,7 @@ class Publisher:
         for tag in tags:
             path, blob = f"inbox/{tag}", inbox[tag][1]
             with suppress(Rejected):
-                if self.served.files.get(path) == blob or take_mailbox(
+                if self._served.files.get(path) == blob or take_mailbox(
                     self._machine, self._file, *self._envelopes.open_mailbox(tree, tag)
                 ):
                     kept[path] = blob
@@ -158,8 +129,8 @@ class Publisher:
             self._file.audit("messages-refused", f"{refused} forged, damaged, oversized or past the limits")
         return kept
 
-    def _publish(self, tree: Tree, mailboxes: dict[str, bytes]) -> None:
-        old, share = self.served, self._file.load()
+    def _publish(self, tree: Tree, mailboxes: dict[str, bytes], takedown: Takedown = "") -> None:
+        old, share = self._served, self._file.load()
         new = Served(files=dict(mailboxes), is_full=self._is_full)
         blobs = {path.removeprefix("data/"): blob for path, blob in old.files.items() if tree.has_file(path, blob)}
 
@@ -169,12 +140,13 @@ class Publisher:
         packer = Packer(stage, self._machine.home.attachments, blobs)
         source = self._pack_logs(packer, share, new)
         # Read again after the logs were, so nothing written after a revocation can reach that viewer.
-        seen, self.share = stamp(self._file.path), self._file.load()
-        if _reach(self.share) != _reach(share):
-            raise faults.Stale
-        share, serial = self.share, max(clock.now_ms(), old.door.serial + 1)
-        new.stamps[str(self._file.path)] = seen
-        title = title_for_viewers(self._machine, source, share.title) if source else share.title
+        packed_for = _reach(share)
+        with self._file.editing() as share:
+            if _reach(share) != packed_for:
+                raise faults.Stale
+            # This is saved before the push, so that a kill cannot make our own publication look like a copy's.
+            serial = share.serial = max(clock.now_ms(), (share.serial or 0) + 1)
+        title = title_for_viewers(source, share.title) if source else ""
         for each in new.streams.values():
             new.files |= {f"data/{parcel.digest}": blobs[parcel.digest] for parcel in each.stream.parcels}
         for viewer in share.viewers.values():
@@ -186,13 +158,16 @@ class Publisher:
                 new.files[path] = tree.stage(
                     path, self._envelopes.close_letter(viewer.key, replace(letter, serial=serial))
                 )
-        new.door = Door(serial, share.expires_at)
-        new.files[DOOR] = tree.stage(DOOR, self._envelopes.close_door(new.door))
+        new.files[DOOR] = tree.stage(DOOR, self._envelopes.close_door(Door(serial, share.expires_at)))
         tree.apply(_changes(tree, new.files))
         tree.push()
-        new.tip, new.is_final = tree.tip, bool(share.ended)
-        new.publications = old.publications + 1
-        self.served = new
+        with self._file.editing() as current:
+            if current == share:
+                current.has_unsent_revocation = False
+                current.takedown = takedown if self._share.ended else ""
+                new.authority = fingerprint_of(current)
+        new.tip, new.publications = tree.tip, old.publications + 1
+        self._served = new
         if new.publications >= _CUT_EVERY and tree.tip:
             # Nobody reads a share's history. A host that refuses the cut, or a viewer's push, only puts it off.
             with suppress(faults.PushRejected, faults.Stale):
@@ -200,46 +175,48 @@ class Publisher:
                 tree.branch.free_what_was_dropped()
             new.publications = 0
 
-    def _pack_logs(self, packer: Packer, share: Share, new: Served) -> Log | None:
-        """Returns the shared session's. Nothing is published before somebody may read it."""
+    def _pack_logs(self, packer: Packer, share: Share, new: Served) -> Outgoing | None:
+        """Return the shared session. Nothing is published before somebody may read it."""
         readers = [viewer for viewer in share.viewers.values() if not share.refusal(viewer)]
+        forks = [fork.child for viewer in readers for fork in viewer.forks.values()]
         source = None
-        for log_id in (
-            [share.session, *(fork.child for viewer in readers for fork in viewer.forks.values())] if readers else ()
-        ):
+        for log_id in [share.session, *forks] if readers else ():
             try:
-                log = source_of(self._machine, share) if log_id == share.session else self._machine.logs.find(log_id)
-                if not log and log_id != share.session:
-                    continue
-                if not log:
-                    raise Malformed("it is no longer on this machine")
-                for each in ancestry(self._machine, log):
-                    new.stamps |= {each.file.path: each.stamp, each.file.successor: ""}
-                new.streams[log_id] = self._pack(packer, share, log, source, new)
-                source = log if log_id == share.session else source
+                if log_id == share.session:
+                    source = self._pack(packer, share, self._source(share), None, new)
+                elif fork := self._machine.logs.find(log_id):
+                    self._pack(packer, share, fork, source, new)
             except LogChanged:
                 raise faults.Stale from None
             except Malformed as fault:
                 new.held[log_id] = Held(f"it cannot be read: {fault}")
         return source
 
-    def _pack(self, packer: Packer, share: Share, log: Log, source: Log | None, new: Served) -> Published:
+    def _source(self, share: Share) -> Log:
+        log = source_of(self._machine, share)
+        if log and log.summary.header.id != share.session:
+            raise LogChanged
+        if not log:
+            raise Malformed("the turns that were shared are no longer on this machine")
+        return log
+
+    def _pack(self, packer: Packer, share: Share, log: Log, source: Outgoing | None, new: Served) -> Outgoing:
         log_id, history, base = log.summary.header.id, log.summary.history, START
-        stop, finding = shareable(self._machine, share, log)
+        outgoing, old = outgoing_for(self._machine, share, log), self._served.streams.get(log_id)
+        for each in outgoing.relatives.logs:
+            new.stamps |= {each.file.path: each.stamp, each.file.successor: ""}
+        stop, finding = outgoing.may_leave(share.allowed, rows_checked(old, outgoing))
         if finding:
             why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
-            new.held[log_id] = Held(why, finding.credential)
-        deleted = (
-            deleted_in(log.summary, all_deleted(self._machine, source)) if source else all_deleted(self._machine, log)
-        )
-        if source and (common := history.identical_cuts(source.summary.history)):
+            new.held[log_id] = Held(why, finding.credential.fingerprint)
+        if source and (common := history.identical_cuts(source.log.summary.history)):
             limit = min(stop.events, new.streams[share.session].stop.events)
             base = history.cuts[common - 1] if history.cuts[common - 1].events <= limit else START
-        withholding = Withholding(log.summary, deleted, share.workspace, whole=share.gives_copies)
-        return packer.publish(self.served.streams.get(log_id), log, base, stop, withholding)
+        new.streams[log_id] = packer.publish(old, outgoing, base, stop)
+        return outgoing
 
 
-def _take_down(branch: Branch) -> bool:
+def _delete_or_empty(branch: Branch) -> bool:
     """Tells whether the history went too. A host keeps its default branch, and may refuse a forced push."""
     with suppress(faults.PushRejected):
         branch.delete()

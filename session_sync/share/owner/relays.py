@@ -5,36 +5,19 @@ import shutil
 from session_sync.codes import Code
 from session_sync.errors import Malformed, Problem, UsageProblem
 from session_sync.git.address import parse_address
-from session_sync.git.branch import Branch
 from session_sync.git.tree import Tree
 from session_sync.machine.machine import Machine
 from session_sync.repo.layout import SELECTION
 from session_sync.share.authority import Share
 from session_sync.share.wire import crypto
-from session_sync.share.wire.connection import open_relay, relay_errors
+from session_sync.share.wire.connection import owners_branch, relay_errors
 from session_sync.share.wire.link import Link
 
 _BRANCHES_LOOKED_AT = 10
-# What viewers may have put on a branch before the owner stops fetching it, and replaces it instead.
-_ROOM_FOR_VIEWERS = 64 << 20
 
 
 def link_of(machine: Machine, share: Share) -> Link:
     return Link(share.id, crypto.Identity(machine.folders).public, share.secret, share.relay)
-
-
-def owners_branch(machine: Machine, relay: str, share_id: str, published_bytes: int = 0, *, branch: str = "") -> Branch:
-    settings = machine.settings
-    return open_relay(
-        machine.folders,
-        relay,
-        share_id,
-        role="owner",
-        timeout=settings.timeout,
-        most_bytes=published_bytes + _ROOM_FOR_VIEWERS,
-        token_command=settings.relay_token_command,
-        branch=branch,
-    )
 
 
 def check_relay(machine: Machine, relay: str | None) -> str:
@@ -44,7 +27,7 @@ def check_relay(machine: Machine, relay: str | None) -> str:
         raise UsageProblem(Code.NO_RELAY, "No relay is set.", remedy)
     relay = parse_address(relay).text
     refuse_sync_remote(machine, relay)
-    with relay_errors(), owners_branch(machine, relay, "check") as branch:
+    with relay_errors(), owners_branch(machine.folders, machine.settings, relay) as branch:
         tips = branch.tips()
         branch.check_write_access()
     # By what it holds, since one repository has many addresses, and the sessions may be another machine's.
@@ -63,7 +46,7 @@ def refuse_sync_remote(machine: Machine, relay: str) -> None:
 
 def _holds_sessions(machine: Machine, relay: str, name: str) -> bool:
     try:
-        with relay_errors(), owners_branch(machine, relay, "check", branch=name) as branch:
+        with relay_errors(), owners_branch(machine.folders, machine.settings, relay, branch=name) as branch:
             return bool(Tree(branch, branch.fetch()).id_of(SELECTION))
     except Malformed:
         return name == machine.settings.branch  # Too large to look into.

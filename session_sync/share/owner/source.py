@@ -1,56 +1,54 @@
-"""The shared session, and how much of it may leave."""
+"""Finds the shared session, also after it was moved or split by a conflict."""
 
 import os
 
 from session_sync.credentials import masked
-from session_sync.harness.format.history import Cut, Finding
 from session_sync.harness.format.messages import DEEPSEEK, is_title_deleted
 from session_sync.harness.home.patches import settings_of
-from session_sync.harness.logs.findings import findings_in
 from session_sync.harness.logs.log import Log
 from session_sync.machine.machine import Machine
-from session_sync.share.authority import Share
-from session_sync.share.owner.withholding import deleted_in
+from session_sync.share.authority import Share, ShareFile
+from session_sync.share.redaction.outgoing import TO_READ, TO_RESUME, Outgoing
+from session_sync.share.redaction.relatives import conflict_sides
+from session_sync.share.sandbox.changes import ViewerWrites
 
 
 def source_of(machine: Machine, share: Share) -> Log | None:
-    """Never another session that has come to have the same id."""
+    """Return the session that has the turns which were shared. Another one may have come to have its id."""
     log = machine.logs.find(share.session)
-    return log if log and log.summary.header.created_at == share.session_created_at else None
+    if not log or log.summary.header.created_at != share.session_created_at:
+        return None
+    if _has_the_shared_turns(log, share):
+        return log
+    return next((side for side in conflict_sides(machine, log) if _has_the_shared_turns(side, share)), None)
 
 
-def ancestry(machine: Machine, log: Log) -> list[Log]:
-    """The log, then the sessions that it was forked from, as far as they are here."""
-    line = {log.summary.header.id: log}
-    while log.summary.history.facts.inherited and (parent := log.summary.header.parent_session) and parent not in line:
-        if not (found := machine.logs.find(parent)):
-            break
-        log = line[parent] = found
-    return list(line.values())
+def _has_the_shared_turns(log: Log, share: Share) -> bool:
+    return not share.last_turn_at or any(cut.time == share.last_turn_at for cut in reversed(log.summary.history.cuts))
 
 
-def all_deleted(machine: Machine, log: Log) -> frozenset[int]:
-    """Also those of its rows that were deleted in a session that it was forked from."""
-    deleted: frozenset[int] = frozenset()
-    for each in reversed(ancestry(machine, log)):
-        deleted = deleted_in(each.summary, deleted)
-    return deleted
+def follow_source(machine: Machine, file: ShareFile) -> None:
+    """Record the id, the folder and the last turn that the shared session has now."""
+    if not (log := source_of(machine, file.load())):
+        return
+    session_id, workspace = log.summary.header.id, os.path.realpath(log.cwd) if log.cwd else ""
+    with file.editing() as share:
+        if share.session != session_id:
+            file.audit("share-moved", f"to {session_id}, after a conflict")
+        if share.workspace != workspace:
+            file.audit("folder-changed", f"from {share.workspace} to {workspace}")
+            ViewerWrites(file).follow_rename(share.workspace, workspace)
+        share.session, share.workspace, share.last_turn_at = session_id, workspace, log.summary.end.time
 
 
-def title_for_viewers(machine: Machine, log: Log, chosen: str | None = None) -> str:
+def outgoing_for(machine: Machine, share: Share, log: Log) -> Outgoing:
+    return Outgoing.of(machine, log, TO_RESUME if share.gives_copies else TO_READ)
+
+
+def title_for_viewers(outgoing: Outgoing, chosen: str | None = None) -> str:
+    log = outgoing.log
     title = chosen or masked(log.summary.tail.facts.title)
-    return (
-        title
-        if title and not is_title_deleted(log.summary, log.rows, title, all_deleted(machine, log))
-        else "Shared session"
-    )
-
-
-def shareable(machine: Machine, share: Share, log: Log) -> tuple[Cut, Finding | None]:
-    """How far a log may be published, and the finding that stops it there."""
-    history = log.summary.history
-    stop, held = history.may_leave(findings_in(history, machine.home.attachments), share.allowed)
-    return stop, held[0] if held else None
+    return title if title and not is_title_deleted(log.summary, log.rows, title, outgoing.deleted) else "Shared session"
 
 
 def provider_fault(machine: Machine, log: Log) -> str | None:

@@ -3,35 +3,22 @@
 from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.cache import fingerprint
 from session_sync.errors import Malformed
-from session_sync.harness.format.history import START, Attachment, Cut
-from session_sync.harness.format.rows import BATCH_BYTES, Rows, parse, window
+from session_sync.harness.format.history import Cut
+from session_sync.harness.format.rows import BATCH_BYTES, Rows, parse
 from session_sync.harness.format.scanner import attachments_in
 from session_sync.harness.home.attachments import Attachments
-from session_sync.harness.logs.log import Log
-from session_sync.share.owner.withholding import Withholding
+from session_sync.share.owner.served import Published
+from session_sync.share.redaction.outgoing import Outgoing
 from session_sync.share.wire.messages import Chunk, Parcel, Stream
 from session_sync.share.wire.relay import wrap
 from session_sync.threads import in_parallel
 
 _SMALL_CHUNK_BYTES = BATCH_BYTES // 2
 _MOST_SMALL_CHUNKS = 16
-
-
-class Published(Struct, frozen=True):
-    stream: Stream
-    base: Cut
-    stop: Cut
-    is_whole: bool
-    """False if only the conversation was published, without the rows that resuming needs."""
-    deleted: str
-    """Sums up the rows that were left out as deleted."""
-    named: frozenset[Attachment]
-    """The attachments that the published rows name."""
 
 
 class Packer:
@@ -43,18 +30,13 @@ class Packer:
         self._attachments = attachments
         self._intact = intact
 
-    def publish(self, old: Published | None, log: Log, base: Cut, stop: Cut, withholding: Withholding) -> Published:
-        history, whole, deletions = log.summary.history, withholding.is_whole, fingerprint(sorted(withholding.deleted))
-        if old and (old.base, old.is_whole, old.deleted) == (base, whole, deletions) and old.stop.events <= stop.events:
-            # A log that `resolve` rewrote starts over.
-            is_continued = old.stop == START or old.stop in history.cuts
-            chunks = list(old.stream.chunks) if is_continued else []
-        else:
-            chunks = []
+    def publish(self, old: Published | None, outgoing: Outgoing, base: Cut, stop: Cut) -> Published:
+        log, history, redaction = outgoing.log, outgoing.log.summary.history, _redaction_of(outgoing)
+        is_continued = old and old.base == base and 0 < rows_checked(old, outgoing) <= stop.events
+        chunks = list(old.stream.chunks) if old and is_continued else []
         lost = next((at for at, chunk in enumerate(chunks) if not self._is_intact(chunk.parcel)), len(chunks))
         chunks = _without_many_small_ones(chunks[:lost])
         start = chunks[-1].first_seq + chunks[-1].rows if chunks else base.events
-
         named = set(old.named) if old and chunks else set()
 
         def pack(batch: tuple[int, Rows]) -> Chunk:
@@ -62,9 +44,7 @@ class Packer:
             named.update(each for row in rows if b'attachmentId"' in row for each in attachments_in(parse(row)))
             return Chunk(first_seq, len(rows), history.cut_at_or_before(first_seq).turns, self._stage(b"".join(rows)))
 
-        turn = history.cut_at_or_before(start).events
-        disclosed = withholding.rows(log.rows(turn, stop.events))
-        chunks += in_parallel(pack, _numbered(window(disclosed, turn, start, stop.events), start))
+        chunks += in_parallel(pack, _numbered(outgoing.rows(start, stop.events), start))
         parcels = {}
         for attachment in named:
             known = old.stream.attachments.get(attachment.sha256) if old else None
@@ -75,14 +55,8 @@ class Packer:
                     parcels[attachment.sha256] = self._stage(self._attachments.read(attachment))
         stream = Stream(log.summary.header, base.events, base.turns, chunks, dict(sorted(parcels.items())), stop.turns)
         is_held = stop.events < log.summary.end.events
-        return Published(
-            replace(stream, running=log.summary.tail.open_turn, held=is_held),
-            base,
-            stop,
-            whole,
-            deletions,
-            frozenset(named),
-        )
+        stream = replace(stream, running=log.summary.tail.open_turn, held=is_held)
+        return Published(stream, base, stop, redaction, frozenset(named))
 
     def _is_intact(self, parcel: Parcel) -> bool:
         return parcel.digest in self._intact
@@ -91,6 +65,17 @@ class Packer:
         parcel, encrypted = wrap(data)
         self._put(parcel.digest, encrypted)
         return parcel
+
+
+def rows_checked(old: Published | None, outgoing: Outgoing) -> int:
+    """Count the first rows that are on the relay as they would be sent now, and so have passed the secret check."""
+    if old and old.redaction == _redaction_of(outgoing) and old.stop in outgoing.log.summary.history.cuts:
+        return old.stop.events
+    return 0
+
+
+def _redaction_of(outgoing: Outgoing) -> str:
+    return fingerprint(outgoing.events, sorted(outgoing.deleted))
 
 
 def _without_many_small_ones(chunks: list[Chunk]) -> list[Chunk]:

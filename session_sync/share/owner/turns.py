@@ -26,11 +26,13 @@ from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, Logs
 from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.harness.logs.writer import writing
+from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.owner.previews import check_grant
-from session_sync.share.owner.source import all_deleted, provider_fault, source_of
-from session_sync.share.owner.withholding import deleted_in, without_deleted
+from session_sync.share.owner.source import follow_source, provider_fault, source_of
+from session_sync.share.redaction.redactor import without_deleted
+from session_sync.share.redaction.relatives import Relatives
 from session_sync.share.sandbox.changes import ViewerWrites
 from session_sync.share.sandbox.confined import confined_harness
 from session_sync.share.sandbox.decider import turn_refusal
@@ -63,7 +65,7 @@ class _OwnersFault(Refusal):
         self.trouble = Trouble(code, f"A viewer's prompt did not run: {cause}", remedy or _REMEDIES.get(code, ""))
 
 
-def run_prompts(machine: Machine, file: ShareFile, look_in: Callable[[], None]) -> int:
+def run_prompts(folders: Folders, file: ShareFile, look_in: Callable[[], None]) -> int:
     """Returns how many were dealt with. `look_in` has the relay served meanwhile, and must not block."""
     tried: set[tuple[str, int]] = set()
     with suppress(LockHeld), file.turn_lock():
@@ -75,7 +77,7 @@ def run_prompts(machine: Machine, file: ShareFile, look_in: Callable[[], None]) 
         while waiting := [each for each in _open_prompts(file.load()) if (each[0], each[1].number) not in tried]:
             fingerprint, outcome = waiting[0]
             tried.add((fingerprint, outcome.number))
-            _Turn(machine.afresh(), file, fingerprint, outcome, look_in).run()
+            _Turn(Machine(folders), file, fingerprint, outcome, look_in).run()
     return len(tried)
 
 
@@ -125,6 +127,7 @@ class _Turn:
                     self._file.close_prompt(share, self._fingerprint, outcome, code)
 
     def _carry_out(self, stack: ExitStack) -> Code:
+        follow_source(self._machine, self._file)
         share = self._file.load()
         self._check_this_machine(share)
         log = self._take_log(share, stack)
@@ -135,11 +138,10 @@ class _Turn:
             log.file, folder=str(self._scratch / "sessions" / Path(*Path(log.file.folder).parts[-2:]))
         )
         make_private_folder(Path(copy.folder))
-        source = None if self._target == SOURCE else source_of(self._machine, share)
-        if source and (deleted := deleted_in(log.summary, all_deleted(self._machine, source))):
+        if deleted := Relatives(self._machine, log).deleted:
             with writing(copies, copy, log.cwd) as writer:
                 writer.begin(log.summary.header)
-                writer.append(without_deleted(log.rows(0, None), log.summary, deleted, share.workspace))
+                writer.append(without_deleted(log.rows(0, None), deleted))
         else:
             shutil.copyfile(log.file.path, copy.path)
         arguments = [str(self._file.folder), self._fingerprint, str(self._number)]

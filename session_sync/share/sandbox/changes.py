@@ -32,6 +32,8 @@ class ViewerWrite(Struct):
     after: str | None = None
     """None while the write is under way."""
     is_undone: bool = False
+    first_path: str = ""
+    """Where the file was written, if its folder has been renamed since."""
 
 
 class Undone(Struct):
@@ -39,6 +41,8 @@ class Undone(Struct):
     deleted: list[str]
     changed_since: dict[str, str]
     """Files that were left as they are, each with the copy from before the viewer wrote it."""
+    not_found: list[str]
+    """Files whose folder is gone, so that they may be somewhere else now."""
 
 
 class ViewerWrites:
@@ -63,10 +67,22 @@ class ViewerWrites:
         with self._editing() as changes:
             return self._settle(changes, str(path) if path else None, was_watched=bool(path))
 
+    def follow_rename(self, old: str, new: str) -> None:
+        """If the old folder is gone, the files that viewers wrote have gone along to the new one."""
+
+        def renamed(path: str) -> str:
+            return str(new / Path(path).relative_to(old)) if Path(path).is_relative_to(old) else path
+
+        if self._record.path.exists() and not os.path.exists(old):
+            with self._editing() as changes:
+                for change in changes:
+                    change.first_path = change.first_path or change.path
+                    change.path, change.new_folders = renamed(change.path), list(map(renamed, change.new_folders))
+
     def unrecorded(self) -> list[str]:
         """The files that viewers wrote under release 0.1, which kept no copies."""
         written = {each.detail for each in self._file.audit_trail() if each.action == "file-written"}
-        return sorted(written - {each.path for each in self._load()})
+        return sorted(written - {each.first_path or each.path for each in self._load()})
 
     def standing(self) -> list[ViewerWrite]:
         return [each for each in self._load() if each.after is not None and not each.is_undone]
@@ -92,16 +108,21 @@ class ViewerWrites:
 
     def _undo(self, viewer: str | None) -> Undone:
         """Newest first. A file that somebody else has changed since is left alone."""
-        undone = Undone([], [], {})
+        undone = Undone([], [], {}, [])
         with self._editing() as changes:
             for change in reversed([each for each in changes if not each.is_undone and viewer in (None, each.viewer)]):
                 path = Path(change.path)
+                if not (Path(change.new_folders[-1]) if change.new_folders else path).parent.is_dir():
+                    undone.not_found.append(change.path)
+                    continue
                 now = _digest(read_if_present(path)) if path.resolve() == path and not path.is_dir() else None
                 if now not in (change.after, change.before):
                     undone.changed_since[change.path] = str(self._kept / change.before) if change.before else ""
                     continue
-                self._restore(change)
                 change.is_undone = True
+                if now == change.before:
+                    continue
+                self._restore(change)
                 undone.restored = [each for each in undone.restored if each != change.path]
                 (undone.restored if change.before else undone.deleted).append(change.path)
         return undone

@@ -48,6 +48,10 @@ def fork_heading(fork: Stream) -> Item:
     return Item("turn", name, time=fork.header.created_at)
 
 
+def held_note() -> Item:
+    return Item("note", "Later turns are held back on the owner's machine.")
+
+
 def turns_of(shared: Disclosed, stream: Stream, after: int, through: int | None = None) -> Iterator[Item]:
     return items_in(shared.rows(stream, from_turn=after), after=after, through=through)
 
@@ -55,6 +59,6 @@ def turns_of(shared: Disclosed, stream: Stream, after: int, through: int | None 
 def _with_state(shared: Disclosed, stream: Stream, after: int) -> Iterator[Item]:
     yield from turns_of(shared, stream, after)
     if stream.held:
-        yield Item("note", "Later turns are held back on the owner's machine.")
+        yield held_note()
     if stream.running:
         yield Item("note", "A turn is running.")

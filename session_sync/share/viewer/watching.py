@@ -9,7 +9,7 @@ from session_sync.codes import Code
 from session_sync.errors import Problem
 from session_sync.local.folders import Folders
 from session_sync.share.viewer.disclosed import Disclosed
-from session_sync.share.viewer.reading import fork_heading, stream_of, transcript_of, turns_of
+from session_sync.share.viewer.reading import fork_heading, held_note, stream_of, transcript_of, turns_of
 from session_sync.share.viewer.visit import Visit, visiting
 from session_sync.share.wire.link import Link
 from session_sync.share.wire.messages import Stream
@@ -59,7 +59,10 @@ class Follower:
         if not self._shown:
             self._is_in_a_fork = len(streams) > 1
         for name, stream in streams.items() if self._shown else ():
-            if new := self._new_turns(shared, name, stream):
+            new = self._new_turns(shared, name, stream)
+            if stream.held and (new or name not in self._shown or not self._shown[name][0].held):
+                new.append(held_note())
+            if new:
                 back = [Item("turn", "The session itself", time=new[0].time)] if self._is_in_a_fork else []
                 items += [*([fork_heading(stream)] if name else back), *new]
                 self._is_in_a_fork = bool(name)

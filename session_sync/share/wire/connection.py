@@ -11,7 +11,10 @@ from session_sync.git.branch import Access, Branch
 from session_sync.git.remote import open_branch
 from session_sync.local.environment import token_source
 from session_sync.local.folders import Folders
+from session_sync.local.settings import Settings
 
+# What viewers may have put on a branch before the owner stops fetching it, and replaces it instead.
+_ROOM_FOR_VIEWERS = 64 << 20
 _OUT_OF_REACH = {
     *(Code.REMOTE_CHANGED, Code.REMOTE_ERROR, Code.REMOTE_MISSING, Code.REMOTE_STALLED, Code.REMOTE_UNREACHABLE),
     *(Code.REMOTE_UNSUPPORTED, Code.HOST_KEY_CHANGED, Code.HOST_KEY_UNKNOWN, Code.CERTIFICATE_UNTRUSTED),
@@ -39,6 +42,26 @@ def open_relay(
     advice = f"Put a token that may read and write the relay in {variable}."
     access = Access(timeout, token_source(variable, token_command, timeout), advice, most_bytes=most_bytes)
     return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", access)
+
+
+def owners_branch(
+    folders: Folders,
+    settings: Settings,
+    relay: str,
+    share_id: str = "check",
+    published_bytes: int = 0,
+    branch: str = "",
+) -> Branch:
+    return open_relay(
+        folders,
+        relay,
+        share_id,
+        role="owner",
+        timeout=settings.timeout,
+        most_bytes=published_bytes + _ROOM_FOR_VIEWERS,
+        token_command=settings.relay_token_command,
+        branch=branch,
+    )
 
 
 def _token_variable(address: Address) -> str:

@@ -18,6 +18,7 @@ from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.share.owner.standing import Sharing, sharing_now
 from session_sync.standing import Standing
+from session_sync.system.files import names_in
 
 _MOST_DESCRIBED = 3
 
@@ -33,9 +34,8 @@ def status(
     """Works offline: what it says of the repository is as old as the last sync."""
     run.reports_health = True
     machine = Machine(run.folders)
-    if not (machine.settings.remote or session) and (sharing := sharing_now(run.folders)) != Sharing():
-        exit_code = Exit.NEEDS_USER if check and (sharing.failures or sharing.notices) else Exit.DONE
-        return Result({"sharing": sharing}, ["Syncing is not set up.", *_shares(sharing)], exit_code=exit_code)
+    if not (machine.settings.remote or session) and (names_in(run.folders.shares) or names_in(run.folders.joined)):
+        return _only_shares(run, check=check)
     state = machine.load_state()
     session_id = find_session(machine, state, session) if session is not None else None
     seen = overview(machine, state, session_id)
@@ -46,9 +46,20 @@ def status(
     blocks = [*_headline(seen, needy), *([] if check else [*_tree(seen), *_notes(seen)]), *advice_for(seen.sessions)]
     blocks += [line for each in seen.warnings for line in (Styled(each.message, "yellow"), each.remedy)]
     blocks += [] if session_id else [*([] if check else _machines(seen)), *_shares(seen.sharing)]
-    needy += len([*seen.warnings, *seen.sharing.failures, *seen.sharing.notices]) if check else 0
+    needy += (
+        len([*seen.warnings, *seen.sharing.failures, *seen.sharing.notices, *seen.sharing.relay_behind]) if check else 0
+    )
     exit_code = Exit.FAILED if check and not seen.is_healthy else Exit.NEEDS_USER if needy else Exit.DONE
     return Result(seen, blocks, exit_code=exit_code)
+
+
+def _only_shares(run: Run, *, check: bool) -> Result:
+    sharing = sharing_now(run.folders)
+    blocks: list[Block] = ["Syncing is not set up, and sharing does not need it.", *_shares(sharing)]
+    if names_in(run.folders.joined):
+        blocks.append("For the shares that you have joined: session-sync share status")
+    needs_user = check and (sharing.failures or sharing.notices or sharing.relay_behind)
+    return Result({"sharing": sharing}, blocks, exit_code=Exit.NEEDS_USER if needs_user else Exit.DONE)
 
 
 def _headline(seen: Overview, needy: int) -> list[Block]:

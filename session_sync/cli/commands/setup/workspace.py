@@ -89,7 +89,10 @@ def workspace_move(
     left = [f"{each} stays, because {why}." for each, why in moved.left.items()]
     left += ["Once that is put right, run the same command again."] if left else []
     line = f"Moved {words.count(len(moved.sessions), 'session')} to {words.path(moved.folder)}."
-    return Result(moved, [line], left, Exit.NEEDS_USER if left else Exit.DONE)
+    followed = [
+        f"Share {each[:8]} has moved too. If it allows prompts, they work in that folder." for each in moved.shares
+    ]
+    return Result(moved, [line, *followed], left, Exit.NEEDS_USER if left else Exit.DONE)
 
 
 @workspace.command("list")

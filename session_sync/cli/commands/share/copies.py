@@ -11,6 +11,7 @@ import typer
 from msgspec.structs import replace
 
 from session_sync import words
+from session_sync.actions.share.copies import open_to_copy, prepare_export, read_live
 from session_sync.cli.command import Yes, command, confirm, file_to_write
 from session_sync.cli.commands.share.viewer import ForkOption
 from session_sync.cli.completion import OneSession
@@ -22,28 +23,16 @@ from session_sync.codes import Code
 from session_sync.errors import Problem, UsageProblem
 from session_sync.machine.machine import Machine
 from session_sync.printable import line_by_line
-from session_sync.share.owner.export import Export
 from session_sync.share.viewer.disclosed import Disclosed, in_bundle
 from session_sync.share.viewer.importing import import_copy
 from session_sync.share.viewer.lookup import find_link
 from session_sync.share.viewer.reading import transcript_of
-from session_sync.share.viewer.visit import visiting, what_was_read
 from session_sync.share.viewer.watching import Follower, watch
 from session_sync.share.wire.bundle import FileKey, is_bundle, open_bundle
 from session_sync.share.wire.link import Link
-from session_sync.share.wire.refusals import Refusal
 from session_sync.system.files import real_path
 from session_sync.system.native import shell
 from session_sync.transcript.text import terminal_pieces
-
-_OUT_OF_REACH = (
-    Code.SOURCE_UNAVAILABLE,
-    Code.SHARE_STOPPED,
-    Code.SHARE_EXPIRED,
-    Code.ACCESS_REVOKED,
-    Code.RELAY_UNREACHABLE,
-    Code.RELAY_SIGN_IN_FAILED,
-)
 
 ShareOrFile = Annotated[str, typer.Argument(metavar="SHARE|FILE")]
 KeyOption = Annotated[str | None, typer.Option("--key", metavar="KEY", help="The key of a file from `share export`.")]
@@ -59,16 +48,10 @@ def export(
 ) -> Result:
     """Write one session into an encrypted file, and print its key."""
     target = file_to_write(file)
-    if target.exists() and not is_bundle(target):
-        raise UsageProblem(Code.BAD_FILE, f"{file} exists, and is no share file.", "Name another file.")
-    leaving = Export(Machine(run.folders, run.progress), session)
-    if leaving.findings and not reveal:
-        found = words.listed([f"{each.described} in {where}" for each, where in leaving.findings.items()])
-        remedy = (
-            "Nothing was written. If that is no secret, add --reveal. Otherwise export a fork from before that turn."
-        )
-        raise Problem(Code.SECRET, f"The session has what looks like {found}.", remedy)
+    leaving = prepare_export(Machine(run.folders, run.progress), session, target, reveal=reveal)
     disclosure = disclosure_of_file(leaving)
+    if target.exists():
+        disclosure.append(f"This replaces the share file {file}, and the key of that one will not open the new one.")
     confirm(line_by_line(disclosure), yes=yes)
     key, name = leaving.write(target).text, os.path.join(".", target.name) if target.name[0] == "-" else target.name
     lines: list[Block] = [
@@ -76,7 +59,16 @@ def export(
         f"Wrote {file} ({words.size(target.stat().st_size)}). Send it, and by another way this, which has its key:",
         f"  {words.run('share', 'read', name, '--key', key)}",
     ]
-    return Result({"file": str(target), "key": key, "turns": leaving.turns, "subagents": leaving.subagents}, lines)
+    return Result(
+        {
+            "file": str(target),
+            "key": key,
+            "turns": leaving.turns,
+            "subagents": leaving.subagents,
+            "withheld": leaving.tally.withheld,
+        },
+        lines,
+    )
 
 
 @command
@@ -106,15 +98,10 @@ def read(
     link = find_link(run.folders, share)
     if follow:
         return _follow(run, link, Follower(fork, last), full=full)
-    try:
-        with visiting(run.folders, link) as visit:
-            visit.refresh()
-            result = shown(visit.read())
-            return with_problem(result, Refusal(visit.state)) if visit.state != Code.ADMITTED else result
-    except Problem as problem:
-        if problem.code not in _OUT_OF_REACH or not (kept := what_was_read(run.folders, link)):
-            raise
-        return with_problem(replace(shown(kept), errors=["This is the share as you last read it."]), problem)
+    result, problem, is_from_before = read_live(run.folders, link, shown)
+    if is_from_before:
+        result = replace(result, errors=["This is the share as you last read it."])
+    return with_problem(result, problem) if problem else result
 
 
 @command
@@ -129,13 +116,18 @@ def import_(
 ) -> Result:
     """Make a copy that resumes in your own harness."""
     machine, folder = Machine(run.folders), real_path(workspace)
-    with _opened(share, key) if _names_a_file(share, key) else _to_copy(run, share) as shared:
+    with _opened(share, key) if _names_a_file(share, key) else open_to_copy(run.folders, share) as shared:
         summary = import_copy(machine, shared, fork, folder).summary
     name = words.named(summary.header.id, summary.tail.facts.title)
     lines = [
         f"Imported {name}: {words.count(summary.end.turns, 'turn')}, into {words.path(folder)}.",
         "It is another person's content, and your model will read it. It has at most workspace-write.",
     ]
+    if Code.HOST_RUNNING in machine.warnings:
+        lines += [
+            "The harness is running, so it shows the copy under Ungrouped, and without a title until you open it.",
+            "To have later copies appear in their workspace: session-sync companion install",
+        ]
     return Result({"id": summary.header.id, "turns": summary.end.turns, "folder": folder}, lines)
 
 
@@ -165,12 +157,3 @@ def _opened(file: str, key: str | None) -> Iterator[Disclosed]:
         key = typer.prompt("The file's key (ssf1-...)", hide_input=True, err=True)
     with open_bundle(Path(os.path.expanduser(file)), FileKey.parse(key, "The key")) as bundle:
         yield in_bundle(bundle)
-
-
-@contextmanager
-def _to_copy(run: Run, share: str) -> Iterator[Disclosed]:
-    with visiting(run.folders, find_link(run.folders, share)) as visit:
-        visit.refresh()
-        if not (visit.admitted().allow_fork or visit.admitted().allow_import):
-            raise Refusal(Code.FORK_NOT_PERMITTED)
-        yield visit.content()

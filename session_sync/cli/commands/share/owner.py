@@ -1,35 +1,31 @@
 """The owner's `share` commands."""
 
-from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import typer
 
 from session_sync import clock, words
+from session_sync.actions.share import owner as action
 from session_sync.cli.command import Everything, Yes, command, confirm, confirm_at_a_terminal
 from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.disclosure import disclosure_of, powers_of
 from session_sync.cli.output.render import Block, Outline, Result, Row
-from session_sync.codes import Code
-from session_sync.errors import Busy, Exit, Problem, UsageProblem
-from session_sync.git.address import parse_address
+from session_sync.cli.output.report import relay_is_behind
+from session_sync.errors import Exit, Problem
 from session_sync.machine.machine import Machine
 from session_sync.printable import line_by_line
 from session_sync.share.authority import Share, ShareFile, share_files
 from session_sync.share.owner.decisions import (
     allow_findings,
-    create_share,
     held_findings,
     set_admission,
     stop_share,
-    update_share,
 )
-from session_sync.share.owner.lookup import find_share, find_viewer, is_fingerprint
-from session_sync.share.owner.previews import parse_expiry, preview_new, preview_of, preview_update, terms_of
+from session_sync.share.owner.lookup import find_share
+from session_sync.share.owner.previews import Preview, parse_expiry, terms_of
 from session_sync.share.owner.relays import check_relay, link_of
-from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
-from session_sync.share.owner.source import source_of
+from session_sync.share.wire.connection import branch_name
 from session_sync.share.wire.crypto import Identity, key_fingerprint
 from session_sync.share.wire.messages import Admission
 
@@ -78,24 +74,20 @@ def create(
     }
     caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
     machine = Machine(run.folders, run.progress)
-    if create:
-        from session_sync.git.folder.branch import create_repository
+    choices = switches | caps | {"title": title or "", "expires_at": parse_expiry(expires)}
 
-        create_repository(parse_address(relay or machine.settings.relay), "main")
-    draft = preview_new(
-        machine, session, relay, switches | caps | {"title": title, "expires_at": parse_expiry(expires)}
-    )
-    disclosure = disclosure_of(draft)
-    confirm(line_by_line(disclosure), yes=yes)
-    file = create_share(machine, draft.share)
-    link = link_of(machine, draft.share)
+    def ask(preview: Preview) -> None:
+        confirm(line_by_line(disclosure_of(preview)), yes=yes)
+
+    made = action.create(machine, session, relay, choices, ask, makes_the_relay=create)
+    link = link_of(machine, made.share)
     lines: list[Block] = [
-        *(disclosure if yes else []),
-        f"Made share {file.id[:8]} ({terms_of(draft.share)}). Send your viewer this command, privately:",
+        *(disclosure_of(made) if yes else []),
+        f"Made share {link.id[:8]} ({terms_of(made.share)}). Send your viewer this command, privately:",
         f"  {words.run('share', 'join', str(link), '--name')} THEIR-NAME",
         "Requests and new turns are handled by each sync, or as they come by: session-sync share serve --watch",
     ]
-    return Result({"id": file.id, "link": str(link)}, lines)
+    return Result({"id": link.id, "link": str(link), "withheld": made.tally.withheld}, lines)
 
 
 @command
@@ -115,6 +107,7 @@ def list_(run: Run) -> Result:
         for fingerprint in () if run.is_quiet else share.viewers:
             file.mark_shown(fingerprint)
         terms = share.ended.removeprefix("share-") if share.ended else terms_of(share)
+        terms += ", and the relay has not been told" if share.is_relay_behind else ""
         used = f"; {share.turns_used} of {share.max_turns} turns used" if share.allow_fork or share.drive else ""
         branches[f'{share.id[:8]} "{share.title}" ({terms}{used})'] = [
             (
@@ -135,33 +128,27 @@ def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
     """Admit a viewer, by key fingerprint, or by name once you have seen it."""
     machine = Machine(run.folders)
     file = find_share(machine, share)
-    _fetch_requests(machine, file)
-    terms = file.load()
-    fingerprint = find_viewer(terms, viewer)
-    asking = terms.viewers[fingerprint]
-    if not is_fingerprint(viewer):
-        was_shown = file.was_shown(fingerprint)
-        file.mark_shown(fingerprint)
-        question = f'Anybody with the link can call themselves "{asking.name}". This one has the key {fingerprint}.'
-        lines = [question, *disclosure_of(preview_of(machine, terms, source_of(machine, terms)))]
-        (confirm_at_a_terminal if was_shown else confirm)(line_by_line(lines), yes=yes)
-    return _admit(machine, file, fingerprint, Admission.ADMITTED, "Admitted")
+
+    def ask(fingerprint: str, preview: Preview, was_shown: bool) -> None:
+        name = preview.share.viewers[fingerprint].name
+        question = f'Anybody with the link can call themselves "{name}". This one has the key {fingerprint}.'
+        (confirm_at_a_terminal if was_shown else confirm)(line_by_line([question, *disclosure_of(preview)]), yes=yes)
+
+    return _admit(run, file, action.find_applicant(machine, file, viewer, ask), Admission.ADMITTED, "Admitted")
 
 
 @command
 def deny(run: Run, share: str, viewer: str) -> Result:
     """Refuse a request to join."""
-    machine = Machine(run.folders)
-    file = find_share(machine, share)
-    _fetch_requests(machine, file)
-    return _admit(machine, file, viewer, Admission.REFUSED, "Refused")
+    file = find_share(Machine(run.folders), share)
+    action.fetch_requests(run.folders, file)
+    return _admit(run, file, viewer, Admission.REFUSED, "Refused")
 
 
 @command
 def revoke(run: Run, share: str, viewer: str) -> Result:
     """End a viewer's access, queued prompts and running turn."""
-    machine = Machine(run.folders)
-    return _admit(machine, find_share(machine, share), viewer, Admission.REVOKED, "Revoked")
+    return _admit(run, find_share(Machine(run.folders), share), viewer, Admission.REVOKED, "Revoked")
 
 
 @command
@@ -194,30 +181,37 @@ def update(
     caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
     choices: dict[str, Any] = {name: value for name, value in [*given.items(), *caps.items()] if value is not None}
     choices |= {} if expires is None else {"expires_at": parse_expiry(expires)}
-    if not choices:
-        raise UsageProblem(Code.NOTHING_NAMED, "Name something to change.", "See: session-sync share update --help")
     machine = Machine(run.folders)
-    file = find_share(machine, share)
-    if file.load().ended:
-        # What viewers sent before the expiry is refused now, rather than revived by a new one.
-        serve(machine, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
-    disclosure = disclosure_of(draft) if (draft := preview_update(machine, file, choices)) else []
-    was_shown = disclosure and confirm_at_a_terminal(line_by_line(disclosure), yes=yes)
-    changed = update_share(machine, file, choices)
-    lines = [
-        f"Share {file.id[:8]} is now: {terms_of(changed)}.",
-        *([] if was_shown else disclosure or powers_of(changed)),
-    ]
-    return _published(machine, file, _described(machine, changed), lines)
+    file, disclosure = find_share(machine, share), list[str]()
+
+    def ask(preview: Preview) -> None:
+        if not confirm_at_a_terminal(line_by_line(disclosure_of(preview)), yes=yes):
+            disclosure.extend(disclosure_of(preview))
+
+    changed = action.update(machine, file, choices, ask)
+    lines = [f"Share {file.id[:8]} is now: {terms_of(changed)}.", *(disclosure or powers_of(changed))]
+    return _published(run, file, _described(machine, changed), lines)
 
 
 @command
 def stop(run: Run, share: str) -> Result:
     """End a share, and take it off the relay. Forks stay on this machine."""
-    machine = Machine(run.folders)
-    file = find_share(machine, share)
+    file = find_share(Machine(run.folders), share)
     line = f"Stopped share {file.id[:8]}. What was read stays read." if stop_share(file) else "It was stopped already."
-    return _published(machine, file, {"id": file.id}, [line])
+    return _published(run, file, {"id": file.id}, [line])
+
+
+@command
+def forget(run: Run, share: str, yes: Yes = False) -> Result:
+    """Delete a share's record here, without telling its relay. This is for a relay that is gone."""
+    file = find_share(Machine(run.folders), share)
+    question = [
+        f"This deletes share {file.id[:8]} from this machine, with its audit trail and what `share undo` needs.",
+        f"The relay is not told. If it still has the branch {branch_name(file.id)}, viewers can read what is in it.",
+    ]
+    confirm(line_by_line(question), yes=yes)
+    action.forget(run.folders, file)
+    return Result({"id": file.id}, [f"Forgot share {file.id[:8]}."])
 
 
 @command
@@ -231,7 +225,7 @@ def allow(run: Run, share: str, everything: Everything = False, yes: Yes = False
     allow_findings(file, findings)
     found = [each.described for each in findings]
     line = f"Allowed: {words.listed(found)}." if found else "Nothing is being held back."
-    return _published(machine, file, {"allowed": found}, [line])
+    return _published(run, file, {"allowed": found}, [line])
 
 
 @command
@@ -244,13 +238,7 @@ def check(run: Run, relay: Relay = None) -> Result:
     return Result({"fingerprint": fingerprint, "relay": relay or None}, lines)
 
 
-def _fetch_requests(machine: Machine, file: ShareFile) -> None:
-    """The request, or a second one under the same name, may not have been fetched yet."""
-    with suppress(Busy):
-        serve(machine, file)
-
-
-def _admit(machine: Machine, file: ShareFile, who: str, admission: Admission, verb: str) -> Result:
+def _admit(run: Run, file: ShareFile, who: str, admission: Admission, verb: str) -> Result:
     fingerprint, name, closed = set_admission(file, who, admission)
     lines = [f'{verb} "{name}" ({fingerprint}).']
     lines += (
@@ -259,19 +247,20 @@ def _admit(machine: Machine, file: ShareFile, who: str, admission: Admission, ve
         else []
     )
     lines += ["The share is no longer open, since they have the link."] if closed else []
-    return _published(machine, file, {"viewer": fingerprint, "name": name}, lines)
+    return _published(run, file, {"viewer": fingerprint, "name": name}, lines)
 
 
-def _published(machine: Machine, file: ShareFile, data: dict[str, Any], lines: list[str]) -> Result:
-    """The change already holds on this machine; this tells the relay."""
-    later = "The change holds here. The relay is told by the next sync, or by: session-sync share serve"
-    try:
-        done = serve(machine, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
-    except Busy:
-        return Result(data | {"published": False}, [*lines, later])
-    failure = done.failures.get(file.id)
-    lines = [*lines, *(line for each in done.notices for line in (each.message, each.remedy) if line)]
-    return Result(data | {"published": not failure}, lines, [failure.message, later] if failure else [])
+def _published(run: Run, file: ShareFile, data: dict[str, Any], lines: list[str]) -> Result:
+    """Tell the relay. As long as it lacks a stop or a revocation, the exit code says so."""
+    told = action.tell_the_relay(run.folders, file)
+    lines = [*lines, *(line for each in told.notices for line in (each.message, each.remedy) if line)]
+    errors = [told.failure.message, told.failure.remedy] if told.failure else []
+    is_behind = file.load().is_relay_behind
+    if is_behind:
+        errors += relay_is_behind(file.id)
+    elif not told.is_published:
+        errors.append("The change holds here. The relay is told by the next sync, or by: session-sync share serve")
+    return Result(data | {"published": told.is_published}, lines, errors, Exit.NEEDS_USER if is_behind else Exit.DONE)
 
 
 def _described(machine: Machine, share: Share) -> dict[str, Any]:

@@ -58,6 +58,10 @@ def undo(
         + (f" From before the viewer's change: {words.path(kept)}" if kept else "")
         for path, kept in undone.changed_since.items()
     ]
+    left += [
+        f"Did not find {words.path(path)}, because its folder is gone. If it was renamed, run `workspace move` first."
+        for path in dict.fromkeys(undone.not_found)
+    ]
     left += _uncopied(changes)
     lines = lines or ([] if left else ["There is no change to take back."])
     return Result(undone, lines, left, Exit.NEEDS_USER if left else Exit.DONE)

@@ -15,11 +15,10 @@ from session_sync.cli.output.render import Block, Result, plain_text
 from session_sync.cli.output.report import needs_of
 from session_sync.errors import Exit, Problem
 from session_sync.machine.lookup import folded
-from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFile
 from session_sync.share.owner.decisions import set_admission
 from session_sync.share.owner.hosting import host, keep_hosting
-from session_sync.share.owner.rest import Knock
+from session_sync.share.owner.standing import Knock
 from session_sync.share.wire.messages import Admission
 
 _ANSWERS = {"y": Admission.ADMITTED, "yes": Admission.ADMITTED, "n": Admission.REFUSED, "no": Admission.REFUSED}
@@ -35,8 +34,8 @@ def serve_(
     """Take requests, run prompts and publish. Every sync does this too."""
     if watch:
         return _watch(run, runs_turns=not no_turns)
-    machine, is_watched = Machine(run.folders, run.progress), not (background or run.is_quiet)
-    hosted = host(machine, runs_turns=not no_turns, is_watched=is_watched, is_background=background)
+    is_watched = not (background or run.is_quiet)
+    hosted = host(run.folders, runs_turns=not no_turns, is_watched=is_watched, is_background=background)
     done, prompts, needs = hosted.done, hosted.prompts, needs_of(hosted.done)
     summary = f"Served {words.count(done.shares, 'share')}" + (
         f" and {words.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."

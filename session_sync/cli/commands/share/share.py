@@ -8,7 +8,7 @@ _FUNCTIONS = {
     "By file": [copies.export, copies.read, copies.import_],
     "Live, as the owner": [
         *(owner.create, serving.serve_, owner.list_, owner.approve, owner.deny, owner.revoke, owner.update),
-        *(owner.stop, owner.allow, review.audit, review.undo, owner.check),
+        *(owner.stop, owner.forget, owner.allow, review.audit, review.undo, owner.check),
     ],
     "Live, as a viewer": [
         *(viewer.join, viewer.status, copies.read, viewer.ask, viewer.fork_, viewer.cancel, copies.import_),

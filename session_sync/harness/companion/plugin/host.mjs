@@ -41,6 +41,7 @@ export async function start(root) {
   }
 
   feature('sending after a turn', ['sessions'], (ctx) => handover.pushAfterChanges(ctx))
+  feature('retrying shares', ['sessions'], (ctx) => ctx.effect(() => program.retryShares()))
   feature('checking on opening', ['agents'], (ctx) => handover.checkBeforeResuming(ctx))
   feature('checking before a prompt', ['sessionController'], (ctx) => handover.checkBeforePrompts(ctx))
   feature('updating open tabs', ['sessionController', 'sessions'], (ctx) => operations.keepTabsAlive(ctx))

@@ -10,6 +10,9 @@ export const FOLDER = dirname(fileURLToPath(import.meta.url))
 const INHERITED =
   /^(HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|SSH_AUTH_SOCK|SESSION_SYNC_(TOKEN.*|KEY)|SYSTEMROOT|USERPROFILE|USERNAME|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|PATHEXT|TEMP|WINE.*)$/i
 
+const RETRY_SOONEST_MS = 3000
+const RETRY_LATEST_MS = 120_000
+
 export class Program {
   #files = new Map()
 
@@ -27,6 +30,23 @@ export class Program {
 
   get shares() {
     return this.#read(this.config.sharing).shares ?? []
+  }
+
+  // Serves the shares again, less and less often, for as long as a relay has not heard of a stop or a revocation.
+  retryShares() {
+    let pause = RETRY_SOONEST_MS
+    let due = 0
+    const timer = setInterval(() => {
+      if (!this.#read(this.config.sharing).relay_behind?.length) {
+        pause = RETRY_SOONEST_MS
+        due = 0
+      } else if (Date.now() >= due) {
+        this.serve()
+        due = Date.now() + pause
+        pause = Math.min(pause * 2, RETRY_LATEST_MS)
+      }
+    }, RETRY_SOONEST_MS).unref()
+    return () => clearInterval(timer)
   }
 
   isShared(id) {

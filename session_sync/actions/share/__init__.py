@@ -1,0 +1,1 @@
+"""What the `share` commands do, step by step."""

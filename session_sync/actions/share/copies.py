@@ -1,0 +1,62 @@
+"""Writes a share file, and opens a file or a live share for reading or copying."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from session_sync import words
+from session_sync.codes import Code
+from session_sync.errors import Problem, UsageProblem
+from session_sync.local.folders import Folders
+from session_sync.machine.machine import Machine
+from session_sync.share.owner.export import Export
+from session_sync.share.viewer.disclosed import Disclosed
+from session_sync.share.viewer.lookup import find_link
+from session_sync.share.viewer.visit import visiting, what_was_read
+from session_sync.share.wire.bundle import is_bundle
+from session_sync.share.wire.link import Link
+from session_sync.share.wire.refusals import Refusal
+
+T = TypeVar("T")
+
+_OUT_OF_REACH = (
+    Code.SOURCE_UNAVAILABLE,
+    Code.SHARE_STOPPED,
+    Code.SHARE_EXPIRED,
+    Code.ACCESS_REVOKED,
+    Code.RELAY_UNREACHABLE,
+    Code.RELAY_SIGN_IN_FAILED,
+)
+
+
+def prepare_export(machine: Machine, session: str, target: Path, *, reveal: bool) -> Export:
+    if target.exists() and not is_bundle(target):
+        raise UsageProblem(Code.BAD_FILE, f"{target} exists, and is no share file.", "Name another file.")
+    export = Export(machine, session)
+    if export.findings and not reveal:
+        found = words.listed([f"{each.described} in {where}" for each, where in export.findings.items()])
+        remedy = "If that is no secret, add --reveal. Otherwise export a fork from before that turn."
+        raise Problem(Code.SECRET, f"The session has what looks like {found}.", f"Nothing was written. {remedy}")
+    return export
+
+
+def read_live(folders: Folders, link: Link, show: Callable[[Disclosed], T]) -> tuple[T, Problem | None, bool]:
+    """Return what `show` makes of the share, any problem, and whether it is only the share as it was last read."""
+    try:
+        with visiting(folders, link) as visit:
+            visit.refresh()
+            return show(visit.read()), None if visit.state == Code.ADMITTED else Refusal(visit.state), False
+    except Problem as problem:
+        if problem.code not in _OUT_OF_REACH or not (kept := what_was_read(folders, link)):
+            raise
+        return show(kept), problem, True
+
+
+@contextmanager
+def open_to_copy(folders: Folders, share: str) -> Iterator[Disclosed]:
+    with visiting(folders, find_link(folders, share)) as visit:
+        visit.refresh()
+        if not (visit.admitted().allow_fork or visit.admitted().allow_import):
+            raise Refusal(Code.FORK_NOT_PERMITTED)
+        yield visit.content()

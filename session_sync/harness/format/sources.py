@@ -1,0 +1,81 @@
+"""The one table of message sources. Transcripts, search and sharing all go by it.
+
+The harness writes everything that the model reads as a message. Its `source` tells who it really came from.
+"""
+
+from enum import Enum, auto
+from typing import Any
+
+from msgspec import Struct
+
+NOTICE_SOURCE = "plugin:session-sync"
+WITHHELD_SOURCE = "plugin:withheld"
+RUNTIME_CONTEXT = "runtime-context"
+COMPACTION = "compact-checkpoint"
+
+
+class Role(Enum):
+    CONVERSATION = auto()
+    """A person or an agent said it, or a tool answered. It is shown, searched and shared."""
+    NOTICE = auto()
+    """We wrote it. Its summary is shown, and it is shared."""
+    HOUSEKEEPING = auto()
+    """The harness says something about this session. Only a copy that will be resumed needs it."""
+    PRIVATE = auto()
+    """It may hold text from the user's files, settings or other sessions. It is never shared."""
+
+
+class MessageSource(Struct, frozen=True):
+    role: Role
+    speaker: str = ""
+    """What a transcript calls the sender, if that is not the user or the model."""
+
+
+SOURCES = {
+    "user": MessageSource(Role.CONVERSATION),
+    "model": MessageSource(Role.CONVERSATION),
+    "tool": MessageSource(Role.CONVERSATION),
+    "user-question-reply": MessageSource(Role.CONVERSATION, "User, answering a question"),
+    "schedule": MessageSource(Role.CONVERSATION, "Schedule"),
+    "goal": MessageSource(Role.CONVERSATION, "Goal"),
+    "tool-jobs": MessageSource(Role.CONVERSATION, "Background job"),
+    "agent-message": MessageSource(Role.CONVERSATION, "Agent"),
+    "coordinator": MessageSource(Role.CONVERSATION, "Agent"),
+    "subagent-report": MessageSource(Role.CONVERSATION, "Subagent"),
+    "subagent-settled": MessageSource(Role.CONVERSATION, "Subagent"),
+    "team-message": MessageSource(Role.CONVERSATION, "Teammate"),
+    "webhook": MessageSource(Role.CONVERSATION, "Webhook"),
+    **dict.fromkeys((NOTICE_SOURCE, WITHHELD_SOURCE), MessageSource(Role.NOTICE)),
+    **dict.fromkeys(
+        (
+            *(RUNTIME_CONTEXT, COMPACTION, "compact-basic", "working-directory", "plan-mode", "model-selection"),
+            *("user-approval", "time-context", "tool-goal", "tool-registry"),
+        ),
+        MessageSource(Role.HOUSEKEEPING),
+    ),
+    **dict.fromkeys(
+        (
+            *("system-prompt", "agent-instructions", "skill-catalog", "skill-invocation", "session-reference"),
+            *("tmux-context", "cordis-host-runner", "tool-cordis", "hooks-codex", "hooks-claude-code"),
+            # These repeat a tool's arguments, the images that a program has read, and the first prompt.
+            *("repeat-tool-reminder", "ptc-mode", "dsh-session-title-llm"),
+        ),
+        MessageSource(Role.PRIVATE),
+    ),
+}
+_RENAMED_IN_FORMAT_4 = {
+    "compact": COMPACTION,
+    "tools-code-mode": "ptc-mode",
+    "tools-ptc": "ptc-mode",
+    "dsh-compaction-basic": "compact-basic",
+    "@deepseek-ai/dsh-system-prompt": RUNTIME_CONTEXT,
+}
+
+
+def source_kind(kind: object, plugin: object = None) -> str:
+    """Return the name that the table uses. Format 3 calls most sources `plugin`, and names them in a second field."""
+    return _RENAMED_IN_FORMAT_4.get(str(plugin), str(plugin)) if kind == "plugin" else str(kind)
+
+
+def kind_of_message(message: dict[str, Any]) -> str:
+    return source_kind(message["source"]["kind"], message["source"].get("plugin"))

@@ -1,0 +1,1 @@
+"""Decides what viewers are sent of a session."""

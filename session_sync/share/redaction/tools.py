@@ -1,0 +1,111 @@
+"""Judges a tool call by its arguments and by its result. A tool that is not listed here is withheld."""
+
+import json
+import re
+from contextlib import suppress
+from enum import StrEnum, auto
+from typing import Any
+
+from msgspec import Struct, field
+
+from session_sync.share.redaction.paths import Location
+
+Json = dict[str, Any]
+
+# Each with the argument that names its file.
+_FILE_TOOLS = {
+    "read": "file_path",
+    "read_image": "file_path",
+    "write": "file_path",
+    "edit": "file_path",
+    "str_replace_editor": "path",
+}
+_SEARCH_TOOLS = {"grep", "glob"}
+_SHELL_TOOLS = {"bash", "pwsh", "terminal_open"}
+# These read no file. They answer with the words of the user or an agent, a public page, or a shell's output.
+_CONVERSATION_TOOLS = {
+    *("ask_user_question", "todo_write", "exit_plan_mode", "present", "structured_output", "working_directory"),
+    *("get_goal", "create_goal", "update_goal", "web_search", "web_fetch", "create_worktree"),
+    *("schedule_create", "schedule_list", "schedule_update", "schedule_delete"),
+    *("subagent", "subagent_fork", "list_subagent_models", "send_message", "list_agents", "interrupt_agent"),
+    *("wait_agent", "spawn_teammate", "team_task_create", "team_task_list", "team_task_get", "team_task_update"),
+    *("job_output", "job_list", "job_kill"),
+    *("terminal_send", "terminal_read", "terminal_signal", "terminal_close", "terminal_list"),
+}
+# These hand the model skills, other sessions, or the harness's configuration.
+_PRIVATE_TOOLS = re.compile(r"skill|session_\w+|cordis_\w+|plugin_(manager|market)|load_workspace_dependencies")
+KNOWN_TOOLS = {*_FILE_TOOLS, *_SEARCH_TOOLS, *_SHELL_TOOLS, *_CONVERSATION_TOOLS, "apply_patch", "run_code"}
+_PATCHED_FILE = re.compile(r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$")
+
+
+class Reason(StrEnum):
+    """Why something is withheld."""
+
+    DELETED = auto()
+    PRIVATE_MESSAGE = auto()
+    PRIVATE_CALL = auto()
+    SEARCH_HIT = auto()
+    UNKNOWN_TOOL = auto()
+    UNKNOWN = auto()
+
+
+class ToolCall(Struct):
+    name: str
+    arguments: object
+    result: Json = field(default_factory=dict)
+    """The data of the row that holds its result."""
+    nested: list["ToolCall"] = field(default_factory=list)
+    """The calls that a `run_code` program made."""
+
+
+class Ruling(Struct, frozen=True):
+    reason: Reason | None = None
+    """If this is set, the call's arguments and its result are both withheld."""
+    hits: str | None = None
+    """Of a search: the hits that may leave, if that is not all of them."""
+    hidden_files: int = 0
+
+
+def judge(call: ToolCall, location: Location) -> Ruling:
+    if call.name not in KNOWN_TOOLS:
+        return Ruling(Reason.PRIVATE_CALL if _PRIVATE_TOOLS.fullmatch(call.name) else Reason.UNKNOWN_TOOL)
+    # A call that is not shaped as we know it cannot be judged.
+    with suppress(KeyError, TypeError, AttributeError, ValueError, RecursionError):
+        if call.name in _CONVERSATION_TOOLS:
+            return Ruling()
+        arguments = json.loads(call.arguments) if isinstance(call.arguments, str) else call.arguments
+        if _stays_inside(call, arguments, location):
+            return _filter_hits(call, location) if call.name in _SEARCH_TOOLS else Ruling()
+    return Ruling(Reason.PRIVATE_CALL)
+
+
+def _stays_inside(call: ToolCall, arguments: Any, location: Location) -> bool:
+    if call.name == "run_code":
+        # A program can print whatever its calls gave it. One that made no call may have read files by itself.
+        return bool(call.nested) and all(judge(each, location) == Ruling() for each in call.nested)
+    if call.name in _SHELL_TOOLS:
+        return location.is_shareable(arguments.get("workdir") or arguments.get("cwd") or ".")
+    if call.name in _SEARCH_TOOLS:
+        return location.is_shareable(arguments.get("path") or ".", follow_links=True)
+    meta = call.result.get("meta") or {}
+    named = (
+        _PATCHED_FILE.findall(arguments["input"]) if call.name == "apply_patch" else [arguments[_FILE_TOOLS[call.name]]]
+    )
+    # The result names the file that was really opened, behind any link.
+    opened = [each["path"] for each in [meta, *meta.get("diffs", ())] if "path" in each]
+    return bool(named) and all(location.is_shareable(path, follow_links=not opened) for path in [*named, *opened])
+
+
+def _filter_hits(call: ToolCall, location: Location) -> Ruling:
+    """Judge each hit by its file. The list in `meta` is used, because the text may have been cut anywhere."""
+    if not call.result or call.result.get("error") or call.result.get("message", call.result).get("isError"):
+        return Ruling()
+    meta = call.result["meta"]
+    files = meta["files"] if call.name == "grep" else [{"path": path, "matches": []} for path in meta["paths"]]
+    shown = [file for file in files if location.is_shareable(file["path"])]
+    if len(shown) == len(files) and meta["truncated"] is False:
+        return Ruling()
+    lines = []
+    for file in shown:
+        lines += [file["path"], *(f"Line {match['lineNumber']}: {match['line']}" for match in file["matches"])]
+    return Ruling(hits="\n".join(lines), hidden_files=len(files) - len(shown))
