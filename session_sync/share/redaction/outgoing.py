@@ -87,7 +87,7 @@ class Outgoing(Struct, frozen=True):
         for rows in redactor.rows(self.log.rows(0, stop.events)):
             scanner.feed(rows)
         sent = scanner.summary()
-        tally.withheld.update(redactor.withheld)
+        tally.withheld += redactor.withheld
         tally.unknown_tools |= redactor.unknown_tools
         tally.workspaces = tally.workspaces or self.locations.workspaces_from(0)
         tally.lacks_an_ancestor |= self.relatives.lacks_an_ancestor
