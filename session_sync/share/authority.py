@@ -75,8 +75,12 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
     """By key fingerprint."""
     last_turn_at: int = 0
     """When the last shared turn ended. After a conflict, this tells which side is the shared one."""
+    deleted: tuple[int, ...] = ()
+    """The session's deleted rows. They stay out even if the log in which they were deleted is removed."""
     serial: int | None = 0
     """That of this machine's last publication. It is None before the first, and 0 if it was not recorded."""
+    pending_serial: int = 0
+    """That of a publication which may or may not have reached the relay."""
     has_unsent_revocation: bool = False
     takedown: Takedown = ""
     """How far the relay has been cleared, once the share has ended."""

@@ -1,10 +1,16 @@
 """A share's end, its revocations and its folder outlast caches, outages, copies of the machine and moves."""
 
+import functools
+import json
 import os
 import shutil
+from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 
+from session_sync.share.wire.messages import Door
+from tests.support.crashes import just_before_the_push
 from tests.support.fake_model import call
 from tests.support.machines import read_until, running
 from tests.support.secrets import KEY
@@ -72,13 +78,36 @@ def test_a_stop_on_a_copy_of_the_machine_holds(owner, relay, computer):
     assert shared.state(ada) == "share-stopped" == owner.json("share", "list")["shares"][0]["state"]
 
 
-def test_a_revocation_on_a_copy_of_the_machine_holds(owner, relay, computer):
+@pytest.mark.parametrize("when", ["before", "meanwhile", "after an upgrade"])
+def test_a_revocation_on_a_copy_of_the_machine_holds(owner, relay, computer, when):
+    door = (lambda serial, expiry, **_: Door(serial, expiry)) if when == "after an upgrade" else Door
+    with mock.patch("session_sync.share.owner.publisher.Door", door):
+        shared = Shared(owner, owner.chat("first"), relay)
+        ada = shared.admit(computer("ada"))
+    if when == "after an upgrade":
+        shared.authority.write_text(
+            json.dumps({name: each for name, each in shared.grants.items() if name != "serial"})
+        )
+    copy = copy_of(owner, computer)
+    shared.session.turn("afterwards")
+    revoke = functools.partial(copy.spawn, "share", "revoke", shared.id, "ada")
+    with just_before_the_push(revoke) if when == "meanwhile" else nullcontext(revoke()):
+        assert "A copy of this machine" in shared.serve(code=1)
+    assert shared.state(ada) == "access-revoked" and b"afterwards" not in all_that_opens(shared, ada)
+
+
+def test_a_share_goes_on_when_its_session_comes_back(owner, relay, computer):
+    owner.chat("another")
     shared = Shared(owner, owner.chat("first"), relay)
     ada = shared.admit(computer("ada"))
-    copy_of(owner, computer).run("share", "revoke", shared.id, "ada")
-    shared.session.turn("afterwards")
-    assert "A copy of this machine" in shared.serve(code=1)
-    assert shared.state(ada) == "access-revoked" and b"afterwards" not in all_that_opens(shared, ada)
+    away = shutil.move(shared.session.path.parent, owner.root / "away")
+    shared.serve(code=3)
+    tip = shared.branch.tip
+    shared.serve(code=3)
+    assert shared.branch.tip == tip
+    shutil.move(away, shared.session.path.parent)
+    shared.serve()
+    assert "first" in shared.by(ada, "read")
 
 
 def test_prompts_follow_a_moved_session(start, owner, repository, model):
@@ -102,6 +131,7 @@ def test_undo_follows_a_renamed_folder_and_says_only_what_it_did(start, owner, r
     model.script(*(call("write", file_path=name, content="x") for name in ("new/planted.py", "gone.py")), "done")
     shared.by(ada, "ask", "add them")
     shared.serve()
+    shared.do("stop")
     (owner.project / "gone.py").unlink()
     new = owner.project.rename(owner.root / "renamed")
     assert "Deleted" not in shared.do("undo", code=3)

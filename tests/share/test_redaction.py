@@ -196,3 +196,75 @@ def test_a_share_is_held_when_other_turns_take_the_place_of_its_own(synced, desk
     shutil.rmtree(synced.path.parent)
     assert "no longer on this machine" in desktop.sync() and "on the laptop" in desktop.session(synced).prompts
     assert b"on the laptop" not in all_that_opens(shared, ada)
+
+
+def test_links_are_still_followed_after_a_move(desktop, model, computer):
+    (outside := desktop.root / "outside").mkdir()
+    for path in (outside / "pay.txt", desktop.project / "rules.md"):
+        path.write_text("needle PRIVATE")
+    (desktop.project / "link").symlink_to(outside)
+    (desktop.project / "AGENTS.md").symlink_to("rules.md")
+    model.script(call("grep", pattern="needle", path="link"), call("grep", pattern="needle"), "done")
+    session = desktop.session(converse(desktop, model, "look"))
+    (new := desktop.root / "new").mkdir()
+    desktop.run("workspace", "move", "--session", session.id, new)
+    imported(desktop, session, ada := computer("ada"))
+    assert all_rows_of(desktop).count(b"Line 1: needle PRIVATE") == 2 and b"PRIVATE" not in all_rows_of(ada)
+
+
+def test_a_deleted_goal_is_not_repeated_by_later_rows(owner, model, computer):
+    model.script(call("create_goal", objective="REGRETTED plan", max_goal_rounds=1), "ok")
+    session, ada = owner.session(converse(owner, model, "make it a goal")), computer("ada")
+    model.script(call("get_goal"), "ok")
+    resume(owner, model, session.id, "how far are you?")
+    resume(ada, model, imported(owner, session.delete_turn(1), ada).id, "go on")
+    assert b"REGRETTED" not in all_rows_of(ada)
+
+
+def test_the_report_of_a_deleted_subagent_stays_out(owner, computer):
+    session, ada = owner.chat("first"), computer("ada")
+    child = session.delegate("look")
+    report = message("user", [text_block("REGRETTED")], {"kind": "subagent-settled", "senderSessionId": child.id})
+    imported(owner, session.turn("third", events=[("user/message", report, APPEND)]).delete_turn(2), ada)
+    assert len(ada.sessions()) == 1 and b"REGRETTED" not in all_rows_of(ada)
+
+
+def test_a_deletion_outlasts_the_log_that_it_was_made_in(owner, relay, computer):
+    shared = Shared(owner, owner.chat("first", "REGRETTED"), relay, "--allow-fork")
+    ada = shared.admit(computer("ada"))
+    shared.by(ada, "fork")
+    shared.serve()
+    shared.session.delete_message("REGRETTED")
+    shared.serve()
+    shutil.rmtree(shared.session.path.parent)
+    shared.serve(code=3)
+    shown = shared.by(ada, "read", "--fork", shared.forks(ada)[0].id)
+    assert "first" in shown and "REGRETTED" not in shown
+
+
+def test_a_deleted_turn_that_was_cut_off_stops_no_prompt(start, owner, model):
+    model.script("one", call("read", file_path="notes.txt"), "ok")
+    session = owner.session(converse(owner, model, "first", "second"))
+    asked = [row["seq"] for row in session.rows if row["type"] == "assistant/message"][1]
+    header, *rows = (line + b"\n" for line in session.lines())
+    session.path.write_bytes(session.frame(header) + session.frame(b"".join(rows[: asked + 1])))
+    resume(owner, model, session.id, "third")
+    shared, ada = start(session=session.delete_turn(2))
+    shared.by(ada, "ask", "what now?")
+    shared.serve()
+    assert "TOOL_NOT_STARTED" in json.dumps(session.rows) and shared.outcome(ada) == "answered"
+
+
+def test_a_shortened_result_is_judged_by_its_original(owner, relay, model, computer):
+    for path, word in ((owner.project / "a.txt", "OPEN"), (owner.root / "b.txt", "PRIVATE")):
+        path.write_text(f"{word} {'x' * 60}\n" * 500)
+    model.script(call("read", file_path="a.txt"), call("read", file_path=str(owner.root / "b.txt")), "ok")
+    shared = Shared(owner, owner.session(converse(owner, model, "look")), relay, "--allow-import")
+    ada = shared.admit(computer("ada"))
+    patch = owner.root / "patch.json"
+    patch.write_text(json.dumps([{"id": "compaction-basic", "config": {"thresholdRatio": 0.018, "retainTokens": 0}}]))
+    resume(owner, model, shared.session.id, "more", patches=(str(patch),))
+    shared.serve()
+    copy = ada.json("share", "import", shared.id, "--workspace", ada.project)["id"]
+    assert [row["type"] for row in shared.session.rows if "compaction" in row["type"]] == ["compaction/prune"] * 2
+    assert "OPEN x" in resume(ada, model, copy, "go on").text() and b"PRIVATE" not in all_rows_of(ada)

@@ -182,6 +182,17 @@ class Session:
             ("user/message", message("user", [text_block("[removed]")], {"kind": "plugin:tidy"}), replaces)
         )
 
+    def delete_turn(self, turn):
+        """Delete every message of a closed turn at once."""
+        start, end = (
+            [row["seq"] for row in self.rows if row["type"] == kind][turn - 1] for kind in ("turn/start", "turn/end")
+        )
+        seqs = [row["seq"] for row in self.rows[start:end] if "surfaceOp" in row and row["type"] != "system/message"]
+        replaces = {"surfaceOp": {"op": "replace", "startSeq": seqs[0], "endSeq": seqs[-1]}, "sourceEventSeqs": seqs}
+        return self.append(
+            ("user/message", message("user", [text_block("[removed]")], {"kind": "plugin:tidy"}), replaces)
+        )
+
     def set_permissions(self, mode, policy):
         return self.append(
             ("permission/preset", {"preset": mode}),

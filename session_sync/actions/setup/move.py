@@ -72,7 +72,7 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         for file in followed:
             follow_source(machine.afresh(), file)
     left = {each: failure for each, failure in failures.items() if failure}
-    return Moved(new, moved, left, [file.id for file in followed])
+    return Moved(new, moved, left, [file.id for file in followed if not file.load().ended])
 
 
 def _move_rules(machine: Machine, old: str, new: str, moving: list[str]) -> None:

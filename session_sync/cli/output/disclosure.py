@@ -13,7 +13,9 @@ _SENT_AS_THEY_ARE = (
     "Shell output and the model's own words are sent as they are, even where they repeat something that is withheld. "
     "So are your prompts, the model's reasoning and summaries, web pages that it fetched, and paths."
 )
-_LINKS = "What a search or str_replace_editor read through a link is withheld only if the link exists on this machine."
+_LINKS = (
+    "The log does not record every symbolic link. What was read through one that is not on this machine may be sent."
+)
 _WITHHELD = {
     Reason.DELETED: ("deleted message", ""),
     Reason.PRIVATE_MESSAGE: ("message", " with instructions, skills or another session"),

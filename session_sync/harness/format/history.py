@@ -146,6 +146,10 @@ class History(Struct, frozen=True):
         count = bisect_left(self.cuts, seq + 1, key=lambda cut: cut.events)
         return self.cuts[count - 1] if count else START
 
+    def cut_after(self, seq: int) -> Cut:
+        """Return the end of the closed turn that has this row."""
+        return self.cuts[bisect_left(self.cuts, seq + 1, key=lambda cut: cut.events)]
+
     def may_leave(self, findings: list[Finding], allowed: Container[str], start: int) -> tuple[Cut, list[Finding]]:
         """How far, given that `start` rows already have; and the findings that stand in the way."""
         held = [each for each in findings if each.seq >= start and each.credential.fingerprint not in allowed]

@@ -9,7 +9,7 @@ from session_sync.credentials import Credential
 from session_sync.errors import Problem
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
-from session_sync.share.authority import Share, ShareFile, live_shares
+from session_sync.share.authority import Share, ShareFile, readable_shares
 from session_sync.share.owner.lookup import find_viewer
 from session_sync.share.owner.previews import check_terms, refuse_if_stopped, terms_of
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
@@ -101,11 +101,13 @@ def allow_findings(file: ShareFile, found: list[Credential]) -> None:
 
 
 def shares_of(folders: Folders, session_ids: Container[str]) -> list[ShareFile]:
-    return [ShareFile(folders.shares / each.id) for each in live_shares(folders.shares) if each.session in session_ids]
+    """Ended shares count too, because `share undo` still works on them."""
+    shares = [each for each in readable_shares(folders.shares) if each.session in session_ids]
+    return [ShareFile(folders.shares / each.id) for each in shares]
 
 
 def switch_to_other_turns(file: ShareFile, session_id: str) -> None:
     """The owner has chosen the other side of a conflict."""
     with file.editing() as share:
         file.audit("share-moved", "to the other side of a conflict, as the owner chose")
-        share.session, share.last_turn_at = session_id, 0
+        share.session, share.last_turn_at, share.deleted = session_id, 0, ()

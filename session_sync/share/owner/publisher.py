@@ -38,7 +38,6 @@ class Publisher:
         self._file = file
         self._is_full = False
         self._share = file.load()
-        self._was_published = self._share.serial is not None
         self._served = served
 
     def run(self, tip: ObjectID | None) -> None:
@@ -48,11 +47,24 @@ class Publisher:
             refuse_sync_remote(machine, share.relay)
         if not share.ended and self._served.authority == fingerprint_of(share):
             self._check_the_home()  # A decision of the owner's is published even without the session.
+        if self._served.lacks_a_log and self._would_be_the_same(tip):
+            return
         size = sum(parcel.size for each in self._served.streams.values() for parcel in each.stream.parcels)
         self._envelopes = Envelopes(link_of(machine, share), Identity(machine.folders))
         with owners_branch(machine.folders, machine.settings, share.relay, share.id, size) as branch:
             retrying_races(branch, lambda attempt: self._attempt(branch, None if attempt else tip))
         self._served.save(machine.folders, share.id)
+
+    def _would_be_the_same(self, tip: ObjectID | None) -> bool:
+        """Tell whether nothing has changed, and the logs that could not be read still cannot."""
+        if not replace(self._served, held={}).is_current(self._share, tip):
+            return False
+        for log_id in (log_id for log_id, held in self._served.held.items() if not held.finding):
+            with suppress(Malformed):
+                is_source = log_id == self._share.session
+                if source_of(self._machine, self._share) if is_source else self._machine.logs.find(log_id):
+                    return False
+        return True
 
     def _check_the_home(self) -> None:
         share, home = self._share, self._machine.home
@@ -92,16 +104,22 @@ class Publisher:
 
     def _give_way_to_a_copy(self, tree: Tree) -> None:
         """A copy of this machine has the same key. What it has stopped or revoked must not come back from here."""
-        if self._was_published and (not tree.tip or (tree.id_of(STOPPED) and not tree.id_of(DOOR))):
+        if self._share.serial is not None and (not tree.tip or (tree.id_of(STOPPED) and not tree.id_of(DOOR))):
             with self._file.editing() as share:
                 self._file.audit(Code.SHARE_STOPPED, "it was gone from the relay")
                 share.stopped, share.takedown = True, ""
             raise faults.Stale
-        with suppress(Rejected):
-            if self._share.serial and self._envelopes.open_door(tree).serial > self._share.serial:
-                message = "A copy of this machine serves it now, or this one was restored from a backup."
-                stop, forget = (words.run("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
-                raise Problem(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
+        try:
+            door = self._envelopes.open_door(tree)
+        except Rejected:
+            return
+        if door.serial == self._share.pending_serial:
+            with self._file.editing() as self._share:
+                self._share.serial, self._share.pending_serial = door.serial, 0
+        elif door.is_recorded and door.serial > (self._share.serial or 0):
+            message = "A copy of this machine serves it now, or this one was restored from a backup."
+            stop, forget = (words.run("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
+            raise Problem(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
 
     def _take_down(self, branch: Branch) -> None:
         is_history_gone = _delete_or_empty(branch)
@@ -145,7 +163,7 @@ class Publisher:
             if _reach(share) != packed_for:
                 raise faults.Stale
             # This is saved before the push, so that a kill cannot make our own publication look like a copy's.
-            serial = share.serial = max(clock.now_ms(), (share.serial or 0) + 1)
+            serial = share.pending_serial = share.pending_serial or max(clock.now_ms(), (share.serial or 0) + 1)
         title = title_for_viewers(source, share.title) if source else ""
         for each in new.streams.values():
             new.files |= {f"data/{parcel.digest}": blobs[parcel.digest] for parcel in each.stream.parcels}
@@ -158,11 +176,13 @@ class Publisher:
                 new.files[path] = tree.stage(
                     path, self._envelopes.close_letter(viewer.key, replace(letter, serial=serial))
                 )
-        new.files[DOOR] = tree.stage(DOOR, self._envelopes.close_door(Door(serial, share.expires_at)))
+        new.files[DOOR] = tree.stage(DOOR, self._envelopes.close_door(Door(serial, share.expires_at, is_recorded=True)))
         tree.apply(_changes(tree, new.files))
         tree.push()
         with self._file.editing() as current:
-            if current == share:
+            is_as_published = current == share
+            current.serial, current.pending_serial = serial, 0
+            if is_as_published:
                 current.has_unsent_revocation = False
                 current.takedown = takedown if self._share.ended else ""
                 new.authority = fingerprint_of(current)

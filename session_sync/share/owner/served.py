@@ -63,7 +63,11 @@ class Served(Struct):
             return bool(share.takedown and tip)
         is_recent = clock.now_ms() - (share.serial or 0) < HEARTBEAT_MS
         is_unchanged = self.authority == fingerprint_of(share) and not changed_among(self.stamps)
-        return tip == self.tip and is_recent and is_unchanged
+        return tip == self.tip and is_recent and is_unchanged and not self.lacks_a_log
+
+    @property
+    def lacks_a_log(self) -> bool:
+        return any(not held.finding for held in self.held.values())
 
 
 def fingerprint_of(share: Share) -> str:

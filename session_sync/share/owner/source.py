@@ -28,11 +28,13 @@ def _has_the_shared_turns(log: Log, share: Share) -> bool:
 
 
 def follow_source(machine: Machine, file: ShareFile) -> None:
-    """Record the id, the folder and the last turn that the shared session has now."""
+    """Record the id, the folder, the last turn and the deletions that the shared session has now."""
     if not (log := source_of(machine, file.load())):
         return
     session_id, workspace = log.summary.header.id, os.path.realpath(log.cwd) if log.cwd else ""
+    deleted = tuple(sorted(outgoing_for(machine, file.load(), log).deleted))
     with file.editing() as share:
+        share.deleted = deleted
         if share.session != session_id:
             file.audit("share-moved", f"to {session_id}, after a conflict")
         if share.workspace != workspace:
@@ -42,7 +44,10 @@ def follow_source(machine: Machine, file: ShareFile) -> None:
 
 
 def outgoing_for(machine: Machine, share: Share, log: Log) -> Outgoing:
-    return Outgoing.of(machine, log, TO_RESUME if share.gives_copies else TO_READ)
+    """The log is the shared session's, or that of a viewer's fork, which has only its first rows."""
+    is_source = log.summary.header.created_at == share.session_created_at
+    deleted = [seq for seq in share.deleted if is_source or seq < log.summary.history.facts.inherited]
+    return Outgoing.of(machine, log, TO_RESUME if share.gives_copies else TO_READ, deleted)
 
 
 def title_for_viewers(outgoing: Outgoing, chosen: str | None = None) -> str:

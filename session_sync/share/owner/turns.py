@@ -30,9 +30,8 @@ from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.owner.previews import check_grant
-from session_sync.share.owner.source import follow_source, provider_fault, source_of
+from session_sync.share.owner.source import follow_source, outgoing_for, provider_fault, source_of
 from session_sync.share.redaction.redactor import without_deleted
-from session_sync.share.redaction.relatives import Relatives
 from session_sync.share.sandbox.changes import ViewerWrites
 from session_sync.share.sandbox.confined import confined_harness
 from session_sync.share.sandbox.decider import turn_refusal
@@ -138,7 +137,7 @@ class _Turn:
             log.file, folder=str(self._scratch / "sessions" / Path(*Path(log.file.folder).parts[-2:]))
         )
         make_private_folder(Path(copy.folder))
-        if deleted := Relatives(self._machine, log).deleted:
+        if deleted := outgoing_for(self._machine, share, log).deleted:
             with writing(copies, copy, log.cwd) as writer:
                 writer.begin(log.summary.header)
                 writer.append(without_deleted(log.rows(0, None), deleted))

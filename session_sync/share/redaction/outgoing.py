@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from msgspec import Struct, field
 
@@ -44,10 +44,17 @@ class Outgoing(Struct, frozen=True):
     relatives: Relatives
 
     @classmethod
-    def of(cls, machine: Machine, log: Log, events: dict[str, str]) -> "Outgoing":
+    def of(cls, machine: Machine, log: Log, events: dict[str, str], deleted: Iterable[int] = ()) -> "Outgoing":
         relatives = Relatives(machine, log)
         locations = Locations(log.summary, os.path.realpath(log.cwd) if log.cwd else "")
-        return cls(log, events, relatives.deleted, locations, machine.home.attachments, relatives)
+        return cls(
+            log,
+            events,
+            log.summary.deleted_rows([*relatives.deleted, *deleted]),
+            locations,
+            machine.home.attachments,
+            relatives,
+        )
 
     def subagent(self, child: Log) -> "Outgoing":
         summary = self.log.summary
@@ -60,7 +67,7 @@ class Outgoing(Struct, frozen=True):
 
     def rows(self, start: int, stop: int) -> Iterator[Rows]:
         turn = self.log.summary.history.cut_at_or_before(start).events
-        return window(self._redactor().rows(self.log.rows(turn, stop)), turn, start, stop)
+        return window(self._redactor().rows(turn, stop), turn, start, stop)
 
     def findings(self, allowed: Container[str] = (), start: int = 0) -> Iterator[Finding]:
         """Yield the secrets in what would leave. Only the turns in which the log itself has one are read for that."""
@@ -68,7 +75,7 @@ class Outgoing(Struct, frozen=True):
         suspects = [each for each in findings_in(history, self.attachments) if each.seq >= start]
         turns = {history.cut_at_or_before(each.seq) for each in suspects if each.credential.fingerprint not in allowed}
         for turn in sorted(turns, key=lambda cut: cut.events):
-            stop = next(cut for cut in history.cuts if cut.events > turn.events)
+            stop = history.cut_after(turn.events)
             mentions, seq = Mentions(), turn.events
             for rows in self.rows(turn.events, stop.events):
                 note_contents(mentions, rows, seq)
@@ -84,7 +91,7 @@ class Outgoing(Struct, frozen=True):
     def count(self, stop: Cut, tally: Tally) -> Summary:
         """Add what would be sent and withheld to the tally, and return the summary of the rows that would be sent."""
         redactor, scanner = self._redactor(), Scanner(Summary(self.log.summary.header))
-        for rows in redactor.rows(self.log.rows(0, stop.events)):
+        for rows in redactor.rows(0, stop.events):
             scanner.feed(rows)
         sent = scanner.summary()
         tally.withheld += redactor.withheld
@@ -96,4 +103,4 @@ class Outgoing(Struct, frozen=True):
         return sent
 
     def _redactor(self) -> Redactor:
-        return Redactor(self.events, self.deleted, self.locations)
+        return Redactor(self.log, self.events, self.deleted, self.locations)

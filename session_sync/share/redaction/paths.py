@@ -1,5 +1,6 @@
 """Decides whether a path that a tool was given lay inside the workspace, by what the log itself says."""
 
+import functools
 import os
 import posixpath
 import re
@@ -8,13 +9,18 @@ from bisect import bisect_left
 from msgspec import Struct
 
 from session_sync.harness.format.history import Summary, Whereabouts
+from session_sync.system.files import stamp
 
 _UNNAMED_WORKSPACE = "/\1"
 """Stands for a workspace that no row names. Relative paths can still be judged against it."""
 _INSTRUCTIONS = re.compile(
     r"(?i)(^|/)((agents|claude|skill)([.~][^/]+)?\.md[. ]*($|:)|\.(dsh|agents|claude)[. ]*(/|$))"
 )
-_WORKTREE = re.compile(r"^\.(dsh|agents|claude)/worktrees/[^/]+/?")
+_USUAL_INSTRUCTIONS = (
+    *("AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md"),
+    *(".dsh", ".agents", ".claude", ".dsh/skills", ".agents/skills", ".claude/skills"),
+)
+_WORKTREE = re.compile(r"^(.*/)?\.(dsh|agents|claude)/worktrees/[^/]+/?")
 # These lead to the home folder or to another drive's directory, or step back out of what may be a link.
 _UNCERTAIN = re.compile(r"^~|^[A-Za-z]:(?!/)|\0|(^|/)(?!\.\.?/)[^/]+/(\./)*\.\.(/|$)")
 
@@ -30,17 +36,21 @@ class Location(Struct, frozen=True):
     def is_shareable(self, path: object, *, follow_links: bool = False) -> bool:
         """Tell whether the path lay inside the workspace, and is no instruction file or skill.
 
-        Some tools do not record where a link led. With `follow_links`, this machine's disk can forbid such a path.
+        The log does not record all links, so this machine's disk can forbid a path, though never allow one.
+        `follow_links` is for the tools that do not say which file they really opened.
         """
         if not isinstance(path, str) or _UNCERTAIN.search(named := path.replace("\\", "/")):
             return False
         full = normalized(named if named[1:3] == ":/" else posixpath.join(self.directory, named))
         if (inside := _shareable_part(full, self.workspace)) is None:
             return False
-        if not (follow_links and self.local_workspace):
-            return True
-        real = normalized(os.path.realpath(os.path.join(self.local_workspace, inside)))
-        return _shareable_part(real, normalized(self.local_workspace)) is not None
+        # The turn's workspace may still be on this machine, beside the folder that the session has now.
+        for folder in filter(_is_a_local_folder, {self.workspace, normalized(self.local_workspace)}):
+            if any(_relative(inside, target) is not None for target in _linked_instructions(folder)):
+                return False
+            if follow_links and _shareable_part(_real(f"{folder}/{inside}"), _real(folder)) is None:
+                return False
+        return True
 
 
 class Locations:
@@ -81,7 +91,32 @@ def normalized(path: str) -> str:
 
 def _shareable_part(path: str, workspace: str) -> str | None:
     inside = _relative(path, workspace)
-    return None if inside is None or _INSTRUCTIONS.search(_WORKTREE.sub("", inside)) else inside
+    return None if inside is None or is_instruction_file(inside) else inside
+
+
+def is_instruction_file(path: str) -> bool:
+    """Skills count too. A git worktree that a harness keeps in its hidden folder does not."""
+    return bool(_INSTRUCTIONS.search(_WORKTREE.sub("", normalized(path))))
+
+
+def _is_a_local_folder(folder: str) -> bool:
+    # Windows would log in to the server in a path just to look at it.
+    return os.path.isabs(folder) and not folder.startswith("//") and "\0" not in folder
+
+
+def _linked_instructions(workspace: str) -> list[str]:
+    """List what the workspace's own instruction files and skill folders link to, relative to the workspace."""
+    return _link_targets(workspace, stamp(workspace))
+
+
+@functools.cache
+def _link_targets(workspace: str, _stamp: str) -> list[str]:
+    links = filter(os.path.islink, (f"{workspace}/{name}" for name in _USUAL_INSTRUCTIONS))
+    return list(filter(None, (_relative(_real(link), _real(workspace)) for link in links)))
+
+
+def _real(path: str) -> str:
+    return normalized(os.path.realpath(path))
 
 
 def _relative(path: str, folder: str) -> str | None:

@@ -3,19 +3,25 @@
 Rows keep their numbers and messages keep their shape, so that a copy still loads in the harness.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 
 from session_sync.harness.format.event_types import KNOWN_TYPES, MOVED_EVENT, WITHHELD_EVENT
+from session_sync.harness.format.history import History
 from session_sync.harness.format.rows import BATCH_BYTES, Rows, encode_line, event_row, parse
 from session_sync.harness.format.sources import RUNTIME_CONTEXT, SOURCES, WITHHELD_SOURCE, Role, kind_of_message
+from session_sync.harness.logs.log import Log
 from session_sync.share.redaction import fields
 from session_sync.share.redaction.fields import Json, only
 from session_sync.share.redaction.paths import Locations
 from session_sync.share.redaction.tools import KNOWN_TOOLS, Reason, Ruling, ToolCall, judge
 
 LEFT_OUT = "[Not part of the share.]"
+_MESSAGES = ("user/message", "assistant/message", "tool/result")
+# A goal's objective is repeated in many rows, and we cannot tell whether it came from a deleted message.
+_GOAL_TOOLS = ("create_goal", "get_goal", "update_goal")
+_GOAL_SOURCES = ("goal", "tool-goal")
 _NOTES = {
     Reason.DELETED: "Not part of the share: a deleted message.",
     Reason.PRIVATE_MESSAGE: "Not part of the share: instructions, skills or another session.",
@@ -27,21 +33,26 @@ _NOTES = {
 
 
 class Redactor:
-    def __init__(self, events: dict[str, str], deleted: frozenset[int], locations: Locations) -> None:
+    def __init__(self, log: Log, events: dict[str, str], deleted: frozenset[int], locations: Locations) -> None:
         """`events` names the types and fields that this kind of share sends."""
+        self._log = log
         self._events = events
         self._deleted = deleted
         self._locations = locations
         self._rulings: dict[str, Ruling] = {}
         self._is_step_deleted = False
+        self._deleted_subagents = _started_in_a_deleted_turn(log.summary.history, deleted)
+        self._is_sent_whole: dict[int, bool] = {}
+        """For each tool result that has been judged, by its row."""
         self.withheld: Counter[Reason] = Counter()
         self.unknown_tools: set[str] = set()
 
-    def rows(self, batches: Iterable[Rows]) -> Iterator[Rows]:
-        """Yield one row for each row given. They must begin with a turn, because each step is judged as a whole."""
+    def rows(self, start: int, stop: int) -> Iterator[Rows]:
+        """Yield one row for each of the log's. `start` must begin a turn, because each step is judged as a whole."""
+        self._first_seq = start
         batch: Rows = []
         size = 0
-        for step in _steps(batches):
+        for step in _steps(self._log.rows(start, stop)):
             self._judge_calls(step)
             for row in map(self._row, step):
                 batch.append(row)
@@ -58,7 +69,8 @@ class Redactor:
         self._is_step_deleted = not self._deleted.isdisjoint(answers)
         self._rulings = {}
         for call_id, call in _calls_in(step).items():
-            ruling = self._rulings[call_id] = Ruling(Reason.DELETED) if self._is_step_deleted else judge(call, location)
+            is_deleted = self._is_step_deleted or (self._deleted and call.name in _GOAL_TOOLS)
+            ruling = self._rulings[call_id] = Ruling(Reason.DELETED) if is_deleted else judge(call, location)
             self.withheld[Reason.SEARCH_HIT] += ruling.hidden_files
             if ruling.reason and not self._is_step_deleted:
                 self.withheld[ruling.reason] += 1
@@ -104,10 +116,11 @@ class Redactor:
                 return safe | {"inserted": [_emptied(each) | stand_in for each in data["inserted"]]}
             case "compaction/summary" if is_deleted:
                 return safe | {"summary": [_text(LEFT_OUT)]}
-            case "todo/write" | "subagent/catalog" if is_deleted or self._is_step_deleted:
+            case "todo/write" if is_deleted or self._is_step_deleted:
+                return None
+            case "subagent/catalog" if data["childId"] in self._deleted_subagents:
                 return None
             case "goal/change" if self._deleted and "goal" in safe:
-                # Each change repeats the objective, which may be that of a deleted message.
                 return safe | {"goal": safe["goal"] | {"objective": LEFT_OUT}}
         return safe
 
@@ -116,7 +129,9 @@ class Redactor:
         source = SOURCES.get(kind := kind_of_message(message))
         if source and source.role is Role.HOUSEKEEPING and "step/start" not in self._events:
             return None
-        if event["seq"] in self._deleted:
+        if self._deleted and kind in _GOAL_SOURCES:
+            return _emptied(message, f"[{self._note(Reason.DELETED)}]")  # The harness counts a goal's rounds by it.
+        if event["seq"] in self._deleted or message["source"].get("senderSessionId") in self._deleted_subagents:
             note = self._note(Reason.DELETED)
         elif not source and event["surfaceOp"] != "append":
             note = ""  # A plugin has put this in the place of a deleted message, which has its own note.
@@ -133,19 +148,33 @@ class Redactor:
         return self._copy(message | {"content": content})
 
     def _result(self, event: Json) -> Json:
-        message = event["data"]["message"]
-        ruling = self._ruling(message["source"].get("callId"))
-        if event["data"].get("error", {}).get("code") == "TOOL_NOT_STARTED":
-            return self._copy(message)  # The harness insists on its own wording.
-        if event["surfaceOp"] != "append":
-            return _emptied(message)  # This shortens or deletes a result of an earlier step.
+        message, text = event["data"]["message"], self._in_place_of_result(event)
+        self._is_sent_whole[event["seq"]] = text is None
+        return self._copy(message) if text is None else _emptied(message, text)
+
+    def _in_place_of_result(self, event: Json) -> str | None:
+        """Return the text that viewers get instead of a tool's result, or None if they get the result."""
+        ruling = self._ruling(event["data"]["message"]["source"].get("callId"))
+        if _was_never_started(event):
+            return None
         if event["seq"] in self._deleted and not self._is_step_deleted:
-            return _emptied(message, f"[{self._note(Reason.DELETED)}]")
+            return f"[{self._note(Reason.DELETED)}]"
+        if event["surfaceOp"] != "append":
+            is_safe = event["seq"] not in self._deleted and self._was_sent_whole(event["surfaceOp"]["startSeq"])
+            return None if is_safe else LEFT_OUT
         if ruling.reason:
-            return _emptied(message, f"[{_NOTES[ruling.reason]}]")
-        if ruling.hits is not None:
-            return _emptied(message, f"{ruling.hits}\n[{_NOTES[Reason.SEARCH_HIT]}]".lstrip("\n"))
-        return self._copy(message)
+            return f"[{_NOTES[ruling.reason]}]"
+        return None if ruling.hits is None else f"{ruling.hits}\n[{_NOTES[Reason.SEARCH_HIT]}]".lstrip("\n")
+
+    def _was_sent_whole(self, seq: int) -> bool:
+        """A shortened result is judged by its original, which may lie in a turn before those that we were given."""
+        history = self._log.summary.history
+        turn = history.cut_at_or_before(seq).events
+        if seq not in self._is_sent_whole and 0 <= seq < self._first_seq:
+            earlier = Redactor(self._log, self._events, self._deleted, self._locations)
+            deque(earlier.rows(turn, history.cut_after(seq).events), maxlen=0)
+            self._is_sent_whole |= earlier._is_sent_whole
+        return self._is_sent_whole.get(seq, False)
 
     def _copy(self, message: Json) -> Json:
         return _envelope(message) | {"content": list(map(self._block, message["content"]))}
@@ -179,7 +208,7 @@ def without_deleted(batches: Iterable[Rows], deleted: Container[int]) -> Iterato
         if event["type"] == "tool/call" and data["callId"] in blanked_calls:
             blanked_calls.remove(data["callId"])
             data["arguments"] = "{}"
-        elif event["seq"] in deleted and event["type"] in ("user/message", "assistant/message", "tool/result"):
+        elif event["seq"] in deleted and event["type"] in _MESSAGES and not _was_never_started(event):
             message = data.get("message", data)
             calls = [block | {"arguments": "{}"} for block in message["content"] if block["type"] == "tool-call"]
             blanked_calls.update(block["id"] for block in calls)
@@ -190,6 +219,20 @@ def without_deleted(batches: Iterable[Rows], deleted: Container[int]) -> Iterato
         return encode_line(event)
 
     return (list(map(blanked, rows)) if deleted else rows for rows in batches)
+
+
+def _was_never_started(event: Json) -> bool:
+    """The harness writes such a result after a crash, and refuses a log in which its wording has changed."""
+    return bool(event["data"].get("error", {}).get("code") == "TOOL_NOT_STARTED")
+
+
+def _started_in_a_deleted_turn(history: History, deleted: frozenset[int]) -> set[str]:
+    """Return the subagents that were started after a deleted message of the same turn."""
+    return {
+        child
+        for seq, child in history.mentions.children
+        if not deleted.isdisjoint(range(history.cut_at_or_before(seq).events, seq + 1))
+    }
 
 
 def _steps(batches: Iterable[Rows]) -> Iterator[list[Json]]:

@@ -14,10 +14,11 @@ class Relatives:
         """The ids of the sessions that it was forked from, nearest first."""
         self.logs: list[Log] = []
         """Those of its relatives that are on this machine."""
-        elsewhere: set[int] = set()
+        self.deleted: set[int] = set()
+        """The log's rows that were deleted in any of them."""
         for side in conflict_sides(machine, log):
             self.logs.append(side)
-            elsewhere.update(_deleted_before(side, _rows_in_common(log, side)))
+            self.deleted.update(_deleted_before(side, _rows_in_common(log, side)))
         fork, inherited = log, log.summary.history.facts.inherited
         while inherited and (parent := fork.summary.header.parent_session) and parent not in self.ancestors:
             self.ancestors.append(parent)
@@ -25,9 +26,8 @@ class Relatives:
                 break
             for side in conflict_sides(machine, found):
                 self.logs.append(side)
-                elsewhere.update(_deleted_before(side, inherited))
+                self.deleted.update(_deleted_before(side, inherited))
             fork, inherited = found, min(inherited, found.summary.history.facts.inherited)
-        self.deleted = log.summary.deleted_rows(elsewhere)
 
     @property
     def lacks_an_ancestor(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from session_sync.share.redaction.paths import Location
+from session_sync.share.redaction.paths import Location, is_instruction_file
 
 Json = dict[str, Any]
 
@@ -91,9 +91,11 @@ def _stays_inside(call: ToolCall, arguments: Any, location: Location) -> bool:
     named = (
         _PATCHED_FILE.findall(arguments["input"]) if call.name == "apply_patch" else [arguments[_FILE_TOOLS[call.name]]]
     )
-    # The result names the file that was really opened, behind any link.
-    opened = [each["path"] for each in [meta, *meta.get("diffs", ())] if "path" in each]
-    return bool(named) and all(location.is_shareable(path, follow_links=not opened) for path in [*named, *opened])
+    if "path" in meta:
+        # This is the file that was really opened, behind any link.
+        return location.is_shareable(meta["path"]) and not any(map(is_instruction_file, named))
+    changed = [each["path"] for each in meta.get("diffs", ())]
+    return bool(named) and all(location.is_shareable(path, follow_links=True) for path in [*named, *changed])
 
 
 def _filter_hits(call: ToolCall, location: Location) -> Ruling:

@@ -31,6 +31,8 @@ class Door(Struct, frozen=True):
     serial: int
     """When the owner last served, in epoch milliseconds. It only grows."""
     expires_at: int | None
+    is_recorded: bool = False
+    """Whether the machine that wrote it keeps the serial. Releases before 0.3 did not."""
 
 
 class Upload(Struct, frozen=True):

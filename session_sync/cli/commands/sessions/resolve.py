@@ -16,7 +16,7 @@ from session_sync.cli.syncing import then_sync
 from session_sync.engine.apply.salvage import Salvaged
 from session_sync.errors import Exit
 from session_sync.machine.machine import Machine
-from session_sync.share.owner.decisions import shares_of
+from session_sync.share.authority import live_shares
 from session_sync.standing import Side
 
 
@@ -51,8 +51,9 @@ def resolve(
     is_selected = machine.load_selection().has(kept[-1].id)
     others = ". Other machines get them at their next sync." if is_selected else ", on this machine."
     lead: list[Block] = [f"Kept both{others}", Table(rows, indent="  ")]
-    for file in shares_of(run.folders, {each.id for each in kept}):
-        lead.append(f"Share {file.id[:8]} goes on with {labels.of(file.load().session)}.")
+    for share in live_shares(run.folders.shares):
+        if share.session in {each.id for each in kept}:
+            lead.append(f"Share {share.id[:8]} goes on with {labels.of(share.session)}.")
     # An archived session stays in the repository, but one that is archived before it is sent stays here.
     result, report = then_sync(run, lead, about=[each.id for each in kept], kept=kept)
     if not (keep and report and not report.error):
