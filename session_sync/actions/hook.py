@@ -6,12 +6,12 @@ from contextlib import suppress
 from msgspec import Struct
 
 from session_sync.actions.sync import Synced, sync
-from session_sync.codes import Code
 from session_sync.engine.report import Options, SessionView
-from session_sync.errors import Busy
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Busy
 from session_sync.local.folders import Folders
-from session_sync.progress import silently
-from session_sync.standing import Standing
+from session_sync.model.sync_state import Standing
+from session_sync.system.progress import silently
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
 

@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from session_sync.engine.report import Options, Report
 from session_sync.engine.run import run_engine
-from session_sync.errors import Problem
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
-from session_sync.progress import Progress
 from session_sync.system.files import names_in
 from session_sync.system.native import shell
+from session_sync.system.progress import Progress
 
 if TYPE_CHECKING:
-    from session_sync.share.owner.standing import Pass
+    from session_sync.share.owner.status import Pass
 
 _COMMAND_SECONDS = 30
 _LONGEST_MESSAGE = 4000

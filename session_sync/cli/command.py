@@ -11,10 +11,10 @@ import typer
 
 from session_sync.cli.execution import Run, execute
 from session_sync.cli.output.render import Result
-from session_sync.codes import Code
-from session_sync.errors import Exit, UsageProblem
-from session_sync.printable import safe
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Exit, UsageProblem
 from session_sync.system.native import shell
+from session_sync.text.printable import safe
 
 _SHARED_OPTIONS = {
     "as_json": Annotated[bool, typer.Option("--json", help="Print one JSON object.")],

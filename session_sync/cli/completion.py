@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from session_sync.errors import Problem
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
 
 _NEWEST = 50

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from session_sync import words
 from session_sync.cli.output.render import Block, Result, progress_display, render
-from session_sync.codes import Code
-from session_sync.errors import Exit, Problem, explained
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Exit, Problem, explained
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
-from session_sync.progress import Progress
 from session_sync.system.native import shell
+from session_sync.system.progress import Progress
+from session_sync.text import formatting
 
 
 class Run:
@@ -65,5 +65,5 @@ def with_problem(result: Result, problem: Problem) -> Result:
 def _stall_warning(folders: Folders) -> list[str]:
     with suppress(Problem, OSError):  # `status` names a file that cannot be read.
         if shell.is_terminal(sys.stderr) and (seconds := stalled_for(folders)):
-            return [f"Warning: nothing has been synced for {words.duration(seconds)}. See: session-sync status"]
+            return [f"Warning: nothing has been synced for {formatting.duration(seconds)}. See: session-sync status"]
     return []

@@ -6,11 +6,11 @@ import unicodedata
 
 import typer
 
-from session_sync import words
 from session_sync.actions.sessions.listing import list_sessions
 from session_sync.cli.output.render import Result, Table, render
-from session_sync.errors import Exit
+from session_sync.errors.exceptions import Exit
 from session_sync.machine.machine import Machine
+from session_sync.text import formatting
 
 _OFFERED = 20
 
@@ -20,7 +20,7 @@ def pick_sessions(machine: Machine) -> list[str]:
     if not offered:
         return []
     rows = [
-        (str(number), words.age(time.time() - each.session.listing.modified), each.workspace, each.session.title)
+        (str(number), formatting.age(time.time() - each.session.listing.modified), each.workspace, each.session.title)
         for number, each in enumerate(offered, 1)
     ]
     render(Result(None, [Table(rows, ("", "ACTIVE", "WORKSPACE", "TITLE"))]), as_json=False, quiet=False)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.advice import summary_of
 from session_sync.cli.output.render import Result
-from session_sync.codes import Code
 from session_sync.engine.report import Report
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
-from session_sync.standing import Standing
-from session_sync.words import count, run_on
+from session_sync.model.sync_state import Standing
+from session_sync.text.formatting import count, run_on
 
 
 def with_requirements(run: Run, report: Report, result: Result, texts: Sequence[str]) -> Result:

@@ -9,7 +9,7 @@ from session_sync.cli.execution import Run, failure
 from session_sync.cli.output.render import Block, Result, plain_text
 from session_sync.cli.output.report import synced_result
 from session_sync.engine.report import Options, Report
-from session_sync.errors import Busy
+from session_sync.errors.exceptions import Busy
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 _WAIT_FOR_THE_COMPANION_SECONDS = 30
@@ -47,7 +47,7 @@ def then_sync(
 ) -> tuple[Result, Report | None]:
     """For a command that has recorded a change. With `about`, standing problems of other sessions get one line."""
     if no_sync:
-        from session_sync.engine.board import note_edits
+        from session_sync.engine.companion_view import note_edits
 
         note_edits(run.folders)
         return Result(data, [*lead, _RECORDED]), None

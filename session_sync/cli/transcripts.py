@@ -8,8 +8,8 @@ import typer
 from session_sync.cli.command import file_to_write
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Passage, Result
-from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 from session_sync.machine.machine import Machine
 from session_sync.system.files import replacing
 from session_sync.transcript.items import Transcript

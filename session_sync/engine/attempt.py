@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.codes import Code
-from session_sync.engine.meeting import meet_repository
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.observe.rules import drop_forks_of_what_left, pick_in_folders
 from session_sync.engine.plan.model import Plan, World
 from session_sync.engine.plan.planner import make_plan
+from session_sync.engine.reconcile import meet_repository
 from session_sync.engine.report import Options
+from session_sync.errors.codes import Code
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.lookup import find_among

@@ -6,24 +6,23 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.codes import Code
 from session_sync.engine.apply.delivery import Delivery, refusal_after, verdict_on_refusal
-from session_sync.engine.apply.early_imports import lower_permissions
+from session_sync.engine.apply.old_imports import lower_permissions
 from session_sync.engine.apply.receive import Received, Receiver
 from session_sync.engine.apply.send import Sender, transfer_of
 from session_sync.engine.attempt import Attempt, begin_attempt, unblocked
-from session_sync.engine.cuts import cut_after_sync, is_cut_due, next_cleanup, unfinished_purges
-from session_sync.engine.exposure import is_open_to_all, refuse_relay
-from session_sync.engine.faults import verdict_for
+from session_sync.engine.outcome import Recorded, record, take_states
 from session_sync.engine.plan.model import SessionPlan, Verdict
-from session_sync.engine.record import Recorded, record, take_states
+from session_sync.engine.public_remote import is_open_to_all, refuse_relay
 from session_sync.engine.report import Options, Report, SyncEvent
+from session_sync.engine.session_errors import verdict_for
+from session_sync.engine.truncation import cut_after_sync, is_cut_due, next_cleanup, unfinished_purges
 from session_sync.engine.views import sessions_shown, unsettled_views
-from session_sync.errors import Problem, Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, Trouble
 from session_sync.git.branch import retrying_races
-from session_sync.git.faults import Stale
 from session_sync.git.objects import ObjectID
+from session_sync.git.remote_errors import Stale
 from session_sync.harness.logs.moving import finish_moves
 from session_sync.local.selection import Selection
 from session_sync.local.state import Tracked
@@ -32,10 +31,11 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.marks import marks_to_set
 from session_sync.machine.same_home import meet_home
 from session_sync.machine.sidebar import update_sidebar, workspaces_to_create
+from session_sync.model.sync_state import Standing
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
-from session_sync.standing import Standing
-from session_sync.threads import in_parallel
+from session_sync.system import clock
+from session_sync.system.threads import in_parallel
 
 _PUBLIC = Verdict(Standing.HELD, Code.PUBLIC_REPOSITORY, "anybody can read the repository, without a login")
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import cache
-from session_sync.codes import Code
 from session_sync.engine.report import Report
+from session_sync.errors.codes import Code
 from session_sync.local.environment import given_key, overrides
 from session_sync.local.folders import Folders
 from session_sync.repo.connection import Connection
+from session_sync.system import cache
 from session_sync.system.files import changed_among, stamp
 
 if TYPE_CHECKING:
-    from session_sync.engine.record import Recorded
+    from session_sync.engine.outcome import Recorded
     from session_sync.machine.machine import Machine
 
 

@@ -4,9 +4,9 @@ from enum import StrEnum, auto
 
 from msgspec import Struct, field
 
-from session_sync.codes import Code
-from session_sync.errors import Exit, Trouble
-from session_sync.standing import Branching, Leaving, Standing
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Exit, Trouble
+from session_sync.model.sync_state import Branching, Leaving, Standing
 
 
 class EventKind(StrEnum):

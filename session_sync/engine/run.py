@@ -7,18 +7,18 @@ from importlib import import_module
 
 import msgspec
 
-from session_sync import clock
-from session_sync.codes import Code
 from session_sync.engine.idle import begin_rest, end_rest, inputs_of, wake
 from session_sync.engine.report import Options, Report, SyncEvent
-from session_sync.errors import Problem, Trouble, contained
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, Trouble, contained
 from session_sync.git.branch import Branch
-from session_sync.git.faults import Stale
+from session_sync.git.remote_errors import Stale
 from session_sync.local import journal
 from session_sync.local.folders import Folders
 from session_sync.local.health import Failure, Health, health_file, news_among
-from session_sync.progress import Progress
-from session_sync.threads import in_the_background
+from session_sync.system import clock
+from session_sync.system.progress import Progress
+from session_sync.system.threads import in_the_background
 
 _Untold = tuple[list[SyncEvent], list[Trouble]]
 
@@ -60,7 +60,7 @@ def _run(folders: Folders, progress: Progress, options: Options) -> Report:
         machine.touched = waking.touched if waking else None
         has_companion = not options.dry_run and is_installed_in(machine.home.path)
         if has_companion:
-            from session_sync.engine.board import keep_companion_current, keep_companion_informed
+            from session_sync.engine.companion_view import keep_companion_current, keep_companion_informed
 
             keep_companion_current(machine)
         if not machine.settings.enabled:

@@ -7,17 +7,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from session_sync.codes import Code
-from session_sync.credentials import masked
 from session_sync.engine.report import SessionView
-from session_sync.errors import Malformed
-from session_sync.harness.home.needs import knows
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed
+from session_sync.harness.home.requirements import knows
 from session_sync.local.selection import Selection
 from session_sync.local.state import State, Tracked
 from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
-from session_sync.records import RecordState
-from session_sync.standing import Standing
+from session_sync.model.records import RecordState
+from session_sync.model.sync_state import Standing
+from session_sync.security.credentials import masked
 
 # The problems that have a name of their own, by code or else by state, and what the user can do about each.
 _REMEDIES: dict[str, tuple[str, ...]] = {

@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 from session_sync.system.native import IS_WINDOWS
 
 _SCP_FORM = re.compile(r"(?:(?P<user>[^@/:\s]+)@)?(?P<host>\[[0-9a-fA-F:]+\]|[^@/:\s]+):(?P<path>.+)")

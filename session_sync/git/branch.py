@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
-from session_sync.errors import Corrupt, Problem
+from session_sync.errors.exceptions import Corrupt, Problem
 from session_sync.git.address import Address
-from session_sync.git.faults import Offline, PushRejected, Stale
 from session_sync.git.objects import COMMIT, TREE, ObjectID, object_id
-from session_sync.progress import Progress, silently
+from session_sync.git.remote_errors import Offline, PushRejected, Stale
+from session_sync.system.progress import Progress, silently
 
 if TYPE_CHECKING:
     from dulwich.objects import Commit

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from zlib_ng import zlib_ng
 
-from session_sync.errors import Corrupt, TooLarge
+from session_sync.errors.exceptions import Corrupt, TooLarge
 
 # An idle run on a folder needs nothing of dulwich, whose import would add an eighth to it.
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from dulwich.pack import OFS_DELTA, REF_DELTA, pack_object_header
 from msgspec import Struct
 from zlib_ng import zlib_ng
 
-from session_sync.errors import Corrupt, TooLarge
+from session_sync.errors.exceptions import Corrupt, TooLarge
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, deflate, inflate, loose_header
 from session_sync.system.native import disk
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from session_sync.cache import fingerprint
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Branch
+from session_sync.system.cache import fingerprint
 
 
 def open_branch(address: Address, name: str, cache_folder: Path, access: Access) -> Branch:

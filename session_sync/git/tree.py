@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dulwich.errors import ObjectFormatException
 from dulwich.objects import parse_tree, serialize_tree, sorted_tree_items
 
-from session_sync.errors import Corrupt
+from session_sync.errors.exceptions import Corrupt
 from session_sync.git.branch import Branch
 from session_sync.git.objects import BLOB, TREE, ObjectID
 

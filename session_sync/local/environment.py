@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 
 KEY_VARIABLE = "SESSION_SYNC_KEY"
 TOKEN_VARIABLE = "SESSION_SYNC_TOKEN"

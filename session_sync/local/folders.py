@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from session_sync.codes import Code
-from session_sync.errors import Busy, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Busy, Problem
 from session_sync.system.locks import Heartbeat, alone
 from session_sync.system.time_limits import time_limit
 

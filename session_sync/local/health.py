@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.errors import Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Trouble
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
+from session_sync.system import clock
 
 _PATIENCE_SECONDS = 24 * 3600
 

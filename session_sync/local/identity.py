@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
-from session_sync.records import Time, time_after
+from session_sync.model.records import Time, time_after
+from session_sync.system import clock
 
 RandomName = Annotated[str, Meta(pattern="^[0-9a-f]{6}$")]
 

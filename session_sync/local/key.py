@@ -9,8 +9,8 @@ from typing import ClassVar, Self
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 
 _SECRET_BYTES, _CHECK_BYTES, _GROUP = 20, 5, 8
 _LOOKALIKES = str.maketrans("018", "OLB")

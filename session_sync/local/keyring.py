@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.codes import Code
+from session_sync.errors.codes import Code
 from session_sync.local.environment import KEY_VARIABLE, given_key
 from session_sync.local.folders import Folders
 from session_sync.local.key import Key

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.system.files import read_if_present
 from session_sync.system.native import IS_WINDOWS, disk, shell
 from session_sync.system.processes import OURSELVES, find_program

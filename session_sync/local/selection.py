@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from session_sync.codes import Code
+from session_sync.errors.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile, as_utf8, version_of
-from session_sync.records import UNPICKED, Record, RecordState, ids_in, newest
-from session_sync.standing import Side
+from session_sync.model.records import UNPICKED, Record, RecordState, ids_in, newest
+from session_sync.model.sync_state import Side
 from session_sync.system.locks import locked
 
 _LOCK_WAIT_SECONDS = 30

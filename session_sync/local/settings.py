@@ -14,12 +14,12 @@ from typing import Any, Literal, cast
 
 import msgspec
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, UsageProblem
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
+from session_sync.system import cache
 
 _STRICT = {"extra": "forbid", "str_strip_whitespace": True}
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from session_sync.codes import Code
+from session_sync.errors.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
-from session_sync.records import MachineRecord
-from session_sync.standing import Arrived, Branching, Leaving, Standing
+from session_sync.model.records import MachineRecord
+from session_sync.model.sync_state import Arrived, Branching, Leaving, Standing
 from session_sync.system.files import changed_among
 
 

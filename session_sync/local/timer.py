@@ -4,11 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from session_sync import clock
-from session_sync.codes import Code
+from session_sync.errors.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.health import Health, health_file
 from session_sync.local.saved import SavedFile
+from session_sync.system import clock
 
 SchedulerName = Literal["systemd", "cron", "launchd", "taskscheduler"]
 _LEAST_PATIENCE_SECONDS = 3600

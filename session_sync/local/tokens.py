@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from session_sync import cache
-from session_sync.errors import Problem
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.companion.report import report_from
+from session_sync.harness.format.capabilities import Abilities
 from session_sync.harness.format.event_types import BASIC_TYPES, KNOWN_TYPES
-from session_sync.harness.format.loadable import Abilities
 from session_sync.harness.home.home import Home
 from session_sync.harness.home.profiles import Start, last_start
 from session_sync.harness.home.registry import read_registry
 from session_sync.local.settings import Settings
+from session_sync.system import cache
 from session_sync.system.files import stamp
 
 _RELEASE = re.compile(r"(\d+)\.(\d+)\.(\d+)[\w.+-]*")

@@ -6,15 +6,15 @@ from collections.abc import Generator
 
 from msgspec import Struct
 
-from session_sync import words
-from session_sync.codes import Code
-from session_sync.credentials import masked
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.logs.catalog import Description, Listing
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import Workspace, comparable, local_workspaces
+from session_sync.security.credentials import masked
 from session_sync.system.files import real_path
+from session_sync.text import formatting
 
 _SHOWN_MATCHES = 5
 # A shorter piece of an id would match by chance, among the many ids of a home.
@@ -99,7 +99,7 @@ def find_among(text: str, titles: dict[str, str]) -> str:
     matches = [text] if text in titles else _starting_with(text, set(titles)) or _containing(text, titles)
     if len(matches) != 1:
         code = Code.AMBIGUOUS_SESSION if matches else Code.UNKNOWN_SESSION
-        message = f'"{masked(text)}" matches {words.count(len(matches), "session")} of those that are selected.'
+        message = f'"{masked(text)}" matches {formatting.count(len(matches), "session")} of those that are selected.'
         raise Problem(code, message, "Give its id, after adding it on the machine that has it.")
     return matches[0]
 

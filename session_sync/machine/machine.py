@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from session_sync.codes import Code
-from session_sync.errors import Problem, Trouble, explained
-from session_sync.harness.format.loadable import Abilities
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, Trouble, explained
+from session_sync.harness.format.capabilities import Abilities
 from session_sync.harness.home.home import Home
 from session_sync.harness.home.registry import Registry, read_registry
 from session_sync.harness.logs.catalog import Catalog
-from session_sync.harness.logs.ceiling import permission_ceiling
 from session_sync.harness.logs.log import Logs
+from session_sync.harness.logs.sandbox_limit import permission_ceiling
 from session_sync.local.folders import Folders
 from session_sync.local.identity import MachineIdentity
 from session_sync.local.keyring import Keyring
@@ -24,8 +24,8 @@ from session_sync.local.settings import Settings
 from session_sync.local.state import State, state_file
 from session_sync.machine.harness_release import find_abilities
 from session_sync.machine.labels import Labels
-from session_sync.progress import Progress, silently
 from session_sync.system.files import stamp
+from session_sync.system.progress import Progress, silently
 
 if TYPE_CHECKING:
     from session_sync.git.branch import Branch

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from session_sync.codes import Code
-from session_sync.errors import Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Trouble
 from session_sync.harness.home.registry import HostRequest, Registry
 from session_sync.local.selection import Selection
 from session_sync.local.state import RegistrySeen, State
-from session_sync.machine.births import Births
+from session_sync.machine.header_cache import Births
 from session_sync.machine.machine import Machine
-from session_sync.records import NO_MACHINE, UNPICKED, Pin, Record, RecordState, time_after
+from session_sync.model.records import NO_MACHINE, UNPICKED, Pin, Record, RecordState, time_after
 
 
 def notice_marks(machine: Machine, state: State, selection: Selection) -> None:

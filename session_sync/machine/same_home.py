@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from session_sync.codes import Code
-from session_sync.errors import Problem, Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, Trouble
 from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine

@@ -3,8 +3,8 @@
 import os
 from typing import Literal
 
-from session_sync.codes import Code
-from session_sync.errors import Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Trouble
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.home.registry import HostRequest, edit_registry
 from session_sync.local.state import State

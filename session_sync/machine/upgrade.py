@@ -7,15 +7,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.local.selection import Answers, Selection, Selections
-from session_sync.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
-from session_sync.repo.listing.upgrade import Removal, earlier_pick
-from session_sync.standing import Side
+from session_sync.model.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
+from session_sync.model.sync_state import Side
+from session_sync.repo.index_files.upgrade import Removal, earlier_pick
+from session_sync.system import clock
 
 
 class _EarlierEdit(Struct):

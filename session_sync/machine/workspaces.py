@@ -9,8 +9,8 @@ from msgspec import Struct
 from session_sync.git.project import origins_of, remote_file
 from session_sync.harness.home.registry import Registry
 from session_sync.local.settings import Settings
-from session_sync.printable import one_line
 from session_sync.system.files import stamp
+from session_sync.text.printable import one_line
 
 _LONGEST_NAME = 1000
 

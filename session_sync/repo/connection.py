@@ -4,14 +4,14 @@ import os
 
 from msgspec import Struct
 
-from session_sync import words
 from session_sync.git.address import parse_address
 from session_sync.git.branch import Access, Branch
 from session_sync.git.remote import open_branch
 from session_sync.local.environment import TOKEN_VARIABLE, token_source
 from session_sync.local.folders import Folders
 from session_sync.local.tokens import saved_token
-from session_sync.progress import Progress
+from session_sync.system.progress import Progress
+from session_sync.text import formatting
 
 
 class Connection(Struct, frozen=True):
@@ -49,7 +49,7 @@ class Connection(Struct, frozen=True):
         )
 
     def _token_help(self, folders: Folders) -> str:
-        login = words.run("login", self.remote)
+        login = formatting.run("login", self.remote)
         if setting := self.token_setting():
             return f"The token is taken from {setting}. Correct that, or unset it and run: {login}"
         other = f"A script can set {TOKEN_VARIABLE}, or the token_command setting."

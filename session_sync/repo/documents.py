@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.harness.format.rows import Count, Header, decode
 from session_sync.repo.store import Store
 

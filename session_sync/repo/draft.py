@@ -3,11 +3,11 @@
 from session_sync.git.tree import Changes
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import Log
-from session_sync.records import Record
+from session_sync.model.records import Record
 from session_sync.repo.documents import Allowed, CopyNote, Surroundings, Transfer, Withheld, encode, with_transfer
-from session_sync.repo.export import export
+from session_sync.repo.index import Roster
 from session_sync.repo.layout import Place
-from session_sync.repo.roster import Roster
+from session_sync.repo.log_writer import export
 from session_sync.repo.snapshot import Snapshot
 
 

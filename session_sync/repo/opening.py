@@ -6,8 +6,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.git.branch import Branch
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Tree
@@ -15,12 +15,12 @@ from session_sync.local.key import Key
 from session_sync.local.keyring import Keyring
 from session_sync.repo import layout
 from session_sync.repo.documents import Marker, UnreadableRoster, load_if_readable, load_listing
-from session_sync.repo.listing.files import HARMLESS, PLAIN_NAMES, refuse_other_projects
+from session_sync.repo.index_files.files import HARMLESS, PLAIN_NAMES, refuse_other_projects
 from session_sync.repo.seal import Seal
 from session_sync.repo.store import PlainStore, Store
 
 if TYPE_CHECKING:
-    from session_sync.repo.sealed.store import SealedStore, Sealer
+    from session_sync.repo.encrypted.store import SealedStore, Sealer
 
 SEALED_NAMES = {layout.SELECTION, layout.SEAL, layout.SEALED_DATA}
 _LARGEST_SEAL = 1 << 20
@@ -80,13 +80,13 @@ class Opener:
         )
 
     def sealed(self, tree: Tree, seal: Seal, key: Key) -> "SealedStore":
-        from session_sync.repo.sealed.store import SealedStore
+        from session_sync.repo.encrypted.store import SealedStore
 
         return SealedStore(tree, seal, self._sealer(key))
 
     def _sealer(self, key: Key) -> "Sealer":
-        from session_sync.repo.sealed.cipher import Cipher
-        from session_sync.repo.sealed.store import Sealer
+        from session_sync.repo.encrypted.cipher import Cipher
+        from session_sync.repo.encrypted.store import Sealer
 
         if key not in self._sealers:
             self._sealers[key] = Sealer(Cipher(key), self._writer, self._inventory_file)

@@ -7,24 +7,24 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from session_sync import __version__
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
 from session_sync.local.identity import MachineIdentity
 from session_sync.local.key import Key
-from session_sync.records import MachineRecord
-from session_sync.repo.artifact import Artifacts
+from session_sync.model.records import MachineRecord
 from session_sync.repo.documents import Marker, Transfer, load_if_readable, with_transfer
 from session_sync.repo.draft import Draft
+from session_sync.repo.index import Roster
+from session_sync.repo.index_files.files import PLAIN_NAMES, RosterFiles
 from session_sync.repo.layout import SELECTION
-from session_sync.repo.listing.files import PLAIN_NAMES, RosterFiles
+from session_sync.repo.log_reader import Artifacts
 from session_sync.repo.opening import SEALED_NAMES, Opener, Storage, storage_of, stray_in
-from session_sync.repo.roster import Roster
 from session_sync.repo.seal import Seal
 from session_sync.repo.snapshot import Snapshot
 from session_sync.repo.store import PlainStore, Store
-from session_sync.threads import in_parallel
+from session_sync.system.threads import in_parallel
 
 # A CI runner is a new machine for each job, so only the latest ones are kept.
 _MACHINES_PER_NAME = 3

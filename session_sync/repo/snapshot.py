@@ -6,7 +6,6 @@ import msgspec
 import xxhash
 
 from session_sync.harness.format.history import Attachment
-from session_sync.repo.artifact import Artifacts
 from session_sync.repo.documents import (
     Allowed,
     CopyNote,
@@ -16,8 +15,9 @@ from session_sync.repo.documents import (
     load_if_readable,
     read_transfers,
 )
+from session_sync.repo.index_files.files import RosterFiles
 from session_sync.repo.layout import EXTRA_SESSIONS, Place, folder_name
-from session_sync.repo.listing.files import RosterFiles
+from session_sync.repo.log_reader import Artifacts
 
 
 class Snapshot:

@@ -7,8 +7,8 @@ import sys
 from itertools import takewhile
 from pathlib import Path
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch
 from session_sync.schedule.job import Job, Scheduler, call, launch_in, must

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.cache import fingerprint
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, UsageProblem
 from session_sync.local.launch import Launch, absolute, holds_a_login, own_program, variables_to_carry
+from session_sync.system.cache import fingerprint
 from session_sync.system.native import disk, shell
 from session_sync.system.processes import run_unseen
 

@@ -7,9 +7,8 @@ from xml.parsers.expat import ExpatError
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.git.configuration import GitSettings
 from session_sync.local.folders import Folders
 from session_sync.local.launch import AGENT, Launch
@@ -21,6 +20,7 @@ from session_sync.schedule.launchd import Launchd
 from session_sync.schedule.systemd import Systemd
 from session_sync.schedule.task_scheduler import TaskScheduler
 from session_sync.schedule.trial import try_signing_in
+from session_sync.system import clock
 
 SCHEDULERS: dict[SchedulerName, type[Scheduler]] = {
     "taskscheduler": TaskScheduler,

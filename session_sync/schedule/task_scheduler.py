@@ -9,8 +9,8 @@ import subprocess
 from pathlib import Path
 from xml.sax.saxutils import escape, unescape
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch, refuse_console_program
 from session_sync.schedule.job import Job, Scheduler, call, launch_in, must

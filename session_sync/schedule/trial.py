@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.codes import Code
+from session_sync.errors.codes import Code
 from session_sync.git.address import parse_address
 from session_sync.local.environment import KEY_VARIABLE, TOKEN_VARIABLE
 from session_sync.local.launch import Launch

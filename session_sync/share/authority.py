@@ -11,11 +11,11 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, field
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.saved import SavedFile
 from session_sync.share.wire.messages import SOURCE, Admission, Outcome
+from session_sync.system import clock
 from session_sync.system.files import append_line, read_if_present, write_file
 from session_sync.system.locks import locked
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from session_sync.codes import Code
-from session_sync.errors import Fault, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Fault, Problem
 from session_sync.system.files import make_private_folder
 from session_sync.system.native import disk
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from session_sync.errors import Exit, Problem
+from session_sync.errors.exceptions import Exit, Problem
 
 _STUCK_AFTER_SECONDS = 120
 _limits: ContextVar[tuple[tuple[float, Problem], ...]] = ContextVar("limits", default=())

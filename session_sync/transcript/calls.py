@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from session_sync.printable import safe
+from session_sync.text.printable import safe
 from session_sync.transcript.items import Item
 
 _TELLING = ("command", "file_path", "pattern", "path", "url", "query", "description", "name")

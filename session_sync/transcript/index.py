@@ -9,7 +9,7 @@ from itertools import accumulate
 import zstandard
 from msgspec import Struct
 
-from session_sync.credentials import without_credentials
+from session_sync.security.credentials import without_credentials
 from session_sync.transcript.calls import arguments_as_text
 from session_sync.transcript.items import Item
 

@@ -9,8 +9,8 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync.credentials import masked, without_credentials
 from session_sync.harness.format.history import Attachment
+from session_sync.security.credentials import masked, without_credentials
 
 Kind = Literal["turn", "user", "assistant", "reasoning", "tool", "note", "error", "subagent"]
 _FENCED = re.compile(

@@ -11,7 +11,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_by_name, find_lexer_class_for_filename
 from pygments.util import ClassNotFound
 
-from session_sync.printable import safe
+from session_sync.text.printable import safe
 from session_sync.transcript.items import prose_and_code
 
 # Past these, text is shown as it is: lexers take more than linear time on some lines.

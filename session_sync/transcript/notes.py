@@ -6,7 +6,7 @@ from typing import Any
 
 from session_sync.harness.format.event_types import WITHHELD_EVENT
 from session_sync.harness.format.messages import text_of
-from session_sync.printable import one_line, safe
+from session_sync.text.printable import one_line, safe
 from session_sync.transcript.items import Item, Kind
 
 Json = dict[str, Any]

@@ -4,13 +4,13 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.format.messages import signer_of, text_of
 from session_sync.harness.format.rows import Data, Event, Replacement, Rows, decode_events, parse
 from session_sync.harness.format.scanner import attachment_of
 from session_sync.harness.format.sources import SOURCES, Role, kind_of_message
-from session_sync.printable import one_line, safe
+from session_sync.text.printable import one_line, safe
 from session_sync.transcript.items import Item
 from session_sync.transcript.notes import NOTES, Json, ending_of, field_of
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from session_sync import words
-from session_sync.clock import local_time
-from session_sync.printable import one_line
+from session_sync.system.clock import local_time
+from session_sync.text import formatting
+from session_sync.text.printable import one_line
 from session_sync.transcript.calls import call_of
 from session_sync.transcript.items import Item, Transcript, prose_and_code
 
@@ -82,7 +82,7 @@ def _markdown(items: Iterable[Item]) -> Iterator[str]:
 
 def subagent_line(item: Item) -> str:
     turns = sum(each.kind == "turn" for each in item.items)
-    return f"Subagent: {item.text or 'unnamed'} ({words.count(turns, 'turn') if turns else 'its log is not here'})"
+    return f"Subagent: {item.text or 'unnamed'} ({formatting.count(turns, 'turn') if turns else 'its log is not here'})"
 
 
 def _inert(prose: str) -> str:

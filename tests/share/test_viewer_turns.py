@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from session_sync.git.faults import PushRejected
+from session_sync.git.remote_errors import PushRejected
 from session_sync.git.tree import Tree
 from session_sync.share.sandbox import confined
 from session_sync.share.wire.messages import Request, Upload

@@ -11,12 +11,13 @@ import msgspec
 from dulwich.object_store import iter_tree_contents
 from dulwich.repo import Repo
 
-from session_sync import clock, sealing
 from session_sync.local.folders import Folders
+from session_sync.security import encryption
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.link import parse_link
 from session_sync.share.wire.messages import Letter, Mailbox
 from session_sync.share.wire.relay import Envelopes
+from session_sync.system import clock
 from tests.support.repository import Repository
 
 
@@ -91,13 +92,13 @@ def all_that_opens(shared, viewer):
     _, identity = shared.envelopes(viewer)
     files, opened, keys = shared.every_file_ever(), [], {parse_link(shared.link).secret}
     for _, data in files:
-        with suppress(sealing.Rejected):
+        with suppress(encryption.Rejected):
             opened.append(identity.unseal(data))
             letter = msgspec.msgpack.decode(opened[-1][96:], type=Letter)
             keys |= {each.key for stream in letter.streams for each in stream.parcels}
     for key, data in [(key, data) for key in keys for _, data in files]:
-        with suppress(sealing.Rejected, zlib.error):
-            opened.append(sealing.decrypt(key, data))
+        with suppress(encryption.Rejected, zlib.error):
+            opened.append(encryption.decrypt(key, data))
             opened.append(zlib.decompress(opened[-1]))
     return b"".join(opened)
 

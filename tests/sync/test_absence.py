@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from session_sync import clock
+from session_sync.system import clock
 from tests.support.logs import Session, attachment_path
 from tests.support.machines import snapshot
 from tests.support.repository import Repository

@@ -59,7 +59,9 @@ def all_that_the_host_has(repository):
 
 @pytest.mark.parametrize("has_its_cipher", [True, False])
 def test_the_host_can_read_nothing(sealed, computer, repository, has_its_cipher):
-    without = mock.patch.multiple("session_sync.sealing", encrypt=lambda _, data: data, decrypt=lambda _, data: data)
+    without = mock.patch.multiple(
+        "session_sync.security.encryption", encrypt=lambda _, data: data, decrypt=lambda _, data: data
+    )
     with nullcontext() if has_its_cipher else without:
         desktop = computer("my-desktop").join(repository).register("my-workspace")
         session = desktop.chat("my prompt")

@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from session_sync import clock
+from session_sync.system import clock
 from tests.support.crashes import kill_this_process, killed_at
 from tests.support.logs import Session
 from tests.support.machines import snapshot

@@ -19,8 +19,8 @@ from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from session_sync import clock
 from session_sync.engine.plan import planner, transfers
+from session_sync.system import clock
 from tests.support import plugin
 from tests.support.crashes import just_before_the_push, killed_at
 from tests.support.logs import prompts_in
@@ -490,7 +490,7 @@ def test_a_machine_that_forgets_removals_is_caught():
     history = ThreeMachines()
     history.begin()
     history.remove(0, 0, sync=True)
-    forgetting = mock.patch("session_sync.records.Record.is_ahead_of", return_value=False)
+    forgetting = mock.patch("session_sync.model.records.Record.is_ahead_of", return_value=False)
     with forgetting, pytest.raises(AssertionError, match="came back"):
         history.restore_the_remote(0)
     history.teardown()

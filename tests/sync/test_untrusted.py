@@ -97,8 +97,8 @@ def test_an_oversized_object_is_refused_unread(online, desktop, computer, reposi
 
 
 def test_wrong_hashes_are_refused(desktop, laptop, repository, monkeypatch):
-    monkeypatch.setattr("session_sync.repo.export.ARTIFACT_BYTES", 2000)
-    monkeypatch.setattr("session_sync.repo.export.PART_BYTES", 2000)
+    monkeypatch.setattr("session_sync.repo.log_writer.ARTIFACT_BYTES", 2000)
+    monkeypatch.setattr("session_sync.repo.log_writer.PART_BYTES", 2000)
     pictured, relinked, gapped = desktop.chat(), desktop.chat(*"12345678"), desktop.chat(*"12345678")
     pictured.turn("look", blocks=[pictured.attach(png())])
     desktop.run("add", "--workspace", "demo")

@@ -14,8 +14,8 @@ from tests.support.plugin import check_format, export
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr("session_sync.repo.export.ARTIFACT_BYTES", 4000)
-    monkeypatch.setattr("session_sync.repo.export.PART_BYTES", 2000)
+    monkeypatch.setattr("session_sync.repo.log_writer.ARTIFACT_BYTES", 4000)
+    monkeypatch.setattr("session_sync.repo.log_writer.PART_BYTES", 2000)
 
 
 def diverge(desktop, laptop, session):

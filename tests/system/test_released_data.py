@@ -31,7 +31,7 @@ def test_what_0_1_0_synced(tmp_path):
 def test_what_0_1_0_shared(tmp_path, monkeypatch):
     need("git")
     # The fixture's owner last served on the day that it was made.
-    monkeypatch.setattr("session_sync.share.viewer.visit._OFFLINE_AFTER_MS", float("inf"))
+    monkeypatch.setattr("session_sync.share.viewer.connection._OFFLINE_AFTER_MS", float("inf"))
     owner, _, ada = unpack("0.1.0", tmp_path)
     shown = ada.run("share", "read", "first")
     assert "Delegate: errand" in shown and "Your fork" in shown

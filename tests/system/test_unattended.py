@@ -10,7 +10,7 @@ from unittest import mock
 
 from ruamel.yaml import YAML
 
-from session_sync import clock
+from session_sync.system import clock
 from tests.support.harness import converse
 from tests.support.machines import CHECKOUT, PROGRAM, at_a_terminal, snapshot
 from tests.support.servers import free_port

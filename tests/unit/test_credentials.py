@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from session_sync.credentials import credentials_in
 from session_sync.local.key import Key
-from session_sync.share.wire.bundle import FileKey
+from session_sync.security.credentials import credentials_in
+from session_sync.share.wire.share_file import FileKey
 from tests.support.secrets import KEY, made_up
 
 SHAPES = [

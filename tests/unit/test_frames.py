@@ -9,7 +9,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.harness.format.frames import LogBytes
 
 MAGIC = b"\x28\xb5\x2f\xfd"

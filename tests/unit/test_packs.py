@@ -10,7 +10,7 @@ from dulwich.pack import apply_delta, write_pack_objects
 from hypothesis import given
 from hypothesis import strategies as st
 
-from session_sync.errors import Corrupt, TooLarge
+from session_sync.errors.exceptions import Corrupt, TooLarge
 from session_sync.git.network.mirror import Mirror
 from session_sync.git.objects import BLOB, make_delta, object_id
 from session_sync.git.pack import make_entry, open_entry

@@ -4,17 +4,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from session_sync.credentials import Credential
 from session_sync.engine.plan.actions import NoteOrigin, Publish, Receive, Send
 from session_sync.engine.plan.model import Pair, Sighting, World
 from session_sync.engine.plan.planner import make_plan
+from session_sync.harness.format.capabilities import Abilities
 from session_sync.harness.format.history import Cut, Finding, History, Summary
-from session_sync.harness.format.loadable import Abilities
 from session_sync.harness.format.rows import Header
 from session_sync.local.selection import Selection
 from session_sync.machine.workspaces import Workspaces
-from session_sync.records import Choice, Record, RecordState
-from session_sync.repo.roster import Roster
+from session_sync.model.records import Choice, Record, RecordState
+from session_sync.repo.index import Roster
+from session_sync.security.credentials import Credential
 
 ID = "session-1"
 HEADER = Header(version=4, id=ID, created_at=1)

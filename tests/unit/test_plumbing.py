@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.local.health import Health, news_among
 from session_sync.local.saved import SavedFile
 from session_sync.repo.documents import Project, encode

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from session_sync.local.selection import Selection
-from session_sync.records import Choice, Pin, Record, RecordState, Title
+from session_sync.model.records import Choice, Pin, Record, RecordState, Title
 
 times, states = st.integers(0, 3), st.sampled_from(RecordState)
 choices = st.builds(

@@ -11,11 +11,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from session_sync import words
 from session_sync.harness.home import web_host
 from session_sync.system.locks import locked_as_the_harness_does
 from session_sync.system.native import shell
 from session_sync.system.processes import find_program, run_unseen
+from session_sync.text import formatting
 from tests.support.harness import png
 from tests.support.logs import attachment_path, escape
 from tests.support.machines import CHECKOUT, snapshot
@@ -124,7 +124,9 @@ def test_pipes_keep_chinese_and_nul_is_no_terminal(desktop):
 
 
 def test_commands_paste_into_powershell():
-    assert words.run("add", "it’s $x", "C:\\a b", "@a", "--all") == "session-sync add 'it’’s $x' 'C:\\a b' '@a' --all"
+    assert (
+        formatting.run("add", "it’s $x", "C:\\a b", "@a", "--all") == "session-sync add 'it’’s $x' 'C:\\a b' '@a' --all"
+    )
 
 
 def test_the_users_commands_keep_their_time_limit_and_text_stays_text(desktop, laptop, synced):

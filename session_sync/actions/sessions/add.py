@@ -1,11 +1,10 @@
 """Records what the user picks. The next cycle publishes it."""
 
-from session_sync import clock, words
-from session_sync.actions.sessions.picked import Picked, described
-from session_sync.codes import Code
-from session_sync.engine.board import note_edits
+from session_sync.actions.sessions.named import Picked, described
+from session_sync.engine.companion_view import note_edits
 from session_sync.engine.observe.rules import pick_in_folders
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.logs.catalog import Catalog
 from session_sync.local.selection import Selection
@@ -14,7 +13,9 @@ from session_sync.machine.lookup import find_session, find_workspace, local_sess
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import notice_marks
 from session_sync.machine.same_home import meet_home
-from session_sync.records import RecordState
+from session_sync.model.records import RecordState
+from session_sync.system import clock
+from session_sync.text import formatting
 
 
 def record_picks(machine: Machine, texts: list[str], *, last: bool, folders: list[str], follow: bool) -> list[Picked]:
@@ -79,7 +80,9 @@ def end_rules(machine: Machine, text: str | None) -> list[str]:
         folder = "" if text is None else text if text in selection.rules else find_workspace(machine, text)
         if folder not in selection.rules:
             remedy = "See the rules with: session-sync status"
-            raise Problem(Code.UNKNOWN_RULE, f"There is no rule for {words.path(folder) or 'all workspaces'}.", remedy)
+            raise Problem(
+                Code.UNKNOWN_RULE, f"There is no rule for {formatting.path(folder) or 'all workspaces'}.", remedy
+            )
         selection.rules.remove(folder)
     note_edits(machine.folders)
     return selection.rules

@@ -2,21 +2,21 @@
 
 from msgspec.structs import replace
 
-from session_sync import words
-from session_sync.actions.sessions.picked import Picked
-from session_sync.codes import Code
-from session_sync.credentials import Credential, credentials_in
-from session_sync.errors import Problem
+from session_sync.actions.sessions.named import Picked
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.logs.findings import findings_in
 from session_sync.machine.machine import Machine
+from session_sync.security.credentials import Credential, credentials_in
+from session_sync.text import formatting
 
 
 def findings_to_allow(machine: Machine, picked: Picked, *, everything: bool) -> tuple[list[Credential], bool]:
     """And whether that is just the one that the user has been shown."""
     if not picked.is_change:
-        remedy = f"First run: {words.run_on('add', picked.label)}"
+        remedy = f"First run: {formatting.run_on('add', picked.label)}"
         raise Problem(Code.NOT_SELECTED, f"{picked.label} is not being synced.", remedy)
     found: list[Credential] = []
 

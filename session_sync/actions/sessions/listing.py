@@ -10,8 +10,8 @@ from msgspec import Struct
 from session_sync.engine.views import as_of_now, sessions_shown
 from session_sync.machine.lookup import LocalSession, folded, local_sessions
 from session_sync.machine.machine import Machine
-from session_sync.share.owner.standing import Offered, sharing_now
-from session_sync.standing import Standing
+from session_sync.model.sync_state import Standing
+from session_sync.share.owner.status import Offered, sharing_now
 from session_sync.system.files import real_path
 
 

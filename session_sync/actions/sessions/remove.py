@@ -4,17 +4,17 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from session_sync import clock
-from session_sync.actions.sessions.picked import Picked
-from session_sync.engine.meeting import meet_and_save
+from session_sync.actions.sessions.named import Picked
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Sighting
 from session_sync.engine.plan.transfers import turns_only_there
-from session_sync.errors import Malformed, Problem
+from session_sync.engine.reconcile import meet_and_save
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.machine.labels import Labels
 from session_sync.machine.lookup import local_sessions
 from session_sync.machine.machine import Machine
-from session_sync.records import RecordState
+from session_sync.model.records import RecordState
+from session_sync.system import clock
 
 
 class Loss(Struct, frozen=True):

@@ -2,21 +2,21 @@
 
 from msgspec.structs import replace
 
-from session_sync.codes import Code
 from session_sync.engine.apply.keep_both import Kept, Resolution, cannot_resolve
-from session_sync.engine.apply.salvage import Salvaged, salvage
-from session_sync.engine.meeting import meet_and_save
+from session_sync.engine.apply.repair import Salvaged, salvage
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Refused, Sighting
-from session_sync.errors import Problem
+from session_sync.engine.reconcile import meet_and_save
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.format.event_types import KNOWN_TYPES
 from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import put_away, release_locks
+from session_sync.model.sync_state import Side
 from session_sync.share.owner.decisions import shares_of, switch_to_other_turns
 from session_sync.share.owner.source import follow_source
-from session_sync.standing import Side
 from session_sync.system.locks import LockHeld
 
 

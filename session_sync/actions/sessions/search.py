@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.credentials import masked
-from session_sync.errors import Malformed, Problem
-from session_sync.harness.format.loadable import refuse_unknown_format
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.harness.format.capabilities import refuse_unknown_format
 from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.catalog import Listing
@@ -19,8 +17,10 @@ from session_sync.harness.logs.log import Cursor, Position, open_log
 from session_sync.local.state import Tracked
 from session_sync.machine.lookup import find_workspace, folded
 from session_sync.machine.machine import Machine
+from session_sync.security.credentials import masked
+from session_sync.system import cache
 from session_sync.system.files import names_in, real_path, stamp, stamp_of
-from session_sync.threads import in_parallel
+from session_sync.system.threads import in_parallel
 from session_sync.transcript.index import Hit, Query, Texts
 from session_sync.transcript.reader import TALK, TOOLS, Reader
 

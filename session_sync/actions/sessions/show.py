@@ -6,17 +6,17 @@ from functools import partial
 
 from msgspec import Struct
 
-from session_sync import words
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.harness.format.capabilities import refuse_unknown_format
 from session_sync.harness.format.history import Attachment, Summary
-from session_sync.harness.format.loadable import refuse_unknown_format
 from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.format.rows import Rows
 from session_sync.machine.machine import Machine
-from session_sync.printable import one_line
+from session_sync.model.sync_state import Standing
 from session_sync.repo.documents import Transfer, sender_of
-from session_sync.standing import Standing
+from session_sync.text import formatting
+from session_sync.text.printable import one_line
 from session_sync.transcript.items import Item, Transcript, with_subagents
 from session_sync.transcript.reader import items_in
 
@@ -92,7 +92,7 @@ def _title(log: Summary, rows: Callable[[int, None], Iterator[Rows]], title: str
 def _items(log: Summary, rows: Callable[[int, None], Iterator[Rows]], turns: Turns) -> Iterator[Item]:
     begun = log.end.turns + log.tail.open_turn
     if turns.only and turns.only > max(begun, 1):
-        raise Problem(Code.UNKNOWN_TURN, f"The session has {words.count(begun, 'turn')}.", "Name one of them.")
+        raise Problem(Code.UNKNOWN_TURN, f"The session has {formatting.count(begun, 'turn')}.", "Name one of them.")
     after = turns.only - 1 if turns.only else max(begun - (turns.last or begun), 0)
     # What a subagent inherited is its parent's to show.
     inherited = log.history.facts.inherited if log.header.is_subagent else 0

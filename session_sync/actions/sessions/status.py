@@ -3,20 +3,20 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.engine.cuts import unfinished_purges
 from session_sync.engine.report import SessionView
+from session_sync.engine.truncation import unfinished_purges
 from session_sync.engine.views import as_of_now, sessions_shown, view_of, with_what_it_lacks
-from session_sync.errors import Problem, Trouble
+from session_sync.errors.exceptions import Problem, Trouble
 from session_sync.local.health import Failure, Health, health_file
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.local.timer import stalled_for, timer_file
-from session_sync.machine.births import Births
+from session_sync.machine.header_cache import Births
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
-from session_sync.records import RecordState
-from session_sync.share.owner.standing import Sharing, sharing_now
+from session_sync.model.records import RecordState
+from session_sync.share.owner.status import Sharing, sharing_now
+from session_sync.system import clock
 
 
 class Rule(Struct, frozen=True):

@@ -6,19 +6,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.credentials import masked
-from session_sync.engine.cuts import clean_up
-from session_sync.engine.meeting import meet_and_save
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Sighting
 from session_sync.engine.plan.transfers import turns_only_there
+from session_sync.engine.reconcile import meet_and_save
+from session_sync.engine.truncation import clean_up
 from session_sync.git.branch import retrying_races
 from session_sync.local.folders import Folders
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
-from session_sync.records import UNKNOWN_MACHINE, RecordState, Title
+from session_sync.model.records import UNKNOWN_MACHINE, RecordState, Title
 from session_sync.repo.draft import Draft
 from session_sync.repo.snapshot import Snapshot
+from session_sync.security.credentials import masked
 from session_sync.system.files import names_in
 
 DISPLACED_DAYS = 90

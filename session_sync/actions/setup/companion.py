@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.engine.board import keep_companion_informed
-from session_sync.errors import Problem, Trouble
+from session_sync.engine.companion_view import keep_companion_informed
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, Trouble
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.companion.setup import companion_launch, companion_status, install_companion, new_launch
 from session_sync.harness.home.registry import HostRequest

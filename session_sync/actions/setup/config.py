@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from session_sync.codes import Code
-from session_sync.credentials import credentials_in
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
+from session_sync.security.credentials import credentials_in
 
 
 def settings_in_effect(folders: Folders, name: str | None) -> dict[str, Any]:

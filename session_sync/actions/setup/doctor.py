@@ -5,14 +5,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from session_sync import words
 from session_sync.actions.setup.companion import try_installed_login
 from session_sync.actions.setup.timer import closed_folder_warning
-from session_sync.codes import Code
-from session_sync.engine.exposure import refuse_public, refuse_relay
-from session_sync.errors import Problem, explained
+from session_sync.engine.public_remote import refuse_public, refuse_relay
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, explained
 from session_sync.harness.companion.setup import companion_status
-from session_sync.harness.format.loadable import NAME_THE_RELEASE
+from session_sync.harness.format.capabilities import NAME_THE_RELEASE
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.old_plugin import PACKAGE, profiles_with_old_plugin
 from session_sync.harness.home.registry import read_registry
@@ -22,14 +21,15 @@ from session_sync.local.health import Health, health_file
 from session_sync.local.timer import stalled_for
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
-from session_sync.progress import Progress
 from session_sync.schedule.manage import timer_launch, timer_status
 from session_sync.schedule.trial import Check, Grade, try_signing_in
 from session_sync.share.authority import live_shares
 from session_sync.share.owner.relays import check_relay
-from session_sync.share.owner.standing import Sharing, sharing_now
+from session_sync.share.owner.status import Sharing, sharing_now
 from session_sync.system.files import names_in
 from session_sync.system.native import shell
+from session_sync.system.progress import Progress
+from session_sync.text import formatting
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
 
@@ -71,7 +71,7 @@ def _settings(machine: Machine) -> str:
     machine.load_state()
     machine.load_selection()
     with machine.connection.open(machine.folders, machine.progress) as branch:
-        where = f"{words.path(branch.address.text)}, branch {branch.name}"
+        where = f"{formatting.path(branch.address.text)}, branch {branch.name}"
     machine.settings.require_enabled()
     return f'"{machine.settings.host}" syncs through {where}.'
 
@@ -81,7 +81,7 @@ def _harness(machine: Machine) -> str:
     meet_home(machine, machine.load_state())
     if not home.path.is_dir():
         remedy = "Start the harness once, or run: session-sync config set harness_home PATH"
-        raise _Note(Code.NO_HOME, f"There is no harness home at {words.path(home.path)} yet.", remedy)
+        raise _Note(Code.NO_HOME, f"There is no harness home at {formatting.path(home.path)} yet.", remedy)
     read_registry(home)
     harness = machine.abilities()
     if harness.format is None:
@@ -95,7 +95,7 @@ def _harness(machine: Machine) -> str:
         raise Problem(Code.IN_DATABASE, "The harness uses its SQLite store.", "Sessions in it cannot be synced.")
     for warning in machine.warnings.values():
         raise _Note(warning.code, warning.message, warning.remedy)
-    sessions = f"{words.count(len(home.ids()), 'session')} in {words.path(home.sessions_root)}"
+    sessions = f"{formatting.count(len(home.ids()), 'session')} in {formatting.path(home.sessions_root)}"
     release = f", release {harness.release}" if harness.release else ""
     return f"{sessions}{release}, format {harness.format}."
 
@@ -103,7 +103,7 @@ def _harness(machine: Machine) -> str:
 def _remote_read(machine: Machine) -> str:
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         snapshot = repository.fetch()
-    sessions = words.count(len(snapshot.roster.selected_ids()), "session")
+    sessions = formatting.count(len(snapshot.roster.selected_ids()), "session")
     return f"It lists {sessions}, {'encrypted' if snapshot.seal else 'as plain text'}."
 
 
@@ -132,11 +132,11 @@ def _timer(machine: Machine) -> str:
         raise _failed_trial(Code.TIMER_CANNOT_SYNC, failure, "schedule")
     if seconds := stalled_for(machine.folders):
         raise Problem(
-            Code.STALLED, f"No run has succeeded for {words.duration(seconds)}.", f"{install} (it tests the login)"
+            Code.STALLED, f"No run has succeeded for {formatting.duration(seconds)}.", f"{install} (it tests the login)"
         )
     if warning := closed_folder_warning(machine, status.scheduler):
         raise _Note(warning.code, warning.message, warning.remedy)
-    return f"{status.scheduler} runs it {words.every(status.minutes)}."
+    return f"{status.scheduler} runs it {formatting.every(status.minutes)}."
 
 
 def _companion(machine: Machine) -> str:
@@ -158,7 +158,7 @@ def _companion(machine: Machine) -> str:
     if failure := try_installed_login(machine):
         raise _failed_trial(Code.COMPANION_CANNOT_SYNC, failure, "companion")
     if status.missing:
-        message = f"This harness has no way in for: {words.listed(status.missing)}. All else works."
+        message = f"This harness has no way in for: {formatting.listed(status.missing)}. All else works."
         raise _Note(Code.COMPANION, message, "The timer covers for it. A newer session-sync may know this harness.")
     return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
 
@@ -166,7 +166,7 @@ def _companion(machine: Machine) -> str:
 def _failed_trial(code: Code, failure: Check, command: str) -> Problem:
     remedy = failure.remedy
     if not failure.needs_only_this_shell:
-        remedy += f"    If it works in this shell, run: {words.run(command, 'install')}"
+        remedy += f"    If it works in this shell, run: {formatting.run(command, 'install')}"
     return Problem(code, f"Its runs fail. {failure.message}", remedy)
 
 
@@ -180,15 +180,15 @@ def _shares(machine: Machine) -> str:
     for notice in standing.notices:
         raise _Note(notice.code, notice.message, notice.remedy)
     if names := [f'"{knock.name}"' for knock in standing.waiting]:
-        raise _Note(Code.REQUEST_WAITING, f"Waiting to be admitted: {words.listed(names)}.", see)
-    return f"The relays of {words.count(standing.shares, 'share')} take pushes."
+        raise _Note(Code.REQUEST_WAITING, f"Waiting to be admitted: {formatting.listed(names)}.", see)
+    return f"The relays of {formatting.count(standing.shares, 'share')} take pushes."
 
 
 def _old_plugin(machine: Machine) -> str:
     if profiles := profiles_with_old_plugin(machine.home.path):
         removal = shell.pasteable(["dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE])
         raise Problem(
-            Code.OLD_PLUGIN, f"dsh-session-sync is still enabled in {words.listed(profiles)}.", f"Run: {removal}"
+            Code.OLD_PLUGIN, f"dsh-session-sync is still enabled in {formatting.listed(profiles)}.", f"Run: {removal}"
         )
     return "dsh-session-sync is not enabled."
 

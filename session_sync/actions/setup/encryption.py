@@ -5,18 +5,18 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from session_sync import words
-from session_sync.codes import Code
 from session_sync.engine.idle import end_rest
-from session_sync.engine.meeting import meet_and_save
-from session_sync.errors import Problem, Trouble, UsageProblem
+from session_sync.engine.reconcile import meet_and_save
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, Trouble, UsageProblem
 from session_sync.git.branch import retrying_races
-from session_sync.git.faults import PushRejected
+from session_sync.git.remote_errors import PushRejected
 from session_sync.local.key import Key
 from session_sync.local.keyring import PLAIN, Keyring
 from session_sync.machine.machine import Machine
 from session_sync.repo.opening import KeyNeeded, Storage
 from session_sync.repo.repository import Repository
+from session_sync.text import formatting
 
 
 class Resealed(Struct, frozen=True):
@@ -78,7 +78,7 @@ def key_to_use(keyring: Keyring) -> Key:
 
 def warn_of_damage(machine: Machine, paths: list[str]) -> None:
     if paths:
-        message = f"These files could not be read, and were left out: {words.listed(paths)}."
+        message = f"These files could not be read, and were left out: {formatting.listed(paths)}."
         machine.warn(Trouble(Code.REPOSITORY_DAMAGED, message, "A machine that has those sessions sends them again."))
 
 

@@ -6,14 +6,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import words
 from session_sync.actions.setup.encryption import begin_encrypted, open_for_init
 from session_sync.actions.setup.relocate import relocate
-from session_sync.codes import Code
-from session_sync.credentials import masked
-from session_sync.engine.exposure import refuse_public, refuse_relay
-from session_sync.engine.meeting import meet_and_save
-from session_sync.errors import Problem, Trouble, UsageProblem
+from session_sync.engine.public_remote import refuse_public, refuse_relay
+from session_sync.engine.reconcile import meet_and_save
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, Trouble, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.branch import retrying_races
 from session_sync.git.folder.branch import create_repository
@@ -24,11 +22,13 @@ from session_sync.local.settings import Settings
 from session_sync.local.state import State, Tracked
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import meet_home
-from session_sync.progress import Progress
+from session_sync.model.sync_state import Standing
 from session_sync.repo.documents import UnreadableRoster
 from session_sync.repo.repository import Repository
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Standing
+from session_sync.security.credentials import masked
+from session_sync.system.progress import Progress
+from session_sync.text import formatting
 
 
 class Connected(Struct, frozen=True):
@@ -83,8 +83,8 @@ def initialize(
     settings.public_remote = address.text if public else settings.public_remote
     machine = Machine(folders, progress, settings)
     for home in passed_over:
-        message = f"There is also a harness home at {words.path(home)}, which is not synced."
-        remedy = f"To sync that one instead, run: {words.run('config', 'set', 'harness_home', str(home))}"
+        message = f"There is also a harness home at {formatting.path(home)}, which is not synced."
+        remedy = f"To sync that one instead, run: {formatting.run('config', 'set', 'harness_home', str(home))}"
         machine.warn(Trouble(Code.OTHER_HOMES, message, remedy))
     if create:
         create_repository(address, settings.branch)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, UsageProblem
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.branch import Branch
 from session_sync.local.tokens import save_token

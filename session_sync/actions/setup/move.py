@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.codes import Code
 from session_sync.engine.idle import end_rest
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.home.home import LogFile
@@ -18,11 +18,11 @@ from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.local.state import FolderLink, State
-from session_sync.machine.births import Births
+from session_sync.machine.header_cache import Births
 from session_sync.machine.lookup import find_session, find_workspace, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import release_locks, update_sidebar
-from session_sync.records import UNPICKED
+from session_sync.model.records import UNPICKED
 from session_sync.share.owner.decisions import shares_of
 from session_sync.share.owner.source import follow_source
 from session_sync.system.files import real_path

@@ -6,17 +6,17 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from session_sync.actions.setup.encryption import key_to_use, open_for_init, warn_of_damage
-from session_sync.codes import Code
-from session_sync.engine.exposure import refuse_public, refuse_relay
-from session_sync.engine.meeting import meet_and_save
-from session_sync.errors import Problem
+from session_sync.engine.public_remote import refuse_public, refuse_relay
+from session_sync.engine.reconcile import meet_and_save
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.key import Key
 from session_sync.local.keyring import PLAIN
 from session_sync.local.selection import Selection
 from session_sync.machine.machine import Machine
+from session_sync.repo.index import Roster, address_digest
 from session_sync.repo.opening import Storage
 from session_sync.repo.repository import Repository
-from session_sync.repo.roster import Roster, address_digest
 
 
 def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_key: Callable[[], str] | None) -> str:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.codes import Code
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import Verdict
 from session_sync.engine.plan.placement import Placement
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.git.project import origins_of
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings

@@ -2,13 +2,13 @@
 
 import os
 
-from session_sync import words
-from session_sync.codes import Code
-from session_sync.errors import FULL_DISK_ACCESS, Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import FULL_DISK_ACCESS, Trouble
 from session_sync.local.launch import own_program
 from session_sync.local.timer import SchedulerName
 from session_sync.machine.machine import Machine
 from session_sync.schedule.manage import closed_folders
+from session_sync.text import formatting
 
 
 def closed_folder_warning(machine: Machine, scheduler: SchedulerName) -> Trouble | None:
@@ -18,7 +18,5 @@ def closed_folder_warning(machine: Machine, scheduler: SchedulerName) -> Trouble
     needed = [own_program()[0], str(machine.home.path), str(machine.folders.state), settings.remote, *projects]
     if not (folders := closed_folders(scheduler, list(filter(os.path.isabs, needed)))):
         return None
-    message = (
-        f"The timer needs files in {words.listed(list(map(words.path, folders)))}, which macOS may keep it out of."
-    )
+    message = f"The timer needs files in {formatting.listed(list(map(formatting.path, folders)))}, which macOS may keep it out of."
     return Trouble(Code.TIMER, message, FULL_DISK_ACCESS)

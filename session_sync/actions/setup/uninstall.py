@@ -2,10 +2,9 @@
 
 from contextlib import suppress
 
-from session_sync import words
 from session_sync.actions.sessions.status import Overview, overview
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.companion.setup import remove_companion
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
@@ -13,6 +12,7 @@ from session_sync.machine.machine import Machine
 from session_sync.schedule import manage
 from session_sync.share.authority import live_shares
 from session_sync.share.owner.serve import serve
+from session_sync.text import formatting
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
 
@@ -27,15 +27,15 @@ def prepare_uninstall(folders: Folders) -> tuple[Machine, Overview | None]:
     if active := [share.id[:8] for share in live_shares(folders.shares)]:
         raise Problem(
             Code.SHARES_ACTIVE,
-            f"You still share {words.listed(active)}.",
-            f"First run: {words.run('share', 'stop', active[0])}",
+            f"You still share {formatting.listed(active)}.",
+            f"First run: {formatting.run('share', 'stop', active[0])}",
         )
     for share_id, failure in serve(folders, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.items():
         if failure.code != Code.AUTHORITY_UNREADABLE:
             raise Problem(
                 Code.SHARES_ACTIVE,
                 f"Share {share_id[:8]} has ended, but can still be read on its relay. {failure.message}",
-                f"Try again later. If the relay is gone for good: {words.run('share', 'forget', share_id[:8])}",
+                f"Try again later. If the relay is gone for good: {formatting.run('share', 'forget', share_id[:8])}",
             )
     return machine, seen
 

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from session_sync import words
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, UsageProblem
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.owner.export import Export
-from session_sync.share.viewer.disclosed import Disclosed
+from session_sync.share.viewer.connection import visiting, what_was_read
 from session_sync.share.viewer.lookup import find_link
-from session_sync.share.viewer.visit import visiting, what_was_read
-from session_sync.share.wire.bundle import is_bundle
+from session_sync.share.viewer.shared_session import Disclosed
 from session_sync.share.wire.link import Link
 from session_sync.share.wire.refusals import Refusal
+from session_sync.share.wire.share_file import is_bundle
+from session_sync.text import formatting
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def prepare_export(machine: Machine, session: str, target: Path, *, reveal: bool
         raise UsageProblem(Code.BAD_FILE, f"{target} exists, and is no share file.", "Name another file.")
     export = Export(machine, session)
     if export.findings and not reveal:
-        found = words.listed([f"{each.described} in {where}" for each, where in export.findings.items()])
+        found = formatting.listed([f"{each.described} in {where}" for each, where in export.findings.items()])
         remedy = "If that is no secret, add --reveal. Otherwise export a fork from before that turn."
         raise Problem(Code.SECRET, f"The session has what looks like {found}.", f"Nothing was written. {remedy}")
     return export

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.errors import Busy, Trouble, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Busy, Trouble, UsageProblem
 from session_sync.git.address import parse_address
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
@@ -17,7 +17,7 @@ from session_sync.share.owner.lookup import find_viewer, is_fingerprint
 from session_sync.share.owner.previews import Preview, preview_new, preview_of, preview_update
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
 from session_sync.share.owner.source import source_of
-from session_sync.share.owner.standing import Pass, note_pass
+from session_sync.share.owner.status import Pass, note_pass
 from session_sync.system.locks import alone
 
 

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from session_sync.cli.output.render import Block, Styled, Table
-from session_sync.clock import local_time
-from session_sync.codes import Code
 from session_sync.engine.report import SessionView
-from session_sync.harness.format.loadable import NAME_THE_RELEASE
-from session_sync.standing import Branching, Standing
-from session_sync.words import count, named, path, run, run_on, then
+from session_sync.errors.codes import Code
+from session_sync.harness.format.capabilities import NAME_THE_RELEASE
+from session_sync.model.sync_state import Branching, Standing
+from session_sync.system.clock import local_time
+from session_sync.text.formatting import count, named, path, run, run_on, then
 
 _SHOWN_PER_WORKSPACE = 10
 _MOST_WORKSPACES = 3

@@ -1,6 +1,5 @@
 """What a share's terms let viewers read and do."""
 
-from session_sync import words
 from session_sync.share.authority import Share
 from session_sync.share.owner.export import Export
 from session_sync.share.owner.previews import Preview, expiry_of
@@ -8,6 +7,7 @@ from session_sync.share.redaction.outgoing import Tally
 from session_sync.share.redaction.tools import Reason
 from session_sync.share.sandbox.grant import tools_of
 from session_sync.system.native import IS_WINDOWS
+from session_sync.text import formatting
 
 _SENT_AS_THEY_ARE = (
     "Shell output and the model's own words are sent as they are, even where they repeat something that is withheld. "
@@ -30,7 +30,7 @@ def disclosure_of_file(export: Export) -> list[str]:
     parts = [(export.turns, "turn"), (export.subagents, "subagent"), (len(export.tally.attachments), "attachment")]
     return [
         f'Whoever has the file and its key can read and import "{export.title}": '
-        f"{words.listed([words.count(*each) for each in parts])}. It never expires, and cannot be taken back.",
+        f"{formatting.listed([formatting.count(*each) for each in parts])}. It never expires, and cannot be taken back.",
         *_contents(export.tally),
         *(f"In {where} it has what looks like {each.described}." for each, where in export.findings.items()),
     ]
@@ -40,8 +40,8 @@ def disclosure_of(preview: Preview) -> list[str]:
     share = preview.share
     who = "Whoever has the link" if share.open else "Viewers whom you admit"
     lines = [
-        f'{who} can read "{share.title}": {words.count(preview.turns, "turn")}, '
-        f"{words.count(len(preview.tally.attachments), 'attachment')}, and every later turn.",
+        f'{who} can read "{share.title}": {formatting.count(preview.turns, "turn")}, '
+        f"{formatting.count(len(preview.tally.attachments), 'attachment')}, and every later turn.",
         f"It goes to {share.relay}, encrypted. The link {expiry_of(share)}.",
         *_contents(preview.tally),
     ]
@@ -60,10 +60,12 @@ def _contents(tally: Tally) -> list[str]:
     for reason, (noun, rest) in _WITHHELD.items():
         names = f" ({', '.join(sorted(tally.unknown_tools))})" if reason is Reason.UNKNOWN_TOOL else ""
         if tally.withheld[reason]:
-            lines.append(f"  {words.count(tally.withheld[reason], noun)}{rest}{names}")
+            lines.append(f"  {formatting.count(tally.withheld[reason], noun)}{rest}{names}")
     if tally.missing_attachments:
-        lines.append(f"  {words.count(len(tally.missing_attachments), 'attachment')} that this machine does not have")
-    workspaces = words.listed([words.path(each) for each in tally.workspaces]) or "the workspace"
+        lines.append(
+            f"  {formatting.count(len(tally.missing_attachments), 'attachment')} that this machine does not have"
+        )
+    workspaces = formatting.listed([formatting.path(each) for each in tally.workspaces]) or "the workspace"
     lines += [f"What file tools did in {workspaces} is sent, apart from instruction files and skills.", _LINKS]
     lines += [_SENT_AS_THEY_ARE, "Secrets are recognised by their shape, so one without a known shape is sent too."]
     if tally.lacks_an_ancestor:
@@ -77,7 +79,7 @@ def powers_of(share: Share) -> list[str]:
     if IS_WINDOWS:
         return ["No prompt of theirs will run: on Windows it cannot be confined."]
     return [
-        f"They can run {words.count(share.max_turns, 'turn')} on your model credit, in {words.path(share.workspace)}, "
+        f"They can run {formatting.count(share.max_turns, 'turn')} on your model credit, in {formatting.path(share.workspace)}, "
         f"with: {', '.join(tools_of(share))}.",
         "A prompt can draw out any file there that git does not ignore, and what the model has read in this session: "
         "other sessions that you mentioned, instruction files and outside files too. Deleted messages stay out.",

@@ -13,10 +13,10 @@ import msgspec
 from msgspec import Struct
 
 from session_sync.cli.output.wrapping import width_of, wrapped
-from session_sync.errors import Exit
-from session_sync.printable import escaped_for_json, one_line, safe
-from session_sync.progress import Progress, silently
+from session_sync.errors.exceptions import Exit
 from session_sync.system.native import IS_WINDOWS, shell
+from session_sync.system.progress import Progress, silently
+from session_sync.text.printable import escaped_for_json, one_line, safe
 
 _SECONDS_BEFORE_PROGRESS = 0.5
 

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from session_sync import words
 from session_sync.actions.sync import Synced
 from session_sync.cli.output.advice import advice_for, sides_table, ways_out
 from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, Report, SyncEvent
-from session_sync.standing import Standing
-from session_sync.words import count, listed, named, path, run_on
+from session_sync.model.sync_state import Standing
+from session_sync.text import formatting
+from session_sync.text.formatting import count, listed, named, path, run_on
 
 if TYPE_CHECKING:
-    from session_sync.share.owner.standing import Pass
+    from session_sync.share.owner.status import Pass
 
 _MOST_LINES = 20
 _TRANSFERS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
@@ -62,7 +62,7 @@ def needs_of(done: "Pass") -> list[Block]:
     for knock in done.waiting:
         lines += [
             f'"{knock.name}" asks to join share {knock.share[:8]} "{knock.title}".',
-            f"If {knock.fingerprint} is their key: {words.run('share', 'approve', knock.share[:8], knock.fingerprint)}",
+            f"If {knock.fingerprint} is their key: {formatting.run('share', 'approve', knock.share[:8], knock.fingerprint)}",
         ]
     for notice in done.notices:
         lines += filter(None, [notice.message, notice.remedy])
@@ -74,7 +74,7 @@ def needs_of(done: "Pass") -> list[Block]:
 def relay_is_behind(share_id: str) -> list[str]:
     return [
         f"The relay of share {share_id[:8]} has not been told yet, so viewers can still fetch what it holds.",
-        f"Each sync tries again. If the relay is gone for good: {words.run('share', 'forget', share_id[:8])}",
+        f"Each sync tries again. If the relay is gone for good: {formatting.run('share', 'forget', share_id[:8])}",
     ]
 
 

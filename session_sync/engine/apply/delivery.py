@@ -2,16 +2,16 @@
 
 import time
 
-from session_sync.codes import Code
 from session_sync.engine.plan.model import Verdict
-from session_sync.errors import Problem
-from session_sync.git.faults import PushRejected, UploadBroke
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
+from session_sync.git.remote_errors import PushRejected, UploadBroke
 from session_sync.local.state import PushRefusal
+from session_sync.model.sync_state import Standing
 from session_sync.repo.documents import Transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Standing
 
 _SOONEST_RETRY_SECONDS = 3600
 _LATEST_RETRY_SECONDS = 24 * 3600

@@ -13,14 +13,12 @@ from itertools import chain, count, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.credentials import masked
 from session_sync.engine.apply.receive import Receiver
 from session_sync.engine.observe.compare import shared_rows
 from session_sync.engine.plan.actions import Receive, Retitle
 from session_sync.engine.plan.model import Pair, SessionPlan, Sighting, World
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.format.copying import Renaming, derived_id
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
@@ -32,9 +30,11 @@ from session_sync.harness.logs.creating import create_session, write_new_session
 from session_sync.local.selection import Answers
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import update_sidebar
-from session_sync.records import UNPICKED, RecordState, Title, time_after
+from session_sync.model.records import UNPICKED, RecordState, Title, time_after
+from session_sync.model.sync_state import Side
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Side
+from session_sync.security.credentials import masked
+from session_sync.system import clock
 
 
 class Kept(Struct, frozen=True):

@@ -8,8 +8,7 @@ from typing import assert_never
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync.credentials import masked
-from session_sync.engine.apply.salvage import keep_original
+from session_sync.engine.apply.repair import keep_original
 from session_sync.engine.observe.observer import check_belongs
 from session_sync.engine.plan.actions import Receive, ReceiveFiles, Retitle
 from session_sync.engine.plan.model import Pair, Refused, SessionPlan, World
@@ -26,11 +25,12 @@ from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, LogChanged
 from session_sync.harness.logs.title_record import drop_title_record, write_title_record
 from session_sync.harness.logs.writer import writing
+from session_sync.machine.checkout_info import arrival_of
 from session_sync.machine.machine import Machine
-from session_sync.machine.surroundings import arrival_of
-from session_sync.records import Title
+from session_sync.model.records import Title
+from session_sync.model.sync_state import Arrived
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Arrived
+from session_sync.security.credentials import masked
 from session_sync.system.files import write_file
 
 

@@ -4,8 +4,6 @@ from typing import Any, Literal, assert_never
 
 from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.codes import Code
 from session_sync.engine.plan.actions import (
     Allow,
     DropCopy,
@@ -17,17 +15,19 @@ from session_sync.engine.plan.actions import (
 )
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.report import EventKind, SyncEvent
-from session_sync.errors import Malformed
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import LogChanged
 from session_sync.local.state import Tracked
+from session_sync.machine.checkout_info import surroundings_of
 from session_sync.machine.machine import Machine
-from session_sync.machine.surroundings import surroundings_of
-from session_sync.records import Record
+from session_sync.model.records import Record
+from session_sync.model.sync_state import Standing
 from session_sync.repo.documents import Surroundings, Transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Standing
+from session_sync.system import clock
 
 
 class Sender:

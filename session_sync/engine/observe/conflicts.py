@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from session_sync.credentials import masked
 from session_sync.engine.observe.compare import Reader
 from session_sync.engine.plan.model import Sighting
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.messages import first_prompt
 from session_sync.machine.machine import Machine
+from session_sync.model.sync_state import Branching
 from session_sync.repo.layout import Place
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Branching
+from session_sync.security.credentials import masked
 
 _LONGEST_QUOTE = 60
 

@@ -5,16 +5,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
-from session_sync.cache import fingerprint
-from session_sync.codes import Code
-from session_sync.engine.faults import verdict_for
 from session_sync.engine.observe.compare import note_rewriting, shared_rows
 from session_sync.engine.observe.conflicts import sides_of
 from session_sync.engine.plan.model import Pair, Refused, Sighting, World
-from session_sync.errors import Malformed
+from session_sync.engine.session_errors import verdict_for
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed
+from session_sync.harness.format.capabilities import Abilities
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
-from session_sync.harness.format.loadable import Abilities
 from session_sync.harness.format.messages import spoken
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import FORMATS
@@ -24,12 +23,13 @@ from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import index_workspaces, local_workspaces
-from session_sync.records import RecordState
+from session_sync.model.records import RecordState
+from session_sync.model.sync_state import Standing
 from session_sync.repo.layout import Place, is_key
 from session_sync.repo.snapshot import Snapshot
-from session_sync.standing import Standing
+from session_sync.system.cache import fingerprint
 from session_sync.system.files import real_path, stamp
-from session_sync.threads import in_parallel
+from session_sync.system.threads import in_parallel
 
 
 class Observer:

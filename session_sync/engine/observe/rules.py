@@ -3,17 +3,17 @@
 import functools
 from contextlib import suppress
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Trouble
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.home import LogFile
 from session_sync.local.selection import Selection, Selections
-from session_sync.machine.births import Births
+from session_sync.machine.header_cache import Births
 from session_sync.machine.machine import Machine
-from session_sync.records import BY_RULE, UNPICKED, RecordState
+from session_sync.model.records import BY_RULE, UNPICKED, RecordState
 from session_sync.system.files import real_path, stamp
-from session_sync.threads import in_parallel
+from session_sync.system.threads import in_parallel
 
 
 def pick_in_folders(

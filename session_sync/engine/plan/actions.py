@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from session_sync.harness.format.history import Attachment, Cut
-from session_sync.records import Record, Title
+from session_sync.model.records import Record, Title
 from session_sync.repo.documents import Withheld
 
 

@@ -2,19 +2,19 @@
 
 from msgspec import Struct, field
 
-from session_sync.codes import Code
 from session_sync.engine.plan.actions import Inbound, NoteOrigin, Outbound, Publish, Send, SendFiles
 from session_sync.engine.report import SyncEvent
-from session_sync.errors import described_bug
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import described_bug
+from session_sync.harness.format.capabilities import Abilities
 from session_sync.harness.format.history import Attachment, Finding, Summary
-from session_sync.harness.format.loadable import Abilities
 from session_sync.local.selection import Answers, Selection
 from session_sync.local.state import FolderLink, Tracked
 from session_sync.machine.workspaces import Workspaces
-from session_sync.records import Title
+from session_sync.model.records import Title
+from session_sync.model.sync_state import Branching, Standing
 from session_sync.repo.documents import Withheld
-from session_sync.repo.roster import Roster
-from session_sync.standing import Branching, Standing
+from session_sync.repo.index import Roster
 
 
 class Verdict(Struct, frozen=True):

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from session_sync.codes import Code
 from session_sync.engine.plan.model import Verdict, World
+from session_sync.errors.codes import Code
 from session_sync.local.state import FolderLink
 from session_sync.machine.workspaces import comparable
+from session_sync.model.sync_state import Standing
 from session_sync.repo.layout import new_key
-from session_sync.standing import Standing
 
 
 class Placement:

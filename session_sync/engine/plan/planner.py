@@ -7,17 +7,17 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from session_sync.codes import Code
-from session_sync.credentials import credentials_in, masked
 from session_sync.engine.plan.actions import Allow, DropCopy, NoteOrigin, Publish, Receive, Retitle, Send
 from session_sync.engine.plan.model import Pair, Plan, SessionPlan, Sighting, Verdict, World, verdict_on_bug
 from session_sync.engine.plan.placement import Placement
 from session_sync.engine.plan.transfers import plan_last_pull, plan_transfers
 from session_sync.engine.report import EventKind, SyncEvent
+from session_sync.errors.codes import Code
 from session_sync.local.selection import Answers
 from session_sync.local.state import Tracked
-from session_sync.records import UNPICKED, Record, RecordState, Title, newest
-from session_sync.standing import Leaving, Standing
+from session_sync.model.records import UNPICKED, Record, RecordState, Title, newest
+from session_sync.model.sync_state import Leaving, Standing
+from session_sync.security.credentials import credentials_in, masked
 
 
 def make_plan(world: World) -> Plan:

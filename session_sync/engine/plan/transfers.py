@@ -6,13 +6,13 @@ from enum import Enum, auto
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync.codes import Code
 from session_sync.engine.plan.actions import Inbound, NoteWithheld, Outbound, Receive, ReceiveFiles, Send, SendFiles
 from session_sync.engine.plan.model import Pair, Sighting, Verdict, World
+from session_sync.errors.codes import Code
 from session_sync.harness.format.history import START, Attachment, Cut, Finding, Summary
 from session_sync.local.state import Tracked
+from session_sync.model.sync_state import Side, Standing
 from session_sync.repo.documents import Withheld
-from session_sync.standing import Side, Standing
 
 
 class Relation(Enum):

@@ -12,19 +12,19 @@ from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem, UsageProblem
-from session_sync.git import faults
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem, UsageProblem
+from session_sync.git import remote_errors
 from session_sync.git.address import Address
 from session_sync.git.branch import Bases, Leftovers, first_parents
 from session_sync.git.folder.objects import FolderObjects, loose_path
 from session_sync.git.folder.refs import PACKED, all_refs, delete_ref, move_ref, read_ref
 from session_sync.git.folder.superseded import PACKS, Superseded
 from session_sync.git.objects import BLOB, ObjectID, object_id
-from session_sync.system.enclosure import Foreign
+from session_sync.system.confined_dir import Foreign
 from session_sync.system.files import make_private_folder, names_in
 from session_sync.system.locks import LockHeld
-from session_sync.threads import in_parallel
+from session_sync.system.threads import in_parallel
 
 if TYPE_CHECKING:
     from dulwich.objects import Commit
@@ -68,7 +68,7 @@ class FolderBranch(FolderObjects):
 
     def check_write_access(self) -> None:
         if not all(os.access(self.folder.root / name, os.W_OK) for name in ("", "objects", "refs")):
-            raise faults.PushRejected(self.address.place, "this user may not write there")
+            raise remote_errors.PushRejected(self.address.place, "this user may not write there")
 
     def expect_push(self) -> None:
         """There is nothing to wait for."""
@@ -93,19 +93,19 @@ class FolderBranch(FolderObjects):
 
     def _recover_from_loss(self) -> None:
         if self._tip != self.fetch():
-            raise faults.Stale
+            raise remote_errors.Stale
         # A writer's pack is half there for a moment.
         if not self.folder.kind(_WRITING) and (problem := self._damage_in(self.packs.unusable())):
             raise problem
 
     def _damage_in(self, packs: list[str]) -> Problem | None:
-        return faults.damaged_pack(str(self.folder.root / PACKS / f"{packs[0]}.pack")) if packs else None
+        return remote_errors.damaged_pack(str(self.folder.root / PACKS / f"{packs[0]}.pack")) if packs else None
 
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
         with self._writing(list(objects)):
             self._check_repository()
             if read_ref(self.folder, self.ref) != expected:
-                raise faults.Stale
+                raise remote_errors.Stale
             if expected and drops_history:
                 self._note(expected)  # First, so that pruning it survives a kill.
             try:
@@ -189,16 +189,16 @@ class FolderBranch(FolderObjects):
     def _check_repository(self) -> None:
         folder = self.folder
         if not folder.root.is_dir():
-            raise faults.missing(self.address.text)
+            raise remote_errors.missing(self.address.text)
         if folder.kind(".git") or folder.root.name == ".git":
-            raise faults.unsupported(self.address.text, "has a work tree")
+            raise remote_errors.unsupported(self.address.text, "has a work tree")
         config = folder.read("config", 1 << 20)
         if config is None or not folder.kind("objects"):
-            raise faults.missing(self.address.text)
+            raise remote_errors.missing(self.address.text)
         if b"extensions" in config.lower() and _hash_function(config) != b"sha1":
-            raise faults.unsupported(self.address.text, "uses SHA-256")
+            raise remote_errors.unsupported(self.address.text, "uses SHA-256")
         if folder.kind("reftable") == stat.S_IFDIR:
-            raise faults.unsupported(self.address.text, "keeps its branches in a reftable")
+            raise remote_errors.unsupported(self.address.text, "keeps its branches in a reftable")
 
     @contextmanager
     def _writing(self, objects: list[ObjectID] | None = None) -> Iterator[None]:
@@ -213,9 +213,9 @@ class FolderBranch(FolderObjects):
                 finally:
                     self.folder.remove(_WRITING)
         except LockHeld:
-            raise faults.stalled(self.address.place, self._access.timeout) from None
+            raise remote_errors.stalled(self.address.place, self._access.timeout) from None
         except PermissionError:
-            raise faults.PushRejected(self.address.place, "this user may not write there") from None
+            raise remote_errors.PushRejected(self.address.place, "this user may not write there") from None
 
     def _clear_up_after_a_kill(self) -> None:
         if left := self.folder.read(_WRITING):

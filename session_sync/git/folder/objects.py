@@ -13,7 +13,7 @@ from session_sync.git.address import Address
 from session_sync.git.branch import Access, Branch
 from session_sync.git.folder.staging import Staging
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, inflate
-from session_sync.system.enclosure import Enclosure
+from session_sync.system.confined_dir import Enclosure
 
 if TYPE_CHECKING:
     from session_sync.git.folder.packed import Packs

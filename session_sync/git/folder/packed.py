@@ -14,11 +14,11 @@ from dulwich.object_format import DEFAULT_OBJECT_FORMAT
 from dulwich.pack import PackIndex, apply_delta, load_pack_index_file
 from msgspec import Struct
 
-from session_sync.errors import Corrupt, TooLarge
+from session_sync.errors.exceptions import Corrupt, TooLarge
 from session_sync.git.folder.superseded import PACKS
 from session_sync.git.objects import ObjectID, check_size, inflate, object_id
 from session_sync.git.pack import LONGEST_ENTRY_HEADER, EntryHeader, parse_entry_header, size_after
-from session_sync.system.enclosure import Enclosure, Foreign
+from session_sync.system.confined_dir import Enclosure, Foreign
 from session_sync.system.native import disk
 
 _PACK_FILE = re.compile(r"pack-.+\.(pack|idx)")

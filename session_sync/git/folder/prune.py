@@ -8,7 +8,7 @@ from contextlib import suppress
 from dulwich.index import read_index
 from msgspec import Struct
 
-from session_sync.errors import Corrupt, Malformed
+from session_sync.errors.exceptions import Corrupt, Malformed
 from session_sync.git.branch import AUTHOR, parse_commit
 from session_sync.git.folder.objects import FolderObjects
 from session_sync.git.folder.refs import all_refs, read_ref
@@ -16,7 +16,7 @@ from session_sync.git.folder.repack import drop_from_pack
 from session_sync.git.folder.superseded import OURS, PACKS
 from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
 from session_sync.git.tree import read_entries
-from session_sync.system.enclosure import Enclosure
+from session_sync.system.confined_dir import Enclosure
 
 NOTE = "session-sync.dropped-"
 """With a tip's id after it. The file is empty, or lists the objects that were let go with that tip."""

@@ -6,10 +6,10 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from session_sync.errors import Corrupt
-from session_sync.git import faults
+from session_sync.errors.exceptions import Corrupt
+from session_sync.git import remote_errors
 from session_sync.git.objects import ObjectID
-from session_sync.system.enclosure import Enclosure
+from session_sync.system.confined_dir import Enclosure
 
 PACKED = "packed-refs"
 _LONGEST_REF_FILE = 4096
@@ -22,7 +22,7 @@ def read_ref(folder: Enclosure, ref: str) -> ObjectID | None:
         return _packed(folder).get(ref)
     # A symbolic ref would have us move some other branch.
     if not _ID.fullmatch(loose.strip()):
-        raise faults.unsupported(str(folder.root), "has a damaged branch")
+        raise remote_errors.unsupported(str(folder.root), "has a damaged branch")
     return ObjectID(loose.strip())
 
 
@@ -36,7 +36,7 @@ def all_refs(folder: Enclosure) -> dict[str, ObjectID]:
 def move_ref(folder: Enclosure, ref: str, expected: ObjectID | None, new: ObjectID) -> None:
     with _racing(ref), folder.replacing(ref, f"{ref}.lock") as file:
         if read_ref(folder, ref) != expected:
-            raise faults.Stale
+            raise remote_errors.Stale
         file.write(new + b"\n")
     folder.flush(os.path.dirname(ref))
 
@@ -63,4 +63,4 @@ def _racing(ref: str) -> Iterator[None]:
     try:
         yield
     except FileExistsError:
-        raise faults.Stale(f"{ref}.lock is in the way") from None
+        raise remote_errors.Stale(f"{ref}.lock is in the way") from None

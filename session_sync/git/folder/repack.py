@@ -15,7 +15,7 @@ from typing import cast
 
 from dulwich.pack import OFS_DELTA, REF_DELTA, write_pack_index_v2
 
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.git.folder.objects import FolderObjects
 from session_sync.git.folder.packed import StoredEntry
 from session_sync.git.folder.staging import Staging

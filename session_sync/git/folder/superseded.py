@@ -3,7 +3,7 @@
 import re
 
 from session_sync.git.objects import ObjectID
-from session_sync.system.enclosure import Enclosure
+from session_sync.system.confined_dir import Enclosure
 
 PACKS = "objects/pack"
 OURS = "pack-session-sync-"

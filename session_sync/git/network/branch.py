@@ -9,9 +9,9 @@ from dulwich.client import GitClient, LsRemoteResult
 from dulwich.objects import ZERO_SHA, Commit
 from dulwich.refs import Ref
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem, TooLarge
-from session_sync.git import faults
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem, TooLarge
+from session_sync.git import remote_errors
 from session_sync.git.address import Address
 from session_sync.git.branch import Access, Bases, Branch, Leftovers, first_parents, parse_commit, with_retries
 from session_sync.git.configuration import GitSettings
@@ -121,7 +121,7 @@ class NetworkBranch(Branch):
             try:
                 return self._download(None, Claims([], None))
             except KeyError:
-                raise faults.garbled(self.address.place, "its pack is incomplete") from None
+                raise remote_errors.garbled(self.address.place, "its pack is incomplete") from None
 
     def _download(
         self, known: ObjectID | None, claims: Claims, on_news: Callable[[], None] | None = None
@@ -165,14 +165,14 @@ class NetworkBranch(Branch):
             )
             self._check_hash(result.object_format)
             if has_met_a_plain_web_server(client):
-                raise faults.missing(self.address.text)
+                raise remote_errors.missing(self.address.text)
 
         self._exchange(fetch)
         pack.flush()
 
     def _check_hash(self, object_format: str | None) -> None:
         if object_format not in (None, "sha1"):
-            raise faults.unsupported(self.address.text, "uses SHA-256")
+            raise remote_errors.unsupported(self.address.text, "uses SHA-256")
 
     def _settle_on(self, tip: ObjectID) -> None:
         # A sweep reads every folder, so it is left to one commit in sixteen, and to a history that was cut.
@@ -202,13 +202,13 @@ class NetworkBranch(Branch):
         if not self._was_cleared:
             self._was_cleared = True
             self._mirror.clear()
-            raise faults.Stale
+            raise remote_errors.Stale
 
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
         def lease(refs: dict[Ref, ObjectID]) -> dict[Ref, ObjectID]:
             # dulwich itself would overwrite anything. The server checks the old id again under its lock.
             if refs.get(self._ref) not in (expected, new):
-                raise faults.Stale
+                raise remote_errors.Stale
             return {self._ref: new}
 
         self._new_push().send(lease, objects)
@@ -221,12 +221,12 @@ class NetworkBranch(Branch):
         try:
             return list(first_parents(tip, count, lambda name: parse_commit(self.load(name)[1])))
         except KeyError:
-            raise faults.Stale from None
+            raise remote_errors.Stale from None
 
     def _deepen(self, tip: ObjectID, count: int) -> None:
         def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
             if refs.get(self._ref) != tip:
-                raise faults.Stale
+                raise remote_errors.Stale
             return [tip]
 
         with tempfile.TemporaryFile(dir=self._folder) as pack:

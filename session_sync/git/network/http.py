@@ -12,11 +12,10 @@ import urllib3
 from dulwich.client import GitClient, Urllib3HttpGitClient
 from urllib3.util import Url, parse_url
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import Problem
-from session_sync.git import faults
-from session_sync.git.network.http_faults import (
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
+from session_sync.git import remote_errors
+from session_sync.git.network.http_errors import (
     connection_problem,
     login_problem,
     may_pass,
@@ -27,7 +26,8 @@ from session_sync.git.network.http_faults import (
 from session_sync.git.network.http_login import Login, login_for
 from session_sync.git.network.http_pool import as_header, pool_for, proxy_for
 from session_sync.git.network.transport import LONGEST_UPLOAD_SILENCE, Transport
-from session_sync.threads import in_the_background
+from session_sync.system import cache
+from session_sync.system.threads import in_the_background
 
 _USUAL_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3600
@@ -97,7 +97,7 @@ class HttpTransport(Transport):
         except urllib3.exceptions.HTTPError as error:
             raise self._explain(error) from None
         if may_pass(answer.status):
-            raise faults.Offline(self.address.place, f"HTTP status {answer.status}")
+            raise remote_errors.Offline(self.address.place, f"HTTP status {answer.status}")
         # A private host may answer with its sign-in page.
         is_git = answer.headers.get("Content-Type", "").startswith("application/x-git-")
         return answer.status == HTTPStatus.OK and is_git

@@ -13,8 +13,8 @@ import truststore
 import urllib3
 from urllib3.util import Url, parse_url
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.git.address import Address
 from session_sync.git.configuration import GitSettings
 from session_sync.git.network.http_login import ask_credential_helpers

@@ -9,7 +9,7 @@ from dulwich.errors import ApplyDeltaError
 from dulwich.objects import valid_hexsha
 from dulwich.pack import apply_delta
 
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.git.objects import COMMIT, MAX_OBJECT_BYTES, TYPE_NAMES, ObjectID, check_size, object_id
 from session_sync.git.pack import (
     PackedObject,

@@ -10,8 +10,8 @@ from dulwich.errors import SendPackError
 from dulwich.pack import REF_DELTA, UnpackedObject
 from dulwich.refs import Ref
 
-from session_sync.errors import Malformed, Problem
-from session_sync.git import faults
+from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.git import remote_errors
 from session_sync.git.branch import with_retries
 from session_sync.git.internals import ready_made
 from session_sync.git.network.mirror import Mirror
@@ -98,17 +98,17 @@ class Push:
         names = list({**objects, **filler})
         try:
             refusal = with_retries(lambda: self._attempt(choose, names, {**filler, **deltas}))
-        except faults.Offline as fault:
+        except remote_errors.Offline as fault:
             raise (
-                faults.UploadBroke(self._transport.address.place, fault.cause) if self._uploads > 1 else fault
+                remote_errors.UploadBroke(self._transport.address.place, fault.cause) if self._uploads > 1 else fault
             ) from None
         if refusal == _NOT_UNPACKED and deltas and b"maximum allowed size" not in self._said:
             refusal = with_retries(lambda: self._attempt(choose, names, filler))
         if refusal:
             cause = self._transport.quote(f"{self._said.decode(errors='replace')} ({refusal})")
             if _LOST_RACE.search(refusal):
-                raise faults.Stale(cause)
-            raise faults.PushRejected(self._transport.address.place, cause)
+                raise remote_errors.Stale(cause)
+            raise remote_errors.PushRejected(self._transport.address.place, cause)
 
     def _attempt(
         self, choose: Callable[[Refs], Refs], names: list[ObjectID], ready: dict[ObjectID, bytes]

@@ -10,18 +10,18 @@ from urllib.parse import quote
 
 from dulwich.client import GitClient, SSHGitClient, SSHVendor
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import Problem
-from session_sync.git import faults
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
+from session_sync.git import remote_errors
 from session_sync.git.address import Address
 from session_sync.git.branch import Access
 from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import SshLine, is_hang_up, receiving_command
-from session_sync.git.network.ssh_faults import has_met_a_new_host, ssh_problem
+from session_sync.git.network.ssh_errors import has_met_a_new_host, ssh_problem
 from session_sync.git.network.ssh_sharing import ASKING_SECONDS, SharedLogin, SshSettings
 from session_sync.git.network.transport import Transport
 from session_sync.git.project import web_host_of
+from session_sync.system import cache
 from session_sync.system.native import disk, shell
 
 # At that level ssh prints no login banner, which would pass for the cause of a failure.
@@ -140,7 +140,7 @@ class SshTransport(Transport, SSHVendor):
         said, configured = self._connection.complaints() if self._connection else "", self._configured.values
         if has_met_a_new_host(said) and configured.get("stricthostkeychecking") == "ask":
             self._takes_new_hosts = True
-            return faults.Offline(self.address.place, "its host key is new")  # Which gets it tried again.
+            return remote_errors.Offline(self.address.place, "its host key is new")  # Which gets it tried again.
         if configured.keys() & {"proxyjump", "proxycommand"}:
             self._shared = None  # With sharing, ssh silences a jump host. The next try shows what it says.
         # Some forges give their reason in git's own protocol.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync import cache
+from session_sync.system import cache
 from session_sync.system.processes import run_unseen
 
 ASKING_SECONDS = 3

@@ -15,17 +15,17 @@ from typing import Any, TypeVar
 from dulwich.client import GitClient
 from dulwich.errors import GitProtocolError
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.credentials import credentials_in
-from session_sync.errors import Problem
-from session_sync.git import faults
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
+from session_sync.git import remote_errors
 from session_sync.git.address import Address
 from session_sync.git.branch import Access
 from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import is_choking
+from session_sync.security.credentials import credentials_in
+from session_sync.system import cache
+from session_sync.system.threads import in_the_background
 from session_sync.system.time_limits import check_time_limits
-from session_sync.threads import in_the_background
 
 T = TypeVar("T")
 _QUOTED_END = 200
@@ -99,7 +99,7 @@ class Transport(ABC):
 
     def _limit_silence(self, silence: float, allowance: float) -> None:
         if silence > self.access.timeout + allowance:
-            raise faults.stalled(self.address.place, self.access.timeout + allowance)
+            raise remote_errors.stalled(self.address.place, self.access.timeout + allowance)
         if silence < _POLL_SECONDS or not self.access.is_in_the_way():
             return
         # Another sync is waiting, and a new connection may well work where this one hangs.

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.companion.hosts import FOLDER_NAME, ROW_ID
 from session_sync.harness.home.patches import parse_patch, round_trip_yaml
 from session_sync.system.files import read_if_present, write_file

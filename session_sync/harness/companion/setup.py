@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from session_sync import cache
 from session_sync.harness.companion.hosts import FOLDER_NAME, ROW_ID, listening_hosts, missing_features
 from session_sync.harness.format.event_types import ACTS
 from session_sync.harness.home.patches import PATCH_NAME, rows_with_id
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch, own_program, variables_to_carry
 from session_sync.local.settings import Settings
+from session_sync.system import cache
 from session_sync.system.files import make_private_folder, names_in, read_if_present, stamp, write_file
 from session_sync.system.native import disk
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import zstandard
 
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.harness.format.rows import MAX_ROW_BYTES, Rows, batches
 from session_sync.system.native import disk
 

@@ -10,9 +10,9 @@ from collections.abc import Container, Iterable, Iterator
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync.credentials import Credential
 from session_sync.harness.format.rows import Header
-from session_sync.records import Title
+from session_sync.model.records import Title
+from session_sync.security.credentials import Credential
 
 
 class Cut(Struct, frozen=True, array_like=True, gc=False):

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from session_sync.credentials import masked
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import Rows, parse
+from session_sync.security.credentials import masked
 
 DEEPSEEK = "deepseek-official"
 _SIGNATURE = re.compile(

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 
 T = TypeVar("T")
 Rows = list[bytes]

@@ -9,8 +9,7 @@ from typing import Any
 import xxhash
 from msgspec.structs import replace
 
-from session_sync.credentials import find_credentials
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.harness.format.event_types import ACTS, BASIC_TYPES, KNOWN_TYPES, MOVED_EVENT
 from session_sync.harness.format.history import (
     Act,
@@ -46,7 +45,8 @@ from session_sync.harness.format.rows import (
 )
 from session_sync.harness.format.settings_rows import SETTINGS, without_value
 from session_sync.harness.format.sources import COMPACTION, NOTICE_SOURCE, RUNTIME_CONTEXT, source_kind
-from session_sync.records import LATEST_TIME, time_after
+from session_sync.model.records import LATEST_TIME, time_after
+from session_sync.security.credentials import find_credentials
 
 _QUEUES = {"next-turn": "queued_turns", "next-step": "queued_steps"}
 _MESSAGES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}

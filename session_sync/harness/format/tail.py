@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from session_sync.clock import now_ms
 from session_sync.harness.format.event_types import MOVED_EVENT
 from session_sync.harness.format.history import Facts, Summary
 from session_sync.harness.format.rows import Header, Rows, event_row
 from session_sync.harness.format.settings_rows import READ_ONLY, Lowering, usual_approval
 from session_sync.harness.format.sources import NOTICE_SOURCE
-from session_sync.records import Title
+from session_sync.model.records import Title
+from session_sync.system.clock import now_ms
 
 
 class Notice(Struct, frozen=True):

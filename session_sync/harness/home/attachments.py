@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from session_sync.credentials import Credential, find_credentials
-from session_sync.errors import Malformed, UnusableName
+from session_sync.errors.exceptions import Malformed, UnusableName
 from session_sync.harness.format.history import Attachment
+from session_sync.security.credentials import Credential, find_credentials
 from session_sync.system.files import make_private_folder, write_file
 from session_sync.system.native import disk
 

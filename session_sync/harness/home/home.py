@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.errors import DamagedLog, UnusableName
+from session_sync.errors.exceptions import DamagedLog, UnusableName
 from session_sync.harness.format.names import escape, project_key, unescape
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.attachments import Attachments

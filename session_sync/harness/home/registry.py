@@ -7,11 +7,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.harness.format.rows import decode, parse
 from session_sync.harness.home.home import Home
+from session_sync.system import clock
 from session_sync.system.files import write_file
 
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from session_sync.errors import LocksUnseen
+from session_sync.errors.exceptions import LocksUnseen
 from session_sync.harness.home.known_homes import app_homes
 from session_sync.harness.home.profiles import WITHOUT_WEB_INTERFACE, starts_in
 from session_sync.system.native import IS_WINDOWS, shell

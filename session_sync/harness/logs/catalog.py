@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync import cache
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.harness.format.rows import Data, Header, decode_events
 from session_sync.harness.home.home import Home, LogFile
 from session_sync.harness.logs.log import Cursor, Position, open_log
+from session_sync.system import cache
 from session_sync.system.files import stamp, stamp_of
 from session_sync.system.native import disk
 

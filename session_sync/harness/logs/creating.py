@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.harness.format.history import Facts, Summary
 from session_sync.harness.format.rows import Header, Rows
 from session_sync.harness.format.scanner import Scanner

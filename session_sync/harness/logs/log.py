@@ -8,18 +8,18 @@ from pathlib import Path
 import xxhash
 from msgspec import Struct
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import DamagedLog, Fault, Malformed
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import DamagedLog, Fault, Malformed
 from session_sync.harness.format.frames import LogBytes
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.names import escape
 from session_sync.harness.format.rows import Header, Rows, decode, expand_ranges, window
 from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.home.home import Home, LogFile
+from session_sync.system import cache
 from session_sync.system.files import stamp, stamp_of
 from session_sync.system.native import disk
-from session_sync.threads import in_parallel
+from session_sync.system.threads import in_parallel
 
 _PROOF_BYTES = 4096
 _BLOCK_BYTES = 2 << 20

@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.harness.home.home import Home
 from session_sync.harness.logs.log import open_log, read_header
 from session_sync.system.native import IS_WINDOWS, disk

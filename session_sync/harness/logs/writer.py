@@ -15,7 +15,7 @@ from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.log import Checkpoint, Log, Logs, Position, open_log
 from session_sync.system.files import replacing
 from session_sync.system.native import disk
-from session_sync.threads import in_parallel
+from session_sync.system.threads import in_parallel
 
 
 class LogWriter:

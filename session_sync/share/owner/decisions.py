@@ -4,18 +4,18 @@ import shutil
 from collections.abc import Container
 from typing import Any
 
-from session_sync.codes import Code
-from session_sync.credentials import Credential
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
+from session_sync.security.credentials import Credential
 from session_sync.share.authority import Share, ShareFile, readable_shares
 from session_sync.share.owner.lookup import find_viewer
 from session_sync.share.owner.previews import check_terms, refuse_if_stopped, terms_of
+from session_sync.share.owner.published_state import Served, owners_cache
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
-from session_sync.share.owner.served import Served, owners_cache
 from session_sync.share.owner.source import outgoing_for, source_of
-from session_sync.share.owner.standing import Pass, note_pass
+from session_sync.share.owner.status import Pass, note_pass
 from session_sync.share.wire.messages import Admission
 
 _AUDITED = {

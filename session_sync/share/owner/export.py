@@ -5,18 +5,18 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.codes import Code
-from session_sync.credentials import Credential
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import START, Cut, Summary
 from session_sync.machine.machine import Machine
+from session_sync.security.credentials import Credential
 from session_sync.share.owner.previews import session_to_share
 from session_sync.share.owner.source import title_for_viewers
 from session_sync.share.owner.streams import Packer
 from session_sync.share.redaction.outgoing import WITH_SUBAGENTS, Outgoing, Tally
-from session_sync.share.wire.bundle import BundleWriter, FileKey
 from session_sync.share.wire.messages import Stream
+from session_sync.share.wire.share_file import BundleWriter, FileKey
 from session_sync.system.files import replacing
 
 

@@ -6,17 +6,17 @@ from subprocess import Popen
 
 from msgspec import Struct
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import Busy, Problem, Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Busy, Problem, Trouble
 from session_sync.local.folders import Folders
 from session_sync.local.health import Told, news_among
 from session_sync.local.saved import SavedFile
 from session_sync.local.settings import Settings
 from session_sync.share.authority import ShareFile, live_shares
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
-from session_sync.share.owner.standing import Pass
-from session_sync.share.wire.pace import Pace
+from session_sync.share.owner.status import Pass
+from session_sync.share.wire.poll_interval import Pace
+from session_sync.system import cache
 from session_sync.system.processes import OURSELVES, start_apart
 
 

@@ -5,10 +5,8 @@ from itertools import chain
 import msgspec
 from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.credentials import masked
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
 from session_sync.harness.format.copying import derived_id
 from session_sync.harness.format.rows import event_row
 from session_sync.harness.format.tail import Arrival
@@ -16,8 +14,8 @@ from session_sync.harness.logs.creating import create_session
 from session_sync.harness.logs.log import LogChanged
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
-from session_sync.printable import one_line
-from session_sync.records import Title
+from session_sync.model.records import Title
+from session_sync.security.credentials import masked
 from session_sync.share.authority import Fork, Share, ShareFile, Viewer
 from session_sync.share.owner.source import outgoing_for, source_of, title_for_viewers
 from session_sync.share.redaction.redactor import without_deleted
@@ -25,8 +23,10 @@ from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.messages import SOURCE, Admission, Mailbox, Outcome, Request, current_fork, default_target
 from session_sync.share.wire.prompts import content_blocks
 from session_sync.share.wire.refusals import Refusal
+from session_sync.system import clock
 from session_sync.system.files import write_file
 from session_sync.system.locks import LockHeld
+from session_sync.text.printable import one_line
 
 MAX_WAITING = 20
 MAX_VIEWERS = 100

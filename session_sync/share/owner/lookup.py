@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.machine.lookup import folded
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFile, share_files

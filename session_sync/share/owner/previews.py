@@ -7,20 +7,21 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync import clock, sealing
-from session_sync.codes import Code
-from session_sync.credentials import credentials_in
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, UsageProblem
+from session_sync.harness.format.capabilities import refuse_unknown_format
 from session_sync.harness.format.history import Finding
-from session_sync.harness.format.loadable import refuse_unknown_format
 from session_sync.harness.logs.log import Log
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
+from session_sync.security import encryption
+from session_sync.security.credentials import credentials_in
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.source import outgoing_for, provider_fault, source_of, title_for_viewers
 from session_sync.share.redaction.outgoing import Tally
 from session_sync.share.sandbox.grant import is_private_place
+from session_sync.system import clock
 
 
 class Preview(Struct, frozen=True):
@@ -57,7 +58,7 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
         session=log.summary.header.id,
         session_created_at=log.summary.header.created_at,
         relay=check_relay(machine, relay),
-        secret=sealing.new_secret(),
+        secret=encryption.new_secret(),
         sessions_root=str(machine.home.sessions_root),
         workspace=os.path.realpath(log.cwd) if log.cwd else "",
         last_turn_at=log.summary.end.time,

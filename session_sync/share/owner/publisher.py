@@ -5,21 +5,20 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from session_sync import cache, clock, words
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
-from session_sync.git import faults
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.git import remote_errors
 from session_sync.git.branch import Branch, retrying_races
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Changes, Tree
 from session_sync.harness.format.history import START
 from session_sync.harness.logs.log import Log, LogChanged
 from session_sync.machine.machine import Machine
-from session_sync.sealing import Rejected
+from session_sync.security.encryption import Rejected
 from session_sync.share.authority import Share, ShareFile, Takedown, Viewer
 from session_sync.share.owner.intake import take_mailbox
+from session_sync.share.owner.published_state import Held, Published, Served, fingerprint_of
 from session_sync.share.owner.relays import link_of, refuse_sync_remote
-from session_sync.share.owner.served import Held, Published, Served, fingerprint_of
 from session_sync.share.owner.source import follow_source, outgoing_for, source_of, title_for_viewers
 from session_sync.share.owner.streams import Packer, rows_checked
 from session_sync.share.redaction.outgoing import Outgoing
@@ -27,6 +26,8 @@ from session_sync.share.wire.connection import owners_branch
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.messages import SOURCE, Door, Letter, Stream
 from session_sync.share.wire.relay import DOOR, FOLDERS, STOPPED, Envelopes
+from session_sync.system import cache, clock
+from session_sync.text import formatting
 
 _MOST_STRANGERS_PER_PASS = 200
 _CUT_EVERY = 25
@@ -97,7 +98,7 @@ class Publisher:
         # A history of its own, which leaves out what was damaged, or what may no longer be read.
         try:
             self._publish(Tree(branch, None, replacing=over), {}, "complete")
-        except faults.PushRejected:
+        except remote_errors.PushRejected:
             if not self._share.ended:
                 raise
             self._publish(Tree(branch, branch.fetch()), {}, "history-kept")
@@ -108,7 +109,7 @@ class Publisher:
             with self._file.editing() as share:
                 self._file.audit(Code.SHARE_STOPPED, "it was gone from the relay")
                 share.stopped, share.takedown = True, ""
-            raise faults.Stale
+            raise remote_errors.Stale
         try:
             door = self._envelopes.open_door(tree)
         except Rejected:
@@ -118,7 +119,7 @@ class Publisher:
                 self._share.serial, self._share.pending_serial = door.serial, 0
         elif door.is_recorded and door.serial > (self._share.serial or 0):
             message = "A copy of this machine serves it now, or this one was restored from a backup."
-            stop, forget = (words.run("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
+            stop, forget = (formatting.run("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
             raise Problem(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
 
     def _take_down(self, branch: Branch) -> None:
@@ -161,7 +162,7 @@ class Publisher:
         packed_for = _reach(share)
         with self._file.editing() as share:
             if _reach(share) != packed_for:
-                raise faults.Stale
+                raise remote_errors.Stale
             # This is saved before the push, so that a kill cannot make our own publication look like a copy's.
             serial = share.pending_serial = share.pending_serial or max(clock.now_ms(), (share.serial or 0) + 1)
         title = title_for_viewers(source, share.title) if source else ""
@@ -190,7 +191,7 @@ class Publisher:
         self._served = new
         if new.publications >= _CUT_EVERY and tree.tip:
             # Nobody reads a share's history. A host that refuses the cut, or a viewer's push, only puts it off.
-            with suppress(faults.PushRejected, faults.Stale):
+            with suppress(remote_errors.PushRejected, remote_errors.Stale):
                 new.tip = tree.branch.truncate(tree.tip, 1)
                 tree.branch.free_what_was_dropped()
             new.publications = 0
@@ -207,7 +208,7 @@ class Publisher:
                 elif fork := self._machine.logs.find(log_id):
                     self._pack(packer, share, fork, source, new)
             except LogChanged:
-                raise faults.Stale from None
+                raise remote_errors.Stale from None
             except Malformed as fault:
                 new.held[log_id] = Held(f"it cannot be read: {fault}")
         return source
@@ -238,10 +239,10 @@ class Publisher:
 
 def _delete_or_empty(branch: Branch) -> bool:
     """Tells whether the history went too. A host keeps its default branch, and may refuse a forced push."""
-    with suppress(faults.PushRejected):
+    with suppress(remote_errors.PushRejected):
         branch.delete()
         return True
-    with suppress(faults.PushRejected):
+    with suppress(remote_errors.PushRejected):
         _leave_only_a_sign(Tree(branch, None, replacing=branch.tips().get(branch.name)))
         return True
     _leave_only_a_sign(Tree(branch, branch.fetch()))

@@ -2,8 +2,8 @@
 
 import shutil
 
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem, UsageProblem
 from session_sync.git.address import parse_address
 from session_sync.git.tree import Tree
 from session_sync.machine.machine import Machine

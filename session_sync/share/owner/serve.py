@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import Busy, Problem, Trouble, contained
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Busy, Problem, Trouble, contained
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.share.authority import Share, ShareFile, share_files
-from session_sync.share.owner.served import Served
-from session_sync.share.owner.standing import Pass, knocks_at, note_pass
+from session_sync.share.owner.published_state import Served
+from session_sync.share.owner.status import Pass, knocks_at, note_pass
 from session_sync.share.wire.connection import branch_name, owners_branch, relay_errors
+from session_sync.system import cache
 from session_sync.system.locks import alone
 from session_sync.system.time_limits import time_limit
 

@@ -2,11 +2,11 @@
 
 import os
 
-from session_sync.credentials import masked
 from session_sync.harness.format.messages import DEEPSEEK, is_title_deleted
 from session_sync.harness.home.patches import settings_of
 from session_sync.harness.logs.log import Log
 from session_sync.machine.machine import Machine
+from session_sync.security.credentials import masked
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.redaction.outgoing import TO_READ, TO_RESUME, Outgoing
 from session_sync.share.redaction.relatives import conflict_sides

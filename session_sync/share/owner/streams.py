@@ -5,17 +5,17 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from session_sync.cache import fingerprint
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.harness.format.history import Cut
 from session_sync.harness.format.rows import BATCH_BYTES, Rows, parse
 from session_sync.harness.format.scanner import attachments_in
 from session_sync.harness.home.attachments import Attachments
-from session_sync.share.owner.served import Published
+from session_sync.share.owner.published_state import Published
 from session_sync.share.redaction.outgoing import Outgoing
 from session_sync.share.wire.messages import Chunk, Parcel, Stream
 from session_sync.share.wire.relay import wrap
-from session_sync.threads import in_parallel
+from session_sync.system.cache import fingerprint
+from session_sync.system.threads import in_parallel
 
 _SMALL_CHUNK_BYTES = BATCH_BYTES // 2
 _MOST_SMALL_CHUNKS = 16

@@ -15,9 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from session_sync import cache
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem, Trouble
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem, Trouble
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.format.messages import signature
 from session_sync.harness.format.rows import FORMATS, parse
@@ -38,6 +37,7 @@ from session_sync.share.sandbox.decider import turn_refusal
 from session_sync.share.wire.messages import SOURCE, Outcome, Request
 from session_sync.share.wire.prompts import content_blocks
 from session_sync.share.wire.refusals import Refusal
+from session_sync.system import cache
 from session_sync.system.files import make_private_folder
 from session_sync.system.locks import LockHeld
 from session_sync.system.native import IS_WINDOWS

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from session_sync.harness.logs.log import Log
-from session_sync.machine.births import Births
+from session_sync.machine.header_cache import Births
 from session_sync.machine.machine import Machine
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.errors import Busy
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Busy
 from session_sync.local.saved import SavedFile
 from session_sync.share.authority import ShareFile
 from session_sync.system.files import read_if_present, write_file

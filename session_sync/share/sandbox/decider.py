@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
-from session_sync.codes import Code
+from session_sync.errors.codes import Code
 from session_sync.share.authority import Share, ShareFile
 from session_sync.share.sandbox.changes import LARGEST_FILE_BYTES, ViewerWrites
 from session_sync.share.sandbox.grant import PATH_ARGUMENTS, SEARCHES, WRITES, Grant, tools_of

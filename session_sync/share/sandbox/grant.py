@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from session_sync.git.ignoring import Checkout
+from session_sync.git.gitignore import Checkout
 from session_sync.share.authority import Share
 
 PATH_ARGUMENTS = {

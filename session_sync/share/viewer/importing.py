@@ -8,13 +8,12 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from session_sync import clock
-from session_sync.codes import Code
-from session_sync.errors import Malformed, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.harness.format.capabilities import NAME_THE_RELEASE
 from session_sync.harness.format.copying import Renaming
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Attachment, Summary
-from session_sync.harness.format.loadable import NAME_THE_RELEASE
 from session_sync.harness.format.rows import Rows, encode_line
 from session_sync.harness.format.scanner import Scanner, attachment_of
 from session_sync.harness.format.tail import Arrival, Notice
@@ -22,11 +21,12 @@ from session_sync.harness.logs.creating import create_session
 from session_sync.harness.logs.log import Log
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
-from session_sync.printable import one_line
-from session_sync.records import Title
-from session_sync.share.viewer.disclosed import Disclosed
+from session_sync.model.records import Title
 from session_sync.share.viewer.reading import stream_of
+from session_sync.share.viewer.shared_session import Disclosed
 from session_sync.share.wire.messages import Stream
+from session_sync.system import clock
+from session_sync.text.printable import one_line
 
 
 def import_copy(machine: Machine, shared: Disclosed, fork: str | None, folder: str) -> Log:

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, field
 
-from session_sync.codes import Code
+from session_sync.errors.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.share.wire.link import Link, parse_link

@@ -2,15 +2,15 @@
 
 from contextlib import suppress
 
-from session_sync import words
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
 from session_sync.machine.lookup import folded
+from session_sync.share.viewer.connection import visiting
 from session_sync.share.viewer.joined import Joined, all_joined
-from session_sync.share.viewer.visit import visiting
 from session_sync.share.wire.link import Link, is_link, parse_link
 from session_sync.share.wire.refusals import Refusal
+from session_sync.text import formatting
 
 
 def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
@@ -33,7 +33,7 @@ def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
         going_on = {link.owner for link in matches if guesses and not known[link].has_ended}
         matches = [link for link in matches if not (known[link].has_ended and link.owner in going_on)]
     if len(matches) != 1:
-        choices = ", ".join(words.named(link.id[:8], each.title) for link, each in known.items())
+        choices = ", ".join(formatting.named(link.id[:8], each.title) for link, each in known.items())
         code = Code.AMBIGUOUS_SHARE if matches else Code.UNKNOWN_SHARE
         raise Problem(code, f'"{text}" does not name one of the shares that you joined.', f"Use one of: {choices}")
     return matches[0]

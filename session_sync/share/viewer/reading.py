@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from session_sync.codes import Code
-from session_sync.printable import one_line
-from session_sync.share.viewer.disclosed import Disclosed
+from session_sync.errors.codes import Code
+from session_sync.share.viewer.shared_session import Disclosed
 from session_sync.share.wire.messages import Stream
 from session_sync.share.wire.refusals import Refusal
+from session_sync.text.printable import one_line
 from session_sync.transcript.items import Item, Transcript, with_subagents
 from session_sync.transcript.reader import items_in
 

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, UsageProblem
 from session_sync.local.folders import Folders
-from session_sync.printable import one_line
-from session_sync.progress import Progress
+from session_sync.share.viewer.connection import Visit
 from session_sync.share.viewer.reading import find_fork, stream_of, turns_of
-from session_sync.share.viewer.visit import Visit
 from session_sync.share.viewer.watching import watch
 from session_sync.share.wire.link import Link
 from session_sync.share.wire.messages import (
@@ -27,6 +25,8 @@ from session_sync.share.wire.messages import (
 )
 from session_sync.share.wire.prompts import content_blocks
 from session_sync.share.wire.refusals import REFUSALS, Refusal
+from session_sync.system.progress import Progress
+from session_sync.text.printable import one_line
 from session_sync.transcript.items import Item
 
 _MOST_ATTACHMENTS = 4

@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
-from session_sync.share.viewer.disclosed import Disclosed
+from session_sync.share.viewer.connection import Visit, visiting
 from session_sync.share.viewer.reading import fork_heading, held_note, stream_of, transcript_of, turns_of
-from session_sync.share.viewer.visit import Visit, visiting
+from session_sync.share.viewer.shared_session import Disclosed
 from session_sync.share.wire.link import Link
 from session_sync.share.wire.messages import Stream
-from session_sync.share.wire.pace import Pace
+from session_sync.share.wire.poll_interval import Pace
 from session_sync.transcript.items import Item
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.git.address import Address, parse_address
 from session_sync.git.branch import Access, Branch
 from session_sync.git.remote import open_branch

@@ -8,10 +8,10 @@ from nacl.exceptions import CryptoError
 from nacl.public import SealedBox
 from nacl.signing import SigningKey, VerifyKey
 
-from session_sync.codes import Code
-from session_sync.errors import Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
 from session_sync.local.folders import Folders
-from session_sync.sealing import Rejected
+from session_sync.security.encryption import Rejected
 from session_sync.system.files import read_if_present, write_file
 from session_sync.system.locks import locked
 

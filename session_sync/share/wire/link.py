@@ -6,8 +6,8 @@ import re
 
 from msgspec import Struct
 
-from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 
 PREFIX = "session-sync:share/1/"
 _ID, _OWNER, _SECRET, _RELAY = slice(0, 8), slice(8, 40), slice(40, 72), slice(72, None)

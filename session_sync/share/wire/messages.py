@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from session_sync.codes import Code
+from session_sync.errors.codes import Code
 from session_sync.harness.format.rows import MAX_ROW_BYTES, Count, Header
 
 SOURCE = "source"

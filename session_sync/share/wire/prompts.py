@@ -3,12 +3,12 @@
 import base64
 from typing import Any
 
-from session_sync.codes import Code
-from session_sync.credentials import credentials_in
+from session_sync.errors.codes import Code
 from session_sync.harness.home.attachments import image_type
-from session_sync.printable import one_line
+from session_sync.security.credentials import credentials_in
 from session_sync.share.wire.messages import MAX_ATTACHMENT_BYTES, Request, Upload
 from session_sync.share.wire.refusals import Refusal
+from session_sync.text.printable import one_line
 
 _MAX_TEXT_FILE_BYTES = 256 << 10
 

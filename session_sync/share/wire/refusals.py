@@ -1,7 +1,7 @@
 """Every state and refusal that a viewer can meet: a stable code, a sentence, and what to do."""
 
-from session_sync.codes import Code
-from session_sync.errors import Exit, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Exit, Problem
 
 _ASK = "Ask the owner."
 _AGAIN = "Look again later: session-sync share status"

@@ -10,11 +10,11 @@ stopped           alone on the branch of a stopped share, where the host will no
 import hashlib
 import hmac
 
-from session_sync import sealing
-from session_sync.errors import Malformed
+from session_sync.errors.exceptions import Malformed
 from session_sync.git.objects import deflate, inflate
 from session_sync.git.tree import Tree
-from session_sync.sealing import Rejected
+from session_sync.security import encryption
+from session_sync.security.encryption import Rejected
 from session_sync.share.wire import crypto
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.link import Link
@@ -37,10 +37,10 @@ class Envelopes:
         return hmac.new(self._link.secret, viewer, "sha256").hexdigest()[:32]
 
     def close_door(self, door: Door) -> bytes:
-        return sealing.encrypt(self._link.secret, self._me.sign(self._purpose("door"), door))
+        return encryption.encrypt(self._link.secret, self._me.sign(self._purpose("door"), door))
 
     def open_door(self, tree: Tree) -> Door:
-        signed = sealing.decrypt(self._link.secret, _read(tree, DOOR, 4096))
+        signed = encryption.decrypt(self._link.secret, _read(tree, DOOR, 4096))
         return crypto.verify(self._purpose("door"), signed, Door, author=self._link.owner)[1]
 
     def close_mailbox(self, mailbox: Mailbox) -> bytes:
@@ -65,13 +65,13 @@ class Envelopes:
 
 
 def wrap(data: bytes) -> tuple[Parcel, bytes]:
-    key = sealing.new_secret()
-    encrypted = sealing.encrypt(key, deflate([data]))
+    key = encryption.new_secret()
+    encrypted = encryption.encrypt(key, deflate([data]))
     return Parcel(hashlib.sha256(encrypted).hexdigest(), key, len(data)), encrypted
 
 
 def unwrap(encrypted: bytes, parcel: Parcel) -> bytes:
-    return inflate(sealing.decrypt(parcel.key, vouched_for(encrypted, parcel)), parcel.size)
+    return inflate(encryption.decrypt(parcel.key, vouched_for(encrypted, parcel)), parcel.size)
 
 
 def vouched_for(encrypted: bytes, parcel: Parcel) -> bytes:

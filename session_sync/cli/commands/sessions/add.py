@@ -5,20 +5,20 @@ from typing import Annotated
 
 import typer
 
-from session_sync import words
 from session_sync.actions.sessions.add import record_picks
-from session_sync.actions.sessions.picked import Picked
+from session_sync.actions.sessions.named import Picked
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, can_ask, command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
-from session_sync.codes import Code
 from session_sync.engine.report import SessionView
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 from session_sync.machine.lookup import find_workspace
 from session_sync.machine.machine import Machine
-from session_sync.standing import Standing
+from session_sync.model.sync_state import Standing
+from session_sync.text import formatting
 
 _MOST_NAMED = 20
 
@@ -65,14 +65,14 @@ def add(
 
 def _announcement(picked: list[Picked], followed: list[str]) -> list[Block]:
     lines: list[Block] = [
-        f"Added {words.named(each.label, each.title)}." if each.is_change else f"{each.label} is already selected."
+        f"Added {formatting.named(each.label, each.title)}." if each.is_change else f"{each.label} is already selected."
         for each in picked
     ]
     if len(picked) > _MOST_NAMED:
-        lines = [f"Added {words.count(len(picked), 'session')}."]
+        lines = [f"Added {formatting.count(len(picked), 'session')}."]
     if followed:
-        places = words.listed([*map(words.path, followed)]) or "any workspace"
-        ending = words.run("unfollow", followed[0] or "--all")
+        places = formatting.listed([*map(formatting.path, followed)]) or "any workspace"
+        ending = formatting.run("unfollow", followed[0] or "--all")
         lines.append(f"New sessions in {places} are sent once they have a turn. To end that: {ending}")
     left_out = "Blank, selected, removed and archived ones are left out, and so are those of another repository."
     return lines or [f"There is no session to add. {left_out}"]
@@ -81,5 +81,5 @@ def _announcement(picked: list[Picked], followed: list[str]) -> list[Block]:
 def _caveats(picked: Picked, unsettled: list[SessionView]) -> Iterator[str]:
     if any(view.id == picked.id and view.state == Standing.WAITING for view in unsettled):
         yield "It has no closed turn yet; it goes with the first sync after one ends."
-    yield f"Only the conversation travels, not the files in {words.path(picked.folder)}."
+    yield f"Only the conversation travels, not the files in {formatting.path(picked.folder)}."
     yield "A fork of it is a session of its own, and is not synced until you add it."

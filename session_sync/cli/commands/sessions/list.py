@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from session_sync import clock, words
 from session_sync.actions.sessions.listing import Listed, list_sessions
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result, Row, Table
 from session_sync.machine.machine import Machine
+from session_sync.system import clock
+from session_sync.text import formatting
 
 _DEFAULT_LIMIT = 20
 
@@ -32,7 +33,9 @@ def list_(
     blocks: list[Block] = [table]
     if not shown:
         blocks = [
-            f'No session matches "{text}".' if text else f"There are no sessions in {words.path(machine.home.path)}."
+            f'No session matches "{text}".'
+            if text
+            else f"There are no sessions in {formatting.path(machine.home.path)}."
         ]
     if len(found) > len(shown):
         blocks.append(f"Newest {len(shown)}. Search with: session-sync list TEXT    All: session-sync list --limit 0")
@@ -42,10 +45,10 @@ def list_(
 def _row(listed: Listed) -> Row:
     session, file = listed.session, listed.session.listing
     title = session.title if session.description.header else "(cannot be read)"
-    age = words.age(time.time() - file.modified)
+    age = formatting.age(time.time() - file.modified)
     waiting = sum(len(each.waiting) for each in listed.shares)
     marks = [listed.state or "", "shared" if listed.shares else "", f"{waiting} asking" if waiting else ""]
-    return listed.label, age, words.size(file.size), ", ".join(filter(None, marks)) or "-", listed.workspace, title
+    return listed.label, age, formatting.size(file.size), ", ".join(filter(None, marks)) or "-", listed.workspace, title
 
 
 def _described(listed: Listed) -> dict[str, object]:

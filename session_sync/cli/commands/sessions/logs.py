@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from session_sync import clock
 from session_sync.cli.command import command
 from session_sync.cli.completion import AnySession
 from session_sync.cli.execution import Run
@@ -12,6 +11,7 @@ from session_sync.cli.output.render import Result, Table
 from session_sync.local import journal
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
+from session_sync.system import clock
 
 _DEFAULT_LIMIT = 20
 

@@ -6,7 +6,7 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.advice import pending_advice, pending_groups, placing_command
 from session_sync.cli.output.render import Result
 from session_sync.machine.machine import Machine
-from session_sync.standing import Standing
+from session_sync.model.sync_state import Standing
 
 
 @command

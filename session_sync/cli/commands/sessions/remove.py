@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from session_sync import words
-from session_sync.actions.sessions.picked import Picked, find_picked
+from session_sync.actions.sessions.named import Picked, find_picked
 from session_sync.actions.sessions.remove import Loss, foresee_purge, record_removal
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, Yes, command, confirm
@@ -13,7 +12,8 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
 from session_sync.cli.syncing import then_sync
 from session_sync.machine.machine import Machine
-from session_sync.printable import line_by_line
+from session_sync.text import formatting
+from session_sync.text.printable import line_by_line
 
 
 @command
@@ -45,15 +45,15 @@ def remove(
     blocks = [*result.blocks] if changed or purge else []
     for each in picked:
         if each.id not in changed and not machine.load_selection().record_of(each.id).state.is_stored:
-            blocks.append(f"{words.named(each.label, each.title)} is not in the repository, and will not be sent.")
+            blocks.append(f"{formatting.named(each.label, each.title)} is not in the repository, and will not be sent.")
     if foresight:
         hosts = sorted({host for event in report.events for host in event.holders})
         relatives = foresight.relatives
-        where = f", such as {words.listed(hosts)}" if hosts else ""
+        where = f", such as {formatting.listed(hosts)}" if hosts else ""
         blocks += [
             f"Your other sessions are intact. Copies remain on every machine that received it{where}.",
             *(
-                [f"Still in the repository, with some of the same turns: {words.listed(relatives)}."]
+                [f"Still in the repository, with some of the same turns: {formatting.listed(relatives)}."]
                 if relatives
                 else []
             ),
@@ -66,18 +66,22 @@ def remove(
 def _purge_warning(machine: Machine, picked: list[Picked], losses: dict[str, Loss] | None) -> list[str]:
     from session_sync.share.authority import live_shares
 
-    names = words.listed([words.named(each.label, each.title) for each in picked])
+    names = formatting.listed([formatting.named(each.label, each.title) for each in picked])
     lines = [f"This stops syncing {names} on every machine and erases the repository's history."]
     if losses is None:
         lines.append("The repository cannot be asked now. Whatever it has that this machine lacks is erased too.")
     for each in picked:
         if loss := (losses or {}).get(each.id):
-            turns = "all its turns" if loss.turns is None else words.count(loss.turns, "turn") if loss.turns else ""
+            turns = (
+                "all its turns" if loss.turns is None else formatting.count(loss.turns, "turn") if loss.turns else ""
+            )
             parts = [*filter(None, [turns]), *(f"the conflict copy from {host}" for host in loss.copies)]
-            lines += [f"Of {each.label}, that erases what this machine lacks: {words.listed(parts)}."] if parts else []
+            lines += (
+                [f"Of {each.label}, that erases what this machine lacks: {formatting.listed(parts)}."] if parts else []
+            )
     for share in live_shares(machine.folders.shares):
         if share.session in {each.id for each in picked}:
             lines.append(
-                f"Share {share.id[:8]} still publishes it. To end that: {words.run('share', 'stop', share.id[:8])}"
+                f"Share {share.id[:8]} still publishes it. To end that: {formatting.run('share', 'stop', share.id[:8])}"
             )
     return lines

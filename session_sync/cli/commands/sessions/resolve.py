@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from session_sync import words
 from session_sync.actions.sessions.resolve import archive_the_other
 from session_sync.actions.sessions.resolve import resolve as keep_both
 from session_sync.cli.command import command
@@ -13,11 +12,12 @@ from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result, Table
 from session_sync.cli.syncing import then_sync
-from session_sync.engine.apply.salvage import Salvaged
-from session_sync.errors import Exit
+from session_sync.engine.apply.repair import Salvaged
+from session_sync.errors.exceptions import Exit
 from session_sync.machine.machine import Machine
+from session_sync.model.sync_state import Side
 from session_sync.share.authority import live_shares
-from session_sync.standing import Side
+from session_sync.text import formatting
 
 
 @command
@@ -39,13 +39,15 @@ def resolve(
         whose = "this machine's" if kept is Side.MINE else "the repository's"
         return then_sync(run, [f"The log will be {whose} version on both sides."], version=kept)[0]
     if isinstance(kept, Salvaged):
-        lost = [f"{words.count(kept.lost_turns, 'later turn')} could not be kept in it."] if kept.lost_turns else []
-        repaired = f"Rebuilt the log, with {words.count(kept.turns, 'turn')}."
-        saved = f"The damaged file is kept whole, as {words.path(kept.original)}."
+        lost = (
+            [f"{formatting.count(kept.lost_turns, 'later turn')} could not be kept in it."] if kept.lost_turns else []
+        )
+        repaired = f"Rebuilt the log, with {formatting.count(kept.turns, 'turn')}."
+        saved = f"The damaged file is kept whole, as {formatting.path(kept.original)}."
         return then_sync(run, [repaired, *lost, saved], salvaged=kept)[0]
     labels = machine.labels(machine.load_state())
     rows = [
-        (labels.of(each.id), f"{each.host or 'the repository'}'s {words.count(each.turns, 'turn')}", each.title)
+        (labels.of(each.id), f"{each.host or 'the repository'}'s {formatting.count(each.turns, 'turn')}", each.title)
         for each in kept
     ]
     is_selected = machine.load_selection().has(kept[-1].id)
@@ -63,9 +65,9 @@ def resolve(
         return then_sync(run, lead, about=[each.id for each in kept], kept=kept, archived=loser.id)[0]
     label = labels.of(loser.id)
     advice = [
-        f"{words.named(label, loser.title)} is not archived yet.",
+        f"{formatting.named(label, loser.title)} is not archived yet.",
         "Archive it in the harness."
         if machine.registry()
-        else f"A harness has no archive until dsh web has run. To stop syncing it: {words.run_on('remove', label)}",
+        else f"A harness has no archive until dsh web has run. To stop syncing it: {formatting.run_on('remove', label)}",
     ]
     return replace(result, blocks=[*result.blocks, *advice], exit_code=result.exit_code or Exit.NEEDS_USER)

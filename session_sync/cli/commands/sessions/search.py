@@ -5,15 +5,16 @@ from typing import Annotated
 
 import typer
 
-from session_sync import clock, words
 from session_sync.actions.sessions.search import Search, SessionHits
 from session_sync.cli.command import command
 from session_sync.cli.completion import workspaces
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Highlighted, Result, Styled
-from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 from session_sync.machine.machine import Machine
+from session_sync.system import clock
+from session_sync.text import formatting
 from session_sync.transcript.index import Hit
 
 _DEFAULT_LIMIT = 20
@@ -48,7 +49,7 @@ def search(
         blocks.append(f"These are the newest {limit} sessions that have it. For all, add --limit 0.")
     if shown:
         place = ["--turn", str(shown[0].hits[0].origin.turn), *([] if shown[0].is_here else ["--remote"])]
-        blocks.append(f"To read one: {words.run_on('show', labels.of(shown[0].id), *place)}")
+        blocks.append(f"To read one: {formatting.run_on('show', labels.of(shown[0].id), *place)}")
     else:
         blocks.append("Nothing was found." + ("" if tools else " To search tool calls and output too, add --tools."))
     unread = [f"{labels.of(each)} was not searched: {why}" for each, why in searching.unread.items()]
@@ -69,7 +70,7 @@ def _moment(text: str | None) -> int:
 
 def _lines(session: SessionHits, label: str, *, is_brief: bool) -> list[Block]:
     place = "" if session.is_here else " (in the repository)"
-    blocks: list[Block] = [Styled(words.named(label, session.title) + place, "bold")]
+    blocks: list[Block] = [Styled(formatting.named(label, session.title) + place, "bold")]
     for hit in session.hits[: _SHOWN_PER_SESSION if is_brief else None]:
         lead = f"  turn {hit.origin.turn}, {hit.origin.speaker}: "
         blocks.append(Highlighted(lead + hit.line, len(lead) + hit.start, len(lead) + hit.end))

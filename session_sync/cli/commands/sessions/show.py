@@ -10,8 +10,8 @@ from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
-from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.transcript.items import without_secrets

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from session_sync import clock, words
 from session_sync.actions.sessions.status import Overview, overview
 from session_sync.cli.command import command
 from session_sync.cli.completion import AnySession
@@ -12,13 +11,15 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.advice import advice_for, summary_of
 from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
 from session_sync.cli.output.report import needs_of
-from session_sync.codes import Code
-from session_sync.errors import Exit, Problem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Exit, Problem
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
-from session_sync.share.owner.standing import Sharing, sharing_now
-from session_sync.standing import Standing
+from session_sync.model.sync_state import Standing
+from session_sync.share.owner.status import Sharing, sharing_now
+from session_sync.system import clock
 from session_sync.system.files import names_in
+from session_sync.text import formatting
 
 _MOST_DESCRIBED = 3
 
@@ -41,7 +42,9 @@ def status(
     seen = overview(machine, state, session_id)
     if session_id and not seen.sessions:
         label = machine.labels(state).of(session_id)
-        raise Problem(Code.NOT_SELECTED, f"{label} is not being synced.", f"To sync it: {words.run_on('add', label)}")
+        raise Problem(
+            Code.NOT_SELECTED, f"{label} is not being synced.", f"To sync it: {formatting.run_on('add', label)}"
+        )
     needy = sum(view.needs_user for view in seen.sessions)
     blocks = [*_headline(seen, needy), *([] if check else [*_tree(seen), *_notes(seen)]), *advice_for(seen.sessions)]
     blocks += [line for each in seen.warnings for line in (Styled(each.message, "yellow"), each.remedy)]
@@ -63,30 +66,30 @@ def _only_shares(run: Run, *, check: bool) -> Result:
 
 
 def _headline(seen: Overview, needy: int) -> list[Block]:
-    synced = f"Last synced {words.ago(seen.last_success)}" if seen.last_success else "Never synced"
-    cleaned = f"; last cleanup {words.ago(seen.last_cleanup)}" if seen.last_cleanup else ""
-    lead = f"{words.count(len(seen.sessions), 'session')} selected."
+    synced = f"Last synced {formatting.ago(seen.last_success)}" if seen.last_success else "Never synced"
+    cleaned = f"; last cleanup {formatting.ago(seen.last_cleanup)}" if seen.last_cleanup else ""
+    lead = f"{formatting.count(len(seen.sessions), 'session')} selected."
     if needy:
-        lead = f"{words.count(needy, 'session')} {'needs' if needy == 1 else 'need'} you."
-    timer = f"; the timer runs {words.every(seen.timer_minutes)}" if seen.timer_minutes else ""
+        lead = f"{formatting.count(needy, 'session')} {'needs' if needy == 1 else 'need'} you."
+    timer = f"; the timer runs {formatting.every(seen.timer_minutes)}" if seen.timer_minutes else ""
     blocks: list[Block] = [f"{lead} {synced}{cleaned}{timer}."]
     if seen.stalled_seconds:
-        alarm = f"NOT SYNCED FOR {words.duration(seen.stalled_seconds).upper()}."
+        alarm = f"NOT SYNCED FOR {formatting.duration(seen.stalled_seconds).upper()}."
         blocks.append(
             Styled(alarm if seen.failure else f"{alarm} The timer is not running: session-sync doctor", "bold red")
         )
     if failure := seen.failure:
-        since = f"{clock.local_time(failure.since)} ({words.duration(clock.seconds_since(failure.since))})"
+        since = f"{clock.local_time(failure.since)} ({formatting.duration(clock.seconds_since(failure.since))})"
         blocks += [
-            Styled(f"Failing since {since}: {words.count(failure.runs, 'run')} so far.", "red"),
+            Styled(f"Failing since {since}: {formatting.count(failure.runs, 'run')} so far.", "red"),
             failure.message,
             failure.remedy,
         ]
     if seen.unsent_turns:
-        holders = words.count(sum(bool(view.unsent_turns) for view in seen.sessions), "session")
-        blocks.append(f"Only on this machine: {words.count(seen.unsent_turns, 'turn')} in {holders}.")
+        holders = formatting.count(sum(bool(view.unsent_turns) for view in seen.sessions), "session")
+        blocks.append(f"Only on this machine: {formatting.count(seen.unsent_turns, 'turn')} in {holders}.")
     if seen.unsent_edits:
-        blocks.append(f"Not in the repository yet: {words.count(seen.unsent_edits, 'change')} to the selection.")
+        blocks.append(f"Not in the repository yet: {formatting.count(seen.unsent_edits, 'change')} to the selection.")
     if not seen.enabled:
         blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
     return blocks
@@ -104,24 +107,24 @@ def _machines(seen: Overview) -> list[Block]:
     rows: list[tuple[Row, str]] = []
     for each in seen.machines:
         note = "this machine" if each.is_this_one else "" if each.has_the_key else "not back since the key changed"
-        row = each.host, each.release, f"last wrote {words.ago(each.last_write)}", note
+        row = each.host, each.release, f"last wrote {formatting.ago(each.last_write)}", note
         rows.append((row, "" if each.has_the_key else "yellow"))
     return [Outline({"Machines": rows})] if rows else []
 
 
 def _shares(sharing: Sharing) -> list[Block]:
-    rows = [((each.id[:8], words.count(each.viewers, "viewer"), each.title), "") for each in sharing.shares]
+    rows = [((each.id[:8], formatting.count(each.viewers, "viewer"), each.title), "") for each in sharing.shares]
     return [*([Outline({"Shared": list(rows)})] if rows else []), *needs_of(sharing.as_pass())]
 
 
 def _notes(seen: Overview) -> list[Block]:
-    folders = [words.path(rule.folder) if rule.folder else "every workspace" for rule in seen.rules]
-    blocks: list[Block] = [f"New sessions are picked in {words.listed(folders)}."] if folders else []
+    folders = [formatting.path(rule.folder) if rule.folder else "every workspace" for rule in seen.rules]
+    blocks: list[Block] = [f"New sessions are picked in {formatting.listed(folders)}."] if folders else []
     if seen.archived:
-        blocks.append(f"Archived, and still in the repository: {words.count(seen.archived, 'session')}.")
+        blocks.append(f"Archived, and still in the repository: {formatting.count(seen.archived, 'session')}.")
     if forks := seen.unsynced_forks:
-        adding = words.run("add", *forks[:_MOST_DESCRIBED])
-        blocks.append(f"Not synced: {words.count(len(forks), 'fork')} of selected sessions. To add: {adding}")
+        adding = formatting.run("add", *forks[:_MOST_DESCRIBED])
+        blocks.append(f"Not synced: {formatting.count(len(forks), 'fork')} of selected sessions. To add: {adding}")
     differing = [view for view in seen.sessions if view.differences]
     for view in differing[:_MOST_DESCRIBED]:
         blocks += [

@@ -4,15 +4,15 @@ from typing import Annotated
 
 import typer
 
-from session_sync import words
 from session_sync.actions.sessions.add import end_rules
 from session_sync.cli import completion
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
-from session_sync.codes import Code
-from session_sync.errors import UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UsageProblem
 from session_sync.machine.machine import Machine
+from session_sync.text import formatting
 
 
 @command
@@ -27,6 +27,6 @@ def unfollow(
     if everything == (workspace is not None):
         raise UsageProblem(Code.NOTHING_NAMED, "Name one workspace, or use --all.", "See: session-sync status")
     left = end_rules(Machine(run.folders), workspace)
-    places = words.listed([words.path(folder) or "every workspace" for folder in left])
+    places = formatting.listed([formatting.path(folder) or "every workspace" for folder in left])
     rest = f"New sessions are still picked in {places}." if left else "New sessions stay here until you add them."
     return Result({"follows": left}, [f"Ended the rule. {rest}"])

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from session_sync import words
 from session_sync.actions.setup.cleanup import DISPLACED_DAYS, Freeable, clean
 from session_sync.cli.command import Yes, command, confirm_at_a_terminal
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result
-from session_sync.engine.cuts import cancel_purges
+from session_sync.engine.truncation import cancel_purges
 from session_sync.machine.machine import Machine
-from session_sync.printable import line_by_line
+from session_sync.text import formatting
+from session_sync.text.printable import line_by_line
 
 
 @command
@@ -40,7 +40,7 @@ def cleanup(
         )
         return Result({"cut": False, "cancelled": cancelled}, [line])
     keep = keep or machine.settings.cleanup.keep_commits
-    commits = words.count(keep, "commit")
+    commits = formatting.count(keep, "commit")
 
     def agree(archived: list[Freeable], displaced: list[Path]) -> bool:
         lines = [f"This rewrites the repository's history, of which the newest {commits} will be left."]
@@ -62,9 +62,11 @@ def cleanup(
 
 
 def _named(session: Freeable) -> str:
-    return words.named(session.label, session.title) + ("" if session.is_whole_here else " (not whole on this machine)")
+    return formatting.named(session.label, session.title) + (
+        "" if session.is_whole_here else " (not whole on this machine)"
+    )
 
 
 def _old_files(displaced: list[Path]) -> str:
-    folder = words.path(displaced[0].parents[1])
-    return f"{words.count(len(displaced), 'file')} older than {DISPLACED_DAYS} days in {folder}"
+    folder = formatting.path(displaced[0].parents[1])
+    return f"{formatting.count(len(displaced), 'file')} older than {DISPLACED_DAYS} days in {folder}"

@@ -3,7 +3,6 @@
 import typer
 from msgspec.structs import asdict
 
-from session_sync import words
 from session_sync.actions.setup import companion as action
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
@@ -11,6 +10,7 @@ from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.harness.companion.setup import companion_status, remove_companion
 from session_sync.harness.home.patches import PATCH_NAME
 from session_sync.machine.machine import Machine
+from session_sync.text import formatting
 
 companion = typer.Typer(
     help="A small harness plugin. It sends a turn when it ends, and looks for newer ones before a prompt."
@@ -29,7 +29,7 @@ def install_for(machine: Machine) -> Result:
     when = (
         "Restart dsh web to load the new one." if done.needs_restart else "A running dsh web loads it within seconds."
     )
-    blocks: list[Block] = [f"Installed the companion, with one entry in {words.path(home / PATCH_NAME)}. {when}"]
+    blocks: list[Block] = [f"Installed the companion, with one entry in {formatting.path(home / PATCH_NAME)}. {when}"]
     for warning in done.warnings:
         blocks += [Styled(warning.message, "yellow"), warning.remedy]
     return Result(asdict(companion_status(home)) | {"warnings": done.warnings}, blocks, is_news=bool(done.warnings))
@@ -45,7 +45,7 @@ def status(run: Run) -> Result:
     if not (found.installed and found.current):
         fault = "Its module is missing, or from another release" if found.installed else "Not installed"
         return Result(found, [f"{fault}. Run: session-sync companion install"])
-    return Result(found, [f"Installed, and loaded by {words.count(found.hosts, 'running host')}."])
+    return Result(found, [f"Installed, and loaded by {formatting.count(found.hosts, 'running host')}."])
 
 
 @companion.command()

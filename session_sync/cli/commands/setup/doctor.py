@@ -8,7 +8,7 @@ from session_sync.actions.setup.doctor import run_checks
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Result, Table
-from session_sync.errors import Exit
+from session_sync.errors.exceptions import Exit
 from session_sync.schedule.trial import Grade
 
 

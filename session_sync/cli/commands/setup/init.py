@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from session_sync import words
 from session_sync.actions.setup.encryption import note_key_shown
 from session_sync.actions.setup.init import initialize
 from session_sync.cli.command import can_ask, command
@@ -16,12 +15,13 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.keys import new_key_blocks
 from session_sync.cli.output.render import Block, Result, Row, Styled, Table
 from session_sync.cli.syncing import then_sync
-from session_sync.errors import Problem, explained
+from session_sync.errors.exceptions import Problem, explained
 from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.harness.home.home import Home
 from session_sync.machine.lookup import folded
 from session_sync.machine.machine import Machine
 from session_sync.system.native import shell
+from session_sync.text import formatting
 
 _TO_RECEIVE = [
     ("Find their projects:", "session-sync workspace scan FOLDER"),
@@ -65,11 +65,11 @@ def init(
         ask_for_key=ask_for_key,
         ask_for_home=partial(_ask_for_home, run) if can_ask(run) else None,
     )
-    here = f"{words.count(found.sessions_here, 'session')} in {words.path(found.harness_home)}"
-    content = f"has {words.count(found.sessions_there, 'session')}" if found.sessions_there else "is empty"
+    here = f"{formatting.count(found.sessions_here, 'session')} in {formatting.path(found.harness_home)}"
+    content = f"has {formatting.count(found.sessions_there, 'session')}" if found.sessions_there else "is empty"
     access = "but you cannot push to it" if found.read_only else "and you can push to it"
     blocks: list[Block] = [
-        f"Connected to {words.path(found.remote)}. The repository {content}, {access}.",
+        f"Connected to {formatting.path(found.remote)}. The repository {content}, {access}.",
         *([found.read_only.message, found.read_only.remedy] if found.read_only else []),
         *(["Its list of sessions could not be read, and was rebuilt from those it stores."] if found.rebuilt else []),
         f'This machine is "{found.host}", with {here}.',
@@ -77,8 +77,8 @@ def init(
     ]
     if found.moved_from:
         blocks += [
-            f"It takes the place of {words.path(found.moved_from)}, which you can delete once no machine uses it.",
-            f"On your other machines, run: {words.run('init', found.remote)}",
+            f"It takes the place of {formatting.path(found.moved_from)}, which you can delete once no machine uses it.",
+            f"On your other machines, run: {formatting.run('init', found.remote)}",
         ]
     if found.key:
         blocks += new_key_blocks(found.key)
@@ -91,7 +91,7 @@ def init(
     installed, steps = _offer_the_rest(run)
     blocks += installed
     if found.to_refill:
-        lead = [*blocks, f"Filling it with the {words.count(found.to_refill, 'session')} that you had selected."]
+        lead = [*blocks, f"Filling it with the {formatting.count(found.to_refill, 'session')} that you had selected."]
         return then_sync(run, lead, connected=found)[0]
     steps.insert(0, ("Pick a session:", "session-sync list"))
     steps[:0] = _TO_RECEIVE if found.sessions_there else []
@@ -112,7 +112,7 @@ def _ask_for_key(run: Run) -> str:
 
 def _ask_for_home(run: Run, homes: list[Path]) -> Path:
     rows: list[Row] = [
-        (str(number), words.count(len(Home(home).ids()), "session"), words.path(home))
+        (str(number), formatting.count(len(Home(home).ids()), "session"), formatting.path(home))
         for number, home in enumerate(homes, 1)
     ]
     run.say("The harness has several homes on this computer, and one of them can be synced.", Table(rows, indent="  "))
@@ -145,5 +145,5 @@ def _offer_the_rest(run: Run) -> tuple[list[Block], list[Row]]:
                 continue
             except Problem as problem:
                 blocks += [Styled(problem.message, "yellow"), problem.remedy]
-        steps.append((f"{gain}:", words.run(group, "install")))
+        steps.append((f"{gain}:", formatting.run(group, "install")))
     return blocks, steps

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from session_sync import words
 from session_sync.actions.setup.login import forget_login, log_in
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
@@ -14,6 +13,7 @@ from session_sync.cli.output.render import Result
 from session_sync.local.environment import TOKEN_VARIABLE
 from session_sync.machine.machine import Machine
 from session_sync.system.native import shell
+from session_sync.text import formatting
 
 _LONGEST_TOKEN = 16_384
 
@@ -33,7 +33,7 @@ def login(
         was_saved = forget_login(machine, remote)
         return Result({"forgotten": was_saved}, ["The token is deleted." if was_saved else "No token was saved."])
     saved = log_in(machine, remote, lambda: _ask_for_token(run))
-    lines = [f"The token works, and is saved in {words.path(run.folders.tokens_file)} for this remote alone."]
+    lines = [f"The token works, and is saved in {formatting.path(run.folders.tokens_file)} for this remote alone."]
     if not saved.may_push:
         lines.append("It may only read, so this machine cannot send sessions with it.")
     if saved.overridden_by:
@@ -41,7 +41,7 @@ def login(
     elif saved.is_set_up:
         lines.append("The companion and the timer use it from their next run.")
     if not saved.is_set_up:
-        lines.append(f"To sync through this remote, run: {words.run('init', saved.remote)}")
+        lines.append(f"To sync through this remote, run: {formatting.run('init', saved.remote)}")
     return Result({"remote": saved.remote, "saved": True}, lines)
 
 

@@ -4,18 +4,18 @@ from typing import Annotated, Literal
 
 import typer
 
-from session_sync import words
 from session_sync.actions.setup.timer import closed_folder_warning
 from session_sync.cli.command import command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Passage, Result, Styled
-from session_sync.errors import Exit
+from session_sync.errors.exceptions import Exit
 from session_sync.local.health import Health, health_file
 from session_sync.local.timer import SchedulerName
 from session_sync.machine.machine import Machine
 from session_sync.schedule import manage
 from session_sync.schedule.job import parse_interval
 from session_sync.system.native import shell
+from session_sync.text import formatting
 
 schedule = typer.Typer(help="The timer runs `session-sync sync --quiet` as you.")
 
@@ -40,7 +40,7 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
     done = manage.install(machine.folders, machine.settings, minutes, scheduler, dry_run=dry_run)
     if dry_run:
         return Result(done, [Passage(f"# {path}\n{text}") for path, text in done.files.items()])
-    blocks: list[Block] = [f"{done.scheduler} now syncs {words.every(minutes)}. The login works from there."]
+    blocks: list[Block] = [f"{done.scheduler} now syncs {formatting.every(minutes)}. The login works from there."]
     if done.agent and done.agent.startswith("/tmp/"):
         warning = f"It depends on the ssh-agent at {done.agent}, which ends when you log out."
         blocks += [
@@ -51,7 +51,7 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
         blocks += [Styled(closed.message, "yellow"), closed.remedy]
     if not machine.settings.on_problem:
         example = shell.PROBLEM_COMMAND_EXAMPLE
-        blocks.append(f"To hear of problems: {words.run('config', 'set', 'on_problem', example)}")
+        blocks.append(f"To hear of problems: {formatting.run('config', 'set', 'on_problem', example)}")
     return Result(done, blocks)
 
 
@@ -65,8 +65,8 @@ def status(run: Run) -> Result:
     if found.fault:
         lines = [f"The {found.scheduler} timer does not run: {found.fault}.", "Run: session-sync schedule install"]
         return Result(found, lines, exit_code=Exit.FAILED)
-    last = f"Last synced {words.ago(health.last_success)}." if health.last_success else "It has not synced yet."
-    return Result(found, [f"{found.scheduler} syncs {words.every(found.minutes)}. {last}"])
+    last = f"Last synced {formatting.ago(health.last_success)}." if health.last_success else "It has not synced yet."
+    return Result(found, [f"{found.scheduler} syncs {formatting.every(found.minutes)}. {last}"])
 
 
 @schedule.command()

@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from session_sync import words
 from session_sync.actions.setup.workspace import add_workspace, remove_workspace
 from session_sync.cli import completion
 from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result, Table, plain_text
-from session_sync.codes import Code
-from session_sync.errors import Exit, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Exit, UsageProblem
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import local_workspaces
+from session_sync.text import formatting
 
 workspace = typer.Typer(help="The harness's own workspaces count without being added.")
 
@@ -31,7 +31,7 @@ def workspace_add(
 ) -> Result:
     """Make a folder the place for a workspace's sessions, even if others have the same name."""
     added = add_workspace(run.folders, path, name, project)
-    line = f'Sessions of workspace "{added.name}" will arrive in {words.path(added.path)}.'
+    line = f'Sessions of workspace "{added.name}" will arrive in {formatting.path(added.path)}.'
     return Result({"name": added.name, "path": added.path}, [line])
 
 
@@ -46,20 +46,20 @@ def workspace_scan(
     found = scan_for_projects(Machine(run.folders, run.progress), folder)
     sure, blocks = [each for each in found if each.is_sure], list[Block]()
     if sure:
-        pairs = Table([(words.path(each.folders[0]), each.origin or each.name) for each in sure], indent="  ")
+        pairs = Table([(formatting.path(each.folders[0]), each.origin or each.name) for each in sure], indent="  ")
         confirm(f"Sessions will arrive in these folders:\n{plain_text([pairs]).rstrip()}", yes=yes)
         adopt(run.folders, sure)
         blocks += [
             *([pairs] if yes else []),
-            f"Added {words.count(len(sure), 'workspace')}. Now run: session-sync sync",
+            f"Added {formatting.count(len(sure), 'workspace')}. Now run: session-sync sync",
         ]
     for each in [each for each in found if each.folders and not each.is_sure]:
-        choice = words.run("workspace", "add", each.folders[0], "--project", each.project)
+        choice = formatting.run("workspace", "add", each.folders[0], "--project", each.project)
         blocks.append(
-            f"{each.origin or each.name} may be {' or '.join(map(words.path, each.folders))}. To choose: {choice}"
+            f"{each.origin or each.name} may be {' or '.join(map(formatting.path, each.folders))}. To choose: {choice}"
         )
     if missing := [each.origin or each.name for each in found if not each.folders]:
-        blocks.append(f"Not found: {words.listed(missing)}.")
+        blocks.append(f"Not found: {formatting.listed(missing)}.")
     return Result({"found": found}, blocks or ["No session is waiting for a folder."])
 
 
@@ -88,7 +88,7 @@ def workspace_move(
     moved = move_sessions(run.folders, None if session else places[0], session or [], Path(places[-1]))
     left = [f"{each} stays, because {why}." for each, why in moved.left.items()]
     left += ["Once that is put right, run the same command again."] if left else []
-    line = f"Moved {words.count(len(moved.sessions), 'session')} to {words.path(moved.folder)}."
+    line = f"Moved {formatting.count(len(moved.sessions), 'session')} to {formatting.path(moved.folder)}."
     followed = [
         f"Share {each[:8]} has moved too. If it allows prompts, they work in that folder." for each in moved.shares
     ]
@@ -101,7 +101,7 @@ def workspace_list(run: Run) -> Result:
     """List the folders that sessions can arrive in."""
     machine = Machine(run.folders)
     found = local_workspaces(machine.settings, machine.registry(), machine.load_state().links)
-    table = Table([(each.source, words.path(each.path), each.name) for each in found], ("FROM", "FOLDER", "NAME"))
+    table = Table([(each.source, formatting.path(each.path), each.name) for each in found], ("FROM", "FOLDER", "NAME"))
     return Result({"workspaces": found}, [table if found else "None yet. Add one: session-sync workspace add PATH"])
 
 
@@ -110,4 +110,4 @@ def workspace_list(run: Run) -> Result:
 def workspace_remove(run: Run, path: Path) -> Result:
     """Forget a folder that was added, by path or name. Sessions that are in it stay, and go on syncing."""
     folder = remove_workspace(run.folders, path)
-    return Result({"removed": folder}, [f"Forgot {words.path(folder)}. Nothing in it was touched."])
+    return Result({"removed": folder}, [f"Forgot {formatting.path(folder)}. Nothing in it was touched."])

@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from session_sync import words
 from session_sync.actions.share.copies import open_to_copy, prepare_export, read_live
 from session_sync.cli.command import Yes, command, confirm, file_to_write
 from session_sync.cli.commands.share.viewer import ForkOption
@@ -19,19 +18,20 @@ from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.disclosure import disclosure_of_file
 from session_sync.cli.output.render import Block, Passage, Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
-from session_sync.codes import Code
-from session_sync.errors import Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem, UsageProblem
 from session_sync.machine.machine import Machine
-from session_sync.printable import line_by_line
-from session_sync.share.viewer.disclosed import Disclosed, in_bundle
 from session_sync.share.viewer.importing import import_copy
 from session_sync.share.viewer.lookup import find_link
 from session_sync.share.viewer.reading import transcript_of
+from session_sync.share.viewer.shared_session import Disclosed, in_bundle
 from session_sync.share.viewer.watching import Follower, watch
-from session_sync.share.wire.bundle import FileKey, is_bundle, open_bundle
 from session_sync.share.wire.link import Link
+from session_sync.share.wire.share_file import FileKey, is_bundle, open_bundle
 from session_sync.system.files import real_path
 from session_sync.system.native import shell
+from session_sync.text import formatting
+from session_sync.text.printable import line_by_line
 from session_sync.transcript.text import terminal_pieces
 
 ShareOrFile = Annotated[str, typer.Argument(metavar="SHARE|FILE")]
@@ -56,8 +56,8 @@ def export(
     key, name = leaving.write(target).text, os.path.join(".", target.name) if target.name[0] == "-" else target.name
     lines: list[Block] = [
         *(disclosure if yes else []),
-        f"Wrote {file} ({words.size(target.stat().st_size)}). Send it, and by another way this, which has its key:",
-        f"  {words.run('share', 'read', name, '--key', key)}",
+        f"Wrote {file} ({formatting.size(target.stat().st_size)}). Send it, and by another way this, which has its key:",
+        f"  {formatting.run('share', 'read', name, '--key', key)}",
     ]
     return Result(
         {
@@ -118,9 +118,9 @@ def import_(
     machine, folder = Machine(run.folders), real_path(workspace)
     with _opened(share, key) if _names_a_file(share, key) else open_to_copy(run.folders, share) as shared:
         summary = import_copy(machine, shared, fork, folder).summary
-    name = words.named(summary.header.id, summary.tail.facts.title)
+    name = formatting.named(summary.header.id, summary.tail.facts.title)
     lines = [
-        f"Imported {name}: {words.count(summary.end.turns, 'turn')}, into {words.path(folder)}.",
+        f"Imported {name}: {formatting.count(summary.end.turns, 'turn')}, into {formatting.path(folder)}.",
         "It is another person's content, and your model will read it. It has at most workspace-write.",
     ]
     if Code.HOST_RUNNING in machine.warnings:

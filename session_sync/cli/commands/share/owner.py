@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from session_sync import clock, words
 from session_sync.actions.share import owner as action
 from session_sync.cli.command import Everything, Yes, command, confirm, confirm_at_a_terminal
 from session_sync.cli.completion import OneSession
@@ -12,9 +11,8 @@ from session_sync.cli.execution import Run
 from session_sync.cli.output.disclosure import disclosure_of, powers_of
 from session_sync.cli.output.render import Block, Outline, Result, Row
 from session_sync.cli.output.report import relay_is_behind
-from session_sync.errors import Exit, Problem
+from session_sync.errors.exceptions import Exit, Problem
 from session_sync.machine.machine import Machine
-from session_sync.printable import line_by_line
 from session_sync.share.authority import Share, ShareFile, share_files
 from session_sync.share.owner.decisions import (
     allow_findings,
@@ -28,6 +26,9 @@ from session_sync.share.owner.relays import check_relay, link_of
 from session_sync.share.wire.connection import branch_name
 from session_sync.share.wire.crypto import Identity, key_fingerprint
 from session_sync.share.wire.messages import Admission
+from session_sync.system import clock
+from session_sync.text import formatting
+from session_sync.text.printable import line_by_line
 
 Mode = Literal["view", "write"]
 _MODE = typer.Option(metavar="view|write", help="view: prompts may read the workspace. write: they may also change it.")
@@ -84,7 +85,7 @@ def create(
     lines: list[Block] = [
         *(disclosure_of(made) if yes else []),
         f"Made share {link.id[:8]} ({terms_of(made.share)}). Send your viewer this command, privately:",
-        f"  {words.run('share', 'join', str(link), '--name')} THEIR-NAME",
+        f"  {formatting.run('share', 'join', str(link), '--name')} THEIR-NAME",
         "Requests and new turns are handled by each sync, or as they come by: session-sync share serve --watch",
     ]
     return Result({"id": link.id, "link": str(link), "withheld": made.tally.withheld}, lines)
@@ -111,7 +112,7 @@ def list_(run: Run) -> Result:
         used = f"; {share.turns_used} of {share.max_turns} turns used" if share.allow_fork or share.drive else ""
         branches[f'{share.id[:8]} "{share.title}" ({terms}{used})'] = [
             (
-                (key, each.admission, words.count(len(each.forks), "fork"), each.name),
+                (key, each.admission, formatting.count(len(each.forks), "fork"), each.name),
                 "yellow" if each.admission == Admission.WAITING else "",
             )
             for key, each in share.viewers.items()
@@ -221,10 +222,10 @@ def allow(run: Run, share: str, everything: Everything = False, yes: Yes = False
     file = find_share(machine, share)
     findings, was_shown = held_findings(machine, file, everything=everything)
     if findings and not was_shown:
-        confirm(f"This lets viewers read {words.listed([each.described for each in findings])}.", yes=yes)
+        confirm(f"This lets viewers read {formatting.listed([each.described for each in findings])}.", yes=yes)
     allow_findings(file, findings)
     found = [each.described for each in findings]
-    line = f"Allowed: {words.listed(found)}." if found else "Nothing is being held back."
+    line = f"Allowed: {formatting.listed(found)}." if found else "Nothing is being held back."
     return _published(run, file, {"allowed": found}, [line])
 
 

@@ -6,16 +6,17 @@ from typing import Annotated
 
 import typer
 
-from session_sync import clock, words
 from session_sync.cli.command import Yes, command, confirm_at_a_terminal
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Passage, Result, Styled, Table
-from session_sync.errors import Busy, Exit
+from session_sync.errors.exceptions import Busy, Exit
 from session_sync.machine.machine import Machine
-from session_sync.printable import line_by_line, one_line
 from session_sync.share.authority import ShareFile
 from session_sync.share.owner.lookup import find_share, find_viewer
 from session_sync.share.sandbox.changes import UNSEEN, ViewerWrites
+from session_sync.system import clock
+from session_sync.text import formatting
+from session_sync.text.printable import line_by_line, one_line
 
 
 @command
@@ -51,15 +52,15 @@ def undo(
         confirm_at_a_terminal(line_by_line(["This takes back their changes to:", *paths]), yes=yes)
 
     undone = changes.undo(who, ask)
-    lines = [f"Put back {words.path(path)}." for path in undone.restored]
-    lines += [f"Deleted {words.path(path)}, which a viewer made." for path in undone.deleted]
+    lines = [f"Put back {formatting.path(path)}." for path in undone.restored]
+    lines += [f"Deleted {formatting.path(path)}, which a viewer made." for path in undone.deleted]
     left = [
-        f"Left {words.path(path)} alone, because it has changed since."
-        + (f" From before the viewer's change: {words.path(kept)}" if kept else "")
+        f"Left {formatting.path(path)} alone, because it has changed since."
+        + (f" From before the viewer's change: {formatting.path(kept)}" if kept else "")
         for path, kept in undone.changed_since.items()
     ]
     left += [
-        f"Did not find {words.path(path)}, because its folder is gone. If it was renamed, run `workspace move` first."
+        f"Did not find {formatting.path(path)}, because its folder is gone. If it was renamed, run `workspace move` first."
         for path in dict.fromkeys(undone.not_found)
     ]
     left += _uncopied(changes)
@@ -75,7 +76,9 @@ def _diffs(file: ShareFile) -> Result:
     blocks: list[Block] = []
     for change in changes.standing():
         if change.after == UNSEEN:
-            blocks.append(f"A viewer's turn was cut off while it wrote {words.path(change.path)}. Check it yourself.")
+            blocks.append(
+                f"A viewer's turn was cut off while it wrote {formatting.path(change.path)}. Check it yourself."
+            )
             continue
         old, new = (changes.content(each or "").decode(errors="replace") for each in (change.before, change.after))
         path = one_line(change.path)
@@ -84,7 +87,10 @@ def _diffs(file: ShareFile) -> Result:
         )
         name, text = viewers[change.viewer].name, "\n".join(lines)
         data.append({"path": change.path, "viewer": change.viewer, "name": name, "diff": text})
-        blocks += [Styled(f'"{name}" ({change.viewer[:8]}) wrote {words.path(change.path)}', "bold"), Passage(text)]
+        blocks += [
+            Styled(f'"{name}" ({change.viewer[:8]}) wrote {formatting.path(change.path)}', "bold"),
+            Passage(text),
+        ]
     blocks += _uncopied(changes)
     return Result({"changes": data}, blocks or ["No viewer's change is in your files."])
 
@@ -95,4 +101,4 @@ def _lines(text: str) -> list[str]:
 
 
 def _uncopied(changes: ViewerWrites) -> list[str]:
-    return [f"A viewer wrote {words.path(path)} before copies were kept." for path in changes.unrecorded()]
+    return [f"A viewer wrote {formatting.path(path)} before copies were kept." for path in changes.unrecorded()]

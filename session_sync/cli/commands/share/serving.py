@@ -7,19 +7,20 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from session_sync import clock, words
 from session_sync.actions.sync import run_problem_command
 from session_sync.cli.command import can_ask, command
 from session_sync.cli.execution import Run
 from session_sync.cli.output.render import Block, Result, plain_text
 from session_sync.cli.output.report import needs_of
-from session_sync.errors import Exit, Problem
+from session_sync.errors.exceptions import Exit, Problem
 from session_sync.machine.lookup import folded
 from session_sync.share.authority import ShareFile
 from session_sync.share.owner.decisions import set_admission
 from session_sync.share.owner.hosting import host, keep_hosting
-from session_sync.share.owner.standing import Knock
+from session_sync.share.owner.status import Knock
 from session_sync.share.wire.messages import Admission
+from session_sync.system import clock
+from session_sync.text import formatting
 
 _ANSWERS = {"y": Admission.ADMITTED, "yes": Admission.ADMITTED, "n": Admission.REFUSED, "no": Admission.REFUSED}
 
@@ -37,8 +38,8 @@ def serve_(
     is_watched = not (background or run.is_quiet)
     hosted = host(run.folders, runs_turns=not no_turns, is_watched=is_watched, is_background=background)
     done, prompts, needs = hosted.done, hosted.prompts, needs_of(hosted.done)
-    summary = f"Served {words.count(done.shares, 'share')}" + (
-        f" and {words.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."
+    summary = f"Served {formatting.count(done.shares, 'share')}" + (
+        f" and {formatting.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."
     )
     if hosted.is_news and needs and (fault := run_problem_command(run.folders, plain_text(needs).strip())):
         needs.append(f"The on_problem command {fault}.")
@@ -56,7 +57,7 @@ def _watch(run: Run, *, runs_turns: bool) -> Result:
         needs = needs_of(replace(hosted.done, waiting=[]) if can_ask(run) else hosted.done)
         run.say(*(line for line in needs if line not in said))
         if hosted.prompts:
-            run.say(f"{clock.local_time(clock.now())}: dealt with {words.count(hosted.prompts, 'prompt')}.")
+            run.say(f"{clock.local_time(clock.now())}: dealt with {formatting.count(hosted.prompts, 'prompt')}.")
         if hosted.is_news and needs_of(hosted.done):
             run_problem_command(run.folders, plain_text(needs_of(hosted.done)).strip())
         if newcomers and can_ask(run) and not asking.is_alive():
@@ -75,7 +76,9 @@ def _ask_about(run: Run, knock: Knock) -> None:
     with suppress(typer.Abort):
         answer = typer.prompt("Admit them? (y, n, or Enter for later)", "", show_default=False)
         if not (admission := _ANSWERS.get(folded(answer))):
-            run.say(f"They wait. To admit them: {words.run('share', 'approve', knock.share[:8], knock.fingerprint)}")
+            run.say(
+                f"They wait. To admit them: {formatting.run('share', 'approve', knock.share[:8], knock.fingerprint)}"
+            )
             return
         try:
             set_admission(ShareFile(run.folders.shares / knock.share), knock.fingerprint, admission)

@@ -7,14 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from session_sync import clock, words
 from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import Run, with_problem
 from session_sync.cli.output.render import Block, Passage, Result, Table
-from session_sync.codes import Code
-from session_sync.errors import Exit, Problem, UsageProblem
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Exit, Problem, UsageProblem
 from session_sync.git.address import network_server
-from session_sync.printable import one_line
+from session_sync.share.viewer.connection import Visit, visiting
 from session_sync.share.viewer.joined import all_joined, forget
 from session_sync.share.viewer.lookup import find_link
 from session_sync.share.viewer.requests import (
@@ -25,13 +24,15 @@ from session_sync.share.viewer.requests import (
     request_turn,
     wait_for,
 )
-from session_sync.share.viewer.visit import Visit, visiting
 from session_sync.share.viewer.watching import watch
 from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.link import Link, parse_link
 from session_sync.share.wire.messages import MAX_NAME, SOURCE, Letter, Outcome
 from session_sync.share.wire.refusals import Refusal
+from session_sync.system import clock
 from session_sync.system.native import IS_WINDOWS
+from session_sync.text import formatting
+from session_sync.text.printable import one_line
 from session_sync.transcript.text import terminal_pieces
 
 _SHOWN_REQUESTS = 5
@@ -72,14 +73,14 @@ def join(
         lines = [
             f'Asked to join share {label} as "{visit.joined.name}", through {visit.link.relay}.',
             f"Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
-            f"Once you are admitted: {words.run('share', 'read', label)}",
+            f"Once you are admitted: {formatting.run('share', 'read', label)}",
         ]
     state: Code = visit.state
     if wait and visit.is_waiting:
         run.say(*lines[:2], "Waiting for the owner.")
         state = _wait_for_admission(run, visit.link, timeout)
     if state == Code.ADMITTED:
-        lines = [f"You are admitted. Run: {words.run('share', 'read', label, '--follow')}"]
+        lines = [f"You are admitted. Run: {formatting.run('share', 'read', label, '--follow')}"]
     return Result({"id": visit.link.id, "state": state, "fingerprint": fingerprint}, lines)
 
 
@@ -161,7 +162,7 @@ def leave(run: Run, share: str) -> Result:
         raise Refusal(Code.NOT_REQUESTED)
     forget(run.folders, link.id)
     after = [] if joined.has_ended else ["Its link joins it again. A prompt that you have sent may still run."]
-    return Result({"id": link.id}, [f"Forgot share {words.named(link.id[:8], joined.title)}.", *after])
+    return Result({"id": link.id}, [f"Forgot share {formatting.named(link.id[:8], joined.title)}.", *after])
 
 
 def _wait_for_admission(run: Run, link: Link, timeout: int) -> Code:
@@ -177,7 +178,9 @@ def _request(run: Run, share: str, send: Callable[[Visit], Sent], timeout: int |
         visit.refresh()
         sent = send(visit)
     if timeout is None:
-        line = f"Sent. The owner's next run takes it up; follow it with: {words.run('share', 'status', link.id[:8])}"
+        line = (
+            f"Sent. The owner's next run takes it up; follow it with: {formatting.run('share', 'status', link.id[:8])}"
+        )
         result = Result(
             {"request": sent.number, "state": Code.SENT, "session": sent.target}, [*_destination(sent), line]
         )
@@ -199,9 +202,11 @@ def _destination(sent: Sent) -> list[str]:
         return ["It goes to the shared session itself."]
     if not sent.target:
         other = " Your earlier fork lacks some; to go on there, use --fork." if sent.had_forks else ""
-        return [f"It goes to a new fork, which has the session's {words.count(sent.turns, 'turn')}.{other}"]
+        return [f"It goes to a new fork, which has the session's {formatting.count(sent.turns, 'turn')}.{other}"]
     lacks = (
-        f"lacks the session's last {words.count(sent.turns_missed, 'turn')}" if sent.turns_missed > 0 else "is current"
+        f"lacks the session's last {formatting.count(sent.turns_missed, 'turn')}"
+        if sent.turns_missed > 0
+        else "is current"
     )
     return [f"It goes on in your fork {sent.target[8:16]}, which {lacks}."]
 
@@ -218,9 +223,9 @@ def _standing(visit: Visit, data: dict[str, Any]) -> list[Block]:
     ]
     switches = {"forks": letter.allow_fork, "copies": letter.allow_import, "drive": letter.drive}
     rights = [letter.mode, *(name for name, is_on in switches.items() if is_on)]
-    turns = words.count(data["turns"], "turn") + (", and one running" if data["running"] else "")
+    turns = formatting.count(data["turns"], "turn") + (", and one running" if data["running"] else "")
     rows = [
-        (f"fork {child[8:16]}", f"made after turn {each.base_turns}; now has {words.count(each.turns, 'turn')}")
+        (f"fork {child[8:16]}", f"made after turn {each.base_turns}; now has {formatting.count(each.turns, 'turn')}")
         for child, each in forks
     ]
     rows += [

@@ -1,0 +1,35 @@
+"""Keeps sessions, which are stored as plain text, out of repositories that other people read."""
+
+import re
+from collections.abc import Iterable
+
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Problem
+from session_sync.git.branch import Branch
+from session_sync.machine.machine import Machine
+
+_SHARE_BRANCH = re.compile(r"share/[0-9a-f]{16}")
+
+
+def is_open_to_all(machine: Machine, branch: Branch) -> bool:
+    """Asked anew before each push, since a repository can be made public at any time."""
+    return machine.settings.public_remote != branch.address.text and branch.is_public()
+
+
+def refuse_public(machine: Machine, branch: Branch) -> None:
+    if is_open_to_all(machine, branch):
+        raise Problem(
+            Code.PUBLIC_REPOSITORY,
+            f"Anybody can read {branch.address.text} without a login, and sessions are stored as plain text.",
+            "Make the repository private, or encrypt it. To publish to everybody, run init with --public.",
+        )
+
+
+def refuse_relay(branches: Iterable[str]) -> None:
+    """By what it holds, since one repository has many addresses."""
+    if any(map(_SHARE_BRANCH.fullmatch, branches)):
+        raise Problem(
+            Code.RELAY_IS_SYNC_REMOTE,
+            "This repository is the relay of a share, so its viewers could read every session in it. Nothing was sent.",
+            "Sync through a repository of its own: session-sync init REMOTE",
+        )

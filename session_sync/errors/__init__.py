@@ -1,0 +1,1 @@
+"""The exceptions that users see, and the stable code of each."""

@@ -1,0 +1,1 @@
+"""Finds credentials in text, and encrypts data under a shared secret."""
