@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from session_sync.engine.report import Options, Report
+from session_sync.engine.report import SyncOptions, SyncReport
 from session_sync.engine.run import run_engine
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.system.files import names_in
 from session_sync.system.native import shell
 from session_sync.system.progress import Progress
 
 if TYPE_CHECKING:
-    from session_sync.share.owner.status import Pass
+    from session_sync.share.owner.status import ServeResult
 
 _COMMAND_SECONDS = 30
 _LONGEST_MESSAGE = 4000
 
 
-class Synced(Struct):
-    report: Report
+class SyncResult(Struct):
+    report: SyncReport
     is_news: bool
     """False when each standing problem has been reported before."""
-    shares: "Pass | None" = None
+    shares: "ServeResult | None" = None
     shares_have_news: bool = False
     command_fault: str = ""
 
@@ -33,20 +33,20 @@ class Synced(Struct):
 def sync(
     folders: Folders,
     progress: Progress,
-    options: Options,
-    alarm: Callable[[Synced], str],
+    options: SyncOptions,
+    alarm: Callable[[SyncResult], str],
     *,
     is_watched: bool,
     wait: float = 0,
-) -> Synced:
+) -> SyncResult:
     """`alarm` words what needs attention, if anything does. `is_watched` says that somebody reads the output."""
     report = run_engine(folders, progress, options, wait=wait)
-    synced = Synced(report, report.is_news)
+    synced = SyncResult(report, report.is_news)
     if names_in(folders.shares) and not (options.dry_run or options.pull_only or options.only):
         from session_sync.share.owner.hosting import serve_after_sync
 
         # The sync has reported such a problem, or another run is serving.
-        with suppress(Problem):
+        with suppress(UserError):
             synced.shares, synced.shares_have_news = serve_after_sync(
                 folders, is_watched=is_watched, is_unread=options.is_unread, only_ended=report.disabled
             )
@@ -59,12 +59,12 @@ def sync(
 def run_problem_command(folders: Folders, message: str) -> str:
     """The message goes in a variable and on standard input, never into the command itself."""
     from session_sync.local.settings import Settings
-    from session_sync.system.processes import run_unseen
+    from session_sync.system.processes import run_captured
 
     message = message[:_LONGEST_MESSAGE]
-    with suppress(Problem):
+    with suppress(UserError):
         if command := Settings.load(folders).on_problem:
-            finished = run_unseen(
+            finished = run_captured(
                 command, _COMMAND_SECONDS, message, SESSION_SYNC_MESSAGE=shell.harmless_in_a_variable(message)
             )
             if not finished or finished.returncode:

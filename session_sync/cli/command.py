@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from session_sync.cli.execution import Run, execute
+from session_sync.cli.execution import CommandContext, execute
 from session_sync.cli.output.render import Result
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Exit, UsageProblem
+from session_sync.errors.exceptions import ExitCode, UsageError
 from session_sync.system.native import shell
 from session_sync.text.printable import safe
 
@@ -45,9 +45,9 @@ def confirm(question: str, *, yes: bool) -> None:
     if yes:
         return
     if not shell.is_terminal(sys.stdin):
-        raise UsageProblem(Code.NEEDS_CONFIRMATION, question, "There is no terminal to ask on. To go ahead, add --yes.")
+        raise UsageError(Code.NEEDS_CONFIRMATION, question, "There is no terminal to ask on. To go ahead, add --yes.")
     if not typer.confirm(f"{safe(question)}\nContinue?", err=True):
-        raise typer.Exit(Exit.FAILED)
+        raise typer.Exit(ExitCode.FAILED)
 
 
 def confirm_at_a_terminal(question: str, *, yes: bool) -> bool:
@@ -56,7 +56,7 @@ def confirm_at_a_terminal(question: str, *, yes: bool) -> bool:
     return not is_skipped
 
 
-def can_ask(run: Run) -> bool:
+def can_ask(run: CommandContext) -> bool:
     """Whether an offer would reach somebody. A script that runs at a terminal still captures or quiets us."""
     return shell.is_terminal(sys.stdin) and shell.is_terminal(sys.stdout) and not (run.wants_json or run.is_quiet)
 
@@ -64,7 +64,5 @@ def can_ask(run: Run) -> bool:
 def file_to_write(named: Path) -> Path:
     target = Path(os.path.expanduser(named)).resolve()
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-        raise UsageProblem(
-            Code.BAD_FILE, f"{named} cannot be written as a file.", "Name a file in a folder that exists."
-        )
+        raise UsageError(Code.BAD_FILE, f"{named} cannot be written as a file.", "Name a file in a folder that exists.")
     return target

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 
 _NEWEST = 50
@@ -18,13 +18,13 @@ def sessions(incomplete: str) -> list[tuple[str, str]]:
     from session_sync.machine.lookup import local_sessions
     from session_sync.machine.machine import Machine
 
-    with suppress(Problem, OSError):
+    with suppress(UserError, OSError):
         state = (machine := Machine(Folders())).load_state()
         labels = machine.labels(state)
         with closing(local_sessions(machine)) as found:
             matching = (each for each in found if labels.of(each.id).startswith(incomplete))
             titles = {each.id: each.title for each in islice(matching, _NEWEST)}
-        titles |= {session_id: tracked.title for session_id, tracked in state.sessions.items()}
+        titles |= {session_id: sync_base.title for session_id, sync_base in state.sessions.items()}
         return _offered((labels.of(session_id), title) for session_id, title in titles.items())
     return []
 
@@ -33,7 +33,7 @@ def workspaces() -> list[tuple[str, str]]:
     from session_sync.machine.lookup import known_workspaces
     from session_sync.machine.machine import Machine
 
-    with suppress(Problem, OSError):
+    with suppress(UserError, OSError):
         return _offered((each.name, each.path) for each in known_workspaces(Machine(Folders())))
     return []
 

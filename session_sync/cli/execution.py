@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from session_sync.cli.output.render import Block, Result, progress_display, render
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Exit, Problem, explained
+from session_sync.errors.exceptions import ExitCode, UserError, as_user_errors
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
 from session_sync.system.native import shell
@@ -14,7 +14,7 @@ from session_sync.system.progress import Progress
 from session_sync.text import formatting
 
 
-class Run:
+class CommandContext:
     """The first argument of every command."""
 
     def __init__(self, progress: Progress, *, wants_json: bool, is_quiet: bool) -> None:
@@ -36,13 +36,13 @@ class Run:
         self.progress("", 0, None)
 
 
-def execute(function: Callable[[Run], Result], *, as_json: bool, quiet: bool) -> Exit:
+def execute(function: Callable[[CommandContext], Result], *, as_json: bool, quiet: bool) -> ExitCode:
     with progress_display(enabled=not (quiet or as_json)) as progress:
-        run = Run(progress, wants_json=as_json, is_quiet=quiet)
+        run = CommandContext(progress, wants_json=as_json, is_quiet=quiet)
         try:
-            with explained():
+            with as_user_errors():
                 result = function(run)
-        except Problem as problem:
+        except UserError as problem:
             result = failure(problem)
     if not (quiet or run.reports_health):
         result.errors = [*result.errors, *_stall_warning(run.folders)]
@@ -50,11 +50,11 @@ def execute(function: Callable[[Run], Result], *, as_json: bool, quiet: bool) ->
     return result.exit_code
 
 
-def failure(problem: Problem) -> Result:
+def failure(problem: UserError) -> Result:
     return with_problem(Result({}), problem)
 
 
-def with_problem(result: Result, problem: Problem) -> Result:
+def with_problem(result: Result, problem: UserError) -> Result:
     """What there was to show, and then why that is not all."""
     error = {"code": problem.code, "message": problem.message, "remedy": problem.remedy}
     data = (result.data if isinstance(result.data, dict) else {}) | {"error": error}
@@ -63,7 +63,7 @@ def with_problem(result: Result, problem: Problem) -> Result:
 
 
 def _stall_warning(folders: Folders) -> list[str]:
-    with suppress(Problem, OSError):  # `status` names a file that cannot be read.
+    with suppress(UserError, OSError):  # `status` names a file that cannot be read.
         if shell.is_terminal(sys.stderr) and (seconds := stalled_for(folders)):
             return [f"Warning: nothing has been synced for {formatting.duration(seconds)}. See: session-sync status"]
     return []

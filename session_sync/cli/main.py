@@ -19,9 +19,9 @@ def run(arguments: list[str]) -> int:
         if arguments in _PLAIN_SYNCS:
             from session_sync.cli.execution import execute
             from session_sync.cli.syncing import run_sync
-            from session_sync.engine.report import Options
+            from session_sync.engine.report import SyncOptions
 
-            return execute(lambda run: run_sync(run, Options()), as_json=False, quiet=len(arguments) > 1)
+            return execute(lambda run: run_sync(run, SyncOptions()), as_json=False, quiet=len(arguments) > 1)
         if arguments in _HOOKS:
             from session_sync.cli.execution import execute
             from session_sync.cli.syncing import run_hook

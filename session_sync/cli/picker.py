@@ -8,7 +8,7 @@ import typer
 
 from session_sync.actions.sessions.listing import list_sessions
 from session_sync.cli.output.render import Result, Table, render
-from session_sync.errors.exceptions import Exit
+from session_sync.errors.exceptions import ExitCode
 from session_sync.machine.machine import Machine
 from session_sync.text import formatting
 
@@ -28,7 +28,7 @@ def pick_sessions(machine: Machine) -> list[str]:
         if numbers := _numbers(answer, len(offered)):
             return [offered[number - 1].session.id for number in numbers]
         typer.echo(f"Give numbers from 1 to {len(offered)}.")
-    raise typer.Exit(Exit.DONE)
+    raise typer.Exit(ExitCode.DONE)
 
 
 def _numbers(answer: str, most: int) -> list[int]:

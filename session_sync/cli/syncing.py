@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from session_sync.actions.sync import Synced, sync
-from session_sync.cli.execution import Run, failure
+from session_sync.actions.sync import SyncResult, sync
+from session_sync.cli.execution import CommandContext, failure
 from session_sync.cli.output.render import Block, Result, plain_text
 from session_sync.cli.output.report import synced_result
-from session_sync.engine.report import Options, Report
-from session_sync.errors.exceptions import Busy
+from session_sync.engine.report import SyncOptions, SyncReport
+from session_sync.errors.exceptions import BusyError
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 _WAIT_FOR_THE_COMPANION_SECONDS = 30
 _RECORDED = "The change is recorded, and goes with the next sync."
 
 
-def run_sync(run: Run, options: Options, require: Sequence[str] = ()) -> Result:
+def run_sync(run: CommandContext, options: SyncOptions, require: Sequence[str] = ()) -> Result:
     run.reports_health = True
     try:
         wait = _patience(run, 0)
         synced = sync(run.folders, run.progress, options, _alarm, is_watched=not run.is_quiet, wait=wait)
-    except Busy as busy:
+    except BusyError as busy:
         # A timer that fires during a long run has nothing to report.
         return replace(failure(busy), is_news=bool(require))
     result = synced_result(synced, dry_run=options.dry_run)
@@ -32,7 +32,7 @@ def run_sync(run: Run, options: Options, require: Sequence[str] = ()) -> Result:
     return with_requirements(run, synced.report, result, require)
 
 
-def run_hook(run: Run, when: str) -> Result:
+def run_hook(run: CommandContext, when: str) -> Result:
     from session_sync.actions.hook import after_a_change, before_a_prompt
 
     run.reports_health = True
@@ -43,30 +43,30 @@ def run_hook(run: Run, when: str) -> Result:
 
 
 def then_sync(
-    run: Run, lead: list[Block], *, no_sync: bool = False, about: Sequence[str] | None = None, **data: object
-) -> tuple[Result, Report | None]:
+    run: CommandContext, lead: list[Block], *, no_sync: bool = False, about: Sequence[str] | None = None, **data: object
+) -> tuple[Result, SyncReport | None]:
     """For a command that has recorded a change. With `about`, standing problems of other sessions get one line."""
     if no_sync:
-        from session_sync.engine.companion_view import note_edits
+        from session_sync.engine.companion_view import refresh_companion_view
 
-        note_edits(run.folders)
+        refresh_companion_view(run.folders)
         return Result(data, [*lead, _RECORDED]), None
     try:
         wait = _patience(run, _WAIT_FOR_OTHER_RUN_SECONDS)
-        synced = sync(run.folders, run.progress, Options(), _alarm, is_watched=not run.is_quiet, wait=wait)
-    except Busy as busy:
+        synced = sync(run.folders, run.progress, SyncOptions(), _alarm, is_watched=not run.is_quiet, wait=wait)
+    except BusyError as busy:
         then_sync(run, lead, no_sync=True)
-        raise Busy(busy.code, busy.message, _RECORDED) from None
+        raise BusyError(busy.code, busy.message, _RECORDED) from None
     result = synced_result(synced, dry_run=False, lead=lead, about=about, **data)
     errors = [*result.errors, *([_RECORDED] if synced.report.error else [])]
     return replace(result, errors=errors, is_news=True), synced.report
 
 
-def _patience(run: Run, usual: float) -> float:
+def _patience(run: CommandContext, usual: float) -> float:
     """With the companion a run follows each turn, so meeting one is no reason to give up."""
-    return _WAIT_FOR_THE_COMPANION_SECONDS if run.folders.board_file.exists() else usual
+    return _WAIT_FOR_THE_COMPANION_SECONDS if run.folders.companion_view_file.exists() else usual
 
 
-def _alarm(synced: Synced) -> str:
+def _alarm(synced: SyncResult) -> str:
     result = synced_result(synced)
     return plain_text([*result.blocks, *result.errors]).strip() if result.exit_code or result.errors else ""

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from session_sync.cli.command import file_to_write
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Passage, Result
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UsageProblem
+from session_sync.errors.exceptions import UsageError
 from session_sync.machine.machine import Machine
 from session_sync.system.files import replacing
 from session_sync.transcript.items import Transcript
@@ -21,18 +21,18 @@ Full = Annotated[bool, typer.Option("--full", help="In a terminal, print all rea
 Last = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N turns.")]
 
 
-def transcript_result(run: Run, transcript: Transcript, *, markdown: bool, html: Path | None, full: bool) -> Result:
+def transcript_result(
+    run: CommandContext, transcript: Transcript, *, markdown: bool, html: Path | None, full: bool
+) -> Result:
     if markdown and html:
-        raise UsageProblem(Code.TWO_FORMATS, "--markdown and --html exclude each other.", "Use one of them.")
+        raise UsageError(Code.TWO_FORMATS, "--markdown and --html exclude each other.", "Use one of them.")
     if html:
         from session_sync.transcript.page import as_html
 
         target, home = file_to_write(html), Machine(run.folders).home
         kept = (home.path, home.sessions_root, run.folders.config, run.folders.state)
         if target.exists() and target.suffix != ".html" and any(target.is_relative_to(each.resolve()) for each in kept):
-            raise UsageProblem(
-                Code.BAD_FILE, f"{html} belongs to the harness or to session-sync.", "Name another file."
-            )
+            raise UsageError(Code.BAD_FILE, f"{html} belongs to the harness or to session-sync.", "Name another file.")
         with replacing(target, durable=False) as file:
             file.writelines(piece.encode() for piece in as_html(transcript))
         return Result({"title": transcript.title, "html": str(target)}, [f"Wrote {html}."])

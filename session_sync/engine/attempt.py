@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.observe.rules import drop_forks_of_what_left, pick_in_folders
-from session_sync.engine.plan.model import Plan, World
+from session_sync.engine.plan.model import Plan, PlannerInput
 from session_sync.engine.plan.planner import make_plan
-from session_sync.engine.reconcile import meet_repository
-from session_sync.engine.report import Options
+from session_sync.engine.reconcile import reconcile_repository
+from session_sync.engine.report import SyncOptions
 from session_sync.errors.codes import Code
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.lookup import find_among
 from session_sync.machine.machine import Machine
-from session_sync.machine.marks import notice_marks
+from session_sync.machine.marks import record_mark_changes
 from session_sync.machine.sidebar import release_locks
 from session_sync.repo.snapshot import Snapshot
 
@@ -24,7 +24,7 @@ from session_sync.repo.snapshot import Snapshot
 class Attempt(Struct, frozen=True):
     snapshot: Snapshot
     selection: Selection
-    world: World
+    planner_input: PlannerInput
     plan: Plan
     releases: dict[str, Code] = {}
     """For each session that the harness was asked to let go of, why it may still hold it."""
@@ -33,23 +33,25 @@ class Attempt(Struct, frozen=True):
     """The files whose change could give a rule something to pick."""
 
 
-def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: Options) -> Attempt:
+def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: SyncOptions) -> Attempt:
     watched: dict[str, str] = {}
     with nullcontext(machine.selections.load().copy()) if options.dry_run else machine.selections.editing() as known:
-        selection = meet_repository(machine, state, known, snapshot)
+        selection = reconcile_repository(machine, state, known, snapshot)
         drop_forks_of_what_left(machine, selection)
         # Without the workspace list, archived sessions cannot be told from others.
         if selection.rules and not options.only and not (state.registry and state.registry.is_missing):
             picked, watched = pick_in_folders(machine, known, selection, selection.rules)
             if picked:
-                notice_marks(machine, state, selection)  # They may be pinned.
+                record_mark_changes(machine, state, selection)  # They may be pinned.
     only = {_named(machine, selection, text) for text in options.only} or None
     return replace(
-        look(machine, state, snapshot, selection, only, reads_all=options.dry_run), only=only, watched=watched
+        observe_and_plan(machine, state, snapshot, selection, only, reads_all=options.dry_run),
+        only=only,
+        watched=watched,
     )
 
 
-def look(
+def observe_and_plan(
     machine: Machine,
     state: State,
     snapshot: Snapshot,
@@ -58,18 +60,18 @@ def look(
     *,
     reads_all: bool = False,
 ) -> Attempt:
-    world = Observer(machine, snapshot, state, selection, reads_all=reads_all).world(only)
-    return Attempt(snapshot, selection, world, make_plan(world))
+    planner_input = Observer(machine, snapshot, state, selection, reads_all=reads_all).planner_input(only)
+    return Attempt(snapshot, selection, planner_input, make_plan(planner_input))
 
 
-def unblocked(machine: Machine, state: State, attempt: Attempt) -> Attempt:
+def release_and_replan(machine: Machine, state: State, attempt: Attempt) -> Attempt:
     """Asks the harness for the sessions that it holds, and looks again if it answered."""
     blocked = [plan for plan in attempt.plan.sessions if plan.waits_for_the_lock]
-    releases = {plan.id: release_locks(machine, plan.sighting.logs_here) for plan in blocked}
+    releases = {plan.id: release_locks(machine, plan.observation.logs_here) for plan in blocked}
     if not any(releases.values()):
         return attempt
-    again = look(machine, state, attempt.snapshot, attempt.selection, attempt.only)
-    return replace(attempt, world=again.world, plan=again.plan, releases=releases)
+    again = observe_and_plan(machine, state, attempt.snapshot, attempt.selection, attempt.only)
+    return replace(attempt, planner_input=again.planner_input, plan=again.plan, releases=releases)
 
 
 def _named(machine: Machine, selection: Selection, text: str) -> str:

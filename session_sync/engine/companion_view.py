@@ -7,34 +7,34 @@ from msgspec import Struct
 
 from session_sync.engine.report import SessionView
 from session_sync.engine.views import sessions_shown, unsettled_views
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.harness.companion.setup import repair_companion
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.model.records import RecordState
-from session_sync.model.sync_state import Arrived
+from session_sync.model.sync_state import MachineDifferences
 from session_sync.system.files import read_if_present, write_file
 
 
-class Board(Struct, frozen=True):
+class CompanionView(Struct, frozen=True):
     selected: list[str]
     archived: list[str]
     pinned: list[str]
     """The harness's marks on recorded sessions, as the last run saw them."""
     unsettled: dict[str, SessionView]
-    arrivals: dict[str, Arrived]
+    arrivals: dict[str, MachineDifferences]
     follows: list[str]
     unfollowed: list[str]
     """Those that no rule picks."""
 
 
-def keep_companion_informed(machine: Machine) -> None:
+def update_companion_view(machine: Machine) -> None:
     """After any run that may have changed something. Its failure must not hide the run's own."""
-    with suppress(Problem, OSError):
+    with suppress(UserError, OSError):
         selection = machine.load_selection()
         sessions, selected = sessions_shown(selection, machine.load_state()), selection.ids(RecordState.SELECTED)
-        board = Board(
+        board = CompanionView(
             sorted(selected),
             sorted(selection.archived_here),
             sorted(selection.pinned_here),
@@ -43,17 +43,17 @@ def keep_companion_informed(machine: Machine) -> None:
             selection.rules,
             sorted(selection.records.keys() - selected),
         )
-        if (data := msgspec.json.encode(board)) != read_if_present(machine.folders.board_file):
-            write_file(machine.folders.board_file, data, durable=False)
+        if (data := msgspec.json.encode(board)) != read_if_present(machine.folders.companion_view_file):
+            write_file(machine.folders.companion_view_file, data, durable=False)
 
 
-def keep_companion_current(machine: Machine) -> None:
+def repair_companion_quietly(machine: Machine) -> None:
     """Repair the companion after an upgrade. `doctor` reports a failure to do so, which must not stop a sync."""
-    with suppress(Problem, OSError):
+    with suppress(UserError, OSError):
         repair_companion(machine.home.path, machine.folders, machine.settings)
 
 
-def note_edits(folders: Folders) -> None:
+def refresh_companion_view(folders: Folders) -> None:
     """For a change that no run has followed."""
     if is_installed_in((machine := Machine(folders)).home.path):
-        keep_companion_informed(machine)
+        update_companion_view(machine)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.git.branch import Branch
 from session_sync.machine.machine import Machine
 
@@ -18,7 +18,7 @@ def is_open_to_all(machine: Machine, branch: Branch) -> bool:
 
 def refuse_public(machine: Machine, branch: Branch) -> None:
     if is_open_to_all(machine, branch):
-        raise Problem(
+        raise UserError(
             Code.PUBLIC_REPOSITORY,
             f"Anybody can read {branch.address.text} without a login, and sessions are stored as plain text.",
             "Make the repository private, or encrypt it. To publish to everybody, run init with --public.",
@@ -28,7 +28,7 @@ def refuse_public(machine: Machine, branch: Branch) -> None:
 def refuse_relay(branches: Iterable[str]) -> None:
     """By what it holds, since one repository has many addresses."""
     if any(map(_SHARE_BRANCH.fullmatch, branches)):
-        raise Problem(
+        raise UserError(
             Code.RELAY_IS_SYNC_REMOTE,
             "This repository is the relay of a share, so its viewers could read every session in it. Nothing was sent.",
             "Sync through a repository of its own: session-sync init REMOTE",

@@ -5,8 +5,8 @@ from enum import StrEnum, auto
 from msgspec import Struct, field
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Exit, Trouble
-from session_sync.model.sync_state import Branching, Leaving, Standing
+from session_sync.errors.exceptions import Diagnostic, ExitCode
+from session_sync.model.sync_state import ConflictSide, PendingRemoval, SyncState
 
 
 class EventKind(StrEnum):
@@ -33,7 +33,7 @@ class SyncEvent(Struct, frozen=True, omit_defaults=True):
     host: str = ""
     path: str = ""
     running: bool = False
-    sides: tuple[Branching, ...] = ()
+    sides: tuple[ConflictSide, ...] = ()
     holders: tuple[str, ...] = ()
     """Of a session that left the repository: the machines that have it."""
     behind: tuple[str, ...] = ()
@@ -58,15 +58,15 @@ class SessionView(Struct, frozen=True):
     label: str
     title: str
     workspace: str
-    state: Standing
+    state: SyncState
     code: Code
     detail: str
     turns_here: int
     turns_there: int
     copies: tuple[str, ...]
     missing_files: int
-    leaving: Leaving
-    sides: tuple[Branching, ...]
+    leaving: PendingRemoval
+    sides: tuple[ConflictSide, ...]
     project: str
     """The key of its workspace."""
     differences: list[str]
@@ -83,13 +83,13 @@ class SessionView(Struct, frozen=True):
         return 0 if self.leaving else max(self.turns_here - self.turns_there, 0)
 
 
-class Report(Struct):
+class SyncReport(Struct):
     selected: int = 0
     events: list[SyncEvent] = field(default_factory=list)
     unsettled: list[SessionView] = field(default_factory=list)
     """Every selected session that is not simply in sync."""
-    warnings: list[Trouble] = field(default_factory=list)
-    error: Trouble | None = None
+    warnings: list[Diagnostic] = field(default_factory=list)
+    error: Diagnostic | None = None
     cleaned_up: bool = False
     disabled: bool = False
     is_news: bool = True
@@ -98,13 +98,13 @@ class Report(Struct):
     """The sessions whose problem has not."""
 
     @property
-    def exit_code(self) -> Exit:
+    def exit_code(self) -> ExitCode:
         if self.error:
-            return Exit.FAILED
-        return Exit.NEEDS_USER if any(view.needs_user for view in self.unsettled) else Exit.DONE
+            return ExitCode.FAILED
+        return ExitCode.NEEDS_USER if any(view.needs_user for view in self.unsettled) else ExitCode.DONE
 
 
-class Options(Struct, frozen=True):
+class SyncOptions(Struct, frozen=True):
     dry_run: bool = False
     pull_only: bool = False
     only: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from session_sync.errors.codes import Code
 FULL_DISK_ACCESS = "Give the Python that runs session-sync Full Disk Access, in System Settings > Privacy & Security."
 
 
-class Exit(IntEnum):
+class ExitCode(IntEnum):
     DONE = 0
     FAILED = 1
     USAGE = 2
@@ -21,10 +21,10 @@ class Exit(IntEnum):
     BUSY = 4
 
 
-class Problem(Exception):
+class UserError(Exception):
     """What went wrong and what to do about it, under a code that scripts can rely on."""
 
-    exit_code = Exit.FAILED
+    exit_code = ExitCode.FAILED
 
     def __init__(self, code: Code, message: str, remedy: str = "") -> None:
         super().__init__(message)
@@ -33,7 +33,7 @@ class Problem(Exception):
         self.remedy = remedy
 
 
-class Trouble(Struct, frozen=True):
+class Diagnostic(Struct, frozen=True):
     """A problem that is reported, and stops nothing."""
 
     code: Code
@@ -41,19 +41,19 @@ class Trouble(Struct, frozen=True):
     remedy: str
 
     @classmethod
-    def of(cls, problem: Problem) -> "Trouble":
+    def of(cls, problem: UserError) -> "Diagnostic":
         return cls(problem.code, problem.message, problem.remedy)
 
 
-class UsageProblem(Problem):
-    exit_code = Exit.USAGE
+class UsageError(UserError):
+    exit_code = ExitCode.USAGE
 
 
-class Busy(Problem):
-    exit_code = Exit.BUSY
+class BusyError(UserError):
+    exit_code = ExitCode.BUSY
 
 
-class Fault(Exception):
+class RecoverableError(Exception):
     """Callers often have a way on. Where none has, `explained` words it."""
 
     code: Code
@@ -61,65 +61,65 @@ class Fault(Exception):
     remedy = "Try again."
 
 
-class NotOnThisSystem(Fault):
+class CannotWriteHereError(RecoverableError):
     """A session is sound, and yet cannot be written here."""
 
     wording = "The session cannot be written here: {}."
 
 
-class UnusableName(NotOnThisSystem):
+class UnusableNameError(CannotWriteHereError):
     code, remedy = Code.UNUSABLE_NAME, "Use a fork of it, which has another id."
 
 
-class LocksUnseen(NotOnThisSystem):
+class LocksNotVisibleError(CannotWriteHereError):
     code, remedy = Code.LOCKS_UNSEEN, "Run this on the desktop where the harness runs, or stop that harness."
 
 
-class Malformed(Fault):
+class MalformedError(RecoverableError):
     """Rows break their format."""
 
     code, wording, remedy = Code.DAMAGED, "The session cannot be read: {}.", "See: session-sync status"
 
 
-class DamagedLog(Malformed):
+class DamagedLogError(MalformedError):
     """In this machine's home."""
 
 
-class Corrupt(Malformed):
+class CorruptError(MalformedError):
     """In git's own objects or refs."""
 
     code, wording = Code.REPOSITORY_DAMAGED, "The repository cannot be read: {}."
     remedy = "Restore it, or fill a new one from your machines. On each: session-sync init REMOTE --refill"
 
 
-class TooLarge(Corrupt):
+class TooLargeError(CorruptError):
     """Past one of the stated limits."""
 
 
 @contextmanager
-def explained() -> Iterator[None]:
-    """Lets only a `Problem` out, or a bug."""
+def as_user_errors() -> Iterator[None]:
+    """Lets only a `UserError` out, or a bug."""
     try:
         yield
     except OSError as error:
         raise from_os_error(error) from None
-    except Fault as fault:
-        raise Problem(fault.code, fault.wording.format(fault), fault.remedy) from None
+    except RecoverableError as fault:
+        raise UserError(fault.code, fault.wording.format(fault), fault.remedy) from None
     except UnicodeEncodeError:
         message = "A name is not valid UTF-8, so neither session-sync nor the harness can store it."
-        raise Problem(Code.BAD_PATH, message, "Rename it, or use a link to it.") from None
+        raise UserError(Code.BAD_PATH, message, "Rename it, or use a link to it.") from None
 
 
 @contextmanager
-def contained() -> Iterator[None]:
-    """For work that nobody watches, and that other work follows: even a bug comes out as a `Problem`."""
+def catching_bugs() -> Iterator[None]:
+    """For work that nobody watches, and that other work follows: even a bug comes out as a `UserError`."""
     try:
-        with explained():
+        with as_user_errors():
             yield
-    except Problem:
+    except UserError:
         raise
     except Exception as error:
-        raise Problem(
+        raise UserError(
             Code.BUG, f"This run failed on {described_bug(error)}.", "Nothing is lost. Please report it."
         ) from error
 
@@ -134,11 +134,11 @@ def described_bug(error: Exception) -> str:
     return f"a bug in session-sync ({type(error).__name__} in {frame.f_globals['__name__']}, line {line})"
 
 
-def from_os_error(error: OSError) -> Problem:
+def from_os_error(error: OSError) -> UserError:
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Problem(Code.DISK_FULL, f"The disk is full{where}.", "Free some space, then try again.")
+        return UserError(Code.DISK_FULL, f"The disk is full{where}.", "Free some space, then try again.")
     remedy = "Check that it exists, that you may read and write it, and that no program has it open."
     if sys.platform == "darwin" and error.errno == errno.EPERM:
         remedy = f"macOS keeps programs out of some folders. {FULL_DISK_ACCESS}"
-    return Problem(Code.FILE_ERROR, f"A file could not be used: {error.strerror or error}{where}.", remedy)
+    return UserError(Code.FILE_ERROR, f"A file could not be used: {error.strerror or error}{where}.", remedy)

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UsageProblem
+from session_sync.errors.exceptions import UsageError
 from session_sync.system.native import IS_WINDOWS
 
 _SCP_FORM = re.compile(r"(?:(?P<user>[^@/:\s]+)@)?(?P<host>\[[0-9a-fA-F:]+\]|[^@/:\s]+):(?P<path>.+)")
@@ -65,7 +65,7 @@ def parse_address(text: str) -> Address:
     host, slash, _ = text.partition("/")
     if slash and _DOMAIN.fullmatch(host) and not os.path.isdir(host):
         remedy = "Put https:// before it, or write git@host:path. For a folder, put ./ before it."
-        raise UsageProblem(Code.BAD_REMOTE, "The remote's address has a host, and no scheme.", remedy)
+        raise UsageError(Code.BAD_REMOTE, "The remote's address has a host, and no scheme.", remedy)
     return _local(text)
 
 
@@ -73,7 +73,7 @@ def check_branch_name(name: str) -> str:
     from dulwich.refs import Ref, check_ref_format
 
     if name.startswith("-") or name in ("@", "HEAD") or not check_ref_format(Ref(os.fsencode(f"refs/heads/{name}"))):
-        raise UsageProblem(Code.BAD_BRANCH, f'"{name}" is not a valid git branch name.', "Use a name like main.")
+        raise UsageError(Code.BAD_BRANCH, f'"{name}" is not a valid git branch name.', "Use a name like main.")
     return name
 
 
@@ -112,12 +112,12 @@ def _checked(address: Address) -> Address:
     return address
 
 
-def _bad(fault: str) -> UsageProblem:
-    return UsageProblem(Code.BAD_REMOTE, f"The remote's address {fault}.", _FORMS)
+def _bad(fault: str) -> UsageError:
+    return UsageError(Code.BAD_REMOTE, f"The remote's address {fault}.", _FORMS)
 
 
-def _holds_a_secret() -> UsageProblem:
-    return UsageProblem(
+def _holds_a_secret() -> UsageError:
+    return UsageError(
         Code.BAD_REMOTE,
         "The remote's address holds a password or token, which would end up in files and messages.",
         "Leave it out, and give the token to `session-sync login`, or put it in SESSION_SYNC_TOKEN.",

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
-from session_sync.errors.exceptions import Corrupt, Problem
+from session_sync.errors.exceptions import CorruptError, UserError
 from session_sync.git.address import Address
 from session_sync.git.objects import COMMIT, TREE, ObjectID, object_id
-from session_sync.git.remote_errors import Offline, PushRejected, Stale
+from session_sync.git.remote_errors import OfflineError, PushRejectedError, StaleBranchError
 from session_sync.system.progress import Progress, silently
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _BACKOFF_SECONDS = (0.5, 1.0)
 _RACES = 30
 
 
-class Access(Struct, frozen=True):
+class RemoteOptions(Struct, frozen=True):
     """How to talk to a remote."""
 
     timeout: float = 60
@@ -41,16 +41,16 @@ class Access(Struct, frozen=True):
     """Tells whether another run waits for this one. It is asked again and again while the server is silent."""
 
 
-class Leftovers(Struct, frozen=True):
+class PruneLeftovers(Struct, frozen=True):
     """What is known to be still there of the commits that were dropped."""
 
     is_kept_by_others: bool = False
-    damage: Problem | None = None
+    damage: UserError | None = None
     """Why a file that may have some of it could not be rewritten."""
 
 
 class Branch(ABC):
-    def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
+    def __init__(self, address: Address, name: str, folder: Path, access: RemoteOptions) -> None:
         self.address = address
         self.name = name
         self._folder = folder
@@ -115,9 +115,9 @@ class Branch(ABC):
                 raise KeyError(identity)
         except KeyError:
             self._recover_from_loss()
-            raise Corrupt(f"git object {identity[:12].decode()} is missing or corrupt") from None
+            raise CorruptError(f"git object {identity[:12].decode()} is missing or corrupt") from None
         if found_kind != kind:
-            raise Corrupt(f"git object {identity[:12].decode()} is of the wrong kind")
+            raise CorruptError(f"git object {identity[:12].decode()} is of the wrong kind")
         return data
 
     def stage(self, kind: int, data: bytes, base: ObjectID | None = None) -> ObjectID:
@@ -149,7 +149,7 @@ class Branch(ABC):
     def push(
         self, expected: ObjectID | None, new: ObjectID, objects: list[ObjectID], *, drops_history: bool = False
     ) -> None:
-        """Move the branch if it still stands at `expected`; otherwise raise `Stale`."""
+        """Move the branch if it still stands at `expected`; otherwise raise `StaleBranchError`."""
         self._push(expected, new, {each: self._staged[each] for each in objects}, drops_history=drops_history)
         for each in objects:
             self._staged.pop(each, None)
@@ -183,7 +183,7 @@ class Branch(ABC):
 
     @abstractmethod
     def _recover_from_loss(self) -> None:
-        """Raise `Stale` if another fetch could bring back an object that is missing."""
+        """Raise `StaleBranchError` if another fetch could bring back an object that is missing."""
 
     @abstractmethod
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None: ...
@@ -192,7 +192,7 @@ class Branch(ABC):
     def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]: ...
 
     @abstractmethod
-    def free_what_was_dropped(self) -> Leftovers: ...
+    def free_what_was_dropped(self) -> PruneLeftovers: ...
 
 
 def parse_commit(data: bytes) -> "Commit":
@@ -203,11 +203,11 @@ def parse_commit(data: bytes) -> "Commit":
         commit = Commit.from_string(data)
         commit.check()
     except (ObjectFormatException, ValueError, AssertionError) as error:
-        raise Corrupt("a commit is not well formed") from error
+        raise CorruptError("a commit is not well formed") from error
     return commit
 
 
-def first_parents(tip: ObjectID, count: int, read: Callable[[ObjectID], "Commit"]) -> Iterator["Commit"]:
+def first_parent_history(tip: ObjectID, count: int, read: Callable[[ObjectID], "Commit"]) -> Iterator["Commit"]:
     for _ in range(count):
         yield (commit := read(tip))
         if not commit.parents:
@@ -215,21 +215,21 @@ def first_parents(tip: ObjectID, count: int, read: Callable[[ObjectID], "Commit"
         tip = commit.parents[0]
 
 
-def retrying_races(branch: Branch, attempt: Callable[[int], T]) -> T:
+def retry_races(branch: Branch, attempt: Callable[[int], T]) -> T:
     """Calls `attempt` with a count from 0 until the branch holds still for it."""
     for number in range(_RACES):
         try:
             return attempt(number)
-        except Stale as stale:
+        except StaleBranchError as stale:
             cause = str(stale) or "others kept pushing first"
             time.sleep(min(0.01 * 2**number, 1) * os.urandom(1)[0] / 255)
-    raise PushRejected(branch.address.place, cause)
+    raise PushRejectedError(branch.address.place, cause)
 
 
 def with_retries(attempt: Callable[[], T]) -> T:
     for pause in _BACKOFF_SECONDS:
         try:
             return attempt()
-        except Offline:
+        except OfflineError:
             time.sleep(pause)
     return attempt()

@@ -12,7 +12,7 @@ from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
 from session_sync.git.configuration import possible_values
 from session_sync.git.project import control_folders, top_of
-from session_sync.system.files import stamp
+from session_sync.system.files import file_stamp
 
 
 class Checkout:
@@ -46,7 +46,7 @@ class Checkout:
         answers = (
             rules.is_ignored(path.relative_to(folder).as_posix() + slash)
             for folder, file in files
-            if (rules := _rules_in(file, stamp(file), ignorecase))
+            if (rules := _rules_in(file, file_stamp(file), ignorecase))
         )
         return next((answer for answer in answers if answer is not None), False)
 

@@ -10,7 +10,7 @@ from dulwich.errors import HangupException
 from dulwich.pack import UnpackedObject
 
 from session_sync.git.objects import BLOB, ObjectID
-from session_sync.system.processes import Dialogue
+from session_sync.system.processes import PipedProcess
 
 # The server's acknowledgements of this many claims still fit in an SSH channel's window.
 MOST_CLAIMS = 20_000
@@ -37,7 +37,7 @@ class Claims:
         pass
 
 
-class SshLine(Dialogue):
+class SshProcess(PipedProcess):
     """In the shape of the `SubprocessWrapper` that dulwich expects of an ssh vendor."""
 
     def close(self) -> None:
@@ -49,7 +49,7 @@ class SshLine(Dialogue):
         return False
 
 
-def ready_made(identity: ObjectID, entry: Iterator[bytes]) -> UnpackedObject:
+def precompressed(identity: ObjectID, entry: Iterator[bytes]) -> UnpackedObject:
     """dulwich writes `comp_chunks` as they are, so nothing is compressed twice."""
     record = UnpackedObject(BLOB, sha=bytes.fromhex(identity.decode()), decomp_chunks=[])
     record.comp_chunks = entry  # type: ignore[assignment]
@@ -67,11 +67,11 @@ def is_hang_up(error: Exception) -> bool:
     return any(isinstance(each, HangupException | OSError) for each in causes) or "Length of pkt" in str(error)
 
 
-def has_met_a_plain_web_server(client: GitClient) -> bool:
+def is_dumb_http_server(client: GitClient) -> bool:
     return bool(getattr(client, "dumb", False))
 
 
-def is_choking(error: Exception) -> bool:
+def is_protocol_error(error: Exception) -> bool:
     """Besides its own errors, dulwich raises built-in ones on answers that are not git's. Ours are bugs."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     is_ours = frame.f_globals["__name__"].startswith("session_sync")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from zlib_ng import zlib_ng
 
-from session_sync.errors.exceptions import Corrupt, TooLarge
+from session_sync.errors.exceptions import CorruptError, TooLargeError
 
 # An idle run on a folder needs nothing of dulwich, whose import would add an eighth to it.
 if TYPE_CHECKING:
@@ -52,12 +52,12 @@ def inflate(data: bytes | memoryview, size: int, *, skip: int = 0, limit: int | 
     try:
         return zlib_ng.decompressobj().decompress(data, skip + size + 1)[skip:]
     except CorruptStream as error:
-        raise Corrupt("a git object is corrupt") from error
+        raise CorruptError("a git object is corrupt") from error
 
 
 def check_size(size: int, limit: int | None = None) -> None:
     if size > (limit := limit or MAX_OBJECT_BYTES):
-        raise TooLarge(f"a file is larger than the limit of {limit >> 20} MiB")
+        raise TooLargeError(f"a file is larger than the limit of {limit >> 20} MiB")
 
 
 def make_delta(old: bytes, new: bytes) -> bytes:

@@ -11,7 +11,7 @@ from dulwich.pack import OFS_DELTA, REF_DELTA, pack_object_header
 from msgspec import Struct
 from zlib_ng import zlib_ng
 
-from session_sync.errors.exceptions import Corrupt, TooLarge
+from session_sync.errors.exceptions import CorruptError, TooLargeError
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, deflate, inflate, loose_header
 from session_sync.system.native import disk
 
@@ -67,9 +67,9 @@ def parse_entry_header(data: bytes) -> EntryHeader:
                 distance = (distance + 1) << 7 | data[at] & 0x7F
             return EntryHeader(kind, size, at + 1, distance)
     except IndexError:
-        raise Corrupt("a pack entry is cut short") from None
+        raise CorruptError("a pack entry is cut short") from None
     if kind not in TYPE_NAMES:
-        raise Corrupt("a pack entry is of no known kind")
+        raise CorruptError("a pack entry is of no known kind")
     return EntryHeader(kind, size, at)
 
 
@@ -83,14 +83,14 @@ def read_varint(data: bytes, at: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * place
         if not byte & 0x80:
             return value, at + place + 1
-    raise Corrupt("a pack entry has an impossible size")
+    raise CorruptError("a pack entry has an impossible size")
 
 
 def objects_in(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject]:
     """Measures and hashes each entry of a pack file, in constant memory."""
     start = disk.read_at(descriptor, _PACK_HEADER_BYTES, 0)
     if not start.startswith(b"PACK"):
-        raise Corrupt("it sent no pack")
+        raise CorruptError("it sent no pack")
     offset, total = _PACK_HEADER_BYTES, 0
     for _ in range(int.from_bytes(start[8:], "big")):
         header = parse_entry_header(disk.read_at(descriptor, LONGEST_ENTRY_HEADER, offset))
@@ -103,7 +103,7 @@ def objects_in(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject
 
 def check_total(size: int, most_bytes: int | None) -> None:
     if most_bytes and size > most_bytes:
-        raise TooLarge(f"the branch holds more than {most_bytes >> 20} MiB")
+        raise TooLargeError(f"the branch holds more than {most_bytes >> 20} MiB")
 
 
 def _measure(descriptor: int, position: int, header: EntryHeader) -> tuple[int, ObjectID | None]:
@@ -119,9 +119,9 @@ def _measure(descriptor: int, position: int, header: EntryHeader) -> tuple[int, 
         try:
             output = stream.decompress(data, 4 * _CHUNK_BYTES)
         except CorruptStream as error:
-            raise Corrupt("a pack entry is corrupt") from error
+            raise CorruptError("a pack entry is corrupt") from error
         produced += len(output)
         if produced > header.size or not (data or output or stream.eof):
-            raise Corrupt("a pack entry is not as long as it says")
+            raise CorruptError("a pack entry is not as long as it says")
         digest.update(output)
     return position - len(stream.unused_data), ObjectID(digest.hexdigest().encode()) if is_whole else None

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from session_sync.git.address import Address
-from session_sync.git.branch import Access, Branch
+from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.system.cache import fingerprint
 
 
-def open_branch(address: Address, name: str, cache_folder: Path, access: Access) -> Branch:
+def open_branch(address: Address, name: str, cache_folder: Path, access: RemoteOptions) -> Branch:
     folder = branch_cache(address, name, cache_folder)
     if address.scheme != "path":
         from session_sync.git.configuration import GitSettings

@@ -4,19 +4,19 @@ import os
 import re
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Fault, Problem
+from session_sync.errors.exceptions import RecoverableError, UserError
 from session_sync.system.native import shell
 
 _WEB_PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(-|src|tree|blob|commits?|branches|settings)(/.*)?")
 
 
-class Stale(Fault):
+class StaleBranchError(RecoverableError):
     """The branch moved, or the cache lost part of it. Fetch, and plan again."""
 
     code, wording = Code.REMOTE_CHANGED, "The branch changed while it was being read."
 
 
-class Offline(Problem):
+class OfflineError(UserError):
     """A fault that may pass by itself."""
 
     def __init__(self, place: str, cause: str) -> None:
@@ -24,11 +24,11 @@ class Offline(Problem):
         self.cause = cause
 
 
-class UploadBroke(Offline):
+class UploadFailedError(OfflineError):
     """The server answered, and then failed on what it was sent. Some refuse a push in no other way."""
 
 
-class PushRejected(Problem):
+class PushRejectedError(UserError):
     """The remote would not take a push."""
 
     def __init__(self, place: str, cause: str) -> None:
@@ -37,44 +37,46 @@ class PushRejected(Problem):
         self.cause = cause
 
 
-def stalled(place: str, seconds: float) -> Problem:
-    return Problem(
+def stalled(place: str, seconds: float) -> UserError:
+    return UserError(
         Code.REMOTE_STALLED,
         f"{place} stopped answering for {round(seconds, 1):g} seconds.",
         "Try again later. For a slow server: session-sync config set timeout SECONDS",
     )
 
 
-def damaged_pack(path: str) -> Problem:
+def damaged_pack(path: str) -> UserError:
     remedy = (
-        f"Restore both from a backup, or run: {shell.pasteable(['git', 'index-pack', path])}    If neither works, have "
+        f"Restore both from a backup, or run: {shell.quote_command(['git', 'index-pack', path])}    If neither works, have "
         "your machines fill a new repository. On each: session-sync init NEW-FOLDER --create --refill"
     )
-    return Problem(Code.REPOSITORY_DAMAGED, f"{path} or its index is missing or damaged.", remedy)
+    return UserError(Code.REPOSITORY_DAMAGED, f"{path} or its index is missing or damaged.", remedy)
 
 
-def missing(address: str) -> Problem:
+def missing(address: str) -> UserError:
     if os.path.isabs(address):
         remedy = "Check the address. `init` and `share create` make one there with --create."
     elif page := _WEB_PAGE.fullmatch(address):
         remedy = f"That looks like the address of one of its pages. Try {page[1]}"
     else:
         remedy = "Check the address. The repository must exist."
-    return Problem(
+    return UserError(
         Code.REMOTE_MISSING, f"There is no git repository at {address}, or this login may not see it.", remedy
     )
 
 
-def sign_in_failed(place: str, cause: str, remedy: str) -> Problem:
-    return Problem(Code.SIGN_IN_FAILED, f"Could not sign in to {place}: {cause}.", remedy)
+def sign_in_failed(place: str, cause: str, remedy: str) -> UserError:
+    return UserError(Code.SIGN_IN_FAILED, f"Could not sign in to {place}: {cause}.", remedy)
 
 
-def unsupported(address: str, fault: str) -> Problem:
-    return Problem(Code.REMOTE_UNSUPPORTED, f"The repository at {address} {fault}.", "Use a bare SHA-1 git repository.")
+def unsupported(address: str, fault: str) -> UserError:
+    return UserError(
+        Code.REMOTE_UNSUPPORTED, f"The repository at {address} {fault}.", "Use a bare SHA-1 git repository."
+    )
 
 
-def garbled(place: str, cause: str) -> Problem:
-    return Problem(
+def bad_response(place: str, cause: str) -> UserError:
+    return UserError(
         Code.REMOTE_ERROR,
         f"{place} did not answer as a git server should: {cause}.",
         "Check the address, or try again later.",

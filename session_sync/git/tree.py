@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dulwich.errors import ObjectFormatException
 from dulwich.objects import parse_tree, serialize_tree, sorted_tree_items
 
-from session_sync.errors.exceptions import Corrupt
+from session_sync.errors.exceptions import CorruptError
 from session_sync.git.branch import Branch
 from session_sync.git.objects import BLOB, TREE, ObjectID
 
@@ -54,7 +54,7 @@ class Tree:
     def file_id(self, path: str) -> ObjectID | None:
         entry = self._entry(path)
         if entry and not stat.S_ISREG(entry[0]):
-            raise Corrupt(f"{path} is a link or a folder, not a file")
+            raise CorruptError(f"{path} is a link or a folder, not a file")
         return entry[1] if entry else None
 
     def read(self, path: str, limit: int | None = None) -> bytes | None:
@@ -81,7 +81,7 @@ class Tree:
             self._set(folder, name, entry)
 
     def push(self) -> None:
-        """Publish the edits, if they amount to any, or raise `Stale` because the branch has moved."""
+        """Publish the edits, if they amount to any, or raise `StaleBranchError` because the branch has moved."""
         self.write_folders()
         root = self._root
         if self._edited:
@@ -158,9 +158,9 @@ def read_entries(branch: Branch, tree: ObjectID) -> Entries:
         parsed = parse_tree(branch.read(tree, TREE), 20)
         entries = {name.decode(errors="surrogateescape"): (mode, ObjectID(identity)) for name, mode, identity in parsed}
     except (ObjectFormatException, ValueError) as error:
-        raise Corrupt("a folder listing is not well formed") from error
+        raise CorruptError("a folder listing is not well formed") from error
     if "" in entries or "/" in "".join(entries):
-        raise Corrupt("a folder listing has a name that git does not allow")
+        raise CorruptError("a folder listing has a name that git does not allow")
     return entries
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 
 KEY_VARIABLE = "SESSION_SYNC_KEY"
 TOKEN_VARIABLE = "SESSION_SYNC_TOKEN"
@@ -36,15 +36,15 @@ def token_source(variable: str, command: str, timeout: float) -> Callable[[], st
 
 
 def _run(command: str, timeout: float) -> str:
-    from session_sync.system.processes import run_unseen
+    from session_sync.system.processes import run_captured
 
-    if not (finished := run_unseen(command, timeout)):
+    if not (finished := run_captured(command, timeout)):
         fault = f"did not finish in {timeout:g} seconds"
     else:
         lines = finished.stdout.decode(errors="replace").strip().splitlines()
         if finished.returncode == 0 and lines:
             return lines[0].strip()
         fault = f"failed with status {finished.returncode}" if finished.returncode else "printed nothing"
-    raise Problem(
+    raise UserError(
         Code.TOKEN_COMMAND_FAILED, f"The token command {fault}.", "Run it by hand; it must print the token unasked."
     )

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Busy, Problem
-from session_sync.system.locks import Heartbeat, alone
+from session_sync.errors.exceptions import BusyError, UserError
+from session_sync.system.locks import Heartbeat, exclusive_lock
 from session_sync.system.time_limits import time_limit
 
 APP_NAME = "session-sync"
@@ -49,7 +49,7 @@ class Folders:
         self.state_file = self._owned(self.state / "state.json")
         self.health_file = self._owned(self.state / "health.json")
         self.told_of_shares_file = self._owned(self.state / "told-of-shares.json")
-        self.board_file = self._owned(self.state / "board.json")
+        self.companion_view_file = self._owned(self.state / "board.json")
         self.sharing_file = self._owned(self.state / "sharing.json")
         self.journal = self._owned(self.state / "journal")
         self.shares = self._owned(self.state / "shares")
@@ -60,7 +60,7 @@ class Folders:
 
     def erase(self, *, wait: float) -> None:
         """By name, because a folder may also hold a repository, displaced rows or the user's own files."""
-        with self.one_run(wait=wait):
+        with self.run_lock(wait=wait):
             for path in self._own:
                 shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
         (self.state / "run.lock").unlink(missing_ok=True)  # Windows deletes no file that is open.
@@ -69,14 +69,14 @@ class Folders:
                 folder.rmdir()
 
     @contextmanager
-    def one_run(self, *, wait: float = 0, queues: bool = False, takes_over: bool = False) -> Iterator[None]:
+    def run_lock(self, *, wait: float = 0, queues: bool = False, takes_over: bool = False) -> Iterator[None]:
         """Alone on this machine, and within a deadline.
 
         A run that `takes_over` asks a sync that is waiting for a silent server to give up.
         """
-        busy = Busy(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
+        busy = BusyError(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
         remedy = "Nothing is lost. On a slow line, add large sessions one at a time."
-        too_long = Problem(Code.DEADLINE, f"The run was stopped after {_RUN_SECONDS // 3600} hours.", remedy)
+        too_long = UserError(Code.DEADLINE, f"The run was stopped after {_RUN_SECONDS // 3600} hours.", remedy)
         deadline = time.monotonic() + (_RUN_SECONDS if queues else wait)
 
         def goes_on_waiting() -> bool:
@@ -88,8 +88,8 @@ class Folders:
 
         with ExitStack() as stack:
             # A run that is still waiting has read nothing yet, so it will see all that a later one would.
-            with alone(self._queue, busy) if queues else nullcontext():
-                stack.enter_context(alone(self.state / "run.lock", busy, wait=goes_on_waiting))
+            with exclusive_lock(self._queue, busy) if queues else nullcontext():
+                stack.enter_context(exclusive_lock(self.state / "run.lock", busy, wait=goes_on_waiting))
             self._waiting.stop()
             with time_limit(_RUN_SECONDS, too_long):
                 yield

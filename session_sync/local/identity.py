@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.model.records import Time, time_after
@@ -21,7 +21,7 @@ def _random_name() -> str:
     return os.urandom(3).hex()
 
 
-class Names(Struct):
+class MachineNames(Struct):
     version: Literal[1] = 1
     id: RandomName = field(default_factory=_random_name)
     writer: RandomName = field(default_factory=_random_name)
@@ -32,18 +32,18 @@ class Names(Struct):
 
 class MachineIdentity:
     def __init__(self, folders: Folders) -> None:
-        self._file = SavedFile(folders.machine_file, Names, Code.STATE_UNREADABLE, "", is_durable=False)
+        self._file = SavedFile(folders.machine_file, MachineNames, Code.STATE_UNREADABLE, "", is_durable=False)
         self._earlier_file = folders.config / "machine-id"
         self._lock = threading.Lock()
-        self._names: Names | None = None
+        self._names: MachineNames | None = None
 
     @property
-    def names(self) -> Names:
+    def names(self) -> MachineNames:
         with self._lock:
-            with suppress(Problem):  # A new id does no harm.
+            with suppress(UserError):  # A new id does no harm.
                 self._names = self._names or self._file.load()
             if not self._names:
-                self._names = Names()
+                self._names = MachineNames()
                 with suppress(OSError, ValueError):
                     self._names.id = f"{int(self._earlier_file.read_bytes(), 16):06x}"[:6]
                 self._file.save(self._names)
@@ -57,5 +57,5 @@ class MachineIdentity:
         return self.names.written
 
     def renew(self, *, keep_id: bool) -> None:
-        self._names = Names(id=self.names.id, written=self.names.written) if keep_id else Names()
+        self._names = MachineNames(id=self.names.id, written=self.names.written) if keep_id else MachineNames()
         self._file.save(self._names)

@@ -14,7 +14,7 @@ from session_sync.system.files import append_line, names_in, read_if_present, wr
 _DAYS_KEPT = 3
 
 
-class Line(Struct, frozen=True, omit_defaults=True):
+class JournalEntry(Struct, frozen=True, omit_defaults=True):
     time: str
     kind: Literal["success", "failure"]
     duration_ms: int
@@ -25,7 +25,7 @@ class Line(Struct, frozen=True, omit_defaults=True):
     """How many runs just before this one failed in the same way. They have no lines of their own."""
 
 
-def append(folder: Path, line: Line) -> None:
+def append(folder: Path, line: JournalEntry) -> None:
     path = folder / _name(date.today())
     if not (line.error and _merge_with_last(path, line)):
         append_line(path, msgspec.json.encode(line))
@@ -33,11 +33,11 @@ def append(folder: Path, line: Line) -> None:
         (folder / name).unlink()
 
 
-def _merge_with_last(path: Path, line: Line) -> bool:
+def _merge_with_last(path: Path, line: JournalEntry) -> bool:
     """Count a failure on the line of the one before it, so that being offline does not make the file grow."""
     *earlier, last = (read_if_present(path) or b"").splitlines(keepends=True) or [b""]
     with suppress(ValueError):
-        previous = msgspec.json.decode(last, type=Line)
+        previous = msgspec.json.decode(last, type=JournalEntry)
         if previous.error == line.error and not (previous.events or line.events):
             merged = msgspec.json.encode(replace(line, repeats=previous.repeats + 1))
             write_file(path, b"".join([*earlier, merged, b"\n"]), durable=False)
@@ -45,15 +45,15 @@ def _merge_with_last(path: Path, line: Line) -> bool:
     return False
 
 
-def newest(folder: Path, limit: int) -> list[Line]:
-    lines: list[Line] = []
+def newest(folder: Path, limit: int) -> list[JournalEntry]:
+    lines: list[JournalEntry] = []
     for name in reversed(_kept(folder)):
         for text in reversed((folder / name).read_bytes().splitlines()):
             if len(lines) == limit:
                 return lines
             # A killed run can leave half a line.
             with suppress(ValueError):
-                lines.append(msgspec.json.decode(text, type=Line))
+                lines.append(msgspec.json.decode(text, type=JournalEntry))
     return lines
 
 

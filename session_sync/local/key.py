@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UsageProblem
+from session_sync.errors.exceptions import UsageError
 
 _SECRET_BYTES, _CHECK_BYTES, _GROUP = 20, 5, 8
 _LOOKALIKES = str.maketrans("018", "OLB")
@@ -39,7 +39,7 @@ class Key(Struct, frozen=True):
             if (key := cls(decoded[:_SECRET_BYTES])).derived("check")[:_CHECK_BYTES] == decoded[_SECRET_BYTES:]:
                 return key
         remedy = f"Copy all of it again {cls.WHERE}"
-        raise UsageProblem(Code.BAD_KEY, f"{source} is mistyped or cut short.", remedy)
+        raise UsageError(Code.BAD_KEY, f"{source} is mistyped or cut short.", remedy)
 
     @property
     def text(self) -> str:

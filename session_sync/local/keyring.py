@@ -16,21 +16,21 @@ from session_sync.local.saved import SavedFile
 PLAIN = "plain"
 
 
-class _Known(Struct):
+class _RepositoryKey(Struct):
     key: str = ""
     """The id of its key; or `PLAIN`, if that was chosen for it while it was empty."""
     awaited: str = ""
     """The id of a key that it was since seen to have, and that this machine lacks. Nothing vouches for that."""
 
 
-class _Ring(Struct):
+class _KeysFile(Struct):
     version: Literal[1] = 1
     keys: list[str] = []
     retired: set[str] = set()
     """The ids of keys that were replaced, in any repository."""
     unshown: set[str] = set()
     """The ids of keys that `init` has made and not printed yet, because it was interrupted."""
-    repositories: dict[str, _Known] = {}
+    repositories: dict[str, _RepositoryKey] = {}
     """By remote and branch, because a repository's id can be read only with its key."""
     encrypted: set[str] = set()
     """The ids of the repositories that were seen encrypted, at any address."""
@@ -42,10 +42,10 @@ class Keyring:
     def __init__(self, folders: Folders, place: str, earlier_place: str) -> None:
         """`earlier_place` is the name under which release 0.2 filed the same address."""
         remedy = "Restore it, or delete it and give the key to: session-sync init"
-        self._file = SavedFile(folders.keys_file, _Ring, Code.KEY_UNREADABLE, remedy)
-        self._ring = self._file.load() or _Ring()
+        self._file = SavedFile(folders.keys_file, _KeysFile, Code.KEY_UNREADABLE, remedy)
+        self._ring = self._file.load() or _KeysFile()
         places = self._ring.repositories
-        self._known = places.setdefault(place, replace(places.get(earlier_place, _Known())))
+        self._known = places.setdefault(place, replace(places.get(earlier_place, _RepositoryKey())))
 
     @property
     def given(self) -> Key | None:
@@ -83,7 +83,7 @@ class Keyring:
     def expect(self, key_id: str, replaced: Iterable[str] = ()) -> None:
         """From now on nothing else is written there."""
         retired = self._ring.retired.union(replaced) - {key_id}
-        if (self._known, self._ring.retired) != (_Known(key_id), retired):
+        if (self._known, self._ring.retired) != (_RepositoryKey(key_id), retired):
             self._known.key, self._known.awaited, self._ring.retired = key_id, "", retired
             self._file.save(self._ring)
 

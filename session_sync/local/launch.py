@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.system.files import read_if_present
 from session_sync.system.native import IS_WINDOWS, disk, shell
-from session_sync.system.processes import OURSELVES, find_program
+from session_sync.system.processes import OWN_COMMAND, find_program
 
 AGENT = "SSH_AUTH_SOCK"
 # Tokens are not among these: their files must hold no credential.
@@ -67,7 +67,7 @@ def own_program() -> list[str]:
     # On Windows that script would open a window.
     if script.exists() and not IS_WINDOWS:
         return [str(script)]
-    return [disk.path_for_others(OURSELVES[0]), *OURSELVES[1:]]
+    return [disk.path_for_others(OWN_COMMAND[0]), *OWN_COMMAND[1:]]
 
 
 def refuse_console_program(program: str, code: Code) -> None:
@@ -76,7 +76,7 @@ def refuse_console_program(program: str, code: Code) -> None:
     header = int.from_bytes(data[0x3C:0x40], "little")
     if data[header : header + 4] == b"PE\0\0" and data[header + 92] == _CONSOLE_SUBSYSTEM:
         message = f"{program} is a console program, and would flash a window on every run."
-        raise Problem(code, message, "Some releases of uv make it so. Install with a newer one, or pipx.")
+        raise UserError(code, message, "Some releases of uv make it so. Install with a newer one, or pipx.")
 
 
 def take_variables(file: str) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.system.files import read_if_present, write_file
 
 T = TypeVar("T")
@@ -48,8 +48,8 @@ class SavedFile(Struct, Generic[T], frozen=True):
             with suppress(ValueError, RecursionError):
                 if version_of(data) > self.newest_version:
                     message = f"{self.path} is from a newer release of session-sync."
-                    raise Problem(Code.FILE_TOO_NEW, message, f"Upgrade session-sync, or else: {remedy}") from None
-            raise Problem(self.code, f"{self.path} {verdict}: {error}.", remedy) from None
+                    raise UserError(Code.FILE_TOO_NEW, message, f"Upgrade session-sync, or else: {remedy}") from None
+            raise UserError(self.code, f"{self.path} {verdict}: {error}.", remedy) from None
 
 
 def version_of(data: bytes) -> int:

@@ -13,18 +13,18 @@ from session_sync.errors.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile, as_utf8, version_of
 from session_sync.model.records import UNPICKED, Record, RecordState, ids_in, newest
-from session_sync.model.sync_state import Side
+from session_sync.model.sync_state import KeptSide
 from session_sync.system.locks import locked
 
 _LOCK_WAIT_SECONDS = 30
 
 
-class Answers(Struct, frozen=True, omit_defaults=True):
+class UserDecisions(Struct, frozen=True, omit_defaults=True):
     """What the user has settled about one session with `allow` or `resolve`, until a sync has acted on it."""
 
     allowed: frozenset[str] = frozenset()
     """The fingerprints of findings that may leave."""
-    chosen: Side | None = None
+    chosen: KeptSide | None = None
     """Which version of a rewritten log is the right one."""
     taken_copies: tuple[str, ...] = ()
     """The versions of the conflict copies that became sessions on this machine alone."""
@@ -42,7 +42,7 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
     records: dict[str, Record] = {}
     unsent: dict[str, bool] = {}
     """The sessions whose record the repository lacks. The value is true if it once had that record."""
-    answers: dict[str, Answers] = {}
+    answers: dict[str, UserDecisions] = {}
     rules: list[str] = []
     """The folders whose sessions are picked by themselves. An empty one stands for all folders."""
     purge: str | None = None
@@ -60,8 +60,8 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
     def record_of(self, session_id: str) -> Record:
         return self.records.get(session_id, UNPICKED)
 
-    def answers_for(self, session_id: str) -> Answers:
-        return self.answers.get(session_id, Answers())
+    def answers_for(self, session_id: str) -> UserDecisions:
+        return self.answers.get(session_id, UserDecisions())
 
     def put(self, session_id: str, record: Record) -> None:
         self.records[session_id], self.unsent[session_id] = record, False

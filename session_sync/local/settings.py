@@ -15,7 +15,7 @@ from typing import Any, Literal, cast
 import msgspec
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, UsageProblem
+from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
@@ -73,7 +73,7 @@ class Settings:
 
     def require_enabled(self) -> None:
         if not self.enabled:
-            raise Problem(Code.DISABLED, "Syncing is switched off.", "Run: session-sync config set enabled true")
+            raise UserError(Code.DISABLED, "Syncing is switched off.", "Run: session-sync config set enabled true")
 
     def values(self) -> dict[str, Any]:
         """By the names that `config` uses."""
@@ -96,7 +96,7 @@ class Settings:
         try:
             return _checked(content)
         except ValueError as error:
-            raise UsageProblem(Code.BAD_SETTING, f"The value for {error}.", "See: session-sync config --help") from None
+            raise UsageError(Code.BAD_SETTING, f"The value for {error}.", "See: session-sync config --help") from None
 
     def in_effect(self) -> "Settings":
         """With the environment's overrides, and with this machine's defaults filled in."""
@@ -108,9 +108,9 @@ class Settings:
 
 def _file(folders: Folders) -> SavedFile[Settings]:
     def parse(data: bytes) -> Settings:
-        known = cache.recall(folders.cache / "settings", tuple[bytes, Settings])
+        known = cache.load(folders.cache / "settings", tuple[bytes, Settings])
         if not known or known[0] != data:
-            cache.remember(folders.cache / "settings", known := (data, _checked(json.loads(data))))
+            cache.save(folders.cache / "settings", known := (data, _checked(json.loads(data))))
         return known[1]
 
     def spell(settings: Settings) -> bytes:

@@ -9,14 +9,14 @@ from session_sync.errors.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.model.records import MachineRecord
-from session_sync.model.sync_state import Arrived, Branching, Leaving, Standing
+from session_sync.model.sync_state import ConflictSide, MachineDifferences, PendingRemoval, SyncState
 from session_sync.system.files import changed_among
 
 
-class Tracked(Struct, omit_defaults=True, gc=False):
+class SyncBase(Struct, omit_defaults=True, gc=False):
     """How one session stood at the last sync. Losing it costs only time."""
 
-    state: Standing
+    state: SyncState
     code: Code = Code.NONE
     """Why the session is in that state, where there can be several reasons."""
     detail: str = ""
@@ -30,14 +30,14 @@ class Tracked(Struct, omit_defaults=True, gc=False):
     turns_there: int = 0
     copies: tuple[str, ...] = ()
     """The hosts whose conflict copies the repository holds."""
-    leaving: Leaving = Leaving.NO
+    leaving: PendingRemoval = PendingRemoval.NO
     """Set while a removal waits until this machine has all that the repository has of it."""
     finding: str = ""
     """The fingerprint of the one finding that `detail` describes."""
     missing_files: int = 0
-    sides: tuple[Branching, ...] = ()
+    sides: tuple[ConflictSide, ...] = ()
     """Of a conflict: this machine's, then the repository's."""
-    arrived: Arrived | None = None
+    arrived: MachineDifferences | None = None
     trailing: int = 0
     """The digest of the artifact's trailing rows when they were last imported."""
     version: str = ""
@@ -46,7 +46,7 @@ class Tracked(Struct, omit_defaults=True, gc=False):
     """Local files and their stamps. While these and `version` hold, nothing has to be read."""
 
     @property
-    def arrival(self) -> Arrived | None:
+    def arrival(self) -> MachineDifferences | None:
         return self.arrived if self.arrived and self.arrived.turns == self.turns_here else None
 
     def is_untouched(self) -> bool:
@@ -90,7 +90,7 @@ class State(Struct):
     home_settings: tuple[str, str] | None = None
     """The two settings that name those folders, as they were saved then."""
     registry: RegistrySeen | None = None
-    sessions: dict[str, Tracked] = {}
+    sessions: dict[str, SyncBase] = {}
     links: dict[str, FolderLink] = {}
     shown_folders: set[str] = set()
     """Added folders that have been workspaces in the harness. One that the user deletes there stays deleted."""

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 
@@ -15,7 +15,7 @@ def saved_token(folders: Folders, remote: str) -> str | None:
 def save_token(folders: Folders, remote: str, token: str | None) -> bool:
     """Keep the token for that remote alone, or forget it if it is None. Tell whether one was kept before."""
     tokens: dict[str, str] = {}
-    with suppress(Problem):  # A file that cannot be read is replaced.
+    with suppress(UserError):  # A file that cannot be read is replaced.
         tokens = _file(folders).load() or {}
     was_saved = bool(tokens.pop(_name(remote), None))
     if token:

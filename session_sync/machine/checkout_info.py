@@ -11,8 +11,8 @@ from session_sync.git.project import Head, head_of
 from session_sync.harness.format.history import Summary
 from session_sync.harness.home.requirements import is_built_in, reminders_of
 from session_sync.machine.machine import Machine
-from session_sync.model.sync_state import Arrived
-from session_sync.repo.documents import Surroundings
+from session_sync.model.sync_state import MachineDifferences
+from session_sync.repo.documents import CheckoutInfo
 from session_sync.system.native import shell
 from session_sync.text.printable import one_line
 
@@ -20,18 +20,18 @@ _MOST_FILES = 200
 _LARGEST_HASHED_BYTES = 16 << 20
 
 
-def surroundings_of(machine: Machine, session_id: str, folder: str, logs: list[Summary]) -> Surroundings:
+def checkout_info_of(machine: Machine, session_id: str, folder: str, logs: list[Summary]) -> CheckoutInfo:
     head = head_of(folder)
     files = {path: _hash(folder, path) for path in _edited(folder, logs)[-_MOST_FILES:]}
     reminders = reminders_of(machine.home, session_id)
-    return Surroundings(1, machine.settings.host, head.branch, head.commit, shell.HARNESS_SHELL, reminders, files)
+    return CheckoutInfo(1, machine.settings.host, head.branch, head.commit, shell.HARNESS_SHELL, reminders, files)
 
 
-def arrival_of(log: Summary, folder: str, host: str, there: Surroundings | None) -> Arrived:
+def compare_machines(log: Summary, folder: str, host: str, there: CheckoutInfo | None) -> MachineDifferences:
     needs = (str(log.header.agent_preset or ""), log.tail.facts.provider or "")
     preset, provider = ("" if is_built_in(name) else name for name in needs)
-    arrived = Arrived(log.end.turns, host, preset=preset, provider=provider)
-    there = there or Surroundings(1, host)  # None is written while there is nothing to say.
+    arrived = MachineDifferences(log.end.turns, host, preset=preset, provider=provider)
+    there = there or CheckoutInfo(1, host)  # None is written while there is nothing to say.
     theirs, ours = Head(there.branch, there.commit), head_of(folder)
     if theirs not in (ours, Head()):
         arrived = replace(arrived, there=_spelled(theirs), here=_spelled(ours))
@@ -48,9 +48,9 @@ def arrival_of(log: Summary, folder: str, host: str, there: Surroundings | None)
 
 def _edited(folder: str, logs: list[Summary]) -> list[str]:
     """Rows name them by their paths on whichever machine ran the turn."""
-    named = [each.workspace for log in logs for each in log.history.mentions.folders if each.workspace]
+    named = [each.workspace for log in logs for each in log.history.references.folders if each.workspace]
     roots = sorted({_slashed(each).rstrip("/") + "/" for each in (folder, *named)}, key=len, reverse=True)
-    paths = [_slashed(path) for log in logs for _, path in log.history.mentions.edits]
+    paths = [_slashed(path) for log in logs for _, path in log.history.references.edits]
     inside = (_inside_project(path, roots) for path in paths)
     return [path for path in dict.fromkeys(inside) if path and path.isprintable()]
 

@@ -7,26 +7,26 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.harness.companion.report import report_from
-from session_sync.harness.format.capabilities import Abilities
+from session_sync.harness.format.capabilities import Capabilities
 from session_sync.harness.format.event_types import BASIC_TYPES, KNOWN_TYPES
 from session_sync.harness.home.home import Home
-from session_sync.harness.home.profiles import Start, last_start
+from session_sync.harness.home.profiles import ProfileStart, last_start
 from session_sync.harness.home.registry import read_registry
 from session_sync.local.settings import Settings
 from session_sync.system import cache
-from session_sync.system.files import stamp
+from session_sync.system.files import file_stamp
 
 _RELEASE = re.compile(r"(\d+)\.(\d+)\.(\d+)[\w.+-]*")
 _ANSWER_SECONDS = 20
 
 
-def find_abilities(home: Home, settings: Settings, cache_folder: Path) -> Abilities:
+def find_capabilities(home: Home, settings: Settings, cache_folder: Path) -> Capabilities:
     """Return what the harness can read, going by the best evidence that there is."""
     start = last_start(home.path)
     if start and (report := report_from(home.path, start)):
-        found = Abilities(report.format, report.event_types, report.release)
+        found = Capabilities(report.format, report.event_types, report.release)
     else:
         found = (
             _from_linked_packages(home, start)
@@ -34,21 +34,21 @@ def find_abilities(home: Home, settings: Settings, cache_folder: Path) -> Abilit
             or _from_stored_files(home)
             or _from_dsh_command(home, cache_folder)
             or _from_python_sdk(start)
-            or Abilities(None)
+            or Capabilities(None)
         )
     return replace(found, event_types=found.event_types.union(settings.extra_event_types))
 
 
-def _of_release(release: str) -> Abilities | None:
+def _of_release(release: str) -> Capabilities | None:
     if not (match := _RELEASE.fullmatch(release)):
         return None
     number = tuple(map(int, match.groups()))
     if number >= (0, 1, 7):
-        return Abilities(4, KNOWN_TYPES, release)
-    return Abilities(3 if number >= (0, 1, 5) else 0, BASIC_TYPES, release)
+        return Capabilities(4, KNOWN_TYPES, release)
+    return Capabilities(3 if number >= (0, 1, 5) else 0, BASIC_TYPES, release)
 
 
-def _from_linked_packages(home: Home, start: Start | None) -> Abilities | None:
+def _from_linked_packages(home: Home, start: ProfileStart | None) -> Capabilities | None:
     """Releases 0.1.0 to 0.1.5 link their packages into the home at each start. Later ones leave those links behind."""
     if not start:
         return None
@@ -66,40 +66,40 @@ def _from_linked_packages(home: Home, start: Start | None) -> Abilities | None:
     return None
 
 
-def _from_stored_files(home: Home) -> Abilities | None:
+def _from_stored_files(home: Home) -> Capabilities | None:
     highest = home.highest_format()
     if highest is None:
-        return Abilities(4) if _has_pins(home) else None
-    return Abilities(highest, KNOWN_TYPES if highest >= 4 else BASIC_TYPES)
+        return Capabilities(4) if _has_pins(home) else None
+    return Capabilities(highest, KNOWN_TYPES if highest >= 4 else BASIC_TYPES)
 
 
 def _has_pins(home: Home) -> bool:
-    with suppress(Problem):
+    with suppress(UserError):
         registry = read_registry(home)
         return bool(registry and registry.pinned is not None)
     return False
 
 
-def _from_dsh_command(home: Home, cache_folder: Path) -> Abilities | None:
-    from session_sync.system.processes import find_program, run_unseen
+def _from_dsh_command(home: Home, cache_folder: Path) -> Capabilities | None:
+    from session_sync.system.processes import find_program, run_captured
 
     if not (program := find_program("dsh")):
         return None
     # Asking takes half a second, so the answer is kept until the program changes.
-    record, identity = cache_folder / "dsh-version", f"{program} {stamp(program)}"
-    known = cache.recall(record, tuple[str, str])
+    record, identity = cache_folder / "dsh-version", f"{program} {file_stamp(program)}"
+    known = cache.load(record, tuple[str, str])
     if known and known[0] == identity:
         return _of_release(known[1])
     with suppress(OSError):
-        if finished := run_unseen([program, "--version"], _ANSWER_SECONDS, DSH_HOME=str(home.path)):
+        if finished := run_captured([program, "--version"], _ANSWER_SECONDS, DSH_HOME=str(home.path)):
             release = finished.stdout.decode(errors="replace").strip()
             if found := _of_release(release):
-                cache.remember(record, (identity, release))
+                cache.save(record, (identity, release))
             return found
     return None
 
 
-def _from_python_sdk(start: Start | None) -> Abilities | None:
+def _from_python_sdk(start: ProfileStart | None) -> Capabilities | None:
     """The SDK that is installed beside us, as on a CI runner, says nothing about somebody's web interface."""
     from importlib.metadata import PackageNotFoundError, version
 

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, Trouble, explained
-from session_sync.harness.format.capabilities import Abilities
+from session_sync.errors.exceptions import Diagnostic, UserError, as_user_errors
+from session_sync.harness.format.capabilities import Capabilities
 from session_sync.harness.home.home import Home
 from session_sync.harness.home.registry import Registry, read_registry
 from session_sync.harness.logs.catalog import Catalog
 from session_sync.harness.logs.log import Logs
-from session_sync.harness.logs.sandbox_limit import permission_ceiling
+from session_sync.harness.logs.sandbox_limit import max_sandbox_mode_in
 from session_sync.local.folders import Folders
 from session_sync.local.identity import MachineIdentity
 from session_sync.local.keyring import Keyring
 from session_sync.local.selection import Selection, SelectionFile, Selections
 from session_sync.local.settings import Settings
 from session_sync.local.state import State, state_file
-from session_sync.machine.harness_release import find_abilities
+from session_sync.machine.harness_release import find_capabilities
 from session_sync.machine.labels import Labels
-from session_sync.system.files import stamp
+from session_sync.system.files import file_stamp
 from session_sync.system.progress import Progress, silently
 
 if TYPE_CHECKING:
@@ -39,20 +39,20 @@ class Machine:
     def __init__(self, folders: Folders, progress: Progress = silently, settings: Settings | None = None) -> None:
         self.folders = folders
         self.progress = progress
-        self.settings_stamp = stamp(folders.settings_file)
+        self.settings_stamp = file_stamp(folders.settings_file)
         saved = settings or Settings.load(folders)
         self.settings = saved.in_effect()
         self.home_settings = saved.harness_home, saved.sessions_root
         root = self.settings.sessions_root
         self.home = Home(Path(self.settings.harness_home), Path(os.path.expanduser(root)) if root else None)
         self.logs = Logs(self.home, folders.cache / "logs")
-        self.warnings: dict[str, Trouble] = {}
+        self.warnings: dict[str, Diagnostic] = {}
         self.touched: set[str] | None = None
         """Those of the state's watched files that have changed, if the run has been through them all already."""
         self.identity = MachineIdentity(folders)
         self.selections = SelectionFile(folders, self._upgraded)
         self._keyrings: dict[str, Keyring] = {}
-        self._ceiling = ""
+        self._max_sandbox_mode = ""
         self._lock = threading.Lock()
 
     @property
@@ -69,7 +69,7 @@ class Machine:
             remedy = "Run: session-sync init REMOTE"
             if self.folders.shares.exists():
                 remedy += "    (`share` commands work without it; for a timer, a plain `init` is enough)"
-            raise Problem(Code.NOT_SET_UP, "No remote is set for syncing on this machine.", remedy)
+            raise UserError(Code.NOT_SET_UP, "No remote is set for syncing on this machine.", remedy)
 
     @property
     def target(self) -> str:
@@ -79,30 +79,36 @@ class Machine:
         self.require_remote()
         return f"{parse_address(self.settings.remote).text}#{self.settings.branch}"
 
-    def ceiling(self) -> str:
+    def max_sandbox_mode(self) -> str:
         """The highest sandbox mode that a session from elsewhere gets here."""
         with self._lock:
-            self._ceiling = self._ceiling or permission_ceiling(self.home)
-        return self._ceiling
+            self._max_sandbox_mode = self._max_sandbox_mode or max_sandbox_mode_in(self.home)
+        return self._max_sandbox_mode
 
-    def afresh(self) -> "Machine":
+    def reloaded(self) -> "Machine":
         return Machine(self.folders, self.progress)
 
-    def warn(self, trouble: Trouble) -> None:
+    def warn(self, trouble: Diagnostic) -> None:
         self.warnings[trouble.code] = trouble
 
     @contextmanager
     def repository(self, *, wait: float = 5) -> Iterator["Repository"]:
         """For commands other than a sync. No other run is at work meanwhile."""
-        with self.folders.one_run(wait=wait), explained(), self.connection.open(self.folders, self.progress) as branch:
+        with (
+            self.folders.run_lock(wait=wait),
+            as_user_errors(),
+            self.connection.open(self.folders, self.progress) as branch,
+        ):
             yield self.repository_on(branch)
 
     def repository_on(self, branch: "Branch") -> "Repository":
-        from session_sync.repo.opening import Opener
+        from session_sync.repo.opening import StoreOpener
         from session_sync.repo.repository import Repository
 
         self._keyrings.clear()  # They are read again, now that no other run can change them.
-        opener = Opener(branch, self.keyring(), lambda: self.identity.names.writer, self.folders.cache / "inventory")
+        opener = StoreOpener(
+            branch, self.keyring(), lambda: self.identity.names.writer, self.folders.cache / "inventory"
+        )
         return Repository(branch, opener, self.identity, self.settings.host, self.folders.cache / "artifacts")
 
     def keyring(self, target: str = "") -> Keyring:
@@ -115,8 +121,8 @@ class Machine:
             self._keyrings[target] = Keyring(self.folders, target, earlier_name)
         return self._keyrings[target]
 
-    def abilities(self) -> Abilities:
-        return find_abilities(self.home, self.settings, self.folders.cache)
+    def capabilities(self) -> Capabilities:
+        return find_capabilities(self.home, self.settings, self.folders.cache)
 
     @property
     def id(self) -> str:
@@ -153,8 +159,8 @@ class Machine:
     def registry(self) -> Registry | None:
         try:
             return read_registry(self.home)
-        except Problem as problem:
-            self.warn(Trouble.of(problem))
+        except UserError as problem:
+            self.warn(Diagnostic.of(problem))
             return None
 
     def catalog(self) -> Catalog:

@@ -3,18 +3,18 @@
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Trouble
+from session_sync.errors.exceptions import Diagnostic
 from session_sync.harness.home.registry import HostRequest, Registry
 from session_sync.local.selection import Selection
 from session_sync.local.state import RegistrySeen, State
-from session_sync.machine.header_cache import Births
+from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
 from session_sync.model.records import NO_MACHINE, UNPICKED, Pin, Record, RecordState, time_after
 
 
-def notice_marks(machine: Machine, state: State, selection: Selection) -> None:
+def record_mark_changes(machine: Machine, state: State, selection: Selection) -> None:
     """Record what the user has archived, unarchived, pinned or unpinned in the harness since the last look."""
-    if not (registry := _meet_registry(machine, state, selection)):
+    if not (registry := _reconcile_registry(machine, state, selection)):
         return
     archived = selection.records.keys() & registry.archived
     for session_id in _here(machine, selection, archived ^ selection.archived_here):
@@ -36,7 +36,7 @@ def notice_marks(machine: Machine, state: State, selection: Selection) -> None:
         selection.pinned_here = pinned
 
 
-def marks_to_set(machine: Machine, selection: Selection) -> list[HostRequest]:
+def mark_requests(machine: Machine, selection: Selection) -> list[HostRequest]:
     """Return what the harness has to be asked, so that its marks agree with the records."""
     if not (registry := machine.registry()):
         return []
@@ -60,20 +60,24 @@ def _here(machine: Machine, selection: Selection, ids: set[str]) -> list[str]:
     """Keep those that are on this machine. The marks of another session with the same id mean nothing to a record."""
     if not (present := sorted(filter(machine.home.has, ids))):
         return []
-    births = {each: birth for each, birth in zip(present, map(Births(machine).of, present), strict=True) if birth}
+    headers_cache = {
+        each: birth for each, birth in zip(present, map(HeaderCache(machine).of, present), strict=True) if birth
+    }
     return [
-        each for each, birth in births.items() if selection.record_of(each).choice.created_at in (0, birth.created_at)
+        each
+        for each, birth in headers_cache.items()
+        if selection.record_of(each).choice.created_at in (0, birth.created_at)
     ]
 
 
-def _meet_registry(machine: Machine, state: State, selection: Selection) -> Registry | None:
+def _reconcile_registry(machine: Machine, state: State, selection: Selection) -> Registry | None:
     """Forget the marks that were seen in another list, so that their absence is not taken for the user's doing."""
     registry, seen, path = machine.registry(), state.registry, machine.home.stores.registry
     if not registry:
         if seen and not path.exists():
             message = f"The harness's workspace list, {path}, is missing, so archive marks stay as they were."
             machine.warn(
-                Trouble(Code.REGISTRY_MISSING, message, "Restore it, or start dsh web, which makes a new one.")
+                Diagnostic(Code.REGISTRY_MISSING, message, "Restore it, or start dsh web, which makes a new one.")
             )
         state.registry = seen and replace(seen, is_missing=True)
         return None
@@ -92,7 +96,7 @@ def _meet_registry(machine: Machine, state: State, selection: Selection) -> Regi
         )
     if selection.archived_here != before:
         message = f"The harness's workspace list, {path}, is a new or an older one. The archive marks are put back."
-        machine.warn(Trouble(Code.REGISTRY_REPLACED, message, "Archive or unarchive again what you meant to."))
+        machine.warn(Diagnostic(Code.REGISTRY_REPLACED, message, "Archive or unarchive again what you meant to."))
     state.registry = RegistrySeen(registry.updates, registry.modified, archived=registry.archived)
     return registry
 

@@ -4,7 +4,7 @@ import os
 from typing import Literal
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Trouble
+from session_sync.errors.exceptions import Diagnostic
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.home.registry import HostRequest, edit_registry
 from session_sync.local.state import State
@@ -73,7 +73,7 @@ def _deliver(machine: Machine, requests: list[HostRequest]) -> bool:
     declined = ask_hosts(machine.home.path, sorted(requests, key=lambda each: each.op != "refresh")) if requests else []
     for each in (declined or [])[:1]:
         message = f"dsh web declined to {each.request.op} {each.request.id}: {each.reason}."
-        machine.warn(Trouble(Code.HOST_REFUSED, message, "The next sync asks again."))
+        machine.warn(Diagnostic(Code.HOST_REFUSED, message, "The next sync asks again."))
     if declined is not None or not edits:
         return not declined
     from session_sync.harness.home.web_host import possible_web_host
@@ -82,11 +82,11 @@ def _deliver(machine: Machine, requests: list[HostRequest]) -> bool:
         return edit_registry(machine.home, edits)
     message = f"Since {host} may be the harness, new sessions show under Ungrouped and archive marks wait."
     remedy = "A sync while it is stopped puts that right. To avoid this: session-sync companion install"
-    machine.warn(Trouble(Code.HOST_RUNNING, message, remedy))
+    machine.warn(Diagnostic(Code.HOST_RUNNING, message, remedy))
     return False
 
 
-def put_away(machine: Machine, session_id: str, successor: str | None) -> bool:
+def archive_session(machine: Machine, session_id: str, successor: str | None) -> bool:
     """Archives a session, after handing its place and pin on. Tells whether the harness could be made to."""
     handing_on = [HostRequest("succeed", successor, session_id)] if successor else []
     return bool(machine.registry()) and _deliver(machine, [*handing_on, HostRequest("archive", session_id)])

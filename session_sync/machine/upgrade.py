@@ -8,12 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
-from session_sync.local.selection import Answers, Selection, Selections
+from session_sync.local.selection import Selection, Selections, UserDecisions
 from session_sync.model.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
-from session_sync.model.sync_state import Side
+from session_sync.model.sync_state import KeptSide
 from session_sync.repo.index_files.upgrade import Removal, earlier_pick
 from session_sync.system import clock
 
@@ -54,7 +54,7 @@ class _EarlierLedger(Struct):
 class _EarlierSession(Struct):
     key: str = ""
     archived_seen: bool | None = None
-    chosen: Side | None = None
+    chosen: KeptSide | None = None
     taken_copies: tuple[str, ...] = ()
 
 
@@ -98,7 +98,7 @@ def _take_edit(selection: Selection, session_id: str, edit: _EarlierEdit, machin
         session_id, removal if edit.action == "remove" else RecordState.SELECTED, machine, time, edit.created_at or 0
     )
     if edit.replaces:
-        selection.answers[session_id] = Answers(replaces=edit.replaces)
+        selection.answers[session_id] = UserDecisions(replaces=edit.replaces)
 
 
 def _take_ledger(selection: Selection, ledger: _EarlierLedger, sessions: dict[str, _EarlierSession]) -> None:
@@ -112,6 +112,6 @@ def _take_ledger(selection: Selection, ledger: _EarlierLedger, sessions: dict[st
 
 
 def _load(folders: Folders, name: str) -> _EarlierFile:
-    with suppress(Problem):  # The repository has the same facts, unless it has gone back.
+    with suppress(UserError):  # The repository has the same facts, unless it has gone back.
         return SavedFile(folders.state / name, _EarlierFile, Code.STATE_UNREADABLE, "").load() or _EarlierFile()
     return _EarlierFile()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from session_sync.git.project import origins_of, remote_file
 from session_sync.harness.home.registry import Registry
 from session_sync.local.settings import Settings
-from session_sync.system.files import stamp
+from session_sync.system.files import file_stamp
 from session_sync.text.printable import one_line
 
 _LONGEST_NAME = 1000
@@ -38,23 +38,27 @@ class Workspaces(Struct, frozen=True):
     """The stamps of the files that those remotes were read from."""
 
 
-def comparable(name: str) -> str:
+def normalized_name(name: str) -> str:
     return unicodedata.normalize("NFC", one_line(name)).strip()[:_LONGEST_NAME]
 
 
 def local_workspaces(settings: Settings, registry: Registry | None, linked: Iterable[str]) -> list[Workspace]:
-    found = [Workspace(comparable(name), path, "added") for name, path in settings.workspaces.items()]
+    found = [Workspace(normalized_name(name), path, "added") for name, path in settings.workspaces.items()]
     found += (
-        [Workspace(comparable(each.title), each.path, "harness") for each in registry.workspaces] if registry else []
+        [Workspace(normalized_name(each.title), each.path, "harness") for each in registry.workspaces]
+        if registry
+        else []
     )
     named = {workspace.path for workspace in found}
     others = dict.fromkeys(linked, "sessions") | dict.fromkeys(settings.projects.values(), "added")
-    found += [Workspace(comparable(os.path.basename(path)), path, others[path]) for path in others if path not in named]
+    found += [
+        Workspace(normalized_name(os.path.basename(path)), path, others[path]) for path in others if path not in named
+    ]
     return found
 
 
 def index_workspaces(found: list[Workspace], settings: Settings, looked_at: list[str]) -> Workspaces:
-    settled = set(map(comparable, settings.workspaces))
+    settled = set(map(normalized_name, settings.workspaces))
     by_name: dict[str, list[str]] = {}
     for workspace in found:
         if workspace.name not in settled or (
@@ -68,6 +72,6 @@ def index_workspaces(found: list[Workspace], settings: Settings, looked_at: list
         absent=frozenset(workspace.path for workspace in found if not os.path.isdir(workspace.path)),
         added=frozenset(settings.workspaces.values()),
         chosen=settings.projects,
-        watched={path: stamp(path) for path in map(remote_file, set(looked_at) - {""})},
+        watched={path: file_stamp(path) for path in map(remote_file, set(looked_at) - {""})},
         origins=origins_of(set(looked_at) - {""}),
     )

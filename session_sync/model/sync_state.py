@@ -10,7 +10,7 @@ from session_sync.text import formatting
 _FILES_NAMED = 10
 
 
-class Standing(StrEnum):
+class SyncState(StrEnum):
     SYNCED = auto()
     AHEAD = auto()
     BEHIND = auto()
@@ -24,20 +24,20 @@ class Standing(StrEnum):
 
     @property
     def needs_user(self) -> bool:
-        return self in (Standing.BLOCKED, Standing.CONFLICT, Standing.HELD, Standing.DAMAGED)
+        return self in (SyncState.BLOCKED, SyncState.CONFLICT, SyncState.HELD, SyncState.DAMAGED)
 
 
-class Leaving(StrEnum):
+class PendingRemoval(StrEnum):
     NO = ""
     REMOVED = auto()
 
 
-class Side(StrEnum):
+class KeptSide(StrEnum):
     MINE = auto()
     THEIRS = auto()
 
 
-class Branching(Struct, frozen=True):
+class ConflictSide(Struct, frozen=True):
     """One side of a conflict."""
 
     host: str
@@ -48,7 +48,7 @@ class Branching(Struct, frozen=True):
     """The last turn that both sides have."""
 
 
-class Arrived(Struct, frozen=True, omit_defaults=True):
+class MachineDifferences(Struct, frozen=True, omit_defaults=True):
     """How this machine differs from the one that ran a session's last turn. It holds until the next turn here."""
 
     turns: int

@@ -5,7 +5,7 @@ import os
 from msgspec import Struct
 
 from session_sync.git.address import parse_address
-from session_sync.git.branch import Access, Branch
+from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.git.remote import open_branch
 from session_sync.local.environment import TOKEN_VARIABLE, token_source
 from session_sync.local.folders import Folders
@@ -35,7 +35,9 @@ class Connection(Struct, frozen=True):
         def is_in_the_way() -> bool:
             return gives_way and folders.is_another_run_waiting()
 
-        access = Access(self.timeout, find_token, self._token_help(folders), progress, is_in_the_way=is_in_the_way)
+        access = RemoteOptions(
+            self.timeout, find_token, self._token_help(folders), progress, is_in_the_way=is_in_the_way
+        )
         return open_branch(parse_address(self.remote), self.branch, folders.cache, access)
 
     def token_setting(self) -> str:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.rows import Count, Header, decode
 from session_sync.repo.store import Store
 
@@ -34,12 +34,12 @@ class Project(CamelCase, frozen=True, omit_defaults=True):
     """Its git remote, if that is known. It is empty for a project that is known to have none."""
 
 
-class Allowed(CamelCase, frozen=True):
+class AllowedFindings(CamelCase, frozen=True):
     version: Literal[1]
     fingerprints: list[Text]
 
 
-class Withheld(CamelCase, frozen=True):
+class HeldTurns(CamelCase, frozen=True):
     """A machine has turns that it may not send. That holds while the session is `after` turns long here."""
 
     version: Literal[1]
@@ -49,7 +49,7 @@ class Withheld(CamelCase, frozen=True):
     machine: str = ""
 
 
-class Surroundings(CamelCase, frozen=True, omit_defaults=True):
+class CheckoutInfo(CamelCase, frozen=True, omit_defaults=True):
     """How the project stood on the machine that sent the last turn."""
 
     version: Literal[1]
@@ -98,7 +98,7 @@ class PartHeader(CamelCase, frozen=True):
     """The SHA-256 of the row before."""
 
 
-class Marker(CamelCase, frozen=True):
+class EncryptionMarker(CamelCase, frozen=True):
     """In place of an encrypted repository's `sync.json`, so that whatever reads format 2 finds a newer version."""
 
     type: Literal["session-sync-sealed"]
@@ -123,7 +123,7 @@ def load(store: Store, path: str, kind: type[T]) -> T | None:
 
 
 def load_if_readable(store: Store, path: str, kind: type[T]) -> T | None:
-    with suppress(Malformed):
+    with suppress(MalformedError):
         return load(store, path, kind)
     return None
 
@@ -132,15 +132,15 @@ def load_listing(store: Store, path: str, kind: type[T], version: int = 1) -> T 
     """Load one of the files that say which sessions there are. Nothing can be synced without them."""
     try:
         return load(store, path, kind)
-    except Malformed:
+    except MalformedError:
         found = load_if_readable(store, path, Versioned)
         if found and found.version > version:
             message = f"The repository's {path} has format version {found.version}, and this release does not know it."
-            raise Problem(Code.REPOSITORY_TOO_NEW, message, "Upgrade session-sync on this machine.") from None
-        raise UnreadableRoster(path, "cannot be read") from None
+            raise UserError(Code.REPOSITORY_TOO_NEW, message, "Upgrade session-sync on this machine.") from None
+        raise UnreadableIndexError(path, "cannot be read") from None
 
 
-class UnreadableRoster(Problem):
+class UnreadableIndexError(UserError):
     """`init` can rebuild it from the sessions that are stored."""
 
     def __init__(self, path: str, fault: str) -> None:

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from session_sync.model.records import STORED, MachineRecord, Record, RecordState, ids_in
-from session_sync.repo.layout import Place
+from session_sync.repo.layout import SessionPaths
 
 
-class Roster(Struct):
+class RepositoryIndex(Struct):
     id: str = ""
     """Empty until this release has written to the repository."""
     moved_from: list[str] = []
@@ -33,12 +33,12 @@ class Roster(Struct):
     def stored_ids(self) -> set[str]:
         return ids_in(self.records, *STORED)
 
-    def place(self, session_id: str, key: str) -> Place:
+    def place(self, session_id: str, key: str) -> SessionPaths:
         """Return where the session's files are, or would go under that key."""
         keys = self.stored_under.get(session_id)
-        return Place(session_id, keys[0], is_in_workspace=True) if keys else Place(session_id, key)
+        return SessionPaths(session_id, keys[0], is_in_workspace=True) if keys else SessionPaths(session_id, key)
 
-    def place_of(self, session_id: str) -> Place | None:
+    def place_of(self, session_id: str) -> SessionPaths | None:
         """Return where the session's files are, if it is selected or archived."""
         record = self.records.get(session_id)
         return self.place(session_id, record.choice.key) if record and record.state.is_stored else None
@@ -54,13 +54,13 @@ class Roster(Struct):
         """The keys under which sessions are stored, and the name of each."""
         return {key: self.name_of(key) for key in set(map(self.key_of, self.stored_ids()))}
 
-    def has_the_writes_of(self, other: "Roster", apart_from: str) -> bool:
+    def has_the_writes_of(self, other: "RepositoryIndex", apart_from: str) -> bool:
         """Tell whether this goes on from another copy of the repository, as far as other machines have written."""
         writes = {each: record.written for each, record in self.machines.items()}
         return all(writes.get(each, 0) >= its.written for each, its in other.machines.items() if each != apart_from)
 
-    def copy(self) -> "Roster":
-        return Roster(*map(copy, astuple(self)))
+    def copy(self) -> "RepositoryIndex":
+        return RepositoryIndex(*map(copy, astuple(self)))
 
 
 def address_digest(address: str) -> str:

@@ -21,14 +21,14 @@ _GENERATED_ID = re.compile(r"session-[A-Za-z0-9-]+")
 _KEY = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}")
 
 
-class Slot(Struct, frozen=True):
+class LogPaths(Struct, frozen=True):
     """The place of one log: its first file, and the folder of the parts that follow it."""
 
     artifact: str
     parts: str
 
 
-class Place(Struct, frozen=True):
+class SessionPaths(Struct, frozen=True):
     """The paths of one session, or of one machine's conflict copy of it."""
 
     id: str
@@ -56,7 +56,7 @@ class Place(Struct, frozen=True):
         return f"{self.extras}/withheld.json"
 
     @property
-    def surroundings(self) -> str:
+    def checkout_info(self) -> str:
         return f"{self.extras}/project.json"
 
     @property
@@ -76,20 +76,20 @@ class Place(Struct, frozen=True):
         """Of a conflict copy: the file that says whose it is."""
         return f"{self.folder}/copy.json"
 
-    def of_copy(self, copy: str) -> "Place":
-        return Place(self.id, self.key, copy, self.is_in_workspace)
+    def of_copy(self, copy: str) -> "SessionPaths":
+        return SessionPaths(self.id, self.key, copy, self.is_in_workspace)
 
-    def slot(self, log_id: str) -> Slot:
+    def slot(self, log_id: str) -> LogPaths:
         if log_id != self.id:
             child = f"{self.folder}/children/{folder_name(log_id)}"
-            return Slot(f"{child}/log.jsonl", f"{child}/parts")
+            return LogPaths(f"{child}/log.jsonl", f"{child}/parts")
         if self.copy:
             artifact = f"conflicts/{self.key}/{folder_name(self.id)}-{self.copy}.jsonl"
         elif self.is_in_workspace:
             artifact = f"workspaces/{self.key}/{self.id}.jsonl"
         else:
             artifact = f"{self.extras}/log.jsonl"
-        return Slot(artifact, f"{self.folder}/parts")
+        return LogPaths(artifact, f"{self.folder}/parts")
 
 
 def folder_name(session_id: str) -> str:

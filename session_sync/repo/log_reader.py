@@ -8,13 +8,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.git.objects import ObjectID
 from session_sync.harness.format.history import Summary
-from session_sync.harness.format.rows import FORMATS, Rows, batches, decode, decode_events, window
+from session_sync.harness.format.rows import FORMATS, Rows, batches, decode, decode_events, slice_rows
 from session_sync.harness.format.scanner import Scanner
 from session_sync.repo.documents import ArtifactHeader, PartHeader, Versioned
-from session_sync.repo.layout import Slot
+from session_sync.repo.layout import LogPaths
 from session_sync.repo.store import Store, begins_with
 from session_sync.system import cache
 from session_sync.system.threads import in_parallel
@@ -25,11 +25,11 @@ _SHORTEST_ROW = len(b'{"type":"","seq":0,"time":0,"data":0}')
 _PART_NAME = re.compile(r"([1-9]\d{0,15})\.jsonl")
 
 
-class UnknownVersion(Malformed):
+class UnknownVersionError(MalformedError):
     """Written by a release that this one does not know. It may be perfectly sound."""
 
 
-class Piece(Struct, frozen=True, array_like=True):
+class LogPart(Struct, frozen=True, array_like=True):
     """The artifact or one of its parts."""
 
     blob: bytes
@@ -38,43 +38,43 @@ class Piece(Struct, frozen=True, array_like=True):
     rows: int
 
 
-class Stored(Struct, frozen=True):
+class StoredLog(Struct, frozen=True):
     summary: Summary
-    pieces: list[Piece]
+    pieces: list[LogPart]
     overwritten: bool = False
     """The plugin, which knows no parts, has continued the artifact over them."""
 
 
-class Artifacts:
+class StoredLogs:
     """The logs in one store, with what earlier runs learned about each."""
 
     def __init__(self, store: Store, cache_folder: Path) -> None:
         self.store = store
         self.cache_folder = cache_folder
-        self._known: dict[str, Stored] = {}
+        self._known: dict[str, StoredLog] = {}
         """By the folder of each log's parts, which stays the same when its artifact is moved."""
 
-    def exists(self, slot: Slot) -> bool:
+    def exists(self, slot: LogPaths) -> bool:
         return self.store.file_id(slot.artifact) is not None
 
-    def was_read(self, slot: Slot) -> bool:
+    def was_read(self, slot: LogPaths) -> bool:
         return self._recall(slot) is not None
 
-    def read(self, slot: Slot) -> Stored:
+    def read(self, slot: LogPaths) -> StoredLog:
         for _ in self._check(slot, self._recall(slot)):
             pass
         return self._known[slot.parts]
 
-    def check_and_stream(self, slot: Slot) -> Iterator[Rows]:
+    def check_and_stream(self, slot: LogPaths) -> Iterator[Rows]:
         """All rows, each checked before it is yielded. Afterwards `read` costs nothing."""
         return self._check(slot, None)
 
-    def header(self, slot: Slot) -> ArtifactHeader:
+    def header(self, slot: LogPaths) -> ArtifactHeader:
         return read_artifact_header(self.store.read(slot.artifact) or b"")
 
-    def rows(self, stored: Stored, start: int, stop: int | None) -> Iterator[Rows]:
-        def load(piece: Piece) -> list[Rows]:
-            return list(window(rows_of(self.content(piece)), 0, 0, piece.rows))
+    def rows(self, stored: StoredLog, start: int, stop: int | None) -> Iterator[Rows]:
+        def load(piece: LogPart) -> list[Rows]:
+            return list(slice_rows(rows_of(self.content(piece)), 0, 0, piece.rows))
 
         pieces = [
             piece
@@ -82,29 +82,29 @@ class Artifacts:
             if piece.first_seq + piece.rows > start and (stop is None or piece.first_seq < stop)
         ]
         stream = (rows for loaded in in_parallel(load, pieces) for rows in loaded)
-        return window(stream, pieces[0].first_seq if pieces else start, start, stop)
+        return slice_rows(stream, pieces[0].first_seq if pieces else start, start, stop)
 
-    def content(self, piece: Piece) -> bytes:
+    def content(self, piece: LogPart) -> bytes:
         return self.store.content(ObjectID(piece.blob))
 
-    def remember(self, slot: Slot, stored: Stored) -> None:
+    def remember(self, slot: LogPaths, stored: StoredLog) -> None:
         self._known[slot.parts] = stored
-        cache.remember(self._cache_file(slot), stored)
+        cache.save(self._cache_file(slot), stored)
 
-    def _recall(self, slot: Slot) -> Stored | None:
-        return self._known.get(slot.parts) or cache.recall(self._cache_file(slot), Stored)
+    def _recall(self, slot: LogPaths) -> StoredLog | None:
+        return self._known.get(slot.parts) or cache.load(self._cache_file(slot), StoredLog)
 
-    def _cache_file(self, slot: Slot) -> Path:
+    def _cache_file(self, slot: LogPaths) -> Path:
         return self.cache_folder / cache.fingerprint(slot.parts)
 
-    def _files(self, slot: Slot) -> list[tuple[int, ObjectID]]:
+    def _files(self, slot: LogPaths) -> list[tuple[int, ObjectID]]:
         names = [_PART_NAME.fullmatch(name) for name in self.store.names(slot.parts)]
         if not all(names):
-            raise Malformed("one of its parts has a name that is not a row number")
+            raise MalformedError("one of its parts has a name that is not a row number")
         paths = {0: slot.artifact} | {int(name[1]): f"{slot.parts}/{name[0]}" for name in names if name}
         return [(seq, blob) for seq in sorted(paths) if (blob := self.store.file_id(paths[seq]))]
 
-    def _check(self, slot: Slot, known: Stored | None) -> Iterator[Rows]:
+    def _check(self, slot: LogPaths, known: StoredLog | None) -> Iterator[Rows]:
         files = self._files(slot)
         if known and [(piece.first_seq, piece.blob) for piece in known.pieces] == files:
             self._known[slot.parts] = known
@@ -127,22 +127,22 @@ class Artifacts:
             assert scanner
             if first_seq and last_row is not None:
                 _check_link(data, first_seq, scanner.seq, last_row)
-            for rows in window(iter(loaded), first_seq, scanner.seq, None):
+            for rows in slice_rows(iter(loaded), first_seq, scanner.seq, None):
                 scanner.feed(rows)
                 yield rows
             last_row = loaded[-1][-1] if loaded else b""
-            pieces.append(Piece(blob, len(data), first_seq, scanner.seq - first_seq))
+            pieces.append(LogPart(blob, len(data), first_seq, scanner.seq - first_seq))
             if overwritten:
                 break
         assert scanner
         summary = scanner.summary()
         if summary.tail.open_turn:
-            raise Malformed("it ends in the middle of a turn")
+            raise MalformedError("it ends in the middle of a turn")
         if inherited not in (None, summary.tail.facts.inherited):
-            raise Malformed("its count of inherited rows is wrong")
-        self.remember(slot, Stored(summary, pieces, overwritten))
+            raise MalformedError("its count of inherited rows is wrong")
+        self.remember(slot, StoredLog(summary, pieces, overwritten))
 
-    def _has_only_grown(self, known: Stored, files: list[tuple[int, ObjectID]]) -> bool:
+    def _has_only_grown(self, known: StoredLog, files: list[tuple[int, ObjectID]]) -> bool:
         *closed, last = known.pieces
         if known.summary.end.events < last.first_seq or known.overwritten or len(files) < len(known.pieces):
             return False
@@ -157,9 +157,9 @@ class Artifacts:
 def read_artifact_header(data: bytes) -> ArtifactHeader:
     line = first_line(data)
     if (version := decode(line, Versioned).version) != ARTIFACT_VERSION:
-        raise UnknownVersion(f"it is stored in version {version} of the repository format")
+        raise UnknownVersionError(f"it is stored in version {version} of the repository format")
     if (version := decode(line, _SessionVersion).session.version) not in FORMATS:
-        raise UnknownVersion(f"it is in session format {version}")
+        raise UnknownVersionError(f"it is in session format {version}")
     return decode(line, ArtifactHeader)
 
 
@@ -176,7 +176,7 @@ def rows_of(data: bytes) -> Iterator[Rows]:
             rows = [row for row in rows if row.strip()]
             # Refused here, since such lines take many times their size in memory.
             if any(len(row) < _SHORTEST_ROW for row in rows):
-                raise Malformed("a line is too short to be a row")
+                raise MalformedError("a line is too short to be a row")
         if rows:
             yield rows
 
@@ -191,17 +191,17 @@ class _SessionVersion(Struct):
 
 def _up_to_first_part(loaded: list[Rows], part_seq: int) -> tuple[list[Rows], bool]:
     """Rows that the plugin added past the first part are dropped, unless they hold a turn."""
-    beyond = window(iter(loaded), 0, part_seq, None)
+    beyond = slice_rows(iter(loaded), 0, part_seq, None)
     if any(event.type == "turn/start" for rows in beyond for event in decode_events(rows)):
         return loaded, True
-    return list(window(iter(loaded), 0, 0, min(part_seq, sum(map(len, loaded))))), False
+    return list(slice_rows(iter(loaded), 0, 0, min(part_seq, sum(map(len, loaded))))), False
 
 
 def _check_link(part: bytes, named_seq: int, next_seq: int, last_row: bytes) -> None:
     if (version := decode(first_line(part), Versioned).version) != PART_VERSION:
-        raise UnknownVersion(f"its parts are stored in version {version} of their format")
+        raise UnknownVersionError(f"its parts are stored in version {version} of their format")
     header = decode(first_line(part), PartHeader)
     if not header.first_seq == named_seq == next_seq:
-        raise Malformed(f"the part that should begin with row {next_seq} is missing")
+        raise MalformedError(f"the part that should begin with row {next_seq} is missing")
     if header.after != row_hash(last_row):
-        raise Malformed(f"the part from row {named_seq} does not follow the row before it")
+        raise MalformedError(f"the part from row {named_seq} does not follow the row before it")

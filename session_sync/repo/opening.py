@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.git.branch import Branch
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Tree
 from session_sync.local.key import Key
 from session_sync.local.keyring import Keyring
 from session_sync.repo import layout
-from session_sync.repo.documents import Marker, UnreadableRoster, load_if_readable, load_listing
+from session_sync.repo.documents import EncryptionMarker, UnreadableIndexError, load_if_readable, load_listing
 from session_sync.repo.index_files.files import HARMLESS, PLAIN_NAMES, refuse_other_projects
 from session_sync.repo.seal import Seal
 from session_sync.repo.store import PlainStore, Store
 
 if TYPE_CHECKING:
-    from session_sync.repo.encrypted.store import SealedStore, Sealer
+    from session_sync.repo.encrypted.store import EncryptedStore, EncryptionContext
 
 SEALED_NAMES = {layout.SELECTION, layout.SEAL, layout.SEALED_DATA}
 _LARGEST_SEAL = 1 << 20
@@ -37,7 +37,7 @@ class Storage(Enum):
     SEALED = auto()
 
 
-class KeyNeeded(Problem):
+class KeyNeededError(UserError):
     def __init__(self, key_id: str, *, has_another: bool, doubt: str = "") -> None:
         if doubt:
             code, message = Code.ENCRYPTION_UNDONE, f"{doubt} {_UNTOUCHED}"
@@ -52,51 +52,51 @@ class KeyNeeded(Problem):
         self.key_id = key_id
 
 
-class Opener:
+class StoreOpener:
     def __init__(self, branch: Branch, keyring: Keyring, writer: Callable[[], str], inventory_file: Path) -> None:
         self.keyring = keyring
         self._branch, self._writer, self._inventory_file = branch, writer, inventory_file
-        self._sealers: dict[Key, Sealer] = {}
+        self._contexts: dict[Key, EncryptionContext] = {}
 
-    def open(self, tip: ObjectID | None, *, to_seal_again: bool = False) -> Store:
-        """With `to_seal_again`, it may be plain, or under a retired key."""
+    def open(self, tip: ObjectID | None, *, for_reencryption: bool = False) -> Store:
+        """With `for_reencryption`, it may be plain, or under a retired key."""
         outer, keyring = PlainStore(self._branch, tip), self.keyring
         if (storage := storage_of(outer)) == Storage.SEALED:
-            return self._open_sealed(outer, takes_retired_key=to_seal_again)
-        if to_seal_again or not (keyring.expected or keyring.given):
+            return self._open_sealed(outer, takes_retired_key=for_reencryption)
+        if for_reencryption or not (keyring.expected or keyring.given):
             return outer
         if storage == Storage.UNUSED:
             key = keyring.find(keyring.expected) if keyring.expected else keyring.given
             if not key or keyring.awaited or keyring.is_retired(key.id):
-                raise KeyNeeded(keyring.expected, has_another=bool(key or keyring.given))
+                raise KeyNeededError(keyring.expected, has_another=bool(key or keyring.given))
             return self.sealed(outer, Seal(), key)
         if keyring.expected:
             raise no_longer_encrypted()
         message = f"SESSION_SYNC_KEY is set, but the repository holds plain text. {_UNTOUCHED}"
-        raise Problem(
+        raise UserError(
             Code.NOT_ENCRYPTED,
             message,
             "If you trust what it holds, run `session-sync encrypt`. Or unset the variable.",
         )
 
-    def sealed(self, tree: Tree, seal: Seal, key: Key) -> "SealedStore":
-        from session_sync.repo.encrypted.store import SealedStore
+    def sealed(self, tree: Tree, seal: Seal, key: Key) -> "EncryptedStore":
+        from session_sync.repo.encrypted.store import EncryptedStore
 
-        return SealedStore(tree, seal, self._sealer(key))
+        return EncryptedStore(tree, seal, self._context(key))
 
-    def _sealer(self, key: Key) -> "Sealer":
+    def _context(self, key: Key) -> "EncryptionContext":
         from session_sync.repo.encrypted.cipher import Cipher
-        from session_sync.repo.encrypted.store import Sealer
+        from session_sync.repo.encrypted.store import EncryptionContext
 
-        if key not in self._sealers:
-            self._sealers[key] = Sealer(Cipher(key), self._writer, self._inventory_file)
-        return self._sealers[key]
+        if key not in self._contexts:
+            self._contexts[key] = EncryptionContext(Cipher(key), self._writer, self._inventory_file)
+        return self._contexts[key]
 
     def _open_sealed(self, outer: PlainStore, *, takes_retired_key: bool) -> Store:
-        keyring, marker = self.keyring, load_if_readable(outer, layout.SELECTION, Marker)
+        keyring, marker = self.keyring, load_if_readable(outer, layout.SELECTION, EncryptionMarker)
         if not marker:
-            with suppress(UnreadableRoster):
-                load_listing(outer, layout.SELECTION, Marker, version=3)  # This raises for a newer release's.
+            with suppress(UnreadableIndexError):
+                load_listing(outer, layout.SELECTION, EncryptionMarker, version=3)  # This raises for a newer release's.
             raise _tampered(f"its {layout.SELECTION} is missing or has been changed")
         if not (key := keyring.find(marker.key)):
             ours = keyring.find(keyring.expected) or keyring.given
@@ -105,7 +105,7 @@ class Opener:
             if keyring.is_retired(marker.key):
                 raise _back_to_an_old_key(has_it=False)
             keyring.await_key(marker.key)
-            raise KeyNeeded(marker.key, has_another=bool(ours or keyring.count))
+            raise KeyNeededError(marker.key, has_another=bool(ours or keyring.count))
         if not (seal := self._seal_of(outer, key)):
             raise _tampered("its seal is missing or has been changed")
         if seal.data.encode() != (outer.id_of(layout.SEALED_DATA) or b""):
@@ -122,13 +122,13 @@ class Opener:
         if keyring.is_retired(key.id):
             raise _back_to_an_old_key(has_it=True)
         if key.id == keyring.expected and keyring.awaited:
-            raise KeyNeeded(
+            raise KeyNeededError(
                 key.id,
                 has_another=True,
                 doubt="The repository had another key for a while, and now has the old one again.",
             )
         if keyring.expected not in ("", key.id, *seal.replaces) and key != keyring.given:
-            raise KeyNeeded(
+            raise KeyNeededError(
                 key.id,
                 has_another=True,
                 doubt="The repository now has a key of yours that does not follow on its last one.",
@@ -136,8 +136,8 @@ class Opener:
         keyring.expect(key.id, seal.replaces)
 
     def _seal_of(self, outer: PlainStore, key: Key) -> Seal | None:
-        with suppress(Malformed):
-            return self._sealer(key).cipher.open_seal(outer.read(layout.SEAL, _LARGEST_SEAL) or b"")
+        with suppress(MalformedError):
+            return self._context(key).cipher.open_seal(outer.read(layout.SEAL, _LARGEST_SEAL) or b"")
         return None
 
 
@@ -146,7 +146,7 @@ def storage_of(outer: PlainStore) -> Storage:
     names = set(outer.names(""))
     if names & {layout.SEAL, layout.SEALED_DATA}:
         return Storage.SEALED
-    if "workspaces" not in names and load_if_readable(outer, layout.SELECTION, Marker) is not None:
+    if "workspaces" not in names and load_if_readable(outer, layout.SELECTION, EncryptionMarker) is not None:
         return Storage.SEALED
     if names & PLAIN_NAMES:
         return Storage.PLAIN
@@ -158,23 +158,23 @@ def stray_in(outer: PlainStore, ours: set[str]) -> str | None:
     return min((name for name in outer.names("") if name not in ours and not HARMLESS.fullmatch(name)), default=None)
 
 
-def no_longer_encrypted(command: str = "session-sync encrypt") -> Problem:
+def no_longer_encrypted(command: str = "session-sync encrypt") -> UserError:
     message = f"The repository was encrypted, and now holds plain text. {_UNTOUCHED}"
     remedy = f"If you trust what it holds, run: {command}    To go on without, give `init` the option --no-encrypt."
-    return Problem(Code.ENCRYPTION_UNDONE, message, remedy)
+    return UserError(Code.ENCRYPTION_UNDONE, message, remedy)
 
 
-def _back_to_an_old_key(*, has_it: bool) -> Problem:
+def _back_to_an_old_key(*, has_it: bool) -> UserError:
     message = f"The repository has gone back to a key that was replaced. {_UNTOUCHED}"
     if has_it:
         remedy = "Or, if you trust what it holds: session-sync key rotate"
     else:
         remedy = "Or replace the key on a machine that has the old one. Or delete the branch and run: session-sync init"
-    return Problem(Code.ENCRYPTION_UNDONE, message, f"Put the newer branch back. {remedy}")
+    return UserError(Code.ENCRYPTION_UNDONE, message, f"Put the newer branch back. {remedy}")
 
 
-def _tampered(how: str) -> Problem:
-    return Problem(
+def _tampered(how: str) -> UserError:
+    return UserError(
         Code.TAMPERED,
         f"The encrypted repository was altered without its key, or is damaged: {how}. {_UNTOUCHED}",
         "Put the branch back to its last good commit. Or delete the branch, and fill it again: session-sync init",

@@ -7,76 +7,76 @@ import xxhash
 
 from session_sync.harness.format.history import Attachment
 from session_sync.repo.documents import (
-    Allowed,
+    AllowedFindings,
+    CheckoutInfo,
     CopyNote,
-    Surroundings,
+    HeldTurns,
     Transfer,
-    Withheld,
     load_if_readable,
     read_transfers,
 )
-from session_sync.repo.index_files.files import RosterFiles
-from session_sync.repo.layout import EXTRA_SESSIONS, Place, folder_name
-from session_sync.repo.log_reader import Artifacts
+from session_sync.repo.index_files.files import IndexFiles
+from session_sync.repo.layout import EXTRA_SESSIONS, SessionPaths, folder_name
+from session_sync.repo.log_reader import StoredLogs
 
 
 class Snapshot:
-    def __init__(self, logs: Artifacts, files: RosterFiles | None = None) -> None:
+    def __init__(self, logs: StoredLogs, files: IndexFiles | None = None) -> None:
         self.logs = logs
         self.tip = logs.store.tip
         self.seal = logs.store.seal
-        self.files = files or RosterFiles(logs)
-        self.roster = self.files.roster
+        self.files = files or IndexFiles(logs)
+        self.repo_index = self.files.repo_index
         self._store = logs.store
         self._ids_in = functools.cache(logs.store.ids_in)
 
-    def version_of(self, place: Place) -> str:
+    def version_of(self, place: SessionPaths) -> str:
         """Changes whenever any file of the session, or of that conflict copy of it, does."""
         paths = (place.slot(place.id).artifact, place.folder)
         return b":".join(self._store.id_of(path) or b"" for path in paths).decode()
 
     def listed_version(self, session_id: str) -> str:
         """As `version_of`, with its record and its workspace's name too. It is asked of every session."""
-        roster = self.roster
-        if not (record := roster.records.get(session_id)):
+        repo_index = self.repo_index
+        if not (record := repo_index.records.get(session_id)):
             return ""
-        keys = roster.stored_under.get(session_id)
+        keys = repo_index.stored_under.get(session_id)
         key, extras = keys[0] if keys else record.choice.key, self._ids_in(EXTRA_SESSIONS)
         artifact = self._ids_in(f"workspaces/{key}").get(f"{session_id}.jsonl", b"") if keys else b""
         folder = extras.get(session_id if keys else folder_name(session_id), b"")
         listing = msgspec.msgpack.encode(
-            (artifact, folder, record, key, roster.names.get(key), roster.origins.get(key))
+            (artifact, folder, record, key, repo_index.names.get(key), repo_index.origins.get(key))
         )
         return xxhash.xxh3_64_hexdigest(listing)
 
-    def has_subagents(self, place: Place) -> bool:
+    def has_subagents(self, place: SessionPaths) -> bool:
         return bool(self._store.id_of(f"{place.extras}/children"))
 
-    def copies(self, place: Place) -> dict[str, str]:
+    def copies(self, place: SessionPaths) -> dict[str, str]:
         """The names of a session's conflict copies, and the host that each came from."""
         names = self._store.names(place.copies)
         notes = {name: load_if_readable(self._store, place.of_copy(name).note, CopyNote) for name in names}
         return {name: note.host for name, note in notes.items() if note}
 
-    def allowed(self, place: Place) -> frozenset[str]:
-        allowed = load_if_readable(self._store, place.allowed, Allowed)
+    def allowed(self, place: SessionPaths) -> frozenset[str]:
+        allowed = load_if_readable(self._store, place.allowed, AllowedFindings)
         return frozenset(allowed.fingerprints if allowed else ())
 
-    def withheld(self, place: Place) -> Withheld | None:
-        return load_if_readable(self._store, place.withheld, Withheld)
+    def withheld(self, place: SessionPaths) -> HeldTurns | None:
+        return load_if_readable(self._store, place.withheld, HeldTurns)
 
-    def surroundings(self, place: Place) -> Surroundings | None:
-        return load_if_readable(self._store, place.surroundings, Surroundings)
+    def checkout_info(self, place: SessionPaths) -> CheckoutInfo | None:
+        return load_if_readable(self._store, place.checkout_info, CheckoutInfo)
 
-    def attachments(self, place: Place) -> frozenset[str]:
+    def attachments(self, place: SessionPaths) -> frozenset[str]:
         return frozenset(self._store.names(place.attachments))
 
-    def attachment(self, place: Place, attachment: Attachment) -> bytes | None:
+    def attachment(self, place: SessionPaths, attachment: Attachment) -> bytes | None:
         return self._store.read(f"{place.attachments}/{attachment.sha256}")
 
-    def transfers(self, place: Place) -> list[Transfer]:
+    def transfers(self, place: SessionPaths) -> list[Transfer]:
         return read_transfers(self._store, place.transfers)
 
-    def last_pusher(self, place: Place) -> str:
+    def last_pusher(self, place: SessionPaths) -> str:
         pushes = [each for each in self.transfers(place) if each.direction == "push"]
         return max(pushes, key=lambda each: each.events).host if pushes else ""

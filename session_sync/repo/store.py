@@ -47,7 +47,7 @@ class Store(Protocol):
     def write(self, path: str, data: bytes) -> None: ...
 
     def push(self) -> None:
-        """Raises `Stale` if the branch has moved."""
+        """Raises `StaleBranchError` if the branch has moved."""
 
 
 class PlainStore(Tree):

@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch
 from session_sync.schedule.job import Job, Scheduler, call, launch_in, must
@@ -31,7 +31,7 @@ class Cron(Scheduler):
             files[str(Folders().timer_variables_file)] = json.dumps(job.environment)
             words = ["/usr/bin/env", *job.command_with(Folders().timer_variables_file)]
         if not self._fits(words) or "=" in job.program[0]:
-            raise Problem(
+            raise UserError(
                 Code.NOT_FOR_CRON,
                 "Cron cannot run this job: its paths are too long, or have a backslash or an equals sign.",
                 "Move them, or use: session-sync schedule install --with systemd",

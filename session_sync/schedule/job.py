@@ -11,11 +11,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, UsageProblem
+from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.local.launch import Launch, absolute, holds_a_login, own_program, variables_to_carry
 from session_sync.system.cache import fingerprint
 from session_sync.system.native import disk, shell
-from session_sync.system.processes import run_unseen
+from session_sync.system.processes import run_captured
 
 _MINUTES_PER_UNIT = {"m": 1, "h": 60, "d": 1440}
 _INTERVALS = [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, *(60 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24))]
@@ -90,7 +90,7 @@ def parse_interval(text: str) -> int:
     match = re.fullmatch(r"(\d{1,5})\s*(m|h|d)?(?:in|inutes?|ours?|ays?)?", text.strip().lower())
     minutes = int(match[1]) * _MINUTES_PER_UNIT[match[2] or "m"] if match else 0
     if minutes not in _INTERVALS:
-        raise UsageProblem(
+        raise UsageError(
             Code.BAD_INTERVAL,
             f'"{text}" is not an interval that a timer can keep.',
             "Use minutes that divide an hour, or hours that divide a day: 1m, 5m, 15m, 1h, 6h, 24h.",
@@ -102,20 +102,20 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
     environment = variables_to_carry(user_commands)
     for name, value in os.environ.items():
         if holds_a_login(name, value):
-            raise Problem(
+            raise UserError(
                 Code.PROXY_LOGIN,
                 f"{name} holds a login, which would be written into the timer's files.",
                 "Unset it for this command, and put the proxy in git's own http.proxy setting.",
             )
     job = Job(job_name(), own_program(), environment, minutes)
     if not all(value.isprintable() for value in [*job.program, *environment.values()]):
-        raise Problem(Code.BAD_PATH, "A path or variable that the timer needs has a control character.", "Rename it.")
+        raise UserError(Code.BAD_PATH, "A path or variable that the timer needs has a control character.", "Rename it.")
     return job
 
 
 def call(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     try:
-        finished, cause = run_unseen(list(command), _TOOL_SECONDS, stdin, LC_ALL="C"), "it did not finish"
+        finished, cause = run_captured(list(command), _TOOL_SECONDS, stdin, LC_ALL="C"), "it did not finish"
     except OSError as error:
         finished, cause = None, str(error)
     return finished or subprocess.CompletedProcess(command, 127, b"", cause.encode())
@@ -124,7 +124,7 @@ def call(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes
 def must(finished: subprocess.CompletedProcess[bytes]) -> None:
     if finished.returncode:
         said = " ".join(finished.stderr.decode(shell.TOOL_ENCODING, "replace").split())
-        raise Problem(
+        raise UserError(
             Code.SCHEDULER_FAILED,
             f"{shlex.join(finished.args)} failed: {said}",
             "Put that right, or choose another scheduler: session-sync schedule install --with NAME",

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.git.configuration import GitSettings
 from session_sync.local.folders import Folders
 from session_sync.local.launch import AGENT, Launch
@@ -30,7 +30,7 @@ SCHEDULERS: dict[SchedulerName, type[Scheduler]] = {
 }
 
 
-class Installed(Struct, frozen=True):
+class InstalledTimer(Struct, frozen=True):
     scheduler: SchedulerName
     minutes: int
     files: dict[str, str]
@@ -46,15 +46,17 @@ class TimerStatus(Struct, frozen=True):
 
 def install(
     folders: Folders, settings: Settings, minutes: int, name: SchedulerName | None, *, dry_run: bool
-) -> Installed:
+) -> InstalledTimer:
     name = name or _best_available()
     scheduler = SCHEDULERS[name](job_name())
     job = make_job(minutes, [*settings.commands, *GitSettings().commands(settings.remote)])
     files = scheduler.files(job)
     if dry_run:
-        return Installed(name, minutes, files)
+        return InstalledTimer(name, minutes, files)
     if not scheduler.is_available():
-        raise Problem(Code.NO_SCHEDULER, f"{name} is not available to this user.", "Leave --with out, to get what is.")
+        raise UserError(
+            Code.NO_SCHEDULER, f"{name} is not available to this user.", "Leave --with out, to get what is."
+        )
     job = _that_can_sign_in(job, settings.remote)
     scheduler.install(job)
     for other in _installed():
@@ -62,10 +64,10 @@ def install(
             SCHEDULERS[other](job.name).remove()
     timer_file(folders).save(Timer(name, minutes, job.program[0], clock.now()))
     if fault := scheduler.fault():
-        raise Problem(
+        raise UserError(
             Code.TIMER_NOT_RUNNING, f"The timer is installed, but {fault}.", f"Start {name}; then it will run."
         )
-    return Installed(name, minutes, scheduler.files(job), job.environment.get(AGENT))
+    return InstalledTimer(name, minutes, scheduler.files(job), job.environment.get(AGENT))
 
 
 def remove(folders: Folders) -> list[SchedulerName]:
@@ -107,7 +109,7 @@ def _best_available() -> SchedulerName:
     for name, kind in SCHEDULERS.items():
         if kind.is_available():
             return name
-    raise Problem(
+    raise UserError(
         Code.NO_SCHEDULER, "This user has neither systemd, cron nor launchd.", "Install cron, then try again."
     )
 
@@ -119,5 +121,5 @@ def _that_can_sign_in(job: Job, remote: str) -> Job:
         return replace(job, environment=alone)
     if failure := try_signing_in(Launch(job.program, job.environment), remote):
         message = f"No timer was installed, because its runs would fail. {failure.message}"
-        raise Problem(Code.TIMER_CANNOT_SYNC, message, failure.remedy)
+        raise UserError(Code.TIMER_CANNOT_SYNC, message, failure.remedy)
     return job

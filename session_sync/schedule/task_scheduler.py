@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape, unescape
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch, refuse_console_program
 from session_sync.schedule.job import Job, Scheduler, call, launch_in, must
@@ -64,7 +64,7 @@ class TaskScheduler(Scheduler):
         program, *arguments = job.command_with(self._variables_file)
         if "%" in program + "".join(arguments):
             message = "Task Scheduler would take the % in one of the job's paths for a variable."
-            raise Problem(Code.BAD_PATH, message, "Move the program, or SESSION_SYNC_HOME.")
+            raise UserError(Code.BAD_PATH, message, "Move the program, or SESSION_SYNC_HOME.")
         user = "\\".join(filter(None, [os.environ.get("USERDOMAIN"), getpass.getuser()]))
         fields = {"user": user, "command": f'"{program}"', "arguments": subprocess.list2cmdline(arguments)}
         task = _TASK.format(minutes=job.minutes, **{name: escape(value) for name, value in fields.items()})

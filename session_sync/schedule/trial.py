@@ -23,7 +23,7 @@ _KEEP_THE_TOKEN = (
 _KEEP_THE_KEY = f"{KEY_VARIABLE} is set only in this shell. To keep the key, run: session-sync init"
 
 
-class Grade(StrEnum):
+class CheckStatus(StrEnum):
     OK = auto()
     NOTE = auto()
     FAILED = auto()
@@ -33,7 +33,7 @@ class Check(Struct, frozen=True):
     """One line of the output of `doctor`."""
 
     name: str
-    status: Grade
+    status: CheckStatus
     message: str
     remedy: str = ""
     code: Code = Code.NONE
@@ -57,7 +57,7 @@ def try_signing_in(launch: Launch, remote: str) -> Check | None:
             cwd=Path.home().anchor,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            **shell.UNSEEN,
+            **shell.NO_WINDOW,
         )
     except OSError as error:
         return _does_not_start(f"{error.strerror} ({launch.program[0]})")
@@ -72,7 +72,7 @@ def failure_in(output: bytes, remote: str, last_words: str = "") -> Check | None
         checks = msgspec.json.decode(output, type=_Findings).checks
     if not checks:
         return _does_not_start(last_words or "it printed nothing")
-    failed = next((check for check in checks if check.status == Grade.FAILED), None)
+    failed = next((check for check in checks if check.status == CheckStatus.FAILED), None)
     has_token = os.environ.get(TOKEN_VARIABLE)
     if failed and failed.code == Code.SIGN_IN_FAILED and has_token and parse_address(remote).scheme == "http":
         return replace(failed, remedy=_KEEP_THE_TOKEN)
@@ -83,4 +83,6 @@ def failure_in(output: bytes, remote: str, last_words: str = "") -> Check | None
 
 def _does_not_start(cause: str) -> Check:
     message = f"The program does not start on its own: {cause}."
-    return Check("program", Grade.FAILED, message, "Install session-sync with pipx or uv tool.", Code.DOES_NOT_START)
+    return Check(
+        "program", CheckStatus.FAILED, message, "Install session-sync with pipx or uv tool.", Code.DOES_NOT_START
+    )

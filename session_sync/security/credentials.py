@@ -106,7 +106,7 @@ def credentials_in(text: str) -> list[Credential]:
     return [found for _, found in find_credentials(text.encode(errors="replace"))]
 
 
-def masked(text: str) -> str:
+def mask_secrets(text: str) -> str:
     """For titles and prompts that we quote: even the start of a credential is left out."""
     data = _bare(text.encode(errors="replace"))
     if not (starts := _prefixes_in(data)):

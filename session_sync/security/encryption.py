@@ -5,7 +5,7 @@ from nacl.secret import SecretBox
 from nacl.utils import random
 
 
-class Rejected(Exception):
+class VerificationError(Exception):
     """It is not for us, not from whom it should be, or not whole."""
 
 
@@ -21,4 +21,4 @@ def decrypt(secret: bytes, data: bytes) -> bytes:
     try:
         return SecretBox(secret).decrypt(data)
     except (CryptoError, ValueError):
-        raise Rejected from None
+        raise VerificationError from None

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, field
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.saved import SavedFile
 from session_sync.share.wire.messages import SOURCE, Admission, Outcome
 from session_sync.system import clock
@@ -128,7 +128,7 @@ class AuditEntry(Struct, frozen=True, omit_defaults=True):
     detail: str = ""
 
 
-class ShareFile:
+class ShareFolder:
     """One share's folder."""
 
     def __init__(self, folder: Path) -> None:
@@ -142,7 +142,7 @@ class ShareFile:
         with suppress(OSError):
             if share := self._saved.load():
                 return share
-        raise Problem(self._saved.code, f"{self.path} cannot be read.", self._saved.remedy)
+        raise UserError(self._saved.code, f"{self.path} cannot be read.", self._saved.remedy)
 
     def save(self, share: Share) -> None:
         self._saved.save(share)
@@ -197,14 +197,14 @@ class ShareFile:
                     self.close_prompt(share, fingerprint, outcome, code)
 
 
-def share_files(shares_folder: Path) -> list[ShareFile]:
-    return [ShareFile(path.parent) for path in sorted(shares_folder.glob("*/share.json"))]
+def share_folders(shares_folder: Path) -> list[ShareFolder]:
+    return [ShareFolder(path.parent) for path in sorted(shares_folder.glob("*/share.json"))]
 
 
 def readable_shares(shares_folder: Path) -> Iterator[Share]:
     """A share whose authority cannot be read serves nothing."""
-    for file in share_files(shares_folder):
-        with suppress(Problem):
+    for file in share_folders(shares_folder):
+        with suppress(UserError):
             yield file.load()
 
 

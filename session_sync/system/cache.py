@@ -19,7 +19,7 @@ def fingerprint(*values: object) -> str:
     return xxhash.xxh3_128_hexdigest(ascii(values).encode())
 
 
-def recall(path: Path, kind: type[T]) -> T | None:
+def load(path: Path, kind: type[T]) -> T | None:
     with suppress(OSError, msgspec.DecodeError):
         data = path.read_bytes()
         if data[:_DIGEST_BYTES] == _seal(data[_DIGEST_BYTES:]):
@@ -27,7 +27,7 @@ def recall(path: Path, kind: type[T]) -> T | None:
     return None
 
 
-def remember(path: Path, value: object) -> None:
+def save(path: Path, value: object) -> None:
     with suppress(OSError, UnicodeEncodeError):
         data = msgspec.msgpack.encode(value)
         write_file(path, _seal(data) + data, durable=False)

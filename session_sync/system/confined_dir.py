@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.system.files import name_the_file
 from session_sync.system.locks import take_lock
 from session_sync.system.native import disk
@@ -20,7 +20,7 @@ from session_sync.system.native import disk
 _NOT_WHAT_GIT_KEEPS = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO, errno.EMLINK)
 
 
-class Foreign(Problem):
+class UnsafePathError(UserError):
     """In a folder remote, something stands where git keeps an ordinary file or folder."""
 
     def __init__(self, place: str, path: str) -> None:
@@ -31,13 +31,13 @@ class Foreign(Problem):
         )
 
 
-class Enclosure:
+class ConfinedDir:
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def names(self, folder: str) -> list[str]:
         """Of its ordinary files and folders. A folder that is missing, or is a link, has none."""
-        with suppress(FileNotFoundError, Foreign), self._folder(folder) as opened:
+        with suppress(FileNotFoundError, UnsafePathError), self._folder(folder) as opened:
             return opened.names()
         return []
 
@@ -58,7 +58,7 @@ class Enclosure:
         return status.st_size if (status := self._status(path)) else 0
 
     def _status(self, path: str) -> os.stat_result | None:
-        with suppress(FileNotFoundError, Foreign), self._beside(path) as (folder, name):
+        with suppress(FileNotFoundError, UnsafePathError), self._beside(path) as (folder, name):
             return folder.status(name)
         return None
 
@@ -67,7 +67,7 @@ class Enclosure:
             descriptor = folder.open(name, flags, mode)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
-            raise Foreign(str(self.root), path)
+            raise UnsafePathError(str(self.root), path)
         return open(descriptor, "wb" if flags & os.O_WRONLY else "rb")
 
     def read(self, path: str, limit: int = -1) -> bytes | None:
@@ -102,7 +102,7 @@ class Enclosure:
             folder.replace(name, new_name)
 
     def remove(self, path: str) -> None:
-        with suppress(FileNotFoundError, Foreign), self._beside(path) as (folder, name):
+        with suppress(FileNotFoundError, UnsafePathError), self._beside(path) as (folder, name):
             folder.remove(name)
 
     def flush(self, folder: str) -> None:
@@ -133,11 +133,11 @@ class Enclosure:
     @contextmanager
     def _naming(self, path: str) -> Iterator[None]:
         if ".." in path.split("/"):
-            raise Foreign(str(self.root), path)
+            raise UnsafePathError(str(self.root), path)
         try:
             yield
         except OSError as error:
             if error.errno in _NOT_WHAT_GIT_KEEPS:
-                raise Foreign(str(self.root), path) from None
+                raise UnsafePathError(str(self.root), path) from None
             error.filename = str(self.root / path)
             raise

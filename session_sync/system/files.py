@@ -9,10 +9,10 @@ from typing import BinaryIO
 from session_sync.system.native import disk
 
 
-def stamp(path: str | Path) -> str:
+def file_stamp(path: str | Path) -> str:
     """A value that changes whenever the file does; empty while there is no such file."""
     try:
-        return stamp_of(os.stat(disk.reachable(path)))
+        return file_stamp_of(os.stat(disk.long_path(path)))
     except OSError:
         return ""
 
@@ -22,33 +22,33 @@ def changed_among(stamps: dict[str, str]) -> set[str]:
     return {
         path
         for path, seen in stamps.items()
-        if (stamp(path) != seen if seen else os.access(disk.reachable(path), os.F_OK))
+        if (file_stamp(path) != seen if seen else os.access(disk.long_path(path), os.F_OK))
     }
 
 
-def stamp_of(status: os.stat_result) -> str:
+def file_stamp_of(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
 
 
 def names_in(folder: str | Path) -> list[str]:
     try:
-        return os.listdir(disk.reachable(folder))
+        return os.listdir(disk.long_path(folder))
     except (FileNotFoundError, NotADirectoryError):
         return []
 
 
 def read_if_present(path: Path) -> bytes | None:
     try:
-        return disk.patiently(Path(disk.reachable(path)).read_bytes)
+        return disk.retry_if_in_use(Path(disk.long_path(path)).read_bytes)
     except FileNotFoundError:
         return None
 
 
 def make_private_folder(folder: Path) -> None:
-    if not os.path.isdir(disk.reachable(folder)):
+    if not os.path.isdir(disk.long_path(folder)):
         if folder.parent != folder:  # A drive that is not there.
             make_private_folder(folder.parent)
-        Path(disk.reachable(folder)).mkdir(mode=0o700, exist_ok=True)
+        Path(disk.long_path(folder)).mkdir(mode=0o700, exist_ok=True)
 
 
 @contextmanager
@@ -62,7 +62,7 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bo
     temporary = path.with_name(f".session-sync{'' if locked else os.urandom(6).hex()}.tmp")
     try:
         with open(
-            os.open(disk.reachable(temporary), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | disk.BINARY, mode), "wb"
+            os.open(disk.long_path(temporary), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | disk.BINARY, mode), "wb"
         ) as file:
             yield file
             if durable:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Fault, Problem
+from session_sync.errors.exceptions import RecoverableError, UserError
 from session_sync.system.files import make_private_folder
 from session_sync.system.native import disk
 
@@ -18,7 +18,7 @@ Wait = float | Callable[[], bool]
 """How long to wait for a lock: a number of seconds, or a function that tells whether to go on waiting."""
 
 
-class LockHeld(Fault):
+class LockHeldError(RecoverableError):
     """Another process has the lock."""
 
     code, wording = Code.BUSY, "Another process holds {}."
@@ -41,7 +41,7 @@ def take_lock(descriptor: int, path: Path, wait: Wait) -> None:
     started = time.monotonic()
     while not disk.try_lock(descriptor):
         if not (wait() if callable(wait) else time.monotonic() - started < wait):
-            raise LockHeld(path)
+            raise LockHeldError(path)
         time.sleep(_LOCK_POLL_SECONDS)
 
 
@@ -50,17 +50,17 @@ def locked_as_the_harness_does(path: Path, *aliases: Path) -> Iterator[None]:
     make_private_folder(path.parent)
     with disk.try_harness_lock(path, *aliases) as is_ours:
         if not is_ours:
-            raise LockHeld(path)
+            raise LockHeldError(path)
         yield
 
 
 @contextmanager
-def alone(path: Path, busy: Problem, *, wait: Wait = 0) -> Iterator[None]:
+def exclusive_lock(path: Path, busy: UserError, *, wait: Wait = 0) -> Iterator[None]:
     """Raises `busy` for this lock, and not for one that the block fails to take."""
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(path, wait=wait))
-        except LockHeld:
+        except LockHeldError:
             raise busy from None
         yield
 

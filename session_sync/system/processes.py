@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _EXIT_SECONDS = 2
 _WRITE_BYTES = 64 << 10
 # -P keeps the working directory, which may be anybody's, off the import path.
-OURSELVES = [shell.WINDOWLESS_PYTHON, "-P", "-m", "session_sync"]
+OWN_COMMAND = [shell.WINDOWLESS_PYTHON, "-P", "-m", "session_sync"]
 
 
 def find_program(name: str, path: str | None = None) -> str | None:
@@ -26,13 +26,19 @@ def find_program(name: str, path: str | None = None) -> str | None:
     return next((file for file in files if os.path.isfile(file) and os.access(file, os.X_OK)), None)
 
 
-def run_unseen(
+def run_captured(
     command: str | list[str], timeout: float, text: str | bytes = "", **variables: str
 ) -> subprocess.CompletedProcess[bytes] | None:
     """With no terminal to prompt on. A string is for the system's shell. None if it did not finish in time."""
     pipe, environment, started = subprocess.PIPE, os.environ | variables, time.monotonic()
     child = subprocess.Popen(
-        command, shell=isinstance(command, str), stdin=pipe, stdout=pipe, stderr=pipe, env=environment, **shell.UNSEEN
+        command,
+        shell=isinstance(command, str),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        env=environment,
+        **shell.NO_WINDOW,
     )
     # On Windows, `communicate` does not count the time that a child leaves its input unread.
     (killer := threading.Timer(timeout, shell.kill_with_children, [child])).start()
@@ -47,13 +53,13 @@ def run_unseen(
     return None if is_late else subprocess.CompletedProcess(command, child.returncode, out, errors)
 
 
-def start_apart(arguments: list[str]) -> subprocess.Popen[bytes]:
+def start_detached(arguments: list[str]) -> subprocess.Popen[bytes]:
     """It has no terminal, and outlives us."""
     nothing = subprocess.DEVNULL
-    return subprocess.Popen(arguments, stdin=nothing, stdout=nothing, stderr=nothing, **shell.UNSEEN)
+    return subprocess.Popen(arguments, stdin=nothing, stdout=nothing, stderr=nothing, **shell.NO_WINDOW)
 
 
-class Dialogue:
+class PipedProcess:
     """A child with no terminal, to write to and read from. Any thread may `abort` it."""
 
     def __init__(self, arguments: list[str], **variables: str) -> None:
@@ -61,7 +67,7 @@ class Dialogue:
 
         # A file cannot fill up and block the child, and still has its last words after a broken pipe.
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._line = shell.ChildLine(arguments, self._errors, os.environ | variables)
+        self._line = shell.ChildPipes(arguments, self._errors, os.environ | variables)
         self._unsent = bytearray()
         self.speaks_within = self._line.speaks_within
 

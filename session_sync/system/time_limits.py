@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from session_sync.errors.exceptions import Exit, Problem
+from session_sync.errors.exceptions import ExitCode, UserError
 
 _STUCK_AFTER_SECONDS = 120
-_limits: ContextVar[tuple[tuple[float, Problem], ...]] = ContextVar("limits", default=())
+_limits: ContextVar[tuple[tuple[float, UserError], ...]] = ContextVar("limits", default=())
 
 
 @contextmanager
-def time_limit(seconds: float, failure: Problem) -> Iterator[None]:
+def time_limit(seconds: float, failure: UserError) -> Iterator[None]:
     """After `seconds`, a wait inside the block raises `failure`. If there is none to do so, the process ends."""
 
     def give_up() -> None:
         # Nothing ends a call to a dead mount. Every write is ordered so that a kill is safe.
         os.write(2, f"{failure.message}\n".encode())
-        os._exit(Exit.FAILED)
+        os._exit(ExitCode.FAILED)
 
     watchdog = threading.Timer(seconds + _STUCK_AFTER_SECONDS, give_up)
     watchdog.daemon = True

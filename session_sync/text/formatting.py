@@ -19,7 +19,7 @@ def named(label: str, title: str) -> str:
 
 def run(*arguments: str) -> str:
     """A command that can be pasted, whatever the ids and names in it."""
-    return shell.pasteable(["session-sync", *arguments])
+    return shell.quote_command(["session-sync", *arguments])
 
 
 def run_on(verb: str, label: str, *options: str) -> str:

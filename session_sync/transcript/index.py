@@ -17,31 +17,31 @@ _BEFORE, _AFTER = 30, 130
 _LEFT_OUT = re.compile(r"\[left out[^]]*]")
 
 
-class Origin(Struct, frozen=True, array_like=True, gc=False):
+class TextOrigin(Struct, frozen=True, array_like=True, gc=False):
     turn: int
     time: int
     speaker: str
 
 
 class Hit(Struct, frozen=True):
-    origin: Origin
+    origin: TextOrigin
     line: str
     start: int
     end: int
 
 
-class Texts(Struct, frozen=True):
-    origins: list[Origin] = []
+class IndexedTexts(Struct, frozen=True):
+    origins: list[TextOrigin] = []
     packed: bytes = b""
     """Each text ends with a zero, which no item holds."""
 
-    def plus(self, items: Iterable[Item]) -> "Texts":
+    def plus(self, items: Iterable[Item]) -> "IndexedTexts":
         origins, texts = list(self.origins), []
         for item in items:
             if text := _text_of(item):
-                origins.append(Origin(item.turn, item.time, item.label or item.kind))
+                origins.append(TextOrigin(item.turn, item.time, item.label or item.kind))
                 texts.append(unicodedata.normalize("NFC", text).encode() + b"\0")
-        return Texts(origins, zstandard.compress(b"".join([self.unpacked(), *texts]), 1)) if texts else self
+        return IndexedTexts(origins, zstandard.compress(b"".join([self.unpacked(), *texts]), 1)) if texts else self
 
     def unpacked(self) -> bytes:
         return zstandard.decompress(self.packed) if self.packed else b""
@@ -55,7 +55,7 @@ class Query:
         runs = "".join(c if c.isascii() or c.lower() == c.upper() else " " for c in " ".join(words)).split()
         self._clue = max((run.encode(errors="replace").lower() for run in runs), key=len, default=b"")
 
-    def hits_in(self, texts: Texts) -> Iterator[Hit]:
+    def hits_in(self, texts: IndexedTexts) -> Iterator[Hit]:
         """The first in each text."""
         data = texts.unpacked()
         lowered = data.lower() if self._clue.islower() else data
@@ -69,7 +69,7 @@ class Query:
                 yield self._hit(texts.origins[number], without_credentials(text))
             at = lowered.find(self._clue, ends[number])
 
-    def _hit(self, origin: Origin, text: str) -> Hit:
+    def _hit(self, origin: TextOrigin, text: str) -> Hit:
         found = self._pattern.search(text) or _LEFT_OUT.search(text)
         start, end = found.span() if found else (0, 0)
         before, after = text[:start].rpartition("\n")[2].lstrip(), text[end:].partition("\n")[0].rstrip()

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from session_sync.harness.format.history import Attachment
-from session_sync.security.credentials import masked, without_credentials
+from session_sync.security.credentials import mask_secrets, without_credentials
 
 Kind = Literal["turn", "user", "assistant", "reasoning", "tool", "note", "error", "subagent"]
 _FENCED = re.compile(
@@ -66,7 +66,7 @@ def with_subagents(items: Iterable[Item], read: Callable[[str], Iterable[Item]])
 
 
 def without_secrets(transcript: Transcript) -> Transcript:
-    return replace(transcript, title=masked(transcript.title), items=map(_without_secrets, transcript.items))
+    return replace(transcript, title=mask_secrets(transcript.title), items=map(_without_secrets, transcript.items))
 
 
 def _without_secrets(item: Item) -> Item:
@@ -76,7 +76,7 @@ def _without_secrets(item: Item) -> Item:
         detail=item.detail and without_credentials(item.detail),
         # String by string too: JSON's escapes may hide one, and the end of one may not be the end of its string.
         arguments=item.arguments and without_credentials(_JSON_STRING.sub(_string_without_secrets, item.arguments)),
-        attachments=[replace(each, name=each.name and masked(each.name)) for each in item.attachments],
+        attachments=[replace(each, name=each.name and mask_secrets(each.name)) for each in item.attachments],
         items=[*map(_without_secrets, item.items)],
     )
 

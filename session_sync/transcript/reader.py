@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.format.messages import signer_of, text_of
 from session_sync.harness.format.rows import Data, Event, Replacement, Rows, decode_events, parse
@@ -51,7 +51,7 @@ class Reader:
                     if self._is_wanted(row, event):
                         yield from (self._placed(each, event) for each in self._items_of(event, parse(row)["data"]))
         except _MISSHAPEN:
-            raise Malformed("a message is not well formed") from None
+            raise MalformedError("a message is not well formed") from None
         yield from self._calls.values()
 
     @property

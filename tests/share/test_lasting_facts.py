@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from session_sync.share.wire.messages import Door
+from session_sync.share.wire.messages import ShareHeader
 from tests.support.crashes import just_before_the_push
 from tests.support.fake_model import call
 from tests.support.machines import read_until, running
@@ -80,8 +80,10 @@ def test_a_stop_on_a_copy_of_the_machine_holds(owner, relay, computer):
 
 @pytest.mark.parametrize("when", ["before", "meanwhile", "after an upgrade"])
 def test_a_revocation_on_a_copy_of_the_machine_holds(owner, relay, computer, when):
-    door = (lambda serial, expiry, **_: Door(serial, expiry)) if when == "after an upgrade" else Door
-    with mock.patch("session_sync.share.owner.publisher.Door", door):
+    share_header = (
+        (lambda serial, expiry, **_: ShareHeader(serial, expiry)) if when == "after an upgrade" else ShareHeader
+    )
+    with mock.patch("session_sync.share.owner.publisher.Door", share_header):
         shared = Shared(owner, owner.chat("first"), relay)
         ada = shared.admit(computer("ada"))
     if when == "after an upgrade":

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from session_sync.share.owner import intake
 from session_sync.share.wire.link import parse_link
-from session_sync.share.wire.messages import Letter, Mailbox, Request
+from session_sync.share.wire.messages import Mailbox, Request, ViewerState
 from tests.support.harness import converse, png, resume
 from tests.support.logs import FULL_ACCESS, attachment_path
 from tests.support.machines import snapshot
@@ -278,7 +278,7 @@ def test_a_link_as_it_gets_pasted_or_mangled(shared, computer):
     tip = shared.branch.tip
     for text in (shared.link[:-3], shared.link[:40], shared.link.replace("1/", "1/A"), shared.link + "x", "https://x"):
         assert eve.json("share", "join", text, "--name", "eve", code=2)["error"]["code"] == "bad-link"
-    for wrong in (replace(link, owner=shared.envelopes(eve)[1].public), replace(link, secret=bytes(32))):
+    for wrong in (replace(link, owner=shared.codec(eve)[1].public), replace(link, secret=bytes(32))):
         assert eve.json("share", "join", wrong, "--name", "eve", code=1)["error"]["code"] == "share-not-found"
     assert shared.branch.tip == tip and eve.json("share", "status")["shares"] == []
     eve.run("share", "join", f" <{shared.link[:60]}\r\n  {shared.link[60:]}>.", "--name", "eve")
@@ -287,10 +287,10 @@ def test_a_link_as_it_gets_pasted_or_mangled(shared, computer):
 def test_forged_oversized_and_flooding_mail_changes_nothing(shared, ada, computer):
     before = shared.grants
     [adas_mailbox] = [path for path in shared.branch.files() if path.startswith("inbox/")]
-    eve, envelopes = computer("eve"), shared.envelopes(computer("eve"))[0]
+    eve, codec = computer("eve"), shared.codec(computer("eve"))[0]
     send_as(shared, eve, secret=b"not from the link")
     forged = Mailbox(parse_link(shared.link).secret, "ada", [Request(10**15, "fork", "op", 1)])
-    shared.branch.commit(adas_mailbox, envelopes.close_mailbox(forged))
+    shared.branch.commit(adas_mailbox, codec.seal_mailbox(forged))
     shared.branch.commit("inbox/huge", bytes(13 << 20))
     shared.branch.commit({f"inbox/{number}": os.urandom(200) for number in range(1000)} | {"elsewhere/x": b"x"})
     shared.serve()
@@ -359,10 +359,10 @@ def test_a_relay_that_rolls_back_or_tampers_gains_nothing(shared, ada, computer)
     assert b"third" not in all_that_opens(shared, ada)
 
     files = shared.branch.files()
-    letters = [path for path in files if path.startswith("outbox/")]
-    forger, identity = shared.envelopes(ada)[0], shared.envelopes(bob)[1]
-    forged = forger.close_letter(identity.public, Letter("revoked", 0, serial=10**15))
-    for tampering in [*({path: files[path][:-1] + b"?"} for path in files), dict.fromkeys(letters, forged)]:
+    viewer_states = [path for path in files if path.startswith("outbox/")]
+    forger, identity = shared.codec(ada)[0], shared.codec(bob)[1]
+    forged = forger.seal_viewer_state(identity.public, ViewerState("revoked", 0, serial=10**15))
+    for tampering in [*({path: files[path][:-1] + b"?"} for path in files), dict.fromkeys(viewer_states, forged)]:
         shared.branch.commit(tampering)
         shown = shared.by(bob, "read", code=None)
         assert "third" in shown if shown.code == 0 else "does not hold what" in shown

@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from session_sync.git.remote_errors import PushRejected
+from session_sync.git.remote_errors import PushRejectedError
 from session_sync.git.tree import Tree
 from session_sync.share.sandbox import confined
 from session_sync.share.wire.messages import Request, Upload
@@ -164,7 +164,7 @@ def test_prompts_that_cannot_run_are_refused_before_they_cost_anything(start, ow
 
 def test_a_failed_ask_that_is_typed_again_runs_once(start, relay):
     shared, ada = start()
-    with mock.patch.object(Tree, "push", side_effect=PushRejected("relay", "no")):
+    with mock.patch.object(Tree, "push", side_effect=PushRejectedError("relay", "no")):
         assert "It is kept" in shared.by(ada, "ask", "Append a line", code=1)
     for expected in (1, 2):
         shared.by(ada, "ask", "Append a line")

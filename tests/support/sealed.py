@@ -24,10 +24,10 @@ def unsealed(blobs, key):
     assert json.loads(blobs["sync.json"])["key"] == derived(key, "id")[:8].hex()
     assert json.loads(SecretBox(derived(key, "seal")).decrypt(blobs["session-sync.seal"]))["writers"]
     files, used = {}, {"sync.json", "session-sync.seal"}
-    for shelf in [path.removesuffix("/index") for path in blobs if path.endswith("/index")]:
-        used.add(f"{shelf}/index")
-        for path, (id, size, slot, count) in json.loads(piece(f"{shelf}/index")).items():
-            places = [f"{shelf}/{slot}", *(f"{shelf}/{slot}+/{number}" for number in range(1, count))]
+    for bucket in [path.removesuffix("/index") for path in blobs if path.endswith("/index")]:
+        used.add(f"{bucket}/index")
+        for path, (id, size, slot, count) in json.loads(piece(f"{bucket}/index")).items():
+            places = [f"{bucket}/{slot}", *(f"{bucket}/{slot}+/{number}" for number in range(1, count))]
             assert path not in files
             files[path] = data = b"".join(map(piece, places))
             assert hashlib.sha1(b"blob %d\0%s" % (size, data)).hexdigest() == id

@@ -15,8 +15,8 @@ from session_sync.local.folders import Folders
 from session_sync.security import encryption
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.link import parse_link
-from session_sync.share.wire.messages import Letter, Mailbox
-from session_sync.share.wire.relay import Envelopes
+from session_sync.share.wire.messages import Mailbox, ViewerState
+from session_sync.share.wire.relay import MessageCodec
 from session_sync.system import clock
 from tests.support.repository import Repository
 
@@ -74,11 +74,11 @@ class Shared:
         """The authority, apart from the time of the last publication."""
         return json.loads(self.authority.read_bytes()) | {"serial": None}
 
-    def envelopes(self, computer):
+    def codec(self, computer):
         """For writing and opening messages as that person, without the command line's manners."""
         with mock.patch.dict(os.environ, computer.environment):
             identity = Identity(Folders())
-        return Envelopes(parse_link(self.link), identity), identity
+        return MessageCodec(parse_link(self.link), identity), identity
 
     def every_file_ever(self):
         with Repo(self.branch.path) as repo:
@@ -89,24 +89,24 @@ class Shared:
 
 def all_that_opens(shared, viewer):
     """Every byte that this viewer's key, and any key that it leads to, gets out of the relay's history."""
-    _, identity = shared.envelopes(viewer)
+    _, identity = shared.codec(viewer)
     files, opened, keys = shared.every_file_ever(), [], {parse_link(shared.link).secret}
     for _, data in files:
-        with suppress(encryption.Rejected):
+        with suppress(encryption.VerificationError):
             opened.append(identity.unseal(data))
-            letter = msgspec.msgpack.decode(opened[-1][96:], type=Letter)
-            keys |= {each.key for stream in letter.streams for each in stream.parcels}
+            viewer_state = msgspec.msgpack.decode(opened[-1][96:], type=ViewerState)
+            keys |= {each.key for stream in viewer_state.streams for each in stream.payloads}
     for key, data in [(key, data) for key in keys for _, data in files]:
-        with suppress(encryption.Rejected, zlib.error):
+        with suppress(encryption.VerificationError, zlib.error):
             opened.append(encryption.decrypt(key, data))
             opened.append(zlib.decompress(opened[-1]))
     return b"".join(opened)
 
 
 def send_as(shared, viewer, *requests, secret=None):
-    envelopes, identity = shared.envelopes(viewer)
+    codec, identity = shared.codec(viewer)
     mailbox = Mailbox(secret or parse_link(shared.link).secret, viewer.name, list(requests))
-    shared.branch.commit(f"inbox/{envelopes.tag(identity.public)}", envelopes.close_mailbox(mailbox))
+    shared.branch.commit(f"inbox/{codec.tag(identity.public)}", codec.seal_mailbox(mailbox))
 
 
 def hours_later(hours):

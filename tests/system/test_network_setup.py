@@ -9,7 +9,7 @@ from base64 import b64encode
 import pytest
 
 from session_sync.git.address import parse_address
-from session_sync.git.branch import Access
+from session_sync.git.branch import RemoteOptions
 from session_sync.git.configuration import GitSettings
 from session_sync.git.network.http_login import login_for
 from tests.support.logs import noise
@@ -79,7 +79,7 @@ def test_gits_ssh_command(user, sshd, repository):
     ],
 )
 def test_each_forges_user_name(url, token, name):
-    assert login_for(parse_address(url), url, Access(token=lambda: token), GitSettings()).user == name
+    assert login_for(parse_address(url), url, RemoteOptions(token=lambda: token), GitSettings()).user == name
 
 
 def test_a_socks_proxy_with_a_login(user, https, repository, no_backoff):

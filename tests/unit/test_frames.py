@@ -9,7 +9,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.frames import LogBytes
 
 MAGIC = b"\x28\xb5\x2f\xfd"
@@ -40,6 +40,6 @@ def test_spans_end_with_the_last_whole_frame(written, lost, span, has_checksum, 
 def test_rubbish_between_frames_is_refused_and_the_rows_around_it_can_be_saved():
     first, second = (zstandard.ZstdCompressor().compress(row) for row in (b"one\n", b"two\n"))
     with opened(first + b"rubbish" + second) as log:
-        with pytest.raises(Malformed):
+        with pytest.raises(MalformedError):
             list(log.rows(0, log.span_end(0)))
         assert list(log.readable_rows()) == [b"one\n", b"two\n"]

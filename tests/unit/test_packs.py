@@ -10,7 +10,7 @@ from dulwich.pack import apply_delta, write_pack_objects
 from hypothesis import given
 from hypothesis import strategies as st
 
-from session_sync.errors.exceptions import Corrupt, TooLarge
+from session_sync.errors.exceptions import CorruptError, TooLargeError
 from session_sync.git.network.mirror import Mirror
 from session_sync.git.objects import BLOB, make_delta, object_id
 from session_sync.git.pack import make_entry, open_entry
@@ -56,7 +56,7 @@ def test_a_pack_with_deltas_is_read(tmp_path):
 def test_a_pack_that_is_cut_short_or_too_large_is_refused(tmp_path):
     pack = pack_of([Blob.from_string(bytes(range(256)) * 9)])
     for length in range(12, len(pack) - 24, 7):
-        with pytest.raises(Corrupt):
+        with pytest.raises(CorruptError):
             mirror_of(pack[:length], tmp_path)
-    with pytest.raises(TooLarge):
+    with pytest.raises(TooLargeError):
         mirror_of(pack, tmp_path, 1000)

@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from session_sync.engine.plan.actions import NoteOrigin, Publish, Receive, Send
-from session_sync.engine.plan.model import Pair, Sighting, World
+from session_sync.engine.plan.model import LogPair, PlannerInput, SessionObservation
 from session_sync.engine.plan.planner import make_plan
-from session_sync.harness.format.capabilities import Abilities
-from session_sync.harness.format.history import Cut, Finding, History, Summary
+from session_sync.harness.format.capabilities import Capabilities
+from session_sync.harness.format.history import Finding, History, Summary, TurnBoundary
 from session_sync.harness.format.rows import Header
 from session_sync.local.selection import Selection
 from session_sync.machine.workspaces import Workspaces
 from session_sync.model.records import Choice, Record, RecordState
-from session_sync.repo.index import Roster
+from session_sync.repo.index import RepositoryIndex
 from session_sync.security.credentials import Credential
 
 ID = "session-1"
@@ -24,28 +24,30 @@ lines = st.text("ab", min_size=1, max_size=4)
 
 def log_of(turns):
     """Each letter is a turn of ten rows."""
-    cuts = [Cut(10 * count, count, 0, hash(turns[:count])) for count in range(1, len(turns) + 1)]
-    return Summary(HEADER, History(cuts)) if turns else None
+    boundaries = [TurnBoundary(10 * count, count, 0, hash(turns[:count])) for count in range(1, len(turns) + 1)]
+    return Summary(HEADER, History(boundaries)) if turns else None
 
 
 def plan_for(here, there, *, edit=None, findings=(), folders=("/demo",), **seen):
-    pair = Pair(ID, None, log_of(here), there=log_of(there), findings=list(findings))
+    pair = LogPair(ID, None, log_of(here), there=log_of(there), findings=list(findings))
     pair.shared = 10 * sum(there.startswith(here[: count + 1]) for count in range(len(here)))
-    sighting = Sighting(ID, [pair], folder="/demo" if here else "", copy_name="me", **seen)
+    observation = SessionObservation(ID, [pair], folder="/demo" if here else "", copy_name="me", **seen)
     selection = Selection("remote", records=dict(LISTED if there else {}))
     if edit:
         selection.decide(ID, {"add": RecordState.SELECTED, "remove": RecordState.REMOVED}[edit], "laptop", 9, 1)
-    world = World(
-        roster=Roster(records=LISTED if there else {}, names={"key": "demo"} if there else {}, exists=True),
-        sightings=[sighting],
-        tracked={},
+    planner_input = PlannerInput(
+        repo_index=RepositoryIndex(
+            records=LISTED if there else {}, names={"key": "demo"} if there else {}, exists=True
+        ),
+        observations=[observation],
+        sync_base={},
         links={},
         selection=selection,
         workspaces=Workspaces({"demo": list(folders)}, {}, {}),
-        abilities=Abilities(4),
+        capabilities=Capabilities(4),
         host="laptop",
     )
-    [plan] = make_plan(world).sessions
+    [plan] = make_plan(planner_input).sessions
     return plan
 
 
@@ -68,17 +70,17 @@ def kinds(plan):
 )
 def test_named_cases(here, there, options, state, actions):
     plan = plan_for(here, there, **options)
-    assert (plan.tracked.state, kinds(plan)) == (state, actions)
+    assert (plan.sync_base.state, kinds(plan)) == (state, actions)
 
 
 def test_what_was_not_picked_is_of_no_concern():
     plan = plan_for("aa", "")
-    assert plan.tracked is None and kinds(plan) == []
+    assert plan.sync_base is None and kinds(plan) == []
 
 
 def test_a_secret_stops_a_log_before_its_turn():
     plan = plan_for("aaaa", "a", findings=[Finding(25, Credential("a token", "ghp_", "f"))])
-    assert plan.tracked.code == "secret" and (plan.outbound[0].stop.turns, plan.outbound[1].note.turns) == (2, 2)
+    assert plan.sync_base.code == "secret" and (plan.outbound[0].stop.turns, plan.outbound[1].note.turns) == (2, 2)
 
 
 @given(lines, lines, st.booleans())

@@ -14,7 +14,7 @@ import pytest
 from session_sync.harness.home import web_host
 from session_sync.system.locks import locked_as_the_harness_does
 from session_sync.system.native import shell
-from session_sync.system.processes import find_program, run_unseen
+from session_sync.system.processes import find_program, run_captured
 from session_sync.text import formatting
 from tests.support.harness import png
 from tests.support.logs import attachment_path, escape
@@ -136,7 +136,7 @@ def test_the_users_commands_keep_their_time_limit_and_text_stays_text(desktop, l
     synced.turn("parted")
     desktop.sync(code=3)
     assert b"echo x" in (desktop.root / "said").read_bytes()
-    assert run_unseen(f'"{sys.executable}" -c "import time; time.sleep(300)"', 1) is None
+    assert run_captured(f'"{sys.executable}" -c "import time; time.sleep(300)"', 1) is None
 
 
 def test_the_task_and_its_windowless_run(desktop, repository):
@@ -180,7 +180,7 @@ def test_a_tilde_is_the_home(synced, laptop):
 
 
 def test_a_command_that_leaves_its_input_unread_ends_on_time():
-    assert run_unseen([sys.executable, "-c", "import time; time.sleep(600)"], 1, "x" * 100_000) is None
+    assert run_captured([sys.executable, "-c", "import time; time.sleep(600)"], 1, "x" * 100_000) is None
 
 
 def test_a_harness_that_spells_the_home_differently_keeps_its_lock(synced, desktop, laptop):

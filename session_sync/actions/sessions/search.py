@@ -8,20 +8,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.capabilities import refuse_unknown_format
 from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.home.home import LogFile
-from session_sync.harness.logs.catalog import Listing
+from session_sync.harness.logs.catalog import LogListing
 from session_sync.harness.logs.log import Cursor, Position, open_log
-from session_sync.local.state import Tracked
-from session_sync.machine.lookup import find_workspace, folded
+from session_sync.local.state import SyncBase
+from session_sync.machine.lookup import find_workspace, fold_text
 from session_sync.machine.machine import Machine
-from session_sync.security.credentials import masked
+from session_sync.security.credentials import mask_secrets
 from session_sync.system import cache
-from session_sync.system.files import names_in, real_path, stamp, stamp_of
+from session_sync.system.files import file_stamp, file_stamp_of, names_in, real_path
 from session_sync.system.threads import in_parallel
-from session_sync.transcript.index import Hit, Query, Texts
+from session_sync.transcript.index import Hit, IndexedTexts, Query
 from session_sync.transcript.reader import TALK, TOOLS, Reader
 
 if TYPE_CHECKING:
@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 _PARTS = {"talk": TALK, "tools": TOOLS}
 
 
-class Indexed(Struct, frozen=True):
+class SearchIndex(Struct, frozen=True):
     version: str = ""
-    texts: Texts = Texts()
+    texts: IndexedTexts = IndexedTexts()
     title: str = ""
     cwd: str = ""
     turn: int = 0
@@ -55,9 +55,9 @@ class Search:
         self._parts = list(_PARTS) if tools else ["talk"]
         self._since = since
         self._waiting = {
-            session_id: tracked
-            for session_id, tracked in machine.load_state().sessions.items()
-            if tracked.turns_there > _turns_in_common(tracked)
+            session_id: sync_base
+            for session_id, sync_base in machine.load_state().sessions.items()
+            if sync_base.turns_there > _turns_in_common(sync_base)
         }
         self._folder: str | None = None
         self.unread: dict[str, str] = {}
@@ -72,7 +72,7 @@ class Search:
         """Those that wait, then this machine's, newest first."""
         try:
             yield from [each for each in self._in_the_repository() if each.hits]
-        except Problem as problem:
+        except UserError as problem:
             self.unread |= dict.fromkeys(self._waiting, problem.message)
         listings = [each for each in self._listings if each.modified * 1000 >= self._since]
         for done, found in enumerate(in_parallel(self._here, listings)):
@@ -80,10 +80,10 @@ class Search:
             yield from [found] if found and found.hits else []
 
     def _narrow_to(self, workspace: str) -> None:
-        named = {key for key, each in self._waiting.items() if folded(each.workspace) == folded(workspace)}
+        named = {key for key, each in self._waiting.items() if fold_text(each.workspace) == fold_text(workspace)}
         try:
             self._folder = find_workspace(self._machine, workspace)
-        except Problem as problem:
+        except UserError as problem:
             if not named or problem.code != Code.UNKNOWN_WORKSPACE:
                 raise
             self._listings = []
@@ -91,29 +91,29 @@ class Search:
             key: each for key, each in self._waiting.items() if key in named or each.folder == self._folder
         }
 
-    def _here(self, listing: Listing) -> SessionHits | None:
+    def _here(self, listing: LogListing) -> SessionHits | None:
         try:
             parts = [self._of_log(listing.file, part) for part in self._parts]
-        except (Malformed, OSError, Problem) as fault:
-            self.unread[listing.id] = fault.message if isinstance(fault, Problem) else f"{fault}."
+        except (MalformedError, OSError, UserError) as fault:
+            self.unread[listing.id] = fault.message if isinstance(fault, UserError) else f"{fault}."
             return None
         if self._folder is not None and real_path(parts[0].cwd) != self._folder:
             return None
-        return SessionHits(listing.id, masked(parts[0].title), self._hits(parts))
+        return SessionHits(listing.id, mask_secrets(parts[0].title), self._hits(parts))
 
-    def _of_log(self, file: LogFile, part: str) -> Indexed:
+    def _of_log(self, file: LogFile, part: str) -> SearchIndex:
         refuse_unknown_format(file.format)
-        known = cache.recall(path := self._cache_file(file.path, part), Indexed) or Indexed()
-        if known.version != stamp(file.path):
+        known = cache.load(path := self._cache_file(file.path, part), SearchIndex) or SearchIndex()
+        if known.version != file_stamp(file.path):
             known, has_replacements = _read_on(file, part, known, ())
             if has_replacements and (deleted := (log := self._machine.logs.read(file)).summary.deleted_rows()):
-                known, _ = _read_on(file, part, Indexed(), deleted)
+                known, _ = _read_on(file, part, SearchIndex(), deleted)
                 known = (
                     replace(known, title="") if is_title_deleted(log.summary, log.rows, known.title, deleted) else known
                 )
                 for other in _PARTS.keys() - self._parts:
                     self._cache_file(file.path, other).unlink(missing_ok=True)
-            cache.remember(path, known)
+            cache.save(path, known)
         return known
 
     def _in_the_repository(self) -> Iterator[SessionHits]:
@@ -121,28 +121,30 @@ class Search:
             return
         with self._machine.repository() as repository:
             snapshot = repository.at(repository.branch.known_tip() or repository.branch.fetch())
-            for session_id, tracked in self._waiting.items():
+            for session_id, sync_base in self._waiting.items():
                 try:
                     parts = [self._of_stored(snapshot, session_id, part) for part in self._parts]
-                except Malformed as fault:
+                except MalformedError as fault:
                     self.unread[session_id] = f"{fault}."
                     continue
-                hits = [hit for hit in self._hits(parts) if hit.origin.turn > _turns_in_common(tracked)]
-                yield SessionHits(session_id, tracked.title, hits, is_here=False)
+                hits = [hit for hit in self._hits(parts) if hit.origin.turn > _turns_in_common(sync_base)]
+                yield SessionHits(session_id, sync_base.title, hits, is_here=False)
 
-    def _of_stored(self, snapshot: "Snapshot", session_id: str, part: str) -> Indexed:
-        place = snapshot.roster.place_of(session_id)
+    def _of_stored(self, snapshot: "Snapshot", session_id: str, part: str) -> SearchIndex:
+        place = snapshot.repo_index.place_of(session_id)
         if not (place and snapshot.logs.exists(place.slot(session_id))):
-            return Indexed()
-        known = cache.recall(path := self._cache_file(session_id, part), Indexed)
+            return SearchIndex()
+        known = cache.load(path := self._cache_file(session_id, part), SearchIndex)
         if not known or known.version != snapshot.version_of(place):
             stored = snapshot.logs.read(place.slot(session_id))
             reader = Reader(_PARTS[part], deleted=stored.summary.deleted_rows())
-            known = Indexed(snapshot.version_of(place), Texts().plus(reader.items(snapshot.logs.rows(stored, 0, None))))
-            cache.remember(path, known)
+            known = SearchIndex(
+                snapshot.version_of(place), IndexedTexts().plus(reader.items(snapshot.logs.rows(stored, 0, None)))
+            )
+            cache.save(path, known)
         return known
 
-    def _hits(self, parts: list[Indexed]) -> list[Hit]:
+    def _hits(self, parts: list[SearchIndex]) -> list[Hit]:
         hits = [hit for each in parts for hit in self._query.hits_in(each.texts) if hit.origin.time >= self._since]
         return sorted(hits, key=lambda hit: (hit.origin.turn, hit.origin.time))
 
@@ -157,18 +159,18 @@ class Search:
                 (folder / name).unlink(missing_ok=True)
 
 
-def _turns_in_common(tracked: Tracked) -> int:
-    return tracked.sides[0].after if tracked.sides else tracked.turns_here
+def _turns_in_common(sync_base: SyncBase) -> int:
+    return sync_base.sides[0].after if sync_base.sides else sync_base.turns_here
 
 
-def _read_on(file: LogFile, part: str, known: Indexed, deleted: Container[int]) -> tuple[Indexed, bool]:
+def _read_on(file: LogFile, part: str, known: SearchIndex, deleted: Container[int]) -> tuple[SearchIndex, bool]:
     """And whether any new row replaces others."""
     with open_log(file) as source:
         cursor = Cursor(source, file, known.position)
-        known = known if cursor.is_resumed else Indexed()
+        known = known if cursor.is_resumed else SearchIndex()
         reader = Reader(_PARTS[part], turn=known.turn, deleted=deleted)
         # A subagent's task and answer are in its parent.
         texts = known.texts.plus(reader.items(() if cursor.header.is_subagent else cursor.rows()))
         title, position = reader.title or known.title, None if reader.awaits_a_result else cursor.position
-        indexed = Indexed(stamp_of(source.status), texts, title, cursor.cwd, reader.turn, position)
+        indexed = SearchIndex(file_stamp_of(source.status), texts, title, cursor.cwd, reader.turn, position)
         return indexed, reader.saw_replacement

@@ -5,17 +5,17 @@ from msgspec.structs import replace
 
 from session_sync.engine.report import SessionView
 from session_sync.engine.truncation import unfinished_purges
-from session_sync.engine.views import as_of_now, sessions_shown, view_of, with_what_it_lacks
-from session_sync.errors.exceptions import Problem, Trouble
+from session_sync.engine.views import flag_missing_requirements, sessions_shown, view_of, with_current_log
+from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.local.health import Failure, Health, health_file
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.local.timer import stalled_for, timer_file
-from session_sync.machine.header_cache import Births
+from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
-from session_sync.machine.same_home import meet_home
+from session_sync.machine.same_home import reconcile_home
 from session_sync.model.records import RecordState
-from session_sync.share.owner.status import Sharing, sharing_now
+from session_sync.share.owner.status import SharingStatus, load_sharing_status
 from session_sync.system import clock
 
 
@@ -34,7 +34,7 @@ class KnownMachine(Struct, frozen=True):
     """False for one that has not written since the repository's key was replaced."""
 
 
-class Overview(Struct, frozen=True):
+class StatusReport(Struct, frozen=True):
     remote: str
     branch: str
     host: str
@@ -48,10 +48,10 @@ class Overview(Struct, frozen=True):
     archived: int
     unsent_turns: int
     unsent_edits: int
-    warnings: list[Trouble]
+    warnings: list[Diagnostic]
     rules: list[Rule]
     encrypted: bool
-    sharing: Sharing
+    sharing: SharingStatus
     machines: list[KnownMachine]
     unsynced_forks: list[str]
     """The labels of the forks of selected sessions that nobody has added or removed."""
@@ -63,23 +63,23 @@ class Overview(Struct, frozen=True):
         return bool(self.enabled and self.last_success and not (is_failing or self.stalled_seconds))
 
 
-def overview(machine: Machine, state: State, only: str | None = None) -> Overview:
+def status_report(machine: Machine, state: State, only: str | None = None) -> StatusReport:
     machine.require_remote()
     selection, health = machine.load_selection(), health_file(machine.folders).load() or Health()
     try:
-        meet_home(machine, replace(state))
+        reconcile_home(machine, replace(state))
         astray = []
-    except Problem as problem:
-        astray = [Trouble.of(problem)]
+    except UserError as problem:
+        astray = [Diagnostic.of(problem)]
     labels = machine.labels(state)
     now = {
-        each: as_of_now(machine, each, its)
+        each: with_current_log(machine, each, its)
         for each, its in sessions_shown(selection, state).items()
         if only in (None, each)
     }
-    views = [view_of(each, tracked, labels) for each, tracked in with_what_it_lacks(machine, now).items()]
+    views = [view_of(each, sync_base, labels) for each, sync_base in flag_missing_requirements(machine, now).items()]
     settings, timer = machine.settings, timer_file(machine.folders).load()
-    return Overview(
+    return StatusReport(
         settings.remote,
         settings.branch,
         settings.host,
@@ -96,7 +96,7 @@ def overview(machine: Machine, state: State, only: str | None = None) -> Overvie
         [*astray, *unfinished_purges(machine)],
         [Rule(folder, machine.target) for folder in selection.rules],
         bool(machine.keyring().expected),
-        sharing_now(machine.folders),
+        load_sharing_status(machine.folders),
         _machines(machine, state) if state.repository == selection.id else [],
         sorted(map(labels.of, _unsynced_forks(machine, selection, set(now)))),
     )
@@ -113,8 +113,8 @@ def _machines(machine: Machine, state: State) -> list[KnownMachine]:
 
 
 def _unsynced_forks(machine: Machine, selection: Selection, sources: set[str]) -> list[str]:
-    births, registry = Births(machine), machine.registry()
+    headers_cache, registry = HeaderCache(machine), machine.registry()
     undecided = set(machine.home.ids()) - selection.records.keys() - (registry.archived if registry else set())
-    found = {each: births.of(each) for each in undecided if sources}
-    births.save()
+    found = {each: headers_cache.of(each) for each in undecided if sources}
+    headers_cache.save()
     return [each for each, birth in found.items() if birth and birth.parent in sources and not birth.is_subagent]

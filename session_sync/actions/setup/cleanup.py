@@ -7,24 +7,24 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync.engine.observe.observer import Observer
-from session_sync.engine.plan.model import Sighting
+from session_sync.engine.plan.model import SessionObservation
 from session_sync.engine.plan.transfers import turns_only_there
-from session_sync.engine.reconcile import meet_and_save
+from session_sync.engine.reconcile import reconcile_and_save
 from session_sync.engine.truncation import clean_up
-from session_sync.git.branch import retrying_races
+from session_sync.git.branch import retry_races
 from session_sync.local.folders import Folders
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.model.records import UNKNOWN_MACHINE, RecordState, Title
 from session_sync.repo.draft import Draft
 from session_sync.repo.snapshot import Snapshot
-from session_sync.security.credentials import masked
+from session_sync.security.credentials import mask_secrets
 from session_sync.system.files import names_in
 
 DISPLACED_DAYS = 90
 
 
-class Freeable(Struct, frozen=True):
+class ArchivedSession(Struct, frozen=True):
     id: str
     label: str
     title: str
@@ -32,15 +32,15 @@ class Freeable(Struct, frozen=True):
     version: str
 
 
-class Cleaned(Struct, frozen=True):
-    has_cut: bool
+class CleanupResult(Struct, frozen=True):
+    has_truncated: bool
     is_on_a_server: bool
-    freed: list[Freeable]
-    spared: list[Freeable]
+    freed: list[ArchivedSession]
+    spared: list[ArchivedSession]
     displaced: list[Path]
 
 
-def clean(machine: Machine, keep: int, agree: Callable[[list[Freeable], list[Path]], bool]) -> Cleaned:
+def clean(machine: Machine, keep: int, agree: Callable[[list[ArchivedSession], list[Path]], bool]) -> CleanupResult:
     """`agree` tells whether the user has agreed. If not, nothing is deleted that exists nowhere else."""
     machine.settings.require_enabled()
     with machine.repository(wait=0) as repository:
@@ -49,24 +49,24 @@ def clean(machine: Machine, keep: int, agree: Callable[[list[Freeable], list[Pat
         displaced = _displaced_before(machine.folders, oldest)
         is_agreed = agree(archived, displaced)
 
-        def free(attempt: int) -> list[Freeable]:
+        def free(attempt: int) -> list[ArchivedSession]:
             snapshot = repository.fetch() if attempt else shown
             # A session that has changed since the user saw it stays.
             unchanged = set(_archived(machine, state, snapshot) if attempt else archived)
             freed, drafts = [each for each in archived if each in unchanged and (is_agreed or each.is_whole_here)], []
             for each in freed:
-                drafts.append(draft := Draft(snapshot, snapshot.roster.place(each.id, "")))
+                drafts.append(draft := Draft(snapshot, snapshot.repo_index.place(each.id, "")))
                 # No machine's id is lower, so whoever has unarchived it in the meantime wins.
-                draft.record = snapshot.roster.records[each.id].decided(RecordState.FREED, UNKNOWN_MACHINE)
-            meet_and_save(machine, state, repository.commit(snapshot, drafts))
+                draft.record = snapshot.repo_index.records[each.id].decided(RecordState.FREED, UNKNOWN_MACHINE)
+            reconcile_and_save(machine, state, repository.commit(snapshot, drafts))
             return freed
 
-        freed = retrying_races(repository.branch, free) if archived else []
-        has_cut = clean_up(machine, repository, state, keep)
+        freed = retry_races(repository.branch, free) if archived else []
+        has_truncated = clean_up(machine, repository, state, keep)
     for path in displaced if is_agreed else ():
         path.unlink()
     spared = sorted(set(archived) - set(freed), key=archived.index)
-    return Cleaned(has_cut, repository.branch.is_on_a_server, freed, spared, displaced if is_agreed else [])
+    return CleanupResult(has_truncated, repository.branch.is_on_a_server, freed, spared, displaced if is_agreed else [])
 
 
 def _displaced_before(folders: Folders, oldest: float) -> list[Path]:
@@ -76,23 +76,25 @@ def _displaced_before(folders: Folders, oldest: float) -> list[Path]:
     return [path for path in files if path.stat().st_mtime < oldest]
 
 
-def _archived(machine: Machine, state: State, snapshot: Snapshot) -> list[Freeable]:
-    selection, found = meet_and_save(machine, state, snapshot), []
+def _archived(machine: Machine, state: State, snapshot: Snapshot) -> list[ArchivedSession]:
+    selection, found = reconcile_and_save(machine, state, snapshot), []
     observer, labels = Observer(machine, snapshot, state, selection), machine.labels(state)
     for session_id in sorted(
-        selection.ids(RecordState.ARCHIVED) & snapshot.roster.stored_ids() - selection.unsent.keys()
+        selection.ids(RecordState.ARCHIVED) & snapshot.repo_index.stored_ids() - selection.unsent.keys()
     ):
-        seen, title = observer.sight(session_id), selection.records[session_id].title
+        seen, title = observer.observe(session_id), selection.records[session_id].title
         found.append(
-            Freeable(session_id, labels.of(session_id), masked(title.text), _is_whole_here(seen, title), seen.version)
+            ArchivedSession(
+                session_id, labels.of(session_id), mask_secrets(title.text), _is_whole_here(seen, title), seen.version
+            )
         )
     return found
 
 
-def _is_whole_here(seen: Sighting, title: Title) -> bool:
+def _is_whole_here(seen: SessionObservation, title: Title) -> bool:
     """That takes the turns and the attachments, and also what was done after the last turn."""
     here, there = (seen.logs[0].here, seen.logs[0].there) if seen.logs else (None, None)
-    if not here or (there and here.tail.lacks_acts_of(there.tail)) or max(title, here.title).text != here.title.text:
+    if not here or (there and here.tail.lacks_actions_of(there.tail)) or max(title, here.title).text != here.title.text:
         return False
     has_all_files = seen.files_there <= {each.sha256 for each in seen.files_here}
     return turns_only_there(seen) == 0 and has_all_files and not seen.lone_copies

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from session_sync.engine.companion_view import keep_companion_informed
+from session_sync.engine.companion_view import update_companion_view
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, Trouble
+from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.companion.setup import companion_launch, companion_status, install_companion, new_launch
 from session_sync.harness.home.registry import HostRequest
@@ -17,7 +17,7 @@ from session_sync.schedule.trial import Check, failure_in, try_signing_in
 class CompanionInstalled(Struct, frozen=True):
     needs_restart: bool
     """A host is running an older companion."""
-    warnings: list[Trouble]
+    warnings: list[Diagnostic]
 
 
 def install(machine: Machine) -> CompanionInstalled:
@@ -29,7 +29,7 @@ def install(machine: Machine) -> CompanionInstalled:
     before = companion_status(home)
     warnings = [*_harness_warnings(machine), *_login_warnings(machine, launch)]
     install_companion(home, machine.folders, launch)
-    keep_companion_informed(machine)
+    update_companion_view(machine)
     return CompanionInstalled(bool(before.hosts) and not before.current, warnings)
 
 
@@ -43,17 +43,17 @@ def try_installed_login(machine: Machine) -> Check | None:
     return try_signing_in(launch, machine.settings.remote) if launch else None
 
 
-def _harness_warnings(machine: Machine) -> list[Trouble]:
-    harness = machine.abilities()
+def _harness_warnings(machine: Machine) -> list[Diagnostic]:
+    harness = machine.capabilities()
     if not harness.is_too_old:
         return []
     message = f"It stays switched off for now, because {harness.described} is too old for its sessions to be synced."
     return [
-        Trouble(Code.FORMAT, message, "Upgrade the harness to 0.1.5 or newer. The companion then starts by itself.")
+        Diagnostic(Code.FORMAT, message, "Upgrade the harness to 0.1.5 or newer. The companion then starts by itself.")
     ]
 
 
-def _login_warnings(machine: Machine, launch: Launch) -> list[Trouble]:
+def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
     if not (machine.settings.remote and machine.settings.enabled):
         return []
     if not (failure := try_signing_in(launch, machine.settings.remote)):
@@ -66,5 +66,5 @@ def _login_warnings(machine: Machine, launch: Launch) -> list[Trouble]:
         message = "It can receive turns, but not send them."
     else:
         message = f"The companion was not installed, because its runs would fail. {failure.message}"
-        raise Problem(Code.COMPANION_CANNOT_SYNC, message, failure.remedy)
-    return [Trouble(failure.code, f"{message} {failure.message}", failure.remedy)]
+        raise UserError(Code.COMPANION_CANNOT_SYNC, message, failure.remedy)
+    return [Diagnostic(failure.code, f"{message} {failure.message}", failure.remedy)]

@@ -9,7 +9,7 @@ from session_sync.actions.setup.companion import try_installed_login
 from session_sync.actions.setup.timer import closed_folder_warning
 from session_sync.engine.public_remote import refuse_public, refuse_relay
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, explained
+from session_sync.errors.exceptions import UserError, as_user_errors
 from session_sync.harness.companion.setup import companion_status
 from session_sync.harness.format.capabilities import NAME_THE_RELEASE
 from session_sync.harness.format.rows import FORMATS
@@ -20,12 +20,12 @@ from session_sync.local.folders import Folders
 from session_sync.local.health import Health, health_file
 from session_sync.local.timer import stalled_for
 from session_sync.machine.machine import Machine
-from session_sync.machine.same_home import meet_home
+from session_sync.machine.same_home import reconcile_home
 from session_sync.schedule.manage import timer_launch, timer_status
-from session_sync.schedule.trial import Check, Grade, try_signing_in
+from session_sync.schedule.trial import Check, CheckStatus, try_signing_in
 from session_sync.share.authority import live_shares
 from session_sync.share.owner.relays import check_relay
-from session_sync.share.owner.status import Sharing, sharing_now
+from session_sync.share.owner.status import SharingStatus, load_sharing_status
 from session_sync.system.files import names_in
 from session_sync.system.native import shell
 from session_sync.system.progress import Progress
@@ -34,33 +34,33 @@ from session_sync.text import formatting
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
 
 
-class _Note(Problem):
+class _Note(UserError):
     """Worth knowing, and no failure."""
 
 
 def run_checks(folders: Folders, progress: Progress, *, remote_only: bool) -> list[Check]:
     checks = [_checked("settings", lambda: _settings(Machine(folders)))]
     if checks[0].code == Code.NOT_SET_UP and not remote_only and (names_in(folders.shares) or names_in(folders.joined)):
-        checks = [replace(checks[0], status=Grade.NOTE)]  # Sharing needs none.
-    elif checks[0].status == Grade.OK:
+        checks = [replace(checks[0], status=CheckStatus.NOTE)]  # Sharing needs none.
+    elif checks[0].status == CheckStatus.OK:
         machine = Machine(folders, progress)
         names = ["remote read", "remote write"] if remote_only else list(_CHECKS)
         for name in names:
-            if not (name == "remote write" and checks[-1].status == Grade.FAILED):
+            if not (name == "remote write" and checks[-1].status == CheckStatus.FAILED):
                 checks.append(_checked(name, partial(_CHECKS[name], machine)))
-    if not remote_only and sharing_now(folders) != Sharing():
+    if not remote_only and load_sharing_status(folders) != SharingStatus():
         checks.append(_checked("shares", lambda: _shares(Machine(folders, progress))))
     return checks
 
 
 def _checked(name: str, check: Callable[[], str]) -> Check:
     try:
-        with explained():
-            return Check(name, Grade.OK, check())
-    except Problem as problem:
+        with as_user_errors():
+            return Check(name, CheckStatus.OK, check())
+    except UserError as problem:
         return Check(
             name,
-            Grade.NOTE if isinstance(problem, _Note) else Grade.FAILED,
+            CheckStatus.NOTE if isinstance(problem, _Note) else CheckStatus.FAILED,
             problem.message,
             problem.remedy,
             problem.code,
@@ -78,21 +78,21 @@ def _settings(machine: Machine) -> str:
 
 def _harness(machine: Machine) -> str:
     home = machine.home
-    meet_home(machine, machine.load_state())
+    reconcile_home(machine, machine.load_state())
     if not home.path.is_dir():
         remedy = "Start the harness once, or run: session-sync config set harness_home PATH"
         raise _Note(Code.NO_HOME, f"There is no harness home at {formatting.path(home.path)} yet.", remedy)
     read_registry(home)
-    harness = machine.abilities()
+    harness = machine.capabilities()
     if harness.format is None:
         message = "Nothing shows yet which session format it can read, so no session is received."
         raise _Note(Code.HARNESS_UNKNOWN, message, NAME_THE_RELEASE)
     if harness.format not in FORMATS:
         remedy = "Upgrade the harness." if harness.is_too_old else "Upgrade session-sync."
         message = f"Sessions cannot be synced, because {harness.described} writes session format {harness.format}."
-        raise Problem(Code.FORMAT, message, remedy)
+        raise UserError(Code.FORMAT, message, remedy)
     if home.database_folder.exists():
-        raise Problem(Code.IN_DATABASE, "The harness uses its SQLite store.", "Sessions in it cannot be synced.")
+        raise UserError(Code.IN_DATABASE, "The harness uses its SQLite store.", "Sessions in it cannot be synced.")
     for warning in machine.warnings.values():
         raise _Note(warning.code, warning.message, warning.remedy)
     sessions = f"{formatting.count(len(home.ids()), 'session')} in {formatting.path(home.sessions_root)}"
@@ -103,7 +103,7 @@ def _harness(machine: Machine) -> str:
 def _remote_read(machine: Machine) -> str:
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         snapshot = repository.fetch()
-    sessions = formatting.count(len(snapshot.roster.selected_ids()), "session")
+    sessions = formatting.count(len(snapshot.repo_index.selected_ids()), "session")
     return f"It lists {sessions}, {'encrypted' if snapshot.seal else 'as plain text'}."
 
 
@@ -125,13 +125,13 @@ def _timer(machine: Machine) -> str:
     if not status.scheduler:
         raise _Note(Code.NO_TIMER, "There is none, so nothing syncs by itself.", install)
     if status.fault:
-        raise Problem(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install)
+        raise UserError(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install)
     if not (launch := timer_launch(status.scheduler)):
-        raise Problem(Code.TIMER, f"The {status.scheduler} timer no longer runs session-sync.", install)
+        raise UserError(Code.TIMER, f"The {status.scheduler} timer no longer runs session-sync.", install)
     if failure := try_signing_in(launch, machine.settings.remote):
         raise _failed_trial(Code.TIMER_CANNOT_SYNC, failure, "schedule")
     if seconds := stalled_for(machine.folders):
-        raise Problem(
+        raise UserError(
             Code.STALLED, f"No run has succeeded for {formatting.duration(seconds)}.", f"{install} (it tests the login)"
         )
     if warning := closed_folder_warning(machine, status.scheduler):
@@ -146,10 +146,10 @@ def _companion(machine: Machine) -> str:
             Code.NO_COMPANION, "Not installed, so turns move only on the timer, and not into open sessions.", install
         )
     if not status.enabled:
-        raise Problem(Code.COMPANION, "It is installed, but switched off in the harness's patch file.", install)
+        raise UserError(Code.COMPANION, "It is installed, but switched off in the harness's patch file.", install)
     if not status.current:
-        raise Problem(Code.COMPANION, "Its module is missing, or from another release.", install)
-    harness = machine.abilities()
+        raise UserError(Code.COMPANION, "Its module is missing, or from another release.", install)
+    harness = machine.capabilities()
     if harness.is_too_old:
         raise _Note(Code.FORMAT, f"It stays switched off, because {harness.described} is too old.")
     if not status.hosts and (host := possible_web_host(machine.home.path)):
@@ -163,31 +163,31 @@ def _companion(machine: Machine) -> str:
     return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
 
 
-def _failed_trial(code: Code, failure: Check, command: str) -> Problem:
+def _failed_trial(code: Code, failure: Check, command: str) -> UserError:
     remedy = failure.remedy
     if not failure.needs_only_this_shell:
         remedy += f"    If it works in this shell, run: {formatting.run(command, 'install')}"
-    return Problem(code, f"Its runs fail. {failure.message}", remedy)
+    return UserError(code, f"Its runs fail. {failure.message}", remedy)
 
 
 def _shares(machine: Machine) -> str:
     for relay in {share.relay for share in live_shares(machine.folders.shares)}:
         check_relay(machine, relay)
-    standing, see = sharing_now(machine.folders).as_pass(), "See: session-sync status"
+    standing, see = load_sharing_status(machine.folders).as_serve_result(), "See: session-sync status"
     for share_id, failure in standing.failures.items():
         message = f"Share {share_id[:8]} was not served last time. {failure.message}"
-        raise Problem(failure.code, message, "Run: session-sync share serve")
+        raise UserError(failure.code, message, "Run: session-sync share serve")
     for notice in standing.notices:
         raise _Note(notice.code, notice.message, notice.remedy)
-    if names := [f'"{knock.name}"' for knock in standing.waiting]:
+    if names := [f'"{join_request.name}"' for join_request in standing.waiting]:
         raise _Note(Code.REQUEST_WAITING, f"Waiting to be admitted: {formatting.listed(names)}.", see)
     return f"The relays of {formatting.count(standing.shares, 'share')} take pushes."
 
 
 def _old_plugin(machine: Machine) -> str:
     if profiles := profiles_with_old_plugin(machine.home.path):
-        removal = shell.pasteable(["dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE])
-        raise Problem(
+        removal = shell.quote_command(["dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE])
+        raise UserError(
             Code.OLD_PLUGIN, f"dsh-session-sync is still enabled in {formatting.listed(profiles)}.", f"Run: {removal}"
         )
     return "dsh-session-sync is not enabled."

@@ -9,29 +9,29 @@ from msgspec.structs import replace
 from session_sync.actions.setup.encryption import begin_encrypted, open_for_init
 from session_sync.actions.setup.relocate import relocate
 from session_sync.engine.public_remote import refuse_public, refuse_relay
-from session_sync.engine.reconcile import meet_and_save
+from session_sync.engine.reconcile import reconcile_and_save
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, Trouble, UsageProblem
+from session_sync.errors.exceptions import Diagnostic, UsageError, UserError
 from session_sync.git.address import check_branch_name, parse_address
-from session_sync.git.branch import retrying_races
+from session_sync.git.branch import retry_races
 from session_sync.git.folder.branch import create_repository
 from session_sync.harness.home.known_homes import existing_homes
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
-from session_sync.local.state import State, Tracked
+from session_sync.local.state import State, SyncBase
 from session_sync.machine.machine import Machine
-from session_sync.machine.same_home import meet_home
-from session_sync.model.sync_state import Standing
-from session_sync.repo.documents import UnreadableRoster
+from session_sync.machine.same_home import reconcile_home
+from session_sync.model.sync_state import SyncState
+from session_sync.repo.documents import UnreadableIndexError
 from session_sync.repo.repository import Repository
 from session_sync.repo.snapshot import Snapshot
-from session_sync.security.credentials import masked
+from session_sync.security.credentials import mask_secrets
 from session_sync.system.progress import Progress
 from session_sync.text import formatting
 
 
-class Connected(Struct, frozen=True):
+class InitResult(Struct, frozen=True):
     remote: str
     branch: str
     host: str
@@ -41,8 +41,8 @@ class Connected(Struct, frozen=True):
     rebuilt: bool
     to_refill: int
     """Sessions that were selected before, and that this branch lacks."""
-    read_only: Trouble | None
-    warnings: list[Trouble]
+    read_only: Diagnostic | None
+    warnings: list[Diagnostic]
     encrypted: bool
     key: str | None
     """The repository's key, if it was made here and the user has not seen it yet."""
@@ -63,13 +63,13 @@ def initialize(
     refill: bool,
     ask_for_key: Callable[[], str] | None,
     ask_for_home: Callable[[list[Path]], Path] | None,
-) -> Connected:
+) -> InitResult:
     settings = Settings.load(folders)
     given = {"remote": remote, "branch": branch, "host": host}
     chosen = overrides() | {name: value for name, value in given.items() if value is not None}
     for name, value in overrides().items():
         if (name != "remote" and chosen[name] != value) or (name == "remote" and remote and _differs(remote, value)):
-            raise UsageProblem(
+            raise UsageError(
                 Code.OVERRIDDEN, f"SESSION_SYNC_{name.upper()} would override this {name}.", "Unset it first."
             )
     for name, value in chosen.items():
@@ -85,14 +85,14 @@ def initialize(
     for home in passed_over:
         message = f"There is also a harness home at {formatting.path(home)}, which is not synced."
         remedy = f"To sync that one instead, run: {formatting.run('config', 'set', 'harness_home', str(home))}"
-        machine.warn(Trouble(Code.OTHER_HOMES, message, remedy))
+        machine.warn(Diagnostic(Code.OTHER_HOMES, message, remedy))
     if create:
         create_repository(address, settings.branch)
     former = relocate(machine, copies=move, encrypt=encrypt, ask_for_key=ask_for_key) if move or refill else None
     if former:
         settings.save(folders)  # From here on the old remote may be refused, for example as plain text.
     with machine.repository() as repository:
-        connected = retrying_races(repository.branch, lambda _: _connect(machine, repository, encrypt, ask_for_key))
+        connected = retry_races(repository.branch, lambda _: _connect(machine, repository, encrypt, ask_for_key))
         settings.save(folders)
     return replace(connected, moved_from=former)
 
@@ -114,41 +114,41 @@ def _differs(one: str, other: str) -> bool:
 
 def _connect(
     machine: Machine, repository: Repository, encrypt: bool | None, ask_for_key: Callable[[], str] | None
-) -> Connected:
+) -> InitResult:
     state, branch, read_only, rebuilt = machine.load_state(), repository.branch, None, False
-    meet_home(machine, state, accept=True)
+    reconcile_home(machine, state, accept=True)
     refuse_relay(branch.tips())
     open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
     try:
         branch.check_write_access()
-    except Problem as problem:
+    except UserError as problem:
         read_only = _as_refusal(problem)
     else:
         begin_encrypted(repository, encrypt=encrypt)
     try:
         snapshot = repository.fetch()
-    except UnreadableRoster:
+    except UnreadableIndexError:
         machine.settings.require_enabled()
         snapshot, rebuilt = repository.rebuilt(), True
     if not (read_only or snapshot.seal):
         refuse_public(machine, branch)
-    selection = meet_and_save(machine, state, snapshot, is_init=True, may_be_plain=encrypt is False)
+    selection = reconcile_and_save(machine, state, snapshot, is_init=True, may_be_plain=encrypt is False)
     repository.keyring.note_encrypted(selection.id, bool(snapshot.seal))
     _note_newcomer(machine, state, snapshot)
     try:
         # Only a real push meets a server's hooks and branch rules.
         snapshot = snapshot if read_only else repository.commit(snapshot, even_if_unedited=True)
-        selection = meet_and_save(machine, state, snapshot, is_init=True)
-    except Problem as problem:
+        selection = reconcile_and_save(machine, state, snapshot, is_init=True)
+    except UserError as problem:
         read_only = _as_refusal(problem)
     new_key = repository.keyring.unshown_key() if snapshot.seal else None
-    return Connected(
+    return InitResult(
         branch.address.text,
         branch.name,
         machine.settings.host,
         str(machine.home.path),
         sum(1 for _ in machine.home.logs()),
-        len(snapshot.roster.stored_ids()),
+        len(snapshot.repo_index.stored_ids()),
         rebuilt,
         sum(was_sent and selection.has(each) and machine.home.has(each) for each, was_sent in selection.unsent.items()),
         read_only,
@@ -158,22 +158,24 @@ def _connect(
     )
 
 
-def _as_refusal(problem: Problem) -> Trouble:
+def _as_refusal(problem: UserError) -> Diagnostic:
     if not problem.code.is_a_refusal:
         raise problem
-    return Trouble.of(problem)
+    return Diagnostic.of(problem)
 
 
 def _note_newcomer(machine: Machine, state: State, snapshot: Snapshot) -> None:
     """Let `status` show the repository's sessions before the first sync, and warn if the machine's name is taken."""
-    roster, host = snapshot.roster, machine.settings.host
-    for session_id in roster.stored_ids() - state.sessions.keys():
-        record, workspace = roster.records[session_id], roster.name_of(roster.key_of(session_id))
-        standing = Standing.ARCHIVED if record.state.is_archived else Standing.WAITING
-        state.sessions[session_id] = Tracked(
-            standing, Code.NOT_SYNCED_YET, title=masked(record.title.text), workspace=workspace
+    repo_index, host = snapshot.repo_index, machine.settings.host
+    for session_id in repo_index.stored_ids() - state.sessions.keys():
+        record, workspace = repo_index.records[session_id], repo_index.name_of(repo_index.key_of(session_id))
+        standing = SyncState.ARCHIVED if record.state.is_archived else SyncState.WAITING
+        state.sessions[session_id] = SyncBase(
+            standing, Code.NOT_SYNCED_YET, title=mask_secrets(record.title.text), workspace=workspace
         )
-    if any(each.host.casefold() == host.casefold() for its_id, each in roster.machines.items() if its_id != machine.id):
+    if any(
+        each.host.casefold() == host.casefold() for its_id, each in repo_index.machines.items() if its_id != machine.id
+    ):
         message = f'Another machine that has used this repository is also called "{host}".'
         remedy = "If it is still in use, give this one a name of its own: session-sync config set host NAME"
-        machine.warn(Trouble(Code.NAME_TAKEN, message, remedy))
+        machine.warn(Diagnostic(Code.NAME_TAKEN, message, remedy))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, UsageProblem
+from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.branch import Branch
 from session_sync.local.tokens import save_token
@@ -28,9 +28,9 @@ def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str
     with connection.open(machine.folders, machine.progress) as branch:
         if branch.address.scheme != "http":
             message = "Only an https:// remote takes a token."
-            raise UsageProblem(Code.BAD_REMOTE, message, "SSH uses your keys, and a folder needs no login.")
+            raise UsageError(Code.BAD_REMOTE, message, "SSH uses your keys, and a folder needs no login.")
     if not (token := ask_for_token().strip()):
-        raise UsageProblem(Code.SIGN_IN_FAILED, "No token was given.", "Type it when asked, or pipe it in.")
+        raise UsageError(Code.SIGN_IN_FAILED, "No token was given.", "Type it when asked, or pipe it in.")
     with connection.open(machine.folders, machine.progress, token) as branch:
         branch.tips()
         may_push = _may_push(branch)
@@ -41,7 +41,7 @@ def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str
 def _may_push(branch: Branch) -> bool:
     try:
         branch.check_write_access()
-    except Problem as problem:
+    except UserError as problem:
         # Reading a public repository proves nothing about the token.
         if not problem.code.is_a_refusal or branch.is_public():
             raise

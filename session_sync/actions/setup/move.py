@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.engine.idle import end_rest
+from session_sync.engine.idle import clear_idle_cache
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.home.home import LogFile
@@ -18,7 +18,7 @@ from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.local.state import FolderLink, State
-from session_sync.machine.header_cache import Births
+from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.lookup import find_session, find_workspace, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import release_locks, update_sidebar
@@ -26,10 +26,10 @@ from session_sync.model.records import UNPICKED
 from session_sync.share.owner.decisions import shares_of
 from session_sync.share.owner.source import follow_source
 from session_sync.system.files import real_path
-from session_sync.system.locks import LockHeld
+from session_sync.system.locks import LockHeldError
 
 
-class Moved(Struct, frozen=True):
+class MoveResult(Struct, frozen=True):
     folder: str
     sessions: list[str]
     left: dict[str, str]
@@ -38,12 +38,12 @@ class Moved(Struct, frozen=True):
     """Their viewers' prompts now work in the new folder."""
 
 
-def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> Moved:
+def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> MoveResult:
     """All in the workspace `source`, or else the named ones."""
     new = real_path(os.path.expanduser(target))
     if not os.path.isdir(new):
-        raise Problem(Code.NO_SUCH_FOLDER, f"There is no folder {new}.", "Create it or check the project out first.")
-    with folders.one_run(wait=30):
+        raise UserError(Code.NO_SUCH_FOLDER, f"There is no folder {new}.", "Create it or check the project out first.")
+    with folders.run_lock(wait=30):
         finish_moves((machine := Machine(folders)).home)
         state = machine.load_state()
         refuse_windows_home(machine.home)
@@ -55,8 +55,8 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         ids += [fork for file in shares for fork in file.load().forks if machine.home.has(fork) and fork not in ids]
         _move_rules(machine, old, new, ids)
         # The idle check does not watch sessions that nobody picked, and the next run has to finish a killed move.
-        end_rest(folders)
-        Births(machine).forget()
+        clear_idle_cache(folders)
+        HeaderCache(machine).forget()
         # All else comes before the logs, so that the same command finds what a killed one has left undone.
         _repoint(machine, state, old, new, ids)
         update_sidebar(
@@ -66,13 +66,13 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         )
         failures = {each: _move_family(machine, each, new) for each in ids}
         moved = [each for each, failure in failures.items() if not failure]
-        places = {each.id: real_path(each.description.cwd or "/") for each in local_sessions(machine.afresh())}
+        places = {each.id: real_path(each.description.cwd or "/") for each in local_sessions(machine.reloaded())}
         update_sidebar(machine, {each: place for each, place in places.items() if each in failures or place == new}, [])
         followed = [file for file in shares if file.load().session in moved]
         for file in followed:
-            follow_source(machine.afresh(), file)
+            follow_source(machine.reloaded(), file)
     left = {each: failure for each, failure in failures.items() if failure}
-    return Moved(new, moved, left, [file.id for file in followed if not file.load().ended])
+    return MoveResult(new, moved, left, [file.id for file in followed if not file.load().ended])
 
 
 def _move_rules(machine: Machine, old: str, new: str, moving: list[str]) -> None:
@@ -110,11 +110,11 @@ def _move_family(machine: Machine, session_id: str, new: str) -> str:
             for log in map(machine.logs.read, reversed(files.values())):
                 if log.cwd != new:
                     move_log(machine.logs, log, new)
-    except LockHeld:
+    except LockHeldError:
         return "the harness has it open"
     except OSError as error:
         return f"one of its files cannot be moved ({error.strerror})"
-    except Malformed as fault:
+    except MalformedError as fault:
         return f"it cannot be read: {fault}"
     return "" if files else "it is not on this machine"
 
@@ -124,11 +124,11 @@ def _repoint(machine: Machine, state: State, old: str, new: str, moved: list[str
     settings = Settings.load(machine.folders)
     settings.workspaces = {name: new if each == old else each for name, each in settings.workspaces.items()}
     settings.projects = {key: new if each == old else each for key, each in settings.projects.items()}
-    tracked = list(filter(None, map(state.sessions.get, moved)))
-    for each in tracked:
+    sync_base = list(filter(None, map(state.sessions.get, moved)))
+    for each in sync_base:
         each.folder, each.version = new, ""
     elsewhere = {each.key for each in state.sessions.values() if not old and each.folder not in ("", new)}
-    settings.projects |= {each.key: new for each in tracked if each.key and each.key not in elsewhere}
+    settings.projects |= {each.key: new for each in sync_base if each.key and each.key not in elsewhere}
     if link := state.links.pop(old, None):
         state.links.setdefault(new, FolderLink(link.key))
     settings.save(machine.folders)

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from session_sync.actions.setup.encryption import key_to_use, open_for_init, warn_of_damage
 from session_sync.engine.public_remote import refuse_public, refuse_relay
-from session_sync.engine.reconcile import meet_and_save
+from session_sync.engine.reconcile import reconcile_and_save
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.key import Key
 from session_sync.local.keyring import PLAIN
 from session_sync.local.selection import Selection
 from session_sync.machine.machine import Machine
-from session_sync.repo.index import Roster, address_digest
+from session_sync.repo.index import RepositoryIndex, address_digest
 from session_sync.repo.opening import Storage
 from session_sync.repo.repository import Repository
 
@@ -30,26 +30,26 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
         def opened(each: Machine) -> Repository:
             return each.repository_on(stack.enter_context(each.connection.open(each.folders, each.progress)))
 
-        stack.enter_context(machine.folders.one_run(wait=30))
+        stack.enter_context(machine.folders.run_lock(wait=30))
         state, source = former.load_state(), opened(former).fetch() if copies else None
         if source:
-            repository_id = meet_and_save(former, state, source).id or repository_id
+            repository_id = reconcile_and_save(former, state, source).id or repository_id
         key = former.keyring().find(former.keyring().expected)
         if former.keyring().expected or (state.last_write and state.remote == former.target):
             if encrypt is False:
-                raise Problem(
+                raise UserError(
                     Code.CANNOT_MOVE, "The old repository is encrypted, and stays so.", "Leave --no-encrypt out."
                 )
             encrypt = True
         repository = opened(machine)
         source = source or repository.empty()
-        source.roster.id = repository_id
-        source.roster.moved_from = [*source.roster.moved_from, address_digest(former.target)]
+        source.repo_index.id = repository_id
+        source.repo_index.moved_from = [*source.repo_index.moved_from, address_digest(former.target)]
         refuse_relay(repository.branch.tips())
         open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
         with machine.selections.editing() as known:
             known.at(former.target).id = repository_id
-        if _may_replace(machine, repository, source.roster):
+        if _may_replace(machine, repository, source.repo_index):
             warn_of_damage(
                 machine, repository.replace_with(source, key or _new_key(machine, former, repository, encrypt))
             )
@@ -59,9 +59,9 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
     return former.settings.remote
 
 
-def _may_replace(machine: Machine, repository: Repository, source: Roster) -> bool:
+def _may_replace(machine: Machine, repository: Repository, source: RepositoryIndex) -> bool:
     """Return false if the new remote has everything already, and raise if it has anything else."""
-    found = None if repository.storage() == Storage.UNUSED else repository.to_seal_again().roster
+    found = None if repository.storage() == Storage.UNUSED else repository.for_reencryption().repo_index
     if found and found.id == source.id and found.has_the_writes_of(source, apart_from=machine.id):
         return False
     if (
@@ -70,7 +70,7 @@ def _may_replace(machine: Machine, repository: Repository, source: Roster) -> bo
         and not (found.id == source.id and source.has_the_writes_of(found, apart_from=machine.id))
     ):
         message = "The new remote holds sessions or turns that the old one lacks. Nothing was changed."
-        raise Problem(Code.CANNOT_MOVE, message, "Use an empty repository, or a branch of its own with --branch.")
+        raise UserError(Code.CANNOT_MOVE, message, "Use an empty repository, or a branch of its own with --branch.")
     return True
 
 
@@ -94,4 +94,4 @@ def _former(machine: Machine) -> tuple[Machine, str]:
             if former.target != machine.target:
                 return former, selection.id or os.urandom(16).hex()
     message = "This machine knows no other repository that could be moved here."
-    raise Problem(Code.CANNOT_MOVE, message, "Name the new remote, on a machine that has synced with the old one.")
+    raise UserError(Code.CANNOT_MOVE, message, "Name the new remote, on a machine that has synced with the old one.")

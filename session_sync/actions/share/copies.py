@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, UsageProblem
+from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.owner.export import Export
-from session_sync.share.viewer.connection import visiting, what_was_read
+from session_sync.share.viewer.connection import connect_as_viewer, load_saved_copy
 from session_sync.share.viewer.lookup import find_link
-from session_sync.share.viewer.shared_session import Disclosed
+from session_sync.share.viewer.shared_session import SharedSession
 from session_sync.share.wire.link import Link
-from session_sync.share.wire.refusals import Refusal
-from session_sync.share.wire.share_file import is_bundle
+from session_sync.share.wire.refusals import RefusalError
+from session_sync.share.wire.share_file import is_share_file
 from session_sync.text import formatting
 
 T = TypeVar("T")
@@ -31,32 +31,36 @@ _OUT_OF_REACH = (
 
 
 def prepare_export(machine: Machine, session: str, target: Path, *, reveal: bool) -> Export:
-    if target.exists() and not is_bundle(target):
-        raise UsageProblem(Code.BAD_FILE, f"{target} exists, and is no share file.", "Name another file.")
+    if target.exists() and not is_share_file(target):
+        raise UsageError(Code.BAD_FILE, f"{target} exists, and is no share file.", "Name another file.")
     export = Export(machine, session)
     if export.findings and not reveal:
         found = formatting.listed([f"{each.described} in {where}" for each, where in export.findings.items()])
         remedy = "If that is no secret, add --reveal. Otherwise export a fork from before that turn."
-        raise Problem(Code.SECRET, f"The session has what looks like {found}.", f"Nothing was written. {remedy}")
+        raise UserError(Code.SECRET, f"The session has what looks like {found}.", f"Nothing was written. {remedy}")
     return export
 
 
-def read_live(folders: Folders, link: Link, show: Callable[[Disclosed], T]) -> tuple[T, Problem | None, bool]:
+def read_live(folders: Folders, link: Link, show: Callable[[SharedSession], T]) -> tuple[T, UserError | None, bool]:
     """Return what `show` makes of the share, any problem, and whether it is only the share as it was last read."""
     try:
-        with visiting(folders, link) as visit:
-            visit.refresh()
-            return show(visit.read()), None if visit.state == Code.ADMITTED else Refusal(visit.state), False
-    except Problem as problem:
-        if problem.code not in _OUT_OF_REACH or not (kept := what_was_read(folders, link)):
+        with connect_as_viewer(folders, link) as connection:
+            connection.refresh()
+            return (
+                show(connection.read()),
+                None if connection.state == Code.ADMITTED else RefusalError(connection.state),
+                False,
+            )
+    except UserError as problem:
+        if problem.code not in _OUT_OF_REACH or not (kept := load_saved_copy(folders, link)):
             raise
         return show(kept), problem, True
 
 
 @contextmanager
-def open_to_copy(folders: Folders, share: str) -> Iterator[Disclosed]:
-    with visiting(folders, find_link(folders, share)) as visit:
-        visit.refresh()
-        if not (visit.admitted().allow_fork or visit.admitted().allow_import):
-            raise Refusal(Code.FORK_NOT_PERMITTED)
-        yield visit.content()
+def open_to_copy(folders: Folders, share: str) -> Iterator[SharedSession]:
+    with connect_as_viewer(folders, find_link(folders, share)) as connection:
+        connection.refresh()
+        if not (connection.admitted().allow_fork or connection.admitted().allow_import):
+            raise RefusalError(Code.FORK_NOT_PERMITTED)
+        yield connection.content()

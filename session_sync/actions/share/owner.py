@@ -7,26 +7,26 @@ from typing import Any
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Busy, Trouble, UsageProblem
+from session_sync.errors.exceptions import BusyError, Diagnostic, UsageError
 from session_sync.git.address import parse_address
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
-from session_sync.share.authority import Share, ShareFile
+from session_sync.share.authority import Share, ShareFolder
 from session_sync.share.owner.decisions import create_share, forget_share, update_share
 from session_sync.share.owner.lookup import find_viewer, is_fingerprint
 from session_sync.share.owner.previews import Preview, preview_new, preview_of, preview_update
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
 from session_sync.share.owner.source import source_of
-from session_sync.share.owner.status import Pass, note_pass
-from session_sync.system.locks import alone
+from session_sync.share.owner.status import ServeResult, save_serve_result
+from session_sync.system.locks import exclusive_lock
 
 
 class Publication(Struct, frozen=True):
     """What came of telling the relay about a decision, which holds on this machine in any case."""
 
     is_published: bool
-    failure: Trouble | None = None
-    notices: list[Trouble] = []
+    failure: Diagnostic | None = None
+    notices: list[Diagnostic] = []
 
 
 def create(
@@ -47,10 +47,10 @@ def create(
     return preview
 
 
-def update(machine: Machine, file: ShareFile, choices: dict[str, Any], ask: Callable[[Preview], object]) -> Share:
+def update(machine: Machine, file: ShareFolder, choices: dict[str, Any], ask: Callable[[Preview], object]) -> Share:
     """`ask` is called only if the change lets anybody read or do more."""
     if not choices:
-        raise UsageProblem(Code.NOTHING_NAMED, "Name something to change.", "See: session-sync share update --help")
+        raise UsageError(Code.NOTHING_NAMED, "Name something to change.", "See: session-sync share update --help")
     if file.load().ended:
         # What viewers sent before the expiry is refused now, rather than revived by a new one.
         serve(machine.folders, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
@@ -59,7 +59,7 @@ def update(machine: Machine, file: ShareFile, choices: dict[str, Any], ask: Call
     return update_share(machine, file, choices)
 
 
-def find_applicant(machine: Machine, file: ShareFile, who: str, ask: Callable[[str, Preview, bool], object]) -> str:
+def find_applicant(machine: Machine, file: ShareFolder, who: str, ask: Callable[[str, Preview, bool], object]) -> str:
     """Return the fingerprint. For a mere name, `ask` gets it first, and whether the owner has seen it before."""
     fetch_requests(machine.folders, file)
     fingerprint = find_viewer(share := file.load(), who)
@@ -70,24 +70,26 @@ def find_applicant(machine: Machine, file: ShareFile, who: str, ask: Callable[[s
     return fingerprint
 
 
-def fetch_requests(folders: Folders, file: ShareFile) -> None:
+def fetch_requests(folders: Folders, file: ShareFolder) -> None:
     """A request, or a second one under the same name, may not have been fetched yet."""
-    with suppress(Busy):
+    with suppress(BusyError):
         serve(folders, file)
 
 
-def tell_the_relay(folders: Folders, file: ShareFile) -> Publication:
-    note_pass(folders, Pass(), file.id)  # If this run gets no further, the companion sees what is left to do.
+def tell_the_relay(folders: Folders, file: ShareFolder) -> Publication:
+    save_serve_result(
+        folders, ServeResult(), file.id
+    )  # If this run gets no further, the companion sees what is left to do.
     try:
         done = serve(folders, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
-    except Busy:
+    except BusyError:
         return Publication(is_published=False)
     failure = done.failures.get(file.id)
     return Publication(not (failure or done.relay_behind), failure, done.notices)
 
 
-def forget(folders: Folders, file: ShareFile) -> None:
+def forget(folders: Folders, file: ShareFolder) -> None:
     """Delete a share's record without telling its relay."""
-    busy = Busy(Code.BUSY, "The share is being served.", "Try again in a moment.")
-    with alone(folders.shares / "serve.lock", busy, wait=WAIT_FOR_OTHER_RUN_SECONDS):
+    busy = BusyError(Code.BUSY, "The share is being served.", "Try again in a moment.")
+    with exclusive_lock(folders.shares / "serve.lock", busy, wait=WAIT_FOR_OTHER_RUN_SECONDS):
         forget_share(folders, file)

@@ -7,7 +7,7 @@ from session_sync.cli.output.render import Block, Styled, Table
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.harness.format.capabilities import NAME_THE_RELEASE
-from session_sync.model.sync_state import Branching, Standing
+from session_sync.model.sync_state import ConflictSide, SyncState
 from session_sync.system.clock import local_time
 from session_sync.text.formatting import count, named, path, run, run_on, then
 
@@ -75,7 +75,7 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
 def pending_groups(views: list[SessionView]) -> list[list[SessionView]]:
     groups = defaultdict(list)
     for view in views:
-        if view.state == Standing.PENDING:
+        if view.state == SyncState.PENDING:
             groups[view.project].append(view)
     return list(groups.values())
 
@@ -88,7 +88,7 @@ def placing_command(view: SessionView) -> str:
 def _lack_advice(views: list[SessionView]) -> Iterator[Block]:
     """Said once for all the sessions that lack the same thing."""
     groups = Counter(
-        (view.code, view.detail) for view in views if view.state == Standing.SYNCED and view.code in _LACKS
+        (view.code, view.detail) for view in views if view.state == SyncState.SYNCED and view.code in _LACKS
     )
     for (code, detail), number in groups.items():
         what = f"the {_LACKS[code]} {path(detail) if code == Code.FOLDER_MISSING else detail}"
@@ -103,25 +103,25 @@ def _lack_advice(views: list[SessionView]) -> Iterator[Block]:
 def summary_of(view: SessionView) -> str:
     behind = view.turns_there - view.turns_here
     text = {
-        Standing.SYNCED: "up to date",
-        Standing.AHEAD: f"{count(view.unsent_turns, 'turn')} to send" if view.unsent_turns else "changes to send",
-        Standing.BEHIND: f"{count(behind, 'turn')} to receive" if behind > 0 else "changes to receive",
-        Standing.WAITING: _WAITS.get(view.code, "no closed turn yet"),
-        Standing.PENDING: "needs a workspace",
-        Standing.BLOCKED: f"blocked, {count(behind, 'turn')} behind" if behind > 0 else "blocked",
-        Standing.HELD: f"held ({view.code})",
+        SyncState.SYNCED: "up to date",
+        SyncState.AHEAD: f"{count(view.unsent_turns, 'turn')} to send" if view.unsent_turns else "changes to send",
+        SyncState.BEHIND: f"{count(behind, 'turn')} to receive" if behind > 0 else "changes to receive",
+        SyncState.WAITING: _WAITS.get(view.code, "no closed turn yet"),
+        SyncState.PENDING: "needs a workspace",
+        SyncState.BLOCKED: f"blocked, {count(behind, 'turn')} behind" if behind > 0 else "blocked",
+        SyncState.HELD: f"held ({view.code})",
     }.get(view.state, view.state)
     if view.leaving:
         return f"to be {view.leaving}; {text}"
     if view.code == Code.HELD_ELSEWHERE:
         text = f"{view.detail} holds newer turns back"
-    elif view.state == Standing.SYNCED and view.code:
+    elif view.state == SyncState.SYNCED and view.code:
         text = f"{_LACKS[view.code]} missing" if view.code in _LACKS else "has all turns; other changes wait"
-    elsewhere = view.copies and view.state != Standing.CONFLICT
+    elsewhere = view.copies and view.state != SyncState.CONFLICT
     return f"{text}; conflict on {', '.join(view.copies)}" if elsewhere else text
 
 
-def sides_table(sides: tuple[Branching, ...]) -> Table:
+def sides_table(sides: tuple[ConflictSide, ...]) -> Table:
     rows = [
         (side.host, count(side.turns, "turn") + ",", local_time(side.time), f'"{side.prompt}"')
         if side.turns
@@ -131,7 +131,7 @@ def sides_table(sides: tuple[Branching, ...]) -> Table:
     return Table(rows, indent="  ")
 
 
-def ways_out(label: str) -> list[Block]:
+def resolve_commands(label: str) -> list[Block]:
     return [f"Keep both: {run_on('resolve', label)}", "To archive one of them, add --keep mine or --keep theirs."]
 
 
@@ -165,9 +165,9 @@ def _cause(view: SessionView, name: str) -> list[Block]:
             ),
             f"Going on here would split it in two. On {view.detail}, run: {run_on('status', view.label)}",
         ]
-    if view.state == Standing.SYNCED and view.code == Code.IN_USE:
+    if view.state == SyncState.SYNCED and view.code == Code.IN_USE:
         return [f"{name} has all its turns. A new title or setting arrives once the harness has closed it."]
-    if view.state == Standing.BLOCKED:
+    if view.state == SyncState.BLOCKED:
         behind = view.turns_there - view.turns_here
         news = count(behind, "new turn") if behind > 0 else "news"
         return [
@@ -178,16 +178,16 @@ def _cause(view: SessionView, name: str) -> list[Block]:
             ),
             *([] if view.code else [f"To avoid this: {run('companion', 'install')}"]),
         ]
-    if view.state == Standing.CONFLICT:
+    if view.state == SyncState.CONFLICT:
         return [
             Styled(f"Conflict: {name} was continued on two machines. Nothing is lost.", "red"),
             sides_table(view.sides),
             *([f"This machine's side is not all uploaded: {view.detail}."] if view.code else []),
-            *ways_out(view.label),
+            *resolve_commands(view.label),
         ]
-    if view.state == Standing.HELD:
+    if view.state == SyncState.HELD:
         return _held(view, name)
-    if view.state == Standing.DAMAGED:
+    if view.state == SyncState.DAMAGED:
         fault = view.detail if view.code == Code.LOG else f"the repository's copy is refused, because {view.detail}"
         readd = f"Where its newest turns are, run: {then(run_on('remove', view.label), run_on('add', view.label))}"
         salvage = f"To keep every turn that can be read, unsent ones too: {run_on('resolve', view.label)}"

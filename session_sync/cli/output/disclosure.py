@@ -3,7 +3,7 @@
 from session_sync.share.authority import Share
 from session_sync.share.owner.export import Export
 from session_sync.share.owner.previews import Preview, expiry_of
-from session_sync.share.redaction.outgoing import Tally
+from session_sync.share.redaction.outgoing import PreviewCounts
 from session_sync.share.redaction.tools import Reason
 from session_sync.share.sandbox.grant import tools_of
 from session_sync.system.native import IS_WINDOWS
@@ -27,11 +27,11 @@ _WITHHELD = {
 
 
 def disclosure_of_file(export: Export) -> list[str]:
-    parts = [(export.turns, "turn"), (export.subagents, "subagent"), (len(export.tally.attachments), "attachment")]
+    parts = [(export.turns, "turn"), (export.subagents, "subagent"), (len(export.counts.attachments), "attachment")]
     return [
         f'Whoever has the file and its key can read and import "{export.title}": '
         f"{formatting.listed([formatting.count(*each) for each in parts])}. It never expires, and cannot be taken back.",
-        *_contents(export.tally),
+        *_contents(export.counts),
         *(f"In {where} it has what looks like {each.described}." for each, where in export.findings.items()),
     ]
 
@@ -41,9 +41,9 @@ def disclosure_of(preview: Preview) -> list[str]:
     who = "Whoever has the link" if share.open else "Viewers whom you admit"
     lines = [
         f'{who} can read "{share.title}": {formatting.count(preview.turns, "turn")}, '
-        f"{formatting.count(len(preview.tally.attachments), 'attachment')}, and every later turn.",
+        f"{formatting.count(len(preview.counts.attachments), 'attachment')}, and every later turn.",
         f"It goes to {share.relay}, encrypted. The link {expiry_of(share)}.",
-        *_contents(preview.tally),
+        *_contents(preview.counts),
     ]
     if share.gives_copies:
         lines.append("They can import a copy into their own harness, and so see which model and tools it used.")
@@ -55,20 +55,20 @@ def disclosure_of(preview: Preview) -> list[str]:
     return lines
 
 
-def _contents(tally: Tally) -> list[str]:
+def _contents(counts: PreviewCounts) -> list[str]:
     lines = ["Withheld:", "  the system prompt"]
     for reason, (noun, rest) in _WITHHELD.items():
-        names = f" ({', '.join(sorted(tally.unknown_tools))})" if reason is Reason.UNKNOWN_TOOL else ""
-        if tally.withheld[reason]:
-            lines.append(f"  {formatting.count(tally.withheld[reason], noun)}{rest}{names}")
-    if tally.missing_attachments:
+        names = f" ({', '.join(sorted(counts.unknown_tools))})" if reason is Reason.UNKNOWN_TOOL else ""
+        if counts.withheld[reason]:
+            lines.append(f"  {formatting.count(counts.withheld[reason], noun)}{rest}{names}")
+    if counts.missing_attachments:
         lines.append(
-            f"  {formatting.count(len(tally.missing_attachments), 'attachment')} that this machine does not have"
+            f"  {formatting.count(len(counts.missing_attachments), 'attachment')} that this machine does not have"
         )
-    workspaces = formatting.listed([formatting.path(each) for each in tally.workspaces]) or "the workspace"
+    workspaces = formatting.listed([formatting.path(each) for each in counts.workspaces]) or "the workspace"
     lines += [f"What file tools did in {workspaces} is sent, apart from instruction files and skills.", _LINKS]
     lines += [_SENT_AS_THEY_ARE, "Secrets are recognised by their shape, so one without a known shape is sent too."]
-    if tally.lacks_an_ancestor:
+    if counts.lacks_an_ancestor:
         lines.append("It was forked from a session that is not on this machine. Messages deleted there later are sent.")
     return lines
 

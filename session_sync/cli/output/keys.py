@@ -1,6 +1,6 @@
 """What is said about a new key, and about a repository that was just sealed with one."""
 
-from session_sync.actions.setup.encryption import Resealed
+from session_sync.actions.setup.encryption import EncryptionResult
 from session_sync.cli.output.render import Block, Styled
 
 
@@ -13,7 +13,7 @@ def new_key_blocks(key: str) -> list[Block]:
     ]
 
 
-def resealed_blocks(sealed: Resealed, old_form: str) -> list[Block]:
+def encryption_blocks(sealed: EncryptionResult, old_form: str) -> list[Block]:
     holders = (
         "The server may keep the old commits until it collects its garbage. Its backups, other"
         if sealed.is_on_a_server

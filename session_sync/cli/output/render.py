@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from session_sync.cli.output.wrapping import width_of, wrapped
-from session_sync.errors.exceptions import Exit
+from session_sync.errors.exceptions import ExitCode
 from session_sync.system.native import IS_WINDOWS, shell
 from session_sync.system.progress import Progress, silently
 from session_sync.text.printable import escaped_for_json, one_line, safe
@@ -64,7 +64,7 @@ class Result(Struct):
     blocks: Sequence[Block] = ()
     errors: Sequence[Block] = ()
     """Printed on standard error, even with `--quiet`."""
-    exit_code: Exit = Exit.DONE
+    exit_code: ExitCode = ExitCode.DONE
     is_news: bool = True
     is_paged: bool = False
 

@@ -5,23 +5,23 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from session_sync.actions.sync import Synced
-from session_sync.cli.output.advice import advice_for, sides_table, ways_out
+from session_sync.actions.sync import SyncResult
+from session_sync.cli.output.advice import advice_for, resolve_commands, sides_table
 from session_sync.cli.output.render import Block, Result, Styled
-from session_sync.engine.report import EventKind, Report, SyncEvent
-from session_sync.model.sync_state import Standing
+from session_sync.engine.report import EventKind, SyncEvent, SyncReport
+from session_sync.model.sync_state import SyncState
 from session_sync.text import formatting
 from session_sync.text.formatting import count, listed, named, path, run_on
 
 if TYPE_CHECKING:
-    from session_sync.share.owner.status import Pass
+    from session_sync.share.owner.status import ServeResult
 
 _MOST_LINES = 20
 _TRANSFERS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
 
 
 def synced_result(
-    synced: Synced,
+    synced: SyncResult,
     *,
     dry_run: bool = False,
     lead: list[Block] | None = None,
@@ -52,17 +52,17 @@ def synced_result(
     del content["is_news"], content["newly_unsettled"]
     if synced.shares:
         content["shares"] = synced.shares
-        (errors if synced.shares_have_news else blocks).extend(needs_of(synced.shares))
+        (errors if synced.shares_have_news else blocks).extend(share_notices(synced.shares))
     errors += [f"The on_problem command {synced.command_fault}."] if synced.command_fault else []
     return Result(content, blocks, errors, report.exit_code, synced.is_news)
 
 
-def needs_of(done: "Pass") -> list[Block]:
+def share_notices(done: "ServeResult") -> list[Block]:
     lines: list[Block] = []
-    for knock in done.waiting:
+    for join_request in done.waiting:
         lines += [
-            f'"{knock.name}" asks to join share {knock.share[:8]} "{knock.title}".',
-            f"If {knock.fingerprint} is their key: {formatting.run('share', 'approve', knock.share[:8], knock.fingerprint)}",
+            f'"{join_request.name}" asks to join share {join_request.share[:8]} "{join_request.title}".',
+            f"If {join_request.fingerprint} is their key: {formatting.run('share', 'approve', join_request.share[:8], join_request.fingerprint)}",
         ]
     for notice in done.notices:
         lines += filter(None, [notice.message, notice.remedy])
@@ -78,12 +78,12 @@ def relay_is_behind(share_id: str) -> list[str]:
     ]
 
 
-def _at_rest(report: Report) -> str:
+def _at_rest(report: SyncReport) -> str:
     if not report.selected:
         return "No session is selected yet. Pick one: session-sync list"
     if unsent := sum(view.unsent_turns for view in report.unsettled):
         return f"Nothing to receive. {count(unsent, 'turn')} here {'has' if unsent == 1 else 'have'} not been sent."
-    if any(view.state == Standing.AHEAD for view in report.unsettled):
+    if any(view.state == SyncState.AHEAD for view in report.unsettled):
         return "Nothing to receive. A change here has not been sent."
     return f"Up to date ({count(report.selected, 'session')})."
 
@@ -122,7 +122,7 @@ def _other(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
         saved = "Both would be saved." if dry_run else "Both are saved."
         yield Styled(f"Conflict: {name} was continued on two machines after turn {event.total}. {saved}", "red")
         yield sides_table(event.sides)
-        yield from ways_out(event.label)
+        yield from resolve_commands(event.label)
     elif event.kind == EventKind.DROPPED and not event.unasked:
         yield f"{name} is no longer in the repository's selection. The copy here stays."
     elif event.kind not in (EventKind.CONFLICT, EventKind.DISPLACED, EventKind.DROPPED):

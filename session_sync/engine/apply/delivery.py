@@ -2,12 +2,12 @@
 
 import time
 
-from session_sync.engine.plan.model import Verdict
+from session_sync.engine.plan.model import SessionStatus
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
-from session_sync.git.remote_errors import PushRejected, UploadBroke
+from session_sync.errors.exceptions import UserError
+from session_sync.git.remote_errors import PushRejectedError, UploadFailedError
 from session_sync.local.state import PushRefusal
-from session_sync.model.sync_state import Standing
+from session_sync.model.sync_state import SyncState
 from session_sync.repo.documents import Transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
@@ -17,7 +17,7 @@ _SOONEST_RETRY_SECONDS = 3600
 _LATEST_RETRY_SECONDS = 24 * 3600
 
 
-class Delivery:
+class DraftPusher:
     def __init__(
         self, repository: Repository, base: Snapshot, renames: dict[str, str], pulls: dict[str, Transfer]
     ) -> None:
@@ -40,13 +40,15 @@ class Delivery:
     def run(self, drafts: list[Draft]) -> None:
         try:
             self._commit(drafts)
-        except Problem as problem:
+        except UserError as problem:
             if problem.code.is_a_refusal and not (drafts or self._renames):
                 # Who pulled when is only good to know, and a login that may not write cannot say it.
                 self.got_through = True
                 return
             if not (
-                isinstance(problem, PushRejected | UploadBroke) and drafts and self._repository.branch.is_on_a_server
+                isinstance(problem, PushRejectedError | UploadFailedError)
+                and drafts
+                and self._repository.branch.is_on_a_server
             ):
                 raise
             # If even this is refused, no session is to blame.
@@ -55,14 +57,14 @@ class Delivery:
             if not self.sent:
                 self.run([])
 
-    def _split(self, drafts: list[Draft], refusal: PushRejected | UploadBroke) -> None:
+    def _split(self, drafts: list[Draft], refusal: PushRejectedError | UploadFailedError) -> None:
         if len(drafts) == 1:
             self.refused[drafts[0].id] = refusal.cause
             return
         for half in (drafts[: len(drafts) // 2], drafts[len(drafts) // 2 :]):
             try:
                 self._commit(half)
-            except (PushRejected, UploadBroke) as again:
+            except (PushRejectedError, UploadFailedError) as again:
                 self._split(half, again)
 
     def _commit(self, drafts: list[Draft]) -> None:
@@ -79,5 +81,5 @@ def refusal_after(earlier: PushRefusal | None, cause: str) -> PushRefusal:
     return PushRefusal(cause, since, now + min(max(now - since, _SOONEST_RETRY_SECONDS), _LATEST_RETRY_SECONDS))
 
 
-def verdict_on_refusal(refusal: PushRefusal) -> Verdict:
-    return Verdict(Standing.HELD, Code.PUSH_REJECTED, f"the server refuses it: {refusal.cause}")
+def status_for_refusal(refusal: PushRefusal) -> SessionStatus:
+    return SessionStatus(SyncState.HELD, Code.PUSH_REJECTED, f"the server refuses it: {refusal.cause}")

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from session_sync.engine.plan.actions import (
     Allow,
     DropCopy,
+    NoteHeldTurns,
     NoteOrigin,
-    NoteWithheld,
     Publish,
     Send,
     SendFiles,
@@ -16,15 +16,15 @@ from session_sync.engine.plan.actions import (
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.report import EventKind, SyncEvent
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.history import Attachment
-from session_sync.harness.logs.log import LogChanged
-from session_sync.local.state import Tracked
-from session_sync.machine.checkout_info import surroundings_of
+from session_sync.harness.logs.log import LogChangedError
+from session_sync.local.state import SyncBase
+from session_sync.machine.checkout_info import checkout_info_of
 from session_sync.machine.machine import Machine
 from session_sync.model.records import Record
-from session_sync.model.sync_state import Standing
-from session_sync.repo.documents import Surroundings, Transfer
+from session_sync.model.sync_state import SyncState
+from session_sync.repo.documents import CheckoutInfo, Transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.snapshot import Snapshot
 from session_sync.system import clock
@@ -36,14 +36,14 @@ class Sender:
         self._snapshot = snapshot
         self._plan = plan
         self._is_dry = dry_run
-        self._place = snapshot.roster.place(plan.id, plan.key)
-        self._turns_there = plan.tracked.turns_there if plan.tracked else 0
+        self._place = snapshot.repo_index.place(plan.id, plan.key)
+        self._turns_there = plan.sync_base.turns_there if plan.sync_base else 0
         self._sent_through: int | None = None
         self._files = 0
         self.draft = Draft(snapshot, self._place)
         self.events: list[SyncEvent] = []
 
-    def run(self, before: Tracked | None) -> None:
+    def run(self, before: SyncBase | None) -> None:
         for action in self._plan.outbound:
             match action:
                 case Send():
@@ -55,7 +55,7 @@ class Sender:
                 case Allow(fingerprints):
                     if not self._is_dry:
                         self.draft.allow(fingerprints)
-                case NoteWithheld(note):
+                case NoteHeldTurns(note):
                     if not self._is_dry:
                         self.draft.note_withheld(replace(note, machine=self._machine.id))
                 case NoteOrigin(origin):
@@ -64,14 +64,14 @@ class Sender:
                     self._drop_copy(action)
                 case _:
                     assert_never(action)
-        plan, tracked = self._plan, self._plan.tracked
-        if tracked and tracked.state == Standing.CONFLICT:
-            is_new = not (before and before.state == Standing.CONFLICT)
+        plan, sync_base = self._plan, self._plan.sync_base
+        if sync_base and sync_base.state == SyncState.CONFLICT:
+            is_new = not (before and before.state == SyncState.CONFLICT)
             # With a secret in it, this side is not all saved, which the standing advice explains.
-            if is_new and tracked.sides and tracked.code != Code.SECRET and not tracked.leaving:
-                self._tell(EventKind.CONFLICT, total=tracked.sides[0].after, sides=tracked.sides)
+            if is_new and sync_base.sides and sync_base.code != Code.SECRET and not sync_base.leaving:
+                self._tell(EventKind.CONFLICT, total=sync_base.sides[0].after, sides=sync_base.sides)
         elif self._sent_through is not None or self._files:
-            total, here = max(self._sent_through or 0, self._turns_there), plan.sighting.logs[0].here
+            total, here = max(self._sent_through or 0, self._turns_there), plan.observation.logs[0].here
             is_running, turns = bool(here and here.tail.open_turn), total - self._turns_there
             self._tell(EventKind.SENT, turns=turns, total=total, files=self._files, running=is_running)
 
@@ -81,34 +81,34 @@ class Sender:
         if self._is_dry:
             return
         log = machine.logs.find(send.log)
-        if not (log and log.summary.history.cut_before(send.stop.events) == send.stop):
-            raise LogChanged
+        if not (log and log.summary.history.boundary_before(send.stop.events) == send.stop):
+            raise LogChangedError
         self.draft.add_turns(log, send.stop.events + send.trailing, extend=send.extend, copy=send.copy)
         if send.copy and send.copy not in self._snapshot.copies(self._place):
             self.draft.begin_copy(send.copy, machine.settings.host)
             self.draft.add_transfer(replace(transfer_of(machine, "pull", 0), result="conflict"))
         elif not send.copy and send.log == plan.id:
             self.draft.add_transfer(transfer_of(machine, "push", send.stop.events))
-            self._note_surroundings()
+            self._note_checkout_info()
 
-    def _note_surroundings(self) -> None:
-        sighting = self._plan.sighting
-        logs = [pair.here for pair in sighting.logs if pair.here]
-        now = surroundings_of(self._machine, sighting.id, sighting.folder, logs)
-        if sighting.folder and now != (self._snapshot.surroundings(self._place) or Surroundings(1, now.host)):
-            self.draft.note_surroundings(now)
+    def _note_checkout_info(self) -> None:
+        observation = self._plan.observation
+        logs = [pair.here for pair in observation.logs if pair.here]
+        now = checkout_info_of(self._machine, observation.id, observation.folder, logs)
+        if observation.folder and now != (self._snapshot.checkout_info(self._place) or CheckoutInfo(1, now.host)):
+            self.draft.note_checkout_info(now)
 
     def _send_files(self, files: frozenset[Attachment]) -> None:
         self._files += len(files)
         for attachment in () if self._is_dry else files:
             try:
                 self.draft.add_attachment(attachment, self._machine.home.attachments.read(attachment))
-            except Malformed:
-                raise LogChanged from None
+            except MalformedError:
+                raise LogChangedError from None
 
     def _publish(self, record: Record) -> None:
-        plan, listed = self._plan, self._snapshot.roster.records.get(self._plan.id)
-        self.draft.record, self.draft.workspace_name = record, plan.tracked.workspace if plan.tracked else ""
+        plan, listed = self._plan, self._snapshot.repo_index.records.get(self._plan.id)
+        self.draft.record, self.draft.workspace_name = record, plan.sync_base.workspace if plan.sync_base else ""
         was_archived = bool(listed and listed.state.is_archived)
         if not record.state.is_stored:
             if listed and (listed.state.is_stored or not record.state.is_archived):
@@ -122,7 +122,7 @@ class Sender:
             self._tell(EventKind.RENAMED)
 
     def _drop_copy(self, drop: DropCopy) -> None:
-        place = self._snapshot.roster.place_of(drop.session)
+        place = self._snapshot.repo_index.place_of(drop.session)
         # A copy that has grown since it was resolved holds turns that the new session lacks.
         if place and self._snapshot.version_of(place.of_copy(drop.copy)) == drop.version:
             self.draft.drop_copy(place.of_copy(drop.copy))
@@ -130,7 +130,9 @@ class Sender:
     def _tell(self, kind: EventKind, **more: Any) -> None:
         plan = self._plan
         again = plan.is_repair and kind not in (EventKind.RENAMED, EventKind.CONFLICT)
-        self.events.append(SyncEvent(kind, plan.id, plan.tracked.title if plan.tracked else "", again=again, **more))
+        self.events.append(
+            SyncEvent(kind, plan.id, plan.sync_base.title if plan.sync_base else "", again=again, **more)
+        )
 
 
 def transfer_of(machine: Machine, direction: Literal["push", "pull"], events: int, at: str | None = None) -> Transfer:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
-from session_sync.engine.plan.model import Pair
+from session_sync.engine.plan.model import LogPair
 from session_sync.harness.format.history import History
-from session_sync.harness.format.messages import spoken
+from session_sync.harness.format.messages import conversation_hashes
 from session_sync.harness.format.rows import Rows, parse
 from session_sync.harness.format.settings_rows import are_alike
 
@@ -15,22 +15,25 @@ Reader = Callable[[int, int], Iterator[Rows]]
 
 def shared_rows(ours: History, theirs: History, read_ours: Reader, read_theirs: Reader) -> int:
     """Digests settle it, unless they differ. Then rows are parsed, up to the first real difference."""
-    identical = ours.identical_cuts(theirs)
-    start = ours.cuts[identical - 1].events if identical else 0
+    identical = ours.identical_boundaries(theirs)
+    start = ours.boundaries[identical - 1].events if identical else 0
     stop = min(ours.end.events, theirs.end.events)
     pairs = zip(chain.from_iterable(read_ours(start, stop)), chain.from_iterable(read_theirs(start, stop)), strict=True)
     different = next((seq for seq, (a, b) in enumerate(pairs, start) if not are_alike(a, b)), stop)
-    return max((cut.events for cut in ours.cuts[max(identical - 1, 0) :] if cut.events <= different), default=0)
+    return max(
+        (boundary.events for boundary in ours.boundaries[max(identical - 1, 0) :] if boundary.events <= different),
+        default=0,
+    )
 
 
-def note_rewriting(pair: Pair, read_ours: Reader, read_theirs: Reader) -> None:
+def note_rewriting(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> None:
     """For two logs whose rows differ."""
     assert pair.here and pair.there
     ours, theirs = (
         partial(read_ours, pair.shared, pair.here.end.events),
         partial(read_theirs, pair.shared, pair.there.end.events),
     )
-    said = list(zip(spoken(ours()), spoken(theirs()), strict=False))
+    said = list(zip(conversation_hashes(ours()), conversation_hashes(theirs()), strict=False))
     pair.is_rewritten = bool(said) and all(mine == other for mine, other in said)
     if pair.is_rewritten and pair.here.end.events <= pair.there.end.events and not pair.here.tail.open_turn:
         rows = zip(chain.from_iterable(ours()), chain.from_iterable(theirs()), strict=False)

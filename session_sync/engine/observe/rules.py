@@ -4,15 +4,15 @@ import functools
 from contextlib import suppress
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Trouble
+from session_sync.errors.exceptions import Diagnostic, MalformedError
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.home import LogFile
 from session_sync.local.selection import Selection, Selections
-from session_sync.machine.header_cache import Births
+from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
 from session_sync.model.records import BY_RULE, UNPICKED, RecordState
-from session_sync.system.files import real_path, stamp
+from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
 
 
@@ -29,22 +29,24 @@ def pick_in_folders(
     out.update(*(other.records.keys() - selection.records.keys() for other in known.repositories))
     unknown = set(home.ids()) - selection.records.keys() - out
     watched = home.listed_stamps | {str(home.sessions_root): home.root_stamp}
-    births, real, files = Births(machine), functools.cache(real_path), {}
+    headers_cache, real, files = HeaderCache(machine), functools.cache(real_path), {}
     for session_id in sorted(filter(is_usable_id, unknown)):
-        is_new = session_id not in births.known
-        stamps = {folder: stamp(folder) for folder in home.folders_of(session_id) if is_new}
-        with suppress(Malformed, OSError):
-            if not (birth := births.of(session_id)):
-                watched |= stamps | ({file.path: stamp(file.path)} if (file := home.find(session_id)) else {})
+        is_new = session_id not in headers_cache.known
+        stamps = {folder: file_stamp(folder) for folder in home.folders_of(session_id) if is_new}
+        with suppress(MalformedError, OSError):
+            if not (birth := headers_cache.of(session_id)):
+                watched |= stamps | ({file.path: file_stamp(file.path)} if (file := home.find(session_id)) else {})
                 continue
             is_there = not birth.is_subagent and ("" in folders or (birth.cwd and real(birth.cwd) in folders))
-            if is_there and not births.stems_from(session_id, out) and (file := home.find(session_id)):
-                files[session_id], watched[file.path] = file, stamp(file.path)
-    births.save()
+            if is_there and not headers_cache.stems_from(session_id, out) and (file := home.find(session_id)):
+                files[session_id], watched[file.path] = file, file_stamp(file.path)
+    headers_cache.save()
     verdicts = in_parallel(functools.partial(_has_begun, machine), files.values())
     picked = [session_id for session_id, has_begun in zip(files, verdicts, strict=True) if has_begun]
     for session_id in picked:
-        selection.decide(session_id, RecordState.SELECTED, machine.id, BY_RULE, births.known[session_id].created_at)
+        selection.decide(
+            session_id, RecordState.SELECTED, machine.id, BY_RULE, headers_cache.known[session_id].created_at
+        )
     return picked, watched
 
 
@@ -53,12 +55,12 @@ def drop_forks_of_what_left(machine: Machine, selection: Selection) -> None:
     choices = {each: selection.records[each].choice for each in selection.unsent if selection.has(each)}
     unnamed = [each for each, choice in choices.items() if choice.stamp[0] == BY_RULE and not choice.key]
     if unnamed and (left := _left(selection)):
-        births = Births(machine)
-        if dropped := [each for each in unnamed if births.stems_from(each, left)]:
+        headers_cache = HeaderCache(machine)
+        if dropped := [each for each in unnamed if headers_cache.stems_from(each, left)]:
             for session_id in dropped:
                 selection.put(session_id, UNPICKED)
             message = f"Not sent, as forked from a session that was removed or archived: {', '.join(dropped)}."
-            machine.warn(Trouble(Code.ADD_LEFT_BEHIND, message, "To send one, add it by its id."))
+            machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, "To send one, add it by its id."))
 
 
 def _left(selection: Selection) -> set[str]:
@@ -67,7 +69,7 @@ def _left(selection: Selection) -> set[str]:
 
 def _has_begun(machine: Machine, file: LogFile) -> bool:
     """Tell whether it has a turn of its own. One that cannot be read counts, so that the user hears why."""
-    with suppress(Malformed, OSError):
+    with suppress(MalformedError, OSError):
         log = machine.logs.read(file).summary
         return log.end.turns > log.history.inherited_turns or log.tail.open_turn
     return file.format in FORMATS

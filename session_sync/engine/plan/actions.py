@@ -2,14 +2,14 @@
 
 from msgspec import Struct
 
-from session_sync.harness.format.history import Attachment, Cut
+from session_sync.harness.format.history import Attachment, TurnBoundary
 from session_sync.model.records import Record, Title
-from session_sync.repo.documents import Withheld
+from session_sync.repo.documents import HeldTurns
 
 
 class Send(Struct, frozen=True):
     log: str
-    stop: Cut
+    stop: TurnBoundary
     extend: bool
     copy: str = ""
     trailing: int = 0
@@ -43,8 +43,8 @@ class Allow(Struct, frozen=True):
     fingerprints: frozenset[str]
 
 
-class NoteWithheld(Struct, frozen=True):
-    note: Withheld
+class NoteHeldTurns(Struct, frozen=True):
+    note: HeldTurns
 
 
 class NoteOrigin(Struct, frozen=True):
@@ -59,5 +59,5 @@ class DropCopy(Struct, frozen=True):
 
 Inbound = Receive | ReceiveFiles | Retitle
 """Changes this machine."""
-Outbound = Send | SendFiles | Publish | Allow | NoteWithheld | NoteOrigin | DropCopy
+Outbound = Send | SendFiles | Publish | Allow | NoteHeldTurns | NoteOrigin | DropCopy
 """Changes the repository."""

@@ -6,32 +6,32 @@ from session_sync.engine.plan.actions import Inbound, NoteOrigin, Outbound, Publ
 from session_sync.engine.report import SyncEvent
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import described_bug
-from session_sync.harness.format.capabilities import Abilities
+from session_sync.harness.format.capabilities import Capabilities
 from session_sync.harness.format.history import Attachment, Finding, Summary
-from session_sync.local.selection import Answers, Selection
-from session_sync.local.state import FolderLink, Tracked
+from session_sync.local.selection import Selection, UserDecisions
+from session_sync.local.state import FolderLink, SyncBase
 from session_sync.machine.workspaces import Workspaces
 from session_sync.model.records import Title
-from session_sync.model.sync_state import Branching, Standing
-from session_sync.repo.documents import Withheld
-from session_sync.repo.index import Roster
+from session_sync.model.sync_state import ConflictSide, SyncState
+from session_sync.repo.documents import HeldTurns
+from session_sync.repo.index import RepositoryIndex
 
 
-class Verdict(Struct, frozen=True):
-    state: Standing
+class SessionStatus(Struct, frozen=True):
+    state: SyncState
     code: Code = Code.NONE
     detail: str = ""
     finding: str = ""
 
 
-class Refused(Exception):
+class SessionSkippedError(Exception):
     """One session cannot go on; the others can."""
 
-    def __init__(self, state: Standing, code: Code, detail: str) -> None:
-        self.verdict = Verdict(state, code, detail)
+    def __init__(self, state: SyncState, code: Code, detail: str) -> None:
+        self.status = SessionStatus(state, code, detail)
 
 
-class Pair(Struct):
+class LogPair(Struct):
     """One log, the session's own or a subagent's, on both sides."""
 
     id: str
@@ -63,11 +63,11 @@ class Pair(Struct):
         return went_on_here and self.there.end.events > self.shared
 
 
-class Sighting(Struct):
+class SessionObservation(Struct):
     id: str
-    logs: list[Pair] = field(default_factory=list)
+    logs: list[LogPair] = field(default_factory=list)
     """Parents before their children. Empty if there is a `fault`."""
-    fault: Verdict | None = None
+    fault: SessionStatus | None = None
     folder: str = ""
     locked: bool = False
     allowed: frozenset[str] = frozenset()
@@ -77,8 +77,8 @@ class Sighting(Struct):
     copies: tuple[str, ...] = ()
     lone_copies: dict[str, str] = field(default_factory=dict)
     """The version and host of each conflict copy that has turns which neither of the two logs has."""
-    sides: tuple[Branching, ...] = ()
-    withheld: Withheld | None = None
+    sides: tuple[ConflictSide, ...] = ()
+    withheld: HeldTurns | None = None
     is_withheld_here: bool = False
     damaged_log: str = ""
     has_all_pushes: bool = False
@@ -92,29 +92,29 @@ class Sighting(Struct):
         return [pair.id for pair in reversed(self.logs) if pair.here]
 
 
-class World(Struct, frozen=True):
-    roster: Roster
-    sightings: list[Sighting]
+class PlannerInput(Struct, frozen=True):
+    repo_index: RepositoryIndex
+    observations: list[SessionObservation]
     """The sessions that may have changed."""
-    tracked: dict[str, Tracked]
+    sync_base: dict[str, SyncBase]
     links: dict[str, FolderLink]
     selection: Selection
     workspaces: Workspaces
-    abilities: Abilities
+    capabilities: Capabilities
     host: str
     is_encrypted: bool = False
 
 
 class SessionPlan(Struct):
-    sighting: Sighting
-    tracked: Tracked | None
+    observation: SessionObservation
+    sync_base: SyncBase | None
     """The session as it stands before the actions. None once it is no concern of ours."""
     inbound: list[Inbound] = field(default_factory=list)
     outbound: list[Outbound] = field(default_factory=list)
     key: str = ""
     title: Title = Title()
     """The newest title that is known without reading the artifact."""
-    answers: Answers = Answers()
+    answers: UserDecisions = UserDecisions()
     """Those of the user's answers that are still needed."""
     notice: SyncEvent | None = None
     """Set if it was removed or archived on another machine's word."""
@@ -123,13 +123,15 @@ class SessionPlan(Struct):
 
     @property
     def id(self) -> str:
-        return self.sighting.id
+        return self.observation.id
 
     @property
     def waits_for_the_lock(self) -> bool:
-        tracked = self.tracked
+        sync_base = self.sync_base
         return bool(
-            self.sighting.locked and tracked and (tracked.state == Standing.BLOCKED or tracked.code == Code.IN_USE)
+            self.observation.locked
+            and sync_base
+            and (sync_base.state == SyncState.BLOCKED or sync_base.code == Code.IN_USE)
         )
 
     @property
@@ -154,5 +156,5 @@ class Plan(Struct, frozen=True):
     """Workspace keys, and the new name of each."""
 
 
-def verdict_on_bug(error: Exception) -> Verdict:
-    return Verdict(Standing.HELD, Code.BUG, f"it failed on {described_bug(error)}")
+def status_for_bug(error: Exception) -> SessionStatus:
+    return SessionStatus(SyncState.HELD, Code.BUG, f"it failed on {described_bug(error)}")

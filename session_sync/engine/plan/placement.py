@@ -6,46 +6,46 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from session_sync.engine.plan.model import Verdict, World
+from session_sync.engine.plan.model import PlannerInput, SessionStatus
 from session_sync.errors.codes import Code
 from session_sync.local.state import FolderLink
-from session_sync.machine.workspaces import comparable
-from session_sync.model.sync_state import Standing
+from session_sync.machine.workspaces import normalized_name
+from session_sync.model.sync_state import SyncState
 from session_sync.repo.layout import new_key
 
 
 class Placement:
-    def __init__(self, world: World) -> None:
-        self._workspaces = world.workspaces
-        self._names = dict(world.roster.names)
-        self._roster = world.roster
-        self._origins = dict(world.roster.origins)
+    def __init__(self, planner_input: PlannerInput) -> None:
+        self._workspaces = planner_input.workspaces
+        self._names = dict(planner_input.repo_index.names)
+        self._repo_index = planner_input.repo_index
+        self._origins = dict(planner_input.repo_index.origins)
         # A folder that now has another remote may hold another project.
-        self.links = {folder: link for folder, link in world.links.items() if self._fits(folder, link.key)}
+        self.links = {folder: link for folder, link in planner_input.links.items() if self._fits(folder, link.key)}
         self.renames: dict[str, str] = {}
         for folder, link in list(self.links.items()):
-            title = world.workspaces.registered.get(folder, "")
+            title = planner_input.workspaces.registered.get(folder, "")
             # Only the machine where the title changed rewrites the manifest, so names never flip.
             if link.title_seen and title and title != link.title_seen and self._names.get(link.key, title) != title:
                 self.renames[link.key] = self._names[link.key] = title
             elif title and title != link.title_seen:
                 self.links[folder] = replace(link, title_seen=title)
 
-    def folder_for(self, key: str, name: str) -> str | Verdict:
+    def folder_for(self, key: str, name: str) -> str | SessionStatus:
         """Where a new session goes, or why it has to wait."""
-        spaces, name = self._workspaces, comparable(name)
+        spaces, name = self._workspaces, normalized_name(name)
         rivals, named = self._namesakes(key, name), spaces.by_name.get(name, [])
         for folders in self._candidates(key, name, rivals):
             if len(present := [folder for folder in folders if folder not in spaces.absent]) > 1:
-                return Verdict(Standing.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
+                return SessionStatus(SyncState.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
             if present:
                 return present[0]
         if gone := [
             folder for folder in [*self._linked(key), *named, spaces.chosen.get(key)] if folder in spaces.absent
         ]:
-            return Verdict(Standing.PENDING, Code.FOLDER_MISSING, gone[0])
+            return SessionStatus(SyncState.PENDING, Code.FOLDER_MISSING, gone[0])
         code = Code.SAME_NAME if rivals else Code.OTHER_PROJECT if named else Code.NO_WORKSPACE
-        return Verdict(Standing.PENDING, code, self._origins.get(key) or "")
+        return SessionStatus(SyncState.PENDING, code, self._origins.get(key) or "")
 
     def _candidates(self, key: str, name: str, rivals: set[str]) -> Iterator[list[str]]:
         """Yield groups of folders, with the strongest evidence first."""
@@ -67,13 +67,13 @@ class Placement:
     def _linked(self, *keys: str) -> list[str]:
         return [folder for folder, link in self.links.items() if link.key in keys]
 
-    def news_of_origin(self, folder: str, key: str) -> str | None:
+    def update_origin(self, folder: str, key: str) -> str | None:
         """A project's first remote is its remote for good. Empty says that it is known to have none."""
         origin, link = self._workspaces.origins.get(folder, ""), self.links.get(folder)
         if not (link and link.key == key) or self._origins.get(key) or self._origins.get(key) == origin:
             return None
         # Where another program made the workspace, one folder without a remote says nothing about the others.
-        if not origin and (key in self._roster.names or key in self._listed):
+        if not origin and (key in self._repo_index.names or key in self._listed):
             return None
         self._origins[key] = origin
         return origin
@@ -91,7 +91,7 @@ class Placement:
         origin = self._origins.get(key)
         alike = {each for each, its in self._listed.items() if each != key and its == name}
         # The plugin can give one project two keys, which shows in a session that is stored under both.
-        alike -= {each for keys in self._roster.stored_under.values() if alike and key in keys for each in keys}
+        alike -= {each for keys in self._repo_index.stored_under.values() if alike and key in keys for each in keys}
         return {each for each in alike if not origin or self._origins.get(each) != origin}
 
     def _is_placed(self, key: str) -> bool:
@@ -100,7 +100,7 @@ class Placement:
 
     @cached_property
     def _listed(self) -> dict[str, str]:
-        return {key: comparable(name) for key, name in self._roster.workspaces().items()}
+        return {key: normalized_name(name) for key, name in self._repo_index.workspaces().items()}
 
     def link(self, folder: str, key: str) -> None:
         """A single session that was moved out of its project's folder does not take the project along."""
@@ -117,7 +117,7 @@ class Placement:
             origin, in_use = self._workspaces.origins.get(folder), {*self._names, *self._listed, *taken}
             chosen = [key for key, each in self._workspaces.chosen.items() if each == folder and key in self._names]
             same = [key for key, its in self._origins.items() if its == origin and key not in taken]
-            alike = [key for key, name in self._names.items() if comparable(name) == comparable(title)]
+            alike = [key for key, name in self._names.items() if normalized_name(name) == normalized_name(title)]
             alike = [key for key in alike if key not in taken and self._may_be(folder, self._origins.get(key))]
             key = next(iter(chosen + same + (alike if len(alike) == 1 else [])), None) or new_key(title, in_use)
             self.link(folder, key)
@@ -131,7 +131,7 @@ class Placement:
 
     @cached_property
     def _ids_in_any_case(self) -> dict[str, str]:
-        return {each.lower(): each for each in self._roster.stored_ids()}
+        return {each.lower(): each for each in self._repo_index.stored_ids()}
 
     def title_of(self, folder: str) -> str:
-        return self._workspaces.titles.get(folder) or comparable(os.path.basename(folder)) or "root"
+        return self._workspaces.titles.get(folder) or normalized_name(os.path.basename(folder)) or "root"

@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem, UsageProblem
+from session_sync.errors.exceptions import MalformedError, UsageError, UserError
 from session_sync.git import remote_errors
 from session_sync.git.address import Address
-from session_sync.git.branch import Bases, Leftovers, first_parents
+from session_sync.git.branch import Bases, PruneLeftovers, first_parent_history
 from session_sync.git.folder.objects import FolderObjects, loose_path
 from session_sync.git.folder.refs import PACKED, all_refs, delete_ref, move_ref, read_ref
-from session_sync.git.folder.superseded import PACKS, Superseded
+from session_sync.git.folder.superseded import PACKS, SupersededList
 from session_sync.git.objects import BLOB, ObjectID, object_id
-from session_sync.system.confined_dir import Foreign
+from session_sync.system.confined_dir import UnsafePathError
 from session_sync.system.files import make_private_folder, names_in
-from session_sync.system.locks import LockHeld
+from session_sync.system.locks import LockHeldError
 from session_sync.system.threads import in_parallel
 
 if TYPE_CHECKING:
@@ -39,12 +39,12 @@ def create_repository(address: Address, branch: str) -> None:
     from dulwich.repo import Repo
 
     if address.scheme != "path":
-        raise UsageProblem(Code.BAD_REMOTE, "--create works only for a folder.", "Create the repository on its server.")
+        raise UsageError(Code.BAD_REMOTE, "--create works only for a folder.", "Create the repository on its server.")
     path = Path(address.path)
     if (path / "objects").is_dir():
         return
     if names_in(path):
-        raise Problem(Code.REMOTE_EXISTS, f"{path} is not empty.", "Name a new folder for the repository.")
+        raise UserError(Code.REMOTE_EXISTS, f"{path} is not empty.", "Name a new folder for the repository.")
     make_private_folder(path)
     Repo.init_bare(path, default_branch=branch.encode()).close()
 
@@ -68,7 +68,7 @@ class FolderBranch(FolderObjects):
 
     def check_write_access(self) -> None:
         if not all(os.access(self.folder.root / name, os.W_OK) for name in ("", "objects", "refs")):
-            raise remote_errors.PushRejected(self.address.place, "this user may not write there")
+            raise remote_errors.PushRejectedError(self.address.place, "this user may not write there")
 
     def expect_push(self) -> None:
         """There is nothing to wait for."""
@@ -93,19 +93,19 @@ class FolderBranch(FolderObjects):
 
     def _recover_from_loss(self) -> None:
         if self._tip != self.fetch():
-            raise remote_errors.Stale
+            raise remote_errors.StaleBranchError
         # A writer's pack is half there for a moment.
         if not self.folder.kind(_WRITING) and (problem := self._damage_in(self.packs.unusable())):
             raise problem
 
-    def _damage_in(self, packs: list[str]) -> Problem | None:
+    def _damage_in(self, packs: list[str]) -> UserError | None:
         return remote_errors.damaged_pack(str(self.folder.root / PACKS / f"{packs[0]}.pack")) if packs else None
 
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
         with self._writing(list(objects)):
             self._check_repository()
             if read_ref(self.folder, self.ref) != expected:
-                raise remote_errors.Stale
+                raise remote_errors.StaleBranchError
             if expected and drops_history:
                 self._note(expected)  # First, so that pruning it survives a kill.
             try:
@@ -118,13 +118,13 @@ class FolderBranch(FolderObjects):
             self._keep_in_proportion({each: base for each, base in objects.items() if base or each not in packed})
             # Under the same lock, so that the next writer knows if a kill has cut it short.
             if drops_history or self._follows_a_kill:
-                with suppress(Malformed):
+                with suppress(MalformedError):
                     self._prune()
 
     def _keep_in_proportion(self, objects: Bases, *, at_once: bool = False) -> None:
         """The push has landed, so nothing here may fail it."""
-        with suppress(OSError, KeyError, Malformed, Foreign):
-            superseded = Superseded(self.folder)
+        with suppress(OSError, KeyError, MalformedError, UnsafePathError):
+            superseded = SupersededList(self.folder)
             # New files stay as they are. Commits have no base either, and are told by their size.
             sizes = {each: len(self._staging.objects[each].span) for each in objects}
             superseded.add(
@@ -161,18 +161,18 @@ class FolderBranch(FolderObjects):
         return os.path.dirname(loose_path(identity))
 
     def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]:
-        return list(first_parents(tip, count, self.commit))
+        return list(first_parent_history(tip, count, self.commit))
 
     def _note(self, tip: ObjectID, objects: list[ObjectID] | None = None) -> None:
         from session_sync.git.folder.prune import NOTE
 
         self.folder.write(f"{NOTE}{tip.decode()}", b"\n".join(objects or ()))
 
-    def free_what_was_dropped(self) -> Leftovers:
+    def free_what_was_dropped(self) -> PruneLeftovers:
         with self._writing():
             return self._prune()
 
-    def _prune(self) -> Leftovers:
+    def _prune(self) -> PruneLeftovers:
         from session_sync.git.folder.prune import prune
 
         self._follows_a_kill = False
@@ -180,7 +180,7 @@ class FolderBranch(FolderObjects):
         if pruned.has_freed:
             self._keep_in_proportion({}, at_once=True)
         self._close_packs()
-        return Leftovers(pruned.is_kept_by_others, self._damage_in(pruned.damaged_packs))
+        return PruneLeftovers(pruned.is_kept_by_others, self._damage_in(pruned.damaged_packs))
 
     def _close_packs(self) -> None:
         if "packs" in vars(self):
@@ -212,10 +212,10 @@ class FolderBranch(FolderObjects):
                     yield
                 finally:
                     self.folder.remove(_WRITING)
-        except LockHeld:
+        except LockHeldError:
             raise remote_errors.stalled(self.address.place, self._access.timeout) from None
         except PermissionError:
-            raise remote_errors.PushRejected(self.address.place, "this user may not write there") from None
+            raise remote_errors.PushRejectedError(self.address.place, "this user may not write there") from None
 
     def _clear_up_after_a_kill(self) -> None:
         if left := self.folder.read(_WRITING):

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from zlib_ng import zlib_ng
 
 from session_sync.git.address import Address
-from session_sync.git.branch import Access, Branch
+from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.git.folder.staging import Staging
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, inflate
-from session_sync.system.confined_dir import Enclosure
+from session_sync.system.confined_dir import ConfinedDir
 
 if TYPE_CHECKING:
     from session_sync.git.folder.packed import Packs
@@ -23,9 +23,9 @@ _LONGEST_LOOSE_HEADER = 32
 
 
 class FolderObjects(Branch):
-    def __init__(self, address: Address, name: str, folder: Path, access: Access) -> None:
+    def __init__(self, address: Address, name: str, folder: Path, access: RemoteOptions) -> None:
         super().__init__(address, name, folder, access)
-        self.folder = Enclosure(Path(address.path))
+        self.folder = ConfinedDir(Path(address.path))
         self.ref = f"refs/heads/{name}"
         self._staging = Staging(folder)
 

@@ -14,18 +14,18 @@ from dulwich.object_format import DEFAULT_OBJECT_FORMAT
 from dulwich.pack import PackIndex, apply_delta, load_pack_index_file
 from msgspec import Struct
 
-from session_sync.errors.exceptions import Corrupt, TooLarge
+from session_sync.errors.exceptions import CorruptError, TooLargeError
 from session_sync.git.folder.superseded import PACKS
 from session_sync.git.objects import ObjectID, check_size, inflate, object_id
 from session_sync.git.pack import LONGEST_ENTRY_HEADER, EntryHeader, parse_entry_header, size_after
-from session_sync.system.confined_dir import Enclosure, Foreign
+from session_sync.system.confined_dir import ConfinedDir, UnsafePathError
 from session_sync.system.native import disk
 
 _PACK_FILE = re.compile(r"pack-.+\.(pack|idx)")
 _CHECKSUM_BYTES = 20
 _SMALL_BYTES = 8 << 10
 _MOST_REMEMBERED = 20_000
-_DAMAGE = (Corrupt, struct.error, ApplyDeltaError, FileFormatException, AssertionError, KeyError, ValueError)
+_DAMAGE = (CorruptError, struct.error, ApplyDeltaError, FileFormatException, AssertionError, KeyError, ValueError)
 
 
 class StoredEntry(Struct, frozen=True):
@@ -99,7 +99,7 @@ class _Pack:
 
 
 class Packs:
-    def __init__(self, folder: Enclosure) -> None:
+    def __init__(self, folder: ConfinedDir) -> None:
         self._folder = folder
         self._stack = ExitStack()
         self._opened: dict[str, _Pack] = {}
@@ -117,7 +117,7 @@ class Packs:
                 found = pack.read(identity, limit)
                 if len(packs) == 1 or object_id(*found) == identity:
                     return found
-            except TooLarge:
+            except TooLargeError:
                 raise
             except _DAMAGE:
                 continue
@@ -145,7 +145,7 @@ class Packs:
     def _open_new_ones(self) -> None:
         names = {name.removesuffix(".idx") for name in self._folder.names(PACKS) if name.endswith(".idx")}
         for name in names - self._opened.keys():
-            with suppress(FileNotFoundError, Foreign, *_DAMAGE):
+            with suppress(FileNotFoundError, UnsafePathError, *_DAMAGE):
                 with self._folder.open(f"{PACKS}/{name}.idx") as listing:
                     index = load_pack_index_file(name, listing, DEFAULT_OBJECT_FORMAT)
                 self._stack.callback(index.close)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dulwich.index import read_index
 from msgspec import Struct
 
-from session_sync.errors.exceptions import Corrupt, Malformed
+from session_sync.errors.exceptions import CorruptError, MalformedError
 from session_sync.git.branch import AUTHOR, parse_commit
 from session_sync.git.folder.objects import FolderObjects
 from session_sync.git.folder.refs import all_refs, read_ref
@@ -16,7 +16,7 @@ from session_sync.git.folder.repack import drop_from_pack
 from session_sync.git.folder.superseded import OURS, PACKS
 from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
 from session_sync.git.tree import read_entries
-from session_sync.system.confined_dir import Enclosure
+from session_sync.system.confined_dir import ConfinedDir
 
 NOTE = "session-sync.dropped-"
 """With a tip's id after it. The file is empty, or lists the objects that were let go with that tip."""
@@ -24,22 +24,22 @@ _LARGEST_COMMIT = 1 << 20
 _ID = re.compile(rb"\b[0-9a-f]{40}\b")
 
 
-class Pruned(Struct, frozen=True):
+class PruneResult(Struct, frozen=True):
     has_freed: bool = False
     is_kept_by_others: bool = False
     damaged_packs: list[str] = []
     """They may have some of what was dropped."""
 
 
-def prune(branch: FolderObjects) -> Pruned:
+def prune(branch: FolderObjects) -> PruneResult:
     """The caller holds the repository's lock."""
     folder = branch.folder
     notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
     if not notes:
-        return Pruned()
+        return PruneResult()
     # The history cannot be walked through these, and would be left in them for good.
     if unusable := branch.packs.unusable():
-        return Pruned(damaged_packs=unusable)
+        return PruneResult(damaged_packs=unusable)
     # They record the history that we were asked to cut.
     is_head = (folder.read("HEAD", 4096) or b"").split()[-1:] == [branch.ref.encode()]
     own_logs = [f"logs/{branch.ref}", *(["logs/HEAD"] if is_head else [])]
@@ -68,7 +68,7 @@ def prune(branch: FolderObjects) -> Pruned:
         branch.remove_loose(identity)
     for note in set(notes) - unfinished if not (protected or damaged) else ():
         folder.remove(note)
-    return Pruned(bool(dropped), bool(unfinished or protected), damaged)
+    return PruneResult(bool(dropped), bool(unfinished or protected), damaged)
 
 
 def _abandoned_lines(branch: FolderObjects, dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
@@ -76,7 +76,7 @@ def _abandoned_lines(branch: FolderObjects, dropped: set[ObjectID], kept: set[Ob
     children: dict[ObjectID, list[ObjectID]] = {}
     packed = [ids for name, ids in branch.packs.contents().items() if name.startswith(OURS)]
     for identity in branch.loose_ids().union(*packed) - dropped - kept:
-        with suppress(KeyError, Malformed):
+        with suppress(KeyError, MalformedError):
             kind, data = branch.load(identity, _LARGEST_COMMIT)
             if kind == COMMIT and (commit := parse_commit(data)).author == AUTHOR and commit.parents:
                 children.setdefault(commit.parents[0], []).append(identity)
@@ -86,7 +86,7 @@ def _abandoned_lines(branch: FolderObjects, dropped: set[ObjectID], kept: set[Ob
     return set(found)
 
 
-def _in_use(folder: Enclosure, own_logs: list[str]) -> Iterator[ObjectID]:
+def _in_use(folder: ConfinedDir, own_logs: list[str]) -> Iterator[ObjectID]:
     """All that git itself would keep: refs, reflogs, and the heads and indexes of work trees."""
     yield from all_refs(folder).values()
     heads = [name for name in folder.names("") if name.endswith("HEAD") or name == "index"]
@@ -98,12 +98,12 @@ def _in_use(folder: Enclosure, own_logs: list[str]) -> Iterator[ObjectID]:
                 with folder.open(path) as index:
                     yield from [entry.sha for entry in read_index(index)]
             except Exception as error:  # dulwich raises all kinds on an index that it does not know.
-                raise Corrupt(f"{path} cannot be read, so nothing was deleted") from error
+                raise CorruptError(f"{path} cannot be read, so nothing was deleted") from error
         else:
             yield from _ids_in(folder, path)
 
 
-def _ids_in(folder: Enclosure, path: str) -> set[ObjectID]:
+def _ids_in(folder: ConfinedDir, path: str) -> set[ObjectID]:
     return set(_ID.findall(folder.read(path) or b""))
 
 
@@ -114,7 +114,7 @@ def _reachable(branch: FolderObjects, roots: Iterable[ObjectID], known: set[Obje
             continue
         seen.add(identity)
         # What is missing or damaged leads nowhere, and must not keep the rest from being freed.
-        with suppress(KeyError, Malformed):
+        with suppress(KeyError, MalformedError):
             kind, data = branch.load(identity)
             if kind == COMMIT:
                 commit = parse_commit(data)
@@ -129,7 +129,7 @@ def _reachable(branch: FolderObjects, roots: Iterable[ObjectID], known: set[Obje
 
 
 def _thin_out(branch: FolderObjects, pack: str, dropped: set[ObjectID]) -> bool:
-    with suppress(KeyError, Malformed):
+    with suppress(KeyError, MalformedError):
         drop_from_pack(branch, pack, dropped)
         return True
     return False

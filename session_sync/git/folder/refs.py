@@ -6,17 +6,17 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from session_sync.errors.exceptions import Corrupt
+from session_sync.errors.exceptions import CorruptError
 from session_sync.git import remote_errors
 from session_sync.git.objects import ObjectID
-from session_sync.system.confined_dir import Enclosure
+from session_sync.system.confined_dir import ConfinedDir
 
 PACKED = "packed-refs"
 _LONGEST_REF_FILE = 4096
 _ID = re.compile(rb"[0-9a-f]{40}")
 
 
-def read_ref(folder: Enclosure, ref: str) -> ObjectID | None:
+def read_ref(folder: ConfinedDir, ref: str) -> ObjectID | None:
     loose = None if folder.kind(ref) == stat.S_IFDIR else folder.read(ref, _LONGEST_REF_FILE)
     if loose is None:
         return _packed(folder).get(ref)
@@ -26,22 +26,22 @@ def read_ref(folder: Enclosure, ref: str) -> ObjectID | None:
     return ObjectID(loose.strip())
 
 
-def all_refs(folder: Enclosure) -> dict[str, ObjectID]:
+def all_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
     # Loose ones first: git packs a ref before it deletes its file.
     files = [path for path in folder.files_below("refs") if not path.endswith(".lock")]
     loose = {path: (folder.read(path, _LONGEST_REF_FILE) or b"").strip() for path in files}
     return _packed(folder) | {path: ObjectID(text) for path, text in loose.items() if _ID.fullmatch(text)}
 
 
-def move_ref(folder: Enclosure, ref: str, expected: ObjectID | None, new: ObjectID) -> None:
+def move_ref(folder: ConfinedDir, ref: str, expected: ObjectID | None, new: ObjectID) -> None:
     with _racing(ref), folder.replacing(ref, f"{ref}.lock") as file:
         if read_ref(folder, ref) != expected:
-            raise remote_errors.Stale
+            raise remote_errors.StaleBranchError
         file.write(new + b"\n")
     folder.flush(os.path.dirname(ref))
 
 
-def delete_ref(folder: Enclosure, ref: str) -> None:
+def delete_ref(folder: ConfinedDir, ref: str) -> None:
     with suppress(FileNotFoundError):
         folder.flush(os.path.dirname(ref))  # Refuses a link, behind which git would still find the ref.
     if ref in _packed(folder):
@@ -51,10 +51,10 @@ def delete_ref(folder: Enclosure, ref: str) -> None:
     folder.remove(ref)
 
 
-def _packed(folder: Enclosure) -> dict[str, ObjectID]:
+def _packed(folder: ConfinedDir) -> dict[str, ObjectID]:
     lines = [line for line in (folder.read(PACKED) or b"").splitlines() if not line.startswith((b"#", b"^"))]
     if not all(_ID.match(line) for line in lines):
-        raise Corrupt("its list of branches is damaged")
+        raise CorruptError("its list of branches is damaged")
     return {os.fsdecode(line[41:]): ObjectID(line[:40]) for line in lines}
 
 
@@ -63,4 +63,4 @@ def _racing(ref: str) -> Iterator[None]:
     try:
         yield
     except FileExistsError:
-        raise remote_errors.Stale(f"{ref}.lock is in the way") from None
+        raise remote_errors.StaleBranchError(f"{ref}.lock is in the way") from None

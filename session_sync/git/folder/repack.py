@@ -15,7 +15,7 @@ from typing import cast
 
 from dulwich.pack import OFS_DELTA, REF_DELTA, write_pack_index_v2
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.git.folder.objects import FolderObjects
 from session_sync.git.folder.packed import StoredEntry
 from session_sync.git.folder.staging import Staging
@@ -89,7 +89,7 @@ def _rewrite(
 
     @functools.lru_cache(16)
     def content(identity: ObjectID | None) -> tuple[int, bytes] | None:
-        with suppress(KeyError, Malformed):
+        with suppress(KeyError, MalformedError):
             if identity in fresh and identity and object_id(*(found := branch.load(identity))) == identity:
                 return found
         return None

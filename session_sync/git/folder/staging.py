@@ -11,7 +11,7 @@ from session_sync.git.scratch import ScratchFile
 _LARGEST_FOR_A_PACK = 64 << 10
 
 
-class Staged(Struct, frozen=True):
+class StagedObject(Struct, frozen=True):
     kind: int
     size: int
     span: range
@@ -25,11 +25,11 @@ class Staged(Struct, frozen=True):
 class Staging:
     def __init__(self, folder: Path) -> None:
         self._file = ScratchFile(folder)
-        self.objects: dict[ObjectID, Staged] = {}
+        self.objects: dict[ObjectID, StagedObject] = {}
 
     def put(self, identity: ObjectID, kind: int, data: bytes) -> None:
         header = b"" if len(data) <= _LARGEST_FOR_A_PACK else loose_header(kind, len(data))
-        self.objects[identity] = Staged(kind, len(data), self._file.append(deflate([header, data])))
+        self.objects[identity] = StagedObject(kind, len(data), self._file.append(deflate([header, data])))
 
     def compressed(self, identity: ObjectID) -> bytes:
         return self._file.read(self.objects[identity].span)

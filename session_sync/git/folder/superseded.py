@@ -3,7 +3,7 @@
 import re
 
 from session_sync.git.objects import ObjectID
-from session_sync.system.confined_dir import Enclosure
+from session_sync.system.confined_dir import ConfinedDir
 
 PACKS = "objects/pack"
 OURS = "pack-session-sync-"
@@ -15,8 +15,8 @@ _BLOCK_BYTES = 4096
 _MOST_VERSIONS = 2000
 
 
-class Superseded:
-    def __init__(self, folder: Enclosure) -> None:
+class SupersededList:
+    def __init__(self, folder: ConfinedDir) -> None:
         self._folder = folder
         self._lines = _LINE.findall(folder.read(_FILE, 16 << 20) or b"")
 

@@ -10,12 +10,20 @@ from dulwich.objects import ZERO_SHA, Commit
 from dulwich.refs import Ref
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem, TooLarge
+from session_sync.errors.exceptions import MalformedError, TooLargeError, UserError
 from session_sync.git import remote_errors
 from session_sync.git.address import Address
-from session_sync.git.branch import Access, Bases, Branch, Leftovers, first_parents, parse_commit, with_retries
+from session_sync.git.branch import (
+    Bases,
+    Branch,
+    PruneLeftovers,
+    RemoteOptions,
+    first_parent_history,
+    parse_commit,
+    with_retries,
+)
 from session_sync.git.configuration import GitSettings
-from session_sync.git.internals import MOST_CLAIMS, Claims, has_met_a_plain_web_server
+from session_sync.git.internals import MOST_CLAIMS, Claims, is_dumb_http_server
 from session_sync.git.network.mirror import Mirror
 from session_sync.git.network.push import Push, PushConnection
 from session_sync.git.network.transport import Transport
@@ -32,7 +40,7 @@ class _TipUnknown(Exception):
 
 
 class NetworkBranch(Branch):
-    def __init__(self, address: Address, name: str, folder: Path, access: Access, settings: GitSettings) -> None:
+    def __init__(self, address: Address, name: str, folder: Path, access: RemoteOptions, settings: GitSettings) -> None:
         super().__init__(address, name, folder, access)
         self._mirror = Mirror(folder, access.most_bytes)
         self._transport = _transport_for(address)(address, access, settings, folder)
@@ -57,7 +65,7 @@ class NetworkBranch(Branch):
         if known := self._mirror.tip:
             try:
                 self._opened_push = with_retries(lambda: PushConnection(self._transport))
-            except Problem as problem:
+            except UserError as problem:
                 # After any other failure, this login may still be able to read.
                 if problem.code in (Code.REMOTE_UNREACHABLE, Code.REMOTE_STALLED, Code.RATE_LIMITED):
                     raise
@@ -121,7 +129,7 @@ class NetworkBranch(Branch):
             try:
                 return self._download(None, Claims([], None))
             except KeyError:
-                raise remote_errors.garbled(self.address.place, "its pack is incomplete") from None
+                raise remote_errors.bad_response(self.address.place, "its pack is incomplete") from None
 
     def _download(
         self, known: ObjectID | None, claims: Claims, on_news: Callable[[], None] | None = None
@@ -164,7 +172,7 @@ class NetworkBranch(Branch):
                 self._path, wants, claims, take, lambda _: self._transport.still_alive(), **options
             )
             self._check_hash(result.object_format)
-            if has_met_a_plain_web_server(client):
+            if is_dumb_http_server(client):
                 raise remote_errors.missing(self.address.text)
 
         self._exchange(fetch)
@@ -190,9 +198,9 @@ class NetworkBranch(Branch):
     def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         try:
             return self._mirror.load(identity, limit)
-        except TooLarge:
+        except TooLargeError:
             raise
-        except Malformed:
+        except MalformedError:
             raise KeyError(identity) from None
 
     def _store(self, identity: ObjectID, kind: int, data: bytes) -> None:
@@ -202,13 +210,13 @@ class NetworkBranch(Branch):
         if not self._was_cleared:
             self._was_cleared = True
             self._mirror.clear()
-            raise remote_errors.Stale
+            raise remote_errors.StaleBranchError
 
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
         def lease(refs: dict[Ref, ObjectID]) -> dict[Ref, ObjectID]:
             # dulwich itself would overwrite anything. The server checks the old id again under its lock.
             if refs.get(self._ref) not in (expected, new):
-                raise remote_errors.Stale
+                raise remote_errors.StaleBranchError
             return {self._ref: new}
 
         self._new_push().send(lease, objects)
@@ -219,14 +227,14 @@ class NetworkBranch(Branch):
         if count > 1 and self.commit(tip).parents:
             with_retries(lambda: self._deepen(tip, count))
         try:
-            return list(first_parents(tip, count, lambda name: parse_commit(self.load(name)[1])))
+            return list(first_parent_history(tip, count, lambda name: parse_commit(self.load(name)[1])))
         except KeyError:
-            raise remote_errors.Stale from None
+            raise remote_errors.StaleBranchError from None
 
     def _deepen(self, tip: ObjectID, count: int) -> None:
         def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
             if refs.get(self._ref) != tip:
-                raise remote_errors.Stale
+                raise remote_errors.StaleBranchError
             return [tip]
 
         with tempfile.TemporaryFile(dir=self._folder) as pack:
@@ -234,11 +242,11 @@ class NetworkBranch(Branch):
             self._fetch_pack(pack, wants, Claims([tip], tip), lambda: None, **options)
             self._mirror.take_commits(pack.fileno())
 
-    def free_what_was_dropped(self) -> Leftovers:
+    def free_what_was_dropped(self) -> PruneLeftovers:
         """Only the commits that were fetched for the cut are ours to drop."""
         if tip := self._mirror.tip:
             self._sweep(tip)
-        return Leftovers()
+        return PruneLeftovers()
 
 
 def _heads(refs: Mapping[Ref, ObjectID | None]) -> dict[str, ObjectID]:

@@ -13,7 +13,7 @@ from dulwich.client import GitClient, Urllib3HttpGitClient
 from urllib3.util import Url, parse_url
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.git import remote_errors
 from session_sync.git.network.http_errors import (
     connection_problem,
@@ -45,7 +45,7 @@ class HttpTransport(Transport):
 
     def request(self, method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
         if self._is_public_yet:
-            with suppress(Problem):
+            with suppress(UserError):
                 self._is_public_yet()  # Its connection is about to be free.
         answer = self._send(method, url, **options)
         if answer.status == HTTPStatus.OK:
@@ -57,7 +57,7 @@ class HttpTransport(Transport):
         if _origin(reached) != _origin(parse_url(self.address.origin)):
             new = f"{reached.scheme}://{reached.netloc}{(reached.path or '').partition('/info/refs')[0]}"
             message = f"{self.address.place} sends us on to {self.quote(new)}, and the login is not passed on."
-            raise Problem(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
+            raise UserError(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
         # Without a tunnel, a proxy answers in the host's place, with a page where git hosts use plain text.
         proxy = self._proxy if self.address.origin.startswith("http://") else None
         if answer.status == HTTPStatus.FORBIDDEN and proxy and str(proxy.scheme).startswith("http") and not is_text:
@@ -97,7 +97,7 @@ class HttpTransport(Transport):
         except urllib3.exceptions.HTTPError as error:
             raise self._explain(error) from None
         if may_pass(answer.status):
-            raise remote_errors.Offline(self.address.place, f"HTTP status {answer.status}")
+            raise remote_errors.OfflineError(self.address.place, f"HTTP status {answer.status}")
         # A private host may answer with its sign-in page.
         is_git = answer.headers.get("Content-Type", "").startswith("application/x-git-")
         return answer.status == HTTPStatus.OK and is_git
@@ -110,7 +110,7 @@ class HttpTransport(Transport):
         # A host that limits strangers may still serve a login.
         is_signed_in = "authorization" in map(str.lower, options["headers"])
         record = self._folder / ("not-before" if is_signed_in else "not-anonymously-before")
-        if 0 < (wait := (cache.recall(record, float) or 0) - time.time()) <= _LONGEST_WAIT_SECONDS:
+        if 0 < (wait := (cache.load(record, float) or 0) - time.time()) <= _LONGEST_WAIT_SECONDS:
             raise rate_limited(self.address.place, wait)
         answer = self._pool.request(method, url, **options)
         if answer.status == HTTPStatus.TOO_MANY_REQUESTS or (answer.status >= 400 and "Retry-After" in answer.headers):
@@ -118,7 +118,7 @@ class HttpTransport(Transport):
             wait = _USUAL_WAIT_SECONDS
             with suppress(urllib3.exceptions.InvalidHeader):
                 wait = min(urllib3.Retry().get_retry_after(answer) or wait, _LONGEST_WAIT_SECONDS)
-            cache.remember(record, time.time() + wait)
+            cache.save(record, time.time() + wait)
             raise rate_limited(self.address.place, wait)
         return answer
 
@@ -149,7 +149,7 @@ class HttpTransport(Transport):
             timeout=self.access.timeout + LONGEST_UPLOAD_SILENCE + 1,
         )
 
-    def _explain(self, error: Exception) -> Problem:
+    def _explain(self, error: Exception) -> UserError:
         return connection_problem(self.address, error, self._proxy, self.access.timeout)
 
     def _hang_up(self) -> None:

@@ -11,13 +11,13 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.git.address import Address
-from session_sync.git.branch import Access
+from session_sync.git.branch import RemoteOptions
 from session_sync.git.configuration import GitSettings
 from session_sync.git.program import NO_QUESTIONS, ask_git
 from session_sync.system.native import shell
-from session_sync.system.processes import run_unseen
+from session_sync.system.processes import run_captured
 
 _LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
 
@@ -28,11 +28,11 @@ class Login(Struct, frozen=True):
     source: str
 
 
-def login_for(address: Address, url: str, access: Access, settings: GitSettings) -> Login | None:
+def login_for(address: Address, url: str, access: RemoteOptions, settings: GitSettings) -> Login | None:
     user = address.user or settings.value("credential", "username", url)
     if token := access.token():
         if not (token.isascii() and token.isprintable()):
-            raise Problem(Code.SIGN_IN_FAILED, "The token has characters that no token has.", access.token_help)
+            raise UserError(Code.SIGN_IN_FAILED, "The token has characters that no token has.", access.token_help)
         return _kept_secret(address, Login(user or _user_for_token(address, token), token, "the token"))
     if address.password is not None:
         return Login(address.user or "", address.password, "the login in git's insteadOf")
@@ -54,7 +54,7 @@ def _kept_secret(address: Address, login: Login) -> Login:
     """For a login that was not stored for plain HTTP."""
     if address.origin.startswith("http:") and not _LOOPBACK.fullmatch(address.host):
         message = f"{login.source.capitalize()} would travel to {address.place} unencrypted."
-        raise Problem(Code.TOKEN_IN_THE_CLEAR, message, "Use an https:// address.")
+        raise UserError(Code.TOKEN_IN_THE_CLEAR, message, "Use an https:// address.")
     return login
 
 
@@ -105,7 +105,7 @@ def _run_without_git(helper: str, question: str, timeout: float) -> bytes:
     is_a_command = helper.startswith("!") or os.path.isabs(helper)
     command = helper.removeprefix("!") if is_a_command else f"git-credential-{helper}"
     with suppress(OSError):
-        if finished := run_unseen([*shell.as_git_runs_it(command), "get"], timeout, question, **NO_QUESTIONS):
+        if finished := run_captured([*shell.as_git_runs_it(command), "get"], timeout, question, **NO_QUESTIONS):
             return finished.stdout
     return b""
 

@@ -14,7 +14,7 @@ import urllib3
 from urllib3.util import Url, parse_url
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.git.address import Address
 from session_sync.git.configuration import GitSettings
 from session_sync.git.network.http_login import ask_credential_helpers
@@ -49,7 +49,7 @@ def _parse_proxy(text: str) -> Url:
             port = found.port or (443 if scheme == "https" else _USUAL_PROXY_PORT)
             return Url(scheme, unquote(login, errors="surrogateescape") or None, found.host, port)
     remedy = "Write it as http://HOST:PORT or socks5h://HOST:PORT, in http.proxy, HTTPS_PROXY or ALL_PROXY."
-    raise Problem(Code.BAD_NETWORK_SETTING, "The proxy's address is not valid.", remedy)
+    raise UserError(Code.BAD_NETWORK_SETTING, "The proxy's address is not valid.", remedy)
 
 
 def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.PoolManager:
@@ -123,7 +123,7 @@ def _trust(url: str, settings: GitSettings) -> ssl.SSLContext:
             context.load_cert_chain(own, file("sslKey", "GIT_SSL_KEY"), password="")
     except OSError:
         remedy = "Name a PEM file that needs no passphrase, or unset it."
-        raise Problem(Code.BAD_NETWORK_SETTING, f"{what} cannot be read.", remedy) from None
+        raise UserError(Code.BAD_NETWORK_SETTING, f"{what} cannot be read.", remedy) from None
     verifies = (settings.value("http", "sslVerify", url) or "true").lower() not in ("false", "no", "off", "0")
     if not verifies or "GIT_SSL_NO_VERIFY" in os.environ:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

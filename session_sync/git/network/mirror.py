@@ -9,7 +9,7 @@ from dulwich.errors import ApplyDeltaError
 from dulwich.objects import valid_hexsha
 from dulwich.pack import apply_delta
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.git.objects import COMMIT, MAX_OBJECT_BYTES, TYPE_NAMES, ObjectID, check_size, object_id
 from session_sync.git.pack import (
     PackedObject,
@@ -109,7 +109,7 @@ class Mirror:
             try:
                 base = placed[packed.offset - header.base] if isinstance(header.base, int) else header.base
                 # A delta that cannot be applied leaves one file missing, and the rest usable.
-                with suppress(Malformed, ApplyDeltaError):
+                with suppress(MalformedError, ApplyDeltaError):
                     if parse_entry_header(self.entry(base)).kind in kinds:
                         placed[packed.offset] = self._resolve(descriptor, packed, base)
             except KeyError:

@@ -10,10 +10,10 @@ from dulwich.errors import SendPackError
 from dulwich.pack import REF_DELTA, UnpackedObject
 from dulwich.refs import Ref
 
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.git import remote_errors
 from session_sync.git.branch import with_retries
-from session_sync.git.internals import ready_made
+from session_sync.git.internals import precompressed
 from session_sync.git.network.mirror import Mirror
 from session_sync.git.network.transport import Transport
 from session_sync.git.objects import BLOB, ObjectID, make_delta, object_id
@@ -60,7 +60,7 @@ class PushConnection:
     def close(self) -> None:
         """End it without a push, unless one was made."""
         if not self._changes.done():
-            with suppress(Problem):
+            with suppress(UserError):
                 self.send({}, 0, iter(()), 0)
 
     def _converse(self, client: GitClient) -> dict[bytes, str | None]:
@@ -98,17 +98,19 @@ class Push:
         names = list({**objects, **filler})
         try:
             refusal = with_retries(lambda: self._attempt(choose, names, {**filler, **deltas}))
-        except remote_errors.Offline as fault:
+        except remote_errors.OfflineError as fault:
             raise (
-                remote_errors.UploadBroke(self._transport.address.place, fault.cause) if self._uploads > 1 else fault
+                remote_errors.UploadFailedError(self._transport.address.place, fault.cause)
+                if self._uploads > 1
+                else fault
             ) from None
         if refusal == _NOT_UNPACKED and deltas and b"maximum allowed size" not in self._said:
             refusal = with_retries(lambda: self._attempt(choose, names, filler))
         if refusal:
             cause = self._transport.quote(f"{self._said.decode(errors='replace')} ({refusal})")
             if _LOST_RACE.search(refusal):
-                raise remote_errors.Stale(cause)
-            raise remote_errors.PushRejected(self._transport.address.place, cause)
+                raise remote_errors.StaleBranchError(cause)
+            raise remote_errors.PushRejectedError(self._transport.address.place, cause)
 
     def _attempt(
         self, choose: Callable[[Refs], Refs], names: list[ObjectID], ready: dict[ObjectID, bytes]
@@ -127,7 +129,7 @@ class Push:
         self._uploads += 1
         for done, name in enumerate(names):
             self._transport.access.progress("Uploading", done, len(names))
-            yield ready_made(name, self._slices(ready.get(name) or self._mirror.entry(name)))
+            yield precompressed(name, self._slices(ready.get(name) or self._mirror.entry(name)))
 
     def _slices(self, entry: bytes) -> Iterator[bytes]:
         for start in range(0, len(entry), _SLICE_BYTES):
@@ -135,7 +137,7 @@ class Push:
             yield entry[start : start + _SLICE_BYTES]
 
     def _delta(self, identity: ObjectID, base: ObjectID) -> bytes | None:
-        with suppress(KeyError, Malformed):
+        with suppress(KeyError, MalformedError):
             (kind, old), (_, new) = self._mirror.load(base), self._mirror.load(identity)
             if object_id(kind, old) == base and len(delta := make_delta(old, new)) < len(new):
                 return make_entry(REF_DELTA, delta, base)

@@ -11,13 +11,13 @@ from urllib.parse import quote
 from dulwich.client import GitClient, SSHGitClient, SSHVendor
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.git import remote_errors
 from session_sync.git.address import Address
-from session_sync.git.branch import Access
+from session_sync.git.branch import RemoteOptions
 from session_sync.git.configuration import GitSettings
-from session_sync.git.internals import SshLine, is_hang_up, receiving_command
-from session_sync.git.network.ssh_errors import has_met_a_new_host, ssh_problem
+from session_sync.git.internals import SshProcess, is_hang_up, receiving_command
+from session_sync.git.network.ssh_errors import is_unknown_host_key, ssh_problem
 from session_sync.git.network.ssh_sharing import ASKING_SECONDS, SharedLogin, SshSettings
 from session_sync.git.network.transport import Transport
 from session_sync.git.project import web_host_of
@@ -32,25 +32,27 @@ _LEAST_PATIENCE_SECONDS = 1.5
 
 
 class SshTransport(Transport, SSHVendor):
-    _connection: SshLine | None = None
-    _early: SshLine | None = None
+    _connection: SshProcess | None = None
+    _early: SshProcess | None = None
     """A push that was begun before it was needed."""
     _takes_new_hosts = False
 
     def is_public(self) -> bool:
         """A forge serves the same path over HTTPS. Asking takes a connection, so a no holds for a while."""
         address, record = self.address, self._folder / "private-until"
-        if address.user != "git" or (cache.recall(record, float) or 0) > time.time():
+        if address.user != "git" or (cache.load(record, float) or 0) > time.time():
             return False
         from session_sync.git.network.http import HttpTransport
 
         host, path = web_host_of(address.host), quote(f"/{address.path.lstrip('/')}")
         web = Address("http", f"https://{host}{path}", path, host, origin=f"https://{host}")
         # Many servers have no HTTPS at all, so no answer leaves the last one standing.
-        is_public = cache.recall(record, float) == 0
-        with suppress(Problem):
-            is_public = HttpTransport(web, Access(ASKING_SECONDS), self._settings, self._folder / "web").is_public()
-        cache.remember(record, 0.0 if is_public else time.time() + _PRIVATE_FOR_SECONDS)
+        is_public = cache.load(record, float) == 0
+        with suppress(UserError):
+            is_public = HttpTransport(
+                web, RemoteOptions(ASKING_SECONDS), self._settings, self._folder / "web"
+            ).is_public()
+        cache.save(record, 0.0 if is_public else time.time() + _PRIVATE_FOR_SECONDS)
         return is_public
 
     def expect_push(self) -> None:
@@ -72,7 +74,7 @@ class SshTransport(Transport, SSHVendor):
             else:
                 self._connection = self._start(command, protocol_version)
             # A suspend kills a connection without a word. Waiting longer than a new login takes gains nothing.
-            if self._connection.speaks_within(max(cache.recall(record, float) or 0, _LEAST_PATIENCE_SECONDS)):
+            if self._connection.speaks_within(max(cache.load(record, float) or 0, _LEAST_PATIENCE_SECONDS)):
                 return self._connection
             self.still_alive()
             self._hang_up()
@@ -81,10 +83,10 @@ class SshTransport(Transport, SSHVendor):
         started = time.monotonic()
         self._connection = self._start(command, protocol_version)
         if shared and self._connection.speaks_within(self.access.timeout):
-            cache.remember(record, time.monotonic() - started)
+            cache.save(record, time.monotonic() - started)
         return self._connection
 
-    def _start(self, command: bytes, protocol_version: int | None) -> SshLine:
+    def _start(self, command: bytes, protocol_version: int | None) -> SshProcess:
         options = list(self._shared.options) if self._shared else []
         if self._takes_new_hosts:
             options.append("-oStrictHostKeyChecking=accept-new")
@@ -92,9 +94,9 @@ class SshTransport(Transport, SSHVendor):
             options.append("--")
         variables = {"SSH_ASKPASS_REQUIRE": "never", "GIT_PROTOCOL": f"version={protocol_version or 0}"}
         try:
-            return SshLine([*self._ssh, *options, self._login, os.fsdecode(command)], **variables)
+            return SshProcess([*self._ssh, *options, self._login, os.fsdecode(command)], **variables)
         except FileNotFoundError:
-            raise Problem(Code.SSH_MISSING, f"{self._ssh[0]} was not found.", "Install OpenSSH's client.") from None
+            raise UserError(Code.SSH_MISSING, f"{self._ssh[0]} was not found.", "Install OpenSSH's client.") from None
 
     @cached_property
     def _command(self) -> str | None:
@@ -115,7 +117,7 @@ class SshTransport(Transport, SSHVendor):
         words += _OTHER_VARIANTS.get(self._variant, _OPTIONS)
         if self.address.port and self._variant == "simple":
             message = "Git's ssh.variant is simple, and such an ssh takes no port."
-            raise Problem(Code.BAD_NETWORK_SETTING, message, "Leave the port out of the address, or unset that.")
+            raise UserError(Code.BAD_NETWORK_SETTING, message, "Leave the port out of the address, or unset that.")
         if self.address.port:
             words += ["-p" if self._is_openssh else "-P", str(self.address.port)]
         return words
@@ -136,11 +138,11 @@ class SshTransport(Transport, SSHVendor):
     def _client(self) -> GitClient:
         return SSHGitClient(self.address.host, vendor=self)
 
-    def _explain(self, error: Exception) -> Problem:
+    def _explain(self, error: Exception) -> UserError:
         said, configured = self._connection.complaints() if self._connection else "", self._configured.values
-        if has_met_a_new_host(said) and configured.get("stricthostkeychecking") == "ask":
+        if is_unknown_host_key(said) and configured.get("stricthostkeychecking") == "ask":
             self._takes_new_hosts = True
-            return remote_errors.Offline(self.address.place, "its host key is new")  # Which gets it tried again.
+            return remote_errors.OfflineError(self.address.place, "its host key is new")  # Which gets it tried again.
         if configured.keys() & {"proxyjump", "proxycommand"}:
             self._shared = None  # With sharing, ssh silences a jump host. The next try shows what it says.
         # Some forges give their reason in git's own protocol.

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync.system import cache
-from session_sync.system.processes import run_unseen
+from session_sync.system.processes import run_captured
 
 ASKING_SECONDS = 3
 _IDLE_SECONDS = 600
@@ -66,5 +66,5 @@ class SharedLogin(Struct, frozen=True):
 
 def _ask(command: list[str]) -> subprocess.CompletedProcess[bytes] | None:
     with suppress(OSError):
-        return run_unseen(command, ASKING_SECONDS)
+        return run_captured(command, ASKING_SECONDS)
     return None

@@ -16,12 +16,12 @@ from dulwich.client import GitClient
 from dulwich.errors import GitProtocolError
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.git import remote_errors
 from session_sync.git.address import Address
-from session_sync.git.branch import Access
+from session_sync.git.branch import RemoteOptions
 from session_sync.git.configuration import GitSettings
-from session_sync.git.internals import is_choking
+from session_sync.git.internals import is_protocol_error
 from session_sync.security.credentials import credentials_in
 from session_sync.system import cache
 from session_sync.system.threads import in_the_background
@@ -43,7 +43,7 @@ class _Abandoned(Exception):
 class Transport(ABC):
     failures: tuple[type[Exception], ...] = (GitProtocolError, ConnectionError)
 
-    def __init__(self, address: Address, access: Access, settings: GitSettings, cache_folder: Path) -> None:
+    def __init__(self, address: Address, access: RemoteOptions, settings: GitSettings, cache_folder: Path) -> None:
         self.address = address
         self.access = access
         self._settings = settings
@@ -80,7 +80,7 @@ class Transport(ABC):
             for future in done:
                 future.result()
         except Exception as error:
-            if isinstance(error, self.failures) or is_choking(error):
+            if isinstance(error, self.failures) or is_protocol_error(error):
                 raise self._explain(error) from None
             raise
         if allowance > _GIVE_WAY_SECONDS:
@@ -103,13 +103,13 @@ class Transport(ABC):
         if silence < _POLL_SECONDS or not self.access.is_in_the_way():
             return
         # Another sync is waiting, and a new connection may well work where this one hangs.
-        patience = min(cache.recall(self._folder / "patience", float) or _GIVE_WAY_SECONDS, allowance)
+        patience = min(cache.load(self._folder / "patience", float) or _GIVE_WAY_SECONDS, allowance)
         if silence > max(patience, _GIVE_WAY_SECONDS):
             # The line may only be slow, so the next large upload gets more time, and one of them gets through.
             if allowance > _GIVE_WAY_SECONDS:
-                cache.remember(self._folder / "patience", patience * 3)
+                cache.save(self._folder / "patience", patience * 3)
             message = f"{self.address.place} was silent for {silence:.0f} seconds, so this run gave way to a later one."
-            raise Problem(Code.REMOTE_STALLED, message, "That run goes on with the work.")
+            raise UserError(Code.REMOTE_STALLED, message, "That run goes on with the work.")
 
     def quote(self, words: str) -> str:
         """The server's own words, fit to be shown and saved."""
@@ -131,7 +131,7 @@ class Transport(ABC):
     def _client(self) -> GitClient: ...
 
     @abstractmethod
-    def _explain(self, error: Exception) -> Problem: ...
+    def _explain(self, error: Exception) -> UserError: ...
 
     @abstractmethod
     def _hang_up(self) -> None: ...

@@ -19,7 +19,7 @@ _ANSWER_SECONDS = 120
 _POLL_SECONDS = 0.005
 
 
-class Declined(Struct, frozen=True):
+class DeclinedRequest(Struct, frozen=True):
     request: HostRequest
     reason: str
     is_busy: bool = False
@@ -45,13 +45,13 @@ def listening_hosts(home: Path) -> list[Path]:
     return inboxes
 
 
-def ask_hosts(home: Path, requests: list[HostRequest]) -> list[Declined] | None:
+def ask_hosts(home: Path, requests: list[HostRequest]) -> list[DeclinedRequest] | None:
     """What the hosts refused, or None if no companion answered."""
     answers = [answer for inbox in listening_hosts(home) if (answer := _ask(inbox, requests)) is not None]
     return [refusal for answer in answers for refusal in answer] if answers else None
 
 
-def _ask(inbox: Path, requests: list[HostRequest]) -> list[Declined] | None:
+def _ask(inbox: Path, requests: list[HostRequest]) -> list[DeclinedRequest] | None:
     request = inbox / f"{os.urandom(8).hex()}.request"
     answer = request.with_suffix(".answer")
     write_file(request, msgspec.json.encode(requests), durable=False)
@@ -60,7 +60,7 @@ def _ask(inbox: Path, requests: list[HostRequest]) -> list[Declined] | None:
         if text := read_if_present(answer):
             answer.unlink()
             with suppress(ValueError):
-                return msgspec.json.decode(text, type=list[Declined])
+                return msgspec.json.decode(text, type=list[DeclinedRequest])
             break
         if waited > _PICK_UP_SECONDS and request.exists():
             # Another process has the dead host's number. A live host makes its inbox again.

@@ -11,7 +11,7 @@ from pathlib import Path
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.harness.companion.hosts import FOLDER_NAME, ROW_ID
 from session_sync.harness.home.patches import parse_patch, round_trip_yaml
 from session_sync.system.files import read_if_present, write_file
@@ -119,7 +119,7 @@ class PatchFile:
     def _accept(self, text: str, expected: list[object], remedy: str) -> None:
         try:
             parse_patch(self._path, text.encode())
-        except Problem:
+        except UserError:
             raise self._cannot_edit(remedy) from None
         self._read(text)
         if not self._list or list(map(_meaning, self._entries)) != expected:
@@ -131,8 +131,8 @@ class PatchFile:
             return len(self._text[: node.end_mark.index].rstrip())
         return self._end_of(node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1])
 
-    def _cannot_edit(self, remedy: str) -> Problem:
-        return Problem(
+    def _cannot_edit(self, remedy: str) -> UserError:
+        return UserError(
             Code.PATCH_NOT_EDITED, f"{self._path} is laid out in a way that cannot be edited safely.", remedy
         )
 

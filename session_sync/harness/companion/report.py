@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from session_sync.harness.companion.hosts import FOLDER_NAME, listening_hosts
-from session_sync.harness.home.profiles import Start
+from session_sync.harness.home.profiles import ProfileStart
 
 
 class HarnessReport(Struct, frozen=True, rename="camel"):
@@ -16,7 +16,7 @@ class HarnessReport(Struct, frozen=True, rename="camel"):
     event_types: frozenset[str]
 
 
-def report_from(home: Path, start: Start) -> HarnessReport | None:
+def report_from(home: Path, start: ProfileStart) -> HarnessReport | None:
     """Return the report of that start. An older one counts only while a host runs, as it may be another release's."""
     path = home / FOLDER_NAME / "reports" / f"{start.profile.name}.json"
     with suppress(OSError, ValueError):

@@ -16,7 +16,7 @@ from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch, own_program, variables_to_carry
 from session_sync.local.settings import Settings
 from session_sync.system import cache
-from session_sync.system.files import make_private_folder, names_in, read_if_present, stamp, write_file
+from session_sync.system.files import file_stamp, make_private_folder, names_in, read_if_present, write_file
 from session_sync.system.native import disk
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def install_companion(home: Path, folders: Folders, launch: Launch) -> None:
 def repair_companion(home: Path, folders: Folders, settings: Settings) -> None:
     """Bring an installed companion up to this release, unless it works for another set-up that shares this home."""
     config = _config_of(home)
-    if config and os.path.realpath(config.board) != os.path.realpath(folders.board_file):
+    if config and os.path.realpath(config.board) != os.path.realpath(folders.companion_view_file):
         return
     if not _has_current_files(home):
         # The variables stay those of `companion install`, because this run may be the timer's.
@@ -93,9 +93,9 @@ def repair_companion(home: Path, folders: Folders, settings: Settings) -> None:
         _write_files(home, folders, launch)
     # Parsing YAML would slow every run, so it is done only after the file has changed.
     record = folders.cache / "patch-stamp"
-    if cache.recall(record, str) != stamp(home / PATCH_NAME):
+    if cache.load(record, str) != file_stamp(home / PATCH_NAME):
         _patch_with_current_entry(home).save()
-        cache.remember(record, stamp(home / PATCH_NAME))
+        cache.save(record, file_stamp(home / PATCH_NAME))
 
 
 def remove_companion(home: Path) -> bool:
@@ -118,7 +118,7 @@ def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
     config = _Config(
         launch.program,
         launch.environment,
-        disk.path_for_others(folders.board_file),
+        disk.path_for_others(folders.companion_view_file),
         disk.path_for_others(folders.health_file),
         sorted({"session/title", "command/done", "user/message", *ACTS}),
         disk.path_for_others(folders.sharing_file),

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.event_types import KNOWN_TYPES
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import FORMATS
@@ -13,7 +13,7 @@ NAME_THE_RELEASE = (
 )
 
 
-class Abilities(Struct, frozen=True):
+class Capabilities(Struct, frozen=True):
     """What the harness on this machine can read."""
 
     format: int | None
@@ -50,4 +50,4 @@ def refuse_unknown_format(version: int) -> None:
     if version not in FORMATS:
         is_old = version < FORMATS[0]
         remedy = "Continue it once in a current harness, which converts it." if is_old else "Upgrade session-sync."
-        raise Problem(Code.FORMAT, f"It is in session format {version}, which cannot be read here.", remedy)
+        raise UserError(Code.FORMAT, f"It is in session format {version}, which cannot be read here.", remedy)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import zstandard
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.rows import MAX_ROW_BYTES, Rows, batches
 from session_sync.system.native import disk
 
@@ -51,11 +51,11 @@ class LogBytes:
             reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)  # type: ignore[arg-type]
             yield from batches(reader.read)
         except zstandard.ZstdError as error:
-            raise Malformed(f"the compressed data after byte {start} is corrupt") from error
+            raise MalformedError(f"the compressed data after byte {start} is corrupt") from error
 
     def torn_rows(self, start: int) -> Iterator[Rows]:
         """The whole lines in an unfinished last frame, which the harness would recover."""
-        with suppress(Malformed):
+        with suppress(MalformedError):
             yield from self.rows(start, self.status.st_size)
 
     def readable_rows(self) -> Iterator[bytes]:
@@ -63,7 +63,7 @@ class LogBytes:
         mark, start = _MAGIC if self._compressed else b"\n", 0
         data = self.read(0, self.status.st_size)
         while 0 <= start < len(data):
-            with suppress(Malformed):
+            with suppress(MalformedError):
                 if (end := self.span_end(start, 1)) > start:
                     yield from [row for rows in self.rows(start, end) for row in rows]
                     start = end
@@ -80,14 +80,14 @@ class LogBytes:
                 return position + found + 1
             position += SPAN_BYTES
         if position < self.status.st_size and position > start:
-            raise Malformed(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
+            raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         return start + self.read(start, at_least).rfind(b"\n") + 1
 
     def _frames_end(self, start: int, at_least: int) -> int:
         data = self.read(start, at_least + _LONGEST_FRAME_HEADER)
         # Logs have thousands of tiny frames. The last magic number in reach begins one if walking
         # that frame ends on the next magic number or the end of the file; otherwise all are walked.
-        with suppress(Malformed):
+        with suppress(MalformedError):
             last = max(data.rfind(_MAGIC, 0, at_least), 0)
             end = self._walk(data, start, last, last + 1)
             if end > start + last and self.read(end, len(_MAGIC)) in (_MAGIC, b"") and data.startswith(_MAGIC):
@@ -99,7 +99,7 @@ class LogBytes:
         size = self.status.st_size - start
         while end < at_least and end + len(_MAGIC) < size:
             if not data.startswith(_MAGIC, end):
-                raise Malformed(f"there is no zstd frame at byte {start + end}")
+                raise MalformedError(f"there is no zstd frame at byte {start + end}")
             flags = data[end + 4]
             single_segment = flags >> 5 & 1
             position = end + 6 - single_segment + (0, 1, 2, 4)[flags & 3]

@@ -15,7 +15,7 @@ from session_sync.model.records import Title
 from session_sync.security.credentials import Credential
 
 
-class Cut(Struct, frozen=True, array_like=True, gc=False):
+class TurnBoundary(Struct, frozen=True, array_like=True, gc=False):
     """A place where history may end: after a turn, or after a fork's inherited rows."""
 
     events: int
@@ -25,10 +25,10 @@ class Cut(Struct, frozen=True, array_like=True, gc=False):
     """Covers every row before the cut."""
 
 
-START = Cut(0, 0, 0, 0)
+START = TurnBoundary(0, 0, 0, 0)
 
 
-class Facts(Struct, frozen=True, gc=False):
+class SessionFacts(Struct, frozen=True, gc=False):
     """What the rows so far mean to a harness that resumes them."""
 
     cwd: str | None = None
@@ -77,7 +77,7 @@ class Rewrite(Struct, frozen=True):
     is_summary: bool
 
 
-class Whereabouts(Struct, frozen=True):
+class WorkingLocation(Struct, frozen=True):
     """Where the session worked from this row on, by what the model was told. A path that is not known is empty.
 
     Only messages count. The rows that set the directory are rewritten by each machine that receives them.
@@ -89,16 +89,16 @@ class Whereabouts(Struct, frozen=True):
     changed_at: int = -1
     """The last row that changed the directory. Until there is one, the directory is the workspace."""
 
-    def after_harness_named(self, seq: int, directory: str) -> "Whereabouts":
+    def after_harness_named(self, seq: int, directory: str) -> "WorkingLocation":
         workspace = directory if self.changed_at < 0 else self.workspace
-        return Whereabouts(seq, workspace, directory, self.changed_at)
+        return WorkingLocation(seq, workspace, directory, self.changed_at)
 
-    def after_arrival(self, seq: int, workspace: str) -> "Whereabouts":
+    def after_arrival(self, seq: int, workspace: str) -> "WorkingLocation":
         directory = workspace if self.changed_at < 0 else self.directory
-        return Whereabouts(seq, workspace, directory, self.changed_at)
+        return WorkingLocation(seq, workspace, directory, self.changed_at)
 
 
-class Mentions(Struct):
+class References(Struct):
     """Things that rows refer to, each with the seq of the row."""
 
     children: list[tuple[int, str]] = field(default_factory=list)
@@ -106,13 +106,13 @@ class Mentions(Struct):
     titles: list[tuple[int, str]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     deletions: list[Deletion] = field(default_factory=list)
-    folders: list[Whereabouts] = field(default_factory=list)
+    folders: list[WorkingLocation] = field(default_factory=list)
     edits: list[tuple[int, str]] = field(default_factory=list)
     """Each file that a tool wrote, once."""
     rewrites: list[Rewrite] = field(default_factory=list)
 
-    def among(self, seqs: range) -> "Mentions":
-        return Mentions(
+    def among(self, seqs: range) -> "References":
+        return References(
             [item for item in self.children if item[0] in seqs],
             [item for item in self.attachments if item[0] in seqs],
             [item for item in self.titles if item[0] in seqs],
@@ -125,57 +125,59 @@ class Mentions(Struct):
 
 
 class History(Struct, frozen=True):
-    cuts: list[Cut] = field(default_factory=list)
-    facts: Facts = Facts()
-    mentions: Mentions = field(default_factory=Mentions)
+    boundaries: list[TurnBoundary] = field(default_factory=list)
+    facts: SessionFacts = SessionFacts()
+    references: References = field(default_factory=References)
 
     @property
-    def end(self) -> Cut:
-        return self.cuts[-1] if self.cuts else START
+    def end(self) -> TurnBoundary:
+        return self.boundaries[-1] if self.boundaries else START
 
     @property
     def inherited_turns(self) -> int:
-        return self.cut_at_or_before(self.facts.inherited + 1).turns if self.facts.inherited else 0
+        return self.boundary_at_or_before(self.facts.inherited + 1).turns if self.facts.inherited else 0
 
-    def cut_before(self, seq: int) -> Cut:
+    def boundary_before(self, seq: int) -> TurnBoundary:
         """The last cut that leaves row `seq` out. Nothing may be cut from a fork's inherited rows."""
-        cut = self.cut_at_or_before(seq)
-        return START if self.facts.inherited and cut.events <= self.facts.inherited else cut
+        boundary = self.boundary_at_or_before(seq)
+        return START if self.facts.inherited and boundary.events <= self.facts.inherited else boundary
 
-    def cut_at_or_before(self, seq: int) -> Cut:
-        count = bisect_left(self.cuts, seq + 1, key=lambda cut: cut.events)
-        return self.cuts[count - 1] if count else START
+    def boundary_at_or_before(self, seq: int) -> TurnBoundary:
+        count = bisect_left(self.boundaries, seq + 1, key=lambda boundary: boundary.events)
+        return self.boundaries[count - 1] if count else START
 
-    def cut_after(self, seq: int) -> Cut:
+    def boundary_after(self, seq: int) -> TurnBoundary:
         """Return the end of the closed turn that has this row."""
-        return self.cuts[bisect_left(self.cuts, seq + 1, key=lambda cut: cut.events)]
+        return self.boundaries[bisect_left(self.boundaries, seq + 1, key=lambda boundary: boundary.events)]
 
-    def may_leave(self, findings: list[Finding], allowed: Container[str], start: int) -> tuple[Cut, list[Finding]]:
+    def may_leave(
+        self, findings: list[Finding], allowed: Container[str], start: int
+    ) -> tuple[TurnBoundary, list[Finding]]:
         """How far, given that `start` rows already have; and the findings that stand in the way."""
         held = [each for each in findings if each.seq >= start and each.credential.fingerprint not in allowed]
-        return self.cut_before(held[0].seq) if held else self.end, held
+        return self.boundary_before(held[0].seq) if held else self.end, held
 
     def turn_of(self, seq: int) -> int:
-        return self.cut_at_or_before(seq).turns + 1
+        return self.boundary_at_or_before(seq).turns + 1
 
-    def children(self, stop: Cut) -> list[str]:
+    def children(self, stop: TurnBoundary) -> list[str]:
         """The subagents that this session started. Those in inherited rows belong to its source."""
         own = range(self.facts.inherited, stop.events)
-        return list(dict.fromkeys(child for seq, child in self.mentions.children if seq in own))
+        return list(dict.fromkeys(child for seq, child in self.references.children if seq in own))
 
-    def attachments(self, stop: Cut) -> set[Attachment]:
-        return {attachment for seq, attachment in self.mentions.attachments if seq < stop.events}
+    def attachments(self, stop: TurnBoundary) -> set[Attachment]:
+        return {attachment for seq, attachment in self.references.attachments if seq < stop.events}
 
     def continues(self, other: "History") -> bool:
-        return self.identical_cuts(other) == len(other.cuts)
+        return self.identical_boundaries(other) == len(other.boundaries)
 
-    def identical_cuts(self, other: "History") -> int:
+    def identical_boundaries(self, other: "History") -> int:
         """How many leading cuts the two have in common, byte for byte but for the values of settings."""
-        places = range(min(len(self.cuts), len(other.cuts)))
-        return bisect_left(places, True, key=lambda place: self.cuts[place] != other.cuts[place])
+        places = range(min(len(self.boundaries), len(other.boundaries)))
+        return bisect_left(places, True, key=lambda place: self.boundaries[place] != other.boundaries[place])
 
 
-class Act(Struct, frozen=True, array_like=True, gc=False):
+class UserAction(Struct, frozen=True, array_like=True, gc=False):
     """Something that the user did after the last turn, such as compacting, or choosing a model."""
 
     seq: int
@@ -184,27 +186,29 @@ class Act(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Tail(Struct, frozen=True):
-    facts: Facts = Facts()
+    facts: SessionFacts = SessionFacts()
     """As they stand after the last row."""
     rows: int = 0
     digest: int = 0
     open_turn: bool = False
-    mentions: Mentions = field(default_factory=Mentions)
-    acts: tuple[Act, ...] = ()
+    references: References = field(default_factory=References)
+    user_actions: tuple[UserAction, ...] = ()
 
-    def lacks_acts_of(self, other: "Tail") -> bool:
-        return not {each.identity for each in other.acts} <= {each.identity for each in self.acts}
+    def lacks_actions_of(self, other: "Tail") -> bool:
+        return not {each.identity for each in other.user_actions} <= {each.identity for each in self.user_actions}
 
     def may_leave(self, allowed: Container[str]) -> "Tail":
         """With only the acts before any finding or attachment."""
-        stops = [each.seq for each in self.mentions.findings if each.credential.fingerprint not in allowed]
-        stops += [seq for seq, _ in self.mentions.attachments]
-        return replace(self, acts=tuple(act for act in self.acts if all(act.seq < stop for stop in stops)))
+        stops = [each.seq for each in self.references.findings if each.credential.fingerprint not in allowed]
+        stops += [seq for seq, _ in self.references.attachments]
+        return replace(
+            self, user_actions=tuple(act for act in self.user_actions if all(act.seq < stop for stop in stops))
+        )
 
     def children(self) -> list[str]:
         """Converting a log to format 4 lists its subagents after the last turn."""
-        seqs = {act.seq for act in self.acts}
-        return [child for seq, child in self.mentions.children if seq in seqs]
+        seqs = {act.seq for act in self.user_actions}
+        return [child for seq, child in self.references.children if seq in seqs]
 
 
 class Summary(Struct, frozen=True):
@@ -215,7 +219,7 @@ class Summary(Struct, frozen=True):
     """The event types in the log that not every harness knows, and that a harness may not skip."""
 
     @property
-    def end(self) -> Cut:
+    def end(self) -> TurnBoundary:
         return self.history.end
 
     @property
@@ -224,14 +228,14 @@ class Summary(Struct, frozen=True):
 
     def children(self, *, inherited: bool = False) -> list[str]:
         """List its subagents. With `inherited`, a fork also lists those that its source had started."""
-        earlier = [child for _, child in self.history.mentions.children] if inherited else []
+        earlier = [child for _, child in self.history.references.children] if inherited else []
         return list(dict.fromkeys([*earlier, *self.history.children(self.end), *self.tail.children()]))
 
     def deleted_rows(self, elsewhere: Iterable[int] = ()) -> frozenset[int]:
         """Return the deleted rows, and those that repeat them. `elsewhere` were deleted in a related session."""
-        deletions = [*self.history.mentions.deletions, *self.tail.mentions.deletions]
+        deletions = [*self.history.references.deletions, *self.tail.references.deletions]
         deleted = {*elsewhere, *(seq for each in deletions for seq in _rows_in(each.spans))}
-        rewrites = [*self.history.mentions.rewrites, *self.tail.mentions.rewrites] if deleted else []
+        rewrites = [*self.history.references.rewrites, *self.tail.references.rewrites] if deleted else []
         for rewrite in reversed(rewrites):
             if rewrite.seq in deleted and not rewrite.is_summary:
                 deleted.update(_rows_in(rewrite.spans))

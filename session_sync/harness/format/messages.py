@@ -7,7 +7,7 @@ from typing import Any
 
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import Rows, parse
-from session_sync.security.credentials import masked
+from session_sync.security.credentials import mask_secrets
 
 DEEPSEEK = "deepseek-official"
 _SIGNATURE = re.compile(
@@ -15,7 +15,7 @@ _SIGNATURE = re.compile(
 )
 
 
-def spoken(batches: Iterator[Rows]) -> list[int]:
+def conversation_hashes(batches: Iterator[Rows]) -> list[int]:
     """What the user and the model said, and when each turn ended. Converting a log's format changes none of it."""
     said = []
     for event in (parse(row) for rows in batches for row in rows):
@@ -56,8 +56,8 @@ def is_title_deleted(
     log: Summary, rows: Callable[[int, None], Iterator[Rows]], title: str, deleted: frozenset[int]
 ) -> bool:
     """Tell whether the title repeats one that the harness made out of a prompt that has been deleted since."""
-    for seq, earlier in [*log.history.mentions.titles, *log.tail.mentions.titles] if deleted else []:
-        if masked(earlier) in masked(title):
+    for seq, earlier in [*log.history.references.titles, *log.tail.references.titles] if deleted else []:
+        if mask_secrets(earlier) in mask_secrets(title):
             prompts = parse(next(rows(seq, None))[0])["data"].get("messageSeqs") or ()
             if not deleted.isdisjoint(prompts):
                 return True

@@ -36,7 +36,7 @@ class OldTail:
         self._kept = kept
         self._overtaken: set[int] = set()
 
-    def meeting(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+    def pass_through(self, batches: Iterable[Rows]) -> Iterator[Rows]:
         """Passes the new rows through."""
         for rows in batches:
             for new in decode_events(rows) if self._left else ():

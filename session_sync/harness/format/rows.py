@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 
 T = TypeVar("T")
 Rows = list[bytes]
@@ -131,7 +131,7 @@ def decode(line: bytes, kind: type[T]) -> T:
         return msgspec.json.decode(without_lone_surrogates(line), type=kind)
     except (ValueError, RecursionError) as error:
         # A validation error may quote the value, and that could be a secret.
-        raise Malformed("a line is not valid JSON of the expected shape") from error
+        raise MalformedError("a line is not valid JSON of the expected shape") from error
 
 
 def parse(row: bytes) -> dict[str, Any]:
@@ -164,7 +164,7 @@ def has_ranges(event: Event) -> bool:
 def check_ranges(event: Event) -> None:
     ranges = cited_rows(event)
     if not all(0 <= each.start < each.stop <= event.seq for each in ranges) or sum(map(len, ranges)) > event.seq:
-        raise Malformed(f"row {event.seq} refers to rows that do not precede it")
+        raise MalformedError(f"row {event.seq} refers to rows that do not precede it")
 
 
 def replaced_rows(event: Event) -> list[range]:
@@ -196,17 +196,17 @@ def batches(read: Callable[[int], bytes]) -> Iterator[Rows]:
         rows = BytesIO(chunk).readlines()
         rest = b"" if chunk.endswith(b"\n") else rows.pop()
         if len(unfinished) + len(rows[0] if rows else rest) > MAX_ROW_BYTES:
-            raise Malformed(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
+            raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         if rows:
             rows[0] = bytes(unfinished) + rows[0]
             unfinished.clear()
             yield rows
         unfinished += rest
     if unfinished:
-        raise Malformed("it ends in the middle of a row")
+        raise MalformedError("it ends in the middle of a row")
 
 
-def window(source: Iterator[Rows], first_seq: int, start: int, stop: int | None) -> Iterator[Rows]:
+def slice_rows(source: Iterator[Rows], first_seq: int, start: int, stop: int | None) -> Iterator[Rows]:
     """The rows from `start` up to `stop`, out of a stream that begins at `first_seq`."""
     seq = first_seq
     if stop is not None and stop <= start:
@@ -218,4 +218,4 @@ def window(source: Iterator[Rows], first_seq: int, start: int, stop: int | None)
         if stop is not None and seq >= stop:
             return
     if stop is not None:
-        raise Malformed("it is shorter than it was a moment ago")
+        raise MalformedError("it is shorter than it was a moment ago")

@@ -9,20 +9,20 @@ from typing import Any
 import xxhash
 from msgspec.structs import replace
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.event_types import ACTS, BASIC_TYPES, KNOWN_TYPES, MOVED_EVENT
 from session_sync.harness.format.history import (
-    Act,
     Attachment,
-    Cut,
     Deletion,
     Finding,
     History,
-    Mentions,
+    References,
     Rewrite,
     Summary,
     Tail,
-    Whereabouts,
+    TurnBoundary,
+    UserAction,
+    WorkingLocation,
 )
 from session_sync.harness.format.messages import DEEPSEEK, text_of
 from session_sync.harness.format.names import is_usable_id
@@ -73,23 +73,23 @@ class Scanner:
         self._header = known.header
         self._later_types = set(known.later_types)
         self._expand = expand
-        self._cuts = list(history.cuts)
-        self._facts = self._facts_at_cut = history.facts
-        self._mentions = history.mentions.among(range(history.end.events))
+        self._boundaries = list(history.boundaries)
+        self._facts = self._facts_at_boundary = history.facts
+        self._references = history.references.among(range(history.end.events))
         self._digest = xxhash.xxh3_64(seed=history.end.digest)
         self._turns = history.end.turns
         self._open_turn = self._is_compacting = False
-        self._acts: list[Act] = []
-        self._edited = {path for _, path in self._mentions.edits}
+        self._user_actions: list[UserAction] = []
+        self._edited = {path for _, path in self._references.edits}
         self.seq = history.end.events
         self.saw_ranges = False
 
-    def feed(self, rows: Rows, *, may_cut: bool = True) -> None:
+    def feed(self, rows: Rows, *, may_close: bool = True) -> None:
         events = decode_events(rows)
         first = self.seq
         for seq, event in enumerate(events, first):
             if event.seq != seq:
-                raise Malformed(f"row {seq} is numbered {event.seq}")
+                raise MalformedError(f"row {seq} is numbered {event.seq}")
         ranged = [event for event in events if event.source_event_seqs and has_ranges(event)]
         for event in ranged:
             check_ranges(event)
@@ -104,43 +104,43 @@ class Scanner:
                 compared[event.seq - first] = without_value(event)
         for event in folded:
             if not self._fold(event, rows[event.seq - first]):
-                if may_cut and not self._open_turn:
-                    self._note_act(event)
+                if may_close and not self._open_turn:
+                    self._note_user_action(event)
                 continue
-            if not may_cut:
+            if not may_close:
                 self._open_turn = True  # It cannot count as closed, and must not be thrown away.
             else:
                 through = event.seq + 1 - first
                 self._digest.update(b"".join(compared[hashed:through]))
                 hashed = through
-                self._cut(event)
+                self._add_boundary(event)
         self._digest.update(b"".join(compared[hashed:]))
-        note_contents(self._mentions, rows, first)
+        note_contents(self._references, rows, first)
         self.seq += len(rows)
 
     def summary(self) -> Summary:
-        events = self._cuts[-1].events if self._cuts else 0
+        events = self._boundaries[-1].events if self._boundaries else 0
         if not self._header.is_seeded and self._facts.inherited:
-            raise Malformed("it has inherited rows, but its header says that it is no fork")
-        history = History(self._cuts, self._facts_at_cut, self._mentions.among(range(events)))
-        mentions, digest = self._mentions.among(range(events, self.seq)), self._digest.intdigest()
-        tail = Tail(self._facts, self.seq - events, digest, self._open_turn, mentions, tuple(self._acts))
+            raise MalformedError("it has inherited rows, but its header says that it is no fork")
+        history = History(self._boundaries, self._facts_at_boundary, self._references.among(range(events)))
+        references, digest = self._references.among(range(events, self.seq)), self._digest.intdigest()
+        tail = Tail(self._facts, self.seq - events, digest, self._open_turn, references, tuple(self._user_actions))
         return Summary(self._header, history, tail, frozenset(self._later_types))
 
-    def _cut(self, event: Event) -> None:
+    def _add_boundary(self, event: Event) -> None:
         digest = self._digest.intdigest()
-        self._cuts.append(Cut(event.seq + 1, self._turns, event.time, digest))
+        self._boundaries.append(TurnBoundary(event.seq + 1, self._turns, event.time, digest))
         self._digest = xxhash.xxh3_64(seed=digest)
-        self._facts_at_cut, self._acts, self._is_compacting = self._facts, [], False
+        self._facts_at_boundary, self._user_actions, self._is_compacting = self._facts, [], False
 
-    def _note_act(self, event: Event) -> None:
+    def _note_user_action(self, event: Event) -> None:
         if event.type in ("compaction/start", "compaction/end"):
             self._is_compacting = event.type == "compaction/start"
-        is_deletion = any(each.seq == event.seq for each in self._mentions.deletions[-1:])
+        is_deletion = any(each.seq == event.seq for each in self._references.deletions[-1:])
         # Without its last row, the command that did it would seem to be running still.
-        ends_one = event.type == "command/done" and self._acts and self._acts[-1].seq == event.seq - 1
+        ends_one = event.type == "command/done" and self._user_actions and self._user_actions[-1].seq == event.seq - 1
         if (event.type in ACTS or is_deletion or ends_one) and not self._is_compacting:
-            self._acts.append(Act(event.seq, identity_of(event)))
+            self._user_actions.append(UserAction(event.seq, identity_of(event)))
 
     def _fold(self, event: Event, row: bytes) -> bool:
         """Take one event in, and tell whether history may end after it."""
@@ -148,7 +148,7 @@ class Scanner:
         if kind not in BASIC_TYPES and not event.ignorable:
             self._later_types.add(kind)
         if kind == MOVED_EVENT and isinstance(data, Data):
-            self._mentions.folders.append(self._whereabouts.after_arrival(event.seq, str(data.cwd)))
+            self._references.folders.append(self._whereabouts.after_arrival(event.seq, str(data.cwd)))
         if kind not in KNOWN_TYPES:
             return False
         if not isinstance(data, Data):
@@ -175,11 +175,11 @@ class Scanner:
         elif kind == "session/title":
             time = time_after(self._facts.title_time, event.time if event.time < LATEST_TIME // 2 else 0)
             self._facts = replace(self._facts, title=_text(event, data.title), title_seq=event.seq, title_time=time)
-            self._mentions.titles.append((event.seq, data.title))
+            self._references.titles.append((event.seq, data.title))
         elif kind == "subagent/catalog" and data.mode != "external":
             if not is_usable_id(_text(event, data.child_id)):
                 raise _misshapen(event)
-            self._mentions.children.append((event.seq, data.child_id))
+            self._references.children.append((event.seq, data.child_id))
         elif kind in _ROUTES and isinstance(data.provider, str):
             model = str(data.model) if data.provider == DEEPSEEK else self._facts.model
             self._facts = replace(self._facts, provider=data.provider, model=model)
@@ -187,7 +187,7 @@ class Scanner:
             value = _text(event, getattr(data, setting.key))
             self._facts = replace(self._facts, **{setting.fact: value})
             if setting.fact == "cwd":
-                self._mentions.folders.append(replace(self._whereabouts, seq=event.seq, changed_at=event.seq))
+                self._references.folders.append(replace(self._whereabouts, seq=event.seq, changed_at=event.seq))
         return False
 
     def _fold_message(self, event: Event, message: object, row: bytes) -> None:
@@ -211,21 +211,21 @@ class Scanner:
             quoted = _IN_THE_CONTEXT.findall(_text_in(parse(row)["data"]))
             self._note_directory(event, [decode(each.encode(), str) for each in quoted[:1]])
         elif kind == NOTICE_SOURCE and (named := _IN_OUR_NOTICE.search(_text_in(parse(row)["data"]))):
-            self._mentions.folders.append(self._whereabouts.after_arrival(event.seq, named[1]))
+            self._references.folders.append(self._whereabouts.after_arrival(event.seq, named[1]))
 
     @property
-    def _whereabouts(self) -> Whereabouts:
-        return self._mentions.folders[-1] if self._mentions.folders else Whereabouts()
+    def _whereabouts(self) -> WorkingLocation:
+        return self._references.folders[-1] if self._references.folders else WorkingLocation()
 
     def _note_directory(self, event: Event, named: list[str]) -> None:
         if named and named[0] != self._whereabouts.directory:
-            self._mentions.folders.append(self._whereabouts.after_harness_named(event.seq, named[0]))
+            self._references.folders.append(self._whereabouts.after_harness_named(event.seq, named[0]))
 
     def _note_edits(self, event: Event, note: FileNote) -> None:
         for path in note.edited_paths():
             if path not in self._edited:
                 self._edited.add(path)
-                self._mentions.edits.append((event.seq, path))
+                self._references.edits.append((event.seq, path))
 
     def _fold_replacement(self, event: Event, kind: str) -> None:
         """Note a row that takes the place of others. That deletes them, unless the harness is only saving room."""
@@ -235,10 +235,10 @@ class Scanner:
             self._facts = replace(self._facts, is_pruning=False)
         if is_shortened or kind == COMPACTION:
             spans = [(each.start, each.stop) for each in cited_rows(event)]
-            self._mentions.rewrites.append(Rewrite(event.seq, spans, is_summary=not is_shortened))
+            self._references.rewrites.append(Rewrite(event.seq, spans, is_summary=not is_shortened))
         else:
             spans = [(each.start, each.stop) for each in replaced_rows(event)]
-            self._mentions.deletions.append(Deletion(event.seq, spans))
+            self._references.deletions.append(Deletion(event.seq, spans))
 
     def _fold_splice(self, event: Event, data: Data) -> None:
         queue = _QUEUES.get(_text(event, data.target))
@@ -247,18 +247,18 @@ class Scanner:
             raise _misshapen(event)
         length = getattr(self._facts, queue)
         if min(start, removed) < 0 or start + removed > length:
-            raise Malformed(f"row {event.seq} takes input from a queue that does not hold it")
+            raise MalformedError(f"row {event.seq} takes input from a queue that does not hold it")
         self._facts = replace(self._facts, **{queue: length - removed + len(data.inserted)})
 
 
-def note_contents(mentions: Mentions, rows: Rows, first: int) -> None:
+def note_contents(references: References, rows: Rows, first: int) -> None:
     """Add the attachments and the secrets in these rows, of which the first has that number."""
     data = b"".join(rows)
     offsets = [match.start() for match in re.finditer(_ATTACHMENT_KEY, data)] if _ATTACHMENT_KEY in data else []
     ends = list(accumulate(map(len, rows))) if offsets else []
     for at in sorted({bisect_right(ends, offset) for offset in offsets}):
-        mentions.attachments += [(first + at, each) for each in attachments_in(parse(rows[at]))]
-    mentions.findings += [Finding(first + line, credential) for line, credential in find_credentials(data)]
+        references.attachments += [(first + at, each) for each in attachments_in(parse(rows[at]))]
+    references.findings += [Finding(first + line, credential) for line, credential in find_credentials(data)]
 
 
 def identity_of(event: Event) -> int:
@@ -285,7 +285,7 @@ def attachment_of(block: dict[str, Any]) -> Attachment:
     identity = re.fullmatch(r"sha256:([0-9a-f]{64})", str(reference.get("attachmentId")))
     name = str(reference.get("name", "file")) if block["type"] == "file" else None
     if not identity or (name is not None and not _is_plain_name(name)):
-        raise Malformed("an attachment has an id or a name that is not allowed")
+        raise MalformedError("an attachment has an id or a name that is not allowed")
     return Attachment(identity[1], name)
 
 
@@ -303,5 +303,5 @@ def _text(event: Event, value: object) -> str:
     return value
 
 
-def _misshapen(event: Event) -> Malformed:
-    return Malformed(f"row {event.seq} is not a well-formed {event.type}")
+def _misshapen(event: Event) -> MalformedError:
+    return MalformedError(f"row {event.seq} is not a well-formed {event.type}")

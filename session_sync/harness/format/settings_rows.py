@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.harness.format.history import Facts, Summary
+from session_sync.harness.format.history import SessionFacts, Summary
 from session_sync.harness.format.rows import Event, Rows, decode_events, encode_line, parse
 
 READ_ONLY = "read-only"
@@ -32,7 +32,7 @@ SETTINGS = {
     "sandbox/mode": Setting("mode", "sandbox"),
     "approval/policy": Setting("policy", "approval"),
 }
-UNKNOWN = Facts("?", "?", "?", "?")
+UNKNOWN = SessionFacts("?", "?", "?", "?")
 """For rows whose settings were not looked at. It makes an arrival state them all again."""
 
 
@@ -60,12 +60,12 @@ def usual_approval(*, subagent: bool) -> str:
     return "never" if subagent else "ask"
 
 
-class Lowering:
+class PermissionLimiter:
     """Brings foreign rows down to what a new session in this folder would get."""
 
-    def __init__(self, cwd: str, ceiling: Callable[[], str], *, subagent: bool) -> None:
+    def __init__(self, cwd: str, max_sandbox_mode: Callable[[], str], *, subagent: bool) -> None:
         self._cwd = cwd
-        self._ceiling = ceiling
+        self._max_sandbox_mode = max_sandbox_mode
         self._subagent = subagent
         self._written: list[tuple[int, str, str]] = []
 
@@ -76,10 +76,10 @@ class Lowering:
                 lowered[at] = self._lowered(rows[at])
             yield lowered
 
-    def summary(self, foreign: Summary, kept: Facts) -> Summary:
+    def summary(self, foreign: Summary, kept: SessionFacts) -> Summary:
         """Of the log as it was written: local rows that amount to `kept`, then the lowered ones."""
 
-        def settled(facts: Facts, stop: int) -> Facts:
+        def settled(facts: SessionFacts, stop: int) -> SessionFacts:
             values = {each.fact: getattr(kept, each.fact) for each in SETTINGS.values()}
             return replace(facts, **values | {fact: value for seq, fact, value in self._written if seq < stop})
 
@@ -96,7 +96,7 @@ class Lowering:
         elif setting.fact == "approval":
             wanted = usual_approval(subagent=self._subagent)
         else:
-            wanted = READ_ONLY if value == READ_ONLY else self._ceiling()
+            wanted = READ_ONLY if value == READ_ONLY else self._max_sandbox_mode()
         self._written.append((event["seq"], setting.fact, wanted))
         return row if wanted == value else encode_line(event | {"data": event["data"] | {setting.key: wanted}})
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from session_sync.harness.format.event_types import MOVED_EVENT
-from session_sync.harness.format.history import Facts, Summary
+from session_sync.harness.format.history import SessionFacts, Summary
 from session_sync.harness.format.rows import Header, Rows, event_row
-from session_sync.harness.format.settings_rows import READ_ONLY, Lowering, usual_approval
+from session_sync.harness.format.settings_rows import READ_ONLY, PermissionLimiter, usual_approval
 from session_sync.harness.format.sources import NOTICE_SOURCE
 from session_sync.model.records import Title
 from session_sync.system.clock import now_ms
@@ -20,25 +20,27 @@ class Notice(Struct, frozen=True):
     text: str
 
 
-class Arrival(Struct, frozen=True):
+class ImportSettings(Struct, frozen=True):
     """What a session should be like on this machine once foreign rows are in it."""
 
     cwd: str
-    ceiling: Callable[[], str]
+    max_sandbox_mode: Callable[[], str]
     """The highest sandbox mode that foreign rows may set. Finding it out has a cost, so it is asked for late."""
     title: Title = Title()
     notice: Notice | None = None
-    before: Facts = Facts()
+    before: SessionFacts = SessionFacts()
     """The session as it was here, if it was."""
 
-    def lowering(self, header: Header) -> Lowering:
-        def ceiling() -> str:
-            return READ_ONLY if self.before.sandbox == READ_ONLY else self.ceiling()
+    def limiter(self, header: Header) -> PermissionLimiter:
+        def max_sandbox_mode() -> str:
+            return READ_ONLY if self.before.sandbox == READ_ONLY else self.max_sandbox_mode()
 
-        return Lowering(self.cwd, ceiling, subagent=header.is_subagent)
+        return PermissionLimiter(self.cwd, max_sandbox_mode, subagent=header.is_subagent)
 
 
-def machine_switch(cwd: str, host: str = "", differences: Sequence[str] = (), *, knows_files: bool = False) -> Notice:
+def machine_switch_notice(
+    cwd: str, host: str = "", differences: Sequence[str] = (), *, knows_files: bool = False
+) -> Notice:
     source = f"another computer, {json.dumps(host, ensure_ascii=False)}" if host else "another computer"
     unknown = "Its files did not come with it, and paths in earlier messages may not exist here, so check them first."
     lines = [
@@ -50,7 +52,7 @@ def machine_switch(cwd: str, host: str = "", differences: Sequence[str] = (), *,
     return Notice("Machine switched", "\n".join(lines))
 
 
-def arrival_rows(incoming: Summary, arrival: Arrival) -> Rows:
+def arrival_rows(incoming: Summary, arrival: ImportSettings) -> Rows:
     """The rows to put after the last row of `incoming`, whose settings have been lowered."""
     facts = incoming.tail.facts
     events: list[tuple[str, dict[str, object]]] = []
@@ -90,9 +92,11 @@ def title_row(seq: int, title: Title) -> bytes:
     return event_row("session/title", seq, title.time, data)
 
 
-def _permission_events(incoming: Facts, arrival: Arrival, *, subagent: bool) -> list[tuple[str, dict[str, object]]]:
+def _permission_events(
+    incoming: SessionFacts, arrival: ImportSettings, *, subagent: bool
+) -> list[tuple[str, dict[str, object]]]:
     before = arrival.before
-    sandbox = before.sandbox or (READ_ONLY if incoming.sandbox == READ_ONLY else arrival.ceiling())
+    sandbox = before.sandbox or (READ_ONLY if incoming.sandbox == READ_ONLY else arrival.max_sandbox_mode())
     approval = before.approval or usual_approval(subagent=subagent)
     source = {"source": "delegation"} if subagent else {}
     wanted = [

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from session_sync.errors.exceptions import Malformed, UnusableName
+from session_sync.errors.exceptions import MalformedError, UnusableNameError
 from session_sync.harness.format.history import Attachment
 from session_sync.security.credentials import Credential, find_credentials
 from session_sync.system.files import make_private_folder, write_file
@@ -26,8 +26,8 @@ class Attachments:
         if attachment.name is None:
             return self._object(attachment, "objects")
         if disk.is_reserved(attachment.name):
-            raise UnusableName(f'its attachment "{attachment.name}" cannot be the name of a file on this system')
-        return Path(disk.reachable(self._object(attachment, "files") / attachment.name))
+            raise UnusableNameError(f'its attachment "{attachment.name}" cannot be the name of a file on this system')
+        return Path(disk.long_path(self._object(attachment, "files") / attachment.name))
 
     def has(self, attachment: Attachment) -> bool:
         return self.path(attachment).is_file()
@@ -54,7 +54,7 @@ class Attachments:
         return [found for _, found in find_credentials(self.path(attachment).read_bytes())]
 
     def _object(self, attachment: Attachment, store: str) -> Path:
-        return Path(disk.reachable(self._root / store / attachment.sha256[:2] / attachment.sha256))
+        return Path(disk.long_path(self._root / store / attachment.sha256[:2] / attachment.sha256))
 
 
 def image_type(data: bytes) -> str | None:
@@ -64,5 +64,5 @@ def image_type(data: bytes) -> str | None:
 
 def _verified(attachment: Attachment, data: bytes) -> bytes:
     if hashlib.sha256(data).hexdigest() != attachment.sha256:
-        raise Malformed(f"attachment {attachment.sha256[:12]} does not match its hash")
+        raise MalformedError(f"attachment {attachment.sha256[:12]} does not match its hash")
     return data

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from session_sync.errors.exceptions import DamagedLog, UnusableName
+from session_sync.errors.exceptions import DamagedLogError, UnusableNameError
 from session_sync.harness.format.names import escape, project_key, unescape
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.attachments import Attachments
 from session_sync.harness.home.patches import patch_files
 from session_sync.harness.home.stores import Stores
-from session_sync.harness.home.web_host import as_harnesses_spell, check_that_locks_show
-from session_sync.system.files import names_in, stamp
-from session_sync.system.locks import LockHeld, locked_as_the_harness_does
+from session_sync.harness.home.web_host import paths_used_by_harnesses, require_visible_locks
+from session_sync.system.files import file_stamp, names_in
+from session_sync.system.locks import LockHeldError, locked_as_the_harness_does
 from session_sync.system.native import disk
 
 _LOG_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(\.zstd)?")
@@ -40,16 +40,16 @@ class LogFile(Struct, frozen=True):
         return LogFile(self.folder, self.format + 1, self.compressed).path
 
     def lock(self) -> AbstractContextManager[None]:
-        """Take the harness's write lease, or raise `LockHeld`. Hold it briefly: it fails resumes."""
-        check_that_locks_show()
+        """Take the harness's write lease, or raise `LockHeldError`. Hold it briefly: it fails resumes."""
+        require_visible_locks()
         path = Path(self.folder, "session.lock")
-        return locked_as_the_harness_does(path, *as_harnesses_spell(path))
+        return locked_as_the_harness_does(path, *paths_used_by_harnesses(path))
 
     def is_locked(self) -> bool:
         try:
             with self.lock():
                 return False
-        except LockHeld:
+        except LockHeldError:
             return True
 
 
@@ -92,7 +92,7 @@ class Home:
         """The session's newest generation, which is the only one that the harness uses."""
         logs = [log for log in map(newest_log, self.folders_of(session_id)) if log]
         if len(logs) > 1:
-            raise DamagedLog(f"it is stored twice, in {logs[0].folder} and in {logs[1].folder}")
+            raise DamagedLogError(f"it is stored twice, in {logs[0].folder} and in {logs[1].folder}")
         return logs[0] if logs else None
 
     def check_readable(self, paths: Iterable[str]) -> None:
@@ -122,10 +122,12 @@ class Home:
         """Where a new log goes. One that lies elsewhere breaks the harness's whole session list."""
         project, name = os.path.join(self.sessions_root, project_key(cwd)), escape(session_id)
         if disk.is_reserved(name):
-            raise UnusableName(f'"{session_id}" cannot be the name of a folder on this system')
+            raise UnusableNameError(f'"{session_id}" cannot be the name of a folder on this system')
         if disk.IGNORES_CASE:
             if (twin := self._names_in_any_case.setdefault(name.lower(), name)) != name:
-                raise UnusableName(f'its id differs only in case from "{unescape(twin)}", and this system ignores case')
+                raise UnusableNameError(
+                    f'its id differs only in case from "{unescape(twin)}", and this system ignores case'
+                )
             # Folders that differ only in case are one, under its first spelling.
             project = next(
                 (each for each in self._projects_by_name.get(name, ()) if each.lower() == project.lower()), project
@@ -166,11 +168,11 @@ class Home:
     @cached_property
     def _projects_by_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        self.root_stamp = stamp(self.sessions_root)
+        self.root_stamp = file_stamp(self.sessions_root)
         for key in names_in(self.sessions_root):
             if not key.startswith("."):
                 project = os.path.join(self.sessions_root, key)
-                self.listed_stamps[project] = stamp(project)
+                self.listed_stamps[project] = file_stamp(project)
                 try:
                     for name in names_in(project):
                         found.setdefault(name, []).append(project)
@@ -194,5 +196,5 @@ def _if_readable(folder: str) -> LogFile | None:
 
 def _modified(path: str) -> int:
     with suppress(OSError):
-        return os.stat(disk.reachable(path)).st_mtime_ns
+        return os.stat(disk.long_path(path)).st_mtime_ns
     return 0

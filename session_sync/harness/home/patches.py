@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.system.files import names_in, read_if_present
 
 if TYPE_CHECKING:
@@ -59,5 +59,5 @@ def round_trip_yaml() -> "YAML":
     return YAML(typ="rt")
 
 
-def _unreadable(path: Path, fault: str) -> Problem:
-    return Problem(Code.PATCH_UNREADABLE, f"{path} {fault}.", "Correct it; the harness cannot load it either.")
+def _unreadable(path: Path, fault: str) -> UserError:
+    return UserError(Code.PATCH_UNREADABLE, f"{path} {fault}.", "Correct it; the harness cannot load it either.")

@@ -10,7 +10,7 @@ from session_sync.system.files import names_in
 WITHOUT_WEB_INTERFACE = {"sdk", "sdk-minimal", "headless", "acp", "share"}
 
 
-class Start(Struct, frozen=True):
+class ProfileStart(Struct, frozen=True):
     """The last time that the harness started in one profile."""
 
     profile: Path
@@ -21,16 +21,16 @@ class Start(Struct, frozen=True):
         return self.profile.name not in WITHOUT_WEB_INTERFACE
 
 
-def starts_in(home: Path) -> list[Start]:
+def starts_in(home: Path) -> list[ProfileStart]:
     """Return each profile's last start. Every release writes the profile's `cordis.yml` again when it starts."""
     starts = []
     for name in names_in(home / "profiles"):
         profile = home / "profiles" / name
         with suppress(OSError):
-            starts.append(Start(profile, (profile / "cordis.yml").stat().st_mtime))
+            starts.append(ProfileStart(profile, (profile / "cordis.yml").stat().st_mtime))
     return starts
 
 
-def last_start(home: Path) -> Start | None:
+def last_start(home: Path) -> ProfileStart | None:
     """Return the last start of a web interface on this home or, if there was none, of any profile."""
     return max(starts_in(home), key=lambda start: (start.has_web_interface, start.time), default=None)

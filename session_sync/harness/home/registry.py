@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.rows import decode, parse
 from session_sync.harness.home.home import Home
 from session_sync.system import clock
@@ -77,8 +77,8 @@ def read_registry(home: Home) -> Registry | None:
         if not (document.globals and document.globals.initialized):
             return None
         workspaces = [document.tables.workspaces[key] for key in document.globals.workspace_ids]
-    except (Malformed, KeyError):
-        raise Problem(
+    except (MalformedError, KeyError):
+        raise UserError(
             Code.REGISTRY_UNREADABLE,
             f"The harness's workspace list, {home.stores.registry}, is damaged or from a newer release.",
             "Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored.",

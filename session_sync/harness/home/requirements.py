@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.rows import decode
 from session_sync.harness.home.home import Home
 from session_sync.harness.home.patches import PATCH_NAME, patch_files
@@ -36,7 +36,7 @@ def knows(home: Home, name: str) -> bool:
 
 
 def reminders_of(home: Home, session_id: str) -> int:
-    with suppress(Malformed, KeyError):
+    with suppress(MalformedError, KeyError):
         if data := read_if_present(home.stores.storages / "schedule.json"):
             tasks = decode(data, _ReminderFile).tables["tasks"].values()
             return sum(each.session_id == session_id and each.status == "active" for each in tasks)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.harness.home.patches import patch_files, settings_of
 from session_sync.system.files import names_in
 
@@ -29,7 +29,7 @@ class Stores:
     def sessions(self) -> Path:
         if root := self._chosen_root or self._roots[self._profile]:
             return root
-        raise Problem(
+        raise UserError(
             Code.SESSIONS_ROOT_UNKNOWN,
             f"A patch file in {self._home} moves the harness's sessions to a place that only the harness can work out.",
             "Name that folder: session-sync config set sessions_root PATH",

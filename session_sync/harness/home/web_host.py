@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from session_sync.errors.exceptions import LocksUnseen
+from session_sync.errors.exceptions import LocksNotVisibleError
 from session_sync.harness.home.known_homes import app_homes
 from session_sync.harness.home.profiles import WITHOUT_WEB_INTERFACE, starts_in
 from session_sync.system.native import IS_WINDOWS, shell
@@ -87,12 +87,12 @@ def _runs_javascript(program: str) -> bool:
         return any(content.find(mark) >= 0 for mark in _MARKS_OF_NODE)
 
 
-def check_that_locks_show() -> None:
+def require_visible_locks() -> None:
     if cause := _why_locks_do_not_show(_this_moment()):
-        raise LocksUnseen(cause)
+        raise LocksNotVisibleError(cause)
 
 
-def as_harnesses_spell(path: Path) -> list[Path]:
+def paths_used_by_harnesses(path: Path) -> list[Path]:
     """On Windows a lock is named after its path, and a harness may reach the home by a link or another drive."""
     homes = _running_homes(_this_moment()) if IS_WINDOWS else []
     real = Path(path.parents[2].resolve(), *path.parts[-3:]) if homes else path

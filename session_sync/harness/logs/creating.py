@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from session_sync.errors.exceptions import Malformed
-from session_sync.harness.format.history import Facts, Summary
+from session_sync.errors.exceptions import MalformedError
+from session_sync.harness.format.history import SessionFacts, Summary
 from session_sync.harness.format.rows import Header, Rows
 from session_sync.harness.format.scanner import Scanner
-from session_sync.harness.format.tail import Arrival, arrival_rows
+from session_sync.harness.format.tail import ImportSettings, arrival_rows
 from session_sync.harness.logs.log import Log, Logs
 from session_sync.harness.logs.title_record import write_title_record
 from session_sync.harness.logs.windows_home import refuse_windows_home
@@ -15,9 +15,9 @@ from session_sync.harness.logs.writer import LogWriter, writing
 from session_sync.system.native import disk
 
 
-def create_session(logs: Logs, header: Header, batches: Iterable[Rows], arrival: Arrival) -> Log:
+def create_session(logs: Logs, header: Header, batches: Iterable[Rows], arrival: ImportSettings) -> Log:
     """The rows are checked and lowered on their way in, and followed by the tail that makes them safe here."""
-    scanner, lowering = Scanner(Summary(header)), arrival.lowering(header)
+    scanner, limiter = Scanner(Summary(header)), arrival.limiter(header)
 
     def checked() -> Iterator[Rows]:
         for rows in batches:
@@ -25,10 +25,10 @@ def create_session(logs: Logs, header: Header, batches: Iterable[Rows], arrival:
             yield rows
 
     def fill(writer: LogWriter) -> None:
-        writer.append(lowering.rows(checked()))
-        summary = writer.summary = lowering.summary(scanner.summary(), Facts())
+        writer.append(limiter.rows(checked()))
+        summary = writer.summary = limiter.summary(scanner.summary(), SessionFacts())
         if summary.tail.open_turn:
-            raise Malformed("it ends in the middle of a turn")
+            raise MalformedError("it ends in the middle of a turn")
         writer.append([arrival_rows(summary, arrival)])
 
     return write_new_session(logs, header, arrival.cwd, fill)

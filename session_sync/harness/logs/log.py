@@ -9,15 +9,15 @@ import xxhash
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import DamagedLog, Fault, Malformed
+from session_sync.errors.exceptions import DamagedLogError, MalformedError, RecoverableError
 from session_sync.harness.format.frames import LogBytes
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.names import escape
-from session_sync.harness.format.rows import Header, Rows, decode, expand_ranges, window
+from session_sync.harness.format.rows import Header, Rows, decode, expand_ranges, slice_rows
 from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.home.home import Home, LogFile
 from session_sync.system import cache
-from session_sync.system.files import stamp, stamp_of
+from session_sync.system.files import file_stamp, file_stamp_of
 from session_sync.system.native import disk
 from session_sync.system.threads import in_parallel
 
@@ -25,7 +25,7 @@ _PROOF_BYTES = 4096
 _BLOCK_BYTES = 2 << 20
 
 
-class LogChanged(Fault):
+class LogChangedError(RecoverableError):
     """The file was replaced or rewritten between the look at it and its use."""
 
     code, wording = Code.IN_USE, "The session changed while it was being read."
@@ -80,7 +80,7 @@ class Log(Struct, frozen=True):
     summary: Summary
     checkpoints: list[Checkpoint]
     position: Position
-    stamp: str = ""
+    file_stamp: str = ""
     has_ranges: bool = False
     checksums: tuple[int, ...] = ()
     """Of each block of the file, as far as it was read."""
@@ -90,7 +90,7 @@ class Log(Struct, frozen=True):
         with self.reopen() as source:
             checkpoint = self.checkpoint_before(start)
             stored = self._stored_rows(source, checkpoint, with_torn=stop is None)
-            for rows in window(stored, checkpoint.seq, start, stop):
+            for rows in slice_rows(stored, checkpoint.seq, start, stop):
                 yield expand_ranges(rows) if self.has_ranges else rows
 
     def checkpoint_before(self, seq: int) -> Checkpoint:
@@ -100,12 +100,12 @@ class Log(Struct, frozen=True):
     def reopen(self) -> Iterator[LogBytes]:
         with open_log(self.file) as source:
             if not self.position.holds_in(source):
-                raise LogChanged
+                raise LogChangedError
             yield source
 
     def _stored_rows(self, source: LogBytes, start: Checkpoint, *, with_torn: bool) -> Iterator[Rows]:
         yield from source.rows(start.offset, self.position.offset)
-        if with_torn and stamp_of(source.status) == self.stamp:
+        if with_torn and file_stamp_of(source.status) == self.file_stamp:
             yield from source.torn_rows(self.position.offset)
 
 
@@ -122,8 +122,8 @@ class Logs:
         return self.read(file) if file else None
 
     def read(self, file: LogFile) -> Log:
-        known = self._known.get(file.path) or cache.recall(self._cache_file(file), Log)
-        if known and known.stamp == stamp(file.path):
+        known = self._known.get(file.path) or cache.load(self._cache_file(file), Log)
+        if known and known.file_stamp == file_stamp(file.path):
             self._known[file.path] = known
             return known
         return self.continue_from(known if known and _has_only_grown(known) else None, file)
@@ -136,7 +136,7 @@ class Logs:
                 known = Log(file, cwd, empty, [Checkpoint(offset, 0)], Position.at(source, offset))
             log = self._read_on(known, source)
         self._known[file.path] = log
-        cache.remember(self._cache_file(file), log)
+        cache.save(self._cache_file(file), log)
         return log
 
     def _read_on(self, known: Log, source: LogBytes) -> Log:
@@ -155,14 +155,14 @@ class Logs:
             offset = end
         for rows in source.torn_rows(offset):
             # The harness may still be writing this frame, and takes it back if the write fails.
-            scanner.feed(rows, may_cut=False)
+            scanner.feed(rows, may_close=False)
         return Log(
             known.file,
             known.cwd,
             scanner.summary(),
             checkpoints,
             Position.at(source, offset),
-            stamp_of(source.status),
+            file_stamp_of(source.status),
             known.has_ranges or scanner.saw_ranges,
             (*known.checksums[:-1], *_checksums(source, len(known.checksums[:-1]), offset)),
         )
@@ -173,11 +173,11 @@ class Logs:
 
 @contextmanager
 def open_log(file: LogFile) -> Iterator[LogBytes]:
-    with disk.patiently(lambda: open(disk.reachable(file.path), "rb", buffering=0)) as stream:
+    with disk.retry_if_in_use(lambda: open(disk.long_path(file.path), "rb", buffering=0)) as stream:
         try:
             yield LogBytes(stream.fileno(), compressed=file.compressed)
-        except Malformed as fault:
-            raise DamagedLog(fault) from None
+        except MalformedError as fault:
+            raise DamagedLogError(fault) from None
 
 
 def _has_only_grown(known: Log) -> bool:
@@ -202,8 +202,8 @@ def read_header(source: LogBytes, file: LogFile) -> tuple[Header, str, int]:
     end = source.span_end(0, at_least=1)
     lines = next(source.rows(0, end), [])
     if len(lines) != 1:
-        raise Malformed("it does not begin with a header")
+        raise MalformedError("it does not begin with a header")
     header = decode(lines[0], Header)
     if header.version != file.format or escape(header.id) != Path(file.folder).name:
-        raise Malformed("its header does not match its file name")
+        raise MalformedError("its header does not match its file name")
     return header, decode(lines[0], _Folder).cwd, end

@@ -51,7 +51,7 @@ def finish_moves(home: Home) -> None:
             make_private_folder(project)
             with suppress(OSError):  # An import that was killed may have left a folder without a log.
                 if not newest_log(str(project / name)):
-                    shutil.rmtree(disk.reachable(project / name))
+                    shutil.rmtree(disk.long_path(project / name))
             disk.replace(folder, project / name)
             disk.flush_folder(project)
     with suppress(OSError):

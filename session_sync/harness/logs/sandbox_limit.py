@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.rows import Data, decode_events
 from session_sync.harness.format.settings_rows import READ_ONLY, WORKSPACE_WRITE
 from session_sync.harness.home.home import Home
@@ -17,7 +17,7 @@ _CANDIDATES = 10
 _FIRST_ROWS = 5
 
 
-def permission_ceiling(home: Home) -> str:
+def max_sandbox_mode_in(home: Home) -> str:
     newest = max(islice(_own_sessions(home), _CANDIDATES), default=(0, WORKSPACE_WRITE))
     return (
         READ_ONLY if newest[1] == READ_ONLY or any(READ_ONLY in mode for mode in _settings(home)) else WORKSPACE_WRITE
@@ -37,7 +37,7 @@ def _settings(home: Home) -> Iterator[str]:
 def _own_sessions(home: Home) -> Iterator[tuple[int, str]]:
     """When each session that the harness began here was made, and the mode that it was given."""
     for file in home.newest_first():
-        with suppress(Malformed, OSError), open_log(file) as source:
+        with suppress(MalformedError, OSError), open_log(file) as source:
             header, cwd, start = read_header(source, file)
             if header.is_seeded or header.is_subagent or next(source.rows(0, start)) == [header.line(cwd)]:
                 continue

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.home.home import Home
 from session_sync.harness.logs.log import open_log, read_header
 from session_sync.system.native import IS_WINDOWS, disk
@@ -14,13 +14,13 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 def refuse_windows_home(home: Home) -> None:
     if disk.is_hidden_from_others(home.path):
-        raise Problem(
+        raise UserError(
             Code.WINDOWS_HOME,
             f"This Python is from the Microsoft Store, so the harness would not see what it writes to {home.path}.",
             "Install session-sync with uv, or with a Python from python.org.",
         )
     if evidence := _evidence(home):
-        raise Problem(
+        raise UserError(
             Code.WINDOWS_HOME,
             f"{home.path} belongs to a harness on {'Linux' if IS_WINDOWS else 'Windows'}: {evidence}. "
             "Writing to it from here would corrupt its logs.",
@@ -33,7 +33,7 @@ def _evidence(home: Home) -> str | None:
         return "it lies in WSL" if IS_WINDOWS else "it lies on a Windows drive"
     # The sessions of one project folder share their working directory.
     for file in () if IS_WINDOWS else home.one_log_per_project():
-        with suppress(Malformed, OSError), open_log(file) as source:
+        with suppress(MalformedError, OSError), open_log(file) as source:
             if _WINDOWS_PATH.match(cwd := read_header(source, file)[1]):
                 return f"the session in {file.folder} works in {cwd}"
     return None

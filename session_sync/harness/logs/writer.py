@@ -58,7 +58,7 @@ def writing(logs: Logs, file: LogFile, cwd: str, replaced: Log | None = None) ->
     known = None
     if writer.summary:
         if not replaced and 0 < (active := writer.summary.end.time / 1000) < time.time():
-            os.utime(disk.reachable(file.path), (active, active))  # Lists show this as the session's last activity.
+            os.utime(disk.long_path(file.path), (active, active))  # Lists show this as the session's last activity.
         with open_log(file) as source:
             position = Position.at(source, writer.checkpoints[-1].offset)
         has_ranges = bool(replaced and replaced.has_ranges)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 import zstandard
 
-from session_sync.errors.exceptions import Corrupt
+from session_sync.errors.exceptions import CorruptError
 from session_sync.git.objects import check_size
 from session_sync.local.key import Key
 from session_sync.repo.seal import Seal
@@ -28,13 +28,13 @@ class Cipher:
             compressed = encryption.decrypt(self._for_pieces, blob)
             check_size(zstandard.frame_content_size(compressed))
             return zstandard.decompress(compressed)
-        except (encryption.Rejected, zstandard.ZstdError):
-            raise Corrupt("a sealed piece does not open") from None
+        except (encryption.VerificationError, zstandard.ZstdError):
+            raise CorruptError("a sealed piece does not open") from None
 
     def close_seal(self, seal: Seal) -> bytes:
         return encryption.encrypt(self._for_seals, msgspec.json.encode(seal))
 
     def open_seal(self, blob: bytes) -> Seal | None:
-        with suppress(encryption.Rejected, ValueError):
+        with suppress(encryption.VerificationError, ValueError):
             return msgspec.json.decode(encryption.decrypt(self._for_seals, blob), type=Seal)
         return None

@@ -7,21 +7,21 @@ from msgspec import Struct
 
 
 class Inventory(Struct):
-    shelves: dict[str, bytes] = {}
+    buckets: dict[str, bytes] = {}
     """The git id that each had when it was read."""
-    shelf_of: dict[str, str] = {}
+    bucket_of: dict[str, str] = {}
     folders: dict[str, dict[str, bytes]] = {}
     """The names in each, with their ids. That of a folder is the XOR of a hash of each file below it."""
 
-    def catch_up(self, shelves: dict[str, bytes], read: Callable[[str], dict[str, bytes]]) -> bool:
+    def catch_up(self, buckets: dict[str, bytes], read: Callable[[str], dict[str, bytes]]) -> bool:
         """Tells whether anything has changed."""
-        changed = {name for name, _ in shelves.items() ^ self.shelves.items()}
-        for path in [path for path, shelf in self.shelf_of.items() if shelf in changed] if changed else ():
+        changed = {name for name, _ in buckets.items() ^ self.buckets.items()}
+        for path in [path for path, bucket in self.bucket_of.items() if bucket in changed] if changed else ():
             self.remove(path)
-        for shelf in changed & shelves.keys():
-            for path, identity in read(shelf).items():
-                self.put(path, identity, shelf)
-        self.shelves = shelves
+        for bucket in changed & buckets.keys():
+            for path, identity in read(bucket).items():
+                self.put(path, identity, bucket)
+        self.buckets = buckets
         return bool(changed)
 
     def id_of(self, path: str) -> bytes | None:
@@ -30,21 +30,21 @@ class Inventory(Struct):
 
     def files_at(self, path: str) -> Iterator[str]:
         """That file, or all below that folder."""
-        if path in self.shelf_of:
+        if path in self.bucket_of:
             yield path
         for name in self.folders.get(path, ()):
             yield from self.files_at(f"{path}/{name}")
 
-    def put(self, path: str, identity: bytes, shelf: str) -> None:
-        if path in self.shelf_of:
+    def put(self, path: str, identity: bytes, bucket: str) -> None:
+        if path in self.bucket_of:
             self.remove(path)
         folder, _, name = path.rpartition("/")
-        self.folders.setdefault(folder, {})[name], self.shelf_of[path] = identity, shelf
+        self.folders.setdefault(folder, {})[name], self.bucket_of[path] = identity, bucket
         self._fold_upwards(path, identity)
 
     def remove(self, path: str) -> None:
         folder, _, name = path.rpartition("/")
-        del self.shelf_of[path]
+        del self.bucket_of[path]
         self._fold_upwards(path, self.folders[folder].pop(name))
 
     def _fold_upwards(self, path: str, identity: bytes) -> None:

@@ -10,9 +10,9 @@ from msgspec import UNSET, UnsetType
 
 from session_sync.harness.format.rows import Count
 from session_sync.model.records import BY_RULE, NO_MACHINE, Choice, Record, RecordState, Title, ids_in
-from session_sync.repo.documents import CamelCase, Text, UnreadableRoster, encode, load_if_readable, load_listing
-from session_sync.repo.index import Roster
-from session_sync.repo.layout import SELECTION, Place, is_generated, is_key
+from session_sync.repo.documents import CamelCase, Text, UnreadableIndexError, encode, load_if_readable, load_listing
+from session_sync.repo.index import RepositoryIndex
+from session_sync.repo.layout import SELECTION, SessionPaths, is_generated, is_key
 from session_sync.repo.store import Store
 from session_sync.system import clock
 
@@ -66,23 +66,23 @@ class PluginFiles:
             if marks := load_if_readable(store, _marks(key), ArchiveMarks):
                 self.marks |= dict.fromkeys(filter(is_generated, marks.session_ids), key)
 
-    def read_edits(self, roster: Roster) -> None:
+    def read_edits(self, repo_index: RepositoryIndex) -> None:
         """Turn what the plugin has done into records."""
-        roster.names |= self._names
-        roster.exists |= self.entries is not None
-        selected, entries = roster.selected_ids(), self.entries or {}
+        repo_index.names |= self._names
+        repo_index.exists |= self.entries is not None
+        selected, entries = repo_index.selected_ids(), self.entries or {}
         unlisted = selected - entries.keys() if self.entries is not None else set()
-        marked = (self.marks.keys() - roster.records.keys()) | (self.marks.keys() & selected)
+        marked = (self.marks.keys() - repo_index.records.keys()) | (self.marks.keys() & selected)
         for session_id in filter(is_generated, unlisted | marked | (entries.keys() - selected)):
             if entry := entries.get(session_id):
-                roster.names.setdefault(entry.key, entry.workspace_name)
-            roster.records[session_id] = self._edited(session_id, entry, roster)
-            roster.is_outdated = True
+                repo_index.names.setdefault(entry.key, entry.workspace_name)
+            repo_index.records[session_id] = self._edited(session_id, entry, repo_index)
+            repo_index.is_outdated = True
 
-    def _edited(self, session_id: str, entry: Entry | None, roster: Roster) -> Record:
-        record, is_marked = roster.records.get(session_id), session_id in self.marks
+    def _edited(self, session_id: str, entry: Entry | None, repo_index: RepositoryIndex) -> Record:
+        record, is_marked = repo_index.records.get(session_id), session_id in self.marks
         if not record:
-            if not entry and self._store.id_of(Place(session_id, "").slot(session_id).artifact):
+            if not entry and self._store.id_of(SessionPaths(session_id, "").slot(session_id).artifact):
                 # We have archived it, and its record is lost.
                 return Record(Choice((BY_RULE, NO_MACHINE), RecordState.ARCHIVED, key=self.marks[session_id]))
             if not entry:  # The plugin also marks sessions that nobody picked.
@@ -90,7 +90,7 @@ class PluginFiles:
             record = entry.record(NO_MACHINE)
         if record.state is RecordState.SELECTED and is_marked:
             # The plugin has deleted the artifact. It is sent again, unless that was how archiving worked back then.
-            return record.decided(RecordState.ARCHIVED if roster.id else RecordState.FREED, NO_MACHINE)
+            return record.decided(RecordState.ARCHIVED if repo_index.id else RecordState.FREED, NO_MACHINE)
         if record.state is RecordState.SELECTED and not entry:
             return record.decided(RecordState.REMOVED, NO_MACHINE)
         # The plugin lists again by mistake what another machine has removed, so it may undo only its own removals.
@@ -99,62 +99,64 @@ class PluginFiles:
             return Record(Choice(stamp, RecordState.SELECTED, key=entry.key), Title(0, entry.title))
         return record
 
-    def write(self, roster: Roster, host: str, *, has_changed: bool) -> None:
+    def write(self, repo_index: RepositoryIndex, host: str, *, has_changed: bool) -> None:
         """`has_changed` tells whether any record or name is new."""
         # The plugin reads only its workspace folders, and deletes from them what is archived.
-        for session_id in filter(is_generated, roster.records.keys() - roster.stored_under.keys()):
-            if roster.records[session_id].state is RecordState.SELECTED:
-                self._move(roster, session_id, into_workspace=True)
+        for session_id in filter(is_generated, repo_index.records.keys() - repo_index.stored_under.keys()):
+            if repo_index.records[session_id].state is RecordState.SELECTED:
+                self._move(repo_index, session_id, into_workspace=True)
         if has_changed or self.entries is None:
-            for session_id in ids_in(roster.records, RecordState.ARCHIVED) & roster.stored_under.keys():
-                self._move(roster, session_id, into_workspace=False)
-            self._write_entries(roster, sorted(filter(is_generated, selected := roster.selected_ids())), host)
-            self._write_marks(roster, selected)
-        self._write_manifests(roster)
+            for session_id in ids_in(repo_index.records, RecordState.ARCHIVED) & repo_index.stored_under.keys():
+                self._move(repo_index, session_id, into_workspace=False)
+            self._write_entries(repo_index, sorted(filter(is_generated, selected := repo_index.selected_ids())), host)
+            self._write_marks(repo_index, selected)
+        self._write_manifests(repo_index)
 
     def erase(self) -> None:
         """For an encrypted repository, which the plugin cannot use."""
         paths = [path(key) for key in self._store.names("workspaces") for path in (_manifest, _marks)]
         self._store.apply(dict.fromkeys([SELECTION, *paths]))
 
-    def _move(self, roster: Roster, session_id: str, *, into_workspace: bool) -> None:
+    def _move(self, repo_index: RepositoryIndex, session_id: str, *, into_workspace: bool) -> None:
         """Leave the session's longest artifact, and its transfers, in the one place where they belong."""
-        store, key = self._store, roster.key_of(session_id)
-        places = [Place(session_id, each, is_in_workspace=True) for each in roster.stored_under.get(session_id, ())]
+        store, key = self._store, repo_index.key_of(session_id)
+        places = [
+            SessionPaths(session_id, each, is_in_workspace=True) for each in repo_index.stored_under.get(session_id, ())
+        ]
         found = {
             place: path
-            for place in [*places, Place(session_id, key)]
+            for place in [*places, SessionPaths(session_id, key)]
             if store.id_of(path := place.slot(session_id).artifact)
         }
         if not (found and is_key(key)):
             return
         source = max(found, key=lambda place: len(store.read(found[place]) or b"") if len(found) > 1 else 0)
-        target = Place(session_id, key, is_in_workspace=into_workspace)
+        target = SessionPaths(session_id, key, is_in_workspace=into_workspace)
         moved = {
             target.slot(session_id).artifact: store.id_of(found[source]),
             target.transfers: store.id_of(source.transfers),
         }
         store.apply(dict.fromkeys([*found.values(), *(place.transfers for place in found)]) | moved)
         if into_workspace:
-            roster.stored_under[session_id] = [key]
+            repo_index.stored_under[session_id] = [key]
         else:
-            del roster.stored_under[session_id]
+            del repo_index.stored_under[session_id]
 
-    def _write_entries(self, roster: Roster, ids: list[str], host: str) -> None:
+    def _write_entries(self, repo_index: RepositoryIndex, ids: list[str], host: str) -> None:
         now, before, entries = clock.now(), self.entries or {}, {}
         for session_id in ids:
-            key, old = roster.key_of(session_id) or "?", before.get(session_id)
+            key, old = repo_index.key_of(session_id) or "?", before.get(session_id)
             added = (old.added_at, old.added_by) if old else (now, host)
             entries[session_id] = Entry(
-                session_id, key, roster.name_of(key), roster.records[session_id].title.text, *added
+                session_id, key, repo_index.name_of(key), repo_index.records[session_id].title.text, *added
             )
         if entries != self.entries:
             self._store.write(SELECTION, encode(EntryList(2, now, host, list(entries.values()))))
         self.entries = entries
 
-    def _write_marks(self, roster: Roster, selected: set[str]) -> None:
-        archived = filter(is_generated, ids_in(roster.records, RecordState.ARCHIVED, RecordState.FREED))
-        marks = {each: key for each in archived if is_key(key := roster.records[each].choice.key)} | self.marks
+    def _write_marks(self, repo_index: RepositoryIndex, selected: set[str]) -> None:
+        archived = filter(is_generated, ids_in(repo_index.records, RecordState.ARCHIVED, RecordState.FREED))
+        marks = {each: key for each in archived if is_key(key := repo_index.records[each].choice.key)} | self.marks
         marks = {each: key for each, key in marks.items() if each not in selected}
         for key in {*marks.values(), *self._store.names("workspaces")} if marks != self.marks else ():
             ids = sorted(each for each, its in marks.items() if its == key)
@@ -163,10 +165,10 @@ class PluginFiles:
             )
         self.marks = marks
 
-    def _write_manifests(self, roster: Roster) -> None:
+    def _write_manifests(self, repo_index: RepositoryIndex) -> None:
         in_use = set(filter(is_key, {*(entry.key for entry in (self.entries or {}).values()), *self.marks.values()}))
         for key in in_use:
-            if self._names.get(key) != (name := roster.names.get(key) or self._names.get(key, key)):
+            if self._names.get(key) != (name := repo_index.names.get(key) or self._names.get(key, key)):
                 self._store.write(_manifest(key), encode(Manifest(2, key, name, clock.now())))
                 self._names[key] = name
         for key in self._names.keys() - in_use:
@@ -178,13 +180,13 @@ class PluginFiles:
 def _read_entries(store: Store) -> dict[str, Entry] | None:
     if not (document := load_listing(store, SELECTION, EntryList, version=2)):
         if store.names("workspaces"):
-            raise UnreadableRoster(SELECTION, "is missing")
+            raise UnreadableIndexError(SELECTION, "is missing")
         return None
     entries = {entry.id: entry for entry in document.entries}
     if len(entries) < len(document.entries):
-        raise UnreadableRoster(SELECTION, "lists a session twice")
+        raise UnreadableIndexError(SELECTION, "lists a session twice")
     if not all(map(is_generated, entries)):
-        raise UnreadableRoster(SELECTION, "lists an id that does not belong there")
+        raise UnreadableIndexError(SELECTION, "lists an id that does not belong there")
     return entries
 
 

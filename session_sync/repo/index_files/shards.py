@@ -19,7 +19,7 @@ class Shards(Generic[T]):
         """Each shard is read within `reading`, which decides whether one that cannot be read is passed over."""
         self._store, self._folder, self._cache_file = store, folder, cache_folder / folder.replace("/", "-")
         self._kind: Any = dict[str, row]  # type: ignore[valid-type]
-        known = cache.recall(self._cache_file, dict[str, tuple[bytes, self._kind]]) or {}  # type: ignore[name-defined]
+        known = cache.load(self._cache_file, dict[str, tuple[bytes, self._kind]]) or {}  # type: ignore[name-defined]
         self._shards: dict[str, tuple[bytes, dict[str, T]]] = {}
         self._unreadable = set(ids := store.ids_in(folder))
         for name, file_id in ids.items():
@@ -29,7 +29,7 @@ class Shards(Generic[T]):
                 self._shards[name] = file_id, rows or {}
                 self._unreadable.remove(name)
         if self._shards != known:
-            cache.remember(self._cache_file, self._shards)
+            cache.save(self._cache_file, self._shards)
         self.rows = {key: each for _, rows in self._shards.values() for key, each in rows.items()}
 
     def write(self, rows: dict[str, T]) -> set[str]:
@@ -47,6 +47,6 @@ class Shards(Generic[T]):
             self._store.apply({path: file_id})
             self._shards |= {name: (file_id, content)} if file_id else {}
         if members:
-            cache.remember(self._cache_file, self._shards)
+            cache.save(self._cache_file, self._shards)
         self.rows, self._unreadable = dict(rows), set()
         return changed

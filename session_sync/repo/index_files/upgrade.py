@@ -6,12 +6,12 @@ from typing import Literal
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.model.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, Choice, Record, RecordState, Time, Title
 from session_sync.repo.documents import CamelCase, Versioned, encode, load_if_readable, load_listing
-from session_sync.repo.index import Roster
+from session_sync.repo.index import RepositoryIndex
 from session_sync.repo.index_files.plugin import EntryList, PluginFiles
-from session_sync.repo.log_reader import Artifacts
+from session_sync.repo.log_reader import StoredLogs
 from session_sync.repo.store import Store
 from session_sync.system import clock
 
@@ -48,13 +48,13 @@ def earlier_pick(added_at: str, key: str, *, is_vouched: bool = True) -> Record:
 
 
 def read_earlier_lists(
-    logs: Artifacts, plugin: PluginFiles, roster: Roster, reading: AbstractContextManager[None]
+    logs: StoredLogs, plugin: PluginFiles, repo_index: RepositoryIndex, reading: AbstractContextManager[None]
 ) -> None:
     store, empty = logs.store, _EarlierList(1)
     entries, picked = dict(plugin.entries or {}), (load_if_readable(store, _PICKS, _EarlierList) or empty).picked
-    roster.origins |= (load_if_readable(store, _ORIGINS, _EarlierList) or empty).origins
+    repo_index.origins |= (load_if_readable(store, _ORIGINS, _EarlierList) or empty).origins
     if plugin.entries is not None:  # A pick that its list lacks is one that the plugin has removed or archived.
-        roster.records |= {
+        repo_index.records |= {
             each: earlier_pick(added_at, plugin.marks.get(each, "")) for each, added_at in picked.items()
         }
     with reading:
@@ -64,16 +64,16 @@ def read_earlier_lists(
     for entry in entries.values():
         record = entry.record(UNKNOWN_MACHINE if entry.id in picked else NO_MACHINE)
         if entry.title_seq is not UNSET:
-            with suppress(Malformed):
-                if logs.exists(slot := roster.place(entry.id, entry.key).slot(entry.id)):
+            with suppress(MalformedError):
+                if logs.exists(slot := repo_index.place(entry.id, entry.key).slot(entry.id)):
                     facts = logs.read(slot).summary.tail.facts
                     if facts.title_seq < entry.title_seq:
                         record = replace(record, title=Title(facts.title_time + 1, entry.title))
-        roster.records[entry.id] = record
-        roster.names.setdefault(entry.key, entry.workspace_name)
+        repo_index.records[entry.id] = record
+        repo_index.names.setdefault(entry.key, entry.workspace_name)
     with reading:
         for note in (load_listing(store, _REMOVALS, _EarlierList) or empty).removed:
-            roster.records[note.id] = note.record(plugin.marks.get(note.id, ""))
+            repo_index.records[note.id] = note.record(plugin.marks.get(note.id, ""))
 
 
 def replace_earlier_lists(store: Store) -> None:

@@ -5,17 +5,17 @@ from collections.abc import Container
 from typing import Any
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import Credential
-from session_sync.share.authority import Share, ShareFile, readable_shares
+from session_sync.share.authority import Share, ShareFolder, readable_shares
 from session_sync.share.owner.lookup import find_viewer
 from session_sync.share.owner.previews import check_terms, refuse_if_stopped, terms_of
-from session_sync.share.owner.published_state import Served, owners_cache
+from session_sync.share.owner.published_state import PublishedState, owners_cache
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
 from session_sync.share.owner.source import outgoing_for, source_of
-from session_sync.share.owner.status import Pass, note_pass
+from session_sync.share.owner.status import ServeResult, save_serve_result
 from session_sync.share.wire.messages import Admission
 
 _AUDITED = {
@@ -26,21 +26,21 @@ _AUDITED = {
 
 
 def create_share(folders: Folders, share: Share) -> None:
-    file = ShareFile(folders.shares / share.id)
+    file = ShareFolder(folders.shares / share.id)
     file.audit("share-created", terms_of(share))
     file.save(share)
     if failure := serve(folders, file, wait=WAIT_FOR_OTHER_RUN_SECONDS).failures.get(file.id):
         forget_share(folders, file)  # Its link was never handed out.
-        raise Problem(failure.code, failure.message, failure.remedy)
+        raise UserError(failure.code, failure.message, failure.remedy)
 
 
-def forget_share(folders: Folders, file: ShareFile) -> None:
+def forget_share(folders: Folders, file: ShareFolder) -> None:
     shutil.rmtree(file.folder)
     shutil.rmtree(owners_cache(folders, file.id), ignore_errors=True)
-    note_pass(folders, Pass(), file.id)
+    save_serve_result(folders, ServeResult(), file.id)
 
 
-def update_share(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> Share:
+def update_share(machine: Machine, file: ShareFolder, choices: dict[str, Any]) -> Share:
     with file.editing():
         pass  # Ends the prompts of an expired share before a new expiry could revive them.
     with file.editing() as share:
@@ -53,7 +53,7 @@ def update_share(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> 
     return share
 
 
-def stop_share(file: ShareFile) -> bool:
+def stop_share(file: ShareFolder) -> bool:
     """Tells whether it was still going."""
     with file.editing() as share:
         was_going, share.stopped = not share.stopped, True
@@ -63,7 +63,7 @@ def stop_share(file: ShareFile) -> bool:
     return was_going
 
 
-def set_admission(file: ShareFile, who: str, admission: Admission) -> tuple[str, str, bool]:
+def set_admission(file: ShareFolder, who: str, admission: Admission) -> tuple[str, str, bool]:
     """The viewer's fingerprint and name, and whether this closed an open share."""
     with file.editing() as share:
         refuse_if_stopped(share)
@@ -83,9 +83,9 @@ def set_admission(file: ShareFile, who: str, admission: Admission) -> tuple[str,
     return fingerprint, viewer.name, closes
 
 
-def held_findings(machine: Machine, file: ShareFile, *, everything: bool) -> tuple[list[Credential], bool]:
+def held_findings(machine: Machine, file: ShareFolder, *, everything: bool) -> tuple[list[Credential], bool]:
     """Those that the last serve named, or else all; and whether that is just one that the owner has been shown."""
-    share, named = file.load(), {held.finding for held in Served.load(machine.folders, file.id).held.values()}
+    share, named = file.load(), {held.finding for held in PublishedState.load(machine.folders, file.id).held.values()}
     logs = filter(None, [source_of(machine, share), *map(machine.logs.find, share.forks)])
     found = [each.credential for log in logs for each in outgoing_for(machine, share, log).findings(share.allowed)]
     held = list(dict.fromkeys(found))
@@ -93,20 +93,20 @@ def held_findings(machine: Machine, file: ShareFile, *, everything: bool) -> tup
     return shown or held, len(shown) == 1
 
 
-def allow_findings(file: ShareFile, found: list[Credential]) -> None:
+def allow_findings(file: ShareFolder, found: list[Credential]) -> None:
     with file.editing() as share:
         for credential in found:
             file.audit("finding-allowed", credential.described)
             share.allowed.append(credential.fingerprint)
 
 
-def shares_of(folders: Folders, session_ids: Container[str]) -> list[ShareFile]:
+def shares_of(folders: Folders, session_ids: Container[str]) -> list[ShareFolder]:
     """Ended shares count too, because `share undo` still works on them."""
     shares = [each for each in readable_shares(folders.shares) if each.session in session_ids]
-    return [ShareFile(folders.shares / each.id) for each in shares]
+    return [ShareFolder(folders.shares / each.id) for each in shares]
 
 
-def switch_to_other_turns(file: ShareFile, session_id: str) -> None:
+def switch_to_other_turns(file: ShareFolder, session_id: str) -> None:
     """The owner has chosen the other side of a conflict."""
     with file.editing() as share:
         file.audit("share-moved", "to the other side of a conflict, as the owner chose")

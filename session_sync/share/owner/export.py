@@ -6,23 +6,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.family import walk_family
-from session_sync.harness.format.history import START, Cut, Summary
+from session_sync.harness.format.history import START, Summary, TurnBoundary
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import Credential
 from session_sync.share.owner.previews import session_to_share
 from session_sync.share.owner.source import title_for_viewers
 from session_sync.share.owner.streams import Packer
-from session_sync.share.redaction.outgoing import WITH_SUBAGENTS, Outgoing, Tally
+from session_sync.share.redaction.outgoing import WITH_SUBAGENTS, OutgoingLog, PreviewCounts
 from session_sync.share.wire.messages import Stream
-from session_sync.share.wire.share_file import BundleWriter, FileKey
+from session_sync.share.wire.share_file import FileKey, ShareFileWriter
 from session_sync.system.files import replacing
 
 
 class _ExportedLog(Struct, frozen=True):
-    outgoing: Outgoing
-    stop: Cut
+    outgoing: OutgoingLog
+    stop: TurnBoundary
     parent: str = ""
     until: int | None = None
     """For a subagent that a fork has inherited, and for all below it: when the fork was made."""
@@ -34,12 +34,12 @@ class Export:
     def __init__(self, machine: Machine, session: str) -> None:
         root = session_to_share(machine, session)
         if not root.summary.end.turns:
-            raise Problem(Code.CANNOT_SHARE, "The session has no closed turn yet.", "Try again when one has ended.")
+            raise UserError(Code.CANNOT_SHARE, "The session has no closed turn yet.", "Try again when one has ended.")
         self._machine = machine
-        self._root = Outgoing.of(machine, root, WITH_SUBAGENTS)
+        self._root = OutgoingLog.of(machine, root, WITH_SUBAGENTS)
         self._logs: dict[str, _ExportedLog] = {}
         self.title, self.turns = title_for_viewers(self._root), root.summary.end.turns
-        self.tally = Tally()
+        self.counts = PreviewCounts()
         self.findings: dict[Credential, str] = {}
         """Each with where it first stands."""
         walk_family(root.summary.header.id, self._take, inherited=True)
@@ -50,7 +50,7 @@ class Export:
 
     def write(self, path: Path) -> FileKey:
         with replacing(path) as file:
-            writer, key = BundleWriter(file), FileKey.new()
+            writer, key = ShareFileWriter(file), FileKey.new()
             packer = Packer(writer.add, self._machine.home.attachments)
             writer.finish(key, self.title, [_stream(packer, each) for each in self._logs.values()])
         return key
@@ -66,7 +66,7 @@ class Export:
             if finding.seq < found.stop.events:
                 where = "a subagent" if parent else f"turn {history.turn_of(finding.seq)}"
                 self.findings.setdefault(finding.credential, where)
-        return [found.outgoing.count(found.stop, self.tally)]
+        return [found.outgoing.count(found.stop, self.counts)]
 
     def _subagent(self, log_id: str, parent: str) -> _ExportedLog | None:
         log, above = self._machine.logs.find(log_id), self._logs[parent]
@@ -77,8 +77,10 @@ class Export:
             until = self._root.log.summary.header.created_at  # Its later turns belong to the fork's source alone.
         elif started_by != parent:
             return None
-        cuts = [cut for cut in log.summary.history.cuts if until is None or cut.time <= until]
-        stop = log.summary.history.cut_before(cuts[-1].events) if cuts else START
+        boundaries = [
+            boundary for boundary in log.summary.history.boundaries if until is None or boundary.time <= until
+        ]
+        stop = log.summary.history.boundary_before(boundaries[-1].events) if boundaries else START
         if log.summary.header.is_seeded and stop == START:
             return None
         return _ExportedLog(above.outgoing.subagent(log), stop, parent, until)

@@ -7,26 +7,28 @@ from subprocess import Popen
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Busy, Problem, Trouble
+from session_sync.errors.exceptions import BusyError, Diagnostic, UserError
 from session_sync.local.folders import Folders
-from session_sync.local.health import Told, news_among
+from session_sync.local.health import ReportedProblem, update_reported
 from session_sync.local.saved import SavedFile
 from session_sync.local.settings import Settings
-from session_sync.share.authority import ShareFile, live_shares
+from session_sync.share.authority import ShareFolder, live_shares
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
-from session_sync.share.owner.status import Pass
-from session_sync.share.wire.poll_interval import Pace
+from session_sync.share.owner.status import ServeResult
+from session_sync.share.wire.poll_interval import PollInterval
 from session_sync.system import cache
-from session_sync.system.processes import OURSELVES, start_apart
+from session_sync.system.processes import OWN_COMMAND, start_detached
 
 
-class Hosted(Struct, frozen=True):
-    done: Pass
+class ServeRound(Struct, frozen=True):
+    done: ServeResult
     prompts: int
     is_news: bool
 
 
-def serve_after_sync(folders: Folders, *, is_watched: bool, is_unread: bool, only_ended: bool) -> tuple[Pass, bool]:
+def serve_after_sync(
+    folders: Folders, *, is_watched: bool, is_unread: bool, only_ended: bool
+) -> tuple[ServeResult, bool]:
     """Serve the shares, and tell whether there is anything that a quiet run has not said before."""
     done = serve(folders, only_ended=only_ended)
     if done.with_prompts and not only_ended:
@@ -34,7 +36,7 @@ def serve_after_sync(folders: Folders, *, is_watched: bool, is_unread: bool, onl
     return done, not is_unread and _tell(folders, done, is_watched=is_watched)
 
 
-def host(folders: Folders, *, runs_turns: bool, is_watched: bool, is_background: bool) -> Hosted:
+def serve_and_run_prompts(folders: Folders, *, runs_turns: bool, is_watched: bool, is_background: bool) -> ServeRound:
     done, prompts = serve(folders, wait=WAIT_FOR_OTHER_RUN_SECONDS), 0
     if done.with_prompts and runs_turns:
         from session_sync.share.owner.turns import run_prompts
@@ -46,41 +48,43 @@ def host(folders: Folders, *, runs_turns: bool, is_watched: bool, is_background:
                 lookers.append(_serve_in_background("--no-turns"))
 
         for share_id in done.with_prompts:
-            with suppress(Problem):  # Its authority has become unreadable, which the next pass reports.
-                prompts += run_prompts(folders, ShareFile(folders.shares / share_id), look_in)
+            with suppress(UserError):  # Its authority has become unreadable, which the next pass reports.
+                prompts += run_prompts(folders, ShareFolder(folders.shares / share_id), look_in)
         done = serve(folders, wait=Settings.load(folders).timeout)
     # Nobody reads a background run, so it must not use up the one time that a thing is said.
-    return Hosted(done, prompts, not is_background and _tell(folders, done, is_watched=is_watched))
+    return ServeRound(done, prompts, not is_background and _tell(folders, done, is_watched=is_watched))
 
 
-def _tell(folders: Folders, done: Pass, *, is_watched: bool) -> bool:
-    for knock in done.waiting if is_watched else ():
-        ShareFile(folders.shares / knock.share).mark_shown(knock.fingerprint)
+def _tell(folders: Folders, done: ServeResult, *, is_watched: bool) -> bool:
+    for join_request in done.waiting if is_watched else ():
+        ShareFolder(folders.shares / join_request.share).mark_shown(join_request.fingerprint)
     for path in folders.shares.glob("*/trouble"):
         # Only another prompt could show whether its cause is still there.
-        if cache.recall(path, Trouble) in done.notices:
+        if cache.load(path, Diagnostic) in done.notices:
             path.unlink(missing_ok=True)
     standing = {f"{share} {each.code}": each.code for share, each in done.failures.items()}
     standing |= {each.message: each.code for each in done.notices}
     standing |= {each.share + each.fingerprint: Code.REQUEST_WAITING for each in done.waiting}
-    file = SavedFile(folders.told_of_shares_file, dict[str, Told], Code.HEALTH_UNREADABLE, "Delete it.")
-    news = news_among(told := file.load() or {}, standing)
-    file.save(told)
+    file = SavedFile(folders.told_of_shares_file, dict[str, ReportedProblem], Code.HEALTH_UNREADABLE, "Delete it.")
+    news = update_reported(reported := file.load() or {}, standing)
+    file.save(reported)
     return bool(news)
 
 
 def _serve_in_background(*options: str) -> Popen[bytes]:
-    return start_apart([*OURSELVES, "share", "serve", "--background", *options])
+    return start_detached([*OWN_COMMAND, "share", "serve", "--background", *options])
 
 
-def keep_hosting(folders: Folders, *, runs_turns: bool) -> Iterator[Hosted]:
+def serve_until_done(folders: Folders, *, runs_turns: bool) -> Iterator[ServeRound]:
     """Each pass, until no share is left. The last pass takes the last one down."""
-    pace = Pace()
+    poll_interval = PollInterval()
     while True:
         relays, had_news = [share.relay for share in live_shares(folders.shares)], False
-        with suppress(Busy):
-            yield (hosted := host(folders, runs_turns=runs_turns, is_watched=True, is_background=False))
+        with suppress(BusyError):
+            yield (
+                hosted := serve_and_run_prompts(folders, runs_turns=runs_turns, is_watched=True, is_background=False)
+            )
             had_news = bool(hosted.done.published)
         if not relays:
             return
-        pace.pause(relays, had_news=had_news)
+        poll_interval.pause(relays, had_news=had_news)

@@ -6,26 +6,26 @@ import msgspec
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.copying import derived_id
 from session_sync.harness.format.rows import event_row
-from session_sync.harness.format.tail import Arrival
+from session_sync.harness.format.tail import ImportSettings
 from session_sync.harness.logs.creating import create_session
-from session_sync.harness.logs.log import LogChanged
+from session_sync.harness.logs.log import LogChangedError
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
 from session_sync.model.records import Title
-from session_sync.security.credentials import masked
-from session_sync.share.authority import Fork, Share, ShareFile, Viewer
+from session_sync.security.credentials import mask_secrets
+from session_sync.share.authority import Fork, Share, ShareFolder, Viewer
 from session_sync.share.owner.source import outgoing_for, source_of, title_for_viewers
 from session_sync.share.redaction.redactor import without_deleted
 from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.messages import SOURCE, Admission, Mailbox, Outcome, Request, current_fork, default_target
 from session_sync.share.wire.prompts import content_blocks
-from session_sync.share.wire.refusals import Refusal
+from session_sync.share.wire.refusals import RefusalError
 from session_sync.system import clock
 from session_sync.system.files import write_file
-from session_sync.system.locks import LockHeld
+from session_sync.system.locks import LockHeldError
 from session_sync.text.printable import one_line
 
 MAX_WAITING = 20
@@ -34,7 +34,7 @@ MAX_FORKS = 20
 MAX_QUEUED = 5
 
 
-def take_mailbox(machine: Machine, file: ShareFile, key: bytes, mailbox: Mailbox) -> str | None:
+def take_mailbox(machine: Machine, file: ShareFolder, key: bytes, mailbox: Mailbox) -> str | None:
     """Returns the viewer's fingerprint, or None if there is no room for another stranger."""
     fingerprint = key_fingerprint(key)
     with file.editing() as share:
@@ -55,11 +55,11 @@ def take_mailbox(machine: Machine, file: ShareFile, key: bytes, mailbox: Mailbox
     return fingerprint
 
 
-def _register(file: ShareFile, share: Share, key: bytes, name: str) -> bool:
+def _register(file: ShareFolder, share: Share, key: bytes, name: str) -> bool:
     waiting = sum(viewer.admission == Admission.WAITING for viewer in share.viewers.values())
     if share.ended or len(share.viewers) >= MAX_VIEWERS or (waiting >= MAX_WAITING and not share.open):
         return False
-    fingerprint, name = key_fingerprint(key), masked(one_line(name)).strip() or "?"
+    fingerprint, name = key_fingerprint(key), mask_secrets(one_line(name)).strip() or "?"
     file.audit("access-requested", viewer=fingerprint, name=name)
     if share.open:
         file.audit("access-granted", "the share is open", viewer=fingerprint, name=name)
@@ -68,7 +68,7 @@ def _register(file: ShareFile, share: Share, key: bytes, name: str) -> bool:
 
 
 class _Intake:
-    def __init__(self, machine: Machine, file: ShareFile, share: Share, fingerprint: str) -> None:
+    def __init__(self, machine: Machine, file: ShareFolder, share: Share, fingerprint: str) -> None:
         self._machine = machine
         self._file = file
         self._share = share
@@ -83,7 +83,7 @@ class _Intake:
                 fork = self._fork(request.operation, request.turn)
                 return Outcome(request.number, "fork", Code.FORKED, fork.child, fork.turn)
             return self._queue(request) if request.kind == "ask" else self._cancel(request)
-        except Refusal as refusal:
+        except RefusalError as refusal:
             self._audit(f"{request.kind}-refused", refusal.code)
             return Outcome(request.number, request.kind, refusal.code)
 
@@ -93,11 +93,11 @@ class _Intake:
         target = request.target or default_target(drive=share.drive, allow_fork=share.allow_fork)
         _refuse(share.prompt_refusal(viewer, target))
         if target not in ("", SOURCE, *children):
-            raise Refusal(Code.FORK_UNKNOWN_CHILD)
+            raise RefusalError(Code.FORK_UNKNOWN_CHILD)
         if share.turns_used >= share.max_turns:
-            raise Refusal(Code.TURN_LIMIT)
+            raise RefusalError(Code.TURN_LIMIT)
         if sum(outcome.is_open for outcome in viewer.outcomes) >= MAX_QUEUED:
-            raise Refusal(Code.QUEUE_FULL)
+            raise RefusalError(Code.QUEUE_FULL)
         content_blocks(request)
         forked_after = {fork.child: fork.turn for fork in viewer.forks.values() if fork.child in children}
         target = (
@@ -106,7 +106,7 @@ class _Intake:
             or self._fork(f"ask-{request.number}", request.turn).child
         )
         write_file(self._file.prompt_path(self._fingerprint, request.number), msgspec.msgpack.encode(request))
-        self._audit("prompt-queued", f"#{request.number} to {target}: {masked(request.text)}")
+        self._audit("prompt-queued", f"#{request.number} to {target}: {mask_secrets(request.text)}")
         return Outcome(request.number, "ask", Code.QUEUED, target)
 
     def _cancel(self, request: Request) -> Outcome:
@@ -118,23 +118,23 @@ class _Intake:
     def _fork(self, operation: str, turn: int) -> Fork:
         share, forks = self._share, self._viewer.forks
         if not share.allow_fork:
-            raise Refusal(Code.FORK_NOT_PERMITTED)
+            raise RefusalError(Code.FORK_NOT_PERMITTED)
         if operation not in forks:
             if len(self._living_forks()) >= MAX_FORKS:
-                raise Refusal(Code.FORK_LIMIT)
+                raise RefusalError(Code.FORK_LIMIT)
             # Derived, so a run that died before recording the child finds the same one again.
             identity = msgspec.json.encode([self._fingerprint, share.id, share.session, operation])
             child = f"session-{derived_id(identity)}"
             try:
                 forks[operation] = Fork(child, self._make_child(child, turn))
-            except Refusal:
+            except RefusalError:
                 raise
-            except (Malformed, LogChanged, LockHeld, OSError, Problem):
-                raise Refusal(Code.FORK_PREPARE_FAILED) from None
+            except (MalformedError, LogChangedError, LockHeldError, OSError, UserError):
+                raise RefusalError(Code.FORK_PREPARE_FAILED) from None
             self._audit("fork-created", f"{child} after turn {forks[operation].turn}")
             self.made.append(child)
         if forks[operation].turn != turn:
-            raise Refusal(Code.FORK_OPERATION_CONFLICT)
+            raise RefusalError(Code.FORK_OPERATION_CONFLICT)
         return forks[operation]
 
     def _living_forks(self) -> list[str]:
@@ -146,23 +146,28 @@ class _Intake:
         machine, share = self._machine, self._share
         if existing := machine.logs.find(child):
             history = existing.summary.history
-            return history.cut_before(history.facts.inherited + 1).turns
+            return history.boundary_before(history.facts.inherited + 1).turns
         if not (source := source_of(machine, share)):
-            raise Refusal(Code.SOURCE_UNAVAILABLE)
+            raise RefusalError(Code.SOURCE_UNAVAILABLE)
         outgoing = outgoing_for(machine, share, source)
         stop, _ = outgoing.may_leave(share.allowed)
-        cut = next(
-            (cut for cut in source.summary.history.cuts if cut.turns == turn and cut.events <= stop.events), None
+        boundary = next(
+            (
+                boundary
+                for boundary in source.summary.history.boundaries
+                if boundary.turns == turn and boundary.events <= stop.events
+            ),
+            None,
         )
-        if not cut:
-            raise Refusal(Code.FORK_BOUNDARY_INVALID)
+        if not boundary:
+            raise RefusalError(Code.FORK_BOUNDARY_INVALID)
         header = replace(
             source.summary.header, id=child, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
         )
-        marker = event_row("session/end-seed", cut.events, cut.time, {"inherited": True})
+        marker = event_row("session/end-seed", boundary.events, boundary.time, {"inherited": True})
         title = f"{title_for_viewers(outgoing, share.title)} (fork by {self._viewer.name})"
-        arrival = Arrival(source.cwd, machine.ceiling, Title(clock.now_ms(), title))
-        rows = without_deleted(source.rows(0, cut.events), outgoing.deleted)
+        arrival = ImportSettings(source.cwd, machine.max_sandbox_mode, Title(clock.now_ms(), title))
+        rows = without_deleted(source.rows(0, boundary.events), outgoing.deleted)
         create_session(machine.logs, header, chain(rows, [[marker]]), arrival)
         return turn
 
@@ -172,4 +177,4 @@ class _Intake:
 
 def _refuse(code: Code | None) -> None:
     if code:
-        raise Refusal(code)
+        raise RefusalError(code)

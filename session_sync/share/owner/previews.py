@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, UsageProblem
+from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.harness.format.capabilities import refuse_unknown_format
 from session_sync.harness.format.history import Finding
 from session_sync.harness.logs.log import Log
@@ -16,10 +16,10 @@ from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.security import encryption
 from session_sync.security.credentials import credentials_in
-from session_sync.share.authority import Share, ShareFile
+from session_sync.share.authority import Share, ShareFolder
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.source import outgoing_for, provider_fault, source_of, title_for_viewers
-from session_sync.share.redaction.outgoing import Tally
+from session_sync.share.redaction.outgoing import PreviewCounts
 from session_sync.share.sandbox.grant import is_private_place
 from session_sync.system import clock
 
@@ -29,7 +29,7 @@ class Preview(Struct, frozen=True):
 
     share: Share
     turns: int
-    tally: Tally
+    counts: PreviewCounts
     held: Finding | None
     provider_fault: str | None
 
@@ -37,7 +37,7 @@ class Preview(Struct, frozen=True):
 def session_to_share(machine: Machine, text: str) -> Log:
     session_id = find_session(machine, machine.load_state(), text, selected_first=False)
     if machine.home.is_in_database(session_id):
-        raise Problem(
+        raise UserError(
             Code.CANNOT_SHARE, "The harness keeps this session in its SQLite store.", "It cannot be read there."
         )
     file = machine.home.find(session_id)
@@ -45,7 +45,7 @@ def session_to_share(machine: Machine, text: str) -> Log:
         refuse_unknown_format(file.format)
     log = machine.logs.read(file) if file else None
     if not log or log.summary.header.is_subagent:
-        raise Problem(Code.CANNOT_SHARE, "Only a session on this machine can be shared.", "See: session-sync list")
+        raise UserError(Code.CANNOT_SHARE, "Only a session on this machine can be shared.", "See: session-sync list")
     return log
 
 
@@ -70,7 +70,7 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
     return preview_of(machine, share, log)
 
 
-def preview_update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -> Preview | None:
+def preview_update(machine: Machine, file: ShareFolder, choices: dict[str, Any]) -> Preview | None:
     """The share as it would be, if that lets anybody read or do more than now."""
     old = file.load()
     refuse_if_stopped(old)
@@ -85,11 +85,11 @@ def preview_update(machine: Machine, file: ShareFile, choices: dict[str, Any]) -
 
 def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
     if not log:
-        return Preview(share, 0, Tally(), None, None)
-    outgoing, tally = outgoing_for(machine, share, log), Tally()
+        return Preview(share, 0, PreviewCounts(), None, None)
+    outgoing, counts = outgoing_for(machine, share, log), PreviewCounts()
     stop, held = outgoing.may_leave(share.allowed)
-    outgoing.count(stop, tally)
-    return Preview(share, stop.turns, tally, held, provider_fault(machine, log))
+    outgoing.count(stop, counts)
+    return Preview(share, stop.turns, counts, held, provider_fault(machine, log))
 
 
 def terms_of(share: Share) -> str:
@@ -113,7 +113,7 @@ def parse_expiry(text: str) -> int | None:
     if text.strip().lower() == "never":
         return None
     if not (span := clock.milliseconds_in(text)):
-        raise UsageProblem(
+        raise UsageError(
             Code.BAD_EXPIRY, f'"{text}" is not a length of time.', "Use one like 30m, 24h or 7d, or never."
         )
     return clock.now_ms() + span
@@ -131,13 +131,13 @@ def check_grant(machine: Machine, share: Share) -> None:
     ]
     for folder in map(Path.resolve, private):
         if not share.workspace or folder.is_relative_to(workspace) or workspace.is_relative_to(folder):
-            raise Problem(
+            raise UserError(
                 Code.GRANT_TOO_WIDE,
                 f"Viewers' turns would work in {share.workspace or '/'}, which overlaps {folder}.",
                 "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
             )
     if workspace.is_dir() and is_private_place(workspace):
-        raise Problem(
+        raise UserError(
             Code.GRANT_TOO_WIDE,
             f"Viewers' turns would work in {workspace}, which holds settings or secrets, or is ignored by git.",
             "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
@@ -146,15 +146,13 @@ def check_grant(machine: Machine, share: Share) -> None:
 
 def check_terms(machine: Machine, share: Share) -> None:
     if secrets := credentials_in(share.title):
-        raise UsageProblem(
-            Code.SECRET, f"The title has what looks like {secrets[0].described}.", "Give another --title."
-        )
+        raise UsageError(Code.SECRET, f"The title has what looks like {secrets[0].described}.", "Give another --title.")
     if share.allow_fork or share.drive:
         check_grant(machine, share)
 
 
 def refuse_if_stopped(share: Share) -> None:
     if share.stopped:
-        raise Problem(
+        raise UserError(
             Code.SHARE_STOPPED, "This share has been stopped.", "Make a new one: session-sync share create SESSION"
         )

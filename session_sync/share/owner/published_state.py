@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
-from session_sync.harness.format.history import Attachment, Cut
+from session_sync.harness.format.history import Attachment, TurnBoundary
 from session_sync.local.folders import Folders
 from session_sync.share.authority import Share
 from session_sync.share.wire.messages import Stream
@@ -15,25 +15,25 @@ from session_sync.system.files import changed_among
 HEARTBEAT_MS = 3600 * 1000
 
 
-class Published(Struct, frozen=True):
+class PublishedLog(Struct, frozen=True):
     """One log on the relay."""
 
     stream: Stream
-    base: Cut
-    stop: Cut
+    base: TurnBoundary
+    stop: TurnBoundary
     redaction: str
     """Sums up which kinds of rows were sent, and which rows were left out as deleted."""
     named: frozenset[Attachment]
     """The attachments that the published rows name."""
 
 
-class Held(Struct, frozen=True):
+class HoldReason(Struct, frozen=True):
     why: str
     finding: str = ""
     """The fingerprint of the secret, if that is the reason."""
 
 
-class Served(Struct):
+class PublishedState(Struct):
     """This is a cache. If it is lost, everything is published again."""
 
     tip: bytes | None = None
@@ -44,19 +44,19 @@ class Served(Struct):
     is_full: bool = False
     """Somebody who asked to join was turned away at the limit."""
     files: dict[str, bytes] = field(default_factory=dict)
-    letters: dict[str, str] = field(default_factory=dict)
+    viewer_states: dict[str, str] = field(default_factory=dict)
     """A fingerprint of each letter's content."""
-    streams: dict[str, Published] = field(default_factory=dict)
+    streams: dict[str, PublishedLog] = field(default_factory=dict)
     stamps: dict[str, str] = field(default_factory=dict)
-    held: dict[str, Held] = field(default_factory=dict)
+    held: dict[str, HoldReason] = field(default_factory=dict)
     """Why a log is not published in full."""
 
     @classmethod
-    def load(cls, folders: Folders, share_id: str) -> "Served":
-        return cache.recall(owners_cache(folders, share_id) / "served", cls) or cls()
+    def load(cls, folders: Folders, share_id: str) -> "PublishedState":
+        return cache.load(owners_cache(folders, share_id) / "served", cls) or cls()
 
     def save(self, folders: Folders, share_id: str) -> None:
-        cache.remember(owners_cache(folders, share_id) / "served", self)
+        cache.save(owners_cache(folders, share_id) / "served", self)
 
     def is_current(self, share: Share, tip: bytes | None) -> bool:
         if share.ended:

@@ -3,7 +3,7 @@
 import shutil
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem, UsageProblem
+from session_sync.errors.exceptions import MalformedError, UsageError, UserError
 from session_sync.git.address import parse_address
 from session_sync.git.tree import Tree
 from session_sync.machine.machine import Machine
@@ -24,7 +24,7 @@ def check_relay(machine: Machine, relay: str | None) -> str:
     """The relay's address, once it has answered and would take a push."""
     if not (relay := relay or machine.settings.relay):
         remedy = "Name a repository that your viewers can write to with --relay, or: session-sync config set relay URL"
-        raise UsageProblem(Code.NO_RELAY, "No relay is set.", remedy)
+        raise UsageError(Code.NO_RELAY, "No relay is set.", remedy)
     relay = parse_address(relay).text
     refuse_sync_remote(machine, relay)
     with relay_errors(), owners_branch(machine.folders, machine.settings, relay) as branch:
@@ -48,14 +48,14 @@ def _holds_sessions(machine: Machine, relay: str, name: str) -> bool:
     try:
         with relay_errors(), owners_branch(machine.folders, machine.settings, relay, branch=name) as branch:
             return bool(Tree(branch, branch.fetch()).id_of(SELECTION))
-    except Malformed:
+    except MalformedError:
         return name == machine.settings.branch  # Too large to look into.
     finally:
         shutil.rmtree(machine.folders.share_cache / "owner-check", ignore_errors=True)
 
 
-def _is_sync_remote() -> Problem:
-    return Problem(
+def _is_sync_remote() -> UserError:
+    return UserError(
         Code.RELAY_IS_SYNC_REMOTE,
         "The relay is your sync repository, or somebody's, so viewers could read every session in it.",
         "Use a separate repository.",

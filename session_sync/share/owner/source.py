@@ -6,9 +6,9 @@ from session_sync.harness.format.messages import DEEPSEEK, is_title_deleted
 from session_sync.harness.home.patches import settings_of
 from session_sync.harness.logs.log import Log
 from session_sync.machine.machine import Machine
-from session_sync.security.credentials import masked
-from session_sync.share.authority import Share, ShareFile
-from session_sync.share.redaction.outgoing import TO_READ, TO_RESUME, Outgoing
+from session_sync.security.credentials import mask_secrets
+from session_sync.share.authority import Share, ShareFolder
+from session_sync.share.redaction.outgoing import TO_READ, TO_RESUME, OutgoingLog
 from session_sync.share.redaction.relatives import conflict_sides
 from session_sync.share.sandbox.changes import ViewerWrites
 
@@ -24,10 +24,12 @@ def source_of(machine: Machine, share: Share) -> Log | None:
 
 
 def _has_the_shared_turns(log: Log, share: Share) -> bool:
-    return not share.last_turn_at or any(cut.time == share.last_turn_at for cut in reversed(log.summary.history.cuts))
+    return not share.last_turn_at or any(
+        boundary.time == share.last_turn_at for boundary in reversed(log.summary.history.boundaries)
+    )
 
 
-def follow_source(machine: Machine, file: ShareFile) -> None:
+def follow_source(machine: Machine, file: ShareFolder) -> None:
     """Record the id, the folder, the last turn and the deletions that the shared session has now."""
     if not (log := source_of(machine, file.load())):
         return
@@ -43,16 +45,16 @@ def follow_source(machine: Machine, file: ShareFile) -> None:
         share.session, share.workspace, share.last_turn_at = session_id, workspace, log.summary.end.time
 
 
-def outgoing_for(machine: Machine, share: Share, log: Log) -> Outgoing:
+def outgoing_for(machine: Machine, share: Share, log: Log) -> OutgoingLog:
     """The log is the shared session's, or that of a viewer's fork, which has only its first rows."""
     is_source = log.summary.header.created_at == share.session_created_at
     deleted = [seq for seq in share.deleted if is_source or seq < log.summary.history.facts.inherited]
-    return Outgoing.of(machine, log, TO_RESUME if share.gives_copies else TO_READ, deleted)
+    return OutgoingLog.of(machine, log, TO_RESUME if share.gives_copies else TO_READ, deleted)
 
 
-def title_for_viewers(outgoing: Outgoing, chosen: str | None = None) -> str:
+def title_for_viewers(outgoing: OutgoingLog, chosen: str | None = None) -> str:
     log = outgoing.log
-    title = chosen or masked(log.summary.tail.facts.title)
+    title = chosen or mask_secrets(log.summary.tail.facts.title)
     return title if title and not is_title_deleted(log.summary, log.rows, title, outgoing.deleted) else "Shared session"
 
 

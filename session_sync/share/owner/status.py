@@ -5,51 +5,51 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from session_sync.errors.exceptions import Trouble
+from session_sync.errors.exceptions import Diagnostic
 from session_sync.local.folders import Folders
 from session_sync.share.authority import Share, readable_shares
 from session_sync.share.wire.messages import Admission
 from session_sync.system.files import read_if_present, write_file
 
 
-class Knock(Struct, frozen=True):
+class JoinRequest(Struct, frozen=True):
     share: str
     title: str
     fingerprint: str
     name: str
 
 
-class Pass(Struct):
+class ServeResult(Struct):
     shares: int = 0
     published: list[str] = []
-    waiting: list[Knock] = []
-    failures: dict[str, Trouble] = {}
-    notices: list[Trouble] = []
+    waiting: list[JoinRequest] = []
+    failures: dict[str, Diagnostic] = {}
+    notices: list[Diagnostic] = []
     """What only the owner can put right."""
     with_prompts: list[str] = []
     relay_behind: list[str] = []
     """The shares whose relay has yet to hear of their end, or of a revocation."""
 
 
-class Offered(Struct, frozen=True):
+class ShareSummary(Struct, frozen=True):
     id: str
     session: str
     title: str
     viewers: int
-    waiting: list[Knock]
+    waiting: list[JoinRequest]
     forks: list[str]
 
 
-class Sharing(Struct, frozen=True):
-    shares: list[Offered] = []
-    failures: dict[str, Trouble] = {}
+class SharingStatus(Struct, frozen=True):
+    shares: list[ShareSummary] = []
+    failures: dict[str, Diagnostic] = {}
     """By share, also of one that has ended and is still on its relay."""
-    notices: list[Trouble] = []
+    notices: list[Diagnostic] = []
     relay_behind: list[str] = []
 
-    def as_pass(self) -> Pass:
-        waiting = [knock for each in self.shares for knock in each.waiting]
-        return Pass(
+    def as_serve_result(self) -> ServeResult:
+        waiting = [join_request for each in self.shares for join_request in each.waiting]
+        return ServeResult(
             len(self.shares),
             waiting=waiting,
             failures=self.failures,
@@ -58,34 +58,34 @@ class Sharing(Struct, frozen=True):
         )
 
 
-def sharing_now(folders: Folders) -> Sharing:
-    saved = Sharing()
+def load_sharing_status(folders: Folders) -> SharingStatus:
+    saved = SharingStatus()
     with suppress(ValueError):
-        saved = msgspec.json.decode(read_if_present(folders.sharing_file) or b"{}", type=Sharing)
+        saved = msgspec.json.decode(read_if_present(folders.sharing_file) or b"{}", type=SharingStatus)
     failures = {key: each for key, each in saved.failures.items() if (folders.shares / key).exists()}
     shares = list(readable_shares(folders.shares))
     behind = [share.id for share in shares if share.is_relay_behind]
-    return Sharing([_offered(share) for share in shares if not share.ended], failures, saved.notices, behind)
+    return SharingStatus([_offered(share) for share in shares if not share.ended], failures, saved.notices, behind)
 
 
-def note_pass(folders: Folders, done: Pass, only: str | None) -> None:
+def save_serve_result(folders: Folders, done: ServeResult, only: str | None) -> None:
     """A pass over one share says nothing of the others."""
-    before = sharing_now(folders)
+    before = load_sharing_status(folders)
     kept = {key: each for key, each in before.failures.items() if only not in (None, key)}
     notices = [each for each in before.notices if only and only[:8] not in each.message and each not in done.notices]
     data = msgspec.json.encode(
-        Sharing(before.shares, kept | done.failures, notices + done.notices, before.relay_behind)
+        SharingStatus(before.shares, kept | done.failures, notices + done.notices, before.relay_behind)
     )
     with suppress(OSError):
         if data != read_if_present(folders.sharing_file):
             write_file(folders.sharing_file, data, durable=False)
 
 
-def _offered(share: Share) -> Offered:
+def _offered(share: Share) -> ShareSummary:
     admitted = sum(each.admission == Admission.ADMITTED for each in share.viewers.values())
-    return Offered(share.id, share.session, share.title, admitted, knocks_at(share), share.forks)
+    return ShareSummary(share.id, share.session, share.title, admitted, join_requests_of(share), share.forks)
 
 
-def knocks_at(share: Share) -> list[Knock]:
+def join_requests_of(share: Share) -> list[JoinRequest]:
     waiting = {key: each for key, each in share.viewers.items() if each.admission == Admission.WAITING}
-    return [Knock(share.id, share.title, key, each.name) for key, each in waiting.items()]
+    return [JoinRequest(share.id, share.title, key, each.name) for key, each in waiting.items()]

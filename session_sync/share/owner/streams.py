@@ -5,15 +5,15 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from session_sync.errors.exceptions import Malformed
-from session_sync.harness.format.history import Cut
+from session_sync.errors.exceptions import MalformedError
+from session_sync.harness.format.history import TurnBoundary
 from session_sync.harness.format.rows import BATCH_BYTES, Rows, parse
 from session_sync.harness.format.scanner import attachments_in
 from session_sync.harness.home.attachments import Attachments
-from session_sync.share.owner.published_state import Published
-from session_sync.share.redaction.outgoing import Outgoing
-from session_sync.share.wire.messages import Chunk, Parcel, Stream
-from session_sync.share.wire.relay import wrap
+from session_sync.share.owner.published_state import PublishedLog
+from session_sync.share.redaction.outgoing import OutgoingLog
+from session_sync.share.wire.messages import Chunk, Payload, Stream
+from session_sync.share.wire.relay import encrypt_payload
 from session_sync.system.cache import fingerprint
 from session_sync.system.threads import in_parallel
 
@@ -30,11 +30,13 @@ class Packer:
         self._attachments = attachments
         self._intact = intact
 
-    def publish(self, old: Published | None, outgoing: Outgoing, base: Cut, stop: Cut) -> Published:
+    def publish(
+        self, old: PublishedLog | None, outgoing: OutgoingLog, base: TurnBoundary, stop: TurnBoundary
+    ) -> PublishedLog:
         log, history, redaction = outgoing.log, outgoing.log.summary.history, _redaction_of(outgoing)
         is_continued = old and old.base == base and 0 < rows_checked(old, outgoing) <= stop.events
         chunks = list(old.stream.chunks) if old and is_continued else []
-        lost = next((at for at, chunk in enumerate(chunks) if not self._is_intact(chunk.parcel)), len(chunks))
+        lost = next((at for at, chunk in enumerate(chunks) if not self._is_intact(chunk.payload)), len(chunks))
         chunks = _without_many_small_ones(chunks[:lost])
         start = chunks[-1].first_seq + chunks[-1].rows if chunks else base.events
         named = set(old.named) if old and chunks else set()
@@ -42,46 +44,48 @@ class Packer:
         def pack(batch: tuple[int, Rows]) -> Chunk:
             first_seq, rows = batch
             named.update(each for row in rows if b'attachmentId"' in row for each in attachments_in(parse(row)))
-            return Chunk(first_seq, len(rows), history.cut_at_or_before(first_seq).turns, self._stage(b"".join(rows)))
+            return Chunk(
+                first_seq, len(rows), history.boundary_at_or_before(first_seq).turns, self._stage(b"".join(rows))
+            )
 
         chunks += in_parallel(pack, _numbered(outgoing.rows(start, stop.events), start))
-        parcels = {}
+        payloads = {}
         for attachment in named:
             known = old.stream.attachments.get(attachment.sha256) if old else None
             if known and self._is_intact(known):
-                parcels[attachment.sha256] = known
+                payloads[attachment.sha256] = known
             elif self._attachments.can_send(attachment):
-                with suppress(Malformed):
-                    parcels[attachment.sha256] = self._stage(self._attachments.read(attachment))
-        stream = Stream(log.summary.header, base.events, base.turns, chunks, dict(sorted(parcels.items())), stop.turns)
+                with suppress(MalformedError):
+                    payloads[attachment.sha256] = self._stage(self._attachments.read(attachment))
+        stream = Stream(log.summary.header, base.events, base.turns, chunks, dict(sorted(payloads.items())), stop.turns)
         is_held = stop.events < log.summary.end.events
         stream = replace(stream, running=log.summary.tail.open_turn, held=is_held)
-        return Published(stream, base, stop, redaction, frozenset(named))
+        return PublishedLog(stream, base, stop, redaction, frozenset(named))
 
-    def _is_intact(self, parcel: Parcel) -> bool:
-        return parcel.digest in self._intact
+    def _is_intact(self, payload: Payload) -> bool:
+        return payload.digest in self._intact
 
-    def _stage(self, data: bytes) -> Parcel:
-        parcel, encrypted = wrap(data)
-        self._put(parcel.digest, encrypted)
-        return parcel
+    def _stage(self, data: bytes) -> Payload:
+        payload, encrypted = encrypt_payload(data)
+        self._put(payload.digest, encrypted)
+        return payload
 
 
-def rows_checked(old: Published | None, outgoing: Outgoing) -> int:
+def rows_checked(old: PublishedLog | None, outgoing: OutgoingLog) -> int:
     """Count the first rows that are on the relay as they would be sent now, and so have passed the secret check."""
-    if old and old.redaction == _redaction_of(outgoing) and old.stop in outgoing.log.summary.history.cuts:
+    if old and old.redaction == _redaction_of(outgoing) and old.stop in outgoing.log.summary.history.boundaries:
         return old.stop.events
     return 0
 
 
-def _redaction_of(outgoing: Outgoing) -> str:
+def _redaction_of(outgoing: OutgoingLog) -> str:
     return fingerprint(outgoing.events, sorted(outgoing.deleted))
 
 
 def _without_many_small_ones(chunks: list[Chunk]) -> list[Chunk]:
     """Each turn adds a small chunk. Dropping a long run of them has it packed again as one."""
     small = next(
-        (at for at, chunk in enumerate(reversed(chunks)) if chunk.parcel.size >= _SMALL_CHUNK_BYTES), len(chunks)
+        (at for at, chunk in enumerate(reversed(chunks)) if chunk.payload.size >= _SMALL_CHUNK_BYTES), len(chunks)
     )
     return chunks[:-small] if small > _MOST_SMALL_CHUNKS else chunks
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem, Trouble
+from session_sync.errors.exceptions import Diagnostic, MalformedError, UserError
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.format.messages import signature
 from session_sync.harness.format.rows import FORMATS, parse
@@ -27,7 +27,7 @@ from session_sync.harness.logs.windows_home import refuse_windows_home
 from session_sync.harness.logs.writer import writing
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
-from session_sync.share.authority import Share, ShareFile
+from session_sync.share.authority import Share, ShareFolder
 from session_sync.share.owner.previews import check_grant
 from session_sync.share.owner.source import follow_source, outgoing_for, provider_fault, source_of
 from session_sync.share.redaction.redactor import without_deleted
@@ -36,10 +36,10 @@ from session_sync.share.sandbox.confined import confined_harness
 from session_sync.share.sandbox.decider import turn_refusal
 from session_sync.share.wire.messages import SOURCE, Outcome, Request
 from session_sync.share.wire.prompts import content_blocks
-from session_sync.share.wire.refusals import Refusal
+from session_sync.share.wire.refusals import RefusalError
 from session_sync.system import cache
 from session_sync.system.files import make_private_folder
-from session_sync.system.locks import LockHeld
+from session_sync.system.locks import LockHeldError
 from session_sync.system.native import IS_WINDOWS
 
 if TYPE_CHECKING:
@@ -56,18 +56,18 @@ _REMEDIES = {
 }
 
 
-class _OwnersFault(Refusal):
+class _OwnerSetupError(RefusalError):
     """The viewer gets the code alone. The cause is for the owner."""
 
     def __init__(self, code: Code, cause: str, remedy: str = "") -> None:
         super().__init__(code)
-        self.trouble = Trouble(code, f"A viewer's prompt did not run: {cause}", remedy or _REMEDIES.get(code, ""))
+        self.trouble = Diagnostic(code, f"A viewer's prompt did not run: {cause}", remedy or _REMEDIES.get(code, ""))
 
 
-def run_prompts(folders: Folders, file: ShareFile, look_in: Callable[[], None]) -> int:
+def run_prompts(folders: Folders, file: ShareFolder, look_in: Callable[[], None]) -> int:
     """Returns how many were dealt with. `look_in` has the relay served meanwhile, and must not block."""
     tried: set[tuple[str, int]] = set()
-    with suppress(LockHeld), file.turn_lock():
+    with suppress(LockHeldError), file.turn_lock():
         ViewerWrites(file).after_writing()
         with file.editing() as share:
             for fingerprint, outcome in _open_prompts(share):
@@ -92,7 +92,7 @@ def _open_prompts(share: Share) -> list[tuple[str, Outcome]]:
 
 class _Turn:
     def __init__(
-        self, machine: Machine, file: ShareFile, fingerprint: str, outcome: Outcome, look_in: Callable[[], None]
+        self, machine: Machine, file: ShareFolder, fingerprint: str, outcome: Outcome, look_in: Callable[[], None]
     ) -> None:
         self._machine = machine
         self._file = file
@@ -109,13 +109,13 @@ class _Turn:
             with ExitStack() as stack:
                 code = self._carry_out(stack)
             trouble.unlink(missing_ok=True)
-        except Refusal as refusal:
+        except RefusalError as refusal:
             code = refusal.code
-            if isinstance(refusal, _OwnersFault):
-                cache.remember(trouble, refusal.trouble)
-        except LockHeld:
+            if isinstance(refusal, _OwnerSetupError):
+                cache.save(trouble, refusal.trouble)
+        except LockHeldError:
             code = Code.OWNER_BUSY
-        except (Malformed, OSError):
+        except (MalformedError, OSError):
             code = Code.TURN_FAILED
         with self._file.editing() as share:
             if outcome := share.viewers[self._fingerprint].outcome(self._number):
@@ -157,33 +157,35 @@ class _Turn:
 
     def _check_this_machine(self, share: Share) -> None:
         if share.turns_used >= share.max_turns:
-            raise Refusal(Code.TURN_LIMIT)
+            raise RefusalError(Code.TURN_LIMIT)
         if IS_WINDOWS:
             cause = "its guard does not know Windows's streams, short names and drives."
-            raise _OwnersFault(Code.OWNER_ON_WINDOWS, cause, "Viewers can still read the session, and import a copy.")
+            raise _OwnerSetupError(
+                Code.OWNER_ON_WINDOWS, cause, "Viewers can still read the session, and import a copy."
+            )
         if not importlib.util.find_spec("deepseek_harness"):
-            raise _OwnersFault(Code.SDK_MISSING, "the harness's SDK is not installed.")
+            raise _OwnerSetupError(Code.SDK_MISSING, "the harness's SDK is not installed.")
         try:
             self._machine.settings.require_enabled()
             refuse_windows_home(self._machine.home)
             check_grant(self._machine, share)
-        except Problem as problem:
-            raise _OwnersFault(Code.SHARE_NOT_WRITABLE, problem.message, problem.remedy) from None
+        except UserError as problem:
+            raise _OwnerSetupError(Code.SHARE_NOT_WRITABLE, problem.message, problem.remedy) from None
 
     def _take_log(self, share: Share, stack: ExitStack) -> Log:
         machine = self._machine
         found = source_of(machine, share) if self._target == SOURCE else machine.logs.find(self._target)
         if not found:
-            raise Refusal(Code.SOURCE_UNAVAILABLE)
+            raise RefusalError(Code.SOURCE_UNAVAILABLE)
         if found.file.format != FORMATS[-1]:
             cause = f"the session is in format {found.file.format}, which the confined harness cannot continue."
-            raise _OwnersFault(
+            raise _OwnerSetupError(
                 Code.SHARE_NOT_WRITABLE, cause, "Continue it once in a current harness, which converts it."
             )
         source = source_of(machine, share)
         for each in filter(None, (found, source)):
             if fault := provider_fault(machine, each):
-                raise _OwnersFault(
+                raise _OwnerSetupError(
                     Code.SHARE_NOT_WRITABLE, f"{fault}.", "Viewers can still read it, and import a copy."
                 )
         if self._target != SOURCE and found.file.is_locked():
@@ -194,7 +196,7 @@ class _Turn:
         facts = log.summary.tail.facts
         # The owner's own unfinished work must not be used up by a confined turn.
         if log.summary.tail.open_turn or facts.queued_turns or facts.queued_steps:
-            raise Refusal(Code.OWNER_BUSY)
+            raise RefusalError(Code.OWNER_BUSY)
         return log
 
     def _converse(self, harness: "DeepSeekHarness", log_id: str, share: Share) -> Code | None:
@@ -204,11 +206,11 @@ class _Turn:
         try:
             harness.start()
         except (HarnessError, OSError):
-            raise _OwnersFault(Code.FORK_ENFORCEMENT_FAILED, "the harness did not start with its guard.") from None
+            raise _OwnerSetupError(Code.FORK_ENFORCEMENT_FAILED, "the harness did not start with its guard.") from None
         try:
             session = harness.resume_session(log_id)
         except (HarnessError, OSError):
-            raise _OwnersFault(
+            raise _OwnerSetupError(
                 Code.TURN_FAILED, "the harness could not load the session.", "Open it once yourself."
             ) from None
         blocks, was_rejected = self._claim(), threading.Event()
@@ -235,7 +237,7 @@ class _Turn:
         if was_rejected.is_set() and len(blocks) > 1:
             # The harness decodes an image before it takes the prompt.
             self._refund()
-            raise Refusal(Code.ATTACHMENT_REFUSED)
+            raise RefusalError(Code.ATTACHMENT_REFUSED)
         return self._refusal_now()
 
     def _claim(self) -> list[dict[str, Any]]:
@@ -244,7 +246,7 @@ class _Turn:
             viewer = share.viewers[self._fingerprint]
             outcome = viewer.outcome(self._number)
             if not (outcome and outcome.is_open) or share.prompt_refusal(viewer, self._target):
-                raise Refusal(Code.VIEWER_NOT_AUTHORIZED)
+                raise RefusalError(Code.VIEWER_NOT_AUTHORIZED)
             request = msgspec.msgpack.decode(
                 self._file.prompt_path(self._fingerprint, self._number).read_bytes(), type=Request
             )
@@ -260,7 +262,7 @@ class _Turn:
     def _refusal_now(self) -> Code | None:
         try:
             return turn_refusal(self._file.load(), self._fingerprint, self._number)
-        except Problem:
+        except UserError:
             return Code.TURN_FAILED
 
     def _write_back(self, log: Log, copy: Log, code: Code | None) -> Code:
@@ -271,7 +273,7 @@ class _Turn:
         reason = parse(last_row)["data"].get("reason", {})
         if "MISSING_CREDENTIAL" in str(reason):
             self._refund()
-            raise _OwnersFault(Code.MODEL_KEY_MISSING, "the harness has no model key.")
+            raise _OwnerSetupError(Code.MODEL_KEY_MISSING, "the harness has no model key.")
         facts = after.history.facts
         if facts.queued_turns or facts.queued_steps:
             return code or Code.TURN_FAILED
@@ -285,5 +287,5 @@ class _Turn:
         ask_hosts(self._machine.home.path, [HostRequest("refresh", before.header.id)])
         self._turn = after.end.turns
         if not code and reason.get("kind") == "blocked":
-            raise _OwnersFault(Code.FORK_ENFORCEMENT_FAILED, "the guard got no answer from session-sync.")
+            raise _OwnerSetupError(Code.FORK_ENFORCEMENT_FAILED, "the guard got no answer from session-sync.")
         return code or (Code.ANSWERED if reason.get("kind") == "completed" else Code.TURN_FAILED)

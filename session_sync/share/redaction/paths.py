@@ -8,8 +8,8 @@ from bisect import bisect_left
 
 from msgspec import Struct
 
-from session_sync.harness.format.history import Summary, Whereabouts
-from session_sync.system.files import stamp
+from session_sync.harness.format.history import Summary, WorkingLocation
+from session_sync.system.files import file_stamp
 
 _UNNAMED_WORKSPACE = "/\1"
 """Stands for a workspace that no row names. Relative paths can still be judged against it."""
@@ -58,7 +58,7 @@ class Locations:
 
     def __init__(self, log: Summary, local_workspace: str, parents_workspaces: list[str] | None = None) -> None:
         """A subagent starts wherever its parent happens to be, so its workspace has to be one of its parent's."""
-        self._entries = [Whereabouts(), *log.history.mentions.folders, *log.tail.mentions.folders]
+        self._entries = [WorkingLocation(), *log.history.references.folders, *log.tail.references.folders]
         self._inherited = log.history.facts.inherited
         self._parents_workspaces = parents_workspaces
         self.local_workspace = local_workspace
@@ -69,7 +69,7 @@ class Locations:
         if self._parents_workspaces is not None and first_seq >= self._inherited:
             around = [each for each in self._parents_workspaces if _relative(directory, each) is not None]
             workspace = max(around, key=len, default="")
-        elif after == Whereabouts():
+        elif after == WorkingLocation():
             workspace = directory = _UNNAMED_WORKSPACE
         # Calls of one step can run at the same time, so it is not known which of them came before a change.
         return Location(workspace, "" if after.changed_at > first_seq else directory, self.local_workspace)
@@ -81,7 +81,7 @@ class Locations:
         entries = [self._before(seq), *(each for each in self._entries if each.seq >= seq)]
         return list(dict.fromkeys(normalized(each.workspace) for each in entries if each.workspace))
 
-    def _before(self, seq: int) -> Whereabouts:
+    def _before(self, seq: int) -> WorkingLocation:
         return self._entries[bisect_left(self._entries, seq, key=lambda each: each.seq) - 1]
 
 
@@ -106,7 +106,7 @@ def _is_a_local_folder(folder: str) -> bool:
 
 def _linked_instructions(workspace: str) -> list[str]:
     """List what the workspace's own instruction files and skill folders link to, relative to the workspace."""
-    return _link_targets(workspace, stamp(workspace))
+    return _link_targets(workspace, file_stamp(workspace))
 
 
 @functools.cache

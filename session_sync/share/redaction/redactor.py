@@ -169,10 +169,10 @@ class Redactor:
     def _was_sent_whole(self, seq: int) -> bool:
         """A shortened result is judged by its original, which may lie in a turn before those that we were given."""
         history = self._log.summary.history
-        turn = history.cut_at_or_before(seq).events
+        turn = history.boundary_at_or_before(seq).events
         if seq not in self._is_sent_whole and 0 <= seq < self._first_seq:
             earlier = Redactor(self._log, self._events, self._deleted, self._locations)
-            deque(earlier.rows(turn, history.cut_after(seq).events), maxlen=0)
+            deque(earlier.rows(turn, history.boundary_after(seq).events), maxlen=0)
             self._is_sent_whole |= earlier._is_sent_whole
         return self._is_sent_whole.get(seq, False)
 
@@ -230,8 +230,8 @@ def _started_in_a_deleted_turn(history: History, deleted: frozenset[int]) -> set
     """Return the subagents that were started after a deleted message of the same turn."""
     return {
         child
-        for seq, child in history.mentions.children
-        if not deleted.isdisjoint(range(history.cut_at_or_before(seq).events, seq + 1))
+        for seq, child in history.references.children
+        if not deleted.isdisjoint(range(history.boundary_at_or_before(seq).events, seq + 1))
     }
 
 

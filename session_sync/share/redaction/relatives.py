@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from session_sync.harness.logs.log import Log
-from session_sync.machine.header_cache import Births
+from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
 
 
@@ -36,9 +36,9 @@ class Relatives:
 
 def conflict_sides(machine: Machine, log: Log) -> list[Log]:
     """List the session, and each one that `resolve` has split off from it. They keep its creation time."""
-    births, created_at = Births(machine), log.summary.header.created_at
-    ids = [each for each in machine.home.ids() if (birth := births.of(each)) and birth.created_at == created_at]
-    births.save()
+    headers_cache, created_at = HeaderCache(machine), log.summary.header.created_at
+    ids = [each for each in machine.home.ids() if (birth := headers_cache.of(each)) and birth.created_at == created_at]
+    headers_cache.save()
     others = filter(None, map(machine.logs.find, sorted(set(ids) - {log.summary.header.id})))
     return [log, *(each for each in others if not each.summary.header.is_subagent)]
 
@@ -49,6 +49,6 @@ def _deleted_before(log: Log, stop: int) -> Iterator[int]:
 
 def _rows_in_common(one: Log, other: Log) -> int:
     """Count the rows before the two sides parted. Their bytes may differ, because they hold the session's id."""
-    pairs = zip(one.summary.history.cuts, other.summary.history.cuts, strict=False)
+    pairs = zip(one.summary.history.boundaries, other.summary.history.boundaries, strict=False)
     same = takewhile(lambda pair: (pair[0].events, pair[0].time) == (pair[1].events, pair[1].time), pairs)
-    return max((cut.events for cut, _ in same), default=0)
+    return max((boundary.events for boundary, _ in same), default=0)

@@ -10,11 +10,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Busy
+from session_sync.errors.exceptions import BusyError
 from session_sync.local.saved import SavedFile
-from session_sync.share.authority import ShareFile
+from session_sync.share.authority import ShareFolder
 from session_sync.system.files import read_if_present, write_file
-from session_sync.system.locks import alone, locked
+from session_sync.system.locks import exclusive_lock, locked
 
 LARGEST_FILE_BYTES = 64 << 20
 ABSENT = ""
@@ -36,7 +36,7 @@ class ViewerWrite(Struct):
     """Where the file was written, if its folder has been renamed since."""
 
 
-class Undone(Struct):
+class UndoResult(Struct):
     restored: list[str]
     deleted: list[str]
     changed_since: dict[str, str]
@@ -46,7 +46,7 @@ class Undone(Struct):
 
 
 class ViewerWrites:
-    def __init__(self, file: ShareFile) -> None:
+    def __init__(self, file: ShareFolder) -> None:
         self._file = file
         # Beside all else that `uninstall` leaves, since it may be the only copy.
         self._kept = file.folder.parents[1] / "displaced" / f"share-{file.id}"
@@ -92,12 +92,12 @@ class ViewerWrites:
 
     @contextmanager
     def at_rest(self) -> Iterator[None]:
-        busy = Busy(Code.BUSY, "A viewer's turn is running.", "Wait for it, or revoke that viewer first.")
-        with alone(self._file.folder / "turn.lock", busy):
+        busy = BusyError(Code.BUSY, "A viewer's turn is running.", "Wait for it, or revoke that viewer first.")
+        with exclusive_lock(self._file.folder / "turn.lock", busy):
             self.after_writing()
             yield
 
-    def undo(self, viewer: str | None, ask: Callable[[list[str]], None]) -> Undone:
+    def undo(self, viewer: str | None, ask: Callable[[list[str]], None]) -> UndoResult:
         with self.at_rest():
             if paths := sorted({each.path for each in self.standing() if viewer in (None, each.viewer)}):
                 ask(paths)
@@ -106,9 +106,9 @@ class ViewerWrites:
             self._file.audit("file-undone", path)
         return undone
 
-    def _undo(self, viewer: str | None) -> Undone:
+    def _undo(self, viewer: str | None) -> UndoResult:
         """Newest first. A file that somebody else has changed since is left alone."""
-        undone = Undone([], [], {}, [])
+        undone = UndoResult([], [], {}, [])
         with self._editing() as changes:
             for change in reversed([each for each in changes if not each.is_undone and viewer in (None, each.viewer)]):
                 path = Path(change.path)

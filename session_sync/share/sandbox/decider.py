@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Struct, field
 
 from session_sync.errors.codes import Code
-from session_sync.share.authority import Share, ShareFile
+from session_sync.share.authority import Share, ShareFolder
 from session_sync.share.sandbox.changes import LARGEST_FILE_BYTES, ViewerWrites
 from session_sync.share.sandbox.grant import PATH_ARGUMENTS, SEARCHES, WRITES, Grant, tools_of
-from session_sync.system.locks import LockHeld
+from session_sync.system.locks import LockHeldError
 
 
 class Question(Struct, frozen=True):
@@ -36,7 +36,7 @@ def turn_refusal(share: Share, fingerprint: str, number: int) -> Code | None:
     return share.prompt_refusal(viewer, outcome.target)
 
 
-def decide(file: ShareFile, fingerprint: str, number: int, question: Question) -> dict[str, object]:
+def decide(file: ShareFolder, fingerprint: str, number: int, question: Question) -> dict[str, object]:
     share = file.load()
 
     def audit(action: str, detail: str) -> None:
@@ -79,16 +79,16 @@ def _call_refusal(share: Share, question: Question, path: object) -> str | None:
     return "that file is too large to keep a copy of" if is_too_large else None
 
 
-def _is_supervised(file: ShareFile) -> bool:
+def _is_supervised(file: ShareFolder) -> bool:
     """A harness that outlives the run that started it has no time limit, and gets nothing."""
     try:
         with file.turn_lock():
             return False
-    except LockHeld:
+    except LockHeldError:
         return True
 
 
 if __name__ == "__main__":
     folder, viewer, prompt = sys.argv[1:]
     asked = msgspec.json.decode(sys.stdin.buffer.read(), type=Question)
-    sys.stdout.buffer.write(msgspec.json.encode(decide(ShareFile(Path(folder)), viewer, int(prompt), asked)))
+    sys.stdout.buffer.write(msgspec.json.encode(decide(ShareFolder(Path(folder)), viewer, int(prompt), asked)))

@@ -9,27 +9,27 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.capabilities import NAME_THE_RELEASE
 from session_sync.harness.format.copying import Renaming
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Attachment, Summary
 from session_sync.harness.format.rows import Rows, encode_line
 from session_sync.harness.format.scanner import Scanner, attachment_of
-from session_sync.harness.format.tail import Arrival, Notice
+from session_sync.harness.format.tail import ImportSettings, Notice
 from session_sync.harness.logs.creating import create_session
 from session_sync.harness.logs.log import Log
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
 from session_sync.model.records import Title
 from session_sync.share.viewer.reading import stream_of
-from session_sync.share.viewer.shared_session import Disclosed
+from session_sync.share.viewer.shared_session import SharedSession
 from session_sync.share.wire.messages import Stream
 from session_sync.system import clock
 from session_sync.text.printable import one_line
 
 
-def import_copy(machine: Machine, shared: Disclosed, fork: str | None, folder: str) -> Log:
+def import_copy(machine: Machine, shared: SharedSession, fork: str | None, folder: str) -> Log:
     """All of it is checked before any of it is written."""
     root, home = stream_of(shared, fork), machine.home
     summaries = _checked_family(machine, shared, root)
@@ -53,7 +53,7 @@ def import_copy(machine: Machine, shared: Disclosed, fork: str | None, folder: s
         if stream is root:
             header = replace(header, created_at=clock.now_ms(), origin=UNSET, delegation_depth=0)
             title = f"{one_line(shared.title)} (shared copy)"
-        arrival = Arrival(folder, machine.ceiling, Title(clock.now_ms(), title), notice)
+        arrival = ImportSettings(folder, machine.max_sandbox_mode, Title(clock.now_ms(), title), notice)
         log = create_session(machine.logs, header, _without(missing, renaming.rows(shared.rows(stream))), arrival)
     show_new_session(machine, header.id, folder, adds_the_workspace=True)
     return log
@@ -75,23 +75,23 @@ def _without(missing: set[Attachment], batches: Iterator[Rows]) -> Iterator[Rows
     return (list(map(row_without, rows)) if missing else rows for rows in batches)
 
 
-def _checked_family(machine: Machine, shared: Disclosed, root: Stream) -> dict[str, Summary]:
+def _checked_family(machine: Machine, shared: SharedSession, root: Stream) -> dict[str, Summary]:
     summaries: dict[str, Summary] = {}
 
     def check(log_id: str, parent: str | None) -> list[Summary]:
         if not (stream := shared.subagents.get(log_id) if parent else root):
             if machine.home.has(log_id) and parent and log_id in summaries[parent].children():
-                raise Malformed("it names a session of this machine as its subagent")
+                raise MalformedError("it names a session of this machine as its subagent")
             return []
         if parent and not (stream.header.is_subagent and stream.header.parent_session == parent):
-            raise Malformed("a subagent does not name its parent")
+            raise MalformedError("a subagent does not name its parent")
         _refuse_if_unloadable(machine, Summary(stream.header))
         scanner = Scanner(Summary(stream.header))
         for rows in shared.rows(stream):
             scanner.feed(rows)
         summaries[log_id] = scanner.summary()
         if summaries[log_id].tail.open_turn:
-            raise Malformed("it ends in the middle of a turn")
+            raise MalformedError("it ends in the middle of a turn")
         _refuse_if_unloadable(machine, summaries[log_id])
         return [summaries[log_id]]
 
@@ -100,11 +100,11 @@ def _checked_family(machine: Machine, shared: Disclosed, root: Stream) -> dict[s
 
 
 def _refuse_if_unloadable(machine: Machine, log: Summary) -> None:
-    match machine.abilities().obstacle(log):
+    match machine.capabilities().obstacle(log):
         case Code.UNKNOWN_EVENT, detail:
             message = f"It has events that the harness here may not know: {detail}."
-            raise Problem(Code.UNKNOWN_EVENT, message, "If it does, add them to the setting extra_event_types.")
+            raise UserError(Code.UNKNOWN_EVENT, message, "If it does, add them to the setting extra_event_types.")
         case Code.HARNESS_UNKNOWN, detail:
-            raise Problem(Code.HARNESS_UNKNOWN, f"It cannot be imported: {detail}.", NAME_THE_RELEASE)
+            raise UserError(Code.HARNESS_UNKNOWN, f"It cannot be imported: {detail}.", NAME_THE_RELEASE)
         case code, detail:
-            raise Problem(code, f"It cannot be imported: {detail}.", "Upgrade the harness, and start one session.")
+            raise UserError(code, f"It cannot be imported: {detail}.", "Upgrade the harness, and start one session.")

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
-from session_sync.machine.lookup import folded
-from session_sync.share.viewer.connection import visiting
-from session_sync.share.viewer.joined import Joined, all_joined
+from session_sync.machine.lookup import fold_text
+from session_sync.share.viewer.connection import connect_as_viewer
+from session_sync.share.viewer.joined import JoinedShare, all_joined
 from session_sync.share.wire.link import Link, is_link, parse_link
-from session_sync.share.wire.refusals import Refusal
+from session_sync.share.wire.refusals import RefusalError
 from session_sync.text import formatting
 
 
@@ -18,14 +18,14 @@ def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
     if is_link(text):
         return parse_link(text)
     if not (known := all_joined(folders)):
-        raise Refusal(Code.NOT_REQUESTED)
+        raise RefusalError(Code.NOT_REQUESTED)
     matches = [link for link in known if len(text) >= 4 and link.id.startswith(text)]
     if not matches:
         titled, untitled = _titled(known, text), [link for link, each in known.items() if not each.title]
         # A title comes with admission, and either may have begun or ended since the last visit.
         for link in [*untitled, *titled] if guesses and (untitled or len(titled) > 1) else ():
-            with suppress(Problem), visiting(folders, link) as visit:
-                visit.refresh()
+            with suppress(UserError), connect_as_viewer(folders, link) as connection:
+                connection.refresh()
         known = all_joined(folders)
         matches = _titled(known, text) or [
             link for link, each in known.items() if guesses and not each.title and len(known) == 1
@@ -35,11 +35,11 @@ def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
     if len(matches) != 1:
         choices = ", ".join(formatting.named(link.id[:8], each.title) for link, each in known.items())
         code = Code.AMBIGUOUS_SHARE if matches else Code.UNKNOWN_SHARE
-        raise Problem(code, f'"{text}" does not name one of the shares that you joined.', f"Use one of: {choices}")
+        raise UserError(code, f'"{text}" does not name one of the shares that you joined.', f"Use one of: {choices}")
     return matches[0]
 
 
-def _titled(known: dict[Link, Joined], text: str) -> list[Link]:
-    titles = {link: folded(each.title) for link, each in known.items() if folded(text)}
-    whole = [link for link, title in titles.items() if title == folded(text)]
-    return whole or [link for link, title in titles.items() if folded(text) in title]
+def _titled(known: dict[Link, JoinedShare], text: str) -> list[Link]:
+    titles = {link: fold_text(each.title) for link, each in known.items() if fold_text(text)}
+    whole = [link for link, title in titles.items() if title == fold_text(text)]
+    return whole or [link for link, title in titles.items() if fold_text(text) in title]

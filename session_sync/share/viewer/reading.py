@@ -3,30 +3,30 @@
 from collections.abc import Iterable, Iterator
 
 from session_sync.errors.codes import Code
-from session_sync.share.viewer.shared_session import Disclosed
+from session_sync.share.viewer.shared_session import SharedSession
 from session_sync.share.wire.messages import Stream
-from session_sync.share.wire.refusals import Refusal
+from session_sync.share.wire.refusals import RefusalError
 from session_sync.text.printable import one_line
 from session_sync.transcript.items import Item, Transcript, with_subagents
 from session_sync.transcript.reader import items_in
 
 
-def find_fork(shared: Disclosed, text: str) -> str:
+def find_fork(shared: SharedSession, text: str) -> str:
     stem = text.removeprefix("session-")
     matches = [child for child in shared.forks if text and child.removeprefix("session-").startswith(stem)]
     if len(matches) != 1:
-        raise Refusal(Code.FORK_UNKNOWN_CHILD)
+        raise RefusalError(Code.FORK_UNKNOWN_CHILD)
     return matches[0]
 
 
-def stream_of(shared: Disclosed, fork: str | None) -> Stream:
+def stream_of(shared: SharedSession, fork: str | None) -> Stream:
     stream = shared.forks[find_fork(shared, fork)] if fork else shared.source
     if not stream:
-        raise Refusal(Code.SOURCE_UNAVAILABLE)
+        raise RefusalError(Code.SOURCE_UNAVAILABLE)
     return stream
 
 
-def transcript_of(shared: Disclosed, fork: str | None, last: int | None) -> Transcript:
+def transcript_of(shared: SharedSession, fork: str | None, last: int | None) -> Transcript:
     """The session and then the viewer's forks, or one fork from its beginning."""
 
     def items() -> Iterator[Item]:
@@ -52,11 +52,11 @@ def held_note() -> Item:
     return Item("note", "Later turns are held back on the owner's machine.")
 
 
-def turns_of(shared: Disclosed, stream: Stream, after: int, through: int | None = None) -> Iterator[Item]:
+def turns_of(shared: SharedSession, stream: Stream, after: int, through: int | None = None) -> Iterator[Item]:
     return items_in(shared.rows(stream, from_turn=after), after=after, through=through)
 
 
-def _with_state(shared: Disclosed, stream: Stream, after: int) -> Iterator[Item]:
+def _with_state(shared: SharedSession, stream: Stream, after: int) -> Iterator[Item]:
     yield from turns_of(shared, stream, after)
     if stream.held:
         yield held_note()

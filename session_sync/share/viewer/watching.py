@@ -6,38 +6,40 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
-from session_sync.share.viewer.connection import Visit, visiting
+from session_sync.share.viewer.connection import ViewerConnection, connect_as_viewer
 from session_sync.share.viewer.reading import fork_heading, held_note, stream_of, transcript_of, turns_of
-from session_sync.share.viewer.shared_session import Disclosed
+from session_sync.share.viewer.shared_session import SharedSession
 from session_sync.share.wire.link import Link
 from session_sync.share.wire.messages import Stream
-from session_sync.share.wire.poll_interval import Pace
+from session_sync.share.wire.poll_interval import PollInterval
 from session_sync.transcript.items import Item
 
 T = TypeVar("T")
 _PASSING = (Code.RELAY_UNREACHABLE, Code.RELAY_TAMPERED, Code.BUSY)
 
 
-def watch(folders: Folders, link: Link, look: Callable[[Visit], T], timeout: float = math.inf) -> Iterator[T | Problem]:
+def watch(
+    folders: Folders, link: Link, look: Callable[[ViewerConnection], T], timeout: float = math.inf
+) -> Iterator[T | UserError]:
     """What `look` makes of each visit, or what kept it from the relay for now. The last is made as time runs out."""
-    pace, deadline, letter = Pace(), time.monotonic() + timeout, None
+    poll_interval, deadline, viewer_state = PollInterval(), time.monotonic() + timeout, None
     while True:
         is_last, had_news = time.monotonic() >= deadline, False
         try:
-            with visiting(folders, link) as visit:
-                visit.refresh()
-                had_news, letter = visit.joined.letter != letter, visit.joined.letter
-                seen: T | Problem = look(visit)
-        except Problem as problem:
+            with connect_as_viewer(folders, link) as connection:
+                connection.refresh()
+                had_news, viewer_state = connection.joined.viewer_state != viewer_state, connection.joined.viewer_state
+                seen: T | UserError = look(connection)
+        except UserError as problem:
             if is_last or problem.code not in _PASSING:
                 raise
             seen = problem
         yield seen
         if is_last:
             return
-        pace.pause([link.relay], had_news=had_news, at_most=deadline - time.monotonic())
+        poll_interval.pause([link.relay], had_news=had_news, at_most=deadline - time.monotonic())
 
 
 class Follower:
@@ -50,10 +52,10 @@ class Follower:
         """Each stream as it was, and when its last turn began."""
         self._is_in_a_fork = False
 
-    def news(self, visit: Visit) -> list[Item]:
-        if visit.is_waiting:
+    def news(self, connection: ViewerConnection) -> list[Item]:
+        if connection.is_waiting:
             return []
-        shared = visit.read()
+        shared = connection.read()
         streams = {"": stream_of(shared, self._fork), **({} if self._fork else shared.forks)}
         items = [] if self._shown else list(transcript_of(shared, self._fork, self._last).items)
         if not self._shown:
@@ -71,7 +73,7 @@ class Follower:
                 self._shown[name] = stream, _start_of_turn(shared, stream, stream.turns)
         return items
 
-    def _new_turns(self, shared: Disclosed, name: str, stream: Stream) -> list[Item]:
+    def _new_turns(self, shared: SharedSession, name: str, stream: Stream) -> list[Item]:
         if name not in self._shown:
             return list(turns_of(shared, stream, stream.base_turns))
         before, began = self._shown[name]
@@ -83,7 +85,7 @@ class Follower:
         return [note, *turns_of(shared, stream, stream.base_turns)]
 
 
-def _start_of_turn(shared: Disclosed, stream: Stream, turn: int) -> int:
+def _start_of_turn(shared: SharedSession, stream: Stream, turn: int) -> int:
     return (
         next((item.time for item in turns_of(shared, stream, turn - 1, turn) if item.kind == "turn"), 0) if turn else 0
     )

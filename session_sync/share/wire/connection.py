@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.git.address import Address, parse_address
-from session_sync.git.branch import Access, Branch
+from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.git.remote import open_branch
 from session_sync.local.environment import token_source
 from session_sync.local.folders import Folders
@@ -40,7 +40,7 @@ def open_relay(
     address = parse_address(relay)
     variable = _token_variable(address)
     advice = f"Put a token that may read and write the relay in {variable}."
-    access = Access(timeout, token_source(variable, token_command, timeout), advice, most_bytes=most_bytes)
+    access = RemoteOptions(timeout, token_source(variable, token_command, timeout), advice, most_bytes=most_bytes)
     return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", access)
 
 
@@ -77,9 +77,9 @@ def _token_variable(address: Address) -> str:
 def relay_errors() -> Iterator[None]:
     try:
         yield
-    except Problem as problem:
+    except UserError as problem:
         if problem.code == Code.SIGN_IN_FAILED:
-            raise Problem(Code.RELAY_SIGN_IN_FAILED, problem.message, problem.remedy) from None
+            raise UserError(Code.RELAY_SIGN_IN_FAILED, problem.message, problem.remedy) from None
         if problem.code in _OUT_OF_REACH:
-            raise Problem(Code.RELAY_UNREACHABLE, problem.message, problem.remedy) from None
+            raise UserError(Code.RELAY_UNREACHABLE, problem.message, problem.remedy) from None
         raise

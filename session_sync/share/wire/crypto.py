@@ -9,9 +9,9 @@ from nacl.public import SealedBox
 from nacl.signing import SigningKey, VerifyKey
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem
+from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
-from session_sync.security.encryption import Rejected
+from session_sync.security.encryption import VerificationError
 from session_sync.system.files import read_if_present, write_file
 from session_sync.system.locks import locked
 
@@ -31,7 +31,7 @@ class Identity:
             self._key = SigningKey(bytes.fromhex(saved.decode("utf-8-sig")))
         except ValueError:
             remedy = "Restore it. If you delete it instead, your shares have to be made or joined again."
-            raise Problem(Code.KEY_UNREADABLE, f"{folders.key_file} is not a key.", remedy) from None
+            raise UserError(Code.KEY_UNREADABLE, f"{folders.key_file} is not a key.", remedy) from None
         self.public = bytes(self._key.verify_key)
 
     def sign(self, purpose: bytes, message: object) -> bytes:
@@ -43,7 +43,7 @@ class Identity:
         try:
             return SealedBox(self._key.to_curve25519_private_key()).decrypt(sealed)
         except (CryptoError, ValueError):
-            raise Rejected from None
+            raise VerificationError from None
 
 
 def verify(purpose: bytes, signed: bytes, kind: type[T], *, author: bytes | None = None) -> tuple[bytes, T]:
@@ -51,13 +51,13 @@ def verify(purpose: bytes, signed: bytes, kind: type[T], *, author: bytes | None
     key, rest = signed[:_PUBLIC_KEY_BYTES], signed[_PUBLIC_KEY_BYTES:]
     signature, body = rest[:_SIGNATURE_BYTES], rest[_SIGNATURE_BYTES:]
     if author not in (None, key):
-        raise Rejected
+        raise VerificationError
     try:
         VerifyKey(key).verify(purpose + body, signature)
         VerifyKey(key).to_curve25519_public_key()  # Fails for a key that could not be answered.
         return key, msgspec.msgpack.decode(body, type=kind)
     except (CryptoError, ValueError, RecursionError):
-        raise Rejected from None
+        raise VerificationError from None
 
 
 def seal(recipient: bytes, data: bytes) -> bytes:

@@ -7,7 +7,7 @@ import re
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UsageProblem
+from session_sync.errors.exceptions import UsageError
 
 PREFIX = "session-sync:share/1/"
 _ID, _OWNER, _SECRET, _RELAY = slice(0, 8), slice(8, 40), slice(40, 72), slice(72, None)
@@ -42,7 +42,7 @@ def parse_link(text: str) -> Link:
         return Link(payload[_ID].hex(), payload[_OWNER], payload[_SECRET], payload[_RELAY].decode())
     except ValueError:
         remedy = f"Copy it again; it is one long word that starts with {PREFIX}"
-        raise UsageProblem(Code.BAD_LINK, "The link is mistyped or cut short.", remedy) from None
+        raise UsageError(Code.BAD_LINK, "The link is mistyped or cut short.", remedy) from None
 
 
 def _check(payload: bytes) -> bytes:

@@ -25,7 +25,7 @@ class Admission(StrEnum):
     REVOKED = auto()
 
 
-class Door(Struct, frozen=True):
+class ShareHeader(Struct, frozen=True):
     """For anyone who has the link."""
 
     serial: int
@@ -75,7 +75,7 @@ class Outcome(Struct):
         return self.code in (Code.QUEUED, Code.OWNER_BUSY, Code.RUNNING)
 
 
-class Parcel(Struct, frozen=True, array_like=True):
+class Payload(Struct, frozen=True, array_like=True):
     """An encrypted file. Each has a key of its own, so knowing one opens nothing published later."""
 
     digest: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
@@ -87,7 +87,7 @@ class Chunk(Struct, frozen=True, array_like=True):
     first_seq: Count
     rows: Count
     turns_before: Count
-    parcel: Parcel
+    payload: Payload
 
 
 class Stream(Struct, frozen=True):
@@ -98,17 +98,17 @@ class Stream(Struct, frozen=True):
     """A fork's first rows are the shared session's, and are not published twice."""
     base_turns: Count = 0
     chunks: list[Chunk] = field(default_factory=list)
-    attachments: dict[str, Parcel] = field(default_factory=dict)
+    attachments: dict[str, Payload] = field(default_factory=dict)
     turns: Count = 0
     running: bool = False
     held: bool = False
 
     @property
-    def parcels(self) -> list[Parcel]:
-        return [*(chunk.parcel for chunk in self.chunks), *self.attachments.values()]
+    def payloads(self) -> list[Payload]:
+        return [*(chunk.payload for chunk in self.chunks), *self.attachments.values()]
 
 
-class Letter(Struct, frozen=True):
+class ViewerState(Struct, frozen=True):
     """From the owner to one viewer."""
 
     admission: Admission

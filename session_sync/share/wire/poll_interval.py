@@ -8,7 +8,7 @@ _SECONDS_FOR_A_FOLDER, _SECONDS_FOR_A_SERVER = (0.3, 2.0), (2.0, 30.0)
 _GROWTH = 1.25
 
 
-class Pace:
+class PollInterval:
     def __init__(self) -> None:
         self._seconds = 0.0
 

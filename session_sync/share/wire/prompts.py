@@ -7,7 +7,7 @@ from session_sync.errors.codes import Code
 from session_sync.harness.home.attachments import image_type
 from session_sync.security.credentials import credentials_in
 from session_sync.share.wire.messages import MAX_ATTACHMENT_BYTES, Request, Upload
-from session_sync.share.wire.refusals import Refusal
+from session_sync.share.wire.refusals import RefusalError
 from session_sync.text.printable import one_line
 
 _MAX_TEXT_FILE_BYTES = 256 << 10
@@ -17,7 +17,7 @@ def content_blocks(request: Request, signature: str = "") -> list[dict[str, Any]
     blocks = [{"type": "text", "text": f"{signature}{request.text}"}, *map(_block, request.uploads)]
     # Once in the log, it would hold the session back from other viewers and from the owner's own sync.
     if any(credentials_in(block.get("text", "")) for block in blocks):
-        raise Refusal(Code.PROMPT_HAS_SECRET)
+        raise RefusalError(Code.PROMPT_HAS_SECRET)
     return blocks
 
 
@@ -27,7 +27,7 @@ def _block(upload: Upload) -> dict[str, Any]:
     try:
         text = upload.data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise Refusal(Code.ATTACHMENT_REFUSED) from None
+        raise RefusalError(Code.ATTACHMENT_REFUSED) from None
     if len(upload.data) > _MAX_TEXT_FILE_BYTES or "\0" in text:
-        raise Refusal(Code.ATTACHMENT_REFUSED)
+        raise RefusalError(Code.ATTACHMENT_REFUSED)
     return {"type": "text", "text": f'Attached file "{one_line(upload.name)}":\n{text}'}

@@ -1,7 +1,7 @@
 """Every state and refusal that a viewer can meet: a stable code, a sentence, and what to do."""
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Exit, Problem
+from session_sync.errors.exceptions import ExitCode, UserError
 
 _ASK = "Ask the owner."
 _AGAIN = "Look again later: session-sync share status"
@@ -55,8 +55,8 @@ REFUSALS = {
 }
 
 
-class Refusal(Problem):
+class RefusalError(UserError):
     def __init__(self, code: Code, detail: str = "") -> None:
         message, remedy = REFUSALS.get(code, ("The owner's machine refused this.", _ASK))
         super().__init__(code, f"{message} {detail}".strip(), remedy)
-        self.exit_code = Exit.NEEDS_USER if code.waits_for_the_owner else Exit.FAILED
+        self.exit_code = ExitCode.NEEDS_USER if code.waits_for_the_owner else ExitCode.FAILED

@@ -10,23 +10,23 @@ stopped           alone on the branch of a stopped share, where the host will no
 import hashlib
 import hmac
 
-from session_sync.errors.exceptions import Malformed
+from session_sync.errors.exceptions import MalformedError
 from session_sync.git.objects import deflate, inflate
 from session_sync.git.tree import Tree
 from session_sync.security import encryption
-from session_sync.security.encryption import Rejected
+from session_sync.security.encryption import VerificationError
 from session_sync.share.wire import crypto
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.link import Link
-from session_sync.share.wire.messages import MAX_MAILBOX_BYTES, Door, Letter, Mailbox, Parcel
+from session_sync.share.wire.messages import MAX_MAILBOX_BYTES, Mailbox, Payload, ShareHeader, ViewerState
 
-DOOR = "door"
+HEADER_FILE = "door"
 STOPPED = "stopped"
 FOLDERS = ("inbox", "outbox", "data")
-_LARGEST_LETTER = 32 << 20
+_LARGEST_VIEWER_STATE = 32 << 20
 
 
-class Envelopes:
+class MessageCodec:
     """Every signature covers the share and the kind of message, and a letter's also its reader."""
 
     def __init__(self, link: Link, me: Identity) -> None:
@@ -36,57 +36,57 @@ class Envelopes:
     def tag(self, viewer: bytes) -> str:
         return hmac.new(self._link.secret, viewer, "sha256").hexdigest()[:32]
 
-    def close_door(self, door: Door) -> bytes:
-        return encryption.encrypt(self._link.secret, self._me.sign(self._purpose("door"), door))
+    def seal_header(self, share_header: ShareHeader) -> bytes:
+        return encryption.encrypt(self._link.secret, self._me.sign(self._purpose("door"), share_header))
 
-    def open_door(self, tree: Tree) -> Door:
-        signed = encryption.decrypt(self._link.secret, _read(tree, DOOR, 4096))
-        return crypto.verify(self._purpose("door"), signed, Door, author=self._link.owner)[1]
+    def open_header(self, tree: Tree) -> ShareHeader:
+        signed = encryption.decrypt(self._link.secret, _read(tree, HEADER_FILE, 4096))
+        return crypto.verify(self._purpose("door"), signed, ShareHeader, author=self._link.owner)[1]
 
-    def close_mailbox(self, mailbox: Mailbox) -> bytes:
+    def seal_mailbox(self, mailbox: Mailbox) -> bytes:
         return crypto.seal(self._link.owner, self._me.sign(self._purpose("mailbox"), mailbox))
 
     def open_mailbox(self, tree: Tree, tag: str) -> tuple[bytes, Mailbox]:
         signed = self._me.unseal(_read(tree, f"inbox/{tag}", MAX_MAILBOX_BYTES))
         viewer, mailbox = crypto.verify(self._purpose("mailbox"), signed, Mailbox)
         if not hmac.compare_digest(mailbox.secret, self._link.secret) or tag != self.tag(viewer):
-            raise Rejected
+            raise VerificationError
         return viewer, mailbox
 
-    def close_letter(self, viewer: bytes, letter: Letter) -> bytes:
-        return crypto.seal(viewer, self._me.sign(self._purpose("letter", viewer), letter))
+    def seal_viewer_state(self, viewer: bytes, viewer_state: ViewerState) -> bytes:
+        return crypto.seal(viewer, self._me.sign(self._purpose("letter", viewer), viewer_state))
 
-    def open_letter(self, tree: Tree) -> Letter:
-        signed = self._me.unseal(_read(tree, f"outbox/{self.tag(self._me.public)}", _LARGEST_LETTER))
-        return crypto.verify(self._purpose("letter", self._me.public), signed, Letter, author=self._link.owner)[1]
+    def open_viewer_state(self, tree: Tree) -> ViewerState:
+        signed = self._me.unseal(_read(tree, f"outbox/{self.tag(self._me.public)}", _LARGEST_VIEWER_STATE))
+        return crypto.verify(self._purpose("letter", self._me.public), signed, ViewerState, author=self._link.owner)[1]
 
     def _purpose(self, kind: str, reader: bytes = b"") -> bytes:
         return f"session-sync share 1 {kind} {self._link.id} {self._link.owner.hex()} {reader.hex()}\n".encode()
 
 
-def wrap(data: bytes) -> tuple[Parcel, bytes]:
+def encrypt_payload(data: bytes) -> tuple[Payload, bytes]:
     key = encryption.new_secret()
     encrypted = encryption.encrypt(key, deflate([data]))
-    return Parcel(hashlib.sha256(encrypted).hexdigest(), key, len(data)), encrypted
+    return Payload(hashlib.sha256(encrypted).hexdigest(), key, len(data)), encrypted
 
 
-def unwrap(encrypted: bytes, parcel: Parcel) -> bytes:
-    return inflate(encryption.decrypt(parcel.key, vouched_for(encrypted, parcel)), parcel.size)
+def decrypt_payload(encrypted: bytes, payload: Payload) -> bytes:
+    return inflate(encryption.decrypt(payload.key, verify_digest(encrypted, payload)), payload.size)
 
 
-def vouched_for(encrypted: bytes, parcel: Parcel) -> bytes:
+def verify_digest(encrypted: bytes, payload: Payload) -> bytes:
     """Other viewers have the key too, so it is the digest in the owner's letter that counts."""
-    if hashlib.sha256(encrypted).hexdigest() != parcel.digest:
-        raise Rejected
+    if hashlib.sha256(encrypted).hexdigest() != payload.digest:
+        raise VerificationError
     return encrypted
 
 
-def read_parcel(tree: Tree, parcel: Parcel) -> bytes:
-    return _read(tree, f"data/{parcel.digest}", 2 * parcel.size + 4096)
+def read_payload(tree: Tree, payload: Payload) -> bytes:
+    return _read(tree, f"data/{payload.digest}", 2 * payload.size + 4096)
 
 
 def _read(tree: Tree, path: str, limit: int) -> bytes:
     try:
         return tree.read(path, limit) or b""
-    except Malformed:
-        raise Rejected from None
+    except MalformedError:
+        raise VerificationError from None

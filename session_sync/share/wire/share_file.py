@@ -12,13 +12,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Malformed, Problem
+from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.rows import BATCH_BYTES, Count
 from session_sync.local.key import Key
 from session_sync.security import encryption
-from session_sync.security.encryption import Rejected
-from session_sync.share.wire.messages import Parcel, Stream
-from session_sync.share.wire.relay import unwrap
+from session_sync.security.encryption import VerificationError
+from session_sync.share.wire.messages import Payload, Stream
+from session_sync.share.wire.relay import decrypt_payload
 from session_sync.system.native import disk
 from session_sync.text import formatting
 
@@ -33,7 +33,7 @@ class FileKey(Key, frozen=True):
     WHERE: ClassVar = "from the message that it came in."
 
 
-class Contents(Struct, frozen=True):
+class ShareFileContents(Struct, frozen=True):
     title: str
     streams: Annotated[list[Stream], Meta(min_length=1)]
     """The session, then its subagents, parents first."""
@@ -43,7 +43,7 @@ class Contents(Struct, frozen=True):
     """Of all that comes before."""
 
 
-class BundleWriter:
+class ShareFileWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._digest = hashlib.sha256(_FIRST_LINE)
@@ -58,13 +58,13 @@ class BundleWriter:
             self._file.write(encrypted)
 
     def finish(self, key: FileKey, title: str, streams: list[Stream]) -> None:
-        contents = msgspec.msgpack.encode(Contents(title, streams, self._places, self._digest.digest()))
+        contents = msgspec.msgpack.encode(ShareFileContents(title, streams, self._places, self._digest.digest()))
         sealed = encryption.encrypt(key.derived("share file"), contents)
         self._file.write(sealed + len(sealed).to_bytes(_LENGTH_BYTES))
         _refuse_if_too_large(self._file.tell(), streams)
 
 
-class Bundle:
+class ShareFileReader:
     """All of it is checked before any of it is used."""
 
     def __init__(self, file: BinaryIO, key: FileKey) -> None:
@@ -72,45 +72,45 @@ class Bundle:
         _refuse_if_too_large(size := file.seek(0, 2), [])
         length = int.from_bytes(self._read(max(size - _LENGTH_BYTES, 0), _LENGTH_BYTES))
         if length > _LARGEST_CONTENTS or (end := size - _LENGTH_BYTES - length) < 0:
-            raise Rejected
+            raise VerificationError
         opened = encryption.decrypt(key.derived("share file"), self._read(end, length))
         try:
-            self.contents = msgspec.msgpack.decode(opened, type=Contents)
+            self.contents = msgspec.msgpack.decode(opened, type=ShareFileContents)
         except (ValueError, RecursionError):
-            raise Rejected from None
+            raise VerificationError from None
         _refuse_if_too_large(size, self.contents.streams)
         digest = hashlib.sha256()
         for start in range(0, end, BATCH_BYTES):
             digest.update(self._read(start, min(BATCH_BYTES, end - start)))
         if digest.digest() != self.contents.digest or any(sum(each) > end for each in self.contents.places.values()):
-            raise Rejected
+            raise VerificationError
 
-    def open_parcel(self, parcel: Parcel) -> bytes:
-        return unwrap(self._read(*self.contents.places.get(parcel.digest, (0, 0))), parcel)
+    def open_payload(self, payload: Payload) -> bytes:
+        return decrypt_payload(self._read(*self.contents.places.get(payload.digest, (0, 0))), payload)
 
     def _read(self, start: int, length: int) -> bytes:
         return disk.read_at(self._descriptor, length, start)
 
 
-def is_bundle(path: Path) -> bool:
+def is_share_file(path: Path) -> bool:
     return _first_line(path).startswith(_NAME)
 
 
 @contextmanager
-def open_bundle(path: Path, key: FileKey) -> Iterator[Bundle]:
+def open_share_file(path: Path, key: FileKey) -> Iterator[ShareFileReader]:
     if (first := _first_line(path)) != _FIRST_LINE:
         if first.startswith(_NAME) and first[len(_NAME) :].strip() not in (b"", b"1"):
-            raise Problem(Code.BAD_SHARE_FILE, f"{path} was made by a newer release.", "Upgrade session-sync.")
+            raise UserError(Code.BAD_SHARE_FILE, f"{path} was made by a newer release.", "Upgrade session-sync.")
         fault = "is not a whole file from `share export`" if os.path.isfile(path) else "is not a file"
-        raise Problem(Code.BAD_SHARE_FILE, f"{path} {fault}.", "Check its name, or ask for it again.")
+        raise UserError(Code.BAD_SHARE_FILE, f"{path} {fault}.", "Check its name, or ask for it again.")
     try:
         with path.open("rb") as file:
-            yield Bundle(file, key)
-    except Rejected:
+            yield ShareFileReader(file, key)
+    except VerificationError:
         message = f"{path} does not open with this key: it is another file's, or the file was cut or changed."
-        raise Problem(Code.BAD_SHARE_FILE, message, "Each export has its own key. Ask for both again.") from None
-    except Malformed as fault:
-        raise Problem(
+        raise UserError(Code.BAD_SHARE_FILE, message, "Each export has its own key. Ask for both again.") from None
+    except MalformedError as fault:
+        raise UserError(
             Code.BAD_SHARE_FILE, f"The session in {path} cannot be read: {fault}.", "Ask for it again."
         ) from None
 
@@ -123,8 +123,8 @@ def _first_line(path: Path) -> bytes:
 
 
 def _refuse_if_too_large(size: int, streams: list[Stream]) -> None:
-    if size > _LARGEST_FILE or sum(parcel.size for each in streams for parcel in each.parcels) > _LARGEST_UNPACKED:
+    if size > _LARGEST_FILE or sum(payload.size for each in streams for payload in each.payloads) > _LARGEST_UNPACKED:
         limits = f"{formatting.size(_LARGEST_FILE)}, or {formatting.size(_LARGEST_UNPACKED)} unpacked"
-        raise Problem(
+        raise UserError(
             Code.BAD_SHARE_FILE, f"A share file has at most {limits}.", "Share an earlier fork of the session."
         )

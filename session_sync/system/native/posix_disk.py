@@ -22,7 +22,7 @@ replace = os.replace
 remove = os.unlink
 
 
-def reachable(path: str | Path) -> str | Path:
+def long_path(path: str | Path) -> str | Path:
     return path
 
 
@@ -46,7 +46,7 @@ def flush_file(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def patiently(work: Callable[[], T]) -> T:
+def retry_if_in_use(work: Callable[[], T]) -> T:
     return work()
 
 

@@ -15,7 +15,7 @@ assert sys.platform != "win32"
 
 HARNESS_SHELL = "bash"
 """The one that the harness offers its model."""
-UNSEEN: dict[str, Any] = {"start_new_session": True}
+NO_WINDOW: dict[str, Any] = {"start_new_session": True}
 """Starts a child with no terminal."""
 PROGRAM_SUFFIXES = [""]
 WINDOWLESS_PYTHON = sys.executable
@@ -24,7 +24,7 @@ PROBLEM_COMMAND_EXAMPLE = 'notify-send session-sync "$SESSION_SYNC_MESSAGE"'
 TOOL_ENCODING = "utf-8"
 """The encoding in which the system's own programs print their messages."""
 
-pasteable = shlex.join
+quote_command = shlex.join
 
 
 def one_after_another(first: str, second: str) -> str:
@@ -75,7 +75,7 @@ def processes_whose_locks_we_cannot_see() -> list[int] | None:
     return []
 
 
-class ChildLine:
+class ChildPipes:
     """Unlike a pipe, it can be shut while another process has its end, as ssh's shared connection does."""
 
     def __init__(self, arguments: list[str], errors: IO[bytes], environment: dict[str, str]) -> None:
@@ -84,7 +84,7 @@ class ChildLine:
         self._socket, theirs = socket.socketpair()
         with theirs:
             end = theirs.fileno()
-            self.child = subprocess.Popen(arguments, stdin=end, stdout=end, stderr=errors, env=environment, **UNSEEN)
+            self.child = subprocess.Popen(arguments, stdin=end, stdout=end, stderr=errors, env=environment, **NO_WINDOW)
         self._reader = self._socket.makefile("rb")
         self.read, self.send = self._reader.read, self._socket.sendall
 

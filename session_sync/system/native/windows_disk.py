@@ -44,7 +44,7 @@ def read_at(descriptor: int, length: int, offset: int) -> bytes:
         return os.read(descriptor, length)
 
 
-def reachable(path: str | Path) -> str | Path:
+def long_path(path: str | Path) -> str | Path:
     """Spelled so that the limit of 260 characters does not apply. Never for the harness's lock."""
     if len(text := str(path)) < _LONGEST_PLAIN_PATH or text.startswith("\\\\?\\"):
         return path
@@ -66,7 +66,7 @@ def is_hidden_from_others(folder: Path) -> bool:
 flush_file = os.fsync
 
 
-def patiently(work: Callable[[], T]) -> T:
+def retry_if_in_use(work: Callable[[], T]) -> T:
     """A file that a virus scanner has open for a moment cannot be replaced, or at times opened."""
     for pause in _PAUSES:
         try:
@@ -77,11 +77,11 @@ def patiently(work: Callable[[], T]) -> T:
 
 
 def replace(source: str | Path, target: str | Path) -> None:
-    _even_if_read_only(target, lambda: os.replace(reachable(source), reachable(target)))
+    _even_if_read_only(target, lambda: os.replace(long_path(source), long_path(target)))
 
 
 def remove(path: str | Path) -> None:
-    _even_if_read_only(path, lambda: os.unlink(reachable(path)))
+    _even_if_read_only(path, lambda: os.unlink(long_path(path)))
 
 
 def _even_if_read_only(path: str | Path, work: Callable[[], None]) -> None:
@@ -89,8 +89,8 @@ def _even_if_read_only(path: str | Path, work: Callable[[], None]) -> None:
         work()
     except PermissionError:
         with suppress(OSError):
-            os.chmod(reachable(path), stat.S_IWRITE)
-        patiently(work)
+            os.chmod(long_path(path), stat.S_IWRITE)
+        retry_if_in_use(work)
 
 
 def is_reserved(name: str) -> bool:
@@ -155,7 +155,7 @@ class OpenFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
         arguments = (_LIST_DIRECTORY, _SHARE_READ_WRITE, None, _OPEN_EXISTING, _A_FOLDER_AND_NOT_ITS_TARGET, None)
-        self._handle = wintypes.HANDLE(_kernel.CreateFileW(str(reachable(path)), *arguments))
+        self._handle = wintypes.HANDLE(_kernel.CreateFileW(str(long_path(path)), *arguments))
         if self._handle.value == wintypes.HANDLE(-1).value:
             raise ctypes.WinError(ctypes.get_last_error())
 
@@ -184,10 +184,10 @@ class OpenFolder:
         with suppress(FileNotFoundError):
             if not stat.S_ISREG(self.status(name).st_mode):
                 raise OSError(errno.EISDIR, "It is no file")
-        return patiently(lambda: os.open(self._entry(name), flags | BINARY))
+        return retry_if_in_use(lambda: os.open(self._entry(name), flags | BINARY))
 
     def names(self) -> list[str]:
-        with os.scandir(reachable(self._path)) as found:
+        with os.scandir(long_path(self._path)) as found:
             return [each.name for each in found if not _is_link(each.stat(follow_symlinks=False))]
 
     def status(self, name: str) -> os.stat_result:
@@ -207,7 +207,7 @@ class OpenFolder:
     def _entry(self, name: str) -> str | Path:
         if is_reserved(name):
             raise OSError(errno.ELOOP, "The name leads elsewhere")
-        return reachable(self._path / name)
+        return long_path(self._path / name)
 
 
 def _is_link(status: os.stat_result) -> bool:

@@ -21,7 +21,7 @@ assert sys.platform == "win32"
 import msvcrt
 
 HARNESS_SHELL = "pwsh"
-UNSEEN: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+NO_WINDOW: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
 PROGRAM_SUFFIXES = [".exe", ".com", ".cmd", ".bat"]
 WINDOWLESS_PYTHON = os.path.join(os.path.dirname(sys.executable), "pythonw.exe")
 BASE_PATH = [
@@ -38,7 +38,7 @@ _LOGIN = re.compile(
 _kernel = ctypes.WinDLL("kernel32")
 
 
-def pasteable(words: Iterable[str]) -> str:
+def quote_command(words: Iterable[str]) -> str:
     """Into PowerShell, which also takes curly quotes for quotes."""
     is_bare = re.compile(r"--?[\w-]*|[\w.\\][\w.:/\\-]*", re.ASCII).fullmatch
     return " ".join(word if is_bare(word) else "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'" for word in words)
@@ -143,10 +143,10 @@ def processes_whose_locks_we_cannot_see() -> list[int] | None:
     return [pid for pid in psutil.pids() if session_of(pid) != ours]
 
 
-class ChildLine:
+class ChildPipes:
     def __init__(self, arguments: list[str], errors: IO[bytes], environment: dict[str, str]) -> None:
         pipe = subprocess.PIPE
-        self.child = subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=errors, env=environment, **UNSEEN)
+        self.child = subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=errors, env=environment, **NO_WINDOW)
         assert self.child.stdin and self.child.stdout
         self._writer, self._reader = self.child.stdin, self.child.stdout
 

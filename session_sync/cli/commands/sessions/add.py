@@ -6,18 +6,18 @@ from typing import Annotated
 import typer
 
 from session_sync.actions.sessions.add import record_picks
-from session_sync.actions.sessions.named import Picked
+from session_sync.actions.sessions.named import NamedSession
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, can_ask, command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UsageProblem
+from session_sync.errors.exceptions import UsageError
 from session_sync.machine.lookup import find_workspace
 from session_sync.machine.machine import Machine
-from session_sync.model.sync_state import Standing
+from session_sync.model.sync_state import SyncState
 from session_sync.text import formatting
 
 _MOST_NAMED = 20
@@ -25,7 +25,7 @@ _MOST_NAMED = 20
 
 @command
 def add(
-    run: Run,
+    run: CommandContext,
     sessions: Annotated[
         list[str] | None, typer.Argument(metavar="SESSION...", autocompletion=completion.sessions)
     ] = None,
@@ -53,7 +53,7 @@ def add(
         message = (
             "--follow needs --workspace or --all." if follow else "Name a session, or use --last, --workspace or --all."
         )
-        raise UsageProblem(Code.NOTHING_NAMED, message, "See them with: session-sync list")
+        raise UsageError(Code.NOTHING_NAMED, message, "See them with: session-sync list")
     folders = [""] if everything else [find_workspace(machine, each) for each in workspace or ()]
     picked = record_picks(machine, sessions or [], last=last, folders=folders, follow=follow)
     lead, ids = _announcement(picked, folders if follow else []), [each.id for each in picked]
@@ -63,7 +63,7 @@ def add(
     return result
 
 
-def _announcement(picked: list[Picked], followed: list[str]) -> list[Block]:
+def _announcement(picked: list[NamedSession], followed: list[str]) -> list[Block]:
     lines: list[Block] = [
         f"Added {formatting.named(each.label, each.title)}." if each.is_change else f"{each.label} is already selected."
         for each in picked
@@ -78,8 +78,8 @@ def _announcement(picked: list[Picked], followed: list[str]) -> list[Block]:
     return lines or [f"There is no session to add. {left_out}"]
 
 
-def _caveats(picked: Picked, unsettled: list[SessionView]) -> Iterator[str]:
-    if any(view.id == picked.id and view.state == Standing.WAITING for view in unsettled):
+def _caveats(picked: NamedSession, unsettled: list[SessionView]) -> Iterator[str]:
+    if any(view.id == picked.id and view.state == SyncState.WAITING for view in unsettled):
         yield "It has no closed turn yet; it goes with the first sync after one ends."
     yield f"Only the conversation travels, not the files in {formatting.path(picked.folder)}."
     yield "A fork of it is a session of its own, and is not synced until you add it."

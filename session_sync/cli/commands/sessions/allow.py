@@ -4,7 +4,7 @@ from session_sync.actions.sessions.allow import findings_to_allow, record_allowa
 from session_sync.actions.sessions.named import find_picked
 from session_sync.cli.command import Everything, NoSync, Yes, command, confirm, confirm_at_a_terminal
 from session_sync.cli.completion import OneSession
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import then_sync
 from session_sync.machine.machine import Machine
@@ -13,7 +13,7 @@ from session_sync.text import formatting
 
 @command
 def allow(
-    run: Run, session: OneSession, everything: Everything = False, yes: Yes = False, no_sync: NoSync = False
+    run: CommandContext, session: OneSession, everything: Everything = False, yes: Yes = False, no_sync: NoSync = False
 ) -> Result:
     """Applies to the finding that `status` shows, on every machine. Any other holds the session again."""
     machine = Machine(run.folders)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.sessions.listing import Listed, list_sessions
+from session_sync.actions.sessions.listing import ListedSession, list_sessions
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, Row, Table
 from session_sync.machine.machine import Machine
 from session_sync.system import clock
@@ -18,7 +18,7 @@ _DEFAULT_LIMIT = 20
 
 @command
 def list_(
-    run: Run,
+    run: CommandContext,
     text: Annotated[str | None, typer.Argument(help="A piece of a title, an id or a workspace name.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=0, max=10**9, metavar="N", help="The newest N; 0 for all [default: 20].")
@@ -42,7 +42,7 @@ def list_(
     return Result({"sessions": [_described(each) for each in shown]}, blocks)
 
 
-def _row(listed: Listed) -> Row:
+def _row(listed: ListedSession) -> Row:
     session, file = listed.session, listed.session.listing
     title = session.title if session.description.header else "(cannot be read)"
     age = formatting.age(time.time() - file.modified)
@@ -51,7 +51,7 @@ def _row(listed: Listed) -> Row:
     return listed.label, age, formatting.size(file.size), ", ".join(filter(None, marks)) or "-", listed.workspace, title
 
 
-def _described(listed: Listed) -> dict[str, object]:
+def _described(listed: ListedSession) -> dict[str, object]:
     session = listed.session
     return {
         "id": session.id,

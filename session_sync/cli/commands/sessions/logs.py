@@ -6,7 +6,7 @@ import typer
 
 from session_sync.cli.command import command
 from session_sync.cli.completion import AnySession
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result, Table
 from session_sync.local import journal
 from session_sync.machine.lookup import find_session
@@ -18,7 +18,7 @@ _DEFAULT_LIMIT = 20
 
 @command
 def logs(
-    run: Run,
+    run: CommandContext,
     session: AnySession = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="The newest N.")] = _DEFAULT_LIMIT,
 ) -> Result:
@@ -40,7 +40,7 @@ def logs(
     )
 
 
-def _outcome(line: journal.Line) -> str:
+def _outcome(line: journal.JournalEntry) -> str:
     if line.kind == "success":
         return "ok"
     return f"failed {line.repeats + 1} times" if line.repeats else "failed"
@@ -50,7 +50,7 @@ def _transfers(machine: Machine, text: str, limit: int) -> Result:
     session_id = find_session(machine, machine.load_state(), text)
     with machine.repository() as repository:
         snapshot = repository.at(repository.branch.known_tip())
-        place = snapshot.roster.place_of(session_id)
+        place = snapshot.repo_index.place_of(session_id)
         records = snapshot.transfers(place)[::-1][:limit] if place else []
     machines = {(record.host, record.machine) for record in records}
     is_ambiguous = len(machines) > len({host for host, _ in machines})

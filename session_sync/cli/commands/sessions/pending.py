@@ -1,19 +1,19 @@
 """`pending`."""
 
-from session_sync.actions.sessions.status import overview
+from session_sync.actions.sessions.status import status_report
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.advice import pending_advice, pending_groups, placing_command
 from session_sync.cli.output.render import Result
 from session_sync.machine.machine import Machine
-from session_sync.model.sync_state import Standing
+from session_sync.model.sync_state import SyncState
 
 
 @command
-def pending(run: Run) -> Result:
+def pending(run: CommandContext) -> Result:
     """A new session arrives only where its project is known: by its git remote, or else by name."""
     machine = Machine(run.folders)
-    views = [view for view in overview(machine, machine.load_state()).sessions if view.state == Standing.PENDING]
+    views = [view for view in status_report(machine, machine.load_state()).sessions if view.state == SyncState.PENDING]
     data = [
         {
             "workspace": group[0].workspace,

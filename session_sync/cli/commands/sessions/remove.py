@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.sessions.named import Picked, find_picked
-from session_sync.actions.sessions.remove import Loss, foresee_purge, record_removal
+from session_sync.actions.sessions.named import NamedSession, find_picked
+from session_sync.actions.sessions.remove import PurgeLoss, preview_purge, record_removal
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, Yes, command, confirm
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
 from session_sync.cli.syncing import then_sync
 from session_sync.machine.machine import Machine
@@ -18,7 +18,7 @@ from session_sync.text.printable import line_by_line
 
 @command
 def remove(
-    run: Run,
+    run: CommandContext,
     sessions: Annotated[list[str], typer.Argument(metavar="SESSION...", autocompletion=completion.sessions)],
     purge: Annotated[bool, typer.Option("--purge", help="Also erase the repository's history.")] = False,
     yes: Yes = False,
@@ -27,8 +27,8 @@ def remove(
     """Takes the sessions out of the repository, for every machine. Turns that are only there arrive here first."""
     machine = Machine(run.folders)
     picked = find_picked(machine, sessions)
-    foresight = foresee_purge(machine, {each.id for each in picked}) if purge else None
-    warning = _purge_warning(machine, picked, foresight.losses) if foresight else []
+    purge_preview = preview_purge(machine, {each.id for each in picked}) if purge else None
+    warning = _purge_warning(machine, picked, purge_preview.losses) if purge_preview else []
     if purge:
         confirm(line_by_line(warning), yes=yes)
     record_removal(machine, picked, purge=purge)
@@ -46,9 +46,9 @@ def remove(
     for each in picked:
         if each.id not in changed and not machine.load_selection().record_of(each.id).state.is_stored:
             blocks.append(f"{formatting.named(each.label, each.title)} is not in the repository, and will not be sent.")
-    if foresight:
+    if purge_preview:
         hosts = sorted({host for event in report.events for host in event.holders})
-        relatives = foresight.relatives
+        relatives = purge_preview.relatives
         where = f", such as {formatting.listed(hosts)}" if hosts else ""
         blocks += [
             f"Your other sessions are intact. Copies remain on every machine that received it{where}.",
@@ -63,7 +63,7 @@ def remove(
     return result
 
 
-def _purge_warning(machine: Machine, picked: list[Picked], losses: dict[str, Loss] | None) -> list[str]:
+def _purge_warning(machine: Machine, picked: list[NamedSession], losses: dict[str, PurgeLoss] | None) -> list[str]:
     from session_sync.share.authority import live_shares
 
     names = formatting.listed([formatting.named(each.label, each.title) for each in picked])

@@ -9,23 +9,24 @@ from session_sync.actions.sessions.resolve import archive_the_other
 from session_sync.actions.sessions.resolve import resolve as keep_both
 from session_sync.cli.command import command
 from session_sync.cli.completion import OneSession
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, Table
 from session_sync.cli.syncing import then_sync
-from session_sync.engine.apply.repair import Salvaged
-from session_sync.errors.exceptions import Exit
+from session_sync.engine.apply.repair import RepairResult
+from session_sync.errors.exceptions import ExitCode
 from session_sync.machine.machine import Machine
-from session_sync.model.sync_state import Side
+from session_sync.model.sync_state import KeptSide
 from session_sync.share.authority import live_shares
 from session_sync.text import formatting
 
 
 @command
 def resolve(
-    run: Run,
+    run: CommandContext,
     session: OneSession,
     keep: Annotated[
-        Side | None, typer.Option(metavar="mine|theirs", help="That side keeps the title, and the other is archived.")
+        KeptSide | None,
+        typer.Option(metavar="mine|theirs", help="That side keeps the title, and the other is archived."),
     ] = None,
 ) -> Result:
     """The session follows the repository, and this machine's turns become a new session.
@@ -35,10 +36,10 @@ def resolve(
     """
     machine = Machine(run.folders, run.progress)
     kept = keep_both(machine, session, keep)
-    if isinstance(kept, Side):
-        whose = "this machine's" if kept is Side.MINE else "the repository's"
+    if isinstance(kept, KeptSide):
+        whose = "this machine's" if kept is KeptSide.MINE else "the repository's"
         return then_sync(run, [f"The log will be {whose} version on both sides."], version=kept)[0]
-    if isinstance(kept, Salvaged):
+    if isinstance(kept, RepairResult):
         lost = (
             [f"{formatting.count(kept.lost_turns, 'later turn')} could not be kept in it."] if kept.lost_turns else []
         )
@@ -70,4 +71,4 @@ def resolve(
         if machine.registry()
         else f"A harness has no archive until dsh web has run. To stop syncing it: {formatting.run_on('remove', label)}",
     ]
-    return replace(result, blocks=[*result.blocks, *advice], exit_code=result.exit_code or Exit.NEEDS_USER)
+    return replace(result, blocks=[*result.blocks, *advice], exit_code=result.exit_code or ExitCode.NEEDS_USER)

@@ -8,10 +8,10 @@ import typer
 from session_sync.actions.sessions.search import Search, SessionHits
 from session_sync.cli.command import command
 from session_sync.cli.completion import workspaces
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Highlighted, Result, Styled
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UsageProblem
+from session_sync.errors.exceptions import UsageError
 from session_sync.machine.machine import Machine
 from session_sync.system import clock
 from session_sync.text import formatting
@@ -24,7 +24,7 @@ _MOST_UNREAD_NAMED = 3
 
 @command
 def search(
-    run: Run,
+    run: CommandContext,
     text: Annotated[list[str], typer.Argument(metavar="TEXT", help="Any piece of text, in any case.")],
     tools: Annotated[bool, typer.Option("--tools", help="Also search tool calls and their output.")] = False,
     workspace: Annotated[
@@ -38,7 +38,7 @@ def search(
 ) -> Result:
     """In prompts and answers, here and in sessions that wait in the repository. With --json, all matches are listed."""
     if not (wanted := " ".join(text).strip()):
-        raise UsageProblem(Code.NOTHING_NAMED, "There is no text to search for.", "Run: session-sync search TEXT")
+        raise UsageError(Code.NOTHING_NAMED, "There is no text to search for.", "Run: session-sync search TEXT")
     machine = Machine(run.folders, run.progress)
     searching = Search(machine, wanted, tools=tools, workspace=workspace, since=_moment(since))
     limit = (0 if run.wants_json else _DEFAULT_LIMIT) if limit is None else limit
@@ -65,7 +65,7 @@ def _moment(text: str | None) -> int:
         return clock.now_ms() - span
     if moment := clock.milliseconds(text.strip()):
         return moment
-    raise UsageProblem(Code.BAD_TIME, f'"{text}" is not a time.', "Use one like 2026-12-31, 24h or 7d.")
+    raise UsageError(Code.BAD_TIME, f'"{text}" is not a time.', "Use one like 2026-12-31, 24h or 7d.")
 
 
 def _lines(session: SessionHits, label: str, *, is_brief: bool) -> list[Block]:

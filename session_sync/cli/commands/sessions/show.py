@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.sessions.show import Turns, open_transcript
+from session_sync.actions.sessions.show import TurnRange, open_transcript
 from session_sync.cli.command import command
 from session_sync.cli.completion import OneSession
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UsageProblem
+from session_sync.errors.exceptions import UsageError
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.transcript.items import without_secrets
@@ -19,7 +19,7 @@ from session_sync.transcript.items import without_secrets
 
 @command
 def show(
-    run: Run,
+    run: CommandContext,
     session: OneSession,
     turn: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this turn.")] = None,
     last: Last = None,
@@ -32,9 +32,9 @@ def show(
 ) -> Result:
     """A session that has not arrived here is read from the repository."""
     if turn and last:
-        raise UsageProblem(Code.TWO_FORMATS, "--turn and --last exclude each other.", "Use one of them.")
+        raise UsageError(Code.TWO_FORMATS, "--turn and --last exclude each other.", "Use one of them.")
     machine = Machine(run.folders)
     session_id = find_session(machine, machine.load_state(), session, selected_first=False)
-    with open_transcript(machine, session_id, Turns(turn, last), remote=remote, copy=copy) as transcript:
+    with open_transcript(machine, session_id, TurnRange(turn, last), remote=remote, copy=copy) as transcript:
         shown = transcript if reveal else without_secrets(transcript)
         return transcript_result(run, shown, markdown=markdown, html=html, full=full)

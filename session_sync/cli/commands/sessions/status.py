@@ -4,19 +4,19 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.sessions.status import Overview, overview
+from session_sync.actions.sessions.status import StatusReport, status_report
 from session_sync.cli.command import command
 from session_sync.cli.completion import AnySession
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.advice import advice_for, summary_of
 from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
-from session_sync.cli.output.report import needs_of
+from session_sync.cli.output.report import share_notices
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Exit, Problem
+from session_sync.errors.exceptions import ExitCode, UserError
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
-from session_sync.model.sync_state import Standing
-from session_sync.share.owner.status import Sharing, sharing_now
+from session_sync.model.sync_state import SyncState
+from session_sync.share.owner.status import SharingStatus, load_sharing_status
 from session_sync.system import clock
 from session_sync.system.files import names_in
 from session_sync.text import formatting
@@ -26,7 +26,7 @@ _MOST_DESCRIBED = 3
 
 @command
 def status(
-    run: Run,
+    run: CommandContext,
     session: AnySession = None,
     check: Annotated[
         bool, typer.Option("--check", help="For monitors: exit 1 if syncing fails or has stalled.")
@@ -39,10 +39,10 @@ def status(
         return _only_shares(run, check=check)
     state = machine.load_state()
     session_id = find_session(machine, state, session) if session is not None else None
-    seen = overview(machine, state, session_id)
+    seen = status_report(machine, state, session_id)
     if session_id and not seen.sessions:
         label = machine.labels(state).of(session_id)
-        raise Problem(
+        raise UserError(
             Code.NOT_SELECTED, f"{label} is not being synced.", f"To sync it: {formatting.run_on('add', label)}"
         )
     needy = sum(view.needs_user for view in seen.sessions)
@@ -52,20 +52,20 @@ def status(
     needy += (
         len([*seen.warnings, *seen.sharing.failures, *seen.sharing.notices, *seen.sharing.relay_behind]) if check else 0
     )
-    exit_code = Exit.FAILED if check and not seen.is_healthy else Exit.NEEDS_USER if needy else Exit.DONE
+    exit_code = ExitCode.FAILED if check and not seen.is_healthy else ExitCode.NEEDS_USER if needy else ExitCode.DONE
     return Result(seen, blocks, exit_code=exit_code)
 
 
-def _only_shares(run: Run, *, check: bool) -> Result:
-    sharing = sharing_now(run.folders)
+def _only_shares(run: CommandContext, *, check: bool) -> Result:
+    sharing = load_sharing_status(run.folders)
     blocks: list[Block] = ["Syncing is not set up, and sharing does not need it.", *_shares(sharing)]
     if names_in(run.folders.joined):
         blocks.append("For the shares that you have joined: session-sync share status")
     needs_user = check and (sharing.failures or sharing.notices or sharing.relay_behind)
-    return Result({"sharing": sharing}, blocks, exit_code=Exit.NEEDS_USER if needs_user else Exit.DONE)
+    return Result({"sharing": sharing}, blocks, exit_code=ExitCode.NEEDS_USER if needs_user else ExitCode.DONE)
 
 
-def _headline(seen: Overview, needy: int) -> list[Block]:
+def _headline(seen: StatusReport, needy: int) -> list[Block]:
     synced = f"Last synced {formatting.ago(seen.last_success)}" if seen.last_success else "Never synced"
     cleaned = f"; last cleanup {formatting.ago(seen.last_cleanup)}" if seen.last_cleanup else ""
     lead = f"{formatting.count(len(seen.sessions), 'session')} selected."
@@ -95,15 +95,15 @@ def _headline(seen: Overview, needy: int) -> list[Block]:
     return blocks
 
 
-def _tree(seen: Overview) -> list[Block]:
+def _tree(seen: StatusReport) -> list[Block]:
     branches: dict[str, list[tuple[Row, str]]] = {}
     for view in seen.sessions:
-        style = "red" if view.needs_user else "" if view.state == Standing.SYNCED else "yellow"
+        style = "red" if view.needs_user else "" if view.state == SyncState.SYNCED else "yellow"
         branches.setdefault(view.workspace, []).append(((view.label, summary_of(view), view.title), style))
     return [Outline(branches)] if branches else ["Pick one: session-sync list"]
 
 
-def _machines(seen: Overview) -> list[Block]:
+def _machines(seen: StatusReport) -> list[Block]:
     rows: list[tuple[Row, str]] = []
     for each in seen.machines:
         note = "this machine" if each.is_this_one else "" if each.has_the_key else "not back since the key changed"
@@ -112,12 +112,12 @@ def _machines(seen: Overview) -> list[Block]:
     return [Outline({"Machines": rows})] if rows else []
 
 
-def _shares(sharing: Sharing) -> list[Block]:
+def _shares(sharing: SharingStatus) -> list[Block]:
     rows = [((each.id[:8], formatting.count(each.viewers, "viewer"), each.title), "") for each in sharing.shares]
-    return [*([Outline({"Shared": list(rows)})] if rows else []), *needs_of(sharing.as_pass())]
+    return [*([Outline({"Shared": list(rows)})] if rows else []), *share_notices(sharing.as_serve_result())]
 
 
-def _notes(seen: Overview) -> list[Block]:
+def _notes(seen: StatusReport) -> list[Block]:
     folders = [formatting.path(rule.folder) if rule.folder else "every workspace" for rule in seen.rules]
     blocks: list[Block] = [f"New sessions are picked in {formatting.listed(folders)}."] if folders else []
     if seen.archived:

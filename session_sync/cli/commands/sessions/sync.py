@@ -6,15 +6,15 @@ import typer
 
 from session_sync.cli import completion
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
 from session_sync.cli.syncing import run_sync
-from session_sync.engine.report import Options
+from session_sync.engine.report import SyncOptions
 
 
 @command
 def sync(
-    run: Run,
+    run: CommandContext,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
     pull_only: Annotated[bool, typer.Option("--pull-only", help="Receive, and never push.")] = False,
     require: Annotated[
@@ -34,4 +34,4 @@ def sync(
 
     With --quiet, success prints nothing and a standing problem is printed once.
     """
-    return run_sync(run, Options(dry_run, pull_only, (*only, *(require or ())) if only else ()), require or ())
+    return run_sync(run, SyncOptions(dry_run, pull_only, (*only, *(require or ())) if only else ()), require or ())

@@ -7,17 +7,17 @@ import typer
 from session_sync.actions.sessions.add import end_rules
 from session_sync.cli import completion
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UsageProblem
+from session_sync.errors.exceptions import UsageError
 from session_sync.machine.machine import Machine
 from session_sync.text import formatting
 
 
 @command
 def unfollow(
-    run: Run,
+    run: CommandContext,
     workspace: Annotated[
         str | None, typer.Argument(help="Its name or its folder.", autocompletion=completion.workspaces)
     ] = None,
@@ -25,7 +25,7 @@ def unfollow(
 ) -> Result:
     """Sessions that are selected go on syncing."""
     if everything == (workspace is not None):
-        raise UsageProblem(Code.NOTHING_NAMED, "Name one workspace, or use --all.", "See: session-sync status")
+        raise UsageError(Code.NOTHING_NAMED, "Name one workspace, or use --all.", "See: session-sync status")
     left = end_rules(Machine(run.folders), workspace)
     places = formatting.listed([formatting.path(folder) or "every workspace" for folder in left])
     rest = f"New sessions are still picked in {places}." if left else "New sessions stay here until you add them."

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.setup.cleanup import DISPLACED_DAYS, Freeable, clean
+from session_sync.actions.setup.cleanup import DISPLACED_DAYS, ArchivedSession, clean
 from session_sync.cli.command import Yes, command, confirm_at_a_terminal
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
 from session_sync.engine.truncation import cancel_purges
 from session_sync.machine.machine import Machine
@@ -17,7 +17,7 @@ from session_sync.text.printable import line_by_line
 
 @command
 def cleanup(
-    run: Run,
+    run: CommandContext,
     keep: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Commits to keep [default: cleanup.keep_commits].")
     ] = None,
@@ -42,7 +42,7 @@ def cleanup(
     keep = keep or machine.settings.cleanup.keep_commits
     commits = formatting.count(keep, "commit")
 
-    def agree(archived: list[Freeable], displaced: list[Path]) -> bool:
+    def agree(archived: list[ArchivedSession], displaced: list[Path]) -> bool:
         lines = [f"This rewrites the repository's history, of which the newest {commits} will be left."]
         lines += [f"It takes the archived session {_named(each)} out of the repository." for each in archived]
         lines += [f"It deletes {_old_files(displaced)}."] if displaced else []
@@ -53,15 +53,15 @@ def cleanup(
     lines = [f"Freed the archived session {_named(each)}." for each in done.freed]
     lines += [f"Kept the archived session {_named(each)}. To free it, add --yes." for each in done.spared]
     lines += [f"Deleted {_old_files(done.displaced)}."] if done.displaced else []
-    if not done.has_cut:
+    if not done.has_truncated:
         lines.append(f"Nothing to cut: the history has no more than {commits}.")
     else:
         lines.append(f"Cut the history to the newest {commits}. Every selected session is intact.")
         lines += ["The server frees the space when it next collects its garbage."] if done.is_on_a_server else []
-    return Result({"cut": done.has_cut, "keep": keep, "freed": [each.id for each in done.freed]}, lines)
+    return Result({"cut": done.has_truncated, "keep": keep, "freed": [each.id for each in done.freed]}, lines)
 
 
-def _named(session: Freeable) -> str:
+def _named(session: ArchivedSession) -> str:
     return formatting.named(session.label, session.title) + (
         "" if session.is_whole_here else " (not whole on this machine)"
     )

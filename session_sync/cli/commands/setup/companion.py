@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from session_sync.actions.setup import companion as action
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.harness.companion.setup import companion_status, remove_companion
 from session_sync.harness.home.patches import PATCH_NAME
@@ -19,7 +19,7 @@ companion = typer.Typer(
 
 @companion.command()
 @command
-def install(run: Run) -> Result:
+def install(run: CommandContext) -> Result:
     """Copy it into the harness home, and add one entry to the patch file there."""
     return install_for(Machine(run.folders))
 
@@ -37,7 +37,7 @@ def install_for(machine: Machine) -> Result:
 
 @companion.command()
 @command
-def status(run: Run) -> Result:
+def status(run: CommandContext) -> Result:
     """Show whether it is installed and loaded."""
     found = companion_status(Machine(run.folders).home.path)
     if found.installed and not found.enabled:
@@ -50,8 +50,8 @@ def status(run: Run) -> Result:
 
 @companion.command()
 @command
-def remove(run: Run) -> Result:
+def remove(run: CommandContext) -> Result:
     """Take it out of the harness home."""
     removed = remove_companion(Machine(run.folders).home.path)
-    run.folders.board_file.unlink(missing_ok=True)
+    run.folders.companion_view_file.unlink(missing_ok=True)
     return Result({"removed": removed}, ["Removed." if removed else "It was not installed."])

@@ -8,7 +8,7 @@ import typer
 from session_sync.actions.setup.config import change_setting, settings_in_effect
 from session_sync.cli import completion
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result, Table
 from session_sync.local.environment import overrides
 from session_sync.local.settings import Settings
@@ -21,7 +21,7 @@ config = typer.Typer(
 @config.command("get")
 @command
 def config_get(
-    run: Run, name: Annotated[str | None, typer.Argument(autocompletion=completion.settings)] = None
+    run: CommandContext, name: Annotated[str | None, typer.Argument(autocompletion=completion.settings)] = None
 ) -> Result:
     """Print one setting as it is in effect, or all."""
     values = settings_in_effect(run.folders, name)
@@ -33,7 +33,7 @@ def config_get(
 @config.command("set")
 @command
 def config_set(
-    run: Run, name: Annotated[str, typer.Argument(autocompletion=completion.settings)], value: str
+    run: CommandContext, name: Annotated[str, typer.Argument(autocompletion=completion.settings)], value: str
 ) -> Result:
     """Change one setting. An empty value puts a text setting back to its default."""
     saved = change_setting(run.folders, name, value)

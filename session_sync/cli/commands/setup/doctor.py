@@ -6,22 +6,25 @@ import typer
 
 from session_sync.actions.setup.doctor import run_checks
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result, Table
-from session_sync.errors.exceptions import Exit
-from session_sync.schedule.trial import Grade
+from session_sync.errors.exceptions import ExitCode
+from session_sync.schedule.trial import CheckStatus
 
 
 @command
 def doctor(
-    run: Run, remote_only: Annotated[bool, typer.Option("--remote-only", help="Check only the login.")] = False
+    run: CommandContext,
+    remote_only: Annotated[bool, typer.Option("--remote-only", help="Check only the login.")] = False,
 ) -> Result:
     """It also tries the login as the timer and the companion do. It pushes nothing, and exits 1 if a check fails."""
     run.reports_health = True
     checks = run_checks(run.folders, run.progress, remote_only=remote_only)
     rows = []
     for check in checks:
-        rows.append((check.status.upper() if check.status == Grade.FAILED else check.status, check.name, check.message))
+        rows.append(
+            (check.status.upper() if check.status == CheckStatus.FAILED else check.status, check.name, check.message)
+        )
         rows += [("", "", check.remedy)] if check.remedy else []
-    failed = any(check.status == Grade.FAILED for check in checks)
-    return Result({"checks": checks}, [Table(rows)], exit_code=Exit.FAILED if failed else Exit.DONE)
+    failed = any(check.status == CheckStatus.FAILED for check in checks)
+    return Result({"checks": checks}, [Table(rows)], exit_code=ExitCode.FAILED if failed else ExitCode.DONE)

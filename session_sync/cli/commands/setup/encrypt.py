@@ -1,15 +1,15 @@
 """`encrypt`."""
 
-from session_sync.actions.setup.encryption import reseal
+from session_sync.actions.setup.encryption import reencrypt
 from session_sync.cli.command import Yes, command, confirm
-from session_sync.cli.execution import Run
-from session_sync.cli.output.keys import resealed_blocks
+from session_sync.cli.execution import CommandContext
+from session_sync.cli.output.keys import encryption_blocks
 from session_sync.cli.output.render import Result
 from session_sync.machine.machine import Machine
 
 
 @command
-def encrypt(run: Run, yes: Yes = False) -> Result:
+def encrypt(run: CommandContext, yes: Yes = False) -> Result:
     """It replaces the branch's history, so the host has to allow a force push."""
     machine = Machine(run.folders, run.progress)
     machine.require_remote()
@@ -18,9 +18,9 @@ def encrypt(run: Run, yes: Yes = False) -> Result:
         "and the plugin and release 0.1 can no longer use it.",
         yes=yes,
     )
-    if not (sealed := reseal(machine, rotates=False)):
+    if not (sealed := reencrypt(machine, rotates=False)):
         return Result(
             {"encrypted": True, "changed": False}, ["It is encrypted already. For its key: session-sync key show"]
         )
-    blocks = resealed_blocks(sealed, "as plain text")
+    blocks = encryption_blocks(sealed, "as plain text")
     return Result({"encrypted": True, "changed": True, "key": sealed.key}, blocks)

@@ -11,14 +11,14 @@ import typer
 from session_sync.actions.setup.encryption import note_key_shown
 from session_sync.actions.setup.init import initialize
 from session_sync.cli.command import can_ask, command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.keys import new_key_blocks
 from session_sync.cli.output.render import Block, Result, Row, Styled, Table
 from session_sync.cli.syncing import then_sync
-from session_sync.errors.exceptions import Problem, explained
+from session_sync.errors.exceptions import UserError, as_user_errors
 from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.harness.home.home import Home
-from session_sync.machine.lookup import folded
+from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
 from session_sync.system.native import shell
 from session_sync.text import formatting
@@ -31,7 +31,7 @@ _TO_RECEIVE = [
 
 @command
 def init(
-    run: Run,
+    run: CommandContext,
     remote: Annotated[str | None, typer.Argument(help="An SSH or HTTPS address, or a folder.")] = None,
     branch: Annotated[str | None, typer.Option(help="The branch to sync through [default: main].")] = None,
     host: Annotated[str | None, typer.Option(metavar="NAME", help="What other machines call this one.")] = None,
@@ -104,13 +104,13 @@ def init(
     return Result({"connected": found}, [*blocks, Table(steps, indent="  ")])
 
 
-def _ask_for_key(run: Run) -> str:
+def _ask_for_key(run: CommandContext) -> str:
     run.clear_the_screen()
     question = "The repository is encrypted. Its key (`session-sync key show` on another machine)"
     return str(typer.prompt(question, hide_input=True, err=True))
 
 
-def _ask_for_home(run: Run, homes: list[Path]) -> Path:
+def _ask_for_home(run: CommandContext, homes: list[Path]) -> Path:
     rows: list[Row] = [
         (str(number), formatting.count(len(Home(home).ids()), "session"), formatting.path(home))
         for number, home in enumerate(homes, 1)
@@ -118,12 +118,12 @@ def _ask_for_home(run: Run, homes: list[Path]) -> Path:
     run.say("The harness has several homes on this computer, and one of them can be synced.", Table(rows, indent="  "))
     by_number = {str(number): home for number, home in enumerate(homes, 1)}
     while True:
-        answer = folded(typer.prompt("Which one?", default="1", err=True))
+        answer = fold_text(typer.prompt("Which one?", default="1", err=True))
         if answer in by_number:
             return by_number[answer]
 
 
-def _offer_the_rest(run: Run) -> tuple[list[Block], list[Row]]:
+def _offer_the_rest(run: CommandContext) -> tuple[list[Block], list[Row]]:
     """What was installed, and the commands for what was not."""
     from session_sync.cli.commands.setup.companion import install_for
     from session_sync.cli.commands.setup.schedule import install_timer
@@ -140,10 +140,10 @@ def _offer_the_rest(run: Run) -> tuple[list[Block], list[Row]]:
     for gain, group, install in offers:
         if can_ask(run) and typer.confirm(f"{gain}? (as `{group} install` does)", default=True, err=True):
             try:
-                with explained():
+                with as_user_errors():
                     blocks += install().blocks
                 continue
-            except Problem as problem:
+            except UserError as problem:
                 blocks += [Styled(problem.message, "yellow"), problem.remedy]
         steps.append((f"{gain}:", formatting.run(group, "install")))
     return blocks, steps

@@ -8,7 +8,7 @@ import typer
 
 from session_sync.actions.setup.login import forget_login, log_in
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
 from session_sync.local.environment import TOKEN_VARIABLE
 from session_sync.machine.machine import Machine
@@ -20,7 +20,7 @@ _LONGEST_TOKEN = 16_384
 
 @command
 def login(
-    run: Run,
+    run: CommandContext,
     remote: Annotated[str | None, typer.Argument(help="An HTTPS address [default: this machine's remote].")] = None,
     forget: Annotated[bool, typer.Option("--forget", help="Delete the token that was saved.")] = False,
 ) -> Result:
@@ -45,7 +45,7 @@ def login(
     return Result({"remote": saved.remote, "saved": True}, lines)
 
 
-def _ask_for_token(run: Run) -> str:
+def _ask_for_token(run: CommandContext) -> str:
     if token := os.environ.get(TOKEN_VARIABLE, "").strip():
         return token
     if not shell.is_terminal(sys.stdin):

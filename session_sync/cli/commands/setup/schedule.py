@@ -6,9 +6,9 @@ import typer
 
 from session_sync.actions.setup.timer import closed_folder_warning
 from session_sync.cli.command import command
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Passage, Result, Styled
-from session_sync.errors.exceptions import Exit
+from session_sync.errors.exceptions import ExitCode
 from session_sync.local.health import Health, health_file
 from session_sync.local.timer import SchedulerName
 from session_sync.machine.machine import Machine
@@ -23,7 +23,7 @@ schedule = typer.Typer(help="The timer runs `session-sync sync --quiet` as you."
 @schedule.command()
 @command
 def install(
-    run: Run,
+    run: CommandContext,
     every: Annotated[str, typer.Option(metavar="INTERVAL", help="From 1m to 24h.")] = "5m",
     scheduler: Annotated[
         Literal["systemd", "cron", "launchd", "taskscheduler"] | None,
@@ -57,21 +57,21 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
 
 @schedule.command()
 @command
-def status(run: Run) -> Result:
+def status(run: CommandContext) -> Result:
     """Show whether the timer is there and able to run."""
     found, health = manage.timer_status(run.folders), health_file(run.folders).load() or Health()
     if not found.scheduler:
         return Result(found, ["There is no timer. Install one: session-sync schedule install"])
     if found.fault:
         lines = [f"The {found.scheduler} timer does not run: {found.fault}.", "Run: session-sync schedule install"]
-        return Result(found, lines, exit_code=Exit.FAILED)
+        return Result(found, lines, exit_code=ExitCode.FAILED)
     last = f"Last synced {formatting.ago(health.last_success)}." if health.last_success else "It has not synced yet."
     return Result(found, [f"{found.scheduler} syncs {formatting.every(found.minutes)}. {last}"])
 
 
 @schedule.command()
 @command
-def remove(run: Run) -> Result:
+def remove(run: CommandContext) -> Result:
     """Remove the timer."""
     removed = manage.remove(run.folders)
     return Result({"removed": removed}, [f"Removed the {removed[0]} timer." if removed else "There was no timer."])

@@ -1,15 +1,15 @@
 """`uninstall`."""
 
-from session_sync.actions.sessions.status import Overview
+from session_sync.actions.sessions.status import StatusReport
 from session_sync.actions.setup.uninstall import erase_everything, prepare_uninstall
 from session_sync.cli.command import Yes, command, confirm
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
 from session_sync.text import formatting
 
 
 @command
-def uninstall(run: Run, yes: Yes = False) -> Result:
+def uninstall(run: CommandContext, yes: Yes = False) -> Result:
     """Sessions and the repository stay as they are, and other machines go on syncing."""
     machine, seen = prepare_uninstall(folders := run.folders)
     unsent = _unsent(seen) if seen else ""
@@ -27,7 +27,7 @@ def uninstall(run: Run, yes: Yes = False) -> Result:
     return Result({"removed": gone}, [*lines, "To remove the program too: pipx uninstall session-sync"])
 
 
-def _unsent(seen: Overview) -> str:
+def _unsent(seen: StatusReport) -> str:
     turns = f" It has not sent {formatting.count(seen.unsent_turns, 'turn')} yet." if seen.unsent_turns else ""
     edits = (
         f" It has not published {formatting.count(seen.unsent_edits, 'add or removal')}." if seen.unsent_edits else ""

@@ -8,10 +8,10 @@ import typer
 from session_sync.actions.setup.workspace import add_workspace, remove_workspace
 from session_sync.cli import completion
 from session_sync.cli.command import Yes, command, confirm
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, Table, plain_text
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Exit, UsageProblem
+from session_sync.errors.exceptions import ExitCode, UsageError
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import local_workspaces
 from session_sync.text import formatting
@@ -22,7 +22,7 @@ workspace = typer.Typer(help="The harness's own workspaces count without being a
 @workspace.command("add")
 @command
 def workspace_add(
-    run: Run,
+    run: CommandContext,
     path: Path,
     name: Annotated[str | None, typer.Option(help="Its name on other machines [default: the folder's].")] = None,
     project: Annotated[
@@ -38,7 +38,7 @@ def workspace_add(
 @workspace.command("scan")
 @command
 def workspace_scan(
-    run: Run, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)], yes: Yes = False
+    run: CommandContext, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)], yes: Yes = False
 ) -> Result:
     """Look under FOLDER for the projects of all waiting sessions, and add them."""
     from session_sync.actions.setup.scan import adopt, scan_for_projects
@@ -66,7 +66,7 @@ def workspace_scan(
 @workspace.command("move")
 @command
 def workspace_move(
-    run: Run,
+    run: CommandContext,
     places: Annotated[
         list[str],
         typer.Argument(
@@ -82,7 +82,7 @@ def workspace_move(
     from session_sync.actions.setup.move import move_sessions
 
     if len(places) != (1 if session else 2):
-        raise UsageProblem(
+        raise UsageError(
             Code.NOTHING_NAMED, "Give FROM and TO, or --session and TO.", "See: session-sync workspace list"
         )
     moved = move_sessions(run.folders, None if session else places[0], session or [], Path(places[-1]))
@@ -92,12 +92,12 @@ def workspace_move(
     followed = [
         f"Share {each[:8]} has moved too. If it allows prompts, they work in that folder." for each in moved.shares
     ]
-    return Result(moved, [line, *followed], left, Exit.NEEDS_USER if left else Exit.DONE)
+    return Result(moved, [line, *followed], left, ExitCode.NEEDS_USER if left else ExitCode.DONE)
 
 
 @workspace.command("list")
 @command
-def workspace_list(run: Run) -> Result:
+def workspace_list(run: CommandContext) -> Result:
     """List the folders that sessions can arrive in."""
     machine = Machine(run.folders)
     found = local_workspaces(machine.settings, machine.registry(), machine.load_state().links)
@@ -107,7 +107,7 @@ def workspace_list(run: Run) -> Result:
 
 @workspace.command("remove")
 @command
-def workspace_remove(run: Run, path: Path) -> Result:
+def workspace_remove(run: CommandContext, path: Path) -> Result:
     """Forget a folder that was added, by path or name. Sessions that are in it stay, and go on syncing."""
     folder = remove_workspace(run.folders, path)
     return Result({"removed": folder}, [f"Forgot {formatting.path(folder)}. Nothing in it was touched."])

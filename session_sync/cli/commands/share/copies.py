@@ -14,20 +14,20 @@ from session_sync.actions.share.copies import open_to_copy, prepare_export, read
 from session_sync.cli.command import Yes, command, confirm, file_to_write
 from session_sync.cli.commands.share.viewer import ForkOption
 from session_sync.cli.completion import OneSession
-from session_sync.cli.execution import Run, with_problem
+from session_sync.cli.execution import CommandContext, with_problem
 from session_sync.cli.output.disclosure import disclosure_of_file
 from session_sync.cli.output.render import Block, Passage, Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Problem, UsageProblem
+from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.machine.machine import Machine
 from session_sync.share.viewer.importing import import_copy
 from session_sync.share.viewer.lookup import find_link
 from session_sync.share.viewer.reading import transcript_of
-from session_sync.share.viewer.shared_session import Disclosed, in_bundle
+from session_sync.share.viewer.shared_session import SharedSession, from_share_file
 from session_sync.share.viewer.watching import Follower, watch
 from session_sync.share.wire.link import Link
-from session_sync.share.wire.share_file import FileKey, is_bundle, open_bundle
+from session_sync.share.wire.share_file import FileKey, is_share_file, open_share_file
 from session_sync.system.files import real_path
 from session_sync.system.native import shell
 from session_sync.text import formatting
@@ -40,7 +40,7 @@ KeyOption = Annotated[str | None, typer.Option("--key", metavar="KEY", help="The
 
 @command
 def export(
-    run: Run,
+    run: CommandContext,
     session: OneSession,
     file: Path,
     reveal: Annotated[bool, typer.Option("--reveal", help="Include what looks like a credential.")] = False,
@@ -65,7 +65,7 @@ def export(
             "key": key,
             "turns": leaving.turns,
             "subagents": leaving.subagents,
-            "withheld": leaving.tally.withheld,
+            "withheld": leaving.counts.withheld,
         },
         lines,
     )
@@ -73,7 +73,7 @@ def export(
 
 @command
 def read(
-    run: Run,
+    run: CommandContext,
     share: ShareOrFile,
     key: KeyOption = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on, and print each new turn as it comes.")] = False,
@@ -85,14 +85,14 @@ def read(
 ) -> Result:
     """Show a shared session, with your forks of it. What you have read stays when a share ends."""
     if follow and (key or markdown or html or run.wants_json):
-        raise UsageProblem(Code.TWO_FORMATS, "--follow prints a live share as text.", "Leave out the other options.")
+        raise UsageError(Code.TWO_FORMATS, "--follow prints a live share as text.", "Leave out the other options.")
 
-    def shown(shared: Disclosed) -> Result:
+    def shown(shared: SharedSession) -> Result:
         return transcript_result(run, transcript_of(shared, fork, last), markdown=markdown, html=html, full=full)
 
     if _names_a_file(share, key):
-        if html and is_bundle(file_to_write(html)):
-            raise UsageProblem(Code.BAD_FILE, f"{html} is a share file.", "Name another file for the page.")
+        if html and is_share_file(file_to_write(html)):
+            raise UsageError(Code.BAD_FILE, f"{html} is a share file.", "Name another file for the page.")
         with _opened(share, key) as shared:
             return shown(shared)
     link = find_link(run.folders, share)
@@ -106,7 +106,7 @@ def read(
 
 @command
 def import_(
-    run: Run,
+    run: CommandContext,
     share: ShareOrFile,
     workspace: Annotated[
         Path, typer.Option(metavar="PATH", exists=True, file_okay=False, help="The folder that it will work in.")
@@ -131,29 +131,29 @@ def import_(
     return Result({"id": summary.header.id, "turns": summary.end.turns, "folder": folder}, lines)
 
 
-def _follow(run: Run, link: Link, follower: Follower, *, full: bool) -> Result:
+def _follow(run: CommandContext, link: Link, follower: Follower, *, full: bool) -> Result:
     run.say(f"Following share {link.id[:8]}. Ctrl+C ends that.")
     trouble = ""
     for news in watch(run.folders, link, follower.news):
-        if not isinstance(news, Problem):
+        if not isinstance(news, UserError):
             run.say(*(Passage(*piece) for piece in terminal_pieces(news, full=full)))
         elif news.message != trouble:
             run.say(f"{news.message} Still trying.")
-        trouble = news.message if isinstance(news, Problem) else ""
+        trouble = news.message if isinstance(news, UserError) else ""
     return Result({})
 
 
 def _names_a_file(text: str, key: str | None) -> bool:
-    return key is not None or text.endswith(".share") or is_bundle(Path(os.path.expanduser(text)))
+    return key is not None or text.endswith(".share") or is_share_file(Path(os.path.expanduser(text)))
 
 
 @contextmanager
-def _opened(file: str, key: str | None) -> Iterator[Disclosed]:
+def _opened(file: str, key: str | None) -> Iterator[SharedSession]:
     if key is None:
         if not os.path.isfile(os.path.expanduser(file)):
-            raise UsageProblem(Code.BAD_FILE, f"{file} is not a file.", "Check its name.")
+            raise UsageError(Code.BAD_FILE, f"{file} is not a file.", "Check its name.")
         if not shell.is_terminal(sys.stdin):
-            raise UsageProblem(Code.BAD_KEY, f"{file} is encrypted.", "Give the key that came with it, with --key.")
+            raise UsageError(Code.BAD_KEY, f"{file} is encrypted.", "Give the key that came with it, with --key.")
         key = typer.prompt("The file's key (ssf1-...)", hide_input=True, err=True)
-    with open_bundle(Path(os.path.expanduser(file)), FileKey.parse(key, "The key")) as bundle:
-        yield in_bundle(bundle)
+    with open_share_file(Path(os.path.expanduser(file)), FileKey.parse(key, "The key")) as share_file:
+        yield from_share_file(share_file)

@@ -7,13 +7,13 @@ import typer
 from session_sync.actions.share import owner as action
 from session_sync.cli.command import Everything, Yes, command, confirm, confirm_at_a_terminal
 from session_sync.cli.completion import OneSession
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.disclosure import disclosure_of, powers_of
 from session_sync.cli.output.render import Block, Outline, Result, Row
 from session_sync.cli.output.report import relay_is_behind
-from session_sync.errors.exceptions import Exit, Problem
+from session_sync.errors.exceptions import ExitCode, UserError
 from session_sync.machine.machine import Machine
-from session_sync.share.authority import Share, ShareFile, share_files
+from session_sync.share.authority import Share, ShareFolder, share_folders
 from session_sync.share.owner.decisions import (
     allow_findings,
     held_findings,
@@ -47,7 +47,7 @@ Relay = Annotated[str | None, typer.Option(metavar="URL", help="A git remote tha
 
 @command
 def create(
-    run: Run,
+    run: CommandContext,
     session: OneSession,
     relay: Relay = None,
     create: Annotated[bool, typer.Option("--create", help="Make the relay, if it is a folder.")] = False,
@@ -88,20 +88,20 @@ def create(
         f"  {formatting.run('share', 'join', str(link), '--name')} THEIR-NAME",
         "Requests and new turns are handled by each sync, or as they come by: session-sync share serve --watch",
     ]
-    return Result({"id": link.id, "link": str(link), "withheld": made.tally.withheld}, lines)
+    return Result({"id": link.id, "link": str(link), "withheld": made.counts.withheld}, lines)
 
 
 @command
-def list_(run: Run) -> Result:
+def list_(run: CommandContext) -> Result:
     """List your shares, their viewers, and who is waiting, as of the last serve."""
     machine = Machine(run.folders)
     data: list[dict[str, Any]] = []
     branches: dict[str, list[tuple[Row, str]]] = {}
     errors: list[Block] = []
-    for file in share_files(run.folders.shares):
+    for file in share_folders(run.folders.shares):
         try:
             share = file.load()
-        except Problem as problem:
+        except UserError as problem:
             errors += [problem.message, problem.remedy]
             continue
         data.append(_described(machine, share))
@@ -121,11 +121,11 @@ def list_(run: Run) -> Result:
         Outline(branches) if branches else "You share nothing. To start: session-sync share create SESSION --relay URL"
     ]
     blocks += [f"Link of {each['id'][:8]}: {each['link']}" for each in data if each["state"] == "active"]
-    return Result({"shares": data}, blocks, errors, Exit.FAILED if errors else Exit.DONE)
+    return Result({"shares": data}, blocks, errors, ExitCode.FAILED if errors else ExitCode.DONE)
 
 
 @command
-def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
+def approve(run: CommandContext, share: str, viewer: str, yes: Yes = False) -> Result:
     """Admit a viewer, by key fingerprint, or by name once you have seen it."""
     machine = Machine(run.folders)
     file = find_share(machine, share)
@@ -139,7 +139,7 @@ def approve(run: Run, share: str, viewer: str, yes: Yes = False) -> Result:
 
 
 @command
-def deny(run: Run, share: str, viewer: str) -> Result:
+def deny(run: CommandContext, share: str, viewer: str) -> Result:
     """Refuse a request to join."""
     file = find_share(Machine(run.folders), share)
     action.fetch_requests(run.folders, file)
@@ -147,14 +147,14 @@ def deny(run: Run, share: str, viewer: str) -> Result:
 
 
 @command
-def revoke(run: Run, share: str, viewer: str) -> Result:
+def revoke(run: CommandContext, share: str, viewer: str) -> Result:
     """End a viewer's access, queued prompts and running turn."""
     return _admit(run, find_share(Machine(run.folders), share), viewer, Admission.REVOKED, "Revoked")
 
 
 @command
 def update(
-    run: Run,
+    run: CommandContext,
     share: str,
     mode: Annotated[Mode | None, _MODE] = None,
     allow_fork: Annotated[bool | None, _FORK] = None,
@@ -195,7 +195,7 @@ def update(
 
 
 @command
-def stop(run: Run, share: str) -> Result:
+def stop(run: CommandContext, share: str) -> Result:
     """End a share, and take it off the relay. Forks stay on this machine."""
     file = find_share(Machine(run.folders), share)
     line = f"Stopped share {file.id[:8]}. What was read stays read." if stop_share(file) else "It was stopped already."
@@ -203,7 +203,7 @@ def stop(run: Run, share: str) -> Result:
 
 
 @command
-def forget(run: Run, share: str, yes: Yes = False) -> Result:
+def forget(run: CommandContext, share: str, yes: Yes = False) -> Result:
     """Delete a share's record here, without telling its relay. This is for a relay that is gone."""
     file = find_share(Machine(run.folders), share)
     question = [
@@ -216,7 +216,7 @@ def forget(run: Run, share: str, yes: Yes = False) -> Result:
 
 
 @command
-def allow(run: Run, share: str, everything: Everything = False, yes: Yes = False) -> Result:
+def allow(run: CommandContext, share: str, everything: Everything = False, yes: Yes = False) -> Result:
     """Publish the finding that the last serve named. Any other holds the share again."""
     machine = Machine(run.folders)
     file = find_share(machine, share)
@@ -230,7 +230,7 @@ def allow(run: Run, share: str, everything: Everything = False, yes: Yes = False
 
 
 @command
-def check(run: Run, relay: Relay = None) -> Result:
+def check(run: CommandContext, relay: Relay = None) -> Result:
     """Show this machine's key fingerprint, and check that a relay takes pushes."""
     machine, fingerprint = Machine(run.folders), key_fingerprint(Identity(run.folders).public)
     lines: list[Block] = [f"This machine's key fingerprint is {fingerprint}."]
@@ -239,7 +239,7 @@ def check(run: Run, relay: Relay = None) -> Result:
     return Result({"fingerprint": fingerprint, "relay": relay or None}, lines)
 
 
-def _admit(run: Run, file: ShareFile, who: str, admission: Admission, verb: str) -> Result:
+def _admit(run: CommandContext, file: ShareFolder, who: str, admission: Admission, verb: str) -> Result:
     fingerprint, name, closed = set_admission(file, who, admission)
     lines = [f'{verb} "{name}" ({fingerprint}).']
     lines += (
@@ -251,7 +251,7 @@ def _admit(run: Run, file: ShareFile, who: str, admission: Admission, verb: str)
     return _published(run, file, {"viewer": fingerprint, "name": name}, lines)
 
 
-def _published(run: Run, file: ShareFile, data: dict[str, Any], lines: list[str]) -> Result:
+def _published(run: CommandContext, file: ShareFolder, data: dict[str, Any], lines: list[str]) -> Result:
     """Tell the relay. As long as it lacks a stop or a revocation, the exit code says so."""
     told = action.tell_the_relay(run.folders, file)
     lines = [*lines, *(line for each in told.notices for line in (each.message, each.remedy) if line)]
@@ -261,7 +261,9 @@ def _published(run: Run, file: ShareFile, data: dict[str, Any], lines: list[str]
         errors += relay_is_behind(file.id)
     elif not told.is_published:
         errors.append("The change holds here. The relay is told by the next sync, or by: session-sync share serve")
-    return Result(data | {"published": told.is_published}, lines, errors, Exit.NEEDS_USER if is_behind else Exit.DONE)
+    return Result(
+        data | {"published": told.is_published}, lines, errors, ExitCode.NEEDS_USER if is_behind else ExitCode.DONE
+    )
 
 
 def _described(machine: Machine, share: Share) -> dict[str, Any]:

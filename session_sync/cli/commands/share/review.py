@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from session_sync.cli.command import Yes, command, confirm_at_a_terminal
-from session_sync.cli.execution import Run
+from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Passage, Result, Styled, Table
-from session_sync.errors.exceptions import Busy, Exit
+from session_sync.errors.exceptions import BusyError, ExitCode
 from session_sync.machine.machine import Machine
-from session_sync.share.authority import ShareFile
+from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.lookup import find_share, find_viewer
 from session_sync.share.sandbox.changes import UNSEEN, ViewerWrites
 from session_sync.system import clock
@@ -21,7 +21,7 @@ from session_sync.text.printable import line_by_line, one_line
 
 @command
 def audit(
-    run: Run,
+    run: CommandContext,
     share: str,
     diff: Annotated[bool, typer.Option("--diff", help="Show what viewers changed in your files.")] = False,
 ) -> Result:
@@ -39,7 +39,7 @@ def audit(
 
 @command
 def undo(
-    run: Run,
+    run: CommandContext,
     share: str,
     viewer: Annotated[str | None, typer.Argument(help="Only this viewer's changes.")] = None,
     yes: Yes = False,
@@ -65,12 +65,12 @@ def undo(
     ]
     left += _uncopied(changes)
     lines = lines or ([] if left else ["There is no change to take back."])
-    return Result(undone, lines, left, Exit.NEEDS_USER if left else Exit.DONE)
+    return Result(undone, lines, left, ExitCode.NEEDS_USER if left else ExitCode.DONE)
 
 
-def _diffs(file: ShareFile) -> Result:
+def _diffs(file: ShareFolder) -> Result:
     changes, viewers = ViewerWrites(file), file.load().viewers
-    with suppress(Busy), changes.at_rest():
+    with suppress(BusyError), changes.at_rest():
         pass
     data: list[dict[str, str]] = []
     blocks: list[Block] = []

@@ -8,16 +8,16 @@ from typing import Annotated, Any
 import typer
 
 from session_sync.cli.command import Yes, command, confirm
-from session_sync.cli.execution import Run, with_problem
+from session_sync.cli.execution import CommandContext, with_problem
 from session_sync.cli.output.render import Block, Passage, Result, Table
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Exit, Problem, UsageProblem
+from session_sync.errors.exceptions import ExitCode, UsageError, UserError
 from session_sync.git.address import network_server
-from session_sync.share.viewer.connection import Visit, visiting
+from session_sync.share.viewer.connection import ViewerConnection, connect_as_viewer
 from session_sync.share.viewer.joined import all_joined, forget
 from session_sync.share.viewer.lookup import find_link
 from session_sync.share.viewer.requests import (
-    Sent,
+    SentRequest,
     checked_prompt,
     request_cancel,
     request_fork,
@@ -27,8 +27,8 @@ from session_sync.share.viewer.requests import (
 from session_sync.share.viewer.watching import watch
 from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.link import Link, parse_link
-from session_sync.share.wire.messages import MAX_NAME, SOURCE, Letter, Outcome
-from session_sync.share.wire.refusals import Refusal
+from session_sync.share.wire.messages import MAX_NAME, SOURCE, Outcome, ViewerState
+from session_sync.share.wire.refusals import RefusalError
 from session_sync.system import clock
 from session_sync.system.native import IS_WINDOWS
 from session_sync.text import formatting
@@ -52,7 +52,7 @@ Timeout = Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How long t
 
 @command
 def join(
-    run: Run,
+    run: CommandContext,
     link: str,
     name: Annotated[str, typer.Option(help="What the owner will see.")],
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the owner's answer.")] = False,
@@ -62,30 +62,30 @@ def join(
     """Ask to be admitted."""
     name = one_line(name).strip()
     if not 0 < len(name) <= MAX_NAME:
-        raise UsageProblem(Code.BAD_NAME, f"A name has 1 to {MAX_NAME} characters.", "Give another --name.")
+        raise UsageError(Code.BAD_NAME, f"A name has 1 to {MAX_NAME} characters.", "Give another --name.")
     if IS_WINDOWS and (server := network_server(parse_link(link).relay)):
         confirm(f"The link's relay is a folder on {server}. Windows will log in there as you.", yes=yes)
-    with visiting(run.folders, parse_link(link)) as visit:
-        visit.join(name)
-        if visit.state in (Code.REQUEST_REFUSED, Code.ACCESS_REVOKED):
-            raise Refusal(visit.state)
-        label, fingerprint = visit.link.id[:8], key_fingerprint(visit.me.public)
+    with connect_as_viewer(run.folders, parse_link(link)) as connection:
+        connection.join(name)
+        if connection.state in (Code.REQUEST_REFUSED, Code.ACCESS_REVOKED):
+            raise RefusalError(connection.state)
+        label, fingerprint = connection.link.id[:8], key_fingerprint(connection.me.public)
         lines = [
-            f'Asked to join share {label} as "{visit.joined.name}", through {visit.link.relay}.',
+            f'Asked to join share {label} as "{connection.joined.name}", through {connection.link.relay}.',
             f"Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
             f"Once you are admitted: {formatting.run('share', 'read', label)}",
         ]
-    state: Code = visit.state
-    if wait and visit.is_waiting:
+    state: Code = connection.state
+    if wait and connection.is_waiting:
         run.say(*lines[:2], "Waiting for the owner.")
-        state = _wait_for_admission(run, visit.link, timeout)
+        state = _wait_for_admission(run, connection.link, timeout)
     if state == Code.ADMITTED:
         lines = [f"You are admitted. Run: {formatting.run('share', 'read', label, '--follow')}"]
-    return Result({"id": visit.link.id, "state": state, "fingerprint": fingerprint}, lines)
+    return Result({"id": connection.link.id, "state": state, "fingerprint": fingerprint}, lines)
 
 
 @command
-def status(run: Run, share: Annotated[str | None, typer.Argument()] = None) -> Result:
+def status(run: CommandContext, share: Annotated[str | None, typer.Argument()] = None) -> Result:
     """Fetch, and show the state of each share, fork and request."""
     links = [find_link(run.folders, share)] if share else list(all_joined(run.folders))
     shares: list[dict[str, Any]] = []
@@ -94,21 +94,21 @@ def status(run: Run, share: Annotated[str | None, typer.Argument()] = None) -> R
     for link in links:
         shares.append({"id": link.id, "state": Code.ADMITTED})
         try:
-            with visiting(run.folders, link) as visit:
-                visit.refresh()
-                blocks += _standing(visit, shares[-1])
-                _raise_unless_all_is_well(visit)
-        except Problem as problem:
+            with connect_as_viewer(run.folders, link) as connection:
+                connection.refresh()
+                blocks += _standing(connection, shares[-1])
+                _raise_unless_all_is_well(connection)
+        except UserError as problem:
             shares[-1] |= {"state": problem.code, "message": problem.message}
             blocks += filter(None, [f"{link.id[:8]}: {problem.message}", problem.remedy])
             exit_codes.add(problem.exit_code)
     blocks = blocks or ["You have joined no share. To join one: session-sync share join LINK --name NAME"]
-    return Result({"shares": shares}, blocks, exit_code=min(exit_codes, default=Exit.DONE))
+    return Result({"shares": shares}, blocks, exit_code=min(exit_codes, default=ExitCode.DONE))
 
 
 @command
 def fork_(
-    run: Run,
+    run: CommandContext,
     share: str,
     at: Annotated[
         int | None, typer.Option(min=1, metavar="TURN", help="Fork after this turn [default: the last].")
@@ -121,16 +121,16 @@ def fork_(
 ) -> Result:
     """Ask for a session of your own on the owner's machine. The source is untouched."""
     if len(operation or "") > MAX_NAME:
-        raise UsageProblem(
+        raise UsageError(
             Code.BAD_OPERATION, f"An operation id has at most {MAX_NAME} characters.", "Use a shorter one."
         )
 
-    return _request(run, share, lambda visit: request_fork(visit, at, operation), timeout if wait else None)
+    return _request(run, share, lambda connection: request_fork(connection, at, operation), timeout if wait else None)
 
 
 @command
 def ask(
-    run: Run,
+    run: CommandContext,
     share: str,
     text: str,
     fork: ForkOption = None,
@@ -148,35 +148,39 @@ def ask(
 
 
 @command
-def cancel(run: Run, share: str) -> Result:
+def cancel(run: CommandContext, share: str) -> Result:
     """Withdraw your waiting prompts, and stop your running turn."""
 
     return _request(run, share, request_cancel, None)
 
 
 @command
-def leave(run: Run, share: str) -> Result:
+def leave(run: CommandContext, share: str) -> Result:
     """Forget a share that you joined, and what you have read of it."""
     link = find_link(run.folders, share, guesses=False)
     if not (joined := all_joined(run.folders).get(link)):
-        raise Refusal(Code.NOT_REQUESTED)
+        raise RefusalError(Code.NOT_REQUESTED)
     forget(run.folders, link.id)
     after = [] if joined.has_ended else ["Its link joins it again. A prompt that you have sent may still run."]
     return Result({"id": link.id}, [f"Forgot share {formatting.named(link.id[:8], joined.title)}.", *after])
 
 
-def _wait_for_admission(run: Run, link: Link, timeout: int) -> Code:
-    for seen in watch(run.folders, link, lambda visit: not visit.is_waiting and visit.admitted(), timeout):
-        if isinstance(seen, Letter):
+def _wait_for_admission(run: CommandContext, link: Link, timeout: int) -> Code:
+    for seen in watch(
+        run.folders, link, lambda connection: not connection.is_waiting and connection.admitted(), timeout
+    ):
+        if isinstance(seen, ViewerState):
             return Code.ADMITTED
-    raise Refusal(Code.REQUEST_WAITING)
+    raise RefusalError(Code.REQUEST_WAITING)
 
 
-def _request(run: Run, share: str, send: Callable[[Visit], Sent], timeout: int | None) -> Result:
+def _request(
+    run: CommandContext, share: str, send: Callable[[ViewerConnection], SentRequest], timeout: int | None
+) -> Result:
     link = find_link(run.folders, share)
-    with visiting(run.folders, link) as visit:
-        visit.refresh()
-        sent = send(visit)
+    with connect_as_viewer(run.folders, link) as connection:
+        connection.refresh()
+        sent = send(connection)
     if timeout is None:
         line = (
             f"Sent. The owner's next run takes it up; follow it with: {formatting.run('share', 'status', link.id[:8])}"
@@ -184,7 +188,9 @@ def _request(run: Run, share: str, send: Callable[[Visit], Sent], timeout: int |
         result = Result(
             {"request": sent.number, "state": Code.SENT, "session": sent.target}, [*_destination(sent), line]
         )
-        return with_problem(result, Refusal(visit.state)) if visit.state == Code.OWNER_OFFLINE else result
+        return (
+            with_problem(result, RefusalError(connection.state)) if connection.state == Code.OWNER_OFFLINE else result
+        )
     run.say(*_destination(sent))
     finished = wait_for(run.folders, run.progress, link, sent.number, timeout)
     outcome, items = finished.outcome, finished.answer
@@ -195,7 +201,7 @@ def _request(run: Run, share: str, send: Callable[[Visit], Sent], timeout: int |
     return Result(data | {"answer": answer}, [Passage(*piece) for piece in terminal_pieces(items, full=False)])
 
 
-def _destination(sent: Sent) -> list[str]:
+def _destination(sent: SentRequest) -> list[str]:
     if sent.target is None:
         return []
     if sent.target == SOURCE:
@@ -211,18 +217,21 @@ def _destination(sent: Sent) -> list[str]:
     return [f"It goes on in your fork {sent.target[8:16]}, which {lacks}."]
 
 
-def _standing(visit: Visit, data: dict[str, Any]) -> list[Block]:
-    letter = visit.admitted()
-    outcomes = [*letter.outcomes, *(Outcome(each.number, each.kind, Code.SENT) for each in visit.joined.requests)]
-    source, forks = letter.source, letter.forks.items()
-    data |= {name: getattr(letter, name) for name in ("title", "mode", "allow_fork", "allow_import", "drive")}
+def _standing(connection: ViewerConnection, data: dict[str, Any]) -> list[Block]:
+    viewer_state = connection.admitted()
+    outcomes = [
+        *viewer_state.outcomes,
+        *(Outcome(each.number, each.kind, Code.SENT) for each in connection.joined.requests),
+    ]
+    source, forks = viewer_state.source, viewer_state.forks.items()
+    data |= {name: getattr(viewer_state, name) for name in ("title", "mode", "allow_fork", "allow_import", "drive")}
     data |= {"turns": source.turns if source else 0, "running": bool(source and source.running)}
     data["forks"] = [{"id": child, "after": each.base_turns, "turns": each.turns} for child, each in forks]
     data["requests"] = [
         {"request": each.number, "kind": each.kind, "state": each.code, "session": each.target} for each in outcomes
     ]
-    switches = {"forks": letter.allow_fork, "copies": letter.allow_import, "drive": letter.drive}
-    rights = [letter.mode, *(name for name, is_on in switches.items() if is_on)]
+    switches = {"forks": viewer_state.allow_fork, "copies": viewer_state.allow_import, "drive": viewer_state.drive}
+    rights = [viewer_state.mode, *(name for name, is_on in switches.items() if is_on)]
     turns = formatting.count(data["turns"], "turn") + (", and one running" if data["running"] else "")
     rows = [
         (f"fork {child[8:16]}", f"made after turn {each.base_turns}; now has {formatting.count(each.turns, 'turn')}")
@@ -231,15 +240,18 @@ def _standing(visit: Visit, data: dict[str, Any]) -> list[Block]:
     rows += [
         (
             f"{each.kind}, {clock.local_time(each.number)}",
-            _PROGRESS.get(each.code) or f"{each.code}: {Refusal(each.code).message}",
+            _PROGRESS.get(each.code) or f"{each.code}: {RefusalError(each.code).message}",
         )
         for each in outcomes[-_SHOWN_REQUESTS:]
     ]
-    return [f'{visit.link.id[:8]} "{letter.title}": {turns} ({", ".join(rights)}).', Table(rows, indent="  ")]
+    return [
+        f'{connection.link.id[:8]} "{viewer_state.title}": {turns} ({", ".join(rights)}).',
+        Table(rows, indent="  "),
+    ]
 
 
-def _raise_unless_all_is_well(visit: Visit) -> None:
-    if visit.state != Code.ADMITTED:
-        raise Refusal(visit.state)
-    if any(outcome.code == Code.OWNER_BUSY for outcome in visit.admitted().outcomes):
-        raise Refusal(Code.OWNER_BUSY)
+def _raise_unless_all_is_well(connection: ViewerConnection) -> None:
+    if connection.state != Code.ADMITTED:
+        raise RefusalError(connection.state)
+    if any(outcome.code == Code.OWNER_BUSY for outcome in connection.admitted().outcomes):
+        raise RefusalError(Code.OWNER_BUSY)
