@@ -83,7 +83,7 @@ def test_a_revocation_on_a_copy_of_the_machine_holds(owner, relay, computer, whe
     share_header = (
         (lambda serial, expiry, **_: ShareHeader(serial, expiry)) if when == "after an upgrade" else ShareHeader
     )
-    with mock.patch("session_sync.share.owner.publisher.Door", share_header):
+    with mock.patch("session_sync.share.owner.publisher.ShareHeader", share_header):
         shared = Shared(owner, owner.chat("first"), relay)
         ada = shared.admit(computer("ada"))
     if when == "after an upgrade":

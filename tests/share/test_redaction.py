@@ -10,9 +10,10 @@ from session_sync.harness.format.event_types import KNOWN_TYPES
 from session_sync.harness.format.sources import SOURCES, source_kind
 from session_sync.share.redaction.paths import Location
 from tests.support.fake_model import Reply, call
-from tests.support.harness import converse, png, resume
+from tests.support.harness import converse, harness, png, resume
 from tests.support.logs import attachment_path, message, text_block
 from tests.support.secrets import KEY
+from tests.support.servers import wait_until
 from tests.support.shares import Shared, all_rows_of, all_that_opens, imported
 
 APPEND = {"surfaceOp": "append"}
@@ -119,11 +120,23 @@ def test_a_subagent_that_starts_outside_is_judged_by_its_parents_workspace(owner
     (outside := owner.root / "outside").mkdir()
     (outside / "a.txt").write_text("PRIVATE")
     (owner.project / "a.txt").write_text("in the open")
-    child = [call("read", file_path="a.txt"), Reply("Read."), call("read", file_path="a.txt"), Reply("Read.")]
-    model.router = lambda request: child.pop(0) if request.session_id != "parent" else None
-    delegate = call("subagent", description="look", prompt="look", run_in_background=False)
+    finished, ada = [], computer("ada")
+
+    def as_a_subagent(request):
+        if request.session_id == "parent":
+            return None
+        if "</content>" not in request.text():
+            return call("read", file_path="a.txt")
+        finished.append(request.session_id)
+        return Reply("Read.")
+
+    model.router, delegate = as_a_subagent, call("subagent", description="look", prompt="look")
     model.script(delegate, call("working_directory", cd=str(outside)), delegate, "done")
-    imported(owner, owner.session(converse(owner, model, "look", id="parent")), ada := computer("ada"))
+    with harness(owner, model) as dsh:
+        dsh.start_session("parent").run("look")
+        wait_until(lambda: len(set(finished)) == 2)
+        wait_until(lambda: not any(each.is_in_a_turn for each in owner.sessions()))
+    imported(owner, owner.session("parent"), ada)
     assert (
         b"PRIVATE" in all_rows_of(owner) and b"PRIVATE" not in all_rows_of(ada) and b"in the open" in all_rows_of(ada)
     )
