@@ -1,1 +1,1 @@
-"""One sync: observe, plan, apply, record."""
+"""The engine runs one sync: it observes both sides, makes a plan, applies the plan and saves the outcome."""

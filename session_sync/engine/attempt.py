@@ -1,4 +1,4 @@
-"""One look at both sides, and the plan that follows from it."""
+"""Observes this machine and one snapshot of the repository, and makes the plan that follows from them."""
 
 from contextlib import nullcontext
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.engine.observe.observer import Observer
-from session_sync.engine.observe.rules import drop_forks_of_what_left, pick_in_folders
+from session_sync.engine.observe.rules import pick_in_folders, unselect_forks_of_removed
 from session_sync.engine.plan.model import Plan, PlannerInput
 from session_sync.engine.plan.planner import make_plan
 from session_sync.engine.reconcile import reconcile_repository
@@ -22,33 +22,39 @@ from session_sync.repo.snapshot import Snapshot
 
 
 class Attempt(Struct, frozen=True):
+    """An attempt is one try at a sync: a snapshot, what was observed against it, and the resulting plan."""
+
     snapshot: Snapshot
     selection: Selection
     planner_input: PlannerInput
     plan: Plan
     releases: dict[str, Code] = {}
-    """For each session that the harness was asked to let go of, why it may still hold it."""
+    """For each session whose lock the harness was asked to release, the reason why the lock may still be held."""
     only: set[str] | None = None
+    """The ids of the sessions to which the sync is limited, or None for all sessions."""
     watched: dict[str, str] = {}
-    """The files whose change could give a rule something to pick."""
+    """The stamps of the files whose change could give a follow rule a new session to select."""
 
 
 def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: SyncOptions) -> Attempt:
+    """Merge the snapshot's records into the selection, apply the follow rules, and plan the sync.
+
+    The updated selection is saved, except in a dry run.
+    """
     watched: dict[str, str] = {}
-    with nullcontext(machine.selections.load().copy()) if options.dry_run else machine.selections.editing() as known:
-        selection = reconcile_repository(machine, state, known, snapshot)
-        drop_forks_of_what_left(machine, selection)
-        # Without the workspace list, archived sessions cannot be told from others.
-        if selection.rules and not options.only and not (state.registry and state.registry.is_missing):
-            picked, watched = pick_in_folders(machine, known, selection, selection.rules)
+    editing = nullcontext(machine.selections.load().copy()) if options.dry_run else machine.selections.editing()
+    with editing as selections:
+        selection = reconcile_repository(machine, state, selections, snapshot)
+        unselect_forks_of_removed(machine, selection)
+        # Without the harness's workspace list, archived sessions cannot be told from others.
+        lacks_workspace_list = state.registry and state.registry.is_missing
+        if selection.rules and not options.only and not lacks_workspace_list:
+            picked, watched = pick_in_folders(machine, selections, selection, selection.rules)
             if picked:
-                record_mark_changes(machine, state, selection)  # They may be pinned.
-    only = {_named(machine, selection, text) for text in options.only} or None
-    return replace(
-        observe_and_plan(machine, state, snapshot, selection, only, reads_all=options.dry_run),
-        only=only,
-        watched=watched,
-    )
+                record_mark_changes(machine, state, selection)  # The newly selected sessions may be pinned.
+    only = {_find_session_id(machine, selection, query) for query in options.only} or None
+    attempt = observe_and_plan(machine, state, snapshot, selection, only, reads_all=options.dry_run)
+    return replace(attempt, only=only, watched=watched)
 
 
 def observe_and_plan(
@@ -60,24 +66,30 @@ def observe_and_plan(
     *,
     reads_all: bool = False,
 ) -> Attempt:
+    """Observe the sessions in `only` (if None, all that may have changed), and plan what to do with them."""
     planner_input = Observer(machine, snapshot, state, selection, reads_all=reads_all).planner_input(only)
     return Attempt(snapshot, selection, planner_input, make_plan(planner_input))
 
 
 def release_and_replan(machine: Machine, state: State, attempt: Attempt) -> Attempt:
-    """Asks the harness for the sessions that it holds, and looks again if it answered."""
+    """Ask the web host to release the locked sessions that must be written, and plan again if it may have done so."""
     blocked = [plan for plan in attempt.plan.sessions if plan.waits_for_the_lock]
     releases = {plan.id: release_locks(machine, plan.observation.logs_here) for plan in blocked}
     if not any(releases.values()):
         return attempt
-    again = observe_and_plan(machine, state, attempt.snapshot, attempt.selection, attempt.only)
-    return replace(attempt, planner_input=again.planner_input, plan=again.plan, releases=releases)
+    replanned = observe_and_plan(machine, state, attempt.snapshot, attempt.selection, attempt.only)
+    return replace(attempt, planner_input=replanned.planner_input, plan=replanned.plan, releases=releases)
 
 
-def _named(machine: Machine, selection: Selection, text: str) -> str:
-    titles = {each: record.title.text for each, record in selection.records.items() if record.state.is_stored}
+def _find_session_id(machine: Machine, selection: Selection, query: str) -> str:
+    """Return the id of the selected, archived or not yet published session whose title or id matches `query`."""
+    titles = {
+        session_id: record.title.text for session_id, record in selection.records.items() if record.state.is_stored
+    }
     with machine.catalog() as catalog:
-        files = {each: machine.home.find(each) for each in selection.unsent if not titles.get(each)}
-        return find_among(
-            text, titles | {each: catalog.describe(file).title if file else "" for each, file in files.items()}
-        )
+        untitled_files = {
+            session_id: machine.home.find(session_id) for session_id in selection.unsent if not titles.get(session_id)
+        }
+        for session_id, file in untitled_files.items():
+            titles[session_id] = catalog.describe(file).title if file else ""
+        return find_among(query, titles)

@@ -1,4 +1,7 @@
-"""What the companion is told: which sessions it acts for, and how each stands. It decides nothing itself."""
+"""Writes the file that tells the companion which sessions to act for, and their states.
+
+The companion decides nothing itself.
+"""
 
 from contextlib import suppress
 
@@ -18,32 +21,47 @@ from session_sync.system.files import read_if_present, write_file
 
 
 class CompanionView(Struct, frozen=True):
+    """This is the content of the file that the companion reads."""
+
     selected: list[str]
     archived: list[str]
+    """The recorded sessions that the harness marked as archived when the last run looked."""
     pinned: list[str]
-    """The harness's marks on recorded sessions, as the last run saw them."""
+    """The recorded sessions that the harness marked as pinned when the last run looked."""
     unsettled: dict[str, SessionView]
+    """The selected sessions that are not simply in sync, by id."""
     arrivals: dict[str, MachineDifferences]
+    """For each session id, how this machine differs from the one that ran the session's last turn."""
     follows: list[str]
+    """The folders that have a follow rule."""
     unfollowed: list[str]
-    """Those that no rule picks."""
+    """The ids of the removed or archived sessions, which no follow rule selects."""
 
 
 def update_companion_view(machine: Machine) -> None:
-    """After any run that may have changed something. Its failure must not hide the run's own."""
+    """Write the companion's file from the saved state, if the content has changed.
+
+    This follows any run that may have changed something. Errors are ignored, so that they cannot hide the run's own.
+    """
     with suppress(UserError, OSError):
         selection = machine.load_selection()
-        sessions, selected = sessions_shown(selection, machine.load_state()), selection.ids(RecordState.SELECTED)
-        board = CompanionView(
-            sorted(selected),
-            sorted(selection.archived_here),
-            sorted(selection.pinned_here),
-            {view.id: view for view in unsettled_views(machine, sessions)},
-            {key: each.arrival for key, each in sessions.items() if each.arrival and each.arrival.differences},
-            selection.rules,
-            sorted(selection.records.keys() - selected),
+        sessions = sessions_shown(selection, machine.load_state())
+        selected = selection.ids(RecordState.SELECTED)
+        companion_view = CompanionView(
+            selected=sorted(selected),
+            archived=sorted(selection.archived_here),
+            pinned=sorted(selection.pinned_here),
+            unsettled={view.id: view for view in unsettled_views(machine, sessions)},
+            arrivals={
+                session_id: sync_base.arrival
+                for session_id, sync_base in sessions.items()
+                if sync_base.arrival and sync_base.arrival.differences
+            },
+            follows=selection.rules,
+            unfollowed=sorted(selection.records.keys() - selected),
         )
-        if (data := msgspec.json.encode(board)) != read_if_present(machine.folders.companion_view_file):
+        data = msgspec.json.encode(companion_view)
+        if data != read_if_present(machine.folders.companion_view_file):
             write_file(machine.folders.companion_view_file, data, durable=False)
 
 
@@ -54,6 +72,7 @@ def repair_companion_quietly(machine: Machine) -> None:
 
 
 def refresh_companion_view(folders: Folders) -> None:
-    """For a change that no run has followed."""
-    if is_installed_in((machine := Machine(folders)).home.path):
+    """Update the companion's file, if the companion is installed, after a change that no sync follows."""
+    machine = Machine(folders)
+    if is_installed_in(machine.home.path):
         update_companion_view(machine)

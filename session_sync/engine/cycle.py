@@ -1,4 +1,6 @@
-"""One cycle: attempts at the branch until one holds, then a cut of the history if one is due."""
+"""Runs one sync cycle: it makes attempts until one wins the race to push, then truncates the git history if that is
+due.
+"""
 
 import time
 from functools import cached_property
@@ -6,14 +8,14 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.engine.apply.delivery import DraftPusher, refusal_after, status_for_refusal
+from session_sync.engine.apply.delivery import DraftPusher, next_refusal, status_for_refusal
 from session_sync.engine.apply.old_imports import lower_permissions
 from session_sync.engine.apply.receive import Receiver, ReceiveResult
-from session_sync.engine.apply.send import Sender, transfer_of
+from session_sync.engine.apply.send import Sender, new_transfer
 from session_sync.engine.attempt import Attempt, begin_attempt, release_and_replan
-from session_sync.engine.outcome import CycleOutcome, record_outcome, take_states
+from session_sync.engine.outcome import CycleOutcome, record_outcome, update_sync_bases
 from session_sync.engine.plan.model import SessionPlan, SessionStatus
-from session_sync.engine.public_remote import is_open_to_all, refuse_relay
+from session_sync.engine.public_remote import is_unexpectedly_public, refuse_relay
 from session_sync.engine.report import SyncEvent, SyncOptions, SyncReport
 from session_sync.engine.session_errors import status_for_error
 from session_sync.engine.truncation import is_truncation_due, next_cleanup, truncate_after_sync, unfinished_purges
@@ -37,21 +39,29 @@ from session_sync.repo.repository import Repository
 from session_sync.system import clock
 from session_sync.system.threads import in_parallel
 
-_PUBLIC = SessionStatus(SyncState.HELD, Code.PUBLIC_REPOSITORY, "anybody can read the repository, without a login")
+_HELD_AS_PUBLIC = SessionStatus(
+    SyncState.HELD, Code.PUBLIC_REPOSITORY, "anybody can read the repository, without a login"
+)
 
 
 class _AppliedPlan(Struct, frozen=True):
-    """What came of one session's plan, before the push."""
+    """This is the result of applying one session's plan, before the push."""
 
     plan: SessionPlan
     received: ReceiveResult
     draft: Draft | None = None
+    """The session's changes to the repository, or None if there are none."""
     if_pushed: list[SyncEvent] = []
+    """The events to report if the push succeeds."""
     fault: SessionStatus | None = None
+    """The status to save if the session failed or may not be sent."""
 
 
 class Cycle:
+    """A cycle syncs the selected sessions with the repository once."""
+
     def __init__(self, machine: Machine, repository: Repository, options: SyncOptions) -> None:
+        """Load the state, and finish the work in the harness home that earlier runs left undone."""
         self._machine = machine
         self._repository = repository
         self._branch = repository.branch
@@ -61,49 +71,66 @@ class Cycle:
         finish_moves(machine.home)
         reconcile_home(machine, self._state)
         if not options.dry_run:
-            self._state.to_lower = {each for each in self._state.to_lower if not lower_permissions(machine, each)}
+            self._state.to_lower = {
+                session_id for session_id in self._state.to_lower if not lower_permissions(machine, session_id)
+            }
 
     def run(self, *, is_fetched: bool) -> tuple[SyncReport, CycleOutcome | None]:
-        """The second part is what an idle run may go by, unless the run failed or cut the history."""
+        """Sync, truncate the git history if that is due, and return the report and the outcome for the idle cache.
+
+        `is_fetched` says that the branch was just fetched. The outcome is None after a dry run, a failure or a
+        truncation, and while a purge is waiting.
+        """
         machine, state = self._machine, self._state
         try:
-            recorded = self._until_one_holds(is_fetched)
-        except UserError as problem:
+            outcome = self._attempt_until_done(is_fetched)
+        except UserError as error:
             if not self._events:
                 raise
-            only = {each.id for each in self._events} if self._options.only else None
-            return replace(self._report(machine.load_selection(), only), error=Diagnostic.of(problem)), None
-        report = self._report(recorded.selection, recorded.only)
-        is_truncating = not (self._options.pull_only or recorded.only) and is_truncation_due(
-            machine, state, recorded.selection
-        )
+            # Some sessions were changed before the error, so the user gets a report of those too.
+            only = {event.id for event in self._events} if self._options.only else None
+            return replace(self._build_report(machine.load_selection(), only), error=Diagnostic.of(error)), None
+        report = self._build_report(outcome.selection, outcome.only)
+        is_full_sync = not (self._options.pull_only or outcome.only)
+        is_truncating = is_full_sync and is_truncation_due(machine, state, outcome.selection)
         if self._options.dry_run:
             return replace(report, cleaned_up=is_truncating), None
         if is_truncating:
             truncate_after_sync(machine, self._repository, state, report)
         if not report.error:
             report.warnings += unfinished_purges(machine)
-        is_at_rest = not is_truncating and recorded.selection.purge is None
-        return report, replace(recorded, truncation_due=next_cleanup(machine, state)) if is_at_rest else None
+        if is_truncating or outcome.selection.purge is not None:
+            return report, None
+        return report, replace(outcome, truncation_due=next_cleanup(machine, state))
 
-    def _report(self, selection: Selection, only: set[str] | None) -> SyncReport:
-        machine, sessions = self._machine, sessions_shown(selection, self._state)
-        sessions = {each: sessions[each] for each in only & sessions.keys()} if only else sessions
+    def _build_report(self, selection: Selection, only: set[str] | None) -> SyncReport:
+        """Return the report of the events so far and of the sessions' states, limited to `only` if that is given."""
+        machine = self._machine
+        sessions = sessions_shown(selection, self._state)
+        if only:
+            sessions = {session_id: sessions[session_id] for session_id in only & sessions.keys()}
         labels = machine.labels(self._state) if self._events else Labels([])
         events = [replace(event, label=labels.of(event.id)) for event in self._events]
         return SyncReport(len(sessions), events, unsettled_views(machine, sessions), list(machine.warnings.values()))
 
-    def _until_one_holds(self, is_fetched: bool) -> CycleOutcome:
-        def attempt(number: int) -> CycleOutcome:
-            begun = self._begin(self._branch.fetch() if number else self._first_tip(is_fetched))
-            return self._carry_out(
-                begun if self._options.dry_run else release_and_replan(self._machine, self._state, begun)
-            )
+    def _attempt_until_done(self, is_fetched: bool) -> CycleOutcome:
+        """Plan and apply the sync, starting over whenever another machine pushes first.
 
-        recorded = retry_races(self._branch, attempt)
-        if recorded.has_more_to_do and not self._options.pull_only:
-            return retry_races(self._branch, lambda number: attempt(number + 1))
-        return recorded
+        One more round follows if the first has left something to transfer in the other direction.
+        """
+
+        def try_once(retries: int) -> CycleOutcome:
+            tip = self._branch.fetch() if retries else self._first_tip(is_fetched)
+            attempt = begin_attempt(self._machine, self._state, self._repository.at(tip), self._options)
+            if not self._options.dry_run:
+                attempt = release_and_replan(self._machine, self._state, attempt)
+            return self._carry_out(attempt)
+
+        outcome = retry_races(self._branch, try_once)
+        if outcome.has_more_to_do and not self._options.pull_only:
+            # Counting from 1 makes even the first try of this round fetch.
+            return retry_races(self._branch, lambda retries: try_once(retries + 1))
+        return outcome
 
     def _first_tip(self, is_fetched: bool) -> ObjectID | None:
         """Ask the remote for its tip. Nothing is planned, and so nothing is changed, before it has answered."""
@@ -111,90 +138,102 @@ class Cycle:
             return self._branch.known_tip()
         return self._branch.fetch_before_push() if self._options.may_push else self._branch.fetch()
 
-    def _begin(self, tip: ObjectID | None) -> Attempt:
-        return begin_attempt(self._machine, self._state, self._repository.at(tip), self._options)
-
     def _carry_out(self, attempt: Attempt) -> CycleOutcome:
+        """Apply each session's plan, push the resulting drafts, and save the outcome even if the push fails."""
         machine, state, plans = self._machine, self._state, attempt.plan.sessions
-        is_public, cannot_push = self._guard_against_strangers(attempt)
-        before, may_push = dict(state.sessions), not (self._options.pull_only or cannot_push)
-        applied = []
-        for each in in_parallel(
-            lambda plan: self._apply(attempt, plan, before.get(plan.id), is_public, may_push), plans
+        is_public, push_error = self._check_disclosure(attempt)
+        previous_bases = dict(state.sessions)
+        may_push = not (self._options.pull_only or push_error)
+        results = []
+        for result in in_parallel(
+            lambda plan: self._apply(attempt, plan, previous_bases.get(plan.id), is_public, may_push), plans
         ):
-            applied.append(each)
-            self._events += each.received.events
-            machine.progress("Syncing sessions", len(applied), len(plans))
-        faults = {each.plan.id: each.fault for each in applied if each.fault}
+            results.append(result)
+            self._events += result.received.events
+            machine.progress("Syncing sessions", len(results), len(plans))
+        failures = {result.plan.id: result.fault for result in results if result.fault}
         if self._options.dry_run:
-            take_states(state, attempt, faults)
-            self._events += [event for each in applied for event in each.if_pushed]
+            update_sync_bases(state, attempt, failures)
+            self._events += [event for result in results for event in result.if_pushed]
             return CycleOutcome(attempt.snapshot.tip, attempt.selection, only=attempt.only)
-        is_shown = self._note_arrivals(attempt, applied)
-        delivery = self._delivery(attempt, is_public)
+        is_sidebar_current = self._record_received(attempt, results)
+        pusher = self._make_pusher(attempt, is_public)
         try:
-            if cannot_push:
-                raise cannot_push
+            if push_error:
+                raise push_error
             if may_push:
-                delivery.run([each.draft for each in applied if each.draft])
+                pusher.run([result.draft for result in results if result.draft])
         except (UserError, StaleBranchError):
-            record_outcome(machine, state, attempt, delivery.after, faults | self._note_delivery(delivery, applied))
+            record_outcome(machine, state, attempt, pusher.after, failures | self._record_push(pusher, results))
             raise
-        recorded = record_outcome(
-            machine, state, attempt, delivery.after, faults | self._note_delivery(delivery, applied)
-        )
-        return recorded if is_shown else replace(recorded, stamps=None)
+        outcome = record_outcome(machine, state, attempt, pusher.after, failures | self._record_push(pusher, results))
+        # Without stamps no idle cache is saved, so the next run updates the sidebar again.
+        return outcome if is_sidebar_current else replace(outcome, stamps=None)
 
-    def _guard_against_strangers(self, attempt: Attempt) -> tuple[bool, UserError | None]:
-        """Tells whether the plan would disclose something to everybody, and what else forbids a push.
+    def _check_disclosure(self, attempt: Attempt) -> tuple[bool, UserError | None]:
+        """Check who could read what the plan sends.
 
-        That problem is raised where the push would be, so that pulling goes on.
+        Return whether it would go as plain text to a public repository, and any other error that forbids the push. The
+        caller raises that error in place of pushing, so that pulling still happens.
         """
         discloses = attempt.plan.renames or any(
-            each.discloses and not self._refusal_of(each) for each in attempt.plan.sessions
+            plan.discloses and not self._active_refusal(plan) for plan in attempt.plan.sessions
         )
         if self._options.pull_only or not discloses:
             return False, None
         try:
             refuse_relay(self._branch.branches())
             return not attempt.snapshot.seal and self._is_public, None
-        except UserError as problem:
+        except UserError as error:
             if self._options.dry_run:
                 raise
-            return False, problem
+            return False, error
 
-    def _refusal_of(self, plan: SessionPlan) -> SessionStatus | None:
-        """Naming a session tries it again at once."""
+    def _active_refusal(self, plan: SessionPlan) -> SessionStatus | None:
+        """Return a held status if the server refused this session and no retry is due yet, or else None.
+
+        A sync that names its sessions retries them at once.
+        """
         refusal = self._state.refusals.get(plan.id)
-        is_standing = refusal and plan.discloses and time.time() < refusal.until and not self._options.only
-        return status_for_refusal(refusal) if refusal and is_standing else None
+        if refusal and plan.discloses and time.time() < refusal.until and not self._options.only:
+            return status_for_refusal(refusal)
+        return None
 
     @cached_property
     def _is_public(self) -> bool:
-        return is_open_to_all(self._machine, self._branch)
+        return is_unexpectedly_public(self._machine, self._branch)
 
     def _apply(
-        self, attempt: Attempt, plan: SessionPlan, before: SyncBase | None, is_public: bool, may_push: bool
+        self, attempt: Attempt, plan: SessionPlan, previous_base: SyncBase | None, is_public: bool, may_push: bool
     ) -> _AppliedPlan:
+        """Write one session's incoming changes to the harness home, and draft its outgoing changes.
+
+        An error that concerns only this session is returned as a status in the result.
+        """
         machine, snapshot, dry_run = self._machine, attempt.snapshot, self._options.dry_run
         receiver = Receiver(machine, snapshot, attempt.planner_input, plan)
         try:
             receiver.run(dry_run=dry_run)
             if is_public and plan.discloses:
-                return _AppliedPlan(plan, receiver.result, fault=_PUBLIC)
-            if (refusal := self._refusal_of(plan)) or not may_push:
+                return _AppliedPlan(plan, receiver.result, fault=_HELD_AS_PUBLIC)
+            refusal = self._active_refusal(plan)
+            if refusal or not may_push:
                 return _AppliedPlan(plan, receiver.result, fault=refusal)
             sender = Sender(machine, snapshot, plan, dry_run=dry_run)
-            sender.run(before)
-        except Exception as fault:
-            return _AppliedPlan(plan, receiver.result, fault=status_for_error(fault))
-        return _AppliedPlan(plan, receiver.result, None if sender.draft.is_empty else sender.draft, sender.events)
+            sender.run(previous_base)
+        except Exception as error:
+            return _AppliedPlan(plan, receiver.result, fault=status_for_error(error))
+        draft = None if sender.draft.is_empty else sender.draft
+        return _AppliedPlan(plan, receiver.result, draft=draft, if_pushed=sender.events)
 
-    def _note_arrivals(self, attempt: Attempt, applied: list[_AppliedPlan]) -> bool:
-        """Tells whether the web interface shows them all."""
+    def _record_received(self, attempt: Attempt, results: list[_AppliedPlan]) -> bool:
+        """Note in the state what was imported, and update the harness's sidebar.
+
+        Return whether the web interface now shows all the changes.
+        """
         state = self._state
-        for each in applied:
-            plan, received = each.plan, each.received
+        for result in results:
+            plan, received = result.plan, result.received
             if received.rows:
                 state.unrecorded[plan.id] = state.unrecorded.get(plan.id, 0) + received.rows
                 state.pulled_at[plan.id] = clock.now()
@@ -205,31 +244,42 @@ class Cycle:
                     folder=received.folder,
                     arrived=received.arrived or plan.sync_base.arrived,
                 )
-        folders = {key: each.folder for key, each in state.sessions.items() if each.state != SyncState.ARCHIVED}
-        requests = [one for each in applied for one in each.received.requests]
+        folders = {
+            session_id: sync_base.folder
+            for session_id, sync_base in state.sessions.items()
+            if sync_base.state != SyncState.ARCHIVED
+        }
+        requests = [request for result in results for request in result.received.requests]
         requests += mark_requests(self._machine, attempt.selection)
         return update_sidebar(self._machine, folders, [*workspaces_to_create(self._machine, state), *requests])
 
-    def _delivery(self, attempt: Attempt, is_public: bool) -> DraftPusher:
+    def _make_pusher(self, attempt: Attempt, is_public: bool) -> DraftPusher:
+        """Return a pusher that also publishes workspace renames, and the pulls that the repository has no note of."""
         machine, state = self._machine, self._state
         pulls = {
-            each: transfer_of(machine, "pull", rows, state.pulled_at.get(each))
-            for each, rows in state.unrecorded.items()
+            session_id: new_transfer(machine, "pull", rows, state.pulled_at.get(session_id))
+            for session_id, rows in state.unrecorded.items()
         }
         renames = {} if is_public else attempt.plan.renames
         return DraftPusher(self._repository, attempt.snapshot, renames, pulls)
 
-    def _note_delivery(self, delivery: DraftPusher, applied: list[_AppliedPlan]) -> dict[str, SessionStatus]:
-        """Returns the verdicts on the sessions that the server refused."""
+    def _record_push(self, pusher: DraftPusher, results: list[_AppliedPlan]) -> dict[str, SessionStatus]:
+        """Collect the events of what was pushed, and note the server's refusals in the state.
+
+        Return the status of each session that the server refused, by id.
+        """
         state = self._state
-        for each in applied:
-            self._events += (
-                each.if_pushed if each.plan.id in delivery.sent or (not each.draft and delivery.got_through) else []
-            )
-        if delivery.got_through:
+        for result in results:
+            if result.plan.id in pusher.sent or (not result.draft and pusher.is_metadata_done):
+                self._events += result.if_pushed
+        if pusher.is_metadata_done:
             state.unrecorded, state.pulled_at = {}, {}
-        refused = {each: refusal_after(state.refusals.get(each), cause) for each, cause in delivery.refused.items()}
-        state.refusals = {
-            each: refusal for each, refusal in state.refusals.items() if each not in delivery.sent
-        } | refused
-        return {each: status_for_refusal(refusal) for each, refusal in refused.items()}
+        new_refusals = {
+            session_id: next_refusal(state.refusals.get(session_id), cause)
+            for session_id, cause in pusher.refused.items()
+        }
+        old_refusals = {
+            session_id: refusal for session_id, refusal in state.refusals.items() if session_id not in pusher.sent
+        }
+        state.refusals = old_refusals | new_refusals
+        return {session_id: status_for_refusal(refusal) for session_id, refusal in new_refusals.items()}

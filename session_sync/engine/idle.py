@@ -1,4 +1,4 @@
-"""Lets a run see that nothing has changed before it loads a model or reads a log."""
+"""The idle cache lets a run see that nothing has changed, before it imports the engine or reads a log."""
 
 import os
 import time
@@ -21,70 +21,89 @@ if TYPE_CHECKING:
 
 
 class IdleCache(Struct, frozen=True):
-    """How things stood after a cycle that left nothing to do."""
+    """The idle cache describes this machine and the remote's tip after a cycle that left nothing to do."""
 
     connection: Connection
     environment: dict[str, str]
     tip: bytes | None
     stamps: dict[str, str]
+    """The file stamp of each watched file, by path."""
     folders: dict[str, bool]
+    """Whether each watched folder existed, by path."""
     cleanup_due: float | None
     report: SyncReport
+    """The report that an idle run returns."""
 
 
 class IdleCheck(Struct, frozen=True):
+    """This is the result of comparing the idle cache with this machine's files."""
+
     rest: IdleCache
+    """The idle cache that was compared."""
     is_undisturbed: bool
-    """Nothing on this machine has changed since. The remote still has to be asked."""
+    """Whether nothing on this machine has changed since the cache was saved. The remote still has to be asked."""
     touched: set[str] | None
-    """The files that have changed, if the state is still the one that the rest was made of."""
+    """The paths of the changed files, or None if the state file has changed, so that the list cannot be relied on."""
 
 
 def check_idle_cache(folders: Folders) -> IdleCheck | None:
-    rest = cache.load(folders.cache / "rest", IdleCache)
-    if not rest or rest.environment != _environment():
+    """Compare the idle cache with this machine's files.
+
+    Return None if there is no cache, or if the settings or the environment variables have changed.
+    """
+    idle_cache = cache.load(folders.cache / "rest", IdleCache)
+    if not idle_cache or idle_cache.environment != _environment():
         return None
-    touched = changed_among(rest.stamps)
+    touched = changed_among(idle_cache.stamps)
     if str(folders.settings_file) in touched:
         return None
-    is_due = (rest.cleanup_due or float("inf")) <= time.time()
-    has_moved = any(os.path.isdir(folder) != was for folder, was in rest.folders.items())
+    is_cleanup_due = (idle_cache.cleanup_due or float("inf")) <= time.time()
+    has_folder_changed = any(os.path.isdir(folder) != existed for folder, existed in idle_cache.folders.items())
     return IdleCheck(
-        rest, not (touched or is_due or has_moved), None if str(folders.state_file) in touched else touched
+        idle_cache,
+        is_undisturbed=not (touched or is_cleanup_due or has_folder_changed),
+        touched=None if str(folders.state_file) in touched else touched,
     )
 
 
-def inputs_of(machine: "Machine") -> dict[str, str]:
-    """Taken before they are read, so that a change during the cycle cannot be missed."""
+def stamp_input_files(machine: "Machine") -> dict[str, str]:
+    """Return the file stamps of the settings file and of the harness's files that a cycle reads.
+
+    Call this before the files are read, so that a change during the cycle cannot be missed.
+    """
     files = machine.home.inputs()
     return {str(path): file_stamp(path) for path in files} | {
         str(machine.folders.settings_file): machine.settings_stamp
     }
 
 
-def save_idle_cache(machine: "Machine", inputs: dict[str, str], recorded: "CycleOutcome", report: SyncReport) -> None:
+def save_idle_cache(
+    machine: "Machine", input_stamps: dict[str, str], outcome: "CycleOutcome", report: SyncReport
+) -> None:
+    """Save the idle cache, unless the next run may have work to do even if no watched file changes."""
     folders = machine.folders
-    stamps = inputs | {
+    stamps = input_stamps | {
         str(path): file_stamp(path) for path in (folders.state_file, folders.selection_file, folders.keys_file)
     }
-    # A plugin that brings what is missing can be installed in many places.
-    lacks_something = any(view.code in (Code.PRESET_MISSING, Code.PROVIDER_MISSING) for view in report.unsettled)
-    if recorded.stamps is not None and not lacks_something and machine.load_selection() == recorded.selection:
-        standing = [each for each in report.warnings if not each.code.happens_once]
-        resting = replace(report, events=[], warnings=standing)
-        rest = IdleCache(
-            machine.connection,
-            _environment(),
-            recorded.tip,
-            stamps | recorded.stamps,
-            recorded.folders,
-            recorded.truncation_due,
-            resting,
-        )
-        cache.save(folders.cache / "rest", rest)
+    # A harness plugin that supplies a missing preset or provider can be installed in too many places to watch.
+    lacks_requirement = any(view.code in (Code.PRESET_MISSING, Code.PROVIDER_MISSING) for view in report.unsettled)
+    if outcome.stamps is None or lacks_requirement or machine.load_selection() != outcome.selection:
+        return
+    lasting_warnings = [warning for warning in report.warnings if not warning.code.happens_once]
+    idle_cache = IdleCache(
+        connection=machine.connection,
+        environment=_environment(),
+        tip=outcome.tip,
+        stamps=stamps | outcome.stamps,
+        folders=outcome.folders,
+        cleanup_due=outcome.truncation_due,
+        report=replace(report, events=[], warnings=lasting_warnings),
+    )
+    cache.save(folders.cache / "rest", idle_cache)
 
 
 def _environment() -> dict[str, str]:
+    """Return the environment variables that affect a sync, with a fingerprint in place of the repository's key."""
     return overrides() | {"key": cache.fingerprint(given_key())}
 
 

@@ -1,4 +1,4 @@
-"""Saves how things stand after an attempt. It plans once more, so that this is what both sides really hold."""
+"""Saves the sessions' states after an attempt. It plans once more, so that it saves what both sides really hold."""
 
 import os
 
@@ -19,7 +19,7 @@ from session_sync.model.sync_state import PendingRemoval, SyncState
 from session_sync.repo.snapshot import Snapshot
 
 # Locks, free disk space and the harness's release change without any watched file changing.
-_RESTLESS = (
+_CODES_TO_RECHECK = (
     Code.BUG,
     Code.LOCKS_UNSEEN,
     Code.IN_USE,
@@ -33,83 +33,120 @@ _RESTLESS = (
 
 
 class CycleOutcome(Struct, frozen=True):
+    """This is what a cycle leaves behind. The report and the idle cache are made from it."""
+
     tip: ObjectID | None
     selection: Selection
     stamps: dict[str, str] | None = None
-    """Set if another cycle would do nothing while these files and the tip stay as they are."""
+    """File stamps by path. While they and the tip stay the same, another cycle would do nothing.
+
+    It is None if the next run must not be skipped.
+    """
     folders: dict[str, bool] = {}
-    """Whether each exists, which has to stay as it is too."""
+    """Whether each relevant folder exists. This too must stay the same for a run to be skipped."""
     only: set[str] | None = None
+    """The ids of the sessions to which the sync was limited, or None for all sessions."""
     truncation_due: float | None = None
+    """The time of the next truncation of the git history, in seconds since the epoch."""
     has_more_to_do: bool = False
+    """Whether a second round would transfer more."""
 
 
 def record_outcome(
-    machine: Machine, state: State, attempt: Attempt, after: Snapshot, faults: dict[str, SessionStatus]
+    machine: Machine, state: State, attempt: Attempt, after: Snapshot, failures: dict[str, SessionStatus]
 ) -> CycleOutcome:
-    planned, state.links = attempt.plan, attempt.plan.links
-    acted = _acted_on(planned, state)
-    again = observe_and_plan(machine, state, after, attempt.selection, acted, reads_all=True).plan
-    final = replace(again, sessions=[*(each for each in planned.sessions if each.id not in acted), *again.sessions])
-    take_states(state, replace(attempt, plan=final), faults)
+    """Observe the changed sessions again, save the state and the selection, and return the cycle's outcome.
+
+    `after` is the repository after the push. `failures` has the status of each session that could not be synced.
+    """
+    planned = attempt.plan
+    state.links = planned.links
+    changed_ids = _ids_to_observe_again(planned, state)
+    replanned = observe_and_plan(machine, state, after, attempt.selection, changed_ids, reads_all=True).plan
+    unchanged_plans = [plan for plan in planned.sessions if plan.id not in changed_ids]
+    final = replace(replanned, sessions=unchanged_plans + replanned.sessions)
+    update_sync_bases(state, replace(attempt, plan=final), failures)
     note_first_arrival(machine, state)
     with machine.editing_selection() as selection:
-        is_as_planned = selection == attempt.selection
+        was_edited_meanwhile = selection != attempt.selection
         selection.learn(after.repo_index.records)
         remember_repository(machine, state, selection, after)
-        is_as_planned &= selection.unsent.keys() <= attempt.selection.unsent.keys()
-        _keep_open_answers(selection, attempt.selection, final)
+        has_new_unsent = not selection.unsent.keys() <= attempt.selection.unsent.keys()
+        _drop_used_decisions(selection, attempt.selection, final)
     machine.save_state(state)
     unfinished = {plan.id: plan for plan in final.sessions if plan.has_actions}
-    has_work = final.renames or faults or state.unrecorded or unfinished
-    if attempt.only or has_work or not (is_as_planned and all(map(_can_rest, state.sessions.values()))):
+    has_work = final.renames or failures or state.unrecorded or unfinished or was_edited_meanwhile or has_new_unsent
+    if attempt.only or has_work or not all(map(_can_be_skipped_when_idle, state.sessions.values())):
         has_more = any(
-            _takes_another_step(plan, unfinished.get(plan.id)) for plan in planned.sessions if plan.id not in faults
+            _needs_another_round(plan, unfinished.get(plan.id)) for plan in planned.sessions if plan.id not in failures
         )
         return CycleOutcome(after.tip, selection, only=attempt.only, has_more_to_do=has_more)
-    stamps = {path: seen for each in state.sessions.values() for path, seen in each.watched.items()}
-    folders = {each.folder for each in state.sessions.values()} | attempt.planner_input.workspaces.absent
-    stamps |= attempt.watched | attempt.planner_input.workspaces.watched
-    return CycleOutcome(after.tip, selection, stamps, {each: os.path.isdir(each) for each in folders})
+    return _idle_outcome(state, attempt, after.tip, selection)
 
 
-def _acted_on(planned: Plan, state: State) -> set[str]:
+def _idle_outcome(state: State, attempt: Attempt, tip: ObjectID | None, selection: Selection) -> CycleOutcome:
+    """Return the outcome of a cycle that left nothing to do, with the files and folders to watch for changes."""
+    workspaces = attempt.planner_input.workspaces
+    stamps = {path: stamp for sync_base in state.sessions.values() for path, stamp in sync_base.watched.items()}
+    stamps |= attempt.watched | workspaces.watched
+    folders = {sync_base.folder for sync_base in state.sessions.values()} | workspaces.absent
+    return CycleOutcome(tip, selection, stamps, {folder: os.path.isdir(folder) for folder in folders})
+
+
+def _ids_to_observe_again(planned: Plan, state: State) -> set[str]:
+    """Return the ids of the sessions that the plan may have changed, or whose stored log is still unread."""
     # A new session is read as it is imported. One that has to wait is read now, so that its turns are known.
-    acted = {
+    ids = {
         plan.id for plan in planned.sessions if plan.has_actions or any(pair.unread for pair in plan.observation.logs)
     }
-    acted |= {each.session for plan in planned.sessions for each in plan.outbound if isinstance(each, DropCopy)}
-    return acted | {each for each, sync_base in state.sessions.items() if sync_base.key in planned.renames}
+    ids |= {action.session for plan in planned.sessions for action in plan.outbound if isinstance(action, DropCopy)}
+    return ids | {session_id for session_id, sync_base in state.sessions.items() if sync_base.key in planned.renames}
 
 
-def _takes_another_step(done: SessionPlan, left: SessionPlan | None) -> bool:
-    """What one side did after its last turn is done again behind the other's turns, and can only then travel."""
-    return bool(left and ((done.inbound and left.outbound) or (done.outbound and left.inbound)))
+def _needs_another_round(applied: SessionPlan, remaining: SessionPlan | None) -> bool:
+    """Return whether a transfer in one direction has left something to transfer in the other.
+
+    What the user did after one side's last turn is repeated after the other side's turns, and can only then be sent.
+    """
+    return bool(remaining and ((applied.inbound and remaining.outbound) or (applied.outbound and remaining.inbound)))
 
 
-def take_states(state: State, attempt: Attempt, faults: dict[str, SessionStatus]) -> None:
+def update_sync_bases(state: State, attempt: Attempt, failures: dict[str, SessionStatus]) -> None:
+    """Copy each planned session's state into `state`. A status in `failures` overrides the planned one."""
     state.links = attempt.plan.links
     for plan in attempt.plan.sessions:
         if not plan.sync_base:
             state.sessions.pop(plan.id, None)
             continue
-        state.sessions[plan.id] = sync_base = replace(plan.sync_base)
+        sync_base = replace(plan.sync_base)
+        state.sessions[plan.id] = sync_base
         if sync_base.state == SyncState.BLOCKED:
             sync_base.code = attempt.releases.get(plan.id, Code.NONE)
-        if fault := faults.get(plan.id):
-            is_conflict = sync_base.state == SyncState.CONFLICT and fault.code == Code.PUSH_REJECTED
-            sync_base.state = SyncState.CONFLICT if is_conflict else fault.state
-            sync_base.code, sync_base.detail, sync_base.version = fault.code, fault.detail, ""
-            sync_base.leaving = PendingRemoval.REMOVED if plan.is_leaving else sync_base.leaving
+        if failure := failures.get(plan.id):
+            is_conflict = sync_base.state == SyncState.CONFLICT and failure.code == Code.PUSH_REJECTED
+            sync_base.state = SyncState.CONFLICT if is_conflict else failure.state
+            sync_base.code, sync_base.detail = failure.code, failure.detail
+            sync_base.version = ""  # The next run has to read this session again.
+            if plan.is_leaving:
+                sync_base.leaving = PendingRemoval.REMOVED
 
 
-def _keep_open_answers(selection: Selection, planned: Selection, final: Plan) -> None:
-    """An answer that was given or changed during this cycle stays for the next one."""
+def _drop_used_decisions(selection: Selection, selection_as_planned: Selection, final: Plan) -> None:
+    """Remove from the selection the user's `allow` and `resolve` decisions that this cycle has acted on.
+
+    A decision that was made or changed during this cycle stays for the next one.
+    """
     for plan in final.sessions:
-        if plan.id in planned.answers and selection.answers.get(plan.id) == planned.answers[plan.id]:
+        if (
+            plan.id in selection_as_planned.answers
+            and selection.answers.get(plan.id) == selection_as_planned.answers[plan.id]
+        ):
             selection.answers[plan.id] = plan.answers
-    selection.answers = {each: answers for each, answers in selection.answers.items() if answers != UserDecisions()}
+    selection.answers = {
+        session_id: answers for session_id, answers in selection.answers.items() if answers != UserDecisions()
+    }
 
 
-def _can_rest(sync_base: SyncBase) -> bool:
-    return sync_base.state not in (SyncState.BLOCKED, SyncState.DAMAGED) and sync_base.code not in _RESTLESS
+def _can_be_skipped_when_idle(sync_base: SyncBase) -> bool:
+    """Return whether the session's state can change only if a watched file or the remote's tip does."""
+    return sync_base.state not in (SyncState.BLOCKED, SyncState.DAMAGED) and sync_base.code not in _CODES_TO_RECHECK

@@ -1,4 +1,4 @@
-"""Keeps sessions, which are stored as plain text, out of repositories that other people read."""
+"""Keeps sessions that are stored as plain text out of repositories that other people can read."""
 
 import re
 from collections.abc import Iterable
@@ -11,13 +11,17 @@ from session_sync.machine.machine import Machine
 _SHARE_BRANCH = re.compile(r"share/[0-9a-f]{16}")
 
 
-def is_open_to_all(machine: Machine, branch: Branch) -> bool:
-    """Asked anew before each push, since a repository can be made public at any time."""
+def is_unexpectedly_public(machine: Machine, branch: Branch) -> bool:
+    """Return whether anybody can read the remote, and the user has not accepted that with `init --public`.
+
+    The git server is asked anew before each push, since a repository can be made public at any time.
+    """
     return machine.settings.public_remote != branch.address.text and branch.is_public()
 
 
 def refuse_public(machine: Machine, branch: Branch) -> None:
-    if is_open_to_all(machine, branch):
+    """Raise UserError if anybody can read the remote, and the user has not accepted that."""
+    if is_unexpectedly_public(machine, branch):
         raise UserError(
             Code.PUBLIC_REPOSITORY,
             f"Anybody can read {branch.address.text} without a login, and sessions are stored as plain text.",
@@ -26,7 +30,10 @@ def refuse_public(machine: Machine, branch: Branch) -> None:
 
 
 def refuse_relay(branches: Iterable[str]) -> None:
-    """By what it holds, since one repository has many addresses."""
+    """Raise UserError if these branch names show that the repository is the relay of a share.
+
+    The branches are checked instead of the address, since one repository has many addresses.
+    """
     if any(map(_SHARE_BRANCH.fullmatch, branches)):
         raise UserError(
             Code.RELAY_IS_SYNC_REMOTE,

@@ -1,4 +1,4 @@
-"""Works out which repository a branch holds, and merges its records into what this machine has filed under it."""
+"""Works out which repository a branch holds, and merges its records into this machine's selection for it."""
 
 from msgspec.structs import replace
 
@@ -16,120 +16,169 @@ from session_sync.repo.snapshot import Snapshot
 from session_sync.text import formatting
 
 _EARLIEST_REAL_TIME = 10**12
+"""A record's timestamp up to this many milliseconds (in 2001) is a placeholder, not the time of a decision."""
 
 
 def reconcile_repository(
     machine: Machine,
     state: State,
-    known: Selections,
+    selections: Selections,
     snapshot: Snapshot,
     *,
     is_init: bool = False,
     may_be_plain: bool = False,
 ) -> Selection:
-    """Adjust `state` and `known` in place. Only `init` accepts a stranger or an empty branch at a known address."""
-    repo_index, previous = snapshot.repo_index, known.find(state.remote)
-    selection = _recognise(machine, known, repo_index, is_init=is_init)
+    """Return this machine's selection for the snapshot's repository, with the repository's records merged in.
+
+    `state` and `selections` are updated in place. Only `init` (`is_init`) accepts a different repository or an empty
+    branch at a known address. A repository that was encrypted and is now plain is refused unless `may_be_plain`.
+    """
+    repo_index = snapshot.repo_index
+    previous = selections.find(state.remote)
+    selection = _selection_for_repository(machine, selections, repo_index, is_init=is_init)
     was_encrypted = machine.keyring().was_encrypted(selection.id) or machine.keyring(selection.address).expected
     if was_encrypted and not (snapshot.seal or may_be_plain):
-        raise no_longer_encrypted(
-            formatting.then(
-                formatting.run("config", "set", "remote", machine.settings.remote), formatting.run("encrypt")
-            )
-        )
+        set_remote = formatting.run("config", "set", "remote", machine.settings.remote)
+        raise no_longer_encrypted(formatting.then(set_remote, formatting.run("encrypt")))
     selection.address = machine.target
-    # A branch that was emptied, or restored from before it had an id, gets the one that it had.
+    # A branch that was emptied, or restored from before it had an id, gets its former id back.
     selection.id = repo_index.id = repo_index.id or selection.id
     if previous and previous is not selection:
-        _say_what_stays(machine, previous)
-    if (state.repository != selection.id) if state.repository else previous is not selection:
-        state.sessions, state.links, state.unrecorded, state.refusals = {}, {}, {}, {}
-    if state.remote != machine.target or previous is not selection:
-        state.last_write = None
-    state.remote = machine.target
-    if state.registry and state.repository == selection.id and not selection.records:
-        selection.archived_here = repo_index.records.keys() & state.registry.archived  # The selection's file was lost.
-    elif state.registry and previous is not selection:
-        state.registry = replace(state.registry, is_missing=True)  # It may have been replaced in the meantime.
+        _warn_of_previous_selection(machine, previous)
+    _adapt_state(machine, state, selection, repo_index, has_switched=previous is not selection)
     _check_for_a_rollback(machine, state, snapshot)
     _check_for_a_clone(machine, repo_index)
     record_mark_changes(machine, state, selection)
-    _merge(machine, selection, repo_index)
+    _merge_records(machine, selection, repo_index)
     remember_repository(machine, state, selection, snapshot)
     return selection
 
 
+def _adapt_state(
+    machine: Machine, state: State, selection: Selection, repo_index: RepositoryIndex, *, has_switched: bool
+) -> None:
+    """Discard the parts of `state` that describe another repository, and recover from a lost selection file.
+
+    `has_switched` says that the last sync used another selection than this one.
+    """
+    is_other_repository = state.repository != selection.id if state.repository else has_switched
+    if is_other_repository:
+        state.sessions, state.links, state.unrecorded, state.refusals = {}, {}, {}, {}
+    if state.remote != machine.target or has_switched:
+        state.last_write = None
+    state.remote = machine.target
+    if state.registry and state.repository == selection.id and not selection.records:
+        # The selection's file was lost.
+        selection.archived_here = repo_index.records.keys() & state.registry.archived
+    elif state.registry and has_switched:
+        # The harness's workspace list may have been replaced since this selection was last used.
+        state.registry = replace(state.registry, is_missing=True)
+
+
 def remember_repository(machine: Machine, state: State, selection: Selection, snapshot: Snapshot) -> None:
-    """Remember the repository as it was fetched or pushed. The selection has learned its records already."""
+    """Note the repository's id, machines and last write in `state`, as the snapshot has them.
+
+    The caller has already merged the snapshot's records into the selection.
+    """
     repo_index = snapshot.repo_index
     state.repository = selection.id = repo_index.id or selection.id
-    state.machines, state.last_write = repo_index.machines, snapshot.seal.last_write if snapshot.seal else None
+    state.machines = repo_index.machines
+    state.last_write = snapshot.seal.last_write if snapshot.seal else None
     if snapshot.seal:
         machine.keyring().note_encrypted(selection.id, True)
     record_mark_changes(machine, state, selection)
 
 
 def reconcile_and_save(machine: Machine, state: State, snapshot: Snapshot, **options: bool) -> Selection:
-    """For commands other than a sync."""
+    """Run `reconcile_repository` and save the selection and the state, for commands other than a sync."""
     reconcile_home(machine, state)
-    with machine.selections.editing() as known:
-        selection = reconcile_repository(machine, state, known, snapshot, **options)
+    with machine.selections.editing() as selections:
+        selection = reconcile_repository(machine, state, selections, snapshot, **options)
     machine.save_state(state)
     return selection
 
 
-def _recognise(machine: Machine, known: Selections, repo_index: RepositoryIndex, *, is_init: bool) -> Selection:
-    here = known.at(machine.target)
+def _selection_for_repository(
+    machine: Machine, selections: Selections, repo_index: RepositoryIndex, *, is_init: bool
+) -> Selection:
+    """Find or create the selection that belongs to this repository, and mark it as the one that was used last.
+
+    Except for `init`, raise UserError if the branch was emptied, or if a different repository has replaced the one
+    for which the user selected sessions.
+    """
+    at_address = selections.at(machine.target)
     if not (repo_index.exists or is_init):
-        _refuse_an_emptied_branch(here)
-    has_lost_its_id = here.id and not repo_index.id and machine.id in repo_index.machines
-    same = here if has_lost_its_id else _same_as(repo_index, [here, *reversed(known.repositories)])
-    if same is not here and repo_index.exists and (here.id or _has_synced_elsewhere(here, repo_index)):
-        if (here.records or here.rules) and not is_init:
-            message = "The remote now holds another repository than the one that this machine has synced with."
-            remedy = "Put the right one back. To go on with this one, which gets none of your picks: session-sync init"
-            raise UserError(Code.OTHER_REPOSITORY, f"{message} Nothing was taken from it or sent.", remedy)
-        same = same or Selection(machine.target)
-    elif same and same is not here:
-        same.absorb(here)
-        known.repositories = [each for each in known.repositories if each is not here]
-    found = same or here
-    known.repositories = [*(each for each in known.repositories if each is not found), found]
-    return found
+        _refuse_an_emptied_branch(at_address)
+    has_lost_its_id = at_address.id and not repo_index.id and machine.id in repo_index.machines
+    matching: Selection | None = at_address
+    if not has_lost_its_id:
+        matching = _find_matching_selection(repo_index, [at_address, *reversed(selections.repositories)])
+    if matching is at_address:
+        selection = at_address
+    elif repo_index.exists and (at_address.id or _has_synced_elsewhere(at_address, repo_index)):
+        # This address used to hold a different repository.
+        if not is_init:
+            _refuse_another_repository(at_address)
+        selection = matching or Selection(machine.target)
+    elif matching:
+        # A known repository has turned up at a new address.
+        matching.absorb(at_address)
+        selections.repositories = [other for other in selections.repositories if other is not at_address]
+        selection = matching
+    else:
+        selection = at_address
+    others = [other for other in selections.repositories if other is not selection]
+    selections.repositories = [*others, selection]
+    return selection
+
+
+def _refuse_another_repository(selection: Selection) -> None:
+    """Raise UserError about a replaced repository, unless the user had selected nothing for the former one."""
+    if selection.records or selection.rules:
+        message = "The remote now holds another repository than the one that this machine has synced with."
+        remedy = "Put the right one back. To go on with this one, which gets none of your picks: session-sync init"
+        raise UserError(Code.OTHER_REPOSITORY, f"{message} Nothing was taken from it or sent.", remedy)
 
 
 def _has_synced_elsewhere(selection: Selection, repo_index: RepositoryIndex) -> bool:
-    """Tell whether an earlier release, which knew no ids, has synced these sessions with another repository."""
-    published = {each for each, record in selection.records.items() if record.choice.key}
+    """Return whether an earlier release, which had no repository ids, synced this selection with another repository."""
+    published = {session_id for session_id, record in selection.records.items() if record.choice.key}
     return bool(published) and published.isdisjoint(repo_index.records)
 
 
-def _same_as(repo_index: RepositoryIndex, candidates: list[Selection]) -> Selection | None:
-    if same := next((each for each in candidates if repo_index.id and each.id == repo_index.id), None):
-        return same
-    if same := next(
-        (each for each in candidates if not each.id and address_digest(each.address) in repo_index.moved_from), None
-    ):
-        return same
+def _find_matching_selection(repo_index: RepositoryIndex, candidates: list[Selection]) -> Selection | None:
+    """Return the candidate that belongs to this repository, judging by id, former address, then shared decisions."""
+    for candidate in candidates:
+        if repo_index.id and candidate.id == repo_index.id:
+            return candidate
+    for candidate in candidates:
+        if not candidate.id and address_digest(candidate.address) in repo_index.moved_from:
+            return candidate
     # A backup from before repositories had ids, or one whose id was lost, is known by the decisions made in it.
-    stamps = {
-        each: its.choice.stamp for each, its in repo_index.records.items() if its.choice.stamp[0] > _EARLIEST_REAL_TIME
+    timestamps = {
+        session_id: record.choice.stamp
+        for session_id, record in repo_index.records.items()
+        if record.choice.stamp[0] > _EARLIEST_REAL_TIME
     }
-    return next(
-        (it for it in candidates if any(it.record_of(each).choice.stamp == stamps[each] for each in stamps)), None
-    )
+    for candidate in candidates:
+        if any(candidate.record_of(session_id).choice.stamp == stamp for session_id, stamp in timestamps.items()):
+            return candidate
+    return None
 
 
 def _refuse_an_emptied_branch(selection: Selection) -> None:
-    if held := sum(record.state.is_stored and bool(record.choice.key) for record in selection.records.values()):
-        message = f"The branch has vanished or lost its files; it used to hold {held} of your sessions."
+    """Raise UserError if the selection shows that the branch, which is empty now, used to hold sessions."""
+    stored_count = sum(record.state.is_stored and bool(record.choice.key) for record in selection.records.values())
+    if stored_count:
+        message = f"The branch has vanished or lost its files; it used to hold {stored_count} of your sessions."
         remedy = "If the address is right, fill it again from this machine: session-sync init"
         raise UserError(Code.BRANCH_EMPTIED, message, remedy)
 
 
-def _say_what_stays(machine: Machine, previous: Selection) -> None:
+def _warn_of_previous_selection(machine: Machine, previous: Selection) -> None:
+    """Warn that the sessions and rules that were chosen for the previous repository do not carry over to this one."""
     counts = (len(previous.ids(*STORED)), "session"), (len(previous.rules), "rule")
-    if kept := [formatting.count(number, what) for number, what in counts if number]:
+    if kept := [formatting.count(number, noun) for number, noun in counts if number]:
         message = (
             f"This is another repository. What you chose for {formatting.path(previous.address.rpartition('#')[0])}"
         )
@@ -140,42 +189,69 @@ def _say_what_stays(machine: Machine, previous: Selection) -> None:
         )
 
 
-def _merge(machine: Machine, selection: Selection, repo_index: RepositoryIndex) -> None:
-    listed, wanted = (
-        repo_index.records,
-        {each: selection.records[each] for each, again in selection.unsent.items() if not again},
-    )
-    for session_id in wanted.keys() & listed.keys():
-        if (wanted[session_id].state, listed[session_id].state) == (RecordState.REMOVED, RecordState.PURGED):
-            selection.records[session_id] = listed[session_id]  # Removing again does not take a purge back.
-    for session_id in selection.records.keys() - listed.keys() if repo_index.exists else ():
-        record = selection.records[session_id]
-        if record.state.is_stored and record.choice.stamp[1] == NO_MACHINE:
-            selection.records[session_id] = UNPICKED  # It was inferred from files that are gone now.
-    selection.learn(listed)
-    # A repository that has gone back has the history again that was erased, and the plugin may send it again too.
-    suspects = selection.unsent.keys() | (repo_index.stored_under.keys() if repo_index.is_outdated else set())
-    if any(selection.record_of(each).state is RecordState.PURGED for each in suspects if each in listed):
-        selection.purge = selection.purge or ""
+def _merge_records(machine: Machine, selection: Selection, repo_index: RepositoryIndex) -> None:
+    """Merge the repository's records into the selection, and warn where they overrule a decision made here."""
+    remote_records = repo_index.records
+    new_decisions = {
+        session_id: selection.records[session_id] for session_id, was_sent in selection.unsent.items() if not was_sent
+    }
+    for session_id in new_decisions.keys() & remote_records.keys():
+        remote_record = remote_records[session_id]
+        if new_decisions[session_id].state == RecordState.REMOVED and remote_record.state == RecordState.PURGED:
+            selection.records[session_id] = remote_record  # Removing again does not take a purge back.
+    if repo_index.exists:
+        _unselect_inferred_records(selection, repo_index)
+    selection.learn(remote_records)
+    _renew_purge_if_undone(selection, repo_index)
     overtaken = [
-        each for each, record in wanted.items() if record.state.is_stored != selection.record_of(each).state.is_stored
+        session_id
+        for session_id, record in new_decisions.items()
+        if record.state.is_stored != selection.record_of(session_id).state.is_stored
     ]
     if overtaken:
         message = f"Another machine has decided otherwise about {formatting.listed(overtaken)}, and its decision holds."
         machine.warn(Diagnostic(Code.OVERTAKEN, message, "To overrule it, add or remove the session again."))
 
 
+def _unselect_inferred_records(selection: Selection, repo_index: RepositoryIndex) -> None:
+    """Unselect the sessions whose record was only inferred from repository files that are gone now."""
+    for session_id in selection.records.keys() - repo_index.records.keys():
+        record = selection.records[session_id]
+        if record.state.is_stored and record.choice.stamp[1] == NO_MACHINE:
+            selection.records[session_id] = UNPICKED
+
+
+def _renew_purge_if_undone(selection: Selection, repo_index: RepositoryIndex) -> None:
+    """Schedule a purge if a purged session may be in the git history again.
+
+    A repository that was rolled back has the erased history again, and the old plugin may send the session again too.
+    """
+    suspects = set(selection.unsent)
+    if repo_index.is_outdated:
+        suspects.update(repo_index.stored_under)
+    is_undone = any(
+        selection.record_of(session_id).state is RecordState.PURGED
+        for session_id in suspects
+        if session_id in repo_index.records
+    )
+    if is_undone and selection.purge is None:
+        selection.purge = ""  # An empty string stands for a purge that is waiting and has not been refused.
+
+
 def _check_for_a_rollback(machine: Machine, state: State, snapshot: Snapshot) -> None:
+    """Warn, and take a new writer name, if the encrypted repository lacks the last write that this machine saw."""
     if snapshot.seal and state.last_write and not snapshot.seal.includes(*state.last_write):
         message = "The encrypted repository has gone back to an earlier state, which no machine of yours does."
         remedy = "Each machine sends again what it has. If you restored nothing, find out who did."
         machine.warn(Diagnostic(Code.ROLLED_BACK, message, remedy))
-        # Under its old name, our next write would pass for the one that was taken back.
+        # Under our old writer name, our next write would pass for the one that was rolled back.
         machine.identity.renew(keep_id=True)
 
 
 def _check_for_a_clone(machine: Machine, repo_index: RepositoryIndex) -> None:
-    if (record := repo_index.machines.get(machine.id)) and record.written > machine.identity.names.written:
+    """Warn, and take a new machine id, if the repository has a write under our id that this machine never made."""
+    record = repo_index.machines.get(machine.id)
+    if record and record.written > machine.identity.names.written:
         machine.identity.renew(keep_id=False)
         message = f'This machine is a copy of "{record.host}", or was restored from a backup. It has taken a new id.'
         remedy = "If both are in use and have one name, run: session-sync config set host NAME"

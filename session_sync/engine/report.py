@@ -1,4 +1,4 @@
-"""What a run is asked, and what it has to tell. Idle runs build these too, so nothing heavy is imported here."""
+"""Defines the options of a run and its report. Idle runs build these too, so nothing heavy is imported here."""
 
 from enum import StrEnum, auto
 
@@ -22,12 +22,14 @@ class EventKind(StrEnum):
 
 
 class SyncEvent(Struct, frozen=True, omit_defaults=True):
+    """A sync event is one thing that a run did to a session, or noticed about it."""
+
     kind: EventKind
     id: str
     title: str = ""
     label: str = ""
     turns: int | None = None
-    """Turns moved; for a session that left the selection, the turns that were never sent."""
+    """The number of turns moved. For a session that left the selection, it counts the turns that were never sent."""
     total: int | None = None
     files: int = 0
     host: str = ""
@@ -35,25 +37,27 @@ class SyncEvent(Struct, frozen=True, omit_defaults=True):
     running: bool = False
     sides: tuple[ConflictSide, ...] = ()
     holders: tuple[str, ...] = ()
-    """Of a session that left the repository: the machines that have it."""
+    """For a session that left the repository, the host names of the machines that have it."""
     behind: tuple[str, ...] = ()
-    """Those of them that never got its last turns."""
+    """The host names among `holders` that never got the session's last turns."""
     differences: tuple[str, ...] = ()
-    """How the project differs from the sending machine's."""
+    """The ways in which the project here differs from the one on the sending machine."""
     again: bool = False
-    """The repository had this before, and had lost it."""
+    """Whether this restores something that the repository once had and then lost."""
     unasked: bool = False
-    """It left the selection, and there is no sign that anybody removed it."""
+    """Whether the session left the selection with no sign that anybody removed it."""
 
     @property
     def is_warning(self) -> bool:
-        """Whether something was left behind, which even a quiet run must say."""
-        is_missed = self.behind and not self.again
+        """Return whether something was left behind, which even a quiet run must report."""
+        has_machines_behind = self.behind and not self.again
         has_unsent_turns = self.kind in (EventKind.DROPPED, EventKind.ARCHIVED) and self.turns
-        return bool(self.kind == EventKind.DISPLACED or is_missed or has_unsent_turns or self.unasked)
+        return bool(self.kind == EventKind.DISPLACED or has_machines_behind or has_unsent_turns or self.unasked)
 
 
 class SessionView(Struct, frozen=True):
+    """A session view is one session's sync state, as reports, `status` and the companion show it."""
+
     id: str
     label: str
     title: str
@@ -68,10 +72,10 @@ class SessionView(Struct, frozen=True):
     leaving: PendingRemoval
     sides: tuple[ConflictSide, ...]
     project: str
-    """The key of its workspace."""
+    """The key of the session's workspace."""
     differences: list[str]
     problem: str
-    """The name of what is in the way, if it is something that the user should hear of."""
+    """The name of the obstacle that the user should hear of, or empty if there is none."""
     remedies: tuple[str, ...]
 
     @property
@@ -84,6 +88,8 @@ class SessionView(Struct, frozen=True):
 
 
 class SyncReport(Struct):
+    """A sync report says what a run did, and which sessions are still not in sync."""
+
     selected: int = 0
     events: list[SyncEvent] = field(default_factory=list)
     unsettled: list[SessionView] = field(default_factory=list)
@@ -93,9 +99,9 @@ class SyncReport(Struct):
     cleaned_up: bool = False
     disabled: bool = False
     is_news: bool = True
-    """False when each standing problem has been reported before."""
+    """Whether there is anything new to say. It is False if every lasting problem has been reported before."""
     newly_unsettled: list[str] = field(default_factory=list)
-    """The sessions whose problem has not."""
+    """The ids of the sessions whose problem has not been reported before."""
 
     @property
     def exit_code(self) -> ExitCode:
@@ -108,11 +114,11 @@ class SyncOptions(Struct, frozen=True):
     dry_run: bool = False
     pull_only: bool = False
     only: tuple[str, ...] = ()
-    """If given, no other session is moved or mentioned."""
+    """Titles or ids of sessions. If any are given, no other session is transferred or mentioned."""
     is_unread: bool = False
-    """Nobody gets to see the report, so what is said only once is kept for the next run."""
+    """Whether nobody will see the report. If so, warnings that are given only once are kept for the next run."""
     queues: bool = False
-    """It waits for a run that is at work, unless another is waiting already."""
+    """Whether to wait for a run that is in progress, unless another run is waiting already."""
 
     @property
     def may_push(self) -> bool:

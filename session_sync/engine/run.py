@@ -1,4 +1,4 @@
-"""One run of the engine: alone, ended early if nothing has changed, and written into the journal."""
+"""Runs the engine once under the run lock, ends early if nothing has changed, and writes the run into the journal."""
 
 import time
 from contextlib import ExitStack, suppress
@@ -7,7 +7,7 @@ from importlib import import_module
 
 import msgspec
 
-from session_sync.engine.idle import check_idle_cache, clear_idle_cache, inputs_of, save_idle_cache
+from session_sync.engine.idle import check_idle_cache, clear_idle_cache, save_idle_cache, stamp_input_files
 from session_sync.engine.report import SyncEvent, SyncOptions, SyncReport
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError, catching_bugs
@@ -20,38 +20,45 @@ from session_sync.system import clock
 from session_sync.system.progress import Progress
 from session_sync.system.threads import in_the_background
 
-_Untold = tuple[list[SyncEvent], list[Diagnostic]]
+_PendingWarnings = tuple[list[SyncEvent], list[Diagnostic]]
 
 
 def run_engine(folders: Folders, progress: Progress, options: SyncOptions, *, wait: float) -> SyncReport:
+    """Run one sync and return its report. An error during the sync is returned in the report.
+
+    `wait` is how many seconds to wait for the run lock.
+    """
     started = time.monotonic()
     with folders.run_lock(wait=wait, queues=options.queues, takes_over=not options.dry_run):
         try:
             with catching_bugs():
-                report = _run(folders, progress, options)
-        except UserError as problem:
-            report = SyncReport(error=Diagnostic.of(problem))
+                report = _sync_unless_idle(folders, progress, options)
+        except UserError as error:
+            report = SyncReport(error=Diagnostic.of(error))
         if not (options.dry_run or report.disabled):
             # A full disk must not hide what the run has to say.
             with suppress(OSError):
-                _write_up(folders, report, options, round((time.monotonic() - started) * 1000))
+                _record_run(folders, report, options, duration_ms=round((time.monotonic() - started) * 1000))
     return report
 
 
-def _run(folders: Folders, progress: Progress, options: SyncOptions) -> SyncReport:
+def _sync_unless_idle(folders: Folders, progress: Progress, options: SyncOptions) -> SyncReport:
+    """Return the cached report if nothing has changed here or on the remote. Otherwise run a full cycle."""
     with ExitStack() as stack:
         branch = None
-        idle_check, is_fetched = check_idle_cache(folders), False
+        is_fetched = False
+        idle_check = check_idle_cache(folders)
         if idle_check and not options.only:
             branch = stack.enter_context(idle_check.rest.connection.open(folders, progress, gives_way=True))
             if idle_check.is_undisturbed:
                 with suppress(StaleBranchError):
-                    if branch.fetch(partial(_use_the_wait, branch, options.may_push)) == idle_check.rest.tip:
+                    tip = branch.fetch(partial(_prepare_while_fetching, branch, options.may_push))
+                    if tip == idle_check.rest.tip:
                         return idle_check.rest.report
                 is_fetched = bool(branch.known_tip())
             elif options.may_push:
                 branch.expect_push()
-        # Imported only now: they cost more than a whole idle run.
+        # These modules are imported only now, because importing them costs more than a whole idle run.
         from session_sync.engine.cycle import Cycle
         from session_sync.harness.companion.hosts import is_installed_in
         from session_sync.machine.machine import Machine
@@ -66,67 +73,86 @@ def _run(folders: Folders, progress: Progress, options: SyncOptions) -> SyncRepo
         if not machine.settings.enabled:
             return SyncReport(disabled=True)
         if not (branch and idle_check and idle_check.rest.connection == machine.connection):
-            branch, is_fetched = stack.enter_context(machine.connection.open(folders, progress, gives_way=True)), False
+            branch = stack.enter_context(machine.connection.open(folders, progress, gives_way=True))
+            is_fetched = False
         clear_idle_cache(folders)
         if has_companion:
             stack.callback(update_companion_view, machine)
-        inputs = inputs_of(machine)
-        report, recorded = Cycle(machine, machine.repository_on(branch), options).run(is_fetched=is_fetched)
-        if recorded:
-            save_idle_cache(machine, inputs, recorded, report)
+        input_stamps = stamp_input_files(machine)
+        report, outcome = Cycle(machine, machine.repository_on(branch), options).run(is_fetched=is_fetched)
+        if outcome:
+            save_idle_cache(machine, input_stamps, outcome, report)
         return report
 
 
-def _use_the_wait(branch: Branch, may_push: bool) -> None:
+def _prepare_while_fetching(branch: Branch, may_push: bool) -> None:
+    """Use the wait for a download to import the engine in the background, and to get ready for a push."""
     in_the_background(partial(import_module, "session_sync.engine.cycle"))
     if may_push:
-        branch.expect_push()  # For the record of this pull.
+        branch.expect_push()  # Even a pull is followed by a push, which notes the pull in the repository.
 
 
-def _write_up(folders: Folders, report: SyncReport, options: SyncOptions, duration_ms: int) -> None:
-    now, error = clock.now(), report.error
+def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, duration_ms: int) -> None:
+    """Save the run's result in the health file and the journal, and mark in `report` what is new to the user."""
+    now = clock.now()
+    error = report.error
     try:
         health = health_file(folders).load() or Health()
-    except UserError as problem:
+    except UserError as load_error:
         health = Health()
-        report.warnings.append(Diagnostic(problem.code, problem.message, "It was replaced."))
+        report.warnings.append(Diagnostic(load_error.code, load_error.message, "It was replaced."))
     if error:
         since, runs = (health.failure.since, health.failure.runs) if health.failure else (now, 0)
         health.failure = Failure(since, runs + 1, error.code, error.message, error.remedy)
     else:
-        health.last_success, health.failure = now, None
+        health.last_success = now
+        health.failure = None
     health.is_offline = bool(error and (error.code.may_pass or error.code == Code.REMOTE_STALLED))
-    events: dict[str, list[str]] = {}
+    ids_by_kind: dict[str, list[str]] = {}
     for event in report.events:
-        events.setdefault(event.kind.value, []).append(event.id)
-    line = journal.JournalEntry(
-        now, "failure" if error else "success", duration_ms, events, error.message if error else ""
+        ids_by_kind.setdefault(event.kind.value, []).append(event.id)
+    entry = journal.JournalEntry(
+        now, "failure" if error else "success", duration_ms, ids_by_kind, error.message if error else ""
     )
-    _tell(folders, health, report, is_unread=options.is_unread, is_whole=not options.only)
+    _carry_over_warnings(folders, health, report, is_unread=options.is_unread, is_full_sync=not options.only)
+    if options.is_unread:
+        report.is_news = False
+    else:
+        _mark_new_problems(health, report, is_full_sync=not options.only)
     health_file(folders).save(health)
-    journal.append(folders.journal, line)
+    journal.append(folders.journal, entry)
 
 
-def _tell(folders: Folders, health: Health, report: SyncReport, *, is_unread: bool, is_whole: bool) -> None:
-    """Keep in `health` what nobody reads now, or else add to the report what was kept."""
-    with suppress(OSError, ValueError):  # Release 0.2 kept these in a file of their own, after a checksum.
-        health.pending_warnings = msgspec.msgpack.decode((earlier := folders.state / "untold").read_bytes()[8:])
-        earlier.unlink()
-    events, warnings = msgspec.convert(msgspec.to_builtins(health.pending_warnings or ([], [])), _Untold)
+def _carry_over_warnings(
+    folders: Folders, health: Health, report: SyncReport, *, is_unread: bool, is_full_sync: bool
+) -> None:
+    """Keep one-time warnings in `health` if nobody reads this report, or else add the kept ones to the report.
+
+    A sync of only some sessions leaves the kept warnings for a later run.
+    """
+    old_file = folders.state / "untold"  # Release 0.2 kept the warnings in this file, after an 8-byte checksum.
+    with suppress(OSError, ValueError):
+        health.pending_warnings = msgspec.msgpack.decode(old_file.read_bytes()[8:])
+        old_file.unlink()
+    events, warnings = msgspec.convert(msgspec.to_builtins(health.pending_warnings or ([], [])), _PendingWarnings)
     if is_unread:
-        events += [each for each in report.events if each.is_warning or each.again]
-        warnings += [each for each in report.warnings if each.code.happens_once]
-        health.pending_warnings, report.is_news = (events, warnings), False
-        return
-    if is_whole:
-        report.events, report.warnings, health.pending_warnings = (
-            [*events, *report.events],
-            [*warnings, *report.warnings],
-            None,
-        )
+        events += [event for event in report.events if event.is_warning or event.again]
+        warnings += [warning for warning in report.warnings if warning.code.happens_once]
+        health.pending_warnings = (events, warnings)
+    elif is_full_sync:
+        report.events = [*events, *report.events]
+        report.warnings = [*warnings, *report.warnings]
+        health.pending_warnings = None
+
+
+def _mark_new_problems(health: Health, report: SyncReport, *, is_full_sync: bool) -> None:
+    """Mark in the report which problems the user has not heard of yet, and note them in `health` as reported."""
     views = {f"{view.id}: {view.state} {view.code}": view for view in report.unsettled if view.needs_user}
-    standing = {name: view.code for name, view in views.items()}
-    standing |= {each.code.value: each.code for each in filter(None, [*report.warnings, report.error])}
-    is_eventful = any(event.is_warning or event.again for event in report.events)
-    news = update_reported(health.reported, standing, is_complete=is_whole and not report.error)
-    report.is_news, report.newly_unsettled = bool(news) or is_eventful, [views[name].id for name in news & views.keys()]
+    problems = {name: view.code for name, view in views.items()}
+    for diagnostic in [*report.warnings, report.error]:
+        if diagnostic:
+            problems[diagnostic.code.value] = diagnostic.code
+    has_notable_event = any(event.is_warning or event.again for event in report.events)
+    new_problems = update_reported(health.reported, problems, is_complete=is_full_sync and not report.error)
+    report.is_news = bool(new_problems) or has_notable_event
+    report.newly_unsettled = [views[name].id for name in new_problems & views.keys()]

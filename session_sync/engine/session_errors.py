@@ -1,4 +1,4 @@
-"""What goes wrong with one session harms only that session."""
+"""Turns an error in one session into that session's status, so that the other sessions still sync."""
 
 from session_sync.engine.plan.model import SessionSkippedError, SessionStatus, status_for_bug
 from session_sync.errors.codes import Code
@@ -16,25 +16,25 @@ from session_sync.repo.log_reader import UnknownVersionError
 from session_sync.system.locks import LockHeldError
 
 
-def status_for_error(fault: Exception) -> SessionStatus:
-    """Raises again what concerns the whole run."""
-    if isinstance(fault, UserError | StaleBranchError):
-        raise fault
-    if isinstance(fault, SessionSkippedError):
-        return fault.status
-    if isinstance(fault, UnknownVersionError):
-        return SessionStatus(SyncState.HELD, Code.UNKNOWN_VERSION, str(fault))
-    if isinstance(fault, CannotWriteHereError):
-        return SessionStatus(SyncState.HELD, fault.code, str(fault))
-    if isinstance(fault, LockHeldError):
+def status_for_error(error: Exception) -> SessionStatus:
+    """Return the status that describes a session's error. Re-raise an error that concerns the whole run."""
+    if isinstance(error, UserError | StaleBranchError):
+        raise error
+    if isinstance(error, SessionSkippedError):
+        return error.status
+    if isinstance(error, UnknownVersionError):
+        return SessionStatus(SyncState.HELD, Code.UNKNOWN_VERSION, str(error))
+    if isinstance(error, CannotWriteHereError):
+        return SessionStatus(SyncState.HELD, error.code, str(error))
+    if isinstance(error, LockHeldError):
         return SessionStatus(SyncState.BLOCKED)
-    if isinstance(fault, DamagedLogError):
-        return SessionStatus(SyncState.DAMAGED, Code.LOG, f"its log cannot be read: {fault}")
-    if isinstance(fault, MalformedError):
-        return SessionStatus(SyncState.DAMAGED, Code.ARTIFACT, str(fault))
-    if isinstance(fault, OSError):
-        problem = from_os_error(fault)
-        return SessionStatus(SyncState.HELD, problem.code, problem.message)
-    return (
-        SessionStatus(SyncState.WAITING, Code.IN_USE) if isinstance(fault, LogChangedError) else status_for_bug(fault)
-    )
+    if isinstance(error, DamagedLogError):
+        return SessionStatus(SyncState.DAMAGED, Code.LOG, f"its log cannot be read: {error}")
+    if isinstance(error, MalformedError):
+        return SessionStatus(SyncState.DAMAGED, Code.ARTIFACT, str(error))
+    if isinstance(error, OSError):
+        user_error = from_os_error(error)
+        return SessionStatus(SyncState.HELD, user_error.code, user_error.message)
+    if isinstance(error, LogChangedError):
+        return SessionStatus(SyncState.WAITING, Code.IN_USE)
+    return status_for_bug(error)

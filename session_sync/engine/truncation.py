@@ -1,4 +1,7 @@
-"""Cuts the repository's history: on demand, when it is due, or for a purge, which belongs to one repository."""
+"""Truncates the repository's git history: on demand, when that is due, or for a purge.
+
+A purge belongs to one repository.
+"""
 
 import time
 from datetime import UTC, datetime
@@ -14,7 +17,7 @@ from session_sync.machine.machine import Machine
 from session_sync.model.records import RecordState
 from session_sync.text import formatting
 
-_GIVE_UP = "To give that up: session-sync cleanup --cancel-purge"
+_HOW_TO_CANCEL = "To give that up: session-sync cleanup --cancel-purge"
 
 
 if TYPE_CHECKING:
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def clean_up(machine: Machine, repository: "Repository", state: State, keep: int) -> bool:
-    """Tells whether any commit was dropped."""
+    """Truncate the git history to the newest `keep` commits, and return whether any commit was dropped."""
     machine.settings.require_enabled()
     dropped = repository.truncate_history(keep)
     leftovers = repository.branch.free_what_was_dropped()
@@ -37,7 +40,7 @@ def clean_up(machine: Machine, repository: "Repository", state: State, keep: int
 
 
 def next_cleanup(machine: Machine, state: State) -> float | None:
-    """When one is due, in seconds since the epoch."""
+    """Return when the next truncation is due, in seconds since the epoch, or None if cleanup is disabled."""
     cleanup = machine.settings.cleanup
     if not cleanup.enabled:
         return None
@@ -46,11 +49,13 @@ def next_cleanup(machine: Machine, state: State) -> float | None:
 
 
 def is_truncation_due(machine: Machine, state: State, selection: Selection) -> bool:
+    """Return whether a purge is waiting or the periodic cleanup is due."""
     due = next_cleanup(machine, state)
     return selection.purge is not None or (due is not None and due <= time.time())
 
 
 def truncate_after_sync(machine: Machine, repository: "Repository", state: State, report: SyncReport) -> None:
+    """Carry out the waiting purge or else the periodic cleanup, and note the result or the failure in `report`."""
     selection = machine.load_selection()
     try:
         if _is_purge_due(selection):
@@ -62,51 +67,60 @@ def truncate_after_sync(machine: Machine, repository: "Repository", state: State
         message = f"Synced, but the history was not cut. {refusal.message}"
         remedy = "Allow force pushes to the branch, or run: session-sync config set cleanup.enabled false"
         report.warnings.append(Diagnostic(refusal.code, message, remedy))
-    except UserError as problem:
-        report.error = Diagnostic(
-            problem.code, f"Synced, but the history was not cut. {problem.message}", problem.remedy
-        )
+    except UserError as error:
+        report.error = Diagnostic(error.code, f"Synced, but the history was not cut. {error.message}", error.remedy)
 
 
 def unfinished_purges(machine: Machine) -> list[Diagnostic]:
-    troubles = []
-    for selection in (each for each in machine.selections.load().repositories if each.purge is not None):
+    """Return a warning for each known repository whose git history still holds a purged session."""
+    warnings = []
+    for selection in machine.selections.load().repositories:
+        if selection.purge is None:
+            continue
         remote, _, branch = selection.address.rpartition("#")
         message = f"A purged session is still in the history of {remote}, branch {branch}."
         if selection is not machine.load_selection():
-            back = formatting.run("init", remote, "--branch", branch)
-            remedy = f"To erase it, run {back} and sync, or delete that repository. {_GIVE_UP}"
-            troubles.append(Diagnostic(Code.PURGE_LEFT_BEHIND, message, remedy))
+            switch_back = formatting.run("init", remote, "--branch", branch)
+            remedy = f"To erase it, run {switch_back} and sync, or delete that repository. {_HOW_TO_CANCEL}"
+            warnings.append(Diagnostic(Code.PURGE_LEFT_BEHIND, message, remedy))
+        elif selection.purge:
+            warnings.append(_refused_purge(cause=selection.purge))
         else:
-            waiting = Diagnostic(Code.PURGE_WAITING, message, f"The next sync erases it. {_GIVE_UP}")
-            troubles.append(_refused_purge(selection.purge) if selection.purge else waiting)
-    return troubles
+            warnings.append(Diagnostic(Code.PURGE_WAITING, message, f"The next sync erases it. {_HOW_TO_CANCEL}"))
+    return warnings
 
 
 def _refused_purge(cause: str) -> Diagnostic:
     return Diagnostic(
         Code.PURGE_REFUSED,
         f"A purged session is still in the repository's history. {cause}",
-        f"Allow force pushes to the branch; the next sync then erases it. {_GIVE_UP}",
+        f"Allow force pushes to the branch; the next sync then erases it. {_HOW_TO_CANCEL}",
     )
 
 
 def _is_purge_due(selection: Selection) -> bool:
-    """Not before its removals are published, or the cut would keep them."""
+    """Return whether a purge is waiting and its removals are published.
+
+    Truncating any earlier would keep the purged sessions.
+    """
     return selection.purge is not None and selection.ids(RecordState.PURGED).isdisjoint(selection.unsent)
 
 
 def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
-    """Tells whether any commit was dropped. Only the first refusal is raised."""
+    """Truncate the git history to one commit, and return whether any commit was dropped.
+
+    If the git server refuses, the purge stays waiting with the server's reason. Only the first refusal is raised.
+    """
     try:
         dropped = clean_up(machine, repository, state, keep=1)
     except PushRejectedError as refusal:
         with machine.editing_selection() as selection:
-            is_news = selection.purge == ""
-            selection.purge = None if selection.purge is None else refusal.message
-        if is_news:
-            trouble = _refused_purge(refusal.message)
-            raise UserError(trouble.code, trouble.message, trouble.remedy) from None
+            is_first_refusal = selection.purge == ""
+            if selection.purge is not None:
+                selection.purge = refusal.message
+        if is_first_refusal:
+            diagnostic = _refused_purge(refusal.message)
+            raise UserError(diagnostic.code, diagnostic.message, diagnostic.remedy) from None
         return False
     with machine.editing_selection() as selection:
         if _is_purge_due(selection):
@@ -115,10 +129,14 @@ def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
 
 
 def cancel_purges(machine: Machine) -> list[str]:
-    with machine.selections.editing() as known:
-        waiting = [each for each in known.repositories if each.purge is not None]
+    """Cancel all waiting purges, and return the addresses of their repositories.
+
+    A purge that was not published yet becomes an ordinary removal.
+    """
+    with machine.selections.editing() as selections:
+        waiting = [selection for selection in selections.repositories if selection.purge is not None]
         for selection in waiting:
             selection.purge = None
             for session_id in selection.ids(RecordState.PURGED) & selection.unsent.keys():
                 selection.decide(session_id, RecordState.REMOVED, machine.id)
-    return [each.address for each in waiting]
+    return [selection.address for selection in waiting]

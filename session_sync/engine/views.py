@@ -1,4 +1,4 @@
-"""How sessions stand, in codes and facts. Reports, `status`, exit codes and the companion all go by this."""
+"""Describes the sync state of sessions in codes and facts, for reports, `status`, exit codes and the companion."""
 
 import functools
 import os
@@ -19,7 +19,7 @@ from session_sync.model.records import RecordState
 from session_sync.model.sync_state import SyncState
 from session_sync.security.credentials import mask_secrets
 
-# The problems that have a name of their own, by code or else by state, and what the user can do about each.
+# This maps each named problem (a code or a state) to what the user can do about it. The first match counts.
 _REMEDIES: dict[str, tuple[str, ...]] = {
     Code.COPIES: ("both",),
     SyncState.CONFLICT: ("both", "mine", "theirs"),
@@ -39,11 +39,15 @@ _REMEDIES: dict[str, tuple[str, ...]] = {
 def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
     """Return the selected sessions, and the removed or archived ones that still have something to send or receive."""
     selected = selection.ids(RecordState.SELECTED)
-    shown = state.sessions | {each: SyncBase(SyncState.WAITING) for each in selected - state.sessions.keys()}
+    shown = state.sessions | {
+        session_id: SyncBase(SyncState.WAITING) for session_id in selected - state.sessions.keys()
+    }
     for session_id in shown.keys() - selected:
         sync_base = shown[session_id]
-        is_at_rest = sync_base.state in (SyncState.SYNCED, SyncState.ARCHIVED) or sync_base.code == Code.NOT_SYNCED_YET
-        if not sync_base.leaving and (is_at_rest or not selection.record_of(session_id).state.is_stored):
+        has_nothing_to_transfer = (
+            sync_base.state in (SyncState.SYNCED, SyncState.ARCHIVED) or sync_base.code == Code.NOT_SYNCED_YET
+        )
+        if not sync_base.leaving and (has_nothing_to_transfer or not selection.record_of(session_id).state.is_stored):
             del shown[session_id]
     for session_id in selected.intersection(selection.unsent):
         if shown[session_id].state == SyncState.ARCHIVED:
@@ -52,37 +56,39 @@ def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
 
 
 def view_of(session_id: str, sync_base: SyncBase, labels: Labels) -> SessionView:
+    """Return the view of a session's saved state, with the name of its problem and the remedies for that."""
     names = (sync_base.code, sync_base.state, "leaving" if sync_base.leaving else "")
     problem = next((name for name in _REMEDIES if name in names), "")
     return SessionView(
-        session_id,
-        labels.of(session_id),
-        sync_base.title,
-        sync_base.workspace,
-        sync_base.state,
-        sync_base.code,
-        sync_base.detail,
-        sync_base.turns_here,
-        sync_base.turns_there,
-        sync_base.copies,
-        sync_base.missing_files,
-        sync_base.leaving,
-        sync_base.sides,
-        sync_base.key,
-        sync_base.arrival.differences if sync_base.arrival else [],
-        problem,
-        _REMEDIES.get(problem, ()),
+        id=session_id,
+        label=labels.of(session_id),
+        title=sync_base.title,
+        workspace=sync_base.workspace,
+        state=sync_base.state,
+        code=sync_base.code,
+        detail=sync_base.detail,
+        turns_here=sync_base.turns_here,
+        turns_there=sync_base.turns_there,
+        copies=sync_base.copies,
+        missing_files=sync_base.missing_files,
+        leaving=sync_base.leaving,
+        sides=sync_base.sides,
+        project=sync_base.key,
+        differences=sync_base.arrival.differences if sync_base.arrival else [],
+        problem=problem,
+        remedies=_REMEDIES.get(problem, ()),
     )
 
 
 def with_current_log(machine: Machine, session_id: str, saved: SyncBase) -> SyncBase:
-    """What the last sync saved, brought up to date with the log."""
+    """Return the state that the last sync saved for a session, updated from the local log if that has changed."""
     if (saved.watched or saved.key or saved.code) and saved.is_untouched():
         return saved
     sync_base = replace(saved)
     with suppress(MalformedError, OSError):
         if log := machine.logs.find(session_id):
-            sync_base.turns_here, sync_base.title = log.summary.end.turns, mask_secrets(log.summary.tail.facts.title)
+            sync_base.turns_here = log.summary.end.turns
+            sync_base.title = mask_secrets(log.summary.tail.facts.title)
             sync_base.workspace = sync_base.workspace or os.path.basename(log.cwd)
             if (
                 sync_base.state in (SyncState.SYNCED, SyncState.WAITING)
@@ -93,26 +99,33 @@ def with_current_log(machine: Machine, session_id: str, saved: SyncBase) -> Sync
 
 
 def flag_missing_requirements(machine: Machine, sessions: dict[str, SyncBase]) -> dict[str, SyncBase]:
-    """A session is not up to date where no turn of it could run."""
-    is_there, is_known = functools.cache(os.path.isdir), functools.cache(partial(knows, machine.home))
-    found = dict(sessions)
+    """Return a copy of `sessions` in which a synced session has a code if its folder, provider or preset is missing.
+
+    A session does not count as up to date on a machine where no turn of it could run.
+    """
+    folder_exists = functools.cache(os.path.isdir)
+    harness_knows = functools.cache(partial(knows, machine.home))
+    flagged = dict(sessions)
     for session_id, sync_base in sessions.items():
         if sync_base.state != SyncState.SYNCED or sync_base.code:
             continue
-        if sync_base.folder and not is_there(sync_base.folder):
-            found[session_id] = replace(sync_base, code=Code.FOLDER_MISSING, detail=sync_base.folder)
+        if sync_base.folder and not folder_exists(sync_base.folder):
+            flagged[session_id] = replace(sync_base, code=Code.FOLDER_MISSING, detail=sync_base.folder)
         elif arrival := sync_base.arrival:
             for code, name in ((Code.PROVIDER_MISSING, arrival.provider), (Code.PRESET_MISSING, arrival.preset)):
-                if name and not is_known(name):
-                    found[session_id] = replace(sync_base, code=code, detail=name)
-    return found
+                if name and not harness_knows(name):
+                    flagged[session_id] = replace(sync_base, code=code, detail=name)
+    return flagged
 
 
 def unsettled_views(machine: Machine, sessions: dict[str, SyncBase]) -> list[SessionView]:
+    """Return the views of the sessions that are not simply in sync, sorted by id."""
     unsettled = {
         session_id: sync_base
         for session_id, sync_base in flag_missing_requirements(machine, sessions).items()
         if sync_base.state != SyncState.SYNCED or sync_base.missing_files or sync_base.code
     }
-    labels = Labels([*machine.home.ids(), *sessions] if unsettled else [])
+    if not unsettled:
+        return []
+    labels = Labels([*machine.home.ids(), *sessions])
     return [view_of(session_id, sync_base, labels) for session_id, sync_base in sorted(unsettled.items())]

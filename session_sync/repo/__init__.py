@@ -1,1 +1,1 @@
-"""All that knows the files of the sync repository."""
+"""Reads and writes the files of the sync repository. No other package knows their paths or formats."""

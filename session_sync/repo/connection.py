@@ -1,4 +1,4 @@
-"""All that it takes to reach the sync branch."""
+"""Opens the sync branch, with the token and the time limit that the settings give."""
 
 import os
 
@@ -15,6 +15,8 @@ from session_sync.text import formatting
 
 
 class Connection(Struct, frozen=True):
+    """A connection holds the settings that are needed to reach the sync branch."""
+
     remote: str
     branch: str
     timeout: float
@@ -23,38 +25,37 @@ class Connection(Struct, frozen=True):
     def open(
         self, folders: Folders, progress: Progress, token: str | None = None, *, gives_way: bool = False
     ) -> Branch:
-        """With `token`, that one is used in place of any that is set or saved.
+        """Return the sync branch. If `token` is given, it is used in place of any that is set or saved.
 
-        With `gives_way`, a silent server is given up early when another run is waiting.
+        With `gives_way`, the wait for a silent git server ends early when another run is waiting.
         """
-        from_settings = token_source(TOKEN_VARIABLE, self.token_command, self.timeout)
+        token_from_settings = token_source(TOKEN_VARIABLE, self.token_command, self.timeout)
 
         def find_token() -> str | None:
-            return token or from_settings() or saved_token(folders, self.remote)
+            return token or token_from_settings() or saved_token(folders, self.remote)
 
         def is_in_the_way() -> bool:
             return gives_way and folders.is_another_run_waiting()
 
-        access = RemoteOptions(
+        options = RemoteOptions(
             self.timeout, find_token, self._token_help(folders), progress, is_in_the_way=is_in_the_way
         )
-        return open_branch(parse_address(self.remote), self.branch, folders.cache, access)
+        return open_branch(parse_address(self.remote), self.branch, folders.cache, options)
 
     def token_setting(self) -> str:
-        """Name the setting that takes precedence over a saved token, if one is set."""
-        return (
-            TOKEN_VARIABLE
-            if os.environ.get(TOKEN_VARIABLE)
-            else "the token_command setting"
-            if self.token_command
-            else ""
-        )
+        """Return the name of the setting that takes precedence over a saved token, or "" if none is set."""
+        if os.environ.get(TOKEN_VARIABLE):
+            return TOKEN_VARIABLE
+        if self.token_command:
+            return "the token_command setting"
+        return ""
 
     def _token_help(self, folders: Folders) -> str:
+        """Return the remedy to show when the git server refuses the login."""
         login = formatting.run("login", self.remote)
         if setting := self.token_setting():
             return f"The token is taken from {setting}. Correct that, or unset it and run: {login}"
-        other = f"A script can set {TOKEN_VARIABLE}, or the token_command setting."
+        alternative = f"A script can set {TOKEN_VARIABLE}, or the token_command setting."
         if folders.tokens_file.exists():
-            other = f"To use git's own login in place of a saved token: {login} --forget"
-        return f"Make a token that may read and write the repository, then run: {login}    ({other})"
+            alternative = f"To use git's own login in place of a saved token: {login} --forget"
+        return f"Make a token that may read and write the repository, then run: {login}    ({alternative})"

@@ -1,4 +1,4 @@
-"""The repository's JSON files: one compact line each."""
+"""Defines, reads and writes the repository's JSON files, each of which is one compact line."""
 
 from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
@@ -19,28 +19,37 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class CamelCase(Struct, frozen=True, gc=False, rename="camel"):
-    pass
+    """This is the base of the documents whose JSON keys are in camel case."""
 
 
 class RepositoryFile(CamelCase, frozen=True, omit_defaults=True):
+    """This file holds the repository's id, and the digests of its former addresses."""
+
     version: Literal[1]
     id: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
     moved_from: list[Text] = []
 
 
 class Project(CamelCase, frozen=True, omit_defaults=True):
+    """A project is a workspace's entry in the repository index."""
+
     name: Text
     origin: str | None = None
-    """Its git remote, if that is known. It is empty for a project that is known to have none."""
+    """The project's git remote. It is None if that is unknown, and empty if the project is known to have none."""
 
 
 class AllowedFindings(CamelCase, frozen=True):
+    """This file lists the findings in a session that the user allows to be sent."""
+
     version: Literal[1]
     fingerprints: list[Text]
 
 
 class HeldTurns(CamelCase, frozen=True):
-    """A machine has turns that it may not send. That holds while the session is `after` turns long here."""
+    """This file says that a machine has `turns` turns of a session that it may not send.
+
+    It applies only while the stored log is `after` turns long.
+    """
 
     version: Literal[1]
     host: Text
@@ -50,7 +59,7 @@ class HeldTurns(CamelCase, frozen=True):
 
 
 class CheckoutInfo(CamelCase, frozen=True, omit_defaults=True):
-    """How the project stood on the machine that sent the last turn."""
+    """This file describes the project's checkout on the machine that sent the session's last turn."""
 
     version: Literal[1]
     host: Text
@@ -59,22 +68,27 @@ class CheckoutInfo(CamelCase, frozen=True, omit_defaults=True):
     shell: str = "bash"
     reminders: Count = 0
     files: dict[str, str] = {}
-    """Those that the session edited, by their paths inside the workspace, with a short hash. Empty if deleted."""
+    """A short hash of each file that the session edited, by its path in the workspace. It is empty if deleted."""
 
 
 class CopyNote(CamelCase, frozen=True):
+    """This file names the machine that a conflict copy came from."""
+
     version: Literal[1]
     host: Text
 
 
 class Transfer(CamelCase, frozen=True, omit_defaults=True):
+    """A transfer notes one push or pull of a session by one machine."""
+
     host: Text
     at: Text
     direction: Literal["push", "pull"]
     events: Count
+    """For a push, the log's length in rows afterwards. For a pull, the number of rows that it brought."""
     result: Literal["ok", "conflict"]
     machine: str = ""
-    """Tells apart machines that share a host name."""
+    """The machine's id, which tells apart machines that share a host name."""
 
 
 class TransferList(CamelCase, frozen=True):
@@ -83,6 +97,8 @@ class TransferList(CamelCase, frozen=True):
 
 
 class ArtifactHeader(CamelCase, frozen=True):
+    """This is the first line of a stored log's artifact."""
+
     type: Literal["dsh-session-sync"]
     version: int
     workspace: str
@@ -91,15 +107,17 @@ class ArtifactHeader(CamelCase, frozen=True):
 
 
 class PartHeader(CamelCase, frozen=True):
+    """This is the first line of a stored log's part, which links the part to the rows before it."""
+
     type: Literal["session-sync-part"]
     version: int
     first_seq: Count
     after: str
-    """The SHA-256 of the row before."""
+    """The SHA-256 of the last row before this part."""
 
 
 class EncryptionMarker(CamelCase, frozen=True):
-    """In place of an encrypted repository's `sync.json`, so that whatever reads format 2 finds a newer version."""
+    """This is the `sync.json` of an encrypted repository. Its version stops any program that reads only format 2."""
 
     type: Literal["session-sync-sealed"]
     version: Literal[3]
@@ -107,46 +125,60 @@ class EncryptionMarker(CamelCase, frozen=True):
 
 
 class Versioned(Struct):
+    """This reads only the version of a document, whatever else the document holds."""
+
     version: int
 
 
 def encode(document: object, kind: Any = None) -> bytes:
-    """One machine must not write what would stop all the others from reading."""
+    """Return the document as one line of JSON, after checking that it decodes as `kind` (by default, its own type).
+
+    The check keeps one machine from writing what would stop all the others from reading.
+    """
     data = msgspec.json.encode(document) + b"\n"
     decode(data, kind or type(document))
     return data
 
 
 def load(store: Store, path: str, kind: type[T]) -> T | None:
+    """Return the decoded file, or None if it does not exist. Raise MalformedError if it is invalid."""
     data = store.read(path)
-    return None if data is None else decode(data.removeprefix(_BYTE_ORDER_MARK), kind)
+    if data is None:
+        return None
+    return decode(data.removeprefix(_BYTE_ORDER_MARK), kind)
 
 
 def load_if_readable(store: Store, path: str, kind: type[T]) -> T | None:
+    """Return the decoded file, or None if it is missing or invalid."""
     with suppress(MalformedError):
         return load(store, path, kind)
     return None
 
 
-def load_listing(store: Store, path: str, kind: type[T], version: int = 1) -> T | None:
-    """Load one of the files that say which sessions there are. Nothing can be synced without them."""
+def load_index_file(store: Store, path: str, kind: type[T], version: int = 1) -> T | None:
+    """Return a decoded file of the repository index, or None if it does not exist.
+
+    Nothing can be synced without the index, so a file that is invalid or newer than `version` raises UserError.
+    """
     try:
         return load(store, path, kind)
     except MalformedError:
-        found = load_if_readable(store, path, Versioned)
-        if found and found.version > version:
-            message = f"The repository's {path} has format version {found.version}, and this release does not know it."
+        versioned = load_if_readable(store, path, Versioned)
+        if versioned and versioned.version > version:
+            message = (
+                f"The repository's {path} has format version {versioned.version}, and this release does not know it."
+            )
             raise UserError(Code.REPOSITORY_TOO_NEW, message, "Upgrade session-sync on this machine.") from None
         raise UnreadableIndexError(path, "cannot be read") from None
 
 
 class UnreadableIndexError(UserError):
-    """`init` can rebuild it from the sessions that are stored."""
+    """A file of the repository index is missing or damaged. `init` can rebuild it from the stored sessions."""
 
-    def __init__(self, path: str, fault: str) -> None:
+    def __init__(self, path: str, reason: str) -> None:
         super().__init__(
             Code.ROSTER_UNREADABLE,
-            f"The repository's {path} {fault}.",
+            f"The repository's {path} {reason}.",
             "Restore it from the git history, or rebuild it from the stored sessions: session-sync init",
         )
 
@@ -157,14 +189,20 @@ def read_transfers(store: Store, path: str) -> list[Transfer]:
 
 
 def with_transfer(store: Store, path: str, transfer: Transfer) -> bytes:
-    unique = {(each.host, each.at, each.direction): each for each in [*read_transfers(store, path), transfer]}
-    return encode(TransferList(2, sorted(unique.values(), key=lambda each: each.at)[-_TRANSFERS_KEPT:]))
+    """Return the new content of the transfers file at `path`: with `transfer` added, and only the newest kept."""
+    transfers = [*read_transfers(store, path), transfer]
+    unique = {(entry.host, entry.at, entry.direction): entry for entry in transfers}
+    oldest_first = sorted(unique.values(), key=lambda entry: entry.at)
+    return encode(TransferList(2, oldest_first[-_TRANSFERS_KEPT:]))
 
 
 def sender_of(events: int, transfers: list[Transfer]) -> str:
-    """The host whose push took a log to that length, if the transfers reach back so far."""
-    pushes = [each for each in transfers if each.result == "ok" and each.direction == "push"]
-    if len(transfers) >= _TRANSFERS_KEPT and not any(each.events < events for each in pushes):
+    """Return the host name of the machine whose push first made the log `events` rows long.
+
+    The result is empty if there is no such push, or if the kept transfers may not reach back that far.
+    """
+    pushes = [transfer for transfer in transfers if transfer.result == "ok" and transfer.direction == "push"]
+    if len(transfers) >= _TRANSFERS_KEPT and not any(push.events < events for push in pushes):
         return ""
-    later = [each for each in pushes if each.events >= events]
-    return min(later, key=lambda each: (each.events, each.at)).host if later else ""
+    long_enough = [push for push in pushes if push.events >= events]
+    return min(long_enough, key=lambda push: (push.events, push.at)).host if long_enough else ""

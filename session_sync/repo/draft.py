@@ -1,4 +1,7 @@
-"""One session's share of the next commit. It is kept apart, so a session that fails halfway leaves no trace."""
+"""Collects one session's changes for the next commit.
+
+They are kept apart, so a session that fails halfway leaves no trace.
+"""
 
 from session_sync.git.tree import Changes
 from session_sync.harness.format.history import Attachment
@@ -20,9 +23,13 @@ from session_sync.repo.snapshot import Snapshot
 
 
 class Draft:
-    def __init__(self, snapshot: Snapshot, place: SessionPaths) -> None:
-        self._logs, self._store, self._place = snapshot.logs, snapshot.logs.store, place
-        self.id = place.id
+    """A draft holds one session's staged files and index changes, until `Repository.commit` applies them."""
+
+    def __init__(self, snapshot: Snapshot, paths: SessionPaths) -> None:
+        self._logs = snapshot.logs
+        self._store = snapshot.logs.store
+        self._paths = paths
+        self.id = paths.id
         self.files: Changes = {}
         self.record: Record | None = None
         self.workspace_name = ""
@@ -33,37 +40,46 @@ class Draft:
         return not (self.files or self.record) and self.origin is None
 
     def apply_to(self, repo_index: RepositoryIndex) -> None:
+        """Put the draft's record, workspace name and git remote into the repository index."""
         if self.record:
             repo_index.records[self.id] = self.record
         if self.workspace_name:
-            repo_index.names.setdefault(self._place.key, self.workspace_name)
+            repo_index.names.setdefault(self._paths.key, self.workspace_name)
         if self.origin is not None:
-            repo_index.origins[self._place.key] = self.origin
+            repo_index.origins[self._paths.key] = self.origin
 
     def add_turns(self, log: Log, stop: int, *, extend: bool, copy: str) -> None:
-        slot = self._place.of_copy(copy).slot(log.summary.header.id)
-        self.files |= write_log(self._logs, slot, self._place.key, log, stop, extend=extend)
+        """Stage the log's first `stop` rows, in the conflict copy `copy` or, if that is empty, in the session itself.
+
+        With `extend` they continue the stored log. Otherwise they replace it.
+        """
+        log_paths = self._paths.of_copy(copy).slot(log.summary.header.id)
+        self.files |= write_log(self._logs, log_paths, self._paths.key, log, stop, extend=extend)
 
     def add_attachment(self, attachment: Attachment, data: bytes) -> None:
-        self._stage(f"{self._place.attachments}/{attachment.sha256}", data)
+        self._stage(f"{self._paths.attachments}/{attachment.sha256}", data)
 
     def add_transfer(self, transfer: Transfer) -> None:
-        self._stage(self._place.transfers, with_transfer(self._store, self._place.transfers, transfer))
+        self._stage(self._paths.transfers, with_transfer(self._store, self._paths.transfers, transfer))
 
     def begin_copy(self, copy: str, host: str) -> None:
-        self._stage(self._place.of_copy(copy).note, encode(CopyNote(1, host)))
+        """Stage the file that says which machine a new conflict copy comes from."""
+        self._stage(self._paths.of_copy(copy).note, encode(CopyNote(1, host)))
 
     def drop_copy(self, copy: SessionPaths) -> None:
+        """Stage the deletion of all files of a conflict copy."""
         self.files |= {copy.slot(copy.id).artifact: None, copy.folder: None}
 
     def allow(self, fingerprints: frozenset[str]) -> None:
-        self._stage(self._place.allowed, encode(AllowedFindings(1, sorted(fingerprints))))
+        """Stage the full list of the findings that the user allows to be sent."""
+        self._stage(self._paths.allowed, encode(AllowedFindings(1, sorted(fingerprints))))
 
-    def note_withheld(self, note: HeldTurns) -> None:
-        self._stage(self._place.withheld, encode(note))
+    def note_held_turns(self, note: HeldTurns) -> None:
+        """Stage the note that this machine has turns which it may not send."""
+        self._stage(self._paths.withheld, encode(note))
 
     def note_checkout_info(self, checkout_info: CheckoutInfo) -> None:
-        self._stage(self._place.checkout_info, encode(checkout_info))
+        self._stage(self._paths.checkout_info, encode(checkout_info))
 
     def _stage(self, path: str, data: bytes) -> None:
         self.files[path] = self._store.stage(path, data)

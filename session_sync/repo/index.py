@@ -1,4 +1,4 @@
-"""What a repository says about itself, its sessions, their workspaces and the machines that write to it."""
+"""Defines the repository index, which lists the repository's sessions, their workspaces and the machines that write."""
 
 import hashlib
 from copy import copy
@@ -11,21 +11,24 @@ from session_sync.repo.layout import SessionPaths
 
 
 class RepositoryIndex(Struct):
+    """The repository index holds the repository's id, and its records, workspaces and machines."""
+
     id: str = ""
-    """Empty until this release has written to the repository."""
+    """The repository's random id. It is empty until this release has written to the repository."""
     moved_from: list[str] = []
-    """The digests of its former addresses, for machines that have never seen its id."""
+    """The digests of the repository's former addresses, for machines that have never seen its id."""
     records: dict[str, Record] = {}
     names: dict[str, str] = {}
-    """Workspace keys, and the name of each."""
+    """The name of each workspace, by key."""
     origins: dict[str, str] = {}
-    """Workspace keys, and the git remote of each, as far as that is known."""
+    """The git remote of each workspace, by key, where it is known."""
     machines: dict[str, MachineRecord] = {}
     stored_under: dict[str, list[str]] = {}
-    """Ids, and the keys of the workspace folders that hold an artifact of each."""
+    """For each session id, the keys of the `workspaces/` folders that hold its artifact, longest artifact first."""
     exists: bool = False
+    """Whether the branch holds a repository index at all."""
     is_outdated: bool = False
-    """Some of this was worked out from other files, and should be written down."""
+    """Whether part of this index was inferred from other files, and should be written with the next commit."""
 
     def selected_ids(self) -> set[str]:
         return ids_in(self.records, RecordState.SELECTED)
@@ -34,16 +37,19 @@ class RepositoryIndex(Struct):
         return ids_in(self.records, *STORED)
 
     def place(self, session_id: str, key: str) -> SessionPaths:
-        """Return where the session's files are, or would go under that key."""
+        """Return the paths of the session's files: where they are, or else where they would go under `key`."""
         keys = self.stored_under.get(session_id)
-        return SessionPaths(session_id, keys[0], is_in_workspace=True) if keys else SessionPaths(session_id, key)
+        if keys:
+            return SessionPaths(session_id, keys[0], is_in_workspace=True)
+        return SessionPaths(session_id, key)
 
     def place_of(self, session_id: str) -> SessionPaths | None:
-        """Return where the session's files are, if it is selected or archived."""
+        """Return the paths of the session's files, or None unless the session is selected or archived."""
         record = self.records.get(session_id)
         return self.place(session_id, record.choice.key) if record and record.state.is_stored else None
 
     def key_of(self, session_id: str) -> str:
+        """Return the session's workspace key: that of the folder with its artifact, or else the one in its record."""
         keys = self.stored_under.get(session_id)
         return keys[0] if keys else self.records[session_id].choice.key
 
@@ -51,15 +57,20 @@ class RepositoryIndex(Struct):
         return self.names.get(key, key)
 
     def workspaces(self) -> dict[str, str]:
-        """The keys under which sessions are stored, and the name of each."""
+        """Return the name, by key, of each workspace that has stored sessions."""
         return {key: self.name_of(key) for key in set(map(self.key_of, self.stored_ids()))}
 
     def has_the_writes_of(self, other: "RepositoryIndex", apart_from: str) -> bool:
-        """Tell whether this goes on from another copy of the repository, as far as other machines have written."""
-        writes = {each: record.written for each, record in self.machines.items()}
-        return all(writes.get(each, 0) >= its.written for each, its in other.machines.items() if each != apart_from)
+        """Return whether this index includes each machine's last write to `other`, except that of `apart_from`."""
+        last_writes = {machine_id: record.written for machine_id, record in self.machines.items()}
+        return all(
+            last_writes.get(machine_id, 0) >= other_record.written
+            for machine_id, other_record in other.machines.items()
+            if machine_id != apart_from
+        )
 
     def copy(self) -> "RepositoryIndex":
+        """Return a copy whose dictionaries and lists can be changed without affecting this index."""
         return RepositoryIndex(*map(copy, astuple(self)))
 
 

@@ -1,4 +1,4 @@
-"""Where things are in the repository."""
+"""Defines the paths of the files in the repository."""
 
 import hashlib
 import re
@@ -22,23 +22,25 @@ _KEY = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}")
 
 
 class LogPaths(Struct, frozen=True):
-    """The place of one log: its first file, and the folder of the parts that follow it."""
+    """These are the paths of one stored log: its artifact, and the folder of the parts that follow it."""
 
     artifact: str
     parts: str
 
 
 class SessionPaths(Struct, frozen=True):
-    """The paths of one session, or of one machine's conflict copy of it."""
+    """These are the paths of one session, or of one machine's conflict copy of it."""
 
     id: str
     key: str
     copy: str = ""
+    """The name of the conflict copy, or empty for the session itself."""
     is_in_workspace: bool = False
-    """Whether its artifact and its transfers lie in its workspace's folder, and not in its own."""
+    """Whether the artifact and the transfers are under `workspaces/`, and not in the session's own folder."""
 
     @property
     def extras(self) -> str:
+        """Return the session's own folder, which holds all of its files that the old plugin does not read."""
         return f"{EXTRA_SESSIONS}/{folder_name(self.id)}"
 
     @property
@@ -69,17 +71,20 @@ class SessionPaths(Struct, frozen=True):
 
     @property
     def folder(self) -> str:
+        """Return the folder of the conflict copy if these are a copy's paths, or else the session's own folder."""
         return f"{self.copies}/{self.copy}" if self.copy else self.extras
 
     @property
     def note(self) -> str:
-        """Of a conflict copy: the file that says whose it is."""
+        """Return the path of the file that says which machine a conflict copy came from."""
         return f"{self.folder}/copy.json"
 
     def of_copy(self, copy: str) -> "SessionPaths":
+        """Return the paths of the conflict copy with this name, or of the session itself if the name is empty."""
         return SessionPaths(self.id, self.key, copy, self.is_in_workspace)
 
     def slot(self, log_id: str) -> LogPaths:
+        """Return the paths of one stored log: the session's own if `log_id` is its id, or else a subagent's."""
         if log_id != self.id:
             child = f"{self.folder}/children/{folder_name(log_id)}"
             return LogPaths(f"{child}/log.jsonl", f"{child}/parts")
@@ -93,22 +98,25 @@ class SessionPaths(Struct, frozen=True):
 
 
 def folder_name(session_id: str) -> str:
-    if is_generated(session_id):
+    """Return the session id, escaped so that it is a valid folder name in git."""
+    if is_generated_id(session_id):
         return session_id
     # Git refuses `.git` and `git~1` as names, in any case.
     return re.sub(r"(?i)^(\.|g(?=it[a-z]*~))", lambda match: f"~{ord(match[0]):04X}", escape(session_id))
 
 
-def is_generated(session_id: str) -> bool:
-    """Tell whether the id has the form that the harness's web interface gives its sessions."""
+def is_generated_id(session_id: str) -> bool:
+    """Return whether the id has the form that the harness's web interface gives its sessions."""
     return bool(_GENERATED_ID.fullmatch(session_id))
 
 
 def is_key(key: str) -> bool:
+    """Return whether the text is a valid workspace key, and so is safe to use in a path."""
     return bool(_KEY.fullmatch(key))
 
 
 def new_key(title: str, in_use: set[str]) -> str:
+    """Return a workspace key that is derived from the title and is not in use."""
     base = f"ws-{hashlib.sha1(title.encode(errors='replace')).hexdigest()[:10]}"
     candidates = (f"{base}-{number}" if number > 1 else base for number in count(1))
     return next(key for key in candidates if key not in in_use)

@@ -1,8 +1,8 @@
-"""Reads a log out of the repository. Nothing in it is trusted, and nothing is checked twice."""
+"""Reads stored logs out of the repository. Every row is validated, and a cache keeps that from being done twice."""
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from io import BytesIO
 from pathlib import Path
 
@@ -26,11 +26,11 @@ _PART_NAME = re.compile(r"([1-9]\d{0,15})\.jsonl")
 
 
 class UnknownVersionError(MalformedError):
-    """Written by a release that this one does not know. It may be perfectly sound."""
+    """The stored log is in a format version that this release does not know. It may be perfectly valid."""
 
 
 class LogPart(Struct, frozen=True, array_like=True):
-    """The artifact or one of its parts."""
+    """A log part describes one file of a stored log: the artifact, or one of the parts after it."""
 
     blob: bytes
     size: int
@@ -39,122 +39,141 @@ class LogPart(Struct, frozen=True, array_like=True):
 
 
 class StoredLog(Struct, frozen=True):
+    """A stored log is a validated log in the repository, with its summary and its files in order."""
+
     summary: Summary
     pieces: list[LogPart]
     overwritten: bool = False
-    """The plugin, which knows no parts, has continued the artifact over them."""
+    """Whether the old plugin, which knows no parts, has added turns to the artifact over the parts' rows."""
 
 
 class StoredLogs:
-    """The logs in one store, with what earlier runs learned about each."""
+    """This reads the logs in one store, and caches what it learns about each for later runs."""
 
     def __init__(self, store: Store, cache_folder: Path) -> None:
         self.store = store
         self.cache_folder = cache_folder
-        self._known: dict[str, StoredLog] = {}
-        """By the folder of each log's parts, which stays the same when its artifact is moved."""
+        self._logs_by_parts_folder: dict[str, StoredLog] = {}
+        """The logs read so far. The key is the parts folder, which stays the same when an artifact is moved."""
 
-    def exists(self, slot: LogPaths) -> bool:
-        return self.store.file_id(slot.artifact) is not None
+    def exists(self, log_paths: LogPaths) -> bool:
+        return self.store.file_id(log_paths.artifact) is not None
 
-    def was_read(self, slot: LogPaths) -> bool:
-        return self._recall(slot) is not None
+    def was_read(self, log_paths: LogPaths) -> bool:
+        """Return whether this run or an earlier one has validated some version of the log."""
+        return self._cached(log_paths) is not None
 
-    def read(self, slot: LogPaths) -> StoredLog:
-        for _ in self._check(slot, self._recall(slot)):
+    def read(self, log_paths: LogPaths) -> StoredLog:
+        """Return the stored log, after validating any rows that are not cached.
+
+        Raise MalformedError if it is invalid.
+        """
+        for _ in self._validate(log_paths, self._cached(log_paths)):
             pass
-        return self._known[slot.parts]
+        return self._logs_by_parts_folder[log_paths.parts]
 
-    def check_and_stream(self, slot: LogPaths) -> Iterator[Rows]:
-        """All rows, each checked before it is yielded. Afterwards `read` costs nothing."""
-        return self._check(slot, None)
+    def check_and_stream(self, log_paths: LogPaths) -> Iterator[Rows]:
+        """Yield all rows in batches, validating each before it is yielded. Afterwards `read` costs nothing."""
+        return self._validate(log_paths, None)
 
-    def header(self, slot: LogPaths) -> ArtifactHeader:
-        return read_artifact_header(self.store.read(slot.artifact) or b"")
+    def header(self, log_paths: LogPaths) -> ArtifactHeader:
+        return read_artifact_header(self.store.read(log_paths.artifact) or b"")
 
     def rows(self, stored: StoredLog, start: int, stop: int | None) -> Iterator[Rows]:
-        def load(piece: LogPart) -> list[Rows]:
-            return list(slice_rows(rows_of(self.content(piece)), 0, 0, piece.rows))
+        """Return batches of the log's rows from seq `start` up to but not including `stop`, or to the end if None."""
 
-        pieces = [
-            piece
-            for piece in stored.pieces
-            if piece.first_seq + piece.rows > start and (stop is None or piece.first_seq < stop)
+        def load(part: LogPart) -> list[Rows]:
+            return list(slice_rows(rows_of(self.content(part)), 0, 0, part.rows))
+
+        parts = [
+            part
+            for part in stored.pieces
+            if part.first_seq + part.rows > start and (stop is None or part.first_seq < stop)
         ]
-        stream = (rows for loaded in in_parallel(load, pieces) for rows in loaded)
-        return slice_rows(stream, pieces[0].first_seq if pieces else start, start, stop)
+        stream = (rows for loaded in in_parallel(load, parts) for rows in loaded)
+        return slice_rows(stream, parts[0].first_seq if parts else start, start, stop)
 
-    def content(self, piece: LogPart) -> bytes:
-        return self.store.content(ObjectID(piece.blob))
+    def content(self, part: LogPart) -> bytes:
+        return self.store.content(ObjectID(part.blob))
 
-    def remember(self, slot: LogPaths, stored: StoredLog) -> None:
-        self._known[slot.parts] = stored
-        cache.save(self._cache_file(slot), stored)
+    def remember(self, log_paths: LogPaths, stored: StoredLog) -> None:
+        """Cache a validated log, in memory and on disk."""
+        self._logs_by_parts_folder[log_paths.parts] = stored
+        cache.save(self._cache_file(log_paths), stored)
 
-    def _recall(self, slot: LogPaths) -> StoredLog | None:
-        return self._known.get(slot.parts) or cache.load(self._cache_file(slot), StoredLog)
+    def _cached(self, log_paths: LogPaths) -> StoredLog | None:
+        """Return the log as it was last validated, which may be out of date, or None."""
+        return self._logs_by_parts_folder.get(log_paths.parts) or cache.load(self._cache_file(log_paths), StoredLog)
 
-    def _cache_file(self, slot: LogPaths) -> Path:
-        return self.cache_folder / cache.fingerprint(slot.parts)
+    def _cache_file(self, log_paths: LogPaths) -> Path:
+        return self.cache_folder / cache.fingerprint(log_paths.parts)
 
-    def _files(self, slot: LogPaths) -> list[tuple[int, ObjectID]]:
-        names = [_PART_NAME.fullmatch(name) for name in self.store.names(slot.parts)]
-        if not all(names):
+    def _list_files(self, log_paths: LogPaths) -> list[tuple[int, ObjectID]]:
+        """Return the first seq and the file id of the artifact and of each part, in order."""
+        matches = [_PART_NAME.fullmatch(name) for name in self.store.names(log_paths.parts)]
+        if not all(matches):
             raise MalformedError("one of its parts has a name that is not a row number")
-        paths = {0: slot.artifact} | {int(name[1]): f"{slot.parts}/{name[0]}" for name in names if name}
+        paths = {0: log_paths.artifact} | {int(match[1]): f"{log_paths.parts}/{match[0]}" for match in matches if match}
         return [(seq, blob) for seq in sorted(paths) if (blob := self.store.file_id(paths[seq]))]
 
-    def _check(self, slot: LogPaths, known: StoredLog | None) -> Iterator[Rows]:
-        files = self._files(slot)
-        if known and [(piece.first_seq, piece.blob) for piece in known.pieces] == files:
-            self._known[slot.parts] = known
+    def _validate(self, log_paths: LogPaths, cached: StoredLog | None) -> Iterator[Rows]:
+        """Validate and yield the rows that `cached` does not cover, then cache the whole log."""
+        files = self._list_files(log_paths)
+        if cached and [(part.first_seq, part.blob) for part in cached.pieces] == files:
+            self._logs_by_parts_folder[log_paths.parts] = cached
             return
-        if known and not self._has_only_grown(known, files):
-            known = None
-        pieces = known.pieces[:-1] if known else []
-        scanner = Scanner(known.summary) if known else None
-        inherited, last_row, overwritten = None, None, False
-        unread = files[len(pieces) :]
+        if cached and not self._has_only_grown(cached, files):
+            cached = None
+        stored = yield from self._scan(files, cached)
+        self.remember(log_paths, stored)
+
+    def _scan(self, files: list[tuple[int, ObjectID]], prefix: StoredLog | None) -> Generator[Rows, None, StoredLog]:
+        """Validate and yield the rows in `files` that come after the already validated `prefix`, and return the log."""
+        parts = prefix.pieces[:-1] if prefix else []  # The prefix's last file may have grown, so it is read again.
+        scanner = Scanner(prefix.summary) if prefix else None
+        inherited_count = None
+        last_row = None
+        overwritten = False
+        unread = files[len(parts) :]
         contents = in_parallel(lambda file: self.store.content(file[1]), unread)
         for (first_seq, blob), data in zip(unread, contents, strict=True):
-            loaded = list(rows_of(data))
+            row_batches = list(rows_of(data))
             if first_seq == 0:
                 header = read_artifact_header(data)
-                inherited = header.inherited_event_count
+                inherited_count = header.inherited_event_count
                 scanner = scanner or Scanner(Summary(header.session))
                 if len(files) > 1:
-                    loaded, overwritten = _up_to_first_part(loaded, files[1][0])
+                    row_batches, overwritten = _up_to_first_part(row_batches, part_seq=files[1][0])
             assert scanner
             if first_seq and last_row is not None:
                 _check_link(data, first_seq, scanner.seq, last_row)
-            for rows in slice_rows(iter(loaded), first_seq, scanner.seq, None):
+            for rows in slice_rows(iter(row_batches), first_seq, scanner.seq, None):
                 scanner.feed(rows)
                 yield rows
-            last_row = loaded[-1][-1] if loaded else b""
-            pieces.append(LogPart(blob, len(data), first_seq, scanner.seq - first_seq))
+            last_row = row_batches[-1][-1] if row_batches else b""
+            parts.append(LogPart(blob, len(data), first_seq, scanner.seq - first_seq))
             if overwritten:
                 break
         assert scanner
         summary = scanner.summary()
-        if summary.tail.open_turn:
-            raise MalformedError("it ends in the middle of a turn")
-        if inherited not in (None, summary.tail.facts.inherited):
-            raise MalformedError("its count of inherited rows is wrong")
-        self.remember(slot, StoredLog(summary, pieces, overwritten))
+        _check_summary(summary, inherited_count)
+        return StoredLog(summary, parts, overwritten)
 
-    def _has_only_grown(self, known: StoredLog, files: list[tuple[int, ObjectID]]) -> bool:
-        *closed, last = known.pieces
-        if known.summary.end.events < last.first_seq or known.overwritten or len(files) < len(known.pieces):
+    def _has_only_grown(self, cached: StoredLog, files: list[tuple[int, ObjectID]]) -> bool:
+        """Return whether `files` only add rows to the cached log, so that validation can resume where it stopped."""
+        *earlier_parts, last = cached.pieces
+        if cached.summary.end.events < last.first_seq or cached.overwritten or len(files) < len(cached.pieces):
             return False
-        if [(piece.first_seq, piece.blob) for piece in closed] != files[: len(closed)]:
+        if [(part.first_seq, part.blob) for part in earlier_parts] != files[: len(earlier_parts)]:
             return False
-        first_seq, blob = files[len(closed)]
-        if first_seq != last.first_seq or blob == last.blob:
-            return first_seq == last.first_seq
-        return begins_with(self.store.content(blob), last.blob, last.size)
+        first_seq, blob = files[len(earlier_parts)]
+        if first_seq != last.first_seq:
+            return False
+        return blob == last.blob or begins_with(self.store.content(blob), last.blob, last.size)
 
 
 def read_artifact_header(data: bytes) -> ArtifactHeader:
+    """Decode an artifact's first line. Raise UnknownVersionError if this release does not know its format."""
     line = first_line(data)
     if (version := decode(line, Versioned).version) != ARTIFACT_VERSION:
         raise UnknownVersionError(f"it is stored in version {version} of the repository format")
@@ -164,17 +183,18 @@ def read_artifact_header(data: bytes) -> ArtifactHeader:
 
 
 def first_line(data: bytes) -> bytes:
+    """Return the first line with its newline, or nothing if there is no newline."""
     return data[: data.find(b"\n") + 1]
 
 
 def rows_of(data: bytes) -> Iterator[Rows]:
-    """The rows after a file's first line, without the empty lines that the format allows."""
+    """Yield batches of the rows after a file's first line, without the empty lines that the format allows."""
     stream = BytesIO(data)
     stream.readline()
     for rows in batches(stream.read):
         if min(map(len, rows)) < _SHORTEST_ROW:
             rows = [row for row in rows if row.strip()]
-            # Refused here, since such lines take many times their size in memory.
+            # Short lines are refused this early, since they take many times their size in memory.
             if any(len(row) < _SHORTEST_ROW for row in rows):
                 raise MalformedError("a line is too short to be a row")
         if rows:
@@ -189,15 +209,33 @@ class _SessionVersion(Struct):
     session: Versioned
 
 
-def _up_to_first_part(loaded: list[Rows], part_seq: int) -> tuple[list[Rows], bool]:
-    """Rows that the plugin added past the first part are dropped, unless they hold a turn."""
-    beyond = slice_rows(iter(loaded), 0, part_seq, None)
+def _up_to_first_part(row_batches: list[Rows], part_seq: int) -> tuple[list[Rows], bool]:
+    """Return the artifact's rows that count, and whether the old plugin has overwritten the parts.
+
+    Rows that the old plugin added from `part_seq` on are dropped, unless they hold a turn. Then they replace the parts.
+    """
+    beyond = slice_rows(iter(row_batches), 0, part_seq, None)
     if any(event.type == "turn/start" for rows in beyond for event in decode_events(rows)):
-        return loaded, True
-    return list(slice_rows(iter(loaded), 0, 0, min(part_seq, sum(map(len, loaded))))), False
+        return row_batches, True
+    return list(slice_rows(iter(row_batches), 0, 0, min(part_seq, sum(map(len, row_batches))))), False
+
+
+def _check_summary(summary: Summary, inherited_count: int | None) -> None:
+    """Raise MalformedError if the log ends inside a turn, or contradicts its header's count of inherited rows.
+
+    `inherited_count` is None if the header was not read again.
+    """
+    if summary.tail.open_turn:
+        raise MalformedError("it ends in the middle of a turn")
+    if inherited_count not in (None, summary.tail.facts.inherited):
+        raise MalformedError("its count of inherited rows is wrong")
 
 
 def _check_link(part: bytes, named_seq: int, next_seq: int, last_row: bytes) -> None:
+    """Raise MalformedError unless the part continues the log, which ends in `last_row` and needs `next_seq` next.
+
+    `named_seq` is the seq in the part's file name.
+    """
     if (version := decode(first_line(part), Versioned).version) != PART_VERSION:
         raise UnknownVersionError(f"its parts are stored in version {version} of their format")
     header = decode(first_line(part), PartHeader)

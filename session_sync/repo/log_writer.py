@@ -1,4 +1,4 @@
-"""Writes a log into the repository, in pieces small enough that a turn costs the same at any size."""
+"""Writes a log into the repository, in files small enough that sending a turn costs the same at any log size."""
 
 from collections.abc import Iterator
 
@@ -27,14 +27,16 @@ from session_sync.system.threads import in_parallel
 
 ARTIFACT_BYTES = 8 << 20
 PART_BYTES = 1 << 20
-# Where even the turn that passes the artifact's size is split, to stay under the hosts' limits.
+# At this size an artifact ends even in the middle of a turn, to stay under the git servers' limits.
 _LARGEST_ARTIFACT_BYTES = 40 << 20
 
 
 class _OpenPart(Struct):
+    """An open part is an artifact or part that is still being filled with rows."""
+
     first_seq: int
     lines: list[bytes]
-    """A header, then rows."""
+    """The file's header line, followed by its rows."""
     size: int
 
     @property
@@ -42,83 +44,115 @@ class _OpenPart(Struct):
         return self.first_seq + len(self.lines) - 1
 
 
-def write_log(stored_logs: StoredLogs, slot: LogPaths, key: str, log: Log, stop: int, *, extend: bool) -> Changes:
-    """Stage the log's first `stop` rows: after the stored history with `extend`, otherwise in its place."""
+def write_log(stored_logs: StoredLogs, log_paths: LogPaths, key: str, log: Log, stop: int, *, extend: bool) -> Changes:
+    """Stage the log's first `stop` rows, and return the changes to apply to the store.
+
+    With `extend`, the rows continue the stored history. Otherwise they replace the stored log. `key` is the key of the
+    session's workspace.
+    """
     store = stored_logs.store
-    stored = stored_logs.read(slot) if extend else None
-    changes: Changes = {f"{slot.parts}/{name}": None for name in store.names(slot.parts)}
-    trailing: Rows = []
+    stored = stored_logs.read(log_paths) if extend else None
+    changes: Changes = {f"{log_paths.parts}/{name}": None for name in store.names(log_paths.parts)}
+    stored_tail: Rows = []
     if stored:
         start = stored.summary.end.events
-        *pieces, last = [piece for piece in stored.pieces if piece.first_seq < max(start, 1)]
-        data = stored_logs.content(last)
-        kept = slice_rows(rows_of(data), last.first_seq, last.first_seq, start)
-        lines = [first_line(data), *(row for rows in kept for row in rows)]
-        open_piece = _OpenPart(last.first_seq, lines, sum(map(len, lines)))
-        if 0 < start == last.first_seq + last.rows < stop and not store.takes_more(_path(slot, last.first_seq)):
-            pieces, open_piece = [*pieces, last], _part_after(open_piece)
+        parts, open_part = _reopen(stored_logs, log_paths, stored, stop)
         if stored.summary.tail.user_actions:
-            trailing = [row for rows in stored_logs.rows(stored, start, None) for row in rows]
+            stored_tail = [row for rows in stored_logs.rows(stored, start, None) for row in rows]
         if stored.overwritten:
-            changes |= _set_parts_aside(stored_logs, slot)
+            changes |= _set_parts_aside(stored_logs, log_paths)
     else:
-        start, pieces = 0, []
+        start = 0
+        parts = []
         inherited = log.summary.history.facts.inherited
         header = encode(ArtifactHeader("dsh-session-sync", ARTIFACT_VERSION, key, inherited, log.summary.header))
-        open_piece = _OpenPart(0, [header], len(header))
+        open_part = _OpenPart(0, [header], len(header))
 
-    def stage(open_piece: _OpenPart) -> LogPart:
-        blob = store.stage(_path(slot, open_piece.first_seq), b"".join(open_piece.lines))
-        return LogPart(blob, open_piece.size, open_piece.first_seq, len(open_piece.lines) - 1)
+    def stage(open_part: _OpenPart) -> LogPart:
+        blob = store.stage(_file_path(log_paths, open_part.first_seq), b"".join(open_part.lines))
+        return LogPart(blob, open_part.size, open_part.first_seq, len(open_part.lines) - 1)
 
     boundaries = {boundary.events for boundary in log.summary.history.boundaries}
-    old_tail = OldTail(trailing, start)
+    old_tail = OldTail(stored_tail, start)
 
     def new_rows() -> Iterator[Rows]:
-        """What another machine did after the last turn, such as deleting a message, is done again after ours."""
+        """Yield the new rows, then repeat what another machine did after the last turn, such as deleting a message."""
         yield from old_tail.pass_through(log.rows(start, stop))
         yield old_tail.repeated(stop)
 
-    pieces += in_parallel(stage, _fill(open_piece, new_rows(), boundaries))
+    parts += in_parallel(stage, _fill_parts(open_part, new_rows(), boundaries))
     if stop == log.summary.end.events and not old_tail.repeated(stop):
+        # The stored log is now exactly the local history, so it need not be read back and validated.
         exported = replace(log.summary, tail=Tail(log.summary.history.facts))
-        stored_logs.remember(slot, StoredLog(exported, pieces))
-    return changes | {_path(slot, piece.first_seq): ObjectID(piece.blob) for piece in pieces}
+        stored_logs.remember(log_paths, StoredLog(exported, parts))
+    return changes | {_file_path(log_paths, part.first_seq): ObjectID(part.blob) for part in parts}
 
 
-def _fill(open_piece: _OpenPart, batches: Iterator[Rows], boundaries: set[int]) -> Iterator[_OpenPart]:
+def _reopen(
+    stored_logs: StoredLogs, log_paths: LogPaths, stored: StoredLog, stop: int
+) -> tuple[list[LogPart], _OpenPart]:
+    """Return the stored log's files that stay as they are, and the open part in which to go on up to row `stop`.
+
+    The open part is the history's last file without the tail, or a new part if the store takes no more in that file.
+    """
+    history_end = stored.summary.end.events
+    *closed_parts, last = [part for part in stored.pieces if part.first_seq < max(history_end, 1)]
+    data = stored_logs.content(last)
+    kept_rows = slice_rows(rows_of(data), last.first_seq, last.first_seq, history_end)
+    lines = [first_line(data), *(row for rows in kept_rows for row in rows)]
+    open_part = _OpenPart(last.first_seq, lines, sum(map(len, lines)))
+    only_appends = history_end == last.first_seq + last.rows and 0 < history_end < stop
+    if only_appends and not stored_logs.store.can_append_to(_file_path(log_paths, last.first_seq)):
+        return [*closed_parts, last], _part_after(open_part)
+    return closed_parts, open_part
+
+
+def _fill_parts(open_part: _OpenPart, batches: Iterator[Rows], boundaries: set[int]) -> Iterator[_OpenPart]:
+    """Add the rows to `open_part` and to new parts after it.
+
+    Yield each part when it is full, and the last at the end.
+    """
     for rows in batches:
         size = sum(map(len, rows))
-        if open_piece.first_seq == 0 and open_piece.size + size < ARTIFACT_BYTES:
-            open_piece.lines += rows
-            open_piece.size += size
+        if open_part.first_seq == 0 and open_part.size + size < ARTIFACT_BYTES:
+            open_part.lines += rows
+            open_part.size += size
             continue
         for row in rows:
-            if open_piece.size >= PART_BYTES and _is_full(open_piece, boundaries):
-                yield open_piece
-                open_piece = _part_after(open_piece)
-            open_piece.lines.append(row)
-            open_piece.size += len(row)
-    yield open_piece
+            if open_part.size >= PART_BYTES and _is_full(open_part, boundaries):
+                yield open_part
+                open_part = _part_after(open_part)
+            open_part.lines.append(row)
+            open_part.size += len(row)
+    yield open_part
 
 
-def _part_after(piece: _OpenPart) -> _OpenPart:
-    header = encode(PartHeader("session-sync-part", PART_VERSION, piece.next_seq, row_hash(piece.lines[-1])))
-    return _OpenPart(piece.next_seq, [header], len(header))
+def _part_after(part: _OpenPart) -> _OpenPart:
+    """Return an empty part whose header links it to the last row of `part`."""
+    header = encode(PartHeader("session-sync-part", PART_VERSION, part.next_seq, row_hash(part.lines[-1])))
+    return _OpenPart(part.next_seq, [header], len(header))
 
 
-def _is_full(open_piece: _OpenPart, boundaries: set[int]) -> bool:
-    if open_piece.first_seq or open_piece.size >= _LARGEST_ARTIFACT_BYTES:
+def _is_full(open_part: _OpenPart, boundaries: set[int]) -> bool:
+    """Return whether a file that has reached PART_BYTES should end here.
+
+    A part always should. The artifact goes on to the first turn boundary after ARTIFACT_BYTES, within a hard limit.
+    """
+    if open_part.first_seq or open_part.size >= _LARGEST_ARTIFACT_BYTES:
         return True
-    return open_piece.size >= ARTIFACT_BYTES and open_piece.next_seq in boundaries
+    return open_part.size >= ARTIFACT_BYTES and open_part.next_seq in boundaries
 
 
-def _path(slot: LogPaths, first_seq: int) -> str:
-    return f"{slot.parts}/{first_seq}.jsonl" if first_seq else slot.artifact
+def _file_path(log_paths: LogPaths, first_seq: int) -> str:
+    return f"{log_paths.parts}/{first_seq}.jsonl" if first_seq else log_paths.artifact
 
 
-def _set_parts_aside(stored_logs: StoredLogs, slot: LogPaths) -> Changes:
-    """Parts that the plugin wrote over may hold turns whose machine never syncs again."""
-    folder = f"{slot.parts}-overwritten-{(stored_logs.store.id_of(slot.parts) or b'')[:8].decode()}"
+def _set_parts_aside(stored_logs: StoredLogs, log_paths: LogPaths) -> Changes:
+    """Return the changes that copy the log's parts to a backup folder.
+
+    Parts that the old plugin wrote over may hold turns whose machine never syncs again.
+    """
     store = stored_logs.store
-    return {f"{folder}/{name}": store.id_of(f"{slot.parts}/{name}") for name in store.names(slot.parts)}
+    short_id = (store.id_of(log_paths.parts) or b"")[:8].decode()
+    folder = f"{log_paths.parts}-overwritten-{short_id}"
+    return {f"{folder}/{name}": store.id_of(f"{log_paths.parts}/{name}") for name in store.names(log_paths.parts)}

@@ -1,4 +1,4 @@
-"""Decides which `Store` a tip is, and refuses one that the host has changed or put back."""
+"""Opens a commit as a plain or an encrypted `Store`, and refuses one that the git server has altered or rolled back."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,8 +14,8 @@ from session_sync.git.tree import Tree
 from session_sync.local.key import Key
 from session_sync.local.keyring import Keyring
 from session_sync.repo import layout
-from session_sync.repo.documents import EncryptionMarker, UnreadableIndexError, load_if_readable, load_listing
-from session_sync.repo.index_files.files import HARMLESS, PLAIN_NAMES, refuse_other_projects
+from session_sync.repo.documents import EncryptionMarker, UnreadableIndexError, load_if_readable, load_index_file
+from session_sync.repo.index_files.files import HARMLESS_NAME, PLAIN_NAMES, refuse_other_projects
 from session_sync.repo.seal import Seal
 from session_sync.repo.store import PlainStore, Store
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 SEALED_NAMES = {layout.SELECTION, layout.SEAL, layout.SEALED_DATA}
 _LARGEST_SEAL = 1 << 20
-_UNTOUCHED = "Nothing was taken from it or sent."
+_NOTHING_TRANSFERRED = "Nothing was taken from it or sent."
 _GIVE_THE_KEY = (
     "On a machine that has the key, run `session-sync key show`. "
     "Then run `session-sync init` here, which asks for it, or set SESSION_SYNC_KEY."
@@ -32,20 +32,25 @@ _GIVE_THE_KEY = (
 
 
 class Storage(Enum):
+    """This says whether a branch holds no sessions yet, a plain repository, or an encrypted one."""
+
     UNUSED = auto()
     PLAIN = auto()
     SEALED = auto()
 
 
 class KeyNeededError(UserError):
+    """The user has to give the repository's key before anything can be synced.
+
+    `has_another` says that this machine has a different key. `doubt` says why a key that it has is not trusted.
+    """
+
     def __init__(self, key_id: str, *, has_another: bool, doubt: str = "") -> None:
         if doubt:
-            code, message = Code.ENCRYPTION_UNDONE, f"{doubt} {_UNTOUCHED}"
+            code, message = Code.ENCRYPTION_UNDONE, f"{doubt} {_NOTHING_TRANSFERRED}"
         elif has_another:
-            code, message = (
-                Code.KEY_WRONG,
-                "The repository is encrypted with another key than the one here. It may have been rotated.",
-            )
+            code = Code.KEY_WRONG
+            message = "The repository is encrypted with another key than the one here. It may have been rotated."
         else:
             code, message = Code.KEY_MISSING, "The repository is encrypted, and this machine does not have its key."
         super().__init__(code, message, _GIVE_THE_KEY)
@@ -53,26 +58,34 @@ class KeyNeededError(UserError):
 
 
 class StoreOpener:
+    """A store opener opens the commits of one branch, and checks them against the keys that this machine has."""
+
     def __init__(self, branch: Branch, keyring: Keyring, writer: Callable[[], str], inventory_file: Path) -> None:
         self.keyring = keyring
         self._branch, self._writer, self._inventory_file = branch, writer, inventory_file
         self._contexts: dict[Key, EncryptionContext] = {}
 
     def open(self, tip: ObjectID | None, *, for_reencryption: bool = False) -> Store:
-        """With `for_reencryption`, it may be plain, or under a retired key."""
-        outer, keyring = PlainStore(self._branch, tip), self.keyring
-        if (storage := storage_of(outer)) == Storage.SEALED:
-            return self._open_sealed(outer, takes_retired_key=for_reencryption)
+        """Return the store at `tip`, or raise UserError if it is not encrypted the way this machine expects.
+
+        An unused branch opens as encrypted if a key is expected or given. With `for_reencryption`, the store may also
+        be plain, or under a retired key.
+        """
+        keyring = self.keyring
+        raw_store = PlainStore(self._branch, tip)
+        storage = storage_of(raw_store)
+        if storage == Storage.SEALED:
+            return self._open_encrypted(raw_store, takes_retired_key=for_reencryption)
         if for_reencryption or not (keyring.expected or keyring.given):
-            return outer
+            return raw_store
         if storage == Storage.UNUSED:
             key = keyring.find(keyring.expected) if keyring.expected else keyring.given
             if not key or keyring.awaited or keyring.is_retired(key.id):
                 raise KeyNeededError(keyring.expected, has_another=bool(key or keyring.given))
-            return self.sealed(outer, Seal(), key)
+            return self.sealed(raw_store, Seal(), key)
         if keyring.expected:
             raise no_longer_encrypted()
-        message = f"SESSION_SYNC_KEY is set, but the repository holds plain text. {_UNTOUCHED}"
+        message = f"SESSION_SYNC_KEY is set, but the repository holds plain text. {_NOTHING_TRANSFERRED}"
         raise UserError(
             Code.NOT_ENCRYPTED,
             message,
@@ -80,11 +93,13 @@ class StoreOpener:
         )
 
     def sealed(self, tree: Tree, seal: Seal, key: Key) -> "EncryptedStore":
+        """Return an encrypted store on top of `tree`, without checking the seal or the key."""
         from session_sync.repo.encrypted.store import EncryptedStore
 
         return EncryptedStore(tree, seal, self._context(key))
 
     def _context(self, key: Key) -> "EncryptionContext":
+        """Return the encryption context that all stores under this key share, creating it on first use."""
         from session_sync.repo.encrypted.cipher import Cipher
         from session_sync.repo.encrypted.store import EncryptionContext
 
@@ -92,35 +107,41 @@ class StoreOpener:
             self._contexts[key] = EncryptionContext(Cipher(key), self._writer, self._inventory_file)
         return self._contexts[key]
 
-    def _open_sealed(self, outer: PlainStore, *, takes_retired_key: bool) -> Store:
-        keyring, marker = self.keyring, load_if_readable(outer, layout.SELECTION, EncryptionMarker)
+    def _open_encrypted(self, raw_store: PlainStore, *, takes_retired_key: bool) -> Store:
+        """Return the encrypted store, after checking that its marker, key, seal and files all agree."""
+        keyring = self.keyring
+        marker = load_if_readable(raw_store, layout.SELECTION, EncryptionMarker)
         if not marker:
             with suppress(UnreadableIndexError):
-                load_listing(outer, layout.SELECTION, EncryptionMarker, version=3)  # This raises for a newer release's.
-            raise _tampered(f"its {layout.SELECTION} is missing or has been changed")
+                # This raises a more helpful error if a newer release wrote the marker.
+                load_index_file(raw_store, layout.SELECTION, EncryptionMarker, version=3)
+            raise _tampered_error(f"its {layout.SELECTION} is missing or has been changed")
         if not (key := keyring.find(marker.key)):
-            ours = keyring.find(keyring.expected) or keyring.given
-            if ours and self._seal_of(outer, ours):
-                raise _tampered(f"its {layout.SELECTION} names the wrong key")
+            our_key = keyring.find(keyring.expected) or keyring.given
+            if our_key and self._read_seal(raw_store, our_key):
+                raise _tampered_error(f"its {layout.SELECTION} names the wrong key")
             if keyring.is_retired(marker.key):
-                raise _back_to_an_old_key(has_it=False)
+                raise _old_key_error(has_it=False)
             keyring.await_key(marker.key)
-            raise KeyNeededError(marker.key, has_another=bool(ours or keyring.count))
-        if not (seal := self._seal_of(outer, key)):
-            raise _tampered("its seal is missing or has been changed")
-        if seal.data.encode() != (outer.id_of(layout.SEALED_DATA) or b""):
-            raise _tampered("files have been changed, swapped, added or dropped")
-        if stray := stray_in(outer, SEALED_NAMES):
-            raise _tampered(f'"{stray}" has been added, and is not encrypted')
+            raise KeyNeededError(marker.key, has_another=bool(our_key or keyring.count))
+        if not (seal := self._read_seal(raw_store, key)):
+            raise _tampered_error("its seal is missing or has been changed")
+        if seal.data.encode() != (raw_store.id_of(layout.SEALED_DATA) or b""):
+            raise _tampered_error("files have been changed, swapped, added or dropped")
+        if stray := find_unexpected_name(raw_store, SEALED_NAMES):
+            raise _tampered_error(f'"{stray}" has been added, and is not encrypted')
         if not takes_retired_key:
-            self._accept(key, seal)
-        return self.sealed(outer, seal, key)
+            self._accept_key(key, seal)
+        return self.sealed(raw_store, seal, key)
 
-    def _accept(self, key: Key, seal: Seal) -> None:
-        """Only a seal, or the user, can move a repository on to another key."""
+    def _accept_key(self, key: Key, seal: Seal) -> None:
+        """Remember this key as the repository's current one, or raise UserError if the change of key is suspect.
+
+        Only a seal that names the former key, or the user, can move a repository on to another key.
+        """
         keyring = self.keyring
         if keyring.is_retired(key.id):
-            raise _back_to_an_old_key(has_it=True)
+            raise _old_key_error(has_it=True)
         if key.id == keyring.expected and keyring.awaited:
             raise KeyNeededError(
                 key.id,
@@ -135,37 +156,47 @@ class StoreOpener:
             )
         keyring.expect(key.id, seal.replaces)
 
-    def _seal_of(self, outer: PlainStore, key: Key) -> Seal | None:
+    def _read_seal(self, raw_store: PlainStore, key: Key) -> Seal | None:
+        """Return the decrypted seal, or None if it is missing, damaged or under another key."""
         with suppress(MalformedError):
-            return self._context(key).cipher.open_seal(outer.read(layout.SEAL, _LARGEST_SEAL) or b"")
+            return self._context(key).cipher.decrypt_seal(raw_store.read(layout.SEAL, _LARGEST_SEAL) or b"")
         return None
 
 
-def storage_of(outer: PlainStore) -> Storage:
-    """Raises if it is somebody's project."""
-    names = set(outer.names(""))
+def storage_of(raw_store: PlainStore) -> Storage:
+    """Return how the branch stores sessions. Raise UserError if it holds some other project."""
+    names = set(raw_store.names(""))
     if names & {layout.SEAL, layout.SEALED_DATA}:
         return Storage.SEALED
-    if "workspaces" not in names and load_if_readable(outer, layout.SELECTION, EncryptionMarker) is not None:
+    if "workspaces" not in names and load_if_readable(raw_store, layout.SELECTION, EncryptionMarker) is not None:
         return Storage.SEALED
     if names & PLAIN_NAMES:
         return Storage.PLAIN
-    refuse_other_projects(outer)
+    refuse_other_projects(raw_store)
     return Storage.UNUSED
 
 
-def stray_in(outer: PlainStore, ours: set[str]) -> str | None:
-    return min((name for name in outer.names("") if name not in ours and not HARMLESS.fullmatch(name)), default=None)
+def find_unexpected_name(raw_store: PlainStore, expected_names: set[str]) -> str | None:
+    """Return a top-level name that is neither expected nor harmless (such as a README), or None if there is none."""
+    return min(
+        (name for name in raw_store.names("") if name not in expected_names and not HARMLESS_NAME.fullmatch(name)),
+        default=None,
+    )
 
 
 def no_longer_encrypted(command: str = "session-sync encrypt") -> UserError:
-    message = f"The repository was encrypted, and now holds plain text. {_UNTOUCHED}"
+    """Return the error for a repository that was encrypted and now is plain. `command` encrypts it again."""
+    message = f"The repository was encrypted, and now holds plain text. {_NOTHING_TRANSFERRED}"
     remedy = f"If you trust what it holds, run: {command}    To go on without, give `init` the option --no-encrypt."
     return UserError(Code.ENCRYPTION_UNDONE, message, remedy)
 
 
-def _back_to_an_old_key(*, has_it: bool) -> UserError:
-    message = f"The repository has gone back to a key that was replaced. {_UNTOUCHED}"
+def _old_key_error(*, has_it: bool) -> UserError:
+    """Return the error for a repository that is back under a retired key.
+
+    `has_it` says whether this machine has that key.
+    """
+    message = f"The repository has gone back to a key that was replaced. {_NOTHING_TRANSFERRED}"
     if has_it:
         remedy = "Or, if you trust what it holds: session-sync key rotate"
     else:
@@ -173,9 +204,9 @@ def _back_to_an_old_key(*, has_it: bool) -> UserError:
     return UserError(Code.ENCRYPTION_UNDONE, message, f"Put the newer branch back. {remedy}")
 
 
-def _tampered(how: str) -> UserError:
+def _tampered_error(how: str) -> UserError:
     return UserError(
         Code.TAMPERED,
-        f"The encrypted repository was altered without its key, or is damaged: {how}. {_UNTOUCHED}",
+        f"The encrypted repository was altered without its key, or is damaged: {how}. {_NOTHING_TRANSFERRED}",
         "Put the branch back to its last good commit. Or delete the branch, and fill it again: session-sync init",
     )

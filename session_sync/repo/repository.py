@@ -1,4 +1,4 @@
-"""The sync repository: opened, read, committed to and cut."""
+"""Opens the sync repository, reads it, commits to it and truncates its git history."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ from session_sync.repo.index import RepositoryIndex
 from session_sync.repo.index_files.files import PLAIN_NAMES, IndexFiles
 from session_sync.repo.layout import SELECTION
 from session_sync.repo.log_reader import StoredLogs
-from session_sync.repo.opening import SEALED_NAMES, Storage, StoreOpener, storage_of, stray_in
+from session_sync.repo.opening import SEALED_NAMES, Storage, StoreOpener, find_unexpected_name, storage_of
 from session_sync.repo.seal import Seal
 from session_sync.repo.snapshot import Snapshot
 from session_sync.repo.store import PlainStore, Store
@@ -28,10 +28,12 @@ from session_sync.system.threads import in_parallel
 
 # A CI runner is a new machine for each job, so only the latest ones are kept.
 _MACHINES_PER_NAME = 3
-_MOST_MACHINES = 64
+_MAX_MACHINES = 64
 
 
 class Repository:
+    """This is the sync repository on one branch, as this machine reads and writes it."""
+
     def __init__(
         self, branch: Branch, opener: StoreOpener, identity: MachineIdentity, host: str, cache_folder: Path
     ) -> None:
@@ -41,9 +43,11 @@ class Repository:
         self._cache_folder = cache_folder
 
     def at(self, tip: ObjectID | None) -> Snapshot:
+        """Return the snapshot at a commit that was fetched already. None stands for a branch without commits."""
         return Snapshot(StoredLogs(self._opener.open(tip), self._cache_folder))
 
     def empty(self) -> Snapshot:
+        """Return the snapshot of an empty, plain repository."""
         return Snapshot(StoredLogs(PlainStore(self.branch, None), self._cache_folder))
 
     def fetch(self) -> Snapshot:
@@ -58,32 +62,43 @@ class Repository:
         *,
         even_if_unedited: bool = False,
     ) -> Snapshot:
-        """Uses `base` up, even if it fails. Raises `StaleBranchError` if the branch has moved."""
-        store, repo_index = base.logs.store, base.repo_index.copy()
+        """Push the drafts, workspace renames and notes of pulls as one commit on `base`, and return the new snapshot.
+
+        If nothing has changed, `base` itself is returned. Otherwise it must not be used again, even after a failure.
+        Raise `StaleBranchError` if the branch has moved.
+        """
+        store = base.logs.store
+        repo_index = base.repo_index.copy()
         repo_index.names |= renames or {}
         for draft in drafts:
             store.apply(draft.files)
             draft.apply_to(repo_index)
         for session_id, transfer in (pulls or {}).items():
-            if place := repo_index.place_of(session_id):
-                store.write(place.transfers, with_transfer(store, place.transfers, transfer))
-        listed = repo_index.machines.get(self._identity.names.id)
-        is_outdated = repo_index.is_outdated or not listed or listed != self._own_record(store, listed.written)
-        if not (
-            even_if_unedited or store.is_edited or repo_index != base.repo_index or (repo_index.exists and is_outdated)
-        ):
+            if paths := repo_index.place_of(session_id):
+                store.write(paths.transfers, with_transfer(store, paths.transfers, transfer))
+        has_changes = even_if_unedited or store.is_edited or repo_index != base.repo_index
+        if not (has_changes or self._is_index_outdated(store, repo_index)):
             return base
         if not (repo_index.exists or store.seal):
             self._check_that_plain_was_chosen()
         self._push(base, repo_index)
         return Snapshot(base.logs, base.files)
 
+    def _is_index_outdated(self, store: Store, repo_index: RepositoryIndex) -> bool:
+        """Return whether an existing index has inferred parts, or lacks a current record of this machine."""
+        if not repo_index.exists:
+            return False
+        own_record = repo_index.machines.get(self._identity.names.id)
+        return repo_index.is_outdated or not own_record or own_record != self._own_record(store, own_record.written)
+
     def _push(self, base: Snapshot, repo_index: RepositoryIndex) -> None:
+        """Note this machine's write in the index, drop the oldest machines from it, write it, and push the store."""
         store = base.logs.store
         machines = {self._identity.names.id: self._own_record(store, self._identity.note_write())}
-        for machine_id, record in sorted(repo_index.machines.items(), key=lambda each: -each[1].written):
-            namesakes = sum(each.host == record.host for each in machines.values())
-            if namesakes < _MACHINES_PER_NAME and len(machines) < _MOST_MACHINES:
+        newest_first = sorted(repo_index.machines.items(), key=lambda item: -item[1].written)
+        for machine_id, record in newest_first:
+            same_host_count = sum(kept.host == record.host for kept in machines.values())
+            if same_host_count < _MACHINES_PER_NAME and len(machines) < _MAX_MACHINES:
                 machines.setdefault(machine_id, record)
         repo_index.machines = machines
         base.files.write(repo_index, self._host)
@@ -93,63 +108,78 @@ class Repository:
         return MachineRecord(self._host, __version__, written, store.key_id)
 
     def rebuilt(self) -> Snapshot:
-        """Read the repository without the lists that are damaged. The next commit replaces them."""
+        """Fetch the repository, inferring what its damaged index files held. The next commit replaces those files."""
         logs = StoredLogs(self._opener.open(self.branch.fetch()), self._cache_folder)
         return Snapshot(logs, IndexFiles(logs, rebuilds=True))
 
     def truncate_history(self, keep: int) -> bool:
-        """Tells whether any commit was dropped. The newest files are never touched."""
+        """Truncate the git history to the newest `keep` commits, and return whether any commit was dropped.
+
+        The files of the newest commit are never touched.
+        """
 
         def attempt(_: int) -> bool:
-            # Reading it refuses a branch that is somebody's project.
+            # Opening the snapshot refuses a branch that holds some other project.
             snapshot = self.fetch()
-            return bool(
-                snapshot.tip and snapshot.repo_index.exists and self.branch.truncate(snapshot.tip, keep) != snapshot.tip
-            )
+            if not (snapshot.tip and snapshot.repo_index.exists):
+                return False
+            return self.branch.truncate(snapshot.tip, keep) != snapshot.tip
 
         return retry_races(self.branch, attempt)
 
     @property
     def needs_a_choice(self) -> bool:
-        """Before an empty branch gets plain text. A folder needs none, unless this machine has been encrypting."""
+        """Return whether the user still has to choose plain text before an empty branch may get any.
+
+        A folder remote needs no such choice, unless this machine has been encrypting.
+        """
         return (self.branch.is_on_a_server or bool(self.keyring.count)) and not self.keyring.may_be_plain
 
     def storage(self) -> Storage:
+        """Fetch the branch, and return whether it is unused, plain or encrypted."""
         return storage_of(PlainStore(self.branch, self.branch.fetch()))
 
     def open(self) -> None:
-        """Raises unless the last tip that was fetched is stored as this machine expects."""
+        """Raise UserError unless the commit that was fetched last is encrypted, or plain, as this machine expects."""
         self._opener.open(self.branch.known_tip())
 
     def for_reencryption(self) -> Snapshot:
-        """Fetch the repository, although it may be plain or under a retired key."""
+        """Fetch the repository, accepting it even if it is plain or under a retired key."""
         return Snapshot(StoredLogs(self._opener.open(self.branch.fetch(), for_reencryption=True), self._cache_folder))
 
     def replace_with(self, source: Snapshot, key: Key | None) -> list[str]:
-        """Store every file of `source` in place of what the branch held when it was last fetched, in a new history.
+        """Replace what the branch held at the last fetch with the files of `source`, in a new git history.
 
-        Return the paths of the damaged files, which are left out. Raises `StaleBranchError` if the branch has moved.
+        The files are encrypted with `key`, or plain if it is None. Return the paths of the damaged files, which are
+        left out. Raise `StaleBranchError` if the branch has moved.
         """
-        outer, old = PlainStore(self.branch, self.branch.known_tip()), source.logs.store
-        if stray := stray_in(outer, PLAIN_NAMES | SEALED_NAMES):
+        raw_store = PlainStore(self.branch, self.branch.known_tip())
+        old_store = source.logs.store
+        if stray := find_unexpected_name(raw_store, PLAIN_NAMES | SEALED_NAMES):
             message = f'Besides the sessions, the branch holds "{stray}". Nothing was changed.'
             raise UserError(Code.FOREIGN_REPOSITORY, message, "Move that out of the branch, then try again.")
-        if storage_of(outer) != Storage.UNUSED:
-            outer.begin_anew()
-        marker, seal = load_if_readable(outer, SELECTION, EncryptionMarker), old.seal or Seal()
-        outer.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))
-        new: Store = outer
+        if storage_of(raw_store) != Storage.UNUSED:
+            raw_store.begin_anew()
+        marker = load_if_readable(raw_store, SELECTION, EncryptionMarker)
+        seal = old_store.seal or Seal()
+        raw_store.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))
+        new_store: Store = raw_store
         if key:
-            self.keyring.keep(key)  # This comes first, because after a kill the repository may be under it.
-            replaced = {*seal.replaces, *([marker.key, self.keyring.expected] if marker else [])} - {"", key.id}
-            new = self._opener.sealed(outer, seal := replace(seal, replaces=sorted(replaced)), key)
-        damaged = self._copy_files(old, new)
-        self._push(Snapshot(StoredLogs(new, self._cache_folder)), source.repo_index.copy())
+            self.keyring.keep(key)  # The key is saved first, because after a kill the repository may be under it.
+            former_key_ids = set(seal.replaces)
+            if marker:
+                former_key_ids.update((marker.key, self.keyring.expected))
+            seal = replace(seal, replaces=sorted(former_key_ids - {"", key.id}))
+            new_store = self._opener.sealed(raw_store, seal, key)
+        damaged = self._copy_files(old_store, new_store)
+        self._push(Snapshot(StoredLogs(new_store, self._cache_folder)), source.repo_index.copy())
         if key:
             self.keyring.expect(key.id, seal.replaces)
         return damaged
 
     def _copy_files(self, old: Store, new: Store) -> list[str]:
+        """Copy all repository files from one store to another, and return the paths of those that cannot be read."""
+
         def stage(path: str) -> ObjectID | None:
             with suppress(MalformedError):
                 return new.stage(path, old.read(path) or b"")
@@ -174,6 +204,7 @@ class Repository:
 
 
 def _files_at(store: Store, path: str) -> Iterator[str]:
+    """Yield `path` if it is a file, or the paths of all files below it if it is a folder."""
     if names := store.names(path):
         for name in names:
             yield from _files_at(store, f"{path}/{name}")

@@ -1,4 +1,4 @@
-"""The repository at one tip, as the engine reads it."""
+"""Gives the engine read access to the repository at one commit."""
 
 import functools
 
@@ -21,6 +21,8 @@ from session_sync.repo.log_reader import StoredLogs
 
 
 class Snapshot:
+    """A snapshot is the repository's content at one commit: its index, its stored logs and each session's files."""
+
     def __init__(self, logs: StoredLogs, files: IndexFiles | None = None) -> None:
         self.logs = logs
         self.tip = logs.store.tip
@@ -30,53 +32,66 @@ class Snapshot:
         self._store = logs.store
         self._ids_in = functools.cache(logs.store.ids_in)
 
-    def version_of(self, place: SessionPaths) -> str:
-        """Changes whenever any file of the session, or of that conflict copy of it, does."""
-        paths = (place.slot(place.id).artifact, place.folder)
-        return b":".join(self._store.id_of(path) or b"" for path in paths).decode()
+    def version_of(self, paths: SessionPaths) -> str:
+        """Return a string that changes whenever a file of this session, or of this conflict copy, changes."""
+        artifact = paths.slot(paths.id).artifact
+        return b":".join(self._store.id_of(path) or b"" for path in (artifact, paths.folder)).decode()
 
-    def listed_version(self, session_id: str) -> str:
-        """As `version_of`, with its record and its workspace's name too. It is asked of every session."""
+    def session_fingerprint(self, session_id: str) -> str:
+        """Return a hash of the session's files, its record, and its workspace's name and git remote.
+
+        It is empty if the session has no record. Each cycle asks this for every session, so it uses cached listings.
+        """
         repo_index = self.repo_index
-        if not (record := repo_index.records.get(session_id)):
+        record = repo_index.records.get(session_id)
+        if not record:
             return ""
-        keys = repo_index.stored_under.get(session_id)
-        key, extras = keys[0] if keys else record.choice.key, self._ids_in(EXTRA_SESSIONS)
-        artifact = self._ids_in(f"workspaces/{key}").get(f"{session_id}.jsonl", b"") if keys else b""
-        folder = extras.get(session_id if keys else folder_name(session_id), b"")
+        session_folders = self._ids_in(EXTRA_SESSIONS)
+        if keys := repo_index.stored_under.get(session_id):
+            key = keys[0]
+            artifact_id = self._ids_in(f"workspaces/{key}").get(f"{session_id}.jsonl", b"")
+            folder_id = session_folders.get(session_id, b"")
+        else:
+            key = record.choice.key
+            artifact_id = b""  # The artifact is inside the session's folder.
+            folder_id = session_folders.get(folder_name(session_id), b"")
         listing = msgspec.msgpack.encode(
-            (artifact, folder, record, key, repo_index.names.get(key), repo_index.origins.get(key))
+            (artifact_id, folder_id, record, key, repo_index.names.get(key), repo_index.origins.get(key))
         )
         return xxhash.xxh3_64_hexdigest(listing)
 
-    def has_subagents(self, place: SessionPaths) -> bool:
-        return bool(self._store.id_of(f"{place.extras}/children"))
+    def has_subagents(self, paths: SessionPaths) -> bool:
+        return bool(self._store.id_of(f"{paths.extras}/children"))
 
-    def copies(self, place: SessionPaths) -> dict[str, str]:
-        """The names of a session's conflict copies, and the host that each came from."""
-        names = self._store.names(place.copies)
-        notes = {name: load_if_readable(self._store, place.of_copy(name).note, CopyNote) for name in names}
+    def copies(self, paths: SessionPaths) -> dict[str, str]:
+        """Return the host name that each of the session's conflict copies came from, by the copy's name."""
+        names = self._store.names(paths.copies)
+        notes = {name: load_if_readable(self._store, paths.of_copy(name).note, CopyNote) for name in names}
         return {name: note.host for name, note in notes.items() if note}
 
-    def allowed(self, place: SessionPaths) -> frozenset[str]:
-        allowed = load_if_readable(self._store, place.allowed, AllowedFindings)
+    def allowed(self, paths: SessionPaths) -> frozenset[str]:
+        """Return the fingerprints of the session's findings that the user allows to be sent."""
+        allowed = load_if_readable(self._store, paths.allowed, AllowedFindings)
         return frozenset(allowed.fingerprints if allowed else ())
 
-    def withheld(self, place: SessionPaths) -> HeldTurns | None:
-        return load_if_readable(self._store, place.withheld, HeldTurns)
+    def withheld(self, paths: SessionPaths) -> HeldTurns | None:
+        """Return the note that a machine has turns of this session which it may not send, or None."""
+        return load_if_readable(self._store, paths.withheld, HeldTurns)
 
-    def checkout_info(self, place: SessionPaths) -> CheckoutInfo | None:
-        return load_if_readable(self._store, place.checkout_info, CheckoutInfo)
+    def checkout_info(self, paths: SessionPaths) -> CheckoutInfo | None:
+        return load_if_readable(self._store, paths.checkout_info, CheckoutInfo)
 
-    def attachments(self, place: SessionPaths) -> frozenset[str]:
-        return frozenset(self._store.names(place.attachments))
+    def attachments(self, paths: SessionPaths) -> frozenset[str]:
+        """Return the SHA-256 of each of the session's stored attachments."""
+        return frozenset(self._store.names(paths.attachments))
 
-    def attachment(self, place: SessionPaths, attachment: Attachment) -> bytes | None:
-        return self._store.read(f"{place.attachments}/{attachment.sha256}")
+    def attachment(self, paths: SessionPaths, attachment: Attachment) -> bytes | None:
+        return self._store.read(f"{paths.attachments}/{attachment.sha256}")
 
-    def transfers(self, place: SessionPaths) -> list[Transfer]:
-        return read_transfers(self._store, place.transfers)
+    def transfers(self, paths: SessionPaths) -> list[Transfer]:
+        return read_transfers(self._store, paths.transfers)
 
-    def last_pusher(self, place: SessionPaths) -> str:
-        pushes = [each for each in self.transfers(place) if each.direction == "push"]
-        return max(pushes, key=lambda each: each.events).host if pushes else ""
+    def last_pusher(self, paths: SessionPaths) -> str:
+        """Return the host name of the machine that pushed the longest log, or "" if no push is noted."""
+        pushes = [transfer for transfer in self.transfers(paths) if transfer.direction == "push"]
+        return max(pushes, key=lambda push: push.events).host if pushes else ""

@@ -1,4 +1,4 @@
-"""How a repository's files lie in git. Everything above sees only paths and plain bytes."""
+"""Defines how a repository's files are stored in git. The code above a store sees only paths and plain bytes."""
 
 from typing import Protocol
 
@@ -9,12 +9,16 @@ from session_sync.repo.seal import Seal
 
 
 class Store(Protocol):
-    """The files at one tip. A file's id is the one that git would give its content. A folder's is the store's own."""
+    """A store holds the repository's files at one commit, with any edits that are not pushed yet.
+
+    A file's id is the one that git would give its plain content. Each kind of store makes its own ids for folders.
+    """
 
     branch: Branch
     seal: Seal | None
+    """The seal of an encrypted store, or None for a plain one."""
     key_id: str
-    """Both are set for an encrypted store."""
+    """The id of an encrypted store's key, or empty for a plain one."""
 
     @property
     def tip(self) -> ObjectID | None: ...
@@ -25,10 +29,10 @@ class Store(Protocol):
     def names(self, folder: str) -> list[str]: ...
 
     def ids_in(self, folder: str) -> dict[str, ObjectID]:
-        """`id_of` for all its names at once."""
+        """Return the id of each file and folder directly inside `folder`, by name."""
 
     def id_of(self, path: str) -> ObjectID | None:
-        """Of a file or a folder."""
+        """Return the id of the file or folder at `path`, or None if there is none."""
 
     def file_id(self, path: str) -> ObjectID | None: ...
 
@@ -36,22 +40,26 @@ class Store(Protocol):
 
     def content(self, file_id: ObjectID) -> bytes: ...
 
-    def takes_more(self, path: str) -> bool:
-        """If not, what would be appended to that file is better begun as a new one."""
+    def can_append_to(self, path: str) -> bool:
+        """Return whether to append to this file. If not, further rows are better put into a new file."""
 
     def stage(self, path: str, data: bytes) -> ObjectID:
-        """Changes nothing until it is applied. Several threads may call it."""
+        """Prepare a file's content and return its id.
 
-    def apply(self, changes: Changes) -> None: ...
+        Nothing changes until `apply`, and threads may call this at once.
+        """
+
+    def apply(self, changes: Changes) -> None:
+        """Put each staged id at its path. None in place of an id deletes the file or folder."""
 
     def write(self, path: str, data: bytes) -> None: ...
 
     def push(self) -> None:
-        """Raises `StaleBranchError` if the branch has moved."""
+        """Commit and push the edits. Raise `StaleBranchError` if the branch has moved."""
 
 
 class PlainStore(Tree):
-    """Format 2: each file is a blob under its own path."""
+    """A plain store (format 2) keeps each file as a git blob under its own path."""
 
     seal: Seal | None = None
     key_id = ""
@@ -65,10 +73,10 @@ class PlainStore(Tree):
     def content(self, file_id: ObjectID) -> bytes:
         return self.branch.read(file_id, BLOB)
 
-    def takes_more(self, path: str) -> bool:
+    def can_append_to(self, path: str) -> bool:
         return True
 
 
 def begins_with(data: bytes, file_id: bytes, size: int) -> bool:
-    """Whether it begins with all of an earlier file, which may be gone."""
+    """Return whether `data` begins with the content of an earlier file, given only that file's id and size."""
     return object_id(BLOB, memoryview(data)[:size]) == file_id

@@ -1,1 +1,1 @@
-"""Carries plans out, in the home and in the repository."""
+"""Carries plans out, in the harness home and in the repository."""

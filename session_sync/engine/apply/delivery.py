@@ -1,4 +1,4 @@
-"""Pushes a cycle's drafts. If the server refuses, they are split until those that it will not take are alone."""
+"""Pushes a cycle's drafts. If the git server refuses, the drafts are bisected to find those that it will not take."""
 
 import time
 
@@ -18,6 +18,8 @@ _LATEST_RETRY_SECONDS = 24 * 3600
 
 
 class DraftPusher:
+    """A draft pusher commits and pushes drafts, along with workspace renames and the notes of earlier pulls."""
+
     def __init__(
         self, repository: Repository, base: Snapshot, renames: dict[str, str], pulls: dict[str, Transfer]
     ) -> None:
@@ -27,58 +29,68 @@ class DraftPusher:
         self._tip = base.tip
         self.sent: set[str] = set()
         self.refused: dict[str, str] = {}
-        """Ids, and the server's reason for each."""
-        self.got_through = False
-        """Whether all that belongs to no draft is dealt with."""
+        """The git server's reason for each refused session, by id."""
+        self.is_metadata_done = False
+        """Whether the renames and the notes of pulls, which belong to no draft, are dealt with."""
 
     @property
     def after(self) -> Snapshot:
-        """The repository with all that has got through, also after a failure."""
+        """Return the repository with everything that was pushed so far, also after a failure."""
         self._snapshot = self._snapshot or self._repository.at(self._tip)
         return self._snapshot
 
     def run(self, drafts: list[Draft]) -> None:
+        """Push the drafts, and fill in `sent` and `refused`. Raise an error for which no single session is to blame."""
         try:
             self._commit(drafts)
-        except UserError as problem:
-            if problem.code.is_a_refusal and not (drafts or self._renames):
-                # Who pulled when is only good to know, and a login that may not write cannot say it.
-                self.got_through = True
+        except UserError as error:
+            if error.code.is_a_refusal and not (drafts or self._renames):
+                # Only the notes of pulls were refused. They are optional, and a read-only login cannot push them.
+                self.is_metadata_done = True
                 return
             if not (
-                isinstance(problem, PushRejectedError | UploadFailedError)
+                isinstance(error, PushRejectedError | UploadFailedError)
                 and drafts
                 and self._repository.branch.is_on_a_server
             ):
                 raise
-            # If even this is refused, no session is to blame.
+            # If even an empty push is refused, no session is to blame, and the error ends the run.
             self._tip = self._repository.branch.push_nothing(self._tip)
-            self._split(drafts, problem)
+            self._bisect(drafts, error)
             if not self.sent:
                 self.run([])
 
-    def _split(self, drafts: list[Draft], refusal: PushRejectedError | UploadFailedError) -> None:
+    def _bisect(self, drafts: list[Draft], refusal: PushRejectedError | UploadFailedError) -> None:
+        """Push each half of the refused drafts, splitting further until each draft is sent or refused on its own."""
         if len(drafts) == 1:
             self.refused[drafts[0].id] = refusal.cause
             return
         for half in (drafts[: len(drafts) // 2], drafts[len(drafts) // 2 :]):
             try:
                 self._commit(half)
-            except (PushRejectedError, UploadFailedError) as again:
-                self._split(half, again)
+            except (PushRejectedError, UploadFailedError) as half_refusal:
+                self._bisect(half, half_refusal)
 
     def _commit(self, drafts: list[Draft]) -> None:
-        base, self._snapshot = self.after, None
+        """Push the drafts in one commit, with the renames and the notes of pulls if those are still unsent."""
+        base = self.after
+        self._snapshot = None  # A commit uses its base up even if it fails, and `after` then opens the tip again.
         self._snapshot = self._repository.commit(base, drafts, self._renames, self._pulls)
-        self._tip, self._renames, self._pulls, self.got_through = self._snapshot.tip, {}, {}, True
+        self._tip = self._snapshot.tip
+        self._renames, self._pulls = {}, {}
+        self.is_metadata_done = True
         self.sent |= {draft.id for draft in drafts}
 
 
-def refusal_after(earlier: PushRefusal | None, cause: str) -> PushRefusal:
-    """Each wait is as long as all before it."""
+def next_refusal(earlier: PushRefusal | None, cause: str) -> PushRefusal:
+    """Return a session's refusal with the time of its next retry.
+
+    Each wait is as long as all earlier waits together, from an hour up to a day.
+    """
     now = time.time()
     since = earlier.since if earlier else now
-    return PushRefusal(cause, since, now + min(max(now - since, _SOONEST_RETRY_SECONDS), _LATEST_RETRY_SECONDS))
+    wait = min(max(now - since, _SOONEST_RETRY_SECONDS), _LATEST_RETRY_SECONDS)
+    return PushRefusal(cause, since, until=now + wait)
 
 
 def status_for_refusal(refusal: PushRefusal) -> SessionStatus:

@@ -1,6 +1,6 @@
-"""Ends a conflict by keeping both lines: one under the old id, the other as a new session.
+"""Resolves a conflict by keeping both sides: one under the old id, and the other as a new session.
 
-The copy is written and selected before the old id gives its turns up, so a crash loses nothing.
+The new session is written and selected before the old id gives its turns up, so a crash loses nothing.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from session_sync.engine.apply.receive import Receiver
 from session_sync.engine.observe.compare import shared_rows
-from session_sync.engine.plan.actions import Receive, Retitle
+from session_sync.engine.plan.actions import Inbound, Receive, Retitle
 from session_sync.engine.plan.model import LogPair, PlannerInput, SessionObservation, SessionPlan
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
@@ -38,6 +38,8 @@ from session_sync.system import clock
 
 
 class KeptSession(Struct, frozen=True):
+    """A kept session is one of the sessions that a resolved conflict leaves, with the host name that it came from."""
+
     id: str
     host: str
     turns: int
@@ -45,15 +47,20 @@ class KeptSession(Struct, frozen=True):
 
 
 class _CopiedLog(Struct, frozen=True):
-    """One log of the line that is being copied."""
+    """This is one log of the conflict's side that is being copied to a new session."""
 
     summary: Summary
     read: Callable[[int, int | None], Iterator[Rows]]
     parts_at: int | None
-    """The row at which it leaves the repository's line, if it does."""
+    """The seq at which this log diverges from the stored log, or None if it does not."""
 
 
 class Resolution:
+    """A resolution ends one session's conflict. The repository's side stays under the old id.
+
+    `keep` says whose side keeps the plain title. The other side's title gets its host name in front.
+    """
+
     def __init__(
         self,
         machine: Machine,
@@ -62,121 +69,169 @@ class Resolution:
         observation: SessionObservation,
         keep: KeptSide | None,
     ) -> None:
-        place = planner_input.repo_index.place_of(observation.id)
+        paths = planner_input.repo_index.place_of(observation.id)
         if observation.fault:
             raise cannot_resolve(observation.fault.detail)
-        if not place:
+        if not paths:
             raise _no_conflict()
         self._machine = machine
         self._snapshot = snapshot
         self._planner_input = planner_input
         self._observation = observation
-        self._place = place
+        self._paths = paths
         self._root = observation.logs[0]
         self._keep = keep
-        self._pusher = snapshot.last_pusher(self._place)
-        self._title = max(
-            planner_input.repo_index.records[place.id].title, self._root.there.title if self._root.there else Title()
-        )
+        self._last_pusher = snapshot.last_pusher(self._paths)
+        stored_log_title = self._root.there.title if self._root.there else Title()
+        self._title = max(planner_input.repo_index.records[paths.id].title, stored_log_title)
 
     def run(self) -> list[KeptSession]:
+        """Resolve the conflict, and return the session under the old id followed by the new sessions.
+
+        If this machine has no side in the conflict, the conflict copies of other machines become the new sessions.
+        """
         if any(pair.has_parted for pair in self._observation.logs):
             if self._keep is KeptSide.MINE:
-                self._title = _renamed(self._title, self._marked(self._title.text, self._pusher or "other"))
-            copies = [self._keep_own_line()]
+                self._title = _newer_title(
+                    self._title, self._title_with_host(self._title.text, self._last_pusher or "other")
+                )
+            copies = [self._split_off_local_side()]
         elif self._keep:
             raise cannot_resolve("this machine has no side in it, so leave --keep out")
         else:
             # The machine that made a copy may be gone for good, as a CI runner is.
-            hosts = self._snapshot.copies(self._place)
-            copies = [kept for name, host in hosts.items() if (kept := self._adopt(name, host))]
+            hosts = self._snapshot.copies(self._paths)
+            adopted = [self._adopt_conflict_copy(name, host) for name, host in hosts.items()]
+            copies = [kept for kept in adopted if kept]
         if not (copies and self._root.there):
             raise _no_conflict()
-        refreshes = [HostRequest("refresh", each) for each in (self._root.id, *(kept.id for kept in copies))]
+        refreshes = [
+            HostRequest("refresh", session_id) for session_id in (self._root.id, *(kept.id for kept in copies))
+        ]
         update_sidebar(self._machine, {kept.id: self._observation.folder for kept in copies}, refreshes)
         return [
-            KeptSession(self._root.id, self._pusher, self._root.there.end.turns, mask_secrets(self._title.text)),
+            KeptSession(self._root.id, self._last_pusher, self._root.there.end.turns, mask_secrets(self._title.text)),
             *copies,
         ]
 
-    def _keep_own_line(self) -> KeptSession:
+    def _split_off_local_side(self) -> KeptSession:
+        """Copy this machine's side to a new session, then import the repository's side under the old id.
+
+        Return the new session.
+        """
         pairs, folder = self._observation.logs, self._observation.folder
-        follow = [Receive(pair.id, folder, pair.shared) for pair in reversed(pairs) if _must_follow(pair)]
-        plan = SessionPlan(self._observation, None, [*follow], [], self._place.key, self._title)
-        plan.inbound += [Retitle(self._title)] if self._keep is KeptSide.MINE and not _must_follow(self._root) else []
+        inbound: list[Inbound] = [
+            Receive(pair.id, folder, pair.shared) for pair in reversed(pairs) if _has_incoming_turns(pair)
+        ]
+        if self._keep is KeptSide.MINE and not _has_incoming_turns(self._root):
+            inbound.append(Retitle(self._title))
+        plan = SessionPlan(self._observation, sync_base=None, inbound=inbound, key=self._paths.key, title=self._title)
         receiver = Receiver(self._machine, self._snapshot, self._planner_input, plan, saves_displaced=False)
         with ExitStack() as locks:
             receiver.take_locks(locks, whole_session=True)
             sources = {}
             for pair in pairs:
-                if log := receiver.as_observed(pair.id):
+                if log := receiver.log_if_unchanged(pair.id):
                     sources[pair.id] = _CopiedLog(log.summary, log.rows, pair.shared if pair.has_parted else None)
-            kept = self._copy(sources, self._machine.settings.host, self._observation.copy_name, is_foreign=False)
+            kept = self._copy_as_new_session(
+                sources, self._machine.settings.host, self._observation.copy_name, is_foreign=False
+            )
             receiver.write()
         return kept
 
-    def _adopt(self, name: str, host: str) -> KeptSession | None:
+    def _adopt_conflict_copy(self, name: str, host: str) -> KeptSession | None:
+        """Make a new session of the conflict copy `name`.
+
+        Return None if the copy has no turns that the stored logs lack.
+        """
         if not self._root.here:
             raise cannot_resolve("it has not arrived on this machine yet")
-        stored_logs, sources = self._snapshot.logs, {}
+        sources: dict[str, _CopiedLog] = {}
 
-        def take(log_id: str, _: str | None) -> list[Summary]:
-            slot, original = self._place.of_copy(name).slot(log_id), self._place.slot(log_id)
-            if not stored_logs.exists(slot):
+        def collect_log(log_id: str, _parent: str | None) -> list[Summary]:
+            source = self._read_copied_log(name, log_id)
+            if not source:
                 return []
-            stored = stored_logs.read(slot)
-            history, read, parts_at = stored.summary.history, partial(stored_logs.rows, stored), None
-            if stored_logs.exists(original):
-                theirs = stored_logs.read(original)
-                shared = shared_rows(history, theirs.summary.history, read, partial(stored_logs.rows, theirs))
-                parts_at = shared if shared < history.end.events else None
-            sources[log_id] = _CopiedLog(stored.summary, read, parts_at)
-            return [stored.summary]
+            sources[log_id] = source
+            return [source.summary]
 
-        walk_family(self._root.id, take)
+        walk_family(self._root.id, collect_log)
         if all(source.parts_at is None for source in sources.values()):
             return None
-        plan = SessionPlan(self._observation, None, key=self._place.key)
+        plan = SessionPlan(self._observation, None, key=self._paths.key)
         receiver = Receiver(self._machine, self._snapshot, self._planner_input, plan)
         for log_id, source in sources.items():
             parent = None if log_id == self._root.id else str(source.summary.header.parent_session)
             receiver.check(source.summary, LogPair(log_id, parent))
             receiver.fetch_files(source.summary.history.attachments(source.summary.end))
-        return self._copy(sources, host, name, is_foreign=True)
+        return self._copy_as_new_session(sources, host, name, is_foreign=True)
 
-    def _copy(self, sources: dict[str, _CopiedLog], host: str, copy_name: str, *, is_foreign: bool) -> KeptSession:
+    def _read_copied_log(self, copy_name: str, log_id: str) -> _CopiedLog | None:
+        """Return one log of a conflict copy, with where it diverges from the stored log, or None if it is missing."""
+        stored_logs = self._snapshot.logs
+        copy_paths = self._paths.of_copy(copy_name).slot(log_id)
+        if not stored_logs.exists(copy_paths):
+            return None
+        copied = stored_logs.read(copy_paths)
+        history = copied.summary.history
+        read = partial(stored_logs.rows, copied)
+        diverges_at = None
+        original_paths = self._paths.slot(log_id)
+        if stored_logs.exists(original_paths):
+            original = stored_logs.read(original_paths)
+            shared = shared_rows(history, original.summary.history, read, partial(stored_logs.rows, original))
+            if shared < history.end.events:
+                diverges_at = shared
+        return _CopiedLog(copied.summary, read, diverges_at)
+
+    def _copy_as_new_session(
+        self, sources: dict[str, _CopiedLog], host: str, copy_name: str, *, is_foreign: bool
+    ) -> KeptSession:
+        """Write the logs in `sources` under new ids, unless an earlier try already has, and select the new session.
+
+        `is_foreign` says that the logs come from another machine.
+        """
         root = sources[self._root.id].summary
         title = root.tail.facts.title or self._title.text
-        title = title if self._keep is KeptSide.MINE else self._marked(title, host)
+        if self._keep is not KeptSide.MINE:
+            title = self._title_with_host(title, host)
         renaming, is_written = self._new_ids(sources)
         if not is_written:
             # The session's own log goes last: once it is there, the whole copy is.
             for log_id, source in reversed(sources.items()):
-                self._write(source, renaming, title if log_id == self._root.id else "", is_foreign=is_foreign)
+                self._write_copy(source, renaming, title if log_id == self._root.id else "", is_foreign=is_foreign)
         new_id = renaming.new_ids[self._root.id]
         if is_written and (log := self._machine.logs.find(new_id)):
             title = log.summary.tail.facts.title
-        self._take_its_place(new_id, root, copy_name)
+        self._select_new_session(new_id, root, copy_name)
         return KeptSession(new_id, host, root.end.turns, mask_secrets(title))
 
-    def _marked(self, title: str, host: str) -> str:
-        """The mark goes in front, where a narrow list does not cut it off, and in place of an earlier one."""
-        hosts = {host, *(each.host for each in self._snapshot.transfers(self._place))}
-        mark = rf"\(({'|'.join(map(re.escape, hosts))})( \d+)?\)"
-        bare, taken = (
-            re.sub(rf"^{mark} |( {mark})+$", "", title),
-            {each.title for each in self._planner_input.sync_base.values()},
-        )
-        titles = (f"({host}{f' {number}' if number > 1 else ''}) {bare}".strip() for number in count(1))
-        return next(title for title in titles if title not in taken)
+    def _title_with_host(self, title: str, host: str) -> str:
+        """Return "(host) title", or "(host 2) title" and so on if another session has that title.
 
-    def _take_its_place(self, new_id: str, line: Summary, copy_name: str) -> None:
-        """The new session is selected in place of the conflict copy, unless the user is taking the old one out."""
-        session_id, version = self._root.id, self._snapshot.version_of(self._place.of_copy(copy_name))
+        The host name goes in front, where a narrow list does not cut it off, and replaces an earlier such label.
+        """
+        hosts = {host, *(transfer.host for transfer in self._snapshot.transfers(self._paths))}
+        label_pattern = rf"\(({'|'.join(map(re.escape, hosts))})( \d+)?\)"
+        bare_title = re.sub(rf"^{label_pattern} |( {label_pattern})+$", "", title)
+        taken = {sync_base.title for sync_base in self._planner_input.sync_base.values()}
+        labels = chain([host], (f"{host} {number}" for number in count(2)))
+        candidates = (f"({label}) {bare_title}".strip() for label in labels)
+        return next(candidate for candidate in candidates if candidate not in taken)
+
+    def _select_new_session(self, new_id: str, summary: Summary, copy_name: str) -> None:
+        """Select the new session in place of the conflict copy.
+
+        If the user is removing the old session, the new one stays on this machine, and the copy is noted as taken.
+        """
+        session_id = self._root.id
+        version = self._snapshot.version_of(self._paths.of_copy(copy_name))
         with self._machine.editing_selection() as selection:
             answers = selection.answers_for(session_id)
             if selection.record_of(session_id).state.is_stored:
-                selection.decide(new_id, RecordState.SELECTED, self._machine.id, clock.now_ms(), line.header.created_at)
+                selection.decide(
+                    new_id, RecordState.SELECTED, self._machine.id, clock.now_ms(), summary.header.created_at
+                )
                 allowed = self._observation.allowed | answers.allowed
                 selection.answers[new_id] = UserDecisions(allowed, replaces=(session_id, copy_name, version))
             else:
@@ -184,30 +239,42 @@ class Resolution:
                 selection.answers[session_id] = replace(answers, taken_copies=(*answers.taken_copies, version))
 
     def _new_ids(self, sources: dict[str, _CopiedLog]) -> tuple[Renaming, bool]:
-        """The same on every try and every machine, unless an earlier copy lacks turns of this line."""
-        parted = {log_id: source for log_id, source in sources.items() if source.parts_at is not None}
-        seed = _first_differing_turn(next(iter(parted.values())))
+        """Return the new id of each log, and whether a complete copy already exists under those ids.
+
+        The ids are the same on every try and every machine, unless an earlier copy lacks turns of this side.
+        """
+        diverged = {log_id: source for log_id, source in sources.items() if source.parts_at is not None}
+        seed = _hash_first_differing_turn(next(iter(diverged.values())))
         for attempt in count():
             new_ids = {log_id: derived_id(seed + f"{attempt}:{log_id}".encode()) for log_id in sources}
             new_ids[self._root.id] = f"session-{new_ids[self._root.id]}"
             if not self._machine.home.find(new_ids[self._root.id]):
                 return Renaming(new_ids), False
-            if all(self._holds_all(log_id, source, Renaming(new_ids)) for log_id, source in sources.items()):
+            if all(self._is_fully_copied(log_id, source, Renaming(new_ids)) for log_id, source in sources.items()):
                 return Renaming(new_ids), True
         raise AssertionError
 
-    def _holds_all(self, log_id: str, source: _CopiedLog, renaming: Renaming) -> bool:
-        log, line = self._machine.logs.find(renaming.new_ids[log_id]), source.summary
-        length = line.end.events + (line.tail.rows if line.tail.open_turn else 0)
+    def _is_fully_copied(self, log_id: str, source: _CopiedLog, renaming: Renaming) -> bool:
+        """Return whether the local log under the new id starts with all the source's turns, including an open one."""
+        log = self._machine.logs.find(renaming.new_ids[log_id])
+        length = source.summary.end.events
+        if source.summary.tail.open_turn:
+            length += source.summary.tail.rows
         if not log or log.summary.end.events + log.summary.tail.rows < length:
             return False
-        ours, theirs = chain.from_iterable(renaming.rows(source.read(0, None))), chain.from_iterable(log.rows(0, None))
-        return all(map(are_alike, islice(ours, length), theirs))
+        expected = chain.from_iterable(renaming.rows(source.read(0, None)))
+        actual = chain.from_iterable(log.rows(0, None))
+        return all(map(are_alike, islice(expected, length), actual))
 
-    def _write(self, source: _CopiedLog, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
+    def _write_copy(self, source: _CopiedLog, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
+        """Write one log under its new id, with `title` unless that is empty.
+
+        With `is_foreign`, the log is treated as an import from another machine.
+        """
         machine, summary, folder = self._machine, source.summary, self._observation.folder
         header = renaming.header(summary.header)
-        rows, new_title = renaming.rows(source.read(0, None)), _renamed(summary.title, title)
+        rows = renaming.rows(source.read(0, None))
+        new_title = _newer_title(summary.title, title)
         if is_foreign:
             create_session(
                 machine.logs,
@@ -216,20 +283,24 @@ class Resolution:
                 ImportSettings(folder, machine.max_sandbox_mode, new_title, machine_switch_notice(folder)),
             )
         else:
-            titled = [title_row(summary.end.events + summary.tail.rows, new_title)] if title else []
-            write_new_session(machine.logs, header, folder, lambda writer: writer.append(chain(rows, [titled])))
+            title_rows = [title_row(summary.end.events + summary.tail.rows, new_title)] if title else []
+            write_new_session(machine.logs, header, folder, lambda writer: writer.append(chain(rows, [title_rows])))
 
 
-def _renamed(old: Title, text: str) -> Title:
+def _newer_title(old: Title, text: str) -> Title:
+    """Return a title with this text, and with a timestamp that outranks the old title's."""
     return Title(time_after(old.time, clock.now_ms()), text)
 
 
-def _must_follow(pair: LogPair) -> bool:
+def _has_incoming_turns(pair: LogPair) -> bool:
     return bool(pair.there and pair.there.end.events > pair.shared)
 
 
-def _first_differing_turn(source: _CopiedLog) -> bytes:
-    """Its rows up to the turn's start, which hold the prompt's id and the time."""
+def _hash_first_differing_turn(source: _CopiedLog) -> bytes:
+    """Hash the rows from the point of divergence through the next turn's start, as a seed for the new ids.
+
+    Those rows hold the prompt's id and the time.
+    """
     digest = hashlib.sha256()
     for row in chain.from_iterable(source.read(source.parts_at or 0, None)):
         digest.update(row)

@@ -1,4 +1,4 @@
-"""Release 0.1 left another machine's permissions in imported turns, where a fork would inherit them."""
+"""Repairs logs in which release 0.1 imported another machine's permissions, which a fork would inherit."""
 
 from contextlib import suppress
 
@@ -9,24 +9,32 @@ from session_sync.harness.format.tail import ImportSettings, arrival_rows
 from session_sync.harness.logs.writer import writing
 from session_sync.machine.machine import Machine
 
-_SIGNS = {b'"danger-full-access"', f'"{NOTICE_SOURCE}"'.encode()}
+_MARKERS = {b'"danger-full-access"', f'"{NOTICE_SOURCE}"'.encode()}
+"""A log needs the repair only if it has both of these: full access, and our notice of an import."""
 
 
 def lower_permissions(machine: Machine, session_id: str) -> bool:
-    """Lower them in all past turns, and keep the session's present ones. Tell whether that is done."""
+    """Lower the permissions in the log's past turns to this machine's limit, keeping the session's current ones.
+
+    Return True if that is done or not needed, and False if it has to be tried again later.
+    """
     with suppress(RecoverableError, OSError):
         log = machine.logs.find(session_id)
-        if not log or {sign for rows in log.rows(0, None) for sign in _SIGNS if sign in b"".join(rows)} != _SIGNS:
+        if not log:
+            return True
+        found_markers = {marker for rows in log.rows(0, None) for marker in _MARKERS if marker in b"".join(rows)}
+        if found_markers != _MARKERS:
             return True
         with log.file.lock():
-            tail = (log := machine.logs.read(log.file)).summary.tail
+            log = machine.logs.read(log.file)
+            tail = log.summary.tail
             if tail.open_turn or tail.facts.queued_turns or tail.facts.queued_steps:
                 return False
-            arrival = ImportSettings(log.cwd, machine.max_sandbox_mode, before=tail.facts)
-            limiter = arrival.limiter(log.summary.header)
+            import_settings = ImportSettings(log.cwd, machine.max_sandbox_mode, before=tail.facts)
+            limiter = import_settings.limiter(log.summary.header)
             with writing(machine.logs, log.file, log.cwd, log) as writer:
                 writer.begin(log.summary.header)
                 writer.append(limiter.rows(log.rows(0, None)))
-                writer.append([arrival_rows(limiter.summary(log.summary, SessionFacts()), arrival)])
+                writer.append([arrival_rows(limiter.summary(log.summary, SessionFacts()), import_settings)])
         return True
     return False

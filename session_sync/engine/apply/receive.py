@@ -8,7 +8,7 @@ from typing import assert_never
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from session_sync.engine.apply.repair import keep_original
+from session_sync.engine.apply.repair import back_up_log
 from session_sync.engine.observe.observer import check_belongs
 from session_sync.engine.plan.actions import Receive, ReceiveFiles, Retitle
 from session_sync.engine.plan.model import LogPair, PlannerInput, SessionPlan, SessionSkippedError
@@ -17,7 +17,7 @@ from session_sync.engine.report import EventKind, SyncEvent
 from session_sync.harness.format.history import Attachment, SessionFacts, Summary
 from session_sync.harness.format.names import escape
 from session_sync.harness.format.old_tail import OldTail
-from session_sync.harness.format.rows import Rows
+from session_sync.harness.format.rows import Header, Rows
 from session_sync.harness.format.settings_rows import READ_ONLY, UNKNOWN
 from session_sync.harness.format.tail import ImportSettings, Notice, arrival_rows, machine_switch_notice, title_row
 from session_sync.harness.home.home import LogFile
@@ -35,18 +35,22 @@ from session_sync.system.files import write_file
 
 
 class ReceiveResult(Struct):
+    """This is what a receiver has changed on this machine for one session."""
+
     rows: int = 0
-    """New rows of history in the session's own log."""
+    """The number of new rows of history in the session's own log."""
     trailing: int | None = None
+    """The digest of the imported tail, 0 if there was none, or None if the session's own log was not imported."""
     folder: str = ""
     arrived: MachineDifferences | None = None
+    """How this machine differs from the one that sent the turns."""
     events: list[SyncEvent] = field(default_factory=list)
     requests: list[HostRequest] = field(default_factory=list)
-    """What the web interface has to be told."""
+    """The requests to send to the web host, so that it shows the changes."""
 
 
 class Receiver:
-    """Carries out the part of one session's plan that changes this machine."""
+    """A receiver carries out the part of one session's plan that changes this machine."""
 
     def __init__(
         self,
@@ -57,6 +61,7 @@ class Receiver:
         *,
         saves_displaced: bool = True,
     ) -> None:
+        """Pass `saves_displaced=False` if the caller has copied the local tail elsewhere, so that it may be dropped."""
         self._saves_displaced = saves_displaced
         self._machine = machine
         self._home = machine.home
@@ -64,27 +69,32 @@ class Receiver:
         self._stored_logs = snapshot.logs
         self._planner_input = planner_input
         self._plan = plan
-        self._place = snapshot.repo_index.place(plan.id, plan.key)
+        self._paths = snapshot.repo_index.place(plan.id, plan.key)
         self._pairs = {pair.id: pair for pair in plan.observation.logs}
         self._imported: dict[str, Summary] = {}
         self.result = ReceiveResult(events=[plan.notice] if plan.notice else [])
 
     def run(self, *, dry_run: bool) -> None:
+        """Lock the logs that will be written, and carry out the plan's inbound actions."""
         with ExitStack() as locks:
             if not dry_run:
                 self.take_locks(locks)
             self.write(dry_run=dry_run)
 
     def take_locks(self, locks: ExitStack, *, whole_session: bool = False) -> None:
-        """All of them before anything is written, so that a busy subagent holds the whole session back."""
-        written = {each.log: each.folder for each in self._plan.inbound if isinstance(each, Receive)}
-        if whole_session or any(isinstance(each, Retitle) for each in self._plan.inbound):
-            written[self._plan.id] = ""
-        for log_id, folder in written.items():
+        """Lock each local log that the plan writes, and with `whole_session` the session's own log in any case.
+
+        All locks are taken before anything is written, so that a busy subagent holds the whole session back.
+        """
+        folders_by_id = {action.log: action.folder for action in self._plan.inbound if isinstance(action, Receive)}
+        if whole_session or any(isinstance(action, Retitle) for action in self._plan.inbound):
+            folders_by_id[self._plan.id] = ""
+        for log_id, folder in folders_by_id.items():
             if self._pairs[log_id].here:
-                locks.enter_context(self._file(log_id, folder).lock())
+                locks.enter_context(self._log_file(log_id, folder).lock())
 
     def write(self, *, dry_run: bool = False) -> None:
+        """Carry out the inbound actions, and describe them in `result`. The caller holds the locks."""
         plan, result = self._plan, self.result
         for action in plan.inbound:
             match action:
@@ -92,9 +102,11 @@ class Receiver:
                     there = self._pairs[log].there
                     self._imported[log] = there if dry_run and there else self._receive(action)
                     result.folder = folder
-                    result.requests += [HostRequest("refresh", log)] if log == plan.id else []
+                    if log == plan.id:
+                        result.requests.append(HostRequest("refresh", log))
                 case ReceiveFiles(files):
-                    self.fetch_files(() if dry_run else files)
+                    if not dry_run:
+                        self.fetch_files(files)
                 case Retitle(title):
                     if not dry_run:
                         self._retitle(title)
@@ -102,111 +114,141 @@ class Receiver:
                     result.requests.append(HostRequest("refresh", plan.id))
                 case _:
                     assert_never(action)
-        self._report_arrival()
+        self._add_received_event()
 
-    def _report_arrival(self) -> None:
+    def _add_received_event(self) -> None:
+        """Put a "received" event at the front of the result, if turns, a new session or subagents were imported."""
         if not self._imported:
             return
         root = self._pairs[self._plan.id]
         there = self._imported.get(root.id, root.there)
         total = there.end.turns if there else 0
         turns = total - (root.here.end.turns if root.here else 0)
-        # A new tail alone is not worth a word.
+        # A new tail alone is not reported.
         if there and (turns or not root.here or self._imported.keys() != {root.id}):
             title = mask_secrets(max(self._plan.title, there.title).text)
-            host, path = self._snapshot.last_pusher(self._place), "" if root.here else self.result.folder
+            host = self._snapshot.last_pusher(self._paths)
+            path = "" if root.here else self.result.folder
             event = SyncEvent(EventKind.RECEIVED, root.id, title, turns=turns, total=total, host=host, path=path)
             differences = tuple(self.result.arrived.differences) if self.result.arrived else ()
             self.result.events.insert(0, replace(event, differences=differences))
 
     def fetch_files(self, attachments: Iterable[Attachment]) -> None:
+        """Copy into the harness home those of the attachments that it lacks and the repository has."""
         for attachment in attachments:
             if not self._home.attachments.has(attachment):
-                data = self._snapshot.attachment(self._place, attachment)
+                data = self._snapshot.attachment(self._paths, attachment)
                 if data is not None:
                     self._home.attachments.store(attachment, data)
 
-    def _file(self, log_id: str, folder: str, log_format: int = 0) -> LogFile:
+    def _log_file(self, log_id: str, folder: str, log_format: int = 0) -> LogFile:
+        """Return the log's existing file, or where a new one would go. A nonzero `log_format` selects that format."""
         existing = self._home.find(log_id)
         if existing:
             return replace(existing, format=log_format or existing.format)
         return self._home.place(log_id, folder, log_format)
 
-    def as_observed(self, log_id: str) -> Log | None:
-        """Under the lock: the harness may have written since we looked."""
+    def log_if_unchanged(self, log_id: str) -> Log | None:
+        """Return the local log, or None if there is none. Raise LogChangedError if it changed since it was observed.
+
+        Call this under the log's lock, since the harness may have written in the meantime.
+        """
         log = self._machine.logs.find(log_id)
-        if (log.file_stamp if log else "") != self._pairs[log_id].stamp:
+        stamp = log.file_stamp if log else ""
+        if stamp != self._pairs[log_id].stamp:
             raise LogChangedError
         return log
 
     def _receive(self, action: Receive) -> Summary:
+        """Import one stored log into the harness home, and return the summary of the rows that it brought."""
         pair = self._pairs[action.log]
-        slot = self._place.slot(pair.id)
-        header = pair.there.header if pair.there else self._stored_logs.header(slot).session
+        header = pair.there.header if pair.there else self._stored_logs.header(self._paths.slot(pair.id)).session
         self.check(Summary(header), pair)
-        file = self._file(pair.id, action.folder, header.version)
+        file = self._log_file(pair.id, action.folder, header.version)
         with ExitStack() as new_lock:
-            if not pair.here:
+            if not pair.here:  # `take_locks` has locked only the logs that exist.
                 new_lock.enter_context(file.lock())
-            log = self.as_observed(pair.id)
-            cwd = log.cwd if log else action.folder
-            has_tail = log and self._saves_displaced
-            tail = [row for rows in log.rows(log.summary.end.events, None) for row in rows] if log and has_tail else []
-            old_tail = OldTail(tail, action.keep)
-            arrival, kept = self._arrival(pair, cwd), SessionFacts()
-            limiter = arrival.limiter(header)
-            with writing(self._machine.logs, file, cwd, log) as writer:
-                if log and log.file == file:
-                    writer.keep(log, action.keep)
-                    kept = log.summary.history.facts if action.keep == log.summary.end.events else UNKNOWN
-                else:
-                    writer.begin(header)
-                if pair.unread:
-                    incoming = self._stored_logs.check_and_stream(slot)
-                else:
-                    incoming = self._stored_logs.rows(self._stored_logs.read(slot), action.keep, None)
-                writer.append(limiter.rows(old_tail.pass_through(incoming)))
-                there = limiter.summary(self._stored_logs.read(slot).summary, kept)
-                writer.summary = None if kept is UNKNOWN else there
-                self.check(there, pair)
-                self.fetch_files(there.history.attachments(there.end))
-                has_new_turns = there.end.events > action.keep
-                if pair.parent is None:
-                    names_another_folder = old_tail.has_notice or there.tail.references.folders
-                    notice = self._notice(there, cwd) if has_new_turns or names_another_folder else None
-                    arrival = replace(arrival, title=max(self._plan.title, there.title), notice=notice)
-                new_tail = arrival_rows(there, arrival)
-                writer.append([new_tail, old_tail.repeated(there.end.events + there.tail.rows + len(new_tail))])
-                if pair.is_rewritten and log:
-                    keep_original(self._machine, pair.id, log.file)
-                self._save_displaced(pair.id, old_tail.displaced())
-                drop_title_record(self._home, pair.id)
+            there = self._write_log(action, header, file)
             write_title_record(self._home, self._machine.logs.read(file))
         if pair.parent is None:
             self.result.rows = there.end.events - action.keep
             self.result.trailing = there.tail.digest if there.tail.rows else 0
         return there
 
+    def _write_log(self, action: Receive, header: Header, file: LogFile) -> Summary:
+        """Write the locked `file` anew: the local rows that are kept, then the stored rows, then a new tail.
+
+        Return the summary of the stored log, with its permissions lowered to this machine's limit.
+        """
+        pair = self._pairs[action.log]
+        log_paths = self._paths.slot(pair.id)
+        log = self.log_if_unchanged(pair.id)
+        cwd = log.cwd if log else action.folder
+        old_tail = OldTail(self._tail_to_preserve(log), action.keep)
+        settings = self._import_settings(pair, cwd)
+        limiter = settings.limiter(header)
+        with writing(self._machine.logs, file, cwd, log) as writer:
+            if log and log.file == file:
+                writer.keep(log, action.keep)
+                kept_facts = log.summary.history.facts if action.keep == log.summary.end.events else UNKNOWN
+            else:
+                writer.begin(header)
+                kept_facts = SessionFacts()
+            if pair.unread:
+                incoming = self._stored_logs.check_and_stream(log_paths)
+            else:
+                incoming = self._stored_logs.rows(self._stored_logs.read(log_paths), action.keep, None)
+            writer.append(limiter.rows(old_tail.pass_through(incoming)))
+            there = limiter.summary(self._stored_logs.read(log_paths).summary, kept_facts)
+            writer.summary = None if kept_facts is UNKNOWN else there
+            self.check(there, pair)
+            self.fetch_files(there.history.attachments(there.end))
+            if pair.parent is None:
+                has_new_turns = there.end.events > action.keep
+                names_another_folder = old_tail.has_notice or there.tail.references.folders
+                notice = self._switch_notice(there, cwd) if has_new_turns or names_another_folder else None
+                settings = replace(settings, title=max(self._plan.title, there.title), notice=notice)
+            new_tail = arrival_rows(there, settings)
+            next_seq = there.end.events + there.tail.rows + len(new_tail)
+            writer.append([new_tail, old_tail.repeated(next_seq)])
+            if pair.is_rewritten and log:
+                back_up_log(self._machine, pair.id, log.file)
+            self._save_displaced(pair.id, old_tail.displaced())
+            drop_title_record(self._home, pair.id)
+        return there
+
+    def _tail_to_preserve(self, log: Log | None) -> Rows:
+        """Return the rows after the local log's last turn, which are repeated after the import or saved aside."""
+        if not (log and self._saves_displaced):
+            return []
+        return [row for rows in log.rows(log.summary.end.events, None) for row in rows]
+
     def check(self, there: Summary, pair: LogPair) -> None:
+        """Raise an error unless the stored log is the one that `pair` names, and this machine's harness can load it."""
         check_belongs(there, pair)
         if obstacle := import_obstacle(there, pair.here, self._planner_input):
             raise SessionSkippedError(obstacle.state, obstacle.code, obstacle.detail)
 
-    def _arrival(self, pair: LogPair, cwd: str) -> ImportSettings:
+    def _import_settings(self, pair: LogPair, cwd: str) -> ImportSettings:
+        """Return the settings for importing this log. A subagent of a read-only session is limited to read-only."""
         root = self._pairs[self._plan.id]
         session = root.here or root.there
         has_read_only_parent = pair.parent and session and session.tail.facts.sandbox == READ_ONLY
         max_sandbox_mode = (lambda: READ_ONLY) if has_read_only_parent else self._machine.max_sandbox_mode
         return ImportSettings(cwd, max_sandbox_mode, before=pair.here.tail.facts if pair.here else SessionFacts())
 
-    def _notice(self, there: Summary, cwd: str) -> Notice:
-        host, seen = self._snapshot.last_pusher(self._place), self._snapshot.checkout_info(self._place)
-        # A machine that notes nothing may have sent turns since.
-        known = seen if seen and seen.host == host else None
-        arrived = self.result.arrived = compare_machines(there, cwd, host, known)
-        return machine_switch_notice(cwd, host, arrived.differences, knows_files=bool(known))
+    def _switch_notice(self, there: Summary, cwd: str) -> Notice:
+        """Return the notice that tells the model of the switch of machines, and note their differences in `result`."""
+        host = self._snapshot.last_pusher(self._paths)
+        checkout = self._snapshot.checkout_info(self._paths)
+        if checkout and checkout.host != host:
+            checkout = None  # A machine that stores no checkout information has sent turns since.
+        comparison = compare_machines(there, cwd, host, checkout)
+        self.result.arrived = comparison
+        return machine_switch_notice(cwd, host, comparison.differences, knows_files=bool(checkout))
 
     def _save_displaced(self, log_id: str, rows: Rows) -> None:
+        """Save the local tail rows that the import could not keep to a file, and add an event that names the file."""
         if rows:
             path = self._machine.folders.displaced / escape(log_id) / f"{time.time_ns()}.jsonl"
             write_file(path, b"".join(rows))
@@ -214,12 +256,13 @@ class Receiver:
             self.result.events.append(SyncEvent(EventKind.DISPLACED, self._plan.id, title, path=str(path)))
 
     def _retitle(self, title: Title) -> None:
-        log = self.as_observed(self._plan.id)
+        """Append a row with the new title to the session's local log."""
+        log = self.log_if_unchanged(self._plan.id)
         assert log
-        events = log.summary.end.events
+        history_rows = log.summary.end.events
         with writing(self._machine.logs, log.file, log.cwd, log) as writer:
-            writer.keep(log, events)
-            writer.append([*log.rows(events, None), [title_row(events + log.summary.tail.rows, title)]])
+            writer.keep(log, history_rows)
+            writer.append([*log.rows(history_rows, None), [title_row(history_rows + log.summary.tail.rows, title)]])
             writer.summary = log.summary
             drop_title_record(self._home, self._plan.id)
         write_title_record(self._home, self._machine.logs.read(log.file))

@@ -30,55 +30,60 @@ from session_sync.system.files import replacing
 
 class RepairResult(Struct, frozen=True):
     turns: int
+    """The number of turns in the repaired log."""
     lost_turns: int
-    """Turns that are now only in the original, as far as it shows."""
+    """The number of turns that are now only in the damaged original, as far as its readable rows show."""
     original: str
+    """The path of the backup of the damaged log."""
 
 
 def repair_log(
     machine: Machine, stored_logs: StoredLogs, planner_input: PlannerInput, observation: SessionObservation
 ) -> RepairResult:
-    log_id, place = observation.damaged_log, planner_input.repo_index.place_of(observation.id)
+    """Rewrite the session's damaged log with all the whole turns that can be recovered, and keep a backup of it."""
+    log_id = observation.damaged_log
+    paths = planner_input.repo_index.place_of(observation.id)
     try:
         file = machine.home.find(log_id)
-    except MalformedError as fault:
+    except MalformedError as error:
         remedy = "Each may have turns of its own. Move one out of the home, and keep it."
-        raise UserError(Code.CANNOT_RESOLVE, f"The log cannot be repaired: {fault}.", remedy) from None
+        raise UserError(Code.CANNOT_RESOLVE, f"The log cannot be repaired: {error}.", remedy) from None
     assert file
-    slot = place.slot(log_id) if place else None
-    stored = stored_logs.read(slot) if slot and stored_logs.exists(slot) else None
+    log_paths = paths.slot(log_id) if paths else None
+    stored = stored_logs.read(log_paths) if log_paths and stored_logs.exists(log_paths) else None
     with file.lock():
-        header, cwd = _header(
-            file,
-            stored,
-            planner_input.sync_base[observation.id].folder if observation.id in planner_input.sync_base else "",
-        )
-        ours, ended = _readable_rows(file)
-        rows, arrival = ours, ImportSettings(cwd, machine.max_sandbox_mode)
+        sync_base = planner_input.sync_base.get(observation.id)
+        header, cwd = _recover_header(file, stored, known_folder=sync_base.folder if sync_base else "")
+        rows, ended_turns = _readable_rows(file)
+        import_settings = ImportSettings(cwd, machine.max_sandbox_mode)
         if stored and stored.summary.header == header:
-            limiter = arrival.limiter(header)
-            theirs = dict(
-                enumerate(chain.from_iterable(limiter.rows(stored_logs.rows(stored, 0, stored.summary.end.events))))
-            )
-            # Only a log of the same line can have its gaps filled from there.
-            rows = theirs | ours if all(are_alike(ours[seq], theirs[seq]) for seq in ours.keys() & theirs) else ours
-        sound, summary = _sound_beginning(header, rows)
-        original = keep_original(machine, log_id, file)
+            batches = import_settings.limiter(header).rows(stored_logs.rows(stored, 0, stored.summary.end.events))
+            stored_rows = dict(enumerate(chain.from_iterable(batches)))
+            # The stored log can fill the gaps only if it agrees with every local row that is readable.
+            if all(are_alike(rows[seq], stored_rows[seq]) for seq in rows.keys() & stored_rows):
+                rows = stored_rows | rows
+        valid_rows, summary = _valid_history(header, rows)
+        original = back_up_log(machine, log_id, file)
         with writing(machine.logs, file, cwd) as writer:
             writer.begin(header)
-            writer.append([sound, arrival_rows(summary, arrival)])
+            writer.append([valid_rows, arrival_rows(summary, import_settings)])
             drop_title_record(machine.home, log_id)
-    return RepairResult(summary.end.turns, max(ended - summary.end.turns, 0), str(original))
+    return RepairResult(summary.end.turns, max(ended_turns - summary.end.turns, 0), str(original))
 
 
-def keep_original(machine: Machine, log_id: str, file: LogFile) -> Path:
+def back_up_log(machine: Machine, log_id: str, file: LogFile) -> Path:
+    """Back up a log file that is about to be replaced, and return the path of the backup."""
     original = machine.folders.displaced / escape(log_id) / f"{clock.now_ms()}-{os.path.basename(file.path)}"
     with open(file.path, "rb") as source, replacing(original) as copy:
         shutil.copyfileobj(source, copy)
     return original
 
 
-def _header(file: LogFile, stored: StoredLog | None, known_folder: str) -> tuple[Header, str]:
+def _recover_header(file: LogFile, stored: StoredLog | None, known_folder: str) -> tuple[Header, str]:
+    """Return the log's header and working folder, from its first line or else from the stored log.
+
+    Raise UserError if the first line is unreadable and the stored header does not fit this file.
+    """
     with suppress(MalformedError), open_log(file) as source:
         return read_header(source, file)[:2]
     if (
@@ -92,21 +97,24 @@ def _header(file: LogFile, stored: StoredLog | None, known_folder: str) -> tuple
 
 
 def _readable_rows(file: LogFile) -> tuple[dict[int, bytes], int]:
-    """By seq, and how many turns end in them. Two writers at once leave two rows for a seq; the first one counts."""
+    """Return the log's readable rows by seq, and the number of turns that end in them.
+
+    Two writers at once leave two rows for one seq. The first of them counts.
+    """
     rows: dict[int, bytes] = {}
-    ended = 0
+    ended_turns = 0
     with open_log(file) as source:
         for row in source.readable_rows():
             with suppress(MalformedError):
                 [event] = decode_events([row])
                 check_ranges(event)
                 rows.setdefault(event.seq, expand_ranges([row])[0])
-                ended += event.type == "turn/end"
-    return rows, ended
+                ended_turns += event.type == "turn/end"
+    return rows, ended_turns
 
 
-def _sound_beginning(header: Header, rows: dict[int, bytes]) -> tuple[Rows, Summary]:
-    """Through the last turn that is whole."""
+def _valid_history(header: Header, rows: dict[int, bytes]) -> tuple[Rows, Summary]:
+    """Return the rows through the last whole turn before any gap or invalid row, and their summary."""
     scanner = Scanner(Summary(header))
     with suppress(MalformedError):
         for seq in takewhile(rows.__contains__, count()):

@@ -1,4 +1,4 @@
-"""Drafts what one session's plan changes in the repository, and says what pushing that will have done."""
+"""Drafts what one session's plan changes in the repository, with the events to report once that is pushed."""
 
 from typing import Any, Literal, assert_never
 
@@ -9,6 +9,7 @@ from session_sync.engine.plan.actions import (
     DropCopy,
     NoteHeldTurns,
     NoteOrigin,
+    Outbound,
     Publish,
     Send,
     SendFiles,
@@ -31,124 +32,159 @@ from session_sync.system import clock
 
 
 class Sender:
+    """A sender turns the outbound actions of one session's plan into a `draft`, and the `events` that describe it."""
+
     def __init__(self, machine: Machine, snapshot: Snapshot, plan: SessionPlan, *, dry_run: bool) -> None:
         self._machine = machine
         self._snapshot = snapshot
         self._plan = plan
-        self._is_dry = dry_run
-        self._place = snapshot.repo_index.place(plan.id, plan.key)
+        self._is_dry_run = dry_run
+        self._paths = snapshot.repo_index.place(plan.id, plan.key)
         self._turns_there = plan.sync_base.turns_there if plan.sync_base else 0
-        self._sent_through: int | None = None
-        self._files = 0
-        self.draft = Draft(snapshot, self._place)
+        self._turns_after_send: int | None = None
+        """The session's turn count after the send. It is 0 if only subagents are sent, and None if no log is."""
+        self._file_count = 0
+        self.draft = Draft(snapshot, self._paths)
         self.events: list[SyncEvent] = []
 
     def run(self, before: SyncBase | None) -> None:
+        """Draft all outbound actions, and collect their events. `before` is the session's state at the last sync."""
         for action in self._plan.outbound:
-            match action:
-                case Send():
-                    self._send(action)
-                case SendFiles(files):
-                    self._send_files(files)
-                case Publish(record):
-                    self._publish(record)
-                case Allow(fingerprints):
-                    if not self._is_dry:
-                        self.draft.allow(fingerprints)
-                case NoteHeldTurns(note):
-                    if not self._is_dry:
-                        self.draft.note_withheld(replace(note, machine=self._machine.id))
-                case NoteOrigin(origin):
-                    self.draft.origin = origin
-                case DropCopy():
-                    self._drop_copy(action)
-                case _:
-                    assert_never(action)
-        plan, sync_base = self._plan, self._plan.sync_base
+            self._draft_action(action)
+        sync_base = self._plan.sync_base
         if sync_base and sync_base.state == SyncState.CONFLICT:
             is_new = not (before and before.state == SyncState.CONFLICT)
-            # With a secret in it, this side is not all saved, which the standing advice explains.
+            # A side with a secret is not saved in full. The advice for the session's state explains that instead.
             if is_new and sync_base.sides and sync_base.code != Code.SECRET and not sync_base.leaving:
-                self._tell(EventKind.CONFLICT, total=sync_base.sides[0].after, sides=sync_base.sides)
-        elif self._sent_through is not None or self._files:
-            total, here = max(self._sent_through or 0, self._turns_there), plan.observation.logs[0].here
-            is_running, turns = bool(here and here.tail.open_turn), total - self._turns_there
-            self._tell(EventKind.SENT, turns=turns, total=total, files=self._files, running=is_running)
+                self._add_event(EventKind.CONFLICT, total=sync_base.sides[0].after, sides=sync_base.sides)
+        elif self._turns_after_send is not None or self._file_count:
+            total = max(self._turns_after_send or 0, self._turns_there)
+            here = self._plan.observation.logs[0].here
+            self._add_event(
+                EventKind.SENT,
+                turns=total - self._turns_there,
+                total=total,
+                files=self._file_count,
+                running=bool(here and here.tail.open_turn),
+            )
+
+    def _draft_action(self, action: Outbound) -> None:
+        """Add one action's changes to the draft. A dry run stages no files."""
+        match action:
+            case Send():
+                self._send(action)
+            case SendFiles(files):
+                self._send_files(files)
+            case Publish(record):
+                self._publish(record)
+            case Allow(fingerprints):
+                if not self._is_dry_run:
+                    self.draft.allow(fingerprints)
+            case NoteHeldTurns(note):
+                if not self._is_dry_run:
+                    self.draft.note_held_turns(replace(note, machine=self._machine.id))
+            case NoteOrigin(origin):
+                self.draft.origin = origin
+            case DropCopy():
+                self._drop_copy(action)
+            case _:
+                assert_never(action)
 
     def _send(self, send: Send) -> None:
+        """Add one log's new rows to the draft, and note the transfer.
+
+        Raise LogChangedError if the rows have changed since they were planned.
+        """
         plan, machine = self._plan, self._machine
-        self._sent_through = send.stop.turns if send.log == plan.id else self._sent_through or 0
-        if self._is_dry:
+        if send.log == plan.id:
+            self._turns_after_send = send.stop.turns
+        elif self._turns_after_send is None:
+            self._turns_after_send = 0
+        if self._is_dry_run:
             return
         log = machine.logs.find(send.log)
         if not (log and log.summary.history.boundary_before(send.stop.events) == send.stop):
             raise LogChangedError
         self.draft.add_turns(log, send.stop.events + send.trailing, extend=send.extend, copy=send.copy)
-        if send.copy and send.copy not in self._snapshot.copies(self._place):
+        if send.copy and send.copy not in self._snapshot.copies(self._paths):
             self.draft.begin_copy(send.copy, machine.settings.host)
-            self.draft.add_transfer(replace(transfer_of(machine, "pull", 0), result="conflict"))
+            self.draft.add_transfer(replace(new_transfer(machine, "pull", 0), result="conflict"))
         elif not send.copy and send.log == plan.id:
-            self.draft.add_transfer(transfer_of(machine, "push", send.stop.events))
+            self.draft.add_transfer(new_transfer(machine, "push", send.stop.events))
             self._note_checkout_info()
 
     def _note_checkout_info(self) -> None:
+        """Add the state of the project's checkout to the draft, if it differs from what the repository has."""
         observation = self._plan.observation
         logs = [pair.here for pair in observation.logs if pair.here]
-        now = checkout_info_of(self._machine, observation.id, observation.folder, logs)
-        if observation.folder and now != (self._snapshot.checkout_info(self._place) or CheckoutInfo(1, now.host)):
-            self.draft.note_checkout_info(now)
+        current = checkout_info_of(self._machine, observation.id, observation.folder, logs)
+        if not observation.folder:
+            return
+        stored = self._snapshot.checkout_info(self._paths) or CheckoutInfo(1, current.host)
+        if current != stored:
+            self.draft.note_checkout_info(current)
 
     def _send_files(self, files: frozenset[Attachment]) -> None:
-        self._files += len(files)
-        for attachment in () if self._is_dry else files:
+        """Add the attachments to the draft. Raise LogChangedError if one no longer has the expected content."""
+        self._file_count += len(files)
+        if self._is_dry_run:
+            return
+        for attachment in files:
             try:
                 self.draft.add_attachment(attachment, self._machine.home.attachments.read(attachment))
             except MalformedError:
                 raise LogChangedError from None
 
     def _publish(self, record: Record) -> None:
-        plan, listed = self._plan, self._snapshot.repo_index.records.get(self._plan.id)
-        self.draft.record, self.draft.workspace_name = record, plan.sync_base.workspace if plan.sync_base else ""
-        was_archived = bool(listed and listed.state.is_archived)
+        """Put the record into the draft, and add an event for a removal, a rename, or archiving or unarchiving."""
+        sync_base = self._plan.sync_base
+        old_record = self._snapshot.repo_index.records.get(self._plan.id)
+        self.draft.record = record
+        self.draft.workspace_name = sync_base.workspace if sync_base else ""
+        was_archived = bool(old_record and old_record.state.is_archived)
         if not record.state.is_stored:
-            if listed and (listed.state.is_stored or not record.state.is_archived):
-                hosts, behind = _holders(self._machine, self._snapshot.transfers(self._place))
-                self._tell(
-                    EventKind.ARCHIVED if record.state.is_archived else EventKind.REMOVED, holders=hosts, behind=behind
-                )
-        elif listed and record.state.is_archived != was_archived:
-            self._tell(EventKind.UNARCHIVED if was_archived else EventKind.ARCHIVED)
-        elif listed and self._sent_through is None and record.title.text != listed.title.text:
-            self._tell(EventKind.RENAMED)
+            if old_record and (old_record.state.is_stored or not record.state.is_archived):
+                hosts, behind = _holders(self._machine, self._snapshot.transfers(self._paths))
+                kind = EventKind.ARCHIVED if record.state.is_archived else EventKind.REMOVED
+                self._add_event(kind, holders=hosts, behind=behind)
+        elif old_record and record.state.is_archived != was_archived:
+            self._add_event(EventKind.UNARCHIVED if was_archived else EventKind.ARCHIVED)
+        elif old_record and self._turns_after_send is None and record.title.text != old_record.title.text:
+            self._add_event(EventKind.RENAMED)
 
     def _drop_copy(self, drop: DropCopy) -> None:
-        place = self._snapshot.repo_index.place_of(drop.session)
+        """Draft the deletion of a resolved conflict copy, unless the copy has changed since it was resolved."""
+        paths = self._snapshot.repo_index.place_of(drop.session)
         # A copy that has grown since it was resolved holds turns that the new session lacks.
-        if place and self._snapshot.version_of(place.of_copy(drop.copy)) == drop.version:
-            self.draft.drop_copy(place.of_copy(drop.copy))
+        if paths and self._snapshot.version_of(paths.of_copy(drop.copy)) == drop.version:
+            self.draft.drop_copy(paths.of_copy(drop.copy))
 
-    def _tell(self, kind: EventKind, **more: Any) -> None:
+    def _add_event(self, kind: EventKind, **fields: Any) -> None:
         plan = self._plan
-        again = plan.is_repair and kind not in (EventKind.RENAMED, EventKind.CONFLICT)
-        self.events.append(
-            SyncEvent(kind, plan.id, plan.sync_base.title if plan.sync_base else "", again=again, **more)
-        )
+        is_repair = plan.is_repair and kind not in (EventKind.RENAMED, EventKind.CONFLICT)
+        title = plan.sync_base.title if plan.sync_base else ""
+        self.events.append(SyncEvent(kind, plan.id, title, again=is_repair, **fields))
 
 
-def transfer_of(machine: Machine, direction: Literal["push", "pull"], events: int, at: str | None = None) -> Transfer:
+def new_transfer(machine: Machine, direction: Literal["push", "pull"], events: int, at: str | None = None) -> Transfer:
+    """Return the note of a successful push or pull by this machine, at the time `at` or else now."""
     return Transfer(machine.settings.host, at or clock.now(), direction, events, "ok", machine.id)
 
 
-def _holders(machine: Machine, records: list[Transfer]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The hosts that have the session, and the other ones that have not pulled since the last push."""
+def _holders(machine: Machine, transfers: list[Transfer]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the host names of the machines that have the session, and of those among them that are behind.
+
+    A machine is behind if it has not pulled since the last push. This machine never counts as behind.
+    """
     # A push raises the session's length; a pull is recorded with the count that it brought.
     lengths: dict[tuple[str, str], int] = {}
     longest = 0
-    for record in records:
-        longest = max(longest, record.events if record.direction == "push" else 0)
-        if record.result == "ok":
-            lengths[record.host, record.machine] = longest
+    for transfer in transfers:
+        if transfer.direction == "push":
+            longest = max(longest, transfer.events)
+        if transfer.result == "ok":
+            lengths[transfer.host, transfer.machine] = longest
         else:
-            lengths.setdefault((record.host, record.machine), 0)
-    behind = [host for (host, id), length in lengths.items() if length < longest and id != machine.id]
+            lengths.setdefault((transfer.host, transfer.machine), 0)
+    behind = [host for (host, machine_id), length in lengths.items() if length < longest and machine_id != machine.id]
     return tuple(sorted(host for host, _ in lengths)), tuple(sorted(behind))

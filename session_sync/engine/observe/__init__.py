@@ -1,1 +1,1 @@
-"""Reads both sides into the plain values that the planner takes."""
+"""Reads the harness home and the repository into the plain values that the planner takes."""

@@ -11,30 +11,37 @@ from session_sync.harness.format.rows import Rows, parse
 from session_sync.harness.format.settings_rows import are_alike
 
 Reader = Callable[[int, int], Iterator[Rows]]
+"""A reader yields batches of a log's rows, from a start seq up to but not including a stop seq."""
 
 
 def shared_rows(ours: History, theirs: History, read_ours: Reader, read_theirs: Reader) -> int:
-    """Digests settle it, unless they differ. Then rows are parsed, up to the first real difference."""
-    identical = ours.identical_boundaries(theirs)
-    start = ours.boundaries[identical - 1].events if identical else 0
+    """Return how many leading rows two histories share, rounded down to a turn boundary.
+
+    The boundaries' digests are compared first. Where those differ, rows are parsed up to the first real difference.
+    """
+    identical_count = ours.identical_boundaries(theirs)
+    start = ours.boundaries[identical_count - 1].events if identical_count else 0
     stop = min(ours.end.events, theirs.end.events)
     pairs = zip(chain.from_iterable(read_ours(start, stop)), chain.from_iterable(read_theirs(start, stop)), strict=True)
-    different = next((seq for seq, (a, b) in enumerate(pairs, start) if not are_alike(a, b)), stop)
-    return max(
-        (boundary.events for boundary in ours.boundaries[max(identical - 1, 0) :] if boundary.events <= different),
-        default=0,
+    first_difference = next(
+        (seq for seq, (our_row, their_row) in enumerate(pairs, start) if not are_alike(our_row, their_row)), stop
     )
+    candidates = ours.boundaries[max(identical_count - 1, 0) :]
+    return max((boundary.events for boundary in candidates if boundary.events <= first_difference), default=0)
 
 
-def note_rewriting(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> None:
-    """For two logs whose rows differ."""
+def detect_rewrite(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> None:
+    """Set `is_rewritten` and `is_only_marked` on a pair of logs whose rows differ after the shared ones.
+
+    A log counts as rewritten if the differing rows still hold the same conversation.
+    """
     assert pair.here and pair.there
-    ours, theirs = (
-        partial(read_ours, pair.shared, pair.here.end.events),
-        partial(read_theirs, pair.shared, pair.there.end.events),
-    )
-    said = list(zip(conversation_hashes(ours()), conversation_hashes(theirs()), strict=False))
-    pair.is_rewritten = bool(said) and all(mine == other for mine, other in said)
+    our_rows = partial(read_ours, pair.shared, pair.here.end.events)
+    their_rows = partial(read_theirs, pair.shared, pair.there.end.events)
+    hash_pairs = list(zip(conversation_hashes(our_rows()), conversation_hashes(their_rows()), strict=False))
+    pair.is_rewritten = bool(hash_pairs) and all(ours == theirs for ours, theirs in hash_pairs)
     if pair.is_rewritten and pair.here.end.events <= pair.there.end.events and not pair.here.tail.open_turn:
-        rows = zip(chain.from_iterable(ours()), chain.from_iterable(theirs()), strict=False)
-        pair.is_only_marked = all(are_alike(a, b) or parse(a) | {"ignorable": True} == parse(b) for a, b in rows)
+        row_pairs = zip(chain.from_iterable(our_rows()), chain.from_iterable(their_rows()), strict=False)
+        pair.is_only_marked = all(
+            are_alike(ours, theirs) or parse(ours) | {"ignorable": True} == parse(theirs) for ours, theirs in row_pairs
+        )

@@ -1,4 +1,4 @@
-"""Describes a conflict: what each of the two lines goes on with."""
+"""Describes a conflict by what each of its two sides added after the shared turns."""
 
 from functools import partial
 
@@ -12,20 +12,29 @@ from session_sync.repo.layout import SessionPaths
 from session_sync.repo.snapshot import Snapshot
 from session_sync.security.credentials import mask_secrets
 
-_LONGEST_QUOTE = 60
+_MAX_PROMPT_LENGTH = 60
 
 
-def sides_of(
-    machine: Machine, snapshot: Snapshot, observation: SessionObservation, place: SessionPaths
+def conflict_sides(
+    machine: Machine, snapshot: Snapshot, observation: SessionObservation, paths: SessionPaths
 ) -> tuple[ConflictSide, ...]:
+    """Return this machine's side and then the repository's side, for the first of the session's logs that diverged.
+
+    The result is empty if that log is missing on either side.
+    """
     pair = next(pair for pair in observation.logs if pair.has_parted)
-    if not (pair.here and pair.there and (log := machine.logs.find(pair.id))):
+    if not (pair.here and pair.there):
         return ()
-    common = pair.here.history.boundary_before(pair.shared).turns
+    log = machine.logs.find(pair.id)
+    if not log:
+        return ()
+    shared_turns = pair.here.history.boundary_before(pair.shared).turns
 
     def side(host: str, log: Summary, read: Reader) -> ConflictSide:
-        prompt = mask_secrets(first_prompt(read(pair.shared, log.end.events)))[:_LONGEST_QUOTE]
-        return ConflictSide(host, log.end.turns - common, log.end.time, prompt, common)
+        prompt = mask_secrets(first_prompt(read(pair.shared, log.end.events)))[:_MAX_PROMPT_LENGTH]
+        return ConflictSide(host, log.end.turns - shared_turns, log.end.time, prompt, shared_turns)
 
-    read_there = partial(snapshot.logs.rows, snapshot.logs.read(place.slot(pair.id)))
-    return side(machine.settings.host, pair.here, log.rows), side(snapshot.last_pusher(place), pair.there, read_there)
+    read_there = partial(snapshot.logs.rows, snapshot.logs.read(paths.slot(pair.id)))
+    ours = side(machine.settings.host, pair.here, log.rows)
+    theirs = side(snapshot.last_pusher(paths), pair.there, read_there)
+    return ours, theirs

@@ -1,12 +1,12 @@
-"""Looks at the harness and the repository, reading only the sessions that may have changed."""
+"""Observes the harness home and the repository, reading only the sessions that may have changed."""
 
 import os
 from contextlib import suppress
 from functools import partial
 from itertools import count
 
-from session_sync.engine.observe.compare import note_rewriting, shared_rows
-from session_sync.engine.observe.conflicts import sides_of
+from session_sync.engine.observe.compare import detect_rewrite, shared_rows
+from session_sync.engine.observe.conflicts import conflict_sides
 from session_sync.engine.plan.model import LogPair, PlannerInput, SessionObservation, SessionSkippedError
 from session_sync.engine.session_errors import status_for_error
 from session_sync.errors.codes import Code
@@ -26,6 +26,7 @@ from session_sync.machine.workspaces import index_workspaces, local_workspaces
 from session_sync.model.records import RecordState
 from session_sync.model.sync_state import SyncState
 from session_sync.repo.layout import SessionPaths, is_key
+from session_sync.repo.log_reader import StoredLog
 from session_sync.repo.snapshot import Snapshot
 from session_sync.system.cache import fingerprint
 from session_sync.system.files import file_stamp, real_path
@@ -33,6 +34,8 @@ from session_sync.system.threads import in_parallel
 
 
 class Observer:
+    """An observer reads sessions on this machine and in one snapshot of the repository, for the planner."""
+
     def __init__(
         self,
         machine: Machine,
@@ -42,7 +45,7 @@ class Observer:
         *,
         reads_all: bool = False,
     ) -> None:
-        """Without `reads_all`, a session that is new here is checked only as it is imported."""
+        """Without `reads_all`, the stored log of a session that is new here is checked only as it is imported."""
         self._machine = machine
         self._home = machine.home
         self._snapshot = snapshot
@@ -51,72 +54,84 @@ class Observer:
         self._state = state
         self._selection = selection
         self._reads_all = reads_all
-        self._store = fingerprint(str(self._home.sessions_root), file_stamp(self._home.database_folder))[:6]
+        self._home_fingerprint = fingerprint(str(self._home.sessions_root), file_stamp(self._home.database_folder))[:6]
 
     def planner_input(self, only: set[str] | None = None, *, is_placing: bool = False) -> PlannerInput:
-        repo_index, sync_base, settings = self._repo_index, self._state.sessions, self._machine.settings
-        if only is None:
-            untracked = set(filter(repo_index.place_of, repo_index.records.keys() - sync_base.keys()))
-            unsettled = {each for each in sync_base.keys() | untracked if not self._is_settled(each)}
-            only = unsettled | self._selection.unsent.keys() | self._selection.answers.keys()
-        changed = sorted(only)
-        capabilities = self._machine.capabilities() if changed else Capabilities(None)
+        """Observe the sessions in `only` (if None, all that may have changed), and return the planner's input.
+
+        With `is_placing`, the git remotes of all local workspaces are read, as they are when a session needs a folder.
+        """
+        settings = self._machine.settings
+        session_ids = sorted(self._possibly_changed_ids() if only is None else only)
+        capabilities = self._machine.capabilities() if session_ids else Capabilities(None)
         observations = []
-        for observation in in_parallel(self.observe, changed):
+        for observation in in_parallel(self.observe, session_ids):
             observations.append(observation)
-            self._machine.progress("Reading sessions", len(observations), len(changed))
-        found = local_workspaces(settings, self._machine.registry(), self._state.links)
-        is_placing |= any(not each.folder for each in observations)
-        looked_at = [*(each.folder for each in observations), *(each.path for each in found if is_placing)]
+            self._machine.progress("Reading sessions", len(observations), len(session_ids))
+        workspaces = local_workspaces(settings, self._machine.registry(), self._state.links)
+        folders_to_inspect = [observation.folder for observation in observations]
+        if is_placing or not all(folders_to_inspect):
+            folders_to_inspect += [workspace.path for workspace in workspaces]
         return PlannerInput(
-            repo_index,
-            observations,
-            sync_base,
-            self._state.links,
-            self._selection,
-            index_workspaces(found, settings, looked_at),
-            capabilities,
-            settings.host,
-            bool(self._snapshot.seal),
+            repo_index=self._repo_index,
+            observations=observations,
+            sync_base=self._state.sessions,
+            links=self._state.links,
+            selection=self._selection,
+            workspaces=index_workspaces(workspaces, settings, folders_to_inspect),
+            capabilities=capabilities,
+            host=settings.host,
+            is_encrypted=bool(self._snapshot.seal),
         )
 
+    def _possibly_changed_ids(self) -> set[str]:
+        """Return the ids of the sessions that are new, may have changed, or have a decision of the user's waiting."""
+        repo_index, tracked = self._repo_index, self._state.sessions.keys()
+        untracked = set(filter(repo_index.place_of, repo_index.records.keys() - tracked))
+        changed = {session_id for session_id in tracked | untracked if not self._is_unchanged(session_id)}
+        return changed | self._selection.unsent.keys() | self._selection.answers.keys()
+
     def observe(self, session_id: str) -> SessionObservation:
-        observation, place = SessionObservation(session_id), self._repo_index.place_of(session_id)
+        """Read one session and its subagents on both sides. An error in the session is returned as its `fault`."""
+        observation = SessionObservation(session_id)
+        paths = self._repo_index.place_of(session_id)
         record = self._selection.record_of(session_id)
         if record.state is RecordState.ARCHIVED and not self._home.has(session_id):
             return SessionObservation(session_id, version=self._version(session_id))
         try:
-            if not is_usable_id(session_id) or (place and not is_key(place.key)):
+            if not is_usable_id(session_id) or (paths and not is_key(paths.key)):
                 raise MalformedError("its id or its workspace key is not allowed")
             observation.version = self._version(session_id)
-            if place:
-                observation.copies = tuple(self._snapshot.copies(place).values())
-            self._read_family(observation, place)
-            if place:
-                self._read_extras(observation, place)
+            if paths:
+                observation.copies = tuple(self._snapshot.copies(paths).values())
+            self._read_family(observation, paths)
+            if paths:
+                self._read_metadata(observation, paths)
             self._check_files(observation)
-        except Exception as fault:
+        except Exception as error:
             observation.has_all_pushes = bool(
-                place and observation.logs and self._has_all_pushes(observation.logs[0], place)
+                paths and observation.logs and self._has_all_pushes(observation.logs[0], paths)
             )
-            observation.logs, observation.fault = [], status_for_error(fault)
+            observation.logs = []
+            observation.fault = status_for_error(error)
         return observation
 
-    def _has_all_pushes(self, root: LogPair, place: SessionPaths) -> bool:
+    def _has_all_pushes(self, root: LogPair, paths: SessionPaths) -> bool:
+        """Return whether the local log has everything that was ever pushed, judging by the list of transfers."""
         sync_base = self._state.sessions.get(root.id)
-        if (
-            not (root.here and sync_base)
-            or root.here.end.turns < sync_base.turns_there
-            or sync_base.state == SyncState.CONFLICT
-        ):
+        if not (root.here and sync_base):
             return False
-        agreed = max(
+        if root.here.end.turns < sync_base.turns_there or sync_base.state == SyncState.CONFLICT:
+            return False
+        synced_rows = max(
             (boundary.events for boundary in root.here.history.boundaries if boundary.turns <= sync_base.turns_there),
             default=0,
         )
-        return all(each.events <= agreed for each in self._snapshot.transfers(place) if each.direction == "push")
+        transfers = self._snapshot.transfers(paths)
+        return all(transfer.events <= synced_rows for transfer in transfers if transfer.direction == "push")
 
-    def _is_settled(self, session_id: str) -> bool:
+    def _is_unchanged(self, session_id: str) -> bool:
+        """Return whether the session was in sync at the last run, and has not changed on either side since."""
         sync_base = self._state.sessions.get(session_id)
         if not (sync_base and sync_base.version) or sync_base.version != self._version(session_id):
             return False
@@ -124,37 +139,50 @@ class Observer:
         return sync_base.is_untouched() if touched is None else touched.isdisjoint(sync_base.watched)
 
     def _version(self, session_id: str) -> str:
-        listed = self._snapshot.listed_version(session_id)
-        return listed and listed + self._store
+        """Return a string that changes with the session's files in the repository, and with where the harness stores
+        logs.
 
-    def _read_family(self, observation: SessionObservation, place: SessionPaths | None) -> None:
+        It is empty if the repository has no record of the session.
+        """
+        remote_version = self._snapshot.session_fingerprint(session_id)
+        return remote_version + self._home_fingerprint if remote_version else ""
+
+    def _read_family(self, observation: SessionObservation, paths: SessionPaths | None) -> None:
+        """Add the logs of the session and all its subagents to the observation, and note whether any is locked."""
+
         def read(log_id: str, parent: str | None) -> list[Summary | None]:
-            observation.logs.append(pair := LogPair(log_id, parent))
-            log = self._read_here(pair, observation)
-            if place:
-                self._read_there(pair, place, log)
+            pair = LogPair(log_id, parent)
+            observation.logs.append(pair)
+            log = self._read_local_log(pair, observation)
+            if paths:
+                self._read_stored_log(pair, paths, log)
             return [pair.here, pair.there]
 
         walk_family(observation.id, read)
         # Probing takes the lock for an instant, so it is done only where something may have to be written.
-        written = {pair.id for pair in observation.logs if _has_news(pair)}
-        if written or self._may_be_retitled(observation):
-            files = filter(None, map(self._home.find, {observation.id, *written}))
+        ids_to_write = {pair.id for pair in observation.logs if _has_incoming_rows(pair)}
+        if ids_to_write or self._may_be_retitled(observation):
+            files = filter(None, map(self._home.find, {observation.id, *ids_to_write}))
             observation.locked = any(file.is_locked() for file in files)
 
     def _may_be_retitled(self, observation: SessionObservation) -> bool:
+        """Return whether the session's record has a newer, different title than its local log."""
         title, here = self._selection.record_of(observation.id).title, observation.logs[0].here
         return bool(here and title > here.title and title.text != here.title.text)
 
-    def _read_here(self, pair: LogPair, observation: SessionObservation) -> Log | None:
+    def _read_local_log(self, pair: LogPair, observation: SessionObservation) -> Log | None:
+        """Read the pair's local log into `pair.here`, and add the files to watch to the observation.
+
+        Return the log, or None if this machine lacks it. Raise SessionSkippedError if it cannot be synced.
+        """
         try:
             file = self._home.find(pair.id)
             if not file:
                 if sync_base := self._state.sessions.get(observation.id):
                     self._home.check_readable(sync_base.watched)
-                if pair.parent and (own := self._home.find(observation.id)):
-                    project = os.path.dirname(own.folder)
-                    observation.watched[project] = self._home.listed_stamps.get(project, "")
+                if pair.parent and (session_file := self._home.find(observation.id)):
+                    project_folder = os.path.dirname(session_file.folder)
+                    observation.watched[project_folder] = self._home.listed_stamps.get(project_folder, "")
                 return None
             observation.watched |= {file.path: file_stamp(file.path), file.successor: ""}
             if self._home.is_in_database(pair.id):
@@ -163,118 +191,144 @@ class Observer:
                 code = Code.OLD_FORMAT if file.format < FORMATS[0] else Code.UNKNOWN_VERSION
                 raise SessionSkippedError(SyncState.HELD, code, f"it is in session format {file.format}")
             log = self._machine.logs.read(file)
-        except MalformedError as fault:
-            whose = f"the log of its subagent {pair.id}" if pair.parent else "its log"
+        except MalformedError as error:
+            subject = f"the log of its subagent {pair.id}" if pair.parent else "its log"
             observation.damaged_log = pair.id
-            raise SessionSkippedError(SyncState.DAMAGED, Code.LOG, f"{whose} cannot be read: {fault}") from None
+            raise SessionSkippedError(SyncState.DAMAGED, Code.LOG, f"{subject} cannot be read: {error}") from None
         if not _belongs(log.summary, pair):
-            raise _other_session(pair)
+            raise _id_clash_error(pair)
         observation.watched[file.path] = pair.stamp = log.file_stamp
         if pair.parent is None:
             observation.folder = real_path(log.cwd) if log.cwd else ""
         pair.here = log.summary
         return log
 
-    def _read_there(self, pair: LogPair, place: SessionPaths, log: Log | None) -> None:
-        slot = place.slot(pair.id)
-        if not self._stored_logs.exists(slot):
+    def _read_stored_log(self, pair: LogPair, paths: SessionPaths, log: Log | None) -> None:
+        """Read the pair's stored log, if there is one, into `pair.there`, and compare it with the local `log`.
+
+        A session that is new here and has no subagents is only marked as unread, because importing it checks it.
+        """
+        log_paths = paths.slot(pair.id)
+        if not self._stored_logs.exists(log_paths):
             return
-        is_alone = pair.parent is None and not self._snapshot.has_subagents(place)
-        if not (log or self._reads_all) and is_alone and not self._stored_logs.was_read(slot):
+        has_no_subagents = pair.parent is None and not self._snapshot.has_subagents(paths)
+        if not (log or self._reads_all) and has_no_subagents and not self._stored_logs.was_read(log_paths):
             pair.unread = True
             return
-        stored = self._stored_logs.read(slot)
+        stored = self._stored_logs.read(log_paths)
         there = pair.there = stored.summary
         check_belongs(there, pair)
         if log:
-            here = log.summary
-            if here.header.created_at != there.header.created_at:
-                raise _other_session(pair)
-            if here.header.version == there.header.version:
-                if here.header != there.header:
-                    raise MalformedError("its header is not the one that it has here")
-                read_there = partial(self._stored_logs.rows, stored)
-                pair.shared = shared_rows(here.history, there.history, log.rows, read_there)
-                if pair.shared < min(here.end.events, there.end.events):
-                    note_rewriting(pair, log.rows, read_there)
-            else:
-                ours, theirs = (
-                    conversation_hashes(log.rows(0, here.end.events)),
-                    conversation_hashes(self._stored_logs.rows(stored, 0, None)),
-                )
-                older, newer = (ours, theirs) if here.header.version < there.header.version else (theirs, ours)
-                # Converting may add rows, such as the end of a turn that was left open.
-                remaining = iter(newer)
-                pair.is_converted = all(each in remaining for each in older)
+            self._compare_logs(pair, log, stored)
 
-    def _read_extras(self, observation: SessionObservation, place: SessionPaths) -> None:
-        observation.allowed, observation.files_there = self._snapshot.allowed(place), self._snapshot.attachments(place)
-        observation.withheld = self._snapshot.withheld(place)
+    def _compare_logs(self, pair: LogPair, log: Log, stored: StoredLog) -> None:
+        """Note in `pair` how many rows the logs share, and whether one was rewritten or converted from the other."""
+        here, there = log.summary, stored.summary
+        if here.header.created_at != there.header.created_at:
+            raise _id_clash_error(pair)
+        if here.header.version == there.header.version:
+            if here.header != there.header:
+                raise MalformedError("its header is not the one that it has here")
+            read_there = partial(self._stored_logs.rows, stored)
+            pair.shared = shared_rows(here.history, there.history, log.rows, read_there)
+            if pair.shared < min(here.end.events, there.end.events):
+                detect_rewrite(pair, log.rows, read_there)
+            return
+        ours = conversation_hashes(log.rows(0, here.end.events))
+        theirs = conversation_hashes(self._stored_logs.rows(stored, 0, None))
+        older, newer = (ours, theirs) if here.header.version < there.header.version else (theirs, ours)
+        # Converting may add rows, such as the end of a turn that was left open, so the older log's hashes need only
+        # be a subsequence of the newer one's. Each `in` consumes the iterator up to its match.
+        remaining = iter(newer)
+        pair.is_converted = all(row_hash in remaining for row_hash in older)
+
+    def _read_metadata(self, observation: SessionObservation, paths: SessionPaths) -> None:
+        """Add the repository's allowed findings, attachments, held turns and conflict copies to the observation."""
+        observation.allowed = self._snapshot.allowed(paths)
+        observation.files_there = self._snapshot.attachments(paths)
+        observation.withheld = self._snapshot.withheld(paths)
         observation.is_withheld_here = bool(observation.withheld and observation.withheld.machine == self._machine.id)
-        for name, host in self._snapshot.copies(place).items():
-            if self._has_turns_of_its_own(place.of_copy(name), observation):
-                observation.lone_copies[self._snapshot.version_of(place.of_copy(name))] = host
+        for name, host in self._snapshot.copies(paths).items():
+            if self._has_turns_of_its_own(paths.of_copy(name), observation):
+                observation.lone_copies[self._snapshot.version_of(paths.of_copy(name))] = host
         if any(pair.has_parted for pair in observation.logs):
-            self._find_own_copy(observation, place)
-            observation.sides = sides_of(self._machine, self._snapshot, observation, place)
+            self._find_own_copy(observation, paths)
+            observation.sides = conflict_sides(self._machine, self._snapshot, observation, paths)
 
     def _has_turns_of_its_own(self, copy: SessionPaths, observation: SessionObservation) -> bool:
+        """Return whether a conflict copy has turns that both the local and the stored logs lack.
+
+        An unreadable copy counts as having some.
+        """
         with suppress(MalformedError):
             for pair in observation.logs:
-                if self._stored_logs.exists(slot := copy.slot(pair.id)):
-                    line = self._stored_logs.read(slot).summary
-                    if not (_continues(pair.here, line) or _continues(pair.there, line)):
+                log_paths = copy.slot(pair.id)
+                if self._stored_logs.exists(log_paths):
+                    copied_log = self._stored_logs.read(log_paths).summary
+                    if not (_continues(pair.here, copied_log) or _continues(pair.there, copied_log)):
                         return True
             return False
         return True
 
-    def _find_own_copy(self, observation: SessionObservation, place: SessionPaths) -> None:
-        """A copy under our name whose turns we no longer have is never written over."""
+    def _find_own_copy(self, observation: SessionObservation, paths: SessionPaths) -> None:
+        """Choose the name of this machine's conflict copy, and read what that copy holds into each pair.
+
+        A copy under our name whose turns we no longer have is never overwritten: the name gets a number instead.
+        """
         for number in count(1):
-            observation.copy_name = self._machine.copy_name + (f"-{number}" if number > 1 else "")
+            suffix = f"-{number}" if number > 1 else ""
+            observation.copy_name = self._machine.copy_name + suffix
             for pair in observation.logs:
-                slot = place.of_copy(observation.copy_name).slot(pair.id)
-                pair.copy = self._stored_logs.read(slot).summary if self._stored_logs.exists(slot) else None
+                log_paths = paths.of_copy(observation.copy_name).slot(pair.id)
+                pair.copy = self._stored_logs.read(log_paths).summary if self._stored_logs.exists(log_paths) else None
             if all(_continues(pair.here, pair.copy) for pair in observation.logs):
                 return
 
     def _check_files(self, observation: SessionObservation) -> None:
-        attachments, present = self._home.attachments, set()
+        """Note which of the session's attachments this machine has and, for a plain repository, find its secrets."""
+        attachments = self._home.attachments
+        present = set()
         for pair in observation.logs:
-            if pair.here:
-                if not self._snapshot.seal:
-                    pair.findings = findings_in(pair.here.history, attachments, skip=observation.files_there)
-                for attachment in pair.here.history.attachments(pair.here.end):
-                    has_left = attachment.sha256 in observation.files_there
-                    if attachments.has(attachment) if has_left else attachments.can_send(attachment):
-                        present.add(attachment)
-                    path = attachments.path(attachment)
-                    observation.watched[str(path)] = file_stamp(path)
+            if not pair.here:
+                continue
+            if not self._snapshot.seal:
+                pair.findings = findings_in(pair.here.history, attachments, skip=observation.files_there)
+            for attachment in pair.here.history.attachments(pair.here.end):
+                is_stored = attachment.sha256 in observation.files_there
+                is_present = attachments.has(attachment) if is_stored else attachments.can_send(attachment)
+                if is_present:
+                    present.add(attachment)
+                path = attachments.path(attachment)
+                observation.watched[str(path)] = file_stamp(path)
         observation.files_here = frozenset(present)
 
 
 def check_belongs(there: Summary, pair: LogPair) -> None:
+    """Raise MalformedError unless the stored log's header names the session or subagent that `pair` stands for."""
     if not _belongs(there, pair):
         raise MalformedError("its header describes another session")
 
 
 def _belongs(log: Summary, pair: LogPair) -> bool:
+    """Return whether the log's header has the pair's id and, for a subagent, the pair's parent."""
     header = log.header
     if pair.parent is None:
         return header.id == pair.id and not header.is_subagent
     return header.id == pair.id and header.is_subagent and header.parent_session == pair.parent
 
 
-def _other_session(pair: LogPair) -> SessionSkippedError:
-    whose = f"its subagent's id, {pair.id}," if pair.parent else "its id"
+def _id_clash_error(pair: LogPair) -> SessionSkippedError:
+    subject = f"its subagent's id, {pair.id}," if pair.parent else "its id"
     return SessionSkippedError(
-        SyncState.HELD, Code.OTHER_SESSION, f"{whose} belongs to a different session on this machine"
+        SyncState.HELD, Code.OTHER_SESSION, f"{subject} belongs to a different session on this machine"
     )
 
 
-def _has_news(pair: LogPair) -> bool:
+def _has_incoming_rows(pair: LogPair) -> bool:
+    """Return whether the stored log has rows, in its history or its tail, beyond those shared with the local log."""
     return bool(pair.there and pair.there.end.events + pair.there.tail.rows > pair.shared)
 
 
-def _continues(here: Summary | None, copy: Summary | None) -> bool:
-    return not copy or bool(here and here.history.continues(copy.history))
+def _continues(log: Summary | None, copy: Summary | None) -> bool:
+    """Return whether `log` starts with the whole history of `copy`. That is true if there is no copy."""
+    return not copy or bool(log and log.history.continues(copy.history))

@@ -1,4 +1,4 @@
-"""Picks all the sessions in a folder, for a rule or for `add`."""
+"""Selects all the sessions in a folder, for a follow rule or for `add`."""
 
 import functools
 from contextlib import suppress
@@ -17,58 +17,98 @@ from session_sync.system.threads import in_parallel
 
 
 def pick_in_folders(
-    machine: Machine, known: Selections, selection: Selection, folders: list[str]
+    machine: Machine, selections: Selections, selection: Selection, folders: list[str]
 ) -> tuple[list[str], dict[str, str]]:
-    """Select the sessions that nobody has decided on, here or in another repository.
+    """Select the sessions in `folders` that nobody has decided on, for this repository or another.
 
-    Among `folders`, an empty one stands for all. Return the ids, and the stamps of the files under which
-    there will be nothing more to pick.
+    An empty string among `folders` stands for all folders. Return the newly selected ids, and the stamps of the
+    files to watch: until one of those changes, there is nothing more to select.
     """
     home, registry = machine.home, machine.registry()
-    out = _left(selection).union(registry.archived if registry else ())
-    out.update(*(other.records.keys() - selection.records.keys() for other in known.repositories))
-    unknown = set(home.ids()) - selection.records.keys() - out
+    excluded = _removed_or_archived_ids(selection)
+    if registry:
+        excluded.update(registry.archived)
+    for other in selections.repositories:
+        excluded.update(other.records.keys() - selection.records.keys())
+    undecided = set(home.ids()) - selection.records.keys() - excluded
     watched = home.listed_stamps | {str(home.sessions_root): home.root_stamp}
-    headers_cache, real, files = HeaderCache(machine), functools.cache(real_path), {}
-    for session_id in sorted(filter(is_usable_id, unknown)):
-        is_new = session_id not in headers_cache.known
-        stamps = {folder: file_stamp(folder) for folder in home.folders_of(session_id) if is_new}
-        with suppress(MalformedError, OSError):
-            if not (birth := headers_cache.of(session_id)):
-                watched |= stamps | ({file.path: file_stamp(file.path)} if (file := home.find(session_id)) else {})
-                continue
-            is_there = not birth.is_subagent and ("" in folders or (birth.cwd and real(birth.cwd) in folders))
-            if is_there and not headers_cache.stems_from(session_id, out) and (file := home.find(session_id)):
-                files[session_id], watched[file.path] = file, file_stamp(file.path)
-    headers_cache.save()
-    verdicts = in_parallel(functools.partial(_has_begun, machine), files.values())
-    picked = [session_id for session_id, has_begun in zip(files, verdicts, strict=True) if has_begun]
+    header_cache = HeaderCache(machine)
+    files, candidate_stamps = _find_candidates(machine, header_cache, undecided, folders, excluded)
+    header_cache.save()
+    has_turns = in_parallel(functools.partial(_has_own_turn, machine), files.values())
+    picked = [session_id for session_id, has_turn in zip(files, has_turns, strict=True) if has_turn]
     for session_id in picked:
-        selection.decide(
-            session_id, RecordState.SELECTED, machine.id, BY_RULE, headers_cache.known[session_id].created_at
-        )
-    return picked, watched
+        created_at = header_cache.known[session_id].created_at
+        selection.decide(session_id, RecordState.SELECTED, machine.id, BY_RULE, created_at)
+    return picked, watched | candidate_stamps
 
 
-def drop_forks_of_what_left(machine: Machine, selection: Selection) -> None:
-    """A pick of many may have been made offline, and the repository may know that a fork's source was taken out."""
-    choices = {each: selection.records[each].choice for each in selection.unsent if selection.has(each)}
-    unnamed = [each for each, choice in choices.items() if choice.stamp[0] == BY_RULE and not choice.key]
-    if unnamed and (left := _left(selection)):
-        headers_cache = HeaderCache(machine)
-        if dropped := [each for each in unnamed if headers_cache.stems_from(each, left)]:
-            for session_id in dropped:
-                selection.put(session_id, UNPICKED)
-            message = f"Not sent, as forked from a session that was removed or archived: {', '.join(dropped)}."
-            machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, "To send one, add it by its id."))
+def _find_candidates(
+    machine: Machine, header_cache: HeaderCache, session_ids: set[str], folders: list[str], excluded: set[str]
+) -> tuple[dict[str, LogFile], dict[str, str]]:
+    """Find the sessions that ran in one of `folders`, and are neither subagents nor forks of an excluded session.
+
+    Return their log files by id, and the stamps of those files and of the sessions that have no header yet.
+    """
+    home = machine.home
+    resolve_path = functools.cache(real_path)
+    files: dict[str, LogFile] = {}
+    watched: dict[str, str] = {}
+    for session_id in sorted(filter(is_usable_id, session_ids)):
+        is_new = session_id not in header_cache.known
+        folder_stamps = {folder: file_stamp(folder) for folder in home.folders_of(session_id) if is_new}
+        with suppress(MalformedError, OSError):
+            header = header_cache.of(session_id)
+            if not header:
+                if file := home.find(session_id):
+                    folder_stamps[file.path] = file_stamp(file.path)
+                watched |= folder_stamps
+                continue
+            if header.is_subagent:
+                continue
+            is_in_folders = "" in folders or (header.cwd and resolve_path(header.cwd) in folders)
+            if not is_in_folders or header_cache.stems_from(session_id, excluded):
+                continue
+            if file := home.find(session_id):
+                watched[file.path] = file_stamp(file.path)
+                files[session_id] = file
+    return files, watched
 
 
-def _left(selection: Selection) -> set[str]:
+def unselect_forks_of_removed(machine: Machine, selection: Selection) -> None:
+    """Unselect the unsent sessions that were selected by folder and are forks of a removed or archived session.
+
+    They may have been selected offline, before this machine heard from the repository that their source was taken out.
+    """
+    choices = {
+        session_id: selection.records[session_id].choice for session_id in selection.unsent if selection.has(session_id)
+    }
+    picked_by_folder = [
+        session_id for session_id, choice in choices.items() if choice.stamp[0] == BY_RULE and not choice.key
+    ]
+    if not picked_by_folder:
+        return
+    taken_out = _removed_or_archived_ids(selection)
+    if not taken_out:
+        return
+    header_cache = HeaderCache(machine)
+    forks = [session_id for session_id in picked_by_folder if header_cache.stems_from(session_id, taken_out)]
+    for session_id in forks:
+        selection.put(session_id, UNPICKED)
+    if forks:
+        message = f"Not sent, as forked from a session that was removed or archived: {', '.join(forks)}."
+        machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, "To send one, add it by its id."))
+
+
+def _removed_or_archived_ids(selection: Selection) -> set[str]:
     return selection.records.keys() - selection.ids(RecordState.SELECTED)
 
 
-def _has_begun(machine: Machine, file: LogFile) -> bool:
-    """Tell whether it has a turn of its own. One that cannot be read counts, so that the user hears why."""
+def _has_own_turn(machine: Machine, file: LogFile) -> bool:
+    """Return whether the log has a turn, closed or open, that it did not inherit from a fork's source.
+
+    An unreadable log in a supported format counts too, so that the user hears why it cannot be synced.
+    """
     with suppress(MalformedError, OSError):
         log = machine.logs.read(file).summary
         return log.end.turns > log.history.inherited_turns or log.tail.open_turn

@@ -1,1 +1,1 @@
-"""Decides what to do. Pure: plain values in, plain values out."""
+"""Decides what a sync does. The package is pure: it takes plain values and returns plain values."""

@@ -1,4 +1,7 @@
-"""All that a plan can ask for. `apply/receive.py` and `apply/send.py` each match every kind of theirs."""
+"""Defines the actions that a plan can ask for.
+
+`apply/receive.py` carries out every inbound kind, and `apply/send.py` every outbound kind.
+"""
 
 from msgspec import Struct
 
@@ -8,19 +11,25 @@ from session_sync.repo.documents import HeldTurns
 
 
 class Send(Struct, frozen=True):
+    """Send the log with the id `log` to the repository, up to the turn boundary `stop`."""
+
     log: str
     stop: TurnBoundary
     extend: bool
+    """Whether to append to the stored log instead of replacing it."""
     copy: str = ""
+    """The name of the conflict copy to write to, or empty for the session's own stored log."""
     trailing: int = 0
-    """How many rows after `stop` go too."""
+    """The number of rows after `stop` that are sent too."""
 
 
 class Receive(Struct, frozen=True):
+    """Import the stored log with the id `log`. If it is new here, it gets `folder` as its working folder."""
+
     log: str
     folder: str
     keep: int
-    """How many local rows stay in front of the new ones."""
+    """The number of local rows that stay in front of the new ones."""
 
 
 class SendFiles(Struct, frozen=True):
@@ -32,32 +41,44 @@ class ReceiveFiles(Struct, frozen=True):
 
 
 class Retitle(Struct, frozen=True):
+    """Give the local log a new title."""
+
     title: Title
 
 
 class Publish(Struct, frozen=True):
+    """Write the session's record to the repository index."""
+
     record: Record
 
 
 class Allow(Struct, frozen=True):
+    """Store the fingerprints of the findings that the user allows to be sent."""
+
     fingerprints: frozenset[str]
 
 
 class NoteHeldTurns(Struct, frozen=True):
+    """Tell the other machines that this one has turns which it may not send."""
+
     note: HeldTurns
 
 
 class NoteOrigin(Struct, frozen=True):
+    """Store the git remote of the session's project. An empty one says that the project has none."""
+
     origin: str
 
 
 class DropCopy(Struct, frozen=True):
+    """Delete a resolved conflict copy from the repository, if it still has this version."""
+
     session: str
     copy: str
     version: str
 
 
 Inbound = Receive | ReceiveFiles | Retitle
-"""Changes this machine."""
+"""An inbound action changes this machine."""
 Outbound = Send | SendFiles | Publish | Allow | NoteHeldTurns | NoteOrigin | DropCopy
-"""Changes the repository."""
+"""An outbound action changes the repository."""

@@ -1,4 +1,4 @@
-"""What the planner is told, and what it answers. Plain values, with no way to reach a disk."""
+"""Defines the planner's input and output. They are plain values, with no way to reach a disk."""
 
 from msgspec import Struct, field
 
@@ -18,45 +18,51 @@ from session_sync.repo.index import RepositoryIndex
 
 
 class SessionStatus(Struct, frozen=True):
+    """A session's status is its sync state, with a code and a sentence that give the reason."""
+
     state: SyncState
     code: Code = Code.NONE
     detail: str = ""
     finding: str = ""
+    """The fingerprint of the secret that `detail` describes, if any."""
 
 
 class SessionSkippedError(Exception):
-    """One session cannot go on; the others can."""
+    """This error says that one session cannot be synced now, while the others can."""
 
     def __init__(self, state: SyncState, code: Code, detail: str) -> None:
         self.status = SessionStatus(state, code, detail)
 
 
 class LogPair(Struct):
-    """One log, the session's own or a subagent's, on both sides."""
+    """A log pair is one log, a session's own or a subagent's, as this machine and the repository have it."""
 
     id: str
     parent: str | None
+    """The id of a subagent's parent, or None for the session's own log."""
     here: Summary | None = None
+    """The summary of the local log, or None if there is none."""
     stamp: str = ""
-    """Of the local file, when it was read."""
+    """The file stamp of the local log when it was read."""
     there: Summary | None = None
+    """The summary of the stored log, or None if there is none or it is `unread`."""
     shared: int = 0
-    """How many rows of history the two sides have in common."""
+    """The number of rows of history that the two sides have in common."""
     is_converted: bool = False
-    """The two are in different formats, and the newer one says all that the older one does."""
+    """Whether the two logs are in different session formats, and the newer one says all that the older one does."""
     is_rewritten: bool = False
-    """The rows differ, and yet the turns are the same ones, as after a repair in place."""
+    """Whether the rows differ although the turns are the same, as after a repair in place."""
     is_only_marked: bool = False
-    """All that was rewritten is that the repository's log marks some events as ignorable."""
+    """Whether the only rewriting is that the stored log marks some events as ignorable."""
     unread: bool = False
-    """It is only in the repository, and will be checked as it is imported."""
+    """Whether the log is only in the repository, and will be checked as it is imported."""
     copy: Summary | None = None
-    """As this machine's conflict copy has it."""
+    """The summary of this log in this machine's conflict copy, if there is one."""
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def has_parted(self) -> bool:
-        """Whether the repository has turns that cannot simply follow this machine's."""
+        """Return whether both sides have gone on after the shared rows, so that neither continues the other."""
         if not (self.here and self.there) or self.here.header.version != self.there.header.version:
             return False
         went_on_here = self.here.end.events > self.shared or self.here.tail.open_turn
@@ -64,35 +70,47 @@ class LogPair(Struct):
 
 
 class SessionObservation(Struct):
+    """A session observation is all that was read about one session and its subagents, on both sides."""
+
     id: str
     logs: list[LogPair] = field(default_factory=list)
-    """Parents before their children. Empty if there is a `fault`."""
+    """The session's own log and then its subagents', parents before children. It is empty if there is a `fault`."""
     fault: SessionStatus | None = None
+    """The session's status if reading it failed."""
     folder: str = ""
     locked: bool = False
     allowed: frozenset[str] = frozenset()
+    """The fingerprints of the findings that the repository lists as allowed to be sent."""
     files_here: frozenset[Attachment] = frozenset()
     files_there: frozenset[str] = frozenset()
+    """The SHA-256 of each attachment in the repository."""
     copy_name: str = ""
+    """The name of this machine's conflict copy, if there is a conflict."""
     copies: tuple[str, ...] = ()
+    """The host names of the machines whose conflict copies the repository holds."""
     lone_copies: dict[str, str] = field(default_factory=dict)
-    """The version and host of each conflict copy that has turns which neither of the two logs has."""
+    """The host name, by version, of each conflict copy with turns that both the local and the stored log lack."""
     sides: tuple[ConflictSide, ...] = ()
     withheld: HeldTurns | None = None
+    """The repository's note that some machine has turns which it may not send."""
     is_withheld_here: bool = False
+    """Whether this machine wrote the `withheld` note."""
     damaged_log: str = ""
+    """The id of the local log that cannot be read, if any."""
     has_all_pushes: bool = False
-    """With a `fault`: by the repository's records, nothing was pushed that the log here lacks."""
+    """Whether the list of transfers shows no push that the local log lacks. It is set only with a `fault`."""
     version: str = ""
     watched: dict[str, str] = field(default_factory=dict)
 
     @property
     def logs_here(self) -> list[str]:
-        """Children first."""
+        """Return the ids of the logs that exist on this machine, children before their parents."""
         return [pair.id for pair in reversed(self.logs) if pair.here]
 
 
 class PlannerInput(Struct, frozen=True):
+    """The planner's input is everything that it may know about this machine and the repository."""
+
     repo_index: RepositoryIndex
     observations: list[SessionObservation]
     """The sessions that may have changed."""
@@ -106,20 +124,23 @@ class PlannerInput(Struct, frozen=True):
 
 
 class SessionPlan(Struct):
+    """A session plan lists the actions for one session: `inbound` on this machine, `outbound` in the repository."""
+
     observation: SessionObservation
     sync_base: SyncBase | None
-    """The session as it stands before the actions. None once it is no concern of ours."""
+    """The session's state before the actions, or None if the session is no longer tracked."""
     inbound: list[Inbound] = field(default_factory=list)
     outbound: list[Outbound] = field(default_factory=list)
     key: str = ""
+    """The key of the session's workspace in the repository."""
     title: Title = Title()
     """The newest title that is known without reading the artifact."""
     answers: UserDecisions = UserDecisions()
-    """Those of the user's answers that are still needed."""
+    """The user's decisions about this session that a later sync still needs."""
     notice: SyncEvent | None = None
-    """Set if it was removed or archived on another machine's word."""
+    """The event to report if another machine removed or archived the session."""
     is_repair: bool = False
-    """It puts back what the repository once had."""
+    """Whether the plan restores something that the repository once had."""
 
     @property
     def id(self) -> str:
@@ -127,6 +148,7 @@ class SessionPlan(Struct):
 
     @property
     def waits_for_the_lock(self) -> bool:
+        """Return whether the harness's lock on the session keeps a change from being written."""
         sync_base = self.sync_base
         return bool(
             self.observation.locked
@@ -140,21 +162,26 @@ class SessionPlan(Struct):
 
     @property
     def discloses(self) -> bool:
+        """Return whether the plan sends any content: turns, attachments, a git remote or a record with a title."""
         records = [action.record for action in self.outbound if isinstance(action, Publish)]
         has_content = any(isinstance(action, Send | SendFiles | NoteOrigin) for action in self.outbound)
         return has_content or any(record.state.is_stored for record in records)
 
     @property
     def is_leaving(self) -> bool:
+        """Return whether the plan takes the session out of the repository."""
         return any(isinstance(action, Publish) and not action.record.state.is_stored for action in self.outbound)
 
 
 class Plan(Struct, frozen=True):
+    """A plan has the actions for all observed sessions, and the resulting links from folders to workspace keys."""
+
     sessions: list[SessionPlan]
     links: dict[str, FolderLink]
     renames: dict[str, str]
-    """Workspace keys, and the new name of each."""
+    """The new name of each renamed workspace, by key."""
 
 
 def status_for_bug(error: Exception) -> SessionStatus:
+    """Return the status that holds a session back after an unexpected exception."""
     return SessionStatus(SyncState.HELD, Code.BUG, f"it failed on {described_bug(error)}")

@@ -1,4 +1,4 @@
-"""Which local folder a workspace of the repository means, and the other way round. Pure."""
+"""Maps the repository's workspaces to local folders, and local folders to workspaces. The module is pure."""
 
 import os
 from collections.abc import Iterator
@@ -15,123 +15,197 @@ from session_sync.repo.layout import new_key
 
 
 class Placement:
+    """A placement matches workspace keys with local folders during one plan, and collects new links and renames.
+
+    An origin is the git remote of a project.
+    """
+
     def __init__(self, planner_input: PlannerInput) -> None:
         self._workspaces = planner_input.workspaces
         self._names = dict(planner_input.repo_index.names)
         self._repo_index = planner_input.repo_index
         self._origins = dict(planner_input.repo_index.origins)
         # A folder that now has another remote may hold another project.
-        self.links = {folder: link for folder, link in planner_input.links.items() if self._fits(folder, link.key)}
+        self.links = {
+            folder: link for folder, link in planner_input.links.items() if self._origins_agree(folder, link.key)
+        }
         self.renames: dict[str, str] = {}
         for folder, link in list(self.links.items()):
             title = planner_input.workspaces.registered.get(folder, "")
-            # Only the machine where the title changed rewrites the manifest, so names never flip.
+            # Only the machine where the title changed renames the workspace, so names never flip back and forth.
             if link.title_seen and title and title != link.title_seen and self._names.get(link.key, title) != title:
                 self.renames[link.key] = self._names[link.key] = title
             elif title and title != link.title_seen:
                 self.links[folder] = replace(link, title_seen=title)
 
     def folder_for(self, key: str, name: str) -> str | SessionStatus:
-        """Where a new session goes, or why it has to wait."""
-        spaces, name = self._workspaces, normalized_name(name)
-        rivals, named = self._namesakes(key, name), spaces.by_name.get(name, [])
-        for folders in self._candidates(key, name, rivals):
-            if len(present := [folder for folder in folders if folder not in spaces.absent]) > 1:
+        """Return the local folder for a new session of this workspace, or the status that says why there is none."""
+        workspaces = self._workspaces
+        name = normalized_name(name)
+        namesakes = self._namesakes(key, name)
+        for folders in self._candidate_folders(key, name, namesakes):
+            present = [folder for folder in folders if folder not in workspaces.absent]
+            if len(present) > 1:
                 return SessionStatus(SyncState.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
             if present:
                 return present[0]
-        if gone := [
-            folder for folder in [*self._linked(key), *named, spaces.chosen.get(key)] if folder in spaces.absent
-        ]:
-            return SessionStatus(SyncState.PENDING, Code.FOLDER_MISSING, gone[0])
-        code = Code.SAME_NAME if rivals else Code.OTHER_PROJECT if named else Code.NO_WORKSPACE
+        same_name = workspaces.by_name.get(name, [])
+        for folder in [*self._linked_folders(key), *same_name, workspaces.chosen.get(key)]:
+            if folder in workspaces.absent:
+                return SessionStatus(SyncState.PENDING, Code.FOLDER_MISSING, folder)
+        if namesakes:
+            code = Code.SAME_NAME
+        elif same_name:
+            code = Code.OTHER_PROJECT
+        else:
+            code = Code.NO_WORKSPACE
         return SessionStatus(SyncState.PENDING, code, self._origins.get(key) or "")
 
-    def _candidates(self, key: str, name: str, rivals: set[str]) -> Iterator[list[str]]:
-        """Yield groups of folders, with the strongest evidence first."""
-        spaces, origin = self._workspaces, self._origins.get(key)
-        named, by_name = spaces.by_name.get(name, []), self._by_name_alone(key, name, rivals)
-        yield [spaces.chosen[each] for each in (key, *([] if rivals else [name])) if each in spaces.chosen][:1]
-        yield [each for each in by_name if each in spaces.added]
-        for folders in (self._linked(key), [folder for folder, its in spaces.origins.items() if its == origin]):
-            yield [each for each in folders if each in named] or folders
-        yield by_name
+    def _candidate_folders(self, key: str, name: str, namesakes: set[str]) -> Iterator[list[str]]:
+        """Yield groups of folders that may be this workspace, with the strongest evidence first.
 
-    def _by_name_alone(self, key: str, name: str, rivals: set[str]) -> list[str]:
-        """A name says nothing while another project of that name has no folder yet."""
-        spaces, origin = self._workspaces, self._origins.get(key)
-        taken = {*self._linked(*rivals), *map(spaces.chosen.get, rivals)}
-        named = spaces.by_name.get(name, []) if all(map(self._is_placed, rivals)) else []
-        return [each for each in named if each not in taken and self._may_be(each, origin)]
+        The order is: chosen by the user, added under this name, linked before, same git remote, and same name.
+        """
+        workspaces = self._workspaces
+        origin = self._origins.get(key)
+        same_name = workspaces.by_name.get(name, [])
+        matched_by_name = self._folders_by_name(key, name, namesakes)
+        if key in workspaces.chosen:
+            yield [workspaces.chosen[key]]
+        elif name in workspaces.chosen and not namesakes:
+            yield [workspaces.chosen[name]]
+        yield [folder for folder in matched_by_name if folder in workspaces.added]
+        same_origin = [folder for folder, folder_origin in workspaces.origins.items() if folder_origin == origin]
+        for folders in (self._linked_folders(key), same_origin):
+            # Within a group, the folders that also have the right name are preferred.
+            yield [folder for folder in folders if folder in same_name] or folders
+        yield matched_by_name
 
-    def _linked(self, *keys: str) -> list[str]:
+    def _folders_by_name(self, key: str, name: str, namesakes: set[str]) -> list[str]:
+        """Return the folders with this name that may be this project, and that belong to none of its namesakes.
+
+        A name proves nothing while another project of that name has no folder yet, so then the result is empty.
+        """
+        if not all(map(self._has_folder, namesakes)):
+            return []
+        origin = self._origins.get(key)
+        taken = {*self._linked_folders(*namesakes), *map(self._workspaces.chosen.get, namesakes)}
+        same_name = self._workspaces.by_name.get(name, [])
+        return [folder for folder in same_name if folder not in taken and self._may_be_same_project(folder, origin)]
+
+    def _linked_folders(self, *keys: str) -> list[str]:
         return [folder for folder, link in self.links.items() if link.key in keys]
 
     def update_origin(self, folder: str, key: str) -> str | None:
-        """A project's first remote is its remote for good. Empty says that it is known to have none."""
-        origin, link = self._workspaces.origins.get(folder, ""), self.links.get(folder)
+        """Adopt the folder's git remote as the workspace's origin, and return it if the repository has to be told.
+
+        A project's first remote stays its origin for good. An empty string says that the project is known to have none,
+        and None that there is nothing to publish.
+        """
+        origin = self._workspaces.origins.get(folder, "")
+        link = self.links.get(folder)
         if not (link and link.key == key) or self._origins.get(key) or self._origins.get(key) == origin:
             return None
         # Where another program made the workspace, one folder without a remote says nothing about the others.
-        if not origin and (key in self._repo_index.names or key in self._listed):
+        if not origin and (key in self._repo_index.names or key in self._stored_names):
             return None
         self._origins[key] = origin
         return origin
 
-    def _fits(self, folder: str, key: str) -> bool:
-        its, origin = self._workspaces.origins.get(folder), self._origins.get(key)
-        return not (its and origin) or its == origin or folder in self._workspaces.chosen.values()
+    def _origins_agree(self, folder: str, key: str) -> bool:
+        """Return whether the git remotes of the folder and the workspace allow a link between them.
 
-    def _may_be(self, folder: str, origin: str | None) -> bool:
-        """If only one of the two has a remote, they pass for one project only in a folder that the user added."""
-        its = self._workspaces.origins.get(folder, "")
-        return origin in (None, its) or (not (its and origin) and folder in self._workspaces.added)
+        They do unless both are known and differ, and even then for a folder that the user chose.
+        """
+        folder_origin, origin = self._workspaces.origins.get(folder), self._origins.get(key)
+        return not (folder_origin and origin) or folder_origin == origin or folder in self._workspaces.chosen.values()
+
+    def _may_be_same_project(self, folder: str, origin: str | None) -> bool:
+        """Return whether the folder may be the project with this git remote, where None stands for an unknown remote.
+
+        If only one of the two has a remote, they pass for one project only in a folder that the user added.
+        """
+        folder_origin = self._workspaces.origins.get(folder, "")
+        if origin is None or origin == folder_origin:
+            return True
+        return not (folder_origin and origin) and folder in self._workspaces.added
 
     def _namesakes(self, key: str, name: str) -> set[str]:
+        """Return the keys of the repository's other workspaces that have this name and are different projects."""
         origin = self._origins.get(key)
-        alike = {each for each, its in self._listed.items() if each != key and its == name}
-        # The plugin can give one project two keys, which shows in a session that is stored under both.
-        alike -= {each for keys in self._repo_index.stored_under.values() if alike and key in keys for each in keys}
-        return {each for each in alike if not origin or self._origins.get(each) != origin}
+        namesakes = {other for other, other_name in self._stored_names.items() if other != key and other_name == name}
+        if namesakes:
+            # The old plugin can give one project two keys, which shows in a session that is stored under both.
+            for keys in self._repo_index.stored_under.values():
+                if key in keys:
+                    namesakes.difference_update(keys)
+        return {other for other in namesakes if not origin or self._origins.get(other) != origin}
 
-    def _is_placed(self, key: str) -> bool:
-        spaces = self._workspaces
-        return bool(self._linked(key)) or key in spaces.chosen or self._origins.get(key) in spaces.origins.values()
+    def _has_folder(self, key: str) -> bool:
+        """Return whether a local folder is linked to this workspace, was chosen for it, or has its git remote."""
+        workspaces = self._workspaces
+        return (
+            bool(self._linked_folders(key))
+            or key in workspaces.chosen
+            or self._origins.get(key) in workspaces.origins.values()
+        )
 
     @cached_property
-    def _listed(self) -> dict[str, str]:
+    def _stored_names(self) -> dict[str, str]:
+        """Return the normalized name, by key, of each workspace that has sessions in the repository."""
         return {key: normalized_name(name) for key, name in self._repo_index.workspaces().items()}
 
     def link(self, folder: str, key: str) -> None:
-        """A single session that was moved out of its project's folder does not take the project along."""
-        others = set(self._linked(key)) - self._workspaces.absent
-        is_its_place = not others or folder in self._workspaces.chosen.values()
-        if folder and folder not in self.links and is_its_place and self._fits(folder, key):
+        """Link the folder to the workspace key, unless it is linked already or the workspace has another folder here.
+
+        A single session that was moved out of its project's folder does not take the project along.
+        """
+        linked_folders = set(self._linked_folders(key)) - self._workspaces.absent
+        may_link = not linked_folders or folder in self._workspaces.chosen.values()
+        if folder and folder not in self.links and may_link and self._origins_agree(folder, key):
             self.links[folder] = FolderLink(key=key, title_seen=self._workspaces.registered.get(folder, ""))
 
     def key_for(self, folder: str) -> tuple[str, str]:
-        """The key and the name under which this folder's sessions are published."""
+        """Return the workspace key and name under which this folder's sessions are published, linking it if needed."""
         title = self.title_of(folder)
         if folder not in self.links:
-            taken = {link.key for link in self.links.values()}
-            origin, in_use = self._workspaces.origins.get(folder), {*self._names, *self._listed, *taken}
-            chosen = [key for key, each in self._workspaces.chosen.items() if each == folder and key in self._names]
-            same = [key for key, its in self._origins.items() if its == origin and key not in taken]
-            alike = [key for key, name in self._names.items() if normalized_name(name) == normalized_name(title)]
-            alike = [key for key in alike if key not in taken and self._may_be(folder, self._origins.get(key))]
-            key = next(iter(chosen + same + (alike if len(alike) == 1 else [])), None) or new_key(title, in_use)
+            linked_keys = {link.key for link in self.links.values()}
+            key = self._existing_key_for(folder, title, linked_keys)
+            if not key:
+                key = new_key(title, in_use={*self._names, *self._stored_names, *linked_keys})
             self.link(folder, key)
         key = self.links[folder].key
         return key, self._names.setdefault(key, title)
 
-    def twin_of(self, session_id: str) -> str | None:
-        """For a session that is about to be listed: one that is, or will be, with that id in another case."""
+    def _existing_key_for(self, folder: str, title: str, linked_keys: set[str]) -> str | None:
+        """Return the key of the workspace that matches the folder: by the user's choice, git remote, or unique name."""
+        for key, chosen_folder in self._workspaces.chosen.items():
+            if chosen_folder == folder and key in self._names:
+                return key
+        folder_origin = self._workspaces.origins.get(folder)
+        for key, origin in self._origins.items():
+            if origin == folder_origin and key not in linked_keys:
+                return key
+        same_name = [key for key, name in self._names.items() if normalized_name(name) == normalized_name(title)]
+        matches = [
+            key
+            for key in same_name
+            if key not in linked_keys and self._may_be_same_project(folder, self._origins.get(key))
+        ]
+        return matches[0] if len(matches) == 1 else None
+
+    def find_case_clash(self, session_id: str) -> str | None:
+        """Return the id of a stored or planned session that differs from this id only in case, or None.
+
+        Call this for a session that is about to be published: its id is remembered for later calls.
+        """
         twin = self._ids_in_any_case.setdefault(session_id.lower(), session_id)
         return None if twin == session_id else twin
 
     @cached_property
     def _ids_in_any_case(self) -> dict[str, str]:
-        return {each.lower(): each for each in self._repo_index.stored_ids()}
+        return {session_id.lower(): session_id for session_id in self._repo_index.stored_ids()}
 
     def title_of(self, folder: str) -> str:
+        """Return the folder's workspace title, which defaults to the last component of its path."""
         return self._workspaces.titles.get(folder) or normalized_name(os.path.basename(folder)) or "root"

@@ -1,6 +1,6 @@
-"""Turns what was observed into actions. Pure, so a dry run is the plan, printed.
+"""Turns observations into actions. The module is pure, so a dry run simply prints the plan.
 
-Planning again after the actions were carried out yields none, and tells how things now stand.
+Planning again after the actions were carried out yields no actions, and gives each session's new state.
 """
 
 from collections.abc import Container
@@ -29,209 +29,261 @@ from session_sync.security.credentials import credentials_in, mask_secrets
 
 
 def make_plan(planner_input: PlannerInput) -> Plan:
+    """Plan the actions for every observed session."""
     placement = Placement(planner_input)
-    sessions = [_plan_alone(planner_input, placement, observation) for observation in planner_input.observations]
+    sessions = [_plan_session(planner_input, placement, observation) for observation in planner_input.observations]
     return Plan(sessions, placement.links, placement.renames)
 
 
-def _plan_alone(planner_input: PlannerInput, placement: Placement, observation: SessionObservation) -> SessionPlan:
+def _plan_session(planner_input: PlannerInput, placement: Placement, observation: SessionObservation) -> SessionPlan:
+    """Plan one session. If planning hits a bug, hold that session back, so that the others still sync."""
     try:
         return _SessionPlanner(planner_input, placement, observation).plan()
     except Exception as bug:
-        return _SessionPlanner(
-            planner_input, placement, replace(observation, logs=[], fault=status_for_bug(bug))
-        ).plan()
+        failed = replace(observation, logs=[], fault=status_for_bug(bug))
+        return _SessionPlanner(planner_input, placement, failed).plan()
 
 
-class _Anything:
+class _AllFingerprints:
+    """This container allows every finding to be sent, as is right for an encrypted repository."""
+
     def __contains__(self, fingerprint: object) -> bool:
         return True
 
 
 class _SessionPlanner:
+    """A session planner builds the plan for one session.
+
+    `_root` is the session's own log, as opposed to a subagent's.
+    """
+
     def __init__(self, planner_input: PlannerInput, placement: Placement, observation: SessionObservation) -> None:
         self._planner_input = planner_input
         self._placement = placement
         self._observation = observation
         self._id = observation.id
-        self._listed = planner_input.repo_index.records.get(self._id)
-        self._place = planner_input.repo_index.place_of(self._id)
-        self._record = newest(planner_input.selection.records.get(self._id), self._listed) or UNPICKED
-        self._is_owed = self._record.is_owed_to(self._listed)
+        self._remote_record = planner_input.repo_index.records.get(self._id)
+        self._paths = planner_input.repo_index.place_of(self._id)
+        self._record = newest(planner_input.selection.records.get(self._id), self._remote_record) or UNPICKED
+        self._is_record_unsent = self._record.is_owed_to(self._remote_record)
         self._answers = planner_input.selection.answers_for(self._id)
         self._root = observation.logs[0] if observation.logs else LogPair(self._id, None)
-        self._before = planner_input.sync_base.get(self._id) or SyncBase(state=SyncState.WAITING)
-        self._sync_base = replace(self._before, version="", watched=observation.watched, leaving=PendingRemoval.NO)
+        self._previous_base = planner_input.sync_base.get(self._id) or SyncBase(state=SyncState.WAITING)
+        self._sync_base = replace(
+            self._previous_base, version="", watched=observation.watched, leaving=PendingRemoval.NO
+        )
         self._plan = SessionPlan(observation, self._sync_base, answers=self._answers)
 
     def plan(self) -> SessionPlan:
-        self._describe()
-        self._plan.is_repair = self._is_owed and self._planner_input.selection.unsent.get(self._id, False)
+        """Return the plan: sync the session, publish its removal, or stop tracking it, as its record demands."""
+        self._fill_in_details()
+        self._plan.is_repair = self._is_record_unsent and self._planner_input.selection.unsent.get(self._id, False)
         if self._record.state.is_stored:
-            self._keep_in_sync()
-        elif self._is_owed:
-            self._take_out()
+            self._plan_sync()
+        elif self._is_record_unsent:
+            self._plan_removal()
         else:
-            self._let_go()
+            self._stop_tracking()
         return self._plan
 
-    def _describe(self) -> None:
+    def _fill_in_details(self) -> None:
+        """Fill in the session's title, folder, workspace and turn counts from the observation."""
         root, observation, sync_base = self._root, self._observation, self._sync_base
         self._plan.title = max([self._record.title, *(log.title for log in (root.here, root.there) if log)])
         sync_base.title = mask_secrets(self._plan.title.text) or sync_base.title
-        sync_base.copies, sync_base.folder = observation.copies, observation.folder or sync_base.folder
-        if self._place:
-            sync_base.key = self._plan.key = self._place.key
-            sync_base.workspace = self._planner_input.repo_index.name_of(self._place.key)
+        sync_base.copies = observation.copies
+        sync_base.folder = observation.folder or sync_base.folder
+        if self._paths:
+            sync_base.key = self._plan.key = self._paths.key
+            sync_base.workspace = self._planner_input.repo_index.name_of(self._paths.key)
         if root.there:
             sync_base.created_at = root.there.header.created_at
         if not observation.fault:
-            sync_base.turns_here, sync_base.turns_there = (
-                log.end.turns if log else 0 for log in (root.here, root.there)
-            )
+            sync_base.turns_here = root.here.end.turns if root.here else 0
+            sync_base.turns_there = root.there.end.turns if root.there else 0
 
-    def _take_out(self) -> None:
-        may_wait = self._place and self._record.state is RecordState.REMOVED
-        if may_wait and (obstacle := self._take_what_is_only_there()):
+    def _plan_removal(self) -> None:
+        """Plan to take the session out of the repository. A plain removal waits until this machine has all of it."""
+        needs_last_pull = self._paths and self._record.state is RecordState.REMOVED
+        obstacle = self._take_what_is_only_there() if needs_last_pull else None
+        if obstacle:
             self._sync_base.leaving = PendingRemoval.REMOVED
-            self._set(obstacle)
+            self._set_status(obstacle)
         else:
             self._plan.outbound.append(Publish(self._record))
 
     def _take_what_is_only_there(self) -> SessionStatus | None:
-        """Plans the last pull, and tells why the session cannot leave yet, if so."""
+        """Plan the last pull before a removal. Return the reason why the removal must wait, or None if it need not."""
         observation, root = self._observation, self._root
-        if fault := observation.fault:
-            # Removing and adding is how a sound log here replaces a damaged one there.
+        if failure := observation.fault:
+            # The user replaces a damaged stored log with a sound local one by removing the session and adding it again.
             is_whole_here = observation.has_all_pushes and not observation.copies
-            return None if fault.code == Code.ARTIFACT and is_whole_here else fault
+            return None if failure.code == Code.ARTIFACT and is_whole_here else failure
         if not (root.there or root.unread):
             return None
-        folder = self._folder()
+        folder = self._local_folder()
         if isinstance(folder, SessionStatus):
             return folder
         transfers = plan_last_pull(self._planner_input, observation, folder, self._answers.taken_copies)
         self._plan.inbound += transfers.inbound
         return None if transfers.status.state == SyncState.SYNCED else transfers.status
 
-    def _let_go(self) -> None:
-        before, here = self._before, self._root.here
+    def _stop_tracking(self) -> None:
+        """Stop tracking a session that has left the repository, and plan a notice if that is news to the user."""
+        previous, here = self._previous_base, self._root.here
         turns = here.end.turns + here.tail.open_turn if here else 0
-        unsent = turns if before.state == SyncState.CONFLICT else max(turns - before.turns_there, 0)
-        if before.key and not before.leaving and (unsent or before.state != SyncState.ARCHIVED):
+        unsent_turns = turns if previous.state == SyncState.CONFLICT else max(turns - previous.turns_there, 0)
+        if previous.key and not previous.leaving and (unsent_turns or previous.state != SyncState.ARCHIVED):
             kind = EventKind.ARCHIVED if self._record.state.is_archived else EventKind.DROPPED
-            self._plan.notice = SyncEvent(kind, self._id, before.title, turns=unsent, unasked=not self._listed)
-        self._plan.sync_base, self._plan.answers = None, UserDecisions()
+            self._plan.notice = SyncEvent(
+                kind, self._id, previous.title, turns=unsent_turns, unasked=not self._remote_record
+            )
+        self._plan.sync_base = None
+        self._plan.answers = UserDecisions()
 
-    def _folder(self) -> str | SessionStatus:
+    def _local_folder(self) -> str | SessionStatus:
+        """Return the session's working folder on this machine, or the status that says why it has none yet."""
         if self._root.here:
             return self._observation.folder
         return self._placement.folder_for(self._plan.key, self._sync_base.workspace)
 
-    def _keep_in_sync(self) -> None:
-        root, sync_base, fault = self._root, self._sync_base, self._observation.fault
-        is_archived, was_sent = self._record.state is RecordState.ARCHIVED, bool(self._place or self._record.choice.key)
+    def _plan_sync(self) -> None:
+        """Plan the transfers and the record of a selected or archived session, and set its state."""
+        root = self._root
+        failure = self._observation.fault
+        is_archived = self._record.state is RecordState.ARCHIVED
+        was_sent = bool(self._paths or self._record.choice.key)
         if is_archived and not was_sent:
             self._plan.sync_base = None
             return
         title = self._record.title
-        if fault and not (is_archived and fault.code == Code.OTHER_SESSION):
-            self._set(fault)
-        elif root.there or root.unread or self._is_the_one_picked():
+        if failure and not (is_archived and failure.code == Code.OTHER_SESSION):
+            self._set_status(failure)
+        elif root.there or root.unread or self._is_selected_log_here():
             title = self._move_turns()
         elif is_archived:
-            self._set(SessionStatus(SyncState.SYNCED))  # It is not on this machine, and does not have to be.
+            # The archived session is not on this machine, and does not have to be.
+            self._set_status(SessionStatus(SyncState.SYNCED))
         else:
-            self._set(SessionStatus(SyncState.WAITING, Code.NOT_UPLOADED if was_sent else Code.NOT_HERE))
-        self._publish(title)
-        if is_archived and self._before.state == SyncState.SYNCED and not self._is_owed:
+            self._set_status(SessionStatus(SyncState.WAITING, Code.NOT_UPLOADED if was_sent else Code.NOT_HERE))
+        self._plan_publish(title)
+        self._finish_state(is_archived=is_archived)
+
+    def _is_selected_log_here(self) -> bool:
+        """Return whether the local log is the session that the user selected, judging by its creation time.
+
+        The id alone does not tell, since users of the harness's SDK choose their own ids, which can repeat.
+        """
+        created_at = self._record.choice.created_at or self._previous_base.created_at
+        return bool(self._root.here and self._root.here.header.created_at == created_at)
+
+    def _finish_state(self, *, is_archived: bool) -> None:
+        """Mark a session that is in sync so that later runs can skip it, and show an archived one as archived.
+
+        If another machine has just archived the session, also plan a notice of that.
+        """
+        sync_base = self._sync_base
+        if is_archived and self._previous_base.state == SyncState.SYNCED and not self._is_record_unsent:
             self._plan.notice = SyncEvent(EventKind.ARCHIVED, self._id, sync_base.title)
         if sync_base.state == SyncState.SYNCED and not (sync_base.code or self._plan.has_actions):
             sync_base.version = self._observation.version
         if is_archived and sync_base.state == SyncState.SYNCED:
             sync_base.state = SyncState.ARCHIVED
 
-    def _is_the_one_picked(self) -> bool:
-        """Ids can repeat, since SDK users choose their own."""
-        picked = self._record.choice.created_at or self._before.created_at
-        return bool(self._root.here and self._root.here.header.created_at == picked)
-
     def _move_turns(self) -> Title:
-        """Returns the title that the repository's record should have."""
+        """Plan the transfer of the session's turns and title, and return the title that its record should have."""
         observation, root, sync_base = self._observation, self._root, self._sync_base
-        self._plan.is_repair |= bool(root.there) and sync_base.turns_there < self._before.turns_there
-        folder = self._folder() if self._place else self._place_anew()
+        if root.there and sync_base.turns_there < self._previous_base.turns_there:
+            self._plan.is_repair = True  # The repository has lost turns since the last sync.
+        folder = self._local_folder() if self._paths else self._assign_workspace()
         if isinstance(folder, SessionStatus):
-            self._set(folder)
+            self._set_status(folder)
             return self._record.title
         self._placement.link(folder, self._plan.key)
         allowed = observation.allowed | self._answers.allowed
-        may_leave = _Anything() if self._planner_input.is_encrypted else allowed
+        sendable_findings = _AllFingerprints() if self._planner_input.is_encrypted else allowed
         transfers = plan_transfers(
-            self._planner_input, observation, folder, may_leave, self._before, self._answers.chosen
+            self._planner_input, observation, folder, sendable_findings, self._previous_base, self._answers.chosen
         )
         self._plan.inbound += transfers.inbound
         self._plan.outbound += transfers.outbound
         sync_base.missing_files = transfers.missing_files
-        self._set(transfers.status)
-        if self._place or self._root_send():
-            if (origin := self._placement.update_origin(folder, self._plan.key)) is not None:
-                self._plan.outbound.append(NoteOrigin(origin))
-            if allowed - observation.allowed:
-                self._plan.outbound.append(Allow(allowed))
-            if self._answers.replaces and self._is_owed:
-                self._plan.outbound.append(DropCopy(*self._answers.replaces))
+        self._set_status(transfers.status)
+        if self._paths or self._root_send():
+            self._plan_metadata(folder, allowed)
         self._plan.answers = UserDecisions(
-            self._answers.allowed - observation.allowed,
-            self._answers.chosen if any(pair.is_rewritten for pair in observation.logs) else None,
-            replaces=self._answers.replaces if self._is_owed else None,
+            allowed=self._answers.allowed - observation.allowed,
+            chosen=self._answers.chosen if any(pair.is_rewritten for pair in observation.logs) else None,
+            replaces=self._answers.replaces if self._is_record_unsent else None,
         )
-        return self._record.title if sync_base.state == SyncState.CONFLICT else self._settle_title(may_leave)
+        return self._record.title if sync_base.state == SyncState.CONFLICT else self._plan_title(sendable_findings)
 
-    def _place_anew(self) -> str | SessionStatus:
-        # Its files would overwrite the other's in a checkout on Windows or macOS.
-        if not self._planner_input.is_encrypted and (twin := self._placement.twin_of(self._id)):
+    def _plan_metadata(self, folder: str, allowed: frozenset[str]) -> None:
+        """Plan to publish the project's git remote and newly allowed findings, and to drop a resolved conflict copy."""
+        origin = self._placement.update_origin(folder, self._plan.key)
+        if origin is not None:
+            self._plan.outbound.append(NoteOrigin(origin))
+        if allowed - self._observation.allowed:
+            self._plan.outbound.append(Allow(allowed))
+        if self._answers.replaces and self._is_record_unsent:
+            self._plan.outbound.append(DropCopy(*self._answers.replaces))
+
+    def _assign_workspace(self) -> str | SessionStatus:
+        """Choose the workspace of a session that is not stored yet. Return its folder, or why it cannot be sent."""
+        # Two ids that differ only in case would overwrite each other's files in a checkout on Windows or macOS.
+        if not self._planner_input.is_encrypted and (twin := self._placement.find_case_clash(self._id)):
             return SessionStatus(SyncState.HELD, Code.UNUSABLE_NAME, f'its id differs only in case from "{twin}"')
         self._plan.key, self._sync_base.workspace = self._placement.key_for(self._observation.folder)
         return self._observation.folder
 
-    def _settle_title(self, allowed: Container[str]) -> Title:
-        """Gives the newest title to the log here, or returns it for the repository."""
-        here, title, stored = self._root.here, self._plan.title, self._stored_title()
-        is_imported = any(isinstance(each, Receive) and each.log == self._id for each in self._plan.inbound)
+    def _plan_title(self, allowed: Container[str]) -> Title:
+        """Plan to give the local log the newest title, and return the title that the repository's record should have.
+
+        A title that seems to hold a secret is not published, and holds the session back.
+        """
+        here, title, stored_title = self._root.here, self._plan.title, self._stored_title()
+        is_imported = any(isinstance(action, Receive) and action.log == self._id for action in self._plan.inbound)
         if here and title.text != here.title.text and not is_imported:
             if not (self._observation.locked or here.tail.open_turn):
                 self._plan.inbound.append(Retitle(title))
             elif self._sync_base.state == SyncState.SYNCED:
                 self._sync_base.code = Code.IN_USE
-        if title.text == stored.text:
+        if title.text == stored_title.text:
             return title if self._root_send() else self._record.title
-        if secrets := [each for each in credentials_in(title.text) if each.fingerprint not in allowed]:
+        if secrets := [secret for secret in credentials_in(title.text) if secret.fingerprint not in allowed]:
             if self._sync_base.state != SyncState.HELD:
                 detail = f"its title has what looks like {secrets[0].described}"
-                self._set(SessionStatus(SyncState.HELD, Code.SECRET, detail, secrets[0].fingerprint))
+                self._set_status(SessionStatus(SyncState.HELD, Code.SECRET, detail, secrets[0].fingerprint))
             return self._record.title
         return title
 
     def _stored_title(self) -> Title:
+        """Return the newest title that the repository has, in the session's record or in its stored log."""
         there = self._root.there
-        return max(self._listed.title if self._listed else Title(), there.title if there else Title())
+        record_title = self._remote_record.title if self._remote_record else Title()
+        log_title = there.title if there else Title()
+        return max(record_title, log_title)
 
-    def _publish(self, title: Title) -> None:
-        """The repository gets a record only together with the session's first turns, or after them."""
-        choice, log = self._record.choice, self._root.there or self._root.here
+    def _plan_publish(self, title: Title) -> None:
+        """Plan to publish the session's record with this title, if the repository's record is missing or older.
+
+        The repository gets a record only together with the session's first turns, or after them.
+        """
+        choice = self._record.choice
+        log = self._root.there or self._root.here
         created_at = choice.created_at or (log.header.created_at if log else 0)
         record = Record(replace(choice, created_at=created_at, key=self._plan.key), title, self._record.pin)
-        if (self._place or self._root_send()) and (not self._listed or record.is_ahead_of(self._listed)):
+        if (self._paths or self._root_send()) and (not self._remote_record or record.is_ahead_of(self._remote_record)):
             self._plan.outbound.append(Publish(record))
             if self._sync_base.state == SyncState.SYNCED:
                 self._sync_base.state = SyncState.AHEAD
 
     def _root_send(self) -> Send | None:
-        sends = (each for each in self._plan.outbound if isinstance(each, Send) and not each.copy)
+        """Return the planned action that sends the session's own log, other than to a conflict copy, or None."""
+        sends = (action for action in self._plan.outbound if isinstance(action, Send) and not action.copy)
         return next((send for send in sends if send.log == self._id), None)
 
-    def _set(self, status: SessionStatus) -> None:
+    def _set_status(self, status: SessionStatus) -> None:
         sync_base = self._sync_base
         sync_base.state, sync_base.code, sync_base.detail = status.state, status.code, status.detail
         sync_base.finding = status.finding

@@ -1,4 +1,4 @@
-"""Decides which turns of one session move, and in which direction. Pure."""
+"""Decides which turns of one session are transferred, and in which direction. The module is pure."""
 
 from collections.abc import Container
 from enum import Enum, auto
@@ -9,29 +9,38 @@ from msgspec.structs import replace
 from session_sync.engine.plan.actions import Inbound, NoteHeldTurns, Outbound, Receive, ReceiveFiles, Send, SendFiles
 from session_sync.engine.plan.model import LogPair, PlannerInput, SessionObservation, SessionStatus
 from session_sync.errors.codes import Code
-from session_sync.harness.format.history import START, Attachment, Finding, Summary, TurnBoundary
+from session_sync.harness.format.history import START, Attachment, Finding, Summary, Tail, TurnBoundary
 from session_sync.local.state import SyncBase
 from session_sync.model.sync_state import KeptSide, SyncState
 from session_sync.repo.documents import HeldTurns
 
 
 class Relation(Enum):
+    """A relation says how a local log compares with its stored log."""
+
     SAME = auto()
     AHEAD = auto()
     BEHIND = auto()
     PARTED = auto()
+    """Both logs have turns that the other lacks, which is a conflict."""
     REPLACES = auto()
-    """The log here is a converted or repaired version of the one there."""
+    """The local log is a converted or repaired version of the stored one."""
     REPLACED = auto()
+    """The stored log is a converted or repaired version of the local one."""
     MIXED_FORMATS = auto()
+    """The logs are in different session formats, and the older one has turns that the newer one lacks."""
     REWRITTEN = auto()
+    """The logs have the same turns in different rows, and the user has to choose one."""
 
 
 class TransferPlan(Struct):
+    """A transfer plan has the actions that move a session's turns and attachments, and its status before them."""
+
     status: SessionStatus
     inbound: list[Inbound] = field(default_factory=list)
     outbound: list[Outbound] = field(default_factory=list)
     missing_files: int = 0
+    """The number of attachments that neither side has."""
 
 
 def plan_transfers(
@@ -42,11 +51,16 @@ def plan_transfers(
     before: SyncBase,
     chosen: KeptSide | None,
 ) -> TransferPlan:
+    """Plan what to import and what to send for one session, or say why nothing can be transferred.
+
+    `allowed` has the fingerprints of the findings that may be sent, `before` is the state at the last sync, and
+    `chosen` is the side that the user chose for a rewritten log.
+    """
     relations = {pair.id: relation_of(pair, locked=observation.locked, chosen=chosen) for pair in observation.logs}
     if Relation.PARTED in relations.values():
-        return _save_own_line(observation, allowed)
-    incoming = _incoming(observation, relations)
-    if obstacle := _obstacle(planner_input, observation, relations):
+        return _plan_conflict_copy(observation, allowed)
+    incoming = _incoming_logs(observation, relations)
+    if obstacle := _find_obstacle(planner_input, observation, relations):
         return TransferPlan(obstacle)
     root = observation.logs[0]
     code = Code.NONE
@@ -55,39 +69,53 @@ def plan_transfers(
             code = Code.IN_USE
         else:
             incoming.insert(0, root)
-    sends, held = _sends(observation, relations, allowed, with_tail=root not in incoming and not code)
-    files = _file_transfers(observation, sends, allowed)
-    at_rest = SyncState.SYNCED if root.there else SyncState.WAITING
-    state = SyncState.BEHIND if incoming else SyncState.AHEAD if sends else at_rest
-    inbound = [*_receives(incoming, folder), *files.inbound]
-    outbound = [*sends, *files.outbound, *_note_of_withheld(planner_input, observation, sends, held)]
-    status = held or (None if incoming or sends else _withheld_elsewhere(observation)) or SessionStatus(state, code)
+    sends, held = _plan_sends(observation, relations, allowed, with_tail=root not in incoming and not code)
+    files = _plan_attachments(observation, sends, allowed)
+    inbound = [*_plan_receives(incoming, folder), *files.inbound]
+    outbound = [*sends, *files.outbound, *_plan_held_turns_note(planner_input, observation, sends, held)]
+    if held:
+        status = held
+    elif incoming:
+        status = SessionStatus(SyncState.BEHIND, code)
+    elif sends:
+        status = SessionStatus(SyncState.AHEAD, code)
+    else:
+        state = SyncState.SYNCED if root.there else SyncState.WAITING
+        status = _withheld_elsewhere(observation) or SessionStatus(state, code)
     return TransferPlan(status, inbound, outbound, files.missing_files)
 
 
 def plan_last_pull(
     planner_input: PlannerInput, observation: SessionObservation, folder: str, taken_copies: tuple[str, ...]
 ) -> TransferPlan:
-    """Before a session leaves the repository. Unless the verdict is `synced`, something exists only there."""
+    """Plan the import of all that only the repository has, before the session is removed from there.
+
+    Any status other than synced means that something would still be lost. `taken_copies` has the versions of the
+    conflict copies that this machine has already turned into sessions.
+    """
     relations = {pair.id: relation_of(pair, locked=observation.locked) for pair in observation.logs}
     if Relation.PARTED in relations.values():
         return TransferPlan(SessionStatus(SyncState.CONFLICT))
-    if obstacle := _obstacle(planner_input, observation, relations):
+    if obstacle := _find_obstacle(planner_input, observation, relations):
         return TransferPlan(obstacle)
-    incoming, root = _incoming(observation, relations), observation.logs[0]
-    has_actions_to_send = relations[root.id] is Relation.SAME and root.there and root.there.tail.user_actions
-    if has_actions_to_send and _has_new_trailing_rows(root, 0, planner_input):
+    incoming = _incoming_logs(observation, relations)
+    root = observation.logs[0]
+    has_stored_user_actions = relations[root.id] is Relation.SAME and root.there and root.there.tail.user_actions
+    if has_stored_user_actions and _has_new_trailing_rows(root, 0, planner_input):
         if observation.locked:
             return TransferPlan(SessionStatus(SyncState.BLOCKED))
         incoming.insert(0, root)
-    actions = _receives(incoming, folder) + _file_transfers(observation, [], frozenset()).inbound
+    actions = _plan_receives(incoming, folder) + _plan_attachments(observation, [], frozenset()).inbound
     if hosts := [host for version, host in observation.lone_copies.items() if version not in taken_copies]:
         return TransferPlan(SessionStatus(SyncState.CONFLICT, Code.COPIES, ", ".join(hosts)), actions)
     return TransferPlan(SessionStatus(SyncState.SYNCED), actions)
 
 
 def turns_only_there(observation: SessionObservation) -> int | None:
-    """Of the session and its subagents. None if they cannot be counted."""
+    """Count the turns of the session and its subagents that only the repository has.
+
+    Return None if they cannot be counted.
+    """
     if observation.fault or any(pair.unread for pair in observation.logs):
         return None
     stored = [(pair.there, pair.shared) for pair in observation.logs if pair.there and not pair.is_converted]
@@ -95,21 +123,19 @@ def turns_only_there(observation: SessionObservation) -> int | None:
 
 
 def relation_of(pair: LogPair, *, locked: bool, chosen: KeptSide | None = None) -> Relation:
+    """Return how the local log compares with the stored one.
+
+    `locked` says that the harness has the session open. `chosen` is the side that the user chose for a rewritten log.
+    """
     here, there = pair.here, pair.there
     if not here:
         return Relation.BEHIND if there or pair.unread else Relation.SAME
     if not there:
         return Relation.AHEAD
-    if here.header.version > there.header.version:
-        return Relation.REPLACES if pair.is_converted else Relation.MIXED_FORMATS
-    if here.header.version < there.header.version:
-        nothing_to_lose = pair.is_converted and not here.tail.open_turn
-        return Relation.REPLACED if nothing_to_lose else Relation.MIXED_FORMATS
+    if here.header.version != there.header.version:
+        return _relation_across_formats(here, there, is_converted=pair.is_converted)
     if pair.is_rewritten:
-        if chosen is KeptSide.MINE and here.end.turns >= there.end.turns:
-            return Relation.REPLACES
-        is_taken = pair.is_only_marked or (chosen is KeptSide.THEIRS and there.end.turns >= here.end.turns)
-        return Relation.REPLACED if is_taken and not here.tail.open_turn else Relation.REWRITTEN
+        return _relation_of_rewritten(here, there, chosen, is_only_marked=pair.is_only_marked)
     if here.end.events > pair.shared:
         return Relation.PARTED if pair.has_parted else Relation.AHEAD
     # A turn that is still running may yet be cancelled; one that was abandoned has to be kept.
@@ -118,14 +144,36 @@ def relation_of(pair: LogPair, *, locked: bool, chosen: KeptSide | None = None) 
     return Relation.BEHIND if there.end.events > pair.shared else Relation.SAME
 
 
+def _relation_across_formats(here: Summary, there: Summary, *, is_converted: bool) -> Relation:
+    """Compare two logs in different session formats. The newer format replaces the older if no turn is lost."""
+    if not is_converted:
+        return Relation.MIXED_FORMATS
+    if here.header.version > there.header.version:
+        return Relation.REPLACES
+    return Relation.MIXED_FORMATS if here.tail.open_turn else Relation.REPLACED
+
+
+def _relation_of_rewritten(here: Summary, there: Summary, chosen: KeptSide | None, *, is_only_marked: bool) -> Relation:
+    """Compare two logs that have the same turns in different rows. The chosen side wins if no turn is lost."""
+    if chosen is KeptSide.MINE and here.end.turns >= there.end.turns:
+        return Relation.REPLACES
+    stored_log_wins = is_only_marked or (chosen is KeptSide.THEIRS and there.end.turns >= here.end.turns)
+    if stored_log_wins and not here.tail.open_turn:
+        return Relation.REPLACED
+    return Relation.REWRITTEN
+
+
 def import_obstacle(there: Summary, here: Summary | None, planner_input: PlannerInput) -> SessionStatus | None:
-    """Why this machine's harness could not load the repository's log, if so."""
+    """Return a held status if this machine's harness could not load the stored log, or else None."""
     obstacle = planner_input.capabilities.obstacle(there, here)
-    return obstacle and SessionStatus(SyncState.HELD, *obstacle)
+    return SessionStatus(SyncState.HELD, *obstacle) if obstacle else None
 
 
-def sendable(pair: LogPair, start: int, allowed: Container[str]) -> tuple[TurnBoundary, list[Finding]]:
-    """How far the local history may leave, given that its first `start` rows already have."""
+def sendable_boundary(pair: LogPair, start: int, allowed: Container[str]) -> tuple[TurnBoundary, list[Finding]]:
+    """Return the turn boundary up to which the local log may be sent, and the findings that hold back the rest.
+
+    The first `start` rows are in the repository already, so findings in them do not count.
+    """
     assert pair.here
     history = pair.here.history
     stop, findings = history.may_leave(pair.findings, allowed, start)
@@ -135,146 +183,200 @@ def sendable(pair: LogPair, start: int, allowed: Container[str]) -> tuple[TurnBo
     return stop, findings
 
 
-def _incoming(observation: SessionObservation, relations: dict[str, Relation]) -> list[LogPair]:
+def _incoming_logs(observation: SessionObservation, relations: dict[str, Relation]) -> list[LogPair]:
+    """Return the pairs whose stored log has to be imported."""
     return [pair for pair in observation.logs if relations[pair.id] in (Relation.BEHIND, Relation.REPLACED)]
 
 
-def _receives(incoming: list[LogPair], folder: str) -> list[Inbound]:
-    """Children come first, so that a session never arrives without them."""
+def _plan_receives(incoming: list[LogPair], folder: str) -> list[Inbound]:
+    """Return an import action for each log. Children come first, so that a session never arrives without them."""
     return [Receive(pair.id, folder, pair.shared) for pair in reversed(incoming)]
 
 
-def _obstacle(
+def _find_obstacle(
     planner_input: PlannerInput, observation: SessionObservation, relations: dict[str, Relation]
 ) -> SessionStatus | None:
+    """Return the status that keeps the whole session from being transferred, or None if there is no obstacle."""
     for pair in observation.logs:
         if relations[pair.id] is Relation.MIXED_FORMATS:
-            return _mixed_formats(pair)
+            return _status_for_mixed_formats(pair)
         if relations[pair.id] is Relation.REWRITTEN:
             return SessionStatus(
                 SyncState.HELD, Code.REWRITTEN, "its log was edited, here or elsewhere, and has the same turns"
             )
-    incoming = _incoming(observation, relations)
+    incoming = _incoming_logs(observation, relations)
     for pair in incoming:
         if pair.there and (obstacle := import_obstacle(pair.there, pair.here, planner_input)):
             return obstacle
     return SessionStatus(SyncState.BLOCKED) if incoming and observation.locked else None
 
 
-def _sends(
+def _plan_sends(
     observation: SessionObservation, relations: dict[str, Relation], allowed: Container[str], *, with_tail: bool
 ) -> tuple[list[Send], SessionStatus | None]:
-    sends, held = [], None
-    wanted = {observation.id}
+    """Return the actions that send the session's new turns, and a held status if a secret keeps some back.
+
+    A subagent is sent only if the stored or sent rows of its parent name it. With `with_tail`, what the user did
+    after the session's last turn is sent too.
+    """
+    sends = []
+    held = None
+    reachable_ids = {observation.id}
     for pair in observation.logs:
-        if pair.id not in wanted:
+        if pair.id not in reachable_ids:
             continue
         if pair.there:
-            wanted.update(pair.there.children())
+            reachable_ids.update(pair.there.children())
         relation = relations[pair.id]
         if not pair.here or relation not in (Relation.SAME, Relation.AHEAD, Relation.REPLACES):
             continue
-        stop, findings = sendable(pair, pair.shared, allowed)
-        held = held or _secret(pair, findings)
+        stop, findings = sendable_boundary(pair, pair.shared, allowed)
         tail = pair.here.tail.may_leave(allowed)
-        if tail != pair.here.tail and not pair.parent:
-            held = held or _secret(
-                pair, [each for each in tail.references.findings if each.credential.fingerprint not in allowed]
-            )
-        has_actions_to_send = with_tail and not pair.parent and stop == pair.here.end != START and tail.user_actions
-        is_new = stop.events > pair.shared or (
-            has_actions_to_send and pair.there and pair.there.tail.lacks_actions_of(tail)
-        )
-        if is_new and not (relation is Relation.REPLACES and findings):
-            trailing = tail.user_actions[-1].seq + 1 - stop.events if has_actions_to_send else 0
-            sends.append(Send(pair.id, stop, bool(pair.there) and relation is not Relation.REPLACES, trailing=trailing))
-            wanted.update(pair.here.history.children(stop), tail.children() if has_actions_to_send else ())
+        held = held or _status_for_secret(pair, findings) or _status_for_secret_in_tail(pair, tail, allowed)
+        if relation is Relation.REPLACES and findings:
+            continue  # A log that replaces the stored one is sent whole or not at all.
+        sends_whole_history = stop == pair.here.end and stop != START
+        sends_tail = with_tail and not pair.parent and sends_whole_history and bool(tail.user_actions)
+        if send := _send_if_new(pair, relation, stop, tail if sends_tail else None):
+            sends.append(send)
+            reachable_ids.update(pair.here.history.children(stop))
+            if sends_tail:
+                reachable_ids.update(tail.children())
     return sends, held
 
 
-def _save_own_line(observation: SessionObservation, allowed: Container[str]) -> TransferPlan:
-    sends, held = [], None
-    wanted = {observation.id}
+def _send_if_new(pair: LogPair, relation: Relation, stop: TurnBoundary, tail: Tail | None) -> Send | None:
+    """Return the action that sends the history up to `stop`, and the user's actions in `tail` if that is given.
+
+    Return None if the repository has all of that already.
+    """
+    has_new_turns = stop.events > pair.shared
+    if not (has_new_turns or (tail and pair.there and pair.there.tail.lacks_actions_of(tail))):
+        return None
+    trailing = tail.user_actions[-1].seq + 1 - stop.events if tail else 0
+    return Send(pair.id, stop, extend=bool(pair.there) and relation is not Relation.REPLACES, trailing=trailing)
+
+
+def _status_for_secret_in_tail(pair: LogPair, sendable_tail: Tail, allowed: Container[str]) -> SessionStatus | None:
+    """Return a held status if a secret keeps back something that the user did after the session's last turn."""
+    assert pair.here
+    if pair.parent or sendable_tail == pair.here.tail:
+        return None
+    findings = sendable_tail.references.findings
+    return _status_for_secret(pair, [finding for finding in findings if finding.credential.fingerprint not in allowed])
+
+
+def _plan_conflict_copy(observation: SessionObservation, allowed: Container[str]) -> TransferPlan:
+    """Plan to send this machine's side of a conflict to its conflict copy, so that the repository has both sides."""
+    sends = []
+    held = None
+    reachable_ids = {observation.id}
     for pair in observation.logs:
-        if pair.here and pair.id in wanted:
-            stop, findings = sendable(pair, pair.shared, allowed)
-            held = held or _secret(pair, findings)
-            wanted.update(pair.here.history.children(stop))
-            if stop.events > (pair.copy.end.events if pair.copy else 0):
+        if pair.here and pair.id in reachable_ids:
+            stop, findings = sendable_boundary(pair, pair.shared, allowed)
+            held = held or _status_for_secret(pair, findings)
+            reachable_ids.update(pair.here.history.children(stop))
+            rows_in_copy = pair.copy.end.events if pair.copy else 0
+            if stop.events > rows_in_copy:
                 sends.append(Send(pair.id, stop, extend=bool(pair.copy), copy=observation.copy_name))
     status = replace(held, state=SyncState.CONFLICT) if held else SessionStatus(SyncState.CONFLICT)
-    return TransferPlan(status, [], [*sends, *_file_transfers(observation, sends, allowed).outbound])
+    return TransferPlan(status, [], [*sends, *_plan_attachments(observation, sends, allowed).outbound])
 
 
-def _file_transfers(observation: SessionObservation, sends: list[Send], allowed: Container[str]) -> TransferPlan:
-    """Attachments are matched up even where the logs agree: the plugin leaves them behind."""
+def _plan_attachments(observation: SessionObservation, sends: list[Send], allowed: Container[str]) -> TransferPlan:
+    """Plan to send and fetch the attachments that the shared rows and the rows in `sends` refer to.
+
+    This is done even where the logs agree, because the old plugin does not carry attachments.
+    """
     stops = {send.log: send.stop.events for send in sends}
     outgoing: set[Attachment] = set()
     needed: set[Attachment] = set()
     for pair in observation.logs:
-        if pair.here:
-            withheld = {each.seq for each in pair.findings if each.credential.fingerprint not in allowed}
-            for seq, attachment in pair.here.history.references.attachments:
-                if seq < stops.get(pair.id, pair.shared) and not (attachment.name and seq in withheld):
-                    outgoing.add(attachment)
-                if seq < pair.shared:
-                    needed.add(attachment)
+        if not pair.here:
+            continue
+        stop = stops.get(pair.id, pair.shared)
+        held_seqs = {finding.seq for finding in pair.findings if finding.credential.fingerprint not in allowed}
+        for seq, attachment in pair.here.history.references.attachments:
+            if seq < stop and not (attachment.name and seq in held_seqs):
+                outgoing.add(attachment)
+            if seq < pair.shared:
+                needed.add(attachment)
     to_send = frozenset(
-        each for each in outgoing & observation.files_here if each.sha256 not in observation.files_there
+        file for file in outgoing & observation.files_here if file.sha256 not in observation.files_there
     )
     absent = needed - observation.files_here
-    to_receive = frozenset(each for each in absent if each.sha256 in observation.files_there)
+    to_receive = frozenset(file for file in absent if file.sha256 in observation.files_there)
     inbound: list[Inbound] = [ReceiveFiles(to_receive)] if to_receive else []
     outbound: list[Outbound] = [SendFiles(to_send)] if to_send else []
     return TransferPlan(SessionStatus(SyncState.SYNCED), inbound, outbound, len(absent - to_receive))
 
 
-def _has_new_trailing_rows(root: LogPair, imported: int, planner_input: PlannerInput) -> bool:
+def _has_new_trailing_rows(root: LogPair, imported_digest: int, planner_input: PlannerInput) -> bool:
+    """Return whether the stored log's tail has something new that can be imported now.
+
+    `imported_digest` is the digest of the tail that was imported last.
+    """
     here, there = root.here, root.there
     if not (here and there and there.tail.rows):
         return False
-    # The plugin's machine has such rows even without acts, so our next turn must follow them to count as longer.
-    is_new = there.tail.digest not in (imported, here.tail.digest)
-    if not (here.tail.lacks_actions_of(there.tail) if there.tail.user_actions else is_new):
+    if there.tail.user_actions:
+        is_new = here.tail.lacks_actions_of(there.tail)
+    else:
+        # A machine with the old plugin has tail rows even if the user did nothing. Our next turn must follow those
+        # rows for that plugin to count our log as the longer one.
+        is_new = there.tail.digest not in (imported_digest, here.tail.digest)
+    if not is_new:
         return False
     return not (here.tail.open_turn or import_obstacle(there, here, planner_input))
 
 
-def _note_of_withheld(
+def _plan_held_turns_note(
     planner_input: PlannerInput, observation: SessionObservation, sends: list[Send], held: SessionStatus | None
 ) -> list[Outbound]:
-    """So that no other machine calls itself up to date."""
-    root, known = observation.logs[0], observation.withheld
-    after = next((send.stop.turns for send in sends if send.log == root.id), root.there.end.turns if root.there else 0)
-    turns = root.here.end.turns - after if root.here and held else 0
-    noted = known.turns if known and known.after == after else 0
-    is_news = turns > noted or (turns < noted and observation.is_withheld_here)
-    return [NoteHeldTurns(HeldTurns(1, planner_input.host, after, turns))] if after and is_news else []
+    """Return the action that updates the repository's count of turns held back here, or none if the count is right.
+
+    The count keeps other machines from calling themselves up to date.
+    """
+    root = observation.logs[0]
+    note = observation.withheld
+    stored_turns = root.there.end.turns if root.there else 0
+    turns_after_push = next((send.stop.turns for send in sends if send.log == root.id), stored_turns)
+    held_turns = root.here.end.turns - turns_after_push if root.here and held else 0
+    noted_turns = note.turns if note and note.after == turns_after_push else 0
+    # Any machine may raise the count, but only the one that wrote the note may lower it.
+    is_outdated = held_turns > noted_turns or (held_turns < noted_turns and observation.is_withheld_here)
+    if turns_after_push and is_outdated:
+        return [NoteHeldTurns(HeldTurns(version=1, host=planner_input.host, after=turns_after_push, turns=held_turns))]
+    return []
 
 
 def _withheld_elsewhere(observation: SessionObservation) -> SessionStatus | None:
+    """Return the status "behind" if another machine has newer turns that it may not send, or else None."""
     note, there = observation.withheld, observation.logs[0].there
     if note and note.turns and there and note.after == there.end.turns and not observation.is_withheld_here:
         return SessionStatus(SyncState.BEHIND, Code.HELD_ELSEWHERE, note.host)
     return None
 
 
-def _secret(pair: LogPair, findings: list[Finding]) -> SessionStatus | None:
+def _status_for_secret(pair: LogPair, findings: list[Finding]) -> SessionStatus | None:
+    """Return a held status that describes the first of the findings, or None if there are none."""
     if not (findings and pair.here):
         return None
     first = findings[0]
-    place = f"turn {pair.here.history.turn_of(first.seq)}{' of a subagent' if pair.parent else ''}"
-    others = len({each.credential.fingerprint for each in findings}) - 1
-    more = f", and {others} more after it" if others else ""
+    location = f"turn {pair.here.history.turn_of(first.seq)}"
+    if pair.parent:
+        location += " of a subagent"
+    other_count = len({finding.credential.fingerprint for finding in findings}) - 1
+    more = f", and {other_count} more after it" if other_count else ""
     return SessionStatus(
         SyncState.HELD,
         Code.SECRET,
-        f"{place} has what looks like {first.credential.described}{more}",
+        f"{location} has what looks like {first.credential.described}{more}",
         first.credential.fingerprint,
     )
 
 
-def _mixed_formats(pair: LogPair) -> SessionStatus:
+def _status_for_mixed_formats(pair: LogPair) -> SessionStatus:
     assert pair.here and pair.there
     here, there = pair.here.header.version, pair.there.header.version
     detail = f"it is in session format {here} here and {there} in the repository, and the older one has more turns"

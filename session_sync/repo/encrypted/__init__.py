@@ -1,1 +1,1 @@
-"""Format 3: the files of format 2, compressed and sealed. `docs/encryption.md` specifies it."""
+"""Implements format 3: the files of format 2, compressed and encrypted. `docs/encryption.md` specifies it."""

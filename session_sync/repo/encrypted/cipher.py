@@ -11,30 +11,35 @@ from session_sync.local.key import Key
 from session_sync.repo.seal import Seal
 from session_sync.security import encryption
 
-_LEVEL = 1
+_COMPRESSION_LEVEL = 1
 
 
 class Cipher:
+    """A cipher encrypts and decrypts file chunks and seals, with two keys derived from the repository's key."""
+
     def __init__(self, key: Key) -> None:
         self.key_id = key.id
-        # With one secret for both, a crafted attachment could be passed off as a seal.
-        self._for_pieces, self._for_seals = key.derived("pieces"), key.derived("seal")
+        # With one key for both, a crafted attachment could be passed off as a seal.
+        self._chunk_key, self._seal_key = key.derived("pieces"), key.derived("seal")
 
-    def close_piece(self, data: bytes | memoryview) -> bytes:
-        return encryption.encrypt(self._for_pieces, zstandard.compress(data, _LEVEL))
+    def encrypt_chunk(self, data: bytes | memoryview) -> bytes:
+        """Compress and encrypt a chunk of a file."""
+        return encryption.encrypt(self._chunk_key, zstandard.compress(data, _COMPRESSION_LEVEL))
 
-    def open_piece(self, blob: bytes) -> bytes:
+    def decrypt_chunk(self, blob: bytes) -> bytes:
+        """Decrypt and decompress a chunk of a file. Raise CorruptError if it is damaged or under another key."""
         try:
-            compressed = encryption.decrypt(self._for_pieces, blob)
+            compressed = encryption.decrypt(self._chunk_key, blob)
             check_size(zstandard.frame_content_size(compressed))
             return zstandard.decompress(compressed)
         except (encryption.VerificationError, zstandard.ZstdError):
             raise CorruptError("a sealed piece does not open") from None
 
-    def close_seal(self, seal: Seal) -> bytes:
-        return encryption.encrypt(self._for_seals, msgspec.json.encode(seal))
+    def encrypt_seal(self, seal: Seal) -> bytes:
+        return encryption.encrypt(self._seal_key, msgspec.json.encode(seal))
 
-    def open_seal(self, blob: bytes) -> Seal | None:
+    def decrypt_seal(self, blob: bytes) -> Seal | None:
+        """Decrypt a seal. Return None if it is damaged or under another key."""
         with suppress(encryption.VerificationError, ValueError):
-            return msgspec.json.decode(encryption.decrypt(self._for_seals, blob), type=Seal)
+            return msgspec.json.decode(encryption.decrypt(self._seal_key, blob), type=Seal)
         return None

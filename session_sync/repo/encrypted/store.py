@@ -1,4 +1,4 @@
-"""Files as sealed pieces on numbered shelves. Appending to a file adds one piece, and rewrites none."""
+"""Stores files as encrypted chunks in numbered buckets. Appending to a file adds one chunk, and rewrites none."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from session_sync.repo.seal import Seal
 from session_sync.repo.store import begins_with
 from session_sync.system import cache
 
-# A write replaces the index and the git folders on its way, so each of these is kept to about a kilobyte.
+# A write replaces a bucket's index and the git folders on its way, so each of these is kept to about a kilobyte.
 _FILES_PER_BUCKET = 16
 _BUCKETS_PER_FOLDER = 32
 _PIECES_PER_FILE = 32
@@ -30,44 +30,52 @@ _APPENDS_UP_TO_BYTES = 512 << 10
 
 
 class IndexEntry(Struct, frozen=True, array_like=True):
-    """A file, as its shelf's index has it."""
+    """An index entry describes one file in its bucket's index."""
 
     id: str
     size: int
     slot: int
+    """The number that stands for the file's name within the bucket."""
     pieces: int
+    """The number of chunks that make up the file."""
 
 
 class PreparedChunk(Struct, frozen=True):
+    """A prepared chunk is an encrypted git blob that is staged, and not yet part of a file."""
+
     blob: ObjectID
     size: int
+    """The size of the whole plain file, once this chunk is part of it."""
     after: str
-    """The id of the file that it is appended to, if any."""
+    """The id of the file content that this chunk is appended to, or empty if the chunk is the whole file."""
 
 
 class EncryptionContext(Struct, frozen=True):
-    """What the stores of one run share, since a draft may be prepared in one and applied to another."""
+    """This is what the stores of one run share, since a draft may be staged in one store and applied to another."""
 
     cipher: Cipher
     writer: Callable[[], str]
     inventory_file: Path
     prepared: dict[tuple[str, bytes], PreparedChunk] = {}
+    """The staged chunks, by the path and the id of the resulting file."""
 
 
 class EncryptedStore:
+    """This is the `Store` of an encrypted repository. Git sees neither the files' paths nor their content."""
+
     def __init__(self, tree: Tree, seal: Seal, context: EncryptionContext) -> None:
         self.branch = tree.branch
         self.seal: Seal | None = seal
         self.key_id = context.cipher.key_id
-        self._tree, self._context, self._cipher = tree, context, context.cipher
+        self._tree = tree
+        self._context = context
+        self._cipher = context.cipher
         self._indexes: dict[str, dict[str, IndexEntry]] = {}
-        self._edited: set[str] = set()
-        self._paths: dict[bytes, str] = {}
+        self._edited_buckets: set[str] = set()
+        self._paths_by_id: dict[bytes, str] = {}
         self._first_with_room: int | None = None
         self._inventory = cache.load(context.inventory_file, Inventory) or Inventory()
-        if self._inventory.catch_up(
-            self._buckets(), lambda bucket: {path: each.id.encode() for path, each in self._index(bucket).items()}
-        ):
+        if self._inventory.catch_up(self._bucket_ids(), self._file_ids_in_bucket):
             cache.save(context.inventory_file, self._inventory)
 
     @property
@@ -76,7 +84,7 @@ class EncryptedStore:
 
     @property
     def is_edited(self) -> bool:
-        return bool(self._edited)
+        return bool(self._edited_buckets)
 
     def names(self, folder: str) -> list[str]:
         return sorted(self._inventory.folders.get(folder, ()))
@@ -85,10 +93,11 @@ class EncryptedStore:
         return cast(dict[str, ObjectID], dict(self._inventory.folders.get(folder, {})))
 
     def id_of(self, path: str) -> ObjectID | None:
-        if not (identity := self._inventory.id_of(path)):
+        """Return the id of the file or folder at `path`, or None. The path is remembered for `content`."""
+        if not (file_id := self._inventory.id_of(path)):
             return None
-        self._paths[identity] = path
-        return ObjectID(identity)
+        self._paths_by_id[file_id] = path
+        return ObjectID(file_id)
 
     def file_id(self, path: str) -> ObjectID | None:
         if path in self._inventory.folders:
@@ -96,109 +105,156 @@ class EncryptedStore:
         return self.id_of(path)
 
     def read(self, path: str) -> bytes | None:
-        if not (self.file_id(path) and (file := self._entry_of(path))):
+        """Return the file's decrypted content, or None if there is no such file."""
+        entry = self._entry_of(path) if self.file_id(path) else None
+        if not entry:
             return None
-        blobs = (self._tree.read(self._place(path, file.slot, number)) or b"" for number in range(file.pieces))
-        return b"".join(map(self._cipher.open_piece, blobs))
+        blobs = (self._tree.read(self._chunk_path(path, entry.slot, number)) or b"" for number in range(entry.pieces))
+        return b"".join(map(self._cipher.decrypt_chunk, blobs))
 
     def content(self, file_id: ObjectID) -> bytes:
-        path = self._paths.get(file_id, "")
+        """Return the content of a file whose id `id_of` gave earlier.
+
+        Raise StaleBranchError if it has changed since.
+        """
+        path = self._paths_by_id.get(file_id, "")
         if self._inventory.id_of(path) != file_id:
             raise StaleBranchError
         return self.read(path) or b""
 
-    def takes_more(self, path: str) -> bool:
-        file = self._entry_of(path)
-        return not file or (file.pieces < _PIECES_PER_FILE and file.size < _APPENDS_UP_TO_BYTES)
+    def can_append_to(self, path: str) -> bool:
+        """Return whether the file is new, or still small enough in bytes and in chunks to be appended to."""
+        entry = self._entry_of(path)
+        return not entry or (entry.pieces < _PIECES_PER_FILE and entry.size < _APPENDS_UP_TO_BYTES)
 
     def stage(self, path: str, data: bytes) -> ObjectID:
-        identity, old = object_id(BLOB, data), self._entry_of(path)
-        if not (old and old.id.encode() == identity):
-            kept = old if old and begins_with(data, old.id.encode(), old.size) else None
-            blob = self.branch.stage(BLOB, self._cipher.close_piece(memoryview(data)[kept.size if kept else 0 :]))
-            self._context.prepared[path, identity] = PreparedChunk(blob, len(data), kept.id if kept else "")
-        return identity
+        """Encrypt and stage the file's new content, and return its id. If it only grew, stage just the new bytes."""
+        file_id = object_id(BLOB, data)
+        old = self._entry_of(path)
+        if old and old.id.encode() == file_id:
+            return file_id
+        if old and begins_with(data, old.id.encode(), old.size):
+            offset, appended_to = old.size, old.id
+        else:
+            offset, appended_to = 0, ""
+        blob = self.branch.stage(BLOB, self._cipher.encrypt_chunk(memoryview(data)[offset:]))
+        self._context.prepared[path, file_id] = PreparedChunk(blob, len(data), after=appended_to)
+        return file_id
 
     def apply(self, changes: Changes) -> None:
-        changes = {path: identity for path, identity in changes.items() if identity != self._inventory.id_of(path)}
-        for path, identity in changes.items():
-            if identity and (path, identity) not in self._context.prepared:
-                self.stage(path, self.content(identity))  # It comes from another path.
-        for path, identity in changes.items():
-            if identity:
-                self._put(path, identity)
+        """Put each file id at its path, and delete each file or folder whose id is None."""
+        changes = {path: file_id for path, file_id in changes.items() if file_id != self._inventory.id_of(path)}
+        for path, file_id in changes.items():
+            if file_id and (path, file_id) not in self._context.prepared:
+                self.stage(path, self.content(file_id))  # The file is moved or copied from another path.
+        for path, file_id in changes.items():
+            if file_id:
+                self._put(path, file_id)
             else:
-                for each in list(self._inventory.files_at(path)):
-                    self._remove(each)
+                for file_path in list(self._inventory.files_at(path)):
+                    self._remove(file_path)
 
     def write(self, path: str, data: bytes) -> None:
         self.apply({path: self.stage(path, data)})
 
     def push(self) -> None:
-        if not self._edited:
+        """Write the edited buckets' indexes, a new seal and the marker, and push them.
+
+        Do nothing if nothing was edited.
+        """
+        if not self._edited_buckets:
             return
         tree = self._tree
-        for bucket in self._edited:
-            if index := self._index(bucket):
-                tree.write(f"{layout.SEALED_DATA}/{bucket}/index", self._cipher.close_piece(msgspec.json.encode(index)))
+        for bucket in self._edited_buckets:
+            if index := self._bucket_index(bucket):
+                tree.write(
+                    f"{layout.SEALED_DATA}/{bucket}/index", self._cipher.encrypt_chunk(msgspec.json.encode(index))
+                )
             else:
                 tree.apply({f"{layout.SEALED_DATA}/{bucket}": None})
         tree.write_folders()
-        seal = (self.seal or Seal()).after((tree.id_of(layout.SEALED_DATA) or b"").decode(), self._context.writer())
-        tree.write(layout.SEAL, self._cipher.close_seal(seal))
+        data_id = (tree.id_of(layout.SEALED_DATA) or b"").decode()
+        seal = (self.seal or Seal()).after(data_id, self._context.writer())
+        tree.write(layout.SEAL, self._cipher.encrypt_seal(seal))
         tree.write(layout.SELECTION, encode(EncryptionMarker("session-sync-sealed", 3, self._cipher.key_id)))
         tree.push()
-        self.seal, self._inventory.buckets = seal, self._buckets()
-        self._edited.clear()
+        self.seal = seal
+        self._inventory.buckets = self._bucket_ids()
+        self._edited_buckets.clear()
         cache.save(self._context.inventory_file, self._inventory)
 
-    def _buckets(self) -> dict[str, bytes]:
-        rows = {
-            row: self._tree.entries(f"{layout.SEALED_DATA}/{row}") for row in self._tree.entries(layout.SEALED_DATA)
+    def _bucket_ids(self) -> dict[str, bytes]:
+        """Return the git id of each bucket, by its name of the form "folder/number"."""
+        folders = {
+            folder: self._tree.entries(f"{layout.SEALED_DATA}/{folder}")
+            for folder in self._tree.entries(layout.SEALED_DATA)
         }
-        return {f"{row}/{name}": entry[1] for row, buckets in rows.items() for name, entry in buckets.items()}
+        return {f"{folder}/{name}": entry[1] for folder, buckets in folders.items() for name, entry in buckets.items()}
 
-    def _index(self, bucket: str) -> dict[str, IndexEntry]:
+    def _bucket_index(self, bucket: str) -> dict[str, IndexEntry]:
+        """Return the bucket's entries by path, decrypting them on first use. Callers edit the result in place."""
         if bucket not in self._indexes:
             blob = self._tree.read(f"{layout.SEALED_DATA}/{bucket}/index")
-            self._indexes[bucket] = decode(self._cipher.open_piece(blob), dict[str, IndexEntry]) if blob else {}
+            self._indexes[bucket] = decode(self._cipher.decrypt_chunk(blob), dict[str, IndexEntry]) if blob else {}
         return self._indexes[bucket]
+
+    def _file_ids_in_bucket(self, bucket: str) -> dict[str, bytes]:
+        return {path: entry.id.encode() for path, entry in self._bucket_index(bucket).items()}
 
     def _entry_of(self, path: str) -> IndexEntry | None:
         bucket = self._inventory.bucket_of.get(path)
-        return self._index(bucket)[path] if bucket else None
+        return self._bucket_index(bucket)[path] if bucket else None
 
-    def _place(self, path: str, slot: int, number: int) -> str:
+    def _chunk_path(self, path: str, slot: int, number: int) -> str:
+        """Return the git path of the file's chunk with this number.
+
+        Chunks after the first are in a folder "<slot>+".
+        """
         first = f"{layout.SEALED_DATA}/{self._inventory.bucket_of[path]}/{slot}"
         return f"{first}+/{number}" if number else first
 
-    def _put(self, path: str, identity: ObjectID) -> None:
-        prepared, old = self._context.prepared[path, identity], self._entry_of(path)
-        if prepared.after and not (old and old.id == prepared.after):
-            raise StaleBranchError
+    def _put(self, path: str, file_id: ObjectID) -> None:
+        """Make a staged chunk part of the store: appended to the file at `path`, or as that file's whole content.
+
+        Raise StaleBranchError if the content that the chunk continues is no longer there.
+        """
+        chunk = self._context.prepared[path, file_id]
+        old = self._entry_of(path)
+        chunk_number = 0
+        if chunk.after:
+            if not old or old.id != chunk.after:
+                raise StaleBranchError
+            chunk_number = old.pieces
         bucket = self._inventory.bucket_of.get(path) or self._bucket_with_room()
-        index = self._index(bucket)
-        taken = {each.slot for each in index.values()}
-        slot = old.slot if old else next(each for each in count() if each not in taken)
-        number = old.pieces if old and prepared.after else 0
-        index[path] = IndexEntry(identity.decode(), prepared.size, slot, number + 1)
-        self._inventory.put(path, identity, bucket)
-        place = self._place(path, slot, number)
-        self._tree.apply({place: prepared.blob} if number else {place: prepared.blob, f"{place}+": None})
-        self._edited.add(bucket)
+        index = self._bucket_index(bucket)
+        taken_slots = {entry.slot for entry in index.values()}
+        slot = old.slot if old else next(number for number in count() if number not in taken_slots)
+        index[path] = IndexEntry(file_id.decode(), chunk.size, slot, pieces=chunk_number + 1)
+        self._inventory.put(path, file_id, bucket)
+        chunk_path = self._chunk_path(path, slot, chunk_number)
+        changes: Changes = {chunk_path: chunk.blob}
+        if chunk_number == 0:
+            changes[f"{chunk_path}+"] = None  # The further chunks of the old content are deleted.
+        self._tree.apply(changes)
+        self._edited_buckets.add(bucket)
 
     def _remove(self, path: str) -> None:
+        """Delete the file's index entry and all its chunks."""
         bucket = self._inventory.bucket_of[path]
-        place = self._place(path, self._index(bucket).pop(path).slot, 0)
-        self._tree.apply({place: None, f"{place}+": None})
+        entry = self._bucket_index(bucket).pop(path)
+        first_chunk = self._chunk_path(path, entry.slot, 0)
+        self._tree.apply({first_chunk: None, f"{first_chunk}+": None})
         self._inventory.remove(path)
-        self._edited.add(bucket)
+        self._edited_buckets.add(bucket)
 
     def _bucket_with_room(self) -> str:
+        """Return the name of the first bucket that has room for another file."""
         if self._first_with_room is None:
-            filled = Counter(self._inventory.bucket_of.values())
-            self._first_with_room = next(each for each in count() if filled[_bucket_name(each)] < _FILES_PER_BUCKET)
-        while len(self._index(_bucket_name(self._first_with_room))) >= _FILES_PER_BUCKET:
+            file_counts = Counter(self._inventory.bucket_of.values())
+            self._first_with_room = next(
+                number for number in count() if file_counts[_bucket_name(number)] < _FILES_PER_BUCKET
+            )
+        while len(self._bucket_index(_bucket_name(self._first_with_room))) >= _FILES_PER_BUCKET:
             self._first_with_room += 1
         return _bucket_name(self._first_with_room)
 

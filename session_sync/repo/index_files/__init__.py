@@ -1,1 +1,1 @@
-"""How the roster is stored: in shards, in the files of earlier releases, and in those of the plugin."""
+"""Stores the repository index: in shards, in the files of earlier releases, and in those of the old plugin."""

@@ -1,4 +1,4 @@
-"""Reads the roster out of a store and writes it back, sweeping out the files of sessions that have left."""
+"""Reads the repository index out of a store and writes it back, deleting the files of sessions that have left."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from session_sync.model.records import (
     ids_in,
 )
 from session_sync.repo import layout
-from session_sync.repo.documents import Project, RepositoryFile, UnreadableIndexError, encode, load_listing
+from session_sync.repo.documents import Project, RepositoryFile, UnreadableIndexError, encode, load_index_file
 from session_sync.repo.index import RepositoryIndex
 from session_sync.repo.index_files.plugin import PluginFiles
 from session_sync.repo.index_files.shards import Shards
@@ -29,79 +29,92 @@ from session_sync.repo.layout import SessionPaths
 from session_sync.repo.log_reader import StoredLogs, read_artifact_header
 from session_sync.repo.store import Store
 
-HARMLESS = re.compile(r"(?i)(readme|licen[cs]e|copying)([.-].*)?|\.gitignore|\.gitattributes|\.gitkeep")
-"""What a host may put into a new repository."""
+HARMLESS_NAME = re.compile(r"(?i)(readme|licen[cs]e|copying)([.-].*)?|\.gitignore|\.gitattributes|\.gitkeep")
+"""This matches the names of the files that a git server may put into a new repository."""
 PLAIN_NAMES = {"sync.json", "workspaces", "conflicts", "extras"}
 
 
 class IndexFiles:
+    """This holds the files that make up the repository index in one store, and the `repo_index` read from them."""
+
     def __init__(self, logs: StoredLogs, *, rebuilds: bool = False) -> None:
-        """With `rebuilds`, files that cannot be read are passed over, and every stored session gets a record."""
+        """Read the index. With `rebuilds`, damaged files are passed over, and every stored session gets a record."""
         self._store = store = logs.store
-        reading = suppress(UnreadableIndexError) if rebuilds else nullcontext()
+        on_unreadable = suppress(UnreadableIndexError) if rebuilds else nullcontext()
         if not store.id_of(layout.REPOSITORY):
             refuse_other_projects(store)
         self.repo_index = repo_index = RepositoryIndex(stored_under=_artifacts_in_workspaces(store))
-        with reading:
-            if file := load_listing(store, layout.REPOSITORY, RepositoryFile):
-                repo_index.id, repo_index.moved_from, repo_index.exists = file.id, file.moved_from, True
-        self._written = repo_index.id, repo_index.moved_from
-        self._records = Shards(store, layout.RECORDS, Record, logs.cache_folder, reading)
-        self._projects = Shards(store, layout.PROJECTS, Project, logs.cache_folder, reading)
+        with on_unreadable:
+            if file := load_index_file(store, layout.REPOSITORY, RepositoryFile):
+                repo_index.id, repo_index.moved_from = file.id, file.moved_from
+                repo_index.exists = True
+        self._stored_identity = repo_index.id, repo_index.moved_from
+        self._records = Shards(store, layout.RECORDS, Record, logs.cache_folder, on_unreadable)
+        self._projects = Shards(store, layout.PROJECTS, Project, logs.cache_folder, on_unreadable)
         self._machines = Shards(
             store, layout.MACHINES, MachineRecord, logs.cache_folder, suppress(UnreadableIndexError)
         )
         repo_index.records, repo_index.machines = dict(self._records.rows), dict(self._machines.rows)
         repo_index.names = {key: project.name for key, project in self._projects.rows.items()}
-        repo_index.origins = {key: each.origin for key, each in self._projects.rows.items() if each.origin is not None}
-        self._plugin = PluginFiles(store, reading) if not store.seal or store.id_of(layout.SELECTION) else None
-        if self._plugin:
+        repo_index.origins = {
+            key: project.origin for key, project in self._projects.rows.items() if project.origin is not None
+        }
+        self._plugin: PluginFiles | None = None
+        if not store.seal or store.id_of(layout.SELECTION):
+            self._plugin = PluginFiles(store, on_unreadable)
             if not (repo_index.id or repo_index.records):
-                read_earlier_lists(logs, self._plugin, repo_index, reading)
+                read_earlier_lists(logs, self._plugin, repo_index, on_unreadable)
             self._plugin.read_edits(repo_index)
-        repo_index.is_outdated |= not repo_index.id or bool(_left_behind(repo_index))
+        if not repo_index.id or _removed_ids_with_artifact(repo_index):
+            repo_index.is_outdated = True
         if rebuilds:
-            self._record_what_is_stored(repo_index)
+            self._add_missing_records(repo_index)
 
     def write(self, repo_index: RepositoryIndex, host: str) -> None:
-        """Stage that roster in place of the one that was read. It is brought up to date with what was written."""
+        """Stage `repo_index` in place of the index that was read, and update it to match what was staged."""
         store = self._store
         repo_index.id = repo_index.id or os.urandom(16).hex()
-        if self._written != (repo_index.id, repo_index.moved_from):
-            self._written = repo_index.id, repo_index.moved_from
-            store.write(layout.REPOSITORY, encode(RepositoryFile(1, *self._written)))
+        if self._stored_identity != (repo_index.id, repo_index.moved_from):
+            self._stored_identity = repo_index.id, repo_index.moved_from
+            store.write(layout.REPOSITORY, encode(RepositoryFile(1, repo_index.id, repo_index.moved_from)))
             replace_earlier_lists(store)
-        for session_id, record in repo_index.records.items() if repo_index.is_outdated else ():
-            if record.choice.stamp[1] == NO_MACHINE and record.state.is_stored:
-                stamp = record.choice.stamp[0], UNKNOWN_MACHINE
-                repo_index.records[session_id] = replace(record, choice=replace(record.choice, stamp=stamp))
-        changed, old = self._records.write(repo_index.records), self.repo_index
-        is_renamed = (repo_index.names, repo_index.origins) != (old.names, old.origins)
-        if has_changed := bool(changed or is_renamed or repo_index.is_outdated or (self._plugin and store.seal)):
-            _sweep(
-                store, repo_index, (changed - (stored := repo_index.stored_ids())) | _left_behind(repo_index), stored
-            )
-            repo_index.names = repo_index.workspaces()
-            repo_index.origins = {key: origin for key, origin in repo_index.origins.items() if key in repo_index.names}
-            self._projects.write(
-                {key: Project(name or "?", repo_index.origins.get(key)) for key, name in repo_index.names.items()}
-            )
+        if repo_index.is_outdated:
+            _confirm_inferred_records(repo_index)
+        changed_ids = self._records.write(repo_index.records)
+        is_renamed = (repo_index.names, repo_index.origins) != (self.repo_index.names, self.repo_index.origins)
+        has_changed = bool(changed_ids or is_renamed or repo_index.is_outdated or (self._plugin and store.seal))
+        if has_changed:
+            stored_ids = repo_index.stored_ids()
+            removed_ids = (changed_ids - stored_ids) | _removed_ids_with_artifact(repo_index)
+            _delete_session_files(store, repo_index, removed_ids, stored_ids)
+            self._write_projects(repo_index)
         self._machines.write(repo_index.machines)
         if self._plugin and store.seal:
             self._plugin.erase()
         elif self._plugin:
             self._plugin.write(repo_index, host, has_changed=has_changed)
-        self.repo_index, repo_index.exists, repo_index.is_outdated = repo_index, True, False
+        repo_index.exists = True
+        repo_index.is_outdated = False
+        self.repo_index = repo_index
 
-    def _record_what_is_stored(self, repo_index: RepositoryIndex) -> None:
+    def _write_projects(self, repo_index: RepositoryIndex) -> None:
+        """Stage the name and git remote of each workspace that has stored sessions, and drop the other workspaces."""
+        repo_index.names = repo_index.workspaces()
+        repo_index.origins = {key: origin for key, origin in repo_index.origins.items() if key in repo_index.names}
+        self._projects.write(
+            {key: Project(name or "?", repo_index.origins.get(key)) for key, name in repo_index.names.items()}
+        )
+
+    def _add_missing_records(self, repo_index: RepositoryIndex) -> None:
+        """Select every session that has files in the repository and no record, as part of rebuilding the index."""
         ids = {*repo_index.stored_under, *map(unescape, self._store.names(layout.EXTRA_SESSIONS))}
         for session_id in ids - repo_index.records.keys():
-            place = repo_index.place(session_id, "")
+            paths = repo_index.place(session_id, "")
             with suppress(MalformedError):
-                key = (
-                    place.key
-                    or read_artifact_header(self._store.read(place.slot(session_id).artifact) or b"").workspace
-                )
+                key = paths.key
+                if not key:
+                    artifact = self._store.read(paths.slot(session_id).artifact)
+                    key = read_artifact_header(artifact or b"").workspace
                 repo_index.records[session_id] = Record(
                     Choice((BY_RULE, UNKNOWN_MACHINE), RecordState.SELECTED, key=key)
                 )
@@ -109,9 +122,9 @@ class IndexFiles:
 
 
 def refuse_other_projects(store: Store) -> None:
-    """Raise unless the branch is empty or has a list of sessions, so that nobody's project is written to."""
+    """Raise UserError unless the branch is empty or holds sessions, so that no other project is written to."""
     names = store.names("")
-    foreign = sorted(name for name in names if name not in PLAIN_NAMES and not HARMLESS.fullmatch(name))
+    foreign = sorted(name for name in names if name not in PLAIN_NAMES and not HARMLESS_NAME.fullmatch(name))
     with suppress(UnreadableIndexError):
         if not foreign or PluginFiles(store, nullcontext()).entries is not None:
             return
@@ -128,52 +141,72 @@ def refuse_other_projects(store: Store) -> None:
     )
 
 
+def _confirm_inferred_records(repo_index: RepositoryIndex) -> None:
+    """Restamp the stored sessions' inferred records as written ones, so that they outlast the files they came from."""
+    for session_id, record in repo_index.records.items():
+        if record.choice.stamp[1] == NO_MACHINE and record.state.is_stored:
+            stamp = record.choice.stamp[0], UNKNOWN_MACHINE
+            repo_index.records[session_id] = replace(record, choice=replace(record.choice, stamp=stamp))
+
+
 def _artifacts_in_workspaces(store: Store) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+    """Return, for each session id, the keys of the workspace folders that hold its artifact, longest artifact first."""
+    keys_by_id: dict[str, list[str]] = {}
     for key in sorted(filter(layout.is_key, store.names("workspaces"))):
         for name in store.names(f"workspaces/{key}"):
             if name[-6:] == ".jsonl" and name[:8] == "session-":
-                found.setdefault(name[:-6], []).append(key)
-    for session_id, keys in found.items():
+                keys_by_id.setdefault(name[:-6], []).append(key)
+    for session_id, keys in keys_by_id.items():
         if len(keys) > 1:
             # One session can lie under two keys. The longer log is the live one.
-            sizes = {key: _size(store, SessionPaths(session_id, key, is_in_workspace=True)) for key in keys}
+            sizes = {key: _artifact_size(store, SessionPaths(session_id, key, is_in_workspace=True)) for key in keys}
             keys.sort(key=sizes.__getitem__, reverse=True)
-    return found
+    return keys_by_id
 
 
-def _size(store: Store, place: SessionPaths) -> int:
+def _artifact_size(store: Store, paths: SessionPaths) -> int:
+    """Return the size of the session's artifact in bytes, or 0 if it is missing or unreadable."""
     with suppress(MalformedError):
-        return len(store.read(place.slot(place.id).artifact) or b"")
+        return len(store.read(paths.slot(paths.id).artifact) or b"")
     return 0
 
 
-def _left_behind(repo_index: RepositoryIndex) -> set[str]:
-    """Return the ids that have left and still have an artifact. One without any record stays."""
-    return (
-        ids_in(repo_index.records, RecordState.FREED, RecordState.REMOVED, RecordState.PURGED)
-        & repo_index.stored_under.keys()
-    )
+def _removed_ids_with_artifact(repo_index: RepositoryIndex) -> set[str]:
+    """Return the ids of the sessions that have left the repository, yet still have an artifact in a workspace folder.
+
+    A session without any record is not among them, so its artifact stays.
+    """
+    removed_ids = ids_in(repo_index.records, RecordState.FREED, RecordState.REMOVED, RecordState.PURGED)
+    return removed_ids & repo_index.stored_under.keys()
 
 
-def _sweep(store: Store, repo_index: RepositoryIndex, ended: set[str], stored: set[str]) -> None:
-    for session_id in ended:
+def _delete_session_files(
+    store: Store, repo_index: RepositoryIndex, removed_ids: set[str], stored_ids: set[str]
+) -> None:
+    """Delete all files of the sessions in `removed_ids`, including their conflict copies."""
+    for session_id in removed_ids:
         store.apply({SessionPaths(session_id, "").extras: None})
         for key in repo_index.stored_under.pop(session_id, ()):
-            place = SessionPaths(session_id, key, is_in_workspace=True)
-            store.apply({place.slot(session_id).artifact: None, place.transfers: None})
-    for key in store.names("conflicts") if ended else ():
+            paths = SessionPaths(session_id, key, is_in_workspace=True)
+            store.apply({paths.slot(session_id).artifact: None, paths.transfers: None})
+    if not removed_ids:
+        return
+    for key in store.names("conflicts"):
         for name in store.names(f"conflicts/{key}"):
             path = f"conflicts/{key}/{name}"
-            if name.endswith(".jsonl") and _is_copy_of_one_of(ended, stored, store, path):
+            if name.endswith(".jsonl") and _is_copy_of_removed_session(removed_ids, stored_ids, store, path):
                 store.apply({path: None})
 
 
-def _is_copy_of_one_of(ended: set[str], stored: set[str], store: Store, path: str) -> bool:
+def _is_copy_of_removed_session(removed_ids: set[str], stored_ids: set[str], store: Store, path: str) -> bool:
+    """Return whether the conflict copy's artifact at `path` belongs to a removed session, and to no stored one.
+
+    The file name decides. If it fits both kinds, the artifact's header does.
+    """
     name = path.rpartition("/")[2]
     # Both the id and the host in `<id>-<host>.jsonl` may have dashes.
-    owners = {unescape(name[:at]) for at, character in enumerate(name) if character == "-"}
-    if owners & stored and owners & ended:
+    possible_ids = {unescape(name[:position]) for position, character in enumerate(name) if character == "-"}
+    if possible_ids & stored_ids and possible_ids & removed_ids:
         with suppress(MalformedError):
-            owners = {read_artifact_header(store.read(path) or b"").session.id}
-    return bool(owners & ended) and not owners & stored
+            possible_ids = {read_artifact_header(store.read(path) or b"").session.id}
+    return bool(possible_ids & removed_ids) and not possible_ids & stored_ids

@@ -1,6 +1,6 @@
-"""The adapter for the dsh-session-sync plugin, which can share a plain repository with us.
+"""Reads and writes the files of the old plugin (dsh-session-sync), which can share a plain repository with us.
 
-Its files are derived from the records. Where they differ from the records, the plugin has edited them.
+We derive its files from the records. So where they differ from the records, the old plugin has edited them.
 """
 
 from contextlib import AbstractContextManager
@@ -10,14 +10,16 @@ from msgspec import UNSET, UnsetType
 
 from session_sync.harness.format.rows import Count
 from session_sync.model.records import BY_RULE, NO_MACHINE, Choice, Record, RecordState, Title, ids_in
-from session_sync.repo.documents import CamelCase, Text, UnreadableIndexError, encode, load_if_readable, load_listing
+from session_sync.repo.documents import CamelCase, Text, UnreadableIndexError, encode, load_if_readable, load_index_file
 from session_sync.repo.index import RepositoryIndex
-from session_sync.repo.layout import SELECTION, SessionPaths, is_generated, is_key
+from session_sync.repo.layout import SELECTION, SessionPaths, is_generated_id, is_key
 from session_sync.repo.store import Store
 from session_sync.system import clock
 
 
 class Entry(CamelCase, frozen=True):
+    """An entry is one selected session in the old plugin's `sync.json`."""
+
     id: Text
     key: Text
     workspace_name: Text
@@ -28,11 +30,14 @@ class Entry(CamelCase, frozen=True):
     """Earlier releases noted here how long the log was when a title was given that the log does not hold."""
 
     def record(self, machine: str) -> Record:
+        """Return the record that selects this session, with a timestamp from when it was added and from `machine`."""
         stamp = max(clock.milliseconds(self.added_at), BY_RULE), machine
         return Record(Choice(stamp, RecordState.SELECTED, key=self.key), Title(0, self.title))
 
 
 class EntryList(CamelCase, frozen=True):
+    """This is the old plugin's `sync.json`, which lists the selected sessions."""
+
     version: Literal[2]
     updated_at: Text
     host: Text
@@ -40,6 +45,8 @@ class EntryList(CamelCase, frozen=True):
 
 
 class Manifest(CamelCase, frozen=True):
+    """This is the old plugin's file that gives a workspace's name."""
+
     version: Literal[2]
     key: Text
     name: Text
@@ -47,152 +54,196 @@ class Manifest(CamelCase, frozen=True):
 
 
 class ArchiveMarks(CamelCase, frozen=True):
+    """This is the old plugin's file that lists a workspace's archived sessions."""
+
     version: Literal[1]
     session_ids: list[Text]
 
 
 class PluginFiles:
-    def __init__(self, store: Store, reading: AbstractContextManager[None]) -> None:
+    """This holds the old plugin's list of sessions, workspace names and archive marks in one store."""
+
+    def __init__(self, store: Store, on_unreadable: AbstractContextManager[None]) -> None:
+        """Read the files. `on_unreadable` is a context that may suppress the error of a damaged `sync.json`."""
         self._store = store
         self._names: dict[str, str] = {}
         self.marks: dict[str, str] = {}
-        """Ids, and the key under which each is marked as archived."""
+        """The workspace key under which each archived session is marked, by id."""
         self.entries: dict[str, Entry] | None = None
-        with reading:
+        """The entries of `sync.json` by id, or None if that file is missing or was passed over."""
+        with on_unreadable:
             self.entries = _read_entries(store)
         for key in sorted(filter(is_key, store.names("workspaces"))):
-            if (manifest := load_if_readable(store, _manifest(key), Manifest)) and manifest.key == key:
+            manifest = load_if_readable(store, _manifest_path(key), Manifest)
+            if manifest and manifest.key == key:
                 self._names[key] = manifest.name
-            if marks := load_if_readable(store, _marks(key), ArchiveMarks):
-                self.marks |= dict.fromkeys(filter(is_generated, marks.session_ids), key)
+            if marks := load_if_readable(store, _marks_path(key), ArchiveMarks):
+                self.marks |= dict.fromkeys(filter(is_generated_id, marks.session_ids), key)
 
     def read_edits(self, repo_index: RepositoryIndex) -> None:
-        """Turn what the plugin has done into records."""
+        """Update the index's records and names with what the old plugin has added, removed, archived or renamed."""
         repo_index.names |= self._names
-        repo_index.exists |= self.entries is not None
-        selected, entries = repo_index.selected_ids(), self.entries or {}
-        unlisted = selected - entries.keys() if self.entries is not None else set()
-        marked = (self.marks.keys() - repo_index.records.keys()) | (self.marks.keys() & selected)
-        for session_id in filter(is_generated, unlisted | marked | (entries.keys() - selected)):
+        selected = repo_index.selected_ids()
+        entries = self.entries or {}
+        added = entries.keys() - selected
+        removed: set[str] = set()
+        if self.entries is not None:
+            repo_index.exists = True
+            removed = selected - entries.keys()
+        archived = (self.marks.keys() - repo_index.records.keys()) | (self.marks.keys() & selected)
+        for session_id in filter(is_generated_id, removed | archived | added):
             if entry := entries.get(session_id):
                 repo_index.names.setdefault(entry.key, entry.workspace_name)
-            repo_index.records[session_id] = self._edited(session_id, entry, repo_index)
+            repo_index.records[session_id] = self._record_after_edit(session_id, entry, repo_index)
             repo_index.is_outdated = True
 
-    def _edited(self, session_id: str, entry: Entry | None, repo_index: RepositoryIndex) -> Record:
-        record, is_marked = repo_index.records.get(session_id), session_id in self.marks
+    def _record_after_edit(self, session_id: str, entry: Entry | None, repo_index: RepositoryIndex) -> Record:
+        """Return the record that a session should have, given that the old plugin's files disagree with the index.
+
+        `entry` is None if the old plugin does not list the session.
+        """
+        record = repo_index.records.get(session_id)
+        is_marked = session_id in self.marks
         if not record:
             if not entry and self._store.id_of(SessionPaths(session_id, "").slot(session_id).artifact):
-                # We have archived it, and its record is lost.
+                # We archived this session, and its record is lost.
                 return Record(Choice((BY_RULE, NO_MACHINE), RecordState.ARCHIVED, key=self.marks[session_id]))
-            if not entry:  # The plugin also marks sessions that nobody picked.
+            if not entry:  # The old plugin also marks sessions that nobody selected.
                 return Record(Choice((BY_RULE, NO_MACHINE), RecordState.FREED))
             record = entry.record(NO_MACHINE)
         if record.state is RecordState.SELECTED and is_marked:
-            # The plugin has deleted the artifact. It is sent again, unless that was how archiving worked back then.
+            # The old plugin has deleted the artifact. It is sent again, except in a repository from before ids,
+            # where archiving a session meant deleting it.
             return record.decided(RecordState.ARCHIVED if repo_index.id else RecordState.FREED, NO_MACHINE)
         if record.state is RecordState.SELECTED and not entry:
             return record.decided(RecordState.REMOVED, NO_MACHINE)
-        # The plugin lists again by mistake what another machine has removed, so it may undo only its own removals.
+        # The old plugin wrongly relists what another machine has removed, so it may undo only its own removals.
         if entry and not is_marked and record.state is RecordState.REMOVED and record.choice.stamp[1] == NO_MACHINE:
             stamp = record.decided(RecordState.SELECTED, NO_MACHINE).choice.stamp
             return Record(Choice(stamp, RecordState.SELECTED, key=entry.key), Title(0, entry.title))
         return record
 
     def write(self, repo_index: RepositoryIndex, host: str, *, has_changed: bool) -> None:
-        """`has_changed` tells whether any record or name is new."""
-        # The plugin reads only its workspace folders, and deletes from them what is archived.
-        for session_id in filter(is_generated, repo_index.records.keys() - repo_index.stored_under.keys()):
+        """Bring the old plugin's files in line with the index, and move artifacts into or out of its folders.
+
+        `has_changed` says whether any record or workspace name is new.
+        """
+        # The old plugin reads only its workspace folders, and deletes from them what is archived.
+        for session_id in filter(is_generated_id, repo_index.records.keys() - repo_index.stored_under.keys()):
             if repo_index.records[session_id].state is RecordState.SELECTED:
-                self._move(repo_index, session_id, into_workspace=True)
+                self._move_artifact(repo_index, session_id, into_workspace=True)
         if has_changed or self.entries is None:
             for session_id in ids_in(repo_index.records, RecordState.ARCHIVED) & repo_index.stored_under.keys():
-                self._move(repo_index, session_id, into_workspace=False)
-            self._write_entries(repo_index, sorted(filter(is_generated, selected := repo_index.selected_ids())), host)
+                self._move_artifact(repo_index, session_id, into_workspace=False)
+            selected = repo_index.selected_ids()
+            self._write_entries(repo_index, sorted(filter(is_generated_id, selected)), host)
             self._write_marks(repo_index, selected)
         self._write_manifests(repo_index)
 
     def erase(self) -> None:
-        """For an encrypted repository, which the plugin cannot use."""
-        paths = [path(key) for key in self._store.names("workspaces") for path in (_manifest, _marks)]
+        """Delete the old plugin's lists. This is for an encrypted repository, which that plugin cannot use."""
+        paths = [path_for(key) for key in self._store.names("workspaces") for path_for in (_manifest_path, _marks_path)]
         self._store.apply(dict.fromkeys([SELECTION, *paths]))
 
-    def _move(self, repo_index: RepositoryIndex, session_id: str, *, into_workspace: bool) -> None:
-        """Leave the session's longest artifact, and its transfers, in the one place where they belong."""
-        store, key = self._store, repo_index.key_of(session_id)
-        places = [
-            SessionPaths(session_id, each, is_in_workspace=True) for each in repo_index.stored_under.get(session_id, ())
+    def _move_artifact(self, repo_index: RepositoryIndex, session_id: str, *, into_workspace: bool) -> None:
+        """Move the session's longest artifact and its transfers into its workspace's folder, or else into its own.
+
+        Any other artifacts of the session are deleted.
+        """
+        store = self._store
+        key = repo_index.key_of(session_id)
+        locations = [
+            SessionPaths(session_id, stored_key, is_in_workspace=True)
+            for stored_key in repo_index.stored_under.get(session_id, ())
         ]
-        found = {
-            place: path
-            for place in [*places, SessionPaths(session_id, key)]
-            if store.id_of(path := place.slot(session_id).artifact)
-        }
-        if not (found and is_key(key)):
+        locations.append(SessionPaths(session_id, key))
+        artifacts = {}
+        for location in locations:
+            path = location.slot(session_id).artifact
+            if store.id_of(path):
+                artifacts[location] = path
+        if not (artifacts and is_key(key)):
             return
-        source = max(found, key=lambda place: len(store.read(found[place]) or b"") if len(found) > 1 else 0)
+        if len(artifacts) == 1:
+            [source] = artifacts
+        else:
+            source = max(artifacts, key=lambda location: len(store.read(artifacts[location]) or b""))
         target = SessionPaths(session_id, key, is_in_workspace=into_workspace)
-        moved = {
-            target.slot(session_id).artifact: store.id_of(found[source]),
+        additions = {
+            target.slot(session_id).artifact: store.id_of(artifacts[source]),
             target.transfers: store.id_of(source.transfers),
         }
-        store.apply(dict.fromkeys([*found.values(), *(place.transfers for place in found)]) | moved)
+        deletions = dict.fromkeys([*artifacts.values(), *(location.transfers for location in artifacts)])
+        store.apply(deletions | additions)
         if into_workspace:
             repo_index.stored_under[session_id] = [key]
         else:
             del repo_index.stored_under[session_id]
 
     def _write_entries(self, repo_index: RepositoryIndex, ids: list[str], host: str) -> None:
-        now, before, entries = clock.now(), self.entries or {}, {}
+        """Make `sync.json` list exactly these sessions, keeping when and by whom each was first added."""
+        now = clock.now()
+        old_entries = self.entries or {}
+        entries = {}
         for session_id in ids:
-            key, old = repo_index.key_of(session_id) or "?", before.get(session_id)
-            added = (old.added_at, old.added_by) if old else (now, host)
-            entries[session_id] = Entry(
-                session_id, key, repo_index.name_of(key), repo_index.records[session_id].title.text, *added
-            )
+            key = repo_index.key_of(session_id) or "?"
+            old = old_entries.get(session_id)
+            added_at, added_by = (old.added_at, old.added_by) if old else (now, host)
+            title = repo_index.records[session_id].title.text
+            entries[session_id] = Entry(session_id, key, repo_index.name_of(key), title, added_at, added_by)
         if entries != self.entries:
             self._store.write(SELECTION, encode(EntryList(2, now, host, list(entries.values()))))
         self.entries = entries
 
     def _write_marks(self, repo_index: RepositoryIndex, selected: set[str]) -> None:
-        archived = filter(is_generated, ids_in(repo_index.records, RecordState.ARCHIVED, RecordState.FREED))
-        marks = {each: key for each in archived if is_key(key := repo_index.records[each].choice.key)} | self.marks
-        marks = {each: key for each, key in marks.items() if each not in selected}
-        for key in {*marks.values(), *self._store.names("workspaces")} if marks != self.marks else ():
-            ids = sorted(each for each, its in marks.items() if its == key)
-            self._store.apply(
-                {_marks(key): self._store.stage(_marks(key), encode(ArchiveMarks(1, ids))) if ids else None}
-            )
+        """Add the archived sessions to the workspaces' archive marks, and take the selected ones out."""
+        archived = filter(is_generated_id, ids_in(repo_index.records, RecordState.ARCHIVED, RecordState.FREED))
+        keys_by_id = {session_id: repo_index.records[session_id].choice.key for session_id in archived}
+        marks = {session_id: key for session_id, key in keys_by_id.items() if is_key(key)} | self.marks
+        marks = {session_id: key for session_id, key in marks.items() if session_id not in selected}
+        if marks != self.marks:
+            for key in {*marks.values(), *self._store.names("workspaces")}:
+                ids = sorted(session_id for session_id, marked_key in marks.items() if marked_key == key)
+                path = _marks_path(key)
+                file_id = self._store.stage(path, encode(ArchiveMarks(1, ids))) if ids else None
+                self._store.apply({path: file_id})
         self.marks = marks
 
     def _write_manifests(self, repo_index: RepositoryIndex) -> None:
-        in_use = set(filter(is_key, {*(entry.key for entry in (self.entries or {}).values()), *self.marks.values()}))
+        """Write the name of each workspace in use, and delete the manifests of workspaces that have no other files."""
+        entry_keys = [entry.key for entry in (self.entries or {}).values()]
+        in_use = set(filter(is_key, {*entry_keys, *self.marks.values()}))
         for key in in_use:
-            if self._names.get(key) != (name := repo_index.names.get(key) or self._names.get(key, key)):
-                self._store.write(_manifest(key), encode(Manifest(2, key, name, clock.now())))
+            name = repo_index.names.get(key) or self._names.get(key, key)
+            if self._names.get(key) != name:
+                self._store.write(_manifest_path(key), encode(Manifest(2, key, name, clock.now())))
                 self._names[key] = name
         for key in self._names.keys() - in_use:
             if self._store.names(f"workspaces/{key}") == ["manifest.json"]:
-                self._store.apply({_manifest(key): None})
+                self._store.apply({_manifest_path(key): None})
                 del self._names[key]
 
 
 def _read_entries(store: Store) -> dict[str, Entry] | None:
-    if not (document := load_listing(store, SELECTION, EntryList, version=2)):
+    """Return the entries of `sync.json` by id, or None if the branch has neither that file nor any workspace folder.
+
+    Raise UnreadableIndexError if the file is invalid, or is missing although there are workspace folders.
+    """
+    if not (document := load_index_file(store, SELECTION, EntryList, version=2)):
         if store.names("workspaces"):
             raise UnreadableIndexError(SELECTION, "is missing")
         return None
     entries = {entry.id: entry for entry in document.entries}
     if len(entries) < len(document.entries):
         raise UnreadableIndexError(SELECTION, "lists a session twice")
-    if not all(map(is_generated, entries)):
+    if not all(map(is_generated_id, entries)):
         raise UnreadableIndexError(SELECTION, "lists an id that does not belong there")
     return entries
 
 
-def _manifest(key: str) -> str:
+def _manifest_path(key: str) -> str:
     return f"workspaces/{key}/manifest.json"
 
 
-def _marks(key: str) -> str:
+def _marks_path(key: str) -> str:
     return f"workspaces/{key}/archived.json"

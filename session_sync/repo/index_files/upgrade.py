@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from session_sync.errors.exceptions import MalformedError
 from session_sync.model.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, Choice, Record, RecordState, Time, Title
-from session_sync.repo.documents import CamelCase, Versioned, encode, load_if_readable, load_listing
+from session_sync.repo.documents import CamelCase, Versioned, encode, load_if_readable, load_index_file
 from session_sync.repo.index import RepositoryIndex
-from session_sync.repo.index_files.plugin import EntryList, PluginFiles
+from session_sync.repo.index_files.plugin import Entry, EntryList, PluginFiles
 from session_sync.repo.log_reader import StoredLogs
 from session_sync.repo.store import Store
 from session_sync.system import clock
@@ -20,6 +20,8 @@ _PICKS, _ORIGINS = "extras/picked.json", "extras/projects.json"
 
 
 class Removal(CamelCase, frozen=True):
+    """A removal is an earlier release's note that a session was removed, archived or purged."""
+
     id: str
     added_at: str
     archived: bool = False
@@ -28,13 +30,20 @@ class Removal(CamelCase, frozen=True):
     purged: bool = False
 
     def record(self, key: str, machine: str = UNKNOWN_MACHINE) -> Record:
-        time = max(clock.milliseconds(self.at), max(clock.milliseconds(self.added_at), BY_RULE) + 1)
-        state = RecordState.FREED if self.archived else RecordState.PURGED if self.purged else RecordState.REMOVED
+        """Return the record for this removal, with a timestamp that outranks the selection that it ended."""
+        added_time = max(clock.milliseconds(self.added_at), BY_RULE)
+        time = max(clock.milliseconds(self.at), added_time + 1)
+        if self.archived:
+            state = RecordState.FREED
+        elif self.purged:
+            state = RecordState.PURGED
+        else:
+            state = RecordState.REMOVED
         return Record(Choice((time, machine), state, self.created_at or 0, key))
 
 
 class _EarlierList(CamelCase, frozen=True):
-    """Each of the three files has one of these fields."""
+    """This reads any of the three earlier list files, each of which has one of these fields."""
 
     version: Literal[1]
     removed: list[Removal] = []
@@ -43,40 +52,65 @@ class _EarlierList(CamelCase, frozen=True):
 
 
 def earlier_pick(added_at: str, key: str, *, is_vouched: bool = True) -> Record:
-    stamp = max(clock.milliseconds(added_at), BY_RULE), UNKNOWN_MACHINE if is_vouched else NO_MACHINE
+    """Return the record of a session that an earlier release selected at `added_at`.
+
+    Without `is_vouched`, the record counts as only inferred from the repository's files.
+    """
+    machine = UNKNOWN_MACHINE if is_vouched else NO_MACHINE
+    stamp = max(clock.milliseconds(added_at), BY_RULE), machine
     return Record(Choice(stamp, RecordState.SELECTED, key=key))
 
 
 def read_earlier_lists(
-    logs: StoredLogs, plugin: PluginFiles, repo_index: RepositoryIndex, reading: AbstractContextManager[None]
+    logs: StoredLogs, plugin: PluginFiles, repo_index: RepositoryIndex, on_unreadable: AbstractContextManager[None]
 ) -> None:
-    store, empty = logs.store, _EarlierList(1)
-    entries, picked = dict(plugin.entries or {}), (load_if_readable(store, _PICKS, _EarlierList) or empty).picked
+    """Fill `repo_index` with records, names and git remotes from the lists of earlier releases and of the old plugin.
+
+    `on_unreadable` is a context that may suppress the error of a damaged list.
+    """
+    store = logs.store
+    empty = _EarlierList(1)
+    entries = dict(plugin.entries or {})
+    picked = (load_if_readable(store, _PICKS, _EarlierList) or empty).picked
     repo_index.origins |= (load_if_readable(store, _ORIGINS, _EarlierList) or empty).origins
-    if plugin.entries is not None:  # A pick that its list lacks is one that the plugin has removed or archived.
+    if plugin.entries is not None:
+        # A selected session that is missing from the old plugin's list is one that it has removed or archived.
         repo_index.records |= {
-            each: earlier_pick(added_at, plugin.marks.get(each, "")) for each, added_at in picked.items()
+            session_id: earlier_pick(added_at, plugin.marks.get(session_id, ""))
+            for session_id, added_at in picked.items()
         }
-    with reading:
-        if others := load_listing(store, _ENTRIES, EntryList, version=2):
-            entries |= {entry.id: entry for entry in others.entries}
-            picked |= {entry.id: entry.added_at for entry in others.entries}
+    with on_unreadable:
+        if extra_list := load_index_file(store, _ENTRIES, EntryList, version=2):
+            entries |= {entry.id: entry for entry in extra_list.entries}
+            picked |= {entry.id: entry.added_at for entry in extra_list.entries}
     for entry in entries.values():
         record = entry.record(UNKNOWN_MACHINE if entry.id in picked else NO_MACHINE)
-        if entry.title_seq is not UNSET:
-            with suppress(MalformedError):
-                if logs.exists(slot := repo_index.place(entry.id, entry.key).slot(entry.id)):
-                    facts = logs.read(slot).summary.tail.facts
-                    if facts.title_seq < entry.title_seq:
-                        record = replace(record, title=Title(facts.title_time + 1, entry.title))
+        if title := _title_missing_from_log(logs, repo_index, entry):
+            record = replace(record, title=title)
         repo_index.records[entry.id] = record
         repo_index.names.setdefault(entry.key, entry.workspace_name)
-    with reading:
-        for note in (load_listing(store, _REMOVALS, _EarlierList) or empty).removed:
-            repo_index.records[note.id] = note.record(plugin.marks.get(note.id, ""))
+    with on_unreadable:
+        for removal in (load_index_file(store, _REMOVALS, _EarlierList) or empty).removed:
+            repo_index.records[removal.id] = removal.record(plugin.marks.get(removal.id, ""))
+
+
+def _title_missing_from_log(logs: StoredLogs, repo_index: RepositoryIndex, entry: Entry) -> Title | None:
+    """Return the entry's title if it was given after the stored log's last title, timed just after that one."""
+    if entry.title_seq is UNSET:
+        return None
+    with suppress(MalformedError):
+        log_paths = repo_index.place(entry.id, entry.key).slot(entry.id)
+        if logs.exists(log_paths):
+            facts = logs.read(log_paths).summary.tail.facts
+            if facts.title_seq < entry.title_seq:
+                return Title(facts.title_time + 1, entry.title)
+    return None
 
 
 def replace_earlier_lists(store: Store) -> None:
-    """Both releases read the list of removals before they do anything, and stop at a version that they do not know."""
+    """Delete the earlier lists, and leave a list of removals whose version stops releases 0.1 and 0.2.
+
+    Both releases read that list before they do anything, and stop at a version that they do not know.
+    """
     store.apply(dict.fromkeys((_ENTRIES, _PICKS, _ORIGINS)))
     store.write(_REMOVALS, encode(Versioned(2)))
