@@ -1,1 +1,1 @@
-"""All that knows the harness: logs, locks, registry and attachments."""
+"""This package holds all code that knows the harness: its logs, locks, workspace registry and attachments."""

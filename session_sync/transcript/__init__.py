@@ -1,1 +1,1 @@
-"""A session as people read it: in a terminal, as Markdown, or as one HTML page."""
+"""This package renders a session for people to read: in a terminal, as Markdown, or as one HTML page."""

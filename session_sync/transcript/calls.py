@@ -1,4 +1,4 @@
-"""A tool call's arguments, as a reader wants them: a command, a diff or a file, and not JSON."""
+"""This module presents a tool call's arguments as a reader wants them: as a command, a diff or a file, not as JSON."""
 
 import difflib
 import json
@@ -10,61 +10,88 @@ from msgspec import Struct
 from session_sync.text.printable import safe
 from session_sync.transcript.items import Item
 
-_TELLING = ("command", "file_path", "pattern", "path", "url", "query", "description", "name")
-_CODE = {"command": "bash", "code": "typescript"}
-_MOST_COMPARED_LINES = 1000
+_GIST_ARGUMENTS = ("command", "file_path", "pattern", "path", "url", "query", "description", "name")
+_LANGUAGE_BY_ARGUMENT = {"command": "bash", "code": "typescript"}
+_MAX_DIFF_LINES = 1000
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)")
 
 
 class Call(Struct, frozen=True):
+    """A `Call` is a tool call's arguments, prepared for display."""
+
     gist: str
-    """One line."""
+    """One line that identifies the call, such as its command or its file's path."""
     body: str = ""
+    """The full text to show, such as the command, a diff or a file's content."""
     language: str = ""
-    """Or the name of a file."""
+    """The language in which to highlight the body, or a file name that implies it. It is empty for plain text."""
 
 
 def call_of(item: Item) -> Call:
-    if (given := _arguments_of(item)) is None:
+    """Return a tool item's arguments for display: as a diff, a file's content, code, or else a list of arguments."""
+    arguments = _parse_arguments(item)
+    if arguments is None:
         return Call(" ".join(item.arguments.split()), item.arguments)
-    texts = {name: safe(value) for name, value in given.items() if isinstance(value, str)}
-    gist = " ".join(next((texts[name] for name in _TELLING if name in texts), item.arguments if given else "").split())
+    texts = {name: safe(value) for name, value in arguments.items() if isinstance(value, str)}
+    gist = _gist(texts, fallback=item.arguments) if arguments else ""
     if item.label == "apply_patch" and "input" in texts:
-        return Call(", ".join(_PATCHED_FILE.findall(texts["input"])) or gist, texts["input"], "diff")
+        patched_files = ", ".join(_PATCHED_FILE.findall(texts["input"]))
+        return Call(patched_files or gist, texts["input"], "diff")
     if "old_string" in texts and "new_string" in texts:
         return Call(gist, _diff(texts["old_string"], texts["new_string"]), "diff")
     if "file_path" in texts and "content" in texts:
         return Call(gist, texts["content"], texts["file_path"])
-    for name, language in _CODE.items():
+    for name, language in _LANGUAGE_BY_ARGUMENT.items():
         if name in texts:
             return Call(gist, texts[name], "powershell" if item.label == "pwsh" else language)
-    return Call(gist, _listed(given))
+    return Call(gist, _as_name_value_lines(arguments))
+
+
+def _gist(texts: dict[str, str], fallback: str) -> str:
+    """Return, as one line, the text argument that best identifies a call, or `fallback` if there is none."""
+    text = next((texts[name] for name in _GIST_ARGUMENTS if name in texts), fallback)
+    return " ".join(text.split())
 
 
 def arguments_as_text(item: Item) -> str:
-    return item.arguments if (given := _arguments_of(item)) is None else _listed(given)
+    """Return a tool item's arguments as "name: value" lines, or unchanged if they are not a JSON object."""
+    arguments = _parse_arguments(item)
+    return item.arguments if arguments is None else _as_name_value_lines(arguments)
 
 
-def _arguments_of(item: Item) -> dict[str, object] | None:
+def _parse_arguments(item: Item) -> dict[str, object] | None:
+    """Return a tool item's arguments as a dict, or None if they are not a JSON object."""
     with suppress(ValueError, RecursionError):
-        if isinstance(given := json.loads(item.arguments), dict):
-            return given
+        arguments = json.loads(item.arguments)
+        if isinstance(arguments, dict):
+            return arguments
     return None
 
 
-def _listed(given: dict[str, object]) -> str:
-    spelled = {
-        name: each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for name, each in given.items()
-    }
-    return safe("\n".join(f"{name}: {text}" for name, text in spelled.items()))
+def _as_name_value_lines(arguments: dict[str, object]) -> str:
+    """Return one printable "name: value" line for each argument. A value that is no string is written as JSON."""
+    lines = []
+    for name, value in arguments.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        lines.append(f"{name}: {text}")
+    return safe("\n".join(lines))
 
 
 def _diff(before: str, after: str) -> str:
+    """Return a line diff of two texts, in which each line begins with "-", "+" or a space.
+
+    Long texts are not compared: all old lines are shown as removed, and all new lines as added.
+    """
     old, new = before.splitlines(), after.splitlines()
-    is_small = len(old) + len(new) <= _MOST_COMPARED_LINES
-    steps = difflib.SequenceMatcher(None, old, new).get_opcodes() if is_small else [("", 0, len(old), 0, len(new))]
+    if len(old) + len(new) <= _MAX_DIFF_LINES:
+        opcodes = difflib.SequenceMatcher(None, old, new).get_opcodes()
+    else:
+        opcodes = [("replace", 0, len(old), 0, len(new))]
     lines = []
-    for step, old_start, old_stop, new_start, new_stop in steps:
-        lines += [f"{' ' if step == 'equal' else '-'}{line}" for line in old[old_start:old_stop]]
-        lines += [f"+{line}" for line in new[new_start:new_stop] if step != "equal"]
+    for operation, old_start, old_stop, new_start, new_stop in opcodes:
+        if operation == "equal":
+            lines += [f" {line}" for line in old[old_start:old_stop]]
+        else:
+            lines += [f"-{line}" for line in old[old_start:old_stop]]
+            lines += [f"+{line}" for line in new[new_start:new_stop]]
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""What a search keeps of one log: its texts, compressed, and the turn that each belongs to."""
+"""This module holds the search index of one log: its texts, compressed, and the turn that each belongs to."""
 
 import re
 import unicodedata
@@ -13,17 +13,22 @@ from session_sync.security.credentials import without_credentials
 from session_sync.transcript.calls import arguments_as_text
 from session_sync.transcript.items import Item
 
-_BEFORE, _AFTER = 30, 130
-_LEFT_OUT = re.compile(r"\[left out[^]]*]")
+_CHARACTERS_BEFORE = 30
+_CHARACTERS_AFTER = 130
+_REDACTION_MARK = re.compile(r"\[left out[^]]*]")
 
 
 class TextOrigin(Struct, frozen=True, array_like=True, gc=False):
+    """An origin says in which turn, when and by whom an indexed text was written."""
+
     turn: int
     time: int
     speaker: str
 
 
 class Hit(Struct, frozen=True):
+    """A hit is one match of a search. `line` is an excerpt around the match, which is `line[start:end]`."""
+
     origin: TextOrigin
     line: str
     start: int
@@ -31,55 +36,80 @@ class Hit(Struct, frozen=True):
 
 
 class IndexedTexts(Struct, frozen=True):
+    """This struct holds the searchable texts of one log, with one origin for each text, in the same order."""
+
     origins: list[TextOrigin] = []
     packed: bytes = b""
-    """Each text ends with a zero, which no item holds."""
+    """The texts as UTF-8, compressed together. Each ends with a zero byte, which no item contains."""
 
     def plus(self, items: Iterable[Item]) -> "IndexedTexts":
-        origins, texts = list(self.origins), []
+        """Return an index that also holds the searchable texts of `items`."""
+        origins = list(self.origins)
+        new_texts = []
         for item in items:
-            if text := _text_of(item):
+            if text := _searchable_text(item):
                 origins.append(TextOrigin(item.turn, item.time, item.label or item.kind))
-                texts.append(unicodedata.normalize("NFC", text).encode() + b"\0")
-        return IndexedTexts(origins, zstandard.compress(b"".join([self.unpacked(), *texts]), 1)) if texts else self
+                new_texts.append(unicodedata.normalize("NFC", text).encode() + b"\0")
+        if not new_texts:
+            return self
+        all_texts = b"".join([self.unpacked(), *new_texts])
+        return IndexedTexts(origins, zstandard.compress(all_texts, level=1))
 
     def unpacked(self) -> bytes:
+        """Return all texts decompressed, each followed by a zero byte."""
         return zstandard.decompress(self.packed) if self.packed else b""
 
 
 class Query:
+    """A query finds a phrase in indexed texts, ignoring case and the amount of white space between its words."""
+
     def __init__(self, text: str) -> None:
         words = unicodedata.normalize("NFC", text).split()
         self._pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
-        # Bytes are searched many times faster than text, but know the case of ASCII alone.
-        runs = "".join(c if c.isascii() or c.lower() == c.upper() else " " for c in " ".join(words)).split()
-        self._clue = max((run.encode(errors="replace").lower() for run in runs), key=len, default=b"")
+        # Bytes are searched many times faster than text, but can be lower-cased only in ASCII. So the prefilter is
+        # the query's longest run of characters that are ASCII or have no case.
+        phrase = " ".join(words)
+        runs = "".join(char if char.isascii() or char.lower() == char.upper() else " " for char in phrase).split()
+        self._prefilter = max((run.encode(errors="replace").lower() for run in runs), key=len, default=b"")
 
     def hits_in(self, texts: IndexedTexts) -> Iterator[Hit]:
-        """The first in each text."""
+        """Yield the first hit in each text that matches, with credentials left out of the excerpt.
+
+        A fast search of the bytes picks the candidate texts, and only those are decoded and matched in full.
+        """
         data = texts.unpacked()
-        lowered = data.lower() if self._clue.islower() else data
-        if (at := lowered.find(self._clue)) < 0 or not data:
+        haystack = data.lower() if self._prefilter.islower() else data
+        offset = haystack.find(self._prefilter)
+        if offset < 0 or not data:
             return
-        pieces = data.split(b"\0")
-        ends = list(accumulate(len(piece) + 1 for piece in pieces))
-        while 0 <= at < len(data):
-            number = bisect_right(ends, at)
-            if self._pattern.search(text := pieces[number].decode()):
-                yield self._hit(texts.origins[number], without_credentials(text))
-            at = lowered.find(self._clue, ends[number])
+        encoded_texts = data.split(b"\0")
+        text_ends = list(accumulate(len(encoded) + 1 for encoded in encoded_texts))
+        while 0 <= offset < len(data):
+            index = bisect_right(text_ends, offset)
+            text = encoded_texts[index].decode()
+            if self._pattern.search(text):
+                yield self._make_hit(texts.origins[index], without_credentials(text))
+            offset = haystack.find(self._prefilter, text_ends[index])
 
-    def _hit(self, origin: TextOrigin, text: str) -> Hit:
-        found = self._pattern.search(text) or _LEFT_OUT.search(text)
-        start, end = found.span() if found else (0, 0)
-        before, after = text[:start].rpartition("\n")[2].lstrip(), text[end:].partition("\n")[0].rstrip()
-        before = f"…{before[-_BEFORE:]}" if len(before) > _BEFORE else before
-        after = f"{after[:_AFTER]}…" if len(after) > _AFTER else after
+    def _make_hit(self, origin: TextOrigin, text: str) -> Hit:
+        """Return a hit with a one-line excerpt around the first match in `text`.
+
+        If the match was in a credential that has been left out, the first redaction mark is highlighted instead.
+        """
+        match = self._pattern.search(text) or _REDACTION_MARK.search(text)
+        start, end = match.span() if match else (0, 0)
+        before = text[:start].rpartition("\n")[2].lstrip()
+        if len(before) > _CHARACTERS_BEFORE:
+            before = f"…{before[-_CHARACTERS_BEFORE:]}"
+        after = text[end:].partition("\n")[0].rstrip()
+        if len(after) > _CHARACTERS_AFTER:
+            after = f"{after[:_CHARACTERS_AFTER]}…"
         line = re.sub(r"\s", " ", before + text[start:end] + after)
-        return Hit(origin, line, len(before), len(before) + end - start)
+        return Hit(origin, line, start=len(before), end=len(before) + end - start)
 
 
-def _text_of(item: Item) -> str:
+def _searchable_text(item: Item) -> str:
+    """Return the text of a prompt or an answer, or a tool's arguments and output. Other items give an empty string."""
     if item.kind == "tool":
         return f"{arguments_as_text(item)}\n{item.text}"
     return item.text if item.kind in ("user", "assistant") else ""

@@ -1,4 +1,4 @@
-"""A conversation as one list of items, which the terminal, Markdown, the page and the search all draw on."""
+"""This module models a conversation as a list of items, which every output format and the search are built from."""
 
 import json
 import re
@@ -13,86 +13,123 @@ from session_sync.harness.format.history import Attachment
 from session_sync.security.credentials import mask_secrets, without_credentials
 
 Kind = Literal["turn", "user", "assistant", "reasoning", "tool", "note", "error", "subagent"]
-_FENCED = re.compile(
+_FENCED_BLOCK = re.compile(
     r"^ {0,12}(`{3,}+)([\w+#.-]*+)[^`\n]*+\n(.*?)(?:^ {0,12}\1`*[ \t]*$\n?|\Z)", re.DOTALL | re.MULTILINE
 )
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _SPEAKERS = {"user": "User", "assistant": "Assistant", "reasoning": "Reasoning"}
-_DEEPEST_SUBAGENT = 16
+_MAX_SUBAGENT_DEPTH = 16
 
 
 class Item(Struct):
+    """An item is one entry of a transcript, such as a turn's heading, a message, a tool call or a note."""
+
     kind: Kind
     text: str
-    """For a tool, what it returned. For a note, one line."""
+    """The item's main text. For a tool it is the output, and for a note it is one line."""
     label: str = ""
-    """A tool's name; who prompted, if not the user; or the machine that a turn came from."""
+    """A tool's name, the sender of a prompt that is not the user's, or the machine that a turn came from."""
     arguments: str = ""
-    """A tool's, as JSON; or a subagent's id."""
+    """A tool's arguments as JSON, or a subagent's id."""
     attachments: list[Attachment] = field(default_factory=list)
     failed: bool = False
     time: int = 0
     turn: int = 0
     detail: str = ""
-    """What a note has beyond its line."""
+    """The longer text of a note, which is shown under its one line."""
     items: list["Item"] = field(default_factory=list)
     """A subagent's conversation."""
 
     @property
     def speaker(self) -> str:
+        """Return the name that is shown above a prompt, an answer or reasoning."""
         return self.label or _SPEAKERS[self.kind]
 
 
 class Transcript(Struct, frozen=True):
+    """A transcript is a session's title and items, ready to be rendered."""
+
     title: str
     items: Iterable[Item]
     read_attachment: Callable[[Attachment], bytes | None]
+    """A function that returns an attachment's content, or None if that is not available."""
 
 
 def with_subagents(items: Iterable[Item], read: Callable[[str], Iterable[Item]]) -> Iterator[Item]:
-    """Each once, whatever the logs say of each other."""
-    seen: set[str] = set()
+    """Yield the items, with each subagent item's conversation filled in by `read(subagent_id)`, recursively.
 
-    def filled(items: Iterable[Item], depth: int) -> Iterator[Item]:
+    Each subagent is read at most once, even if logs list each other in a cycle. A prompt inside a subagent's
+    conversation is labelled as a task.
+    """
+    expanded_ids: set[str] = set()
+
+    def expand(items: Iterable[Item], depth: int) -> Iterator[Item]:
         for item in items:
-            if item.kind == "subagent" and item.arguments not in seen and depth < _DEEPEST_SUBAGENT:
-                seen.add(item.arguments)
-                item.items = list(filled(read(item.arguments), depth + 1))
+            if item.kind == "subagent" and item.arguments not in expanded_ids and depth < _MAX_SUBAGENT_DEPTH:
+                expanded_ids.add(item.arguments)
+                item.items = list(expand(read(item.arguments), depth + 1))
             if depth and item.kind == "user":
                 item.label = item.label or "Task"
             yield item
 
-    return filled(items, 0)
+    return expand(items, 0)
 
 
 def without_secrets(transcript: Transcript) -> Transcript:
-    return replace(transcript, title=mask_secrets(transcript.title), items=map(_without_secrets, transcript.items))
+    """Return a copy of the transcript with the credentials hidden in its title and in all items."""
+    return replace(transcript, title=mask_secrets(transcript.title), items=map(_item_without_secrets, transcript.items))
 
 
-def _without_secrets(item: Item) -> Item:
+def _item_without_secrets(item: Item) -> Item:
+    """Return a copy of the item with the credentials hidden in its texts, attachment names and nested items."""
     return replace(
         item,
         text=without_credentials(item.text),
-        detail=item.detail and without_credentials(item.detail),
-        # String by string too: JSON's escapes may hide one, and the end of one may not be the end of its string.
-        arguments=item.arguments and without_credentials(_JSON_STRING.sub(_string_without_secrets, item.arguments)),
-        attachments=[replace(each, name=each.name and mask_secrets(each.name)) for each in item.attachments],
-        items=[*map(_without_secrets, item.items)],
+        detail=without_credentials(item.detail) if item.detail else "",
+        arguments=_arguments_without_secrets(item.arguments),
+        attachments=[_attachment_without_secrets(attachment) for attachment in item.attachments],
+        items=[_item_without_secrets(nested) for nested in item.items],
     )
 
 
-def _string_without_secrets(spelled: re.Match[str]) -> str:
+def _attachment_without_secrets(attachment: Attachment) -> Attachment:
+    if not attachment.name:
+        return attachment
+    return replace(attachment, name=mask_secrets(attachment.name))
+
+
+def _arguments_without_secrets(arguments: str) -> str:
+    """Return a tool's JSON arguments with credentials left out, first string by string and then as a whole.
+
+    JSON's escapes may hide a credential, and the end of a credential may not be the end of its string.
+    """
+    if not arguments:
+        return ""
+    return without_credentials(_JSON_STRING.sub(_string_without_secrets, arguments))
+
+
+def _string_without_secrets(match: re.Match[str]) -> str:
+    """Return the matched JSON string with its credentials left out, or unchanged if it has none or is invalid."""
     with suppress(ValueError):
-        if (shown := without_credentials(text := json.loads(spelled[0]))) != text:
-            return json.dumps(shown, ensure_ascii=False)
-    return spelled[0]
+        text = json.loads(match[0])
+        redacted = without_credentials(text)
+        if redacted != text:
+            return json.dumps(redacted, ensure_ascii=False)
+    return match[0]
 
 
 def prose_and_code(text: str) -> Iterator[tuple[str, str | None]]:
-    """The text in pieces; a fenced block comes with its language, prose with None."""
-    at = 0
-    for block in _FENCED.finditer(text) if "```" in text else ():
-        yield from [(prose, None)] if (prose := text[at : block.start()].strip("\n")) else []
-        yield block[3].removesuffix("\n"), block[2]
-        at = block.end()
-    yield from [(prose, None)] if (prose := text[at:].strip("\n")) else []
+    """Split Markdown into prose and fenced code blocks, and yield each as (text, language).
+
+    The language is None for prose, and an empty string for a code block that names none.
+    """
+    position = 0
+    if "```" in text:
+        for block in _FENCED_BLOCK.finditer(text):
+            if prose := text[position : block.start()].strip("\n"):
+                yield prose, None
+            _, language, code = block.groups()
+            yield code.removesuffix("\n"), language
+            position = block.end()
+    if prose := text[position:].strip("\n"):
+        yield prose, None

@@ -1,4 +1,4 @@
-"""Markdown and code as HTML in which nothing runs, loads or leads anywhere."""
+"""This module renders Markdown and code as HTML that runs no script, loads nothing and has no links."""
 
 import functools
 from html import escape
@@ -14,62 +14,77 @@ from pygments.util import ClassNotFound
 from session_sync.text.printable import safe
 from session_sync.transcript.items import prose_and_code
 
-# Past these, text is shown as it is: lexers take more than linear time on some lines.
+# Text beyond these limits is shown unformatted, because lexers take more than linear time on some lines.
 _LONGEST_MARKDOWN = 200_000
 _LONGEST_COLOURED = 20_000
 _LONGEST_COLOURED_LINE = 400
-_DEEPEST = 40
+_MAX_NESTING = 40
 _FORMATTER = HtmlFormatter(nowrap=True)
 _LINE_CLASSES = {"+": "added", "-": "removed"}
 
 
 def markdown_html(text: str) -> str:
+    """Render Markdown as HTML. Text that is too long or too deeply nested is rendered as plain text."""
     tokens = _parser().parse(text) if len(text) <= _LONGEST_MARKDOWN else []
     # The parser drops what is nested deeper.
-    if not tokens or any(token.level >= _DEEPEST - 2 for token in tokens):
+    if not tokens or any(token.level >= _MAX_NESTING - 2 for token in tokens):
         return plain_html(text)
     for token in tokens:
-        if token.type.startswith("heading_"):  # Below the page's own.
+        if token.type.startswith("heading_"):  # A message's headings rank below the page's own three levels.
             token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"
-    return safe(_parser().renderer.render(tokens, _parser().options, {}))  # Entities have become characters.
+    # The parser has turned entities into characters, which may be unsafe ones.
+    return safe(_parser().renderer.render(tokens, _parser().options, {}))
 
 
 def plain_html(text: str) -> str:
-    """As it was typed, but for fenced code."""
-    return "".join(
-        f'<p class="typed" dir="auto">{escape(piece, False)}</p>' if language is None else code_html(piece, language)
-        for piece, language in prose_and_code(text)
-    )
+    """Render text as HTML just as it was typed, except that fenced code becomes a code block."""
+    blocks = []
+    for segment, language in prose_and_code(text):
+        if language is None:
+            blocks.append(f'<p class="typed" dir="auto">{escape(segment, quote=False)}</p>')
+        else:
+            blocks.append(code_html(segment, language))
+    return "".join(blocks)
 
 
 def code_html(code: str, language: str = "") -> str:
+    """Render code as a `<pre>` element, highlighted if `language` is known and the code is small enough.
+
+    `language` may also be a file name. Empty code gives an empty string, unless it is a diff.
+    """
     lines = code.rstrip("\n").split("\n")
     if language == "diff":
-        marked = (
-            f'<span class="{_LINE_CLASSES.get(line[:1], "kept")}">{escape(line, False)}\n</span>' for line in lines
+        spans = (
+            f'<span class="{_LINE_CLASSES.get(line[:1], "kept")}">{escape(line, quote=False)}\n</span>'
+            for line in lines
         )
-        return f'<pre class="diff">{"".join(marked)}</pre>'
+        return f'<pre class="diff">{"".join(spans)}</pre>'
+    if not code:
+        return ""
     is_small = len(code) <= _LONGEST_COLOURED and max(map(len, lines)) <= _LONGEST_COLOURED_LINE
-    lexer = _lexer(language) if language and is_small else None
-    return f"<pre>{highlight(code, lexer, _FORMATTER) if lexer else escape(code, False)}</pre>" if code else ""
+    lexer = _find_lexer(language) if language and is_small else None
+    body = highlight(code, lexer, _FORMATTER) if lexer else escape(code, quote=False)
+    return f"<pre>{body}</pre>"
 
 
 @functools.cache
-def _lexer(language: str) -> Lexer | None:
+def _find_lexer(language: str) -> Lexer | None:
+    """Return the Pygments lexer for a language name or a file's path, or None if there is none."""
     try:
-        found: Any = find_lexer_class_by_name(language.lower())
+        lexer_class: Any = find_lexer_class_by_name(language.lower())
     except ClassNotFound:
-        found = find_lexer_class_for_filename(language.replace("\\", "/").rpartition("/")[2])
-    return found(stripnl=False, ensurenl=False) if found else None
+        lexer_class = find_lexer_class_for_filename(language.replace("\\", "/").rpartition("/")[2])
+    return lexer_class(stripnl=False, ensurenl=False) if lexer_class else None
 
 
 @functools.cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False, "breaks": True, "maxNesting": _DEEPEST})
+    """Return the Markdown parser, which allows no raw HTML, links or images, and highlights fenced code."""
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True, "maxNesting": _MAX_NESTING})
     parser.enable(["table", "strikethrough"]).disable(["link", "image", "autolink", "reference"])
 
-    def fence(_: object, tokens: Any, at: int, *__: object) -> str:
-        return code_html(tokens[at].content, tokens[at].info.strip().partition(" ")[0])
+    def fence(_: object, tokens: Any, index: int, *__: object) -> str:
+        return code_html(tokens[index].content, tokens[index].info.strip().partition(" ")[0])
 
     parser.add_render_rule("fence", fence)
     return parser

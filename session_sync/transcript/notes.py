@@ -1,4 +1,4 @@
-"""What a reader is told of the events that are neither messages nor tool calls."""
+"""This module turns the events other than messages and ordinary tool calls into transcript items, mostly notes."""
 
 import json
 from collections.abc import Callable
@@ -11,88 +11,113 @@ from session_sync.transcript.items import Item, Kind
 
 Json = dict[str, Any]
 
-_ENDINGS = {
+_TURN_END_TEXTS = {
     "aborted": "The turn was stopped",
     "blocked": "The prompt was blocked",
     "error": "The turn failed",
     "max-tokens": "The answer was cut off at the model's limit",
 }
-_BOXES = {"completed": "[x]", "in_progress": "[>]"}
+_CHECKBOXES = {"completed": "[x]", "in_progress": "[>]"}
 
 
-def field_of(holder: object, *keys: str) -> str:
+def text_at(value: object, *keys: str) -> str:
+    """Follow `keys` through nested dicts and return the value as printable text.
+
+    A missing value gives an empty string.
+    """
     for key in keys:
-        holder = holder.get(key) if isinstance(holder, dict) else None
-    return "" if holder is None else safe(str(holder))
+        value = value.get(key) if isinstance(value, dict) else None
+    return "" if value is None else safe(str(value))
 
 
-def ending_of(data: Json) -> Item | None:
-    if (reason := field_of(data, "reason", "kind")) in ("completed", ""):
+def turn_end_note(data: Json) -> Item | None:
+    """Return a note on why a turn ended, given the data of its `turn/end`, or None if it ended normally."""
+    reason = text_at(data, "reason", "kind")
+    if reason in ("completed", ""):
         return None
-    lead = _ENDINGS.get(reason, f"The turn ended ({reason})")
-    return _note(lead, field_of(data, "reason", "error", "message"), "error" if reason == "error" else "note")
+    heading = _TURN_END_TEXTS.get(reason, f"The turn ended ({reason})")
+    kind: Kind = "error" if reason == "error" else "note"
+    return _note(heading, text_at(data, "reason", "error", "message"), kind)
 
 
-def _note(lead: str, text: str = "", kind: Kind = "note") -> Item:
-    if "\n" in (text := text.strip()):
-        return Item(kind, one_line(lead), detail=text)
-    return Item(kind, one_line(f"{lead}: {text}" if text else lead))
+def _note(heading: str, text: str = "", kind: Kind = "note") -> Item:
+    """Return a note that reads "heading: text". A text of several lines becomes the note's detail instead."""
+    text = text.strip()
+    if "\n" in text:
+        return Item(kind, one_line(heading), detail=text)
+    return Item(kind, one_line(f"{heading}: {text}" if text else heading))
 
 
-def _command(data: Json) -> Item:
-    return Item("user", f"/{field_of(data, 'name')} {field_of(data, 'args').strip()}".strip(), "Command")
+def _command_item(data: Json) -> Item:
+    """Return a slash command that the user ran, as a prompt."""
+    return Item("user", f"/{text_at(data, 'name')} {text_at(data, 'args').strip()}".strip(), label="Command")
 
 
-def _command_result(data: Json) -> Item | None:
-    if field_of(data, "kind") == "error":
-        return _note("The command failed", field_of(data, "text"), "error")
-    return _note("The command said", text) if (text := field_of(data, "text")) else None
+def _command_result_note(data: Json) -> Item | None:
+    """Return a note with a slash command's error or output, or None if it succeeded silently."""
+    if text_at(data, "kind") == "error":
+        return _note("The command failed", text_at(data, "text"), "error")
+    text = text_at(data, "text")
+    return _note("The command said", text) if text else None
 
 
-def _todos(data: Json) -> Item:
-    lines = [f"{_BOXES.get(field_of(each, 'status'), '[ ]')} {field_of(each, 'content')}" for each in data["todos"]]
+def _todo_note(data: Json) -> Item:
+    """Return a note that counts the finished entries of the model's to-do list, with the list as its detail."""
+    lines = []
+    for todo in data["todos"]:
+        checkbox = _CHECKBOXES.get(text_at(todo, "status"), "[ ]")
+        lines.append(f"{checkbox} {text_at(todo, 'content')}")
     done = sum(line.startswith("[x]") for line in lines)
     return Item("note", f"To do: {done} of {len(lines)} done", detail="\n".join(lines))
 
 
-def _summary(data: Json) -> Item:
+def _compaction_note(data: Json) -> Item:
     return Item("note", "Earlier turns were compacted into a summary", detail=safe(text_of(data["summary"])))
 
 
-def _nested_call(data: Json) -> Item:
+def _nested_call_item(data: Json) -> Item:
+    """Return the item for a tool that the model's own program called. One event holds both the call and its result."""
     arguments = data.get("arguments", "")
-    text = safe(text_of(data["content"])) if isinstance(data.get("content"), list) else ""
-    spelled = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return Item("tool", text, one_line(field_of(data, "name")), safe(spelled), failed=data.get("isError") is True)
+    output = safe(text_of(data["content"])) if isinstance(data.get("content"), list) else ""
+    arguments_json = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return Item(
+        "tool",
+        output,
+        label=one_line(text_at(data, "name")),
+        arguments=safe(arguments_json),
+        failed=data.get("isError") is True,
+    )
 
 
-def _subagent(data: Json) -> Item:
-    return Item("subagent", one_line(field_of(data, "label")), arguments=field_of(data, "childId"))
+def _subagent_item(data: Json) -> Item:
+    """Return the item for a subagent that was started. `with_subagents` fills in its conversation later."""
+    return Item("subagent", one_line(text_at(data, "label")), arguments=text_at(data, "childId"))
 
 
 NOTES: dict[str, Callable[[Json], Item | None]] = {
-    "command/run": _command,
-    "command/done": _command_result,
-    "compaction/summary": _summary,
-    "subagent/catalog": _subagent,
-    "todo/write": _todos,
-    "tool/ptc-dispatch": _nested_call,
-    "approval/asked": lambda data: _note(
-        f"Permission asked for {field_of(data, 'toolName')}", field_of(data, "reason")
+    "command/run": _command_item,
+    "command/done": _command_result_note,
+    "compaction/summary": _compaction_note,
+    "subagent/catalog": _subagent_item,
+    "todo/write": _todo_note,
+    "tool/ptc-dispatch": _nested_call_item,
+    "approval/asked": lambda data: _note(f"Permission asked for {text_at(data, 'toolName')}", text_at(data, "reason")),
+    "approval/decided": lambda data: _note("Permission", text_at(data, "outcome")),
+    "deliverables/presented": lambda data: _note(
+        "Delivered", "\n".join(text_at(file, "path") for file in data["files"])
     ),
-    "approval/decided": lambda data: _note("Permission", field_of(data, "outcome")),
-    "deliverables/presented": lambda data: _note("Delivered", "\n".join(field_of(e, "path") for e in data["files"])),
-    "feedback/record": lambda data: _note("Feedback", field_of(data, "text")),
-    "goal/change": lambda data: _note(f"Goal ({field_of(data, 'operation')})", field_of(data, "goal", "objective")),
-    "llm/retry": lambda data: _note("The model is asked again", field_of(data, "failure", "message")),
-    "model/selection": lambda data: _note("Model", field_of(data, "model")),
+    "feedback/record": lambda data: _note("Feedback", text_at(data, "text")),
+    "goal/change": lambda data: _note(f"Goal ({text_at(data, 'operation')})", text_at(data, "goal", "objective")),
+    "llm/retry": lambda data: _note("The model is asked again", text_at(data, "failure", "message")),
+    "model/selection": lambda data: _note("Model", text_at(data, "model")),
     "plan/mode": lambda data: _note(f"Plan mode is {'on' if data.get('active') else 'off'}"),
-    "team/task": lambda data: _note("Team task", field_of(data, "task", "subject")),
-    "tool-workflow/run-start": lambda data: _note("Workflow", field_of(data, "name")),
-    WITHHELD_EVENT: lambda data: _note(field_of(data, "summary")) if data else None,
+    "team/task": lambda data: _note("Team task", text_at(data, "task", "subject")),
+    "tool-workflow/run-start": lambda data: _note("Workflow", text_at(data, "name")),
+    WITHHELD_EVENT: lambda data: _note(text_at(data, "summary")) if data else None,
 }
+"""For each event type, the function that turns the event's data into an item, or into None if nothing is shown."""
 
-_NOT_NEEDED = {
+_HIDDEN_TYPES_BY_REASON = {
     "the frame around what is shown": "step/start step/end compaction/start compaction/end session/end-seed "
     "llm/retry-started tool/ptc-dispatch-start tool-workflow/run-end job/registered",
     "said again by a message, a tool's result or a subagent's log": "assistant/attempt schedule/change "
@@ -105,4 +130,5 @@ _NOT_NEEDED = {
     "ratings, and their way to DeepSeek": "feedback/message-put feedback/message-delete "
     "session-log-deepseek/delivery-accepted",
 }
-NOT_NEEDED = frozenset(" ".join(_NOT_NEEDED.values()).split())
+NOT_NEEDED = frozenset(" ".join(_HIDDEN_TYPES_BY_REASON.values()).split())
+"""The event types that a transcript leaves out on purpose. A test checks that every other known type is shown."""

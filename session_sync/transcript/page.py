@@ -1,4 +1,4 @@
-"""A transcript as one HTML page that runs no script and loads nothing."""
+"""This module renders a transcript as one HTML page that runs no script and loads nothing."""
 
 import base64
 from collections.abc import Iterable, Iterator
@@ -24,75 +24,90 @@ _HEAD = """\
 <header><h1>{title}</h1></header>
 """
 _LINE_WIDTH = 120
-_MOST_UNFOLDED_LINES = 40
+_MAX_OPEN_DIFF_LINES = 40
 
 
 def as_html(transcript: Transcript) -> Iterator[str]:
+    """Yield the page's HTML in chunks: the head, a table of contents if there are several turns, and the turns."""
     yield _HEAD.format(title=escape(transcript.title), style=Path(__file__).with_name("page.css").read_text("utf-8"))
-    turns = _by_turn(transcript.items)
+    turns = _group_by_turn(transcript.items)
     if len(turns) > 1:
-        entries = "".join(f'<li><a href="#{anchor}">{_entry(items)}</a>' for anchor, items in turns.items())
+        entries = "".join(f'<li><a href="#{anchor}">{_contents_entry(items)}</a>' for anchor, items in turns.items())
         yield f'<nav aria-label="Contents"><ol>{entries}</ol></nav>\n'
     yield "<main>\n"
     for anchor, items in turns.items():
-        yield f'<article id="{anchor}">{"".join(_item(each, transcript, anchor) for each in items)}</article>\n'
+        body = "".join(_item_html(item, transcript, anchor) for item in items)
+        yield f'<article id="{anchor}">{body}</article>\n'
     yield "</main>\n</html>\n"
 
 
-def _by_turn(items: Iterable[Item]) -> dict[str, list[Item]]:
-    """By anchor. A share's forks repeat the numbers of turns."""
+def _group_by_turn(items: Iterable[Item]) -> dict[str, list[Item]]:
+    """Group the items by turn, under each turn's HTML anchor.
+
+    A share's forks repeat the numbers of turns, so a repeated anchor gets a suffix.
+    """
     turns: dict[str, list[Item]] = {}
-    anchor, has_heading = "turn-1", False
+    anchor = "turn-1"
+    has_heading = False
     for item in items:
         if item.kind == "turn":
             anchor = f"turn-{item.turn}"
-            anchor += f"-{len(turns)}" if anchor in turns and has_heading else ""
+            if anchor in turns and has_heading:
+                anchor += f"-{len(turns)}"
             has_heading = True
         turns.setdefault(anchor, []).append(item)
     return turns
 
 
-def _entry(items: list[Item]) -> str:
-    heading = next((at for at, each in enumerate(items) if each.kind == "turn"), 0)
-    prompt = next((each for each in items[heading:] if each.kind == "user"), items[heading])
-    return f"<b>{items[heading].turn or ''}</b> {escape(' '.join(prompt.text[:_LINE_WIDTH].split()))}"
+def _contents_entry(items: list[Item]) -> str:
+    """Return the HTML for one turn in the table of contents: its number, and the start of its first prompt."""
+    heading_index = next((index for index, item in enumerate(items) if item.kind == "turn"), 0)
+    heading = items[heading_index]
+    prompt = next((item for item in items[heading_index:] if item.kind == "user"), heading)
+    excerpt = " ".join(prompt.text[:_LINE_WIDTH].split())
+    return f"<b>{heading.turn or ''}</b> {escape(excerpt)}"
 
 
-def _item(item: Item, transcript: Transcript, anchor: str) -> str:
-    attached = "".join(_attachments(item, transcript))
+def _item_html(item: Item, transcript: Transcript, anchor: str) -> str:
+    """Return the HTML for one item. A turn's heading links to `anchor`, which is empty inside a subagent."""
+    attachments = "".join(_attachments_html(item, transcript))
     match item.kind:
         case "turn":
             name = f'<a href="#{anchor}">{escape(item.text)}</a>' if anchor else escape(item.text)
             origin = f" from {escape(item.label)}" if item.label else ""
             return f"<h2>{name}{origin} <time>{escape(local_time(item.time, relative=False))}</time></h2>\n"
         case "note" | "error" if item.detail:
-            return _folded(item.kind, escape(item.text), plain_html(item.detail))
+            return _details_html(item.kind, escape(item.text), plain_html(item.detail))
         case "note" | "error":
             return f'<p class="{item.kind}">{escape(item.text)}</p>\n'
         case "tool":
             call = call_of(item)
             name = f"<b>{escape(item.label)}</b>{' <mark>failed</mark>' if item.failed else ''}"
-            body = code_html(call.body, call.language) + code_html(item.text) + attached
-            is_open = call.language == "diff" and call.body.count("\n") < _MOST_UNFOLDED_LINES and not item.failed
-            return _folded("tool", f"{name} {escape(call.gist[:_LINE_WIDTH])}", body, is_open=is_open)
+            body = code_html(call.body, call.language) + code_html(item.text) + attachments
+            is_open = call.language == "diff" and call.body.count("\n") < _MAX_OPEN_DIFF_LINES and not item.failed
+            return _details_html("tool", f"{name} {escape(call.gist[:_LINE_WIDTH])}", body, is_open=is_open)
         case "reasoning":
-            return _folded("reasoning", "Reasoning", plain_html(item.text))
+            return _details_html("reasoning", "Reasoning", plain_html(item.text))
         case "subagent":
-            inner = "".join(_item(each, transcript, "") for each in item.items)
-            return _folded("subagent", f"<b>{escape(subagent_line(item))}</b>", inner)
+            inner = "".join(_item_html(nested, transcript, "") for nested in item.items)
+            return _details_html("subagent", f"<b>{escape(subagent_line(item))}</b>", inner)
         case "user" | "assistant":
             text = markdown_html(item.text) if item.kind == "assistant" else plain_html(item.text)
-            return f'<section class="{item.kind}"><h3>{escape(item.speaker)}</h3>{text}{attached}</section>\n'
+            return f'<section class="{item.kind}"><h3>{escape(item.speaker)}</h3>{text}{attachments}</section>\n'
 
 
-def _folded(kind: str, summary: str, body: str, *, is_open: bool = False) -> str:
+def _details_html(kind: str, summary: str, body: str, *, is_open: bool = False) -> str:
+    """Return a collapsible `<details>` element of the CSS class `kind`. `summary` and `body` are already HTML."""
     return f'<details class="{kind}"{" open" if is_open else ""}><summary>{summary}</summary>{body}</details>\n'
 
 
-def _attachments(item: Item, transcript: Transcript) -> Iterator[str]:
+def _attachments_html(item: Item, transcript: Transcript) -> Iterator[str]:
+    """Yield the HTML for each of the item's attachments: an embedded image if possible, and otherwise its name."""
     for attachment, name in zip(item.attachments, attachment_names(item), strict=True):
-        data = b"" if attachment.name else transcript.read_attachment(attachment) or b""
-        if kind := image_type(data):
-            yield f'<img alt="An attached image" src="data:{kind};base64,{base64.b64encode(data).decode()}">'
+        data = b""
+        if not attachment.name:  # Only images have no name.
+            data = transcript.read_attachment(attachment) or b""
+        if media_type := image_type(data):
+            yield f'<img alt="An attached image" src="data:{media_type};base64,{base64.b64encode(data).decode()}">'
         else:
             yield f'<p class="note">[{escape(name)}]</p>'

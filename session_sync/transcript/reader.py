@@ -1,4 +1,7 @@
-"""Picks the conversation out of a log's rows. The rows may come from anyone."""
+"""This module turns a log's rows into transcript items.
+
+The rows may come from anyone, so their shape is not trusted.
+"""
 
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
@@ -12,18 +15,22 @@ from session_sync.harness.format.scanner import attachment_of
 from session_sync.harness.format.sources import SOURCES, Role, kind_of_message
 from session_sync.text.printable import one_line, safe
 from session_sync.transcript.items import Item
-from session_sync.transcript.notes import NOTES, Json, ending_of, field_of
+from session_sync.transcript.notes import NOTES, Json, text_at, turn_end_note
 
 TALK = frozenset({"user/message", "assistant/message", "command/run"})
 TOOLS = frozenset({"tool/call", "tool/result", "tool/ptc-dispatch", "turn/end"})
 SHOWN = TALK | TOOLS | {"turn/start", "turn/end", "session/title", "agent/inbox/spliced", *NOTES}
-_MISSHAPEN = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+_SHAPE_ERRORS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 def items_in(
     batches: Iterable[Rows], *, after: int = 0, through: int | None = None, deleted: Container[int] = ()
 ) -> Iterator[Item]:
-    """Optionally only of the turns in that range, in which case the rows may begin anywhere before it."""
+    """Yield the transcript items in these rows, leaving out the rows whose seq is in `deleted`.
+
+    Only turns with a number above `after`, and up to `through` if that is given, are included. The rows may begin
+    anywhere before the first such turn.
+    """
     for item in Reader(deleted=deleted).items(batches):
         if through and item.turn > through:
             return
@@ -32,102 +39,147 @@ def items_in(
 
 
 class Reader:
+    """A reader turns the rows whose event type is in `types` into items, and tracks the current turn and title."""
+
     def __init__(self, types: Container[str] = SHOWN, *, turn: int = 0, deleted: Container[int] = ()) -> None:
         self.turn = turn
         self.title = ""
         self.saw_replacement = False
-        """A row that takes the place of others, and so may have deleted them."""
+        """Whether any row so far took the place of other rows, and so may have deleted them."""
         self._types = types
         self._deleted = deleted
-        self._calls: dict[str, Item] = {}
+        self._open_calls: dict[str, Item] = {}
+        """The tool calls that have no result yet, by call id."""
         self._queued: list[Json] = []
-        self._unheard: list[Json] = []
-        """Taken from the queue, and not yet given to the model."""
+        self._dequeued: list[Json] = []
+        """The prompts that were taken from the queue, and not yet given to the model."""
 
     def items(self, batches: Iterable[Rows]) -> Iterator[Item]:
+        """Yield the items in these rows, then the tool calls that still have no result.
+
+        Raise `MalformedError` if a row does not have the expected shape.
+        """
         try:
             for rows in batches:
                 for row, event in zip(rows, decode_events(rows), strict=True):
-                    if self._is_wanted(row, event):
-                        yield from (self._placed(each, event) for each in self._items_of(event, parse(row)["data"]))
-        except _MISSHAPEN:
+                    if self._track_event(row, event):
+                        for item in self._items_of(event, parse(row)["data"]):
+                            yield self._set_turn_and_time(item, event)
+        except _SHAPE_ERRORS:
             raise MalformedError("a message is not well formed") from None
-        yield from self._calls.values()
+        yield from self._open_calls.values()
 
     @property
     def awaits_a_result(self) -> bool:
-        return bool(self._calls)
+        """Return whether a tool call in the rows so far has no result yet."""
+        return bool(self._open_calls)
 
-    def _is_wanted(self, row: bytes, event: Event) -> bool:
+    def _track_event(self, row: bytes, event: Event) -> bool:
+        """Update the current turn, the title and `saw_replacement`, and return whether the event is to be shown."""
         if event.type == "turn/start":
             self.turn = int(parse(row)["data"]["turn"])
         elif event.type == "session/title" and isinstance(event.data, Data):
             self.title = str(event.data.title)
         elif isinstance(event.surface_op, Replacement):
             self.saw_replacement = True
-            if event.type == "tool/result":  # The same output again, shortened for the model.
+            if event.type == "tool/result":  # This row repeats an output, shortened for the model.
                 return False
         return event.type in self._types and (event.seq not in self._deleted or event.type.startswith("turn/"))
 
-    def _placed(self, item: Item, event: Event) -> Item:
-        item.turn, item.time = item.turn or self.turn or 1, item.time or event.time
+    def _set_turn_and_time(self, item: Item, event: Event) -> Item:
+        """Give the item the current turn and the event's time, unless it has its own, and return the item."""
+        item.turn = item.turn or self.turn or 1
+        item.time = item.time or event.time
         return item
 
     def _items_of(self, event: Event, data: Json) -> Iterator[Item]:
+        """Yield the items that one event produces. A tool call is held back until its result or its turn's end."""
         match event.type:
             case "turn/start":
                 yield Item("turn", f"Turn {self.turn}")
             case "user/message" | "assistant/message":
-                self._unheard = []
-                yield from _said(data if event.type == "user/message" else data["message"])
+                self._dequeued = []
+                message = data if event.type == "user/message" else data["message"]
+                yield from _message_items(message)
             case "tool/call":
-                call = Item("tool", "", one_line(field_of(data, "name")), field_of(data, "arguments"))
-                self._calls[str(data.get("callId"))] = self._placed(call, event)
+                call = Item("tool", "", label=one_line(text_at(data, "name")), arguments=text_at(data, "arguments"))
+                self._open_calls[str(data.get("callId"))] = self._set_turn_and_time(call, event)
             case "tool/result":
-                yield _answered(self._calls, data["message"])
+                yield _complete_call(self._open_calls, data["message"])
             case "agent/inbox/spliced" if data["target"] == "next-turn":
-                place = slice(data["start"], data["start"] + data.get("removedCount", 0))
-                self._unheard, self._queued[place] = self._queued[place] or self._unheard, data["inserted"]
+                self._splice_queue(data)
             case "turn/end":
-                yield from self._calls.values()
-                # A blocked prompt never becomes a message.
-                is_blocked = field_of(data, "reason", "kind") == "blocked"
-                yield from (item for each in self._unheard if is_blocked for item in _said(each))
-                self._calls, self._unheard = {}, []
-                yield from filter(None, [ending_of(data)])
-            case kind if kind in NOTES:
-                with suppress(*_MISSHAPEN):  # Nothing checks their shape, and none is worth the transcript.
-                    yield from filter(None, [NOTES[kind](data)])
+                yield from self._close_turn(data)
+            case event_type if event_type in NOTES:
+                # Nothing checks the shape of these events, and a malformed one must not cost the whole transcript.
+                with suppress(*_SHAPE_ERRORS):
+                    if note := NOTES[event_type](data):
+                        yield note
+
+    def _splice_queue(self, data: Json) -> None:
+        """Replay a change to the queue of prompts, and remember the prompts that it removes."""
+        span = slice(data["start"], data["start"] + data.get("removedCount", 0))
+        if removed := self._queued[span]:
+            self._dequeued = removed
+        self._queued[span] = data["inserted"]
+
+    def _close_turn(self, data: Json) -> Iterator[Item]:
+        """Yield what remains at a turn's end: calls without a result, a blocked prompt, and why the turn ended."""
+        yield from self._open_calls.values()
+        # A blocked prompt never becomes a message, so it is taken from the queue's rows.
+        if text_at(data, "reason", "kind") == "blocked":
+            for prompt in self._dequeued:
+                yield from _message_items(prompt)
+        self._open_calls = {}
+        self._dequeued = []
+        if note := turn_end_note(data):
+            yield note
 
 
-def _said(message: Json) -> Iterator[Item]:
-    content, source = message["content"], message["source"]
+def _message_items(message: Json) -> Iterator[Item]:
+    """Yield the items for one message: the model's reasoning and answer, a prompt, or a note.
+
+    A message that is not part of the conversation is shown only by its summary, if it has one.
+    """
+    content = message["content"]
+    source = message["source"]
     text = safe(text_of(content))
     if message["role"] == "assistant":
-        thoughts = [str(block.get("text", "")) for block in _blocks(content, "reasoning")]
-        yield from (Item("reasoning", safe(thought)) for thought in thoughts if thought)
-        yield from [Item("assistant", text)] if text else []
-    elif (known := SOURCES.get(kind_of_message(message))) and known.role is Role.CONVERSATION:
-        signer, text = signer_of(text)
-        yield Item("user", text, one_line(signer) or known.speaker, attachments=_attachments(content))
-    elif summary := field_of(source, "summary"):
+        for block in _blocks(content, "reasoning"):
+            if reasoning := str(block.get("text", "")):
+                yield Item("reasoning", safe(reasoning))
+        if text:
+            yield Item("assistant", text)
+        return
+    sender = SOURCES.get(kind_of_message(message))
+    if sender and sender.role is Role.CONVERSATION:
+        viewer, text = signer_of(text)
+        yield Item("user", text, label=one_line(viewer) or sender.speaker, attachments=_attachments(content))
+    elif summary := text_at(source, "summary"):
         yield Item("note", one_line(summary))
 
 
-def _answered(calls: dict[str, Item], message: Json) -> Item:
+def _complete_call(open_calls: dict[str, Item], message: Json) -> Item:
+    """Remove the call that a tool's result answers from `open_calls`, and return it with the result filled in.
+
+    A result whose call is unknown gets a new item.
+    """
     # Format 3 wraps the result in a block of its own.
     result = next(iter(_blocks(message["content"], "tool-result")), message)
     content = result["content"] if isinstance(result.get("content"), list) else []
-    item = calls.pop(str(message["source"].get("callId")), None) or Item("tool", "", "tool")
-    item.text, item.attachments = safe(text_of(content)), _attachments(content)
+    item = open_calls.pop(str(message["source"].get("callId")), None) or Item("tool", "", label="tool")
+    item.text = safe(text_of(content))
+    item.attachments = _attachments(content)
     item.failed = result.get("isError") is True
     return item
 
 
 def _attachments(content: list[Any]) -> list[Attachment]:
+    """Return the images in a message's content, followed by its files."""
     blocks = [*_blocks(content, "image"), *_blocks(content, "file")]
     return [attachment_of(block) for block in blocks if isinstance(block.get("attachment"), dict)]
 
 
 def _blocks(content: list[Any], kind: str) -> list[Json]:
+    """Return the blocks of a message's content whose `type` is `kind`."""
     return [block for block in content if isinstance(block, dict) and block.get("type") == kind]

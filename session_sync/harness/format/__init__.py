@@ -1,1 +1,1 @@
-"""The harness's session format: rows, and what they amount to. It knows no home."""
+"""This package parses and summarises the harness's log format. It knows nothing about a harness home."""

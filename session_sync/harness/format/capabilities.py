@@ -1,4 +1,4 @@
-"""Whether this machine's harness could load a log from elsewhere."""
+"""This module decides whether this machine's harness could load a log from another machine."""
 
 from msgspec import Struct
 
@@ -14,25 +14,27 @@ NAME_THE_RELEASE = (
 
 
 class Capabilities(Struct, frozen=True):
-    """What the harness on this machine can read."""
+    """The capabilities say which session format and event types the harness on this machine can read."""
 
     format: int | None
-    """None if nothing tells us."""
+    """The session format that the harness writes, or None if nothing shows it."""
     event_types: frozenset[str] = KNOWN_TYPES
     release: str = ""
 
     @property
     def is_too_old(self) -> bool:
+        """Return whether the harness writes a format older than any that session-sync supports."""
         return self.format is not None and self.format < FORMATS[0]
 
     @property
     def described(self) -> str:
+        """Return the phrase for this harness in messages, with its release if that is known."""
         return f"the harness here ({self.release})" if self.release else "the harness here"
 
     def obstacle(self, there: Summary, here: Summary | None = None) -> tuple[Code, str] | None:
-        """Return why the harness could not load `there`, as a code and a detail, or None if it could.
+        """Return why the harness could not load the incoming log `there`, as a code and a detail, or None if it could.
 
-        A format or an event that the local log `here` has already is no new obstacle.
+        A format or an event type that the local log `here` has already is no new obstacle.
         """
         version = there.header.version
         if self.format is None and not here:
@@ -41,12 +43,16 @@ class Capabilities(Struct, frozen=True):
         if version not in FORMATS or version > readable:
             detail = f"it is in session format {version}, and {self.described} writes format {readable}"
             return Code.NEWER_FORMAT, detail
-        if unknown := there.later_types - self.event_types - (here.later_types if here else set()):
-            return Code.UNKNOWN_EVENT, ",".join(sorted(unknown))[:200]
+        unknown_types = there.later_types - self.event_types
+        if here:
+            unknown_types -= here.later_types
+        if unknown_types:
+            return Code.UNKNOWN_EVENT, ",".join(sorted(unknown_types))[:200]
         return None
 
 
 def refuse_unknown_format(version: int) -> None:
+    """Raise a `UserError` with a remedy if session-sync cannot read this session format."""
     if version not in FORMATS:
         is_old = version < FORMATS[0]
         remedy = "Continue it once in a current harness, which converts it." if is_old else "Upgrade session-sync."

@@ -1,6 +1,9 @@
-"""The event types that harness 0.2.1 loads. It refuses a log with any other, unless marked ignorable."""
+"""This module lists the event types that harness 0.2.1 loads.
 
-_FAMILIES = {
+The harness refuses a log with an event of any other type, unless the event is marked ignorable.
+"""
+
+_NAMES_BY_PREFIX = {
     "agent": "inbox/spliced",
     "agent-preset": "selected",
     "approval": "asked decided policy",
@@ -36,11 +39,17 @@ _FAMILIES = {
     "working-directory": "change",
     "workspace": "changes",
 }
-# What a user does between turns. Those of the first kind can be done again after other turns.
-CHOICES = frozenset({"model/selection", "plan/mode", "goal/change"})
-ACTS = CHOICES | {"compaction/end", "subagent/catalog", *(f"feedback/{name}" for name in _FAMILIES["feedback"].split())}
-KNOWN_TYPES = frozenset(f"{family}/{name}" for family, names in _FAMILIES.items() for name in names.split())
-# Harness 0.1.5, the oldest that we sync, lacks these. A log's summary lists all that it has beyond the basic ones.
+# These events are choices of the user that stay valid when they are written again after other turns.
+CHOICE_TYPES = frozenset({"model/selection", "plan/mode", "goal/change"})
+# These events record what a user does between turns.
+ACTS = CHOICE_TYPES | {
+    "compaction/end",
+    "subagent/catalog",
+    *(f"feedback/{name}" for name in _NAMES_BY_PREFIX["feedback"].split()),
+}
+KNOWN_TYPES = frozenset(f"{prefix}/{name}" for prefix, names in _NAMES_BY_PREFIX.items() for name in names.split())
+# Every harness that we sync knows the basic types. The oldest, 0.1.5, lacks those that are subtracted here.
+# A log's summary lists the types in the log that are not basic.
 BASIC_TYPES = KNOWN_TYPES - {
     "developer/message",
     "image/offload",
@@ -49,7 +58,7 @@ BASIC_TYPES = KNOWN_TYPES - {
     "working-directory/change",
     "workspace/changes",
 }
-# Our own event, which the harness skips. It names the new workspace where a message cannot be added.
+# This event is our own, and the harness skips it. It names the new workspace where a message cannot be added.
 MOVED_EVENT = "session-sync/moved"
-# This one stands in a share for a row that viewers are not sent.
+# In a share, this event replaces a row that viewers are not sent.
 WITHHELD_EVENT = "withheld"

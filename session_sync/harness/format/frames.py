@@ -1,4 +1,4 @@
-"""How rows lie in a log file: independent zstd frames, or plain lines when compression is off."""
+"""This module reads and encodes the bytes of a log: independent zstd frames, or plain lines if compression is off."""
 
 import os
 import threading
@@ -21,6 +21,7 @@ _contexts = threading.local()
 
 
 def encode(data: bytes, *, compressed: bool) -> bytes:
+    """Return `data` as one zstd frame, or unchanged for a log that is not compressed."""
     if not compressed:
         return data
     if not hasattr(_contexts, "compressor"):
@@ -30,7 +31,7 @@ def encode(data: bytes, *, compressed: bool) -> bytes:
 
 
 class LogBytes:
-    """An open log, as long as it was when opened; the harness may append meanwhile."""
+    """This class reads an open log up to the size that it had when opened, since the harness may append meanwhile."""
 
     def __init__(self, descriptor: int, *, compressed: bool) -> None:
         self.descriptor = descriptor
@@ -38,11 +39,16 @@ class LogBytes:
         self._compressed = compressed
 
     def span_end(self, start: int, at_least: int = SPAN_BYTES) -> int:
-        """Where a run of whole frames that begins at `start` ends; `start` itself if none is whole."""
+        """Return the offset at which a span of whole frames (or plain lines) that begins at `start` ends.
+
+        The span is at least `at_least` bytes long if the file has that many in whole frames. The result is `start`
+        itself if no frame there is whole.
+        """
         return self._frames_end(start, at_least) if self._compressed else self._lines_end(start, at_least)
 
     def rows(self, start: int, end: int) -> Iterator[Rows]:
-        source = _Range(self.descriptor, start, end)
+        """Yield the rows that are stored between the byte offsets `start` and `end`, in batches."""
+        source = _RangeReader(self.descriptor, start, end)
         if not self._compressed:
             yield from batches(source.read)
             return
@@ -54,63 +60,84 @@ class LogBytes:
             raise MalformedError(f"the compressed data after byte {start} is corrupt") from error
 
     def torn_rows(self, start: int) -> Iterator[Rows]:
-        """The whole lines in an unfinished last frame, which the harness would recover."""
+        """Yield the whole rows in the unfinished last frame at offset `start`, which the harness would recover."""
         with suppress(MalformedError):
             yield from self.rows(start, self.status.st_size)
 
     def readable_rows(self) -> Iterator[bytes]:
-        """Of a damaged log: the rows of every frame or line that is whole."""
-        mark, start = _MAGIC if self._compressed else b"\n", 0
+        """Yield the rows of every intact frame or line of a damaged log, skipping the damage between them."""
+        separator = _MAGIC if self._compressed else b"\n"
+        start = 0
         data = self.read(0, self.status.st_size)
         while 0 <= start < len(data):
             with suppress(MalformedError):
-                if (end := self.span_end(start, 1)) > start:
+                end = self.span_end(start, at_least=1)
+                if end > start:
+                    # The list is built first, so that a corrupt frame yields none of its rows.
                     yield from [row for rows in self.rows(start, end) for row in rows]
                     start = end
                     continue
-            start = data.find(mark, start + 1)
+            start = data.find(separator, start + 1)
 
     def read(self, start: int, length: int) -> bytes:
+        """Return up to `length` raw bytes from offset `start`, but none that were appended since the log was opened."""
         return disk.read_at(self.descriptor, max(min(length, self.status.st_size - start), 0), start)
 
     def _lines_end(self, start: int, at_least: int) -> int:
+        """Return the offset after the first newline that makes the span from `start` at least `at_least` bytes long.
+
+        If the file has no such newline, return the end of its last whole line, or `start` if no line is whole.
+        """
         position = min(start + at_least, self.status.st_size) - 1
         while start <= position < self.status.st_size and position - start <= MAX_ROW_BYTES:
-            if (found := self.read(position, SPAN_BYTES).find(b"\n")) >= 0:
-                return position + found + 1
+            if (newline := self.read(position, SPAN_BYTES).find(b"\n")) >= 0:
+                return position + newline + 1
             position += SPAN_BYTES
         if position < self.status.st_size and position > start:
             raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         return start + self.read(start, at_least).rfind(b"\n") + 1
 
     def _frames_end(self, start: int, at_least: int) -> int:
+        """Return the offset at which whole frames from `start` cover `at_least` bytes, or at which they run out."""
         data = self.read(start, at_least + _LONGEST_FRAME_HEADER)
-        # Logs have thousands of tiny frames. The last magic number in reach begins one if walking
-        # that frame ends on the next magic number or the end of the file; otherwise all are walked.
+        # Logs have thousands of tiny frames, so we first try to jump to the last magic number in reach. It begins a
+        # frame if that frame ends on the next magic number or the end of the file. Otherwise all frames are walked.
         with suppress(MalformedError):
-            last = max(data.rfind(_MAGIC, 0, at_least), 0)
-            end = self._walk(data, start, last, last + 1)
-            if end > start + last and self.read(end, len(_MAGIC)) in (_MAGIC, b"") and data.startswith(_MAGIC):
+            last_magic = max(data.rfind(_MAGIC, 0, at_least), 0)
+            end = self._walk_frames(data, start, first_frame=last_magic, at_least=last_magic + 1)
+            is_whole = end > start + last_magic
+            if is_whole and self.read(end, len(_MAGIC)) in (_MAGIC, b"") and data.startswith(_MAGIC):
                 return end
-        return self._walk(data, start, 0, at_least)
+        return self._walk_frames(data, start, first_frame=0, at_least=at_least)
 
-    def _walk(self, data: bytes, start: int, end: int, at_least: int) -> int:
-        """`data` is the file from `start` on, and `end` and `at_least` count from there."""
+    def _walk_frames(self, data: bytes, start: int, first_frame: int, at_least: int) -> int:
+        """Step over zstd frames by their headers, and return the file offset after the last whole one.
+
+        `data` holds the file's bytes from offset `start` on, and `first_frame` and `at_least` are offsets in `data`.
+        The walk begins at `first_frame`, and stops once it has reached `at_least` or meets an unfinished frame.
+        """
         size = self.status.st_size - start
+        end = first_frame
         while end < at_least and end + len(_MAGIC) < size:
             if not data.startswith(_MAGIC, end):
                 raise MalformedError(f"there is no zstd frame at byte {start + end}")
             flags = data[end + 4]
             single_segment = flags >> 5 & 1
-            position = end + 6 - single_segment + (0, 1, 2, 4)[flags & 3]
-            position += (single_segment, 2, 4, 8)[flags >> 6]
-            block = 0
-            while not block & 1:
-                header = data[position : position + 3]
-                if len(header) < 3 and len(header := self.read(start + position, 3)) < 3:
-                    return start + end
-                block = int.from_bytes(header, "little")
-                position += 3 + (1 if block >> 1 & 3 == _RUN_LENGTH_BLOCK else block >> 3)
+            dictionary_id_bytes = (0, 1, 2, 4)[flags & 3]
+            content_size_bytes = (single_segment, 2, 4, 8)[flags >> 6]
+            # The magic number, the flags and the window size take 6 bytes. A single segment has no window size.
+            position = end + 6 - single_segment + dictionary_id_bytes + content_size_bytes
+            # In a block's header, bit 0 marks the last block, bits 1 and 2 are its type, and the others its size.
+            block_header = 0
+            while not block_header & 1:
+                header_bytes = data[position : position + 3]
+                if len(header_bytes) < 3:
+                    header_bytes = self.read(start + position, 3)
+                    if len(header_bytes) < 3:
+                        return start + end
+                block_header = int.from_bytes(header_bytes, "little")
+                content_bytes = 1 if block_header >> 1 & 3 == _RUN_LENGTH_BLOCK else block_header >> 3
+                position += 3 + content_bytes
             position += flags & 4  # The checksum flag's value is also the checksum's length.
             if position > size:
                 break
@@ -118,7 +145,9 @@ class LogBytes:
         return start + end
 
 
-class _Range:
+class _RangeReader:
+    """A range reader is a stream over the bytes of an open file from offset `start` up to `end`."""
+
     def __init__(self, descriptor: int, start: int, end: int) -> None:
         self._descriptor = descriptor
         self._position = start

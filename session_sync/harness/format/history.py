@@ -1,7 +1,7 @@
-"""What a run of rows amounts to, so that two logs can be compared without reading either again.
+"""This module defines the summary of a log, by which two logs are compared without reading either again.
 
-A log is *history*, through its last closed turn, plus a *tail*. History travels, and the tail only as far
-as the user did something in it.
+A log is its *history*, the rows through its last closed turn, plus a *tail*. The history is synced. The tail is synced
+only as far as the user did something in it.
 """
 
 from bisect import bisect_left
@@ -16,20 +16,27 @@ from session_sync.security.credentials import Credential
 
 
 class TurnBoundary(Struct, frozen=True, array_like=True, gc=False):
-    """A place where history may end: after a turn, or after a fork's inherited rows."""
+    """A turn boundary is a point where history may end: after a turn, or after a fork's inherited rows."""
 
     events: int
+    """The number of rows before the boundary, which is also the seq of the next row."""
     turns: int
+    """The number of closed turns before the boundary."""
     time: int
+    """The time of the last row before the boundary, in milliseconds."""
     digest: int
-    """Covers every row before the cut."""
+    """A hash of every row before the boundary."""
 
 
 START = TurnBoundary(0, 0, 0, 0)
+"""The boundary before the first row."""
 
 
 class SessionFacts(Struct, frozen=True, gc=False):
-    """What the rows so far mean to a harness that resumes them."""
+    """The facts are the state that a harness would resume a session in, after some number of its rows.
+
+    `cwd`, `preset`, `sandbox` and `approval` are None until a row sets them.
+    """
 
     cwd: str | None = None
     preset: str | None = None
@@ -41,177 +48,230 @@ class SessionFacts(Struct, frozen=True, gc=False):
     title: str = ""
     title_seq: int = -1
     title_time: int = 0
-    """When the title was given, but later than every title before it, whatever the clocks said."""
+    """The time when the title was given, raised above that of every earlier title whatever the clocks said."""
     inherited: int = 0
+    """The seq of the marker row that ends a fork's inherited rows, or 0 if the session is no fork."""
     model: str | None = None
     """The DeepSeek model that was last asked."""
     provider: str | None = None
     """The provider that was last asked or chosen."""
     is_pruning: bool = False
-    """The harness has announced that the next row shortens a tool's output."""
+    """Whether the harness has announced that the next row shortens a tool's output."""
 
 
 class Attachment(Struct, frozen=True):
+    """An attachment is an image or a file that a message refers to by the hash of its content."""
+
     sha256: str
     name: str | None
-    """The name of an attached file; an image has none."""
+    """The name of an attached file, or None for an image."""
 
 
 class Finding(Struct, frozen=True):
+    """A finding is a credential that was detected in the row `seq`, or in a file attached to that row."""
+
     seq: int
     credential: Credential
 
 
 class Deletion(Struct, frozen=True):
-    """A row by which the user took messages out of the conversation."""
+    """A deletion is a row by which the user took messages out of the conversation."""
 
     seq: int
     spans: list[tuple[int, int]]
+    """The seqs of the deleted rows, as (start, stop) pairs that exclude the stop."""
 
 
 class Rewrite(Struct, frozen=True):
-    """A row by which the harness saved room: a summary of other rows, or a tool's output in a shorter form."""
+    """A rewrite is a row by which the harness saved room: a summary of other rows, or a shortened tool output."""
 
     seq: int
     spans: list[tuple[int, int]]
+    """The seqs of the original rows, as (start, stop) pairs that exclude the stop."""
     is_summary: bool
 
 
 class WorkingLocation(Struct, frozen=True):
-    """Where the session worked from this row on, by what the model was told. A path that is not known is empty.
+    """A working location is where the session worked from row `seq` on, according to what the model was told.
 
-    Only messages count. The rows that set the directory are rewritten by each machine that receives them.
+    A path that is not known is empty. Paths are taken only from messages, because the rows that set the directory are
+    rewritten by each machine that receives them.
     """
 
     seq: int = -1
     workspace: str = ""
     directory: str = ""
     changed_at: int = -1
-    """The last row that changed the directory. Until there is one, the directory is the workspace."""
+    """The seq of the last row that changed the directory. While it is -1, the directory is the workspace."""
 
     def after_harness_named(self, seq: int, directory: str) -> "WorkingLocation":
+        """Return the location after row `seq`, in which the harness told the model its working directory."""
         workspace = directory if self.changed_at < 0 else self.workspace
         return WorkingLocation(seq, workspace, directory, self.changed_at)
 
     def after_arrival(self, seq: int, workspace: str) -> "WorkingLocation":
+        """Return the location after row `seq`, in which session-sync announced that the session has a new workspace."""
         directory = workspace if self.changed_at < 0 else self.directory
         return WorkingLocation(seq, workspace, directory, self.changed_at)
 
 
 class References(Struct):
-    """Things that rows refer to, each with the seq of the row."""
+    """The references list what a log's rows mention or contain, each entry with the seq of its row."""
 
     children: list[tuple[int, str]] = field(default_factory=list)
+    """The subagents that were started, as (seq, subagent id)."""
     attachments: list[tuple[int, Attachment]] = field(default_factory=list)
     titles: list[tuple[int, str]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     deletions: list[Deletion] = field(default_factory=list)
     folders: list[WorkingLocation] = field(default_factory=list)
     edits: list[tuple[int, str]] = field(default_factory=list)
-    """Each file that a tool wrote, once."""
+    """The files that tools wrote, as (seq of the first edit, path)."""
     rewrites: list[Rewrite] = field(default_factory=list)
 
     def among(self, seqs: range) -> "References":
+        """Return a copy with only the entries whose row is in `seqs`."""
         return References(
-            [item for item in self.children if item[0] in seqs],
-            [item for item in self.attachments if item[0] in seqs],
-            [item for item in self.titles if item[0] in seqs],
-            [each for each in self.findings if each.seq in seqs],
-            [each for each in self.deletions if each.seq in seqs],
-            [each for each in self.folders if each.seq in seqs],
-            [item for item in self.edits if item[0] in seqs],
-            [each for each in self.rewrites if each.seq in seqs],
+            children=[entry for entry in self.children if entry[0] in seqs],
+            attachments=[entry for entry in self.attachments if entry[0] in seqs],
+            titles=[entry for entry in self.titles if entry[0] in seqs],
+            findings=[finding for finding in self.findings if finding.seq in seqs],
+            deletions=[deletion for deletion in self.deletions if deletion.seq in seqs],
+            folders=[location for location in self.folders if location.seq in seqs],
+            edits=[entry for entry in self.edits if entry[0] in seqs],
+            rewrites=[rewrite for rewrite in self.rewrites if rewrite.seq in seqs],
         )
 
 
 class History(Struct, frozen=True):
+    """A history summarises a log's rows through its last turn boundary."""
+
     boundaries: list[TurnBoundary] = field(default_factory=list)
     facts: SessionFacts = SessionFacts()
     references: References = field(default_factory=References)
 
     @property
     def end(self) -> TurnBoundary:
+        """Return the last turn boundary, or `START` if there is none."""
         return self.boundaries[-1] if self.boundaries else START
 
     @property
     def inherited_turns(self) -> int:
+        """Return how many turns a fork inherited from its source, or 0 if the session is no fork."""
         return self.boundary_at_or_before(self.facts.inherited + 1).turns if self.facts.inherited else 0
 
     def boundary_before(self, seq: int) -> TurnBoundary:
-        """The last cut that leaves row `seq` out. Nothing may be cut from a fork's inherited rows."""
+        """Return the last turn boundary at which the history can end without including row `seq`.
+
+        A fork's inherited rows must stay together, so the result is `START` if that boundary lies among them.
+        """
         boundary = self.boundary_at_or_before(seq)
-        return START if self.facts.inherited and boundary.events <= self.facts.inherited else boundary
+        if self.facts.inherited and boundary.events <= self.facts.inherited:
+            return START
+        return boundary
 
     def boundary_at_or_before(self, seq: int) -> TurnBoundary:
+        """Return the last turn boundary that has at most `seq` rows before it, or `START` if there is none."""
         count = bisect_left(self.boundaries, seq + 1, key=lambda boundary: boundary.events)
         return self.boundaries[count - 1] if count else START
 
     def boundary_after(self, seq: int) -> TurnBoundary:
-        """Return the end of the closed turn that has this row."""
+        """Return the boundary that ends the turn containing row `seq`. That turn must be closed."""
         return self.boundaries[bisect_left(self.boundaries, seq + 1, key=lambda boundary: boundary.events)]
 
     def may_leave(
         self, findings: list[Finding], allowed: Container[str], start: int
     ) -> tuple[TurnBoundary, list[Finding]]:
-        """How far, given that `start` rows already have; and the findings that stand in the way."""
-        held = [each for each in findings if each.seq >= start and each.credential.fingerprint not in allowed]
-        return self.boundary_before(held[0].seq) if held else self.end, held
+        """Return the boundary up to which rows may be sent, and the findings that block the rows after it.
+
+        `findings` are in the order of their rows. A finding does not block if its fingerprint is in `allowed`, or
+        if it lies in the first `start` rows, which have been sent already.
+        """
+        blocking = [
+            finding for finding in findings if finding.seq >= start and finding.credential.fingerprint not in allowed
+        ]
+        stop = self.boundary_before(blocking[0].seq) if blocking else self.end
+        return stop, blocking
 
     def turn_of(self, seq: int) -> int:
+        """Return the number of the turn that contains row `seq`, counting from 1."""
         return self.boundary_at_or_before(seq).turns + 1
 
     def children(self, stop: TurnBoundary) -> list[str]:
-        """The subagents that this session started. Those in inherited rows belong to its source."""
-        own = range(self.facts.inherited, stop.events)
-        return list(dict.fromkeys(child for seq, child in self.references.children if seq in own))
+        """Return the ids of the subagents that this session started before `stop`.
+
+        Subagents in a fork's inherited rows are left out, because they belong to the fork's source.
+        """
+        own_seqs = range(self.facts.inherited, stop.events)
+        return list(dict.fromkeys(child for seq, child in self.references.children if seq in own_seqs))
 
     def attachments(self, stop: TurnBoundary) -> set[Attachment]:
+        """Return the attachments of the rows before `stop`."""
         return {attachment for seq, attachment in self.references.attachments if seq < stop.events}
 
     def continues(self, other: "History") -> bool:
+        """Return whether this history begins with all of `other`. It may be equal to `other`, or longer."""
         return self.identical_boundaries(other) == len(other.boundaries)
 
     def identical_boundaries(self, other: "History") -> int:
-        """How many leading cuts the two have in common, byte for byte but for the values of settings."""
-        places = range(min(len(self.boundaries), len(other.boundaries)))
-        return bisect_left(places, True, key=lambda place: self.boundaries[place] != other.boundaries[place])
+        """Return how many leading turn boundaries the two histories have in common.
+
+        The rows before a common boundary are the same bytes, except for the values of settings.
+        """
+        indexes = range(min(len(self.boundaries), len(other.boundaries)))
+        # A digest covers all earlier rows, so a binary search finds the first boundary that differs.
+        return bisect_left(indexes, True, key=lambda index: self.boundaries[index] != other.boundaries[index])
 
 
 class UserAction(Struct, frozen=True, array_like=True, gc=False):
-    """Something that the user did after the last turn, such as compacting, or choosing a model."""
+    """A user action is a row for something that the user did after the last turn, such as choosing a model."""
 
     seq: int
     identity: int
-    """Stays the same when the row is written again further down."""
+    """A hash of the row that stays the same when the row is written again under another seq."""
 
 
 class Tail(Struct, frozen=True):
+    """A tail summarises the rows after a log's last turn boundary."""
+
     facts: SessionFacts = SessionFacts()
-    """As they stand after the last row."""
+    """The session's facts after the last row of the log."""
     rows: int = 0
+    """The number of rows in the tail."""
     digest: int = 0
     open_turn: bool = False
+    """Whether the tail holds a turn that has started and does not count as closed."""
     references: References = field(default_factory=References)
     user_actions: tuple[UserAction, ...] = ()
 
     def lacks_actions_of(self, other: "Tail") -> bool:
-        return not {each.identity for each in other.user_actions} <= {each.identity for each in self.user_actions}
+        """Return whether `other` has a user action that this tail does not have."""
+        own_identities = {action.identity for action in self.user_actions}
+        return any(action.identity not in own_identities for action in other.user_actions)
 
     def may_leave(self, allowed: Container[str]) -> "Tail":
-        """With only the acts before any finding or attachment."""
-        stops = [each.seq for each in self.references.findings if each.credential.fingerprint not in allowed]
-        stops += [seq for seq, _ in self.references.attachments]
-        return replace(
-            self, user_actions=tuple(act for act in self.user_actions if all(act.seq < stop for stop in stops))
-        )
+        """Return a copy of the tail with only the user actions that may be sent.
+
+        Those precede every attachment, and every finding whose fingerprint is not in `allowed`.
+        """
+        findings = self.references.findings
+        blocking_seqs = [finding.seq for finding in findings if finding.credential.fingerprint not in allowed]
+        blocking_seqs += [seq for seq, _ in self.references.attachments]
+        sendable = tuple(action for action in self.user_actions if all(action.seq < seq for seq in blocking_seqs))
+        return replace(self, user_actions=sendable)
 
     def children(self) -> list[str]:
-        """Converting a log to format 4 lists its subagents after the last turn."""
-        seqs = {act.seq for act in self.user_actions}
-        return [child for seq, child in self.references.children if seq in seqs]
+        """Return the ids of the subagents that the tail's user actions list.
+
+        When the harness converts a log to format 4, it lists the subagents after the last turn.
+        """
+        action_seqs = {action.seq for action in self.user_actions}
+        return [child for seq, child in self.references.children if seq in action_seqs]
 
 
 class Summary(Struct, frozen=True):
+    """A summary holds all that syncing needs to know about one log, without its rows."""
+
     header: Header
     history: History = field(default_factory=History)
     tail: Tail = field(default_factory=Tail)
@@ -220,6 +280,7 @@ class Summary(Struct, frozen=True):
 
     @property
     def end(self) -> TurnBoundary:
+        """Return the last turn boundary, where the history ends and the tail begins."""
         return self.history.end
 
     @property
@@ -227,24 +288,37 @@ class Summary(Struct, frozen=True):
         return Title(self.tail.facts.title_time, self.tail.facts.title)
 
     def children(self, *, inherited: bool = False) -> list[str]:
-        """List its subagents. With `inherited`, a fork also lists those that its source had started."""
+        """Return the ids of the session's subagents.
+
+        With `inherited`, a fork also lists those that its source started.
+        """
         earlier = [child for _, child in self.history.references.children] if inherited else []
         return list(dict.fromkeys([*earlier, *self.history.children(self.end), *self.tail.children()]))
 
     def deleted_rows(self, elsewhere: Iterable[int] = ()) -> frozenset[int]:
-        """Return the deleted rows, and those that repeat them. `elsewhere` were deleted in a related session."""
-        deletions = [*self.history.references.deletions, *self.tail.references.deletions]
-        deleted = {*elsewhere, *(seq for each in deletions for seq in _rows_in(each.spans))}
-        rewrites = [*self.history.references.rewrites, *self.tail.references.rewrites] if deleted else []
+        """Return the seqs of the rows that the user deleted, and of the rows that repeat their content.
+
+        `elsewhere` holds the seqs of further rows, which were deleted in a related session.
+        """
+        deleted = set(elsewhere)
+        for deletion in [*self.history.references.deletions, *self.tail.references.deletions]:
+            deleted.update(_seqs_in(deletion.spans))
+        if not deleted:
+            return frozenset()
+        rewrites = [*self.history.references.rewrites, *self.tail.references.rewrites]
+        # Deleting a shortened tool output also deletes its original.
         for rewrite in reversed(rewrites):
             if rewrite.seq in deleted and not rewrite.is_summary:
-                deleted.update(_rows_in(rewrite.spans))
+                deleted.update(_seqs_in(rewrite.spans))
+        # A rewrite of a deleted row repeats that row's content.
         for rewrite in rewrites:
-            if rewrite.seq in deleted or not deleted.isdisjoint(_rows_in(rewrite.spans)):
-                # The row before a summary's message holds the same text.
-                deleted.update([rewrite.seq - 1, rewrite.seq] if rewrite.is_summary else [rewrite.seq])
+            if rewrite.seq in deleted or not deleted.isdisjoint(_seqs_in(rewrite.spans)):
+                deleted.add(rewrite.seq)
+                if rewrite.is_summary:
+                    # The row before a summary's message holds the same text.
+                    deleted.add(rewrite.seq - 1)
         return frozenset(deleted)
 
 
-def _rows_in(spans: list[tuple[int, int]]) -> Iterator[int]:
+def _seqs_in(spans: list[tuple[int, int]]) -> Iterator[int]:
     return (seq for span in spans for seq in range(*span))

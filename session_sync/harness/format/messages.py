@@ -1,4 +1,4 @@
-"""What people and the model said, out of a log's rows."""
+"""This module extracts what people and the model said from a log's rows."""
 
 import json
 import re
@@ -16,19 +16,23 @@ _SIGNATURE = re.compile(
 
 
 def conversation_hashes(batches: Iterator[Rows]) -> list[int]:
-    """What the user and the model said, and when each turn ended. Converting a log's format changes none of it."""
-    said = []
+    """Return, in order, a hash of each user prompt and model answer, and the time at which each turn ended.
+
+    Converting a log to another format changes none of these, so they can compare logs across formats.
+    """
+    hashes = []
     for event in (parse(row) for rows in batches for row in rows):
         if event["type"] == "turn/end":
-            said.append(event["time"])
+            hashes.append(event["time"])
         elif event["type"] == "assistant/message":
-            said.append(hash(text_of(event["data"]["message"]["content"])))
+            hashes.append(hash(text_of(event["data"]["message"]["content"])))
         elif event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
-            said.append(hash(text_of(event["data"]["content"])))
-    return said
+            hashes.append(hash(text_of(event["data"]["content"])))
+    return hashes
 
 
 def first_prompt(batches: Iterator[Rows]) -> str:
+    """Return the user's first prompt as one line, or an empty string if the rows hold none."""
     for rows in batches:
         for event in (parse(row) for row in rows if b'"user/message"' in row):
             if event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
@@ -37,28 +41,40 @@ def first_prompt(batches: Iterator[Rows]) -> str:
 
 
 def text_of(content: list[Any]) -> str:
+    """Join the text blocks of a message's content with newlines, ignoring all other blocks."""
     blocks = [block for block in content if isinstance(block, dict) and block.get("type") == "text"]
     return "\n".join(str(block.get("text", "")) for block in blocks)
 
 
 def signature(name: str, fingerprint: str) -> str:
-    """The line that a viewer's prompt begins with."""
+    """Return the line that begins a viewer's prompt and names that viewer."""
     return f"[From {json.dumps(name, ensure_ascii=False)} ({fingerprint}), a viewer of this shared session]\n"
 
 
 def signer_of(prompt: str) -> tuple[str, str]:
-    """The viewer who sent it, if one did, and the rest of it."""
-    signed = _SIGNATURE.match(prompt)
-    return (f"Viewer {signed[1]} ({signed[2]})", prompt[signed.end() :]) if signed else ("", prompt)
+    """Split a prompt into a label for the viewer who sent it and the text after the signature line.
+
+    The label is empty if the prompt has no viewer's signature.
+    """
+    match = _SIGNATURE.match(prompt)
+    if not match:
+        return "", prompt
+    return f"Viewer {match[1]} ({match[2]})", prompt[match.end() :]
 
 
 def is_title_deleted(
     log: Summary, rows: Callable[[int, None], Iterator[Rows]], title: str, deleted: frozenset[int]
 ) -> bool:
-    """Tell whether the title repeats one that the harness made out of a prompt that has been deleted since."""
-    for seq, earlier in [*log.history.references.titles, *log.tail.references.titles] if deleted else []:
-        if mask_secrets(earlier) in mask_secrets(title):
-            prompts = parse(next(rows(seq, None))[0])["data"].get("messageSeqs") or ()
-            if not deleted.isdisjoint(prompts):
+    """Return whether `title` contains a title that the harness made out of a prompt that has since been deleted.
+
+    `rows(seq, None)` reads the log from that seq on, and `deleted` holds the seqs of the deleted rows.
+    """
+    if not deleted:
+        return False
+    for seq, logged_title in [*log.history.references.titles, *log.tail.references.titles]:
+        if mask_secrets(logged_title) in mask_secrets(title):
+            title_row = next(rows(seq, None))[0]
+            prompt_seqs = parse(title_row)["data"].get("messageSeqs") or ()
+            if not deleted.isdisjoint(prompt_seqs):
                 return True
     return False

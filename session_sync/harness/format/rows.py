@@ -1,6 +1,6 @@
-"""The lines of a session log: one header, then one event per row.
+"""This module decodes and encodes the lines of a log: one header, then one event per row.
 
-Rows are carried as the bytes they came in. They are decoded only to be checked and understood.
+Rows are passed around as their original bytes. They are decoded only to be checked and understood.
 """
 
 import json
@@ -17,9 +17,10 @@ from session_sync.errors.exceptions import MalformedError
 
 T = TypeVar("T")
 Rows = list[bytes]
-"""Whole lines, each with its newline."""
+"""A batch of rows is a list of whole lines, each with its newline."""
 
 FORMATS = (3, 4)
+"""The session format versions that session-sync can read, oldest first."""
 BATCH_BYTES = 1 << 20
 MAX_ROW_BYTES = 48 << 20
 
@@ -27,7 +28,7 @@ Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 
 
 class Header(Struct, frozen=True, kw_only=True, rename="camel"):
-    """What a log's first line says, apart from the folder, which differs on every machine."""
+    """A header is the first line of a log, without the working directory, which differs on every machine."""
 
     version: Count
     id: str
@@ -43,17 +44,27 @@ class Header(Struct, frozen=True, kw_only=True, rename="camel"):
         return self.origin == "subagent"
 
     def line(self, cwd: str) -> bytes:
-        """The harness never puts the folder last, which is how its own sessions are told from those we wrote."""
+        """Encode the header as a log's first line, with `cwd` as the session's working directory.
+
+        We put `cwd` last and the harness never does, which tells its own sessions from those that we wrote.
+        """
         return encode_line({"type": "session", **msgspec.to_builtins(self), "cwd": cwd})
 
 
 class Source(Struct, gc=False):
+    """A source is the `source` object of a message, which says who sent the message.
+
+    Other fields also use this type to accept a JSON object whose content does not matter.
+    """
+
     kind: Any = None
     plugin: Any = None
     provider: Any = None
 
 
 class Replacement(Struct, gc=False, rename="camel"):
+    """A replacement is a `surfaceOp` by which a row takes the place of the messages from one seq through another."""
+
     start_seq: Any = None
     end_seq: Any = None
 
@@ -63,28 +74,33 @@ _NotAnObject = list[Raw] | str | float | bool | None
 
 
 class Message(Struct, gc=False):
+    """A message holds the keys of a chat message that the scanner checks."""
+
     id: Any = None
     role: Any = None
     source: Source | _NotAnObject = None
     content: Source | _NotAnObject = None
 
 
-class FileNote(Struct, gc=False):
+class ToolResultMeta(Struct, gc=False):
+    """This is the `meta` object of a tool's result, which may name files that the tool changed."""
+
     path: Any = None
     diffs: list[Raw] | Source | str | float | bool | None = None
 
     def edited_paths(self) -> list[str]:
-        """The files that a tool changed. `apply_patch` changes several, and names them only in its diffs."""
+        """Return the files that the tool changed. `apply_patch` changes several, and names them only in its diffs."""
         if not isinstance(self.diffs, list):
             return []
         if isinstance(self.path, str):
             return [self.path]
-        diffs = [parse(b'{"diff":%s}' % bytes(each))["diff"] for each in self.diffs]
-        return [each["path"] for each in diffs if isinstance(each, dict) and isinstance(each.get("path"), str)]
+        # `parse` accepts only objects, so each undecoded diff is wrapped in one.
+        diffs = [parse(b'{"diff":%s}' % bytes(raw_diff))["diff"] for raw_diff in self.diffs]
+        return [diff["path"] for diff in diffs if isinstance(diff, dict) and isinstance(diff.get("path"), str)]
 
 
 class Data(Message, gc=False, rename="camel"):
-    """The keys of an event's `data` that syncing depends on."""
+    """This struct holds the keys of an event's `data` that syncing depends on."""
 
     message: Message | _NotAnObject = None
     inserted: Source | _NotAnObject = None
@@ -100,31 +116,42 @@ class Data(Message, gc=False, rename="camel"):
     child_id: Any = None
     provider: Any = None
     model: Any = None
-    meta: FileNote | _NotAnObject = None
+    meta: ToolResultMeta | _NotAnObject = None
 
 
 class Event(Struct, gc=False, rename="camel", forbid_unknown_fields=True):
+    """An event is a decoded row."""
+
     type: str
     seq: int
     time: Annotated[int, Meta(ge=1 - 2**53, le=2**53 - 1)]
     data: Data | _NotAnObject
     surface_op: Replacement | str = ""
+    """How a message enters the conversation: "append", or a replacement. It is empty for other events."""
     source_event_seqs: list[int | tuple[int, int]] | None = None
+    """The seqs of the earlier rows that this row cites. A pair stands for a range, both ends included."""
     ignorable: bool = False
+    """Whether a harness that does not know this event's type may skip the event."""
 
 
-_EVENT = msgspec.json.Decoder(Event)
+_EVENT_DECODER = msgspec.json.Decoder(Event)
+# This matches an escaped backslash, a surrogate pair, or (as group 1) a lone surrogate.
 _SURROGATES = rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)"
 
 
 def decode_events(rows: Rows) -> list[Event]:
+    """Decode each row into an event, or raise `MalformedError`.
+
+    If the fast decoder fails, the rows are decoded again in a slower way that tolerates lone surrogates.
+    """
     try:
-        return list(map(_EVENT.decode, rows))
+        return list(map(_EVENT_DECODER.decode, rows))
     except (ValueError, RecursionError):
         return [decode(row, Event) for row in rows]
 
 
 def decode(line: bytes, kind: type[T]) -> T:
+    """Decode JSON into the type `kind`, tolerating lone surrogates, or raise `MalformedError`."""
     with suppress(ValueError, RecursionError):
         return msgspec.json.decode(line, type=kind)
     try:
@@ -135,84 +162,108 @@ def decode(line: bytes, kind: type[T]) -> T:
 
 
 def parse(row: bytes) -> dict[str, Any]:
+    """Decode a row into a plain dict with all of its keys."""
     return decode(row, dict[str, Any])
 
 
 def without_lone_surrogates(text: bytes) -> bytes:
-    """JavaScript cuts strings in mid-emoji and stores the half, which Python's parsers refuse."""
+    """Return the JSON text with each escaped lone surrogate replaced by U+FFFD.
+
+    JavaScript can cut a string in the middle of an emoji and store the half, which Python's parsers refuse.
+    """
     return re.sub(_SURROGATES, lambda match: b"\\ufffd" if match[1] else match[0], text)
 
 
 def encode_line(value: object) -> bytes:
+    """Encode a value as one line of compact JSON, with its newline."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace") + b"\n"
 
 
 def event_row(kind: str, seq: int, time: int, data: object, **more: object) -> bytes:
+    """Encode a new row whose event type is `kind`. `more` holds additional top-level keys."""
     return encode_line({"type": kind, "seq": seq, "time": time, "data": data, **more})
 
 
 def expand_ranges(rows: Rows) -> Rows:
-    """Spell `sourceEventSeqs` out, as the repository does; a log stores runs as [first, last]."""
-    return [_expanded(row) if b'"sourceEventSeqs"' in row else row for row in rows]
+    """Return the rows with each range in `sourceEventSeqs` written out as single seqs.
+
+    A local log stores consecutive seqs as [first, last], while the repository lists them all.
+    """
+    return [_with_ranges_expanded(row) if b'"sourceEventSeqs"' in row else row for row in rows]
 
 
 def has_ranges(event: Event) -> bool:
+    """Return whether the event's `sourceEventSeqs` contains a [first, last] range."""
     return any(isinstance(item, tuple) for item in event.source_event_seqs or ())
 
 
 def check_ranges(event: Event) -> None:
+    """Raise `MalformedError` unless the event cites only earlier rows, and no more rows than precede it."""
     ranges = cited_rows(event)
-    if not all(0 <= each.start < each.stop <= event.seq for each in ranges) or sum(map(len, ranges)) > event.seq:
+    cites_earlier_rows = all(0 <= seqs.start < seqs.stop <= event.seq for seqs in ranges)
+    if not cites_earlier_rows or sum(map(len, ranges)) > event.seq:
         raise MalformedError(f"row {event.seq} refers to rows that do not precede it")
 
 
 def replaced_rows(event: Event) -> list[range]:
-    """The rows whose place this one takes in the conversation."""
-    if not isinstance(span := event.surface_op, Replacement):
+    """Return the seqs of the rows that this event replaces in the conversation, as ranges that may overlap."""
+    span = event.surface_op
+    if not isinstance(span, Replacement):
         return []
-    # The span follows the conversation's order, which after a compaction is not that of the rows.
-    is_run = type(span.start_seq) is type(span.end_seq) is int and 0 <= span.start_seq <= span.end_seq < event.seq
-    return [*cited_rows(event), *([range(span.start_seq, span.end_seq + 1)] if is_run else [])]
+    replaced = cited_rows(event)
+    # The span follows the conversation's order. After a compaction that is not the order of the rows, so the span
+    # is not always a valid range of seqs.
+    has_integer_ends = type(span.start_seq) is int and type(span.end_seq) is int
+    if has_integer_ends and 0 <= span.start_seq <= span.end_seq < event.seq:
+        replaced.append(range(span.start_seq, span.end_seq + 1))
+    return replaced
 
 
 def cited_rows(event: Event) -> list[range]:
+    """Return the seqs in the event's `sourceEventSeqs`, as one range for each entry."""
     bounds = [item if isinstance(item, tuple) else (item, item) for item in event.source_event_seqs or ()]
     return [range(first, last + 1) for first, last in bounds]
 
 
-def _expanded(row: bytes) -> bytes:
+def _with_ranges_expanded(row: bytes) -> bytes:
     [event] = decode_events([row])
     if not has_ranges(event):
         return row
-    seqs = [seq for each in cited_rows(event) for seq in each]
+    seqs = [seq for cited in cited_rows(event) for seq in cited]
     return encode_line({**json.loads(row.decode(errors="replace")), "sourceEventSeqs": seqs})
 
 
 def batches(read: Callable[[int], bytes]) -> Iterator[Rows]:
-    """Cut a stream into rows, about a megabyte at a time. Only the byte 0x0A ends a row."""
+    """Split a stream into rows, and yield them about a megabyte at a time. Only the byte 0x0A ends a row."""
     unfinished = bytearray()
     while chunk := read(BATCH_BYTES):
         rows = BytesIO(chunk).readlines()
-        rest = b"" if chunk.endswith(b"\n") else rows.pop()
-        if len(unfinished) + len(rows[0] if rows else rest) > MAX_ROW_BYTES:
+        partial_row = b"" if chunk.endswith(b"\n") else rows.pop()
+        continuation = rows[0] if rows else partial_row
+        if len(unfinished) + len(continuation) > MAX_ROW_BYTES:
             raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         if rows:
             rows[0] = bytes(unfinished) + rows[0]
             unfinished.clear()
             yield rows
-        unfinished += rest
+        unfinished += partial_row
     if unfinished:
         raise MalformedError("it ends in the middle of a row")
 
 
 def slice_rows(source: Iterator[Rows], first_seq: int, start: int, stop: int | None) -> Iterator[Rows]:
-    """The rows from `start` up to `stop`, out of a stream that begins at `first_seq`."""
+    """Yield the rows with seqs from `start` up to `stop`, out of batches whose first row has `first_seq`.
+
+    A `stop` of None means the end of `source`. Raise `MalformedError` if `source` ends before `stop`.
+    """
     seq = first_seq
     if stop is not None and stop <= start:
         return
     for rows in source:
-        if wanted := rows[max(start - seq, 0) : None if stop is None else stop - seq]:
+        start_index = max(start - seq, 0)
+        stop_index = None if stop is None else stop - seq
+        if wanted := rows[start_index:stop_index]:
             yield wanted
         seq += len(rows)
         if stop is not None and seq >= stop:

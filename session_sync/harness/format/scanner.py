@@ -1,4 +1,4 @@
-"""Checks rows and folds them into a summary. Local logs and repository artifacts both pass here."""
+"""This module checks a log's rows and builds their summary. Both local logs and stored logs pass through it."""
 
 import re
 from bisect import bisect_right
@@ -29,11 +29,11 @@ from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import (
     Data,
     Event,
-    FileNote,
     Message,
     Replacement,
     Rows,
     Source,
+    ToolResultMeta,
     check_ranges,
     cited_rows,
     decode,
@@ -48,30 +48,38 @@ from session_sync.harness.format.sources import COMPACTION, NOTICE_SOURCE, RUNTI
 from session_sync.model.records import LATEST_TIME, time_after
 from session_sync.security.credentials import find_credentials
 
-_QUEUES = {"next-turn": "queued_turns", "next-step": "queued_steps"}
-_MESSAGES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
-_BOUNDARIES = {"turn/start", "turn/end", "session/end-seed"}
-_ROUTES = {"request/context", "model/selection"}
-_FOLDED = {"agent/inbox/spliced", "session/title", "subagent/catalog", "compaction/prune", *_ROUTES, *SETTINGS}
+_FACT_BY_QUEUE = {"next-turn": "queued_turns", "next-step": "queued_steps"}
+_MESSAGE_TYPES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
+_BOUNDARY_TYPES = {"turn/start", "turn/end", "session/end-seed"}
+_PROVIDER_TYPES = {"request/context", "model/selection"}
+_STATE_TYPES = {
+    "agent/inbox/spliced",
+    "session/title",
+    "subagent/catalog",
+    "compaction/prune",
+    *_PROVIDER_TYPES,
+    *SETTINGS,
+}
 # The harness names the directory as JSON in its runtime context. Release 0.1.5 has it in the system prompt.
-_IN_THE_CONTEXT = re.compile(r'(?m)^Current working directory: (".+")\.$')
-_IN_THE_SYSTEM_PROMPT = re.compile(r"(?m)^Your working directory is (.+)\.$")
-_IN_OUR_NOTICE = re.compile(r'working directory (?:on this computer|here) is "(.+)"\.')
+_CWD_IN_CONTEXT = re.compile(r'(?m)^Current working directory: (".+")\.$')
+_CWD_IN_SYSTEM_PROMPT = re.compile(r"(?m)^Your working directory is (.+)\.$")
+_CWD_IN_NOTICE = re.compile(r'working directory (?:on this computer|here) is "(.+)"\.')
 _ATTACHMENT_KEY = b'attachmentId"'
-_AROUND_ACTS = {"compaction/start", "command/done"}
-_PASSED_OVER = BASIC_TYPES - _MESSAGES - _BOUNDARIES - _FOLDED - ACTS - _AROUND_ACTS
+_ACTION_DELIMITER_TYPES = {"compaction/start", "command/done"}
+_SKIPPED_TYPES = BASIC_TYPES - _MESSAGE_TYPES - _BOUNDARY_TYPES - _STATE_TYPES - ACTS - _ACTION_DELIMITER_TYPES
 
 
 class Scanner:
-    """Continues a history with the rows that follow it.
+    """A scanner checks rows and adds them to a summary: call `feed` with each batch, then `summary`.
 
-    With `expand`, ranges are spelled out before rows are hashed, as they will be when they travel.
+    It starts at the end of the history of `previous`, so the rows of that summary's tail must be fed again. With
+    `expand`, ranges of seqs are written out before rows are hashed, as they will be in the repository.
     """
 
-    def __init__(self, known: Summary, *, expand: bool = False) -> None:
-        history = known.history
-        self._header = known.header
-        self._later_types = set(known.later_types)
+    def __init__(self, previous: Summary, *, expand: bool = False) -> None:
+        history = previous.history
+        self._header = previous.header
+        self._later_types = set(previous.later_types)
         self._expand = expand
         self._boundaries = list(history.boundaries)
         self._facts = self._facts_at_boundary = history.facts
@@ -80,117 +88,155 @@ class Scanner:
         self._turns = history.end.turns
         self._open_turn = self._is_compacting = False
         self._user_actions: list[UserAction] = []
-        self._edited = {path for _, path in self._references.edits}
+        self._edited_paths = {path for _, path in self._references.edits}
         self.seq = history.end.events
+        """The seq that the next row must have."""
         self.saw_ranges = False
 
     def feed(self, rows: Rows, *, may_close: bool = True) -> None:
+        """Check the next batch of rows and add it to the summary, or raise `MalformedError`.
+
+        Pass `may_close=False` for rows that the harness may still take back. They add no turn boundary and no
+        user action.
+        """
         events = decode_events(rows)
-        first = self.seq
-        for seq, event in enumerate(events, first):
-            if event.seq != seq:
-                raise MalformedError(f"row {seq} is numbered {event.seq}")
-        ranged = [event for event in events if event.source_event_seqs and has_ranges(event)]
-        for event in ranged:
-            check_ranges(event)
-        if ranged and self._expand:
+        first_seq = self.seq
+        has_seq_ranges = _check_seqs(events, first_seq)
+        if has_seq_ranges and self._expand:
             self.saw_ranges = True
             rows = expand_ranges(rows)
-        hashed = 0
-        folded = [event for event in events if event.type not in _PASSED_OVER]
-        compared = list(rows)
-        for event in folded:
+        relevant_events = [event for event in events if event.type not in _SKIPPED_TYPES]
+        # Each machine rewrites the values of settings, so the digest leaves them out.
+        rows_to_hash = list(rows)
+        for event in relevant_events:
             if event.type in SETTINGS:
-                compared[event.seq - first] = without_value(event)
-        for event in folded:
-            if not self._fold(event, rows[event.seq - first]):
-                if may_close and not self._open_turn:
-                    self._note_user_action(event)
-                continue
-            if not may_close:
-                self._open_turn = True  # It cannot count as closed, and must not be thrown away.
-            else:
-                through = event.seq + 1 - first
-                self._digest.update(b"".join(compared[hashed:through]))
-                hashed = through
+                rows_to_hash[event.seq - first_seq] = without_value(event)
+        hashed_count = 0
+        for event in relevant_events:
+            is_boundary = self._apply_event(event, rows[event.seq - first_seq])
+            if is_boundary and may_close:
+                count_at_boundary = event.seq + 1 - first_seq
+                self._digest.update(b"".join(rows_to_hash[hashed_count:count_at_boundary]))
+                hashed_count = count_at_boundary
                 self._add_boundary(event)
-        self._digest.update(b"".join(compared[hashed:]))
-        note_contents(self._references, rows, first)
+            elif is_boundary:
+                self._open_turn = True  # The turn cannot count as closed, and must not be thrown away.
+            elif may_close and not self._open_turn:
+                self._record_user_action(event)
+        self._digest.update(b"".join(rows_to_hash[hashed_count:]))
+        note_contents(self._references, rows, first_seq)
         self.seq += len(rows)
 
     def summary(self) -> Summary:
-        events = self._boundaries[-1].events if self._boundaries else 0
+        """Return the summary of all rows so far, split into history and tail at the last turn boundary."""
+        history_rows = self._boundaries[-1].events if self._boundaries else 0
         if not self._header.is_seeded and self._facts.inherited:
             raise MalformedError("it has inherited rows, but its header says that it is no fork")
-        history = History(self._boundaries, self._facts_at_boundary, self._references.among(range(events)))
-        references, digest = self._references.among(range(events, self.seq)), self._digest.intdigest()
-        tail = Tail(self._facts, self.seq - events, digest, self._open_turn, references, tuple(self._user_actions))
+        history = History(self._boundaries, self._facts_at_boundary, self._references.among(range(history_rows)))
+        tail = Tail(
+            facts=self._facts,
+            rows=self.seq - history_rows,
+            digest=self._digest.intdigest(),
+            open_turn=self._open_turn,
+            references=self._references.among(range(history_rows, self.seq)),
+            user_actions=tuple(self._user_actions),
+        )
         return Summary(self._header, history, tail, frozenset(self._later_types))
 
     def _add_boundary(self, event: Event) -> None:
+        """Add a turn boundary after `event`, and start an empty tail whose digest is seeded with the boundary's."""
         digest = self._digest.intdigest()
         self._boundaries.append(TurnBoundary(event.seq + 1, self._turns, event.time, digest))
         self._digest = xxhash.xxh3_64(seed=digest)
-        self._facts_at_boundary, self._user_actions, self._is_compacting = self._facts, [], False
+        self._facts_at_boundary = self._facts
+        self._user_actions = []
+        self._is_compacting = False
 
-    def _note_user_action(self, event: Event) -> None:
+    def _record_user_action(self, event: Event) -> None:
+        """Add an event that lies between turns to the tail's user actions, if it is one.
+
+        A compaction counts as one action, at its last row.
+        """
         if event.type in ("compaction/start", "compaction/end"):
             self._is_compacting = event.type == "compaction/start"
-        is_deletion = any(each.seq == event.seq for each in self._references.deletions[-1:])
-        # Without its last row, the command that did it would seem to be running still.
-        ends_one = event.type == "command/done" and self._user_actions and self._user_actions[-1].seq == event.seq - 1
-        if (event.type in ACTS or is_deletion or ends_one) and not self._is_compacting:
+        deletions = self._references.deletions
+        is_deletion = bool(deletions) and deletions[-1].seq == event.seq
+        follows_action = bool(self._user_actions) and self._user_actions[-1].seq == event.seq - 1
+        # Without its `command/done` row, the command that made an action would seem to be running still.
+        completes_action = event.type == "command/done" and follows_action
+        if (event.type in ACTS or is_deletion or completes_action) and not self._is_compacting:
             self._user_actions.append(UserAction(event.seq, identity_of(event)))
 
-    def _fold(self, event: Event, row: bytes) -> bool:
-        """Take one event in, and tell whether history may end after it."""
-        kind, data = event.type, event.data
-        if kind not in BASIC_TYPES and not event.ignorable:
-            self._later_types.add(kind)
-        if kind == MOVED_EVENT and isinstance(data, Data):
-            self._references.folders.append(self._whereabouts.after_arrival(event.seq, str(data.cwd)))
-        if kind not in KNOWN_TYPES:
+    def _apply_event(self, event: Event, row: bytes) -> bool:
+        """Update the facts and references with one event, and return whether a turn boundary follows the event."""
+        event_type = event.type
+        data = event.data
+        if event_type not in BASIC_TYPES and not event.ignorable:
+            self._later_types.add(event_type)
+        if event_type == MOVED_EVENT and isinstance(data, Data):
+            self._references.folders.append(self._location.after_arrival(event.seq, str(data.cwd)))
+        if event_type not in KNOWN_TYPES:
             return False
         if not isinstance(data, Data):
-            if kind in _MESSAGES | _BOUNDARIES | _FOLDED:
-                raise _misshapen(event)
-        elif kind in _MESSAGES:
-            self._fold_message(event, data if kind == "user/message" else data.message, row)
-            if isinstance(data.meta, FileNote):
-                self._note_edits(event, data.meta)
-        elif kind == "compaction/prune":
-            self._facts = replace(self._facts, is_pruning=True)
-        elif kind == "agent/inbox/spliced":
-            self._fold_splice(event, data)
-        elif kind == "turn/start":
+            if event_type in _MESSAGE_TYPES | _BOUNDARY_TYPES | _STATE_TYPES:
+                raise _malformed_event(event)
+        elif event_type in _MESSAGE_TYPES:
+            message = data if event_type == "user/message" else data.message
+            self._apply_message(event, message, row)
+            if isinstance(data.meta, ToolResultMeta):
+                self._record_edits(event, data.meta)
+        elif event_type in _BOUNDARY_TYPES:
+            return self._apply_boundary_event(event, data)
+        else:
+            self._apply_state_event(event, data)
+        return False
+
+    def _apply_boundary_event(self, event: Event, data: Data) -> bool:
+        """Track the start or end of a turn, or the end of inherited rows. Return whether a turn boundary follows."""
+        if event.type == "turn/start":
             self._open_turn = True
-        elif kind == "turn/end":
+            return False
+        if event.type == "turn/end":
             self._open_turn = False
             self._turns += 1
             return True
-        elif kind == "session/end-seed" and data.inherited is True:
+        if event.type == "session/end-seed" and data.inherited is True:
             self._facts = replace(self._facts, inherited=event.seq)
             # A fork made in mid-turn closes that turn right after the marker.
             return not self._open_turn
-        elif kind == "session/title":
-            time = time_after(self._facts.title_time, event.time if event.time < LATEST_TIME // 2 else 0)
-            self._facts = replace(self._facts, title=_text(event, data.title), title_seq=event.seq, title_time=time)
-            self._references.titles.append((event.seq, data.title))
-        elif kind == "subagent/catalog" and data.mode != "external":
-            if not is_usable_id(_text(event, data.child_id)):
-                raise _misshapen(event)
-            self._references.children.append((event.seq, data.child_id))
-        elif kind in _ROUTES and isinstance(data.provider, str):
-            model = str(data.model) if data.provider == DEEPSEEK else self._facts.model
-            self._facts = replace(self._facts, provider=data.provider, model=model)
-        elif setting := SETTINGS.get(kind):
-            value = _text(event, getattr(data, setting.key))
-            self._facts = replace(self._facts, **{setting.fact: value})
-            if setting.fact == "cwd":
-                self._references.folders.append(replace(self._whereabouts, seq=event.seq, changed_at=event.seq))
         return False
 
-    def _fold_message(self, event: Event, message: object, row: bytes) -> None:
+    def _apply_state_event(self, event: Event, data: Data) -> None:
+        """Track an event that changes the session's state: its input queue, title, subagents, model or settings."""
+        if event.type == "compaction/prune":
+            self._facts = replace(self._facts, is_pruning=True)
+        elif event.type == "agent/inbox/spliced":
+            self._apply_splice(event, data)
+        elif event.type == "session/title":
+            self._apply_title(event, data)
+        elif event.type == "subagent/catalog" and data.mode != "external":
+            if not is_usable_id(_require_string(event, data.child_id)):
+                raise _malformed_event(event)
+            self._references.children.append((event.seq, data.child_id))
+        elif event.type in _PROVIDER_TYPES and isinstance(data.provider, str):
+            model = str(data.model) if data.provider == DEEPSEEK else self._facts.model
+            self._facts = replace(self._facts, provider=data.provider, model=model)
+        elif setting := SETTINGS.get(event.type):
+            value = _require_string(event, getattr(data, setting.key))
+            self._facts = replace(self._facts, **{setting.fact: value})
+            if setting.fact == "cwd":
+                self._references.folders.append(replace(self._location, seq=event.seq, changed_at=event.seq))
+
+    def _apply_title(self, event: Event, data: Data) -> None:
+        """Record a new title, with a time that is later than the previous title's. An absurdly late time is ignored."""
+        event_time = event.time if event.time < LATEST_TIME // 2 else 0
+        title_time = time_after(self._facts.title_time, event_time)
+        title = _require_string(event, data.title)
+        self._facts = replace(self._facts, title=title, title_seq=event.seq, title_time=title_time)
+        self._references.titles.append((event.seq, title))
+
+    def _apply_message(self, event: Event, message: object, row: bytes) -> None:
+        """Check a message's shape, and record a system prompt, a replacement of rows, or a directory that it names."""
         if not (
             isinstance(message, Message)
             and isinstance(message.content, list)
@@ -200,74 +246,106 @@ class Scanner:
             and message.role
             and event.surface_op
         ):
-            raise _misshapen(event)
+            raise _malformed_event(event)
         kind = source_kind(message.source.kind, message.source.plugin)
         if event.type == "system/message":
             self._facts = replace(self._facts, has_system_prompt=True)
-            self._note_directory(event, _IN_THE_SYSTEM_PROMPT.findall(_text_in(parse(row)["data"]["message"])))
+            prompt = _message_text(parse(row)["data"]["message"])
+            if match := _CWD_IN_SYSTEM_PROMPT.search(prompt):
+                self._record_directory(event, match[1])
         elif isinstance(event.surface_op, Replacement):
-            self._fold_replacement(event, kind)
+            self._apply_replacement(event, kind)
         elif kind == RUNTIME_CONTEXT:
-            quoted = _IN_THE_CONTEXT.findall(_text_in(parse(row)["data"]))
-            self._note_directory(event, [decode(each.encode(), str) for each in quoted[:1]])
-        elif kind == NOTICE_SOURCE and (named := _IN_OUR_NOTICE.search(_text_in(parse(row)["data"]))):
-            self._references.folders.append(self._whereabouts.after_arrival(event.seq, named[1]))
+            context = _message_text(parse(row)["data"])
+            if match := _CWD_IN_CONTEXT.search(context):
+                self._record_directory(event, decode(match[1].encode(), str))
+        elif kind == NOTICE_SOURCE:
+            notice = _message_text(parse(row)["data"])
+            if match := _CWD_IN_NOTICE.search(notice):
+                self._references.folders.append(self._location.after_arrival(event.seq, match[1]))
 
     @property
-    def _whereabouts(self) -> WorkingLocation:
+    def _location(self) -> WorkingLocation:
+        """Return the session's latest working location, or an empty one if no row has named any."""
         return self._references.folders[-1] if self._references.folders else WorkingLocation()
 
-    def _note_directory(self, event: Event, named: list[str]) -> None:
-        if named and named[0] != self._whereabouts.directory:
-            self._references.folders.append(self._whereabouts.after_harness_named(event.seq, named[0]))
+    def _record_directory(self, event: Event, directory: str) -> None:
+        """Record the working directory that the harness named in this message, if it differs from the last one."""
+        if directory != self._location.directory:
+            self._references.folders.append(self._location.after_harness_named(event.seq, directory))
 
-    def _note_edits(self, event: Event, note: FileNote) -> None:
-        for path in note.edited_paths():
-            if path not in self._edited:
-                self._edited.add(path)
+    def _record_edits(self, event: Event, meta: ToolResultMeta) -> None:
+        """Record each file that this tool result changed, unless an earlier row changed it too."""
+        for path in meta.edited_paths():
+            if path not in self._edited_paths:
+                self._edited_paths.add(path)
                 self._references.edits.append((event.seq, path))
 
-    def _fold_replacement(self, event: Event, kind: str) -> None:
-        """Note a row that takes the place of others. That deletes them, unless the harness is only saving room."""
+    def _apply_replacement(self, event: Event, source: str) -> None:
+        """Record a message that takes the place of other rows. `source` is the kind of the message's source.
+
+        It is a rewrite if the harness only saved room, by a summary or a shortened tool output. Otherwise it is a
+        deletion.
+        """
         check_ranges(event)
         is_shortened = self._facts.is_pruning and event.type == "tool/result"
         if is_shortened:
             self._facts = replace(self._facts, is_pruning=False)
-        if is_shortened or kind == COMPACTION:
-            spans = [(each.start, each.stop) for each in cited_rows(event)]
+        if is_shortened or source == COMPACTION:
+            spans = [(seqs.start, seqs.stop) for seqs in cited_rows(event)]
             self._references.rewrites.append(Rewrite(event.seq, spans, is_summary=not is_shortened))
         else:
-            spans = [(each.start, each.stop) for each in replaced_rows(event)]
+            spans = [(seqs.start, seqs.stop) for seqs in replaced_rows(event)]
             self._references.deletions.append(Deletion(event.seq, spans))
 
-    def _fold_splice(self, event: Event, data: Data) -> None:
-        queue = _QUEUES.get(_text(event, data.target))
-        start, removed = data.start, data.removed_count
-        if not (queue and type(start) is type(removed) is int and isinstance(data.inserted, list)):
-            raise _misshapen(event)
-        length = getattr(self._facts, queue)
+    def _apply_splice(self, event: Event, data: Data) -> None:
+        """Update the length of the input queue that this event adds prompts to or removes them from."""
+        queue_fact = _FACT_BY_QUEUE.get(_require_string(event, data.target))
+        start = data.start
+        removed = data.removed_count
+        if not (queue_fact and type(start) is int and type(removed) is int and isinstance(data.inserted, list)):
+            raise _malformed_event(event)
+        length = getattr(self._facts, queue_fact)
         if min(start, removed) < 0 or start + removed > length:
             raise MalformedError(f"row {event.seq} takes input from a queue that does not hold it")
-        self._facts = replace(self._facts, **{queue: length - removed + len(data.inserted)})
+        self._facts = replace(self._facts, **{queue_fact: length - removed + len(data.inserted)})
 
 
-def note_contents(references: References, rows: Rows, first: int) -> None:
-    """Add the attachments and the secrets in these rows, of which the first has that number."""
+def _check_seqs(events: list[Event], first_seq: int) -> bool:
+    """Check that the events are numbered from `first_seq` on, and that their ranges cite only earlier rows.
+
+    Return whether any event has a range in its `sourceEventSeqs`.
+    """
+    for seq, event in enumerate(events, first_seq):
+        if event.seq != seq:
+            raise MalformedError(f"row {seq} is numbered {event.seq}")
+    events_with_ranges = [event for event in events if event.source_event_seqs and has_ranges(event)]
+    for event in events_with_ranges:
+        check_ranges(event)
+    return bool(events_with_ranges)
+
+
+def note_contents(references: References, rows: Rows, first_seq: int) -> None:
+    """Add the attachments and the secrets in `rows` to `references`. The first row has the seq `first_seq`."""
     data = b"".join(rows)
-    offsets = [match.start() for match in re.finditer(_ATTACHMENT_KEY, data)] if _ATTACHMENT_KEY in data else []
-    ends = list(accumulate(map(len, rows))) if offsets else []
-    for at in sorted({bisect_right(ends, offset) for offset in offsets}):
-        references.attachments += [(first + at, each) for each in attachments_in(parse(rows[at]))]
-    references.findings += [Finding(first + line, credential) for line, credential in find_credentials(data)]
+    if _ATTACHMENT_KEY in data:
+        # Only the rows that contain the key are parsed.
+        row_ends = list(accumulate(map(len, rows)))
+        row_indexes = {bisect_right(row_ends, match.start()) for match in re.finditer(_ATTACHMENT_KEY, data)}
+        for index in sorted(row_indexes):
+            attachments = attachments_in(parse(rows[index]))
+            references.attachments += [(first_seq + index, attachment) for attachment in attachments]
+    references.findings += [Finding(first_seq + index, credential) for index, credential in find_credentials(data)]
 
 
 def identity_of(event: Event) -> int:
-    """Of a row, wherever it stands."""
+    """Return a hash that identifies an event whatever its seq, so that the event is recognised in another log."""
     data = event.data if isinstance(event.data, Data) else Data()
     return xxhash.xxh3_64_intdigest(ascii((event.type, event.time, data.id, data.child_id)).encode())
 
 
 def attachments_in(event: dict[str, Any]) -> Iterator[Attachment]:
+    """Yield the attachment of every image or file block in a parsed row, at any depth."""
     pending: list[Any] = [event]
     while pending:
         value = pending.pop()
@@ -280,28 +358,33 @@ def attachments_in(event: dict[str, Any]) -> Iterator[Attachment]:
 
 
 def attachment_of(block: dict[str, Any]) -> Attachment:
-    """The attachment that an image or file block names. Both parts of it become local paths."""
+    """Return the attachment that an image or file block names.
+
+    Its hash and its name become parts of local paths, so `MalformedError` is raised if either is unsafe.
+    """
     reference = block["attachment"]
-    identity = re.fullmatch(r"sha256:([0-9a-f]{64})", str(reference.get("attachmentId")))
+    id_match = re.fullmatch(r"sha256:([0-9a-f]{64})", str(reference.get("attachmentId")))
     name = str(reference.get("name", "file")) if block["type"] == "file" else None
-    if not identity or (name is not None and not _is_plain_name(name)):
+    if not id_match or (name is not None and not _is_plain_name(name)):
         raise MalformedError("an attachment has an id or a name that is not allowed")
-    return Attachment(identity[1], name)
+    return Attachment(id_match[1], name)
 
 
-def _text_in(message: dict[str, Any]) -> str:
+def _message_text(message: dict[str, Any]) -> str:
     return text_of(message.get("content") or [])
 
 
 def _is_plain_name(name: str) -> bool:
+    """Return whether `name` is a single file name that cannot lead out of its folder."""
     return name not in ("", ".", "..") and not re.search(r"[/\\\0]", name) and len(name.encode()) <= 255
 
 
-def _text(event: Event, value: object) -> str:
+def _require_string(event: Event, value: object) -> str:
+    """Return `value`, a field of `event`, or raise `MalformedError` if it is not a string."""
     if not isinstance(value, str):
-        raise _misshapen(event)
+        raise _malformed_event(event)
     return value
 
 
-def _misshapen(event: Event) -> MalformedError:
+def _malformed_event(event: Event) -> MalformedError:
     return MalformedError(f"row {event.seq} is not a well-formed {event.type}")

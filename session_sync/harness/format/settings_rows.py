@@ -1,6 +1,6 @@
-"""Rows that set a session's permissions and working directory.
+"""This module handles the rows that set a session's permissions and working directory.
 
-They are rewritten as they arrive, because a fork may begin after any turn and takes the rows before it.
+Each such row is rewritten when it is imported, because a fork may begin after any turn and takes the rows before it.
 Two logs are therefore compared without the values in these rows.
 """
 
@@ -21,9 +21,12 @@ WORKSPACE_WRITE = "workspace-write"
 
 
 class Setting(Struct, frozen=True):
+    """A setting says where the value of one type of settings row is found, and where a summary keeps it."""
+
     key: str
-    """In the row's data."""
+    """The key of the value in the row's `data`."""
     fact: str
+    """The field of `SessionFacts` that holds the value."""
 
 
 SETTINGS = {
@@ -32,23 +35,24 @@ SETTINGS = {
     "sandbox/mode": Setting("mode", "sandbox"),
     "approval/policy": Setting("policy", "approval"),
 }
-UNKNOWN = SessionFacts("?", "?", "?", "?")
-"""For rows whose settings were not looked at. It makes an arrival state them all again."""
+UNKNOWN = SessionFacts(cwd="?", preset="?", sandbox="?", approval="?")
+"""The facts for rows whose settings were not read. No real value equals them, so an import sets them all again."""
 
 
-class _Kind(Struct, gc=False):
+class _TypeOnly(Struct, gc=False):
     type: str
 
 
-_KINDS = msgspec.json.Decoder(_Kind)
+_TYPE_DECODER = msgspec.json.Decoder(_TypeOnly)
 
 
 def without_value(event: Event) -> bytes:
+    """Return a stand-in for a settings row, with only its type, seq and time, to hash or compare in the row's place."""
     return b"%s %d %d\n" % (event.type.encode(), event.seq, event.time)
 
 
 def are_alike(one: bytes, other: bytes) -> bool:
-    """Whether two rows say the same, however their JSON is spelled."""
+    """Return whether two rows hold the same event, ignoring JSON formatting and the value of a setting."""
     if one == other or parse(one) == parse(other):
         return True
     first, second = decode_events([one, other])
@@ -56,38 +60,50 @@ def are_alike(one: bytes, other: bytes) -> bool:
 
 
 def usual_approval(*, subagent: bool) -> str:
+    """Return the approval policy that the harness gives a new session or subagent."""
     # Nobody can answer a subagent's request for approval, so the harness gives it none.
     return "never" if subagent else "ask"
 
 
 class PermissionLimiter:
-    """Brings foreign rows down to what a new session in this folder would get."""
+    """A limiter rewrites the settings in imported rows to at most what a new session in `cwd` would get."""
 
     def __init__(self, cwd: str, max_sandbox_mode: Callable[[], str], *, subagent: bool) -> None:
         self._cwd = cwd
         self._max_sandbox_mode = max_sandbox_mode
         self._subagent = subagent
         self._written: list[tuple[int, str, str]] = []
+        """The (seq, field of `SessionFacts`, value) of each settings row that has passed through."""
 
     def rows(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        """Yield each batch with its settings rows rewritten for this machine, and its other rows unchanged."""
         for rows in batches:
-            kinds, lowered = _kinds(rows), list(rows)
-            for at in compress(count(), map(SETTINGS.__contains__, kinds)):
-                lowered[at] = self._lowered(rows[at])
-            yield lowered
+            # `map` and `compress` find the few settings rows without a Python loop over every row.
+            is_setting = map(SETTINGS.__contains__, _event_types(rows))
+            limited = list(rows)
+            for index in compress(count(), is_setting):
+                limited[index] = self._limit_row(rows[index])
+            yield limited
 
     def summary(self, foreign: Summary, kept: SessionFacts) -> Summary:
-        """Of the log as it was written: local rows that amount to `kept`, then the lowered ones."""
+        """Return `foreign`, the summary of the imported log, with its settings as they were written on this machine.
 
-        def settled(facts: SessionFacts, stop: int) -> SessionFacts:
-            values = {each.fact: getattr(kept, each.fact) for each in SETTINGS.values()}
-            return replace(facts, **values | {fact: value for seq, fact, value in self._written if seq < stop})
+        `kept` holds the facts of the local rows that stay in front of the imported ones. Call this after `rows`.
+        """
 
-        history = replace(foreign.history, facts=settled(foreign.history.facts, foreign.end.events))
-        tail = replace(foreign.tail, facts=settled(foreign.tail.facts, foreign.end.events + foreign.tail.rows))
+        def with_local_settings(facts: SessionFacts, stop: int) -> SessionFacts:
+            values = {setting.fact: getattr(kept, setting.fact) for setting in SETTINGS.values()}
+            values.update({fact: value for seq, fact, value in self._written if seq < stop})
+            return replace(facts, **values)
+
+        history_end = foreign.end.events
+        tail_end = history_end + foreign.tail.rows
+        history = replace(foreign.history, facts=with_local_settings(foreign.history.facts, history_end))
+        tail = replace(foreign.tail, facts=with_local_settings(foreign.tail.facts, tail_end))
         return replace(foreign, history=history, tail=tail)
 
-    def _lowered(self, row: bytes) -> bytes:
+    def _limit_row(self, row: bytes) -> bytes:
+        """Return a settings row with the value that this machine allows, and remember that value for `summary`."""
         event = parse(row)
         setting = SETTINGS[event["type"]]
         value = event["data"][setting.key]
@@ -98,11 +114,17 @@ class PermissionLimiter:
         else:
             wanted = READ_ONLY if value == READ_ONLY else self._max_sandbox_mode()
         self._written.append((event["seq"], setting.fact, wanted))
-        return row if wanted == value else encode_line(event | {"data": event["data"] | {setting.key: wanted}})
+        if wanted == value:
+            return row
+        event["data"][setting.key] = wanted
+        return encode_line(event)
 
 
-def _kinds(rows: Rows) -> list[str]:
-    """Decoded, since JSON has many ways to spell a type that a search would miss."""
+def _event_types(rows: Rows) -> list[str]:
+    """Return the event type of each row.
+
+    The rows are decoded, because JSON has many ways to write a type that a search of the bytes would miss.
+    """
     with suppress(ValueError, RecursionError):
-        return list(map(attrgetter("type"), map(_KINDS.decode, rows)))
+        return list(map(attrgetter("type"), map(_TYPE_DECODER.decode, rows)))
     return [event.type for event in decode_events(rows)]

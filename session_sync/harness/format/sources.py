@@ -1,6 +1,6 @@
-"""The one table of message sources. Transcripts, search and sharing all go by it.
+"""This module holds the one table of message sources, which transcripts, search and sharing all use.
 
-The harness writes everything that the model reads as a message. Its `source` tells who it really came from.
+The harness writes everything that the model reads as a message. The message's `source` says who really sent it.
 """
 
 from enum import Enum, auto
@@ -15,20 +15,24 @@ COMPACTION = "compact-checkpoint"
 
 
 class Role(Enum):
+    """A role says how the messages of a source are shown and shared."""
+
     CONVERSATION = auto()
-    """A person or an agent said it, or a tool answered. It is shown, searched and shared."""
+    """A person, an agent or a tool wrote the message. It is shown, searched and shared."""
     NOTICE = auto()
-    """We wrote it. Its summary is shown, and it is shared."""
+    """The message was written by session-sync. Its summary is shown, and it is shared."""
     HOUSEKEEPING = auto()
-    """The harness says something about this session. Only a copy that will be resumed needs it."""
+    """The harness says something about this session. Only a copy that will be resumed needs the message."""
     PRIVATE = auto()
-    """It may hold text from the user's files, settings or other sessions. It is never shared."""
+    """The message may hold text from the user's files, settings or other sessions. It is never shared."""
 
 
 class MessageSource(Struct, frozen=True):
+    """A message source describes one kind of sender."""
+
     role: Role
     speaker: str = ""
-    """What a transcript calls the sender, if that is not the user or the model."""
+    """The name that a transcript gives the sender. It is empty for the user, the model and tools."""
 
 
 SOURCES = {
@@ -73,9 +77,15 @@ _RENAMED_IN_FORMAT_4 = {
 
 
 def source_kind(kind: object, plugin: object = None) -> str:
-    """Return the name that the table uses. Format 3 calls most sources `plugin`, and names them in a second field."""
-    return _RENAMED_IN_FORMAT_4.get(str(plugin), str(plugin)) if kind == "plugin" else str(kind)
+    """Return the name under which `SOURCES` lists a message source with this `kind` and `plugin`.
+
+    Format 3 gives most sources the kind `plugin`, and names them in a second field.
+    """
+    if kind == "plugin":
+        return _RENAMED_IN_FORMAT_4.get(str(plugin), str(plugin))
+    return str(kind)
 
 
 def kind_of_message(message: dict[str, Any]) -> str:
+    """Return the name under which `SOURCES` lists the source of a parsed message."""
     return source_kind(message["source"]["kind"], message["source"].get("plugin"))

@@ -1,4 +1,4 @@
-"""The rows that follow an import, so that another machine's settings do not take effect here."""
+"""This module builds the rows that follow an import, so that another machine's settings do not take effect here."""
 
 import json
 import uuid
@@ -16,22 +16,29 @@ from session_sync.system.clock import now_ms
 
 
 class Notice(Struct, frozen=True):
+    """A notice is a message that session-sync adds to a log. The model reads `text`, and people see `summary`."""
+
     summary: str
     text: str
 
 
 class ImportSettings(Struct, frozen=True):
-    """What a session should be like on this machine once foreign rows are in it."""
+    """The import settings say what a session should be like on this machine after rows have been imported into it."""
 
     cwd: str
     max_sandbox_mode: Callable[[], str]
-    """The highest sandbox mode that foreign rows may set. Finding it out has a cost, so it is asked for late."""
+    """A function that returns the highest sandbox mode that imported rows may set.
+
+    It is costly, so it is called late.
+    """
     title: Title = Title()
     notice: Notice | None = None
     before: SessionFacts = SessionFacts()
-    """The session as it was here, if it was."""
+    """The facts of the local session before the import. They are empty if the session is new to this machine."""
 
     def limiter(self, header: Header) -> PermissionLimiter:
+        """Return the limiter for rows that are imported into this log. A read-only session stays read-only."""
+
         def max_sandbox_mode() -> str:
             return READ_ONLY if self.before.sandbox == READ_ONLY else self.max_sandbox_mode()
 
@@ -41,78 +48,115 @@ class ImportSettings(Struct, frozen=True):
 def machine_switch_notice(
     cwd: str, host: str = "", differences: Sequence[str] = (), *, knows_files: bool = False
 ) -> Notice:
+    """Return the notice that tells the model that the conversation came from the machine named `host`.
+
+    `differences` are sentences on how the two checkouts differ. Unless `knows_files` says that the other checkout
+    is known, the notice also warns that files may be missing.
+    """
     source = f"another computer, {json.dumps(host, ensure_ascii=False)}" if host else "another computer"
-    unknown = "Its files did not come with it, and paths in earlier messages may not exist here, so check them first."
     lines = [
         f'The working directory on this computer is "{cwd}".',
         f"The conversation so far was synced from {source}.",
-        *([] if knows_files else [unknown]),
-        *differences,
     ]
+    if not knows_files:
+        lines.append(
+            "Its files did not come with it, and paths in earlier messages may not exist here, so check them first."
+        )
+    lines += differences
     return Notice("Machine switched", "\n".join(lines))
 
 
-def arrival_rows(incoming: Summary, arrival: ImportSettings) -> Rows:
-    """The rows to put after the last row of `incoming`, whose settings have been lowered."""
+def arrival_rows(incoming: Summary, settings: ImportSettings) -> Rows:
+    """Return the rows to append to an imported log, so that it is safe to resume on this machine.
+
+    They cancel queued input, restore the local directory and permissions, set the title and add the notice, each only
+    if needed. `incoming` summarises the log after `PermissionLimiter` has rewritten its settings.
+    """
     facts = incoming.tail.facts
     events: list[tuple[str, dict[str, object]]] = []
     for target, count in (("next-turn", facts.queued_turns), ("next-step", facts.queued_steps)):
         if count:
             cancel = {"target": target, "start": 0, "removedCount": count, "inserted": []}
             events.append(("agent/inbox/spliced", {**cancel, "outcome": "canceled"}))
-    cwd = arrival.before.cwd or arrival.cwd
-    if (facts.cwd or arrival.cwd) != cwd:
+    cwd = settings.before.cwd or settings.cwd
+    if (facts.cwd or settings.cwd) != cwd:
         events.append(("working-directory/change", {"cwd": cwd}))
-    events += _permission_events(facts, arrival, subagent=incoming.header.is_subagent)
-    first = incoming.end.events + incoming.tail.rows
-    rows = [event_row(kind, seq, now_ms(), data) for seq, (kind, data) in enumerate(events, first)]
-    if arrival.title.text not in ("", facts.title):
-        rows.append(title_row(first + len(rows), arrival.title))
+    events += _permission_events(facts, settings, subagent=incoming.header.is_subagent)
+    first_seq = incoming.end.events + incoming.tail.rows
+    rows = [event_row(kind, seq, now_ms(), data) for seq, (kind, data) in enumerate(events, first_seq)]
+    if settings.title.text not in ("", facts.title):
+        rows.append(title_row(first_seq + len(rows), settings.title))
     # Before the first system prompt, a message makes the log unloadable one turn later.
-    if arrival.notice and facts.has_system_prompt and not incoming.header.is_subagent:
-        rows.append(_notice_row(first + len(rows), arrival.notice))
+    if settings.notice and facts.has_system_prompt and not incoming.header.is_subagent:
+        rows.append(_notice_row(first_seq + len(rows), settings.notice))
     return rows
 
 
 def moved_rows(log: Summary, cwd: str) -> Rows:
-    """The rows to put after a log whose project is now in `cwd`."""
-    facts, seq = log.tail.facts, log.end.events + log.tail.rows
-    rows = [event_row("working-directory/change", seq, now_ms(), {"cwd": cwd})] if facts.cwd else []
-    if facts.has_system_prompt and not (log.header.is_subagent or log.tail.open_turn):
+    """Return the rows to append to a log whose project has moved to the folder `cwd`.
+
+    They reset the working directory if a row had set it, and tell the model of the move. Where no message can be
+    added, an event that the harness skips records the move after such a reset.
+    """
+    facts = log.tail.facts
+    first_seq = log.end.events + log.tail.rows
+    rows = []
+    if facts.cwd:
+        rows.append(event_row("working-directory/change", first_seq, now_ms(), {"cwd": cwd}))
+    can_add_message = facts.has_system_prompt and not (log.header.is_subagent or log.tail.open_turn)
+    if can_add_message:
         text = f'The working directory on this computer is "{cwd}".\nThe project has moved there.'
-        rows.append(_notice_row(seq + len(rows), Notice("Folder changed", text)))
+        rows.append(_notice_row(first_seq + len(rows), Notice("Folder changed", text)))
     elif facts.cwd:
-        rows.append(event_row(MOVED_EVENT, seq + len(rows), now_ms(), {"cwd": cwd}, ignorable=True))
+        rows.append(event_row(MOVED_EVENT, first_seq + len(rows), now_ms(), {"cwd": cwd}, ignorable=True))
     return rows
 
 
 def title_row(seq: int, title: Title) -> bytes:
-    """The row keeps the time at which the title was given, so that passing a title on is never a new rename."""
+    """Return a row that sets the session's title.
+
+    The row keeps the time at which the title was given, so that passing a title on never counts as a new rename.
+    """
     data = {"title": title.text, "messageSeqs": [], "source": {"kind": "user"}}
     return event_row("session/title", seq, title.time, data)
 
 
 def _permission_events(
-    incoming: SessionFacts, arrival: ImportSettings, *, subagent: bool
+    incoming: SessionFacts, settings: ImportSettings, *, subagent: bool
 ) -> list[tuple[str, dict[str, object]]]:
-    before = arrival.before
-    sandbox = before.sandbox or (READ_ONLY if incoming.sandbox == READ_ONLY else arrival.max_sandbox_mode())
-    approval = before.approval or usual_approval(subagent=subagent)
+    """Return the (event type, data) pairs that change the imported permissions to those wanted on this machine.
+
+    The session keeps the permissions that it had here. Without any, it gets this machine's defaults, except that
+    a read-only session stays read-only.
+    """
+    local = settings.before
+    if local.sandbox:
+        sandbox = local.sandbox
+    elif incoming.sandbox == READ_ONLY:
+        sandbox = READ_ONLY
+    else:
+        sandbox = settings.max_sandbox_mode()
+    preset = local.preset or sandbox
+    approval = local.approval or usual_approval(subagent=subagent)
     source = {"source": "delegation"} if subagent else {}
-    wanted = [
-        ("permission/preset", "preset", incoming.preset, before.preset, before.preset or sandbox, {}),
-        ("sandbox/mode", "mode", incoming.sandbox, before.sandbox, sandbox, source),
-        ("approval/policy", "policy", incoming.approval, before.approval, approval, source),
-    ]
-    # Where neither side ever set a value, the harness's fallback applies, which knows nothing of a read-only preset.
-    return [
-        (kind, {key: value, **more})
-        for kind, key, theirs, ours, value, more in wanted
-        if (theirs or ours or sandbox == READ_ONLY) and theirs != value
-    ]
+
+    def needs_row(incoming_value: str | None, local_value: str | None, wanted: str) -> bool:
+        # If neither log ever set a value, the harness's fallback applies, which knows nothing of a read-only preset.
+        must_be_explicit = bool(incoming_value or local_value) or sandbox == READ_ONLY
+        return must_be_explicit and incoming_value != wanted
+
+    events: list[tuple[str, dict[str, object]]] = []
+    if needs_row(incoming.preset, local.preset, preset):
+        events.append(("permission/preset", {"preset": preset}))
+    if needs_row(incoming.sandbox, local.sandbox, sandbox):
+        events.append(("sandbox/mode", {"mode": sandbox, **source}))
+    if needs_row(incoming.approval, local.approval, approval):
+        events.append(("approval/policy", {"policy": approval, **source}))
+    return events
 
 
 def _notice_row(seq: int, notice: Notice) -> bytes:
+    """Return a row that holds the notice as a message, which the model reads before the next prompt."""
     message = {
         "content": [{"type": "text", "text": notice.text}],
         "source": {"kind": NOTICE_SOURCE, "form": "notice", "summary": notice.summary},

@@ -1,1 +1,1 @@
-"""Where a home keeps what, and its files other than logs."""
+"""This package knows where a harness home keeps its data, and handles its files other than logs."""

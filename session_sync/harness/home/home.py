@@ -1,4 +1,4 @@
-"""A harness home: where its session logs are, and where a new one belongs."""
+"""This module finds the session logs in a harness home, and decides where a new log belongs."""
 
 import hashlib
 import os
@@ -25,6 +25,11 @@ _LOG_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(\.zstd)?")
 
 
 class LogFile(Struct, frozen=True):
+    """A `LogFile` names a log by its session's folder, its session format and its compression.
+
+    The file need not exist.
+    """
+
     folder: str
     format: int
     compressed: bool
@@ -36,16 +41,20 @@ class LogFile(Struct, frozen=True):
 
     @property
     def successor(self) -> str:
-        """The file that appears when the harness migrates this session."""
+        """Return the path of the file that appears when the harness converts this session to the next format."""
         return LogFile(self.folder, self.format + 1, self.compressed).path
 
     def lock(self) -> AbstractContextManager[None]:
-        """Take the harness's write lease, or raise `LockHeldError`. Hold it briefly: it fails resumes."""
+        """Return a context manager that holds the harness's write lock on this session, or raises `LockHeldError`.
+
+        Hold the lock briefly, because the harness fails to resume the session meanwhile.
+        """
         require_visible_locks()
         path = Path(self.folder, "session.lock")
         return locked_as_the_harness_does(path, *paths_used_by_harnesses(path))
 
     def is_locked(self) -> bool:
+        """Return whether the session's lock is held, by trying to take it for a moment."""
         try:
             with self.lock():
                 return False
@@ -54,13 +63,16 @@ class LogFile(Struct, frozen=True):
 
 
 class Home:
+    """A `Home` finds sessions in a harness home. It lists the session folders once, when they are first needed."""
+
     def __init__(self, path: Path, sessions_root: Path | None = None) -> None:
         self.path = path
         self.stores = Stores(path, sessions_root)
         self.listed_stamps: dict[str, str] = {}
-        """Each project folder's stamp from when its sessions were listed, which happens once."""
+        """The file stamp of each project folder, from just before its sessions were listed."""
         self.root_stamp = ""
-        self._unreadable: dict[str, OSError] = {}
+        """The file stamp of the sessions root, from just before it was listed. It is empty until then."""
+        self._errors_by_project: dict[str, OSError] = {}
 
     @property
     def sessions_root(self) -> Path:
@@ -72,73 +84,95 @@ class Home:
 
     @property
     def database_folder(self) -> Path:
+        """Return the folder of the harness's optional SQLite backend."""
         return self.sessions_root / ".segments"
 
     def inputs(self) -> list[Path]:
-        """The files, other than logs, that decide what a sync does."""
+        """Return the paths, other than logs, whose content decides what a sync does."""
         return [self.stores.registry, self.database_folder, *patch_files(self.path)]
 
     def ids(self) -> list[str]:
+        """Return the id of every session that has a folder, whether or not the folder holds a log."""
         return [unescape(name) if "~" in name else name for name in self._projects_by_name]
 
     def has(self, session_id: str) -> bool:
+        """Return whether the session has a folder, whether or not the folder holds a log."""
         return escape(session_id) in self._projects_by_name
 
     def folders_of(self, session_id: str) -> list[str]:
+        """Return the session's folder in each project that has one. A healthy home has at most one."""
         name = escape(session_id)
         return [f"{project}{os.sep}{name}" for project in self._projects_by_name.get(name, ())]
 
     def find(self, session_id: str) -> LogFile | None:
-        """The session's newest generation, which is the only one that the harness uses."""
+        """Return the session's log in its newest format, the only one that the harness uses, or None if it has no log.
+
+        Raise `DamagedLogError` if two projects hold a log of the session.
+        """
         logs = [log for log in map(newest_log, self.folders_of(session_id)) if log]
         if len(logs) > 1:
             raise DamagedLogError(f"it is stored twice, in {logs[0].folder} and in {logs[1].folder}")
         return logs[0] if logs else None
 
     def check_readable(self, paths: Iterable[str]) -> None:
-        """A session in a folder that cannot be listed must not pass for deleted."""
-        for project, error in self._unreadable.items():
+        """Raise the `OSError` of a project folder that could not be listed, if any of `paths` lies in that folder.
+
+        A session in such a folder must not be taken for deleted.
+        """
+        for project, error in self._errors_by_project.items():
             if any(path.startswith(project + os.sep) for path in paths):
                 raise error
 
     def logs(self) -> Iterator[tuple[str, LogFile]]:
+        """Yield (session id, log file) for every session whose folder can be read and holds a log."""
         for name, projects in list(self._projects_by_name.items()):
-            if log := _if_readable(f"{projects[0]}{os.sep}{name}"):
+            if log := _newest_log_if_readable(f"{projects[0]}{os.sep}{name}"):
                 yield unescape(name), log
 
     def one_log_per_project(self) -> Iterator[LogFile]:
-        seen = set()
+        """Yield one log from each project folder that has any."""
+        covered_projects = set()
         for name, projects in list(self._projects_by_name.items()):
-            if projects[0] not in seen and (log := _if_readable(f"{projects[0]}{os.sep}{name}")):
-                seen.add(projects[0])
+            if projects[0] not in covered_projects and (log := _newest_log_if_readable(f"{projects[0]}{os.sep}{name}")):
+                covered_projects.add(projects[0])
                 yield log
 
     def newest_first(self) -> Iterator[LogFile]:
-        """By when a file last appeared in each session's folder, which takes no look into it."""
+        """Return all logs, ordered by when a file last appeared in each session's folder, newest first.
+
+        That order needs only each folder's modification time, and no listing of its files.
+        """
         folders = [f"{projects[0]}{os.sep}{name}" for name, projects in list(self._projects_by_name.items())]
-        return filter(None, map(_if_readable, sorted(folders, key=_modified, reverse=True)))
+        return filter(None, map(_newest_log_if_readable, sorted(folders, key=_modified_ns, reverse=True)))
 
     def place(self, session_id: str, cwd: str, log_format: int) -> LogFile:
-        """Where a new log goes. One that lies elsewhere breaks the harness's whole session list."""
-        project, name = os.path.join(self.sessions_root, project_key(cwd)), escape(session_id)
+        """Return the file in which a new log belongs, and add its folder to the list of sessions. Nothing is written.
+
+        A log anywhere else would break the harness's whole session list. Raise `UnusableNameError` if the id cannot
+        name a folder on this system.
+        """
+        project = os.path.join(self.sessions_root, project_key(cwd))
+        name = escape(session_id)
         if disk.is_reserved(name):
             raise UnusableNameError(f'"{session_id}" cannot be the name of a folder on this system')
         if disk.IGNORES_CASE:
-            if (twin := self._names_in_any_case.setdefault(name.lower(), name)) != name:
+            existing_name = self._names_by_lower_case.setdefault(name.lower(), name)
+            if existing_name != name:
                 raise UnusableNameError(
-                    f'its id differs only in case from "{unescape(twin)}", and this system ignores case'
+                    f'its id differs only in case from "{unescape(existing_name)}", and this system ignores case'
                 )
-            # Folders that differ only in case are one, under its first spelling.
-            project = next(
-                (each for each in self._projects_by_name.get(name, ()) if each.lower() == project.lower()), project
-            )
+            # Project folders that differ only in case are one folder, which keeps its first spelling.
+            for existing_project in self._projects_by_name.get(name, ()):
+                if existing_project.lower() == project.lower():
+                    project = existing_project
+                    break
         projects = self._projects_by_name.setdefault(name, [])
         if project not in projects:
             projects.append(project)
         return LogFile(f"{project}{os.sep}{name}", log_format, self._compresses)
 
     def is_in_database(self, session_id: str) -> bool:
-        """Whether the SQLite backend took the session over, leaving its log file out of date."""
+        """Return whether the SQLite backend took the session over, leaving its log file out of date."""
         return f"{hashlib.sha256(session_id.encode()).hexdigest()}.json" in self._database_markers
 
     def highest_format(self) -> int | None:
@@ -152,22 +186,28 @@ class Home:
 
     @cached_property
     def _compresses(self) -> bool:
+        """Return whether a new log in this home must be compressed."""
         # The harness refuses a root that mixes the two kinds, so any log speaks for all.
         for _, log in self.logs():
             return log.compressed
         return self.stores.compresses
 
     @cached_property
-    def _names_in_any_case(self) -> dict[str, str]:
+    def _names_by_lower_case(self) -> dict[str, str]:
         return {name.lower(): name for name in list(self._projects_by_name)}
 
     @cached_property
     def _database_markers(self) -> set[str]:
+        """Return the file names in the SQLite backend's folder, which has a marker file for each of its sessions."""
         return set(names_in(self.database_folder))
 
     @cached_property
     def _projects_by_name(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
+        """Map the name of each session folder (an escaped id) to the project folders that contain it.
+
+        This also records the file stamps of the listed folders, and the error of each project that cannot be listed.
+        """
+        projects_by_name: dict[str, list[str]] = {}
         self.root_stamp = file_stamp(self.sessions_root)
         for key in names_in(self.sessions_root):
             if not key.startswith("."):
@@ -175,26 +215,31 @@ class Home:
                 self.listed_stamps[project] = file_stamp(project)
                 try:
                     for name in names_in(project):
-                        found.setdefault(name, []).append(project)
+                        projects_by_name.setdefault(name, []).append(project)
                 except OSError as error:
-                    self._unreadable[project] = error
-        return found
+                    self._errors_by_project[project] = error
+        return projects_by_name
 
 
 def newest_log(folder: str) -> LogFile | None:
+    """Return the log with the highest session format in a session's folder, or None if the folder holds no log."""
     matches = filter(None, map(_LOG_NAME.fullmatch, names_in(folder)))
     logs = [LogFile(folder, int(match[1] or 0), bool(match[2])) for match in matches]
     return max(logs, key=lambda log: log.format, default=None)
 
 
-def _if_readable(folder: str) -> LogFile | None:
-    """For a look over all sessions, which one of them must not end."""
+def _newest_log_if_readable(folder: str) -> LogFile | None:
+    """Return the folder's newest log, or None if it has none or cannot be read.
+
+    One unreadable folder must not end a pass over all sessions.
+    """
     with suppress(OSError):
         return newest_log(folder)
     return None
 
 
-def _modified(path: str) -> int:
+def _modified_ns(path: str) -> int:
+    """Return the modification time of `path` in nanoseconds, or 0 if it cannot be read."""
     with suppress(OSError):
         return os.stat(disk.long_path(path)).st_mtime_ns
     return 0

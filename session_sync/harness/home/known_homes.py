@@ -1,4 +1,4 @@
-"""Where the harness and its desktop apps keep their homes when `DSH_HOME` is not set."""
+"""This module knows where the harness and its desktop apps keep their homes when `DSH_HOME` is not set."""
 
 import os
 from pathlib import Path

@@ -1,6 +1,7 @@
-"""Finds the dsh-session-sync plugin, which must not run beside us on one home."""
+"""This module finds the old plugin, dsh-session-sync, which must not run beside session-sync in one harness home."""
 
 from pathlib import Path
+from typing import Any
 
 from session_sync.harness.home.patches import rows_with_id
 from session_sync.system.files import read_if_present
@@ -9,15 +10,26 @@ PACKAGE = "@linbin-mk/dsh-session-sync"
 
 
 def profiles_with_old_plugin(home: Path) -> list[str]:
-    """The profiles that have it installed and switched on. It is off until its settings say otherwise."""
-    rows = list(rows_with_id(home, "session-sync"))
-    found = []
+    """Return the names of the profiles in which the old plugin is installed and switched on."""
+    all_rows = list(rows_with_id(home, "session-sync"))
+    names = []
     for profile in sorted((home / "profiles").glob("*/")):
-        applying = [row for path, row in rows if path.parent in (profile, home)]
-        listed = PACKAGE.encode() in (read_if_present(profile / "package.json") or b"")
-        enabled = [row["config"].get("enabled") for row in applying if isinstance(row.get("config"), dict)]
-        disabled = [row["disabled"] for row in applying if "disabled" in row]
-        is_installed = listed or any(row.get("name") == PACKAGE for row in applying)
-        if is_installed and enabled[-1:] == [True] and disabled[-1:] != [True]:
-            found.append(profile.name)
-    return found
+        rows = [row for path, row in all_rows if path.parent in (profile, home)]
+        is_dependency = PACKAGE.encode() in (read_if_present(profile / "package.json") or b"")
+        is_installed = is_dependency or any(row.get("name") == PACKAGE for row in rows)
+        if is_installed and _is_switched_on(rows):
+            names.append(profile.name)
+    return names
+
+
+def _is_switched_on(rows: list[dict[str, Any]]) -> bool:
+    """Return whether the old plugin's patch rows switch it on. It is off by default, and the last value wins."""
+    enabled = None
+    disabled = None
+    for row in rows:
+        if isinstance(row.get("config"), dict):
+            enabled = row["config"].get("enabled")
+        if "disabled" in row:
+            disabled = row["disabled"]
+    # YAML reads a boolean that has an anchor as an integer, so `is True` would miss it.
+    return enabled == True and disabled != True  # noqa: E712

@@ -1,4 +1,7 @@
-"""The user's `cordis.patch.yml` files, which can move the session store or load plugins."""
+"""This module reads the user's patch files (`cordis.patch.yml`), which can move the session store or load plugins.
+
+A patch file is a YAML list. Each entry changes or inserts *patch rows*, which configure one harness plugin each.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,49 +18,60 @@ PATCH_NAME = "cordis.patch.yml"
 
 
 def patch_files(home: Path) -> list[Path]:
-    profiles = sorted(names_in(home / "profiles"))
-    folders = [home / "profiles" / profile for profile in profiles]
-    return [folder / PATCH_NAME for folder in [*folders, home] if folder == home or folder.is_dir()]
+    """Return the path of each profile's patch file, and last the home's own. The files need not exist."""
+    profiles = [home / "profiles" / name for name in sorted(names_in(home / "profiles"))]
+    profile_patches = [profile / PATCH_NAME for profile in profiles if profile.is_dir()]
+    return [*profile_patches, home / PATCH_NAME]
 
 
 def settings_of(home: Path, row_id: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """What each patch file sets for a row. The home's file applies to every profile, and comes last."""
+    """Yield (patch file, `config` mapping) for each patch row with this id that has a config.
+
+    The home's own patch file applies to every profile, and comes last.
+    """
     for path, row in rows_with_id(home, row_id):
         if isinstance(row.get("config"), dict):
             yield path, row["config"]
 
 
 def rows_with_id(home: Path, row_id: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Every row, changed or inserted, that has this id. Files that lack the word are not parsed."""
+    """Yield (patch file, patch row) for every patch row with this id, whether the patch changes or inserts it.
+
+    Files that do not contain the id are not parsed.
+    """
     for path in patch_files(home):
         text = read_if_present(path) or b""
         if row_id.encode() in text:
             for entry in parse_patch(path, text):
                 inserted = entry.get("insert") if isinstance(entry, dict) else None
-                for row in inserted if isinstance(inserted, list) else [entry]:
+                rows = inserted if isinstance(inserted, list) else [entry]
+                for row in rows:
                     if isinstance(row, dict) and row.get("id") == row_id:
                         yield path, row
 
 
 def parse_patch(path: Path, text: bytes) -> list[Any]:
+    """Return the entries in `text`, the content of the patch file `path`, or raise a `UserError` if it is invalid."""
     from ruamel.yaml.error import YAMLError
 
     try:
-        entries = round_trip_yaml().load(text.decode(errors="replace"))  # As the harness reads it.
+        entries = round_trip_yaml().load(text.decode(errors="replace"))  # The harness decodes it the same way.
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        raise _unreadable(path, f"is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+        location = f" at line {mark.line + 1}" if mark else ""
+        raise _unreadable_patch_error(path, f"is not valid YAML{location}") from None
     if not isinstance(entries, list | None):
-        raise _unreadable(path, "is not a list of entries")
+        raise _unreadable_patch_error(path, "is not a list of entries")
     return [] if entries is None else entries
 
 
 def round_trip_yaml() -> "YAML":
+    """Return a YAML parser in round-trip mode, which keeps comments and tags."""
     from ruamel.yaml import YAML
 
     # This mode, unlike the safe one, accepts the harness's `!!js` tags, and runs nothing either.
     return YAML(typ="rt")
 
 
-def _unreadable(path: Path, fault: str) -> UserError:
-    return UserError(Code.PATCH_UNREADABLE, f"{path} {fault}.", "Correct it; the harness cannot load it either.")
+def _unreadable_patch_error(path: Path, reason: str) -> UserError:
+    return UserError(Code.PATCH_UNREADABLE, f"{path} {reason}.", "Correct it; the harness cannot load it either.")

@@ -1,4 +1,4 @@
-"""The profiles of a home, and when the harness last started in each."""
+"""This module finds the profiles of a harness home, and when the harness last started in each."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +11,7 @@ WITHOUT_WEB_INTERFACE = {"sdk", "sdk-minimal", "headless", "acp", "share"}
 
 
 class ProfileStart(Struct, frozen=True):
-    """The last time that the harness started in one profile."""
+    """A profile start is the last time that the harness started in one profile."""
 
     profile: Path
     time: float
@@ -32,5 +32,5 @@ def starts_in(home: Path) -> list[ProfileStart]:
 
 
 def last_start(home: Path) -> ProfileStart | None:
-    """Return the last start of a web interface on this home or, if there was none, of any profile."""
+    """Return the last start of a web interface in this home, else that of any profile, or None if there was none."""
     return max(starts_in(home), key=lambda start: (start.has_web_interface, start.time), default=None)

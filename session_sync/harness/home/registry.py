@@ -1,9 +1,12 @@
-"""The web profile's list of workspaces and archive marks. We never create it."""
+"""This module reads and edits the registry: the web interface's list of workspaces, archived sessions and pins.
+
+Only the harness creates that file.
+"""
 
 import json
 import os
 import uuid
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -16,6 +19,8 @@ from session_sync.system.files import write_file
 
 
 class RegisteredWorkspace(Struct, frozen=True, rename="camel"):
+    """A registered workspace is a project folder in the harness's sidebar, with the sessions listed under it."""
+
     path: str
     title: str
     session_ids: list[str]
@@ -23,25 +28,29 @@ class RegisteredWorkspace(Struct, frozen=True, rename="camel"):
 
 
 class Registry(Struct, frozen=True):
+    """A registry holds the workspaces of the web interface, and the ids of its archived and pinned sessions."""
+
     workspaces: list[RegisteredWorkspace]
     archived: frozenset[str]
     updates: dict[str, str]
-    """Each workspace's random id, and when it last changed. They tell one list from another."""
+    """The time of each workspace's last change, by its random id. These tell one registry from another."""
     modified: int
+    """The modification time of the registry's file, in nanoseconds."""
     pinned: frozenset[str] | None = None
-    """Harness 0.1.5 has no pins, and so no list of them."""
+    """The ids of the pinned sessions, or None if the file has no such list, as with harness 0.1.5, which has no pins.
+    """
 
 
 class HostRequest(Struct, frozen=True):
-    """One change to what the web interface shows. Making it twice does no harm."""
+    """A host request is one change to what the web interface shows. Applying it twice does no harm."""
 
     op: Literal[
         "create", "attach", "detach", "archive", "unarchive", "pin", "unpin", "succeed", "refresh", "release", "check"
     ]
     id: str
-    """Of a session; or the title of a new workspace."""
+    """The id of a session or, for "create", the title of the new workspace."""
     to: str = ""
-    """The workspace's folder, or the session whose place it takes."""
+    """The workspace's folder or, for "succeed", the id of the session whose position `id` takes."""
 
 
 class _Unit(Struct):
@@ -66,10 +75,14 @@ class _RegistryFile(Struct, rename={"globals": "global"}):
 
 
 def read_registry(home: Home) -> Registry | None:
-    """None where no web host has finished its first start."""
+    """Return the home's registry, or None if no web host has finished its first start in this home.
+
+    Raise a `UserError` if the file is damaged or has an unknown version.
+    """
     try:
         with home.stores.registry.open("rb") as file:
-            text, modified = file.read(), os.fstat(file.fileno()).st_mtime_ns
+            text = file.read()
+            modified = os.fstat(file.fileno()).st_mtime_ns
     except FileNotFoundError:
         return None
     try:
@@ -85,48 +98,99 @@ def read_registry(home: Home) -> Registry | None:
         ) from None
     updates = {key: document.tables.workspaces[key].updated_at for key in document.globals.workspace_ids}
     return Registry(
-        workspaces, document.globals.archived_session_ids, updates, modified, document.globals.pinned_session_ids
+        workspaces=workspaces,
+        archived=document.globals.archived_session_ids,
+        updates=updates,
+        modified=modified,
+        pinned=document.globals.pinned_session_ids,
     )
 
 
 def edit_registry(home: Home, requests: list[HostRequest]) -> bool:
-    """Apply requests while no web host runs; one that did would erase them. Unknown fields stay."""
+    """Apply the requests to the registry's file, keeping the fields that we do not know.
+
+    Return False, and change nothing, if the harness has left a change of its own unfinished. Call this only while no
+    web host runs, because a running one would overwrite the changes.
+    """
     document = parse(home.stores.registry.read_bytes())
-    lists = document["global"]
-    if lists.get("pendingMutation"):
+    if document["global"].get("pendingMutation"):
         return False
-    workspaces = [document["tables"]["workspaces"][key] for key in lists["workspaceIds"]]
-    by_path = {workspace["path"]: workspace for workspace in workspaces}
-    # The harness refuses to start on an id that is listed twice.
-    listed = {session_id for workspace in workspaces for session_id in workspace["sessionIds"]}
-    archived, pinned = dict.fromkeys(lists.get("archivedSessionIds", [])), lists.get("pinnedSessionIds", [])
+    editor = _RegistryEditor(document)
     for request in requests:
-        if request.op == "create" and request.to not in by_path:
-            times = dict.fromkeys(("createdAt", "updatedAt"), clock.now())
-            workspaces.append({"path": request.to, "title": request.id, "sessionIds": [], **times})
-            lists["workspaceIds"].append(key := str(uuid.uuid4()))
-            document["tables"]["workspaces"][key] = by_path[request.to] = workspaces[-1]
-        elif request.op == "detach":
-            listed.discard(request.id)
-            for workspace in workspaces:
-                workspace["sessionIds"] = [each for each in workspace["sessionIds"] if each != request.id]
-        elif request.op == "attach" and request.id not in listed and request.to in by_path:
-            listed.add(request.id)
-            by_path[request.to]["sessionIds"].insert(0, request.id)
-            by_path[request.to]["updatedAt"] = clock.now()
-        elif request.op == "succeed":
-            for ids in [*(each["sessionIds"] for each in workspaces), pinned]:
-                if request.to in ids and (request.id in ids or ids is pinned):
-                    ids[:] = [each for each in ids if each != request.id]
-                    ids.insert(ids.index(request.to), request.id)
-        elif request.op == "archive":
-            archived[request.id] = None
-        elif request.op == "unarchive":
-            archived.pop(request.id, None)
-        elif request.op == "pin" and request.id not in pinned:
-            pinned.insert(0, request.id)
-        if request.op in ("archive", "unpin") and request.id in pinned:
-            pinned.remove(request.id)
-    lists["archivedSessionIds"] = list(archived)
+        editor.apply(request)
+    document["global"]["archivedSessionIds"] = list(editor.archived)
     write_file(home.stores.registry, (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode())
     return True
+
+
+class _RegistryEditor:
+    """An editor applies requests to the parsed registry in place, except that the caller stores `archived`."""
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        self._document = document
+        lists = document["global"]
+        self._workspaces = [document["tables"]["workspaces"][key] for key in lists["workspaceIds"]]
+        self._by_path = {workspace["path"]: workspace for workspace in self._workspaces}
+        self._listed_ids = {session_id for workspace in self._workspaces for session_id in workspace["sessionIds"]}
+        self.archived = dict.fromkeys(lists.get("archivedSessionIds", []))
+        """The ids of the archived sessions, as an ordered set."""
+        self._pinned = lists.get("pinnedSessionIds", [])
+
+    def apply(self, request: HostRequest) -> None:
+        """Apply one request. Those that only a running web host can serve, such as "refresh", do nothing."""
+        if request.op == "create":
+            self._create_workspace(title=request.id, folder=request.to)
+        elif request.op == "detach":
+            self._detach(request.id)
+        elif request.op == "attach":
+            self._attach(request.id, folder=request.to)
+        elif request.op == "succeed":
+            self._insert_before(request.id, predecessor_id=request.to)
+        elif request.op == "archive":
+            self.archived[request.id] = None
+            self._unpin(request.id)
+        elif request.op == "unarchive":
+            self.archived.pop(request.id, None)
+        elif request.op == "pin" and request.id not in self._pinned:
+            self._pinned.insert(0, request.id)
+        elif request.op == "unpin":
+            self._unpin(request.id)
+
+    def _create_workspace(self, title: str, folder: str) -> None:
+        """Add an empty workspace for `folder`, unless the folder has a workspace already."""
+        if folder in self._by_path:
+            return
+        now = clock.now()
+        workspace = {"path": folder, "title": title, "sessionIds": [], "createdAt": now, "updatedAt": now}
+        workspace_id = str(uuid.uuid4())
+        self._workspaces.append(workspace)
+        self._by_path[folder] = workspace
+        self._document["global"]["workspaceIds"].append(workspace_id)
+        self._document["tables"]["workspaces"][workspace_id] = workspace
+
+    def _detach(self, session_id: str) -> None:
+        """Remove the session from every workspace."""
+        self._listed_ids.discard(session_id)
+        for workspace in self._workspaces:
+            workspace["sessionIds"] = [other for other in workspace["sessionIds"] if other != session_id]
+
+    def _attach(self, session_id: str, folder: str) -> None:
+        """List the session first in the workspace of `folder`, if that exists and no workspace lists the session."""
+        # The harness refuses to start on an id that is listed twice.
+        if session_id in self._listed_ids or folder not in self._by_path:
+            return
+        self._listed_ids.add(session_id)
+        self._by_path[folder]["sessionIds"].insert(0, session_id)
+        self._by_path[folder]["updatedAt"] = clock.now()
+
+    def _insert_before(self, session_id: str, predecessor_id: str) -> None:
+        """Put a session just before the one that it succeeds: in a workspace that lists both, and among the pins."""
+        workspace_lists = [workspace["sessionIds"] for workspace in self._workspaces]
+        for ids in [*workspace_lists, self._pinned]:
+            if predecessor_id in ids and (session_id in ids or ids is self._pinned):
+                ids[:] = [other for other in ids if other != session_id]
+                ids.insert(ids.index(predecessor_id), session_id)
+
+    def _unpin(self, session_id: str) -> None:
+        if session_id in self._pinned:
+            self._pinned.remove(session_id)

@@ -1,4 +1,4 @@
-"""What a turn needs of a harness besides the log, as far as the files of its home show."""
+"""This module checks a harness home for what a session needs besides its log: presets, providers and reminders."""
 
 import re
 from contextlib import suppress
@@ -11,8 +11,8 @@ from session_sync.harness.home.home import Home
 from session_sync.harness.home.patches import PATCH_NAME, patch_files
 from session_sync.system.files import read_if_present
 
-_BUILT_IN = {"", "standard", "minimal", "ptc", "cordis", "deepseek-official", "deepseek-account"}
-_OF_PLUGINS = [f"profiles/*/node_modules/{package}/{PATCH_NAME}" for package in ("*", "@*/*")]
+_BUILT_IN_NAMES = {"", "standard", "minimal", "ptc", "cordis", "deepseek-official", "deepseek-account"}
+_PLUGIN_PATCH_GLOBS = [f"profiles/*/node_modules/{package}/{PATCH_NAME}" for package in ("*", "@*/*")]
 
 
 class _Reminder(Struct, rename="camel"):
@@ -25,19 +25,25 @@ class _ReminderFile(Struct):
 
 
 def is_built_in(name: str) -> bool:
-    return name in _BUILT_IN
+    """Return whether `name` is empty, or an agent preset or a model provider that comes with the harness."""
+    return name in _BUILT_IN_NAMES
 
 
 def knows(home: Home, name: str) -> bool:
-    """An agent preset or a model provider. The harness saves those that users add in its patch files."""
+    """Return whether the harness seems to have an agent preset or a model provider of this name.
+
+    The harness saves those that users add in its patch files, so these and its plugins' patch files are searched for
+    the name as a whole word.
+    """
     word = re.compile(rb"(?<![\w-])%s(?![\w-])" % re.escape(name.encode(errors="replace")))
-    files = [*patch_files(home.path), *(path for each in _OF_PLUGINS for path in home.path.glob(each))]
+    files = [*patch_files(home.path), *(path for pattern in _PLUGIN_PATCH_GLOBS for path in home.path.glob(pattern))]
     return is_built_in(name) or any(word.search(read_if_present(path) or b"") for path in files)
 
 
 def reminders_of(home: Home, session_id: str) -> int:
+    """Return how many active reminders the harness has scheduled for the session, or 0 if its schedule is malformed."""
     with suppress(MalformedError, KeyError):
         if data := read_if_present(home.stores.storages / "schedule.json"):
             tasks = decode(data, _ReminderFile).tables["tasks"].values()
-            return sum(each.session_id == session_id and each.status == "active" for each in tasks)
+            return sum(task.session_id == session_id and task.status == "active" for task in tasks)
     return 0

@@ -1,4 +1,7 @@
-"""Where a home keeps its logs, registry and attachments. A patch can move each, for one profile or for all."""
+"""This module finds where a harness home keeps its logs, registry and attachments.
+
+A patch file can move each of them, for one profile or for all.
+"""
 
 import os
 import re
@@ -11,15 +14,19 @@ from session_sync.errors.exceptions import UserError
 from session_sync.harness.home.patches import patch_files, settings_of
 from session_sync.system.files import names_in
 
-_LOGS = "session-persistence-jsonl"
-_IN_HOME = re.compile(r"""dshHomePath\(\s*(['"])([^'"]+)\1\s*\)""")
+_LOG_STORE_ROW_ID = "session-persistence-jsonl"
+_HOME_PATH_EXPRESSION = re.compile(r"""dshHomePath\(\s*(['"])([^'"]+)\1\s*\)""")
 _WEB_PROFILES = ("web", "desktop")
 _UNPATCHED = ""
-"""Stands for the profiles that have no patch file of their own."""
+"""This profile name stands for the profiles that have no patch file of their own."""
 
 
 class Stores:
-    """One profile's stores are synced: the web interface's, unless only another has sessions."""
+    """This class locates the data folders of the one profile that is synced.
+
+    That is the web interface's profile, unless only another profile has sessions. `chosen_root` is the `sessions_root`
+    setting, if the user has set it.
+    """
 
     def __init__(self, home: Path, chosen_root: Path | None) -> None:
         self._home = home
@@ -27,7 +34,8 @@ class Stores:
 
     @cached_property
     def sessions(self) -> Path:
-        if root := self._chosen_root or self._roots[self._profile]:
+        """Return the sessions root, or raise a `UserError` if a patch file moves it to a folder that we cannot tell."""
+        if root := self._chosen_root or self._roots_by_profile[self._synced_profile]:
             return root
         raise UserError(
             Code.SESSIONS_ROOT_UNKNOWN,
@@ -37,18 +45,22 @@ class Stores:
 
     @property
     def unsynced(self) -> dict[str, Path]:
-        """The profiles that keep their sessions somewhere else."""
-        return {name: root for name, root in self._roots.items() if name and root and root != self.sessions}
+        """Return, by profile name, the sessions roots that differ from the synced one."""
+        return {name: root for name, root in self._roots_by_profile.items() if name and root and root != self.sessions}
 
     @property
     def compresses(self) -> bool:
-        return bool(self._setting(_LOGS, "compression", self._profile) != "none")
+        """Return whether the synced profile is configured to compress its logs, which is the default."""
+        return bool(self._setting(_LOG_STORE_ROW_ID, "compression", self._synced_profile) != "none")
 
     @cached_property
     def storages(self) -> Path:
-        """The registry and the titles, which only the web interface reads."""
-        profile = next((name for name in _WEB_PROFILES if name in self._roots), self._profile)
-        return self._folder(self._setting("storage-json", "root", profile)) or self._home / "storages"
+        """Return the folder of the registry and the cached titles.
+
+        Only the web interface reads those, so the settings of its profile decide.
+        """
+        profile = next((name for name in _WEB_PROFILES if name in self._roots_by_profile), self._synced_profile)
+        return self._resolve_folder(self._setting("storage-json", "root", profile)) or self._home / "storages"
 
     @property
     def registry(self) -> Path:
@@ -56,34 +68,55 @@ class Stores:
 
     @cached_property
     def attachments(self) -> Path:
-        home = self._folder(self._setting("attachment-local", "dshHome", self._profile)) or self._home
+        home = self._resolve_folder(self._setting("attachment-local", "dshHome", self._synced_profile)) or self._home
         return home / "attachments" / "v1"
 
     @cached_property
-    def _roots(self) -> dict[str, Path | None]:
-        """By profile, in order of preference."""
-        names = [path.parent.name for path in patch_files(self._home)[:-1]]
-        names = [*(name for name in _WEB_PROFILES if name in names), _UNPATCHED, *names]
+    def _roots_by_profile(self) -> dict[str, Path | None]:
+        """Return each profile's sessions root, or None where we cannot tell it, with preferred profiles first."""
+        # The last patch file is the home's own, and belongs to no profile.
+        profiles = [path.parent.name for path in patch_files(self._home)[:-1]]
+        web_profiles = [name for name in _WEB_PROFILES if name in profiles]
+        default_root = str(self._home / "sessions")
         return {
-            name: self._folder(self._setting(_LOGS, "root", name) or str(self._home / "sessions")) for name in names
+            name: self._resolve_folder(self._setting(_LOG_STORE_ROW_ID, "root", name) or default_root)
+            for name in [*web_profiles, _UNPATCHED, *profiles]
         }
 
     @cached_property
-    def _profile(self) -> str:
+    def _synced_profile(self) -> str:
+        """Return the name of the profile to sync: the first that fits, or else the most preferred one.
+
+        If the user chose a root, a profile fits if its root is that one or unknown. Otherwise a profile fits if
+        its root is not empty, or if it is a web profile whose root is unknown.
+        """
+
         def fits(name: str, root: Path | None) -> bool:
             if self._chosen_root:
                 return root in (self._chosen_root, None)
-            return bool(names_in(root)) if root else name in _WEB_PROFILES
+            if root:
+                return bool(names_in(root))
+            return name in _WEB_PROFILES
 
-        return next((name for name, root in self._roots.items() if fits(name, root)), next(iter(self._roots)))
+        for name, root in self._roots_by_profile.items():
+            if fits(name, root):
+                return name
+        return next(iter(self._roots_by_profile))
 
     def _setting(self, row_id: str, key: str, profile: str) -> Any:
-        applying = (self._home, self._home / "profiles" / profile)
-        values = [config.get(key) for path, config in settings_of(self._home, row_id) if path.parent in applying]
+        """Return the last non-empty value that the profile's or the home's patch file sets for `key`, or None.
+
+        `row_id` names the patch row whose config holds the key.
+        """
+        patch_folders = (self._home, self._home / "profiles" / profile)
+        values = [config.get(key) for path, config in settings_of(self._home, row_id) if path.parent in patch_folders]
         return next(filter(None, reversed(values)), None)
 
-    def _folder(self, value: object) -> Path | None:
-        """None for an expression, or a path that depends on where the harness is started."""
-        if in_home := _IN_HOME.fullmatch(str(value).strip()):
-            return self._home / in_home[2]
+    def _resolve_folder(self, value: object) -> Path | None:
+        """Return the folder that a setting names as an absolute path or as `dshHomePath("...")`.
+
+        Return None for any other expression, and for a path that depends on where the harness is started.
+        """
+        if match := _HOME_PATH_EXPRESSION.fullmatch(str(value).strip()):
+            return self._home / match[2]
         return Path(value) if isinstance(value, str) and os.path.isabs(value) else None

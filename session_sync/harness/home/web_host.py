@@ -1,4 +1,4 @@
-"""Finds running harnesses. Nothing in a home says that one runs, so processes are scanned."""
+"""This module finds running harnesses. No file in a harness home says that one runs, so processes are scanned."""
 
 import functools
 import mmap
@@ -20,113 +20,159 @@ from session_sync.system.processes import this_users_processes
 if TYPE_CHECKING:
     import psutil
 
-_LAUNCHER = re.compile(r"deepseek-harness|DeepSeek Harness|@deepseek-ai/dsh(-desktop-host)?/|(^|/)dsh(\.exe|\.cmd)?$")
-_APP = re.compile(r"(?i)(^|/)dsh[ -]desktop( helper)?(\.exe|\.app/|$)|harness-node-entry")
-_USER_HOME = "USERPROFILE" if IS_WINDOWS else "HOME"
+_LAUNCHER_NAME = re.compile(
+    r"deepseek-harness|DeepSeek Harness|@deepseek-ai/dsh(-desktop-host)?/|(^|/)dsh(\.exe|\.cmd)?$"
+)
+_DESKTOP_APP_NAME = re.compile(r"(?i)(^|/)dsh[ -]desktop( helper)?(\.exe|\.app/|$)|harness-node-entry")
+_USER_HOME_VARIABLE = "USERPROFILE" if IS_WINDOWS else "HOME"
 _SCAN_SECONDS = 2
-# A process that began longer than this before the last start counts as a host only if it listens on a port.
+# A process that began longer than this before the last start counts as a web host only if it listens on a port.
 _LONGEST_BOOT_SECONDS = 30
 # The time at which a process began is rounded, and so is the time of a file.
 _CLOCK_SLACK_SECONDS = 2
-_MARKS_OF_NODE = (b"ELECTRON_RUN_AS_NODE", b"libnode", b"NODE_OPTIONS")
+_NODE_SIGNATURES = (b"ELECTRON_RUN_AS_NODE", b"libnode", b"NODE_OPTIONS")
 
 
 def possible_web_host(home: Path) -> str:
-    """Name a process that may be serving the web interface on this home, if there is one.
+    """Return the pid and name of a process that may be a web host for this home, or an empty string if none may be.
 
-    It errs towards yes: that only delays an edit, while a wrong no could undo one of the host's.
+    A doubtful process counts as a web host: that only delays our edit, while overlooking a web host could undo one of
+    its edits.
     """
     import psutil
 
-    starts = [start.time for start in starts_in(home) if start.has_web_interface]
+    start_times = [start.time for start in starts_in(home) if start.has_web_interface]
     for process, arguments in _command_lines(None):
-        if _names_another_profile(arguments):
+        if _names_non_web_profile(arguments):
             continue
-        is_host = _is_named_like_a_harness(arguments)
+        # If the process cannot be inspected, its name alone decides.
+        is_web_host = _is_named_like_a_harness(arguments)
         with suppress(psutil.Error, OSError):
-            is_host = is_host and _named_process_may_use(process, arguments, home)
-            is_host = is_host or _may_have_started_in(process, home, starts)
-        if is_host and process.is_running():
-            return f"process {process.pid} ({os.path.basename(arguments[0] if arguments else '')})"
+            if is_web_host:
+                is_web_host = _named_process_may_use(process, arguments, home)
+            if not is_web_host:
+                is_web_host = _may_have_started_in(process, home, start_times)
+        if is_web_host and process.is_running():
+            program = os.path.basename(arguments[0]) if arguments else ""
+            return f"process {process.pid} ({program})"
     return ""
 
 
-def _names_another_profile(arguments: list[str]) -> bool:
-    words = [word for each in arguments for word in each.split("=", 1)]
+def _names_non_web_profile(arguments: list[str]) -> bool:
+    """Return whether a command line selects, with `--profile`, a profile that has no web interface."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
     return any(option == "--profile" and value in WITHOUT_WEB_INTERFACE for option, value in pairwise(words))
 
 
 def _named_process_may_use(process: "psutil.Process", arguments: list[str], home: Path) -> bool:
+    """Return whether a process that is named like a harness may use `home`.
+
+    It may use the home that its environment gives it. A desktop app may also use a home of its own.
+    """
     homes = [_home_of(process)]
-    if _mentions(_APP, arguments):
+    if _command_matches(_DESKTOP_APP_NAME, arguments):
         homes += app_homes()
-    return any(each.resolve() == home.resolve() for each in homes)
+    return any(candidate.resolve() == home.resolve() for candidate in homes)
 
 
-def _may_have_started_in(process: "psutil.Process", home: Path, starts: list[float]) -> bool:
-    """Recognise a host under any name: it is Node or Electron, and it began before a start in this home."""
-    leads = [start - process.create_time() for start in starts]
-    lead = min((each for each in leads if each > -_CLOCK_SLACK_SECONDS), default=None)
-    if lead is None:
+def _may_have_started_in(process: "psutil.Process", home: Path, start_times: list[float]) -> bool:
+    """Return whether a process of any name may be the web host that started in `home` at one of `start_times`.
+
+    Such a process is Node or Electron, began before that start, and has an environment that allows this home.
+    """
+    delays = [start_time - process.create_time() for start_time in start_times]
+    boot_seconds = min((delay for delay in delays if delay > -_CLOCK_SLACK_SECONDS), default=None)
+    if boot_seconds is None:
         return False
     environment = process.environ()
-    is_given_a_home = bool(environment.get("DSH_HOME", "").strip())
-    if is_given_a_home and _home_of(process).resolve() != home.resolve():
+    if environment.get("DSH_HOME", "").strip():
+        if _home_of(process).resolve() != home.resolve():
+            return False
+    # Without DSH_HOME, an app may choose any of this user's folders after it has started.
+    elif environment.get(_USER_HOME_VARIABLE) not in (None, os.environ.get(_USER_HOME_VARIABLE)):
         return False
-    # Without the variable, an app may choose any of this user's folders after it has started.
-    if not is_given_a_home and environment.get(_USER_HOME) not in (None, os.environ.get(_USER_HOME)):
-        return False
-    if lead > _LONGEST_BOOT_SECONDS and not any(each.status == "LISTEN" for each in process.net_connections("tcp")):
+    if boot_seconds > _LONGEST_BOOT_SECONDS and not _listens_on_a_port(process):
         return False
     return _runs_javascript(process.exe())
 
 
+def _listens_on_a_port(process: "psutil.Process") -> bool:
+    return any(connection.status == "LISTEN" for connection in process.net_connections("tcp"))
+
+
 @functools.cache
 def _runs_javascript(program: str) -> bool:
+    """Return whether the executable file `program` contains a string that is typical of Node or Electron."""
     with open(program, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return any(content.find(mark) >= 0 for mark in _MARKS_OF_NODE)
+        return any(content.find(signature) >= 0 for signature in _NODE_SIGNATURES)
 
 
 def require_visible_locks() -> None:
-    if cause := _why_locks_do_not_show(_this_moment()):
+    """Raise `LocksNotVisibleError` if a harness could hold a session lock that this process cannot see."""
+    if cause := _why_locks_do_not_show(_scan_period()):
         raise LocksNotVisibleError(cause)
 
 
 def paths_used_by_harnesses(path: Path) -> list[Path]:
-    """On Windows a lock is named after its path, and a harness may reach the home by a link or another drive."""
-    homes = _running_homes(_this_moment()) if IS_WINDOWS else []
-    real = Path(path.parents[2].resolve(), *path.parts[-3:]) if homes else path
-    return [home / real.relative_to(resolved) for home, resolved in homes if real.is_relative_to(resolved)]
+    """Return the paths by which running harnesses reach the lock file `path`. The list is empty except on Windows.
+
+    On Windows a lock is named after its path, and a harness may reach the home by a link or another drive.
+    """
+    if not IS_WINDOWS:
+        return []
+    homes = _running_homes(_scan_period())
+    if not homes:
+        return []
+    # The last three parts are the project folder, the session's folder and the lock file.
+    real_path = Path(path.parents[2].resolve(), *path.parts[-3:])
+    return [home / real_path.relative_to(real_home) for home, real_home in homes if real_path.is_relative_to(real_home)]
 
 
-def _this_moment() -> int:
-    """A scan is too slow to repeat for each log, and a long run must not go by an old one."""
+def _scan_period() -> int:
+    """Return a number that changes every few seconds, as the key under which a scan of the processes is cached.
+
+    A scan is too slow to repeat for each log, and a long run must not rely on an old one.
+    """
     return int(time.monotonic() / _SCAN_SECONDS)
 
 
 @functools.lru_cache(1)
-def _running_homes(_: int) -> list[tuple[Path, Path]]:
+def _running_homes(_period: int) -> list[tuple[Path, Path]]:
+    """Return the home of each running harness, as (the path that it uses, the resolved path).
+
+    `_period` is only the cache key.
+    """
     import psutil
 
     homes = []
-    for process in _harnesses(None):
+    for process in _harness_processes(None):
         with suppress(psutil.Error, OSError):
-            homes.append((home := _home_of(process), home.resolve()))
+            home = _home_of(process)
+            homes.append((home, home.resolve()))
     return homes
 
 
 @functools.lru_cache(1)
-def _why_locks_do_not_show(_: int) -> str:
-    if (others := shell.processes_whose_locks_we_cannot_see()) is None:
+def _why_locks_do_not_show(_period: int) -> str:
+    """Return why this process cannot see the harness's locks, or an empty string if it can.
+
+    `_period` is only the cache key.
+    """
+    other_logon_pids = shell.processes_whose_locks_we_cannot_see()
+    if other_logon_pids is None:
         return "this runs as a service or over SSH, where the harness's locks cannot be seen"
-    return "a harness runs under another logon, where its locks cannot be seen" if others and _harnesses(others) else ""
+    if other_logon_pids and _harness_processes(other_logon_pids):
+        return "a harness runs under another logon, where its locks cannot be seen"
+    return ""
 
 
-def _harnesses(pids: list[int] | None) -> list["psutil.Process"]:
+def _harness_processes(pids: list[int] | None) -> list["psutil.Process"]:
+    """Return this user's processes that are named like a harness, among `pids` or, if that is None, among all."""
     return [process for process, arguments in _command_lines(pids) if _is_named_like_a_harness(arguments)]
 
 
 def _command_lines(pids: list[int] | None) -> Iterator[tuple["psutil.Process", list[str]]]:
+    """Yield (process, command line) for this user's processes, among `pids` or, if that is None, among all."""
     import psutil
 
     for process in this_users_processes(pids):
@@ -135,16 +181,19 @@ def _command_lines(pids: list[int] | None) -> Iterator[tuple["psutil.Process", l
 
 
 def _is_named_like_a_harness(arguments: list[str]) -> bool:
-    return _mentions(_LAUNCHER, arguments) or _mentions(_APP, arguments)
+    return _command_matches(_LAUNCHER_NAME, arguments) or _command_matches(_DESKTOP_APP_NAME, arguments)
 
 
-def _mentions(name: re.Pattern[str], arguments: list[str]) -> bool:
-    """Look at the program and at the script that it runs, which may follow some options."""
-    return any(name.search(each.replace("\\", "/")) for each in arguments[:4])
+def _command_matches(pattern: re.Pattern[str], arguments: list[str]) -> bool:
+    """Return whether `pattern` matches the program or the script that it runs, which may follow some options."""
+    return any(pattern.search(argument.replace("\\", "/")) for argument in arguments[:4])
 
 
 def _home_of(process: "psutil.Process") -> Path:
+    """Return the harness home that a process would use, judging by its environment and working directory."""
     environment = process.environ()
-    user_home = environment.get(_USER_HOME, "~")
+    user_home = environment.get(_USER_HOME_VARIABLE, "~")
     home = environment.get("DSH_HOME", "").strip() or "~/.dsh"
-    return Path(process.cwd(), os.path.expanduser(user_home + home[1:] if home.startswith("~") else home))
+    if home.startswith("~"):
+        home = user_home + home[1:]
+    return Path(process.cwd(), os.path.expanduser(home))

@@ -1,1 +1,1 @@
-"""Reading and writing the logs of a home."""
+"""This package reads and writes the logs in a harness home."""

@@ -1,4 +1,4 @@
-"""Titles and folders of the sessions in a home, read without checking their rows."""
+"""This module lists the sessions of a harness home with their titles and folders, without checking their rows."""
 
 import os
 from pathlib import Path
@@ -15,6 +15,8 @@ from session_sync.system.native import disk
 
 
 class LogListing(Struct, frozen=True):
+    """A listing is what the file system tells about a session's log, without opening the log."""
+
     id: str
     file: LogFile
     size: int
@@ -22,9 +24,11 @@ class LogListing(Struct, frozen=True):
 
 
 class LogDescription(Struct, frozen=True):
+    """A description holds a log's header, folder and title, as they were when the file had `file_stamp`."""
+
     file_stamp: str
     header: Header | None = None
-    """None if the log cannot be read."""
+    """The log's header, or None if the log cannot be read."""
     cwd: str = ""
     title: str = ""
     position: Position | None = None
@@ -35,10 +39,12 @@ class LogDescription(Struct, frozen=True):
 
 
 class Catalog:
+    """A catalog lists and describes the logs of a harness home. Leaving its `with` block saves its cache."""
+
     def __init__(self, home: Home, cache_file: Path) -> None:
         self._home = home
         self._cache_file = cache_file
-        self._known = cache.load(cache_file, dict[str, LogDescription]) or {}
+        self._descriptions = cache.load(cache_file, dict[str, LogDescription]) or {}
         self._changed = False
 
     def __enter__(self) -> "Catalog":
@@ -46,9 +52,10 @@ class Catalog:
 
     def __exit__(self, *_: object) -> None:
         if self._changed:
-            cache.save(self._cache_file, self._known)
+            cache.save(self._cache_file, self._descriptions)
 
     def newest_first(self) -> list[LogListing]:
+        """Return a listing of every log, with the most recently modified first."""
         listings = []
         for session_id, file in self._home.logs():
             status = os.stat(disk.long_path(file.path))
@@ -56,21 +63,26 @@ class Catalog:
         return sorted(listings, key=lambda listing: (-listing.modified, listing.id))
 
     def describe(self, file: LogFile) -> LogDescription:
-        known = self._known.get(file.path)
-        if not known or known.file_stamp != file_stamp(file.path):
+        """Return the log's description, from the cache if the file is unchanged.
+
+        An unreadable log gets an empty one.
+        """
+        description = self._descriptions.get(file.path)
+        if not description or description.file_stamp != file_stamp(file.path):
             try:
-                known = _describe(file, known)
+                description = _read_description(file, description)
             except (MalformedError, OSError):
-                known = LogDescription(file_stamp(file.path))
-            self._known[file.path] = known
+                description = LogDescription(file_stamp(file.path))
+            self._descriptions[file.path] = description
             self._changed = True
-        return known
+        return description
 
 
-def _describe(file: LogFile, known: LogDescription | None) -> LogDescription:
+def _read_description(file: LogFile, previous: LogDescription | None) -> LogDescription:
+    """Read a log's header and latest title, skipping the rows that the description `previous` already covers."""
     with open_log(file) as source:
-        cursor = Cursor(source, file, known.position if known else None)
-        title = known.title if known and cursor.is_resumed else ""
+        cursor = Cursor(source, file, previous.position if previous else None)
+        title = previous.title if previous and cursor.is_resumed else ""
         for rows in cursor.rows():
             for event in decode_events([row for row in rows if b'"session/title"' in row]):
                 if event.type == "session/title" and isinstance(event.data, Data):

@@ -1,4 +1,4 @@
-"""Makes a new session out of rows from elsewhere."""
+"""This module creates a new session in the harness home out of existing rows."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,35 +15,44 @@ from session_sync.harness.logs.writer import LogWriter, writing
 from session_sync.system.native import disk
 
 
-def create_session(logs: Logs, header: Header, batches: Iterable[Rows], arrival: ImportSettings) -> Log:
-    """The rows are checked and lowered on their way in, and followed by the tail that makes them safe here."""
-    scanner, limiter = Scanner(Summary(header)), arrival.limiter(header)
+def create_session(logs: Logs, header: Header, batches: Iterable[Rows], settings: ImportSettings) -> Log:
+    """Create a session out of rows from another machine or person, and return its log.
 
-    def checked() -> Iterator[Rows]:
+    The rows are checked and their permissions are limited as they are written. They are followed by the rows that make
+    the session safe to resume here.
+    """
+    scanner = Scanner(Summary(header))
+    limiter = settings.limiter(header)
+
+    def checked_batches() -> Iterator[Rows]:
         for rows in batches:
             scanner.feed(rows)
             yield rows
 
     def fill(writer: LogWriter) -> None:
-        writer.append(limiter.rows(checked()))
+        writer.append(limiter.rows(checked_batches()))
         summary = writer.summary = limiter.summary(scanner.summary(), SessionFacts())
         if summary.tail.open_turn:
             raise MalformedError("it ends in the middle of a turn")
-        writer.append([arrival_rows(summary, arrival)])
+        writer.append([arrival_rows(summary, settings)])
 
-    return write_new_session(logs, header, arrival.cwd, fill)
+    return write_new_session(logs, header, settings.cwd, fill)
 
 
 def write_new_session(logs: Logs, header: Header, cwd: str, fill: Callable[[LogWriter], None]) -> Log:
-    """By itself, only for rows of this machine's own."""
+    """Write a new log with this header and the rows that `fill` appends, flush it to disk, and return it.
+
+    Permissions are not limited, so call this directly only with this machine's own rows. Use `create_session` for
+    others.
+    """
     refuse_windows_home(logs.home)
     file = logs.home.place(header.id, cwd, header.version)
     with file.lock(), writing(logs, file, cwd) as writer:
         writer.begin(header)
         fill(writer)
-    # The rows may be about to lose their only other place.
-    for made in (Path(file.folder), Path(file.folder).parent):
-        disk.flush_folder(made)
+    # The caller may be about to remove the only other copy of these rows.
+    for folder in (Path(file.folder), Path(file.folder).parent):
+        disk.flush_folder(folder)
     log = logs.read(file)
     write_title_record(logs.home, log)
     return log

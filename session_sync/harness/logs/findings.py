@@ -1,4 +1,4 @@
-"""All that the secret check has against a log's history."""
+"""This module collects the secrets that were found in a log's history and in its attached files."""
 
 from collections.abc import Container
 
@@ -7,7 +7,11 @@ from session_sync.harness.home.attachments import Attachments
 
 
 def findings_in(history: History, attachments: Attachments, *, skip: Container[str] = ()) -> list[Finding]:
-    """In its rows and in attached files, in order. `skip` names files that have left already."""
+    """Return the findings in the history's rows and in its attached files, ordered by seq.
+
+    `skip` holds the hashes of files that have been sent already. Images and files that cannot be sent are not checked
+    either.
+    """
     references = history.references
     findings = list(references.findings)
     for seq, attachment in references.attachments:

@@ -1,4 +1,4 @@
-"""Reads a local log incrementally: an unchanged one costs a stat, a grown one its new frames."""
+"""This module reads local logs incrementally. An unchanged log costs one stat, and a grown one its new frames."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -21,50 +21,59 @@ from session_sync.system.files import file_stamp, file_stamp_of
 from session_sync.system.native import disk
 from session_sync.system.threads import in_parallel
 
-_PROOF_BYTES = 4096
-_BLOCK_BYTES = 2 << 20
+_POSITION_HASH_BYTES = 4096
+_CHECKSUM_BLOCK_BYTES = 2 << 20
 
 
 class LogChangedError(RecoverableError):
-    """The file was replaced or rewritten between the look at it and its use."""
+    """The log file was replaced or rewritten between the time it was summarised and the time its rows were read."""
 
-    code, wording = Code.IN_USE, "The session changed while it was being read."
+    code = Code.IN_USE
+    wording = "The session changed while it was being read."
 
 
 class Checkpoint(Struct, frozen=True, array_like=True, gc=False):
-    """A frame boundary, from which reading can start."""
+    """A checkpoint is the byte offset of a frame and the seq of its first row. Reading can start at any checkpoint."""
 
     offset: int
     seq: int
 
 
 class Position(Struct, frozen=True):
-    """How far a file was read, with enough to tell whether that part is still the same."""
+    """A position records how far a log file was read, with enough to tell whether that part is still the same."""
 
     inode: int
     offset: int
     proof: int
+    """A hash of the last bytes before `offset`."""
 
     @classmethod
     def at(cls, source: LogBytes, offset: int) -> "Position":
-        start = max(offset - _PROOF_BYTES, 0)
+        """Return the position at byte `offset` of an open log."""
+        start = max(offset - _POSITION_HASH_BYTES, 0)
         inode = source.status.st_ino % 2**64  # On ReFS it has more bits than the cache can store.
         return cls(inode, offset, xxhash.xxh3_64_intdigest(source.read(start, offset - start)))
 
-    def holds_in(self, source: LogBytes) -> bool:
+    def is_valid_in(self, source: LogBytes) -> bool:
+        """Return whether `source` is still the same file, with the same bytes just before this position."""
         return self == Position.at(source, self.offset)
 
 
 class Cursor:
-    """Reads on from where an earlier one stopped, if the file is the same so far. Rows are not checked."""
+    """A cursor reads a log's rows without checking them.
 
-    def __init__(self, source: LogBytes, file: LogFile, known: Position | None) -> None:
+    It resumes at the position `previous` if the file is the same up to that position, and otherwise starts at the first
+    row.
+    """
+
+    def __init__(self, source: LogBytes, file: LogFile, previous: Position | None) -> None:
         self._source = source
-        self.header, self.cwd, first = read_header(source, file)
-        self.offset = known.offset if known and known.holds_in(source) else first
-        self.is_resumed = self.offset > first
+        self.header, self.cwd, first_row_offset = read_header(source, file)
+        self.offset = previous.offset if previous and previous.is_valid_in(source) else first_row_offset
+        self.is_resumed = self.offset > first_row_offset
 
     def rows(self) -> Iterator[Rows]:
+        """Yield the remaining rows of whole frames in batches, and advance the cursor past them."""
         while (end := self._source.span_end(self.offset)) > self.offset:
             yield from self._source.rows(self.offset, end)
             self.offset = end
@@ -75,18 +84,26 @@ class Cursor:
 
 
 class Log(Struct, frozen=True):
+    """A `Log` is a local log as it was last read: its summary, and what is needed to read its rows or to read on."""
+
     file: LogFile
     cwd: str
+    """The working directory in the log's header."""
     summary: Summary
     checkpoints: list[Checkpoint]
     position: Position
+    """The end of the last whole frame that was read."""
     file_stamp: str = ""
     has_ranges: bool = False
+    """Whether any row has a range in its `sourceEventSeqs`, which `rows` must then expand."""
     checksums: tuple[int, ...] = ()
-    """Of each block of the file, as far as it was read."""
+    """The checksum of each block of the file, up to `position`."""
 
     def rows(self, start: int, stop: int | None) -> Iterator[Rows]:
-        """Rows as they travel. Without `stop`, through the tail as it was when the log was read."""
+        """Yield the rows with seqs from `start` up to `stop`, with ranges expanded as the repository stores them.
+
+        If `stop` is None, the rows run through the tail as it was when the log was read.
+        """
         with self.reopen() as source:
             checkpoint = self.checkpoint_before(start)
             stored = self._stored_rows(source, checkpoint, with_torn=stop is None)
@@ -94,111 +111,134 @@ class Log(Struct, frozen=True):
                 yield expand_ranges(rows) if self.has_ranges else rows
 
     def checkpoint_before(self, seq: int) -> Checkpoint:
+        """Return the last checkpoint at or before row `seq`."""
         return self.checkpoints[bisect_right(self.checkpoints, seq, key=lambda point: point.seq) - 1]
 
     @contextmanager
     def reopen(self) -> Iterator[LogBytes]:
+        """Open the log's file again, or raise `LogChangedError` if it was replaced or rewritten since it was read."""
         with open_log(self.file) as source:
-            if not self.position.holds_in(source):
+            if not self.position.is_valid_in(source):
                 raise LogChangedError
             yield source
 
     def _stored_rows(self, source: LogBytes, start: Checkpoint, *, with_torn: bool) -> Iterator[Rows]:
+        """Yield the file's rows from the checkpoint `start` up to where the log was read.
+
+        With `with_torn`, the rows of an unfinished last frame follow, provided that the file has not changed since.
+        """
         yield from source.rows(start.offset, self.position.offset)
         if with_torn and file_stamp_of(source.status) == self.file_stamp:
             yield from source.torn_rows(self.position.offset)
 
 
 class Logs:
-    """The logs of one home, with what earlier runs learned about each."""
+    """This class reads the logs of one harness home, and caches their summaries in memory and on disk."""
 
     def __init__(self, home: Home, cache_folder: Path) -> None:
         self.home = home
-        self._folder = cache_folder
-        self._known: dict[str, Log] = {}
+        self._cache_folder = cache_folder
+        self._logs_by_path: dict[str, Log] = {}
 
     def find(self, session_id: str) -> Log | None:
+        """Read the log of this session, or return None if the harness home has none."""
         file = self.home.find(session_id)
         return self.read(file) if file else None
 
     def read(self, file: LogFile) -> Log:
-        known = self._known.get(file.path) or cache.load(self._cache_file(file), Log)
-        if known and known.file_stamp == file_stamp(file.path):
-            self._known[file.path] = known
-            return known
-        return self.continue_from(known if known and _has_only_grown(known) else None, file)
+        """Return the log as it is now, scanning only the rows that the cache does not cover."""
+        cached = self._logs_by_path.get(file.path) or cache.load(self._cache_file(file), Log)
+        if cached and cached.file_stamp == file_stamp(file.path):
+            self._logs_by_path[file.path] = cached
+            return cached
+        if cached and _has_only_grown(cached):
+            return self.continue_from(cached, file)
+        return self.continue_from(None, file)
 
-    def continue_from(self, known: Log | None, file: LogFile) -> Log:
+    def continue_from(self, previous: Log | None, file: LogFile) -> Log:
+        """Scan the rows that `file` has gained since `previous` was read, then cache and return the log.
+
+        The whole file is scanned if `previous` is None or no longer matches the file.
+        """
         with open_log(file) as source:
-            if not (known and known.position.holds_in(source)):
+            if not (previous and previous.position.is_valid_in(source)):
                 header, cwd, offset = read_header(source, file)
                 empty = Summary(header)
-                known = Log(file, cwd, empty, [Checkpoint(offset, 0)], Position.at(source, offset))
-            log = self._read_on(known, source)
-        self._known[file.path] = log
+                previous = Log(file, cwd, empty, [Checkpoint(offset, 0)], Position.at(source, offset))
+            log = self._scan_new_rows(previous, source)
+        self._logs_by_path[file.path] = log
         cache.save(self._cache_file(file), log)
         return log
 
-    def _read_on(self, known: Log, source: LogBytes) -> Log:
-        history = known.summary.history
-        scanner = Scanner(known.summary, expand=True)
-        start = known.checkpoint_before(history.end.events)
-        checkpoints = [point for point in known.checkpoints if point.offset <= start.offset]
+    def _scan_new_rows(self, previous: Log, source: LogBytes) -> Log:
+        """Return `previous` brought up to date, by scanning the file from its last turn boundary to the end."""
+        scanner = Scanner(previous.summary, expand=True)
+        start = previous.checkpoint_before(previous.summary.history.end.events)
+        checkpoints = [checkpoint for checkpoint in previous.checkpoints if checkpoint.offset <= start.offset]
         offset, seq = start.offset, start.seq
         while (end := source.span_end(offset)) > offset:
             if offset > start.offset:
                 checkpoints.append(Checkpoint(offset, seq))
             for rows in source.rows(offset, end):
-                if unseen := rows[scanner.seq - seq :]:
-                    scanner.feed(unseen)
+                # The checkpoint may lie before the turn boundary, so the first rows may be scanned already.
+                if new_rows := rows[scanner.seq - seq :]:
+                    scanner.feed(new_rows)
                 seq += len(rows)
             offset = end
         for rows in source.torn_rows(offset):
             # The harness may still be writing this frame, and takes it back if the write fails.
             scanner.feed(rows, may_close=False)
+        # The last block may have grown, so its checksum is computed again.
+        kept_checksums = previous.checksums[:-1]
         return Log(
-            known.file,
-            known.cwd,
-            scanner.summary(),
-            checkpoints,
-            Position.at(source, offset),
-            file_stamp_of(source.status),
-            known.has_ranges or scanner.saw_ranges,
-            (*known.checksums[:-1], *_checksums(source, len(known.checksums[:-1]), offset)),
+            file=previous.file,
+            cwd=previous.cwd,
+            summary=scanner.summary(),
+            checkpoints=checkpoints,
+            position=Position.at(source, offset),
+            file_stamp=file_stamp_of(source.status),
+            has_ranges=previous.has_ranges or scanner.saw_ranges,
+            checksums=kept_checksums + _checksums(source, len(kept_checksums), offset),
         )
 
     def _cache_file(self, file: LogFile) -> Path:
-        return self._folder / cache.fingerprint(file.path)
+        return self._cache_folder / cache.fingerprint(file.path)
 
 
 @contextmanager
 def open_log(file: LogFile) -> Iterator[LogBytes]:
+    """Open a log file for reading. A `MalformedError` inside the `with` block becomes a `DamagedLogError`."""
     with disk.retry_if_in_use(lambda: open(disk.long_path(file.path), "rb", buffering=0)) as stream:
         try:
             yield LogBytes(stream.fileno(), compressed=file.compressed)
-        except MalformedError as fault:
-            raise DamagedLogError(fault) from None
+        except MalformedError as error:
+            raise DamagedLogError(error) from None
 
 
-def _has_only_grown(known: Log) -> bool:
-    """The harness only appends, so any other change is damage or an edit, and the whole log is read again."""
-    with open_log(known.file) as source:
-        return known.checksums == _checksums(source, 0, known.position.offset)
+def _has_only_grown(cached: Log) -> bool:
+    """Return whether the part of the file that was read before is unchanged.
+
+    The harness only appends, so any other change is damage or an edit, and the whole log must be read again.
+    """
+    with open_log(cached.file) as source:
+        return cached.checksums == _checksums(source, 0, cached.position.offset)
 
 
 def _checksums(source: LogBytes, first_block: int, end: int) -> tuple[int, ...]:
+    """Return a checksum for each block of the file, from block number `first_block` up to the byte offset `end`."""
+
     def checksum(start: int) -> int:
-        return xxhash.xxh3_64_intdigest(source.read(start, min(_BLOCK_BYTES, end - start)))
+        return xxhash.xxh3_64_intdigest(source.read(start, min(_CHECKSUM_BLOCK_BYTES, end - start)))
 
-    return tuple(in_parallel(checksum, range(first_block * _BLOCK_BYTES, end, _BLOCK_BYTES)))
+    return tuple(in_parallel(checksum, range(first_block * _CHECKSUM_BLOCK_BYTES, end, _CHECKSUM_BLOCK_BYTES)))
 
 
-class _Folder(Struct):
+class _HeaderCwd(Struct):
     cwd: str = ""
 
 
 def read_header(source: LogBytes, file: LogFile) -> tuple[Header, str, int]:
-    """The header, the session's folder, and the offset of the first event."""
+    """Return a log's header, the working directory in that header, and the byte offset of the first row."""
     end = source.span_end(0, at_least=1)
     lines = next(source.rows(0, end), [])
     if len(lines) != 1:
@@ -206,4 +246,4 @@ def read_header(source: LogBytes, file: LogFile) -> tuple[Header, str, int]:
     header = decode(lines[0], Header)
     if header.version != file.format or escape(header.id) != Path(file.folder).name:
         raise MalformedError("its header does not match its file name")
-    return header, decode(lines[0], _Folder).cwd, end
+    return header, decode(lines[0], _HeaderCwd).cwd, end

@@ -1,7 +1,8 @@
-"""Moves a session to another folder.
+"""This module moves a session to another project folder.
 
-A log whose place disagrees with its header breaks the harness's whole list. So the session's folder steps out of
-the store, has its log changed there, and steps in again. Whatever a kill leaves outside, `finish_moves` brings in.
+A log whose location disagrees with its header breaks the harness's whole session list. So the session's folder is moved
+to a staging folder, has its log replaced there, and is then moved to its new location. `finish_moves` completes any
+move that a killed process left in the staging folder.
 """
 
 import os
@@ -14,51 +15,68 @@ from msgspec.structs import replace
 
 from session_sync.harness.format.names import project_key
 from session_sync.harness.format.tail import moved_rows
-from session_sync.harness.home.home import Home, newest_log
+from session_sync.harness.home.home import Home, LogFile, newest_log
 from session_sync.harness.logs.log import Log, Logs, open_log, read_header
 from session_sync.harness.logs.title_record import drop_title_record, write_title_record
 from session_sync.harness.logs.writer import LogWriter
 from session_sync.system.files import make_private_folder, names_in, replacing
 from session_sync.system.native import disk
 
-_MOVING = ".session-sync-moving"
-_PREPARED = "session-sync-moved.tmp"
+_STAGING_NAME = ".session-sync-moving"
+_NEW_LOG_NAME = "session-sync-moved.tmp"
 
 
 def move_log(logs: Logs, log: Log, cwd: str) -> None:
-    """The caller holds its lock, which moves with the folder."""
-    summary, home = log.summary, logs.home
-    with replacing(Path(log.file.folder, _PREPARED), locked=True) as stream:
+    """Move a session to the project whose working directory is `cwd`, rewriting its header.
+
+    The caller must hold the session's lock, which moves with the session's folder.
+    """
+    summary = log.summary
+    home = logs.home
+    with replacing(Path(log.file.folder, _NEW_LOG_NAME), locked=True) as stream:
         writer = LogWriter(log.file, cwd, stream)
         writer.begin(summary.header)
         writer.append(chain(log.rows(0, None), [moved_rows(summary, cwd)]))
     drop_title_record(home, summary.header.id)
-    make_private_folder(_outside(home))
-    disk.replace(log.file.folder, _outside(home) / os.path.basename(log.file.folder))
+    make_private_folder(_staging_folder(home))
+    disk.replace(log.file.folder, _staging_folder(home) / os.path.basename(log.file.folder))
     finish_moves(home)
     write_title_record(home, replace(log, cwd=cwd))
 
 
 def finish_moves(home: Home) -> None:
-    earlier_place = home.sessions_root.with_name(_MOVING)
-    for folder in [place / name for place in (_outside(home), earlier_place) for name in names_in(place)]:
+    """Move every session in the staging folder to its new project, then remove the staging folder if it is empty."""
+    # Earlier releases staged sessions beside the sessions root.
+    legacy_staging_folder = home.sessions_root.with_name(_STAGING_NAME)
+    staging_folders = (_staging_folder(home), legacy_staging_folder)
+    session_folders = [staging / name for staging in staging_folders for name in names_in(staging)]
+    for folder in session_folders:
         if file := newest_log(str(folder)):
-            name = folder.name
-            with suppress(FileNotFoundError):
-                disk.replace(folder / _PREPARED, file.path)
-            with open_log(file) as source:
-                project = home.sessions_root / project_key(read_header(source, file)[1])
-            make_private_folder(project)
-            with suppress(OSError):  # An import that was killed may have left a folder without a log.
-                if not newest_log(str(project / name)):
-                    shutil.rmtree(disk.long_path(project / name))
-            disk.replace(folder, project / name)
-            disk.flush_folder(project)
+            _finish_move(home, folder, file)
     with suppress(OSError):
-        _outside(home).rmdir()
-        _outside(home).parent.rmdir()
+        _staging_folder(home).rmdir()
+        _staging_folder(home).parent.rmdir()
 
 
-def _outside(home: Home) -> Path:
-    """It is on the same disk as the logs, and one level deeper than the harness looks for them."""
-    return home.sessions_root / _MOVING / "sessions"
+def _finish_move(home: Home, folder: Path, file: LogFile) -> None:
+    """Replace a staged session's log by its rewritten one, and move `folder` to the project that the header names."""
+    with suppress(FileNotFoundError):
+        disk.replace(folder / _NEW_LOG_NAME, file.path)
+    with open_log(file) as source:
+        _, cwd, _ = read_header(source, file)
+        project = home.sessions_root / project_key(cwd)
+    make_private_folder(project)
+    destination = project / folder.name
+    with suppress(OSError):  # An import that was killed may have left a folder without a log.
+        if not newest_log(str(destination)):
+            shutil.rmtree(disk.long_path(destination))
+    disk.replace(folder, destination)
+    disk.flush_folder(project)
+
+
+def _staging_folder(home: Home) -> Path:
+    """Return the folder that holds sessions while they move.
+
+    It is on the same disk as the logs, and one level deeper than the harness looks for them.
+    """
+    return home.sessions_root / _STAGING_NAME / "sessions"

@@ -1,4 +1,4 @@
-"""The most that a session from elsewhere may do here: what a new one would get, and never full access."""
+"""This module finds the highest sandbox mode for an imported session: that of a new session, and never full access."""
 
 import os
 from collections.abc import Iterator
@@ -13,36 +13,56 @@ from session_sync.harness.home.patches import settings_of
 from session_sync.harness.logs.log import open_log, read_header
 
 # An import into an old session makes its folder look new, so several are compared by their headers.
-_CANDIDATES = 10
-_FIRST_ROWS = 5
+_SESSIONS_TO_COMPARE = 10
+_ROWS_TO_SEARCH = 5
 
 
 def max_sandbox_mode_in(home: Home) -> str:
-    newest = max(islice(_own_sessions(home), _CANDIDATES), default=(0, WORKSPACE_WRITE))
-    return (
-        READ_ONLY if newest[1] == READ_ONLY or any(READ_ONLY in mode for mode in _settings(home)) else WORKSPACE_WRITE
-    )
+    """Return the highest sandbox mode that an imported session may have in this harness home.
+
+    It is read-only if the newest session that was started here began so, or if any setting mentions that mode.
+    Otherwise it is workspace-write.
+    """
+    recent_sessions = islice(_modes_of_local_sessions(home), _SESSIONS_TO_COMPARE)
+    _, newest_mode = max(recent_sessions, default=(0, WORKSPACE_WRITE))
+    if newest_mode == READ_ONLY or any(READ_ONLY in mode for mode in _configured_modes(home)):
+        return READ_ONLY
+    return WORKSPACE_WRITE
 
 
-def _settings(home: Home) -> Iterator[str]:
-    """Of every profile, since any of them may open the session. A mode may be an expression."""
+def _configured_modes(home: Home) -> Iterator[str]:
+    """Yield the text of each setting that may decide the sandbox mode of a new session.
+
+    All profiles count, since any of them may open the session. A text may be an expression that contains a mode.
+    """
     yield os.environ.get("DSH_PERMISSION_MODE", "")
-    yield from (str(config.get("mode")) for _, config in settings_of(home.path, "sandbox-policy"))
+    for _, config in settings_of(home.path, "sandbox-policy"):
+        yield str(config.get("mode"))
     configs = [config for _, config in settings_of(home.path, "permission")]
-    tables = [config["presets"] for config in configs if isinstance(config.get("presets"), dict)]
-    for name in (str(config.get("defaultPreset")) for config in configs):
-        yield from (name, *(str(table.get(name)) for table in tables))
+    preset_tables = [config["presets"] for config in configs if isinstance(config.get("presets"), dict)]
+    for config in configs:
+        default_preset = str(config.get("defaultPreset"))
+        yield default_preset
+        for presets in preset_tables:
+            yield str(presets.get(default_preset))
 
 
-def _own_sessions(home: Home) -> Iterator[tuple[int, str]]:
-    """When each session that the harness began here was made, and the mode that it was given."""
+def _modes_of_local_sessions(home: Home) -> Iterator[tuple[int, str]]:
+    """Yield the creation time and first sandbox mode of each session that the harness started on this machine.
+
+    Forks, subagents and imported sessions are skipped. The most recently changed session folders come first.
+    """
     for file in home.newest_first():
         with suppress(MalformedError, OSError), open_log(file) as source:
             header, cwd, start = read_header(source, file)
-            if header.is_seeded or header.is_subagent or next(source.rows(0, start)) == [header.line(cwd)]:
+            if header.is_seeded or header.is_subagent:
                 continue
-            rows = chain.from_iterable(source.rows(start, source.span_end(start, 4096)))
-            for event in decode_events(list(islice(rows, _FIRST_ROWS))):
+            # Only session-sync writes a header with its keys in this order.
+            is_imported = next(source.rows(0, start)) == [header.line(cwd)]
+            if is_imported:
+                continue
+            rows = chain.from_iterable(source.rows(start, source.span_end(start, at_least=4096)))
+            for event in decode_events(list(islice(rows, _ROWS_TO_SEARCH))):
                 if event.type == "sandbox/mode" and isinstance(event.data, Data):
                     yield header.created_at, str(event.data.mode)
                     break

@@ -1,4 +1,4 @@
-"""The harness's projection cache, from which its sidebar takes a session's title."""
+"""This module updates the harness's projection cache, from which its sidebar takes a session's title."""
 
 import re
 from contextlib import suppress
@@ -12,15 +12,19 @@ from session_sync.system.native import disk
 
 
 def drop_title_record(home: Home, session_id: str) -> None:
-    """Call before rows are replaced: the cache goes by seq, and would outlive what it describes."""
-    if path := _path(home, session_id):
+    """Delete the session's file in the projection cache. Call this before rows are replaced.
+
+    The harness matches that cache to a log by seq, so it would keep showing what the replaced rows said.
+    """
+    if path := _cache_path(home, session_id):
         with suppress(FileNotFoundError):
             disk.remove(path)
 
 
 def write_title_record(home: Home, log: Log) -> None:
+    """Write the log's title to the projection cache, so that the sidebar shows it before the session is opened."""
     header, facts = log.summary.header, log.summary.tail.facts
-    path = _path(home, header.id)
+    path = _cache_path(home, header.id)
     if not (path and facts.title):
         return
     identity = {
@@ -36,7 +40,8 @@ def write_title_record(home: Home, log: Log) -> None:
     write_file(path, encode_line(record), durable=False)
 
 
-def _path(home: Home, session_id: str) -> Path | None:
+def _cache_path(home: Home, session_id: str) -> Path | None:
+    """Return the session's file in the projection cache, or None if its id is not a plain file name."""
     if not re.fullmatch(r"[A-Za-z0-9_-]+", session_id):
         return None
     return home.stores.storages / "session_projcache" / "sessions" / f"{session_id}.json"

@@ -1,4 +1,4 @@
-"""Recognises a home on the other side of WSL. Our lock is not that harness's lock."""
+"""This module recognises a harness home on the other side of WSL, where our locks would not exclude the harness."""
 
 import re
 from contextlib import suppress
@@ -13,13 +13,17 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
 def refuse_windows_home(home: Home) -> None:
+    """Raise a `UserError` if this process cannot safely write to the harness home.
+
+    That is so if the home is on the other side of WSL, or if Windows would hide our writes from the harness.
+    """
     if disk.is_hidden_from_others(home.path):
         raise UserError(
             Code.WINDOWS_HOME,
             f"This Python is from the Microsoft Store, so the harness would not see what it writes to {home.path}.",
             "Install session-sync with uv, or with a Python from python.org.",
         )
-    if evidence := _evidence(home):
+    if evidence := _evidence_of_other_system(home):
         raise UserError(
             Code.WINDOWS_HOME,
             f"{home.path} belongs to a harness on {'Linux' if IS_WINDOWS else 'Windows'}: {evidence}. "
@@ -28,12 +32,16 @@ def refuse_windows_home(home: Home) -> None:
         )
 
 
-def _evidence(home: Home) -> str | None:
+def _evidence_of_other_system(home: Home) -> str | None:
+    """Return a phrase that says why the home seems to belong to another operating system, or None if it does not."""
     if disk.lies_on_another_system(home.sessions_root):
         return "it lies in WSL" if IS_WINDOWS else "it lies on a Windows drive"
+    if IS_WINDOWS:
+        return None
     # The sessions of one project folder share their working directory.
-    for file in () if IS_WINDOWS else home.one_log_per_project():
+    for file in home.one_log_per_project():
         with suppress(MalformedError, OSError), open_log(file) as source:
-            if _WINDOWS_PATH.match(cwd := read_header(source, file)[1]):
+            _, cwd, _ = read_header(source, file)
+            if _WINDOWS_PATH.match(cwd):
                 return f"the session in {file.folder} works in {cwd}"
     return None

@@ -1,4 +1,4 @@
-"""Writes a log as one temporary file and one rename. A torn append could invent a turn."""
+"""This module writes a log as one temporary file and one rename, because a torn append could invent a turn."""
 
 import os
 import time
@@ -19,48 +19,58 @@ from session_sync.system.threads import in_parallel
 
 
 class LogWriter:
+    """A log writer writes a new version of a log to a stream. Call `begin` or `keep` first, then `append`."""
+
     def __init__(self, file: LogFile, cwd: str, stream: BinaryIO) -> None:
         self._encode = partial(frames.encode, compressed=file.compressed)
         self._stream = stream
         self.cwd = cwd
         self.checkpoints: list[Checkpoint] = []
         self.summary: Summary | None = None
-        """What the written history amounts to, if the caller knows: it saves reading it back."""
+        """The summary of the written history. A caller that knows it sets it, which saves reading the log back."""
 
     def begin(self, header: Header) -> None:
+        """Start the log with this header and no rows."""
         self._stream.write(self._encode(header.line(self.cwd)))
         self.checkpoints = [Checkpoint(self._stream.tell(), 0)]
 
     def keep(self, log: Log, events: int) -> None:
-        """Begin with the header and first `events` rows of `log`, copying whole frames as they are."""
+        """Start the log with the header and the first `events` rows of `log`, copying whole frames as they are."""
         last = log.checkpoint_before(events)
         with log.reopen() as source:
             for offset in range(0, last.offset, BATCH_BYTES):
                 self._stream.write(source.read(offset, min(BATCH_BYTES, last.offset - offset)))
-        self.checkpoints = [point for point in log.checkpoints if point.offset <= last.offset]
+        self.checkpoints = [checkpoint for checkpoint in log.checkpoints if checkpoint.offset <= last.offset]
         self.append(log.rows(last.seq, events))
 
     def append(self, batches: Iterable[Rows]) -> None:
-        for count, frame in in_parallel(self._frame, filter(None, batches)):
+        """Write each batch of rows that is not empty as one frame, and add a checkpoint after it."""
+        for count, frame in in_parallel(self._encode_batch, filter(None, batches)):
             self._stream.write(frame)
             self.checkpoints.append(Checkpoint(self._stream.tell(), self.checkpoints[-1].seq + count))
 
-    def _frame(self, rows: Rows) -> tuple[int, bytes]:
+    def _encode_batch(self, rows: Rows) -> tuple[int, bytes]:
+        """Return the number of rows in the batch, and the frame that holds them."""
         return len(rows), self._encode(b"".join(rows))
 
 
 @contextmanager
 def writing(logs: Logs, file: LogFile, cwd: str, replaced: Log | None = None) -> Iterator[LogWriter]:
-    """The caller holds the session's lock. The log changes only if the block ends normally."""
+    """Yield a writer whose output replaces `file` if the `with` block ends normally, then update the cache in `logs`.
+
+    The caller must hold the session's lock. `replaced` is the log as it was before, or None for a new session.
+    """
     with replacing(Path(file.path), locked=True) as stream:
         writer = LogWriter(file, cwd, stream)
         yield writer
-    known = None
+    written = None
     if writer.summary:
-        if not replaced and 0 < (active := writer.summary.end.time / 1000) < time.time():
-            os.utime(disk.long_path(file.path), (active, active))  # Lists show this as the session's last activity.
+        last_activity = writer.summary.end.time / 1000
+        if not replaced and 0 < last_activity < time.time():
+            # Session lists show the file's time as the session's last activity.
+            os.utime(disk.long_path(file.path), (last_activity, last_activity))
         with open_log(file) as source:
             position = Position.at(source, writer.checkpoints[-1].offset)
         has_ranges = bool(replaced and replaced.has_ranges)
-        known = Log(file, cwd, writer.summary, writer.checkpoints, position, has_ranges=has_ranges)
-    logs.continue_from(known, file)
+        written = Log(file, cwd, writer.summary, writer.checkpoints, position, has_ranges=has_ranges)
+    logs.continue_from(written, file)
