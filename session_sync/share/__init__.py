@@ -1,1 +1,1 @@
-"""Sharing one session with other people, through a git remote that is not trusted."""
+"""This package shares one session with other people, as a file or live through a git remote that is not trusted."""

@@ -1,6 +1,6 @@
-"""Who may do what with a share. It lives in one file on the owner's machine, and nowhere else.
+"""Holds a share's authority: who may do what. It is kept in one file on the owner's machine, and nowhere else.
 
-The guard's decider reads it at every step, so nothing heavy is imported here.
+The guard's decider reads that file at every step of a viewer's turn, so nothing heavy is imported here.
 """
 
 from collections.abc import Iterator
@@ -21,49 +21,67 @@ from session_sync.system.locks import locked
 
 MODES = ("view", "write")
 Takedown = Literal["", "complete", "history-kept"]
+"""How far an ended share has been cleared from the relay: not yet, wholly, or all but its git history."""
 _OUTCOMES_KEPT = 50
 
 
 class Fork(Struct, frozen=True):
+    """A fork that a viewer has made of the shared session."""
+
     child: str
+    """The fork's session id."""
     turn: int
+    """The turn of the shared session that the fork starts after."""
 
 
 class Viewer(Struct):
+    """The owner's entry for one person who has asked to join a share."""
+
     key: bytes
+    """The viewer's public key."""
     name: str
     admission: Admission
     handled: int = 0
+    """The highest number among this viewer's requests that the owner has taken."""
     forks: dict[str, Fork] = field(default_factory=dict)
-    """By operation id, oldest first."""
+    """The viewer's forks, by the operation id of the request that made each, oldest first."""
     outcomes: list[Outcome] = field(default_factory=list)
 
-    def note(self, outcome: Outcome) -> None:
+    def add_outcome(self, outcome: Outcome) -> None:
+        """Append a request's outcome, and drop all but the newest outcomes. Those of open prompts always stay."""
         self.outcomes.append(outcome)
         older, newer = self.outcomes[:-_OUTCOMES_KEPT], self.outcomes[-_OUTCOMES_KEPT:]
-        self.outcomes = [each for each in older if each.is_open] + newer
+        self.outcomes = [old for old in older if old.is_open] + newer
 
     def outcome(self, number: int) -> Outcome | None:
-        return next((each for each in self.outcomes if each.number == number), None)
+        """Return the outcome of the request with this number, or None if none is kept."""
+        return next((outcome for outcome in self.outcomes if outcome.number == number), None)
 
 
 class Share(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A live share as its owner stores it: its terms, its viewers, and how far it has been published."""
+
     version: Literal[1]
     id: str
     session: str
     session_created_at: int
     relay: str
     secret: bytes
+    """The secret in the link, without which nobody can ask to join."""
     title: str
     workspace: str
     """The folder that viewers' turns are confined to."""
     sessions_root: str = ""
+    """The folder in which the harness kept its sessions when the share was made."""
     mode: str = ""
+    """One of `MODES`, which says whether prompts may change files. With any other value, no prompt runs."""
     allow_fork: bool
     allow_import: bool = False
     drive: bool
+    """Whether viewers may prompt the shared session itself, and not only their forks."""
     web: bool
     open: bool
+    """Whether everybody who has the link is admitted without the owner's approval."""
     expires_at: int | None
     max_turns: int
     max_steps: int
@@ -71,16 +89,17 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
     turns_used: int = 0
     stopped: bool = False
     allowed: list[str] = field(default_factory=list)
+    """The fingerprints of the findings that the owner has let through the secret check."""
     viewers: dict[str, Viewer] = field(default_factory=dict)
-    """By key fingerprint."""
+    """Everybody who has asked to join, by key fingerprint."""
     last_turn_at: int = 0
     """When the last shared turn ended. After a conflict, this tells which side is the shared one."""
     deleted: tuple[int, ...] = ()
-    """The session's deleted rows. They stay out even if the log in which they were deleted is removed."""
+    """The seqs of the session's deleted rows. They stay withheld even if the log that deleted them is removed."""
     serial: int | None = 0
-    """That of this machine's last publication. It is None before the first, and 0 if it was not recorded."""
+    """The serial of this machine's last publication. It is None before the first, and 0 if it was not recorded."""
     pending_serial: int = 0
-    """That of a publication which may or may not have reached the relay."""
+    """The serial of a publication that may or may not have reached the relay, or 0 if there is none."""
     has_unsent_revocation: bool = False
     takedown: Takedown = ""
     """How far the relay has been cleared, once the share has ended."""
@@ -92,25 +111,33 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def ended(self) -> Code | None:
-        """As the code that viewers get."""
+        """The code that tells viewers why the share has ended, or None while it is live."""
         if self.stopped:
             return Code.SHARE_STOPPED
-        return Code.SHARE_EXPIRED if self.expires_at is not None and self.expires_at <= clock.now_ms() else None
+        if self.expires_at is not None and self.expires_at <= clock.now_ms():
+            return Code.SHARE_EXPIRED
+        return None
 
     @property
     def forks(self) -> list[str]:
+        """The session ids of all viewers' forks."""
         return [fork.child for viewer in self.viewers.values() for fork in viewer.forks.values()]
 
     @property
     def gives_copies(self) -> bool:
+        """Whether viewers may import a copy of the session."""
         return self.allow_fork or self.allow_import
 
     def refusal(self, viewer: Viewer) -> Code | None:
-        """Why this viewer gets nothing at this moment, if so."""
-        by_admission = {Admission.ADMITTED: None, Admission.REVOKED: Code.ACCESS_REVOKED}
-        return self.ended or by_admission.get(viewer.admission, Code.VIEWER_NOT_AUTHORIZED)
+        """Return why the viewer may neither read nor ask anything now, or None if they have access."""
+        if end_code := self.ended:
+            return end_code
+        if viewer.admission == Admission.ADMITTED:
+            return None
+        return Code.ACCESS_REVOKED if viewer.admission == Admission.REVOKED else Code.VIEWER_NOT_AUTHORIZED
 
     def prompt_refusal(self, viewer: Viewer, target: str) -> Code | None:
+        """Return why the viewer may not prompt `target`, or None if they may. Any target but `SOURCE` is a fork."""
         if refusal := self.refusal(viewer):
             return refusal
         if self.mode not in MODES:
@@ -121,6 +148,8 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class AuditEntry(Struct, frozen=True, omit_defaults=True):
+    """One line of a share's audit trail. `viewer` is a key fingerprint, and `name` is that viewer's name."""
+
     time: str
     action: str
     viewer: str = ""
@@ -129,16 +158,17 @@ class AuditEntry(Struct, frozen=True, omit_defaults=True):
 
 
 class ShareFolder:
-    """One share's folder."""
+    """The folder on the owner's machine that holds one share's authority, locks, prompts and audit trail."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
         self.path = folder / "share.json"
         remedy = f"Until it is restored, everything is refused. Or delete its folder, and the relay's share/{self.id}."
-        self._saved = SavedFile(self.path, Share, Code.AUTHORITY_UNREADABLE, remedy, spell=_indented)
+        self._saved = SavedFile(self.path, Share, Code.AUTHORITY_UNREADABLE, remedy, spell=_indented_json)
 
     def load(self) -> Share:
+        """Read the share's authority. Raise `UserError` if its file is missing or cannot be read."""
         with suppress(OSError):
             if share := self._saved.load():
                 return share
@@ -149,34 +179,44 @@ class ShareFolder:
 
     @contextmanager
     def editing(self) -> Iterator[Share]:
-        """Never held across the network or a turn, so a revocation never has to wait for either."""
+        """Lock and load the share, yield it for changes, and save it unless the block raises.
+
+        Prompts that the share no longer allows are closed before it is saved. Never hold this lock across the network
+        or a turn, so that a revocation never has to wait for either.
+        """
         with locked(self.folder / "share.lock", wait=120):
             share = self.load()
             yield share
-            self._end_what_is_no_longer_allowed(share)
+            self._close_disallowed_prompts(share)
             self.save(share)
 
     def turn_lock(self) -> AbstractContextManager[None]:
-        """Held by the run that carries out this share's prompts."""
+        """Return the lock that a run holds while it carries out this share's prompts."""
         return locked(self.folder / "turn.lock")
 
     def was_shown(self, fingerprint: str) -> bool:
-        """Whether the owner has been shown that fingerprint beside its name."""
+        """Tell whether the owner has been shown this viewer's fingerprint beside their name."""
         return (self.folder / "shown" / fingerprint).exists()
 
     def mark_shown(self, fingerprint: str) -> None:
+        """Record that the owner has been shown this viewer's fingerprint beside their name."""
         if not self.was_shown(fingerprint):
             write_file(self.folder / "shown" / fingerprint, b"", durable=False)
 
     def prompt_path(self, viewer: str, number: int) -> Path:
+        """Return the file in which a queued prompt is kept. `viewer` is a key fingerprint."""
         return self.folder / "prompts" / f"{viewer}-{number}"
 
     def audit(self, action: str, detail: str = "", *, viewer: str = "", name: str = "") -> None:
-        """Written before the change that it describes, so a crash can repeat a line but not lose one."""
+        """Append an entry to the audit trail.
+
+        Call this before making the change that the entry describes, so that a crash can repeat a line but not lose one.
+        """
         entry = AuditEntry(clock.now(), action, viewer, name, detail[:500])
         append_line(self.folder / "audit.jsonl", msgspec.json.encode(entry))
 
     def audit_trail(self) -> list[AuditEntry]:
+        """Return the entries of the audit trail, oldest first. Damaged lines are skipped."""
         entries = []
         for line in (read_if_present(self.folder / "audit.jsonl") or b"").splitlines():
             with suppress(ValueError):
@@ -184,13 +224,14 @@ class ShareFolder:
         return entries
 
     def close_prompt(self, share: Share, fingerprint: str, outcome: Outcome, code: Code) -> None:
+        """Give a prompt its final code, audit that, and delete the prompt's file. The caller saves the share."""
         action = "prompt-answered" if code == Code.ANSWERED else "prompt-ended"
         self.audit(action, f"#{outcome.number} {code}", viewer=fingerprint, name=share.viewers[fingerprint].name)
         outcome.code = code
         self.prompt_path(fingerprint, outcome.number).unlink(missing_ok=True)
 
-    def _end_what_is_no_longer_allowed(self, share: Share) -> None:
-        """For good: admitting the viewer again does not bring a prompt back."""
+    def _close_disallowed_prompts(self, share: Share) -> None:
+        """Close each open prompt that the share no longer allows. Admitting the viewer again does not reopen it."""
         for fingerprint, viewer in share.viewers.items():
             for outcome in viewer.outcomes:
                 if outcome.is_open and (code := share.prompt_refusal(viewer, outcome.target)):
@@ -198,19 +239,21 @@ class ShareFolder:
 
 
 def share_folders(shares_folder: Path) -> list[ShareFolder]:
+    """List the folders of all shares that this machine owns, ended ones included."""
     return [ShareFolder(path.parent) for path in sorted(shares_folder.glob("*/share.json"))]
 
 
 def readable_shares(shares_folder: Path) -> Iterator[Share]:
-    """A share whose authority cannot be read serves nothing."""
-    for file in share_folders(shares_folder):
+    """Yield each share whose authority can be read. The others are skipped, because they serve nothing."""
+    for share_folder in share_folders(shares_folder):
         with suppress(UserError):
-            yield file.load()
+            yield share_folder.load()
 
 
 def live_shares(shares_folder: Path) -> list[Share]:
+    """List the readable shares that have neither been stopped nor expired."""
     return [share for share in readable_shares(shares_folder) if not share.ended]
 
 
-def _indented(share: Share) -> bytes:
+def _indented_json(share: Share) -> bytes:
     return msgspec.json.format(msgspec.json.encode(share)) + b"\n"

@@ -1,1 +1,1 @@
-"""The owner's end, which alone has authority."""
+"""This package is the owner's end of a share, which alone decides who may do what."""

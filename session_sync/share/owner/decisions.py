@@ -1,4 +1,4 @@
-"""The owner's decisions. Each takes effect here at once, and reaches the relay with the next serve."""
+"""Records the owner's decisions. Each takes effect on this machine at once, and on the relay with the next serve."""
 
 import shutil
 from collections.abc import Container
@@ -18,7 +18,7 @@ from session_sync.share.owner.source import outgoing_for, source_of
 from session_sync.share.owner.status import ServeResult, save_serve_result
 from session_sync.share.wire.messages import Admission
 
-_AUDITED = {
+_AUDIT_ACTIONS = {
     Admission.ADMITTED: "access-approved",
     Admission.REFUSED: "access-denied",
     Admission.REVOKED: "access-revoked",
@@ -26,88 +26,105 @@ _AUDITED = {
 
 
 def create_share(folders: Folders, share: Share) -> None:
-    file = ShareFolder(folders.shares / share.id)
-    file.audit("share-created", terms_of(share))
-    file.save(share)
-    if failure := serve(folders, file, wait=WAIT_FOR_OTHER_RUN_SECONDS).failures.get(file.id):
-        forget_share(folders, file)  # Its link was never handed out.
+    """Save a new share and publish it. If publishing fails, delete the share again and raise `UserError`."""
+    share_folder = ShareFolder(folders.shares / share.id)
+    share_folder.audit("share-created", terms_of(share))
+    share_folder.save(share)
+    if failure := serve(folders, share_folder, wait=WAIT_FOR_OTHER_RUN_SECONDS).failures.get(share_folder.id):
+        forget_share(folders, share_folder)  # Its link was never handed out.
         raise UserError(failure.code, failure.message, failure.remedy)
 
 
-def forget_share(folders: Folders, file: ShareFolder) -> None:
-    shutil.rmtree(file.folder)
-    shutil.rmtree(owners_cache(folders, file.id), ignore_errors=True)
-    save_serve_result(folders, ServeResult(), file.id)
+def forget_share(folders: Folders, share_folder: ShareFolder) -> None:
+    """Delete the share, its cache and its saved failures from this machine. The relay is not touched."""
+    shutil.rmtree(share_folder.folder)
+    shutil.rmtree(owners_cache(folders, share_folder.id), ignore_errors=True)
+    save_serve_result(folders, ServeResult(), share_folder.id)
 
 
-def update_share(machine: Machine, file: ShareFolder, choices: dict[str, Any]) -> Share:
-    with file.editing():
-        pass  # Ends the prompts of an expired share before a new expiry could revive them.
-    with file.editing() as share:
+def update_share(machine: Machine, share_folder: ShareFolder, choices: dict[str, Any]) -> Share:
+    """Check and save changed terms, and return the updated share. `choices` has the new values by field name."""
+    with share_folder.editing():
+        pass  # Editing closes the prompts of an expired share, before a new expiry could revive them.
+    with share_folder.editing() as share:
         refuse_if_stopped(share)
         for name, value in choices.items():
             setattr(share, name, value)
-        share.takedown = share.takedown if share.ended else ""
+        if not share.ended:
+            share.takedown = ""
         check_terms(machine, share)
-        file.audit("share-updated", terms_of(share))
+        share_folder.audit("share-updated", terms_of(share))
     return share
 
 
-def stop_share(file: ShareFolder) -> bool:
-    """Tells whether it was still going."""
-    with file.editing() as share:
-        was_going, share.stopped = not share.stopped, True
+def stop_share(share_folder: ShareFolder) -> bool:
+    """Mark the share as stopped. Return False if it was stopped already."""
+    with share_folder.editing() as share:
+        was_going = not share.stopped
+        share.stopped = True
         if was_going:
-            file.audit(Code.SHARE_STOPPED)
+            share_folder.audit(Code.SHARE_STOPPED)
             share.takedown = ""
     return was_going
 
 
-def set_admission(file: ShareFolder, who: str, admission: Admission) -> tuple[str, str, bool]:
-    """The viewer's fingerprint and name, and whether this closed an open share."""
-    with file.editing() as share:
+def set_admission(share_folder: ShareFolder, who: str, admission: Admission) -> tuple[str, str, bool]:
+    """Admit, refuse or revoke the viewer whom `who` names. Refusing an admitted viewer revokes them.
+
+    Return the viewer's fingerprint, their name, and whether this switched off the share's `open` term.
+    """
+    with share_folder.editing() as share:
         refuse_if_stopped(share)
         fingerprint = find_viewer(share, who)
         viewer = share.viewers[fingerprint]
-        admission = (
-            Admission.REVOKED
-            if admission == Admission.REFUSED and viewer.admission == Admission.ADMITTED
-            else admission
-        )
-        file.audit(_AUDITED[admission], viewer=fingerprint, name=viewer.name)
+        if admission == Admission.REFUSED and viewer.admission == Admission.ADMITTED:
+            admission = Admission.REVOKED
+        share_folder.audit(_AUDIT_ACTIONS[admission], viewer=fingerprint, name=viewer.name)
         viewer.admission = admission
-        share.has_unsent_revocation |= admission == Admission.REVOKED
+        if admission == Admission.REVOKED:
+            share.has_unsent_revocation = True
         # The link would otherwise let the same person in again, under a new key.
-        closes = share.open and admission != Admission.ADMITTED
-        share.open &= not closes
-    return fingerprint, viewer.name, closes
+        closes_share = share.open and admission != Admission.ADMITTED
+        if closes_share:
+            share.open = False
+    return fingerprint, viewer.name, closes_share
 
 
-def held_findings(machine: Machine, file: ShareFolder, *, everything: bool) -> tuple[list[Credential], bool]:
-    """Those that the last serve named, or else all; and whether that is just one that the owner has been shown."""
-    share, named = file.load(), {held.finding for held in PublishedState.load(machine.folders, file.id).held.values()}
+def held_findings(machine: Machine, share_folder: ShareFolder, *, everything: bool) -> tuple[list[Credential], bool]:
+    """Return the secrets that hold the share's logs back, and whether that is just one that the owner has been shown.
+
+    Only those that the last serve reported are returned, unless there are none or `everything` is set.
+    """
+    share = share_folder.load()
+    published = PublishedState.load(machine.folders, share_folder.id)
+    reported_fingerprints = {held.finding for held in published.held.values()}
     logs = filter(None, [source_of(machine, share), *map(machine.logs.find, share.forks)])
-    found = [each.credential for log in logs for each in outgoing_for(machine, share, log).findings(share.allowed)]
-    held = list(dict.fromkeys(found))
-    shown = [] if everything else [each for each in held if each.fingerprint in named]
-    return shown or held, len(shown) == 1
+    findings = [finding for log in logs for finding in outgoing_for(machine, share, log).findings(share.allowed)]
+    secrets = list(dict.fromkeys(finding.credential for finding in findings))
+    if everything:
+        return secrets, False
+    reported = [secret for secret in secrets if secret.fingerprint in reported_fingerprints]
+    return reported or secrets, len(reported) == 1
 
 
-def allow_findings(file: ShareFolder, found: list[Credential]) -> None:
-    with file.editing() as share:
-        for credential in found:
-            file.audit("finding-allowed", credential.described)
+def allow_findings(share_folder: ShareFolder, credentials: list[Credential]) -> None:
+    """Let these secrets through the share's secret check from now on, and audit that."""
+    with share_folder.editing() as share:
+        for credential in credentials:
+            share_folder.audit("finding-allowed", credential.described)
             share.allowed.append(credential.fingerprint)
 
 
 def shares_of(folders: Folders, session_ids: Container[str]) -> list[ShareFolder]:
-    """Ended shares count too, because `share undo` still works on them."""
-    shares = [each for each in readable_shares(folders.shares) if each.session in session_ids]
-    return [ShareFolder(folders.shares / each.id) for each in shares]
+    """List the shares of these sessions. Ended shares count too, because `share undo` still works on them."""
+    shares = [share for share in readable_shares(folders.shares) if share.session in session_ids]
+    return [ShareFolder(folders.shares / share.id) for share in shares]
 
 
-def switch_to_other_turns(file: ShareFolder, session_id: str) -> None:
-    """The owner has chosen the other side of a conflict."""
-    with file.editing() as share:
-        file.audit("share-moved", "to the other side of a conflict, as the owner chose")
-        share.session, share.last_turn_at, share.deleted = session_id, 0, ()
+def switch_to_other_turns(share_folder: ShareFolder, session_id: str) -> None:
+    """Point the share at `session_id`, the other side of a conflict, and forget what it knew of the first side."""
+    with share_folder.editing() as share:
+        share_folder.audit("share-moved", "to the other side of a conflict, as the owner chose")
+        share.session = session_id
+        share.last_turn_at = 0
+        share.deleted = ()

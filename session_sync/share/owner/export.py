@@ -21,15 +21,21 @@ from session_sync.system.files import replacing
 
 
 class _ExportedLog(Struct, frozen=True):
+    """One log that goes into the share file, up to the turn boundary `stop`."""
+
     outgoing: OutgoingLog
     stop: TurnBoundary
     parent: str = ""
+    """The id of the exported log that names this subagent. It is empty for the session itself."""
     until: int | None = None
-    """For a subagent that a fork has inherited, and for all below it: when the fork was made."""
+    """When the fork was made, for a subagent that a fork has inherited and for all below it. Later turns stay out."""
 
 
 class Export:
-    """Made up of the closed turns as they were when it was looked at."""
+    """A session with its subagents, ready to be previewed and written as a share file.
+
+    It has the turns that were closed when this object was made.
+    """
 
     def __init__(self, machine: Machine, session: str) -> None:
         root = session_to_share(machine, session)
@@ -38,43 +44,57 @@ class Export:
         self._machine = machine
         self._root = OutgoingLog.of(machine, root, WITH_SUBAGENTS)
         self._logs: dict[str, _ExportedLog] = {}
-        self.title, self.turns = title_for_viewers(self._root), root.summary.end.turns
+        self.title = title_for_viewers(self._root)
+        self.turns = root.summary.end.turns
         self.counts = PreviewCounts()
         self.findings: dict[Credential, str] = {}
-        """Each with where it first stands."""
-        walk_family(root.summary.header.id, self._take, inherited=True)
+        """Each secret in what would leave, with where it first appears, such as "turn 3"."""
+        walk_family(root.summary.header.id, self._add_log, inherited=True)
 
     @property
     def subagents(self) -> int:
+        """The number of subagents in the export."""
         return len(self._logs) - 1
 
     def write(self, path: Path) -> FileKey:
+        """Write the share file under a new key, and return that key."""
         with replacing(path) as file:
-            writer, key = ShareFileWriter(file), FileKey.new()
+            writer = ShareFileWriter(file)
+            key = FileKey.new()
             packer = Packer(writer.add, self._machine.home.attachments)
-            writer.finish(key, self.title, [_stream(packer, each) for each in self._logs.values()])
+            writer.finish(key, self.title, [_pack_stream(packer, exported) for exported in self._logs.values()])
         return key
 
-    def _take(self, log_id: str, parent: str | None) -> list[Summary]:
-        """Return the summary of what will leave, so that the subagent of a deleted call is not followed."""
-        found = self._subagent(log_id, parent) if parent else _ExportedLog(self._root, self._root.log.summary.end)
-        if not found:
+    def _add_log(self, log_id: str, parent: str | None) -> list[Summary]:
+        """Add one log to the export, with its findings and counts. Return its summary in a list, empty if skipped.
+
+        The summary is that of the redacted rows, so that `walk_family` does not follow the subagent of a deleted call.
+        """
+        if parent:
+            exported = self._exported_subagent(log_id, parent)
+        else:
+            exported = _ExportedLog(self._root, self._root.log.summary.end)
+        if not exported:
             return []
-        self._logs[log_id] = found
-        history = found.outgoing.log.summary.history
-        for finding in found.outgoing.findings():
-            if finding.seq < found.stop.events:
+        self._logs[log_id] = exported
+        history = exported.outgoing.log.summary.history
+        for finding in exported.outgoing.findings():
+            if finding.seq < exported.stop.events:
                 where = "a subagent" if parent else f"turn {history.turn_of(finding.seq)}"
                 self.findings.setdefault(finding.credential, where)
-        return [found.outgoing.count(found.stop, self.counts)]
+        return [exported.outgoing.count(exported.stop, self.counts)]
 
-    def _subagent(self, log_id: str, parent: str) -> _ExportedLog | None:
-        log, above = self._machine.logs.find(log_id), self._logs[parent]
+    def _exported_subagent(self, log_id: str, parent: str) -> _ExportedLog | None:
+        """Return how much of a subagent's log is exported, or None if it is missing or does not belong to `parent`."""
+        log = self._machine.logs.find(log_id)
+        exported_parent = self._logs[parent]
         if not (log and log.summary.header.is_subagent):
             return None
-        started_by, until = log.summary.header.parent_session, above.until
-        if above.outgoing is self._root and started_by in self._root.relatives.ancestors:
-            until = self._root.log.summary.header.created_at  # Its later turns belong to the fork's source alone.
+        started_by = log.summary.header.parent_session
+        until = exported_parent.until
+        if exported_parent.outgoing is self._root and started_by in self._root.relatives.ancestors:
+            # The session is a fork that inherited this subagent, whose later turns belong to the fork's source alone.
+            until = self._root.log.summary.header.created_at
         elif started_by != parent:
             return None
         boundaries = [
@@ -83,10 +103,11 @@ class Export:
         stop = log.summary.history.boundary_before(boundaries[-1].events) if boundaries else START
         if log.summary.header.is_seeded and stop == START:
             return None
-        return _ExportedLog(above.outgoing.subagent(log), stop, parent, until)
+        return _ExportedLog(exported_parent.outgoing.subagent(log), stop, parent, until)
 
 
-def _stream(packer: Packer, exported: _ExportedLog) -> Stream:
+def _pack_stream(packer: Packer, exported: _ExportedLog) -> Stream:
+    """Write one log's payloads to the share file, and return the log's entry for the table of contents."""
     summary = exported.outgoing.log.summary
     stream = packer.publish(None, exported.outgoing, START, exported.stop).stream
     header = replace(summary.header, parent_session=exported.parent) if exported.parent else summary.header

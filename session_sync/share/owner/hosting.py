@@ -1,4 +1,4 @@
-"""Serving with all that goes with it: running prompts, and telling the owner each thing once."""
+"""Serves the owner's shares, runs their prompts, and sees to it that the owner is told each thing once."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,70 +21,92 @@ from session_sync.system.processes import OWN_COMMAND, start_detached
 
 
 class ServeRound(Struct, frozen=True):
+    """The result of serving all shares once and running their prompts."""
+
     done: ServeResult
     prompts: int
+    """The number of prompts that were tried."""
     is_news: bool
+    """Whether the result has anything that the owner has not been told before."""
 
 
 def serve_after_sync(
     folders: Folders, *, is_watched: bool, is_unread: bool, only_ended: bool
 ) -> tuple[ServeResult, bool]:
-    """Serve the shares, and tell whether there is anything that a quiet run has not said before."""
-    done = serve(folders, only_ended=only_ended)
-    if done.with_prompts and not only_ended:
+    """Serve the shares, and start their prompts in the background. Return the result, and whether it has news.
+
+    `is_watched` says that a person reads the output. With `is_unread`, nothing reads it, so nothing is marked as
+    reported or counts as news. With `only_ended`, only ended shares are served.
+    """
+    result = serve(folders, only_ended=only_ended)
+    if result.with_prompts and not only_ended:
         _serve_in_background()  # A turn can take minutes, and this sync is over.
-    return done, not is_unread and _tell(folders, done, is_watched=is_watched)
+    if is_unread:
+        return result, False
+    return result, _mark_reported(folders, result, is_watched=is_watched)
 
 
 def serve_and_run_prompts(folders: Folders, *, runs_turns: bool, is_watched: bool, is_background: bool) -> ServeRound:
-    done, prompts = serve(folders, wait=WAIT_FOR_OTHER_RUN_SECONDS), 0
-    if done.with_prompts and runs_turns:
+    """Serve the shares. With `runs_turns`, also run their open prompts and serve again to publish the answers."""
+    result = serve(folders, wait=WAIT_FOR_OTHER_RUN_SECONDS)
+    prompts = 0
+    if result.with_prompts and runs_turns:
         from session_sync.share.owner.turns import run_prompts
 
-        lookers: list[Popen[bytes]] = []
+        background_serves: list[Popen[bytes]] = []
 
-        def look_in() -> None:
-            if not lookers or lookers[-1].poll() is not None:
-                lookers.append(_serve_in_background("--no-turns"))
+        def serve_meanwhile() -> None:
+            """Start a background serve that runs no turns, unless the previous one is still running."""
+            if not background_serves or background_serves[-1].poll() is not None:
+                background_serves.append(_serve_in_background("--no-turns"))
 
-        for share_id in done.with_prompts:
-            with suppress(UserError):  # Its authority has become unreadable, which the next pass reports.
-                prompts += run_prompts(folders, ShareFolder(folders.shares / share_id), look_in)
-        done = serve(folders, wait=Settings.load(folders).timeout)
+        for share_id in result.with_prompts:
+            with suppress(UserError):  # The share's authority has become unreadable, which the next pass reports.
+                prompts += run_prompts(folders, ShareFolder(folders.shares / share_id), serve_meanwhile)
+        result = serve(folders, wait=Settings.load(folders).timeout)
     # Nobody reads a background run, so it must not use up the one time that a thing is said.
-    return ServeRound(done, prompts, not is_background and _tell(folders, done, is_watched=is_watched))
+    if is_background:
+        return ServeRound(result, prompts, is_news=False)
+    return ServeRound(result, prompts, is_news=_mark_reported(folders, result, is_watched=is_watched))
 
 
-def _tell(folders: Folders, done: ServeResult, *, is_watched: bool) -> bool:
-    for join_request in done.waiting if is_watched else ():
-        ShareFolder(folders.shares / join_request.share).mark_shown(join_request.fingerprint)
+def _mark_reported(folders: Folders, result: ServeResult, *, is_watched: bool) -> bool:
+    """Record the result's failures, notices and join requests as reported, and tell whether any of them is news.
+
+    If a person reads the output (`is_watched`), the fingerprints of those who wait also count as shown.
+    """
+    if is_watched:
+        for join_request in result.waiting:
+            ShareFolder(folders.shares / join_request.share).mark_shown(join_request.fingerprint)
     for path in folders.shares.glob("*/trouble"):
-        # Only another prompt could show whether its cause is still there.
-        if cache.load(path, Diagnostic) in done.notices:
+        # A prompt's saved diagnostic is reported once. Only another prompt could show whether its cause remains.
+        if cache.load(path, Diagnostic) in result.notices:
             path.unlink(missing_ok=True)
-    standing = {f"{share} {each.code}": each.code for share, each in done.failures.items()}
-    standing |= {each.message: each.code for each in done.notices}
-    standing |= {each.share + each.fingerprint: Code.REQUEST_WAITING for each in done.waiting}
+    current = {f"{share_id} {failure.code}": failure.code for share_id, failure in result.failures.items()}
+    current |= {notice.message: notice.code for notice in result.notices}
+    current |= {request.share + request.fingerprint: Code.REQUEST_WAITING for request in result.waiting}
     file = SavedFile(folders.told_of_shares_file, dict[str, ReportedProblem], Code.HEALTH_UNREADABLE, "Delete it.")
-    news = update_reported(reported := file.load() or {}, standing)
+    reported = file.load() or {}
+    news = update_reported(reported, current)
     file.save(reported)
     return bool(news)
 
 
 def _serve_in_background(*options: str) -> Popen[bytes]:
+    """Start `share serve` as a detached process, and return without waiting for it."""
     return start_detached([*OWN_COMMAND, "share", "serve", "--background", *options])
 
 
 def serve_until_done(folders: Folders, *, runs_turns: bool) -> Iterator[ServeRound]:
-    """Each pass, until no share is left. The last pass takes the last one down."""
+    """Serve again and again, and yield each round, until no share is live. The last round takes the last one down."""
     poll_interval = PollInterval()
     while True:
-        relays, had_news = [share.relay for share in live_shares(folders.shares)], False
+        relays = [share.relay for share in live_shares(folders.shares)]
+        had_news = False
         with suppress(BusyError):
-            yield (
-                hosted := serve_and_run_prompts(folders, runs_turns=runs_turns, is_watched=True, is_background=False)
-            )
-            had_news = bool(hosted.done.published)
+            serve_round = serve_and_run_prompts(folders, runs_turns=runs_turns, is_watched=True, is_background=False)
+            yield serve_round
+            had_news = bool(serve_round.done.published)
         if not relays:
             return
         poll_interval.pause(relays, had_news=had_news)

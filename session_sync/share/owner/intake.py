@@ -1,4 +1,4 @@
-"""Takes in what viewers have sent: asking to join, to fork, to prompt and to cancel."""
+"""Takes in viewers' requests to join, to fork, to prompt and to cancel."""
 
 from itertools import chain
 
@@ -34,115 +34,136 @@ MAX_FORKS = 20
 MAX_QUEUED = 5
 
 
-def take_mailbox(machine: Machine, file: ShareFolder, key: bytes, mailbox: Mailbox) -> str | None:
-    """Returns the viewer's fingerprint, or None if there is no room for another stranger."""
+def take_mailbox(machine: Machine, share_folder: ShareFolder, key: bytes, mailbox: Mailbox) -> str | None:
+    """Register the mailbox's sender if they are new, and handle each of their requests that is new.
+
+    Return the viewer's fingerprint, or None if the share takes no further viewer.
+    """
     fingerprint = key_fingerprint(key)
-    with file.editing() as share:
-        if fingerprint not in share.viewers and not _register(file, share, key, mailbox.name):
+    with share_folder.editing() as share:
+        if fingerprint not in share.viewers and not _register_viewer(share_folder, share, key, mailbox.name):
             return None
-    made: list[str] = []
+    new_forks: list[str] = []
     for request in sorted(mailbox.requests, key=lambda request: request.number):
         # Each request has the lock to itself, so that a revocation comes between any two.
-        with file.editing() as share:
+        with share_folder.editing() as share:
             viewer = share.viewers[fingerprint]
             if request.number > viewer.handled:
-                intake = _Intake(machine, file, share, fingerprint)
+                intake = _Intake(machine, share_folder, share, fingerprint)
                 viewer.handled = request.number
-                viewer.note(intake.take(request))
-                made += intake.made
-    for child in made:
+                viewer.add_outcome(intake.take(request))
+                new_forks += intake.new_forks
+    for child in new_forks:
         show_new_session(machine, child, share.workspace)
     return fingerprint
 
 
-def _register(file: ShareFolder, share: Share, key: bytes, name: str) -> bool:
+def _register_viewer(share_folder: ShareFolder, share: Share, key: bytes, name: str) -> bool:
+    """Add a new viewer as waiting, or as admitted if the share is open. Return False if it is full or has ended."""
     waiting = sum(viewer.admission == Admission.WAITING for viewer in share.viewers.values())
     if share.ended or len(share.viewers) >= MAX_VIEWERS or (waiting >= MAX_WAITING and not share.open):
         return False
-    fingerprint, name = key_fingerprint(key), mask_secrets(one_line(name)).strip() or "?"
-    file.audit("access-requested", viewer=fingerprint, name=name)
+    fingerprint = key_fingerprint(key)
+    name = mask_secrets(one_line(name)).strip() or "?"
+    share_folder.audit("access-requested", viewer=fingerprint, name=name)
     if share.open:
-        file.audit("access-granted", "the share is open", viewer=fingerprint, name=name)
+        share_folder.audit("access-granted", "the share is open", viewer=fingerprint, name=name)
     share.viewers[fingerprint] = Viewer(key, name, Admission.ADMITTED if share.open else Admission.WAITING)
     return True
 
 
 class _Intake:
-    def __init__(self, machine: Machine, file: ShareFolder, share: Share, fingerprint: str) -> None:
+    """Handles one request of one viewer, while the caller has the share locked for editing."""
+
+    def __init__(self, machine: Machine, share_folder: ShareFolder, share: Share, fingerprint: str) -> None:
         self._machine = machine
-        self._file = file
+        self._share_folder = share_folder
         self._share = share
         self._fingerprint = fingerprint
         self._viewer = share.viewers[fingerprint]
-        self.made: list[str] = []
+        self.new_forks: list[str] = []
+        """The session ids of the forks that the request has created."""
 
     def take(self, request: Request) -> Outcome:
+        """Carry out the request, or queue it if it is a prompt, and return its outcome. A refusal is an outcome too."""
         try:
-            _refuse(self._share.refusal(self._viewer))
+            _raise_if_refused(self._share.refusal(self._viewer))
             if request.kind == "fork":
-                fork = self._fork(request.operation, request.turn)
+                fork = self._find_or_create_fork(request.operation, request.turn)
                 return Outcome(request.number, "fork", Code.FORKED, fork.child, fork.turn)
-            return self._queue(request) if request.kind == "ask" else self._cancel(request)
+            return self._queue_prompt(request) if request.kind == "ask" else self._cancel_prompts(request)
         except RefusalError as refusal:
             self._audit(f"{request.kind}-refused", refusal.code)
             return Outcome(request.number, request.kind, refusal.code)
 
-    def _queue(self, request: Request) -> Outcome:
+    def _queue_prompt(self, request: Request) -> Outcome:
+        """Check a prompt against the share's terms and limits, and save it to be run later.
+
+        A prompt without a target goes to the viewer's current fork, or else to a new one.
+        """
         share, viewer = self._share, self._viewer
-        children = self._living_forks()
+        fork_ids = self._existing_forks()
         target = request.target or default_target(drive=share.drive, allow_fork=share.allow_fork)
-        _refuse(share.prompt_refusal(viewer, target))
-        if target not in ("", SOURCE, *children):
+        _raise_if_refused(share.prompt_refusal(viewer, target))
+        if target not in ("", SOURCE, *fork_ids):
             raise RefusalError(Code.FORK_UNKNOWN_CHILD)
         if share.turns_used >= share.max_turns:
             raise RefusalError(Code.TURN_LIMIT)
         if sum(outcome.is_open for outcome in viewer.outcomes) >= MAX_QUEUED:
             raise RefusalError(Code.QUEUE_FULL)
-        content_blocks(request)
-        forked_after = {fork.child: fork.turn for fork in viewer.forks.values() if fork.child in children}
-        target = (
-            target
-            or current_fork(forked_after, request.turn)
-            or self._fork(f"ask-{request.number}", request.turn).child
-        )
-        write_file(self._file.prompt_path(self._fingerprint, request.number), msgspec.msgpack.encode(request))
+        content_blocks(request)  # This raises for a secret, or for an attachment that is not allowed.
+        forked_after = {fork.child: fork.turn for fork in viewer.forks.values() if fork.child in fork_ids}
+        if not target:
+            target = current_fork(forked_after, request.turn) or ""
+        if not target:
+            target = self._find_or_create_fork(f"ask-{request.number}", request.turn).child
+        write_file(self._share_folder.prompt_path(self._fingerprint, request.number), msgspec.msgpack.encode(request))
         self._audit("prompt-queued", f"#{request.number} to {target}: {mask_secrets(request.text)}")
         return Outcome(request.number, "ask", Code.QUEUED, target)
 
-    def _cancel(self, request: Request) -> Outcome:
+    def _cancel_prompts(self, request: Request) -> Outcome:
+        """Close all of the viewer's waiting and running prompts."""
         for outcome in self._viewer.outcomes:
             if outcome.is_open:
-                self._file.close_prompt(self._share, self._fingerprint, outcome, Code.CANCELLED)
+                self._share_folder.close_prompt(self._share, self._fingerprint, outcome, Code.CANCELLED)
         return Outcome(request.number, "cancel", Code.DONE)
 
-    def _fork(self, operation: str, turn: int) -> Fork:
+    def _find_or_create_fork(self, operation: str, turn: int) -> Fork:
+        """Return the viewer's fork with this operation id, creating it after `turn` if the id is new.
+
+        Raise `RefusalError` if the fork is not allowed, cannot be made, or was made earlier after another turn.
+        """
         share, forks = self._share, self._viewer.forks
         if not share.allow_fork:
             raise RefusalError(Code.FORK_NOT_PERMITTED)
         if operation not in forks:
-            if len(self._living_forks()) >= MAX_FORKS:
+            if len(self._existing_forks()) >= MAX_FORKS:
                 raise RefusalError(Code.FORK_LIMIT)
-            # Derived, so a run that died before recording the child finds the same one again.
+            # The id is derived, so that a retry finds the same fork if a run died before recording it.
             identity = msgspec.json.encode([self._fingerprint, share.id, share.session, operation])
             child = f"session-{derived_id(identity)}"
             try:
-                forks[operation] = Fork(child, self._make_child(child, turn))
+                forks[operation] = Fork(child, self._create_fork_session(child, turn))
             except RefusalError:
                 raise
             except (MalformedError, LogChangedError, LockHeldError, OSError, UserError):
                 raise RefusalError(Code.FORK_PREPARE_FAILED) from None
             self._audit("fork-created", f"{child} after turn {forks[operation].turn}")
-            self.made.append(child)
+            self.new_forks.append(child)
         if forks[operation].turn != turn:
             raise RefusalError(Code.FORK_OPERATION_CONFLICT)
         return forks[operation]
 
-    def _living_forks(self) -> list[str]:
-        """The owner may delete one to get the space back."""
+    def _existing_forks(self) -> list[str]:
+        """List the ids of the viewer's forks that are still on disk. The owner may delete one to free space."""
         return [fork.child for fork in self._viewer.forks.values() if self._machine.home.find(fork.child)]
 
-    def _make_child(self, child: str, turn: int) -> int:
-        """Returns the turn that the child starts after."""
+    def _create_fork_session(self, child: str, turn: int) -> int:
+        """Create the session `child` from the shared session's turns through `turn`, with deleted messages blanked.
+
+        Return the turn that the fork starts after. If the session exists already, it is left alone and its own starting
+        turn is returned.
+        """
         machine, share = self._machine, self._share
         if existing := machine.logs.find(child):
             history = existing.summary.history
@@ -150,15 +171,9 @@ class _Intake:
         if not (source := source_of(machine, share)):
             raise RefusalError(Code.SOURCE_UNAVAILABLE)
         outgoing = outgoing_for(machine, share, source)
-        stop, _ = outgoing.may_leave(share.allowed)
-        boundary = next(
-            (
-                boundary
-                for boundary in source.summary.history.boundaries
-                if boundary.turns == turn and boundary.events <= stop.events
-            ),
-            None,
-        )
+        stop, _ = outgoing.sendable_boundary(share.allowed)
+        sendable = (boundary for boundary in source.summary.history.boundaries if boundary.events <= stop.events)
+        boundary = next((boundary for boundary in sendable if boundary.turns == turn), None)
         if not boundary:
             raise RefusalError(Code.FORK_BOUNDARY_INVALID)
         header = replace(
@@ -166,15 +181,15 @@ class _Intake:
         )
         marker = event_row("session/end-seed", boundary.events, boundary.time, {"inherited": True})
         title = f"{title_for_viewers(outgoing, share.title)} (fork by {self._viewer.name})"
-        arrival = ImportSettings(source.cwd, machine.max_sandbox_mode, Title(clock.now_ms(), title))
+        settings = ImportSettings(source.cwd, machine.max_sandbox_mode, Title(clock.now_ms(), title))
         rows = without_deleted(source.rows(0, boundary.events), outgoing.deleted)
-        create_session(machine.logs, header, chain(rows, [[marker]]), arrival)
+        create_session(machine.logs, header, chain(rows, [[marker]]), settings)
         return turn
 
     def _audit(self, action: str, detail: str) -> None:
-        self._file.audit(action, detail, viewer=self._fingerprint, name=self._viewer.name)
+        self._share_folder.audit(action, detail, viewer=self._fingerprint, name=self._viewer.name)
 
 
-def _refuse(code: Code | None) -> None:
+def _raise_if_refused(code: Code | None) -> None:
     if code:
         raise RefusalError(code)

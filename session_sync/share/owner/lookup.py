@@ -11,32 +11,47 @@ from session_sync.share.authority import Share, ShareFolder, share_folders
 
 
 def find_share(machine: Machine, text: str) -> ShareFolder:
-    files = share_folders(machine.folders.shares)
-    matches = [file for file in files if len(text) >= 4 and file.id.startswith(text)]
+    """Return the owner's share that `text` names, by the start of its id or by part of its title.
+
+    Raise `UserError` unless just one share matches.
+    """
+    candidates = share_folders(machine.folders.shares)
+    matches = [share_folder for share_folder in candidates if len(text) >= 4 and share_folder.id.startswith(text)]
     if not matches and fold_text(text):
-        named = {}
-        for file in files:
-            with suppress(UserError):  # One unreadable share must not stand in the way of revoking on another.
-                if fold_text(text) in fold_text((share := file.load()).title):
-                    named[file] = share
-        matches = [file for file, share in named.items() if not share.stopped] or list(named)
+        matches = _match_title(candidates, text)
     if len(matches) == 1:
         return matches[0]
-    fault = f"matches {', '.join(file.id[:8] for file in matches)}" if matches else "matches none of your shares"
-    raise UserError(
-        Code.AMBIGUOUS_SHARE if matches else Code.UNKNOWN_SHARE, f'"{text}" {fault}.', "See: session-sync share list"
-    )
+    remedy = "See: session-sync share list"
+    if matches:
+        ids = ", ".join(share_folder.id[:8] for share_folder in matches)
+        raise UserError(Code.AMBIGUOUS_SHARE, f'"{text}" matches {ids}.', remedy)
+    raise UserError(Code.UNKNOWN_SHARE, f'"{text}" matches none of your shares.', remedy)
+
+
+def _match_title(candidates: list[ShareFolder], text: str) -> list[ShareFolder]:
+    """List the shares whose title contains the text. Stopped shares count only if no other matches."""
+    matches = {}
+    for share_folder in candidates:
+        with suppress(UserError):  # One unreadable share must not stand in the way of revoking on another.
+            share = share_folder.load()
+            if fold_text(text) in fold_text(share.title):
+                matches[share_folder] = share
+    return [share_folder for share_folder, share in matches.items() if not share.stopped] or list(matches)
 
 
 def is_fingerprint(text: str) -> bool:
-    """Or enough of the start of one."""
+    """Tell whether the text looks like a key fingerprint, or like at least the first eight digits of one."""
     return bool(re.fullmatch(r"[0-9a-f]{8,20}", text))
 
 
 def find_viewer(share: Share, who: str) -> str:
+    """Return the fingerprint of the viewer whom `who` names, by their name or the start of their fingerprint.
+
+    Raise `UserError` unless just one viewer matches.
+    """
     if who in share.viewers:
         return who
-    # A stranger may take the start of somebody's fingerprint for a name.
+    # Such text is never compared with names, because a stranger may call themselves by somebody's fingerprint.
     if is_fingerprint(who):
         matches = [fingerprint for fingerprint in share.viewers if fingerprint.startswith(who)]
     else:

@@ -18,38 +18,43 @@ from session_sync.security import encryption
 from session_sync.security.credentials import credentials_in
 from session_sync.share.authority import Share, ShareFolder
 from session_sync.share.owner.relays import check_relay
-from session_sync.share.owner.source import outgoing_for, provider_fault, source_of, title_for_viewers
+from session_sync.share.owner.source import outgoing_for, provider_refusal, source_of, title_for_viewers
 from session_sync.share.redaction.outgoing import PreviewCounts
-from session_sync.share.sandbox.grant import is_private_place
+from session_sync.share.sandbox.grant import is_private_folder
 from session_sync.system import clock
 
 
 class Preview(Struct, frozen=True):
-    """A share that has been checked and not yet made."""
+    """What a new or changed share would disclose. Its terms have been checked, but not saved."""
 
     share: Share
     turns: int
+    """The number of turns that viewers would get."""
     counts: PreviewCounts
     held: Finding | None
+    """The secret that holds the later turns back, if there is one."""
     provider_fault: str | None
+    """The reason why the session's model provider rules out viewers' prompts, or None if it does not."""
 
 
 def session_to_share(machine: Machine, text: str) -> Log:
+    """Return the log of the session that `text` names. Raise `UserError` if that session cannot be shared."""
     session_id = find_session(machine, machine.load_state(), text, selected_first=False)
     if machine.home.is_in_database(session_id):
         raise UserError(
             Code.CANNOT_SHARE, "The harness keeps this session in its SQLite store.", "It cannot be read there."
         )
-    file = machine.home.find(session_id)
-    if file:
-        refuse_unknown_format(file.format)
-    log = machine.logs.read(file) if file else None
+    log_file = machine.home.find(session_id)
+    if log_file:
+        refuse_unknown_format(log_file.format)
+    log = machine.logs.read(log_file) if log_file else None
     if not log or log.summary.header.is_subagent:
         raise UserError(Code.CANNOT_SHARE, "Only a session on this machine can be shared.", "See: session-sync list")
     return log
 
 
 def preview_new(machine: Machine, session: str, relay: str | None, choices: dict[str, Any]) -> Preview:
+    """Build and check a new share, and return its preview without saving it. `choices` has the terms by field name."""
     machine.settings.require_enabled()
     log = session_to_share(machine, session)
     share = Share(
@@ -70,29 +75,32 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
     return preview_of(machine, share, log)
 
 
-def preview_update(machine: Machine, file: ShareFolder, choices: dict[str, Any]) -> Preview | None:
-    """The share as it would be, if that lets anybody read or do more than now."""
-    old = file.load()
+def preview_update(machine: Machine, share_folder: ShareFolder, choices: dict[str, Any]) -> Preview | None:
+    """Check changed terms, and return their preview if they let anybody read or do more than now, or else None."""
+    old = share_folder.load()
     refuse_if_stopped(old)
     new = replace(old, **choices)
-    switches = [
-        getattr(new, name) > getattr(old, name) for name in ("gives_copies", "allow_fork", "drive", "web", "open")
-    ]
-    is_wider = any(switches) or (new.mode == "write" != old.mode) or (old.ended and not new.ended)
+    switches = ("gives_copies", "allow_fork", "drive", "web", "open")
+    turns_a_switch_on = any(getattr(new, name) and not getattr(old, name) for name in switches)
+    starts_writing = new.mode == "write" and old.mode != "write"
+    is_wider = turns_a_switch_on or starts_writing or (old.ended and not new.ended)
     check_terms(machine, new)
     return preview_of(machine, new, source_of(machine, new)) if is_wider else None
 
 
 def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
+    """Work out what the share would send of the log, and what it would withhold. Without a log, nothing is sent."""
     if not log:
-        return Preview(share, 0, PreviewCounts(), None, None)
-    outgoing, counts = outgoing_for(machine, share, log), PreviewCounts()
-    stop, held = outgoing.may_leave(share.allowed)
+        return Preview(share, turns=0, counts=PreviewCounts(), held=None, provider_fault=None)
+    outgoing = outgoing_for(machine, share, log)
+    counts = PreviewCounts()
+    stop, held = outgoing.sendable_boundary(share.allowed)
     outgoing.count(stop, counts)
-    return Preview(share, stop.turns, counts, held, provider_fault(machine, log))
+    return Preview(share, stop.turns, counts, held, provider_refusal(machine, log))
 
 
 def terms_of(share: Share) -> str:
+    """Describe the share's terms in one line: its mode, the switches that are on, and its expiry."""
     switches = {
         "forks": share.allow_fork,
         "copies": share.allow_import,
@@ -104,12 +112,14 @@ def terms_of(share: Share) -> str:
 
 
 def expiry_of(share: Share) -> str:
+    """Describe when the share expires, in local time."""
     if share.expires_at is None:
         return "never expires"
     return f"expires {clock.local_time(share.expires_at, relative=False)}"
 
 
 def parse_expiry(text: str) -> int | None:
+    """Return the time in epoch milliseconds that lies a span such as "24h" from now, or None for "never"."""
     if text.strip().lower() == "never":
         return None
     if not (span := clock.milliseconds_in(text)):
@@ -120,6 +130,7 @@ def parse_expiry(text: str) -> int | None:
 
 
 def check_grant(machine: Machine, share: Share) -> None:
+    """Raise `UserError` if the share's workspace is too wide or too private for viewers' turns to work in."""
     folders, workspace = machine.folders, Path(share.workspace)
     private = [
         machine.home.path,
@@ -136,7 +147,7 @@ def check_grant(machine: Machine, share: Share) -> None:
                 f"Viewers' turns would work in {share.workspace or '/'}, which overlaps {folder}.",
                 "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
             )
-    if workspace.is_dir() and is_private_place(workspace):
+    if workspace.is_dir() and is_private_folder(workspace):
         raise UserError(
             Code.GRANT_TOO_WIDE,
             f"Viewers' turns would work in {workspace}, which holds settings or secrets, or is ignored by git.",
@@ -145,6 +156,7 @@ def check_grant(machine: Machine, share: Share) -> None:
 
 
 def check_terms(machine: Machine, share: Share) -> None:
+    """Raise if the title seems to hold a secret, or if the share takes prompts in a folder that may not be granted."""
     if secrets := credentials_in(share.title):
         raise UsageError(Code.SECRET, f"The title has what looks like {secrets[0].described}.", "Give another --title.")
     if share.allow_fork or share.drive:

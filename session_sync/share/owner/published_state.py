@@ -1,4 +1,4 @@
-"""What a share's branch holds, as far as its owner knows. Idle runs read this, so nothing heavy is imported here."""
+"""Caches what the owner last published on a share's branch. Idle runs read it, so nothing heavy is imported here."""
 
 from pathlib import Path
 
@@ -13,52 +13,59 @@ from session_sync.system import cache, clock
 from session_sync.system.files import changed_among
 
 HEARTBEAT_MS = 3600 * 1000
+"""The age at which a share is published again even if unchanged, so that viewers see that its owner is online."""
 
 
 class PublishedLog(Struct, frozen=True):
-    """One log on the relay."""
+    """One log as it is published on the relay: its rows from the turn boundary `base` up to `stop`."""
 
     stream: Stream
     base: TurnBoundary
     stop: TurnBoundary
     redaction: str
-    """Sums up which kinds of rows were sent, and which rows were left out as deleted."""
+    """A fingerprint of which kinds of rows were sent, and which rows were left out as deleted."""
     named: frozenset[Attachment]
     """The attachments that the published rows name."""
 
 
 class HoldReason(Struct, frozen=True):
+    """The reason why a log is not published in full."""
+
     why: str
     finding: str = ""
     """The fingerprint of the secret, if that is the reason."""
 
 
 class PublishedState(Struct):
-    """This is a cache. If it is lost, everything is published again."""
+    """What a share's branch held after the last publication. If this cache is lost, all is published again."""
 
     tip: bytes | None = None
     authority: str = ""
     """A fingerprint of the share as it was published."""
     publications: int = 0
-    """Since the history was last cut."""
+    """The number of publications since the branch's git history was last truncated."""
     is_full: bool = False
-    """Somebody who asked to join was turned away at the limit."""
+    """Whether somebody who asked to join was turned away at the limit."""
     files: dict[str, bytes] = field(default_factory=dict)
+    """The blob id of each file on the branch, by its path."""
     viewer_states: dict[str, str] = field(default_factory=dict)
-    """A fingerprint of each letter's content."""
+    """A fingerprint of each viewer state's content, by its path."""
     streams: dict[str, PublishedLog] = field(default_factory=dict)
     stamps: dict[str, str] = field(default_factory=dict)
+    """The file stamps of the logs that the publication depends on, by path."""
     held: dict[str, HoldReason] = field(default_factory=dict)
-    """Why a log is not published in full."""
+    """The reason for each log that is not published in full, by the log's id."""
 
     @classmethod
     def load(cls, folders: Folders, share_id: str) -> "PublishedState":
+        """Load the share's cache, or return an empty state if it is missing or unreadable."""
         return cache.load(owners_cache(folders, share_id) / "served", cls) or cls()
 
     def save(self, folders: Folders, share_id: str) -> None:
         cache.save(owners_cache(folders, share_id) / "served", self)
 
     def is_current(self, share: Share, tip: bytes | None) -> bool:
+        """Tell whether nothing needs to be published, given the `tip` that the share's branch has on the relay now."""
         if share.ended:
             return bool(share.takedown and tip)
         is_recent = clock.now_ms() - (share.serial or 0) < HEARTBEAT_MS
@@ -67,12 +74,15 @@ class PublishedState(Struct):
 
     @property
     def lacks_a_log(self) -> bool:
+        """Whether some log was left out because it could not be read, and not because of a secret."""
         return any(not held.finding for held in self.held.values())
 
 
 def fingerprint_of(share: Share) -> str:
+    """Return a digest of the share's whole authority, which changes whenever any field does."""
     return cache.fingerprint(msgspec.json.encode(share))
 
 
 def owners_cache(folders: Folders, share_id: str) -> Path:
+    """Return the folder in which the owner's machine caches this share's branch and published state."""
     return folders.share_cache / f"owner-{share_id}"

@@ -1,4 +1,4 @@
-"""Brings one share's branch into line with the owner's authority, whatever anyone else did to it."""
+"""Makes one share's branch match the owner's authority, whatever anyone else did to the branch."""
 
 from contextlib import suppress
 
@@ -29,127 +29,160 @@ from session_sync.share.wire.relay import FOLDERS, HEADER_FILE, STOPPED, Message
 from session_sync.system import cache, clock
 from session_sync.text import formatting
 
-_MOST_STRANGERS_PER_PASS = 200
+_MOST_NEW_MAILBOXES_PER_PASS = 200
 _CUT_EVERY = 25
+"""The number of publications after which the branch's git history is truncated."""
 
 
 class Publisher:
-    def __init__(self, machine: Machine, file: ShareFolder, published: PublishedState) -> None:
+    """Serves one share once: it takes in viewers' mailboxes, and pushes what each viewer may now read."""
+
+    def __init__(self, machine: Machine, share_folder: ShareFolder, published: PublishedState) -> None:
         self._machine = machine
-        self._file = file
+        self._share_folder = share_folder
         self._is_full = False
-        self._share = file.load()
+        self._share = share_folder.load()
         self._published = published
 
     def run(self, tip: ObjectID | None) -> None:
-        """`tip` is what the relay has just advertised."""
+        """Bring the share's branch up to date, and save what was published. The relay has just advertised `tip`."""
         machine, share = self._machine, self._share
         if not share.stopped:
             refuse_sync_remote(machine, share.relay)
         if not share.ended and self._published.authority == fingerprint_of(share):
-            self._check_the_home()  # A decision of the owner's is published even without the session.
-        if self._published.lacks_a_log and self._would_be_the_same(tip):
+            # This check is skipped after a decision of the owner's, which is published even without the session.
+            self._require_harness_home()
+        if self._published.lacks_a_log and self._is_retry_pointless(tip):
             return
-        size = sum(payload.size for each in self._published.streams.values() for payload in each.stream.payloads)
+        published_bytes = sum(
+            payload.size for log in self._published.streams.values() for payload in log.stream.payloads
+        )
         self._codec = MessageCodec(link_of(machine, share), Identity(machine.folders))
-        with owners_branch(machine.folders, machine.settings, share.relay, share.id, size) as branch:
+        with owners_branch(machine.folders, machine.settings, share.relay, share.id, published_bytes) as branch:
             retry_races(branch, lambda attempt: self._attempt(branch, None if attempt else tip))
         self._published.save(machine.folders, share.id)
 
-    def _would_be_the_same(self, tip: ObjectID | None) -> bool:
-        """Tell whether nothing has changed, and the logs that could not be read still cannot."""
+    def _is_retry_pointless(self, tip: ObjectID | None) -> bool:
+        """Tell whether nothing has changed, and the logs that could not be read last time still cannot."""
         if not replace(self._published, held={}).is_current(self._share, tip):
             return False
-        for log_id in (log_id for log_id, held in self._published.held.items() if not held.finding):
+        unreadable_ids = [log_id for log_id, held in self._published.held.items() if not held.finding]
+        for log_id in unreadable_ids:
             with suppress(MalformedError):
                 is_source = log_id == self._share.session
-                if source_of(self._machine, self._share) if is_source else self._machine.logs.find(log_id):
+                log = source_of(self._machine, self._share) if is_source else self._machine.logs.find(log_id)
+                if log:
                     return False
         return True
 
-    def _check_the_home(self) -> None:
+    def _require_harness_home(self) -> None:
+        """Raise `UserError` if the session is missing because this run sees another harness home, or an empty one."""
         share, home = self._share, self._machine.home
-        is_another = share.sessions_root != str(home.sessions_root)
-        if not home.has(share.session) and share.sessions_root and (is_another or not home.listed_stamps):
+        is_another_home = share.sessions_root != str(home.sessions_root)
+        if not home.has(share.session) and share.sessions_root and (is_another_home or not home.listed_stamps):
             message = f"Its session was in {share.sessions_root}, which is missing or not this run's."
             remedy = "Check DSH_HOME, and that the folder is mounted."
             raise UserError(Code.HOME_MISSING, f"{message} Nothing was changed.", remedy)
 
     def _attempt(self, branch: Branch, advertised: ObjectID | None) -> None:
-        with self._file.editing() as self._share:
-            pass  # Ends the prompts that an expiry has overtaken.
+        """Make one attempt to update the branch. `StaleBranchError` tells the caller to try again.
+
+        A stopped share is taken down. The branch of an expired share, or a damaged branch, is replaced. The fetch is
+        skipped if `advertised` is the tip that we have cached.
+        """
+        with self._share_folder.editing() as self._share:
+            pass  # Editing reloads the share, and closes its open prompts if it has expired.
         if self._share.stopped:
             self._take_down(branch)
             return
-        with suppress(MalformedError):  # Packing the log reports that.
-            follow_source(self._machine, self._file)
+        with suppress(MalformedError):  # An unreadable log is reported later, when it is packed.
+            follow_source(self._machine, self._share_folder)
         try:
-            is_known = advertised and advertised == branch.known_tip()
-            tree = Tree(branch, advertised if is_known else branch.fetch())
-            self._give_way_to_a_copy(tree)
-            mailboxes = self._take_mail(tree)
+            is_cached = advertised and advertised == branch.known_tip()
+            tree = Tree(branch, advertised if is_cached else branch.fetch())
+            self._defer_to_machine_copy(tree)
+            mailboxes = self._take_mailboxes(tree)
             if not self._share.ended:
                 self._publish(tree, mailboxes)
                 return
-            over = tree.tip
+            tip_to_replace = tree.tip
         except MalformedError:
-            self._file.audit("relay-restored", "the branch was damaged or too large")
-            over = branch.tips().get(branch.name)
-        # A history of its own, which leaves out what was damaged, or what may no longer be read.
+            self._share_folder.audit("relay-restored", "the branch was damaged or too large")
+            tip_to_replace = branch.tips().get(branch.name)
+        # The branch gets a new git history, which leaves out what was damaged or may no longer be read.
         try:
-            self._publish(Tree(branch, None, replacing=over), {}, "complete")
+            self._publish(Tree(branch, None, replacing=tip_to_replace), mailboxes={}, takedown="complete")
         except remote_errors.PushRejectedError:
             if not self._share.ended:
                 raise
-            self._publish(Tree(branch, branch.fetch()), {}, "history-kept")
+            self._publish(Tree(branch, branch.fetch()), mailboxes={}, takedown="history-kept")
 
-    def _give_way_to_a_copy(self, tree: Tree) -> None:
-        """A copy of this machine has the same key. What it has stopped or revoked must not come back from here."""
-        if self._share.serial is not None and (not tree.tip or (tree.id_of(STOPPED) and not tree.id_of(HEADER_FILE))):
-            with self._file.editing() as share:
-                self._file.audit(Code.SHARE_STOPPED, "it was gone from the relay")
-                share.stopped, share.takedown = True, ""
+    def _defer_to_machine_copy(self, tree: Tree) -> None:
+        """Avoid undoing what a copy of this machine, which has the same key, has stopped or revoked.
+
+        If the published share is gone from the relay, mark it as stopped and have the attempt repeated. If the relay
+        has a newer publication than ours, raise `UserError`.
+        """
+        was_published = self._share.serial is not None
+        if was_published and _is_taken_down(tree):
+            with self._share_folder.editing() as share:
+                self._share_folder.audit(Code.SHARE_STOPPED, "it was gone from the relay")
+                share.stopped = True
+                share.takedown = ""
             raise remote_errors.StaleBranchError
         try:
             share_header = self._codec.open_header(tree)
         except VerificationError:
             return
         if share_header.serial == self._share.pending_serial:
-            with self._file.editing() as self._share:
-                self._share.serial, self._share.pending_serial = share_header.serial, 0
+            # Our last push did arrive, although that run could not record it.
+            with self._share_folder.editing() as self._share:
+                self._share.serial = share_header.serial
+                self._share.pending_serial = 0
         elif share_header.is_recorded and share_header.serial > (self._share.serial or 0):
             message = "A copy of this machine serves it now, or this one was restored from a backup."
             stop, forget = (formatting.run("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
             raise UserError(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
 
     def _take_down(self, branch: Branch) -> None:
+        """Remove a stopped share from the relay, and record whether its git history went too."""
         is_history_gone = _delete_or_empty(branch)
-        with self._file.editing() as share:
+        with self._share_folder.editing() as share:
             share.takedown = "complete" if is_history_gone else "history-kept"
         self._published = PublishedState()
 
-    def _take_mail(self, tree: Tree) -> dict[str, bytes]:
-        """Returns the mailboxes that stay. A viewer whose mailbox is gone sends it again."""
-        known = {self._codec.tag(viewer.key) for viewer in self._share.viewers.values()}
+    def _take_mailboxes(self, tree: Tree) -> dict[str, bytes]:
+        """Take the requests in new or changed mailboxes, and return the blob ids of the mailboxes that stay, by path.
+
+        The others are dropped from the branch. A viewer whose mailbox is gone sends it again.
+        """
+        viewer_tags = {self._codec.tag(viewer.key) for viewer in self._share.viewers.values()}
         inbox = tree.entries("inbox")
-        tags = [*(known & inbox.keys()), *sorted(inbox.keys() - known)[:_MOST_STRANGERS_PER_PASS]]
+        tags = [*(viewer_tags & inbox.keys()), *sorted(inbox.keys() - viewer_tags)[:_MOST_NEW_MAILBOXES_PER_PASS]]
         kept: dict[str, bytes] = {}
         self._is_full = False
         for tag in tags:
             path, blob = f"inbox/{tag}", inbox[tag][1]
             with suppress(VerificationError):
-                if self._published.files.get(path) == blob or take_mailbox(
-                    self._machine, self._file, *self._codec.open_mailbox(tree, tag)
-                ):
+                if self._published.files.get(path) == blob:
+                    kept[path] = blob
+                    continue
+                viewer_key, mailbox = self._codec.open_mailbox(tree, tag)
+                if take_mailbox(self._machine, self._share_folder, viewer_key, mailbox):
                     kept[path] = blob
                 else:
                     self._is_full = True
         if refused := len(inbox) - len(kept):
-            self._file.audit("messages-refused", f"{refused} forged, damaged, oversized or past the limits")
+            self._share_folder.audit("messages-refused", f"{refused} forged, damaged, oversized or past the limits")
         return kept
 
     def _publish(self, tree: Tree, mailboxes: dict[str, bytes], takedown: Takedown = "") -> None:
-        old, share = self._published, self._file.load()
+        """Push a commit with just the payloads, the viewer states, the share header and `mailboxes`, and record it.
+
+        `takedown` is recorded only if the share has ended.
+        """
+        old = self._published
+        share = self._share_folder.load()
         new = PublishedState(files=dict(mailboxes), is_full=self._is_full)
         blobs = {path.removeprefix("data/"): blob for path, blob in old.files.items() if tree.has_file(path, blob)}
 
@@ -158,67 +191,87 @@ class Publisher:
 
         packer = Packer(stage, self._machine.home.attachments, blobs)
         source = self._pack_logs(packer, share, new)
-        # Read again after the logs were, so nothing written after a revocation can reach that viewer.
-        packed_for = _reach(share)
-        with self._file.editing() as share:
-            if _reach(share) != packed_for:
+        # The authority is read again after the logs, so nothing written after a revocation can reach that viewer.
+        packed_for = _packing_inputs(share)
+        with self._share_folder.editing() as share:
+            if _packing_inputs(share) != packed_for:
                 raise remote_errors.StaleBranchError
             # This is saved before the push, so that a kill cannot make our own publication look like a copy's.
-            serial = share.pending_serial = share.pending_serial or max(clock.now_ms(), (share.serial or 0) + 1)
+            if not share.pending_serial:
+                share.pending_serial = max(clock.now_ms(), (share.serial or 0) + 1)
+        serial = share.pending_serial
         title = title_for_viewers(source, share.title) if source else ""
-        for each in new.streams.values():
-            new.files |= {f"data/{payload.digest}": blobs[payload.digest] for payload in each.stream.payloads}
+        for log in new.streams.values():
+            new.files |= {f"data/{payload.digest}": blobs[payload.digest] for payload in log.stream.payloads}
+        self._stage_viewer_states(tree, share, new, title, serial)
+        share_header = ShareHeader(serial, share.expires_at, is_recorded=True)
+        new.files[HEADER_FILE] = tree.stage(HEADER_FILE, self._codec.seal_header(share_header))
+        tree.apply(_changes_to_match(tree, new.files))
+        tree.push()
+        self._record_publication(share, new, serial, takedown)
+        new.tip = tree.tip
+        new.publications = old.publications + 1
+        self._published = new
+        self._truncate_history_if_due(tree)
+
+    def _stage_viewer_states(self, tree: Tree, share: Share, new: PublishedState, title: str, serial: int) -> None:
+        """Add each viewer's state to `new`. A state is sealed and staged only if the branch does not have it yet."""
+        old = self._published
         for viewer in share.viewers.values():
-            path, viewer_state = (
-                f"outbox/{self._codec.tag(viewer.key)}",
-                _viewer_state(share, viewer, new.streams, title),
-            )
+            path = f"outbox/{self._codec.tag(viewer.key)}"
+            viewer_state = _viewer_state(share, viewer, new.streams, title)
             new.viewer_states[path] = cache.fingerprint(msgspec.msgpack.encode(viewer_state))
             if new.viewer_states[path] == old.viewer_states.get(path) and tree.has_file(path, old.files[path]):
                 new.files[path] = old.files[path]
             else:
-                new.files[path] = tree.stage(
-                    path, self._codec.seal_viewer_state(viewer.key, replace(viewer_state, serial=serial))
-                )
-        new.files[HEADER_FILE] = tree.stage(
-            HEADER_FILE, self._codec.seal_header(ShareHeader(serial, share.expires_at, is_recorded=True))
-        )
-        tree.apply(_changes(tree, new.files))
-        tree.push()
-        with self._file.editing() as current:
-            is_as_published = current == share
-            current.serial, current.pending_serial = serial, 0
+                sealed = self._codec.seal_viewer_state(viewer.key, replace(viewer_state, serial=serial))
+                new.files[path] = tree.stage(path, sealed)
+
+    def _record_publication(self, pushed: Share, new: PublishedState, serial: int, takedown: Takedown) -> None:
+        """Save the serial that was pushed. Count the relay as up to date only if the share is still as `pushed`."""
+        with self._share_folder.editing() as current:
+            is_as_published = current == pushed
+            current.serial = serial
+            current.pending_serial = 0
             if is_as_published:
                 current.has_unsent_revocation = False
                 current.takedown = takedown if self._share.ended else ""
                 new.authority = fingerprint_of(current)
-        new.tip, new.publications = tree.tip, old.publications + 1
-        self._published = new
-        if new.publications >= _CUT_EVERY and tree.tip:
-            # Nobody reads a share's history. A host that refuses the cut, or a viewer's push, only puts it off.
+
+    def _truncate_history_if_due(self, tree: Tree) -> None:
+        """Truncate the branch to its newest commit after many publications. Nobody reads a share's git history."""
+        published = self._published
+        if published.publications >= _CUT_EVERY and tree.tip:
+            # A git server that refuses the forced push, or a viewer who pushes first, only postpones this.
             with suppress(remote_errors.PushRejectedError, remote_errors.StaleBranchError):
-                new.tip = tree.branch.truncate(tree.tip, 1)
+                published.tip = tree.branch.truncate(tree.tip, 1)
                 tree.branch.free_what_was_dropped()
-            new.publications = 0
+            published.publications = 0
 
     def _pack_logs(self, packer: Packer, share: Share, new: PublishedState) -> OutgoingLog | None:
-        """Return the shared session. Nothing is published before somebody may read it."""
+        """Pack the shared session and its readers' forks into `new`, and return the shared session.
+
+        Return None if that cannot be read, or if nobody is admitted: nothing is published before somebody may read it.
+        """
         readers = [viewer for viewer in share.viewers.values() if not share.refusal(viewer)]
+        if not readers:
+            return None
         forks = [fork.child for viewer in readers for fork in viewer.forks.values()]
         source = None
-        for log_id in [share.session, *forks] if readers else ():
+        for log_id in [share.session, *forks]:
             try:
                 if log_id == share.session:
-                    source = self._pack(packer, share, self._source(share), None, new)
+                    source = self._pack_log(packer, share, self._require_source(share), None, new)
                 elif fork := self._machine.logs.find(log_id):
-                    self._pack(packer, share, fork, source, new)
+                    self._pack_log(packer, share, fork, source, new)
             except LogChangedError:
                 raise remote_errors.StaleBranchError from None
-            except MalformedError as fault:
-                new.held[log_id] = HoldReason(f"it cannot be read: {fault}")
+            except MalformedError as error:
+                new.held[log_id] = HoldReason(f"it cannot be read: {error}")
         return source
 
-    def _source(self, share: Share) -> Log:
+    def _require_source(self, share: Share) -> Log:
+        """Return the shared session's log. Raise if its turns are gone, or have just moved to another session id."""
         log = source_of(self._machine, share)
         if log and log.summary.header.id != share.session:
             raise LogChangedError
@@ -226,59 +279,81 @@ class Publisher:
             raise MalformedError("the turns that were shared are no longer on this machine")
         return log
 
-    def _pack(
+    def _pack_log(
         self, packer: Packer, share: Share, log: Log, source: OutgoingLog | None, new: PublishedState
     ) -> OutgoingLog:
-        log_id, history, base = log.summary.header.id, log.summary.history, START
-        outgoing, old = outgoing_for(self._machine, share, log), self._published.streams.get(log_id)
-        for each in outgoing.relatives.logs:
-            new.stamps |= {each.file.path: each.file_stamp, each.file.successor: ""}
-        stop, finding = outgoing.may_leave(share.allowed, rows_checked(old, outgoing))
+        """Pack one log into `new`, up to its first secret that is not allowed, and return it as an outgoing log.
+
+        For a fork, `source` is the shared session. The rows that both have are not published twice.
+        """
+        log_id, history = log.summary.header.id, log.summary.history
+        outgoing = outgoing_for(self._machine, share, log)
+        old = self._published.streams.get(log_id)
+        for relative in outgoing.relatives.logs:
+            new.stamps |= {relative.file.path: relative.file_stamp, relative.file.successor: ""}
+        stop, finding = outgoing.sendable_boundary(share.allowed, rows_checked(old, outgoing))
         if finding:
             why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
             new.held[log_id] = HoldReason(why, finding.credential.fingerprint)
-        if source and (common := history.identical_boundaries(source.log.summary.history)):
-            limit = min(stop.events, new.streams[share.session].stop.events)
-            base = history.boundaries[common - 1] if history.boundaries[common - 1].events <= limit else START
+        base = START
+        if source and (common_boundaries := history.identical_boundaries(source.log.summary.history)):
+            last_common = history.boundaries[common_boundaries - 1]
+            if last_common.events <= min(stop.events, new.streams[share.session].stop.events):
+                base = last_common
         new.streams[log_id] = packer.publish(old, outgoing, base, stop)
         return outgoing
 
 
+def _is_taken_down(tree: Tree) -> bool:
+    """Tell whether the branch is missing, or has the marker of a stopped share and no share header."""
+    return not tree.tip or bool(tree.id_of(STOPPED) and not tree.id_of(HEADER_FILE))
+
+
 def _delete_or_empty(branch: Branch) -> bool:
-    """Tells whether the history went too. A host keeps its default branch, and may refuse a forced push."""
+    """Delete the branch, or else replace its git history, or else empty it. Tell whether the history is gone.
+
+    A git server will not delete its default branch, and may refuse a forced push.
+    """
     with suppress(remote_errors.PushRejectedError):
         branch.delete()
         return True
     with suppress(remote_errors.PushRejectedError):
-        _leave_only_a_sign(Tree(branch, None, replacing=branch.tips().get(branch.name)))
+        _push_stopped_marker(Tree(branch, None, replacing=branch.tips().get(branch.name)))
         return True
-    _leave_only_a_sign(Tree(branch, branch.fetch()))
+    _push_stopped_marker(Tree(branch, branch.fetch()))
     return False
 
 
-def _leave_only_a_sign(tree: Tree) -> None:
+def _push_stopped_marker(tree: Tree) -> None:
+    """Push a commit that removes every file, and leaves only the one that says that the share was stopped."""
     tree.apply(dict.fromkeys(tree.entries("")))
     tree.write(STOPPED, b"This share was stopped.\n")
     tree.push()
 
 
-def _reach(share: Share) -> object:
-    """All that decides which logs are packed, and how."""
+def _packing_inputs(share: Share) -> object:
+    """Return all parts of the share that decide which logs are packed, and how. The value is only for comparing."""
     readers = {key: viewer.forks for key, viewer in share.viewers.items() if not share.refusal(viewer)}
     return readers, share.session, share.gives_copies, share.allowed, share.stopped
 
 
 def _viewer_state(share: Share, viewer: Viewer, streams: dict[str, PublishedLog], title: str) -> ViewerState:
-    outcomes = [replace(outcome, ran_as=0) for outcome in viewer.outcomes]  # It would tell of other viewers.
+    """Build the state to publish for one viewer. Without access, they get only their admission and outcomes."""
+    # `ran_as` is cleared, because it would reveal how many turns other viewers have run.
+    outcomes = [replace(outcome, ran_as=0) for outcome in viewer.outcomes]
     if share.refusal(viewer):
         return ViewerState(viewer.admission, viewer.handled, outcomes=outcomes)
-    busy = {
-        outcome.target for each in share.viewers.values() for outcome in each.outcomes if outcome.code == Code.RUNNING
+    running_targets = {
+        outcome.target
+        for anyone in share.viewers.values()
+        for outcome in anyone.outcomes
+        if outcome.code == Code.RUNNING
     }
 
     def stream(log_id: str, target: str) -> Stream:
-        found = streams[log_id].stream
-        return replace(found, running=found.running or target in busy)
+        """Return the log's published stream, marked as running if any viewer's prompt runs on `target`."""
+        published = streams[log_id].stream
+        return replace(published, running=published.running or target in running_targets)
 
     return ViewerState(
         viewer.admission,
@@ -294,8 +369,9 @@ def _viewer_state(share: Share, viewer: Viewer, streams: dict[str, PublishedLog]
     )
 
 
-def _changes(tree: Tree, files: dict[str, bytes]) -> Changes:
+def _changes_to_match(tree: Tree, files: dict[str, bytes]) -> Changes:
+    """Return the changes that leave the tree with exactly `files`, which maps paths to blob ids."""
     present = [name for name in tree.entries("") if not (name in FOLDERS and tree.entries(name))]
     present += [f"{folder}/{name}" for folder in FOLDERS for name in tree.entries(folder)]
-    gone: Changes = {path: None for path in present if path not in files}
-    return gone | {path: ObjectID(blob) for path, blob in files.items()}
+    deletions: Changes = {path: None for path in present if path not in files}
+    return deletions | {path: ObjectID(blob) for path, blob in files.items()}

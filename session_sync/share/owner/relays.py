@@ -1,4 +1,4 @@
-"""The owner's way to a relay, which is never a sync repository."""
+"""Checks that a relay is usable and is not a sync repository, and builds a share's link."""
 
 import shutil
 
@@ -17,11 +17,15 @@ _BRANCHES_LOOKED_AT = 10
 
 
 def link_of(machine: Machine, share: Share) -> Link:
+    """Return the link that invites viewers to the share."""
     return Link(share.id, crypto.Identity(machine.folders).public, share.secret, share.relay)
 
 
 def check_relay(machine: Machine, relay: str | None) -> str:
-    """The relay's address, once it has answered and would take a push."""
+    """Check the given relay, or else the one in the settings, and return its normalized address.
+
+    Raise `UserError` unless the relay answers, would take a push, and is nobody's sync repository.
+    """
     if not (relay := relay or machine.settings.relay):
         remedy = "Name a repository that your viewers can write to with --relay, or: session-sync config set relay URL"
         raise UsageError(Code.NO_RELAY, "No relay is set.", remedy)
@@ -30,31 +34,34 @@ def check_relay(machine: Machine, relay: str | None) -> str:
     with relay_errors(), owners_branch(machine.folders, machine.settings, relay) as branch:
         tips = branch.tips()
         branch.check_write_access()
-    # By what it holds, since one repository has many addresses, and the sessions may be another machine's.
-    others = sorted(
+    # The branches' content is checked too, since one repository has many addresses, and the sessions may be another
+    # machine's. The branch with the name that we sync to is looked at first.
+    other_branches = sorted(
         (name for name in tips if not name.startswith("share/")), key=lambda name: name != machine.settings.branch
     )
-    if any(_holds_sessions(machine, relay, name) for name in others[:_BRANCHES_LOOKED_AT]):
-        raise _is_sync_remote()
+    if any(_holds_sessions(machine, relay, name) for name in other_branches[:_BRANCHES_LOOKED_AT]):
+        raise _sync_remote_error()
     return relay
 
 
 def refuse_sync_remote(machine: Machine, relay: str) -> None:
+    """Raise `UserError` if the relay's address is that of this machine's sync repository."""
     if machine.settings.remote and parse_address(relay).identity == parse_address(machine.settings.remote).identity:
-        raise _is_sync_remote()
+        raise _sync_remote_error()
 
 
-def _holds_sessions(machine: Machine, relay: str, name: str) -> bool:
+def _holds_sessions(machine: Machine, relay: str, branch_name: str) -> bool:
+    """Tell whether this branch of the relay is a sync repository, which shows in its having a selection."""
     try:
-        with relay_errors(), owners_branch(machine.folders, machine.settings, relay, branch=name) as branch:
+        with relay_errors(), owners_branch(machine.folders, machine.settings, relay, branch=branch_name) as branch:
             return bool(Tree(branch, branch.fetch()).id_of(SELECTION))
     except MalformedError:
-        return name == machine.settings.branch  # Too large to look into.
+        return branch_name == machine.settings.branch  # The branch is too large to look into, so its name decides.
     finally:
         shutil.rmtree(machine.folders.share_cache / "owner-check", ignore_errors=True)
 
 
-def _is_sync_remote() -> UserError:
+def _sync_remote_error() -> UserError:
     return UserError(
         Code.RELAY_IS_SYNC_REMOTE,
         "The relay is your sync repository, or somebody's, so viewers could read every session in it.",

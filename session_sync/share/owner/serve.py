@@ -1,4 +1,4 @@
-"""One pass over all of the owner's shares: one connection to each relay, and more only for news."""
+"""Makes one pass over the owner's shares. It connects to each relay once, and again only if something has changed."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,86 +23,98 @@ _SECONDS_PER_SHARE = 900
 def serve(
     folders: Folders, only: ShareFolder | None = None, *, wait: float = 0, only_ended: bool = False
 ) -> ServeResult:
-    done, by_relay = ServeResult(), defaultdict(list)
-    if not (files := [only] if only else share_folders(folders.shares)):
-        return done
+    """Take in requests and publish what has changed, for all shares or `only` one. Save and return the result.
+
+    No prompt is run. `wait` is how many seconds to wait for another run that is serving. With `only_ended`, the relay
+    is updated only for shares that have ended.
+    """
+    result = ServeResult()
+    to_serve = [only] if only else share_folders(folders.shares)
+    if not to_serve:
+        return result
+    by_relay = defaultdict(list)
     busy = BusyError(Code.BUSY, "Another run is serving the shares.", "The next one publishes this.")
     with exclusive_lock(folders.shares / "serve.lock", busy, wait=wait):
-        for file in files:
-            with _noting(done, file.id):
-                share = file.load()
+        for share_folder in to_serve:
+            with _recording_failure(result, share_folder.id):
+                share = share_folder.load()
                 if not (share.ended or only_ended):
                     Settings.load(folders).require_enabled()
                 if share.takedown != "complete" and (share.ended or not only_ended):
-                    by_relay[share.relay].append(file)
-        for relay, on_it in by_relay.items():
-            _serve_relay(folders, relay, on_it, done)
-    for file in files:
-        with _noting(done, file.id):
-            _take_stock(file.load(), PublishedState.load(folders, file.id), file, done)
-    save_serve_result(folders, done, only.id if only else None)
-    return done
+                    by_relay[share.relay].append(share_folder)
+        for relay, relay_shares in by_relay.items():
+            _serve_relay(folders, relay, relay_shares, result)
+    for share_folder in to_serve:
+        with _recording_failure(result, share_folder.id):
+            _add_status(share_folder.load(), PublishedState.load(folders, share_folder.id), share_folder, result)
+    save_serve_result(folders, result, only.id if only else None)
+    return result
 
 
-def _serve_relay(folders: Folders, relay: str, files: list[ShareFolder], done: ServeResult) -> None:
-    with _noting(done, *(file.id for file in files)):
+def _serve_relay(folders: Folders, relay: str, relay_shares: list[ShareFolder], result: ServeResult) -> None:
+    """Ask one relay for its branch tips, publish each of its shares that is out of date, and add that to `result`."""
+    with _recording_failure(result, *(share_folder.id for share_folder in relay_shares)):
         with owners_branch(folders, Settings.load(folders), relay) as branch:
             tips = branch.tips()
-        for file in files:
+        for share_folder in relay_shares:
             too_long = UserError(Code.DEADLINE, "Serving it took too long.", "The next run tries again.")
-            with _noting(done, file.id), time_limit(_SECONDS_PER_SHARE, too_long):
-                share, published, tip = (
-                    file.load(),
-                    PublishedState.load(folders, file.id),
-                    tips.get(branch_name(file.id)),
-                )
+            with _recording_failure(result, share_folder.id), time_limit(_SECONDS_PER_SHARE, too_long):
+                share = share_folder.load()
+                published = PublishedState.load(folders, share_folder.id)
+                tip = tips.get(branch_name(share_folder.id))
                 if published.is_current(share, tip):
                     continue
                 # These are imported only now, because they cost more than a whole idle run.
                 from session_sync.machine.machine import Machine
                 from session_sync.share.owner.publisher import Publisher
 
-                Publisher(Machine(folders), file, published).run(tip)
-                done.published.append(file.id)
-                if not share.ended and file.load().stopped:
-                    message = f"Share {file.id[:8]} was stopped elsewhere, or its branch was deleted. It has ended."
-                    done.notices.append(
+                Publisher(Machine(folders), share_folder, published).run(tip)
+                result.published.append(share_folder.id)
+                if not share.ended and share_folder.load().stopped:
+                    message = (
+                        f"Share {share_folder.id[:8]} was stopped elsewhere, or its branch was deleted. It has ended."
+                    )
+                    result.notices.append(
                         Diagnostic(Code.SHARE_STOPPED, message, "To share the session again, make a new one.")
                     )
 
 
-def _take_stock(share: Share, published: PublishedState, file: ShareFolder, done: ServeResult) -> None:
+def _add_status(share: Share, published: PublishedState, share_folder: ShareFolder, result: ServeResult) -> None:
+    """Add to `result` what the owner should know of one share: its notices, who waits, and whether it has prompts."""
     if share.is_relay_behind:
-        done.relay_behind.append(share.id)
+        result.relay_behind.append(share.id)
     if share.takedown == "history-kept":
         message = f"Share {share.id[:8]} has ended and its branch is emptied, but the relay keeps the branch's history."
         remedy = f"Those who were admitted can still open that. Delete the branch {branch_name(share.id)} on the host."
-        done.notices.append(Diagnostic(Code.HISTORY_KEPT, message, remedy))
+        result.notices.append(Diagnostic(Code.HISTORY_KEPT, message, remedy))
     if share.ended:
         return
-    done.shares += 1
-    done.waiting += join_requests_of(share)
+    result.shares += 1
+    result.waiting += join_requests_of(share)
     for log_id, held in published.held.items():
-        what = f'Share {share.id[:8]} "{share.title}"' + ("" if log_id == share.session else f", fork {log_id},")
+        subject = f'Share {share.id[:8]} "{share.title}"'
+        if log_id != share.session:
+            subject += f", fork {log_id},"
         remedy = f"If it is no secret: session-sync share allow {share.id[:8]}" if held.finding else ""
-        done.notices.append(Diagnostic(Code.HELD, f"{what} is not published in full: {held.why}.", remedy))
+        result.notices.append(Diagnostic(Code.HELD, f"{subject} is not published in full: {held.why}.", remedy))
     if published.is_full:
         message = f"Share {share.id[:8]} has turned a request to join away, because too many are waiting or admitted."
-        done.notices.append(
+        result.notices.append(
             Diagnostic(Code.SHARE_FULL, message, "Approve or deny those who wait; the request comes again.")
         )
-    done.notices += filter(None, [cache.load(file.folder / "trouble", Diagnostic)])
-    is_served_elsewhere = share.id in done.failures and done.failures[share.id].code == Code.SERVED_ELSEWHERE
+    if prompt_diagnostic := cache.load(share_folder.folder / "trouble", Diagnostic):
+        result.notices.append(prompt_diagnostic)
+    is_served_elsewhere = share.id in result.failures and result.failures[share.id].code == Code.SERVED_ELSEWHERE
     has_prompts = any(outcome.is_open for viewer in share.viewers.values() for outcome in viewer.outcomes)
     if has_prompts and not is_served_elsewhere:
-        done.with_prompts.append(share.id)
+        result.with_prompts.append(share.id)
 
 
 @contextmanager
-def _noting(done: ServeResult, *share_ids: str) -> Iterator[None]:
-    """One share's failure never stops the others."""
+def _recording_failure(result: ServeResult, *share_ids: str) -> Iterator[None]:
+    """Record an error in the block as the failure of these shares, so that it never stops the other shares."""
     try:
         with relay_errors(), catching_bugs():
             yield
-    except UserError as problem:
-        done.failures |= dict.fromkeys(share_ids, Diagnostic.of(problem))
+    except UserError as error:
+        result.failures |= dict.fromkeys(share_ids, Diagnostic.of(error))

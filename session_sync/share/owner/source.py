@@ -14,7 +14,10 @@ from session_sync.share.sandbox.changes import ViewerWrites
 
 
 def source_of(machine: Machine, share: Share) -> Log | None:
-    """Return the session that has the turns which were shared. Another one may have come to have its id."""
+    """Return the log that has the turns which were shared, or None if it is no longer on this machine.
+
+    After a conflict, another session may have the shared id, and the shared turns may be under a new one.
+    """
     log = machine.logs.find(share.session)
     if not log or log.summary.header.created_at != share.session_created_at:
         return None
@@ -24,42 +27,53 @@ def source_of(machine: Machine, share: Share) -> Log | None:
 
 
 def _has_the_shared_turns(log: Log, share: Share) -> bool:
+    """Tell whether the log has the last turn that was shared, by the time at which that turn ended."""
     return not share.last_turn_at or any(
         boundary.time == share.last_turn_at for boundary in reversed(log.summary.history.boundaries)
     )
 
 
-def follow_source(machine: Machine, file: ShareFolder) -> None:
-    """Record the id, the folder, the last turn and the deletions that the shared session has now."""
-    if not (log := source_of(machine, file.load())):
+def follow_source(machine: Machine, share_folder: ShareFolder) -> None:
+    """Update the share with the id, the folder, the last turn and the deletions that its session has now."""
+    if not (log := source_of(machine, share_folder.load())):
         return
-    session_id, workspace = log.summary.header.id, os.path.realpath(log.cwd) if log.cwd else ""
-    deleted = tuple(sorted(outgoing_for(machine, file.load(), log).deleted))
-    with file.editing() as share:
+    session_id = log.summary.header.id
+    workspace = os.path.realpath(log.cwd) if log.cwd else ""
+    deleted = tuple(sorted(outgoing_for(machine, share_folder.load(), log).deleted))
+    with share_folder.editing() as share:
         share.deleted = deleted
         if share.session != session_id:
-            file.audit("share-moved", f"to {session_id}, after a conflict")
+            share_folder.audit("share-moved", f"to {session_id}, after a conflict")
         if share.workspace != workspace:
-            file.audit("folder-changed", f"from {share.workspace} to {workspace}")
-            ViewerWrites(file).follow_rename(share.workspace, workspace)
-        share.session, share.workspace, share.last_turn_at = session_id, workspace, log.summary.end.time
+            share_folder.audit("folder-changed", f"from {share.workspace} to {workspace}")
+            ViewerWrites(share_folder).follow_rename(share.workspace, workspace)
+        share.session = session_id
+        share.workspace = workspace
+        share.last_turn_at = log.summary.end.time
 
 
 def outgoing_for(machine: Machine, share: Share, log: Log) -> OutgoingLog:
-    """The log is the shared session's, or that of a viewer's fork, which has only its first rows."""
+    """Prepare the shared session's log, or that of a viewer's fork, for sending under the share's terms.
+
+    The share's deletions apply to a fork only in the rows that it inherited.
+    """
     is_source = log.summary.header.created_at == share.session_created_at
     deleted = [seq for seq in share.deleted if is_source or seq < log.summary.history.facts.inherited]
     return OutgoingLog.of(machine, log, TO_RESUME if share.gives_copies else TO_READ, deleted)
 
 
 def title_for_viewers(outgoing: OutgoingLog, chosen: str | None = None) -> str:
+    """Return the `chosen` title, or else the session's own with secrets masked.
+
+    Return a neutral title instead if that one is empty or comes from a deleted message.
+    """
     log = outgoing.log
     title = chosen or mask_secrets(log.summary.tail.facts.title)
     return title if title and not is_title_deleted(log.summary, log.rows, title, outgoing.deleted) else "Shared session"
 
 
-def provider_fault(machine: Machine, log: Log) -> str | None:
-    """Why a viewer's prompt would send this history somewhere that the owner's own turns do not."""
+def provider_refusal(machine: Machine, log: Log) -> str | None:
+    """Return why a viewer's prompt would send this history somewhere that the owner's own turns do not, or None."""
     if (provider := log.summary.tail.facts.provider) not in (None, DEEPSEEK):
         return f'the session runs on the provider "{provider}", and prompts can only go to DeepSeek'
     addresses = {config.get("baseURL") for _, config in settings_of(machine.home.path, "llm-deepseek")}

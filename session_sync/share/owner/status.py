@@ -1,4 +1,4 @@
-"""How the owner's shares stood after the last serve, for `status`, `list` and the companion. Never connects."""
+"""Saves and loads the status of the owner's shares, for `status`, `list` and the companion. It never connects."""
 
 from contextlib import suppress
 
@@ -13,6 +13,8 @@ from session_sync.system.files import read_if_present, write_file
 
 
 class JoinRequest(Struct, frozen=True):
+    """A viewer who waits for the owner to admit them to a share."""
+
     share: str
     title: str
     fingerprint: str
@@ -20,18 +22,26 @@ class JoinRequest(Struct, frozen=True):
 
 
 class ServeResult(Struct):
+    """What one pass over the owner's shares did and found."""
+
     shares: int = 0
+    """The number of live shares."""
     published: list[str] = []
+    """The ids of the shares that were not up to date, and were served."""
     waiting: list[JoinRequest] = []
     failures: dict[str, Diagnostic] = {}
+    """The error for each share that could not be served, by share id."""
     notices: list[Diagnostic] = []
-    """What only the owner can put right."""
+    """The diagnostics about things that only the owner can put right."""
     with_prompts: list[str] = []
+    """The ids of the shares that have prompts waiting or running."""
     relay_behind: list[str] = []
     """The shares whose relay has yet to hear of their end, or of a revocation."""
 
 
 class ShareSummary(Struct, frozen=True):
+    """One live share as the status shows it. `viewers` counts those who are admitted."""
+
     id: str
     session: str
     title: str
@@ -41,14 +51,17 @@ class ShareSummary(Struct, frozen=True):
 
 
 class SharingStatus(Struct, frozen=True):
+    """The owner's live shares, with the failures and notices of the last serve."""
+
     shares: list[ShareSummary] = []
     failures: dict[str, Diagnostic] = {}
-    """By share, also of one that has ended and is still on its relay."""
+    """The error for each share that could not be served, by id. An ended share that is still on its relay counts."""
     notices: list[Diagnostic] = []
     relay_behind: list[str] = []
 
     def as_serve_result(self) -> ServeResult:
-        waiting = [join_request for each in self.shares for join_request in each.waiting]
+        """Return this status in the form of a pass that published nothing."""
+        waiting = [join_request for share in self.shares for join_request in share.waiting]
         return ServeResult(
             len(self.shares),
             waiting=waiting,
@@ -59,33 +72,49 @@ class SharingStatus(Struct, frozen=True):
 
 
 def load_sharing_status(folders: Folders) -> SharingStatus:
+    """Return the shares as their authority has them now, with the failures and notices that the last serve saved."""
     saved = SharingStatus()
     with suppress(ValueError):
         saved = msgspec.json.decode(read_if_present(folders.sharing_file) or b"{}", type=SharingStatus)
-    failures = {key: each for key, each in saved.failures.items() if (folders.shares / key).exists()}
+    failures = {
+        share_id: failure for share_id, failure in saved.failures.items() if (folders.shares / share_id).exists()
+    }
     shares = list(readable_shares(folders.shares))
     behind = [share.id for share in shares if share.is_relay_behind]
-    return SharingStatus([_offered(share) for share in shares if not share.ended], failures, saved.notices, behind)
+    return SharingStatus([_summary_of(share) for share in shares if not share.ended], failures, saved.notices, behind)
 
 
-def save_serve_result(folders: Folders, done: ServeResult, only: str | None) -> None:
-    """A pass over one share says nothing of the others."""
+def save_serve_result(folders: Folders, result: ServeResult, only: str | None) -> None:
+    """Save the failures and notices of a pass. If it served `only` one share, those of the other shares are kept."""
     before = load_sharing_status(folders)
-    kept = {key: each for key, each in before.failures.items() if only not in (None, key)}
-    notices = [each for each in before.notices if only and only[:8] not in each.message and each not in done.notices]
-    data = msgspec.json.encode(
-        SharingStatus(before.shares, kept | done.failures, notices + done.notices, before.relay_behind)
+    other_failures = {}
+    if only is not None:
+        other_failures = {share_id: failure for share_id, failure in before.failures.items() if share_id != only}
+    other_notices = []
+    if only:
+        other_notices = [
+            notice for notice in before.notices if only[:8] not in notice.message and notice not in result.notices
+        ]
+    status = SharingStatus(
+        shares=before.shares,
+        failures=other_failures | result.failures,
+        notices=other_notices + result.notices,
+        relay_behind=before.relay_behind,
     )
+    data = msgspec.json.encode(status)
     with suppress(OSError):
         if data != read_if_present(folders.sharing_file):
             write_file(folders.sharing_file, data, durable=False)
 
 
-def _offered(share: Share) -> ShareSummary:
-    admitted = sum(each.admission == Admission.ADMITTED for each in share.viewers.values())
+def _summary_of(share: Share) -> ShareSummary:
+    admitted = sum(viewer.admission == Admission.ADMITTED for viewer in share.viewers.values())
     return ShareSummary(share.id, share.session, share.title, admitted, join_requests_of(share), share.forks)
 
 
 def join_requests_of(share: Share) -> list[JoinRequest]:
-    waiting = {key: each for key, each in share.viewers.items() if each.admission == Admission.WAITING}
-    return [JoinRequest(share.id, share.title, key, each.name) for key, each in waiting.items()]
+    """List the viewers who wait to be admitted to the share."""
+    waiting = {
+        fingerprint: viewer for fingerprint, viewer in share.viewers.items() if viewer.admission == Admission.WAITING
+    }
+    return [JoinRequest(share.id, share.title, fingerprint, viewer.name) for fingerprint, viewer in waiting.items()]

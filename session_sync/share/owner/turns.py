@@ -29,7 +29,7 @@ from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFolder
 from session_sync.share.owner.previews import check_grant
-from session_sync.share.owner.source import follow_source, outgoing_for, provider_fault, source_of
+from session_sync.share.owner.source import follow_source, outgoing_for, provider_refusal, source_of
 from session_sync.share.redaction.redactor import without_deleted
 from session_sync.share.sandbox.changes import ViewerWrites
 from session_sync.share.sandbox.confined import confined_harness
@@ -46,9 +46,9 @@ if TYPE_CHECKING:
     from deepseek_harness import DeepSeekHarness
 
 _WATCH_SECONDS = 0.1
-_LOOK_IN_SECONDS = 5
-_STILL_WRITTEN = (Code.STEP_LIMIT, Code.CANCELLED)
-"""A turn that ended for want of authority leaves nothing in the log."""
+_SERVE_EVERY_SECONDS = 5
+_ENDINGS_WRITTEN_BACK = (Code.STEP_LIMIT, Code.CANCELLED)
+"""The early endings after which a turn is still kept. A turn that lost its authority leaves nothing in the log."""
 _REMEDIES = {
     Code.SDK_MISSING: "Install session-sync with its extra: pipx install --force '.[share]'",
     Code.FORK_ENFORCEMENT_FAILED: "Install the harness release that the extra names: pipx install --force '.[share]'",
@@ -57,105 +57,140 @@ _REMEDIES = {
 
 
 class _OwnerSetupError(RefusalError):
-    """The viewer gets the code alone. The cause is for the owner."""
+    """A refusal that only the owner can put right. The viewer gets the code alone, and the owner the `diagnostic`."""
 
     def __init__(self, code: Code, cause: str, remedy: str = "") -> None:
         super().__init__(code)
-        self.trouble = Diagnostic(code, f"A viewer's prompt did not run: {cause}", remedy or _REMEDIES.get(code, ""))
+        self.diagnostic = Diagnostic(code, f"A viewer's prompt did not run: {cause}", remedy or _REMEDIES.get(code, ""))
 
 
-def run_prompts(folders: Folders, file: ShareFolder, look_in: Callable[[], None]) -> int:
-    """Returns how many were dealt with. `look_in` has the relay served meanwhile, and must not block."""
+def run_prompts(folders: Folders, share_folder: ShareFolder, serve_meanwhile: Callable[[], None]) -> int:
+    """Try each open prompt of the share once, and return how many were tried. Do nothing if another run is at it.
+
+    `serve_meanwhile` is called every few seconds during a turn to have the relay served, and must not block.
+    """
     tried: set[tuple[str, int]] = set()
-    with suppress(LockHeldError), file.turn_lock():
-        ViewerWrites(file).after_writing()
-        with file.editing() as share:
+    with suppress(LockHeldError), share_folder.turn_lock():
+        ViewerWrites(share_folder).after_writing()
+        # We hold the turn lock, so a prompt that is marked as running belongs to a run that died.
+        with share_folder.editing() as share:
             for fingerprint, outcome in _open_prompts(share):
                 if outcome.code == Code.RUNNING:
-                    file.close_prompt(share, fingerprint, outcome, Code.INTERRUPTED)
-        while waiting := [each for each in _open_prompts(file.load()) if (each[0], each[1].number) not in tried]:
-            fingerprint, outcome = waiting[0]
+                    share_folder.close_prompt(share, fingerprint, outcome, Code.INTERRUPTED)
+        while prompt := _next_prompt(share_folder.load(), tried):
+            fingerprint, outcome = prompt
             tried.add((fingerprint, outcome.number))
-            _Turn(Machine(folders), file, fingerprint, outcome, look_in).run()
+            _Turn(Machine(folders), share_folder, fingerprint, outcome, serve_meanwhile).run()
     return len(tried)
 
 
+def _next_prompt(share: Share, tried: set[tuple[str, int]]) -> tuple[str, Outcome] | None:
+    """Return the viewer's fingerprint and the outcome of the first open prompt not in `tried`, or None."""
+    for fingerprint, outcome in _open_prompts(share):
+        if (fingerprint, outcome.number) not in tried:
+            return fingerprint, outcome
+    return None
+
+
 def _open_prompts(share: Share) -> list[tuple[str, Outcome]]:
-    """Whoever had a turn longest ago goes first, so that one viewer cannot keep the others waiting."""
+    """List the prompts that wait or run, each as its viewer's fingerprint and its outcome.
+
+    Whoever had a turn longest ago goes first, so that one viewer cannot keep the others waiting.
+    """
 
     def last_served(fingerprint: str) -> int:
-        return max((each.ran_as for each in share.viewers[fingerprint].outcomes), default=0)
+        """Return the position of the viewer's latest turn among the share's turns, or 0 if they had none."""
+        return max((outcome.ran_as for outcome in share.viewers[fingerprint].outcomes), default=0)
 
     viewers = sorted(share.viewers, key=last_served)
-    return [(each, outcome) for each in viewers for outcome in share.viewers[each].outcomes if outcome.is_open]
+    return [
+        (fingerprint, outcome)
+        for fingerprint in viewers
+        for outcome in share.viewers[fingerprint].outcomes
+        if outcome.is_open
+    ]
 
 
 class _Turn:
+    """One attempt to run one viewer's prompt."""
+
     def __init__(
-        self, machine: Machine, file: ShareFolder, fingerprint: str, outcome: Outcome, look_in: Callable[[], None]
+        self,
+        machine: Machine,
+        share_folder: ShareFolder,
+        fingerprint: str,
+        outcome: Outcome,
+        serve_meanwhile: Callable[[], None],
     ) -> None:
         self._machine = machine
-        self._file = file
+        self._share_folder = share_folder
         self._fingerprint = fingerprint
         self._number = outcome.number
         self._target = outcome.target
-        self._look_in = look_in
-        self._scratch = file.folder / "scratch"
-        self._turn = 0
+        self._serve_meanwhile = serve_meanwhile
+        self._scratch = share_folder.folder / "scratch"
+        self._answer_turn = 0
+        """The number of the turn that answered the prompt. It is 0 until that turn has been written back."""
 
     def run(self) -> None:
-        trouble = self._file.folder / "trouble"
+        """Run the prompt and record its outcome. If the owner is using the session, the prompt stays open instead."""
+        diagnostic_path = self._share_folder.folder / "trouble"
         try:
             with ExitStack() as stack:
-                code = self._carry_out(stack)
-            trouble.unlink(missing_ok=True)
+                code = self._run_on_a_copy(stack)
+            diagnostic_path.unlink(missing_ok=True)
         except RefusalError as refusal:
             code = refusal.code
             if isinstance(refusal, _OwnerSetupError):
-                cache.save(trouble, refusal.trouble)
+                cache.save(diagnostic_path, refusal.diagnostic)
         except LockHeldError:
             code = Code.OWNER_BUSY
         except (MalformedError, OSError):
             code = Code.TURN_FAILED
-        with self._file.editing() as share:
+        with self._share_folder.editing() as share:
             if outcome := share.viewers[self._fingerprint].outcome(self._number):
-                outcome.turn = self._turn
+                outcome.turn = self._answer_turn
                 if code == Code.OWNER_BUSY and outcome.is_open:
                     outcome.code = code
                 elif outcome.is_open:
-                    self._file.close_prompt(share, self._fingerprint, outcome, code)
+                    self._share_folder.close_prompt(share, self._fingerprint, outcome, code)
 
-    def _carry_out(self, stack: ExitStack) -> Code:
-        follow_source(self._machine, self._file)
-        share = self._file.load()
+    def _run_on_a_copy(self, stack: ExitStack) -> Code:
+        """Run the prompt on a scratch copy of the log, write the new turn back, and return the outcome's code.
+
+        `stack` releases the session's lock and deletes the scratch folder afterwards.
+        """
+        follow_source(self._machine, self._share_folder)
+        share = self._share_folder.load()
         self._check_this_machine(share)
-        log = self._take_log(share, stack)
+        log = self._lock_target_log(share, stack)
         shutil.rmtree(self._scratch, ignore_errors=True)
         stack.callback(shutil.rmtree, self._scratch, ignore_errors=True)
-        copies = Logs(Home(self._scratch), self._scratch / "index")
-        copy = msgspec.structs.replace(
-            log.file, folder=str(self._scratch / "sessions" / Path(*Path(log.file.folder).parts[-2:]))
-        )
-        make_private_folder(Path(copy.folder))
+        scratch_logs = Logs(Home(self._scratch), self._scratch / "index")
+        # The copy lies under the same two innermost folders as the log, which is where the harness looks for it.
+        scratch_folder = self._scratch.joinpath("sessions", *Path(log.file.folder).parts[-2:])
+        scratch_file = msgspec.structs.replace(log.file, folder=str(scratch_folder))
+        make_private_folder(Path(scratch_file.folder))
         if deleted := outgoing_for(self._machine, share, log).deleted:
-            with writing(copies, copy, log.cwd) as writer:
+            with writing(scratch_logs, scratch_file, log.cwd) as writer:
                 writer.begin(log.summary.header)
                 writer.append(without_deleted(log.rows(0, None), deleted))
         else:
-            shutil.copyfile(log.file.path, copy.path)
-        arguments = [str(self._file.folder), self._fingerprint, str(self._number)]
+            shutil.copyfile(log.file.path, scratch_file.path)
+        decider_arguments = [str(self._share_folder.folder), self._fingerprint, str(self._number)]
         model = log.summary.tail.facts.model
         harness = confined_harness(
-            self._scratch, self._machine.home, share, arguments, model, compressed=copy.compressed
+            self._scratch, self._machine.home, share, decider_arguments, model, compressed=scratch_file.compressed
         )
         try:
-            code = self._converse(harness, log.summary.header.id, share)
+            stop_code = self._run_prompt(harness, log.summary.header.id, share)
         finally:
             harness.close()
-            ViewerWrites(self._file).after_writing()
-        return self._write_back(log, copies.read(copy), code)
+            ViewerWrites(self._share_folder).after_writing()
+        return self._write_back(log, scratch_logs.read(scratch_file), stop_code)
 
     def _check_this_machine(self, share: Share) -> None:
+        """Raise `RefusalError` if the share has used up its turns, or this machine cannot run a confined turn."""
         if share.turns_used >= share.max_turns:
             raise RefusalError(Code.TURN_LIMIT)
         if IS_WINDOWS:
@@ -169,38 +204,45 @@ class _Turn:
             self._machine.settings.require_enabled()
             refuse_windows_home(self._machine.home)
             check_grant(self._machine, share)
-        except UserError as problem:
-            raise _OwnerSetupError(Code.SHARE_NOT_WRITABLE, problem.message, problem.remedy) from None
+        except UserError as error:
+            raise _OwnerSetupError(Code.SHARE_NOT_WRITABLE, error.message, error.remedy) from None
 
-    def _take_log(self, share: Share, stack: ExitStack) -> Log:
+    def _lock_target_log(self, share: Share, stack: ExitStack) -> Log:
+        """Lock the session that the prompt is for until `stack` closes, and return its log as read under the lock.
+
+        Raise `RefusalError` if the session is missing, cannot take prompts, or has unfinished work of the owner's.
+        """
         machine = self._machine
-        found = source_of(machine, share) if self._target == SOURCE else machine.logs.find(self._target)
-        if not found:
+        target = source_of(machine, share) if self._target == SOURCE else machine.logs.find(self._target)
+        if not target:
             raise RefusalError(Code.SOURCE_UNAVAILABLE)
-        if found.file.format != FORMATS[-1]:
-            cause = f"the session is in format {found.file.format}, which the confined harness cannot continue."
+        if target.file.format != FORMATS[-1]:
+            cause = f"the session is in format {target.file.format}, which the confined harness cannot continue."
             raise _OwnerSetupError(
                 Code.SHARE_NOT_WRITABLE, cause, "Continue it once in a current harness, which converts it."
             )
         source = source_of(machine, share)
-        for each in filter(None, (found, source)):
-            if fault := provider_fault(machine, each):
+        for checked_log in filter(None, (target, source)):
+            if reason := provider_refusal(machine, checked_log):
                 raise _OwnerSetupError(
-                    Code.SHARE_NOT_WRITABLE, f"{fault}.", "Viewers can still read it, and import a copy."
+                    Code.SHARE_NOT_WRITABLE, f"{reason}.", "Viewers can still read it, and import a copy."
                 )
-        if self._target != SOURCE and found.file.is_locked():
-            # Merely looking at a viewer's fork should not stop it for as long as dsh web runs.
+        if self._target != SOURCE and target.file.is_locked():
+            # A web host keeps the lock of a fork that the owner merely looked at, which should not block its prompts.
             ask_hosts(machine.home.path, [HostRequest("release", self._target)])
-        stack.enter_context(found.file.lock())
-        log = machine.logs.read(found.file)
+        stack.enter_context(target.file.lock())
+        log = machine.logs.read(target.file)
         facts = log.summary.tail.facts
         # The owner's own unfinished work must not be used up by a confined turn.
         if log.summary.tail.open_turn or facts.queued_turns or facts.queued_steps:
             raise RefusalError(Code.OWNER_BUSY)
         return log
 
-    def _converse(self, harness: "DeepSeekHarness", log_id: str, share: Share) -> Code | None:
-        """Returns the code that cut the turn short, if one did."""
+    def _run_prompt(self, harness: "DeepSeekHarness", log_id: str, share: Share) -> Code | None:
+        """Start the harness, give it the prompt, and wait for the turn while watching the authority and the time limit.
+
+        Return the code that stopped the turn early, or None if nothing did.
+        """
         from deepseek_harness.errors import HarnessError, JsonRpcError
 
         try:
@@ -213,7 +255,8 @@ class _Turn:
             raise _OwnerSetupError(
                 Code.TURN_FAILED, "the harness could not load the session.", "Open it once yourself."
             ) from None
-        blocks, was_rejected = self._claim(), threading.Event()
+        blocks = self._claim_prompt()
+        was_rejected = threading.Event()
 
         def work() -> None:
             with suppress(HarnessError, OSError):
@@ -224,68 +267,83 @@ class _Turn:
 
         worker = threading.Thread(target=work, daemon=True)
         worker.start()
-        started = next_look = time.monotonic()
+        started = last_served_at = time.monotonic()
         while worker.is_alive():
             if code := self._refusal_now():
                 return code
             if time.monotonic() - started > share.max_seconds:
                 return Code.TURN_TIMEOUT
-            if time.monotonic() > next_look + _LOOK_IN_SECONDS:
-                next_look = time.monotonic()
-                self._look_in()
+            if time.monotonic() > last_served_at + _SERVE_EVERY_SECONDS:
+                last_served_at = time.monotonic()
+                self._serve_meanwhile()
             worker.join(_WATCH_SECONDS)
         if was_rejected.is_set() and len(blocks) > 1:
-            # The harness decodes an image before it takes the prompt.
-            self._refund()
+            # The harness decodes an image before it takes the prompt, so an attachment is the cause and no turn ran.
+            self._refund_turn()
             raise RefusalError(Code.ATTACHMENT_REFUSED)
         return self._refusal_now()
 
-    def _claim(self) -> list[dict[str, Any]]:
-        """From here on the prompt counts as run, whatever happens."""
-        with self._file.editing() as share:
+    def _claim_prompt(self) -> list[dict[str, Any]]:
+        """Mark the prompt as running, charge the share one turn, and return the prompt's content blocks.
+
+        From here on the prompt counts as run, whatever happens.
+        """
+        with self._share_folder.editing() as share:
             viewer = share.viewers[self._fingerprint]
             outcome = viewer.outcome(self._number)
             if not (outcome and outcome.is_open) or share.prompt_refusal(viewer, self._target):
                 raise RefusalError(Code.VIEWER_NOT_AUTHORIZED)
             request = msgspec.msgpack.decode(
-                self._file.prompt_path(self._fingerprint, self._number).read_bytes(), type=Request
+                self._share_folder.prompt_path(self._fingerprint, self._number).read_bytes(), type=Request
             )
-            self._file.audit("prompt-started", f"#{self._number}", viewer=self._fingerprint, name=viewer.name)
+            self._share_folder.audit("prompt-started", f"#{self._number}", viewer=self._fingerprint, name=viewer.name)
             share.turns_used += 1
-            outcome.code, outcome.ran_as = Code.RUNNING, share.turns_used
+            outcome.code = Code.RUNNING
+            outcome.ran_as = share.turns_used
         return content_blocks(request, signature(viewer.name, self._fingerprint))
 
-    def _refund(self) -> None:
-        with self._file.editing() as share:
+    def _refund_turn(self) -> None:
+        """Give the share back the turn that `_claim_prompt` charged."""
+        with self._share_folder.editing() as share:
             share.turns_used -= 1
 
     def _refusal_now(self) -> Code | None:
+        """Read the authority again, and return why the turn must stop, or None if it may go on."""
         try:
-            return turn_refusal(self._file.load(), self._fingerprint, self._number)
+            return turn_refusal(self._share_folder.load(), self._fingerprint, self._number)
         except UserError:
             return Code.TURN_FAILED
 
-    def _write_back(self, log: Log, copy: Log, code: Code | None) -> Code:
+    def _write_back(self, log: Log, copy: Log, stop_code: Code | None) -> Code:
+        """Append the scratch copy's new turn to the real log, and return the code for the prompt's outcome.
+
+        `stop_code` is what stopped the turn early, if anything did. Nothing is written if no turn ended, if input is
+        still queued, or if the viewer has lost their authority.
+        """
         before, after = log.summary, copy.summary
         if after.end.turns == before.end.turns:
-            return code or Code.TURN_FAILED
+            return stop_code or Code.TURN_FAILED
         [[last_row]] = copy.rows(after.end.events - 1, after.end.events)
-        reason = parse(last_row)["data"].get("reason", {})
-        if "MISSING_CREDENTIAL" in str(reason):
-            self._refund()
+        end_reason = parse(last_row)["data"].get("reason", {})
+        if "MISSING_CREDENTIAL" in str(end_reason):
+            self._refund_turn()
             raise _OwnerSetupError(Code.MODEL_KEY_MISSING, "the harness has no model key.")
         facts = after.history.facts
         if facts.queued_turns or facts.queued_steps:
-            return code or Code.TURN_FAILED
-        # Under the authority's lock, so that a revocation comes wholly before or after.
-        with self._file.editing() as share:
-            if (refusal := turn_refusal(share, self._fingerprint, self._number)) and refusal not in _STILL_WRITTEN:
+            return stop_code or Code.TURN_FAILED
+        # The turn is written under the authority's lock, so that a revocation comes wholly before or after.
+        with self._share_folder.editing() as share:
+            if (
+                refusal := turn_refusal(share, self._fingerprint, self._number)
+            ) and refusal not in _ENDINGS_WRITTEN_BACK:
                 return refusal
             with writing(self._machine.logs, log.file, log.cwd, log) as writer:
                 writer.keep(log, before.end.events)
                 writer.append(copy.rows(before.end.events, after.end.events))
         ask_hosts(self._machine.home.path, [HostRequest("refresh", before.header.id)])
-        self._turn = after.end.turns
-        if not code and reason.get("kind") == "blocked":
+        self._answer_turn = after.end.turns
+        if stop_code:
+            return stop_code
+        if end_reason.get("kind") == "blocked":
             raise _OwnerSetupError(Code.FORK_ENFORCEMENT_FAILED, "the guard got no answer from session-sync.")
-        return code or (Code.ANSWERED if reason.get("kind") == "completed" else Code.TURN_FAILED)
+        return Code.ANSWERED if end_reason.get("kind") == "completed" else Code.TURN_FAILED

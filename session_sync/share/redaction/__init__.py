@@ -1,1 +1,1 @@
-"""Decides what viewers are sent of a session."""
+"""This package decides which parts of a session viewers are sent."""

@@ -1,4 +1,7 @@
-"""The events and fields that are known to be safe for a viewer. Whatever is not listed here stays behind."""
+"""Lists the events and fields that are known to be safe for a viewer. Whatever is not listed here is withheld.
+
+Each list of fields is one string, with spaces between the names.
+"""
 
 from typing import Any
 
@@ -59,10 +62,10 @@ BLOCKS = {
     "tool-addition": "toolName",
     "tool-removal": "toolName",
 }
-# Any plugin can add a section to the runtime context.
+# Any plugin can add a section to the runtime context, so only these sections are sent.
 CONTEXT_SECTIONS = {"working-directory:current", "sandbox:policy", "approval:policy", "subagent:delegation"}
 
 
-def only(data: Json, *lists: str) -> Json:
-    """Return a copy with just the fields that those lists name."""
-    return {name: data[name] for name in " ".join(lists).split() if name in data}
+def only(data: Json, *field_lists: str) -> Json:
+    """Return a copy of `data` with just the named fields. Each field list has names with spaces between them."""
+    return {name: data[name] for name in " ".join(field_lists).split() if name in data}

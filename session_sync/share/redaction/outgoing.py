@@ -1,4 +1,4 @@
-"""One log as viewers get it: its redacted rows, the secrets in them, and a count of what is withheld."""
+"""Presents one log as viewers get it: its redacted rows, the secrets in them, and a count of what is withheld."""
 
 import os
 from collections import Counter
@@ -25,7 +25,7 @@ WITH_SUBAGENTS = TO_RESUME | SUBAGENT_EVENTS
 
 
 class PreviewCounts(Struct):
-    """What the owner is shown before anything leaves."""
+    """The counts of what would be sent and withheld, which the owner is shown before anything leaves."""
 
     withheld: Counter[Reason] = field(default_factory=Counter)
     unknown_tools: set[str] = field(default_factory=set)
@@ -33,18 +33,24 @@ class PreviewCounts(Struct):
     missing_attachments: set[Attachment] = field(default_factory=set)
     workspaces: list[str] = field(default_factory=list)
     lacks_an_ancestor: bool = False
+    """Whether a session that this one was forked from is not on this machine, so its deletions are unknown."""
 
 
 class OutgoingLog(Struct, frozen=True):
+    """A log together with all that is needed to redact it for viewers."""
+
     log: Log
     events: dict[str, str]
+    """The event types that are sent, each with its safe fields."""
     deleted: frozenset[int]
+    """The seqs of the rows that were deleted, in this log or in a related one."""
     locations: Locations
     attachments: Attachments
     relatives: Relatives
 
     @classmethod
     def of(cls, machine: Machine, log: Log, events: dict[str, str], deleted: Iterable[int] = ()) -> "OutgoingLog":
+        """Prepare a session's log for sending. `deleted` adds seqs to those that it and its relatives have deleted."""
         relatives = Relatives(machine, log)
         locations = Locations(log.summary, os.path.realpath(log.cwd) if log.cwd else "")
         return cls(
@@ -57,53 +63,78 @@ class OutgoingLog(Struct, frozen=True):
         )
 
     def subagent(self, child: Log) -> "OutgoingLog":
-        summary = self.log.summary
-        started = next((seq for seq, each in summary.history.references.children if each == child.summary.header.id), 0)
-        locations = Locations(child.summary, self.locations.local_workspace, self.locations.workspaces_from(started))
-        inherited = (seq for seq in self.deleted if seq < child.summary.history.facts.inherited)
+        """Prepare a subagent's log for sending, with this log's workspaces and its deletions in inherited rows."""
+        children = self.log.summary.history.references.children
+        started_seq = next((seq for seq, child_id in children if child_id == child.summary.header.id), 0)
+        locations = Locations(
+            child.summary, self.locations.local_workspace, self.locations.workspaces_from(started_seq)
+        )
+        inherited_deletions = (seq for seq in self.deleted if seq < child.summary.history.facts.inherited)
         return OutgoingLog(
-            child, self.events, child.summary.deleted_rows(inherited), locations, self.attachments, self.relatives
+            child,
+            self.events,
+            child.summary.deleted_rows(inherited_deletions),
+            locations,
+            self.attachments,
+            self.relatives,
         )
 
     def rows(self, start: int, stop: int) -> Iterator[Rows]:
-        turn = self.log.summary.history.boundary_at_or_before(start).events
-        return slice_rows(self._redactor().rows(turn, stop), turn, start, stop)
+        """Yield the redacted rows from seq `start` up to `stop`, in batches."""
+        turn_start = self.log.summary.history.boundary_at_or_before(start).events
+        # The redactor has to begin at the start of a turn, so the rows before `start` are dropped afterwards.
+        return slice_rows(self._redactor().rows(turn_start, stop), turn_start, start, stop)
 
     def findings(self, allowed: Container[str] = (), start: int = 0) -> Iterator[Finding]:
-        """Yield the secrets in what would leave. Only the turns in which the log itself has one are read for that."""
+        """Yield the secrets in the redacted rows from seq `start` on, except those whose fingerprints are `allowed`.
+
+        Only the turns in which the unredacted log has a finding are read for this.
+        """
         history = self.log.summary.history
-        suspects = [each for each in findings_in(history, self.attachments) if each.seq >= start]
-        turns = {
-            history.boundary_at_or_before(each.seq) for each in suspects if each.credential.fingerprint not in allowed
+        suspects = [finding for finding in findings_in(history, self.attachments) if finding.seq >= start]
+        turn_starts = {
+            history.boundary_at_or_before(finding.seq)
+            for finding in suspects
+            if finding.credential.fingerprint not in allowed
         }
-        for turn in sorted(turns, key=lambda boundary: boundary.events):
-            stop = history.boundary_after(turn.events)
-            references, seq = References(), turn.events
-            for rows in self.rows(turn.events, stop.events):
+        for turn_start in sorted(turn_starts, key=lambda boundary: boundary.events):
+            stop = history.boundary_after(turn_start.events)
+            references = References()
+            seq = turn_start.events
+            for rows in self.rows(turn_start.events, stop.events):
                 note_contents(references, rows, seq)
                 seq += len(rows)
-            found = findings_in(History(references=references), self.attachments)
-            yield from (each for each in found if each.credential.fingerprint not in allowed)
+            remaining = findings_in(History(references=references), self.attachments)
+            yield from (finding for finding in remaining if finding.credential.fingerprint not in allowed)
 
-    def may_leave(self, allowed: Container[str], start: int = 0) -> tuple[TurnBoundary, Finding | None]:
-        """Return how far the log may be sent, and the secret that stops it there."""
-        history, held = self.log.summary.history, next(self.findings(allowed, start), None)
-        return history.boundary_before(held.seq) if held else history.end, held
+    def sendable_boundary(self, allowed: Container[str], start: int = 0) -> tuple[TurnBoundary, Finding | None]:
+        """Return the turn boundary up to which the log may be sent, and the secret that stops it there, if any.
+
+        The rows before seq `start` are not checked again.
+        """
+        history = self.log.summary.history
+        finding = next(self.findings(allowed, start), None)
+        if finding:
+            return history.boundary_before(finding.seq), finding
+        return history.end, None
 
     def count(self, stop: TurnBoundary, counts: PreviewCounts) -> Summary:
-        """Add what would be sent and withheld to the tally, and return the summary of the rows that would be sent."""
-        redactor, scanner = self._redactor(), Scanner(Summary(self.log.summary.header))
+        """Add what would be sent and withheld up to `stop` to `counts`, and return the summary of the redacted rows."""
+        redactor = self._redactor()
+        scanner = Scanner(Summary(self.log.summary.header))
         for rows in redactor.rows(0, stop.events):
             scanner.feed(rows)
         sent = scanner.summary()
         counts.withheld += redactor.withheld
         counts.unknown_tools |= redactor.unknown_tools
         counts.workspaces = counts.workspaces or self.locations.workspaces_from(0)
-        counts.lacks_an_ancestor |= self.relatives.lacks_an_ancestor
+        if self.relatives.lacks_an_ancestor:
+            counts.lacks_an_ancestor = True
         for attachment in sent.history.attachments(sent.end):
-            (counts.attachments if self.attachments.can_send(attachment) else counts.missing_attachments).add(
-                attachment
-            )
+            if self.attachments.can_send(attachment):
+                counts.attachments.add(attachment)
+            else:
+                counts.missing_attachments.add(attachment)
         return sent
 
     def _redactor(self) -> Redactor:

@@ -1,4 +1,4 @@
-"""Finds the sessions that have some of a log's rows too. A message that was deleted in one of them stays out."""
+"""Finds the sessions that have some rows in common with a log. A message deleted in any of them is withheld."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -9,46 +9,60 @@ from session_sync.machine.machine import Machine
 
 
 class Relatives:
+    """The sessions that have rows in common with a log: those it was forked from, and all their conflict sides."""
+
     def __init__(self, machine: Machine, log: Log) -> None:
         self.ancestors: list[str] = []
-        """The ids of the sessions that it was forked from, nearest first."""
+        """The ids of the sessions that the log was forked from, nearest first."""
         self.logs: list[Log] = []
-        """Those of its relatives that are on this machine."""
+        """The log itself, and those of its relatives that are on this machine."""
         self.deleted: set[int] = set()
-        """The log's rows that were deleted in any of them."""
+        """The seqs of the log's rows that were deleted in any of those logs."""
         for side in conflict_sides(machine, log):
             self.logs.append(side)
             self.deleted.update(_deleted_before(side, _rows_in_common(log, side)))
-        fork, inherited = log, log.summary.history.facts.inherited
-        while inherited and (parent := fork.summary.header.parent_session) and parent not in self.ancestors:
-            self.ancestors.append(parent)
-            if not (found := machine.logs.find(parent)):
+        fork = log
+        inherited_rows = log.summary.history.facts.inherited
+        while inherited_rows and (parent_id := fork.summary.header.parent_session) and parent_id not in self.ancestors:
+            self.ancestors.append(parent_id)
+            if not (parent_log := machine.logs.find(parent_id)):
                 break
-            for side in conflict_sides(machine, found):
+            for side in conflict_sides(machine, parent_log):
                 self.logs.append(side)
-                self.deleted.update(_deleted_before(side, inherited))
-            fork, inherited = found, min(inherited, found.summary.history.facts.inherited)
+                self.deleted.update(_deleted_before(side, inherited_rows))
+            fork = parent_log
+            inherited_rows = min(inherited_rows, parent_log.summary.history.facts.inherited)
 
     @property
     def lacks_an_ancestor(self) -> bool:
-        return not {each.summary.header.id for each in self.logs}.issuperset(self.ancestors)
+        """Whether a session that the log was forked from is missing from this machine."""
+        return not {log.summary.header.id for log in self.logs}.issuperset(self.ancestors)
 
 
 def conflict_sides(machine: Machine, log: Log) -> list[Log]:
-    """List the session, and each one that `resolve` has split off from it. They keep its creation time."""
-    headers_cache, created_at = HeaderCache(machine), log.summary.header.created_at
-    ids = [each for each in machine.home.ids() if (birth := headers_cache.of(each)) and birth.created_at == created_at]
-    headers_cache.save()
-    others = filter(None, map(machine.logs.find, sorted(set(ids) - {log.summary.header.id})))
-    return [log, *(each for each in others if not each.summary.header.is_subagent)]
+    """List the log, and then each session that `resolve` has split off from it. Those keep its creation time."""
+    header_cache = HeaderCache(machine)
+    created_at = log.summary.header.created_at
+    side_ids = set()
+    for session_id in machine.home.ids():
+        header = header_cache.of(session_id)
+        if header and header.created_at == created_at:
+            side_ids.add(session_id)
+    header_cache.save()
+    others = filter(None, map(machine.logs.find, sorted(side_ids - {log.summary.header.id})))
+    return [log, *(other for other in others if not other.summary.header.is_subagent)]
 
 
 def _deleted_before(log: Log, stop: int) -> Iterator[int]:
+    """Yield the seqs of the log's deleted rows that come before seq `stop`."""
     return (seq for seq in log.summary.deleted_rows() if seq < stop)
 
 
 def _rows_in_common(one: Log, other: Log) -> int:
-    """Count the rows before the two sides parted. Their bytes may differ, because they hold the session's id."""
+    """Count the rows before two sides of a conflict parted.
+
+    Turn boundaries are compared by position and time, because the rows' bytes hold the session's id and may differ.
+    """
     pairs = zip(one.summary.history.boundaries, other.summary.history.boundaries, strict=False)
     same = takewhile(lambda pair: (pair[0].events, pair[0].time) == (pair[1].events, pair[1].time), pairs)
     return max((boundary.events for boundary, _ in same), default=0)

@@ -12,7 +12,7 @@ from session_sync.share.redaction.paths import Location, is_instruction_file
 
 Json = dict[str, Any]
 
-# Each with the argument that names its file.
+# This maps each file tool to the argument that names its file.
 _FILE_TOOLS = {
     "read": "file_path",
     "read_image": "file_path",
@@ -39,7 +39,7 @@ _PATCHED_FILE = re.compile(r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move t
 
 
 class Reason(StrEnum):
-    """Why something is withheld."""
+    """The reason why something is withheld from viewers."""
 
     DELETED = auto()
     PRIVATE_MESSAGE = auto()
@@ -50,23 +50,29 @@ class Reason(StrEnum):
 
 
 class ToolCall(Struct):
+    """One call of a tool, as the log records it."""
+
     name: str
     arguments: object
     result: Json = field(default_factory=dict)
-    """The data of the row that holds its result."""
+    """The data of the row that holds the call's result. It is empty if there is no such row."""
     nested: list["ToolCall"] = field(default_factory=list)
     """The calls that a `run_code` program made."""
 
 
 class Ruling(Struct, frozen=True):
+    """The decision on what viewers get of one tool call. With all defaults, they get the whole call and its result."""
+
     reason: Reason | None = None
     """If this is set, the call's arguments and its result are both withheld."""
     hits: str | None = None
-    """Of a search: the hits that may leave, if that is not all of them."""
+    """The text of the search hits that may be sent in place of the result, or None if no hit is left out."""
     hidden_files: int = 0
+    """The number of files whose search hits are withheld."""
 
 
 def judge(call: ToolCall, location: Location) -> Ruling:
+    """Decide whether a tool call that ran at `location` is sent whole, sent with fewer search hits, or withheld."""
     if call.name not in KNOWN_TOOLS:
         return Ruling(Reason.PRIVATE_CALL if _PRIVATE_TOOLS.fullmatch(call.name) else Reason.UNKNOWN_TOOL)
     # A call that is not shaped as we know it cannot be judged.
@@ -80,34 +86,44 @@ def judge(call: ToolCall, location: Location) -> Ruling:
 
 
 def _stays_inside(call: ToolCall, arguments: Any, location: Location) -> bool:
+    """Tell whether the call kept to the workspace and away from instruction files, as far as the log shows."""
     if call.name == "run_code":
         # A program can print whatever its calls gave it. One that made no call may have read files by itself.
-        return bool(call.nested) and all(judge(each, location) == Ruling() for each in call.nested)
+        return bool(call.nested) and all(judge(nested, location) == Ruling() for nested in call.nested)
     if call.name in _SHELL_TOOLS:
         return location.is_shareable(arguments.get("workdir") or arguments.get("cwd") or ".")
     if call.name in _SEARCH_TOOLS:
         return location.is_shareable(arguments.get("path") or ".", follow_links=True)
+    return _touched_only_shareable_files(call, arguments, location)
+
+
+def _touched_only_shareable_files(call: ToolCall, arguments: Any, location: Location) -> bool:
+    """Tell whether every file that a file tool or `apply_patch` named, opened or changed may be shared."""
     meta = call.result.get("meta") or {}
-    named = (
-        _PATCHED_FILE.findall(arguments["input"]) if call.name == "apply_patch" else [arguments[_FILE_TOOLS[call.name]]]
-    )
+    if call.name == "apply_patch":
+        named = _PATCHED_FILE.findall(arguments["input"])
+    else:
+        named = [arguments[_FILE_TOOLS[call.name]]]
     if "path" in meta:
         # This is the file that was really opened, behind any link.
         return location.is_shareable(meta["path"]) and not any(map(is_instruction_file, named))
-    changed = [each["path"] for each in meta.get("diffs", ())]
+    changed = [diff["path"] for diff in meta.get("diffs", ())]
     return bool(named) and all(location.is_shareable(path, follow_links=True) for path in [*named, *changed])
 
 
 def _filter_hits(call: ToolCall, location: Location) -> Ruling:
-    """Judge each hit by its file. The list in `meta` is used, because the text may have been cut anywhere."""
+    """Return the ruling on a search, which leaves out the hits in files that may not be shared.
+
+    The hits are taken from the result's `meta`, because the result's text may have been truncated anywhere.
+    """
     if not call.result or call.result.get("error") or call.result.get("message", call.result).get("isError"):
         return Ruling()
     meta = call.result["meta"]
     files = meta["files"] if call.name == "grep" else [{"path": path, "matches": []} for path in meta["paths"]]
-    shown = [file for file in files if location.is_shareable(file["path"])]
-    if len(shown) == len(files) and meta["truncated"] is False:
+    shareable = [file for file in files if location.is_shareable(file["path"])]
+    if len(shareable) == len(files) and meta["truncated"] is False:
         return Ruling()
     lines = []
-    for file in shown:
+    for file in shareable:
         lines += [file["path"], *(f"Line {match['lineNumber']}: {match['line']}" for match in file["matches"])]
-    return Ruling(hits="\n".join(lines), hidden_files=len(files) - len(shown))
+    return Ruling(hits="\n".join(lines), hidden_files=len(files) - len(shareable))

@@ -1,1 +1,1 @@
-"""Confines a viewer's turn on the owner's machine."""
+"""This package confines a viewer's turn on the owner's machine."""

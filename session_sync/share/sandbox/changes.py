@@ -1,4 +1,4 @@
-"""Every file that a viewer's turn writes, as it was before and after, so that the owner can see it and take it back."""
+"""Keeps each file that a viewer's turn writes, as it was before and after, so the owner can review and undo it."""
 
 import hashlib
 import os
@@ -18,116 +18,155 @@ from session_sync.system.locks import exclusive_lock, locked
 
 LARGEST_FILE_BYTES = 64 << 20
 ABSENT = ""
+"""The digest that stands for a file that does not exist."""
 UNSEEN = "?"
-"""The turn was cut off around the write, so what is in the file now may be anybody's."""
+"""The digest after a write that the turn was cut off around, so that the file's content may be anybody's."""
 
 
 class ViewerWrite(Struct):
+    """One write to one file by a viewer's turn."""
+
     path: str
     viewer: str
     before: str
-    """The SHA-256 of the content, under which it is kept."""
+    """The SHA-256 of the earlier content, which also names its saved copy. It is `ABSENT` for a new file."""
     mode: int
+    """The file's permission bits before the write."""
     new_folders: list[str]
+    """The parent folders that did not exist before the write, innermost first."""
     after: str | None = None
-    """None while the write is under way."""
+    """The SHA-256 of the content after the write, or `UNSEEN`. It is None while the write is under way."""
     is_undone: bool = False
     first_path: str = ""
     """Where the file was written, if its folder has been renamed since."""
 
 
 class UndoResult(Struct):
+    """What `share undo` did with each file, by path."""
+
     restored: list[str]
     deleted: list[str]
     changed_since: dict[str, str]
-    """Files that were left as they are, each with the copy from before the viewer wrote it."""
+    """The files that were left alone, each with the path of its copy from before the write, or "" if it was new."""
     not_found: list[str]
-    """Files whose folder is gone, so that they may be somewhere else now."""
+    """The files whose folder is gone, so that they may be somewhere else now."""
 
 
 class ViewerWrites:
-    def __init__(self, file: ShareFolder) -> None:
-        self._file = file
-        # Beside all else that `uninstall` leaves, since it may be the only copy.
-        self._kept = file.folder.parents[1] / "displaced" / f"share-{file.id}"
-        remedy = f"Restore or delete it. The files that viewers replaced are in {self._kept}."
-        self._record = SavedFile(file.folder / "changes.json", list[ViewerWrite], Code.CHANGES_UNREADABLE, remedy)
+    """The journal of the files that viewers have written in one share, with copies of their contents."""
+
+    def __init__(self, share_folder: ShareFolder) -> None:
+        self._share_folder = share_folder
+        # The copies lie in a folder that `uninstall` leaves, because one may be the only copy of a file.
+        self._copies_folder = share_folder.folder.parents[1] / "displaced" / f"share-{share_folder.id}"
+        remedy = f"Restore or delete it. The files that viewers replaced are in {self._copies_folder}."
+        self._journal = SavedFile(
+            share_folder.folder / "changes.json", list[ViewerWrite], Code.CHANGES_UNREADABLE, remedy
+        )
 
     def before_writing(self, path: Path, viewer: str) -> None:
+        """Save a copy of the file, and record that the viewer with this fingerprint is about to write it."""
         with self._editing() as changes:
-            self._settle(changes, str(path), was_watched=False)
+            self._finish_pending(changes, str(path), was_observed=False)
             mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0
             new_folders = [str(folder) for folder in path.parents if not folder.exists()]
-            changes.append(ViewerWrite(str(path), viewer, self._keep(path), mode, new_folders))
+            changes.append(ViewerWrite(str(path), viewer, self._save_copy(path), mode, new_folders))
 
     def after_writing(self, path: Path | None = None) -> bool:
-        """Without a path, for all writes that a turn left unfinished. Tells whether a file has changed."""
-        if not self._record.path.exists():
+        """Record the result of the pending write to `path`, and tell whether a file has changed.
+
+        Without a path, do so for all writes that a turn left unfinished.
+        """
+        if not self._journal.path.exists():
             return False
         with self._editing() as changes:
-            return self._settle(changes, str(path) if path else None, was_watched=bool(path))
+            return self._finish_pending(changes, str(path) if path else None, was_observed=bool(path))
 
     def follow_rename(self, old: str, new: str) -> None:
-        """If the old folder is gone, the files that viewers wrote have gone along to the new one."""
+        """Point the recorded paths from the folder `old` to `new`, if `old` is gone and so has been renamed."""
 
         def renamed(path: str) -> str:
             return str(new / Path(path).relative_to(old)) if Path(path).is_relative_to(old) else path
 
-        if self._record.path.exists() and not os.path.exists(old):
+        if self._journal.path.exists() and not os.path.exists(old):
             with self._editing() as changes:
                 for change in changes:
                     change.first_path = change.first_path or change.path
-                    change.path, change.new_folders = renamed(change.path), list(map(renamed, change.new_folders))
+                    change.path = renamed(change.path)
+                    change.new_folders = list(map(renamed, change.new_folders))
 
     def unrecorded(self) -> list[str]:
-        """The files that viewers wrote under release 0.1, which kept no copies."""
-        written = {each.detail for each in self._file.audit_trail() if each.action == "file-written"}
-        return sorted(written - {each.first_path or each.path for each in self._load()})
+        """List the written files that only the audit trail knows. Release 0.1 kept no copies of them."""
+        written = {entry.detail for entry in self._share_folder.audit_trail() if entry.action == "file-written"}
+        return sorted(written - {change.first_path or change.path for change in self._load()})
 
     def standing(self) -> list[ViewerWrite]:
-        return [each for each in self._load() if each.after is not None and not each.is_undone]
+        """List the writes that have finished and have not been undone, oldest first."""
+        return [change for change in self._load() if change.after is not None and not change.is_undone]
 
     def content(self, digest: str) -> bytes:
-        return (self._kept / digest).read_bytes() if digest else b""
+        """Return the saved content with this digest, or no bytes for `ABSENT`."""
+        return (self._copies_folder / digest).read_bytes() if digest else b""
 
     @contextmanager
     def at_rest(self) -> Iterator[None]:
+        """Keep viewers' turns from starting during the block, and first record any unfinished writes.
+
+        Raise `BusyError` if a turn is running.
+        """
         busy = BusyError(Code.BUSY, "A viewer's turn is running.", "Wait for it, or revoke that viewer first.")
-        with exclusive_lock(self._file.folder / "turn.lock", busy):
+        with exclusive_lock(self._share_folder.folder / "turn.lock", busy):
             self.after_writing()
             yield
 
     def undo(self, viewer: str | None, ask: Callable[[list[str]], None]) -> UndoResult:
+        """Take back the writes of one viewer, or of all if `viewer` is None, and audit that.
+
+        `ask` is first called with the affected paths, if there are any, and may raise to cancel.
+        """
         with self.at_rest():
-            if paths := sorted({each.path for each in self.standing() if viewer in (None, each.viewer)}):
+            if paths := sorted({change.path for change in self.standing() if viewer in (None, change.viewer)}):
                 ask(paths)
-            undone = self._undo(viewer)
-        for path in [*undone.restored, *undone.deleted]:
-            self._file.audit("file-undone", path)
-        return undone
+            result = self._undo(viewer)
+        for path in [*result.restored, *result.deleted]:
+            self._share_folder.audit("file-undone", path)
+        return result
 
     def _undo(self, viewer: str | None) -> UndoResult:
-        """Newest first. A file that somebody else has changed since is left alone."""
-        undone = UndoResult([], [], {}, [])
+        """Undo the writes of one viewer, or of all if `viewer` is None, newest first."""
+        result = UndoResult(restored=[], deleted=[], changed_since={}, not_found=[])
         with self._editing() as changes:
-            for change in reversed([each for each in changes if not each.is_undone and viewer in (None, each.viewer)]):
-                path = Path(change.path)
-                if not (Path(change.new_folders[-1]) if change.new_folders else path).parent.is_dir():
-                    undone.not_found.append(change.path)
-                    continue
-                now = _digest(read_if_present(path)) if path.resolve() == path and not path.is_dir() else None
-                if now not in (change.after, change.before):
-                    undone.changed_since[change.path] = str(self._kept / change.before) if change.before else ""
-                    continue
-                change.is_undone = True
-                if now == change.before:
-                    continue
-                self._restore(change)
-                undone.restored = [each for each in undone.restored if each != change.path]
-                (undone.restored if change.before else undone.deleted).append(change.path)
-        return undone
+            for change in reversed(changes):
+                if not change.is_undone and viewer in (None, change.viewer):
+                    self._undo_write(change, result)
+        return result
+
+    def _undo_write(self, change: ViewerWrite, result: UndoResult) -> None:
+        """Undo one write, and add its file to `result`. A file that somebody else has changed since is left alone."""
+        path = Path(change.path)
+        outermost_written = Path(change.new_folders[-1]) if change.new_folders else path
+        if not outermost_written.parent.is_dir():
+            result.not_found.append(change.path)
+            return
+        # A path that has become a folder, or now leads through a link, counts as changed.
+        is_plain_path = path.resolve() == path and not path.is_dir()
+        current_digest = _digest(read_if_present(path)) if is_plain_path else None
+        if current_digest not in (change.after, change.before):
+            result.changed_since[change.path] = str(self._copies_folder / change.before) if change.before else ""
+            return
+        change.is_undone = True
+        if current_digest == change.before:
+            return
+        self._restore(change)
+        # Undoing a later write may have listed the same file already.
+        result.restored = [restored for restored in result.restored if restored != change.path]
+        if change.before:
+            result.restored.append(change.path)
+        else:
+            result.deleted.append(change.path)
 
     def _restore(self, change: ViewerWrite) -> None:
+        """Put the file's earlier content back. Delete a file that was new, and its new folders if they are empty."""
         if change.before:
             write_file(Path(change.path), self.content(change.before))
             os.chmod(change.path, change.mode)
@@ -137,29 +176,37 @@ class ViewerWrites:
             for folder in change.new_folders:
                 os.rmdir(folder)
 
-    def _settle(self, changes: list[ViewerWrite], path: str | None, *, was_watched: bool) -> bool:
-        pending = [each for each in changes if each.after is None and path in (None, each.path)]
+    def _finish_pending(self, changes: list[ViewerWrite], path: str | None, *, was_observed: bool) -> bool:
+        """Finish the pending writes to `path`, or all if it is None, and tell whether any changed its file.
+
+        A write that changed nothing is dropped from `changes`. Unless its end `was_observed`, the result of any other
+        is recorded as `UNSEEN`.
+        """
+        pending = [change for change in changes if change.after is None and path in (None, change.path)]
         for change in pending:
-            if (now := self._keep(Path(change.path))) == change.before:
+            if (current_digest := self._save_copy(Path(change.path))) == change.before:
                 changes.remove(change)
             else:
-                change.after = now if was_watched else UNSEEN
+                change.after = current_digest if was_observed else UNSEEN
         return any(change.after is not None for change in pending)
 
-    def _keep(self, path: Path) -> str:
+    def _save_copy(self, path: Path) -> str:
+        """Save a copy of the file under its digest, and return the digest, or `ABSENT` if there is no file."""
         data = path.read_bytes() if path.is_file() else None
-        if data is not None and not (self._kept / _digest(data)).exists():
-            write_file(self._kept / _digest(data), data)
+        if data is not None and not (self._copies_folder / _digest(data)).exists():
+            write_file(self._copies_folder / _digest(data), data)
         return _digest(data)
 
     def _load(self) -> list[ViewerWrite]:
-        return self._record.load() or []
+        return self._journal.load() or []
 
     @contextmanager
     def _editing(self) -> Iterator[list[ViewerWrite]]:
-        with locked(self._record.path.with_suffix(".lock"), wait=5):
-            yield (changes := self._load())
-            self._record.save(changes)
+        """Lock and load the journal, yield it for changes, and save it."""
+        with locked(self._journal.path.with_suffix(".lock"), wait=5):
+            changes = self._load()
+            yield changes
+            self._journal.save(changes)
 
 
 def _digest(data: bytes | None) -> str:

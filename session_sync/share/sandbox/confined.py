@@ -17,7 +17,7 @@ GUARD = Path(__file__).with_name("guard.mjs")
 DECIDER = [sys.executable, "-E", "-P", "-m", "session_sync.share.sandbox.decider"]
 DECIDER_TIMEOUT_MS = 10_000
 START_SECONDS = 60
-_PLAIN_ROWS = (
+_UNCONFIGURED_PLUGINS = (
     "llm llm-retry llm-deepseek-api-key deepseek-llm-api-extensions session session-projection "
     "session-checkpoint-policy fs-local fs-observation-policy subprocess-local working-directory system-prompt "
     "tools agent token-meter compaction-basic compaction-image-offload"
@@ -25,20 +25,28 @@ _PLAIN_ROWS = (
 
 
 def confined_harness(
-    scratch: Path, owners: Home, share: Share, decider_arguments: list[str], model: str | None, *, compressed: bool
+    scratch: Path, owner_home: Home, share: Share, decider_arguments: list[str], model: str | None, *, compressed: bool
 ) -> "DeepSeekHarness":
-    """Its home and its sessions are under `scratch`. Only attachments and the key are the owner's."""
+    """Write the profile for a viewer's turn, and return a harness that uses it and has not been started.
+
+    The harness's home and sessions are under `scratch`. Only the attachments and the model key are the owner's.
+    """
     from deepseek_harness import DeepSeekHarness
 
-    home, patch = scratch / "home", scratch / "patch.json"
+    home = scratch / "home"
+    patch = scratch / "patch.json"
     profile = {"name": "share", "private": True, "dsh": {"profile": {"bundles": []}}}
     write_file(home / "profiles" / "share" / "package.json", json.dumps(profile).encode())
-    if (owners.path / ".env").exists():
-        (home / ".env").symlink_to(owners.path / ".env")
-    store = {"root": str(scratch / "sessions"), **({} if compressed else {"compression": "none"})}
-    write_file(patch, json.dumps([{"insert": _rows(owners, share, decider_arguments, store)}]).encode())
+    if (owner_home.path / ".env").exists():
+        (home / ".env").symlink_to(owner_home.path / ".env")
+    store_config = {"root": str(scratch / "sessions")}
+    if not compressed:
+        store_config["compression"] = "none"
+    plugins = _plugin_entries(owner_home, share, decider_arguments, store_config)
+    write_file(patch, json.dumps([{"insert": plugins}]).encode())
     # Started anywhere else, the harness would take a key from the .env file of that folder.
     (scratch / "empty").mkdir()
+    model_option: dict[str, Any] = {"model": model} if model else {}
     return DeepSeekHarness(
         profile="share",
         patches=(str(patch),),
@@ -49,19 +57,22 @@ def confined_harness(
         initialize_timeout_seconds=START_SECONDS,
         request_timeout_seconds=START_SECONDS,
         shutdown_timeout_seconds=3,
-        **({"model": model} if model else {}),
+        **model_option,
     )
 
 
-def _rows(owners: Home, share: Share, decider_arguments: list[str], store: dict[str, str]) -> list[dict[str, Any]]:
-    writes = share.mode == "write"
+def _plugin_entries(
+    owner_home: Home, share: Share, decider_arguments: list[str], store_config: dict[str, str]
+) -> list[dict[str, Any]]:
+    """List the plugins that the confined harness loads, with their configuration. The guard is one of them."""
+    may_write = share.mode == "write"
     configured: dict[str, dict[str, Any]] = {
         "sdk-app": {"profile": "share"},
-        "session-persistence-jsonl": store,
-        "attachment-local": {"dshHome": str(owners.stores.attachments.parents[1])},
-        "credentials-local": {"path": str(owners.path / ".credentials.yaml"), "watch": False},
+        "session-persistence-jsonl": store_config,
+        "attachment-local": {"dshHome": str(owner_home.stores.attachments.parents[1])},
+        "credentials-local": {"path": str(owner_home.path / ".credentials.yaml"), "watch": False},
         "agent-loop": {"agents": []},
-        "tool-fs": {"write": writes, "edit": writes},
+        "tool-fs": {"write": may_write, "edit": may_write},
         "tool-fs-search": {"sampleOverCapGlobResults": False},
         "tool-todo": {"allowParallelInProgress": True},
     }
@@ -73,12 +84,12 @@ def _rows(owners: Home, share: Share, decider_arguments: list[str], store: dict[
             "tool-web": {"fetch": True},
         }
     guard = {"argv": [*DECIDER, *decider_arguments], "timeoutMs": DECIDER_TIMEOUT_MS}
-    # Without this dependency, a guard that fails to load is only a warning, and the turn runs free.
-    needs = ["sdkAppStartup", "loader", "sessionSyncGuard"]
+    # Without this dependency, a guard that fails to load is only a warning, and the turn runs unguarded.
+    server_dependencies = ["sdkAppStartup", "loader", "sessionSyncGuard"]
     return [
         {"id": "timer", "name": "@deepseek-ai/cordis-plugin-timer"},
         {"id": "guard", "name": str(GUARD), "config": guard},
-        {"id": "sdk-jsonrpc-server", "name": "@deepseek-ai/dsh-sdk-jsonrpc-server", "inject": needs},
-        *({"id": name, "name": f"@deepseek-ai/dsh-{name}"} for name in _PLAIN_ROWS.split()),
+        {"id": "sdk-jsonrpc-server", "name": "@deepseek-ai/dsh-sdk-jsonrpc-server", "inject": server_dependencies},
+        *({"id": name, "name": f"@deepseek-ai/dsh-{name}"} for name in _UNCONFIGURED_PLUGINS.split()),
         *({"id": name, "name": f"@deepseek-ai/dsh-{name}", "config": config} for name, config in configured.items()),
     ]

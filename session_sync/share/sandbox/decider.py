@@ -1,7 +1,7 @@
 """Answers one question of the guard, from the authority as it is at this moment.
 
 Run as: python -m session_sync.share.sandbox.decider SHARE_FOLDER VIEWER PROMPT_NUMBER, with JSON on standard
-input. If anything at all goes wrong it prints no answer, which the guard takes for a no.
+input. If anything at all goes wrong, no answer is printed, which the guard takes for a refusal.
 """
 
 import sys
@@ -19,7 +19,13 @@ from session_sync.system.locks import LockHeldError
 
 
 class Question(Struct, frozen=True):
+    """What the guard asks during a viewer's turn."""
+
     kind: Literal["step", "call", "hits", "wrote"]
+    """What is asked: may a `step` start, may a tool `call` run, or which search `hits` may be shown.
+
+    With `wrote`, the guard reports that a write has finished.
+    """
     step: int = 0
     tool: str = ""
     cwd: str = ""
@@ -28,67 +34,98 @@ class Question(Struct, frozen=True):
 
 
 def turn_refusal(share: Share, fingerprint: str, number: int) -> Code | None:
-    """Why this prompt's turn may not go on, as a code."""
+    """Return why the turn of this viewer's prompt must stop, or None if it may go on."""
     viewer = share.viewers[fingerprint]
     outcome = viewer.outcome(number)
-    if not outcome or outcome.code != Code.RUNNING:
-        return outcome.code if outcome else Code.INTERRUPTED
+    if not outcome:
+        return Code.INTERRUPTED
+    if outcome.code != Code.RUNNING:
+        return outcome.code
     return share.prompt_refusal(viewer, outcome.target)
 
 
-def decide(file: ShareFolder, fingerprint: str, number: int, question: Question) -> dict[str, object]:
-    share = file.load()
+def decide(share_folder: ShareFolder, fingerprint: str, number: int, question: Question) -> dict[str, object]:
+    """Answer the guard's question about the turn of this viewer's prompt, and record the turn's writes.
 
-    def audit(action: str, detail: str) -> None:
-        file.audit(action, detail, viewer=fingerprint, name=share.viewers[fingerprint].name)
-
+    The answer has `allow`, with the `refusal` if that is false. For search hits, it has the `paths` that may be shown.
+    """
+    share = share_folder.load()
     if question.kind == "wrote":
         written = Path(question.cwd, *question.paths).resolve()
-        if ViewerWrites(file).after_writing(written):
-            audit("file-written", str(written))
+        if ViewerWrites(share_folder).after_writing(written):
+            share_folder.audit("file-written", str(written), viewer=fingerprint, name=share.viewers[fingerprint].name)
     refusal: str | None = turn_refusal(share, fingerprint, number)
-    refusal = refusal or (None if _is_supervised(file) else Code.INTERRUPTED)
+    if not refusal and not _is_supervised(share_folder):
+        refusal = Code.INTERRUPTED
     if question.kind == "step" and question.step > share.max_steps and not refusal:
-        with file.editing() as share:
-            if outcome := share.viewers[fingerprint].outcome(number):
-                file.close_prompt(share, fingerprint, outcome, refusal := Code.STEP_LIMIT)
+        refusal = _close_at_step_limit(share_folder, fingerprint, number)
     if question.kind == "hits" and not refusal:
         grant = Grant(share.workspace)
-        return {"allow": True, "paths": [path for path in question.paths if not grant.fault(question.cwd, path)]}
+        return {"allow": True, "paths": [path for path in question.paths if not grant.refusal(question.cwd, path)]}
     if question.kind == "call":
-        path = question.arguments.get(PATH_ARGUMENTS.get(question.tool, ""), "." if question.tool in SEARCHES else None)
-        refusal = refusal or _call_refusal(share, question, path)
-        subject = f"{question.tool} {path}" if path else question.tool
-        if refusal:
-            audit("call-refused", f"{subject}: {refusal}")
-        elif question.tool in WRITES:
-            ViewerWrites(file).before_writing(Path(question.cwd, str(path)).resolve(), fingerprint)
-            audit("write-permitted", subject)
+        refusal = refusal or _call_refusal(share, question)
+        _record_call(share_folder, share, fingerprint, question, refusal)
     return {"allow": False, "refusal": refusal} if refusal else {"allow": True}
 
 
-def _call_refusal(share: Share, question: Question, path: object) -> str | None:
+def _close_at_step_limit(share_folder: ShareFolder, fingerprint: str, number: int) -> Code | None:
+    """Close the prompt for taking too many steps, and return that code. Return None if its outcome is gone."""
+    with share_folder.editing() as share:
+        outcome = share.viewers[fingerprint].outcome(number)
+        if outcome:
+            share_folder.close_prompt(share, fingerprint, outcome, Code.STEP_LIMIT)
+    return Code.STEP_LIMIT if outcome else None
+
+
+def _record_call(
+    share_folder: ShareFolder, share: Share, fingerprint: str, question: Question, refusal: str | None
+) -> None:
+    """Audit a tool call that was refused, or one that may write. For a write, first save a copy of the file."""
+    path = _path_argument(question)
+    subject = f"{question.tool} {path}" if path else question.tool
+    name = share.viewers[fingerprint].name
+    if refusal:
+        share_folder.audit("call-refused", f"{subject}: {refusal}", viewer=fingerprint, name=name)
+    elif question.tool in WRITES:
+        ViewerWrites(share_folder).before_writing(Path(question.cwd, str(path)).resolve(), fingerprint)
+        share_folder.audit("write-permitted", subject, viewer=fingerprint, name=name)
+
+
+def _path_argument(question: Question) -> object:
+    """Return the unchecked path that the tool call names. Without one, return "." for a search, and otherwise None."""
+    default = "." if question.tool in SEARCHES else None
+    return question.arguments.get(PATH_ARGUMENTS.get(question.tool, ""), default)
+
+
+def _call_refusal(share: Share, question: Question) -> str | None:
+    """Return why the tool call may not run, in words for the model, or None if it may."""
     if question.tool not in tools_of(share):
         return "this share does not allow that tool"
     if question.tool not in PATH_ARGUMENTS:
         return None
-    if fault := Grant(share.workspace).fault(question.cwd, path, writing=question.tool in WRITES):
-        return fault
+    path = _path_argument(question)
+    if refusal := Grant(share.workspace).refusal(question.cwd, path, writing=question.tool in WRITES):
+        return refusal
     target = Path(question.cwd, str(path))
     is_too_large = question.tool in WRITES and target.exists() and target.stat().st_size > LARGEST_FILE_BYTES
     return "that file is too large to keep a copy of" if is_too_large else None
 
 
-def _is_supervised(file: ShareFolder) -> bool:
-    """A harness that outlives the run that started it has no time limit, and gets nothing."""
+def _is_supervised(share_folder: ShareFolder) -> bool:
+    """Tell whether the run that started the turn is still alive, which it shows by holding the turn lock.
+
+    A harness that outlives that run has no time limit, so it is refused everything.
+    """
     try:
-        with file.turn_lock():
+        with share_folder.turn_lock():
             return False
     except LockHeldError:
         return True
 
 
 if __name__ == "__main__":
-    folder, viewer, prompt = sys.argv[1:]
-    asked = msgspec.json.decode(sys.stdin.buffer.read(), type=Question)
-    sys.stdout.buffer.write(msgspec.json.encode(decide(ShareFolder(Path(folder)), viewer, int(prompt), asked)))
+    folder, viewer, prompt_number = sys.argv[1:]
+    question = msgspec.json.decode(sys.stdin.buffer.read(), type=Question)
+    sys.stdout.buffer.write(
+        msgspec.json.encode(decide(ShareFolder(Path(folder)), viewer, int(prompt_number), question))
+    )

@@ -1,4 +1,4 @@
-"""Which tools and files a viewer's turn may use."""
+"""Decides which tools and files a viewer's turn may use."""
 
 import os
 import re
@@ -16,93 +16,125 @@ PATH_ARGUMENTS = {
     "glob": "path",
     "grep": "path",
 }
+"""The name of the argument that holds the path, for each tool that takes one."""
 SEARCHES = ("glob", "grep")
 WRITES = ("edit", "write")
 _VIEW_TOOLS = ("read", "read_image", "glob", "grep", "todo_write")
 _WEB_TOOLS = ("web_search", "web_fetch")
-_MODULES = (".py", ".pyc", ".so")
+_PYTHON_MODULE_SUFFIXES = (".py", ".pyc", ".so")
 _PROTECTED = re.compile(
-    # Version control's internals.
+    # These are version control's internals.
     r"(\.(git|hg|svn|jj)"
-    # What configures this harness or another.
+    # These configure this harness or another.
     r"|\.(dsh|agents|claude|codex)|(agents|claude)(\..+)?\.md|cordis(\..+)?\.ya?ml|\.mcp\.json"
-    # Where secrets are kept.
+    # These usually hold secrets.
     r"|\.(ssh|aws|azure|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd|my\.cnf|dev\.vars)"
     r"|\.env(rc|[._-].*)?|kubeconfig|id_(rsa|dsa|ecdsa|ed25519).*"
     r"|\.?(credentials|secrets?)((\..+)?\.(json|ya?ml|toml|ini|txt))?"
     r"|.*\.(env|pem|key|p12|pfx|jks|keystore|tfstate|tfvars))"
-    # And the copies that editors and people make of them.
+    # Editors and people make copies of all those under these suffixes.
     r"(~|\.(bak|backup|old|orig|save|swp))*",
     re.IGNORECASE | re.DOTALL,
 )
 _RUNS_BY_ITSELF = re.compile(
-    # Whatever is hidden: hooks, workflows, and the settings of editors, shells and tools.
+    # Hidden names cover hooks, workflows, and the settings of editors, shells and tools.
     r"\..*"
-    # What Python, Node and their installers load unasked.
+    # Python, Node and their installers load these unasked.
     r"|.*\.(pth|pyc)|(site|user)customize(\..*)?|conftest\.py|setup\.py|pyvenv\.cfg|__pycache__|(site|dist)-packages"
     r"|node_modules|package\.json"
-    # What an editor runs on opening the folder.
+    # An editor runs these on opening the folder.
     r"|.*\.code-workspace|build\.rs|.*\.config\.[cm]?[jt]s|(build|settings)\.gradle(\.kts)?|mise(\..+)?\.toml"
-    # What a commit or a push sets off. A folder with a HEAD is a repository to git, whose settings name programs.
+    # A commit or a push runs these. A folder with a HEAD is a repository to git, whose settings name programs.
     r"|lefthook.*\.(ya?ml|toml|json)|jenkinsfile|(azure|bitbucket)-pipelines\.ya?ml|appveyor\.ya?ml|head",
     re.IGNORECASE | re.DOTALL,
 )
 
 
 def tools_of(share: Share) -> list[str]:
-    return [*_VIEW_TOOLS, *(WRITES if share.mode == "write" else ()), *(_WEB_TOOLS if share.web else ())]
+    """List the tools that viewers' turns may call under the share's terms."""
+    tools = list(_VIEW_TOOLS)
+    if share.mode == "write":
+        tools += WRITES
+    if share.web:
+        tools += _WEB_TOOLS
+    return tools
 
 
-def is_private_place(workspace: Path) -> bool:
-    """Whether the folder itself is one that a grant would close, or holds the user's own settings."""
+def is_private_folder(workspace: Path) -> bool:
+    """Tell whether the folder must never be granted: it holds user or system settings, or is protected or ignored."""
     home = Path.home().resolve()
-    in_home = workspace.relative_to(home).parts if workspace.is_relative_to(home) else ("",)
-    if home.is_relative_to(workspace) or in_home[0].startswith(".") or in_home[0] == "Library":
+    if home.is_relative_to(workspace):
         return True
-    is_the_systems = workspace.parts[1] in ("etc", "proc", "sys") or workspace.parts[1:3] == ("private", "etc")
-    return is_the_systems or any(map(_PROTECTED.fullmatch, workspace.parts)) or Checkout(workspace).ignores(workspace)
+    if workspace.is_relative_to(home):
+        top_folder = workspace.relative_to(home).parts[0]
+        if top_folder.startswith(".") or top_folder == "Library":
+            return True
+    is_system_folder = workspace.parts[1] in ("etc", "proc", "sys") or workspace.parts[1:3] == ("private", "etc")
+    return is_system_folder or any(map(_PROTECTED.fullmatch, workspace.parts)) or Checkout(workspace).ignores(workspace)
 
 
 class Grant:
+    """The files of one workspace that a viewer's turn may read and write."""
+
     def __init__(self, workspace: str) -> None:
         self._root = Path(workspace)
-        # Whatever a protected name links to; and the code that does the confining, should it be here.
-        linked = [path for path in self._root.iterdir() if _PROTECTED.fullmatch(path.name) and path.is_symlink()]
-        own = [Path(__file__).parents[2], Path(sys.prefix)]
-        closed = map(Path.resolve, [*linked, *own])
-        self._closed = [path for path in closed if path.is_relative_to(self._root)]
+        # The target of a link with a protected name is closed. So is our own code, if it lies in the workspace.
+        protected_links = [
+            path for path in self._root.iterdir() if _PROTECTED.fullmatch(path.name) and path.is_symlink()
+        ]
+        own_code = [Path(__file__).parents[2], Path(sys.prefix)]
+        closed = map(Path.resolve, [*protected_links, *own_code])
+        self._closed_paths = [path for path in closed if path.is_relative_to(self._root)]
         self._checkout = Checkout(self._root)
 
-    def fault(self, cwd: str, path: object, *, writing: bool = False) -> str | None:
-        """Why the path is off limits. It is judged both as it is spelled and by where it leads."""
+    def refusal(self, cwd: str, path: object, *, writing: bool = False) -> str | None:
+        """Return why a tool may not use the path, or None if it may.
+
+        The path is judged both as it was given and by where its links lead.
+        """
         if not isinstance(path, str) or "\0" in path or not os.path.isabs(cwd):
             return "that is not a usable path"
-        spelled = Path(cwd, path)
-        real = Path(os.path.realpath(spelled))
+        given = Path(cwd, path)
+        real = Path(os.path.realpath(given))
         if not real.is_relative_to(self._root):
             return "that is outside the shared workspace"
-        inside = [each.relative_to(self._root) for each in (real, spelled) if each.is_relative_to(self._root)]
-        parts = [part for each in inside for part in each.parts if part != ".."]
-        is_ignored = any(map(self._checkout.ignores, {real, Path(os.path.normpath(spelled))}))
-        if is_ignored or any(map(_PROTECTED.fullmatch, parts)) or any(map(real.is_relative_to, self._closed)):
+        names = [*self._names_below_root(real), *self._names_below_root(given)]
+        is_ignored = any(map(self._checkout.ignores, {real, Path(os.path.normpath(given))}))
+        if is_ignored or any(map(_PROTECTED.fullmatch, names)) or any(map(real.is_relative_to, self._closed_paths)):
             return "that file is not part of the share"
-        if writing and (any(map(_RUNS_BY_ITSELF.fullmatch, parts)) or self._is_run_from(real)):
+        if writing and (any(map(_RUNS_BY_ITSELF.fullmatch, names)) or self._could_be_executed(real)):
             return "that file is hidden, or could run on the owner's machine by itself"
-        return "that is not an ordinary file" if real.exists() and not (real.is_file() or real.is_dir()) else None
+        if real.exists() and not (real.is_file() or real.is_dir()):
+            return "that is not an ordinary file"
+        return None
 
-    def _is_run_from(self, real: Path) -> bool:
-        def inside(folders: list[str]) -> list[Path]:
-            resolved = [(self._root / each).resolve() for each in folders if each]
+    def _names_below_root(self, path: Path) -> list[str]:
+        """List the folder and file names in the path below the workspace. A path that lies elsewhere has none."""
+        if not path.is_relative_to(self._root):
+            return []
+        return [name for name in path.relative_to(self._root).parts if name != ".."]
+
+    def _could_be_executed(self, real: Path) -> bool:
+        """Tell whether the owner's own programs could run the file because of where it lies.
+
+        That holds for a module on Python's import path, a file in a folder on PATH, a git hook, the target of a hook's
+        or hidden file's link, and anything in a virtual environment.
+        """
+
+        def in_workspace(folders: list[str]) -> list[Path]:
+            """Resolve the paths, and keep those that lie in the workspace."""
+            resolved = [(self._root / folder).resolve() for folder in folders if folder]
             return [path for path in resolved if path.is_relative_to(self._root)]
 
-        imported = inside([*os.environ.get("PYTHONPATH", "").split(os.pathsep), *sys.path])
-        hooks = self._checkout.hook_folders(real)
+        import_folders = in_workspace([*os.environ.get("PYTHONPATH", "").split(os.pathsep), *sys.path])
+        hook_folders = self._checkout.hook_folders(real)
         hidden = [path for path in self._root.iterdir() if path.name.startswith(".")]
-        scripts = [script for folder in hooks for script in folder.glob("*")]
-        linked = inside([str(path) for path in [*hooks, *filter(Path.is_symlink, [*scripts, *hidden])]])
+        hook_scripts = [script for folder in hook_folders for script in folder.glob("*")]
+        links = [path for path in [*hook_scripts, *hidden] if path.is_symlink()]
+        hook_and_link_targets = in_workspace([str(path) for path in [*hook_folders, *links]])
         return (
-            (real.suffix in _MODULES and any(map(real.is_relative_to, imported)))
-            or real.parent in inside(os.get_exec_path())
-            or any(map(real.is_relative_to, linked))
+            (real.suffix in _PYTHON_MODULE_SUFFIXES and any(map(real.is_relative_to, import_folders)))
+            or real.parent in in_workspace(os.get_exec_path())
+            or any(map(real.is_relative_to, hook_and_link_targets))
             or any((folder / "pyvenv.cfg").exists() for folder in real.parents if folder.is_relative_to(self._root))
         )

@@ -1,1 +1,1 @@
-"""The viewer's end, which knows only what the owner's letters say."""
+"""This package is the viewer's end of a share, which knows only what the owner has published for that viewer."""

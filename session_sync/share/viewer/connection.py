@@ -1,4 +1,4 @@
-"""The viewer's side: one visit to the relay reads the owner's letter and leaves any requests."""
+"""Connects a viewer to the relay, to read their viewer state and to deliver their requests."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +15,7 @@ from session_sync.git.tree import Tree
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.security.encryption import VerificationError
-from session_sync.share.viewer.joined import JoinedShare, joined_file, kept_folder
+from session_sync.share.viewer.joined import JoinedShare, joined_file, saved_payloads_folder
 from session_sync.share.viewer.shared_session import SharedSession
 from session_sync.share.wire.connection import open_relay, relay_errors
 from session_sync.share.wire.crypto import Identity, key_fingerprint
@@ -42,11 +42,11 @@ from session_sync.system import clock
 from session_sync.system.files import names_in, write_file
 from session_sync.system.locks import exclusive_lock
 
-# The owner's runs renew the door at least hourly.
+# The owner's runs renew the share header at least hourly.
 _OFFLINE_AFTER_MS = 3 * 3600 * 1000
 _MOST_BYTES = 4 << 30
-_ENDS = (Code.SHARE_STOPPED, Code.SHARE_EXPIRED, Code.ACCESS_REVOKED, Code.REQUEST_REFUSED)
-_STATES = {
+_FINAL_STATES = (Code.SHARE_STOPPED, Code.SHARE_EXPIRED, Code.ACCESS_REVOKED, Code.REQUEST_REFUSED)
+_STATE_BY_ADMISSION = {
     Admission.WAITING: Code.REQUEST_WAITING,
     Admission.REFUSED: Code.REQUEST_REFUSED,
     Admission.REVOKED: Code.ACCESS_REVOKED,
@@ -54,28 +54,34 @@ _STATES = {
 
 
 class ViewerConnection:
+    """A viewer's open connection to one share. `joined` is what this machine has saved of that share."""
+
     def __init__(self, folders: Folders, link: Link, branch: Branch) -> None:
         self.link = link
-        self._file = joined_file(folders, link.id)
-        self._kept = kept_folder(folders, link.id)
+        self._joined_file = joined_file(folders, link.id)
+        self._payload_folder = saved_payloads_folder(folders, link.id)
         self._branch = branch
         self.me = Identity(folders)
         self._codec = MessageCodec(link, self.me)
         self._inbox = f"inbox/{self._codec.tag(self.me.public)}"
-        saved = self._file.load()
-        # A link that differs in its key or relay is another share, and must not borrow this one's place.
-        self._is_stranger = bool(saved and saved.link != str(link))
-        self.joined = saved if saved and not self._is_stranger else JoinedShare(1, str(link))
+        saved = self._joined_file.load()
+        # A link that differs in its key or relay is another share, and must not use the state saved under this id.
+        self._is_another_share = bool(saved and saved.link != str(link))
+        self.joined = saved if saved and not self._is_another_share else JoinedShare(1, str(link))
 
     def refresh(self) -> None:
-        """Raises the state that the share as a whole is in, if that lets nothing be read."""
-        if self._is_stranger:
+        """Fetch the viewer state, deliver pending requests, and save the result.
+
+        Raise `RefusalError` if nothing of the share can be read, because it is unknown, stopped, expired or damaged.
+        """
+        if self._is_another_share:
             raise RefusalError(Code.SHARE_NOT_FOUND)
         try:
             retry_races(self._branch, lambda _: self._exchange())
-            self.joined.has_ended = self.state in _ENDS
+            self.joined.has_ended = self.state in _FINAL_STATES
         except RefusalError as refusal:
-            self.joined.has_ended |= refusal.code in _ENDS
+            if refusal.code in _FINAL_STATES:
+                self.joined.has_ended = True
             raise
         except (MalformedError, VerificationError):
             raise RefusalError(Code.RELAY_TAMPERED if self.joined.share_header else Code.SHARE_NOT_FOUND) from None
@@ -84,46 +90,55 @@ class ViewerConnection:
 
     @property
     def state(self) -> Code:
+        """The code for where this viewer stands: not yet asked, waiting, admitted, turned away, or owner offline."""
         share_header, viewer_state = self.joined.share_header, self.joined.viewer_state
         if not self.joined.name:
             return Code.NOT_REQUESTED
-        state = _STATES.get(viewer_state.admission, Code.ADMITTED) if viewer_state else Code.REQUEST_WAITING
+        state = _STATE_BY_ADMISSION.get(viewer_state.admission, Code.ADMITTED) if viewer_state else Code.REQUEST_WAITING
         is_stale = share_header and clock.now_ms() - share_header.serial > _OFFLINE_AFTER_MS
         return Code.OWNER_OFFLINE if is_stale and state in (Code.ADMITTED, Code.REQUEST_WAITING) else state
 
     @property
     def is_waiting(self) -> bool:
+        """Whether the viewer has asked to join, and the owner has not decided yet."""
         return bool(self.joined.name) and (
             not self.joined.viewer_state or self.joined.viewer_state.admission == Admission.WAITING
         )
 
     def admitted(self) -> ViewerState:
+        """Return the viewer state. Raise `RefusalError` with the reason if the viewer is not admitted."""
         viewer_state = self.joined.viewer_state
         if not (viewer_state and self.joined.name) or viewer_state.admission != Admission.ADMITTED:
             raise RefusalError(self.state)
         return viewer_state
 
     def join(self, name: str) -> None:
-        """The owner keeps the first name that a key comes with."""
+        """Ask to join under this name. A name that was given earlier stays, because the owner keeps a key's first."""
         self.joined.name = self.joined.name or name
         self.refresh()
 
     def send(self, kind: Literal["fork", "ask", "cancel"], **content: Any) -> int:
+        """Add a request to the mailbox, deliver it, and return its number. `content` has the request's other fields.
+
+        A prompt that repeats one whose command failed is not queued twice. The earlier number is returned instead.
+        """
         joined = self.joined
-        # From the clock too, so that numbers still grow after this machine's files were lost.
-        number = 1 + max(clock.now_ms(), self.admitted().handled, *(each.number for each in joined.requests))
+        # The clock counts too, so that numbers still grow after this machine's files were lost.
+        number = 1 + max(clock.now_ms(), self.admitted().handled, *(pending.number for pending in joined.requests))
         request = Request(number, kind, **content)
         if joined.failed and _is_retry(request, joined.failed):
-            number, joined.failed = joined.failed.number, None
+            number = joined.failed.number
+            joined.failed = None
             self._save()
             return number
         requests = [*joined.requests, request]
-        if (
-            len(requests) + (kind != "cancel") > MAX_REQUESTS
-            or len(msgspec.msgpack.encode(requests)) > MAX_MAILBOX_BYTES - 4096
-        ):
+        # Room for one request is kept free, so that a viewer can always cancel.
+        most_requests = MAX_REQUESTS if kind == "cancel" else MAX_REQUESTS - 1
+        if len(requests) > most_requests or len(msgspec.msgpack.encode(requests)) > MAX_MAILBOX_BYTES - 4096:
             raise RefusalError(Code.QUEUE_FULL)
-        joined.requests, joined.mailbox, joined.failed = requests, b"", request
+        joined.requests = requests
+        joined.mailbox = b""
+        joined.failed = request  # The request counts as failed until it has been delivered.
         self._save()
         self.refresh()
         joined.failed = None
@@ -131,65 +146,82 @@ class ViewerConnection:
         return number
 
     def content(self) -> SharedSession:
-        return _disclosed(
+        """Return the shared session as of the last `refresh`. Its payloads are read from the relay's branch."""
+        return _shared_session(
             self.link, self.admitted(), lambda payload: decrypt_payload(read_payload(self._tree, payload), payload)
         )
 
     def read(self) -> SharedSession:
-        """As `content`, which from now on can be read without the relay."""
+        """Return the same as `content`, and save a copy that can be read later without the relay."""
         viewer_state = self.admitted()
         if viewer_state != self.joined.read and viewer_state.source:
             payloads = {payload.digest: payload for stream in viewer_state.streams for payload in stream.payloads}
-            kept = set(names_in(self._kept))
-            for digest in payloads.keys() - kept:
-                write_file(
-                    self._kept / digest, verify_digest(read_payload(self._tree, payloads[digest]), payloads[digest])
-                )
+            saved_digests = set(names_in(self._payload_folder))
+            for digest in payloads.keys() - saved_digests:
+                encrypted = read_payload(self._tree, payloads[digest])
+                write_file(self._payload_folder / digest, verify_digest(encrypted, payloads[digest]))
             self.joined.read = viewer_state
             self._save()
-            for name in kept - payloads.keys():
-                (self._kept / name).unlink(missing_ok=True)
+            for digest in saved_digests - payloads.keys():
+                (self._payload_folder / digest).unlink(missing_ok=True)
         return self.content()
 
     def _exchange(self) -> None:
-        joined, tip = self.joined, self._branch.fetch()
+        """Fetch the branch, take in what the owner has published, and push our mailbox if the relay needs it."""
+        joined = self.joined
+        tip = self._branch.fetch()
         if not tip:
             raise RefusalError(Code.SHARE_STOPPED if joined.share_header else Code.SHARE_NOT_FOUND)
         self._tree = Tree(self._branch, tip)
         if self._tree.id_of(STOPPED) and not self._tree.id_of(HEADER_FILE):
             raise RefusalError(Code.SHARE_STOPPED)
-        share_header = self._codec.open_header(self._tree)
-        joined.share_header = max(share_header, joined.share_header or share_header, key=lambda each: each.serial)
+        self._update_share_header()
+        self._update_viewer_state()
+        needs_mailbox = joined.name and (joined.requests or not joined.viewer_state)
+        if needs_mailbox and not self._tree.has_file(self._inbox, joined.mailbox):
+            self._push_mailbox()
+
+    def _update_share_header(self) -> None:
+        """Take the relay's share header unless ours is newer. Raise `RefusalError` if the share has expired."""
+        joined = self.joined
+        fetched = self._codec.open_header(self._tree)
+        if not joined.share_header or fetched.serial >= joined.share_header.serial:
+            joined.share_header = fetched
         if joined.share_header.expires_at is not None and joined.share_header.expires_at <= clock.now_ms():
             raise RefusalError(Code.SHARE_EXPIRED)
+
+    def _update_viewer_state(self) -> None:
+        """Take the relay's viewer state unless ours is newer, and drop the requests that the owner has handled."""
+        joined = self.joined
         with suppress(VerificationError):
-            viewer_state = self._codec.open_viewer_state(self._tree)
-            joined.viewer_state = max(viewer_state, joined.viewer_state or viewer_state, key=lambda each: each.serial)
+            fetched = self._codec.open_viewer_state(self._tree)
+            if not joined.viewer_state or fetched.serial >= joined.viewer_state.serial:
+                joined.viewer_state = fetched
         if joined.viewer_state:
             joined.title = joined.viewer_state.title or joined.title
-            joined.requests = [each for each in joined.requests if each.number > joined.viewer_state.handled]
-        has_something_to_say = joined.name and (joined.requests or not joined.viewer_state)
-        if has_something_to_say and not self._tree.has_file(self._inbox, joined.mailbox):
-            self._deliver()
+            joined.requests = [request for request in joined.requests if request.number > joined.viewer_state.handled]
 
-    def _deliver(self) -> None:
+    def _push_mailbox(self) -> None:
+        """Push our name and pending requests to the relay, and remember the id of the blob that holds them."""
         mailbox = Mailbox(self.link.secret, self.joined.name, self.joined.requests)
         self._tree.write(self._inbox, self._codec.seal_mailbox(mailbox))
         try:
             self._tree.push()
-        except UserError as problem:
-            if problem.code in (Code.PUSH_REJECTED, Code.SIGN_IN_FAILED):
-                raise RefusalError(Code.REQUEST_NOT_DELIVERED, problem.message) from None
+        except UserError as error:
+            if error.code in (Code.PUSH_REJECTED, Code.SIGN_IN_FAILED):
+                raise RefusalError(Code.REQUEST_NOT_DELIVERED, error.message) from None
             raise
         self.joined.mailbox = self._tree.id_of(self._inbox) or b""
 
     def _save(self) -> None:
-        if self.joined.name and self.joined.share_header and self.joined != self._file.load():
-            self._file.save(self.joined)
+        """Save `joined` if it has changed, but only once the viewer has asked to join a share that exists."""
+        if self.joined.name and self.joined.share_header and self.joined != self._joined_file.load():
+            self._joined_file.save(self.joined)
 
 
 @contextmanager
 def connect_as_viewer(folders: Folders, link: Link) -> Iterator[ViewerConnection]:
+    """Lock the share against this machine's other commands, and yield a connection that has not fetched yet."""
     settings = Settings.load(folders)
     settings.require_enabled()
     timeout = settings.timeout
@@ -206,26 +238,31 @@ def connect_as_viewer(folders: Folders, link: Link) -> Iterator[ViewerConnection
 
 
 def load_saved_copy(folders: Folders, link: Link) -> SharedSession | None:
+    """Return the shared session as the viewer last read it, without the relay. Return None if no copy is saved."""
+
     def open_payload(payload: Payload) -> bytes:
         try:
-            return decrypt_payload((kept_folder(folders, link.id) / payload.digest).read_bytes(), payload)
+            return decrypt_payload((saved_payloads_folder(folders, link.id) / payload.digest).read_bytes(), payload)
         except VerificationError:
             raise MalformedError("the copy that was kept of it is damaged") from None
 
     joined = joined_file(folders, link.id).load()
-    return _disclosed(link, joined.read, open_payload) if joined and joined.read and joined.link == str(link) else None
+    if joined and joined.read and joined.link == str(link):
+        return _shared_session(link, joined.read, open_payload)
+    return None
 
 
-def _disclosed(link: Link, viewer_state: ViewerState, open_payload: Callable[[Payload], bytes]) -> SharedSession:
+def _shared_session(link: Link, viewer_state: ViewerState, open_payload: Callable[[Payload], bytes]) -> SharedSession:
     return SharedSession(
-        viewer_state.title,
-        f"key {key_fingerprint(link.owner)}",
-        viewer_state.source,
-        viewer_state.forks,
-        {},
-        open_payload,
+        title=viewer_state.title,
+        origin=f"key {key_fingerprint(link.owner)}",
+        source=viewer_state.source,
+        forks=viewer_state.forks,
+        subagents={},
+        open_payload=open_payload,
     )
 
 
 def _is_retry(request: Request, earlier: Request) -> bool:
+    """Tell whether the request is the same prompt as the earlier one, apart from its number and turn."""
     return request.kind == "ask" and replace(request, number=earlier.number, turn=earlier.turn) == earlier

@@ -1,4 +1,4 @@
-"""What a viewer keeps of each share that they have joined."""
+"""Stores what a viewer keeps of each share that they have joined."""
 
 import shutil
 from functools import partial
@@ -16,40 +16,49 @@ from session_sync.share.wire.messages import Request, ShareHeader, ViewerState
 
 
 class JoinedShare(Struct, rename={"share_header": "door", "viewer_state": "letter"}):
+    """What a viewer's machine saves of one share between commands."""
+
     version: Literal[1]
     link: str
     name: str = ""
+    """The name under which the viewer asked to join. It is empty if they have not asked."""
     title: str = ""
     requests: list[Request] = field(default_factory=list)
-    """Those that the owner has not acknowledged."""
+    """The requests that the owner has not acknowledged."""
     mailbox: bytes = b""
-    """The blob that holds them, once it has been pushed."""
+    """The id of the git blob that holds those requests. It is empty until the blob has been pushed."""
     failed: Request | None = None
     """The request whose command failed, and which the user may therefore type again."""
     share_header: ShareHeader | None = None
+    """The newest share header ever seen, so that a relay gains nothing by serving an older one."""
     viewer_state: ViewerState | None = None
-    """The newest that were ever seen, so that a relay gains nothing by serving older ones."""
+    """The newest viewer state ever seen, which is kept for the same reason."""
     read: ViewerState | None = None
-    """The letter as of the last reading. Its parcels are kept beside this file."""
+    """The viewer state as of the last reading. Its payloads are saved in `saved_payloads_folder`."""
     has_ended: bool = False
 
 
 def joined_file(folders: Folders, share_id: str) -> SavedFile[JoinedShare]:
-    path, parse = folders.joined / f"{share_id}.share", partial(msgspec.msgpack.decode, type=JoinedShare)
+    """Return the file in which the viewer's `JoinedShare` for this share is saved."""
+    path = folders.joined / f"{share_id}.share"
+    parse = partial(msgspec.msgpack.decode, type=JoinedShare)
     remedy = "Delete it, and join the share again."
     return SavedFile(path, JoinedShare, Code.JOINED_UNREADABLE, remedy, parse, msgspec.msgpack.encode)
 
 
-def kept_folder(folders: Folders, share_id: str) -> Path:
+def saved_payloads_folder(folders: Folders, share_id: str) -> Path:
+    """Return the folder with the encrypted payloads that the viewer has read, which outlast the share."""
     return folders.joined / share_id
 
 
 def all_joined(folders: Folders) -> dict[Link, JoinedShare]:
+    """Load every share that this machine has asked to join, by its link."""
     saved = filter(None, (joined_file(folders, path.stem).load() for path in sorted(folders.joined.glob("*.share"))))
-    return {parse_link(each.link): each for each in saved}
+    return {parse_link(joined.link): joined for joined in saved}
 
 
 def forget(folders: Folders, share_id: str) -> None:
-    for folder in (kept_folder(folders, share_id), folders.share_cache / f"viewer-{share_id}"):
+    """Delete all that the viewer's machine keeps of the share: its saved copy, its cache and its state."""
+    for folder in (saved_payloads_folder(folders, share_id), folders.share_cache / f"viewer-{share_id}"):
         shutil.rmtree(folder, ignore_errors=True)
     (folders.joined / f"{share_id}.share").unlink(missing_ok=True)

@@ -14,32 +14,59 @@ from session_sync.text import formatting
 
 
 def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
-    """With `guesses`, an owner's live share is meant before their ended one, and one with no title yet may be any."""
+    """Return the link of the share that `text` names: a link, the start of a joined share's id, or part of its title.
+
+    With `guesses`, relays may be asked for current titles, an owner's live share is preferred to their ended one,
+    and any text names the only joined share while that has no title. Raise `UserError` unless just one share matches.
+    """
     if is_link(text):
         return parse_link(text)
-    if not (known := all_joined(folders)):
+    shares = all_joined(folders)
+    if not shares:
         raise RefusalError(Code.NOT_REQUESTED)
-    matches = [link for link in known if len(text) >= 4 and link.id.startswith(text)]
+    matches = [link for link in shares if len(text) >= 4 and link.id.startswith(text)]
     if not matches:
-        titled, untitled = _titled(known, text), [link for link, each in known.items() if not each.title]
-        # A title comes with admission, and either may have begun or ended since the last visit.
-        for link in [*untitled, *titled] if guesses and (untitled or len(titled) > 1) else ():
-            with suppress(UserError), connect_as_viewer(folders, link) as connection:
-                connection.refresh()
-        known = all_joined(folders)
-        matches = _titled(known, text) or [
-            link for link, each in known.items() if guesses and not each.title and len(known) == 1
-        ]
-        going_on = {link.owner for link in matches if guesses and not known[link].has_ended}
-        matches = [link for link in matches if not (known[link].has_ended and link.owner in going_on)]
+        if guesses:
+            _refresh_candidates(folders, shares, text)
+        shares = all_joined(folders)
+        matches = _guess_by_title(shares, text) if guesses else _match_title(shares, text)
     if len(matches) != 1:
-        choices = ", ".join(formatting.named(link.id[:8], each.title) for link, each in known.items())
+        choices = ", ".join(formatting.named(link.id[:8], joined.title) for link, joined in shares.items())
         code = Code.AMBIGUOUS_SHARE if matches else Code.UNKNOWN_SHARE
         raise UserError(code, f'"{text}" does not name one of the shares that you joined.', f"Use one of: {choices}")
     return matches[0]
 
 
-def _titled(known: dict[Link, JoinedShare], text: str) -> list[Link]:
-    titles = {link: fold_text(each.title) for link, each in known.items() if fold_text(text)}
-    whole = [link for link, title in titles.items() if title == fold_text(text)]
-    return whole or [link for link, title in titles.items() if fold_text(text) in title]
+def _refresh_candidates(folders: Folders, shares: dict[Link, JoinedShare], text: str) -> None:
+    """Refresh the shares that `text` could name from their relays, if the saved titles leave any doubt.
+
+    A title comes with admission, and a share may have admitted the viewer or ended since the last connection.
+    """
+    matching = _match_title(shares, text)
+    untitled = [link for link, joined in shares.items() if not joined.title]
+    if untitled or len(matching) > 1:
+        for link in [*untitled, *matching]:
+            with suppress(UserError), connect_as_viewer(folders, link) as connection:
+                connection.refresh()
+
+
+def _guess_by_title(shares: dict[Link, JoinedShare], text: str) -> list[Link]:
+    """List the shares whose title matches, leaving out an ended one if a live one of the same owner matches too.
+
+    If only one share is joined and it has no title yet, any text matches it.
+    """
+    matches = _match_title(shares, text)
+    if not matches and len(shares) == 1:
+        matches = [link for link, joined in shares.items() if not joined.title]
+    live_owners = {link.owner for link in matches if not shares[link].has_ended}
+    return [link for link in matches if not (shares[link].has_ended and link.owner in live_owners)]
+
+
+def _match_title(shares: dict[Link, JoinedShare], text: str) -> list[Link]:
+    """List the shares whose title is the text or, if there are none, those whose title contains it."""
+    wanted = fold_text(text)
+    if not wanted:
+        return []
+    titles = {link: fold_text(joined.title) for link, joined in shares.items()}
+    exact = [link for link, title in titles.items() if title == wanted]
+    return exact or [link for link, title in titles.items() if wanted in title]

@@ -1,4 +1,4 @@
-"""A share's rows, as a transcript."""
+"""Turns the rows of a shared session into a transcript."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,6 +12,7 @@ from session_sync.transcript.reader import items_in
 
 
 def find_fork(shared: SharedSession, text: str) -> str:
+    """Return the id of the viewer's fork that starts with `text`. Raise `RefusalError` unless just one does."""
     stem = text.removeprefix("session-")
     matches = [child for child in shared.forks if text and child.removeprefix("session-").startswith(stem)]
     if len(matches) != 1:
@@ -20,6 +21,7 @@ def find_fork(shared: SharedSession, text: str) -> str:
 
 
 def stream_of(shared: SharedSession, fork: str | None) -> Stream:
+    """Return the stream of the fork whose id starts with `fork`, or that of the shared session if none is named."""
     stream = shared.forks[find_fork(shared, fork)] if fork else shared.source
     if not stream:
         raise RefusalError(Code.SOURCE_UNAVAILABLE)
@@ -27,16 +29,26 @@ def stream_of(shared: SharedSession, fork: str | None) -> Stream:
 
 
 def transcript_of(shared: SharedSession, fork: str | None, last: int | None) -> Transcript:
-    """The session and then the viewer's forks, or one fork from its beginning."""
+    """Return a transcript of the session and then the viewer's forks, or of one `fork` from its beginning.
+
+    With `last`, only that many of the newest turns of each log are included.
+    """
+
+    def turns_to_skip(stream: Stream) -> int:
+        return max(stream.turns - last, 0) if last else 0
 
     def items() -> Iterator[Item]:
         stream = stream_of(shared, fork)
-        yield from _with_state(shared, stream, max(stream.turns - last, 0) if last else 0)
-        for each in () if fork else shared.forks.values():
-            yield fork_heading(each)
-            yield from _with_state(shared, each, max(each.turns - last if last else 0, each.base_turns))
+        yield from _turns_with_notes(shared, stream, turns_to_skip(stream))
+        if not fork:
+            for fork_stream in shared.forks.values():
+                yield fork_heading(fork_stream)
+                yield from _turns_with_notes(
+                    shared, fork_stream, max(turns_to_skip(fork_stream), fork_stream.base_turns)
+                )
 
     def read_child(log_id: str) -> Iterable[Item]:
+        """Return the items of a subagent's own turns, or none if the share lacks its log."""
         child = shared.subagents.get(log_id)
         return turns_of(shared, child, child.base_turns) if child else ()
 
@@ -44,6 +56,7 @@ def transcript_of(shared: SharedSession, fork: str | None, last: int | None) -> 
 
 
 def fork_heading(fork: Stream) -> Item:
+    """Return the heading that stands above a fork's turns in a transcript."""
     name = f"Your fork {one_line(fork.header.id)[8:16]}, after turn {fork.base_turns}"
     return Item("turn", name, time=fork.header.created_at)
 
@@ -53,10 +66,12 @@ def held_note() -> Item:
 
 
 def turns_of(shared: SharedSession, stream: Stream, after: int, through: int | None = None) -> Iterator[Item]:
+    """Yield the transcript items of the turns after turn `after`, up to and including `through` if it is given."""
     return items_in(shared.rows(stream, from_turn=after), after=after, through=through)
 
 
-def _with_state(shared: SharedSession, stream: Stream, after: int) -> Iterator[Item]:
+def _turns_with_notes(shared: SharedSession, stream: Stream, after: int) -> Iterator[Item]:
+    """Yield the items of the turns after turn `after`, then a note if more are held back or one is running."""
     yield from turns_of(shared, stream, after)
     if stream.held:
         yield held_note()

@@ -1,4 +1,4 @@
-"""What a viewer asks of the owner's machine, and waiting for it to be done."""
+"""Sends a viewer's requests to the owner's machine, and waits for their outcomes."""
 
 import uuid
 from functools import partial
@@ -33,51 +33,64 @@ _MOST_ATTACHMENTS = 4
 
 
 class SentRequest(Struct, frozen=True):
+    """A request that has been delivered to the relay. All fields but `number` describe a prompt."""
+
     number: int
     target: str | None = None
-    """Of a prompt: the shared session, a fork, or empty for a fork that is yet to be made."""
+    """Where the prompt is expected to run: `SOURCE`, a fork's id, or empty for a fork that is yet to be made."""
     turns: int = 0
+    """The number of turns that the shared session had when the prompt was sent."""
     turns_missed: int = 0
-    """Of the shared session's, those that the fork lacks."""
+    """The number of those turns that the target fork lacks."""
     had_forks: bool = False
 
 
 class FinishedRequest(Struct, frozen=True):
+    """A request that the owner's machine has carried out. `answer` has a prompt's turn, and is empty for a fork."""
+
     outcome: Outcome
     answer: list[Item]
 
 
 def request_fork(connection: ViewerConnection, at: int | None, operation: str | None) -> SentRequest:
+    """Ask for a fork after turn `at`, or after the last turn. Repeating an `operation` id gives the same fork."""
     viewer_state = connection.admitted()
     if not viewer_state.allow_fork:
         raise RefusalError(Code.FORK_NOT_PERMITTED)
     turns = stream_of(connection.content(), None).turns
-    if not 0 < (at or turns) <= turns:
+    fork_turn = at or turns
+    if not 0 < fork_turn <= turns:
         raise RefusalError(Code.FORK_BOUNDARY_INVALID)
-    return SentRequest(connection.send("fork", operation=operation or uuid.uuid4().hex, turn=at or turns))
+    return SentRequest(connection.send("fork", operation=operation or uuid.uuid4().hex, turn=fork_turn))
 
 
 def request_turn(connection: ViewerConnection, prompt: Request, fork: str | None, *, source: bool) -> SentRequest:
+    """Send a prompt to the shared session itself (`source`), to the named `fork`, or else to the default target."""
     viewer_state = connection.admitted()
-    target = (
-        SOURCE
-        if source
-        else ""
-        if fork
-        else default_target(drive=viewer_state.drive, allow_fork=viewer_state.allow_fork)
-    )
-    if not (viewer_state.drive if target else viewer_state.allow_fork):
-        raise RefusalError(Code.SOURCE_WRITE_UNAVAILABLE if target else Code.FORK_NOT_PERMITTED)
+    if source:
+        target = SOURCE
+    elif fork:
+        target = ""  # The fork is looked up below, once we know that forks are allowed.
+    else:
+        target = default_target(drive=viewer_state.drive, allow_fork=viewer_state.allow_fork)
+    if target == SOURCE and not viewer_state.drive:
+        raise RefusalError(Code.SOURCE_WRITE_UNAVAILABLE)
+    if target != SOURCE and not viewer_state.allow_fork:
+        raise RefusalError(Code.FORK_NOT_PERMITTED)
     shared = connection.content()
-    target, turns = find_fork(shared, fork) if fork else target, stream_of(shared, None).turns
-    forked_after = {child: each.base_turns for child, each in shared.forks.items()}
-    expected = target or current_fork(forked_after, turns) or ""
+    if fork:
+        target = find_fork(shared, fork)
+    turns = stream_of(shared, None).turns
+    forked_after = {child: stream.base_turns for child, stream in shared.forks.items()}
+    expected_target = target or current_fork(forked_after, turns) or ""
     number = connection.send("ask", target=target, turn=turns, text=prompt.text, uploads=prompt.uploads)
-    return SentRequest(number, expected, turns, turns - forked_after.get(expected, turns), bool(shared.forks))
+    turns_missed = turns - forked_after.get(expected_target, turns)
+    return SentRequest(number, expected_target, turns, turns_missed, had_forks=bool(shared.forks))
 
 
 def request_cancel(connection: ViewerConnection) -> SentRequest:
-    if not (connection.joined.requests or any(each.is_open for each in connection.admitted().outcomes)):
+    """Ask the owner's machine to cancel all of this viewer's prompts. Raise `UserError` if none is open."""
+    if not (connection.joined.requests or any(outcome.is_open for outcome in connection.admitted().outcomes)):
         raise UserError(
             Code.NOTHING_TO_CANCEL, "You have no prompt waiting or running.", "See: session-sync share status"
         )
@@ -85,32 +98,50 @@ def request_cancel(connection: ViewerConnection) -> SentRequest:
 
 
 def checked_prompt(text: str, attached: list[Path], *, has_two_targets: bool) -> Request:
+    """Build a prompt with its attachments, and raise now if the owner's machine would refuse its content.
+
+    `has_two_targets` says that the user gave both --fork and --source. The request gets its number when it is sent.
+    """
     if not 0 < len(text.strip()) <= MAX_PROMPT or len(attached) > _MOST_ATTACHMENTS or has_two_targets:
         limits = f"A prompt has 1 to {MAX_PROMPT:,} characters, at most 4 attachments, and either --fork or --source."
         raise UsageError(Code.BAD_PROMPT, limits, "Nothing was sent.")
-    prompt = Request(0, "ask", text=text.strip().encode(errors="replace").decode(), uploads=[*map(_upload, attached)])
-    content_blocks(prompt)
+    prompt = Request(
+        0, "ask", text=text.strip().encode(errors="replace").decode(), uploads=[*map(_read_upload, attached)]
+    )
+    content_blocks(prompt)  # This raises for a secret, or for an attachment that is not allowed.
     return prompt
 
 
 def wait_for(folders: Folders, progress: Progress, link: Link, number: int, timeout: int) -> FinishedRequest:
-    standing = Code.OWNER_OFFLINE
-    for seen in watch(folders, link, partial(_look, number=number), timeout):
-        if isinstance(seen, FinishedRequest):
-            return seen
-        standing = seen if isinstance(seen, Code) else standing
+    """Poll the relay until the request with this number has been carried out.
+
+    Raise `RefusalError` if the request is refused, or with its last known state after `timeout` seconds.
+    """
+    last_state = Code.OWNER_OFFLINE
+    for result in watch(folders, link, partial(_check_request, number=number), timeout):
+        if isinstance(result, FinishedRequest):
+            return result
+        if isinstance(result, Code):
+            last_state = result
         progress("Sent. Waiting for the owner's machine", 0, None)
-    raise RefusalError(standing)
+    raise RefusalError(last_state)
 
 
-def _look(connection: ViewerConnection, number: int) -> FinishedRequest | Code:
-    """Or else what to say if the wait ends now."""
+def _check_request(connection: ViewerConnection, number: int) -> FinishedRequest | Code:
+    """Return the finished request, or else the code to report if the wait ends now.
+
+    Raise `RefusalError` if the request has failed for good, or if its answer is held back.
+    """
     viewer_state = connection.admitted()
-    outcome = next((each for each in viewer_state.outcomes if each.number == number), Outcome(number, "", Code.SENT))
+    outcome = next((outcome for outcome in viewer_state.outcomes if outcome.number == number), None)
+    if outcome is None or outcome.code == Code.SENT:
+        return Code.OWNER_OFFLINE
     if outcome.code == Code.FORKED:
         return FinishedRequest(outcome, [])
     if outcome.code == Code.ANSWERED:
-        stream = stream_of(shared := connection.read(), None if outcome.target == SOURCE else outcome.target)
+        shared = connection.read()
+        fork = None if outcome.target == SOURCE else outcome.target
+        stream = stream_of(shared, fork)
         if stream.turns >= outcome.turn:
             return FinishedRequest(outcome, list(turns_of(shared, stream, outcome.turn - 1, outcome.turn)))
         if stream.held:
@@ -119,9 +150,10 @@ def _look(connection: ViewerConnection, number: int) -> FinishedRequest | Code:
         if not outcome.is_open:
             raise RefusalError(outcome.code)
         return outcome.code
-    return Code.OWNER_OFFLINE if outcome.code == Code.SENT else Code.STILL_RUNNING
+    return Code.STILL_RUNNING
 
 
-def _upload(path: Path) -> Upload:
+def _read_upload(path: Path) -> Upload:
+    """Read a file to attach. One byte more than the limit is read, so that a larger file is refused later."""
     with path.open("rb") as file:
         return Upload(one_line(path.name), file.read(MAX_ATTACHMENT_BYTES + 1))

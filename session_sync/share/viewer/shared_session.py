@@ -1,4 +1,4 @@
-"""Another person's session, from a relay or a file."""
+"""Gives the same access to another person's session, whether it comes from a relay or from a share file."""
 
 from collections.abc import Callable, Iterator
 from io import BytesIO
@@ -13,28 +13,38 @@ from session_sync.system.threads import in_parallel
 
 
 class SharedSession(Struct, frozen=True):
+    """Another person's session as a viewer has it, with the viewer's forks and any subagents by id."""
+
     title: str
     origin: str
-    """As the model is told of it."""
+    """Where the session came from, in the words that the model is told when a copy is imported."""
     source: Stream | None
+    """The shared session itself, or None if the owner's machine could not publish it."""
     forks: dict[str, Stream]
     subagents: dict[str, Stream]
     open_payload: Callable[[Payload], bytes]
+    """A function that returns a payload's decrypted content."""
 
     def rows(self, stream: Stream, *, from_turn: int = 0) -> Iterator[Rows]:
-        """A fork's begin with the shared session's. With `from_turn`, some earlier turns may come too."""
+        """Yield a stream's rows in batches. A fork's rows begin with those that it has from the shared session.
+
+        With `from_turn`, chunks that only hold turns up to that one are skipped, but some of those turns may still
+        come.
+        """
         if stream.base and self.source and from_turn < stream.base_turns:
-            start = _start_of(self.source, from_turn)
+            start = _first_seq_to_read(self.source, from_turn)
             yield from slice_rows(self._own_rows(self.source, start), start, start, stream.base)
-        yield from self._own_rows(stream, _start_of(stream, from_turn))
+        yield from self._own_rows(stream, _first_seq_to_read(stream, from_turn))
 
     def attachment(self, attachment: Attachment) -> bytes | None:
+        """Return an attachment's content, or None if the share does not include it."""
         for stream in filter(None, [self.source, *self.forks.values(), *self.subagents.values()]):
             if payload := stream.attachments.get(attachment.sha256):
                 return self.open_payload(payload)
         return None
 
     def _own_rows(self, stream: Stream, start: int) -> Iterator[Rows]:
+        """Yield the rows of the stream's own chunks, from the chunk that begins at seq `start`."""
         payloads = [chunk.payload for chunk in stream.chunks if chunk.first_seq >= start]
         for data in in_parallel(self.open_payload, payloads):
             yield from batches(BytesIO(data).read)
@@ -42,10 +52,13 @@ class SharedSession(Struct, frozen=True):
 
 def from_share_file(share_file: ShareFileReader) -> SharedSession:
     source, *subagents = share_file.contents.streams
-    by_id = {each.header.id: each for each in subagents}
+    by_id = {stream.header.id: stream for stream in subagents}
     return SharedSession(share_file.contents.title, "in a file", source, {}, by_id, share_file.open_payload)
 
 
-def _start_of(stream: Stream, turn: int) -> int:
-    """The first row of the last chunk that begins before the turn after `turn` does."""
+def _first_seq_to_read(stream: Stream, turn: int) -> int:
+    """Return the seq from which to read for the turns after `turn`.
+
+    That is the first row of the last chunk that begins before those turns do.
+    """
     return max((chunk.first_seq for chunk in stream.chunks if chunk.turns_before < turn), default=stream.base)

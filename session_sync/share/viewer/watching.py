@@ -1,4 +1,4 @@
-"""Waits on a relay, for admission or for new turns."""
+"""Polls a relay while a viewer waits for admission, for an answer or for new turns."""
 
 import math
 import time
@@ -17,75 +17,101 @@ from session_sync.share.wire.poll_interval import PollInterval
 from session_sync.transcript.items import Item
 
 T = TypeVar("T")
-_PASSING = (Code.RELAY_UNREACHABLE, Code.RELAY_TAMPERED, Code.BUSY)
+_TRANSIENT_CODES = (Code.RELAY_UNREACHABLE, Code.RELAY_TAMPERED, Code.BUSY)
 
 
 def watch(
     folders: Folders, link: Link, look: Callable[[ViewerConnection], T], timeout: float = math.inf
 ) -> Iterator[T | UserError]:
-    """What `look` makes of each visit, or what kept it from the relay for now. The last is made as time runs out."""
-    poll_interval, deadline, viewer_state = PollInterval(), time.monotonic() + timeout, None
+    """Poll the relay, and yield what `look` returns for each refreshed connection, or the error if it is transient.
+
+    One last poll is made when `timeout` seconds have passed. Its error is raised even if it is transient.
+    """
+    poll_interval = PollInterval()
+    deadline = time.monotonic() + timeout
+    last_viewer_state = None
     while True:
-        is_last, had_news = time.monotonic() >= deadline, False
+        is_last = time.monotonic() >= deadline
+        had_news = False
         try:
             with connect_as_viewer(folders, link) as connection:
                 connection.refresh()
-                had_news, viewer_state = connection.joined.viewer_state != viewer_state, connection.joined.viewer_state
-                seen: T | UserError = look(connection)
-        except UserError as problem:
-            if is_last or problem.code not in _PASSING:
+                had_news = connection.joined.viewer_state != last_viewer_state
+                last_viewer_state = connection.joined.viewer_state
+                result: T | UserError = look(connection)
+        except UserError as error:
+            if is_last or error.code not in _TRANSIENT_CODES:
                 raise
-            seen = problem
-        yield seen
+            result = error
+        yield result
         if is_last:
             return
         poll_interval.pause([link.relay], had_news=had_news, at_most=deadline - time.monotonic())
 
 
 class Follower:
-    """Gives each turn of a share, and of the viewer's forks, once."""
+    """Tracks what `share read --follow` has shown, so that each turn of the session and its forks is shown once."""
 
     def __init__(self, fork: str | None, last: int | None) -> None:
         self._fork = fork
         self._last = last
         self._shown: dict[str, tuple[Stream, int]] = {}
-        """Each stream as it was, and when its last turn began."""
+        """Each stream as it was last shown, and when its last turn began. The key is a fork's id, or "" for the main
+        log.
+        """
         self._is_in_a_fork = False
+        """Whether the output so far ends under a fork's heading."""
 
     def news(self, connection: ViewerConnection) -> list[Item]:
+        """Return the transcript items that have not been shown yet, and remember them as shown."""
         if connection.is_waiting:
             return []
         shared = connection.read()
-        streams = {"": stream_of(shared, self._fork), **({} if self._fork else shared.forks)}
-        items = [] if self._shown else list(transcript_of(shared, self._fork, self._last).items)
-        if not self._shown:
+        streams = {"": stream_of(shared, self._fork)}
+        if not self._fork:
+            streams |= shared.forks
+        if self._shown:
+            items = []
+            for name, stream in streams.items():
+                items += self._new_section(shared, name, stream)
+        else:
+            items = list(transcript_of(shared, self._fork, self._last).items)
             self._is_in_a_fork = len(streams) > 1
-        for name, stream in streams.items() if self._shown else ():
-            new = self._new_turns(shared, name, stream)
-            if stream.held and (new or name not in self._shown or not self._shown[name][0].held):
-                new.append(held_note())
-            if new:
-                back = [Item("turn", "The session itself", time=new[0].time)] if self._is_in_a_fork else []
-                items += [*([fork_heading(stream)] if name else back), *new]
-                self._is_in_a_fork = bool(name)
         for name, stream in streams.items():
             if name not in self._shown or self._shown[name][0] != stream:
-                self._shown[name] = stream, _start_of_turn(shared, stream, stream.turns)
+                self._shown[name] = stream, _turn_start_time(shared, stream, stream.turns)
+        return items
+
+    def _new_section(self, shared: SharedSession, name: str, stream: Stream) -> list[Item]:
+        """Return one stream's new items, under a heading if one is needed to tell which log they belong to."""
+        items = self._new_turns(shared, name, stream)
+        was_held = name in self._shown and self._shown[name][0].held
+        if stream.held and (items or not was_held):
+            items.append(held_note())
+        if not items:
+            return []
+        if name:
+            items.insert(0, fork_heading(stream))
+        elif self._is_in_a_fork:
+            items.insert(0, Item("turn", "The session itself", time=items[0].time))
+        self._is_in_a_fork = bool(name)
         return items
 
     def _new_turns(self, shared: SharedSession, name: str, stream: Stream) -> list[Item]:
+        """Return the items of a stream's new turns. If shown turns were replaced, return a note and all its turns."""
         if name not in self._shown:
             return list(turns_of(shared, stream, stream.base_turns))
-        before, began = self._shown[name]
-        if before == stream:
+        shown_stream, last_turn_began = self._shown[name]
+        if shown_stream == stream:
             return []
-        if _start_of_turn(shared, stream, before.turns) == began:
-            return list(turns_of(shared, stream, before.turns))
+        if _turn_start_time(shared, stream, shown_stream.turns) == last_turn_began:
+            return list(turns_of(shared, stream, shown_stream.turns))
         note = Item("note", "Turns above have been replaced on the owner's machine. This is the session now.")
         return [note, *turns_of(shared, stream, stream.base_turns)]
 
 
-def _start_of_turn(shared: SharedSession, stream: Stream, turn: int) -> int:
-    return (
-        next((item.time for item in turns_of(shared, stream, turn - 1, turn) if item.kind == "turn"), 0) if turn else 0
-    )
+def _turn_start_time(shared: SharedSession, stream: Stream, turn: int) -> int:
+    """Return the time at which the turn began, or 0 if the stream has no such turn."""
+    if not turn:
+        return 0
+    return next((item.time for item in turns_of(shared, stream, turn - 1, turn) if item.kind == "turn"), 0)

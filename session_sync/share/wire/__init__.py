@@ -1,1 +1,1 @@
-"""What crosses the relay. Both ends use it, and neither trusts what it reads."""
+"""This package defines what crosses the relay. Owner and viewer both use it, and neither trusts what it reads."""

@@ -1,4 +1,4 @@
-"""The way to a relay. Idle runs take it, so nothing heavy is imported here."""
+"""Opens a share's branch on a relay. Idle runs use this module, so nothing heavy is imported here."""
 
 import re
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ from session_sync.local.environment import token_source
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 
-# What viewers may have put on a branch before the owner stops fetching it, and replaces it instead.
+# If viewers add more bytes than this to a branch, the owner stops fetching the branch and replaces it instead.
 _ROOM_FOR_VIEWERS = 64 << 20
-_OUT_OF_REACH = {
+_UNREACHABLE_CODES = {
     *(Code.REMOTE_CHANGED, Code.REMOTE_ERROR, Code.REMOTE_MISSING, Code.REMOTE_STALLED, Code.REMOTE_UNREACHABLE),
     *(Code.REMOTE_UNSUPPORTED, Code.HOST_KEY_CHANGED, Code.HOST_KEY_UNKNOWN, Code.CERTIFICATE_UNTRUSTED),
     *(Code.REMOTE_MOVED, Code.PROXY_REFUSED, Code.RATE_LIMITED),
@@ -37,11 +37,15 @@ def open_relay(
     token_command: str = "",
     branch: str = "",
 ) -> Branch:
+    """Open the share's branch on the relay, or the branch named `branch` if one is given.
+
+    `role` is "owner" or "viewer", and keeps the caches of the two apart. `most_bytes` limits the size of a fetch.
+    """
     address = parse_address(relay)
     variable = _token_variable(address)
     advice = f"Put a token that may read and write the relay in {variable}."
-    access = RemoteOptions(timeout, token_source(variable, token_command, timeout), advice, most_bytes=most_bytes)
-    return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", access)
+    options = RemoteOptions(timeout, token_source(variable, token_command, timeout), advice, most_bytes=most_bytes)
+    return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", options)
 
 
 def owners_branch(
@@ -52,6 +56,10 @@ def owners_branch(
     published_bytes: int = 0,
     branch: str = "",
 ) -> Branch:
+    """Open a branch on the relay with the owner's settings, allowing for `published_bytes` and viewers' mailboxes.
+
+    The default `share_id` is for callers that only look at the relay, and have no particular share in mind.
+    """
     return open_relay(
         folders,
         relay,
@@ -65,21 +73,27 @@ def owners_branch(
 
 
 def _token_variable(address: Address) -> str:
-    """A name that only this host and port have, so that a link cannot send the token anywhere else."""
-    # No label begins or ends with a dash, so a run of underscores has only one reading.
+    """Return the name of the environment variable that holds the token for a relay.
+
+    No other host and port give the same name, so a link cannot send the token anywhere else.
+    """
+    # No label of a host name begins or ends with a dash, so a run of underscores has only one reading.
     is_plain = re.fullmatch(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*", address.host)
     host = address.host.replace("-", "__").replace(".", "_") if is_plain else f"_{address.host.encode().hex()}"
-    port = address.port or (443 if address.text.lower().startswith("https:") else 80)
-    return f"SESSION_SYNC_TOKEN_{host}{'' if port == 443 else f'___{port}'}".upper()
+    default_port = 443 if address.text.lower().startswith("https:") else 80
+    port = address.port or default_port
+    port_suffix = "" if port == 443 else f"___{port}"
+    return f"SESSION_SYNC_TOKEN_{host}{port_suffix}".upper()
 
 
 @contextmanager
 def relay_errors() -> Iterator[None]:
+    """Give the block's sign-in and connection errors the relay's codes, to tell them from the sync remote's."""
     try:
         yield
-    except UserError as problem:
-        if problem.code == Code.SIGN_IN_FAILED:
-            raise UserError(Code.RELAY_SIGN_IN_FAILED, problem.message, problem.remedy) from None
-        if problem.code in _OUT_OF_REACH:
-            raise UserError(Code.RELAY_UNREACHABLE, problem.message, problem.remedy) from None
+    except UserError as error:
+        if error.code == Code.SIGN_IN_FAILED:
+            raise UserError(Code.RELAY_SIGN_IN_FAILED, error.message, error.remedy) from None
+        if error.code in _UNREACHABLE_CODES:
+            raise UserError(Code.RELAY_UNREACHABLE, error.message, error.remedy) from None
         raise

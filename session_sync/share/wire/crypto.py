@@ -1,4 +1,4 @@
-"""Keys and envelopes, all from libsodium."""
+"""Signs, verifies and seals the messages of a live share. All cryptography is libsodium's."""
 
 import hashlib
 from typing import TypeVar
@@ -21,25 +21,31 @@ _SIGNATURE_BYTES = 64
 
 
 class Identity:
-    """One person's key pair, made on first use."""
+    """This user's Ed25519 key pair. It is generated and saved on first use."""
 
     def __init__(self, folders: Folders) -> None:
         with locked(folders.config / "share-key.lock", wait=10):
-            if (saved := read_if_present(folders.key_file)) is None:
-                write_file(folders.key_file, saved := bytes(SigningKey.generate()).hex().encode())
+            key_hex = read_if_present(folders.key_file)
+            if key_hex is None:
+                key_hex = bytes(SigningKey.generate()).hex().encode()
+                write_file(folders.key_file, key_hex)
         try:
-            self._key = SigningKey(bytes.fromhex(saved.decode("utf-8-sig")))
+            self._key = SigningKey(bytes.fromhex(key_hex.decode("utf-8-sig")))
         except ValueError:
             remedy = "Restore it. If you delete it instead, your shares have to be made or joined again."
             raise UserError(Code.KEY_UNREADABLE, f"{folders.key_file} is not a key.", remedy) from None
         self.public = bytes(self._key.verify_key)
 
     def sign(self, purpose: bytes, message: object) -> bytes:
-        """`purpose` is signed too, so that the message cannot be passed off as another."""
+        """Return our public key, a signature and the encoded message, joined in that order.
+
+        The signature covers `purpose` too, so that the message cannot be passed off as another.
+        """
         body = msgspec.msgpack.encode(message)
         return self.public + self._key.sign(purpose + body).signature + body
 
     def unseal(self, sealed: bytes) -> bytes:
+        """Decrypt what `seal` encrypted for our key. Raise `VerificationError` if it does not open."""
         try:
             return SealedBox(self._key.to_curve25519_private_key()).decrypt(sealed)
         except (CryptoError, ValueError):
@@ -47,20 +53,24 @@ class Identity:
 
 
 def verify(purpose: bytes, signed: bytes, kind: type[T], *, author: bytes | None = None) -> tuple[bytes, T]:
-    """The signer's key, and the message."""
-    key, rest = signed[:_PUBLIC_KEY_BYTES], signed[_PUBLIC_KEY_BYTES:]
-    signature, body = rest[:_SIGNATURE_BYTES], rest[_SIGNATURE_BYTES:]
+    """Check what `Identity.sign` produced, and return the signer's public key and the message decoded as `kind`.
+
+    Raise `VerificationError` if the signature or message is bad, or if `author` is given and is not the signer.
+    """
+    key, after_key = signed[:_PUBLIC_KEY_BYTES], signed[_PUBLIC_KEY_BYTES:]
+    signature, body = after_key[:_SIGNATURE_BYTES], after_key[_SIGNATURE_BYTES:]
     if author not in (None, key):
         raise VerificationError
     try:
         VerifyKey(key).verify(purpose + body, signature)
-        VerifyKey(key).to_curve25519_public_key()  # Fails for a key that could not be answered.
+        VerifyKey(key).to_curve25519_public_key()  # This fails for a key that no reply could be sealed for.
         return key, msgspec.msgpack.decode(body, type=kind)
     except (CryptoError, ValueError, RecursionError):
         raise VerificationError from None
 
 
 def seal(recipient: bytes, data: bytes) -> bytes:
+    """Encrypt the data so that only the holder of the public key `recipient` can read it."""
     return SealedBox(VerifyKey(recipient).to_curve25519_public_key()).encrypt(data)
 
 

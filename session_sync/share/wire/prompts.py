@@ -14,14 +14,19 @@ _MAX_TEXT_FILE_BYTES = 256 << 10
 
 
 def content_blocks(request: Request, signature: str = "") -> list[dict[str, Any]]:
-    blocks = [{"type": "text", "text": f"{signature}{request.text}"}, *map(_block, request.uploads)]
-    # Once in the log, it would hold the session back from other viewers and from the owner's own sync.
+    """Return the blocks for a prompt: `signature` and its text, then one block for each attachment.
+
+    Raise `RefusalError` if an attachment is not allowed, or if any text seems to hold a secret.
+    """
+    blocks = [{"type": "text", "text": f"{signature}{request.text}"}, *map(_attachment_block, request.uploads)]
+    # Once in the log, a secret would hold the session back from other viewers and from the owner's own sync.
     if any(credentials_in(block.get("text", "")) for block in blocks):
         raise RefusalError(Code.PROMPT_HAS_SECRET)
     return blocks
 
 
-def _block(upload: Upload) -> dict[str, Any]:
+def _attachment_block(upload: Upload) -> dict[str, Any]:
+    """Return an image block or a text block for the upload. Refuse any other content, and what is too large."""
     if (media_type := image_type(upload.data)) and len(upload.data) <= MAX_ATTACHMENT_BYTES:
         return {"type": "image", "mimeType": media_type, "data": base64.b64encode(upload.data).decode()}
     try:

@@ -1,10 +1,10 @@
-"""A share's branch on its relay, and the envelopes of the files on it.
+"""Names the files on a share's branch, and encrypts and decrypts them.
 
-door              for holders of the link: when the owner last served, and the expiry
+door              the share header, for holders of the link: when the owner last served, and the expiry
 inbox/<tag>       a viewer's mailbox, for the owner alone
-outbox/<tag>      the owner's letter, for that viewer alone
-data/<sha256>     rows and attachments, whose keys are in the letters
-stopped           alone on the branch of a stopped share, where the host will not delete it
+outbox/<tag>      a viewer state, for that viewer alone
+data/<sha256>     payloads (rows and attachments), whose keys are in the viewer states
+stopped           the only file on the branch of a stopped share, if the git server will not delete the branch
 """
 
 import hashlib
@@ -27,26 +27,35 @@ _LARGEST_VIEWER_STATE = 32 << 20
 
 
 class MessageCodec:
-    """Every signature covers the share and the kind of message, and a letter's also its reader."""
+    """Signs and encrypts the messages of one share, and decrypts and verifies them.
+
+    Every signature covers the share and the kind of message. That of a viewer state also covers its reader. The `open_`
+    methods raise `VerificationError` if the file is missing, damaged or forged.
+    """
 
     def __init__(self, link: Link, me: Identity) -> None:
         self._link = link
         self._me = me
 
     def tag(self, viewer: bytes) -> str:
+        """Return the file name of a viewer's mailbox and state. Without the link, it does not reveal their key."""
         return hmac.new(self._link.secret, viewer, "sha256").hexdigest()[:32]
 
     def seal_header(self, share_header: ShareHeader) -> bytes:
+        """Sign the share header, and encrypt it for everybody who has the link."""
         return encryption.encrypt(self._link.secret, self._me.sign(self._purpose("door"), share_header))
 
     def open_header(self, tree: Tree) -> ShareHeader:
+        """Read the share header from the branch, and verify that the owner signed it."""
         signed = encryption.decrypt(self._link.secret, _read(tree, HEADER_FILE, 4096))
         return crypto.verify(self._purpose("door"), signed, ShareHeader, author=self._link.owner)[1]
 
     def seal_mailbox(self, mailbox: Mailbox) -> bytes:
+        """Sign our mailbox, and encrypt it for the owner."""
         return crypto.seal(self._link.owner, self._me.sign(self._purpose("mailbox"), mailbox))
 
     def open_mailbox(self, tree: Tree, tag: str) -> tuple[bytes, Mailbox]:
+        """Read and verify the mailbox with this tag. Return its sender's public key, and the mailbox."""
         signed = self._me.unseal(_read(tree, f"inbox/{tag}", MAX_MAILBOX_BYTES))
         viewer, mailbox = crypto.verify(self._purpose("mailbox"), signed, Mailbox)
         if not hmac.compare_digest(mailbox.secret, self._link.secret) or tag != self.tag(viewer):
@@ -54,38 +63,48 @@ class MessageCodec:
         return viewer, mailbox
 
     def seal_viewer_state(self, viewer: bytes, viewer_state: ViewerState) -> bytes:
+        """Sign a viewer state, and encrypt it for the viewer with this public key."""
         return crypto.seal(viewer, self._me.sign(self._purpose("letter", viewer), viewer_state))
 
     def open_viewer_state(self, tree: Tree) -> ViewerState:
+        """Read our own viewer state from the branch, and verify that the owner signed it."""
         signed = self._me.unseal(_read(tree, f"outbox/{self.tag(self._me.public)}", _LARGEST_VIEWER_STATE))
         return crypto.verify(self._purpose("letter", self._me.public), signed, ViewerState, author=self._link.owner)[1]
 
     def _purpose(self, kind: str, reader: bytes = b"") -> bytes:
+        """Return the prefix that a signature covers, which ties the message to its kind, share and reader."""
         return f"session-sync share 1 {kind} {self._link.id} {self._link.owner.hex()} {reader.hex()}\n".encode()
 
 
 def encrypt_payload(data: bytes) -> tuple[Payload, bytes]:
+    """Compress the data and encrypt it under a new key. Return the reference to it, and the encrypted bytes."""
     key = encryption.new_secret()
     encrypted = encryption.encrypt(key, deflate([data]))
     return Payload(hashlib.sha256(encrypted).hexdigest(), key, len(data)), encrypted
 
 
 def decrypt_payload(encrypted: bytes, payload: Payload) -> bytes:
+    """Check the encrypted bytes against the payload's digest, and return them decrypted and decompressed."""
     return inflate(encryption.decrypt(payload.key, verify_digest(encrypted, payload)), payload.size)
 
 
 def verify_digest(encrypted: bytes, payload: Payload) -> bytes:
-    """Other viewers have the key too, so it is the digest in the owner's letter that counts."""
+    """Return the encrypted bytes unchanged, or raise `VerificationError` if they do not have the payload's digest.
+
+    Other viewers have the payload's key too, so only the digest in the signed viewer state proves who wrote them.
+    """
     if hashlib.sha256(encrypted).hexdigest() != payload.digest:
         raise VerificationError
     return encrypted
 
 
 def read_payload(tree: Tree, payload: Payload) -> bytes:
+    """Return the payload's bytes from the branch, still encrypted and unverified."""
     return _read(tree, f"data/{payload.digest}", 2 * payload.size + 4096)
 
 
 def _read(tree: Tree, path: str, limit: int) -> bytes:
+    """Return a file of the branch, or no bytes if it is missing. Reject one that is damaged or over `limit` bytes."""
     try:
         return tree.read(path, limit) or b""
     except MalformedError:
