@@ -1,1 +1,1 @@
-"""All that knows git: objects, packs and transports."""
+"""This package reads and writes git remotes. It holds all code that knows git's objects, packs and transports."""

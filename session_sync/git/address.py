@@ -1,4 +1,7 @@
-"""Remote addresses, checked before use: dulwich hands a mistyped URL, token and all, to ssh."""
+"""This module parses and checks remote addresses.
+
+They are checked before use, because dulwich hands a mistyped URL to ssh, including any token in it.
+"""
 
 import os
 import re
@@ -14,12 +17,14 @@ from session_sync.system.native import IS_WINDOWS
 
 _SCP_FORM = re.compile(r"(?:(?P<user>[^@/:\s]+)@)?(?P<host>\[[0-9a-fA-F:]+\]|[^@/:\s]+):(?P<path>.+)")
 _DOMAIN = re.compile(r"([\w.-]+@)?[\w-]+(\.[\w-]+)+")
-_NAME = re.compile(r"[\w:][\w.:+@-]*")
+_HOST_OR_USER_NAME = re.compile(r"[\w:][\w.:+@-]*")
 LONGEST_USER_NAME = 31
-_FORMS = "Use git@host:path, ssh://user@host/path, https://host/path or a folder."
+_ACCEPTED_FORMS = "Use git@host:path, ssh://user@host/path, https://host/path or a folder."
 
 
 class Address(Struct, frozen=True):
+    """An address is the parsed location of a remote: a folder, or a repository on an SSH or HTTP(S) git server."""
+
     scheme: Literal["path", "ssh", "http"]
     text: str
     """The address as it is saved and shown."""
@@ -28,48 +33,53 @@ class Address(Struct, frozen=True):
     port: int | None = None
     user: str | None = None
     origin: str = ""
-    """For HTTP: the scheme, host and port."""
+    """The scheme, host and port of an HTTP address. It is empty for other addresses."""
     password: str | None = None
-    """Only ever from git's own configuration."""
+    """The password from an `insteadOf` rule in git's configuration. An address that the user types never has one."""
 
     @property
     def place(self) -> str:
+        """Return the name of the remote for messages: the server's name, or the path of a folder."""
         return self.host or self.path
 
     @property
     def identity(self) -> tuple[str, str]:
-        """The same for the usual spellings of one repository."""
+        """Return a normalised (host, path) pair, which is equal for the usual ways to write one address."""
         path = os.path.realpath(self.path) if self.scheme == "path" else self.path
         return self.host.lower(), path.strip("/~").removesuffix(".git").lower()
 
 
 def parse_address(text: str) -> Address:
-    """No message repeats `text`, which may hold a token."""
+    """Parse a URL, an scp-style `user@host:path` or a folder's path, and raise `UsageError` if it is not valid.
+
+    No error message repeats `text`, because it may hold a token.
+    """
     text = text.strip()
     if not text or not text.isprintable():
-        raise _bad("is empty or has control characters")
+        raise _bad_address_error("is empty or has control characters")
     if IS_WINDOWS and re.match(r"[A-Za-z]:|[.~]*\\", text):
-        return _local(text)
+        return _folder_address(text)
     if re.match(r"[A-Za-z]:\\|\\\\", text):
-        raise _bad("is a folder on Windows, which this system cannot reach by that name")
+        raise _bad_address_error("is a folder on Windows, which this system cannot reach by that name")
     if re.match(r"[^/]*[：／＠]|[\"'“”‘’<]", text) and not os.path.exists(text):
-        raise _bad("has quotes, or the wide punctuation of a Chinese keyboard")
+        raise _bad_address_error("has quotes, or the wide punctuation of a Chinese keyboard")
     if re.match(r"[^/]*:/*[^/@]*:[^/]*@|[^/@]*:[^/]*@", text):
-        raise _holds_a_secret()
+        raise _secret_in_address_error()
     if "://" in text:
         return _parse_url(text)
     if re.match(r"(?i)(https?|ssh)(:|//)", text):
-        raise _bad("lacks the :// after its scheme")
+        raise _bad_address_error("lacks the :// after its scheme")
     if match := _SCP_FORM.fullmatch(text):
-        return _checked(Address("ssh", text, match["path"], match["host"].strip("[]"), user=match["user"]))
+        return _validate(Address("ssh", text, path=match["path"], host=match["host"].strip("[]"), user=match["user"]))
     host, slash, _ = text.partition("/")
     if slash and _DOMAIN.fullmatch(host) and not os.path.isdir(host):
         remedy = "Put https:// before it, or write git@host:path. For a folder, put ./ before it."
         raise UsageError(Code.BAD_REMOTE, "The remote's address has a host, and no scheme.", remedy)
-    return _local(text)
+    return _folder_address(text)
 
 
 def check_branch_name(name: str) -> str:
+    """Return `name` if git accepts it as the name of a branch, and raise `UsageError` otherwise."""
     from dulwich.refs import Ref, check_ref_format
 
     if name.startswith("-") or name in ("@", "HEAD") or not check_ref_format(Ref(os.fsencode(f"refs/heads/{name}"))):
@@ -78,45 +88,55 @@ def check_branch_name(name: str) -> str:
 
 
 def _parse_url(text: str) -> Address:
+    """Parse an address that contains `://`, and raise `UsageError` if it is not a usable file, HTTP or SSH URL."""
     try:
         url = urlsplit(text)
         port = url.port
     except ValueError:
-        raise _bad("has a host or port that is not valid") from None
+        raise _bad_address_error("has a host or port that is not valid") from None
     if url.query or url.fragment:
-        raise _bad("has a ? or # part")
+        raise _bad_address_error("has a ? or # part")
     if url.scheme == "file" and url.netloc in ("", "localhost"):
         path = unquote(url.path)
-        return _local(path[1:] if IS_WINDOWS and path[2:3] == ":" else path)
+        if IS_WINDOWS and path[2:3] == ":":
+            path = path[1:]  # The URL has a slash before the drive letter.
+        return _folder_address(path)
+    host = url.hostname or ""
     user = unquote(url.username) if url.username else None
     if url.scheme in ("http", "https"):
-        if url.password or len(user or "") > LONGEST_USER_NAME or (user or "").startswith("glpat-"):
-            raise _holds_a_secret()
+        if url.password or _looks_like_token(user or ""):
+            raise _secret_in_address_error()
         origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-        return _checked(Address("http", text, url.path or "/", url.hostname or "", port, user, origin))
+        return _validate(Address("http", text, path=url.path or "/", host=host, port=port, user=user, origin=origin))
     if url.scheme in ("ssh", "git+ssh"):
-        return _checked(Address("ssh", text, unquote(url.path), url.hostname or "", port, user))
-    raise _bad("does not start with https://, ssh:// or file://")
+        return _validate(Address("ssh", text, path=unquote(url.path), host=host, port=port, user=user))
+    raise _bad_address_error("does not start with https://, ssh:// or file://")
 
 
-def _local(path: str) -> Address:
+def _looks_like_token(user: str) -> bool:
+    """Tell whether the user name in a URL is probably a token: it is very long, or begins as GitLab's tokens do."""
+    return len(user) > LONGEST_USER_NAME or user.startswith("glpat-")
+
+
+def _folder_address(path: str) -> Address:
     absolute = os.path.abspath(os.path.expanduser(path))
     return Address("path", absolute, absolute)
 
 
-def _checked(address: Address) -> Address:
-    if not (_NAME.fullmatch(address.host) and _NAME.fullmatch(address.user or "git")):
-        raise _bad("has a host or user name that is not valid")
+def _validate(address: Address) -> Address:
+    """Return the address of a server unchanged, or raise `UsageError` if its host, user or path is not valid."""
+    if not (_HOST_OR_USER_NAME.fullmatch(address.host) and _HOST_OR_USER_NAME.fullmatch(address.user or "git")):
+        raise _bad_address_error("has a host or user name that is not valid")
     if not address.path or address.path.startswith("-"):
-        raise _bad("names no repository")
+        raise _bad_address_error("names no repository")
     return address
 
 
-def _bad(fault: str) -> UsageError:
-    return UsageError(Code.BAD_REMOTE, f"The remote's address {fault}.", _FORMS)
+def _bad_address_error(reason: str) -> UsageError:
+    return UsageError(Code.BAD_REMOTE, f"The remote's address {reason}.", _ACCEPTED_FORMS)
 
 
-def _holds_a_secret() -> UsageError:
+def _secret_in_address_error() -> UsageError:
     return UsageError(
         Code.BAD_REMOTE,
         "The remote's address holds a password or token, which would end up in files and messages.",
@@ -125,6 +145,8 @@ def _holds_a_secret() -> UsageError:
 
 
 def network_server(text: str) -> str:
-    """The server in the address of a folder that Windows reaches over the network."""
+    """Return the server and share name of a Windows network folder (a UNC path), or "" for any other address."""
     address = parse_address(text)
-    return PureWindowsPath(address.path).drive if re.match(r"[\\/]{2}", address.path) and not address.host else ""
+    if re.match(r"[\\/]{2}", address.path) and not address.host:
+        return PureWindowsPath(address.path).drive
+    return ""

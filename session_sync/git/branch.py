@@ -1,4 +1,4 @@
-"""One branch of a remote, read and written without a work tree, an index or a git executable."""
+"""This module defines how one branch of a remote is read and written, with no work tree, index or git program."""
 
 import os
 import time
@@ -20,43 +20,50 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Bases = dict[ObjectID, ObjectID | None]
-"""New objects, each with the version that it replaces on the remote."""
+"""A map from the id of each new object to the id of the version that it replaces on the remote, or to None."""
 
 AUTHOR = b"dsh-session-sync <dsh-session-sync@localhost>"
 _BACKOFF_SECONDS = (0.5, 1.0)
-_RACES = 30
+_MAX_RACE_ATTEMPTS = 30
 
 
 class RemoteOptions(Struct, frozen=True):
-    """How to talk to a remote."""
+    """These options say how to talk to a remote."""
 
     timeout: float = 60
     token: Callable[[], str | None] = lambda: None
     token_help: str = ""
-    """Where the user can put a token."""
+    """Advice for error messages, which says where the user can put a token."""
     progress: Progress = silently
     most_bytes: int | None = None
-    """Where strangers can push: the most that one fetch may bring."""
+    """The largest size that one fetch may bring, or None for no limit. It is set where strangers can push."""
     is_in_the_way: Callable[[], bool] = lambda: False
-    """Tells whether another run waits for this one. It is asked again and again while the server is silent."""
+    """A function that tells whether another run waits for this one. It is polled while the server is silent."""
 
 
 class PruneLeftovers(Struct, frozen=True):
-    """What is known to be still there of the commits that were dropped."""
+    """This result says whether data of dropped commits is known to remain in the remote after pruning."""
 
     is_kept_by_others: bool = False
+    """Whether something else in the repository, such as another ref, keeps some of that data."""
     damage: UserError | None = None
-    """Why a file that may have some of it could not be rewritten."""
+    """The error that says why a pack that may hold some of that data could not be rewritten."""
 
 
 class Branch(ABC):
-    def __init__(self, address: Address, name: str, folder: Path, access: RemoteOptions) -> None:
+    """A branch of a remote. Callers read its objects, stage new objects, and then push them.
+
+    `FolderBranch` implements it for a folder, and `NetworkBranch` for a git server.
+    """
+
+    def __init__(self, address: Address, name: str, cache_folder: Path, options: RemoteOptions) -> None:
         self.address = address
         self.name = name
-        self._folder = folder
-        self._access = access
-        self.progress = access.progress
+        self._cache_folder = cache_folder
+        self._options = options
+        self.progress = options.progress
         self._staged: Bases = {}
+        """The objects that wait for a push, each with its base."""
 
     @property
     def is_on_a_server(self) -> bool:
@@ -70,71 +77,83 @@ class Branch(ABC):
 
     @abstractmethod
     def tips(self) -> dict[str, ObjectID]:
-        """The tip of every branch of the remote, in one connection."""
+        """Return the tip of every branch of the remote by the branch's name, using one connection."""
 
     @abstractmethod
-    def fetch(self, on_news: Callable[[], None] | None = None) -> ObjectID | None:
-        """The current tip, with all its files made readable. None if there is no such branch.
+    def fetch(self, on_new_tip: Callable[[], None] | None = None) -> ObjectID | None:
+        """Return the current tip and make all its files readable, or return None if there is no such branch.
 
-        `on_news` is called if the fetch has to wait for a new tip's files, which is time to spare.
+        `on_new_tip` is called before the fetch waits for the files of a new tip, so that the caller can use that time.
         """
 
     def branches(self) -> Iterable[str]:
-        """The names of the remote's branches. A server has sent them with its last answer."""
+        """Return the names of the remote's branches. For a git server, they are taken from its last answer."""
         return self.tips()
 
     def fetch_before_push(self) -> ObjectID | None:
-        """Like `fetch`, for a caller that will probably push next."""
+        """Fetch as `fetch` does, for a caller that will probably push next."""
         return self.fetch()
 
     @abstractmethod
     def known_tip(self) -> ObjectID | None:
-        """The newest tip that can be read without a connection."""
+        """Return the newest tip that can be read without a connection, or None if there is none."""
 
     @abstractmethod
-    def check_write_access(self) -> None: ...
+    def check_write_access(self) -> None:
+        """Raise `UserError` if this user may not push to the remote. The remote is not changed."""
 
     @abstractmethod
     def expect_push(self) -> None:
-        """Begins, in the background, what a push would have to wait for."""
+        """Start, in the background, the work that a push would otherwise have to wait for."""
 
     @abstractmethod
     def is_public(self) -> bool:
-        """Whether we can tell that it takes no login to read it."""
+        """Tell whether the repository is known to be readable without a login."""
 
     @abstractmethod
-    def delete(self) -> None: ...
+    def delete(self) -> None:
+        """Delete this branch from the remote."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the connections and files that this branch has open."""
 
-    def read(self, identity: ObjectID, kind: int, limit: int | None = None) -> bytes:
+    def read(self, oid: ObjectID, kind: int, limit: int | None = None) -> bytes:
+        """Return the content of an object, after checking its hash and its kind. `limit` is the largest size allowed.
+
+        Raise `CorruptError` if a check fails, or `StaleBranchError` if another fetch may bring a missing object back.
+        """
         try:
-            found_kind, data = self.load(identity, limit)
-            if object_id(found_kind, data) != identity:
-                raise KeyError(identity)
+            actual_kind, data = self.load(oid, limit)
+            if object_id(actual_kind, data) != oid:
+                raise KeyError(oid)
         except KeyError:
-            self._recover_from_loss()
-            raise CorruptError(f"git object {identity[:12].decode()} is missing or corrupt") from None
-        if found_kind != kind:
-            raise CorruptError(f"git object {identity[:12].decode()} is of the wrong kind")
+            self._handle_missing_object()
+            raise CorruptError(f"git object {oid[:12].decode()} is missing or corrupt") from None
+        if actual_kind != kind:
+            raise CorruptError(f"git object {oid[:12].decode()} is of the wrong kind")
         return data
 
     def stage(self, kind: int, data: bytes, base: ObjectID | None = None) -> ObjectID:
-        """Hold an object for the next push. `base` is the version that it replaces on the remote."""
-        identity = object_id(kind, data)
-        if identity != base:
-            self._store(identity, kind, data)
-            self._staged[identity] = None if base in self._staged else base
-        return identity
+        """Hold an object for the next push, and return its id.
 
-    def is_staged(self, identity: ObjectID) -> bool:
-        return identity in self._staged
+        `base` is the version that it replaces on the remote. An object that equals its base is not staged.
+        """
+        oid = object_id(kind, data)
+        if oid != base:
+            self._store_staged(oid, kind, data)
+            self._staged[oid] = None if base in self._staged else base
+        return oid
 
-    def commit(self, identity: ObjectID) -> "Commit":
-        return parse_commit(self.read(identity, COMMIT))
+    def is_staged(self, oid: ObjectID) -> bool:
+        return oid in self._staged
+
+    def commit(self, oid: ObjectID) -> "Commit":
+        """Read and parse the commit with this id."""
+        return parse_commit(self.read(oid, COMMIT))
 
     def stage_commit(self, tree: ObjectID, parent: ObjectID | None) -> ObjectID:
+        """Stage a commit of `tree` on top of `parent`, with our fixed author and message, and return its id."""
         from dulwich.objects import Commit
 
         commit = Commit()
@@ -149,20 +168,31 @@ class Branch(ABC):
     def push(
         self, expected: ObjectID | None, new: ObjectID, objects: list[ObjectID], *, drops_history: bool = False
     ) -> None:
-        """Move the branch if it still stands at `expected`; otherwise raise `StaleBranchError`."""
-        self._push(expected, new, {each: self._staged[each] for each in objects}, drops_history=drops_history)
-        for each in objects:
-            self._staged.pop(each, None)
+        """Send the staged `objects`, and move the branch from `expected` to `new`.
+
+        Raise `StaleBranchError` if the branch is no longer at `expected`. Set `drops_history` if `new` does not descend
+        from `expected`, so that the old commits can be pruned.
+        """
+        self._push(expected, new, {oid: self._staged[oid] for oid in objects}, drops_history=drops_history)
+        for oid in objects:
+            self._staged.pop(oid, None)
 
     def push_nothing(self, tip: ObjectID | None) -> ObjectID:
-        """A commit that changes no file. Only a real push meets a server's hooks and branch rules."""
+        """Push a commit that changes no file, and return its id.
+
+        This tests the server's hooks and branch rules, which apply only to a real push.
+        """
         tree = self.commit(tip).tree if tip else self.stage(TREE, b"")
         commit = self.stage_commit(tree, tip)
-        self.push(tip, commit, [commit] if tip else [commit, tree])
+        new_objects = [commit] if tip else [commit, tree]
+        self.push(tip, commit, new_objects)
         return commit
 
     def truncate(self, tip: ObjectID, keep: int) -> ObjectID:
-        """Cut the history to its newest commits, under a lease. Returns the tip, which is new if any were dropped."""
+        """Truncate the git history to its newest `keep` commits, and return the tip, which is new if any were dropped.
+
+        Raise `StaleBranchError` if the branch is no longer at `tip`.
+        """
         commits = self._newest_commits(tip, keep)
         if commits[-1].parents or any(len(commit.parents) > 1 for commit in commits):
             rewritten: list[ObjectID] = []
@@ -175,24 +205,28 @@ class Branch(ABC):
         return tip
 
     @abstractmethod
-    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
-        """An object's kind and content. Raises KeyError if it is not here."""
+    def load(self, oid: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        """Return an object's (kind, content), without checking its hash. Raise KeyError if the object is missing."""
 
     @abstractmethod
-    def _store(self, identity: ObjectID, kind: int, data: bytes) -> None: ...
+    def _store_staged(self, oid: ObjectID, kind: int, data: bytes) -> None:
+        """Keep the content of a staged object until it is pushed."""
 
     @abstractmethod
-    def _recover_from_loss(self) -> None:
+    def _handle_missing_object(self) -> None:
         """Raise `StaleBranchError` if another fetch could bring back an object that is missing."""
 
     @abstractmethod
-    def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None: ...
+    def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
+        """Send the objects and move the branch, or raise `StaleBranchError` if it is no longer at `expected`."""
 
     @abstractmethod
-    def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]: ...
+    def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]:
+        """Return up to `count` commits, from `tip` back along first parents."""
 
     @abstractmethod
-    def free_what_was_dropped(self) -> PruneLeftovers: ...
+    def free_what_was_dropped(self) -> PruneLeftovers:
+        """Delete the objects that truncating the history left unused, and report any that had to stay."""
 
 
 def parse_commit(data: bytes) -> "Commit":
@@ -207,26 +241,33 @@ def parse_commit(data: bytes) -> "Commit":
     return commit
 
 
-def first_parent_history(tip: ObjectID, count: int, read: Callable[[ObjectID], "Commit"]) -> Iterator["Commit"]:
+def first_parent_history(tip: ObjectID, count: int, read_commit: Callable[[ObjectID], "Commit"]) -> Iterator["Commit"]:
+    """Yield up to `count` commits, from `tip` back along first parents."""
     for _ in range(count):
-        yield (commit := read(tip))
+        commit = read_commit(tip)
+        yield commit
         if not commit.parents:
             return
         tip = commit.parents[0]
 
 
 def retry_races(branch: Branch, attempt: Callable[[int], T]) -> T:
-    """Calls `attempt` with a count from 0 until the branch holds still for it."""
-    for number in range(_RACES):
+    """Call `attempt` until it raises no `StaleBranchError`, and return its result.
+
+    `attempt` is given the number of the attempt, from 0. The pauses between attempts are random, and grow. Raise
+    `PushRejectedError` if every attempt loses the race.
+    """
+    for attempt_number in range(_MAX_RACE_ATTEMPTS):
         try:
-            return attempt(number)
+            return attempt(attempt_number)
         except StaleBranchError as stale:
             cause = str(stale) or "others kept pushing first"
-            time.sleep(min(0.01 * 2**number, 1) * os.urandom(1)[0] / 255)
+            time.sleep(min(0.01 * 2**attempt_number, 1) * os.urandom(1)[0] / 255)
     raise PushRejectedError(branch.address.place, cause)
 
 
 def with_retries(attempt: Callable[[], T]) -> T:
+    """Return the result of `attempt`, trying again after a short pause, up to twice, if it raises `OfflineError`."""
     for pause in _BACKOFF_SECONDS:
         try:
             return attempt()

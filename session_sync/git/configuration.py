@@ -1,4 +1,4 @@
-"""The user's git configuration."""
+"""This module reads the user's git configuration, so that we reach a remote in the way that git would."""
 
 import os
 import re
@@ -17,53 +17,69 @@ from session_sync.git.address import LONGEST_USER_NAME, Address, parse_address
 from session_sync.git.program import ask_git, find_git
 
 
-class _ConfigLine(Struct, frozen=True):
-    """One line of the configuration. The section and the name are in lower case."""
+class _ConfigEntry(Struct, frozen=True):
+    """An entry is one setting, `section.scope.name = value`. The section and the name are in lower case."""
 
     section: str
     scope: str
+    """The subsection, which is usually a URL. It is empty if the setting applies everywhere."""
     name: str
     value: str
 
 
 class GitSettings:
-    """What git would go by outside any repository. Only git knows where its system file is, so it is asked."""
+    """These are the settings that git would use outside any repository.
+
+    Git is asked for them if it is installed, because only git knows where its system file is.
+    """
 
     def __init__(self) -> None:
         self.git = find_git()
         listing = ask_git(self.git, ["config", "--list", "--null"]) if self.git else None
-        self._entries = _entries_in_files() if listing is None else _entries_in_listing(listing)
+        self._entries = _read_config_files() if listing is None else _parse_config_listing(listing)
 
     def values(self, section: str, name: str, url: str = "") -> list[str]:
-        """In the order in which git reads them."""
-        return [value for _, value in self._scoped(section, name, url)]
+        """Return all values of a setting that apply to `url`, in the order in which git reads them."""
+        return [value for _, value in self._matching_entries(section, name, url)]
 
     def value(self, section: str, name: str, url: str = "", *, variable: str = "") -> str | None:
-        """The variable wins, then the narrowest section, then the last."""
-        found = sorted(self._scoped(section, name, url), key=lambda each: len(each[0]))
-        return os.environ.get(variable, "").strip() or (found[-1][1] if found else None)
+        """Return the value of a setting that is in effect for `url`, or None if it is not set.
+
+        The environment variable named `variable` wins, then the entry with the narrowest scope, then the last entry.
+        """
+        if from_environment := os.environ.get(variable, "").strip():
+            return from_environment
+        narrowest_last = sorted(self._matching_entries(section, name, url), key=lambda entry: len(entry[0]))
+        return narrowest_last[-1][1] if narrowest_last else None
 
     def credential_helpers(self, url: str) -> list[str]:
-        """Return the helpers for that address. An empty one takes back those before it."""
+        """Return the credential helpers for `url`. As in git, an empty value cancels the helpers before it."""
         helpers = self.values("credential", "helper", url)
         return list(takewhile(bool, reversed(helpers)))[::-1]
 
     def commands(self, remote: str) -> list[str]:
-        """The words of the programs that a run may start for that remote."""
-        helpers = self.credential_helpers(remote) if remote.startswith("http") else []
-        named = [each[1:] if each[0] == "!" else f"git-credential-{each}" for each in helpers]
-        return [*named, *filter(None, [self.value("core", "sshCommand", variable="GIT_SSH_COMMAND")])]
+        """Return the commands that a run may start to reach `remote`: credential helpers, and the ssh command."""
+        commands = []
+        if remote.startswith("http"):
+            for helper in self.credential_helpers(remote):
+                commands.append(helper[1:] if helper[0] == "!" else f"git-credential-{helper}")
+        if ssh_command := self.value("core", "sshCommand", variable="GIT_SSH_COMMAND"):
+            commands.append(ssh_command)
+        return commands
 
-    def with_instead_of(self, url: str, *others: ConfigFile) -> str:
-        """Apply `url.<base>.insteadOf`, from these settings and from any other files."""
+    def with_instead_of(self, url: str, *other_files: ConfigFile) -> str:
+        """Return `url` as rewritten by the `url.<base>.insteadOf` rules of these settings and of `other_files`."""
         rules = ConfigFile()
         for entry in self._entries:
             if (entry.section, entry.name) == ("url", "insteadof"):
                 rules.add((b"url", os.fsencode(entry.scope)), b"insteadOf", os.fsencode(entry.value))
-        return apply_instead_of(StackedConfig([*others, rules]), url)
+        return apply_instead_of(StackedConfig([*other_files, rules]), url)
 
     def rewritten(self, address: Address) -> Address:
-        """By `url.<base>.insteadOf`, whose base may hold a login. It is still shown as it was typed."""
+        """Return the address as rewritten by `url.<base>.insteadOf`, with any login that the base holds.
+
+        Its `text` does not change, so the address is still shown as it was typed.
+        """
         url = self.with_instead_of(address.text)
         if url == address.text:
             return address
@@ -75,59 +91,68 @@ class GitSettings:
             parse_address(match[1] + match[3]), text=address.text, user=user, password=password if is_secret else None
         )
 
-    def _scoped(self, section: str, name: str, url: str) -> Iterator[tuple[str, str]]:
+    def _matching_entries(self, section: str, name: str, url: str) -> Iterator[tuple[str, str]]:
+        """Yield (scope, value) for each entry of a setting that applies to `url`."""
         for entry in self._entries:
             is_named = (entry.section, entry.name) == (section, name.lower())
-            if is_named and (not entry.scope or _covers(entry.scope, url)):
+            if is_named and (not entry.scope or _scope_matches_url(entry.scope, url)):
                 yield entry.scope, entry.value
 
 
-def _entries_in_listing(listing: bytes) -> list[_ConfigLine]:
+def _parse_config_listing(listing: bytes) -> list[_ConfigEntry]:
+    """Parse the output of `git config --list --null`. A key without a value means "true"."""
     entries = []
     for item in os.fsdecode(listing).split("\0")[:-1]:
         key, has_value, value = item.partition("\n")
-        section, _, rest = key.partition(".")
-        scope, _, name = rest.rpartition(".")
-        entries.append(_ConfigLine(section, scope, name, value if has_value else "true"))
+        section, _, scope_and_name = key.partition(".")
+        scope, _, name = scope_and_name.rpartition(".")
+        entries.append(_ConfigEntry(section, scope, name, value if has_value else "true"))
     return entries
 
 
-def _entries_in_files() -> list[_ConfigLine]:
-    """Read the configuration without git's help, which finds all but a system file in an unusual place."""
+def _read_config_files() -> list[_ConfigEntry]:
+    """Read the configuration without git's help. This finds every file except a system file in an unusual place."""
     files: list[ConfigFile] = []
-    # Git does not work with a configuration that cannot be parsed, so such a one sets nothing.
+    # Git does not work with a configuration that cannot be parsed, so we treat that configuration as empty.
     with suppress(ValueError, KeyError, OSError):
         files = [*filter(None, [env_config(os.environ)]), *StackedConfig.default_backends()]
     entries = []
     for file in reversed(files):
         for heading in file.sections():
-            section, scope = os.fsdecode(heading[0]).lower(), os.fsdecode(b"".join(heading[1:]))
+            section = os.fsdecode(heading[0]).lower()
+            scope = os.fsdecode(b"".join(heading[1:]))
             for name, value in file.items(heading):
-                entries.append(_ConfigLine(section, scope, os.fsdecode(name).lower(), os.fsdecode(value)))
+                entries.append(_ConfigEntry(section, scope, os.fsdecode(name).lower(), os.fsdecode(value)))
     return entries
 
 
-def _covers(scope: str, url: str) -> bool:
-    """As git matches them: a star stands for one label of the host, and a path for all below it."""
+def _scope_matches_url(scope: str, url: str) -> bool:
+    """Tell whether a setting for the URL pattern `scope` applies to `url`, by git's rules.
+
+    A star stands for one label of the server's name, and a path also covers all paths below it.
+    """
     with suppress(ValueError):
-        wanted, given = urlparse(scope), urlparse(url)
-        if not wanted.netloc:
-            return match_partial_url(given, scope)
-        host = re.escape(wanted.hostname or "").replace(r"\*", "[^.]+")
-        usual = 443 if given.scheme == "https" else 80
+        pattern, target = urlparse(scope), urlparse(url)
+        if not pattern.netloc:
+            return match_partial_url(target, scope)
+        host_regex = re.escape(pattern.hostname or "").replace(r"\*", "[^.]+")
+        default_port = 443 if target.scheme == "https" else 80
         return (
-            (wanted.scheme, wanted.port or usual) == (given.scheme, given.port or usual)
-            and bool(re.fullmatch(host, given.hostname or ""))
-            and wanted.username in (None, given.username)
-            and f"{given.path}/".startswith(f"{wanted.path.rstrip('/')}/")
+            (pattern.scheme, pattern.port or default_port) == (target.scheme, target.port or default_port)
+            and bool(re.fullmatch(host_regex, target.hostname or ""))
+            and pattern.username in (None, target.username)
+            and f"{target.path}/".startswith(f"{pattern.path.rstrip('/')}/")
         )
     return False
 
 
 def possible_values(section: str, name: str, repository_file: Path) -> Iterator[str]:
-    """Every value that may apply, since conditional includes are all taken to hold."""
+    """Yield every value of a setting that may apply, from a repository's config file and from the user's files.
+
+    The conditions of all conditional includes are taken to be true.
+    """
     paths: list[str | Path | None] = [repository_file]
-    # Git does not work with a configuration that cannot be parsed, so such a one sets nothing.
+    # Git does not work with a configuration that cannot be parsed, so we treat that configuration as empty.
     with suppress(ValueError):
         paths += [backend.path for backend in StackedConfig.default_backends()]
     for path in filter(None, paths):

@@ -1,4 +1,4 @@
-"""What git ignores in a project's folder, which is where people keep what must not leave."""
+"""This module tells what git ignores in a project's folder. Ignored files are where people keep what is private."""
 
 import functools
 import os
@@ -11,64 +11,76 @@ from pathlib import Path
 from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
 from session_sync.git.configuration import possible_values
-from session_sync.git.project import control_folders, top_of
+from session_sync.git.project import git_dirs, work_tree_root
 from session_sync.system.files import file_stamp
 
 
 class Checkout:
-    """The work tree that a folder lies in. A folder outside any still has its `.gitignore` files."""
+    """A checkout is the git work tree that a folder lies in.
+
+    A folder outside any work tree is its own root, so that its `.gitignore` files still count.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._top = top_of(folder) or folder
-        self._control = control_folders(self._top)[1]
-        usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
-        self._global_files = [*self._configured("excludesFile"), _path(usual)]
-        self._inner: dict[Path, Checkout] = {}
+        self._root = work_tree_root(folder) or folder
+        self._git_dir = git_dirs(self._root)[1]
+        default_ignore_file = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+        self._global_ignore_files = [*self._configured_paths("excludesFile"), _expand_home(default_ignore_file)]
+        self._nested_by_folder: dict[Path, Checkout] = {}
 
     def ignores(self, path: Path) -> bool:
-        """Also what lies in an ignored folder, and what a checkout inside this one ignores."""
-        if path == self._top or not path.is_relative_to(self._top):
+        """Tell whether git ignores `path` or a folder above it, in this checkout or in one that is nested inside."""
+        if path == self._root or not path.is_relative_to(self._root):
             return False
-        # Where the disk ignores case, another spelling of a name opens the same file.
-        ways = product([path, *self._folders_above(path)], self._global_files, (False, True))
-        return any(starmap(self._excludes, ways)) or any(each.ignores(path) for each in self._inner_around(path))
+        # Both case modes are tried: where the disk ignores case, a name in another case opens the same file.
+        combinations = product([path, *self._folders_above(path)], self._global_ignore_files, (False, True))
+        if any(starmap(self._excludes, combinations)):
+            return True
+        return any(nested.ignores(path) for nested in self._nested_checkouts(path))
 
     def hook_folders(self, path: Path) -> list[Path]:
-        """Whose scripts git runs by itself, for this checkout and those inside it that hold `path`."""
-        checkouts = [self, *self._inner_around(path)]
-        return [folder for each in checkouts for folder in (each._control / "hooks", *each._configured("hooksPath"))]
+        """Return the folders whose scripts git runs as hooks, for this checkout and nested ones that hold `path`."""
+        folders = []
+        for checkout in [self, *self._nested_checkouts(path)]:
+            folders.append(checkout._git_dir / "hooks")
+            folders += checkout._configured_paths("hooksPath")
+        return folders
 
     def _excludes(self, path: Path, global_file: Path, ignorecase: bool) -> bool:
-        """The nearest file that mentions it decides."""
-        files = [(folder, folder / ".gitignore") for folder in (*self._folders_above(path), self._top)]
-        files += [(self._top, self._control / "info" / "exclude"), (self._top, global_file)]
+        """Tell whether the ignore files exclude `path`. The nearest file that has a matching rule decides."""
+        ignore_files = [(folder, folder / ".gitignore") for folder in (*self._folders_above(path), self._root)]
+        ignore_files += [(self._root, self._git_dir / "info" / "exclude"), (self._root, global_file)]
         slash = "/" if path.is_dir() else ""
-        answers = (
-            rules.is_ignored(path.relative_to(folder).as_posix() + slash)
-            for folder, file in files
-            if (rules := _rules_in(file, file_stamp(file), ignorecase))
-        )
-        return next((answer for answer in answers if answer is not None), False)
+        for base_folder, file in ignore_files:
+            if rules := _load_rules(file, file_stamp(file), ignorecase):
+                is_ignored = rules.is_ignored(path.relative_to(base_folder).as_posix() + slash)
+                if is_ignored is not None:
+                    return is_ignored
+        return False
 
     def _folders_above(self, path: Path) -> list[Path]:
-        return [folder for folder in path.parents if self._top in folder.parents]
+        """Return the folders between `path` and the checkout's root, nearest first, without the root."""
+        return [folder for folder in path.parents if self._root in folder.parents]
 
-    def _inner_around(self, path: Path) -> Iterator["Checkout"]:
+    def _nested_checkouts(self, path: Path) -> Iterator["Checkout"]:
+        """Yield the checkouts inside this one, such as submodules, that hold `path`."""
         for folder in self._folders_above(path):
             if (folder / ".git").exists():
-                self._inner[folder] = self._inner.get(folder) or Checkout(folder)
-                yield self._inner[folder]
+                self._nested_by_folder[folder] = self._nested_by_folder.get(folder) or Checkout(folder)
+                yield self._nested_by_folder[folder]
 
-    def _configured(self, name: str) -> list[Path]:
-        return [self._top / _path(each) for each in possible_values("core", name, self._control / "config")]
+    def _configured_paths(self, name: str) -> list[Path]:
+        """Return every path that git's setting `core.<name>` may give for this checkout."""
+        return [self._root / _expand_home(value) for value in possible_values("core", name, self._git_dir / "config")]
 
 
 @functools.cache
-def _rules_in(file: Path, version: str, ignorecase: bool) -> IgnoreFilter | None:
-    if not (version and file.is_file()):
+def _load_rules(file: Path, stamp: str, ignorecase: bool) -> IgnoreFilter | None:
+    """Return the rules of an ignore file, or None if it is missing. The file stamp keeps the cached result fresh."""
+    if not (stamp and file.is_file()):
         return None
     return IgnoreFilter(read_ignore_patterns(BytesIO(file.read_bytes().removeprefix(BOM_UTF8))), ignorecase)
 
 
-def _path(text: str) -> Path:
+def _expand_home(text: str) -> Path:
     return Path(os.path.expanduser(text))

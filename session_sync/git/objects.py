@@ -1,4 +1,4 @@
-"""Git objects as bytes: their ids, their compressed forms, and deltas between them."""
+"""This module handles git objects as bytes: it computes their ids, compresses them, and makes deltas."""
 
 import hashlib
 from bisect import bisect_left
@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 
 from session_sync.errors.exceptions import CorruptError, TooLargeError
 
-# An idle run on a folder needs nothing of dulwich, whose import would add an eighth to it.
+# An idle run on a folder needs nothing of dulwich, whose import would make the run an eighth slower.
 if TYPE_CHECKING:
     from dulwich.objects import ObjectID as ObjectID
 else:
@@ -27,6 +27,7 @@ _LONGEST_INSERT = 127
 
 
 def loose_header(kind: int, size: int) -> bytes:
+    """Return the header that git puts before an object's content, both to hash it and to store it as a loose file."""
     return b"%s %d\0" % (TYPE_NAMES[kind], size)
 
 
@@ -37,17 +38,24 @@ def object_id(kind: int, data: bytes | memoryview) -> ObjectID:
 
 
 def deflate(chunks: Sequence[bytes], level: int = 1) -> bytes:
-    """Compress a large object at that level. A small one, such as a turn's delta, gets a high one at little cost."""
+    """Compress the chunks into one zlib stream.
+
+    `level` applies to large data. Small data, such as a turn's delta, gets a high level at little cost. Large data
+    whose sample does not shrink is stored without compression.
+    """
     if sum(map(len, chunks)) < _SMALL_BYTES:
         level = zlib_ng.Z_DEFAULT_COMPRESSION
     elif len(zlib_ng.compress(chunks[-1][:_SAMPLE_BYTES], 1)) > _SAMPLE_BYTES:
-        level = 0  # An image, or something sealed.
+        level = 0  # The data is probably an image, or is sealed.
     compressor = zlib_ng.compressobj(level)
     return b"".join([*map(compressor.compress, chunks), compressor.flush()])
 
 
 def inflate(data: bytes | memoryview, size: int, *, skip: int = 0, limit: int | None = None) -> bytes:
-    """The `size` bytes that follow the first `skip`. Never yields more, whatever the stream holds."""
+    """Decompress the `size` bytes that follow the first `skip`. Raise `TooLargeError` if `size` is over the limit.
+
+    At most one byte more is ever produced, whatever the stream holds.
+    """
     check_size(size, limit)
     try:
         return zlib_ng.decompressobj().decompress(data, skip + size + 1)[skip:]
@@ -56,32 +64,40 @@ def inflate(data: bytes | memoryview, size: int, *, skip: int = 0, limit: int | 
 
 
 def check_size(size: int, limit: int | None = None) -> None:
-    if size > (limit := limit or MAX_OBJECT_BYTES):
+    """Raise `TooLargeError` if an object's size is over `limit`, which is `MAX_OBJECT_BYTES` by default."""
+    limit = limit or MAX_OBJECT_BYTES
+    if size > limit:
         raise TooLargeError(f"a file is larger than the limit of {limit >> 20} MiB")
 
 
 def make_delta(old: bytes, new: bytes) -> bytes:
-    """Copies what the two share at both ends, which suits a grown log and a tree with a changed entry."""
+    """Return a git delta that turns `old` into `new`, by copying their common prefix and suffix.
+
+    What lies between is inserted. That suits a log that has grown, and a tree with one changed entry.
+    """
     shortest = min(len(old), len(new))
-    view = memoryview(old)
-    head = len(old)
+    old_view = memoryview(old)
+    prefix_length = len(old)
     if not new.startswith(old):
-        head = bisect_left(range(1, shortest + 1), True, key=lambda n: not new.startswith(view[:n]))
-    tail = bisect_left(range(1, shortest - head + 1), True, key=lambda n: not new.endswith(view[-n:]))
-    middle = new[head : len(new) - tail]
-    inserts = (middle[at : at + _LONGEST_INSERT] for at in range(0, len(middle), _LONGEST_INSERT))
+        prefix_length = bisect_left(range(1, shortest + 1), True, key=lambda n: not new.startswith(old_view[:n]))
+    suffix_length = bisect_left(
+        range(1, shortest - prefix_length + 1), True, key=lambda n: not new.endswith(old_view[-n:])
+    )
+    middle = new[prefix_length : len(new) - suffix_length]
+    inserts = (middle[start : start + _LONGEST_INSERT] for start in range(0, len(middle), _LONGEST_INSERT))
     return b"".join(
         [
             _varint(len(old)),
             _varint(len(new)),
-            _copy(0, head),
+            _copy_instructions(0, prefix_length),
             *(bytes([len(insert)]) + insert for insert in inserts),
-            _copy(len(old) - tail, tail),
+            _copy_instructions(len(old) - suffix_length, suffix_length),
         ]
     )
 
 
-def _copy(offset: int, length: int) -> bytes:
+def _copy_instructions(offset: int, length: int) -> bytes:
+    """Return the delta instructions that copy `length` bytes of the base, starting at `offset`."""
     end = offset + length
     return b"".join(
         b"\xff" + start.to_bytes(4, "little") + min(end - start, _LONGEST_COPY).to_bytes(3, "little")
@@ -90,6 +106,7 @@ def _copy(offset: int, length: int) -> bytes:
 
 
 def _varint(value: int) -> bytes:
+    """Encode a size as a delta's header does: seven bits to a byte, lowest bits first."""
     encoded = bytearray()
     while value > 0x7F:
         encoded.append(value & 0x7F | 0x80)

@@ -1,4 +1,4 @@
-"""Pack entries: how objects cross the wire, and how the cache stores them.
+"""This module reads and writes pack entries, the form in which objects cross the network and lie in the cache.
 
 Packs are read here because dulwich's reader holds each object in memory, whatever its size.
 """
@@ -18,27 +18,34 @@ from session_sync.system.native import disk
 LONGEST_ENTRY_HEADER = 32
 _PACK_HEADER_BYTES = 12
 _CHUNK_BYTES = 256 << 10
-# It makes a log a quarter smaller than the fastest level does.
+# This compression level makes a log a quarter smaller than the fastest level does.
 _LEVEL_FOR_THE_WIRE = 2
 
 
 class EntryHeader(Struct, frozen=True):
+    """The header of a pack entry, which comes before its compressed content."""
+
     kind: int
     size: int
+    """The size of the content when it is decompressed."""
     length: int
+    """The length of the header itself, in bytes."""
     base: ObjectID | int | None = None
-    """For a delta, its base: an id, or the distance back to it."""
+    """The base of a delta, as an id or as the distance back to it in the pack. It is None for a whole object."""
 
 
 class PackedObject(Struct, frozen=True):
+    """One entry of a pack file, which lies between the positions `offset` and `end`."""
+
     header: EntryHeader
     offset: int
     end: int
     identity: ObjectID | None
-    """Unknown for a delta."""
+    """The object's id. It is None for a delta, whose id is not known until the delta is applied."""
 
 
 def make_entry(kind: int, data: bytes, base: ObjectID | None = None) -> bytes:
+    """Return a pack entry, which is a header and the compressed data. For a delta, `base` is the id of its base."""
     return entry_header(kind, len(data), base) + deflate([data], _LEVEL_FOR_THE_WIRE)
 
 
@@ -48,65 +55,82 @@ def entry_header(kind: int, size: int, base: ObjectID | int | None) -> bytes:
 
 
 def open_entry(entry: bytes, limit: int | None = None) -> tuple[int, bytes]:
+    """Return the (kind, decompressed content) of a pack entry. A delta is returned as it is, and not applied."""
     header = parse_entry_header(entry)
     return header.kind, inflate(memoryview(entry)[header.length :], header.size, limit=limit)
 
 
 def parse_entry_header(data: bytes) -> EntryHeader:
+    """Parse the header at the start of a pack entry, or raise `CorruptError`."""
     try:
-        kind, size, at = data[0] >> 4 & 7, data[0] & 15, 1
+        kind = data[0] >> 4 & 7
+        size = data[0] & 15
+        position = 1
         if data[0] & 0x80:
-            high, at = read_varint(data, 1)
-            size |= high << 4
+            high_bits, position = read_varint(data, 1)
+            size |= high_bits << 4
         if kind == REF_DELTA:
-            return EntryHeader(kind, size, at + 20, ObjectID(data[at : at + 20].hex().encode()))
+            return EntryHeader(kind, size, position + 20, ObjectID(data[position : position + 20].hex().encode()))
         if kind == OFS_DELTA:
-            distance = data[at] & 0x7F
-            while data[at] & 0x80:
-                at += 1
-                distance = (distance + 1) << 7 | data[at] & 0x7F
-            return EntryHeader(kind, size, at + 1, distance)
+            distance = data[position] & 0x7F
+            while data[position] & 0x80:
+                position += 1
+                distance = (distance + 1) << 7 | data[position] & 0x7F
+            return EntryHeader(kind, size, position + 1, distance)
     except IndexError:
         raise CorruptError("a pack entry is cut short") from None
     if kind not in TYPE_NAMES:
         raise CorruptError("a pack entry is of no known kind")
-    return EntryHeader(kind, size, at)
+    return EntryHeader(kind, size, position)
 
 
-def size_after(delta: bytes) -> int:
-    return read_varint(delta, read_varint(delta, 0)[1])[0]
+def delta_result_size(delta: bytes) -> int:
+    """Return the size of the object that a delta produces. A delta begins with its base's size, and then this one."""
+    _base_size, position = read_varint(delta, 0)
+    result_size, _ = read_varint(delta, position)
+    return result_size
 
 
-def read_varint(data: bytes, at: int) -> tuple[int, int]:
+def read_varint(data: bytes, start: int) -> tuple[int, int]:
+    """Decode the variable-length number at `start`, and return (its value, the position after it)."""
     value = 0
-    for place, byte in enumerate(data[at : at + 10]):
-        value |= (byte & 0x7F) << 7 * place
+    for index, byte in enumerate(data[start : start + 10]):
+        value |= (byte & 0x7F) << 7 * index
         if not byte & 0x80:
-            return value, at + place + 1
+            return value, start + index + 1
     raise CorruptError("a pack entry has an impossible size")
 
 
-def objects_in(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject]:
-    """Measures and hashes each entry of a pack file, in constant memory."""
-    start = disk.read_at(descriptor, _PACK_HEADER_BYTES, 0)
-    if not start.startswith(b"PACK"):
+def scan_pack(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject]:
+    """Yield the position and the id of each entry of an open pack file, in constant memory.
+
+    Raise `TooLargeError` once the decompressed sizes add up to more than `most_bytes`.
+    """
+    pack_header = disk.read_at(descriptor, _PACK_HEADER_BYTES, 0)
+    if not pack_header.startswith(b"PACK"):
         raise CorruptError("it sent no pack")
-    offset, total = _PACK_HEADER_BYTES, 0
-    for _ in range(int.from_bytes(start[8:], "big")):
+    offset = _PACK_HEADER_BYTES
+    total_size = 0
+    for _ in range(int.from_bytes(pack_header[8:], "big")):
         header = parse_entry_header(disk.read_at(descriptor, LONGEST_ENTRY_HEADER, offset))
-        total += header.size
-        check_total(total, most_bytes)
-        end, identity = _measure(descriptor, offset + header.length, header)
-        yield PackedObject(header, offset, end, identity)
+        total_size += header.size
+        check_total(total_size, most_bytes)
+        end, oid = _scan_entry(descriptor, offset + header.length, header)
+        yield PackedObject(header, offset, end, oid)
         offset = end
 
 
 def check_total(size: int, most_bytes: int | None) -> None:
+    """Raise `TooLargeError` if a fetch has brought more than `most_bytes`. None means that there is no limit."""
     if most_bytes and size > most_bytes:
         raise TooLargeError(f"the branch holds more than {most_bytes >> 20} MiB")
 
 
-def _measure(descriptor: int, position: int, header: EntryHeader) -> tuple[int, ObjectID | None]:
+def _scan_entry(descriptor: int, position: int, header: EntryHeader) -> tuple[int, ObjectID | None]:
+    """Decompress the entry's content at `position`, and return (the position of its end, the object's id).
+
+    The id is None for a delta. The content is hashed and checked in chunks, and not kept.
+    """
     is_whole = header.base is None
     digest = hashlib.sha1(loose_header(header.kind, header.size) if is_whole else b"")
     stream = zlib_ng.decompressobj()
@@ -124,4 +148,6 @@ def _measure(descriptor: int, position: int, header: EntryHeader) -> tuple[int, 
         if produced > header.size or not (data or output or stream.eof):
             raise CorruptError("a pack entry is not as long as it says")
         digest.update(output)
-    return position - len(stream.unused_data), ObjectID(digest.hexdigest().encode()) if is_whole else None
+    end = position - len(stream.unused_data)
+    oid = ObjectID(digest.hexdigest().encode()) if is_whole else None
+    return end, oid

@@ -1,4 +1,4 @@
-"""Which project a folder is, and where its checkout stands. Nothing is walked."""
+"""This module finds which project a folder belongs to, and its current branch and commit, without scanning any tree."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,48 +12,60 @@ from msgspec import Struct
 if TYPE_CHECKING:
     from session_sync.git.configuration import GitSettings
 
-_OTHER_DOORS = {
+_SSH_SERVER_ALIASES = {
     "ssh.github.com": "github.com",
     "altssh.gitlab.com": "gitlab.com",
     "altssh.bitbucket.org": "bitbucket.org",
 }
-_REMOTE = re.compile(
+_REMOTE_URL = re.compile(
     r"(?:[a-z+]+://(?:[^/]*@)?([^/:@]+)(?::\d*)?/|(?:[^/]*@)?([^/:@\\]{2,}):(?!//))([^?#]+).*", re.IGNORECASE
 )
 
 
 class Head(Struct, frozen=True):
+    """The branch and the commit that a work tree has checked out. Each is empty if there is none or it is unknown."""
+
     branch: str = ""
     commit: str = ""
 
 
-def top_of(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+def work_tree_root(folder: Path) -> Path | None:
+    """Return the root of the git work tree that holds `folder`, or None if it is in none."""
+    return next((candidate for candidate in (folder, *folder.parents) if (candidate / ".git").exists()), None)
 
 
-def control_folders(top: Path) -> tuple[Path, Path]:
-    """This work tree's own, and the one that it shares. In a linked one or a submodule, `.git` is a file."""
-    own = top / ".git"
-    if own.is_file():
-        own = top / own.read_text("utf-8", "replace").removeprefix("gitdir:").strip()
-    return own, own / (own / "commondir").read_text("utf-8", "replace").strip() if (own / "commondir").exists() else own
+def git_dirs(root: Path) -> tuple[Path, Path]:
+    """Return (the work tree's own git directory, the git directory that it shares with other work trees).
+
+    The two differ only for a linked work tree. There, and in a submodule, `.git` is a file that names the directory.
+    """
+    git_dir = root / ".git"
+    if git_dir.is_file():
+        git_dir = root / git_dir.read_text("utf-8", "replace").removeprefix("gitdir:").strip()
+    pointer_file = git_dir / "commondir"
+    if not pointer_file.exists():
+        return git_dir, git_dir
+    return git_dir, git_dir / pointer_file.read_text("utf-8", "replace").strip()
 
 
-def web_host_of(host: str) -> str:
-    return _OTHER_DOORS.get(host.lower(), host.lower())
+def canonical_server_name(host: str) -> str:
+    """Return a git server's main name in lower case, such as github.com for its SSH alias ssh.github.com."""
+    return _SSH_SERVER_ALIASES.get(host.lower(), host.lower())
 
 
 def origins_of(folders: Iterable[str]) -> dict[str, str]:
-    """Return the origin of each folder that has one.
+    """Return the origin of each folder that has one, by folder.
 
-    It is like `host/owner/name//path/inside`, for ssh and https alike, and never holds a login.
+    An origin looks like `server/owner/name//path/inside`. It is the same for ssh and https, and never holds a login.
     """
-    settings, origins = cache(_git_settings), {}
+    get_settings = cache(_git_settings)
+    origins = {}
     for folder in folders:
         with suppress(OSError, ValueError, KeyError):
-            if (top := top_of(Path(folder))) and (project := _project_at(top, settings)):
-                inside = Path(folder).relative_to(top).as_posix()
-                origins[folder] = (project if inside == "." else f"{project}//{inside}")[:1000]
+            if (root := work_tree_root(Path(folder))) and (project := _project_name(root, get_settings)):
+                subfolder = Path(folder).relative_to(root).as_posix()
+                origin = project if subfolder == "." else f"{project}//{subfolder}"
+                origins[folder] = origin[:1000]
     return origins
 
 
@@ -63,39 +75,48 @@ def _git_settings() -> "GitSettings":
     return GitSettings()
 
 
-def _project_at(top: Path, settings: Callable[[], "GitSettings"]) -> str:
+def _project_name(root: Path, get_settings: Callable[[], "GitSettings"]) -> str:
+    """Return `server/owner/name` for a work tree's only remote, or else for its "origin".
+
+    Return "" if the remote's URL does not name a repository on a server.
+    """
     from dulwich.config import ConfigFile
 
-    own = ConfigFile.from_path(control_folders(top)[1] / "config")
-    remotes = [section for section in own.sections() if section[0] == b"remote"]
-    configured = own.get(remotes[0] if len(remotes) == 1 else (b"remote", b"origin"), b"url").decode()
-    url = re.sub(r"^\w+::", "", settings().with_instead_of(configured, own))
-    # An @ that comes after the host means that a login was mistaken for one.
-    if not (match := _REMOTE.fullmatch(url)) or "@" in url[match.start(3) :]:
+    config = ConfigFile.from_path(git_dirs(root)[1] / "config")
+    remotes = [section for section in config.sections() if section[0] == b"remote"]
+    remote = remotes[0] if len(remotes) == 1 else (b"remote", b"origin")
+    configured_url = config.get(remote, b"url").decode()
+    url = re.sub(r"^\w+::", "", get_settings().with_instead_of(configured_url, config))
+    # An @ after the server's name means that part of a login was mistaken for that name.
+    if not (match := _REMOTE_URL.fullmatch(url)) or "@" in url[match.start(3) :]:
         return ""
     path = re.sub(r"(\.git)?/*$", "", match[3].lower()).strip("/~")
-    return f"{web_host_of(match[1] or match[2])}/{path}"
+    return f"{canonical_server_name(match[1] or match[2])}/{path}"
 
 
 def remote_file(folder: str) -> str:
-    """The file whose change can change the origin."""
+    """Return the path of the file to watch for a change of the folder's origin.
+
+    That is git's config file, or the missing `.git` of a folder that is in no work tree.
+    """
     with suppress(OSError):
-        if top := top_of(Path(folder)):
-            return str(control_folders(top)[1] / "config")
+        if root := work_tree_root(Path(folder)):
+            return str(git_dirs(root)[1] / "config")
     return f"{folder}/.git"
 
 
 def head_of(folder: str) -> Head:
+    """Return the branch and commit that are checked out where `folder` lies, or an empty `Head` if they are unknown."""
     with suppress(OSError, ValueError, KeyError):
-        if top := top_of(Path(folder)):
+        if root := work_tree_root(Path(folder)):
             from dulwich.errors import PackedRefsException
             from dulwich.refs import HEADREF, DiskRefsContainer, SymrefLoop
 
-            own, shared = control_folders(top)
+            git_dir, common_dir = git_dirs(root)
             with suppress(PackedRefsException, SymrefLoop, StopIteration):
-                names, commit = DiskRefsContainer(shared, own).follow(HEADREF)
-                branch = names[-1].removeprefix(b"refs/heads/") if len(names) > 1 else b""
-                # That is what HEAD says where the refs are in a reftable.
-                branch = b"" if branch == b".invalid" else branch
+                ref_chain, commit = DiskRefsContainer(common_dir, git_dir).follow(HEADREF)
+                branch = ref_chain[-1].removeprefix(b"refs/heads/") if len(ref_chain) > 1 else b""
+                if branch == b".invalid":  # HEAD has this placeholder when the refs are in a reftable.
+                    branch = b""
                 return Head(branch.decode(errors="replace")[:200], (commit or b"").decode()[:64])
     return Head()

@@ -1,4 +1,4 @@
-"""Opens a branch by the kind of its address, loading only the transport that it needs."""
+"""This module opens a branch of any kind of remote, and imports only the code that this kind needs."""
 
 from pathlib import Path
 
@@ -7,20 +7,23 @@ from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.system.cache import fingerprint
 
 
-def open_branch(address: Address, name: str, cache_folder: Path, access: RemoteOptions) -> Branch:
+def open_branch(address: Address, name: str, cache_folder: Path, options: RemoteOptions) -> Branch:
+    """Return the branch `name` of the remote at `address`, after applying git's `insteadOf` rules to the address."""
     folder = branch_cache(address, name, cache_folder)
     if address.scheme != "path":
         from session_sync.git.configuration import GitSettings
 
-        address = (settings := GitSettings()).rewritten(address)
+        settings = GitSettings()
+        address = settings.rewritten(address)
     if address.scheme == "path":
         from session_sync.git.folder.branch import FolderBranch
 
-        return FolderBranch(address, name, folder, access)
+        return FolderBranch(address, name, folder, options)
     from session_sync.git.network.branch import NetworkBranch
 
-    return NetworkBranch(address, name, folder, access, settings)
+    return NetworkBranch(address, name, folder, options, settings)
 
 
 def branch_cache(address: Address, name: str, cache_folder: Path) -> Path:
+    """Return the folder in which this machine caches the data of one branch of one remote."""
     return cache_folder / "git" / fingerprint(address.text, name)

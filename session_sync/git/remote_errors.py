@@ -1,4 +1,4 @@
-"""What can go wrong between here and a remote."""
+"""This module defines the errors of talking to a remote, with their messages and remedies."""
 
 import os
 import re
@@ -11,49 +11,55 @@ _WEB_PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(-|src|tree|blob|commits?|br
 
 
 class StaleBranchError(RecoverableError):
-    """The branch moved, or the cache lost part of it. Fetch, and plan again."""
+    """The branch moved, or the cache lost part of it. The caller should fetch, and plan again."""
 
     code, wording = Code.REMOTE_CHANGED, "The branch changed while it was being read."
 
 
 class OfflineError(UserError):
-    """A fault that may pass by itself."""
+    """The remote could not be reached, for a reason that may go away by itself."""
 
-    def __init__(self, place: str, cause: str) -> None:
-        super().__init__(Code.REMOTE_UNREACHABLE, f"Could not reach {place}: {cause}.", "Try again once it is online.")
+    def __init__(self, remote_name: str, cause: str) -> None:
+        super().__init__(
+            Code.REMOTE_UNREACHABLE, f"Could not reach {remote_name}: {cause}.", "Try again once it is online."
+        )
         self.cause = cause
 
 
 class UploadFailedError(OfflineError):
-    """The server answered, and then failed on what it was sent. Some refuse a push in no other way."""
+    """The server answered, and then failed on what it was sent. Some servers refuse a push in no other way."""
 
 
 class PushRejectedError(UserError):
     """The remote would not take a push."""
 
-    def __init__(self, place: str, cause: str) -> None:
+    def __init__(self, remote_name: str, cause: str) -> None:
         remedy = "Check that this login may write to the branch, and the repository's rules and hooks."
-        super().__init__(Code.PUSH_REJECTED, f"{place} rejected the push: {cause}.", remedy)
+        super().__init__(Code.PUSH_REJECTED, f"{remote_name} rejected the push: {cause}.", remedy)
         self.cause = cause
 
 
-def stalled(place: str, seconds: float) -> UserError:
+def stalled(remote_name: str, seconds: float) -> UserError:
+    """Return the error for a remote that stopped answering."""
     return UserError(
         Code.REMOTE_STALLED,
-        f"{place} stopped answering for {round(seconds, 1):g} seconds.",
+        f"{remote_name} stopped answering for {round(seconds, 1):g} seconds.",
         "Try again later. For a slow server: session-sync config set timeout SECONDS",
     )
 
 
 def damaged_pack(path: str) -> UserError:
+    """Return the error for a pack of a folder remote that cannot be used."""
+    reindex_command = shell.quote_command(["git", "index-pack", path])
     remedy = (
-        f"Restore both from a backup, or run: {shell.quote_command(['git', 'index-pack', path])}    If neither works, have "
+        f"Restore both from a backup, or run: {reindex_command}    If neither works, have "
         "your machines fill a new repository. On each: session-sync init NEW-FOLDER --create --refill"
     )
     return UserError(Code.REPOSITORY_DAMAGED, f"{path} or its index is missing or damaged.", remedy)
 
 
 def missing(address: str) -> UserError:
+    """Return the error for an address that has no repository, with a remedy that fits the kind of address."""
     if os.path.isabs(address):
         remedy = "Check the address. `init` and `share create` make one there with --create."
     elif page := _WEB_PAGE.fullmatch(address):
@@ -65,19 +71,21 @@ def missing(address: str) -> UserError:
     )
 
 
-def sign_in_failed(place: str, cause: str, remedy: str) -> UserError:
-    return UserError(Code.SIGN_IN_FAILED, f"Could not sign in to {place}: {cause}.", remedy)
+def sign_in_failed(remote_name: str, cause: str, remedy: str) -> UserError:
+    return UserError(Code.SIGN_IN_FAILED, f"Could not sign in to {remote_name}: {cause}.", remedy)
 
 
-def unsupported(address: str, fault: str) -> UserError:
+def unsupported(address: str, reason: str) -> UserError:
+    """Return the error for a repository that we cannot use. `reason` completes "The repository at ADDRESS ..."."""
     return UserError(
-        Code.REMOTE_UNSUPPORTED, f"The repository at {address} {fault}.", "Use a bare SHA-1 git repository."
+        Code.REMOTE_UNSUPPORTED, f"The repository at {address} {reason}.", "Use a bare SHA-1 git repository."
     )
 
 
-def bad_response(place: str, cause: str) -> UserError:
+def bad_response(remote_name: str, cause: str) -> UserError:
+    """Return the error for a server whose answer was not what git's protocol expects."""
     return UserError(
         Code.REMOTE_ERROR,
-        f"{place} did not answer as a git server should: {cause}.",
+        f"{remote_name} did not answer as a git server should: {cause}.",
         "Check the address, or try again later.",
     )

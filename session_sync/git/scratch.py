@@ -1,4 +1,4 @@
-"""A scratch file for objects that wait for a push."""
+"""This module provides a scratch file for objects that wait for a push."""
 
 import os
 import threading
@@ -10,7 +10,10 @@ from session_sync.system.files import make_private_folder
 
 
 class ScratchFile:
-    """It has no name, so neither a failed push nor a kill leaves it behind. Several threads may use it."""
+    """A scratch file is an append-only temporary file that several threads may use.
+
+    It has no name, so neither a failed push nor a kill leaves it behind.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -18,9 +21,9 @@ class ScratchFile:
         self._lock = threading.Lock()
 
     def append(self, data: bytes) -> range:
-        """Write the data, and return where it is."""
+        """Write the data at the end of the file, and return the range of positions that it occupies."""
         with self._lock:
-            file = self._opened()
+            file = self._ensure_open()
             start = file.seek(0, os.SEEK_END)
             file.write(data)
             file.flush()
@@ -28,16 +31,17 @@ class ScratchFile:
 
     def read(self, span: range) -> bytes:
         with self._lock:
-            file = self._opened()
+            file = self._ensure_open()
             file.seek(span.start)
             return file.read(len(span))
 
     def close(self) -> None:
-        with suppress(OSError):  # What a full disk did not take is still in the buffer.
+        with suppress(OSError):  # Closing fails if the buffer still holds data that a full disk did not take.
             if self._file:
                 self._file.close()
 
-    def _opened(self) -> IO[bytes]:
+    def _ensure_open(self) -> IO[bytes]:
+        """Return the open file, and create it on first use."""
         if not self._file:
             import tempfile
 

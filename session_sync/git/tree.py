@@ -1,4 +1,4 @@
-"""The files of one commit, loaded a folder at a time, and edits that become the next commit."""
+"""This module reads the files of one commit, a folder at a time, and turns edits of them into the next commit."""
 
 import stat
 from collections.abc import Iterator, Mapping
@@ -10,33 +10,43 @@ from session_sync.errors.exceptions import CorruptError
 from session_sync.git.branch import Branch
 from session_sync.git.objects import BLOB, TREE, ObjectID
 
-Entries = dict[str, tuple[int, ObjectID]]
+Entry = tuple[int, ObjectID]
+"""The (mode, object id) of a file or folder."""
+Entries = dict[str, Entry]
+"""The entries of one folder, by name."""
 Changes = dict[str, ObjectID | None]
-"""Paths and their new content. None deletes a file or a whole folder."""
+"""A map from paths to the ids of their new content. None deletes a file or a whole folder."""
 
 _FILE_MODE = 0o100644
-_FEW = 50
+_MAX_PATCHED_ENTRIES = 50
 
 
 class Tree:
+    """A tree holds the files of a branch at one commit, with the edits that the next `push` will commit."""
+
     def __init__(self, branch: Branch, tip: ObjectID | None, *, replacing: ObjectID | None = None) -> None:
-        """With `replacing`, the first push starts a new history in place of that tip."""
+        """Open the tree of `tip`, or an empty tree if it is None.
+
+        With `replacing` and no `tip`, the first push starts a new history in place of the commit `replacing`.
+        """
         self._replacing = replacing
         self.branch = branch
         self.tip = tip
         self._root = branch.commit(tip).tree if tip else None
         self._folders: dict[str, Entries] = {"": read_entries(branch, self._root) if self._root else {}}
-        self._edited: set[str] = set()
+        """The folders that have been loaded so far, with their edits, by path. The root's path is empty."""
+        self._edited_folders: set[str] = set()
         self._unpushed: list[ObjectID] = []
-        self._swaps: dict[str, list[tuple[str, tuple[int, ObjectID] | None, tuple[int, ObjectID] | None]]] = {}
-        """In each edited folder: names, with their old and new entries."""
+        """The ids of the staged objects that the next push has to send."""
+        self._entry_changes: dict[str, list[tuple[str, Entry | None, Entry | None]]] = {}
+        """The changes in each edited folder, as (name, old entry, new entry). None stands for no entry."""
 
     @property
     def is_edited(self) -> bool:
-        return bool(self._edited)
+        return bool(self._edited_folders)
 
     def entries(self, folder: str) -> Entries:
-        """A folder's entries; none if there is no such folder."""
+        """Return a folder's entries by name, or an empty dict if there is no such folder."""
         if folder not in self._folders:
             entry = self._entry(folder)
             if not (entry and stat.S_ISDIR(entry[0])):
@@ -45,48 +55,57 @@ class Tree:
         return self._folders[folder]
 
     def id_of(self, path: str) -> ObjectID | None:
+        """Return the id of the file or folder at `path`, or None if there is none."""
         entry = self._entry(path)
         return entry[1] if entry else None
 
-    def has_file(self, path: str, identity: bytes) -> bool:
-        return self._entry(path) == (_FILE_MODE, identity)
+    def has_file(self, path: str, oid: bytes) -> bool:
+        """Tell whether `path` is an ordinary file whose content has this id."""
+        return self._entry(path) == (_FILE_MODE, oid)
 
     def file_id(self, path: str) -> ObjectID | None:
+        """Return the id of the file at `path`, or None if there is none. Raise `CorruptError` for a link or folder."""
         entry = self._entry(path)
         if entry and not stat.S_ISREG(entry[0]):
             raise CorruptError(f"{path} is a link or a folder, not a file")
         return entry[1] if entry else None
 
     def read(self, path: str, limit: int | None = None) -> bytes | None:
-        identity = self.file_id(path)
-        return self.branch.read(identity, BLOB, limit) if identity else None
+        """Return the content of the file at `path`, or None if there is none. `limit` is the largest size allowed."""
+        oid = self.file_id(path)
+        return self.branch.read(oid, BLOB, limit) if oid else None
 
     def stage(self, path: str, data: bytes) -> ObjectID:
-        """Prepare content for `path`. The tree itself changes only through `apply`."""
+        """Stage new content for `path`, and return its id. The tree itself changes only through `apply`."""
         entry = self._entry(path)
-        return self.branch.stage(BLOB, data, entry[1] if entry and stat.S_ISREG(entry[0]) else None)
+        base = entry[1] if entry and stat.S_ISREG(entry[0]) else None
+        return self.branch.stage(BLOB, data, base)
 
     def write(self, path: str, data: bytes) -> None:
+        """Set the content of the file at `path`. The remote changes only with the next `push`."""
         self.apply({path: self.stage(path, data)})
 
     def apply(self, changes: Changes) -> None:
-        for path, identity in changes.items():
-            entry = (_FILE_MODE, identity) if identity else None
+        """Point each path at its new, staged content, or delete it. The remote changes only with the next `push`."""
+        for path, oid in changes.items():
+            entry = (_FILE_MODE, oid) if oid else None
+            # A new folder has no entry in its parent until it is written, but deleting it is still a change.
             if self._entry(path) == entry and (entry or path not in self._folders):
                 continue
             if path in self._folders:
                 self._forget_below(path)
             folder, _, name = path.rpartition("/")
-            self._open_for_edit(folder)
-            self._set(folder, name, entry)
+            self._mark_edited(folder)
+            self._set_entry(folder, name, entry)
 
     def push(self) -> None:
-        """Publish the edits, if they amount to any, or raise `StaleBranchError` because the branch has moved."""
+        """Commit and push the edits, if they change anything. Raise `StaleBranchError` if the branch has moved."""
         self.write_folders()
         root = self._root
-        if self._edited:
-            self._collect("")
-            self._unpushed.append(root := self._stage_folder("", self._root))
+        if self._edited_folders:
+            self._queue_staged_entries("")
+            root = self._stage_folder("", self._root)
+            self._unpushed.append(root)
         if root and root != self._root:
             commit = self.branch.stage_commit(root, self.tip)
             drops_history = bool(self._replacing and not self.tip)
@@ -94,69 +113,86 @@ class Tree:
                 self.tip or self._replacing, commit, [commit, *self._unpushed], drops_history=drops_history
             )
             self.tip, self._root = commit, root
-        self._edited.clear()
-        self._swaps.clear()
+        self._edited_folders.clear()
+        self._entry_changes.clear()
         self._unpushed.clear()
 
     def write_folders(self) -> None:
-        """Gives each edited folder its new id. After that, only files at the top may change before the push."""
+        """Stage each edited folder below the root, which gives the folder its new id.
+
+        After this call, only files in the root may change before the push.
+        """
         # The longest paths come first, so that every folder is written before its parent.
-        for folder in sorted(self._edited - {""}, key=len, reverse=True):
-            self._collect(folder)
+        for folder in sorted(self._edited_folders - {""}, key=len, reverse=True):
+            self._queue_staged_entries(folder)
             self._write_into_parent(folder)
-        self._edited &= {""}
+        self._edited_folders &= {""}
 
     def begin_anew(self) -> None:
-        """The next push starts a new history."""
+        """Make the next push start a new git history, in place of the current one."""
         self._replacing, self.tip = self.tip, None
 
-    def _collect(self, folder: str) -> None:
-        entries = [self._folders[folder].get(name) for name, _, _ in self._swaps.get(folder, ())]
+    def _queue_staged_entries(self, folder: str) -> None:
+        """Add the staged objects that were put into `folder` to the list of what the next push sends."""
+        entries = [self._folders[folder].get(name) for name, _, _ in self._entry_changes.get(folder, ())]
         self._unpushed += [entry[1] for entry in entries if entry and self.branch.is_staged(entry[1])]
 
-    def _entry(self, path: str) -> tuple[int, ObjectID] | None:
+    def _entry(self, path: str) -> Entry | None:
         folder, _, name = path.rpartition("/")
         return self.entries(folder).get(name)
 
-    def _open_for_edit(self, folder: str) -> None:
-        if folder not in self._edited:
+    def _mark_edited(self, folder: str) -> None:
+        """Load `folder` and all folders above it, creating those that are missing, and mark them as edited."""
+        if folder not in self._edited_folders:
             self._folders[folder] = self.entries(folder)
-            self._edited.add(folder)
-            self._open_for_edit(folder.rpartition("/")[0])
+            self._edited_folders.add(folder)
+            self._mark_edited(folder.rpartition("/")[0])
 
     def _forget_below(self, path: str) -> None:
-        for folder in [known for known in self._folders if f"{known}/".startswith(f"{path}/")]:
+        """Discard the loaded entries and the edits of the folder at `path`, and of all folders below it."""
+        for folder in [loaded for loaded in self._folders if f"{loaded}/".startswith(f"{path}/")]:
             del self._folders[folder]
-            self._edited.discard(folder)
-            self._swaps.pop(folder, None)
+            self._edited_folders.discard(folder)
+            self._entry_changes.pop(folder, None)
 
     def _write_into_parent(self, folder: str) -> None:
+        """Stage an edited folder and update its entry in its parent. An empty folder is removed from the parent."""
         parent, _, name = folder.rpartition("/")
-        mode, old = self._folders[parent].get(name, (0, None))
-        new = self._stage_folder(folder, old if stat.S_ISDIR(mode) else None) if self._folders[folder] else None
-        self._set(parent, name, (stat.S_IFDIR, new) if new else None)
+        old_mode, old_id = self._folders[parent].get(name, (0, None))
+        if not self._folders[folder]:
+            self._set_entry(parent, name, None)
+            return
+        base = old_id if stat.S_ISDIR(old_mode) else None
+        new_id = self._stage_folder(folder, base)
+        self._set_entry(parent, name, (stat.S_IFDIR, new_id))
 
-    def _set(self, folder: str, name: str, entry: tuple[int, ObjectID] | None) -> None:
-        self._swaps.setdefault(folder, []).append((name, self._folders[folder].pop(name, None), entry))
+    def _set_entry(self, folder: str, name: str, entry: Entry | None) -> None:
+        """Replace one entry of a loaded folder, or delete it if `entry` is None, and record the change."""
+        old_entry = self._folders[folder].pop(name, None)
+        self._entry_changes.setdefault(folder, []).append((name, old_entry, entry))
         if entry:
             self._folders[folder][name] = entry
 
-    def _stage_folder(self, folder: str, old: ObjectID | None) -> ObjectID:
-        swaps = self._swaps.get(folder, [])
-        if not (old and 0 < len(swaps) < _FEW and all(a and b and a[0] == b[0] for _, a, b in swaps)):
-            return self.branch.stage(TREE, _serialize(self._folders[folder]), old)
-        # A turn changes two of what may be 20,000 entries, and leaves their order as it is.
-        data = self.branch.read(old, TREE)
-        for name, before, after in swaps:
+    def _stage_folder(self, folder: str, old_id: ObjectID | None) -> ObjectID:
+        """Stage the git tree object of a folder, and return its id. `old_id` is the version that it replaces."""
+        changes = self._entry_changes.get(folder, [])
+        has_few_changes = 0 < len(changes) < _MAX_PATCHED_ENTRIES
+        only_ids_changed = all(before and after and before[0] == after[0] for _, before, after in changes)
+        if not (old_id and has_few_changes and only_ids_changed):
+            return self.branch.stage(TREE, _serialize(self._folders[folder]), old_id)
+        # Patching the old bytes is faster: a turn changes two of up to 20,000 entries, and keeps their order.
+        data = self.branch.read(old_id, TREE)
+        for name, before, after in changes:
             assert before and after
             data = data.replace(_serialize({name: before}), _serialize({name: after}))
-        return self.branch.stage(TREE, data, old)
+        return self.branch.stage(TREE, data, old_id)
 
 
 def read_entries(branch: Branch, tree: ObjectID) -> Entries:
+    """Read a git tree object and return its entries by name. Raise `CorruptError` if it is not well formed."""
     try:
         parsed = parse_tree(branch.read(tree, TREE), 20)
-        entries = {name.decode(errors="surrogateescape"): (mode, ObjectID(identity)) for name, mode, identity in parsed}
+        entries = {name.decode(errors="surrogateescape"): (mode, ObjectID(oid)) for name, mode, oid in parsed}
     except (ObjectFormatException, ValueError) as error:
         raise CorruptError("a folder listing is not well formed") from error
     if "" in entries or "/" in "".join(entries):
@@ -164,18 +200,19 @@ def read_entries(branch: Branch, tree: ObjectID) -> Entries:
     return entries
 
 
-def walk_tree(branch: Branch, tree: ObjectID, seen: set[ObjectID]) -> Iterator[ObjectID]:
-    """Adds every object under `tree` to `seen`, and yields those that were not in it."""
+def walk_tree(branch: Branch, tree: ObjectID, visited: set[ObjectID]) -> Iterator[ObjectID]:
+    """Add the ids of `tree` and of every object under it to `visited`, and yield those that were not in it yet."""
     pending = [(stat.S_IFDIR, tree)]
     while pending:
-        mode, identity = pending.pop()
-        if identity not in seen:
-            seen.add(identity)
-            yield identity
+        mode, oid = pending.pop()
+        if oid not in visited:
+            visited.add(oid)
+            yield oid
             if stat.S_ISDIR(mode):
-                pending += read_entries(branch, identity).values()
+                pending += read_entries(branch, oid).values()
 
 
-def _serialize(entries: Mapping[str, tuple[int, ObjectID]]) -> bytes:
-    named = {name.encode(errors="surrogateescape"): entry for name, entry in entries.items()}
-    return b"".join(serialize_tree(sorted_tree_items(named, name_order=False)))
+def _serialize(entries: Mapping[str, Entry]) -> bytes:
+    """Return the content of the git tree object that has these entries."""
+    by_encoded_name = {name.encode(errors="surrogateescape"): entry for name, entry in entries.items()}
+    return b"".join(serialize_tree(sorted_tree_items(by_encoded_name, name_order=False)))

@@ -1,1 +1,1 @@
-"""Timers: systemd, cron and launchd."""
+"""This package installs the timer that syncs regularly, with systemd, cron, launchd or Windows's Task Scheduler."""

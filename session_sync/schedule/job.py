@@ -1,4 +1,7 @@
-"""What a timer runs. A scheduler gives a job almost no environment, so the job brings its own."""
+"""This module defines the job that a timer runs, and the interface that every scheduler implements.
+
+A scheduler gives a job almost no environment, so the job brings its own.
+"""
 
 import os
 import re
@@ -18,12 +21,14 @@ from session_sync.system.native import disk, shell
 from session_sync.system.processes import run_captured
 
 _MINUTES_PER_UNIT = {"m": 1, "h": 60, "d": 1440}
-_INTERVALS = [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, *(60 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24))]
+_VALID_MINUTES = [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, *(60 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24))]
 _TOOL_SECONDS = 30
-_ARGUMENTS = ("sync", "--quiet")
+_SYNC_ARGUMENTS = ("sync", "--quiet")
 
 
 class Job(Struct, frozen=True):
+    """A job is what a timer runs: our program, its environment variables, and the minutes between runs."""
+
     name: str
     program: list[str]
     environment: dict[str, str]
@@ -31,14 +36,14 @@ class Job(Struct, frozen=True):
 
     @property
     def command(self) -> list[str]:
-        return [*self.program, *_ARGUMENTS]
+        return [*self.program, *_SYNC_ARGUMENTS]
 
     def command_with(self, variables_file: Path) -> list[str]:
         """Return the command for a scheduler that cannot hold the variables, which are then in a file."""
-        return [*self.program, "--variables", disk.path_for_others(variables_file), *_ARGUMENTS]
+        return [*self.program, "--variables", disk.path_for_others(variables_file), *_SYNC_ARGUMENTS]
 
 
-def launch_in(command: list[str], environment: dict[str, str]) -> Launch | None:
+def parse_launch(command: list[str], environment: dict[str, str]) -> Launch | None:
     """Return the program and variables of an installed job, or None if its command is not one of ours."""
     if "sync" not in command[1:]:
         return None
@@ -46,19 +51,23 @@ def launch_in(command: list[str], environment: dict[str, str]) -> Launch | None:
 
 
 class Scheduler(ABC):
+    """A scheduler is one of the system's ways to run a job regularly. An instance manages the timer called `name`."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
     @staticmethod
     @abstractmethod
-    def is_available() -> bool: ...
+    def is_available() -> bool:
+        """Tell whether this user can use the scheduler on this machine."""
 
     @abstractmethod
     def files(self, job: Job) -> dict[str, str]:
-        """What installing writes, by where it goes."""
+        """Return the text of each file that `install` would write, by its path. Cron's lines are under "crontab"."""
 
     @abstractmethod
-    def install(self, job: Job) -> None: ...
+    def install(self, job: Job) -> None:
+        """Install and start the timer, replacing an earlier one of the same name."""
 
     @abstractmethod
     def remove(self) -> None: ...
@@ -68,11 +77,11 @@ class Scheduler(ABC):
 
     @abstractmethod
     def installed_launch(self) -> Launch | None:
-        """Read back how the installed timer starts us, with any edits that the user has made."""
+        """Return how the installed timer starts us, with any edits by the user, or None if it runs something else."""
 
     @abstractmethod
-    def fault(self) -> str | None:
-        """Why an installed timer will not fire, if it will not."""
+    def why_not_running(self) -> str | None:
+        """Return the reason why the installed timer will not fire, or None if it will."""
 
     def closed_folders(self, paths: Iterable[str]) -> list[str]:
         """Return the folders that hold some of these paths, and that the system keeps this scheduler's jobs out of."""
@@ -80,16 +89,19 @@ class Scheduler(ABC):
 
 
 def job_name() -> str:
-    """Each SESSION_SYNC_HOME has a timer of its own."""
-    chosen = os.environ.get("SESSION_SYNC_HOME", "").strip()
-    return f"session-sync-{fingerprint(absolute(chosen))[:6]}" if chosen else "session-sync"
+    """Return the timer's name. Each SESSION_SYNC_HOME gets a name of its own, and so a timer of its own."""
+    custom_home = os.environ.get("SESSION_SYNC_HOME", "").strip()
+    return f"session-sync-{fingerprint(absolute(custom_home))[:6]}" if custom_home else "session-sync"
 
 
 def parse_interval(text: str) -> int:
-    """Timers go by the clock, which lets them catch up after sleep, so the interval must divide it evenly."""
+    """Convert an interval such as "15m" or "2h" to minutes, or raise `UsageError`.
+
+    Timers go by the clock, which lets them catch up after sleep, so the interval must evenly divide an hour or a day.
+    """
     match = re.fullmatch(r"(\d{1,5})\s*(m|h|d)?(?:in|inutes?|ours?|ays?)?", text.strip().lower())
     minutes = int(match[1]) * _MINUTES_PER_UNIT[match[2] or "m"] if match else 0
-    if minutes not in _INTERVALS:
+    if minutes not in _VALID_MINUTES:
         raise UsageError(
             Code.BAD_INTERVAL,
             f'"{text}" is not an interval that a timer can keep.',
@@ -99,6 +111,11 @@ def parse_interval(text: str) -> int:
 
 
 def make_job(minutes: int, user_commands: list[str]) -> Job:
+    """Return the job that syncs every `minutes`, with the variables of this shell that a run needs.
+
+    `user_commands` are the configured commands that a run has to find. Raise `UserError` if a proxy variable holds a
+    login, or if a value has a control character.
+    """
     environment = variables_to_carry(user_commands)
     for name, value in os.environ.items():
         if holds_a_login(name, value):
@@ -113,19 +130,26 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
     return job
 
 
-def call(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+def run_tool(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    """Run a scheduler's command-line tool in the C locale, and return its result.
+
+    If the tool cannot start or does not finish, the result has exit code 127, and the reason in its stderr.
+    """
     try:
-        finished, cause = run_captured(list(command), _TOOL_SECONDS, stdin, LC_ALL="C"), "it did not finish"
+        if finished := run_captured(list(command), _TOOL_SECONDS, stdin, LC_ALL="C"):
+            return finished
+        cause = "it did not finish"
     except OSError as error:
-        finished, cause = None, str(error)
-    return finished or subprocess.CompletedProcess(command, 127, b"", cause.encode())
+        cause = str(error)
+    return subprocess.CompletedProcess(command, 127, b"", cause.encode())
 
 
-def must(finished: subprocess.CompletedProcess[bytes]) -> None:
+def check_succeeded(finished: subprocess.CompletedProcess[bytes]) -> None:
+    """Raise `UserError`, with the tool's own message, if a scheduler's tool failed."""
     if finished.returncode:
-        said = " ".join(finished.stderr.decode(shell.TOOL_ENCODING, "replace").split())
+        stderr = " ".join(finished.stderr.decode(shell.TOOL_ENCODING, "replace").split())
         raise UserError(
             Code.SCHEDULER_FAILED,
-            f"{shlex.join(finished.args)} failed: {said}",
+            f"{shlex.join(finished.args)} failed: {stderr}",
             "Put that right, or choose another scheduler: session-sync schedule install --with NAME",
         )

@@ -1,4 +1,4 @@
-"""Installs, inspects and removes this machine's one timer."""
+"""This module installs, inspects and removes this machine's one timer."""
 
 import os
 from contextlib import suppress
@@ -31,22 +31,32 @@ SCHEDULERS: dict[SchedulerName, type[Scheduler]] = {
 
 
 class InstalledTimer(Struct, frozen=True):
+    """This result describes a timer that was installed, or that a dry run would install."""
+
     scheduler: SchedulerName
     minutes: int
     files: dict[str, str]
+    """The text of each of the timer's files, by its path."""
     agent: str | None = None
-    """The ssh-agent socket that the job depends on."""
+    """The ssh-agent socket that the job depends on, or None if it needs none."""
 
 
 class TimerStatus(Struct, frozen=True):
+    """The status of this machine's timer. All fields are None if no timer was installed."""
+
     scheduler: SchedulerName | None = None
     minutes: int | None = None
     fault: str | None = None
+    """The reason why the timer will not run, or None if it will."""
 
 
 def install(
     folders: Folders, settings: Settings, minutes: int, name: SchedulerName | None, *, dry_run: bool
 ) -> InstalledTimer:
+    """Install the timer with the scheduler `name`, or the best available one, and remove it from all others.
+
+    The job's login is tried first, and nothing is installed if it fails. A dry run only returns the files.
+    """
     name = name or _best_available()
     scheduler = SCHEDULERS[name](job_name())
     job = make_job(minutes, [*settings.commands, *GitSettings().commands(settings.remote)])
@@ -57,36 +67,43 @@ def install(
         raise UserError(
             Code.NO_SCHEDULER, f"{name} is not available to this user.", "Leave --with out, to get what is."
         )
-    job = _that_can_sign_in(job, settings.remote)
+    job = _job_that_can_sign_in(job, settings.remote)
     scheduler.install(job)
-    for other in _installed():
+    for other in _schedulers_with_timer():
         if other != name:
             SCHEDULERS[other](job.name).remove()
     timer_file(folders).save(Timer(name, minutes, job.program[0], clock.now()))
-    if fault := scheduler.fault():
+    if reason := scheduler.why_not_running():
         raise UserError(
-            Code.TIMER_NOT_RUNNING, f"The timer is installed, but {fault}.", f"Start {name}; then it will run."
+            Code.TIMER_NOT_RUNNING, f"The timer is installed, but {reason}.", f"Start {name}; then it will run."
         )
     return InstalledTimer(name, minutes, scheduler.files(job), job.environment.get(AGENT))
 
 
 def remove(folders: Folders) -> list[SchedulerName]:
-    found = _installed()
-    for name in found:
+    """Remove the timer and its files, and return the names of the schedulers that had it."""
+    installed = _schedulers_with_timer()
+    for name in installed:
         SCHEDULERS[name](job_name()).remove()
     folders.timer_file.unlink(missing_ok=True)
     folders.timer_variables_file.unlink(missing_ok=True)
-    return found
+    return installed
 
 
 def timer_status(folders: Folders) -> TimerStatus:
-    timer, found = timer_file(folders).load(), _installed()
-    if not found:
-        return TimerStatus(timer.scheduler, timer.minutes, "its entry has been deleted") if timer else TimerStatus()
-    fault = SCHEDULERS[found[0]](job_name()).fault()
-    if timer and not os.path.exists(timer.program):
-        fault = f"the program that it runs, {timer.program}, is gone"
-    return TimerStatus(found[0], timer.minutes if timer else None, fault)
+    """Return the timer's status, by comparing what we saved at installation with what the schedulers have now."""
+    saved_timer = timer_file(folders).load()
+    installed = _schedulers_with_timer()
+    if not installed:
+        if saved_timer:
+            return TimerStatus(saved_timer.scheduler, saved_timer.minutes, fault="its entry has been deleted")
+        return TimerStatus()
+    name = installed[0]
+    reason = SCHEDULERS[name](job_name()).why_not_running()
+    if saved_timer and not os.path.exists(saved_timer.program):
+        reason = f"the program that it runs, {saved_timer.program}, is gone"
+    minutes = saved_timer.minutes if saved_timer else None
+    return TimerStatus(name, minutes, fault=reason)
 
 
 def timer_launch(name: SchedulerName) -> Launch | None:
@@ -101,24 +118,30 @@ def closed_folders(name: SchedulerName, paths: list[str]) -> list[str]:
     return SCHEDULERS[name](job_name()).closed_folders(paths)
 
 
-def _installed() -> list[SchedulerName]:
-    return [name for name, kind in SCHEDULERS.items() if kind(job_name()).is_installed()]
+def _schedulers_with_timer() -> list[SchedulerName]:
+    return [name for name, scheduler_class in SCHEDULERS.items() if scheduler_class(job_name()).is_installed()]
 
 
 def _best_available() -> SchedulerName:
-    for name, kind in SCHEDULERS.items():
-        if kind.is_available():
+    """Return the first scheduler in `SCHEDULERS` that this user can use, or raise `UserError`."""
+    for name, scheduler_class in SCHEDULERS.items():
+        if scheduler_class.is_available():
             return name
     raise UserError(
         Code.NO_SCHEDULER, "This user has neither systemd, cron nor launchd.", "Install cron, then try again."
     )
 
 
-def _that_can_sign_in(job: Job, remote: str) -> Job:
-    """Without the agent if that works, because its socket may be gone after the next login."""
-    alone = {name: value for name, value in job.environment.items() if name != AGENT}
-    if alone != job.environment and not try_signing_in(Launch(job.program, alone), remote):
-        return replace(job, environment=alone)
+def _job_that_can_sign_in(job: Job, remote: str) -> Job:
+    """Return the job after checking that it can sign in to the remote, or raise `UserError`.
+
+    The job is returned without its ssh-agent if that works too, as the agent's socket may be gone after the next login.
+    """
+    without_agent = {name: value for name, value in job.environment.items() if name != AGENT}
+    if without_agent != job.environment:
+        failure = try_signing_in(Launch(job.program, without_agent), remote)
+        if not failure:
+            return replace(job, environment=without_agent)
     if failure := try_signing_in(Launch(job.program, job.environment), remote):
         message = f"No timer was installed, because its runs would fail. {failure.message}"
         raise UserError(Code.TIMER_CANNOT_SYNC, message, failure.remedy)

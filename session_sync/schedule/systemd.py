@@ -1,4 +1,4 @@
-"""A user timer and its one-shot service."""
+"""This module installs the timer as a systemd user timer with a one-shot service."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from session_sync.local.launch import Launch
-from session_sync.schedule.job import Job, Scheduler, call, launch_in, must
+from session_sync.schedule.job import Job, Scheduler, check_succeeded, parse_launch, run_tool
 from session_sync.system.files import write_file
 
 _SERVICE = """\
@@ -43,49 +43,55 @@ WantedBy=timers.target
 class Systemd(Scheduler):
     @staticmethod
     def is_available() -> bool:
-        return call("systemctl", "--user", "show-environment").returncode == 0
+        return run_tool("systemctl", "--user", "show-environment").returncode == 0
 
     def files(self, job: Job) -> dict[str, str]:
         environment = "\n".join(f"Environment={_quoted(f'{name}={value}')}" for name, value in job.environment.items())
         hours = job.minutes // 60
-        calendar = "daily" if hours == 24 else f"0/{hours}:00" if hours else f"*:0/{job.minutes}"
+        if hours == 24:
+            calendar = "daily"
+        elif hours:
+            calendar = f"0/{hours}:00"
+        else:
+            calendar = f"*:0/{job.minutes}"
+        command = " ".join(map(_quoted, job.command))
         return {
-            str(self._unit("service")): _SERVICE.format(
-                environment=environment, command=" ".join(map(_quoted, job.command))
-            ),
-            str(self._unit("timer")): _TIMER.format(calendar=calendar),
+            str(self._unit_path("service")): _SERVICE.format(environment=environment, command=command),
+            str(self._unit_path("timer")): _TIMER.format(calendar=calendar),
         }
 
     def install(self, job: Job) -> None:
         for path, text in self.files(job).items():
             write_file(Path(path), text.encode(), mode=0o644)
         for arguments in (["daemon-reload"], ["enable", f"{self.name}.timer"], ["restart", f"{self.name}.timer"]):
-            must(call("systemctl", "--user", *arguments))
+            check_succeeded(run_tool("systemctl", "--user", *arguments))
 
     def remove(self) -> None:
-        call("systemctl", "--user", "disable", "--now", f"{self.name}.timer")
+        run_tool("systemctl", "--user", "disable", "--now", f"{self.name}.timer")
         for kind in ("timer", "service"):
-            self._unit(kind).unlink(missing_ok=True)
-        call("systemctl", "--user", "daemon-reload")
+            self._unit_path(kind).unlink(missing_ok=True)
+        run_tool("systemctl", "--user", "daemon-reload")
 
     def is_installed(self) -> bool:
-        return self._unit("timer").exists()
+        return self._unit_path("timer").exists()
 
     def installed_launch(self) -> Launch | None:
-        service = self._unit("service").read_text("utf-8", "replace").replace("%%", "%")
-        settings = shlex.split(" ".join(re.findall(r"(?m)^Environment=(.*)", service)))
+        service = self._unit_path("service").read_text("utf-8", "replace").replace("%%", "%")
+        assignments = shlex.split(" ".join(re.findall(r"(?m)^Environment=(.*)", service)))
         command = shlex.split(" ".join(re.findall(r"(?m)^ExecStart=(.*)", service)))
-        return launch_in(command, dict(each.split("=", 1) for each in settings))
+        return parse_launch(command, dict(assignment.split("=", 1) for assignment in assignments))
 
-    def fault(self) -> str | None:
-        is_active = call("systemctl", "--user", "is-active", f"{self.name}.timer").returncode == 0
+    def why_not_running(self) -> str | None:
+        is_active = run_tool("systemctl", "--user", "is-active", f"{self.name}.timer").returncode == 0
         return None if is_active else f"{self.name}.timer is not active"
 
-    def _unit(self, kind: str) -> Path:
+    def _unit_path(self, kind: str) -> Path:
         config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
         return Path(config, "systemd", "user", f"{self.name}.{kind}")
 
 
 def _quoted(word: str) -> str:
+    """Return a word as a unit file needs it: escaped and in double quotes if it has special characters."""
     escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
-    return escaped if escaped == word and not set(word) & set(" ';") else f'"{escaped}"'
+    needs_quotes = escaped != word or any(character in word for character in " ';")
+    return f'"{escaped}"' if needs_quotes else word

@@ -1,4 +1,4 @@
-"""A task of the user's own in Windows's Task Scheduler."""
+"""This module installs the timer as one of the user's own tasks in Windows's Task Scheduler."""
 
 import getpass
 import json
@@ -13,7 +13,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch, refuse_console_program
-from session_sync.schedule.job import Job, Scheduler, call, launch_in, must
+from session_sync.schedule.job import Job, Scheduler, check_succeeded, parse_launch, run_tool
 from session_sync.system.files import write_file
 from session_sync.system.native import disk
 from session_sync.system.processes import find_program
@@ -54,7 +54,7 @@ _TASK = """\
 
 
 class TaskScheduler(Scheduler):
-    """Its messages are translated, so only exit codes count."""
+    """This scheduler is driven through schtasks, whose messages are translated, so only its exit codes are used."""
 
     @staticmethod
     def is_available() -> bool:
@@ -75,29 +75,28 @@ class TaskScheduler(Scheduler):
         files = self.files(job)
         write_file(self._variables_file, files[str(self._variables_file)].encode())
         write_file(self._task_file, f"\ufeff{files[str(self._task_file)]}".encode("utf-16-le"))
-        must(self._call("/create", "/xml", disk.path_for_others(self._task_file), "/f"))
+        check_succeeded(self._run_schtasks("/create", "/xml", disk.path_for_others(self._task_file), "/f"))
 
     def remove(self) -> None:
-        self._call("/delete", "/f")
+        self._run_schtasks("/delete", "/f")
         self._task_file.unlink(missing_ok=True)
 
     def is_installed(self) -> bool:
-        return self._task_file.exists() and self._call("/query").returncode == 0
+        return self._task_file.exists() and self._run_schtasks("/query").returncode == 0
 
     def installed_launch(self) -> Launch | None:
         task = self._task_file.read_text("utf-16")
         words = " ".join(re.findall(r"<(?:Command|Arguments)>(.*?)</", task))
-        return launch_in([word.strip('"') for word in shlex.split(unescape(words), posix=False)], {})
+        return parse_launch([word.strip('"') for word in shlex.split(unescape(words), posix=False)], {})
 
-    def fault(self) -> str | None:
-        shown = self._call("/query", "/xml").stdout.replace(b"\0", b"")
-        return "the task is disabled" if re.search(rb"(?s)<Settings>.*<Enabled>false<.*</Settings>", shown) else None
+    def why_not_running(self) -> str | None:
+        task_xml = self._run_schtasks("/query", "/xml").stdout.replace(b"\0", b"")
+        return "the task is disabled" if re.search(rb"(?s)<Settings>.*<Enabled>false<.*</Settings>", task_xml) else None
 
-    def _call(self, verb: str, *options: str) -> subprocess.CompletedProcess[bytes]:
-        # All users' tasks share one list of names.
-        return call(
-            find_program("schtasks") or "schtasks.exe", verb, "/tn", f"{self.name}-{getpass.getuser()}", *options
-        )
+    def _run_schtasks(self, verb: str, *options: str) -> subprocess.CompletedProcess[bytes]:
+        """Run schtasks on our task. The task's name includes the user's, because all users share one list of names."""
+        program = find_program("schtasks") or "schtasks.exe"
+        return run_tool(program, verb, "/tn", f"{self.name}-{getpass.getuser()}", *options)
 
     @property
     def _task_file(self) -> Path:
@@ -105,5 +104,5 @@ class TaskScheduler(Scheduler):
 
     @property
     def _variables_file(self) -> Path:
-        """A task has no variables of its own."""
+        """Return the file that holds the job's environment variables, because a task cannot have its own."""
         return Folders().timer_variables_file

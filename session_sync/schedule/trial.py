@@ -1,4 +1,4 @@
-"""Tries the login as the timer or the companion would: with no terminal, and none of this shell's variables."""
+"""This module tries the login as the timer or the companion would: with no terminal or variables from this shell."""
 
 import os
 import subprocess
@@ -30,7 +30,7 @@ class CheckStatus(StrEnum):
 
 
 class Check(Struct, frozen=True):
-    """One line of the output of `doctor`."""
+    """A check is one line of the output of `doctor`."""
 
     name: str
     status: CheckStatus
@@ -40,16 +40,16 @@ class Check(Struct, frozen=True):
 
     @property
     def needs_only_this_shell(self) -> bool:
-        """Whether the run lacked a token or a key that this shell has."""
+        """Tell whether the check failed for lack of a token or a key that is set only in this shell's variables."""
         return self.remedy in (_KEEP_THE_TOKEN, _KEEP_THE_KEY)
 
 
-class _Findings(Struct):
+class _DoctorOutput(Struct):
     checks: list[Check]
 
 
 def try_signing_in(launch: Launch, remote: str) -> Check | None:
-    """Return what failed, or None if the login works."""
+    """Run `doctor --remote-only` as `launch` would start us, and return the failed check, or None if all pass."""
     try:
         finished = subprocess.run(
             [*launch.program, "doctor", "--remote-only", "--json"],
@@ -60,28 +60,35 @@ def try_signing_in(launch: Launch, remote: str) -> Check | None:
             **shell.NO_WINDOW,
         )
     except OSError as error:
-        return _does_not_start(f"{error.strerror} ({launch.program[0]})")
-    last_words = "".join(finished.stderr.decode(errors="replace").strip().splitlines()[-1:])
-    return failure_in(finished.stdout, remote, last_words)
+        return _start_failure(f"{error.strerror} ({launch.program[0]})")
+    last_error_line = "".join(finished.stderr.decode(errors="replace").strip().splitlines()[-1:])
+    return failure_in(finished.stdout, remote, last_error_line)
 
 
-def failure_in(output: bytes, remote: str, last_words: str = "") -> Check | None:
-    """Return the first failure in the output of such a trial."""
+def failure_in(output: bytes, remote: str, last_error_line: str = "") -> Check | None:
+    """Return the first failed check in the JSON output of `doctor`, or None if all passed.
+
+    Output without any checks means that the program did not start. If this shell has the token or key that the run
+    lacked, the remedy says how to save it.
+    """
     checks = []
     with suppress(ValueError):
-        checks = msgspec.json.decode(output, type=_Findings).checks
+        checks = msgspec.json.decode(output, type=_DoctorOutput).checks
     if not checks:
-        return _does_not_start(last_words or "it printed nothing")
+        return _start_failure(last_error_line or "it printed nothing")
     failed = next((check for check in checks if check.status == CheckStatus.FAILED), None)
+    if not failed:
+        return None
     has_token = os.environ.get(TOKEN_VARIABLE)
-    if failed and failed.code == Code.SIGN_IN_FAILED and has_token and parse_address(remote).scheme == "http":
+    if failed.code == Code.SIGN_IN_FAILED and has_token and parse_address(remote).scheme == "http":
         return replace(failed, remedy=_KEEP_THE_TOKEN)
-    if failed and failed.code in (Code.KEY_MISSING, Code.KEY_WRONG) and os.environ.get(KEY_VARIABLE):
+    if failed.code in (Code.KEY_MISSING, Code.KEY_WRONG) and os.environ.get(KEY_VARIABLE):
         return replace(failed, remedy=_KEEP_THE_KEY)
     return failed
 
 
-def _does_not_start(cause: str) -> Check:
+def _start_failure(cause: str) -> Check:
+    """Return the failed check which says that the program does not start outside this shell."""
     message = f"The program does not start on its own: {cause}."
     return Check(
         "program", CheckStatus.FAILED, message, "Install session-sync with pipx or uv tool.", Code.DOES_NOT_START

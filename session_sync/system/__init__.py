@@ -1,1 +1,1 @@
-"""All that differs between operating systems."""
+"""This package wraps the operating system: files, locks, processes, threads and time."""

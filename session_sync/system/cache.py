@@ -1,4 +1,7 @@
-"""Files that only save time: one that is missing, unreadable or from another release is rebuilt."""
+"""This module reads and writes cache files, which only save time.
+
+A file that is missing, damaged or from another release counts as absent, and the caller rebuilds it.
+"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -15,25 +18,31 @@ _DIGEST_BYTES = 8
 
 
 def fingerprint(*values: object) -> str:
-    """A short name for a set of values. Not for anything that an adversary could gain from."""
+    """Return a short hash of the values. It is not cryptographic, so it must not guard against an adversary."""
     return xxhash.xxh3_128_hexdigest(ascii(values).encode())
 
 
 def load(path: Path, kind: type[T]) -> T | None:
+    """Return the value of type `kind` in a cache file.
+
+    Return None if the file is missing, damaged or from another release.
+    """
     with suppress(OSError, msgspec.DecodeError):
         data = path.read_bytes()
-        if data[:_DIGEST_BYTES] == _seal(data[_DIGEST_BYTES:]):
+        if data[:_DIGEST_BYTES] == _checksum(data[_DIGEST_BYTES:]):
             return msgspec.msgpack.decode(data[_DIGEST_BYTES:], type=kind)
     return None
 
 
 def save(path: Path, value: object) -> None:
+    """Write a value to a cache file. A failure to write it is ignored."""
     with suppress(OSError, UnicodeEncodeError):
         data = msgspec.msgpack.encode(value)
-        write_file(path, _seal(data) + data, durable=False)
+        write_file(path, _checksum(data) + data, durable=False)
 
 
-def _seal(data: bytes) -> bytes:
+def _checksum(data: bytes) -> bytes:
+    """Return a checksum of the data and our version number, so that another release's files do not match."""
     digest = xxhash.xxh3_64(__version__.encode())
     digest.update(data)
     return digest.digest()

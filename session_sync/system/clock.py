@@ -1,4 +1,7 @@
-"""Times as the repository spells them. They order only decisions that knew nothing of each other."""
+"""This module reads and formats times, which the repository stores as ISO 8601 text in UTC.
+
+These times are used to order two decisions only when neither was made in knowledge of the other.
+"""
 
 import re
 import time
@@ -17,37 +20,45 @@ def now_ms() -> int:
 
 
 def iso(seconds: float) -> str:
+    """Format seconds since the epoch as the repository stores times, such as 2025-01-31T12:00:00.000Z."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def milliseconds(moment: str) -> int:
-    """Of a time that another machine wrote. One that cannot be read is older than all others."""
+def milliseconds(timestamp: str) -> int:
+    """Convert an ISO time, which another machine may have written, to milliseconds since the epoch.
+
+    A time that cannot be parsed gives 0, so it counts as older than all others. One in the far future is capped.
+    """
     try:
-        return min(round(datetime.fromisoformat(moment).timestamp() * 1000), _FAR_FUTURE_MS)
+        return min(round(datetime.fromisoformat(timestamp).timestamp() * 1000), _FAR_FUTURE_MS)
     except (ValueError, OverflowError):
         return 0
 
 
-def seconds_since(moment: str) -> float:
-    return time.time() - datetime.fromisoformat(moment).timestamp()
+def seconds_since(timestamp: str) -> float:
+    return time.time() - datetime.fromisoformat(timestamp).timestamp()
 
 
-def local_time(moment: str | int, *, relative: bool = True) -> str:
-    """From an ISO time or epoch milliseconds, either of which may come from another machine."""
+def local_time(timestamp: str | int, *, relative: bool = True) -> str:
+    """Format an ISO time or epoch milliseconds as a local day and time, such as "today 14:05".
+
+    Without `relative`, the day is always a date. The value may come from another machine, and is returned as it is if
+    it cannot be parsed.
+    """
     try:
-        when = (
-            datetime.fromisoformat(moment).astimezone()
-            if isinstance(moment, str)
-            else datetime.fromtimestamp(moment / 1000)
-        )
+        if isinstance(timestamp, str):
+            when = datetime.fromisoformat(timestamp).astimezone()
+        else:
+            when = datetime.fromtimestamp(timestamp / 1000)
     except (ValueError, OverflowError, OSError):
-        return str(moment)
-    names = {0: "today", 1: "yesterday"} if relative else {}
-    day = names.get((date.today() - when.date()).days, when.date().isoformat())
+        return str(timestamp)
+    day_names = {0: "today", 1: "yesterday"} if relative else {}
+    days_ago = (date.today() - when.date()).days
+    day = day_names.get(days_ago, when.date().isoformat())
     return f"{day} {when:%H:%M}"
 
 
 def milliseconds_in(span: str) -> int | None:
-    """Of a length of time such as 30m, 24h or 7d."""
+    """Convert a duration such as 30m, 24h or 7d to milliseconds, or return None if it is not valid."""
     match = re.fullmatch(r"([1-9]\d{0,4})\s*([smhdw])", span.strip().lower())
     return int(match[1]) * _SECONDS_PER_UNIT[match[2]] * 1000 if match else None

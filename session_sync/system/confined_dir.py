@@ -1,4 +1,4 @@
-"""A folder that other people can write to. No path in it is followed out of it.
+"""This module gives safe access to a folder that other people can write to, by never following a path out of it.
 
 Each step of a path is opened by itself, as an `OpenFolder`.
 """
@@ -13,35 +13,38 @@ from typing import BinaryIO
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
-from session_sync.system.files import name_the_file
+from session_sync.system.files import add_filename_to_error
 from session_sync.system.locks import take_lock
 from session_sync.system.native import disk
 
-_NOT_WHAT_GIT_KEEPS = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO, errno.EMLINK)
+_UNSAFE_PATH_ERRNOS = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO, errno.EMLINK)
 
 
 class UnsafePathError(UserError):
-    """In a folder remote, something stands where git keeps an ordinary file or folder."""
+    """A folder remote has a link or a special file where git keeps an ordinary file or folder."""
 
-    def __init__(self, place: str, path: str) -> None:
+    def __init__(self, root: str, path: str) -> None:
         super().__init__(
             Code.REMOTE_UNSUPPORTED,
-            f"In the repository at {place}, {path} leads to a link or a special file, which is never followed.",
+            f"In the repository at {root}, {path} leads to a link or a special file, which is never followed.",
             "Delete that, and find out who made it.",
         )
 
 
 class ConfinedDir:
+    """A confined folder offers file operations that follow no link. Paths are relative to `root`, with slashes."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def names(self, folder: str) -> list[str]:
-        """Of its ordinary files and folders. A folder that is missing, or is a link, has none."""
-        with suppress(FileNotFoundError, UnsafePathError), self._folder(folder) as opened:
+        """Return the names in a folder, without those of links. A folder that is missing, or is a link, has none."""
+        with suppress(FileNotFoundError, UnsafePathError), self._open_folder(folder) as opened:
             return opened.names()
         return []
 
     def files_below(self, folder: str) -> Iterator[str]:
+        """Yield the path of every ordinary file in a folder and its subfolders."""
         pending = [folder]
         while pending:
             parent = pending.pop()
@@ -52,18 +55,23 @@ class ConfinedDir:
                     yield path
 
     def kind(self, path: str) -> int | None:
-        return stat.S_IFMT(status.st_mode) if (status := self._status(path)) else None
+        """Return the type of the file at `path`, such as `stat.S_IFREG`, or None if it is missing or behind a link."""
+        status = self._status(path)
+        return stat.S_IFMT(status.st_mode) if status else None
 
     def size(self, path: str) -> int:
-        return status.st_size if (status := self._status(path)) else 0
+        """Return the size of a file in bytes, or 0 if it is missing or behind a link."""
+        status = self._status(path)
+        return status.st_size if status else 0
 
     def _status(self, path: str) -> os.stat_result | None:
-        with suppress(FileNotFoundError, UnsafePathError), self._beside(path) as (folder, name):
+        with suppress(FileNotFoundError, UnsafePathError), self._open_parent(path) as (folder, name):
             return folder.status(name)
         return None
 
     def open(self, path: str, flags: int = os.O_RDONLY, mode: int = 0o666) -> BinaryIO:
-        with self._beside(path, make=bool(flags & os.O_CREAT)) as (folder, name):
+        """Open an ordinary file, and raise `UnsafePathError` for anything else. `O_CREAT` also creates its folders."""
+        with self._open_parent(path, make=bool(flags & os.O_CREAT)) as (folder, name):
             descriptor = folder.open(name, flags, mode)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
@@ -71,13 +79,17 @@ class ConfinedDir:
         return open(descriptor, "wb" if flags & os.O_WRONLY else "rb")
 
     def read(self, path: str, limit: int = -1) -> bytes | None:
+        """Return a file's content, or at most `limit` bytes of it. Return None if the file is missing."""
         with suppress(FileNotFoundError), self.open(path) as file:
             return file.read(limit)
         return None
 
     @contextmanager
     def replacing(self, path: str, temporary: str, *, durable: bool = True, mode: int = 0o666) -> Iterator[BinaryIO]:
-        """Raises FileExistsError if `temporary`, which lies beside `path`, is there: git's way to lock a file."""
+        """Yield a new file at `temporary`, which is in the folder of `path`, and rename it to `path` on success.
+
+        Raise FileExistsError if `temporary` already exists, which is how git locks a file.
+        """
         file = self.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         try:
             with file:
@@ -87,57 +99,70 @@ class ConfinedDir:
                     disk.flush_file(file.fileno())
             self.rename(temporary, path.rpartition("/")[2])
         except BaseException as error:
-            name_the_file(error, self.root / path)
+            add_filename_to_error(error, self.root / path)
             self.remove(temporary)
             raise
 
     def write(self, path: str, data: bytes, *, durable: bool = True) -> None:
-        """For the holder of the lock. Never in place, where a hard link would carry it to another file."""
+        """Replace a file's content atomically. The caller holds the repository's lock.
+
+        The file is never written in place, where a hard link would carry the data to another file.
+        """
         self.remove(f"{path}.new")
         with self.replacing(path, f"{path}.new", durable=durable) as file:
             file.write(data)
 
     def rename(self, path: str, new_name: str) -> None:
-        with self._beside(path) as (folder, name):
+        """Rename a file within its folder, replacing any file that has the new name."""
+        with self._open_parent(path) as (folder, name):
             folder.replace(name, new_name)
 
     def remove(self, path: str) -> None:
-        with suppress(FileNotFoundError, UnsafePathError), self._beside(path) as (folder, name):
+        """Delete a file. Do nothing if it is missing or behind a link."""
+        with suppress(FileNotFoundError, UnsafePathError), self._open_parent(path) as (folder, name):
             folder.remove(name)
 
     def flush(self, folder: str) -> None:
-        with self._folder(folder) as opened:
+        """Make the renames in a folder survive a power cut."""
+        with self._open_folder(folder) as opened:
             opened.flush()
 
     @contextmanager
     def locked(self, path: str, wait: float) -> Iterator[None]:
+        """Hold a lock on the file at `path`. Raise `LockHeldError` if it is not free within `wait` seconds."""
         with self.open(path, os.O_RDWR | os.O_CREAT) as file:
             take_lock(file.fileno(), self.root / path, wait)
             yield
 
     @contextmanager
-    def _beside(self, path: str, *, make: bool = False) -> Iterator[tuple[disk.OpenFolder, str]]:
+    def _open_parent(self, path: str, *, make: bool = False) -> Iterator[tuple[disk.OpenFolder, str]]:
+        """Yield (the open folder that holds `path`, the last name of `path`). `make` creates missing folders."""
         folder, _, name = path.rpartition("/")
-        with self._folder(folder, make=make) as opened, self._naming(path):
+        with self._open_folder(folder, make=make) as opened, self._guard_path(path):
             yield opened, name
 
     @contextmanager
-    def _folder(self, path: str, *, make: bool = False) -> Iterator[disk.OpenFolder]:
+    def _open_folder(self, path: str, *, make: bool = False) -> Iterator[disk.OpenFolder]:
+        """Open a folder one step at a time from the root, and yield it. `make` creates missing folders."""
         with ExitStack() as stack:
-            with self._naming(path):
+            with self._guard_path(path):
                 folder = stack.enter_context(disk.OpenFolder.at(self.root))
                 for name in filter(None, path.split("/")):
                     folder = stack.enter_context(folder.below(name, make=make))
             yield folder
 
     @contextmanager
-    def _naming(self, path: str) -> Iterator[None]:
+    def _guard_path(self, path: str) -> Iterator[None]:
+        """Raise `UnsafePathError` if `path` has "..", or if the block meets a link or a special file.
+
+        Any other `OSError` from the block is given the full path as its file name.
+        """
         if ".." in path.split("/"):
             raise UnsafePathError(str(self.root), path)
         try:
             yield
         except OSError as error:
-            if error.errno in _NOT_WHAT_GIT_KEEPS:
+            if error.errno in _UNSAFE_PATH_ERRNOS:
                 raise UnsafePathError(str(self.root), path) from None
             error.filename = str(self.root / path)
             raise

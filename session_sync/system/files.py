@@ -1,4 +1,4 @@
-"""Private files that are replaced whole."""
+"""This module reads files, tells whether they have changed, and writes private files by replacing them atomically."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from session_sync.system.native import disk
 
 
 def file_stamp(path: str | Path) -> str:
-    """A value that changes whenever the file does; empty while there is no such file."""
+    """Return the file stamp (inode, size and time), which changes whenever the file does, or "" if there is no file."""
     try:
         return file_stamp_of(os.stat(disk.long_path(path)))
     except OSError:
@@ -18,12 +18,16 @@ def file_stamp(path: str | Path) -> str:
 
 
 def changed_among(stamps: dict[str, str]) -> set[str]:
-    # Asking after a missing file is three times as fast without an exception.
-    return {
-        path
-        for path, seen in stamps.items()
-        if (file_stamp(path) != seen if seen else os.access(disk.long_path(path), os.F_OK))
-    }
+    """Return the paths whose file stamp is no longer the given one. An empty stamp says that the file was missing."""
+    changed = set()
+    for path, old_stamp in stamps.items():
+        if old_stamp:
+            if file_stamp(path) != old_stamp:
+                changed.add(path)
+        # For a missing file, `os.access` is three times as fast as `os.stat`, which raises an exception.
+        elif os.access(disk.long_path(path), os.F_OK):
+            changed.add(path)
+    return changed
 
 
 def file_stamp_of(status: os.stat_result) -> str:
@@ -31,6 +35,7 @@ def file_stamp_of(status: os.stat_result) -> str:
 
 
 def names_in(folder: str | Path) -> list[str]:
+    """Return the names in a folder, or an empty list if there is no such folder."""
     try:
         return os.listdir(disk.long_path(folder))
     except (FileNotFoundError, NotADirectoryError):
@@ -45,8 +50,9 @@ def read_if_present(path: Path) -> bytes | None:
 
 
 def make_private_folder(folder: Path) -> None:
+    """Create a folder and its missing parents, so that only this user can enter them."""
     if not os.path.isdir(disk.long_path(folder)):
-        if folder.parent != folder:  # A drive that is not there.
+        if folder.parent != folder:  # A missing drive is its own parent.
             make_private_folder(folder.parent)
         Path(disk.long_path(folder)).mkdir(mode=0o700, exist_ok=True)
 
@@ -59,32 +65,36 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bo
     overwritten by the next one.
     """
     make_private_folder(path.parent)
-    temporary = path.with_name(f".session-sync{'' if locked else os.urandom(6).hex()}.tmp")
+    unique_part = "" if locked else os.urandom(6).hex()
+    temporary = path.with_name(f".session-sync{unique_part}.tmp")
     try:
-        with open(
-            os.open(disk.long_path(temporary), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | disk.BINARY, mode), "wb"
-        ) as file:
+        descriptor = os.open(disk.long_path(temporary), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | disk.BINARY, mode)
+        with open(descriptor, "wb") as file:
             yield file
             if durable:
                 file.flush()
                 disk.flush_file(file.fileno())
         disk.replace(temporary, path)
     except BaseException as error:
-        if isinstance(error, OSError) and error.filename2:
+        if isinstance(error, OSError) and error.filename2:  # A failed rename would name the temporary file.
             error.filename = str(path)
-        name_the_file(error, path)
+        add_filename_to_error(error, path)
         with suppress(OSError):
             disk.remove(temporary)
         raise
 
 
-def name_the_file(error: BaseException, path: Path) -> None:
-    """A failed write does not say which disk is full."""
+def add_filename_to_error(error: BaseException, path: Path) -> None:
+    """Set `path` as the file name of an `OSError` that has none.
+
+    Otherwise a failed write does not say which disk is full.
+    """
     if isinstance(error, OSError) and error.errno and not error.filename:
         error.filename = str(path)
 
 
 def write_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
+    """Replace a file atomically, creating its folder if necessary. With `durable`, the data is flushed to the disk."""
     with replacing(path, durable=durable, mode=mode) as file:
         file.write(data)
 
@@ -96,6 +106,10 @@ def append_line(path: Path, line: bytes) -> None:
 
 
 def real_path(path: str | Path) -> str:
-    """Without links, unless they lead to a name that is not UTF-8, which neither we nor the harness can store."""
+    """Return the absolute path with its links resolved.
+
+    Links are left unresolved if they lead to a name that is not UTF-8, which neither we nor the harness can store.
+    """
     real = os.path.realpath(path)
-    return real if real.encode(errors="replace").decode() == real else os.path.abspath(path)
+    is_utf8 = real.encode(errors="replace").decode() == real
+    return real if is_utf8 else os.path.abspath(path)

@@ -1,4 +1,4 @@
-"""Locks that die with their process."""
+"""This module provides locks between processes, which are released when their process dies."""
 
 import os
 import time
@@ -26,7 +26,10 @@ class LockHeldError(RecoverableError):
 
 @contextmanager
 def locked(path: Path, *, wait: Wait = 0) -> Iterator[None]:
-    """The file is never removed."""
+    """Hold an exclusive lock on the file at `path`, or raise `LockHeldError` once `wait` is over.
+
+    The file is created if it is missing, and is never removed.
+    """
     make_private_folder(path.parent)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
@@ -37,26 +40,34 @@ def locked(path: Path, *, wait: Wait = 0) -> Iterator[None]:
 
 
 def take_lock(descriptor: int, path: Path, wait: Wait) -> None:
-    """The lock on an open file. Closing the file lets go of it."""
+    """Lock an open file, or raise `LockHeldError` once `wait` is over. Closing the file releases the lock."""
     started = time.monotonic()
     while not disk.try_lock(descriptor):
-        if not (wait() if callable(wait) else time.monotonic() - started < wait):
+        keep_waiting = wait() if callable(wait) else time.monotonic() - started < wait
+        if not keep_waiting:
             raise LockHeldError(path)
         time.sleep(_LOCK_POLL_SECONDS)
 
 
 @contextmanager
 def locked_as_the_harness_does(path: Path, *aliases: Path) -> Iterator[None]:
+    """Hold the same lock that the harness takes on a session, or raise `LockHeldError` at once if it is taken.
+
+    `aliases` are other paths by which a harness may know the same lock file.
+    """
     make_private_folder(path.parent)
-    with disk.try_harness_lock(path, *aliases) as is_ours:
-        if not is_ours:
+    with disk.try_harness_lock(path, *aliases) as is_acquired:
+        if not is_acquired:
             raise LockHeldError(path)
         yield
 
 
 @contextmanager
 def exclusive_lock(path: Path, busy: UserError, *, wait: Wait = 0) -> Iterator[None]:
-    """Raises `busy` for this lock, and not for one that the block fails to take."""
+    """Hold a lock as `locked` does, but raise the error `busy` if another process has it.
+
+    A `LockHeldError` from inside the block, which is about another lock, passes unchanged.
+    """
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(path, wait=wait))
@@ -66,7 +77,7 @@ def exclusive_lock(path: Path, busy: UserError, *, wait: Wait = 0) -> Iterator[N
 
 
 class Heartbeat:
-    """A signal between processes, which lasts only while its sender keeps repeating it."""
+    """A heartbeat is a signal between processes: a file that counts only while its sender keeps touching it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -80,6 +91,7 @@ class Heartbeat:
             self._path.unlink()
 
     def is_beating(self) -> bool:
+        """Tell whether the sender has touched the file within the last second."""
         with suppress(OSError):
             return abs(time.time() - self._path.stat().st_mtime) < _HEARTBEAT_SECONDS
         return False

@@ -1,4 +1,4 @@
-"""Starting, finding and ending other processes."""
+"""This module starts, finds and ends other processes."""
 
 import os
 import subprocess
@@ -20,8 +20,12 @@ OWN_COMMAND = [shell.WINDOWLESS_PYTHON, "-P", "-m", "session_sync"]
 
 
 def find_program(name: str, path: str | None = None) -> str | None:
-    """Never in the working directory, which may be anybody's, and where `shutil.which` looks first on Windows."""
-    folders = filter(os.path.isabs, (os.environ.get("PATH", os.defpath) if path is None else path).split(os.pathsep))
+    """Return the full path of a program on `path`, which is PATH by default, or None if it is not found.
+
+    The working directory is never searched, because it may be anybody's. `shutil.which` looks there first on Windows.
+    """
+    search_path = os.environ.get("PATH", os.defpath) if path is None else path
+    folders = filter(os.path.isabs, search_path.split(os.pathsep))
     files = (os.path.join(folder, name + suffix) for folder in folders for suffix in shell.PROGRAM_SUFFIXES)
     return next((file for file in files if os.path.isfile(file) and os.access(file, os.X_OK)), None)
 
@@ -29,91 +33,106 @@ def find_program(name: str, path: str | None = None) -> str | None:
 def run_captured(
     command: str | list[str], timeout: float, text: str | bytes = "", **variables: str
 ) -> subprocess.CompletedProcess[bytes] | None:
-    """With no terminal to prompt on. A string is for the system's shell. None if it did not finish in time."""
-    pipe, environment, started = subprocess.PIPE, os.environ | variables, time.monotonic()
+    """Run a command with `text` as its input, and return its result, or None if it had to be killed for being late.
+
+    A string is run by the system's shell. `variables` are added to the environment. The command has no terminal to
+    prompt on.
+    """
+    environment = os.environ | variables
+    started = time.monotonic()
     child = subprocess.Popen(
         command,
         shell=isinstance(command, str),
-        stdin=pipe,
-        stdout=pipe,
-        stderr=pipe,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         env=environment,
         **shell.NO_WINDOW,
     )
-    # On Windows, `communicate` does not count the time that a child leaves its input unread.
-    (killer := threading.Timer(timeout, shell.kill_with_children, [child])).start()
+    # A timer is needed because on Windows, `communicate` does not count the time that a child leaves its input unread.
+    killer = threading.Timer(timeout, shell.kill_with_children, [child])
+    killer.start()
     try:
-        out, errors = child.communicate(text.encode() if isinstance(text, str) else text, timeout + _EXIT_SECONDS)
+        input_bytes = text.encode() if isinstance(text, str) else text
+        stdout, stderr = child.communicate(input_bytes, timeout + _EXIT_SECONDS)
     except subprocess.TimeoutExpired:
         return None
     finally:
         killer.cancel()
         shell.kill_with_children(child)
     is_late = time.monotonic() - started >= timeout
-    return None if is_late else subprocess.CompletedProcess(command, child.returncode, out, errors)
+    return None if is_late else subprocess.CompletedProcess(command, child.returncode, stdout, stderr)
 
 
 def start_detached(arguments: list[str]) -> subprocess.Popen[bytes]:
-    """It has no terminal, and outlives us."""
-    nothing = subprocess.DEVNULL
-    return subprocess.Popen(arguments, stdin=nothing, stdout=nothing, stderr=nothing, **shell.NO_WINDOW)
+    """Start a process that has no terminal, and that keeps running after this one ends."""
+    devnull = subprocess.DEVNULL
+    return subprocess.Popen(arguments, stdin=devnull, stdout=devnull, stderr=devnull, **shell.NO_WINDOW)
 
 
 class PipedProcess:
-    """A child with no terminal, to write to and read from. Any thread may `abort` it."""
+    """A child process with no terminal, whose input we write and whose output we read. Any thread may `abort` it."""
 
     def __init__(self, arguments: list[str], **variables: str) -> None:
         import tempfile
 
-        # A file cannot fill up and block the child, and still has its last words after a broken pipe.
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._line = shell.ChildPipes(arguments, self._errors, os.environ | variables)
+        # Unlike a pipe, a file cannot fill up and block the child, and it keeps the last messages after a broken pipe.
+        self._stderr_file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._pipes = shell.ChildPipes(arguments, self._stderr_file, os.environ | variables)
         self._unsent = bytearray()
-        self.speaks_within = self._line.speaks_within
+        self.has_output_within = self._pipes.has_output_within
 
     def read(self, length: int) -> bytes:
+        """Send any buffered input, and then read up to `length` bytes of the child's output."""
         self._flush()
-        return self._line.read(length)
+        return self._pipes.read(length)
 
     def write(self, data: bytes) -> int:
+        """Buffer data for the child. It is sent when the buffer is full, or before the next read."""
         self._unsent += data
         if len(self._unsent) >= _WRITE_BYTES:
             self._flush()
         return len(data)
 
     def shut(self) -> None:
+        """Send any buffered input and end the child's input, without waiting for the child to exit."""
         self._flush()
-        self._line.shut()
+        self._pipes.shut()
 
-    def complaints(self) -> str:
-        self._line.shut()
+    def error_output(self) -> str:
+        """End the child's input, wait briefly for it to exit, and return what it wrote to stderr."""
+        self._pipes.shut()
         with suppress(subprocess.TimeoutExpired):
-            self._line.child.wait(_EXIT_SECONDS)
-        self._errors.seek(0)
-        return self._errors.read(1 << 16).decode(errors="replace")
+            self._pipes.child.wait(_EXIT_SECONDS)
+        self._stderr_file.seek(0)
+        return self._stderr_file.read(1 << 16).decode(errors="replace")
 
     def abort(self) -> None:
-        shell.kill_with_children(self._line.child)
-        self._line.shut()
+        """Kill the child and its own children, and shut the connection to it."""
+        shell.kill_with_children(self._pipes.child)
+        self._pipes.shut()
 
     def discard(self) -> None:
+        """Kill the child, wait for it to exit, and close all of its files."""
         self.abort()
-        self._line.child.wait()
-        self._line.close()
-        self._errors.close()
+        self._pipes.child.wait()
+        self._pipes.close()
+        self._stderr_file.close()
 
     def _flush(self) -> None:
-        # A child that has stopped listening may have said why, and that is still to be read.
+        # A failed write is ignored: a child that has stopped reading may have printed why, which we still want to read.
         with suppress(OSError, ValueError):
             if self._unsent:
-                self._line.send(self._unsent)
+                self._pipes.send(self._unsent)
         self._unsent.clear()
 
 
 def this_users_processes(pids: list[int] | None = None) -> Iterator["psutil.Process"]:
+    """Yield the processes that belong to this user, among `pids` or else among all processes."""
     import psutil
 
     for pid in psutil.pids() if pids is None else pids:
         with suppress(psutil.Error, OSError):
-            if shell.is_this_users(process := psutil.Process(pid)):
+            process = psutil.Process(pid)
+            if shell.is_this_users(process):
                 yield process

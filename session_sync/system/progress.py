@@ -1,10 +1,10 @@
-"""How long work reports that it is moving. The command line decides whether anyone sees it."""
+"""This module defines how long-running work reports its progress. The command line decides whether to show it."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int | None], None]
-"""Takes what is being done, how much is done, and the total if it is known."""
+"""A callback that takes a label for the work, the amount that is done, and the total, or None if that is unknown."""
 
 
 def silently(label: str, done: int, total: int | None) -> None:
-    pass
+    """Ignore a progress report."""

@@ -1,4 +1,4 @@
-"""Use of a second core, which pays off because compression and hashing release the GIL."""
+"""This module runs work in threads, which pays off because compression and hashing release the GIL."""
 
 import threading
 from collections import deque
@@ -13,23 +13,26 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Each worker holds a few megabytes, and the work that needs the GIL limits what more would gain.
-# There are more of them than cores on a small machine, because they also wait for the disk.
+# There are more workers than cores on a small machine, because they also wait for the disk.
 WORKERS = 4
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, in order, with only a few items taken ahead of the results."""
+    """Yield `work(item)` for each item, in order, using several threads and reading only a few items ahead.
+
+    No threads are started for fewer than two items, or when the caller is not the main thread.
+    """
     remaining = iter(items)
-    first = list(islice(remaining, 2))
-    if len(first) < 2 or threading.current_thread() is not threading.main_thread():
-        yield from map(work, chain(first, remaining))
+    first_items = list(islice(remaining, 2))
+    if len(first_items) < 2 or threading.current_thread() is not threading.main_thread():
+        yield from map(work, chain(first_items, remaining))
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
     with ThreadPoolExecutor(WORKERS) as pool:
         running: deque[Future[R]] = deque()
-        while first:
-            running.append(pool.submit(work, first.pop(0)))
+        while first_items:
+            running.append(pool.submit(work, first_items.pop(0)))
         for item in remaining:
             running.append(pool.submit(work, item))
             if len(running) > WORKERS + 1:
@@ -39,7 +42,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 
 def in_the_background(work: Callable[[], R]) -> "Future[R]":
-    """Start it now, in a thread that does not keep the process from ending."""
+    """Start `work` now in a daemon thread, which does not keep the process alive, and return its future."""
     from concurrent.futures import Future
 
     outcome = Future[R]()

@@ -1,4 +1,4 @@
-"""A last-resort time limit for a whole run, which needs no signal."""
+"""This module sets a last-resort time limit for a whole run, without using signals."""
 
 import os
 import threading
@@ -15,10 +15,13 @@ _limits: ContextVar[tuple[tuple[float, UserError], ...]] = ContextVar("limits", 
 
 @contextmanager
 def time_limit(seconds: float, failure: UserError) -> Iterator[None]:
-    """After `seconds`, a wait inside the block raises `failure`. If there is none to do so, the process ends."""
+    """Limit the block to `seconds`. After that time, `check_time_limits` raises `failure`.
+
+    If the block is still running two minutes later, the process prints the failure's message and exits.
+    """
 
     def give_up() -> None:
-        # Nothing ends a call to a dead mount. Every write is ordered so that a kill is safe.
+        # Nothing else can end a system call on a dead mount. Every write is ordered so that a kill is safe.
         os.write(2, f"{failure.message}\n".encode())
         os._exit(ExitCode.FAILED)
 
@@ -34,6 +37,7 @@ def time_limit(seconds: float, failure: UserError) -> Iterator[None]:
 
 
 def check_time_limits() -> None:
+    """Raise the error of any enclosing `time_limit` whose time is up. Code that waits calls this regularly."""
     for deadline, failure in _limits.get():
         if time.monotonic() > deadline:
             raise failure

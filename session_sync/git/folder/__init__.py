@@ -1,1 +1,1 @@
-"""A bare repository in a folder, read and written in place."""
+"""This package reads and writes a folder remote, which is a bare repository in a folder, in place."""

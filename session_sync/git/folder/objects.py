@@ -1,4 +1,4 @@
-"""Reads the objects of a bare repository in a folder, whether they are loose, packed or waiting for a push."""
+"""This module reads the objects of a folder remote, whether they are loose, packed or staged for a push."""
 
 import os
 import re
@@ -18,16 +18,18 @@ from session_sync.system.confined_dir import ConfinedDir
 if TYPE_CHECKING:
     from session_sync.git.folder.packed import Packs
 
-_KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
+_KIND_BY_NAME = {name: kind for kind, name in TYPE_NAMES.items()}
 _LONGEST_LOOSE_HEADER = 32
 
 
 class FolderObjects(Branch):
-    def __init__(self, address: Address, name: str, folder: Path, access: RemoteOptions) -> None:
-        super().__init__(address, name, folder, access)
+    """This is the part of a folder remote's branch that accesses objects. Packing and pruning need no more."""
+
+    def __init__(self, address: Address, name: str, cache_folder: Path, options: RemoteOptions) -> None:
+        super().__init__(address, name, cache_folder, options)
         self.folder = ConfinedDir(Path(address.path))
         self.ref = f"refs/heads/{name}"
-        self._staging = Staging(folder)
+        self._staging = Staging(cache_folder)
 
     @cached_property
     def packs(self) -> "Packs":
@@ -35,32 +37,36 @@ class FolderObjects(Branch):
 
         return Packs(self.folder)
 
-    def has_loose(self, identity: ObjectID) -> bool:
-        return self.folder.kind(loose_path(identity)) == stat.S_IFREG
+    def has_loose(self, oid: ObjectID) -> bool:
+        return self.folder.kind(loose_path(oid)) == stat.S_IFREG
 
     def loose_ids(self) -> set[ObjectID]:
-        folders = [name for name in self.folder.names("objects") if len(name) == 2]
-        names = (os.fsencode(each + name) for each in folders for name in self.folder.names(f"objects/{each}"))
+        """Return the ids of all loose objects in the repository."""
+        prefixes = [name for name in self.folder.names("objects") if len(name) == 2]
+        names = (os.fsencode(prefix + name) for prefix in prefixes for name in self.folder.names(f"objects/{prefix}"))
         return {ObjectID(name) for name in names if re.fullmatch(rb"[0-9a-f]{40}", name)}
 
-    def remove_loose(self, identity: ObjectID) -> None:
-        for path in (loose_path(identity), loose_path(identity, arriving=True)):
+    def remove_loose(self, oid: ObjectID) -> None:
+        """Delete an object's loose file, and any temporary file that was left from writing it."""
+        for path in (loose_path(oid), loose_path(oid, temporary=True)):
             self.folder.remove(path)
 
-    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
-        if self.is_staged(identity):
-            return self._staging.load(identity, limit)
-        if (stored := self.folder.read(loose_path(identity))) is None:
-            return self.packs.read(identity, limit)
+    def load(self, oid: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        """Return the (kind, content) of a staged, loose or packed object. Raise KeyError if it is missing."""
+        if self.is_staged(oid):
+            return self._staging.load(oid, limit)
+        if (compressed := self.folder.read(loose_path(oid))) is None:
+            return self.packs.read(oid, limit)
         try:
-            start = zlib_ng.decompressobj().decompress(stored[:4096], _LONGEST_LOOSE_HEADER)
+            start = zlib_ng.decompressobj().decompress(compressed[:4096], _LONGEST_LOOSE_HEADER)
             header = start[: start.index(b"\0")]
-            name, size = header.split()
-            return _KINDS[name], inflate(stored, int(size), skip=len(header) + 1, limit=limit)
+            type_name, size = header.split()
+            return _KIND_BY_NAME[type_name], inflate(compressed, int(size), skip=len(header) + 1, limit=limit)
         except (CorruptStream, ValueError):
-            raise KeyError(identity) from None
+            raise KeyError(oid) from None
 
 
-def loose_path(identity: ObjectID, *, arriving: bool = False) -> str:
-    name = identity.decode()
-    return f"objects/{name[:2]}/{'tmp_obj_' if arriving else ''}{name[2:]}"
+def loose_path(oid: ObjectID, *, temporary: bool = False) -> str:
+    """Return the path of an object's loose file in the repository, or of the temporary file that it is written to."""
+    name = oid.decode()
+    return f"objects/{name[:2]}/{'tmp_obj_' if temporary else ''}{name[2:]}"

@@ -1,4 +1,7 @@
-"""Packed objects in a folder remote. Its alternates lead elsewhere, and are not read."""
+"""This module reads the packed objects of a folder remote.
+
+Git's alternates lead out of the folder, and are not read.
+"""
 
 import os
 import re
@@ -15,139 +18,166 @@ from dulwich.pack import PackIndex, apply_delta, load_pack_index_file
 from msgspec import Struct
 
 from session_sync.errors.exceptions import CorruptError, TooLargeError
-from session_sync.git.folder.superseded import PACKS
+from session_sync.git.folder.superseded import PACK_FOLDER
 from session_sync.git.objects import ObjectID, check_size, inflate, object_id
-from session_sync.git.pack import LONGEST_ENTRY_HEADER, EntryHeader, parse_entry_header, size_after
+from session_sync.git.pack import LONGEST_ENTRY_HEADER, EntryHeader, delta_result_size, parse_entry_header
 from session_sync.system.confined_dir import ConfinedDir, UnsafePathError
 from session_sync.system.native import disk
 
 _PACK_FILE = re.compile(r"pack-.+\.(pack|idx)")
 _CHECKSUM_BYTES = 20
 _SMALL_BYTES = 8 << 10
-_MOST_REMEMBERED = 20_000
-_DAMAGE = (CorruptError, struct.error, ApplyDeltaError, FileFormatException, AssertionError, KeyError, ValueError)
+_MAX_CACHED_OBJECTS = 20_000
+_DAMAGE_ERRORS = (
+    CorruptError,
+    struct.error,
+    ApplyDeltaError,
+    FileFormatException,
+    AssertionError,
+    KeyError,
+    ValueError,
+)
 
 
 class StoredEntry(Struct, frozen=True):
+    """One entry of a pack, in a form that can be copied to another pack without being decompressed."""
+
     identity: ObjectID
     kind: int | None
-    """None if its header is damaged. Then `compressed` has that too."""
+    """The entry's kind, or None if its header is damaged. In that case `compressed` includes the header."""
     size: int
     base: ObjectID | None
+    """The id of a delta's base, or None for a whole object."""
     compressed: Callable[[], bytes]
+    """A function that reads the entry's compressed content."""
 
 
 class _Pack:
-    """Read here, since dulwich inflates objects of any size, and walks a chain of deltas anew for each link."""
+    """One open pack file with its index.
+
+    dulwich's reader is not used: it inflates objects of any size, and walks a chain of deltas anew for each link.
+    """
 
     def __init__(self, index: PackIndex, descriptor: int) -> None:
-        self.index, self._descriptor = index, descriptor
-        self._small: dict[int, tuple[int, bytes]] = {}
+        self.index = index
+        self._descriptor = descriptor
+        self._small_objects: dict[int, tuple[int, bytes]] = {}
+        """A cache of the (kind, content) of small objects that were rebuilt from deltas, by offset."""
 
     @cached_property
-    def has_a_sound_index(self) -> bool:
-        with suppress(ChecksumMismatch, *_DAMAGE):
+    def has_valid_index(self) -> bool:
+        with suppress(ChecksumMismatch, *_DAMAGE_ERRORS):
             self.index.check()
             return True
         return False
 
-    def has(self, identity: ObjectID) -> bool:
-        """Not `in`, which would walk the whole index."""
-        with suppress(*_DAMAGE):
-            return bool(self.index.object_offset(identity))
+    def has(self, oid: ObjectID) -> bool:
+        """Tell whether the pack's index lists the object. The `in` operator would walk the whole index."""
+        with suppress(*_DAMAGE_ERRORS):
+            return bool(self.index.object_offset(oid))
         return False
 
-    def read(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
-        offset, deltas = self.index.object_offset(identity), dict[int, bytes]()
-        while not (found := self._small.get(offset)):
-            header = self._header(offset)
+    def read(self, oid: ObjectID, limit: int | None) -> tuple[int, bytes]:
+        """Return the (kind, content) of an object, by following its chain of deltas to a base and applying them."""
+        offset = self.index.object_offset(oid)
+        deltas: dict[int, bytes] = {}
+        while not (base_object := self._small_objects.get(offset)):
+            header = self._read_header(offset)
             check_size(header.size, None if deltas else limit)
-            stored = disk.read_at(self._descriptor, header.size + header.size // 8 + 128, offset + header.length)
+            compressed = disk.read_at(self._descriptor, header.size + header.size // 8 + 128, offset + header.length)
             if header.base is None:
-                found = header.kind, inflate(stored, header.size)
+                base_object = header.kind, inflate(compressed, header.size)
                 break
-            if offset in deltas:
-                raise KeyError(identity)
-            deltas[offset] = inflate(stored, header.size)
+            if offset in deltas:  # The chain of deltas is a cycle.
+                raise KeyError(oid)
+            deltas[offset] = inflate(compressed, header.size)
             offset = offset - header.base if isinstance(header.base, int) else self.index.object_offset(header.base)
-        kind, data = found
+        kind, data = base_object
         for offset, delta in reversed(deltas.items()):
-            check_size(size_after(delta))
+            check_size(delta_result_size(delta))
             data = b"".join(apply_delta(data, delta))
             if len(data) < _SMALL_BYTES:
-                self._small = {} if len(self._small) > _MOST_REMEMBERED else self._small
-                self._small[offset] = kind, data
+                if len(self._small_objects) > _MAX_CACHED_OBJECTS:
+                    self._small_objects = {}
+                self._small_objects[offset] = kind, data
         check_size(len(data), limit)
         return kind, data
 
     def entries(self) -> list[StoredEntry]:
-        ids = {offset: ObjectID(raw.hex().encode()) for raw, offset, _ in self.index.iterentries()}
-        found = []
-        for start, end in pairwise([*sorted(ids), os.fstat(self._descriptor).st_size - _CHECKSUM_BYTES]):
+        """Return all entries in the order of the file, including those with a damaged header."""
+        id_by_offset = {offset: ObjectID(raw.hex().encode()) for raw, offset, _ in self.index.iterentries()}
+        end_of_entries = os.fstat(self._descriptor).st_size - _CHECKSUM_BYTES
+        entries = []
+        for start, end in pairwise([*sorted(id_by_offset), end_of_entries]):
             try:
-                header = self._header(start)
-                base = ids[start - header.base] if isinstance(header.base, int) else header.base
-                kind, size, start_of_body = header.kind, header.size, start + header.length
-            except _DAMAGE:
-                kind, size, base, start_of_body = None, 0, None, start
-            read = partial(disk.read_at, self._descriptor, max(end - start_of_body, 0), start_of_body)
-            found.append(StoredEntry(ids[start], kind, size, base, read))
-        return found
+                header = self._read_header(start)
+                base = id_by_offset[start - header.base] if isinstance(header.base, int) else header.base
+                kind, size = header.kind, header.size
+                start_of_body = start + header.length
+            except _DAMAGE_ERRORS:
+                kind, size, base = None, 0, None
+                start_of_body = start
+            read_body = partial(disk.read_at, self._descriptor, max(end - start_of_body, 0), start_of_body)
+            entries.append(StoredEntry(id_by_offset[start], kind, size, base, read_body))
+        return entries
 
-    def _header(self, offset: int) -> EntryHeader:
+    def _read_header(self, offset: int) -> EntryHeader:
         return parse_entry_header(disk.read_at(self._descriptor, LONGEST_ENTRY_HEADER, max(offset, 0)))
 
 
 class Packs:
+    """This class reads from all packs of a folder remote, and opens them as they are needed."""
+
     def __init__(self, folder: ConfinedDir) -> None:
         self._folder = folder
         self._stack = ExitStack()
         self._opened: dict[str, _Pack] = {}
         self._lock = threading.Lock()
 
-    def read(self, identity: ObjectID, limit: int | None) -> tuple[int, bytes]:
-        """Raises KeyError unless a pack has a readable copy."""
+    def read(self, oid: ObjectID, limit: int | None) -> tuple[int, bytes]:
+        """Return the (kind, content) of a packed object. Raise KeyError unless a pack has a readable copy."""
         with self._lock:
             for _ in range(2):  # A pack can be replaced between the listing and its opening.
-                if not any(pack.has(identity) for pack in self._opened.values()):
-                    self._open_new_ones()
-            packs = [pack for pack in self._opened.values() if pack.has(identity)]
+                if not any(pack.has(oid) for pack in self._opened.values()):
+                    self._open_new_packs()
+            packs = [pack for pack in self._opened.values() if pack.has(oid)]
         for pack in packs:
             try:
-                found = pack.read(identity, limit)
-                if len(packs) == 1 or object_id(*found) == identity:
-                    return found
+                kind_and_data = pack.read(oid, limit)
+                if len(packs) == 1 or object_id(*kind_and_data) == oid:
+                    return kind_and_data
             except TooLargeError:
                 raise
-            except _DAMAGE:
+            except _DAMAGE_ERRORS:
                 continue
-        raise KeyError(identity)
+        raise KeyError(oid)
 
     def contents(self) -> dict[str, set[ObjectID]]:
-        """By each pack's name, without its ending."""
-        self._open_new_ones()
-        return {name: set(pack.index) for name, pack in self._opened.items() if pack.has_a_sound_index}
+        """Return the ids in each pack that has a valid index, by the pack's file name without its extension."""
+        self._open_new_packs()
+        return {name: set(pack.index) for name, pack in self._opened.items() if pack.has_valid_index}
 
     def unusable(self) -> list[str]:
-        """The names of those that lack one of their two files, or whose index is damaged."""
-        names = {name.rpartition(".")[0] for name in self._folder.names(PACKS) if _PACK_FILE.fullmatch(name)}
+        """Return the names of the packs that lack one of their two files, or whose index is damaged."""
+        names = {name.rpartition(".")[0] for name in self._folder.names(PACK_FOLDER) if _PACK_FILE.fullmatch(name)}
         return sorted(names - self.contents().keys())
 
     def entries(self, name: str) -> list[StoredEntry]:
-        """In the order in which they lie."""
-        self._open_new_ones()
+        """Return the entries of the pack `name`, in the order of the file."""
+        self._open_new_packs()
         return self._opened[name].entries()
 
     def close(self) -> None:
         self._stack.close()
         self._opened = {}
 
-    def _open_new_ones(self) -> None:
-        names = {name.removesuffix(".idx") for name in self._folder.names(PACKS) if name.endswith(".idx")}
+    def _open_new_packs(self) -> None:
+        """Open the packs that are not open yet, and skip any that are missing or damaged."""
+        names = {name.removesuffix(".idx") for name in self._folder.names(PACK_FOLDER) if name.endswith(".idx")}
         for name in names - self._opened.keys():
-            with suppress(FileNotFoundError, UnsafePathError, *_DAMAGE):
-                with self._folder.open(f"{PACKS}/{name}.idx") as listing:
-                    index = load_pack_index_file(name, listing, DEFAULT_OBJECT_FORMAT)
+            with suppress(FileNotFoundError, UnsafePathError, *_DAMAGE_ERRORS):
+                with self._folder.open(f"{PACK_FOLDER}/{name}.idx") as index_file:
+                    index = load_pack_index_file(name, index_file, DEFAULT_OBJECT_FORMAT)
                 self._stack.callback(index.close)
-                file = self._stack.enter_context(self._folder.open(f"{PACKS}/{name}.pack"))
-                self._opened[name] = _Pack(index, file.fileno())
+                pack_file = self._stack.enter_context(self._folder.open(f"{PACK_FOLDER}/{name}.pack"))
+                self._opened[name] = _Pack(index, pack_file.fileno())

@@ -1,4 +1,4 @@
-"""Frees what our own cuts dropped from a folder remote, and only as far as nothing else uses it."""
+"""This module deletes from a folder remote the objects that our own truncations dropped, unless they are still used."""
 
 import re
 import stat
@@ -13,122 +13,191 @@ from session_sync.git.branch import AUTHOR, parse_commit
 from session_sync.git.folder.objects import FolderObjects
 from session_sync.git.folder.refs import all_refs, read_ref
 from session_sync.git.folder.repack import drop_from_pack
-from session_sync.git.folder.superseded import OURS, PACKS
+from session_sync.git.folder.superseded import OUR_PACK_PREFIX, PACK_FOLDER
 from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
 from session_sync.git.tree import read_entries
 from session_sync.system.confined_dir import ConfinedDir
 
-NOTE = "session-sync.dropped-"
-"""With a tip's id after it. The file is empty, or lists the objects that were let go with that tip."""
+DROPPED_FILE_PREFIX = "session-sync.dropped-"
+"""The start of the name of a drop file, which asks for pruning. The id of a dropped tip follows it.
+
+The file is empty, or lists the objects that were dropped with that tip.
+"""
 _LARGEST_COMMIT = 1 << 20
 _ID = re.compile(rb"\b[0-9a-f]{40}\b")
 
 
 class PruneResult(Struct, frozen=True):
     has_freed: bool = False
+    """Whether any objects were found to delete."""
     is_kept_by_others: bool = False
+    """Whether another ref, or a pack's `.keep` file, keeps some of the dropped objects."""
     damaged_packs: list[str] = []
-    """They may have some of what was dropped."""
+    """The names of the damaged packs, which may still hold some of the dropped objects."""
 
 
 def prune(branch: FolderObjects) -> PruneResult:
-    """The caller holds the repository's lock."""
+    """Delete the objects that the drop files name and that nothing else uses. The caller holds the repository's lock.
+
+    A drop file is removed once all of its objects are gone. Until then, each later prune tries again.
+    """
     folder = branch.folder
-    notes = [name for name in folder.names("") if name.startswith(NOTE) and folder.kind(name) == stat.S_IFREG]
-    if not notes:
+    drop_files = _list_drop_files(folder)
+    if not drop_files:
         return PruneResult()
-    # The history cannot be walked through these, and would be left in them for good.
+    # The history cannot be walked through unusable packs, so what they hold of it would stay for good.
     if unusable := branch.packs.unusable():
         return PruneResult(damaged_packs=unusable)
-    # They record the history that we were asked to cut.
-    is_head = (folder.read("HEAD", 4096) or b"").split()[-1:] == [branch.ref.encode()]
-    own_logs = [f"logs/{branch.ref}", *(["logs/HEAD"] if is_head else [])]
-    ours = _reachable(branch, filter(None, [read_ref(folder, branch.ref)]), set())
-    kept, unfinished = _reachable(branch, _in_use(folder, own_logs), ours), set()
+    own_reflogs = _own_reflogs(branch)
+    on_our_branch = _reachable(branch, filter(None, [read_ref(folder, branch.ref)]), set())
+    kept = _reachable(branch, _ids_in_use(folder, own_reflogs), on_our_branch)
     dropped: set[ObjectID] = set()
-    for note in notes:
-        if not (listed := _ids_in(folder, note)):
-            # Written out before anything is deleted, because a half-pruned history cannot be walked.
-            listed = _reachable(branch, map(ObjectID, _ID.findall(note.encode(errors="replace"))), ours) - ours
-            folder.write(note, b"\n".join(listed))
+    unfinished_files = set()
+    for drop_file in drop_files:
+        listed = _expand_drop_file(branch, drop_file, on_our_branch)
         dropped |= listed - kept
-        # It is freed by the first cut after those refs are gone.
-        unfinished |= {note} if listed & kept - ours else set()
-    if abandoned := _abandoned_lines(branch, dropped, kept):
+        if listed & (kept - on_our_branch):
+            # Other refs use some of these objects. The first prune after those refs are gone will free them.
+            unfinished_files.add(drop_file)
+    if abandoned := _abandoned_commits(branch, dropped, kept):
         dropped |= _reachable(branch, abandoned, kept | dropped) - kept
-        folder.write(notes[0], b"\n".join(dropped | _ids_in(folder, notes[0])))
+        folder.write(drop_files[0], b"\n".join(dropped | _ids_in_file(folder, drop_files[0])))
+    protected_packs, damaged_packs = _delete_objects(branch, dropped, own_reflogs)
+    if not (protected_packs or damaged_packs):
+        for drop_file in set(drop_files) - unfinished_files:
+            folder.remove(drop_file)
+    return PruneResult(
+        has_freed=bool(dropped),
+        is_kept_by_others=bool(unfinished_files or protected_packs),
+        damaged_packs=damaged_packs,
+    )
+
+
+def _list_drop_files(folder: ConfinedDir) -> list[str]:
+    names = folder.names("")
+    return [name for name in names if name.startswith(DROPPED_FILE_PREFIX) and folder.kind(name) == stat.S_IFREG]
+
+
+def _own_reflogs(branch: FolderObjects) -> list[str]:
+    """Return the paths of this branch's reflogs, with HEAD's if HEAD points at the branch.
+
+    They record the history that we were asked to truncate, so they must not keep it alive.
+    """
+    reflogs = [f"logs/{branch.ref}"]
+    head = branch.folder.read("HEAD", 4096) or b""
+    if head.split()[-1:] == [branch.ref.encode()]:
+        reflogs.append("logs/HEAD")
+    return reflogs
+
+
+def _expand_drop_file(branch: FolderObjects, drop_file: str, on_our_branch: set[ObjectID]) -> set[ObjectID]:
+    """Return the ids that a drop file lists. An empty file is first filled with all that its tip leads to.
+
+    The list is saved before anything is deleted, because a half-pruned history cannot be walked.
+    """
+    if listed := _ids_in_file(branch.folder, drop_file):
+        return listed
+    tips = map(ObjectID, _ID.findall(drop_file.encode(errors="replace")))
+    listed = _reachable(branch, tips, on_our_branch) - on_our_branch
+    branch.folder.write(drop_file, b"\n".join(listed))
+    return listed
+
+
+def _delete_objects(
+    branch: FolderObjects, dropped: set[ObjectID], own_reflogs: list[str]
+) -> tuple[set[str], list[str]]:
+    """Delete the dropped objects, both packed and loose, and the files that refer to them.
+
+    Return the names of the packs that still hold some: (those that a `.keep` file protects, those that are damaged).
+    """
+    folder = branch.folder
     if dropped:
-        # These would name commits that are gone. Git rebuilds its indexes.
-        for path in [*own_logs, "objects/info/commit-graph", *folder.files_below("objects/info/commit-graphs")]:
+        # These files would name commits that are gone. Git rebuilds its commit graphs.
+        for path in [*own_reflogs, "objects/info/commit-graph", *folder.files_below("objects/info/commit-graphs")]:
             folder.remove(path)
-    holding = {name for name, contents in branch.packs.contents().items() if contents & dropped}
-    protected = {name for name in holding if folder.kind(f"{PACKS}/{name}.keep")}
-    damaged = [name for name in holding - protected if not _thin_out(branch, name, dropped)]
-    for identity in dropped:
-        branch.remove_loose(identity)
-    for note in set(notes) - unfinished if not (protected or damaged) else ():
-        folder.remove(note)
-    return PruneResult(bool(dropped), bool(unfinished or protected), damaged)
+    affected_packs = {name for name, contents in branch.packs.contents().items() if contents & dropped}
+    protected_packs = {name for name in affected_packs if folder.kind(f"{PACK_FOLDER}/{name}.keep")}
+    damaged_packs = []
+    for name in affected_packs - protected_packs:
+        if not _try_dropping_from_pack(branch, name, dropped):
+            damaged_packs.append(name)
+    for oid in dropped:
+        branch.remove_loose(oid)
+    return protected_packs, damaged_packs
 
 
-def _abandoned_lines(branch: FolderObjects, dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
-    """Our commits that went on from the dropped ones. A backup that was copied over the folder leaves them behind."""
+def _abandoned_commits(branch: FolderObjects, dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
+    """Return the ids of our commits that descend from dropped ones, and that nothing keeps.
+
+    A backup that was copied over the folder leaves such commits behind.
+    """
     children: dict[ObjectID, list[ObjectID]] = {}
-    packed = [ids for name, ids in branch.packs.contents().items() if name.startswith(OURS)]
-    for identity in branch.loose_ids().union(*packed) - dropped - kept:
+    packed = [ids for name, ids in branch.packs.contents().items() if name.startswith(OUR_PACK_PREFIX)]
+    for oid in branch.loose_ids().union(*packed) - dropped - kept:
         with suppress(KeyError, MalformedError):
-            kind, data = branch.load(identity, _LARGEST_COMMIT)
+            kind, data = branch.load(oid, _LARGEST_COMMIT)
             if kind == COMMIT and (commit := parse_commit(data)).author == AUTHOR and commit.parents:
-                children.setdefault(commit.parents[0], []).append(identity)
-    found = [child for parent in children.keys() & dropped for child in children[parent]]
-    for commit_id in found:  # Grows as it goes.
-        found += children.get(commit_id, [])
-    return set(found)
+                children.setdefault(commit.parents[0], []).append(oid)
+    descendants = [child for parent in children.keys() & dropped for child in children[parent]]
+    for commit_id in descendants:  # The list grows while the loop runs.
+        descendants += children.get(commit_id, [])
+    return set(descendants)
 
 
-def _in_use(folder: ConfinedDir, own_logs: list[str]) -> Iterator[ObjectID]:
-    """All that git itself would keep: refs, reflogs, and the heads and indexes of work trees."""
+def _ids_in_use(folder: ConfinedDir, own_reflogs: list[str]) -> Iterator[ObjectID]:
+    """Yield the ids that git itself would keep: those in refs, in reflogs, and in work trees' heads and indexes.
+
+    The files in `own_reflogs` are skipped.
+    """
     yield from all_refs(folder).values()
     heads = [name for name in folder.names("") if name.endswith("HEAD") or name == "index"]
     for path in [*heads, *folder.files_below("logs"), *folder.files_below("worktrees")]:
-        if folder.kind(path) != stat.S_IFREG or path in own_logs:
+        if folder.kind(path) != stat.S_IFREG or path in own_reflogs:
             continue
         if path.rpartition("/")[2].startswith(("index", "sharedindex.")):
             try:
                 with folder.open(path) as index:
                     yield from [entry.sha for entry in read_index(index)]
-            except Exception as error:  # dulwich raises all kinds on an index that it does not know.
+            except Exception as error:  # dulwich raises many kinds of error on an unknown index format.
                 raise CorruptError(f"{path} cannot be read, so nothing was deleted") from error
         else:
-            yield from _ids_in(folder, path)
+            yield from _ids_in_file(folder, path)
 
 
-def _ids_in(folder: ConfinedDir, path: str) -> set[ObjectID]:
+def _ids_in_file(folder: ConfinedDir, path: str) -> set[ObjectID]:
+    """Return all object ids that appear in the text of a file. A missing file has none."""
     return set(_ID.findall(folder.read(path) or b""))
 
 
-def _reachable(branch: FolderObjects, roots: Iterable[ObjectID], known: set[ObjectID]) -> set[ObjectID]:
-    seen, pending = set(known), list(roots)
+def _reachable(branch: FolderObjects, roots: Iterable[ObjectID], already_visited: set[ObjectID]) -> set[ObjectID]:
+    """Return the ids of all objects that `roots` lead to.
+
+    The ids in `already_visited` are included, and are not walked again.
+    """
+    visited = set(already_visited)
+    pending = list(roots)
     while pending:
-        if (identity := pending.pop()) in seen:
+        oid = pending.pop()
+        if oid in visited:
             continue
-        seen.add(identity)
-        # What is missing or damaged leads nowhere, and must not keep the rest from being freed.
+        visited.add(oid)
+        # A missing or damaged object is skipped, because it must not keep the other objects from being freed.
         with suppress(KeyError, MalformedError):
-            kind, data = branch.load(identity)
+            kind, data = branch.load(oid)
             if kind == COMMIT:
                 commit = parse_commit(data)
                 pending += [commit.tree, *commit.parents]
             elif kind == TAG:
                 pending += _ID.findall(data)[:1]
             elif kind == TREE:
-                entries = read_entries(branch, identity).values()
-                pending += [each for mode, each in entries if stat.S_ISDIR(mode)]
-                seen.update(each for mode, each in entries if not stat.S_ISDIR(mode))
-    return seen
+                entries = read_entries(branch, oid).values()
+                pending += [child_id for mode, child_id in entries if stat.S_ISDIR(mode)]
+                visited.update(child_id for mode, child_id in entries if not stat.S_ISDIR(mode))
+    return visited
 
 
-def _thin_out(branch: FolderObjects, pack: str, dropped: set[ObjectID]) -> bool:
+def _try_dropping_from_pack(branch: FolderObjects, pack: str, dropped: set[ObjectID]) -> bool:
+    """Rewrite a pack without the dropped objects, and tell whether that worked. It fails for a damaged pack."""
     with suppress(KeyError, MalformedError):
         drop_from_pack(branch, pack, dropped)
         return True

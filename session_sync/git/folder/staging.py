@@ -1,4 +1,7 @@
-"""Objects that wait for a push. They are outside the repository, so that a push that loses leaves nothing in it."""
+"""This module holds the objects that wait for a push to a folder remote.
+
+They are kept outside the repository, so that a push that loses a race leaves nothing in it.
+"""
 
 from pathlib import Path
 
@@ -7,43 +10,54 @@ from msgspec import Struct
 from session_sync.git.objects import ObjectID, deflate, inflate, loose_header
 from session_sync.git.scratch import ScratchFile
 
-# A cut copies the pack, which for larger objects costs more than their own files do.
+# Truncating the history copies the pack. For larger objects, that costs more than loose files do.
 _LARGEST_FOR_A_PACK = 64 << 10
 
 
 class StagedObject(Struct, frozen=True):
     kind: int
     size: int
+    """The size of the object's content before compression."""
     span: range
+    """The positions of the compressed object in the scratch file."""
 
     @property
     def suits_a_pack(self) -> bool:
-        """Then it is compressed as a pack has it. Others are as a loose file has them, with a header."""
+        """Tell whether the object is small enough to go into a pack.
+
+        Such an object is staged as a pack stores it. A larger one is staged as a loose file stores it, with a header.
+        """
         return self.size <= _LARGEST_FOR_A_PACK
 
 
 class Staging:
+    """The staging area keeps compressed objects in a scratch file until they are pushed."""
+
     def __init__(self, folder: Path) -> None:
         self._file = ScratchFile(folder)
         self.objects: dict[ObjectID, StagedObject] = {}
 
-    def put(self, identity: ObjectID, kind: int, data: bytes) -> None:
+    def put(self, oid: ObjectID, kind: int, data: bytes) -> None:
+        """Compress an object and add it to the staging area."""
         header = b"" if len(data) <= _LARGEST_FOR_A_PACK else loose_header(kind, len(data))
-        self.objects[identity] = StagedObject(kind, len(data), self._file.append(deflate([header, data])))
+        span = self._file.append(deflate([header, data]))
+        self.objects[oid] = StagedObject(kind, len(data), span)
 
-    def compressed(self, identity: ObjectID) -> bytes:
-        return self._file.read(self.objects[identity].span)
+    def compressed(self, oid: ObjectID) -> bytes:
+        return self._file.read(self.objects[oid].span)
 
-    def as_loose(self, identity: ObjectID) -> bytes:
-        staged = self.objects[identity]
+    def as_loose(self, oid: ObjectID) -> bytes:
+        """Return the bytes of the loose file for a staged object."""
+        staged = self.objects[oid]
         if not staged.suits_a_pack:
-            return self.compressed(identity)
-        return deflate([loose_header(staged.kind, staged.size), self.load(identity)[1]])
+            return self.compressed(oid)
+        return deflate([loose_header(staged.kind, staged.size), self.load(oid)[1]])
 
-    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
-        staged = self.objects[identity]
-        skip = 0 if staged.suits_a_pack else len(loose_header(staged.kind, staged.size))
-        return staged.kind, inflate(self.compressed(identity), staged.size, skip=skip, limit=limit)
+    def load(self, oid: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        """Return the (kind, content) of a staged object."""
+        staged = self.objects[oid]
+        header_length = 0 if staged.suits_a_pack else len(loose_header(staged.kind, staged.size))
+        return staged.kind, inflate(self.compressed(oid), staged.size, skip=header_length, limit=limit)
 
     def close(self) -> None:
         self._file.close()

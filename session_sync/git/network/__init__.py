@@ -1,1 +1,1 @@
-"""A repository on an SSH or HTTPS server."""
+"""This package reads and writes a repository on a git server, over SSH or HTTPS."""

@@ -1,4 +1,4 @@
-"""Git over HTTPS. The login goes in one header, to the remote's own origin."""
+"""This module is the transport for git over HTTPS. The login is sent in one header, and only to the remote's origin."""
 
 import time
 from collections.abc import Callable
@@ -16,12 +16,12 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.git import remote_errors
 from session_sync.git.network.http_errors import (
-    connection_problem,
-    login_problem,
-    may_pass,
+    connection_error,
+    is_transient,
+    login_error,
     proxy_refusal,
     rate_limited,
-    status_problem,
+    status_error,
 )
 from session_sync.git.network.http_login import Login, login_for
 from session_sync.git.network.http_pool import as_header, pool_for, proxy_for
@@ -29,98 +29,126 @@ from session_sync.git.network.transport import LONGEST_UPLOAD_SILENCE, Transport
 from session_sync.system import cache
 from session_sync.system.threads import in_the_background
 
-_USUAL_WAIT_SECONDS = 60
+_DEFAULT_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3600
 
 
 class HttpTransport(Transport):
-    """To dulwich it is also the pool, so that every status is read here."""
+    """The transport for HTTP and HTTPS. It also acts as dulwich's connection pool, so that it sees every status."""
 
-    failures = (*Transport.failures, urllib3.exceptions.HTTPError)
-    _is_public_yet: Callable[[], bool] | None = None
+    connection_errors = (*Transport.connection_errors, urllib3.exceptions.HTTPError)
+    _wait_for_public_check: Callable[[], bool] | None = None
+    """A function that waits for the result of the check that `expect_push` started, if it started one."""
 
     @property
     def headers(self) -> dict[str, str]:
         return dict(self._pool.headers)
 
-    def request(self, method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
-        if self._is_public_yet:
+    def request(self, method: str, url: str, **request_options: Any) -> urllib3.BaseHTTPResponse:
+        """Send a request for dulwich and return the response. Raise `UserError` for any status other than 200."""
+        if self._wait_for_public_check:
             with suppress(UserError):
-                self._is_public_yet()  # Its connection is about to be free.
-        answer = self._send(method, url, **options)
-        if answer.status == HTTPStatus.OK:
-            return answer
-        is_text = answer.headers.get("Content-Type", "").startswith("text/plain")
-        words = self.quote(answer.read(1000).decode(errors="replace")) if is_text else ""
-        answer.close()
-        reached = parse_url(urljoin(url, answer.url or ""))
-        if _origin(reached) != _origin(parse_url(self.address.origin)):
-            new = f"{reached.scheme}://{reached.netloc}{(reached.path or '').partition('/info/refs')[0]}"
-            message = f"{self.address.place} sends us on to {self.quote(new)}, and the login is not passed on."
-            raise UserError(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
-        # Without a tunnel, a proxy answers in the host's place, with a page where git hosts use plain text.
-        proxy = self._proxy if self.address.origin.startswith("http://") else None
-        if answer.status == HTTPStatus.FORBIDDEN and proxy and str(proxy.scheme).startswith("http") and not is_text:
-            raise proxy_refusal(proxy, self.address.place)
-        is_upload = method == "POST" and url.endswith("git-receive-pack")
-        if answer.status == HTTPStatus.UNAUTHORIZED or (answer.status == HTTPStatus.FORBIDDEN and not is_upload):
-            has_helper = bool(self._settings.credential_helpers(self._url))
-            raise login_problem(
-                self.address, answer.status, words, self._login, self.access.token_help, has_helper=has_helper
-            )
-        raise status_problem(self.address, answer.status, words, is_upload=is_upload)
+                self._wait_for_public_check()  # Waiting lets this request reuse the check's connection.
+        response = self._send(method, url, **request_options)
+        if response.status == HTTPStatus.OK:
+            return response
+        raise self._response_error(method, url, response)
 
-    def quote(self, words: str) -> str:
-        secret = self._login and (self._login.secret or self._login.user)
-        return super().quote(words.replace(secret, "***") if secret else words)
+    def _response_error(self, method: str, url: str, response: urllib3.BaseHTTPResponse) -> UserError:
+        """Close a failed response, and return the error that explains it: a move, a proxy, the login or the status."""
+        status = response.status
+        is_text = response.headers.get("Content-Type", "").startswith("text/plain")
+        server_message = self.quote(response.read(1000).decode(errors="replace")) if is_text else ""
+        response.close()
+        final_url = parse_url(urljoin(url, response.url or ""))
+        if _origin(final_url) != _origin(parse_url(self.address.origin)):
+            new_address = f"{final_url.scheme}://{final_url.netloc}{(final_url.path or '').partition('/info/refs')[0]}"
+            message = f"{self.address.place} sends us on to {self.quote(new_address)}, and the login is not passed on."
+            return UserError(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
+        # Plain HTTP has no tunnel, so a proxy can answer in the server's place. It sends a page; git servers send text.
+        proxy = self._proxy if self.address.origin.startswith("http://") else None
+        if status == HTTPStatus.FORBIDDEN and proxy and str(proxy.scheme).startswith("http") and not is_text:
+            return proxy_refusal(proxy, self.address.place)
+        is_upload = method == "POST" and url.endswith("git-receive-pack")
+        if status == HTTPStatus.UNAUTHORIZED or (status == HTTPStatus.FORBIDDEN and not is_upload):
+            has_helper = bool(self._settings.credential_helpers(self._url))
+            return login_error(
+                self.address, status, server_message, self._login, self.options.token_help, has_helper=has_helper
+            )
+        return status_error(self.address, status, server_message, is_upload=is_upload)
+
+    def quote(self, text: str) -> str:
+        """Return a server's message in a form that is safe to show and save, with our own login masked."""
+        # A login without a password has its token in the user name.
+        if self._login and (secret := self._login.secret or self._login.user):
+            text = text.replace(secret, "***")
+        return super().quote(text)
 
     def expect_push(self) -> None:
-        """A push follows this question, and the connection stays open for it."""
+        """Start checking in the background whether the repository is public, unless a connection was already made.
+
+        That check comes before a push, and its connection stays open for the push.
+        """
         if "_pool" not in vars(self):
-            self._is_public_yet = in_the_background(self._ask_anonymously).result
+            self._wait_for_public_check = in_the_background(self._check_anonymous_access).result
 
     def is_public(self) -> bool:
-        ask, self._is_public_yet = self._is_public_yet or self._ask_anonymously, None
-        return ask()
+        """Tell whether the repository can be read without a login. The check from `expect_push` is used only once."""
+        check = self._wait_for_public_check or self._check_anonymous_access
+        self._wait_for_public_check = None
+        return check()
 
     def close(self) -> None:
         if "_pool" in vars(self):
             self._pool.clear()
 
-    def _ask_anonymously(self) -> bool:
-        """A host that cannot answer now has not said that the repository is private."""
-        listing = f"{self._url.rstrip('/')}/info/refs?service=git-upload-pack"
+    def _check_anonymous_access(self) -> bool:
+        """Ask for the list of refs without a login, and tell whether the server gives it.
+
+        Raise `UserError` if the server cannot answer now, because that does not show that the repository is private.
+        """
+        refs_url = f"{self._url.rstrip('/')}/info/refs?service=git-upload-pack"
         headers = {name: value for name, value in self.headers.items() if name == "User-Agent"}
         try:
-            answer = self._send("GET", listing, headers=headers, timeout=self.access.timeout, preload_content=False)
-            answer.drain_conn()
+            response = self._send("GET", refs_url, headers=headers, timeout=self.options.timeout, preload_content=False)
+            response.drain_conn()
         except urllib3.exceptions.HTTPError as error:
-            raise self._explain(error) from None
-        if may_pass(answer.status):
-            raise remote_errors.OfflineError(self.address.place, f"HTTP status {answer.status}")
-        # A private host may answer with its sign-in page.
-        is_git = answer.headers.get("Content-Type", "").startswith("application/x-git-")
-        return answer.status == HTTPStatus.OK and is_git
+            raise self._to_user_error(error) from None
+        if is_transient(response.status):
+            raise remote_errors.OfflineError(self.address.place, f"HTTP status {response.status}")
+        # A private server may answer with its sign-in page.
+        is_git = response.headers.get("Content-Type", "").startswith("application/x-git-")
+        return response.status == HTTPStatus.OK and is_git
 
-    def _send(self, method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
+    def _send(self, method: str, url: str, **request_options: Any) -> urllib3.BaseHTTPResponse:
+        """Send one request and return the response, whatever its status, unless the server is rate-limiting us.
+
+        In that case raise `UserError`, and save the server's waiting time so that later runs send nothing until it is
+        over.
+        """
         if _origin(parse_url(url)) != _origin(parse_url(self.address.origin)):
-            # After a redirect, dulwich goes straight to the other host.
-            private = self.headers.keys() - {"User-Agent"}
-            options["headers"] = {name: value for name, value in options["headers"].items() if name not in private}
-        # A host that limits strangers may still serve a login.
-        is_signed_in = "authorization" in map(str.lower, options["headers"])
-        record = self._folder / ("not-before" if is_signed_in else "not-anonymously-before")
-        if 0 < (wait := (cache.load(record, float) or 0) - time.time()) <= _LONGEST_WAIT_SECONDS:
+            # After a redirect, dulwich goes straight to the other server, which must not get our configured headers.
+            private_headers = self.headers.keys() - {"User-Agent"}
+            request_options["headers"] = {
+                name: value for name, value in request_options["headers"].items() if name not in private_headers
+            }
+        # A server that limits anonymous requests may still serve those with a login.
+        is_signed_in = "authorization" in map(str.lower, request_options["headers"])
+        not_before_file = self._cache_folder / ("not-before" if is_signed_in else "not-anonymously-before")
+        wait = (cache.load(not_before_file, float) or 0) - time.time()
+        if 0 < wait <= _LONGEST_WAIT_SECONDS:
             raise rate_limited(self.address.place, wait)
-        answer = self._pool.request(method, url, **options)
-        if answer.status == HTTPStatus.TOO_MANY_REQUESTS or (answer.status >= 400 and "Retry-After" in answer.headers):
-            answer.close()
-            wait = _USUAL_WAIT_SECONDS
+        response = self._pool.request(method, url, **request_options)
+        if response.status == HTTPStatus.TOO_MANY_REQUESTS or (
+            response.status >= 400 and "Retry-After" in response.headers
+        ):
+            response.close()
+            wait = _DEFAULT_WAIT_SECONDS
             with suppress(urllib3.exceptions.InvalidHeader):
-                wait = min(urllib3.Retry().get_retry_after(answer) or wait, _LONGEST_WAIT_SECONDS)
-            cache.save(record, time.time() + wait)
+                wait = min(urllib3.Retry().get_retry_after(response) or wait, _LONGEST_WAIT_SECONDS)
+            cache.save(not_before_file, time.time() + wait)
             raise rate_limited(self.address.place, wait)
-        return answer
+        return response
 
     @property
     def _url(self) -> str:
@@ -128,33 +156,35 @@ class HttpTransport(Transport):
 
     @cached_property
     def _login(self) -> Login | None:
-        return login_for(self.address, self._url, self.access, self._settings)
+        return login_for(self.address, self._url, self.options, self._settings)
 
     @cached_property
     def _proxy(self) -> Url | None:
-        return proxy_for(self.address, self._url, self._settings, self.access.timeout)
+        return proxy_for(self.address, self._url, self._settings, self.options.timeout)
 
     @cached_property
     def _pool(self) -> urllib3.PoolManager:
         return pool_for(self._url, self._proxy, self._settings)
 
-    def _client(self) -> GitClient:
+    def _make_client(self) -> GitClient:
         login = self._login
         return Urllib3HttpGitClient(
             f"{self.address.origin}/",
             pool_manager=cast(urllib3.PoolManager, self),
             username=as_header(login.user) if login else None,
             password=as_header(login.secret) if login else None,
-            # This only ends the thread of an exchange that we have stopped waiting for.
-            timeout=self.access.timeout + LONGEST_UPLOAD_SILENCE + 1,
+            # This timeout only ends the thread of an exchange that we have stopped waiting for.
+            timeout=self.options.timeout + LONGEST_UPLOAD_SILENCE + 1,
         )
 
-    def _explain(self, error: Exception) -> UserError:
-        return connection_problem(self.address, error, self._proxy, self.access.timeout)
+    def _to_user_error(self, error: Exception) -> UserError:
+        return connection_error(self.address, error, self._proxy, self.options.timeout)
 
     def _hang_up(self) -> None:
-        """The connection stays in the pool for the next exchange."""
+        """Do nothing, because the connection stays in the pool for the next exchange."""
 
 
 def _origin(url: Url) -> object:
-    return url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80)
+    """Return the (scheme, host, port) of a URL for comparison, with the default port filled in."""
+    default_port = 443 if url.scheme == "https" else 80
+    return url.scheme, url.host, url.port or default_port

@@ -1,4 +1,4 @@
-"""Reads the cause of a failure out of an HTTP status, or out of a connection that gave none."""
+"""This module turns an HTTP status, or a failed connection, into an error that tells the user the cause."""
 
 import re
 from http import HTTPStatus
@@ -14,74 +14,106 @@ from session_sync.git.network.http_login import Login
 from session_sync.text.formatting import duration
 
 
-def may_pass(status: int) -> bool:
+def is_transient(status: int) -> bool:
+    """Tell whether an HTTP status stands for a failure that may go away by itself."""
     return status == HTTPStatus.REQUEST_TIMEOUT or status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
-def status_problem(address: Address, status: int, words: str, *, is_upload: bool) -> UserError:
-    place, cause = address.place, f"HTTP status {status}{f', {words}' if words else ''}"
+def status_error(address: Address, status: int, server_message: str, *, is_upload: bool) -> UserError:
+    """Return the error for a failed HTTP status that is not about the login to the git server."""
+    server = address.place
+    cause = f"HTTP status {status}"
+    if server_message:
+        cause += f", {server_message}"
     if status == HTTPStatus.NOT_FOUND:
         return remote_errors.missing(address.text)
     if status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
-        return _proxy_login()
+        return _proxy_login_error()
     if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-        return remote_errors.PushRejectedError(place, "it is larger than the server takes at once (HTTP status 413)")
-    if may_pass(status):
-        return remote_errors.OfflineError(place, cause)
-    return (remote_errors.PushRejectedError if is_upload else remote_errors.bad_response)(place, cause)
+        return remote_errors.PushRejectedError(server, "it is larger than the server takes at once (HTTP status 413)")
+    if is_transient(status):
+        return remote_errors.OfflineError(server, cause)
+    if is_upload:
+        return remote_errors.PushRejectedError(server, cause)
+    return remote_errors.bad_response(server, cause)
 
 
-def login_problem(
-    address: Address, status: int, words: str, login: Login | None, token_help: str, *, has_helper: bool
+def login_error(
+    address: Address, status: int, server_message: str, login: Login | None, token_help: str, *, has_helper: bool
 ) -> UserError:
+    """Return the error for status 401 or 403, which says whether the login was missing, refused or not allowed."""
     if not login:
-        fault = "git's credential helper gave no login without asking" if has_helper else "none is set"
-        return remote_errors.sign_in_failed(address.place, f"it wants a token, and {fault}", token_help)
-    fault = "was refused" if status == HTTPStatus.UNAUTHORIZED else "may not do that (403)"
+        reason = "git's credential helper gave no login without asking" if has_helper else "none is set"
+        return remote_errors.sign_in_failed(address.place, f"it wants a token, and {reason}", token_help)
+    reason = "was refused" if status == HTTPStatus.UNAUTHORIZED else "may not do that (403)"
+    if server_message:
+        reason += f": {server_message}"
     example = address.origin.replace("://", "://NAME@") + address.path
     remedy = (
         f"{token_help}    If the host checks the user name that comes with a token, put yours in the address: {example}"
     )
-    return remote_errors.sign_in_failed(address.place, f"{login.source} {fault}{f': {words}' if words else ''}", remedy)
+    return remote_errors.sign_in_failed(address.place, f"{login.source} {reason}", remedy)
 
 
-def rate_limited(place: str, seconds: float) -> UserError:
-    message = f"{place} is busy or has had too many requests, and asks us to wait {duration(seconds)}."
+def rate_limited(server: str, seconds: float) -> UserError:
+    """Return the error for a server that asks us to wait that many seconds."""
+    message = f"{server} is busy or has had too many requests, and asks us to wait {duration(seconds)}."
     return UserError(
         Code.RATE_LIMITED, message, "Syncing goes on after that. If it happens often, run the timer less often."
     )
 
 
-def connection_problem(address: Address, error: Exception, proxy: Url | None, timeout: float) -> UserError:
-    place, said, cause = address.place, str(error), error.__cause__ or error
-    tunnel = re.search(r"Tunnel connection failed: (\d+)", said)
-    if (tunnel and tunnel[1] == "407") or re.search("SOCKS5 authentication", said):
-        return _proxy_login()
-    if proxy and ((tunnel and not may_pass(int(tunnel[1]))) or re.search("sent invalid data|not allowed|0x5b", said)):
-        return proxy_refusal(proxy, place)
-    if re.search("CERTIFICATE_VERIFY_FAILED|SSLCertVerificationError", said):
-        why = re.search(r"verify failed: ([^(]+?)\.? \(", said)
-        message = f"The certificate of {place} is not trusted{f': {why[1]}' if why else ''}."
-        remedy = "If a private authority signed it, name that authority's file in GIT_SSL_CAINFO."
-        return UserError(Code.CERTIFICATE_UNTRUSTED, message, remedy)
-    if (tls := re.search(r"\[SSL(?:: (\w+))?\] ([\w ]+)", said)) and "EOF" not in tls[0]:
-        is_plain = re.search("WRONG_VERSION|record layer", tls[0])
-        fault = "does not speak HTTPS on that port" if is_plain else f"refused a secure connection ({tls[2].strip()})"
-        return UserError(Code.REMOTE_ERROR, f"{place} {fault}.", "Check the address's scheme and port.")
+def connection_error(address: Address, error: Exception, proxy: Url | None, timeout: float) -> UserError:
+    """Return the error for a request that got no usable response. The cause is mostly read from the error's text."""
+    server = address.place
+    error_text = str(error)
+    if specific_error := _proxy_error(error_text, proxy, server) or _tls_error(error_text, server):
+        return specific_error
+    cause = error.__cause__ or error
     if isinstance(getattr(cause, "reason", cause), exceptions.ReadTimeoutError):
-        return remote_errors.stalled(place, timeout)
+        return remote_errors.stalled(server, timeout)
     if isinstance(cause, exceptions.HTTPError | ConnectionError):
-        reason = re.search(r"(?:\[(?:Errno|WinError) -?\d+\]|0x0\d:) ([\w ]+)", said)
-        way = f"{place} through the proxy at {proxy.netloc}" if proxy else place
-        return remote_errors.OfflineError(way, reason[1] if reason else "the connection broke")
-    return remote_errors.bad_response(place, "its answer was not in git's protocol")
+        reason = re.search(r"(?:\[(?:Errno|WinError) -?\d+\]|0x0\d:) ([\w ]+)", error_text)
+        route = f"{server} through the proxy at {proxy.netloc}" if proxy else server
+        return remote_errors.OfflineError(route, reason[1] if reason else "the connection broke")
+    return remote_errors.bad_response(server, "its answer was not in git's protocol")
 
 
-def proxy_refusal(proxy: Url, place: str) -> UserError:
-    message = f"The proxy at {proxy.netloc} does not let us through to {place}."
+def _proxy_error(error_text: str, proxy: Url | None, server: str) -> UserError | None:
+    """Return the error for a proxy that wants a login or refuses us, or None if the text shows neither."""
+    tunnel_status = re.search(r"Tunnel connection failed: (\d+)", error_text)
+    if (tunnel_status and tunnel_status[1] == "407") or "SOCKS5 authentication" in error_text:
+        return _proxy_login_error()
+    is_tunnel_refused = tunnel_status and not is_transient(int(tunnel_status[1]))
+    is_socks_refused = re.search("sent invalid data|not allowed|0x5b", error_text)
+    if proxy and (is_tunnel_refused or is_socks_refused):
+        return proxy_refusal(proxy, server)
+    return None
+
+
+def _tls_error(error_text: str, server: str) -> UserError | None:
+    """Return the error for an untrusted certificate or a failed TLS handshake, or None if the text shows neither."""
+    if re.search("CERTIFICATE_VERIFY_FAILED|SSLCertVerificationError", error_text):
+        verify_failure = re.search(r"verify failed: ([^(]+?)\.? \(", error_text)
+        detail = f": {verify_failure[1]}" if verify_failure else ""
+        remedy = "If a private authority signed it, name that authority's file in GIT_SSL_CAINFO."
+        return UserError(Code.CERTIFICATE_UNTRUSTED, f"The certificate of {server} is not trusted{detail}.", remedy)
+    tls_failure = re.search(r"\[SSL(?:: (\w+))?\] ([\w ]+)", error_text)
+    if not tls_failure or "EOF" in tls_failure[0]:
+        return None
+    if re.search("WRONG_VERSION|record layer", tls_failure[0]):
+        reason = "does not speak HTTPS on that port"
+    else:
+        reason = f"refused a secure connection ({tls_failure[2].strip()})"
+    return UserError(Code.REMOTE_ERROR, f"{server} {reason}.", "Check the address's scheme and port.")
+
+
+def proxy_refusal(proxy: Url, server: str) -> UserError:
+    """Return the error for a proxy that refuses to connect us to the git server."""
+    message = f"The proxy at {proxy.netloc} does not let us through to {server}."
     return UserError(Code.PROXY_REFUSED, message, "Check its rules and its scheme, or name the host in NO_PROXY.")
 
 
-def _proxy_login() -> UserError:
+def _proxy_login_error() -> UserError:
     remedy = "Put the right one in the proxy's address, as http://NAME:PASSWORD@HOST:PORT."
     return UserError(Code.PROXY_REFUSED, "The proxy wants a login.", remedy)

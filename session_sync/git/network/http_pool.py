@@ -1,4 +1,4 @@
-"""Connections to an HTTPS remote, through the proxy and with the certificates that git would use."""
+"""This module makes the connection pool for an HTTPS remote, with the proxy and certificates that git would use."""
 
 import os
 import re
@@ -19,17 +19,20 @@ from session_sync.git.address import Address
 from session_sync.git.configuration import GitSettings
 from session_sync.git.network.http_login import ask_credential_helpers
 
-_SOCKS = ("socks4", "socks4a", "socks5", "socks5h")
-_USUAL_PROXY_PORT = 1080
+_SOCKS_SCHEMES = ("socks4", "socks4a", "socks5", "socks5h")
+_DEFAULT_PROXY_PORT = 1080
 
 
 def proxy_for(address: Address, url: str, settings: GitSettings, timeout: float) -> Url | None:
-    """Return the proxy that git would use. Its `auth` is the login as it is sent, without any escapes."""
+    """Return the proxy that git would use, or None. Its `auth` is the login as it is sent, without any escapes.
+
+    If the proxy's address has a user name and no password, git's credential helpers are asked for one.
+    """
     configured = settings.value("http", "proxy", url)
     if configured is None:
         proxies = getproxies()
         configured = proxies.get(url.partition(":")[0]) or proxies.get("all")
-    if not configured or _is_exempt(address):
+    if not configured or _bypasses_proxy(address):
         return None
     proxy = _parse_proxy(configured.strip())
     if proxy.auth and ":" not in proxy.auth:
@@ -39,27 +42,33 @@ def proxy_for(address: Address, url: str, settings: GitSettings, timeout: float)
 
 
 def _parse_proxy(text: str) -> Url:
-    # People leave the \\ of a domain account, and the #, ? or @ of a password, as they are. A URL parser would not.
+    """Parse a proxy's address as git does, with the default scheme and port, or raise `UserError`."""
+    # People do not escape the \\ of a domain account or the #, ? or @ of a password, which a URL parser would misread.
     scheme, login, server = re.fullmatch(r"(?s)(?:(\w+)://)?(?:(.*)@)?(.*)", text).groups("")  # type: ignore[union-attr]
     with suppress(urllib3.exceptions.LocationParseError):
-        found = parse_url(f"{scheme or 'http'}://{server}")
-        # These are curl's readings, and so git's.
-        scheme = "socks4" if found.scheme == "socks" else found.scheme
-        if found.host and scheme in ("http", "https", *_SOCKS):
-            port = found.port or (443 if scheme == "https" else _USUAL_PROXY_PORT)
-            return Url(scheme, unquote(login, errors="surrogateescape") or None, found.host, port)
+        parsed = parse_url(f"{scheme or 'http'}://{server}")
+        # The meaning of "socks" and the default ports are those of curl, which git uses.
+        scheme = "socks4" if parsed.scheme == "socks" else parsed.scheme
+        if parsed.host and scheme in ("http", "https", *_SOCKS_SCHEMES):
+            port = parsed.port or (443 if scheme == "https" else _DEFAULT_PROXY_PORT)
+            return Url(scheme, unquote(login, errors="surrogateescape") or None, parsed.host, port)
     remedy = "Write it as http://HOST:PORT or socks5h://HOST:PORT, in http.proxy, HTTPS_PROXY or ALL_PROXY."
     raise UserError(Code.BAD_NETWORK_SETTING, "The proxy's address is not valid.", remedy)
 
 
 def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.PoolManager:
-    """dulwich's own ignores most proxies, and retries behind our back."""
+    """Return a connection pool for `url` that uses the proxy, and git's extra headers and TLS settings.
+
+    dulwich's own pool ignores most proxies, and retries without telling us.
+    """
     headers = {"User-Agent": "git/session-sync"}
     for header in settings.values("http", "extraHeader", url):
-        name, _, value = header.partition(":")
-        headers = (
-            headers | {name.strip(): as_header(value.strip())} if header else {"User-Agent": headers["User-Agent"]}
-        )
+        if header:
+            name, _, value = header.partition(":")
+            headers[name.strip()] = as_header(value.strip())
+        else:
+            # As in git, an empty value cancels the extra headers before it.
+            headers = {"User-Agent": headers["User-Agent"]}
     retries = urllib3.Retry(
         total=None,
         connect=0,
@@ -72,27 +81,32 @@ def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.Pool
     )
     options: dict[str, Any] = {"headers": headers, "retries": retries}
     if url.startswith("https:"):
-        options["ssl_context"] = context = _trust(url, settings)
+        context = _ssl_context(url, settings)
+        options["ssl_context"] = context
         options["cert_reqs"] = context.verify_mode
     if not proxy:
         return urllib3.PoolManager(**options)
     user, _, password = (proxy.auth or "").partition(":")
-    bare = proxy._replace(auth=None).url
-    if proxy.scheme in _SOCKS:
+    proxy_url = proxy._replace(auth=None).url
+    if proxy.scheme in _SOCKS_SCHEMES:
         from urllib3.contrib.socks import SOCKSProxyManager
 
-        return SOCKSProxyManager(bare, user or None, password or None, **options)
-    sign_in = urllib3.make_headers(proxy_basic_auth=as_header(f"{user}:{password}") if user else None)
-    return urllib3.ProxyManager(bare, proxy_headers=sign_in, **options)
+        return SOCKSProxyManager(proxy_url, user or None, password or None, **options)
+    proxy_login = as_header(f"{user}:{password}") if user else None
+    proxy_headers = urllib3.make_headers(proxy_basic_auth=proxy_login)
+    return urllib3.ProxyManager(proxy_url, proxy_headers=proxy_headers, **options)
 
 
 def as_header(text: str) -> str:
-    """Git sends UTF-8, and urllib3 Latin-1."""
+    """Recode text so that urllib3, which encodes headers as Latin-1, sends the UTF-8 bytes that git would send."""
     return os.fsencode(text).decode("latin-1")
 
 
-def _is_exempt(address: Address) -> bool:
-    """Read NO_PROXY as curl does: commas or blanks separate names and ranges, and outer dots do not count."""
+def _bypasses_proxy(address: Address) -> bool:
+    """Tell whether NO_PROXY, or the system's own list, says to reach this server without the proxy.
+
+    NO_PROXY is read as curl reads it: commas or blanks separate names and ranges, and outer dots do not count.
+    """
     host = address.host.lower().rstrip(".")
     for entry in re.findall(r"[^,\s]+", getproxies_environment().get("no", "").lower()):
         name = entry.strip(".[]")
@@ -101,31 +115,41 @@ def _is_exempt(address: Address) -> bool:
         with suppress(ValueError):
             if ip_address(host) in ip_network(name, strict=False):
                 return True
-    # This knows the system's own list, and entries with a port.
+    # The standard library knows the system's own list, and entries with a port.
     return bool(proxy_bypass(address.origin.partition("://")[2]))
 
 
-def _trust(url: str, settings: GitSettings) -> ssl.SSLContext:
-    def file(name: str, variable: str) -> str | None:
-        return os.path.expanduser(settings.value("http", name, url, variable=variable) or "") or None
+def _ssl_context(url: str, settings: GitSettings) -> ssl.SSLContext:
+    """Return the TLS settings that git would use: trusted authorities, a client certificate, and whether to verify.
 
-    authorities = file("sslCAInfo", "GIT_SSL_CAINFO"), file("sslCAPath", "GIT_SSL_CAPATH")
-    # Git for Windows names its own bundle, and yet goes by the system's store.
+    If no authority is configured, the operating system's trust store is used.
+    """
+
+    def configured_path(name: str, variable: str) -> str | None:
+        value = settings.value("http", name, url, variable=variable)
+        return os.path.expanduser(value) if value else None
+
+    ca_file = configured_path("sslCAInfo", "GIT_SSL_CAINFO")
+    ca_folder = configured_path("sslCAPath", "GIT_SSL_CAPATH")
+    # Git for Windows names its own bundle, and yet uses the system's store.
     if settings.value("http", "sslBackend", url) == "schannel" and not os.environ.get("GIT_SSL_CAINFO"):
-        authorities = None, None
-    context = (ssl.SSLContext if any(authorities) else truststore.SSLContext)(ssl.PROTOCOL_TLS_CLIENT)
-    what = f"The authority's certificate {authorities[0] or authorities[1]} (GIT_SSL_CAINFO or http.sslCAInfo)"
+        ca_file = ca_folder = None
+    authority = ca_file or ca_folder
+    context_class = ssl.SSLContext if authority else truststore.SSLContext
+    context = context_class(ssl.PROTOCOL_TLS_CLIENT)
+    being_loaded = f"The authority's certificate {authority} (GIT_SSL_CAINFO or http.sslCAInfo)"
     try:
-        if any(authorities):
-            context.load_verify_locations(*authorities)
-        if own := file("sslCert", "GIT_SSL_CERT"):
-            what = f"Your certificate {own} (GIT_SSL_CERT or http.sslCert)"
-            context.load_cert_chain(own, file("sslKey", "GIT_SSL_KEY"), password="")
+        if authority:
+            context.load_verify_locations(ca_file, ca_folder)
+        if client_certificate := configured_path("sslCert", "GIT_SSL_CERT"):
+            being_loaded = f"Your certificate {client_certificate} (GIT_SSL_CERT or http.sslCert)"
+            context.load_cert_chain(client_certificate, configured_path("sslKey", "GIT_SSL_KEY"), password="")
     except OSError:
         remedy = "Name a PEM file that needs no passphrase, or unset it."
-        raise UserError(Code.BAD_NETWORK_SETTING, f"{what} cannot be read.", remedy) from None
+        raise UserError(Code.BAD_NETWORK_SETTING, f"{being_loaded} cannot be read.", remedy) from None
     verifies = (settings.value("http", "sslVerify", url) or "true").lower() not in ("false", "no", "off", "0")
     if not verifies or "GIT_SSL_NO_VERIFY" in os.environ:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     return context

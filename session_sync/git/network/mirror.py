@@ -1,4 +1,4 @@
-"""The local copy of a network remote's tip: one compressed pack entry per file. Safe to delete."""
+"""This module keeps the mirror, a local cache of a git server's tip. It is safe to delete."""
 
 import shutil
 from collections.abc import Iterable
@@ -14,11 +14,11 @@ from session_sync.git.objects import COMMIT, MAX_OBJECT_BYTES, TYPE_NAMES, Objec
 from session_sync.git.pack import (
     PackedObject,
     check_total,
+    delta_result_size,
     make_entry,
-    objects_in,
     open_entry,
     parse_entry_header,
-    size_after,
+    scan_pack,
 )
 from session_sync.git.scratch import ScratchFile
 from session_sync.system.files import names_in, read_if_present, write_file
@@ -26,110 +26,131 @@ from session_sync.system.native import disk
 
 
 class Mirror:
+    """The mirror holds the id of a branch's tip, and one file for each object, in the form of a pack entry."""
+
     def __init__(self, folder: Path, most_bytes: int | None) -> None:
         self._most_bytes = most_bytes
-        self._expanded = 0
+        self._expanded_bytes = 0
+        """The total size of the objects that were rebuilt from deltas, which `most_bytes` limits too."""
         self._tip_file = folder / "tip"
-        self._objects = folder / "objects"
+        self._objects_folder = folder / "objects"
         self._scratch = ScratchFile(folder)
         self._staged: dict[ObjectID, range] = {}
 
-    def stage(self, identity: ObjectID, entry: bytes) -> None:
+    def stage(self, oid: ObjectID, entry: bytes) -> None:
         """Hold an object that the server does not have yet. It joins the mirror only through `keep_staged`."""
-        self._staged[identity] = self._scratch.append(entry)
+        self._staged[oid] = self._scratch.append(entry)
 
-    def keep_staged(self, identities: Iterable[ObjectID]) -> None:
-        for identity in identities:
-            self._store(identity, self._scratch.read(self._staged.pop(identity)))
+    def keep_staged(self, oids: Iterable[ObjectID]) -> None:
+        """Move staged objects into the mirror, after the server has accepted them."""
+        for oid in oids:
+            self._write_entry(oid, self._scratch.read(self._staged.pop(oid)))
 
     def close(self) -> None:
         self._scratch.close()
 
     @property
     def tip(self) -> ObjectID | None:
+        """Return the commit whose files the mirror holds, or None if it holds none."""
         saved = read_if_present(self._tip_file) or b""
         return ObjectID(saved) if valid_hexsha(saved) else None
 
-    def settle_on(self, tip: ObjectID) -> None:
+    def set_tip(self, tip: ObjectID) -> None:
         write_file(self._tip_file, tip, durable=False)
 
     def keep_only(self, keep: set[ObjectID]) -> None:
-        for name in names_in(self._objects):
+        """Delete every object whose id is not in `keep`."""
+        for name in names_in(self._objects_folder):
             if name.encode() not in keep:
-                (self._objects / name).unlink(missing_ok=True)
+                (self._objects_folder / name).unlink(missing_ok=True)
 
     def clear(self) -> None:
         self._tip_file.unlink(missing_ok=True)
-        shutil.rmtree(self._objects, ignore_errors=True)
+        shutil.rmtree(self._objects_folder, ignore_errors=True)
 
     def ids(self) -> list[ObjectID]:
-        return [ObjectID(name.encode()) for name in names_in(self._objects) if valid_hexsha(name)]
+        return [ObjectID(name.encode()) for name in names_in(self._objects_folder) if valid_hexsha(name)]
 
-    def entry(self, identity: ObjectID) -> bytes:
-        if identity in self._staged:
-            return self._scratch.read(self._staged[identity])
-        entry = read_if_present(self._objects / identity.decode())
+    def entry(self, oid: ObjectID) -> bytes:
+        """Return the pack entry of a staged or stored object. Raise KeyError if it is missing."""
+        if oid in self._staged:
+            return self._scratch.read(self._staged[oid])
+        entry = read_if_present(self._objects_folder / oid.decode())
         if not entry:
-            raise KeyError(identity)
+            raise KeyError(oid)
         return entry
 
-    def staged_size(self, identity: ObjectID) -> int:
-        return len(self._staged[identity])
+    def staged_size(self, oid: ObjectID) -> int:
+        return len(self._staged[oid])
 
-    def load(self, identity: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
-        return open_entry(self.entry(identity), limit)
+    def load(self, oid: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        """Return the (kind, content) of a staged or stored object. Raise KeyError if it is missing."""
+        return open_entry(self.entry(oid), limit)
 
-    def _store(self, identity: ObjectID, entry: bytes) -> None:
-        write_file(self._objects / identity.decode(), entry, durable=False)
+    def _write_entry(self, oid: ObjectID, entry: bytes) -> None:
+        write_file(self._objects_folder / oid.decode(), entry, durable=False)
 
     def take_pack(self, descriptor: int) -> None:
-        """Store a fetched pack's objects. Raises KeyError if a delta's base is not here."""
-        if unresolved := self._take_all(descriptor, set(TYPE_NAMES)):
+        """Store the objects of a fetched pack file. Raise KeyError if the base of a delta is missing."""
+        if unresolved := self._store_entries(descriptor, set(TYPE_NAMES)):
             raise KeyError(unresolved[0].header.base)
 
-    def take_commits(self, descriptor: int) -> None:
-        self._take_all(descriptor, {COMMIT})
+    def store_commits(self, descriptor: int) -> None:
+        """Store only the commits of a fetched pack file."""
+        self._store_entries(descriptor, {COMMIT})
 
-    def _take_all(self, descriptor: int, kinds: set[int]) -> list[PackedObject]:
-        placed: dict[int, ObjectID] = {}
+    def _store_entries(self, descriptor: int, kinds: set[int]) -> list[PackedObject]:
+        """Store a pack's objects of the given kinds, and return the deltas whose base was never found."""
+        id_by_offset: dict[int, ObjectID] = {}
         waiting = [
-            each for each in objects_in(descriptor, self._most_bytes) if not self._take(descriptor, each, placed, kinds)
+            packed
+            for packed in scan_pack(descriptor, self._most_bytes)
+            if not self._store_entry(descriptor, packed, id_by_offset, kinds)
         ]
         # A delta may come before its base.
         while waiting:
-            still_waiting = [each for each in waiting if not self._take(descriptor, each, placed, kinds)]
+            still_waiting = [
+                packed for packed in waiting if not self._store_entry(descriptor, packed, id_by_offset, kinds)
+            ]
             if len(still_waiting) == len(waiting):
                 break
             waiting = still_waiting
         return waiting
 
-    def _take(self, descriptor: int, packed: PackedObject, placed: dict[int, ObjectID], kinds: set[int]) -> bool:
+    def _store_entry(
+        self, descriptor: int, packed: PackedObject, id_by_offset: dict[int, ObjectID], kinds: set[int]
+    ) -> bool:
+        """Store one entry of a pack if its kind is in `kinds`, and record its id in `id_by_offset`.
+
+        Return False if the entry is a delta whose base is not here yet, and True if nothing more is to be done for it.
+        """
         header = packed.header
         if header.base is not None:
             try:
-                base = placed[packed.offset - header.base] if isinstance(header.base, int) else header.base
+                base = id_by_offset[packed.offset - header.base] if isinstance(header.base, int) else header.base
                 # A delta that cannot be applied leaves one file missing, and the rest usable.
                 with suppress(MalformedError, ApplyDeltaError):
                     if parse_entry_header(self.entry(base)).kind in kinds:
-                        placed[packed.offset] = self._resolve(descriptor, packed, base)
+                        id_by_offset[packed.offset] = self._store_delta_result(descriptor, packed, base)
             except KeyError:
                 return False
         elif packed.identity and header.kind in kinds:
-            # An oversized object keeps just its header, from which a read refuses it.
+            # An oversized object is stored as just its header, which makes any read of it fail as too large.
             length = packed.end - packed.offset if header.size <= MAX_OBJECT_BYTES else header.length
-            self._store(packed.identity, disk.read_at(descriptor, length, packed.offset))
-            placed[packed.offset] = packed.identity
+            self._write_entry(packed.identity, disk.read_at(descriptor, length, packed.offset))
+            id_by_offset[packed.offset] = packed.identity
         return True
 
-    def _resolve(self, descriptor: int, packed: PackedObject, base: ObjectID) -> ObjectID:
+    def _store_delta_result(self, descriptor: int, packed: PackedObject, base: ObjectID) -> ObjectID:
+        """Apply a delta to its base, store the result as a whole object, and return the result's id."""
         kind, old = self.load(base)
         check_size(packed.header.size)
         _, delta = open_entry(disk.read_at(descriptor, packed.end - packed.offset, packed.offset))
-        new_size = size_after(delta)
+        new_size = delta_result_size(delta)
         check_size(new_size)
-        self._expanded += new_size
-        check_total(self._expanded, self._most_bytes)
+        self._expanded_bytes += new_size
+        check_total(self._expanded_bytes, self._most_bytes)
         data = b"".join(apply_delta(old, delta))
-        identity = object_id(kind, data)
-        self._store(identity, make_entry(kind, data))
-        return identity
+        oid = object_id(kind, data)
+        self._write_entry(oid, make_entry(kind, data))
+        return oid

@@ -1,4 +1,4 @@
-"""One push to a server: changed files as thin deltas, new ones as the cache holds them."""
+"""This module pushes to a git server. Changed files are sent as thin deltas, and new ones as the mirror holds them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ from session_sync.git.pack import make_entry
 
 Refs = dict[Ref, ObjectID]
 
-# Git explodes a pack of fewer objects than this, and then searches the loose files for deltas on
+# Git unpacks a pack of fewer objects than this, and then searches the loose files for deltas on
 # every first fetch. A large push is filled up to the limit with tiny blobs, so that it stays packed.
 _UNPACK_LIMIT = 100
 _WORTH_KEEPING_PACKED_BYTES = 512 << 10
@@ -31,26 +31,35 @@ _NOT_UNPACKED = "the server could not unpack it"
 
 
 class PushConnection:
-    """A push that has heard the server's refs, and waits to be told what to send."""
+    """A push connection has received the server's refs, and waits until `send` says what to push.
+
+    dulwich makes a push in a single call, so that call runs in a background thread and pauses halfway.
+    """
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
-        self._advertised = Future[Refs]()
+        self._advertised_refs = Future[Refs]()
         self._changes = Future[Refs]()
         self._pack: tuple[int, Iterator[UnpackedObject]] = 0, iter(())
-        self.said = bytearray()
-        """The words of the server's hooks."""
+        self.hook_output = bytearray()
+        """The messages that the server and its hooks have printed."""
         try:
-            self._outcome = transport.begin(self._converse)
-            self.refs = transport.wait_for(self._advertised, self._outcome)
+            self._outcome = transport.begin(self._run_push)
+            self.refs = transport.wait_for(self._advertised_refs, self._outcome)
         except BaseException:
             self._changes.cancel()
             transport.end()
             raise
 
-    def send(self, changes: Refs, count: int, records: Iterator[UnpackedObject], size: int) -> dict[bytes, str | None]:
-        """Return the server's reason for refusing each ref, which dulwich reports without raising."""
-        self._pack = count, records
+    def send(
+        self, changes: Refs, count: int, pack_objects: Iterator[UnpackedObject], size: int
+    ) -> dict[bytes, str | None]:
+        """Send the ref changes with a pack of `count` objects and `size` bytes, and end the connection.
+
+        Return the server's reason for refusing each ref, or None for a ref that it accepted. dulwich reports refusals
+        without raising an error.
+        """
+        self._pack = count, pack_objects
         self._changes.set_result(changes)
         try:
             return self._transport.wait_for(self._outcome, upload_bytes=size)
@@ -58,92 +67,126 @@ class PushConnection:
             self._transport.end()
 
     def close(self) -> None:
-        """End it without a push, unless one was made."""
+        """End the connection without changing any ref, unless `send` was already called."""
         if not self._changes.done():
             with suppress(UserError):
                 self.send({}, 0, iter(()), 0)
 
-    def _converse(self, client: GitClient) -> dict[bytes, str | None]:
+    def _run_push(self, client: GitClient) -> dict[bytes, str | None]:
+        """Run dulwich's push in the background thread, and return the reason for each ref that was refused."""
+
         def wait_for_changes(refs: Refs) -> Refs:
-            self._advertised.set_result(refs)
+            self._advertised_refs.set_result(refs)
             return self._changes.result()
 
         path = self._transport.address.path.encode()
         try:
-            return client.send_pack(path, wait_for_changes, lambda *_, **__: self._pack, self._hear).ref_status or {}
+            return (
+                client.send_pack(
+                    path, wait_for_changes, lambda *_, **__: self._pack, self._collect_hook_output
+                ).ref_status
+                or {}
+            )
         except SendPackError:
             return dict.fromkeys(self._changes.result(), _NOT_UNPACKED)
 
-    def _hear(self, words: bytes) -> None:
-        self._transport.still_alive()
-        self.said += words
+    def _collect_hook_output(self, output: bytes) -> None:
+        self._transport.note_activity()
+        self.hook_output += output
 
 
 class Push:
-    def __init__(self, transport: Transport, mirror: Mirror, ref: Ref, opened: PushConnection | None = None) -> None:
-        """The first attempt uses the connection that is `opened` already, if there is one."""
+    """One push of a branch, including its retries."""
+
+    def __init__(
+        self, transport: Transport, mirror: Mirror, ref: Ref, open_connection: PushConnection | None = None
+    ) -> None:
+        """Prepare a push. The first attempt uses `open_connection`, if one is given."""
         self._transport = transport
         self._mirror = mirror
         self._ref = ref
-        self._opened = opened
-        self._said = bytearray()
-        self._uploads = 0
+        self._open_connection = open_connection
+        self._hook_output = bytearray()
+        self._upload_count = 0
 
-    def send(self, choose: Callable[[Refs], Refs], objects: dict[ObjectID, ObjectID | None]) -> None:
-        """`choose` sees the server's refs and answers with the changes; `objects` map to their bases."""
-        # Deltas are made first: some hosts drop a push whose body pauses.
-        deltas = {name: entry for name, base in objects.items() if base and (entry := self._delta(name, base))}
-        whole = sum(self._mirror.staged_size(name) for name in objects if name not in deltas)
-        filler = _filler(_UNPACK_LIMIT - len(objects)) if whole > _WORTH_KEEPING_PACKED_BYTES else {}
-        names = list({**objects, **filler})
+    def send(self, choose_changes: Callable[[Refs], Refs], objects: dict[ObjectID, ObjectID | None]) -> None:
+        """Upload `objects`, which map to their bases, and make the changes that `choose_changes` picks from the refs.
+
+        Raise `StaleBranchError` if another push came first, and `PushRejectedError` for any other refusal.
+        """
+        # Deltas are made before connecting, because some servers drop a push whose body pauses.
+        deltas = {}
+        for oid, base in objects.items():
+            if base and (entry := self._make_delta_entry(oid, base)):
+                deltas[oid] = entry
+        whole_bytes = sum(self._mirror.staged_size(oid) for oid in objects if oid not in deltas)
+        filler = _filler_blobs(_UNPACK_LIMIT - len(objects)) if whole_bytes > _WORTH_KEEPING_PACKED_BYTES else {}
+        oids = list({**objects, **filler})
         try:
-            refusal = with_retries(lambda: self._attempt(choose, names, {**filler, **deltas}))
-        except remote_errors.OfflineError as fault:
-            raise (
-                remote_errors.UploadFailedError(self._transport.address.place, fault.cause)
-                if self._uploads > 1
-                else fault
-            ) from None
-        if refusal == _NOT_UNPACKED and deltas and b"maximum allowed size" not in self._said:
-            refusal = with_retries(lambda: self._attempt(choose, names, filler))
+            refusal = with_retries(lambda: self._attempt(choose_changes, oids, {**filler, **deltas}))
+        except remote_errors.OfflineError as error:
+            if self._upload_count > 1:
+                raise remote_errors.UploadFailedError(self._transport.address.place, error.cause) from None
+            raise error from None
+        if refusal == _NOT_UNPACKED and deltas and b"maximum allowed size" not in self._hook_output:
+            # The server may lack the base of a delta, so all objects are sent whole.
+            refusal = with_retries(lambda: self._attempt(choose_changes, oids, filler))
         if refusal:
-            cause = self._transport.quote(f"{self._said.decode(errors='replace')} ({refusal})")
+            cause = self._transport.quote(f"{self._hook_output.decode(errors='replace')} ({refusal})")
             if _LOST_RACE.search(refusal):
                 raise remote_errors.StaleBranchError(cause)
             raise remote_errors.PushRejectedError(self._transport.address.place, cause)
 
     def _attempt(
-        self, choose: Callable[[Refs], Refs], names: list[ObjectID], ready: dict[ObjectID, bytes]
+        self, choose_changes: Callable[[Refs], Refs], oids: list[ObjectID], prepared_entries: dict[ObjectID, bytes]
     ) -> str | None:
-        """Return the server's reason for refusing, or None if it took the push."""
-        connection, self._opened = self._opened or PushConnection(self._transport), None
-        self._said = connection.said
-        size = sum(len(ready[name]) if name in ready else self._mirror.staged_size(name) for name in names)
+        """Push once, and return the server's reason for refusing, or None if it accepted the push.
+
+        Objects that are not in `prepared_entries` are sent as the mirror has staged them.
+        """
+        connection = self._open_connection or PushConnection(self._transport)
+        self._open_connection = None
+        self._hook_output = connection.hook_output
+        size = sum(
+            len(prepared_entries[oid]) if oid in prepared_entries else self._mirror.staged_size(oid) for oid in oids
+        )
         try:
-            refusals = connection.send(choose(connection.refs), len(names), self._records(names, ready), size)
+            refusals = connection.send(
+                choose_changes(connection.refs), len(oids), self._pack_objects(oids, prepared_entries), size
+            )
         finally:
             connection.close()
         return refusals.get(self._ref)
 
-    def _records(self, names: list[ObjectID], ready: dict[ObjectID, bytes]) -> Iterator[UnpackedObject]:
-        self._uploads += 1
-        for done, name in enumerate(names):
-            self._transport.access.progress("Uploading", done, len(names))
-            yield precompressed(name, self._slices(ready.get(name) or self._mirror.entry(name)))
+    def _pack_objects(self, oids: list[ObjectID], prepared_entries: dict[ObjectID, bytes]) -> Iterator[UnpackedObject]:
+        """Yield the objects for dulwich to send, while reporting progress. Each use counts as one upload."""
+        self._upload_count += 1
+        for done, oid in enumerate(oids):
+            self._transport.options.progress("Uploading", done, len(oids))
+            yield precompressed(oid, self._slices(prepared_entries.get(oid) or self._mirror.entry(oid)))
 
     def _slices(self, entry: bytes) -> Iterator[bytes]:
+        """Yield a pack entry in slices, and note each as activity, so that a long upload is not taken for a stall."""
         for start in range(0, len(entry), _SLICE_BYTES):
-            self._transport.still_alive()
+            self._transport.note_activity()
             yield entry[start : start + _SLICE_BYTES]
 
-    def _delta(self, identity: ObjectID, base: ObjectID) -> bytes | None:
+    def _make_delta_entry(self, oid: ObjectID, base: ObjectID) -> bytes | None:
+        """Return a pack entry for the object as a delta against `base`.
+
+        Return None if either object cannot be read, or if the delta would not be smaller.
+        """
         with suppress(KeyError, MalformedError):
-            (kind, old), (_, new) = self._mirror.load(base), self._mirror.load(identity)
-            if object_id(kind, old) == base and len(delta := make_delta(old, new)) < len(new):
-                return make_entry(REF_DELTA, delta, base)
+            kind, old = self._mirror.load(base)
+            _, new = self._mirror.load(oid)
+            if object_id(kind, old) == base:
+                delta = make_delta(old, new)
+                if len(delta) < len(new):
+                    return make_entry(REF_DELTA, delta, base)
         return None
 
 
-def _filler(count: int) -> dict[ObjectID, bytes]:
+def _filler_blobs(count: int) -> dict[ObjectID, bytes]:
+    """Return the pack entries of `count` tiny blobs, by id, which pad a push so that the server keeps it packed."""
     contents = [b"%d\n" % number for number in range(count)]
     return {object_id(BLOB, content): make_entry(BLOB, content) for content in contents}

@@ -1,4 +1,4 @@
-"""Git over the system's ssh, which never gets to prompt."""
+"""This module is the transport for git over the system's ssh program, which is never allowed to prompt."""
 
 import os
 import re
@@ -16,139 +16,172 @@ from session_sync.git import remote_errors
 from session_sync.git.address import Address
 from session_sync.git.branch import RemoteOptions
 from session_sync.git.configuration import GitSettings
-from session_sync.git.internals import SshProcess, is_hang_up, receiving_command
-from session_sync.git.network.ssh_errors import is_unknown_host_key, ssh_problem
-from session_sync.git.network.ssh_sharing import ASKING_SECONDS, SharedLogin, SshSettings
+from session_sync.git.internals import SshProcess, is_hang_up, receive_pack_command
+from session_sync.git.network.ssh_errors import is_unknown_host_key, ssh_error
+from session_sync.git.network.ssh_sharing import QUERY_TIMEOUT_SECONDS, SharedConnection, SshSettings
 from session_sync.git.network.transport import Transport
-from session_sync.git.project import web_host_of
+from session_sync.git.project import canonical_server_name
 from session_sync.system import cache
 from session_sync.system.native import disk, shell
 
-# At that level ssh prints no login banner, which would pass for the cause of a failure.
-_OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15", "-oLogLevel=ERROR", "-oSendEnv=GIT_PROTOCOL"]
-_OTHER_VARIANTS = {"plink": ["-batch"], "tortoiseplink": ["-batch"], "putty": [], "simple": []}
+# At log level ERROR, ssh prints no login banner, which would be mistaken for the cause of a failure.
+_OPENSSH_OPTIONS = ["-x", "-oBatchMode=yes", "-oConnectTimeout=15", "-oLogLevel=ERROR", "-oSendEnv=GIT_PROTOCOL"]
+_NON_OPENSSH_OPTIONS = {"plink": ["-batch"], "tortoiseplink": ["-batch"], "putty": [], "simple": []}
 _PRIVATE_FOR_SECONDS = 3600
-_LEAST_PATIENCE_SECONDS = 1.5
+_MIN_SHARED_WAIT_SECONDS = 1.5
 
 
 class SshTransport(Transport, SSHVendor):
+    """The transport for SSH. It also acts as dulwich's ssh vendor, so that it starts every ssh process itself."""
+
     _connection: SshProcess | None = None
-    _early: SshProcess | None = None
-    """A push that was begun before it was needed."""
-    _takes_new_hosts = False
+    _early_push: SshProcess | None = None
+    """The ssh process for a push that `expect_push` started before it was needed."""
+    _accepts_new_host_key = False
 
     def is_public(self) -> bool:
-        """A forge serves the same path over HTTPS. Asking takes a connection, so a no holds for a while."""
-        address, record = self.address, self._folder / "private-until"
-        if address.user != "git" or (cache.load(record, float) or 0) > time.time():
+        """Tell whether the same path can be read over HTTPS without a login, as it can on a forge such as GitHub.
+
+        Asking takes a connection, so the answer "private" is cached for an hour. A cached 0 means "public".
+        """
+        address = self.address
+        private_until_file = self._cache_folder / "private-until"
+        if address.user != "git" or (cache.load(private_until_file, float) or 0) > time.time():
             return False
         from session_sync.git.network.http import HttpTransport
 
-        host, path = web_host_of(address.host), quote(f"/{address.path.lstrip('/')}")
-        web = Address("http", f"https://{host}{path}", path, host, origin=f"https://{host}")
-        # Many servers have no HTTPS at all, so no answer leaves the last one standing.
-        is_public = cache.load(record, float) == 0
+        host = canonical_server_name(address.host)
+        path = quote(f"/{address.path.lstrip('/')}")
+        web_address = Address("http", f"https://{host}{path}", path, host, origin=f"https://{host}")
+        # Many servers have no HTTPS at all, so the previous answer is kept if the request fails.
+        is_public = cache.load(private_until_file, float) == 0
         with suppress(UserError):
-            is_public = HttpTransport(
-                web, RemoteOptions(ASKING_SECONDS), self._settings, self._folder / "web"
-            ).is_public()
-        cache.save(record, 0.0 if is_public else time.time() + _PRIVATE_FOR_SECONDS)
+            options = RemoteOptions(timeout=QUERY_TIMEOUT_SECONDS)
+            is_public = HttpTransport(web_address, options, self._settings, self._cache_folder / "web").is_public()
+        cache.save(private_until_file, 0.0 if is_public else time.time() + _PRIVATE_FOR_SECONDS)
         return is_public
 
     def expect_push(self) -> None:
-        """Only where it takes no login, since it may not be needed."""
-        if not self._early and self._shared and self._shared.socket.exists():
-            self._early = self._start(receiving_command(self.address.path), None)
+        """Start the ssh process for a push now, but only over a shared connection that is already open.
+
+        The push may turn out to be unnecessary, so it is not worth a new login.
+        """
+        if not self._early_push and self._shared_connection and self._shared_connection.socket.exists():
+            self._early_push = self._start_ssh(receive_pack_command(self.address.path), None)
 
     def close(self) -> None:
-        if self._early:
-            self._early.shut()
-            self._early.discard()
-            self._early = None
+        if self._early_push:
+            self._early_push.shut()
+            self._early_push.discard()
+            self._early_push = None
 
     def run_command(self, host: str, command: bytes, *_: Any, protocol_version: int | None = None, **__: Any) -> Any:
-        shared, record = self._shared, self._folder / "login-seconds"
+        """Start `command` on the server for dulwich, and return the ssh process.
+
+        An open shared connection is tried first. If it stays silent, it is abandoned for a new login, whose duration is
+        saved as the time to wait for a shared connection in future.
+        """
+        shared = self._shared_connection
+        login_seconds_file = self._cache_folder / "login-seconds"
         if shared and shared.socket.exists():
-            if self._early and command == receiving_command(self.address.path):
-                self._connection, self._early = self._early, None
+            if self._early_push and command == receive_pack_command(self.address.path):
+                self._connection, self._early_push = self._early_push, None
             else:
-                self._connection = self._start(command, protocol_version)
-            # A suspend kills a connection without a word. Waiting longer than a new login takes gains nothing.
-            if self._connection.speaks_within(max(cache.load(record, float) or 0, _LEAST_PATIENCE_SECONDS)):
+                self._connection = self._start_ssh(command, protocol_version)
+            # A suspend kills a connection silently. Waiting longer than a new login takes gains nothing.
+            wait_seconds = max(cache.load(login_seconds_file, float) or 0, _MIN_SHARED_WAIT_SECONDS)
+            if self._connection.has_output_within(wait_seconds):
                 return self._connection
-            self.still_alive()
+            self.note_activity()
             self._hang_up()
             self.close()
-            shared.abandon(self._ssh, self._login)
+            shared.abandon(self._ssh_arguments, self._destination)
         started = time.monotonic()
-        self._connection = self._start(command, protocol_version)
-        if shared and self._connection.speaks_within(self.access.timeout):
-            cache.save(record, time.monotonic() - started)
+        self._connection = self._start_ssh(command, protocol_version)
+        if shared and self._connection.has_output_within(self.options.timeout):
+            cache.save(login_seconds_file, time.monotonic() - started)
         return self._connection
 
-    def _start(self, command: bytes, protocol_version: int | None) -> SshProcess:
-        options = list(self._shared.options) if self._shared else []
-        if self._takes_new_hosts:
+    def _start_ssh(self, command: bytes, protocol_version: int | None) -> SshProcess:
+        """Start an ssh process that runs `command` on the server. Raise `UserError` if ssh is not installed."""
+        options = list(self._shared_connection.options) if self._shared_connection else []
+        if self._accepts_new_host_key:
             options.append("-oStrictHostKeyChecking=accept-new")
         if self._is_openssh:
             options.append("--")
         variables = {"SSH_ASKPASS_REQUIRE": "never", "GIT_PROTOCOL": f"version={protocol_version or 0}"}
         try:
-            return SshProcess([*self._ssh, *options, self._login, os.fsdecode(command)], **variables)
+            return SshProcess([*self._ssh_arguments, *options, self._destination, os.fsdecode(command)], **variables)
         except FileNotFoundError:
-            raise UserError(Code.SSH_MISSING, f"{self._ssh[0]} was not found.", "Install OpenSSH's client.") from None
+            raise UserError(
+                Code.SSH_MISSING, f"{self._ssh_arguments[0]} was not found.", "Install OpenSSH's client."
+            ) from None
 
     @cached_property
-    def _command(self) -> str | None:
+    def _configured_command(self) -> str | None:
         return self._settings.value("core", "sshCommand", variable="GIT_SSH_COMMAND")
 
     @cached_property
     def _variant(self) -> str:
-        return _variant_of(self._command or os.environ.get("GIT_SSH", ""), self._settings)
+        return _ssh_variant(self._configured_command or os.environ.get("GIT_SSH", ""), self._settings)
 
     @property
     def _is_openssh(self) -> bool:
-        return self._variant not in _OTHER_VARIANTS
+        return self._variant not in _NON_OPENSSH_OPTIONS
 
     @cached_property
-    def _ssh(self) -> list[str]:
+    def _ssh_arguments(self) -> list[str]:
+        """Return the ssh program with the options that every call needs, including the port."""
         # Git runs the command through a shell, so users write ~ and $HOME in it.
-        words = shell.as_git_runs_it(self._command) if self._command else [os.environ.get("GIT_SSH") or "ssh"]
-        words += _OTHER_VARIANTS.get(self._variant, _OPTIONS)
+        arguments = (
+            shell.as_git_runs_it(self._configured_command)
+            if self._configured_command
+            else [os.environ.get("GIT_SSH") or "ssh"]
+        )
+        arguments += _NON_OPENSSH_OPTIONS.get(self._variant, _OPENSSH_OPTIONS)
         if self.address.port and self._variant == "simple":
             message = "Git's ssh.variant is simple, and such an ssh takes no port."
             raise UserError(Code.BAD_NETWORK_SETTING, message, "Leave the port out of the address, or unset that.")
         if self.address.port:
-            words += ["-p" if self._is_openssh else "-P", str(self.address.port)]
-        return words
+            arguments += ["-p" if self._is_openssh else "-P", str(self.address.port)]
+        return arguments
 
     @cached_property
-    def _configured(self) -> SshSettings:
-        """An option of ours would outrank whatever the user has configured, so we look first."""
-        return SshSettings.of(self._ssh, self._login) if self._is_openssh else SshSettings()
+    def _ssh_settings(self) -> SshSettings:
+        """Return the user's ssh settings for this server. We need them because our options would override them."""
+        return SshSettings.of(self._ssh_arguments, self._destination) if self._is_openssh else SshSettings()
 
     @cached_property
-    def _shared(self) -> SharedLogin | None:
-        return SharedLogin.of(self._ssh, self._configured, folder) if (folder := disk.folder_for_sockets()) else None
+    def _shared_connection(self) -> SharedConnection | None:
+        """Return the shared connection to use for this server, or None if we cannot or should not share one."""
+        socket_folder = disk.folder_for_sockets()
+        if not socket_folder:
+            return None
+        return SharedConnection.of(self._ssh_arguments, self._ssh_settings, socket_folder)
 
     @property
-    def _login(self) -> str:
+    def _destination(self) -> str:
         return f"{self.address.user}@{self.address.host}" if self.address.user else self.address.host
 
-    def _client(self) -> GitClient:
+    def _make_client(self) -> GitClient:
         return SSHGitClient(self.address.host, vendor=self)
 
-    def _explain(self, error: Exception) -> UserError:
-        said, configured = self._connection.complaints() if self._connection else "", self._configured.values
-        if is_unknown_host_key(said) and configured.get("stricthostkeychecking") == "ask":
-            self._takes_new_hosts = True
-            return remote_errors.OfflineError(self.address.place, "its host key is new")  # Which gets it tried again.
+    def _to_user_error(self, error: Exception) -> UserError:
+        """Return the error that explains a failure from ssh's output, and adjust the options for the next attempt."""
+        output = self._connection.error_output() if self._connection else ""
+        configured = self._ssh_settings.values
+        if is_unknown_host_key(output) and configured.get("stricthostkeychecking") == "ask":
+            self._accepts_new_host_key = True
+            # This class of error makes the caller try again.
+            return remote_errors.OfflineError(self.address.place, "its host key is new")
         if configured.keys() & {"proxyjump", "proxycommand"}:
-            self._shared = None  # With sharing, ssh silences a jump host. The next try shows what it says.
-        # Some forges give their reason in git's own protocol.
-        said = said if said.strip() or is_hang_up(error) else str(error)
-        cause = self.quote(" ".join(list(filter(str.strip, said.splitlines()))[-3:]) or "the connection broke")
-        return ssh_problem(self.address, said, cause, configured.get("proxyjump", ""))
+            # With a shared connection, ssh hides a jump host's messages. The next attempt will show them.
+            self._shared_connection = None
+        if not output.strip() and not is_hang_up(error):
+            output = str(error)  # Some forges give their reason in git's own protocol.
+        last_lines = [line for line in output.splitlines() if line.strip()][-3:]
+        cause = self.quote(" ".join(last_lines) or "the connection broke")
+        return ssh_error(self.address, output, cause, jump_host=configured.get("proxyjump", ""))
 
     def _hang_up(self) -> None:
         connection, self._connection = self._connection, None
@@ -156,8 +189,11 @@ class SshTransport(Transport, SSHVendor):
             connection.discard()
 
 
-def _variant_of(command: str, settings: GitSettings) -> str:
-    """Return which kind of ssh the command is, by git's own rules. One that git would have to try out is OpenSSH's."""
+def _ssh_variant(command: str, settings: GitSettings) -> str:
+    """Return which kind of ssh program the command is, such as "ssh" or "plink", by git's own rules.
+
+    A program that git would have to probe is taken to be OpenSSH.
+    """
     variant = settings.value("ssh", "variant", variable="GIT_SSH_VARIANT") or "auto"
     if variant != "auto":
         return variant

@@ -1,4 +1,4 @@
-"""Reads the cause of a failure out of what ssh and the server said."""
+"""This module turns the output of ssh and of the git server into an error that tells the user the cause."""
 
 import re
 
@@ -12,7 +12,7 @@ _UNREACHABLE = re.compile(
     r"Could not resolve|Connection (refused|timed out|reset|closed)|Operation timed out|No route to host"
     r"|unreachable|Broken pipe|kex_exchange_identification|closed by remote host"
 )
-# Whatever follows is the system's own wording, which on Windows is "Unknown error" or "Permission denied".
+# These phrases are followed by the system's own wording, which on Windows is "Unknown error" or "Permission denied".
 _NOT_CONNECTED = re.compile(r"connect to host \S+ port \d+: |FATAL ERROR: Network error|Unable to open connection")
 _NO_PROGRAM = re.compile(
     r"(?m)(?:^|: )([^\s:]+): (?:command )?not found\s*$|command not found: (\S+)"
@@ -25,43 +25,72 @@ _READ_ONLY = re.compile(r"(?i)permission.* denied|read.only|not (allowed|authori
 _UNVERIFIED = "Host key verification failed"
 
 
-def is_unknown_host_key(said: str) -> bool:
-    """The server itself. A jump host is reached by another ssh, which takes none of our options."""
-    return _UNVERIFIED in said and not re.search("HAS CHANGED|REVOKED|kex_exchange|UNKNOWN port", said)
+def is_unknown_host_key(output: str) -> bool:
+    """Tell whether ssh's output says that the host key of the git server itself is unknown.
+
+    A jump host's key does not count: it is reached by another ssh process, which takes none of our options.
+    """
+    return _UNVERIFIED in output and not re.search("HAS CHANGED|REVOKED|kex_exchange|UNKNOWN port", output)
 
 
-def ssh_problem(address: Address, said: str, cause: str, jump_host: str) -> UserError:
-    place = address.place
-    if (missing := _NO_PROGRAM.search(said)) and "git-" not in missing[0] and not _NO_REPOSITORY.search(said):
-        message = f"The program {missing[1] or missing[2] or 'for the proxy'}, which ssh needs, was not found."
-        return UserError(
-            Code.SSH_MISSING, message, "Install it, or name it by its full path in your ssh configuration."
-        )
-    if _NOT_CONNECTED.search(said):
-        return remote_errors.OfflineError(place, cause)
-    if "host key is not cached" in said:
-        message = f"PuTTY does not know the host key of {place}."
+def ssh_error(address: Address, output: str, cause: str, jump_host: str) -> UserError:
+    """Return the error that fits the `output` of a failed ssh. `cause` is the excerpt of it that may be shown."""
+    server = address.place
+    if error := _missing_program_error(output):
+        return error
+    if _NOT_CONNECTED.search(output):
+        return remote_errors.OfflineError(server, cause)
+    if error := _host_key_error(address, output, jump_host):
+        return error
+    if refusal := re.search(r"(\S+: )?Permission denied \([\w,-]*\)|Too many authentication failures", output):
+        remedy = f"Load your key with ssh-add, and check that this works: {_login_test_command(address)}"
+        return remote_errors.sign_in_failed(server, refusal[0], remedy)
+    if _NO_REPOSITORY.search(output):
+        return remote_errors.missing(address.text)
+    if _READ_ONLY.search(output):
+        return remote_errors.PushRejectedError(server, cause)
+    if _UNREACHABLE.search(output) or not output.strip():
+        return remote_errors.OfflineError(server, cause)
+    return remote_errors.bad_response(server, cause)
+
+
+def _missing_program_error(output: str) -> UserError | None:
+    """Return the error for a missing program that ssh needs, such as a proxy command, or None if none is missing."""
+    match = _NO_PROGRAM.search(output)
+    if not match or "git-" in match[0] or _NO_REPOSITORY.search(output):
+        return None
+    program = match[1] or match[2] or "for the proxy"
+    message = f"The program {program}, which ssh needs, was not found."
+    return UserError(Code.SSH_MISSING, message, "Install it, or name it by its full path in your ssh configuration.")
+
+
+def _host_key_error(address: Address, output: str, jump_host: str) -> UserError | None:
+    """Return the error for an unknown or changed host key, or None if ssh's output is not about a host key."""
+    server = address.place
+    if "host key is not cached" in output:
+        message = f"PuTTY does not know the host key of {server}."
         return UserError(Code.HOST_KEY_UNKNOWN, message, "Connect once with plink or PuTTY, and accept it.")
-    if changed := re.search(r"(?:Host|host) key for (\S+) (?:has changed|is marked as revoked)", said):
-        file = re.search(r"Offending .* in (.+):\d+", said)
-        removal = shell.quote_command(["ssh-keygen", *(["-f", file[1]] if file else []), "-R", changed[1]])
+    if changed := re.search(r"(?:Host|host) key for (\S+) (?:has changed|is marked as revoked)", output):
+        keygen = ["ssh-keygen"]
+        if known_hosts_file := re.search(r"Offending .* in (.+):\d+", output):
+            keygen += ["-f", known_hosts_file[1]]
+        removal = shell.quote_command([*keygen, "-R", changed[1]])
         message = f"{changed[1]} did not show the host key that this machine knows it by."
         return UserError(Code.HOST_KEY_CHANGED, message, f"If the server really changed its key, run: {removal}")
-    if is_unknown_host_key(said):
-        message = f"This machine does not know the host key of {place}, and your ssh configuration accepts no new one."
+    if is_unknown_host_key(output):
+        message = f"This machine does not know the host key of {server}, and your ssh configuration accepts no new one."
         return UserError(Code.HOST_KEY_UNKNOWN, message, "Add the key to your known_hosts file.")
-    login = f"{address.user}@{address.host}" if address.user else address.host
-    trial = shell.quote_command(["ssh", "-T", *(["-p", str(address.port)] if address.port else []), login])
-    if _UNVERIFIED in said:
-        message = f"This machine does not know the host key of {jump_host or 'the jump host'}, on the way to {place}."
-        return UserError(Code.HOST_KEY_UNKNOWN, message, f"Connect once by hand, and accept it: {trial}")
-    if refusal := re.search(r"(\S+: )?Permission denied \([\w,-]*\)|Too many authentication failures", said):
-        remedy = f"Load your key with ssh-add, and check that this works: {trial}"
-        return remote_errors.sign_in_failed(place, refusal[0], remedy)
-    if _NO_REPOSITORY.search(said):
-        return remote_errors.missing(address.text)
-    if _READ_ONLY.search(said):
-        return remote_errors.PushRejectedError(place, cause)
-    return (
-        remote_errors.OfflineError if _UNREACHABLE.search(said) or not said.strip() else remote_errors.bad_response
-    )(place, cause)
+    if _UNVERIFIED in output:
+        message = f"This machine does not know the host key of {jump_host or 'the jump host'}, on the way to {server}."
+        remedy = f"Connect once by hand, and accept it: {_login_test_command(address)}"
+        return UserError(Code.HOST_KEY_UNKNOWN, message, remedy)
+    return None
+
+
+def _login_test_command(address: Address) -> str:
+    """Return the ssh command with which the user can try the login by hand."""
+    command = ["ssh", "-T"]
+    if address.port:
+        command += ["-p", str(address.port)]
+    command.append(f"{address.user}@{address.host}" if address.user else address.host)
+    return shell.quote_command(command)

@@ -1,4 +1,4 @@
-"""OpenSSH's connection sharing, which saves a run most of its round trips."""
+"""This module sets up OpenSSH's connection sharing (ControlMaster), which saves a run most of its round trips."""
 
 import os
 import re
@@ -12,59 +12,78 @@ from msgspec import Struct
 from session_sync.system import cache
 from session_sync.system.processes import run_captured
 
-ASKING_SECONDS = 3
+QUERY_TIMEOUT_SECONDS = 3
 _IDLE_SECONDS = 600
 _NEW_LOGIN_EVERY_SECONDS = 3600
 _SWITCHED_OFF = re.compile(rb"(?im)^\s*control(master[\s=]+no|path[\s=]+none)\b")
 
 
 class SshSettings(Struct, frozen=True):
-    """What ssh itself says that it would use for a host."""
+    """These are the settings that ssh reports it would use for a server."""
 
     values: dict[str, str] = {}
+    """The value of each option, by its name in lower case. The values of a repeated option are joined by spaces."""
     files: list[str] = []
+    """The paths of the configuration files that ssh read."""
 
     @classmethod
-    def of(cls, ssh: list[str], login: str) -> "SshSettings":
-        if not (shown := _ask([*ssh, "-vG", "--", login])):
+    def of(cls, ssh: list[str], destination: str) -> "SshSettings":
+        """Ask the program `ssh` for its settings for `destination`. They are empty if it does not answer."""
+        if not (finished := _try_running([*ssh, "-vG", "--", destination])):
             return cls()
-        lines = (line.partition(" ") for line in os.fsdecode(shown.stdout).splitlines())
+        lines = (line.partition(" ") for line in os.fsdecode(finished.stdout).splitlines())
         values: dict[str, str] = {}
         for name, _, value in lines:
             values[name] = f"{values[name]} {value}" if name in values else value
-        return cls(values, re.findall(r"Reading configuration data ([^\r\n]+)", os.fsdecode(shown.stderr)))
+        return cls(values, re.findall(r"Reading configuration data ([^\r\n]+)", os.fsdecode(finished.stderr)))
 
     @property
-    def leave_sharing_to_us(self) -> bool:
-        """ssh shows a "no" that the user has written just as it shows its default."""
+    def leaves_sharing_to_us(self) -> bool:
+        """Tell whether ssh supports connection sharing, and the user has neither set it up nor switched it off.
+
+        The files have to be searched, because ssh reports a "no" that the user wrote just as it reports its default.
+        """
         with suppress(OSError):
             is_off = any(_SWITCHED_OFF.search(Path(file).read_bytes()) for file in self.files)
             return "controlmaster" in self.values and "controlpath" not in self.values and not is_off
         return False
 
 
-class SharedLogin(Struct, frozen=True):
+class SharedConnection(Struct, frozen=True):
+    """The control socket of a shared ssh connection, and the ssh options that use it or start it."""
+
     socket: Path
     options: list[str]
 
     @classmethod
-    def of(cls, ssh: list[str], settings: SshSettings, folder: Path) -> "SharedLogin | None":
-        if not settings.leave_sharing_to_us:
+    def of(cls, ssh: list[str], settings: SshSettings, folder: Path) -> "SharedConnection | None":
+        """Return the shared connection for these settings, with its socket in `folder`. It may not be open yet.
+
+        Return None if the user's own ssh settings decide about sharing.
+        """
+        if not settings.leaves_sharing_to_us:
             return None
         # Another key, agent or setting gets a login of its own, and a timer cannot keep one alive for ever.
-        who = [os.environ.get(name) for name in ("HOME", "SSH_AUTH_SOCK")]
-        socket = folder / cache.fingerprint(ssh, settings.values, who, time.time() // _NEW_LOGIN_EVERY_SECONDS)
+        credential_sources = [os.environ.get(name) for name in ("HOME", "SSH_AUTH_SOCK")]
+        socket = folder / cache.fingerprint(
+            ssh, settings.values, credential_sources, time.time() // _NEW_LOGIN_EVERY_SECONDS
+        )
         options = ["-oControlMaster=auto", f"-oControlPath={socket}", f"-oControlPersist={_IDLE_SECONDS}"]
-        is_watched = settings.values.get("serveraliveinterval") != "0"
-        return cls(socket, options if is_watched else [*options, "-oServerAliveInterval=60"])
+        if settings.values.get("serveraliveinterval") == "0":
+            options.append("-oServerAliveInterval=60")
+        return cls(socket, options)
 
-    def abandon(self, ssh: list[str], login: str) -> None:
-        """Whoever is using it may finish."""
-        _ask([*ssh, *self.options, "-Ostop", "--", login])
+    def abandon(self, ssh: list[str], destination: str) -> None:
+        """Stop the shared connection from accepting new commands, and remove its socket.
+
+        Running commands may finish.
+        """
+        _try_running([*ssh, *self.options, "-Ostop", "--", destination])
         self.socket.unlink(missing_ok=True)
 
 
-def _ask(command: list[str]) -> subprocess.CompletedProcess[bytes] | None:
+def _try_running(command: list[str]) -> subprocess.CompletedProcess[bytes] | None:
+    """Run a short command and return its result, or None if it cannot start or does not finish in time."""
     with suppress(OSError):
-        return run_captured(command, ASKING_SECONDS)
+        return run_captured(command, QUERY_TIMEOUT_SECONDS)
     return None

@@ -1,4 +1,7 @@
-"""What has to be written once for each operating system. Both sets of modules have the same names."""
+"""This package holds the code that is written once for each operating system, as the modules `disk` and `shell`.
+
+The POSIX and the Windows module of each pair have the same public names.
+"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Files and locks on Linux and macOS."""
+"""This module handles files and locks on Linux and macOS. `windows_disk` has the same public names."""
 
 import fcntl
 import os
@@ -14,15 +14,17 @@ assert sys.platform != "win32"
 T = TypeVar("T")
 IGNORES_CASE = sys.platform == "darwin"
 BINARY = 0
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+"""The flag that opens a file in binary mode, which only Windows needs."""
+_OPEN_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY
 
 read_at = os.pread
-"""Several threads may read one file."""
+"""Read bytes at an offset of an open file. Several threads may read one file at once."""
 replace = os.replace
 remove = os.unlink
 
 
 def long_path(path: str | Path) -> str | Path:
+    """Return the path unchanged. Only Windows needs another form for long paths."""
     return path
 
 
@@ -39,7 +41,7 @@ def is_hidden_from_others(folder: Path) -> bool:
 def flush_file(descriptor: int) -> None:
     """Make what was written survive a power cut."""
     if sys.platform == "darwin":
-        # There fsync only hands the data to the drive. Network file systems refuse the stronger call.
+        # On macOS, fsync only hands the data to the drive. Network file systems refuse the stronger call.
         with suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
@@ -47,21 +49,23 @@ def flush_file(descriptor: int) -> None:
 
 
 def retry_if_in_use(work: Callable[[], T]) -> T:
+    """Call `work` once and return its result. Only on Windows does an open file block others."""
     return work()
 
 
 def is_reserved(name: str) -> bool:
+    """Tell whether the system gives this file name a special meaning, which only Windows does."""
     return False
 
 
 def flush_folder(path: Path) -> None:
-    """Make the renames in it survive a power cut."""
+    """Make the renames in a folder survive a power cut."""
     with OpenFolder.at(path) as folder:
         folder.flush()
 
 
 def try_lock(descriptor: int) -> bool:
-    """Closing the file lets go of it."""
+    """Try to lock an open file without waiting, and tell whether that worked. Closing the file releases the lock."""
     with suppress(BlockingIOError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return True
@@ -70,7 +74,11 @@ def try_lock(descriptor: int) -> bool:
 
 @contextmanager
 def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
-    """An exclusive flock(2) on that file, which is never removed. It holds under any other name too."""
+    """Try to take the harness's lock for the length of the block, and yield whether that worked.
+
+    The lock is an exclusive flock(2) on the file, which is never removed. It holds under any other name of the file
+    too, so `aliases` are not needed.
+    """
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         yield try_lock(descriptor)
@@ -79,20 +87,28 @@ def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
 
 
 def lies_on_another_system(path: Path) -> bool:
-    """On a Windows drive, as the Windows Subsystem for Linux mounts them."""
+    """Tell whether we run in the Windows Subsystem for Linux, and the path is on a mounted Windows drive."""
     if "microsoft" not in os.uname().release.lower():
         return False
     import psutil
 
-    mounts = [each for each in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(each.mountpoint)]
-    mount = max(mounts, key=lambda each: len(each.mountpoint))
+    mounts = [
+        partition
+        for partition in psutil.disk_partitions(all=True)
+        if path.resolve().is_relative_to(partition.mountpoint)
+    ]
+    mount = max(mounts, key=lambda partition: len(partition.mountpoint))
     return "drvfs" in f"{mount.fstype} {mount.opts}" or mount.device[1:2] == ":" or mount.device.startswith("\\\\")
 
 
 def folder_for_sockets() -> Path | None:
-    """The same for a timer and a shell, and short, as a socket's path has to be. None unless it is ours alone."""
+    """Create and return a private folder for ssh's control sockets, or return None if it is not ours alone.
+
+    Its path is the same for a timer and a shell, and is short, as a socket's path has to be.
+    """
     with suppress(OSError):
-        (folder := Path(f"/tmp/session-sync-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
+        folder = Path(f"/tmp/session-sync-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.lstat()
         if status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700:
             return folder
@@ -100,14 +116,14 @@ def folder_for_sockets() -> Path | None:
 
 
 class OpenFolder:
-    """Nothing in it is followed if it is a link, at whatever moment that is swapped in."""
+    """An open folder whose entries are accessed by name. A link is never followed, whenever it is swapped in."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
     @classmethod
     def at(cls, root: Path) -> "OpenFolder":
-        return cls(os.open(root, _FOLDER))
+        return cls(os.open(root, _OPEN_FOLDER_FLAGS))
 
     def __enter__(self) -> "OpenFolder":
         return self
@@ -116,26 +132,34 @@ class OpenFolder:
         os.close(self._descriptor)
 
     def below(self, name: str, *, make: bool) -> "OpenFolder":
+        """Open the subfolder `name`. With `make`, create it if it is missing."""
         is_new = False
         with suppress(FileExistsError):
             if make:
                 os.mkdir(name, dir_fd=self._descriptor)
                 is_new = True
-        descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=self._descriptor)
+        descriptor = os.open(name, _OPEN_FOLDER_FLAGS | os.O_NOFOLLOW, dir_fd=self._descriptor)
         if is_new:
-            self._share(descriptor, 0o7777)
+            self._inherit_permissions(descriptor, 0o7777)
         return OpenFolder(descriptor)
 
     def open(self, name: str, flags: int, mode: int) -> int:
+        """Open the file `name`, and return its descriptor.
+
+        A new file gets the folder's permissions, limited to `mode`.
+        """
         # Opening a named pipe would otherwise wait for a writer.
         descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=self._descriptor)
-        if flags & os.O_CREAT and stat.S_ISREG((status := os.fstat(descriptor)).st_mode) and status.st_nlink == 1:
-            self._share(descriptor, mode)
+        if flags & os.O_CREAT:
+            status = os.fstat(descriptor)
+            if stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
+                self._inherit_permissions(descriptor, mode)
         return descriptor
 
     def names(self) -> list[str]:
-        with os.scandir(self._descriptor) as found:
-            return [each.name for each in found if not each.is_symlink()]
+        """Return the names in the folder, without those of links."""
+        with os.scandir(self._descriptor) as entries:
+            return [entry.name for entry in entries if not entry.is_symlink()]
 
     def status(self, name: str) -> os.stat_result:
         return os.lstat(name, dir_fd=self._descriptor)
@@ -149,7 +173,10 @@ class OpenFolder:
     def flush(self) -> None:
         flush_file(self._descriptor)
 
-    def _share(self, descriptor: int, mode: int) -> None:
-        """Whoever may use a folder may use what is new in it, whatever our umask."""
+    def _inherit_permissions(self, descriptor: int, mode: int) -> None:
+        """Give a new file or subfolder this folder's permissions, limited to `mode`.
+
+        Whoever may use the folder can then use what is new in it, whatever our umask is.
+        """
         with suppress(PermissionError):  # File systems on USB sticks have no modes.
             os.fchmod(descriptor, os.fstat(self._descriptor).st_mode & mode)

@@ -1,4 +1,4 @@
-"""Processes and terminals on Linux and macOS."""
+"""This module handles processes and terminals on Linux and macOS. `windows_shell` has the same public names."""
 
 import os
 import shlex
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 assert sys.platform != "win32"
 
 HARNESS_SHELL = "bash"
-"""The one that the harness offers its model."""
+"""The shell that the harness offers to its model."""
 NO_WINDOW: dict[str, Any] = {"start_new_session": True}
-"""Starts a child with no terminal."""
+"""The arguments for `Popen` that start a child with no terminal."""
 PROGRAM_SUFFIXES = [""]
 WINDOWLESS_PYTHON = sys.executable
 BASE_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
@@ -28,25 +28,30 @@ quote_command = shlex.join
 
 
 def one_after_another(first: str, second: str) -> str:
+    """Return a shell command that runs `first`, and then runs `second` if the first succeeded."""
     return f"{first} && {second}"
 
 
 def as_git_runs_it(command: str) -> list[str]:
-    """Further arguments go to the command as they are."""
+    """Return the arguments that run a configured command through the shell, as git does.
+
+    Arguments that are appended to the list reach the command unchanged.
+    """
     return ["/bin/sh", "-c", f'{command} "$@"', "sh"]
 
 
 def harmless_in_a_variable(text: str) -> str:
+    """Return text that a shell command can safely take from a variable. A POSIX shell needs no change to it."""
     return text
 
 
 def login_variables() -> dict[str, str]:
-    """What a scheduler gives every job."""
+    """Return the environment variables that a scheduler gives to every job."""
     return {"HOME": os.path.expanduser("~")}
 
 
 def prepare_process() -> None:
-    """Its streams and arguments are fine as they are."""
+    """Do nothing. Only on Windows do this process's streams and arguments need adjusting."""
 
 
 def is_terminal(stream: TextIO) -> bool:
@@ -54,6 +59,7 @@ def is_terminal(stream: TextIO) -> bool:
 
 
 def kill_with_children(child: subprocess.Popen[bytes]) -> None:
+    """Kill a child that is still running, along with its process group. It must have been started with `NO_WINDOW`."""
     with suppress(ProcessLookupError, PermissionError):
         if child.poll() is None:
             os.killpg(child.pid, signal.SIGKILL)
@@ -71,32 +77,44 @@ def is_this_users(process: "psutil.Process") -> bool:
 
 
 def processes_whose_locks_we_cannot_see() -> list[int] | None:
-    """None if we can see nobody's."""
+    """Return the ids of processes whose harness locks are invisible to us. On this system there are none.
+
+    On Windows, None means that the locks of all other processes are invisible.
+    """
     return []
 
 
 class ChildPipes:
-    """Unlike a pipe, it can be shut while another process has its end, as ssh's shared connection does."""
+    """A child process whose input and output are connected to us through a socket pair.
+
+    Unlike a pipe, a socket can be shut while another process holds its other end, as ssh's shared connection does.
+    """
 
     def __init__(self, arguments: list[str], errors: IO[bytes], environment: dict[str, str]) -> None:
         import socket
 
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            end = theirs.fileno()
-            self.child = subprocess.Popen(arguments, stdin=end, stdout=end, stderr=errors, env=environment, **NO_WINDOW)
+        self._socket, child_socket = socket.socketpair()
+        with child_socket:
+            child_end = child_socket.fileno()
+            self.child = subprocess.Popen(
+                arguments, stdin=child_end, stdout=child_end, stderr=errors, env=environment, **NO_WINDOW
+            )
         self._reader = self._socket.makefile("rb")
-        self.read, self.send = self._reader.read, self._socket.sendall
+        self.read = self._reader.read
+        self.send = self._socket.sendall
 
-    def speaks_within(self, seconds: float) -> bool:
+    def has_output_within(self, seconds: float) -> bool:
+        """Wait up to `seconds` for the child to write something, and tell whether it did. The output stays unread."""
         import select
         import socket
 
         with suppress(OSError):
-            return bool(select.select([self._socket], [], [], seconds)[0] and self._socket.recv(1, socket.MSG_PEEK))
+            readable, _, _ = select.select([self._socket], [], [], seconds)
+            return bool(readable and self._socket.recv(1, socket.MSG_PEEK))
         return False
 
     def shut(self) -> None:
+        """Shut the socket in both directions, so that the child's input ends and a blocked read returns."""
         import socket
 
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Files and locks on Windows."""
+"""This module handles files and locks on Windows. `posix_disk` has the same public names."""
 
 import ctypes
 import errno
@@ -26,49 +26,68 @@ BINARY = os.O_BINARY
 _RESERVED = re.compile(
     r'(?is)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?|.*[<>:"/\\|?*\0-\x1f].*|.*[. ]'
 )
-# A folder's limit is 248, and a name is still to be added to some of these paths.
+# A folder's path may have 248 characters, and a file name is still to be added to some of these paths.
 _LONGEST_PLAIN_PATH = 200
-_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6)
-_LOCK_VIOLATION, _STANDS_FOR_ANOTHER_NAME = 33, 0x20000000
-_LIST_DIRECTORY, _SHARE_READ_WRITE, _OPEN_EXISTING, _A_FOLDER_AND_NOT_ITS_TARGET = 1, 3, 3, 0x02200000
+_RETRY_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6)
+_LOCK_VIOLATION = 33
+_NAME_SURROGATE_BIT = 0x20000000  # A reparse point with this bit stands for another path.
+_LIST_DIRECTORY = 1
+_SHARE_READ_WRITE = 3
+_OPEN_EXISTING = 3
+_OPEN_FOLDER_NO_FOLLOW = 0x02200000  # FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateSemaphoreW.restype = _kernel.CreateFileW.restype = wintypes.HANDLE
 _kernel.WaitForSingleObject.restype = wintypes.DWORD
-_seeking = threading.Lock()
+_seek_lock = threading.Lock()
 
 
 def read_at(descriptor: int, length: int, offset: int) -> bytes:
-    with _seeking:
+    """Read bytes at an offset of an open file. Several threads may read one file at once."""
+    with _seek_lock:
         os.lseek(descriptor, offset, os.SEEK_SET)
         return os.read(descriptor, length)
 
 
 def long_path(path: str | Path) -> str | Path:
-    """Spelled so that the limit of 260 characters does not apply. Never for the harness's lock."""
-    if len(text := str(path)) < _LONGEST_PLAIN_PATH or text.startswith("\\\\?\\"):
+    """Return the path in a form to which the limit of 260 characters does not apply.
+
+    Never use this form for the harness's lock, which is named after the ordinary path.
+    """
+    text = str(path)
+    if len(text) < _LONGEST_PLAIN_PATH or text.startswith("\\\\?\\"):
         return path
     text = os.path.abspath(text)
     return f"\\\\?\\UNC{text[1:]}" if text.startswith("\\\\") else f"\\\\?\\{text}"
 
 
 def path_for_others(path: str | Path) -> str:
-    """Python from the Microsoft Store keeps what it writes under AppData elsewhere, and only realpath shows where."""
+    """Return the path by which other programs find one of our files.
+
+    Python from the Microsoft Store keeps what it writes under AppData elsewhere, and only realpath shows where.
+    """
     return os.path.realpath(path)
 
 
 def is_hidden_from_others(folder: Path) -> bool:
+    """Tell whether the files that we make in the folder would be invisible to other programs.
+
+    That is so under AppData, if this Python comes from the Microsoft Store.
+    """
     is_from_the_store = "windowsapps" in sys.base_prefix.lower()
-    redirected = filter(None, map(os.environ.get, ("APPDATA", "LOCALAPPDATA")))
-    return is_from_the_store and any(folder.is_relative_to(each) for each in redirected)
+    redirected_folders = filter(None, map(os.environ.get, ("APPDATA", "LOCALAPPDATA")))
+    return is_from_the_store and any(folder.is_relative_to(app_data) for app_data in redirected_folders)
 
 
 flush_file = os.fsync
 
 
 def retry_if_in_use(work: Callable[[], T]) -> T:
-    """A file that a virus scanner has open for a moment cannot be replaced, or at times opened."""
-    for pause in _PAUSES:
+    """Return the result of `work`, and retry for about two seconds while it raises `PermissionError`.
+
+    A file that a virus scanner has open for a moment cannot be replaced, and sometimes cannot be opened.
+    """
+    for pause in _RETRY_PAUSES:
         try:
             return work()
         except PermissionError:
@@ -77,14 +96,15 @@ def retry_if_in_use(work: Callable[[], T]) -> T:
 
 
 def replace(source: str | Path, target: str | Path) -> None:
-    _even_if_read_only(target, lambda: os.replace(long_path(source), long_path(target)))
+    _run_even_if_read_only(target, lambda: os.replace(long_path(source), long_path(target)))
 
 
 def remove(path: str | Path) -> None:
-    _even_if_read_only(path, lambda: os.unlink(long_path(path)))
+    _run_even_if_read_only(path, lambda: os.unlink(long_path(path)))
 
 
-def _even_if_read_only(path: str | Path, work: Callable[[], None]) -> None:
+def _run_even_if_read_only(path: str | Path, work: Callable[[], None]) -> None:
+    """Run `work`, which replaces or deletes `path`. If that is denied, make the file writable and retry."""
     try:
         work()
     except PermissionError:
@@ -94,15 +114,16 @@ def _even_if_read_only(path: str | Path, work: Callable[[], None]) -> None:
 
 
 def is_reserved(name: str) -> bool:
-    """As a file's name, it would mean a device, another drive, a stream or another file."""
+    """Tell whether Windows would take this file name for a device, another drive, a stream or another file."""
     return bool(_RESERVED.fullmatch(name))
 
 
 def flush_folder(path: Path) -> None:
-    """A folder cannot be flushed here. The harness flushes none either."""
+    """Do nothing, because Windows cannot flush a folder. The harness does not flush folders either."""
 
 
 def try_lock(descriptor: int) -> bool:
+    """Try to lock an open file without waiting, and tell whether that worked. Closing the file releases the lock."""
     if _kernel.LockFile(wintypes.HANDLE(msvcrt.get_osfhandle(descriptor)), 0, 0, 1, 0):
         return True
     if (error := ctypes.get_last_error()) != _LOCK_VIOLATION:
@@ -112,49 +133,59 @@ def try_lock(descriptor: int) -> bool:
 
 @contextmanager
 def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
-    """A semaphore, named after the path as the harness spells it."""
-    # It may have been given the home through a link or not.
-    # Neither casefold nor normcase agrees with JavaScript's lower case.
-    linkless = os.path.join(os.path.realpath(path.parents[2]), *path.parts[-3:])
-    spellings = {os.path.abspath(each).lower() for each in (path, Path(linkless), *aliases)}
+    """Try to take the harness's lock for the length of the block, and yield whether that worked.
+
+    The lock is a semaphore that is named after the path as the harness writes it, so we take one for each likely form.
+    """
+    # The harness may have been given its home with or without links in the path.
+    in_resolved_home = os.path.join(os.path.realpath(path.parents[2]), *path.parts[-3:])
+    # `lower` is used because neither `casefold` nor `normcase` agrees with JavaScript's lower case.
+    lock_paths = {os.path.abspath(variant).lower() for variant in (path, Path(in_resolved_home), *aliases)}
     with ExitStack() as stack:
-        yield all(stack.enter_context(_try_semaphore(each)) for each in sorted(spellings))
+        yield all(stack.enter_context(_try_semaphore(lock_path)) for lock_path in sorted(lock_paths))
 
 
 @contextmanager
-def _try_semaphore(spelling: str) -> Iterator[bool]:
-    name = f"Local\\dsh-session-lock-{hashlib.sha256(spelling.encode()).hexdigest()}"
-    if not (handle := wintypes.HANDLE(_kernel.CreateSemaphoreW(None, 1, 1, name))):
-        # An elevated harness's is closed to us.
-        if isinstance(error := ctypes.WinError(ctypes.get_last_error()), PermissionError):
+def _try_semaphore(lock_path: str) -> Iterator[bool]:
+    """Try to take the harness's semaphore for one form of a lock's path, and yield whether that worked."""
+    name = f"Local\\dsh-session-lock-{hashlib.sha256(lock_path.encode()).hexdigest()}"
+    handle = wintypes.HANDLE(_kernel.CreateSemaphoreW(None, 1, 1, name))
+    if not handle:
+        error = ctypes.WinError(ctypes.get_last_error())
+        # We may not open the semaphore of a harness that runs as administrator.
+        if isinstance(error, PermissionError):
             yield False
             return
         raise error
-    is_ours = _kernel.WaitForSingleObject(handle, 0) == 0
+    is_acquired = _kernel.WaitForSingleObject(handle, 0) == 0
     try:
-        yield is_ours
+        yield is_acquired
     finally:
-        if is_ours:
+        if is_acquired:
             _kernel.ReleaseSemaphore(handle, 1, None)
         # A killed holder never gives its count back, so any handle that stays open keeps the session locked.
         _kernel.CloseHandle(handle)
 
 
 def lies_on_another_system(path: Path) -> bool:
+    """Tell whether the path is inside the Windows Subsystem for Linux."""
     return bool(re.match(r"(?i)\\\\wsl(\$|\.localhost)\\", os.path.realpath(path)))
 
 
 def folder_for_sockets() -> Path | None:
-    """Windows's OpenSSH cannot share a connection."""
+    """Return None, because Windows's OpenSSH cannot share a connection and so needs no control sockets."""
     return None
 
 
 class OpenFolder:
-    """Nothing in it is followed if it is a link or a junction. While it is open, nobody can put one in its place."""
+    """An open folder whose entries are accessed by name. A link or a junction in it is never followed.
+
+    While the folder is open, nobody can put a link in its place.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        arguments = (_LIST_DIRECTORY, _SHARE_READ_WRITE, None, _OPEN_EXISTING, _A_FOLDER_AND_NOT_ITS_TARGET, None)
+        arguments = (_LIST_DIRECTORY, _SHARE_READ_WRITE, None, _OPEN_EXISTING, _OPEN_FOLDER_NO_FOLLOW, None)
         self._handle = wintypes.HANDLE(_kernel.CreateFileW(str(long_path(path)), *arguments))
         if self._handle.value == wintypes.HANDLE(-1).value:
             raise ctypes.WinError(ctypes.get_last_error())
@@ -170,46 +201,52 @@ class OpenFolder:
         _kernel.CloseHandle(self._handle)
 
     def below(self, name: str, *, make: bool) -> "OpenFolder":
+        """Open the subfolder `name`. With `make`, create it if it is missing."""
         with suppress(FileExistsError):
             if make:
-                os.mkdir(self._entry(name))
+                os.mkdir(self._entry_path(name))
         with ExitStack() as stack:
-            folder = stack.enter_context(OpenFolder(Path(self._entry(name))))
+            folder = stack.enter_context(OpenFolder(Path(self._entry_path(name))))
             if not stat.S_ISDIR(self.status(name).st_mode):
                 raise OSError(errno.ENOTDIR, "It is no folder")
             stack.pop_all()
         return folder
 
     def open(self, name: str, flags: int, mode: int) -> int:
+        """Open the ordinary file `name`, and return its descriptor. `mode` has no effect on Windows."""
         with suppress(FileNotFoundError):
             if not stat.S_ISREG(self.status(name).st_mode):
                 raise OSError(errno.EISDIR, "It is no file")
-        return retry_if_in_use(lambda: os.open(self._entry(name), flags | BINARY))
+        return retry_if_in_use(lambda: os.open(self._entry_path(name), flags | BINARY))
 
     def names(self) -> list[str]:
-        with os.scandir(long_path(self._path)) as found:
-            return [each.name for each in found if not _is_link(each.stat(follow_symlinks=False))]
+        """Return the names in the folder, without those of links."""
+        with os.scandir(long_path(self._path)) as entries:
+            return [entry.name for entry in entries if not _is_link(entry.stat(follow_symlinks=False))]
 
     def status(self, name: str) -> os.stat_result:
-        if _is_link(status := os.lstat(self._entry(name))):
+        """Return the `lstat` result of an entry. Raise `OSError` if the entry is a link."""
+        status = os.lstat(self._entry_path(name))
+        if _is_link(status):
             raise OSError(errno.ELOOP, "It is a link")
         return status
 
     def replace(self, name: str, new_name: str) -> None:
-        replace(self._entry(name), self._entry(new_name))
+        replace(self._entry_path(name), self._entry_path(new_name))
 
     def remove(self, name: str) -> None:
-        remove(self._entry(name))
+        remove(self._entry_path(name))
 
     def flush(self) -> None:
         flush_folder(self._path)
 
-    def _entry(self, name: str) -> str | Path:
+    def _entry_path(self, name: str) -> str | Path:
+        """Return the full path of an entry. Raise `OSError` for a reserved name, which would lead out of the folder."""
         if is_reserved(name):
             raise OSError(errno.ELOOP, "The name leads elsewhere")
         return long_path(self._path / name)
 
 
 def _is_link(status: os.stat_result) -> bool:
-    """OneDrive's files are reparse points too, but of another kind."""
-    return bool(status.st_reparse_tag & _STANDS_FOR_ANOTHER_NAME)
+    """Tell whether a file is a link or a junction. OneDrive's files are reparse points too, but of another kind."""
+    return bool(status.st_reparse_tag & _NAME_SURROGATE_BIT)

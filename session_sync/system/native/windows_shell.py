@@ -1,4 +1,4 @@
-"""Processes and terminals on Windows."""
+"""This module handles processes and terminals on Windows. `posix_shell` has the same public names."""
 
 import ctypes
 import functools
@@ -25,76 +25,102 @@ NO_WINDOW: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subp
 PROGRAM_SUFFIXES = [".exe", ".com", ".cmd", ".bat"]
 WINDOWLESS_PYTHON = os.path.join(os.path.dirname(sys.executable), "pythonw.exe")
 BASE_PATH = [
-    os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), each) for each in ("System32", "System32\\OpenSSH")
+    os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), folder) for folder in ("System32", "System32\\OpenSSH")
 ]
 PROBLEM_COMMAND_EXAMPLE = "msg %USERNAME% %SESSION_SYNC_MESSAGE%"
 TOOL_ENCODING = "oem"
 
 _CODE_PAGES_WITH_CHINESE = (932, 936, 949, 950)
 _COLOUR_CODES = 4  # ENABLE_VIRTUAL_TERMINAL_PROCESSING
-_LOGIN = re.compile(
+_LOGIN_VARIABLE_NAME = re.compile(
     r"SYSTEM(ROOT|DRIVE)|USER(PROFILE|NAME|DOMAIN)|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|PATHEXT|TE?MP|WINE.*"
 )
 _kernel = ctypes.WinDLL("kernel32")
 
 
 def quote_command(words: Iterable[str]) -> str:
-    """Into PowerShell, which also takes curly quotes for quotes."""
-    is_bare = re.compile(r"--?[\w-]*|[\w.\\][\w.:/\\-]*", re.ASCII).fullmatch
-    return " ".join(word if is_bare(word) else "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'" for word in words)
+    """Join the words into a PowerShell command, and quote those that need it."""
+    needs_no_quotes = re.compile(r"--?[\w-]*|[\w.\\][\w.:/\\-]*", re.ASCII).fullmatch
+    quoted_words = []
+    for word in words:
+        if needs_no_quotes(word):
+            quoted_words.append(word)
+        else:
+            # A quote is escaped by doubling it. PowerShell also treats curly quotes as quotes.
+            escaped = re.sub("['‘’‚‛]", r"\g<0>\g<0>", word)
+            quoted_words.append(f"'{escaped}'")
+    return " ".join(quoted_words)
 
 
 def one_after_another(first: str, second: str) -> str:
-    """The PowerShell that comes with Windows has no &&."""
+    """Return a PowerShell command that runs `first`, and then runs `second` if the first succeeded.
+
+    The PowerShell that comes with Windows has no && operator.
+    """
     return f"{first}; if ($?) {{ {second} }}"
 
 
 def as_git_runs_it(command: str) -> list[str]:
-    """Git has a shell of its own for this. Of that, quotes, escaped spaces, ~ and variables work here."""
-    words = shlex.shlex(re.sub(r"(?<=\w)\\ (?=\S)", '" "', command), posix=True)
-    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    """Split a configured command into arguments, much as the shell that comes with git would.
+
+    Of that shell's syntax, only quotes, escaped spaces, ~ and variables are supported.
+    """
+    lexer = shlex.shlex(re.sub(r"(?<=\w)\\ (?=\S)", '" "', command), posix=True)
+    lexer.whitespace_split = True
+    lexer.escape = ""
+    lexer.commenters = ""
     with suppress(ValueError):
-        return [os.path.expanduser(os.path.expandvars(word.replace("$HOME", "~"))) for word in words]
+        return [os.path.expanduser(os.path.expandvars(word.replace("$HOME", "~"))) for word in lexer]
     return [command]
 
 
 def harmless_in_a_variable(text: str) -> str:
-    """cmd puts a variable's value into the command, and only then reads the command."""
+    """Replace the characters that are special to cmd with spaces, so that a command can take the text from a variable.
+
+    cmd puts a variable's value into the command first, and only then parses the command.
+    """
     return re.sub(r'[&|<>^%!()"\r\n]', " ", text)
 
 
 def login_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _LOGIN.fullmatch(name)}
+    """Return the environment variables that a scheduler gives to every job."""
+    return {name: value for name, value in os.environ.items() if _LOGIN_VARIABLE_NAME.fullmatch(name)}
 
 
 def prepare_process() -> None:
+    """Adjust this process at start-up: its search for programs, ~ in its arguments, its streams, and colours."""
     # Otherwise a program is looked for in the working directory first, which may be anybody's.
     os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"
-    # No shell here expands ~, and we print paths with it.
-    for at, word in enumerate(sys.argv):
-        if word.startswith(("~/", "~\\")) and os.path.exists(expanded := os.path.expanduser(word)):
-            sys.argv[at] = expanded
+    # No Windows shell expands ~, and we print paths with it.
+    for index, argument in enumerate(sys.argv):
+        if argument.startswith(("~/", "~\\")) and os.path.exists(expanded := os.path.expanduser(argument)):
+            sys.argv[index] = expanded
     _prepare_streams()
     with suppress(OSError, ValueError):
-        handle, mode = wintypes.HANDLE(msvcrt.get_osfhandle(sys.stdout.fileno())), wintypes.DWORD()
+        handle = wintypes.HANDLE(msvcrt.get_osfhandle(sys.stdout.fileno()))
+        mode = wintypes.DWORD()
         if _kernel.GetConsoleMode(handle, ctypes.byref(mode)):
             _kernel.SetConsoleMode(handle, mode.value | _COLOUR_CODES)
 
 
 def _prepare_streams() -> None:
-    """pythonw has none. A pipe keeps the console's code page, by which a shell reads it, unless that loses Chinese."""
-    page = _kernel.GetConsoleOutputCP() or _kernel.GetACP()
+    """Open the standard streams that are missing, as they are under pythonw, and set the encoding of redirected ones.
+
+    A redirected stream uses the console's code page, by which a shell reads it. If that page cannot hold Chinese, the
+    stream uses UTF-8.
+    """
+    code_page = _kernel.GetConsoleOutputCP() or _kernel.GetACP()
+    encoding = f"cp{code_page}" if code_page in _CODE_PAGES_WITH_CHINESE and not sys.flags.utf8_mode else "utf-8"
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if (stream := getattr(sys, name)) is None:
+        stream = getattr(sys, name)
+        if stream is None:
             setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
         elif isinstance(stream, TextIOWrapper) and not (is_terminal(stream) or os.environ.get("PYTHONIOENCODING")):
-            stream.reconfigure(
-                encoding=f"cp{page}" if page in _CODE_PAGES_WITH_CHINESE and not sys.flags.utf8_mode else "utf-8"
-            )
+            stream.reconfigure(encoding=encoding)
 
 
 def is_terminal(stream: TextIO) -> bool:
-    """NUL passes for one by `isatty`."""
+    """Tell whether the stream is a console. `isatty` alone is not enough, because it is also true for NUL."""
     if not stream.isatty():
         return False
     handle = wintypes.HANDLE(msvcrt.get_osfhandle(stream.fileno()))
@@ -106,14 +132,14 @@ def kill_with_children(child: subprocess.Popen[bytes]) -> None:
         import psutil
 
         with suppress(psutil.Error):
-            for each in psutil.Process(child.pid).children(recursive=True):
+            for descendant in psutil.Process(child.pid).children(recursive=True):
                 with suppress(psutil.Error):
-                    each.kill()
+                    descendant.kill()
         child.kill()
 
 
 def is_running(pid: int) -> bool:
-    """Here `os.kill` with 0 would press Ctrl+C."""
+    """Tell whether a process exists. On Windows, `os.kill` with signal 0 would send it Ctrl+C."""
     import psutil
 
     return pid < 2**31 and psutil.pid_exists(pid)
@@ -131,19 +157,25 @@ def _user_name() -> str:
 
 
 def processes_whose_locks_we_cannot_see() -> list[int] | None:
-    """Each desktop has its own names for locks. Services and SSH logins run in session 0, which sees none."""
+    """Return the ids of the processes in other logon sessions, whose harness locks are invisible to us.
+
+    Each logon session has its own names for locks. Return None if we run in session 0, as services and SSH logins do,
+    because no desktop's locks are visible from there.
+    """
     import psutil
 
     def session_of(pid: int) -> int | None:
         session = wintypes.DWORD()
         return session.value if _kernel.ProcessIdToSessionId(pid, ctypes.byref(session)) else None
 
-    if not (ours := session_of(os.getpid())):
+    if not (our_session := session_of(os.getpid())):
         return None
-    return [pid for pid in psutil.pids() if session_of(pid) != ours]
+    return [pid for pid in psutil.pids() if session_of(pid) != our_session]
 
 
 class ChildPipes:
+    """A child process whose input and output are connected to us through pipes."""
+
     def __init__(self, arguments: list[str], errors: IO[bytes], environment: dict[str, str]) -> None:
         pipe = subprocess.PIPE
         self.child = subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=errors, env=environment, **NO_WINDOW)
@@ -157,11 +189,12 @@ class ChildPipes:
         self._writer.write(data)
         self._writer.flush()
 
-    def speaks_within(self, seconds: float) -> bool:
-        """Only a shared connection is in doubt."""
+    def has_output_within(self, seconds: float) -> bool:
+        """Return True without waiting. Only a shared ssh connection needs this check, and Windows has none."""
         return True
 
     def shut(self) -> None:
+        """End the child's input."""
         with suppress(OSError):
             self._writer.close()
 
