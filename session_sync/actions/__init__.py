@@ -1,1 +1,1 @@
-"""What each command does, with no typer and no printing."""
+"""This package carries out each command, without using typer and without printing."""

@@ -1,4 +1,4 @@
-"""What the companion starts: a sync after a turn, and a look for newer turns before one."""
+"""Runs the syncs that the companion starts: a full sync after a turn, and a check for newer turns before a prompt."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,22 +17,30 @@ _WAIT_FOR_OTHER_RUN_SECONDS = 30
 
 
 class PromptCheck(Struct, frozen=True, rename="camel"):
+    """The answer that the companion gets before it lets a prompt run."""
+
     is_checked: bool
+    """Whether the check for newer turns succeeded."""
     refusals: dict[str, str] = {}
-    """The sessions in which a prompt is refused, once for each value that they get here."""
+    """The ids of the sessions in which a prompt is refused. The companion refuses once for each new value."""
     should_push: bool = False
+    """Whether this machine has turns or removals that are still to be sent."""
 
 
 def after_a_change(folders: Folders, alarm: Callable[[SyncResult], str]) -> None:
-    """Only the user's `on_problem` command hears of this run."""
+    """Sync in the background after a session has changed. Only the user's `on_problem` command hears the outcome.
+
+    `alarm` returns the message for that command.
+    """
     from session_sync.local.settings import Settings
 
-    with suppress(BusyError):  # Another is waiting already.
+    with suppress(BusyError):  # Another run is queued already, and will send this change too.
         options = SyncOptions(is_unread=not Settings.load(folders).on_problem, queues=True)
         sync(folders, silently, options, alarm, is_watched=False)
 
 
 def before_a_prompt(folders: Folders) -> PromptCheck:
+    """Pull newer turns, and return which sessions still lack some, so that the companion can refuse a prompt there."""
     options = SyncOptions(pull_only=True, is_unread=True)
     report = sync(folders, silently, options, lambda _: "", is_watched=False, wait=_WAIT_FOR_OTHER_RUN_SECONDS).report
     refusals = {view.id: f"{view.state} {view.turns_there}" for view in report.unsettled if _lacks_turns(view)}
@@ -41,6 +49,7 @@ def before_a_prompt(folders: Folders) -> PromptCheck:
 
 
 def _lacks_turns(view: SessionView) -> bool:
+    """Return whether the session may have turns elsewhere that this machine has not received."""
     if view.state in (SyncState.BLOCKED, SyncState.CONFLICT) or view.code == Code.HELD_ELSEWHERE:
         return True
     return view.turns_there > view.turns_here

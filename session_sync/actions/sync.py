@@ -1,4 +1,4 @@
-"""The one way into a sync: the engine, then the shares, then the user's command if there is a new problem."""
+"""Runs a sync for every command: first the engine, then the shares, then `on_problem` if there is a new problem."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,17 +17,20 @@ from session_sync.system.progress import Progress
 if TYPE_CHECKING:
     from session_sync.share.owner.status import ServeResult
 
-_COMMAND_SECONDS = 30
-_LONGEST_MESSAGE = 4000
+_COMMAND_TIMEOUT_SECONDS = 30
+_MAX_MESSAGE_LENGTH = 4000
 
 
 class SyncResult(Struct):
+    """The outcome of a sync, and of serving the shares after it."""
+
     report: SyncReport
     is_news: bool
-    """False when each standing problem has been reported before."""
+    """Whether there is anything new to report. It is false when each current problem has been reported before."""
     shares: "ServeResult | None" = None
     shares_have_news: bool = False
     command_fault: str = ""
+    """How the user's `on_problem` command failed, or an empty string if it did not fail."""
 
 
 def sync(
@@ -39,34 +42,44 @@ def sync(
     is_watched: bool,
     wait: float = 0,
 ) -> SyncResult:
-    """`alarm` words what needs attention, if anything does. `is_watched` says that somebody reads the output."""
+    """Sync the sessions, serve this machine's shares, and run the user's `on_problem` command if there is news.
+
+    `alarm` returns the message for that command, or an empty string if nothing needs attention. `is_watched` says that
+    somebody reads the output. `wait` is how many seconds to wait for another run to finish.
+    """
     report = run_engine(folders, progress, options, wait=wait)
-    synced = SyncResult(report, report.is_news)
+    result = SyncResult(report, report.is_news)
     if names_in(folders.shares) and not (options.dry_run or options.pull_only or options.only):
         from session_sync.share.owner.hosting import serve_after_sync
 
-        # The sync has reported such a problem, or another run is serving.
+        # An error here has been reported by the sync already, or means that another run is serving the shares.
         with suppress(UserError):
-            synced.shares, synced.shares_have_news = serve_after_sync(
+            result.shares, result.shares_have_news = serve_after_sync(
                 folders, is_watched=is_watched, is_unread=options.is_unread, only_ended=report.disabled
             )
-    synced.is_news |= synced.shares_have_news
-    if synced.is_news and not options.dry_run and (message := alarm(synced)):
-        synced.command_fault = run_problem_command(folders, message)
-    return synced
+    if result.shares_have_news:
+        result.is_news = True
+    if result.is_news and not options.dry_run and (message := alarm(result)):
+        result.command_fault = run_problem_command(folders, message)
+    return result
 
 
 def run_problem_command(folders: Folders, message: str) -> str:
-    """The message goes in a variable and on standard input, never into the command itself."""
+    """Run the user's `on_problem` command, if one is set. Return how it failed, or an empty string if it did not.
+
+    The message goes in a variable and on standard input, never into the command itself.
+    """
     from session_sync.local.settings import Settings
     from session_sync.system.processes import run_captured
 
-    message = message[:_LONGEST_MESSAGE]
+    message = message[:_MAX_MESSAGE_LENGTH]
     with suppress(UserError):
         if command := Settings.load(folders).on_problem:
             finished = run_captured(
-                command, _COMMAND_SECONDS, message, SESSION_SYNC_MESSAGE=shell.harmless_in_a_variable(message)
+                command, _COMMAND_TIMEOUT_SECONDS, message, SESSION_SYNC_MESSAGE=shell.harmless_in_a_variable(message)
             )
-            if not finished or finished.returncode:
-                return f"failed with status {finished.returncode}" if finished else "did not finish"
+            if not finished:
+                return "did not finish"
+            if finished.returncode:
+                return f"failed with status {finished.returncode}"
     return ""

@@ -1,1 +1,1 @@
-"""This machine's own files: settings, selection, state and journal."""
+"""This package loads and saves session-sync's own files on this machine: settings, selection, state and journal."""

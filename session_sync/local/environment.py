@@ -1,4 +1,7 @@
-"""Settings and tokens that come from the environment. It is read on idle runs, so it loads no model."""
+"""Reads settings and tokens from environment variables.
+
+Idle runs import this module, so it imports no data model.
+"""
 
 import os
 from collections.abc import Callable
@@ -8,7 +11,7 @@ from session_sync.errors.exceptions import UserError
 
 KEY_VARIABLE = "SESSION_SYNC_KEY"
 TOKEN_VARIABLE = "SESSION_SYNC_TOKEN"
-_OVERRIDES = {
+_SETTING_BY_VARIABLE = {
     "SESSION_SYNC_REMOTE": "remote",
     "SESSION_SYNC_BRANCH": "branch",
     "SESSION_SYNC_HOST": "host",
@@ -18,33 +21,41 @@ _OVERRIDES = {
 
 
 def given_key() -> str:
+    """Return the repository's key as typed in SESSION_SYNC_KEY, or an empty string if that variable is not set."""
     return os.environ.get(KEY_VARIABLE, "").strip()
 
 
 def overrides() -> dict[str, str]:
-    values = {setting: os.environ.get(name, "").strip() for name, setting in _OVERRIDES.items()}
+    """Return the settings that environment variables override, as a map from the setting's name to its value."""
+    values = {setting: os.environ.get(name, "").strip() for name, setting in _SETTING_BY_VARIABLE.items()}
     return {setting: value for setting, value in values.items() if value}
 
 
 def token_source(variable: str, command: str, timeout: float) -> Callable[[], str | None]:
-    """The token is fetched only when a server is about to be asked."""
+    """Return a function that gets an HTTPS token from the environment `variable`, or else by running `command`.
 
-    def token() -> str | None:
-        return os.environ.get(variable, "").strip() or (_run(command, timeout) if command else None)
+    The function returns None if neither is set. It is called only when a git server is about to be contacted.
+    """
 
-    return token
+    def get_token() -> str | None:
+        if token := os.environ.get(variable, "").strip():
+            return token
+        return _run_token_command(command, timeout) if command else None
+
+    return get_token
 
 
-def _run(command: str, timeout: float) -> str:
+def _run_token_command(command: str, timeout: float) -> str:
+    """Run the user's token command and return its first line of output. Raise `UserError` if it gives no token."""
     from session_sync.system.processes import run_captured
 
     if not (finished := run_captured(command, timeout)):
-        fault = f"did not finish in {timeout:g} seconds"
+        reason = f"did not finish in {timeout:g} seconds"
     else:
         lines = finished.stdout.decode(errors="replace").strip().splitlines()
         if finished.returncode == 0 and lines:
             return lines[0].strip()
-        fault = f"failed with status {finished.returncode}" if finished.returncode else "printed nothing"
+        reason = f"failed with status {finished.returncode}" if finished.returncode else "printed nothing"
     raise UserError(
-        Code.TOKEN_COMMAND_FAILED, f"The token command {fault}.", "Run it by hand; it must print the token unasked."
+        Code.TOKEN_COMMAND_FAILED, f"The token command {reason}.", "Run it by hand; it must print the token unasked."
     )

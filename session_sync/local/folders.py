@@ -1,4 +1,4 @@
-"""Where this machine's own files are."""
+"""Names the files that session-sync keeps on this machine, and provides the lock that allows one run at a time."""
 
 import os
 import shutil
@@ -13,56 +13,70 @@ from session_sync.system.locks import Heartbeat, exclusive_lock
 from session_sync.system.time_limits import time_limit
 
 APP_NAME = "session-sync"
-_CACHES = "rest settings births catalog logs artifacts inventory git dsh-version patch-stamp"
-_OF_EARLIER_RELEASES = ("decisions.json", "writer", "told", "untold")
+_CACHE_NAMES = "rest settings births catalog logs artifacts inventory git dsh-version patch-stamp"
+_FILES_OF_EARLIER_RELEASES = ("decisions.json", "writer", "told", "untold")
 _RUN_SECONDS = 2 * 3600
 _NOTICE_A_STALL_SECONDS = 0.5
 _TAKE_OVER_SECONDS = 20
 
 
 class Folders:
+    """The paths of session-sync's own folders and files.
+
+    They lie in SESSION_SYNC_HOME if that is set, and otherwise in the operating system's usual folders.
+    """
+
     def __init__(self) -> None:
-        if chosen := os.environ.get("SESSION_SYNC_HOME", "").strip():
-            self.config = self.state = self.data = Path(os.path.expanduser(chosen)).absolute()
+        if custom_home := os.environ.get("SESSION_SYNC_HOME", "").strip():
+            self.config = self.state = self.data = Path(os.path.expanduser(custom_home)).absolute()
             self.cache = self.data / "cache"
         else:
             from platformdirs import PlatformDirs
 
-            usual = PlatformDirs(APP_NAME, appauthor=False)
-            self.config, self.state = usual.user_config_path, usual.user_state_path
-            self.cache, self.data = usual.user_cache_path, usual.user_data_path
-        self._own = [self.config / "share-key.lock", self.state / "selection.lock"]
-        self._queue = self._owned(self.state / "queue.lock")
-        self._waiting = Heartbeat(self._owned(self.state / "waiting.lock"))
-        self._stalled = Heartbeat(self._owned(self.state / "stalled.lock"))
-        self._own += [self.cache / name for name in _CACHES.split()]
-        self._own += [self.config / "machine-id", *(self.state / name for name in _OF_EARLIER_RELEASES)]
-        self.settings_file = self._owned(self.config / "settings.json")
-        self.machine_file = self._owned(self.config / "machine.json")
-        self.key_file = self._owned(self.config / "share-key")
-        self.tokens_file = self._owned(self.config / "tokens.json")
+            platform_dirs = PlatformDirs(APP_NAME, appauthor=False)
+            self.config, self.state = platform_dirs.user_config_path, platform_dirs.user_state_path
+            self.cache, self.data = platform_dirs.user_cache_path, platform_dirs.user_data_path
+        self._paths_to_erase = [self.config / "share-key.lock", self.state / "selection.lock"]
+        self._queue_lock_file = self._register_for_erasure(self.state / "queue.lock")
+        self._waiting_heartbeat = Heartbeat(self._register_for_erasure(self.state / "waiting.lock"))
+        self._stalled_heartbeat = Heartbeat(self._register_for_erasure(self.state / "stalled.lock"))
+        self._paths_to_erase += [self.cache / name for name in _CACHE_NAMES.split()]
+        self._paths_to_erase += [
+            self.config / "machine-id",
+            *(self.state / name for name in _FILES_OF_EARLIER_RELEASES),
+        ]
+        self.settings_file = self._register_for_erasure(self.config / "settings.json")
+        self.machine_file = self._register_for_erasure(self.config / "machine.json")
+        self.key_file = self._register_for_erasure(self.config / "share-key")
+        self.tokens_file = self._register_for_erasure(self.config / "tokens.json")
         self.keys_file = self.config / "keys.json"
-        """Not erased with the rest: it may be the only way to what the repository holds."""
-        self.timer_file = self._owned(self.state / "timer.json")
-        self.timer_variables_file = self._owned(self.state / "task-variables.json")
-        self.selection_file = self._owned(self.state / "selection.json")
-        self.state_file = self._owned(self.state / "state.json")
-        self.health_file = self._owned(self.state / "health.json")
-        self.told_of_shares_file = self._owned(self.state / "told-of-shares.json")
-        self.companion_view_file = self._owned(self.state / "board.json")
-        self.sharing_file = self._owned(self.state / "sharing.json")
-        self.journal = self._owned(self.state / "journal")
-        self.shares = self._owned(self.state / "shares")
-        self.joined = self._owned(self.state / "joined")
-        self.search_cache = self._owned(self.cache / "search")
-        self.share_cache = self._owned(self.cache / "shares")
+        """`erase` keeps this file, because it may hold the only key to the repository's content."""
+        self.timer_file = self._register_for_erasure(self.state / "timer.json")
+        self.timer_variables_file = self._register_for_erasure(self.state / "task-variables.json")
+        self.selection_file = self._register_for_erasure(self.state / "selection.json")
+        self.state_file = self._register_for_erasure(self.state / "state.json")
+        self.health_file = self._register_for_erasure(self.state / "health.json")
+        self.told_of_shares_file = self._register_for_erasure(self.state / "told-of-shares.json")
+        self.companion_view_file = self._register_for_erasure(self.state / "board.json")
+        self.sharing_file = self._register_for_erasure(self.state / "sharing.json")
+        self.journal = self._register_for_erasure(self.state / "journal")
+        self.shares = self._register_for_erasure(self.state / "shares")
+        self.joined = self._register_for_erasure(self.state / "joined")
+        self.search_cache = self._register_for_erasure(self.cache / "search")
+        self.share_cache = self._register_for_erasure(self.cache / "shares")
         self.displaced = self.state / "displaced"
 
     def erase(self, *, wait: float) -> None:
-        """By name, because a folder may also hold a repository, displaced rows or the user's own files."""
+        """Delete session-sync's own files, and then those of its folders that are empty.
+
+        Files are deleted by name, because a folder may also hold a repository, displaced rows or the user's own files.
+        """
         with self.run_lock(wait=wait):
-            for path in self._own:
-                shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+            for path in self._paths_to_erase:
+                if path.is_dir():
+                    shutil.rmtree(path, ignore_errors=True)
+                else:
+                    path.unlink(missing_ok=True)
         (self.state / "run.lock").unlink(missing_ok=True)  # Windows deletes no file that is open.
         for folder in (self.cache, self.state, self.config):
             with suppress(OSError):
@@ -70,35 +84,42 @@ class Folders:
 
     @contextmanager
     def run_lock(self, *, wait: float = 0, queues: bool = False, takes_over: bool = False) -> Iterator[None]:
-        """Alone on this machine, and within a deadline.
+        """Hold the lock that allows only one run on this machine, and stop the run if it exceeds the time limit.
 
-        A run that `takes_over` asks a sync that is waiting for a silent server to give up.
+        Raise `BusyError` if the lock is not free within `wait` seconds. A run that `queues` waits for as long as a run
+        may last, but only one run can queue at a time. A run that `takes_over` asks a sync that is waiting for a silent
+        git server to give up.
         """
         busy = BusyError(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
         remedy = "Nothing is lost. On a slow line, add large sessions one at a time."
         too_long = UserError(Code.DEADLINE, f"The run was stopped after {_RUN_SECONDS // 3600} hours.", remedy)
         deadline = time.monotonic() + (_RUN_SECONDS if queues else wait)
 
-        def goes_on_waiting() -> bool:
-            late = time.monotonic() - deadline
+        def should_keep_waiting() -> bool:
+            seconds_overdue = time.monotonic() - deadline
             if not takes_over:
-                return late < 0
-            self._waiting.beat()
-            return late < (_TAKE_OVER_SECONDS if self._stalled.is_beating() else _NOTICE_A_STALL_SECONDS)
+                return seconds_overdue < 0
+            self._waiting_heartbeat.beat()
+            grace_seconds = _TAKE_OVER_SECONDS if self._stalled_heartbeat.is_beating() else _NOTICE_A_STALL_SECONDS
+            return seconds_overdue < grace_seconds
 
         with ExitStack() as stack:
-            # A run that is still waiting has read nothing yet, so it will see all that a later one would.
-            with exclusive_lock(self._queue, busy) if queues else nullcontext():
-                stack.enter_context(exclusive_lock(self.state / "run.lock", busy, wait=goes_on_waiting))
-            self._waiting.stop()
+            # One queued run is enough: it has read nothing yet, so it will see all that a later run would.
+            with exclusive_lock(self._queue_lock_file, busy) if queues else nullcontext():
+                stack.enter_context(exclusive_lock(self.state / "run.lock", busy, wait=should_keep_waiting))
+            self._waiting_heartbeat.stop()
             with time_limit(_RUN_SECONDS, too_long):
                 yield
 
     def is_another_run_waiting(self) -> bool:
-        """The run that has the lock calls this while a server is silent, which tells the other to hold on."""
-        self._stalled.beat()
-        return self._waiting.is_beating()
+        """Signal that this run is stalled, and return whether another run is waiting to take over the lock.
 
-    def _owned(self, path: Path) -> Path:
-        self._own.append(path)
+        The run that holds the lock calls this while a git server is silent. The signal makes the other run wait longer.
+        """
+        self._stalled_heartbeat.beat()
+        return self._waiting_heartbeat.is_beating()
+
+    def _register_for_erasure(self, path: Path) -> Path:
+        """Add `path` to the paths that `erase` deletes, and return it."""
+        self._paths_to_erase.append(path)
         return path

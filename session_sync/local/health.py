@@ -1,4 +1,4 @@
-"""Whether syncing works: the last success, the run of failures since, and what the user has heard of them."""
+"""Records whether syncing works: the last success, the failures since, and which problems the user was told of."""
 
 from typing import Any
 
@@ -10,10 +10,12 @@ from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.system import clock
 
-_PATIENCE_SECONDS = 24 * 3600
+_TRANSIENT_GRACE_SECONDS = 24 * 3600
 
 
 class Failure(Struct, frozen=True):
+    """A series of failed runs: when it began, how many runs failed, and the latest error."""
+
     since: str
     runs: int
     code: Code
@@ -22,18 +24,24 @@ class Failure(Struct, frozen=True):
 
 
 class ReportedProblem(Struct, frozen=True):
+    """A problem that persists from run to run."""
+
     since: float
+    """When the problem was first seen, in seconds since the epoch."""
     is_said: bool
+    """Whether the user has been told of the problem."""
 
 
 class Health(Struct, rename={"reported": "told", "pending_warnings": "untold"}):
+    """The content of `health.json`."""
+
     last_success: str | None = None
     failure: Failure | None = None
     is_offline: bool = False
-    """For the companion, which lets no prompt wait meanwhile."""
+    """Whether the remote was last found unreachable. While that is so, the companion lets no prompt wait for a sync."""
     reported: dict[str, ReportedProblem] = {}
     pending_warnings: tuple[list[Any], list[Diagnostic]] | None = None
-    """The events and warnings of runs whose output nobody read, which no later run would find again."""
+    """The events and the warnings of runs whose output nobody read. No later run would find them again."""
 
 
 def health_file(folders: Folders) -> SavedFile[Health]:
@@ -42,18 +50,22 @@ def health_file(folders: Folders) -> SavedFile[Health]:
 
 
 def update_reported(
-    reported: dict[str, ReportedProblem], standing: dict[str, Code], *, is_complete: bool = True
+    reported: dict[str, ReportedProblem], current_problems: dict[str, Code], *, is_complete: bool = True
 ) -> set[str]:
-    """Update `told`, so that a quiet run says each standing problem once, and again only after it has gone away.
+    """Update `reported` in place, and return the names of the problems that the user should be told of now.
 
-    `standing` has a name and the code of each problem. A run that failed has not seen all that stood before.
+    A quiet run thus reports each problem once, and again only after the problem has gone away and come back. Mere notes
+    are never reported, and a problem that may pass by itself is reported only after a day.
+
+    `current_problems` maps the name of each problem to its code. Earlier problems that it lacks are dropped only if
+    `is_complete`, because a run that failed has not checked them all.
     """
-    before, now = dict(reported), clock.milliseconds(clock.now()) / 1000
+    before = dict(reported)
+    now = clock.milliseconds(clock.now()) / 1000
     if is_complete:
         reported.clear()
-    for name, code in standing.items():
+    for name, code in current_problems.items():
         since = before[name].since if name in before else now
-        reported[name] = ReportedProblem(
-            since, not code.is_mere_note and (not code.may_pass or now - since >= _PATIENCE_SECONDS)
-        )
-    return {name for name, each in reported.items() if each.is_said and before.get(name) != each}
+        is_due = not code.may_pass or now - since >= _TRANSIENT_GRACE_SECONDS
+        reported[name] = ReportedProblem(since, is_said=is_due and not code.is_mere_note)
+    return {name for name, problem in reported.items() if problem.is_said and before.get(name) != problem}

@@ -1,4 +1,4 @@
-"""`machine.json`: what tells this machine from all others, since host names repeat."""
+"""Keeps `machine.json`, whose random ids tell this machine from all others. Host names cannot, since they repeat."""
 
 import os
 import threading
@@ -22,40 +22,52 @@ def _random_name() -> str:
 
 
 class MachineNames(Struct):
+    """The content of `machine.json`."""
+
     version: Literal[1] = 1
     id: RandomName = field(default_factory=_random_name)
     writer: RandomName = field(default_factory=_random_name)
-    """What the seal of an encrypted repository calls this machine."""
+    """The name of this machine in the seal of an encrypted repository."""
     written: Time = 0
-    """The time of its last write. A later one under this id is a clone's."""
+    """The time of this machine's last write to the repository. A later write under this id comes from a clone."""
 
 
 class MachineIdentity:
+    """Loads, creates and renews this machine's ids."""
+
     def __init__(self, folders: Folders) -> None:
         self._file = SavedFile(folders.machine_file, MachineNames, Code.STATE_UNREADABLE, "", is_durable=False)
-        self._earlier_file = folders.config / "machine-id"
+        self._legacy_id_file = folders.config / "machine-id"
         self._lock = threading.Lock()
         self._names: MachineNames | None = None
 
     @property
     def names(self) -> MachineNames:
+        """Return this machine's ids, creating and saving them if the file is missing or unreadable.
+
+        New ids take over the machine id that an earlier release kept in a file of its own.
+        """
         with self._lock:
             with suppress(UserError):  # A new id does no harm.
                 self._names = self._names or self._file.load()
             if not self._names:
                 self._names = MachineNames()
                 with suppress(OSError, ValueError):
-                    self._names.id = f"{int(self._earlier_file.read_bytes(), 16):06x}"[:6]
+                    self._names.id = f"{int(self._legacy_id_file.read_bytes(), 16):06x}"[:6]
                 self._file.save(self._names)
-                self._earlier_file.unlink(missing_ok=True)
+                self._legacy_id_file.unlink(missing_ok=True)
             return self._names
 
     def note_write(self) -> int:
-        """Call this before the push, so that a kill cannot make our own write look like a clone's."""
+        """Save the time of a new write to the repository, and return that time in milliseconds.
+
+        Call this before the push, so that a kill cannot make our own write look like that of a cloned machine.
+        """
         self.names.written = time_after(self.names.written, clock.now_ms())
         self._file.save(self.names)
         return self.names.written
 
     def renew(self, *, keep_id: bool) -> None:
+        """Give this machine a new writer name and, unless `keep_id` is set, a new machine id too."""
         self._names = MachineNames(id=self.names.id, written=self.names.written) if keep_id else MachineNames()
         self._file.save(self._names)

@@ -1,4 +1,7 @@
-"""One line for every cycle, or for a series of equal failures, kept for three days."""
+"""Keeps the journal of sync runs, in one file a day for three days.
+
+Each sync cycle has one line, and so has each series of equal failures.
+"""
 
 from contextlib import suppress
 from datetime import date, timedelta
@@ -19,48 +22,55 @@ class JournalEntry(Struct, frozen=True, omit_defaults=True):
     kind: Literal["success", "failure"]
     duration_ms: int
     events: dict[str, list[str]] = {}
-    """What happened, and to which sessions."""
+    """A map from each kind of event to the sessions that it happened to."""
     error: str = ""
     repeats: int = 0
     """How many runs just before this one failed in the same way. They have no lines of their own."""
 
 
-def append(folder: Path, line: JournalEntry) -> None:
-    path = folder / _name(date.today())
-    if not (line.error and _merge_with_last(path, line)):
-        append_line(path, msgspec.json.encode(line))
-    for name in set(names_in(folder)) - set(_kept(folder)):
+def append(folder: Path, entry: JournalEntry) -> None:
+    """Add an entry to today's journal file in `folder`, and delete the files that have expired."""
+    path = folder / _file_name(date.today())
+    if not (entry.error and _merge_with_last(path, entry)):
+        append_line(path, msgspec.json.encode(entry))
+    for name in set(names_in(folder)) - set(_unexpired_file_names(folder)):
         (folder / name).unlink()
 
 
-def _merge_with_last(path: Path, line: JournalEntry) -> bool:
-    """Count a failure on the line of the one before it, so that being offline does not make the file grow."""
-    *earlier, last = (read_if_present(path) or b"").splitlines(keepends=True) or [b""]
+def _merge_with_last(path: Path, entry: JournalEntry) -> bool:
+    """Merge a failure into the file's last line if that has the same error, and return whether it was merged.
+
+    This keeps the file from growing while the machine is offline.
+    """
+    content = read_if_present(path) or b""
+    *earlier_lines, last_line = content.splitlines(keepends=True) or [b""]
     with suppress(ValueError):
-        previous = msgspec.json.decode(last, type=JournalEntry)
-        if previous.error == line.error and not (previous.events or line.events):
-            merged = msgspec.json.encode(replace(line, repeats=previous.repeats + 1))
-            write_file(path, b"".join([*earlier, merged, b"\n"]), durable=False)
+        previous = msgspec.json.decode(last_line, type=JournalEntry)
+        if previous.error == entry.error and not (previous.events or entry.events):
+            merged = msgspec.json.encode(replace(entry, repeats=previous.repeats + 1))
+            write_file(path, b"".join([*earlier_lines, merged, b"\n"]), durable=False)
             return True
     return False
 
 
 def newest(folder: Path, limit: int) -> list[JournalEntry]:
-    lines: list[JournalEntry] = []
-    for name in reversed(_kept(folder)):
-        for text in reversed((folder / name).read_bytes().splitlines()):
-            if len(lines) == limit:
-                return lines
+    """Return up to `limit` journal entries, newest first."""
+    entries: list[JournalEntry] = []
+    for name in reversed(_unexpired_file_names(folder)):
+        for line in reversed((folder / name).read_bytes().splitlines()):
+            if len(entries) == limit:
+                return entries
             # A killed run can leave half a line.
             with suppress(ValueError):
-                lines.append(msgspec.json.decode(text, type=JournalEntry))
-    return lines
+                entries.append(msgspec.json.decode(line, type=JournalEntry))
+    return entries
 
 
-def _kept(folder: Path) -> list[str]:
-    oldest = _name(date.today() - timedelta(days=_DAYS_KEPT - 1))
+def _unexpired_file_names(folder: Path) -> list[str]:
+    """Return the names of the journal files that are recent enough to keep, oldest first."""
+    oldest = _file_name(date.today() - timedelta(days=_DAYS_KEPT - 1))
     return sorted(name for name in names_in(folder) if name >= oldest)
 
 
-def _name(day: date) -> str:
+def _file_name(day: date) -> str:
     return f"sync-{day.isoformat()}.jsonl"

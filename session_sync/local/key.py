@@ -1,4 +1,4 @@
-"""The key of an encrypted repository, as people copy it and as the ciphers need it."""
+"""Defines the key of an encrypted repository, both as text that people copy and as bytes for the ciphers."""
 
 import base64
 import hashlib
@@ -12,11 +12,15 @@ from msgspec import Struct
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
 
-_SECRET_BYTES, _CHECK_BYTES, _GROUP = 20, 5, 8
+_SECRET_BYTES = 20
+_CHECK_BYTES = 5
+_GROUP_LENGTH = 8
 _LOOKALIKES = str.maketrans("018", "OLB")
 
 
 class Key(Struct, frozen=True):
+    """The key of an encrypted repository. All cipher keys are derived from its random `secret`."""
+
     secret: bytes
 
     PREFIX: ClassVar = "ssk1"
@@ -31,25 +35,34 @@ class Key(Struct, frozen=True):
 
     @classmethod
     def parse(cls, text: str, source: str) -> Self:
-        """Whatever a mail, a chat or a keyboard has done to its case, dashes and spaces."""
+        """Parse a key's text, whatever a mail, a chat or a keyboard has done to its case, dashes and spaces.
+
+        Raise `UsageError` if the length or the checksum is wrong. `source` tells in that error where the text came
+        from.
+        """
         letters = re.sub(r"[^A-Z0-9]", "", unicodedata.normalize("NFKC", text).upper())
         body = letters.removeprefix(cls.PREFIX.upper()).translate(_LOOKALIKES)
         if re.fullmatch(r"[A-Z2-7]{40}", body):
             decoded = base64.b32decode(body)
-            if (key := cls(decoded[:_SECRET_BYTES])).derived("check")[:_CHECK_BYTES] == decoded[_SECRET_BYTES:]:
+            key = cls(decoded[:_SECRET_BYTES])
+            checksum = decoded[_SECRET_BYTES:]
+            if key.derived("check")[:_CHECK_BYTES] == checksum:
                 return key
         remedy = f"Copy all of it again {cls.WHERE}"
         raise UsageError(Code.BAD_KEY, f"{source} is mistyped or cut short.", remedy)
 
     @property
     def text(self) -> str:
+        """Return the key as people copy it: the prefix, then the secret and a checksum in groups of base32."""
         body = base64.b32encode(self.secret + self.derived("check")[:_CHECK_BYTES]).decode().lower()
-        return "-".join([self.PREFIX, *(body[at : at + _GROUP] for at in range(0, len(body), _GROUP))])
+        groups = [body[start : start + _GROUP_LENGTH] for start in range(0, len(body), _GROUP_LENGTH)]
+        return "-".join([self.PREFIX, *groups])
 
     @property
     def id(self) -> str:
-        """Public. It tells a wrong key from damage."""
+        """Return the key's public id, which lets us tell a wrong key from damaged data."""
         return self.derived("id")[:8].hex()
 
     def derived(self, purpose: str) -> bytes:
+        """Derive a 32-byte subkey for one `purpose`."""
         return hashlib.blake2b(f"session-sync 3 {purpose}".encode(), key=self.secret, digest_size=32).digest()

@@ -1,4 +1,4 @@
-"""`keys.json`: this machine's keys, and how each repository was last known to be stored."""
+"""Keeps `keys.json`, which holds this machine's keys and how each repository was last known to be stored."""
 
 import os
 from collections.abc import Iterable
@@ -17,13 +17,17 @@ PLAIN = "plain"
 
 
 class _RepositoryKey(Struct):
+    """What this machine knows about the encryption of one repository."""
+
     key: str = ""
-    """The id of its key; or `PLAIN`, if that was chosen for it while it was empty."""
+    """The id of the repository's key, or `PLAIN` if plain text was chosen while the repository was empty."""
     awaited: str = ""
-    """The id of a key that it was since seen to have, and that this machine lacks. Nothing vouches for that."""
+    """The id of a key that the repository was later seen to use, and that this machine lacks. It is not verified."""
 
 
 class _KeysFile(Struct):
+    """The content of `keys.json`."""
+
     version: Literal[1] = 1
     keys: list[str] = []
     retired: set[str] = set()
@@ -31,91 +35,112 @@ class _KeysFile(Struct):
     unshown: set[str] = set()
     """The ids of keys that `init` has made and not printed yet, because it was interrupted."""
     repositories: dict[str, _RepositoryKey] = {}
-    """By remote and branch, because a repository's id can be read only with its key."""
+    """The entries by remote and branch. They cannot go by repository id, which can be read only with the key."""
     encrypted: set[str] = set()
     """The ids of the repositories that were seen encrypted, at any address."""
 
 
 class Keyring:
-    """As it concerns one remote and branch. Whoever changes it holds the run's lock."""
+    """This machine's keys, and which of them one remote and branch has to use.
 
-    def __init__(self, folders: Folders, place: str, earlier_place: str) -> None:
-        """`earlier_place` is the name under which release 0.2 filed the same address."""
+    A caller that changes the keyring must hold the run lock.
+    """
+
+    def __init__(self, folders: Folders, target: str, legacy_target: str) -> None:
+        """Load the keyring for `target`, a remote and branch, which release 0.2 filed under `legacy_target`."""
         remedy = "Restore it, or delete it and give the key to: session-sync init"
         self._file = SavedFile(folders.keys_file, _KeysFile, Code.KEY_UNREADABLE, remedy)
-        self._ring = self._file.load() or _KeysFile()
-        places = self._ring.repositories
-        self._known = places.setdefault(place, replace(places.get(earlier_place, _RepositoryKey())))
+        self._content = self._file.load() or _KeysFile()
+        entries = self._content.repositories
+        legacy_entry = entries.get(legacy_target, _RepositoryKey())
+        self._entry = entries.setdefault(target, replace(legacy_entry))
 
     @property
     def given(self) -> Key | None:
-        return Key.parse(text, f"The key in {KEY_VARIABLE}") if (text := given_key()) else None
+        """Return the key in SESSION_SYNC_KEY, or None if that variable is not set."""
+        text = given_key()
+        return Key.parse(text, f"The key in {KEY_VARIABLE}") if text else None
 
     @property
     def expected(self) -> str:
-        """The id of the key that the repository has to have, if any."""
-        return "" if self._known.key == PLAIN else self._known.key
+        """Return the id of the key that the repository has to use, or an empty string if no key is expected."""
+        return "" if self._entry.key == PLAIN else self._entry.key
 
     @property
     def awaited(self) -> str:
-        return self._known.awaited
+        """Return the id of a key that the repository was seen to use and this machine lacks, or an empty string."""
+        return self._entry.awaited
 
     @property
     def may_be_plain(self) -> bool:
-        return self._known.key == PLAIN or os.environ.get("SESSION_SYNC_ENCRYPT", "").strip().lower() in (
-            "false",
-            "0",
-            "no",
-            "off",
-        )
+        """Return whether the user has chosen plain text, either at set-up or with SESSION_SYNC_ENCRYPT."""
+        if self._entry.key == PLAIN:
+            return True
+        return os.environ.get("SESSION_SYNC_ENCRYPT", "").strip().lower() in ("false", "0", "no", "off")
 
     @property
     def count(self) -> int:
-        return len(self._ring.keys)
+        """Return how many keys are saved on this machine, for all repositories."""
+        return len(self._content.keys)
 
     def find(self, key_id: str) -> Key | None:
-        saved = [Key.parse(text, f"A key in {self._file.path}") for text in self._ring.keys]
+        """Return the key with that id, from the environment or the saved keys, or None if this machine lacks it."""
+        saved = [Key.parse(text, f"A key in {self._file.path}") for text in self._content.keys]
         return next((key for key in [self.given, *saved] if key and key.id == key_id), None)
 
     def is_retired(self, key_id: str) -> bool:
-        return key_id in self._ring.retired
+        """Return whether the key with that id has been replaced by a newer key."""
+        return key_id in self._content.retired
 
     def expect(self, key_id: str, replaced: Iterable[str] = ()) -> None:
-        """From now on nothing else is written there."""
-        retired = self._ring.retired.union(replaced) - {key_id}
-        if (self._known, self._ring.retired) != (_RepositoryKey(key_id), retired):
-            self._known.key, self._known.awaited, self._ring.retired = key_id, "", retired
-            self._file.save(self._ring)
+        """Record that the repository is from now on written only with the key `key_id`, which may be `PLAIN`.
+
+        The keys whose ids are in `replaced` are retired, and no key is awaited any longer.
+        """
+        retired = self._content.retired.union(replaced) - {key_id}
+        if self._entry != _RepositoryKey(key_id) or self._content.retired != retired:
+            self._entry.key = key_id
+            self._entry.awaited = ""
+            self._content.retired = retired
+            self._file.save(self._content)
 
     def was_encrypted(self, repository_id: str) -> bool:
-        return repository_id in self._ring.encrypted
+        return repository_id in self._content.encrypted
 
     def note_encrypted(self, repository_id: str, is_encrypted: bool) -> None:
+        """Record whether the repository with that id is encrypted. An empty id is ignored."""
         if repository_id and self.was_encrypted(repository_id) != is_encrypted:
-            self._ring.encrypted ^= {repository_id}
-            self._file.save(self._ring)
+            self._content.encrypted ^= {repository_id}
+            self._file.save(self._content)
 
     def await_key(self, key_id: str) -> None:
-        """Until the user gives a key, nothing is written there under the one that it had."""
+        """Record that the repository now uses the key `key_id`, which this machine lacks.
+
+        Until the user gives a key, nothing is written to the repository under its former key.
+        """
         if not self.find(self.expected):
             self.expect(key_id)
-        elif self._known.awaited != key_id:
-            self._known.awaited = key_id
-            self._file.save(self._ring)
+        elif self._entry.awaited != key_id:
+            self._entry.awaited = key_id
+            self._file.save(self._content)
 
     def make_key(self) -> Key:
+        """Create and save a new key, and mark it as not yet shown to the user."""
         key = Key.new()
-        self._ring.unshown.add(key.id)
+        self._content.unshown.add(key.id)
         self.keep(key)
         return key
 
     def unshown_key(self) -> Key | None:
-        return self.find(self.expected) if self.expected in self._ring.unshown else None
+        """Return the repository's key if it was made here and the user has not seen it yet, and otherwise None."""
+        return self.find(self.expected) if self.expected in self._content.unshown else None
 
     def note_shown(self) -> None:
-        self._ring.unshown.discard(self.expected)
-        self._file.save(self._ring)
+        """Record that the user has been shown the repository's key."""
+        self._content.unshown.discard(self.expected)
+        self._file.save(self._content)
 
     def keep(self, key: Key) -> None:
-        self._ring.keys = list(dict.fromkeys([*self._ring.keys, key.text]))
-        self._file.save(self._ring)
+        """Add `key` to the saved keys, unless it is among them already."""
+        self._content.keys = list(dict.fromkeys([*self._content.keys, key.text]))
+        self._file.save(self._content)

@@ -1,4 +1,7 @@
-"""How the timer and the companion start us. Neither has the environment of the user's shell."""
+"""Works out the command and the variables with which the timer and the companion start session-sync.
+
+Neither of them has the environment of the user's shell.
+"""
 
 import os
 import re
@@ -14,32 +17,39 @@ from session_sync.system.native import IS_WINDOWS, disk, shell
 from session_sync.system.processes import OWN_COMMAND, find_program
 
 AGENT = "SSH_AUTH_SOCK"
-# Tokens are not among these: their files must hold no credential.
-_CARRIED = re.compile(
+# Tokens are not carried, because the files of the timer and the companion must hold no secret.
+_CARRIED_VARIABLES = re.compile(
     r"SESSION_SYNC_(HOME|REMOTE|BRANCH|HOST|ENCRYPT|HARNESS_RELEASE)|DSH_(HOME|PERMISSION_MODE)|DEEPSEEK_BASE_URL"
     r"|XDG_(CONFIG|STATE|CACHE|DATA)_HOME"
     r"|GIT_SSH(_COMMAND|_VARIANT)?|GIT_EXEC_PATH|GIT_SSL_(CAINFO|CAPATH|CERT|KEY|NO_VERIFY)|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)"
     r"|SSL_CERT_(FILE|DIR)|(?i:(https?|all|no)_proxy)|SSH_AUTH_SOCK"
 )
-_FOR_USER_COMMANDS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GNUPGHOME", "PASSWORD_STORE_DIR")
-_FOLDERS = ("SESSION_SYNC_HOME", "DSH_HOME", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_VARIABLES_FOR_USER_COMMANDS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GNUPGHOME", "PASSWORD_STORE_DIR")
+_PATH_VARIABLES = ("SESSION_SYNC_HOME", "DSH_HOME", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _CONSOLE_SUBSYSTEM = 3
 
 
 class Launch(Struct, frozen=True):
-    """A way to start us without the user's shell."""
+    """A command line and an environment that start session-sync without the user's shell."""
 
     program: list[str]
     environment: dict[str, str]
 
 
 def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
-    """`user_commands` are the shell commands in our settings and in git's, which a run has to find."""
-    environment = {name: value for name, value in sorted(os.environ.items()) if value and _CARRIED.fullmatch(name)}
+    """Return the environment variables that a run started by the timer or the companion needs from this shell.
+
+    Paths are made absolute, and proxies with a login are left out. `user_commands` are the shell commands in our
+    settings and in git's, whose programs the run has to find.
+    """
+    environment = {
+        name: value for name, value in sorted(os.environ.items()) if value and _CARRIED_VARIABLES.fullmatch(name)
+    }
     if any(user_commands):
-        environment |= {name: os.environ[name] for name in _FOR_USER_COMMANDS if name in os.environ}
+        environment |= {name: os.environ[name] for name in _VARIABLES_FOR_USER_COMMANDS if name in os.environ}
     for name, value in environment.items():
-        if name in _FOLDERS or (name == "SESSION_SYNC_REMOTE" and not re.match(r"[^/\\]{2,}:", value)):
+        is_folder_remote = name == "SESSION_SYNC_REMOTE" and not re.match(r"[^/\\]{2,}:", value)
+        if name in _PATH_VARIABLES or is_folder_remote:
             environment[name] = absolute(value)
     environment["PATH"] = _search_path(user_commands)
     return {name: value for name, value in environment.items() if not holds_a_login(name, value)}
@@ -51,18 +61,24 @@ def _search_path(user_commands: list[str]) -> str:
     The programs that we start can start others, such as ssh's `ProxyCommand`, so all of the shell's folders are kept.
     They come last, because one of them may lie in a project, where an agent can write.
     """
-    names = ["ssh", "git", *(word for command in user_commands for word in command.split())]
-    named = [os.path.dirname(os.path.abspath(found)) for found in map(find_program, names) if found]
-    first = [folder for folder in named if folder not in shell.BASE_PATH]
-    last = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder)]
-    return os.pathsep.join(dict.fromkeys([*first, *shell.BASE_PATH, *filter(str.isprintable, last)]))
+    program_names = ["ssh", "git", *(word for command in user_commands for word in command.split())]
+    program_folders = [
+        os.path.dirname(os.path.abspath(program)) for program in map(find_program, program_names) if program
+    ]
+    preferred_folders = [folder for folder in program_folders if folder not in shell.BASE_PATH]
+    shell_folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder)]
+    return os.pathsep.join(
+        dict.fromkeys([*preferred_folders, *shell.BASE_PATH, *filter(str.isprintable, shell_folders)])
+    )
 
 
 def holds_a_login(name: str, value: str) -> bool:
-    return bool(_CARRIED.fullmatch(name)) and name.lower().endswith("proxy") and "@" in value
+    """Return whether an environment variable is a proxy address with a user name or password in it."""
+    return bool(_CARRIED_VARIABLES.fullmatch(name)) and name.lower().endswith("proxy") and "@" in value
 
 
 def own_program() -> list[str]:
+    """Return the command line that starts this installation of session-sync."""
     script = Path(sys.executable).with_name("session-sync")
     # On Windows that script would open a window.
     if script.exists() and not IS_WINDOWS:
@@ -73,14 +89,15 @@ def own_program() -> list[str]:
 def refuse_console_program(program: str, code: Code) -> None:
     """Raise if starting the program on Windows would open a window."""
     data = read_if_present(Path(program)) or b""
-    header = int.from_bytes(data[0x3C:0x40], "little")
-    if data[header : header + 4] == b"PE\0\0" and data[header + 92] == _CONSOLE_SUBSYSTEM:
+    # A Windows executable has the offset of its PE header at 0x3C, and that header names the subsystem at byte 92.
+    header_offset = int.from_bytes(data[0x3C:0x40], "little")
+    if data[header_offset : header_offset + 4] == b"PE\0\0" and data[header_offset + 92] == _CONSOLE_SUBSYSTEM:
         message = f"{program} is a console program, and would flash a window on every run."
         raise UserError(code, message, "Some releases of uv make it so. Install with a newer one, or pipx.")
 
 
 def take_variables(file: str) -> None:
-    """From a scheduler that cannot set any."""
+    """Load environment variables from a JSON file, for a scheduler that cannot set any itself."""
     import json
 
     os.environ.update(json.loads(Path(file).read_bytes()))

@@ -1,4 +1,4 @@
-"""The one way in which our own files are loaded and saved."""
+"""Provides `SavedFile`, through which all of session-sync's own files are loaded and saved."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,33 +15,44 @@ from session_sync.system.files import read_if_present, write_file
 T = TypeVar("T")
 
 
-class _Release(Struct):
+class _Versioned(Struct):
+    """The one field that is read to learn the format version of any saved file."""
+
     version: int = 1
 
 
 class SavedFile(Struct, Generic[T], frozen=True):
-    """JSON, unless it is given another way to read and write."""
+    """A file that holds one value of the type `kind`, as JSON unless `parse` and `spell` are given."""
 
     path: Path
     kind: type[T]
     code: Code
+    """The code of the error that is raised when the file cannot be read."""
     remedy: str
-    """What to do when the file cannot be read."""
+    """What the user should do when the file cannot be read."""
     parse: Callable[[bytes], T] | None = None
     spell: Callable[[T], bytes] = lambda value: msgspec.json.encode(value) + b"\n"
+    """The function that serializes a value to the file's bytes."""
     is_durable: bool = True
     newest_version: int = 1
+    """The highest format version that this release can read."""
 
     def load(self) -> T | None:
+        """Return the file's value, or None if the file does not exist. Raise `UserError` if it cannot be parsed."""
         data = read_if_present(self.path)
-        return None if data is None else self._parsed(data, "cannot be read", self.remedy)
+        return None if data is None else self._decode(data, "cannot be read", self.remedy)
 
     def save(self, value: T) -> None:
+        """Write `value` if it differs from the file's content, after checking that it can be read back."""
         if (data := self.spell(value)) != read_if_present(self.path):
-            self._parsed(data, "was not saved, because it could not be read back", "Nothing in it was changed.")
+            self._decode(data, "was not saved, because it could not be read back", "Nothing in it was changed.")
             write_file(self.path, data, durable=self.is_durable)
 
-    def _parsed(self, data: bytes, verdict: str, remedy: str) -> T:
+    def _decode(self, data: bytes, failure_text: str, remedy: str) -> T:
+        """Parse `data`, or raise a `UserError` that has `failure_text` after the file's path.
+
+        Data from a newer release gets an error of its own.
+        """
         try:
             return self.parse(data) if self.parse else msgspec.json.decode(as_utf8(data), type=self.kind)
         except (ValueError, RecursionError) as error:
@@ -49,15 +60,16 @@ class SavedFile(Struct, Generic[T], frozen=True):
                 if version_of(data) > self.newest_version:
                     message = f"{self.path} is from a newer release of session-sync."
                     raise UserError(Code.FILE_TOO_NEW, message, f"Upgrade session-sync, or else: {remedy}") from None
-            raise UserError(self.code, f"{self.path} {verdict}: {error}.", remedy) from None
+            raise UserError(self.code, f"{self.path} {failure_text}: {error}.", remedy) from None
 
 
 def version_of(data: bytes) -> int:
-    return msgspec.json.decode(as_utf8(data), type=_Release).version
+    """Return the `version` field of a JSON document, or 1 if it has none."""
+    return msgspec.json.decode(as_utf8(data), type=_Versioned).version
 
 
 def as_utf8(data: bytes) -> bytes:
-    """Editors add a byte order mark, or save UTF-16."""
+    """Convert JSON to plain UTF-8, because editors may add a byte order mark or save UTF-16."""
     if data.startswith(b'{"'):
         return data
     import json

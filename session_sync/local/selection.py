@@ -1,4 +1,4 @@
-"""`selection.json`: all that this machine has decided and learned about each repository."""
+"""Keeps `selection.json`, which holds all that this machine has decided and learned about each repository."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,120 +23,159 @@ class UserDecisions(Struct, frozen=True, omit_defaults=True):
     """What the user has settled about one session with `allow` or `resolve`, until a sync has acted on it."""
 
     allowed: frozenset[str] = frozenset()
-    """The fingerprints of findings that may leave."""
+    """The fingerprints of the findings that the user allows to be sent."""
     chosen: KeptSide | None = None
     """Which version of a rewritten log is the right one."""
     taken_copies: tuple[str, ...] = ()
     """The versions of the conflict copies that became sessions on this machine alone."""
     replaces: tuple[str, str, str] | None = None
-    """The session, the conflict copy and the version of that copy which this session takes the place of."""
+    """What this session takes the place of: a session's id, its conflict copy, and the version of that copy."""
 
 
 class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """What belongs to one repository."""
+    """This machine's records, rules and decisions for one repository."""
 
     address: str
-    """The remote and branch where it was last seen."""
+    """The remote and branch where the repository was last seen."""
     id: str = ""
-    """Empty until the repository has been seen with an id."""
+    """The repository's id. It is empty until the repository has been seen with one."""
     records: dict[str, Record] = {}
     unsent: dict[str, bool] = {}
     """The sessions whose record the repository lacks. The value is true if it once had that record."""
     answers: dict[str, UserDecisions] = {}
     rules: list[str] = []
-    """The folders whose sessions are picked by themselves. An empty one stands for all folders."""
+    """The folders whose sessions are selected automatically. An empty string stands for all folders."""
     purge: str | None = None
-    """Set while the history has yet to be erased. It holds the server's reason, if the server has refused."""
+    """None unless a purge has yet to erase the git history. It is then empty, or the git server's reason to refuse."""
     archived_here: set[str] = set()
+    """The recorded sessions that the harness had archived at the last check. Any change since is the user's doing."""
     pinned_here: set[str] = set()
-    """The marks that the harness had on recorded sessions at the last look. A difference is the user's doing."""
+    """The recorded sessions that the harness had pinned at the last check. Any change since is the user's doing."""
 
     def has(self, session_id: str) -> bool:
+        """Return whether the session is selected. An archived or removed session is not."""
         return self.record_of(session_id).state is RecordState.SELECTED
 
     def ids(self, *states: RecordState) -> set[str]:
+        """Return the ids of the sessions whose record is in one of `states`."""
         return ids_in(self.records, *states)
 
     def record_of(self, session_id: str) -> Record:
+        """Return the session's record, or `UNPICKED` if it has none."""
         return self.records.get(session_id, UNPICKED)
 
     def answers_for(self, session_id: str) -> UserDecisions:
         return self.answers.get(session_id, UserDecisions())
 
     def put(self, session_id: str, record: Record) -> None:
-        self.records[session_id], self.unsent[session_id] = record, False
+        """Store a session's new record, and mark it as not yet sent to the repository."""
+        self.records[session_id] = record
+        self.unsent[session_id] = False
 
     def decide(self, session_id: str, state: RecordState, machine: str, now: int = 0, created_at: int = 0) -> None:
+        """Record that the machine with the id `machine` has put a session into `state`, for the next sync to send.
+
+        `now` is the time of the decision in milliseconds. Without it, the decision outranks only the current record.
+        """
         self.put(session_id, self.record_of(session_id).decided(state, machine, now, created_at))
 
-    def learn(self, listed: dict[str, Record]) -> None:
-        """Merge the repository's records into ours."""
-        ours = self.records.items() if self.records != listed else ()
-        differing = {each: mine for each, mine in ours if mine != listed.get(each)}
-        merged = {each: newest(mine, listed.get(each)) or mine for each, mine in differing.items()}
-        owed = [each for each, record in merged.items() if record.is_owed_to(listed.get(each))]
-        self.records, self.unsent = listed | merged, {each: self.unsent.get(each, True) for each in owed}
+    def learn(self, repo_records: dict[str, Record]) -> None:
+        """Merge the repository's records into ours, and recompute which of ours are still unsent."""
+        merged: dict[str, Record] = {}
+        if self.records != repo_records:
+            merged = {
+                session_id: newest(record, repo_records.get(session_id)) or record
+                for session_id, record in self.records.items()
+                if record != repo_records.get(session_id)
+            }
+        self.unsent = {
+            session_id: self.unsent.get(session_id, True)
+            for session_id, record in merged.items()
+            if record.is_owed_to(repo_records.get(session_id))
+        }
+        self.records = repo_records | merged
 
     def absorb(self, other: "Selection") -> None:
-        """Take over what was decided at another address, before it turned out to be this repository's."""
-        self.records |= {each: newest(mine, self.records.get(each)) or mine for each, mine in other.records.items()}
+        """Merge in the selection that was kept for another address, which has turned out to be the same repository."""
+        self.records |= {
+            session_id: newest(record, self.records.get(session_id)) or record
+            for session_id, record in other.records.items()
+        }
         self.unsent |= other.unsent
         self.answers |= other.answers
         self.rules = list(dict.fromkeys([*self.rules, *other.rules]))
-        self.purge = self.purge if other.purge is None else other.purge
+        if other.purge is not None:
+            self.purge = other.purge
 
     def copy(self) -> "Selection":
+        """Return a copy whose dicts, sets and lists can be changed without affecting this selection."""
         return Selection(*map(copy, astuple(self)))
 
 
 class Selections(Struct, forbid_unknown_fields=True):
+    """The content of `selection.json`: one selection for each repository that this machine has used."""
+
     version: Literal[2] = 2
     repositories: list[Selection] = []
-    """The one that was used last comes last."""
+    """The selections, of which the most recently used comes last."""
 
     def find(self, address: str) -> Selection | None:
-        return next((each for each in reversed(self.repositories) if each.address == address), None)
+        """Return the most recently used selection for a remote and branch, or None if there is none."""
+        return next((selection for selection in reversed(self.repositories) if selection.address == address), None)
 
     def at(self, address: str) -> Selection:
-        if not (found := self.find(address)):
-            self.repositories.append(found := Selection(address))
-        return found
+        """Return the selection for a remote and branch, adding an empty one if there is none."""
+        selection = self.find(address)
+        if not selection:
+            selection = Selection(address)
+            self.repositories.append(selection)
+        return selection
 
     def copy(self) -> "Selections":
-        return Selections(2, [each.copy() for each in self.repositories])
+        return Selections(2, [selection.copy() for selection in self.repositories])
 
 
 class SelectionFile:
+    """Loads and edits `selection.json`, and parses it again only when its bytes have changed."""
+
     def __init__(self, folders: Folders, upgrade: Callable[[bytes], Selections]) -> None:
-        """`upgrade` converts the file of an earlier release."""
+        """Prepare to read the file. `upgrade` converts the bytes of a file that an earlier release wrote."""
         remedy = "Delete the file: the selection comes back from the repository, without edits that were never synced."
         self._file = SavedFile(
             folders.selection_file, Selections, Code.SELECTION_UNREADABLE, remedy, self._parse, newest_version=2
         )
-        self._folders, self._upgrade = folders, upgrade
-        self._parsed: tuple[bytes, Selections] | None = None
+        self._folders = folders
+        self._upgrade = upgrade
+        self._cached: tuple[bytes, Selections] | None = None
+        """The bytes that were parsed last, and their value. It is None after reading an earlier release's file."""
 
     def load(self) -> Selections:
-        """The result must not be changed, because later calls return it again."""
+        """Return the saved selections. The caller must not change them, because later calls return the same object."""
         return self._file.load() or Selections()
 
     @contextmanager
     def editing(self) -> Iterator[Selections]:
-        """This has a lock of its own, so that an edit made during a sync is neither refused nor undone."""
+        """Yield a copy of the selections to edit, and save it afterwards if it has changed or was in an old format.
+
+        The file has a lock of its own, so that an edit made during a sync is neither refused nor undone.
+        """
         with locked(self._folders.state / "selection.lock", wait=_LOCK_WAIT_SECONDS):
             before = self.load()
-            yield (edited := before.copy())
-            if edited != before or (before.repositories and not self._parsed):
+            edited = before.copy()
+            yield edited
+            was_upgraded = bool(before.repositories) and not self._cached
+            if edited != before or was_upgraded:
                 self._file.save(edited)
                 (self._folders.state / "decisions.json").unlink(missing_ok=True)
-            elif self._parsed:
-                # Its records are now the repository's own objects, which later comparisons pass at once.
-                self._parsed = self._parsed[0], edited.copy()
+            elif self._cached:
+                # The edited copy shares its record objects with the repository index, so later comparisons are instant.
+                self._cached = self._cached[0], edited.copy()
 
     def _parse(self, data: bytes) -> Selections:
+        """Parse the file's bytes, converting version 1 and reusing the last result if the bytes are the same."""
         if not data.startswith(b'{"version":2,') and version_of(data) == 1:
-            self._parsed = None
+            self._cached = None
             return self._upgrade(as_utf8(data))
-        if not self._parsed or self._parsed[0] != data:
-            self._parsed = data, msgspec.json.decode(as_utf8(data), type=Selections)
-        return self._parsed[1]
+        if not self._cached or self._cached[0] != data:
+            self._cached = data, msgspec.json.decode(as_utf8(data), type=Selections)
+        return self._cached[1]

@@ -1,4 +1,4 @@
-"""What the user has set, in `settings.json` and the environment.
+"""Loads, checks and saves the user's settings, which come from `settings.json` and the environment.
 
 Pydantic checks the file once after each change. Importing it on every run would add half to a short sync.
 """
@@ -26,6 +26,8 @@ _STRICT = {"extra": "forbid", "str_strip_whitespace": True}
 
 @dataclass
 class Cleanup:
+    """The settings for automatically truncating the repository's git history."""
+
     __pydantic_config__ = _STRICT
 
     enabled: bool = False
@@ -44,10 +46,10 @@ class Settings:
     host: str = field(default="", metadata={"max_length": 63})
     harness_home: str = ""
     harness_release: str = field(default="", metadata={"pattern": r"^(\d+\.\d+\.\d+[\w.+-]*)?$"})
-    """For a harness that has not told us its release."""
+    """The release to assume for a harness that has not reported its own."""
     sessions_root: str = ""
     public_remote: str = ""
-    """A repository that gets sessions although anybody can read it."""
+    """The address of a repository that may get sessions although anybody can read it."""
     token_command: str = ""
     on_problem: str = ""
     relay: str = ""
@@ -56,19 +58,20 @@ class Settings:
     extra_event_types: list[str] = field(default_factory=list)
     cleanup: Cleanup = field(default_factory=Cleanup)
     workspaces: dict[str, str] = field(default_factory=dict)
-    """Names, and the folder that `workspace add` gave each."""
+    """A map from workspace names to the folders that `workspace add` gave them."""
     projects: dict[str, str] = field(default_factory=dict)
-    """The folders that were chosen for workspaces of the repository, by key or by a name that was spelled out."""
+    """The folders chosen for the repository's workspaces, by workspace key or by a name that the user typed."""
 
     @classmethod
     def load(cls, folders: Folders) -> "Settings":
-        return _file(folders).load() or cls()
+        return _settings_file(folders).load() or cls()
 
     def save(self, folders: Folders) -> None:
-        _file(folders).save(self)
+        _settings_file(folders).save(self)
 
     @property
     def commands(self) -> list[str]:
+        """Return the settings that are shell commands. Those that are not set are empty strings."""
         return [self.token_command, self.relay_token_command, self.on_problem]
 
     def require_enabled(self) -> None:
@@ -76,7 +79,7 @@ class Settings:
             raise UserError(Code.DISABLED, "Syncing is switched off.", "Run: session-sync config set enabled true")
 
     def values(self) -> dict[str, Any]:
-        """By the names that `config` uses."""
+        """Return the settings that the `config` command shows, by the names that it uses, such as `cleanup.enabled`."""
         values = {
             name: value for name, value in asdict(self).items() if name not in ("version", "workspaces", "projects")
         }
@@ -84,49 +87,66 @@ class Settings:
         return values | {f"cleanup.{name}": value for name, value in cleanup.items()}
 
     def with_value(self, name: str, text: str) -> "Settings":
+        """Return a copy with one setting parsed from the user's `text`. Raise `UsageError` if the value is invalid.
+
+        Empty text resets a string setting to its default.
+        """
         content = asdict(self)
-        section, _, key = name.rpartition(".")
-        holder = content[section] if section else content
-        if isinstance(holder[key], str):
-            holder[key] = text.strip() or getattr(Settings(), key)
+        section_name, _, key = name.rpartition(".")
+        section = content[section_name] if section_name else content
+        if isinstance(section[key], str):
+            section[key] = text.strip() or getattr(Settings(), key)
         else:
             # A Chinese keyboard has digits, letters and punctuation of its own.
             text = unicodedata.normalize("NFKC", text).replace("。", ".").strip()
-            holder[key] = re.findall(r"[^][\s,;、\"'“”‘’]+", text) if isinstance(holder[key], list) else text
+            section[key] = re.findall(r"[^][\s,;、\"'“”‘’]+", text) if isinstance(section[key], list) else text
         try:
-            return _checked(content)
+            return _validate(content)
         except ValueError as error:
             raise UsageError(Code.BAD_SETTING, f"The value for {error}.", "See: session-sync config --help") from None
 
     def in_effect(self) -> "Settings":
-        """With the environment's overrides, and with this machine's defaults filled in."""
+        """Return a copy with the environment's overrides applied, and this machine's defaults filled in."""
         settings = replace(self, **cast(dict[str, Any], overrides()))
         settings.host = settings.host or socket.gethostname().split(".")[0] or "localhost"
         settings.harness_home = os.path.abspath(Path(os.path.expanduser(settings.harness_home or "~/.dsh")))
         return settings
 
 
-def _file(folders: Folders) -> SavedFile[Settings]:
-    def parse(data: bytes) -> Settings:
-        known = cache.load(folders.cache / "settings", tuple[bytes, Settings])
-        if not known or known[0] != data:
-            cache.save(folders.cache / "settings", known := (data, _checked(json.loads(data))))
-        return known[1]
+def _settings_file(folders: Folders) -> SavedFile[Settings]:
+    """Return `settings.json` as a `SavedFile` that caches the validated settings until the file's bytes change."""
 
-    def spell(settings: Settings) -> bytes:
+    def parse(data: bytes) -> Settings:
+        cache_file = folders.cache / "settings"
+        if cached := cache.load(cache_file, tuple[bytes, Settings]):
+            cached_data, cached_settings = cached
+            if cached_data == data:
+                return cached_settings
+        settings = _validate(json.loads(data))
+        cache.save(cache_file, (data, settings))
+        return settings
+
+    def serialize(settings: Settings) -> bytes:
         return msgspec.json.format(msgspec.json.encode(settings)) + b"\n"
 
     remedy = "Correct the file, or delete it and run session-sync init again."
-    return SavedFile(folders.settings_file, Settings, Code.SETTINGS_UNREADABLE, remedy, parse, spell=spell)
+    return SavedFile(folders.settings_file, Settings, Code.SETTINGS_UNREADABLE, remedy, parse, spell=serialize)
 
 
-def _checked(content: object) -> Settings:
-    """Names the first fault without its value, which could be a secret."""
+def _validate(content: object) -> Settings:
+    """Build `Settings` from parsed JSON, or raise a `ValueError` that names the first invalid setting.
+
+    The error leaves out the value, which could be a secret.
+    """
     from pydantic import TypeAdapter, ValidationError
 
     try:
         return TypeAdapter(Settings).validate_python(content)
     except ValidationError as error:
-        first = error.errors()[0]
-    fault = "is not a known name" if first["type"] == "unexpected_keyword_argument" else f"is wrong ({first['msg']})"
-    raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'its content'} {fault}")
+        first_error = error.errors()[0]
+    reason = (
+        "is not a known name"
+        if first_error["type"] == "unexpected_keyword_argument"
+        else f"is wrong ({first_error['msg']})"
+    )
+    raise ValueError(f"{'.'.join(map(str, first_error['loc'])) or 'its content'} {reason}")

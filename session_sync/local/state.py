@@ -1,4 +1,4 @@
-"""`state.json`: what was last agreed with the repository, and last seen here."""
+"""Defines `state.json`, which holds what this machine last agreed with the repository and last saw locally."""
 
 from datetime import datetime
 from typing import Literal
@@ -14,7 +14,7 @@ from session_sync.system.files import changed_among
 
 
 class SyncBase(Struct, omit_defaults=True, gc=False):
-    """How one session stood at the last sync. Losing it costs only time."""
+    """The state of one session at the last sync. Losing this data costs only time."""
 
     state: SyncState
     code: Code = Code.NONE
@@ -23,44 +23,48 @@ class SyncBase(Struct, omit_defaults=True, gc=False):
     title: str = ""
     workspace: str = ""
     key: str = ""
-    """Set once the repository lists the session."""
+    """The key of the session's workspace. It is set once the repository lists the session."""
     folder: str = ""
     created_at: int | None = None
     turns_here: int = 0
     turns_there: int = 0
     copies: tuple[str, ...] = ()
-    """The hosts whose conflict copies the repository holds."""
+    """The host names of the machines whose conflict copies the repository holds."""
     leaving: PendingRemoval = PendingRemoval.NO
-    """Set while a removal waits until this machine has all that the repository has of it."""
+    """The removal, if any, that waits until this machine has all that the repository has of the session."""
     finding: str = ""
     """The fingerprint of the one finding that `detail` describes."""
     missing_files: int = 0
     sides: tuple[ConflictSide, ...] = ()
-    """Of a conflict: this machine's, then the repository's."""
+    """The two sides of a conflict: this machine's, then the repository's. It is empty without a conflict."""
     arrived: MachineDifferences | None = None
     trailing: int = 0
     """The digest of the artifact's trailing rows when they were last imported."""
     version: str = ""
-    """Sums up the repository's files of the session."""
+    """A digest of the session's files in the repository."""
     watched: dict[str, str] = {}
-    """Local files and their stamps. While these and `version` hold, nothing has to be read."""
+    """The session's local files and their file stamps. While these and `version` are unchanged, nothing is read."""
 
     @property
     def arrival(self) -> MachineDifferences | None:
+        """Return how this machine differed from the sender when turns last arrived, or None after a later turn."""
         return self.arrived if self.arrived and self.arrived.turns == self.turns_here else None
 
     def is_untouched(self) -> bool:
+        """Return whether none of the session's local files has changed since the last sync."""
         return not changed_among(self.watched)
 
 
 class FolderLink(Struct, frozen=True):
-    """Ties a local folder to a workspace key for good, whatever either is called later."""
+    """A permanent link from a local folder to a workspace key, whatever either is called later."""
 
     key: str
     title_seen: str = ""
 
 
 class RegistrySeen(Struct, frozen=True):
+    """The harness's workspace list as it was last read, kept to notice when that list is replaced or restored."""
+
     updates: dict[str, str]
     modified: int
     is_missing: bool = False
@@ -68,15 +72,17 @@ class RegistrySeen(Struct, frozen=True):
 
 
 class PushRefusal(Struct, frozen=True):
-    """The server takes other pushes, and not this session's."""
+    """A note that the git server refuses this session's pushes, although it takes others."""
 
     cause: str
     since: float
     until: float
-    """When it is tried again."""
+    """When the push is tried again."""
 
 
 class State(Struct):
+    """The content of `state.json`."""
+
     version: Literal[1, 2] = 2
     remote: str = ""
     repository: str = ""
@@ -86,28 +92,30 @@ class State(Struct):
     had_home: bool = False
     sessions_root: str = ""
     root_inode: int = 0
-    """Set once that folder has had a session."""
+    """The inode of `sessions_root`. It is 0 until that folder has had a session."""
     home_settings: tuple[str, str] | None = None
-    """The two settings that name those folders, as they were saved then."""
+    """The settings `harness_home` and `sessions_root`, as they were saved when the folders above were recorded."""
     registry: RegistrySeen | None = None
     sessions: dict[str, SyncBase] = {}
     links: dict[str, FolderLink] = {}
     shown_folders: set[str] = set()
     """Added folders that have been workspaces in the harness. One that the user deletes there stays deleted."""
     unrecorded: dict[str, int] = {}
-    """Events that were pulled, where the repository has no record of it yet."""
+    """The number of events pulled for each session whose pull is not yet written down in the repository."""
     pulled_at: dict[str, str] = {}
-    """When that was."""
+    """When each session in `unrecorded` was pulled."""
     last_write: tuple[str, int] | None = None
-    """The newest that was seen in an encrypted repository, which every later seal has to include."""
+    """The newest write that was seen in an encrypted repository. Every later seal has to include it."""
     refusals: dict[str, PushRefusal] = {}
     last_cleanup: datetime | None = None
     to_lower: set[str] = set()
     """The sessions that release 0.1 may have imported with another machine's permissions."""
 
     def __post_init__(self) -> None:
+        """Upgrade a version 1 state, marking all its sessions to have their permissions lowered."""
         if self.version == 1:
-            self.version, self.to_lower = 2, set(self.sessions)
+            self.version = 2
+            self.to_lower = set(self.sessions)
 
 
 def state_file(folders: Folders) -> SavedFile[State]:

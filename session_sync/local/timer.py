@@ -1,4 +1,4 @@
-"""Which timer this machine has, so that its silence can be noticed."""
+"""Records which timer this machine has, so that a timer that has stopped syncing can be noticed."""
 
 from typing import Literal
 
@@ -11,11 +11,13 @@ from session_sync.local.saved import SavedFile
 from session_sync.system import clock
 
 SchedulerName = Literal["systemd", "cron", "launchd", "taskscheduler"]
-_LEAST_PATIENCE_SECONDS = 3600
+_MIN_STALL_SECONDS = 3600
 _MISSED_RUNS = 3
 
 
 class Timer(Struct, frozen=True):
+    """The content of `timer.json`, which describes the installed timer."""
+
     scheduler: SchedulerName
     minutes: int
     program: str
@@ -27,10 +29,16 @@ def timer_file(folders: Folders) -> SavedFile[Timer]:
 
 
 def stalled_for(folders: Folders) -> float | None:
-    """How many seconds it has been since syncing worked, if that is longer than it should be."""
-    health, timer = health_file(folders).load() or Health(), timer_file(folders).load()
-    patience = max(_LEAST_PATIENCE_SECONDS, _MISSED_RUNS * 60 * timer.minutes if timer else 0)
+    """Return how many seconds ago syncing last worked, or None unless a success is overdue.
+
+    A success is overdue after an hour or three timer intervals, whichever is longer. Without a timer, that time counts
+    only while runs are failing.
+    """
+    health = health_file(folders).load() or Health()
+    timer = timer_file(folders).load()
+    allowed_seconds = _MIN_STALL_SECONDS
     if timer:
+        allowed_seconds = max(allowed_seconds, _MISSED_RUNS * 60 * timer.minutes)
         expected_since = max(health.last_success or "", timer.installed_at)
     elif health.failure:
         expected_since = health.failure.since
@@ -38,6 +46,6 @@ def stalled_for(folders: Folders) -> float | None:
         return None
     if health.failure:
         expected_since = min(expected_since, health.failure.since)
-    if clock.seconds_since(expected_since) < patience:
+    if clock.seconds_since(expected_since) < allowed_seconds:
         return None
     return clock.seconds_since(health.last_success or expected_since)

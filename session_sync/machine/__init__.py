@@ -1,1 +1,1 @@
-"""What every command needs: this machine, its sessions and its workspaces."""
+"""This package provides what every command needs: this machine, its sessions and its workspaces."""

@@ -1,4 +1,7 @@
-"""How a session's project stands here, and how that differs from the machine that sent it. No content travels."""
+"""Describes the checkout of a session's project, and compares it with the checkout on the machine that sent it.
+
+No file content is sent, only short hashes.
+"""
 
 import hashlib
 import os
@@ -16,54 +19,73 @@ from session_sync.repo.documents import CheckoutInfo
 from session_sync.system.native import shell
 from session_sync.text.printable import one_line
 
-_MOST_FILES = 200
-_LARGEST_HASHED_BYTES = 16 << 20
+_MAX_FILES = 200
+_MAX_HASHED_BYTES = 16 << 20
 
 
 def checkout_info_of(machine: Machine, session_id: str, folder: str, logs: list[Summary]) -> CheckoutInfo:
+    """Describe the project in `folder` for other machines: its git head, and hashes of the files the session edited."""
     head = head_of(folder)
-    files = {path: _hash(folder, path) for path in _edited(folder, logs)[-_MOST_FILES:]}
+    files = {path: _short_file_hash(folder, path) for path in _edited_paths(folder, logs)[-_MAX_FILES:]}
     reminders = reminders_of(machine.home, session_id)
     return CheckoutInfo(1, machine.settings.host, head.branch, head.commit, shell.HARNESS_SHELL, reminders, files)
 
 
-def compare_machines(log: Summary, folder: str, host: str, there: CheckoutInfo | None) -> MachineDifferences:
-    needs = (str(log.header.agent_preset or ""), log.tail.facts.provider or "")
-    preset, provider = ("" if is_built_in(name) else name for name in needs)
-    arrived = MachineDifferences(log.end.turns, host, preset=preset, provider=provider)
-    there = there or CheckoutInfo(1, host)  # None is written while there is nothing to say.
-    theirs, ours = Head(there.branch, there.commit), head_of(folder)
-    if theirs not in (ours, Head()):
-        arrived = replace(arrived, there=_spelled(theirs), here=_spelled(ours))
-    hashes = {path: _hash(folder, path) for path in list(there.files)[:_MOST_FILES]}
-    differing = [path for path, here in hashes.items() if here != there.files[path]]
+def compare_machines(log: Summary, folder: str, host: str, sender: CheckoutInfo | None) -> MachineDifferences:
+    """Return how the project in `folder` differs from that on the machine `host`, which sent the session.
+
+    The result also names the session's agent preset and provider, unless they are built into the harness.
+    """
+    preset = str(log.header.agent_preset or "")
+    provider = log.tail.facts.provider or ""
+    differences = MachineDifferences(
+        log.end.turns,
+        host,
+        preset="" if is_built_in(preset) else preset,
+        provider="" if is_built_in(provider) else provider,
+    )
+    sender = sender or CheckoutInfo(1, host)  # A sender with nothing to describe writes no checkout info.
+    sender_head = Head(sender.branch, sender.commit)
+    local_head = head_of(folder)
+    if sender_head not in (local_head, Head()):
+        differences = replace(differences, there=_format_head(sender_head), here=_format_head(local_head))
+    local_hashes = {path: _short_file_hash(folder, path) for path in list(sender.files)[:_MAX_FILES]}
+    differing = [path for path, local_hash in local_hashes.items() if local_hash != sender.files[path]]
     return replace(
-        arrived,
-        changed=tuple(path for path in differing if hashes[path]),
-        missing=tuple(path for path in differing if not hashes[path]),
-        shell=shell.HARNESS_SHELL if there.shell != shell.HARNESS_SHELL else "",
-        reminders=there.reminders,
+        differences,
+        changed=tuple(path for path in differing if local_hashes[path]),
+        missing=tuple(path for path in differing if not local_hashes[path]),
+        shell=shell.HARNESS_SHELL if sender.shell != shell.HARNESS_SHELL else "",
+        reminders=sender.reminders,
     )
 
 
-def _edited(folder: str, logs: list[Summary]) -> list[str]:
-    """Rows name them by their paths on whichever machine ran the turn."""
-    named = [each.workspace for log in logs for each in log.history.references.folders if each.workspace]
-    roots = sorted({_slashed(each).rstrip("/") + "/" for each in (folder, *named)}, key=len, reverse=True)
-    paths = [_slashed(path) for log in logs for _, path in log.history.references.edits]
-    inside = (_inside_project(path, roots) for path in paths)
-    return [path for path in dict.fromkeys(inside) if path and path.isprintable()]
+def _edited_paths(folder: str, logs: list[Summary]) -> list[str]:
+    """Return the project's files that the logs have edited, as paths relative to the project.
+
+    A row names a file by its path on whichever machine ran the turn, so every folder in the logs counts as a root.
+    """
+    logged_folders = [entry.workspace for log in logs for entry in log.history.references.folders if entry.workspace]
+    roots = {_with_forward_slashes(root).rstrip("/") + "/" for root in (folder, *logged_folders)}
+    longest_roots_first = sorted(roots, key=len, reverse=True)
+    paths = [_with_forward_slashes(path) for log in logs for _, path in log.history.references.edits]
+    relative_paths = (_relative_to_project(path, longest_roots_first) for path in paths)
+    return [path for path in dict.fromkeys(relative_paths) if path and path.isprintable()]
 
 
-def _inside_project(path: str, roots: list[str]) -> str:
+def _relative_to_project(path: str, roots: list[str]) -> str:
     """Return the path relative to the project, or an empty string if it lies outside."""
     if not PureWindowsPath(path).anchor:
         return "" if ".." in path.split("/") else path
     return next((path[len(root) :] for root in roots if path.startswith(root)), "")
 
 
-def _hash(folder: str, path: str) -> str:
-    """Short, so that it gives little away, and blind to line endings."""
+def _short_file_hash(folder: str, path: str) -> str:
+    """Return a hash of the file at `path` within `folder`, or an empty string if it is missing or lies outside.
+
+    The hash is short, so that it gives little away, and it ignores line endings. Of a very large file, only the size is
+    hashed.
+    """
     # Windows would log in to the server in a path just to resolve it.
     if PureWindowsPath(path).anchor:
         return ""
@@ -71,14 +93,15 @@ def _hash(folder: str, path: str) -> str:
         file = Path(os.path.realpath(os.path.join(folder, path)))
         if file.is_relative_to(os.path.realpath(folder)) and file.is_file():
             size = file.stat().st_size
-            content = file.read_bytes().replace(b"\r\n", b"\n") if size <= _LARGEST_HASHED_BYTES else b"%d" % size
+            content = file.read_bytes().replace(b"\r\n", b"\n") if size <= _MAX_HASHED_BYTES else b"%d" % size
             return hashlib.sha256(content).hexdigest()[:6]
     return ""
 
 
-def _spelled(head: Head) -> str:
+def _format_head(head: Head) -> str:
+    """Format a git head as `branch@commit`, leaving out a part that is empty."""
     return one_line("@".join(filter(None, [head.branch[:80], head.commit[:7]])))
 
 
-def _slashed(path: str) -> str:
+def _with_forward_slashes(path: str) -> str:
     return path.replace("\\", "/")

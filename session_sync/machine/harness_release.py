@@ -19,43 +19,47 @@ from session_sync.system import cache
 from session_sync.system.files import file_stamp
 
 _RELEASE = re.compile(r"(\d+)\.(\d+)\.(\d+)[\w.+-]*")
-_ANSWER_SECONDS = 20
+_VERSION_TIMEOUT_SECONDS = 20
 
 
 def find_capabilities(home: Home, settings: Settings, cache_folder: Path) -> Capabilities:
     """Return what the harness can read, going by the best evidence that there is."""
     start = last_start(home.path)
     if start and (report := report_from(home.path, start)):
-        found = Capabilities(report.format, report.event_types, report.release)
+        capabilities = Capabilities(report.format, report.event_types, report.release)
     else:
-        found = (
+        capabilities = (
             _from_linked_packages(home, start)
-            or _of_release(settings.harness_release)
+            or _capabilities_of_release(settings.harness_release)
             or _from_stored_files(home)
             or _from_dsh_command(home, cache_folder)
             or _from_python_sdk(start)
             or Capabilities(None)
         )
-    return replace(found, event_types=found.event_types.union(settings.extra_event_types))
+    return replace(capabilities, event_types=capabilities.event_types.union(settings.extra_event_types))
 
 
-def _of_release(release: str) -> Capabilities | None:
+def _capabilities_of_release(release: str) -> Capabilities | None:
+    """Return what a harness release such as `0.1.5` can read, or None if the text is no release number."""
     if not (match := _RELEASE.fullmatch(release)):
         return None
-    number = tuple(map(int, match.groups()))
-    if number >= (0, 1, 7):
+    version = tuple(map(int, match.groups()))
+    if version >= (0, 1, 7):
         return Capabilities(4, KNOWN_TYPES, release)
-    return Capabilities(3 if number >= (0, 1, 5) else 0, BASIC_TYPES, release)
+    return Capabilities(3 if version >= (0, 1, 5) else 0, BASIC_TYPES, release)
 
 
 def _from_linked_packages(home: Home, start: ProfileStart | None) -> Capabilities | None:
-    """Releases 0.1.0 to 0.1.5 link their packages into the home at each start. Later ones leave those links behind."""
+    """Infer the capabilities from the harness packages linked into the home, or return None if those may be stale.
+
+    Releases 0.1.0 to 0.1.5 link their packages into the home at each start. Later ones leave those links behind.
+    """
     if not start:
         return None
     manifest = home.path / "profiles" / "node_modules" / "@deepseek-ai" / "dsh-session" / "package.json"
     linked = None
     with suppress(OSError, ValueError, KeyError, TypeError):
-        linked = _of_release(json.loads(manifest.read_bytes())["version"])
+        linked = _capabilities_of_release(json.loads(manifest.read_bytes())["version"])
     # Releases 0.1.2 to 0.1.5 make this folder, and later ones delete it.
     if (start.profile / ".dsh-module-fallback").exists():
         return linked
@@ -67,6 +71,7 @@ def _from_linked_packages(home: Home, start: ProfileStart | None) -> Capabilitie
 
 
 def _from_stored_files(home: Home) -> Capabilities | None:
+    """Infer the capabilities from the highest log format in the home, or else from its pins, or return None."""
     highest = home.highest_format()
     if highest is None:
         return Capabilities(4) if _has_pins(home) else None
@@ -74,6 +79,7 @@ def _from_stored_files(home: Home) -> Capabilities | None:
 
 
 def _has_pins(home: Home) -> bool:
+    """Return whether the harness's workspace list has a list of pins, which only releases after 0.1.5 write."""
     with suppress(UserError):
         registry = read_registry(home)
         return bool(registry and registry.pinned is not None)
@@ -81,29 +87,34 @@ def _has_pins(home: Home) -> bool:
 
 
 def _from_dsh_command(home: Home, cache_folder: Path) -> Capabilities | None:
+    """Infer the capabilities from `dsh --version`, or return None if that program is missing or names no release."""
     from session_sync.system.processes import find_program, run_captured
 
     if not (program := find_program("dsh")):
         return None
     # Asking takes half a second, so the answer is kept until the program changes.
-    record, identity = cache_folder / "dsh-version", f"{program} {file_stamp(program)}"
-    known = cache.load(record, tuple[str, str])
-    if known and known[0] == identity:
-        return _of_release(known[1])
+    cache_file = cache_folder / "dsh-version"
+    program_stamp = f"{program} {file_stamp(program)}"
+    cached = cache.load(cache_file, tuple[str, str])
+    if cached and cached[0] == program_stamp:
+        return _capabilities_of_release(cached[1])
     with suppress(OSError):
-        if finished := run_captured([program, "--version"], _ANSWER_SECONDS, DSH_HOME=str(home.path)):
+        if finished := run_captured([program, "--version"], _VERSION_TIMEOUT_SECONDS, DSH_HOME=str(home.path)):
             release = finished.stdout.decode(errors="replace").strip()
-            if found := _of_release(release):
-                cache.save(record, (identity, release))
-            return found
+            if capabilities := _capabilities_of_release(release):
+                cache.save(cache_file, (program_stamp, release))
+            return capabilities
     return None
 
 
 def _from_python_sdk(start: ProfileStart | None) -> Capabilities | None:
-    """The SDK that is installed beside us, as on a CI runner, says nothing about somebody's web interface."""
+    """Infer the capabilities from the harness SDK that is installed beside us, as on a CI runner, or return None.
+
+    The SDK is ignored if the home was last started with a web interface, about whose release it says nothing.
+    """
     from importlib.metadata import PackageNotFoundError, version
 
     if not (start and start.has_web_interface):
         with suppress(PackageNotFoundError):
-            return _of_release(version("deepseek-harness-runtime-bin"))
+            return _capabilities_of_release(version("deepseek-harness-runtime-bin"))
     return None

@@ -1,4 +1,4 @@
-"""What the headers of this machine's logs say about where each session began. Each is read once."""
+"""Caches what the header of each local log says about where its session began, so that it is read only once."""
 
 from contextlib import suppress
 
@@ -14,6 +14,7 @@ from session_sync.system import cache
 class CachedHeader(Struct, frozen=True, array_like=True):
     cwd: str
     parent: str
+    """The id of the session that this one is a fork or a subagent of, or an empty string."""
     is_subagent: bool
     created_at: int
 
@@ -21,11 +22,12 @@ class CachedHeader(Struct, frozen=True, array_like=True):
 class HeaderCache:
     def __init__(self, machine: Machine) -> None:
         self._home = machine.home
-        self._record = machine.folders.cache / "births"
-        self.known = cache.load(self._record, dict[str, CachedHeader]) or {}
-        self._saved = len(self.known)
+        self._cache_file = machine.folders.cache / "births"
+        self.known = cache.load(self._cache_file, dict[str, CachedHeader]) or {}
+        self._saved_count = len(self.known)
 
     def of(self, session_id: str) -> CachedHeader | None:
+        """Return a session's header, from the cache or its log, or None if the log is missing or unreadable."""
         if session_id not in self.known and is_usable_id(session_id):
             with suppress(MalformedError, OSError):
                 if file := self._home.find(session_id):
@@ -36,16 +38,19 @@ class HeaderCache:
         return self.known.get(session_id)
 
     def stems_from(self, session_id: str, others: set[str]) -> bool:
-        """Whether it is one of them, or has the rows of one through any number of forks."""
-        line = set()
-        while session_id and session_id not in line:
-            line.add(session_id)
-            session_id = birth.parent if (birth := self.of(session_id)) else ""
-        return not line.isdisjoint(others)
+        """Return whether the session is one of `others`, or descends from one through any number of forks."""
+        lineage = set()
+        while session_id and session_id not in lineage:
+            lineage.add(session_id)
+            header = self.of(session_id)
+            session_id = header.parent if header else ""
+        return not lineage.isdisjoint(others)
 
     def save(self) -> None:
-        if len(self.known) != self._saved:
-            cache.save(self._record, self.known)
+        """Write the cache file if headers have been added since it was loaded."""
+        if len(self.known) != self._saved_count:
+            cache.save(self._cache_file, self.known)
 
     def forget(self) -> None:
-        self._record.unlink(missing_ok=True)
+        """Delete the cache file, so that later runs read every header again."""
+        self._cache_file.unlink(missing_ok=True)

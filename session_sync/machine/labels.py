@@ -1,4 +1,4 @@
-"""Short forms of session ids."""
+"""Shortens session ids to labels that are easy to type."""
 
 import re
 from collections import Counter
@@ -9,11 +9,12 @@ _GENERATED_ID = re.compile(r"(?:session-)?([0-9a-f]{8})[0-9a-f-]{24,28}")
 
 
 class Labels:
-    """The shortest form in which each id can be typed: eight digits, where that is enough."""
+    """The labels of a set of sessions. A label is the shortest form in which a session's id can be typed."""
 
     def __init__(self, ids: Iterable[str]) -> None:
-        self._uses = Counter([each.removeprefix("session-")[:_SHORT_LENGTH] for each in set(ids)])
+        self._prefix_counts = Counter([session_id.removeprefix("session-")[:_SHORT_LENGTH] for session_id in set(ids)])
 
     def of(self, session_id: str) -> str:
+        """Return the first eight digits of a generated id if no other id shares them, and otherwise the whole id."""
         generated = _GENERATED_ID.fullmatch(session_id)
-        return generated[1] if generated and self._uses[generated[1]] <= 1 else session_id
+        return generated[1] if generated and self._prefix_counts[generated[1]] <= 1 else session_id

@@ -1,4 +1,4 @@
-"""Finds the session that a user means: by id, or by a unique piece of an id or a title."""
+"""Finds the session or workspace that a user means. A session is named by its id, or by part of its id or title."""
 
 import os
 import unicodedata
@@ -17,11 +17,13 @@ from session_sync.system.files import real_path
 from session_sync.text import formatting
 
 _SHOWN_MATCHES = 5
-# A shorter piece of an id would match by chance, among the many ids of a home.
-_SHORTEST_ID_PIECE = 4
+# A shorter fragment of an id would match by chance, among the many ids of a home.
+_MIN_ID_FRAGMENT_LENGTH = 4
 
 
 class LocalSession(Struct, frozen=True):
+    """A session in this machine's harness home."""
+
     listing: LogListing
     description: LogDescription
 
@@ -31,11 +33,15 @@ class LocalSession(Struct, frozen=True):
 
     @property
     def title(self) -> str:
+        """Return the session's title with any secrets masked."""
         return mask_secrets(self.description.title)
 
 
 def local_sessions(machine: Machine) -> Generator[LocalSession, None, None]:
-    """Newest first, read only as far as the caller goes. Subagents are part of their parents."""
+    """Yield this machine's sessions, newest first, reading each log only when the caller gets to it.
+
+    Subagents are left out, because they are part of their parents.
+    """
     with machine.catalog() as catalog:
         for listing in catalog.newest_first():
             description = catalog.describe(listing.file)
@@ -44,20 +50,27 @@ def local_sessions(machine: Machine) -> Generator[LocalSession, None, None]:
 
 
 def fold_text(text: str) -> str:
+    """Normalize text for comparisons that ignore case, character width and surrounding spaces."""
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
 def find_session(machine: Machine, state: State, text: str, *, selected_first: bool = True) -> str:
-    text = text.strip() if not machine.home.has(text) else text
+    """Return the id of the one session that the user's `text` names. Raise `UserError` if none or several match.
+
+    A whole id is tried first, then the start of an id, and then any part of a title or id. With `selected_first`, the
+    titles of synced sessions are searched before those of all local sessions.
+    """
+    if not machine.home.has(text):
+        text = text.strip()
     if text in state.sessions or (machine.home.has(text) and machine.home.find(text)):
         return text
     titles = {session_id: sync_base.title for session_id, sync_base in state.sessions.items()}
-    matches = _starting_with(text, {*titles, *machine.home.ids()})
+    matches = _match_id_prefix(text, {*titles, *machine.home.ids()})
     if not matches and selected_first:
-        matches = _containing(text, titles)
+        matches = _match_title_or_id(text, titles)
     if len(matches) != 1:
         titles |= {session.id: session.title for session in local_sessions(machine)}
-        matches = matches or _containing(text, titles)
+        matches = matches or _match_title_or_id(text, titles)
     if len(matches) == 1:
         return matches[0]
     if not matches:
@@ -65,40 +78,48 @@ def find_session(machine: Machine, state: State, text: str, *, selected_first: b
             Code.UNKNOWN_SESSION, f'No session matches "{mask_secrets(text)}".', "See them with: session-sync list"
         )
     labels = machine.labels(state)
-    shown = ", ".join(f'{labels.of(each)} "{titles.get(each, "")}"' for each in matches[:_SHOWN_MATCHES])
+    shown = ", ".join(f'{labels.of(match)} "{titles.get(match, "")}"' for match in matches[:_SHOWN_MATCHES])
     more = ", …" if len(matches) > _SHOWN_MATCHES else ""
     raise UserError(
         Code.AMBIGUOUS_SESSION, f'"{text}" matches {len(matches)} sessions: {shown}{more}.', "Use one of the ids."
     )
 
 
-def _starting_with(text: str, ids: set[str]) -> list[str]:
-    stem = text.removeprefix("session-")
-    if len(stem) < 2 * _SHORTEST_ID_PIECE:
+def _match_id_prefix(text: str, ids: set[str]) -> list[str]:
+    """Return the ids that start with `text`, ignoring a leading `session-`. Under eight characters match nothing."""
+    prefix = text.removeprefix("session-")
+    if len(prefix) < 2 * _MIN_ID_FRAGMENT_LENGTH:
         return []
-    return sorted(each for each in ids if each.removeprefix("session-").startswith(stem))
+    return sorted(session_id for session_id in ids if session_id.removeprefix("session-").startswith(prefix))
 
 
-def _containing(text: str, titles: dict[str, str]) -> list[str]:
-    piece = fold_text(text)
-    if not piece:
+def _match_title_or_id(text: str, titles: dict[str, str]) -> list[str]:
+    """Return the ids of the sessions that match `text` best, ignoring case. `titles` maps session ids to titles.
+
+    Whole titles match best, then parts of titles or longer parts of ids, and last of all any part of an id.
+    """
+    query = fold_text(text)
+    if not query:
         return []
-    whole = [each for each, title in titles.items() if fold_text(title) == piece]
-    in_ids = len(piece) >= _SHORTEST_ID_PIECE
-    return (
-        whole
-        or [
-            each
-            for each, title in titles.items()
-            if piece in fold_text(title) or (in_ids and piece in each.removeprefix("session-").casefold())
-        ]
-        or [each for each in titles if piece in each.casefold()]
-    )
+    if exact_matches := [session_id for session_id, title in titles.items() if fold_text(title) == query]:
+        return exact_matches
+    may_match_ids = len(query) >= _MIN_ID_FRAGMENT_LENGTH
+    partial_matches = [
+        session_id
+        for session_id, title in titles.items()
+        if query in fold_text(title) or (may_match_ids and query in session_id.removeprefix("session-").casefold())
+    ]
+    return partial_matches or [session_id for session_id in titles if query in session_id.casefold()]
 
 
 def find_among(text: str, titles: dict[str, str]) -> str:
-    """For output that others may read: a failure names no title."""
-    matches = [text] if text in titles else _starting_with(text, set(titles)) or _containing(text, titles)
+    """Return the id of the one session in `titles` (id to title) that `text` names, or raise `UserError`.
+
+    The error names no title, because other people may read the output.
+    """
+    if text in titles:
+        return text
+    matches = _match_id_prefix(text, set(titles)) or _match_title_or_id(text, titles)
     if len(matches) != 1:
         code = Code.AMBIGUOUS_SESSION if matches else Code.UNKNOWN_SESSION
         message = (
@@ -109,22 +130,30 @@ def find_among(text: str, titles: dict[str, str]) -> str:
 
 
 def known_workspaces(machine: Machine) -> list[Workspace]:
-    cwds = {real_path(cwd) for cwd in {each.description.cwd for each in local_sessions(machine)} if cwd}
-    return local_workspaces(machine.settings, machine.registry(), {*cwds, *machine.load_state().links})
+    """Return all of this machine's workspaces, counting every folder in which a local session has run."""
+    cwds = {session.description.cwd for session in local_sessions(machine)}
+    session_folders = {real_path(cwd) for cwd in cwds if cwd}
+    return local_workspaces(machine.settings, machine.registry(), {*session_folders, *machine.load_state().links})
 
 
 def find_workspace(machine: Machine, text: str) -> str:
-    """The folder, by a workspace's name or by its path. It need not exist any more."""
-    known = known_workspaces(machine)
-    folders = {each.path for each in known if each.name == normalized_name(text)}
+    """Return the folder of the workspace whose name or path is `text`. Raise `UserError` if none or several match.
+
+    The folder need not exist any more.
+    """
+    workspaces = known_workspaces(machine)
+    name = normalized_name(text)
+    folders = {workspace.path for workspace in workspaces if workspace.name == name}
     path = real_path(os.path.expanduser(text))
-    if not folders and text and (os.path.isdir(path) or path in {each.path for each in known}):
-        return path
-    # `status` shows the name that the repository has, which may not be the folder's.
-    sync_base = () if folders else machine.load_state().sessions.values()
-    folders |= {
-        each.folder for each in sync_base if each.folder and normalized_name(each.workspace) == normalized_name(text)
-    }
+    if not folders:
+        if text and (os.path.isdir(path) or path in {workspace.path for workspace in workspaces}):
+            return path
+        # `status` shows the name that the repository has, which may not be the folder's.
+        folders = {
+            sync_base.folder
+            for sync_base in machine.load_state().sessions.values()
+            if sync_base.folder and normalized_name(sync_base.workspace) == name
+        }
     if len(folders) > 1:
         message = f'Several folders are called "{text}": {", ".join(sorted(folders))}.'
         raise UserError(Code.AMBIGUOUS_WORKSPACE, message, "Give the path of one.")

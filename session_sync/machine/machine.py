@@ -1,4 +1,4 @@
-"""This machine as a command sees it: its settings, its harness home and its own files."""
+"""Defines `Machine`, through which a command reaches the settings, the harness home and session-sync's own files."""
 
 import os
 import re
@@ -34,7 +34,10 @@ if TYPE_CHECKING:
 
 
 class Machine:
-    """Its settings and its list of sessions are read once. After a long wait, go on with `afresh`."""
+    """This computer as one command sees it: its settings, its harness home and session-sync's own files.
+
+    The settings and the list of sessions are read only once. After a long wait, continue with `reloaded()`.
+    """
 
     def __init__(self, folders: Folders, progress: Progress = silently, settings: Settings | None = None) -> None:
         self.folders = folders
@@ -48,15 +51,16 @@ class Machine:
         self.logs = Logs(self.home, folders.cache / "logs")
         self.warnings: dict[str, Diagnostic] = {}
         self.touched: set[str] | None = None
-        """Those of the state's watched files that have changed, if the run has been through them all already."""
+        """The state's watched files that have changed, or None if this run has not checked them all yet."""
         self.identity = MachineIdentity(folders)
-        self.selections = SelectionFile(folders, self._upgraded)
+        self.selections = SelectionFile(folders, self._upgrade_selection)
         self._keyrings: dict[str, Keyring] = {}
         self._max_sandbox_mode = ""
         self._lock = threading.Lock()
 
     @property
     def connection(self) -> "Connection":
+        """Return the settings for connecting to the remote. Nothing is opened yet."""
         from session_sync.git.address import check_branch_name
         from session_sync.repo.connection import Connection
 
@@ -73,27 +77,32 @@ class Machine:
 
     @property
     def target(self) -> str:
-        """The remote and branch, as our files name them."""
+        """Return the remote and branch as `remote#branch`, which is how our files name a repository."""
         from session_sync.git.address import parse_address
 
         self.require_remote()
         return f"{parse_address(self.settings.remote).text}#{self.settings.branch}"
 
     def max_sandbox_mode(self) -> str:
-        """The highest sandbox mode that a session from elsewhere gets here."""
+        """Return the highest sandbox mode that a session from another machine gets here."""
         with self._lock:
             self._max_sandbox_mode = self._max_sandbox_mode or max_sandbox_mode_in(self.home)
         return self._max_sandbox_mode
 
     def reloaded(self) -> "Machine":
+        """Return a new `Machine` that reads the settings and the list of sessions again."""
         return Machine(self.folders, self.progress)
 
-    def warn(self, trouble: Diagnostic) -> None:
-        self.warnings[trouble.code] = trouble
+    def warn(self, warning: Diagnostic) -> None:
+        """Keep a warning for the command to report. It replaces an earlier warning with the same code."""
+        self.warnings[warning.code] = warning
 
     @contextmanager
     def repository(self, *, wait: float = 5) -> Iterator["Repository"]:
-        """For commands other than a sync. No other run is at work meanwhile."""
+        """Open the repository for a command other than a sync, holding the run lock so that no other run is at work.
+
+        `wait` is how many seconds to wait for that lock.
+        """
         with (
             self.folders.run_lock(wait=wait),
             as_user_errors(),
@@ -102,26 +111,32 @@ class Machine:
             yield self.repository_on(branch)
 
     def repository_on(self, branch: "Branch") -> "Repository":
+        """Return the repository on a branch that is open already. The caller must hold the run lock."""
         from session_sync.repo.opening import StoreOpener
         from session_sync.repo.repository import Repository
 
-        self._keyrings.clear()  # They are read again, now that no other run can change them.
+        self._keyrings.clear()  # The keys are read again, now that no other run can change them.
         opener = StoreOpener(
             branch, self.keyring(), lambda: self.identity.names.writer, self.folders.cache / "inventory"
         )
         return Repository(branch, opener, self.identity, self.settings.host, self.folders.cache / "artifacts")
 
     def keyring(self, target: str = "") -> Keyring:
-        """Return it as it concerns this machine's remote and branch. That of another `target` is only for reading."""
+        """Return the keyring for `target`, which defaults to this machine's remote and branch.
+
+        The keyring of any other target must only be read.
+        """
         from session_sync.git.address import parse_address
 
-        if (target := target or self.target) not in self._keyrings:
+        target = target or self.target
+        if target not in self._keyrings:
             remote, _, branch = target.rpartition("#")
-            earlier_name = "{}:{}#{}".format(*parse_address(remote).identity, branch)
-            self._keyrings[target] = Keyring(self.folders, target, earlier_name)
+            legacy_target = "{}:{}#{}".format(*parse_address(remote).identity, branch)
+            self._keyrings[target] = Keyring(self.folders, target, legacy_target)
         return self._keyrings[target]
 
     def capabilities(self) -> Capabilities:
+        """Return which log format and event types this machine's harness can read."""
         return find_capabilities(self.home, self.settings, self.folders.cache)
 
     @property
@@ -130,8 +145,9 @@ class Machine:
 
     @property
     def copy_name(self) -> str:
-        """What this machine calls its conflict copies."""
-        return f"{re.sub(r'[^A-Za-z0-9._-]+', '_', self.settings.host).lstrip('.')[:32]}-{self.id}"
+        """Return the name of this machine's conflict copies: its host name, made safe for a path, and its id."""
+        safe_host = re.sub(r"[^A-Za-z0-9._-]+", "_", self.settings.host).lstrip(".")[:32]
+        return f"{safe_host}-{self.id}"
 
     def load_state(self) -> State:
         return state_file(self.folders).load() or State()
@@ -140,16 +156,18 @@ class Machine:
         state_file(self.folders).save(state)
 
     def load_selection(self) -> Selection:
-        """Return what belongs to the repository at this machine's remote. The result must not be changed."""
+        """Return the selection of the repository at this machine's remote. The caller must not change it."""
         address = self.target if self.settings.remote else ""
         return self.selections.load().find(address) or Selection(address)
 
     @contextmanager
     def editing_selection(self) -> Iterator[Selection]:
-        with self.selections.editing() as known:
-            yield known.at(self.target)
+        """Yield the selection of this machine's repository for editing, and save any change afterwards."""
+        with self.selections.editing() as selections:
+            yield selections.at(self.target)
 
-    def _upgraded(self, earlier_selection: bytes) -> Selections:
+    def _upgrade_selection(self, earlier_selection: bytes) -> Selections:
+        """Convert the bytes of a `selection.json` that an earlier release wrote."""
         from session_sync.machine.upgrade import upgraded_selections
 
         return upgraded_selections(
@@ -157,14 +175,16 @@ class Machine:
         )
 
     def registry(self) -> Registry | None:
+        """Return the harness's workspace list, or None if there is none. An unreadable one gives None and a warning."""
         try:
             return read_registry(self.home)
-        except UserError as problem:
-            self.warn(Diagnostic.of(problem))
+        except UserError as error:
+            self.warn(Diagnostic.of(error))
             return None
 
     def catalog(self) -> Catalog:
         return Catalog(self.home, self.folders.cache / "catalog")
 
     def labels(self, state: State) -> Labels:
+        """Return the short labels of the ids of all local and synced sessions."""
         return Labels([*self.home.ids(), *state.sessions])

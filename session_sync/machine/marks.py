@@ -13,101 +13,144 @@ from session_sync.model.records import NO_MACHINE, UNPICKED, Pin, Record, Record
 
 
 def record_mark_changes(machine: Machine, state: State, selection: Selection) -> None:
-    """Record what the user has archived, unarchived, pinned or unpinned in the harness since the last look."""
+    """Record in `selection` what the user has archived, unarchived, pinned or unpinned since the last check."""
     if not (registry := _reconcile_registry(machine, state, selection)):
         return
-    archived = selection.records.keys() & registry.archived
-    for session_id in _here(machine, selection, archived ^ selection.archived_here):
+    _record_archive_changes(machine, selection, registry.archived)
+    if registry.pinned is not None:
+        _record_pin_changes(machine, selection, registry.pinned)
+
+
+def _record_archive_changes(machine: Machine, selection: Selection, archived_in_harness: frozenset[str]) -> None:
+    """Update the record of each session that the user has archived or unarchived in the harness."""
+    archived = selection.records.keys() & archived_in_harness
+    for session_id in _present_sessions(machine, selection, archived ^ selection.archived_here):
         record = selection.record_of(session_id)
         if session_id in archived and record.state is RecordState.SELECTED:
             selection.decide(session_id, RecordState.ARCHIVED, machine.id)
         elif session_id not in archived and record.state.is_archived:
-            selection.decide(
-                session_id, RecordState.SELECTED if _was_picked(record) else RecordState.REMOVED, machine.id
-            )
+            new_state = RecordState.SELECTED if _was_picked(record) else RecordState.REMOVED
+            selection.decide(session_id, new_state, machine.id)
     # Release 0.1 kept marks without records, and those can be judged only once the record has come.
     selection.archived_here = archived | (selection.archived_here - selection.records.keys())
-    if registry.pinned is not None:
-        pinned = {each for each in registry.pinned if selection.record_of(each).state.is_stored}
-        for session_id in _here(machine, selection, pinned ^ selection.pinned_here):
-            record = selection.record_of(session_id)
-            if record.state.is_stored and record.pin.is_pinned != (session_id in pinned):
-                selection.put(session_id, replace(record, pin=Pin(time_after(record.pin.time), session_id in pinned)))
-        selection.pinned_here = pinned
+
+
+def _record_pin_changes(machine: Machine, selection: Selection, pinned_in_harness: frozenset[str]) -> None:
+    """Update the record of each stored session that the user has pinned or unpinned in the harness."""
+    pinned = {session_id for session_id in pinned_in_harness if selection.record_of(session_id).state.is_stored}
+    for session_id in _present_sessions(machine, selection, pinned ^ selection.pinned_here):
+        record = selection.record_of(session_id)
+        is_pinned = session_id in pinned
+        if record.state.is_stored and record.pin.is_pinned != is_pinned:
+            selection.put(session_id, replace(record, pin=Pin(time_after(record.pin.time), is_pinned)))
+    selection.pinned_here = pinned
 
 
 def mark_requests(machine: Machine, selection: Selection) -> list[HostRequest]:
-    """Return what the harness has to be asked, so that its marks agree with the records."""
+    """Return the requests that make the harness's archive marks and pins agree with the records."""
     if not (registry := machine.registry()):
         return []
     to_archive = selection.ids(RecordState.ARCHIVED, RecordState.FREED) - registry.archived
     to_unarchive = set(filter(selection.has, registry.archived))
-    requests = [HostRequest("archive", each) for each in _here(machine, selection, to_archive)]
-    requests += [HostRequest("unarchive", each) for each in _here(machine, selection, to_unarchive)]
+    requests = [HostRequest("archive", session_id) for session_id in _present_sessions(machine, selection, to_archive)]
+    requests += [
+        HostRequest("unarchive", session_id) for session_id in _present_sessions(machine, selection, to_unarchive)
+    ]
     if registry.pinned is not None:
-        pinned = {each for each, record in selection.records.items() if record.pin.is_pinned}
-        differing = _here(machine, selection, set(filter(selection.has, pinned ^ registry.pinned)))
-        requests += [HostRequest("pin" if each in pinned else "unpin", each) for each in differing]
+        pinned = {session_id for session_id, record in selection.records.items() if record.pin.is_pinned}
+        differing = _present_sessions(machine, selection, set(filter(selection.has, pinned ^ registry.pinned)))
+        requests += [HostRequest("pin" if session_id in pinned else "unpin", session_id) for session_id in differing]
     return requests
 
 
 def _was_picked(record: Record) -> bool:
-    """A mark that was only inferred may be that of a private session, which unarchiving must not upload."""
+    """Return whether the record shows that the session was really selected for syncing at some time.
+
+    An archive mark that was only inferred may be that of a private session, which unarchiving must not upload.
+    """
     return bool(record.choice.key) or record.choice.stamp[1] != NO_MACHINE
 
 
-def _here(machine: Machine, selection: Selection, ids: set[str]) -> list[str]:
-    """Keep those that are on this machine. The marks of another session with the same id mean nothing to a record."""
-    if not (present := sorted(filter(machine.home.has, ids))):
+def _present_sessions(machine: Machine, selection: Selection, ids: set[str]) -> list[str]:
+    """Return those of `ids` whose session is on this machine and was created when its record says.
+
+    A local session with another creation time merely has the same id, so its marks mean nothing to the record.
+    """
+    if not (local_ids := sorted(filter(machine.home.has, ids))):
         return []
-    headers_cache = {
-        each: birth for each, birth in zip(present, map(HeaderCache(machine).of, present), strict=True) if birth
-    }
-    return [
-        each
-        for each, birth in headers_cache.items()
-        if selection.record_of(each).choice.created_at in (0, birth.created_at)
-    ]
+    header_cache = HeaderCache(machine)
+    present = []
+    for session_id in local_ids:
+        header = header_cache.of(session_id)
+        if header and selection.record_of(session_id).choice.created_at in (0, header.created_at):
+            present.append(session_id)
+    return present
 
 
 def _reconcile_registry(machine: Machine, state: State, selection: Selection) -> Registry | None:
-    """Forget the marks that were seen in another list, so that their absence is not taken for the user's doing."""
-    registry, seen, path = machine.registry(), state.registry, machine.home.stores.registry
+    """Read the harness's workspace list, note it in `state`, and return it. Return None if it cannot be read.
+
+    If the list was replaced by a new or an older one, reset the marks that `selection` remembers, so that the
+    differences are not taken for the user's doing.
+    """
+    registry = machine.registry()
+    previous = state.registry
+    path = machine.home.stores.registry
     if not registry:
-        if seen and not path.exists():
-            message = f"The harness's workspace list, {path}, is missing, so archive marks stay as they were."
-            machine.warn(
-                Diagnostic(Code.REGISTRY_MISSING, message, "Restore it, or start dsh web, which makes a new one.")
-            )
-        state.registry = seen and replace(seen, is_missing=True)
+        if previous:
+            if not path.exists():
+                message = f"The harness's workspace list, {path}, is missing, so archive marks stay as they were."
+                remedy = "Restore it, or start dsh web, which makes a new one."
+                machine.warn(Diagnostic(Code.REGISTRY_MISSING, message, remedy))
+            state.registry = replace(previous, is_missing=True)
         return None
-    before, pinned = selection.archived_here, registry.pinned or frozenset()
-    is_older = bool(seen and _went_back(seen, registry))
-    # Release 0.1 kept no note of the list, so a state of that release gives no reason for doubt.
-    is_new = (
-        seen.is_missing or _is_another_list(seen, registry) if seen else bool(state.repository or not state.sessions)
-    )
+    archived_before = selection.archived_here
+    if previous:
+        is_older = _is_older_list(previous, registry)
+        is_new = previous.is_missing or _is_another_list(previous, registry)
+    else:
+        is_older = False
+        # Release 0.1 kept no note of the list, so a state of that release gives no reason for doubt.
+        is_new = bool(state.repository or not state.sessions)
     if is_older or is_new:
-        selection.archived_here = (selection.records.keys() if is_older else before) & registry.archived
-        selection.pinned_here = set(pinned) if is_older else selection.pinned_here & pinned
-        # No rule may pick a private session just because the list has lost its mark.
-        selection.records = (
-            dict.fromkeys(seen.archived - registry.archived if seen else (), UNPICKED) | selection.records
-        )
-    if selection.archived_here != before:
+        _reset_remembered_marks(selection, registry, previous, is_older=is_older)
+    if selection.archived_here != archived_before:
         message = f"The harness's workspace list, {path}, is a new or an older one. The archive marks are put back."
         machine.warn(Diagnostic(Code.REGISTRY_REPLACED, message, "Archive or unarchive again what you meant to."))
     state.registry = RegistrySeen(registry.updates, registry.modified, archived=registry.archived)
     return registry
 
 
-def _went_back(seen: RegistrySeen, registry: Registry) -> bool:
-    has_older_workspace = any(registry.updates.get(key, when) < when for key, when in seen.updates.items())
-    return has_older_workspace or registry.modified < seen.modified
+def _reset_remembered_marks(
+    selection: Selection, registry: Registry, previous: RegistrySeen | None, *, is_older: bool
+) -> None:
+    """Adjust the marks that `selection` remembers to a workspace list that has replaced the `previous` one.
+
+    Marks that the list lacks are forgotten. If the list is an older one, the marks that it has count as seen before.
+    """
+    pinned = registry.pinned or frozenset()
+    if is_older:
+        selection.archived_here = selection.records.keys() & registry.archived
+        selection.pinned_here = set(pinned)
+    else:
+        selection.archived_here = selection.archived_here & registry.archived
+        selection.pinned_here = selection.pinned_here & pinned
+    # No rule may pick a private session just because the list has lost its mark.
+    lost_marks = previous.archived - registry.archived if previous else frozenset()
+    selection.records = dict.fromkeys(lost_marks, UNPICKED) | selection.records
 
 
-def _is_another_list(seen: RegistrySeen, registry: Registry) -> bool:
-    has_other_workspaces = seen.updates.keys() != registry.updates.keys() and seen.updates.keys().isdisjoint(
-        registry.updates
+def _is_older_list(previous: RegistrySeen, registry: Registry) -> bool:
+    """Return whether the workspace list, or any workspace in it, is older than when it was last read."""
+    has_older_workspace = any(
+        registry.updates.get(workspace_id, updated_at) < updated_at
+        for workspace_id, updated_at in previous.updates.items()
     )
-    return has_other_workspaces and seen.archived.isdisjoint(registry.archived)
+    return has_older_workspace or registry.modified < previous.modified
+
+
+def _is_another_list(previous: RegistrySeen, registry: Registry) -> bool:
+    """Return whether the workspace list has changed so that it shares no workspace or archive mark with `previous`."""
+    old_ids, new_ids = previous.updates.keys(), registry.updates.keys()
+    has_other_workspaces = old_ids != new_ids and old_ids.isdisjoint(new_ids)
+    return has_other_workspaces and previous.archived.isdisjoint(registry.archived)

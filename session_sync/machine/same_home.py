@@ -1,4 +1,7 @@
-"""Makes sure that the home is the one that was synced before. What another one lacks, the user has not deleted."""
+"""Checks that the harness home is the one that was synced before.
+
+Sessions that are missing from a different home must not be taken for sessions that the user has deleted.
+"""
 
 import os
 from contextlib import suppress
@@ -12,60 +15,86 @@ from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.system.files import names_in
 
-_ACCEPT = "If this is how it should be from now on, run: session-sync init    (selected sessions then arrive in it)"
+_HOW_TO_ACCEPT = (
+    "If this is how it should be from now on, run: session-sync init    (selected sessions then arrive in it)"
+)
 
 
 def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> None:
-    """Ties `state` to the home, in place. Only `accept` lets a different or an emptied one through."""
+    """Check that the harness home is the one in `state`, and update `state` in place to describe it.
+
+    Raise `UserError` for a different or an emptied home, unless `accept` is set. When such a home is accepted, `state`
+    forgets what it knew of the old home's files.
+    """
     home = machine.home
     refuse_windows_home(home)
-    were_here = [each for each, sync_base in state.sessions.items() if sync_base.watched]
-    was_in_use, inode = bool(state.root_inode or were_here), _inode(machine)
-    has_moved = not _is_same_folder(state.home, home.path) or (
-        was_in_use and not _is_same_folder(state.sessions_root, home.sessions_root)
-    )
-    # Deleting a session leaves the folder as it is. A new folder in its place has none of the sessions.
-    is_replaced = bool(were_here) and inode != state.root_inode and not any(map(home.has, were_here))
-    is_emptied = (was_in_use and not inode) or (state.had_home and not home.path.is_dir())
-    is_gone = is_replaced or (is_emptied and not has_moved)
+    inode = _sessions_root_inode(machine)
+    has_moved, is_gone = _detect_home_change(machine, state, inode)
     if not (accept or _is_a_new_job(machine, state)):
         if has_moved and state.home_settings in (None, machine.home_settings):
             old = state.sessions_root or state.home
             message = f"This machine syncs the sessions in {old}, but this run was pointed at {home.sessions_root}."
-            raise UserError(Code.HOME_CHANGED, f"{message} Nothing was changed.", f"Check DSH_HOME. {_ACCEPT}")
+            raise UserError(Code.HOME_CHANGED, f"{message} Nothing was changed.", f"Check DSH_HOME. {_HOW_TO_ACCEPT}")
         if is_gone:
             message = f"{home.sessions_root} is missing, or has none of the sessions that were synced."
-            raise UserError(Code.HOME_MISSING, f"{message} Nothing was changed.", f"Mount or restore it. {_ACCEPT}")
+            remedy = f"Mount or restore it. {_HOW_TO_ACCEPT}"
+            raise UserError(Code.HOME_MISSING, f"{message} Nothing was changed.", remedy)
     if has_moved or is_gone:
         state.registry = None
         state.sessions = {
-            each: replace(sync_base, version="", watched={}) for each, sync_base in state.sessions.items()
+            session_id: replace(sync_base, version="", watched={}) for session_id, sync_base in state.sessions.items()
         }
-    state.home, state.had_home, state.sessions_root = str(home.path), home.path.is_dir(), str(home.sessions_root)
-    state.home_settings, state.root_inode = machine.home_settings, inode
+    state.home = str(home.path)
+    state.had_home = home.path.is_dir()
+    state.sessions_root = str(home.sessions_root)
+    state.home_settings = machine.home_settings
+    state.root_inode = inode
     for profile, root in home.stores.unsynced.items():
         message = f'The harness\'s profile "{profile}" keeps its sessions in {root}, which is not synced.'
         remedy = "One folder of sessions is. To choose it: session-sync config set sessions_root PATH"
         machine.warn(Diagnostic(Code.PROFILE_NOT_SYNCED, message, remedy))
 
 
+def _detect_home_change(machine: Machine, state: State, inode: int) -> tuple[bool, bool]:
+    """Return whether the home is at another path than `state` says, and whether its synced sessions are gone.
+
+    `inode` is that of the sessions folder now, or 0 if that folder is empty.
+    """
+    home = machine.home
+    synced_ids = [session_id for session_id, sync_base in state.sessions.items() if sync_base.watched]
+    was_in_use = bool(state.root_inode or synced_ids)
+    has_moved = not _is_same_folder(state.home, home.path) or (
+        was_in_use and not _is_same_folder(state.sessions_root, home.sessions_root)
+    )
+    # Deleting a session leaves the folder as it is. A new folder in its place has none of the sessions.
+    is_replaced = bool(synced_ids) and inode != state.root_inode and not any(map(home.has, synced_ids))
+    is_emptied = (was_in_use and not inode) or (state.had_home and not home.path.is_dir())
+    is_gone = is_replaced or (is_emptied and not has_moved)
+    return has_moved, is_gone
+
+
 def note_first_arrival(machine: Machine, state: State) -> None:
-    state.root_inode = state.root_inode or _inode(machine)
+    """Record the inode of the sessions folder in `state`, if the folder has just got its first session."""
+    state.root_inode = state.root_inode or _sessions_root_inode(machine)
 
 
-def _inode(machine: Machine) -> int:
-    """Zero for an empty folder, which may be a mount point."""
+def _sessions_root_inode(machine: Machine) -> int:
+    """Return the inode of the sessions folder, or 0 if the folder is empty, since it may then be a bare mount point."""
     root = machine.home.sessions_root
     return os.stat(root).st_ino if any(not name.startswith(".") for name in names_in(root)) else 0
 
 
 def _is_a_new_job(machine: Machine, state: State) -> bool:
-    """A runner that only variables set up may keep our files, and get a fresh home for each job."""
+    """Return whether this looks like a new CI job, whose different harness home is no mistake.
+
+    A runner that is set up only through variables may keep our files, and get a fresh home for each job.
+    """
     is_old_home_gone = not os.path.exists(state.sessions_root or state.home)
     return not any(machine.home_settings) and is_old_home_gone and not machine.load_selection().unsent
 
 
-def _is_same_folder(known: str, found: os.PathLike[str]) -> bool:
+def _is_same_folder(saved_path: str, current_path: os.PathLike[str]) -> bool:
+    """Return whether two paths name the same folder. An empty `saved_path` matches any folder."""
     with suppress(OSError):
-        return os.path.samefile(known, found)
-    return known in ("", os.fspath(found))
+        return os.path.samefile(saved_path, current_path)
+    return saved_path in ("", os.fspath(current_path))

@@ -1,4 +1,4 @@
-"""Makes the web interface agree with a sync: sessions in their workspaces, archive marks applied."""
+"""Updates the harness's web interface after a sync: lists sessions in their workspaces, and applies archive marks."""
 
 import os
 from typing import Literal
@@ -6,49 +6,72 @@ from typing import Literal
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic
 from session_sync.harness.companion.hosts import ask_hosts
-from session_sync.harness.home.registry import HostRequest, edit_registry
+from session_sync.harness.home.registry import HostRequest, Registry, edit_registry
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 
-_TO_SHOW: tuple[Literal["refresh", "attach"], ...] = ("refresh", "attach")
+_OPS_TO_SHOW_A_SESSION: tuple[Literal["refresh", "attach"], ...] = ("refresh", "attach")
 
 
 def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[HostRequest]) -> bool:
-    """Tells whether all is in place. What is not, a later run finds again. `folders` has each session's."""
+    """Apply `requests` to the harness's sidebar, and list each ungrouped session in the workspace of its folder.
+
+    `folders` maps session ids to their folders. Return whether everything was applied. If not, a later run tries again.
+    """
     registry = machine.registry()
     if not registry:
         return True
-    paths = {workspace.path for workspace in registry.workspaces} | {
-        each.to for each in requests if each.op == "create"
+    unlisted = _unlisted_sessions(registry, folders, requests)
+    other_requests = [request for request in requests if request.op != "refresh" or request.id not in unlisted]
+    # A web host that was running without the companion when a session arrived has no title for it either.
+    show_requests = [
+        HostRequest(op, session_id, folder) for session_id, folder in unlisted.items() for op in _OPS_TO_SHOW_A_SESSION
+    ]
+    return _apply_requests(machine, [*other_requests, *show_requests])
+
+
+def _unlisted_sessions(registry: Registry, folders: dict[str, str], requests: list[HostRequest]) -> dict[str, str]:
+    """Return the entries of `folders` (session id to folder) whose folder is a workspace, but that no workspace lists.
+
+    The workspaces are taken as they will be once `requests` have been applied.
+    """
+    workspace_paths = {workspace.path for workspace in registry.workspaces}
+    workspace_paths |= {request.to for request in requests if request.op == "create"}
+    listed_ids = {session_id for workspace in registry.workspaces for session_id in workspace.session_ids}
+    listed_ids -= {request.id for request in requests if request.op == "detach"}
+    return {
+        session_id: folder
+        for session_id, folder in folders.items()
+        if folder in workspace_paths and session_id not in listed_ids
     }
-    listed = {each for workspace in registry.workspaces for each in workspace.session_ids}
-    listed -= {each.id for each in requests if each.op == "detach"}
-    unlisted = {each: path for each, path in folders.items() if path in paths and each not in listed}
-    # A host that was running without the companion when a session arrived has no title for it either.
-    attached = [HostRequest(op, each, path) for each, path in unlisted.items() for op in _TO_SHOW]
-    return _deliver(
-        machine, [*(each for each in requests if each.op != "refresh" or each.id not in unlisted), *attached]
-    )
 
 
 def workspaces_to_create(machine: Machine, state: State) -> list[HostRequest]:
-    """For the folders that the user has added. Notes in `state` which of them the harness has."""
-    settings, registry = machine.settings, machine.registry()
+    """Return a request to create a workspace for each folder that the user has added and the harness has never had.
+
+    The added folders that the harness does have are noted in `state.shown_folders`.
+    """
+    settings = machine.settings
+    registry = machine.registry()
     titles = {folder: os.path.basename(folder) for folder in settings.projects.values()}
     titles |= {
-        each.folder: each.workspace for each in state.sessions.values() if each.folder in titles and each.workspace
+        sync_base.folder: sync_base.workspace
+        for sync_base in state.sessions.values()
+        if sync_base.folder in titles and sync_base.workspace
     }
     titles |= {folder: name for name, folder in settings.workspaces.items()}
     if not registry:
         return []  # The harness's first start makes a workspace of each folder that has sessions.
-    state.shown_folders = (state.shown_folders | {each.path for each in registry.workspaces}) & titles.keys()
-    wanted = [
+    registered_folders = {workspace.path for workspace in registry.workspaces}
+    state.shown_folders = (state.shown_folders | registered_folders) & titles.keys()
+    missing_folders = [
         folder for folder in titles.keys() - state.shown_folders if os.path.isdir(folder) and folder.isprintable()
     ]
-    return [HostRequest("create", titles[folder], folder) for folder in sorted(wanted)]
+    return [HostRequest("create", titles[folder], folder) for folder in sorted(missing_folders)]
 
 
 def show_new_session(machine: Machine, session_id: str, folder: str, *, adds_the_workspace: bool = False) -> None:
+    """Make a new session appear in the sidebar. With `adds_the_workspace`, also create a workspace for its folder."""
     requests = [HostRequest("refresh", session_id)]
     if adds_the_workspace and folder.isprintable():
         requests.append(HostRequest("create", os.path.basename(folder), folder))
@@ -56,7 +79,10 @@ def show_new_session(machine: Machine, session_id: str, folder: str, *, adds_the
 
 
 def release_locks(machine: Machine, log_ids: list[str]) -> Code:
-    """Ask the web host to let go of an idle session. Tells why it is still held, should it be."""
+    """Ask the web host to unlock the logs of an idle session, and return the reason to give if they stay locked.
+
+    The reason is `Code.NONE` if no companion answered although a web host may be running.
+    """
     declined = ask_hosts(machine.home.path, [HostRequest("release", log_id) for log_id in log_ids])
     if declined is None:
         from session_sync.harness.home.web_host import possible_web_host
@@ -64,29 +90,46 @@ def release_locks(machine: Machine, log_ids: list[str]) -> Code:
         return Code.NONE if possible_web_host(machine.home.path) else Code.OPEN_ELSEWHERE
     if not declined:
         return Code.OPEN_ELSEWHERE
-    return Code.BUSY if any(each.is_busy for each in declined) else Code.NOT_RELEASED
+    return Code.BUSY if any(refusal.is_busy for refusal in declined) else Code.NOT_RELEASED
 
 
-def _deliver(machine: Machine, requests: list[HostRequest]) -> bool:
-    edits = [each for each in requests if each.op != "refresh"]
-    # Titles first, so that a session never shows in its workspace without one.
-    declined = ask_hosts(machine.home.path, sorted(requests, key=lambda each: each.op != "refresh")) if requests else []
-    for each in (declined or [])[:1]:
-        message = f"dsh web declined to {each.request.op} {each.request.id}: {each.reason}."
+def _apply_requests(machine: Machine, requests: list[HostRequest]) -> bool:
+    """Apply sidebar requests through the companion, or else by editing the workspace list. Return whether that worked.
+
+    The list is edited only if no web host seems to be running. Otherwise the requests wait, with a warning.
+    """
+    if not requests:
+        return True
+    # Titles are refreshed first, so that a session never shows in its workspace without one.
+    declined = ask_hosts(machine.home.path, sorted(requests, key=lambda request: request.op != "refresh"))
+    if declined:
+        refusal = declined[0]
+        message = f"dsh web declined to {refusal.request.op} {refusal.request.id}: {refusal.reason}."
         machine.warn(Diagnostic(Code.HOST_REFUSED, message, "The next sync asks again."))
-    if declined is not None or not edits:
-        return not declined
+        return False
+    has_companion_answered = declined is not None
+    edits = [request for request in requests if request.op != "refresh"]
+    if has_companion_answered or not edits:
+        return True
     from session_sync.harness.home.web_host import possible_web_host
 
-    if not (host := possible_web_host(machine.home.path)):
+    if not (web_host := possible_web_host(machine.home.path)):
         return edit_registry(machine.home, edits)
-    message = f"Since {host} may be the harness, new sessions show under Ungrouped and archive marks wait."
+    message = f"Since {web_host} may be the harness, new sessions show under Ungrouped and archive marks wait."
     remedy = "A sync while it is stopped puts that right. To avoid this: session-sync companion install"
     machine.warn(Diagnostic(Code.HOST_RUNNING, message, remedy))
     return False
 
 
 def archive_session(machine: Machine, session_id: str, successor: str | None) -> bool:
-    """Archives a session, after handing its place and pin on. Tells whether the harness could be made to."""
-    handing_on = [HostRequest("succeed", successor, session_id)] if successor else []
-    return bool(machine.registry()) and _deliver(machine, [*handing_on, HostRequest("archive", session_id)])
+    """Archive a session in the harness, and return whether that worked.
+
+    The session `successor`, if given, first takes over its pin and its position in the sidebar.
+    """
+    if not machine.registry():
+        return False
+    requests = []
+    if successor:
+        requests.append(HostRequest("succeed", successor, session_id))
+    requests.append(HostRequest("archive", session_id))
+    return _apply_requests(machine, requests)

@@ -1,4 +1,4 @@
-"""Gathers this machine's workspaces: the user's own, the registry's, and folders of synced sessions."""
+"""Gathers this machine's workspaces: those that the user added, the harness's, and the folders of synced sessions."""
 
 import os
 import unicodedata
@@ -12,17 +12,19 @@ from session_sync.local.settings import Settings
 from session_sync.system.files import file_stamp
 from session_sync.text.printable import one_line
 
-_LONGEST_NAME = 1000
+_MAX_NAME_LENGTH = 1000
 
 
 class Workspace(Struct, frozen=True):
     name: str
     path: str
     source: str
-    """`added`, `harness` or `sessions`."""
+    """Where the workspace is known from: `added`, `harness` or `sessions`."""
 
 
 class Workspaces(Struct, frozen=True):
+    """This machine's workspaces, indexed so that the planner can choose a folder for each session."""
+
     by_name: dict[str, list[str]]
     """The local folders that answer to each name."""
     titles: dict[str, str]
@@ -30,48 +32,56 @@ class Workspaces(Struct, frozen=True):
     registered: dict[str, str]
     """The titles in the harness's registry, which are the ones that users rename."""
     absent: frozenset[str] = frozenset()
+    """The workspace folders that do not exist now."""
     added: frozenset[str] = frozenset()
+    """The folders that the user has named with `workspace add`."""
     chosen: dict[str, str] = {}
+    """The folders chosen for the repository's workspaces, by workspace key or name."""
     origins: dict[str, str] = {}
-    """Of the folders that have a git remote, among those that were looked at."""
+    """The git remote of each inspected folder that has one."""
     watched: dict[str, str] = {}
-    """The stamps of the files that those remotes were read from."""
+    """The file stamps of the files that `origins` was read from."""
 
 
 def normalized_name(name: str) -> str:
-    return unicodedata.normalize("NFC", one_line(name)).strip()[:_LONGEST_NAME]
+    """Return a workspace name in the form in which names are compared: one trimmed line of NFC text."""
+    return unicodedata.normalize("NFC", one_line(name)).strip()[:_MAX_NAME_LENGTH]
 
 
 def local_workspaces(settings: Settings, registry: Registry | None, linked: Iterable[str]) -> list[Workspace]:
-    found = [Workspace(normalized_name(name), path, "added") for name, path in settings.workspaces.items()]
-    found += (
-        [Workspace(normalized_name(each.title), each.path, "harness") for each in registry.workspaces]
-        if registry
-        else []
-    )
-    named = {workspace.path for workspace in found}
-    others = dict.fromkeys(linked, "sessions") | dict.fromkeys(settings.projects.values(), "added")
-    found += [
-        Workspace(normalized_name(os.path.basename(path)), path, others[path]) for path in others if path not in named
-    ]
-    return found
+    """List the workspaces that the user has named, then the harness's, and then those named after their folder.
+
+    The last are the `linked` folders of sessions and the folders chosen for projects, unless they are listed already.
+    """
+    workspaces = [Workspace(normalized_name(name), path, "added") for name, path in settings.workspaces.items()]
+    if registry:
+        workspaces += [Workspace(normalized_name(entry.title), entry.path, "harness") for entry in registry.workspaces]
+    named_paths = {workspace.path for workspace in workspaces}
+    source_by_path = dict.fromkeys(linked, "sessions") | dict.fromkeys(settings.projects.values(), "added")
+    for path, source in source_by_path.items():
+        if path not in named_paths:
+            workspaces.append(Workspace(normalized_name(os.path.basename(path)), path, source))
+    return workspaces
 
 
-def index_workspaces(found: list[Workspace], settings: Settings, looked_at: list[str]) -> Workspaces:
-    settled = set(map(normalized_name, settings.workspaces))
+def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to_inspect: list[str]) -> Workspaces:
+    """Index `workspaces` for the planner, and read the git remote of each of `folders_to_inspect`.
+
+    A name that the user gave with `workspace add` stands only for folders that were added in that way.
+    """
+    user_given_names = set(map(normalized_name, settings.workspaces))
     by_name: dict[str, list[str]] = {}
-    for workspace in found:
-        if workspace.name not in settled or (
-            workspace.source == "added" and workspace.path in settings.workspaces.values()
-        ):
+    for workspace in workspaces:
+        is_named_by_user = workspace.source == "added" and workspace.path in settings.workspaces.values()
+        if is_named_by_user or workspace.name not in user_given_names:
             by_name.setdefault(workspace.name, []).append(workspace.path)
     return Workspaces(
         by_name,
-        titles={workspace.path: workspace.name for workspace in reversed(found)},
-        registered={workspace.path: workspace.name for workspace in found if workspace.source == "harness"},
-        absent=frozenset(workspace.path for workspace in found if not os.path.isdir(workspace.path)),
+        titles={workspace.path: workspace.name for workspace in reversed(workspaces)},
+        registered={workspace.path: workspace.name for workspace in workspaces if workspace.source == "harness"},
+        absent=frozenset(workspace.path for workspace in workspaces if not os.path.isdir(workspace.path)),
         added=frozenset(settings.workspaces.values()),
         chosen=settings.projects,
-        watched={path: file_stamp(path) for path in map(remote_file, set(looked_at) - {""})},
-        origins=origins_of(set(looked_at) - {""}),
+        watched={path: file_stamp(path) for path in map(remote_file, set(folders_to_inspect) - {""})},
+        origins=origins_of(set(folders_to_inspect) - {""}),
     )

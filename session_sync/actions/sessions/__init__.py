@@ -1,1 +1,1 @@
-"""Picking, finding and reading sessions."""
+"""This package carries out the commands that select, find and read sessions."""

@@ -1,6 +1,6 @@
-"""Records what the user picks. The next cycle publishes it."""
+"""Records which sessions the user adds and which workspaces are followed. The next sync publishes the selection."""
 
-from session_sync.actions.sessions.named import NamedSession, described
+from session_sync.actions.sessions.named import NamedSession, describe_sessions
 from session_sync.engine.companion_view import refresh_companion_view
 from session_sync.engine.observe.rules import pick_in_folders
 from session_sync.errors.codes import Code
@@ -21,52 +21,66 @@ from session_sync.text import formatting
 def record_picks(
     machine: Machine, texts: list[str], *, last: bool, folders: list[str], follow: bool
 ) -> list[NamedSession]:
-    """Among `folders`, an empty one stands for all."""
+    """Select sessions for syncing, and return them, each with whether it is newly selected.
+
+    They are the sessions that `texts` name, the newest one if `last` is set, and the undecided ones in `folders`, where
+    an empty string stands for all folders. With `follow`, rules are added that select later sessions in `folders` too.
+    """
     machine.require_remote()
-    state, registry = machine.load_state(), machine.registry()
+    state = machine.load_state()
+    registry = machine.registry()
     reconcile_home(machine, state)
     archived = registry.archived if registry else frozenset()
     ids = [find_session(machine, state, text, selected_first=False) for text in texts]
-    ids += [_newest(machine, archived)] if last else []
-    with machine.selections.editing() as known, machine.catalog() as catalog:
-        selection = known.at(machine.target)
+    if last:
+        ids.append(_newest_session_id(machine, archived))
+    with machine.selections.editing() as selections, machine.catalog() as catalog:
+        selection = selections.at(machine.target)
         record_mark_changes(machine, state, selection)
-        for each in archived.intersection(ids) - selection.archived_here:
-            raise UserError(
-                Code.ARCHIVED, f"{machine.labels(state).of(each)} is archived.", "Unarchive it in the harness first."
-            )
-        changes = {each: _pick(machine, state, selection, catalog, each) for each in dict.fromkeys(ids)}
-        changes |= dict.fromkeys(pick_in_folders(machine, known, selection, folders)[0] if folders else (), True)
-        selection.rules = list(dict.fromkeys([*selection.rules, *(folders if follow else ())]))
-        return described(machine, state, catalog, changes)
+        if archived_ids := archived.intersection(ids) - selection.archived_here:
+            label = machine.labels(state).of(next(iter(archived_ids)))
+            raise UserError(Code.ARCHIVED, f"{label} is archived.", "Unarchive it in the harness first.")
+        changes = {}
+        for session_id in dict.fromkeys(ids):
+            changes[session_id] = _select_session(machine, state, selection, catalog, session_id)
+        if folders:
+            picked_ids, _ = pick_in_folders(machine, selections, selection, folders)
+            changes |= dict.fromkeys(picked_ids, True)
+        new_rules = folders if follow else []
+        selection.rules = list(dict.fromkeys([*selection.rules, *new_rules]))
+        return describe_sessions(machine, state, catalog, changes)
 
 
-def _pick(machine: Machine, state: State, selection: Selection, catalog: Catalog, session_id: str) -> bool:
-    """Select one session, and tell whether that is a change."""
-    sync_base, created_at = state.sessions.get(session_id), 0
+def _select_session(machine: Machine, state: State, selection: Selection, catalog: Catalog, session_id: str) -> bool:
+    """Select one session, and return whether it was unselected before. Raise `UserError` if it cannot be synced."""
+    sync_base = state.sessions.get(session_id)
+    created_at = 0
     is_change = not selection.has(session_id)
 
-    def label(each: str = session_id) -> str:
-        return machine.labels(state).of(each)
+    def label(labeled_id: str = session_id) -> str:
+        return machine.labels(state).of(labeled_id)
 
     if file := machine.home.find(session_id):
-        header = (found := catalog.describe(file)).header
+        description = catalog.describe(file)
+        header = description.header
         if not (header and is_usable_id(session_id)):
-            fault = "has an id too long for a file name" if header else f"cannot be read: {file.path}"
-            raise UserError(Code.DAMAGED, f"Session {label()} {fault}.", "Leave it out; the harness can fork it.")
-        if found.is_subagent:
+            reason = "has an id too long for a file name" if header else f"cannot be read: {file.path}"
+            raise UserError(Code.DAMAGED, f"Session {label()} {reason}.", "Leave it out; the harness can fork it.")
+        if description.is_subagent:
             remedy = f"It follows its session: session-sync add {label(str(header.parent_session))}"
             raise UserError(Code.SUBAGENT, f"{label()} is a subagent.", remedy)
         created_at = header.created_at
     elif is_change and not (selection.record_of(session_id).state.is_stored or (sync_base and sync_base.leaving)):
         raise UserError(Code.NOT_HERE, f"{label()} is not on this machine.", "Add it on a machine that has it.")
     # Adding what is selected already must not undo a removal that this machine has not seen yet.
-    if is_change or (file and sync_base and sync_base.code in (Code.NOT_UPLOADED, Code.NOT_HERE)):
+    needs_upload = file and sync_base and sync_base.code in (Code.NOT_UPLOADED, Code.NOT_HERE)
+    if is_change or needs_upload:
         selection.decide(session_id, RecordState.SELECTED, machine.id, clock.now_ms(), created_at)
     return is_change
 
 
-def _newest(machine: Machine, archived: frozenset[str]) -> str:
+def _newest_session_id(machine: Machine, archived: frozenset[str]) -> str:
+    """Return the id of the newest local session that has a title and is not archived, or raise `UserError`."""
     # The web interface makes a blank session, which has no title, each time its page is loaded.
     for session in local_sessions(machine):
         if session.title and session.id not in archived:
@@ -77,9 +91,17 @@ def _newest(machine: Machine, archived: frozenset[str]) -> str:
 
 
 def end_rules(machine: Machine, text: str | None) -> list[str]:
-    """The rule for that workspace, or the one for all. Returns the folders of those that are left."""
+    """Stop following the workspace that `text` names, or remove the rule for all workspaces if `text` is None.
+
+    Return the folders of the remaining rules.
+    """
     with machine.editing_selection() as selection:
-        folder = "" if text is None else text if text in selection.rules else find_workspace(machine, text)
+        if text is None:
+            folder = ""
+        elif text in selection.rules:
+            folder = text
+        else:
+            folder = find_workspace(machine, text)
         if folder not in selection.rules:
             remedy = "See the rules with: session-sync status"
             raise UserError(

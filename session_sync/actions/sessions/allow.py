@@ -1,4 +1,4 @@
-"""Lets findings of the secret check through."""
+"""Carries out `allow`, which lets a session be sent although the secret check has findings in it."""
 
 from msgspec.structs import replace
 
@@ -13,30 +13,37 @@ from session_sync.security.credentials import Credential, credentials_in
 from session_sync.text import formatting
 
 
-def findings_to_allow(machine: Machine, picked: NamedSession, *, everything: bool) -> tuple[list[Credential], bool]:
-    """And whether that is just the one that the user has been shown."""
-    if not picked.is_change:
-        remedy = f"First run: {formatting.run_on('add', picked.label)}"
-        raise UserError(Code.NOT_SELECTED, f"{picked.label} is not being synced.", remedy)
-    found: list[Credential] = []
+def findings_to_allow(machine: Machine, session: NamedSession, *, everything: bool) -> tuple[list[Credential], bool]:
+    """Return the findings that `allow` would let through, and whether that is only the one that `status` has shown.
 
-    def read(log_id: str, _: str | None) -> list[Summary]:
+    With `everything`, or if none was shown, they are all the findings in the session and its subagents.
+    """
+    if not session.is_change:
+        remedy = f"First run: {formatting.run_on('add', session.label)}"
+        raise UserError(Code.NOT_SELECTED, f"{session.label} is not being synced.", remedy)
+    secrets: list[Credential] = []
+
+    def collect_secrets(log_id: str, _: str | None) -> list[Summary]:
         if not (log := machine.logs.find(log_id)):
             return []
-        found.extend(finding.credential for finding in findings_in(log.summary.history, machine.home.attachments))
-        found.extend(
-            finding.credential for finding in log.summary.tail.references.findings if log.summary.tail.user_actions
-        )
-        found.extend(credentials_in(log.summary.tail.facts.title))
+        secrets.extend(finding.credential for finding in findings_in(log.summary.history, machine.home.attachments))
+        tail = log.summary.tail
+        if tail.user_actions:
+            secrets.extend(finding.credential for finding in tail.references.findings)
+        secrets.extend(credentials_in(tail.facts.title))
         return [log.summary]
 
-    walk_family(picked.id, read)
-    sync_base = machine.load_state().sessions.get(picked.id)
-    shown = [each for each in found if sync_base and each.fingerprint == sync_base.finding and not everything]
-    return list(dict.fromkeys(shown or found)), bool(shown)
+    walk_family(session.id, collect_secrets)
+    sync_base = machine.load_state().sessions.get(session.id)
+    shown = []
+    if sync_base and not everything:
+        shown = [secret for secret in secrets if secret.fingerprint == sync_base.finding]
+    return list(dict.fromkeys(shown or secrets)), bool(shown)
 
 
-def record_allowance(machine: Machine, session_id: str, found: list[Credential]) -> None:
+def record_allowance(machine: Machine, session_id: str, findings: list[Credential]) -> None:
+    """Save in the selection that these findings no longer hold the session back."""
     with machine.editing_selection() as selection:
-        answers = selection.answers_for(session_id)
-        selection.answers[session_id] = replace(answers, allowed=answers.allowed | {each.fingerprint for each in found})
+        decisions = selection.answers_for(session_id)
+        fingerprints = {finding.fingerprint for finding in findings}
+        selection.answers[session_id] = replace(decisions, allowed=decisions.allowed | fingerprints)

@@ -1,4 +1,4 @@
-"""This machine's sessions, as `list` shows them."""
+"""Lists this machine's sessions for the `list` command and the picker."""
 
 import functools
 import os
@@ -20,43 +20,53 @@ class ListedSession(Struct, frozen=True):
     label: str
     workspace: str
     state: SyncState | None
+    """The session's sync state, or None if it is neither synced nor archived."""
     shares: list[ShareSummary]
 
 
 def list_sessions(
-    machine: Machine, text: str | None, most: int | None, *, unpicked: bool = False
+    machine: Machine, text: str | None, limit: int | None, *, unpicked: bool = False
 ) -> list[ListedSession]:
-    shown = sessions_shown(machine.load_selection(), state := machine.load_state())
-    registry, labels = machine.registry(), machine.labels(state)
+    """Return up to `limit` local sessions, newest first, whose title, id or workspace name contains `text`.
+
+    With `unpicked`, return only sessions that have a title and are neither synced nor archived.
+    """
+    selection = machine.load_selection()
+    state = machine.load_state()
+    sync_bases = sessions_shown(selection, state)
+    registry = machine.registry()
+    labels = machine.labels(state)
     shares = load_sharing_status(machine.folders).shares
-    names = {each.path: each.title for each in registry.workspaces} if registry else {}
-    names |= {folder: name for name, folder in machine.settings.workspaces.items()}
+    name_by_folder = {workspace.path: workspace.title for workspace in registry.workspaces} if registry else {}
+    name_by_folder |= {folder: name for name, folder in machine.settings.workspaces.items()}
 
     @functools.cache
-    def workspace(cwd: str) -> str:
-        return names.get(real_path(cwd), os.path.basename(cwd)) if cwd else ""
+    def workspace_name(cwd: str) -> str:
+        return name_by_folder.get(real_path(cwd), os.path.basename(cwd)) if cwd else ""
 
-    def standing(session_id: str) -> SyncState | None:
+    def sync_state(session_id: str) -> SyncState | None:
         if registry and session_id in registry.archived:
             return SyncState.ARCHIVED
-        return with_current_log(machine, session_id, shown[session_id]).state if session_id in shown else None
+        if session_id not in sync_bases:
+            return None
+        return with_current_log(machine, session_id, sync_bases[session_id]).state
 
     def matches(session: LocalSession) -> bool:
-        if unpicked and (standing(session.id) or not session.title):
+        if unpicked and (sync_state(session.id) or not session.title):
             return False
-        return not text or fold_text(text) in fold_text(
-            f"{session.title}\n{session.id}\n{workspace(session.description.cwd)}"
-        )
+        if not text:
+            return True
+        searched_text = f"{session.title}\n{session.id}\n{workspace_name(session.description.cwd)}"
+        return fold_text(text) in fold_text(searched_text)
 
     with closing(local_sessions(machine)) as sessions:
-        found = islice(filter(matches, sessions), most)
         return [
             ListedSession(
-                each,
-                labels.of(each.id),
-                workspace(each.description.cwd),
-                standing(each.id),
-                [share for share in shares if share.session == each.id],
+                session=session,
+                label=labels.of(session.id),
+                workspace=workspace_name(session.description.cwd),
+                state=sync_state(session.id),
+                shares=[share for share in shares if share.session == session.id],
             )
-            for each in found
+            for session in islice(filter(matches, sessions), limit)
         ]

@@ -10,6 +10,7 @@ from session_sync.engine.plan.model import SessionObservation
 from session_sync.engine.plan.transfers import turns_only_there
 from session_sync.engine.reconcile import reconcile_and_save
 from session_sync.errors.exceptions import MalformedError, UserError
+from session_sync.harness.format.rows import Header
 from session_sync.machine.labels import Labels
 from session_sync.machine.lookup import local_sessions
 from session_sync.machine.machine import Machine
@@ -18,58 +19,84 @@ from session_sync.system import clock
 
 
 class PurgeLoss(Struct, frozen=True):
-    """What the repository has of a session, and this machine does not."""
+    """What a purge would destroy of one session, because the repository has it and this machine does not."""
 
     turns: int | None
-    """None if they cannot be counted."""
+    """The number of turns that only the repository has, or None if they cannot be counted."""
     copies: tuple[str, ...] = ()
+    """The host names of the conflict copies that would be lost."""
 
 
 class PurgePreview(Struct, frozen=True):
     losses: dict[str, PurgeLoss] | None
-    """None if the repository cannot be asked now."""
+    """The loss for each session id, or None if the repository cannot be read now."""
     relatives: list[str]
     """The labels of the sessions that stay in the repository with rows of these: forks, sources and copies."""
 
 
-def record_removal(machine: Machine, picked: list[NamedSession], *, purge: bool) -> None:
+def record_removal(machine: Machine, sessions: list[NamedSession], *, purge: bool) -> None:
+    """Mark the sessions as removed, for the next sync to publish. With `purge`, that sync erases the git history."""
     with machine.editing_selection() as selection:
-        for each in picked:
+        for session in sessions:
             # Removing again must not take back a purge that is waiting.
-            is_purged = purge or selection.record_of(each.id).state is RecordState.PURGED
-            selection.decide(
-                each.id, RecordState.PURGED if is_purged else RecordState.REMOVED, machine.id, clock.now_ms()
-            )
-        selection.purge = "" if purge else selection.purge
+            is_purged = purge or selection.record_of(session.id).state is RecordState.PURGED
+            new_state = RecordState.PURGED if is_purged else RecordState.REMOVED
+            selection.decide(session.id, new_state, machine.id, clock.now_ms())
+        if purge:
+            selection.purge = ""
 
 
 def preview_purge(machine: Machine, ids: set[str]) -> PurgePreview:
-    state, selection, losses = machine.load_state(), machine.load_selection(), None
-    headers = {each.id: each.description.header for each in local_sessions(machine) if each.description.header}
+    """Return what purging the sessions `ids` would destroy, and which related sessions would stay in the repository."""
+    state = machine.load_state()
+    selection = machine.load_selection()
+    losses = None
+    headers = {
+        session.id: session.description.header for session in local_sessions(machine) if session.description.header
+    }
     with suppress(UserError), machine.repository(wait=3) as repository:
         machine.settings.require_enabled()
-        # Having seen the newest records, the purge outranks them whatever the clocks say.
-        selection = reconcile_and_save(machine, state, snapshot := repository.fetch())
-        seen = map(Observer(machine, snapshot, state, selection).observe, sorted(ids))
-        losses = {each.id: _loss(each) for each in seen if snapshot.repo_index.place_of(each.id)}
-        for place in filter(
-            None, map(snapshot.repo_index.place_of, snapshot.repo_index.records.keys() - headers.keys())
-        ):
-            with suppress(MalformedError):
-                headers[place.id] = snapshot.logs.header(place.slot(place.id)).session
-    headers_cache = {header.created_at for each, header in headers.items() if each in ids}
-    sources = {header.parent_session for each, header in headers.items() if each in ids}
-    related = {
-        each
-        for each, its in headers.items()
-        if its.parent_session in ids or each in sources or its.created_at in headers_cache
-    }
+        snapshot = repository.fetch()
+        # Once this machine has seen the newest records, its purge outranks them whatever the clocks say.
+        selection = reconcile_and_save(machine, state, snapshot)
+        repo_index = snapshot.repo_index
+        observations = map(Observer(machine, snapshot, state, selection).observe, sorted(ids))
+        losses = {
+            observation.id: _purge_loss(observation)
+            for observation in observations
+            if repo_index.place_of(observation.id)
+        }
+        for session_id in repo_index.records.keys() - headers.keys():
+            if paths := repo_index.place_of(session_id):
+                with suppress(MalformedError):
+                    headers[paths.id] = snapshot.logs.header(paths.slot(paths.id)).session
     labels = Labels([*headers, *selection.records])
-    return PurgePreview(
-        losses, sorted(labels.of(each) for each in related - ids if selection.record_of(each).state.is_stored)
-    )
+    relatives = [
+        labels.of(session_id)
+        for session_id in _relatives_of(ids, headers)
+        if selection.record_of(session_id).state.is_stored
+    ]
+    return PurgePreview(losses, sorted(relatives))
 
 
-def _loss(seen: SessionObservation) -> PurgeLoss:
-    copies = tuple(seen.lone_copies.values()) if seen.logs else seen.copies
-    return PurgeLoss(turns_only_there(seen) if seen.logs else None, copies)
+def _relatives_of(ids: set[str], headers: dict[str, Header]) -> set[str]:
+    """Return the other sessions that share rows with `ids`: their forks, their sources, and their copies.
+
+    `headers` maps the id of every known session to its header. A copy is known by having the same creation time.
+    """
+    own_headers = [header for session_id, header in headers.items() if session_id in ids]
+    creation_times = {header.created_at for header in own_headers}
+    source_ids = {header.parent_session for header in own_headers}
+    related = {
+        session_id
+        for session_id, header in headers.items()
+        if header.parent_session in ids or session_id in source_ids or header.created_at in creation_times
+    }
+    return related - ids
+
+
+def _purge_loss(observation: SessionObservation) -> PurgeLoss:
+    """Return the turns and conflict copies that only the repository has. With unreadable logs, all copies count."""
+    if not observation.logs:
+        return PurgeLoss(turns=None, copies=observation.copies)
+    return PurgeLoss(turns=turns_only_there(observation), copies=tuple(observation.lone_copies.values()))

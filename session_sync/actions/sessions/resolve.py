@@ -1,4 +1,4 @@
-"""Ends a conflict, or repairs a damaged log."""
+"""Carries out `resolve`, which ends a conflict or repairs a damaged log."""
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from session_sync.engine.reconcile import reconcile_and_save
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.event_types import KNOWN_TYPES
+from session_sync.harness.format.history import Summary
 from session_sync.harness.logs.log import LogChangedError
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
@@ -21,28 +22,31 @@ from session_sync.system.locks import LockHeldError
 
 
 def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSession] | RepairResult | KeptSide:
-    """The session as the repository has it, then each line that became a session of its own.
+    """Resolve the conflict or damage in the session that `text` names. `keep` is the side that the user prefers.
 
-    Or how a damaged log was repaired, or which version of a rewritten one the next sync takes.
+    For a conflict, return the session as the repository has it, then each side that became a session of its own. For a
+    damaged log, return how it was repaired. For a rewritten log, return which version the next sync takes.
     """
     machine.settings.require_enabled()
     with machine.repository(wait=15) as repository:
         state = machine.load_state()
         session_id = find_session(machine, state, text)
         snapshot = repository.fetch()
-        look = Observer(machine, snapshot, state, reconcile_and_save(machine, state, snapshot)).planner_input
-        planner_input = look({session_id})
+        selection = reconcile_and_save(machine, state, snapshot)
+        observer = Observer(machine, snapshot, state, selection)
+        planner_input = observer.planner_input({session_id})
         [observation] = planner_input.observations
-        has_parted = any(pair.has_parted for pair in observation.logs)
-        if observation.locked and has_parted and release_locks(machine, observation.logs_here):
-            planner_input = look({session_id})
+        has_diverged = any(pair.has_parted for pair in observation.logs)
+        if observation.locked and has_diverged and release_locks(machine, observation.logs_here):
+            planner_input = observer.planner_input({session_id})
         if side := _version_to_take(observation, keep):
             with machine.editing_selection() as selection:
                 selection.answers[session_id] = replace(selection.answers_for(session_id), chosen=side)
             return side
-        shares = shares_of(machine.folders, {session_id}) if has_parted else []
-        for file in shares:
-            follow_source(machine, file)  # From this, each share finds this machine's turns under their new id.
+        shares = shares_of(machine.folders, {session_id}) if has_diverged else []
+        for share_folder in shares:
+            # Bringing the share up to date now lets it find this machine's turns under their new id afterwards.
+            follow_source(machine, share_folder)
         try:
             if observation.damaged_log:
                 return repair_log(machine, snapshot.logs, planner_input, observation)
@@ -53,31 +57,47 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
             raise UserError(Code.SESSION_OPEN, message, remedy) from None
         except SessionSkippedError as refusal:
             raise cannot_resolve(refusal.status.detail) from None
-        for file in shares:
+        for share_folder in shares:
             if keep is KeptSide.THEIRS:
-                switch_to_other_turns(file, session_id)
-            follow_source(machine.reloaded(), file)
+                switch_to_other_turns(share_folder, session_id)
+            follow_source(machine.reloaded(), share_folder)
         return kept
 
 
 def archive_the_other(machine: Machine, kept: list[KeptSession], keep: KeptSide) -> tuple[KeptSession, bool]:
-    """Return the side that was not chosen, and whether the harness has archived it."""
-    loser, successor = (kept[0], kept[1].id) if keep is KeptSide.MINE else (kept[1], None)
-    return loser, archive_session(machine.reloaded(), loser.id, successor)
+    """Archive the side of a resolved conflict that the user did not keep. `kept` is the result of `resolve`.
+
+    Return that side, and whether the harness has archived it.
+    """
+    theirs, mine = kept[0], kept[1]
+    if keep is KeptSide.MINE:
+        return theirs, archive_session(machine.reloaded(), theirs.id, successor=mine.id)
+    return mine, archive_session(machine.reloaded(), mine.id, successor=None)
 
 
 def _version_to_take(observation: SessionObservation, keep: KeptSide | None) -> KeptSide | None:
-    """None if the lines differ in their turns, or if taking that version would lose some."""
-    parted = [pair for pair in observation.logs if pair.has_parted]
-    logs = [(pair.here, pair.there) for pair in parted if pair.here and pair.there and pair.is_rewritten]
-    if not logs or len(logs) < len(parted):
+    """Return which version should replace the other, for a session whose logs were rewritten with the same turns.
+
+    Return None if the sides differ in their turns, or if taking that version would lose turns. Without `keep`, the
+    local version is taken if it is a repair, and otherwise `UserError` asks the user to choose.
+    """
+    diverged = [pair for pair in observation.logs if pair.has_parted]
+    rewritten = [(pair.here, pair.there) for pair in diverged if pair.here and pair.there and pair.is_rewritten]
+    if not rewritten or len(rewritten) < len(diverged):
         return None
-    is_repaired = all(here.later_types - KNOWN_TYPES < there.later_types - KNOWN_TYPES for here, there in logs)
+    # A repair removes event types that the harness cannot read.
+    is_repaired = all(local.later_types - KNOWN_TYPES < stored.later_types - KNOWN_TYPES for local, stored in rewritten)
     if not (keep or is_repaired):
         remedy = "Say which version is the right one, with --keep mine or --keep theirs."
         raise UserError(Code.REWRITTEN, "This log was edited, here or elsewhere, and has the same turns.", remedy)
-    if keep is KeptSide.THEIRS:
-        return (
-            keep if all(there.end.turns >= here.end.turns and not here.tail.open_turn for here, there in logs) else None
-        )
-    return KeptSide.MINE if all(here.end.turns >= there.end.turns for here, there in logs) else None
+    side = keep or KeptSide.MINE
+    if any(_would_lose_turns(side, local, stored) for local, stored in rewritten):
+        return None
+    return side
+
+
+def _would_lose_turns(side: KeptSide, local: Summary, stored: Summary) -> bool:
+    """Return whether keeping only that `side` of a log would lose turns, counting a turn that is still open here."""
+    if side is KeptSide.THEIRS:
+        return stored.end.turns < local.end.turns or bool(local.tail.open_turn)
+    return local.end.turns < stored.end.turns

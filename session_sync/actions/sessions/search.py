@@ -28,16 +28,20 @@ if TYPE_CHECKING:
     from session_sync.repo.snapshot import Snapshot
 
 # Tool output is most of a log, so it is read only once somebody searches it.
-_PARTS = {"talk": TALK, "tools": TOOLS}
+_CATEGORIES = {"talk": TALK, "tools": TOOLS}
 
 
 class SearchIndex(Struct, frozen=True):
+    """The cached, searchable text of one log, for one category of rows: the conversation or the tool output."""
+
     version: str = ""
+    """The log's file stamp, or its version in the repository, when it was indexed."""
     texts: IndexedTexts = IndexedTexts()
     title: str = ""
     cwd: str = ""
     turn: int = 0
     position: Position | None = None
+    """Where indexing can resume when the log has grown, or None if it has to start again."""
 
 
 class SessionHits(Struct, frozen=True):
@@ -45,16 +49,22 @@ class SessionHits(Struct, frozen=True):
     title: str
     hits: list[Hit]
     is_here: bool = True
+    """Whether the hits are in the local log. If not, they are in turns that only the repository has."""
 
 
 class Search:
+    """One search for a text through all sessions. Creating it also deletes the indexes of sessions that are gone."""
+
     def __init__(self, machine: Machine, text: str, *, tools: bool, workspace: str | None, since: int) -> None:
-        """`since` is in milliseconds since the epoch."""
+        """Prepare to search for `text`, also in tool output if `tools` is set, and only in `workspace` if it is given.
+
+        Hits older than `since`, in milliseconds since the epoch, are left out.
+        """
         self._machine = machine
         self._query = Query(text)
-        self._parts = list(_PARTS) if tools else ["talk"]
+        self._categories = list(_CATEGORIES) if tools else ["talk"]
         self._since = since
-        self._waiting = {
+        self._with_unreceived_turns = {
             session_id: sync_base
             for session_id, sync_base in machine.load_state().sessions.items()
             if sync_base.turns_there > _turns_in_common(sync_base)
@@ -64,113 +74,151 @@ class Search:
         """The sessions that could not be searched, and why."""
         with machine.catalog() as catalog:
             self._listings = catalog.newest_first()
-        self._forget_the_gone()
+        self._delete_stale_indexes()
         if workspace is not None:
             self._narrow_to(workspace)
 
     def sessions(self) -> Iterator[SessionHits]:
-        """Those that wait, then this machine's, newest first."""
+        """Yield the sessions with hits: those in turns that only the repository has, then local ones, newest first."""
         try:
-            yield from [each for each in self._in_the_repository() if each.hits]
-        except UserError as problem:
-            self.unread |= dict.fromkeys(self._waiting, problem.message)
-        listings = [each for each in self._listings if each.modified * 1000 >= self._since]
-        for done, found in enumerate(in_parallel(self._here, listings)):
+            stored_results = [result for result in self._search_repository() if result.hits]
+            yield from stored_results
+        except UserError as error:
+            self.unread |= dict.fromkeys(self._with_unreceived_turns, error.message)
+        listings = [listing for listing in self._listings if listing.modified * 1000 >= self._since]
+        for done, result in enumerate(in_parallel(self._search_local_log, listings)):
             self._machine.progress("Searching", done, len(listings))
-            yield from [found] if found and found.hits else []
+            if result and result.hits:
+                yield result
 
     def _narrow_to(self, workspace: str) -> None:
-        named = {key for key, each in self._waiting.items() if fold_text(each.workspace) == fold_text(workspace)}
+        """Limit the search to one workspace, which may be one that so far exists only in the repository."""
+        matching_ids = {
+            session_id
+            for session_id, sync_base in self._with_unreceived_turns.items()
+            if fold_text(sync_base.workspace) == fold_text(workspace)
+        }
         try:
             self._folder = find_workspace(self._machine, workspace)
-        except UserError as problem:
-            if not named or problem.code != Code.UNKNOWN_WORKSPACE:
+        except UserError as error:
+            if not matching_ids or error.code != Code.UNKNOWN_WORKSPACE:
                 raise
             self._listings = []
-        self._waiting = {
-            key: each for key, each in self._waiting.items() if key in named or each.folder == self._folder
+        self._with_unreceived_turns = {
+            session_id: sync_base
+            for session_id, sync_base in self._with_unreceived_turns.items()
+            if session_id in matching_ids or sync_base.folder == self._folder
         }
 
-    def _here(self, listing: LogListing) -> SessionHits | None:
+    def _search_local_log(self, listing: LogListing) -> SessionHits | None:
+        """Return the hits in one local log, or None if the log is in another workspace or cannot be read.
+
+        The reason why a log cannot be read is noted in `unread`.
+        """
         try:
-            parts = [self._of_log(listing.file, part) for part in self._parts]
-        except (MalformedError, OSError, UserError) as fault:
-            self.unread[listing.id] = fault.message if isinstance(fault, UserError) else f"{fault}."
+            indexes = [self._index_local_log(listing.file, category) for category in self._categories]
+        except (MalformedError, OSError, UserError) as error:
+            self.unread[listing.id] = error.message if isinstance(error, UserError) else f"{error}."
             return None
-        if self._folder is not None and real_path(parts[0].cwd) != self._folder:
+        if self._folder is not None and real_path(indexes[0].cwd) != self._folder:
             return None
-        return SessionHits(listing.id, mask_secrets(parts[0].title), self._hits(parts))
+        return SessionHits(listing.id, mask_secrets(indexes[0].title), self._find_hits(indexes))
 
-    def _of_log(self, file: LogFile, part: str) -> SearchIndex:
+    def _index_local_log(self, file: LogFile, category: str) -> SearchIndex:
+        """Return the search index of a local log, updating the cached index if the log has changed."""
         refuse_unknown_format(file.format)
-        known = cache.load(path := self._cache_file(file.path, part), SearchIndex) or SearchIndex()
-        if known.version != file_stamp(file.path):
-            known, has_replacements = _read_on(file, part, known, ())
-            if has_replacements and (deleted := (log := self._machine.logs.read(file)).summary.deleted_rows()):
-                known, _ = _read_on(file, part, SearchIndex(), deleted)
-                known = (
-                    replace(known, title="") if is_title_deleted(log.summary, log.rows, known.title, deleted) else known
-                )
-                for other in _PARTS.keys() - self._parts:
-                    self._cache_file(file.path, other).unlink(missing_ok=True)
-            cache.save(path, known)
-        return known
+        cache_file = self._cache_file(file.path, category)
+        index = cache.load(cache_file, SearchIndex) or SearchIndex()
+        if index.version == file_stamp(file.path):
+            return index
+        index, has_replacements = _extend_index(file, category, index, deleted=())
+        if has_replacements:
+            log = self._machine.logs.read(file)
+            if deleted := log.summary.deleted_rows():
+                # Deleted text must not be found, so this index is rebuilt and those not being searched are dropped.
+                index, _ = _extend_index(file, category, SearchIndex(), deleted)
+                if is_title_deleted(log.summary, log.rows, index.title, deleted):
+                    index = replace(index, title="")
+                for other_category in _CATEGORIES.keys() - self._categories:
+                    self._cache_file(file.path, other_category).unlink(missing_ok=True)
+        cache.save(cache_file, index)
+        return index
 
-    def _in_the_repository(self) -> Iterator[SessionHits]:
-        if not self._waiting:
+    def _search_repository(self) -> Iterator[SessionHits]:
+        """Yield, for each session with turns that this machine has not received, the hits in those turns."""
+        if not self._with_unreceived_turns:
             return
         with self._machine.repository() as repository:
             snapshot = repository.at(repository.branch.known_tip() or repository.branch.fetch())
-            for session_id, sync_base in self._waiting.items():
+            for session_id, sync_base in self._with_unreceived_turns.items():
                 try:
-                    parts = [self._of_stored(snapshot, session_id, part) for part in self._parts]
-                except MalformedError as fault:
-                    self.unread[session_id] = f"{fault}."
+                    indexes = [self._index_stored_log(snapshot, session_id, category) for category in self._categories]
+                except MalformedError as error:
+                    self.unread[session_id] = f"{error}."
                     continue
-                hits = [hit for hit in self._hits(parts) if hit.origin.turn > _turns_in_common(sync_base)]
+                hits = [hit for hit in self._find_hits(indexes) if hit.origin.turn > _turns_in_common(sync_base)]
                 yield SessionHits(session_id, sync_base.title, hits, is_here=False)
 
-    def _of_stored(self, snapshot: "Snapshot", session_id: str, part: str) -> SearchIndex:
-        place = snapshot.repo_index.place_of(session_id)
-        if not (place and snapshot.logs.exists(place.slot(session_id))):
+    def _index_stored_log(self, snapshot: "Snapshot", session_id: str, category: str) -> SearchIndex:
+        """Return the search index of a session's stored log, cached until that changes. It is empty without a log."""
+        paths = snapshot.repo_index.place_of(session_id)
+        if not (paths and snapshot.logs.exists(paths.slot(session_id))):
             return SearchIndex()
-        known = cache.load(path := self._cache_file(session_id, part), SearchIndex)
-        if not known or known.version != snapshot.version_of(place):
-            stored = snapshot.logs.read(place.slot(session_id))
-            reader = Reader(_PARTS[part], deleted=stored.summary.deleted_rows())
-            known = SearchIndex(
-                snapshot.version_of(place), IndexedTexts().plus(reader.items(snapshot.logs.rows(stored, 0, None)))
-            )
-            cache.save(path, known)
-        return known
+        cache_file = self._cache_file(session_id, category)
+        index = cache.load(cache_file, SearchIndex)
+        if not index or index.version != snapshot.version_of(paths):
+            stored = snapshot.logs.read(paths.slot(session_id))
+            reader = Reader(_CATEGORIES[category], deleted=stored.summary.deleted_rows())
+            items = reader.items(snapshot.logs.rows(stored, 0, None))
+            index = SearchIndex(snapshot.version_of(paths), IndexedTexts().plus(items))
+            cache.save(cache_file, index)
+        return index
 
-    def _hits(self, parts: list[SearchIndex]) -> list[Hit]:
-        hits = [hit for each in parts for hit in self._query.hits_in(each.texts) if hit.origin.time >= self._since]
+    def _find_hits(self, indexes: list[SearchIndex]) -> list[Hit]:
+        """Return the query's hits in one session's indexes that are recent enough, in the order of the conversation."""
+        hits = [hit for index in indexes for hit in self._query.hits_in(index.texts) if hit.origin.time >= self._since]
         return sorted(hits, key=lambda hit: (hit.origin.turn, hit.origin.time))
 
-    def _cache_file(self, source: str, part: str) -> Path:
-        return self._machine.folders.search_cache / f"{cache.fingerprint(source)}.{part}"
+    def _cache_file(self, source: str, category: str) -> Path:
+        """Return the path of a cached index. `source` is the path of a local log, or the session id of a stored log."""
+        return self._machine.folders.search_cache / f"{cache.fingerprint(source)}.{category}"
 
-    def _forget_the_gone(self) -> None:
+    def _delete_stale_indexes(self) -> None:
+        """Delete the cached indexes of logs that no longer exist or no longer need searching."""
         folder = self._machine.folders.search_cache
-        wanted = {*map(cache.fingerprint, [*self._waiting, *(each.file.path for each in self._listings)])}
+        sources = [*self._with_unreceived_turns, *(listing.file.path for listing in self._listings)]
+        fingerprints_in_use = set(map(cache.fingerprint, sources))
         for name in names_in(folder):
-            if name.rpartition(".")[2] in _PARTS and name.partition(".")[0] not in wanted:
+            if name.rpartition(".")[2] in _CATEGORIES and name.partition(".")[0] not in fingerprints_in_use:
                 (folder / name).unlink(missing_ok=True)
 
 
 def _turns_in_common(sync_base: SyncBase) -> int:
+    """Return the number of the last turn that the local log shares with a stored log that is ahead or in conflict."""
     return sync_base.sides[0].after if sync_base.sides else sync_base.turns_here
 
 
-def _read_on(file: LogFile, part: str, known: SearchIndex, deleted: Container[int]) -> tuple[SearchIndex, bool]:
-    """And whether any new row replaces others."""
+def _extend_index(
+    file: LogFile, category: str, index: SearchIndex, deleted: Container[int]
+) -> tuple[SearchIndex, bool]:
+    """Add the log's new rows to `index`, or start again if it cannot be resumed. The `deleted` rows are left out.
+
+    Return the new index, and whether any of the rows read replaces earlier rows.
+    """
     with open_log(file) as source:
-        cursor = Cursor(source, file, known.position)
-        known = known if cursor.is_resumed else SearchIndex()
-        reader = Reader(_PARTS[part], turn=known.turn, deleted=deleted)
-        # A subagent's task and answer are in its parent.
-        texts = known.texts.plus(reader.items(() if cursor.header.is_subagent else cursor.rows()))
-        title, position = reader.title or known.title, None if reader.awaits_a_result else cursor.position
-        indexed = SearchIndex(file_stamp_of(source.status), texts, title, cursor.cwd, reader.turn, position)
-        return indexed, reader.saw_replacement
+        cursor = Cursor(source, file, index.position)
+        if not cursor.is_resumed:
+            index = SearchIndex()
+        reader = Reader(_CATEGORIES[category], turn=index.turn, deleted=deleted)
+        # A subagent is not indexed, because its task and its answer are in its parent's log.
+        rows = () if cursor.header.is_subagent else cursor.rows()
+        texts = index.texts.plus(reader.items(rows))
+        extended = SearchIndex(
+            version=file_stamp_of(source.status),
+            texts=texts,
+            title=reader.title or index.title,
+            cwd=cursor.cwd,
+            turn=reader.turn,
+            position=None if reader.awaits_a_result else cursor.position,
+        )
+        return extended, reader.saw_replacement

@@ -22,7 +22,7 @@ from session_sync.transcript.reader import items_in
 
 
 class TurnRange(Struct, frozen=True):
-    """Which of a session's turns are wanted. Without either, all are."""
+    """The turns to show: the turn numbered `only`, or the `last` so many, or all turns if both are None."""
 
     only: int | None = None
     last: int | None = None
@@ -32,9 +32,13 @@ class TurnRange(Struct, frozen=True):
 def open_transcript(
     machine: Machine, session_id: str, turns: TurnRange, *, remote: bool, copy: str | None
 ) -> Iterator[Transcript]:
+    """Yield a session's transcript from its local log, or from the repository if this machine lacks the session.
+
+    `remote` asks for the repository's version, and `copy` for the conflict copy with that name or host name.
+    """
     file = None if remote or copy is not None else machine.home.find(session_id)
     if not file:
-        with _stored(machine, session_id, turns, copy) as transcript:
+        with _open_stored_transcript(machine, session_id, turns, copy) as transcript:
             yield transcript
         return
 
@@ -43,89 +47,116 @@ def open_transcript(
             return machine.home.attachments.read(attachment)
         return None
 
-    def read_child(log_id: str) -> Iterable[Item]:
+    def read_subagent(log_id: str) -> Iterable[Item]:
         with suppress(OSError, MalformedError):
             if (child := machine.logs.find(log_id)) and child.summary.header.is_subagent:
-                return list(_items(child.summary, child.rows, TurnRange()))
+                return list(_transcript_items(child.summary, child.rows, TurnRange()))
         return ()
 
     refuse_unknown_format(file.format)
     log = machine.logs.read(file)
-    items = _with_hosts(_items(log.summary, log.rows, turns), log.summary, _records(machine, session_id))
-    title = _title(log.summary, log.rows, log.summary.tail.facts.title)
-    yield Transcript(title, with_subagents(items, read_child), read_attachment)
+    items = _with_host_labels(
+        _transcript_items(log.summary, log.rows, turns), log.summary, _cached_transfers(machine, session_id)
+    )
+    title = _display_title(log.summary, log.rows, log.summary.tail.facts.title)
+    yield Transcript(title, with_subagents(items, read_subagent), read_attachment)
 
 
 @contextmanager
-def _stored(machine: Machine, session_id: str, turns: TurnRange, copy: str | None) -> Iterator[Transcript]:
+def _open_stored_transcript(
+    machine: Machine, session_id: str, turns: TurnRange, copy: str | None
+) -> Iterator[Transcript]:
+    """Yield the transcript of a session, or of its conflict copy `copy`, from the repository as it was last fetched."""
     with machine.repository() as repository:
         snapshot = repository.at(repository.branch.known_tip() or repository.branch.fetch())
-        stored_logs, found = snapshot.logs, snapshot.repo_index.place_of(session_id)
-        if not (found and stored_logs.exists((place := found).slot(session_id))):
+        stored_logs = snapshot.logs
+        session_paths = snapshot.repo_index.place_of(session_id)
+        if not (session_paths and stored_logs.exists(session_paths.slot(session_id))):
             raise UserError(
                 Code.NOT_UPLOADED, "The repository has no copy of this session.", "See: session-sync status"
             )
-        records = snapshot.transfers(place) if copy is None else []
-        if copy is not None:
-            place = place.of_copy(_chosen_copy(snapshot.copies(place), copy))
+        if copy is None:
+            paths = session_paths
+            transfers = snapshot.transfers(paths)
+        else:
+            paths = session_paths.of_copy(_find_conflict_copy(snapshot.copies(session_paths), copy))
+            transfers = []
 
-        def read_child(log_id: str) -> Iterable[Item]:
+        def read_subagent(log_id: str) -> Iterable[Item]:
             with suppress(MalformedError):
-                if stored_logs.exists(place.slot(log_id)):
-                    child = stored_logs.read(place.slot(log_id))
-                    return list(_items(child.summary, partial(stored_logs.rows, child), TurnRange()))
+                if stored_logs.exists(paths.slot(log_id)):
+                    child = stored_logs.read(paths.slot(log_id))
+                    return list(_transcript_items(child.summary, partial(stored_logs.rows, child), TurnRange()))
             return ()
 
-        stored = stored_logs.read(place.slot(session_id))
-        newest = max(snapshot.repo_index.records[session_id].title, stored.summary.title)
-        title = _title(stored.summary, partial(stored_logs.rows, stored), newest.text)
-        items = _with_hosts(_items(stored.summary, partial(stored_logs.rows, stored), turns), stored.summary, records)
+        stored = stored_logs.read(paths.slot(session_id))
+        read_rows = partial(stored_logs.rows, stored)
+        newest_title = max(snapshot.repo_index.records[session_id].title, stored.summary.title)
+        title = _display_title(stored.summary, read_rows, newest_title.text)
+        items = _with_host_labels(_transcript_items(stored.summary, read_rows, turns), stored.summary, transfers)
         yield Transcript(
             one_line(f"{title} ({copy})" if copy else title),
-            with_subagents(items, read_child),
-            partial(snapshot.attachment, place),
+            with_subagents(items, read_subagent),
+            partial(snapshot.attachment, paths),
         )
 
 
-def _title(log: Summary, rows: Callable[[int, None], Iterator[Rows]], title: str) -> str:
-    return one_line(title if title and not is_title_deleted(log, rows, title, log.deleted_rows()) else log.header.id)
+def _display_title(log: Summary, read_rows: Callable[[int, None], Iterator[Rows]], title: str) -> str:
+    """Return `title` on one line, or the session's id if the title is empty or stems from a deleted message."""
+    if not title or is_title_deleted(log, read_rows, title, log.deleted_rows()):
+        return one_line(log.header.id)
+    return one_line(title)
 
 
-def _items(log: Summary, rows: Callable[[int, None], Iterator[Rows]], turns: TurnRange) -> Iterator[Item]:
-    begun = log.end.turns + log.tail.open_turn
-    if turns.only and turns.only > max(begun, 1):
-        raise UserError(Code.UNKNOWN_TURN, f"The session has {formatting.count(begun, 'turn')}.", "Name one of them.")
-    after = turns.only - 1 if turns.only else max(begun - (turns.last or begun), 0)
-    # What a subagent inherited is its parent's to show.
-    inherited = log.history.facts.inherited if log.header.is_subagent else 0
-    start = max(
-        (boundary.events for boundary in log.history.boundaries if after and boundary.turns <= after), default=inherited
-    )
-    return items_in(rows(start, None), after=after, through=turns.only, deleted=log.deleted_rows())
+def _transcript_items(
+    log: Summary, read_rows: Callable[[int, None], Iterator[Rows]], turns: TurnRange
+) -> Iterator[Item]:
+    """Return the transcript items of the wanted turns, reading the log only from the turn boundary before them."""
+    turn_count = log.end.turns + log.tail.open_turn
+    if turns.only and turns.only > max(turn_count, 1):
+        message = f"The session has {formatting.count(turn_count, 'turn')}."
+        raise UserError(Code.UNKNOWN_TURN, message, "Name one of them.")
+    skipped_turns = 0
+    if turns.only:
+        skipped_turns = turns.only - 1
+    elif turns.last:
+        skipped_turns = max(turn_count - turns.last, 0)
+    # The rows that a subagent inherited are shown by its parent.
+    start = log.history.facts.inherited if log.header.is_subagent else 0
+    if skipped_turns:
+        skipped_ends = (boundary.events for boundary in log.history.boundaries if boundary.turns <= skipped_turns)
+        start = max(skipped_ends, default=start)
+    return items_in(read_rows(start, None), after=skipped_turns, through=turns.only, deleted=log.deleted_rows())
 
 
-def _records(machine: Machine, session_id: str) -> list[Transfer]:
-    """As of the last sync. A transcript is worth having without them, and not worth a wait."""
+def _cached_transfers(machine: Machine, session_id: str) -> list[Transfer]:
+    """Return the session's pushes and pulls as of the last sync, or an empty list if they are not at hand.
+
+    They only label turns with host names, which is not worth waiting for a lock or a git server.
+    """
     sync_base = machine.load_state().sessions.get(session_id)
     if sync_base and sync_base.key and not (sync_base.sides or sync_base.state == SyncState.CONFLICT):
         with suppress(UserError), machine.repository(wait=0) as repository:
-            snapshot = repository.at(tip) if (tip := repository.branch.known_tip()) else None
-            if snapshot and (place := snapshot.repo_index.place_of(session_id)):
-                return snapshot.transfers(place)
+            tip = repository.branch.known_tip()
+            snapshot = repository.at(tip) if tip else None
+            if snapshot and (paths := snapshot.repo_index.place_of(session_id)):
+                return snapshot.transfers(paths)
     return []
 
 
-def _with_hosts(items: Iterator[Item], log: Summary, records: list[Transfer]) -> Iterator[Item]:
-    ends = {boundary.turns: boundary.events for boundary in reversed(log.history.boundaries)}
+def _with_host_labels(items: Iterator[Item], log: Summary, transfers: list[Transfer]) -> Iterator[Item]:
+    """Yield the items, labelling each closed turn with the host name of the machine that pushed it."""
+    end_of_turn = {boundary.turns: boundary.events for boundary in reversed(log.history.boundaries)}
     for item in items:
-        if item.kind == "turn" and item.turn in ends:
-            item.label = one_line(sender_of(ends[item.turn], records))
+        if item.kind == "turn" and item.turn in end_of_turn:
+            item.label = one_line(sender_of(end_of_turn[item.turn], transfers))
         yield item
 
 
-def _chosen_copy(hosts: dict[str, str], wanted: str) -> str:
-    matches = [name for name, host in hosts.items() if wanted in (name, host)]
+def _find_conflict_copy(host_by_copy: dict[str, str], wanted: str) -> str:
+    """Return the name of the one conflict copy whose name or host name is `wanted`, or raise `UserError`."""
+    matches = [name for name, host in host_by_copy.items() if wanted in (name, host)]
     if len(matches) == 1:
         return matches[0]
-    remedy = f"Name one of: {', '.join(hosts)}." if hosts else "It has none."
+    remedy = f"Name one of: {', '.join(host_by_copy)}." if host_by_copy else "It has none."
     raise UserError(Code.UNKNOWN_COPY, f'"{wanted}" does not name one conflict copy of this session.', remedy)

@@ -1,4 +1,4 @@
-"""How things stand, from what the last sync saved and what the logs say now. Never connects."""
+"""Builds the report of `status` from what the last sync saved and what the logs say now. It never connects."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,18 +20,22 @@ from session_sync.system import clock
 
 
 class Rule(Struct, frozen=True):
+    """A followed folder, whose sessions are selected automatically. An empty `folder` stands for all folders."""
+
     folder: str
     remote: str
 
 
 class KnownMachine(Struct, frozen=True):
+    """A machine that has written to the repository."""
+
     id: str
     host: str
     release: str
     last_write: str
     is_this_one: bool
     has_the_key: bool
-    """False for one that has not written since the repository's key was replaced."""
+    """Whether the machine has written with the current key. It is false until its first write after a key change."""
 
 
 class StatusReport(Struct, frozen=True):
@@ -58,63 +62,86 @@ class StatusReport(Struct, frozen=True):
 
     @property
     def is_healthy(self) -> bool:
-        """Being offline counts only once it has lasted."""
+        """Return whether syncing is on and working. Being offline counts as a failure only once it has lasted."""
         is_failing = self.failure and not self.failure.code.may_pass
         return bool(self.enabled and self.last_success and not (is_failing or self.stalled_seconds))
 
 
 def status_report(machine: Machine, state: State, only: str | None = None) -> StatusReport:
+    """Gather all that `status` shows, without connecting. `only` limits the listed sessions to the one with that id."""
     machine.require_remote()
-    selection, health = machine.load_selection(), health_file(machine.folders).load() or Health()
+    selection = machine.load_selection()
+    health = health_file(machine.folders).load() or Health()
+    home_warnings = []
     try:
         reconcile_home(machine, replace(state))
-        astray = []
-    except UserError as problem:
-        astray = [Diagnostic.of(problem)]
+    except UserError as error:
+        home_warnings.append(Diagnostic.of(error))
     labels = machine.labels(state)
-    now = {
-        each: with_current_log(machine, each, its)
-        for each, its in sessions_shown(selection, state).items()
-        if only in (None, each)
+    sync_bases = {
+        session_id: with_current_log(machine, session_id, sync_base)
+        for session_id, sync_base in sessions_shown(selection, state).items()
+        if only in (None, session_id)
     }
-    views = [view_of(each, sync_base, labels) for each, sync_base in flag_missing_requirements(machine, now).items()]
-    settings, timer = machine.settings, timer_file(machine.folders).load()
+    views = [
+        view_of(session_id, sync_base, labels)
+        for session_id, sync_base in flag_missing_requirements(machine, sync_bases).items()
+    ]
+    settings = machine.settings
+    timer = timer_file(machine.folders).load()
+    lost_by_repository = {session_id for session_id, was_sent in selection.unsent.items() if was_sent}
     return StatusReport(
-        settings.remote,
-        settings.branch,
-        settings.host,
-        settings.enabled,
-        health.last_success,
-        clock.iso(state.last_cleanup.timestamp()) if state.last_cleanup else None,
-        health.failure,
-        timer.minutes if timer else None,
-        stalled_for(machine.folders),
-        sorted(views, key=lambda view: (view.workspace, view.title, view.id)),
-        len(selection.ids(RecordState.ARCHIVED) - {each for each, was_sent in selection.unsent.items() if was_sent}),
-        sum(view.unsent_turns for view in views),
-        len(selection.unsent),
-        [*astray, *unfinished_purges(machine)],
-        [Rule(folder, machine.target) for folder in selection.rules],
-        bool(machine.keyring().expected),
-        load_sharing_status(machine.folders),
-        _machines(machine, state) if state.repository == selection.id else [],
-        sorted(map(labels.of, _unsynced_forks(machine, selection, set(now)))),
+        remote=settings.remote,
+        branch=settings.branch,
+        host=settings.host,
+        enabled=settings.enabled,
+        last_success=health.last_success,
+        last_cleanup=clock.iso(state.last_cleanup.timestamp()) if state.last_cleanup else None,
+        failure=health.failure,
+        timer_minutes=timer.minutes if timer else None,
+        stalled_seconds=stalled_for(machine.folders),
+        sessions=sorted(views, key=lambda view: (view.workspace, view.title, view.id)),
+        archived=len(selection.ids(RecordState.ARCHIVED) - lost_by_repository),
+        unsent_turns=sum(view.unsent_turns for view in views),
+        unsent_edits=len(selection.unsent),
+        warnings=[*home_warnings, *unfinished_purges(machine)],
+        rules=[Rule(folder, machine.target) for folder in selection.rules],
+        encrypted=bool(machine.keyring().expected),
+        sharing=load_sharing_status(machine.folders),
+        machines=_known_machines(machine, state) if state.repository == selection.id else [],
+        unsynced_forks=sorted(map(labels.of, _unsynced_forks(machine, selection, set(sync_bases)))),
     )
 
 
-def _machines(machine: Machine, state: State) -> list[KnownMachine]:
-    key, newest_first = machine.keyring().expected, sorted(state.machines.items(), key=lambda each: -each[1].written)
+def _known_machines(machine: Machine, state: State) -> list[KnownMachine]:
+    """Return the machines that have written to the repository, the most recent writer first."""
+    key_id = machine.keyring().expected
+    newest_first = sorted(state.machines.items(), key=lambda item: -item[1].written)
     return [
         KnownMachine(
-            its_id, each.host, each.release, clock.iso(each.written / 1000), its_id == machine.id, each.key == key
+            id=machine_id,
+            host=record.host,
+            release=record.release,
+            last_write=clock.iso(record.written / 1000),
+            is_this_one=machine_id == machine.id,
+            has_the_key=record.key == key_id,
         )
-        for its_id, each in newest_first
+        for machine_id, record in newest_first
     ]
 
 
-def _unsynced_forks(machine: Machine, selection: Selection, sources: set[str]) -> list[str]:
-    headers_cache, registry = HeaderCache(machine), machine.registry()
-    undecided = set(machine.home.ids()) - selection.records.keys() - (registry.archived if registry else set())
-    found = {each: headers_cache.of(each) for each in undecided if sources}
-    headers_cache.save()
-    return [each for each, birth in found.items() if birth and birth.parent in sources and not birth.is_subagent]
+def _unsynced_forks(machine: Machine, selection: Selection, source_ids: set[str]) -> list[str]:
+    """Return the ids of the local forks of `source_ids` that nobody has added, removed or archived."""
+    header_cache = HeaderCache(machine)
+    registry = machine.registry()
+    archived = registry.archived if registry else frozenset()
+    undecided_ids = set(machine.home.ids()) - selection.records.keys() - archived
+    if not source_ids:
+        return []
+    forks = []
+    for session_id in undecided_ids:
+        header = header_cache.of(session_id)
+        if header and header.parent in source_ids and not header.is_subagent:
+            forks.append(session_id)
+    header_cache.save()
+    return forks

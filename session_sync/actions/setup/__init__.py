@@ -1,1 +1,1 @@
-"""Setting a machine up, checking it, and clearing it again."""
+"""This package carries out the commands that set a machine up, check it, and uninstall session-sync."""

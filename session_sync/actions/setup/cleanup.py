@@ -1,4 +1,4 @@
-"""`cleanup`: frees archived sessions, cuts the history, and deletes old displaced rows."""
+"""Carries out `cleanup`: frees archived sessions, truncates the git history, and deletes old displaced rows."""
 
 import time
 from collections.abc import Callable
@@ -25,10 +25,13 @@ DISPLACED_DAYS = 90
 
 
 class ArchivedSession(Struct, frozen=True):
+    """An archived session whose files `cleanup` could delete from the repository."""
+
     id: str
     label: str
     title: str
     is_whole_here: bool
+    """Whether this machine has all that the repository has of the session."""
     version: str
 
 
@@ -37,64 +40,99 @@ class CleanupResult(Struct, frozen=True):
     is_on_a_server: bool
     freed: list[ArchivedSession]
     spared: list[ArchivedSession]
+    """The archived sessions that stay in the repository."""
     displaced: list[Path]
+    """The files of displaced rows that were deleted."""
 
 
-def clean(machine: Machine, keep: int, agree: Callable[[list[ArchivedSession], list[Path]], bool]) -> CleanupResult:
-    """`agree` tells whether the user has agreed. If not, nothing is deleted that exists nowhere else."""
+def clean(machine: Machine, keep: int, confirm: Callable[[list[ArchivedSession], list[Path]], bool]) -> CleanupResult:
+    """Delete archived sessions from the repository, truncate its history to `keep` commits, and delete displaced rows.
+
+    `confirm` gets the archived sessions and the old files of displaced rows, and returns whether the user agrees. If
+    not, nothing is deleted that exists nowhere else.
+    """
     machine.settings.require_enabled()
     with machine.repository(wait=0) as repository:
-        state, oldest = machine.load_state(), time.time() - DISPLACED_DAYS * 86_400
-        archived = _archived(machine, state, shown := repository.fetch())
-        displaced = _displaced_before(machine.folders, oldest)
-        is_agreed = agree(archived, displaced)
+        state = machine.load_state()
+        cutoff = time.time() - DISPLACED_DAYS * 86_400
+        shown_snapshot = repository.fetch()
+        archived = _archived_sessions(machine, state, shown_snapshot)
+        displaced = _displaced_files_before(machine.folders, cutoff)
+        is_confirmed = confirm(archived, displaced)
 
-        def free(attempt: int) -> list[ArchivedSession]:
-            snapshot = repository.fetch() if attempt else shown
+        def free_sessions(attempt: int) -> list[ArchivedSession]:
+            snapshot = repository.fetch() if attempt else shown_snapshot
             # A session that has changed since the user saw it stays.
-            unchanged = set(_archived(machine, state, snapshot) if attempt else archived)
-            freed, drafts = [each for each in archived if each in unchanged and (is_agreed or each.is_whole_here)], []
-            for each in freed:
-                drafts.append(draft := Draft(snapshot, snapshot.repo_index.place(each.id, "")))
-                # No machine's id is lower, so whoever has unarchived it in the meantime wins.
-                draft.record = snapshot.repo_index.records[each.id].decided(RecordState.FREED, UNKNOWN_MACHINE)
+            unchanged = set(_archived_sessions(machine, state, snapshot) if attempt else archived)
+            to_free = [
+                session for session in archived if session in unchanged and (is_confirmed or session.is_whole_here)
+            ]
+            drafts = [_draft_to_free(snapshot, session.id) for session in to_free]
             reconcile_and_save(machine, state, repository.commit(snapshot, drafts))
-            return freed
+            return to_free
 
-        freed = retry_races(repository.branch, free) if archived else []
+        freed = retry_races(repository.branch, free_sessions) if archived else []
         has_truncated = clean_up(machine, repository, state, keep)
-    for path in displaced if is_agreed else ():
+    deleted_files = displaced if is_confirmed else []
+    for path in deleted_files:
         path.unlink()
     spared = sorted(set(archived) - set(freed), key=archived.index)
-    return CleanupResult(has_truncated, repository.branch.is_on_a_server, freed, spared, displaced if is_agreed else [])
+    return CleanupResult(has_truncated, repository.branch.is_on_a_server, freed, spared, deleted_files)
 
 
-def _displaced_before(folders: Folders, oldest: float) -> list[Path]:
-    """List the old files. Those that a viewer replaced stay for as long as `share undo` can put them back."""
+def _draft_to_free(snapshot: Snapshot, session_id: str) -> Draft:
+    """Return a draft that marks an archived session as freed, so that the repository no longer stores its files."""
+    draft = Draft(snapshot, snapshot.repo_index.place(session_id, ""))
+    # No machine's id is lower than this one, so whoever has unarchived the session in the meantime wins.
+    draft.record = snapshot.repo_index.records[session_id].decided(RecordState.FREED, UNKNOWN_MACHINE)
+    return draft
+
+
+def _displaced_files_before(folders: Folders, cutoff: float) -> list[Path]:
+    """Return the files of displaced rows that were last changed before `cutoff`, in seconds since the epoch.
+
+    Files that a viewer replaced are left out for as long as `share undo` can put them back.
+    """
     in_use = {f"share-{share_id}" for share_id in names_in(folders.shares)}
     files = [path for path in folders.displaced.glob("*/*") if path.is_file() and path.parent.name not in in_use]
-    return [path for path in files if path.stat().st_mtime < oldest]
+    return [path for path in files if path.stat().st_mtime < cutoff]
 
 
-def _archived(machine: Machine, state: State, snapshot: Snapshot) -> list[ArchivedSession]:
-    selection, found = reconcile_and_save(machine, state, snapshot), []
-    observer, labels = Observer(machine, snapshot, state, selection), machine.labels(state)
-    for session_id in sorted(
-        selection.ids(RecordState.ARCHIVED) & snapshot.repo_index.stored_ids() - selection.unsent.keys()
-    ):
-        seen, title = observer.observe(session_id), selection.records[session_id].title
-        found.append(
+def _archived_sessions(machine: Machine, state: State, snapshot: Snapshot) -> list[ArchivedSession]:
+    """Merge the snapshot's records into the saved selection, and return the archived sessions that are still stored."""
+    selection = reconcile_and_save(machine, state, snapshot)
+    observer = Observer(machine, snapshot, state, selection)
+    labels = machine.labels(state)
+    archived_ids = (selection.ids(RecordState.ARCHIVED) & snapshot.repo_index.stored_ids()) - selection.unsent.keys()
+    sessions = []
+    for session_id in sorted(archived_ids):
+        observation = observer.observe(session_id)
+        title = selection.records[session_id].title
+        sessions.append(
             ArchivedSession(
-                session_id, labels.of(session_id), mask_secrets(title.text), _is_whole_here(seen, title), seen.version
+                id=session_id,
+                label=labels.of(session_id),
+                title=mask_secrets(title.text),
+                is_whole_here=_is_whole_here(observation, title),
+                version=observation.version,
             )
         )
-    return found
+    return sessions
 
 
-def _is_whole_here(seen: SessionObservation, title: Title) -> bool:
-    """That takes the turns and the attachments, and also what was done after the last turn."""
-    here, there = (seen.logs[0].here, seen.logs[0].there) if seen.logs else (None, None)
-    if not here or (there and here.tail.lacks_actions_of(there.tail)) or max(title, here.title).text != here.title.text:
+def _is_whole_here(observation: SessionObservation, title: Title) -> bool:
+    """Return whether this machine has all that the repository has of a session, whose record has `title`.
+
+    That covers the turns, the attachments, the conflict copies, the title, and what the user did after the last turn.
+    """
+    if not observation.logs:
         return False
-    has_all_files = seen.files_there <= {each.sha256 for each in seen.files_here}
-    return turns_only_there(seen) == 0 and has_all_files and not seen.lone_copies
+    local, stored = observation.logs[0].here, observation.logs[0].there
+    if not local:
+        return False
+    if stored and local.tail.lacks_actions_of(stored.tail):
+        return False
+    if max(title, local.title).text != local.title.text:
+        return False
+    has_all_files = observation.files_there <= {attachment.sha256 for attachment in observation.files_here}
+    return turns_only_there(observation) == 0 and has_all_files and not observation.lone_copies

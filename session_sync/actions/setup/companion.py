@@ -16,7 +16,7 @@ from session_sync.schedule.trial import Check, failure_in, try_signing_in
 
 class CompanionInstalled(Struct, frozen=True):
     needs_restart: bool
-    """A host is running an older companion."""
+    """Whether a web host is still running an older companion."""
     warnings: list[Diagnostic]
 
 
@@ -26,17 +26,20 @@ def install(machine: Machine) -> CompanionInstalled:
     home = machine.home.path
     launch = new_launch(home, machine.settings)
     refuse_console_program(launch.program[0], Code.COMPANION_CANNOT_SYNC)
-    before = companion_status(home)
+    status_before = companion_status(home)
     warnings = [*_harness_warnings(machine), *_login_warnings(machine, launch)]
     install_companion(home, machine.folders, launch)
     update_companion_view(machine)
-    return CompanionInstalled(bool(before.hosts) and not before.current, warnings)
+    return CompanionInstalled(bool(status_before.hosts) and not status_before.current, warnings)
 
 
 def try_installed_login(machine: Machine) -> Check | None:
-    """A running host makes the trial itself, because the companion also gets some of that host's variables."""
+    """Try to sign in to the remote as the installed companion would. Return the failed check, or None if none fails.
+
+    A running web host makes the trial itself, because the companion also gets some of that host's variables.
+    """
     for declined in ask_hosts(machine.home.path, [HostRequest("check", "")]) or []:
-        # A host that still runs an older companion does not know the request.
+        # The trial's result comes as JSON. A web host with an older companion gives some other reason.
         if declined.reason.startswith("{"):
             return failure_in(declined.reason.encode(), machine.settings.remote)
     launch = companion_launch(machine.home.path)
@@ -44,6 +47,7 @@ def try_installed_login(machine: Machine) -> Check | None:
 
 
 def _harness_warnings(machine: Machine) -> list[Diagnostic]:
+    """Return a warning if the harness is too old for the companion to run, and otherwise an empty list."""
     harness = machine.capabilities()
     if not harness.is_too_old:
         return []
@@ -54,6 +58,10 @@ def _harness_warnings(machine: Machine) -> list[Diagnostic]:
 
 
 def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
+    """Try to sign in as the companion would, and return a warning if that works only in part or cannot be tried.
+
+    Raise `UserError` if the companion's runs would certainly fail.
+    """
     if not (machine.settings.remote and machine.settings.enabled):
         return []
     if not (failure := try_signing_in(launch, machine.settings.remote)):

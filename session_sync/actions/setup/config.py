@@ -14,31 +14,34 @@ from session_sync.security.credentials import credentials_in
 
 
 def settings_in_effect(folders: Folders, name: str | None) -> dict[str, Any]:
+    """Return all settings by name, or only the setting `name`, with the environment's overrides applied."""
     values = Settings.load(folders).in_effect().values()
     if values["remote"]:
-        parse_address(values["remote"])  # Refuses, rather than prints, an address with a token in it.
-    return values if name is None else {name: values[_known(name)]}
+        parse_address(values["remote"])  # This raises for an address with a token in it, which must not be printed.
+    return values if name is None else {name: values[_require_known_name(name)]}
 
 
 def change_setting(folders: Folders, name: str, value: str) -> Any:
-    """Returns the value as it was saved."""
-    if _known(name) == "remote" or (name in ("relay", "public_remote") and value.strip()):
+    """Check and save a new value for a setting, and return the value as it was saved."""
+    _require_known_name(name)
+    if name == "remote" or (name in ("relay", "public_remote") and value.strip()):
         value = parse_address(value).text
     elif name == "branch" and value.strip():
         check_branch_name(value.strip())
     elif name in ("harness_home", "sessions_root") and value.strip():
-        value = _existing_folder(name, value)
+        value = _check_folder_setting(name, value)
     settings = Settings.load(folders).with_value(name, value)
-    _check_words(name, settings)
+    _refuse_typing_mistakes(name, settings)
     settings.save(folders)
     return settings.values()[name]
 
 
-def _check_words(name: str, settings: Settings) -> None:
+def _refuse_typing_mistakes(name: str, settings: Settings) -> None:
+    """Raise `UsageError` if the value of the setting `name` has a valid type but is evidently not what was meant."""
     value = settings.values()[name]
     if isinstance(value, str) and not value.isprintable() and value not in settings.commands:
         raise UsageError(Code.BAD_SETTING, f"The value for {name} has an invisible character.", "Type it again.")
-    if name == "extra_event_types" and not all(re.fullmatch(r"[A-Za-z0-9@][!-~]*", each) for each in value):
+    if name == "extra_event_types" and not all(re.fullmatch(r"[A-Za-z0-9@][!-~]*", event_type) for event_type in value):
         raise UsageError(Code.BAD_SETTING, "That is no list of event types.", "Write them as goal/change,todo/write.")
     if (
         name.endswith("token_command")
@@ -52,8 +55,11 @@ def _check_words(name: str, settings: Settings) -> None:
         raise UsageError(Code.BAD_SETTING, message, "Type it with plain ones.")
 
 
-def _existing_folder(name: str, text: str) -> str:
-    """Taken at its word, a mistyped one would look like a home whose sessions have all been deleted."""
+def _check_folder_setting(name: str, text: str) -> str:
+    """Return the absolute path for `harness_home` or `sessions_root`. Raise `UsageError` unless it is such a folder.
+
+    A mistyped folder would otherwise look like a home whose sessions have all been deleted.
+    """
     folder = Path(os.path.abspath(Path(os.path.expanduser(text.strip()))))
     if not folder.is_dir():
         raise UsageError(Code.BAD_SETTING, f"There is no folder {folder}.", "Name the one that the harness uses.")
@@ -64,7 +70,8 @@ def _existing_folder(name: str, text: str) -> str:
     return str(folder)
 
 
-def _known(name: str) -> str:
+def _require_known_name(name: str) -> str:
+    """Return `name`, or raise `UsageError` if there is no such setting."""
     names = Settings().values()
     if name not in names:
         raise UsageError(Code.UNKNOWN_SETTING, f'There is no setting "{name}".', f"There are: {', '.join(names)}.")

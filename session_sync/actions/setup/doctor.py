@@ -1,4 +1,7 @@
-"""Checks each thing that syncing depends on, and gives its remedy."""
+"""Carries out `doctor`, which checks each thing that syncing depends on and gives a remedy for each failure.
+
+Each `_check_*` function returns a sentence if all is well, and otherwise raises `UserError` or `_Note`.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -35,39 +38,40 @@ _WAIT_FOR_OTHER_RUN_SECONDS = 30
 
 
 class _Note(UserError):
-    """Worth knowing, and no failure."""
+    """A check's result that is worth knowing, but is no failure."""
 
 
 def run_checks(folders: Folders, progress: Progress, *, remote_only: bool) -> list[Check]:
-    checks = [_checked("settings", lambda: _settings(Machine(folders)))]
+    """Run the checks and return their results. With `remote_only`, check only the settings and access to the remote.
+
+    The checks of syncing are skipped if the settings fail, and the write check if the remote cannot be read.
+    """
+    checks = [_run_check("settings", lambda: _check_settings(Machine(folders)))]
     if checks[0].code == Code.NOT_SET_UP and not remote_only and (names_in(folders.shares) or names_in(folders.joined)):
-        checks = [replace(checks[0], status=CheckStatus.NOTE)]  # Sharing needs none.
+        checks = [replace(checks[0], status=CheckStatus.NOTE)]  # Sharing works without a remote.
     elif checks[0].status == CheckStatus.OK:
         machine = Machine(folders, progress)
         names = ["remote read", "remote write"] if remote_only else list(_CHECKS)
         for name in names:
             if not (name == "remote write" and checks[-1].status == CheckStatus.FAILED):
-                checks.append(_checked(name, partial(_CHECKS[name], machine)))
+                checks.append(_run_check(name, partial(_CHECKS[name], machine)))
     if not remote_only and load_sharing_status(folders) != SharingStatus():
-        checks.append(_checked("shares", lambda: _shares(Machine(folders, progress))))
+        checks.append(_run_check("shares", lambda: _check_shares(Machine(folders, progress))))
     return checks
 
 
-def _checked(name: str, check: Callable[[], str]) -> Check:
+def _run_check(name: str, check: Callable[[], str]) -> Check:
+    """Call `check`, and turn the sentence that it returns or the error that it raises into a `Check`."""
     try:
         with as_user_errors():
             return Check(name, CheckStatus.OK, check())
-    except UserError as problem:
-        return Check(
-            name,
-            CheckStatus.NOTE if isinstance(problem, _Note) else CheckStatus.FAILED,
-            problem.message,
-            problem.remedy,
-            problem.code,
-        )
+    except UserError as error:
+        status = CheckStatus.NOTE if isinstance(error, _Note) else CheckStatus.FAILED
+        return Check(name, status, error.message, error.remedy, error.code)
 
 
-def _settings(machine: Machine) -> str:
+def _check_settings(machine: Machine) -> str:
+    """Check that our own files can be read and that syncing is set up and on. Return a sentence naming the remote."""
     machine.load_state()
     machine.load_selection()
     with machine.connection.open(machine.folders, machine.progress) as branch:
@@ -76,7 +80,8 @@ def _settings(machine: Machine) -> str:
     return f'"{machine.settings.host}" syncs through {where}.'
 
 
-def _harness(machine: Machine) -> str:
+def _check_harness(machine: Machine) -> str:
+    """Check that the harness home exists and that its sessions can be synced. Return a sentence that describes it."""
     home = machine.home
     reconcile_home(machine, machine.load_state())
     if not home.path.is_dir():
@@ -100,14 +105,16 @@ def _harness(machine: Machine) -> str:
     return f"{sessions}{release}, format {harness.format}."
 
 
-def _remote_read(machine: Machine) -> str:
+def _check_remote_read(machine: Machine) -> str:
+    """Check that the repository can be fetched. Return a sentence on its number of sessions and its encryption."""
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         snapshot = repository.fetch()
     sessions = formatting.count(len(snapshot.repo_index.selected_ids()), "session")
     return f"It lists {sessions}, {'encrypted' if snapshot.seal else 'as plain text'}."
 
 
-def _remote_write(machine: Machine) -> str:
+def _check_remote_write(machine: Machine) -> str:
+    """Check, without pushing, that this login may push and that the remote is fit for sessions. Return a sentence."""
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         refuse_relay(repository.branch.tips())
         repository.branch.check_write_access()
@@ -120,71 +127,86 @@ def _remote_write(machine: Machine) -> str:
     return "This login may push."
 
 
-def _timer(machine: Machine) -> str:
-    status, install = timer_status(machine.folders), "Run: session-sync schedule install"
+def _check_timer(machine: Machine) -> str:
+    """Check that a timer is installed, can sign in and has synced lately. Return a sentence on how often it runs."""
+    status = timer_status(machine.folders)
+    install_remedy = "Run: session-sync schedule install"
     if not status.scheduler:
-        raise _Note(Code.NO_TIMER, "There is none, so nothing syncs by itself.", install)
+        raise _Note(Code.NO_TIMER, "There is none, so nothing syncs by itself.", install_remedy)
     if status.fault:
-        raise UserError(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install)
+        raise UserError(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install_remedy)
     if not (launch := timer_launch(status.scheduler)):
-        raise UserError(Code.TIMER, f"The {status.scheduler} timer no longer runs session-sync.", install)
+        raise UserError(Code.TIMER, f"The {status.scheduler} timer no longer runs session-sync.", install_remedy)
     if failure := try_signing_in(launch, machine.settings.remote):
-        raise _failed_trial(Code.TIMER_CANNOT_SYNC, failure, "schedule")
+        raise _failed_trial_error(Code.TIMER_CANNOT_SYNC, failure, "schedule")
     if seconds := stalled_for(machine.folders):
         raise UserError(
-            Code.STALLED, f"No run has succeeded for {formatting.duration(seconds)}.", f"{install} (it tests the login)"
+            Code.STALLED,
+            f"No run has succeeded for {formatting.duration(seconds)}.",
+            f"{install_remedy} (it tests the login)",
         )
     if warning := closed_folder_warning(machine, status.scheduler):
         raise _Note(warning.code, warning.message, warning.remedy)
     return f"{status.scheduler} runs it {formatting.every(status.minutes)}."
 
 
-def _companion(machine: Machine) -> str:
-    status, install = companion_status(machine.home.path), "Run: session-sync companion install"
+def _check_companion(machine: Machine) -> str:
+    """Check that the companion is installed, current, loaded and able to sign in. Return a sentence on its state."""
+    status = companion_status(machine.home.path)
+    install_remedy = "Run: session-sync companion install"
     if not status.installed:
         raise _Note(
-            Code.NO_COMPANION, "Not installed, so turns move only on the timer, and not into open sessions.", install
+            Code.NO_COMPANION,
+            "Not installed, so turns move only on the timer, and not into open sessions.",
+            install_remedy,
         )
     if not status.enabled:
-        raise UserError(Code.COMPANION, "It is installed, but switched off in the harness's patch file.", install)
+        raise UserError(
+            Code.COMPANION, "It is installed, but switched off in the harness's patch file.", install_remedy
+        )
     if not status.current:
-        raise UserError(Code.COMPANION, "Its module is missing, or from another release.", install)
+        raise UserError(Code.COMPANION, "Its module is missing, or from another release.", install_remedy)
     harness = machine.capabilities()
     if harness.is_too_old:
         raise _Note(Code.FORMAT, f"It stays switched off, because {harness.described} is too old.")
-    if not status.hosts and (host := possible_web_host(machine.home.path)):
-        message = f"No running harness has loaded it, and {host} may be one."
+    if not status.hosts and (web_host := possible_web_host(machine.home.path)):
+        message = f"No running harness has loaded it, and {web_host} may be one."
         raise _Note(Code.COMPANION, message, "If that is dsh web or a desktop app, restart it.")
     if failure := try_installed_login(machine):
-        raise _failed_trial(Code.COMPANION_CANNOT_SYNC, failure, "companion")
+        raise _failed_trial_error(Code.COMPANION_CANNOT_SYNC, failure, "companion")
     if status.missing:
         message = f"This harness has no way in for: {formatting.listed(status.missing)}. All else works."
         raise _Note(Code.COMPANION, message, "The timer covers for it. A newer session-sync may know this harness.")
     return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
 
 
-def _failed_trial(code: Code, failure: Check, command: str) -> UserError:
+def _failed_trial_error(code: Code, failure: Check, command: str) -> UserError:
+    """Return the error for a timer or companion that cannot sign in. `command` is the one that installs it again."""
     remedy = failure.remedy
     if not failure.needs_only_this_shell:
         remedy += f"    If it works in this shell, run: {formatting.run(command, 'install')}"
     return UserError(code, f"Its runs fail. {failure.message}", remedy)
 
 
-def _shares(machine: Machine) -> str:
+def _check_shares(machine: Machine) -> str:
+    """Check that every relay takes pushes and that the last serving left nothing to attend to. Return a sentence."""
     for relay in {share.relay for share in live_shares(machine.folders.shares)}:
         check_relay(machine, relay)
-    standing, see = load_sharing_status(machine.folders).as_serve_result(), "See: session-sync status"
-    for share_id, failure in standing.failures.items():
+    last_result = load_sharing_status(machine.folders).as_serve_result()
+    for share_id, failure in last_result.failures.items():
         message = f"Share {share_id[:8]} was not served last time. {failure.message}"
         raise UserError(failure.code, message, "Run: session-sync share serve")
-    for notice in standing.notices:
+    for notice in last_result.notices:
         raise _Note(notice.code, notice.message, notice.remedy)
-    if names := [f'"{join_request.name}"' for join_request in standing.waiting]:
-        raise _Note(Code.REQUEST_WAITING, f"Waiting to be admitted: {formatting.listed(names)}.", see)
-    return f"The relays of {formatting.count(standing.shares, 'share')} take pushes."
+    if names := [f'"{join_request.name}"' for join_request in last_result.waiting]:
+        raise _Note(
+            Code.REQUEST_WAITING, f"Waiting to be admitted: {formatting.listed(names)}.", "See: session-sync status"
+        )
+    return f"The relays of {formatting.count(last_result.shares, 'share')} take pushes."
 
 
-def _old_plugin(machine: Machine) -> str:
+def _check_old_plugin(machine: Machine) -> str:
+    """Check that no harness profile still has the old plugin enabled, and return a sentence that says so."""
     if profiles := profiles_with_old_plugin(machine.home.path):
         removal = shell.quote_command(["dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE])
         raise UserError(
@@ -194,10 +216,10 @@ def _old_plugin(machine: Machine) -> str:
 
 
 _CHECKS = {
-    "harness": _harness,
-    "remote read": _remote_read,
-    "remote write": _remote_write,
-    "timer": _timer,
-    "companion": _companion,
-    "old plugin": _old_plugin,
+    "harness": _check_harness,
+    "remote read": _check_remote_read,
+    "remote write": _check_remote_write,
+    "timer": _check_timer,
+    "companion": _check_companion,
+    "old plugin": _check_old_plugin,
 }

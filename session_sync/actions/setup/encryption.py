@@ -1,4 +1,4 @@
-"""Encrypting a repository, changing its key, and getting the key onto a machine."""
+"""Encrypts a repository, changes its key, and gets the key onto a machine."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,14 +22,18 @@ from session_sync.text import formatting
 class EncryptionResult(Struct, frozen=True):
     key: str
     is_new: bool
-    """Other machines need it."""
+    """Whether the key differs from the one before, so that the other machines need to be given it."""
     is_on_a_server: bool
     warnings: list[Diagnostic]
 
 
 def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: Callable[[], str] | None) -> None:
-    """Before a branch that is in use is read. It saves a key that is given or typed, if that is the right one."""
-    keyring, storage = repository.keyring, repository.storage()
+    """Prepare the keyring so that `init` can read the branch, asking for the key if the branch is encrypted.
+
+    `encrypt` is the user's choice, or None if none was made. Raise an error if it contradicts how the branch is stored.
+    """
+    keyring = repository.keyring
+    storage = repository.storage()
     if encrypt is False:
         if keyring.given:
             raise UsageError(Code.OVERRIDDEN, "SESSION_SYNC_KEY asks for encryption.", "Unset it first.")
@@ -42,32 +46,51 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
         remedy = "Run init without --encrypt, then: session-sync encrypt"
         raise UserError(Code.NOT_ENCRYPTED, "The repository holds sessions as plain text already.", remedy)
     elif storage == Storage.SEALED:
-        try:
-            repository.open()
-        except KeyNeededError as needed:
-            key = Key.parse(ask_for_key(), "That key") if ask_for_key else keyring.given
-            if not key or key.id not in (needed.key_id, keyring.awaited):
-                raise KeyNeededError(needed.key_id, has_another=True) if key else needed from None
-            keyring.keep(key)
-            keyring.expect(key.id)
-        if keyring.given and keyring.given.id == keyring.expected:
-            keyring.keep(keyring.given)
+        _obtain_key(repository, ask_for_key)
+
+
+def _obtain_key(repository: Repository, ask_for_key: Callable[[], str] | None) -> None:
+    """Make sure that the key of an encrypted repository is saved, taking it from the user or the environment.
+
+    Raise `KeyNeededError` if there is no key, or only a wrong one.
+    """
+    keyring = repository.keyring
+    try:
+        repository.open()
+    except KeyNeededError as error:
+        key = Key.parse(ask_for_key(), "That key") if ask_for_key else keyring.given
+        if not key:
+            raise error from None
+        if key.id not in (error.key_id, keyring.awaited):
+            raise KeyNeededError(error.key_id, has_another=True) from None
+        keyring.keep(key)
+        keyring.expect(key.id)
+    if keyring.given and keyring.given.id == keyring.expected:
+        keyring.keep(keyring.given)
 
 
 def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
-    """Choose a key for a branch that has no session yet, unless it is meant to be plain."""
-    keyring, storage = repository.keyring, repository.storage()
+    """Choose a key for a branch that has no session yet, or record that the branch is meant to be plain text.
+
+    A plain branch without sessions is replaced by an encrypted one if the user asks for encryption.
+    """
+    keyring = repository.keyring
+    storage = repository.storage()
     if storage == Storage.PLAIN and (encrypt or keyring.given):
-        if not (source := repository.for_reencryption()).repo_index.stored_ids():
+        source = repository.for_reencryption()
+        if not source.repo_index.stored_ids():
             repository.replace_with(source, key_to_use(keyring))
-    elif storage == Storage.UNUSED and (encrypt or keyring.given or keyring.expected or repository.needs_a_choice):
-        keyring.keep(key := key_to_use(keyring))
-        keyring.expect(key.id)
-    elif storage == Storage.UNUSED and (repository.branch.is_on_a_server or keyring.count):
-        keyring.expect(PLAIN)
+    elif storage == Storage.UNUSED:
+        if encrypt or keyring.given or keyring.expected or repository.needs_a_choice:
+            key = key_to_use(keyring)
+            keyring.keep(key)
+            keyring.expect(key.id)
+        elif repository.branch.is_on_a_server or keyring.count:
+            keyring.expect(PLAIN)
 
 
 def key_to_use(keyring: Keyring) -> Key:
+    """Return the key to encrypt with: the one in SESSION_SYNC_KEY, else the one in force, else a new saved key."""
     if keyring.given and keyring.is_retired(keyring.given.id):
         raise UserError(
             Code.KEY_WRONG, "That key has been replaced.", "Unset SESSION_SYNC_KEY, or set it to the new one."
@@ -77,6 +100,7 @@ def key_to_use(keyring: Keyring) -> Key:
 
 
 def warn_of_damage(machine: Machine, paths: list[str]) -> None:
+    """Warn that the files at `paths`, if there are any, were left out when the repository was rewritten."""
     if paths:
         message = f"These files could not be read, and were left out: {formatting.listed(paths)}."
         machine.warn(
@@ -85,15 +109,20 @@ def warn_of_damage(machine: Machine, paths: list[str]) -> None:
 
 
 def note_key_shown(machine: Machine) -> None:
+    """Take the run lock, and record that the user has seen the repository's key."""
     with machine.folders.run_lock(wait=30):
         machine.keyring().note_shown()
 
 
 def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
-    """None if `encrypt` finds nothing to do."""
+    """Rewrite the repository encrypted, in a new git history. With `rotates`, replace its key by a new one.
+
+    Return None if the repository is encrypted already and `rotates` is not set.
+    """
     machine.settings.require_enabled()
     with machine.repository(wait=30) as repository:
-        keyring, storage = repository.keyring, repository.storage()
+        keyring = repository.keyring
+        storage = repository.storage()
         if rotates and storage != Storage.SEALED:
             raise UserError(Code.NOT_ENCRYPTED, "The repository is not encrypted.", "Run: session-sync encrypt")
         if storage == Storage.SEALED and not rotates:
@@ -101,41 +130,50 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
             if damage := repository.branch.free_what_was_dropped().damage:
                 raise damage
             return None
-        # Plain text that the host has put back goes under the key that the machines have already.
-        key, before, state = Key.new() if rotates else key_to_use(keyring), keyring.expected, machine.load_state()
+        # Plain text that the git server has put back goes under the key that the machines have already.
+        key = Key.new() if rotates else key_to_use(keyring)
+        previous_key_id = keyring.expected
+        state = machine.load_state()
 
-        def attempt(_: int) -> list[str]:
-            reconcile_and_save(machine, state, source := repository.for_reencryption(), may_be_plain=True)
+        def rewrite_branch(_: int) -> list[str]:
+            source = repository.for_reencryption()
+            reconcile_and_save(machine, state, source, may_be_plain=True)
             return repository.replace_with(source, key)
 
         clear_idle_cache(machine.folders)
         try:
-            warn_of_damage(machine, retry_races(repository.branch, attempt))
+            damaged_paths = retry_races(repository.branch, rewrite_branch)
+            warn_of_damage(machine, damaged_paths)
         except PushRejectedError as refusal:
             remedy = "This replaces the branch's history in one push. Allow force pushes, and a push of that size."
             raise UserError(refusal.code, f"Nothing was changed. {refusal.message}", remedy) from None
-        except UserError as problem:
-            if problem.code not in (Code.REMOTE_STALLED, Code.REMOTE_UNREACHABLE, Code.REMOTE_ERROR):
+        except UserError as error:
+            if error.code not in (Code.REMOTE_STALLED, Code.REMOTE_UNREACHABLE, Code.REMOTE_ERROR):
                 raise
-            doubt = "If the change got through all the same, the key is shown by: session-sync key show"
-            raise UserError(problem.code, problem.message, f"{problem.remedy}    {doubt}") from None
+            key_hint = "If the change got through all the same, the key is shown by: session-sync key show"
+            raise UserError(error.code, error.message, f"{error.remedy}    {key_hint}") from None
         reconcile_and_save(machine, state, repository.at(repository.branch.known_tip()))
         keyring.note_shown()
         if damage := repository.branch.free_what_was_dropped().damage:
             message = f"The old files may still be there. {damage.message} See: session-sync cleanup"
             machine.warn(Diagnostic(damage.code, message, damage.remedy))
         return EncryptionResult(
-            key.text, key.id != before, repository.branch.is_on_a_server, list(machine.warnings.values())
+            key=key.text,
+            is_new=key.id != previous_key_id,
+            is_on_a_server=repository.branch.is_on_a_server,
+            warnings=list(machine.warnings.values()),
         )
 
 
 def current_key(machine: Machine) -> Key:
+    """Return the repository's key. Raise an error if this machine lacks the key or the repository is not encrypted."""
     if machine.keyring().count > 1 or not machine.keyring().expected:
         # A rotation may have been killed just after its push, or the address be a new one.
         with suppress(UserError), machine.repository() as repository:
             repository.fetch()
     keyring = machine.keyring()
-    if key := keyring.find(keyring.expected) if keyring.expected else keyring.given:
+    key = keyring.find(keyring.expected) if keyring.expected else keyring.given
+    if key:
         if keyring.awaited:
             machine.warn(Diagnostic(Code.KEY_WRONG, "The repository was last seen with another key than this one.", ""))
         return key

@@ -1,4 +1,4 @@
-"""`init`: checks a remote before anything is saved, and repairs its list of sessions if need be."""
+"""Carries out `init`: checks a remote before any setting is saved, and rebuilds its repository index if need be."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -39,14 +39,17 @@ class InitResult(Struct, frozen=True):
     sessions_here: int
     sessions_there: int
     rebuilt: bool
+    """Whether the repository index was unreadable and has been rebuilt."""
     to_refill: int
-    """Sessions that were selected before, and that this branch lacks."""
+    """The number of sessions that were selected before, and that this branch lacks."""
     read_only: Diagnostic | None
+    """Why this machine cannot push, or None if it can."""
     warnings: list[Diagnostic]
     encrypted: bool
     key: str | None
     """The repository's key, if it was made here and the user has not seen it yet."""
     moved_from: str | None = None
+    """The former remote, after `--move` or `--refill`."""
 
 
 def initialize(
@@ -64,41 +67,48 @@ def initialize(
     ask_for_key: Callable[[], str] | None,
     ask_for_home: Callable[[list[Path]], Path] | None,
 ) -> InitResult:
+    """Set this machine up to sync through `remote`, and save the settings once the remote has proved usable.
+
+    With no remote at all, a local repository is created. The flags are the options of `init`. The `ask_for_*` callbacks
+    are None when nobody can be asked.
+    """
     settings = Settings.load(folders)
-    given = {"remote": remote, "branch": branch, "host": host}
-    chosen = overrides() | {name: value for name, value in given.items() if value is not None}
-    for name, value in overrides().items():
-        if (name != "remote" and chosen[name] != value) or (name == "remote" and remote and _differs(remote, value)):
-            raise UsageError(
-                Code.OVERRIDDEN, f"SESSION_SYNC_{name.upper()} would override this {name}.", "Unset it first."
-            )
-    for name, value in chosen.items():
+    new_values = _merge_with_overrides(remote, branch, host)
+    for name, value in new_values.items():
         settings = settings.with_value(name, value)
-    if not settings.remote and "remote" not in chosen:
-        settings.remote, create = str(folders.data / "sessions.git"), True
+    if not settings.remote and "remote" not in new_values:
+        settings.remote = str(folders.data / "sessions.git")
+        create = True
     address = parse_address(settings.remote)
-    passed_over = _choose_home(settings, ask_for_home)
-    settings.remote, settings.harness_home = address.text, settings.in_effect().harness_home
+    other_homes = _choose_home(settings, ask_for_home)
+    settings.harness_home = settings.in_effect().harness_home
+    settings.remote = address.text
     check_branch_name(settings.branch)
-    settings.public_remote = address.text if public else settings.public_remote
+    if public:
+        settings.public_remote = address.text
     machine = Machine(folders, progress, settings)
-    for home in passed_over:
+    for home in other_homes:
         message = f"There is also a harness home at {formatting.path(home)}, which is not synced."
         remedy = f"To sync that one instead, run: {formatting.run('config', 'set', 'harness_home', str(home))}"
         machine.warn(Diagnostic(Code.OTHER_HOMES, message, remedy))
     if create:
         create_repository(address, settings.branch)
-    former = relocate(machine, copies=move, encrypt=encrypt, ask_for_key=ask_for_key) if move or refill else None
-    if former:
+    former_remote = None
+    if move or refill:
+        former_remote = relocate(machine, copies=move, encrypt=encrypt, ask_for_key=ask_for_key)
+    if former_remote:
         settings.save(folders)  # From here on the old remote may be refused, for example as plain text.
     with machine.repository() as repository:
-        connected = retry_races(repository.branch, lambda _: _connect(machine, repository, encrypt, ask_for_key))
+        result = retry_races(repository.branch, lambda _: _join_repository(machine, repository, encrypt, ask_for_key))
         settings.save(folders)
-    return replace(connected, moved_from=former)
+    return replace(result, moved_from=former_remote)
 
 
 def _choose_home(settings: Settings, ask: Callable[[list[Path]], Path] | None) -> list[Path]:
-    """Fill in the harness's home if nothing names one. Return the other homes, if nobody could be asked about them."""
+    """Set `settings.harness_home` if it is empty, asking the user to choose if several harness homes exist.
+
+    If nobody can be asked, take the first home and return the others. Otherwise return an empty list.
+    """
     if settings.harness_home or not (homes := existing_homes()):
         return []
     if ask and len(homes) > 1:
@@ -108,74 +118,109 @@ def _choose_home(settings: Settings, ask: Callable[[list[Path]], Path] | None) -
     return homes[1:]
 
 
-def _differs(one: str, other: str) -> bool:
-    return parse_address(one) != parse_address(other)
+def _merge_with_overrides(remote: str | None, branch: str | None, host: str | None) -> dict[str, str]:
+    """Return the settings to save, by name: the environment's overrides, and the arguments that are not None.
+
+    Raise `UsageError` if an argument contradicts an environment variable, which would win in every later run.
+    """
+    arguments = {"remote": remote, "branch": branch, "host": host}
+    values = overrides() | {name: value for name, value in arguments.items() if value is not None}
+    for name, override in overrides().items():
+        if name == "remote":
+            is_contradicted = bool(remote and parse_address(remote) != parse_address(override))
+        else:
+            is_contradicted = values[name] != override
+        if is_contradicted:
+            raise UsageError(
+                Code.OVERRIDDEN, f"SESSION_SYNC_{name.upper()} would override this {name}.", "Unset it first."
+            )
+    return values
 
 
-def _connect(
+def _join_repository(
     machine: Machine, repository: Repository, encrypt: bool | None, ask_for_key: Callable[[], str] | None
 ) -> InitResult:
-    state, branch, read_only, rebuilt = machine.load_state(), repository.branch, None, False
+    """Settle the repository's encryption, merge its records into ours, and test the login with a real push.
+
+    A refused push is no error: the result then says why this machine can only read.
+    """
+    state = machine.load_state()
+    branch = repository.branch
+    push_refusal = None
+    was_rebuilt = False
     reconcile_home(machine, state, accept=True)
     refuse_relay(branch.tips())
     open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
     try:
         branch.check_write_access()
-    except UserError as problem:
-        read_only = _as_refusal(problem)
+    except UserError as error:
+        push_refusal = _refusal_or_raise(error)
     else:
         begin_encrypted(repository, encrypt=encrypt)
     try:
         snapshot = repository.fetch()
     except UnreadableIndexError:
         machine.settings.require_enabled()
-        snapshot, rebuilt = repository.rebuilt(), True
-    if not (read_only or snapshot.seal):
+        snapshot = repository.rebuilt()
+        was_rebuilt = True
+    if not (push_refusal or snapshot.seal):
         refuse_public(machine, branch)
     selection = reconcile_and_save(machine, state, snapshot, is_init=True, may_be_plain=encrypt is False)
     repository.keyring.note_encrypted(selection.id, bool(snapshot.seal))
-    _note_newcomer(machine, state, snapshot)
+    _add_unsynced_sessions(state, snapshot)
+    _warn_if_host_name_is_taken(machine, snapshot)
     try:
-        # Only a real push meets a server's hooks and branch rules.
-        snapshot = snapshot if read_only else repository.commit(snapshot, even_if_unedited=True)
+        if not push_refusal:
+            # Only a real push meets a git server's hooks and branch rules.
+            snapshot = repository.commit(snapshot, even_if_unedited=True)
         selection = reconcile_and_save(machine, state, snapshot, is_init=True)
-    except UserError as problem:
-        read_only = _as_refusal(problem)
+    except UserError as error:
+        push_refusal = _refusal_or_raise(error)
     new_key = repository.keyring.unshown_key() if snapshot.seal else None
     return InitResult(
-        branch.address.text,
-        branch.name,
-        machine.settings.host,
-        str(machine.home.path),
-        sum(1 for _ in machine.home.logs()),
-        len(snapshot.repo_index.stored_ids()),
-        rebuilt,
-        sum(was_sent and selection.has(each) and machine.home.has(each) for each, was_sent in selection.unsent.items()),
-        read_only,
-        list(machine.warnings.values()),
-        bool(snapshot.seal),
-        new_key.text if new_key else None,
+        remote=branch.address.text,
+        branch=branch.name,
+        host=machine.settings.host,
+        harness_home=str(machine.home.path),
+        sessions_here=sum(1 for _ in machine.home.logs()),
+        sessions_there=len(snapshot.repo_index.stored_ids()),
+        rebuilt=was_rebuilt,
+        to_refill=sum(
+            was_sent and selection.has(session_id) and machine.home.has(session_id)
+            for session_id, was_sent in selection.unsent.items()
+        ),
+        read_only=push_refusal,
+        warnings=list(machine.warnings.values()),
+        encrypted=bool(snapshot.seal),
+        key=new_key.text if new_key else None,
     )
 
 
-def _as_refusal(problem: UserError) -> Diagnostic:
-    if not problem.code.is_a_refusal:
-        raise problem
-    return Diagnostic.of(problem)
+def _refusal_or_raise(error: UserError) -> Diagnostic:
+    """Return `error` as a diagnostic if it says that the remote refuses our pushes. Raise any other error again."""
+    if not error.code.is_a_refusal:
+        raise error
+    return Diagnostic.of(error)
 
 
-def _note_newcomer(machine: Machine, state: State, snapshot: Snapshot) -> None:
-    """Let `status` show the repository's sessions before the first sync, and warn if the machine's name is taken."""
-    repo_index, host = snapshot.repo_index, machine.settings.host
+def _add_unsynced_sessions(state: State, snapshot: Snapshot) -> None:
+    """Add the repository's sessions to `state`, so that `status` can show them before the first sync."""
+    repo_index = snapshot.repo_index
     for session_id in repo_index.stored_ids() - state.sessions.keys():
-        record, workspace = repo_index.records[session_id], repo_index.name_of(repo_index.key_of(session_id))
-        standing = SyncState.ARCHIVED if record.state.is_archived else SyncState.WAITING
+        record = repo_index.records[session_id]
+        workspace = repo_index.name_of(repo_index.key_of(session_id))
+        sync_state = SyncState.ARCHIVED if record.state.is_archived else SyncState.WAITING
         state.sessions[session_id] = SyncBase(
-            standing, Code.NOT_SYNCED_YET, title=mask_secrets(record.title.text), workspace=workspace
+            sync_state, Code.NOT_SYNCED_YET, title=mask_secrets(record.title.text), workspace=workspace
         )
-    if any(
-        each.host.casefold() == host.casefold() for its_id, each in repo_index.machines.items() if its_id != machine.id
-    ):
+
+
+def _warn_if_host_name_is_taken(machine: Machine, snapshot: Snapshot) -> None:
+    host = machine.settings.host
+    other_hosts = (
+        record.host for machine_id, record in snapshot.repo_index.machines.items() if machine_id != machine.id
+    )
+    if any(other_host.casefold() == host.casefold() for other_host in other_hosts):
         message = f'Another machine that has used this repository is also called "{host}".'
         remedy = "If it is still in use, give this one a name of its own: session-sync config set host NAME"
         machine.warn(Diagnostic(Code.NAME_TAKEN, message, remedy))

@@ -1,4 +1,4 @@
-"""`login`: keeps an HTTPS token, so that the companion and the timer can sign in too."""
+"""Carries out `login`, which saves an HTTPS token so that the companion and the timer can sign in too."""
 
 from collections.abc import Callable
 
@@ -19,11 +19,13 @@ class SavedLogin(Struct, frozen=True):
     """Whether this machine syncs through that remote already."""
     may_push: bool
     overridden_by: str
+    """The name of the variable or setting that takes precedence over the saved token, or an empty string."""
 
 
 def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str]) -> SavedLogin:
-    """Save a token, once the server has accepted it."""
-    settings, remote = machine.settings, _address(machine, remote)
+    """Ask for a token for `remote`, or for this machine's remote, and save it once the git server has accepted it."""
+    settings = machine.settings
+    remote = _remote_address(machine, remote)
     connection = Connection(remote, check_branch_name(settings.branch), settings.timeout, settings.token_command)
     with connection.open(machine.folders, machine.progress) as branch:
         if branch.address.scheme != "http":
@@ -35,15 +37,18 @@ def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str
         branch.tips()
         may_push = _may_push(branch)
     save_token(machine.folders, remote, token)
-    return SavedLogin(remote, remote == settings.remote, may_push, connection.token_setting())
+    return SavedLogin(
+        remote, is_set_up=remote == settings.remote, may_push=may_push, overridden_by=connection.token_setting()
+    )
 
 
 def _may_push(branch: Branch) -> bool:
+    """Return whether the token may push, or False if it can only read. Raise if nothing shows that it is valid."""
     try:
         branch.check_write_access()
-    except UserError as problem:
+    except UserError as error:
         # Reading a public repository proves nothing about the token.
-        if not problem.code.is_a_refusal or branch.is_public():
+        if not error.code.is_a_refusal or branch.is_public():
             raise
         return False
     return True
@@ -51,10 +56,12 @@ def _may_push(branch: Branch) -> bool:
 
 def forget_login(machine: Machine, remote: str | None) -> bool:
     """Delete the saved token, and tell whether there was one."""
-    return save_token(machine.folders, _address(machine, remote), None)
+    return save_token(machine.folders, _remote_address(machine, remote), None)
 
 
-def _address(machine: Machine, remote: str | None) -> str:
+def _remote_address(machine: Machine, remote: str | None) -> str:
+    """Return the normalized address of `remote`, or of this machine's remote if that is None."""
     if remote is None:
         machine.require_remote()
-    return parse_address(machine.settings.remote if remote is None else remote).text
+        remote = machine.settings.remote
+    return parse_address(remote).text

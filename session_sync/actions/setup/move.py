@@ -1,4 +1,4 @@
-"""Takes sessions to a folder that was renamed, or chosen wrongly."""
+"""Moves sessions to another project folder, for when their folder was renamed or chosen wrongly."""
 
 import os
 from contextlib import ExitStack
@@ -19,10 +19,11 @@ from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.local.state import FolderLink, State
 from session_sync.machine.header_cache import HeaderCache
-from session_sync.machine.lookup import find_session, find_workspace, local_sessions
+from session_sync.machine.lookup import LocalSession, find_session, find_workspace, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import release_locks, update_sidebar
 from session_sync.model.records import UNPICKED
+from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.decisions import shares_of
 from session_sync.share.owner.source import follow_source
 from session_sync.system.files import real_path
@@ -33,103 +34,150 @@ class MoveResult(Struct, frozen=True):
     folder: str
     sessions: list[str]
     left: dict[str, str]
-    """Those that could not be moved, and why."""
+    """The ids of the sessions that could not be moved, each with the reason."""
     shares: list[str]
-    """Their viewers' prompts now work in the new folder."""
+    """The ids of the live shares whose viewers' prompts now run in the new folder."""
 
 
 def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> MoveResult:
-    """All in the workspace `source`, or else the named ones."""
-    new = real_path(os.path.expanduser(target))
-    if not os.path.isdir(new):
-        raise UserError(Code.NO_SUCH_FOLDER, f"There is no folder {new}.", "Create it or check the project out first.")
+    """Move the named `sessions`, and all sessions of the workspace `source` if it is given, to the folder `target`.
+
+    The rules, the settings, the harness's sidebar and the sessions' shares follow them.
+    """
+    new_folder = real_path(os.path.expanduser(target))
+    if not os.path.isdir(new_folder):
+        remedy = "Create it or check the project out first."
+        raise UserError(Code.NO_SUCH_FOLDER, f"There is no folder {new_folder}.", remedy)
     with folders.run_lock(wait=30):
-        finish_moves((machine := Machine(folders)).home)
+        machine = Machine(folders)
+        finish_moves(machine.home)
         state = machine.load_state()
         refuse_windows_home(machine.home)
-        old = "" if source is None else find_workspace(machine, source)
-        ids = [find_session(machine, state, text) for text in sessions]
-        ids += [each.id for each in local_sessions(machine) if old and real_path(each.description.cwd or "/") == old]
-        shares = shares_of(folders, ids)
-        # A viewer's prompt works in the folder of its fork.
-        ids += [fork for file in shares for fork in file.load().forks if machine.home.has(fork) and fork not in ids]
-        _move_rules(machine, old, new, ids)
+        old_folder = "" if source is None else find_workspace(machine, source)
+        ids, shares = _find_sessions_to_move(machine, state, sessions, old_folder)
+        _move_rules(machine, old_folder, new_folder, ids)
         # The idle check does not watch sessions that nobody picked, and the next run has to finish a killed move.
         clear_idle_cache(folders)
         HeaderCache(machine).forget()
         # All else comes before the logs, so that the same command finds what a killed one has left undone.
-        _repoint(machine, state, old, new, ids)
-        update_sidebar(
-            machine,
-            {},
-            [HostRequest("create", os.path.basename(new), new), *(HostRequest("detach", each) for each in ids)],
-        )
-        failures = {each: _move_family(machine, each, new) for each in ids}
-        moved = [each for each, failure in failures.items() if not failure]
-        places = {each.id: real_path(each.description.cwd or "/") for each in local_sessions(machine.reloaded())}
-        update_sidebar(machine, {each: place for each, place in places.items() if each in failures or place == new}, [])
-        followed = [file for file in shares if file.load().session in moved]
-        for file in followed:
-            follow_source(machine.reloaded(), file)
-    left = {each: failure for each, failure in failures.items() if failure}
-    return MoveResult(new, moved, left, [file.id for file in followed if not file.load().ended])
+        _repoint_workspaces(machine, state, old_folder, new_folder, ids)
+        failures = _move_logs(machine, ids, new_folder)
+        moved = [session_id for session_id in dict.fromkeys(ids) if session_id not in failures]
+        moved_shares = [share_folder for share_folder in shares if share_folder.load().session in moved]
+        for share_folder in moved_shares:
+            follow_source(machine.reloaded(), share_folder)
+    live_share_ids = [share_folder.id for share_folder in moved_shares if not share_folder.load().ended]
+    return MoveResult(folder=new_folder, sessions=moved, left=failures, shares=live_share_ids)
 
 
-def _move_rules(machine: Machine, old: str, new: str, moving: list[str]) -> None:
-    """Take the rules along. A move must not bring a session under a rule that it was not under."""
-    with machine.selections.editing() as known:
-        for selection in known.repositories:
+def _find_sessions_to_move(
+    machine: Machine, state: State, texts: list[str], old_folder: str
+) -> tuple[list[str], list[ShareFolder]]:
+    """Return the ids of the sessions to move, and the shares of those sessions.
+
+    The sessions are those that `texts` name, those in `old_folder` unless it is empty, and the forks of their viewers.
+    """
+    ids = [find_session(machine, state, text) for text in texts]
+    ids += [session.id for session in local_sessions(machine) if old_folder and _folder_of(session) == old_folder]
+    shares = shares_of(machine.folders, ids)
+    # A viewer's prompt runs in the folder of that viewer's fork, so the forks move too.
+    forks = [fork for share_folder in shares for fork in share_folder.load().forks]
+    ids += [fork for fork in forks if machine.home.has(fork) and fork not in ids]
+    return ids, shares
+
+
+def _move_logs(machine: Machine, ids: list[str], new_folder: str) -> dict[str, str]:
+    """Move the sessions' logs to `new_folder`, and regroup the sidebar. Return the reason for each that stayed."""
+    requests = [HostRequest("create", os.path.basename(new_folder), new_folder)]
+    requests += [HostRequest("detach", session_id) for session_id in ids]
+    update_sidebar(machine, {}, requests)
+    reasons = {session_id: _move_family(machine, session_id, new_folder) for session_id in ids}
+    # Every detached session is listed again under the folder that it has now, even if it could not be moved.
+    current_folders = {session.id: _folder_of(session) for session in local_sessions(machine.reloaded())}
+    to_list = {
+        session_id: folder
+        for session_id, folder in current_folders.items()
+        if session_id in reasons or folder == new_folder
+    }
+    update_sidebar(machine, to_list, [])
+    return {session_id: reason for session_id, reason in reasons.items() if reason}
+
+
+def _folder_of(session: LocalSession) -> str:
+    """Return the real path of the session's folder, or of the root folder if its log names none."""
+    return real_path(session.description.cwd or "/")
+
+
+def _move_rules(machine: Machine, old_folder: str, new_folder: str, moving_ids: list[str]) -> None:
+    """Change each rule for `old_folder` into a rule for `new_folder`, in the selection of every repository.
+
+    A move must not start syncing a session, so each session that would newly come under a rule is marked as unpicked.
+    """
+    with machine.selections.editing() as selections:
+        for selection in selections.repositories:
             followed = set(selection.rules)
-            for each in local_sessions(machine) if "" not in followed and followed & {old, new} else ():
-                folder = real_path(each.description.cwd or "/")
-                if folder not in followed and (folder == new or each.id in moving):
-                    selection.records.setdefault(each.id, UNPICKED)
-            selection.rules = list(
-                dict.fromkeys(new if old and folder == old else folder for folder in selection.rules)
-            )
+            follows_everything = "" in followed
+            if not follows_everything and followed & {old_folder, new_folder}:
+                for session in local_sessions(machine):
+                    folder = _folder_of(session)
+                    if folder not in followed and (folder == new_folder or session.id in moving_ids):
+                        selection.records.setdefault(session.id, UNPICKED)
+            rules = [new_folder if old_folder and rule == old_folder else rule for rule in selection.rules]
+            selection.rules = list(dict.fromkeys(rules))
 
 
-def _move_family(machine: Machine, session_id: str, new: str) -> str:
-    """Tells why not, if not."""
+def _move_family(machine: Machine, session_id: str, new_folder: str) -> str:
+    """Move the logs of a session and its subagents to `new_folder`. Return why that failed, or an empty string."""
     files: dict[str, LogFile] = {}
 
-    def read(log_id: str, _: str | None) -> list[Summary]:
-        if not (log := machine.logs.find(log_id)) or (files and not log.summary.header.is_subagent):
+    def collect_file(log_id: str, _: str | None) -> list[Summary]:
+        log = machine.logs.find(log_id)
+        # The first log is the session's own. After that, only subagents are taken.
+        if not log or (files and not log.summary.header.is_subagent):
             return []
         files[log_id] = log.file
         return [log.summary]
 
     try:
-        walk_family(session_id, read)
+        walk_family(session_id, collect_file)
         if any(file.is_locked() for file in files.values()):
             release_locks(machine, list(reversed(files)))
         with ExitStack() as locks:
             for file in files.values():
                 locks.enter_context(file.lock())
-            # Children first: until the session itself has moved, the same command finds them again.
+            # Subagents move first: until the session itself has moved, the same command finds them again.
             for log in map(machine.logs.read, reversed(files.values())):
-                if log.cwd != new:
-                    move_log(machine.logs, log, new)
+                if log.cwd != new_folder:
+                    move_log(machine.logs, log, new_folder)
     except LockHeldError:
         return "the harness has it open"
     except OSError as error:
         return f"one of its files cannot be moved ({error.strerror})"
-    except MalformedError as fault:
-        return f"it cannot be read: {fault}"
+    except MalformedError as error:
+        return f"it cannot be read: {error}"
     return "" if files else "it is not on this machine"
 
 
-def _repoint(machine: Machine, state: State, old: str, new: str, moved: list[str]) -> None:
-    """So that later sessions of those projects arrive in the new folder too."""
+def _repoint_workspaces(machine: Machine, state: State, old_folder: str, new_folder: str, moved_ids: list[str]) -> None:
+    """Save `new_folder` in the settings and the state, so that later sessions of those projects arrive there too.
+
+    `old_folder` is empty if single sessions are moved. A project then follows only if none of its sessions stays
+    behind.
+    """
     settings = Settings.load(machine.folders)
-    settings.workspaces = {name: new if each == old else each for name, each in settings.workspaces.items()}
-    settings.projects = {key: new if each == old else each for key, each in settings.projects.items()}
-    sync_base = list(filter(None, map(state.sessions.get, moved)))
-    for each in sync_base:
-        each.folder, each.version = new, ""
-    elsewhere = {each.key for each in state.sessions.values() if not old and each.folder not in ("", new)}
-    settings.projects |= {each.key: new for each in sync_base if each.key and each.key not in elsewhere}
-    if link := state.links.pop(old, None):
-        state.links.setdefault(new, FolderLink(link.key))
+    for folder_by_name in (settings.workspaces, settings.projects):
+        folder_by_name.update({name: new_folder for name, folder in folder_by_name.items() if folder == old_folder})
+    moved = [state.sessions[session_id] for session_id in moved_ids if session_id in state.sessions]
+    for sync_base in moved:
+        sync_base.folder = new_folder
+        sync_base.version = ""
+    keys_left_behind = set()
+    if not old_folder:
+        keys_left_behind = {base.key for base in state.sessions.values() if base.folder not in ("", new_folder)}
+    for sync_base in moved:
+        if sync_base.key and sync_base.key not in keys_left_behind:
+            settings.projects[sync_base.key] = new_folder
+    if link := state.links.pop(old_folder, None):
+        state.links.setdefault(new_folder, FolderLink(link.key))
     settings.save(machine.folders)
     machine.save_state(state)

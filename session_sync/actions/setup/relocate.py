@@ -1,4 +1,4 @@
-"""`init --move` and `init --refill`: takes a repository to an empty one at another address."""
+"""Carries out `init --move` and `init --refill`, which take a repository to an empty one at another address."""
 
 import os
 from collections.abc import Callable
@@ -24,58 +24,67 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
 
     Return the former remote.
     """
-    former, repository_id = _former(machine)
+    former, repository_id = _former_machine(machine)
     with ExitStack() as stack:
 
-        def opened(each: Machine) -> Repository:
-            return each.repository_on(stack.enter_context(each.connection.open(each.folders, each.progress)))
+        def open_repository(configured: Machine) -> Repository:
+            branch = stack.enter_context(configured.connection.open(configured.folders, configured.progress))
+            return configured.repository_on(branch)
 
         stack.enter_context(machine.folders.run_lock(wait=30))
-        state, source = former.load_state(), opened(former).fetch() if copies else None
+        state = former.load_state()
+        source = open_repository(former).fetch() if copies else None
         if source:
             repository_id = reconcile_and_save(former, state, source).id or repository_id
         key = former.keyring().find(former.keyring().expected)
-        if former.keyring().expected or (state.last_write and state.remote == former.target):
+        was_encrypted = former.keyring().expected or (state.last_write and state.remote == former.target)
+        if was_encrypted:
             if encrypt is False:
                 raise UserError(
                     Code.CANNOT_MOVE, "The old repository is encrypted, and stays so.", "Leave --no-encrypt out."
                 )
             encrypt = True
-        repository = opened(machine)
+        repository = open_repository(machine)
         source = source or repository.empty()
         source.repo_index.id = repository_id
         source.repo_index.moved_from = [*source.repo_index.moved_from, address_digest(former.target)]
         refuse_relay(repository.branch.tips())
         open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
-        with machine.selections.editing() as known:
-            known.at(former.target).id = repository_id
-        if _may_replace(machine, repository, source.repo_index):
-            warn_of_damage(
-                machine, repository.replace_with(source, key or _new_key(machine, former, repository, encrypt))
-            )
-        with machine.selections.editing() as known:
-            if known.at(former.target).purge is not None:  # The old history stays as it is, which the user has to hear.
-                known.repositories.insert(0, Selection(former.target, purge=""))
+        with machine.selections.editing() as selections:
+            selections.at(former.target).id = repository_id
+        if _needs_replacing(machine, repository, source.repo_index):
+            key = key or _choose_key(machine, former, repository, encrypt)
+            damaged_paths = repository.replace_with(source, key)
+            warn_of_damage(machine, damaged_paths)
+        with machine.selections.editing() as selections:
+            # A waiting purge has not erased the old remote's history. This entry keeps the user warned of that.
+            if selections.at(former.target).purge is not None:
+                selections.repositories.insert(0, Selection(former.target, purge=""))
     return former.settings.remote
 
 
-def _may_replace(machine: Machine, repository: Repository, source: RepositoryIndex) -> bool:
-    """Return false if the new remote has everything already, and raise if it has anything else."""
-    found = None if repository.storage() == Storage.UNUSED else repository.for_reencryption().repo_index
-    if found and found.id == source.id and found.has_the_writes_of(source, apart_from=machine.id):
+def _needs_replacing(machine: Machine, repository: Repository, source: RepositoryIndex) -> bool:
+    """Return whether the new remote has to be overwritten with `source`, which it need not if it has all of it already.
+
+    Raise `UserError` if the new remote holds sessions or turns that `source` lacks.
+    """
+    if repository.storage() == Storage.UNUSED:
+        return True
+    existing = repository.for_reencryption().repo_index
+    is_same_repository = existing.id == source.id
+    if is_same_repository and existing.has_the_writes_of(source, apart_from=machine.id):
         return False
-    if (
-        found
-        and found.records
-        and not (found.id == source.id and source.has_the_writes_of(found, apart_from=machine.id))
-    ):
+    if existing.records and not (is_same_repository and source.has_the_writes_of(existing, apart_from=machine.id)):
         message = "The new remote holds sessions or turns that the old one lacks. Nothing was changed."
         raise UserError(Code.CANNOT_MOVE, message, "Use an empty repository, or a branch of its own with --branch.")
     return True
 
 
-def _new_key(machine: Machine, former: Machine, repository: Repository, encrypt: bool | None) -> Key | None:
-    """Choose how a repository without a key is stored at its new place."""
+def _choose_key(machine: Machine, former: Machine, repository: Repository, encrypt: bool | None) -> Key | None:
+    """Return the key for the new remote of a repository that has no key yet, or None if it stays plain text.
+
+    Plain text is refused on a public remote, and is otherwise recorded in the keyring as the user's choice.
+    """
     keyring = repository.keyring
     leaves_the_machine = repository.branch.is_on_a_server and os.path.isabs(former.settings.remote)
     if encrypt or keyring.given or keyring.expected or (leaves_the_machine and repository.needs_a_choice):
@@ -85,7 +94,7 @@ def _new_key(machine: Machine, former: Machine, repository: Repository, encrypt:
     return None
 
 
-def _former(machine: Machine) -> tuple[Machine, str]:
+def _former_machine(machine: Machine) -> tuple[Machine, str]:
     """Return this machine as it was set up for the repository that it used last, and that repository's id."""
     for selection in reversed(machine.selections.load().repositories):
         if selection.address != machine.target and (selection.id or selection.records):

@@ -1,4 +1,4 @@
-"""Looks under a folder for the projects whose sessions wait."""
+"""Carries out `workspace scan`, which looks under a folder for the projects whose sessions have no local folder yet."""
 
 import os
 from collections.abc import Iterator
@@ -17,64 +17,95 @@ from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import normalized_name
 
-_DEEPEST = 6
-_MOST_FOLDERS = 200_000
+_MAX_DEPTH = 6
+_MAX_FOLDERS = 200_000
 _NEVER_PROJECTS = {"node_modules", "__pycache__", "site-packages", "venv", "Library", "AppData"}
 
 
 class ProjectMatch(Struct, frozen=True):
+    """The local folders that may be the checkout of one of the repository's workspaces."""
+
     project: str
+    """The workspace's key in the repository."""
     name: str
     origin: str
     folders: list[str]
     is_sure: bool
+    """Whether there is exactly one folder, and its git remote or its unique name leaves no doubt."""
 
 
 def scan_for_projects(machine: Machine, top: Path) -> list[ProjectMatch]:
+    """Return the matching folders under `top` for each workspace whose sessions wait for a folder on this machine."""
     machine.settings.require_enabled()
     with machine.repository() as repository:
         snapshot = repository.fetch()
-        repo_index, observer = (
-            snapshot.repo_index,
-            Observer(machine, snapshot, machine.load_state(), machine.load_selection()),
-        )
+        repo_index = snapshot.repo_index
+        observer = Observer(machine, snapshot, machine.load_state(), machine.load_selection())
         placement = Placement(observer.planner_input(set(), is_placing=True))
-    lacking = {repo_index.key_of(each) for each in repo_index.selected_ids() if not machine.home.has(each)}
+    missing_ids = [session_id for session_id in repo_index.selected_ids() if not machine.home.has(session_id)]
+    keys = {repo_index.key_of(session_id) for session_id in missing_ids}
     names = {key: normalized_name(name) for key, name in repo_index.workspaces().items()}
-    waiting = [key for key in lacking if isinstance(placement.folder_for(key, names[key]), SessionStatus)]
-    folders = dict.fromkeys(_folders_below(top) if waiting else (), "")
-    folders |= origins_of(each for each in folders if os.path.exists(f"{each}/.git"))
-    found = []
-    for key in sorted(waiting, key=lambda key: (names[key], key)):
-        origin = repo_index.origins.get(key, "")
-        remote, _, inside = origin.partition("//")
-        same = [os.path.realpath(f"{each}/{inside}") for each, its in folders.items() if remote and its == remote]
-        same = [each for each, its in origins_of(filter(os.path.isdir, same)).items() if its == origin]
-        named = [each for each in same or folders if normalized_name(os.path.basename(each)) == names[key]]
-        has_its_name_alone = not origin and list(names.values()).count(names[key]) == 1
-        has_its_name_alone &= key not in repo_index.origins or not any(folders.get(each) for each in named)
-        likely = named or same
-        found.append(
-            ProjectMatch(key, names[key], origin, likely, len(likely) == 1 and (bool(same) or has_its_name_alone))
-        )
-    return found
+    unplaced_keys = [key for key in keys if isinstance(placement.folder_for(key, names[key]), SessionStatus)]
+    if not unplaced_keys:
+        return []
+    origin_by_folder = dict.fromkeys(_folders_below(top), "")
+    origin_by_folder |= origins_of(folder for folder in origin_by_folder if os.path.exists(f"{folder}/.git"))
+    return [
+        _match_project(key, names, repo_index.origins, origin_by_folder)
+        for key in sorted(unplaced_keys, key=lambda key: (names[key], key))
+    ]
 
 
-def adopt(folders: Folders, found: list[ProjectMatch]) -> None:
+def _match_project(
+    key: str, name_by_key: dict[str, str], origin_by_key: dict[str, str], origin_by_folder: dict[str, str]
+) -> ProjectMatch:
+    """Find the local folders that may be the workspace `key`: by its git remote first, and then by its name.
+
+    `origin_by_folder` has every scanned folder, with its git remote or an empty string.
+    """
+    name = name_by_key[key]
+    origin = origin_by_key.get(key, "")
+    same_origin = _folders_with_origin(origin, origin_by_folder)
+    candidates = same_origin or list(origin_by_folder)
+    same_name = [folder for folder in candidates if normalized_name(os.path.basename(folder)) == name]
+    # A project that is known to have no git remote is probably not a folder that has one.
+    has_unexpected_origin = key in origin_by_key and any(origin_by_folder.get(folder) for folder in same_name)
+    is_name_unique = list(name_by_key.values()).count(name) == 1
+    is_name_enough = not origin and is_name_unique and not has_unexpected_origin
+    matches = same_name or same_origin
+    is_sure = len(matches) == 1 and (bool(same_origin) or is_name_enough)
+    return ProjectMatch(project=key, name=name, origin=origin, folders=matches, is_sure=is_sure)
+
+
+def _folders_with_origin(origin: str, origin_by_folder: dict[str, str]) -> list[str]:
+    """Return the folders that have `origin`, which is a git remote, then optionally `//` and a path in the checkout."""
+    remote, _, subfolder = origin.partition("//")
+    checkouts = [folder for folder, folder_origin in origin_by_folder.items() if remote and folder_origin == remote]
+    candidates = [os.path.realpath(f"{checkout}/{subfolder}") for checkout in checkouts]
+    candidate_origins = origins_of(filter(os.path.isdir, candidates))
+    return [folder for folder, folder_origin in candidate_origins.items() if folder_origin == origin]
+
+
+def adopt(folders: Folders, matches: list[ProjectMatch]) -> None:
+    """Save the first folder of each match in the settings, as the folder where that project's sessions arrive."""
     settings = Settings.load(folders)
-    settings.projects |= {each.project: each.folders[0] for each in found}
+    settings.projects |= {match.project: match.folders[0] for match in matches}
     settings.save(folders)
 
 
 def _folders_below(top: Path) -> Iterator[str]:
-    """Not inside checkouts, where a folder's name says nothing about a project."""
+    """Yield `top` and the folders under it, skipping hidden folders and those that are never projects.
+
+    The walk does not enter git checkouts, inside which a folder's name says nothing about a project.
+    """
     root = os.path.realpath(top)
-    for number, (folder, below, files) in enumerate(os.walk(root)):
-        if number > _MOST_FOLDERS:
-            raise UserError(
-                Code.TOO_MANY_FOLDERS, f"{root} has over {_MOST_FOLDERS:,} folders.", "Name one further in."
-            )
+    for number, (folder, subfolders, files) in enumerate(os.walk(root)):
+        if number > _MAX_FOLDERS:
+            raise UserError(Code.TOO_MANY_FOLDERS, f"{root} has over {_MAX_FOLDERS:,} folders.", "Name one further in.")
         yield folder
-        is_leaf = folder != root and (".git" in below or ".git" in files)
-        is_leaf |= folder[len(root) :].count(os.sep) >= _DEEPEST
-        below[:] = [] if is_leaf else sorted(name for name in below if name[0] != "." and name not in _NEVER_PROJECTS)
+        is_checkout = folder != root and (".git" in subfolders or ".git" in files)
+        depth = folder[len(root) :].count(os.sep)
+        if is_checkout or depth >= _MAX_DEPTH:
+            subfolders.clear()
+        else:
+            subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in _NEVER_PROJECTS)

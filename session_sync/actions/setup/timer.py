@@ -1,4 +1,4 @@
-"""Finds what a timer needs to read and may be kept from reading."""
+"""Warns of folders that the timer needs and that the operating system may keep it from reading."""
 
 import os
 
@@ -12,11 +12,15 @@ from session_sync.text import formatting
 
 
 def closed_folder_warning(machine: Machine, scheduler: SchedulerName) -> Diagnostic | None:
-    """macOS keeps launch agents out of Documents and some other folders, unless the user lets them in."""
+    """Return a warning if the timer needs files in a folder that macOS protects, and otherwise None.
+
+    macOS keeps launch agents out of Documents and some other folders, unless the user lets them in.
+    """
     settings = machine.settings
     projects = [*settings.workspaces.values(), *machine.load_state().links]
     needed = [own_program()[0], str(machine.home.path), str(machine.folders.state), settings.remote, *projects]
     if not (folders := closed_folders(scheduler, list(filter(os.path.isabs, needed)))):
         return None
-    message = f"The timer needs files in {formatting.listed(list(map(formatting.path, folders)))}, which macOS may keep it out of."
+    folder_list = formatting.listed([formatting.path(folder) for folder in folders])
+    message = f"The timer needs files in {folder_list}, which macOS may keep it out of."
     return Diagnostic(Code.TIMER, message, FULL_DISK_ACCESS)

@@ -18,17 +18,22 @@ _WAIT_FOR_OTHER_RUN_SECONDS = 30
 
 
 def prepare_uninstall(folders: Folders) -> tuple[Machine, StatusReport | None]:
-    """Refuses while a share is up: without its key and authority, its branch could never be taken down."""
-    machine, seen = Machine(folders, settings=Settings()), None
+    """Take ended shares off their relays, and return the machine and its status, which is None if it is unreadable.
+
+    Raise `UserError` while a share is still on its relay: without its key and authority, its branch could never be
+    taken down.
+    """
+    machine = Machine(folders, settings=Settings())
+    status = None
     # Files that cannot be read are one more reason to uninstall.
     with suppress(UserError):
         machine = Machine(folders)
-        seen = status_report(machine, machine.load_state())
-    if active := [share.id[:8] for share in live_shares(folders.shares)]:
+        status = status_report(machine, machine.load_state())
+    if active_ids := [share.id[:8] for share in live_shares(folders.shares)]:
         raise UserError(
             Code.SHARES_ACTIVE,
-            f"You still share {formatting.listed(active)}.",
-            f"First run: {formatting.run('share', 'stop', active[0])}",
+            f"You still share {formatting.listed(active_ids)}.",
+            f"First run: {formatting.run('share', 'stop', active_ids[0])}",
         )
     for share_id, failure in serve(folders, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.items():
         if failure.code != Code.AUTHORITY_UNREADABLE:
@@ -37,13 +42,17 @@ def prepare_uninstall(folders: Folders) -> tuple[Machine, StatusReport | None]:
                 f"Share {share_id[:8]} has ended, but can still be read on its relay. {failure.message}",
                 f"Try again later. If the relay is gone for good: {formatting.run('share', 'forget', share_id[:8])}",
             )
-    return machine, seen
+    return machine, status
 
 
 def erase_everything(machine: Machine) -> list[str]:
-    """Returns what there was."""
+    """Remove the timer, the companion and session-sync's own files. Return the names of what was removed."""
     folders = machine.folders
+    removed = []
     with folders.run_lock(wait=_WAIT_FOR_OTHER_RUN_SECONDS):
-        timers, had_companion = manage.remove(folders), remove_companion(machine.home.path)
+        if manage.remove(folders):
+            removed.append("timer")
+        if remove_companion(machine.home.path):
+            removed.append("companion")
     folders.erase(wait=_WAIT_FOR_OTHER_RUN_SECONDS)
-    return [*(["timer"] if timers else []), *(["companion"] if had_companion else []), "settings", "state"]
+    return [*removed, "settings", "state"]

@@ -1,4 +1,4 @@
-"""The folders that the user has named for sessions to arrive in."""
+"""Adds and removes the folders that the user has named for sessions to arrive in."""
 
 import os
 from contextlib import suppress
@@ -15,20 +15,25 @@ from session_sync.machine.workspaces import Workspace, normalized_name
 from session_sync.system.files import real_path
 
 
-def add_workspace(folders: Folders, path: Path, given: str | None, project: str | None) -> Workspace:
+def add_workspace(folders: Folders, path: Path, given_name: str | None, project: str | None) -> Workspace:
+    """Save `path` as a folder for sessions to arrive in, show it in the harness, and return it as a workspace.
+
+    The folder gets the sessions of the repository's workspace `project`, or else of the workspace that has its name.
+    That name is `given_name`, or by default the folder's own.
+    """
     folder = real_path(os.path.expanduser(path))
     if not os.path.isdir(folder):
         raise UserError(
             Code.NO_SUCH_FOLDER, f"There is no folder {folder}.", "Create it or check the project out first."
         )
-    name = normalized_name(os.path.basename(folder) if given is None else given)
+    name = normalized_name(os.path.basename(folder) if given_name is None else given_name)
     if not name:
         raise UsageError(Code.BAD_NAME, "The workspace needs a name.", "Give one with --name.")
     settings = Settings.load(folders)
-    if given or not project:
+    if given_name or not project:
         settings.workspaces[name] = folder
         settings.projects.pop(name, None)
-    if given or project:
+    if given_name or project:
         settings.projects[project or name] = folder
     settings.save(folders)
     show_added_folders(folders)
@@ -36,7 +41,10 @@ def add_workspace(folders: Folders, path: Path, given: str | None, project: str 
 
 
 def show_added_folders(folders: Folders) -> None:
-    """What cannot be done now, the next sync does."""
+    """Create a workspace in the harness for each folder that the user has added.
+
+    Errors are ignored, because the next sync does what cannot be done now.
+    """
     with suppress(UserError), folders.run_lock(wait=3):
         machine = Machine(folders)
         refuse_windows_home(machine.home)
@@ -44,14 +52,17 @@ def show_added_folders(folders: Folders) -> None:
 
 
 def remove_workspace(folders: Folders, path: Path) -> str:
-    """By path or name. Returns the folder."""
-    folder, settings = real_path(os.path.expanduser(path)), Settings.load(folders)
-    added = {*settings.workspaces.values(), *settings.projects.values()}
-    if folder not in added:
+    """Remove an added folder from the settings, and return that folder. `path` is its path or its workspace name."""
+    folder = real_path(os.path.expanduser(path))
+    settings = Settings.load(folders)
+    added_folders = {*settings.workspaces.values(), *settings.projects.values()}
+    if folder not in added_folders:
         folder = settings.workspaces.get(str(path), folder)
-    if folder not in added:
+    if folder not in added_folders:
         raise UserError(Code.UNKNOWN_WORKSPACE, f"{folder} was never added.", "See: session-sync workspace list")
-    settings.workspaces = {name: each for name, each in settings.workspaces.items() if each != folder}
-    settings.projects = {key: each for key, each in settings.projects.items() if each != folder}
+    settings.workspaces = {
+        name: saved_folder for name, saved_folder in settings.workspaces.items() if saved_folder != folder
+    }
+    settings.projects = {key: saved_folder for key, saved_folder in settings.projects.items() if saved_folder != folder}
     settings.save(folders)
     return folder

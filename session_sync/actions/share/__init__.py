@@ -1,1 +1,1 @@
-"""What the `share` commands do, step by step."""
+"""This package carries out the `share` commands."""

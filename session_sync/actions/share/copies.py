@@ -20,7 +20,7 @@ from session_sync.text import formatting
 
 T = TypeVar("T")
 
-_OUT_OF_REACH = (
+_UNAVAILABLE_CODES = (
     Code.SOURCE_UNAVAILABLE,
     Code.SHARE_STOPPED,
     Code.SHARE_EXPIRED,
@@ -31,34 +31,45 @@ _OUT_OF_REACH = (
 
 
 def prepare_export(machine: Machine, session: str, target: Path, *, reveal: bool) -> Export:
+    """Prepare a session's export to the share file `target`, without writing it yet.
+
+    Raise an error if `target` is some other file, or if the session seems to hold a secret and `reveal` is not set.
+    """
     if target.exists() and not is_share_file(target):
         raise UsageError(Code.BAD_FILE, f"{target} exists, and is no share file.", "Name another file.")
     export = Export(machine, session)
     if export.findings and not reveal:
-        found = formatting.listed([f"{each.described} in {where}" for each, where in export.findings.items()])
+        findings = formatting.listed(
+            [f"{finding.described} in {location}" for finding, location in export.findings.items()]
+        )
         remedy = "If that is no secret, add --reveal. Otherwise export a fork from before that turn."
-        raise UserError(Code.SECRET, f"The session has what looks like {found}.", f"Nothing was written. {remedy}")
+        raise UserError(Code.SECRET, f"The session has what looks like {findings}.", f"Nothing was written. {remedy}")
     return export
 
 
 def read_live(folders: Folders, link: Link, show: Callable[[SharedSession], T]) -> tuple[T, UserError | None, bool]:
-    """Return what `show` makes of the share, any problem, and whether it is only the share as it was last read."""
+    """Fetch a live share and pass it to `show`. If the share is unavailable, pass the copy saved at the last reading.
+
+    Return the result of `show`, an error to report with it or None, and whether the saved copy was used.
+    """
     try:
         with connect_as_viewer(folders, link) as connection:
             connection.refresh()
-            return (
-                show(connection.read()),
-                None if connection.state == Code.ADMITTED else RefusalError(connection.state),
-                False,
-            )
-    except UserError as problem:
-        if problem.code not in _OUT_OF_REACH or not (kept := load_saved_copy(folders, link)):
+            shown = show(connection.read())
+            refusal = None if connection.state == Code.ADMITTED else RefusalError(connection.state)
+            return shown, refusal, False
+    except UserError as error:
+        if error.code not in _UNAVAILABLE_CODES:
             raise
-        return show(kept), problem, True
+        saved_copy = load_saved_copy(folders, link)
+        if not saved_copy:
+            raise
+        return show(saved_copy), error, True
 
 
 @contextmanager
 def open_to_copy(folders: Folders, share: str) -> Iterator[SharedSession]:
+    """Yield the session of a live share, or raise `RefusalError` if the owner allows neither forks nor imports."""
     with connect_as_viewer(folders, find_link(folders, share)) as connection:
         connection.refresh()
         if not (connection.admitted().allow_fork or connection.admitted().allow_import):

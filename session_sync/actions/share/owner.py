@@ -1,4 +1,7 @@
-"""The owner's commands. Each shows what it would disclose, records the decision here, and then tells the relay."""
+"""Carries out the commands of a share's owner.
+
+Each command shows what it would disclose, records the decision on this machine, and then tells the relay.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +25,7 @@ from session_sync.system.locks import exclusive_lock
 
 
 class Publication(Struct, frozen=True):
-    """What came of telling the relay about a decision, which holds on this machine in any case."""
+    """The outcome of telling the relay about a decision. The decision holds on this machine in any case."""
 
     is_published: bool
     failure: Diagnostic | None = None
@@ -38,58 +41,78 @@ def create(
     *,
     makes_the_relay: bool,
 ) -> Preview:
+    """Create a live share of `session` on this machine, and return the preview of what it discloses.
+
+    `ask` gets the preview first, and raises to cancel. With `makes_the_relay`, the relay's repository is created too.
+    """
     if makes_the_relay:
         from session_sync.git.folder.branch import create_repository
 
         create_repository(parse_address(relay or machine.settings.relay), "main")
-    ask(preview := preview_new(machine, session, relay, choices))
+    preview = preview_new(machine, session, relay, choices)
+    ask(preview)
     create_share(machine.folders, preview.share)
     return preview
 
 
-def update(machine: Machine, file: ShareFolder, choices: dict[str, Any], ask: Callable[[Preview], object]) -> Share:
-    """`ask` is called only if the change lets anybody read or do more."""
+def update(
+    machine: Machine, share_folder: ShareFolder, choices: dict[str, Any], ask: Callable[[Preview], object]
+) -> Share:
+    """Apply the options in `choices` to a share, and return the changed share.
+
+    `ask` is called for confirmation only if the change lets anybody read or do more.
+    """
     if not choices:
         raise UsageError(Code.NOTHING_NAMED, "Name something to change.", "See: session-sync share update --help")
-    if file.load().ended:
+    if share_folder.load().ended:
         # What viewers sent before the expiry is refused now, rather than revived by a new one.
-        serve(machine.folders, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
-    if preview := preview_update(machine, file, choices):
+        serve(machine.folders, share_folder, wait=WAIT_FOR_OTHER_RUN_SECONDS)
+    if preview := preview_update(machine, share_folder, choices):
         ask(preview)
-    return update_share(machine, file, choices)
+    return update_share(machine, share_folder, choices)
 
 
-def find_applicant(machine: Machine, file: ShareFolder, who: str, ask: Callable[[str, Preview, bool], object]) -> str:
-    """Return the fingerprint. For a mere name, `ask` gets it first, and whether the owner has seen it before."""
-    fetch_requests(machine.folders, file)
-    fingerprint = find_viewer(share := file.load(), who)
+def find_applicant(
+    machine: Machine, share_folder: ShareFolder, who: str, ask: Callable[[str, Preview, bool], object]
+) -> str:
+    """Fetch new join requests, and return the fingerprint of the viewer whose name or fingerprint is `who`.
+
+    Anybody can claim a name, so for a name `ask` must confirm. It gets the fingerprint, a preview of the share, and
+    whether the owner has been shown that fingerprint before.
+    """
+    fetch_requests(machine.folders, share_folder)
+    share = share_folder.load()
+    fingerprint = find_viewer(share, who)
     if not is_fingerprint(who):
-        was_shown = file.was_shown(fingerprint)
-        file.mark_shown(fingerprint)
+        was_shown = share_folder.was_shown(fingerprint)
+        share_folder.mark_shown(fingerprint)
         ask(fingerprint, preview_of(machine, share, source_of(machine, share)), was_shown)
     return fingerprint
 
 
-def fetch_requests(folders: Folders, file: ShareFolder) -> None:
-    """A request, or a second one under the same name, may not have been fetched yet."""
+def fetch_requests(folders: Folders, share_folder: ShareFolder) -> None:
+    """Serve the share once to fetch its join requests, unless another run is serving it.
+
+    A request, or a second one under the same name, may not have been fetched yet.
+    """
     with suppress(BusyError):
-        serve(folders, file)
+        serve(folders, share_folder)
 
 
-def tell_the_relay(folders: Folders, file: ShareFolder) -> Publication:
-    save_serve_result(
-        folders, ServeResult(), file.id
-    )  # If this run gets no further, the companion sees what is left to do.
+def tell_the_relay(folders: Folders, share_folder: ShareFolder) -> Publication:
+    """Serve the share once so that its relay shows the owner's latest decision, and return whether that worked."""
+    # If this run gets no further, the companion sees from this what is left to do.
+    save_serve_result(folders, ServeResult(), share_folder.id)
     try:
-        done = serve(folders, file, wait=WAIT_FOR_OTHER_RUN_SECONDS)
+        result = serve(folders, share_folder, wait=WAIT_FOR_OTHER_RUN_SECONDS)
     except BusyError:
         return Publication(is_published=False)
-    failure = done.failures.get(file.id)
-    return Publication(not (failure or done.relay_behind), failure, done.notices)
+    failure = result.failures.get(share_folder.id)
+    return Publication(is_published=not (failure or result.relay_behind), failure=failure, notices=result.notices)
 
 
-def forget(folders: Folders, file: ShareFolder) -> None:
+def forget(folders: Folders, share_folder: ShareFolder) -> None:
     """Delete a share's record without telling its relay."""
     busy = BusyError(Code.BUSY, "The share is being served.", "Try again in a moment.")
     with exclusive_lock(folders.shares / "serve.lock", busy, wait=WAIT_FOR_OTHER_RUN_SECONDS):
-        forget_share(folders, file)
+        forget_share(folders, share_folder)
