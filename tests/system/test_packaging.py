@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.harness import converse, resume
 from tests.support.machines import CHECKOUT, PROGRAM, at_a_terminal
+from tests.support.manual import shell_commands
 from tests.support.repository import git
 from tests.support.servers import wait_until
 
@@ -54,10 +55,12 @@ def test_it_installs_and_runs_outside_the_checkout(tmp_path, desktop, source):
 
 
 def test_the_readmes_two_machines(computer, sshd, repository, model):
-    """Its commands are run as they stand, with only the address changed."""
-    section = (CHECKOUT / "README.md").read_text("utf-8").partition("## Set up two machines")[2].partition("\n## ")[0]
-    lines = [line for line in section.splitlines() if line.startswith("session-sync ")]
-    init, *on_the_desktop, on_the_laptop = (line.replace(README_REMOTE, sshd.url(repository)) for line in lines)
+    """After the README's commands for SSH, the companion carries the turns of the real harness both ways."""
+    commands = shell_commands(CHECKOUT / "README.md")
+    [init] = [command.replace(README_REMOTE, sshd.url(repository)) for command in commands if README_REMOTE in command]
+    add, scan, sync = (
+        next(command for command in commands if command.split()[1] == name) for name in ("add", "workspace", "sync")
+    )
     desktop, laptop = computer("desktop"), computer("laptop")
     for each, folder in ((desktop, "code"), (laptop, "src")):
         each.project = each.root / folder / "billing"
@@ -66,10 +69,9 @@ def test_the_readmes_two_machines(computer, sshd, repository, model):
         del each.environment["SESSION_SYNC_ENCRYPT"], each.environment["DSH_HOME"]
     session = converse(desktop, model, "Fix the refund retry")
     key = re.search(r"ssk1-[a-z2-7-]+", at_a_terminal(desktop, *init.split()[1:], typed=b"y\nn\n"))[0]
-    for line in on_the_desktop:
-        subprocess.run(line, shell=True, env=desktop.environment, check=True)
+    subprocess.run(add, shell=True, env=desktop.environment, check=True)
     at_a_terminal(laptop, *init.split()[1:], typed=f"{key}\n".encode(), after="Its key", then=b"y\nn\n")
-    at_a_terminal(laptop, "-c", on_the_laptop, typed=b"y\n", program="/bin/sh")
+    at_a_terminal(laptop, "-c", f"{scan} && {sync}", typed=b"y\n", program="/bin/sh")
     assert "Fix the refund retry" in resume(laptop, model, session, "Add a backoff").text()
     repository.key = key
     wait_until(lambda: repository.prompts(laptop.session(session))[-1] == "Add a backoff")

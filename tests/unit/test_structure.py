@@ -1,4 +1,4 @@
-"""The layout that `docs/architecture.md` describes, and the codes that `docs/codes.md` lists."""
+"""The layout that `docs/architecture.md` describes, and the codes that `docs/reference/codes.md` lists."""
 
 import ast
 import re
@@ -74,9 +74,8 @@ def test_folders_are_small():
 
 
 def test_every_code_is_used_and_documented():
-    rows = [
-        line.split("|")[1] for line in (CHECKOUT / "docs" / "codes.md").read_text("utf-8").splitlines() if "| `" in line
-    ]
+    page = (CHECKOUT / "docs" / "reference" / "codes.md").read_text("utf-8")
+    rows = [line.split("|")[1] for line in page.splitlines() if "| `" in line]
     assert sorted(re.findall(r"`([a-z-]+)`", "".join(rows))) == sorted(filter(None, Code))
     source = "".join(path.read_text("utf-8") for path in SOURCE.rglob("*.py"))
     assert set(Code.__members__) - set(re.findall(r"(?:Code|cls)\.([A-Z_]+)", source)) == set()
