@@ -100,7 +100,7 @@ def test_sharing_from_the_menu(both, laptop, relay, computer, model, browser, wh
         tab.page.keyboard.press("Escape")
         laptop.run("config", "set", "relay", relay)
         tab.choose("Fix the refund", "Share…")
-        tab.shows("Left out are deleted messages")
+        tab.shows("Viewers whom you admit can read")
         assert laptop.json("share", "list")["shares"] == []
         tab.page.get_by_role("button", name="Make a link").click()
         link = tab.page.get_by_text("share join").inner_text().split()[3]
