@@ -1,4 +1,4 @@
-"""Talks to the companion plugin inside running web hosts, through request files."""
+"""Sends requests to the companion inside running web hosts, as files in each web host's inbox folder."""
 
 import os
 import shutil
@@ -14,29 +14,38 @@ from session_sync.system.files import names_in, read_if_present, write_file
 from session_sync.system.native import shell
 
 ROW_ID = FOLDER_NAME = "session-sync-companion"
+ENTRY_MODULE = "companion.mjs"
 _PICK_UP_SECONDS = 5
 _ANSWER_SECONDS = 120
 _POLL_SECONDS = 0.005
 
 
 class DeclinedRequest(Struct, frozen=True):
+    """A request that a web host did not carry out."""
+
     request: HostRequest
     reason: str
     is_busy: bool = False
+    """Whether the reason is that the session is at work."""
 
 
 def is_installed_in(home: Path) -> bool:
-    return (home / FOLDER_NAME / "companion.mjs").exists()
+    """Return whether the companion's code is in the home. The patch file is not looked at."""
+    return (home / FOLDER_NAME / ENTRY_MODULE).exists()
 
 
 def missing_features(home: Path) -> list[str]:
-    """What running hosts have had to switch off, because their harness lacks the seam for it."""
+    """Return the features that running web hosts have switched off, because their harness lacks what these need."""
     return sorted({name for inbox in listening_hosts(home) for name in names_in(inbox / "missing")})
 
 
 def listening_hosts(home: Path) -> list[Path]:
-    """The inbox of each host that has the companion loaded. It is named after the host's process."""
-    folder, inboxes = home / FOLDER_NAME / "hosts", []
+    """Return the inbox folder of each running web host that has loaded the companion.
+
+    An inbox is named after its web host's process id. The inboxes of processes that have ended are deleted.
+    """
+    folder = home / FOLDER_NAME / "hosts"
+    inboxes = []
     for name in filter(str.isdecimal, names_in(folder)):
         if shell.is_running(int(name)):
             inboxes.append(folder / name)
@@ -46,24 +55,29 @@ def listening_hosts(home: Path) -> list[Path]:
 
 
 def ask_hosts(home: Path, requests: list[HostRequest]) -> list[DeclinedRequest] | None:
-    """What the hosts refused, or None if no companion answered."""
-    answers = [answer for inbox in listening_hosts(home) if (answer := _ask(inbox, requests)) is not None]
-    return [refusal for answer in answers for refusal in answer] if answers else None
+    """Send the requests to every running web host. Return the declined ones, or None if no web host answered."""
+    answers = [_ask_host(inbox, requests) for inbox in listening_hosts(home)]
+    received = [answer for answer in answers if answer is not None]
+    if not received:
+        return None
+    return [declined for answer in received for declined in answer]
 
 
-def _ask(inbox: Path, requests: list[HostRequest]) -> list[DeclinedRequest] | None:
-    request = inbox / f"{os.urandom(8).hex()}.request"
-    answer = request.with_suffix(".answer")
-    write_file(request, msgspec.json.encode(requests), durable=False)
+def _ask_host(inbox: Path, requests: list[HostRequest]) -> list[DeclinedRequest] | None:
+    """Put the requests into one inbox and wait. Return the declined ones, or None if no readable answer came."""
+    request_file = inbox / f"{os.urandom(8).hex()}.request"
+    answer_file = request_file.with_suffix(".answer")
+    write_file(request_file, msgspec.json.encode(requests), durable=False)
     started = time.monotonic()
     while (waited := time.monotonic() - started) < _ANSWER_SECONDS and inbox.exists():
-        if text := read_if_present(answer):
-            answer.unlink()
+        if answer := read_if_present(answer_file):
+            answer_file.unlink()
             with suppress(ValueError):
-                return msgspec.json.decode(text, type=list[DeclinedRequest])
+                return msgspec.json.decode(answer, type=list[DeclinedRequest])
             break
-        if waited > _PICK_UP_SECONDS and request.exists():
-            # Another process has the dead host's number. A live host makes its inbox again.
+        if waited > _PICK_UP_SECONDS and request_file.exists():
+            # Nobody has taken the request, so the web host has probably ended and another process has its id.
+            # A web host that is still running makes its inbox again.
             shutil.rmtree(inbox, ignore_errors=True)
         time.sleep(_POLL_SECONDS)
     return None

@@ -11,13 +11,21 @@ from session_sync.harness.home.profiles import ProfileStart
 
 
 class HarnessReport(Struct, frozen=True, rename="camel"):
+    """What a harness says about itself when it starts."""
+
     release: str
+    """The harness's version, or an empty string if it names none."""
     format: int
+    """The version of the log format that the harness writes."""
     event_types: frozenset[str]
+    """The types of event that the harness and its plugins can read."""
 
 
 def report_from(home: Path, start: ProfileStart) -> HarnessReport | None:
-    """Return the report of that start. An older one counts only while a host runs, as it may be another release's."""
+    """Return the report that the harness wrote when it last started this profile, or None if there is none.
+
+    A report from before that start may be another release's, so it counts only while a web host is running.
+    """
     path = home / FOLDER_NAME / "reports" / f"{start.profile.name}.json"
     with suppress(OSError, ValueError):
         if path.stat().st_mtime >= start.time or listening_hosts(home):

@@ -1,4 +1,4 @@
-"""Puts the companion into a home, keeps it current, and takes it out."""
+"""Installs the companion in a harness home, keeps it up to date, and removes it."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from session_sync.harness.companion.hosts import FOLDER_NAME, ROW_ID, listening_hosts, missing_features
+from session_sync.harness.companion.hosts import ENTRY_MODULE, FOLDER_NAME, ROW_ID, listening_hosts, missing_features
 from session_sync.harness.format.event_types import ACTS
 from session_sync.harness.home.patches import PATCH_NAME, rows_with_id
 from session_sync.local.folders import Folders
@@ -22,49 +22,72 @@ from session_sync.system.native import disk
 if TYPE_CHECKING:
     from session_sync.harness.companion.patch_entry import PatchFile
 
-_PLUGIN = Path(__file__).with_name("plugin")
+_PLUGIN_FOLDER = Path(__file__).with_name("plugin")
+_PAGE_FOLDER = _PLUGIN_FOLDER / "page"
+_PAGE_SCRIPT = "client.js"
 _CONFIG = "config.json"
-# A manifest without its script, like an entry without its module, stops the harness from starting.
+# The harness does not start if this manifest exists without the page script, just as when a module in its patch file
+# is missing. The manifest is therefore written last and removed first.
 _MANIFEST = "package.json"
 
 
 class CompanionStatus(Struct, frozen=True):
+    """The state of the companion in one harness home."""
+
     installed: bool
+    """Whether a patch file has an entry that loads the companion."""
     enabled: bool
-    """False if the patch file switches it off, as a plugin manager does."""
+    """False if the companion is not installed, or if a patch file switches it off, as a plugin manager does."""
     current: bool
     """Whether the files in the home are the ones that this release ships."""
     hosts: int
+    """The number of running web hosts that have loaded the companion."""
     missing: list[str]
+    """The features that those web hosts have had to switch off."""
 
 
-class _Config(Struct, frozen=True, rename="camel"):
+class CompanionConfig(Struct, frozen=True, rename="camel"):
+    """The content of `config.json`, which tells the companion how to run session-sync and where to read its status."""
+
     program: list[str]
+    """The command that starts session-sync."""
     environment: dict[str, str]
+    """The environment variables for that command."""
     board: str
+    """The path of the file that holds the `CompanionView`."""
     health: str
+    """The path of the file that holds the `Health`."""
     push_after: list[str]
+    """The types of event that start a push when they occur between turns."""
     sharing: str = ""
+    """The path of the file that holds the `SharingStatus`."""
 
 
 def companion_status(home: Path) -> CompanionStatus:
-    from session_sync.harness.companion.patch_entry import says_off
+    from session_sync.harness.companion.patch_entry import is_switched_off
 
     rows = [row for _, row in rows_with_id(home, ROW_ID)]
     installed = any("name" in row for row in rows)
-    switches = [row["disabled"] for row in rows if "disabled" in row]
-    enabled = installed and not (switches and says_off(switches[-1]))
-    return CompanionStatus(installed, enabled, _is_current(home), len(listening_hosts(home)), missing_features(home))
+    # Of several rows that set `disabled`, the last one counts.
+    disabled_values = [row["disabled"] for row in rows if "disabled" in row]
+    is_disabled = bool(disabled_values) and is_switched_off(disabled_values[-1])
+    return CompanionStatus(
+        installed=installed,
+        enabled=installed and not is_disabled,
+        current=_is_current(home),
+        hosts=len(listening_hosts(home)),
+        missing=missing_features(home),
+    )
 
 
 def companion_launch(home: Path) -> Launch | None:
-    """Return the program and the variables that the installed companion starts us with."""
-    config = _config_of(home)
+    """Return how the installed companion starts session-sync, or None if it has no readable configuration."""
+    config = _read_config(home)
     return Launch(config.program, config.environment) if config else None
 
 
 def new_launch(home: Path, settings: Settings) -> Launch:
-    """Return how a companion that is installed now would start us."""
+    """Return the command and the variables with which a companion installed now would start session-sync."""
     from session_sync.git.configuration import GitSettings
 
     variables = variables_to_carry([*settings.commands, *GitSettings().commands(settings.remote)])
@@ -72,6 +95,7 @@ def new_launch(home: Path, settings: Settings) -> Launch:
 
 
 def install_companion(home: Path, folders: Folders, launch: Launch) -> None:
+    """Write the companion's files into the home, and add its entry to the patch file or switch that entry on."""
     from session_sync.harness.companion.patch_entry import PatchFile
 
     patch = PatchFile(home / PATCH_NAME)
@@ -84,44 +108,45 @@ def install_companion(home: Path, folders: Folders, launch: Launch) -> None:
 
 def repair_companion(home: Path, folders: Folders, settings: Settings) -> None:
     """Bring an installed companion up to this release, unless it works for another set-up that shares this home."""
-    config = _config_of(home)
+    config = _read_config(home)
     if config and os.path.realpath(config.board) != os.path.realpath(folders.companion_view_file):
         return
     if not _has_current_files(home):
         # The variables stay those of `companion install`, because this run may be the timer's.
         launch = Launch(own_program(), config.environment) if config else new_launch(home, settings)
         _write_files(home, folders, launch)
-    # Parsing YAML would slow every run, so it is done only after the file has changed.
-    record = folders.cache / "patch-stamp"
-    if cache.load(record, str) != file_stamp(home / PATCH_NAME):
+    # Parsing YAML would slow every run, so it is done only after the patch file has changed.
+    stamp_cache = folders.cache / "patch-stamp"
+    if cache.load(stamp_cache, str) != file_stamp(home / PATCH_NAME):
         _patch_with_current_entry(home).save()
-        cache.save(record, file_stamp(home / PATCH_NAME))
+        cache.save(stamp_cache, file_stamp(home / PATCH_NAME))
 
 
 def remove_companion(home: Path) -> bool:
-    """Tells whether there was one."""
+    """Remove the companion's entries and its folder from the home, and return whether there was any to remove."""
     from session_sync.harness.companion.patch_entry import PatchFile
 
-    was_there = (home / FOLDER_NAME).exists()
+    was_installed = (home / FOLDER_NAME).exists()
     for path in {path for path, _ in rows_with_id(home, ROW_ID)}:
         patch = PatchFile(path)
         patch.remove_entry()
         patch.save()
-        was_there = True
+        was_installed = True
     (home / FOLDER_NAME / _MANIFEST).unlink(missing_ok=True)
     shutil.rmtree(home / FOLDER_NAME, ignore_errors=True)
-    return was_there
+    return was_installed
 
 
 def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
+    """Write the companion's configuration and code into its folder in the home."""
     make_private_folder(folders.state)
-    config = _Config(
-        launch.program,
-        launch.environment,
-        disk.path_for_others(folders.companion_view_file),
-        disk.path_for_others(folders.health_file),
-        sorted({"session/title", "command/done", "user/message", *ACTS}),
-        disk.path_for_others(folders.sharing_file),
+    config = CompanionConfig(
+        program=launch.program,
+        environment=launch.environment,
+        board=disk.path_for_others(folders.companion_view_file),
+        health=disk.path_for_others(folders.health_file),
+        push_after=sorted({"session/title", "command/done", "user/message", *ACTS}),
+        sharing=disk.path_for_others(folders.sharing_file),
     )
     write_file(home / FOLDER_NAME / _CONFIG, msgspec.json.encode(config))
     for name, content in _plugin_files().items():
@@ -129,21 +154,33 @@ def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
 
 
 def _plugin_files() -> dict[str, bytes]:
-    """Those that make a running host load the rest come last."""
-    names = sorted(names_in(_PLUGIN), key=lambda name: (name == _MANIFEST, name == "companion.mjs"))
-    files = {name: (_PLUGIN / name).read_bytes() for name in names}
-    # The harness serves a plugin's page as one file.
-    files["client.js"] = files.pop("words.js") + files["client.js"]
-    return files
+    """Return the content of each file to install, by name, in the order in which the files must be written.
+
+    The entry module and the manifest come last, because they make a running web host load the other files.
+    """
+    names = [name for name in names_in(_PLUGIN_FOLDER) if name != _PAGE_FOLDER.name]
+    names.sort(key=lambda name: (name == _MANIFEST, name == ENTRY_MODULE))
+    return {_PAGE_SCRIPT: _page_script()} | {name: (_PLUGIN_FOLDER / name).read_bytes() for name in names}
 
 
-def _config_of(home: Path) -> _Config | None:
+def _page_script() -> bytes:
+    """Join the files of the page into the one script that the harness serves, with `main.js` last.
+
+    The function around them keeps their names out of the page's global scope.
+    """
+    paths = sorted(_PAGE_FOLDER.glob("*.js"), key=lambda path: (path.name == "main.js", path.name))
+    return b"\n".join([b";(() => {", *(path.read_bytes() for path in paths), b"})()\n"])
+
+
+def _read_config(home: Path) -> CompanionConfig | None:
+    """Return the installed companion's configuration, or None if it is missing or malformed."""
     with suppress(ValueError):
-        return msgspec.json.decode(read_if_present(home / FOLDER_NAME / _CONFIG) or b"", type=_Config)
+        return msgspec.json.decode(read_if_present(home / FOLDER_NAME / _CONFIG) or b"", type=CompanionConfig)
     return None
 
 
 def _patch_with_current_entry(home: Path) -> "PatchFile":
+    """Return the home's patch file with our entry brought up to this release. The change is not saved yet."""
     from session_sync.harness.companion.patch_entry import PatchFile
 
     patch = PatchFile(home / PATCH_NAME)
@@ -152,10 +189,14 @@ def _patch_with_current_entry(home: Path) -> "PatchFile":
 
 
 def _is_current(home: Path) -> bool:
+    """Return whether both the companion's files and its entry in the patch file are what this release would write."""
     return _has_current_files(home) and not _patch_with_current_entry(home).is_edited
 
 
 def _has_current_files(home: Path) -> bool:
-    config = _config_of(home)
-    is_whole = all(read_if_present(home / FOLDER_NAME / name) == content for name, content in _plugin_files().items())
-    return bool(is_whole and config and config.program and os.path.exists(config.program[0]))
+    """Return whether the installed files are this release's, and the program in their configuration still exists."""
+    config = _read_config(home)
+    for name, content in _plugin_files().items():
+        if read_if_present(home / FOLDER_NAME / name) != content:
+            return False
+    return bool(config and config.program and os.path.exists(config.program[0]))

@@ -1,55 +1,72 @@
-// Puts the parts together. Each needs services that only some profiles have, and stays off without them.
+// Sets up the companion's features in the harness's process.
+// Each feature needs services that only some profiles have, and stays off without them.
 import { Handover } from './handover.mjs'
 import { Inbox } from './inbox.mjs'
 import { Operations } from './operations.mjs'
 import { Program } from './program.mjs'
-import { describeHarness, saveReport } from './report.mjs'
-import { serveBrowser } from './route.mjs'
+import { loadReporter, saveReport } from './report.mjs'
+import { registerPageRoute } from './route.mjs'
 
-const OLDEST_FORMAT = 3
+const OLDEST_LOG_FORMAT = 3
 
+/**
+ * Save the harness's report about itself, and start the features unless the harness is too old.
+ * @param {Harness.Context} root
+ */
 export async function start(root) {
   const inbox = new Inbox()
-  let describe
+  /** @type {(() => Python.HarnessReport) | undefined} */
+  let currentReport
   try {
-    describe = await describeHarness(root)
-    await saveReport(root, describe())
+    currentReport = await loadReporter(root)
+    await saveReport(root, currentReport())
   } catch {
-    inbox.missing.add('reporting its release')
+    inbox.failedFeatures.add('reporting its release')
   }
   // An older harness has no session that can be synced, and its methods may not be the ones that we wrap.
-  if (describe?.().format < OLDEST_FORMAT) return
-  // Other plugins can add event types as they load.
-  root
-    .get('loader')
-    ?.await()
-    .then(() => saveReport(root, describe()))
-    .catch(() => {})
+  if (currentReport && currentReport().format < OLDEST_LOG_FORMAT) return
+  // Other plugins can add event types as they load, so the report is saved again once all have loaded.
+  const allPluginsLoaded = root.get('loader')?.await()
+  allPluginsLoaded?.then(() => currentReport && saveReport(root, currentReport())).catch(() => {})
+  startFeatures(root, inbox)
+}
 
+/**
+ * @param {Harness.Context} root
+ * @param {Inbox} inbox
+ */
+function startFeatures(root, inbox) {
   const program = new Program()
   const handover = new Handover(program)
   const operations = new Operations(program, handover)
 
-  function feature(name, services, setUp) {
+  /**
+   * Set a feature up as soon as the harness provides its services. If that fails, `doctor` shows the feature's name.
+   * @param {string} name
+   * @param {(keyof Harness.Services)[]} services
+   * @param {(ctx: Harness.Context) => void} setUp
+   */
+  function addFeature(name, services, setUp) {
     root.inject(services, (ctx) => {
       try {
         setUp(ctx)
       } catch {
-        inbox.missing.add(name)
+        inbox.failedFeatures.add(name)
       }
     })
   }
 
-  feature('sending after a turn', ['sessions'], (ctx) => handover.pushAfterChanges(ctx))
-  feature('retrying shares', ['sessions'], (ctx) => ctx.effect(() => program.retryShares()))
-  feature('checking on opening', ['agents'], (ctx) => handover.checkBeforeResuming(ctx))
-  feature('checking before a prompt', ['sessionController'], (ctx) => handover.checkBeforePrompts(ctx))
-  feature('updating open tabs', ['sessionController', 'sessions'], (ctx) => operations.keepTabsAlive(ctx))
-  feature('sending pins and archive marks', ['workspaceRegistry'], (ctx) => handover.pushMarks(ctx))
-  feature('the menu', ['connection'], (ctx) => serveBrowser(ctx, program, handover, inbox))
-  feature('requests', ['workspaceRegistry', 'sessionPersistence', 'sessions'], (ctx) => {
+  addFeature('sending after a turn', ['sessions'], (ctx) => handover.pushAfterChanges(ctx))
+  addFeature('retrying shares', ['sessions'], (ctx) => ctx.effect(() => program.retryShares()))
+  addFeature('checking on opening', ['agents'], (ctx) => handover.checkBeforeResuming(ctx))
+  addFeature('checking before a prompt', ['sessionController'], (ctx) => handover.checkBeforePrompts(ctx))
+  addFeature('updating open tabs', ['sessionController', 'sessions'], (ctx) => operations.keepTabsAlive(ctx))
+  addFeature('sending pins and archive marks', ['workspaceRegistry'], (ctx) => handover.pushAfterPinOrArchive(ctx))
+  addFeature('the menu', ['connection'], (ctx) => registerPageRoute(ctx, program, handover, inbox))
+  addFeature('requests', ['workspaceRegistry', 'sessionPersistence', 'sessions'], (ctx) => {
     ctx.effect(() => inbox.listen((request) => operations[request.op](ctx, request)))
-    // A service that this harness lacks never turns up, which no error would tell.
-    inbox.expected = () => (ctx.get('sessionController') ? [] : ['checking before a prompt', 'updating open tabs'])
+    // A feature whose service this harness lacks is never set up, so no error reports it.
+    inbox.unavailableFeatures = () =>
+      ctx.get('sessionController') ? [] : ['checking before a prompt', 'updating open tabs']
   })
 }

@@ -1,107 +1,151 @@
-// Starts session-sync, and reads the files in which it says how things stand.
+// Starts session-sync, and reads the files in which session-sync writes its status.
 import { spawn } from 'node:child_process'
 import { readFileSync, realpathSync, statSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 
-export const FOLDER = dirname(fileURLToPath(import.meta.url))
+export const COMPANION_FOLDER = dirname(fileURLToPath(import.meta.url))
 
-// Only these come from the harness, which also loads variables from the .env file of whatever project it starts in.
-const INHERITED =
+// session-sync inherits only these variables from the harness, because the harness also loads variables from the .env
+// file of whatever project it starts in.
+const INHERITED_VARIABLES =
   /^(HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|SSH_AUTH_SOCK|SESSION_SYNC_(TOKEN.*|KEY)|SYSTEMROOT|USERPROFILE|USERNAME|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|PATHEXT|TEMP|WINE.*)$/i
 
-const RETRY_SOONEST_MS = 3000
-const RETRY_LATEST_MS = 120_000
+const SHORTEST_RETRY_MS = 3000
+const LONGEST_RETRY_MS = 120_000
 
+/** The session-sync program, as the companion sees it: the commands that it runs, and the files that it writes. */
 export class Program {
-  #files = new Map()
+  /**
+   * The content of each file that was read, by path.
+   * @type {Map<string, {stamp: string}>}
+   */
+  #fileCache = new Map()
 
+  /** @returns {FileContent<Python.CompanionConfig>} */
   get config() {
-    return this.#read(join(FOLDER, 'config.json'))
+    return this.#readJson(join(COMPANION_FOLDER, 'config.json'))
   }
 
-  get board() {
-    return this.#read(this.config.board, (board) => ({ ...board, ids: new Set(board.selected) }))
+  /**
+   * The companion view, with the selected sessions also as a set for quick look-ups.
+   * @returns {FileContent<Python.CompanionView & {selectedIds: Set<string>}>}
+   */
+  get view() {
+    return this.#readJson(this.config.board, (view) => ({ ...view, selectedIds: new Set(view.selected) }))
   }
 
+  /** @returns {FileContent<Python.Health>} */
   get health() {
-    return this.#read(this.config.health)
+    return this.#readJson(this.config.health)
   }
 
   get shares() {
-    return this.#read(this.config.sharing).shares ?? []
+    return this.#sharingStatus.shares ?? []
   }
 
-  // Serves the shares again, less and less often, for as long as a relay has not heard of a stop or a revocation.
+  /** @returns {FileContent<Python.SharingStatus>} */
+  get #sharingStatus() {
+    return this.#readJson(this.config.sharing)
+  }
+
+  /**
+   * Serve the shares again, less and less often, for as long as a relay has not heard of a stop or a revocation.
+   * Return the function that stops the retries.
+   */
   retryShares() {
-    let pause = RETRY_SOONEST_MS
-    let due = 0
+    let pauseMs = SHORTEST_RETRY_MS
+    let nextRetryAt = 0
     const timer = setInterval(() => {
-      if (!this.#read(this.config.sharing).relay_behind?.length) {
-        pause = RETRY_SOONEST_MS
-        due = 0
-      } else if (Date.now() >= due) {
-        this.serve()
-        due = Date.now() + pause
-        pause = Math.min(pause * 2, RETRY_LATEST_MS)
+      if (!this.#sharingStatus.relay_behind?.length) {
+        pauseMs = SHORTEST_RETRY_MS
+        nextRetryAt = 0
+      } else if (Date.now() >= nextRetryAt) {
+        this.serveShares()
+        nextRetryAt = Date.now() + pauseMs
+        pauseMs = Math.min(pauseMs * 2, LONGEST_RETRY_MS)
       }
-    }, RETRY_SOONEST_MS).unref()
+    }, SHORTEST_RETRY_MS).unref()
     return () => clearInterval(timer)
   }
 
-  isShared(id) {
-    return this.shares.some((share) => share.session === id || share.forks.includes(id))
+  /**
+   * Return whether the session is shared, or is a viewer's fork of a shared session.
+   * @param {string} sessionId
+   */
+  isShared(sessionId) {
+    return this.shares.some((share) => share.session === sessionId || share.forks.includes(sessionId))
   }
 
-  isSelected(id) {
-    return this.board.ids?.has(id) === true
+  /** @param {string} sessionId */
+  isSelected(sessionId) {
+    return this.view.selectedIds?.has(sessionId) === true
   }
 
-  // Whether the end of its turn may give session-sync something to send.
-  isFollowed({ id, header }) {
-    const { follows = [], unfollowed = [] } = this.board
-    if (this.isSelected(id) || follows.length === 0 || unfollowed.includes(id)) return this.isSelected(id)
+  /**
+   * Return whether the session is selected, or a rule may select it at the next sync.
+   * @param {Harness.Session} session
+   */
+  isSelectedOrFollowed({ id, header }) {
+    if (this.isSelected(id)) return true
+    const { follows: followedFolders = [], unfollowed = [] } = this.view
+    if (followedFolders.length === 0 || unfollowed.includes(id)) return false
+    // The rule for all workspaces has the empty string as its folder.
+    if (followedFolders.includes('')) return true
     try {
-      return follows.includes('') || follows.includes(realpathSync.native(header.cwd))
+      return followedFolders.includes(realpathSync.native(header.cwd))
     } catch {
       return false
     }
   }
 
-  // The push outlives the harness, and waits by itself for a run that is at work.
+  /** Start a sync in the background. It outlives the harness, and waits by itself for another run to end. */
   push() {
-    this.#start(['hook', 'after'], 'ignore')
+    this.#spawn(['hook', 'after'], 'ignore')
   }
 
-  serve() {
-    this.#start(['share', 'serve', '--background'], 'ignore')
+  /** Start a run in the background that publishes the shares and picks up what their viewers have sent. */
+  serveShares() {
+    this.#spawn(['share', 'serve', '--background'], 'ignore')
   }
 
-  // What the command prints as JSON, or nothing if it could not run.
+  /**
+   * Run a command of session-sync. Return the JSON that it prints, or undefined if it could not run or printed none.
+   * @param {string[]} args
+   * @returns {Promise<unknown>}
+   */
   run(...args) {
     return new Promise((resolve) => {
-      const child = this.#start(args, 'pipe')
-      if (!child?.stdout) return resolve()
-      let text = ''
-      child.on('error', () => resolve())
-      child.stdout.setEncoding('utf8').on('data', (more) => {
-        text += more
-        // The object is one line, and the process has nothing more to do.
-        if (text.endsWith('\n')) resolve(parsed(text))
+      const child = this.#spawn(args, 'pipe')
+      if (!child?.stdout) return resolve(undefined)
+      const stdout = /** @type {import('node:net').Socket} */ (child.stdout)
+      let output = ''
+      child.on('error', () => resolve(undefined))
+      stdout.setEncoding('utf8').on('data', (chunk) => {
+        output += chunk
+        // The JSON is one line, after which the process has nothing more to do, so we do not wait for its exit.
+        if (output.endsWith('\n')) resolve(parseJsonOrUndefined(output))
       })
-      child.stdout.on('close', () => resolve()).unref?.()
+      stdout.on('close', () => resolve(undefined)).unref?.()
     })
   }
 
-  #start(args, output) {
+  /**
+   * Start session-sync as a detached process. Return the process, or undefined if it could not be started.
+   * @param {string[]} args
+   * @param {'ignore' | 'pipe'} stdout
+   */
+  #spawn(args, stdout) {
     try {
       const { program, environment } = this.config
-      const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name))
-      const env = { ...environment, ...Object.fromEntries(inherited) }
-      const options = { cwd: dirname(FOLDER), env, detached: true, windowsHide: true }
+      if (!program) return undefined
+      const inherited = Object.entries(process.env).filter(([name]) => INHERITED_VARIABLES.test(name))
       const child = spawn(program[0], [...program.slice(1), ...args], {
-        ...options,
-        stdio: ['ignore', output, 'ignore'],
+        cwd: dirname(COMPANION_FOLDER),
+        env: { ...environment, ...Object.fromEntries(inherited) },
+        detached: true,
+        windowsHide: true,
+        stdio: ['ignore', stdout, 'ignore'],
       })
       child.on('error', () => {}).unref()
       return child
@@ -110,22 +154,35 @@ export class Program {
     }
   }
 
-  // A file that is missing or unreadable says nothing.
-  #read(path, prepare = (content) => content) {
+  /**
+   * Return the object in a JSON file, with the file's stamp added. A missing or unreadable file gives an empty object.
+   * The file is parsed again only when its stamp has changed.
+   * @template Content
+   * @param {string | undefined} path
+   * @param {(parsed: Content) => Content} [prepare] Adds values that are worth caching with the content.
+   * @returns {FileContent<Content>}
+   */
+  #readJson(path, prepare = (parsed) => parsed) {
+    if (!path) return {}
     try {
       const { ino, mtimeMs, size } = statSync(path)
       const stamp = `${ino} ${mtimeMs} ${size}`
-      if (this.#files.get(path)?.stamp !== stamp) {
-        this.#files.set(path, { stamp, content: { ...prepare(JSON.parse(readFileSync(path, 'utf8'))), stamp } })
+      if (this.#fileCache.get(path)?.stamp !== stamp) {
+        const content = prepare(JSON.parse(readFileSync(path, 'utf8')))
+        this.#fileCache.set(path, { ...content, stamp })
       }
-      return this.#files.get(path).content
+      return /** @type {FileContent<Content>} */ (this.#fileCache.get(path))
     } catch {
       return {}
     }
   }
 }
 
-function parsed(text) {
+/**
+ * @param {string} text
+ * @returns {unknown}
+ */
+function parseJsonOrUndefined(text) {
   try {
     return JSON.parse(text)
   } catch {

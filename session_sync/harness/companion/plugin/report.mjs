@@ -2,14 +2,22 @@
 import { mkdir, rename, writeFile } from 'node:fs/promises'
 import { basename, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { FOLDER } from './program.mjs'
+import { COMPANION_FOLDER } from './program.mjs'
 
-const REPORTS = join(FOLDER, 'reports')
+const REPORTS_FOLDER = join(COMPANION_FOLDER, 'reports')
 
-export async function describeHarness(root) {
+/**
+ * Import the packages that describe the harness, and return a function that makes a current report from them.
+ * @param {Harness.Context} root
+ * @returns {Promise<() => Python.HarnessReport>}
+ */
+export async function loadReporter(root) {
   // The harness's packages cannot be found from our folder, so its own loader imports them.
-  const load = (name) => root.fiber.entry.parent.tree.import(`@deepseek-ai/${name}`)
-  const [session, llm] = await Promise.all([load('dsh-session'), load('dsh-llm')])
+  const loader = root.fiber.entry.parent.tree
+  const [session, llm] = await Promise.all([
+    loader.import('@deepseek-ai/dsh-session'),
+    loader.import('@deepseek-ai/dsh-llm'),
+  ])
   return () => ({
     release: llm.APP_IDENTITY?.version ?? '',
     format: session.SESSION_FORMAT_VERSION,
@@ -17,11 +25,17 @@ export async function describeHarness(root) {
   })
 }
 
+/**
+ * Write the report atomically, to a file that is named after the harness's profile.
+ * @param {Harness.Context} root
+ * @param {Python.HarnessReport} report
+ */
 export async function saveReport(root, report) {
-  const file = join(REPORTS, `${basename(fileURLToPath(root.baseUrl))}.json`)
-  const temporary = `${file}.${process.pid}.tmp`
+  const profileName = basename(fileURLToPath(root.baseUrl))
+  const file = join(REPORTS_FOLDER, `${profileName}.json`)
+  const temporaryFile = `${file}.${process.pid}.tmp`
   // This is not recursive, because our folder must not come back once the companion is removed.
-  await mkdir(REPORTS, 0o700).catch(() => {})
-  await writeFile(temporary, JSON.stringify(report), { mode: 0o600 })
-  await rename(temporary, file)
+  await mkdir(REPORTS_FOLDER, 0o700).catch(() => {})
+  await writeFile(temporaryFile, JSON.stringify(report), { mode: 0o600 })
+  await rename(temporaryFile, file)
 }

@@ -1,4 +1,9 @@
-// The page's way to session-sync. The harness lets only its owner's browser reach this route.
+// The HTTP route through which our page code runs session-sync. The harness lets only its owner's browser reach it.
+
+/**
+ * The arguments of session-sync for each command that the page may ask for.
+ * @type {Record<Route.Command, (id: string, viewer: string) => string[]>}
+ */
 const COMMANDS = {
   add: (id) => ['add', '--json', '--', id],
   remove: (id) => ['remove', '--json', '--', id],
@@ -18,37 +23,77 @@ const COMMANDS = {
   deny: (id, viewer) => ['share', 'deny', '--json', '--', id, viewer],
   unshare: (id) => ['share', 'stop', '--json', '--', id],
 }
-const LOOK_FOR_NEWCOMERS_MS = 5000
+const JOIN_REQUEST_POLL_MS = 5000
 
-export function serveBrowser(ctx, program, handover, inbox) {
-  let servedAt = 0
-  async function fetch(request) {
-    const { act, id, viewer, isSharing, known, language, missing } = await request.json()
-    handover.language = String(language).slice(0, 2)
-    if (missing) inbox.missing.add('parts of the page')
-    if (act === 'focus' || (act === 'typing' && program.isSelected(id))) handover.checkEarly()
-    if ((isSharing || act === 'focus') && program.shares.length && Date.now() - servedAt > LOOK_FOR_NEWCOMERS_MS) {
-      servedAt = Date.now()
-      program.serve()
-    }
-    let result
-    if (act === 'rules') {
-      const workspaces = ctx.get('workspaceRegistry')?.list() ?? []
-      result = { folder: workspaces.find((each) => each.sessionIds.includes(id))?.path }
-    }
-    if (Object.hasOwn(COMMANDS, act)) {
-      result = (await program.run(...COMMANDS[act](String(id), String(viewer)))) ?? { error: { code: 'no-program' } }
-      if (result.error?.code === 'busy') program.push()
-    }
-    const { ids: _, ...board } = program.board
-    return Response.json({
+/**
+ * Register the route. It carries out the action of each request, and answers with the current sync status.
+ * @param {Harness.Context} ctx
+ * @param {import('./program.mjs').Program} program
+ * @param {import('./handover.mjs').Handover} handover
+ * @param {import('./inbox.mjs').Inbox} inbox
+ */
+export function registerPageRoute(ctx, program, handover, inbox) {
+  let sharesServedAt = 0
+
+  /** Serve the shares, which picks up new join requests, unless that was done a moment ago. */
+  function pollJoinRequests() {
+    if (program.shares.length === 0 || Date.now() - sharesServedAt <= JOIN_REQUEST_POLL_MS) return
+    sharesServedAt = Date.now()
+    program.serveShares()
+  }
+
+  /** @param {Request} httpRequest */
+  async function respond(httpRequest) {
+    const request = /** @type {Route.Request} */ (await httpRequest.json())
+    handover.language = String(request.language).slice(0, 2)
+    if (request.missing) inbox.failedFeatures.add('parts of the page')
+    const isBackInTab = request.act === 'focus'
+    const isTypingInSyncedSession = request.act === 'typing' && program.isSelected(String(request.id))
+    if (isBackInTab || isTypingInSyncedSession) handover.checkEarly()
+    if (isBackInTab || request.isSharing) pollJoinRequests()
+    const result = await carryOutAction(ctx, program, request)
+    const { selectedIds: _, ...view } = program.view
+    /** @type {Route.Response} */
+    const response = {
       result,
       isConnected: true,
-      board: board.stamp === known ? undefined : board,
+      board: view.stamp === request.known ? undefined : view,
       health: program.health,
       shares: program.shares,
-      unchecked: handover.unchecked,
-    })
+      unchecked: handover.uncheckedSessionIds,
+    }
+    return Response.json(response)
   }
-  ctx.connection.fetch.register({ path: '/api/session-sync', methods: ['POST'], requestBody: 'buffered', fetch })
+
+  const route = { path: '/api/session-sync', methods: ['POST'], requestBody: 'buffered', fetch: respond }
+  ctx.connection.fetch.register(route)
+}
+
+/**
+ * Carry out the action of a request and return its result, or undefined if the request asks for no action.
+ * @param {Harness.Context} ctx
+ * @param {import('./program.mjs').Program} program
+ * @param {Route.Request} request
+ * @returns {Promise<Route.Result | undefined>}
+ */
+async function carryOutAction(ctx, program, { act, id, viewer }) {
+  if (act === 'rules') {
+    const workspaces = ctx.get('workspaceRegistry')?.list() ?? []
+    return { folder: workspaces.find((workspace) => workspace.sessionIds.includes(String(id)))?.path }
+  }
+  if (!isCommand(act)) return undefined
+  const args = COMMANDS[act](String(id), String(viewer))
+  const result = /** @type {Route.Result | undefined} */ (await program.run(...args))
+  if (!result) return { error: { code: 'no-program' } }
+  // Another run holds the lock, so a sync is queued behind it.
+  if (result.error?.code === 'busy') program.push()
+  return result
+}
+
+/**
+ * @param {string | undefined} action
+ * @returns {action is Route.Command}
+ */
+function isCommand(action) {
+  return action !== undefined && Object.hasOwn(COMMANDS, action)
 }

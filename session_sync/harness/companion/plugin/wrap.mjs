@@ -1,13 +1,30 @@
-// The harness has no hook before a session is opened or prompted, so its public methods are wrapped.
-// Throws if there is no such method. Unloading the plugin puts the method back.
-export function wrap(ctx, service, method, around) {
-  const inner = Object.getPrototypeOf(service)[method]
-  if (typeof inner !== 'function') throw new Error(`there is no method ${method}`)
+// The harness has no hook before a session is opened or prompted, so we wrap its public methods.
+
+/**
+ * Replace a method of one of the harness's services by a wrapper, until the plugin is unloaded.
+ * This throws if the service has no such method.
+ * @template {string} Name
+ * @template {Record<Name, (...args: never[]) => unknown>} Service
+ * @param {Harness.Context} ctx
+ * @param {Service} service
+ * @param {Name} methodName
+ * @param {(original: Service[Name], ...args: Parameters<Service[Name]>) => ReturnType<Service[Name]>} wrapper
+ *   Receives the original method, followed by the arguments of the call.
+ */
+export function wrap(ctx, service, methodName, wrapper) {
+  const original = Object.getPrototypeOf(service)[methodName]
+  if (typeof original !== 'function') throw new Error(`there is no method ${methodName}`)
+  /** @type {Record<string, unknown>} */
+  const ownProperties = service
   ctx.effect(() => {
-    // The caller's `this` decides who owns what the method makes.
-    service[method] = function (...args) {
-      return around(inner.bind(this), ...args)
+    /**
+     * @this {Service}
+     * @param {Parameters<Service[Name]>} args
+     */
+    ownProperties[methodName] = function (...args) {
+      // The original gets the caller's `this`, which decides who owns what the method creates.
+      return wrapper(original.bind(this), ...args)
     }
-    return () => delete service[method]
+    return () => delete ownProperties[methodName]
   })
 }

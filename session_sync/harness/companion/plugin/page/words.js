@@ -1,5 +1,9 @@
-// What the page says, in the harness's two languages. It is installed as the start of client.js.
-window.sessionSyncWords = {
+// Every text that the page shows, in the harness's two languages. The harness fills in each {placeholder}.
+
+/** @typedef {keyof typeof WORDS.en & keyof typeof WORDS.zh} TextKey The key of a text that both languages have. */
+/** @typedef {(key: TextKey, values?: object) => string} Translate */
+
+const WORDS = {
   en: {
     menu: 'Sync',
     notSynced: 'Not syncing',

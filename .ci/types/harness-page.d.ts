@@ -1,0 +1,80 @@
+// The parts of the harness's browser interface that our page code uses. They are written by hand from its source.
+
+interface Window {
+  __ModuleLoader__: {
+    load(module: { id: string; factory: (loadLibrary: HarnessPage.LibraryLoader) => HarnessPage.Plugin }): void
+  }
+}
+
+declare namespace HarnessPage {
+  interface Libraries {
+    react: typeof React
+    '@deepseek-ai/dsh-client-ui-primitives': Components
+  }
+
+  type LibraryLoader = <Name extends keyof Libraries>(name: Name) => Libraries[Name]
+
+  interface Plugin {
+    inject?: string[]
+    apply(context: Context): void
+  }
+
+  interface Context {
+    /** Run `setUp` now, and the function that it returns when the plugin is unloaded. */
+    effect(setUp: () => () => void): void
+    get(service: 'uiWorkspace'): { openSession(id: string): void } | undefined
+    locale: {
+      getLocale(): { active: string }
+      register(namespace: string, texts: Record<'en' | 'zh', Record<string, string>>): () => void
+    }
+    slots: {
+      inject(slot: string, register: () => () => void): void
+      register(
+        options: { name: string; id: string; order: number; locale: string },
+        component: (props: never) => React.ReactNode,
+      ): () => void
+    }
+  }
+
+  /** A release of the harness may lack any of these, so main.js looks before it registers a component of ours. */
+  interface Components {
+    Button: React.ComponentType<
+      React.AriaAttributes & {
+        size: 'sm'
+        variant: 'ghost' | 'outline'
+        icon?: React.ReactNode
+        disabled?: boolean
+        onClick(): void
+      }
+    >
+    Menu: React.ComponentType<{
+      open: boolean
+      anchor: React.ReactNode
+      items: { id: string; label: string }[]
+      portal: boolean
+      onSelect(id: string): void
+      onClose(): void
+    }>
+    MenuItemButton: React.ComponentType<{ icon: React.ReactNode; separatorBefore: boolean; onSelect(): void }>
+    Modal: React.ComponentType<{ open: boolean; title: string; closeLabel: string; onClose(): void }>
+    Toast: React.ComponentType<{ text: string; onDone(): void }>
+  }
+
+  /** The props that a component gets in any slot. */
+  interface Props {
+    t: Translate
+  }
+
+  interface SessionProps extends Props {
+    sessionId: string
+  }
+
+  interface MenuItemProps extends SessionProps {
+    useMenuOpenState(): [boolean, (isOpen: boolean) => void]
+  }
+
+  interface InputDockProps extends SessionProps {
+    useInput<Value>(select: (input: { draft: string }) => Value): Value
+    useSession<Value>(select: (session: { openState: string }) => Value): Value
+  }
+}

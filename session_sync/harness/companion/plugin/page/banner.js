@@ -1,0 +1,87 @@
+// The banner above the prompt, which says what the session needs from the user.
+
+const MAX_FILES_LISTED = 5
+
+/** @type {Notice} */
+const JOIN_REQUEST_NOTICE = { key: 'asks', choices: ['share'] }
+
+/**
+ * Show the session's sync notice, or else its first join request, with the buttons that deal with it.
+ * @param {HarnessPage.SessionProps} props
+ */
+function Banner({ sessionId, t }) {
+  const state = usePageState()
+  let notice = syncNoticeFor(state, sessionId)
+  if (!notice && joinRequestsFor(state, sessionId).length > 0) notice = JOIN_REQUEST_NOTICE
+  if (!notice) return null
+  const details = noticeDetails(state, sessionId, notice, t).map((line, index) =>
+    h('div', { key: index, style: { color: themeColor('label-secondary') } }, line),
+  )
+  const text = h('div', { style: { flex: '1 1 260px' } }, noticeText(state, sessionId, notice, t), details)
+  const disabled = Boolean(state.runningFor)
+  const buttons = notice.choices.map((choice) => {
+    const onClick = () => performChoice(choice, sessionId)
+    return h(ui.Button, { key: choice, size: 'sm', variant: 'outline', disabled, onClick }, t(choice))
+  })
+  const icon = h(SyncIcon, { color: themeColor('state-warn-label') })
+  return h('div', { role: 'status', style: bannerStyle() }, icon, text, buttons)
+}
+
+/**
+ * Return the lines below a notice's text: how the two machines' projects differ, or the sides of a conflict.
+ * @param {PageState} state
+ * @param {string} sessionId
+ * @param {Notice} notice
+ * @param {Translate} t
+ */
+function noticeDetails({ board }, sessionId, notice, t) {
+  const differences = board.arrivals?.[sessionId]
+  if (notice.key === 'differs' && differences) return differenceLines(differences, t)
+  const sides = board.unsettled?.[sessionId]?.sides ?? []
+  return sides.map(({ host, prompt }) => t('side', { host, prompt }))
+}
+
+/**
+ * Return one line for each way in which this machine differs from the one that ran the session's last turn.
+ * @param {Python.MachineDifferences} differences
+ * @param {Translate} t
+ */
+function differenceLines(differences, t) {
+  const { there, here = '–', changed, missing, shell, reminders } = differences
+  const lines = []
+  if (there) lines.push(t('checkout', { there, here }))
+  if (changed) lines.push(t('changed', { files: shortFileList(changed) }))
+  if (missing) lines.push(t('missing', { files: shortFileList(missing) }))
+  if (shell) lines.push(t('shell', { shell }))
+  if (reminders) lines.push(t('reminders', differences))
+  return lines
+}
+
+/**
+ * Join the first few paths with commas, and add an ellipsis if there are more.
+ * @param {string[]} paths
+ */
+function shortFileList(paths) {
+  const listed = paths.slice(0, MAX_FILES_LISTED).join(', ')
+  return paths.length > MAX_FILES_LISTED ? `${listed}, …` : listed
+}
+
+/** @returns {import('react').CSSProperties} */
+function bannerStyle() {
+  return {
+    display: 'flex',
+    flexWrap: 'wrap',
+    alignItems: 'center',
+    gap: 8,
+    boxSizing: 'border-box',
+    width: 'calc(100% - 2 * var(--dsh-composer-side-clearance, 16px))',
+    maxWidth: 'var(--dsh-composer-card-max-width)',
+    margin: '0 auto 6px',
+    padding: '8px 12px',
+    borderRadius: 12,
+    fontSize: 13,
+    lineHeight: '20px',
+    color: themeColor('label-primary'),
+    background: themeColor('state-warn-tertiary'),
+  }
+}

@@ -1,0 +1,56 @@
+// Sends requests to our route in the web host (route.mjs), which runs session-sync for the page.
+
+const ROUTE = 'api/session-sync'
+
+/**
+ * Send a request to the web host, and return the result of its action, if it has one.
+ * Every response also carries the current sync status, which is copied into the page's state.
+ * @param {Route.Request} fields
+ */
+async function sendRequest(fields) {
+  /** @type {Route.Request} */
+  const request = {
+    known: pageState.board.stamp,
+    language: activeLanguage(),
+    isSharing: pageState.shareDialog !== undefined,
+    ...fields,
+  }
+  const response = await fetch(ROUTE, { method: 'POST', body: JSON.stringify(request) })
+  /** @type {Route.Response} */
+  const { result, ...status } = await response.json()
+  const keys = /** @type {(keyof Route.Status)[]} */ (Object.keys(status))
+  const hasChanged = keys.some((key) => JSON.stringify(status[key]) !== JSON.stringify(pageState[key]))
+  if (hasChanged) updateState(status)
+  return result
+}
+
+/**
+ * Send a request whose result does not matter, and ignore a failure. With no fields, it only refreshes the status.
+ * @param {Route.Request} [fields]
+ */
+function notifyHost(fields = {}) {
+  sendRequest(fields).catch(() => {})
+}
+
+/**
+ * Have the web host carry out an action, and return its result. A failed request gives the error `no-program`.
+ * @param {Route.Action} action
+ * @param {string} [id] The session, share or folder that the action is for.
+ * @param {string} [viewer] The fingerprint of the viewer to admit or deny.
+ * @returns {Promise<Route.Result>}
+ */
+async function runOnHost(action, id, viewer) {
+  try {
+    return /** @type {Route.Result} */ (await sendRequest({ act: action, id, viewer }))
+  } catch {
+    return { error: { code: 'no-program' } }
+  }
+}
+
+/**
+ * Return the message of an error, followed by its remedy.
+ * @param {Route.CommandError | null | undefined} error
+ */
+function errorText(error) {
+  return `${error?.message} ${error?.remedy}`
+}

@@ -1,0 +1,57 @@
+// The state that all of our components share. A component that calls usePageState renders again when it changes.
+
+/**
+ * @typedef {object} LocalState The part of the state that only this tab knows.
+ * @property {Record<string, number>} dismissed By session, the turn count at which the user dismissed the notice
+ *   that the project differs from the other machine's.
+ * @property {string} [runningFor] The session or folder for which a command is running.
+ * @property {string} [headerMenuSession] The session whose header menu is open.
+ * @property {{key: TextKey, values?: object}} [toast]
+ * @property {Python.Transfer[]} [historyDialog] The transfers to list, while that dialog is open.
+ * @property {{folder?: string}} [rulesDialog] The folder of the session from which that dialog was opened.
+ * @property {ShareDialogState} [shareDialog]
+ */
+/** @typedef {Route.Status & LocalState} PageState */
+
+/** @type {PageState} */
+let pageState = { board: {}, health: {}, unchecked: [], shares: [], dismissed: {} }
+
+/** @type {Set<() => void>} */
+const stateListeners = new Set()
+
+/** @param {Partial<PageState>} changes */
+function updateState(changes) {
+  pageState = { ...pageState, ...changes }
+  for (const listener of stateListeners) listener()
+}
+
+/**
+ * Call the listener after every change of the state. Return the function that unsubscribes it.
+ * @param {() => void} listener
+ */
+function subscribeToState(listener) {
+  stateListeners.add(listener)
+  return () => stateListeners.delete(listener)
+}
+
+function usePageState() {
+  return react.useSyncExternalStore(subscribeToState, () => pageState)
+}
+
+/**
+ * Return whether the session is in the selection, and so is synced.
+ * @param {PageState} state
+ * @param {string} sessionId
+ */
+function isSelected(state, sessionId) {
+  return state.board.selected?.includes(sessionId) === true
+}
+
+/**
+ * Return the join requests that wait for an answer, in all shares of the session.
+ * @param {PageState} state
+ * @param {string} sessionId
+ */
+function joinRequestsFor(state, sessionId) {
+  return state.shares.filter((share) => share.session === sessionId).flatMap((share) => share.waiting)
+}
