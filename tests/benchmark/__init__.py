@@ -1,1 +1,1 @@
-"""The benchmark behind docs/performance.md. It asserts nothing about time."""
+"""The benchmark behind docs/reference/performance.md. It asserts nothing about time."""

@@ -1,4 +1,4 @@
-"""A reader of format 3, written from docs/encryption.md. It uses nothing of the product."""
+"""A reader of format 3, written from docs/reference/repository-format.md. It uses nothing of the product."""
 
 import base64
 import hashlib

@@ -122,3 +122,17 @@ def test_the_note_of_held_turns_goes_with_them(synced, desktop, laptop):
     shutil.rmtree(synced.path.parent)
     desktop.sync()
     assert "Up to date" in desktop.sync() and "Up to date" in laptop.sync()
+
+
+def test_a_summary_in_format_3_is_not_taken_for_a_deletion(desktop, laptop):
+    laptop.chat("shows the harness's format", version=3)
+    session = desktop.share("first", version=3)
+    laptop.sync()
+    laptop.session(session).turn("second")
+    laptop.sync()
+    seqs = [row["seq"] for row in session.rows if row["type"] in ("user/message", "assistant/message")]
+    summary = message("user", [text_block("A summary")], {"kind": "plugin", "plugin": "compact"})
+    replaces = {"surfaceOp": {"op": "replace", "startSeq": seqs[0], "endSeq": seqs[-1]}, "sourceEventSeqs": seqs}
+    session.append(("user/message", summary, replaces))
+    assert "made way" in desktop.sync()
+    assert session.prompts == ["first", "second"] and b"A summary" not in b"".join(session.lines())

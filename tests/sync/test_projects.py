@@ -219,3 +219,10 @@ def test_moving_one_session_leaves_its_project_where_it_is(synced, desktop, lapt
     later, own = desktop.share("later"), laptop.share("own", cwd=laptop.root)
     desktop.sync()
     assert (folder_of(laptop, later), folder_of(desktop, own)) == (str(laptop.project), None)
+
+
+def test_a_session_without_a_folder_is_sent(desktop, repository):
+    for prompt in ("first", "second"):
+        session = desktop.chat(prompt, cwd="")
+        desktop.run("add", session.id)
+        assert repository.prompts(session) == [prompt]

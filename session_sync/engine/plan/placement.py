@@ -168,13 +168,13 @@ class Placement:
     def key_for(self, folder: str) -> tuple[str, str]:
         """Return the workspace key and name under which this folder's sessions are published, linking it if needed."""
         title = self.title_of(folder)
-        if folder not in self.links:
+        if folder in self.links:
+            key = self.links[folder].key
+        else:
             linked_keys = {link.key for link in self.links.values()}
-            key = self._existing_key_for(folder, title, linked_keys)
-            if not key:
-                key = new_key(title, in_use={*self._names, *self._stored_names, *linked_keys})
+            in_use = {*self._names, *self._stored_names, *linked_keys}
+            key = self._existing_key_for(folder, title, linked_keys) or new_key(title, in_use)
             self.link(folder, key)
-        key = self.links[folder].key
         return key, self._names.setdefault(key, title)
 
     def _existing_key_for(self, folder: str, title: str, linked_keys: set[str]) -> str | None:

@@ -17,7 +17,7 @@ from session_sync.harness.format.rows import (
 )
 from session_sync.harness.format.scanner import identity_of
 from session_sync.harness.format.settings_rows import SETTINGS
-from session_sync.harness.format.sources import NOTICE_SOURCE
+from session_sync.harness.format.sources import COMPACTION, NOTICE_SOURCE, RUNTIME_CONTEXT, source_kind
 
 # Rows of these types and sources can be dropped: a new tail states them again, or they are the harness's bookkeeping.
 _DISPOSABLE_TYPE_PREFIXES = (
@@ -30,7 +30,7 @@ _DISPOSABLE_TYPE_PREFIXES = (
     "request/",
     *SETTINGS,
 )
-_DISPOSABLE_SOURCES = (NOTICE_SOURCE, "runtime-context", "working-directory")
+_DISPOSABLE_SOURCES = (NOTICE_SOURCE, RUNTIME_CONTEXT, "working-directory")
 
 
 class OldTail:
@@ -80,7 +80,7 @@ class OldTail:
         """
         if event.seq in self._clashing_seqs:
             return False
-        if event.type == "user/message" and _source_of(event) != "compact-checkpoint":
+        if event.type == "user/message" and _source_of(event) != COMPACTION:
             deleted_spans = replaced_rows(event)
             return bool(deleted_spans) and all(span.stop <= self._kept for span in deleted_spans)
         return event.type in CHOICE_TYPES or event.type == "subagent/catalog"
@@ -120,6 +120,6 @@ def _clashes(old: Event, new: Event) -> bool:
 
 
 def _source_of(event: Event) -> object:
-    """Return the `kind` of the source in the event's data, or None if the event has no source."""
+    """Return the kind of the message's source as format 4 names it, or None if the event has no source."""
     source = event.data.source if isinstance(event.data, Data) else None
-    return source.kind if isinstance(source, Source) else None
+    return source_kind(source.kind, source.plugin) if isinstance(source, Source) else None

@@ -1,1 +1,1 @@
-"""Implements format 3: the files of format 2, compressed and encrypted. `docs/encryption.md` specifies it."""
+"""Implements format 3: the files of format 2, compressed and encrypted. `docs/reference/repository-format.md` specifies it."""

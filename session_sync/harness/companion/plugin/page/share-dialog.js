@@ -28,7 +28,8 @@ async function changeShare(sessionId, action, id, viewer) {
   updateState({ runningFor: sessionId })
   const { error, published } = await runOnHost(action, id, viewer)
   await refreshShareDialog(sessionId, { offersNewShare: action !== 'unshare' })
-  if (error) showToast('problem', { message: errorText(error) })
+  if (error?.code === 'no-program') showToast('noProgram')
+  else if (error) showToast('problem', { message: errorText(error) })
   else if (published === false) showToast('untold')
 }
 
