@@ -1,1 +1,1 @@
-"""Thin commands, and the wording of what they report."""
+"""Parses the command line, calls the actions, and puts their results into words."""

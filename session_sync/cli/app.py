@@ -1,4 +1,4 @@
-"""The command tree. A command's module is imported only when that command runs."""
+"""Defines the command tree. A command's module is imported only when that command runs."""
 
 from importlib import import_module
 from typing import Annotated, Any
@@ -7,9 +7,9 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from session_sync import __version__
-from session_sync.cli.help import give_help
+from session_sync.cli.help import install_help_formatter
 
-# By task: each command's folder under `commands/`, and the line that `--help` shows.
+# The commands are grouped by task. Each has its folder under `commands/`, and the summary that `--help` shows.
 _TASKS = {
     "Set up": {
         "init": ("setup", "Connect this machine to a git remote."),
@@ -46,39 +46,44 @@ _TASKS = {
         "uninstall": ("setup", "Remove this machine's timer, companion and state."),
     },
 }
-COMMANDS = {name: each for commands in _TASKS.values() for name, each in commands.items()}
+COMMANDS = {name: entry for commands in _TASKS.values() for name, entry in commands.items()}
 
 
 class LazyGroup(TyperGroup):
+    """The root command group lists every command as a stub, and imports only the one that is run."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         for name, (_, summary) in COMMANDS.items():
             self.commands[name] = TyperCommand(name, help=summary, rich_markup_mode=None)
-        give_help(self, {task: list(commands) for task, commands in _TASKS.items()})
+        install_help_formatter(self, {task: list(commands) for task, commands in _TASKS.items()})
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Replace the stub of the command named by `args[0]` with the real command, then look it up as usual."""
         if args[0] in COMMANDS:
-            self.commands[args[0]] = _load(args[0])
+            self.commands[args[0]] = _load_command(args[0])
         return super().resolve_command(ctx, args)
 
 
-def _load(name: str) -> Any:
+def _load_command(name: str) -> Any:
+    """Import a command's module and return its click command or group, with the summary put before its help."""
     folder, summary = COMMANDS[name]
     module = import_module(f"session_sync.cli.commands.{folder}.{name}")
-    target = getattr(module, name, None) or getattr(module, f"{name}_")
-    holder = typer.Typer(add_completion=False, rich_markup_mode=None)
-    if isinstance(target, typer.Typer):
-        holder.add_typer(target, name=name, no_args_is_help=True)
+    function_or_group = getattr(module, name, None) or getattr(module, f"{name}_")
+    parent_app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    if isinstance(function_or_group, typer.Typer):
+        parent_app.add_typer(function_or_group, name=name, no_args_is_help=True)
     else:
-        holder.command(name)(target)
-    command = typer.main.get_group(holder).commands[name]
+        parent_app.command(name)(function_or_group)
+    command = typer.main.get_group(parent_app).commands[name]
     command.help = f"{summary}\n\n{command.help or ''}"
-    give_help(command, getattr(module, "TASKS", None))
+    install_help_formatter(command, getattr(module, "TASKS", None))
     return command
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _print_version(is_requested: bool) -> None:
+    """Print the version and exit, if `--version` was given."""
+    if is_requested:
         print(f"session-sync {__version__}")
         raise typer.Exit
 

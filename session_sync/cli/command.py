@@ -1,4 +1,4 @@
-"""What all commands share: `--json`, `--quiet`, and asking before what cannot be undone."""
+"""Provides what all commands share: `--json`, `--quiet`, and asking before a step that cannot be undone."""
 
 import inspect
 import os
@@ -23,25 +23,34 @@ _SHARED_OPTIONS = {
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 NoSync = Annotated[bool, typer.Option("--no-sync", help="Only record it; the next sync publishes it.")]
-Everything = Annotated[bool, typer.Option("--all", help="List every finding, and ask once for all.")]
+AllFindings = Annotated[bool, typer.Option("--all", help="List every finding, and ask once for all.")]
 
 
 def command(function: Callable[..., Result]) -> Callable[..., None]:
-    def invoke(*, as_json: bool, quiet: bool, **arguments: Any) -> None:
-        raise typer.Exit(execute(lambda run: function(run, **arguments), as_json=as_json, quiet=quiet))
+    """Decorate a function that takes a `CommandContext` and returns a `Result`, so that typer can run it.
 
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    own = list(inspect.signature(function).parameters.values())[1:]
-    shared = [
-        inspect.Parameter(name, keyword, default=False, annotation=kind) for name, kind in _SHARED_OPTIONS.items()
+    Typer sees the function's parameters without the context, followed by `--json` and `--quiet`. The wrapper prints
+    the result and exits with its exit code.
+    """
+
+    def invoke(*, as_json: bool, quiet: bool, **arguments: Any) -> None:
+        raise typer.Exit(execute(lambda context: function(context, **arguments), as_json=as_json, quiet=quiet))
+
+    own_parameters = list(inspect.signature(function).parameters.values())[1:]
+    shared_parameters = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=annotation)
+        for name, annotation in _SHARED_OPTIONS.items()
     ]
-    invoke.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *shared]}
-    invoke.__doc__, invoke.__name__ = function.__doc__, function.__name__
+    parameters = [*own_parameters, *shared_parameters]
+    invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    invoke.__doc__ = function.__doc__
+    invoke.__name__ = function.__name__
     return invoke
 
 
 def confirm(question: str, *, yes: bool) -> None:
+    """Ask the user to confirm, unless `yes` is set. End the command if they decline or if there is no terminal."""
     if yes:
         return
     if not shell.is_terminal(sys.stdin):
@@ -50,19 +59,31 @@ def confirm(question: str, *, yes: bool) -> None:
         raise typer.Exit(ExitCode.FAILED)
 
 
-def confirm_at_a_terminal(question: str, *, yes: bool) -> bool:
-    """For commands whose arguments say what they release. Tells whether it asked; if not, the output has to say it."""
-    confirm(question, yes=(is_skipped := yes or not shell.is_terminal(sys.stdin)))
-    return not is_skipped
+def confirm_if_terminal(question: str, *, yes: bool) -> bool:
+    """Ask like `confirm`, but go ahead without asking if there is no terminal. Return whether the user was asked.
+
+    This is for commands whose arguments already say what they release. If the user was not asked, the command's
+    output has to say what the question would have said.
+    """
+    if yes or not shell.is_terminal(sys.stdin):
+        return False
+    confirm(question, yes=False)
+    return True
 
 
-def can_ask(run: CommandContext) -> bool:
-    """Whether an offer would reach somebody. A script that runs at a terminal still captures or quiets us."""
-    return shell.is_terminal(sys.stdin) and shell.is_terminal(sys.stdout) and not (run.wants_json or run.is_quiet)
+def can_ask(context: CommandContext) -> bool:
+    """Tell whether a person would see an optional question.
+
+    A script may run at a terminal too, but it captures our output or passes `--json` or `--quiet`.
+    """
+    return (
+        shell.is_terminal(sys.stdin) and shell.is_terminal(sys.stdout) and not (context.wants_json or context.is_quiet)
+    )
 
 
-def file_to_write(named: Path) -> Path:
-    target = Path(os.path.expanduser(named)).resolve()
+def resolve_output_file(path: Path) -> Path:
+    """Return the absolute path of an output file. Raise `UsageError` if its folder is missing or it is no file."""
+    target = Path(os.path.expanduser(path)).resolve()
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-        raise UsageError(Code.BAD_FILE, f"{named} cannot be written as a file.", "Name a file in a folder that exists.")
+        raise UsageError(Code.BAD_FILE, f"{path} cannot be written as a file.", "Name a file in a folder that exists.")
     return target

@@ -1,4 +1,4 @@
-"""What the shell offers on Tab. It puts that on a command line, so only plain words are offered."""
+"""Supplies the shell's Tab completions. The shell puts them on a command line, so only plain words are offered."""
 
 import re
 from collections.abc import Iterable
@@ -11,42 +11,50 @@ import typer
 from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 
-_NEWEST = 50
+_MAX_LOCAL_SESSIONS = 50
 
 
 def sessions(incomplete: str) -> list[tuple[str, str]]:
+    """Return (label, title) for the newest local sessions that match `incomplete`, and for all synced sessions."""
     from session_sync.machine.lookup import local_sessions
     from session_sync.machine.machine import Machine
 
     with suppress(UserError, OSError):
-        state = (machine := Machine(Folders())).load_state()
+        machine = Machine(Folders())
+        state = machine.load_state()
         labels = machine.labels(state)
-        with closing(local_sessions(machine)) as found:
-            matching = (each for each in found if labels.of(each.id).startswith(incomplete))
-            titles = {each.id: each.title for each in islice(matching, _NEWEST)}
+        with closing(local_sessions(machine)) as newest_first:
+            matching = (session for session in newest_first if labels.of(session.id).startswith(incomplete))
+            titles = {session.id: session.title for session in islice(matching, _MAX_LOCAL_SESSIONS)}
         titles |= {session_id: sync_base.title for session_id, sync_base in state.sessions.items()}
-        return _offered((labels.of(session_id), title) for session_id, title in titles.items())
+        return _shell_safe((labels.of(session_id), title) for session_id, title in titles.items())
     return []
 
 
 def workspaces() -> list[tuple[str, str]]:
+    """Return (name, folder) for each workspace that this machine knows."""
     from session_sync.machine.lookup import known_workspaces
     from session_sync.machine.machine import Machine
 
     with suppress(UserError, OSError):
-        return _offered((each.name, each.path) for each in known_workspaces(Machine(Folders())))
+        return _shell_safe((workspace.name, workspace.path) for workspace in known_workspaces(Machine(Folders())))
     return []
 
 
 def settings() -> list[str]:
+    """Return the names of all settings."""
     from session_sync.local.settings import Settings
 
     return list(Settings().values())
 
 
-def _offered(choices: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    plain = {word: about for word, about in choices if re.fullmatch(r"\w[\w.@+-]*", word)}
-    return [(word, re.sub(r"[^\w./-]+", " ", about)) for word, about in plain.items()]
+def _shell_safe(choices: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Filter (word, description) pairs for the shell.
+
+    A word with special characters is dropped. In a description, such characters become spaces.
+    """
+    descriptions = {word: description for word, description in choices if re.fullmatch(r"\w[\w.@+-]*", word)}
+    return [(word, re.sub(r"[^\w./-]+", " ", description)) for word, description in descriptions.items()]
 
 
 OneSession = Annotated[str, typer.Argument(autocompletion=sessions)]

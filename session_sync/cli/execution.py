@@ -15,7 +15,7 @@ from session_sync.text import formatting
 
 
 class CommandContext:
-    """The first argument of every command."""
+    """The context is every command's first argument. It holds our folders, the progress bar and the output mode."""
 
     def __init__(self, progress: Progress, *, wants_json: bool, is_quiet: bool) -> None:
         self.folders = Folders()
@@ -23,47 +23,52 @@ class CommandContext:
         self.wants_json = wants_json
         self.is_quiet = is_quiet
         self.reports_health = False
-        """Set by commands that say for themselves whether syncing works."""
+        """A command sets this if it reports whether syncing works, which turns off the warning of a stalled sync."""
 
-    def say(self, *blocks: Block) -> None:
-        """Now, for a command that goes on."""
-        self.clear_the_screen()
+    def print_now(self, *blocks: Block) -> None:
+        """Print blocks at once, while the command is still running. With `--json` or `--quiet`, print nothing."""
+        self.hide_progress()
         if not self.wants_json:
             render(Result(None, blocks), as_json=False, quiet=self.is_quiet)
 
-    def clear_the_screen(self) -> None:
-        """Of the progress bar, which would draw over a question."""
+    def hide_progress(self) -> None:
+        """Remove the progress bar, which would otherwise draw over a question."""
         self.progress("", 0, None)
 
 
 def execute(function: Callable[[CommandContext], Result], *, as_json: bool, quiet: bool) -> ExitCode:
+    """Run a command's function, print its result or its `UserError`, and return the exit code."""
     with progress_display(enabled=not (quiet or as_json)) as progress:
-        run = CommandContext(progress, wants_json=as_json, is_quiet=quiet)
+        context = CommandContext(progress, wants_json=as_json, is_quiet=quiet)
         try:
             with as_user_errors():
-                result = function(run)
-        except UserError as problem:
-            result = failure(problem)
-    if not (quiet or run.reports_health):
-        result.errors = [*result.errors, *_stall_warning(run.folders)]
+                result = function(context)
+        except UserError as error:
+            result = error_result(error)
+    if not (quiet or context.reports_health):
+        result.errors = [*result.errors, *_stall_warning(context.folders)]
     render(result, as_json=as_json, quiet=quiet)
     return result.exit_code
 
 
-def failure(problem: UserError) -> Result:
-    return with_problem(Result({}), problem)
+def error_result(error: UserError) -> Result:
+    """Return a result that reports only `error`."""
+    return with_error(Result({}), error)
 
 
-def with_problem(result: Result, problem: UserError) -> Result:
-    """What there was to show, and then why that is not all."""
-    error = {"code": problem.code, "message": problem.message, "remedy": problem.remedy}
-    data = (result.data if isinstance(result.data, dict) else {}) | {"error": error}
-    lines = problem.message.split("\n") if problem.code == Code.NEEDS_CONFIRMATION else [problem.message]
-    return Result(data, result.blocks, [*result.errors, *filter(None, [*lines, problem.remedy])], problem.exit_code)
+def with_error(result: Result, error: UserError) -> Result:
+    """Add an error to a partial result, keeping its output. The exit code becomes the error's."""
+    data = result.data if isinstance(result.data, dict) else {}
+    error_json = {"code": error.code, "message": error.message, "remedy": error.remedy}
+    # Only a confirmation question keeps its line breaks. Any other message is printed as one line.
+    message_lines = error.message.split("\n") if error.code == Code.NEEDS_CONFIRMATION else [error.message]
+    error_lines = [line for line in [*message_lines, error.remedy] if line]
+    return Result(data | {"error": error_json}, result.blocks, [*result.errors, *error_lines], error.exit_code)
 
 
 def _stall_warning(folders: Folders) -> list[str]:
-    with suppress(UserError, OSError):  # `status` names a file that cannot be read.
+    """Return a warning line if syncing has stalled and standard error is a terminal, or else no lines."""
+    with suppress(UserError, OSError):  # If a file cannot be read, `status` reports that.
         if shell.is_terminal(sys.stderr) and (seconds := stalled_for(folders)):
             return [f"Warning: nothing has been synced for {formatting.duration(seconds)}. See: session-sync status"]
     return []

@@ -1,56 +1,92 @@
-"""`--help`: commands grouped by task, values named as the docs name them, and no line broken inside a word."""
+"""Formats `--help`: commands are grouped by task, values are named as in the docs, and no word is split."""
 
 import inspect
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 _WIDEST_TERM = 26
 
 
-def give_help(command: Any, groups: dict[str, Sequence[str]] | None = None) -> None:
-    """To a command and all below it."""
+def install_help_formatter(command: Any, groups: dict[str, Sequence[str]] | None = None) -> None:
+    """Make a click command and all its subcommands print their help in our format.
+
+    `groups` maps each heading to the names of the subcommands that are listed under it.
+    """
     for parameter in command.params:
         if parameter.param_type_name == "argument":
             name = parameter.metavar or parameter.name.upper()
             parameter.metavar = name if parameter.required or name.startswith("[") else f"[{name}]"
     command.collect_usage_pieces = lambda _: ["[OPTIONS]", *_operands(command)]
-    command.format_help = partial(_write, command, groups)
-    for each in getattr(command, "commands", {}).values():
-        give_help(each)
+    command.format_help = partial(_write_help, command, groups)
+    for subcommand in getattr(command, "commands", {}).values():
+        install_help_formatter(subcommand)
 
 
 def _operands(command: Any) -> list[str]:
-    arguments = [each.metavar for each in command.params if each.param_type_name == "argument"]
-    return ["COMMAND ..."] if hasattr(command, "commands") else arguments
+    """Return what follows "[OPTIONS]" in a command's usage line."""
+    if hasattr(command, "commands"):
+        return ["COMMAND ..."]
+    return [parameter.metavar for parameter in command.params if parameter.param_type_name == "argument"]
 
 
-def _write(command: Any, groups: dict[str, Sequence[str]] | None, ctx: Any, formatter: Any) -> None:
+def _write_help(command: Any, groups: dict[str, Sequence[str]] | None, ctx: Any, formatter: Any) -> None:
+    """Write a command's help to click's formatter: usage, description, subcommands, arguments, options and epilog."""
     fill = partial(textwrap.fill, width=formatter.width, break_on_hyphens=False, break_long_words=False)
-    paragraphs = [" ".join(each.split()) for each in inspect.cleandoc(command.help or "").split("\n\n") if each.strip()]
-    parameters = [each for each in command.get_params(ctx) if not each.hidden]
-    commands = getattr(command, "commands", {})
-    tables = {
-        heading: [(name, commands[name].help.partition("\n")[0]) for name in names]
-        for heading, names in (groups or {"Commands": list(commands)}).items()
-    }
-    tables["Arguments"] = [(e.metavar, e.help) for e in parameters if e.param_type_name == "argument" and e.help]
-    tables["Options"] = [_option(each) for each in parameters if each.param_type_name == "option"]
-    parts = [command.get_usage(ctx), *map(fill, paragraphs)]
-    for heading, rows in tables.items():
-        terms = commands if heading not in ("Arguments", "Options") else [term for term, _ in rows]
-        column = 4 + max((len(term) for term in terms if len(term) <= _WIDEST_TERM), default=0)
-        lines = [f"{heading}:"]
-        for term, text in rows:
-            lines += [f"  {term}"] if len(term) > _WIDEST_TERM else []
-            lead = "" if len(term) > _WIDEST_TERM else f"  {term}"
-            lines.append(fill(text, initial_indent=lead.ljust(column), subsequent_indent=" " * column) or lead)
-        parts += ["\n".join(lines)] if rows else []
-    formatter.write("\n\n".join([*parts, *([fill(command.epilog)] if command.epilog else [])]) + "\n")
+    sections = [command.get_usage(ctx)]
+    for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
+        if paragraph.strip():
+            sections.append(fill(" ".join(paragraph.split())))
+
+    subcommands = getattr(command, "commands", {})
+    for heading, names in (groups or {"Commands": list(subcommands)}).items():
+        rows = [(name, subcommands[name].help.partition("\n")[0]) for name in names]
+        if rows:
+            # All groups of subcommands share one column width.
+            sections.append(_format_table(heading, rows, _text_column(subcommands), fill))
+    for heading, rows in _parameter_tables(command.get_params(ctx)).items():
+        if rows:
+            sections.append(_format_table(heading, rows, _text_column(term for term, _ in rows), fill))
+
+    if command.epilog:
+        sections.append(fill(command.epilog))
+    formatter.write("\n\n".join(sections) + "\n")
 
 
-def _option(option: Any) -> tuple[str, str]:
+def _parameter_tables(parameters: Iterable[Any]) -> dict[str, list[tuple[str, str]]]:
+    """Return the (term, help text) rows of the visible arguments and options, under their headings."""
+    arguments = []
+    options = []
+    for parameter in parameters:
+        if parameter.hidden:
+            continue
+        if parameter.param_type_name == "argument" and parameter.help:
+            arguments.append((parameter.metavar, parameter.help))
+        elif parameter.param_type_name == "option":
+            options.append(_option_row(parameter))
+    return {"Arguments": arguments, "Options": options}
+
+
+def _text_column(terms: Iterable[str]) -> int:
+    """Return the column at which the help texts beside these terms start. Overlong terms do not count."""
+    return 4 + max((len(term) for term in terms if len(term) <= _WIDEST_TERM), default=0)
+
+
+def _format_table(heading: str, rows: list[tuple[str, str]], column: int, fill: Callable[..., str]) -> str:
+    """Lay out (term, help text) rows under a heading. An overlong term gets a line of its own."""
+    lines = [f"{heading}:"]
+    for term, text in rows:
+        prefix = f"  {term}"
+        if len(term) > _WIDEST_TERM:
+            lines.append(prefix)
+            prefix = ""
+        lines.append(fill(text, initial_indent=prefix.ljust(column), subsequent_indent=" " * column) or prefix)
+    return "\n".join(lines)
+
+
+def _option_row(option: Any) -> tuple[str, str]:
+    """Return an option's term, such as "--limit N", and its help text with any default."""
     names = ", ".join([*sorted(option.opts, key=len), *option.secondary_opts])
     if option.is_flag:
         return names, option.help or ""

@@ -1,15 +1,20 @@
-"""From arguments to an exit code."""
+"""Turns the command line's arguments into an exit code, bypassing typer for the most frequent runs."""
 
 import errno
 
 # Typer loads pydantic to parse any option, which would double the cost of a timer's idle run.
 _PLAIN_SYNCS = (["sync"], ["sync", "--quiet"], ["sync", "-q"])
-# For the companion alone.
+# Only the companion runs these commands.
 _HOOKS = (["hook", "before"], ["hook", "after"])
 _INTERRUPTED = 130
 
 
 def run(arguments: list[str]) -> int:
+    """Run the command that `arguments` name, and return its exit code.
+
+    A leading `--variables FILE` loads environment variables first. A plain `sync` and the companion's hooks run without
+    importing typer.
+    """
     if arguments[:1] == ["--variables"] and len(arguments) > 1:
         from session_sync.local.launch import take_variables
 
@@ -21,17 +26,17 @@ def run(arguments: list[str]) -> int:
             from session_sync.cli.syncing import run_sync
             from session_sync.engine.report import SyncOptions
 
-            return execute(lambda run: run_sync(run, SyncOptions()), as_json=False, quiet=len(arguments) > 1)
+            return execute(lambda context: run_sync(context, SyncOptions()), as_json=False, quiet=len(arguments) > 1)
         if arguments in _HOOKS:
             from session_sync.cli.execution import execute
             from session_sync.cli.syncing import run_hook
 
-            return execute(lambda run: run_hook(run, arguments[1]), as_json=True, quiet=True)
+            return execute(lambda context: run_hook(context, arguments[1]), as_json=True, quiet=True)
         from session_sync.cli.app import app
 
         app(arguments, prog_name="session-sync")
-    except SystemExit as finished:
-        return int(finished.code or 0)
+    except SystemExit as exit_request:
+        return int(exit_request.code or 0)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except OSError as error:

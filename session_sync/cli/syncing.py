@@ -1,72 +1,102 @@
-"""Syncs for a command, and words what came of it."""
+"""Runs a sync for a command, and puts the outcome into words."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from session_sync.actions.sync import SyncResult, sync
-from session_sync.cli.execution import CommandContext, failure
+from session_sync.cli.execution import CommandContext, error_result
 from session_sync.cli.output.render import Block, Result, plain_text
-from session_sync.cli.output.report import synced_result
+from session_sync.cli.output.report import describe_sync
 from session_sync.engine.report import SyncOptions, SyncReport
 from session_sync.errors.exceptions import BusyError
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 _WAIT_FOR_THE_COMPANION_SECONDS = 30
-_RECORDED = "The change is recorded, and goes with the next sync."
+_CHANGE_IS_RECORDED = "The change is recorded, and goes with the next sync."
 
 
-def run_sync(run: CommandContext, options: SyncOptions, require: Sequence[str] = ()) -> Result:
-    run.reports_health = True
+def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[str] = ()) -> Result:
+    """Run one sync and return its result. If `require` names sessions, only they decide the exit code."""
+    context.reports_health = True
     try:
-        wait = _patience(run, 0)
-        synced = sync(run.folders, run.progress, options, _alarm, is_watched=not run.is_quiet, wait=wait)
+        wait = _lock_wait_seconds(context, 0)
+        synced = sync(
+            context.folders, context.progress, options, _problem_message, is_watched=not context.is_quiet, wait=wait
+        )
     except BusyError as busy:
         # A timer that fires during a long run has nothing to report.
-        return replace(failure(busy), is_news=bool(require))
-    result = synced_result(synced, dry_run=options.dry_run)
+        return replace(error_result(busy), is_news=bool(require))
+    result = describe_sync(synced, dry_run=options.dry_run)
     if not require or synced.report.error:
         return replace(result, is_news=result.is_news or bool(require))
-    from session_sync.cli.require import with_requirements
+    from session_sync.cli.require import check_required_sessions
 
-    return with_requirements(run, synced.report, result, require)
+    return check_required_sessions(context, synced.report, result, require)
 
 
-def run_hook(run: CommandContext, when: str) -> Result:
+def run_hook(context: CommandContext, when: str) -> Result:
+    """Run one of the companion's hooks. `when` is "before" (a prompt) or "after" (a change)."""
     from session_sync.actions.hook import after_a_change, before_a_prompt
 
-    run.reports_health = True
+    context.reports_health = True
     if when == "before":
-        return Result(before_a_prompt(run.folders))
-    after_a_change(run.folders, _alarm)
+        return Result(before_a_prompt(context.folders))
+    after_a_change(context.folders, _problem_message)
     return Result({})
 
 
-def then_sync(
-    run: CommandContext, lead: list[Block], *, no_sync: bool = False, about: Sequence[str] | None = None, **data: object
+def sync_after_change(
+    context: CommandContext,
+    lead: list[Block],
+    *,
+    no_sync: bool = False,
+    about: Sequence[str] | None = None,
+    **data: object,
 ) -> tuple[Result, SyncReport | None]:
-    """For a command that has recorded a change. With `about`, standing problems of other sessions get one line."""
+    """Sync to publish a change that a command has just recorded.
+
+    Return the result to print and the sync's report, which is None if `no_sync` skipped the sync. The output starts
+    with `lead`, and `data` is added to the JSON. If `about` has session ids, the known problems of all other sessions
+    are summed up in one line.
+    """
     if no_sync:
         from session_sync.engine.companion_view import refresh_companion_view
 
-        refresh_companion_view(run.folders)
-        return Result(data, [*lead, _RECORDED]), None
+        refresh_companion_view(context.folders)
+        return Result(data, [*lead, _CHANGE_IS_RECORDED]), None
     try:
-        wait = _patience(run, _WAIT_FOR_OTHER_RUN_SECONDS)
-        synced = sync(run.folders, run.progress, SyncOptions(), _alarm, is_watched=not run.is_quiet, wait=wait)
+        wait = _lock_wait_seconds(context, _WAIT_FOR_OTHER_RUN_SECONDS)
+        synced = sync(
+            context.folders,
+            context.progress,
+            SyncOptions(),
+            _problem_message,
+            is_watched=not context.is_quiet,
+            wait=wait,
+        )
     except BusyError as busy:
-        then_sync(run, lead, no_sync=True)
-        raise BusyError(busy.code, busy.message, _RECORDED) from None
-    result = synced_result(synced, dry_run=False, lead=lead, about=about, **data)
-    errors = [*result.errors, *([_RECORDED] if synced.report.error else [])]
+        sync_after_change(context, lead, no_sync=True)  # This call only refreshes the companion's view.
+        raise BusyError(busy.code, busy.message, _CHANGE_IS_RECORDED) from None
+    result = describe_sync(synced, dry_run=False, lead=lead, about=about, **data)
+    errors = list(result.errors)
+    if synced.report.error:
+        errors.append(_CHANGE_IS_RECORDED)
     return replace(result, errors=errors, is_news=True), synced.report
 
 
-def _patience(run: CommandContext, usual: float) -> float:
-    """With the companion a run follows each turn, so meeting one is no reason to give up."""
-    return _WAIT_FOR_THE_COMPANION_SECONDS if run.folders.companion_view_file.exists() else usual
+def _lock_wait_seconds(context: CommandContext, default: float) -> float:
+    """Return how long to wait for another run's lock.
+
+    The wait is longer with the companion, which starts a run after each turn, so that meeting one is no reason to give
+    up.
+    """
+    return _WAIT_FOR_THE_COMPANION_SECONDS if context.folders.companion_view_file.exists() else default
 
 
-def _alarm(synced: SyncResult) -> str:
-    result = synced_result(synced)
-    return plain_text([*result.blocks, *result.errors]).strip() if result.exit_code or result.errors else ""
+def _problem_message(synced: SyncResult) -> str:
+    """Return the text for the user's `on_problem` command, or an empty string if nothing needs attention."""
+    result = describe_sync(synced)
+    if not (result.exit_code or result.errors):
+        return ""
+    return plain_text([*result.blocks, *result.errors]).strip()

@@ -1,11 +1,11 @@
-"""A transcript in the form that the user asked for."""
+"""Outputs a transcript in the format that the user asked for."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from session_sync.cli.command import file_to_write
+from session_sync.cli.command import resolve_output_file
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Passage, Result
 from session_sync.errors.codes import Code
@@ -22,22 +22,34 @@ Last = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the las
 
 
 def transcript_result(
-    run: CommandContext, transcript: Transcript, *, markdown: bool, html: Path | None, full: bool
+    context: CommandContext, transcript: Transcript, *, markdown: bool, html: Path | None, full: bool
 ) -> Result:
+    """Return a transcript as JSON, Markdown or terminal text, or write it as a page to the file `html`."""
     if markdown and html:
         raise UsageError(Code.TWO_FORMATS, "--markdown and --html exclude each other.", "Use one of them.")
     if html:
-        from session_sync.transcript.page import as_html
-
-        target, home = file_to_write(html), Machine(run.folders).home
-        kept = (home.path, home.sessions_root, run.folders.config, run.folders.state)
-        if target.exists() and target.suffix != ".html" and any(target.is_relative_to(each.resolve()) for each in kept):
-            raise UsageError(Code.BAD_FILE, f"{html} belongs to the harness or to session-sync.", "Name another file.")
-        with replacing(target, durable=False) as file:
-            file.writelines(piece.encode() for piece in as_html(transcript))
+        target = _write_page(context, transcript, html)
         return Result({"title": transcript.title, "html": str(target)}, [f"Wrote {html}."])
-    if run.wants_json:
+    if context.wants_json:
         return Result({"title": transcript.title, "items": list(transcript.items)})
     if markdown:
         return Result(None, [Passage("\n\n".join(as_markdown(transcript)))], is_paged=True)
     return Result(None, [Passage(text, style) for text, style in for_terminal(transcript, full=full)], is_paged=True)
+
+
+def _write_page(context: CommandContext, transcript: Transcript, path: Path) -> Path:
+    """Write a transcript as an HTML page, and return its absolute path.
+
+    Refuse to overwrite one of the harness's files or of ours.
+    """
+    from session_sync.transcript.page import as_html
+
+    target = resolve_output_file(path)
+    home = Machine(context.folders).home
+    protected_folders = (home.path, home.sessions_root, context.folders.config, context.folders.state)
+    replaces_other_file = target.exists() and target.suffix != ".html"
+    if replaces_other_file and any(target.is_relative_to(folder.resolve()) for folder in protected_folders):
+        raise UsageError(Code.BAD_FILE, f"{path} belongs to the harness or to session-sync.", "Name another file.")
+    with replacing(target, durable=False) as file:
+        file.writelines(chunk.encode() for chunk in as_html(transcript))
+    return target

@@ -1,1 +1,1 @@
-"""The exceptions that users see, and the stable code of each."""
+"""Defines the exceptions that users see, and the stable code of each."""

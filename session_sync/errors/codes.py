@@ -1,38 +1,39 @@
-"""The names that scripts can rely on. `docs/codes.md` says what each means."""
+"""Defines the error and status codes that scripts can rely on. `docs/reference/codes.md` says what each means."""
 
 from enum import StrEnum, auto
 
 
 class Code(StrEnum):
-    """The stable name of each thing that can go wrong or hold things up."""
+    """A code is the stable name of something that can go wrong or delay work, or of a viewer's progress."""
 
     @staticmethod
     def _generate_next_value_(name: str, start: int, count: int, last_values: list[str]) -> str:
+        """Make `auto()` derive a member's value from its name: BAD_KEY becomes "bad-key"."""
         return name.lower().replace("_", "-")
 
     @classmethod
     def _missing_(cls, value: object) -> "Code":
-        """A share's owner may run a newer release."""
+        """Map an unrecognised value to UNKNOWN, because a share's owner may run a newer release."""
         return cls.UNKNOWN
 
     @property
     def may_pass(self) -> bool:
-        """By itself, so that a quiet run mentions it only once it has lasted."""
+        """Tell whether the error may go away by itself. A quiet run mentions such an error only once it has lasted."""
         return self in (Code.REMOTE_UNREACHABLE, Code.RELAY_UNREACHABLE)
 
     @property
     def is_a_refusal(self) -> bool:
-        """Of a push, by a remote that may well let us read."""
+        """Tell whether the remote refused a push. Such a remote may still let us read."""
         return self in (Code.PUSH_REJECTED, Code.SIGN_IN_FAILED)
 
     @property
     def is_mere_note(self) -> bool:
-        """A quiet run never mentions it."""
+        """Tell whether the warning is only informational. A quiet run never mentions such a warning."""
         return self in (Code.HOST_RUNNING, Code.HOST_REFUSED, Code.PROFILE_NOT_SYNCED)
 
     @property
     def happens_once(self) -> bool:
-        """No later run finds it again."""
+        """Tell whether the warning reports a one-time event, which no later run detects again."""
         return self in (
             Code.REGISTRY_REPLACED,
             Code.ADD_LEFT_BEHIND,
@@ -43,12 +44,13 @@ class Code(StrEnum):
 
     @property
     def waits_for_the_owner(self) -> bool:
+        """Tell whether a viewer who gets this code has to wait for the share's owner or their machine."""
         return self in (Code.REQUEST_WAITING, Code.OWNER_OFFLINE, Code.OWNER_BUSY, Code.STILL_RUNNING)
 
     NONE = ""
     UNKNOWN = auto()
 
-    # What was typed
+    # Command-line input
     AMBIGUOUS_SESSION = auto()
     AMBIGUOUS_SHARE = auto()
     AMBIGUOUS_VIEWER = auto()
@@ -128,7 +130,7 @@ class Code(StrEnum):
     SESSIONS_ROOT_UNKNOWN = auto()
     WINDOWS_HOME = auto()
 
-    # The way to a remote
+    # The connection to a remote
     BAD_NETWORK_SETTING = auto()
     CERTIFICATE_UNTRUSTED = auto()
     HOST_KEY_CHANGED = auto()
@@ -273,7 +275,7 @@ class Code(StrEnum):
     TURN_TIMEOUT = auto()
     VIEWER_NOT_AUTHORIZED = auto()
 
-    # How far a viewer has got
+    # The progress of a viewer's request
     ADMITTED = auto()
     ANSWERED = auto()
     DONE = auto()

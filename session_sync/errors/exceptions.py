@@ -1,4 +1,4 @@
-"""Failures that a user can act on. Anything else that escapes a command is a bug."""
+"""Defines the failures that a user can act on. Any other exception that escapes a command is a bug."""
 
 import errno
 import sys
@@ -22,7 +22,7 @@ class ExitCode(IntEnum):
 
 
 class UserError(Exception):
-    """What went wrong and what to do about it, under a code that scripts can rely on."""
+    """A UserError ends a command. It says what went wrong and what to do, under a code that scripts can rely on."""
 
     exit_code = ExitCode.FAILED
 
@@ -34,27 +34,35 @@ class UserError(Exception):
 
 
 class Diagnostic(Struct, frozen=True):
-    """A problem that is reported, and stops nothing."""
+    """A Diagnostic is an error or warning that is reported to the user without ending the command."""
 
     code: Code
     message: str
     remedy: str
 
     @classmethod
-    def of(cls, problem: UserError) -> "Diagnostic":
-        return cls(problem.code, problem.message, problem.remedy)
+    def of(cls, error: UserError) -> "Diagnostic":
+        """Return a diagnostic with the code, message and remedy of `error`."""
+        return cls(error.code, error.message, error.remedy)
 
 
 class UsageError(UserError):
+    """The command line is wrong or incomplete."""
+
     exit_code = ExitCode.USAGE
 
 
 class BusyError(UserError):
+    """Another run holds a lock that this command needs."""
+
     exit_code = ExitCode.BUSY
 
 
 class RecoverableError(Exception):
-    """Callers often have a way on. Where none has, `explained` words it."""
+    """A RecoverableError is a failure that callers can often handle.
+
+    If no caller does, `as_user_errors` turns it into a `UserError`, with the exception's text in the `{}` of `wording`.
+    """
 
     code: Code
     wording: str
@@ -62,43 +70,52 @@ class RecoverableError(Exception):
 
 
 class CannotWriteHereError(RecoverableError):
-    """A session is sound, and yet cannot be written here."""
+    """A session is valid, but cannot be written on this machine."""
 
     wording = "The session cannot be written here: {}."
 
 
 class UnusableNameError(CannotWriteHereError):
-    code, remedy = Code.UNUSABLE_NAME, "Use a fork of it, which has another id."
+    """The session's id cannot serve as a file name on this machine."""
+
+    code = Code.UNUSABLE_NAME
+    remedy = "Use a fork of it, which has another id."
 
 
 class LocksNotVisibleError(CannotWriteHereError):
-    code, remedy = Code.LOCKS_UNSEEN, "Run this on the desktop where the harness runs, or stop that harness."
+    """This process cannot see the harness's locks, so it cannot tell whether the session is open."""
+
+    code = Code.LOCKS_UNSEEN
+    remedy = "Run this on the desktop where the harness runs, or stop that harness."
 
 
 class MalformedError(RecoverableError):
-    """Rows break their format."""
+    """Stored data, such as a log's rows, does not follow its format."""
 
-    code, wording, remedy = Code.DAMAGED, "The session cannot be read: {}.", "See: session-sync status"
+    code = Code.DAMAGED
+    wording = "The session cannot be read: {}."
+    remedy = "See: session-sync status"
 
 
 class DamagedLogError(MalformedError):
-    """In this machine's home."""
+    """A log in this machine's harness home is malformed."""
 
 
 class CorruptError(MalformedError):
-    """In git's own objects or refs."""
+    """Git's own objects or refs are malformed."""
 
-    code, wording = Code.REPOSITORY_DAMAGED, "The repository cannot be read: {}."
+    code = Code.REPOSITORY_DAMAGED
+    wording = "The repository cannot be read: {}."
     remedy = "Restore it, or fill a new one from your machines. On each: session-sync init REMOTE --refill"
 
 
 class TooLargeError(CorruptError):
-    """Past one of the stated limits."""
+    """Data exceeds one of the documented size limits."""
 
 
 @contextmanager
 def as_user_errors() -> Iterator[None]:
-    """Lets only a `UserError` out, or a bug."""
+    """Turn the expected failures of the block into `UserError`. Any other exception passes through, as a bug."""
     try:
         yield
     except OSError as error:
@@ -112,7 +129,10 @@ def as_user_errors() -> Iterator[None]:
 
 @contextmanager
 def catching_bugs() -> Iterator[None]:
-    """For work that nobody watches, and that other work follows: even a bug comes out as a `UserError`."""
+    """Turn every failure of the block into a `UserError`, even a bug.
+
+    This is for unattended work, where a bug must not stop the work that follows.
+    """
     try:
         with as_user_errors():
             yield
@@ -125,20 +145,24 @@ def catching_bugs() -> Iterator[None]:
 
 
 def described_bug(error: Exception) -> str:
-    """By its kind and place. Its text could quote a session."""
+    """Describe an unexpected exception by its type and the line that raised it.
+
+    The exception's text is left out, because it could quote a session.
+    """
     import traceback
 
-    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    *_, (frame, line_number) = traceback.walk_tb(error.__traceback__)
     if isinstance(error, MemoryError):
         return "a lack of memory"
-    return f"a bug in session-sync ({type(error).__name__} in {frame.f_globals['__name__']}, line {line})"
+    return f"a bug in session-sync ({type(error).__name__} in {frame.f_globals['__name__']}, line {line_number})"
 
 
 def from_os_error(error: OSError) -> UserError:
-    where = f" ({error.filename})" if error.filename else ""
+    """Return a `UserError` that explains a failed file operation and suggests a remedy."""
+    file_note = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return UserError(Code.DISK_FULL, f"The disk is full{where}.", "Free some space, then try again.")
+        return UserError(Code.DISK_FULL, f"The disk is full{file_note}.", "Free some space, then try again.")
     remedy = "Check that it exists, that you may read and write it, and that no program has it open."
     if sys.platform == "darwin" and error.errno == errno.EPERM:
         remedy = f"macOS keeps programs out of some folders. {FULL_DISK_ACCESS}"
-    return UserError(Code.FILE_ERROR, f"A file could not be used: {error.strerror or error}{where}.", remedy)
+    return UserError(Code.FILE_ERROR, f"A file could not be used: {error.strerror or error}{file_note}.", remedy)

@@ -1,6 +1,6 @@
-"""What the repository and each machine record about a session or a machine, and the one rule that merges it.
+"""Defines what the repository and each machine record about a session or a machine, and how records merge.
 
-Each part of a session's record carries a stamp, and of two versions the one with the higher stamp holds.
+Each part of a session's record carries a timestamp. Of two versions of a part, the one with the later timestamp wins.
 """
 
 from enum import StrEnum, auto
@@ -11,33 +11,39 @@ from msgspec import Meta, Struct
 LATEST_TIME = 2 * 10**14
 Time = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
 Stamp = tuple[Time, str]
-"""A hybrid logical clock in milliseconds, and the id of the machine that took it."""
+"""A timestamp: the reading of a hybrid logical clock in milliseconds, and the id of the machine that took it."""
 
 NO_MACHINE = ""
-"""In the stamp of a decision that was only inferred from the repository's files."""
+"""The machine id in the timestamp of a decision that was only inferred from the repository's files."""
 UNKNOWN_MACHINE = "0"
-"""In the stamp of a decision that is written down, and that no user of this release has made."""
+"""The machine id in the timestamp of a decision that is written down, but was made by no user of this release."""
 KEPT_OUT: Stamp = (0, NO_MACHINE)
-"""The stamp of a removal that only keeps this machine's rules away. Any pick outranks it."""
+"""The timestamp of a removal that only stops this machine's rules from adding the session. Any pick outranks it."""
 BY_RULE = 1
-"""The time of a pick that did not name the session. Any removal outranks it."""
+"""The time of a pick that did not name the session, such as a rule's. Any removal outranks it."""
 
 
 def time_after(earlier: int, now: int = 0) -> int:
-    """Return `now`, unless a wrong clock would put a change before the one that it replaces."""
+    """Return the time for a change that replaces one made at `earlier`.
+
+    That is `now`, unless a wrong clock would put the change before the one that it replaces. Then it is `earlier + 1`.
+    """
     return min(max(now, earlier + 1), LATEST_TIME)
 
 
 class RecordState(StrEnum):
+    """A record's state says whether its session is selected, archived, or taken out of the repository."""
+
     SELECTED = auto()
     ARCHIVED = auto()
     FREED = auto()
-    """Archived, and no longer stored in the repository."""
+    """The session is archived, and no longer stored in the repository."""
     REMOVED = auto()
     PURGED = auto()
 
     @property
     def is_stored(self) -> bool:
+        """Tell whether the repository keeps the logs of a session in this state."""
         return self in STORED
 
     @property
@@ -49,29 +55,40 @@ STORED = (RecordState.SELECTED, RecordState.ARCHIVED)
 
 
 class _Part(Struct, frozen=True, order=True, array_like=True, gc=False):
-    """Parts compare by their stamps first, and then by their values, so that no two different ones are tied."""
+    """A part of a record is merged on its own, by taking the greater of two versions.
+
+    Parts compare by their timestamps first, and then by their values, so that no two different ones are tied.
+    """
 
 
 class Choice(_Part, frozen=True):
+    """A Choice is the latest decision about a session: to select, archive, free, remove or purge it."""
+
     stamp: Stamp
     state: RecordState
     created_at: Time = 0
-    """With the id, this tells which session is meant. It is 0 where that is not known."""
+    """The session's creation time, or 0 if it is unknown. Together with the id, it identifies the session."""
     key: str = ""
     """The key of the session's workspace. It is set once the repository has had the session."""
 
 
 class Title(_Part, frozen=True):
+    """A Title is a session's title, with the time at which it was set."""
+
     time: Time = 0
     text: str = ""
 
 
 class Pin(_Part, frozen=True):
+    """A Pin says whether a session is pinned, and when that was last changed."""
+
     time: Time = 0
     is_pinned: bool = False
 
 
 class Record(Struct, frozen=True, array_like=True, gc=False):
+    """A Record is a session's entry in the selection: the decision about it, its title and its pin."""
+
     choice: Choice
     title: Title = Title()
     pin: Pin = Pin()
@@ -81,53 +98,71 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         return self.choice.state
 
     def merged(self, other: "Record") -> "Record":
+        """Return a record with the newer version of each part."""
         return Record(max(self.choice, other.choice), max(self.title, other.title), max(self.pin, other.pin))
 
     def trimmed(self) -> "Record":
-        """Nothing but the decision is kept of a session that has left the repository."""
+        """Return the record without its title and pin if the session has left the repository, or else unchanged."""
         return self if self.state.is_stored else Record(self.choice)
 
     def is_ahead_of(self, other: "Record") -> bool:
+        """Tell whether this record has a newer decision, title or pin than `other`.
+
+        A newer title or pin counts only if `other` says that the session is stored.
+        """
         has_newer_parts = self.title > other.title or self.pin > other.pin
         return self.choice.stamp > other.choice.stamp or (has_newer_parts and other.state.is_stored)
 
     def is_owed_to(self, listed: "Record | None") -> bool:
-        """Tell whether a repository with that record lacks this one, and may hear of it.
+        """Tell whether this record should be published to a repository whose own record is `listed` (None if absent).
 
-        It never hears of a session that was removed or archived before it was sent.
+        The repository never learns of a session that was removed or archived before it was sent.
         """
         if listed and not self.is_ahead_of(listed):
             return False
-        is_known_there = bool(listed and (listed.state.is_stored or not self.state.is_stored))
-        return is_known_there or bool(self.choice.key) or self.state is RecordState.SELECTED
+        if listed and (listed.state.is_stored or not self.state.is_stored):
+            return True
+        was_sent = bool(self.choice.key)
+        return was_sent or self.state is RecordState.SELECTED
 
     def decided(self, state: RecordState, machine: str, now: int = 0, created_at: int = 0) -> "Record":
-        """Return the record after a new decision. Without `now`, it outranks only what this record says."""
-        old = self.choice
-        is_sent_anew = state.is_stored and not old.state.is_stored
-        stamp = time_after(old.stamp[0], now), machine
-        choice = Choice(stamp, state, created_at or old.created_at, "" if is_sent_anew else old.key)
+        """Return the record after the machine with the id `machine` has decided on a new state.
+
+        Without `now`, the new timestamp is only just later than this record's, so any other later decision wins.
+        """
+        previous = self.choice
+        must_be_sent_again = state.is_stored and not previous.state.is_stored
+        choice = Choice(
+            stamp=(time_after(previous.stamp[0], now), machine),
+            state=state,
+            created_at=created_at or previous.created_at,
+            key="" if must_be_sent_again else previous.key,
+        )
         return Record(choice, self.title, self.pin).trimmed()
 
 
 UNPICKED = Record(Choice(KEPT_OUT, RecordState.REMOVED))
+"""The record of a session that nobody has selected."""
 
 
 def newest(mine: Record | None, listed: Record | None) -> Record | None:
-    """Merge this machine's record of a session with the repository's."""
+    """Merge this machine's record of a session (`mine`) with the repository's (`listed`). Either may be None."""
     if mine and listed:
         return mine.merged(listed).trimmed() if mine.is_ahead_of(listed) else listed
     return mine or listed
 
 
 def ids_in(records: dict[str, Record], *states: RecordState) -> set[str]:
+    """Return the ids of the sessions whose record has one of the given states."""
     return {session_id for session_id, record in records.items() if record.choice.state in states}
 
 
 class MachineRecord(Struct, frozen=True):
+    """A MachineRecord is what the repository index says about one machine that writes to it."""
+
     host: str
     release: str
     written: Time
-    """When it last wrote, by a clock that never goes back."""
+    """The time of the machine's last write, by a clock that never goes back."""
     key: str = ""
-    """The id of the key that it wrote with."""
+    """The id of the repository key that the machine last wrote with."""

@@ -1,4 +1,4 @@
-"""How a selected session stands."""
+"""Defines the values that describe the sync state of a selected session."""
 
 import json
 from enum import StrEnum, auto
@@ -7,10 +7,12 @@ from msgspec import Struct
 
 from session_sync.text import formatting
 
-_FILES_NAMED = 10
+_MAX_FILES_NAMED = 10
 
 
 class SyncState(StrEnum):
+    """A sync state says how a session here compares with the repository's copy. `docs/commands.md` lists them."""
+
     SYNCED = auto()
     AHEAD = auto()
     BEHIND = auto()
@@ -28,49 +30,65 @@ class SyncState(StrEnum):
 
 
 class PendingRemoval(StrEnum):
+    """A PendingRemoval says whether a removed session still waits to leave the repository. `NO` is falsy."""
+
     NO = ""
     REMOVED = auto()
 
 
 class KeptSide(StrEnum):
+    """A KeptSide names the side of a conflict that the user prefers: this machine's, or the repository's."""
+
     MINE = auto()
     THEIRS = auto()
 
 
 class ConflictSide(Struct, frozen=True):
-    """One side of a conflict."""
+    """A ConflictSide summarises the turns that one machine added after the two sides of a conflict diverged."""
 
     host: str
     turns: int
     time: int
     prompt: str
     after: int
-    """The last turn that both sides have."""
+    """The number of the last turn that both sides have."""
 
 
 class MachineDifferences(Struct, frozen=True, omit_defaults=True):
-    """How this machine differs from the one that ran a session's last turn. It holds until the next turn here."""
+    """MachineDifferences says how this machine differs from the one that ran a session's last turn.
+
+    It is valid until the next turn on this machine.
+    """
 
     turns: int
     host: str = ""
     there: str = ""
     here: str = ""
-    """The two checkouts, if they differ, as `branch@commit`."""
+    """This machine's checkout as `branch@commit`. `there` is the other machine's. Both are empty if they match."""
     changed: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     shell: str = ""
-    """This machine's, if the other had another."""
+    """This machine's shell, or empty if the other machine had the same one."""
     reminders: int = 0
     preset: str = ""
     provider: str = ""
 
     @property
     def differences(self) -> list[str]:
-        checkouts = f"{self.host} was on {self.there}, and this checkout is on {self.here or 'no commit'}."
-        lines = [checkouts] if self.there else []
-        for what, paths in (("different", self.changed), ("missing", self.missing)):
-            more = [f"{len(paths) - _FILES_NAMED} more"] if len(paths) > _FILES_NAMED else []
-            named = formatting.listed([*(json.dumps(path, ensure_ascii=False) for path in paths[:_FILES_NAMED]), *more])
-            lines += [f"Of the files that the session edited, these are {what} here: {named}."] if paths else []
-        lines += [f"The shell is {self.shell} here, and was another there."] if self.shell else []
-        return lines + ([f"Scheduled reminders stay on {self.host} ({self.reminders})."] if self.reminders else [])
+        """Return sentences for the user on the checkouts, edited files, shell and reminders, where they differ."""
+        lines = []
+        if self.there:
+            lines.append(f"{self.host} was on {self.there}, and this checkout is on {self.here or 'no commit'}.")
+        for adjective, paths in (("different", self.changed), ("missing", self.missing)):
+            if not paths:
+                continue
+            names = [json.dumps(path, ensure_ascii=False) for path in paths[:_MAX_FILES_NAMED]]
+            if len(paths) > _MAX_FILES_NAMED:
+                names.append(f"{len(paths) - _MAX_FILES_NAMED} more")
+            file_list = formatting.listed(names)
+            lines.append(f"Of the files that the session edited, these are {adjective} here: {file_list}.")
+        if self.shell:
+            lines.append(f"The shell is {self.shell} here, and was another there.")
+        if self.reminders:
+            lines.append(f"Scheduled reminders stay on {self.host} ({self.reminders}).")
+        return lines

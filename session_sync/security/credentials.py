@@ -10,22 +10,25 @@ from msgspec import Struct
 
 
 class Credential(Struct, frozen=True):
+    """A Credential describes a secret that was found in text. It holds a hash of the secret, never its value."""
+
     kind: str
     hint: str
-    """The public prefix that gave it away."""
+    """The public prefix by which the secret was recognised, such as "ghp_"."""
     fingerprint: str
 
     @property
     def described(self) -> str:
+        """Return the kind and prefix for a message, such as "a GitHub token (ghp_…)"."""
         return f"{self.kind} ({self.hint}…)"
 
 
 _LOGIN = (
     rb"(?P<user>[\w.%+@\x80-\xff-]{0,64}):"
-    # People do not escape what they put in, but a port and a path before an @ are no password.
+    # People do not escape their passwords, but a port and a path before an @ are not a password.
     rb"(?!\d+[/?#])(?P<secret>[^\s\"'`\\/<>{}\[\]|]{6,255})@(?P<host>[\w.-]+|\[)"
 )
-# What it is, the literals that start it, and the secret that follows them.
+# Each shape has a description, its literal prefixes (separated by spaces), and a pattern for what follows a prefix.
 _SHAPES: list[tuple[str, str, bytes]] = [
     ("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", rb"[A-Za-z0-9]{36,255}"),
     ("a GitHub token", "github_pat_", rb"\w{60,255}"),
@@ -46,7 +49,7 @@ _SHAPES: list[tuple[str, str, bytes]] = [
     (
         "a private key",
         "-----BEGIN",
-        # Tools that number lines, and the headers of an encrypted key, stand before the body.
+        # Line numbers from a tool, or the headers of an encrypted key, may come before the body.
         # All of the body counts, because keys of one kind begin alike.
         rb' [A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----[^~]{0,120}?'
         rb'(?P<secret>[A-Za-z0-9+/]{60}(?:(?!-----END)[^"]){0,8000})',
@@ -57,8 +60,8 @@ _BY_PREFIX = [(prefix.encode(), kind, secret) for kind, prefixes, secret in _SHA
 _INSIDE_A_WORD = rb"[A-Za-z0-9]\Z"
 # Rows are JSON, so a line break before a token ends in a letter. Colour codes do as well.
 _ESCAPE = rb"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|\[[0-9;:?]*[A-Za-z]|\(B|%(?:25)?[0-9A-Fa-f]{2})\Z"
-# Its lines, whatever quotes or numbers stand between them, and nothing after them.
-_WHOLE_KEY = (
+# This matches all lines of a private key, whatever quotes or numbers stand between them, and nothing after them.
+_WHOLE_PRIVATE_KEY = (
     rb"(?s)-----BEGIN.{0,200}?[A-Za-z0-9+/]{60,}+(?:.{1,40}?[A-Za-z0-9+/]{40,}+)*+(?:.{0,120}?-----END[A-Z ]*-----)?"
 )
 _LONGEST_ESCAPE = 48
@@ -68,111 +71,143 @@ _PLACEHOLDER_PASSWORD = (
     rb"(?i)(?:my|the|a|some|db|user|proxy|api|access|auth|oauth|test|top|super|personal|[_-])*"
     rb"(?:pass(?:word|wd)?|pwd|secret|token|key|credentials?)(?:[_-]?(?:1|12|123|1234|here))?\Z"
     rb"|.*(?:example|xxx|your|dummy|placeholder|redacted|changeme|\*\*\*|\.\.\.|%s|%\(|x-oauth)"
-    # A variable, in a shell, a batch file or a template.
+    # The rest matches a variable in a shell, a batch file or a template.
     rb"|\$(?:[a-z_]+\d?\Z|\(|env:)|%\w+%\Z|(?-i:[A-Z]+(?:_[A-Z]+)+\Z)"
 )
 _PLACEHOLDER_HOST = rb"(?i)(?:(?:.*\.)?example(?:\.\w+)?|.*\.(?:test|invalid)|(?:my|some)?host(?:name)?(?:\.com)?)\Z"
 _FEWEST_DISTINCT_CHARACTERS = 8
-_REST_OF_A_TITLE = {b"://": rb"[^\s:/]*:[^\s/]{6,}(?=@|\Z)", b"-----BEGIN": rb"(?s).*PRIVATE KEY.*"}
-# Each prefix is looked for in a piece that is small enough to stay in the processor's cache.
-_PIECE_BYTES = 128 << 10
+_MASKED_AFTER_PREFIX = {b"://": rb"[^\s:/]*:[^\s/]{6,}(?=@|\Z)", b"-----BEGIN": rb"(?s).*PRIVATE KEY.*"}
+# Each prefix is looked for in a chunk that is small enough to stay in the processor's cache.
+_CHUNK_BYTES = 128 << 10
 
 
 def find_credentials(data: bytes) -> list[tuple[int, Credential]]:
-    """Each credential in `data`, with the number of its line from 0."""
-    found = list(_by_line(data))
-    for line, text in _with_hidden_characters(data):
-        found += [(line + more, credential) for more, credential in _by_line(_bare(text))]
-    found.sort(key=lambda each: each[0])
-    return list(dict.fromkeys(found))
+    """Return (line number, credential) for each credential in `data`, in line order. Lines count from 0."""
+    findings = list(_credentials_by_line(data))
+    for first_line, text in _lines_with_hidden_characters(data):
+        stripped = _strip_hidden_characters(text)
+        findings += [(first_line + line, credential) for line, credential in _credentials_by_line(stripped)]
+    findings.sort(key=lambda finding: finding[0])
+    return list(dict.fromkeys(findings))
 
 
 def without_credentials(text: str) -> str:
-    """For text that is shown in full: each finding is left out, and nothing else."""
+    """Replace each credential in `text` with "[left out: KIND]". This is for text that is otherwise shown in full."""
     data = text.encode(errors="replace")
     if not find_credentials(data):
         return text
-    for _ in range(2):  # With its colour codes, and without.
-        pieces, at = [], 0
-        for start, end, credential in _spans(data):
-            pieces += [data[at:start], f"[left out: {credential.kind}]".encode()] if start >= at else []
-            key = _compiled(_WHOLE_KEY).match(data, start)
-            at = max(at, key.end() if key else end)
-        data = _bare(b"".join([*pieces, data[at:]]))
+    # The first pass sees the text with its colour codes, and the second sees it without them.
+    for _ in range(2):
+        output = []
+        position = 0
+        for start, end, credential in _credential_spans(data):
+            if start >= position:
+                output += [data[position:start], f"[left out: {credential.kind}]".encode()]
+            private_key = _compiled(_WHOLE_PRIVATE_KEY).match(data, start)
+            position = max(position, private_key.end() if private_key else end)
+        data = _strip_hidden_characters(b"".join([*output, data[position:]]))
     return data.decode(errors="replace")
 
 
 def credentials_in(text: str) -> list[Credential]:
-    return [found for _, found in find_credentials(text.encode(errors="replace"))]
+    return [credential for _, credential in find_credentials(text.encode(errors="replace"))]
 
 
 def mask_secrets(text: str) -> str:
-    """For titles and prompts that we quote: even the start of a credential is left out."""
-    data = _bare(text.encode(errors="replace"))
-    if not (starts := _prefixes_in(data)):
+    """Replace whatever follows a credential's prefix with "…", even if it is only the start of a credential.
+
+    This is for the titles and prompts that we quote, which may end in the middle of a credential.
+    """
+    data = _strip_hidden_characters(text.encode(errors="replace"))
+    prefixes = _prefixes_in(data)
+    if not prefixes:
         return text
-    found = {start for start, _, _ in _spans(data)}
-    for number, start, end in reversed(starts):
-        prefix = _BY_PREFIX[number][0]
-        is_suspect = start in found or not (prefix[:1].isalpha() and _continues_a_word(data[:start]))
-        if is_suspect and (rest := re.match(_REST_OF_A_TITLE.get(prefix, rb"[\w/-]{8,}"), data[end:])):
-            data = data[:end] + "…".encode() + data[end + rest.end() :]
+    credential_starts = {start for start, _, _ in _credential_spans(data)}
+    # Working backwards keeps the earlier offsets valid.
+    for prefix_index, start, end in reversed(prefixes):
+        prefix = _BY_PREFIX[prefix_index][0]
+        if start not in credential_starts and prefix[:1].isalpha() and _continues_a_word(data[:start]):
+            continue
+        if secret := re.match(_MASKED_AFTER_PREFIX.get(prefix, rb"[\w/-]{8,}"), data[end:]):
+            data = data[:end] + "…".encode() + data[end + secret.end() :]
     return data.decode(errors="replace")
 
 
-def _with_hidden_characters(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The lines, with their numbers, in which something may stand inside a token.
+def _lines_with_hidden_characters(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield (line number, line) for each line in which a colour code or a NUL may split a token.
 
-    Tools colour the very word that was searched for, and Windows saves text with a zero in each letter.
+    Tools colour the very word that was searched for, and Windows saves text with a NUL byte in each letter.
+    If `data` has such characters unescaped, it is yielded whole, as line 0.
     """
     if b"\x1b" in data or b"\0" in data:
         yield 0, data
         return
-    line = counted = end = 0
-    while (at := data.find(b"\\u00", end)) >= 0:
-        end = at + 6
-        if data[at + 4 : end] in (b"00", b"1b", b"1B"):
-            start, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1 or len(data)
-            line, counted = line + data.count(b"\n", counted, start), start
-            yield line, data[start:end]
+    line_number = counted_to = search_from = 0
+    while (escape_start := data.find(b"\\u00", search_from)) >= 0:
+        search_from = escape_start + 6
+        if data[escape_start + 4 : search_from] in (b"00", b"1b", b"1B"):
+            line_start = data.rfind(b"\n", 0, escape_start) + 1
+            line_end = data.find(b"\n", escape_start) + 1 or len(data)
+            line_number += data.count(b"\n", counted_to, line_start)
+            counted_to = line_start
+            search_from = line_end
+            yield line_number, data[line_start:line_end]
 
 
-def _bare(data: bytes) -> bytes:
+def _strip_hidden_characters(data: bytes) -> bytes:
+    """Remove colour codes and NUL characters, whether they are raw or JSON-escaped."""
     return re.sub(_COLOUR, b"", data.replace(b"\0", b"").replace(b"\\u0000", b""))
 
 
-def _by_line(data: bytes) -> Iterator[tuple[int, Credential]]:
-    line = counted = 0
-    for start, _, credential in _spans(data):
-        line, counted = line + data.count(b"\n", counted, start), start
-        yield line, credential
+def _credentials_by_line(data: bytes) -> Iterator[tuple[int, Credential]]:
+    """Yield (line number, credential) for each credential in `data`. Lines count from 0."""
+    line_number = counted_to = 0
+    for start, _, credential in _credential_spans(data):
+        line_number += data.count(b"\n", counted_to, start)
+        counted_to = start
+        yield line_number, credential
 
 
-def _spans(data: bytes) -> Iterator[tuple[int, int, Credential]]:
-    """Literal prefixes go first: patterns are slow."""
-    for number, start, end in _prefixes_in(data):
-        prefix, kind, pattern = _BY_PREFIX[number]
+def _credential_spans(data: bytes) -> Iterator[tuple[int, int, Credential]]:
+    """Yield (start offset, end offset, credential) for each credential in `data`, skipping placeholders.
+
+    A pattern is tried only where its literal prefix was found, because patterns are slow.
+    """
+    for prefix_index, start, end in _prefixes_in(data):
+        prefix, kind, pattern = _BY_PREFIX[prefix_index]
         match = _compiled(pattern).match(data, end)
-        if not match or (prefix[:1].isalpha() and _continues_a_word(data[max(start - _LONGEST_ESCAPE, 0) : start])):
+        if not match:
             continue
+        if prefix[:1].isalpha() and _continues_a_word(data[max(start - _LONGEST_ESCAPE, 0) : start]):
+            continue
+        # In a pattern without named groups, the whole match is the secret.
         group = "secret" if match.lastgroup else 0
-        if not (_is_made_up_login(match) if pattern is _LOGIN else _is_made_up(match[group])):
+        is_placeholder = _is_placeholder_login(match) if pattern is _LOGIN else _is_placeholder(match[group])
+        if not is_placeholder:
             fingerprint = hashlib.sha256(prefix + match[group]).hexdigest()[:16]
             yield start, match.end(group), Credential(kind, prefix.decode(), fingerprint)
 
 
-def _is_made_up(secret: bytes) -> bool:
+def _is_placeholder(secret: bytes) -> bool:
+    """Tell whether a secret looks made up: it has few distinct characters, or a word such as "example"."""
     return len(set(secret)) < _FEWEST_DISTINCT_CHARACTERS or bool(re.search(_PLACEHOLDER, secret[:64]))
 
 
-def _is_made_up_login(login: re.Match[bytes]) -> bool:
+def _is_placeholder_login(login: re.Match[bytes]) -> bool:
+    """Tell whether the `user:password@host` of a URL looks like an example instead of a real login."""
     password = login["secret"]
-    is_random = len(password) >= 12 and re.search(rb"\d", password) and not _is_made_up(password)
-    is_stock = password == login["user"] or re.match(_PLACEHOLDER_HOST, login["host"])
-    return bool(re.match(_PLACEHOLDER_PASSWORD, password) or len(set(password)) < 3 or (is_stock and not is_random))
+    if re.match(_PLACEHOLDER_PASSWORD, password) or len(set(password)) < 3:
+        return True
+    looks_random = len(password) >= 12 and re.search(rb"\d", password) and not _is_placeholder(password)
+    looks_like_example = password == login["user"] or re.match(_PLACEHOLDER_HOST, login["host"])
+    return bool(looks_like_example and not looks_random)
 
 
 def _continues_a_word(before: bytes) -> bool:
+    """Tell whether text after `before` would be in the middle of a word.
+
+    That is so if `before` ends in a letter or digit that is not the end of an escape sequence.
+    """
     return bool(re.search(_INSIDE_A_WORD, before)) and not re.search(_ESCAPE, before)
 
 
@@ -182,12 +217,13 @@ def _compiled(pattern: bytes) -> re.Pattern[bytes]:
 
 
 def _prefixes_in(data: bytes) -> list[tuple[int, int, int]]:
-    """The number of each, with its start and its end."""
-    found = []
-    for piece in range(0, len(data), _PIECE_BYTES):
-        for number, (prefix, _, _) in enumerate(_BY_PREFIX):
-            start, limit = piece, piece + _PIECE_BYTES + len(prefix) - 1
+    """Return (index in `_BY_PREFIX`, start, end) for each occurrence of a credential prefix, sorted by end offset."""
+    occurrences = []
+    for chunk_start in range(0, len(data), _CHUNK_BYTES):
+        for prefix_index, (prefix, _, _) in enumerate(_BY_PREFIX):
+            start = chunk_start
+            limit = chunk_start + _CHUNK_BYTES + len(prefix) - 1
             while (start := stringzilla.find(data, prefix, start, limit)) >= 0:
-                found.append((number, start, start + len(prefix)))
+                occurrences.append((prefix_index, start, start + len(prefix)))
                 start += 1
-    return sorted(found, key=lambda each: each[2])
+    return sorted(occurrences, key=lambda occurrence: occurrence[2])

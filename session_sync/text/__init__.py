@@ -1,1 +1,1 @@
-"""Helpers that turn values into text that is safe to print."""
+"""Turns values into text that is safe to print."""

@@ -1,4 +1,4 @@
-"""Text from sessions and other machines must stay text: it may neither drive a terminal nor reorder a line."""
+"""Makes text from sessions and other machines safe to print, so that it cannot drive a terminal or reorder a line."""
 
 import re
 
@@ -7,18 +7,23 @@ _INVISIBLE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)|\x00")
 
 
 def safe(text: str) -> str:
-    """Keeps line breaks and tabs. Colour codes and zeros go without a trace, since they may stand inside a word."""
+    """Replace control characters with U+FFFD, keeping line breaks and tabs.
+
+    Colour codes and NUL characters are removed without a replacement, since they may stand inside a word.
+    """
     return _UNSAFE.sub("\ufffd", _INVISIBLE.sub("", text).replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
+    """Return the text made safe to print, with spaces in place of line breaks and tabs."""
     return text if text.isprintable() else safe(text).replace("\n", " ").replace("\t", " ")
 
 
 def line_by_line(lines: list[str]) -> str:
-    """No line can pass for two."""
+    """Join lines into one safe text. Line breaks inside a line become spaces, so no line can pass for two."""
     return "\n".join(map(one_line, lines))
 
 
 def escaped_for_json(text: str) -> str:
+    """Replace the characters of a JSON text that are unsafe to print with JSON escapes."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

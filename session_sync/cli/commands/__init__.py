@@ -1,1 +1,1 @@
-"""One file for each command, named after it."""
+"""Defines the commands, each in a module that is named after it."""

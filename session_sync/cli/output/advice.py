@@ -1,4 +1,4 @@
-"""For a session that is not in sync: why, what is safe, and what to type next."""
+"""Explains why a session is not in sync, what is safe, and what to type next."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -12,9 +12,13 @@ from session_sync.system.clock import local_time
 from session_sync.text.formatting import count, named, path, run, run_on, then
 
 _SHOWN_PER_WORKSPACE = 10
-_MOST_WORKSPACES = 3
-_LACKS = {Code.FOLDER_MISSING: "folder", Code.PRESET_MISSING: "agent preset", Code.PROVIDER_MISSING: "model provider"}
-_REMEDIES = {
+_MAX_WORKSPACES_LISTED = 3
+_MISSING_REQUIREMENTS = {
+    Code.FOLDER_MISSING: "folder",
+    Code.PRESET_MISSING: "agent preset",
+    Code.PROVIDER_MISSING: "model provider",
+}
+_HELD_REMEDIES = {
     Code.NEWER_FORMAT: "Upgrade the harness here and start one session with it, in dsh web if you use that. Then sync.",
     Code.HARNESS_UNKNOWN: NAME_THE_RELEASE,
     Code.MIXED_FORMATS: "Open it in an upgraded harness on the machine with the older format, then sync there.",
@@ -29,50 +33,67 @@ _REMEDIES = {
     Code.FILE_ERROR: "Check the file's permissions, then run: session-sync sync",
     Code.PUBLIC_REPOSITORY: "Make it private. To publish your sessions to everybody, run: session-sync init --public",
 }
-_WAITS = {
+_WAITING_SUMMARIES = {
     Code.NOT_UPLOADED: "not uploaded yet",
     Code.IN_USE: "in use",
     Code.NOT_HERE: "not here",
     Code.NOT_SYNCED_YET: "waits for the next sync",
 }
-_RELEASES = {
+_BLOCKED_REMEDIES = {
     Code.BUSY: "It arrives with the first sync after the harness has finished its work in it.",
     Code.OPEN_ELSEWHERE: "An editor, a script or a headless run has it. Close it there, then run: session-sync sync",
 }
 
 
 def advice_for(views: list[SessionView]) -> list[Block]:
-    return [*(block for view in views for block in _advice(view)), *_lack_advice(views), *pending_advice(views)]
+    """Return the explanations and remedies for these sessions. The list is empty if none of them needs any."""
+    blocks = [block for view in views for block in _session_advice(view)]
+    return [*blocks, *_missing_requirement_advice(views), *pending_advice(views)]
 
 
 def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[Block]:
+    """Explain, for each project, why its sessions wait for a workspace and which command adds one.
+
+    With `is_brief`, long lists of projects or sessions are shortened.
+    """
     groups = pending_groups(views)
-    if is_brief and len(groups) > _MOST_WORKSPACES:
+    if is_brief and len(groups) > _MAX_WORKSPACES_LISTED:
         sessions = count(sum(map(len, groups)), "session")
         lead = f"{sessions} in {count(len(groups), 'workspace')} are waiting for their folders."
         return [lead, f"To find them: {run('workspace', 'scan', 'FOLDER')}    To list them: {run('pending')}"]
     blocks: list[Block] = []
     for waiting in groups:
-        name, detail = waiting[0].workspace, waiting[0].detail
-        reason = {
-            Code.NO_WORKSPACE: f'no workspace here is called "{name}"',
-            Code.SEVERAL_WORKSPACES: f'several workspaces here could be "{name}" ({detail})',
-            Code.FOLDER_MISSING: f'the folder of workspace "{name}" is missing ({path(detail)})',
-            Code.SAME_NAME: f'several projects are called "{name}"{f", and this one is {detail}" if detail else ""}',
-            Code.OTHER_PROJECT: f'the "{name}" here is not a checkout of {detail}'
-            if detail
-            else f'the "{name}" here has a git remote, and that project has none',
-        }.get(waiting[0].code, f'the folder of "{name}" is not known')
+        reason = _pending_reason(waiting[0])
         shown = waiting[:_SHOWN_PER_WORKSPACE] if is_brief else waiting
         blocks += [
             f"{count(len(waiting), 'session')} {'is' if len(waiting) == 1 else 'are'} waiting: {reason}.",
             Table([(view.label, view.title) for view in shown], indent="  "),
-            f"In that project's folder, run: {then(placing_command(waiting[0]), run('sync'))}",
+            f"In that project's folder, run: {then(add_workspace_command(waiting[0]), run('sync'))}",
         ]
     return blocks
 
 
+def _pending_reason(view: SessionView) -> str:
+    """Return the clause that says why no folder on this machine could be chosen for a session."""
+    name = view.workspace
+    if view.code == Code.NO_WORKSPACE:
+        return f'no workspace here is called "{name}"'
+    if view.code == Code.SEVERAL_WORKSPACES:
+        return f'several workspaces here could be "{name}" ({view.detail})'
+    if view.code == Code.FOLDER_MISSING:
+        return f'the folder of workspace "{name}" is missing ({path(view.detail)})'
+    if view.code == Code.SAME_NAME:
+        which_one = f", and this one is {view.detail}" if view.detail else ""
+        return f'several projects are called "{name}"{which_one}'
+    if view.code == Code.OTHER_PROJECT:
+        if view.detail:
+            return f'the "{name}" here is not a checkout of {view.detail}'
+        return f'the "{name}" here has a git remote, and that project has none'
+    return f'the folder of "{name}" is not known'
+
+
 def pending_groups(views: list[SessionView]) -> list[list[SessionView]]:
+    """Return the sessions that wait for a workspace, grouped by project."""
     groups = defaultdict(list)
     for view in views:
         if view.state == SyncState.PENDING:
@@ -80,19 +101,26 @@ def pending_groups(views: list[SessionView]) -> list[list[SessionView]]:
     return list(groups.values())
 
 
-def placing_command(view: SessionView) -> str:
-    choice = ["--project", view.project] if view.code == Code.SAME_NAME else ["--name", view.workspace]
-    return run("workspace", "add", ".", *choice)
+def add_workspace_command(view: SessionView) -> str:
+    """Return the command that makes the current folder the workspace of a pending session."""
+    option = ["--project", view.project] if view.code == Code.SAME_NAME else ["--name", view.workspace]
+    return run("workspace", "add", ".", *option)
 
 
-def _lack_advice(views: list[SessionView]) -> Iterator[Block]:
-    """Said once for all the sessions that lack the same thing."""
-    groups = Counter(
-        (view.code, view.detail) for view in views if view.state == SyncState.SYNCED and view.code in _LACKS
+def _missing_requirement_advice(views: list[SessionView]) -> Iterator[Block]:
+    """Warn of each folder, agent preset or model provider that synced sessions need and this machine lacks.
+
+    Sessions that lack the same thing share one warning.
+    """
+    session_counts = Counter(
+        (view.code, view.detail)
+        for view in views
+        if view.state == SyncState.SYNCED and view.code in _MISSING_REQUIREMENTS
     )
-    for (code, detail), number in groups.items():
-        what = f"the {_LACKS[code]} {path(detail) if code == Code.FOLDER_MISSING else detail}"
-        yield Styled(f"{count(number, 'session')} cannot go on here, because {what} is missing.", "yellow")
+    for (code, detail), number in session_counts.items():
+        name = path(detail) if code == Code.FOLDER_MISSING else detail
+        requirement = f"the {_MISSING_REQUIREMENTS[code]} {name}"
+        yield Styled(f"{count(number, 'session')} cannot go on here, because {requirement} is missing.", "yellow")
         yield {
             Code.FOLDER_MISSING: f"If it was renamed or moved: {run('workspace', 'move', detail, 'NEW-FOLDER')}",
             Code.PRESET_MISSING: "Copy its entry from the other machine's cordis.patch.yml, or install its plugin.",
@@ -101,54 +129,93 @@ def _lack_advice(views: list[SessionView]) -> Iterator[Block]:
 
 
 def summary_of(view: SessionView) -> str:
-    behind = view.turns_there - view.turns_here
-    text = {
-        SyncState.SYNCED: "up to date",
-        SyncState.AHEAD: f"{count(view.unsent_turns, 'turn')} to send" if view.unsent_turns else "changes to send",
-        SyncState.BEHIND: f"{count(behind, 'turn')} to receive" if behind > 0 else "changes to receive",
-        SyncState.WAITING: _WAITS.get(view.code, "no closed turn yet"),
-        SyncState.PENDING: "needs a workspace",
-        SyncState.BLOCKED: f"blocked, {count(behind, 'turn')} behind" if behind > 0 else "blocked",
-        SyncState.HELD: f"held ({view.code})",
-    }.get(view.state, view.state)
+    """Return a session's status in a few words, with any pending removal and any conflict on another machine."""
+    text = _state_summary(view)
     if view.leaving:
         return f"to be {view.leaving}; {text}"
     if view.code == Code.HELD_ELSEWHERE:
         text = f"{view.detail} holds newer turns back"
+    elif view.state == SyncState.SYNCED and view.code in _MISSING_REQUIREMENTS:
+        text = f"{_MISSING_REQUIREMENTS[view.code]} missing"
     elif view.state == SyncState.SYNCED and view.code:
-        text = f"{_LACKS[view.code]} missing" if view.code in _LACKS else "has all turns; other changes wait"
-    elsewhere = view.copies and view.state != SyncState.CONFLICT
-    return f"{text}; conflict on {', '.join(view.copies)}" if elsewhere else text
+        text = "has all turns; other changes wait"
+    if view.copies and view.state != SyncState.CONFLICT:
+        return f"{text}; conflict on {', '.join(view.copies)}"
+    return text
+
+
+def _state_summary(view: SessionView) -> str:
+    """Return a session's sync state in a few words, such as "2 turns to send"."""
+    behind = view.turns_there - view.turns_here
+    summaries = {
+        SyncState.SYNCED: "up to date",
+        SyncState.AHEAD: f"{count(view.unsent_turns, 'turn')} to send" if view.unsent_turns else "changes to send",
+        SyncState.BEHIND: f"{count(behind, 'turn')} to receive" if behind > 0 else "changes to receive",
+        SyncState.WAITING: _WAITING_SUMMARIES.get(view.code, "no closed turn yet"),
+        SyncState.PENDING: "needs a workspace",
+        SyncState.BLOCKED: f"blocked, {count(behind, 'turn')} behind" if behind > 0 else "blocked",
+        SyncState.HELD: f"held ({view.code})",
+    }
+    return summaries.get(view.state, view.state)
 
 
 def sides_table(sides: tuple[ConflictSide, ...]) -> Table:
-    rows = [
-        (side.host, count(side.turns, "turn") + ",", local_time(side.time), f'"{side.prompt}"')
-        if side.turns
-        else (side.host, "1 unfinished turn", "", "")
-        for side in sides
-    ]
+    """Return a table with the host name, turn count, time and first prompt of each side of a conflict."""
+    rows = []
+    for side in sides:
+        if side.turns:
+            rows.append((side.host, count(side.turns, "turn") + ",", local_time(side.time), f'"{side.prompt}"'))
+        else:
+            rows.append((side.host, "1 unfinished turn", "", ""))
     return Table(rows, indent="  ")
 
 
 def resolve_commands(label: str) -> list[Block]:
+    """Return the lines that tell the user how to resolve a session's conflict."""
     return [f"Keep both: {run_on('resolve', label)}", "To archive one of them, add --keep mine or --keep theirs."]
 
 
-def _advice(view: SessionView) -> list[Block]:
+def _session_advice(view: SessionView) -> list[Block]:
+    """Return the advice for one session, with a note if its removal has to wait."""
     name = named(view.label, view.title)
     if view.leaving:
         return [
             Styled(
                 f"Not {view.leaving} yet: the repository may have turns of {name} that this machine lacks.", "yellow"
             ),
-            *_cause(view, name),
+            *_cause_and_remedy(view, name),
             f"To erase them instead: {run_on('remove', view.label, '--purge')}",
         ]
-    return _cause(view, name)
+    return _cause_and_remedy(view, name)
 
 
-def _cause(view: SessionView, name: str) -> list[Block]:
+def _cause_and_remedy(view: SessionView, name: str) -> list[Block]:
+    """Explain what is wrong with one session and how to fix it, or return [] if there is nothing to explain.
+
+    `name` is the session's label and title.
+    """
+    if advice := _absent_turns_advice(view, name):
+        return advice
+    if view.state == SyncState.SYNCED and view.code == Code.IN_USE:
+        return [f"{name} has all its turns. A new title or setting arrives once the harness has closed it."]
+    if view.state == SyncState.BLOCKED:
+        return _blocked_advice(view, name)
+    if view.state == SyncState.CONFLICT:
+        return _conflict_advice(view, name)
+    if view.state == SyncState.HELD:
+        return _held_advice(view, name)
+    if view.state == SyncState.DAMAGED:
+        return _damaged_advice(view, name)
+    if view.missing_files:
+        return [
+            f"{name} lacks {count(view.missing_files, 'attachment')}; a missing image makes its next turn fail.",
+            "Sync with session-sync on a machine that has them unchanged.",
+        ]
+    return []
+
+
+def _absent_turns_advice(view: SessionView, name: str) -> list[Block]:
+    """Explain where a session's turns are, if a sync cannot reach them. Return [] in any other case."""
     if view.code == Code.COPIES:
         return [f"They are in a conflict copy from {view.detail}. Keep them here: {run_on('resolve', view.label)}"]
     if view.code == Code.NOT_UPLOADED:
@@ -165,45 +232,48 @@ def _cause(view: SessionView, name: str) -> list[Block]:
             ),
             f"Going on here would split it in two. On {view.detail}, run: {run_on('status', view.label)}",
         ]
-    if view.state == SyncState.SYNCED and view.code == Code.IN_USE:
-        return [f"{name} has all its turns. A new title or setting arrives once the harness has closed it."]
-    if view.state == SyncState.BLOCKED:
-        behind = view.turns_there - view.turns_here
-        news = count(behind, "new turn") if behind > 0 else "news"
-        return [
-            Styled(f"Not received yet: {name} has {news}, but the harness has it open.", "yellow"),
-            "Don't type in it here yet, or it will split in two.",
-            _RELEASES.get(
-                view.code, f"Closing the tab is not enough. Stop dsh web, run {run('sync')}, then start it again."
-            ),
-            *([] if view.code else [f"To avoid this: {run('companion', 'install')}"]),
-        ]
-    if view.state == SyncState.CONFLICT:
-        return [
-            Styled(f"Conflict: {name} was continued on two machines. Nothing is lost.", "red"),
-            sides_table(view.sides),
-            *([f"This machine's side is not all uploaded: {view.detail}."] if view.code else []),
-            *resolve_commands(view.label),
-        ]
-    if view.state == SyncState.HELD:
-        return _held(view, name)
-    if view.state == SyncState.DAMAGED:
-        fault = view.detail if view.code == Code.LOG else f"the repository's copy is refused, because {view.detail}"
-        readd = f"Where its newest turns are, run: {then(run_on('remove', view.label), run_on('add', view.label))}"
-        salvage = f"To keep every turn that can be read, unsent ones too: {run_on('resolve', view.label)}"
-        return [
-            Styled(f"Damaged: {name}: {fault}.", "red"),
-            f"Nothing was changed. {salvage if view.code == Code.LOG else readd}",
-        ]
-    if view.missing_files:
-        return [
-            f"{name} lacks {count(view.missing_files, 'attachment')}; a missing image makes its next turn fail.",
-            "Sync with session-sync on a machine that has them unchanged.",
-        ]
     return []
 
 
-def _held(view: SessionView, name: str) -> list[Block]:
+def _blocked_advice(view: SessionView, name: str) -> list[Block]:
+    """Explain that new turns cannot arrive while the harness has the session open, and how to release it."""
+    behind = view.turns_there - view.turns_here
+    incoming = count(behind, "new turn") if behind > 0 else "news"
+    default_remedy = f"Closing the tab is not enough. Stop dsh web, run {run('sync')}, then start it again."
+    blocks: list[Block] = [
+        Styled(f"Not received yet: {name} has {incoming}, but the harness has it open.", "yellow"),
+        "Don't type in it here yet, or it will split in two.",
+        _BLOCKED_REMEDIES.get(view.code, default_remedy),
+    ]
+    if not view.code:
+        blocks.append(f"To avoid this: {run('companion', 'install')}")
+    return blocks
+
+
+def _conflict_advice(view: SessionView, name: str) -> list[Block]:
+    """Show both sides of a session's conflict, and how to resolve it."""
+    blocks: list[Block] = [
+        Styled(f"Conflict: {name} was continued on two machines. Nothing is lost.", "red"),
+        sides_table(view.sides),
+    ]
+    if view.code:
+        blocks.append(f"This machine's side is not all uploaded: {view.detail}.")
+    return [*blocks, *resolve_commands(view.label)]
+
+
+def _damaged_advice(view: SessionView, name: str) -> list[Block]:
+    """Explain whether the local log or the repository's copy is damaged, and how to repair it."""
+    if view.code == Code.LOG:
+        cause = view.detail
+        remedy = f"To keep every turn that can be read, unsent ones too: {run_on('resolve', view.label)}"
+    else:
+        cause = f"the repository's copy is refused, because {view.detail}"
+        remedy = f"Where its newest turns are, run: {then(run_on('remove', view.label), run_on('add', view.label))}"
+    return [Styled(f"Damaged: {name}: {cause}.", "red"), f"Nothing was changed. {remedy}"]
+
+
+def _held_advice(view: SessionView, name: str) -> list[Block]:
+    """Explain why a session is held back from syncing, and what the user can do about it."""
     if view.code == Code.SECRET:
         sent = (
             f"The repository has {count(view.turns_there, 'turn')}." if view.turns_there else "Nothing of it has left."
@@ -238,5 +308,5 @@ def _held(view: SessionView, name: str) -> list[Block]:
         ]
     return [
         Styled(f"Held {name}: {view.detail.rstrip('.')}.", "yellow"),
-        _REMEDIES.get(view.code, "Run: session-sync sync"),
+        _HELD_REMEDIES.get(view.code, "Run: session-sync sync"),
     ]

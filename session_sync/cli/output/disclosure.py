@@ -1,4 +1,4 @@
-"""What a share's terms let viewers read and do."""
+"""Tells a share's owner what viewers will be able to read and do."""
 
 from session_sync.share.authority import Share
 from session_sync.share.owner.export import Export
@@ -13,10 +13,11 @@ _SENT_AS_THEY_ARE = (
     "Shell output and the model's own words are sent as they are, even where they repeat something that is withheld. "
     "So are your prompts, the model's reasoning and summaries, web pages that it fetched, and paths."
 )
-_LINKS = (
+_SYMLINK_CAVEAT = (
     "The log does not record every symbolic link. What was read through one that is not on this machine may be sent."
 )
-_WITHHELD = {
+# Each reason has a noun that is counted, and the words that follow the noun.
+_WITHHELD_WORDING = {
     Reason.DELETED: ("deleted message", ""),
     Reason.PRIVATE_MESSAGE: ("message", " with instructions, skills or another session"),
     Reason.PRIVATE_CALL: ("tool call", " that may have reached instructions or gone beyond the workspace"),
@@ -27,71 +28,86 @@ _WITHHELD = {
 
 
 def disclosure_of_file(export: Export) -> list[str]:
-    parts = [(export.turns, "turn"), (export.subagents, "subagent"), (len(export.counts.attachments), "attachment")]
-    return [
-        f'Whoever has the file and its key can read and import "{export.title}": '
-        f"{formatting.listed([formatting.count(*each) for each in parts])}. It never expires, and cannot be taken back.",
-        *_contents(export.counts),
-        *(f"In {where} it has what looks like {each.described}." for each, where in export.findings.items()),
+    """Return the lines that tell the owner what a share file reveals, including any credentials."""
+    amounts = [
+        formatting.count(export.turns, "turn"),
+        formatting.count(export.subagents, "subagent"),
+        formatting.count(len(export.counts.attachments), "attachment"),
     ]
+    lines = [
+        f'Whoever has the file and its key can read and import "{export.title}": '
+        f"{formatting.listed(amounts)}. It never expires, and cannot be taken back.",
+        *_content_lines(export.counts),
+    ]
+    for credential, location in export.findings.items():
+        lines.append(f"In {location} it has what looks like {credential.described}.")
+    return lines
 
 
 def disclosure_of(preview: Preview) -> list[str]:
+    """Return the lines that tell the owner what a live share reveals, to whom, and what viewers can do."""
     share = preview.share
-    who = "Whoever has the link" if share.open else "Viewers whom you admit"
+    audience = "Whoever has the link" if share.open else "Viewers whom you admit"
     lines = [
-        f'{who} can read "{share.title}": {formatting.count(preview.turns, "turn")}, '
+        f'{audience} can read "{share.title}": {formatting.count(preview.turns, "turn")}, '
         f"{formatting.count(len(preview.counts.attachments), 'attachment')}, and every later turn.",
         f"It goes to {share.relay}, encrypted. The link {expiry_of(share)}.",
-        *_contents(preview.counts),
+        *_content_lines(preview.counts),
     ]
     if share.gives_copies:
         lines.append("They can import a copy into their own harness, and so see which model and tools it used.")
     if preview.provider_fault and _can_prompt(share):
         lines.append(f"No prompt of theirs will run: {preview.provider_fault}.")
-    lines += powers_of(share)
+    lines += viewer_powers(share)
     if preview.held:
         lines.append(f"Later turns are held back: one has {preview.held.credential.described}.")
     return lines
 
 
-def _contents(counts: PreviewCounts) -> list[str]:
+def _content_lines(counts: PreviewCounts) -> list[str]:
+    """Return the lines that list what is withheld from viewers, followed by caveats about what is sent."""
     lines = ["Withheld:", "  the system prompt"]
-    for reason, (noun, rest) in _WITHHELD.items():
-        names = f" ({', '.join(sorted(counts.unknown_tools))})" if reason is Reason.UNKNOWN_TOOL else ""
+    for reason, (noun, qualifier) in _WITHHELD_WORDING.items():
         if counts.withheld[reason]:
-            lines.append(f"  {formatting.count(counts.withheld[reason], noun)}{rest}{names}")
+            tool_names = f" ({', '.join(sorted(counts.unknown_tools))})" if reason is Reason.UNKNOWN_TOOL else ""
+            lines.append(f"  {formatting.count(counts.withheld[reason], noun)}{qualifier}{tool_names}")
     if counts.missing_attachments:
-        lines.append(
-            f"  {formatting.count(len(counts.missing_attachments), 'attachment')} that this machine does not have"
-        )
-    workspaces = formatting.listed([formatting.path(each) for each in counts.workspaces]) or "the workspace"
-    lines += [f"What file tools did in {workspaces} is sent, apart from instruction files and skills.", _LINKS]
-    lines += [_SENT_AS_THEY_ARE, "Secrets are recognised by their shape, so one without a known shape is sent too."]
+        attachments = formatting.count(len(counts.missing_attachments), "attachment")
+        lines.append(f"  {attachments} that this machine does not have")
+    workspaces = formatting.listed([formatting.path(folder) for folder in counts.workspaces]) or "the workspace"
+    lines += [
+        f"What file tools did in {workspaces} is sent, apart from instruction files and skills.",
+        _SYMLINK_CAVEAT,
+        _SENT_AS_THEY_ARE,
+        "Secrets are recognised by their shape, so one without a known shape is sent too.",
+    ]
     if counts.lacks_an_ancestor:
         lines.append("It was forked from a session that is not on this machine. Messages deleted there later are sent.")
     return lines
 
 
-def powers_of(share: Share) -> list[str]:
+def viewer_powers(share: Share) -> list[str]:
+    """Return the lines that say whether viewers can run prompts, and what their prompts can read and change."""
     if not _can_prompt(share):
         return ["They cannot run prompts; that takes --allow-fork or --drive."]
     if IS_WINDOWS:
         return ["No prompt of theirs will run: on Windows it cannot be confined."]
-    return [
-        f"They can run {formatting.count(share.max_turns, 'turn')} on your model credit, in {formatting.path(share.workspace)}, "
+    turns = formatting.count(share.max_turns, "turn")
+    lines = [
+        f"They can run {turns} on your model credit, in {formatting.path(share.workspace)}, "
         f"with: {', '.join(tools_of(share))}.",
         "A prompt can draw out any file there that git does not ignore, and what the model has read in this session: "
         "other sessions that you mentioned, instruction files and outside files too. Deleted messages stay out.",
-        *(["They also read the turns that you add to their forks."] if share.allow_fork else []),
-        *(["Their words stay in your session, under their name, and your own turns read them."] if share.drive else []),
-        *(
-            ["Review their changes with `share audit --diff`; `share undo` takes them back."]
-            if share.mode == "write"
-            else []
-        ),
     ]
+    if share.allow_fork:
+        lines.append("They also read the turns that you add to their forks.")
+    if share.drive:
+        lines.append("Their words stay in your session, under their name, and your own turns read them.")
+    if share.mode == "write":
+        lines.append("Review their changes with `share audit --diff`; `share undo` takes them back.")
+    return lines
 
 
 def _can_prompt(share: Share) -> bool:
+    """Tell whether the share's terms let viewers send prompts, to a fork or to the session itself."""
     return share.allow_fork or share.drive

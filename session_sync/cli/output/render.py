@@ -1,4 +1,4 @@
-"""The one place that prints: JSON, rich text at a terminal, or plain text in a pipe."""
+"""Prints a command's result as JSON, as rich text at a terminal, or as plain text in a pipe."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 from msgspec import Struct
@@ -18,18 +18,23 @@ from session_sync.system.native import IS_WINDOWS, shell
 from session_sync.system.progress import Progress, silently
 from session_sync.text.printable import escaped_for_json, one_line, safe
 
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
 _SECONDS_BEFORE_PROGRESS = 0.5
 
 Row = Sequence[str]
 
 
 class Styled(Struct, frozen=True):
+    """A Styled block is one line in a rich style, such as "bold red"."""
+
     text: str
     style: str
 
 
 class Table(Struct, frozen=True):
-    """The last column is never padded, so it is the place for titles."""
+    """A Table is rows in aligned columns. The last column is never padded, so titles belong there."""
 
     rows: Sequence[Row]
     header: Row = ()
@@ -37,19 +42,21 @@ class Table(Struct, frozen=True):
 
 
 class Outline(Struct, frozen=True):
+    """An Outline is a list of headings, each with aligned rows below it."""
+
     branches: dict[str, list[tuple[Row, str]]]
-    """Headings, each with its rows and their styles."""
+    """The (row, style) pairs under each heading."""
 
 
 class Passage(Struct, frozen=True):
-    """Text that keeps its line breaks and tabs."""
+    """A Passage is text that keeps its line breaks and tabs."""
 
     text: str
     style: str = ""
 
 
 class Highlighted(Struct, frozen=True):
-    """One line, with a marked part."""
+    """A Highlighted block is one line in which `text[start:end]` is marked."""
 
     text: str
     start: int
@@ -60,16 +67,22 @@ Block = str | Styled | Highlighted | Passage | Table | Outline
 
 
 class Result(Struct):
+    """A Result is what a command returns: its output in both forms, and its exit code."""
+
     data: object
+    """The value that `--json` prints."""
     blocks: Sequence[Block] = ()
+    """The output for people."""
     errors: Sequence[Block] = ()
-    """Printed on standard error, even with `--quiet`."""
+    """The blocks that are printed on standard error, even with `--quiet`."""
     exit_code: ExitCode = ExitCode.DONE
     is_news: bool = True
+    """False if every problem has been reported before, in which case `--quiet` prints nothing."""
     is_paged: bool = False
 
 
 def render(result: Result, *, as_json: bool, quiet: bool) -> None:
+    """Print a result. With `quiet`, print only new errors, and the other output too if the exit code is not 0."""
     if as_json:
         # PowerShell reads a pipe in the console's code page.
         text = json.dumps(msgspec.to_builtins(result.data, enc_hook=str), ensure_ascii=IS_WINDOWS)
@@ -78,17 +91,24 @@ def render(result: Result, *, as_json: bool, quiet: bool) -> None:
         _print(result.blocks, sys.stdout, is_paged=result.is_paged)
         _print(result.errors, sys.stderr)
     elif result.is_news:
-        _print([*(result.blocks if result.exit_code else ()), *result.errors], sys.stderr)
+        blocks = result.blocks if result.exit_code else ()
+        _print([*blocks, *result.errors], sys.stderr)
 
 
 def plain_text(blocks: Sequence[Block]) -> str:
+    """Return the blocks as text without colours or wrapping, with a line break after each line."""
     return "".join(f"{line}\n" for block in blocks for line in _plain_lines(block))
 
 
 def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -> None:
+    """Write blocks to a stream: wrapped and styled for a terminal, and otherwise plain.
+
+    With `is_paged`, text that does not fit on the screen goes through a pager.
+    """
     if not blocks:
         return
-    is_terminal, screen = shell.is_terminal(stream), shutil.get_terminal_size()
+    is_terminal = shell.is_terminal(stream)
+    screen = shutil.get_terminal_size()
     if not is_terminal:
         text = plain_text(blocks)
     elif all(isinstance(block, str) for block in blocks):
@@ -99,7 +119,7 @@ def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -
     if is_paged and is_terminal and shell.is_terminal(sys.stdin) and text.count("\n") >= screen.lines:
         import pydoc
 
-        os.environ.setdefault("LESS", "FRX")  # As git does: colours show, and the text stays on the screen.
+        os.environ.setdefault("LESS", "FRX")  # Git does the same: colours show, and the text stays on the screen.
         pydoc.pager(text)
     else:
         stream.write(text)
@@ -107,21 +127,29 @@ def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -
 
 
 def _plain_lines(block: Block) -> list[str]:
+    """Return a block as unstyled lines that are safe to print. A passage stays one string."""
     if isinstance(block, Passage):
         return [safe(block.text)]
     if isinstance(block, Table):
-        return [block.indent + line for line in _aligned([*filter(None, [block.header]), *block.rows])]
+        rows = [block.header, *block.rows] if block.header else block.rows
+        return [block.indent + line for line in _aligned(rows)]
     if isinstance(block, Outline):
-        lines = iter(_aligned([row for rows in block.branches.values() for row, _ in rows]))
-        return [
-            line
-            for heading, rows in block.branches.items()
-            for line in [one_line(heading), *(f"  {next(lines)}" for _ in rows)]
-        ]
+        lines = []
+        for heading, styled_lines in _aligned_branches(block).items():
+            lines.append(one_line(heading))
+            lines += [f"  {line}" for line, _ in styled_lines]
+        return lines
     return [one_line(block if isinstance(block, str) else block.text)]
 
 
+def _aligned_branches(outline: Outline) -> dict[str, list[tuple[str, str]]]:
+    """Return the (line, style) pairs under each heading, with the columns aligned across all headings."""
+    lines = iter(_aligned([row for rows in outline.branches.values() for row, _ in rows]))
+    return {heading: [(next(lines), style) for _, style in rows] for heading, rows in outline.branches.items()}
+
+
 def _aligned(rows: Sequence[Row]) -> list[str]:
+    """Return one line for each row, with the cells padded so that the columns line up."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     return [
@@ -131,59 +159,89 @@ def _aligned(rows: Sequence[Row]) -> list[str]:
 
 
 def _rich_text(blocks: Sequence[Block], stream: TextIO) -> str:
+    """Return the blocks as text with colour codes, laid out for the terminal behind `stream`."""
     import rich.console
+
+    console = rich.console.Console(file=stream)
+    output = []
+    for block in blocks:
+        if isinstance(block, Table) and block.header:
+            output.append(_rich_table(console, block))
+        elif isinstance(block, Outline):
+            output.append(_rich_outline(console, block))
+        elif isinstance(block, Highlighted):
+            output.append(_rich_highlighted(console, block))
+        else:
+            output.append(_wrapped_and_styled(console, block))
+    return "".join(output)
+
+
+def _rich_table(console: "Console", block: Table) -> str:
+    """Return a table with a header as terminal text. Only its last column wraps."""
     import rich.table
+    from rich.text import Text
+
+    table = rich.table.Table(box=None, pad_edge=False)
+    for number, name in enumerate(block.header, 1):
+        table.add_column(name, no_wrap=number < len(block.header), overflow="fold")
+    for row in block.rows:
+        table.add_row(*(Text(one_line(cell)) for cell in row))
+    return _capture(console, table)
+
+
+def _rich_outline(console: "Console", block: Outline) -> str:
+    """Return an outline as terminal text, with one tree for each heading."""
     import rich.tree
     from rich.text import Text
 
-    console = rich.console.Console(file=stream)
-    pieces = []
+    trees = []
+    for heading, styled_lines in _aligned_branches(block).items():
+        tree = rich.tree.Tree(Text(one_line(heading), "bold"), guide_style="dim")
+        for line, style in styled_lines:
+            tree.add(Text(line, style))
+        trees.append(_capture(console, tree))
+    return "".join(trees)
 
-    def draw(drawing: rich.console.RenderableType) -> None:
-        with console.capture() as drawn:
-            console.print(drawing)
-        pieces.append(drawn.get())
 
-    def styled(text: str, style: str) -> str:
-        has_colours = style and console.color_system and not console.no_color
-        return console.get_style(style).render(text) if has_colours else text
+def _rich_highlighted(console: "Console", block: Highlighted) -> str:
+    """Return a highlighted line as terminal text, shortened to the screen but never before the highlight ends."""
+    from rich.text import Text
 
-    for block in blocks:
-        if isinstance(block, Table) and block.header:
-            table = rich.table.Table(box=None, pad_edge=False)
-            for number, name in enumerate(block.header, 1):
-                table.add_column(name, no_wrap=number < len(block.header), overflow="fold")
-            for row in block.rows:
-                table.add_row(*(Text(one_line(cell)) for cell in row))
-            draw(table)
-        elif isinstance(block, Outline):
-            lines = iter(_aligned([row for rows in block.branches.values() for row, _ in rows]))
-            for heading, rows in block.branches.items():
-                tree = rich.tree.Tree(Text(one_line(heading), "bold"), guide_style="dim")
-                for _, style in rows:
-                    tree.add(Text(next(lines), style))
-                draw(tree)
-        elif isinstance(block, Highlighted):
-            line = Text(one_line(block.text), no_wrap=True, overflow="ellipsis")
-            line.stylize("bold red" if not console.no_color else "reverse", block.start, block.end)
-            line.truncate(max(console.width, width_of(block.text[: block.end]) + 1), overflow="ellipsis")
-            line.no_wrap = False
-            draw(line)
-        else:
-            text = wrapped(plain_text([block]), console.width, is_ours=not isinstance(block, Passage))
-            style = block.style if isinstance(block, Styled | Passage) else ""
-            pieces += [f"{styled(line, style)}\n" for line in text.split("\n")[:-1]]
-    return "".join(pieces)
+    line = Text(one_line(block.text), no_wrap=True, overflow="ellipsis")
+    line.stylize("reverse" if console.no_color else "bold red", block.start, block.end)
+    line.truncate(max(console.width, width_of(block.text[: block.end]) + 1), overflow="ellipsis")
+    line.no_wrap = False
+    return _capture(console, line)
+
+
+def _wrapped_and_styled(console: "Console", block: Block) -> str:
+    """Return a block's plain text, wrapped to the screen, and coloured if it has a style and the terminal allows."""
+    text = wrapped(plain_text([block]), console.width, protect_commands=not isinstance(block, Passage))
+    lines = text.split("\n")[:-1]
+    style = block.style if isinstance(block, Styled | Passage) else ""
+    if style and console.color_system and not console.no_color:
+        lines = [console.get_style(style).render(line) for line in lines]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _capture(console: "Console", renderable: "RenderableType") -> str:
+    """Return the text that the console would print for `renderable`."""
+    with console.capture() as capture:
+        console.print(renderable)
+    return capture.get()
 
 
 @contextmanager
 def progress_display(*, enabled: bool) -> Iterator[Progress]:
-    """A bar on a terminal's standard error, once the work has turned out to be long."""
+    """Yield a progress callback that shows a bar on a terminal's standard error, once the work has proved to be long.
+
+    A call with an empty label removes the bar. Without a terminal, or if not `enabled`, the callback does nothing.
+    """
     if not (enabled and shell.is_terminal(sys.stderr)):
         yield silently
         return
     started = time.monotonic()
-    shown: list[Any] = []
+    shown: list[Any] = []  # While the bar is visible, this holds the bar, its task and the task's label.
 
     def update(label: str, done: int, total: int | None) -> None:
         if not label:
@@ -196,13 +254,15 @@ def progress_display(*, enabled: bool) -> Iterator[Progress]:
             bar = rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True)
             shown.extend([stack.enter_context(bar), None, None])
         if shown:
-            bar, task, current = shown
-            if label != current:
+            bar, task, task_label = shown
+            if label != task_label:
                 if task is not None:
                     bar.remove_task(task)
                 task = bar.add_task(label, total=total)
                 shown[1:] = task, label
-            bar.update(task, completed=done, description=label if total or not done else f"{label} {done >> 20} MiB")
+            # Without a total, `done` is a number of bytes.
+            description = f"{label} {done >> 20} MiB" if done and not total else label
+            bar.update(task, completed=done, description=description)
 
     with ExitStack() as stack:
         yield update

@@ -16,11 +16,11 @@ from session_sync.text.formatting import count, listed, named, path, run_on
 if TYPE_CHECKING:
     from session_sync.share.owner.status import ServeResult
 
-_MOST_LINES = 20
-_TRANSFERS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
+_MAX_SESSIONS_LISTED = 20
+_TRANSFER_VERBS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
 
 
-def synced_result(
+def describe_sync(
     synced: SyncResult,
     *,
     dry_run: bool = False,
@@ -28,57 +28,90 @@ def synced_result(
     about: Sequence[str] | None = None,
     **data: object,
 ) -> Result:
+    """Turn the outcome of a sync into a command's result.
+
+    The output starts with `lead`, and `data` is added to the JSON. If `about` has session ids, the known problems of
+    all other sessions are summed up in one line.
+    """
     report = synced.report
-    blocks = [*(lead or []), *_event_blocks(report.events, dry_run=dry_run)]
-    explained = {event.id for event in report.events if event.sides}
-    views = [view for view in report.unsettled if view.id not in explained]
-    eventful = {*report.newly_unsettled, *(event.id for event in report.events)}
-    told = {view.id for view in views} if about is None else {*about, *eventful}
-    blocks += advice_for([view for view in views if view.id in told])
-    if others := sum(bool(advice_for([view])) for view in views if view.id not in told):
-        blocks.append(f"Not in sync: {count(others, 'other session')}. See: session-sync status")
+    blocks = [*(lead or []), *_report_blocks(report, about, dry_run=dry_run)]
+    if not (blocks or report.error):
+        blocks.append(_idle_message(report))
+
+    errors: list[Block] = [_event_warning(event) for event in report.events if event.is_warning]
+    errors += _repair_notice([event for event in report.events if event.again], dry_run=dry_run)
+    for warning in report.warnings:
+        destination = blocks if warning.code.is_mere_note else errors
+        destination.extend([warning.message, warning.remedy])
+    if report.error:
+        errors += [report.error.message, report.error.remedy]
+
+    json_data = {**data, **msgspec.structs.asdict(report)}
+    del json_data["is_news"], json_data["newly_unsettled"]
+    if synced.shares:
+        json_data["shares"] = synced.shares
+        destination = errors if synced.shares_have_news else blocks
+        destination.extend(share_notices(synced.shares))
+    if synced.command_fault:
+        errors.append(f"The on_problem command {synced.command_fault}.")
+    return Result(json_data, blocks, errors, exit_code=report.exit_code, is_news=synced.is_news)
+
+
+def _report_blocks(report: SyncReport, about: Sequence[str] | None, *, dry_run: bool) -> list[Block]:
+    """Describe what a sync did, and which sessions it left out of sync."""
+    blocks = [*_event_blocks(report.events, dry_run=dry_run), *_unsettled_advice(report, about)]
     if report.cleaned_up:
         blocks.append(f"{'Would cut' if dry_run else 'Cut'} the repository's history.")
     if report.disabled:
         blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
-    if not (blocks or report.error):
-        blocks.append(_at_rest(report))
-    errors: list[Block] = [_warning(event) for event in report.events if event.is_warning]
-    errors += _repairs([event for event in report.events if event.again], dry_run=dry_run)
-    for warning in report.warnings:
-        (blocks if warning.code.is_mere_note else errors).extend([warning.message, warning.remedy])
-    errors += [report.error.message, report.error.remedy] if report.error else []
-    content = {**data, **msgspec.structs.asdict(report)}
-    del content["is_news"], content["newly_unsettled"]
-    if synced.shares:
-        content["shares"] = synced.shares
-        (errors if synced.shares_have_news else blocks).extend(share_notices(synced.shares))
-    errors += [f"The on_problem command {synced.command_fault}."] if synced.command_fault else []
-    return Result(content, blocks, errors, report.exit_code, synced.is_news)
+    return blocks
 
 
-def share_notices(done: "ServeResult") -> list[Block]:
+def _unsettled_advice(report: SyncReport, about: Sequence[str] | None) -> list[Block]:
+    """Return advice for the sessions that are not in sync, except those that a conflict event already explains.
+
+    If `about` is given, only those sessions and the ones that changed in this run get advice. Others are counted.
+    """
+    explained_ids = {event.id for event in report.events if event.sides}
+    views = [view for view in report.unsettled if view.id not in explained_ids]
+    if about is None:
+        return advice_for(views)
+    relevant_ids = {*about, *report.newly_unsettled, *(event.id for event in report.events)}
+    blocks = advice_for([view for view in views if view.id in relevant_ids])
+    other_count = sum(bool(advice_for([view])) for view in views if view.id not in relevant_ids)
+    if other_count:
+        blocks.append(f"Not in sync: {count(other_count, 'other session')}. See: session-sync status")
+    return blocks
+
+
+def share_notices(served: "ServeResult") -> list[Block]:
+    """Return lines on what needs the owner's attention: join requests, notices, failures and outdated relays."""
     lines: list[Block] = []
-    for join_request in done.waiting:
+    for join_request in served.waiting:
+        approve_command = formatting.run("share", "approve", join_request.share[:8], join_request.fingerprint)
         lines += [
             f'"{join_request.name}" asks to join share {join_request.share[:8]} "{join_request.title}".',
-            f"If {join_request.fingerprint} is their key: {formatting.run('share', 'approve', join_request.share[:8], join_request.fingerprint)}",
+            f"If {join_request.fingerprint} is their key: {approve_command}",
         ]
-    for notice in done.notices:
+    for notice in served.notices:
         lines += filter(None, [notice.message, notice.remedy])
-    for share_id, failure in done.failures.items():
+    for share_id, failure in served.failures.items():
         lines += [f"Share {share_id[:8]} was not served. {failure.message}", failure.remedy]
-    return [*lines, *(line for share_id in done.relay_behind for line in relay_is_behind(share_id))]
+    for share_id in served.relay_behind:
+        lines += relay_behind_lines(share_id)
+    return lines
 
 
-def relay_is_behind(share_id: str) -> list[str]:
+def relay_behind_lines(share_id: str) -> list[str]:
+    """Return the warning that a stop or a revocation has not reached a share's relay yet."""
     return [
         f"The relay of share {share_id[:8]} has not been told yet, so viewers can still fetch what it holds.",
         f"Each sync tries again. If the relay is gone for good: {formatting.run('share', 'forget', share_id[:8])}",
     ]
 
 
-def _at_rest(report: SyncReport) -> str:
+def _idle_message(report: SyncReport) -> str:
+    """Return the line to print when a sync has nothing else to report."""
     if not report.selected:
         return "No session is selected yet. Pick one: session-sync list"
     if unsent := sum(view.unsent_turns for view in report.unsettled):
@@ -89,34 +122,47 @@ def _at_rest(report: SyncReport) -> str:
 
 
 def _event_blocks(events: list[SyncEvent], *, dry_run: bool) -> Iterator[Block]:
-    for kind, past, future in _TRANSFERS:
-        moved = [event for event in events if event.kind == kind]
-        verb = future if dry_run else past
-        if len(moved) > _MOST_LINES:
-            turns = sum(event.turns or 0 for event in moved)
-            yield f"{verb} {count(len(moved), 'session')}" + (f": {count(turns, 'turn')}." if turns else ".")
-            if differing := sum(bool(event.differences) for event in moved):
-                yield f"The projects of {differing} differ here. See: session-sync status"
+    """Describe a sync's events: first what was received, then what was sent, then all others."""
+    for kind, past_verb, dry_run_verb in _TRANSFER_VERBS:
+        transfers = [event for event in events if event.kind == kind]
+        verb = dry_run_verb if dry_run else past_verb
+        if len(transfers) > _MAX_SESSIONS_LISTED:
+            yield from _transfer_totals(transfers, verb)
         else:
-            yield from (line for event in moved for line in _transfer(event, verb))
+            for event in transfers:
+                yield from _transfer_lines(event, verb)
     for event in events:
         if event.kind not in (EventKind.RECEIVED, EventKind.SENT):
-            yield from _other(event, dry_run=dry_run)
+            yield from _other_event_blocks(event, dry_run=dry_run)
 
 
-def _transfer(event: SyncEvent, verb: str) -> Iterator[str]:
-    parts = [count(event.turns, "turn")] if event.turns else []
-    parts += [count(event.files, "attachment")] if event.files else []
-    what = " and ".join(parts) or "what came after its last turn"
+def _transfer_totals(transfers: list[SyncEvent], verb: str) -> Iterator[str]:
+    """Sum up sent or received sessions that are too many to list."""
+    turns = sum(event.turns or 0 for event in transfers)
+    ending = f": {count(turns, 'turn')}." if turns else "."
+    yield f"{verb} {count(len(transfers), 'session')}{ending}"
+    if differing := sum(bool(event.differences) for event in transfers):
+        yield f"The projects of {differing} differ here. See: session-sync status"
+
+
+def _transfer_lines(event: SyncEvent, verb: str) -> Iterator[str]:
+    """Describe one session that was sent or received. `verb` starts the first line, such as "Sent"."""
+    parts = []
+    if event.turns:
+        parts.append(count(event.turns, "turn"))
+    if event.files:
+        parts.append(count(event.files, "attachment"))
+    content = " and ".join(parts) or "what came after its last turn"
     origin = f" from {event.host}" if event.host else ""
-    place = f", into {path(event.path)}" if event.path else ""
-    yield f"{verb} {named(event.label, event.title)}: {what}{origin}{place}."
+    destination = f", into {path(event.path)}" if event.path else ""
+    yield f"{verb} {named(event.label, event.title)}: {content}{origin}{destination}."
     yield from (f"  {line}" for line in event.differences)
     if event.running:
         yield f"Turn {(event.total or 0) + 1} is still running; it goes with the first sync after it ends."
 
 
-def _other(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
+def _other_event_blocks(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
+    """Describe an event that is not a transfer. An event that is only a warning yields nothing here."""
     name = named(event.label, event.title)
     if event.kind == EventKind.CONFLICT and event.sides:
         saved = "Both would be saved." if dry_run else "Both are saved."
@@ -130,31 +176,34 @@ def _other(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
         yield f"{verb} {name}." + (" Local copies stay." if event.kind == EventKind.REMOVED else "")
 
 
-def _repairs(events: list[SyncEvent], *, dry_run: bool) -> list[Block]:
-    parts = []
-    for what, kinds in (("sent", [EventKind.SENT]), ("taken out", [EventKind.REMOVED, EventKind.ARCHIVED])):
+def _repair_notice(events: list[SyncEvent], *, dry_run: bool) -> list[Block]:
+    """Return a warning that the repository had lost these changes, which were made again. No events give no warning."""
+    if not events:
+        return []
+    sentences = ["The repository lacked what it once had: it has gone back, moved or been emptied."]
+    for action, kinds in (("sent", [EventKind.SENT]), ("taken out", [EventKind.REMOVED, EventKind.ARCHIVED])):
         labels = [event.label for event in events if event.kind in kinds]
-        names = listed(labels) if len(labels) <= _MOST_LINES else count(len(labels), "session")
-        parts += [f"{'Would be ' + what if dry_run else what.capitalize()} again: {names}."] if labels else []
-    lead = "The repository lacked what it once had: it has gone back, moved or been emptied."
-    return [Styled(" ".join([lead, *parts]), "yellow")] if events else []
+        if not labels:
+            continue
+        names = listed(labels) if len(labels) <= _MAX_SESSIONS_LISTED else count(len(labels), "session")
+        verb = f"Would be {action}" if dry_run else action.capitalize()
+        sentences.append(f"{verb} again: {names}.")
+    return [Styled(" ".join(sentences), "yellow")]
 
 
-def _warning(event: SyncEvent) -> Styled:
+def _event_warning(event: SyncEvent) -> Styled:
+    """Return the warning for an event that left rows, turns or a whole session behind."""
     name = named(event.label, event.title)
-    again = (
-        "Unarchive it to send them."
-        if event.kind == EventKind.ARCHIVED
-        else f"To send them: {run_on('add', event.label)}"
-    )
+    if event.kind == EventKind.ARCHIVED:
+        remedy = "Unarchive it to send them."
+    else:
+        remedy = f"To send them: {run_on('add', event.label)}"
     if event.kind == EventKind.DISPLACED:
         text = f"Rows after the last turn of {name} made way for new turns. They are saved in {path(event.path)}."
     elif event.behind:
-        text = f"The last turns of {name} never reached {listed(list(event.behind))}. {again}"
+        text = f"The last turns of {name} never reached {listed(list(event.behind))}. {remedy}"
     elif not event.turns:
         text = f"{name} is not in this repository, and no longer syncs. To send it: {run_on('add', event.label)}"
     else:
-        text = (
-            f"{name} no longer syncs. Never sent, and only on this machine: {count(event.turns or 0, 'turn')}. {again}"
-        )
+        text = f"{name} no longer syncs. Never sent, and only on this machine: {count(event.turns, 'turn')}. {remedy}"
     return Styled(text, "yellow")

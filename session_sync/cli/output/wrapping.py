@@ -8,30 +8,38 @@ _WORD = re.compile(r"\s*\S+")
 
 
 def width_of(text: str) -> int:
+    """Return how many terminal columns the text takes. Wide characters take two, and combining ones take none."""
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    return sum(
+        2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text if not unicodedata.combining(char)
+    )
 
 
-def wrapped(text: str, width: int, *, is_ours: bool = True) -> str:
-    return "\n".join(_wrapped_line(line, width, is_ours=is_ours) for line in text.split("\n"))
+def wrapped(text: str, width: int, *, protect_commands: bool = True) -> str:
+    """Wrap each line to `width` columns. With `protect_commands`, a shell command that ends a line is not broken."""
+    return "\n".join(_wrapped_line(line, width, protect_commands=protect_commands) for line in text.split("\n"))
 
 
-def _wrapped_line(line: str, width: int, *, is_ours: bool) -> str:
+def _wrapped_line(line: str, width: int, *, protect_commands: bool) -> str:
+    """Break one line between words, and repeat its indentation on each new line."""
     if width_of(line) <= width:
         return line
-    command = _COMMAND.search(line) if is_ours else None
+    command = _COMMAND.search(line) if protect_commands else None
     prose = line[: command.start()].rstrip() if command else line
     if not prose:
         return line
     indent = re.split(r"[^ │]", line, maxsplit=1)[0][: width // 2]
-    pieces = [*_WORD.findall(prose.rstrip()), *([line[len(prose) :]] if command else [])]
-    lines, used = [""], 0
-    for piece in pieces:
-        if used > len(indent) and used + width_of(piece) > width:
-            lines.append(indent + piece.lstrip())
-            used = width_of(lines[-1])
+    words = _WORD.findall(prose.rstrip())
+    if command:
+        words.append(line[len(prose) :])  # The whole command counts as one word.
+    lines = [""]
+    used_columns = 0
+    for word in words:
+        if used_columns > len(indent) and used_columns + width_of(word) > width:
+            lines.append(indent + word.lstrip())
+            used_columns = width_of(lines[-1])
         else:
-            lines[-1] += piece
-            used += width_of(piece)
+            lines[-1] += word
+            used_columns += width_of(word)
     return "\n".join(lines)

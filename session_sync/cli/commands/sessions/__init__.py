@@ -1,1 +1,1 @@
-"""The commands about sessions."""
+"""Defines the commands that select, sync, find and read sessions."""

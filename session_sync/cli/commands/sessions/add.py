@@ -1,4 +1,4 @@
-"""`add`."""
+"""The `add` command selects sessions and syncs them."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -11,7 +11,7 @@ from session_sync.cli import completion
 from session_sync.cli.command import NoSync, can_ask, command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result
-from session_sync.cli.syncing import then_sync
+from session_sync.cli.syncing import sync_after_change
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
@@ -20,12 +20,12 @@ from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
 from session_sync.text import formatting
 
-_MOST_NAMED = 20
+_MAX_SESSIONS_NAMED = 20
 
 
 @command
 def add(
-    run: CommandContext,
+    context: CommandContext,
     sessions: Annotated[
         list[str] | None, typer.Argument(metavar="SESSION...", autocompletion=completion.sessions)
     ] = None,
@@ -43,43 +43,62 @@ def add(
     no_sync: NoSync = False,
 ) -> Result:
     """With nothing named, it lets you pick. Subagents and attachments follow their session; its folder does not."""
-    machine = Machine(run.folders)
-    if not (sessions or last or workspace or everything or follow) and can_ask(run):
-        from session_sync.cli.picker import pick_sessions
+    machine = Machine(context.folders)
+    if not (workspace or everything):
+        if follow:
+            raise _nothing_named_error("--follow needs --workspace or --all.")
+        if not (sessions or last):
+            sessions = _ask_for_sessions(context, machine)
 
-        machine.require_remote()
-        sessions = pick_sessions(machine)
-    if not (workspace or everything) and (follow or not (sessions or last)):
-        message = (
-            "--follow needs --workspace or --all." if follow else "Name a session, or use --last, --workspace or --all."
-        )
-        raise UsageError(Code.NOTHING_NAMED, message, "See them with: session-sync list")
-    folders = [""] if everything else [find_workspace(machine, each) for each in workspace or ()]
+    # An empty folder name stands for every workspace.
+    folders = [""] if everything else [find_workspace(machine, name) for name in workspace or ()]
     picked = record_picks(machine, sessions or [], last=last, folders=folders, follow=follow)
-    lead, ids = _announcement(picked, folders if follow else []), [each.id for each in picked]
-    result, report = then_sync(run, lead, no_sync=no_sync, about=ids, added=ids)
+    lead = _announcement(picked, followed_folders=folders if follow else [])
+    ids = [session.id for session in picked]
+    result, report = sync_after_change(context, lead, no_sync=no_sync, about=ids, added=ids)
     if len(picked) == 1 and picked[0].is_change and picked[0].folder:
-        result.blocks = [*result.blocks, *_caveats(picked[0], report.unsettled if report else [])]
+        unsettled = report.unsettled if report else []
+        result.blocks = [*result.blocks, *_caveats(picked[0], unsettled)]
     return result
 
 
-def _announcement(picked: list[NamedSession], followed: list[str]) -> list[Block]:
-    lines: list[Block] = [
-        f"Added {formatting.named(each.label, each.title)}." if each.is_change else f"{each.label} is already selected."
-        for each in picked
-    ]
-    if len(picked) > _MOST_NAMED:
-        lines = [f"Added {formatting.count(len(picked), 'session')}."]
-    if followed:
-        places = formatting.listed([*map(formatting.path, followed)]) or "any workspace"
-        ending = formatting.run("unfollow", followed[0] or "--all")
-        lines.append(f"New sessions in {places} are sent once they have a turn. To end that: {ending}")
+def _ask_for_sessions(context: CommandContext, machine: Machine) -> list[str]:
+    """Return the ids of the sessions that the user picks. Raise `UsageError` if we cannot ask, or none is offered."""
+    if can_ask(context):
+        from session_sync.cli.picker import pick_sessions
+
+        machine.require_remote()
+        if session_ids := pick_sessions(machine):
+            return session_ids
+    raise _nothing_named_error("Name a session, or use --last, --workspace or --all.")
+
+
+def _nothing_named_error(message: str) -> UsageError:
+    return UsageError(Code.NOTHING_NAMED, message, "See them with: session-sync list")
+
+
+def _announcement(picked: list[NamedSession], followed_folders: list[str]) -> list[Block]:
+    """Return the lines that say which sessions were added and which folders are now followed."""
+    lines: list[Block] = []
+    if len(picked) > _MAX_SESSIONS_NAMED:
+        lines.append(f"Added {formatting.count(len(picked), 'session')}.")
+    else:
+        for session in picked:
+            if session.is_change:
+                lines.append(f"Added {formatting.named(session.label, session.title)}.")
+            else:
+                lines.append(f"{session.label} is already selected.")
+    if followed_folders:
+        folder_list = formatting.listed([formatting.path(folder) for folder in followed_folders]) or "any workspace"
+        unfollow_command = formatting.run("unfollow", followed_folders[0] or "--all")
+        lines.append(f"New sessions in {folder_list} are sent once they have a turn. To end that: {unfollow_command}")
     left_out = "Blank, selected, removed and archived ones are left out, and so are those of another repository."
     return lines or [f"There is no session to add. {left_out}"]
 
 
-def _caveats(picked: NamedSession, unsettled: list[SessionView]) -> Iterator[str]:
-    if any(view.id == picked.id and view.state == SyncState.WAITING for view in unsettled):
+def _caveats(session: NamedSession, unsettled: list[SessionView]) -> Iterator[str]:
+    """Yield notes on what does not travel with a session that was just added."""
+    if any(view.id == session.id and view.state == SyncState.WAITING for view in unsettled):
         yield "It has no closed turn yet; it goes with the first sync after one ends."
-    yield f"Only the conversation travels, not the files in {formatting.path(picked.folder)}."
+    yield f"Only the conversation travels, not the files in {formatting.path(session.folder)}."
     yield "A fork of it is a session of its own, and is not synced until you add it."

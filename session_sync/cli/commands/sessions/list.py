@@ -1,4 +1,4 @@
-"""`list`."""
+"""The `list` command lists this machine's sessions."""
 
 import time
 from typing import Annotated
@@ -18,40 +18,48 @@ _DEFAULT_LIMIT = 20
 
 @command
 def list_(
-    run: CommandContext,
+    context: CommandContext,
     text: Annotated[str | None, typer.Argument(help="A piece of a title, an id or a workspace name.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=0, max=10**9, metavar="N", help="The newest N; 0 for all [default: 20].")
     ] = None,
 ) -> Result:
     """Newest first. With TEXT or --json, all matches are listed."""
-    machine = Machine(run.folders)
-    limit = (0 if text or run.wants_json else _DEFAULT_LIMIT) if limit is None else limit
-    found = list_sessions(machine, text, limit + 1 if limit else None)
-    shown = found[: limit or None]
-    table = Table([_row(each) for each in shown], ("ID", "ACTIVE", "SIZE", "SYNC", "WORKSPACE", "TITLE"))
-    blocks: list[Block] = [table]
-    if not shown:
-        blocks = [
-            f'No session matches "{text}".'
-            if text
-            else f"There are no sessions in {formatting.path(machine.home.path)}."
-        ]
-    if len(found) > len(shown):
+    machine = Machine(context.folders)
+    if limit is None:
+        limit = 0 if text or context.wants_json else _DEFAULT_LIMIT
+    # One session beyond the limit shows whether there are more.
+    matches = list_sessions(machine, text, limit + 1 if limit else None)
+    shown = matches[:limit] if limit else matches
+    blocks: list[Block]
+    if shown:
+        blocks = [Table([_table_row(entry) for entry in shown], ("ID", "ACTIVE", "SIZE", "SYNC", "WORKSPACE", "TITLE"))]
+    elif text:
+        blocks = [f'No session matches "{text}".']
+    else:
+        blocks = [f"There are no sessions in {formatting.path(machine.home.path)}."]
+    if len(matches) > len(shown):
         blocks.append(f"Newest {len(shown)}. Search with: session-sync list TEXT    All: session-sync list --limit 0")
-    return Result({"sessions": [_described(each) for each in shown]}, blocks)
+    return Result({"sessions": [_session_json(entry) for entry in shown]}, blocks)
 
 
-def _row(listed: ListedSession) -> Row:
-    session, file = listed.session, listed.session.listing
+def _table_row(listed: ListedSession) -> Row:
+    """Return a session's cells: label, age, size, sync and share status, workspace and title."""
+    session = listed.session
     title = session.title if session.description.header else "(cannot be read)"
-    age = formatting.age(time.time() - file.modified)
-    waiting = sum(len(each.waiting) for each in listed.shares)
-    marks = [listed.state or "", "shared" if listed.shares else "", f"{waiting} asking" if waiting else ""]
-    return listed.label, age, formatting.size(file.size), ", ".join(filter(None, marks)) or "-", listed.workspace, title
+    age = formatting.age(time.time() - session.listing.modified)
+    statuses: list[str] = []
+    if listed.state:
+        statuses.append(listed.state)
+    if listed.shares:
+        statuses.append("shared")
+    if join_requests := sum(len(share.waiting) for share in listed.shares):
+        statuses.append(f"{join_requests} asking")
+    return listed.label, age, formatting.size(session.listing.size), ", ".join(statuses) or "-", listed.workspace, title
 
 
-def _described(listed: ListedSession) -> dict[str, object]:
+def _session_json(listed: ListedSession) -> dict[str, object]:
+    """Return a session's entry in the `--json` output."""
     session = listed.session
     return {
         "id": session.id,
@@ -61,5 +69,5 @@ def _described(listed: ListedSession) -> dict[str, object]:
         "active": clock.iso(session.listing.modified),
         "bytes": session.listing.size,
         "state": listed.state,
-        "shares": [each.id for each in listed.shares],
+        "shares": [share.id for share in listed.shares],
     }

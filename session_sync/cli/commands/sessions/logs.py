@@ -1,4 +1,4 @@
-"""`logs`."""
+"""The `logs` command shows recent runs, or one session's transfers."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ import typer
 from session_sync.cli.command import command
 from session_sync.cli.completion import AnySession
 from session_sync.cli.execution import CommandContext
-from session_sync.cli.output.render import Result, Table
+from session_sync.cli.output.render import Result, Row, Table
 from session_sync.local import journal
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
@@ -18,50 +18,50 @@ _DEFAULT_LIMIT = 20
 
 @command
 def logs(
-    run: CommandContext,
+    context: CommandContext,
     session: AnySession = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="The newest N.")] = _DEFAULT_LIMIT,
 ) -> Result:
     """Runs are kept for three days. A session keeps its last 20 pushes and pulls, from all machines."""
     if session is not None:
-        return _transfers(Machine(run.folders), session, limit)
-    lines = journal.newest(run.folders.journal, limit)
-    rows = [
-        (
-            clock.local_time(line.time),
-            _outcome(line),
-            f"{line.duration_ms / 1000:.1f}s",
-            line.error or ", ".join(f"{kind} {len(ids)}" for kind, ids in line.events.items()) or "nothing to do",
-        )
-        for line in lines
-    ]
-    return Result(
-        {"runs": lines}, [Table(rows, ("TIME", "RESULT", "TOOK", "WHAT")) if rows else "No run in three days."]
-    )
+        return _transfers_result(Machine(context.folders), session, limit)
+    entries = journal.newest(context.folders.journal, limit)
+    if not entries:
+        return Result({"runs": entries}, ["No run in three days."])
+    table = Table([_run_row(entry) for entry in entries], ("TIME", "RESULT", "TOOK", "WHAT"))
+    return Result({"runs": entries}, [table])
 
 
-def _outcome(line: journal.JournalEntry) -> str:
-    if line.kind == "success":
-        return "ok"
-    return f"failed {line.repeats + 1} times" if line.repeats else "failed"
+def _run_row(entry: journal.JournalEntry) -> Row:
+    """Return a run's cells: its time, its outcome, its duration, and its error or the counts of its events."""
+    if entry.kind == "success":
+        outcome = "ok"
+    elif entry.repeats:
+        outcome = f"failed {entry.repeats + 1} times"
+    else:
+        outcome = "failed"
+    event_counts = ", ".join(f"{kind} {len(ids)}" for kind, ids in entry.events.items())
+    summary = entry.error or event_counts or "nothing to do"
+    return clock.local_time(entry.time), outcome, f"{entry.duration_ms / 1000:.1f}s", summary
 
 
-def _transfers(machine: Machine, text: str, limit: int) -> Result:
-    session_id = find_session(machine, machine.load_state(), text)
+def _transfers_result(machine: Machine, session: str, limit: int) -> Result:
+    """List a session's newest pushes and pulls, as the repository had them at the last sync."""
+    session_id = find_session(machine, machine.load_state(), session)
     with machine.repository() as repository:
         snapshot = repository.at(repository.branch.known_tip())
-        place = snapshot.repo_index.place_of(session_id)
-        records = snapshot.transfers(place)[::-1][:limit] if place else []
-    machines = {(record.host, record.machine) for record in records}
-    is_ambiguous = len(machines) > len({host for host, _ in machines})
+        session_paths = snapshot.repo_index.place_of(session_id)
+        transfers = snapshot.transfers(session_paths)[::-1][:limit] if session_paths else []
+    machines = {(transfer.host, transfer.machine) for transfer in transfers}
+    host_names_collide = len(machines) > len({host for host, _ in machines})
     rows = [
         (
-            clock.local_time(record.at),
-            "conflict" if record.result == "conflict" else record.direction,
-            str(record.events),
-            f"{record.host} ({record.machine})" if is_ambiguous and record.machine else record.host,
+            clock.local_time(transfer.at),
+            "conflict" if transfer.result == "conflict" else transfer.direction,
+            str(transfer.events),
+            f"{transfer.host} ({transfer.machine})" if host_names_collide and transfer.machine else transfer.host,
         )
-        for record in records
+        for transfer in transfers
     ]
     table = Table(rows, ("TIME", "WHAT", "EVENTS", "MACHINE"))
-    return Result({"id": session_id, "records": records}, [table if rows else "The repository has no record of it."])
+    return Result({"id": session_id, "records": transfers}, [table if rows else "The repository has no record of it."])

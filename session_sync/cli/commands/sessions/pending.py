@@ -1,25 +1,25 @@
-"""`pending`."""
+"""The `pending` command shows the sessions that wait for a workspace on this machine."""
 
 from session_sync.actions.sessions.status import status_report
 from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
-from session_sync.cli.output.advice import pending_advice, pending_groups, placing_command
+from session_sync.cli.output.advice import add_workspace_command, pending_advice, pending_groups
 from session_sync.cli.output.render import Result
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
 
 
 @command
-def pending(run: CommandContext) -> Result:
+def pending(context: CommandContext) -> Result:
     """A new session arrives only where its project is known: by its git remote, or else by name."""
-    machine = Machine(run.folders)
+    machine = Machine(context.folders)
     views = [view for view in status_report(machine, machine.load_state()).sessions if view.state == SyncState.PENDING]
     data = [
         {
             "workspace": group[0].workspace,
             "project": group[0].project,
             "reason": group[0].code,
-            "command": placing_command(group[0]),
+            "command": add_workspace_command(group[0]),
             "sessions": [{"id": view.id, "title": view.title} for view in group],
         }
         for group in pending_groups(views)

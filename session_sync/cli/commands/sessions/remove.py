@@ -1,4 +1,4 @@
-"""`remove`."""
+"""The `remove` command stops syncing sessions, and can purge them from the git history."""
 
 from typing import Annotated
 
@@ -9,8 +9,9 @@ from session_sync.actions.sessions.remove import PurgeLoss, preview_purge, recor
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, Yes, command, confirm
 from session_sync.cli.execution import CommandContext
-from session_sync.cli.output.render import Result
-from session_sync.cli.syncing import then_sync
+from session_sync.cli.output.render import Block, Result
+from session_sync.cli.syncing import sync_after_change
+from session_sync.engine.report import SyncReport
 from session_sync.machine.machine import Machine
 from session_sync.text import formatting
 from session_sync.text.printable import line_by_line
@@ -18,70 +19,84 @@ from session_sync.text.printable import line_by_line
 
 @command
 def remove(
-    run: CommandContext,
+    context: CommandContext,
     sessions: Annotated[list[str], typer.Argument(metavar="SESSION...", autocompletion=completion.sessions)],
     purge: Annotated[bool, typer.Option("--purge", help="Also erase the repository's history.")] = False,
     yes: Yes = False,
     no_sync: NoSync = False,
 ) -> Result:
     """Takes the sessions out of the repository, for every machine. Turns that are only there arrive here first."""
-    machine = Machine(run.folders)
+    machine = Machine(context.folders)
     picked = find_picked(machine, sessions)
-    purge_preview = preview_purge(machine, {each.id for each in picked}) if purge else None
-    warning = _purge_warning(machine, picked, purge_preview.losses) if purge_preview else []
+    ids = [session.id for session in picked]
+    purge_preview = None
+    lead: list[Block] = []
     if purge:
+        purge_preview = preview_purge(machine, set(ids))
+        warning = _purge_warning(machine, picked, purge_preview.losses)
         confirm(line_by_line(warning), yes=yes)
+        if yes:
+            lead += warning  # No question has shown the warning, so the output does.
     record_removal(machine, picked, purge=purge)
-    result, report = then_sync(
-        run,
-        [*warning] if yes else [],
-        no_sync=no_sync,
-        about=[each.id for each in picked],
-        removed=[each.id for each in picked],
-    )
+    result, report = sync_after_change(context, lead, no_sync=no_sync, about=ids, removed=ids)
     if not report or report.error or report.disabled:
         return result
-    changed = {event.id for event in report.events} | {view.id for view in report.unsettled}
-    blocks = [*result.blocks] if changed or purge else []
-    for each in picked:
-        if each.id not in changed and not machine.load_selection().record_of(each.id).state.is_stored:
-            blocks.append(f"{formatting.named(each.label, each.title)} is not in the repository, and will not be sent.")
+
+    reported_ids = {event.id for event in report.events} | {view.id for view in report.unsettled}
+    blocks = [*result.blocks] if reported_ids or purge else []
+    for session in picked:
+        if session.id not in reported_ids and not machine.load_selection().record_of(session.id).state.is_stored:
+            name = formatting.named(session.label, session.title)
+            blocks.append(f"{name} is not in the repository, and will not be sent.")
     if purge_preview:
-        hosts = sorted({host for event in report.events for host in event.holders})
-        relatives = purge_preview.relatives
-        where = f", such as {formatting.listed(hosts)}" if hosts else ""
-        blocks += [
-            f"Your other sessions are intact. Copies remain on every machine that received it{where}.",
-            *(
-                [f"Still in the repository, with some of the same turns: {formatting.listed(relatives)}."]
-                if relatives
-                else []
-            ),
-            "The git server may keep old data. If the session held a key, revoke the key now.",
-        ]
+        blocks += _remaining_copies(report, purge_preview.relatives)
     result.blocks = blocks
     return result
 
 
+def _remaining_copies(report: SyncReport, relatives: list[str]) -> list[str]:
+    """Return the lines that say where a purged session's turns may still exist.
+
+    `relatives` has the labels of the sessions that stay in the repository and share turns with it.
+    """
+    hosts = sorted({host for event in report.events for host in event.holders})
+    examples = f", such as {formatting.listed(hosts)}" if hosts else ""
+    lines = [f"Your other sessions are intact. Copies remain on every machine that received it{examples}."]
+    if relatives:
+        lines.append(f"Still in the repository, with some of the same turns: {formatting.listed(relatives)}.")
+    lines.append("The git server may keep old data. If the session held a key, revoke the key now.")
+    return lines
+
+
 def _purge_warning(machine: Machine, picked: list[NamedSession], losses: dict[str, PurgeLoss] | None) -> list[str]:
+    """Return the lines that say what a purge erases, and which shares go on publishing the sessions.
+
+    `losses` says, by session id, what only the repository has. It is None if the repository could not be asked.
+    """
     from session_sync.share.authority import live_shares
 
-    names = formatting.listed([formatting.named(each.label, each.title) for each in picked])
+    names = formatting.listed([formatting.named(session.label, session.title) for session in picked])
     lines = [f"This stops syncing {names} on every machine and erases the repository's history."]
     if losses is None:
         lines.append("The repository cannot be asked now. Whatever it has that this machine lacks is erased too.")
-    for each in picked:
-        if loss := (losses or {}).get(each.id):
-            turns = (
-                "all its turns" if loss.turns is None else formatting.count(loss.turns, "turn") if loss.turns else ""
-            )
-            parts = [*filter(None, [turns]), *(f"the conflict copy from {host}" for host in loss.copies)]
-            lines += (
-                [f"Of {each.label}, that erases what this machine lacks: {formatting.listed(parts)}."] if parts else []
-            )
+    else:
+        for session in picked:
+            if session.id in losses and (lost := _describe_loss(losses[session.id])):
+                lines.append(f"Of {session.label}, that erases what this machine lacks: {lost}.")
+    picked_ids = {session.id for session in picked}
     for share in live_shares(machine.folders.shares):
-        if share.session in {each.id for each in picked}:
-            lines.append(
-                f"Share {share.id[:8]} still publishes it. To end that: {formatting.run('share', 'stop', share.id[:8])}"
-            )
+        if share.session in picked_ids:
+            stop_command = formatting.run("share", "stop", share.id[:8])
+            lines.append(f"Share {share.id[:8]} still publishes it. To end that: {stop_command}")
     return lines
+
+
+def _describe_loss(loss: PurgeLoss) -> str:
+    """List the turns and conflict copies that a purge would lose. Return an empty string if there are none."""
+    parts = []
+    if loss.turns is None:
+        parts.append("all its turns")
+    elif loss.turns:
+        parts.append(formatting.count(loss.turns, "turn"))
+    parts += [f"the conflict copy from {host}" for host in loss.copies]
+    return formatting.listed(parts)

@@ -1,4 +1,4 @@
-"""`resolve`."""
+"""The `resolve` command ends a conflict, or repairs a damaged log."""
 
 from typing import Annotated
 
@@ -6,14 +6,16 @@ import typer
 from msgspec.structs import replace
 
 from session_sync.actions.sessions.resolve import archive_the_other
-from session_sync.actions.sessions.resolve import resolve as keep_both
+from session_sync.actions.sessions.resolve import resolve as resolve_session
 from session_sync.cli.command import command
 from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, Table
-from session_sync.cli.syncing import then_sync
+from session_sync.cli.syncing import sync_after_change
+from session_sync.engine.apply.keep_both import KeptSession
 from session_sync.engine.apply.repair import RepairResult
 from session_sync.errors.exceptions import ExitCode
+from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import KeptSide
 from session_sync.share.authority import live_shares
@@ -22,7 +24,7 @@ from session_sync.text import formatting
 
 @command
 def resolve(
-    run: CommandContext,
+    context: CommandContext,
     session: OneSession,
     keep: Annotated[
         KeptSide | None,
@@ -34,41 +36,65 @@ def resolve(
     On another machine it makes the new session out of the uploaded conflict copy, for when the
     machine that made the copy is gone. A damaged log is rebuilt from what can be read of it.
     """
-    machine = Machine(run.folders, run.progress)
-    kept = keep_both(machine, session, keep)
-    if isinstance(kept, KeptSide):
-        whose = "this machine's" if kept is KeptSide.MINE else "the repository's"
-        return then_sync(run, [f"The log will be {whose} version on both sides."], version=kept)[0]
-    if isinstance(kept, RepairResult):
-        lost = (
-            [f"{formatting.count(kept.lost_turns, 'later turn')} could not be kept in it."] if kept.lost_turns else []
-        )
-        repaired = f"Rebuilt the log, with {formatting.count(kept.turns, 'turn')}."
-        saved = f"The damaged file is kept whole, as {formatting.path(kept.original)}."
-        return then_sync(run, [repaired, *lost, saved], salvaged=kept)[0]
+    machine = Machine(context.folders, context.progress)
+    outcome = resolve_session(machine, session, keep)
+    if isinstance(outcome, KeptSide):
+        whose = "this machine's" if outcome is KeptSide.MINE else "the repository's"
+        result, _ = sync_after_change(context, [f"The log will be {whose} version on both sides."], version=outcome)
+    elif isinstance(outcome, RepairResult):
+        result, _ = sync_after_change(context, _repair_lines(outcome), salvaged=outcome)
+    else:
+        result = _sync_kept_sides(context, machine, outcome, keep)
+    return result
+
+
+def _repair_lines(repair: RepairResult) -> list[Block]:
+    """Return the lines that say how much of a damaged log was rebuilt, and where the original is."""
+    lines: list[Block] = [f"Rebuilt the log, with {formatting.count(repair.turns, 'turn')}."]
+    if repair.lost_turns:
+        lines.append(f"{formatting.count(repair.lost_turns, 'later turn')} could not be kept in it.")
+    lines.append(f"The damaged file is kept whole, as {formatting.path(repair.original)}.")
+    return lines
+
+
+def _sync_kept_sides(
+    context: CommandContext, machine: Machine, kept: list[KeptSession], keep: KeptSide | None
+) -> Result:
+    """Sync the sessions that a conflict was split into. If `keep` names a side, archive the other one afterwards."""
     labels = machine.labels(machine.load_state())
+    ids = [side.id for side in kept]
+    lead = _kept_sides_blocks(machine, kept, labels)
+    # The sync comes first. An archived session stays in the repository, but one that is archived before it is sent
+    # stays on this machine.
+    result, report = sync_after_change(context, lead, about=ids, kept=kept)
+    if not keep or not report or report.error:
+        return result
+    other_side, is_archived = archive_the_other(machine, kept, keep)
+    if is_archived:
+        result, _ = sync_after_change(context, lead, about=ids, kept=kept, archived=other_side.id)
+        return result
+
+    label = labels.of(other_side.id)
+    if machine.registry():
+        remedy = "Archive it in the harness."
+    else:
+        remove_command = formatting.run_on("remove", label)
+        remedy = f"A harness has no archive until dsh web has run. To stop syncing it: {remove_command}"
+    blocks = [*result.blocks, f"{formatting.named(label, other_side.title)} is not archived yet.", remedy]
+    return replace(result, blocks=blocks, exit_code=result.exit_code or ExitCode.NEEDS_USER)
+
+
+def _kept_sides_blocks(machine: Machine, kept: list[KeptSession], labels: Labels) -> list[Block]:
+    """List the sessions that a conflict was split into, and say which of them each live share goes on with."""
     rows = [
-        (labels.of(each.id), f"{each.host or 'the repository'}'s {formatting.count(each.turns, 'turn')}", each.title)
-        for each in kept
+        (labels.of(side.id), f"{side.host or 'the repository'}'s {formatting.count(side.turns, 'turn')}", side.title)
+        for side in kept
     ]
     is_selected = machine.load_selection().has(kept[-1].id)
-    others = ". Other machines get them at their next sync." if is_selected else ", on this machine."
-    lead: list[Block] = [f"Kept both{others}", Table(rows, indent="  ")]
-    for share in live_shares(run.folders.shares):
-        if share.session in {each.id for each in kept}:
-            lead.append(f"Share {share.id[:8]} goes on with {labels.of(share.session)}.")
-    # An archived session stays in the repository, but one that is archived before it is sent stays here.
-    result, report = then_sync(run, lead, about=[each.id for each in kept], kept=kept)
-    if not (keep and report and not report.error):
-        return result
-    loser, is_archived = archive_the_other(machine, kept, keep)
-    if is_archived:
-        return then_sync(run, lead, about=[each.id for each in kept], kept=kept, archived=loser.id)[0]
-    label = labels.of(loser.id)
-    advice = [
-        f"{formatting.named(label, loser.title)} is not archived yet.",
-        "Archive it in the harness."
-        if machine.registry()
-        else f"A harness has no archive until dsh web has run. To stop syncing it: {formatting.run_on('remove', label)}",
-    ]
-    return replace(result, blocks=[*result.blocks, *advice], exit_code=result.exit_code or ExitCode.NEEDS_USER)
+    ending = ". Other machines get them at their next sync." if is_selected else ", on this machine."
+    blocks: list[Block] = [f"Kept both{ending}", Table(rows, indent="  ")]
+    kept_ids = {side.id for side in kept}
+    for share in live_shares(machine.folders.shares):
+        if share.session in kept_ids:
+            blocks.append(f"Share {share.id[:8]} goes on with {labels.of(share.session)}.")
+    return blocks

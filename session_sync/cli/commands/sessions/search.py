@@ -1,4 +1,4 @@
-"""`search`."""
+"""The `search` command finds text in sessions."""
 
 from itertools import islice
 from typing import Annotated
@@ -19,12 +19,12 @@ from session_sync.transcript.index import Hit
 
 _DEFAULT_LIMIT = 20
 _SHOWN_PER_SESSION = 5
-_MOST_UNREAD_NAMED = 3
+_MAX_UNREAD_NAMED = 3
 
 
 @command
 def search(
-    run: CommandContext,
+    context: CommandContext,
     text: Annotated[list[str], typer.Argument(metavar="TEXT", help="Any piece of text, in any case.")],
     tools: Annotated[bool, typer.Option("--tools", help="Also search tool calls and their output.")] = False,
     workspace: Annotated[
@@ -37,28 +37,48 @@ def search(
     ] = None,
 ) -> Result:
     """In prompts and answers, here and in sessions that wait in the repository. With --json, all matches are listed."""
-    if not (wanted := " ".join(text).strip()):
+    query = " ".join(text).strip()
+    if not query:
         raise UsageError(Code.NOTHING_NAMED, "There is no text to search for.", "Run: session-sync search TEXT")
-    machine = Machine(run.folders, run.progress)
-    searching = Search(machine, wanted, tools=tools, workspace=workspace, since=_moment(since))
-    limit = (0 if run.wants_json else _DEFAULT_LIMIT) if limit is None else limit
-    found = list(islice(searching.sessions(), limit + 1 if limit else None))
-    shown, labels = found[: limit or None], machine.labels(machine.load_state())
-    blocks = [block for each in shown for block in _lines(each, labels.of(each.id), is_brief=bool(limit))]
-    if len(found) > len(shown):
+    machine = Machine(context.folders, context.progress)
+    searcher = Search(machine, query, tools=tools, workspace=workspace, since=_parse_since(since))
+    if limit is None:
+        limit = 0 if context.wants_json else _DEFAULT_LIMIT
+    # One session beyond the limit shows whether there are more.
+    matches = list(islice(searcher.sessions(), limit + 1 if limit else None))
+    shown = matches[:limit] if limit else matches
+    labels = machine.labels(machine.load_state())
+
+    blocks: list[Block] = []
+    for session in shown:
+        blocks += _session_blocks(session, labels.of(session.id), is_brief=bool(limit))
+    if len(matches) > len(shown):
         blocks.append(f"These are the newest {limit} sessions that have it. For all, add --limit 0.")
     if shown:
-        place = ["--turn", str(shown[0].hits[0].origin.turn), *([] if shown[0].is_here else ["--remote"])]
-        blocks.append(f"To read one: {formatting.run_on('show', labels.of(shown[0].id), *place)}")
+        blocks.append(f"To read one: {_show_command(shown[0], labels.of(shown[0].id))}")
+    elif tools:
+        blocks.append("Nothing was found.")
     else:
-        blocks.append("Nothing was found." + ("" if tools else " To search tool calls and output too, add --tools."))
-    unread = [f"{labels.of(each)} was not searched: {why}" for each, why in searching.unread.items()]
-    more = [f"Nor were {len(unread) - _MOST_UNREAD_NAMED} more."] if unread[_MOST_UNREAD_NAMED:] else []
-    data = {"matches": [_described(each, hit) for each in shown for hit in each.hits], "unread": searching.unread}
-    return Result(data, blocks, [*unread[:_MOST_UNREAD_NAMED], *more])
+        blocks.append("Nothing was found. To search tool calls and output too, add --tools.")
+
+    unread = [f"{labels.of(session_id)} was not searched: {reason}" for session_id, reason in searcher.unread.items()]
+    errors = unread[:_MAX_UNREAD_NAMED]
+    if len(unread) > _MAX_UNREAD_NAMED:
+        errors.append(f"Nor were {len(unread) - _MAX_UNREAD_NAMED} more.")
+    hits = [_hit_json(session, hit) for session in shown for hit in session.hits]
+    return Result({"matches": hits, "unread": searcher.unread}, blocks, errors)
 
 
-def _moment(text: str | None) -> int:
+def _show_command(session: SessionHits, label: str) -> str:
+    """Return the `show` command that prints the turn of a session's first hit."""
+    options = ["--turn", str(session.hits[0].origin.turn)]
+    if not session.is_here:
+        options.append("--remote")
+    return formatting.run_on("show", label, *options)
+
+
+def _parse_since(text: str | None) -> int:
+    """Convert `--since`, a date or a time ago such as "7d", to milliseconds since the epoch. None gives 0."""
     if text is None:
         return 0
     if span := clock.milliseconds_in(text):
@@ -68,15 +88,28 @@ def _moment(text: str | None) -> int:
     raise UsageError(Code.BAD_TIME, f'"{text}" is not a time.', "Use one like 2026-12-31, 24h or 7d.")
 
 
-def _lines(session: SessionHits, label: str, *, is_brief: bool) -> list[Block]:
-    place = "" if session.is_here else " (in the repository)"
-    blocks: list[Block] = [Styled(formatting.named(label, session.title) + place, "bold")]
-    for hit in session.hits[: _SHOWN_PER_SESSION if is_brief else None]:
-        lead = f"  turn {hit.origin.turn}, {hit.origin.speaker}: "
-        blocks.append(Highlighted(lead + hit.line, len(lead) + hit.start, len(lead) + hit.end))
-    return blocks + ([f"  and {more} more"] if (more := len(session.hits) + 1 - len(blocks)) else [])
+def _session_blocks(session: SessionHits, label: str, *, is_brief: bool) -> list[Block]:
+    """Return a session's heading and a highlighted line for each hit. With `is_brief`, later hits are only counted."""
+    location = "" if session.is_here else " (in the repository)"
+    blocks: list[Block] = [Styled(formatting.named(label, session.title) + location, "bold")]
+    shown_hits = session.hits[:_SHOWN_PER_SESSION] if is_brief else session.hits
+    for hit in shown_hits:
+        prefix = f"  turn {hit.origin.turn}, {hit.origin.speaker}: "
+        blocks.append(Highlighted(prefix + hit.line, len(prefix) + hit.start, len(prefix) + hit.end))
+    if omitted := len(session.hits) - len(shown_hits):
+        blocks.append(f"  and {omitted} more")
+    return blocks
 
 
-def _described(session: SessionHits, hit: Hit) -> dict[str, object]:
-    where = {"id": session.id, "title": session.title, "here": session.is_here, "turn": hit.origin.turn}
-    return where | {"speaker": hit.origin.speaker, "line": hit.line, "start": hit.start, "end": hit.end}
+def _hit_json(session: SessionHits, hit: Hit) -> dict[str, object]:
+    """Return a hit's entry in the `--json` output."""
+    return {
+        "id": session.id,
+        "title": session.title,
+        "here": session.is_here,
+        "turn": hit.origin.turn,
+        "speaker": hit.origin.speaker,
+        "line": hit.line,
+        "start": hit.start,
+        "end": hit.end,
+    }

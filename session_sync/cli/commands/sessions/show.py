@@ -1,4 +1,4 @@
-"""`show`."""
+"""The `show` command prints a session, or saves it as a page."""
 
 from typing import Annotated
 
@@ -19,7 +19,7 @@ from session_sync.transcript.items import without_secrets
 
 @command
 def show(
-    run: CommandContext,
+    context: CommandContext,
     session: OneSession,
     turn: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this turn.")] = None,
     last: Last = None,
@@ -33,8 +33,8 @@ def show(
     """A session that has not arrived here is read from the repository."""
     if turn and last:
         raise UsageError(Code.TWO_FORMATS, "--turn and --last exclude each other.", "Use one of them.")
-    machine = Machine(run.folders)
+    machine = Machine(context.folders)
     session_id = find_session(machine, machine.load_state(), session, selected_first=False)
     with open_transcript(machine, session_id, TurnRange(turn, last), remote=remote, copy=copy) as transcript:
         shown = transcript if reveal else without_secrets(transcript)
-        return transcript_result(run, shown, markdown=markdown, html=html, full=full)
+        return transcript_result(context, shown, markdown=markdown, html=html, full=full)

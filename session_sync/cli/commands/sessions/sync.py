@@ -1,4 +1,4 @@
-"""`sync`."""
+"""The `sync` command sends and receives new turns. `cli/main.py` runs a plain `sync` without this module."""
 
 from typing import Annotated
 
@@ -14,7 +14,7 @@ from session_sync.engine.report import SyncOptions
 
 @command
 def sync(
-    run: CommandContext,
+    context: CommandContext,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
     pull_only: Annotated[bool, typer.Option("--pull-only", help="Receive, and never push.")] = False,
     require: Annotated[
@@ -34,4 +34,7 @@ def sync(
 
     With --quiet, success prints nothing and a standing problem is printed once.
     """
-    return run_sync(run, SyncOptions(dry_run, pull_only, (*only, *(require or ())) if only else ()), require or ())
+    required = require or ()
+    # A required session has to be synced even if `--only` leaves it out.
+    only_sessions = (*only, *required) if only else ()
+    return run_sync(context, SyncOptions(dry_run=dry_run, pull_only=pull_only, only=only_sessions), required)

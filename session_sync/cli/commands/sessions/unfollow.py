@@ -1,4 +1,4 @@
-"""`unfollow`."""
+"""The `unfollow` command ends a rule that selects new sessions."""
 
 from typing import Annotated
 
@@ -17,7 +17,7 @@ from session_sync.text import formatting
 
 @command
 def unfollow(
-    run: CommandContext,
+    context: CommandContext,
     workspace: Annotated[
         str | None, typer.Argument(help="Its name or its folder.", autocompletion=completion.workspaces)
     ] = None,
@@ -26,7 +26,10 @@ def unfollow(
     """Sessions that are selected go on syncing."""
     if everything == (workspace is not None):
         raise UsageError(Code.NOTHING_NAMED, "Name one workspace, or use --all.", "See: session-sync status")
-    left = end_rules(Machine(run.folders), workspace)
-    places = formatting.listed([formatting.path(folder) or "every workspace" for folder in left])
-    rest = f"New sessions are still picked in {places}." if left else "New sessions stay here until you add them."
-    return Result({"follows": left}, [f"Ended the rule. {rest}"])
+    still_followed = end_rules(Machine(context.folders), workspace)
+    if still_followed:
+        folder_list = formatting.listed([formatting.path(folder) or "every workspace" for folder in still_followed])
+        note = f"New sessions are still picked in {folder_list}."
+    else:
+        note = "New sessions stay here until you add them."
+    return Result({"follows": still_followed}, [f"Ended the rule. {note}"])

@@ -1,1 +1,1 @@
-"""The commands about this machine and its repository."""
+"""Defines the commands that set up and maintain this machine and its repository."""

@@ -1,4 +1,4 @@
-"""`cleanup`."""
+"""The `cleanup` command frees archived sessions and truncates the git history."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from session_sync.actions.setup.cleanup import DISPLACED_DAYS, ArchivedSession, clean
-from session_sync.cli.command import Yes, command, confirm_at_a_terminal
+from session_sync.cli.command import Yes, command, confirm_if_terminal
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
 from session_sync.engine.truncation import cancel_purges
@@ -17,7 +17,7 @@ from session_sync.text.printable import line_by_line
 
 @command
 def cleanup(
-    run: CommandContext,
+    context: CommandContext,
     keep: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Commits to keep [default: cleanup.keep_commits].")
     ] = None,
@@ -30,43 +30,50 @@ def cleanup(
 
     Without a terminal and without --yes, it frees only the archived sessions that this machine has whole.
     """
-    machine = Machine(run.folders, run.progress)
+    machine = Machine(context.folders, context.progress)
     if cancel_purge:
         cancelled = cancel_purges(machine)
-        line = (
-            "Gave up the purge. The session stays removed, and stays in the history."
-            if cancelled
-            else "No purge is waiting."
-        )
+        if cancelled:
+            line = "Gave up the purge. The session stays removed, and stays in the history."
+        else:
+            line = "No purge is waiting."
         return Result({"cut": False, "cancelled": cancelled}, [line])
     keep = keep or machine.settings.cleanup.keep_commits
     commits = formatting.count(keep, "commit")
 
-    def agree(archived: list[ArchivedSession], displaced: list[Path]) -> bool:
+    def ask_for_consent(archived: list[ArchivedSession], displaced: list[Path]) -> bool:
+        """Ask about what will be deleted. Return False if there is neither a terminal nor `--yes`."""
         lines = [f"This rewrites the repository's history, of which the newest {commits} will be left."]
-        lines += [f"It takes the archived session {_named(each)} out of the repository." for each in archived]
-        lines += [f"It deletes {_old_files(displaced)}."] if displaced else []
-        run.clear_the_screen()
-        return confirm_at_a_terminal(line_by_line(lines), yes=yes) or yes
+        for session in archived:
+            lines.append(f"It takes the archived session {_describe_archived(session)} out of the repository.")
+        if displaced:
+            lines.append(f"It deletes {_describe_displaced(displaced)}.")
+        context.hide_progress()
+        return confirm_if_terminal(line_by_line(lines), yes=yes) or yes
 
-    done = clean(machine, keep, agree)
-    lines = [f"Freed the archived session {_named(each)}." for each in done.freed]
-    lines += [f"Kept the archived session {_named(each)}. To free it, add --yes." for each in done.spared]
-    lines += [f"Deleted {_old_files(done.displaced)}."] if done.displaced else []
-    if not done.has_truncated:
+    outcome = clean(machine, keep, ask_for_consent)
+    lines = [f"Freed the archived session {_describe_archived(session)}." for session in outcome.freed]
+    for session in outcome.spared:
+        lines.append(f"Kept the archived session {_describe_archived(session)}. To free it, add --yes.")
+    if outcome.displaced:
+        lines.append(f"Deleted {_describe_displaced(outcome.displaced)}.")
+    if not outcome.has_truncated:
         lines.append(f"Nothing to cut: the history has no more than {commits}.")
     else:
         lines.append(f"Cut the history to the newest {commits}. Every selected session is intact.")
-        lines += ["The server frees the space when it next collects its garbage."] if done.is_on_a_server else []
-    return Result({"cut": done.has_truncated, "keep": keep, "freed": [each.id for each in done.freed]}, lines)
+        if outcome.is_on_a_server:
+            lines.append("The server frees the space when it next collects its garbage.")
+    freed_ids = [session.id for session in outcome.freed]
+    return Result({"cut": outcome.has_truncated, "keep": keep, "freed": freed_ids}, lines)
 
 
-def _named(session: ArchivedSession) -> str:
-    return formatting.named(session.label, session.title) + (
-        "" if session.is_whole_here else " (not whole on this machine)"
-    )
+def _describe_archived(session: ArchivedSession) -> str:
+    """Return an archived session's label and title, with a note if this machine lacks part of it."""
+    name = formatting.named(session.label, session.title)
+    return name if session.is_whole_here else f"{name} (not whole on this machine)"
 
 
-def _old_files(displaced: list[Path]) -> str:
+def _describe_displaced(displaced: list[Path]) -> str:
+    """Return a phrase with the number, age and folder of old displaced files. The list must not be empty."""
     folder = formatting.path(displaced[0].parents[1])
     return f"{formatting.count(len(displaced), 'file')} older than {DISPLACED_DAYS} days in {folder}"

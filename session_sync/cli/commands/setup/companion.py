@@ -1,4 +1,4 @@
-"""`companion`."""
+"""The `companion` commands install, check and remove our plugin inside the harness."""
 
 import typer
 from msgspec.structs import asdict
@@ -19,39 +19,45 @@ companion = typer.Typer(
 
 @companion.command()
 @command
-def install(run: CommandContext) -> Result:
+def install(context: CommandContext) -> Result:
     """Copy it into the harness home, and add one entry to the patch file there."""
-    return install_for(Machine(run.folders))
+    return install_companion(Machine(context.folders))
 
 
-def install_for(machine: Machine) -> Result:
-    done, home = action.install(machine), machine.home.path
-    when = (
-        "Restart dsh web to load the new one." if done.needs_restart else "A running dsh web loads it within seconds."
+def install_companion(machine: Machine) -> Result:
+    """Install the companion in the machine's harness home, and return the result to print."""
+    outcome = action.install(machine)
+    home = machine.home.path
+    note = (
+        "Restart dsh web to load the new one."
+        if outcome.needs_restart
+        else "A running dsh web loads it within seconds."
     )
-    blocks: list[Block] = [f"Installed the companion, with one entry in {formatting.path(home / PATCH_NAME)}. {when}"]
-    for warning in done.warnings:
+    blocks: list[Block] = [f"Installed the companion, with one entry in {formatting.path(home / PATCH_NAME)}. {note}"]
+    for warning in outcome.warnings:
         blocks += [Styled(warning.message, "yellow"), warning.remedy]
-    return Result(asdict(companion_status(home)) | {"warnings": done.warnings}, blocks, is_news=bool(done.warnings))
+    return Result(
+        asdict(companion_status(home)) | {"warnings": outcome.warnings}, blocks, is_news=bool(outcome.warnings)
+    )
 
 
 @companion.command()
 @command
-def status(run: CommandContext) -> Result:
+def status(context: CommandContext) -> Result:
     """Show whether it is installed and loaded."""
-    found = companion_status(Machine(run.folders).home.path)
-    if found.installed and not found.enabled:
-        return Result(found, ["Installed, but switched off. To switch it on, run: session-sync companion install"])
-    if not (found.installed and found.current):
-        fault = "Its module is missing, or from another release" if found.installed else "Not installed"
-        return Result(found, [f"{fault}. Run: session-sync companion install"])
-    return Result(found, [f"Installed, and loaded by {formatting.count(found.hosts, 'running host')}."])
+    state = companion_status(Machine(context.folders).home.path)
+    if state.installed and not state.enabled:
+        return Result(state, ["Installed, but switched off. To switch it on, run: session-sync companion install"])
+    if not (state.installed and state.current):
+        reason = "Its module is missing, or from another release" if state.installed else "Not installed"
+        return Result(state, [f"{reason}. Run: session-sync companion install"])
+    return Result(state, [f"Installed, and loaded by {formatting.count(state.hosts, 'running host')}."])
 
 
 @companion.command()
 @command
-def remove(run: CommandContext) -> Result:
+def remove(context: CommandContext) -> Result:
     """Take it out of the harness home."""
-    removed = remove_companion(Machine(run.folders).home.path)
-    run.folders.companion_view_file.unlink(missing_ok=True)
+    removed = remove_companion(Machine(context.folders).home.path)
+    context.folders.companion_view_file.unlink(missing_ok=True)
     return Result({"removed": removed}, ["Removed." if removed else "It was not installed."])

@@ -1,4 +1,4 @@
-"""`config`."""
+"""The `config` commands read and change settings."""
 
 import json
 from typing import Annotated, Any
@@ -21,27 +21,30 @@ config = typer.Typer(
 @config.command("get")
 @command
 def config_get(
-    run: CommandContext, name: Annotated[str | None, typer.Argument(autocompletion=completion.settings)] = None
+    context: CommandContext, name: Annotated[str | None, typer.Argument(autocompletion=completion.settings)] = None
 ) -> Result:
     """Print one setting as it is in effect, or all."""
-    values = settings_in_effect(run.folders, name)
+    values = settings_in_effect(context.folders, name)
     if name is None:
-        return Result(values, [Table([(key, _spelled(value)) for key, value in values.items()])])
-    return Result(values, [_spelled(values[name])])
+        return Result(values, [Table([(key, _format_value(value)) for key, value in values.items()])])
+    return Result(values, [_format_value(values[name])])
 
 
 @config.command("set")
 @command
 def config_set(
-    run: CommandContext, name: Annotated[str, typer.Argument(autocompletion=completion.settings)], value: str
+    context: CommandContext, name: Annotated[str, typer.Argument(autocompletion=completion.settings)], value: str
 ) -> Result:
     """Change one setting. An empty value puts a text setting back to its default."""
-    saved = change_setting(run.folders, name, value)
-    note = ["An environment variable overrides it in this shell."] if overrides().get(name, saved) != saved else []
-    return Result({name: saved}, [f"{name} is now {_spelled(saved) or 'unset'}.", *note])
+    saved = change_setting(context.folders, name, value)
+    lines = [f"{name} is now {_format_value(saved) or 'unset'}."]
+    if overrides().get(name, saved) != saved:
+        lines.append("An environment variable overrides it in this shell.")
+    return Result({name: saved}, lines)
 
 
-def _spelled(value: Any) -> str:
+def _format_value(value: Any) -> str:
+    """Return a setting's value as the user would type it for `config set`."""
     if isinstance(value, list):
         return ",".join(value)
     return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")

@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The `doctor` command checks everything that syncing depends on."""
 
 from typing import Annotated
 
@@ -14,17 +14,17 @@ from session_sync.schedule.trial import CheckStatus
 
 @command
 def doctor(
-    run: CommandContext,
+    context: CommandContext,
     remote_only: Annotated[bool, typer.Option("--remote-only", help="Check only the login.")] = False,
 ) -> Result:
     """It also tries the login as the timer and the companion do. It pushes nothing, and exits 1 if a check fails."""
-    run.reports_health = True
-    checks = run_checks(run.folders, run.progress, remote_only=remote_only)
+    context.reports_health = True
+    checks = run_checks(context.folders, context.progress, remote_only=remote_only)
     rows = []
     for check in checks:
-        rows.append(
-            (check.status.upper() if check.status == CheckStatus.FAILED else check.status, check.name, check.message)
-        )
-        rows += [("", "", check.remedy)] if check.remedy else []
+        status = check.status.upper() if check.status == CheckStatus.FAILED else check.status
+        rows.append((status, check.name, check.message))
+        if check.remedy:
+            rows.append(("", "", check.remedy))
     failed = any(check.status == CheckStatus.FAILED for check in checks)
     return Result({"checks": checks}, [Table(rows)], exit_code=ExitCode.FAILED if failed else ExitCode.DONE)

@@ -1,4 +1,4 @@
-"""`key`."""
+"""The `key` commands show, generate and replace the key of an encrypted repository."""
 
 import typer
 
@@ -15,15 +15,16 @@ key = typer.Typer(help="Whoever has it, and can read the repository, can read ev
 
 @key.command("show")
 @command
-def key_show(run: CommandContext) -> Result:
+def key_show(context: CommandContext) -> Result:
     """Print the repository's key, for another machine or for CI."""
-    text = current_key(machine := Machine(run.folders)).text
-    return Result({"key": text}, [text], [each.message for each in machine.warnings.values()])
+    machine = Machine(context.folders)
+    text = current_key(machine).text
+    return Result({"key": text}, [text], [warning.message for warning in machine.warnings.values()])
 
 
 @key.command("new")
 @command
-def key_new(run: CommandContext) -> Result:
+def key_new(context: CommandContext) -> Result:
     """Print a random key for SESSION_SYNC_KEY. Nothing is saved or changed."""
     text = Key.new().text
     return Result({"key": text}, [text])
@@ -31,17 +32,17 @@ def key_new(run: CommandContext) -> Result:
 
 @key.command("rotate")
 @command
-def key_rotate(run: CommandContext, yes: Yes = False) -> Result:
+def key_rotate(context: CommandContext, yes: Yes = False) -> Result:
     """Encrypt the repository with a new key and drop its history, as after losing a laptop."""
-    machine = Machine(run.folders, run.progress)
+    machine = Machine(context.folders, context.progress)
     question = (
         "This replaces the repository's key and drops its history. Other machines stop until you give them the new key."
     )
     confirm(question, yes=yes)
-    sealed = reencrypt(machine, rotates=True)
-    assert sealed
-    blocks = encryption_blocks(sealed, "under the old key")
+    encryption = reencrypt(machine, rotates=True)
+    assert encryption
+    blocks = encryption_blocks(encryption, "under the old key")
     return Result(
-        {"key": sealed.key},
+        {"key": encryption.key},
         [*blocks, "Also take away a lost machine's login, and change SESSION_SYNC_KEY wherever it is set."],
     )

@@ -1,4 +1,4 @@
-"""`login`."""
+"""The `login` command saves or deletes the token for an HTTPS remote."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ _LONGEST_TOKEN = 16_384
 
 @command
 def login(
-    run: CommandContext,
+    context: CommandContext,
     remote: Annotated[str | None, typer.Argument(help="An HTTPS address [default: this machine's remote].")] = None,
     forget: Annotated[bool, typer.Option("--forget", help="Delete the token that was saved.")] = False,
 ) -> Result:
@@ -28,12 +28,12 @@ def login(
 
     The token is tried, and then saved in a file that only you can read.
     """
-    machine = Machine(run.folders, run.progress)
+    machine = Machine(context.folders, context.progress)
     if forget:
         was_saved = forget_login(machine, remote)
         return Result({"forgotten": was_saved}, ["The token is deleted." if was_saved else "No token was saved."])
-    saved = log_in(machine, remote, lambda: _ask_for_token(run))
-    lines = [f"The token works, and is saved in {formatting.path(run.folders.tokens_file)} for this remote alone."]
+    saved = log_in(machine, remote, lambda: _ask_for_token(context))
+    lines = [f"The token works, and is saved in {formatting.path(context.folders.tokens_file)} for this remote alone."]
     if not saved.may_push:
         lines.append("It may only read, so this machine cannot send sessions with it.")
     if saved.overridden_by:
@@ -45,11 +45,12 @@ def login(
     return Result({"remote": saved.remote, "saved": True}, lines)
 
 
-def _ask_for_token(run: CommandContext) -> str:
+def _ask_for_token(context: CommandContext) -> str:
+    """Return the token from the environment variable, or else from piped input, or else from a hidden prompt."""
     if token := os.environ.get(TOKEN_VARIABLE, "").strip():
         return token
     if not shell.is_terminal(sys.stdin):
         # PowerShell puts a byte order mark before what it pipes.
         return sys.stdin.buffer.readline(_LONGEST_TOKEN).decode("utf-8-sig", "replace")
-    run.clear_the_screen()
+    context.hide_progress()
     return str(typer.prompt("Token", hide_input=True, err=True))

@@ -1,4 +1,4 @@
-"""`schedule`."""
+"""The `schedule` commands install, check and remove the timer."""
 
 from typing import Annotated, Literal
 
@@ -23,7 +23,7 @@ schedule = typer.Typer(help="The timer runs `session-sync sync --quiet` as you."
 @schedule.command()
 @command
 def install(
-    run: CommandContext,
+    context: CommandContext,
     every: Annotated[str, typer.Option(metavar="INTERVAL", help="From 1m to 24h.")] = "5m",
     scheduler: Annotated[
         Literal["systemd", "cron", "launchd", "taskscheduler"] | None,
@@ -32,46 +32,51 @@ def install(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the files, and install nothing.")] = False,
 ) -> Result:
     """Install the timer, or replace it. The login is tried first, the way the timer will use it."""
-    return install_timer(Machine(run.folders), parse_interval(every), scheduler, dry_run=dry_run)
+    return install_timer(Machine(context.folders), parse_interval(every), scheduler, dry_run=dry_run)
 
 
 def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | None, *, dry_run: bool) -> Result:
+    """Install a timer that syncs every `minutes`, and return the result to print.
+
+    If `scheduler` is None, the one that the machine has is used. A dry run only returns the timer's files.
+    """
     machine.require_remote()
-    done = manage.install(machine.folders, machine.settings, minutes, scheduler, dry_run=dry_run)
+    timer = manage.install(machine.folders, machine.settings, minutes, scheduler, dry_run=dry_run)
     if dry_run:
-        return Result(done, [Passage(f"# {path}\n{text}") for path, text in done.files.items()])
-    blocks: list[Block] = [f"{done.scheduler} now syncs {formatting.every(minutes)}. The login works from there."]
-    if done.agent and done.agent.startswith("/tmp/"):
-        warning = f"It depends on the ssh-agent at {done.agent}, which ends when you log out."
+        return Result(timer, [Passage(f"# {path}\n{text}") for path, text in timer.files.items()])
+    blocks: list[Block] = [f"{timer.scheduler} now syncs {formatting.every(minutes)}. The login works from there."]
+    if timer.agent and timer.agent.startswith("/tmp/"):
+        agent_warning = f"It depends on the ssh-agent at {timer.agent}, which ends when you log out."
         blocks += [
-            Styled(warning, "yellow"),
+            Styled(agent_warning, "yellow"),
             "Run this again after the next login, or give the remote a key of its own.",
         ]
-    if closed := closed_folder_warning(machine, done.scheduler):
-        blocks += [Styled(closed.message, "yellow"), closed.remedy]
+    if folder_warning := closed_folder_warning(machine, timer.scheduler):
+        blocks += [Styled(folder_warning.message, "yellow"), folder_warning.remedy]
     if not machine.settings.on_problem:
         example = shell.PROBLEM_COMMAND_EXAMPLE
         blocks.append(f"To hear of problems: {formatting.run('config', 'set', 'on_problem', example)}")
-    return Result(done, blocks)
+    return Result(timer, blocks)
 
 
 @schedule.command()
 @command
-def status(run: CommandContext) -> Result:
+def status(context: CommandContext) -> Result:
     """Show whether the timer is there and able to run."""
-    found, health = manage.timer_status(run.folders), health_file(run.folders).load() or Health()
-    if not found.scheduler:
-        return Result(found, ["There is no timer. Install one: session-sync schedule install"])
-    if found.fault:
-        lines = [f"The {found.scheduler} timer does not run: {found.fault}.", "Run: session-sync schedule install"]
-        return Result(found, lines, exit_code=ExitCode.FAILED)
+    timer = manage.timer_status(context.folders)
+    health = health_file(context.folders).load() or Health()
+    if not timer.scheduler:
+        return Result(timer, ["There is no timer. Install one: session-sync schedule install"])
+    if timer.fault:
+        lines = [f"The {timer.scheduler} timer does not run: {timer.fault}.", "Run: session-sync schedule install"]
+        return Result(timer, lines, exit_code=ExitCode.FAILED)
     last = f"Last synced {formatting.ago(health.last_success)}." if health.last_success else "It has not synced yet."
-    return Result(found, [f"{found.scheduler} syncs {formatting.every(found.minutes)}. {last}"])
+    return Result(timer, [f"{timer.scheduler} syncs {formatting.every(timer.minutes)}. {last}"])
 
 
 @schedule.command()
 @command
-def remove(run: CommandContext) -> Result:
+def remove(context: CommandContext) -> Result:
     """Remove the timer."""
-    removed = manage.remove(run.folders)
+    removed = manage.remove(context.folders)
     return Result({"removed": removed}, [f"Removed the {removed[0]} timer." if removed else "There was no timer."])

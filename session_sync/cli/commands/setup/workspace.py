@@ -1,7 +1,7 @@
-"""`workspace`."""
+"""The `workspace` commands manage the folders that sessions arrive in."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,13 +16,16 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import local_workspaces
 from session_sync.text import formatting
 
+if TYPE_CHECKING:
+    from session_sync.actions.setup.scan import ProjectMatch
+
 workspace = typer.Typer(help="The harness's own workspaces count without being added.")
 
 
 @workspace.command("add")
 @command
 def workspace_add(
-    run: CommandContext,
+    context: CommandContext,
     path: Path,
     name: Annotated[str | None, typer.Option(help="Its name on other machines [default: the folder's].")] = None,
     project: Annotated[
@@ -30,7 +33,7 @@ def workspace_add(
     ] = None,
 ) -> Result:
     """Make a folder the place for a workspace's sessions, even if others have the same name."""
-    added = add_workspace(run.folders, path, name, project)
+    added = add_workspace(context.folders, path, name, project)
     line = f'Sessions of workspace "{added.name}" will arrive in {formatting.path(added.path)}.'
     return Result({"name": added.name, "path": added.path}, [line])
 
@@ -38,35 +41,43 @@ def workspace_add(
 @workspace.command("scan")
 @command
 def workspace_scan(
-    run: CommandContext, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)], yes: Yes = False
+    context: CommandContext, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)], yes: Yes = False
 ) -> Result:
     """Look under FOLDER for the projects of all waiting sessions, and add them."""
     from session_sync.actions.setup.scan import adopt, scan_for_projects
 
-    found = scan_for_projects(Machine(run.folders, run.progress), folder)
-    sure, blocks = [each for each in found if each.is_sure], list[Block]()
-    if sure:
-        pairs = Table([(formatting.path(each.folders[0]), each.origin or each.name) for each in sure], indent="  ")
-        confirm(f"Sessions will arrive in these folders:\n{plain_text([pairs]).rstrip()}", yes=yes)
-        adopt(run.folders, sure)
-        blocks += [
-            *([pairs] if yes else []),
-            f"Added {formatting.count(len(sure), 'workspace')}. Now run: session-sync sync",
-        ]
-    for each in [each for each in found if each.folders and not each.is_sure]:
-        choice = formatting.run("workspace", "add", each.folders[0], "--project", each.project)
-        blocks.append(
-            f"{each.origin or each.name} may be {' or '.join(map(formatting.path, each.folders))}. To choose: {choice}"
-        )
-    if missing := [each.origin or each.name for each in found if not each.folders]:
-        blocks.append(f"Not found: {formatting.listed(missing)}.")
-    return Result({"found": found}, blocks or ["No session is waiting for a folder."])
+    matches = scan_for_projects(Machine(context.folders, context.progress), folder)
+    certain = [match for match in matches if match.is_sure]
+    blocks: list[Block] = []
+    if certain:
+        rows = [(formatting.path(match.folders[0]), match.origin or match.name) for match in certain]
+        table = Table(rows, indent="  ")
+        confirm(f"Sessions will arrive in these folders:\n{plain_text([table]).rstrip()}", yes=yes)
+        adopt(context.folders, certain)
+        if yes:
+            blocks.append(table)
+        blocks.append(f"Added {formatting.count(len(certain), 'workspace')}. Now run: session-sync sync")
+    blocks += _unresolved_project_lines(matches)
+    return Result({"found": matches}, blocks or ["No session is waiting for a folder."])
+
+
+def _unresolved_project_lines(matches: "list[ProjectMatch]") -> list[str]:
+    """Return lines on the projects whose folder a scan was not sure of, or did not find."""
+    lines = []
+    for match in matches:
+        if match.folders and not match.is_sure:
+            candidates = " or ".join(map(formatting.path, match.folders))
+            add_command = formatting.run("workspace", "add", match.folders[0], "--project", match.project)
+            lines.append(f"{match.origin or match.name} may be {candidates}. To choose: {add_command}")
+    if missing := [match.origin or match.name for match in matches if not match.folders]:
+        lines.append(f"Not found: {formatting.listed(missing)}.")
+    return lines
 
 
 @workspace.command("move")
 @command
 def workspace_move(
-    run: CommandContext,
+    context: CommandContext,
     places: Annotated[
         list[str],
         typer.Argument(
@@ -85,29 +96,31 @@ def workspace_move(
         raise UsageError(
             Code.NOTHING_NAMED, "Give FROM and TO, or --session and TO.", "See: session-sync workspace list"
         )
-    moved = move_sessions(run.folders, None if session else places[0], session or [], Path(places[-1]))
-    left = [f"{each} stays, because {why}." for each, why in moved.left.items()]
-    left += ["Once that is put right, run the same command again."] if left else []
-    line = f"Moved {formatting.count(len(moved.sessions), 'session')} to {formatting.path(moved.folder)}."
-    followed = [
-        f"Share {each[:8]} has moved too. If it allows prompts, they work in that folder." for each in moved.shares
-    ]
-    return Result(moved, [line, *followed], left, ExitCode.NEEDS_USER if left else ExitCode.DONE)
+    source = None if session else places[0]
+    moved = move_sessions(context.folders, source, session or [], Path(places[-1]))
+    lines = [f"Moved {formatting.count(len(moved.sessions), 'session')} to {formatting.path(moved.folder)}."]
+    for share_id in moved.shares:
+        lines.append(f"Share {share_id[:8]} has moved too. If it allows prompts, they work in that folder.")
+    errors = [f"{name} stays, because {reason}." for name, reason in moved.left.items()]
+    if errors:
+        errors.append("Once that is put right, run the same command again.")
+    return Result(moved, lines, errors, ExitCode.NEEDS_USER if errors else ExitCode.DONE)
 
 
 @workspace.command("list")
 @command
-def workspace_list(run: CommandContext) -> Result:
+def workspace_list(context: CommandContext) -> Result:
     """List the folders that sessions can arrive in."""
-    machine = Machine(run.folders)
-    found = local_workspaces(machine.settings, machine.registry(), machine.load_state().links)
-    table = Table([(each.source, formatting.path(each.path), each.name) for each in found], ("FROM", "FOLDER", "NAME"))
-    return Result({"workspaces": found}, [table if found else "None yet. Add one: session-sync workspace add PATH"])
+    machine = Machine(context.folders)
+    workspaces = local_workspaces(machine.settings, machine.registry(), machine.load_state().links)
+    rows = [(entry.source, formatting.path(entry.path), entry.name) for entry in workspaces]
+    block = Table(rows, ("FROM", "FOLDER", "NAME")) if rows else "None yet. Add one: session-sync workspace add PATH"
+    return Result({"workspaces": workspaces}, [block])
 
 
 @workspace.command("remove")
 @command
-def workspace_remove(run: CommandContext, path: Path) -> Result:
+def workspace_remove(context: CommandContext, path: Path) -> Result:
     """Forget a folder that was added, by path or name. Sessions that are in it stay, and go on syncing."""
-    folder = remove_workspace(run.folders, path)
+    folder = remove_workspace(context.folders, path)
     return Result({"removed": folder}, [f"Forgot {formatting.path(folder)}. Nothing in it was touched."])

@@ -1,1 +1,1 @@
-"""The `share` commands."""
+"""Defines the `share` commands, for owners and for viewers."""

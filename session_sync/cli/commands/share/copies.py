@@ -1,4 +1,4 @@
-"""`share export`, and reading or importing what is shared by a file or a relay."""
+"""Defines `share export`, `share read` and `share import`. The last two take a share file or a live share."""
 
 import os
 import sys
@@ -11,10 +11,10 @@ import typer
 from msgspec.structs import replace
 
 from session_sync.actions.share.copies import open_to_copy, prepare_export, read_live
-from session_sync.cli.command import Yes, command, confirm, file_to_write
+from session_sync.cli.command import Yes, command, confirm, resolve_output_file
 from session_sync.cli.commands.share.viewer import ForkOption
 from session_sync.cli.completion import OneSession
-from session_sync.cli.execution import CommandContext, with_problem
+from session_sync.cli.execution import CommandContext, with_error
 from session_sync.cli.output.disclosure import disclosure_of_file
 from session_sync.cli.output.render import Block, Passage, Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
@@ -40,40 +40,44 @@ KeyOption = Annotated[str | None, typer.Option("--key", metavar="KEY", help="The
 
 @command
 def export(
-    run: CommandContext,
+    context: CommandContext,
     session: OneSession,
     file: Path,
     reveal: Annotated[bool, typer.Option("--reveal", help="Include what looks like a credential.")] = False,
     yes: Yes = False,
 ) -> Result:
     """Write one session into an encrypted file, and print its key."""
-    target = file_to_write(file)
-    leaving = prepare_export(Machine(run.folders, run.progress), session, target, reveal=reveal)
-    disclosure = disclosure_of_file(leaving)
+    target = resolve_output_file(file)
+    prepared = prepare_export(Machine(context.folders, context.progress), session, target, reveal=reveal)
+    disclosure = disclosure_of_file(prepared)
     if target.exists():
         disclosure.append(f"This replaces the share file {file}, and the key of that one will not open the new one.")
     confirm(line_by_line(disclosure), yes=yes)
-    key, name = leaving.write(target).text, os.path.join(".", target.name) if target.name[0] == "-" else target.name
-    lines: list[Block] = [
-        *(disclosure if yes else []),
-        f"Wrote {file} ({formatting.size(target.stat().st_size)}). Send it, and by another way this, which has its key:",
+    key = prepared.write(target).text
+
+    # A file name that starts with a dash would be parsed as an option.
+    name = os.path.join(".", target.name) if target.name[0] == "-" else target.name
+    size = formatting.size(target.stat().st_size)
+    lines: list[Block] = []
+    if yes:
+        lines += disclosure  # No question has shown the disclosure, so the output does.
+    lines += [
+        f"Wrote {file} ({size}). Send it, and by another way this, which has its key:",
         f"  {formatting.run('share', 'read', name, '--key', key)}",
     ]
-    return Result(
-        {
-            "file": str(target),
-            "key": key,
-            "turns": leaving.turns,
-            "subagents": leaving.subagents,
-            "withheld": leaving.counts.withheld,
-        },
-        lines,
-    )
+    data = {
+        "file": str(target),
+        "key": key,
+        "turns": prepared.turns,
+        "subagents": prepared.subagents,
+        "withheld": prepared.counts.withheld,
+    }
+    return Result(data, lines)
 
 
 @command
 def read(
-    run: CommandContext,
+    context: CommandContext,
     share: ShareOrFile,
     key: KeyOption = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on, and print each new turn as it comes.")] = False,
@@ -84,29 +88,29 @@ def read(
     full: Full = False,
 ) -> Result:
     """Show a shared session, with your forks of it. What you have read stays when a share ends."""
-    if follow and (key or markdown or html or run.wants_json):
+    if follow and (key or markdown or html or context.wants_json):
         raise UsageError(Code.TWO_FORMATS, "--follow prints a live share as text.", "Leave out the other options.")
 
-    def shown(shared: SharedSession) -> Result:
-        return transcript_result(run, transcript_of(shared, fork, last), markdown=markdown, html=html, full=full)
+    def to_result(shared: SharedSession) -> Result:
+        return transcript_result(context, transcript_of(shared, fork, last), markdown=markdown, html=html, full=full)
 
     if _names_a_file(share, key):
-        if html and is_share_file(file_to_write(html)):
+        if html and is_share_file(resolve_output_file(html)):
             raise UsageError(Code.BAD_FILE, f"{html} is a share file.", "Name another file for the page.")
-        with _opened(share, key) as shared:
-            return shown(shared)
-    link = find_link(run.folders, share)
+        with _open_shared_file(share, key) as shared:
+            return to_result(shared)
+    link = find_link(context.folders, share)
     if follow:
-        return _follow(run, link, Follower(fork, last), full=full)
-    result, problem, is_from_before = read_live(run.folders, link, shown)
-    if is_from_before:
+        return _follow(context, link, Follower(fork, last), full=full)
+    result, error, is_saved_copy = read_live(context.folders, link, to_result)
+    if is_saved_copy:
         result = replace(result, errors=["This is the share as you last read it."])
-    return with_problem(result, problem) if problem else result
+    return with_error(result, error) if error else result
 
 
 @command
 def import_(
-    run: CommandContext,
+    context: CommandContext,
     share: ShareOrFile,
     workspace: Annotated[
         Path, typer.Option(metavar="PATH", exists=True, file_okay=False, help="The folder that it will work in.")
@@ -115,8 +119,10 @@ def import_(
     fork: ForkOption = None,
 ) -> Result:
     """Make a copy that resumes in your own harness."""
-    machine, folder = Machine(run.folders), real_path(workspace)
-    with _opened(share, key) if _names_a_file(share, key) else open_to_copy(run.folders, share) as shared:
+    machine = Machine(context.folders)
+    folder = real_path(workspace)
+    source = _open_shared_file(share, key) if _names_a_file(share, key) else open_to_copy(context.folders, share)
+    with source as shared:
         summary = import_copy(machine, shared, fork, folder).summary
     name = formatting.named(summary.header.id, summary.tail.facts.title)
     lines = [
@@ -131,24 +137,29 @@ def import_(
     return Result({"id": summary.header.id, "turns": summary.end.turns, "folder": folder}, lines)
 
 
-def _follow(run: CommandContext, link: Link, follower: Follower, *, full: bool) -> Result:
-    run.say(f"Following share {link.id[:8]}. Ctrl+C ends that.")
-    trouble = ""
-    for news in watch(run.folders, link, follower.news):
-        if not isinstance(news, UserError):
-            run.say(*(Passage(*piece) for piece in terminal_pieces(news, full=full)))
-        elif news.message != trouble:
-            run.say(f"{news.message} Still trying.")
-        trouble = news.message if isinstance(news, UserError) else ""
+def _follow(context: CommandContext, link: Link, follower: Follower, *, full: bool) -> Result:
+    """Print a live share's new turns as they arrive, until interrupted. An error that repeats is printed once."""
+    context.print_now(f"Following share {link.id[:8]}. Ctrl+C ends that.")
+    last_error = ""
+    for items_or_error in watch(context.folders, link, follower.news):
+        if isinstance(items_or_error, UserError):
+            if items_or_error.message != last_error:
+                context.print_now(f"{items_or_error.message} Still trying.")
+            last_error = items_or_error.message
+        else:
+            context.print_now(*(Passage(text, style) for text, style in terminal_pieces(items_or_error, full=full)))
+            last_error = ""
     return Result({})
 
 
-def _names_a_file(text: str, key: str | None) -> bool:
-    return key is not None or text.endswith(".share") or is_share_file(Path(os.path.expanduser(text)))
+def _names_a_file(argument: str, key: str | None) -> bool:
+    """Tell whether the SHARE|FILE argument means a share file instead of a live share."""
+    return key is not None or argument.endswith(".share") or is_share_file(Path(os.path.expanduser(argument)))
 
 
 @contextmanager
-def _opened(file: str, key: str | None) -> Iterator[SharedSession]:
+def _open_shared_file(file: str, key: str | None) -> Iterator[SharedSession]:
+    """Open a share file and yield the session in it. If `key` is None, ask for the key at the terminal."""
     if key is None:
         if not os.path.isfile(os.path.expanduser(file)):
             raise UsageError(Code.BAD_FILE, f"{file} is not a file.", "Check its name.")

@@ -1,16 +1,16 @@
-"""The owner's `share` commands."""
+"""Defines the `share` commands with which an owner creates and manages live shares."""
 
 from typing import Annotated, Any, Literal
 
 import typer
 
 from session_sync.actions.share import owner as action
-from session_sync.cli.command import Everything, Yes, command, confirm, confirm_at_a_terminal
+from session_sync.cli.command import AllFindings, Yes, command, confirm, confirm_if_terminal
 from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import CommandContext
-from session_sync.cli.output.disclosure import disclosure_of, powers_of
+from session_sync.cli.output.disclosure import disclosure_of, viewer_powers
 from session_sync.cli.output.render import Block, Outline, Result, Row
-from session_sync.cli.output.report import relay_is_behind
+from session_sync.cli.output.report import relay_behind_lines
 from session_sync.errors.exceptions import ExitCode, UserError
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFolder, share_folders
@@ -47,7 +47,7 @@ Relay = Annotated[str | None, typer.Option(metavar="URL", help="A git remote tha
 
 @command
 def create(
-    run: CommandContext,
+    context: CommandContext,
     session: OneSession,
     relay: Relay = None,
     create: Annotated[bool, typer.Option("--create", help="Make the relay, if it is a folder.")] = False,
@@ -73,88 +73,107 @@ def create(
         "web": web,
         "open": open,
     }
-    caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
-    machine = Machine(run.folders, run.progress)
-    choices = switches | caps | {"title": title or "", "expires_at": parse_expiry(expires)}
+    limits = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
+    machine = Machine(context.folders, context.progress)
+    terms = switches | limits | {"title": title or "", "expires_at": parse_expiry(expires)}
 
-    def ask(preview: Preview) -> None:
+    def confirm_disclosure(preview: Preview) -> None:
         confirm(line_by_line(disclosure_of(preview)), yes=yes)
 
-    made = action.create(machine, session, relay, choices, ask, makes_the_relay=create)
-    link = link_of(machine, made.share)
-    lines: list[Block] = [
-        *(disclosure_of(made) if yes else []),
-        f"Made share {link.id[:8]} ({terms_of(made.share)}). Send your viewer this command, privately:",
+    created = action.create(machine, session, relay, terms, confirm_disclosure, makes_the_relay=create)
+    link = link_of(machine, created.share)
+    lines: list[Block] = []
+    if yes:
+        lines += disclosure_of(created)  # No question has shown the disclosure, so the output does.
+    lines += [
+        f"Made share {link.id[:8]} ({terms_of(created.share)}). Send your viewer this command, privately:",
         f"  {formatting.run('share', 'join', str(link), '--name')} THEIR-NAME",
         "Requests and new turns are handled by each sync, or as they come by: session-sync share serve --watch",
     ]
-    return Result({"id": link.id, "link": str(link), "withheld": made.counts.withheld}, lines)
+    return Result({"id": link.id, "link": str(link), "withheld": created.counts.withheld}, lines)
 
 
 @command
-def list_(run: CommandContext) -> Result:
+def list_(context: CommandContext) -> Result:
     """List your shares, their viewers, and who is waiting, as of the last serve."""
-    machine = Machine(run.folders)
-    data: list[dict[str, Any]] = []
+    machine = Machine(context.folders)
+    shares_json: list[dict[str, Any]] = []
     branches: dict[str, list[tuple[Row, str]]] = {}
     errors: list[Block] = []
-    for file in share_folders(run.folders.shares):
+    for share_folder in share_folders(context.folders.shares):
         try:
-            share = file.load()
-        except UserError as problem:
-            errors += [problem.message, problem.remedy]
+            share = share_folder.load()
+        except UserError as error:
+            errors += [error.message, error.remedy]
             continue
-        data.append(_described(machine, share))
-        for fingerprint in () if run.is_quiet else share.viewers:
-            file.mark_shown(fingerprint)
-        terms = share.ended.removeprefix("share-") if share.ended else terms_of(share)
-        terms += ", and the relay has not been told" if share.is_relay_behind else ""
-        used = f"; {share.turns_used} of {share.max_turns} turns used" if share.allow_fork or share.drive else ""
-        branches[f'{share.id[:8]} "{share.title}" ({terms}{used})'] = [
-            (
-                (key, each.admission, formatting.count(len(each.forks), "fork"), each.name),
-                "yellow" if each.admission == Admission.WAITING else "",
-            )
-            for key, each in share.viewers.items()
-        ]
+        shares_json.append(_share_json(machine, share))
+        if not context.is_quiet:
+            for fingerprint in share.viewers:
+                share_folder.mark_shown(fingerprint)
+        branches[_share_heading(share)] = _viewer_rows(share)
     blocks: list[Block] = [
         Outline(branches) if branches else "You share nothing. To start: session-sync share create SESSION --relay URL"
     ]
-    blocks += [f"Link of {each['id'][:8]}: {each['link']}" for each in data if each["state"] == "active"]
-    return Result({"shares": data}, blocks, errors, ExitCode.FAILED if errors else ExitCode.DONE)
+    blocks += [f"Link of {entry['id'][:8]}: {entry['link']}" for entry in shares_json if entry["state"] == "active"]
+    return Result({"shares": shares_json}, blocks, errors, ExitCode.FAILED if errors else ExitCode.DONE)
+
+
+def _share_heading(share: Share) -> str:
+    """Return a share's line in `share list`: its id, its title, and its terms or how it ended."""
+    status = share.ended.removeprefix("share-") if share.ended else terms_of(share)
+    if share.is_relay_behind:
+        status += ", and the relay has not been told"
+    if share.allow_fork or share.drive:
+        status += f"; {share.turns_used} of {share.max_turns} turns used"
+    return f'{share.id[:8]} "{share.title}" ({status})'
+
+
+def _viewer_rows(share: Share) -> list[tuple[Row, str]]:
+    """Return a (row, style) pair for each viewer of a share. Those who wait for admission are yellow."""
+    rows: list[tuple[Row, str]] = []
+    for fingerprint, viewer in share.viewers.items():
+        row = fingerprint, viewer.admission, formatting.count(len(viewer.forks), "fork"), viewer.name
+        rows.append((row, "yellow" if viewer.admission == Admission.WAITING else ""))
+    return rows
 
 
 @command
-def approve(run: CommandContext, share: str, viewer: str, yes: Yes = False) -> Result:
+def approve(context: CommandContext, share: str, viewer: str, yes: Yes = False) -> Result:
     """Admit a viewer, by key fingerprint, or by name once you have seen it."""
-    machine = Machine(run.folders)
-    file = find_share(machine, share)
+    machine = Machine(context.folders)
+    share_folder = find_share(machine, share)
 
-    def ask(fingerprint: str, preview: Preview, was_shown: bool) -> None:
+    def confirm_viewer(fingerprint: str, preview: Preview, was_shown: bool) -> None:
+        """Have the owner confirm the key behind a name. A key that was shown before needs no answer from a script."""
         name = preview.share.viewers[fingerprint].name
-        question = f'Anybody with the link can call themselves "{name}". This one has the key {fingerprint}.'
-        (confirm_at_a_terminal if was_shown else confirm)(line_by_line([question, *disclosure_of(preview)]), yes=yes)
+        warning = f'Anybody with the link can call themselves "{name}". This one has the key {fingerprint}.'
+        question = line_by_line([warning, *disclosure_of(preview)])
+        if was_shown:
+            confirm_if_terminal(question, yes=yes)
+        else:
+            confirm(question, yes=yes)
 
-    return _admit(run, file, action.find_applicant(machine, file, viewer, ask), Admission.ADMITTED, "Admitted")
+    fingerprint = action.find_applicant(machine, share_folder, viewer, confirm_viewer)
+    return _change_admission(context, share_folder, fingerprint, Admission.ADMITTED, "Admitted")
 
 
 @command
-def deny(run: CommandContext, share: str, viewer: str) -> Result:
+def deny(context: CommandContext, share: str, viewer: str) -> Result:
     """Refuse a request to join."""
-    file = find_share(Machine(run.folders), share)
-    action.fetch_requests(run.folders, file)
-    return _admit(run, file, viewer, Admission.REFUSED, "Refused")
+    share_folder = find_share(Machine(context.folders), share)
+    action.fetch_requests(context.folders, share_folder)
+    return _change_admission(context, share_folder, viewer, Admission.REFUSED, "Refused")
 
 
 @command
-def revoke(run: CommandContext, share: str, viewer: str) -> Result:
+def revoke(context: CommandContext, share: str, viewer: str) -> Result:
     """End a viewer's access, queued prompts and running turn."""
-    return _admit(run, find_share(Machine(run.folders), share), viewer, Admission.REVOKED, "Revoked")
+    return _change_admission(context, find_share(Machine(context.folders), share), viewer, Admission.REVOKED, "Revoked")
 
 
 @command
 def update(
-    run: CommandContext,
+    context: CommandContext,
     share: str,
     mode: Annotated[Mode | None, _MODE] = None,
     allow_fork: Annotated[bool | None, _FORK] = None,
@@ -170,7 +189,7 @@ def update(
     yes: Yes = False,
 ) -> Result:
     """Change a share's terms. A downgrade applies to a turn that is running."""
-    given = {
+    options = {
         "mode": mode,
         "allow_import": allow_import,
         "allow_fork": allow_fork,
@@ -178,101 +197,129 @@ def update(
         "web": web,
         "open": open,
         "title": title,
+        "max_turns": max_turns,
+        "max_steps": max_steps,
+        "max_seconds": max_seconds,
     }
-    caps = {"max_turns": max_turns, "max_steps": max_steps, "max_seconds": max_seconds}
-    choices: dict[str, Any] = {name: value for name, value in [*given.items(), *caps.items()] if value is not None}
-    choices |= {} if expires is None else {"expires_at": parse_expiry(expires)}
-    machine = Machine(run.folders)
-    file, disclosure = find_share(machine, share), list[str]()
+    new_terms: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if expires is not None:
+        new_terms["expires_at"] = parse_expiry(expires)
+    machine = Machine(context.folders)
+    share_folder = find_share(machine, share)
+    unseen_disclosure: list[str] = []
 
-    def ask(preview: Preview) -> None:
-        if not confirm_at_a_terminal(line_by_line(disclosure_of(preview)), yes=yes):
-            disclosure.extend(disclosure_of(preview))
+    def confirm_disclosure(preview: Preview) -> None:
+        """Ask the owner to confirm the new terms. If no question is shown, save its text for the output."""
+        if not confirm_if_terminal(line_by_line(disclosure_of(preview)), yes=yes):
+            unseen_disclosure.extend(disclosure_of(preview))
 
-    changed = action.update(machine, file, choices, ask)
-    lines = [f"Share {file.id[:8]} is now: {terms_of(changed)}.", *(disclosure or powers_of(changed))]
-    return _published(run, file, _described(machine, changed), lines)
+    updated = action.update(machine, share_folder, new_terms, confirm_disclosure)
+    lines = [f"Share {share_folder.id[:8]} is now: {terms_of(updated)}."]
+    lines += unseen_disclosure or viewer_powers(updated)
+    return _publish_change(context, share_folder, _share_json(machine, updated), lines)
 
 
 @command
-def stop(run: CommandContext, share: str) -> Result:
+def stop(context: CommandContext, share: str) -> Result:
     """End a share, and take it off the relay. Forks stay on this machine."""
-    file = find_share(Machine(run.folders), share)
-    line = f"Stopped share {file.id[:8]}. What was read stays read." if stop_share(file) else "It was stopped already."
-    return _published(run, file, {"id": file.id}, [line])
+    share_folder = find_share(Machine(context.folders), share)
+    if stop_share(share_folder):
+        line = f"Stopped share {share_folder.id[:8]}. What was read stays read."
+    else:
+        line = "It was stopped already."
+    return _publish_change(context, share_folder, {"id": share_folder.id}, [line])
 
 
 @command
-def forget(run: CommandContext, share: str, yes: Yes = False) -> Result:
+def forget(context: CommandContext, share: str, yes: Yes = False) -> Result:
     """Delete a share's record here, without telling its relay. This is for a relay that is gone."""
-    file = find_share(Machine(run.folders), share)
+    share_folder = find_share(Machine(context.folders), share)
+    label = share_folder.id[:8]
+    branch = branch_name(share_folder.id)
     question = [
-        f"This deletes share {file.id[:8]} from this machine, with its audit trail and what `share undo` needs.",
-        f"The relay is not told. If it still has the branch {branch_name(file.id)}, viewers can read what is in it.",
+        f"This deletes share {label} from this machine, with its audit trail and what `share undo` needs.",
+        f"The relay is not told. If it still has the branch {branch}, viewers can read what is in it.",
     ]
     confirm(line_by_line(question), yes=yes)
-    action.forget(run.folders, file)
-    return Result({"id": file.id}, [f"Forgot share {file.id[:8]}."])
+    action.forget(context.folders, share_folder)
+    return Result({"id": share_folder.id}, [f"Forgot share {label}."])
 
 
 @command
-def allow(run: CommandContext, share: str, everything: Everything = False, yes: Yes = False) -> Result:
+def allow(context: CommandContext, share: str, everything: AllFindings = False, yes: Yes = False) -> Result:
     """Publish the finding that the last serve named. Any other holds the share again."""
-    machine = Machine(run.folders)
-    file = find_share(machine, share)
-    findings, was_shown = held_findings(machine, file, everything=everything)
+    machine = Machine(context.folders)
+    share_folder = find_share(machine, share)
+    findings, was_shown = held_findings(machine, share_folder, everything=everything)
+    descriptions = [finding.described for finding in findings]
     if findings and not was_shown:
-        confirm(f"This lets viewers read {formatting.listed([each.described for each in findings])}.", yes=yes)
-    allow_findings(file, findings)
-    found = [each.described for each in findings]
-    line = f"Allowed: {formatting.listed(found)}." if found else "Nothing is being held back."
-    return _published(run, file, {"allowed": found}, [line])
+        confirm(f"This lets viewers read {formatting.listed(descriptions)}.", yes=yes)
+    allow_findings(share_folder, findings)
+    line = f"Allowed: {formatting.listed(descriptions)}." if findings else "Nothing is being held back."
+    return _publish_change(context, share_folder, {"allowed": descriptions}, [line])
 
 
 @command
-def check(run: CommandContext, relay: Relay = None) -> Result:
+def check(context: CommandContext, relay: Relay = None) -> Result:
     """Show this machine's key fingerprint, and check that a relay takes pushes."""
-    machine, fingerprint = Machine(run.folders), key_fingerprint(Identity(run.folders).public)
+    machine = Machine(context.folders)
+    fingerprint = key_fingerprint(Identity(context.folders).public)
     lines: list[Block] = [f"This machine's key fingerprint is {fingerprint}."]
-    if relay := relay or machine.settings.relay:
+    relay = relay or machine.settings.relay
+    if relay:
         lines.append(f"{check_relay(machine, relay)} can be reached, and you may publish to it.")
     return Result({"fingerprint": fingerprint, "relay": relay or None}, lines)
 
 
-def _admit(run: CommandContext, file: ShareFolder, who: str, admission: Admission, verb: str) -> Result:
-    fingerprint, name, closed = set_admission(file, who, admission)
+def _change_admission(
+    context: CommandContext, share_folder: ShareFolder, viewer: str, admission: Admission, verb: str
+) -> Result:
+    """Admit, refuse or revoke a viewer, and publish that. `verb` starts the message, such as "Admitted"."""
+    fingerprint, name, is_no_longer_open = set_admission(share_folder, viewer, admission)
     lines = [f'{verb} "{name}" ({fingerprint}).']
-    lines += (
-        ["Their prompts have ended, and nothing new is readable by them. What they have read stays read."]
-        if admission == Admission.REVOKED
-        else []
-    )
-    lines += ["The share is no longer open, since they have the link."] if closed else []
-    return _published(run, file, {"viewer": fingerprint, "name": name}, lines)
+    if admission == Admission.REVOKED:
+        lines.append("Their prompts have ended, and nothing new is readable by them. What they have read stays read.")
+    if is_no_longer_open:
+        lines.append("The share is no longer open, since they have the link.")
+    return _publish_change(context, share_folder, {"viewer": fingerprint, "name": name}, lines)
 
 
-def _published(run: CommandContext, file: ShareFolder, data: dict[str, Any], lines: list[str]) -> Result:
-    """Tell the relay. As long as it lacks a stop or a revocation, the exit code says so."""
-    told = action.tell_the_relay(run.folders, file)
-    lines = [*lines, *(line for each in told.notices for line in (each.message, each.remedy) if line)]
-    errors = [told.failure.message, told.failure.remedy] if told.failure else []
-    is_behind = file.load().is_relay_behind
-    if is_behind:
-        errors += relay_is_behind(file.id)
-    elif not told.is_published:
+def _publish_change(
+    context: CommandContext, share_folder: ShareFolder, data: dict[str, Any], lines: list[str]
+) -> Result:
+    """Publish a changed share to its relay, and return a result with `data`, `lines` and how publishing went.
+
+    The exit code is NEEDS_USER as long as the relay lacks a stop or a revocation.
+    """
+    publication = action.tell_the_relay(context.folders, share_folder)
+    blocks = list(lines)
+    for notice in publication.notices:
+        blocks += filter(None, [notice.message, notice.remedy])
+    errors = []
+    if publication.failure:
+        errors += [publication.failure.message, publication.failure.remedy]
+    exit_code = ExitCode.DONE
+    if share_folder.load().is_relay_behind:
+        errors += relay_behind_lines(share_folder.id)
+        exit_code = ExitCode.NEEDS_USER
+    elif not publication.is_published:
         errors.append("The change holds here. The relay is told by the next sync, or by: session-sync share serve")
-    return Result(
-        data | {"published": told.is_published}, lines, errors, ExitCode.NEEDS_USER if is_behind else ExitCode.DONE
-    )
+    return Result(data | {"published": publication.is_published}, blocks, errors, exit_code)
 
 
-def _described(machine: Machine, share: Share) -> dict[str, Any]:
-    names = "id session title relay workspace mode allow_fork allow_import drive web open max_turns turns_used"
+def _share_json(machine: Machine, share: Share) -> dict[str, Any]:
+    """Return a share's entry in the `--json` output, with its link and its viewers."""
+    fields = "id session title relay workspace mode allow_fork allow_import drive web open max_turns turns_used"
     viewers = [
-        {"fingerprint": key, "name": each.name, "admission": each.admission, "forks": list(each.forks.values())}
-        for key, each in share.viewers.items()
+        {
+            "fingerprint": fingerprint,
+            "name": viewer.name,
+            "admission": viewer.admission,
+            "forks": list(viewer.forks.values()),
+        }
+        for fingerprint, viewer in share.viewers.items()
     ]
-    return {name: getattr(share, name) for name in names.split()} | {
+    return {name: getattr(share, name) for name in fields.split()} | {
         "state": share.ended or "active",
         "expires": None if share.expires_at is None else clock.iso(share.expires_at / 1000),
         "link": str(link_of(machine, share)),

@@ -1,4 +1,4 @@
-"""`share audit` and `share undo`."""
+"""Defines `share audit` and `share undo`, with which an owner reviews and reverts what viewers did."""
 
 import difflib
 from contextlib import suppress
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from session_sync.cli.command import Yes, command, confirm_at_a_terminal
+from session_sync.cli.command import Yes, command, confirm_if_terminal
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Passage, Result, Styled, Table
 from session_sync.errors.exceptions import BusyError, ExitCode
@@ -21,84 +21,87 @@ from session_sync.text.printable import line_by_line, one_line
 
 @command
 def audit(
-    run: CommandContext,
+    context: CommandContext,
     share: str,
     diff: Annotated[bool, typer.Option("--diff", help="Show what viewers changed in your files.")] = False,
 ) -> Result:
     """Show who did what, and when."""
-    file = find_share(Machine(run.folders), share)
+    share_folder = find_share(Machine(context.folders), share)
     if diff:
-        return _diffs(file)
-    entries = file.audit_trail()
+        return _diff_result(share_folder)
+    entries = share_folder.audit_trail()
     rows = [
-        (clock.local_time(each.time), each.action, f"{each.viewer[:8]} {each.name}".strip() or "-", each.detail)
-        for each in entries
+        (clock.local_time(entry.time), entry.action, f"{entry.viewer[:8]} {entry.name}".strip() or "-", entry.detail)
+        for entry in entries
     ]
     return Result({"entries": entries}, [Table(rows, ("TIME", "ACTION", "VIEWER", "DETAIL"))])
 
 
 @command
 def undo(
-    run: CommandContext,
+    context: CommandContext,
     share: str,
     viewer: Annotated[str | None, typer.Argument(help="Only this viewer's changes.")] = None,
     yes: Yes = False,
 ) -> Result:
     """Put back the files that viewers changed. A file that you have changed since is left alone."""
-    file = find_share(Machine(run.folders), share)
-    who, changes = find_viewer(file.load(), viewer) if viewer else None, ViewerWrites(file)
+    share_folder = find_share(Machine(context.folders), share)
+    fingerprint = find_viewer(share_folder.load(), viewer) if viewer else None
+    writes = ViewerWrites(share_folder)
 
-    def ask(paths: list[str]) -> None:
-        confirm_at_a_terminal(line_by_line(["This takes back their changes to:", *paths]), yes=yes)
+    def confirm_paths(paths: list[str]) -> None:
+        confirm_if_terminal(line_by_line(["This takes back their changes to:", *paths]), yes=yes)
 
-    undone = changes.undo(who, ask)
+    undone = writes.undo(fingerprint, confirm_paths)
     lines = [f"Put back {formatting.path(path)}." for path in undone.restored]
     lines += [f"Deleted {formatting.path(path)}, which a viewer made." for path in undone.deleted]
-    left = [
-        f"Left {formatting.path(path)} alone, because it has changed since."
-        + (f" From before the viewer's change: {formatting.path(kept)}" if kept else "")
-        for path, kept in undone.changed_since.items()
-    ]
-    left += [
-        f"Did not find {formatting.path(path)}, because its folder is gone. If it was renamed, run `workspace move` first."
-        for path in dict.fromkeys(undone.not_found)
-    ]
-    left += _uncopied(changes)
-    lines = lines or ([] if left else ["There is no change to take back."])
-    return Result(undone, lines, left, ExitCode.NEEDS_USER if left else ExitCode.DONE)
-
-
-def _diffs(file: ShareFolder) -> Result:
-    changes, viewers = ViewerWrites(file), file.load().viewers
-    with suppress(BusyError), changes.at_rest():
-        pass
-    data: list[dict[str, str]] = []
-    blocks: list[Block] = []
-    for change in changes.standing():
-        if change.after == UNSEEN:
-            blocks.append(
-                f"A viewer's turn was cut off while it wrote {formatting.path(change.path)}. Check it yourself."
-            )
-            continue
-        old, new = (changes.content(each or "").decode(errors="replace") for each in (change.before, change.after))
-        path = one_line(change.path)
-        lines = difflib.unified_diff(
-            _lines(old), _lines(new), path if change.before else "/dev/null", path, lineterm=""
+    errors = []
+    for path, backup in undone.changed_since.items():
+        backup_note = f" From before the viewer's change: {formatting.path(backup)}" if backup else ""
+        errors.append(f"Left {formatting.path(path)} alone, because it has changed since.{backup_note}")
+    for path in dict.fromkeys(undone.not_found):
+        errors.append(
+            f"Did not find {formatting.path(path)}, because its folder is gone. "
+            "If it was renamed, run `workspace move` first."
         )
-        name, text = viewers[change.viewer].name, "\n".join(lines)
-        data.append({"path": change.path, "viewer": change.viewer, "name": name, "diff": text})
-        blocks += [
-            Styled(f'"{name}" ({change.viewer[:8]}) wrote {formatting.path(change.path)}', "bold"),
-            Passage(text),
-        ]
-    blocks += _uncopied(changes)
-    return Result({"changes": data}, blocks or ["No viewer's change is in your files."])
+    errors += _unrecorded_write_lines(writes)
+    if not (lines or errors):
+        lines.append("There is no change to take back.")
+    return Result(undone, lines, errors, ExitCode.NEEDS_USER if errors else ExitCode.DONE)
 
 
-def _lines(text: str) -> list[str]:
-    *whole, rest = text.split("\n")
-    return [*whole, f"{rest}\n\\ No newline at end of file"] if rest else whole
+def _diff_result(share_folder: ShareFolder) -> Result:
+    """Return a unified diff of each change that a viewer made to the owner's files and that was not undone."""
+    writes = ViewerWrites(share_folder)
+    viewers = share_folder.load().viewers
+    # Entering this context brings the record of writes up to date, unless a viewer's turn is running.
+    with suppress(BusyError), writes.at_rest():
+        pass
+    changes_json: list[dict[str, str]] = []
+    blocks: list[Block] = []
+    for change in writes.standing():
+        display_path = formatting.path(change.path)
+        if change.after == UNSEEN:
+            blocks.append(f"A viewer's turn was cut off while it wrote {display_path}. Check it yourself.")
+            continue
+        old_lines = _lines_for_diff(writes.content(change.before or "").decode(errors="replace"))
+        new_lines = _lines_for_diff(writes.content(change.after or "").decode(errors="replace"))
+        new_path = one_line(change.path)
+        old_path = new_path if change.before else "/dev/null"
+        diff = "\n".join(difflib.unified_diff(old_lines, new_lines, old_path, new_path, lineterm=""))
+        name = viewers[change.viewer].name
+        changes_json.append({"path": change.path, "viewer": change.viewer, "name": name, "diff": diff})
+        blocks += [Styled(f'"{name}" ({change.viewer[:8]}) wrote {display_path}', "bold"), Passage(diff)]
+    blocks += _unrecorded_write_lines(writes)
+    return Result({"changes": changes_json}, blocks or ["No viewer's change is in your files."])
 
 
-def _uncopied(changes: ViewerWrites) -> list[str]:
-    return [f"A viewer wrote {formatting.path(path)} before copies were kept." for path in changes.unrecorded()]
+def _lines_for_diff(text: str) -> list[str]:
+    """Split text into lines. A last line without a line break gets the marker that diffs use for that."""
+    *lines, unterminated = text.split("\n")
+    return [*lines, f"{unterminated}\n\\ No newline at end of file"] if unterminated else lines
+
+
+def _unrecorded_write_lines(writes: ViewerWrites) -> list[str]:
+    """Return a line for each file that a viewer wrote, and of which there is no earlier copy."""
+    return [f"A viewer wrote {formatting.path(path)} before copies were kept." for path in writes.unrecorded()]

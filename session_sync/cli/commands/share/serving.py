@@ -1,4 +1,4 @@
-"""`share serve`: once, or in the foreground."""
+"""Defines `share serve`, which serves the owner's shares once, or keeps serving them in the foreground."""
 
 import threading
 from contextlib import suppress
@@ -27,63 +27,80 @@ _ANSWERS = {"y": Admission.ADMITTED, "yes": Admission.ADMITTED, "n": Admission.R
 
 @command
 def serve_(
-    run: CommandContext,
+    context: CommandContext,
     watch: Annotated[bool, typer.Option("--watch", help="Go on until stopped, and ask about each newcomer.")] = False,
     no_turns: Annotated[bool, typer.Option("--no-turns", help="Leave prompts queued.")] = False,
     background: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> Result:
     """Take requests, run prompts and publish. Every sync does this too."""
     if watch:
-        return _watch(run, runs_turns=not no_turns)
-    is_watched = not (background or run.is_quiet)
+        return _watch(context, runs_turns=not no_turns)
+    is_watched = not (background or context.is_quiet)
     hosted = serve_and_run_prompts(
-        run.folders, runs_turns=not no_turns, is_watched=is_watched, is_background=background
+        context.folders, runs_turns=not no_turns, is_watched=is_watched, is_background=background
     )
-    done, prompts, needs = hosted.done, hosted.prompts, share_notices(hosted.done)
-    summary = f"Served {formatting.count(done.shares, 'share')}" + (
-        f" and {formatting.count(prompts, 'prompt')}; see session-sync share audit SHARE." if prompts else "."
-    )
-    if hosted.is_news and needs and (fault := run_problem_command(run.folders, plain_text(needs).strip())):
-        needs.append(f"The on_problem command {fault}.")
-    exit_code = ExitCode.FAILED if done.failures else ExitCode.NEEDS_USER if done.notices else ExitCode.DONE
-    return Result(done, [summary], needs, exit_code, hosted.is_news)
+    served = hosted.done
+    summary = f"Served {formatting.count(served.shares, 'share')}"
+    if hosted.prompts:
+        summary += f" and {formatting.count(hosted.prompts, 'prompt')}; see session-sync share audit SHARE."
+    else:
+        summary += "."
+    notices = share_notices(served)
+    if hosted.is_news and notices:
+        command_error = run_problem_command(context.folders, plain_text(notices).strip())
+        if command_error:
+            notices.append(f"The on_problem command {command_error}.")
+    if served.failures:
+        exit_code = ExitCode.FAILED
+    elif served.notices:
+        exit_code = ExitCode.NEEDS_USER
+    else:
+        exit_code = ExitCode.DONE
+    return Result(served, [summary], errors=notices, exit_code=exit_code, is_news=hosted.is_news)
 
 
-def _watch(run: CommandContext, *, runs_turns: bool) -> Result:
-    run.say("Serving your shares. Ctrl+C ends that; they stay shared.")
-    said: list[Block] = []
+def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
+    """Serve the shares until none is left, printing new notices and asking about one join request at a time."""
+    context.print_now("Serving your shares. Ctrl+C ends that; they stay shared.")
+    last_notices: list[Block] = []
     asked: set[JoinRequest] = set()
-    asking, needs = threading.Thread(), list[Block]()
-    for hosted in serve_until_done(run.folders, runs_turns=runs_turns):
-        newcomers = [join_request for join_request in hosted.done.waiting if join_request not in asked]
-        needs = share_notices(replace(hosted.done, waiting=[]) if can_ask(run) else hosted.done)
-        run.say(*(line for line in needs if line not in said))
+    question_thread = threading.Thread()
+    for hosted in serve_until_done(context.folders, runs_turns=runs_turns):
+        all_notices = share_notices(hosted.done)
+        # At a terminal, a join request gets a question instead of a notice.
+        notices = share_notices(replace(hosted.done, waiting=[])) if can_ask(context) else all_notices
+        context.print_now(*(line for line in notices if line not in last_notices))
+        last_notices = notices
         if hosted.prompts:
-            run.say(f"{clock.local_time(clock.now())}: dealt with {formatting.count(hosted.prompts, 'prompt')}.")
-        if hosted.is_news and share_notices(hosted.done):
-            run_problem_command(run.folders, plain_text(share_notices(hosted.done)).strip())
-        if newcomers and can_ask(run) and not asking.is_alive():
-            asked.add(newcomers[0])
-            # The other viewers are served while the question stands.
-            (asking := threading.Thread(target=_ask_about, args=(run, newcomers[0]), daemon=True)).start()
-        said = needs
-    return Result({}, ["You share nothing now."], exit_code=ExitCode.FAILED if needs else ExitCode.DONE)
+            context.print_now(
+                f"{clock.local_time(clock.now())}: dealt with {formatting.count(hosted.prompts, 'prompt')}."
+            )
+        if hosted.is_news and all_notices:
+            run_problem_command(context.folders, plain_text(all_notices).strip())
+        new_requests = [join_request for join_request in hosted.done.waiting if join_request not in asked]
+        if new_requests and can_ask(context) and not question_thread.is_alive():
+            asked.add(new_requests[0])
+            # The question runs in a thread, so that the other viewers are served while it waits for an answer.
+            question_thread = threading.Thread(target=_ask_to_admit, args=(context, new_requests[0]), daemon=True)
+            question_thread.start()
+    return Result({}, ["You share nothing now."], exit_code=ExitCode.FAILED if last_notices else ExitCode.DONE)
 
 
-def _ask_about(run: CommandContext, join_request: JoinRequest) -> None:
-    run.say(
+def _ask_to_admit(context: CommandContext, join_request: JoinRequest) -> None:
+    """Ask the owner about a join request, and record a yes or a no. Any other answer leaves it waiting."""
+    context.print_now(
         f'"{join_request.name}" asks to join "{join_request.title}", with the key {join_request.fingerprint}.',
         "Anybody with the link can give that name, so compare the key with theirs.",
     )
     with suppress(typer.Abort):
         answer = typer.prompt("Admit them? (y, n, or Enter for later)", "", show_default=False)
-        if not (admission := _ANSWERS.get(fold_text(answer))):
-            run.say(
-                f"They wait. To admit them: {formatting.run('share', 'approve', join_request.share[:8], join_request.fingerprint)}"
-            )
+        admission = _ANSWERS.get(fold_text(answer))
+        if not admission:
+            approve_command = formatting.run("share", "approve", join_request.share[:8], join_request.fingerprint)
+            context.print_now(f"They wait. To admit them: {approve_command}")
             return
         try:
-            set_admission(ShareFolder(run.folders.shares / join_request.share), join_request.fingerprint, admission)
-            run.say(f'{admission.capitalize()} "{join_request.name}".')
-        except UserError as problem:
-            run.say(problem.message)
+            set_admission(ShareFolder(context.folders.shares / join_request.share), join_request.fingerprint, admission)
+            context.print_now(f'{admission.capitalize()} "{join_request.name}".')
+        except UserError as error:
+            context.print_now(error.message)

@@ -1,4 +1,6 @@
-"""The `share` group."""
+"""Assembles the `share` group from the owner's and the viewer's commands."""
+
+from itertools import chain
 
 import typer
 
@@ -15,8 +17,9 @@ _FUNCTIONS = {
         viewer.leave,
     ],
 }
-TASKS = {task: [each.__name__.rstrip("_") for each in functions] for task, functions in _FUNCTIONS.items()}
+TASKS = {task: [function.__name__.rstrip("_") for function in functions] for task, functions in _FUNCTIONS.items()}
 
 share = typer.Typer(help="SHARE is a share's id, the start of it, or a piece of its title.")
-for function in dict.fromkeys(each for functions in _FUNCTIONS.values() for each in functions):
+# A command that is listed under two tasks is registered once.
+for function in dict.fromkeys(chain.from_iterable(_FUNCTIONS.values())):
     share.command(function.__name__.rstrip("_"))(function)

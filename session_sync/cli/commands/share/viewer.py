@@ -1,4 +1,4 @@
-"""The viewer's `share` commands. None needs a harness."""
+"""Defines the viewer's `share` commands. None of them needs a harness."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from session_sync.cli.command import Yes, command, confirm
-from session_sync.cli.execution import CommandContext, with_problem
+from session_sync.cli.execution import CommandContext, with_error
 from session_sync.cli.output.render import Block, Passage, Result, Table
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UsageError, UserError
@@ -36,7 +36,7 @@ from session_sync.text.printable import one_line
 from session_sync.transcript.text import terminal_pieces
 
 _SHOWN_REQUESTS = 5
-_PROGRESS = {
+_PROGRESS_WORDING = {
     Code.SENT: "waiting for the owner's next run",
     Code.QUEUED: "queued",
     Code.RUNNING: "running",
@@ -52,7 +52,7 @@ Timeout = Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How long t
 
 @command
 def join(
-    run: CommandContext,
+    context: CommandContext,
     link: str,
     name: Annotated[str, typer.Option(help="What the owner will see.")],
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the owner's answer.")] = False,
@@ -65,11 +65,12 @@ def join(
         raise UsageError(Code.BAD_NAME, f"A name has 1 to {MAX_NAME} characters.", "Give another --name.")
     if IS_WINDOWS and (server := network_server(parse_link(link).relay)):
         confirm(f"The link's relay is a folder on {server}. Windows will log in there as you.", yes=yes)
-    with connect_as_viewer(run.folders, parse_link(link)) as connection:
+    with connect_as_viewer(context.folders, parse_link(link)) as connection:
         connection.join(name)
         if connection.state in (Code.REQUEST_REFUSED, Code.ACCESS_REVOKED):
             raise RefusalError(connection.state)
-        label, fingerprint = connection.link.id[:8], key_fingerprint(connection.me.public)
+        label = connection.link.id[:8]
+        fingerprint = key_fingerprint(connection.me.public)
         lines = [
             f'Asked to join share {label} as "{connection.joined.name}", through {connection.link.relay}.',
             f"Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
@@ -77,38 +78,42 @@ def join(
         ]
     state: Code = connection.state
     if wait and connection.is_waiting:
-        run.say(*lines[:2], "Waiting for the owner.")
-        state = _wait_for_admission(run, connection.link, timeout)
+        context.print_now(*lines[:2], "Waiting for the owner.")
+        state = _wait_for_admission(context, connection.link, timeout)
     if state == Code.ADMITTED:
         lines = [f"You are admitted. Run: {formatting.run('share', 'read', label, '--follow')}"]
     return Result({"id": connection.link.id, "state": state, "fingerprint": fingerprint}, lines)
 
 
 @command
-def status(run: CommandContext, share: Annotated[str | None, typer.Argument()] = None) -> Result:
+def status(context: CommandContext, share: Annotated[str | None, typer.Argument()] = None) -> Result:
     """Fetch, and show the state of each share, fork and request."""
-    links = [find_link(run.folders, share)] if share else list(all_joined(run.folders))
-    shares: list[dict[str, Any]] = []
+    links = [find_link(context.folders, share)] if share else list(all_joined(context.folders))
+    shares_json: list[dict[str, Any]] = []
     blocks: list[Block] = []
     exit_codes = set()
     for link in links:
-        shares.append({"id": link.id, "state": Code.ADMITTED})
+        share_json: dict[str, Any] = {"id": link.id, "state": Code.ADMITTED}
         try:
-            with connect_as_viewer(run.folders, link) as connection:
+            with connect_as_viewer(context.folders, link) as connection:
                 connection.refresh()
-                blocks += _standing(connection, shares[-1])
-                _raise_unless_all_is_well(connection)
-        except UserError as problem:
-            shares[-1] |= {"state": problem.code, "message": problem.message}
-            blocks += filter(None, [f"{link.id[:8]}: {problem.message}", problem.remedy])
-            exit_codes.add(problem.exit_code)
+                viewer_state = connection.admitted()
+                outcomes = _request_outcomes(connection, viewer_state)
+                share_json |= _status_json(viewer_state, outcomes)
+                blocks += [_status_heading(connection.link, viewer_state), _status_table(viewer_state, outcomes)]
+                _raise_if_refused_or_busy(connection)
+        except UserError as error:
+            share_json |= {"state": error.code, "message": error.message}
+            blocks += filter(None, [f"{link.id[:8]}: {error.message}", error.remedy])
+            exit_codes.add(error.exit_code)
+        shares_json.append(share_json)
     blocks = blocks or ["You have joined no share. To join one: session-sync share join LINK --name NAME"]
-    return Result({"shares": shares}, blocks, exit_code=min(exit_codes, default=ExitCode.DONE))
+    return Result({"shares": shares_json}, blocks, exit_code=min(exit_codes, default=ExitCode.DONE))
 
 
 @command
 def fork_(
-    run: CommandContext,
+    context: CommandContext,
     share: str,
     at: Annotated[
         int | None, typer.Option(min=1, metavar="TURN", help="Fork after this turn [default: the last].")
@@ -125,12 +130,14 @@ def fork_(
             Code.BAD_OPERATION, f"An operation id has at most {MAX_NAME} characters.", "Use a shorter one."
         )
 
-    return _request(run, share, lambda connection: request_fork(connection, at, operation), timeout if wait else None)
+    return _send_request(
+        context, share, lambda connection: request_fork(connection, at, operation), timeout=timeout if wait else None
+    )
 
 
 @command
 def ask(
-    run: CommandContext,
+    context: CommandContext,
     share: str,
     text: str,
     fork: ForkOption = None,
@@ -144,113 +151,141 @@ def ask(
     """Send a prompt, to a fork that has all the turns that you can read."""
     prompt = checked_prompt(text, attach or [], has_two_targets=bool(fork and source))
     send = partial(request_turn, prompt=prompt, fork=fork, source=source)
-    return _request(run, share, send, timeout if wait else None)
+    return _send_request(context, share, send, timeout=timeout if wait else None)
 
 
 @command
-def cancel(run: CommandContext, share: str) -> Result:
+def cancel(context: CommandContext, share: str) -> Result:
     """Withdraw your waiting prompts, and stop your running turn."""
-
-    return _request(run, share, request_cancel, None)
+    return _send_request(context, share, request_cancel, timeout=None)
 
 
 @command
-def leave(run: CommandContext, share: str) -> Result:
+def leave(context: CommandContext, share: str) -> Result:
     """Forget a share that you joined, and what you have read of it."""
-    link = find_link(run.folders, share, guesses=False)
-    if not (joined := all_joined(run.folders).get(link)):
+    link = find_link(context.folders, share, guesses=False)
+    joined = all_joined(context.folders).get(link)
+    if not joined:
         raise RefusalError(Code.NOT_REQUESTED)
-    forget(run.folders, link.id)
-    after = [] if joined.has_ended else ["Its link joins it again. A prompt that you have sent may still run."]
-    return Result({"id": link.id}, [f"Forgot share {formatting.named(link.id[:8], joined.title)}.", *after])
+    forget(context.folders, link.id)
+    lines = [f"Forgot share {formatting.named(link.id[:8], joined.title)}."]
+    if not joined.has_ended:
+        lines.append("Its link joins it again. A prompt that you have sent may still run.")
+    return Result({"id": link.id}, lines)
 
 
-def _wait_for_admission(run: CommandContext, link: Link, timeout: int) -> Code:
-    for seen in watch(
-        run.folders, link, lambda connection: not connection.is_waiting and connection.admitted(), timeout
-    ):
-        if isinstance(seen, ViewerState):
+def _wait_for_admission(context: CommandContext, link: Link, timeout: int) -> Code:
+    """Poll the relay until the owner admits this viewer. Raise `RefusalError` on a refusal or a timeout."""
+
+    def state_if_admitted(connection: ViewerConnection) -> ViewerState | None:
+        return None if connection.is_waiting else connection.admitted()
+
+    for poll_result in watch(context.folders, link, state_if_admitted, timeout):
+        if isinstance(poll_result, ViewerState):
             return Code.ADMITTED
     raise RefusalError(Code.REQUEST_WAITING)
 
 
-def _request(
-    run: CommandContext, share: str, send: Callable[[ViewerConnection], SentRequest], timeout: int | None
+def _send_request(
+    context: CommandContext, share: str, send: Callable[[ViewerConnection], SentRequest], timeout: int | None
 ) -> Result:
-    link = find_link(run.folders, share)
-    with connect_as_viewer(run.folders, link) as connection:
+    """Send a request to a share's owner by calling `send`, and wait up to `timeout` seconds for its outcome.
+
+    If `timeout` is None, only report that the request was sent.
+    """
+    link = find_link(context.folders, share)
+    with connect_as_viewer(context.folders, link) as connection:
         connection.refresh()
         sent = send(connection)
     if timeout is None:
-        line = (
-            f"Sent. The owner's next run takes it up; follow it with: {formatting.run('share', 'status', link.id[:8])}"
-        )
-        result = Result(
-            {"request": sent.number, "state": Code.SENT, "session": sent.target}, [*_destination(sent), line]
-        )
-        return (
-            with_problem(result, RefusalError(connection.state)) if connection.state == Code.OWNER_OFFLINE else result
-        )
-    run.say(*_destination(sent))
-    finished = wait_for(run.folders, run.progress, link, sent.number, timeout)
-    outcome, items = finished.outcome, finished.answer
+        status_command = formatting.run("share", "status", link.id[:8])
+        lines = [*_destination_lines(sent), f"Sent. The owner's next run takes it up; follow it with: {status_command}"]
+        result = Result({"request": sent.number, "state": Code.SENT, "session": sent.target}, lines)
+        if connection.state == Code.OWNER_OFFLINE:
+            return with_error(result, RefusalError(connection.state))
+        return result
+
+    context.print_now(*_destination_lines(sent))
+    finished = wait_for(context.folders, context.progress, link, sent.number, timeout)
+    outcome = finished.outcome
     data = {"request": sent.number, "state": outcome.code, "session": outcome.target}
     if outcome.code == Code.FORKED:
         return Result(data, [f"Made your fork {outcome.target[8:16]}, after turn {outcome.turn}."])
-    answer = "\n".join(item.text for item in items if item.kind == "assistant")
-    return Result(data | {"answer": answer}, [Passage(*piece) for piece in terminal_pieces(items, full=False)])
+    answer = "\n".join(item.text for item in finished.answer if item.kind == "assistant")
+    passages = [Passage(text, style) for text, style in terminal_pieces(finished.answer, full=False)]
+    return Result(data | {"answer": answer}, passages)
 
 
-def _destination(sent: SentRequest) -> list[str]:
+def _destination_lines(sent: SentRequest) -> list[str]:
+    """Return a line that says which session or fork a prompt goes to. Any other request gets no line."""
     if sent.target is None:
         return []
     if sent.target == SOURCE:
         return ["It goes to the shared session itself."]
     if not sent.target:
-        other = " Your earlier fork lacks some; to go on there, use --fork." if sent.had_forks else ""
-        return [f"It goes to a new fork, which has the session's {formatting.count(sent.turns, 'turn')}.{other}"]
-    lacks = (
-        f"lacks the session's last {formatting.count(sent.turns_missed, 'turn')}"
-        if sent.turns_missed > 0
-        else "is current"
-    )
-    return [f"It goes on in your fork {sent.target[8:16]}, which {lacks}."]
+        hint = " Your earlier fork lacks some; to go on there, use --fork." if sent.had_forks else ""
+        return [f"It goes to a new fork, which has the session's {formatting.count(sent.turns, 'turn')}.{hint}"]
+    if sent.turns_missed > 0:
+        fork_status = f"lacks the session's last {formatting.count(sent.turns_missed, 'turn')}"
+    else:
+        fork_status = "is current"
+    return [f"It goes on in your fork {sent.target[8:16]}, which {fork_status}."]
 
 
-def _standing(connection: ViewerConnection, data: dict[str, Any]) -> list[Block]:
-    viewer_state = connection.admitted()
-    outcomes = [
-        *viewer_state.outcomes,
-        *(Outcome(each.number, each.kind, Code.SENT) for each in connection.joined.requests),
-    ]
-    source, forks = viewer_state.source, viewer_state.forks.items()
-    data |= {name: getattr(viewer_state, name) for name in ("title", "mode", "allow_fork", "allow_import", "drive")}
-    data |= {"turns": source.turns if source else 0, "running": bool(source and source.running)}
-    data["forks"] = [{"id": child, "after": each.base_turns, "turns": each.turns} for child, each in forks]
-    data["requests"] = [
-        {"request": each.number, "kind": each.kind, "state": each.code, "session": each.target} for each in outcomes
-    ]
+def _request_outcomes(connection: ViewerConnection, viewer_state: ViewerState) -> list[Outcome]:
+    """Return the outcomes that the owner has reported, then a SENT outcome for each request that still waits."""
+    waiting = [Outcome(request.number, request.kind, Code.SENT) for request in connection.joined.requests]
+    return [*viewer_state.outcomes, *waiting]
+
+
+def _status_json(viewer_state: ViewerState, outcomes: list[Outcome]) -> dict[str, Any]:
+    """Return a joined share's terms, turns, forks and requests for the `--json` output."""
+    source = viewer_state.source
+    return {
+        "title": viewer_state.title,
+        "mode": viewer_state.mode,
+        "allow_fork": viewer_state.allow_fork,
+        "allow_import": viewer_state.allow_import,
+        "drive": viewer_state.drive,
+        "turns": source.turns if source else 0,
+        "running": bool(source and source.running),
+        "forks": [
+            {"id": fork_id, "after": fork.base_turns, "turns": fork.turns}
+            for fork_id, fork in viewer_state.forks.items()
+        ],
+        "requests": [
+            {"request": outcome.number, "kind": outcome.kind, "state": outcome.code, "session": outcome.target}
+            for outcome in outcomes
+        ],
+    }
+
+
+def _status_heading(link: Link, viewer_state: ViewerState) -> str:
+    """Return a line with a joined share's id, title and number of turns, and what the viewer may do."""
+    source = viewer_state.source
+    turns = formatting.count(source.turns if source else 0, "turn")
+    if source and source.running:
+        turns += ", and one running"
     switches = {"forks": viewer_state.allow_fork, "copies": viewer_state.allow_import, "drive": viewer_state.drive}
     rights = [viewer_state.mode, *(name for name, is_on in switches.items() if is_on)]
-    turns = formatting.count(data["turns"], "turn") + (", and one running" if data["running"] else "")
-    rows = [
-        (f"fork {child[8:16]}", f"made after turn {each.base_turns}; now has {formatting.count(each.turns, 'turn')}")
-        for child, each in forks
-    ]
-    rows += [
-        (
-            f"{each.kind}, {clock.local_time(each.number)}",
-            _PROGRESS.get(each.code) or f"{each.code}: {RefusalError(each.code).message}",
-        )
-        for each in outcomes[-_SHOWN_REQUESTS:]
-    ]
-    return [
-        f'{connection.link.id[:8]} "{viewer_state.title}": {turns} ({", ".join(rights)}).',
-        Table(rows, indent="  "),
-    ]
+    return f'{link.id[:8]} "{viewer_state.title}": {turns} ({", ".join(rights)}).'
 
 
-def _raise_unless_all_is_well(connection: ViewerConnection) -> None:
+def _status_table(viewer_state: ViewerState, outcomes: list[Outcome]) -> Table:
+    """Return a table of the viewer's forks, and of the progress of their latest requests."""
+    rows = []
+    for fork_id, fork in viewer_state.forks.items():
+        turns = formatting.count(fork.turns, "turn")
+        rows.append((f"fork {fork_id[8:16]}", f"made after turn {fork.base_turns}; now has {turns}"))
+    for outcome in outcomes[-_SHOWN_REQUESTS:]:
+        progress = _PROGRESS_WORDING.get(outcome.code) or f"{outcome.code}: {RefusalError(outcome.code).message}"
+        # A request's number is the time at which it was sent.
+        rows.append((f"{outcome.kind}, {clock.local_time(outcome.number)}", progress))
+    return Table(rows, indent="  ")
+
+
+def _raise_if_refused_or_busy(connection: ViewerConnection) -> None:
+    """Raise `RefusalError` if the share's state is not ADMITTED, or if a request waits because the owner is busy."""
     if connection.state != Code.ADMITTED:
         raise RefusalError(connection.state)
     if any(outcome.code == Code.OWNER_BUSY for outcome in connection.admitted().outcomes):
