@@ -76,7 +76,7 @@ def run_problem_command(folders: Folders, message: str) -> str:
     with suppress(UserError):
         if command := Settings.load(folders).on_problem:
             finished = run_captured(
-                command, _COMMAND_TIMEOUT_SECONDS, message, SESSION_SYNC_MESSAGE=shell.harmless_in_a_variable(message)
+                command, _COMMAND_TIMEOUT_SECONDS, message, SESSION_SYNC_MESSAGE=shell.sanitize_for_variable(message)
             )
             if not finished:
                 return "did not finish"

@@ -33,8 +33,8 @@ def sessions(incomplete: str) -> list[tuple[str, str]]:
 
 def workspaces() -> list[tuple[str, str]]:
     """Return (name, folder) for each workspace that this machine knows."""
-    from session_sync.machine.lookup import known_workspaces
     from session_sync.machine.machine import Machine
+    from session_sync.machine.workspace_lookup import known_workspaces
 
     with suppress(UserError, OSError):
         return _shell_safe((workspace.name, workspace.path) for workspace in known_workspaces(Machine(Folders())))

@@ -16,9 +16,9 @@ def run(arguments: list[str]) -> int:
     importing typer.
     """
     if arguments[:1] == ["--variables"] and len(arguments) > 1:
-        from session_sync.local.launch import take_variables
+        from session_sync.local.launch import load_variables
 
-        take_variables(arguments[1])
+        load_variables(arguments[1])
         arguments = arguments[2:]
     try:
         if arguments in _PLAIN_SYNCS:

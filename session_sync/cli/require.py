@@ -48,7 +48,7 @@ def _require_in_sync(machine: Machine, report: SyncReport, name: str) -> str:
     if view and (view.state != SyncState.SYNCED or view.missing_files or view.code == Code.FOLDER_MISSING):
         reason = f"it lacks {count(view.missing_files, 'attachment')}" if view.missing_files else summary_of(view)
         raise _not_in_sync_error(label, reason, f"For the cause and the remedy: {run_on('status', label)}")
-    if not (sync_base and sync_base.state == SyncState.SYNCED and machine.load_selection().has(session_id)):
+    if not (sync_base and sync_base.state == SyncState.SYNCED and machine.load_selection().is_selected(session_id)):
         raise _not_in_sync_error(label, "it is not selected", f"Run: {run_on('add', label)}")
     return f"{label} is current here and in the repository, with {count(sync_base.turns_there, 'turn')}."
 

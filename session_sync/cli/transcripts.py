@@ -13,7 +13,8 @@ from session_sync.errors.exceptions import UsageError
 from session_sync.machine.machine import Machine
 from session_sync.system.files import replacing
 from session_sync.transcript.items import Transcript
-from session_sync.transcript.text import as_markdown, for_terminal
+from session_sync.transcript.markdown import as_markdown
+from session_sync.transcript.text import for_terminal
 
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write one self-contained page.")]

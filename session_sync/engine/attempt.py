@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.engine.observe.observer import Observer
-from session_sync.engine.observe.rules import pick_in_folders, unselect_forks_of_removed
+from session_sync.engine.observe.rules import select_in_folders, unselect_forks_of_removed
 from session_sync.engine.plan.model import Plan, PlannerInput
 from session_sync.engine.plan.planner import make_plan
 from session_sync.engine.reconcile import reconcile_repository
@@ -49,7 +49,7 @@ def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: S
         # Without the harness's workspace list, archived sessions cannot be told from others.
         lacks_workspace_list = state.registry and state.registry.is_missing
         if selection.rules and not options.only and not lacks_workspace_list:
-            picked, watched = pick_in_folders(machine, selections, selection, selection.rules)
+            picked, watched = select_in_folders(machine, selections, selection, selection.rules)
             if picked:
                 record_mark_changes(machine, state, selection)  # The newly selected sessions may be pinned.
     only = {_find_session_id(machine, selection, query) for query in options.only} or None

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from session_sync.engine.report import SyncReport
 from session_sync.errors.codes import Code
-from session_sync.local.environment import given_key, overrides
+from session_sync.local.environment import key_from_environment, overrides
 from session_sync.local.folders import Folders
 from session_sync.repo.connection import Connection
 from session_sync.system import cache
-from session_sync.system.files import changed_among, file_stamp
+from session_sync.system.files import changed_paths, file_stamp
 
 if TYPE_CHECKING:
     from session_sync.engine.outcome import CycleOutcome
@@ -38,7 +38,7 @@ class IdleCache(Struct, frozen=True):
 class IdleCheck(Struct, frozen=True):
     """This is the result of comparing the idle cache with this machine's files."""
 
-    rest: IdleCache
+    idle_cache: IdleCache
     """The idle cache that was compared."""
     is_undisturbed: bool
     """Whether nothing on this machine has changed since the cache was saved. The remote still has to be asked."""
@@ -54,7 +54,7 @@ def check_idle_cache(folders: Folders) -> IdleCheck | None:
     idle_cache = cache.load(folders.cache / "rest", IdleCache)
     if not idle_cache or idle_cache.environment != _environment():
         return None
-    touched = changed_among(idle_cache.stamps)
+    touched = changed_paths(idle_cache.stamps)
     if str(folders.settings_file) in touched:
         return None
     is_cleanup_due = (idle_cache.cleanup_due or float("inf")) <= time.time()
@@ -104,7 +104,7 @@ def save_idle_cache(
 
 def _environment() -> dict[str, str]:
     """Return the environment variables that affect a sync, with a fingerprint in place of the repository's key."""
-    return overrides() | {"key": cache.fingerprint(given_key())}
+    return overrides() | {"key": cache.fingerprint(key_from_environment())}
 
 
 def clear_idle_cache(folders: Folders) -> None:

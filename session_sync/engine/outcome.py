@@ -69,7 +69,7 @@ def record_outcome(
     note_first_arrival(machine, state)
     with machine.editing_selection() as selection:
         was_edited_meanwhile = selection != attempt.selection
-        selection.learn(after.repo_index.records)
+        selection.merge_repository_records(after.repo_index.records)
         remember_repository(machine, state, selection, after)
         has_new_unsent = not selection.unsent.keys() <= attempt.selection.unsent.keys()
         _drop_used_decisions(selection, attempt.selection, final)

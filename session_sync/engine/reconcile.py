@@ -36,7 +36,7 @@ def reconcile_repository(
     repo_index = snapshot.repo_index
     previous = selections.find(state.remote)
     selection = _selection_for_repository(machine, selections, repo_index, is_init=is_init)
-    was_encrypted = machine.keyring().was_encrypted(selection.id) or machine.keyring(selection.address).expected
+    was_encrypted = machine.keyring().was_encrypted(selection.id) or machine.keyring(selection.address).expected_key_id
     if was_encrypted and not (snapshot.seal or may_be_plain):
         set_remote = formatting.run("config", "set", "remote", machine.settings.remote)
         raise no_longer_encrypted(formatting.then(set_remote, formatting.run("encrypt")))
@@ -106,7 +106,7 @@ def _selection_for_repository(
     Except for `init`, raise UserError if the branch was emptied, or if a different repository has replaced the one
     for which the user selected sessions.
     """
-    at_address = selections.at(machine.target)
+    at_address = selections.get_or_create(machine.target)
     if not (repo_index.exists or is_init):
         _refuse_an_emptied_branch(at_address)
     has_lost_its_id = at_address.id and not repo_index.id and machine.id in repo_index.machines
@@ -201,7 +201,7 @@ def _merge_records(machine: Machine, selection: Selection, repo_index: Repositor
             selection.records[session_id] = remote_record  # Removing again does not take a purge back.
     if repo_index.exists:
         _unselect_inferred_records(selection, repo_index)
-    selection.learn(remote_records)
+    selection.merge_repository_records(remote_records)
     _renew_purge_if_undone(selection, repo_index)
     overtaken = [
         session_id

@@ -49,12 +49,12 @@ def _sync_unless_idle(folders: Folders, progress: Progress, options: SyncOptions
         is_fetched = False
         idle_check = check_idle_cache(folders)
         if idle_check and not options.only:
-            branch = stack.enter_context(idle_check.rest.connection.open(folders, progress, gives_way=True))
+            branch = stack.enter_context(idle_check.idle_cache.connection.open(folders, progress, gives_way=True))
             if idle_check.is_undisturbed:
                 with suppress(StaleBranchError):
                     tip = branch.fetch(partial(_prepare_while_fetching, branch, options.may_push))
-                    if tip == idle_check.rest.tip:
-                        return idle_check.rest.report
+                    if tip == idle_check.idle_cache.tip:
+                        return idle_check.idle_cache.report
                 is_fetched = bool(branch.known_tip())
             elif options.may_push:
                 branch.expect_push()
@@ -72,7 +72,7 @@ def _sync_unless_idle(folders: Folders, progress: Progress, options: SyncOptions
             repair_companion_quietly(machine)
         if not machine.settings.enabled:
             return SyncReport(disabled=True)
-        if not (branch and idle_check and idle_check.rest.connection == machine.connection):
+        if not (branch and idle_check and idle_check.idle_cache.connection == machine.connection):
             branch = stack.enter_context(machine.connection.open(folders, progress, gives_way=True))
             is_fetched = False
         clear_idle_cache(folders)

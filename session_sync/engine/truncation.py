@@ -24,11 +24,11 @@ if TYPE_CHECKING:
     from session_sync.repo.repository import Repository
 
 
-def clean_up(machine: Machine, repository: "Repository", state: State, keep: int) -> bool:
+def truncate_history(machine: Machine, repository: "Repository", state: State, keep: int) -> bool:
     """Truncate the git history to the newest `keep` commits, and return whether any commit was dropped."""
     machine.settings.require_enabled()
     dropped = repository.truncate_history(keep)
-    leftovers = repository.branch.free_what_was_dropped()
+    leftovers = repository.branch.prune_dropped()
     state.last_cleanup = datetime.now(UTC)
     machine.save_state(state)
     if leftovers.damage:
@@ -62,7 +62,7 @@ def truncate_after_sync(machine: Machine, repository: "Repository", state: State
             report.cleaned_up = _purge(machine, repository, state)
             report.warnings = list(machine.warnings.values())
         elif selection.purge is None:
-            report.cleaned_up = clean_up(machine, repository, state, machine.settings.cleanup.keep_commits)
+            report.cleaned_up = truncate_history(machine, repository, state, machine.settings.cleanup.keep_commits)
     except PushRejectedError as refusal:
         message = f"Synced, but the history was not cut. {refusal.message}"
         remedy = "Allow force pushes to the branch, or run: session-sync config set cleanup.enabled false"
@@ -112,7 +112,7 @@ def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
     If the git server refuses, the purge stays waiting with the server's reason. Only the first refusal is raised.
     """
     try:
-        dropped = clean_up(machine, repository, state, keep=1)
+        dropped = truncate_history(machine, repository, state, keep=1)
     except PushRejectedError as refusal:
         with machine.editing_selection() as selection:
             is_first_refusal = selection.purge == ""

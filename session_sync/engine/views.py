@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError
-from session_sync.harness.home.requirements import knows
+from session_sync.harness.home.requirements import has_preset_or_provider
 from session_sync.local.selection import Selection
 from session_sync.local.state import State, SyncBase
 from session_sync.machine.labels import Labels
@@ -55,7 +55,7 @@ def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
     return shown
 
 
-def view_of(session_id: str, sync_base: SyncBase, labels: Labels) -> SessionView:
+def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> SessionView:
     """Return the view of a session's saved state, with the name of its problem and the remedies for that."""
     names = (sync_base.code, sync_base.state, "leaving" if sync_base.leaving else "")
     problem = next((name for name in _REMEDIES if name in names), "")
@@ -104,7 +104,7 @@ def flag_missing_requirements(machine: Machine, sessions: dict[str, SyncBase]) -
     A session does not count as up to date on a machine where no turn of it could run.
     """
     folder_exists = functools.cache(os.path.isdir)
-    harness_knows = functools.cache(partial(knows, machine.home))
+    harness_knows = functools.cache(partial(has_preset_or_provider, machine.home))
     flagged = dict(sessions)
     for session_id, sync_base in sessions.items():
         if sync_base.state != SyncState.SYNCED or sync_base.code:
@@ -128,4 +128,4 @@ def unsettled_views(machine: Machine, sessions: dict[str, SyncBase]) -> list[Ses
     if not unsettled:
         return []
     labels = Labels([*machine.home.ids(), *sessions])
-    return [view_of(session_id, sync_base, labels) for session_id, sync_base in sorted(unsettled.items())]
+    return [session_view(session_id, sync_base, labels) for session_id, sync_base in sorted(unsettled.items())]

@@ -38,7 +38,7 @@ class Address(Struct, frozen=True):
     """The password from an `insteadOf` rule in git's configuration. An address that the user types never has one."""
 
     @property
-    def place(self) -> str:
+    def display_name(self) -> str:
         """Return the name of the remote for messages: the server's name, or the path of a folder."""
         return self.host or self.path
 

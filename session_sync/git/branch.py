@@ -35,7 +35,7 @@ class RemoteOptions(Struct, frozen=True):
     token_help: str = ""
     """Advice for error messages, which says where the user can put a token."""
     progress: Progress = silently
-    most_bytes: int | None = None
+    max_bytes: int | None = None
     """The largest size that one fetch may bring, or None for no limit. It is set where strangers can push."""
     is_in_the_way: Callable[[], bool] = lambda: False
     """A function that tells whether another run waits for this one. It is polled while the server is silent."""
@@ -177,7 +177,7 @@ class Branch(ABC):
         for oid in objects:
             self._staged.pop(oid, None)
 
-    def push_nothing(self, tip: ObjectID | None) -> ObjectID:
+    def push_empty_commit(self, tip: ObjectID | None) -> ObjectID:
         """Push a commit that changes no file, and return its id.
 
         This tests the server's hooks and branch rules, which apply only to a real push.
@@ -225,7 +225,7 @@ class Branch(ABC):
         """Return up to `count` commits, from `tip` back along first parents."""
 
     @abstractmethod
-    def free_what_was_dropped(self) -> PruneLeftovers:
+    def prune_dropped(self) -> PruneLeftovers:
         """Delete the objects that truncating the history left unused, and report any that had to stay."""
 
 
@@ -263,7 +263,7 @@ def retry_races(branch: Branch, attempt: Callable[[int], T]) -> T:
         except StaleBranchError as stale:
             cause = str(stale) or "others kept pushing first"
             time.sleep(min(0.01 * 2**attempt_number, 1) * os.urandom(1)[0] / 255)
-    raise PushRejectedError(branch.address.place, cause)
+    raise PushRejectedError(branch.address.display_name, cause)
 
 
 def with_retries(attempt: Callable[[], T]) -> T:

@@ -101,10 +101,10 @@ def read_varint(data: bytes, start: int) -> tuple[int, int]:
     raise CorruptError("a pack entry has an impossible size")
 
 
-def scan_pack(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject]:
+def scan_pack(descriptor: int, max_bytes: int | None) -> Iterator[PackedObject]:
     """Yield the position and the id of each entry of an open pack file, in constant memory.
 
-    Raise `TooLargeError` once the decompressed sizes add up to more than `most_bytes`.
+    Raise `TooLargeError` once the decompressed sizes add up to more than `max_bytes`.
     """
     pack_header = disk.read_at(descriptor, _PACK_HEADER_BYTES, 0)
     if not pack_header.startswith(b"PACK"):
@@ -114,16 +114,16 @@ def scan_pack(descriptor: int, most_bytes: int | None) -> Iterator[PackedObject]
     for _ in range(int.from_bytes(pack_header[8:], "big")):
         header = parse_entry_header(disk.read_at(descriptor, LONGEST_ENTRY_HEADER, offset))
         total_size += header.size
-        check_total(total_size, most_bytes)
+        check_total(total_size, max_bytes)
         end, oid = _scan_entry(descriptor, offset + header.length, header)
         yield PackedObject(header, offset, end, oid)
         offset = end
 
 
-def check_total(size: int, most_bytes: int | None) -> None:
-    """Raise `TooLargeError` if a fetch has brought more than `most_bytes`. None means that there is no limit."""
-    if most_bytes and size > most_bytes:
-        raise TooLargeError(f"the branch holds more than {most_bytes >> 20} MiB")
+def check_total(size: int, max_bytes: int | None) -> None:
+    """Raise `TooLargeError` if a fetch has brought more than `max_bytes`. None means that there is no limit."""
+    if max_bytes and size > max_bytes:
+        raise TooLargeError(f"the branch holds more than {max_bytes >> 20} MiB")
 
 
 def _scan_entry(descriptor: int, position: int, header: EntryHeader) -> tuple[int, ObjectID | None]:

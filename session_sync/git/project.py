@@ -94,7 +94,7 @@ def _project_name(root: Path, get_settings: Callable[[], "GitSettings"]) -> str:
     return f"{canonical_server_name(match[1] or match[2])}/{path}"
 
 
-def remote_file(folder: str) -> str:
+def origin_config_file(folder: str) -> str:
     """Return the path of the file to watch for a change of the folder's origin.
 
     That is git's config file, or the missing `.git` of a folder that is in no work tree.

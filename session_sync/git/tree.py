@@ -100,7 +100,7 @@ class Tree:
 
     def push(self) -> None:
         """Commit and push the edits, if they change anything. Raise `StaleBranchError` if the branch has moved."""
-        self.write_folders()
+        self.stage_folders()
         root = self._root
         if self._edited_folders:
             self._queue_staged_entries("")
@@ -117,7 +117,7 @@ class Tree:
         self._entry_changes.clear()
         self._unpushed.clear()
 
-    def write_folders(self) -> None:
+    def stage_folders(self) -> None:
         """Stage each edited folder below the root, which gives the folder its new id.
 
         After this call, only files in the root may change before the push.
@@ -128,7 +128,7 @@ class Tree:
             self._write_into_parent(folder)
         self._edited_folders &= {""}
 
-    def begin_anew(self) -> None:
+    def start_new_history(self) -> None:
         """Make the next push start a new git history, in place of the current one."""
         self._replacing, self.tip = self.tip, None
 

@@ -20,7 +20,7 @@ _SETTING_BY_VARIABLE = {
 }
 
 
-def given_key() -> str:
+def key_from_environment() -> str:
     """Return the repository's key as typed in SESSION_SYNC_KEY, or an empty string if that variable is not set."""
     return os.environ.get(KEY_VARIABLE, "").strip()
 

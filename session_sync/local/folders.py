@@ -56,7 +56,7 @@ class Folders:
         self.selection_file = self._register_for_erasure(self.state / "selection.json")
         self.state_file = self._register_for_erasure(self.state / "state.json")
         self.health_file = self._register_for_erasure(self.state / "health.json")
-        self.told_of_shares_file = self._register_for_erasure(self.state / "told-of-shares.json")
+        self.reported_share_problems_file = self._register_for_erasure(self.state / "told-of-shares.json")
         self.companion_view_file = self._register_for_erasure(self.state / "board.json")
         self.sharing_file = self._register_for_erasure(self.state / "sharing.json")
         self.journal = self._register_for_erasure(self.state / "journal")

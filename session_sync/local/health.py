@@ -61,7 +61,7 @@ def update_reported(
     `is_complete`, because a run that failed has not checked them all.
     """
     before = dict(reported)
-    now = clock.milliseconds(clock.now()) / 1000
+    now = clock.iso_to_ms(clock.now()) / 1000
     if is_complete:
         reported.clear()
     for name, code in current_problems.items():

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.local.environment import KEY_VARIABLE, given_key
+from session_sync.local.environment import KEY_VARIABLE, key_from_environment
 from session_sync.local.folders import Folders
 from session_sync.local.key import Key
 from session_sync.local.saved import SavedFile
@@ -56,18 +56,18 @@ class Keyring:
         self._entry = entries.setdefault(target, replace(legacy_entry))
 
     @property
-    def given(self) -> Key | None:
+    def environment_key(self) -> Key | None:
         """Return the key in SESSION_SYNC_KEY, or None if that variable is not set."""
-        text = given_key()
+        text = key_from_environment()
         return Key.parse(text, f"The key in {KEY_VARIABLE}") if text else None
 
     @property
-    def expected(self) -> str:
+    def expected_key_id(self) -> str:
         """Return the id of the key that the repository has to use, or an empty string if no key is expected."""
         return "" if self._entry.key == PLAIN else self._entry.key
 
     @property
-    def awaited(self) -> str:
+    def awaited_key_id(self) -> str:
         """Return the id of a key that the repository was seen to use and this machine lacks, or an empty string."""
         return self._entry.awaited
 
@@ -86,7 +86,7 @@ class Keyring:
     def find(self, key_id: str) -> Key | None:
         """Return the key with that id, from the environment or the saved keys, or None if this machine lacks it."""
         saved = [Key.parse(text, f"A key in {self._file.path}") for text in self._content.keys]
-        return next((key for key in [self.given, *saved] if key and key.id == key_id), None)
+        return next((key for key in [self.environment_key, *saved] if key and key.id == key_id), None)
 
     def is_retired(self, key_id: str) -> bool:
         """Return whether the key with that id has been replaced by a newer key."""
@@ -118,7 +118,7 @@ class Keyring:
 
         Until the user gives a key, nothing is written to the repository under its former key.
         """
-        if not self.find(self.expected):
+        if not self.find(self.expected_key_id):
             self.expect(key_id)
         elif self._entry.awaited != key_id:
             self._entry.awaited = key_id
@@ -128,19 +128,19 @@ class Keyring:
         """Create and save a new key, and mark it as not yet shown to the user."""
         key = Key.new()
         self._content.unshown.add(key.id)
-        self.keep(key)
+        self.save_key(key)
         return key
 
     def unshown_key(self) -> Key | None:
         """Return the repository's key if it was made here and the user has not seen it yet, and otherwise None."""
-        return self.find(self.expected) if self.expected in self._content.unshown else None
+        return self.find(self.expected_key_id) if self.expected_key_id in self._content.unshown else None
 
     def note_shown(self) -> None:
         """Record that the user has been shown the repository's key."""
-        self._content.unshown.discard(self.expected)
+        self._content.unshown.discard(self.expected_key_id)
         self._file.save(self._content)
 
-    def keep(self, key: Key) -> None:
+    def save_key(self, key: Key) -> None:
         """Add `key` to the saved keys, unless it is among them already."""
         self._content.keys = list(dict.fromkeys([*self._content.keys, key.text]))
         self._file.save(self._content)

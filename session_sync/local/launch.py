@@ -52,7 +52,7 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
         if name in _PATH_VARIABLES or is_folder_remote:
             environment[name] = absolute(value)
     environment["PATH"] = _search_path(user_commands)
-    return {name: value for name, value in environment.items() if not holds_a_login(name, value)}
+    return {name: value for name, value in environment.items() if not is_proxy_with_login(name, value)}
 
 
 def _search_path(user_commands: list[str]) -> str:
@@ -72,7 +72,7 @@ def _search_path(user_commands: list[str]) -> str:
     )
 
 
-def holds_a_login(name: str, value: str) -> bool:
+def is_proxy_with_login(name: str, value: str) -> bool:
     """Return whether an environment variable is a proxy address with a user name or password in it."""
     return bool(_CARRIED_VARIABLES.fullmatch(name)) and name.lower().endswith("proxy") and "@" in value
 
@@ -96,7 +96,7 @@ def refuse_console_program(program: str, code: Code) -> None:
         raise UserError(code, message, "Some releases of uv make it so. Install with a newer one, or pipx.")
 
 
-def take_variables(file: str) -> None:
+def load_variables(file: str) -> None:
     """Load environment variables from a JSON file, for a scheduler that cannot set any itself."""
     import json
 

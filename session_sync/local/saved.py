@@ -31,7 +31,7 @@ class SavedFile(Struct, Generic[T], frozen=True):
     remedy: str
     """What the user should do when the file cannot be read."""
     parse: Callable[[bytes], T] | None = None
-    spell: Callable[[T], bytes] = lambda value: msgspec.json.encode(value) + b"\n"
+    serialize: Callable[[T], bytes] = lambda value: msgspec.json.encode(value) + b"\n"
     """The function that serializes a value to the file's bytes."""
     is_durable: bool = True
     newest_version: int = 1
@@ -44,7 +44,7 @@ class SavedFile(Struct, Generic[T], frozen=True):
 
     def save(self, value: T) -> None:
         """Write `value` if it differs from the file's content, after checking that it can be read back."""
-        if (data := self.spell(value)) != read_if_present(self.path):
+        if (data := self.serialize(value)) != read_if_present(self.path):
             self._decode(data, "was not saved, because it could not be read back", "Nothing in it was changed.")
             write_file(self.path, data, durable=self.is_durable)
 

@@ -52,7 +52,7 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
     pinned_here: set[str] = set()
     """The recorded sessions that the harness had pinned at the last check. Any change since is the user's doing."""
 
-    def has(self, session_id: str) -> bool:
+    def is_selected(self, session_id: str) -> bool:
         """Return whether the session is selected. An archived or removed session is not."""
         return self.record_of(session_id).state is RecordState.SELECTED
 
@@ -64,7 +64,7 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         """Return the session's record, or `UNPICKED` if it has none."""
         return self.records.get(session_id, UNPICKED)
 
-    def answers_for(self, session_id: str) -> UserDecisions:
+    def decisions_for(self, session_id: str) -> UserDecisions:
         return self.answers.get(session_id, UserDecisions())
 
     def put(self, session_id: str, record: Record) -> None:
@@ -79,7 +79,7 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         """
         self.put(session_id, self.record_of(session_id).decided(state, machine, now, created_at))
 
-    def learn(self, repo_records: dict[str, Record]) -> None:
+    def merge_repository_records(self, repo_records: dict[str, Record]) -> None:
         """Merge the repository's records into ours, and recompute which of ours are still unsent."""
         merged: dict[str, Record] = {}
         if self.records != repo_records:
@@ -123,7 +123,7 @@ class Selections(Struct, forbid_unknown_fields=True):
         """Return the most recently used selection for a remote and branch, or None if there is none."""
         return next((selection for selection in reversed(self.repositories) if selection.address == address), None)
 
-    def at(self, address: str) -> Selection:
+    def get_or_create(self, address: str) -> Selection:
         """Return the selection for a remote and branch, adding an empty one if there is none."""
         selection = self.find(address)
         if not selection:

@@ -130,7 +130,7 @@ def _settings_file(folders: Folders) -> SavedFile[Settings]:
         return msgspec.json.format(msgspec.json.encode(settings)) + b"\n"
 
     remedy = "Correct the file, or delete it and run session-sync init again."
-    return SavedFile(folders.settings_file, Settings, Code.SETTINGS_UNREADABLE, remedy, parse, spell=serialize)
+    return SavedFile(folders.settings_file, Settings, Code.SETTINGS_UNREADABLE, remedy, parse, serialize=serialize)
 
 
 def _validate(content: object) -> Settings:

@@ -10,7 +10,7 @@ from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.model.records import MachineRecord
 from session_sync.model.sync_state import ConflictSide, MachineDifferences, PendingRemoval, SyncState
-from session_sync.system.files import changed_among
+from session_sync.system.files import changed_paths
 
 
 class SyncBase(Struct, omit_defaults=True, gc=False):
@@ -52,7 +52,7 @@ class SyncBase(Struct, omit_defaults=True, gc=False):
 
     def is_untouched(self) -> bool:
         """Return whether none of the session's local files has changed since the last sync."""
-        return not changed_among(self.watched)
+        return not changed_paths(self.watched)
 
 
 class FolderLink(Struct, frozen=True):
@@ -62,7 +62,7 @@ class FolderLink(Struct, frozen=True):
     title_seen: str = ""
 
 
-class RegistrySeen(Struct, frozen=True):
+class RegistrySnapshot(Struct, frozen=True):
     """The harness's workspace list as it was last read, kept to notice when that list is replaced or restored."""
 
     updates: dict[str, str]
@@ -95,7 +95,7 @@ class State(Struct):
     """The inode of `sessions_root`. It is 0 until that folder has had a session."""
     home_settings: tuple[str, str] | None = None
     """The settings `harness_home` and `sessions_root`, as they were saved when the folders above were recorded."""
-    registry: RegistrySeen | None = None
+    registry: RegistrySnapshot | None = None
     sessions: dict[str, SyncBase] = {}
     links: dict[str, FolderLink] = {}
     shown_folders: set[str] = set()

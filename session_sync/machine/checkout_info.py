@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from session_sync.git.project import Head, head_of
 from session_sync.harness.format.history import Summary
-from session_sync.harness.home.requirements import is_built_in, reminders_of
+from session_sync.harness.home.requirements import count_reminders, is_built_in
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import MachineDifferences
 from session_sync.repo.documents import CheckoutInfo
@@ -27,7 +27,7 @@ def checkout_info_of(machine: Machine, session_id: str, folder: str, logs: list[
     """Describe the project in `folder` for other machines: its git head, and hashes of the files the session edited."""
     head = head_of(folder)
     files = {path: _short_file_hash(folder, path) for path in _edited_paths(folder, logs)[-_MAX_FILES:]}
-    reminders = reminders_of(machine.home, session_id)
+    reminders = count_reminders(machine.home, session_id)
     return CheckoutInfo(1, machine.settings.host, head.branch, head.commit, shell.HARNESS_SHELL, reminders, files)
 
 

@@ -26,7 +26,7 @@ class HeaderCache:
         self.known = cache.load(self._cache_file, dict[str, CachedHeader]) or {}
         self._saved_count = len(self.known)
 
-    def of(self, session_id: str) -> CachedHeader | None:
+    def get(self, session_id: str) -> CachedHeader | None:
         """Return a session's header, from the cache or its log, or None if the log is missing or unreadable."""
         if session_id not in self.known and is_usable_id(session_id):
             with suppress(MalformedError, OSError):
@@ -42,7 +42,7 @@ class HeaderCache:
         lineage = set()
         while session_id and session_id not in lineage:
             lineage.add(session_id)
-            header = self.of(session_id)
+            header = self.get(session_id)
             session_id = header.parent if header else ""
         return not lineage.isdisjoint(others)
 

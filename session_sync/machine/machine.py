@@ -164,7 +164,7 @@ class Machine:
     def editing_selection(self) -> Iterator[Selection]:
         """Yield the selection of this machine's repository for editing, and save any change afterwards."""
         with self.selections.editing() as selections:
-            yield selections.at(self.target)
+            yield selections.get_or_create(self.target)
 
     def _upgrade_selection(self, earlier_selection: bytes) -> Selections:
         """Convert the bytes of a `selection.json` that an earlier release wrote."""

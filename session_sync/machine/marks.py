@@ -6,7 +6,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic
 from session_sync.harness.home.registry import HostRequest, Registry
 from session_sync.local.selection import Selection
-from session_sync.local.state import RegistrySeen, State
+from session_sync.local.state import RegistrySnapshot, State
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
 from session_sync.model.records import NO_MACHINE, UNPICKED, Pin, Record, RecordState, time_after
@@ -51,14 +51,14 @@ def mark_requests(machine: Machine, selection: Selection) -> list[HostRequest]:
     if not (registry := machine.registry()):
         return []
     to_archive = selection.ids(RecordState.ARCHIVED, RecordState.FREED) - registry.archived
-    to_unarchive = set(filter(selection.has, registry.archived))
+    to_unarchive = set(filter(selection.is_selected, registry.archived))
     requests = [HostRequest("archive", session_id) for session_id in _present_sessions(machine, selection, to_archive)]
     requests += [
         HostRequest("unarchive", session_id) for session_id in _present_sessions(machine, selection, to_unarchive)
     ]
     if registry.pinned is not None:
         pinned = {session_id for session_id, record in selection.records.items() if record.pin.is_pinned}
-        differing = _present_sessions(machine, selection, set(filter(selection.has, pinned ^ registry.pinned)))
+        differing = _present_sessions(machine, selection, set(filter(selection.is_selected, pinned ^ registry.pinned)))
         requests += [HostRequest("pin" if session_id in pinned else "unpin", session_id) for session_id in differing]
     return requests
 
@@ -81,7 +81,7 @@ def _present_sessions(machine: Machine, selection: Selection, ids: set[str]) -> 
     header_cache = HeaderCache(machine)
     present = []
     for session_id in local_ids:
-        header = header_cache.of(session_id)
+        header = header_cache.get(session_id)
         if header and selection.record_of(session_id).choice.created_at in (0, header.created_at):
             present.append(session_id)
     return present
@@ -117,12 +117,12 @@ def _reconcile_registry(machine: Machine, state: State, selection: Selection) ->
     if selection.archived_here != archived_before:
         message = f"The harness's workspace list, {path}, is a new or an older one. The archive marks are put back."
         machine.warn(Diagnostic(Code.REGISTRY_REPLACED, message, "Archive or unarchive again what you meant to."))
-    state.registry = RegistrySeen(registry.updates, registry.modified, archived=registry.archived)
+    state.registry = RegistrySnapshot(registry.updates, registry.modified, archived=registry.archived)
     return registry
 
 
 def _reset_remembered_marks(
-    selection: Selection, registry: Registry, previous: RegistrySeen | None, *, is_older: bool
+    selection: Selection, registry: Registry, previous: RegistrySnapshot | None, *, is_older: bool
 ) -> None:
     """Adjust the marks that `selection` remembers to a workspace list that has replaced the `previous` one.
 
@@ -140,7 +140,7 @@ def _reset_remembered_marks(
     selection.records = dict.fromkeys(lost_marks, UNPICKED) | selection.records
 
 
-def _is_older_list(previous: RegistrySeen, registry: Registry) -> bool:
+def _is_older_list(previous: RegistrySnapshot, registry: Registry) -> bool:
     """Return whether the workspace list, or any workspace in it, is older than when it was last read."""
     has_older_workspace = any(
         registry.updates.get(workspace_id, updated_at) < updated_at
@@ -149,7 +149,7 @@ def _is_older_list(previous: RegistrySeen, registry: Registry) -> bool:
     return has_older_workspace or registry.modified < previous.modified
 
 
-def _is_another_list(previous: RegistrySeen, registry: Registry) -> bool:
+def _is_another_list(previous: RegistrySnapshot, registry: Registry) -> bool:
     """Return whether the workspace list has changed so that it shares no workspace or archive mark with `previous`."""
     old_ids, new_ids = previous.updates.keys(), registry.updates.keys()
     has_other_workspaces = old_ids != new_ids and old_ids.isdisjoint(new_ids)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError
-from session_sync.harness.logs.windows_home import refuse_windows_home
+from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.system.files import names_in
@@ -27,7 +27,7 @@ def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> N
     forgets what it knew of the old home's files.
     """
     home = machine.home
-    refuse_windows_home(home)
+    refuse_home_of_other_system(home)
     inode = _sessions_root_inode(machine)
     has_moved, is_gone = _detect_home_change(machine, state, inode)
     if not (accept or _is_a_new_job(machine, state)):

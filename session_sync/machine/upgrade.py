@@ -14,7 +14,7 @@ from session_sync.local.saved import SavedFile
 from session_sync.local.selection import Selection, Selections, UserDecisions
 from session_sync.model.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
 from session_sync.model.sync_state import KeptSide
-from session_sync.repo.index_files.upgrade import Removal, earlier_pick
+from session_sync.repo.index_files.upgrade import Removal, record_from_earlier_release
 from session_sync.system import clock
 
 
@@ -85,21 +85,21 @@ def upgraded_selections(folders: Folders, data: bytes, machine_id: str, target: 
     sessions = _load_earlier_file(folders, "state.json").sessions
     selections = Selections()
     for address, ledger in ledgers.items():
-        _convert_ledger(selections.at(address), ledger, sessions)
-    current = selections.at(old.remote or target)
+        _convert_ledger(selections.get_or_create(address), ledger, sessions)
+    current = selections.get_or_create(old.remote or target)
     for session_id in old.sessions - current.records.keys():
         key = sessions.get(session_id, _EarlierSession()).key
-        current.records[session_id] = earlier_pick("", key, is_vouched=False)
+        current.records[session_id] = record_from_earlier_release("", key, is_vouched=False)
     for session_id, edit in old.edits.items():
         address = edit.remote or edit.purge or current.address
-        _convert_edit(selections.at(address), session_id, edit, machine_id, purge=old.purge)
+        _convert_edit(selections.get_or_create(address), session_id, edit, machine_id, purge=old.purge)
     _convert_user_decisions(current, old.allowed, sessions)
     for address, refusal in old.purges.items():
-        selections.at(address).purge = refusal
+        selections.get_or_create(address).purge = refusal
     if old.purge:
         current.purge = ""
     for rule in old.rules:
-        selections.at(rule.get("remote", "")).rules.append(rule.get("folder", "?"))
+        selections.get_or_create(rule.get("remote", "")).rules.append(rule.get("folder", "?"))
     for selection in selections.repositories:
         selection.records = dict.fromkeys(old.kept_out, UNPICKED) | selection.records
     current.archived_here = {session_id for session_id, session in sessions.items() if session.archived_seen}
@@ -114,7 +114,7 @@ def _convert_user_decisions(
     for session_id in allowed.keys() | resolved_ids:
         session = sessions.get(session_id, _EarlierSession())
         selection.answers[session_id] = replace(
-            selection.answers_for(session_id),
+            selection.decisions_for(session_id),
             allowed=allowed.get(session_id, frozenset()),
             chosen=session.chosen,
             taken_copies=session.taken_copies,
@@ -129,7 +129,7 @@ def _convert_edit(selection: Selection, session_id: str, edit: _EarlierEdit, mac
         state = RecordState.PURGED
     else:
         state = RecordState.REMOVED
-    time = clock.milliseconds(edit.at) if edit.is_named else BY_RULE
+    time = clock.iso_to_ms(edit.at) if edit.is_named else BY_RULE
     selection.decide(session_id, state, machine_id, now=time, created_at=edit.created_at or 0)
     if edit.replaces:
         selection.answers[session_id] = UserDecisions(replaces=edit.replaces)
@@ -143,7 +143,7 @@ def _convert_ledger(selection: Selection, ledger: _EarlierLedger, sessions: dict
     """
     for session_id, (added_at, _, is_vouched) in ledger.picks.items():
         key = sessions.get(session_id, _EarlierSession()).key
-        selection.records[session_id] = earlier_pick(added_at, key, is_vouched=is_vouched)
+        selection.records[session_id] = record_from_earlier_release(added_at, key, is_vouched=is_vouched)
     for session_id, tombstone in ledger.endings.items():
         machine_id = UNKNOWN_MACHINE if tombstone.is_published else NO_MACHINE
         selection.records[session_id] = tombstone.note.record(tombstone.key, machine_id)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from session_sync.git.project import origins_of, remote_file
+from session_sync.git.project import origin_config_file, origins_of
 from session_sync.harness.home.registry import Registry
 from session_sync.local.settings import Settings
 from session_sync.system.files import file_stamp
@@ -82,6 +82,6 @@ def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to
         absent=frozenset(workspace.path for workspace in workspaces if not os.path.isdir(workspace.path)),
         added=frozenset(settings.workspaces.values()),
         chosen=settings.projects,
-        watched={path: file_stamp(path) for path in map(remote_file, set(folders_to_inspect) - {""})},
+        watched={path: file_stamp(path) for path in map(origin_config_file, set(folders_to_inspect) - {""})},
         origins=origins_of(set(folders_to_inspect) - {""}),
     )

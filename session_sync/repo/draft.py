@@ -53,7 +53,7 @@ class Draft:
 
         With `extend` they continue the stored log. Otherwise they replace it.
         """
-        log_paths = self._paths.of_copy(copy).slot(log.summary.header.id)
+        log_paths = self._paths.of_copy(copy).log_paths(log.summary.header.id)
         self.files |= write_log(self._logs, log_paths, self._paths.key, log, stop, extend=extend)
 
     def add_attachment(self, attachment: Attachment, data: bytes) -> None:
@@ -68,7 +68,7 @@ class Draft:
 
     def drop_copy(self, copy: SessionPaths) -> None:
         """Stage the deletion of all files of a conflict copy."""
-        self.files |= {copy.slot(copy.id).artifact: None, copy.folder: None}
+        self.files |= {copy.log_paths(copy.id).artifact: None, copy.folder: None}
 
     def allow(self, fingerprints: frozenset[str]) -> None:
         """Stage the full list of the findings that the user allows to be sent."""

@@ -36,17 +36,17 @@ class RepositoryIndex(Struct):
     def stored_ids(self) -> set[str]:
         return ids_in(self.records, *STORED)
 
-    def place(self, session_id: str, key: str) -> SessionPaths:
+    def paths_for(self, session_id: str, key: str) -> SessionPaths:
         """Return the paths of the session's files: where they are, or else where they would go under `key`."""
         keys = self.stored_under.get(session_id)
         if keys:
             return SessionPaths(session_id, keys[0], is_in_workspace=True)
         return SessionPaths(session_id, key)
 
-    def place_of(self, session_id: str) -> SessionPaths | None:
+    def stored_paths(self, session_id: str) -> SessionPaths | None:
         """Return the paths of the session's files, or None unless the session is selected or archived."""
         record = self.records.get(session_id)
-        return self.place(session_id, record.choice.key) if record and record.state.is_stored else None
+        return self.paths_for(session_id, record.choice.key) if record and record.state.is_stored else None
 
     def key_of(self, session_id: str) -> str:
         """Return the session's workspace key: that of the folder with its artifact, or else the one in its record."""

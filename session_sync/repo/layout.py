@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from session_sync.harness.format.names import escape
 
-SELECTION = "sync.json"
+SYNC_JSON = "sync.json"
 SEAL = "session-sync.seal"
 SEALED_DATA = "session-sync.data"
 REPOSITORY = "extras/repository.json"
@@ -83,7 +83,7 @@ class SessionPaths(Struct, frozen=True):
         """Return the paths of the conflict copy with this name, or of the session itself if the name is empty."""
         return SessionPaths(self.id, self.key, copy, self.is_in_workspace)
 
-    def slot(self, log_id: str) -> LogPaths:
+    def log_paths(self, log_id: str) -> LogPaths:
         """Return the paths of one stored log: the session's own if `log_id` is its id, or else a subagent's."""
         if log_id != self.id:
             child = f"{self.folder}/children/{folder_name(log_id)}"

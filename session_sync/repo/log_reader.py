@@ -42,7 +42,7 @@ class StoredLog(Struct, frozen=True):
     """A stored log is a validated log in the repository, with its summary and its files in order."""
 
     summary: Summary
-    pieces: list[LogPart]
+    parts: list[LogPart]
     overwritten: bool = False
     """Whether the old plugin, which knows no parts, has added turns to the artifact over the parts' rows."""
 
@@ -87,7 +87,7 @@ class StoredLogs:
 
         parts = [
             part
-            for part in stored.pieces
+            for part in stored.parts
             if part.first_seq + part.rows > start and (stop is None or part.first_seq < stop)
         ]
         stream = (rows for loaded in in_parallel(load, parts) for rows in loaded)
@@ -119,7 +119,7 @@ class StoredLogs:
     def _validate(self, log_paths: LogPaths, cached: StoredLog | None) -> Iterator[Rows]:
         """Validate and yield the rows that `cached` does not cover, then cache the whole log."""
         files = self._list_files(log_paths)
-        if cached and [(part.first_seq, part.blob) for part in cached.pieces] == files:
+        if cached and [(part.first_seq, part.blob) for part in cached.parts] == files:
             self._logs_by_parts_folder[log_paths.parts] = cached
             return
         if cached and not self._has_only_grown(cached, files):
@@ -129,7 +129,7 @@ class StoredLogs:
 
     def _scan(self, files: list[tuple[int, ObjectID]], prefix: StoredLog | None) -> Generator[Rows, None, StoredLog]:
         """Validate and yield the rows in `files` that come after the already validated `prefix`, and return the log."""
-        parts = prefix.pieces[:-1] if prefix else []  # The prefix's last file may have grown, so it is read again.
+        parts = prefix.parts[:-1] if prefix else []  # The prefix's last file may have grown, so it is read again.
         scanner = Scanner(prefix.summary) if prefix else None
         inherited_count = None
         last_row = None
@@ -161,8 +161,8 @@ class StoredLogs:
 
     def _has_only_grown(self, cached: StoredLog, files: list[tuple[int, ObjectID]]) -> bool:
         """Return whether `files` only add rows to the cached log, so that validation can resume where it stopped."""
-        *earlier_parts, last = cached.pieces
-        if cached.summary.end.events < last.first_seq or cached.overwritten or len(files) < len(cached.pieces):
+        *earlier_parts, last = cached.parts
+        if cached.summary.end.events < last.first_seq or cached.overwritten or len(files) < len(cached.parts):
             return False
         if [(part.first_seq, part.blob) for part in earlier_parts] != files[: len(earlier_parts)]:
             return False

@@ -78,10 +78,10 @@ def write_log(stored_logs: StoredLogs, log_paths: LogPaths, key: str, log: Log, 
     def new_rows() -> Iterator[Rows]:
         """Yield the new rows, then repeat what another machine did after the last turn, such as deleting a message."""
         yield from old_tail.pass_through(log.rows(start, stop))
-        yield old_tail.repeated(stop)
+        yield old_tail.rows_to_repeat(stop)
 
     parts += in_parallel(stage, _fill_parts(open_part, new_rows(), boundaries))
-    if stop == log.summary.end.events and not old_tail.repeated(stop):
+    if stop == log.summary.end.events and not old_tail.rows_to_repeat(stop):
         # The stored log is now exactly the local history, so it need not be read back and validated.
         exported = replace(log.summary, tail=Tail(log.summary.history.facts))
         stored_logs.remember(log_paths, StoredLog(exported, parts))
@@ -96,7 +96,7 @@ def _reopen(
     The open part is the history's last file without the tail, or a new part if the store takes no more in that file.
     """
     history_end = stored.summary.end.events
-    *closed_parts, last = [part for part in stored.pieces if part.first_seq < max(history_end, 1)]
+    *closed_parts, last = [part for part in stored.parts if part.first_seq < max(history_end, 1)]
     data = stored_logs.content(last)
     kept_rows = slice_rows(rows_of(data), last.first_seq, last.first_seq, history_end)
     lines = [first_line(data), *(row for rows in kept_rows for row in rows)]

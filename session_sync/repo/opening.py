@@ -22,7 +22,7 @@ from session_sync.repo.store import PlainStore, Store
 if TYPE_CHECKING:
     from session_sync.repo.encrypted.store import EncryptedStore, EncryptionContext
 
-SEALED_NAMES = {layout.SELECTION, layout.SEAL, layout.SEALED_DATA}
+SEALED_NAMES = {layout.SYNC_JSON, layout.SEAL, layout.SEALED_DATA}
 _LARGEST_SEAL = 1 << 20
 _NOTHING_TRANSFERRED = "Nothing was taken from it or sent."
 _GIVE_THE_KEY = (
@@ -76,14 +76,14 @@ class StoreOpener:
         storage = storage_of(raw_store)
         if storage == Storage.SEALED:
             return self._open_encrypted(raw_store, takes_retired_key=for_reencryption)
-        if for_reencryption or not (keyring.expected or keyring.given):
+        if for_reencryption or not (keyring.expected_key_id or keyring.environment_key):
             return raw_store
         if storage == Storage.UNUSED:
-            key = keyring.find(keyring.expected) if keyring.expected else keyring.given
-            if not key or keyring.awaited or keyring.is_retired(key.id):
-                raise KeyNeededError(keyring.expected, has_another=bool(key or keyring.given))
+            key = keyring.find(keyring.expected_key_id) if keyring.expected_key_id else keyring.environment_key
+            if not key or keyring.awaited_key_id or keyring.is_retired(key.id):
+                raise KeyNeededError(keyring.expected_key_id, has_another=bool(key or keyring.environment_key))
             return self.sealed(raw_store, Seal(), key)
-        if keyring.expected:
+        if keyring.expected_key_id:
             raise no_longer_encrypted()
         message = f"SESSION_SYNC_KEY is set, but the repository holds plain text. {_NOTHING_TRANSFERRED}"
         raise UserError(
@@ -110,16 +110,16 @@ class StoreOpener:
     def _open_encrypted(self, raw_store: PlainStore, *, takes_retired_key: bool) -> Store:
         """Return the encrypted store, after checking that its marker, key, seal and files all agree."""
         keyring = self.keyring
-        marker = load_if_readable(raw_store, layout.SELECTION, EncryptionMarker)
+        marker = load_if_readable(raw_store, layout.SYNC_JSON, EncryptionMarker)
         if not marker:
             with suppress(UnreadableIndexError):
                 # This raises a more helpful error if a newer release wrote the marker.
-                load_index_file(raw_store, layout.SELECTION, EncryptionMarker, version=3)
-            raise _tampered_error(f"its {layout.SELECTION} is missing or has been changed")
+                load_index_file(raw_store, layout.SYNC_JSON, EncryptionMarker, version=3)
+            raise _tampered_error(f"its {layout.SYNC_JSON} is missing or has been changed")
         if not (key := keyring.find(marker.key)):
-            our_key = keyring.find(keyring.expected) or keyring.given
+            our_key = keyring.find(keyring.expected_key_id) or keyring.environment_key
             if our_key and self._read_seal(raw_store, our_key):
-                raise _tampered_error(f"its {layout.SELECTION} names the wrong key")
+                raise _tampered_error(f"its {layout.SYNC_JSON} names the wrong key")
             if keyring.is_retired(marker.key):
                 raise _old_key_error(has_it=False)
             keyring.await_key(marker.key)
@@ -142,13 +142,13 @@ class StoreOpener:
         keyring = self.keyring
         if keyring.is_retired(key.id):
             raise _old_key_error(has_it=True)
-        if key.id == keyring.expected and keyring.awaited:
+        if key.id == keyring.expected_key_id and keyring.awaited_key_id:
             raise KeyNeededError(
                 key.id,
                 has_another=True,
                 doubt="The repository had another key for a while, and now has the old one again.",
             )
-        if keyring.expected not in ("", key.id, *seal.replaces) and key != keyring.given:
+        if keyring.expected_key_id not in ("", key.id, *seal.replaces) and key != keyring.environment_key:
             raise KeyNeededError(
                 key.id,
                 has_another=True,
@@ -168,7 +168,7 @@ def storage_of(raw_store: PlainStore) -> Storage:
     names = set(raw_store.names(""))
     if names & {layout.SEAL, layout.SEALED_DATA}:
         return Storage.SEALED
-    if "workspaces" not in names and load_if_readable(raw_store, layout.SELECTION, EncryptionMarker) is not None:
+    if "workspaces" not in names and load_if_readable(raw_store, layout.SYNC_JSON, EncryptionMarker) is not None:
         return Storage.SEALED
     if names & PLAIN_NAMES:
         return Storage.PLAIN

@@ -18,7 +18,7 @@ from session_sync.repo.documents import EncryptionMarker, Transfer, load_if_read
 from session_sync.repo.draft import Draft
 from session_sync.repo.index import RepositoryIndex
 from session_sync.repo.index_files.files import PLAIN_NAMES, IndexFiles
-from session_sync.repo.layout import SELECTION
+from session_sync.repo.layout import SYNC_JSON
 from session_sync.repo.log_reader import StoredLogs
 from session_sync.repo.opening import SEALED_NAMES, Storage, StoreOpener, find_unexpected_name, storage_of
 from session_sync.repo.seal import Seal
@@ -74,7 +74,7 @@ class Repository:
             store.apply(draft.files)
             draft.apply_to(repo_index)
         for session_id, transfer in (pulls or {}).items():
-            if paths := repo_index.place_of(session_id):
+            if paths := repo_index.stored_paths(session_id):
                 store.write(paths.transfers, with_transfer(store, paths.transfers, transfer))
         has_changes = even_if_unedited or store.is_edited or repo_index != base.repo_index
         if not (has_changes or self._is_index_outdated(store, repo_index)):
@@ -107,7 +107,7 @@ class Repository:
     def _own_record(self, store: Store, written: int) -> MachineRecord:
         return MachineRecord(self._host, __version__, written, store.key_id)
 
-    def rebuilt(self) -> Snapshot:
+    def fetch_for_rebuild(self) -> Snapshot:
         """Fetch the repository, inferring what its damaged index files held. The next commit replaces those files."""
         logs = StoredLogs(self._opener.open(self.branch.fetch()), self._cache_folder)
         return Snapshot(logs, IndexFiles(logs, rebuilds=True))
@@ -128,7 +128,7 @@ class Repository:
         return retry_races(self.branch, attempt)
 
     @property
-    def needs_a_choice(self) -> bool:
+    def needs_encryption_choice(self) -> bool:
         """Return whether the user still has to choose plain text before an empty branch may get any.
 
         A folder remote needs no such choice, unless this machine has been encrypting.
@@ -139,7 +139,7 @@ class Repository:
         """Fetch the branch, and return whether it is unused, plain or encrypted."""
         return storage_of(PlainStore(self.branch, self.branch.fetch()))
 
-    def open(self) -> None:
+    def check_encryption(self) -> None:
         """Raise UserError unless the commit that was fetched last is encrypted, or plain, as this machine expects."""
         self._opener.open(self.branch.known_tip())
 
@@ -159,16 +159,16 @@ class Repository:
             message = f'Besides the sessions, the branch holds "{stray}". Nothing was changed.'
             raise UserError(Code.FOREIGN_REPOSITORY, message, "Move that out of the branch, then try again.")
         if storage_of(raw_store) != Storage.UNUSED:
-            raw_store.begin_anew()
-        marker = load_if_readable(raw_store, SELECTION, EncryptionMarker)
+            raw_store.start_new_history()
+        marker = load_if_readable(raw_store, SYNC_JSON, EncryptionMarker)
         seal = old_store.seal or Seal()
         raw_store.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))
         new_store: Store = raw_store
         if key:
-            self.keyring.keep(key)  # The key is saved first, because after a kill the repository may be under it.
+            self.keyring.save_key(key)  # The key is saved first, because after a kill the repository may be under it.
             former_key_ids = set(seal.replaces)
             if marker:
-                former_key_ids.update((marker.key, self.keyring.expected))
+                former_key_ids.update((marker.key, self.keyring.expected_key_id))
             seal = replace(seal, replaces=sorted(former_key_ids - {"", key.id}))
             new_store = self._opener.sealed(raw_store, seal, key)
         damaged = self._copy_files(old_store, new_store)
@@ -194,7 +194,7 @@ class Repository:
         return [path for path, file_id in staged.items() if not file_id]
 
     def _check_that_plain_was_chosen(self) -> None:
-        if self.needs_a_choice:
+        if self.needs_encryption_choice:
             raise UserError(
                 Code.ENCRYPTION_UNDECIDED,
                 "The repository is empty, and nothing says whether to encrypt it. Nothing was sent.",

@@ -34,7 +34,7 @@ class Snapshot:
 
     def version_of(self, paths: SessionPaths) -> str:
         """Return a string that changes whenever a file of this session, or of this conflict copy, changes."""
-        artifact = paths.slot(paths.id).artifact
+        artifact = paths.log_paths(paths.id).artifact
         return b":".join(self._store.id_of(path) or b"" for path in (artifact, paths.folder)).decode()
 
     def session_fingerprint(self, session_id: str) -> str:

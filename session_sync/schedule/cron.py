@@ -11,7 +11,8 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch
-from session_sync.schedule.job import Job, Scheduler, check_succeeded, parse_launch, run_tool
+from session_sync.schedule.job import Job, parse_launch
+from session_sync.schedule.scheduler import Scheduler, check_succeeded, run_tool
 from session_sync.system.files import write_file
 from session_sync.system.processes import find_program
 

@@ -1,28 +1,22 @@
-"""This module defines the job that a timer runs, and the interface that every scheduler implements.
+"""This module defines the job that a timer runs.
 
 A scheduler gives a job almost no environment, so the job brings its own.
 """
 
 import os
 import re
-import shlex
-import subprocess
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
-from session_sync.local.launch import Launch, absolute, holds_a_login, own_program, variables_to_carry
+from session_sync.local.launch import Launch, absolute, is_proxy_with_login, own_program, variables_to_carry
 from session_sync.system.cache import fingerprint
-from session_sync.system.native import disk, shell
-from session_sync.system.processes import run_captured
+from session_sync.system.native import disk
 
 _MINUTES_PER_UNIT = {"m": 1, "h": 60, "d": 1440}
 _VALID_MINUTES = [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, *(60 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24))]
-_TOOL_SECONDS = 30
 _SYNC_ARGUMENTS = ("sync", "--quiet")
 
 
@@ -48,44 +42,6 @@ def parse_launch(command: list[str], environment: dict[str, str]) -> Launch | No
     if "sync" not in command[1:]:
         return None
     return Launch(command[: command.index("sync", 1)], environment)
-
-
-class Scheduler(ABC):
-    """A scheduler is one of the system's ways to run a job regularly. An instance manages the timer called `name`."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    @staticmethod
-    @abstractmethod
-    def is_available() -> bool:
-        """Tell whether this user can use the scheduler on this machine."""
-
-    @abstractmethod
-    def files(self, job: Job) -> dict[str, str]:
-        """Return the text of each file that `install` would write, by its path. Cron's lines are under "crontab"."""
-
-    @abstractmethod
-    def install(self, job: Job) -> None:
-        """Install and start the timer, replacing an earlier one of the same name."""
-
-    @abstractmethod
-    def remove(self) -> None: ...
-
-    @abstractmethod
-    def is_installed(self) -> bool: ...
-
-    @abstractmethod
-    def installed_launch(self) -> Launch | None:
-        """Return how the installed timer starts us, with any edits by the user, or None if it runs something else."""
-
-    @abstractmethod
-    def why_not_running(self) -> str | None:
-        """Return the reason why the installed timer will not fire, or None if it will."""
-
-    def closed_folders(self, paths: Iterable[str]) -> list[str]:
-        """Return the folders that hold some of these paths, and that the system keeps this scheduler's jobs out of."""
-        return []
 
 
 def job_name() -> str:
@@ -118,7 +74,7 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
     """
     environment = variables_to_carry(user_commands)
     for name, value in os.environ.items():
-        if holds_a_login(name, value):
+        if is_proxy_with_login(name, value):
             raise UserError(
                 Code.PROXY_LOGIN,
                 f"{name} holds a login, which would be written into the timer's files.",
@@ -128,28 +84,3 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
     if not all(value.isprintable() for value in [*job.program, *environment.values()]):
         raise UserError(Code.BAD_PATH, "A path or variable that the timer needs has a control character.", "Rename it.")
     return job
-
-
-def run_tool(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    """Run a scheduler's command-line tool in the C locale, and return its result.
-
-    If the tool cannot start or does not finish, the result has exit code 127, and the reason in its stderr.
-    """
-    try:
-        if finished := run_captured(list(command), _TOOL_SECONDS, stdin, LC_ALL="C"):
-            return finished
-        cause = "it did not finish"
-    except OSError as error:
-        cause = str(error)
-    return subprocess.CompletedProcess(command, 127, b"", cause.encode())
-
-
-def check_succeeded(finished: subprocess.CompletedProcess[bytes]) -> None:
-    """Raise `UserError`, with the tool's own message, if a scheduler's tool failed."""
-    if finished.returncode:
-        stderr = " ".join(finished.stderr.decode(shell.TOOL_ENCODING, "replace").split())
-        raise UserError(
-            Code.SCHEDULER_FAILED,
-            f"{shlex.join(finished.args)} failed: {stderr}",
-            "Put that right, or choose another scheduler: session-sync schedule install --with NAME",
-        )

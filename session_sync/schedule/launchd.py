@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from session_sync.local.launch import AGENT, Launch
-from session_sync.schedule.job import Job, Scheduler, check_succeeded, parse_launch, run_tool
+from session_sync.schedule.job import Job, parse_launch
+from session_sync.schedule.scheduler import Scheduler, check_succeeded, run_tool
 from session_sync.system.files import write_file
 
 # launchd gives a running job 20 seconds to end.
@@ -68,7 +69,7 @@ class Launchd(Scheduler):
     def why_not_running(self) -> str | None:
         return None if self._is_loaded() else f"{self._label} is not loaded"
 
-    def closed_folders(self, paths: Iterable[str]) -> list[str]:
+    def inaccessible_folders(self, paths: Iterable[str]) -> list[str]:
         """Return the folders that hold some of these paths, and that macOS's privacy rules close to a launch agent."""
         protected = [Path.home() / name for name in _PROTECTED_FOLDERS] + [Path("/Volumes")]
         real_paths = [Path(path).resolve() for path in paths]

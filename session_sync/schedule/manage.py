@@ -15,11 +15,12 @@ from session_sync.local.launch import AGENT, Launch
 from session_sync.local.settings import Settings
 from session_sync.local.timer import SchedulerName, Timer, timer_file
 from session_sync.schedule.cron import Cron
-from session_sync.schedule.job import Job, Scheduler, job_name, make_job
+from session_sync.schedule.job import Job, job_name, make_job
 from session_sync.schedule.launchd import Launchd
+from session_sync.schedule.scheduler import Scheduler
 from session_sync.schedule.systemd import Systemd
 from session_sync.schedule.task_scheduler import TaskScheduler
-from session_sync.schedule.trial import try_signing_in
+from session_sync.schedule.trial import find_sign_in_failure
 from session_sync.system import clock
 
 SCHEDULERS: dict[SchedulerName, type[Scheduler]] = {
@@ -113,9 +114,9 @@ def timer_launch(name: SchedulerName) -> Launch | None:
     return None
 
 
-def closed_folders(name: SchedulerName, paths: list[str]) -> list[str]:
+def inaccessible_folders(name: SchedulerName, paths: list[str]) -> list[str]:
     """Return the folders that hold some of these paths, and that the timer may not be allowed to read."""
-    return SCHEDULERS[name](job_name()).closed_folders(paths)
+    return SCHEDULERS[name](job_name()).inaccessible_folders(paths)
 
 
 def _schedulers_with_timer() -> list[SchedulerName]:
@@ -139,10 +140,10 @@ def _job_that_can_sign_in(job: Job, remote: str) -> Job:
     """
     without_agent = {name: value for name, value in job.environment.items() if name != AGENT}
     if without_agent != job.environment:
-        failure = try_signing_in(Launch(job.program, without_agent), remote)
+        failure = find_sign_in_failure(Launch(job.program, without_agent), remote)
         if not failure:
             return replace(job, environment=without_agent)
-    if failure := try_signing_in(Launch(job.program, job.environment), remote):
+    if failure := find_sign_in_failure(Launch(job.program, job.environment), remote):
         message = f"No timer was installed, because its runs would fail. {failure.message}"
         raise UserError(Code.TIMER_CANNOT_SYNC, message, failure.remedy)
     return job

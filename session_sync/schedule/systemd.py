@@ -6,7 +6,8 @@ import shlex
 from pathlib import Path
 
 from session_sync.local.launch import Launch
-from session_sync.schedule.job import Job, Scheduler, check_succeeded, parse_launch, run_tool
+from session_sync.schedule.job import Job, parse_launch
+from session_sync.schedule.scheduler import Scheduler, check_succeeded, run_tool
 from session_sync.system.files import write_file
 
 _SERVICE = """\

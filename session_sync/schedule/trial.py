@@ -48,7 +48,7 @@ class _DoctorOutput(Struct):
     checks: list[Check]
 
 
-def try_signing_in(launch: Launch, remote: str) -> Check | None:
+def find_sign_in_failure(launch: Launch, remote: str) -> Check | None:
     """Run `doctor --remote-only` as `launch` would start us, and return the failed check, or None if all pass."""
     try:
         finished = subprocess.run(
@@ -62,10 +62,10 @@ def try_signing_in(launch: Launch, remote: str) -> Check | None:
     except OSError as error:
         return _start_failure(f"{error.strerror} ({launch.program[0]})")
     last_error_line = "".join(finished.stderr.decode(errors="replace").strip().splitlines()[-1:])
-    return failure_in(finished.stdout, remote, last_error_line)
+    return first_failed_check(finished.stdout, remote, last_error_line)
 
 
-def failure_in(output: bytes, remote: str, last_error_line: str = "") -> Check | None:
+def first_failed_check(output: bytes, remote: str, last_error_line: str = "") -> Check | None:
     """Return the first failed check in the JSON output of `doctor`, or None if all passed.
 
     Output without any checks means that the program did not start. If this shell has the token or key that the run

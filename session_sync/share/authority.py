@@ -165,7 +165,7 @@ class ShareFolder:
         self.id = folder.name
         self.path = folder / "share.json"
         remedy = f"Until it is restored, everything is refused. Or delete its folder, and the relay's share/{self.id}."
-        self._saved = SavedFile(self.path, Share, Code.AUTHORITY_UNREADABLE, remedy, spell=_indented_json)
+        self._saved = SavedFile(self.path, Share, Code.AUTHORITY_UNREADABLE, remedy, serialize=_indented_json)
 
     def load(self) -> Share:
         """Read the share's authority. Raise `UserError` if its file is missing or cannot be read."""

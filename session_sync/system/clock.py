@@ -24,7 +24,7 @@ def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def milliseconds(timestamp: str) -> int:
+def iso_to_ms(timestamp: str) -> int:
     """Convert an ISO time, which another machine may have written, to milliseconds since the epoch.
 
     A time that cannot be parsed gives 0, so it counts as older than all others. One in the far future is capped.
@@ -58,7 +58,7 @@ def local_time(timestamp: str | int, *, relative: bool = True) -> str:
     return f"{day} {when:%H:%M}"
 
 
-def milliseconds_in(span: str) -> int | None:
+def parse_duration_ms(span: str) -> int | None:
     """Convert a duration such as 30m, 24h or 7d to milliseconds, or return None if it is not valid."""
     match = re.fullmatch(r"([1-9]\d{0,4})\s*([smhdw])", span.strip().lower())
     return int(match[1]) * _SECONDS_PER_UNIT[match[2]] * 1000 if match else None

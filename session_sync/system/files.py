@@ -17,7 +17,7 @@ def file_stamp(path: str | Path) -> str:
         return ""
 
 
-def changed_among(stamps: dict[str, str]) -> set[str]:
+def changed_paths(stamps: dict[str, str]) -> set[str]:
     """Return the paths whose file stamp is no longer the given one. An empty stamp says that the file was missing."""
     changed = set()
     for path, old_stamp in stamps.items():

@@ -50,7 +50,7 @@ def take_lock(descriptor: int, path: Path, wait: Wait) -> None:
 
 
 @contextmanager
-def locked_as_the_harness_does(path: Path, *aliases: Path) -> Iterator[None]:
+def harness_lock(path: Path, *aliases: Path) -> Iterator[None]:
     """Hold the same lock that the harness takes on a session, or raise `LockHeldError` at once if it is taken.
 
     `aliases` are other paths by which a harness may know the same lock file.

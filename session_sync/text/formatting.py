@@ -35,7 +35,7 @@ def run_on(verb: str, label: str, *options: str) -> str:
     return run(*verb.split(), label, *options)
 
 
-then = shell.one_after_another
+then = shell.chain_commands
 """Joins commands into one line that runs them in order."""
 
 

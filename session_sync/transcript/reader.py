@@ -8,18 +8,18 @@ from contextlib import suppress
 from typing import Any
 
 from session_sync.errors.exceptions import MalformedError
+from session_sync.harness.format.contents import attachment_of
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.format.messages import signer_of, text_of
 from session_sync.harness.format.rows import Data, Event, Replacement, Rows, decode_events, parse
-from session_sync.harness.format.scanner import attachment_of
 from session_sync.harness.format.sources import SOURCES, Role, kind_of_message
 from session_sync.text.printable import one_line, safe
 from session_sync.transcript.items import Item
 from session_sync.transcript.notes import NOTES, Json, text_at, turn_end_note
 
-TALK = frozenset({"user/message", "assistant/message", "command/run"})
+CONVERSATION_TYPES = frozenset({"user/message", "assistant/message", "command/run"})
 TOOLS = frozenset({"tool/call", "tool/result", "tool/ptc-dispatch", "turn/end"})
-SHOWN = TALK | TOOLS | {"turn/start", "turn/end", "session/title", "agent/inbox/spliced", *NOTES}
+SHOWN = CONVERSATION_TYPES | TOOLS | {"turn/start", "turn/end", "session/title", "agent/inbox/spliced", *NOTES}
 _SHAPE_ERRORS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 

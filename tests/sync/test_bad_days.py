@@ -15,7 +15,7 @@ from tests.support.secrets import KEY
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(Observer, "_check_files"), (_SessionPlanner, "_move_turns"), (Sender, "run")]
+    ("owner", "name"), [(Observer, "_check_attachments_and_secrets"), (_SessionPlanner, "_plan_turns"), (Sender, "run")]
 )
 def test_a_bug_holds_one_session(desktop, repository, owner, name, monkeypatch):
     bad, good, real = desktop.chat("bad"), desktop.chat("good"), getattr(owner, name)

@@ -103,7 +103,7 @@ def test_a_full_remote_disk_is_named(desktop, repository):
 
 
 def test_a_shares_branch_is_cut_and_an_idle_run_loads_nothing_of_sharing(desktop, relay, computer, monkeypatch):
-    monkeypatch.setattr("session_sync.share.owner.publisher._CUT_EVERY", 3)
+    monkeypatch.setattr("session_sync.share.owner.publisher._TRUNCATE_EVERY", 3)
     shared, viewer = Shared(desktop, desktop.chat("first"), relay, "--open"), computer("viewer")
     shared.join(viewer)
     for number in range(8):

@@ -40,10 +40,10 @@ def pack_of(blobs):
     return pack.getvalue()
 
 
-def mirror_of(pack, folder, most_bytes=None):
+def mirror_of(pack, folder, max_bytes=None):
     with tempfile.TemporaryFile(buffering=0) as file:
         file.write(pack)
-        (mirror := Mirror(folder, most_bytes)).take_pack(file.fileno())
+        (mirror := Mirror(folder, max_bytes)).store_pack(file.fileno())
     return mirror
 
 

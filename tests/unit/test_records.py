@@ -34,9 +34,9 @@ def test_a_decision_outranks_the_one_that_it_replaces_whatever_the_clock(old, st
 @given(records, records)
 def test_a_record_is_unsent_only_while_it_is_newer(mine, listed):
     selection = Selection("remote", records={"id": mine})
-    selection.learn({"id": listed})
+    selection.merge_repository_records({"id": listed})
     merged = selection.records["id"]
     assert merged.choice.stamp == max(mine.choice.stamp, listed.choice.stamp)
     assert not selection.unsent or merged.is_ahead_of(listed)
-    selection.learn({"id": merged})
+    selection.merge_repository_records({"id": merged})
     assert (selection.records, selection.unsent) == ({"id": merged}, {})

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from session_sync.harness.home import web_host
-from session_sync.system.locks import locked_as_the_harness_does
+from session_sync.system.locks import harness_lock
 from session_sync.system.native import shell
 from session_sync.system.processes import find_program, run_captured
 from session_sync.text import formatting
@@ -189,7 +189,7 @@ def test_a_harness_that_spells_the_home_differently_keeps_its_lock(synced, deskt
     alias, log = Path("C:/another-name"), laptop.session(synced).path
     with (
         mock.patch.object(web_host, "_running_homes", lambda _: [(alias, laptop.home.resolve())]),
-        locked_as_the_harness_does(alias / log.parent.relative_to(laptop.home) / "session.lock"),
+        harness_lock(alias / log.parent.relative_to(laptop.home) / "session.lock"),
     ):
         laptop.sync(code=3)
     assert "newer" not in laptop.session(synced).prompts

@@ -2,7 +2,7 @@
 
 import pytest
 
-from session_sync.system.locks import locked_as_the_harness_does
+from session_sync.system.locks import harness_lock
 from tests.support.harness import NOTICE, ask, converse, harness, resume
 from tests.support.servers import wait_until
 from tests.support.web import WebHost
@@ -22,7 +22,7 @@ def test_a_round_trip_that_meets_the_harnesss_lock(computer, repository, model):
     desktop.sync()
     with harness(desktop, model) as dsh:
         with (
-            locked_as_the_harness_does(session.path.with_name("session.lock")),
+            harness_lock(session.path.with_name("session.lock")),
             pytest.raises(Exception, match="already owned"),
         ):
             dsh.resume_session(session.id)

@@ -2,23 +2,24 @@
 
 from session_sync.actions.sessions.named import NamedSession, describe_sessions
 from session_sync.engine.companion_view import refresh_companion_view
-from session_sync.engine.observe.rules import pick_in_folders
+from session_sync.engine.observe.rules import select_in_folders
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.logs.catalog import Catalog
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
-from session_sync.machine.lookup import find_session, find_workspace, local_sessions
+from session_sync.machine.lookup import find_session, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import record_mark_changes
 from session_sync.machine.same_home import reconcile_home
+from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.records import RecordState
 from session_sync.system import clock
 from session_sync.text import formatting
 
 
-def record_picks(
+def select_sessions(
     machine: Machine, texts: list[str], *, last: bool, folders: list[str], follow: bool
 ) -> list[NamedSession]:
     """Select sessions for syncing, and return them, each with whether it is newly selected.
@@ -35,7 +36,7 @@ def record_picks(
     if last:
         ids.append(_newest_session_id(machine, archived))
     with machine.selections.editing() as selections, machine.catalog() as catalog:
-        selection = selections.at(machine.target)
+        selection = selections.get_or_create(machine.target)
         record_mark_changes(machine, state, selection)
         if archived_ids := archived.intersection(ids) - selection.archived_here:
             label = machine.labels(state).of(next(iter(archived_ids)))
@@ -44,7 +45,7 @@ def record_picks(
         for session_id in dict.fromkeys(ids):
             changes[session_id] = _select_session(machine, state, selection, catalog, session_id)
         if folders:
-            picked_ids, _ = pick_in_folders(machine, selections, selection, folders)
+            picked_ids, _ = select_in_folders(machine, selections, selection, folders)
             changes |= dict.fromkeys(picked_ids, True)
         new_rules = folders if follow else []
         selection.rules = list(dict.fromkeys([*selection.rules, *new_rules]))
@@ -55,7 +56,7 @@ def _select_session(machine: Machine, state: State, selection: Selection, catalo
     """Select one session, and return whether it was unselected before. Raise `UserError` if it cannot be synced."""
     sync_base = state.sessions.get(session_id)
     created_at = 0
-    is_change = not selection.has(session_id)
+    is_change = not selection.is_selected(session_id)
 
     def label(labeled_id: str = session_id) -> str:
         return machine.labels(state).of(labeled_id)
@@ -90,7 +91,7 @@ def _newest_session_id(machine: Machine, archived: frozenset[str]) -> str:
     )
 
 
-def end_rules(machine: Machine, text: str | None) -> list[str]:
+def remove_rule(machine: Machine, text: str | None) -> list[str]:
     """Stop following the workspace that `text` names, or remove the rule for all workspaces if `text` is None.
 
     Return the folders of the remaining rules.

@@ -44,6 +44,6 @@ def findings_to_allow(machine: Machine, session: NamedSession, *, everything: bo
 def record_allowance(machine: Machine, session_id: str, findings: list[Credential]) -> None:
     """Save in the selection that these findings no longer hold the session back."""
     with machine.editing_selection() as selection:
-        decisions = selection.answers_for(session_id)
+        decisions = selection.decisions_for(session_id)
         fingerprints = {finding.fingerprint for finding in findings}
         selection.answers[session_id] = replace(decisions, allowed=decisions.allowed | fingerprints)

@@ -21,7 +21,7 @@ class NamedSession(Struct, frozen=True):
     """Whether the command applies: for `add`, that the session was not selected, and otherwise that it is synced."""
 
 
-def find_picked(machine: Machine, texts: list[str]) -> list[NamedSession]:
+def find_named_sessions(machine: Machine, texts: list[str]) -> list[NamedSession]:
     """Return the sessions that `texts` name, with `is_change` set for those that are being synced."""
     machine.require_remote()
     state = machine.load_state()

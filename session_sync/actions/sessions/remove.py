@@ -64,12 +64,12 @@ def preview_purge(machine: Machine, ids: set[str]) -> PurgePreview:
         losses = {
             observation.id: _purge_loss(observation)
             for observation in observations
-            if repo_index.place_of(observation.id)
+            if repo_index.stored_paths(observation.id)
         }
         for session_id in repo_index.records.keys() - headers.keys():
-            if paths := repo_index.place_of(session_id):
+            if paths := repo_index.stored_paths(session_id):
                 with suppress(MalformedError):
-                    headers[paths.id] = snapshot.logs.header(paths.slot(paths.id)).session
+                    headers[paths.id] = snapshot.logs.header(paths.log_paths(paths.id)).session
     labels = Labels([*headers, *selection.records])
     relatives = [
         labels.of(session_id)

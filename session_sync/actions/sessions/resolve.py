@@ -16,7 +16,7 @@ from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import archive_session, release_locks
 from session_sync.model.sync_state import KeptSide
-from session_sync.share.owner.decisions import shares_of, switch_to_other_turns
+from session_sync.share.owner.decisions import shares_of, switch_to_other_side
 from session_sync.share.owner.source import follow_source
 from session_sync.system.locks import LockHeldError
 
@@ -36,12 +36,12 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
         observer = Observer(machine, snapshot, state, selection)
         planner_input = observer.planner_input({session_id})
         [observation] = planner_input.observations
-        has_diverged = any(pair.has_parted for pair in observation.logs)
+        has_diverged = any(pair.has_diverged for pair in observation.logs)
         if observation.locked and has_diverged and release_locks(machine, observation.logs_here):
             planner_input = observer.planner_input({session_id})
         if side := _version_to_take(observation, keep):
             with machine.editing_selection() as selection:
-                selection.answers[session_id] = replace(selection.answers_for(session_id), chosen=side)
+                selection.answers[session_id] = replace(selection.decisions_for(session_id), chosen=side)
             return side
         shares = shares_of(machine.folders, {session_id}) if has_diverged else []
         for share_folder in shares:
@@ -59,12 +59,12 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
             raise cannot_resolve(refusal.status.detail) from None
         for share_folder in shares:
             if keep is KeptSide.THEIRS:
-                switch_to_other_turns(share_folder, session_id)
+                switch_to_other_side(share_folder, session_id)
             follow_source(machine.reloaded(), share_folder)
         return kept
 
 
-def archive_the_other(machine: Machine, kept: list[KeptSession], keep: KeptSide) -> tuple[KeptSession, bool]:
+def archive_losing_side(machine: Machine, kept: list[KeptSession], keep: KeptSide) -> tuple[KeptSession, bool]:
     """Archive the side of a resolved conflict that the user did not keep. `kept` is the result of `resolve`.
 
     Return that side, and whether the harness has archived it.
@@ -81,7 +81,7 @@ def _version_to_take(observation: SessionObservation, keep: KeptSide | None) -> 
     Return None if the sides differ in their turns, or if taking that version would lose turns. Without `keep`, the
     local version is taken if it is a repair, and otherwise `UserError` asks the user to choose.
     """
-    diverged = [pair for pair in observation.logs if pair.has_parted]
+    diverged = [pair for pair in observation.logs if pair.has_diverged]
     rewritten = [(pair.here, pair.there) for pair in diverged if pair.here and pair.there and pair.is_rewritten]
     if not rewritten or len(rewritten) < len(diverged):
         return None

@@ -15,20 +15,21 @@ from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.catalog import LogListing
 from session_sync.harness.logs.log import Cursor, Position, open_log
 from session_sync.local.state import SyncBase
-from session_sync.machine.lookup import find_workspace, fold_text
+from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
+from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.security.credentials import mask_secrets
 from session_sync.system import cache
 from session_sync.system.files import file_stamp, file_stamp_of, names_in, real_path
 from session_sync.system.threads import in_parallel
 from session_sync.transcript.index import Hit, IndexedTexts, Query
-from session_sync.transcript.reader import TALK, TOOLS, Reader
+from session_sync.transcript.reader import CONVERSATION_TYPES, TOOLS, Reader
 
 if TYPE_CHECKING:
     from session_sync.repo.snapshot import Snapshot
 
 # Tool output is most of a log, so it is read only once somebody searches it.
-_CATEGORIES = {"talk": TALK, "tools": TOOLS}
+_CATEGORIES = {"talk": CONVERSATION_TYPES, "tools": TOOLS}
 
 
 class SearchIndex(Struct, frozen=True):
@@ -161,13 +162,13 @@ class Search:
 
     def _index_stored_log(self, snapshot: "Snapshot", session_id: str, category: str) -> SearchIndex:
         """Return the search index of a session's stored log, cached until that changes. It is empty without a log."""
-        paths = snapshot.repo_index.place_of(session_id)
-        if not (paths and snapshot.logs.exists(paths.slot(session_id))):
+        paths = snapshot.repo_index.stored_paths(session_id)
+        if not (paths and snapshot.logs.exists(paths.log_paths(session_id))):
             return SearchIndex()
         cache_file = self._cache_file(session_id, category)
         index = cache.load(cache_file, SearchIndex)
         if not index or index.version != snapshot.version_of(paths):
-            stored = snapshot.logs.read(paths.slot(session_id))
+            stored = snapshot.logs.read(paths.log_paths(session_id))
             reader = Reader(_CATEGORIES[category], deleted=stored.summary.deleted_rows())
             items = reader.items(snapshot.logs.rows(stored, 0, None))
             index = SearchIndex(snapshot.version_of(paths), IndexedTexts().plus(items))

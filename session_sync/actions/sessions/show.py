@@ -70,8 +70,8 @@ def _open_stored_transcript(
     with machine.repository() as repository:
         snapshot = repository.at(repository.branch.known_tip() or repository.branch.fetch())
         stored_logs = snapshot.logs
-        session_paths = snapshot.repo_index.place_of(session_id)
-        if not (session_paths and stored_logs.exists(session_paths.slot(session_id))):
+        session_paths = snapshot.repo_index.stored_paths(session_id)
+        if not (session_paths and stored_logs.exists(session_paths.log_paths(session_id))):
             raise UserError(
                 Code.NOT_UPLOADED, "The repository has no copy of this session.", "See: session-sync status"
             )
@@ -84,12 +84,12 @@ def _open_stored_transcript(
 
         def read_subagent(log_id: str) -> Iterable[Item]:
             with suppress(MalformedError):
-                if stored_logs.exists(paths.slot(log_id)):
-                    child = stored_logs.read(paths.slot(log_id))
+                if stored_logs.exists(paths.log_paths(log_id)):
+                    child = stored_logs.read(paths.log_paths(log_id))
                     return list(_transcript_items(child.summary, partial(stored_logs.rows, child), TurnRange()))
             return ()
 
-        stored = stored_logs.read(paths.slot(session_id))
+        stored = stored_logs.read(paths.log_paths(session_id))
         read_rows = partial(stored_logs.rows, stored)
         newest_title = max(snapshot.repo_index.records[session_id].title, stored.summary.title)
         title = _display_title(stored.summary, read_rows, newest_title.text)
@@ -139,7 +139,7 @@ def _cached_transfers(machine: Machine, session_id: str) -> list[Transfer]:
         with suppress(UserError), machine.repository(wait=0) as repository:
             tip = repository.branch.known_tip()
             snapshot = repository.at(tip) if tip else None
-            if snapshot and (paths := snapshot.repo_index.place_of(session_id)):
+            if snapshot and (paths := snapshot.repo_index.stored_paths(session_id)):
                 return snapshot.transfers(paths)
     return []
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from session_sync.engine.report import SessionView
 from session_sync.engine.truncation import unfinished_purges
-from session_sync.engine.views import flag_missing_requirements, sessions_shown, view_of, with_current_log
+from session_sync.engine.views import flag_missing_requirements, session_view, sessions_shown, with_current_log
 from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.local.health import Failure, Health, health_file
 from session_sync.local.selection import Selection
@@ -84,7 +84,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
         if only in (None, session_id)
     }
     views = [
-        view_of(session_id, sync_base, labels)
+        session_view(session_id, sync_base, labels)
         for session_id, sync_base in flag_missing_requirements(machine, sync_bases).items()
     ]
     settings = machine.settings
@@ -106,7 +106,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
         unsent_edits=len(selection.unsent),
         warnings=[*home_warnings, *unfinished_purges(machine)],
         rules=[Rule(folder, machine.target) for folder in selection.rules],
-        encrypted=bool(machine.keyring().expected),
+        encrypted=bool(machine.keyring().expected_key_id),
         sharing=load_sharing_status(machine.folders),
         machines=_known_machines(machine, state) if state.repository == selection.id else [],
         unsynced_forks=sorted(map(labels.of, _unsynced_forks(machine, selection, set(sync_bases)))),
@@ -115,7 +115,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
 
 def _known_machines(machine: Machine, state: State) -> list[KnownMachine]:
     """Return the machines that have written to the repository, the most recent writer first."""
-    key_id = machine.keyring().expected
+    key_id = machine.keyring().expected_key_id
     newest_first = sorted(state.machines.items(), key=lambda item: -item[1].written)
     return [
         KnownMachine(
@@ -140,7 +140,7 @@ def _unsynced_forks(machine: Machine, selection: Selection, source_ids: set[str]
         return []
     forks = []
     for session_id in undecided_ids:
-        header = header_cache.of(session_id)
+        header = header_cache.get(session_id)
         if header and header.parent in source_ids and not header.is_subagent:
             forks.append(session_id)
     header_cache.save()

@@ -10,7 +10,7 @@ from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import SessionObservation
 from session_sync.engine.plan.transfers import turns_only_there
 from session_sync.engine.reconcile import reconcile_and_save
-from session_sync.engine.truncation import clean_up
+from session_sync.engine.truncation import truncate_history
 from session_sync.git.branch import retry_races
 from session_sync.local.folders import Folders
 from session_sync.local.state import State
@@ -72,7 +72,7 @@ def clean(machine: Machine, keep: int, confirm: Callable[[list[ArchivedSession],
             return to_free
 
         freed = retry_races(repository.branch, free_sessions) if archived else []
-        has_truncated = clean_up(machine, repository, state, keep)
+        has_truncated = truncate_history(machine, repository, state, keep)
     deleted_files = displaced if is_confirmed else []
     for path in deleted_files:
         path.unlink()
@@ -82,7 +82,7 @@ def clean(machine: Machine, keep: int, confirm: Callable[[list[ArchivedSession],
 
 def _draft_to_free(snapshot: Snapshot, session_id: str) -> Draft:
     """Return a draft that marks an archived session as freed, so that the repository no longer stores its files."""
-    draft = Draft(snapshot, snapshot.repo_index.place(session_id, ""))
+    draft = Draft(snapshot, snapshot.repo_index.paths_for(session_id, ""))
     # No machine's id is lower than this one, so whoever has unarchived the session in the meantime wins.
     draft.record = snapshot.repo_index.records[session_id].decided(RecordState.FREED, UNKNOWN_MACHINE)
     return draft

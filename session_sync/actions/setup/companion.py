@@ -8,10 +8,10 @@ from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.companion.setup import companion_launch, companion_status, install_companion, new_launch
 from session_sync.harness.home.registry import HostRequest
-from session_sync.harness.logs.windows_home import refuse_windows_home
+from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.local.launch import Launch, refuse_console_program
 from session_sync.machine.machine import Machine
-from session_sync.schedule.trial import Check, failure_in, try_signing_in
+from session_sync.schedule.trial import Check, find_sign_in_failure, first_failed_check
 
 
 class CompanionInstalled(Struct, frozen=True):
@@ -22,7 +22,7 @@ class CompanionInstalled(Struct, frozen=True):
 
 def install(machine: Machine) -> CompanionInstalled:
     """Install the companion, unless its runs would certainly fail."""
-    refuse_windows_home(machine.home)
+    refuse_home_of_other_system(machine.home)
     home = machine.home.path
     launch = new_launch(home, machine.settings)
     refuse_console_program(launch.program[0], Code.COMPANION_CANNOT_SYNC)
@@ -41,9 +41,9 @@ def try_installed_login(machine: Machine) -> Check | None:
     for declined in ask_hosts(machine.home.path, [HostRequest("check", "")]) or []:
         # The trial's result comes as JSON. A web host with an older companion gives some other reason.
         if declined.reason.startswith("{"):
-            return failure_in(declined.reason.encode(), machine.settings.remote)
+            return first_failed_check(declined.reason.encode(), machine.settings.remote)
     launch = companion_launch(machine.home.path)
-    return try_signing_in(launch, machine.settings.remote) if launch else None
+    return find_sign_in_failure(launch, machine.settings.remote) if launch else None
 
 
 def _harness_warnings(machine: Machine) -> list[Diagnostic]:
@@ -64,7 +64,7 @@ def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
     """
     if not (machine.settings.remote and machine.settings.enabled):
         return []
-    if not (failure := try_signing_in(launch, machine.settings.remote)):
+    if not (failure := find_sign_in_failure(launch, machine.settings.remote)):
         return []
     if failure.needs_only_this_shell:
         message = "It can sync only if the harness is started from this shell."

@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from session_sync.actions.setup.companion import try_installed_login
-from session_sync.actions.setup.timer import closed_folder_warning
+from session_sync.actions.setup.timer import protected_folder_warning
 from session_sync.engine.public_remote import refuse_public, refuse_relay
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError, as_user_errors
@@ -25,7 +25,7 @@ from session_sync.local.timer import stalled_for
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import reconcile_home
 from session_sync.schedule.manage import timer_launch, timer_status
-from session_sync.schedule.trial import Check, CheckStatus, try_signing_in
+from session_sync.schedule.trial import Check, CheckStatus, find_sign_in_failure
 from session_sync.share.authority import live_shares
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.status import SharingStatus, load_sharing_status
@@ -137,7 +137,7 @@ def _check_timer(machine: Machine) -> str:
         raise UserError(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install_remedy)
     if not (launch := timer_launch(status.scheduler)):
         raise UserError(Code.TIMER, f"The {status.scheduler} timer no longer runs session-sync.", install_remedy)
-    if failure := try_signing_in(launch, machine.settings.remote):
+    if failure := find_sign_in_failure(launch, machine.settings.remote):
         raise _failed_trial_error(Code.TIMER_CANNOT_SYNC, failure, "schedule")
     if seconds := stalled_for(machine.folders):
         raise UserError(
@@ -145,7 +145,7 @@ def _check_timer(machine: Machine) -> str:
             f"No run has succeeded for {formatting.duration(seconds)}.",
             f"{install_remedy} (it tests the login)",
         )
-    if warning := closed_folder_warning(machine, status.scheduler):
+    if warning := protected_folder_warning(machine, status.scheduler):
         raise _Note(warning.code, warning.message, warning.remedy)
     return f"{status.scheduler} runs it {formatting.every(status.minutes)}."
 

@@ -35,7 +35,7 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
     keyring = repository.keyring
     storage = repository.storage()
     if encrypt is False:
-        if keyring.given:
+        if keyring.environment_key:
             raise UsageError(Code.OVERRIDDEN, "SESSION_SYNC_KEY asks for encryption.", "Unset it first.")
         if storage == Storage.SEALED:
             raise UserError(
@@ -56,17 +56,17 @@ def _obtain_key(repository: Repository, ask_for_key: Callable[[], str] | None) -
     """
     keyring = repository.keyring
     try:
-        repository.open()
+        repository.check_encryption()
     except KeyNeededError as error:
-        key = Key.parse(ask_for_key(), "That key") if ask_for_key else keyring.given
+        key = Key.parse(ask_for_key(), "That key") if ask_for_key else keyring.environment_key
         if not key:
             raise error from None
-        if key.id not in (error.key_id, keyring.awaited):
+        if key.id not in (error.key_id, keyring.awaited_key_id):
             raise KeyNeededError(error.key_id, has_another=True) from None
-        keyring.keep(key)
+        keyring.save_key(key)
         keyring.expect(key.id)
-    if keyring.given and keyring.given.id == keyring.expected:
-        keyring.keep(keyring.given)
+    if keyring.environment_key and keyring.environment_key.id == keyring.expected_key_id:
+        keyring.save_key(keyring.environment_key)
 
 
 def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
@@ -76,14 +76,14 @@ def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
     """
     keyring = repository.keyring
     storage = repository.storage()
-    if storage == Storage.PLAIN and (encrypt or keyring.given):
+    if storage == Storage.PLAIN and (encrypt or keyring.environment_key):
         source = repository.for_reencryption()
         if not source.repo_index.stored_ids():
             repository.replace_with(source, key_to_use(keyring))
     elif storage == Storage.UNUSED:
-        if encrypt or keyring.given or keyring.expected or repository.needs_a_choice:
+        if encrypt or keyring.environment_key or keyring.expected_key_id or repository.needs_encryption_choice:
             key = key_to_use(keyring)
-            keyring.keep(key)
+            keyring.save_key(key)
             keyring.expect(key.id)
         elif repository.branch.is_on_a_server or keyring.count:
             keyring.expect(PLAIN)
@@ -91,12 +91,16 @@ def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
 
 def key_to_use(keyring: Keyring) -> Key:
     """Return the key to encrypt with: the one in SESSION_SYNC_KEY, else the one in force, else a new saved key."""
-    if keyring.given and keyring.is_retired(keyring.given.id):
+    if keyring.environment_key and keyring.is_retired(keyring.environment_key.id):
         raise UserError(
             Code.KEY_WRONG, "That key has been replaced.", "Unset SESSION_SYNC_KEY, or set it to the new one."
         )
-    in_force = None if keyring.awaited or keyring.is_retired(keyring.expected) else keyring.find(keyring.expected)
-    return keyring.given or in_force or keyring.make_key()
+    in_force = (
+        None
+        if keyring.awaited_key_id or keyring.is_retired(keyring.expected_key_id)
+        else keyring.find(keyring.expected_key_id)
+    )
+    return keyring.environment_key or in_force or keyring.make_key()
 
 
 def warn_of_damage(machine: Machine, paths: list[str]) -> None:
@@ -126,13 +130,13 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
         if rotates and storage != Storage.SEALED:
             raise UserError(Code.NOT_ENCRYPTED, "The repository is not encrypted.", "Run: session-sync encrypt")
         if storage == Storage.SEALED and not rotates:
-            repository.open()
-            if damage := repository.branch.free_what_was_dropped().damage:
+            repository.check_encryption()
+            if damage := repository.branch.prune_dropped().damage:
                 raise damage
             return None
         # Plain text that the git server has put back goes under the key that the machines have already.
         key = Key.new() if rotates else key_to_use(keyring)
-        previous_key_id = keyring.expected
+        previous_key_id = keyring.expected_key_id
         state = machine.load_state()
 
         def rewrite_branch(_: int) -> list[str]:
@@ -154,7 +158,7 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
             raise UserError(error.code, error.message, f"{error.remedy}    {key_hint}") from None
         reconcile_and_save(machine, state, repository.at(repository.branch.known_tip()))
         keyring.note_shown()
-        if damage := repository.branch.free_what_was_dropped().damage:
+        if damage := repository.branch.prune_dropped().damage:
             message = f"The old files may still be there. {damage.message} See: session-sync cleanup"
             machine.warn(Diagnostic(damage.code, message, damage.remedy))
         return EncryptionResult(
@@ -167,18 +171,18 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
 
 def current_key(machine: Machine) -> Key:
     """Return the repository's key. Raise an error if this machine lacks the key or the repository is not encrypted."""
-    if machine.keyring().count > 1 or not machine.keyring().expected:
+    if machine.keyring().count > 1 or not machine.keyring().expected_key_id:
         # A rotation may have been killed just after its push, or the address be a new one.
         with suppress(UserError), machine.repository() as repository:
             repository.fetch()
     keyring = machine.keyring()
-    key = keyring.find(keyring.expected) if keyring.expected else keyring.given
+    key = keyring.find(keyring.expected_key_id) if keyring.expected_key_id else keyring.environment_key
     if key:
-        if keyring.awaited:
+        if keyring.awaited_key_id:
             machine.warn(Diagnostic(Code.KEY_WRONG, "The repository was last seen with another key than this one.", ""))
         return key
-    if keyring.expected:
-        raise KeyNeededError(keyring.expected, has_another=bool(keyring.count))
+    if keyring.expected_key_id:
+        raise KeyNeededError(keyring.expected_key_id, has_another=bool(keyring.count))
     raise UserError(
         Code.NOT_ENCRYPTED,
         "This machine knows its repository as not encrypted.",

@@ -161,7 +161,7 @@ def _join_repository(
         snapshot = repository.fetch()
     except UnreadableIndexError:
         machine.settings.require_enabled()
-        snapshot = repository.rebuilt()
+        snapshot = repository.fetch_for_rebuild()
         was_rebuilt = True
     if not (push_refusal or snapshot.seal):
         refuse_public(machine, branch)
@@ -186,7 +186,7 @@ def _join_repository(
         sessions_there=len(snapshot.repo_index.stored_ids()),
         rebuilt=was_rebuilt,
         to_refill=sum(
-            was_sent and selection.has(session_id) and machine.home.has(session_id)
+            was_sent and selection.is_selected(session_id) and machine.home.has(session_id)
             for session_id, was_sent in selection.unsent.items()
         ),
         read_only=push_refusal,

@@ -14,14 +14,15 @@ from session_sync.harness.format.history import Summary
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.moving import finish_moves, move_log
-from session_sync.harness.logs.windows_home import refuse_windows_home
+from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.local.state import FolderLink, State
 from session_sync.machine.header_cache import HeaderCache
-from session_sync.machine.lookup import LocalSession, find_session, find_workspace, local_sessions
+from session_sync.machine.lookup import LocalSession, find_session, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import release_locks, update_sidebar
+from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.records import UNPICKED
 from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.decisions import shares_of
@@ -52,7 +53,7 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         machine = Machine(folders)
         finish_moves(machine.home)
         state = machine.load_state()
-        refuse_windows_home(machine.home)
+        refuse_home_of_other_system(machine.home)
         old_folder = "" if source is None else find_workspace(machine, source)
         ids, shares = _find_sessions_to_move(machine, state, sessions, old_folder)
         _move_rules(machine, old_folder, new_folder, ids)

@@ -36,8 +36,8 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
         source = open_repository(former).fetch() if copies else None
         if source:
             repository_id = reconcile_and_save(former, state, source).id or repository_id
-        key = former.keyring().find(former.keyring().expected)
-        was_encrypted = former.keyring().expected or (state.last_write and state.remote == former.target)
+        key = former.keyring().find(former.keyring().expected_key_id)
+        was_encrypted = former.keyring().expected_key_id or (state.last_write and state.remote == former.target)
         if was_encrypted:
             if encrypt is False:
                 raise UserError(
@@ -51,14 +51,14 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
         refuse_relay(repository.branch.tips())
         open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
         with machine.selections.editing() as selections:
-            selections.at(former.target).id = repository_id
+            selections.get_or_create(former.target).id = repository_id
         if _needs_replacing(machine, repository, source.repo_index):
             key = key or _choose_key(machine, former, repository, encrypt)
             damaged_paths = repository.replace_with(source, key)
             warn_of_damage(machine, damaged_paths)
         with machine.selections.editing() as selections:
             # A waiting purge has not erased the old remote's history. This entry keeps the user warned of that.
-            if selections.at(former.target).purge is not None:
+            if selections.get_or_create(former.target).purge is not None:
                 selections.repositories.insert(0, Selection(former.target, purge=""))
     return former.settings.remote
 
@@ -87,7 +87,12 @@ def _choose_key(machine: Machine, former: Machine, repository: Repository, encry
     """
     keyring = repository.keyring
     leaves_the_machine = repository.branch.is_on_a_server and os.path.isabs(former.settings.remote)
-    if encrypt or keyring.given or keyring.expected or (leaves_the_machine and repository.needs_a_choice):
+    if (
+        encrypt
+        or keyring.environment_key
+        or keyring.expected_key_id
+        or (leaves_the_machine and repository.needs_encryption_choice)
+    ):
         return key_to_use(keyring)
     refuse_public(machine, repository.branch)
     keyring.expect(PLAIN)

@@ -86,7 +86,7 @@ def _folders_with_origin(origin: str, origin_by_folder: dict[str, str]) -> list[
     return [folder for folder, folder_origin in candidate_origins.items() if folder_origin == origin]
 
 
-def adopt(folders: Folders, matches: list[ProjectMatch]) -> None:
+def save_project_folders(folders: Folders, matches: list[ProjectMatch]) -> None:
     """Save the first folder of each match in the settings, as the folder where that project's sessions arrive."""
     settings = Settings.load(folders)
     settings.projects |= {match.project: match.folders[0] for match in matches}

@@ -7,11 +7,11 @@ from session_sync.errors.exceptions import FULL_DISK_ACCESS, Diagnostic
 from session_sync.local.launch import own_program
 from session_sync.local.timer import SchedulerName
 from session_sync.machine.machine import Machine
-from session_sync.schedule.manage import closed_folders
+from session_sync.schedule.manage import inaccessible_folders
 from session_sync.text import formatting
 
 
-def closed_folder_warning(machine: Machine, scheduler: SchedulerName) -> Diagnostic | None:
+def protected_folder_warning(machine: Machine, scheduler: SchedulerName) -> Diagnostic | None:
     """Return a warning if the timer needs files in a folder that macOS protects, and otherwise None.
 
     macOS keeps launch agents out of Documents and some other folders, unless the user lets them in.
@@ -19,7 +19,7 @@ def closed_folder_warning(machine: Machine, scheduler: SchedulerName) -> Diagnos
     settings = machine.settings
     projects = [*settings.workspaces.values(), *machine.load_state().links]
     needed = [own_program()[0], str(machine.home.path), str(machine.folders.state), settings.remote, *projects]
-    if not (folders := closed_folders(scheduler, list(filter(os.path.isabs, needed)))):
+    if not (folders := inaccessible_folders(scheduler, list(filter(os.path.isabs, needed)))):
         return None
     folder_list = formatting.listed([formatting.path(folder) for folder in folders])
     message = f"The timer needs files in {folder_list}, which macOS may keep it out of."

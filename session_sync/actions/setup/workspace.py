@@ -6,7 +6,7 @@ from pathlib import Path
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
-from session_sync.harness.logs.windows_home import refuse_windows_home
+from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
@@ -47,7 +47,7 @@ def show_added_folders(folders: Folders) -> None:
     """
     with suppress(UserError), folders.run_lock(wait=3):
         machine = Machine(folders)
-        refuse_windows_home(machine.home)
+        refuse_home_of_other_system(machine.home)
         update_sidebar(machine, {}, workspaces_to_create(machine, machine.load_state()))
 
 

@@ -72,7 +72,7 @@ def update(
     return update_share(machine, share_folder, choices)
 
 
-def find_applicant(
+def find_requesting_viewer(
     machine: Machine, share_folder: ShareFolder, who: str, ask: Callable[[str, Preview, bool], object]
 ) -> str:
     """Fetch new join requests, and return the fingerprint of the viewer whose name or fingerprint is `who`.
@@ -99,7 +99,7 @@ def fetch_requests(folders: Folders, share_folder: ShareFolder) -> None:
         serve(folders, share_folder)
 
 
-def tell_the_relay(folders: Folders, share_folder: ShareFolder) -> Publication:
+def publish_decision(folders: Folders, share_folder: ShareFolder) -> Publication:
     """Serve the share once so that its relay shows the owner's latest decision, and return whether that worked."""
     # If this run gets no further, the companion sees from this what is left to do.
     save_serve_result(folders, ServeResult(), share_folder.id)

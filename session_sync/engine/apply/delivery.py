@@ -55,7 +55,7 @@ class DraftPusher:
             ):
                 raise
             # If even an empty push is refused, no session is to blame, and the error ends the run.
-            self._tip = self._repository.branch.push_nothing(self._tip)
+            self._tip = self._repository.branch.push_empty_commit(self._tip)
             self._bisect(drafts, error)
             if not self.sent:
                 self.run([])

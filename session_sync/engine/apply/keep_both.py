@@ -23,7 +23,7 @@ from session_sync.harness.format.copying import Renaming, derived_id
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import Rows, decode_events
-from session_sync.harness.format.settings_rows import are_alike
+from session_sync.harness.format.settings_rows import are_same_event
 from session_sync.harness.format.tail import ImportSettings, machine_switch_notice, title_row
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.creating import create_session, write_new_session
@@ -51,7 +51,7 @@ class _CopiedLog(Struct, frozen=True):
 
     summary: Summary
     read: Callable[[int, int | None], Iterator[Rows]]
-    parts_at: int | None
+    diverges_at: int | None
     """The seq at which this log diverges from the stored log, or None if it does not."""
 
 
@@ -69,9 +69,9 @@ class Resolution:
         observation: SessionObservation,
         keep: KeptSide | None,
     ) -> None:
-        paths = planner_input.repo_index.place_of(observation.id)
-        if observation.fault:
-            raise cannot_resolve(observation.fault.detail)
+        paths = planner_input.repo_index.stored_paths(observation.id)
+        if observation.failure:
+            raise cannot_resolve(observation.failure.detail)
         if not paths:
             raise _no_conflict()
         self._machine = machine
@@ -90,7 +90,7 @@ class Resolution:
 
         If this machine has no side in the conflict, the conflict copies of other machines become the new sessions.
         """
-        if any(pair.has_parted for pair in self._observation.logs):
+        if any(pair.has_diverged for pair in self._observation.logs):
             if self._keep is KeptSide.MINE:
                 self._title = _newer_title(
                     self._title, self._title_with_host(self._title.text, self._last_pusher or "other")
@@ -132,7 +132,7 @@ class Resolution:
             sources = {}
             for pair in pairs:
                 if log := receiver.log_if_unchanged(pair.id):
-                    sources[pair.id] = _CopiedLog(log.summary, log.rows, pair.shared if pair.has_parted else None)
+                    sources[pair.id] = _CopiedLog(log.summary, log.rows, pair.shared if pair.has_diverged else None)
             kept = self._copy_as_new_session(
                 sources, self._machine.settings.host, self._observation.copy_name, is_foreign=False
             )
@@ -156,7 +156,7 @@ class Resolution:
             return [source.summary]
 
         walk_family(self._root.id, collect_log)
-        if all(source.parts_at is None for source in sources.values()):
+        if all(source.diverges_at is None for source in sources.values()):
             return None
         plan = SessionPlan(self._observation, None, key=self._paths.key)
         receiver = Receiver(self._machine, self._snapshot, self._planner_input, plan)
@@ -169,14 +169,14 @@ class Resolution:
     def _read_copied_log(self, copy_name: str, log_id: str) -> _CopiedLog | None:
         """Return one log of a conflict copy, with where it diverges from the stored log, or None if it is missing."""
         stored_logs = self._snapshot.logs
-        copy_paths = self._paths.of_copy(copy_name).slot(log_id)
+        copy_paths = self._paths.of_copy(copy_name).log_paths(log_id)
         if not stored_logs.exists(copy_paths):
             return None
         copied = stored_logs.read(copy_paths)
         history = copied.summary.history
         read = partial(stored_logs.rows, copied)
         diverges_at = None
-        original_paths = self._paths.slot(log_id)
+        original_paths = self._paths.log_paths(log_id)
         if stored_logs.exists(original_paths):
             original = stored_logs.read(original_paths)
             shared = shared_rows(history, original.summary.history, read, partial(stored_logs.rows, original))
@@ -227,7 +227,7 @@ class Resolution:
         session_id = self._root.id
         version = self._snapshot.version_of(self._paths.of_copy(copy_name))
         with self._machine.editing_selection() as selection:
-            answers = selection.answers_for(session_id)
+            answers = selection.decisions_for(session_id)
             if selection.record_of(session_id).state.is_stored:
                 selection.decide(
                     new_id, RecordState.SELECTED, self._machine.id, clock.now_ms(), summary.header.created_at
@@ -243,7 +243,7 @@ class Resolution:
 
         The ids are the same on every try and every machine, unless an earlier copy lacks turns of this side.
         """
-        diverged = {log_id: source for log_id, source in sources.items() if source.parts_at is not None}
+        diverged = {log_id: source for log_id, source in sources.items() if source.diverges_at is not None}
         seed = _hash_first_differing_turn(next(iter(diverged.values())))
         for attempt in count():
             new_ids = {log_id: derived_id(seed + f"{attempt}:{log_id}".encode()) for log_id in sources}
@@ -264,7 +264,7 @@ class Resolution:
             return False
         expected = chain.from_iterable(renaming.rows(source.read(0, None)))
         actual = chain.from_iterable(log.rows(0, None))
-        return all(map(are_alike, islice(expected, length), actual))
+        return all(map(are_same_event, islice(expected, length), actual))
 
     def _write_copy(self, source: _CopiedLog, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
         """Write one log under its new id, with `title` unless that is empty.
@@ -302,7 +302,7 @@ def _hash_first_differing_turn(source: _CopiedLog) -> bytes:
     Those rows hold the prompt's id and the time.
     """
     digest = hashlib.sha256()
-    for row in chain.from_iterable(source.read(source.parts_at or 0, None)):
+    for row in chain.from_iterable(source.read(source.diverges_at or 0, None)):
         digest.update(row)
         if decode_events([row])[0].type == "turn/start":
             break

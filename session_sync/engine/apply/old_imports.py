@@ -5,7 +5,7 @@ from contextlib import suppress
 from session_sync.errors.exceptions import RecoverableError
 from session_sync.harness.format.history import SessionFacts
 from session_sync.harness.format.sources import NOTICE_SOURCE
-from session_sync.harness.format.tail import ImportSettings, arrival_rows
+from session_sync.harness.format.tail import ImportSettings, rows_after_import
 from session_sync.harness.logs.writer import writing
 from session_sync.machine.machine import Machine
 
@@ -35,6 +35,6 @@ def lower_permissions(machine: Machine, session_id: str) -> bool:
             with writing(machine.logs, log.file, log.cwd, log) as writer:
                 writer.begin(log.summary.header)
                 writer.append(limiter.rows(log.rows(0, None)))
-                writer.append([arrival_rows(limiter.summary(log.summary, SessionFacts()), import_settings)])
+                writer.append([rows_after_import(limiter.summary(log.summary, SessionFacts()), import_settings)])
         return True
     return False

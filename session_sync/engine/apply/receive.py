@@ -18,12 +18,12 @@ from session_sync.harness.format.history import Attachment, SessionFacts, Summar
 from session_sync.harness.format.names import escape
 from session_sync.harness.format.old_tail import OldTail
 from session_sync.harness.format.rows import Header, Rows
-from session_sync.harness.format.settings_rows import READ_ONLY, UNKNOWN
-from session_sync.harness.format.tail import ImportSettings, Notice, arrival_rows, machine_switch_notice, title_row
+from session_sync.harness.format.settings_rows import READ_ONLY, UNKNOWN_SETTINGS
+from session_sync.harness.format.tail import ImportSettings, Notice, machine_switch_notice, rows_after_import, title_row
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, LogChangedError
-from session_sync.harness.logs.title_record import drop_title_record, write_title_record
+from session_sync.harness.logs.title_record import drop_cached_title, write_cached_title
 from session_sync.harness.logs.writer import writing
 from session_sync.machine.checkout_info import compare_machines
 from session_sync.machine.machine import Machine
@@ -69,7 +69,7 @@ class Receiver:
         self._stored_logs = snapshot.logs
         self._planner_input = planner_input
         self._plan = plan
-        self._paths = snapshot.repo_index.place(plan.id, plan.key)
+        self._paths = snapshot.repo_index.paths_for(plan.id, plan.key)
         self._pairs = {pair.id: pair for pair in plan.observation.logs}
         self._imported: dict[str, Summary] = {}
         self.result = ReceiveResult(events=[plan.notice] if plan.notice else [])
@@ -146,7 +146,7 @@ class Receiver:
         existing = self._home.find(log_id)
         if existing:
             return replace(existing, format=log_format or existing.format)
-        return self._home.place(log_id, folder, log_format)
+        return self._home.reserve_log_file(log_id, folder, log_format)
 
     def log_if_unchanged(self, log_id: str) -> Log | None:
         """Return the local log, or None if there is none. Raise LogChangedError if it changed since it was observed.
@@ -162,14 +162,14 @@ class Receiver:
     def _receive(self, action: Receive) -> Summary:
         """Import one stored log into the harness home, and return the summary of the rows that it brought."""
         pair = self._pairs[action.log]
-        header = pair.there.header if pair.there else self._stored_logs.header(self._paths.slot(pair.id)).session
+        header = pair.there.header if pair.there else self._stored_logs.header(self._paths.log_paths(pair.id)).session
         self.check(Summary(header), pair)
         file = self._log_file(pair.id, action.folder, header.version)
         with ExitStack() as new_lock:
             if not pair.here:  # `take_locks` has locked only the logs that exist.
                 new_lock.enter_context(file.lock())
             there = self._write_log(action, header, file)
-            write_title_record(self._home, self._machine.logs.read(file))
+            write_cached_title(self._home, self._machine.logs.read(file))
         if pair.parent is None:
             self.result.rows = there.end.events - action.keep
             self.result.trailing = there.tail.digest if there.tail.rows else 0
@@ -181,7 +181,7 @@ class Receiver:
         Return the summary of the stored log, with its permissions lowered to this machine's limit.
         """
         pair = self._pairs[action.log]
-        log_paths = self._paths.slot(pair.id)
+        log_paths = self._paths.log_paths(pair.id)
         log = self.log_if_unchanged(pair.id)
         cwd = log.cwd if log else action.folder
         old_tail = OldTail(self._tail_to_preserve(log), action.keep)
@@ -190,7 +190,7 @@ class Receiver:
         with writing(self._machine.logs, file, cwd, log) as writer:
             if log and log.file == file:
                 writer.keep(log, action.keep)
-                kept_facts = log.summary.history.facts if action.keep == log.summary.end.events else UNKNOWN
+                kept_facts = log.summary.history.facts if action.keep == log.summary.end.events else UNKNOWN_SETTINGS
             else:
                 writer.begin(header)
                 kept_facts = SessionFacts()
@@ -200,7 +200,7 @@ class Receiver:
                 incoming = self._stored_logs.rows(self._stored_logs.read(log_paths), action.keep, None)
             writer.append(limiter.rows(old_tail.pass_through(incoming)))
             there = limiter.summary(self._stored_logs.read(log_paths).summary, kept_facts)
-            writer.summary = None if kept_facts is UNKNOWN else there
+            writer.summary = None if kept_facts is UNKNOWN_SETTINGS else there
             self.check(there, pair)
             self.fetch_files(there.history.attachments(there.end))
             if pair.parent is None:
@@ -208,13 +208,13 @@ class Receiver:
                 names_another_folder = old_tail.has_notice or there.tail.references.folders
                 notice = self._switch_notice(there, cwd) if has_new_turns or names_another_folder else None
                 settings = replace(settings, title=max(self._plan.title, there.title), notice=notice)
-            new_tail = arrival_rows(there, settings)
+            new_tail = rows_after_import(there, settings)
             next_seq = there.end.events + there.tail.rows + len(new_tail)
-            writer.append([new_tail, old_tail.repeated(next_seq)])
+            writer.append([new_tail, old_tail.rows_to_repeat(next_seq)])
             if pair.is_rewritten and log:
                 back_up_log(self._machine, pair.id, log.file)
-            self._save_displaced(pair.id, old_tail.displaced())
-            drop_title_record(self._home, pair.id)
+            self._save_displaced(pair.id, old_tail.displaced_rows())
+            drop_cached_title(self._home, pair.id)
         return there
 
     def _tail_to_preserve(self, log: Log | None) -> Rows:
@@ -245,7 +245,7 @@ class Receiver:
             checkout = None  # A machine that stores no checkout information has sent turns since.
         comparison = compare_machines(there, cwd, host, checkout)
         self.result.arrived = comparison
-        return machine_switch_notice(cwd, host, comparison.differences, knows_files=bool(checkout))
+        return machine_switch_notice(cwd, host, comparison.differences, has_checkout_info=bool(checkout))
 
     def _save_displaced(self, log_id: str, rows: Rows) -> None:
         """Save the local tail rows that the import could not keep to a file, and add an event that names the file."""
@@ -264,5 +264,5 @@ class Receiver:
             writer.keep(log, history_rows)
             writer.append([*log.rows(history_rows, None), [title_row(history_rows + log.summary.tail.rows, title)]])
             writer.summary = log.summary
-            drop_title_record(self._home, self._plan.id)
-        write_title_record(self._home, self._machine.logs.read(log.file))
+            drop_cached_title(self._home, self._plan.id)
+        write_cached_title(self._home, self._machine.logs.read(log.file))

@@ -16,11 +16,11 @@ from session_sync.harness.format.history import Summary, Tail
 from session_sync.harness.format.names import escape, project_key
 from session_sync.harness.format.rows import Header, Rows, check_ranges, decode_events, expand_ranges
 from session_sync.harness.format.scanner import Scanner
-from session_sync.harness.format.settings_rows import are_alike
-from session_sync.harness.format.tail import ImportSettings, arrival_rows
+from session_sync.harness.format.settings_rows import are_same_event
+from session_sync.harness.format.tail import ImportSettings, rows_after_import
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.log import open_log, read_header
-from session_sync.harness.logs.title_record import drop_title_record
+from session_sync.harness.logs.title_record import drop_cached_title
 from session_sync.harness.logs.writer import writing
 from session_sync.machine.machine import Machine
 from session_sync.repo.log_reader import StoredLog, StoredLogs
@@ -42,14 +42,14 @@ def repair_log(
 ) -> RepairResult:
     """Rewrite the session's damaged log with all the whole turns that can be recovered, and keep a backup of it."""
     log_id = observation.damaged_log
-    paths = planner_input.repo_index.place_of(observation.id)
+    paths = planner_input.repo_index.stored_paths(observation.id)
     try:
         file = machine.home.find(log_id)
     except MalformedError as error:
         remedy = "Each may have turns of its own. Move one out of the home, and keep it."
         raise UserError(Code.CANNOT_RESOLVE, f"The log cannot be repaired: {error}.", remedy) from None
     assert file
-    log_paths = paths.slot(log_id) if paths else None
+    log_paths = paths.log_paths(log_id) if paths else None
     stored = stored_logs.read(log_paths) if log_paths and stored_logs.exists(log_paths) else None
     with file.lock():
         sync_base = planner_input.sync_base.get(observation.id)
@@ -60,14 +60,14 @@ def repair_log(
             batches = import_settings.limiter(header).rows(stored_logs.rows(stored, 0, stored.summary.end.events))
             stored_rows = dict(enumerate(chain.from_iterable(batches)))
             # The stored log can fill the gaps only if it agrees with every local row that is readable.
-            if all(are_alike(rows[seq], stored_rows[seq]) for seq in rows.keys() & stored_rows):
+            if all(are_same_event(rows[seq], stored_rows[seq]) for seq in rows.keys() & stored_rows):
                 rows = stored_rows | rows
         valid_rows, summary = _valid_history(header, rows)
         original = back_up_log(machine, log_id, file)
         with writing(machine.logs, file, cwd) as writer:
             writer.begin(header)
-            writer.append([valid_rows, arrival_rows(summary, import_settings)])
-            drop_title_record(machine.home, log_id)
+            writer.append([valid_rows, rows_after_import(summary, import_settings)])
+            drop_cached_title(machine.home, log_id)
     return RepairResult(summary.end.turns, max(ended_turns - summary.end.turns, 0), str(original))
 
 

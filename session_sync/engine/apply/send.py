@@ -39,7 +39,7 @@ class Sender:
         self._snapshot = snapshot
         self._plan = plan
         self._is_dry_run = dry_run
-        self._paths = snapshot.repo_index.place(plan.id, plan.key)
+        self._paths = snapshot.repo_index.paths_for(plan.id, plan.key)
         self._turns_there = plan.sync_base.turns_there if plan.sync_base else 0
         self._turns_after_send: int | None = None
         """The session's turn count after the send. It is 0 if only subagents are sent, and None if no log is."""
@@ -154,7 +154,7 @@ class Sender:
 
     def _drop_copy(self, drop: DropCopy) -> None:
         """Draft the deletion of a resolved conflict copy, unless the copy has changed since it was resolved."""
-        paths = self._snapshot.repo_index.place_of(drop.session)
+        paths = self._snapshot.repo_index.stored_paths(drop.session)
         # A copy that has grown since it was resolved holds turns that the new session lacks.
         if paths and self._snapshot.version_of(paths.of_copy(drop.copy)) == drop.version:
             self.draft.drop_copy(paths.of_copy(drop.copy))

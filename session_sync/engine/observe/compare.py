@@ -8,7 +8,7 @@ from session_sync.engine.plan.model import LogPair
 from session_sync.harness.format.history import History
 from session_sync.harness.format.messages import conversation_hashes
 from session_sync.harness.format.rows import Rows, parse
-from session_sync.harness.format.settings_rows import are_alike
+from session_sync.harness.format.settings_rows import are_same_event
 
 Reader = Callable[[int, int], Iterator[Rows]]
 """A reader yields batches of a log's rows, from a start seq up to but not including a stop seq."""
@@ -19,12 +19,12 @@ def shared_rows(ours: History, theirs: History, read_ours: Reader, read_theirs: 
 
     The boundaries' digests are compared first. Where those differ, rows are parsed up to the first real difference.
     """
-    identical_count = ours.identical_boundaries(theirs)
+    identical_count = ours.count_common_boundaries(theirs)
     start = ours.boundaries[identical_count - 1].events if identical_count else 0
     stop = min(ours.end.events, theirs.end.events)
     pairs = zip(chain.from_iterable(read_ours(start, stop)), chain.from_iterable(read_theirs(start, stop)), strict=True)
     first_difference = next(
-        (seq for seq, (our_row, their_row) in enumerate(pairs, start) if not are_alike(our_row, their_row)), stop
+        (seq for seq, (our_row, their_row) in enumerate(pairs, start) if not are_same_event(our_row, their_row)), stop
     )
     candidates = ours.boundaries[max(identical_count - 1, 0) :]
     return max((boundary.events for boundary in candidates if boundary.events <= first_difference), default=0)
@@ -43,5 +43,6 @@ def detect_rewrite(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> Non
     if pair.is_rewritten and pair.here.end.events <= pair.there.end.events and not pair.here.tail.open_turn:
         row_pairs = zip(chain.from_iterable(our_rows()), chain.from_iterable(their_rows()), strict=False)
         pair.is_only_marked = all(
-            are_alike(ours, theirs) or parse(ours) | {"ignorable": True} == parse(theirs) for ours, theirs in row_pairs
+            are_same_event(ours, theirs) or parse(ours) | {"ignorable": True} == parse(theirs)
+            for ours, theirs in row_pairs
         )

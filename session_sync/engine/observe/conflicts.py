@@ -22,7 +22,7 @@ def conflict_sides(
 
     The result is empty if that log is missing on either side.
     """
-    pair = next(pair for pair in observation.logs if pair.has_parted)
+    pair = next(pair for pair in observation.logs if pair.has_diverged)
     if not (pair.here and pair.there):
         return ()
     log = machine.logs.find(pair.id)
@@ -34,7 +34,7 @@ def conflict_sides(
         prompt = mask_secrets(first_prompt(read(pair.shared, log.end.events)))[:_MAX_PROMPT_LENGTH]
         return ConflictSide(host, log.end.turns - shared_turns, log.end.time, prompt, shared_turns)
 
-    read_there = partial(snapshot.logs.rows, snapshot.logs.read(paths.slot(pair.id)))
+    read_there = partial(snapshot.logs.rows, snapshot.logs.read(paths.log_paths(pair.id)))
     ours = side(machine.settings.host, pair.here, log.rows)
     theirs = side(snapshot.last_pusher(paths), pair.there, read_there)
     return ours, theirs

@@ -87,14 +87,14 @@ class Observer:
     def _possibly_changed_ids(self) -> set[str]:
         """Return the ids of the sessions that are new, may have changed, or have a decision of the user's waiting."""
         repo_index, tracked = self._repo_index, self._state.sessions.keys()
-        untracked = set(filter(repo_index.place_of, repo_index.records.keys() - tracked))
+        untracked = set(filter(repo_index.stored_paths, repo_index.records.keys() - tracked))
         changed = {session_id for session_id in tracked | untracked if not self._is_unchanged(session_id)}
         return changed | self._selection.unsent.keys() | self._selection.answers.keys()
 
     def observe(self, session_id: str) -> SessionObservation:
-        """Read one session and its subagents on both sides. An error in the session is returned as its `fault`."""
+        """Read one session and its subagents on both sides. An error in the session is returned as its `failure`."""
         observation = SessionObservation(session_id)
-        paths = self._repo_index.place_of(session_id)
+        paths = self._repo_index.stored_paths(session_id)
         record = self._selection.record_of(session_id)
         if record.state is RecordState.ARCHIVED and not self._home.has(session_id):
             return SessionObservation(session_id, version=self._version(session_id))
@@ -107,13 +107,13 @@ class Observer:
             self._read_family(observation, paths)
             if paths:
                 self._read_metadata(observation, paths)
-            self._check_files(observation)
+            self._check_attachments_and_secrets(observation)
         except Exception as error:
             observation.has_all_pushes = bool(
                 paths and observation.logs and self._has_all_pushes(observation.logs[0], paths)
             )
             observation.logs = []
-            observation.fault = status_for_error(error)
+            observation.failure = status_for_error(error)
         return observation
 
     def _has_all_pushes(self, root: LogPair, paths: SessionPaths) -> bool:
@@ -184,7 +184,7 @@ class Observer:
                     project_folder = os.path.dirname(session_file.folder)
                     observation.watched[project_folder] = self._home.listed_stamps.get(project_folder, "")
                 return None
-            observation.watched |= {file.path: file_stamp(file.path), file.successor: ""}
+            observation.watched |= {file.path: file_stamp(file.path), file.next_format_path: ""}
             if self._home.is_in_database(pair.id):
                 raise SessionSkippedError(SyncState.HELD, Code.IN_DATABASE, "the harness keeps it in its SQLite store")
             if file.format not in FORMATS:
@@ -208,7 +208,7 @@ class Observer:
 
         A session that is new here and has no subagents is only marked as unread, because importing it checks it.
         """
-        log_paths = paths.slot(pair.id)
+        log_paths = paths.log_paths(pair.id)
         if not self._stored_logs.exists(log_paths):
             return
         has_no_subagents = pair.parent is None and not self._snapshot.has_subagents(paths)
@@ -251,7 +251,7 @@ class Observer:
         for name, host in self._snapshot.copies(paths).items():
             if self._has_turns_of_its_own(paths.of_copy(name), observation):
                 observation.lone_copies[self._snapshot.version_of(paths.of_copy(name))] = host
-        if any(pair.has_parted for pair in observation.logs):
+        if any(pair.has_diverged for pair in observation.logs):
             self._find_own_copy(observation, paths)
             observation.sides = conflict_sides(self._machine, self._snapshot, observation, paths)
 
@@ -262,7 +262,7 @@ class Observer:
         """
         with suppress(MalformedError):
             for pair in observation.logs:
-                log_paths = copy.slot(pair.id)
+                log_paths = copy.log_paths(pair.id)
                 if self._stored_logs.exists(log_paths):
                     copied_log = self._stored_logs.read(log_paths).summary
                     if not (_continues(pair.here, copied_log) or _continues(pair.there, copied_log)):
@@ -279,12 +279,12 @@ class Observer:
             suffix = f"-{number}" if number > 1 else ""
             observation.copy_name = self._machine.copy_name + suffix
             for pair in observation.logs:
-                log_paths = paths.of_copy(observation.copy_name).slot(pair.id)
+                log_paths = paths.of_copy(observation.copy_name).log_paths(pair.id)
                 pair.copy = self._stored_logs.read(log_paths).summary if self._stored_logs.exists(log_paths) else None
             if all(_continues(pair.here, pair.copy) for pair in observation.logs):
                 return
 
-    def _check_files(self, observation: SessionObservation) -> None:
+    def _check_attachments_and_secrets(self, observation: SessionObservation) -> None:
         """Note which of the session's attachments this machine has and, for a plain repository, find its secrets."""
         attachments = self._home.attachments
         present = set()
@@ -331,4 +331,4 @@ def _has_incoming_rows(pair: LogPair) -> bool:
 
 def _continues(log: Summary | None, copy: Summary | None) -> bool:
     """Return whether `log` starts with the whole history of `copy`. That is true if there is no copy."""
-    return not copy or bool(log and log.history.continues(copy.history))
+    return not copy or bool(log and log.history.starts_with(copy.history))

@@ -16,7 +16,7 @@ from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
 
 
-def pick_in_folders(
+def select_in_folders(
     machine: Machine, selections: Selections, selection: Selection, folders: list[str]
 ) -> tuple[list[str], dict[str, str]]:
     """Select the sessions in `folders` that nobody has decided on, for this repository or another.
@@ -58,7 +58,7 @@ def _find_candidates(
         is_new = session_id not in header_cache.known
         folder_stamps = {folder: file_stamp(folder) for folder in home.folders_of(session_id) if is_new}
         with suppress(MalformedError, OSError):
-            header = header_cache.of(session_id)
+            header = header_cache.get(session_id)
             if not header:
                 if file := home.find(session_id):
                     folder_stamps[file.path] = file_stamp(file.path)
@@ -81,7 +81,9 @@ def unselect_forks_of_removed(machine: Machine, selection: Selection) -> None:
     They may have been selected offline, before this machine heard from the repository that their source was taken out.
     """
     choices = {
-        session_id: selection.records[session_id].choice for session_id in selection.unsent if selection.has(session_id)
+        session_id: selection.records[session_id].choice
+        for session_id in selection.unsent
+        if selection.is_selected(session_id)
     }
     picked_by_folder = [
         session_id for session_id, choice in choices.items() if choice.stamp[0] == BY_RULE and not choice.key

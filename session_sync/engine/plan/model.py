@@ -61,7 +61,7 @@ class LogPair(Struct):
     findings: list[Finding] = field(default_factory=list)
 
     @property
-    def has_parted(self) -> bool:
+    def has_diverged(self) -> bool:
         """Return whether both sides have gone on after the shared rows, so that neither continues the other."""
         if not (self.here and self.there) or self.here.header.version != self.there.header.version:
             return False
@@ -74,8 +74,8 @@ class SessionObservation(Struct):
 
     id: str
     logs: list[LogPair] = field(default_factory=list)
-    """The session's own log and then its subagents', parents before children. It is empty if there is a `fault`."""
-    fault: SessionStatus | None = None
+    """The session's own log and then its subagents', parents before children. It is empty if there is a `failure`."""
+    failure: SessionStatus | None = None
     """The session's status if reading it failed."""
     folder: str = ""
     locked: bool = False
@@ -98,7 +98,7 @@ class SessionObservation(Struct):
     damaged_log: str = ""
     """The id of the local log that cannot be read, if any."""
     has_all_pushes: bool = False
-    """Whether the list of transfers shows no push that the local log lacks. It is set only with a `fault`."""
+    """Whether the list of transfers shows no push that the local log lacks. It is set only with a `failure`."""
     version: str = ""
     watched: dict[str, str] = field(default_factory=dict)
 

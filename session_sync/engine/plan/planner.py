@@ -63,10 +63,10 @@ class _SessionPlanner:
         self._observation = observation
         self._id = observation.id
         self._remote_record = planner_input.repo_index.records.get(self._id)
-        self._paths = planner_input.repo_index.place_of(self._id)
+        self._paths = planner_input.repo_index.stored_paths(self._id)
         self._record = newest(planner_input.selection.records.get(self._id), self._remote_record) or UNPICKED
         self._is_record_unsent = self._record.is_owed_to(self._remote_record)
-        self._answers = planner_input.selection.answers_for(self._id)
+        self._answers = planner_input.selection.decisions_for(self._id)
         self._root = observation.logs[0] if observation.logs else LogPair(self._id, None)
         self._previous_base = planner_input.sync_base.get(self._id) or SyncBase(state=SyncState.WAITING)
         self._sync_base = replace(
@@ -98,24 +98,24 @@ class _SessionPlanner:
             sync_base.workspace = self._planner_input.repo_index.name_of(self._paths.key)
         if root.there:
             sync_base.created_at = root.there.header.created_at
-        if not observation.fault:
+        if not observation.failure:
             sync_base.turns_here = root.here.end.turns if root.here else 0
             sync_base.turns_there = root.there.end.turns if root.there else 0
 
     def _plan_removal(self) -> None:
         """Plan to take the session out of the repository. A plain removal waits until this machine has all of it."""
         needs_last_pull = self._paths and self._record.state is RecordState.REMOVED
-        obstacle = self._take_what_is_only_there() if needs_last_pull else None
+        obstacle = self._plan_last_pull() if needs_last_pull else None
         if obstacle:
             self._sync_base.leaving = PendingRemoval.REMOVED
             self._set_status(obstacle)
         else:
             self._plan.outbound.append(Publish(self._record))
 
-    def _take_what_is_only_there(self) -> SessionStatus | None:
+    def _plan_last_pull(self) -> SessionStatus | None:
         """Plan the last pull before a removal. Return the reason why the removal must wait, or None if it need not."""
         observation, root = self._observation, self._root
-        if failure := observation.fault:
+        if failure := observation.failure:
             # The user replaces a damaged stored log with a sound local one by removing the session and adding it again.
             is_whole_here = observation.has_all_pushes and not observation.copies
             return None if failure.code == Code.ARTIFACT and is_whole_here else failure
@@ -150,7 +150,7 @@ class _SessionPlanner:
     def _plan_sync(self) -> None:
         """Plan the transfers and the record of a selected or archived session, and set its state."""
         root = self._root
-        failure = self._observation.fault
+        failure = self._observation.failure
         is_archived = self._record.state is RecordState.ARCHIVED
         was_sent = bool(self._paths or self._record.choice.key)
         if is_archived and not was_sent:
@@ -160,7 +160,7 @@ class _SessionPlanner:
         if failure and not (is_archived and failure.code == Code.OTHER_SESSION):
             self._set_status(failure)
         elif root.there or root.unread or self._is_selected_log_here():
-            title = self._move_turns()
+            title = self._plan_turns()
         elif is_archived:
             # The archived session is not on this machine, and does not have to be.
             self._set_status(SessionStatus(SyncState.SYNCED))
@@ -190,7 +190,7 @@ class _SessionPlanner:
         if is_archived and sync_base.state == SyncState.SYNCED:
             sync_base.state = SyncState.ARCHIVED
 
-    def _move_turns(self) -> Title:
+    def _plan_turns(self) -> Title:
         """Plan the transfer of the session's turns and title, and return the title that its record should have."""
         observation, root, sync_base = self._observation, self._root, self._sync_base
         if root.there and sync_base.turns_there < self._previous_base.turns_there:

@@ -21,7 +21,7 @@ class Relation(Enum):
     SAME = auto()
     AHEAD = auto()
     BEHIND = auto()
-    PARTED = auto()
+    DIVERGED = auto()
     """Both logs have turns that the other lacks, which is a conflict."""
     REPLACES = auto()
     """The local log is a converted or repaired version of the stored one."""
@@ -57,7 +57,7 @@ def plan_transfers(
     `chosen` is the side that the user chose for a rewritten log.
     """
     relations = {pair.id: relation_of(pair, locked=observation.locked, chosen=chosen) for pair in observation.logs}
-    if Relation.PARTED in relations.values():
+    if Relation.DIVERGED in relations.values():
         return _plan_conflict_copy(observation, allowed)
     incoming = _incoming_logs(observation, relations)
     if obstacle := _find_obstacle(planner_input, observation, relations):
@@ -94,7 +94,7 @@ def plan_last_pull(
     conflict copies that this machine has already turned into sessions.
     """
     relations = {pair.id: relation_of(pair, locked=observation.locked) for pair in observation.logs}
-    if Relation.PARTED in relations.values():
+    if Relation.DIVERGED in relations.values():
         return TransferPlan(SessionStatus(SyncState.CONFLICT))
     if obstacle := _find_obstacle(planner_input, observation, relations):
         return TransferPlan(obstacle)
@@ -116,7 +116,7 @@ def turns_only_there(observation: SessionObservation) -> int | None:
 
     Return None if they cannot be counted.
     """
-    if observation.fault or any(pair.unread for pair in observation.logs):
+    if observation.failure or any(pair.unread for pair in observation.logs):
         return None
     stored = [(pair.there, pair.shared) for pair in observation.logs if pair.there and not pair.is_converted]
     return sum(there.end.turns - there.history.boundary_at_or_before(shared).turns for there, shared in stored)
@@ -137,10 +137,10 @@ def relation_of(pair: LogPair, *, locked: bool, chosen: KeptSide | None = None) 
     if pair.is_rewritten:
         return _relation_of_rewritten(here, there, chosen, is_only_marked=pair.is_only_marked)
     if here.end.events > pair.shared:
-        return Relation.PARTED if pair.has_parted else Relation.AHEAD
+        return Relation.DIVERGED if pair.has_diverged else Relation.AHEAD
     # A turn that is still running may yet be cancelled; one that was abandoned has to be kept.
-    if pair.has_parted and not locked:
-        return Relation.PARTED
+    if pair.has_diverged and not locked:
+        return Relation.DIVERGED
     return Relation.BEHIND if there.end.events > pair.shared else Relation.SAME
 
 
@@ -176,7 +176,7 @@ def sendable_boundary(pair: LogPair, start: int, allowed: Container[str]) -> tup
     """
     assert pair.here
     history = pair.here.history
-    stop, findings = history.may_leave(pair.findings, allowed, start)
+    stop, findings = history.sendable_boundary(pair.findings, allowed, start)
     # A forked subagent cannot be continued until it has closed a turn of its own.
     if pair.parent and pair.here.header.is_seeded and stop.events <= history.facts.inherited + 1:
         stop = START
@@ -231,7 +231,7 @@ def _plan_sends(
         if not pair.here or relation not in (Relation.SAME, Relation.AHEAD, Relation.REPLACES):
             continue
         stop, findings = sendable_boundary(pair, pair.shared, allowed)
-        tail = pair.here.tail.may_leave(allowed)
+        tail = pair.here.tail.with_sendable_actions(allowed)
         held = held or _status_for_secret(pair, findings) or _status_for_secret_in_tail(pair, tail, allowed)
         if relation is Relation.REPLACES and findings:
             continue  # A log that replaces the stored one is sent whole or not at all.

@@ -71,7 +71,7 @@ class FolderBranch(FolderObjects):
 
     def check_write_access(self) -> None:
         if not all(os.access(self.folder.root / name, os.W_OK) for name in ("", "objects", "refs")):
-            raise remote_errors.PushRejectedError(self.address.place, "this user may not write there")
+            raise remote_errors.PushRejectedError(self.address.display_name, "this user may not write there")
 
     def expect_push(self) -> None:
         """Do nothing, because a push to a folder has nothing to wait for."""
@@ -85,7 +85,7 @@ class FolderBranch(FolderObjects):
             if tip := all_refs(self.folder).get(self.ref):
                 self._record_dropped(tip)
             delete_ref(self.folder, self.ref)
-        self.free_what_was_dropped()
+        self.prune_dropped()
 
     def close(self) -> None:
         self._close_packs()
@@ -184,7 +184,7 @@ class FolderBranch(FolderObjects):
 
         self.folder.write(f"{DROPPED_FILE_PREFIX}{tip.decode()}", b"\n".join(objects or ()))
 
-    def free_what_was_dropped(self) -> PruneLeftovers:
+    def prune_dropped(self) -> PruneLeftovers:
         with self._write_lock():
             return self._prune()
 
@@ -235,9 +235,9 @@ class FolderBranch(FolderObjects):
                 finally:
                     self.folder.remove(_WRITER_JOURNAL)
         except LockHeldError:
-            raise remote_errors.stalled(self.address.place, self._options.timeout) from None
+            raise remote_errors.stalled(self.address.display_name, self._options.timeout) from None
         except PermissionError:
-            raise remote_errors.PushRejectedError(self.address.place, "this user may not write there") from None
+            raise remote_errors.PushRejectedError(self.address.display_name, "this user may not write there") from None
 
     def _clean_up_after_killed_writer(self) -> None:
         """Clean up after a killed writer, if its journal is still in the repository.

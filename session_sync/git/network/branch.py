@@ -46,7 +46,7 @@ class NetworkBranch(Branch):
         self, address: Address, name: str, cache_folder: Path, options: RemoteOptions, settings: GitSettings
     ) -> None:
         super().__init__(address, name, cache_folder, options)
-        self._mirror = Mirror(cache_folder, options.most_bytes)
+        self._mirror = Mirror(cache_folder, options.max_bytes)
         self._transport = _transport_class(address)(address, options, settings, cache_folder)
         self._ref = Ref(b"refs/heads/" + name.encode())
         self._path = address.path.encode()
@@ -147,7 +147,7 @@ class NetworkBranch(Branch):
             try:
                 return self._download(None, Haves([], shallow=None))
             except KeyError:
-                raise remote_errors.bad_response(self.address.place, "its pack is incomplete") from None
+                raise remote_errors.bad_response(self.address.display_name, "its pack is incomplete") from None
 
     def _download(
         self, cached_tip: ObjectID | None, haves: Haves, on_new_tip: Callable[[], None] | None = None
@@ -176,7 +176,7 @@ class NetworkBranch(Branch):
         with tempfile.TemporaryFile(dir=self._cache_folder) as pack:
             self._fetch_pack(pack, wants, haves, check_tip_is_shared, depth=1, protocol_version=0)
             if tip and tip != cached_tip:
-                self._mirror.take_pack(pack.fileno())
+                self._mirror.store_pack(pack.fileno())
                 self._adopt_tip(tip)
         if not tip:
             self._mirror.clear()
@@ -193,7 +193,7 @@ class NetworkBranch(Branch):
 
         def write_chunk(data: bytes) -> int:
             on_data()
-            check_total(pack.tell(), self._options.most_bytes)
+            check_total(pack.tell(), self._options.max_bytes)
             self._transport.note_activity()
             self._options.progress("Downloading", pack.tell(), None)
             return int(pack.write(data))
@@ -217,8 +217,8 @@ class NetworkBranch(Branch):
     def _adopt_tip(self, tip: ObjectID) -> None:
         """Record `tip` as the mirror's tip, and now and then delete the objects that it no longer needs."""
         # A sweep reads every folder, so it runs only for one commit in sixteen, and after the history was truncated.
-        # Where strangers can push, which `most_bytes` indicates, it always runs so that nothing piles up.
-        if self._options.most_bytes or tip.startswith(b"0") or not self.commit(tip).parents:
+        # Where strangers can push, which `max_bytes` indicates, it always runs so that nothing piles up.
+        if self._options.max_bytes or tip.startswith(b"0") or not self.commit(tip).parents:
             self._sweep(tip)
         self._mirror.set_tip(tip)
 
@@ -279,7 +279,7 @@ class NetworkBranch(Branch):
             self._fetch_pack(pack, wants, haves, lambda: None, depth=count, filter_spec=b"tree:0", protocol_version=2)
             self._mirror.store_commits(pack.fileno())
 
-    def free_what_was_dropped(self) -> PruneLeftovers:
+    def prune_dropped(self) -> PruneLeftovers:
         """Delete from the mirror the commits that were fetched for the truncation. We cannot prune the server."""
         if tip := self._mirror.tip:
             self._sweep(tip)

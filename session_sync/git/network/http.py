@@ -63,12 +63,14 @@ class HttpTransport(Transport):
         final_url = parse_url(urljoin(url, response.url or ""))
         if _origin(final_url) != _origin(parse_url(self.address.origin)):
             new_address = f"{final_url.scheme}://{final_url.netloc}{(final_url.path or '').partition('/info/refs')[0]}"
-            message = f"{self.address.place} sends us on to {self.quote(new_address)}, and the login is not passed on."
+            message = (
+                f"{self.address.display_name} sends us on to {self.quote(new_address)}, and the login is not passed on."
+            )
             return UserError(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
         # Plain HTTP has no tunnel, so a proxy can answer in the server's place. It sends a page; git servers send text.
         proxy = self._proxy if self.address.origin.startswith("http://") else None
         if status == HTTPStatus.FORBIDDEN and proxy and str(proxy.scheme).startswith("http") and not is_text:
-            return proxy_refusal(proxy, self.address.place)
+            return proxy_refusal(proxy, self.address.display_name)
         is_upload = method == "POST" and url.endswith("git-receive-pack")
         if status == HTTPStatus.UNAUTHORIZED or (status == HTTPStatus.FORBIDDEN and not is_upload):
             has_helper = bool(self._settings.credential_helpers(self._url))
@@ -115,7 +117,7 @@ class HttpTransport(Transport):
         except urllib3.exceptions.HTTPError as error:
             raise self._to_user_error(error) from None
         if is_transient(response.status):
-            raise remote_errors.OfflineError(self.address.place, f"HTTP status {response.status}")
+            raise remote_errors.OfflineError(self.address.display_name, f"HTTP status {response.status}")
         # A private server may answer with its sign-in page.
         is_git = response.headers.get("Content-Type", "").startswith("application/x-git-")
         return response.status == HTTPStatus.OK and is_git
@@ -137,7 +139,7 @@ class HttpTransport(Transport):
         not_before_file = self._cache_folder / ("not-before" if is_signed_in else "not-anonymously-before")
         wait = (cache.load(not_before_file, float) or 0) - time.time()
         if 0 < wait <= _LONGEST_WAIT_SECONDS:
-            raise rate_limited(self.address.place, wait)
+            raise rate_limited(self.address.display_name, wait)
         response = self._pool.request(method, url, **request_options)
         if response.status == HTTPStatus.TOO_MANY_REQUESTS or (
             response.status >= 400 and "Retry-After" in response.headers
@@ -147,7 +149,7 @@ class HttpTransport(Transport):
             with suppress(urllib3.exceptions.InvalidHeader):
                 wait = min(urllib3.Retry().get_retry_after(response) or wait, _LONGEST_WAIT_SECONDS)
             cache.save(not_before_file, time.time() + wait)
-            raise rate_limited(self.address.place, wait)
+            raise rate_limited(self.address.display_name, wait)
         return response
 
     @property

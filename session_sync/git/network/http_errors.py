@@ -21,7 +21,7 @@ def is_transient(status: int) -> bool:
 
 def status_error(address: Address, status: int, server_message: str, *, is_upload: bool) -> UserError:
     """Return the error for a failed HTTP status that is not about the login to the git server."""
-    server = address.place
+    server = address.display_name
     cause = f"HTTP status {status}"
     if server_message:
         cause += f", {server_message}"
@@ -44,7 +44,7 @@ def login_error(
     """Return the error for status 401 or 403, which says whether the login was missing, refused or not allowed."""
     if not login:
         reason = "git's credential helper gave no login without asking" if has_helper else "none is set"
-        return remote_errors.sign_in_failed(address.place, f"it wants a token, and {reason}", token_help)
+        return remote_errors.sign_in_failed(address.display_name, f"it wants a token, and {reason}", token_help)
     reason = "was refused" if status == HTTPStatus.UNAUTHORIZED else "may not do that (403)"
     if server_message:
         reason += f": {server_message}"
@@ -52,7 +52,7 @@ def login_error(
     remedy = (
         f"{token_help}    If the host checks the user name that comes with a token, put yours in the address: {example}"
     )
-    return remote_errors.sign_in_failed(address.place, f"{login.source} {reason}", remedy)
+    return remote_errors.sign_in_failed(address.display_name, f"{login.source} {reason}", remedy)
 
 
 def rate_limited(server: str, seconds: float) -> UserError:
@@ -65,7 +65,7 @@ def rate_limited(server: str, seconds: float) -> UserError:
 
 def connection_error(address: Address, error: Exception, proxy: Url | None, timeout: float) -> UserError:
     """Return the error for a request that got no usable response. The cause is mostly read from the error's text."""
-    server = address.place
+    server = address.display_name
     error_text = str(error)
     if specific_error := _proxy_error(error_text, proxy, server) or _tls_error(error_text, server):
         return specific_error

@@ -62,7 +62,7 @@ def _refuse_plain_http(address: Address, login: Login) -> Login:
     This check is for logins that were not stored specifically for a plain HTTP address.
     """
     if address.origin.startswith("http:") and not _LOOPBACK.fullmatch(address.host):
-        message = f"{login.source.capitalize()} would travel to {address.place} unencrypted."
+        message = f"{login.source.capitalize()} would travel to {address.display_name} unencrypted."
         raise UserError(Code.TOKEN_IN_THE_CLEAR, message, "Use an https:// address.")
     return login
 

@@ -28,10 +28,10 @@ from session_sync.system.native import disk
 class Mirror:
     """The mirror holds the id of a branch's tip, and one file for each object, in the form of a pack entry."""
 
-    def __init__(self, folder: Path, most_bytes: int | None) -> None:
-        self._most_bytes = most_bytes
+    def __init__(self, folder: Path, max_bytes: int | None) -> None:
+        self._most_bytes = max_bytes
         self._expanded_bytes = 0
-        """The total size of the objects that were rebuilt from deltas, which `most_bytes` limits too."""
+        """The total size of the objects that were rebuilt from deltas, which `max_bytes` limits too."""
         self._tip_file = folder / "tip"
         self._objects_folder = folder / "objects"
         self._scratch = ScratchFile(folder)
@@ -90,7 +90,7 @@ class Mirror:
     def _write_entry(self, oid: ObjectID, entry: bytes) -> None:
         write_file(self._objects_folder / oid.decode(), entry, durable=False)
 
-    def take_pack(self, descriptor: int) -> None:
+    def store_pack(self, descriptor: int) -> None:
         """Store the objects of a fetched pack file. Raise KeyError if the base of a delta is missing."""
         if unresolved := self._store_entries(descriptor, set(TYPE_NAMES)):
             raise KeyError(unresolved[0].header.base)

@@ -126,7 +126,7 @@ class Push:
             refusal = with_retries(lambda: self._attempt(choose_changes, oids, {**filler, **deltas}))
         except remote_errors.OfflineError as error:
             if self._upload_count > 1:
-                raise remote_errors.UploadFailedError(self._transport.address.place, error.cause) from None
+                raise remote_errors.UploadFailedError(self._transport.address.display_name, error.cause) from None
             raise error from None
         if refusal == _NOT_UNPACKED and deltas and b"maximum allowed size" not in self._hook_output:
             # The server may lack the base of a delta, so all objects are sent whole.
@@ -135,7 +135,7 @@ class Push:
             cause = self._transport.quote(f"{self._hook_output.decode(errors='replace')} ({refusal})")
             if _LOST_RACE.search(refusal):
                 raise remote_errors.StaleBranchError(cause)
-            raise remote_errors.PushRejectedError(self._transport.address.place, cause)
+            raise remote_errors.PushRejectedError(self._transport.address.display_name, cause)
 
     def _attempt(
         self, choose_changes: Callable[[Refs], Refs], oids: list[ObjectID], prepared_entries: dict[ObjectID, bytes]

@@ -173,7 +173,7 @@ class SshTransport(Transport, SSHVendor):
         if is_unknown_host_key(output) and configured.get("stricthostkeychecking") == "ask":
             self._accepts_new_host_key = True
             # This class of error makes the caller try again.
-            return remote_errors.OfflineError(self.address.place, "its host key is new")
+            return remote_errors.OfflineError(self.address.display_name, "its host key is new")
         if configured.keys() & {"proxyjump", "proxycommand"}:
             # With a shared connection, ssh hides a jump host's messages. The next attempt will show them.
             self._shared_connection = None

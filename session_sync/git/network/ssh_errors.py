@@ -35,7 +35,7 @@ def is_unknown_host_key(output: str) -> bool:
 
 def ssh_error(address: Address, output: str, cause: str, jump_host: str) -> UserError:
     """Return the error that fits the `output` of a failed ssh. `cause` is the excerpt of it that may be shown."""
-    server = address.place
+    server = address.display_name
     if error := _missing_program_error(output):
         return error
     if _NOT_CONNECTED.search(output):
@@ -66,7 +66,7 @@ def _missing_program_error(output: str) -> UserError | None:
 
 def _host_key_error(address: Address, output: str, jump_host: str) -> UserError | None:
     """Return the error for an unknown or changed host key, or None if ssh's output is not about a host key."""
-    server = address.place
+    server = address.display_name
     if "host key is not cached" in output:
         message = f"PuTTY does not know the host key of {server}."
         return UserError(Code.HOST_KEY_UNKNOWN, message, "Connect once with plink or PuTTY, and accept it.")

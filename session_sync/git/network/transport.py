@@ -121,7 +121,7 @@ class Transport(ABC):
         The limit is the timeout plus `upload_allowance`. It is much shorter while another run waits for this one.
         """
         if silence > self.options.timeout + upload_allowance:
-            raise remote_errors.stalled(self.address.place, self.options.timeout + upload_allowance)
+            raise remote_errors.stalled(self.address.display_name, self.options.timeout + upload_allowance)
         if silence < _POLL_SECONDS or not self.options.is_in_the_way():
             return
         # Another sync is waiting, and a new connection may well work where this one hangs.
@@ -130,7 +130,8 @@ class Transport(ABC):
             # The connection may only be slow, so each next large upload gets more time, until one gets through.
             if upload_allowance > _GIVE_WAY_SECONDS:
                 cache.save(self._cache_folder / "patience", patience * 3)
-            message = f"{self.address.place} was silent for {silence:.0f} seconds, so this run gave way to a later one."
+            server = self.address.display_name
+            message = f"{server} was silent for {silence:.0f} seconds, so this run gave way to a later one."
             raise UserError(Code.REMOTE_STALLED, message, "That run goes on with the work.")
 
     def quote(self, text: str) -> str:

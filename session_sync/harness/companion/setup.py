@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from session_sync.harness.companion.hosts import ENTRY_MODULE, FOLDER_NAME, ROW_ID, listening_hosts, missing_features
-from session_sync.harness.format.event_types import ACTS
+from session_sync.harness.format.event_types import USER_ACTION_TYPES
 from session_sync.harness.home.patches import PATCH_NAME, rows_with_id
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch, own_program, variables_to_carry
@@ -145,7 +145,7 @@ def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
         environment=launch.environment,
         board=disk.path_for_others(folders.companion_view_file),
         health=disk.path_for_others(folders.health_file),
-        push_after=sorted({"session/title", "command/done", "user/message", *ACTS}),
+        push_after=sorted({"session/title", "command/done", "user/message", *USER_ACTION_TYPES}),
         sharing=disk.path_for_others(folders.sharing_file),
     )
     write_file(home / FOLDER_NAME / _CONFIG, msgspec.json.encode(config))

@@ -42,7 +42,7 @@ _NAMES_BY_PREFIX = {
 # These events are choices of the user that stay valid when they are written again after other turns.
 CHOICE_TYPES = frozenset({"model/selection", "plan/mode", "goal/change"})
 # These events record what a user does between turns.
-ACTS = CHOICE_TYPES | {
+USER_ACTION_TYPES = CHOICE_TYPES | {
     "compaction/end",
     "subagent/catalog",
     *(f"feedback/{name}" for name in _NAMES_BY_PREFIX["feedback"].split()),

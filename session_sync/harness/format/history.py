@@ -179,7 +179,7 @@ class History(Struct, frozen=True):
         """Return the boundary that ends the turn containing row `seq`. That turn must be closed."""
         return self.boundaries[bisect_left(self.boundaries, seq + 1, key=lambda boundary: boundary.events)]
 
-    def may_leave(
+    def sendable_boundary(
         self, findings: list[Finding], allowed: Container[str], start: int
     ) -> tuple[TurnBoundary, list[Finding]]:
         """Return the boundary up to which rows may be sent, and the findings that block the rows after it.
@@ -209,11 +209,11 @@ class History(Struct, frozen=True):
         """Return the attachments of the rows before `stop`."""
         return {attachment for seq, attachment in self.references.attachments if seq < stop.events}
 
-    def continues(self, other: "History") -> bool:
+    def starts_with(self, other: "History") -> bool:
         """Return whether this history begins with all of `other`. It may be equal to `other`, or longer."""
-        return self.identical_boundaries(other) == len(other.boundaries)
+        return self.count_common_boundaries(other) == len(other.boundaries)
 
-    def identical_boundaries(self, other: "History") -> int:
+    def count_common_boundaries(self, other: "History") -> int:
         """Return how many leading turn boundaries the two histories have in common.
 
         The rows before a common boundary are the same bytes, except for the values of settings.
@@ -249,7 +249,7 @@ class Tail(Struct, frozen=True):
         own_identities = {action.identity for action in self.user_actions}
         return any(action.identity not in own_identities for action in other.user_actions)
 
-    def may_leave(self, allowed: Container[str]) -> "Tail":
+    def with_sendable_actions(self, allowed: Container[str]) -> "Tail":
         """Return a copy of the tail with only the user actions that may be sent.
 
         Those precede every attachment, and every finding whose fingerprint is not in `allowed`.

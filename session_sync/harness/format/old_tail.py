@@ -64,12 +64,12 @@ class OldTail:
                             self._clashing_seqs.add(old.seq)
             yield rows
 
-    def repeated(self, first_seq: int) -> Rows:
+    def rows_to_repeat(self, first_seq: int) -> Rows:
         """Return the old rows to write again after the new ones, renumbered from `first_seq`."""
         rows = [row for event, row in self._pending.values() if self._can_be_repeated(event)]
         return [encode_line(parse(row) | {"seq": seq}) for seq, row in enumerate(rows, first_seq)]
 
-    def displaced(self) -> Rows:
+    def displaced_rows(self) -> Rows:
         """Return the old rows that are worth keeping but cannot be written again after the new ones."""
         return [row for event, row in self._pending.values() if not self._can_be_repeated(event)]
 

@@ -1,22 +1,17 @@
 """This module checks a log's rows and builds their summary. Both local logs and stored logs pass through it."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 
 import xxhash
 from msgspec.structs import replace
 
 from session_sync.errors.exceptions import MalformedError
-from session_sync.harness.format.event_types import ACTS, BASIC_TYPES, KNOWN_TYPES, MOVED_EVENT
+from session_sync.harness.format.contents import record_attachments_and_findings
+from session_sync.harness.format.event_types import BASIC_TYPES, KNOWN_TYPES, MOVED_EVENT, USER_ACTION_TYPES
 from session_sync.harness.format.history import (
-    Attachment,
     Deletion,
-    Finding,
     History,
-    References,
     Rewrite,
     Summary,
     Tail,
@@ -46,7 +41,6 @@ from session_sync.harness.format.rows import (
 from session_sync.harness.format.settings_rows import SETTINGS, without_value
 from session_sync.harness.format.sources import COMPACTION, NOTICE_SOURCE, RUNTIME_CONTEXT, source_kind
 from session_sync.model.records import LATEST_TIME, time_after
-from session_sync.security.credentials import find_credentials
 
 _FACT_BY_QUEUE = {"next-turn": "queued_turns", "next-step": "queued_steps"}
 _MESSAGE_TYPES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
@@ -64,9 +58,10 @@ _STATE_TYPES = {
 _CWD_IN_CONTEXT = re.compile(r'(?m)^Current working directory: (".+")\.$')
 _CWD_IN_SYSTEM_PROMPT = re.compile(r"(?m)^Your working directory is (.+)\.$")
 _CWD_IN_NOTICE = re.compile(r'working directory (?:on this computer|here) is "(.+)"\.')
-_ATTACHMENT_KEY = b'attachmentId"'
 _ACTION_DELIMITER_TYPES = {"compaction/start", "command/done"}
-_SKIPPED_TYPES = BASIC_TYPES - _MESSAGE_TYPES - _BOUNDARY_TYPES - _STATE_TYPES - ACTS - _ACTION_DELIMITER_TYPES
+_SKIPPED_TYPES = (
+    BASIC_TYPES - _MESSAGE_TYPES - _BOUNDARY_TYPES - _STATE_TYPES - USER_ACTION_TYPES - _ACTION_DELIMITER_TYPES
+)
 
 
 class Scanner:
@@ -124,7 +119,7 @@ class Scanner:
             elif may_close and not self._open_turn:
                 self._record_user_action(event)
         self._digest.update(b"".join(rows_to_hash[hashed_count:]))
-        note_contents(self._references, rows, first_seq)
+        record_attachments_and_findings(self._references, rows, first_seq)
         self.seq += len(rows)
 
     def summary(self) -> Summary:
@@ -164,7 +159,7 @@ class Scanner:
         follows_action = bool(self._user_actions) and self._user_actions[-1].seq == event.seq - 1
         # Without its `command/done` row, the command that made an action would seem to be running still.
         completes_action = event.type == "command/done" and follows_action
-        if (event.type in ACTS or is_deletion or completes_action) and not self._is_compacting:
+        if (event.type in USER_ACTION_TYPES or is_deletion or completes_action) and not self._is_compacting:
             self._user_actions.append(UserAction(event.seq, identity_of(event)))
 
     def _apply_event(self, event: Event, row: bytes) -> bool:
@@ -325,58 +320,14 @@ def _check_seqs(events: list[Event], first_seq: int) -> bool:
     return bool(events_with_ranges)
 
 
-def note_contents(references: References, rows: Rows, first_seq: int) -> None:
-    """Add the attachments and the secrets in `rows` to `references`. The first row has the seq `first_seq`."""
-    data = b"".join(rows)
-    if _ATTACHMENT_KEY in data:
-        # Only the rows that contain the key are parsed.
-        row_ends = list(accumulate(map(len, rows)))
-        row_indexes = {bisect_right(row_ends, match.start()) for match in re.finditer(_ATTACHMENT_KEY, data)}
-        for index in sorted(row_indexes):
-            attachments = attachments_in(parse(rows[index]))
-            references.attachments += [(first_seq + index, attachment) for attachment in attachments]
-    references.findings += [Finding(first_seq + index, credential) for index, credential in find_credentials(data)]
-
-
 def identity_of(event: Event) -> int:
     """Return a hash that identifies an event whatever its seq, so that the event is recognised in another log."""
     data = event.data if isinstance(event.data, Data) else Data()
     return xxhash.xxh3_64_intdigest(ascii((event.type, event.time, data.id, data.child_id)).encode())
 
 
-def attachments_in(event: dict[str, Any]) -> Iterator[Attachment]:
-    """Yield the attachment of every image or file block in a parsed row, at any depth."""
-    pending: list[Any] = [event]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, list):
-            pending += value
-        elif isinstance(value, dict):
-            pending += value.values()
-            if value.get("type") in ("image", "file") and isinstance(value.get("attachment"), dict):
-                yield attachment_of(value)
-
-
-def attachment_of(block: dict[str, Any]) -> Attachment:
-    """Return the attachment that an image or file block names.
-
-    Its hash and its name become parts of local paths, so `MalformedError` is raised if either is unsafe.
-    """
-    reference = block["attachment"]
-    id_match = re.fullmatch(r"sha256:([0-9a-f]{64})", str(reference.get("attachmentId")))
-    name = str(reference.get("name", "file")) if block["type"] == "file" else None
-    if not id_match or (name is not None and not _is_plain_name(name)):
-        raise MalformedError("an attachment has an id or a name that is not allowed")
-    return Attachment(id_match[1], name)
-
-
 def _message_text(message: dict[str, Any]) -> str:
     return text_of(message.get("content") or [])
-
-
-def _is_plain_name(name: str) -> bool:
-    """Return whether `name` is a single file name that cannot lead out of its folder."""
-    return name not in ("", ".", "..") and not re.search(r"[/\\\0]", name) and len(name.encode()) <= 255
 
 
 def _require_string(event: Event, value: object) -> str:

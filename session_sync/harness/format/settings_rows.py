@@ -35,7 +35,7 @@ SETTINGS = {
     "sandbox/mode": Setting("mode", "sandbox"),
     "approval/policy": Setting("policy", "approval"),
 }
-UNKNOWN = SessionFacts(cwd="?", preset="?", sandbox="?", approval="?")
+UNKNOWN_SETTINGS = SessionFacts(cwd="?", preset="?", sandbox="?", approval="?")
 """The facts for rows whose settings were not read. No real value equals them, so an import sets them all again."""
 
 
@@ -51,7 +51,7 @@ def without_value(event: Event) -> bytes:
     return b"%s %d %d\n" % (event.type.encode(), event.seq, event.time)
 
 
-def are_alike(one: bytes, other: bytes) -> bool:
+def are_same_event(one: bytes, other: bytes) -> bool:
     """Return whether two rows hold the same event, ignoring JSON formatting and the value of a setting."""
     if one == other or parse(one) == parse(other):
         return True

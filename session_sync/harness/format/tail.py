@@ -46,11 +46,11 @@ class ImportSettings(Struct, frozen=True):
 
 
 def machine_switch_notice(
-    cwd: str, host: str = "", differences: Sequence[str] = (), *, knows_files: bool = False
+    cwd: str, host: str = "", differences: Sequence[str] = (), *, has_checkout_info: bool = False
 ) -> Notice:
     """Return the notice that tells the model that the conversation came from the machine named `host`.
 
-    `differences` are sentences on how the two checkouts differ. Unless `knows_files` says that the other checkout
+    `differences` are sentences on how the two checkouts differ. Unless `has_checkout_info` says that the other checkout
     is known, the notice also warns that files may be missing.
     """
     source = f"another computer, {json.dumps(host, ensure_ascii=False)}" if host else "another computer"
@@ -58,7 +58,7 @@ def machine_switch_notice(
         f'The working directory on this computer is "{cwd}".',
         f"The conversation so far was synced from {source}.",
     ]
-    if not knows_files:
+    if not has_checkout_info:
         lines.append(
             "Its files did not come with it, and paths in earlier messages may not exist here, so check them first."
         )
@@ -66,7 +66,7 @@ def machine_switch_notice(
     return Notice("Machine switched", "\n".join(lines))
 
 
-def arrival_rows(incoming: Summary, settings: ImportSettings) -> Rows:
+def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
     """Return the rows to append to an imported log, so that it is safe to resume on this machine.
 
     They cancel queued input, restore the local directory and permissions, set the title and add the notice, each only

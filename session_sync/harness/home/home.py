@@ -18,7 +18,7 @@ from session_sync.harness.home.patches import patch_files
 from session_sync.harness.home.stores import Stores
 from session_sync.harness.home.web_host import paths_used_by_harnesses, require_visible_locks
 from session_sync.system.files import file_stamp, names_in
-from session_sync.system.locks import LockHeldError, locked_as_the_harness_does
+from session_sync.system.locks import LockHeldError, harness_lock
 from session_sync.system.native import disk
 
 _LOG_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(\.zstd)?")
@@ -40,7 +40,7 @@ class LogFile(Struct, frozen=True):
         return f"{self.folder}{os.sep}session{generation}.jsonl{'.zstd' if self.compressed else ''}"
 
     @property
-    def successor(self) -> str:
+    def next_format_path(self) -> str:
         """Return the path of the file that appears when the harness converts this session to the next format."""
         return LogFile(self.folder, self.format + 1, self.compressed).path
 
@@ -51,7 +51,7 @@ class LogFile(Struct, frozen=True):
         """
         require_visible_locks()
         path = Path(self.folder, "session.lock")
-        return locked_as_the_harness_does(path, *paths_used_by_harnesses(path))
+        return harness_lock(path, *paths_used_by_harnesses(path))
 
     def is_locked(self) -> bool:
         """Return whether the session's lock is held, by trying to take it for a moment."""
@@ -145,7 +145,7 @@ class Home:
         folders = [f"{projects[0]}{os.sep}{name}" for name, projects in list(self._projects_by_name.items())]
         return filter(None, map(_newest_log_if_readable, sorted(folders, key=_modified_ns, reverse=True)))
 
-    def place(self, session_id: str, cwd: str, log_format: int) -> LogFile:
+    def reserve_log_file(self, session_id: str, cwd: str, log_format: int) -> LogFile:
         """Return the file in which a new log belongs, and add its folder to the list of sessions. Nothing is written.
 
         A log anywhere else would break the harness's whole session list. Raise `UnusableNameError` if the id cannot

@@ -29,7 +29,7 @@ def is_built_in(name: str) -> bool:
     return name in _BUILT_IN_NAMES
 
 
-def knows(home: Home, name: str) -> bool:
+def has_preset_or_provider(home: Home, name: str) -> bool:
     """Return whether the harness seems to have an agent preset or a model provider of this name.
 
     The harness saves those that users add in its patch files, so these and its plugins' patch files are searched for
@@ -40,7 +40,7 @@ def knows(home: Home, name: str) -> bool:
     return is_built_in(name) or any(word.search(read_if_present(path) or b"") for path in files)
 
 
-def reminders_of(home: Home, session_id: str) -> int:
+def count_reminders(home: Home, session_id: str) -> int:
     """Return how many active reminders the harness has scheduled for the session, or 0 if its schedule is malformed."""
     with suppress(MalformedError, KeyError):
         if data := read_if_present(home.stores.storages / "schedule.json"):

@@ -7,10 +7,10 @@ from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.history import SessionFacts, Summary
 from session_sync.harness.format.rows import Header, Rows
 from session_sync.harness.format.scanner import Scanner
-from session_sync.harness.format.tail import ImportSettings, arrival_rows
+from session_sync.harness.format.tail import ImportSettings, rows_after_import
 from session_sync.harness.logs.log import Log, Logs
-from session_sync.harness.logs.title_record import write_title_record
-from session_sync.harness.logs.windows_home import refuse_windows_home
+from session_sync.harness.logs.title_record import write_cached_title
+from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.harness.logs.writer import LogWriter, writing
 from session_sync.system.native import disk
 
@@ -34,7 +34,7 @@ def create_session(logs: Logs, header: Header, batches: Iterable[Rows], settings
         summary = writer.summary = limiter.summary(scanner.summary(), SessionFacts())
         if summary.tail.open_turn:
             raise MalformedError("it ends in the middle of a turn")
-        writer.append([arrival_rows(summary, settings)])
+        writer.append([rows_after_import(summary, settings)])
 
     return write_new_session(logs, header, settings.cwd, fill)
 
@@ -45,8 +45,8 @@ def write_new_session(logs: Logs, header: Header, cwd: str, fill: Callable[[LogW
     Permissions are not limited, so call this directly only with this machine's own rows. Use `create_session` for
     others.
     """
-    refuse_windows_home(logs.home)
-    file = logs.home.place(header.id, cwd, header.version)
+    refuse_home_of_other_system(logs.home)
+    file = logs.home.reserve_log_file(header.id, cwd, header.version)
     with file.lock(), writing(logs, file, cwd) as writer:
         writer.begin(header)
         fill(writer)
@@ -54,5 +54,5 @@ def write_new_session(logs: Logs, header: Header, cwd: str, fill: Callable[[LogW
     for folder in (Path(file.folder), Path(file.folder).parent):
         disk.flush_folder(folder)
     log = logs.read(file)
-    write_title_record(logs.home, log)
+    write_cached_title(logs.home, log)
     return log

@@ -17,7 +17,7 @@ from session_sync.harness.format.names import project_key
 from session_sync.harness.format.tail import moved_rows
 from session_sync.harness.home.home import Home, LogFile, newest_log
 from session_sync.harness.logs.log import Log, Logs, open_log, read_header
-from session_sync.harness.logs.title_record import drop_title_record, write_title_record
+from session_sync.harness.logs.title_record import drop_cached_title, write_cached_title
 from session_sync.harness.logs.writer import LogWriter
 from session_sync.system.files import make_private_folder, names_in, replacing
 from session_sync.system.native import disk
@@ -37,11 +37,11 @@ def move_log(logs: Logs, log: Log, cwd: str) -> None:
         writer = LogWriter(log.file, cwd, stream)
         writer.begin(summary.header)
         writer.append(chain(log.rows(0, None), [moved_rows(summary, cwd)]))
-    drop_title_record(home, summary.header.id)
+    drop_cached_title(home, summary.header.id)
     make_private_folder(_staging_folder(home))
     disk.replace(log.file.folder, _staging_folder(home) / os.path.basename(log.file.folder))
     finish_moves(home)
-    write_title_record(home, replace(log, cwd=cwd))
+    write_cached_title(home, replace(log, cwd=cwd))
 
 
 def finish_moves(home: Home) -> None:

@@ -11,7 +11,7 @@ from session_sync.system.files import write_file
 from session_sync.system.native import disk
 
 
-def drop_title_record(home: Home, session_id: str) -> None:
+def drop_cached_title(home: Home, session_id: str) -> None:
     """Delete the session's file in the projection cache. Call this before rows are replaced.
 
     The harness matches that cache to a log by seq, so it would keep showing what the replaced rows said.
@@ -21,7 +21,7 @@ def drop_title_record(home: Home, session_id: str) -> None:
             disk.remove(path)
 
 
-def write_title_record(home: Home, log: Log) -> None:
+def write_cached_title(home: Home, log: Log) -> None:
     """Write the log's title to the projection cache, so that the sidebar shows it before the session is opened."""
     header, facts = log.summary.header, log.summary.tail.facts
     path = _cache_path(home, header.id)

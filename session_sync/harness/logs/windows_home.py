@@ -12,7 +12,7 @@ from session_sync.system.native import IS_WINDOWS, disk
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
-def refuse_windows_home(home: Home) -> None:
+def refuse_home_of_other_system(home: Home) -> None:
     """Raise a `UserError` if this process cannot safely write to the harness home.
 
     That is so if the home is on the other side of WSL, or if Windows would hide our writes from the harness.

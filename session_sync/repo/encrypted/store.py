@@ -172,11 +172,11 @@ class EncryptedStore:
                 )
             else:
                 tree.apply({f"{layout.SEALED_DATA}/{bucket}": None})
-        tree.write_folders()
+        tree.stage_folders()
         data_id = (tree.id_of(layout.SEALED_DATA) or b"").decode()
         seal = (self.seal or Seal()).after(data_id, self._context.writer())
         tree.write(layout.SEAL, self._cipher.encrypt_seal(seal))
-        tree.write(layout.SELECTION, encode(EncryptionMarker("session-sync-sealed", 3, self._cipher.key_id)))
+        tree.write(layout.SYNC_JSON, encode(EncryptionMarker("session-sync-sealed", 3, self._cipher.key_id)))
         tree.push()
         self.seal = seal
         self._inventory.buckets = self._bucket_ids()

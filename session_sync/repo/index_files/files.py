@@ -60,7 +60,7 @@ class IndexFiles:
             key: project.origin for key, project in self._projects.rows.items() if project.origin is not None
         }
         self._plugin: PluginFiles | None = None
-        if not store.seal or store.id_of(layout.SELECTION):
+        if not store.seal or store.id_of(layout.SYNC_JSON):
             self._plugin = PluginFiles(store, on_unreadable)
             if not (repo_index.id or repo_index.records):
                 read_earlier_lists(logs, self._plugin, repo_index, on_unreadable)
@@ -109,11 +109,11 @@ class IndexFiles:
         """Select every session that has files in the repository and no record, as part of rebuilding the index."""
         ids = {*repo_index.stored_under, *map(unescape, self._store.names(layout.EXTRA_SESSIONS))}
         for session_id in ids - repo_index.records.keys():
-            paths = repo_index.place(session_id, "")
+            paths = repo_index.paths_for(session_id, "")
             with suppress(MalformedError):
                 key = paths.key
                 if not key:
-                    artifact = self._store.read(paths.slot(session_id).artifact)
+                    artifact = self._store.read(paths.log_paths(session_id).artifact)
                     key = read_artifact_header(artifact or b"").workspace
                 repo_index.records[session_id] = Record(
                     Choice((BY_RULE, UNKNOWN_MACHINE), RecordState.SELECTED, key=key)
@@ -167,7 +167,7 @@ def _artifacts_in_workspaces(store: Store) -> dict[str, list[str]]:
 def _artifact_size(store: Store, paths: SessionPaths) -> int:
     """Return the size of the session's artifact in bytes, or 0 if it is missing or unreadable."""
     with suppress(MalformedError):
-        return len(store.read(paths.slot(paths.id).artifact) or b"")
+        return len(store.read(paths.log_paths(paths.id).artifact) or b"")
     return 0
 
 
@@ -188,7 +188,7 @@ def _delete_session_files(
         store.apply({SessionPaths(session_id, "").extras: None})
         for key in repo_index.stored_under.pop(session_id, ()):
             paths = SessionPaths(session_id, key, is_in_workspace=True)
-            store.apply({paths.slot(session_id).artifact: None, paths.transfers: None})
+            store.apply({paths.log_paths(session_id).artifact: None, paths.transfers: None})
     if not removed_ids:
         return
     for key in store.names("conflicts"):

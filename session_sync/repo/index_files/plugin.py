@@ -12,7 +12,7 @@ from session_sync.harness.format.rows import Count
 from session_sync.model.records import BY_RULE, NO_MACHINE, Choice, Record, RecordState, Title, ids_in
 from session_sync.repo.documents import CamelCase, Text, UnreadableIndexError, encode, load_if_readable, load_index_file
 from session_sync.repo.index import RepositoryIndex
-from session_sync.repo.layout import SELECTION, SessionPaths, is_generated_id, is_key
+from session_sync.repo.layout import SYNC_JSON, SessionPaths, is_generated_id, is_key
 from session_sync.repo.store import Store
 from session_sync.system import clock
 
@@ -31,7 +31,7 @@ class Entry(CamelCase, frozen=True):
 
     def record(self, machine: str) -> Record:
         """Return the record that selects this session, with a timestamp from when it was added and from `machine`."""
-        stamp = max(clock.milliseconds(self.added_at), BY_RULE), machine
+        stamp = max(clock.iso_to_ms(self.added_at), BY_RULE), machine
         return Record(Choice(stamp, RecordState.SELECTED, key=self.key), Title(0, self.title))
 
 
@@ -105,7 +105,7 @@ class PluginFiles:
         record = repo_index.records.get(session_id)
         is_marked = session_id in self.marks
         if not record:
-            if not entry and self._store.id_of(SessionPaths(session_id, "").slot(session_id).artifact):
+            if not entry and self._store.id_of(SessionPaths(session_id, "").log_paths(session_id).artifact):
                 # We archived this session, and its record is lost.
                 return Record(Choice((BY_RULE, NO_MACHINE), RecordState.ARCHIVED, key=self.marks[session_id]))
             if not entry:  # The old plugin also marks sessions that nobody selected.
@@ -143,7 +143,7 @@ class PluginFiles:
     def erase(self) -> None:
         """Delete the old plugin's lists. This is for an encrypted repository, which that plugin cannot use."""
         paths = [path_for(key) for key in self._store.names("workspaces") for path_for in (_manifest_path, _marks_path)]
-        self._store.apply(dict.fromkeys([SELECTION, *paths]))
+        self._store.apply(dict.fromkeys([SYNC_JSON, *paths]))
 
     def _move_artifact(self, repo_index: RepositoryIndex, session_id: str, *, into_workspace: bool) -> None:
         """Move the session's longest artifact and its transfers into its workspace's folder, or else into its own.
@@ -159,7 +159,7 @@ class PluginFiles:
         locations.append(SessionPaths(session_id, key))
         artifacts = {}
         for location in locations:
-            path = location.slot(session_id).artifact
+            path = location.log_paths(session_id).artifact
             if store.id_of(path):
                 artifacts[location] = path
         if not (artifacts and is_key(key)):
@@ -170,7 +170,7 @@ class PluginFiles:
             source = max(artifacts, key=lambda location: len(store.read(artifacts[location]) or b""))
         target = SessionPaths(session_id, key, is_in_workspace=into_workspace)
         additions = {
-            target.slot(session_id).artifact: store.id_of(artifacts[source]),
+            target.log_paths(session_id).artifact: store.id_of(artifacts[source]),
             target.transfers: store.id_of(source.transfers),
         }
         deletions = dict.fromkeys([*artifacts.values(), *(location.transfers for location in artifacts)])
@@ -192,7 +192,7 @@ class PluginFiles:
             title = repo_index.records[session_id].title.text
             entries[session_id] = Entry(session_id, key, repo_index.name_of(key), title, added_at, added_by)
         if entries != self.entries:
-            self._store.write(SELECTION, encode(EntryList(2, now, host, list(entries.values()))))
+            self._store.write(SYNC_JSON, encode(EntryList(2, now, host, list(entries.values()))))
         self.entries = entries
 
     def _write_marks(self, repo_index: RepositoryIndex, selected: set[str]) -> None:
@@ -229,15 +229,15 @@ def _read_entries(store: Store) -> dict[str, Entry] | None:
 
     Raise UnreadableIndexError if the file is invalid, or is missing although there are workspace folders.
     """
-    if not (document := load_index_file(store, SELECTION, EntryList, version=2)):
+    if not (document := load_index_file(store, SYNC_JSON, EntryList, version=2)):
         if store.names("workspaces"):
-            raise UnreadableIndexError(SELECTION, "is missing")
+            raise UnreadableIndexError(SYNC_JSON, "is missing")
         return None
     entries = {entry.id: entry for entry in document.entries}
     if len(entries) < len(document.entries):
-        raise UnreadableIndexError(SELECTION, "lists a session twice")
+        raise UnreadableIndexError(SYNC_JSON, "lists a session twice")
     if not all(map(is_generated_id, entries)):
-        raise UnreadableIndexError(SELECTION, "lists an id that does not belong there")
+        raise UnreadableIndexError(SYNC_JSON, "lists an id that does not belong there")
     return entries
 
 

@@ -31,8 +31,8 @@ class Removal(CamelCase, frozen=True):
 
     def record(self, key: str, machine: str = UNKNOWN_MACHINE) -> Record:
         """Return the record for this removal, with a timestamp that outranks the selection that it ended."""
-        added_time = max(clock.milliseconds(self.added_at), BY_RULE)
-        time = max(clock.milliseconds(self.at), added_time + 1)
+        added_time = max(clock.iso_to_ms(self.added_at), BY_RULE)
+        time = max(clock.iso_to_ms(self.at), added_time + 1)
         if self.archived:
             state = RecordState.FREED
         elif self.purged:
@@ -51,13 +51,13 @@ class _EarlierList(CamelCase, frozen=True):
     origins: dict[str, str] = {}
 
 
-def earlier_pick(added_at: str, key: str, *, is_vouched: bool = True) -> Record:
+def record_from_earlier_release(added_at: str, key: str, *, is_vouched: bool = True) -> Record:
     """Return the record of a session that an earlier release selected at `added_at`.
 
     Without `is_vouched`, the record counts as only inferred from the repository's files.
     """
     machine = UNKNOWN_MACHINE if is_vouched else NO_MACHINE
-    stamp = max(clock.milliseconds(added_at), BY_RULE), machine
+    stamp = max(clock.iso_to_ms(added_at), BY_RULE), machine
     return Record(Choice(stamp, RecordState.SELECTED, key=key))
 
 
@@ -76,7 +76,7 @@ def read_earlier_lists(
     if plugin.entries is not None:
         # A selected session that is missing from the old plugin's list is one that it has removed or archived.
         repo_index.records |= {
-            session_id: earlier_pick(added_at, plugin.marks.get(session_id, ""))
+            session_id: record_from_earlier_release(added_at, plugin.marks.get(session_id, ""))
             for session_id, added_at in picked.items()
         }
     with on_unreadable:
@@ -99,7 +99,7 @@ def _title_missing_from_log(logs: StoredLogs, repo_index: RepositoryIndex, entry
     if entry.title_seq is UNSET:
         return None
     with suppress(MalformedError):
-        log_paths = repo_index.place(entry.id, entry.key).slot(entry.id)
+        log_paths = repo_index.paths_for(entry.id, entry.key).log_paths(entry.id)
         if logs.exists(log_paths):
             facts = logs.read(log_paths).summary.tail.facts
             if facts.title_seq < entry.title_seq:

@@ -121,7 +121,7 @@ def shares_of(folders: Folders, session_ids: Container[str]) -> list[ShareFolder
     return [ShareFolder(folders.shares / share.id) for share in shares]
 
 
-def switch_to_other_turns(share_folder: ShareFolder, session_id: str) -> None:
+def switch_to_other_side(share_folder: ShareFolder, session_id: str) -> None:
     """Point the share at `session_id`, the other side of a conflict, and forget what it knew of the first side."""
     with share_folder.editing() as share:
         share_folder.audit("share-moved", "to the other side of a conflict, as the owner chose")

@@ -85,7 +85,9 @@ def _mark_reported(folders: Folders, result: ServeResult, *, is_watched: bool) -
     current = {f"{share_id} {failure.code}": failure.code for share_id, failure in result.failures.items()}
     current |= {notice.message: notice.code for notice in result.notices}
     current |= {request.share + request.fingerprint: Code.REQUEST_WAITING for request in result.waiting}
-    file = SavedFile(folders.told_of_shares_file, dict[str, ReportedProblem], Code.HEALTH_UNREADABLE, "Delete it.")
+    file = SavedFile(
+        folders.reported_share_problems_file, dict[str, ReportedProblem], Code.HEALTH_UNREADABLE, "Delete it."
+    )
     reported = file.load() or {}
     news = update_reported(reported, current)
     file.save(reported)

@@ -122,7 +122,7 @@ def parse_expiry(text: str) -> int | None:
     """Return the time in epoch milliseconds that lies a span such as "24h" from now, or None for "never"."""
     if text.strip().lower() == "never":
         return None
-    if not (span := clock.milliseconds_in(text)):
+    if not (span := clock.parse_duration_ms(text)):
         raise UsageError(
             Code.BAD_EXPIRY, f'"{text}" is not a length of time.', "Use one like 30m, 24h or 7d, or never."
         )

@@ -10,7 +10,7 @@ from session_sync.local.folders import Folders
 from session_sync.share.authority import Share
 from session_sync.share.wire.messages import Stream
 from session_sync.system import cache, clock
-from session_sync.system.files import changed_among
+from session_sync.system.files import changed_paths
 
 HEARTBEAT_MS = 3600 * 1000
 """The age at which a share is published again even if unchanged, so that viewers see that its owner is online."""
@@ -69,7 +69,7 @@ class PublishedState(Struct):
         if share.ended:
             return bool(share.takedown and tip)
         is_recent = clock.now_ms() - (share.serial or 0) < HEARTBEAT_MS
-        is_unchanged = self.authority == fingerprint_of(share) and not changed_among(self.stamps)
+        is_unchanged = self.authority == fingerprint_of(share) and not changed_paths(self.stamps)
         return tip == self.tip and is_recent and is_unchanged and not self.lacks_a_log
 
     @property

@@ -21,16 +21,17 @@ from session_sync.share.owner.published_state import HoldReason, PublishedLog, P
 from session_sync.share.owner.relays import link_of, refuse_sync_remote
 from session_sync.share.owner.source import follow_source, outgoing_for, source_of, title_for_viewers
 from session_sync.share.owner.streams import Packer, rows_checked
+from session_sync.share.owner.takedown import delete_or_empty, is_taken_down
 from session_sync.share.redaction.outgoing import OutgoingLog
 from session_sync.share.wire.connection import owners_branch
 from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.messages import SOURCE, ShareHeader, Stream, ViewerState
-from session_sync.share.wire.relay import FOLDERS, HEADER_FILE, STOPPED, MessageCodec
+from session_sync.share.wire.relay import FOLDERS, HEADER_FILE, MessageCodec
 from session_sync.system import cache, clock
 from session_sync.text import formatting
 
 _MOST_NEW_MAILBOXES_PER_PASS = 200
-_CUT_EVERY = 25
+_TRUNCATE_EVERY = 25
 """The number of publications after which the branch's git history is truncated."""
 
 
@@ -124,7 +125,7 @@ class Publisher:
         has a newer publication than ours, raise `UserError`.
         """
         was_published = self._share.serial is not None
-        if was_published and _is_taken_down(tree):
+        if was_published and is_taken_down(tree):
             with self._share_folder.editing() as share:
                 self._share_folder.audit(Code.SHARE_STOPPED, "it was gone from the relay")
                 share.stopped = True
@@ -146,7 +147,7 @@ class Publisher:
 
     def _take_down(self, branch: Branch) -> None:
         """Remove a stopped share from the relay, and record whether its git history went too."""
-        is_history_gone = _delete_or_empty(branch)
+        is_history_gone = delete_or_empty(branch)
         with self._share_folder.editing() as share:
             share.takedown = "complete" if is_history_gone else "history-kept"
         self._published = PublishedState()
@@ -241,11 +242,11 @@ class Publisher:
     def _truncate_history_if_due(self, tree: Tree) -> None:
         """Truncate the branch to its newest commit after many publications. Nobody reads a share's git history."""
         published = self._published
-        if published.publications >= _CUT_EVERY and tree.tip:
+        if published.publications >= _TRUNCATE_EVERY and tree.tip:
             # A git server that refuses the forced push, or a viewer who pushes first, only postpones this.
             with suppress(remote_errors.PushRejectedError, remote_errors.StaleBranchError):
                 published.tip = tree.branch.truncate(tree.tip, 1)
-                tree.branch.free_what_was_dropped()
+                tree.branch.prune_dropped()
             published.publications = 0
 
     def _pack_logs(self, packer: Packer, share: Share, new: PublishedState) -> OutgoingLog | None:
@@ -290,45 +291,18 @@ class Publisher:
         outgoing = outgoing_for(self._machine, share, log)
         old = self._published.streams.get(log_id)
         for relative in outgoing.relatives.logs:
-            new.stamps |= {relative.file.path: relative.file_stamp, relative.file.successor: ""}
+            new.stamps |= {relative.file.path: relative.file_stamp, relative.file.next_format_path: ""}
         stop, finding = outgoing.sendable_boundary(share.allowed, rows_checked(old, outgoing))
         if finding:
             why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
             new.held[log_id] = HoldReason(why, finding.credential.fingerprint)
         base = START
-        if source and (common_boundaries := history.identical_boundaries(source.log.summary.history)):
+        if source and (common_boundaries := history.count_common_boundaries(source.log.summary.history)):
             last_common = history.boundaries[common_boundaries - 1]
             if last_common.events <= min(stop.events, new.streams[share.session].stop.events):
                 base = last_common
         new.streams[log_id] = packer.publish(old, outgoing, base, stop)
         return outgoing
-
-
-def _is_taken_down(tree: Tree) -> bool:
-    """Tell whether the branch is missing, or has the marker of a stopped share and no share header."""
-    return not tree.tip or bool(tree.id_of(STOPPED) and not tree.id_of(HEADER_FILE))
-
-
-def _delete_or_empty(branch: Branch) -> bool:
-    """Delete the branch, or else replace its git history, or else empty it. Tell whether the history is gone.
-
-    A git server will not delete its default branch, and may refuse a forced push.
-    """
-    with suppress(remote_errors.PushRejectedError):
-        branch.delete()
-        return True
-    with suppress(remote_errors.PushRejectedError):
-        _push_stopped_marker(Tree(branch, None, replacing=branch.tips().get(branch.name)))
-        return True
-    _push_stopped_marker(Tree(branch, branch.fetch()))
-    return False
-
-
-def _push_stopped_marker(tree: Tree) -> None:
-    """Push a commit that removes every file, and leaves only the one that says that the share was stopped."""
-    tree.apply(dict.fromkeys(tree.entries("")))
-    tree.write(STOPPED, b"This share was stopped.\n")
-    tree.push()
 
 
 def _packing_inputs(share: Share) -> object:

@@ -7,7 +7,7 @@ from session_sync.errors.exceptions import MalformedError, UsageError, UserError
 from session_sync.git.address import parse_address
 from session_sync.git.tree import Tree
 from session_sync.machine.machine import Machine
-from session_sync.repo.layout import SELECTION
+from session_sync.repo.layout import SYNC_JSON
 from session_sync.share.authority import Share
 from session_sync.share.wire import crypto
 from session_sync.share.wire.connection import owners_branch, relay_errors
@@ -54,7 +54,7 @@ def _holds_sessions(machine: Machine, relay: str, branch_name: str) -> bool:
     """Tell whether this branch of the relay is a sync repository, which shows in its having a selection."""
     try:
         with relay_errors(), owners_branch(machine.folders, machine.settings, relay, branch=branch_name) as branch:
-            return bool(Tree(branch, branch.fetch()).id_of(SELECTION))
+            return bool(Tree(branch, branch.fetch()).id_of(SYNC_JSON))
     except MalformedError:
         return branch_name == machine.settings.branch  # The branch is too large to look into, so its name decides.
     finally:

@@ -5,9 +5,9 @@ from contextlib import suppress
 from itertools import takewhile
 
 from session_sync.errors.exceptions import MalformedError
+from session_sync.harness.format.contents import attachments_in
 from session_sync.harness.format.history import Attachment, TurnBoundary
 from session_sync.harness.format.rows import BATCH_BYTES, Rows, parse
-from session_sync.harness.format.scanner import attachments_in
 from session_sync.harness.home.attachments import Attachments
 from session_sync.share.owner.published_state import PublishedLog
 from session_sync.share.redaction.outgoing import OutgoingLog

@@ -23,7 +23,7 @@ from session_sync.harness.format.rows import FORMATS, parse
 from session_sync.harness.home.home import Home
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, Logs
-from session_sync.harness.logs.windows_home import refuse_windows_home
+from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.harness.logs.writer import writing
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
@@ -202,7 +202,7 @@ class _Turn:
             raise _OwnerSetupError(Code.SDK_MISSING, "the harness's SDK is not installed.")
         try:
             self._machine.settings.require_enabled()
-            refuse_windows_home(self._machine.home)
+            refuse_home_of_other_system(self._machine.home)
             check_grant(self._machine, share)
         except UserError as error:
             raise _OwnerSetupError(Code.SHARE_NOT_WRITABLE, error.message, error.remedy) from None

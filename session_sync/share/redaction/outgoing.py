@@ -6,9 +6,10 @@ from collections.abc import Container, Iterable, Iterator
 
 from msgspec import Struct, field
 
+from session_sync.harness.format.contents import record_attachments_and_findings
 from session_sync.harness.format.history import Attachment, Finding, History, References, Summary, TurnBoundary
 from session_sync.harness.format.rows import Rows, slice_rows
-from session_sync.harness.format.scanner import Scanner, note_contents
+from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.home.attachments import Attachments
 from session_sync.harness.logs.findings import findings_in
 from session_sync.harness.logs.log import Log
@@ -102,7 +103,7 @@ class OutgoingLog(Struct, frozen=True):
             references = References()
             seq = turn_start.events
             for rows in self.rows(turn_start.events, stop.events):
-                note_contents(references, rows, seq)
+                record_attachments_and_findings(references, rows, seq)
                 seq += len(rows)
             remaining = findings_in(History(references=references), self.attachments)
             yield from (finding for finding in remaining if finding.credential.fingerprint not in allowed)

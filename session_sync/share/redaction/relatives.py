@@ -45,7 +45,7 @@ def conflict_sides(machine: Machine, log: Log) -> list[Log]:
     created_at = log.summary.header.created_at
     side_ids = set()
     for session_id in machine.home.ids():
-        header = header_cache.of(session_id)
+        header = header_cache.get(session_id)
         if header and header.created_at == created_at:
             side_ids.add(session_id)
     header_cache.save()

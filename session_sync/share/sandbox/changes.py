@@ -100,7 +100,7 @@ class ViewerWrites:
         written = {entry.detail for entry in self._share_folder.audit_trail() if entry.action == "file-written"}
         return sorted(written - {change.first_path or change.path for change in self._load()})
 
-    def standing(self) -> list[ViewerWrite]:
+    def in_effect(self) -> list[ViewerWrite]:
         """List the writes that have finished and have not been undone, oldest first."""
         return [change for change in self._load() if change.after is not None and not change.is_undone]
 
@@ -109,7 +109,7 @@ class ViewerWrites:
         return (self._copies_folder / digest).read_bytes() if digest else b""
 
     @contextmanager
-    def at_rest(self) -> Iterator[None]:
+    def between_turns(self) -> Iterator[None]:
         """Keep viewers' turns from starting during the block, and first record any unfinished writes.
 
         Raise `BusyError` if a turn is running.
@@ -124,8 +124,8 @@ class ViewerWrites:
 
         `ask` is first called with the affected paths, if there are any, and may raise to cancel.
         """
-        with self.at_rest():
-            if paths := sorted({change.path for change in self.standing() if viewer in (None, change.viewer)}):
+        with self.between_turns():
+            if paths := sorted({change.path for change in self.in_effect() if viewer in (None, change.viewer)}):
                 ask(paths)
             result = self._undo(viewer)
         for path in [*result.restored, *result.deleted]:

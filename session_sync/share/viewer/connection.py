@@ -230,7 +230,7 @@ def connect_as_viewer(folders: Folders, link: Link) -> Iterator[ViewerConnection
         with (
             relay_errors(),
             exclusive_lock(folders.share_cache / f"viewer-{link.id}" / "visit.lock", busy, wait=timeout),
-            open_relay(folders, link.relay, link.id, role="viewer", timeout=timeout, most_bytes=_MOST_BYTES) as branch,
+            open_relay(folders, link.relay, link.id, role="viewer", timeout=timeout, max_bytes=_MOST_BYTES) as branch,
         ):
             yield ViewerConnection(folders, link, branch)
     except (VerificationError, StaleBranchError):

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.capabilities import NAME_THE_RELEASE
+from session_sync.harness.format.contents import attachment_of
 from session_sync.harness.format.copying import Renaming
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Attachment, Summary
 from session_sync.harness.format.rows import Rows, encode_line
-from session_sync.harness.format.scanner import Scanner, attachment_of
+from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.format.tail import ImportSettings, Notice
 from session_sync.harness.logs.creating import create_session
 from session_sync.harness.logs.log import Log

@@ -57,7 +57,7 @@ def all_joined(folders: Folders) -> dict[Link, JoinedShare]:
     return {parse_link(joined.link): joined for joined in saved}
 
 
-def forget(folders: Folders, share_id: str) -> None:
+def forget_joined_share(folders: Folders, share_id: str) -> None:
     """Delete all that the viewer's machine keeps of the share: its saved copy, its cache and its state."""
     for folder in (saved_payloads_folder(folders, share_id), folders.share_cache / f"viewer-{share_id}"):
         shutil.rmtree(folder, ignore_errors=True)

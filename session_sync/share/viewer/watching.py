@@ -62,7 +62,7 @@ class Follower:
         self._is_in_a_fork = False
         """Whether the output so far ends under a fork's heading."""
 
-    def news(self, connection: ViewerConnection) -> list[Item]:
+    def take_new_items(self, connection: ViewerConnection) -> list[Item]:
         """Return the transcript items that have not been shown yet, and remember them as shown."""
         if connection.is_waiting:
             return []

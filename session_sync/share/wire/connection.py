@@ -33,18 +33,18 @@ def open_relay(
     *,
     role: str,
     timeout: float,
-    most_bytes: int,
+    max_bytes: int,
     token_command: str = "",
     branch: str = "",
 ) -> Branch:
     """Open the share's branch on the relay, or the branch named `branch` if one is given.
 
-    `role` is "owner" or "viewer", and keeps the caches of the two apart. `most_bytes` limits the size of a fetch.
+    `role` is "owner" or "viewer", and keeps the caches of the two apart. `max_bytes` limits the size of a fetch.
     """
     address = parse_address(relay)
     variable = _token_variable(address)
     advice = f"Put a token that may read and write the relay in {variable}."
-    options = RemoteOptions(timeout, token_source(variable, token_command, timeout), advice, most_bytes=most_bytes)
+    options = RemoteOptions(timeout, token_source(variable, token_command, timeout), advice, max_bytes=max_bytes)
     return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", options)
 
 
@@ -66,7 +66,7 @@ def owners_branch(
         share_id,
         role="owner",
         timeout=settings.timeout,
-        most_bytes=published_bytes + _ROOM_FOR_VIEWERS,
+        max_bytes=published_bytes + _ROOM_FOR_VIEWERS,
         token_command=settings.relay_token_command,
         branch=branch,
     )

@@ -27,7 +27,7 @@ TOOL_ENCODING = "utf-8"
 quote_command = shlex.join
 
 
-def one_after_another(first: str, second: str) -> str:
+def chain_commands(first: str, second: str) -> str:
     """Return a shell command that runs `first`, and then runs `second` if the first succeeded."""
     return f"{first} && {second}"
 
@@ -40,7 +40,7 @@ def as_git_runs_it(command: str) -> list[str]:
     return ["/bin/sh", "-c", f'{command} "$@"', "sh"]
 
 
-def harmless_in_a_variable(text: str) -> str:
+def sanitize_for_variable(text: str) -> str:
     """Return text that a shell command can safely take from a variable. A POSIX shell needs no change to it."""
     return text
 

@@ -52,7 +52,7 @@ def quote_command(words: Iterable[str]) -> str:
     return " ".join(quoted_words)
 
 
-def one_after_another(first: str, second: str) -> str:
+def chain_commands(first: str, second: str) -> str:
     """Return a PowerShell command that runs `first`, and then runs `second` if the first succeeded.
 
     The PowerShell that comes with Windows has no && operator.
@@ -74,7 +74,7 @@ def as_git_runs_it(command: str) -> list[str]:
     return [command]
 
 
-def harmless_in_a_variable(text: str) -> str:
+def sanitize_for_variable(text: str) -> str:
     """Replace the characters that are special to cmd with spaces, so that a command can take the text from a variable.
 
     cmd puts a variable's value into the command first, and only then parses the command.

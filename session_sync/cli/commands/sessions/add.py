@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.sessions.add import record_picks
+from session_sync.actions.sessions.add import select_sessions
 from session_sync.actions.sessions.named import NamedSession
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, can_ask, command
@@ -15,8 +15,8 @@ from session_sync.cli.syncing import sync_after_change
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
-from session_sync.machine.lookup import find_workspace
 from session_sync.machine.machine import Machine
+from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.sync_state import SyncState
 from session_sync.text import formatting
 
@@ -52,7 +52,7 @@ def add(
 
     # An empty folder name stands for every workspace.
     folders = [""] if everything else [find_workspace(machine, name) for name in workspace or ()]
-    picked = record_picks(machine, sessions or [], last=last, folders=folders, follow=follow)
+    picked = select_sessions(machine, sessions or [], last=last, folders=folders, follow=follow)
     lead = _announcement(picked, followed_folders=folders if follow else [])
     ids = [session.id for session in picked]
     result, report = sync_after_change(context, lead, no_sync=no_sync, about=ids, added=ids)

@@ -1,7 +1,7 @@
 """The `allow` command lets a session sync although the secret check found something in it."""
 
 from session_sync.actions.sessions.allow import findings_to_allow, record_allowance
-from session_sync.actions.sessions.named import find_picked
+from session_sync.actions.sessions.named import find_named_sessions
 from session_sync.cli.command import AllFindings, NoSync, Yes, command, confirm, confirm_if_terminal
 from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import CommandContext
@@ -21,7 +21,7 @@ def allow(
 ) -> Result:
     """Applies to the finding that `status` shows, on every machine. Any other holds the session again."""
     machine = Machine(context.folders)
-    [picked] = find_picked(machine, [session])
+    [picked] = find_named_sessions(machine, [session])
     findings, was_shown = findings_to_allow(machine, picked, everything=everything)
     if not findings:
         name = formatting.named(picked.label, picked.title)

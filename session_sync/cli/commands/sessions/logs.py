@@ -50,7 +50,7 @@ def _transfers_result(machine: Machine, session: str, limit: int) -> Result:
     session_id = find_session(machine, machine.load_state(), session)
     with machine.repository() as repository:
         snapshot = repository.at(repository.branch.known_tip())
-        session_paths = snapshot.repo_index.place_of(session_id)
+        session_paths = snapshot.repo_index.stored_paths(session_id)
         transfers = snapshot.transfers(session_paths)[::-1][:limit] if session_paths else []
     machines = {(transfer.host, transfer.machine) for transfer in transfers}
     host_names_collide = len(machines) > len({host for host, _ in machines})

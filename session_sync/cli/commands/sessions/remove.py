@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.sessions.named import NamedSession, find_picked
+from session_sync.actions.sessions.named import NamedSession, find_named_sessions
 from session_sync.actions.sessions.remove import PurgeLoss, preview_purge, record_removal
 from session_sync.cli import completion
 from session_sync.cli.command import NoSync, Yes, command, confirm
@@ -27,7 +27,7 @@ def remove(
 ) -> Result:
     """Takes the sessions out of the repository, for every machine. Turns that are only there arrive here first."""
     machine = Machine(context.folders)
-    picked = find_picked(machine, sessions)
+    picked = find_named_sessions(machine, sessions)
     ids = [session.id for session in picked]
     purge_preview = None
     lead: list[Block] = []

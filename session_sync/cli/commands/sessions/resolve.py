@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from session_sync.actions.sessions.resolve import archive_the_other
+from session_sync.actions.sessions.resolve import archive_losing_side
 from session_sync.actions.sessions.resolve import resolve as resolve_session
 from session_sync.cli.command import command
 from session_sync.cli.completion import OneSession
@@ -69,7 +69,7 @@ def _sync_kept_sides(
     result, report = sync_after_change(context, lead, about=ids, kept=kept)
     if not keep or not report or report.error:
         return result
-    other_side, is_archived = archive_the_other(machine, kept, keep)
+    other_side, is_archived = archive_losing_side(machine, kept, keep)
     if is_archived:
         result, _ = sync_after_change(context, lead, about=ids, kept=kept, archived=other_side.id)
         return result
@@ -90,7 +90,7 @@ def _kept_sides_blocks(machine: Machine, kept: list[KeptSession], labels: Labels
         (labels.of(side.id), f"{side.host or 'the repository'}'s {formatting.count(side.turns, 'turn')}", side.title)
         for side in kept
     ]
-    is_selected = machine.load_selection().has(kept[-1].id)
+    is_selected = machine.load_selection().is_selected(kept[-1].id)
     ending = ". Other machines get them at their next sync." if is_selected else ", on this machine."
     blocks: list[Block] = [f"Kept both{ending}", Table(rows, indent="  ")]
     kept_ids = {side.id for side in kept}

@@ -81,9 +81,9 @@ def _parse_since(text: str | None) -> int:
     """Convert `--since`, a date or a time ago such as "7d", to milliseconds since the epoch. None gives 0."""
     if text is None:
         return 0
-    if span := clock.milliseconds_in(text):
+    if span := clock.parse_duration_ms(text):
         return clock.now_ms() - span
-    if moment := clock.milliseconds(text.strip()):
+    if moment := clock.iso_to_ms(text.strip()):
         return moment
     raise UsageError(Code.BAD_TIME, f'"{text}" is not a time.', "Use one like 2026-12-31, 24h or 7d.")
 

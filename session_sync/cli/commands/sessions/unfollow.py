@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.sessions.add import end_rules
+from session_sync.actions.sessions.add import remove_rule
 from session_sync.cli import completion
 from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
@@ -26,7 +26,7 @@ def unfollow(
     """Sessions that are selected go on syncing."""
     if everything == (workspace is not None):
         raise UsageError(Code.NOTHING_NAMED, "Name one workspace, or use --all.", "See: session-sync status")
-    still_followed = end_rules(Machine(context.folders), workspace)
+    still_followed = remove_rule(Machine(context.folders), workspace)
     if still_followed:
         folder_list = formatting.listed([formatting.path(folder) or "every workspace" for folder in still_followed])
         note = f"New sessions are still picked in {folder_list}."

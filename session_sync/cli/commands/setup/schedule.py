@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from session_sync.actions.setup.timer import closed_folder_warning
+from session_sync.actions.setup.timer import protected_folder_warning
 from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Passage, Result, Styled
@@ -51,7 +51,7 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
             Styled(agent_warning, "yellow"),
             "Run this again after the next login, or give the remote a key of its own.",
         ]
-    if folder_warning := closed_folder_warning(machine, timer.scheduler):
+    if folder_warning := protected_folder_warning(machine, timer.scheduler):
         blocks += [Styled(folder_warning.message, "yellow"), folder_warning.remedy]
     if not machine.settings.on_problem:
         example = shell.PROBLEM_COMMAND_EXAMPLE

@@ -44,7 +44,7 @@ def workspace_scan(
     context: CommandContext, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)], yes: Yes = False
 ) -> Result:
     """Look under FOLDER for the projects of all waiting sessions, and add them."""
-    from session_sync.actions.setup.scan import adopt, scan_for_projects
+    from session_sync.actions.setup.scan import save_project_folders, scan_for_projects
 
     matches = scan_for_projects(Machine(context.folders, context.progress), folder)
     certain = [match for match in matches if match.is_sure]
@@ -53,7 +53,7 @@ def workspace_scan(
         rows = [(formatting.path(match.folders[0]), match.origin or match.name) for match in certain]
         table = Table(rows, indent="  ")
         confirm(f"Sessions will arrive in these folders:\n{plain_text([table]).rstrip()}", yes=yes)
-        adopt(context.folders, certain)
+        save_project_folders(context.folders, certain)
         if yes:
             blocks.append(table)
         blocks.append(f"Added {formatting.count(len(certain), 'workspace')}. Now run: session-sync sync")

@@ -141,7 +141,7 @@ def _follow(context: CommandContext, link: Link, follower: Follower, *, full: bo
     """Print a live share's new turns as they arrive, until interrupted. An error that repeats is printed once."""
     context.print_now(f"Following share {link.id[:8]}. Ctrl+C ends that.")
     last_error = ""
-    for items_or_error in watch(context.folders, link, follower.news):
+    for items_or_error in watch(context.folders, link, follower.take_new_items):
         if isinstance(items_or_error, UserError):
             if items_or_error.message != last_error:
                 context.print_now(f"{items_or_error.message} Still trying.")

@@ -153,7 +153,7 @@ def approve(context: CommandContext, share: str, viewer: str, yes: Yes = False) 
         else:
             confirm(question, yes=yes)
 
-    fingerprint = action.find_applicant(machine, share_folder, viewer, confirm_viewer)
+    fingerprint = action.find_requesting_viewer(machine, share_folder, viewer, confirm_viewer)
     return _change_admission(context, share_folder, fingerprint, Admission.ADMITTED, "Admitted")
 
 
@@ -291,7 +291,7 @@ def _publish_change(
 
     The exit code is NEEDS_USER as long as the relay lacks a stop or a revocation.
     """
-    publication = action.tell_the_relay(context.folders, share_folder)
+    publication = action.publish_decision(context.folders, share_folder)
     blocks = list(lines)
     for notice in publication.notices:
         blocks += filter(None, [notice.message, notice.remedy])

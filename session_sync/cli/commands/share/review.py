@@ -75,11 +75,11 @@ def _diff_result(share_folder: ShareFolder) -> Result:
     writes = ViewerWrites(share_folder)
     viewers = share_folder.load().viewers
     # Entering this context brings the record of writes up to date, unless a viewer's turn is running.
-    with suppress(BusyError), writes.at_rest():
+    with suppress(BusyError), writes.between_turns():
         pass
     changes_json: list[dict[str, str]] = []
     blocks: list[Block] = []
-    for change in writes.standing():
+    for change in writes.in_effect():
         display_path = formatting.path(change.path)
         if change.after == UNSEEN:
             blocks.append(f"A viewer's turn was cut off while it wrote {display_path}. Check it yourself.")

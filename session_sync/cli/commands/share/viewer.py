@@ -14,7 +14,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UsageError, UserError
 from session_sync.git.address import network_server
 from session_sync.share.viewer.connection import ViewerConnection, connect_as_viewer
-from session_sync.share.viewer.joined import all_joined, forget
+from session_sync.share.viewer.joined import all_joined, forget_joined_share
 from session_sync.share.viewer.lookup import find_link
 from session_sync.share.viewer.requests import (
     SentRequest,
@@ -167,7 +167,7 @@ def leave(context: CommandContext, share: str) -> Result:
     joined = all_joined(context.folders).get(link)
     if not joined:
         raise RefusalError(Code.NOT_REQUESTED)
-    forget(context.folders, link.id)
+    forget_joined_share(context.folders, link.id)
     lines = [f"Forgot share {formatting.named(link.id[:8], joined.title)}."]
     if not joined.has_ended:
         lines.append("Its link joins it again. A prompt that you have sent may still run.")

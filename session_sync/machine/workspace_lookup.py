@@ -1,0 +1,45 @@
+"""Finds the workspace that a user means, by its name or its path."""
+
+import os
+
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UserError
+from session_sync.machine.lookup import local_sessions
+from session_sync.machine.machine import Machine
+from session_sync.machine.workspaces import Workspace, local_workspaces, normalized_name
+from session_sync.system.files import real_path
+
+
+def known_workspaces(machine: Machine) -> list[Workspace]:
+    """Return all of this machine's workspaces, counting every folder in which a local session has run."""
+    cwds = {session.description.cwd for session in local_sessions(machine)}
+    session_folders = {real_path(cwd) for cwd in cwds if cwd}
+    return local_workspaces(machine.settings, machine.registry(), {*session_folders, *machine.load_state().links})
+
+
+def find_workspace(machine: Machine, text: str) -> str:
+    """Return the folder of the workspace whose name or path is `text`. Raise `UserError` if none or several match.
+
+    The folder need not exist any more.
+    """
+    workspaces = known_workspaces(machine)
+    name = normalized_name(text)
+    folders = {workspace.path for workspace in workspaces if workspace.name == name}
+    path = real_path(os.path.expanduser(text))
+    if not folders:
+        if text and (os.path.isdir(path) or path in {workspace.path for workspace in workspaces}):
+            return path
+        # `status` shows the name that the repository has, which may not be the folder's.
+        folders = {
+            sync_base.folder
+            for sync_base in machine.load_state().sessions.values()
+            if sync_base.folder and normalized_name(sync_base.workspace) == name
+        }
+    if len(folders) > 1:
+        message = f'Several folders are called "{text}": {", ".join(sorted(folders))}.'
+        raise UserError(Code.AMBIGUOUS_WORKSPACE, message, "Give the path of one.")
+    if not folders:
+        raise UserError(
+            Code.UNKNOWN_WORKSPACE, f'No workspace here is called "{text}".', "See them with: session-sync list"
+        )
+    return folders.pop()

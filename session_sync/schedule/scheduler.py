@@ -1,0 +1,78 @@
+"""Defines what each kind of scheduler has to offer, and runs the command-line tools that schedulers come with."""
+
+import shlex
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UserError
+from session_sync.local.launch import Launch
+from session_sync.schedule.job import Job
+from session_sync.system.native import shell
+from session_sync.system.processes import run_captured
+
+_TOOL_SECONDS = 30
+
+
+class Scheduler(ABC):
+    """A scheduler is one of the system's ways to run a job regularly. An instance manages the timer called `name`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @staticmethod
+    @abstractmethod
+    def is_available() -> bool:
+        """Tell whether this user can use the scheduler on this machine."""
+
+    @abstractmethod
+    def files(self, job: Job) -> dict[str, str]:
+        """Return the text of each file that `install` would write, by its path. Cron's lines are under "crontab"."""
+
+    @abstractmethod
+    def install(self, job: Job) -> None:
+        """Install and start the timer, replacing an earlier one of the same name."""
+
+    @abstractmethod
+    def remove(self) -> None: ...
+
+    @abstractmethod
+    def is_installed(self) -> bool: ...
+
+    @abstractmethod
+    def installed_launch(self) -> Launch | None:
+        """Return how the installed timer starts us, with any edits by the user, or None if it runs something else."""
+
+    @abstractmethod
+    def why_not_running(self) -> str | None:
+        """Return the reason why the installed timer will not fire, or None if it will."""
+
+    def inaccessible_folders(self, paths: Iterable[str]) -> list[str]:
+        """Return the folders that hold some of these paths, and that the system keeps this scheduler's jobs out of."""
+        return []
+
+
+def run_tool(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    """Run a scheduler's command-line tool in the C locale, and return its result.
+
+    If the tool cannot start or does not finish, the result has exit code 127, and the reason in its stderr.
+    """
+    try:
+        if finished := run_captured(list(command), _TOOL_SECONDS, stdin, LC_ALL="C"):
+            return finished
+        cause = "it did not finish"
+    except OSError as error:
+        cause = str(error)
+    return subprocess.CompletedProcess(command, 127, b"", cause.encode())
+
+
+def check_succeeded(finished: subprocess.CompletedProcess[bytes]) -> None:
+    """Raise `UserError`, with the tool's own message, if a scheduler's tool failed."""
+    if finished.returncode:
+        stderr = " ".join(finished.stderr.decode(shell.TOOL_ENCODING, "replace").split())
+        raise UserError(
+            Code.SCHEDULER_FAILED,
+            f"{shlex.join(finished.args)} failed: {stderr}",
+            "Put that right, or choose another scheduler: session-sync schedule install --with NAME",
+        )

@@ -1,0 +1,35 @@
+"""Takes a stopped share's branch off its relay, and recognises a branch that has been taken down."""
+
+from contextlib import suppress
+
+from session_sync.git import remote_errors
+from session_sync.git.branch import Branch
+from session_sync.git.tree import Tree
+from session_sync.share.wire.relay import HEADER_FILE, STOPPED
+
+
+def is_taken_down(tree: Tree) -> bool:
+    """Tell whether the branch is missing, or has the marker of a stopped share and no share header."""
+    return not tree.tip or bool(tree.id_of(STOPPED) and not tree.id_of(HEADER_FILE))
+
+
+def delete_or_empty(branch: Branch) -> bool:
+    """Delete the branch, or else replace its git history, or else empty it. Tell whether the history is gone.
+
+    A git server will not delete its default branch, and may refuse a forced push.
+    """
+    with suppress(remote_errors.PushRejectedError):
+        branch.delete()
+        return True
+    with suppress(remote_errors.PushRejectedError):
+        _push_stopped_marker(Tree(branch, None, replacing=branch.tips().get(branch.name)))
+        return True
+    _push_stopped_marker(Tree(branch, branch.fetch()))
+    return False
+
+
+def _push_stopped_marker(tree: Tree) -> None:
+    """Push a commit that removes every file, and leaves only the one that says that the share was stopped."""
+    tree.apply(dict.fromkeys(tree.entries("")))
+    tree.write(STOPPED, b"This share was stopped.\n")
+    tree.push()

@@ -1,0 +1,97 @@
+"""Renders a transcript as Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from session_sync.transcript.calls import call_of
+from session_sync.transcript.items import Item, Transcript, prose_and_code
+from session_sync.transcript.text import attachment_names, heading, subagent_line
+
+# With these characters escaped, prose can hold no HTML, image, link or code fence.
+_MARKUP_ESCAPES = str.maketrans({character: f"\\{character}" for character in "\\`<[~&"})
+# GitHub's parser counts a fence's backticks only up to 255.
+_LONGEST_BACKTICK_RUN = "`" * 200
+# Inline code stays code, unless a table would split it.
+_INLINE_CODE = re.compile(r"((?<!`)`[^`|\r\n]+`(?!`))")
+# GitHub turns a bare URL into a link that swallows a following backtick. A backslash at these points prevents that.
+_URL_ESCAPE_POINT = re.compile(r"(?i)(?=://)|(?<=www)(?=\.)")
+
+
+def as_markdown(transcript: Transcript) -> Iterator[str]:
+    """Yield the transcript as Markdown blocks, which the caller separates with blank lines."""
+    yield f"# {_escaped(transcript.title)}"
+    yield from _markdown_blocks(transcript.items)
+
+
+def _markdown_blocks(items: Iterable[Item]) -> Iterator[str]:
+    """Yield the items as Markdown blocks, with their content escaped, quoted or fenced."""
+    for item in items:
+        if item.kind == "turn":
+            yield f"## {_escaped(heading(item))}"
+        elif item.kind in ("note", "error"):
+            yield f"*{_escaped(item.text)}*"
+            if item.detail:
+                yield _fenced(item.detail)
+        elif item.kind == "tool":
+            yield from _tool_as_markdown(item)
+        elif item.kind == "subagent":
+            yield f"**{_escaped(subagent_line(item))}**"
+            yield from _quoted(_markdown_blocks(item.items))
+        else:
+            yield f"**{_escaped(item.speaker)}**"
+            yield from _quoted(_message_as_markdown(item.text))
+        for name in attachment_names(item):
+            yield f"*{_escaped(name)}*"
+
+
+def _tool_as_markdown(item: Item) -> Iterator[str]:
+    """Yield a tool call as Markdown blocks: its name, its gist if that adds anything, its arguments and its output."""
+    call = call_of(item)
+    failure = " (failed)" if item.failed else ""
+    yield f"**Tool: {_escaped(item.label)}**{failure}"
+    if call.language and call.gist != " ".join(call.body.split()):
+        yield _fenced(call.gist)
+    if call.body:
+        # `call.language` may be a file's path, which does not belong after a fence.
+        language = call.language if call.language.isalpha() else ""
+        yield _fenced(call.body, language)
+    if item.text:
+        yield _fenced(item.text)
+
+
+def _message_as_markdown(message: str) -> Iterator[str]:
+    """Yield a message as Markdown blocks, with its prose escaped and its code blocks fenced again."""
+    for text, language in prose_and_code(message):
+        if language is None:
+            yield _escaped_outside_code(text)
+        else:
+            yield _fenced(text, language)
+
+
+def _escaped_outside_code(prose: str) -> str:
+    """Return the prose with its Markdown escaped, except inside inline code."""
+    segments = _INLINE_CODE.split(prose)
+    # The split alternates between prose and inline code, and begins with prose.
+    segments[::2] = map(_escaped, segments[::2])
+    return "".join(segments)
+
+
+def _escaped(text: str) -> str:
+    """Return the text with backslashes added, so that Markdown finds no HTML, image, link or code in it."""
+    return _URL_ESCAPE_POINT.sub(r"\\", text.translate(_MARKUP_ESCAPES))
+
+
+def _quoted(blocks: Iterable[str]) -> list[str]:
+    """Return the blocks joined into one Markdown quotation, as a list that is empty if they hold no text.
+
+    Quoting keeps a message from posing as another turn or speaker.
+    """
+    text = "\n\n".join(blocks)
+    return ["> " + text.replace("\n", "\n> ")] if text else []
+
+
+def _fenced(text: str, language: str = "") -> str:
+    """Return the text as a Markdown code block, whose fence is longer than any run of backticks in the text."""
+    text = text.replace(_LONGEST_BACKTICK_RUN, f"{_LONGEST_BACKTICK_RUN}\N{ZERO WIDTH SPACE}")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
