@@ -76,7 +76,7 @@ class CannotWriteHereError(RecoverableError):
 
 
 class UnusableNameError(CannotWriteHereError):
-    """The session's id cannot serve as a file name on this machine."""
+    """The id of the session, or the name of one of its attachments, cannot be a file name on this system."""
 
     code = Code.UNUSABLE_NAME
     remedy = "Use a fork of it, which has another id."
@@ -120,8 +120,8 @@ def as_user_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise from_os_error(error) from None
-    except RecoverableError as fault:
-        raise UserError(fault.code, fault.wording.format(fault), fault.remedy) from None
+    except RecoverableError as error:
+        raise UserError(error.code, error.wording.format(error), error.remedy) from None
     except UnicodeEncodeError:
         message = "A name is not valid UTF-8, so neither session-sync nor the harness can store it."
         raise UserError(Code.BAD_PATH, message, "Rename it, or use a link to it.") from None

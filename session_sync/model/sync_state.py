@@ -11,7 +11,7 @@ _MAX_FILES_NAMED = 10
 
 
 class SyncState(StrEnum):
-    """A sync state says how a session here compares with the repository's copy. `docs/commands.md` lists them."""
+    """A sync state says how a session here compares with its stored copy. `docs/reference/commands.md` lists them."""
 
     SYNCED = auto()
     AHEAD = auto()
