@@ -28,7 +28,7 @@ class Attempt(Struct, frozen=True):
     selection: Selection
     planner_input: PlannerInput
     plan: Plan
-    releases: dict[str, Code] = {}
+    reasons_still_locked: dict[str, Code] = {}
     """For each session whose lock the harness was asked to release, the reason why the lock may still be held."""
     only: set[str] | None = None
     """The ids of the sessions to which the sync is limited, or None for all sessions."""
@@ -46,7 +46,8 @@ def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: S
     with editing as selections:
         selection = reconcile_repository(machine, state, selections, snapshot)
         unselect_forks_of_removed(machine, selection)
-        # Without the harness's workspace list, archived sessions cannot be told from others.
+        # The workspace list says which sessions are archived. While it is missing, a rule would select archived
+        # sessions too, so the rules are not applied.
         lacks_workspace_list = state.registry and state.registry.is_missing
         if selection.rules and not options.only and not lacks_workspace_list:
             picked, watched = select_in_folders(machine, selections, selection, selection.rules)
@@ -66,19 +67,30 @@ def observe_and_plan(
     *,
     reads_all: bool = False,
 ) -> Attempt:
-    """Observe the sessions in `only` (if None, all that may have changed), and plan what to do with them."""
+    """Observe the sessions in `only` (if None, all that may have changed), and plan what to do with them.
+
+    With `reads_all`, even the stored logs of sessions that are new here are read now, instead of while they are
+    received.
+    """
     planner_input = Observer(machine, snapshot, state, selection, reads_all=reads_all).planner_input(only)
     return Attempt(snapshot, selection, planner_input, make_plan(planner_input))
 
 
 def release_and_replan(machine: Machine, state: State, attempt: Attempt) -> Attempt:
-    """Ask the web host to release the locked sessions that must be written, and plan again if it may have done so."""
+    """Ask the web host to unlock the sessions that the plan has to write, and return the attempt with a new plan.
+
+    If nothing is locked, or no companion answered, no lock can have been released, and the attempt is returned
+    unchanged.
+    """
     blocked = [plan for plan in attempt.plan.sessions if plan.waits_for_the_lock]
-    releases = {plan.id: release_locks(machine, plan.observation.logs_here) for plan in blocked}
-    if not any(releases.values()):
+    # Each value is the reason to show if the session stays locked. It is empty if no companion answered.
+    reasons_still_locked = {plan.id: release_locks(machine, plan.observation.logs_here) for plan in blocked}
+    if not any(reasons_still_locked.values()):
         return attempt
     replanned = observe_and_plan(machine, state, attempt.snapshot, attempt.selection, attempt.only)
-    return replace(attempt, planner_input=replanned.planner_input, plan=replanned.plan, releases=releases)
+    return replace(
+        attempt, planner_input=replanned.planner_input, plan=replanned.plan, reasons_still_locked=reasons_still_locked
+    )
 
 
 def _find_session_id(machine: Machine, selection: Selection, query: str) -> str:
@@ -87,6 +99,7 @@ def _find_session_id(machine: Machine, selection: Selection, query: str) -> str:
         session_id: record.title.text for session_id, record in selection.records.items() if record.state.is_stored
     }
     with machine.catalog() as catalog:
+        # A session that was added but not sent yet may have no title in its record, so take the title from its log.
         untitled_files = {
             session_id: machine.home.find(session_id) for session_id in selection.unsent if not titles.get(session_id)
         }

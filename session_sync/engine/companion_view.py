@@ -39,9 +39,10 @@ class CompanionView(Struct, frozen=True):
 
 
 def update_companion_view(machine: Machine) -> None:
-    """Write the companion's file from the saved state, if the content has changed.
+    """Write the file that tells the companion which sessions are selected and their states, if that has changed.
 
-    This follows any run that may have changed something. Errors are ignored, so that they cannot hide the run's own.
+    This is called after any run that may have changed something. An error in writing the file is ignored, so that it
+    cannot hide an error of the run itself.
     """
     with suppress(UserError, OSError):
         selection = machine.load_selection()
@@ -52,6 +53,7 @@ def update_companion_view(machine: Machine) -> None:
             archived=sorted(selection.archived_here),
             pinned=sorted(selection.pinned_here),
             unsettled={view.id: view for view in unsettled_views(machine, sessions)},
+            # For each session whose last turn came from another machine, this says how the two machines differ.
             arrivals={
                 session_id: sync_base.arrival
                 for session_id, sync_base in sessions.items()
@@ -66,7 +68,10 @@ def update_companion_view(machine: Machine) -> None:
 
 
 def repair_companion_quietly(machine: Machine) -> None:
-    """Repair the companion after an upgrade. `doctor` reports a failure to do so, which must not stop a sync."""
+    """Bring the companion's installed files up to date, as is needed after an upgrade of session-sync.
+
+    Errors are ignored, because they must not stop a sync. `doctor` reports them instead.
+    """
     with suppress(UserError, OSError):
         repair_companion(machine.home.path, machine.folders, machine.settings)
 

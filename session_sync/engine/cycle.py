@@ -51,9 +51,9 @@ class _AppliedPlan(Struct, frozen=True):
     received: ReceiveResult
     draft: Draft | None = None
     """The session's changes to the repository, or None if there are none."""
-    if_pushed: list[SyncEvent] = []
+    events_if_pushed: list[SyncEvent] = []
     """The events to report if the push succeeds."""
-    fault: SessionStatus | None = None
+    failure: SessionStatus | None = None
     """The status to save if the session failed or may not be sent."""
 
 
@@ -61,7 +61,11 @@ class Cycle:
     """A cycle syncs the selected sessions with the repository once."""
 
     def __init__(self, machine: Machine, repository: Repository, options: SyncOptions) -> None:
-        """Load the state, and finish the work in the harness home that earlier runs left undone."""
+        """Load the state, and finish the work in the harness home that earlier runs left undone.
+
+        That work is to complete interrupted moves of sessions between folders, and to repair the logs that release 0.1
+        imported with too many permissions.
+        """
         self._machine = machine
         self._repository = repository
         self._branch = repository.branch
@@ -69,8 +73,11 @@ class Cycle:
         self._events: list[SyncEvent] = []
         self._state = machine.load_state()
         finish_moves(machine.home)
+        # This raises an error if the harness home is not the one that the saved state describes.
         reconcile_home(machine, self._state)
         if not options.dry_run:
+            # `to_lower` has the sessions whose permissions need that repair. A session that cannot be repaired now
+            # stays in the set for the next run.
             self._state.to_lower = {
                 session_id for session_id in self._state.to_lower if not lower_permissions(machine, session_id)
             }
@@ -99,16 +106,23 @@ class Cycle:
             truncate_after_sync(machine, self._repository, state, report)
         if not report.error:
             report.warnings += unfinished_purges(machine)
+        # No outcome is returned here, so no idle cache is saved. A truncation may have changed the tip, and an
+        # unfinished purge has to be tried again by the next run.
         if is_truncating or outcome.selection.purge is not None:
             return report, None
         return report, replace(outcome, truncation_due=next_cleanup(machine, state))
 
     def _build_report(self, selection: Selection, only: set[str] | None) -> SyncReport:
-        """Return the report of the events so far and of the sessions' states, limited to `only` if that is given."""
+        """Return the report of the events so far, and of the sessions that are not up to date.
+
+        If `only` is given, the report counts and lists only the sessions with those ids.
+        """
         machine = self._machine
         sessions = sessions_shown(selection, self._state)
         if only:
             sessions = {session_id: sessions[session_id] for session_id in only & sessions.keys()}
+        # A label is the short form of a session id. Making labels lists all sessions, so skip it if there are no
+        # events.
         labels = machine.labels(self._state) if self._events else Labels([])
         events = [replace(event, label=labels.of(event.id)) for event in self._events]
         return SyncReport(len(sessions), events, unsettled_views(machine, sessions), list(machine.warnings.values()))
@@ -116,7 +130,8 @@ class Cycle:
     def _attempt_until_done(self, is_fetched: bool) -> CycleOutcome:
         """Plan and apply the sync, starting over whenever another machine pushes first.
 
-        One more round follows if the first has left something to transfer in the other direction.
+        A second round follows if receiving has left something to send, or sending has left something to receive.
+        `is_fetched` says that the branch was just fetched, so the first attempt need not fetch it again.
         """
 
         def try_once(retries: int) -> CycleOutcome:
@@ -128,12 +143,15 @@ class Cycle:
 
         outcome = retry_races(self._branch, try_once)
         if outcome.has_more_to_do and not self._options.pull_only:
-            # Counting from 1 makes even the first try of this round fetch.
+            # `try_once` fetches whenever its argument is not 0. Adding 1 makes the second round start with a fetch.
             return retry_races(self._branch, lambda retries: try_once(retries + 1))
         return outcome
 
     def _first_tip(self, is_fetched: bool) -> ObjectID | None:
-        """Ask the remote for its tip. Nothing is planned, and so nothing is changed, before it has answered."""
+        """Return the branch's tip for the first attempt, fetching it unless `is_fetched` says that this was just done.
+
+        A sync that may push asks on the connection that it will push on, which saves a round trip.
+        """
         if is_fetched:
             return self._branch.known_tip()
         return self._branch.fetch_before_push() if self._options.may_push else self._branch.fetch()
@@ -144,6 +162,7 @@ class Cycle:
         is_public, push_error = self._check_disclosure(attempt)
         previous_bases = dict(state.sessions)
         may_push = not (self._options.pull_only or push_error)
+        # Each `_apply` call receives one session at once, but only drafts what is to be sent.
         results = []
         for result in in_parallel(
             lambda plan: self._apply(attempt, plan, previous_bases.get(plan.id), is_public, may_push), plans
@@ -151,10 +170,10 @@ class Cycle:
             results.append(result)
             self._events += result.received.events
             machine.progress("Syncing sessions", len(results), len(plans))
-        failures = {result.plan.id: result.fault for result in results if result.fault}
+        failures = {result.plan.id: result.failure for result in results if result.failure}
         if self._options.dry_run:
             update_sync_bases(state, attempt, failures)
-            self._events += [event for result in results for event in result.if_pushed]
+            self._events += [event for result in results for event in result.events_if_pushed]
             return CycleOutcome(attempt.snapshot.tip, attempt.selection, only=attempt.only)
         is_sidebar_current = self._record_received(attempt, results)
         pusher = self._make_pusher(attempt, is_public)
@@ -167,40 +186,44 @@ class Cycle:
             record_outcome(machine, state, attempt, pusher.after, failures | self._record_push(pusher, results))
             raise
         outcome = record_outcome(machine, state, attempt, pusher.after, failures | self._record_push(pusher, results))
-        # Without stamps no idle cache is saved, so the next run updates the sidebar again.
+        # If the harness's sidebar could not be updated, the next run must not be idle, so that it tries again. An
+        # outcome without file stamps keeps the idle cache from being saved.
         return outcome if is_sidebar_current else replace(outcome, stamps=None)
 
     def _check_disclosure(self, attempt: Attempt) -> tuple[bool, UserError | None]:
-        """Check who could read what the plan sends.
+        """Check whether other people could read what the plan sends, and return `(is_public, error)`.
 
-        Return whether it would go as plain text to a public repository, and any other error that forbids the push. The
-        caller raises that error in place of pushing, so that pulling still happens.
+        `is_public` says that the content would go unencrypted to a repository that anybody can read. `error` is any
+        other reason not to push, such as the repository being the relay of a share. The error is returned instead of
+        raised, so that the caller can still receive turns first.
         """
-        discloses = attempt.plan.renames or any(
-            plan.discloses and not self._active_refusal(plan) for plan in attempt.plan.sessions
+        sends_content = attempt.plan.renames or any(
+            plan.sends_content and not self._active_refusal(plan) for plan in attempt.plan.sessions
         )
-        if self._options.pull_only or not discloses:
+        if self._options.pull_only or not sends_content:
             return False, None
         try:
             refuse_relay(self._branch.branches())
-            return not attempt.snapshot.seal and self._is_public, None
+            is_encrypted = bool(attempt.snapshot.seal)
+            return not is_encrypted and self._is_public, None
         except UserError as error:
             if self._options.dry_run:
                 raise
             return False, error
 
     def _active_refusal(self, plan: SessionPlan) -> SessionStatus | None:
-        """Return a held status if the server refused this session and no retry is due yet, or else None.
+        """Return a held status if the git server refused this session and no retry is due yet, or else None.
 
-        A sync that names its sessions retries them at once.
+        If the user named the sessions to sync (`options.only`), they are retried at once.
         """
         refusal = self._state.refusals.get(plan.id)
-        if refusal and plan.discloses and time.time() < refusal.until and not self._options.only:
+        if refusal and plan.sends_content and time.time() < refusal.until and not self._options.only:
             return status_for_refusal(refusal)
         return None
 
     @cached_property
     def _is_public(self) -> bool:
+        """Return whether anybody can read the remote without the user having accepted that."""
         return is_unexpectedly_public(self._machine, self._branch)
 
     def _apply(
@@ -214,29 +237,33 @@ class Cycle:
         receiver = Receiver(machine, snapshot, attempt.planner_input, plan)
         try:
             receiver.run(dry_run=dry_run)
-            if is_public and plan.discloses:
-                return _AppliedPlan(plan, receiver.result, fault=_HELD_AS_PUBLIC)
+            if is_public and plan.sends_content:
+                return _AppliedPlan(plan, receiver.result, failure=_HELD_AS_PUBLIC)
             refusal = self._active_refusal(plan)
             if refusal or not may_push:
-                return _AppliedPlan(plan, receiver.result, fault=refusal)
+                return _AppliedPlan(plan, receiver.result, failure=refusal)
             sender = Sender(machine, snapshot, plan, dry_run=dry_run)
             sender.run(previous_base)
         except Exception as error:
-            return _AppliedPlan(plan, receiver.result, fault=status_for_error(error))
+            return _AppliedPlan(plan, receiver.result, failure=status_for_error(error))
         draft = None if sender.draft.is_empty else sender.draft
-        return _AppliedPlan(plan, receiver.result, draft=draft, if_pushed=sender.events)
+        return _AppliedPlan(plan, receiver.result, draft=draft, events_if_pushed=sender.events)
 
     def _record_received(self, attempt: Attempt, results: list[_AppliedPlan]) -> bool:
-        """Note in the state what was imported, and update the harness's sidebar.
+        """Note in the state what each session has received, and update the sidebar of the harness's web interface.
 
-        Return whether the web interface now shows all the changes.
+        Return whether the sidebar now shows all the changes.
         """
         state = self._state
         for result in results:
             plan, received = result.plan, result.received
             if received.rows:
+                # The repository lists the transfers of each session. Remember the number of received rows and the time,
+                # until a push adds this transfer to that list.
                 state.unrecorded[plan.id] = state.unrecorded.get(plan.id, 0) + received.rows
                 state.pulled_at[plan.id] = clock.now()
+            # `trailing` is the digest of the received tail, or None if the log was not received. The digest is saved so
+            # that the same tail is not received twice. `arrived` says how this machine differs from the sender.
             if received.trailing is not None and plan.sync_base:
                 state.sessions[plan.id] = replace(
                     plan.sync_base,
@@ -249,19 +276,25 @@ class Cycle:
             for session_id, sync_base in state.sessions.items()
             if sync_base.state != SyncState.ARCHIVED
         }
+        # These requests ask the harness to reload changed sessions, and to apply archive marks and pins.
         requests = [request for result in results for request in result.received.requests]
         requests += mark_requests(self._machine, attempt.selection)
         return update_sidebar(self._machine, folders, [*workspaces_to_create(self._machine, state), *requests])
 
     def _make_pusher(self, attempt: Attempt, is_public: bool) -> DraftPusher:
-        """Return a pusher that also publishes workspace renames, and the pulls that the repository has no note of."""
+        """Return the object that pushes this attempt's drafts, along with the workspace renames and the receipts.
+
+        A receipt is an entry in a session's list of transfers that says that this machine has received rows.
+        `state.unrecorded` has the row counts for which no receipt was pushed yet. Workspace names are not sent to a
+        public repository.
+        """
         machine, state = self._machine, self._state
-        pulls = {
+        receipts = {
             session_id: new_transfer(machine, "pull", rows, state.pulled_at.get(session_id))
             for session_id, rows in state.unrecorded.items()
         }
         renames = {} if is_public else attempt.plan.renames
-        return DraftPusher(self._repository, attempt.snapshot, renames, pulls)
+        return DraftPusher(self._repository, attempt.snapshot, renames, receipts)
 
     def _record_push(self, pusher: DraftPusher, results: list[_AppliedPlan]) -> dict[str, SessionStatus]:
         """Collect the events of what was pushed, and note the server's refusals in the state.
@@ -270,9 +303,12 @@ class Cycle:
         """
         state = self._state
         for result in results:
-            if result.plan.id in pusher.sent or (not result.draft and pusher.is_metadata_done):
-                self._events += result.if_pushed
-        if pusher.is_metadata_done:
+            # A session without a draft can have events too, such as a conflict. Those events count once any commit has
+            # been dealt with.
+            if result.plan.id in pusher.sent or (not result.draft and pusher.are_renames_and_receipts_done):
+                self._events += result.events_if_pushed
+        if pusher.are_renames_and_receipts_done:
+            # The notes of what this machine has received no longer have to be pushed.
             state.unrecorded, state.pulled_at = {}, {}
         new_refusals = {
             session_id: next_refusal(state.refusals.get(session_id), cause)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -40,7 +41,7 @@ class IdleCheck(Struct, frozen=True):
 
     idle_cache: IdleCache
     """The idle cache that was compared."""
-    is_undisturbed: bool
+    is_machine_unchanged: bool
     """Whether nothing on this machine has changed since the cache was saved. The remote still has to be asked."""
     touched: set[str] | None
     """The paths of the changed files, or None if the state file has changed, so that the list cannot be relied on."""
@@ -51,17 +52,20 @@ def check_idle_cache(folders: Folders) -> IdleCheck | None:
 
     Return None if there is no cache, or if the settings or the environment variables have changed.
     """
-    idle_cache = cache.load(folders.cache / "rest", IdleCache)
+    idle_cache = cache.load(_cache_file(folders), IdleCache)
     if not idle_cache or idle_cache.environment != _environment():
         return None
     touched = changed_paths(idle_cache.stamps)
     if str(folders.settings_file) in touched:
         return None
+    # The cleanup is the periodic truncation of the git history. It needs a full run even if nothing has changed.
     is_cleanup_due = (idle_cache.cleanup_due or float("inf")) <= time.time()
     has_folder_changed = any(os.path.isdir(folder) != existed for folder, existed in idle_cache.folders.items())
     return IdleCheck(
         idle_cache,
-        is_undisturbed=not (touched or is_cleanup_due or has_folder_changed),
+        is_machine_unchanged=not (touched or is_cleanup_due or has_folder_changed),
+        # `touched` lets the cycle skip checking each session's files. If the state file has changed, it may name files
+        # that the cache does not watch, so None makes the cycle check them all.
         touched=None if str(folders.state_file) in touched else touched,
     )
 
@@ -85,10 +89,12 @@ def save_idle_cache(
     stamps = input_stamps | {
         str(path): file_stamp(path) for path in (folders.state_file, folders.selection_file, folders.keys_file)
     }
-    # A harness plugin that supplies a missing preset or provider can be installed in too many places to watch.
+    # A session may be waiting for a preset or a model provider that the harness lacks. A plugin that supplies it can be
+    # installed in too many places to watch, so an idle run would miss the installation. Save no cache in that case.
     lacks_requirement = any(view.code in (Code.PRESET_MISSING, Code.PROVIDER_MISSING) for view in report.unsettled)
     if outcome.stamps is None or lacks_requirement or machine.load_selection() != outcome.selection:
         return
+    # Every idle run returns the cached report, so the report must not repeat events or one-time warnings.
     lasting_warnings = [warning for warning in report.warnings if not warning.code.happens_once]
     idle_cache = IdleCache(
         connection=machine.connection,
@@ -99,7 +105,7 @@ def save_idle_cache(
         cleanup_due=outcome.truncation_due,
         report=replace(report, events=[], warnings=lasting_warnings),
     )
-    cache.save(folders.cache / "rest", idle_cache)
+    cache.save(_cache_file(folders), idle_cache)
 
 
 def _environment() -> dict[str, str]:
@@ -107,5 +113,10 @@ def _environment() -> dict[str, str]:
     return overrides() | {"key": cache.fingerprint(key_from_environment())}
 
 
+def _cache_file(folders: Folders) -> Path:
+    return folders.cache / "rest"
+
+
 def clear_idle_cache(folders: Folders) -> None:
-    (folders.cache / "rest").unlink(missing_ok=True)
+    """Delete the idle cache, so that the next sync runs in full."""
+    (_cache_file(folders)).unlink(missing_ok=True)

@@ -66,6 +66,7 @@ def record_outcome(
     unchanged_plans = [plan for plan in planned.sessions if plan.id not in changed_ids]
     final = replace(replanned, sessions=unchanged_plans + replanned.sessions)
     update_sync_bases(state, replace(attempt, plan=final), failures)
+    # If the first session has just arrived, remember the sessions folder, to notice later if it is replaced.
     note_first_arrival(machine, state)
     with machine.editing_selection() as selection:
         was_edited_meanwhile = selection != attempt.selection
@@ -75,6 +76,8 @@ def record_outcome(
         _drop_used_decisions(selection, attempt.selection, final)
     machine.save_state(state)
     unfinished = {plan.id: plan for plan in final.sessions if plan.has_actions}
+    # The next run must not be idle if anything is left to do. `unrecorded` has the receives that the repository has not
+    # been told of yet.
     has_work = final.renames or failures or state.unrecorded or unfinished or was_edited_meanwhile or has_new_unsent
     if attempt.only or has_work or not all(map(_can_be_skipped_when_idle, state.sessions.values())):
         has_more = any(
@@ -85,7 +88,11 @@ def record_outcome(
 
 
 def _idle_outcome(state: State, attempt: Attempt, tip: ObjectID | None, selection: Selection) -> CycleOutcome:
-    """Return the outcome of a cycle that left nothing to do, with the files and folders to watch for changes."""
+    """Return the outcome of a cycle that left nothing to do, with the files and folders to watch for changes.
+
+    The idle cache is made from this outcome. Each `watched` holds file stamps by path. Workspace folders that do not
+    exist (`absent`) are watched too, since a pending session can be received once its folder appears.
+    """
     workspaces = attempt.planner_input.workspaces
     stamps = {path: stamp for sync_base in state.sessions.values() for path, stamp in sync_base.watched.items()}
     stamps |= attempt.watched | workspaces.watched
@@ -94,19 +101,28 @@ def _idle_outcome(state: State, attempt: Attempt, tip: ObjectID | None, selectio
 
 
 def _ids_to_observe_again(planned: Plan, state: State) -> set[str]:
-    """Return the ids of the sessions that the plan may have changed, or whose stored log is still unread."""
-    # A new session is read as it is imported. One that has to wait is read now, so that its turns are known.
+    """Return the ids of the sessions that must be observed again after the plan was carried out.
+
+    Those are the sessions that had actions or an unread stored log, lost a conflict copy, or are in a renamed
+    workspace.
+    """
+    # The stored log of a session that is new here is normally read only while it is received. If the session could not
+    # be received, the log has to be read now, so that its number of turns can be shown.
     ids = {
-        plan.id for plan in planned.sessions if plan.has_actions or any(pair.unread for pair in plan.observation.logs)
+        plan.id
+        for plan in planned.sessions
+        if plan.has_actions or any(pair.is_stored_but_unread for pair in plan.observation.logs)
     }
     ids |= {action.session for plan in planned.sessions for action in plan.outbound if isinstance(action, DropCopy)}
     return ids | {session_id for session_id, sync_base in state.sessions.items() if sync_base.key in planned.renames}
 
 
 def _needs_another_round(applied: SessionPlan, remaining: SessionPlan | None) -> bool:
-    """Return whether a transfer in one direction has left something to transfer in the other.
+    """Return whether receiving has left something to send, or sending has left something to receive.
 
-    What the user did after one side's last turn is repeated after the other side's turns, and can only then be sent.
+    `applied` is the plan that was carried out, and `remaining` is the plan made afterwards. For example, the user chose
+    a model here while the repository got a new turn. Receiving the turn moves that choice after it, and only then can
+    the choice be sent.
     """
     return bool(remaining and ((applied.inbound and remaining.outbound) or (applied.outbound and remaining.inbound)))
 
@@ -121,12 +137,15 @@ def update_sync_bases(state: State, attempt: Attempt, failures: dict[str, Sessio
         sync_base = replace(plan.sync_base)
         state.sessions[plan.id] = sync_base
         if sync_base.state == SyncState.BLOCKED:
-            sync_base.code = attempt.releases.get(plan.id, Code.NONE)
+            # Say why the harness did not release the lock, if it was asked to.
+            sync_base.code = attempt.reasons_still_locked.get(plan.id, Code.NONE)
         if failure := failures.get(plan.id):
+            # If the git server refused only the conflict copy, the conflict is still what the user has to see.
             is_conflict = sync_base.state == SyncState.CONFLICT and failure.code == Code.PUSH_REJECTED
             sync_base.state = SyncState.CONFLICT if is_conflict else failure.state
             sync_base.code, sync_base.detail = failure.code, failure.detail
             sync_base.version = ""  # The next run has to read this session again.
+            # The removal could not be sent, so show it as still waiting.
             if plan.is_leaving:
                 sync_base.leaving = PendingRemoval.REMOVED
 
@@ -134,7 +153,9 @@ def update_sync_bases(state: State, attempt: Attempt, failures: dict[str, Sessio
 def _drop_used_decisions(selection: Selection, selection_as_planned: Selection, final: Plan) -> None:
     """Remove from the selection the user's `allow` and `resolve` decisions that this cycle has acted on.
 
-    A decision that was made or changed during this cycle stays for the next one.
+    `selection.answers` has those decisions by session id, and each final plan's `answers` has the ones that are still
+    needed. A decision that the user made or changed during this cycle differs from `selection_as_planned`, and is left
+    for the next cycle.
     """
     for plan in final.sessions:
         if (

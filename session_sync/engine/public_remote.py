@@ -30,9 +30,10 @@ def refuse_public(machine: Machine, branch: Branch) -> None:
 
 
 def refuse_relay(branches: Iterable[str]) -> None:
-    """Raise UserError if these branch names show that the repository is the relay of a share.
+    """Raise UserError if the sync repository, which has these branches, is also the relay of a share.
 
-    The branches are checked instead of the address, since one repository has many addresses.
+    A share's viewers can read its relay, so they could read every synced session. A relay is recognised by its share
+    branches, because one repository can be reached under many addresses.
     """
     if any(map(_SHARE_BRANCH.fullmatch, branches)):
         raise UserError(

@@ -36,6 +36,8 @@ def reconcile_repository(
     repo_index = snapshot.repo_index
     previous = selections.find(state.remote)
     selection = _selection_for_repository(machine, selections, repo_index, is_init=is_init)
+    # The keyring remembers encryption both by the repository's id and by its former address. If an encrypted repository
+    # were silently replaced by a plain one, sessions would be sent unencrypted.
     was_encrypted = machine.keyring().was_encrypted(selection.id) or machine.keyring(selection.address).expected_key_id
     if was_encrypted and not (snapshot.seal or may_be_plain):
         set_remote = formatting.run("config", "set", "remote", machine.settings.remote)
@@ -63,22 +65,27 @@ def _adapt_state(
     """
     is_other_repository = state.repository != selection.id if state.repository else has_switched
     if is_other_repository:
+        # Forget the sync bases, the links from folders to workspaces, the unreported receives and the refused pushes.
         state.sessions, state.links, state.unrecorded, state.refusals = {}, {}, {}, {}
     if state.remote != machine.target or has_switched:
+        # The last write is used to detect a rollback, which makes sense only within one remote.
         state.last_write = None
     state.remote = machine.target
     if state.registry and state.repository == selection.id and not selection.records:
-        # The selection's file was lost.
+        # The state knows this repository but the selection is empty, so the selection's file was lost. Restore the
+        # list of sessions that were already archived, or their marks would be taken for new decisions of the user.
         selection.archived_here = repo_index.records.keys() & state.registry.archived
     elif state.registry and has_switched:
-        # The harness's workspace list may have been replaced since this selection was last used.
+        # The harness's workspace list may have been replaced since this selection was last used. Treat the list as
+        # having been missing, so that its marks are not taken for new decisions of the user.
         state.registry = replace(state.registry, is_missing=True)
 
 
 def remember_repository(machine: Machine, state: State, selection: Selection, snapshot: Snapshot) -> None:
-    """Note the repository's id, machines and last write in `state`, as the snapshot has them.
+    """Save in `state` what the next sync needs to recognise this repository: its id, machines and latest write.
 
-    The caller has already merged the snapshot's records into the selection.
+    Only an encrypted repository names its latest write, by which a rollback is detected. The user's new archive marks
+    and pins are also recorded in `selection`. The caller has already merged the snapshot's records into the selection.
     """
     repo_index = snapshot.repo_index
     state.repository = selection.id = repo_index.id or selection.id
@@ -109,6 +116,7 @@ def _selection_for_repository(
     at_address = selections.get_or_create(machine.target)
     if not (repo_index.exists or is_init):
         _refuse_an_emptied_branch(at_address)
+    # A repository that lists this machine but has no id any more is still the one that was at this address.
     has_lost_its_id = at_address.id and not repo_index.id and machine.id in repo_index.machines
     matching: Selection | None = at_address
     if not has_lost_its_id:
@@ -141,20 +149,30 @@ def _refuse_another_repository(selection: Selection) -> None:
 
 
 def _has_synced_elsewhere(selection: Selection, repo_index: RepositoryIndex) -> bool:
-    """Return whether an earlier release, which had no repository ids, synced this selection with another repository."""
+    """Return whether the selection was synced with a different repository than the one in `repo_index`.
+
+    Earlier releases gave repositories no id to compare. So the repository counts as different if it has none of the
+    sessions that were sent from this selection.
+    """
+    # A record gets its workspace key when the session is first sent.
     published = {session_id for session_id, record in selection.records.items() if record.choice.key}
     return bool(published) and published.isdisjoint(repo_index.records)
 
 
 def _find_matching_selection(repo_index: RepositoryIndex, candidates: list[Selection]) -> Selection | None:
-    """Return the candidate that belongs to this repository, judging by id, former address, then shared decisions."""
+    """Return the selection among `candidates` that belongs to this repository, or None if none does.
+
+    A selection matches by the repository's id, or else by one of the repository's former addresses, or else by a record
+    that both have with the same timestamp.
+    """
     for candidate in candidates:
         if repo_index.id and candidate.id == repo_index.id:
             return candidate
     for candidate in candidates:
         if not candidate.id and address_digest(candidate.address) in repo_index.moved_from:
             return candidate
-    # A backup from before repositories had ids, or one whose id was lost, is known by the decisions made in it.
+    # The repository may have no id, for example after an old backup was restored. A decision's timestamp (time and
+    # machine id) is unique, so a shared timestamp identifies the repository. Placeholder times are left out.
     timestamps = {
         session_id: record.choice.stamp
         for session_id, record in repo_index.records.items()
@@ -168,6 +186,7 @@ def _find_matching_selection(repo_index: RepositoryIndex, candidates: list[Selec
 
 def _refuse_an_emptied_branch(selection: Selection) -> None:
     """Raise UserError if the selection shows that the branch, which is empty now, used to hold sessions."""
+    # A record has a workspace key only if its session has been in the repository.
     stored_count = sum(record.state.is_stored and bool(record.choice.key) for record in selection.records.values())
     if stored_count:
         message = f"The branch has vanished or lost its files; it used to hold {stored_count} of your sessions."
@@ -178,43 +197,55 @@ def _refuse_an_emptied_branch(selection: Selection) -> None:
 def _warn_of_previous_selection(machine: Machine, previous: Selection) -> None:
     """Warn that the sessions and rules that were chosen for the previous repository do not carry over to this one."""
     counts = (len(previous.ids(*STORED)), "session"), (len(previous.rules), "rule")
-    if kept := [formatting.count(number, noun) for number, noun in counts if number]:
+    left_behind = [formatting.count(number, noun) for number, noun in counts if number]
+    if left_behind:
         message = (
             f"This is another repository. What you chose for {formatting.path(previous.address.rpartition('#')[0])}"
         )
         move = formatting.run("init", machine.settings.remote, "--move")
         remedy = f"To send a session here, add it. To move the whole old repository into an empty one: {move}"
         machine.warn(
-            Diagnostic(Code.ADD_LEFT_BEHIND, f"{message} stays with that one: {formatting.listed(kept)}.", remedy)
+            Diagnostic(
+                Code.ADD_LEFT_BEHIND, f"{message} stays with that one: {formatting.listed(left_behind)}.", remedy
+            )
         )
 
 
 def _merge_records(machine: Machine, selection: Selection, repo_index: RepositoryIndex) -> None:
     """Merge the repository's records into the selection, and warn where they overrule a decision made here."""
     remote_records = repo_index.records
+    # `unsent` has the records that the repository lacks. Its value is False for a new decision, and True for a record
+    # that the repository once had and then lost.
     new_decisions = {
         session_id: selection.records[session_id] for session_id, was_sent in selection.unsent.items() if not was_sent
     }
     for session_id in new_decisions.keys() & remote_records.keys():
         remote_record = remote_records[session_id]
         if new_decisions[session_id].state == RecordState.REMOVED and remote_record.state == RecordState.PURGED:
-            selection.records[session_id] = remote_record  # Removing again does not take a purge back.
+            # The newer removal would win the merge, and so would cancel the purge. Keep the purge instead.
+            selection.records[session_id] = remote_record
     if repo_index.exists:
         _unselect_inferred_records(selection, repo_index)
     selection.merge_repository_records(remote_records)
     _renew_purge_if_undone(selection, repo_index)
-    overtaken = [
+    overruled_ids = [
         session_id
         for session_id, record in new_decisions.items()
         if record.state.is_stored != selection.record_of(session_id).state.is_stored
     ]
-    if overtaken:
-        message = f"Another machine has decided otherwise about {formatting.listed(overtaken)}, and its decision holds."
+    if overruled_ids:
+        message = (
+            f"Another machine has decided otherwise about {formatting.listed(overruled_ids)}, and its decision holds."
+        )
         machine.warn(Diagnostic(Code.OVERTAKEN, message, "To overrule it, add or remove the session again."))
 
 
 def _unselect_inferred_records(selection: Selection, repo_index: RepositoryIndex) -> None:
-    """Unselect the sessions whose record was only inferred from repository files that are gone now."""
+    """Unselect each session that no user selected, and that the repository no longer has.
+
+    If the repository has a session's files but no record of it, a record is inferred, with `NO_MACHINE` as the machine
+    in its timestamp. Once those files are gone, the inferred record would make this machine send the session again.
+    """
     for session_id in selection.records.keys() - repo_index.records.keys():
         record = selection.records[session_id]
         if record.state.is_stored and record.choice.stamp[1] == NO_MACHINE:
@@ -224,7 +255,9 @@ def _unselect_inferred_records(selection: Selection, repo_index: RepositoryIndex
 def _renew_purge_if_undone(selection: Selection, repo_index: RepositoryIndex) -> None:
     """Schedule a purge if a purged session may be in the git history again.
 
-    A repository that was rolled back has the erased history again, and the old plugin may send the session again too.
+    That can happen in two ways. If the repository was rolled back, it lacks the purge's record, which is then unsent
+    again. If the old plugin sent the session again, the repository index is outdated, and the session's files are
+    listed in `stored_under`.
     """
     suspects = set(selection.unsent)
     if repo_index.is_outdated:
@@ -239,17 +272,25 @@ def _renew_purge_if_undone(selection: Selection, repo_index: RepositoryIndex) ->
 
 
 def _check_for_a_rollback(machine: Machine, state: State, snapshot: Snapshot) -> None:
-    """Warn, and take a new writer name, if the encrypted repository lacks the last write that this machine saw."""
+    """Warn if the encrypted repository was rolled back, which shows in a seal that lacks the last write seen here.
+
+    The seal counts writes by writer name, which is a name that each machine has for this purpose.
+    """
     if snapshot.seal and state.last_write and not snapshot.seal.includes(*state.last_write):
         message = "The encrypted repository has gone back to an earlier state, which no machine of yours does."
         remedy = "Each machine sends again what it has. If you restored nothing, find out who did."
         machine.warn(Diagnostic(Code.ROLLED_BACK, message, remedy))
-        # Under our old writer name, our next write would pass for the one that was rolled back.
+        # Under the old writer name, this machine's next write could be mistaken for the write that was lost, which
+        # would hide the rollback from other machines. So take a new writer name, but keep the machine id.
         machine.identity.renew(keep_id=True)
 
 
 def _check_for_a_clone(machine: Machine, repo_index: RepositoryIndex) -> None:
-    """Warn, and take a new machine id, if the repository has a write under our id that this machine never made."""
+    """Warn, and take a new machine id, if another computer seems to use this machine's id.
+
+    Both the repository and this machine note the time of the machine's last write (`written`). If the repository's time
+    is later, this machine's files were copied from another computer or restored from a backup.
+    """
     record = repo_index.machines.get(machine.id)
     if record and record.written > machine.identity.names.written:
         machine.identity.renew(keep_id=False)

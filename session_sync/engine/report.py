@@ -49,7 +49,13 @@ class SyncEvent(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_warning(self) -> bool:
-        """Return whether something was left behind, which even a quiet run must report."""
+        """Return whether the event may mean a loss for the user, so that even a quiet run must report it.
+
+        That is so if rows were displaced, if a session left the repository before every machine had all its turns, or
+        if a session left the selection although nobody removed it (`unasked`).
+        """
+        # `behind` names the machines that never got the last turns of a removed session. `again` says that the removal
+        # is only being repeated, because the repository lost it.
         has_machines_behind = self.behind and not self.again
         has_unsent_turns = self.kind in (EventKind.DROPPED, EventKind.ARCHIVED) and self.turns
         return bool(self.kind == EventKind.DISPLACED or has_machines_behind or has_unsent_turns or self.unasked)
@@ -80,10 +86,12 @@ class SessionView(Struct, frozen=True):
 
     @property
     def needs_user(self) -> bool:
+        """Return whether the user has to act, because of the state or because a removal is waiting (`leaving`)."""
         return self.state.needs_user or bool(self.leaving)
 
     @property
     def unsent_turns(self) -> int:
+        """Return how many turns this machine still has to send. That is 0 if the session is being removed."""
         return 0 if self.leaving else max(self.turns_here - self.turns_there, 0)
 
 
@@ -105,12 +113,15 @@ class SyncReport(Struct):
 
     @property
     def exit_code(self) -> ExitCode:
+        """Return the command's exit code: failed, needs the user for a session that is not in sync, or done."""
         if self.error:
             return ExitCode.FAILED
         return ExitCode.NEEDS_USER if any(view.needs_user for view in self.unsettled) else ExitCode.DONE
 
 
 class SyncOptions(Struct, frozen=True):
+    """The sync options say how one sync should run, as its command or hook asks."""
+
     dry_run: bool = False
     pull_only: bool = False
     only: tuple[str, ...] = ()

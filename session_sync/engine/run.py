@@ -29,6 +29,8 @@ def run_engine(folders: Folders, progress: Progress, options: SyncOptions, *, wa
     `wait` is how many seconds to wait for the run lock.
     """
     started = time.monotonic()
+    # With `queues`, this run waits for the running sync to end. With `takes_over`, it asks a sync that hangs on a
+    # silent git server to give up.
     with folders.run_lock(wait=wait, queues=options.queues, takes_over=not options.dry_run):
         try:
             with catching_bugs():
@@ -43,14 +45,17 @@ def run_engine(folders: Folders, progress: Progress, options: SyncOptions, *, wa
 
 
 def _sync_unless_idle(folders: Folders, progress: Progress, options: SyncOptions) -> SyncReport:
-    """Return the cached report if nothing has changed here or on the remote. Otherwise run a full cycle."""
+    """Return the cached report if nothing has changed here or on the remote. Otherwise run a full cycle.
+
+    The branch is opened with `gives_way`, so a wait for a silent git server ends early if another run is waiting.
+    """
     with ExitStack() as stack:
         branch = None
         is_fetched = False
         idle_check = check_idle_cache(folders)
         if idle_check and not options.only:
             branch = stack.enter_context(idle_check.idle_cache.connection.open(folders, progress, gives_way=True))
-            if idle_check.is_undisturbed:
+            if idle_check.is_machine_unchanged:
                 with suppress(StaleBranchError):
                     tip = branch.fetch(partial(_prepare_while_fetching, branch, options.may_push))
                     if tip == idle_check.idle_cache.tip:
@@ -64,6 +69,7 @@ def _sync_unless_idle(folders: Folders, progress: Progress, options: SyncOptions
         from session_sync.machine.machine import Machine
 
         machine = Machine(folders, progress)
+        # Pass on which files have changed, so that the cycle does not have to check their file stamps again.
         machine.touched = idle_check.touched if idle_check else None
         has_companion = not options.dry_run and is_installed_in(machine.home.path)
         if has_companion:
@@ -72,6 +78,7 @@ def _sync_unless_idle(folders: Folders, progress: Progress, options: SyncOptions
             repair_companion_quietly(machine)
         if not machine.settings.enabled:
             return SyncReport(disabled=True)
+        # The branch that was opened above is reused only if the settings still describe the same connection.
         if not (branch and idle_check and idle_check.idle_cache.connection == machine.connection):
             branch = stack.enter_context(machine.connection.open(folders, progress, gives_way=True))
             is_fetched = False
@@ -89,7 +96,8 @@ def _prepare_while_fetching(branch: Branch, may_push: bool) -> None:
     """Use the wait for a download to import the engine in the background, and to get ready for a push."""
     in_the_background(partial(import_module, "session_sync.engine.cycle"))
     if may_push:
-        branch.expect_push()  # Even a pull is followed by a push, which notes the pull in the repository.
+        # Even a sync that only finds turns to receive pushes afterwards, to note the transfer in the repository.
+        branch.expect_push()
 
 
 def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, duration_ms: int) -> None:
@@ -107,6 +115,7 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
     else:
         health.last_success = now
         health.failure = None
+    # `may_pass` is true for an unreachable remote, which is an error that may go away by itself.
     health.is_offline = bool(error and (error.code.may_pass or error.code == Code.REMOTE_STALLED))
     ids_by_kind: dict[str, list[str]] = {}
     for event in report.events:
@@ -116,6 +125,7 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
     )
     _carry_over_warnings(folders, health, report, is_unread=options.is_unread, is_full_sync=not options.only)
     if options.is_unread:
+        # Nobody will see this report, as when a hook runs the sync. So no problem may be marked as reported.
         report.is_news = False
     else:
         _mark_new_problems(health, report, is_full_sync=not options.only)
@@ -126,16 +136,19 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
 def _carry_over_warnings(
     folders: Folders, health: Health, report: SyncReport, *, is_unread: bool, is_full_sync: bool
 ) -> None:
-    """Keep one-time warnings in `health` if nobody reads this report, or else add the kept ones to the report.
+    """Make sure that a warning which is given only once reaches the user, even if it arose in an unseen run.
 
-    A sync of only some sessions leaves the kept warnings for a later run.
+    If nobody will see this report (`is_unread`), its one-time warnings and notable events are saved in `health`. The
+    next full sync whose report is seen adds the saved ones to that report.
     """
     old_file = folders.state / "untold"  # Release 0.2 kept the warnings in this file, after an 8-byte checksum.
     with suppress(OSError, ValueError):
         health.pending_warnings = msgspec.msgpack.decode(old_file.read_bytes()[8:])
         old_file.unlink()
+    # The health file stores these as untyped data, so convert them back to events and diagnostics.
     events, warnings = msgspec.convert(msgspec.to_builtins(health.pending_warnings or ([], [])), _PendingWarnings)
     if is_unread:
+        # `again` marks an event that restored something which the repository had lost.
         events += [event for event in report.events if event.is_warning or event.again]
         warnings += [warning for warning in report.warnings if warning.code.happens_once]
         health.pending_warnings = (events, warnings)
@@ -147,11 +160,13 @@ def _carry_over_warnings(
 
 def _mark_new_problems(health: Health, report: SyncReport, *, is_full_sync: bool) -> None:
     """Mark in the report which problems the user has not heard of yet, and note them in `health` as reported."""
+    # A problem is known by a name. A session's problem gets a new name, and so is new, when its state or code changes.
     views = {f"{view.id}: {view.state} {view.code}": view for view in report.unsettled if view.needs_user}
     problems = {name: view.code for name, view in views.items()}
     for diagnostic in [*report.warnings, report.error]:
         if diagnostic:
             problems[diagnostic.code.value] = diagnostic.code
+    # `again` marks an event that restored something which the repository had lost.
     has_notable_event = any(event.is_warning or event.again for event in report.events)
     new_problems = update_reported(health.reported, problems, is_complete=is_full_sync and not report.error)
     report.is_news = bool(new_problems) or has_notable_event

@@ -28,11 +28,13 @@ def truncate_history(machine: Machine, repository: "Repository", state: State, k
     """Truncate the git history to the newest `keep` commits, and return whether any commit was dropped."""
     machine.settings.require_enabled()
     dropped = repository.truncate_history(keep)
+    # Delete the data of the dropped commits from the disk too. `leftovers` says whether any of it had to stay.
     leftovers = repository.branch.prune_dropped()
     state.last_cleanup = datetime.now(UTC)
     machine.save_state(state)
     if leftovers.damage:
         raise leftovers.damage
+    # Data that stays matters only during a purge, because the user then expects the session to be erased.
     if leftovers.is_kept_by_others and machine.load_selection().purge is not None:
         message = "Another branch, tag, reflog or .keep file there may hold the purged session."
         machine.warn(Diagnostic(Code.PURGE_LEFT_BEHIND, message, "Delete it, then run: session-sync cleanup"))
@@ -40,7 +42,7 @@ def truncate_history(machine: Machine, repository: "Repository", state: State, k
 
 
 def next_cleanup(machine: Machine, state: State) -> float | None:
-    """Return when the next truncation is due, in seconds since the epoch, or None if cleanup is disabled."""
+    """Return when the periodic truncation (cleanup) is next due, in seconds since the epoch, or None if it is off."""
     cleanup = machine.settings.cleanup
     if not cleanup.enabled:
         return None
@@ -75,10 +77,12 @@ def unfinished_purges(machine: Machine) -> list[Diagnostic]:
     """Return a warning for each known repository whose git history still holds a purged session."""
     warnings = []
     for selection in machine.selections.load().repositories:
+        # `purge` is None if no purge is unfinished, empty if one is waiting, or else why the git server refused it.
         if selection.purge is None:
             continue
         remote, _, branch = selection.address.rpartition("#")
         message = f"A purged session is still in the history of {remote}, branch {branch}."
+        # A sync can only purge the repository that is in use, so for another one the user has to switch back.
         if selection is not machine.load_selection():
             switch_back = formatting.run("init", remote, "--branch", branch)
             remedy = f"To erase it, run {switch_back} and sync, or delete that repository. {_HOW_TO_CANCEL}"
@@ -91,6 +95,7 @@ def unfinished_purges(machine: Machine) -> list[Diagnostic]:
 
 
 def _refused_purge(cause: str) -> Diagnostic:
+    """Return the warning that a purge is unfinished, because the git server refused the force push with `cause`."""
     return Diagnostic(
         Code.PURGE_REFUSED,
         f"A purged session is still in the repository's history. {cause}",
@@ -99,9 +104,9 @@ def _refused_purge(cause: str) -> Diagnostic:
 
 
 def _is_purge_due(selection: Selection) -> bool:
-    """Return whether a purge is waiting and its removals are published.
+    """Return whether a purge is waiting, and the removal of every purged session has been sent to the repository.
 
-    Truncating any earlier would keep the purged sessions.
+    Truncating keeps the newest commit. Until the removals are sent, that commit still contains the purged sessions.
     """
     return selection.purge is not None and selection.ids(RecordState.PURGED).isdisjoint(selection.unsent)
 
@@ -109,7 +114,8 @@ def _is_purge_due(selection: Selection) -> bool:
 def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
     """Truncate the git history to one commit, and return whether any commit was dropped.
 
-    If the git server refuses, the purge stays waiting with the server's reason. Only the first refusal is raised.
+    If the git server refuses, the purge stays unfinished, and the server's reason is saved in `selection.purge`. Only
+    the first refusal raises UserError, so that later syncs do not keep failing.
     """
     try:
         dropped = truncate_history(machine, repository, state, keep=1)
@@ -123,6 +129,7 @@ def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
             raise UserError(diagnostic.code, diagnostic.message, diagnostic.remedy) from None
         return False
     with machine.editing_selection() as selection:
+        # The user may have purged another session meanwhile. In that case the purge has to stay waiting.
         if _is_purge_due(selection):
             selection.purge = None
     return dropped

@@ -37,7 +37,11 @@ _REMEDIES: dict[str, tuple[str, ...]] = {
 
 
 def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
-    """Return the selected sessions, and the removed or archived ones that still have something to send or receive."""
+    """Return the sync base, by id, of each session that reports and `status` should show.
+
+    Those are the selected sessions, the archived ones that still have something to transfer, and those whose removal is
+    still waiting (`leaving`). A selected session that was never synced is shown as waiting.
+    """
     selected = selection.ids(RecordState.SELECTED)
     shown = state.sessions | {
         session_id: SyncBase(SyncState.WAITING) for session_id in selected - state.sessions.keys()
@@ -49,6 +53,7 @@ def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
         )
         if not sync_base.leaving and (has_nothing_to_transfer or not selection.record_of(session_id).state.is_stored):
             del shown[session_id]
+    # A session that was unarchived since the last sync still has the saved state "archived". Show it as waiting.
     for session_id in selected.intersection(selection.unsent):
         if shown[session_id].state == SyncState.ARCHIVED:
             shown[session_id] = replace(shown[session_id], state=SyncState.WAITING, code=Code.NOT_SYNCED_YET)
@@ -56,7 +61,11 @@ def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
 
 
 def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> SessionView:
-    """Return the view of a session's saved state, with the name of its problem and the remedies for that."""
+    """Return a session's saved state in the form that reports, `status` and the companion show.
+
+    The view names the session's most important problem, if any, and the remedies that the user can be offered for it.
+    """
+    # `_REMEDIES` is ordered by importance. Its keys are codes, states, and "leaving" for a removal that is waiting.
     names = (sync_base.code, sync_base.state, "leaving" if sync_base.leaving else "")
     problem = next((name for name in _REMEDIES if name in names), "")
     return SessionView(
@@ -74,6 +83,7 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
         leaving=sync_base.leaving,
         sides=sync_base.sides,
         project=sync_base.key,
+        # These are the ways in which this machine differs from the one that sent the last turn.
         differences=sync_base.arrival.differences if sync_base.arrival else [],
         problem=problem,
         remedies=_REMEDIES.get(problem, ()),
@@ -82,7 +92,9 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
 
 def with_current_log(machine: Machine, session_id: str, saved: SyncBase) -> SyncBase:
     """Return the state that the last sync saved for a session, updated from the local log if that has changed."""
-    if (saved.watched or saved.key or saved.code) and saved.is_untouched():
+    # A session that no sync has looked at yet has no file stamps to compare, so its log must be read.
+    was_observed = saved.watched or saved.key or saved.code
+    if was_observed and saved.is_untouched():
         return saved
     sync_base = replace(saved)
     with suppress(MalformedError, OSError):
@@ -112,6 +124,7 @@ def flag_missing_requirements(machine: Machine, sessions: dict[str, SyncBase]) -
         if sync_base.folder and not folder_exists(sync_base.folder):
             flagged[session_id] = replace(sync_base, code=Code.FOLDER_MISSING, detail=sync_base.folder)
         elif arrival := sync_base.arrival:
+            # The last turn came from another machine. Its model provider and preset may not be installed here.
             for code, name in ((Code.PROVIDER_MISSING, arrival.provider), (Code.PRESET_MISSING, arrival.preset)):
                 if name and not harness_knows(name):
                     flagged[session_id] = replace(sync_base, code=code, detail=name)

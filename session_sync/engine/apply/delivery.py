@@ -18,20 +18,25 @@ _LATEST_RETRY_SECONDS = 24 * 3600
 
 
 class DraftPusher:
-    """A draft pusher commits and pushes drafts, along with workspace renames and the notes of earlier pulls."""
+    """A draft pusher commits and pushes a cycle's drafts, and finds out which sessions the git server refuses.
+
+    The first commit also carries the workspace renames and the receipts. A receipt is an entry in a session's list of
+    transfers, which says that this machine has received rows.
+    """
 
     def __init__(
-        self, repository: Repository, base: Snapshot, renames: dict[str, str], pulls: dict[str, Transfer]
+        self, repository: Repository, base: Snapshot, renames: dict[str, str], receipts: dict[str, Transfer]
     ) -> None:
+        """Prepare to commit on top of `base`. `renames` is by workspace key, and `receipts` is by session id."""
         self._repository = repository
-        self._renames, self._pulls = renames, pulls
+        self._renames, self._receipts = renames, receipts
         self._snapshot: Snapshot | None = base
         self._tip = base.tip
         self.sent: set[str] = set()
         self.refused: dict[str, str] = {}
         """The git server's reason for each refused session, by id."""
-        self.is_metadata_done = False
-        """Whether the renames and the notes of pulls, which belong to no draft, are dealt with."""
+        self.are_renames_and_receipts_done = False
+        """Whether the renames and the receipts, which belong to no draft, are dealt with."""
 
     @property
     def after(self) -> Snapshot:
@@ -45,8 +50,8 @@ class DraftPusher:
             self._commit(drafts)
         except UserError as error:
             if error.code.is_a_refusal and not (drafts or self._renames):
-                # Only the notes of pulls were refused. They are optional, and a read-only login cannot push them.
-                self.is_metadata_done = True
+                # Only the receipts were refused. They are optional, and a read-only login cannot push them.
+                self.are_renames_and_receipts_done = True
                 return
             if not (
                 isinstance(error, PushRejectedError | UploadFailedError)
@@ -54,9 +59,11 @@ class DraftPusher:
                 and self._repository.branch.is_on_a_server
             ):
                 raise
-            # If even an empty push is refused, no session is to blame, and the error ends the run.
+            # The git server may refuse one session, or every push. An empty commit tells which: if that is refused too,
+            # the error ends the run. Otherwise the drafts are split to find the refused ones.
             self._tip = self._repository.branch.push_empty_commit(self._tip)
             self._bisect(drafts, error)
+            # If every draft was refused, the renames and the receipts still need a commit.
             if not self.sent:
                 self.run([])
 
@@ -72,20 +79,23 @@ class DraftPusher:
                 self._bisect(half, half_refusal)
 
     def _commit(self, drafts: list[Draft]) -> None:
-        """Push the drafts in one commit, with the renames and the notes of pulls if those are still unsent."""
+        """Push the drafts in one commit, with the renames and the receipts if those are still unsent."""
         base = self.after
-        self._snapshot = None  # A commit uses its base up even if it fails, and `after` then opens the tip again.
-        self._snapshot = self._repository.commit(base, drafts, self._renames, self._pulls)
+        # Committing makes `base` unusable, even if the push fails. Forget it first, so that after a failure the
+        # `after` property opens a fresh snapshot.
+        self._snapshot = None
+        self._snapshot = self._repository.commit(base, drafts, self._renames, self._receipts)
         self._tip = self._snapshot.tip
-        self._renames, self._pulls = {}, {}
-        self.is_metadata_done = True
+        self._renames, self._receipts = {}, {}
+        self.are_renames_and_receipts_done = True
         self.sent |= {draft.id for draft in drafts}
 
 
 def next_refusal(earlier: PushRefusal | None, cause: str) -> PushRefusal:
-    """Return a session's refusal with the time of its next retry.
+    """Return the note that the git server has refused a session because of `cause`, with the time of the next retry.
 
-    Each wait is as long as all earlier waits together, from an hour up to a day.
+    `earlier` is the session's previous refusal, if any. The wait is the time since the first refusal, so it doubles
+    with each retry. It is at least an hour and at most a day.
     """
     now = time.time()
     since = earlier.since if earlier else now

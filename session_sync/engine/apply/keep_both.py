@@ -56,9 +56,11 @@ class _CopiedLog(Struct, frozen=True):
 
 
 class Resolution:
-    """A resolution ends one session's conflict. The repository's side stays under the old id.
+    """A resolution ends one session's conflict for the `resolve` command, without losing either side.
 
-    `keep` says whose side keeps the plain title. The other side's title gets its host name in front.
+    The repository's side stays under the old id, and the other side is copied to a new session. `keep` is the user's
+    `--keep` option, which says whose side keeps the plain title. The other side's title gets its host name in front.
+    `_root` is the pair of the session's own logs, as opposed to a subagent's.
     """
 
     def __init__(
@@ -69,6 +71,7 @@ class Resolution:
         observation: SessionObservation,
         keep: KeptSide | None,
     ) -> None:
+        """Prepare to resolve the observed session. Raise UserError if it is unreadable or not in the repository."""
         paths = planner_input.repo_index.stored_paths(observation.id)
         if observation.failure:
             raise cannot_resolve(observation.failure.detail)
@@ -83,6 +86,7 @@ class Resolution:
         self._keep = keep
         self._last_pusher = snapshot.last_pusher(self._paths)
         stored_log_title = self._root.there.title if self._root.there else Title()
+        # Titles compare by their timestamps, so this is the newest title that the repository has.
         self._title = max(planner_input.repo_index.records[paths.id].title, stored_log_title)
 
     def run(self) -> list[KeptSession]:
@@ -99,16 +103,18 @@ class Resolution:
         elif self._keep:
             raise cannot_resolve("this machine has no side in it, so leave --keep out")
         else:
-            # The machine that made a copy may be gone for good, as a CI runner is.
+            # The conflict is between other machines. The machine that made a conflict copy may never sync again, for
+            # example a CI runner, so this machine resolves the copies in its place.
             hosts = self._snapshot.copies(self._paths)
             adopted = [self._adopt_conflict_copy(name, host) for name, host in hosts.items()]
-            copies = [kept for kept in adopted if kept]
+            copies = [new_session for new_session in adopted if new_session]
         if not (copies and self._root.there):
             raise _no_conflict()
         refreshes = [
-            HostRequest("refresh", session_id) for session_id in (self._root.id, *(kept.id for kept in copies))
+            HostRequest("refresh", session_id)
+            for session_id in (self._root.id, *(new_session.id for new_session in copies))
         ]
-        update_sidebar(self._machine, {kept.id: self._observation.folder for kept in copies}, refreshes)
+        update_sidebar(self._machine, {new_session.id: self._observation.folder for new_session in copies}, refreshes)
         return [
             KeptSession(self._root.id, self._last_pusher, self._root.there.end.turns, mask_secrets(self._title.text)),
             *copies,
@@ -123,6 +129,8 @@ class Resolution:
         inbound: list[Inbound] = [
             Receive(pair.id, folder, pair.shared) for pair in reversed(pairs) if _has_incoming_turns(pair)
         ]
+        # With `--keep mine`, the old id gets a new title. Receiving its log would write that title. If only subagents
+        # are received, the title needs an action of its own.
         if self._keep is KeptSide.MINE and not _has_incoming_turns(self._root):
             inbound.append(Retitle(self._title))
         plan = SessionPlan(self._observation, sync_base=None, inbound=inbound, key=self._paths.key, title=self._title)
@@ -133,11 +141,11 @@ class Resolution:
             for pair in pairs:
                 if log := receiver.log_if_unchanged(pair.id):
                     sources[pair.id] = _CopiedLog(log.summary, log.rows, pair.shared if pair.has_diverged else None)
-            kept = self._copy_as_new_session(
+            new_session = self._copy_as_new_session(
                 sources, self._machine.settings.host, self._observation.copy_name, is_foreign=False
             )
             receiver.write()
-        return kept
+        return new_session
 
     def _adopt_conflict_copy(self, name: str, host: str) -> KeptSession | None:
         """Make a new session of the conflict copy `name`.
@@ -149,6 +157,7 @@ class Resolution:
         sources: dict[str, _CopiedLog] = {}
 
         def collect_log(log_id: str, _parent: str | None) -> list[Summary]:
+            """Add one log of the conflict copy to `sources`, and return its summary, which names its subagents."""
             source = self._read_copied_log(name, log_id)
             if not source:
                 return []
@@ -189,7 +198,8 @@ class Resolution:
     ) -> KeptSession:
         """Write the logs in `sources` under new ids, unless an earlier try already has, and select the new session.
 
-        `is_foreign` says that the logs come from another machine.
+        `sources` has one side's logs by their old ids, `host` is that side's host name, and `copy_name` names its
+        conflict copy. `is_foreign` says that the logs come from another machine.
         """
         root = sources[self._root.id].summary
         title = root.tail.facts.title or self._title.text
@@ -197,7 +207,8 @@ class Resolution:
             title = self._title_with_host(title, host)
         renaming, is_written = self._new_ids(sources)
         if not is_written:
-            # The session's own log goes last: once it is there, the whole copy is.
+            # Write the subagents first and the session's own log last. After a crash, the session's log then exists
+            # only if the whole copy does.
             for log_id, source in reversed(sources.items()):
                 self._write_copy(source, renaming, title if log_id == self._root.id else "", is_foreign=is_foreign)
         new_id = renaming.new_ids[self._root.id]
@@ -212,6 +223,7 @@ class Resolution:
         The host name goes in front, where a narrow list does not cut it off, and replaces an earlier such label.
         """
         hosts = {host, *(transfer.host for transfer in self._snapshot.transfers(self._paths))}
+        # An earlier label is "(host)" or "(host 2)", at the start or the end, for any machine that has had the session.
         label_pattern = rf"\(({'|'.join(map(re.escape, hosts))})( \d+)?\)"
         bare_title = re.sub(rf"^{label_pattern} |( {label_pattern})+$", "", title)
         taken = {sync_base.title for sync_base in self._planner_input.sync_base.values()}
@@ -220,9 +232,10 @@ class Resolution:
         return next(candidate for candidate in candidates if candidate not in taken)
 
     def _select_new_session(self, new_id: str, summary: Summary, copy_name: str) -> None:
-        """Select the new session in place of the conflict copy.
+        """Select the session that was made from a side of the conflict, so that it replaces the conflict copy.
 
-        If the user is removing the old session, the new one stays on this machine, and the copy is noted as taken.
+        The next sync sends the new session and deletes the copy. But if the user is removing the old session, the new
+        one is left unselected, and the copy is listed in `taken_copies`, so that it no longer holds the removal up.
         """
         session_id = self._root.id
         version = self._snapshot.version_of(self._paths.of_copy(copy_name))
@@ -241,7 +254,9 @@ class Resolution:
     def _new_ids(self, sources: dict[str, _CopiedLog]) -> tuple[Renaming, bool]:
         """Return the new id of each log, and whether a complete copy already exists under those ids.
 
-        The ids are the same on every try and every machine, unless an earlier copy lacks turns of this side.
+        The ids are derived from the side's first own turn, so resolving again, or on another machine, makes no
+        duplicate. If a session under those ids exists but lacks some of this side's turns, the next ids in a fixed
+        series are tried.
         """
         diverged = {log_id: source for log_id, source in sources.items() if source.diverges_at is not None}
         seed = _hash_first_differing_turn(next(iter(diverged.values())))
@@ -269,7 +284,8 @@ class Resolution:
     def _write_copy(self, source: _CopiedLog, renaming: Renaming, title: str, *, is_foreign: bool) -> None:
         """Write one log under its new id, with `title` unless that is empty.
 
-        With `is_foreign`, the log is treated as an import from another machine.
+        A log from another machine (`is_foreign`) is written like a received one: its permissions are limited, and a
+        message tells the model that the machine has changed.
         """
         machine, summary, folder = self._machine, source.summary, self._observation.folder
         header = renaming.header(summary.header)
@@ -293,13 +309,15 @@ def _newer_title(old: Title, text: str) -> Title:
 
 
 def _has_incoming_turns(pair: LogPair) -> bool:
+    """Return whether the stored log has turns after the rows that it shares with the local log."""
     return bool(pair.there and pair.there.end.events > pair.shared)
 
 
 def _hash_first_differing_turn(source: _CopiedLog) -> bytes:
-    """Hash the rows from the point of divergence through the next turn's start, as a seed for the new ids.
+    """Return a hash that identifies one side of a conflict, from which the new session's ids are derived.
 
-    Those rows hold the prompt's id and the time.
+    It covers the rows from where the side diverges through the start of its first own turn. Those rows hold a prompt's
+    id and a time, so they are unique to the side, and they stay the same if the side gains more turns.
     """
     digest = hashlib.sha256()
     for row in chain.from_iterable(source.read(source.diverges_at or 0, None)):

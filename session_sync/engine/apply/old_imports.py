@@ -14,14 +14,16 @@ _MARKERS = {b'"danger-full-access"', f'"{NOTICE_SOURCE}"'.encode()}
 
 
 def lower_permissions(machine: Machine, session_id: str) -> bool:
-    """Lower the permissions in the log's past turns to this machine's limit, keeping the session's current ones.
+    """Repair a log that release 0.1 received with another machine's permissions, which a fork would inherit.
 
-    Return True if that is done or not needed, and False if it has to be tried again later.
+    The permissions in past turns are lowered to this machine's limit, and a new tail restores the session's current
+    ones. Return True if that is done or not needed, and False if the session is busy or cannot be written now.
     """
     with suppress(RecoverableError, OSError):
         log = machine.logs.find(session_id)
         if not log:
             return True
+        # Only a log that mentions both full access and an import by session-sync can need the repair.
         found_markers = {marker for rows in log.rows(0, None) for marker in _MARKERS if marker in b"".join(rows)}
         if found_markers != _MARKERS:
             return True

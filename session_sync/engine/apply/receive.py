@@ -61,7 +61,11 @@ class Receiver:
         *,
         saves_displaced: bool = True,
     ) -> None:
-        """Pass `saves_displaced=False` if the caller has copied the local tail elsewhere, so that it may be dropped."""
+        """Prepare to receive one session. What was changed is collected in `result`.
+
+        Rows of the local tail are normally written again after the received turns, or saved in `displaced/`. Pass
+        `saves_displaced=False` to drop them, if the caller has copied them elsewhere.
+        """
         self._saves_displaced = saves_displaced
         self._machine = machine
         self._home = machine.home
@@ -72,7 +76,8 @@ class Receiver:
         self._paths = snapshot.repo_index.paths_for(plan.id, plan.key)
         self._pairs = {pair.id: pair for pair in plan.observation.logs}
         self._imported: dict[str, Summary] = {}
-        self.result = ReceiveResult(events=[plan.notice] if plan.notice else [])
+        # If another machine removed or archived the session, the plan has an event for that, which is reported too.
+        self.result = ReceiveResult(events=[plan.departure_event] if plan.departure_event else [])
 
     def run(self, *, dry_run: bool) -> None:
         """Lock the logs that will be written, and carry out the plan's inbound actions."""
@@ -88,6 +93,7 @@ class Receiver:
         """
         folders_by_id = {action.log: action.folder for action in self._plan.inbound if isinstance(action, Receive)}
         if whole_session or any(isinstance(action, Retitle) for action in self._plan.inbound):
+            # The folder matters only for a log that does not exist yet, and only existing logs are locked here.
             folders_by_id[self._plan.id] = ""
         for log_id, folder in folders_by_id.items():
             if self._pairs[log_id].here:
@@ -124,12 +130,14 @@ class Receiver:
         there = self._imported.get(root.id, root.there)
         total = there.end.turns if there else 0
         turns = total - (root.here.end.turns if root.here else 0)
-        # A new tail alone is not reported.
-        if there and (turns or not root.here or self._imported.keys() != {root.id}):
+        has_received_subagents = self._imported.keys() != {root.id}
+        # If only the tail of an existing session was received, there is nothing to report.
+        if there and (turns or not root.here or has_received_subagents):
             title = mask_secrets(max(self._plan.title, there.title).text)
             host = self._snapshot.last_pusher(self._paths)
             path = "" if root.here else self.result.folder
             event = SyncEvent(EventKind.RECEIVED, root.id, title, turns=turns, total=total, host=host, path=path)
+            # These are the ways in which this machine differs from the sender, such as another git branch.
             differences = tuple(self.result.arrived.differences) if self.result.arrived else ()
             self.result.events.insert(0, replace(event, differences=differences))
 
@@ -142,7 +150,10 @@ class Receiver:
                     self._home.attachments.store(attachment, data)
 
     def _log_file(self, log_id: str, folder: str, log_format: int = 0) -> LogFile:
-        """Return the log's existing file, or where a new one would go. A nonzero `log_format` selects that format."""
+        """Return the log's existing file, or else the file that a new log would get in the workspace `folder`.
+
+        If `log_format` is not 0, return the file for that session format, since each format has its own file name.
+        """
         existing = self._home.find(log_id)
         if existing:
             return replace(existing, format=log_format or existing.format)
@@ -163,6 +174,7 @@ class Receiver:
         """Import one stored log into the harness home, and return the summary of the rows that it brought."""
         pair = self._pairs[action.log]
         header = pair.there.header if pair.there else self._stored_logs.header(self._paths.log_paths(pair.id)).session
+        # Check the header first, so that no file is created for a log that cannot be received.
         self.check(Summary(header), pair)
         file = self._log_file(pair.id, action.folder, header.version)
         with ExitStack() as new_lock:
@@ -171,6 +183,8 @@ class Receiver:
             there = self._write_log(action, header, file)
             write_cached_title(self._home, self._machine.logs.read(file))
         if pair.parent is None:
+            # `action.keep` rows were here already. The digest of the tail lets later syncs see that this tail was
+            # received.
             self.result.rows = there.end.events - action.keep
             self.result.trailing = there.tail.digest if there.tail.rows else 0
         return there
@@ -184,17 +198,21 @@ class Receiver:
         log_paths = self._paths.log_paths(pair.id)
         log = self.log_if_unchanged(pair.id)
         cwd = log.cwd if log else action.folder
+        # `old_tail` sorts the rows of the local tail into those to repeat after the new turns and those to displace.
+        # `limiter` lowers the permissions in the received rows.
         old_tail = OldTail(self._tail_to_preserve(log), action.keep)
         settings = self._import_settings(pair, cwd)
         limiter = settings.limiter(header)
         with writing(self._machine.logs, file, cwd, log) as writer:
             if log and log.file == file:
                 writer.keep(log, action.keep)
+                # The facts are the session's settings after the kept rows. They are known only if the whole history is
+                # kept.
                 kept_facts = log.summary.history.facts if action.keep == log.summary.end.events else UNKNOWN_SETTINGS
             else:
                 writer.begin(header)
                 kept_facts = SessionFacts()
-            if pair.unread:
+            if pair.is_stored_but_unread:
                 incoming = self._stored_logs.check_and_stream(log_paths)
             else:
                 incoming = self._stored_logs.rows(self._stored_logs.read(log_paths), action.keep, None)
@@ -204,6 +222,8 @@ class Receiver:
             self.check(there, pair)
             self.fetch_files(there.history.attachments(there.end))
             if pair.parent is None:
+                # A notice is a message that tells the model that the session has changed machines. It is needed after
+                # new turns, and also if the old tail had a notice or the received tail names another machine's folder.
                 has_new_turns = there.end.events > action.keep
                 names_another_folder = old_tail.has_notice or there.tail.references.folders
                 notice = self._switch_notice(there, cwd) if has_new_turns or names_another_folder else None
@@ -218,7 +238,11 @@ class Receiver:
         return there
 
     def _tail_to_preserve(self, log: Log | None) -> Rows:
-        """Return the rows after the local log's last turn, which are repeated after the import or saved aside."""
+        """Return the rows of the local log's tail, so that receiving new turns does not lose them.
+
+        They are later written again after the new turns, or displaced. The list is empty if there is no local log, or
+        if the caller has saved the tail itself.
+        """
         if not (log and self._saves_displaced):
             return []
         return [row for rows in log.rows(log.summary.end.events, None) for row in rows]
@@ -230,7 +254,10 @@ class Receiver:
             raise SessionSkippedError(obstacle.state, obstacle.code, obstacle.detail)
 
     def _import_settings(self, pair: LogPair, cwd: str) -> ImportSettings:
-        """Return the settings for importing this log. A subagent of a read-only session is limited to read-only."""
+        """Return the working folder, the permission limit and the previous local settings for receiving this log.
+
+        The limit is this machine's, except that a subagent of a read-only session is limited to read-only.
+        """
         root = self._pairs[self._plan.id]
         session = root.here or root.there
         has_read_only_parent = pair.parent and session and session.tail.facts.sandbox == READ_ONLY
@@ -238,11 +265,16 @@ class Receiver:
         return ImportSettings(cwd, max_sandbox_mode, before=pair.here.tail.facts if pair.here else SessionFacts())
 
     def _switch_notice(self, there: Summary, cwd: str) -> Notice:
-        """Return the notice that tells the model of the switch of machines, and note their differences in `result`."""
+        """Return the message that tells the model that the session has moved to this machine, and what differs here.
+
+        The differences, such as another git branch in the project's checkout, are also put into `result` for the
+        report.
+        """
         host = self._snapshot.last_pusher(self._paths)
         checkout = self._snapshot.checkout_info(self._paths)
         if checkout and checkout.host != host:
-            checkout = None  # A machine that stores no checkout information has sent turns since.
+            # The checkout is not that of the machine which sent the last turns, so it is out of date.
+            checkout = None
         comparison = compare_machines(there, cwd, host, checkout)
         self.result.arrived = comparison
         return machine_switch_notice(cwd, host, comparison.differences, has_checkout_info=bool(checkout))
@@ -263,6 +295,7 @@ class Receiver:
         with writing(self._machine.logs, log.file, log.cwd, log) as writer:
             writer.keep(log, history_rows)
             writer.append([*log.rows(history_rows, None), [title_row(history_rows + log.summary.tail.rows, title)]])
+            # The history is unchanged. Giving the writer its summary saves reading the log back.
             writer.summary = log.summary
             drop_cached_title(self._home, self._plan.id)
         write_cached_title(self._home, self._machine.logs.read(log.file))

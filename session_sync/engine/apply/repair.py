@@ -82,7 +82,8 @@ def back_up_log(machine: Machine, log_id: str, file: LogFile) -> Path:
 def _recover_header(file: LogFile, stored: StoredLog | None, known_folder: str) -> tuple[Header, str]:
     """Return the log's header and working folder, from its first line or else from the stored log.
 
-    Raise UserError if the first line is unreadable and the stored header does not fit this file.
+    `known_folder` is the session's working folder at the last sync. The stored header is used only if it has the file's
+    session format, and the file lies in the harness's folder for `known_folder`. Otherwise raise UserError.
     """
     with suppress(MalformedError), open_log(file) as source:
         return read_header(source, file)[:2]
@@ -99,7 +100,7 @@ def _recover_header(file: LogFile, stored: StoredLog | None, known_folder: str) 
 def _readable_rows(file: LogFile) -> tuple[dict[int, bytes], int]:
     """Return the log's readable rows by seq, and the number of turns that end in them.
 
-    Two writers at once leave two rows for one seq. The first of them counts.
+    If two programs wrote to the log at once, two rows can have the same seq. The first of the two is used.
     """
     rows: dict[int, bytes] = {}
     ended_turns = 0
@@ -107,6 +108,7 @@ def _readable_rows(file: LogFile) -> tuple[dict[int, bytes], int]:
         for row in source.readable_rows():
             with suppress(MalformedError):
                 [event] = decode_events([row])
+                # A row can abbreviate a list of seqs as ranges. Such ranges are checked, and then written out in full.
                 check_ranges(event)
                 rows.setdefault(event.seq, expand_ranges([row])[0])
                 ended_turns += event.type == "turn/end"

@@ -35,6 +35,7 @@ class Sender:
     """A sender turns the outbound actions of one session's plan into a `draft`, and the `events` that describe it."""
 
     def __init__(self, machine: Machine, snapshot: Snapshot, plan: SessionPlan, *, dry_run: bool) -> None:
+        """Start an empty draft for the session. In a dry run, the events are collected but no file content is added."""
         self._machine = machine
         self._snapshot = snapshot
         self._plan = plan
@@ -54,8 +55,10 @@ class Sender:
         sync_base = self._plan.sync_base
         if sync_base and sync_base.state == SyncState.CONFLICT:
             is_new = not (before and before.state == SyncState.CONFLICT)
-            # A side with a secret is not saved in full. The advice for the session's state explains that instead.
+            # The conflict event tells the user that this machine's side is saved in the repository. That is not true if
+            # a secret holds turns back or the session is being removed, so then only the session's state is shown.
             if is_new and sync_base.sides and sync_base.code != Code.SECRET and not sync_base.leaving:
+                # `after` is the number of turns that the two sides share.
                 self._add_event(EventKind.CONFLICT, total=sync_base.sides[0].after, sides=sync_base.sides)
         elif self._turns_after_send is not None or self._file_count:
             total = max(self._turns_after_send or 0, self._turns_there)
@@ -105,6 +108,7 @@ class Sender:
         log = machine.logs.find(send.log)
         if not (log and log.summary.history.boundary_before(send.stop.events) == send.stop):
             raise LogChangedError
+        # `send.trailing` rows of the tail go along. `send.copy` names the conflict copy to write to, or is empty.
         self.draft.add_turns(log, send.stop.events + send.trailing, extend=send.extend, copy=send.copy)
         if send.copy and send.copy not in self._snapshot.copies(self._paths):
             self.draft.begin_copy(send.copy, machine.settings.host)
@@ -114,13 +118,17 @@ class Sender:
             self._note_checkout_info()
 
     def _note_checkout_info(self) -> None:
-        """Add the state of the project's checkout to the draft, if it differs from what the repository has."""
+        """Add the state of the project's checkout, such as its git branch and commit, to the draft if it changed.
+
+        The machine that receives the session compares its own checkout with this one, and tells the user and the model
+        what differs.
+        """
         observation = self._plan.observation
         logs = [pair.here for pair in observation.logs if pair.here]
         current = checkout_info_of(self._machine, observation.id, observation.folder, logs)
         if not observation.folder:
             return
-        stored = self._snapshot.checkout_info(self._paths) or CheckoutInfo(1, current.host)
+        stored = self._snapshot.checkout_info(self._paths) or CheckoutInfo(version=1, host=current.host)
         if current != stored:
             self.draft.note_checkout_info(current)
 
@@ -143,6 +151,7 @@ class Sender:
         self.draft.workspace_name = sync_base.workspace if sync_base else ""
         was_archived = bool(old_record and old_record.state.is_archived)
         if not record.state.is_stored:
+            # The session leaves the repository. The event names the machines that have it, and those that lack turns.
             if old_record and (old_record.state.is_stored or not record.state.is_archived):
                 hosts, behind = _holders(self._machine, self._snapshot.transfers(self._paths))
                 kind = EventKind.ARCHIVED if record.state.is_archived else EventKind.REMOVED
@@ -160,6 +169,10 @@ class Sender:
             self.draft.drop_copy(paths.of_copy(drop.copy))
 
     def _add_event(self, kind: EventKind, **fields: Any) -> None:
+        """Add an event about this session, with the further `SyncEvent` fields in `fields`.
+
+        If the plan only restores what the repository had lost, the event is marked with `again`.
+        """
         plan = self._plan
         is_repair = plan.is_repair and kind not in (EventKind.RENAMED, EventKind.CONFLICT)
         title = plan.sync_base.title if plan.sync_base else ""
@@ -167,7 +180,11 @@ class Sender:
 
 
 def new_transfer(machine: Machine, direction: Literal["push", "pull"], events: int, at: str | None = None) -> Transfer:
-    """Return the note of a successful push or pull by this machine, at the time `at` or else now."""
+    """Return an entry for a session's list of transfers, which says that this machine has sent or received rows.
+
+    For a push, `events` is the stored log's new length in rows. For a pull, it is the number of rows received. The time
+    is `at`, or else now.
+    """
     return Transfer(machine.settings.host, at or clock.now(), direction, events, "ok", machine.id)
 
 
@@ -176,7 +193,8 @@ def _holders(machine: Machine, transfers: list[Transfer]) -> tuple[tuple[str, ..
 
     A machine is behind if it has not pulled since the last push. This machine never counts as behind.
     """
-    # A push raises the session's length; a pull is recorded with the count that it brought.
+    # A pull's entry has only the number of rows that it brought, not the log's length. So the entries are replayed in
+    # order: after a successful transfer, a machine has as many rows as the longest push so far.
     lengths: dict[tuple[str, str], int] = {}
     longest = 0
     for transfer in transfers:

@@ -17,7 +17,9 @@ Reader = Callable[[int, int], Iterator[Rows]]
 def shared_rows(ours: History, theirs: History, read_ours: Reader, read_theirs: Reader) -> int:
     """Return how many leading rows two histories share, rounded down to a turn boundary.
 
-    The boundaries' digests are compared first. Where those differ, rows are parsed up to the first real difference.
+    Turn boundaries carry a hash of the rows before them, so identical turns are skipped without reading. The rows after
+    those are read and compared as events, because the same event can be written with different bytes. A boundary's
+    `events` is the number of rows before it.
     """
     identical_count = ours.count_common_boundaries(theirs)
     start = ours.boundaries[identical_count - 1].events if identical_count else 0
@@ -31,9 +33,10 @@ def shared_rows(ours: History, theirs: History, read_ours: Reader, read_theirs: 
 
 
 def detect_rewrite(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> None:
-    """Set `is_rewritten` and `is_only_marked` on a pair of logs whose rows differ after the shared ones.
+    """Note in `pair` whether two logs that differ after their shared rows still hold the same conversation.
 
-    A log counts as rewritten if the differing rows still hold the same conversation.
+    If they do, one log was edited in place (`is_rewritten`), which is not a conflict. `only_adds_ignorable_flags` is
+    set too if the only edit is that the stored log flags some rows as ones that the harness may skip.
     """
     assert pair.here and pair.there
     our_rows = partial(read_ours, pair.shared, pair.here.end.events)
@@ -42,7 +45,7 @@ def detect_rewrite(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> Non
     pair.is_rewritten = bool(hash_pairs) and all(ours == theirs for ours, theirs in hash_pairs)
     if pair.is_rewritten and pair.here.end.events <= pair.there.end.events and not pair.here.tail.open_turn:
         row_pairs = zip(chain.from_iterable(our_rows()), chain.from_iterable(their_rows()), strict=False)
-        pair.is_only_marked = all(
+        pair.only_adds_ignorable_flags = all(
             are_same_event(ours, theirs) or parse(ours) | {"ignorable": True} == parse(theirs)
             for ours, theirs in row_pairs
         )

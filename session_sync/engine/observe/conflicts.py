@@ -30,11 +30,12 @@ def conflict_sides(
         return ()
     shared_turns = pair.here.history.boundary_before(pair.shared).turns
 
-    def side(host: str, log: Summary, read: Reader) -> ConflictSide:
+    def describe_side(host: str, log: Summary, read: Reader) -> ConflictSide:
+        """Describe one side by its machine, its number of own turns, its last time, and its first own prompt."""
         prompt = mask_secrets(first_prompt(read(pair.shared, log.end.events)))[:_MAX_PROMPT_LENGTH]
         return ConflictSide(host, log.end.turns - shared_turns, log.end.time, prompt, shared_turns)
 
     read_there = partial(snapshot.logs.rows, snapshot.logs.read(paths.log_paths(pair.id)))
-    ours = side(machine.settings.host, pair.here, log.rows)
-    theirs = side(snapshot.last_pusher(paths), pair.there, read_there)
+    ours = describe_side(machine.settings.host, pair.here, log.rows)
+    theirs = describe_side(snapshot.last_pusher(paths), pair.there, read_there)
     return ours, theirs

@@ -45,7 +45,10 @@ class Observer:
         *,
         reads_all: bool = False,
     ) -> None:
-        """Without `reads_all`, the stored log of a session that is new here is checked only as it is imported."""
+        """Prepare to observe. `reads_all` makes the observer read even the stored logs of sessions that are new here.
+
+        By default such a log is left unread, because receiving it reads and checks it anyway.
+        """
         self._machine = machine
         self._home = machine.home
         self._snapshot = snapshot
@@ -54,12 +57,15 @@ class Observer:
         self._state = state
         self._selection = selection
         self._reads_all = reads_all
+        # This short hash changes when the harness's sessions folder or its database folder does. It is part of each
+        # session's version, so that such a change makes every session be read again.
         self._home_fingerprint = fingerprint(str(self._home.sessions_root), file_stamp(self._home.database_folder))[:6]
 
     def planner_input(self, only: set[str] | None = None, *, is_placing: bool = False) -> PlannerInput:
         """Observe the sessions in `only` (if None, all that may have changed), and return the planner's input.
 
-        With `is_placing`, the git remotes of all local workspaces are read, as they are when a session needs a folder.
+        Finding a folder for a session needs the git remotes of all local workspaces. They are read if an observed
+        session has no folder here, or if the caller asks for them with `is_placing`.
         """
         settings = self._machine.settings
         session_ids = sorted(self._possibly_changed_ids() if only is None else only)
@@ -89,6 +95,7 @@ class Observer:
         repo_index, tracked = self._repo_index, self._state.sessions.keys()
         untracked = set(filter(repo_index.stored_paths, repo_index.records.keys() - tracked))
         changed = {session_id for session_id in tracked | untracked if not self._is_unchanged(session_id)}
+        # `unsent` has the records that are still to be sent, and `answers` has the decisions of `allow` and `resolve`.
         return changed | self._selection.unsent.keys() | self._selection.answers.keys()
 
     def observe(self, session_id: str) -> SessionObservation:
@@ -109,15 +116,20 @@ class Observer:
                 self._read_metadata(observation, paths)
             self._check_attachments_and_secrets(observation)
         except Exception as error:
-            observation.has_all_pushes = bool(
-                paths and observation.logs and self._has_all_pushes(observation.logs[0], paths)
+            # A session with a damaged stored log may still be removed, if this machine has every turn that was sent.
+            observation.has_every_sent_turn_here = bool(
+                paths and observation.logs and self._has_every_sent_turn(observation.logs[0], paths)
             )
             observation.logs = []
             observation.failure = status_for_error(error)
         return observation
 
-    def _has_all_pushes(self, root: LogPair, paths: SessionPaths) -> bool:
-        """Return whether the local log has everything that was ever pushed, judging by the list of transfers."""
+    def _has_every_sent_turn(self, root: LogPair, paths: SessionPaths) -> bool:
+        """Return whether the session's local log (`root`) has every turn that any machine has sent.
+
+        This is needed when the stored log is unreadable. The repository's list of transfers is used instead: no send in
+        it may have made the log longer than it was at this machine's last sync.
+        """
         sync_base = self._state.sessions.get(root.id)
         if not (root.here and sync_base):
             return False
@@ -135,14 +147,16 @@ class Observer:
         sync_base = self._state.sessions.get(session_id)
         if not (sync_base and sync_base.version) or sync_base.version != self._version(session_id):
             return False
+        # `touched` has the paths of all changed files, if the idle check has found them already. Otherwise it is None,
+        # and the session's own files (`watched`) are checked now.
         touched = self._machine.touched
         return sync_base.is_untouched() if touched is None else touched.isdisjoint(sync_base.watched)
 
     def _version(self, session_id: str) -> str:
-        """Return a string that changes with the session's files in the repository, and with where the harness stores
-        logs.
+        """Return a string by which a later run can tell that the session's stored files need not be read again.
 
-        It is empty if the repository has no record of the session.
+        The string changes with the session's files and record in the repository, and with the place where the harness
+        stores its logs. It is empty if the repository has no record of the session.
         """
         remote_version = self._snapshot.session_fingerprint(session_id)
         return remote_version + self._home_fingerprint if remote_version else ""
@@ -151,6 +165,7 @@ class Observer:
         """Add the logs of the session and all its subagents to the observation, and note whether any is locked."""
 
         def read(log_id: str, parent: str | None) -> list[Summary | None]:
+            """Read one log on both sides, and return its summaries, in which `walk_family` finds the next subagents."""
             pair = LogPair(log_id, parent)
             observation.logs.append(pair)
             log = self._read_local_log(pair, observation)
@@ -159,14 +174,15 @@ class Observer:
             return [pair.here, pair.there]
 
         walk_family(observation.id, read)
-        # Probing takes the lock for an instant, so it is done only where something may have to be written.
+        # Testing a lock takes the lock for an instant, which could keep the harness from opening the session. So locks
+        # are tested only if this sync may have to write a log.
         ids_to_write = {pair.id for pair in observation.logs if _has_incoming_rows(pair)}
         if ids_to_write or self._may_be_retitled(observation):
             files = filter(None, map(self._home.find, {observation.id, *ids_to_write}))
             observation.locked = any(file.is_locked() for file in files)
 
     def _may_be_retitled(self, observation: SessionObservation) -> bool:
-        """Return whether the session's record has a newer, different title than its local log."""
+        """Return whether a sync may have to write a title into the local log, because the record's title is newer."""
         title, here = self._selection.record_of(observation.id).title, observation.logs[0].here
         return bool(here and title > here.title and title.text != here.title.text)
 
@@ -178,12 +194,15 @@ class Observer:
         try:
             file = self._home.find(pair.id)
             if not file:
+                # The log may only seem to be missing because its folder cannot be listed. That raises an error here.
                 if sync_base := self._state.sessions.get(observation.id):
                     self._home.check_readable(sync_base.watched)
+                # A missing subagent's log would appear in the project folder of its session, so watch that folder.
                 if pair.parent and (session_file := self._home.find(observation.id)):
                     project_folder = os.path.dirname(session_file.folder)
                     observation.watched[project_folder] = self._home.listed_stamps.get(project_folder, "")
                 return None
+            # The empty stamp stands for a file that does not exist. That file appears if the harness converts the log.
             observation.watched |= {file.path: file_stamp(file.path), file.next_format_path: ""}
             if self._home.is_in_database(pair.id):
                 raise SessionSkippedError(SyncState.HELD, Code.IN_DATABASE, "the harness keeps it in its SQLite store")
@@ -206,14 +225,15 @@ class Observer:
     def _read_stored_log(self, pair: LogPair, paths: SessionPaths, log: Log | None) -> None:
         """Read the pair's stored log, if there is one, into `pair.there`, and compare it with the local `log`.
 
-        A session that is new here and has no subagents is only marked as unread, because importing it checks it.
+        The log of a session that is new here and has no subagents is usually left unread, because receiving it will
+        read and check it anyway.
         """
         log_paths = paths.log_paths(pair.id)
         if not self._stored_logs.exists(log_paths):
             return
         has_no_subagents = pair.parent is None and not self._snapshot.has_subagents(paths)
         if not (log or self._reads_all) and has_no_subagents and not self._stored_logs.was_read(log_paths):
-            pair.unread = True
+            pair.is_stored_but_unread = True
             return
         stored = self._stored_logs.read(log_paths)
         there = pair.there = stored.summary
@@ -224,6 +244,7 @@ class Observer:
     def _compare_logs(self, pair: LogPair, log: Log, stored: StoredLog) -> None:
         """Note in `pair` how many rows the logs share, and whether one was rewritten or converted from the other."""
         here, there = log.summary, stored.summary
+        # Two logs with the same id but different creation times are different sessions.
         if here.header.created_at != there.header.created_at:
             raise _id_clash_error(pair)
         if here.header.version == there.header.version:
@@ -234,6 +255,7 @@ class Observer:
             if pair.shared < min(here.end.events, there.end.events):
                 detect_rewrite(pair, log.rows, read_there)
             return
+        # The logs are in different session formats, so only their conversations can be compared, not their rows.
         ours = conversation_hashes(log.rows(0, here.end.events))
         theirs = conversation_hashes(self._stored_logs.rows(stored, 0, None))
         older, newer = (ours, theirs) if here.header.version < there.header.version else (theirs, ours)
@@ -243,11 +265,18 @@ class Observer:
         pair.is_converted = all(row_hash in remaining for row_hash in older)
 
     def _read_metadata(self, observation: SessionObservation, paths: SessionPaths) -> None:
-        """Add the repository's allowed findings, attachments, held turns and conflict copies to the observation."""
+        """Add to the observation what the repository stores next to the session's logs.
+
+        That is the findings that the user allowed, the attachments, any note that a machine holds turns back, and the
+        conflict copies.
+        """
         observation.allowed = self._snapshot.allowed(paths)
         observation.files_there = self._snapshot.attachments(paths)
-        observation.withheld = self._snapshot.withheld(paths)
-        observation.is_withheld_here = bool(observation.withheld and observation.withheld.machine == self._machine.id)
+        observation.held_turns_note = self._snapshot.withheld(paths)
+        observation.is_note_by_this_machine = bool(
+            observation.held_turns_note and observation.held_turns_note.machine == self._machine.id
+        )
+        # `lone_copies` gets each conflict copy that is the only place where some turns exist, by its version.
         for name, host in self._snapshot.copies(paths).items():
             if self._has_turns_of_its_own(paths.of_copy(name), observation):
                 observation.lone_copies[self._snapshot.version_of(paths.of_copy(name))] = host
@@ -258,7 +287,7 @@ class Observer:
     def _has_turns_of_its_own(self, copy: SessionPaths, observation: SessionObservation) -> bool:
         """Return whether a conflict copy has turns that both the local and the stored logs lack.
 
-        An unreadable copy counts as having some.
+        An unreadable copy counts as having such turns, so that it is not deleted by mistake.
         """
         with suppress(MalformedError):
             for pair in observation.logs:
@@ -271,9 +300,10 @@ class Observer:
         return True
 
     def _find_own_copy(self, observation: SessionObservation, paths: SessionPaths) -> None:
-        """Choose the name of this machine's conflict copy, and read what that copy holds into each pair.
+        """Choose the name for this machine's conflict copy, and read any existing copy of that name into `pair.copy`.
 
-        A copy under our name whose turns we no longer have is never overwritten: the name gets a number instead.
+        An existing copy is reused only if the local logs continue it. Otherwise writing to it would lose its turns, so
+        the name is tried with -2, -3 and so on.
         """
         for number in count(1):
             suffix = f"-{number}" if number > 1 else ""
@@ -294,6 +324,8 @@ class Observer:
             if not self._snapshot.seal:
                 pair.findings = findings_in(pair.here.history, attachments, skip=observation.files_there)
             for attachment in pair.here.history.attachments(pair.here.end):
+                # An attachment that still has to be sent counts only if it is small enough and its content is
+                # unchanged.
                 is_stored = attachment.sha256 in observation.files_there
                 is_present = attachments.has(attachment) if is_stored else attachments.can_send(attachment)
                 if is_present:
@@ -318,6 +350,7 @@ def _belongs(log: Summary, pair: LogPair) -> bool:
 
 
 def _id_clash_error(pair: LogPair) -> SessionSkippedError:
+    """Return the error that holds a session back, because an unrelated local session has the id of one of its logs."""
     subject = f"its subagent's id, {pair.id}," if pair.parent else "its id"
     return SessionSkippedError(
         SyncState.HELD, Code.OTHER_SESSION, f"{subject} belongs to a different session on this machine"

@@ -28,6 +28,7 @@ def select_in_folders(
     excluded = _removed_or_archived_ids(selection)
     if registry:
         excluded.update(registry.archived)
+    # A session that has a record only for another repository must not be sent to this one by a rule.
     for other in selections.repositories:
         excluded.update(other.records.keys() - selection.records.keys())
     undecided = set(home.ids()) - selection.records.keys() - excluded
@@ -38,8 +39,10 @@ def select_in_folders(
     has_turns = in_parallel(functools.partial(_has_own_turn, machine), files.values())
     picked = [session_id for session_id, has_turn in zip(files, has_turns, strict=True) if has_turn]
     for session_id in picked:
+        # `BY_RULE` is a very early time, so any removal of the session outranks this decision. The session's creation
+        # time tells it apart from another session with the same id.
         created_at = header_cache.known[session_id].created_at
-        selection.decide(session_id, RecordState.SELECTED, machine.id, BY_RULE, created_at)
+        selection.decide(session_id, RecordState.SELECTED, machine.id, now=BY_RULE, created_at=created_at)
     return picked, watched | candidate_stamps
 
 
@@ -48,13 +51,15 @@ def _find_candidates(
 ) -> tuple[dict[str, LogFile], dict[str, str]]:
     """Find the sessions that ran in one of `folders`, and are neither subagents nor forks of an excluded session.
 
-    Return their log files by id, and the stamps of those files and of the sessions that have no header yet.
+    Return their log files by id, and the file stamps to watch for changes. Sessions whose header cannot be read yet are
+    watched too, since they may turn out to be candidates. An empty string in `folders` stands for all folders.
     """
     home = machine.home
     resolve_path = functools.cache(real_path)
     files: dict[str, LogFile] = {}
     watched: dict[str, str] = {}
     for session_id in sorted(filter(is_usable_id, session_ids)):
+        # Take the stamps before reading the header, so that a log which appears in between is noticed by the next run.
         is_new = session_id not in header_cache.known
         folder_stamps = {folder: file_stamp(folder) for folder in home.folders_of(session_id) if is_new}
         with suppress(MalformedError, OSError):
@@ -76,15 +81,18 @@ def _find_candidates(
 
 
 def unselect_forks_of_removed(machine: Machine, selection: Selection) -> None:
-    """Unselect the unsent sessions that were selected by folder and are forks of a removed or archived session.
+    """Unselect the sessions that a rule or `add` selected by folder, if they are forks of a removed or archived one.
 
-    They may have been selected offline, before this machine heard from the repository that their source was taken out.
+    A fork contains its source's turns, so sending it would put those turns back into the repository. The fork may have
+    been selected offline, before this machine learned of the removal. Only sessions that were never sent are
+    unselected.
     """
     choices = {
         session_id: selection.records[session_id].choice
         for session_id in selection.unsent
         if selection.is_selected(session_id)
     }
+    # A selection by folder has `BY_RULE` as its time, and a session that was never sent has no workspace key.
     picked_by_folder = [
         session_id for session_id, choice in choices.items() if choice.stamp[0] == BY_RULE and not choice.key
     ]

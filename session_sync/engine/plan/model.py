@@ -45,16 +45,16 @@ class LogPair(Struct):
     stamp: str = ""
     """The file stamp of the local log when it was read."""
     there: Summary | None = None
-    """The summary of the stored log, or None if there is none or it is `unread`."""
+    """The summary of the stored log, or None if there is none or it is `is_stored_but_unread`."""
     shared: int = 0
     """The number of rows of history that the two sides have in common."""
     is_converted: bool = False
     """Whether the two logs are in different session formats, and the newer one says all that the older one does."""
     is_rewritten: bool = False
     """Whether the rows differ although the turns are the same, as after a repair in place."""
-    is_only_marked: bool = False
+    only_adds_ignorable_flags: bool = False
     """Whether the only rewriting is that the stored log marks some events as ignorable."""
-    unread: bool = False
+    is_stored_but_unread: bool = False
     """Whether the log is only in the repository, and will be checked as it is imported."""
     copy: Summary | None = None
     """The summary of this log in this machine's conflict copy, if there is one."""
@@ -62,7 +62,10 @@ class LogPair(Struct):
 
     @property
     def has_diverged(self) -> bool:
-        """Return whether both sides have gone on after the shared rows, so that neither continues the other."""
+        """Return whether the logs are in conflict: each has new turns after the `shared` rows that both have.
+
+        A turn that is still open here counts as new. Logs in different session formats cannot be compared this way.
+        """
         if not (self.here and self.there) or self.here.header.version != self.there.header.version:
             return False
         went_on_here = self.here.end.events > self.shared or self.here.tail.open_turn
@@ -91,13 +94,13 @@ class SessionObservation(Struct):
     lone_copies: dict[str, str] = field(default_factory=dict)
     """The host name, by version, of each conflict copy with turns that both the local and the stored log lack."""
     sides: tuple[ConflictSide, ...] = ()
-    withheld: HeldTurns | None = None
+    held_turns_note: HeldTurns | None = None
     """The repository's note that some machine has turns which it may not send."""
-    is_withheld_here: bool = False
-    """Whether this machine wrote the `withheld` note."""
+    is_note_by_this_machine: bool = False
+    """Whether this machine wrote the `held_turns_note`."""
     damaged_log: str = ""
     """The id of the local log that cannot be read, if any."""
-    has_all_pushes: bool = False
+    has_every_sent_turn_here: bool = False
     """Whether the list of transfers shows no push that the local log lacks. It is set only with a `failure`."""
     version: str = ""
     watched: dict[str, str] = field(default_factory=dict)
@@ -137,7 +140,7 @@ class SessionPlan(Struct):
     """The newest title that is known without reading the artifact."""
     answers: UserDecisions = UserDecisions()
     """The user's decisions about this session that a later sync still needs."""
-    notice: SyncEvent | None = None
+    departure_event: SyncEvent | None = None
     """The event to report if another machine removed or archived the session."""
     is_repair: bool = False
     """Whether the plan restores something that the repository once had."""
@@ -148,7 +151,11 @@ class SessionPlan(Struct):
 
     @property
     def waits_for_the_lock(self) -> bool:
-        """Return whether the harness's lock on the session keeps a change from being written."""
+        """Return whether the harness's lock on the session keeps a change from being written.
+
+        A blocked session has turns to receive. The code `IN_USE` says that a smaller change, such as a title, is
+        waiting.
+        """
         sync_base = self.sync_base
         return bool(
             self.observation.locked
@@ -161,8 +168,12 @@ class SessionPlan(Struct):
         return bool(self.inbound or self.outbound)
 
     @property
-    def discloses(self) -> bool:
-        """Return whether the plan sends any content: turns, attachments, a git remote or a record with a title."""
+    def sends_content(self) -> bool:
+        """Return whether the plan sends anything private: turns, attachments, a project's git remote or a title.
+
+        The record of a session that stays in the repository (`is_stored`) includes the title. A removal's record does
+        not.
+        """
         records = [action.record for action in self.outbound if isinstance(action, Publish)]
         has_content = any(isinstance(action, Send | SendFiles | NoteOrigin) for action in self.outbound)
         return has_content or any(record.state.is_stored for record in records)

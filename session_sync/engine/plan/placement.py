@@ -15,26 +15,37 @@ from session_sync.repo.layout import new_key
 
 
 class Placement:
-    """A placement matches workspace keys with local folders during one plan, and collects new links and renames.
+    """A placement decides which local folder belongs to which of the repository's workspaces, during one plan.
 
-    An origin is the git remote of a project.
+    A *link* remembers that a folder belongs to a workspace key. An *origin* is the git remote of a project. *Namesakes*
+    are different projects whose workspaces have the same name. In `_workspaces`, `chosen` has the folders that the user
+    assigned to workspaces, `added` has those from `workspace add`, and `absent` has those that do not exist now.
     """
 
     def __init__(self, planner_input: PlannerInput) -> None:
+        """Take over the saved links that still hold, and collect in `renames` the workspaces that were renamed here."""
         self._workspaces = planner_input.workspaces
-        self._names = dict(planner_input.repo_index.names)
+        self._names_by_key = dict(planner_input.repo_index.names)
         self._repo_index = planner_input.repo_index
-        self._origins = dict(planner_input.repo_index.origins)
-        # A folder that now has another remote may hold another project.
+        self._origins_by_key = dict(planner_input.repo_index.origins)
+        # A folder whose git remote no longer matches its workspace's may now hold another project, so its link is
+        # dropped.
         self.links = {
             folder: link for folder, link in planner_input.links.items() if self._origins_agree(folder, link.key)
         }
         self.renames: dict[str, str] = {}
         for folder, link in list(self.links.items()):
             title = planner_input.workspaces.registered.get(folder, "")
-            # Only the machine where the title changed renames the workspace, so names never flip back and forth.
-            if link.title_seen and title and title != link.title_seen and self._names.get(link.key, title) != title:
-                self.renames[link.key] = self._names[link.key] = title
+            # `title_seen` is the workspace's title in the harness when the link was last updated. Only a title that has
+            # changed since then renames the workspace. Otherwise two machines with different titles would keep renaming
+            # it.
+            if (
+                link.title_seen
+                and title
+                and title != link.title_seen
+                and self._names_by_key.get(link.key, title) != title
+            ):
+                self.renames[link.key] = self._names_by_key[link.key] = title
             elif title and title != link.title_seen:
                 self.links[folder] = replace(link, title_seen=title)
 
@@ -49,6 +60,7 @@ class Placement:
                 return SessionStatus(SyncState.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
             if present:
                 return present[0]
+        # No existing folder fits. The rest finds the most helpful reason to give.
         same_name = workspaces.by_name.get(name, [])
         for folder in [*self._linked_folders(key), *same_name, workspaces.chosen.get(key)]:
             if folder in workspaces.absent:
@@ -59,7 +71,7 @@ class Placement:
             code = Code.OTHER_PROJECT
         else:
             code = Code.NO_WORKSPACE
-        return SessionStatus(SyncState.PENDING, code, self._origins.get(key) or "")
+        return SessionStatus(SyncState.PENDING, code, self._origins_by_key.get(key) or "")
 
     def _candidate_folders(self, key: str, name: str, namesakes: set[str]) -> Iterator[list[str]]:
         """Yield groups of folders that may be this workspace, with the strongest evidence first.
@@ -67,7 +79,7 @@ class Placement:
         The order is: chosen by the user, added under this name, linked before, same git remote, and same name.
         """
         workspaces = self._workspaces
-        origin = self._origins.get(key)
+        origin = self._origins_by_key.get(key)
         same_name = workspaces.by_name.get(name, [])
         matched_by_name = self._folders_by_name(key, name, namesakes)
         if key in workspaces.chosen:
@@ -82,42 +94,46 @@ class Placement:
         yield matched_by_name
 
     def _folders_by_name(self, key: str, name: str, namesakes: set[str]) -> list[str]:
-        """Return the folders with this name that may be this project, and that belong to none of its namesakes.
+        """Return the local folders that can be matched to the workspace `key` by their name alone.
 
-        A name proves nothing while another project of that name has no folder yet, so then the result is empty.
+        `namesakes` has the keys of other projects with the same name, and their folders are left out. If one of those
+        projects has no folder yet, a folder of this name could be that project's, so the result is empty.
         """
         if not all(map(self._has_folder, namesakes)):
             return []
-        origin = self._origins.get(key)
+        origin = self._origins_by_key.get(key)
         taken = {*self._linked_folders(*namesakes), *map(self._workspaces.chosen.get, namesakes)}
         same_name = self._workspaces.by_name.get(name, [])
         return [folder for folder in same_name if folder not in taken and self._may_be_same_project(folder, origin)]
 
     def _linked_folders(self, *keys: str) -> list[str]:
+        """Return the local folders that are linked to any of these workspace keys."""
         return [folder for folder, link in self.links.items() if link.key in keys]
 
     def update_origin(self, folder: str, key: str) -> str | None:
-        """Adopt the folder's git remote as the workspace's origin, and return it if the repository has to be told.
+        """Adopt the folder's git remote as the workspace's origin, and return it if it has to be sent.
 
-        A project's first remote stays its origin for good. An empty string says that the project is known to have none,
-        and None that there is nothing to publish.
+        An origin is never replaced once the workspace has one. An empty result says that the project is known to have
+        no git remote, and None says that there is nothing to send.
         """
         origin = self._workspaces.origins.get(folder, "")
         link = self.links.get(folder)
-        if not (link and link.key == key) or self._origins.get(key) or self._origins.get(key) == origin:
+        if not (link and link.key == key) or self._origins_by_key.get(key) or self._origins_by_key.get(key) == origin:
             return None
-        # Where another program made the workspace, one folder without a remote says nothing about the others.
-        if not origin and (key in self._repo_index.names or key in self._stored_names):
+        # The workspace is in the repository already, with an unknown origin, as when the old plugin made it. The
+        # project may have a git remote on other machines, so do not claim that it has none.
+        if not origin and (key in self._repo_index.names or key in self._stored_workspace_names):
             return None
-        self._origins[key] = origin
+        self._origins_by_key[key] = origin
         return origin
 
     def _origins_agree(self, folder: str, key: str) -> bool:
         """Return whether the git remotes of the folder and the workspace allow a link between them.
 
-        They do unless both are known and differ, and even then for a folder that the user chose.
+        A link is ruled out only if both have a git remote and the two differ. A folder that the user chose is always
+        allowed.
         """
-        folder_origin, origin = self._workspaces.origins.get(folder), self._origins.get(key)
+        folder_origin, origin = self._workspaces.origins.get(folder), self._origins_by_key.get(key)
         return not (folder_origin and origin) or folder_origin == origin or folder in self._workspaces.chosen.values()
 
     def _may_be_same_project(self, folder: str, origin: str | None) -> bool:
@@ -132,14 +148,17 @@ class Placement:
 
     def _namesakes(self, key: str, name: str) -> set[str]:
         """Return the keys of the repository's other workspaces that have this name and are different projects."""
-        origin = self._origins.get(key)
-        namesakes = {other for other, other_name in self._stored_names.items() if other != key and other_name == name}
+        origin = self._origins_by_key.get(key)
+        namesakes = {
+            other for other, other_name in self._stored_workspace_names.items() if other != key and other_name == name
+        }
         if namesakes:
-            # The old plugin can give one project two keys, which shows in a session that is stored under both.
+            # The old plugin can give one project two keys. If a session is stored under both this key and another, the
+            # other key is the same project, and so is no namesake.
             for keys in self._repo_index.stored_under.values():
                 if key in keys:
                     namesakes.difference_update(keys)
-        return {other for other in namesakes if not origin or self._origins.get(other) != origin}
+        return {other for other in namesakes if not origin or self._origins_by_key.get(other) != origin}
 
     def _has_folder(self, key: str) -> bool:
         """Return whether a local folder is linked to this workspace, was chosen for it, or has its git remote."""
@@ -147,11 +166,11 @@ class Placement:
         return (
             bool(self._linked_folders(key))
             or key in workspaces.chosen
-            or self._origins.get(key) in workspaces.origins.values()
+            or self._origins_by_key.get(key) in workspaces.origins.values()
         )
 
     @cached_property
-    def _stored_names(self) -> dict[str, str]:
+    def _stored_workspace_names(self) -> dict[str, str]:
         """Return the normalized name, by key, of each workspace that has sessions in the repository."""
         return {key: normalized_name(name) for key, name in self._repo_index.workspaces().items()}
 
@@ -172,25 +191,29 @@ class Placement:
             key = self.links[folder].key
         else:
             linked_keys = {link.key for link in self.links.values()}
-            in_use = {*self._names, *self._stored_names, *linked_keys}
+            in_use = {*self._names_by_key, *self._stored_workspace_names, *linked_keys}
             key = self._existing_key_for(folder, title, linked_keys) or new_key(title, in_use)
             self.link(folder, key)
-        return key, self._names.setdefault(key, title)
+        return key, self._names_by_key.setdefault(key, title)
 
     def _existing_key_for(self, folder: str, title: str, linked_keys: set[str]) -> str | None:
-        """Return the key of the workspace that matches the folder: by the user's choice, git remote, or unique name."""
+        """Return the key of the repository's workspace that the folder belongs to, or None if there is no clear match.
+
+        The user's choice counts first, then the same git remote, and then a unique name. The last two skip
+        `linked_keys`, which are the workspaces that already have a folder here.
+        """
         for key, chosen_folder in self._workspaces.chosen.items():
-            if chosen_folder == folder and key in self._names:
+            if chosen_folder == folder and key in self._names_by_key:
                 return key
         folder_origin = self._workspaces.origins.get(folder)
-        for key, origin in self._origins.items():
+        for key, origin in self._origins_by_key.items():
             if origin == folder_origin and key not in linked_keys:
                 return key
-        same_name = [key for key, name in self._names.items() if normalized_name(name) == normalized_name(title)]
+        same_name = [key for key, name in self._names_by_key.items() if normalized_name(name) == normalized_name(title)]
         matches = [
             key
             for key in same_name
-            if key not in linked_keys and self._may_be_same_project(folder, self._origins.get(key))
+            if key not in linked_keys and self._may_be_same_project(folder, self._origins_by_key.get(key))
         ]
         return matches[0] if len(matches) == 1 else None
 
@@ -199,11 +222,12 @@ class Placement:
 
         Call this for a session that is about to be published: its id is remembered for later calls.
         """
-        twin = self._ids_in_any_case.setdefault(session_id.lower(), session_id)
-        return None if twin == session_id else twin
+        first_id = self._ids_by_lowercase_id.setdefault(session_id.lower(), session_id)
+        return None if first_id == session_id else first_id
 
     @cached_property
-    def _ids_in_any_case(self) -> dict[str, str]:
+    def _ids_by_lowercase_id(self) -> dict[str, str]:
+        """Return the stored sessions' ids by their lowercase form, for finding ids that differ only in case."""
         return {session_id.lower(): session_id for session_id in self._repo_index.stored_ids()}
 
     def title_of(self, folder: str) -> str:

@@ -45,16 +45,21 @@ def _plan_session(planner_input: PlannerInput, placement: Placement, observation
 
 
 class _AllFingerprints:
-    """This container allows every finding to be sent, as is right for an encrypted repository."""
+    """This stands in for the set of findings that the user allows to be sent, and claims to contain every finding.
+
+    It is used for an encrypted repository, where no secret has to be held back.
+    """
 
     def __contains__(self, fingerprint: object) -> bool:
         return True
 
 
 class _SessionPlanner:
-    """A session planner builds the plan for one session.
+    """A session planner decides what a sync does with one session, and what the session's new state is.
 
-    `_root` is the session's own log, as opposed to a subagent's.
+    `_root` is the pair of the session's own logs, as opposed to a subagent's. `_record` is the session's record, merged
+    from this machine's and the repository's. `_previous_base` is the session's state at the last sync, and `_sync_base`
+    is the new state that is being filled in. `_paths` is None unless the repository stores the session.
     """
 
     def __init__(self, planner_input: PlannerInput, placement: Placement, observation: SessionObservation) -> None:
@@ -66,17 +71,20 @@ class _SessionPlanner:
         self._paths = planner_input.repo_index.stored_paths(self._id)
         self._record = newest(planner_input.selection.records.get(self._id), self._remote_record) or UNPICKED
         self._is_record_unsent = self._record.is_owed_to(self._remote_record)
-        self._answers = planner_input.selection.decisions_for(self._id)
+        # These are what the user has decided about the session with `allow` or `resolve`.
+        self._user_decisions = planner_input.selection.decisions_for(self._id)
         self._root = observation.logs[0] if observation.logs else LogPair(self._id, None)
         self._previous_base = planner_input.sync_base.get(self._id) or SyncBase(state=SyncState.WAITING)
+        # The new state starts as a copy of the last one. An empty `version` makes the next run read the session again.
         self._sync_base = replace(
             self._previous_base, version="", watched=observation.watched, leaving=PendingRemoval.NO
         )
-        self._plan = SessionPlan(observation, self._sync_base, answers=self._answers)
+        self._plan = SessionPlan(observation, self._sync_base, answers=self._user_decisions)
 
     def plan(self) -> SessionPlan:
         """Return the plan: sync the session, publish its removal, or stop tracking it, as its record demands."""
         self._fill_in_details()
+        # The value in `unsent` is True if the repository once had the record, so that sending it repairs a loss.
         self._plan.is_repair = self._is_record_unsent and self._planner_input.selection.unsent.get(self._id, False)
         if self._record.state.is_stored:
             self._plan_sync()
@@ -89,6 +97,7 @@ class _SessionPlanner:
     def _fill_in_details(self) -> None:
         """Fill in the session's title, folder, workspace and turn counts from the observation."""
         root, observation, sync_base = self._root, self._observation, self._sync_base
+        # Titles compare by their timestamps, so this is the newest title.
         self._plan.title = max([self._record.title, *(log.title for log in (root.here, root.there) if log)])
         sync_base.title = mask_secrets(self._plan.title.text) or sync_base.title
         sync_base.copies = observation.copies
@@ -103,39 +112,56 @@ class _SessionPlanner:
             sync_base.turns_there = root.there.end.turns if root.there else 0
 
     def _plan_removal(self) -> None:
-        """Plan to take the session out of the repository. A plain removal waits until this machine has all of it."""
-        needs_last_pull = self._paths and self._record.state is RecordState.REMOVED
-        obstacle = self._plan_last_pull() if needs_last_pull else None
+        """Plan to take the session out of the repository, by publishing its record.
+
+        For an ordinary removal, this machine first receives whatever only the repository has. If that is not possible
+        now, the removal waits. A purge, or freeing the space of an archived session, does not wait.
+        """
+        must_receive_first = self._paths and self._record.state is RecordState.REMOVED
+        obstacle = self._plan_final_receive() if must_receive_first else None
         if obstacle:
             self._sync_base.leaving = PendingRemoval.REMOVED
             self._set_status(obstacle)
         else:
             self._plan.outbound.append(Publish(self._record))
 
-    def _plan_last_pull(self) -> SessionStatus | None:
-        """Plan the last pull before a removal. Return the reason why the removal must wait, or None if it need not."""
+    def _plan_final_receive(self) -> SessionStatus | None:
+        """Plan to receive whatever only the repository has of the session, so that removing the session loses nothing.
+
+        Return the reason why the removal must wait, or None if it can go ahead.
+        """
         observation, root = self._observation, self._root
         if failure := observation.failure:
-            # The user replaces a damaged stored log with a sound local one by removing the session and adding it again.
-            is_whole_here = observation.has_all_pushes and not observation.copies
+            # A session that cannot be read is normally not removed. But removing and adding it again is how the user
+            # replaces a damaged stored log (`Code.ARTIFACT`). So allow that if this machine has every turn, and the
+            # repository has no conflict copies.
+            is_whole_here = observation.has_every_sent_turn_here and not observation.copies
             return None if failure.code == Code.ARTIFACT and is_whole_here else failure
-        if not (root.there or root.unread):
+        if not (root.there or root.is_stored_but_unread):
             return None
         folder = self._local_folder()
         if isinstance(folder, SessionStatus):
             return folder
-        transfers = plan_last_pull(self._planner_input, observation, folder, self._answers.taken_copies)
+        # Conflict copies that `resolve` has already turned into local sessions do not hold the removal up.
+        resolved_copies = self._user_decisions.taken_copies
+        transfers = plan_last_pull(self._planner_input, observation, folder, resolved_copies)
         self._plan.inbound += transfers.inbound
         return None if transfers.status.state == SyncState.SYNCED else transfers.status
 
     def _stop_tracking(self) -> None:
-        """Stop tracking a session that has left the repository, and plan a notice if that is news to the user."""
+        """Forget the state of a session that has left the repository, and plan an event if the user does not know yet.
+
+        The event says how many local turns were never sent. It is marked `unasked` if the repository has no record that
+        anybody removed the session.
+        """
         previous, here = self._previous_base, self._root.here
         turns = here.end.turns + here.tail.open_turn if here else 0
         unsent_turns = turns if previous.state == SyncState.CONFLICT else max(turns - previous.turns_there, 0)
-        if previous.key and not previous.leaving and (unsent_turns or previous.state != SyncState.ARCHIVED):
+        was_in_repository = bool(previous.key)
+        was_removed_here = bool(previous.leaving)
+        if was_in_repository and not was_removed_here and (unsent_turns or previous.state != SyncState.ARCHIVED):
             kind = EventKind.ARCHIVED if self._record.state.is_archived else EventKind.DROPPED
-            self._plan.notice = SyncEvent(
+            self._plan.departure_event = SyncEvent(
                 kind, self._id, previous.title, turns=unsent_turns, unasked=not self._remote_record
             )
         self._plan.sync_base = None
@@ -157,9 +183,11 @@ class _SessionPlanner:
             self._plan.sync_base = None
             return
         title = self._record.title
+        # `OTHER_SESSION` says that an unrelated local session has the same id. That is no problem for an archived
+        # session, which does not have to be received.
         if failure and not (is_archived and failure.code == Code.OTHER_SESSION):
             self._set_status(failure)
-        elif root.there or root.unread or self._is_selected_log_here():
+        elif root.there or root.is_stored_but_unread or self._is_selected_log_here():
             title = self._plan_turns()
         elif is_archived:
             # The archived session is not on this machine, and does not have to be.
@@ -170,22 +198,24 @@ class _SessionPlanner:
         self._finish_state(is_archived=is_archived)
 
     def _is_selected_log_here(self) -> bool:
-        """Return whether the local log is the session that the user selected, judging by its creation time.
+        """Return whether this machine has a log of the very session that the user selected.
 
-        The id alone does not tell, since users of the harness's SDK choose their own ids, which can repeat.
+        Programs that use the harness's SDK choose their own session ids, so two sessions can have the same id. The
+        log's creation time must therefore match the one that was noted for the selected session.
         """
         created_at = self._record.choice.created_at or self._previous_base.created_at
         return bool(self._root.here and self._root.here.header.created_at == created_at)
 
     def _finish_state(self, *, is_archived: bool) -> None:
-        """Mark a session that is in sync so that later runs can skip it, and show an archived one as archived.
+        """Complete the session's new state: let later runs skip a session that is in sync, and mark an archived one.
 
-        If another machine has just archived the session, also plan a notice of that.
+        If another machine has just archived the session, also plan an event that tells the user.
         """
         sync_base = self._sync_base
         if is_archived and self._previous_base.state == SyncState.SYNCED and not self._is_record_unsent:
-            self._plan.notice = SyncEvent(EventKind.ARCHIVED, self._id, sync_base.title)
+            self._plan.departure_event = SyncEvent(EventKind.ARCHIVED, self._id, sync_base.title)
         if sync_base.state == SyncState.SYNCED and not (sync_base.code or self._plan.has_actions):
+            # Later runs skip the session while its version and its local files stay the same.
             sync_base.version = self._observation.version
         if is_archived and sync_base.state == SyncState.SYNCED:
             sync_base.state = SyncState.ARCHIVED
@@ -200,10 +230,16 @@ class _SessionPlanner:
             self._set_status(folder)
             return self._record.title
         self._placement.link(folder, self._plan.key)
-        allowed = observation.allowed | self._answers.allowed
+        # These are the fingerprints of the findings that the user allows to be sent, on any machine.
+        allowed = observation.allowed | self._user_decisions.allowed
         sendable_findings = _AllFingerprints() if self._planner_input.is_encrypted else allowed
         transfers = plan_transfers(
-            self._planner_input, observation, folder, sendable_findings, self._previous_base, self._answers.chosen
+            self._planner_input,
+            observation,
+            folder,
+            sendable_findings,
+            self._previous_base,
+            self._user_decisions.chosen,
         )
         self._plan.inbound += transfers.inbound
         self._plan.outbound += transfers.outbound
@@ -211,37 +247,47 @@ class _SessionPlanner:
         self._set_status(transfers.status)
         if self._paths or self._root_send():
             self._plan_metadata(folder, allowed)
+        # Keep only the decisions that a later sync still needs: allowed findings that the repository does not list yet,
+        # the side chosen for a log that is still rewritten, and the conflict copy that this unsent session replaces.
         self._plan.answers = UserDecisions(
-            allowed=self._answers.allowed - observation.allowed,
-            chosen=self._answers.chosen if any(pair.is_rewritten for pair in observation.logs) else None,
-            replaces=self._answers.replaces if self._is_record_unsent else None,
+            allowed=self._user_decisions.allowed - observation.allowed,
+            chosen=self._user_decisions.chosen if any(pair.is_rewritten for pair in observation.logs) else None,
+            replaces=self._user_decisions.replaces if self._is_record_unsent else None,
         )
         return self._record.title if sync_base.state == SyncState.CONFLICT else self._plan_title(sendable_findings)
 
     def _plan_metadata(self, folder: str, allowed: frozenset[str]) -> None:
-        """Plan to publish the project's git remote and newly allowed findings, and to drop a resolved conflict copy."""
+        """Plan to publish the project's git remote and newly allowed findings, and to drop a resolved conflict copy.
+
+        `allowed` has the fingerprints of all findings that the user allows to be sent.
+        """
         origin = self._placement.update_origin(folder, self._plan.key)
         if origin is not None:
             self._plan.outbound.append(NoteOrigin(origin))
         if allowed - self._observation.allowed:
             self._plan.outbound.append(Allow(allowed))
-        if self._answers.replaces and self._is_record_unsent:
-            self._plan.outbound.append(DropCopy(*self._answers.replaces))
+        # If `resolve` made this session from a conflict copy, the copy is deleted when the session is first sent.
+        if self._user_decisions.replaces and self._is_record_unsent:
+            self._plan.outbound.append(DropCopy(*self._user_decisions.replaces))
 
     def _assign_workspace(self) -> str | SessionStatus:
         """Choose the workspace of a session that is not stored yet. Return its folder, or why it cannot be sent."""
         # Two ids that differ only in case would overwrite each other's files in a checkout on Windows or macOS.
-        if not self._planner_input.is_encrypted and (twin := self._placement.find_case_clash(self._id)):
-            return SessionStatus(SyncState.HELD, Code.UNUSABLE_NAME, f'its id differs only in case from "{twin}"')
+        if not self._planner_input.is_encrypted and (clashing_id := self._placement.find_case_clash(self._id)):
+            return SessionStatus(
+                SyncState.HELD, Code.UNUSABLE_NAME, f'its id differs only in case from "{clashing_id}"'
+            )
         self._plan.key, self._sync_base.workspace = self._placement.key_for(self._observation.folder)
         return self._observation.folder
 
     def _plan_title(self, allowed: Container[str]) -> Title:
         """Plan to give the local log the newest title, and return the title that the repository's record should have.
 
-        A title that seems to hold a secret is not published, and holds the session back.
+        A title that seems to hold a secret is not published, and holds the session back, unless the finding's
+        fingerprint is in `allowed`.
         """
         here, title, stored_title = self._root.here, self._plan.title, self._stored_title()
+        # Receiving a log also writes the newest title, so no separate action is needed then.
         is_imported = any(isinstance(action, Receive) and action.log == self._id for action in self._plan.inbound)
         if here and title.text != here.title.text and not is_imported:
             if not (self._observation.locked or here.tail.open_turn):
@@ -249,6 +295,7 @@ class _SessionPlanner:
             elif self._sync_base.state == SyncState.SYNCED:
                 self._sync_base.code = Code.IN_USE
         if title.text == stored_title.text:
+            # The repository has this title already. The record's title is updated only if turns are sent anyway.
             return title if self._root_send() else self._record.title
         if secrets := [secret for secret in credentials_in(title.text) if secret.fingerprint not in allowed]:
             if self._sync_base.state != SyncState.HELD:
@@ -267,8 +314,11 @@ class _SessionPlanner:
     def _plan_publish(self, title: Title) -> None:
         """Plan to publish the session's record with this title, if the repository's record is missing or older.
 
-        The repository gets a record only together with the session's first turns, or after them.
+        A record is never sent before the session's first turns, so that the repository does not list a session without
+        a log.
         """
+        # The choice is the part of the record that says whether the session is selected. It is completed with the
+        # workspace key, and with the creation time, which tells apart sessions that have the same id.
         choice = self._record.choice
         log = self._root.there or self._root.here
         created_at = choice.created_at or (log.header.created_at if log else 0)
@@ -284,6 +334,7 @@ class _SessionPlanner:
         return next((send for send in sends if send.log == self._id), None)
 
     def _set_status(self, status: SessionStatus) -> None:
+        """Copy the status into the session's new state, with the two sides if the status is a conflict."""
         sync_base = self._sync_base
         sync_base.state, sync_base.code, sync_base.detail = status.state, status.code, status.detail
         sync_base.finding = status.finding

@@ -64,7 +64,8 @@ def plan_transfers(
         return TransferPlan(obstacle)
     root = observation.logs[0]
     code = Code.NONE
-    if relations[root.id] is Relation.SAME and _has_new_trailing_rows(root, before.trailing, planner_input):
+    if relations[root.id] is Relation.SAME and _has_new_stored_tail(root, before.trailing, planner_input):
+        # The turns are the same, but the stored tail has news, such as a model that was chosen on another machine.
         if observation.locked:
             code = Code.IN_USE
         else:
@@ -81,17 +82,17 @@ def plan_transfers(
         status = SessionStatus(SyncState.AHEAD, code)
     else:
         state = SyncState.SYNCED if root.there else SyncState.WAITING
-        status = _withheld_elsewhere(observation) or SessionStatus(state, code)
+        status = _status_for_turns_held_elsewhere(observation) or SessionStatus(state, code)
     return TransferPlan(status, inbound, outbound, files.missing_files)
 
 
 def plan_last_pull(
     planner_input: PlannerInput, observation: SessionObservation, folder: str, taken_copies: tuple[str, ...]
 ) -> TransferPlan:
-    """Plan the import of all that only the repository has, before the session is removed from there.
+    """Plan to receive everything that only the repository has, before the session is removed from the repository.
 
-    Any status other than synced means that something would still be lost. `taken_copies` has the versions of the
-    conflict copies that this machine has already turned into sessions.
+    Any status other than synced means that the removal would still lose something. `taken_copies` has the versions of
+    the conflict copies that `resolve` has already turned into local sessions.
     """
     relations = {pair.id: relation_of(pair, locked=observation.locked) for pair in observation.logs}
     if Relation.DIVERGED in relations.values():
@@ -100,12 +101,15 @@ def plan_last_pull(
         return TransferPlan(obstacle)
     incoming = _incoming_logs(observation, relations)
     root = observation.logs[0]
+    # A user action is something that the user did after the last turn, such as choosing a model. The stored tail is
+    # received if it has such an action that the local tail lacks.
     has_stored_user_actions = relations[root.id] is Relation.SAME and root.there and root.there.tail.user_actions
-    if has_stored_user_actions and _has_new_trailing_rows(root, 0, planner_input):
+    if has_stored_user_actions and _has_new_stored_tail(root, 0, planner_input):
         if observation.locked:
             return TransferPlan(SessionStatus(SyncState.BLOCKED))
         incoming.insert(0, root)
     actions = _plan_receives(incoming, folder) + _plan_attachments(observation, [], frozenset()).inbound
+    # `lone_copies` has the conflict copies with turns that exist nowhere else. Those must be resolved first.
     if hosts := [host for version, host in observation.lone_copies.items() if version not in taken_copies]:
         return TransferPlan(SessionStatus(SyncState.CONFLICT, Code.COPIES, ", ".join(hosts)), actions)
     return TransferPlan(SessionStatus(SyncState.SYNCED), actions)
@@ -116,8 +120,9 @@ def turns_only_there(observation: SessionObservation) -> int | None:
 
     Return None if they cannot be counted.
     """
-    if observation.failure or any(pair.unread for pair in observation.logs):
+    if observation.failure or any(pair.is_stored_but_unread for pair in observation.logs):
         return None
+    # If one log is just the other converted to a newer session format (`is_converted`), its turns are not counted.
     stored = [(pair.there, pair.shared) for pair in observation.logs if pair.there and not pair.is_converted]
     return sum(there.end.turns - there.history.boundary_at_or_before(shared).turns for there, shared in stored)
 
@@ -129,23 +134,28 @@ def relation_of(pair: LogPair, *, locked: bool, chosen: KeptSide | None = None) 
     """
     here, there = pair.here, pair.there
     if not here:
-        return Relation.BEHIND if there or pair.unread else Relation.SAME
+        return Relation.BEHIND if there or pair.is_stored_but_unread else Relation.SAME
     if not there:
         return Relation.AHEAD
     if here.header.version != there.header.version:
         return _relation_across_formats(here, there, is_converted=pair.is_converted)
     if pair.is_rewritten:
-        return _relation_of_rewritten(here, there, chosen, is_only_marked=pair.is_only_marked)
+        return _relation_of_rewritten(here, there, chosen, only_adds_ignorable_flags=pair.only_adds_ignorable_flags)
     if here.end.events > pair.shared:
         return Relation.DIVERGED if pair.has_diverged else Relation.AHEAD
-    # A turn that is still running may yet be cancelled; one that was abandoned has to be kept.
+    # The local log has no new closed turn, so it can have diverged only by an open turn. While the session is locked,
+    # that turn may still be cancelled, so it is no conflict yet. Otherwise the turn was abandoned, and must be kept.
     if pair.has_diverged and not locked:
         return Relation.DIVERGED
     return Relation.BEHIND if there.end.events > pair.shared else Relation.SAME
 
 
 def _relation_across_formats(here: Summary, there: Summary, *, is_converted: bool) -> Relation:
-    """Compare two logs in different session formats. The newer format replaces the older if no turn is lost."""
+    """Compare two logs in different session formats. The newer format replaces the older if no turn is lost.
+
+    `is_converted` says that the log in the newer format holds the whole conversation of the older one. An open local
+    turn would be lost too, so it keeps the local log from being replaced.
+    """
     if not is_converted:
         return Relation.MIXED_FORMATS
     if here.header.version > there.header.version:
@@ -153,11 +163,17 @@ def _relation_across_formats(here: Summary, there: Summary, *, is_converted: boo
     return Relation.MIXED_FORMATS if here.tail.open_turn else Relation.REPLACED
 
 
-def _relation_of_rewritten(here: Summary, there: Summary, chosen: KeptSide | None, *, is_only_marked: bool) -> Relation:
-    """Compare two logs that have the same turns in different rows. The chosen side wins if no turn is lost."""
+def _relation_of_rewritten(
+    here: Summary, there: Summary, chosen: KeptSide | None, *, only_adds_ignorable_flags: bool
+) -> Relation:
+    """Compare two logs that have the same turns in different rows. The chosen side wins if no turn is lost.
+
+    `chosen` is the side that the user chose with `resolve`, if any. The stored log wins without a choice if it only
+    flags some rows as ones that the harness may skip. With no winner, the result is `REWRITTEN`.
+    """
     if chosen is KeptSide.MINE and here.end.turns >= there.end.turns:
         return Relation.REPLACES
-    stored_log_wins = is_only_marked or (chosen is KeptSide.THEIRS and there.end.turns >= here.end.turns)
+    stored_log_wins = only_adds_ignorable_flags or (chosen is KeptSide.THEIRS and there.end.turns >= here.end.turns)
     if stored_log_wins and not here.tail.open_turn:
         return Relation.REPLACED
     return Relation.REWRITTEN
@@ -177,7 +193,8 @@ def sendable_boundary(pair: LogPair, start: int, allowed: Container[str]) -> tup
     assert pair.here
     history = pair.here.history
     stop, findings = history.sendable_boundary(pair.findings, allowed, start)
-    # A forked subagent cannot be continued until it has closed a turn of its own.
+    # A subagent that was forked from its parent (`is_seeded`) cannot be continued until it has closed a turn of its
+    # own. If only its inherited rows could be sent, send nothing.
     if pair.parent and pair.here.header.is_seeded and stop.events <= history.facts.inherited + 1:
         stop = START
     return stop, findings
@@ -189,7 +206,10 @@ def _incoming_logs(observation: SessionObservation, relations: dict[str, Relatio
 
 
 def _plan_receives(incoming: list[LogPair], folder: str) -> list[Inbound]:
-    """Return an import action for each log. Children come first, so that a session never arrives without them."""
+    """Return a `Receive` action for each log, which keeps the local rows that are shared with the stored log.
+
+    `incoming` lists parents first. It is reversed so that a session never arrives without its subagents.
+    """
     return [Receive(pair.id, folder, pair.shared) for pair in reversed(incoming)]
 
 
@@ -216,8 +236,9 @@ def _plan_sends(
 ) -> tuple[list[Send], SessionStatus | None]:
     """Return the actions that send the session's new turns, and a held status if a secret keeps some back.
 
-    A subagent is sent only if the stored or sent rows of its parent name it. With `with_tail`, what the user did
-    after the session's last turn is sent too.
+    A subagent is sent only if the stored or sent rows of its parent name it, which `reachable_ids` keeps track of. With
+    `with_tail`, the user actions are sent too: what the user did after the last turn, such as choosing a model.
+    `allowed` has the fingerprints of the findings that may be sent.
     """
     sends = []
     held = None
@@ -246,19 +267,24 @@ def _plan_sends(
 
 
 def _send_if_new(pair: LogPair, relation: Relation, stop: TurnBoundary, tail: Tail | None) -> Send | None:
-    """Return the action that sends the history up to `stop`, and the user's actions in `tail` if that is given.
+    """Return the action that sends the history up to `stop`, or None if the repository has everything already.
 
-    Return None if the repository has all of that already.
+    If `tail` is given, it is sent too, through its last user action. A user action is a row for something that the user
+    did after the last turn, such as choosing a model.
     """
     has_new_turns = stop.events > pair.shared
     if not (has_new_turns or (tail and pair.there and pair.there.tail.lacks_actions_of(tail))):
         return None
-    trailing = tail.user_actions[-1].seq + 1 - stop.events if tail else 0
-    return Send(pair.id, stop, extend=bool(pair.there) and relation is not Relation.REPLACES, trailing=trailing)
+    tail_row_count = tail.user_actions[-1].seq + 1 - stop.events if tail else 0
+    return Send(pair.id, stop, extend=bool(pair.there) and relation is not Relation.REPLACES, trailing=tail_row_count)
 
 
 def _status_for_secret_in_tail(pair: LogPair, sendable_tail: Tail, allowed: Container[str]) -> SessionStatus | None:
-    """Return a held status if a secret keeps back something that the user did after the session's last turn."""
+    """Return a held status if a secret keeps back something that the user did after the session's last turn.
+
+    `sendable_tail` is the local tail without the user's actions that may not be sent. If it equals the whole tail,
+    nothing is kept back. A subagent's tail is never sent, so it is not checked.
+    """
     assert pair.here
     if pair.parent or sendable_tail == pair.here.tail:
         return None
@@ -267,7 +293,11 @@ def _status_for_secret_in_tail(pair: LogPair, sendable_tail: Tail, allowed: Cont
 
 
 def _plan_conflict_copy(observation: SessionObservation, allowed: Container[str]) -> TransferPlan:
-    """Plan to send this machine's side of a conflict to its conflict copy, so that the repository has both sides."""
+    """Plan to send this machine's side of a conflict to its conflict copy, so that the repository has both sides.
+
+    Each log is sent up to its first finding that is not in `allowed`. A subagent is sent only if the sent rows of its
+    parent name it. `pair.copy` is what the conflict copy already holds of a log.
+    """
     sends = []
     held = None
     reachable_ids = {observation.id}
@@ -297,6 +327,7 @@ def _plan_attachments(observation: SessionObservation, sends: list[Send], allowe
         stop = stops.get(pair.id, pair.shared)
         held_seqs = {finding.seq for finding in pair.findings if finding.credential.fingerprint not in allowed}
         for seq, attachment in pair.here.history.references.attachments:
+            # Only attached files have a name, and images do not. A file stays here if its row has a secret.
             if seq < stop and not (attachment.name and seq in held_seqs):
                 outgoing.add(attachment)
             if seq < pair.shared:
@@ -308,10 +339,10 @@ def _plan_attachments(observation: SessionObservation, sends: list[Send], allowe
     to_receive = frozenset(file for file in absent if file.sha256 in observation.files_there)
     inbound: list[Inbound] = [ReceiveFiles(to_receive)] if to_receive else []
     outbound: list[Outbound] = [SendFiles(to_send)] if to_send else []
-    return TransferPlan(SessionStatus(SyncState.SYNCED), inbound, outbound, len(absent - to_receive))
+    return TransferPlan(SessionStatus(SyncState.SYNCED), inbound, outbound, missing_files=len(absent - to_receive))
 
 
-def _has_new_trailing_rows(root: LogPair, imported_digest: int, planner_input: PlannerInput) -> bool:
+def _has_new_stored_tail(root: LogPair, imported_digest: int, planner_input: PlannerInput) -> bool:
     """Return whether the stored log's tail has something new that can be imported now.
 
     `imported_digest` is the digest of the tail that was imported last.
@@ -320,10 +351,11 @@ def _has_new_trailing_rows(root: LogPair, imported_digest: int, planner_input: P
     if not (here and there and there.tail.rows):
         return False
     if there.tail.user_actions:
+        # On another machine, the user did something after the last turn, such as choosing a model.
         is_new = here.tail.lacks_actions_of(there.tail)
     else:
-        # A machine with the old plugin has tail rows even if the user did nothing. Our next turn must follow those
-        # rows for that plugin to count our log as the longer one.
+        # The old plugin stores tail rows even if the user did nothing. That plugin counts our log as the longer one
+        # only if our next turn comes after those rows, so they are received too, once.
         is_new = there.tail.digest not in (imported_digest, here.tail.digest)
     if not is_new:
         return False
@@ -333,27 +365,29 @@ def _has_new_trailing_rows(root: LogPair, imported_digest: int, planner_input: P
 def _plan_held_turns_note(
     planner_input: PlannerInput, observation: SessionObservation, sends: list[Send], held: SessionStatus | None
 ) -> list[Outbound]:
-    """Return the action that updates the repository's count of turns held back here, or none if the count is right.
+    """Return the action that updates the repository's note of held turns, or an empty list if the note is right.
 
-    The count keeps other machines from calling themselves up to date.
+    When a secret keeps turns from being sent (`held`), the note tells the other machines that they are not up to date.
+    A note counts `turns` turns, and applies only while the stored log is `after` turns long.
     """
     root = observation.logs[0]
-    note = observation.withheld
+    note = observation.held_turns_note
     stored_turns = root.there.end.turns if root.there else 0
     turns_after_push = next((send.stop.turns for send in sends if send.log == root.id), stored_turns)
     held_turns = root.here.end.turns - turns_after_push if root.here and held else 0
     noted_turns = note.turns if note and note.after == turns_after_push else 0
     # Any machine may raise the count, but only the one that wrote the note may lower it.
-    is_outdated = held_turns > noted_turns or (held_turns < noted_turns and observation.is_withheld_here)
+    is_outdated = held_turns > noted_turns or (held_turns < noted_turns and observation.is_note_by_this_machine)
     if turns_after_push and is_outdated:
         return [NoteHeldTurns(HeldTurns(version=1, host=planner_input.host, after=turns_after_push, turns=held_turns))]
     return []
 
 
-def _withheld_elsewhere(observation: SessionObservation) -> SessionStatus | None:
+def _status_for_turns_held_elsewhere(observation: SessionObservation) -> SessionStatus | None:
     """Return the status "behind" if another machine has newer turns that it may not send, or else None."""
-    note, there = observation.withheld, observation.logs[0].there
-    if note and note.turns and there and note.after == there.end.turns and not observation.is_withheld_here:
+    note, there = observation.held_turns_note, observation.logs[0].there
+    # The note applies only while the stored log has as many turns as when the note was written (`after`).
+    if note and note.turns and there and note.after == there.end.turns and not observation.is_note_by_this_machine:
         return SessionStatus(SyncState.BEHIND, Code.HELD_ELSEWHERE, note.host)
     return None
 
@@ -377,6 +411,7 @@ def _status_for_secret(pair: LogPair, findings: list[Finding]) -> SessionStatus 
 
 
 def _status_for_mixed_formats(pair: LogPair) -> SessionStatus:
+    """Return the held status for two logs in different session formats, of which neither can replace the other."""
     assert pair.here and pair.there
     here, there = pair.here.header.version, pair.there.header.version
     detail = f"it is in session format {here} here and {there} in the repository, and the older one has more turns"
