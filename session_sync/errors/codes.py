@@ -18,7 +18,10 @@ class Code(StrEnum):
 
     @property
     def may_pass(self) -> bool:
-        """Tell whether the error may go away by itself. A quiet run mentions such an error only once it has lasted."""
+        """Tell whether the error may go away by itself, as when the network is down.
+
+        A sync with `--quiet` reports such an error only after the error has lasted for a while.
+        """
         return self in (Code.REMOTE_UNREACHABLE, Code.RELAY_UNREACHABLE)
 
     @property
@@ -28,7 +31,7 @@ class Code(StrEnum):
 
     @property
     def is_mere_note(self) -> bool:
-        """Tell whether the warning is only informational. A quiet run never mentions such a warning."""
+        """Tell whether the warning is only informational. A sync with `--quiet` never reports such a warning."""
         return self in (Code.HOST_RUNNING, Code.HOST_REFUSED, Code.PROFILE_NOT_SYNCED)
 
     @property

@@ -123,6 +123,7 @@ def as_user_errors() -> Iterator[None]:
     except RecoverableError as error:
         raise UserError(error.code, error.wording.format(error), error.remedy) from None
     except UnicodeEncodeError:
+        # Python reads the invalid bytes of a file name as surrogate characters, which later fail to encode as UTF-8.
         message = "A name is not valid UTF-8, so neither session-sync nor the harness can store it."
         raise UserError(Code.BAD_PATH, message, "Rename it, or use a link to it.") from None
 
