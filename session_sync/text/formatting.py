@@ -15,7 +15,7 @@ def count(number: int, noun: str) -> str:
 
 
 def named(label: str, title: str) -> str:
-    """Return a label followed by its title in quotes, or the label alone if the title is empty."""
+    """Return a session's or share's short id (`label`), followed by its title in quotes if it has a title."""
     return f'{label} "{title}"' if title else label
 
 
@@ -28,7 +28,11 @@ def run(*arguments: str) -> str:
 
 
 def run_on(verb: str, label: str, *options: str) -> str:
-    """Return the text of the command `session-sync VERB LABEL OPTIONS`, for the user to paste."""
+    """Return the text of the command `session-sync VERB LABEL OPTIONS`, for the user to paste.
+
+    `verb` is the subcommand, such as "resolve" or "share stop". `label` is the short id of the session or share that
+    the subcommand acts on.
+    """
     if label.startswith("-"):
         # Without "--", the label would be parsed as an option.
         return run(*verb.split(), *options, "--", label)
@@ -41,7 +45,9 @@ then = shell.chain_commands
 
 def listed(names: list[str]) -> str:
     """Join names as "a, b and c". An empty list gives an empty string."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    all_but_last = ", ".join(names[:-1])
+    last = names[-1] if names else ""
+    return " and ".join(filter(None, [all_but_last, last]))
 
 
 def duration(seconds: float) -> str:

@@ -7,9 +7,10 @@ _INVISIBLE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)|\x00")
 
 
 def safe(text: str) -> str:
-    """Replace control characters with U+FFFD, keeping line breaks and tabs.
+    """Replace control characters with U+FFFD, so that the text cannot send commands to a terminal.
 
-    Colour codes and NUL characters are removed without a replacement, since they may stand inside a word.
+    Line breaks and tabs stay. Colour codes and NUL characters are removed without a replacement, because they may stand
+    inside a word, which a replacement would split.
     """
     return _UNSAFE.sub("\ufffd", _INVISIBLE.sub("", text).replace("\r\n", "\n"))
 
@@ -20,7 +21,11 @@ def one_line(text: str) -> str:
 
 
 def line_by_line(lines: list[str]) -> str:
-    """Join lines into one safe text. Line breaks inside a line become spaces, so no line can pass for two."""
+    """Join lines into one text that is safe to print.
+
+    A line break inside one of the `lines` becomes a space. Otherwise a title with a line break in it could add a line
+    that looks like one of our own messages.
+    """
     return "\n".join(map(one_line, lines))
 
 
