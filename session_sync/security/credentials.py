@@ -77,13 +77,15 @@ _PLACEHOLDER_PASSWORD = (
 _PLACEHOLDER_HOST = rb"(?i)(?:(?:.*\.)?example(?:\.\w+)?|.*\.(?:test|invalid)|(?:my|some)?host(?:name)?(?:\.com)?)\Z"
 _FEWEST_DISTINCT_CHARACTERS = 8
 _MASKED_AFTER_PREFIX = {b"://": rb"[^\s:/]*:[^\s/]{6,}(?=@|\Z)", b"-----BEGIN": rb"(?s).*PRIVATE KEY.*"}
-# Each prefix is looked for in a chunk that is small enough to stay in the processor's cache.
-_CHUNK_BYTES = 128 << 10
+# Each prefix is looked for in a block that is small enough to stay in the processor's cache.
+_BLOCK_BYTES = 128 << 10
 
 
 def find_credentials(data: bytes) -> list[tuple[int, Credential]]:
     """Return (line number, credential) for each credential in `data`, in line order. Lines count from 0."""
     findings = list(_credentials_by_line(data))
+    # A colour code or a NUL inside a credential hides the credential from the search above. Lines with such characters
+    # are therefore searched again without them. A credential that both searches find is returned once.
     for first_line, text in _lines_with_hidden_characters(data):
         stripped = _strip_hidden_characters(text)
         findings += [(first_line + line, credential) for line, credential in _credentials_by_line(stripped)]
@@ -96,17 +98,24 @@ def without_credentials(text: str) -> str:
     data = text.encode(errors="replace")
     if not find_credentials(data):
         return text
-    # The first pass sees the text with its colour codes, and the second sees it without them.
+    # A colour code inside a credential hides the credential. The first pass replaces the visible credentials and strips
+    # the colour codes, and the second pass replaces the credentials that the stripping has revealed.
     for _ in range(2):
-        output = []
-        position = 0
-        for start, end, credential in _credential_spans(data):
-            if start >= position:
-                output += [data[position:start], f"[left out: {credential.kind}]".encode()]
-            private_key = _compiled(_WHOLE_PRIVATE_KEY).match(data, start)
-            position = max(position, private_key.end() if private_key else end)
-        data = _strip_hidden_characters(b"".join([*output, data[position:]]))
+        data = _strip_hidden_characters(_replace_credentials(data))
     return data.decode(errors="replace")
+
+
+def _replace_credentials(data: bytes) -> bytes:
+    """Replace each credential with "[left out: KIND]". Credentials that overlap share one replacement."""
+    output = []
+    handled_up_to = 0
+    for start, end, credential in _credential_spans(data):
+        if start >= handled_up_to:
+            output += [data[handled_up_to:start], f"[left out: {credential.kind}]".encode()]
+        # The span of a private key may not cover all of the key's lines, so a second pattern finds the key's real end.
+        private_key = _compiled(_WHOLE_PRIVATE_KEY).match(data, start)
+        handled_up_to = max(handled_up_to, private_key.end() if private_key else end)
+    return b"".join([*output, data[handled_up_to:]])
 
 
 def credentials_in(text: str) -> list[Credential]:
@@ -114,9 +123,10 @@ def credentials_in(text: str) -> list[Credential]:
 
 
 def mask_secrets(text: str) -> str:
-    """Replace whatever follows a credential's prefix with "…", even if it is only the start of a credential.
+    """Replace the characters after each known credential prefix, such as "ghp_", with "…".
 
-    This is for the titles and prompts that we quote, which may end in the middle of a credential.
+    This is for the titles and prompts that we quote. Such a text may be cut off in the middle of a credential, so an
+    incomplete credential is masked too.
     """
     data = _strip_hidden_characters(text.encode(errors="replace"))
     prefixes = _prefixes_in(data)
@@ -126,6 +136,8 @@ def mask_secrets(text: str) -> str:
     # Working backwards keeps the earlier offsets valid.
     for prefix_index, start, end in reversed(prefixes):
         prefix = _BY_PREFIX[prefix_index][0]
+        # A prefix in the middle of a word, such as "sk-" in "task-list", is ordinary text, unless a complete credential
+        # starts there.
         if start not in credential_starts and prefix[:1].isalpha() and _continues_a_word(data[:start]):
             continue
         if secret := re.match(_MASKED_AFTER_PREFIX.get(prefix, rb"[\w/-]{8,}"), data[end:]):
@@ -134,22 +146,24 @@ def mask_secrets(text: str) -> str:
 
 
 def _lines_with_hidden_characters(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Yield (line number, line) for each line in which a colour code or a NUL may split a token.
+    """Yield (line number, line) for each line that has a colour code or a NUL, either of which may split a credential.
 
-    Tools colour the very word that was searched for, and Windows saves text with a NUL byte in each letter.
-    If `data` has such characters unescaped, it is yielded whole, as line 0.
+    Tools such as grep put colour codes around a match, even inside a word, and UTF-16 text from Windows has a NUL byte
+    after each letter. In a log's rows, which are JSON, these characters are escaped. If `data` has them unescaped, all
+    of `data` is yielded, as line 0.
     """
     if b"\x1b" in data or b"\0" in data:
         yield 0, data
         return
-    line_number = counted_to = search_from = 0
+    line_number = lines_counted_up_to = search_from = 0
     while (escape_start := data.find(b"\\u00", search_from)) >= 0:
         search_from = escape_start + 6
+        # The JSON escapes of interest end in 00 (NUL) or in 1b (ESC, which starts a colour code).
         if data[escape_start + 4 : search_from] in (b"00", b"1b", b"1B"):
             line_start = data.rfind(b"\n", 0, escape_start) + 1
             line_end = data.find(b"\n", escape_start) + 1 or len(data)
-            line_number += data.count(b"\n", counted_to, line_start)
-            counted_to = line_start
+            line_number += data.count(b"\n", lines_counted_up_to, line_start)
+            lines_counted_up_to = line_start
             search_from = line_end
             yield line_number, data[line_start:line_end]
 
@@ -161,23 +175,25 @@ def _strip_hidden_characters(data: bytes) -> bytes:
 
 def _credentials_by_line(data: bytes) -> Iterator[tuple[int, Credential]]:
     """Yield (line number, credential) for each credential in `data`. Lines count from 0."""
-    line_number = counted_to = 0
+    line_number = lines_counted_up_to = 0
     for start, _, credential in _credential_spans(data):
-        line_number += data.count(b"\n", counted_to, start)
-        counted_to = start
+        line_number += data.count(b"\n", lines_counted_up_to, start)
+        lines_counted_up_to = start
         yield line_number, credential
 
 
 def _credential_spans(data: bytes) -> Iterator[tuple[int, int, Credential]]:
-    """Yield (start offset, end offset, credential) for each credential in `data`, skipping placeholders.
+    """Yield (start offset, end offset, credential) for each credential in `data`, skipping made-up examples.
 
-    A pattern is tried only where its literal prefix was found, because patterns are slow.
+    Each kind of credential starts with a literal prefix, such as "ghp_". Regular expressions are slow, so the prefixes
+    are searched for first, and a kind's pattern is tried only on the bytes after its prefix.
     """
     for prefix_index, start, end in _prefixes_in(data):
         prefix, kind, pattern = _BY_PREFIX[prefix_index]
         match = _compiled(pattern).match(data, end)
         if not match:
             continue
+        # A prefix in the middle of a word, such as "sk-" in "task-", does not start a credential.
         if prefix[:1].isalpha() and _continues_a_word(data[max(start - _LONGEST_ESCAPE, 0) : start]):
             continue
         # In a pattern without named groups, the whole match is the secret.
@@ -204,25 +220,31 @@ def _is_placeholder_login(login: re.Match[bytes]) -> bool:
 
 
 def _continues_a_word(before: bytes) -> bool:
-    """Tell whether text after `before` would be in the middle of a word.
+    """Tell whether the text that follows `before` starts in the middle of a word.
 
-    That is so if `before` ends in a letter or digit that is not the end of an escape sequence.
+    It does if `before` ends in a letter or digit. The last character of an escape sequence does not count: the "n" of
+    an escaped line break is no part of a word.
     """
     return bool(re.search(_INSIDE_A_WORD, before)) and not re.search(_ESCAPE, before)
 
 
 @cache
 def _compiled(pattern: bytes) -> re.Pattern[bytes]:
+    """Compile a pattern on its first use, so that a run does not pay for patterns that it never needs."""
     return re.compile(pattern)
 
 
 def _prefixes_in(data: bytes) -> list[tuple[int, int, int]]:
-    """Return (index in `_BY_PREFIX`, start, end) for each occurrence of a credential prefix, sorted by end offset."""
+    """Return (index in `_BY_PREFIX`, start, end) for each occurrence of a credential prefix, sorted by end offset.
+
+    `data` is searched in blocks that fit in the processor's cache, because each block is read once for every prefix.
+    """
     occurrences = []
-    for chunk_start in range(0, len(data), _CHUNK_BYTES):
+    for block_start in range(0, len(data), _BLOCK_BYTES):
         for prefix_index, (prefix, _, _) in enumerate(_BY_PREFIX):
-            start = chunk_start
-            limit = chunk_start + _CHUNK_BYTES + len(prefix) - 1
+            start = block_start
+            # The search reaches just far enough past the block to find a prefix that starts in its last byte.
+            limit = block_start + _BLOCK_BYTES + len(prefix) - 1
             while (start := stringzilla.find(data, prefix, start, limit)) >= 0:
                 occurrences.append((prefix_index, start, start + len(prefix)))
                 start += 1
