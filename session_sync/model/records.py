@@ -24,9 +24,10 @@ BY_RULE = 1
 
 
 def time_after(earlier: int, now: int = 0) -> int:
-    """Return the time for a change that replaces one made at `earlier`.
+    """Return the time, in milliseconds, for a change that replaces a change made at the time `earlier`.
 
-    That is `now`, unless a wrong clock would put the change before the one that it replaces. Then it is `earlier + 1`.
+    The later change wins a merge, so the result has to be after `earlier`. The result is `now`, or `earlier + 1` if
+    `now` is omitted or a wrong clock makes it too early. It never exceeds the largest time that a record can store.
     """
     return min(max(now, earlier + 1), LATEST_TIME)
 
@@ -48,6 +49,7 @@ class RecordState(StrEnum):
 
     @property
     def is_archived(self) -> bool:
+        """Tell whether the session is archived, with its logs still in the repository or already deleted (FREED)."""
         return self in (RecordState.ARCHIVED, RecordState.FREED)
 
 
@@ -98,7 +100,10 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         return self.choice.state
 
     def merged(self, other: "Record") -> "Record":
-        """Return a record with the newer version of each part."""
+        """Return a record with the newer decision (`choice`), the newer title and the newer pin of the two records.
+
+        Each part compares by its timestamp first, so `max` picks the newer version.
+        """
         return Record(max(self.choice, other.choice), max(self.title, other.title), max(self.pin, other.pin))
 
     def trimmed(self) -> "Record":
@@ -106,31 +111,39 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         return self if self.state.is_stored else Record(self.choice)
 
     def is_ahead_of(self, other: "Record") -> bool:
-        """Tell whether this record has a newer decision, title or pin than `other`.
+        """Tell whether this record has a newer decision (`choice`), title or pin than `other`.
 
-        A newer title or pin counts only if `other` says that the session is stored.
+        If `other` says that the session has left the repository, only a newer decision counts, because the record of
+        such a session keeps no title or pin.
         """
         has_newer_parts = self.title > other.title or self.pin > other.pin
         return self.choice.stamp > other.choice.stamp or (has_newer_parts and other.state.is_stored)
 
     def is_owed_to(self, listed: "Record | None") -> bool:
-        """Tell whether this record should be published to a repository whose own record is `listed` (None if absent).
+        """Tell whether this machine has to send this record to the repository.
 
-        The repository never learns of a session that was removed or archived before it was sent.
+        `listed` is the repository's record of the same session, or None if the repository has no record.
         """
         if listed and not self.is_ahead_of(listed):
             return False
-        if listed and (listed.state.is_stored or not self.state.is_stored):
+        is_new_to_repository = not listed or (self.state.is_stored and not listed.state.is_stored)
+        if not is_new_to_repository:
             return True
-        was_sent = bool(self.choice.key)
+        # The repository has no record of the session, or this record would bring a removed session back. A session that
+        # the user removed or archived before it was ever sent stays private, so its record is not sent either.
+        was_sent = bool(self.choice.key)  # The workspace key is set once the repository has had the session.
         return was_sent or self.state is RecordState.SELECTED
 
     def decided(self, state: RecordState, machine: str, now: int = 0, created_at: int = 0) -> "Record":
-        """Return the record after the machine with the id `machine` has decided on a new state.
+        """Return a copy of the record with a new decision: the machine with the id `machine` has chosen `state`.
 
-        Without `now`, the new timestamp is only just later than this record's, so any other later decision wins.
+        `now` is the time of the decision. Without `now`, the new timestamp is only just later than the old timestamp,
+        so a decision that a user has made since then still wins a merge. `created_at` is the session's creation time,
+        and 0 keeps the creation time that the record already has.
         """
         previous = self.choice
+        # A workspace key in the decision means that the session has been sent. If a session returns to the repository
+        # after its logs were taken out, the key is cleared, so that the session counts as unsent.
         must_be_sent_again = state.is_stored and not previous.state.is_stored
         choice = Choice(
             stamp=(time_after(previous.stamp[0], now), machine),

@@ -75,7 +75,11 @@ class MachineDifferences(Struct, frozen=True, omit_defaults=True):
 
     @property
     def differences(self) -> list[str]:
-        """Return sentences for the user on the checkouts, edited files, shell and reminders, where they differ."""
+        """Return sentences for the user on how this machine differs from the machine that ran the last turn.
+
+        `host` is the other machine's name, and `there` and `here` are the two git checkouts, as `branch@commit`. A
+        field is empty if the machines do not differ in that respect.
+        """
         lines = []
         if self.there:
             lines.append(f"{self.host} was on {self.there}, and this checkout is on {self.here or 'no commit'}.")
