@@ -50,7 +50,10 @@ COMMANDS = {name: entry for commands in _TASKS.values() for name, entry in comma
 
 
 class LazyGroup(TyperGroup):
-    """The root command group lists every command as a stub, and imports only the one that is run."""
+    """The root command group imports only the command that is run, so that the program starts quickly.
+
+    Every command begins as a stub with just a name and a summary, which is enough for `--help` to list the command.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -69,7 +72,9 @@ def _load_command(name: str) -> Any:
     """Import a command's module and return its click command or group, with the summary put before its help."""
     folder, summary = COMMANDS[name]
     module = import_module(f"session_sync.cli.commands.{folder}.{name}")
+    # A module defines its command under the command's name, with "_" appended if Python uses that name, as in `list_`.
     function_or_group = getattr(module, name, None) or getattr(module, f"{name}_")
+    # A temporary app lets typer convert the function or group into a click command.
     parent_app = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(function_or_group, typer.Typer):
         parent_app.add_typer(function_or_group, name=name, no_args_is_help=True)
@@ -77,6 +82,7 @@ def _load_command(name: str) -> Any:
         parent_app.command(name)(function_or_group)
     command = typer.main.get_group(parent_app).commands[name]
     command.help = f"{summary}\n\n{command.help or ''}"
+    # A module with many subcommands may define `TASKS`, which sorts them under headings in the help.
     install_help_formatter(command, getattr(module, "TASKS", None))
     return command
 

@@ -42,6 +42,8 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
         for name, annotation in _SHARED_OPTIONS.items()
     ]
     parameters = [*own_parameters, *shared_parameters]
+    # Typer builds the command's options and help from the signature, annotations and docstring of the function that it
+    # is given, so the wrapper has to carry all three.
     invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     invoke.__doc__ = function.__doc__
@@ -60,10 +62,11 @@ def confirm(question: str, *, yes: bool) -> None:
 
 
 def confirm_if_terminal(question: str, *, yes: bool) -> bool:
-    """Ask like `confirm`, but go ahead without asking if there is no terminal. Return whether the user was asked.
+    """Ask the user to confirm, unless `yes` is set or there is no terminal. Return whether the user was asked.
 
-    This is for commands whose arguments already say what they release. If the user was not asked, the command's
-    output has to say what the question would have said.
+    If the user declines, the command ends. Unlike `confirm`, this lets a script go ahead without `--yes`, which suits a
+    command whose arguments already make the intent clear. If the user was not asked, the caller has to put the
+    question's information in its output.
     """
     if yes or not shell.is_terminal(sys.stdin):
         return False
@@ -72,9 +75,10 @@ def confirm_if_terminal(question: str, *, yes: bool) -> bool:
 
 
 def can_ask(context: CommandContext) -> bool:
-    """Tell whether a person would see an optional question.
+    """Tell whether a person is there to see and answer an optional question.
 
-    A script may run at a terminal too, but it captures our output or passes `--json` or `--quiet`.
+    A terminal on standard input is not proof enough, because a script may run at a terminal too. A script is recognised
+    by capturing our output, or by passing `--json` or `--quiet`.
     """
     return (
         shell.is_terminal(sys.stdin) and shell.is_terminal(sys.stdout) and not (context.wants_json or context.is_quiet)

@@ -15,7 +15,11 @@ _MAX_LOCAL_SESSIONS = 50
 
 
 def sessions(incomplete: str) -> list[tuple[str, str]]:
-    """Return (label, title) for the newest local sessions that match `incomplete`, and for all synced sessions."""
+    """Return the shell's Tab completions for a session argument, as (short id, title) pairs.
+
+    They are all synced sessions, and the newest local sessions whose short id starts with `incomplete`, the text typed
+    so far. After an error there are no completions.
+    """
     from session_sync.machine.lookup import local_sessions
     from session_sync.machine.machine import Machine
 
@@ -49,9 +53,9 @@ def settings() -> list[str]:
 
 
 def _shell_safe(choices: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Filter (word, description) pairs for the shell.
+    """Make (word, description) completions harmless, since the shell could run special characters in them as code.
 
-    A word with special characters is dropped. In a description, such characters become spaces.
+    A pair whose word has special characters is dropped. In a description, such characters become spaces.
     """
     descriptions = {word: description for word, description in choices if re.fullmatch(r"\w[\w.@+-]*", word)}
     return [(word, re.sub(r"[^\w./-]+", " ", description)) for word, description in descriptions.items()]

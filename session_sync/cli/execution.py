@@ -15,7 +15,11 @@ from session_sync.text import formatting
 
 
 class CommandContext:
-    """The context is every command's first argument. It holds our folders, the progress bar and the output mode."""
+    """The context is every command's first argument, and gives the command what all commands need.
+
+    It holds session-sync's own folders, a callback that updates the progress bar, and whether `--json` or `--quiet` was
+    given.
+    """
 
     def __init__(self, progress: Progress, *, wants_json: bool, is_quiet: bool) -> None:
         self.folders = Folders()
@@ -33,6 +37,7 @@ class CommandContext:
 
     def hide_progress(self) -> None:
         """Remove the progress bar, which would otherwise draw over a question."""
+        # An empty label tells the progress callback to remove the bar.
         self.progress("", 0, None)
 
 
@@ -45,6 +50,8 @@ def execute(function: Callable[[CommandContext], Result], *, as_json: bool, quie
                 result = function(context)
         except UserError as error:
             result = error_result(error)
+    # Any command warns if nothing has synced for a long time, except a command such as `status`, which reports the
+    # health of syncing itself.
     if not (quiet or context.reports_health):
         result.errors = [*result.errors, *_stall_warning(context.folders)]
     render(result, as_json=as_json, quiet=quiet)

@@ -16,6 +16,7 @@ def install_help_formatter(command: Any, groups: dict[str, Sequence[str]] | None
     """
     for parameter in command.params:
         if parameter.param_type_name == "argument":
+            # The metavar is the argument's name in the help. An optional argument is shown in square brackets.
             name = parameter.metavar or parameter.name.upper()
             parameter.metavar = name if parameter.required or name.startswith("[") else f"[{name}]"
     command.collect_usage_pieces = lambda _: ["[OPTIONS]", *_operands(command)]
@@ -32,7 +33,10 @@ def _operands(command: Any) -> list[str]:
 
 
 def _write_help(command: Any, groups: dict[str, Sequence[str]] | None, ctx: Any, formatter: Any) -> None:
-    """Write a command's help to click's formatter: usage, description, subcommands, arguments, options and epilog."""
+    """Write a command's help to click's formatter: usage, description, subcommands, arguments, options and epilog.
+
+    `groups` maps each heading to the names of the subcommands under it. If it is None, all are under "Commands".
+    """
     fill = partial(textwrap.fill, width=formatter.width, break_on_hyphens=False, break_long_words=False)
     sections = [command.get_usage(ctx)]
     for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
@@ -69,12 +73,19 @@ def _parameter_tables(parameters: Iterable[Any]) -> dict[str, list[tuple[str, st
 
 
 def _text_column(terms: Iterable[str]) -> int:
-    """Return the column at which the help texts beside these terms start. Overlong terms do not count."""
+    """Return the column at which the help texts start, in a table whose left side has these option or command names.
+
+    The column leaves two spaces on each side of the longest name. An overlong name does not count, because it gets a
+    line of its own.
+    """
     return 4 + max((len(term) for term in terms if len(term) <= _WIDEST_TERM), default=0)
 
 
 def _format_table(heading: str, rows: list[tuple[str, str]], column: int, fill: Callable[..., str]) -> str:
-    """Lay out (term, help text) rows under a heading. An overlong term gets a line of its own."""
+    """Lay out (term, help text) rows under a heading. A term is the name of a command, argument or option.
+
+    The help texts start at `column`, and `fill` wraps them like `textwrap.fill`. An overlong term gets its own line.
+    """
     lines = [f"{heading}:"]
     for term, text in rows:
         prefix = f"  {term}"

@@ -40,7 +40,8 @@ def run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except OSError as error:
-        # The reader of our output has gone. Windows calls that an invalid argument.
+        # When our output is piped into a program that exits early, such as `head`, the next write fails with EPIPE
+        # (EINVAL on Windows). That is not a bug, so the command ends without a traceback.
         if error.errno not in (errno.EPIPE, errno.EINVAL):
             raise
         return 1

@@ -16,9 +16,9 @@ _MAX_OFFERED = 20
 
 
 def pick_sessions(machine: Machine) -> list[str]:
-    """List the newest unselected sessions, ask which to sync, and return their ids.
+    """List the newest unselected sessions, ask which to sync, and return the ids of the chosen sessions.
 
-    The list is empty if there is no session to offer. An empty answer ends the command.
+    Return [] without asking if there is no session to offer. An empty answer ends the command.
     """
     offered = list_sessions(machine, None, _MAX_OFFERED, unpicked=True)
     if not offered:
@@ -43,6 +43,7 @@ def pick_sessions(machine: Machine) -> list[str]:
 def _parse_numbers(answer: str, highest: int) -> list[int]:
     """Parse an answer such as "1 3 5-7" into distinct numbers. Return [] if any part is invalid or out of range."""
     numbers: list[int] = []
+    # A Chinese keyboard types full-width digits and commas, which NFKC turns into ASCII, and the list comma "、".
     for part in re.findall(r"[^\s,、]+", unicodedata.normalize("NFKC", answer)):
         span = re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part)
         if not span:

@@ -17,10 +17,10 @@ from session_sync.text.formatting import count, run_on
 def check_required_sessions(
     context: CommandContext, report: SyncReport, result: Result, names: Sequence[str]
 ) -> Result:
-    """Return a sync's `result` with an exit code that depends only on the sessions in `names`.
+    """Carry out `sync --require`: return the sync's `result` with an exit code that depends only on the named sessions.
 
-    If all are in sync, the result succeeds and gains a line for each. Otherwise it gains an error about the first that
-    is not.
+    If all sessions in `names` are in sync, the result succeeds and gains a line for each session. Otherwise the result
+    gains an error about the first session that is not in sync.
     """
     try:
         lines = [_require_in_sync(Machine(context.folders), report, name) for name in names]
@@ -44,6 +44,8 @@ def _require_in_sync(machine: Machine, report: SyncReport, name: str) -> str:
         ) from None
     label = machine.labels(state).of(session_id)
     sync_base = state.sessions.get(session_id)
+    # `report.unsettled` lists the sessions that have any problem. A session whose turns are all synced still fails the
+    # check if it lacks attachments or its workspace folder.
     view = next((view for view in report.unsettled if view.id == session_id), None)
     if view and (view.state != SyncState.SYNCED or view.missing_files or view.code == Code.FOLDER_MISSING):
         reason = f"it lacks {count(view.missing_files, 'attachment')}" if view.missing_files else summary_of(view)

@@ -20,15 +20,17 @@ def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[st
     """Run one sync and return its result. If `require` names sessions, only they decide the exit code."""
     context.reports_health = True
     try:
-        wait = _lock_wait_seconds(context, 0)
+        wait = _lock_wait_seconds(context, default=0)
         synced = sync(
             context.folders, context.progress, options, _problem_message, is_watched=not context.is_quiet, wait=wait
         )
     except BusyError as busy:
-        # A timer that fires during a long run has nothing to report.
+        # Another sync is running. That is normal when the timer fires during a long sync, so `is_news=False` keeps
+        # `--quiet` from printing the error. With `--require`, the caller needs an answer, so the error is printed.
         return replace(error_result(busy), is_news=bool(require))
     result = describe_sync(synced, dry_run=options.dry_run)
     if not require or synced.report.error:
+        # With `--require`, `--quiet` prints a failure even if an earlier sync has already reported it.
         return replace(result, is_news=result.is_news or bool(require))
     from session_sync.cli.require import check_required_sessions
 
@@ -36,7 +38,11 @@ def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[st
 
 
 def run_hook(context: CommandContext, when: str) -> Result:
-    """Run one of the companion's hooks. `when` is "before" (a prompt) or "after" (a change)."""
+    """Run a sync that the companion has started.
+
+    If `when` is "before", a prompt is about to run: the sync only receives, and its result tells the companion which
+    sessions still lack turns. If `when` is "after", a session has changed, and a full sync runs.
+    """
     from session_sync.actions.hook import after_a_change, before_a_prompt
 
     context.reports_health = True
@@ -54,15 +60,17 @@ def sync_after_change(
     about: Sequence[str] | None = None,
     **data: object,
 ) -> tuple[Result, SyncReport | None]:
-    """Sync to publish a change that a command has just recorded.
+    """Run a sync to send a change that a command, such as `add`, has just saved on this machine.
 
-    Return the result to print and the sync's report, which is None if `no_sync` skipped the sync. The output starts
-    with `lead`, and `data` is added to the JSON. If `about` has session ids, the known problems of all other sessions
-    are summed up in one line.
+    Return the result to print and the sync's report, which is None if `no_sync` skipped the sync. `lead` is the
+    command's own output, which is printed first, and `data` is added to the JSON. `about` has the ids of the sessions
+    that the command acted on. If it is given, old problems of other sessions are only counted, not explained.
     """
     if no_sync:
         from session_sync.engine.companion_view import refresh_companion_view
 
+        # A sync would update the file that tells the companion which sessions are selected. No sync runs, so the file
+        # is updated here.
         refresh_companion_view(context.folders)
         return Result(data, [*lead, _CHANGE_IS_RECORDED]), None
     try:
@@ -76,7 +84,8 @@ def sync_after_change(
             wait=wait,
         )
     except BusyError as busy:
-        sync_after_change(context, lead, no_sync=True)  # This call only refreshes the companion's view.
+        # Another sync is running, so ours is skipped. The companion still has to learn of the change, as above.
+        sync_after_change(context, lead, no_sync=True)
         raise BusyError(busy.code, busy.message, _CHANGE_IS_RECORDED) from None
     result = describe_sync(synced, dry_run=False, lead=lead, about=about, **data)
     errors = list(result.errors)
@@ -86,12 +95,13 @@ def sync_after_change(
 
 
 def _lock_wait_seconds(context: CommandContext, default: float) -> float:
-    """Return how long to wait for another run's lock.
+    """Return how long to wait for a sync that is already running, before giving up.
 
-    The wait is longer with the companion, which starts a run after each turn, so that meeting one is no reason to give
-    up.
+    The companion starts a sync after each turn, so with the companion installed a command often finds a sync running.
+    The wait is then longer than `default`, so that the command does not fail for such an ordinary reason.
     """
-    return _WAIT_FOR_THE_COMPANION_SECONDS if context.folders.companion_view_file.exists() else default
+    has_companion = context.folders.companion_view_file.exists()
+    return _WAIT_FOR_THE_COMPANION_SECONDS if has_companion else default
 
 
 def _problem_message(synced: SyncResult) -> str:

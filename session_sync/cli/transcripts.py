@@ -39,9 +39,10 @@ def transcript_result(
 
 
 def _write_page(context: CommandContext, transcript: Transcript, path: Path) -> Path:
-    """Write a transcript as an HTML page, and return its absolute path.
+    """Write a transcript as an HTML page, and return the page's absolute path.
 
-    Refuse to overwrite one of the harness's files or of ours.
+    A mistyped path must not destroy a log or a setting. In the folders of the harness and of session-sync, an existing
+    file is therefore overwritten only if it is an HTML file.
     """
     from session_sync.transcript.page import as_html
 
@@ -52,5 +53,5 @@ def _write_page(context: CommandContext, transcript: Transcript, path: Path) -> 
     if replaces_other_file and any(target.is_relative_to(folder.resolve()) for folder in protected_folders):
         raise UsageError(Code.BAD_FILE, f"{path} belongs to the harness or to session-sync.", "Name another file.")
     with replacing(target, durable=False) as file:
-        file.writelines(chunk.encode() for chunk in as_html(transcript))
+        file.writelines(html.encode() for html in as_html(transcript))
     return target

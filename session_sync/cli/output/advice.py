@@ -74,7 +74,11 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
 
 
 def _pending_reason(view: SessionView) -> str:
-    """Return the clause that says why no folder on this machine could be chosen for a session."""
+    """Return the clause that says why no folder on this machine could be chosen for a session.
+
+    The meaning of `view.detail` depends on the code. It is the candidate folders, the missing folder, or the git remote
+    of the session's project.
+    """
     name = view.workspace
     if view.code == Code.NO_WORKSPACE:
         return f'no workspace here is called "{name}"'
@@ -93,7 +97,7 @@ def _pending_reason(view: SessionView) -> str:
 
 
 def pending_groups(views: list[SessionView]) -> list[list[SessionView]]:
-    """Return the sessions that wait for a workspace, grouped by project."""
+    """Return the sessions that wait for a workspace, grouped by their workspace key (`project`)."""
     groups = defaultdict(list)
     for view in views:
         if view.state == SyncState.PENDING:
@@ -103,6 +107,7 @@ def pending_groups(views: list[SessionView]) -> list[list[SessionView]]:
 
 def add_workspace_command(view: SessionView) -> str:
     """Return the command that makes the current folder the workspace of a pending session."""
+    # If several projects have the same name, the name is ambiguous, so the command gives the workspace key instead.
     option = ["--project", view.project] if view.code == Code.SAME_NAME else ["--name", view.workspace]
     return run("workspace", "add", ".", *option)
 
@@ -112,6 +117,7 @@ def _missing_requirement_advice(views: list[SessionView]) -> Iterator[Block]:
 
     Sessions that lack the same thing share one warning.
     """
+    # `view.code` says which kind of thing is missing, and `view.detail` is the path or name of that thing.
     session_counts = Counter(
         (view.code, view.detail)
         for view in views
@@ -131,16 +137,19 @@ def _missing_requirement_advice(views: list[SessionView]) -> Iterator[Block]:
 def summary_of(view: SessionView) -> str:
     """Return a session's status in a few words, with any pending removal and any conflict on another machine."""
     text = _state_summary(view)
-    if view.leaving:
+    if view.leaving:  # The user has removed the session, but it has not left the repository yet.
         return f"to be {view.leaving}; {text}"
     if view.code == Code.HELD_ELSEWHERE:
+        # Another machine, named in `detail`, has newer turns that its secret check does not let it send.
         text = f"{view.detail} holds newer turns back"
     elif view.state == SyncState.SYNCED and view.code in _MISSING_REQUIREMENTS:
         text = f"{_MISSING_REQUIREMENTS[view.code]} missing"
     elif view.state == SyncState.SYNCED and view.code:
+        # Any other code on a synced session means that a change such as a new title has not been applied yet.
         text = "has all turns; other changes wait"
-    if view.copies and view.state != SyncState.CONFLICT:
-        return f"{text}; conflict on {', '.join(view.copies)}"
+    hosts_with_conflict_copies = view.copies
+    if hosts_with_conflict_copies and view.state != SyncState.CONFLICT:
+        return f"{text}; conflict on {', '.join(hosts_with_conflict_copies)}"
     return text
 
 
@@ -176,7 +185,11 @@ def resolve_commands(label: str) -> list[Block]:
 
 
 def _session_advice(view: SessionView) -> list[Block]:
-    """Return the advice for one session, with a note if its removal has to wait."""
+    """Return the advice for one session.
+
+    If the user has removed the session but it is still in the repository (`view.leaving`), the advice also says why.
+    The removal waits until this machine has received the turns that only the repository has.
+    """
     name = named(view.label, view.title)
     if view.leaving:
         return [
@@ -192,7 +205,7 @@ def _session_advice(view: SessionView) -> list[Block]:
 def _cause_and_remedy(view: SessionView, name: str) -> list[Block]:
     """Explain what is wrong with one session and how to fix it, or return [] if there is nothing to explain.
 
-    `name` is the session's label and title.
+    `name` is the session's short id and title.
     """
     if advice := _absent_turns_advice(view, name):
         return advice
@@ -215,7 +228,11 @@ def _cause_and_remedy(view: SessionView, name: str) -> list[Block]:
 
 
 def _absent_turns_advice(view: SessionView, name: str) -> list[Block]:
-    """Explain where a session's turns are, if a sync cannot reach them. Return [] in any other case."""
+    """Return advice for a session whose turns are somewhere that a sync cannot get them from, or else [].
+
+    The turns may be only in a conflict copy, not uploaded yet, missing from the harness home, or held on another
+    machine. `name` is the session's short id and title. `view.detail`, where it is used, names the other machine.
+    """
     if view.code == Code.COPIES:
         return [f"They are in a conflict copy from {view.detail}. Keep them here: {run_on('resolve', view.label)}"]
     if view.code == Code.NOT_UPLOADED:
@@ -236,7 +253,7 @@ def _absent_turns_advice(view: SessionView, name: str) -> list[Block]:
 
 
 def _blocked_advice(view: SessionView, name: str) -> list[Block]:
-    """Explain that new turns cannot arrive while the harness has the session open, and how to release it."""
+    """Explain that new turns cannot arrive while the harness has the session open, and how to close the session."""
     behind = view.turns_there - view.turns_here
     incoming = count(behind, "new turn") if behind > 0 else "news"
     default_remedy = f"Closing the tab is not enough. Stop dsh web, run {run('sync')}, then start it again."
@@ -245,6 +262,7 @@ def _blocked_advice(view: SessionView, name: str) -> list[Block]:
         "Don't type in it here yet, or it will split in two.",
         _BLOCKED_REMEDIES.get(view.code, default_remedy),
     ]
+    # Without a code, no companion answered our request to close the session, so installing the companion would help.
     if not view.code:
         blocks.append(f"To avoid this: {run('companion', 'install')}")
     return blocks
@@ -256,6 +274,7 @@ def _conflict_advice(view: SessionView, name: str) -> list[Block]:
         Styled(f"Conflict: {name} was continued on two machines. Nothing is lost.", "red"),
         sides_table(view.sides),
     ]
+    # A conflict has a code only if something stops this machine from sending its side. `detail` gives the reason.
     if view.code:
         blocks.append(f"This machine's side is not all uploaded: {view.detail}.")
     return [*blocks, *resolve_commands(view.label)]
@@ -263,7 +282,8 @@ def _conflict_advice(view: SessionView, name: str) -> list[Block]:
 
 def _damaged_advice(view: SessionView, name: str) -> list[Block]:
     """Explain whether the local log or the repository's copy is damaged, and how to repair it."""
-    if view.code == Code.LOG:
+    is_local_log_damaged = view.code == Code.LOG
+    if is_local_log_damaged:
         cause = view.detail
         remedy = f"To keep every turn that can be read, unsent ones too: {run_on('resolve', view.label)}"
     else:
@@ -273,7 +293,10 @@ def _damaged_advice(view: SessionView, name: str) -> list[Block]:
 
 
 def _held_advice(view: SessionView, name: str) -> list[Block]:
-    """Explain why a session is held back from syncing, and what the user can do about it."""
+    """Explain why a session is held back from syncing, and what the user can do about it.
+
+    `name` is the session's short id and title. `view.code` is the cause, and `view.detail` describes the cause.
+    """
     if view.code == Code.SECRET:
         sent = (
             f"The repository has {count(view.turns_there, 'turn')}." if view.turns_there else "Nothing of it has left."

@@ -56,9 +56,11 @@ def disclosure_of(preview: Preview) -> list[str]:
     ]
     if share.gives_copies:
         lines.append("They can import a copy into their own harness, and so see which model and tools it used.")
+    # `provider_fault` is the reason why the session's model provider cannot run viewers' prompts, if there is one.
     if preview.provider_fault and _can_prompt(share):
         lines.append(f"No prompt of theirs will run: {preview.provider_fault}.")
     lines += viewer_powers(share)
+    # `held` is a suspected secret. The turn that contains it, and all later turns, are not published.
     if preview.held:
         lines.append(f"Later turns are held back: one has {preview.held.credential.described}.")
     return lines
@@ -81,6 +83,8 @@ def _content_lines(counts: PreviewCounts) -> list[str]:
         _SENT_AS_THEY_ARE,
         "Secrets are recognised by their shape, so one without a known shape is sent too.",
     ]
+    # A fork inherits messages that the user may later delete in the original session. Without the original's log, we
+    # cannot know of those deletions, so we cannot withhold the messages.
     if counts.lacks_an_ancestor:
         lines.append("It was forked from a session that is not on this machine. Messages deleted there later are sent.")
     return lines
@@ -101,6 +105,7 @@ def viewer_powers(share: Share) -> list[str]:
     ]
     if share.allow_fork:
         lines.append("They also read the turns that you add to their forks.")
+    # With `drive`, viewers may prompt the owner's session itself, and not only their forks.
     if share.drive:
         lines.append("Their words stay in your session, under their name, and your own turns read them.")
     if share.mode == "write":
@@ -109,5 +114,5 @@ def viewer_powers(share: Share) -> list[str]:
 
 
 def _can_prompt(share: Share) -> bool:
-    """Tell whether the share's terms let viewers send prompts, to a fork or to the session itself."""
+    """Tell whether the share's terms let viewers send prompts, to a fork or to the session itself (`drive`)."""
     return share.allow_fork or share.drive

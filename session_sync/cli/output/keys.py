@@ -21,7 +21,8 @@ def encryption_blocks(encryption: EncryptionResult, old_form: str) -> list[Block
     """
     blocks: list[Block] = [Styled(warning.message, "yellow") for warning in encryption.warnings]
     blocks.append("The repository is encrypted, and its history is cut.")
-    if encryption.is_new:
+    has_new_key = encryption.is_new
+    if has_new_key:
         blocks += new_key_blocks(encryption.key)
         blocks.append("Other machines stop, and lose nothing, until `session-sync init` there gets this key.")
     if encryption.is_on_a_server:

@@ -82,9 +82,14 @@ class Result(Struct):
 
 
 def render(result: Result, *, as_json: bool, quiet: bool) -> None:
-    """Print a result. With `quiet`, print only new errors, and the other output too if the exit code is not 0."""
+    """Print a command's result, as JSON or as text.
+
+    With `quiet`, nothing is printed if every problem has been reported before (`is_news` is False). Otherwise `quiet`
+    prints the errors, and prints the normal output too if the command failed.
+    """
     if as_json:
-        # PowerShell reads a pipe in the console's code page.
+        # PowerShell decodes piped output in the console's code page, which would garble UTF-8. On Windows, all
+        # non-ASCII characters are therefore escaped.
         text = json.dumps(msgspec.to_builtins(result.data, enc_hook=str), ensure_ascii=IS_WINDOWS)
         sys.stdout.buffer.write(f"{escaped_for_json(text)}\n".encode())
     elif not quiet:
@@ -115,11 +120,13 @@ def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -
         text = wrapped(plain_text(blocks), screen.columns)
     else:
         text = _rich_text(blocks, stream)
+    # A character that the stream's encoding lacks would make the write fail, so such characters become "?".
     text = text.encode(stream.encoding, "replace").decode(stream.encoding)
     if is_paged and is_terminal and shell.is_terminal(sys.stdin) and text.count("\n") >= screen.lines:
         import pydoc
 
-        os.environ.setdefault("LESS", "FRX")  # Git does the same: colours show, and the text stays on the screen.
+        # These options, which git uses too, make `less` show colours and leave the text on the screen when it exits.
+        os.environ.setdefault("LESS", "FRX")
         pydoc.pager(text)
     else:
         stream.write(text)
@@ -127,7 +134,7 @@ def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -
 
 
 def _plain_lines(block: Block) -> list[str]:
-    """Return a block as unstyled lines that are safe to print. A passage stays one string."""
+    """Return a block as unstyled lines that are safe to print. A `Passage` is one item, with its line breaks intact."""
     if isinstance(block, Passage):
         return [safe(block.text)]
     if isinstance(block, Table):
@@ -144,7 +151,9 @@ def _plain_lines(block: Block) -> list[str]:
 
 def _aligned_branches(outline: Outline) -> dict[str, list[tuple[str, str]]]:
     """Return the (line, style) pairs under each heading, with the columns aligned across all headings."""
-    lines = iter(_aligned([row for rows in outline.branches.values() for row, _ in rows]))
+    all_rows = [row for rows in outline.branches.values() for row, _ in rows]
+    # The rows are aligned as one table, and the resulting lines are then handed back to their headings in order.
+    lines = iter(_aligned(all_rows))
     return {heading: [(next(lines), style) for _, style in rows] for heading, rows in outline.branches.items()}
 
 
@@ -204,7 +213,10 @@ def _rich_outline(console: "Console", block: Outline) -> str:
 
 
 def _rich_highlighted(console: "Console", block: Highlighted) -> str:
-    """Return a highlighted line as terminal text, shortened to the screen but never before the highlight ends."""
+    """Return a line with a highlighted search hit as terminal text.
+
+    A long line is cut to the screen's width. If that would cut off the hit, the line is cut after the hit and wraps.
+    """
     from rich.text import Text
 
     line = Text(one_line(block.text), no_wrap=True, overflow="ellipsis")
@@ -241,26 +253,30 @@ def progress_display(*, enabled: bool) -> Iterator[Progress]:
         yield silently
         return
     started = time.monotonic()
-    shown: list[Any] = []  # While the bar is visible, this holds the bar, its task and the task's label.
+    # While the bar is visible, this holds the bar, rich's id for the step that the bar shows, and that step's label.
+    visible_bar: list[Any] = []
 
     def update(label: str, done: int, total: int | None) -> None:
+        """Show that `done` of `total` units of the step `label` are finished. An empty label removes the bar."""
         if not label:
+            # Closing the enclosing function's exit stack ends the bar's context, which erases the bar.
             stack.close()
-            shown.clear()
-        elif not shown and time.monotonic() - started > _SECONDS_BEFORE_PROGRESS:
+            visible_bar.clear()
+        elif not visible_bar and time.monotonic() - started > _SECONDS_BEFORE_PROGRESS:
             import rich.console
             import rich.progress
 
             bar = rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True)
-            shown.extend([stack.enter_context(bar), None, None])
-        if shown:
-            bar, task, task_label = shown
+            visible_bar.extend([stack.enter_context(bar), None, None])
+        if visible_bar:
+            bar, task, task_label = visible_bar
+            # When a new step begins, a new rich task replaces the task of the previous step.
             if label != task_label:
                 if task is not None:
                     bar.remove_task(task)
                 task = bar.add_task(label, total=total)
-                shown[1:] = task, label
-            # Without a total, `done` is a number of bytes.
+                visible_bar[1:] = task, label
+            # A step without a total is a transfer of unknown size, and `done` counts its bytes.
             description = f"{label} {done >> 20} MiB" if done and not total else label
             bar.update(task, completed=done, description=description)
 

@@ -30,8 +30,8 @@ def describe_sync(
 ) -> Result:
     """Turn the outcome of a sync into a command's result.
 
-    The output starts with `lead`, and `data` is added to the JSON. If `about` has session ids, the known problems of
-    all other sessions are summed up in one line.
+    `lead` is the command's own output, which is printed first, and `data` is added to the JSON. `about` has the ids of
+    the sessions that the command acted on. If it is given, old problems of other sessions are only counted.
     """
     report = synced.report
     blocks = [*(lead or []), *_report_blocks(report, about, dry_run=dry_run)]
@@ -39,7 +39,8 @@ def describe_sync(
         blocks.append(_idle_message(report))
 
     errors: list[Block] = [_event_warning(event) for event in report.events if event.is_warning]
-    errors += _repair_notice([event for event in report.events if event.again], dry_run=dry_run)
+    # An event with `again` set has repeated a change that the repository once had and then lost.
+    errors += _lost_changes_warning([event for event in report.events if event.again], dry_run=dry_run)
     for warning in report.warnings:
         destination = blocks if warning.code.is_mere_note else errors
         destination.extend([warning.message, warning.remedy])
@@ -47,9 +48,11 @@ def describe_sync(
         errors += [report.error.message, report.error.remedy]
 
     json_data = {**data, **msgspec.structs.asdict(report)}
+    # These two fields only decide what the text output mentions, so they are no part of the JSON.
     del json_data["is_news"], json_data["newly_unsettled"]
     if synced.shares:
         json_data["shares"] = synced.shares
+        # Errors are printed even with `--quiet`, so the lines about shares go there only if they say something new.
         destination = errors if synced.shares_have_news else blocks
         destination.extend(share_notices(synced.shares))
     if synced.command_fault:
@@ -58,7 +61,10 @@ def describe_sync(
 
 
 def _report_blocks(report: SyncReport, about: Sequence[str] | None, *, dry_run: bool) -> list[Block]:
-    """Describe what a sync did, and which sessions it left out of sync."""
+    """Describe what a sync did, and which sessions it left out of sync.
+
+    `about`, if given, has the ids of the sessions that the command acted on. It limits the advice on other sessions.
+    """
     blocks = [*_event_blocks(report.events, dry_run=dry_run), *_unsettled_advice(report, about)]
     if report.cleaned_up:
         blocks.append(f"{'Would cut' if dry_run else 'Cut'} the repository's history.")
@@ -68,10 +74,12 @@ def _report_blocks(report: SyncReport, about: Sequence[str] | None, *, dry_run: 
 
 
 def _unsettled_advice(report: SyncReport, about: Sequence[str] | None) -> list[Block]:
-    """Return advice for the sessions that are not in sync, except those that a conflict event already explains.
+    """Return advice for the sessions that are not in sync (`report.unsettled`).
 
-    If `about` is given, only those sessions and the ones that changed in this run get advice. Others are counted.
+    `about`, if given, has the ids of the sessions that the command acted on. Advice then goes only to those sessions,
+    to sessions with a new problem, and to sessions that this sync changed. The other sessions are only counted.
     """
+    # An event with `sides` reports a new conflict, and is printed with its own advice, which must not be repeated.
     explained_ids = {event.id for event in report.events if event.sides}
     views = [view for view in report.unsettled if view.id not in explained_ids]
     if about is None:
@@ -85,7 +93,11 @@ def _unsettled_advice(report: SyncReport, about: Sequence[str] | None) -> list[B
 
 
 def share_notices(served: "ServeResult") -> list[Block]:
-    """Return lines on what needs the owner's attention: join requests, notices, failures and outdated relays."""
+    """Return lines on everything that needs the owner's attention after the shares were served.
+
+    The lines cover join requests that await an answer, problems that only the owner can fix (`notices`), shares that
+    could not be served, and relays that have not been told of a stop or a revocation (`relay_behind`).
+    """
     lines: list[Block] = []
     for join_request in served.waiting:
         approve_command = formatting.run("share", "approve", join_request.share[:8], join_request.fingerprint)
@@ -114,6 +126,7 @@ def _idle_message(report: SyncReport) -> str:
     """Return the line to print when a sync has nothing else to report."""
     if not report.selected:
         return "No session is selected yet. Pick one: session-sync list"
+    # Turns can be left unsent by a sync that only receives.
     if unsent := sum(view.unsent_turns for view in report.unsettled):
         return f"Nothing to receive. {count(unsent, 'turn')} here {'has' if unsent == 1 else 'have'} not been sent."
     if any(view.state == SyncState.AHEAD for view in report.unsettled):
@@ -141,6 +154,7 @@ def _transfer_totals(transfers: list[SyncEvent], verb: str) -> Iterator[str]:
     turns = sum(event.turns or 0 for event in transfers)
     ending = f": {count(turns, 'turn')}." if turns else "."
     yield f"{verb} {count(len(transfers), 'session')}{ending}"
+    # `differences` lists how the project's checkout here differs from the checkout on the machine that sent the turns.
     if differing := sum(bool(event.differences) for event in transfers):
         yield f"The projects of {differing} differ here. See: session-sync status"
 
@@ -156,13 +170,18 @@ def _transfer_lines(event: SyncEvent, verb: str) -> Iterator[str]:
     origin = f" from {event.host}" if event.host else ""
     destination = f", into {path(event.path)}" if event.path else ""
     yield f"{verb} {named(event.label, event.title)}: {content}{origin}{destination}."
+    # These lines say how the project's checkout here differs from the checkout on the machine that sent the turns.
     yield from (f"  {line}" for line in event.differences)
     if event.running:
-        yield f"Turn {(event.total or 0) + 1} is still running; it goes with the first sync after it ends."
+        closed_turns = event.total or 0
+        yield f"Turn {closed_turns + 1} is still running; it goes with the first sync after it ends."
 
 
 def _other_event_blocks(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
-    """Describe an event that is not a transfer. An event that is only a warning yields nothing here."""
+    """Describe an event other than a send or a receive, such as a conflict, a removal or a renaming.
+
+    An event that is only a warning yields nothing here, because `_event_warning` describes it.
+    """
     name = named(event.label, event.title)
     if event.kind == EventKind.CONFLICT and event.sides:
         saved = "Both would be saved." if dry_run else "Both are saved."
@@ -170,14 +189,19 @@ def _other_event_blocks(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
         yield sides_table(event.sides)
         yield from resolve_commands(event.label)
     elif event.kind == EventKind.DROPPED and not event.unasked:
+        # Somebody removed the session from the selection. (`unasked` means that it vanished without a removal.)
         yield f"{name} is no longer in the repository's selection. The copy here stays."
     elif event.kind not in (EventKind.CONFLICT, EventKind.DISPLACED, EventKind.DROPPED):
+        # The remaining kinds are past tenses. Without its final "d", "removed" gives "Would remove".
         verb = f"Would {event.kind.removesuffix('d')}" if dry_run else event.kind.capitalize()
         yield f"{verb} {name}." + (" Local copies stay." if event.kind == EventKind.REMOVED else "")
 
 
-def _repair_notice(events: list[SyncEvent], *, dry_run: bool) -> list[Block]:
-    """Return a warning that the repository had lost these changes, which were made again. No events give no warning."""
+def _lost_changes_warning(events: list[SyncEvent], *, dry_run: bool) -> list[Block]:
+    """Return a warning that the repository had lost earlier changes, as after a restore from a backup.
+
+    `events` are the sends, removals and archivings that this sync had to repeat. If there are none, return [].
+    """
     if not events:
         return []
     sentences = ["The repository lacked what it once had: it has gone back, moved or been emptied."]
@@ -192,7 +216,11 @@ def _repair_notice(events: list[SyncEvent], *, dry_run: bool) -> list[Block]:
 
 
 def _event_warning(event: SyncEvent) -> Styled:
-    """Return the warning for an event that left rows, turns or a whole session behind."""
+    """Return the warning for an event after which some rows or turns are not synced.
+
+    Either rows were displaced, or the session has stopped syncing. In the second case, `event.behind` names the
+    machines that never received the last turns, and `event.turns` counts the turns that this machine never sent.
+    """
     name = named(event.label, event.title)
     if event.kind == EventKind.ARCHIVED:
         remedy = "Unarchive it to send them."

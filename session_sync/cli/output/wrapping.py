@@ -22,13 +22,17 @@ def wrapped(text: str, width: int, *, protect_commands: bool = True) -> str:
 
 
 def _wrapped_line(line: str, width: int, *, protect_commands: bool) -> str:
-    """Break one line between words, and repeat its indentation on each new line."""
+    """Break one line between words, and repeat its indentation on each new line.
+
+    With `protect_commands`, a shell command at the end of the line stays unbroken, so that the user can paste it.
+    """
     if width_of(line) <= width:
         return line
     command = _COMMAND.search(line) if protect_commands else None
     prose = line[: command.start()].rstrip() if command else line
     if not prose:
         return line
+    # The indentation is the leading spaces and "│" bars. It is limited to half the width, to leave room for text.
     indent = re.split(r"[^ │]", line, maxsplit=1)[0][: width // 2]
     words = _WORD.findall(prose.rstrip())
     if command:

@@ -56,6 +56,7 @@ def add(
     lead = _announcement(picked, followed_folders=folders if follow else [])
     ids = [session.id for session in picked]
     result, report = sync_after_change(context, lead, no_sync=no_sync, about=ids, added=ids)
+    # The caveats are for a single session that is new to syncing. `folder` is set only if it has never been synced.
     if len(picked) == 1 and picked[0].is_change and picked[0].folder:
         unsettled = report.unsettled if report else []
         result.blocks = [*result.blocks, *_caveats(picked[0], unsettled)]
@@ -78,13 +79,16 @@ def _nothing_named_error(message: str) -> UsageError:
 
 
 def _announcement(picked: list[NamedSession], followed_folders: list[str]) -> list[Block]:
-    """Return the lines that say which sessions were added and which folders are now followed."""
+    """Return the lines that say which sessions were added, and which folders now have a rule that adds new sessions.
+
+    An empty string in `followed_folders` stands for every workspace.
+    """
     lines: list[Block] = []
     if len(picked) > _MAX_SESSIONS_NAMED:
         lines.append(f"Added {formatting.count(len(picked), 'session')}.")
     else:
         for session in picked:
-            if session.is_change:
+            if session.is_change:  # The session was not selected before.
                 lines.append(f"Added {formatting.named(session.label, session.title)}.")
             else:
                 lines.append(f"{session.label} is already selected.")
@@ -97,7 +101,10 @@ def _announcement(picked: list[NamedSession], followed_folders: list[str]) -> li
 
 
 def _caveats(session: NamedSession, unsettled: list[SessionView]) -> Iterator[str]:
-    """Yield notes on what does not travel with a session that was just added."""
+    """Yield notes on what is not synced with a session that was just added.
+
+    `unsettled` has the sessions that the sync after `add` left out of sync.
+    """
     if any(view.id == session.id and view.state == SyncState.WAITING for view in unsettled):
         yield "It has no closed turn yet; it goes with the first sync after one ends."
     yield f"Only the conversation travels, not the files in {formatting.path(session.folder)}."

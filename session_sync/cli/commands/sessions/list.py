@@ -28,7 +28,7 @@ def list_(
     machine = Machine(context.folders)
     if limit is None:
         limit = 0 if text or context.wants_json else _DEFAULT_LIMIT
-    # One session beyond the limit shows whether there are more.
+    # Ask for one session more than the limit. If that session exists, the output says that the list is incomplete.
     matches = list_sessions(machine, text, limit + 1 if limit else None)
     shown = matches[:limit] if limit else matches
     blocks: list[Block]
@@ -44,7 +44,7 @@ def list_(
 
 
 def _table_row(listed: ListedSession) -> Row:
-    """Return a session's cells: label, age, size, sync and share status, workspace and title."""
+    """Return a session's cells: short id, age, size, sync and share status, workspace and title."""
     session = listed.session
     title = session.title if session.description.header else "(cannot be read)"
     age = formatting.age(time.time() - session.listing.modified)

@@ -37,6 +37,7 @@ def _run_row(entry: journal.JournalEntry) -> Row:
     if entry.kind == "success":
         outcome = "ok"
     elif entry.repeats:
+        # The journal folds consecutive identical failures into one entry. `repeats` counts the earlier failures.
         outcome = f"failed {entry.repeats + 1} times"
     else:
         outcome = "failed"
@@ -46,12 +47,13 @@ def _run_row(entry: journal.JournalEntry) -> Row:
 
 
 def _transfers_result(machine: Machine, session: str, limit: int) -> Result:
-    """List a session's newest pushes and pulls, as the repository had them at the last sync."""
+    """List the newest sends and receives of a session, as the repository had recorded them at the last sync."""
     session_id = find_session(machine, machine.load_state(), session)
     with machine.repository() as repository:
         snapshot = repository.at(repository.branch.known_tip())
         session_paths = snapshot.repo_index.stored_paths(session_id)
         transfers = snapshot.transfers(session_paths)[::-1][:limit] if session_paths else []
+    # Two machines may have the same host name. The table then adds each machine's id, to tell them apart.
     machines = {(transfer.host, transfer.machine) for transfer in transfers}
     host_names_collide = len(machines) > len({host for host, _ in machines})
     rows = [

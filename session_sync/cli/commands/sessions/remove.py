@@ -42,6 +42,8 @@ def remove(
     if not report or report.error or report.disabled:
         return result
 
+    # The sync says nothing about a session that was not in the repository, so such a session gets a line here. If the
+    # sync reported no session at all, its output is only a general line such as "Up to date", which is dropped.
     reported_ids = {event.id for event in report.events} | {view.id for view in report.unsettled}
     blocks = [*result.blocks] if reported_ids or purge else []
     for session in picked:
@@ -57,7 +59,8 @@ def remove(
 def _remaining_copies(report: SyncReport, relatives: list[str]) -> list[str]:
     """Return the lines that say where a purged session's turns may still exist.
 
-    `relatives` has the labels of the sessions that stay in the repository and share turns with it.
+    `relatives` has the short ids of the sessions, such as forks, that stay in the repository and contain some of the
+    same turns. An event's `holders` are the machines that are known to have the purged session.
     """
     hosts = sorted({host for event in report.events for host in event.holders})
     examples = f", such as {formatting.listed(hosts)}" if hosts else ""

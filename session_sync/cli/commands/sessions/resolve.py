@@ -39,6 +39,7 @@ def resolve(
     machine = Machine(context.folders, context.progress)
     outcome = resolve_session(machine, session, keep)
     if isinstance(outcome, KeptSide):
+        # The log was edited without gaining turns, so there is nothing to split. One version replaces the other.
         whose = "this machine's" if outcome is KeptSide.MINE else "the repository's"
         result, _ = sync_after_change(context, [f"The log will be {whose} version on both sides."], version=outcome)
     elif isinstance(outcome, RepairResult):
@@ -58,22 +59,27 @@ def _repair_lines(repair: RepairResult) -> list[Block]:
 
 
 def _sync_kept_sides(
-    context: CommandContext, machine: Machine, kept: list[KeptSession], keep: KeptSide | None
+    context: CommandContext, machine: Machine, sides: list[KeptSession], preferred_side: KeptSide | None
 ) -> Result:
-    """Sync the sessions that a conflict was split into. If `keep` names a side, archive the other one afterwards."""
+    """Sync the sessions that a conflict was split into, which are the repository's side and each other side.
+
+    `preferred_side` is the value of `--keep`. If it is given, the opposite side is archived after the sync.
+    """
     labels = machine.labels(machine.load_state())
-    ids = [side.id for side in kept]
-    lead = _kept_sides_blocks(machine, kept, labels)
-    # The sync comes first. An archived session stays in the repository, but one that is archived before it is sent
-    # stays on this machine.
-    result, report = sync_after_change(context, lead, about=ids, kept=kept)
-    if not keep or not report or report.error:
+    ids = [side.id for side in sides]
+    lead = _kept_sides_blocks(machine, sides, labels)
+    # Sync before archiving. A session that is archived before it is sent is never sent, so the archived side would
+    # exist only on this machine. A session that is archived after it is sent stays in the repository.
+    result, report = sync_after_change(context, lead, about=ids, kept=sides)
+    if not preferred_side or not report or report.error:
         return result
-    other_side, is_archived = archive_losing_side(machine, kept, keep)
+    other_side, is_archived = archive_losing_side(machine, sides, preferred_side)
     if is_archived:
-        result, _ = sync_after_change(context, lead, about=ids, kept=kept, archived=other_side.id)
+        result, _ = sync_after_change(context, lead, about=ids, kept=sides, archived=other_side.id)
         return result
 
+    # The side could not be archived, so the user has to do that. Archive marks are stored in the harness's workspace
+    # list (registry), which does not exist until dsh web has run.
     label = labels.of(other_side.id)
     if machine.registry():
         remedy = "Archive it in the harness."
@@ -84,17 +90,18 @@ def _sync_kept_sides(
     return replace(result, blocks=blocks, exit_code=result.exit_code or ExitCode.NEEDS_USER)
 
 
-def _kept_sides_blocks(machine: Machine, kept: list[KeptSession], labels: Labels) -> list[Block]:
+def _kept_sides_blocks(machine: Machine, sides: list[KeptSession], labels: Labels) -> list[Block]:
     """List the sessions that a conflict was split into, and say which of them each live share goes on with."""
     rows = [
         (labels.of(side.id), f"{side.host or 'the repository'}'s {formatting.count(side.turns, 'turn')}", side.title)
-        for side in kept
+        for side in sides
     ]
-    is_selected = machine.load_selection().is_selected(kept[-1].id)
+    # The last side is a newly made session. Other machines receive it only if it is selected.
+    is_selected = machine.load_selection().is_selected(sides[-1].id)
     ending = ". Other machines get them at their next sync." if is_selected else ", on this machine."
     blocks: list[Block] = [f"Kept both{ending}", Table(rows, indent="  ")]
-    kept_ids = {side.id for side in kept}
+    side_ids = {side.id for side in sides}
     for share in live_shares(machine.folders.shares):
-        if share.session in kept_ids:
+        if share.session in side_ids:
             blocks.append(f"Share {share.id[:8]} goes on with {labels.of(share.session)}.")
     return blocks

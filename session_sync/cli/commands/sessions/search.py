@@ -44,7 +44,7 @@ def search(
     searcher = Search(machine, query, tools=tools, workspace=workspace, since=_parse_since(since))
     if limit is None:
         limit = 0 if context.wants_json else _DEFAULT_LIMIT
-    # One session beyond the limit shows whether there are more.
+    # Ask for one session more than the limit. If that session exists, the output says that the list is incomplete.
     matches = list(islice(searcher.sessions(), limit + 1 if limit else None))
     shown = matches[:limit] if limit else matches
     labels = machine.labels(machine.load_state())
@@ -61,6 +61,7 @@ def search(
     else:
         blocks.append("Nothing was found. To search tool calls and output too, add --tools.")
 
+    # `searcher.unread` maps the id of each session that could not be read to the reason.
     unread = [f"{labels.of(session_id)} was not searched: {reason}" for session_id, reason in searcher.unread.items()]
     errors = unread[:_MAX_UNREAD_NAMED]
     if len(unread) > _MAX_UNREAD_NAMED:

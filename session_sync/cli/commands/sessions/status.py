@@ -35,9 +35,7 @@ def status(
     """Works offline: what it says of the repository is as old as the last sync."""
     context.reports_health = True
     machine = Machine(context.folders)
-    if not (machine.settings.remote or session) and (
-        names_in(context.folders.shares) or names_in(context.folders.joined)
-    ):
+    if not (machine.settings.remote or session) and _owns_or_has_joined_shares(context):
         return _shares_only_result(context, check=check)
     state = machine.load_state()
     session_id = find_session(machine, state, session) if session is not None else None
@@ -49,6 +47,10 @@ def status(
         )
     blocks = _status_blocks(report, check=check, is_one_session=bool(session_id))
     return Result(report, blocks, exit_code=_exit_code(report, check=check))
+
+
+def _owns_or_has_joined_shares(context: CommandContext) -> bool:
+    return bool(names_in(context.folders.shares) or names_in(context.folders.joined))
 
 
 def _status_blocks(report: StatusReport, *, check: bool, is_one_session: bool) -> list[Block]:
@@ -67,7 +69,11 @@ def _status_blocks(report: StatusReport, *, check: bool, is_one_session: bool) -
 
 
 def _exit_code(report: StatusReport, *, check: bool) -> ExitCode:
-    """Return the exit code of `status`. Only with `check` do failed syncs, warnings and shares count."""
+    """Return the exit code of `status`.
+
+    Normally only a session that needs the user makes the code non-zero. With `--check`, which is for monitoring, so do
+    failing or stalled syncs, warnings, and problems with shares.
+    """
     if check and not report.is_healthy:
         return ExitCode.FAILED
     if any(view.needs_user for view in report.sessions):
@@ -78,6 +84,11 @@ def _exit_code(report: StatusReport, *, check: bool) -> ExitCode:
 
 
 def _shares_need_user(sharing: SharingStatus) -> bool:
+    """Tell whether any of the owner's shares has a problem that the owner should look at.
+
+    The share could not be served (`failures`), has a problem that only the owner can fix (`notices`), or has a stop or
+    a revocation that has not reached its relay (`relay_behind`).
+    """
     return bool(sharing.failures or sharing.notices or sharing.relay_behind)
 
 
@@ -109,6 +120,7 @@ def _health_blocks(report: StatusReport) -> list[Block]:
     if report.stalled_seconds:
         alarm = f"NOT SYNCED FOR {formatting.duration(report.stalled_seconds).upper()}."
         if not report.failure:
+            # No sync has succeeded for a long time, and none has failed either, so nothing is starting syncs.
             alarm += " The timer is not running: session-sync doctor"
         blocks.append(Styled(alarm, "bold red"))
     if failure := report.failure:
@@ -152,6 +164,7 @@ def _machines_outline(report: StatusReport) -> list[Block]:
         elif machine.has_the_key:
             note = ""
         else:
+            # The repository's key was replaced, and this machine has not written with the new key yet.
             note = "not back since the key changed"
         row = machine.host, machine.release, f"last wrote {formatting.ago(machine.last_write)}", note
         rows.append((row, "" if machine.has_the_key else "yellow"))

@@ -24,7 +24,8 @@ def unfollow(
     everything: Annotated[bool, typer.Option("--all", help="The rule that `add --all --follow` made.")] = False,
 ) -> Result:
     """Sessions that are selected go on syncing."""
-    if everything == (workspace is not None):
+    has_both_or_neither = everything == (workspace is not None)
+    if has_both_or_neither:
         raise UsageError(Code.NOTHING_NAMED, "Name one workspace, or use --all.", "See: session-sync status")
     still_followed = remove_rule(Machine(context.folders), workspace)
     if still_followed:

@@ -42,7 +42,11 @@ def cleanup(
     commits = formatting.count(keep, "commit")
 
     def ask_for_consent(archived: list[ArchivedSession], displaced: list[Path]) -> bool:
-        """Ask about what will be deleted. Return False if there is neither a terminal nor `--yes`."""
+        """Ask the user to confirm what will be deleted, and return whether there is explicit consent.
+
+        Consent is a yes at the terminal, or `--yes`. A no ends the command. A script without `--yes` gets False, and
+        the cleanup then deletes nothing that exists nowhere else.
+        """
         lines = [f"This rewrites the repository's history, of which the newest {commits} will be left."]
         for session in archived:
             lines.append(f"It takes the archived session {_describe_archived(session)} out of the repository.")
@@ -53,6 +57,7 @@ def cleanup(
 
     outcome = clean(machine, keep, ask_for_consent)
     lines = [f"Freed the archived session {_describe_archived(session)}." for session in outcome.freed]
+    # `spared` has the archived sessions that were left in the repository, usually for lack of consent.
     for session in outcome.spared:
         lines.append(f"Kept the archived session {_describe_archived(session)}. To free it, add --yes.")
     if outcome.displaced:
@@ -68,12 +73,13 @@ def cleanup(
 
 
 def _describe_archived(session: ArchivedSession) -> str:
-    """Return an archived session's label and title, with a note if this machine lacks part of it."""
+    """Return an archived session's short id and title, with a note if part of it exists only in the repository."""
     name = formatting.named(session.label, session.title)
     return name if session.is_whole_here else f"{name} (not whole on this machine)"
 
 
 def _describe_displaced(displaced: list[Path]) -> str:
     """Return a phrase with the number, age and folder of old displaced files. The list must not be empty."""
+    # Each file lies in a subfolder of `displaced/`, so `parents[1]` is the `displaced/` folder itself.
     folder = formatting.path(displaced[0].parents[1])
     return f"{formatting.count(len(displaced), 'file')} older than {DISPLACED_DAYS} days in {folder}"

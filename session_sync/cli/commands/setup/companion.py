@@ -36,9 +36,8 @@ def install_companion(machine: Machine) -> Result:
     blocks: list[Block] = [f"Installed the companion, with one entry in {formatting.path(home / PATCH_NAME)}. {note}"]
     for warning in outcome.warnings:
         blocks += [Styled(warning.message, "yellow"), warning.remedy]
-    return Result(
-        asdict(companion_status(home)) | {"warnings": outcome.warnings}, blocks, is_news=bool(outcome.warnings)
-    )
+    json_data = asdict(companion_status(home)) | {"warnings": outcome.warnings}
+    return Result(json_data, blocks, is_news=bool(outcome.warnings))
 
 
 @companion.command()
@@ -48,6 +47,7 @@ def status(context: CommandContext) -> Result:
     state = companion_status(Machine(context.folders).home.path)
     if state.installed and not state.enabled:
         return Result(state, ["Installed, but switched off. To switch it on, run: session-sync companion install"])
+    # `current` says that the installed files are the files of this release of session-sync.
     if not (state.installed and state.current):
         reason = "Its module is missing, or from another release" if state.installed else "Not installed"
         return Result(state, [f"{reason}. Run: session-sync companion install"])
@@ -59,5 +59,6 @@ def status(context: CommandContext) -> Result:
 def remove(context: CommandContext) -> Result:
     """Take it out of the harness home."""
     removed = remove_companion(Machine(context.folders).home.path)
+    # Also delete the file that told the companion which sessions are selected.
     context.folders.companion_view_file.unlink(missing_ok=True)
     return Result({"removed": removed}, ["Removed." if removed else "It was not installed."])

@@ -38,7 +38,8 @@ def config_set(
     """Change one setting. An empty value puts a text setting back to its default."""
     saved = change_setting(context.folders, name, value)
     lines = [f"{name} is now {_format_value(saved) or 'unset'}."]
-    if overrides().get(name, saved) != saved:
+    value_in_effect = overrides().get(name, saved)
+    if value_in_effect != saved:
         lines.append("An environment variable overrides it in this shell.")
     return Result({name: saved}, lines)
 

@@ -68,13 +68,16 @@ def init(
     )
     blocks = _connection_blocks(setup)
     if can_ask(context):
-        # The key is on the screen before the first question, at which the user may press Ctrl+C.
+        # The output may include a new key, which the user must not miss. Print it before the questions below, because
+        # pressing Ctrl+C at a question would end the command without any output.
         context.print_now(*blocks)
         blocks = []
+    # `setup.key` is a new key that the user has not seen yet. Record it as seen, unless `--quiet` hides the output.
     if setup.key and (context.wants_json or not context.is_quiet):
         note_key_shown(Machine(context.folders))
     install_output, install_steps = _offer_companion_and_timer(context)
     blocks += install_output
+    # `to_refill` counts the sessions that were selected before and that this repository lacks. A sync sends them.
     if setup.to_refill:
         blocks.append(f"Filling it with the {formatting.count(setup.to_refill, 'session')} that you had selected.")
         result, _ = sync_after_change(context, blocks, connected=setup)
@@ -87,6 +90,7 @@ def _connection_blocks(setup: InitResult) -> list[Block]:
     content = f"has {formatting.count(setup.sessions_there, 'session')}" if setup.sessions_there else "is empty"
     access = "but you cannot push to it" if setup.read_only else "and you can push to it"
     blocks: list[Block] = [f"Connected to {formatting.path(setup.remote)}. The repository {content}, {access}."]
+    # `read_only` is the diagnostic that says why this machine cannot push.
     if setup.read_only:
         blocks += [setup.read_only.message, setup.read_only.remedy]
     if setup.rebuilt:
@@ -106,7 +110,10 @@ def _connection_blocks(setup: InitResult) -> list[Block]:
 
 
 def _next_steps(setup: InitResult, install_steps: list[Row]) -> list[Block]:
-    """Return a note on who can read the added sessions, and a table of the commands to run next."""
+    """Return a note on who can read the added sessions, and a table of the commands to run next.
+
+    `install_steps` has a (benefit, command) row for the companion and for the timer, if they are not installed yet.
+    """
     steps: list[Row] = []
     if setup.sessions_there:
         steps += _STEPS_TO_RECEIVE
@@ -143,9 +150,10 @@ def _ask_for_home(context: CommandContext, homes: list[Path]) -> Path:
 
 
 def _offer_companion_and_timer(context: CommandContext) -> tuple[list[Block], list[Row]]:
-    """Offer to install the companion and the timer, where they are missing.
+    """Offer to install the companion and the timer, if they are missing.
 
-    Return the output of the installations, and a (benefit, command) row for each one that is still not installed.
+    Return two lists: the output of the installations, and a (benefit, install command) row for each offer that was
+    declined, failed or could not be made.
     """
     from session_sync.cli.commands.setup.companion import install_companion
     from session_sync.cli.commands.setup.schedule import install_timer

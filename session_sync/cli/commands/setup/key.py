@@ -40,7 +40,7 @@ def key_rotate(context: CommandContext, yes: Yes = False) -> Result:
     )
     confirm(question, yes=yes)
     encryption = reencrypt(machine, rotates=True)
-    assert encryption
+    assert encryption  # The result is None only for `encrypt`, if the repository is encrypted already.
     blocks = encryption_blocks(encryption, "under the old key")
     return Result(
         {"key": encryption.key},

@@ -36,6 +36,8 @@ def login(
     lines = [f"The token works, and is saved in {formatting.path(context.folders.tokens_file)} for this remote alone."]
     if not saved.may_push:
         lines.append("It may only read, so this machine cannot send sessions with it.")
+    # `overridden_by` names a variable or setting whose token takes precedence. `is_set_up` says that this machine
+    # already syncs through the remote.
     if saved.overridden_by:
         lines.append(f"It is used only where {saved.overridden_by} gives no token.")
     elif saved.is_set_up:
@@ -50,7 +52,7 @@ def _ask_for_token(context: CommandContext) -> str:
     if token := os.environ.get(TOKEN_VARIABLE, "").strip():
         return token
     if not shell.is_terminal(sys.stdin):
-        # PowerShell puts a byte order mark before what it pipes.
+        # PowerShell puts a byte order mark before piped text. "utf-8-sig" keeps that mark out of the token.
         return sys.stdin.buffer.readline(_LONGEST_TOKEN).decode("utf-8-sig", "replace")
     context.hide_progress()
     return str(typer.prompt("Token", hide_input=True, err=True))

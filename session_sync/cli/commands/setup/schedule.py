@@ -45,12 +45,15 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
     if dry_run:
         return Result(timer, [Passage(f"# {path}\n{text}") for path, text in timer.files.items()])
     blocks: list[Block] = [f"{timer.scheduler} now syncs {formatting.every(minutes)}. The login works from there."]
+    # `timer.agent` is the socket of the ssh-agent that the timer logs in with. A socket under /tmp belongs to the
+    # current login session, so the timer would start to fail after a logout.
     if timer.agent and timer.agent.startswith("/tmp/"):
         agent_warning = f"It depends on the ssh-agent at {timer.agent}, which ends when you log out."
         blocks += [
             Styled(agent_warning, "yellow"),
             "Run this again after the next login, or give the remote a key of its own.",
         ]
+    # macOS keeps scheduled jobs out of some folders, such as Documents.
     if folder_warning := protected_folder_warning(machine, timer.scheduler):
         blocks += [Styled(folder_warning.message, "yellow"), folder_warning.remedy]
     if not machine.settings.on_problem:

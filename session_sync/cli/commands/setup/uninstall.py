@@ -27,7 +27,10 @@ def uninstall(context: CommandContext, yes: Yes = False) -> Result:
 
 
 def _unsent_warning(report: StatusReport) -> str:
-    """Return sentences on what this machine has not sent, and its warnings. Each sentence starts with a space."""
+    """Return sentences on the turns and selection changes that this machine has not sent, and on any warnings.
+
+    The text is appended to the confirmation question, so each sentence starts with a space.
+    """
     text = ""
     if report.unsent_turns:
         text += f" It has not sent {formatting.count(report.unsent_turns, 'turn')} yet."

@@ -55,14 +55,17 @@ def workspace_scan(
         confirm(f"Sessions will arrive in these folders:\n{plain_text([table]).rstrip()}", yes=yes)
         save_project_folders(context.folders, certain)
         if yes:
-            blocks.append(table)
+            blocks.append(table)  # No question has shown the table, so the output does.
         blocks.append(f"Added {formatting.count(len(certain), 'workspace')}. Now run: session-sync sync")
     blocks += _unresolved_project_lines(matches)
     return Result({"found": matches}, blocks or ["No session is waiting for a folder."])
 
 
 def _unresolved_project_lines(matches: "list[ProjectMatch]") -> list[str]:
-    """Return lines on the projects whose folder a scan was not sure of, or did not find."""
+    """Return lines on the projects whose folder a scan was not sure of, or did not find.
+
+    A project is named by its git remote (`origin`) if it has one. `match.project` is its workspace key.
+    """
     lines = []
     for match in matches:
         if match.folders and not match.is_sure:
@@ -101,6 +104,7 @@ def workspace_move(
     lines = [f"Moved {formatting.count(len(moved.sessions), 'session')} to {formatting.path(moved.folder)}."]
     for share_id in moved.shares:
         lines.append(f"Share {share_id[:8]} has moved too. If it allows prompts, they work in that folder.")
+    # `moved.left` has the sessions that could not be moved, each with the reason.
     errors = [f"{name} stays, because {reason}." for name, reason in moved.left.items()]
     if errors:
         errors.append("Once that is put right, run the same command again.")
@@ -112,6 +116,8 @@ def workspace_move(
 def workspace_list(context: CommandContext) -> Result:
     """List the folders that sessions can arrive in."""
     machine = Machine(context.folders)
+    # The folders come from the settings, from the harness's workspace list, and from the links between workspace keys
+    # and folders that earlier syncs saved.
     workspaces = local_workspaces(machine.settings, machine.registry(), machine.load_state().links)
     rows = [(entry.source, formatting.path(entry.path), entry.name) for entry in workspaces]
     block = Table(rows, ("FROM", "FOLDER", "NAME")) if rows else "None yet. Add one: session-sync workspace add PATH"

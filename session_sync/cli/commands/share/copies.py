@@ -92,9 +92,11 @@ def read(
         raise UsageError(Code.TWO_FORMATS, "--follow prints a live share as text.", "Leave out the other options.")
 
     def to_result(shared: SharedSession) -> Result:
+        """Return the shared session's transcript, in the format that the command's options ask for."""
         return transcript_result(context, transcript_of(shared, fork, last), markdown=markdown, html=html, full=full)
 
     if _names_a_file(share, key):
+        # Writing the page over a share file would destroy the shared session.
         if html and is_share_file(resolve_output_file(html)):
             raise UsageError(Code.BAD_FILE, f"{html} is a share file.", "Name another file for the page.")
         with _open_shared_file(share, key) as shared:
@@ -102,6 +104,7 @@ def read(
     link = find_link(context.folders, share)
     if follow:
         return _follow(context, link, Follower(fork, last), full=full)
+    # If the share cannot be read from the relay, the result comes from the copy that an earlier read saved.
     result, error, is_saved_copy = read_live(context.folders, link, to_result)
     if is_saved_copy:
         result = replace(result, errors=["This is the share as you last read it."])
@@ -129,6 +132,7 @@ def import_(
         f"Imported {name}: {formatting.count(summary.end.turns, 'turn')}, into {formatting.path(folder)}.",
         "It is another person's content, and your model will read it. It has at most workspace-write.",
     ]
+    # This warning means that the copy could not be entered in the workspace list, because a web host is running.
     if Code.HOST_RUNNING in machine.warnings:
         lines += [
             "The harness is running, so it shows the copy under Ungrouped, and without a title until you open it.",
@@ -138,7 +142,10 @@ def import_(
 
 
 def _follow(context: CommandContext, link: Link, follower: Follower, *, full: bool) -> Result:
-    """Print a live share's new turns as they arrive, until interrupted. An error that repeats is printed once."""
+    """Print a live share's new turns as they arrive, until interrupted. An error that repeats is printed once.
+
+    `follower` remembers which parts of the transcript were already printed, and returns only the new parts.
+    """
     context.print_now(f"Following share {link.id[:8]}. Ctrl+C ends that.")
     last_error = ""
     for items_or_error in watch(context.folders, link, follower.take_new_items):

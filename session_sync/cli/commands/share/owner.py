@@ -108,6 +108,8 @@ def list_(context: CommandContext) -> Result:
             continue
         shares_json.append(_share_json(machine, share))
         if not context.is_quiet:
+            # The list shows each viewer's fingerprint beside the name. Record that the owner has seen it, because a
+            # script may run `share approve NAME` without `--yes` only for a fingerprint that was shown.
             for fingerprint in share.viewers:
                 share_folder.mark_shown(fingerprint)
         branches[_share_heading(share)] = _viewer_rows(share)
@@ -120,6 +122,7 @@ def list_(context: CommandContext) -> Result:
 
 def _share_heading(share: Share) -> str:
     """Return a share's line in `share list`: its id, its title, and its terms or how it ended."""
+    # `share.ended` is empty for a live share, and otherwise a code such as "share-stopped" or "share-expired".
     status = share.ended.removeprefix("share-") if share.ended else terms_of(share)
     if share.is_relay_behind:
         status += ", and the relay has not been told"
@@ -144,7 +147,11 @@ def approve(context: CommandContext, share: str, viewer: str, yes: Yes = False) 
     share_folder = find_share(machine, share)
 
     def confirm_viewer(fingerprint: str, preview: Preview, was_shown: bool) -> None:
-        """Have the owner confirm the key behind a name. A key that was shown before needs no answer from a script."""
+        """Ask the owner to confirm the fingerprint of a viewer whom the owner gave by name, since names can be faked.
+
+        `was_shown` says that an earlier command has shown the owner this fingerprint. Only then may a script, which has
+        no terminal to answer on, go ahead without `--yes`.
+        """
         name = preview.share.viewers[fingerprint].name
         warning = f'Anybody with the link can call themselves "{name}". This one has the key {fingerprint}.'
         question = line_by_line([warning, *disclosure_of(preview)])
@@ -161,6 +168,8 @@ def approve(context: CommandContext, share: str, viewer: str, yes: Yes = False) 
 def deny(context: CommandContext, share: str, viewer: str) -> Result:
     """Refuse a request to join."""
     share_folder = find_share(Machine(context.folders), share)
+    # Fetch new join requests first. Otherwise the request might not be known here yet, or a name could seem unique
+    # although a second person has used it too.
     action.fetch_requests(context.folders, share_folder)
     return _change_admission(context, share_folder, viewer, Admission.REFUSED, "Refused")
 
@@ -252,6 +261,7 @@ def allow(context: CommandContext, share: str, everything: AllFindings = False, 
     share_folder = find_share(machine, share)
     findings, was_shown = held_findings(machine, share_folder, everything=everything)
     descriptions = [finding.described for finding in findings]
+    # The owner must know what viewers will get. Ask, unless this is the one finding that was already reported.
     if findings and not was_shown:
         confirm(f"This lets viewers read {formatting.listed(descriptions)}.", yes=yes)
     allow_findings(share_folder, findings)
@@ -280,6 +290,7 @@ def _change_admission(
     if admission == Admission.REVOKED:
         lines.append("Their prompts have ended, and nothing new is readable by them. What they have read stays read.")
     if is_no_longer_open:
+        # An open share admits everybody who has the link, so this viewer could have joined again under a new key.
         lines.append("The share is no longer open, since they have the link.")
     return _publish_change(context, share_folder, {"viewer": fingerprint, "name": name}, lines)
 
@@ -287,9 +298,10 @@ def _change_admission(
 def _publish_change(
     context: CommandContext, share_folder: ShareFolder, data: dict[str, Any], lines: list[str]
 ) -> Result:
-    """Publish a changed share to its relay, and return a result with `data`, `lines` and how publishing went.
+    """Publish a changed share to its relay, and return the command's result.
 
-    The exit code is NEEDS_USER as long as the relay lacks a stop or a revocation.
+    `data` is the command's JSON and `lines` is its text. Any problems with publishing are added to them. If a stop or a
+    revocation has not reached the relay, viewers may still have access, so the exit code is NEEDS_USER.
     """
     publication = action.publish_decision(context.folders, share_folder)
     blocks = list(lines)

@@ -74,13 +74,16 @@ def _diff_result(share_folder: ShareFolder) -> Result:
     """Return a unified diff of each change that a viewer made to the owner's files and that was not undone."""
     writes = ViewerWrites(share_folder)
     viewers = share_folder.load().viewers
-    # Entering this context brings the record of writes up to date, unless a viewer's turn is running.
+    # A viewer's turn that was interrupted may have left a write unfinished in the list of changes. Entering
+    # `between_turns` completes the list. While a turn is running it raises `BusyError`, and the list is used as it is.
     with suppress(BusyError), writes.between_turns():
         pass
     changes_json: list[dict[str, str]] = []
     blocks: list[Block] = []
     for change in writes.in_effect():
         display_path = formatting.path(change.path)
+        # `before` and `after` are hashes of the file's content around the write. UNSEEN means that the turn was cut
+        # off, so the content after the write is not known to be the viewer's.
         if change.after == UNSEEN:
             blocks.append(f"A viewer's turn was cut off while it wrote {display_path}. Check it yourself.")
             continue
@@ -103,5 +106,5 @@ def _lines_for_diff(text: str) -> list[str]:
 
 
 def _unrecorded_write_lines(writes: ViewerWrites) -> list[str]:
-    """Return a line for each file that a viewer wrote, and of which there is no earlier copy."""
+    """Return a line for each file that a viewer wrote without a backup. Such a change cannot be shown or undone."""
     return [f"A viewer wrote {formatting.path(path)} before copies were kept." for path in writes.unrecorded()]

@@ -35,49 +35,56 @@ def serve_(
     """Take requests, run prompts and publish. Every sync does this too."""
     if watch:
         return _watch(context, runs_turns=not no_turns)
+    # If a person reads the output, the fingerprints in the printed join requests count as shown to the owner.
     is_watched = not (background or context.is_quiet)
-    hosted = serve_and_run_prompts(
+    serve_round = serve_and_run_prompts(
         context.folders, runs_turns=not no_turns, is_watched=is_watched, is_background=background
     )
-    served = hosted.done
+    served = serve_round.done
     summary = f"Served {formatting.count(served.shares, 'share')}"
-    if hosted.prompts:
-        summary += f" and {formatting.count(hosted.prompts, 'prompt')}; see session-sync share audit SHARE."
+    if serve_round.prompts:
+        summary += f" and {formatting.count(serve_round.prompts, 'prompt')}; see session-sync share audit SHARE."
     else:
         summary += "."
-    notices = share_notices(served)
-    if hosted.is_news and notices:
-        command_error = run_problem_command(context.folders, plain_text(notices).strip())
+    attention_lines = share_notices(served)
+    # Run the user's `on_problem` command only if the lines say something that has not been reported before.
+    if serve_round.is_news and attention_lines:
+        command_error = run_problem_command(context.folders, plain_text(attention_lines).strip())
         if command_error:
-            notices.append(f"The on_problem command {command_error}.")
+            attention_lines.append(f"The on_problem command {command_error}.")
     if served.failures:
         exit_code = ExitCode.FAILED
     elif served.notices:
+        # `notices` are problems that only the owner can fix.
         exit_code = ExitCode.NEEDS_USER
     else:
         exit_code = ExitCode.DONE
-    return Result(served, [summary], errors=notices, exit_code=exit_code, is_news=hosted.is_news)
+    return Result(served, [summary], errors=attention_lines, exit_code=exit_code, is_news=serve_round.is_news)
 
 
 def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
-    """Serve the shares until none is left, printing new notices and asking about one join request at a time."""
+    """Serve the shares again and again, until no share is live. With `runs_turns`, also run viewers' prompts.
+
+    After each round, print the lines on problems and join requests (notices) that the previous round did not have. At a
+    terminal, ask the owner about each join request instead, one request at a time.
+    """
     context.print_now("Serving your shares. Ctrl+C ends that; they stay shared.")
     last_notices: list[Block] = []
     asked: set[JoinRequest] = set()
     question_thread = threading.Thread()
-    for hosted in serve_until_done(context.folders, runs_turns=runs_turns):
-        all_notices = share_notices(hosted.done)
+    for serve_round in serve_until_done(context.folders, runs_turns=runs_turns):
+        all_notices = share_notices(serve_round.done)
         # At a terminal, a join request gets a question instead of a notice.
-        notices = share_notices(replace(hosted.done, waiting=[])) if can_ask(context) else all_notices
+        notices = share_notices(replace(serve_round.done, waiting=[])) if can_ask(context) else all_notices
         context.print_now(*(line for line in notices if line not in last_notices))
         last_notices = notices
-        if hosted.prompts:
+        if serve_round.prompts:
             context.print_now(
-                f"{clock.local_time(clock.now())}: dealt with {formatting.count(hosted.prompts, 'prompt')}."
+                f"{clock.local_time(clock.now())}: dealt with {formatting.count(serve_round.prompts, 'prompt')}."
             )
-        if hosted.is_news and all_notices:
+        if serve_round.is_news and all_notices:
             run_problem_command(context.folders, plain_text(all_notices).strip())
-        new_requests = [join_request for join_request in hosted.done.waiting if join_request not in asked]
+        new_requests = [join_request for join_request in serve_round.done.waiting if join_request not in asked]
         if new_requests and can_ask(context) and not question_thread.is_alive():
             asked.add(new_requests[0])
             # The question runs in a thread, so that the other viewers are served while it waits for an answer.

@@ -63,6 +63,8 @@ def join(
     name = one_line(name).strip()
     if not 0 < len(name) <= MAX_NAME:
         raise UsageError(Code.BAD_NAME, f"A name has 1 to {MAX_NAME} characters.", "Give another --name.")
+    # Windows sends the user's login to any server whose network folder is opened. The link comes from another person,
+    # so ask before opening a relay that is such a folder.
     if IS_WINDOWS and (server := network_server(parse_link(link).relay)):
         confirm(f"The link's relay is a folder on {server}. Windows will log in there as you.", yes=yes)
     with connect_as_viewer(context.folders, parse_link(link)) as connection:
@@ -108,6 +110,7 @@ def status(context: CommandContext, share: Annotated[str | None, typer.Argument(
             exit_codes.add(error.exit_code)
         shares_json.append(share_json)
     blocks = blocks or ["You have joined no share. To join one: session-sync share join LINK --name NAME"]
+    # If several shares have errors, the lowest exit code wins, so that a failure outranks a mere wait.
     return Result({"shares": shares_json}, blocks, exit_code=min(exit_codes, default=ExitCode.DONE))
 
 
@@ -178,6 +181,7 @@ def _wait_for_admission(context: CommandContext, link: Link, timeout: int) -> Co
     """Poll the relay until the owner admits this viewer. Raise `RefusalError` on a refusal or a timeout."""
 
     def state_if_admitted(connection: ViewerConnection) -> ViewerState | None:
+        """Return the viewer state once admitted, or None while the owner has not answered. Raise on a refusal."""
         return None if connection.is_waiting else connection.admitted()
 
     for poll_result in watch(context.folders, link, state_if_admitted, timeout):
@@ -201,6 +205,7 @@ def _send_request(
         status_command = formatting.run("share", "status", link.id[:8])
         lines = [*_destination_lines(sent), f"Sent. The owner's next run takes it up; follow it with: {status_command}"]
         result = Result({"request": sent.number, "state": Code.SENT, "session": sent.target}, lines)
+        # The request is on the relay, but the owner's machine has not served the share lately, so warn the viewer.
         if connection.state == Code.OWNER_OFFLINE:
             return with_error(result, RefusalError(connection.state))
         return result
@@ -210,14 +215,23 @@ def _send_request(
     outcome = finished.outcome
     data = {"request": sent.number, "state": outcome.code, "session": outcome.target}
     if outcome.code == Code.FORKED:
-        return Result(data, [f"Made your fork {outcome.target[8:16]}, after turn {outcome.turn}."])
+        return Result(data, [f"Made your fork {_short_fork_id(outcome.target)}, after turn {outcome.turn}."])
     answer = "\n".join(item.text for item in finished.answer if item.kind == "assistant")
     passages = [Passage(text, style) for text, style in terminal_pieces(finished.answer, full=False)]
     return Result(data | {"answer": answer}, passages)
 
 
+def _short_fork_id(fork_id: str) -> str:
+    """Return the eight characters by which a fork is shown. They follow the "session-" that starts its id."""
+    return fork_id[8:16]
+
+
 def _destination_lines(sent: SentRequest) -> list[str]:
-    """Return a line that says which session or fork a prompt goes to. Any other request gets no line."""
+    """Return a line that says which session or fork a prompt goes to. Any other request gets no line.
+
+    `sent.target` is None if the request is not a prompt, SOURCE for the shared session itself, an empty string for a
+    fork that is yet to be made, and otherwise the id of one of the viewer's forks.
+    """
     if sent.target is None:
         return []
     if sent.target == SOURCE:
@@ -229,18 +243,22 @@ def _destination_lines(sent: SentRequest) -> list[str]:
         fork_status = f"lacks the session's last {formatting.count(sent.turns_missed, 'turn')}"
     else:
         fork_status = "is current"
-    return [f"It goes on in your fork {sent.target[8:16]}, which {fork_status}."]
+    return [f"It goes on in your fork {_short_fork_id(sent.target)}, which {fork_status}."]
 
 
 def _request_outcomes(connection: ViewerConnection, viewer_state: ViewerState) -> list[Outcome]:
-    """Return the outcomes that the owner has reported, then a SENT outcome for each request that still waits."""
+    """Return the progress of each of this viewer's requests.
+
+    The outcomes that the owner has reported come first. Each request that the owner has not taken up yet follows, with
+    a stand-in outcome whose code is SENT.
+    """
     waiting = [Outcome(request.number, request.kind, Code.SENT) for request in connection.joined.requests]
     return [*viewer_state.outcomes, *waiting]
 
 
 def _status_json(viewer_state: ViewerState, outcomes: list[Outcome]) -> dict[str, Any]:
     """Return a joined share's terms, turns, forks and requests for the `--json` output."""
-    source = viewer_state.source
+    source = viewer_state.source  # The source is the shared session itself, as opposed to the viewer's forks.
     return {
         "title": viewer_state.title,
         "mode": viewer_state.mode,
@@ -262,10 +280,11 @@ def _status_json(viewer_state: ViewerState, outcomes: list[Outcome]) -> dict[str
 
 def _status_heading(link: Link, viewer_state: ViewerState) -> str:
     """Return a line with a joined share's id, title and number of turns, and what the viewer may do."""
-    source = viewer_state.source
-    turns = formatting.count(source.turns if source else 0, "turn")
-    if source and source.running:
+    shared_session = viewer_state.source
+    turns = formatting.count(shared_session.turns if shared_session else 0, "turn")
+    if shared_session and shared_session.running:
         turns += ", and one running"
+    # "drive" is the right to prompt the shared session itself.
     switches = {"forks": viewer_state.allow_fork, "copies": viewer_state.allow_import, "drive": viewer_state.drive}
     rights = [viewer_state.mode, *(name for name, is_on in switches.items() if is_on)]
     return f'{link.id[:8]} "{viewer_state.title}": {turns} ({", ".join(rights)}).'
@@ -276,10 +295,11 @@ def _status_table(viewer_state: ViewerState, outcomes: list[Outcome]) -> Table:
     rows = []
     for fork_id, fork in viewer_state.forks.items():
         turns = formatting.count(fork.turns, "turn")
-        rows.append((f"fork {fork_id[8:16]}", f"made after turn {fork.base_turns}; now has {turns}"))
+        rows.append((f"fork {_short_fork_id(fork_id)}", f"made after turn {fork.base_turns}; now has {turns}"))
     for outcome in outcomes[-_SHOWN_REQUESTS:]:
+        # A code that is not a stage of progress is a refusal, and is shown with the refusal's message.
         progress = _PROGRESS_WORDING.get(outcome.code) or f"{outcome.code}: {RefusalError(outcome.code).message}"
-        # A request's number is the time at which it was sent.
+        # A request is numbered with the time at which it was sent, so the number can be shown as a time.
         rows.append((f"{outcome.kind}, {clock.local_time(outcome.number)}", progress))
     return Table(rows, indent="  ")
 
