@@ -24,30 +24,45 @@ _MAX_HASHED_BYTES = 16 << 20
 
 
 def checkout_info_of(machine: Machine, session_id: str, folder: str, logs: list[Summary]) -> CheckoutInfo:
-    """Describe the project in `folder` for other machines: its git head, and hashes of the files the session edited."""
+    """Describe the project in `folder` for other machines: its git head, and hashes of the files the session edited.
+
+    The result also has this machine's shell, and the number of reminders that the harness has scheduled for the
+    session. `logs` are the summaries of the session's logs.
+    """
     head = head_of(folder)
     files = {path: _short_file_hash(folder, path) for path in _edited_paths(folder, logs)[-_MAX_FILES:]}
     reminders = count_reminders(machine.home, session_id)
-    return CheckoutInfo(1, machine.settings.host, head.branch, head.commit, shell.HARNESS_SHELL, reminders, files)
+    return CheckoutInfo(
+        version=1,
+        host=machine.settings.host,
+        branch=head.branch,
+        commit=head.commit,
+        shell=shell.HARNESS_SHELL,
+        reminders=reminders,
+        files=files,
+    )
 
 
 def compare_machines(log: Summary, folder: str, host: str, sender: CheckoutInfo | None) -> MachineDifferences:
-    """Return how the project in `folder` differs from that on the machine `host`, which sent the session.
+    """Return how the checkout in `folder` differs from the checkout on the machine `host`, which sent the session.
 
-    The result also names the session's agent preset and provider, unless they are built into the harness.
+    `sender` is that machine's description of its git head, its shell, its scheduled reminders and the hashes of the
+    edited files. The result also names the session's agent preset and model provider unless they are built into the
+    harness, because this machine may lack them.
     """
     preset = str(log.header.agent_preset or "")
     provider = log.tail.facts.provider or ""
     differences = MachineDifferences(
-        log.end.turns,
-        host,
+        turns=log.end.turns,
+        host=host,
         preset="" if is_built_in(preset) else preset,
         provider="" if is_built_in(provider) else provider,
     )
-    sender = sender or CheckoutInfo(1, host)  # A sender with nothing to describe writes no checkout info.
+    sender = sender or CheckoutInfo(version=1, host=host)  # A sender with nothing to describe writes no file.
     sender_head = Head(sender.branch, sender.commit)
     local_head = head_of(folder)
-    if sender_head not in (local_head, Head()):
+    is_sender_head_known = sender_head != Head()
+    if is_sender_head_known and sender_head != local_head:
         differences = replace(differences, there=_format_head(sender_head), here=_format_head(local_head))
     local_hashes = {path: _short_file_hash(folder, path) for path in list(sender.files)[:_MAX_FILES]}
     differing = [path for path, local_hash in local_hashes.items() if local_hash != sender.files[path]]
@@ -63,7 +78,8 @@ def compare_machines(log: Summary, folder: str, host: str, sender: CheckoutInfo 
 def _edited_paths(folder: str, logs: list[Summary]) -> list[str]:
     """Return the project's files that the logs have edited, as paths relative to the project.
 
-    A row names a file by its path on whichever machine ran the turn, so every folder in the logs counts as a root.
+    A row names a file by its path on whichever machine ran the turn, where the project may lie elsewhere. Every project
+    folder that the logs mention is therefore tried as a root, besides the local `folder`.
     """
     logged_folders = [entry.workspace for log in logs for entry in log.history.references.folders if entry.workspace]
     roots = {_with_forward_slashes(root).rstrip("/") + "/" for root in (folder, *logged_folders)}
@@ -74,8 +90,12 @@ def _edited_paths(folder: str, logs: list[Summary]) -> list[str]:
 
 
 def _relative_to_project(path: str, roots: list[str]) -> str:
-    """Return the path relative to the project, or an empty string if it lies outside."""
-    if not PureWindowsPath(path).anchor:
+    """Return `path` relative to the first of the project's `roots` that contains it, or an empty string if none does.
+
+    A path that is relative already is returned as it is, unless `..` could lead it out of the project.
+    """
+    is_absolute = bool(PureWindowsPath(path).anchor)  # This also recognises POSIX paths.
+    if not is_absolute:
         return "" if ".." in path.split("/") else path
     return next((path[len(root) :] for root in roots if path.startswith(root)), "")
 
@@ -86,7 +106,8 @@ def _short_file_hash(folder: str, path: str) -> str:
     The hash is short, so that it gives little away, and it ignores line endings. Of a very large file, only the size is
     hashed.
     """
-    # Windows would log in to the server in a path just to resolve it.
+    # The path may come from another machine. If it named a network share, Windows would log in to that server just to
+    # resolve the path. Absolute paths are therefore refused before the file system is touched.
     if PureWindowsPath(path).anchor:
         return ""
     with suppress(OSError, ValueError):

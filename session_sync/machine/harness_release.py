@@ -23,7 +23,11 @@ _VERSION_TIMEOUT_SECONDS = 20
 
 
 def find_capabilities(home: Home, settings: Settings, cache_folder: Path) -> Capabilities:
-    """Return what the harness can read, going by the best evidence that there is."""
+    """Return which session format and event types this machine's harness can read.
+
+    The best evidence is the report that the companion wrote when the harness last started. Without a report, weaker
+    evidence is tried in order of reliability. The event types from the user's settings are always added.
+    """
     start = last_start(home.path)
     if start and (report := report_from(home.path, start)):
         capabilities = Capabilities(report.format, report.event_types, report.release)
@@ -34,25 +38,26 @@ def find_capabilities(home: Home, settings: Settings, cache_folder: Path) -> Cap
             or _from_stored_files(home)
             or _from_dsh_command(home, cache_folder)
             or _from_python_sdk(start)
-            or Capabilities(None)
+            or Capabilities(format=None)
         )
     return replace(capabilities, event_types=capabilities.event_types.union(settings.extra_event_types))
 
 
 def _capabilities_of_release(release: str) -> Capabilities | None:
-    """Return what a harness release such as `0.1.5` can read, or None if the text is no release number."""
+    """Return the session format and event types of a release such as `0.1.5`, or None if that is no release number."""
     if not (match := _RELEASE.fullmatch(release)):
         return None
     version = tuple(map(int, match.groups()))
     if version >= (0, 1, 7):
-        return Capabilities(4, KNOWN_TYPES, release)
-    return Capabilities(3 if version >= (0, 1, 5) else 0, BASIC_TYPES, release)
+        return Capabilities(format=4, event_types=KNOWN_TYPES, release=release)
+    return Capabilities(format=3 if version >= (0, 1, 5) else 0, event_types=BASIC_TYPES, release=release)
 
 
 def _from_linked_packages(home: Home, start: ProfileStart | None) -> Capabilities | None:
     """Infer the capabilities from the harness packages linked into the home, or return None if those may be stale.
 
-    Releases 0.1.0 to 0.1.5 link their packages into the home at each start. Later ones leave those links behind.
+    Releases 0.1.0 to 0.1.5 link their packages into the home at each start. Later releases leave those links behind, so
+    the links count only with a sign that the old release still runs. `start` is the harness's last start.
     """
     if not start:
         return None
@@ -60,9 +65,11 @@ def _from_linked_packages(home: Home, start: ProfileStart | None) -> Capabilitie
     linked = None
     with suppress(OSError, ValueError, KeyError, TypeError):
         linked = _capabilities_of_release(json.loads(manifest.read_bytes())["version"])
-    # Releases 0.1.2 to 0.1.5 make this folder, and later ones delete it.
+    # Releases 0.1.2 to 0.1.5 make this folder, and later releases delete it. If it exists, the links are current.
     if (start.profile / ".dsh-module-fallback").exists():
         return linked
+    # The oldest releases make no such folder. They are still in use if the newest log has their format, 0. In a home
+    # without logs, a list of pins would reveal a later release.
     if linked and linked.format == 0:
         newest = next(home.newest_first(), None)
         is_still_in_use = newest.format == 0 if newest else not _has_pins(home)
@@ -71,10 +78,13 @@ def _from_linked_packages(home: Home, start: ProfileStart | None) -> Capabilitie
 
 
 def _from_stored_files(home: Home) -> Capabilities | None:
-    """Infer the capabilities from the highest log format in the home, or else from its pins, or return None."""
+    """Infer the capabilities from the highest session format among the home's logs.
+
+    In a home without logs, a list of pins shows a release that writes format 4. Return None if there is neither.
+    """
     highest = home.highest_format()
     if highest is None:
-        return Capabilities(4) if _has_pins(home) else None
+        return Capabilities(format=4) if _has_pins(home) else None
     return Capabilities(highest, KNOWN_TYPES if highest >= 4 else BASIC_TYPES)
 
 
@@ -108,9 +118,10 @@ def _from_dsh_command(home: Home, cache_folder: Path) -> Capabilities | None:
 
 
 def _from_python_sdk(start: ProfileStart | None) -> Capabilities | None:
-    """Infer the capabilities from the harness SDK that is installed beside us, as on a CI runner, or return None.
+    """Infer the capabilities from the version of the harness's Python SDK, or return None if it is not installed.
 
-    The SDK is ignored if the home was last started with a web interface, about whose release it says nothing.
+    A CI runner typically runs the harness through that SDK. If the harness's last start (`start`) had a web interface,
+    the user runs a separately installed harness, so the SDK's version is ignored.
     """
     from importlib.metadata import PackageNotFoundError, version
 

@@ -12,6 +12,8 @@ from session_sync.system import cache
 
 
 class CachedHeader(Struct, frozen=True, array_like=True):
+    """The facts from a log's header that say where, when and from which parent a session began."""
+
     cwd: str
     parent: str
     """The id of the session that this one is a fork or a subagent of, or an empty string."""
@@ -20,6 +22,11 @@ class CachedHeader(Struct, frozen=True, array_like=True):
 
 
 class HeaderCache:
+    """Remembers the header of each local log across runs, so that checking many sessions does not open every log.
+
+    `known` maps session ids to the headers read so far.
+    """
+
     def __init__(self, machine: Machine) -> None:
         self._home = machine.home
         self._cache_file = machine.folders.cache / "births"
@@ -38,7 +45,7 @@ class HeaderCache:
         return self.known.get(session_id)
 
     def stems_from(self, session_id: str, others: set[str]) -> bool:
-        """Return whether the session is one of `others`, or descends from one through any number of forks."""
+        """Return whether the session is among the ids `others`, or is a fork or subagent of one, at any depth."""
         lineage = set()
         while session_id and session_id not in lineage:
             lineage.add(session_id)

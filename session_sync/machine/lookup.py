@@ -57,6 +57,7 @@ def find_session(machine: Machine, state: State, text: str, *, selected_first: b
     A whole id is tried first, then the start of an id, and then any part of a title or id. With `selected_first`, the
     titles of synced sessions are searched before those of all local sessions.
     """
+    # Surrounding spaces are dropped, unless the text with its spaces is exactly the id of a local session.
     if not machine.home.has(text):
         text = text.strip()
     if text in state.sessions or (machine.home.has(text) and machine.home.find(text)):
@@ -66,6 +67,7 @@ def find_session(machine: Machine, state: State, text: str, *, selected_first: b
     if not matches and selected_first:
         matches = _match_title_or_id(text, titles)
     if len(matches) != 1:
+        # Reading all local titles is slow, so it is done only now: to search them, or to list ambiguous matches.
         titles |= {session.id: session.title for session in local_sessions(machine)}
         matches = matches or _match_title_or_id(text, titles)
     if len(matches) == 1:
@@ -83,7 +85,10 @@ def find_session(machine: Machine, state: State, text: str, *, selected_first: b
 
 
 def _match_id_prefix(text: str, ids: set[str]) -> list[str]:
-    """Return the ids that start with `text`, ignoring a leading `session-`. Under eight characters match nothing."""
+    """Return the ids that start with `text`, ignoring a leading `session-` on both.
+
+    A text of fewer than eight characters matches nothing, because it could match by chance.
+    """
     prefix = text.removeprefix("session-")
     if len(prefix) < 2 * _MIN_ID_FRAGMENT_LENGTH:
         return []
@@ -93,7 +98,8 @@ def _match_id_prefix(text: str, ids: set[str]) -> list[str]:
 def _match_title_or_id(text: str, titles: dict[str, str]) -> list[str]:
     """Return the ids of the sessions that match `text` best, ignoring case. `titles` maps session ids to titles.
 
-    Whole titles match best, then parts of titles or longer parts of ids, and last of all any part of an id.
+    Three tests are tried in order, and the first with any match decides: the text is a whole title; it is part of a
+    title or, if it is long enough, part of an id; it is part of an id, however short.
     """
     query = fold_text(text)
     if not query:

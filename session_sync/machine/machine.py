@@ -40,19 +40,24 @@ class Machine:
     """
 
     def __init__(self, folders: Folders, progress: Progress = silently, settings: Settings | None = None) -> None:
+        """Load the settings, unless `settings` are given, and set up access to the harness home and our own files."""
         self.folders = folders
         self.progress = progress
         self.settings_stamp = file_stamp(folders.settings_file)
+        """The file stamp of the settings file, taken before that file was read."""
         saved = settings or Settings.load(folders)
         self.settings = saved.in_effect()
+        """The settings, with the overrides from environment variables applied."""
         self.home_settings = saved.harness_home, saved.sessions_root
+        """The two settings that locate the sessions, as they are saved, without any override."""
         root = self.settings.sessions_root
         self.home = Home(Path(self.settings.harness_home), Path(os.path.expanduser(root)) if root else None)
         self.logs = Logs(self.home, folders.cache / "logs")
         self.warnings: dict[str, Diagnostic] = {}
         self.touched: set[str] | None = None
-        """The state's watched files that have changed, or None if this run has not checked them all yet."""
+        """The synced sessions' files that changed since the last sync, or None if not all were checked yet."""
         self.identity = MachineIdentity(folders)
+        """The random ids that tell this machine from all others."""
         self.selections = SelectionFile(folders, self._upgrade_selection)
         self._keyrings: dict[str, Keyring] = {}
         self._max_sandbox_mode = ""
@@ -84,7 +89,7 @@ class Machine:
         return f"{parse_address(self.settings.remote).text}#{self.settings.branch}"
 
     def max_sandbox_mode(self) -> str:
-        """Return the highest sandbox mode that a session from another machine gets here."""
+        """Return the most permissive sandbox mode that a received session may have here. It is worked out once."""
         with self._lock:
             self._max_sandbox_mode = self._max_sandbox_mode or max_sandbox_mode_in(self.home)
         return self._max_sandbox_mode
@@ -99,7 +104,7 @@ class Machine:
 
     @contextmanager
     def repository(self, *, wait: float = 5) -> Iterator["Repository"]:
-        """Open the repository for a command other than a sync, holding the run lock so that no other run is at work.
+        """Yield the repository for a command other than a sync, holding the lock that allows one run at a time.
 
         `wait` is how many seconds to wait for that lock.
         """
@@ -111,27 +116,31 @@ class Machine:
             yield self.repository_on(branch)
 
     def repository_on(self, branch: "Branch") -> "Repository":
-        """Return the repository on a branch that is open already. The caller must hold the run lock."""
+        """Return the repository on an open branch. The caller must hold the lock that allows one run at a time."""
         from session_sync.repo.opening import StoreOpener
         from session_sync.repo.repository import Repository
 
-        self._keyrings.clear()  # The keys are read again, now that no other run can change them.
+        # Another run may have changed the keys before we got the lock, so the cached keyrings are read again.
+        self._keyrings.clear()
+        # The opener detects whether the branch is plain or encrypted. `writer` is this machine's name in the seal.
         opener = StoreOpener(
             branch, self.keyring(), lambda: self.identity.names.writer, self.folders.cache / "inventory"
         )
         return Repository(branch, opener, self.identity, self.settings.host, self.folders.cache / "artifacts")
 
     def keyring(self, target: str = "") -> Keyring:
-        """Return the keyring for `target`, which defaults to this machine's remote and branch.
+        """Return the saved encryption keys, with the note of which key the repository at `target` uses.
 
-        The keyring of any other target must only be read.
+        `target` is a `remote#branch`, and defaults to this machine's. The caller must not change the keyring of any
+        other target.
         """
         from session_sync.git.address import parse_address
 
         target = target or self.target
         if target not in self._keyrings:
             remote, _, branch = target.rpartition("#")
-            legacy_target = "{}:{}#{}".format(*parse_address(remote).identity, branch)
+            host, path = parse_address(remote).identity
+            legacy_target = f"{host}:{path}#{branch}"  # Release 0.2 filed the repository's key under this name.
             self._keyrings[target] = Keyring(self.folders, target, legacy_target)
         return self._keyrings[target]
 
@@ -141,6 +150,7 @@ class Machine:
 
     @property
     def id(self) -> str:
+        """Return the random id that tells this machine from all others, even those with the same host name."""
         return self.identity.names.id
 
     @property
@@ -183,6 +193,7 @@ class Machine:
             return None
 
     def catalog(self) -> Catalog:
+        """Return the catalog, which lists the local logs and caches what they say, such as their titles."""
         return Catalog(self.home, self.folders.cache / "catalog")
 
     def labels(self, state: State) -> Labels:

@@ -22,7 +22,11 @@ def record_mark_changes(machine: Machine, state: State, selection: Selection) ->
 
 
 def _record_archive_changes(machine: Machine, selection: Selection, archived_in_harness: frozenset[str]) -> None:
-    """Update the record of each session that the user has archived or unarchived in the harness."""
+    """Update the record of each session that the user has archived or unarchived in the harness.
+
+    `selection.archived_here` holds what the harness had archived at the last check, so any difference from it is the
+    user's doing. Unarchiving selects a session again only if it was selected before.
+    """
     archived = selection.records.keys() & archived_in_harness
     for session_id in _present_sessions(machine, selection, archived ^ selection.archived_here):
         record = selection.record_of(session_id)
@@ -31,12 +35,17 @@ def _record_archive_changes(machine: Machine, selection: Selection, archived_in_
         elif session_id not in archived and record.state.is_archived:
             new_state = RecordState.SELECTED if _was_picked(record) else RecordState.REMOVED
             selection.decide(session_id, new_state, machine.id)
-    # Release 0.1 kept marks without records, and those can be judged only once the record has come.
+    # Remember the marks for the next check. Release 0.1 also remembered marks of sessions that have no record yet.
+    # Those marks stay remembered, so that they can be compared once the record has been received.
     selection.archived_here = archived | (selection.archived_here - selection.records.keys())
 
 
 def _record_pin_changes(machine: Machine, selection: Selection, pinned_in_harness: frozenset[str]) -> None:
-    """Update the record of each stored session that the user has pinned or unpinned in the harness."""
+    """Update the record of each synced session that the user has pinned or unpinned in the harness.
+
+    `selection.pinned_here` holds the pins at the last check, so any difference from it is the user's doing. Only
+    sessions whose logs the repository stores (`is_stored`) have their pins synced.
+    """
     pinned = {session_id for session_id in pinned_in_harness if selection.record_of(session_id).state.is_stored}
     for session_id in _present_sessions(machine, selection, pinned ^ selection.pinned_here):
         record = selection.record_of(session_id)
@@ -50,13 +59,14 @@ def mark_requests(machine: Machine, selection: Selection) -> list[HostRequest]:
     """Return the requests that make the harness's archive marks and pins agree with the records."""
     if not (registry := machine.registry()):
         return []
+    # A freed session is an archived session whose files `cleanup` has deleted from the repository.
     to_archive = selection.ids(RecordState.ARCHIVED, RecordState.FREED) - registry.archived
     to_unarchive = set(filter(selection.is_selected, registry.archived))
     requests = [HostRequest("archive", session_id) for session_id in _present_sessions(machine, selection, to_archive)]
     requests += [
         HostRequest("unarchive", session_id) for session_id in _present_sessions(machine, selection, to_unarchive)
     ]
-    if registry.pinned is not None:
+    if registry.pinned is not None:  # Old harness releases have no pins.
         pinned = {session_id for session_id, record in selection.records.items() if record.pin.is_pinned}
         differing = _present_sessions(machine, selection, set(filter(selection.is_selected, pinned ^ registry.pinned)))
         requests += [HostRequest("pin" if session_id in pinned else "unpin", session_id) for session_id in differing]
@@ -66,15 +76,19 @@ def mark_requests(machine: Machine, selection: Selection) -> list[HostRequest]:
 def _was_picked(record: Record) -> bool:
     """Return whether the record shows that the session was really selected for syncing at some time.
 
-    An archive mark that was only inferred may be that of a private session, which unarchiving must not upload.
+    An archived record may have been inferred from old files, and belong to a session that the user never added.
+    Unarchiving such a private session must not upload it.
     """
-    return bool(record.choice.key) or record.choice.stamp[1] != NO_MACHINE
+    was_sent = bool(record.choice.key)  # A record gets its workspace key when the session is first sent.
+    _, deciding_machine = record.choice.stamp
+    return was_sent or deciding_machine != NO_MACHINE
 
 
 def _present_sessions(machine: Machine, selection: Selection, ids: set[str]) -> list[str]:
-    """Return those of `ids` whose session is on this machine and was created when its record says.
+    """Return those of `ids` for which this machine has the very session that the record is about.
 
-    A local session with another creation time merely has the same id, so its marks mean nothing to the record.
+    A local session whose creation time differs from the record's is another session with the same id. Its archive mark
+    and pin must not be synced with the record. A creation time of 0 in the record means unknown, and matches.
     """
     if not (local_ids := sorted(filter(machine.home.has, ids))):
         return []
@@ -90,8 +104,9 @@ def _present_sessions(machine: Machine, selection: Selection, ids: set[str]) -> 
 def _reconcile_registry(machine: Machine, state: State, selection: Selection) -> Registry | None:
     """Read the harness's workspace list, note it in `state`, and return it. Return None if it cannot be read.
 
-    If the list was replaced by a new or an older one, reset the marks that `selection` remembers, so that the
-    differences are not taken for the user's doing.
+    The list may have been recreated, or restored from a backup. Its marks then differ from those of the last check,
+    although the user has not archived or pinned anything. In that case, reset the marks that `selection` remembers from
+    the last check, so that the differences are not synced as the user's decisions.
     """
     registry = machine.registry()
     previous = state.registry
@@ -110,8 +125,10 @@ def _reconcile_registry(machine: Machine, state: State, selection: Selection) ->
         is_new = previous.is_missing or _is_another_list(previous, registry)
     else:
         is_older = False
-        # Release 0.1 kept no note of the list, so a state of that release gives no reason for doubt.
-        is_new = bool(state.repository or not state.sessions)
+        # A list that was never seen before counts as new. The exception is a state from release 0.1, which has sessions
+        # but no repository id: that release kept no note of the list, so the list is probably the same.
+        is_state_of_release_0_1 = bool(state.sessions) and not state.repository
+        is_new = not is_state_of_release_0_1
     if is_older or is_new:
         _reset_remembered_marks(selection, registry, previous, is_older=is_older)
     if selection.archived_here != archived_before:
@@ -124,9 +141,10 @@ def _reconcile_registry(machine: Machine, state: State, selection: Selection) ->
 def _reset_remembered_marks(
     selection: Selection, registry: Registry, previous: RegistrySnapshot | None, *, is_older: bool
 ) -> None:
-    """Adjust the marks that `selection` remembers to a workspace list that has replaced the `previous` one.
+    """Reset the marks that `selection` remembers from the last check, after the workspace list was replaced.
 
-    Marks that the list lacks are forgotten. If the list is an older one, the marks that it has count as seen before.
+    A mark that the new list lacks is forgotten, so that its absence is not taken for unarchiving or unpinning. If the
+    list is an older one, its marks are all remembered, so that they are not taken for new marks.
     """
     pinned = registry.pinned or frozenset()
     if is_older:
@@ -135,13 +153,17 @@ def _reset_remembered_marks(
     else:
         selection.archived_here = selection.archived_here & registry.archived
         selection.pinned_here = selection.pinned_here & pinned
-    # No rule may pick a private session just because the list has lost its mark.
+    # Rules skip archived sessions. A session that has lost its archive mark could now be added by a rule and uploaded,
+    # so it gets the "not selected" record unless it has a record already.
     lost_marks = previous.archived - registry.archived if previous else frozenset()
     selection.records = dict.fromkeys(lost_marks, UNPICKED) | selection.records
 
 
 def _is_older_list(previous: RegistrySnapshot, registry: Registry) -> bool:
-    """Return whether the workspace list, or any workspace in it, is older than when it was last read."""
+    """Return whether the workspace list, or any workspace in it, is older than when it was last read.
+
+    This shows that the list was restored from a backup. `updates` has each workspace's time of last change, by its id.
+    """
     has_older_workspace = any(
         registry.updates.get(workspace_id, updated_at) < updated_at
         for workspace_id, updated_at in previous.updates.items()
@@ -150,7 +172,7 @@ def _is_older_list(previous: RegistrySnapshot, registry: Registry) -> bool:
 
 
 def _is_another_list(previous: RegistrySnapshot, registry: Registry) -> bool:
-    """Return whether the workspace list has changed so that it shares no workspace or archive mark with `previous`."""
+    """Return whether the workspace list was made anew: it shares no workspace id or archive mark with `previous`."""
     old_ids, new_ids = previous.updates.keys(), registry.updates.keys()
     has_other_workspaces = old_ids != new_ids and old_ids.isdisjoint(new_ids)
     return has_other_workspaces and previous.archived.isdisjoint(registry.archived)

@@ -23,15 +23,17 @@ _HOW_TO_ACCEPT = (
 def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> None:
     """Check that the harness home is the one in `state`, and update `state` in place to describe it.
 
-    Raise `UserError` for a different or an emptied home, unless `accept` is set. When such a home is accepted, `state`
-    forgets what it knew of the old home's files.
+    Raise `UserError` for a different or an emptied home, whose missing sessions would look as if the user had deleted
+    them. Such a home is accepted with `accept`, in a new CI job, or if the user has changed the settings to point at
+    it. `state` then forgets what it knew of the old home's files.
     """
     home = machine.home
     refuse_home_of_other_system(home)
     inode = _sessions_root_inode(machine)
     has_moved, is_gone = _detect_home_change(machine, state, inode)
     if not (accept or _is_a_new_job(machine, state)):
-        if has_moved and state.home_settings in (None, machine.home_settings):
+        are_settings_unchanged = state.home_settings in (None, machine.home_settings)
+        if has_moved and are_settings_unchanged:
             old = state.sessions_root or state.home
             message = f"This machine syncs the sessions in {old}, but this run was pointed at {home.sessions_root}."
             raise UserError(Code.HOME_CHANGED, f"{message} Nothing was changed.", f"Check DSH_HOME. {_HOW_TO_ACCEPT}")
@@ -41,6 +43,7 @@ def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> N
             raise UserError(Code.HOME_MISSING, f"{message} Nothing was changed.", remedy)
     if has_moved or is_gone:
         state.registry = None
+        # Without its saved version and file stamps, each session is read again by the next sync.
         state.sessions = {
             session_id: replace(sync_base, version="", watched={}) for session_id, sync_base in state.sessions.items()
         }
@@ -49,7 +52,12 @@ def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> N
     state.sessions_root = str(home.sessions_root)
     state.home_settings = machine.home_settings
     state.root_inode = inode
-    for profile, root in home.stores.unsynced.items():
+    _warn_of_unsynced_profiles(machine)
+
+
+def _warn_of_unsynced_profiles(machine: Machine) -> None:
+    """Warn of each harness profile that keeps its sessions outside the one folder that session-sync syncs."""
+    for profile, root in machine.home.stores.unsynced.items():
         message = f'The harness\'s profile "{profile}" keeps its sessions in {root}, which is not synced.'
         remedy = "One folder of sessions is. To choose it: session-sync config set sessions_root PATH"
         machine.warn(Diagnostic(Code.PROFILE_NOT_SYNCED, message, remedy))
@@ -58,15 +66,18 @@ def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> N
 def _detect_home_change(machine: Machine, state: State, inode: int) -> tuple[bool, bool]:
     """Return whether the home is at another path than `state` says, and whether its synced sessions are gone.
 
-    `inode` is that of the sessions folder now, or 0 if that folder is empty.
+    `inode` is the inode of the sessions folder now, or 0 if that folder is empty. `state.root_inode` is the same value
+    at the last sync.
     """
     home = machine.home
+    # `watched` holds the stamps of a session's local files, so these sessions were on this machine at the last sync.
     synced_ids = [session_id for session_id, sync_base in state.sessions.items() if sync_base.watched]
     was_in_use = bool(state.root_inode or synced_ids)
     has_moved = not _is_same_folder(state.home, home.path) or (
         was_in_use and not _is_same_folder(state.sessions_root, home.sessions_root)
     )
-    # Deleting a session leaves the folder as it is. A new folder in its place has none of the sessions.
+    # If the user deletes sessions, the folder keeps its inode. Another inode together with none of the synced sessions
+    # therefore means that the folder itself was replaced.
     is_replaced = bool(synced_ids) and inode != state.root_inode and not any(map(home.has, synced_ids))
     is_emptied = (was_in_use and not inode) or (state.had_home and not home.path.is_dir())
     is_gone = is_replaced or (is_emptied and not has_moved)
@@ -74,12 +85,18 @@ def _detect_home_change(machine: Machine, state: State, inode: int) -> tuple[boo
 
 
 def note_first_arrival(machine: Machine, state: State) -> None:
-    """Record the inode of the sessions folder in `state`, if the folder has just got its first session."""
+    """Record the inode of the sessions folder in `state`, if the folder has just got its first session.
+
+    A later run compares that inode to notice that the folder has been replaced.
+    """
     state.root_inode = state.root_inode or _sessions_root_inode(machine)
 
 
 def _sessions_root_inode(machine: Machine) -> int:
-    """Return the inode of the sessions folder, or 0 if the folder is empty, since it may then be a bare mount point."""
+    """Return the inode of the sessions folder, by which a later run notices that the folder has been replaced.
+
+    Return 0 if the folder has only hidden entries or none. It may then be a mount point whose disk is not mounted.
+    """
     root = machine.home.sessions_root
     return os.stat(root).st_ino if any(not name.startswith(".") for name in names_in(root)) else 0
 
@@ -87,7 +104,8 @@ def _sessions_root_inode(machine: Machine) -> int:
 def _is_a_new_job(machine: Machine, state: State) -> bool:
     """Return whether this looks like a new CI job, whose different harness home is no mistake.
 
-    A runner that is set up only through variables may keep our files, and get a fresh home for each job.
+    A CI runner may keep session-sync's files between jobs, but get a fresh harness home for each job. The signs are
+    that no saved setting names a home, that the old home is gone, and that no record is waiting to be sent.
     """
     is_old_home_gone = not os.path.exists(state.sessions_root or state.home)
     return not any(machine.home_settings) and is_old_home_gone and not machine.load_selection().unsent

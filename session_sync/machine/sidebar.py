@@ -14,16 +14,19 @@ _OPS_TO_SHOW_A_SESSION: tuple[Literal["refresh", "attach"], ...] = ("refresh", "
 
 
 def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[HostRequest]) -> bool:
-    """Apply `requests` to the harness's sidebar, and list each ungrouped session in the workspace of its folder.
+    """Apply `requests` to the harness's sidebar, and list sessions that no workspace lists under their workspace.
 
-    `folders` maps session ids to their folders. Return whether everything was applied. If not, a later run tries again.
+    `folders` maps the ids of the sessions to check to their project folders. Return whether everything was applied. If
+    not, a later run tries again.
     """
     registry = machine.registry()
     if not registry:
         return True
     unlisted = _unlisted_sessions(registry, folders, requests)
+    # A "refresh" makes the web host load a session's title. Unlisted sessions get a refresh below, so drop theirs.
     other_requests = [request for request in requests if request.op != "refresh" or request.id not in unlisted]
-    # A web host that was running without the companion when a session arrived has no title for it either.
+    # If a session arrived while the web host ran without the companion, the web host does not know its title. Each
+    # unlisted session is therefore refreshed as well as attached to its workspace.
     show_requests = [
         HostRequest(op, session_id, folder) for session_id, folder in unlisted.items() for op in _OPS_TO_SHOW_A_SESSION
     ]
@@ -33,7 +36,8 @@ def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[Hos
 def _unlisted_sessions(registry: Registry, folders: dict[str, str], requests: list[HostRequest]) -> dict[str, str]:
     """Return the entries of `folders` (session id to folder) whose folder is a workspace, but that no workspace lists.
 
-    The workspaces are taken as they will be once `requests` have been applied.
+    The workspaces are taken as they will be once `requests` have been applied: a "create" request adds a workspace for
+    the folder `request.to`, and a "detach" request takes a session out of its workspace.
     """
     workspace_paths = {workspace.path for workspace in registry.workspaces}
     workspace_paths |= {request.to for request in requests if request.op == "create"}
@@ -49,17 +53,11 @@ def _unlisted_sessions(registry: Registry, folders: dict[str, str], requests: li
 def workspaces_to_create(machine: Machine, state: State) -> list[HostRequest]:
     """Return a request to create a workspace for each folder that the user has added and the harness has never had.
 
-    The added folders that the harness does have are noted in `state.shown_folders`.
+    The added folders that the harness does have are noted in `state.shown_folders`. A folder in that set is never
+    created again, so a workspace that the user deletes in the harness stays deleted.
     """
-    settings = machine.settings
     registry = machine.registry()
-    titles = {folder: os.path.basename(folder) for folder in settings.projects.values()}
-    titles |= {
-        sync_base.folder: sync_base.workspace
-        for sync_base in state.sessions.values()
-        if sync_base.folder in titles and sync_base.workspace
-    }
-    titles |= {folder: name for name, folder in settings.workspaces.items()}
+    titles = _titles_of_added_folders(machine, state)
     if not registry:
         return []  # The harness's first start makes a workspace of each folder that has sessions.
     registered_folders = {workspace.path for workspace in registry.workspaces}
@@ -68,6 +66,22 @@ def workspaces_to_create(machine: Machine, state: State) -> list[HostRequest]:
         folder for folder in titles.keys() - state.shown_folders if os.path.isdir(folder) and folder.isprintable()
     ]
     return [HostRequest("create", titles[folder], folder) for folder in sorted(missing_folders)]
+
+
+def _titles_of_added_folders(machine: Machine, state: State) -> dict[str, str]:
+    """Return the sidebar title for each folder that the user has added with `workspace add` or `workspace scan`.
+
+    The title is the name that the user gave, else the workspace's name in the repository, else the folder's own name.
+    """
+    settings = machine.settings
+    titles = {folder: os.path.basename(folder) for folder in settings.projects.values()}
+    titles |= {
+        sync_base.folder: sync_base.workspace
+        for sync_base in state.sessions.values()
+        if sync_base.folder in titles and sync_base.workspace
+    }
+    titles |= {folder: name for name, folder in settings.workspaces.items()}
+    return titles
 
 
 def show_new_session(machine: Machine, session_id: str, folder: str, *, adds_the_workspace: bool = False) -> None:
@@ -79,12 +93,14 @@ def show_new_session(machine: Machine, session_id: str, folder: str, *, adds_the
 
 
 def release_locks(machine: Machine, log_ids: list[str]) -> Code:
-    """Ask the web host to unlock the logs of an idle session, and return the reason to give if they stay locked.
+    """Ask the web host, through the companion, to close an idle session and so release the locks on its logs.
 
-    The reason is `Code.NONE` if no companion answered although a web host may be running.
+    The caller checks afterwards whether the locks are free. Return the reason to give the user if they are not: `BUSY`
+    if the session is at work, `NOT_RELEASED` if the web host declined for another reason, and `OPEN_ELSEWHERE` if some
+    other harness process must hold them. Return `NONE` if a web host may be running but no companion answered.
     """
     declined = ask_hosts(machine.home.path, [HostRequest("release", log_id) for log_id in log_ids])
-    if declined is None:
+    if declined is None:  # No companion answered.
         from session_sync.harness.home.web_host import possible_web_host
 
         return Code.NONE if possible_web_host(machine.home.path) else Code.OPEN_ELSEWHERE
@@ -96,11 +112,12 @@ def release_locks(machine: Machine, log_ids: list[str]) -> Code:
 def _apply_requests(machine: Machine, requests: list[HostRequest]) -> bool:
     """Apply sidebar requests through the companion, or else by editing the workspace list. Return whether that worked.
 
-    The list is edited only if no web host seems to be running. Otherwise the requests wait, with a warning.
+    The list is edited only if no web host seems to be running, because a web host could overwrite the edit. Otherwise
+    the requests wait, with a warning.
     """
     if not requests:
         return True
-    # Titles are refreshed first, so that a session never shows in its workspace without one.
+    # A "refresh" loads a session's title. Refreshes go first, so that no session is shown without its title.
     declined = ask_hosts(machine.home.path, sorted(requests, key=lambda request: request.op != "refresh"))
     if declined:
         refusal = declined[0]
@@ -108,6 +125,7 @@ def _apply_requests(machine: Machine, requests: list[HostRequest]) -> bool:
         machine.warn(Diagnostic(Code.HOST_REFUSED, message, "The next sync asks again."))
         return False
     has_companion_answered = declined is not None
+    # A refresh concerns only a running web host, so it needs no edit of the workspace list.
     edits = [request for request in requests if request.op != "refresh"]
     if has_companion_answered or not edits:
         return True
@@ -124,7 +142,8 @@ def _apply_requests(machine: Machine, requests: list[HostRequest]) -> bool:
 def archive_session(machine: Machine, session_id: str, successor: str | None) -> bool:
     """Archive a session in the harness, and return whether that worked.
 
-    The session `successor`, if given, first takes over its pin and its position in the sidebar.
+    If the id of another session is given as `successor`, that session first takes over the archived session's pin and
+    position in the sidebar.
     """
     if not machine.registry():
         return False

@@ -53,7 +53,10 @@ class _EarlierTombstone(Struct):
 
 
 class _EarlierLedger(Struct):
-    """The selected and the removed sessions that an earlier release knew of in one repository."""
+    """The selected and the removed sessions that an earlier release knew of in one repository.
+
+    `picks` has the selected sessions, and `endings` the removed or archived ones, both by session id.
+    """
 
     picks: dict[str, tuple[str, int | None, bool]] = {}
     endings: dict[str, _EarlierTombstone] = {}
@@ -78,28 +81,33 @@ class _EarlierFile(Struct):
 def upgraded_selections(folders: Folders, data: bytes, machine_id: str, target: str) -> Selections:
     """Build the selections from `data`, a version 1 `selection.json`, and the old `decisions.json` and `state.json`.
 
-    `target` is this machine's remote and branch. It is used if the old file names none.
+    `target` is this machine's remote and branch. It is used if the old `selection.json` names no remote.
     """
     old = msgspec.json.decode(data, type=_EarlierSelection)
     ledgers = _load_earlier_file(folders, "decisions.json").ledgers
     sessions = _load_earlier_file(folders, "state.json").sessions
     selections = Selections()
+    # A ledger lists the sessions that were selected in, or removed from, the repository at one address.
     for address, ledger in ledgers.items():
         _convert_ledger(selections.get_or_create(address), ledger, sessions)
     current = selections.get_or_create(old.remote or target)
+    # A selected session that no ledger lists gets a record that counts as only inferred, not as a user's decision.
     for session_id in old.sessions - current.records.keys():
-        key = sessions.get(session_id, _EarlierSession()).key
-        current.records[session_id] = record_from_earlier_release("", key, is_vouched=False)
+        workspace_key = sessions.get(session_id, _EarlierSession()).key
+        current.records[session_id] = record_from_earlier_release("", workspace_key, is_vouched=False)
+    # An edit is an `add` or `remove` that was not synced yet. For a purge, `edit.purge` holds the address.
     for session_id, edit in old.edits.items():
         address = edit.remote or edit.purge or current.address
         _convert_edit(selections.get_or_create(address), session_id, edit, machine_id, purge=old.purge)
     _convert_user_decisions(current, old.allowed, sessions)
+    # `Selection.purge` marks an unfinished purge. It holds the git server's reason for refusing, or an empty string.
     for address, refusal in old.purges.items():
         selections.get_or_create(address).purge = refusal
     if old.purge:
         current.purge = ""
     for rule in old.rules:
         selections.get_or_create(rule.get("remote", "")).rules.append(rule.get("folder", "?"))
+    # Sessions that were kept out of all rules get the "not selected" record, unless they have a record already.
     for selection in selections.repositories:
         selection.records = dict.fromkeys(old.kept_out, UNPICKED) | selection.records
     current.archived_here = {session_id for session_id, session in sessions.items() if session.archived_seen}
@@ -109,7 +117,12 @@ def upgraded_selections(folders: Folders, data: bytes, machine_id: str, target: 
 def _convert_user_decisions(
     selection: Selection, allowed: dict[str, frozenset[str]], sessions: dict[str, _EarlierSession]
 ) -> None:
-    """Copy into `selection` the findings that the user had allowed, and the choices made with `resolve`."""
+    """Copy into `selection.answers` what the user had decided with `allow` and `resolve` in an earlier release.
+
+    `allowed` maps session ids to the fingerprints of their allowed findings. Of a session's old state, `chosen` is the
+    version of a rewritten log that the user kept, and `taken_copies` names the conflict copies that were turned into
+    local sessions.
+    """
     resolved_ids = {session_id for session_id, session in sessions.items() if session.chosen or session.taken_copies}
     for session_id in allowed.keys() | resolved_ids:
         session = sessions.get(session_id, _EarlierSession())
@@ -129,28 +142,33 @@ def _convert_edit(selection: Selection, session_id: str, edit: _EarlierEdit, mac
         state = RecordState.PURGED
     else:
         state = RecordState.REMOVED
+    # An edit that did not name the session, such as a rule's, gets a very early time, so that any removal outranks it.
     time = clock.iso_to_ms(edit.at) if edit.is_named else BY_RULE
-    selection.decide(session_id, state, machine_id, now=time, created_at=edit.created_at or 0)
-    if edit.replaces:
+    session_created_at = edit.created_at or 0
+    selection.decide(session_id, state, machine_id, now=time, created_at=session_created_at)
+    if edit.replaces:  # `resolve` made this session, to take the place of a conflict copy.
         selection.answers[session_id] = UserDecisions(replaces=edit.replaces)
 
 
 def _convert_ledger(selection: Selection, ledger: _EarlierLedger, sessions: dict[str, _EarlierSession]) -> None:
-    """Turn an earlier release's ledger into records in `selection`.
+    """Turn an earlier release's lists of selected (`picks`) and removed (`endings`) sessions into records.
 
-    The records get the same timestamps as those converted from the repository's lists, so that both agree without a
-    write.
+    The repository's own old lists are converted with the same timestamps. The records in `selection` therefore equal
+    the repository's, and the upgrade needs no push.
     """
+    # Without `is_vouched`, the session was not known to be a user's choice, but only inferred from stored files.
     for session_id, (added_at, _, is_vouched) in ledger.picks.items():
-        key = sessions.get(session_id, _EarlierSession()).key
-        selection.records[session_id] = record_from_earlier_release(added_at, key, is_vouched=is_vouched)
+        workspace_key = sessions.get(session_id, _EarlierSession()).key
+        selection.records[session_id] = record_from_earlier_release(added_at, workspace_key, is_vouched=is_vouched)
     for session_id, tombstone in ledger.endings.items():
+        # A removal that the repository lists was made by some machine. Any other removal counts as only inferred.
         machine_id = UNKNOWN_MACHINE if tombstone.is_published else NO_MACHINE
         selection.records[session_id] = tombstone.note.record(tombstone.key, machine_id)
 
 
 def _load_earlier_file(folders: Folders, name: str) -> _EarlierFile:
     """Load a file of an earlier release from the state folder. A missing or unreadable file counts as empty."""
-    with suppress(UserError):  # The repository has the same facts, unless it has gone back.
+    # Ignoring an unreadable file loses little, because the next sync normally gets the same facts from the repository.
+    with suppress(UserError):
         return SavedFile(folders.state / name, _EarlierFile, Code.STATE_UNREADABLE, "").load() or _EarlierFile()
     return _EarlierFile()

@@ -14,7 +14,9 @@ def known_workspaces(machine: Machine) -> list[Workspace]:
     """Return all of this machine's workspaces, counting every folder in which a local session has run."""
     cwds = {session.description.cwd for session in local_sessions(machine)}
     session_folders = {real_path(cwd) for cwd in cwds if cwd}
-    return local_workspaces(machine.settings, machine.registry(), {*session_folders, *machine.load_state().links})
+    registry = machine.registry()
+    folders_with_a_workspace_key = machine.load_state().links.keys()
+    return local_workspaces(machine.settings, registry, {*session_folders, *folders_with_a_workspace_key})
 
 
 def find_workspace(machine: Machine, text: str) -> str:
@@ -29,7 +31,8 @@ def find_workspace(machine: Machine, text: str) -> str:
     if not folders:
         if text and (os.path.isdir(path) or path in {workspace.path for workspace in workspaces}):
             return path
-        # `status` shows the name that the repository has, which may not be the folder's.
+        # The user may have copied the name from `status`, which shows the workspace's name in the repository. That name
+        # can differ from the local one, so look for it among the synced sessions too.
         folders = {
             sync_base.folder
             for sync_base in machine.load_state().sessions.values()

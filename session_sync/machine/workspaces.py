@@ -49,9 +49,11 @@ def normalized_name(name: str) -> str:
 
 
 def local_workspaces(settings: Settings, registry: Registry | None, linked: Iterable[str]) -> list[Workspace]:
-    """List the workspaces that the user has named, then the harness's, and then those named after their folder.
+    """List this machine's workspaces: first those that the user has named, then the harness's, then other folders.
 
-    The last are the `linked` folders of sessions and the folders chosen for projects, unless they are listed already.
+    The other folders are `linked`, which are the folders that sessions are known to use, and the folders in
+    `settings.projects`, which the user chose for the repository's workspaces. Each gets its folder's name, and is left
+    out if it is listed already.
     """
     workspaces = [Workspace(normalized_name(name), path, "added") for name, path in settings.workspaces.items()]
     if registry:
@@ -67,7 +69,8 @@ def local_workspaces(settings: Settings, registry: Registry | None, linked: Iter
 def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to_inspect: list[str]) -> Workspaces:
     """Index `workspaces` for the planner, and read the git remote of each of `folders_to_inspect`.
 
-    A name that the user gave with `workspace add` stands only for folders that were added in that way.
+    If the user gave a name with `workspace add`, that name leads only to folders that were added in that way. Other
+    folders that happen to have the same name are left out of `by_name`.
     """
     user_given_names = set(map(normalized_name, settings.workspaces))
     by_name: dict[str, list[str]] = {}
@@ -77,11 +80,13 @@ def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to
             by_name.setdefault(workspace.name, []).append(workspace.path)
     return Workspaces(
         by_name,
+        # The order is reversed so that, of several names for one folder, the first in the list wins.
         titles={workspace.path: workspace.name for workspace in reversed(workspaces)},
         registered={workspace.path: workspace.name for workspace in workspaces if workspace.source == "harness"},
         absent=frozenset(workspace.path for workspace in workspaces if not os.path.isdir(workspace.path)),
         added=frozenset(settings.workspaces.values()),
         chosen=settings.projects,
+        # These file stamps let a later sync notice that a folder's git remote may have changed.
         watched={path: file_stamp(path) for path in map(origin_config_file, set(folders_to_inspect) - {""})},
         origins=origins_of(set(folders_to_inspect) - {""}),
     )
