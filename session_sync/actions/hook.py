@@ -28,24 +28,33 @@ class PromptCheck(Struct, frozen=True, rename="camel"):
 
 
 def after_a_change(folders: Folders, alarm: Callable[[SyncResult], str]) -> None:
-    """Sync in the background after a session has changed. Only the user's `on_problem` command hears the outcome.
+    """Run the sync that the companion starts after a session has changed. Nothing is printed.
 
-    `alarm` returns the message for that command.
+    A problem is reported only through the user's `on_problem` command, and `alarm` returns the message for it.
     """
     from session_sync.local.settings import Settings
 
-    with suppress(BusyError):  # Another run is queued already, and will send this change too.
-        options = SyncOptions(is_unread=not Settings.load(folders).on_problem, queues=True)
+    # With `queues`, this run waits for a sync in progress. If another run is waiting already, this run gets `BusyError`
+    # and can stop, because the waiting run will send this change too.
+    with suppress(BusyError):
+        nobody_gets_the_report = not Settings.load(folders).on_problem
+        options = SyncOptions(is_unread=nobody_gets_the_report, queues=True)
         sync(folders, silently, options, alarm, is_watched=False)
 
 
 def before_a_prompt(folders: Folders) -> PromptCheck:
-    """Pull newer turns, and return which sessions still lack some, so that the companion can refuse a prompt there."""
-    options = SyncOptions(pull_only=True, is_unread=True)
+    """Receive newer turns, and tell the companion which sessions still lack turns, so that it can refuse prompts.
+
+    The result also says whether this machine has anything to send, which this sync does not do.
+    """
+    options = SyncOptions(pull_only=True, is_unread=True)  # No person sees this sync's report.
     report = sync(folders, silently, options, lambda _: "", is_watched=False, wait=_WAIT_FOR_OTHER_RUN_SECONDS).report
+    # `unsettled` lists the sessions that are not in sync. The companion refuses one prompt for each new value in
+    # `refusals`, so the value is made to change whenever the state or the repository's number of turns changes.
     refusals = {view.id: f"{view.state} {view.turns_there}" for view in report.unsettled if _lacks_turns(view)}
+    # A session that is `leaving` has a removal that is still to be sent.
     has_unsent = any(view.state == SyncState.AHEAD or view.leaving for view in report.unsettled)
-    return PromptCheck(not report.error, refusals, has_unsent)
+    return PromptCheck(is_checked=not report.error, refusals=refusals, should_push=has_unsent)
 
 
 def _lacks_turns(view: SessionView) -> bool:

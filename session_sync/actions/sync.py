@@ -42,21 +42,24 @@ def sync(
     is_watched: bool,
     wait: float = 0,
 ) -> SyncResult:
-    """Sync the sessions, serve this machine's shares, and run the user's `on_problem` command if there is news.
+    """Sync the sessions, serve this machine's shares, and run the user's `on_problem` command for a new problem.
 
     `alarm` returns the message for that command, or an empty string if nothing needs attention. `is_watched` says that
     somebody reads the output. `wait` is how many seconds to wait for another run to finish.
     """
     report = run_engine(folders, progress, options, wait=wait)
     result = SyncResult(report, report.is_news)
-    if names_in(folders.shares) and not (options.dry_run or options.pull_only or options.only):
+    is_full_sync = not (options.dry_run or options.pull_only or options.only)
+    if names_in(folders.shares) and is_full_sync:
         from session_sync.share.owner.hosting import serve_after_sync
 
-        # An error here has been reported by the sync already, or means that another run is serving the shares.
+        # An error from serving is ignored: either the sync has reported the same error already, or another run is
+        # serving the shares. While syncing is switched off, shares are served only to take ended ones down.
         with suppress(UserError):
             result.shares, result.shares_have_news = serve_after_sync(
                 folders, is_watched=is_watched, is_unread=options.is_unread, only_ended=report.disabled
             )
+    # "News" is anything that has not been reported before. A known problem does not run the command again.
     if result.shares_have_news:
         result.is_news = True
     if result.is_news and not options.dry_run and (message := alarm(result)):
@@ -67,7 +70,8 @@ def sync(
 def run_problem_command(folders: Folders, message: str) -> str:
     """Run the user's `on_problem` command, if one is set. Return how it failed, or an empty string if it did not.
 
-    The message goes in a variable and on standard input, never into the command itself.
+    The message goes in an environment variable and on standard input. It is never put into the command line, where a
+    shell could run parts of it.
     """
     from session_sync.local.settings import Settings
     from session_sync.system.processes import run_captured

@@ -24,8 +24,9 @@ def select_sessions(
 ) -> list[NamedSession]:
     """Select sessions for syncing, and return them, each with whether it is newly selected.
 
-    They are the sessions that `texts` name, the newest one if `last` is set, and the undecided ones in `folders`, where
-    an empty string stands for all folders. With `follow`, rules are added that select later sessions in `folders` too.
+    The sessions are those that `texts` name, the newest session if `last` is set, and all sessions in `folders` that
+    nobody has added or removed yet. An empty string in `folders` stands for all folders. With `follow`, rules are added
+    that select later sessions in `folders` too.
     """
     machine.require_remote()
     state = machine.load_state()
@@ -38,25 +39,26 @@ def select_sessions(
     with machine.selections.editing() as selections, machine.catalog() as catalog:
         selection = selections.get_or_create(machine.target)
         record_mark_changes(machine, state, selection)
+        # `archived_here` has the archived sessions that already have a record. Any other archived session is refused.
         if archived_ids := archived.intersection(ids) - selection.archived_here:
             label = machine.labels(state).of(next(iter(archived_ids)))
             raise UserError(Code.ARCHIVED, f"{label} is archived.", "Unarchive it in the harness first.")
-        changes = {}
+        is_newly_selected = {}
         for session_id in dict.fromkeys(ids):
-            changes[session_id] = _select_session(machine, state, selection, catalog, session_id)
+            is_newly_selected[session_id] = _select_session(machine, state, selection, catalog, session_id)
         if folders:
             picked_ids, _ = select_in_folders(machine, selections, selection, folders)
-            changes |= dict.fromkeys(picked_ids, True)
+            is_newly_selected |= dict.fromkeys(picked_ids, True)
         new_rules = folders if follow else []
         selection.rules = list(dict.fromkeys([*selection.rules, *new_rules]))
-        return describe_sessions(machine, state, catalog, changes)
+        return describe_sessions(machine, state, catalog, is_newly_selected)
 
 
 def _select_session(machine: Machine, state: State, selection: Selection, catalog: Catalog, session_id: str) -> bool:
     """Select one session, and return whether it was unselected before. Raise `UserError` if it cannot be synced."""
     sync_base = state.sessions.get(session_id)
-    created_at = 0
-    is_change = not selection.is_selected(session_id)
+    session_created_at = 0  # The record tells sessions with the same id apart by this time. 0 means unknown.
+    is_newly_selected = not selection.is_selected(session_id)
 
     def label(labeled_id: str = session_id) -> str:
         return machine.labels(state).of(labeled_id)
@@ -70,19 +72,25 @@ def _select_session(machine: Machine, state: State, selection: Selection, catalo
         if description.is_subagent:
             remedy = f"It follows its session: session-sync add {label(str(header.parent_session))}"
             raise UserError(Code.SUBAGENT, f"{label()} is a subagent.", remedy)
-        created_at = header.created_at
-    elif is_change and not (selection.record_of(session_id).state.is_stored or (sync_base and sync_base.leaving)):
-        raise UserError(Code.NOT_HERE, f"{label()} is not on this machine.", "Add it on a machine that has it.")
-    # Adding what is selected already must not undo a removal that this machine has not seen yet.
+        session_created_at = header.created_at
+    elif is_newly_selected:
+        has_unfinished_removal = sync_base and sync_base.leaving
+        is_in_repository = selection.record_of(session_id).state.is_stored or has_unfinished_removal
+        if not is_in_repository:
+            raise UserError(Code.NOT_HERE, f"{label()} is not on this machine.", "Add it on a machine that has it.")
+    # A new decision gets a new timestamp, which would override a removal that another machine has made meanwhile. A
+    # session that is selected already is therefore decided again only if the repository lacks its log and we have it.
     needs_upload = file and sync_base and sync_base.code in (Code.NOT_UPLOADED, Code.NOT_HERE)
-    if is_change or needs_upload:
-        selection.decide(session_id, RecordState.SELECTED, machine.id, clock.now_ms(), created_at)
-    return is_change
+    if is_newly_selected or needs_upload:
+        selection.decide(
+            session_id, RecordState.SELECTED, machine.id, now=clock.now_ms(), created_at=session_created_at
+        )
+    return is_newly_selected
 
 
 def _newest_session_id(machine: Machine, archived: frozenset[str]) -> str:
     """Return the id of the newest local session that has a title and is not archived, or raise `UserError`."""
-    # The web interface makes a blank session, which has no title, each time its page is loaded.
+    # The web interface makes a blank session each time its page is loaded. Requiring a title skips those sessions.
     for session in local_sessions(machine):
         if session.title and session.id not in archived:
             return session.id

@@ -14,31 +14,42 @@ from session_sync.text import formatting
 
 
 def findings_to_allow(machine: Machine, session: NamedSession, *, everything: bool) -> tuple[list[Credential], bool]:
-    """Return the findings that `allow` would let through, and whether that is only the one that `status` has shown.
+    """Return the suspected secrets that `allow` would let through, and whether `status` has already shown them.
 
-    With `everything`, or if none was shown, they are all the findings in the session and its subagents.
+    `status` shows one finding for a held session, and normally only that finding is returned, with True. With
+    `everything`, or if `status` has shown no finding, all findings in the session and its subagents are returned, with
+    False.
     """
-    if not session.is_change:
+    if not session.is_being_synced:
         remedy = f"First run: {formatting.run_on('add', session.label)}"
         raise UserError(Code.NOT_SELECTED, f"{session.label} is not being synced.", remedy)
+    secrets = _secrets_in_session(machine, session.id)
+    sync_base = machine.load_state().sessions.get(session.id)
+    shown = []
+    if sync_base and not everything:
+        shown_fingerprint = sync_base.finding
+        shown = [secret for secret in secrets if secret.fingerprint == shown_fingerprint]
+    return list(dict.fromkeys(shown or secrets)), bool(shown)
+
+
+def _secrets_in_session(machine: Machine, session_id: str) -> list[Credential]:
+    """Return the suspected secrets in everything that a sync would send of a session and its subagents."""
     secrets: list[Credential] = []
 
     def collect_secrets(log_id: str, _: str | None) -> list[Summary]:
+        """Add one log's secrets to `secrets`. Return its summary, in which `walk_family` finds the subagents."""
         if not (log := machine.logs.find(log_id)):
             return []
         secrets.extend(finding.credential for finding in findings_in(log.summary.history, machine.home.attachments))
         tail = log.summary.tail
+        # Rows of the tail are sent only if the user did something after the last turn, such as choosing a model.
         if tail.user_actions:
             secrets.extend(finding.credential for finding in tail.references.findings)
         secrets.extend(credentials_in(tail.facts.title))
         return [log.summary]
 
-    walk_family(session.id, collect_secrets)
-    sync_base = machine.load_state().sessions.get(session.id)
-    shown = []
-    if sync_base and not everything:
-        shown = [secret for secret in secrets if secret.fingerprint == sync_base.finding]
-    return list(dict.fromkeys(shown or secrets)), bool(shown)
+    walk_family(session_id, collect_secrets)
+    return secrets
 
 
 def record_allowance(machine: Machine, session_id: str, findings: list[Credential]) -> None:

@@ -16,6 +16,8 @@ from session_sync.system.files import real_path
 
 
 class ListedSession(Struct, frozen=True):
+    """A local session, with what `list` shows about it."""
+
     session: LocalSession
     label: str
     workspace: str

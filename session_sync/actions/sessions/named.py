@@ -20,9 +20,14 @@ class NamedSession(Struct, frozen=True):
     is_change: bool = True
     """Whether the command applies: for `add`, that the session was not selected, and otherwise that it is synced."""
 
+    @property
+    def is_being_synced(self) -> bool:
+        """Return whether the session is selected or archived. This is valid only for `find_named_sessions` results."""
+        return self.is_change
+
 
 def find_named_sessions(machine: Machine, texts: list[str]) -> list[NamedSession]:
-    """Return the sessions that `texts` name, with `is_change` set for those that are being synced."""
+    """Return the sessions that the user's `texts` name by id or title, each with whether it is being synced."""
     machine.require_remote()
     state = machine.load_state()
     selection = machine.load_selection()
@@ -32,11 +37,17 @@ def find_named_sessions(machine: Machine, texts: list[str]) -> list[NamedSession
         return describe_sessions(machine, state, catalog, is_synced)
 
 
-def describe_sessions(machine: Machine, state: State, catalog: Catalog, changes: dict[str, bool]) -> list[NamedSession]:
-    """Return a `NamedSession` for each entry of `changes`, which maps session ids to their `is_change`."""
+def describe_sessions(
+    machine: Machine, state: State, catalog: Catalog, applies_by_id: dict[str, bool]
+) -> list[NamedSession]:
+    """Look up the label and title of each session in `applies_by_id`, so that a command can name it in its output.
+
+    `applies_by_id` says for each session id whether the command has anything to do for that session. For example, `add`
+    has nothing to do for a session that is selected already. The result carries that flag as `is_change`.
+    """
     labels = machine.labels(state)
     sessions = []
-    for session_id, is_change in changes.items():
+    for session_id, command_applies in applies_by_id.items():
         title = folder = ""
         if sync_base := state.sessions.get(session_id):
             title = sync_base.title
@@ -44,5 +55,5 @@ def describe_sessions(machine: Machine, state: State, catalog: Catalog, changes:
             description = catalog.describe(file)
             title = mask_secrets(description.title)
             folder = description.cwd
-        sessions.append(NamedSession(session_id, labels.of(session_id), title, folder, is_change))
+        sessions.append(NamedSession(session_id, labels.of(session_id), title, folder, is_change=command_applies))
     return sessions

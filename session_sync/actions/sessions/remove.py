@@ -38,16 +38,19 @@ def record_removal(machine: Machine, sessions: list[NamedSession], *, purge: boo
     """Mark the sessions as removed, for the next sync to publish. With `purge`, that sync erases the git history."""
     with machine.editing_selection() as selection:
         for session in sessions:
-            # Removing again must not take back a purge that is waiting.
+            # If a purge of this session has not been synced yet, a plain `remove` must not weaken it to a removal.
             is_purged = purge or selection.record_of(session.id).state is RecordState.PURGED
             new_state = RecordState.PURGED if is_purged else RecordState.REMOVED
             selection.decide(session.id, new_state, machine.id, clock.now_ms())
         if purge:
-            selection.purge = ""
+            selection.purge = ""  # Any value but None tells the next sync to truncate the git history.
 
 
 def preview_purge(machine: Machine, ids: set[str]) -> PurgePreview:
-    """Return what purging the sessions `ids` would destroy, and which related sessions would stay in the repository."""
+    """Return what purging the sessions `ids` would destroy, and which related sessions would stay in the repository.
+
+    If the repository cannot be read now, the losses are None, and related sessions are sought only among local logs.
+    """
     state = machine.load_state()
     selection = machine.load_selection()
     losses = None
@@ -57,7 +60,8 @@ def preview_purge(machine: Machine, ids: set[str]) -> PurgePreview:
     with suppress(UserError), machine.repository(wait=3) as repository:
         machine.settings.require_enabled()
         snapshot = repository.fetch()
-        # Once this machine has seen the newest records, its purge outranks them whatever the clocks say.
+        # Merge the repository's records now. The purge then gets a later timestamp than all of them, and so wins even
+        # if this machine's clock is behind.
         selection = reconcile_and_save(machine, state, snapshot)
         repo_index = snapshot.repo_index
         observations = map(Observer(machine, snapshot, state, selection).observe, sorted(ids))
@@ -66,6 +70,7 @@ def preview_purge(machine: Machine, ids: set[str]) -> PurgePreview:
             for observation in observations
             if repo_index.stored_paths(observation.id)
         }
+        # A related session may exist only in the repository, so the headers of those sessions are read too.
         for session_id in repo_index.records.keys() - headers.keys():
             if paths := repo_index.stored_paths(session_id):
                 with suppress(MalformedError):
@@ -80,7 +85,7 @@ def preview_purge(machine: Machine, ids: set[str]) -> PurgePreview:
 
 
 def _relatives_of(ids: set[str], headers: dict[str, Header]) -> set[str]:
-    """Return the other sessions that share rows with `ids`: their forks, their sources, and their copies.
+    """Return the other sessions that share rows with `ids`: their forks, their parents, and their copies.
 
     `headers` maps the id of every known session to its header. A copy is known by having the same creation time.
     """
@@ -96,7 +101,11 @@ def _relatives_of(ids: set[str], headers: dict[str, Header]) -> set[str]:
 
 
 def _purge_loss(observation: SessionObservation) -> PurgeLoss:
-    """Return the turns and conflict copies that only the repository has. With unreadable logs, all copies count."""
-    if not observation.logs:
+    """Return what a purge would destroy of one session: the turns and conflict copies that only the repository has.
+
+    If the session's logs cannot be read, the number of turns is unknown, and every conflict copy counts as lost.
+    """
+    if not observation.logs:  # The logs could not be read.
         return PurgeLoss(turns=None, copies=observation.copies)
-    return PurgeLoss(turns=turns_only_there(observation), copies=tuple(observation.lone_copies.values()))
+    hosts_of_copies_with_unique_turns = tuple(observation.lone_copies.values())
+    return PurgeLoss(turns=turns_only_there(observation), copies=hosts_of_copies_with_unique_turns)

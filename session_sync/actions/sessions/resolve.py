@@ -24,8 +24,9 @@ from session_sync.system.locks import LockHeldError
 def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSession] | RepairResult | KeptSide:
     """Resolve the conflict or damage in the session that `text` names. `keep` is the side that the user prefers.
 
-    For a conflict, return the session as the repository has it, then each side that became a session of its own. For a
-    damaged log, return how it was repaired. For a rewritten log, return which version the next sync takes.
+    For a conflict, return a list: the session as the repository has it, then each side that became a session of its
+    own. For a damaged log, return how it was repaired. For a log that was edited in place and still has the same turns,
+    return which version the next sync takes.
     """
     machine.settings.require_enabled()
     with machine.repository(wait=15) as repository:
@@ -37,6 +38,7 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
         planner_input = observer.planner_input({session_id})
         [observation] = planner_input.observations
         has_diverged = any(pair.has_diverged for pair in observation.logs)
+        # If the harness has the session open, ask it to close the session. If that may have worked, observe again.
         if observation.locked and has_diverged and release_locks(machine, observation.logs_here):
             planner_input = observer.planner_input({session_id})
         if side := _version_to_take(observation, keep):
@@ -45,7 +47,8 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
             return side
         shares = shares_of(machine.folders, {session_id}) if has_diverged else []
         for share_folder in shares:
-            # Bringing the share up to date now lets it find this machine's turns under their new id afterwards.
+            # Resolving moves this machine's side to a session with a new id. A share can find that session afterwards
+            # only if it knows the latest turns, so the share is brought up to date first.
             follow_source(machine, share_folder)
         try:
             if observation.damaged_log:
@@ -59,34 +62,35 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
             raise cannot_resolve(refusal.status.detail) from None
         for share_folder in shares:
             if keep is KeptSide.THEIRS:
-                switch_to_other_side(share_folder, session_id)
+                switch_to_other_side(share_folder, session_id)  # The original id now holds the repository's side.
             follow_source(machine.reloaded(), share_folder)
         return kept
 
 
-def archive_losing_side(machine: Machine, kept: list[KeptSession], keep: KeptSide) -> tuple[KeptSession, bool]:
-    """Archive the side of a resolved conflict that the user did not keep. `kept` is the result of `resolve`.
+def archive_losing_side(machine: Machine, sides: list[KeptSession], keep: KeptSide) -> tuple[KeptSession, bool]:
+    """Archive the side of a resolved conflict that the user did not prefer. `keep` is the preferred side.
 
-    Return that side, and whether the harness has archived it.
+    `sides` is the result of `resolve`: the repository's side, then this machine's. Return the losing side, and whether
+    the harness has archived it.
     """
-    theirs, mine = kept[0], kept[1]
+    theirs, mine = sides[0], sides[1]
     if keep is KeptSide.MINE:
         return theirs, archive_session(machine.reloaded(), theirs.id, successor=mine.id)
     return mine, archive_session(machine.reloaded(), mine.id, successor=None)
 
 
 def _version_to_take(observation: SessionObservation, keep: KeptSide | None) -> KeptSide | None:
-    """Return which version should replace the other, for a session whose logs were rewritten with the same turns.
+    """Return which version should replace the other, if the logs differ only because one was edited in place.
 
-    Return None if the sides differ in their turns, or if taking that version would lose turns. Without `keep`, the
-    local version is taken if it is a repair, and otherwise `UserError` asks the user to choose.
+    Such a *rewritten* log has the same turns on both sides, but different rows. Return None if the sides differ in
+    their turns, or if taking that version would lose turns. `keep` is the user's choice. Without it, the local version
+    is taken if it is a repair, and otherwise `UserError` asks the user to choose.
     """
     diverged = [pair for pair in observation.logs if pair.has_diverged]
     rewritten = [(pair.here, pair.there) for pair in diverged if pair.here and pair.there and pair.is_rewritten]
     if not rewritten or len(rewritten) < len(diverged):
         return None
-    # A repair removes event types that the harness cannot read.
-    is_repaired = all(local.later_types - KNOWN_TYPES < stored.later_types - KNOWN_TYPES for local, stored in rewritten)
+    is_repaired = all(_is_repair_of(local, stored) for local, stored in rewritten)
     if not (keep or is_repaired):
         remedy = "Say which version is the right one, with --keep mine or --keep theirs."
         raise UserError(Code.REWRITTEN, "This log was edited, here or elsewhere, and has the same turns.", remedy)
@@ -94,6 +98,16 @@ def _version_to_take(observation: SessionObservation, keep: KeptSide | None) -> 
     if any(_would_lose_turns(side, local, stored) for local, stored in rewritten):
         return None
     return side
+
+
+def _is_repair_of(local: Summary, stored: Summary) -> bool:
+    """Return whether the local log is a repair: it has lost some event types that make the stored log unreadable.
+
+    `later_types` are the event types in a log that not every harness knows, and that a harness may not skip.
+    """
+    unreadable_here = local.later_types - KNOWN_TYPES
+    unreadable_there = stored.later_types - KNOWN_TYPES
+    return unreadable_here < unreadable_there
 
 
 def _would_lose_turns(side: KeptSide, local: Summary, stored: Summary) -> bool:

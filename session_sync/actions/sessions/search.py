@@ -54,12 +54,17 @@ class SessionHits(Struct, frozen=True):
 
 
 class Search:
-    """One search for a text through all sessions. Creating it also deletes the indexes of sessions that are gone."""
+    """One search for a text through all local sessions, and through turns that only the repository has.
+
+    Each log's text is cached in a search index, one for each category of rows: the conversation (`talk`) and the tool
+    output (`tools`). Sessions that cannot be searched are collected in `unread`, with the reason.
+    """
 
     def __init__(self, machine: Machine, text: str, *, tools: bool, workspace: str | None, since: int) -> None:
         """Prepare to search for `text`, also in tool output if `tools` is set, and only in `workspace` if it is given.
 
-        Hits older than `since`, in milliseconds since the epoch, are left out.
+        Hits older than `since`, in milliseconds since the epoch, are left out. The cached indexes of sessions that are
+        gone are deleted here.
         """
         self._machine = machine
         self._query = Query(text)
@@ -93,7 +98,10 @@ class Search:
                 yield result
 
     def _narrow_to(self, workspace: str) -> None:
-        """Limit the search to one workspace, which may be one that so far exists only in the repository."""
+        """Limit the local logs and the unreceived turns to be searched to the workspace with that name or path.
+
+        The workspace may so far exist only in the repository. In that case no local log is searched.
+        """
         matching_ids = {
             session_id
             for session_id, sync_base in self._with_unreceived_turns.items()
@@ -114,7 +122,8 @@ class Search:
     def _search_local_log(self, listing: LogListing) -> SessionHits | None:
         """Return the hits in one local log, or None if the log is in another workspace or cannot be read.
 
-        The reason why a log cannot be read is noted in `unread`.
+        The reason why a log cannot be read is noted in `unread`. `_folder` is the workspace that the search is limited
+        to.
         """
         try:
             indexes = [self._index_local_log(listing.file, category) for category in self._categories]
@@ -132,11 +141,13 @@ class Search:
         index = cache.load(cache_file, SearchIndex) or SearchIndex()
         if index.version == file_stamp(file.path):
             return index
-        index, has_replacements = _extend_index(file, category, index, deleted=())
-        if has_replacements:
+        index, may_have_deletions = _extend_index(file, category, index, deleted=())
+        # A new row that replaces earlier rows may mean that the user has deleted a message.
+        if may_have_deletions:
             log = self._machine.logs.read(file)
             if deleted := log.summary.deleted_rows():
-                # Deleted text must not be found, so this index is rebuilt and those not being searched are dropped.
+                # Deleted text must not be found, so this index is rebuilt without the deleted rows. The log's indexes
+                # that this search does not use may hold that text too, so they are deleted.
                 index, _ = _extend_index(file, category, SearchIndex(), deleted)
                 if is_title_deleted(log.summary, log.rows, index.title, deleted):
                     index = replace(index, title="")
@@ -161,7 +172,10 @@ class Search:
                 yield SessionHits(session_id, sync_base.title, hits, is_here=False)
 
     def _index_stored_log(self, snapshot: "Snapshot", session_id: str, category: str) -> SearchIndex:
-        """Return the search index of a session's stored log, cached until that changes. It is empty without a log."""
+        """Return the search index of a session's stored log, or an empty index if the repository has no such log.
+
+        The index is cached, and is rebuilt when the session's files in the repository have changed.
+        """
         paths = snapshot.repo_index.stored_paths(session_id)
         if not (paths and snapshot.logs.exists(paths.log_paths(session_id))):
             return SearchIndex()
@@ -196,15 +210,18 @@ class Search:
 
 def _turns_in_common(sync_base: SyncBase) -> int:
     """Return the number of the last turn that the local log shares with a stored log that is ahead or in conflict."""
-    return sync_base.sides[0].after if sync_base.sides else sync_base.turns_here
+    if sync_base.sides:  # The session is in conflict, and each side knows after which turn the two diverged.
+        return sync_base.sides[0].after
+    return sync_base.turns_here
 
 
 def _extend_index(
     file: LogFile, category: str, index: SearchIndex, deleted: Container[int]
 ) -> tuple[SearchIndex, bool]:
-    """Add the log's new rows to `index`, or start again if it cannot be resumed. The `deleted` rows are left out.
+    """Return the search index with the log's new rows added, and whether any row read replaces earlier rows.
 
-    Return the new index, and whether any of the rows read replaces earlier rows.
+    If reading cannot resume where `index` stopped, the whole log is indexed again. `category` says which rows to index:
+    the conversation or the tool output. Rows whose seq is in `deleted` are left out.
     """
     with open_log(file) as source:
         cursor = Cursor(source, file, index.position)
@@ -220,6 +237,7 @@ def _extend_index(
             title=reader.title or index.title,
             cwd=cursor.cwd,
             turn=reader.turn,
+            # Reading cannot resume between a tool call and its result, so the next update then starts again.
             position=None if reader.awaits_a_result else cursor.position,
         )
         return extended, reader.saw_replacement

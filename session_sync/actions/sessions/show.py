@@ -75,6 +75,7 @@ def _open_stored_transcript(
             raise UserError(
                 Code.NOT_UPLOADED, "The repository has no copy of this session.", "See: session-sync status"
             )
+        # Transfers are the repository's notes of which machine sent which rows. They label turns with host names.
         if copy is None:
             paths = session_paths
             transfers = snapshot.transfers(paths)
@@ -111,8 +112,12 @@ def _display_title(log: Summary, read_rows: Callable[[int, None], Iterator[Rows]
 def _transcript_items(
     log: Summary, read_rows: Callable[[int, None], Iterator[Rows]], turns: TurnRange
 ) -> Iterator[Item]:
-    """Return the transcript items of the wanted turns, reading the log only from the turn boundary before them."""
-    turn_count = log.end.turns + log.tail.open_turn
+    """Return what a transcript shows of the wanted `turns`, such as prompts, answers and tool calls.
+
+    `read_rows(seq, None)` reads the log from that seq on. Reading starts at the last turn boundary before the wanted
+    turns, so that earlier rows are not read.
+    """
+    turn_count = log.end.turns + int(log.tail.open_turn)  # A turn that is still running counts too.
     if turns.only and turns.only > max(turn_count, 1):
         message = f"The session has {formatting.count(turn_count, 'turn')}."
         raise UserError(Code.UNKNOWN_TURN, message, "Name one of them.")
@@ -121,21 +126,25 @@ def _transcript_items(
         skipped_turns = turns.only - 1
     elif turns.last:
         skipped_turns = max(turn_count - turns.last, 0)
-    # The rows that a subagent inherited are shown by its parent.
-    start = log.history.facts.inherited if log.header.is_subagent else 0
+    # A subagent's log may begin with rows inherited from its parent. The parent shows those, so they are skipped.
+    first_seq = log.history.facts.inherited if log.header.is_subagent else 0
     if skipped_turns:
         skipped_ends = (boundary.events for boundary in log.history.boundaries if boundary.turns <= skipped_turns)
-        start = max(skipped_ends, default=start)
-    return items_in(read_rows(start, None), after=skipped_turns, through=turns.only, deleted=log.deleted_rows())
+        first_seq = max(skipped_ends, default=first_seq)
+    return items_in(read_rows(first_seq, None), after=skipped_turns, through=turns.only, deleted=log.deleted_rows())
 
 
 def _cached_transfers(machine: Machine, session_id: str) -> list[Transfer]:
-    """Return the session's pushes and pulls as of the last sync, or an empty list if they are not at hand.
+    """Return the repository's notes of which machine sent or received which rows of the session, as last fetched.
 
-    They only label turns with host names, which is not worth waiting for a lock or a git server.
+    The notes only serve to label turns with host names, which is not worth waiting for a lock or a git server. Return
+    an empty list if they are not at hand, or if the session is in conflict, since its local turns then differ from the
+    stored ones.
     """
     sync_base = machine.load_state().sessions.get(session_id)
-    if sync_base and sync_base.key and not (sync_base.sides or sync_base.state == SyncState.CONFLICT):
+    is_in_repository = sync_base and sync_base.key  # The workspace key is set once the repository lists the session.
+    is_in_conflict = sync_base and (sync_base.sides or sync_base.state == SyncState.CONFLICT)
+    if is_in_repository and not is_in_conflict:
         with suppress(UserError), machine.repository(wait=0) as repository:
             tip = repository.branch.known_tip()
             snapshot = repository.at(tip) if tip else None
@@ -145,11 +154,14 @@ def _cached_transfers(machine: Machine, session_id: str) -> list[Transfer]:
 
 
 def _with_host_labels(items: Iterator[Item], log: Summary, transfers: list[Transfer]) -> Iterator[Item]:
-    """Yield the items, labelling each closed turn with the host name of the machine that pushed it."""
-    end_of_turn = {boundary.turns: boundary.events for boundary in reversed(log.history.boundaries)}
+    """Yield the transcript items, labelling each closed turn with the host name of the machine that sent it.
+
+    `transfers` are the repository's notes of which machine sent the log up to which row.
+    """
+    row_count_after_turn = {boundary.turns: boundary.events for boundary in reversed(log.history.boundaries)}
     for item in items:
-        if item.kind == "turn" and item.turn in end_of_turn:
-            item.label = one_line(sender_of(end_of_turn[item.turn], transfers))
+        if item.kind == "turn" and item.turn in row_count_after_turn:
+            item.label = one_line(sender_of(row_count_after_turn[item.turn], transfers))
         yield item
 
 

@@ -39,6 +39,8 @@ class KnownMachine(Struct, frozen=True):
 
 
 class StatusReport(Struct, frozen=True):
+    """Everything that the `status` command shows about this machine and its sessions."""
+
     remote: str
     branch: str
     host: str
@@ -62,7 +64,11 @@ class StatusReport(Struct, frozen=True):
 
     @property
     def is_healthy(self) -> bool:
-        """Return whether syncing is on and working. Being offline counts as a failure only once it has lasted."""
+        """Return whether syncing is on, has succeeded before, and is not failing now.
+
+        An unreachable remote (`may_pass`) is no failure by itself. It counts only once no sync has succeeded for a long
+        time, which sets `stalled_seconds`.
+        """
         is_failing = self.failure and not self.failure.code.may_pass
         return bool(self.enabled and self.last_success and not (is_failing or self.stalled_seconds))
 
@@ -74,6 +80,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
     health = health_file(machine.folders).load() or Health()
     home_warnings = []
     try:
+        # The check updates the state that it is given, so it gets a copy. Only its error is wanted here.
         reconcile_home(machine, replace(state))
     except UserError as error:
         home_warnings.append(Diagnostic.of(error))
@@ -89,6 +96,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
     ]
     settings = machine.settings
     timer = timer_file(machine.folders).load()
+    # `unsent` has the records that the repository lacks. Its value is true if the repository once had the record.
     lost_by_repository = {session_id for session_id, was_sent in selection.unsent.items() if was_sent}
     return StatusReport(
         remote=settings.remote,
@@ -124,6 +132,7 @@ def _known_machines(machine: Machine, state: State) -> list[KnownMachine]:
             release=record.release,
             last_write=clock.iso(record.written / 1000),
             is_this_one=machine_id == machine.id,
+            # `record.key` is the id of the encryption key that the machine last wrote with.
             has_the_key=record.key == key_id,
         )
         for machine_id, record in newest_first

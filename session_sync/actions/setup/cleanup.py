@@ -33,6 +33,7 @@ class ArchivedSession(Struct, frozen=True):
     is_whole_here: bool
     """Whether this machine has all that the repository has of the session."""
     version: str
+    """A digest of the session's files in the repository, so that a changed session compares as unequal."""
 
 
 class CleanupResult(Struct, frozen=True):
@@ -46,10 +47,11 @@ class CleanupResult(Struct, frozen=True):
 
 
 def clean(machine: Machine, keep: int, confirm: Callable[[list[ArchivedSession], list[Path]], bool]) -> CleanupResult:
-    """Delete archived sessions from the repository, truncate its history to `keep` commits, and delete displaced rows.
+    """Delete archived sessions from the repository, truncate the git history, and delete old displaced files.
 
-    `confirm` gets the archived sessions and the old files of displaced rows, and returns whether the user agrees. If
-    not, nothing is deleted that exists nowhere else.
+    `keep` is the number of commits that remain. `confirm` gets the archived sessions and the old displaced files, and
+    returns whether the user agrees. If the user does not, no displaced file is deleted, and only those archived
+    sessions that this machine has in full.
     """
     machine.settings.require_enabled()
     with machine.repository(wait=0) as repository:
@@ -61,8 +63,10 @@ def clean(machine: Machine, keep: int, confirm: Callable[[list[ArchivedSession],
         is_confirmed = confirm(archived, displaced)
 
         def free_sessions(attempt: int) -> list[ArchivedSession]:
+            """Delete the sessions' files in one commit, and return those sessions. `attempt` counts from 0."""
             snapshot = repository.fetch() if attempt else shown_snapshot
-            # A session that has changed since the user saw it stays.
+            # A retry means that another machine has pushed. A session that this push has changed is not deleted,
+            # because the user has not seen the change.
             unchanged = set(_archived_sessions(machine, state, snapshot) if attempt else archived)
             to_free = [
                 session for session in archived if session in unchanged and (is_confirmed or session.is_whole_here)
@@ -81,9 +85,10 @@ def clean(machine: Machine, keep: int, confirm: Callable[[list[ArchivedSession],
 
 
 def _draft_to_free(snapshot: Snapshot, session_id: str) -> Draft:
-    """Return a draft that marks an archived session as freed, so that the repository no longer stores its files."""
+    """Return a draft that deletes an archived session's files from the repository, by marking its record as freed."""
     draft = Draft(snapshot, snapshot.repo_index.paths_for(session_id, ""))
-    # No machine's id is lower than this one, so whoever has unarchived the session in the meantime wins.
+    # Another machine may unarchive the session at the same time, and that decision has to win. Equal timestamps are
+    # ordered by machine id, so this decision is made under `UNKNOWN_MACHINE`, which is lower than any real id.
     draft.record = snapshot.repo_index.records[session_id].decided(RecordState.FREED, UNKNOWN_MACHINE)
     return draft
 
@@ -91,7 +96,8 @@ def _draft_to_free(snapshot: Snapshot, session_id: str) -> Draft:
 def _displaced_files_before(folders: Folders, cutoff: float) -> list[Path]:
     """Return the files of displaced rows that were last changed before `cutoff`, in seconds since the epoch.
 
-    Files that a viewer replaced are left out for as long as `share undo` can put them back.
+    Project files that a viewer's turn replaced are saved there too. They are left out while their share exists, because
+    `share undo` needs them.
     """
     in_use = {f"share-{share_id}" for share_id in names_in(folders.shares)}
     files = [path for path in folders.displaced.glob("*/*") if path.is_file() and path.parent.name not in in_use]
@@ -103,6 +109,7 @@ def _archived_sessions(machine: Machine, state: State, snapshot: Snapshot) -> li
     selection = reconcile_and_save(machine, state, snapshot)
     observer = Observer(machine, snapshot, state, selection)
     labels = machine.labels(state)
+    # A session whose record has not been sent yet is left out, because the repository may not list it as archived.
     archived_ids = (selection.ids(RecordState.ARCHIVED) & snapshot.repo_index.stored_ids()) - selection.unsent.keys()
     sessions = []
     for session_id in sorted(archived_ids):
@@ -132,7 +139,9 @@ def _is_whole_here(observation: SessionObservation, title: Title) -> bool:
         return False
     if stored and local.tail.lacks_actions_of(stored.tail):
         return False
+    # Titles compare by their time, so this asks whether the record has a newer title than the local log.
     if max(title, local.title).text != local.title.text:
         return False
     has_all_files = observation.files_there <= {attachment.sha256 for attachment in observation.files_here}
-    return turns_only_there(observation) == 0 and has_all_files and not observation.lone_copies
+    has_copy_with_unique_turns = bool(observation.lone_copies)
+    return turns_only_there(observation) == 0 and has_all_files and not has_copy_with_unique_turns

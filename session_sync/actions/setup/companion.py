@@ -21,7 +21,11 @@ class CompanionInstalled(Struct, frozen=True):
 
 
 def install(machine: Machine) -> CompanionInstalled:
-    """Install the companion, unless its runs would certainly fail."""
+    """Install the companion in the harness home, and return any warnings and whether the harness needs a restart.
+
+    `launch` is the command and environment with which the companion will start session-sync. It is tried first, and
+    `UserError` is raised if the companion's syncs would certainly fail.
+    """
     refuse_home_of_other_system(machine.home)
     home = machine.home.path
     launch = new_launch(home, machine.settings)
@@ -30,16 +34,19 @@ def install(machine: Machine) -> CompanionInstalled:
     warnings = [*_harness_warnings(machine), *_login_warnings(machine, launch)]
     install_companion(home, machine.folders, launch)
     update_companion_view(machine)
-    return CompanionInstalled(bool(status_before.hosts) and not status_before.current, warnings)
+    is_older_companion_running = bool(status_before.hosts) and not status_before.current
+    return CompanionInstalled(needs_restart=is_older_companion_running, warnings=warnings)
 
 
 def try_installed_login(machine: Machine) -> Check | None:
     """Try to sign in to the remote as the installed companion would. Return the failed check, or None if none fails.
 
-    A running web host makes the trial itself, because the companion also gets some of that host's variables.
+    The companion inherits some environment variables from its web host. If a web host is running, it is therefore asked
+    to try the login itself. Otherwise this process tries it, with the companion's saved command.
     """
     for declined in ask_hosts(machine.home.path, [HostRequest("check", "")]) or []:
-        # The trial's result comes as JSON. A web host with an older companion gives some other reason.
+        # A web host can return text only as its reason for declining a request, so the result comes as JSON in that
+        # reason. An older companion does not know "check", and gives a reason that is not JSON.
         if declined.reason.startswith("{"):
             return first_failed_check(declined.reason.encode(), machine.settings.remote)
     launch = companion_launch(machine.home.path)
@@ -66,9 +73,10 @@ def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
         return []
     if not (failure := find_sign_in_failure(launch, machine.settings.remote)):
         return []
-    if failure.needs_only_this_shell:
+    if failure.needs_only_this_shell:  # The token or key is set only in this shell's environment variables.
         message = "It can sync only if the harness is started from this shell."
     elif failure.code.may_pass or failure.code in (Code.REMOTE_STALLED, Code.RATE_LIMITED, Code.BUSY):
+        # The failure is temporary, such as being offline, and says nothing about the login.
         message = "Its login could not be tried. `session-sync doctor` tries it again."
     elif failure.name == "remote write":
         message = "It can receive turns, but not send them."

@@ -39,20 +39,22 @@ def change_setting(folders: Folders, name: str, value: str) -> Any:
 def _refuse_typing_mistakes(name: str, settings: Settings) -> None:
     """Raise `UsageError` if the value of the setting `name` has a valid type but is evidently not what was meant."""
     value = settings.values()[name]
-    if isinstance(value, str) and not value.isprintable() and value not in settings.commands:
+    is_shell_command = value in settings.commands
+    if isinstance(value, str) and not value.isprintable() and not is_shell_command:
         raise UsageError(Code.BAD_SETTING, f"The value for {name} has an invisible character.", "Type it again.")
     if name == "extra_event_types" and not all(re.fullmatch(r"[A-Za-z0-9@][!-~]*", event_type) for event_type in value):
         raise UsageError(Code.BAD_SETTING, "That is no list of event types.", "Write them as goal/change,todo/write.")
-    if (
-        name.endswith("token_command")
-        and " " not in value
-        and (credentials_in(value) or re.fullmatch(r"[0-9a-f]{32,}", value))
-    ):
+    if name.endswith("token_command") and _looks_like_a_token(value):
         message = f"That is a token, and {name} takes a command that prints one."
         raise UsageError(Code.BAD_SETTING, message, "To save the token itself, run: session-sync login")
-    if value and value in settings.commands and re.match(r"[^'\"]*[“”‘’｜－]", value):
+    if value and is_shell_command and re.match(r"[^'\"]*[“”‘’｜－]", value):
         message = f"The value for {name} has curly quotes or wide punctuation, which a shell takes for letters."
         raise UsageError(Code.BAD_SETTING, message, "Type it with plain ones.")
+
+
+def _looks_like_a_token(text: str) -> bool:
+    """Return whether `text` is a single word that has the form of a known credential, or of a long hex number."""
+    return " " not in text and bool(credentials_in(text) or re.fullmatch(r"[0-9a-f]{32,}", text))
 
 
 def _check_folder_setting(name: str, text: str) -> str:
@@ -65,6 +67,7 @@ def _check_folder_setting(name: str, text: str) -> str:
         raise UsageError(Code.BAD_SETTING, f"There is no folder {folder}.", "Name the one that the harness uses.")
     if name == "sessions_root" and (folder / "sessions").is_dir():
         raise UsageError(Code.BAD_SETTING, f"{folder} is a home.", f"Its sessions are in {folder / 'sessions'}.")
+    # The harness keeps each project's sessions in a folder named like `--path-to-project--`.
     if name == "harness_home" and any(folder.glob("--*--")):
         raise UsageError(Code.BAD_SETTING, f"{folder} is a folder of sessions.", "Name the home that it lies in.")
     return str(folder)

@@ -48,20 +48,25 @@ def run_checks(folders: Folders, progress: Progress, *, remote_only: bool) -> li
     """
     checks = [_run_check("settings", lambda: _check_settings(Machine(folders)))]
     if checks[0].code == Code.NOT_SET_UP and not remote_only and (names_in(folders.shares) or names_in(folders.joined)):
-        checks = [replace(checks[0], status=CheckStatus.NOTE)]  # Sharing works without a remote.
+        # This machine owns or has joined shares, which work without a remote. A missing remote is then no failure.
+        checks = [replace(checks[0], status=CheckStatus.NOTE)]
     elif checks[0].status == CheckStatus.OK:
         machine = Machine(folders, progress)
         names = ["remote read", "remote write"] if remote_only else list(_CHECKS)
         for name in names:
             if not (name == "remote write" and checks[-1].status == CheckStatus.FAILED):
                 checks.append(_run_check(name, partial(_CHECKS[name], machine)))
+    # A sharing status that differs from the empty one means that this machine has shares to check.
     if not remote_only and load_sharing_status(folders) != SharingStatus():
         checks.append(_run_check("shares", lambda: _check_shares(Machine(folders, progress))))
     return checks
 
 
 def _run_check(name: str, check: Callable[[], str]) -> Check:
-    """Call `check`, and turn the sentence that it returns or the error that it raises into a `Check`."""
+    """Call `check`, and turn the sentence that it returns or the error that it raises into a `Check`.
+
+    A `_Note` error is only worth knowing, and does not count as a failure.
+    """
     try:
         with as_user_errors():
             return Check(name, CheckStatus.OK, check())
@@ -87,7 +92,7 @@ def _check_harness(machine: Machine) -> str:
     if not home.path.is_dir():
         remedy = "Start the harness once, or run: session-sync config set harness_home PATH"
         raise _Note(Code.NO_HOME, f"There is no harness home at {formatting.path(home.path)} yet.", remedy)
-    read_registry(home)
+    read_registry(home)  # This raises if the workspace list cannot be read.
     harness = machine.capabilities()
     if harness.format is None:
         message = "Nothing shows yet which session format it can read, so no session is received."
@@ -98,6 +103,7 @@ def _check_harness(machine: Machine) -> str:
         raise UserError(Code.FORMAT, message, remedy)
     if home.database_folder.exists():
         raise UserError(Code.IN_DATABASE, "The harness uses its SQLite store.", "Sessions in it cannot be synced.")
+    # The calls above may have left warnings. The first becomes this check's result, as a note rather than a failure.
     for warning in machine.warnings.values():
         raise _Note(warning.code, warning.message, warning.remedy)
     sessions = f"{formatting.count(len(home.ids()), 'session')} in {formatting.path(home.sessions_root)}"
@@ -114,13 +120,17 @@ def _check_remote_read(machine: Machine) -> str:
 
 
 def _check_remote_write(machine: Machine) -> str:
-    """Check, without pushing, that this login may push and that the remote is fit for sessions. Return a sentence."""
+    """Check, without pushing, that this login may push. Return a sentence for `doctor` to print.
+
+    The check also fails if the remote is a share's relay, or if it is both unencrypted and readable by anybody.
+    """
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         refuse_relay(repository.branch.tips())
         repository.branch.check_write_access()
         if not repository.fetch().seal:
             refuse_public(machine, repository.branch)
-    # A server's hooks and branch rules show only in a real push, and we make none here.
+    # A git server's hooks and branch rules can still reject a real push, which this check does not make. The health
+    # file shows whether that happened in the last sync.
     failure = (health_file(machine.folders).load() or Health()).failure
     if failure and failure.code == Code.PUSH_REJECTED:
         raise _Note(failure.code, f"This login may push, but the last sync failed. {failure.message}", failure.remedy)
@@ -169,19 +179,25 @@ def _check_companion(machine: Machine) -> str:
     harness = machine.capabilities()
     if harness.is_too_old:
         raise _Note(Code.FORMAT, f"It stays switched off, because {harness.described} is too old.")
-    if not status.hosts and (web_host := possible_web_host(machine.home.path)):
+    is_loaded_by_a_web_host = bool(status.hosts)
+    if not is_loaded_by_a_web_host and (web_host := possible_web_host(machine.home.path)):
         message = f"No running harness has loaded it, and {web_host} may be one."
         raise _Note(Code.COMPANION, message, "If that is dsh web or a desktop app, restart it.")
     if failure := try_installed_login(machine):
         raise _failed_trial_error(Code.COMPANION_CANNOT_SYNC, failure, "companion")
+    # `missing` names the companion's features that are switched off because this harness lacks what they need.
     if status.missing:
         message = f"This harness has no way in for: {formatting.listed(status.missing)}. All else works."
         raise _Note(Code.COMPANION, message, "The timer covers for it. A newer session-sync may know this harness.")
-    return "Loaded by the running dsh web." if status.hosts else "Installed; dsh web is not running."
+    return "Loaded by the running dsh web." if is_loaded_by_a_web_host else "Installed; dsh web is not running."
 
 
 def _failed_trial_error(code: Code, failure: Check, command: str) -> UserError:
-    """Return the error for a timer or companion that cannot sign in. `command` is the one that installs it again."""
+    """Return the error for a timer or companion whose test login has failed with `failure`.
+
+    `command` is `schedule` or `companion`. The remedy suggests installing again, unless the cause is a token or key
+    that is set only in this shell, for which `failure` has its own remedy.
+    """
     remedy = failure.remedy
     if not failure.needs_only_this_shell:
         remedy += f"    If it works in this shell, run: {formatting.run(command, 'install')}"
@@ -189,7 +205,11 @@ def _failed_trial_error(code: Code, failure: Check, command: str) -> UserError:
 
 
 def _check_shares(machine: Machine) -> str:
-    """Check that every relay takes pushes and that the last serving left nothing to attend to. Return a sentence."""
+    """Check that this machine may push to every live share's relay. Return a sentence for `doctor` to print.
+
+    If the last serving of the shares left a failure, a warning for the owner (`notices`) or a waiting join request,
+    raise the first of those instead. `_Note` marks a result that is no failure.
+    """
     for relay in {share.relay for share in live_shares(machine.folders.shares)}:
         check_relay(machine, relay)
     last_result = load_sharing_status(machine.folders).as_serve_result()

@@ -41,7 +41,7 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
             raise UserError(
                 Code.ENCRYPTED, "The repository is encrypted.", "Leave --no-encrypt out, or use an empty one."
             )
-        keyring.expect(PLAIN)
+        keyring.expect(PLAIN)  # This records that the user has chosen plain text.
     elif encrypt and storage == Storage.PLAIN and repository.for_reencryption().repo_index.stored_ids():
         remedy = "Run init without --encrypt, then: session-sync encrypt"
         raise UserError(Code.NOT_ENCRYPTED, "The repository holds sessions as plain text already.", remedy)
@@ -61,18 +61,21 @@ def _obtain_key(repository: Repository, ask_for_key: Callable[[], str] | None) -
         key = Key.parse(ask_for_key(), "That key") if ask_for_key else keyring.environment_key
         if not key:
             raise error from None
+        # The key has to be the one that the repository uses now, or one that it was seen to use before we had it.
         if key.id not in (error.key_id, keyring.awaited_key_id):
             raise KeyNeededError(error.key_id, has_another=True) from None
         keyring.save_key(key)
-        keyring.expect(key.id)
+        keyring.expect(key.id)  # From now on, the repository has to be encrypted with this key.
+    # The timer and the companion do not see this shell's variables, so a right key in SESSION_SYNC_KEY is saved too.
     if keyring.environment_key and keyring.environment_key.id == keyring.expected_key_id:
         keyring.save_key(keyring.environment_key)
 
 
 def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
-    """Choose a key for a branch that has no session yet, or record that the branch is meant to be plain text.
+    """Decide whether a branch without sessions will be encrypted, and record the key or the choice of plain text.
 
-    A plain branch without sessions is replaced by an encrypted one if the user asks for encryption.
+    `encrypt` is the user's choice, or None if none was made. A plain repository that has no sessions is replaced by an
+    encrypted one if the user asks for encryption. A branch with sessions is left alone.
     """
     keyring = repository.keyring
     storage = repository.storage()
@@ -81,26 +84,29 @@ def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
         if not source.repo_index.stored_ids():
             repository.replace_with(source, key_to_use(keyring))
     elif storage == Storage.UNUSED:
-        if encrypt or keyring.environment_key or keyring.expected_key_id or repository.needs_encryption_choice:
+        is_encryption_wanted = encrypt or keyring.environment_key or keyring.expected_key_id
+        # Encryption is the default on a git server, and on a machine that has saved keys (`keyring.count`).
+        if is_encryption_wanted or repository.needs_encryption_choice:
             key = key_to_use(keyring)
             keyring.save_key(key)
             keyring.expect(key.id)
         elif repository.branch.is_on_a_server or keyring.count:
-            keyring.expect(PLAIN)
+            keyring.expect(PLAIN)  # The user has declined that default, and later runs need to know.
 
 
 def key_to_use(keyring: Keyring) -> Key:
-    """Return the key to encrypt with: the one in SESSION_SYNC_KEY, else the one in force, else a new saved key."""
+    """Return the key to encrypt with: the key in SESSION_SYNC_KEY, else the repository's current key, else a new key.
+
+    A new key is also saved. Raise `UserError` if the key in SESSION_SYNC_KEY has been replaced by a newer key.
+    """
     if keyring.environment_key and keyring.is_retired(keyring.environment_key.id):
         raise UserError(
             Code.KEY_WRONG, "That key has been replaced.", "Unset SESSION_SYNC_KEY, or set it to the new one."
         )
-    in_force = (
-        None
-        if keyring.awaited_key_id or keyring.is_retired(keyring.expected_key_id)
-        else keyring.find(keyring.expected_key_id)
-    )
-    return keyring.environment_key or in_force or keyring.make_key()
+    # An awaited key is one that the repository was seen to use, and that this machine lacks.
+    is_saved_key_outdated = keyring.awaited_key_id or keyring.is_retired(keyring.expected_key_id)
+    saved_key = None if is_saved_key_outdated else keyring.find(keyring.expected_key_id)
+    return keyring.environment_key or saved_key or keyring.make_key()
 
 
 def warn_of_damage(machine: Machine, paths: list[str]) -> None:
@@ -113,7 +119,7 @@ def warn_of_damage(machine: Machine, paths: list[str]) -> None:
 
 
 def note_key_shown(machine: Machine) -> None:
-    """Take the run lock, and record that the user has seen the repository's key."""
+    """Record that the user has seen the repository's new key, so that a later `init` does not print it again."""
     with machine.folders.run_lock(wait=30):
         machine.keyring().note_shown()
 
@@ -131,10 +137,12 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
             raise UserError(Code.NOT_ENCRYPTED, "The repository is not encrypted.", "Run: session-sync encrypt")
         if storage == Storage.SEALED and not rotates:
             repository.check_encryption()
+            # An earlier run may have been killed before it deleted the old git history's objects, so finish that.
             if damage := repository.branch.prune_dropped().damage:
                 raise damage
             return None
-        # Plain text that the git server has put back goes under the key that the machines have already.
+        # An encrypted repository can be plain again, if the git server was restored from a backup. Unless the user asks
+        # for a new key, the existing key is reused then, so that the other machines need no new key.
         key = Key.new() if rotates else key_to_use(keyring)
         previous_key_id = keyring.expected_key_id
         state = machine.load_state()
@@ -157,7 +165,8 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
             key_hint = "If the change got through all the same, the key is shown by: session-sync key show"
             raise UserError(error.code, error.message, f"{error.remedy}    {key_hint}") from None
         reconcile_and_save(machine, state, repository.at(repository.branch.known_tip()))
-        keyring.note_shown()
+        keyring.note_shown()  # The caller prints the key.
+        # Delete the objects of the old git history. `damage` is the error that kept some of them from being deleted.
         if damage := repository.branch.prune_dropped().damage:
             message = f"The old files may still be there. {damage.message} See: session-sync cleanup"
             machine.warn(Diagnostic(damage.code, message, damage.remedy))
@@ -172,13 +181,14 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
 def current_key(machine: Machine) -> Key:
     """Return the repository's key. Raise an error if this machine lacks the key or the repository is not encrypted."""
     if machine.keyring().count > 1 or not machine.keyring().expected_key_id:
-        # A rotation may have been killed just after its push, or the address be a new one.
+        # The keyring may not know which key is current: a key change may have been killed just after its push, or the
+        # remote's address may be new. Fetching the repository updates the keyring.
         with suppress(UserError), machine.repository() as repository:
             repository.fetch()
     keyring = machine.keyring()
     key = keyring.find(keyring.expected_key_id) if keyring.expected_key_id else keyring.environment_key
     if key:
-        if keyring.awaited_key_id:
+        if keyring.awaited_key_id:  # The repository was seen to use a key that this machine lacks.
             machine.warn(Diagnostic(Code.KEY_WRONG, "The repository was last seen with another key than this one.", ""))
         return key
     if keyring.expected_key_id:

@@ -69,8 +69,10 @@ def initialize(
 ) -> InitResult:
     """Set this machine up to sync through `remote`, and save the settings once the remote has proved usable.
 
-    With no remote at all, a local repository is created. The flags are the options of `init`. The `ask_for_*` callbacks
-    are None when nobody can be asked.
+    With no remote at all, a repository is created in a local folder. The flags are the options of `init`: `create`
+    makes the repository, `public` accepts a remote that anybody can read, and `encrypt` is None if the user made no
+    choice. `move` copies the former repository to `remote`, and `refill` carries over only its id and key. The
+    `ask_for_*` callbacks are None when nobody can be asked.
     """
     settings = Settings.load(folders)
     new_values = _merge_with_overrides(remote, branch, host)
@@ -97,7 +99,9 @@ def initialize(
     if move or refill:
         former_remote = relocate(machine, copies=move, encrypt=encrypt, ask_for_key=ask_for_key)
     if former_remote:
-        settings.save(folders)  # From here on the old remote may be refused, for example as plain text.
+        # After a move, the old remote may be unusable, for example because it is plain and the repository is now
+        # encrypted. The new remote is therefore saved at once, even if the steps below fail.
+        settings.save(folders)
     with machine.repository() as repository:
         result = retry_races(repository.branch, lambda _: _join_repository(machine, repository, encrypt, ask_for_key))
         settings.save(folders)
@@ -140,7 +144,7 @@ def _merge_with_overrides(remote: str | None, branch: str | None, host: str | No
 def _join_repository(
     machine: Machine, repository: Repository, encrypt: bool | None, ask_for_key: Callable[[], str] | None
 ) -> InitResult:
-    """Settle the repository's encryption, merge its records into ours, and test the login with a real push.
+    """Connect this machine to the repository: settle its encryption, merge its records, and test a real push.
 
     A refused push is no error: the result then says why this machine can only read.
     """
@@ -149,7 +153,7 @@ def _join_repository(
     push_refusal = None
     was_rebuilt = False
     reconcile_home(machine, state, accept=True)
-    refuse_relay(branch.tips())
+    refuse_relay(branch.tips())  # A share's relay must not be used for syncing.
     open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
     try:
         branch.check_write_access()
@@ -171,7 +175,7 @@ def _join_repository(
     _warn_if_host_name_is_taken(machine, snapshot)
     try:
         if not push_refusal:
-            # Only a real push meets a git server's hooks and branch rules.
+            # The write check above does not trigger a git server's hooks and branch rules, so push a commit too.
             snapshot = repository.commit(snapshot, even_if_unedited=True)
         selection = reconcile_and_save(machine, state, snapshot, is_init=True)
     except UserError as error:
@@ -185,6 +189,7 @@ def _join_repository(
         sessions_here=sum(1 for _ in machine.home.logs()),
         sessions_there=len(snapshot.repo_index.stored_ids()),
         rebuilt=was_rebuilt,
+        # These selected sessions were in the repository once, are missing from it now, and can be sent from here.
         to_refill=sum(
             was_sent and selection.is_selected(session_id) and machine.home.has(session_id)
             for session_id, was_sent in selection.unsent.items()
@@ -197,7 +202,10 @@ def _join_repository(
 
 
 def _refusal_or_raise(error: UserError) -> Diagnostic:
-    """Return `error` as a diagnostic if it says that the remote refuses our pushes. Raise any other error again."""
+    """Return `error` as a diagnostic if it says that the remote refuses our pushes. Raise any other error again.
+
+    A machine that may not push can still receive, so `init` reports such a refusal and goes on.
+    """
     if not error.code.is_a_refusal:
         raise error
     return Diagnostic.of(error)
@@ -216,6 +224,7 @@ def _add_unsynced_sessions(state: State, snapshot: Snapshot) -> None:
 
 
 def _warn_if_host_name_is_taken(machine: Machine, snapshot: Snapshot) -> None:
+    """Warn if another machine in the repository has this host name, since users could not tell the two apart."""
     host = machine.settings.host
     other_hosts = (
         record.host for machine_id, record in snapshot.repo_index.machines.items() if machine_id != machine.id

@@ -34,7 +34,7 @@ def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str
     if not (token := ask_for_token().strip()):
         raise UsageError(Code.SIGN_IN_FAILED, "No token was given.", "Type it when asked, or pipe it in.")
     with connection.open(machine.folders, machine.progress, token) as branch:
-        branch.tips()
+        branch.tips()  # Listing the branches raises if the git server does not let this token read.
         may_push = _may_push(branch)
     save_token(machine.folders, remote, token)
     return SavedLogin(
@@ -43,11 +43,15 @@ def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str
 
 
 def _may_push(branch: Branch) -> bool:
-    """Return whether the token may push, or False if it can only read. Raise if nothing shows that it is valid."""
+    """Return True if the token that `branch` was opened with may push, and False if it is valid but can only read.
+
+    Raise the error of the write check if nothing shows that the token is valid.
+    """
     try:
         branch.check_write_access()
     except UserError as error:
-        # Reading a public repository proves nothing about the token.
+        # The caller has read the repository with this token. If the push is refused, the token is thus read-only,
+        # unless the repository is public: anybody can read that, even with a wrong token.
         if not error.code.is_a_refusal or branch.is_public():
             raise
         return False

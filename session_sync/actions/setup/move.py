@@ -43,7 +43,7 @@ class MoveResult(Struct, frozen=True):
 def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> MoveResult:
     """Move the named `sessions`, and all sessions of the workspace `source` if it is given, to the folder `target`.
 
-    The rules, the settings, the harness's sidebar and the sessions' shares follow them.
+    The rules, the settings, the harness's sidebar and the sessions' shares are updated to the new folder too.
     """
     new_folder = real_path(os.path.expanduser(target))
     if not os.path.isdir(new_folder):
@@ -51,16 +51,18 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         raise UserError(Code.NO_SUCH_FOLDER, f"There is no folder {new_folder}.", remedy)
     with folders.run_lock(wait=30):
         machine = Machine(folders)
-        finish_moves(machine.home)
+        finish_moves(machine.home)  # An earlier command may have been killed while it moved a log.
         state = machine.load_state()
         refuse_home_of_other_system(machine.home)
         old_folder = "" if source is None else find_workspace(machine, source)
         ids, shares = _find_sessions_to_move(machine, state, sessions, old_folder)
         _move_rules(machine, old_folder, new_folder, ids)
-        # The idle check does not watch sessions that nobody picked, and the next run has to finish a killed move.
+        # If this command is killed, the next sync has to finish the move. The idle cache does not cover unselected
+        # sessions, so that sync could end at once. Clearing the idle cache forces a full sync.
         clear_idle_cache(folders)
-        HeaderCache(machine).forget()
-        # All else comes before the logs, so that the same command finds what a killed one has left undone.
+        HeaderCache(machine).forget()  # The cached headers name the old folder.
+        # The logs move last. If this command is killed before that, running it again still finds the sessions in the
+        # old folder, and repeats the other steps.
         _repoint_workspaces(machine, state, old_folder, new_folder, ids)
         failures = _move_logs(machine, ids, new_folder)
         moved = [session_id for session_id in dict.fromkeys(ids) if session_id not in failures]
@@ -76,7 +78,8 @@ def _find_sessions_to_move(
 ) -> tuple[list[str], list[ShareFolder]]:
     """Return the ids of the sessions to move, and the shares of those sessions.
 
-    The sessions are those that `texts` name, those in `old_folder` unless it is empty, and the forks of their viewers.
+    The sessions are those that `texts` name, and those in `old_folder` unless it is an empty string. If any of them is
+    shared, the forks in which its viewers' prompts run are added.
     """
     ids = [find_session(machine, state, text) for text in texts]
     ids += [session.id for session in local_sessions(machine) if old_folder and _folder_of(session) == old_folder]
@@ -88,7 +91,10 @@ def _find_sessions_to_move(
 
 
 def _move_logs(machine: Machine, ids: list[str], new_folder: str) -> dict[str, str]:
-    """Move the sessions' logs to `new_folder`, and regroup the sidebar. Return the reason for each that stayed."""
+    """Move the sessions' logs to `new_folder`, and list the sessions under that workspace in the harness's sidebar.
+
+    Return the sessions that could not be moved, as a map from id to reason.
+    """
     requests = [HostRequest("create", os.path.basename(new_folder), new_folder)]
     requests += [HostRequest("detach", session_id) for session_id in ids]
     update_sidebar(machine, {}, requests)
@@ -112,7 +118,8 @@ def _folder_of(session: LocalSession) -> str:
 def _move_rules(machine: Machine, old_folder: str, new_folder: str, moving_ids: list[str]) -> None:
     """Change each rule for `old_folder` into a rule for `new_folder`, in the selection of every repository.
 
-    A move must not start syncing a session, so each session that would newly come under a rule is marked as unpicked.
+    A move must not start syncing a session. A rule would add the sessions that newly lie in a followed folder, so each
+    of them gets the "not selected" record `UNPICKED`, unless it has a record already.
     """
     with machine.selections.editing() as selections:
         for selection in selections.repositories:
@@ -146,7 +153,8 @@ def _move_family(machine: Machine, session_id: str, new_folder: str) -> str:
         with ExitStack() as locks:
             for file in files.values():
                 locks.enter_context(file.lock())
-            # Subagents move first: until the session itself has moved, the same command finds them again.
+            # Subagents move before their session. If the command is killed in between, the session is still in the old
+            # folder, so running the command again finds it and moves the rest.
             for log in map(machine.logs.read, reversed(files.values())):
                 if log.cwd != new_folder:
                     move_log(machine.logs, log, new_folder)
@@ -162,8 +170,8 @@ def _move_family(machine: Machine, session_id: str, new_folder: str) -> str:
 def _repoint_workspaces(machine: Machine, state: State, old_folder: str, new_folder: str, moved_ids: list[str]) -> None:
     """Save `new_folder` in the settings and the state, so that later sessions of those projects arrive there too.
 
-    `old_folder` is empty if single sessions are moved. A project then follows only if none of its sessions stays
-    behind.
+    `old_folder` is an empty string if single sessions are moved, not a whole workspace. Their workspace is then pointed
+    at `new_folder` only if none of its synced sessions stays in another folder. Each `key` here is a workspace key.
     """
     settings = Settings.load(machine.folders)
     for folder_by_name in (settings.workspaces, settings.projects):
@@ -171,13 +179,14 @@ def _repoint_workspaces(machine: Machine, state: State, old_folder: str, new_fol
     moved = [state.sessions[session_id] for session_id in moved_ids if session_id in state.sessions]
     for sync_base in moved:
         sync_base.folder = new_folder
-        sync_base.version = ""
+        sync_base.version = ""  # This makes the next sync read the session again.
     keys_left_behind = set()
     if not old_folder:
         keys_left_behind = {base.key for base in state.sessions.values() if base.folder not in ("", new_folder)}
     for sync_base in moved:
         if sync_base.key and sync_base.key not in keys_left_behind:
             settings.projects[sync_base.key] = new_folder
+    # `links` ties each local folder to its workspace key, so the new folder takes over the old folder's key.
     if link := state.links.pop(old_folder, None):
         state.links.setdefault(new_folder, FolderLink(link.key))
     settings.save(machine.folders)

@@ -20,9 +20,10 @@ from session_sync.repo.repository import Repository
 
 
 def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_key: Callable[[], str] | None) -> str:
-    """Give the machine's new remote the id and the key of the former one, and with `copies` all its files too.
+    """Move the repository that this machine used last to the remote in `machine`'s settings. Return the old remote.
 
-    Return the former remote.
+    The new remote gets the repository's id and key, so that it counts as the same repository. With `copies` (`init
+    --move`) it gets all files too. Without (`init --refill`) it starts empty, and later syncs send the sessions again.
     """
     former, repository_id = _former_machine(machine)
     with ExitStack() as stack:
@@ -37,6 +38,7 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
         if source:
             repository_id = reconcile_and_save(former, state, source).id or repository_id
         key = former.keyring().find(former.keyring().expected_key_id)
+        # `state.last_write` is set only for an encrypted repository, so it shows encryption even if the keys are lost.
         was_encrypted = former.keyring().expected_key_id or (state.last_write and state.remote == former.target)
         if was_encrypted:
             if encrypt is False:
@@ -47,6 +49,7 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
         repository = open_repository(machine)
         source = source or repository.empty()
         source.repo_index.id = repository_id
+        # Machines that have never seen the repository's id recognise the repository by this digest of its old address.
         source.repo_index.moved_from = [*source.repo_index.moved_from, address_digest(former.target)]
         refuse_relay(repository.branch.tips())
         open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)
@@ -57,16 +60,19 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
             damaged_paths = repository.replace_with(source, key)
             warn_of_damage(machine, damaged_paths)
         with machine.selections.editing() as selections:
-            # A waiting purge has not erased the old remote's history. This entry keeps the user warned of that.
+            # If a purge is unfinished, the old remote's git history still holds the purged sessions. The selection will
+            # move to the new address, so an extra selection stays at the old address to keep warning the user.
             if selections.get_or_create(former.target).purge is not None:
                 selections.repositories.insert(0, Selection(former.target, purge=""))
     return former.settings.remote
 
 
 def _needs_replacing(machine: Machine, repository: Repository, source: RepositoryIndex) -> bool:
-    """Return whether the new remote has to be overwritten with `source`, which it need not if it has all of it already.
+    """Return whether the new remote (`repository`) has to be overwritten with the old repository, indexed by `source`.
 
-    Raise `UserError` if the new remote holds sessions or turns that `source` lacks.
+    It need not be if it is the same repository and already has every other machine's last write, as when another
+    machine has done the move. Raise `UserError` if overwriting would lose sessions or turns that only the new remote
+    has.
     """
     if repository.storage() == Storage.UNUSED:
         return True
@@ -86,13 +92,10 @@ def _choose_key(machine: Machine, former: Machine, repository: Repository, encry
     Plain text is refused on a public remote, and is otherwise recorded in the keyring as the user's choice.
     """
     keyring = repository.keyring
-    leaves_the_machine = repository.branch.is_on_a_server and os.path.isabs(former.settings.remote)
-    if (
-        encrypt
-        or keyring.environment_key
-        or keyring.expected_key_id
-        or (leaves_the_machine and repository.needs_encryption_choice)
-    ):
+    moves_from_folder_to_server = repository.branch.is_on_a_server and os.path.isabs(former.settings.remote)
+    is_encryption_wanted = encrypt or keyring.environment_key or keyring.expected_key_id
+    # Sessions that go to a git server for the first time are encrypted, unless the user has chosen plain text.
+    if is_encryption_wanted or (moves_from_folder_to_server and repository.needs_encryption_choice):
         return key_to_use(keyring)
     refuse_public(machine, repository.branch)
     keyring.expect(PLAIN)
@@ -100,7 +103,11 @@ def _choose_key(machine: Machine, former: Machine, repository: Repository, encry
 
 
 def _former_machine(machine: Machine) -> tuple[Machine, str]:
-    """Return this machine as it was set up for the repository that it used last, and that repository's id."""
+    """Return a `Machine` whose settings point at the repository that was used last, and that repository's id.
+
+    Selections are saved in order of use, each with its `remote#branch` address. A repository without an id gets a new
+    random id. Raise `UserError` if this machine has used no repository other than its current target.
+    """
     for selection in reversed(machine.selections.load().repositories):
         if selection.address != machine.target and (selection.id or selection.records):
             remote, _, branch = selection.address.rpartition("#")

@@ -45,9 +45,11 @@ def scan_for_projects(machine: Machine, top: Path) -> list[ProjectMatch]:
     missing_ids = [session_id for session_id in repo_index.selected_ids() if not machine.home.has(session_id)]
     keys = {repo_index.key_of(session_id) for session_id in missing_ids}
     names = {key: normalized_name(name) for key, name in repo_index.workspaces().items()}
+    # `folder_for` returns a `SessionStatus` in place of a folder if the workspace has no folder on this machine.
     unplaced_keys = [key for key in keys if isinstance(placement.folder_for(key, names[key]), SessionStatus)]
     if not unplaced_keys:
         return []
+    # A folder's origin is its git remote, or an empty string if it has none.
     origin_by_folder = dict.fromkeys(_folders_below(top), "")
     origin_by_folder |= origins_of(folder for folder in origin_by_folder if os.path.exists(f"{folder}/.git"))
     return [
@@ -61,6 +63,7 @@ def _match_project(
 ) -> ProjectMatch:
     """Find the local folders that may be the workspace `key`: by its git remote first, and then by its name.
 
+    An origin is a git remote. `name_by_key` and `origin_by_key` describe the repository's workspaces.
     `origin_by_folder` has every scanned folder, with its git remote or an empty string.
     """
     name = name_by_key[key]
@@ -68,7 +71,8 @@ def _match_project(
     same_origin = _folders_with_origin(origin, origin_by_folder)
     candidates = same_origin or list(origin_by_folder)
     same_name = [folder for folder in candidates if normalized_name(os.path.basename(folder)) == name]
-    # A project that is known to have no git remote is probably not a folder that has one.
+    # If the workspace is known to have no git remote, a folder that has a git remote is probably another project with
+    # the same name. The name alone is then not enough.
     has_unexpected_origin = key in origin_by_key and any(origin_by_folder.get(folder) for folder in same_name)
     is_name_unique = list(name_by_key.values()).count(name) == 1
     is_name_enough = not origin and is_name_unique and not has_unexpected_origin
@@ -78,7 +82,10 @@ def _match_project(
 
 
 def _folders_with_origin(origin: str, origin_by_folder: dict[str, str]) -> list[str]:
-    """Return the folders that have `origin`, which is a git remote, then optionally `//` and a path in the checkout."""
+    """Return the local folders that are the project `origin`. `origin_by_folder` has each scanned folder's git remote.
+
+    `origin` is a git remote. For a project in a subfolder of its checkout, `//` and that subfolder follow.
+    """
     remote, _, subfolder = origin.partition("//")
     checkouts = [folder for folder, folder_origin in origin_by_folder.items() if remote and folder_origin == remote]
     candidates = [os.path.realpath(f"{checkout}/{subfolder}") for checkout in checkouts]

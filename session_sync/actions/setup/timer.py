@@ -14,11 +14,13 @@ from session_sync.text import formatting
 def protected_folder_warning(machine: Machine, scheduler: SchedulerName) -> Diagnostic | None:
     """Return a warning if the timer needs files in a folder that macOS protects, and otherwise None.
 
-    macOS keeps launch agents out of Documents and some other folders, unless the user lets them in.
+    macOS keeps scheduled jobs out of Documents and some other folders, unless the user grants them access.
     """
     settings = machine.settings
-    projects = [*settings.workspaces.values(), *machine.load_state().links]
-    needed = [own_program()[0], str(machine.home.path), str(machine.folders.state), settings.remote, *projects]
+    synced_project_folders = machine.load_state().links.keys()
+    projects = [*settings.workspaces.values(), *synced_project_folders]
+    executable = own_program()[0]
+    needed = [executable, str(machine.home.path), str(machine.folders.state), settings.remote, *projects]
     if not (folders := inaccessible_folders(scheduler, list(filter(os.path.isabs, needed)))):
         return None
     folder_list = formatting.listed([formatting.path(folder) for folder in folders])

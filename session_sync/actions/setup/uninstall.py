@@ -20,12 +20,12 @@ _WAIT_FOR_OTHER_RUN_SECONDS = 30
 def prepare_uninstall(folders: Folders) -> tuple[Machine, StatusReport | None]:
     """Take ended shares off their relays, and return the machine and its status, which is None if it is unreadable.
 
-    Raise `UserError` while a share is still on its relay: without its key and authority, its branch could never be
-    taken down.
+    Raise `UserError` while a share is still on its relay. Uninstalling deletes the share's key and authority, and
+    without those its branch could never be removed from the relay.
     """
     machine = Machine(folders, settings=Settings())
     status = None
-    # Files that cannot be read are one more reason to uninstall.
+    # Uninstalling has to work even if our own files are unreadable. The default settings above are used then.
     with suppress(UserError):
         machine = Machine(folders)
         status = status_report(machine, machine.load_state())

@@ -18,8 +18,8 @@ from session_sync.system.files import real_path
 def add_workspace(folders: Folders, path: Path, given_name: str | None, project: str | None) -> Workspace:
     """Save `path` as a folder for sessions to arrive in, show it in the harness, and return it as a workspace.
 
-    The folder gets the sessions of the repository's workspace `project`, or else of the workspace that has its name.
-    That name is `given_name`, or by default the folder's own.
+    `project` is the key of a workspace in the repository, whose sessions the folder will get. Without `project`, the
+    folder gets the sessions of the workspace that is called `given_name`, or by default has the folder's own name.
     """
     folder = real_path(os.path.expanduser(path))
     if not os.path.isdir(folder):
@@ -30,6 +30,8 @@ def add_workspace(folders: Folders, path: Path, given_name: str | None, project:
     if not name:
         raise UsageError(Code.BAD_NAME, "The workspace needs a name.", "Give one with --name.")
     settings = Settings.load(folders)
+    # `settings.workspaces` gives a local folder a name. `settings.projects` assigns a workspace of the repository to a
+    # folder, by the workspace's key or by a name that the user typed.
     if given_name or not project:
         settings.workspaces[name] = folder
         settings.projects.pop(name, None)

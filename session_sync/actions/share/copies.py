@@ -50,7 +50,8 @@ def prepare_export(machine: Machine, session: str, target: Path, *, reveal: bool
 def read_live(folders: Folders, link: Link, show: Callable[[SharedSession], T]) -> tuple[T, UserError | None, bool]:
     """Fetch a live share and pass it to `show`. If the share is unavailable, pass the copy saved at the last reading.
 
-    Return the result of `show`, an error to report with it or None, and whether the saved copy was used.
+    Return three values: the result of `show`; the error to report beside it, such as why the share is unavailable or
+    that the viewer is not admitted, or else None; and whether the saved copy was used.
     """
     try:
         with connect_as_viewer(folders, link) as connection:
@@ -69,7 +70,10 @@ def read_live(folders: Folders, link: Link, show: Callable[[SharedSession], T]) 
 
 @contextmanager
 def open_to_copy(folders: Folders, share: str) -> Iterator[SharedSession]:
-    """Yield the session of a live share, or raise `RefusalError` if the owner allows neither forks nor imports."""
+    """Yield the session of the live share named `share`, for a viewer who wants a local copy of it.
+
+    Raise `RefusalError` if the viewer is not admitted, or if the share's terms allow neither forking nor importing.
+    """
     with connect_as_viewer(folders, find_link(folders, share)) as connection:
         connection.refresh()
         if not (connection.admitted().allow_fork or connection.admitted().allow_import):

@@ -30,6 +30,7 @@ class Publication(Struct, frozen=True):
     is_published: bool
     failure: Diagnostic | None = None
     notices: list[Diagnostic] = []
+    """The warnings about things that only the owner can put right."""
 
 
 def create(
@@ -43,7 +44,8 @@ def create(
 ) -> Preview:
     """Create a live share of `session` on this machine, and return the preview of what it discloses.
 
-    `ask` gets the preview first, and raises to cancel. With `makes_the_relay`, the relay's repository is created too.
+    `choices` holds the share's terms, as given in the command's options. `ask` shows the preview to the owner before
+    the share is created, and raises to cancel. With `makes_the_relay`, the relay's git repository is created too.
     """
     if makes_the_relay:
         from session_sync.git.folder.branch import create_repository
@@ -65,7 +67,8 @@ def update(
     if not choices:
         raise UsageError(Code.NOTHING_NAMED, "Name something to change.", "See: session-sync share update --help")
     if share_folder.load().ended:
-        # What viewers sent before the expiry is refused now, rather than revived by a new one.
+        # The update may give an expired share a later expiry, and requests that still wait on the relay would then run.
+        # Serve the share first, so that those requests are refused while the share is still expired.
         serve(machine.folders, share_folder, wait=WAIT_FOR_OTHER_RUN_SECONDS)
     if preview := preview_update(machine, share_folder, choices):
         ask(preview)
@@ -77,8 +80,9 @@ def find_requesting_viewer(
 ) -> str:
     """Fetch new join requests, and return the fingerprint of the viewer whose name or fingerprint is `who`.
 
-    Anybody can claim a name, so for a name `ask` must confirm. It gets the fingerprint, a preview of the share, and
-    whether the owner has been shown that fingerprint before.
+    Anybody can claim a name. If `who` is a name, `ask` is therefore called so that the owner can confirm the person, or
+    cancel. `ask` gets the fingerprint, a preview of the share, and whether the owner has been shown that fingerprint
+    before.
     """
     fetch_requests(machine.folders, share_folder)
     share = share_folder.load()
@@ -91,9 +95,10 @@ def find_requesting_viewer(
 
 
 def fetch_requests(folders: Folders, share_folder: ShareFolder) -> None:
-    """Serve the share once to fetch its join requests, unless another run is serving it.
+    """Serve the share once to fetch new join requests from the relay, unless another run is serving it.
 
-    A request, or a second one under the same name, may not have been fetched yet.
+    Call this before looking a viewer up by name. Otherwise the viewer's request could be missing, or the name could
+    seem unique although a second person has asked to join under it.
     """
     with suppress(BusyError):
         serve(folders, share_folder)
@@ -101,18 +106,22 @@ def fetch_requests(folders: Folders, share_folder: ShareFolder) -> None:
 
 def publish_decision(folders: Folders, share_folder: ShareFolder) -> Publication:
     """Serve the share once so that its relay shows the owner's latest decision, and return whether that worked."""
-    # If this run gets no further, the companion sees from this what is left to do.
+    # Rewrite the sharing status file first. If this run is killed or finds another run serving, the companion can still
+    # see from that file that the relay has to be updated.
     save_serve_result(folders, ServeResult(), share_folder.id)
     try:
         result = serve(folders, share_folder, wait=WAIT_FOR_OTHER_RUN_SECONDS)
     except BusyError:
         return Publication(is_published=False)
     failure = result.failures.get(share_folder.id)
-    return Publication(is_published=not (failure or result.relay_behind), failure=failure, notices=result.notices)
+    relay_lacks_an_end_or_revocation = bool(result.relay_behind)
+    is_published = not (failure or relay_lacks_an_end_or_revocation)
+    warnings_for_the_owner = result.notices
+    return Publication(is_published=is_published, failure=failure, notices=warnings_for_the_owner)
 
 
 def forget(folders: Folders, share_folder: ShareFolder) -> None:
-    """Delete a share's record without telling its relay."""
+    """Forget a share on this machine without telling its relay, for when the relay is gone for good."""
     busy = BusyError(Code.BUSY, "The share is being served.", "Try again in a moment.")
     with exclusive_lock(folders.shares / "serve.lock", busy, wait=WAIT_FOR_OTHER_RUN_SECONDS):
         forget_share(folders, share_folder)
