@@ -44,7 +44,10 @@ class Address(Struct, frozen=True):
 
     @property
     def identity(self) -> tuple[str, str]:
-        """Return a normalised (host, path) pair, which is equal for the usual ways to write one address."""
+        """Return (host, path) in a normal form, for telling whether two addresses name the same repository.
+
+        For example, the SSH address and the HTTPS address of one repository usually give the same pair.
+        """
         path = os.path.realpath(self.path) if self.scheme == "path" else self.path
         return self.host.lower(), path.strip("/~").removesuffix(".git").lower()
 
@@ -57,12 +60,13 @@ def parse_address(text: str) -> Address:
     text = text.strip()
     if not text or not text.isprintable():
         raise _bad_address_error("is empty or has control characters")
-    if IS_WINDOWS and re.match(r"[A-Za-z]:|[.~]*\\", text):
+    if IS_WINDOWS and re.match(r"[A-Za-z]:|[.~]*\\", text):  # This matches C:x, .\x, ~\x and \\server\x.
         return _folder_address(text)
     if re.match(r"[A-Za-z]:\\|\\\\", text):
         raise _bad_address_error("is a folder on Windows, which this system cannot reach by that name")
     if re.match(r"[^/]*[：／＠]|[\"'“”‘’<]", text) and not os.path.exists(text):
         raise _bad_address_error("has quotes, or the wide punctuation of a Chinese keyboard")
+    # This matches `user:password@`, with or without a scheme before it.
     if re.match(r"[^/]*:/*[^/@]*:[^/]*@|[^/@]*:[^/]*@", text):
         raise _secret_in_address_error()
     if "://" in text:
@@ -145,7 +149,10 @@ def _secret_in_address_error() -> UsageError:
 
 
 def network_server(text: str) -> str:
-    """Return the server and share name of a Windows network folder (a UNC path), or "" for any other address."""
+    """Return the server and share name if the address is a Windows network folder (a UNC path), and otherwise "".
+
+    Windows logs in to such a server as the user, so `share join` asks before it opens a relay there.
+    """
     address = parse_address(text)
     if re.match(r"[\\/]{2}", address.path) and not address.host:
         return PureWindowsPath(address.path).drive

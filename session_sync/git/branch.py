@@ -38,7 +38,10 @@ class RemoteOptions(Struct, frozen=True):
     max_bytes: int | None = None
     """The largest size that one fetch may bring, or None for no limit. It is set where strangers can push."""
     is_in_the_way: Callable[[], bool] = lambda: False
-    """A function that tells whether another run waits for this one. It is polled while the server is silent."""
+    """A function that tells whether another session-sync process waits for the lock that this process holds.
+
+    It is polled while the git server is silent, so that this process can give up early.
+    """
 
 
 class PruneLeftovers(Struct, frozen=True):
@@ -51,9 +54,11 @@ class PruneLeftovers(Struct, frozen=True):
 
 
 class Branch(ABC):
-    """A branch of a remote. Callers read its objects, stage new objects, and then push them.
+    """A `Branch` is used to read from and push to one branch of a git remote, without a local clone.
 
-    `FolderBranch` implements it for a folder, and `NetworkBranch` for a git server.
+    To *stage* a new git object is to store it on this machine until a push sends it. The object's *base* is the earlier
+    version of the same file or folder, which the remote already has. `FolderBranch` implements this class for a folder,
+    and `NetworkBranch` for a git server.
     """
 
     def __init__(self, address: Address, name: str, cache_folder: Path, options: RemoteOptions) -> None:
@@ -63,7 +68,7 @@ class Branch(ABC):
         self._options = options
         self.progress = options.progress
         self._staged: Bases = {}
-        """The objects that wait for a push, each with its base."""
+        """The id of each object that waits for a push, mapped to the id of its base or to None."""
 
     @property
     def is_on_a_server(self) -> bool:
@@ -87,11 +92,17 @@ class Branch(ABC):
         """
 
     def branches(self) -> Iterable[str]:
-        """Return the names of the remote's branches. For a git server, they are taken from its last answer."""
+        """Return the names of the remote's branches.
+
+        `NetworkBranch` overrides this method to reuse the list from the last fetch, which saves a connection.
+        """
         return self.tips()
 
     def fetch_before_push(self) -> ObjectID | None:
-        """Fetch as `fetch` does, for a caller that will probably push next."""
+        """Fetch as `fetch` does, for a caller that will probably push next.
+
+        `NetworkBranch` overrides this method to use one connection for both steps.
+        """
         return self.fetch()
 
     @abstractmethod
@@ -119,29 +130,32 @@ class Branch(ABC):
         """Close the connections and files that this branch has open."""
 
     def read(self, oid: ObjectID, kind: int, limit: int | None = None) -> bytes:
-        """Return the content of an object, after checking its hash and its kind. `limit` is the largest size allowed.
+        """Return the content of a git object, after checking its hash and its kind (commit, tree or blob).
 
-        Raise `CorruptError` if a check fails, or `StaleBranchError` if another fetch may bring a missing object back.
+        `limit` is the largest size allowed, in bytes. Raise `CorruptError` if the object is missing or a check fails.
+        If fetching again could bring back a missing or corrupt object, raise `StaleBranchError` instead.
         """
         try:
             actual_kind, data = self.load(oid, limit)
             if object_id(actual_kind, data) != oid:
                 raise KeyError(oid)
         except KeyError:
-            self._handle_missing_object()
+            self._raise_if_loss_is_explained()
             raise CorruptError(f"git object {oid[:12].decode()} is missing or corrupt") from None
         if actual_kind != kind:
             raise CorruptError(f"git object {oid[:12].decode()} is of the wrong kind")
         return data
 
     def stage(self, kind: int, data: bytes, base: ObjectID | None = None) -> ObjectID:
-        """Hold an object for the next push, and return its id.
+        """Store a git object for the next push, and return its id.
 
-        `base` is the version that it replaces on the remote. An object that equals its base is not staged.
+        `base` is the id of the earlier version of the same file or folder, so that only the difference has to be sent.
+        An object that equals its base is not staged, because the remote already has it.
         """
         oid = object_id(kind, data)
         if oid != base:
             self._store_staged(oid, kind, data)
+            # A base that is itself only staged is not on the remote yet, so no difference can refer to that base.
             self._staged[oid] = None if base in self._staged else base
         return oid
 
@@ -189,16 +203,19 @@ class Branch(ABC):
         return commit
 
     def truncate(self, tip: ObjectID, keep: int) -> ObjectID:
-        """Truncate the git history to its newest `keep` commits, and return the tip, which is new if any were dropped.
+        """Truncate the git history to its newest `keep` commits, and return the branch's tip afterwards.
 
-        Raise `StaleBranchError` if the branch is no longer at `tip`.
+        If there is nothing to drop, nothing is pushed and `tip` is returned. Raise `StaleBranchError` if the branch is
+        no longer at `tip`.
         """
         commits = self._newest_commits(tip, keep)
-        if commits[-1].parents or any(len(commit.parents) > 1 for commit in commits):
+        has_older_commits = bool(commits[-1].parents)
+        if has_older_commits or any(len(commit.parents) > 1 for commit in commits):
+            # Copy the commits, oldest first, into a chain whose first commit has no parent and which has no merges.
             rewritten: list[ObjectID] = []
             for commit in reversed(commits):
                 commit.parents = rewritten[-1:]
-                commit.gpgsig = None
+                commit.gpgsig = None  # A signature would not match the changed commit.
                 rewritten.append(self.stage(COMMIT, commit.as_raw_string()))
             self.push(tip, rewritten[-1], rewritten, drops_history=True)
             return rewritten[-1]
@@ -210,15 +227,19 @@ class Branch(ABC):
 
     @abstractmethod
     def _store_staged(self, oid: ObjectID, kind: int, data: bytes) -> None:
-        """Keep the content of a staged object until it is pushed."""
+        """Store the content of a staged object on this machine until the object is pushed."""
 
     @abstractmethod
-    def _handle_missing_object(self) -> None:
-        """Raise `StaleBranchError` if another fetch could bring back an object that is missing."""
+    def _raise_if_loss_is_explained(self) -> None:
+        """Raise a specific error for an object that `read` found missing or corrupt, if a likely cause is known.
+
+        The error is `StaleBranchError` if fetching again could bring the object back. If this method returns, `read`
+        raises a general `CorruptError`.
+        """
 
     @abstractmethod
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
-        """Send the objects and move the branch, or raise `StaleBranchError` if it is no longer at `expected`."""
+        """Send the objects, and move the branch to `new`. Raise `StaleBranchError` if it is no longer at `expected`."""
 
     @abstractmethod
     def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]:
@@ -252,10 +273,11 @@ def first_parent_history(tip: ObjectID, count: int, read_commit: Callable[[Objec
 
 
 def retry_races(branch: Branch, attempt: Callable[[int], T]) -> T:
-    """Call `attempt` until it raises no `StaleBranchError`, and return its result.
+    """Call `attempt`, which fetches and pushes, until no other machine pushes first. Return its result.
 
-    `attempt` is given the number of the attempt, from 0. The pauses between attempts are random, and grow. Raise
-    `PushRejectedError` if every attempt loses the race.
+    `attempt` is given its number, from 0, and raises `StaleBranchError` when another push came first. The pauses
+    between attempts grow, and are random so that two machines do not collide again. Raise `PushRejectedError` if every
+    attempt fails in this way.
     """
     for attempt_number in range(_MAX_RACE_ATTEMPTS):
         try:

@@ -28,13 +28,15 @@ class _ConfigEntry(Struct, frozen=True):
 
 
 class GitSettings:
-    """These are the settings that git would use outside any repository.
+    """This class looks up the user's git configuration, so that we use the same proxy, login and ssh as git would.
 
-    Git is asked for them if it is installed, because only git knows where its system file is.
+    It holds the settings that apply outside any repository. An entry's *scope* is the URL to which the entry is
+    limited, as in `http.<url>.proxy`, and is empty for an entry that applies everywhere.
     """
 
     def __init__(self) -> None:
         self.git = find_git()
+        # Ask git if it is installed, because only git knows where its system-wide configuration file is.
         listing = ask_git(self.git, ["config", "--list", "--null"]) if self.git else None
         self._entries = _read_config_files() if listing is None else _parse_config_listing(listing)
 
@@ -58,10 +60,14 @@ class GitSettings:
         return list(takewhile(bool, reversed(helpers)))[::-1]
 
     def commands(self, remote: str) -> list[str]:
-        """Return the commands that a run may start to reach `remote`: credential helpers, and the ssh command."""
+        """Return the commands that git's settings make us run to reach `remote`: credential helpers, and ssh.
+
+        The setup of the timer and the companion needs this list, so that their syncs can find the same programs.
+        """
         commands = []
         if remote.startswith("http"):
             for helper in self.credential_helpers(remote):
+                # In git's settings, a leading "!" marks a shell command. Other values are short names.
                 commands.append(helper[1:] if helper[0] == "!" else f"git-credential-{helper}")
         if ssh_command := self.value("core", "sshCommand", variable="GIT_SSH_COMMAND"):
             commands.append(ssh_command)
@@ -76,20 +82,22 @@ class GitSettings:
         return apply_instead_of(StackedConfig([*other_files, rules]), url)
 
     def rewritten(self, address: Address) -> Address:
-        """Return the address as rewritten by `url.<base>.insteadOf`, with any login that the base holds.
+        """Return the address after applying git's `url.<base>.insteadOf` rules, which replace the start of a URL.
 
-        Its `text` does not change, so the address is still shown as it was typed.
+        If a rule puts `user:password@` into an HTTP URL, that login goes into the result's `user` and `password`. The
+        result's `text` stays as the user typed it, so that messages never show the login.
         """
         url = self.with_instead_of(address.text)
         if url == address.text:
             return address
         if not (match := re.fullmatch(r"(?i)(https?://)([^/]*)@(.*)", url)):
             return replace(parse_address(url), text=address.text)
-        user, colon, password = map(unquote, match[2].partition(":"))
-        is_secret = colon or len(user) > LONGEST_USER_NAME
-        return replace(
-            parse_address(match[1] + match[3]), text=address.text, user=user, password=password if is_secret else None
-        )
+        scheme, login, host_and_path = match.groups()
+        user, colon, password = map(unquote, login.partition(":"))
+        # A very long user name is a token. Its password is "" and not None, which marks the login as complete.
+        is_complete_login = colon or len(user) > LONGEST_USER_NAME
+        without_login = parse_address(scheme + host_and_path)
+        return replace(without_login, text=address.text, user=user, password=password if is_complete_login else None)
 
     def _matching_entries(self, section: str, name: str, url: str) -> Iterator[tuple[str, str]]:
         """Yield (scope, value) for each entry of a setting that applies to `url`."""
@@ -117,6 +125,7 @@ def _read_config_files() -> list[_ConfigEntry]:
     with suppress(ValueError, KeyError, OSError):
         files = [*filter(None, [env_config(os.environ)]), *StackedConfig.default_backends()]
     entries = []
+    # dulwich lists the file with the highest priority first. We want git's order, in which that file is last.
     for file in reversed(files):
         for heading in file.sections():
             section = os.fsdecode(heading[0]).lower()
@@ -147,9 +156,10 @@ def _scope_matches_url(scope: str, url: str) -> bool:
 
 
 def possible_values(section: str, name: str, repository_file: Path) -> Iterator[str]:
-    """Yield every value of a setting that may apply, from a repository's config file and from the user's files.
+    """Yield every value that a git setting might have, from a repository's config file and from the user's files.
 
-    The conditions of all conditional includes are taken to be true.
+    Overridden values are yielded too, and every `includeIf` condition counts as true. The callers look for ignore files
+    and hook folders to protect, so a value too many is safer than a value too few.
     """
     paths: list[str | Path | None] = [repository_file]
     # Git does not work with a configuration that cannot be parsed, so we treat that configuration as empty.

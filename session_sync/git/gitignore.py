@@ -16,9 +16,10 @@ from session_sync.system.files import file_stamp
 
 
 class Checkout:
-    """A checkout is the git work tree that a folder lies in.
+    """A `Checkout` tells which files of a project git ignores or runs as hooks, so that a share can protect them.
 
-    A folder outside any work tree is its own root, so that its `.gitignore` files still count.
+    It stands for the git work tree that contains a given folder. A folder outside any work tree counts as the root of a
+    work tree, so that its `.gitignore` files still apply.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -32,7 +33,8 @@ class Checkout:
         """Tell whether git ignores `path` or a folder above it, in this checkout or in one that is nested inside."""
         if path == self._root or not path.is_relative_to(self._root):
             return False
-        # Both case modes are tried: where the disk ignores case, a name in another case opens the same file.
+        # Match both with and without regard to case. On a disk that ignores case, `.ENV` opens the file `.env`, so a
+        # rule for `.env` has to cover both names.
         combinations = product([path, *self._folders_above(path)], self._global_ignore_files, (False, True))
         if any(starmap(self._excludes, combinations)):
             return True
@@ -47,7 +49,11 @@ class Checkout:
         return folders
 
     def _excludes(self, path: Path, global_file: Path, ignorecase: bool) -> bool:
-        """Tell whether the ignore files exclude `path`. The nearest file that has a matching rule decides."""
+        """Tell whether git's ignore rules exclude `path`, if `global_file` is the user's global ignore file.
+
+        The first file with a matching rule decides. The order is: each `.gitignore` from the path's folder up to the
+        root, then `info/exclude`, then `global_file`.
+        """
         ignore_files = [(folder, folder / ".gitignore") for folder in (*self._folders_above(path), self._root)]
         ignore_files += [(self._root, self._git_dir / "info" / "exclude"), (self._root, global_file)]
         slash = "/" if path.is_dir() else ""
@@ -76,7 +82,10 @@ class Checkout:
 
 @functools.cache
 def _load_rules(file: Path, stamp: str, ignorecase: bool) -> IgnoreFilter | None:
-    """Return the rules of an ignore file, or None if it is missing. The file stamp keeps the cached result fresh."""
+    """Return the rules of an ignore file, or None if the file is missing.
+
+    `stamp` is the file's current file stamp. It is part of the cache's key, so that a changed file is read again.
+    """
     if not (stamp and file.is_file()):
         return None
     return IgnoreFilter(read_ignore_patterns(BytesIO(file.read_bytes().removeprefix(BOM_UTF8))), ignorecase)

@@ -20,9 +20,10 @@ logging.getLogger("dulwich").addHandler(logging.NullHandler())
 
 
 class Haves:
-    """The "have" lines of a fetch, which tell the server what we hold. The class acts as dulwich's graph walker.
+    """This class tells the git server, during a fetch, which objects we already have, so that it can leave them out.
 
-    `acknowledged` becomes true once the server confirms that it has one of those objects too.
+    dulwich uses it as a "graph walker": it sends each id from `__next__` as a "have" line, and calls `ack` or `nak`
+    with the server's answer. `shallow` names the commit, if any, that we have without its parents.
     """
 
     def __init__(self, objects: list[ObjectID], shallow: ObjectID | None) -> None:
@@ -34,10 +35,11 @@ class Haves:
         return next(self._objects, None)
 
     def ack(self, sha: ObjectID) -> None:
+        """Record that the server has one of our objects too."""
         self.acknowledged = True
 
     def nak(self) -> None:
-        pass
+        """Do nothing. dulwich calls this when the server has reported no object in common."""
 
 
 class SshProcess(PipedProcess):
@@ -48,17 +50,18 @@ class SshProcess(PipedProcess):
         self.shut()
 
     def can_read(self) -> bool:
-        # If this returned True, dulwich would read the server's list of shallow commits as an acknowledgement.
+        # Always report that no output is waiting. Otherwise dulwich would read while it still sends "have" lines, and
+        # would mistake the server's list of shallow commits for an answer to those lines.
         return False
 
 
-def precompressed(oid: ObjectID, entry_chunks: Iterator[bytes]) -> UnpackedObject:
-    """Wrap the chunks of a finished pack entry as an object that dulwich can send.
+def precompressed(oid: ObjectID, entry_slices: Iterator[bytes]) -> UnpackedObject:
+    """Wrap an already compressed pack entry, given as slices of its bytes, as an object that dulwich can push.
 
-    dulwich writes `comp_chunks` as they are, so nothing is compressed twice.
+    dulwich sends `comp_chunks` unchanged, so nothing is compressed twice, and the kind `BLOB` is only a placeholder.
     """
     unpacked = UnpackedObject(BLOB, sha=bytes.fromhex(oid.decode()), decomp_chunks=[])
-    unpacked.comp_chunks = entry_chunks  # type: ignore[assignment]
+    unpacked.comp_chunks = entry_slices  # type: ignore[assignment]
     return unpacked
 
 
@@ -70,22 +73,24 @@ def receive_pack_command(path: str) -> bytes:
 
 
 def is_hang_up(error: Exception) -> bool:
-    """Tell whether the error means that the connection broke or that a packet ended early.
+    """Tell whether the error means that the connection broke, or that a packet of git's protocol ended early.
 
-    dulwich wraps both in its general error, so the cause and the text have to be inspected.
+    dulwich reports both failures as a general `GitProtocolError`, so we inspect the error's cause and its text.
     """
     causes = (error, error.__cause__)
     return any(isinstance(cause, HangupException | OSError) for cause in causes) or "Length of pkt" in str(error)
 
 
 def is_dumb_http_server(client: GitClient) -> bool:
+    """Tell whether dulwich found that the server only serves static files, which git calls the "dumb" protocol."""
     return bool(getattr(client, "dumb", False))
 
 
 def is_protocol_error(error: Exception) -> bool:
-    """Tell whether the error is a built-in one that dulwich raised because an answer was not in git's protocol.
+    """Tell whether the error means that the server's answer was not in git's protocol.
 
-    The same errors are bugs when our own code raises them.
+    dulwich raises built-in errors such as `ValueError` for such an answer. The same errors from our own code would be
+    bugs, so we check in which module the error was raised.
     """
     *_, (innermost_frame, _) = traceback.walk_tb(error.__traceback__)
     raised_in_our_code = innermost_frame.f_globals["__name__"].startswith("session_sync")

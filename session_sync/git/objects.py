@@ -37,24 +37,25 @@ def object_id(kind: int, data: bytes | memoryview) -> ObjectID:
     return ObjectID(digest.hexdigest().encode())
 
 
-def deflate(chunks: Sequence[bytes], level: int = 1) -> bytes:
-    """Compress the chunks into one zlib stream.
+def deflate(parts: Sequence[bytes], level: int = 1) -> bytes:
+    """Compress the concatenation of `parts` into one zlib stream.
 
-    `level` applies to large data. Small data, such as a turn's delta, gets a high level at little cost. Large data
-    whose sample does not shrink is stored without compression.
+    The compression `level` is used only for large data. Small data gets zlib's default level, which is slower but cheap
+    at that size. Large data is not compressed at all if a sample of it does not shrink.
     """
-    if sum(map(len, chunks)) < _SMALL_BYTES:
+    if sum(map(len, parts)) < _SMALL_BYTES:
         level = zlib_ng.Z_DEFAULT_COMPRESSION
-    elif len(zlib_ng.compress(chunks[-1][:_SAMPLE_BYTES], 1)) > _SAMPLE_BYTES:
-        level = 0  # The data is probably an image, or is sealed.
+    elif len(zlib_ng.compress(parts[-1][:_SAMPLE_BYTES], 1)) > _SAMPLE_BYTES:
+        level = 0  # The data is probably an image, or is encrypted.
     compressor = zlib_ng.compressobj(level)
-    return b"".join([*map(compressor.compress, chunks), compressor.flush()])
+    return b"".join([*map(compressor.compress, parts), compressor.flush()])
 
 
 def inflate(data: bytes | memoryview, size: int, *, skip: int = 0, limit: int | None = None) -> bytes:
-    """Decompress the `size` bytes that follow the first `skip`. Raise `TooLargeError` if `size` is over the limit.
+    """Decompress a git object whose content should have `size` bytes, and drop a header of `skip` bytes before it.
 
-    At most one byte more is ever produced, whatever the stream holds.
+    Raise `TooLargeError` if `size` is over `limit`. Decompression stops one byte after the expected end, so a stream
+    that lies about its size cannot fill the memory.
     """
     check_size(size, limit)
     try:
@@ -71,18 +72,12 @@ def check_size(size: int, limit: int | None = None) -> None:
 
 
 def make_delta(old: bytes, new: bytes) -> bytes:
-    """Return a git delta that turns `old` into `new`, by copying their common prefix and suffix.
+    """Return a git delta, which is a list of instructions that turns `old` into `new`.
 
-    What lies between is inserted. That suits a log that has grown, and a tree with one changed entry.
+    The delta copies the common prefix, inserts the middle of `new`, and copies the common suffix. This simple method
+    suits a log that has grown, and a tree with one changed entry.
     """
-    shortest = min(len(old), len(new))
-    old_view = memoryview(old)
-    prefix_length = len(old)
-    if not new.startswith(old):
-        prefix_length = bisect_left(range(1, shortest + 1), True, key=lambda n: not new.startswith(old_view[:n]))
-    suffix_length = bisect_left(
-        range(1, shortest - prefix_length + 1), True, key=lambda n: not new.endswith(old_view[-n:])
-    )
+    prefix_length, suffix_length = _common_prefix_and_suffix(old, new)
     middle = new[prefix_length : len(new) - suffix_length]
     inserts = (middle[start : start + _LONGEST_INSERT] for start in range(0, len(middle), _LONGEST_INSERT))
     return b"".join(
@@ -96,8 +91,25 @@ def make_delta(old: bytes, new: bytes) -> bytes:
     )
 
 
+def _common_prefix_and_suffix(old: bytes, new: bytes) -> tuple[int, int]:
+    """Return how many bytes `old` and `new` have in common (at their start, at their end). No byte counts twice."""
+    shortest = min(len(old), len(new))
+    old_view = memoryview(old)
+    prefix_length = len(old)
+    # Each binary search counts the lengths 1, 2, 3, ... that come before the first length at which the bytes differ.
+    if not new.startswith(old):
+        prefix_length = bisect_left(range(1, shortest + 1), True, key=lambda n: not new.startswith(old_view[:n]))
+    suffix_length = bisect_left(
+        range(1, shortest - prefix_length + 1), True, key=lambda n: not new.endswith(old_view[-n:])
+    )
+    return prefix_length, suffix_length
+
+
 def _copy_instructions(offset: int, length: int) -> bytes:
-    """Return the delta instructions that copy `length` bytes of the base, starting at `offset`."""
+    """Return the instructions of a git delta that copy `length` bytes of the old object, starting at `offset`.
+
+    Each instruction is the byte 0xff, a 4-byte offset and a 3-byte length. A long copy needs several instructions.
+    """
     end = offset + length
     return b"".join(
         b"\xff" + start.to_bytes(4, "little") + min(end - start, _LONGEST_COPY).to_bytes(3, "little")

@@ -17,7 +17,7 @@ from session_sync.system.native import disk
 
 LONGEST_ENTRY_HEADER = 32
 _PACK_HEADER_BYTES = 12
-_CHUNK_BYTES = 256 << 10
+_READ_BYTES = 256 << 10
 # This compression level makes a log a quarter smaller than the fastest level does.
 _LEVEL_FOR_THE_WIRE = 2
 
@@ -40,7 +40,7 @@ class PackedObject(Struct, frozen=True):
     header: EntryHeader
     offset: int
     end: int
-    identity: ObjectID | None
+    oid: ObjectID | None
     """The object's id. It is None for a delta, whose id is not known until the delta is applied."""
 
 
@@ -50,6 +50,11 @@ def make_entry(kind: int, data: bytes, base: ObjectID | None = None) -> bytes:
 
 
 def entry_header(kind: int, size: int, base: ObjectID | int | None) -> bytes:
+    """Return the header of an entry in a git pack, for content that has `size` bytes before compression.
+
+    For a delta, `base` names the object that the delta applies to, either by its id or by its distance back in the
+    pack. For a whole object, `base` is None.
+    """
     raw_base = bytes.fromhex(base.decode()) if isinstance(base, bytes) else base
     return bytes(pack_object_header(kind, raw_base, size, DEFAULT_OBJECT_FORMAT))
 
@@ -61,17 +66,18 @@ def open_entry(entry: bytes, limit: int | None = None) -> tuple[int, bytes]:
 
 
 def parse_entry_header(data: bytes) -> EntryHeader:
-    """Parse the header at the start of a pack entry, or raise `CorruptError`."""
+    """Parse the header at the start of an entry in a git pack, or raise `CorruptError`. See gitformat-pack(5)."""
     try:
+        # The first byte has a flag for "more size bytes follow", 3 bits of kind, and the size's lowest 4 bits.
         kind = data[0] >> 4 & 7
         size = data[0] & 15
         position = 1
         if data[0] & 0x80:
             high_bits, position = read_varint(data, 1)
             size |= high_bits << 4
-        if kind == REF_DELTA:
+        if kind == REF_DELTA:  # The delta names its base object by a 20-byte id.
             return EntryHeader(kind, size, position + 20, ObjectID(data[position : position + 20].hex().encode()))
-        if kind == OFS_DELTA:
+        if kind == OFS_DELTA:  # The delta names its base object by the distance back to it, in 7 bits per byte.
             distance = data[position] & 0x7F
             while data[position] & 0x80:
                 position += 1
@@ -85,14 +91,17 @@ def parse_entry_header(data: bytes) -> EntryHeader:
 
 
 def delta_result_size(delta: bytes) -> int:
-    """Return the size of the object that a delta produces. A delta begins with its base's size, and then this one."""
+    """Return the size of the object that a git delta produces, which is the second number in the delta's header."""
     _base_size, position = read_varint(delta, 0)
     result_size, _ = read_varint(delta, position)
     return result_size
 
 
 def read_varint(data: bytes, start: int) -> tuple[int, int]:
-    """Decode the variable-length number at `start`, and return (its value, the position after it)."""
+    """Decode git's variable-length number at `start`, and return (its value, the position after it).
+
+    Each byte holds seven bits, lowest bits first. A byte's top bit says that another byte follows.
+    """
     value = 0
     for index, byte in enumerate(data[start : start + 10]):
         value |= (byte & 0x7F) << 7 * index
@@ -127,9 +136,10 @@ def check_total(size: int, max_bytes: int | None) -> None:
 
 
 def _scan_entry(descriptor: int, position: int, header: EntryHeader) -> tuple[int, ObjectID | None]:
-    """Decompress the entry's content at `position`, and return (the position of its end, the object's id).
+    """Find the end of the pack entry whose content starts at `position`. Return (that end, the object's id).
 
-    The id is None for a delta. The content is hashed and checked in chunks, and not kept.
+    A pack does not record compressed lengths, so the content has to be decompressed. It is hashed a little at a time
+    and then discarded. The id is None for a delta, because the id depends on the delta's base object.
     """
     is_whole = header.base is None
     digest = hashlib.sha1(loose_header(header.kind, header.size) if is_whole else b"")
@@ -138,14 +148,15 @@ def _scan_entry(descriptor: int, position: int, header: EntryHeader) -> tuple[in
     while not stream.eof:
         data = stream.unconsumed_tail
         if not data:
-            data = disk.read_at(descriptor, min(header.size + 128, _CHUNK_BYTES), position)
+            data = disk.read_at(descriptor, min(header.size + 128, _READ_BYTES), position)
             position += len(data)
         try:
-            output = stream.decompress(data, 4 * _CHUNK_BYTES)
+            output = stream.decompress(data, 4 * _READ_BYTES)
         except CorruptStream as error:
             raise CorruptError("a pack entry is corrupt") from error
         produced += len(output)
-        if produced > header.size or not (data or output or stream.eof):
+        is_cut_short = not (data or output or stream.eof)
+        if produced > header.size or is_cut_short:
             raise CorruptError("a pack entry is not as long as it says")
         digest.update(output)
     end = position - len(stream.unused_data)

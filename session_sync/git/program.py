@@ -14,7 +14,8 @@ NO_PROMPT_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GCM_INTER
 def find_git() -> str | None:
     """Return the path of a working git program, or None if none is installed."""
     git = find_program("git")
-    # macOS has a stub at this path, which opens a dialog that offers to install the developer tools.
+    # On macOS this path exists even without git, and running it then opens a dialog that offers to install the
+    # developer tools. So we use the path only if `xcode-select` says that those tools are installed.
     if sys.platform == "darwin" and git == "/usr/bin/git":
         tools = run_captured(["/usr/bin/xcode-select", "--print-path"], _TIMEOUT_SECONDS)
         return git if tools and tools.returncode == 0 else None

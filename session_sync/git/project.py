@@ -37,7 +37,8 @@ def work_tree_root(folder: Path) -> Path | None:
 def git_dirs(root: Path) -> tuple[Path, Path]:
     """Return (the work tree's own git directory, the git directory that it shares with other work trees).
 
-    The two differ only for a linked work tree. There, and in a submodule, `.git` is a file that names the directory.
+    The two directories differ only for a work tree made by `git worktree add`. In such a work tree, and in a submodule,
+    `.git` is a file that holds the path of the git directory.
     """
     git_dir = root / ".git"
     if git_dir.is_file():
@@ -54,9 +55,10 @@ def canonical_server_name(host: str) -> str:
 
 
 def origins_of(folders: Iterable[str]) -> dict[str, str]:
-    """Return the origin of each folder that has one, by folder.
+    """Map each folder that lies in a git checkout to its *origin*, which names the project alike on every machine.
 
-    An origin looks like `server/owner/name//path/inside`. It is the same for ssh and https, and never holds a login.
+    An origin is `server/owner/name` from the URL of the checkout's remote, followed by `//sub/folder` for a folder
+    below the checkout's root. It never contains a login. Folders without a usable remote are left out.
     """
     get_settings = cache(_git_settings)
     origins = {}
@@ -70,6 +72,7 @@ def origins_of(folders: Iterable[str]) -> dict[str, str]:
 
 
 def _git_settings() -> "GitSettings":
+    """Load the user's git settings. The import is delayed, because it loads dulwich."""
     from session_sync.git.configuration import GitSettings
 
     return GitSettings()
@@ -86,18 +89,22 @@ def _project_name(root: Path, get_settings: Callable[[], "GitSettings"]) -> str:
     remotes = [section for section in config.sections() if section[0] == b"remote"]
     remote = remotes[0] if len(remotes) == 1 else (b"remote", b"origin")
     configured_url = config.get(remote, b"url").decode()
+    # A prefix such as `helper::` only names the program that git uses for this remote, so it is dropped.
     url = re.sub(r"^\w+::", "", get_settings().with_instead_of(configured_url, config))
-    # An @ after the server's name means that part of a login was mistaken for that name.
+    # If the path (group 3) or anything after it has an @, the pattern took part of a login for the server's name. The
+    # result could then contain a password, so no name is returned.
     if not (match := _REMOTE_URL.fullmatch(url)) or "@" in url[match.start(3) :]:
         return ""
     path = re.sub(r"(\.git)?/*$", "", match[3].lower()).strip("/~")
-    return f"{canonical_server_name(match[1] or match[2])}/{path}"
+    host = match[1] or match[2]  # Group 1 is set for `scheme://host/path`, and group 2 for `host:path`.
+    return f"{canonical_server_name(host)}/{path}"
 
 
 def origin_config_file(folder: str) -> str:
-    """Return the path of the file to watch for a change of the folder's origin.
+    """Return the file to watch in order to notice when the folder's git remote changes.
 
-    That is git's config file, or the missing `.git` of a folder that is in no work tree.
+    That file is the checkout's git config. For a folder outside any checkout it is `.git`, which does not exist yet but
+    appears if the folder becomes a checkout.
     """
     with suppress(OSError):
         if root := work_tree_root(Path(folder)):
@@ -115,8 +122,10 @@ def head_of(folder: str) -> Head:
             git_dir, common_dir = git_dirs(root)
             with suppress(PackedRefsException, SymrefLoop, StopIteration):
                 ref_chain, commit = DiskRefsContainer(common_dir, git_dir).follow(HEADREF)
-                branch = ref_chain[-1].removeprefix(b"refs/heads/") if len(ref_chain) > 1 else b""
-                if branch == b".invalid":  # HEAD has this placeholder when the refs are in a reftable.
+                is_on_a_branch = len(ref_chain) > 1  # The chain starts with HEAD itself.
+                branch = ref_chain[-1].removeprefix(b"refs/heads/") if is_on_a_branch else b""
+                # With git's newer "reftable" storage, HEAD holds only this placeholder, so the branch is unknown.
+                if branch == b".invalid":
                     branch = b""
                 return Head(branch.decode(errors="replace")[:200], (commit or b"").decode()[:64])
     return Head()

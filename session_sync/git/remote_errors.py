@@ -27,7 +27,10 @@ class OfflineError(UserError):
 
 
 class UploadFailedError(OfflineError):
-    """The server answered, and then failed on what it was sent. Some servers refuse a push in no other way."""
+    """The git server was reachable, but the push failed repeatedly while its data was being uploaded.
+
+    The push may be too large: some servers refuse a push only by breaking the connection.
+    """
 
 
 class PushRejectedError(UserError):

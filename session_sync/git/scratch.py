@@ -10,9 +10,10 @@ from session_sync.system.files import make_private_folder
 
 
 class ScratchFile:
-    """A scratch file is an append-only temporary file that several threads may use.
+    """A scratch file holds git objects until they are pushed, so that they do not fill the memory.
 
-    It has no name, so neither a failed push nor a kill leaves it behind.
+    It is an append-only temporary file that several threads may use. The file has no name, so neither a failed push nor
+    a kill leaves it behind.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -30,6 +31,7 @@ class ScratchFile:
         return range(start, start + len(data))
 
     def read(self, span: range) -> bytes:
+        """Return the data at `span`, which is a range of positions that `append` returned."""
         with self._lock:
             file = self._ensure_open()
             file.seek(span.start)

@@ -22,18 +22,23 @@ _MAX_PATCHED_ENTRIES = 50
 
 
 class Tree:
-    """A tree holds the files of a branch at one commit, with the edits that the next `push` will commit."""
+    """A `Tree` lets callers read and edit the files of one commit by path, and then push the edits as a new commit.
+
+    Folders are loaded on first use, and edited in memory. The root folder's path is "". An *entry* is the pair (mode,
+    git object id) of a file or subfolder. To *stage* a git object is to store it locally until the push.
+    """
 
     def __init__(self, branch: Branch, tip: ObjectID | None, *, replacing: ObjectID | None = None) -> None:
-        """Open the tree of `tip`, or an empty tree if it is None.
+        """Open the files of the commit `tip`, or start with no files if `tip` is None.
 
-        With `replacing` and no `tip`, the first push starts a new history in place of the commit `replacing`.
+        To overwrite a branch, pass None as `tip` and the branch's current tip as `replacing`. The first push then
+        replaces the whole git history with one new commit.
         """
-        self._replacing = replacing
+        self._tip_to_replace = replacing
         self.branch = branch
         self.tip = tip
-        self._root = branch.commit(tip).tree if tip else None
-        self._folders: dict[str, Entries] = {"": read_entries(branch, self._root) if self._root else {}}
+        self._root_id = branch.commit(tip).tree if tip else None
+        self._loaded_folders: dict[str, Entries] = {"": read_entries(branch, self._root_id) if self._root_id else {}}
         """The folders that have been loaded so far, with their edits, by path. The root's path is empty."""
         self._edited_folders: set[str] = set()
         self._unpushed: list[ObjectID] = []
@@ -47,12 +52,12 @@ class Tree:
 
     def entries(self, folder: str) -> Entries:
         """Return a folder's entries by name, or an empty dict if there is no such folder."""
-        if folder not in self._folders:
+        if folder not in self._loaded_folders:
             entry = self._entry(folder)
             if not (entry and stat.S_ISDIR(entry[0])):
                 return {}
-            self._folders[folder] = read_entries(self.branch, entry[1])
-        return self._folders[folder]
+            self._loaded_folders[folder] = read_entries(self.branch, entry[1])
+        return self._loaded_folders[folder]
 
     def id_of(self, path: str) -> ObjectID | None:
         """Return the id of the file or folder at `path`, or None if there is none."""
@@ -76,8 +81,9 @@ class Tree:
         return self.branch.read(oid, BLOB, limit) if oid else None
 
     def stage(self, path: str, data: bytes) -> ObjectID:
-        """Stage new content for `path`, and return its id. The tree itself changes only through `apply`."""
+        """Stage new content for `path`, and return its id. The file changes only once that id is given to `apply`."""
         entry = self._entry(path)
+        # Name the file's current version as the base, so that only the difference has to be sent.
         base = entry[1] if entry and stat.S_ISREG(entry[0]) else None
         return self.branch.stage(BLOB, data, base)
 
@@ -86,13 +92,15 @@ class Tree:
         self.apply({path: self.stage(path, data)})
 
     def apply(self, changes: Changes) -> None:
-        """Point each path at its new, staged content, or delete it. The remote changes only with the next `push`."""
+        """Set each path in `changes` to the staged content with the given id, or delete the path if the id is None.
+
+        The remote changes only with the next `push`.
+        """
         for path, oid in changes.items():
             entry = (_FILE_MODE, oid) if oid else None
-            # A new folder has no entry in its parent until it is written, but deleting it is still a change.
-            if self._entry(path) == entry and (entry or path not in self._folders):
+            if self._is_unchanged_by(path, entry):
                 continue
-            if path in self._folders:
+            if path in self._loaded_folders:
                 self._forget_below(path)
             folder, _, name = path.rpartition("/")
             self._mark_edited(folder)
@@ -101,40 +109,54 @@ class Tree:
     def push(self) -> None:
         """Commit and push the edits, if they change anything. Raise `StaleBranchError` if the branch has moved."""
         self.stage_folders()
-        root = self._root
+        root = self._root_id
         if self._edited_folders:
             self._queue_staged_entries("")
-            root = self._stage_folder("", self._root)
+            root = self._stage_folder("", self._root_id)
             self._unpushed.append(root)
-        if root and root != self._root:
+        if root and root != self._root_id:
             commit = self.branch.stage_commit(root, self.tip)
-            drops_history = bool(self._replacing and not self.tip)
+            drops_history = bool(self._tip_to_replace and not self.tip)
             self.branch.push(
-                self.tip or self._replacing, commit, [commit, *self._unpushed], drops_history=drops_history
+                self.tip or self._tip_to_replace, commit, [commit, *self._unpushed], drops_history=drops_history
             )
-            self.tip, self._root = commit, root
+            self.tip, self._root_id = commit, root
         self._edited_folders.clear()
         self._entry_changes.clear()
         self._unpushed.clear()
 
     def stage_folders(self) -> None:
-        """Stage each edited folder below the root, which gives the folder its new id.
+        """Stage the git tree object of each edited folder except the root, so that `id_of` gives the folder's new id.
 
-        After this call, only files in the root may change before the push.
+        An encrypted repository needs such an id before the push, to put it into the seal. Between this call and the
+        push, callers may edit only files that lie directly in the root folder.
         """
         # The longest paths come first, so that every folder is written before its parent.
         for folder in sorted(self._edited_folders - {""}, key=len, reverse=True):
             self._queue_staged_entries(folder)
             self._write_into_parent(folder)
-        self._edited_folders &= {""}
+        self._edited_folders &= {""}  # Only the root folder is still to be staged.
 
     def start_new_history(self) -> None:
-        """Make the next push start a new git history, in place of the current one."""
-        self._replacing, self.tip = self.tip, None
+        """Make the next push a commit without a parent, which replaces the branch's whole git history."""
+        self._tip_to_replace, self.tip = self.tip, None
+
+    def _is_unchanged_by(self, path: str, new_entry: Entry | None) -> bool:
+        """Tell whether setting `path` to `new_entry`, or deleting `path` if that is None, would change nothing."""
+        if self._entry(path) != new_entry:
+            return False
+        # A new folder exists only in memory at first, without an entry in its parent. Deleting that folder is a
+        # change, although the old and the new entry are both None.
+        deletes_new_folder = new_entry is None and path in self._loaded_folders
+        return not deletes_new_folder
 
     def _queue_staged_entries(self, folder: str) -> None:
-        """Add the staged objects that were put into `folder` to the list of what the next push sends."""
-        entries = [self._folders[folder].get(name) for name, _, _ in self._entry_changes.get(folder, ())]
+        """Add the new files and subfolders of `folder` to `_unpushed`, the objects that the next push sends.
+
+        A changed entry whose object is not staged is skipped, because the remote already has that object.
+        """
+        changed_names = [name for name, _, _ in self._entry_changes.get(folder, ())]
+        entries = [self._loaded_folders[folder].get(name) for name in changed_names]
         self._unpushed += [entry[1] for entry in entries if entry and self.branch.is_staged(entry[1])]
 
     def _entry(self, path: str) -> Entry | None:
@@ -144,22 +166,22 @@ class Tree:
     def _mark_edited(self, folder: str) -> None:
         """Load `folder` and all folders above it, creating those that are missing, and mark them as edited."""
         if folder not in self._edited_folders:
-            self._folders[folder] = self.entries(folder)
+            self._loaded_folders[folder] = self.entries(folder)
             self._edited_folders.add(folder)
             self._mark_edited(folder.rpartition("/")[0])
 
     def _forget_below(self, path: str) -> None:
         """Discard the loaded entries and the edits of the folder at `path`, and of all folders below it."""
-        for folder in [loaded for loaded in self._folders if f"{loaded}/".startswith(f"{path}/")]:
-            del self._folders[folder]
+        for folder in [loaded for loaded in self._loaded_folders if f"{loaded}/".startswith(f"{path}/")]:
+            del self._loaded_folders[folder]
             self._edited_folders.discard(folder)
             self._entry_changes.pop(folder, None)
 
     def _write_into_parent(self, folder: str) -> None:
         """Stage an edited folder and update its entry in its parent. An empty folder is removed from the parent."""
         parent, _, name = folder.rpartition("/")
-        old_mode, old_id = self._folders[parent].get(name, (0, None))
-        if not self._folders[folder]:
+        old_mode, old_id = self._loaded_folders[parent].get(name, (0, None))
+        if not self._loaded_folders[folder]:
             self._set_entry(parent, name, None)
             return
         base = old_id if stat.S_ISDIR(old_mode) else None
@@ -168,19 +190,21 @@ class Tree:
 
     def _set_entry(self, folder: str, name: str, entry: Entry | None) -> None:
         """Replace one entry of a loaded folder, or delete it if `entry` is None, and record the change."""
-        old_entry = self._folders[folder].pop(name, None)
+        old_entry = self._loaded_folders[folder].pop(name, None)
         self._entry_changes.setdefault(folder, []).append((name, old_entry, entry))
         if entry:
-            self._folders[folder][name] = entry
+            self._loaded_folders[folder][name] = entry
 
     def _stage_folder(self, folder: str, old_id: ObjectID | None) -> ObjectID:
         """Stage the git tree object of a folder, and return its id. `old_id` is the version that it replaces."""
         changes = self._entry_changes.get(folder, [])
         has_few_changes = 0 < len(changes) < _MAX_PATCHED_ENTRIES
+        # Each change is (name, old entry, new entry). Check that no entry was added, removed or given another mode.
         only_ids_changed = all(before and after and before[0] == after[0] for _, before, after in changes)
         if not (old_id and has_few_changes and only_ids_changed):
-            return self.branch.stage(TREE, _serialize(self._folders[folder]), old_id)
-        # Patching the old bytes is faster: a turn changes two of up to 20,000 entries, and keeps their order.
+            return self.branch.stage(TREE, _serialize(self._loaded_folders[folder]), old_id)
+        # A folder can have 20,000 entries, and a turn changes only two of them. So replace just the changed entries in
+        # the old object's bytes, which is faster than sorting and serialising all entries again.
         data = self.branch.read(old_id, TREE)
         for name, before, after in changes:
             assert before and after

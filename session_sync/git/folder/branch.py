@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _COMMIT_BYTES_LIMIT = 256
 _FEWEST_FOR_A_PACK = 100
-_WRITER_JOURNAL = "session-sync.writing"
+_WRITER_MARKER = "session-sync.writing"
 """The file that exists while a writer is at work. It lists the writer's ref, then the objects that it is adding."""
 
 
@@ -51,9 +51,13 @@ def create_repository(address: Address, branch: str) -> None:
 
 
 class FolderBranch(FolderObjects):
-    """A branch of a bare repository in a folder. This class adds refs, pushing and pruning to `FolderObjects`."""
+    """A `FolderBranch` reads and writes one branch of a bare git repository in a folder, without running git.
 
-    _tip: ObjectID | None = None
+    A *writer* is a session-sync process that holds the repository's write lock. To *prune* is to delete the git objects
+    that a truncation, a deleted branch or a failed push has left unused. Such objects are called *dropped*.
+    """
+
+    _last_seen_tip: ObjectID | None = None
     _last_writer_was_killed = False
 
     def tips(self) -> dict[str, ObjectID]:
@@ -62,9 +66,10 @@ class FolderBranch(FolderObjects):
         return {ref.removeprefix("refs/heads/"): tip for ref, tip in refs if ref.startswith("refs/heads/")}
 
     def fetch(self, on_new_tip: Callable[[], None] | None = None) -> ObjectID | None:
+        """Return the branch's tip, or None. Nothing is downloaded from a folder, so `on_new_tip` is never called."""
         self._check_repository()
-        self._tip = read_ref(self.folder, self.ref)
-        return self._tip
+        self._last_seen_tip = read_ref(self.folder, self.ref)
+        return self._last_seen_tip
 
     def known_tip(self) -> ObjectID | None:
         return self.fetch()
@@ -80,6 +85,7 @@ class FolderBranch(FolderObjects):
         return False
 
     def delete(self) -> None:
+        """Delete the branch, and then prune the objects that only this branch used."""
         self._check_repository()
         with self._write_lock():
             if tip := all_refs(self.folder).get(self.ref):
@@ -94,12 +100,18 @@ class FolderBranch(FolderObjects):
     def _store_staged(self, oid: ObjectID, kind: int, data: bytes) -> None:
         self._staging.put(oid, kind, data)
 
-    def _handle_missing_object(self) -> None:
-        """Raise `StaleBranchError` if the branch has moved, or `UserError` if a damaged pack may explain the loss."""
-        if self._tip != self.fetch():
+    def _raise_if_loss_is_explained(self) -> None:
+        """Raise a specific error for a git object that could not be read, if a likely cause is known.
+
+        If the branch has moved, another writer may have pruned the object, so raise `StaleBranchError`. If a pack is
+        damaged, the object may be in that pack, so raise a `UserError` that names the pack.
+        """
+        if self._last_seen_tip != self.fetch():
             raise remote_errors.StaleBranchError
-        # While a writer is at work, its pack lacks one of its two files for a moment, which is not damage.
-        if not self.folder.kind(_WRITER_JOURNAL) and (error := self._damaged_pack_error(self.packs.unusable())):
+        # A pack is two files. While a writer adds or deletes a pack, one file is missing, so the pack would seem
+        # damaged. Therefore report damage only if no writer is at work.
+        is_writer_at_work = bool(self.folder.kind(_WRITER_MARKER))
+        if not is_writer_at_work and (error := self._damaged_pack_error(self.packs.unusable())):
             raise error
 
     def _damaged_pack_error(self, pack_names: list[str]) -> UserError | None:
@@ -109,38 +121,49 @@ class FolderBranch(FolderObjects):
         return remote_errors.damaged_pack(str(self.folder.root / PACK_FOLDER / f"{pack_names[0]}.pack"))
 
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
-        """Write the objects and move the ref under the write lock. Then pack and prune, if either is due."""
+        """Write the objects, and move the branch from `expected` to `new`. Then pack and prune, if either is due.
+
+        `objects` maps each new object's id to the id of the version that it replaces, or to None. `drops_history` says
+        that `new` does not descend from `expected`. Raise `StaleBranchError` if the branch is not at `expected`.
+        """
         with self._write_lock(list(objects)):
             self._check_repository()
             if read_ref(self.folder, self.ref) != expected:
                 raise remote_errors.StaleBranchError
             if expected and drops_history:
-                self._record_dropped(expected)  # This comes first, so that it is pruned even after a kill.
+                # Record the old history before the branch moves. Otherwise a kill could leave it unpruned for good.
+                self._record_dropped(expected)
             try:
                 packed = self._write_objects(objects)
                 move_ref(self.folder, self.ref, expected, new)
             except BaseException:
                 self._record_dropped(new, list(objects))
                 raise
-            self._tip = new
+            self._last_seen_tip = new
+            # An object that replaces nothing and is already in a pack gives no reason to pack again.
             self._pack_superseded_if_due({oid: base for oid, base in objects.items() if base or oid not in packed})
-            # Pruning runs under the same lock, so that the next writer can tell if a kill interrupted it.
+            # Prune before the lock is released. If a kill interrupts the pruning, the lock's marker file stays behind,
+            # and tells the next writer to prune again.
             if drops_history or self._last_writer_was_killed:
                 with suppress(MalformedError):
                     self._prune()
 
     def _pack_superseded_if_due(self, pushed: Bases, *, force: bool = False) -> None:
-        """Record which versions the pushed objects replace, and pack the replaced versions once that pays.
+        """List the old versions that a push has replaced, and pack them as deltas once that saves enough space.
 
-        With `force`, they are packed now if a pack of ours exists. Errors are ignored, because the push has succeeded.
+        `pushed` maps each new object's id to its base, which is the version that it replaces, or to None. With `force`,
+        pack now, provided that session-sync has written a pack here before. Errors are ignored, because packing only
+        saves space and the push has already succeeded.
         """
         with suppress(OSError, KeyError, MalformedError, UnsafePathError):
             superseded = SupersededList(self.folder)
             versions = []
             for oid, base in pushed.items():
                 size = len(self._staging.objects[oid].span)
-                # New files stay as they are. Commits have no base either, and are recognised by their small size.
-                if base or size < _COMMIT_BYTES_LIMIT:
+                # An object without a base is a new file, which needs no packing, or a commit. Commits are listed
+                # as their own old version, so that these many tiny files get packed too.
+                is_probably_a_commit = size < _COMMIT_BYTES_LIMIT
+                if base or is_probably_a_commit:
                     versions.append((base or oid, oid, size))
             superseded.add(versions)
             if superseded.is_worth_packing() or (force and superseded.packed_bytes):
@@ -160,7 +183,8 @@ class FolderBranch(FolderObjects):
             from session_sync.git.folder.repack import pack_staged
 
             pack_staged(self, self._staging, small)
-            # An object may have been sent again because its loose copy is damaged.
+            # An object may be pushed again because its loose file is damaged. Readers try the loose file first, so
+            # delete that file to make them use the good copy in the new pack.
             for oid in packed & self.loose_ids():
                 self.remove_loose(oid)
         for folder in set(in_parallel(self._write_loose, objects.keys() - packed)):
@@ -179,7 +203,11 @@ class FolderBranch(FolderObjects):
         return list(first_parent_history(tip, count, self.commit))
 
     def _record_dropped(self, tip: ObjectID, objects: list[ObjectID] | None = None) -> None:
-        """Write a file that asks the next prune to delete `objects`, or without them all that `tip` leads to."""
+        """Write a file into the repository that tells the next prune which git objects to delete.
+
+        The file is named after `tip` and lists `objects`. If `objects` is not given, the file is empty, which stands
+        for the commit `tip` with its whole git history. A prune never deletes an object that is still in use.
+        """
         from session_sync.git.folder.prune import DROPPED_FILE_PREFIX
 
         self.folder.write(f"{DROPPED_FILE_PREFIX}{tip.decode()}", b"\n".join(objects or ()))
@@ -189,7 +217,10 @@ class FolderBranch(FolderObjects):
             return self._prune()
 
     def _prune(self) -> PruneLeftovers:
-        """Delete the objects that were recorded as dropped, and report what stays. The caller holds the write lock."""
+        """Delete the objects that were recorded as dropped, and return the reasons why any of them had to stay.
+
+        The caller holds the write lock.
+        """
         from session_sync.git.folder.prune import prune
 
         self._last_writer_was_killed = False
@@ -200,7 +231,7 @@ class FolderBranch(FolderObjects):
         return PruneLeftovers(pruned.is_kept_by_others, self._damaged_pack_error(pruned.damaged_packs))
 
     def _close_packs(self) -> None:
-        """Close the pack files, if the cached property `packs` has been used."""
+        """Close any open pack files. `packs` is a cached property, so the check avoids creating it just to close it."""
         if "packs" in vars(self):
             self.packs.close()
 
@@ -221,41 +252,47 @@ class FolderBranch(FolderObjects):
 
     @contextmanager
     def _write_lock(self, objects: list[ObjectID] | None = None) -> Iterator[None]:
-        """Hold the lock that keeps our other writers and pruners out, and list `objects` in the writer's journal.
+        """Hold the lock that keeps other session-sync processes from writing to the repository. Git ignores this lock.
 
-        The journal lets the next writer clean up if this one is killed. Git's own ref lock still guards against git.
+        While the block runs, a marker file names our branch and the `objects` that we are adding. If this process is
+        killed, the marker stays behind and tells the next writer what to clean up.
         """
         try:
             with self.folder.locked("session-sync.lock", self._options.timeout):
-                self._close_packs()  # A pack that was replaced while we waited must not be packed again.
+                # Another writer may have replaced packs while we waited. Close our open packs, or we could copy
+                # the content of a deleted pack into a new pack.
+                self._close_packs()
                 self._clean_up_after_killed_writer()
-                self.folder.write(_WRITER_JOURNAL, b"\n".join([self.ref.encode(), *(objects or ())]), durable=False)
+                self.folder.write(_WRITER_MARKER, b"\n".join([self.ref.encode(), *(objects or ())]), durable=False)
                 try:
                     yield
                 finally:
-                    self.folder.remove(_WRITER_JOURNAL)
+                    self.folder.remove(_WRITER_MARKER)
         except LockHeldError:
             raise remote_errors.stalled(self.address.display_name, self._options.timeout) from None
         except PermissionError:
             raise remote_errors.PushRejectedError(self.address.display_name, "this user may not write there") from None
 
     def _clean_up_after_killed_writer(self) -> None:
-        """Clean up after a killed writer, if its journal is still in the repository.
+        """Clean up after the previous writer if it was killed, which shows in the marker file that it left behind.
 
-        This removes its unfinished packs and its ref locks, and records its objects for pruning.
+        The marker lists that writer's ref, and then the ids of the objects that it was adding. This method deletes the
+        writer's unfinished packs and its git lock files, and records those objects for pruning.
         """
-        if journal := self.folder.read(_WRITER_JOURNAL):
+        if marker := self.folder.read(_WRITER_MARKER):
             from session_sync.git.folder.repack import remove_unfinished_packs
 
             remove_unfinished_packs(self)
             self._last_writer_was_killed = True
-            ref, *objects = journal.split(b"\n")
-            # These lock files belong to the killed writer, and git would wait on them for ever.
+            ref, *objects = marker.split(b"\n")
+            # The killed writer may have left git's lock files, which would block every later push. Anybody who can
+            # write to the folder could forge the marker, so the name is checked before a file is deleted.
             for name in (os.fsdecode(ref), PACKED_REFS):
                 if name.startswith(("refs/heads/", PACKED_REFS)) and name.isprintable():
                     self.folder.remove(f"{name}.lock")
             if objects:
-                self._record_dropped(object_id(BLOB, journal), list(map(ObjectID, objects)))
+                # No tip is known here, so a hash of the marker gives the record a unique name.
+                self._record_dropped(object_id(BLOB, marker), list(map(ObjectID, objects)))
 
 
 def _hash_function(config: bytes) -> bytes:

@@ -23,7 +23,11 @@ _LONGEST_LOOSE_HEADER = 32
 
 
 class FolderObjects(Branch):
-    """This is the part of a folder remote's branch that accesses objects. Packing and pruning need no more."""
+    """This base class of `FolderBranch` reads and deletes the git objects of a repository in a folder.
+
+    An object is *loose* (in a file of its own), *packed* (in a git pack) or *staged* (waiting for a push). The class is
+    separate so that the code for packing and pruning can use it without importing `FolderBranch`.
+    """
 
     def __init__(self, address: Address, name: str, cache_folder: Path, options: RemoteOptions) -> None:
         super().__init__(address, name, cache_folder, options)
@@ -33,6 +37,7 @@ class FolderObjects(Branch):
 
     @cached_property
     def packs(self) -> "Packs":
+        """Return the reader of the repository's git packs. It is made on first use, because it imports dulwich."""
         from session_sync.git.folder.packed import Packs
 
         return Packs(self.folder)
@@ -42,6 +47,7 @@ class FolderObjects(Branch):
 
     def loose_ids(self) -> set[ObjectID]:
         """Return the ids of all loose objects in the repository."""
+        # Git stores the object with the id abcdef... in the file objects/ab/cdef...
         prefixes = [name for name in self.folder.names("objects") if len(name) == 2]
         names = (os.fsencode(prefix + name) for prefix in prefixes for name in self.folder.names(f"objects/{prefix}"))
         return {ObjectID(name) for name in names if re.fullmatch(rb"[0-9a-f]{40}", name)}
@@ -58,6 +64,7 @@ class FolderObjects(Branch):
         if (compressed := self.folder.read(loose_path(oid))) is None:
             return self.packs.read(oid, limit)
         try:
+            # The decompressed file is the header "<kind> <size>", a zero byte, and then the content.
             start = zlib_ng.decompressobj().decompress(compressed[:4096], _LONGEST_LOOSE_HEADER)
             header = start[: start.index(b"\0")]
             type_name, size = header.split()

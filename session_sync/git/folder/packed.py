@@ -42,7 +42,7 @@ _DAMAGE_ERRORS = (
 class StoredEntry(Struct, frozen=True):
     """One entry of a pack, in a form that can be copied to another pack without being decompressed."""
 
-    identity: ObjectID
+    oid: ObjectID
     kind: int | None
     """The entry's kind, or None if its header is damaged. In that case `compressed` includes the header."""
     size: int
@@ -53,15 +53,16 @@ class StoredEntry(Struct, frozen=True):
 
 
 class _Pack:
-    """One open pack file with its index.
+    """A `_Pack` reads git objects from one pack file, whose index maps each object's id to its offset in the file.
 
-    dulwich's reader is not used: it inflates objects of any size, and walks a chain of deltas anew for each link.
+    An entry of the pack is either a whole object, or a *delta*: the changes from another object, its *base*. dulwich's
+    reader is not used, because it has no size limit and does not cache the results along a chain of deltas.
     """
 
     def __init__(self, index: PackIndex, descriptor: int) -> None:
         self.index = index
         self._descriptor = descriptor
-        self._small_objects: dict[int, tuple[int, bytes]] = {}
+        self._cached_by_offset: dict[int, tuple[int, bytes]] = {}
         """A cache of the (kind, content) of small objects that were rebuilt from deltas, by offset."""
 
     @cached_property
@@ -78,12 +79,14 @@ class _Pack:
         return False
 
     def read(self, oid: ObjectID, limit: int | None) -> tuple[int, bytes]:
-        """Return the (kind, content) of an object, by following its chain of deltas to a base and applying them."""
+        """Return the (kind, content) of an object. Raise `TooLargeError` if the object has more than `limit` bytes."""
         offset = self.index.object_offset(oid)
+        # Go from each delta to its base, collecting the deltas by offset, until a whole or cached object is reached.
         deltas: dict[int, bytes] = {}
-        while not (base_object := self._small_objects.get(offset)):
+        while not (base_object := self._cached_by_offset.get(offset)):
             header = self._read_header(offset)
             check_size(header.size, None if deltas else limit)
+            # The compressed length is not recorded, so read more than compression could ever produce.
             compressed = disk.read_at(self._descriptor, header.size + header.size // 8 + 128, offset + header.length)
             if header.base is None:
                 base_object = header.kind, inflate(compressed, header.size)
@@ -91,26 +94,32 @@ class _Pack:
             if offset in deltas:  # The chain of deltas is a cycle.
                 raise KeyError(oid)
             deltas[offset] = inflate(compressed, header.size)
+            # A delta names its base either by the distance back in the pack, or by id.
             offset = offset - header.base if isinstance(header.base, int) else self.index.object_offset(header.base)
+        # Apply the deltas in reverse order. Cache small results, because other chains pass through the same objects.
         kind, data = base_object
         for offset, delta in reversed(deltas.items()):
             check_size(delta_result_size(delta))
             data = b"".join(apply_delta(data, delta))
             if len(data) < _SMALL_BYTES:
-                if len(self._small_objects) > _MAX_CACHED_OBJECTS:
-                    self._small_objects = {}
-                self._small_objects[offset] = kind, data
+                if len(self._cached_by_offset) > _MAX_CACHED_OBJECTS:
+                    self._cached_by_offset = {}
+                self._cached_by_offset[offset] = kind, data
         check_size(len(data), limit)
         return kind, data
 
     def entries(self) -> list[StoredEntry]:
-        """Return all entries in the order of the file, including those with a damaged header."""
+        """Return all entries in the order of the file, so that they can be copied into a new pack.
+
+        An entry whose header is damaged gets the kind None, and its body then includes that header.
+        """
         id_by_offset = {offset: ObjectID(raw.hex().encode()) for raw, offset, _ in self.index.iterentries()}
         end_of_entries = os.fstat(self._descriptor).st_size - _CHECKSUM_BYTES
         entries = []
         for start, end in pairwise([*sorted(id_by_offset), end_of_entries]):
             try:
                 header = self._read_header(start)
+                # An integer base is a distance back in this pack. Convert it to an id, which is valid in any pack.
                 base = id_by_offset[start - header.base] if isinstance(header.base, int) else header.base
                 kind, size = header.kind, header.size
                 start_of_body = start + header.length
@@ -137,13 +146,16 @@ class Packs:
     def read(self, oid: ObjectID, limit: int | None) -> tuple[int, bytes]:
         """Return the (kind, content) of a packed object. Raise KeyError unless a pack has a readable copy."""
         with self._lock:
-            for _ in range(2):  # A pack can be replaced between the listing and its opening.
+            # Another process may replace a pack after we list the packs and before we open it. So if the object is
+            # not found, list the packs a second time to find the replacement.
+            for _ in range(2):
                 if not any(pack.has(oid) for pack in self._opened.values()):
                     self._open_new_packs()
             packs = [pack for pack in self._opened.values() if pack.has(oid)]
         for pack in packs:
             try:
                 kind_and_data = pack.read(oid, limit)
+                # If several packs have the object, one copy may be damaged, so choose a copy with the right hash.
                 if len(packs) == 1 or object_id(*kind_and_data) == oid:
                     return kind_and_data
             except TooLargeError:
@@ -158,7 +170,7 @@ class Packs:
         return {name: set(pack.index) for name, pack in self._opened.items() if pack.has_valid_index}
 
     def unusable(self) -> list[str]:
-        """Return the names of the packs that lack one of their two files, or whose index is damaged."""
+        """Return the names of the packs that lack their .pack or their .idx file, or whose .idx file is damaged."""
         names = {name.rpartition(".")[0] for name in self._folder.names(PACK_FOLDER) if _PACK_FILE.fullmatch(name)}
         return sorted(names - self.contents().keys())
 

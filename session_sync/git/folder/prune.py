@@ -37,30 +37,34 @@ class PruneResult(Struct, frozen=True):
 
 
 def prune(branch: FolderObjects) -> PruneResult:
-    """Delete the objects that the drop files name and that nothing else uses. The caller holds the repository's lock.
+    """Delete the git objects that we have dropped from a folder remote, unless something still uses them.
 
-    A drop file is removed once all of its objects are gone. Until then, each later prune tries again.
+    A *drop file* in the repository names the objects that a truncation, a deleted branch or a failed push left behind.
+    The drop file is removed once its objects are gone. Until then, each later prune tries again. The caller holds the
+    repository's write lock.
     """
     folder = branch.folder
     drop_files = _list_drop_files(folder)
     if not drop_files:
         return PruneResult()
-    # The history cannot be walked through unusable packs, so what they hold of it would stay for good.
+    # If a pack is unreadable, we cannot follow the dropped commits in it to their files and parents. We would miss
+    # those objects and still remove the drop file, so they would never be deleted. Therefore delete nothing yet.
     if unusable := branch.packs.unusable():
         return PruneResult(damaged_packs=unusable)
     own_reflogs = _own_reflogs(branch)
     on_our_branch = _reachable(branch, filter(None, [read_ref(folder, branch.ref)]), set())
-    kept = _reachable(branch, _ids_in_use(folder, own_reflogs), on_our_branch)
+    in_use = _reachable(branch, _ids_in_use(folder, own_reflogs), on_our_branch)
     dropped: set[ObjectID] = set()
     unfinished_files = set()
     for drop_file in drop_files:
         listed = _expand_drop_file(branch, drop_file, on_our_branch)
-        dropped |= listed - kept
-        if listed & (kept - on_our_branch):
+        dropped |= listed - in_use
+        if listed & (in_use - on_our_branch):
             # Other refs use some of these objects. The first prune after those refs are gone will free them.
             unfinished_files.add(drop_file)
-    if abandoned := _abandoned_commits(branch, dropped, kept):
-        dropped |= _reachable(branch, abandoned, kept | dropped) - kept
+    if abandoned := _abandoned_commits(branch, dropped, in_use):
+        dropped |= _reachable(branch, abandoned, in_use | dropped) - in_use
+        # Save the longer list before deleting anything, so that the next prune can finish the work after a kill.
         folder.write(drop_files[0], b"\n".join(dropped | _ids_in_file(folder, drop_files[0])))
     protected_packs, damaged_packs = _delete_objects(branch, dropped, own_reflogs)
     if not (protected_packs or damaged_packs):
@@ -74,14 +78,16 @@ def prune(branch: FolderObjects) -> PruneResult:
 
 
 def _list_drop_files(folder: ConfinedDir) -> list[str]:
+    """Return the names of the drop files, each of which names git objects that are waiting to be deleted."""
     names = folder.names("")
     return [name for name in names if name.startswith(DROPPED_FILE_PREFIX) and folder.kind(name) == stat.S_IFREG]
 
 
 def _own_reflogs(branch: FolderObjects) -> list[str]:
-    """Return the paths of this branch's reflogs, with HEAD's if HEAD points at the branch.
+    """Return the paths of git's reflogs for this branch, including HEAD's reflog if HEAD points at the branch.
 
-    They record the history that we were asked to truncate, so they must not keep it alive.
+    A reflog lists a ref's earlier commits, and pruning normally spares those commits. These reflogs list the very git
+    history that the user asked us to truncate, so pruning ignores and deletes them.
     """
     reflogs = [f"logs/{branch.ref}"]
     head = branch.folder.read("HEAD", 4096) or b""
@@ -91,9 +97,11 @@ def _own_reflogs(branch: FolderObjects) -> list[str]:
 
 
 def _expand_drop_file(branch: FolderObjects, drop_file: str, on_our_branch: set[ObjectID]) -> set[ObjectID]:
-    """Return the ids that a drop file lists. An empty file is first filled with all that its tip leads to.
+    """Return the ids of the git objects that a drop file, which is a request for pruning, asks to delete.
 
-    The list is saved before anything is deleted, because a half-pruned history cannot be walked.
+    An empty drop file stands for the commit in its file name, and for everything reachable from that commit that is not
+    in `on_our_branch`. Those ids are written into the file now. Otherwise a prune that was killed halfway could not
+    find the remaining objects again, because the commits that lead to them would be gone.
     """
     if listed := _ids_in_file(branch.folder, drop_file):
         return listed
@@ -106,13 +114,15 @@ def _expand_drop_file(branch: FolderObjects, drop_file: str, on_our_branch: set[
 def _delete_objects(
     branch: FolderObjects, dropped: set[ObjectID], own_reflogs: list[str]
 ) -> tuple[set[str], list[str]]:
-    """Delete the dropped objects, both packed and loose, and the files that refer to them.
+    """Delete the `dropped` git objects from packs and loose files, along with `own_reflogs` and git's commit graphs.
 
-    Return the names of the packs that still hold some: (those that a `.keep` file protects, those that are damaged).
+    Return the names of the packs that still hold dropped objects, in two groups: (packs that a `.keep` file forbids us
+    to rewrite, packs that are too damaged to rewrite).
     """
     folder = branch.folder
     if dropped:
-        # These files would name commits that are gone. Git rebuilds its commit graphs.
+        # Reflogs and commit graphs list commit ids, and git reports errors if those commits are gone. So delete these
+        # files too. A commit graph is only a cache, which git can rebuild.
         for path in [*own_reflogs, "objects/info/commit-graph", *folder.files_below("objects/info/commit-graphs")]:
             folder.remove(path)
     affected_packs = {name for name, contents in branch.packs.contents().items() if contents & dropped}
@@ -126,14 +136,15 @@ def _delete_objects(
     return protected_packs, damaged_packs
 
 
-def _abandoned_commits(branch: FolderObjects, dropped: set[ObjectID], kept: set[ObjectID]) -> set[ObjectID]:
-    """Return the ids of our commits that descend from dropped ones, and that nothing keeps.
+def _abandoned_commits(branch: FolderObjects, dropped: set[ObjectID], in_use: set[ObjectID]) -> set[ObjectID]:
+    """Return the ids of the commits by session-sync that descend from a `dropped` commit, and are not `in_use`.
 
-    A backup that was copied over the folder leaves such commits behind.
+    Such commits appear when a backup is copied over the folder: the branch moves back, and the newer commits stay on
+    the disk with no ref. They may hold the same data as the dropped commits, so they have to be deleted too.
     """
     children: dict[ObjectID, list[ObjectID]] = {}
     packed = [ids for name, ids in branch.packs.contents().items() if name.startswith(OUR_PACK_PREFIX)]
-    for oid in branch.loose_ids().union(*packed) - dropped - kept:
+    for oid in branch.loose_ids().union(*packed) - dropped - in_use:
         with suppress(KeyError, MalformedError):
             kind, data = branch.load(oid, _LARGEST_COMMIT)
             if kind == COMMIT and (commit := parse_commit(data)).author == AUTHOR and commit.parents:
@@ -150,6 +161,7 @@ def _ids_in_use(folder: ConfinedDir, own_reflogs: list[str]) -> Iterator[ObjectI
     The files in `own_reflogs` are skipped.
     """
     yield from all_refs(folder).values()
+    # Files such as HEAD and FETCH_HEAD hold ids as text. An "index" is git's binary list of staged files.
     heads = [name for name in folder.names("") if name.endswith("HEAD") or name == "index"]
     for path in [*heads, *folder.files_below("logs"), *folder.files_below("worktrees")]:
         if folder.kind(path) != stat.S_IFREG or path in own_reflogs:
@@ -170,9 +182,9 @@ def _ids_in_file(folder: ConfinedDir, path: str) -> set[ObjectID]:
 
 
 def _reachable(branch: FolderObjects, roots: Iterable[ObjectID], already_visited: set[ObjectID]) -> set[ObjectID]:
-    """Return the ids of all objects that `roots` lead to.
+    """Return `already_visited`, plus the ids of all git objects that can be reached from the objects `roots`.
 
-    The ids in `already_visited` are included, and are not walked again.
+    The walk follows tags, parents and trees, and stops at any object in `already_visited`.
     """
     visited = set(already_visited)
     pending = list(roots)
@@ -181,7 +193,7 @@ def _reachable(branch: FolderObjects, roots: Iterable[ObjectID], already_visited
         if oid in visited:
             continue
         visited.add(oid)
-        # A missing or damaged object is skipped, because it must not keep the other objects from being freed.
+        # Skip a missing or damaged object. Otherwise one bad object would prevent all pruning.
         with suppress(KeyError, MalformedError):
             kind, data = branch.load(oid)
             if kind == COMMIT:

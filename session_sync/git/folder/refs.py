@@ -21,7 +21,7 @@ def read_ref(folder: ConfinedDir, ref: str) -> ObjectID | None:
     loose = None if folder.kind(ref) == stat.S_IFDIR else folder.read(ref, _LONGEST_REF_FILE)
     if loose is None:
         return _read_packed_refs(folder).get(ref)
-    # A symbolic ref would have us move some other branch.
+    # Accept only a commit id. A symbolic ref ("ref: ...") points at another branch, which a push must not move.
     if not _ID.fullmatch(loose.strip()):
         raise remote_errors.unsupported(str(folder.root), "has a damaged branch")
     return ObjectID(loose.strip())
@@ -29,7 +29,8 @@ def read_ref(folder: ConfinedDir, ref: str) -> ObjectID | None:
 
 def all_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
     """Return the id of every loose or packed ref, by the ref's full name. Symbolic refs are left out."""
-    # Loose refs are read first, because git packs a ref before it deletes its file.
+    # Read the loose refs (one file each) before the packed-refs file. Git may be moving a ref into packed-refs right
+    # now, and deletes the loose file last. In the opposite order, we could miss that ref in both places.
     files = [path for path in folder.files_below("refs") if not path.endswith(".lock")]
     loose = {path: (folder.read(path, _LONGEST_REF_FILE) or b"").strip() for path in files}
     return _read_packed_refs(folder) | {path: ObjectID(text) for path, text in loose.items() if _ID.fullmatch(text)}
@@ -37,7 +38,7 @@ def all_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
 
 def move_ref(folder: ConfinedDir, ref: str, expected: ObjectID | None, new: ObjectID) -> None:
     """Point `ref` at `new`. Raise `StaleBranchError` if it is not at `expected`, or if another writer has it locked."""
-    with _held_lock_as_stale_branch(ref), folder.replacing(ref, f"{ref}.lock") as file:
+    with _raise_stale_if_locked(ref), folder.replacing(ref, f"{ref}.lock") as file:
         if read_ref(folder, ref) != expected:
             raise remote_errors.StaleBranchError
         file.write(new + b"\n")
@@ -47,15 +48,19 @@ def move_ref(folder: ConfinedDir, ref: str, expected: ObjectID | None, new: Obje
 def delete_ref(folder: ConfinedDir, ref: str) -> None:
     """Delete a ref, both from the packed-refs file and as a loose file."""
     with suppress(FileNotFoundError):
-        folder.flush(os.path.dirname(ref))  # This refuses a link, behind which git would still find the ref.
+        # This call serves as a check: it raises `UnsafePathError` if the ref's folder is a symbolic link. `remove`
+        # would silently skip a ref behind a link, and git, which follows links, would still see the ref.
+        folder.flush(os.path.dirname(ref))
     if ref in _read_packed_refs(folder):
-        with _held_lock_as_stale_branch(PACKED_REFS), folder.replacing(PACKED_REFS, f"{PACKED_REFS}.lock") as file:
+        with _raise_stale_if_locked(PACKED_REFS), folder.replacing(PACKED_REFS, f"{PACKED_REFS}.lock") as file:
+            # An entry is the line "<id> <ref>". For a tag, a line "^<id>" may follow.
             entry_pattern = rb"(?m)^\w{40} %s\n(\^.*\n)?" % re.escape(os.fsencode(ref))
             file.write(re.sub(entry_pattern, b"", folder.read(PACKED_REFS) or b""))
     folder.remove(ref)
 
 
 def _read_packed_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
+    """Return the ids in git's packed-refs file, by ref name. Each ref is a line "<40-digit id> <name>"."""
     lines = [line for line in (folder.read(PACKED_REFS) or b"").splitlines() if not line.startswith((b"#", b"^"))]
     if not all(_ID.match(line) for line in lines):
         raise CorruptError("its list of branches is damaged")
@@ -63,8 +68,11 @@ def _read_packed_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
 
 
 @contextmanager
-def _held_lock_as_stale_branch(ref: str) -> Iterator[None]:
-    """Raise `StaleBranchError` if the block finds that the lock file of `ref` already exists."""
+def _raise_stale_if_locked(ref: str) -> Iterator[None]:
+    """Turn the block's failure to create `<ref>.lock` into `StaleBranchError`, so that the caller tries again.
+
+    That lock file exists while another writer is changing the ref.
+    """
     try:
         yield
     except FileExistsError:

@@ -43,39 +43,57 @@ def pack_staged(branch: FolderObjects, staging: Staging, objects: Iterable[Objec
 
 
 def pack_old_versions(branch: FolderObjects, successors: Successors) -> None:
-    """Merge all our packs and the objects in `successors` into one pack, and delete those objects' loose files."""
+    """Save space by merging the packs that session-sync wrote, and the old versions of files, into one new git pack.
+
+    `successors` maps each object to pack to the version that replaced it, or to None for a newest version. An old
+    version is stored as a delta against its successor. The loose files of the packed objects are then deleted.
+    """
     our_packs = {name: ids for name, ids in branch.packs.contents().items() if name.startswith(OUR_PACK_PREFIX)}
-    # An object that git has meanwhile moved into a pack of its own is left there.
+    # Take only objects that are loose or in our packs. If `git gc` has moved an object into one of git's own packs,
+    # packing the object here would store it twice.
     available = {
         oid: successor
         for oid, successor in successors.items()
         if branch.has_loose(oid) or any(oid in ids for ids in our_packs.values())
     }
     entries = [entry for name in our_packs for entry in branch.packs.entries(name)]
-    # An object that lies in two packs may have been sent again because one copy is damaged, so it is encoded anew.
-    copy_counts = Counter(entry.identity for entry in entries)
+    # An object that lies in two packs may have been pushed again because one copy is damaged. Copying its bytes could
+    # pick the damaged copy. So such an object is read, checked against its hash, and stored whole.
+    copy_counts = Counter(entry.oid for entry in entries)
     duplicates: Successors = {oid: None for oid, count in copy_counts.items() if count > 1}
     for oid in _replace_packs(branch, old_packs=our_packs, to_copy=entries, to_encode=duplicates | available):
         branch.remove_loose(oid)
 
 
 def drop_from_pack(branch: FolderObjects, name: str, dropped: set[ObjectID]) -> None:
-    """Rewrite the pack `name` without the dropped objects. Deltas whose base is dropped are encoded anew.
+    """Rewrite the git pack `name` without the `dropped` objects.
 
-    If such a delta cannot be read, raise KeyError or `MalformedError` and leave the pack as it is.
+    A remaining delta whose base object is dropped is an *orphan*, and has to be encoded anew. If an orphan cannot be
+    read, rewriting would lose it. In that case raise KeyError or `MalformedError`, and leave the pack as it is.
     """
-    entries = {entry.identity: entry for entry in branch.packs.entries(name)}
-    remaining = [entry for entry in entries.values() if entry.identity not in dropped]
-    orphans: Successors = {}
-    new_base_by_root: dict[ObjectID, ObjectID] = {}
-    for entry in remaining:
-        if entry.base and entry.base in dropped:
-            # Among orphans whose delta chains end in the same object, the first is stored whole as the others' base.
-            new_base = new_base_by_root.setdefault(_delta_chain_root(entry.base, entries), entry.identity)
-            orphans[entry.identity] = None if new_base == entry.identity else new_base
+    entries = {entry.oid: entry for entry in branch.packs.entries(name)}
+    remaining = [entry for entry in entries.values() if entry.oid not in dropped]
+    orphans = _choose_new_bases(remaining, entries, dropped)
     if unreadable := [oid for oid in orphans if object_id(*branch.load(oid)) != oid]:
         raise KeyError(unreadable[0])
     _replace_packs(branch, old_packs=[name], to_copy=remaining, to_encode=orphans)
+
+
+def _choose_new_bases(
+    remaining: list[StoredEntry], entries: dict[ObjectID, StoredEntry], dropped: set[ObjectID]
+) -> Successors:
+    """Map each `remaining` delta whose base object is `dropped` to a new base, or to None if it is to be stored whole.
+
+    `entries` are all entries of the git pack. Deltas whose chains of bases end in the same object have similar
+    content. So the first delta of each such group is stored whole, and becomes the base of the others.
+    """
+    new_bases: Successors = {}
+    new_base_by_root: dict[ObjectID, ObjectID] = {}
+    for entry in remaining:
+        if entry.base and entry.base in dropped:
+            new_base = new_base_by_root.setdefault(_delta_chain_root(entry.base, entries), entry.oid)
+            new_bases[entry.oid] = None if new_base == entry.oid else new_base
+    return new_bases
 
 
 def _delta_chain_root(oid: ObjectID, entries: dict[ObjectID, StoredEntry]) -> ObjectID:
@@ -88,13 +106,14 @@ def _delta_chain_root(oid: ObjectID, entries: dict[ObjectID, StoredEntry]) -> Ob
 
 
 def remove_unfinished_packs(branch: FolderObjects) -> None:
-    """Delete the temporary files and orphaned indexes that a killed writer left.
+    """Delete what a process left when it was killed while writing a git pack: temporary files, and lone indexes.
 
-    They could keep a purged session's data.
+    Pruning does not look into these files, so they could otherwise preserve data of a purged session.
     """
     names = branch.folder.names(PACK_FOLDER)
     for name in names:
-        # We write an index first and delete it last, so a pack without one is no leftover, and may be the only copy.
+        # We write a pack's .idx file before its .pack file, and delete the .idx file last. So a kill can leave only a
+        # lone .idx file. A lone .pack file has another cause and may hold the only copy of its objects, so it stays.
         is_orphan = name.startswith(OUR_PACK_PREFIX) and name.endswith(".idx") and f"{name[:-4]}.pack" not in names
         if is_orphan or f"{PACK_FOLDER}/{name}".startswith(_TEMPORARY_PATH):
             branch.folder.remove(f"{PACK_FOLDER}/{name}")
@@ -103,10 +122,11 @@ def remove_unfinished_packs(branch: FolderObjects) -> None:
 def _replace_packs(
     branch: FolderObjects, *, old_packs: Iterable[str], to_copy: list[StoredEntry], to_encode: Successors
 ) -> list[ObjectID]:
-    """Write one new pack, delete `old_packs`, and return the ids of the objects that were encoded anew.
+    """Write one new git pack, delete `old_packs`, and return the ids of the objects from `to_encode` that it holds.
 
-    The objects in `to_encode` are read and compressed again, unless they are unreadable. The entries in `to_copy` that
-    are then still missing are copied as they are.
+    `to_encode` maps objects to the base for their delta, or to None for no delta. These objects are read and compressed
+    anew, and skipped if they are unreadable. Then each entry of `to_copy` that is not yet in the new pack is copied
+    without being decompressed.
     """
     folder = branch.folder
     index: _PackIndex = {}
@@ -123,8 +143,8 @@ def _replace_packs(
             append(oid, encoded_entry)
         encoded_ids = list(index)
         for entry in to_copy:
-            if entry.identity not in index:
-                append(entry.identity, _header_for_copy(entry, file.tell(), index) + entry.compressed())
+            if entry.oid not in index:
+                append(entry.oid, _header_for_copy(entry, file.tell(), index) + entry.compressed())
         checksum = _write_header_and_checksum(folder, file, len(index))
     name = f"{OUR_PACK_PREFIX}{checksum.hex()}"
     if index:
@@ -135,7 +155,11 @@ def _replace_packs(
 
 
 def _encode_entries(branch: FolderObjects, successors: Successors) -> Iterator[tuple[ObjectID, bytes]]:
-    """Yield (id, pack entry) for each readable object. It is a delta against its successor if that is smaller."""
+    """Yield (id, git pack entry) for each readable object in `successors`.
+
+    `successors` maps each object to a similar object, usually its next version, or to None. The entry is a delta
+    against that similar object if the delta is smaller than the whole object.
+    """
 
     @functools.lru_cache(16)
     def load_verified(oid: ObjectID | None) -> tuple[int, bytes] | None:
@@ -160,9 +184,13 @@ def _encode_entries(branch: FolderObjects, successors: Successors) -> Iterator[t
 
 
 def _header_for_copy(entry: StoredEntry, offset: int, index: _PackIndex) -> bytes:
-    """Return the header for an entry that is copied to `offset` in a new pack, which so far holds `index`."""
+    """Return the header for an entry that is being copied to `offset` in a new git pack.
+
+    `index` has the offsets of the objects that are already in the new pack. If the entry is a delta against one of
+    those objects, the header names that base by its distance, which is shorter than its id.
+    """
     if entry.kind is None:
-        return b""  # The damaged header is copied along with the content.
+        return b""  # The old header was unreadable. It is part of the entry's body, and is copied unchanged.
     if entry.base in index:
         base_offset, _ = index[entry.base]
         return entry_header(OFS_DELTA, entry.size, offset - base_offset)
@@ -196,7 +224,8 @@ def _install_pack(folder: ConfinedDir, name: str, index: _PackIndex, checksum: b
 def _remove_packs(folder: ConfinedDir, names: list[str]) -> None:
     """Delete all files of these packs, our temporary files, and git's multi-pack index, which is now out of date."""
     stale_prefixes = ("multi-pack-index", _TEMPORARY_PATH.rpartition("/")[2], *(f"{name}." for name in names))
-    # The .pack files are deleted first, so that a kill cannot leave content that no index leads to.
+    # Delete each .pack file before its index. Otherwise a kill could leave a .pack file without an index, and pruning
+    # could never find or delete the data in that file.
     for file_name in sorted(folder.names(PACK_FOLDER), key=lambda name: not name.endswith(".pack")):
         if file_name.startswith(stale_prefixes):
             folder.remove(f"{PACK_FOLDER}/{file_name}")

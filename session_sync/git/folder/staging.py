@@ -15,6 +15,8 @@ _LARGEST_FOR_A_PACK = 64 << 10
 
 
 class StagedObject(Struct, frozen=True):
+    """This describes a git object that waits for a push to a folder remote, and says where its bytes are."""
+
     kind: int
     size: int
     """The size of the object's content before compression."""
@@ -23,15 +25,20 @@ class StagedObject(Struct, frozen=True):
 
     @property
     def suits_a_pack(self) -> bool:
-        """Tell whether the object is small enough to go into a pack.
+        """Tell whether the object is small enough to go into a git pack, instead of a loose file of its own.
 
-        Such an object is staged as a pack stores it. A larger one is staged as a loose file stores it, with a header.
+        This also decides the object's form in the scratch file. A small object is compressed without a header, as in a
+        pack. A large object is compressed together with its header, as in a loose file.
         """
         return self.size <= _LARGEST_FOR_A_PACK
 
 
 class Staging:
-    """The staging area keeps compressed objects in a scratch file until they are pushed."""
+    """`Staging` holds the git objects that wait for a push to a folder remote, compressed in a temporary file.
+
+    A small object is stored in the form that a git pack needs: its content only. A large object is stored in the form
+    of a loose object file: a header and then the content. So the push can usually copy the bytes unchanged.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._file = ScratchFile(folder)
@@ -47,7 +54,7 @@ class Staging:
         return self._file.read(self.objects[oid].span)
 
     def as_loose(self, oid: ObjectID) -> bytes:
-        """Return the bytes of the loose file for a staged object."""
+        """Return a staged object as the bytes of a loose object file. A small object gets its header here."""
         staged = self.objects[oid]
         if not staged.suits_a_pack:
             return self.compressed(oid)

@@ -40,7 +40,11 @@ class _TipUnknownError(Exception):
 
 
 class NetworkBranch(Branch):
-    """A branch on a git server. Its objects are read from a local mirror of the tip, which fetches keep current."""
+    """A `NetworkBranch` reads from and pushes to one branch on an SSH or HTTPS git server.
+
+    Objects are read from the *mirror*, a local cache of the files of the branch's newest commit, which each fetch
+    updates. The *transport* makes the connections. An *exchange* is one conversation with the server.
+    """
 
     def __init__(
         self, address: Address, name: str, cache_folder: Path, options: RemoteOptions, settings: GitSettings
@@ -51,7 +55,7 @@ class NetworkBranch(Branch):
         self._ref = Ref(b"refs/heads/" + name.encode())
         self._path = address.path.encode()
         self._has_cleared_mirror = False
-        self._opened_push: PushConnection | None = None
+        self._push_connection: PushConnection | None = None
         self._last_refs: Mapping[Ref, ObjectID | None] = {}
 
     def tips(self) -> dict[str, ObjectID]:
@@ -61,24 +65,26 @@ class NetworkBranch(Branch):
         return with_retries(lambda: self._fetch(on_new_tip))
 
     def branches(self) -> Iterable[str]:
+        """Return the names of the branches that the server listed during the last fetch, without connecting again."""
         return _branch_tips(self._last_refs)
 
     def fetch_before_push(self) -> ObjectID | None:
-        """Return the current tip as `fetch` does, but open the connection for a push first.
+        """Return the current tip as `fetch` does, but save a connection for a caller that will probably push next.
 
-        A push begins with the server's list of refs. If the branch is still at our cached tip, nothing has to be
-        fetched, and the push reuses the connection.
+        A server lists its refs at the start of a push. So open the push's connection now, and look at that list. If the
+        branch is still at the mirror's tip, there is nothing to fetch, and the connection stays open for the push.
         """
-        self._close_opened_push()
+        self._close_push_connection()
         if cached_tip := self._mirror.tip:
             try:
-                self._opened_push = with_retries(lambda: PushConnection(self._transport))
+                self._push_connection = with_retries(lambda: PushConnection(self._transport))
             except UserError as error:
-                # After any other failure, this login may still be able to read.
+                # With these three errors, a fetch would fail too. Any other error may only mean that this login cannot
+                # push, so go on to an ordinary fetch.
                 if error.code in (Code.REMOTE_UNREACHABLE, Code.REMOTE_STALLED, Code.RATE_LIMITED):
                     raise
-            if self._opened_push and self._opened_push.refs.get(self._ref) == cached_tip:
-                self._last_refs = self._opened_push.refs
+            if self._push_connection and self._push_connection.refs.get(self._ref) == cached_tip:
+                self._last_refs = self._push_connection.refs
                 return cached_tip
         return self.fetch()
 
@@ -86,9 +92,11 @@ class NetworkBranch(Branch):
         return self._mirror.tip
 
     def check_write_access(self) -> None:
-        # An empty repository reports its hash function only in protocol version 2.
-        self._check_hash(self._list_refs(protocol_version=2).object_format)
-        self._new_push().send(lambda _: {}, {})  # This push changes no ref.
+        # Check that the repository uses SHA-1. Ask in version 2 of git's protocol, because an empty repository reports
+        # its hash function only in that version.
+        self._require_sha1(self._list_refs(protocol_version=2).object_format)
+        # Start a push that changes no ref. The server refuses even that if this login may not write.
+        self._new_push().send(lambda _: {}, {})
 
     def is_public(self) -> bool:
         return with_retries(self._transport.is_public)
@@ -104,7 +112,7 @@ class NetworkBranch(Branch):
         self._mirror.clear()
 
     def close(self) -> None:
-        self._close_opened_push()
+        self._close_push_connection()
         self._transport.end()
         self._transport.close()
         self._mirror.close()
@@ -115,24 +123,29 @@ class NetworkBranch(Branch):
         )
 
     def _exchange(self, work: Callable[[GitClient], T]) -> T:
-        """Run `work` on a new connection. Any open push is closed first, as only one exchange can run at a time."""
-        self._close_opened_push()
+        """Run `work` as one conversation with the git server, and return its result.
+
+        The transport allows one conversation at a time, so a connection that waits for a push is closed first.
+        """
+        self._close_push_connection()
         return self._transport.exchange(work)
 
     def _new_push(self) -> Push:
-        """Return a push, and hand it the connection that `fetch_before_push` left open, if there is one."""
-        opened, self._opened_push = self._opened_push, None
+        """Return a new `Push`, which takes over any connection that `fetch_before_push` left open."""
+        opened, self._push_connection = self._push_connection, None
         return Push(self._transport, self._mirror, self._ref, opened)
 
-    def _close_opened_push(self) -> None:
-        opened, self._opened_push = self._opened_push, None
+    def _close_push_connection(self) -> None:
+        """Close the connection that `fetch_before_push` left open for a push, if that connection is still unused."""
+        opened, self._push_connection = self._push_connection, None
         if opened:
             opened.close()
 
     def _fetch(self, on_new_tip: Callable[[], None] | None) -> ObjectID | None:
         """Bring the mirror up to date, and return the tip, or None if the server has no such branch.
 
-        If the pack needs an object that the mirror lacks, the mirror is cleared and everything is downloaded.
+        `Haves` tells the server what the mirror holds, so that the server sends only the differences. A KeyError means
+        that a difference refers to an object that the mirror lacks. The mirror is then cleared and downloaded anew.
         """
         cached_tip = self._mirror.tip
         common_commits = [cached_tip] if cached_tip else []
@@ -140,7 +153,8 @@ class NetworkBranch(Branch):
             try:
                 return self._download(cached_tip, Haves(common_commits, shallow=cached_tip), on_new_tip)
             except _TipUnknownError:
-                # After a truncation we share no commit with the server, but git accepts "have" lines for files too.
+                # The server no longer has our cached commit, usually because the git history was truncated, and would
+                # send every file again. To avoid that, tell the server the ids of all objects in the mirror.
                 return self._download(cached_tip, Haves(self._mirror.ids()[:MAX_HAVES], shallow=None))
         except KeyError:
             self._mirror.clear()
@@ -152,13 +166,16 @@ class NetworkBranch(Branch):
     def _download(
         self, cached_tip: ObjectID | None, haves: Haves, on_new_tip: Callable[[], None] | None = None
     ) -> ObjectID | None:
-        """Download the server's tip into the mirror, unless it is `cached_tip`, and return it.
+        """Download the server's tip into the mirror, unless it is `cached_tip`, and return the tip.
 
-        If the server has no such branch, clear the mirror and return None.
+        `haves` tells the server which objects we already hold. If `haves` names a commit that the server does not know,
+        raise `_TipUnknownError` as soon as data arrives. `on_new_tip` is called just before a download starts. If the
+        server has no such branch, clear the mirror and return None.
         """
         tip: ObjectID | None = None
 
         def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
+            """Return the commits to download. dulwich calls this function with the server's refs."""
             nonlocal tip
             tip = refs.get(self._ref)
             self._last_refs = refs
@@ -168,13 +185,13 @@ class NetworkBranch(Branch):
                 on_new_tip()
             return [tip]
 
-        def check_tip_is_shared() -> None:
+        def stop_if_server_lacks_our_tip() -> None:
             if haves.shallow and not haves.acknowledged:
                 raise _TipUnknownError
 
         make_private_folder(self._cache_folder)
         with tempfile.TemporaryFile(dir=self._cache_folder) as pack:
-            self._fetch_pack(pack, wants, haves, check_tip_is_shared, depth=1, protocol_version=0)
+            self._fetch_pack(pack, wants, haves, stop_if_server_lacks_our_tip, depth=1, protocol_version=0)
             if tip and tip != cached_tip:
                 self._mirror.store_pack(pack.fileno())
                 self._adopt_tip(tip)
@@ -185,13 +202,13 @@ class NetworkBranch(Branch):
     def _fetch_pack(
         self, pack: Any, wants: Any, haves: Haves, on_data: Callable[[], None], **fetch_options: Any
     ) -> None:
-        """Download a pack into the open file `pack`.
+        """Download a git pack into the open file `pack`.
 
-        `wants` picks the commits from the server's refs. `on_data` is called before each chunk is written, and may
-        raise an error to stop the download.
+        `wants` is a function that picks the commits to download from the server's refs, and `haves` lists the objects
+        that we already hold. `on_data` is called whenever data arrives, and may raise an error to stop the download.
         """
 
-        def write_chunk(data: bytes) -> int:
+        def write_data(data: bytes) -> int:
             on_data()
             check_total(pack.tell(), self._options.max_bytes)
             self._transport.note_activity()
@@ -200,29 +217,31 @@ class NetworkBranch(Branch):
 
         def fetch(client: GitClient) -> None:
             result = client.fetch_pack(
-                self._path, wants, haves, write_chunk, lambda _: self._transport.note_activity(), **fetch_options
+                self._path, wants, haves, write_data, lambda _: self._transport.note_activity(), **fetch_options
             )
-            self._check_hash(result.object_format)
+            self._require_sha1(result.object_format)
             if is_dumb_http_server(client):
                 raise remote_errors.missing(self.address.text)
 
         self._exchange(fetch)
         pack.flush()
 
-    def _check_hash(self, object_format: str | None) -> None:
+    def _require_sha1(self, object_format: str | None) -> None:
         """Raise `UserError` if the server says that the repository uses another hash function than SHA-1."""
         if object_format not in (None, "sha1"):
             raise remote_errors.unsupported(self.address.text, "uses SHA-256")
 
     def _adopt_tip(self, tip: ObjectID) -> None:
-        """Record `tip` as the mirror's tip, and now and then delete the objects that it no longer needs."""
-        # A sweep reads every folder, so it runs only for one commit in sixteen, and after the history was truncated.
-        # Where strangers can push, which `max_bytes` indicates, it always runs so that nothing piles up.
-        if self._options.max_bytes or tip.startswith(b"0") or not self.commit(tip).parents:
-            self._sweep(tip)
+        """Record `tip` as the mirror's tip, and now and then delete the cached objects that `tip` does not use."""
+        # Trimming reads every folder of the commit, which is too slow to do each time. It is always done where
+        # strangers could fill our disk, and for a commit without parents, which a truncation leaves.
+        strangers_can_push = bool(self._options.max_bytes)  # Only a share's relay has a size limit.
+        is_one_in_sixteen = tip.startswith(b"0")  # A commit id is a hash in hexadecimal digits.
+        if strangers_can_push or is_one_in_sixteen or not self.commit(tip).parents:
+            self._trim_mirror(tip)
         self._mirror.set_tip(tip)
 
-    def _sweep(self, tip: ObjectID) -> None:
+    def _trim_mirror(self, tip: ObjectID) -> None:
         """Delete all objects from the mirror except the commit `tip` and its folders and files."""
         keep = {tip}
         for _ in walk_tree(self, self.commit(tip).tree, keep):  # The walk adds every id to `keep`.
@@ -230,43 +249,58 @@ class NetworkBranch(Branch):
         self._mirror.keep_only(keep)
 
     def load(self, oid: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
+        """Return an object's (kind, content) from the mirror. Raise KeyError if it is missing or damaged there."""
         try:
             return self._mirror.load(oid, limit)
         except TooLargeError:
-            raise
+            raise  # This is a `MalformedError` too, but the object must not count as missing.
         except MalformedError:
             raise KeyError(oid) from None
 
     def _store_staged(self, oid: ObjectID, kind: int, data: bytes) -> None:
         self._mirror.stage(oid, make_entry(kind, data))
 
-    def _handle_missing_object(self) -> None:
-        """On the first call, clear the mirror and raise `StaleBranchError`, so that the caller fetches everything."""
+    def _raise_if_loss_is_explained(self) -> None:
+        """Assume that a git object is unreadable because the mirror is damaged, and make the caller fetch everything.
+
+        This clears the mirror and raises `StaleBranchError`, but only once. If an object is unreadable even after a
+        full fetch, the mirror is not the cause, and this method returns.
+        """
         if not self._has_cleared_mirror:
             self._has_cleared_mirror = True
             self._mirror.clear()
             raise remote_errors.StaleBranchError
 
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
+        """Send the objects, move the branch from `expected` to `new`, and update the mirror.
+
+        Raise `StaleBranchError` if another push came first. `drops_history` is unused, since we cannot prune a server.
+        """
+
         def update_if_unmoved(refs: dict[Ref, ObjectID]) -> dict[Ref, ObjectID]:
-            # dulwich itself would overwrite anything. The server checks the old id again under its lock.
+            # dulwich always force-pushes, so we check here that nobody else has moved the branch. The branch is already
+            # at `new` if an earlier attempt succeeded but its answer was lost.
             if refs.get(self._ref) not in (expected, new):
                 raise remote_errors.StaleBranchError
             return {self._ref: new}
 
         self._new_push().send(update_if_unmoved, objects)
-        self._mirror.keep_staged(objects)
+        self._mirror.adopt_staged(objects)
         self._adopt_tip(new)
 
     def _newest_commits(self, tip: ObjectID, count: int) -> list[Commit]:
+        """Return up to `count` commits, from `tip` back along first parents.
+
+        The mirror may hold only the tip, so the older commits are downloaded first.
+        """
         if count > 1 and self.commit(tip).parents:
-            with_retries(lambda: self._deepen(tip, count))
+            with_retries(lambda: self._download_commits(tip, count))
         try:
             return list(first_parent_history(tip, count, lambda oid: parse_commit(self.load(oid)[1])))
         except KeyError:
             raise remote_errors.StaleBranchError from None
 
-    def _deepen(self, tip: ObjectID, count: int) -> None:
+    def _download_commits(self, tip: ObjectID, count: int) -> None:
         """Download the newest `count` commits, without their files. Raise `StaleBranchError` if the tip has moved."""
 
         def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
@@ -280,9 +314,9 @@ class NetworkBranch(Branch):
             self._mirror.store_commits(pack.fileno())
 
     def prune_dropped(self) -> PruneLeftovers:
-        """Delete from the mirror the commits that were fetched for the truncation. We cannot prune the server."""
+        """Delete from the mirror everything that its tip does not use. We cannot delete objects on the git server."""
         if tip := self._mirror.tip:
-            self._sweep(tip)
+            self._trim_mirror(tip)
         return PruneLeftovers()
 
 

@@ -34,7 +34,11 @@ _LONGEST_WAIT_SECONDS = 3600
 
 
 class HttpTransport(Transport):
-    """The transport for HTTP and HTTPS. It also acts as dulwich's connection pool, so that it sees every status."""
+    """This transport talks to a git server over HTTP or HTTPS.
+
+    dulwich is given this object in place of a urllib3 connection pool. Every request therefore passes through
+    `request`, which turns a failed HTTP status into a helpful error.
+    """
 
     connection_errors = (*Transport.connection_errors, urllib3.exceptions.HTTPError)
     _wait_for_public_check: Callable[[], bool] | None = None
@@ -42,20 +46,26 @@ class HttpTransport(Transport):
 
     @property
     def headers(self) -> dict[str, str]:
+        """Return the headers to send with every request. dulwich expects this attribute on a connection pool."""
         return dict(self._pool.headers)
 
     def request(self, method: str, url: str, **request_options: Any) -> urllib3.BaseHTTPResponse:
         """Send a request for dulwich and return the response. Raise `UserError` for any status other than 200."""
         if self._wait_for_public_check:
+            # `expect_push` is checking in the background whether the repository is public. Wait for that check, so
+            # that this request can reuse its connection. `is_public` reports any error of the check.
             with suppress(UserError):
-                self._wait_for_public_check()  # Waiting lets this request reuse the check's connection.
+                self._wait_for_public_check()
         response = self._send(method, url, **request_options)
         if response.status == HTTPStatus.OK:
             return response
         raise self._response_error(method, url, response)
 
     def _response_error(self, method: str, url: str, response: urllib3.BaseHTTPResponse) -> UserError:
-        """Close a failed response, and return the error that explains it: a move, a proxy, the login or the status."""
+        """Close a failed response, and return the error that best explains the failure to the user.
+
+        The causes are tried in this order: a redirect to another server, a proxy's refusal, the login, and the status.
+        """
         status = response.status
         is_text = response.headers.get("Content-Type", "").startswith("text/plain")
         server_message = self.quote(response.read(1000).decode(errors="replace")) if is_text else ""
@@ -67,7 +77,8 @@ class HttpTransport(Transport):
                 f"{self.address.display_name} sends us on to {self.quote(new_address)}, and the login is not passed on."
             )
             return UserError(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
-        # Plain HTTP has no tunnel, so a proxy can answer in the server's place. It sends a page; git servers send text.
+        # Over plain HTTP, a 403 can come from the proxy instead of the git server. Git servers explain a 403 in plain
+        # text and proxies send a web page, so a 403 without plain text is blamed on the proxy.
         proxy = self._proxy if self.address.origin.startswith("http://") else None
         if status == HTTPStatus.FORBIDDEN and proxy and str(proxy.scheme).startswith("http") and not is_text:
             return proxy_refusal(proxy, self.address.display_name)
@@ -81,7 +92,7 @@ class HttpTransport(Transport):
 
     def quote(self, text: str) -> str:
         """Return a server's message in a form that is safe to show and save, with our own login masked."""
-        # A login without a password has its token in the user name.
+        # If the login has no password, its user name is the token, so the user name is masked instead.
         if self._login and (secret := self._login.secret or self._login.user):
             text = text.replace(secret, "***")
         return super().quote(text)
@@ -89,19 +100,23 @@ class HttpTransport(Transport):
     def expect_push(self) -> None:
         """Start checking in the background whether the repository is public, unless a connection was already made.
 
-        That check comes before a push, and its connection stays open for the push.
+        The caller will ask `is_public` before it pushes. Starting now saves that wait, and also opens the connection
+        that the push will reuse.
         """
-        if "_pool" not in vars(self):
+        if not self._has_pool:
             self._wait_for_public_check = in_the_background(self._check_anonymous_access).result
 
     def is_public(self) -> bool:
-        """Tell whether the repository can be read without a login. The check from `expect_push` is used only once."""
+        """Tell whether the repository can be read without a login.
+
+        If `expect_push` has started this check in the background, use that result once. Later calls ask the server.
+        """
         check = self._wait_for_public_check or self._check_anonymous_access
         self._wait_for_public_check = None
         return check()
 
     def close(self) -> None:
-        if "_pool" in vars(self):
+        if self._has_pool:
             self._pool.clear()
 
     def _check_anonymous_access(self) -> bool:
@@ -118,7 +133,7 @@ class HttpTransport(Transport):
             raise self._to_user_error(error) from None
         if is_transient(response.status):
             raise remote_errors.OfflineError(self.address.display_name, f"HTTP status {response.status}")
-        # A private server may answer with its sign-in page.
+        # A private server may answer 200 with its sign-in page, so also check that the answer is in git's protocol.
         is_git = response.headers.get("Content-Type", "").startswith("application/x-git-")
         return response.status == HTTPStatus.OK and is_git
 
@@ -129,12 +144,14 @@ class HttpTransport(Transport):
         over.
         """
         if _origin(parse_url(url)) != _origin(parse_url(self.address.origin)):
-            # After a redirect, dulwich goes straight to the other server, which must not get our configured headers.
+            # After a redirect, dulwich sends its next requests straight to the other server. The extra headers from
+            # git's configuration may hold credentials for the original server, so remove those headers.
             private_headers = self.headers.keys() - {"User-Agent"}
             request_options["headers"] = {
                 name: value for name, value in request_options["headers"].items() if name not in private_headers
             }
-        # A server that limits anonymous requests may still serve those with a login.
+        # The file holds the time until which the server told us to wait. Requests with and without a login have
+        # separate files, because a server that limits anonymous requests may still serve signed-in users.
         is_signed_in = "authorization" in map(str.lower, request_options["headers"])
         not_before_file = self._cache_folder / ("not-before" if is_signed_in else "not-anonymously-before")
         wait = (cache.load(not_before_file, float) or 0) - time.time()
@@ -168,6 +185,11 @@ class HttpTransport(Transport):
     def _pool(self) -> urllib3.PoolManager:
         return pool_for(self._url, self._proxy, self._settings)
 
+    @property
+    def _has_pool(self) -> bool:
+        """Tell whether the cached property `_pool`, the connection pool, has been created, without creating it."""
+        return "_pool" in vars(self)
+
     def _make_client(self) -> GitClient:
         login = self._login
         return Urllib3HttpGitClient(
@@ -175,7 +197,8 @@ class HttpTransport(Transport):
             pool_manager=cast(urllib3.PoolManager, self),
             username=as_header(login.user) if login else None,
             password=as_header(login.secret) if login else None,
-            # This timeout only ends the thread of an exchange that we have stopped waiting for.
+            # `Transport.wait_for` enforces the real timeout. This longer timeout only makes sure that the background
+            # thread ends after we have stopped waiting for it.
             timeout=self.options.timeout + LONGEST_UPLOAD_SILENCE + 1,
         )
 

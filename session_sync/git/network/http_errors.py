@@ -41,7 +41,11 @@ def status_error(address: Address, status: int, server_message: str, *, is_uploa
 def login_error(
     address: Address, status: int, server_message: str, login: Login | None, token_help: str, *, has_helper: bool
 ) -> UserError:
-    """Return the error for status 401 or 403, which says whether the login was missing, refused or not allowed."""
+    """Return the error for status 401 or 403, which says whether the login was missing, refused or not allowed.
+
+    `token_help` is the advice on where to put a token. `has_helper` says whether git has a credential helper for this
+    address.
+    """
     if not login:
         reason = "git's credential helper gave no login without asking" if has_helper else "none is set"
         return remote_errors.sign_in_failed(address.display_name, f"it wants a token, and {reason}", token_help)
@@ -73,6 +77,7 @@ def connection_error(address: Address, error: Exception, proxy: Url | None, time
     if isinstance(getattr(cause, "reason", cause), exceptions.ReadTimeoutError):
         return remote_errors.stalled(server, timeout)
     if isinstance(cause, exceptions.HTTPError | ConnectionError):
+        # Take the words after an error number, as in "[Errno 111] Connection refused" or a SOCKS proxy's "0x05: ...".
         reason = re.search(r"(?:\[(?:Errno|WinError) -?\d+\]|0x0\d:) ([\w ]+)", error_text)
         route = f"{server} through the proxy at {proxy.netloc}" if proxy else server
         return remote_errors.OfflineError(route, reason[1] if reason else "the connection broke")
@@ -85,6 +90,7 @@ def _proxy_error(error_text: str, proxy: Url | None, server: str) -> UserError |
     if (tunnel_status and tunnel_status[1] == "407") or "SOCKS5 authentication" in error_text:
         return _proxy_login_error()
     is_tunnel_refused = tunnel_status and not is_transient(int(tunnel_status[1]))
+    # These are the SOCKS library's texts for a proxy that speaks another protocol, or that rejects the request.
     is_socks_refused = re.search("sent invalid data|not allowed|0x5b", error_text)
     if proxy and (is_tunnel_refused or is_socks_refused):
         return proxy_refusal(proxy, server)
@@ -99,6 +105,7 @@ def _tls_error(error_text: str, server: str) -> UserError | None:
         remedy = "If a private authority signed it, name that authority's file in GIT_SSL_CAINFO."
         return UserError(Code.CERTIFICATE_UNTRUSTED, f"The certificate of {server} is not trusted{detail}.", remedy)
     tls_failure = re.search(r"\[SSL(?:: (\w+))?\] ([\w ]+)", error_text)
+    # "EOF" only means that the connection broke during TLS, which the caller reports as being offline.
     if not tls_failure or "EOF" in tls_failure[0]:
         return None
     if re.search("WRONG_VERSION|record layer", tls_failure[0]):

@@ -52,14 +52,15 @@ def _user_for_token(address: Address, token: str) -> str:
         case "gitee.com":
             return address.path.strip("/").partition("/")[0]  # Gitee wants the account's own name.
         case host:
-            # Servers that check the name at all expect these names with an app's token.
+            # Most servers ignore the user name. For an app's token, GitLab and GitHub expect these names.
             return "oauth2" if "gitlab" in host else "x-access-token"
 
 
 def _refuse_plain_http(address: Address, login: Login) -> Login:
     """Return the login, or raise `UserError` if it would be sent to another computer over plain HTTP.
 
-    This check is for logins that were not stored specifically for a plain HTTP address.
+    Our own token and logins from `.netrc` are checked, because they are not tied to a scheme. A login that the user
+    gave to git for this very http:// address is not checked.
     """
     if address.origin.startswith("http:") and not _LOOPBACK.fullmatch(address.host):
         message = f"{login.source.capitalize()} would travel to {address.display_name} unencrypted."
@@ -70,12 +71,14 @@ def _refuse_plain_http(address: Address, login: Login) -> Login:
 def _from_netrc(address: Address) -> Login | None:
     """Return the login that the user's `.netrc` or `_netrc` file has for the server, or None.
 
-    The file's default entry is never used, because a share's link can name any server.
+    The file's `default` entry, which matches every server, is never used. Otherwise a stranger could get that login by
+    sending a share link that names the stranger's own server.
     """
     candidates = [Path.home() / ".netrc", Path.home() / "_netrc"]
     file = next((path for path in candidates if path.exists()), candidates[0])
     with suppress(OSError, netrc.NetrcParseError):
-        # We decode the file ourselves, because the netrc module stops at a comment in another encoding.
+        # The netrc module can fail on a comment in an unexpected encoding. So create an empty `netrc` object, decode
+        # the file leniently ourselves, and give the text to the object's parser.
         entries = netrc.netrc(os.devnull)
         text = file.read_text("utf-8-sig", "surrogateescape")
         entries._parse(".netrc", StringIO(text), False)  # type: ignore[attr-defined]
@@ -105,7 +108,8 @@ def ask_credential_helpers(url: str, user: str | None, settings: GitSettings, ti
     if (settings.value("credential", "useHttpPath", url) or "").lower() in ("true", "yes", "on", "1"):
         fields["path"] = unquote(parts.path).strip("/")
     if settings.git:
-        # Git drops the path before it asks a helper, but needs it to choose the helper.
+        # Always give git the path, because a helper may be configured for one path only. Git itself removes the path
+        # before it asks the helper, unless `useHttpPath` is set.
         request = _format_helper_request(fields | {"path": unquote(parts.path).strip("/")})
         return _parse_helper_answer(ask_git(settings.git, ["credential", "fill"], request, timeout) or b"")
     for helper in helpers:
@@ -129,9 +133,10 @@ def _run_helper_without_git(helper: str, request: str, timeout: float) -> bytes:
 
 
 def _format_helper_request(fields: dict[str, str]) -> str:
-    """Return the `name=value` lines for a credential helper, without values that have control characters.
+    """Return the `name=value` lines for a git credential helper, leaving out values that have control characters.
 
-    A line break in a value would let an address name another server, and get that server's login.
+    Otherwise a crafted address with a line break could add a second `host=` line. The helper would then return the
+    login for that other host, and we would send it to the attacker's server.
     """
     return "".join(f"{name}={value}\n" for name, value in fields.items() if value.isprintable())
 

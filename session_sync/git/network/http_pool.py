@@ -24,9 +24,9 @@ _DEFAULT_PROXY_PORT = 1080
 
 
 def proxy_for(address: Address, url: str, settings: GitSettings, timeout: float) -> Url | None:
-    """Return the proxy that git would use, or None. Its `auth` is the login as it is sent, without any escapes.
+    """Return the proxy that git would use for `url`, or None. The result's `auth` is `user:password`, unescaped.
 
-    If the proxy's address has a user name and no password, git's credential helpers are asked for one.
+    If the proxy's address has a user name and no password, git's credential helpers are asked for the password.
     """
     configured = settings.value("http", "proxy", url)
     if configured is None:
@@ -43,7 +43,8 @@ def proxy_for(address: Address, url: str, settings: GitSettings, timeout: float)
 
 def _parse_proxy(text: str) -> Url:
     """Parse a proxy's address as git does, with the default scheme and port, or raise `UserError`."""
-    # People do not escape the \\ of a domain account or the #, ? or @ of a password, which a URL parser would misread.
+    # Split off the login before parsing the URL. People write DOMAIN\user, or a password with #, ? or @, without
+    # escaping these characters, and a URL parser would then split the address in the wrong place.
     scheme, login, server = re.fullmatch(r"(?s)(?:(\w+)://)?(?:(.*)@)?(.*)", text).groups("")  # type: ignore[union-attr]
     with suppress(urllib3.exceptions.LocationParseError):
         parsed = parse_url(f"{scheme or 'http'}://{server}")
@@ -69,6 +70,7 @@ def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.Pool
         else:
             # As in git, an empty value cancels the extra headers before it.
             headers = {"User-Agent": headers["User-Agent"]}
+    # Follow redirects, but never retry a failed request, because our own code decides about retries.
     retries = urllib3.Retry(
         total=None,
         connect=0,
@@ -105,7 +107,8 @@ def as_header(text: str) -> str:
 def _bypasses_proxy(address: Address) -> bool:
     """Tell whether NO_PROXY, or the system's own list, says to reach this server without the proxy.
 
-    NO_PROXY is read as curl reads it: commas or blanks separate names and ranges, and outer dots do not count.
+    NO_PROXY is read as git's HTTP library, curl, reads it. Its entries are host names or IP ranges, separated by commas
+    or blanks. A name also covers its subdomains, and dots at the ends of a name are ignored.
     """
     host = address.host.lower().rstrip(".")
     for entry in re.findall(r"[^,\s]+", getproxies_environment().get("no", "").lower()):
@@ -115,7 +118,7 @@ def _bypasses_proxy(address: Address) -> bool:
         with suppress(ValueError):
             if ip_address(host) in ip_network(name, strict=False):
                 return True
-    # The standard library knows the system's own list, and entries with a port.
+    # Finally ask the standard library, which also checks the system's list and NO_PROXY entries that have a port.
     return bool(proxy_bypass(address.origin.partition("://")[2]))
 
 
@@ -131,7 +134,8 @@ def _ssl_context(url: str, settings: GitSettings) -> ssl.SSLContext:
 
     ca_file = configured_path("sslCAInfo", "GIT_SSL_CAINFO")
     ca_folder = configured_path("sslCAPath", "GIT_SSL_CAPATH")
-    # Git for Windows names its own bundle, and yet uses the system's store.
+    # Git for Windows sets sslCAInfo by default, but ignores it with the "schannel" backend and uses the system's trust
+    # store. Do the same, or a certificate that git trusts could be refused here.
     if settings.value("http", "sslBackend", url) == "schannel" and not os.environ.get("GIT_SSL_CAINFO"):
         ca_file = ca_folder = None
     authority = ca_file or ca_folder

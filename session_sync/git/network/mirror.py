@@ -26,11 +26,16 @@ from session_sync.system.native import disk
 
 
 class Mirror:
-    """The mirror holds the id of a branch's tip, and one file for each object, in the form of a pack entry."""
+    """The mirror is the local cache of a branch on a git server, so that a fetch downloads only what has changed.
+
+    It holds the id of the branch's tip, and one file for each git object. Each file has the form of an entry in a git
+    pack: a header, and the compressed content. *Staged* objects, which wait for a push, lie in a temporary file.
+    """
 
     def __init__(self, folder: Path, max_bytes: int | None) -> None:
-        self._most_bytes = max_bytes
-        self._expanded_bytes = 0
+        """Open the mirror in `folder`. `max_bytes` limits the decompressed size of what is fetched, if it is set."""
+        self._max_bytes = max_bytes
+        self._bytes_rebuilt_from_deltas = 0
         """The total size of the objects that were rebuilt from deltas, which `max_bytes` limits too."""
         self._tip_file = folder / "tip"
         self._objects_folder = folder / "objects"
@@ -38,10 +43,10 @@ class Mirror:
         self._staged: dict[ObjectID, range] = {}
 
     def stage(self, oid: ObjectID, entry: bytes) -> None:
-        """Hold an object that the server does not have yet. It joins the mirror only through `keep_staged`."""
+        """Store an object that waits for a push. If the push succeeds, `adopt_staged` moves it into the mirror."""
         self._staged[oid] = self._scratch.append(entry)
 
-    def keep_staged(self, oids: Iterable[ObjectID]) -> None:
+    def adopt_staged(self, oids: Iterable[ObjectID]) -> None:
         """Move staged objects into the mirror, after the server has accepted them."""
         for oid in oids:
             self._write_entry(oid, self._scratch.read(self._staged.pop(oid)))
@@ -104,10 +109,11 @@ class Mirror:
         id_by_offset: dict[int, ObjectID] = {}
         waiting = [
             packed
-            for packed in scan_pack(descriptor, self._most_bytes)
+            for packed in scan_pack(descriptor, self._max_bytes)
             if not self._store_entry(descriptor, packed, id_by_offset, kinds)
         ]
-        # A delta may come before its base.
+        # A delta can be applied only once its base object is stored, and the base may come later in the pack. So retry
+        # the waiting deltas until a round stores none of them.
         while waiting:
             still_waiting = [
                 packed for packed in waiting if not self._store_entry(descriptor, packed, id_by_offset, kinds)
@@ -120,25 +126,28 @@ class Mirror:
     def _store_entry(
         self, descriptor: int, packed: PackedObject, id_by_offset: dict[int, ObjectID], kinds: set[int]
     ) -> bool:
-        """Store one entry of a pack if its kind is in `kinds`, and record its id in `id_by_offset`.
+        """Store one entry of the open pack file if its kind is in `kinds`, and record its id in `id_by_offset`.
 
-        Return False if the entry is a delta whose base is not here yet, and True if nothing more is to be done for it.
+        An entry is a whole object, or a delta against a base object. Return False for a delta whose base is not in the
+        mirror yet, so that the caller tries again later. Return True if the entry was stored or skipped.
         """
         header = packed.header
         if header.base is not None:
             try:
+                # A delta names its base either by the distance back in the pack, or by id.
                 base = id_by_offset[packed.offset - header.base] if isinstance(header.base, int) else header.base
-                # A delta that cannot be applied leaves one file missing, and the rest usable.
+                # Skip a delta that cannot be applied. Only that object is then missing, and the fetch goes on.
                 with suppress(MalformedError, ApplyDeltaError):
                     if parse_entry_header(self.entry(base)).kind in kinds:
                         id_by_offset[packed.offset] = self._store_delta_result(descriptor, packed, base)
             except KeyError:
                 return False
-        elif packed.identity and header.kind in kinds:
-            # An oversized object is stored as just its header, which makes any read of it fail as too large.
+        elif packed.oid and header.kind in kinds:
+            # For an oversized object, store only the header, which states the size. That saves the space, and a later
+            # read reports the object as too large instead of missing.
             length = packed.end - packed.offset if header.size <= MAX_OBJECT_BYTES else header.length
-            self._write_entry(packed.identity, disk.read_at(descriptor, length, packed.offset))
-            id_by_offset[packed.offset] = packed.identity
+            self._write_entry(packed.oid, disk.read_at(descriptor, length, packed.offset))
+            id_by_offset[packed.offset] = packed.oid
         return True
 
     def _store_delta_result(self, descriptor: int, packed: PackedObject, base: ObjectID) -> ObjectID:
@@ -148,8 +157,9 @@ class Mirror:
         _, delta = open_entry(disk.read_at(descriptor, packed.end - packed.offset, packed.offset))
         new_size = delta_result_size(delta)
         check_size(new_size)
-        self._expanded_bytes += new_size
-        check_total(self._expanded_bytes, self._most_bytes)
+        # A tiny delta can produce a huge object, so the results count towards the size limit of a fetch too.
+        self._bytes_rebuilt_from_deltas += new_size
+        check_total(self._bytes_rebuilt_from_deltas, self._max_bytes)
         data = b"".join(apply_delta(old, delta))
         oid = object_id(kind, data)
         self._write_entry(oid, make_entry(kind, data))

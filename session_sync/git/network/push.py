@@ -31,23 +31,26 @@ _NOT_UNPACKED = "the server could not unpack it"
 
 
 class PushConnection:
-    """A push connection has received the server's refs, and waits until `send` says what to push.
+    """A `PushConnection` is a half-finished push, which lets us see the server's refs before deciding what to push.
 
-    dulwich makes a push in a single call, so that call runs in a background thread and pauses halfway.
+    dulwich makes a push in a single call. That call therefore runs in a background thread, and pauses after it has
+    received the refs. It continues when `send` supplies the ref changes and the objects.
     """
 
     def __init__(self, transport: Transport) -> None:
+        """Connect to the git server, and wait until its refs have arrived in `self.refs`."""
         self._transport = transport
         self._advertised_refs = Future[Refs]()
-        self._changes = Future[Refs]()
+        self._ref_changes = Future[Refs]()
         self._pack: tuple[int, Iterator[UnpackedObject]] = 0, iter(())
         self.hook_output = bytearray()
         """The messages that the server and its hooks have printed."""
         try:
-            self._outcome = transport.begin(self._run_push)
-            self.refs = transport.wait_for(self._advertised_refs, self._outcome)
+            self._push_result = transport.begin(self._run_push)
+            self.refs = transport.wait_for(self._advertised_refs, self._push_result)
         except BaseException:
-            self._changes.cancel()
+            # Cancel the future, or the background thread could wait for `send` for ever.
+            self._ref_changes.cancel()
             transport.end()
             raise
 
@@ -60,15 +63,15 @@ class PushConnection:
         without raising an error.
         """
         self._pack = count, pack_objects
-        self._changes.set_result(changes)
+        self._ref_changes.set_result(changes)  # This lets the background thread continue.
         try:
-            return self._transport.wait_for(self._outcome, upload_bytes=size)
+            return self._transport.wait_for(self._push_result, upload_bytes=size)
         finally:
             self._transport.end()
 
     def close(self) -> None:
         """End the connection without changing any ref, unless `send` was already called."""
-        if not self._changes.done():
+        if not self._ref_changes.done():
             with suppress(UserError):
                 self.send({}, 0, iter(()), 0)
 
@@ -76,27 +79,29 @@ class PushConnection:
         """Run dulwich's push in the background thread, and return the reason for each ref that was refused."""
 
         def wait_for_changes(refs: Refs) -> Refs:
+            """Hand the server's refs to the waiting constructor, and pause until `send` says what to change."""
             self._advertised_refs.set_result(refs)
-            return self._changes.result()
+            return self._ref_changes.result()
 
         path = self._transport.address.path.encode()
         try:
-            return (
-                client.send_pack(
-                    path, wait_for_changes, lambda *_, **__: self._pack, self._collect_hook_output
-                ).ref_status
-                or {}
-            )
+            result = client.send_pack(path, wait_for_changes, lambda *_, **__: self._pack, self._collect_hook_output)
+            return result.ref_status or {}
         except SendPackError:
-            return dict.fromkeys(self._changes.result(), _NOT_UNPACKED)
+            # The server could not unpack the objects, so every ref change counts as refused.
+            return dict.fromkeys(self._ref_changes.result(), _NOT_UNPACKED)
 
     def _collect_hook_output(self, output: bytes) -> None:
+        """Save a message from the server or its hooks, which may explain a refusal. Also restart the timeout."""
         self._transport.note_activity()
         self.hook_output += output
 
 
 class Push:
-    """One push of a branch, including its retries."""
+    """A `Push` uploads objects to a git server and changes one branch there, retrying if the connection fails.
+
+    The objects come from the *mirror*, the local cache of the branch, in which they were staged for this push.
+    """
 
     def __init__(
         self, transport: Transport, mirror: Mirror, ref: Ref, open_connection: PushConnection | None = None
@@ -110,26 +115,32 @@ class Push:
         self._upload_count = 0
 
     def send(self, choose_changes: Callable[[Refs], Refs], objects: dict[ObjectID, ObjectID | None]) -> None:
-        """Upload `objects`, which map to their bases, and make the changes that `choose_changes` picks from the refs.
+        """Upload `objects`, and change the server's refs as `choose_changes` says when it is given the current refs.
 
-        Raise `StaleBranchError` if another push came first, and `PushRejectedError` for any other refusal.
+        `objects` maps each id to its base, the earlier version that the server has, or to None. An object with a base
+        is sent as a delta if possible. Raise `StaleBranchError` if another push came first, and `PushRejectedError` for
+        any other refusal.
         """
-        # Deltas are made before connecting, because some servers drop a push whose body pauses.
+        # Make all deltas first. Making them during the upload would cause pauses, at which some servers hang up.
         deltas = {}
         for oid, base in objects.items():
             if base and (entry := self._make_delta_entry(oid, base)):
                 deltas[oid] = entry
         whole_bytes = sum(self._mirror.staged_size(oid) for oid in objects if oid not in deltas)
+        # A server unpacks a push of few objects into loose files, which makes later fetches of large files slow. So a
+        # large push is padded with tiny blobs until it has enough objects to stay packed.
         filler = _filler_blobs(_UNPACK_LIMIT - len(objects)) if whole_bytes > _WORTH_KEEPING_PACKED_BYTES else {}
         oids = list({**objects, **filler})
         try:
             refusal = with_retries(lambda: self._attempt(choose_changes, oids, {**filler, **deltas}))
         except remote_errors.OfflineError as error:
+            # If several attempts got as far as uploading, the server is reachable and fails on this upload.
             if self._upload_count > 1:
                 raise remote_errors.UploadFailedError(self._transport.address.display_name, error.cause) from None
             raise error from None
         if refusal == _NOT_UNPACKED and deltas and b"maximum allowed size" not in self._hook_output:
-            # The server may lack the base of a delta, so all objects are sent whole.
+            # The server could not unpack the push, and not because of its size. It may lack the base of a delta, so try
+            # again with all objects whole.
             refusal = with_retries(lambda: self._attempt(choose_changes, oids, filler))
         if refusal:
             cause = self._transport.quote(f"{self._hook_output.decode(errors='replace')} ({refusal})")
@@ -140,9 +151,10 @@ class Push:
     def _attempt(
         self, choose_changes: Callable[[Refs], Refs], oids: list[ObjectID], prepared_entries: dict[ObjectID, bytes]
     ) -> str | None:
-        """Push once, and return the server's reason for refusing, or None if it accepted the push.
+        """Push the objects `oids` once, and return the server's reason for refusing, or None if it accepted the push.
 
-        Objects that are not in `prepared_entries` are sent as the mirror has staged them.
+        `choose_changes` is given the server's refs, and returns the refs to change. `prepared_entries` has ready-made
+        pack entries, such as deltas, for some objects. All other objects are sent whole from the mirror.
         """
         connection = self._open_connection or PushConnection(self._transport)
         self._open_connection = None
@@ -159,14 +171,18 @@ class Push:
         return refusals.get(self._ref)
 
     def _pack_objects(self, oids: list[ObjectID], prepared_entries: dict[ObjectID, bytes]) -> Iterator[UnpackedObject]:
-        """Yield the objects for dulwich to send, while reporting progress. Each use counts as one upload."""
+        """Yield the objects `oids` for dulwich to upload, from `prepared_entries` or else from the mirror.
+
+        This also reports progress, and counts the upload. `send` uses the count to tell a failing upload from a server
+        that is offline.
+        """
         self._upload_count += 1
         for done, oid in enumerate(oids):
             self._transport.options.progress("Uploading", done, len(oids))
             yield precompressed(oid, self._slices(prepared_entries.get(oid) or self._mirror.entry(oid)))
 
     def _slices(self, entry: bytes) -> Iterator[bytes]:
-        """Yield a pack entry in slices, and note each as activity, so that a long upload is not taken for a stall."""
+        """Yield a pack entry in slices, and restart the timeout at each slice, so that a long upload can finish."""
         for start in range(0, len(entry), _SLICE_BYTES):
             self._transport.note_activity()
             yield entry[start : start + _SLICE_BYTES]
@@ -187,6 +203,10 @@ class Push:
 
 
 def _filler_blobs(count: int) -> dict[ObjectID, bytes]:
-    """Return the pack entries of `count` tiny blobs, by id, which pad a push so that the server keeps it packed."""
+    """Return the pack entries of `count` tiny, meaningless blobs, by id.
+
+    They pad a push that has few objects. A git server would unpack such a push into loose files, which makes later
+    fetches slow.
+    """
     contents = [b"%d\n" % number for number in range(count)]
     return {object_id(BLOB, content): make_entry(BLOB, content) for content in contents}

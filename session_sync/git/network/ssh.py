@@ -32,17 +32,22 @@ _MIN_SHARED_WAIT_SECONDS = 1.5
 
 
 class SshTransport(Transport, SSHVendor):
-    """The transport for SSH. It also acts as dulwich's ssh vendor, so that it starts every ssh process itself."""
+    """This transport talks to a git server by running the system's ssh program.
+
+    dulwich is given this object as its "ssh vendor", and so calls `run_command` to start ssh. Where possible, ssh uses
+    a *shared connection* (OpenSSH's ControlMaster), which stays open between syncs and saves a login each time.
+    """
 
     _connection: SshProcess | None = None
-    _early_push: SshProcess | None = None
+    _prestarted_push: SshProcess | None = None
     """The ssh process for a push that `expect_push` started before it was needed."""
     _accepts_new_host_key = False
 
     def is_public(self) -> bool:
-        """Tell whether the same path can be read over HTTPS without a login, as it can on a forge such as GitHub.
+        """Tell whether anybody can read the repository, by trying the same path over HTTPS without a login.
 
-        Asking takes a connection, so the answer "private" is cached for an hour. A cached 0 means "public".
+        Only addresses of the form git@host are tried, because sites such as GitHub use that form. The request is slow,
+        so the answer "private" is trusted for an hour. The cache file holds the end of that hour, or 0 for "public".
         """
         address = self.address
         private_until_file = self._cache_folder / "private-until"
@@ -53,7 +58,8 @@ class SshTransport(Transport, SSHVendor):
         host = canonical_server_name(address.host)
         path = quote(f"/{address.path.lstrip('/')}")
         web_address = Address("http", f"https://{host}{path}", path, host, origin=f"https://{host}")
-        # Many servers have no HTTPS at all, so the previous answer is kept if the request fails.
+        # The request may fail, because many SSH servers have no HTTPS. In that case the previous answer stands, or
+        # "private" if there is no previous answer.
         is_public = cache.load(private_until_file, float) == 0
         with suppress(UserError):
             options = RemoteOptions(timeout=QUERY_TIMEOUT_SECONDS)
@@ -66,33 +72,35 @@ class SshTransport(Transport, SSHVendor):
 
         The push may turn out to be unnecessary, so it is not worth a new login.
         """
-        if not self._early_push and self._shared_connection and self._shared_connection.socket.exists():
-            self._early_push = self._start_ssh(receive_pack_command(self.address.path), None)
+        if not self._prestarted_push and self._shared_connection and self._shared_connection.socket.exists():
+            self._prestarted_push = self._start_ssh(receive_pack_command(self.address.path), None)
 
     def close(self) -> None:
-        if self._early_push:
-            self._early_push.shut()
-            self._early_push.discard()
-            self._early_push = None
+        """End the ssh process that `expect_push` started, if no push has used it. A shared connection stays open."""
+        if self._prestarted_push:
+            self._prestarted_push.shut()
+            self._prestarted_push.discard()
+            self._prestarted_push = None
 
     def run_command(self, host: str, command: bytes, *_: Any, protocol_version: int | None = None, **__: Any) -> Any:
         """Start `command` on the server for dulwich, and return the ssh process.
 
-        An open shared connection is tried first. If it stays silent, it is abandoned for a new login, whose duration is
-        saved as the time to wait for a shared connection in future.
+        An open shared connection is tried first. If that connection stays silent, it is abandoned and ssh logs in anew.
+        The duration of each new login is saved, and sets how long a later call waits for a shared connection.
         """
         shared = self._shared_connection
         login_seconds_file = self._cache_folder / "login-seconds"
         if shared and shared.socket.exists():
-            if self._early_push and command == receive_pack_command(self.address.path):
-                self._connection, self._early_push = self._early_push, None
+            if self._prestarted_push and command == receive_pack_command(self.address.path):
+                self._connection, self._prestarted_push = self._prestarted_push, None
             else:
                 self._connection = self._start_ssh(command, protocol_version)
-            # A suspend kills a connection silently. Waiting longer than a new login takes gains nothing.
+            # A shared connection dies unnoticed when the computer sleeps, and then never answers. So wait only as long
+            # as a new login would take.
             wait_seconds = max(cache.load(login_seconds_file, float) or 0, _MIN_SHARED_WAIT_SECONDS)
             if self._connection.has_output_within(wait_seconds):
                 return self._connection
-            self.note_activity()
+            self.note_activity()  # This restarts the timeout for the new login.
             self._hang_up()
             self.close()
             shared.abandon(self._ssh_arguments, self._destination)
@@ -123,6 +131,7 @@ class SshTransport(Transport, SSHVendor):
 
     @cached_property
     def _variant(self) -> str:
+        """Return which kind of ssh program is configured, such as "ssh" or "plink". Each kind takes other options."""
         return _ssh_variant(self._configured_command or os.environ.get("GIT_SSH", ""), self._settings)
 
     @property
@@ -148,7 +157,10 @@ class SshTransport(Transport, SSHVendor):
 
     @cached_property
     def _ssh_settings(self) -> SshSettings:
-        """Return the user's ssh settings for this server. We need them because our options would override them."""
+        """Return the user's own ssh settings for this server, which are empty unless the program is OpenSSH.
+
+        Options on the command line override the user's settings, so we look at those settings before adding options.
+        """
         return SshSettings.of(self._ssh_arguments, self._destination) if self._is_openssh else SshSettings()
 
     @cached_property
@@ -167,18 +179,23 @@ class SshTransport(Transport, SSHVendor):
         return SSHGitClient(self.address.host, vendor=self)
 
     def _to_user_error(self, error: Exception) -> UserError:
-        """Return the error that explains a failure from ssh's output, and adjust the options for the next attempt."""
+        """Return the error that explains a failed exchange, judging by what ssh printed.
+
+        For a new host key or a jump host, this also changes how the next attempt starts ssh.
+        """
         output = self._connection.error_output() if self._connection else ""
         configured = self._ssh_settings.values
+        # By default, ssh asks the user about a new host key, but we forbid prompts. So accept the key next time.
         if is_unknown_host_key(output) and configured.get("stricthostkeychecking") == "ask":
             self._accepts_new_host_key = True
-            # This class of error makes the caller try again.
+            # The caller retries after an `OfflineError`.
             return remote_errors.OfflineError(self.address.display_name, "its host key is new")
         if configured.keys() & {"proxyjump", "proxycommand"}:
-            # With a shared connection, ssh hides a jump host's messages. The next attempt will show them.
+            # ssh hides the messages of a jump host when it shares a connection, so the real cause may be missing from
+            # the output. Turn sharing off, so that the next attempt shows those messages.
             self._shared_connection = None
         if not output.strip() and not is_hang_up(error):
-            output = str(error)  # Some forges give their reason in git's own protocol.
+            output = str(error)  # Some servers send their reason in git's protocol, which dulwich puts here.
         last_lines = [line for line in output.splitlines() if line.strip()][-3:]
         cause = self.quote(" ".join(last_lines) or "the connection broke")
         return ssh_error(self.address, output, cause, jump_host=configured.get("proxyjump", ""))
@@ -190,9 +207,10 @@ class SshTransport(Transport, SSHVendor):
 
 
 def _ssh_variant(command: str, settings: GitSettings) -> str:
-    """Return which kind of ssh program the command is, such as "ssh" or "plink", by git's own rules.
+    """Return which kind of ssh program the command runs, such as "ssh" or "plink".
 
-    A program that git would have to probe is taken to be OpenSSH.
+    As in git, the setting `ssh.variant` decides, or else the program's name. Git test-runs a program whose name it does
+    not know, but we assume that such a program is OpenSSH.
     """
     variant = settings.value("ssh", "variant", variable="GIT_SSH_VARIANT") or "auto"
     if variant != "auto":

@@ -26,15 +26,19 @@ _UNVERIFIED = "Host key verification failed"
 
 
 def is_unknown_host_key(output: str) -> bool:
-    """Tell whether ssh's output says that the host key of the git server itself is unknown.
+    """Tell whether ssh failed because it does not know the git server's host key yet.
 
-    A jump host's key does not count: it is reached by another ssh process, which takes none of our options.
+    ssh prints the same failure for a changed or revoked key, and for the key of a jump host, so the pattern excludes
+    those cases. Our option to accept a new key would not help with a jump host, which a separate ssh process reaches.
     """
     return _UNVERIFIED in output and not re.search("HAS CHANGED|REVOKED|kex_exchange|UNKNOWN port", output)
 
 
 def ssh_error(address: Address, output: str, cause: str, jump_host: str) -> UserError:
-    """Return the error that fits the `output` of a failed ssh. `cause` is the excerpt of it that may be shown."""
+    """Return the error that fits the `output` of a failed ssh.
+
+    `cause` is an excerpt of the output that is safe to show. `jump_host` is the user's ProxyJump setting, or "".
+    """
     server = address.display_name
     if error := _missing_program_error(output):
         return error
@@ -57,6 +61,7 @@ def ssh_error(address: Address, output: str, cause: str, jump_host: str) -> User
 def _missing_program_error(output: str) -> UserError | None:
     """Return the error for a missing program that ssh needs, such as a proxy command, or None if none is missing."""
     match = _NO_PROGRAM.search(output)
+    # A missing "git-..." program or a missing repository is a problem on the server, and not on this machine.
     if not match or "git-" in match[0] or _NO_REPOSITORY.search(output):
         return None
     program = match[1] or match[2] or "for the proxy"
@@ -80,6 +85,7 @@ def _host_key_error(address: Address, output: str, jump_host: str) -> UserError 
     if is_unknown_host_key(output):
         message = f"This machine does not know the host key of {server}, and your ssh configuration accepts no new one."
         return UserError(Code.HOST_KEY_UNKNOWN, message, "Add the key to your known_hosts file.")
+    # The git server's own key was handled above, so the unverified key belongs to a jump host.
     if _UNVERIFIED in output:
         message = f"This machine does not know the host key of {jump_host or 'the jump host'}, on the way to {server}."
         remedy = f"Connect once by hand, and accept it: {_login_test_command(address)}"

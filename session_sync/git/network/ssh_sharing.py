@@ -39,9 +39,10 @@ class SshSettings(Struct, frozen=True):
 
     @property
     def leaves_sharing_to_us(self) -> bool:
-        """Tell whether ssh supports connection sharing, and the user has neither set it up nor switched it off.
+        """Tell whether ssh supports connection sharing (ControlMaster), and the user has not configured it either way.
 
-        The files have to be searched, because ssh reports a "no" that the user wrote just as it reports its default.
+        ssh reports the same value for a user's explicit "ControlMaster no" as for its default. To respect an explicit
+        "no", we therefore search the configuration files themselves.
         """
         with suppress(OSError):
             is_off = any(_SWITCHED_OFF.search(Path(file).read_bytes()) for file in self.files)
@@ -50,7 +51,11 @@ class SshSettings(Struct, frozen=True):
 
 
 class SharedConnection(Struct, frozen=True):
-    """The control socket of a shared ssh connection, and the ssh options that use it or start it."""
+    """A shared connection is an ssh login that stays open, so that later ssh commands need not log in again.
+
+    OpenSSH calls this ControlMaster. `socket` is the file through which commands reach the connection, and `options`
+    are the ssh options that use the connection or start it.
+    """
 
     socket: Path
     options: list[str]
@@ -63,12 +68,15 @@ class SharedConnection(Struct, frozen=True):
         """
         if not settings.leaves_sharing_to_us:
             return None
-        # Another key, agent or setting gets a login of its own, and a timer cannot keep one alive for ever.
+        # The socket's name is a hash of everything that affects the login, so that a changed key, agent or setting
+        # never reuses an old login. The hash also covers the current hour. Otherwise the timer's regular syncs would
+        # keep one login open for ever, even after its key was revoked.
         credential_sources = [os.environ.get(name) for name in ("HOME", "SSH_AUTH_SOCK")]
         socket = folder / cache.fingerprint(
             ssh, settings.values, credential_sources, time.time() // _NEW_LOGIN_EVERY_SECONDS
         )
         options = ["-oControlMaster=auto", f"-oControlPath={socket}", f"-oControlPersist={_IDLE_SECONDS}"]
+        # Unless the user has set up keep-alive messages, turn them on so that ssh notices a dead connection.
         if settings.values.get("serveraliveinterval") == "0":
             options.append("-oServerAliveInterval=60")
         return cls(socket, options)

@@ -33,7 +33,7 @@ _BUFFERED_BYTES = 4 << 20
 _SLOWEST_BYTES_PER_SECOND = 8 << 10
 LONGEST_UPLOAD_SILENCE = _BUFFERED_BYTES / _SLOWEST_BYTES_PER_SECOND
 _POLL_SECONDS = 0.2
-_GIVE_WAY_SECONDS = 5
+_GIVE_UP_SECONDS = 5
 
 
 class _AbandonedError(Exception):
@@ -41,9 +41,10 @@ class _AbandonedError(Exception):
 
 
 class Transport(ABC):
-    """A transport is the way to one git server, over SSH or HTTP.
+    """A transport runs exchanges with one git server, over SSH or HTTP, and gives up if the server stays silent.
 
-    An exchange is one conversation with the server, such as a fetch or a push.
+    An *exchange* is one conversation with the server, such as a fetch or a push. dulwich has no timeout of its own, so
+    each exchange runs in a background thread, which the caller can stop waiting for.
     """
 
     connection_errors: tuple[type[Exception], ...] = (GitProtocolError, ConnectionError)
@@ -69,6 +70,7 @@ class Transport(ABC):
     def begin(self, work: Callable[[GitClient], T]) -> Future[T]:
         """Start an exchange in a background thread. It lasts until `end`, and only one runs at a time."""
         client = self._make_client()
+        # The thread remembers this token, so that `note_activity` can tell when the thread's exchange has been ended.
         exchange = object()
         self._current_exchange = exchange
 
@@ -81,9 +83,10 @@ class Transport(ABC):
     def wait_for(self, wanted: Future[T], *others: Future[Any], upload_bytes: int = 0) -> T:
         """Return the result of `wanted`. Raise an error if one of `others` fails first, or the server stays silent.
 
-        A large `upload_bytes` allows a longer silence.
+        `upload_bytes` is the size of the data that the exchange sends. A larger upload is allowed a longer silence.
         """
-        # Sent data lies in buffers that we cannot see into, and a slow connection takes long to drain them.
+        # Data that we have sent may still sit in network buffers, so a slow upload looks like a silent server.
+        # Therefore extend the timeout by the seconds that a very slow connection would need for the data.
         upload_allowance = min(upload_bytes / _SLOWEST_BYTES_PER_SECOND, LONGEST_UPLOAD_SILENCE)
         self._last_activity = time.monotonic()
         while not (done := wait([wanted, *others], _POLL_SECONDS, FIRST_COMPLETED).done):
@@ -96,40 +99,54 @@ class Transport(ABC):
             if isinstance(error, self.connection_errors) or is_protocol_error(error):
                 raise self._to_user_error(error) from None
             raise
-        if upload_allowance > _GIVE_WAY_SECONDS:
-            # A large upload got through, so the extra time that `_check_silence` saved is no longer needed.
-            (self._cache_folder / "patience").unlink(missing_ok=True)
+        if upload_allowance > _GIVE_UP_SECONDS:
+            # A large upload got through. Reset the waiting time, which is raised whenever such an upload is given up.
+            self._upload_wait_file.unlink(missing_ok=True)
         return wanted.result()
 
     def end(self) -> None:
-        """End the current exchange and hang up. If its thread is still running, it stops at its next activity."""
+        """End the current exchange and hang up. If its thread still runs, `note_activity` will stop the thread."""
         self._current_exchange = None
         self._hang_up()
 
     def note_activity(self) -> None:
-        """Record that the exchange is making progress, or stop its thread if the exchange has been ended.
+        """Restart the timeout, because the exchange has made progress. Only the exchange's own thread calls this.
 
-        Only the exchange's own thread calls this.
+        If the exchange has been ended in the meantime, raise `_AbandonedError` to stop that thread.
         """
         if self._thread_state.exchange is not self._current_exchange:
             raise _AbandonedError
         self._last_activity = time.monotonic()
 
     def _check_silence(self, silence: float, upload_allowance: float) -> None:
-        """Raise `UserError` if the server has been silent for too long. Both arguments are in seconds.
+        """Raise `UserError` if the server has been silent for too long. `silence` is the number of seconds so far.
 
-        The limit is the timeout plus `upload_allowance`. It is much shorter while another run waits for this one.
+        The limit is the timeout plus `upload_allowance`, the extra seconds for a large upload. The limit is much
+        shorter while another sync is waiting for this sync to end.
         """
         if silence > self.options.timeout + upload_allowance:
             raise remote_errors.stalled(self.address.display_name, self.options.timeout + upload_allowance)
-        if silence < _POLL_SECONDS or not self.options.is_in_the_way():
-            return
-        # Another sync is waiting, and a new connection may well work where this one hangs.
-        patience = min(cache.load(self._cache_folder / "patience", float) or _GIVE_WAY_SECONDS, upload_allowance)
-        if silence > max(patience, _GIVE_WAY_SECONDS):
-            # The connection may only be slow, so each next large upload gets more time, until one gets through.
-            if upload_allowance > _GIVE_WAY_SECONDS:
-                cache.save(self._cache_folder / "patience", patience * 3)
+        is_another_sync_waiting = self.options.is_in_the_way
+        if silence >= _POLL_SECONDS and is_another_sync_waiting():
+            self._give_up_for_waiting_run(silence, upload_allowance)
+
+    @property
+    def _upload_wait_file(self) -> Path:
+        """Return the cache file that says for how many seconds a large upload may be silent while another run waits."""
+        return self._cache_folder / "patience"
+
+    def _give_up_for_waiting_run(self, silence: float, upload_allowance: float) -> None:
+        """Raise `UserError` after only a few seconds of `silence`, because another sync is waiting to start.
+
+        Our connection may be dead, and the other sync's new connection may well work. `upload_allowance` is the number
+        of seconds that our upload, if any, could need on a very slow connection.
+        """
+        upload_wait = min(cache.load(self._upload_wait_file, float) or _GIVE_UP_SECONDS, upload_allowance)
+        if silence > max(upload_wait, _GIVE_UP_SECONDS):
+            # The connection may only be slow. If every sync gave up equally early, a large upload would never finish.
+            # So the next large upload gets three times as long.
+            if upload_allowance > _GIVE_UP_SECONDS:
+                cache.save(self._upload_wait_file, upload_wait * 3)
             server = self.address.display_name
             message = f"{server} was silent for {silence:.0f} seconds, so this run gave way to a later one."
             raise UserError(Code.REMOTE_STALLED, message, "That run goes on with the work.")
