@@ -18,7 +18,7 @@ _DIGEST_BYTES = 8
 
 
 def fingerprint(*values: object) -> str:
-    """Return a short hash of the values. It is not cryptographic, so it must not guard against an adversary."""
+    """Return a short hash of the values, for use as a file name or a cache key. It is not cryptographically secure."""
     return xxhash.xxh3_128_hexdigest(ascii(values).encode())
 
 

@@ -27,7 +27,8 @@ def iso(seconds: float) -> str:
 def iso_to_ms(timestamp: str) -> int:
     """Convert an ISO time, which another machine may have written, to milliseconds since the epoch.
 
-    A time that cannot be parsed gives 0, so it counts as older than all others. One in the far future is capped.
+    A time that cannot be parsed gives 0, so it counts as older than all other times. A time in the far future is
+    reduced to `_FAR_FUTURE_MS`.
     """
     try:
         return min(round(datetime.fromisoformat(timestamp).timestamp() * 1000), _FAR_FUTURE_MS)

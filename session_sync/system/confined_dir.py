@@ -32,7 +32,11 @@ class UnsafePathError(UserError):
 
 
 class ConfinedDir:
-    """A confined folder offers file operations that follow no link. Paths are relative to `root`, with slashes."""
+    """A `ConfinedDir` gives safe access to a folder that other people can write to, such as a folder remote.
+
+    Somebody could put a link there that leads to our private files, so no operation follows a link. Paths are relative
+    to `root`, and use slashes.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -88,7 +92,8 @@ class ConfinedDir:
     def replacing(self, path: str, temporary: str, *, durable: bool = True, mode: int = 0o666) -> Iterator[BinaryIO]:
         """Yield a new file at `temporary`, which is in the folder of `path`, and rename it to `path` on success.
 
-        Raise FileExistsError if `temporary` already exists, which is how git locks a file.
+        Raise FileExistsError if `temporary` already exists. So a `temporary` of `<path>.lock` follows git's own locking
+        protocol. With `durable`, the data is flushed to the disk before the rename.
         """
         file = self.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         try:
@@ -106,7 +111,8 @@ class ConfinedDir:
     def write(self, path: str, data: bytes, *, durable: bool = True) -> None:
         """Replace a file's content atomically. The caller holds the repository's lock.
 
-        The file is never written in place, where a hard link would carry the data to another file.
+        A new file is always created. The old file could be a hard link to one of our private files, and writing into it
+        would overwrite that private file.
         """
         self.remove(f"{path}.new")
         with self.replacing(path, f"{path}.new", durable=durable) as file:

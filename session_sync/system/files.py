@@ -18,13 +18,14 @@ def file_stamp(path: str | Path) -> str:
 
 
 def changed_paths(stamps: dict[str, str]) -> set[str]:
-    """Return the paths whose file stamp is no longer the given one. An empty stamp says that the file was missing."""
+    """Return the paths whose current file stamp differs from the one in `stamps`, where "" means a missing file."""
     changed = set()
     for path, old_stamp in stamps.items():
         if old_stamp:
             if file_stamp(path) != old_stamp:
                 changed.add(path)
-        # For a missing file, `os.access` is three times as fast as `os.stat`, which raises an exception.
+        # The file was missing, so it has changed only if it exists now. `os.access` checks that three times as fast as
+        # `os.stat`, which would raise an exception for a missing file.
         elif os.access(disk.long_path(path), os.F_OK):
             changed.add(path)
     return changed
@@ -59,10 +60,11 @@ def make_private_folder(folder: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bool = False) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` only if the block ends normally.
+    """Yield a temporary file to write to, which atomically replaces `path` if the block ends without an error.
 
-    A caller that has `path` locked gets a fixed temporary name, so a killed run's leftover is
-    overwritten by the next one.
+    With `durable`, the data is flushed to the disk first. Set `locked` if you hold a lock that keeps other writers out
+    of the folder. The temporary file then gets a fixed name instead of a random name, so that a file left by a killed
+    process is overwritten by the next write.
     """
     make_private_folder(path.parent)
     unique_part = "" if locked else os.urandom(6).hex()
@@ -76,7 +78,8 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o600, locked: bo
                 disk.flush_file(file.fileno())
         disk.replace(temporary, path)
     except BaseException as error:
-        if isinstance(error, OSError) and error.filename2:  # A failed rename would name the temporary file.
+        # Only a failed rename sets `filename2`. Its message would name the temporary file, so name `path` instead.
+        if isinstance(error, OSError) and error.filename2:
             error.filename = str(path)
         add_filename_to_error(error, path)
         with suppress(OSError):
@@ -108,7 +111,8 @@ def append_line(path: Path, line: bytes) -> None:
 def real_path(path: str | Path) -> str:
     """Return the absolute path with its links resolved.
 
-    Links are left unresolved if they lead to a name that is not UTF-8, which neither we nor the harness can store.
+    If the resolved path is not valid UTF-8, return the absolute path with its links unresolved. Paths are saved in
+    UTF-8 files, so neither session-sync nor the harness could store the resolved path.
     """
     real = os.path.realpath(path)
     is_utf8 = real.encode(errors="replace").decode() == real

@@ -51,9 +51,10 @@ def take_lock(descriptor: int, path: Path, wait: Wait) -> None:
 
 @contextmanager
 def harness_lock(path: Path, *aliases: Path) -> Iterator[None]:
-    """Hold the same lock that the harness takes on a session, or raise `LockHeldError` at once if it is taken.
+    """Hold a session's lock, as the harness does, or raise `LockHeldError` at once if another process has it.
 
-    `aliases` are other paths by which a harness may know the same lock file.
+    `aliases` are other paths by which a harness may know the lock file at `path`. They matter only on Windows, where
+    the lock is identified by the text of the path.
     """
     make_private_folder(path.parent)
     with disk.try_harness_lock(path, *aliases) as is_acquired:
@@ -64,9 +65,10 @@ def harness_lock(path: Path, *aliases: Path) -> Iterator[None]:
 
 @contextmanager
 def exclusive_lock(path: Path, busy: UserError, *, wait: Wait = 0) -> Iterator[None]:
-    """Hold a lock as `locked` does, but raise the error `busy` if another process has it.
+    """Hold a lock as `locked` does, but raise the error `busy` if another process has the lock.
 
-    A `LockHeldError` from inside the block, which is about another lock, passes unchanged.
+    Only taking the lock is inside the `try`. So if the caller's block fails to take some other lock, that
+    `LockHeldError` is not mistaken for `busy`.
     """
     with ExitStack() as stack:
         try:
@@ -77,12 +79,17 @@ def exclusive_lock(path: Path, busy: UserError, *, wait: Wait = 0) -> Iterator[N
 
 
 class Heartbeat:
-    """A heartbeat is a signal between processes: a file that counts only while its sender keeps touching it."""
+    """A heartbeat lets one process tell other processes that something is still true, such as "I am waiting".
+
+    The sender keeps touching a file, and the signal counts only while the file's time is recent. So the signal ends by
+    itself if the sender is killed.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def beat(self) -> None:
+        """Turn the signal on for the next second. The sender has to call this repeatedly."""
         with suppress(OSError):
             self._path.touch(0o600)
 

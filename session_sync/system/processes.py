@@ -22,7 +22,8 @@ OWN_COMMAND = [shell.WINDOWLESS_PYTHON, "-P", "-m", "session_sync"]
 def find_program(name: str, path: str | None = None) -> str | None:
     """Return the full path of a program on `path`, which is PATH by default, or None if it is not found.
 
-    The working directory is never searched, because it may be anybody's. `shutil.which` looks there first on Windows.
+    The working directory is never searched, because it could hold a stranger's program of the same name. For that
+    reason we avoid `shutil.which`, which searches the working directory first on Windows.
     """
     search_path = os.environ.get("PATH", os.defpath) if path is None else path
     folders = filter(os.path.isabs, search_path.split(os.pathsep))
@@ -33,10 +34,10 @@ def find_program(name: str, path: str | None = None) -> str | None:
 def run_captured(
     command: str | list[str], timeout: float, text: str | bytes = "", **variables: str
 ) -> subprocess.CompletedProcess[bytes] | None:
-    """Run a command with `text` as its input, and return its result, or None if it had to be killed for being late.
+    """Run a command with `text` as its input, and return its result. Return None if it times out and is killed.
 
-    A string is run by the system's shell. `variables` are added to the environment. The command has no terminal to
-    prompt on.
+    A string command is run by the system's shell. `variables` are added to the environment. The command has no
+    terminal, so it cannot prompt the user.
     """
     environment = os.environ | variables
     started = time.monotonic()
@@ -49,7 +50,8 @@ def run_captured(
         env=environment,
         **shell.NO_WINDOW,
     )
-    # A timer is needed because on Windows, `communicate` does not count the time that a child leaves its input unread.
+    # On Windows, the timeout of `communicate` does not apply while it writes the input. A child that never reads its
+    # input could block us for ever, so a separate thread kills the child when the time is up.
     killer = threading.Timer(timeout, shell.kill_with_children, [child])
     killer.start()
     try:
@@ -71,12 +73,16 @@ def start_detached(arguments: list[str]) -> subprocess.Popen[bytes]:
 
 
 class PipedProcess:
-    """A child process with no terminal, whose input we write and whose output we read. Any thread may `abort` it."""
+    """A `PipedProcess` runs a child process, such as ssh, so that we can write its input and read its output.
+
+    The child has no terminal. Any thread may call `abort`.
+    """
 
     def __init__(self, arguments: list[str], **variables: str) -> None:
         import tempfile
 
-        # Unlike a pipe, a file cannot fill up and block the child, and it keeps the last messages after a broken pipe.
+        # Send stderr to a file. Nobody reads stderr while the child runs, so a pipe could fill up and block the child.
+        # A file also still has the child's last messages after the connection has broken.
         self._stderr_file = tempfile.TemporaryFile()  # noqa: SIM115
         self._pipes = shell.ChildPipes(arguments, self._stderr_file, os.environ | variables)
         self._unsent = bytearray()
@@ -120,7 +126,9 @@ class PipedProcess:
         self._stderr_file.close()
 
     def _flush(self) -> None:
-        # A failed write is ignored: a child that has stopped reading may have printed why, which we still want to read.
+        """Send the buffered input to the child."""
+        # A write fails if the child has exited. Ignore that failure, so that the caller goes on to read the child's
+        # output, which may say why the child exited.
         with suppress(OSError, ValueError):
             if self._unsent:
                 self._pipes.send(self._unsent)

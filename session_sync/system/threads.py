@@ -31,6 +31,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
     with ThreadPoolExecutor(WORKERS) as pool:
         running: deque[Future[R]] = deque()
+        # `pop` removes each item from the list, so that a large item can be freed once its work is done.
         while first_items:
             running.append(pool.submit(work, first_items.pop(0)))
         for item in remaining:

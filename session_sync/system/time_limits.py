@@ -15,13 +15,15 @@ _limits: ContextVar[tuple[tuple[float, UserError], ...]] = ContextVar("limits", 
 
 @contextmanager
 def time_limit(seconds: float, failure: UserError) -> Iterator[None]:
-    """Limit the block to `seconds`. After that time, `check_time_limits` raises `failure`.
+    """Limit the block to `seconds`. After that time, any call of `check_time_limits` in the block raises `failure`.
 
-    If the block is still running two minutes later, the process prints the failure's message and exits.
+    The block may be stuck and never make that call. So if the block is still running two minutes after its limit, the
+    process prints the failure's message and exits.
     """
 
     def give_up() -> None:
-        # Nothing else can end a system call on a dead mount. Every write is ordered so that a kill is safe.
+        # A system call that hangs, for example on a dead network drive, cannot be interrupted, so end the whole
+        # process. That is safe, because session-sync orders its writes so that it can be killed at any moment.
         os.write(2, f"{failure.message}\n".encode())
         os._exit(ExitCode.FAILED)
 

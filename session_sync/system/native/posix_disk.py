@@ -29,19 +29,20 @@ def long_path(path: str | Path) -> str | Path:
 
 
 def path_for_others(path: str | Path) -> str:
-    """Return the path by which other programs find one of our files."""
+    """Return the path by which other programs find one of our files. It differs from `path` only on Windows."""
     return str(path)
 
 
 def is_hidden_from_others(folder: Path) -> bool:
-    """Tell whether the files that we make in the folder would be invisible to other programs."""
+    """Return False. Only Windows can hide the files that we write in a folder from other programs."""
     return False
 
 
 def flush_file(descriptor: int) -> None:
     """Make what was written survive a power cut."""
     if sys.platform == "darwin":
-        # On macOS, fsync only hands the data to the drive. Network file systems refuse the stronger call.
+        # On macOS, `fsync` can leave the data in the drive's cache, so use the stronger F_FULLFSYNC. Network file
+        # systems refuse F_FULLFSYNC, and then we fall back to `fsync`.
         with suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
@@ -49,7 +50,10 @@ def flush_file(descriptor: int) -> None:
 
 
 def retry_if_in_use(work: Callable[[], T]) -> T:
-    """Call `work` once and return its result. Only on Windows does an open file block others."""
+    """Call `work` once and return its result.
+
+    The Windows version retries while another program has the file open. On POSIX, an open file blocks nobody.
+    """
     return work()
 
 
@@ -74,10 +78,10 @@ def try_lock(descriptor: int) -> bool:
 
 @contextmanager
 def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
-    """Try to take the harness's lock for the length of the block, and yield whether that worked.
+    """Try to take a session's lock as the harness does, for the length of the block. Yield whether that worked.
 
-    The lock is an exclusive flock(2) on the file, which is never removed. It holds under any other name of the file
-    too, so `aliases` are not needed.
+    The lock is an exclusive flock(2) on the file at `path`, which is never removed. `aliases` are other paths to the
+    same file. Only Windows needs them, because a flock applies to the file under any path.
     """
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
@@ -97,14 +101,16 @@ def lies_on_another_system(path: Path) -> bool:
         for partition in psutil.disk_partitions(all=True)
         if path.resolve().is_relative_to(partition.mountpoint)
     ]
+    # The innermost mount holds the path. A Windows drive has the type drvfs, or a device like C: or \\server\share.
     mount = max(mounts, key=lambda partition: len(partition.mountpoint))
     return "drvfs" in f"{mount.fstype} {mount.opts}" or mount.device[1:2] == ":" or mount.device.startswith("\\\\")
 
 
 def folder_for_sockets() -> Path | None:
-    """Create and return a private folder for ssh's control sockets, or return None if it is not ours alone.
+    """Create and return a private folder for the sockets of shared ssh connections, or None if that is not possible.
 
-    Its path is the same for a timer and a shell, and is short, as a socket's path has to be.
+    An existing folder is refused if another user owns it or may enter it. The path ignores TMPDIR for two reasons:
+    syncs from the timer and from a shell must find the same sockets, and a socket's path has to be short.
     """
     with suppress(OSError):
         folder = Path(f"/tmp/session-sync-{os.getuid()}")
@@ -116,7 +122,11 @@ def folder_for_sockets() -> Path | None:
 
 
 class OpenFolder:
-    """An open folder whose entries are accessed by name. A link is never followed, whenever it is swapped in."""
+    """An `OpenFolder` lets `ConfinedDir` use the entries of one folder without ever following a symbolic link.
+
+    Every operation is relative to the folder's open descriptor. So it stays safe even if somebody replaces the folder
+    with a link in the meantime.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -148,10 +158,11 @@ class OpenFolder:
 
         A new file gets the folder's permissions, limited to `mode`.
         """
-        # Opening a named pipe would otherwise wait for a writer.
+        # Without O_NONBLOCK, opening would hang if somebody had put a named pipe in the file's place.
         descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=self._descriptor)
         if flags & os.O_CREAT:
             status = os.fstat(descriptor)
+            # A file with several hard links could be one of our private files, so its permissions must not change.
             if stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
                 self._inherit_permissions(descriptor, mode)
         return descriptor
@@ -174,9 +185,9 @@ class OpenFolder:
         flush_file(self._descriptor)
 
     def _inherit_permissions(self, descriptor: int, mode: int) -> None:
-        """Give a new file or subfolder this folder's permissions, limited to `mode`.
+        """Give the new file or subfolder that is open as `descriptor` this folder's permissions, limited to `mode`.
 
-        Whoever may use the folder can then use what is new in it, whatever our umask is.
+        Otherwise our umask could lock out other users who share this folder.
         """
         with suppress(PermissionError):  # File systems on USB sticks have no modes.
             os.fchmod(descriptor, os.fstat(self._descriptor).st_mode & mode)

@@ -41,12 +41,15 @@ def as_git_runs_it(command: str) -> list[str]:
 
 
 def sanitize_for_variable(text: str) -> str:
-    """Return text that a shell command can safely take from a variable. A POSIX shell needs no change to it."""
+    """Return text that is safe to pass to a shell command in an environment variable.
+
+    The text is unchanged here. Unlike cmd on Windows, a POSIX shell does not run commands in a variable's value.
+    """
     return text
 
 
 def login_variables() -> dict[str, str]:
-    """Return the environment variables that a scheduler gives to every job."""
+    """Return the environment variables that a scheduler gives to every job, for a trial run of the timer's job."""
     return {"HOME": os.path.expanduser("~")}
 
 
@@ -59,7 +62,10 @@ def is_terminal(stream: TextIO) -> bool:
 
 
 def kill_with_children(child: subprocess.Popen[bytes]) -> None:
-    """Kill a child that is still running, along with its process group. It must have been started with `NO_WINDOW`."""
+    """Kill a child that is still running, along with the processes that it started.
+
+    The child must have been started with the `NO_WINDOW` arguments, which give it a process group of its own.
+    """
     with suppress(ProcessLookupError, PermissionError):
         if child.poll() is None:
             os.killpg(child.pid, signal.SIGKILL)
@@ -67,7 +73,7 @@ def kill_with_children(child: subprocess.Popen[bytes]) -> None:
 
 def is_running(pid: int) -> bool:
     with suppress(OSError, OverflowError):
-        os.kill(pid, 0)
+        os.kill(pid, 0)  # Signal 0 sends nothing. It fails if the process is gone or is another user's.
         return True
     return False
 
@@ -77,17 +83,18 @@ def is_this_users(process: "psutil.Process") -> bool:
 
 
 def processes_whose_locks_we_cannot_see() -> list[int] | None:
-    """Return the ids of processes whose harness locks are invisible to us. On this system there are none.
+    """Return an empty list, because on POSIX we can see the session locks of every process.
 
-    On Windows, None means that the locks of all other processes are invisible.
+    The Windows version returns the ids of processes whose locks are invisible, or None if all locks are invisible.
     """
     return []
 
 
 class ChildPipes:
-    """A child process whose input and output are connected to us through a socket pair.
+    """`ChildPipes` starts a child process, such as ssh, and connects us to its input and output.
 
-    Unlike a pipe, a socket can be shut while another process holds its other end, as ssh's shared connection does.
+    It uses a socket pair instead of pipes. ssh can hand its end to a background process that stays alive, and a read
+    from a pipe would then block even after ssh was killed. Shutting a socket always ends such a read.
     """
 
     def __init__(self, arguments: list[str], errors: IO[bytes], environment: dict[str, str]) -> None:

@@ -50,9 +50,10 @@ def read_at(descriptor: int, length: int, offset: int) -> bytes:
 
 
 def long_path(path: str | Path) -> str | Path:
-    """Return the path in a form to which the limit of 260 characters does not apply.
+    """Return the path in a form that Windows accepts even beyond its limit of 260 characters.
 
-    Never use this form for the harness's lock, which is named after the ordinary path.
+    A short path is returned unchanged. Never use the result for a session's lock: the harness derives the lock's name
+    from the ordinary path, so the long form would name a different lock.
     """
     text = str(path)
     if len(text) < _LONGEST_PLAIN_PATH or text.startswith("\\\\?\\"):
@@ -64,7 +65,8 @@ def long_path(path: str | Path) -> str | Path:
 def path_for_others(path: str | Path) -> str:
     """Return the path by which other programs find one of our files.
 
-    Python from the Microsoft Store keeps what it writes under AppData elsewhere, and only realpath shows where.
+    If Python comes from the Microsoft Store, Windows redirects its writes under AppData to a private folder. Other
+    programs do not see that redirection, so they need the real location.
     """
     return os.path.realpath(path)
 
@@ -133,13 +135,15 @@ def try_lock(descriptor: int) -> bool:
 
 @contextmanager
 def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
-    """Try to take the harness's lock for the length of the block, and yield whether that worked.
+    """Try to take a session's lock as the harness does, for the length of the block. Yield whether that worked.
 
-    The lock is a semaphore that is named after the path as the harness writes it, so we take one for each likely form.
+    On Windows the lock is a semaphore whose name is derived from the text of the lock file's path. We cannot know how
+    the harness spells that path, so we take a semaphore for each likely spelling, including `aliases`.
     """
-    # The harness may have been given its home with or without links in the path.
+    # The harness may know its home with the links resolved, so build that spelling too. The lock file lies three levels
+    # below the folder that is resolved here.
     in_resolved_home = os.path.join(os.path.realpath(path.parents[2]), *path.parts[-3:])
-    # `lower` is used because neither `casefold` nor `normcase` agrees with JavaScript's lower case.
+    # The harness lower-cases the path in JavaScript. Only `lower` gives the same text, unlike `casefold` or `normcase`.
     lock_paths = {os.path.abspath(variant).lower() for variant in (path, Path(in_resolved_home), *aliases)}
     with ExitStack() as stack:
         yield all(stack.enter_context(_try_semaphore(lock_path)) for lock_path in sorted(lock_paths))
@@ -152,7 +156,7 @@ def _try_semaphore(lock_path: str) -> Iterator[bool]:
     handle = wintypes.HANDLE(_kernel.CreateSemaphoreW(None, 1, 1, name))
     if not handle:
         error = ctypes.WinError(ctypes.get_last_error())
-        # We may not open the semaphore of a harness that runs as administrator.
+        # Access is denied if a harness that runs as administrator created the semaphore, so the lock counts as taken.
         if isinstance(error, PermissionError):
             yield False
             return
@@ -163,7 +167,8 @@ def _try_semaphore(lock_path: str) -> Iterator[bool]:
     finally:
         if is_acquired:
             _kernel.ReleaseSemaphore(handle, 1, None)
-        # A killed holder never gives its count back, so any handle that stays open keeps the session locked.
+        # A killed harness never releases its semaphore. Windows resets the semaphore only when the last handle to it is
+        # closed, so a handle that we left open would keep the session locked.
         _kernel.CloseHandle(handle)
 
 
@@ -178,9 +183,9 @@ def folder_for_sockets() -> Path | None:
 
 
 class OpenFolder:
-    """An open folder whose entries are accessed by name. A link or a junction in it is never followed.
+    """An `OpenFolder` lets `ConfinedDir` use the entries of one folder without ever following a link or a junction.
 
-    While the folder is open, nobody can put a link in its place.
+    It holds a handle that forbids renaming or deleting the folder, so nobody can put a link in the folder's place.
     """
 
     def __init__(self, path: Path) -> None:
@@ -209,6 +214,7 @@ class OpenFolder:
             folder = stack.enter_context(OpenFolder(Path(self._entry_path(name))))
             if not stat.S_ISDIR(self.status(name).st_mode):
                 raise OSError(errno.ENOTDIR, "It is no folder")
+            # The check passed, so leave the subfolder open for the caller.
             stack.pop_all()
         return folder
 
@@ -241,12 +247,20 @@ class OpenFolder:
         flush_folder(self._path)
 
     def _entry_path(self, name: str) -> str | Path:
-        """Return the full path of an entry. Raise `OSError` for a reserved name, which would lead out of the folder."""
+        """Return the full path of an entry in this folder.
+
+        Raise `OSError` for a name such as NUL or C:x, which Windows would take for a device or a path outside the
+        folder.
+        """
         if is_reserved(name):
             raise OSError(errno.ELOOP, "The name leads elsewhere")
         return long_path(self._path / name)
 
 
 def _is_link(status: os.stat_result) -> bool:
-    """Tell whether a file is a link or a junction. OneDrive's files are reparse points too, but of another kind."""
+    """Tell whether a file is a link or a junction.
+
+    Windows implements both as "reparse points", but OneDrive's ordinary files are reparse points too. So test the bit
+    that marks a reparse point as standing for another path.
+    """
     return bool(status.st_reparse_tag & _NAME_SURROGATE_BIT)

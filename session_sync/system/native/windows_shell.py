@@ -65,6 +65,8 @@ def as_git_runs_it(command: str) -> list[str]:
 
     Of that shell's syntax, only quotes, escaped spaces, ~ and variables are supported.
     """
+    # A backslash separates folders on Windows, so it cannot be the escape character. Turn each escaped space into a
+    # quoted space first, and then split with escapes switched off.
     lexer = shlex.shlex(re.sub(r"(?<=\w)\\ (?=\S)", '" "', command), posix=True)
     lexer.whitespace_split = True
     lexer.escape = ""
@@ -75,27 +77,33 @@ def as_git_runs_it(command: str) -> list[str]:
 
 
 def sanitize_for_variable(text: str) -> str:
-    """Replace the characters that are special to cmd with spaces, so that a command can take the text from a variable.
+    """Return text that is safe to pass to a cmd command in an environment variable.
 
-    cmd puts a variable's value into the command first, and only then parses the command.
+    cmd inserts a variable's value into the command before it parses the command. A character such as & in the value
+    could therefore start another command, so such characters are replaced by spaces.
     """
     return re.sub(r'[&|<>^%!()"\r\n]', " ", text)
 
 
 def login_variables() -> dict[str, str]:
-    """Return the environment variables that a scheduler gives to every job."""
+    """Return the environment variables that a scheduler gives to every job, for a trial run of the timer's job."""
     return {name: value for name, value in os.environ.items() if _LOGIN_VARIABLE_NAME.fullmatch(name)}
 
 
 def prepare_process() -> None:
-    """Adjust this process at start-up: its search for programs, ~ in its arguments, its streams, and colours."""
-    # Otherwise a program is looked for in the working directory first, which may be anybody's.
+    """Make this process behave as it would on POSIX. It is called once, at start-up."""
+    # Stop Windows from looking for programs in the working directory, which could hold a stranger's files.
     os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"
-    # No Windows shell expands ~, and we print paths with it.
+    # Our messages print paths with ~, which users copy into commands. Windows shells do not expand ~, so we do.
     for index, argument in enumerate(sys.argv):
         if argument.startswith(("~/", "~\\")) and os.path.exists(expanded := os.path.expanduser(argument)):
             sys.argv[index] = expanded
     _prepare_streams()
+    _enable_colours()
+
+
+def _enable_colours() -> None:
+    """Make the console interpret ANSI colour codes instead of printing them. Do nothing if stdout is no console."""
     with suppress(OSError, ValueError):
         handle = wintypes.HANDLE(msvcrt.get_osfhandle(sys.stdout.fileno()))
         mode = wintypes.DWORD()
@@ -104,10 +112,10 @@ def prepare_process() -> None:
 
 
 def _prepare_streams() -> None:
-    """Open the standard streams that are missing, as they are under pythonw, and set the encoding of redirected ones.
+    """Replace missing standard streams with the null device, and set the encoding of redirected streams.
 
-    A redirected stream uses the console's code page, by which a shell reads it. If that page cannot hold Chinese, the
-    stream uses UTF-8.
+    The streams are missing under pythonw. A shell decodes redirected output with the console's code page, so we use
+    that code page if it can represent Chinese. Otherwise we use UTF-8, so that no characters are lost.
     """
     code_page = _kernel.GetConsoleOutputCP() or _kernel.GetACP()
     encoding = f"cp{code_page}" if code_page in _CODE_PAGES_WITH_CHINESE and not sys.flags.utf8_mode else "utf-8"
@@ -157,10 +165,11 @@ def _user_name() -> str:
 
 
 def processes_whose_locks_we_cannot_see() -> list[int] | None:
-    """Return the ids of the processes in other logon sessions, whose harness locks are invisible to us.
+    """Return the ids of the processes whose harness locks we cannot see, or None if that may be true of any process.
 
-    Each logon session has its own names for locks. Return None if we run in session 0, as services and SSH logins do,
-    because no desktop's locks are visible from there.
+    On Windows, a harness's lock is visible only within the same logon session, so these are the processes of other
+    logon sessions. Services and SSH logins run in logon session 0. From there no desktop's locks are visible, so the
+    result is None.
     """
     import psutil
 
@@ -190,7 +199,7 @@ class ChildPipes:
         self._writer.flush()
 
     def has_output_within(self, seconds: float) -> bool:
-        """Return True without waiting. Only a shared ssh connection needs this check, and Windows has none."""
+        """Return True without waiting. The check only detects dead shared ssh connections, which Windows never has."""
         return True
 
     def shut(self) -> None:
