@@ -35,14 +35,18 @@ def is_installed_in(home: Path) -> bool:
 
 
 def missing_features(home: Path) -> list[str]:
-    """Return the features that running web hosts have switched off, because their harness lacks what these need."""
+    """Return the companion's features that are switched off in running web hosts, whose harness cannot support them.
+
+    The companion reports each such feature as a file in the folder `missing` of its web host's inbox.
+    """
     return sorted({name for inbox in listening_hosts(home) for name in names_in(inbox / "missing")})
 
 
 def listening_hosts(home: Path) -> list[Path]:
     """Return the inbox folder of each running web host that has loaded the companion.
 
-    An inbox is named after its web host's process id. The inboxes of processes that have ended are deleted.
+    An inbox is the folder in which session-sync leaves requests for one web host, and is named after that web host's
+    process id. The inboxes of processes that have ended are deleted.
     """
     folder = home / FOLDER_NAME / "hosts"
     inboxes = []
@@ -64,7 +68,10 @@ def ask_hosts(home: Path, requests: list[HostRequest]) -> list[DeclinedRequest] 
 
 
 def _ask_host(inbox: Path, requests: list[HostRequest]) -> list[DeclinedRequest] | None:
-    """Put the requests into one inbox and wait. Return the declined ones, or None if no readable answer came."""
+    """Send the requests to one web host, as a file in its inbox folder, and wait for the companion's answer file.
+
+    Return the requests that the web host declined, or None if no readable answer came.
+    """
     request_file = inbox / f"{os.urandom(8).hex()}.request"
     answer_file = request_file.with_suffix(".answer")
     write_file(request_file, msgspec.json.encode(requests), durable=False)
@@ -76,8 +83,9 @@ def _ask_host(inbox: Path, requests: list[HostRequest]) -> list[DeclinedRequest]
                 return msgspec.json.decode(answer, type=list[DeclinedRequest])
             break
         if waited > _PICK_UP_SECONDS and request_file.exists():
-            # Nobody has taken the request, so the web host has probably ended and another process has its id.
-            # A web host that is still running makes its inbox again.
+            # Nobody has taken the request, so the web host has probably ended and another process has its id. Deleting
+            # the inbox ends this wait, and spares later runs the same wait. If the web host is running after all, it
+            # makes its inbox again.
             shutil.rmtree(inbox, ignore_errors=True)
         time.sleep(_POLL_SECONDS)
     return None

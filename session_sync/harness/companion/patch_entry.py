@@ -32,12 +32,22 @@ _STAND_INS = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 
 
 class PatchFile:
-    """A patch file that is being edited. The edits stay in memory until `save` is called."""
+    """This class adds, updates or removes the entry in a patch file that makes the harness load the companion.
+
+    A patch file is a YAML list of *entries*. An entry holds *rows*, which configure one plugin each. "Our" entry and
+    row are the companion's. *Our condition* is an expression in our row's `disabled` field. It switches the row off if
+    the companion's files are missing, so that the harness can still start.
+
+    The file is edited as text, so that the user's layout and comments survive. `_root` and `_entries` are the parsed
+    YAML nodes, which know their positions in that text. The edits stay in memory until `save` is called.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()  # The file may be a link into the user's dotfiles.
         data = read_if_present(self._path) or b""
-        parse_patch(path, data)
+        parse_patch(path, data)  # This raises an error if the file is invalid already.
+        # A comment may have bytes that are not UTF-8, which the parser would refuse. A stand-in character takes the
+        # place of each such byte until `save`.
         self._original_text = data.decode("utf-8-sig", "surrogateescape").translate(_STAND_INS)
         self._newline = "\r\n" if "\r\n" in self._original_text else "\n"
         self._our_entry = _comparable(round_trip_yaml().compose(_ENTRY))
@@ -49,6 +59,7 @@ class PatchFile:
 
     def add_entry(self) -> None:
         """Append our entry to the list of entries."""
+        # A flow-style list is written as `[a, b]`, so the new entry goes after the last entry, with a comma.
         if self._root and self._root.flow_style and self._entries:
             end = self._entries[-1].end_mark.index
             text = f"{self._text[:end]}, {_ENTRY}{self._text[end:]}"
@@ -58,10 +69,11 @@ class PatchFile:
         self._apply_edit(text, expected, f"Add this line yourself: - {_ENTRY}")
 
     def update_entry(self, *, switch_on: bool) -> None:
-        """Put our condition into each row of ours that an older release wrote, or that a plugin manager has edited.
+        """Make our condition the `disabled` value of the companion's rows.
 
-        A plugin manager's `disabled: false` would take the place of the condition, so it is replaced.
-        Any other value is the user's choice, which stays unless `switch_on` is set.
+        A row from an older release has no `disabled` field, and gets one. The harness's plugin manager may have written
+        `disabled: false` over the condition, and that is replaced. Any other value means that the user switched the
+        companion off, and stays unless `switch_on` is set.
         """
         text = self._text
         our_rows = [row for entry in self._entries for row in _our_rows(entry)]
@@ -72,7 +84,7 @@ class PatchFile:
                 may_replace = switch_on or not is_switched_off(disabled.value)
                 if may_replace and not _is_our_condition(disabled.value):
                     text = text[: disabled.start_mark.index] + _CONDITION + text[self._end_of(disabled) :]
-            elif "name" in fields:
+            elif "name" in fields:  # Only the row that loads the companion has a name.
                 text = self._with_condition_added(text, row)
         if text != self._text:
             self._apply_edit(text, list(map(_comparable, self._entries)), _DELETE_IT_YOURSELF)
@@ -88,11 +100,16 @@ class PatchFile:
         """Write the file if it was edited, keeping its permissions."""
         if self.is_edited:
             mode = stat.S_IMODE(self._path.stat().st_mode) if self._path.exists() else 0o600
+            # Restore the bytes that were not valid UTF-8, for which stand-in characters were used while editing.
             text = self._text.translate({stand_in: byte for byte, stand_in in _STAND_INS.items()})
             write_file(self._path, text.encode(errors="surrogateescape"), mode=mode)
 
     def _text_with_entry_on_new_line(self) -> str:
-        """Return the text with our entry as its last line. The file has a block list, an empty `[]`, or no list."""
+        """Return the text with our entry added as its last line, in the form `- ENTRY`.
+
+        This suits a file whose entries begin with dashes, a file with only the empty list `[]`, and a file with no
+        list.
+        """
         text = self._text
         indent = ""
         if self._root and self._root.flow_style:
@@ -109,6 +126,7 @@ class PatchFile:
 
     def _with_condition_added(self, text: str, row: Node) -> str:
         """Return the text with our condition added to a row that has a `name` field and no `disabled` field."""
+        # A flow-style row, `{a: b}`, gets the field after its name. A row with one field on each line gets it first.
         if getattr(row, "flow_style", False):
             end = self._end_of(_fields(row)["name"])
             return f"{text[:end]}, disabled: {_CONDITION}{text[end:]}"
@@ -120,7 +138,8 @@ class PatchFile:
         """Cut the entries out of the text, each with its list marker or its comma."""
         text = self._text
         remaining = [entry for entry in self._entries if entry not in entries]
-        is_flow_list = self._root and self._root.flow_style
+        is_flow_list = self._root and self._root.flow_style  # A flow list is written as `[a, b]`, without dashes.
+        # Cutting from the end keeps the positions of the earlier entries valid.
         for entry in reversed(entries):
             before = text[: entry.start_mark.index]
             after = text[self._end_of(entry) :]
@@ -142,7 +161,11 @@ class PatchFile:
         self._entries: list[Node] = self._root.value if self._root else []
 
     def _apply_edit(self, text: str, expected_entries: list[object], remedy: str) -> None:
-        """Take over the edited text. Raise a `UserError` unless it is a valid patch with the expected entries."""
+        """Make `text` the current content, and check that it is a valid patch file with exactly the expected entries.
+
+        A bad patch file stops the harness from starting. So a failed check raises a `UserError`, whose `remedy` tells
+        the user how to make the edit by hand.
+        """
         try:
             parse_patch(self._path, text.encode())
         except UserError:
@@ -154,7 +177,8 @@ class PatchFile:
     def _end_of(self, node: Node) -> int:
         """Return the position in the text just after the node's last character.
 
-        A block's own end mark is of no use, because it lies after the comments and line breaks that follow the block.
+        For a mapping or a list without brackets, the parser's end position lies after any comments and line breaks that
+        follow. The end of such a node's last value is used instead.
         """
         if isinstance(node, ScalarNode) or getattr(node, "flow_style", False):
             return len(self._text[: node.end_mark.index].rstrip())
@@ -168,47 +192,56 @@ class PatchFile:
 
 
 def _fields(node: Node) -> dict[str, Node]:
-    """Return the values of a mapping by their keys. Any other kind of node has no fields."""
+    """Return the values of a YAML mapping node by their keys. Any other kind of node has no fields."""
     return {str(key.value): value for key, value in node.value} if isinstance(node, MappingNode) else {}
 
 
 def _has_our_id(row: Node) -> bool:
+    """Return whether this YAML node, a plugin's configuration in a patch file, has the companion's id."""
     fields = _fields(row)
     return "id" in fields and fields["id"].value == ROW_ID
 
 
 def _rows(entry: Node) -> list[Node]:
-    """Return the rows that an entry inserts. An entry that changes a row, as a plugin manager's does, is one itself."""
+    """Return the rows in one entry of a patch file. A row is a YAML mapping that configures one plugin.
+
+    An entry that adds plugins lists their rows under `insert`. Any other entry changes a plugin, and is itself the row.
+    """
     inserted = _fields(entry).get("insert")
     return inserted.value if isinstance(inserted, SequenceNode) else [entry]
 
 
 def _our_rows(entry: Node) -> list[Node]:
+    """Return the plugin configurations (rows) in one entry of a patch file that have the companion's id."""
     return list(filter(_has_our_id, _rows(entry)))
 
 
 def _has_only_our_rows(entry: Node) -> bool:
+    """Return whether an entry of a patch file configures the companion and no other plugin."""
     rows = _rows(entry)
     return bool(rows) and all(map(_has_our_id, rows))
 
 
 def _is_our_condition(disabled: object) -> bool:
-    """Return whether a row's `disabled` value is the condition that we write."""
+    """Return whether a `disabled` value in a patch file is the expression that session-sync writes there.
+
+    That expression switches the companion off if its files are missing. It is recognised by a name that it contains.
+    """
     return "cordis.entry" in str(disabled)
 
 
 def is_switched_off(disabled: object) -> bool:
-    """Return whether a row's `disabled` value means that the user has switched the row off.
+    """Return whether the companion's `disabled` value in a patch file means that the user has switched it off.
 
-    Every value counts as that, except `false` and our own condition.
+    Every value means that, except `false` and the expression that session-sync writes there itself.
     """
     return str(disabled).lower() != "false" and not _is_our_condition(disabled)
 
 
 def _comparable(node: Node) -> object:
-    """Return the node's content as plain lists and tuples, for comparing the file before and after an edit.
+    """Return a YAML node's content as plain lists and tuples, for comparing the file before and after an edit.
 
-    The `disabled` field of our own row is left out, because an edit may change it.
+    The companion's own `disabled` field is left out, because an edit may change that field on purpose.
     """
     if isinstance(node, MappingNode):
         pairs = node.value

@@ -22,9 +22,10 @@ class HarnessReport(Struct, frozen=True, rename="camel"):
 
 
 def report_from(home: Path, start: ProfileStart) -> HarnessReport | None:
-    """Return the report that the harness wrote when it last started this profile, or None if there is none.
+    """Return the release and abilities that the harness reported at its last start, or None if they are unknown.
 
-    A report from before that start may be another release's, so it counts only while a web host is running.
+    The companion writes the report when the harness starts. A report that is older than `start` may come from a release
+    that has been replaced since, so it is trusted only while a web host with the companion is running.
     """
     path = home / FOLDER_NAME / "reports" / f"{start.profile.name}.json"
     with suppress(OSError, ValueError):

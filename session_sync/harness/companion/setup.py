@@ -64,8 +64,11 @@ class CompanionConfig(Struct, frozen=True, rename="camel"):
 
 
 def companion_status(home: Path) -> CompanionStatus:
+    """Return whether the companion is installed, switched on and up to date, and how many web hosts run it."""
     from session_sync.harness.companion.patch_entry import is_switched_off
 
+    # These rows are the mappings in the patch files that have the companion's id. A row with a `name` loads the
+    # companion, and the other rows only change its settings.
     rows = [row for _, row in rows_with_id(home, ROW_ID)]
     installed = any("name" in row for row in rows)
     # Of several rows that set `disabled`, the last one counts.
@@ -90,6 +93,8 @@ def new_launch(home: Path, settings: Settings) -> Launch:
     """Return the command and the variables with which a companion installed now would start session-sync."""
     from session_sync.git.configuration import GitSettings
 
+    # The companion does not inherit this shell's environment. So it is given the variables that a sync needs, including
+    # those that find the programs named in our settings and in git's.
     variables = variables_to_carry([*settings.commands, *GitSettings().commands(settings.remote)])
     return Launch(own_program(), variables | {"DSH_HOME": str(home)})
 
@@ -107,12 +112,15 @@ def install_companion(home: Path, folders: Folders, launch: Launch) -> None:
 
 
 def repair_companion(home: Path, folders: Folders, settings: Settings) -> None:
-    """Bring an installed companion up to this release, unless it works for another set-up that shares this home."""
+    """Bring an installed companion's files and patch file entry up to this release."""
     config = _read_config(home)
+    # Two set-ups of session-sync, each with its own `folders`, may share a harness home. `config.board` is the status
+    # file that the companion reads. If that file is not ours, the companion belongs to the other set-up.
     if config and os.path.realpath(config.board) != os.path.realpath(folders.companion_view_file):
         return
     if not _has_current_files(home):
-        # The variables stay those of `companion install`, because this run may be the timer's.
+        # Keep the environment variables that `companion install` saved. This run may have been started by the timer,
+        # whose environment is not the user's.
         launch = Launch(own_program(), config.environment) if config else new_launch(home, settings)
         _write_files(home, folders, launch)
     # Parsing YAML would slow every run, so it is done only after the patch file has changed.
@@ -132,6 +140,7 @@ def remove_companion(home: Path) -> bool:
         patch.remove_entry()
         patch.save()
         was_installed = True
+    # The harness does not start if it finds `package.json` without the other files, so that file is removed first.
     (home / FOLDER_NAME / _MANIFEST).unlink(missing_ok=True)
     shutil.rmtree(home / FOLDER_NAME, ignore_errors=True)
     return was_installed
@@ -143,6 +152,8 @@ def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
     config = CompanionConfig(
         program=launch.program,
         environment=launch.environment,
+        # The companion reads which sessions are selected from `board`, and starts a sync when an event of a type in
+        # `push_after` occurs between turns.
         board=disk.path_for_others(folders.companion_view_file),
         health=disk.path_for_others(folders.health_file),
         push_after=sorted({"session/title", "command/done", "user/message", *USER_ACTION_TYPES}),
@@ -156,7 +167,8 @@ def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
 def _plugin_files() -> dict[str, bytes]:
     """Return the content of each file to install, by name, in the order in which the files must be written.
 
-    The entry module and the manifest come last, because they make a running web host load the other files.
+    The companion's main module and its `package.json` come last. They make a running web host load the other files,
+    which must be in place by then.
     """
     names = [name for name in names_in(_PLUGIN_FOLDER) if name != _PAGE_FOLDER.name]
     names.sort(key=lambda name: (name == _MANIFEST, name == ENTRY_MODULE))
@@ -164,9 +176,10 @@ def _plugin_files() -> dict[str, bytes]:
 
 
 def _page_script() -> bytes:
-    """Join the files of the page into the one script that the harness serves, with `main.js` last.
+    """Join the companion's JavaScript files for the web interface into the one script that the harness serves.
 
-    The function around them keeps their names out of the page's global scope.
+    `main.js` comes last, because it runs the code that the other files define. The function around the files keeps
+    their names out of the web page's global scope.
     """
     paths = sorted(_PAGE_FOLDER.glob("*.js"), key=lambda path: (path.name == "main.js", path.name))
     return b"\n".join([b";(() => {", *(path.read_bytes() for path in paths), b"})()\n"])

@@ -34,7 +34,8 @@ class Capabilities(Struct, frozen=True):
     def obstacle(self, there: Summary, here: Summary | None = None) -> tuple[Code, str] | None:
         """Return why the harness could not load the incoming log `there`, as a code and a detail, or None if it could.
 
-        A format or an event type that the local log `here` has already is no new obstacle.
+        `here` is the local log of the same session, if there is one. A format or an event type that `here` has already
+        is no obstacle, because receiving the log would make nothing worse.
         """
         version = there.header.version
         if self.format is None and not here:
@@ -43,6 +44,7 @@ class Capabilities(Struct, frozen=True):
         if version not in FORMATS or version > readable:
             detail = f"it is in session format {version}, and {self.described} writes format {readable}"
             return Code.NEWER_FORMAT, detail
+        # `later_types` are the event types in a log that not every harness release knows.
         unknown_types = there.later_types - self.event_types
         if here:
             unknown_types -= here.later_types

@@ -13,9 +13,10 @@ _GENERATED_ID = re.compile(r"(session-)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{
 
 
 class Renaming:
-    """A renaming replaces session ids in headers and rows. `new_ids` maps each old id to its new one.
+    """A renaming replaces session ids in headers and rows, so that sessions can be copied under new ids.
 
-    The harness checks the ids in rows against the header, and a subagent must name its own parent.
+    `new_ids` maps each old id to its new id. Changing a session's own header would not be enough: the harness checks
+    the ids in rows against the header, and a subagent's header names its parent.
     """
 
     def __init__(self, new_ids: dict[str, str]) -> None:
@@ -48,8 +49,10 @@ def derived_id(seed: bytes) -> str:
 def _id_replacements(old: str, new: str) -> list[tuple[bytes, bytes]]:
     """Return the (search, replace) pairs of bytes that change the session id `old` into `new` in a row."""
     if _GENERATED_ID.fullmatch(old):
+        # A generated id is a UUID, which cannot occur by chance, so it is replaced wherever it appears.
         return [(old.encode(), new.encode())]
-    # An id that somebody chose may be an ordinary word, so only the keys and the phrase that hold ids are touched.
+    # This id was chosen by somebody, and may be an ordinary word. Replacing it everywhere could change the
+    # conversation, so it is replaced only in the JSON keys and the one phrase that are known to hold ids.
     keys = ("sessionId", "owner", "childId")
     replacements = [(_inner_json({key: old}), _inner_json({key: new})) for key in keys]
     replacements.append((_inner_json(f'agent id is "{old}"'), _inner_json(f'agent id is "{new}"')))
@@ -58,4 +61,4 @@ def _id_replacements(old: str, new: str) -> list[tuple[bytes, bytes]]:
 
 def _inner_json(value: object) -> bytes:
     """Encode a dict or a string as it appears inside a row, without the braces or quotes around it."""
-    return encode_line(value)[1:-2]
+    return encode_line(value)[1:-2]  # The slice also drops the newline.

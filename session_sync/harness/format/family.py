@@ -10,9 +10,11 @@ def walk_family(
 ) -> None:
     """Call `read(log_id, parent_id)` once for the session and for each subagent below it, parents first.
 
-    The session's own `parent_id` is None. `read` returns the summaries of the versions of that log, such as the local
-    and the stored one, with None for a missing one. The subagents that any version lists are visited. With `inherited`,
-    so are those that a fork's source started.
+    `parent_id` is None for the session itself. `read` does the caller's work, and also tells the walk where to go next:
+    it returns a summary for each version of the log, such as the local and the stored version, or None for a missing
+    version. The walk visits every subagent that any of these summaries lists.
+
+    With `inherited`, the walk also visits the subagents in the turns that a fork copied from its source.
     """
     family: list[tuple[str, str | None]] = [(session_id, None)]
     queued_ids = {session_id}

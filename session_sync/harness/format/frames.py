@@ -24,6 +24,7 @@ def encode(data: bytes, *, compressed: bool) -> bytes:
     """Return `data` as one zstd frame, or unchanged for a log that is not compressed."""
     if not compressed:
         return data
+    # A compressor is costly to set up and is not thread-safe, so each thread keeps its own.
     if not hasattr(_contexts, "compressor"):
         _contexts.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
     frame: bytes = _contexts.compressor.compress(data)
@@ -31,7 +32,11 @@ def encode(data: bytes, *, compressed: bool) -> bytes:
 
 
 class LogBytes:
-    """This class reads an open log up to the size that it had when opened, since the harness may append meanwhile."""
+    """This class reads the bytes and rows of an open log file, whether or not the file is compressed.
+
+    It reads only up to the size that the file had when it was opened, since the harness may append meanwhile. A *span*
+    is a run of whole zstd frames, or of whole lines if the log is not compressed.
+    """
 
     def __init__(self, descriptor: int, *, compressed: bool) -> None:
         self.descriptor = descriptor
@@ -53,7 +58,8 @@ class LogBytes:
             yield from batches(source.read)
             return
         try:
-            # This reader is silent about a torn frame, which is why spans are measured first.
+            # This reader raises no error if the last frame is unfinished. Callers that need whole frames therefore take
+            # `end` from `span_end`.
             reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)  # type: ignore[arg-type]
             yield from batches(reader.read)
         except zstandard.ZstdError as error:
@@ -77,6 +83,7 @@ class LogBytes:
                     yield from [row for rows in self.rows(start, end) for row in rows]
                     start = end
                     continue
+            # Nothing intact begins at `start`, so skip to the next place where a frame or a line may begin.
             start = data.find(separator, start + 1)
 
     def read(self, start: int, length: int) -> bytes:
@@ -93,6 +100,7 @@ class LogBytes:
             if (newline := self.read(position, SPAN_BYTES).find(b"\n")) >= 0:
                 return position + newline + 1
             position += SPAN_BYTES
+        # If the search stopped before the end of the file, it gave up because the line is too long.
         if position < self.status.st_size and position > start:
             raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         return start + self.read(start, at_least).rfind(b"\n") + 1
@@ -100,8 +108,10 @@ class LogBytes:
     def _frames_end(self, start: int, at_least: int) -> int:
         """Return the offset at which whole frames from `start` cover `at_least` bytes, or at which they run out."""
         data = self.read(start, at_least + _LONGEST_FRAME_HEADER)
-        # Logs have thousands of tiny frames, so we first try to jump to the last magic number in reach. It begins a
-        # frame if that frame ends on the next magic number or the end of the file. Otherwise all frames are walked.
+        # Logs have thousands of tiny frames, and stepping over each is slow. Every frame begins with the same magic
+        # number, so first try to jump to the last magic number within `at_least` bytes. Those bytes could also occur by
+        # chance inside a frame. The jump is therefore trusted only if a whole frame begins there, and is followed by
+        # another magic number or the end of the file. Otherwise all frames are stepped over.
         with suppress(MalformedError):
             last_magic = max(data.rfind(_MAGIC, 0, at_least), 0)
             end = self._walk_frames(data, start, first_frame=last_magic, at_least=last_magic + 1)
@@ -146,7 +156,10 @@ class LogBytes:
 
 
 class _RangeReader:
-    """A range reader is a stream over the bytes of an open file from offset `start` up to `end`."""
+    """A range reader presents the bytes of an open file from offset `start` up to `end` as a stream.
+
+    The zstd decompressor reads a stream to its end, so this is how it is confined to a part of a log.
+    """
 
     def __init__(self, descriptor: int, start: int, end: int) -> None:
         self._descriptor = descriptor

@@ -16,7 +16,10 @@ from session_sync.security.credentials import Credential
 
 
 class TurnBoundary(Struct, frozen=True, array_like=True, gc=False):
-    """A turn boundary is a point where history may end: after a turn, or after a fork's inherited rows."""
+    """A turn boundary is a point where history may end: after a turn, or after a fork's inherited rows.
+
+    Its field `events` is the number of rows before it, and so also the seq of the row after it.
+    """
 
     events: int
     """The number of rows before the boundary, which is also the seq of the next row."""
@@ -92,7 +95,10 @@ class Rewrite(Struct, frozen=True):
 
 
 class WorkingLocation(Struct, frozen=True):
-    """A working location is where the session worked from row `seq` on, according to what the model was told.
+    """A working location says in which folders a session worked from row `seq` on, as the model was told.
+
+    `workspace` is the project's folder, and `directory` is the working directory. The two are the same until a row
+    changes the working directory. `changed_at` is the seq of the last such row, or -1 if there is none.
 
     A path that is not known is empty. Paths are taken only from messages, because the rows that set the directory are
     rewritten by each machine that receives them.
@@ -106,12 +112,14 @@ class WorkingLocation(Struct, frozen=True):
 
     def after_harness_named(self, seq: int, directory: str) -> "WorkingLocation":
         """Return the location after row `seq`, in which the harness told the model its working directory."""
-        workspace = directory if self.changed_at < 0 else self.workspace
+        directory_is_workspace = self.changed_at < 0
+        workspace = directory if directory_is_workspace else self.workspace
         return WorkingLocation(seq, workspace, directory, self.changed_at)
 
     def after_arrival(self, seq: int, workspace: str) -> "WorkingLocation":
         """Return the location after row `seq`, in which session-sync announced that the session has a new workspace."""
-        directory = workspace if self.changed_at < 0 else self.directory
+        directory_is_workspace = self.changed_at < 0
+        directory = workspace if directory_is_workspace else self.directory
         return WorkingLocation(seq, workspace, directory, self.changed_at)
 
 
@@ -144,7 +152,11 @@ class References(Struct):
 
 
 class History(Struct, frozen=True):
-    """A history summarises a log's rows through its last turn boundary."""
+    """A history summarises a log's rows through its last turn boundary.
+
+    `boundaries` lists all turn boundaries in order, and a boundary's `events` is the number of rows before it. `facts`
+    is the session's state at the last boundary, and `references` lists what the rows mention, such as attachments.
+    """
 
     boundaries: list[TurnBoundary] = field(default_factory=list)
     facts: SessionFacts = SessionFacts()
@@ -158,7 +170,8 @@ class History(Struct, frozen=True):
     @property
     def inherited_turns(self) -> int:
         """Return how many turns a fork inherited from its source, or 0 if the session is no fork."""
-        return self.boundary_at_or_before(self.facts.inherited + 1).turns if self.facts.inherited else 0
+        marker_seq = self.facts.inherited  # A marker row ends a fork's inherited rows. Other sessions have 0 here.
+        return self.boundary_at_or_before(marker_seq + 1).turns if marker_seq else 0
 
     def boundary_before(self, seq: int) -> TurnBoundary:
         """Return the last turn boundary at which the history can end without including row `seq`.
@@ -166,7 +179,8 @@ class History(Struct, frozen=True):
         A fork's inherited rows must stay together, so the result is `START` if that boundary lies among them.
         """
         boundary = self.boundary_at_or_before(seq)
-        if self.facts.inherited and boundary.events <= self.facts.inherited:
+        marker_seq = self.facts.inherited  # A marker row ends a fork's inherited rows. Other sessions have 0 here.
+        if marker_seq and boundary.events <= marker_seq:
             return START
         return boundary
 
@@ -184,8 +198,9 @@ class History(Struct, frozen=True):
     ) -> tuple[TurnBoundary, list[Finding]]:
         """Return the boundary up to which rows may be sent, and the findings that block the rows after it.
 
-        `findings` are in the order of their rows. A finding does not block if its fingerprint is in `allowed`, or
-        if it lies in the first `start` rows, which have been sent already.
+        A finding is a suspected secret, and blocks the sending of its turn and all later turns. There are two
+        exceptions: the user has allowed the secret, so that its hash (`fingerprint`) is in `allowed`, or the finding
+        lies in the first `start` rows, which have been sent already. `findings` must be in the order of their rows.
         """
         blocking = [
             finding for finding in findings if finding.seq >= start and finding.credential.fingerprint not in allowed
@@ -202,6 +217,7 @@ class History(Struct, frozen=True):
 
         Subagents in a fork's inherited rows are left out, because they belong to the fork's source.
         """
+        # `facts.inherited` is the seq at which the inherited rows end, or 0 if the session is no fork.
         own_seqs = range(self.facts.inherited, stop.events)
         return list(dict.fromkeys(child for seq, child in self.references.children if seq in own_seqs))
 
@@ -216,10 +232,12 @@ class History(Struct, frozen=True):
     def count_common_boundaries(self, other: "History") -> int:
         """Return how many leading turn boundaries the two histories have in common.
 
-        The rows before a common boundary are the same bytes, except for the values of settings.
+        The rows before a common boundary are the same bytes in both logs, apart from the permissions and the working
+        directory, which each machine rewrites.
         """
         indexes = range(min(len(self.boundaries), len(other.boundaries)))
-        # A digest covers all earlier rows, so a binary search finds the first boundary that differs.
+        # A boundary holds a hash of all earlier rows. Once two boundaries differ, all later boundaries differ too, so a
+        # binary search finds the first difference.
         return bisect_left(indexes, True, key=lambda index: self.boundaries[index] != other.boundaries[index])
 
 
@@ -232,7 +250,11 @@ class UserAction(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Tail(Struct, frozen=True):
-    """A tail summarises the rows after a log's last turn boundary."""
+    """A tail summarises the rows after a log's last turn boundary.
+
+    `user_actions` lists the rows in which the user did something after the last turn, such as choosing a model or
+    deleting a message. They are the part of a tail that is worth syncing.
+    """
 
     facts: SessionFacts = SessionFacts()
     """The session's facts after the last row of the log."""
@@ -246,13 +268,16 @@ class Tail(Struct, frozen=True):
 
     def lacks_actions_of(self, other: "Tail") -> bool:
         """Return whether `other` has a user action that this tail does not have."""
+        # The same action can have different seqs in two logs, so actions are compared by `identity`, a hash that leaves
+        # out the seq.
         own_identities = {action.identity for action in self.user_actions}
         return any(action.identity not in own_identities for action in other.user_actions)
 
     def with_sendable_actions(self, allowed: Container[str]) -> "Tail":
         """Return a copy of the tail with only the user actions that may be sent.
 
-        Those precede every attachment, and every finding whose fingerprint is not in `allowed`.
+        An action may be sent only if it comes before the tail's first attachment and before its first suspected secret.
+        Secrets that the user has allowed do not count. `allowed` holds their hashes (fingerprints).
         """
         findings = self.references.findings
         blocking_seqs = [finding.seq for finding in findings if finding.credential.fingerprint not in allowed]
@@ -261,9 +286,10 @@ class Tail(Struct, frozen=True):
         return replace(self, user_actions=sendable)
 
     def children(self) -> list[str]:
-        """Return the ids of the subagents that the tail's user actions list.
+        """Return the ids of the subagents that are listed in the tail, outside any open turn.
 
-        When the harness converts a log to format 4, it lists the subagents after the last turn.
+        A subagent is normally listed in the turn that starts it. But when the harness converts a log to format 4, it
+        lists the subagents after the last turn, and those rows count as user actions.
         """
         action_seqs = {action.seq for action in self.user_actions}
         return [child for seq, child in self.references.children if seq in action_seqs]
@@ -285,12 +311,13 @@ class Summary(Struct, frozen=True):
 
     @property
     def title(self) -> Title:
+        """Return the session's latest title, with the time at which that title was given."""
         return Title(self.tail.facts.title_time, self.tail.facts.title)
 
     def children(self, *, inherited: bool = False) -> list[str]:
         """Return the ids of the session's subagents.
 
-        With `inherited`, a fork also lists those that its source started.
+        With `inherited`, a fork also lists the subagents that were started in the turns that it copied from its source.
         """
         earlier = [child for _, child in self.history.references.children] if inherited else []
         return list(dict.fromkeys([*earlier, *self.history.children(self.end), *self.tail.children()]))
@@ -298,7 +325,9 @@ class Summary(Struct, frozen=True):
     def deleted_rows(self, elsewhere: Iterable[int] = ()) -> frozenset[int]:
         """Return the seqs of the rows that the user deleted, and of the rows that repeat their content.
 
-        `elsewhere` holds the seqs of further rows, which were deleted in a related session.
+        Content is repeated by a *rewrite*: a row that the harness wrote to save room, which is either a summary of
+        other rows or a shortened tool output. The `spans` of a deletion or a rewrite are the seqs of the rows that it
+        replaces. `elsewhere` holds the seqs of further rows, which were deleted in a related session.
         """
         deleted = set(elsewhere)
         for deletion in [*self.history.references.deletions, *self.tail.references.deletions]:
@@ -310,15 +339,16 @@ class Summary(Struct, frozen=True):
         for rewrite in reversed(rewrites):
             if rewrite.seq in deleted and not rewrite.is_summary:
                 deleted.update(_seqs_in(rewrite.spans))
-        # A rewrite of a deleted row repeats that row's content.
+        # A rewrite of a deleted row would still show that row's content, so the rewrite counts as deleted too.
         for rewrite in rewrites:
             if rewrite.seq in deleted or not deleted.isdisjoint(_seqs_in(rewrite.spans)):
                 deleted.add(rewrite.seq)
                 if rewrite.is_summary:
-                    # The row before a summary's message holds the same text.
+                    # The harness writes a summary's text in two consecutive rows, and `rewrite.seq` is the second.
                     deleted.add(rewrite.seq - 1)
         return frozenset(deleted)
 
 
 def _seqs_in(spans: list[tuple[int, int]]) -> Iterator[int]:
+    """Return every seq in these (start, stop) spans. A span excludes its stop."""
     return (seq for span in spans for seq in range(*span))

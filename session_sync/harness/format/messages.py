@@ -32,8 +32,9 @@ def conversation_hashes(batches: Iterator[Rows]) -> list[int]:
 
 
 def first_prompt(batches: Iterator[Rows]) -> str:
-    """Return the user's first prompt as one line, or an empty string if the rows hold none."""
+    """Return the user's first prompt as one line, or an empty string if the rows hold no prompt."""
     for rows in batches:
+        # Searching the bytes first saves parsing the rows that cannot be prompts.
         for event in (parse(row) for row in rows if b'"user/message"' in row):
             if event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
                 return " ".join(text_of(event["data"]["content"]).split())
@@ -67,13 +68,16 @@ def is_title_deleted(
 ) -> bool:
     """Return whether `title` contains a title that the harness made out of a prompt that has since been deleted.
 
-    `rows(seq, None)` reads the log from that seq on, and `deleted` holds the seqs of the deleted rows.
+    The harness derives titles from prompts, so showing such a title could reveal the deleted text. `rows(seq, None)`
+    reads the log from that seq on, and `deleted` holds the seqs of the deleted rows.
     """
     if not deleted:
         return False
     for seq, logged_title in [*log.history.references.titles, *log.tail.references.titles]:
+        # `title` may have had its secrets masked already, so both titles are masked before they are compared.
         if mask_secrets(logged_title) in mask_secrets(title):
             title_row = next(rows(seq, None))[0]
+            # A title's row lists the prompts that the title was made from.
             prompt_seqs = parse(title_row)["data"].get("messageSeqs") or ()
             if not deleted.isdisjoint(prompt_seqs):
                 return True

@@ -18,11 +18,15 @@ def unescape(name: str) -> str:
     if "~" not in name:
         return name
     units = re.sub(r"~([0-9A-F]{4})", lambda match: chr(int(match[1], 16)), name)
+    # A character such as an emoji was escaped as two UTF-16 code units. This round trip joins them again.
     return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def project_key(cwd: str) -> str:
-    """Return the name of the folder in which the harness keeps the sessions whose working directory is `cwd`."""
+    """Return the name of the folder in which the harness keeps the sessions whose working directory is `cwd`.
+
+    The name copies the harness's own rule. For example, `/home/me/app` gives `--home-me-app--`.
+    """
     dashed = re.sub(r"[/\\:]+", "-", cwd)
     key = re.sub(r"[^A-Za-z0-9._-]+", _escape_units, dashed).lstrip("-") or "root"
     return f"--{key[:_LONGEST_PROJECT_KEY]}--"

@@ -46,7 +46,8 @@ class Header(Struct, frozen=True, kw_only=True, rename="camel"):
     def line(self, cwd: str) -> bytes:
         """Encode the header as a log's first line, with `cwd` as the session's working directory.
 
-        We put `cwd` last and the harness never does, which tells its own sessions from those that we wrote.
+        We write `cwd` as the last key, and the harness never does. The order of the keys therefore shows later whether
+        the harness or session-sync wrote a log.
         """
         return encode_line({"type": "session", **msgspec.to_builtins(self), "cwd": cwd})
 
@@ -90,6 +91,7 @@ class ToolResultMeta(Struct, gc=False):
 
     def edited_paths(self) -> list[str]:
         """Return the files that the tool changed. `apply_patch` changes several, and names them only in its diffs."""
+        # Only a result that has a list of diffs counts as an edit.
         if not isinstance(self.diffs, list):
             return []
         if isinstance(self.path, str):
@@ -142,7 +144,8 @@ _SURROGATES = rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)"
 def decode_events(rows: Rows) -> list[Event]:
     """Decode each row into an event, or raise `MalformedError`.
 
-    If the fast decoder fails, the rows are decoded again in a slower way that tolerates lone surrogates.
+    The fast decoder refuses a lone surrogate, which is half of an emoji that JavaScript has cut in two. If it fails,
+    the rows are therefore decoded again in a slower way that tolerates those.
     """
     try:
         return list(map(_EVENT_DECODER.decode, rows))
@@ -151,13 +154,17 @@ def decode_events(rows: Rows) -> list[Event]:
 
 
 def decode(line: bytes, kind: type[T]) -> T:
-    """Decode JSON into the type `kind`, tolerating lone surrogates, or raise `MalformedError`."""
+    """Decode JSON into the type `kind`, or raise `MalformedError`.
+
+    The decoder refuses lone surrogates (halves of an emoji), which the harness may write. After a failure, they are
+    therefore replaced and the line is decoded once more.
+    """
     with suppress(ValueError, RecursionError):
         return msgspec.json.decode(line, type=kind)
     try:
         return msgspec.json.decode(without_lone_surrogates(line), type=kind)
     except (ValueError, RecursionError) as error:
-        # A validation error may quote the value, and that could be a secret.
+        # The decoder's own message may quote a value, which could be a secret, so a fixed message is used.
         raise MalformedError("a line is not valid JSON of the expected shape") from error
 
 
@@ -188,18 +195,22 @@ def event_row(kind: str, seq: int, time: int, data: object, **more: object) -> b
 def expand_ranges(rows: Rows) -> Rows:
     """Return the rows with each range in `sourceEventSeqs` written out as single seqs.
 
-    A local log stores consecutive seqs as [first, last], while the repository lists them all.
+    That field lists the earlier rows that a row refers to. A local log shortens consecutive seqs in it to [first,
+    last], while the repository lists every seq.
     """
     return [_with_ranges_expanded(row) if b'"sourceEventSeqs"' in row else row for row in rows]
 
 
 def has_ranges(event: Event) -> bool:
-    """Return whether the event's `sourceEventSeqs` contains a [first, last] range."""
+    """Return whether the event's list of the earlier rows that it refers to contains a [first, last] range."""
     return any(isinstance(item, tuple) for item in event.source_event_seqs or ())
 
 
 def check_ranges(event: Event) -> None:
-    """Raise `MalformedError` unless the event cites only earlier rows, and no more rows than precede it."""
+    """Raise `MalformedError` unless the event refers only to earlier rows, and to no more rows than precede it.
+
+    Without this check, a short row could list ranges that take a huge amount of memory when they are written out.
+    """
     ranges = cited_rows(event)
     cites_earlier_rows = all(0 <= seqs.start < seqs.stop <= event.seq for seqs in ranges)
     if not cites_earlier_rows or sum(map(len, ranges)) > event.seq:
@@ -207,7 +218,12 @@ def check_ranges(event: Event) -> None:
 
 
 def replaced_rows(event: Event) -> list[range]:
-    """Return the seqs of the rows that this event replaces in the conversation, as ranges that may overlap."""
+    """Return the seqs of the rows that this event replaces in the conversation, as ranges that may overlap.
+
+    A deletion, a compaction's summary and a shortened tool output each replace earlier messages. Such an event names
+    them twice: as a list of cited rows, and as a span from a first to a last message in its `surface_op`. The result
+    has both. It is empty for any other event.
+    """
     span = event.surface_op
     if not isinstance(span, Replacement):
         return []
@@ -221,12 +237,16 @@ def replaced_rows(event: Event) -> list[range]:
 
 
 def cited_rows(event: Event) -> list[range]:
-    """Return the seqs in the event's `sourceEventSeqs`, as one range for each entry."""
+    """Return the seqs of the earlier rows that the event refers to, as one range for each entry of its list.
+
+    An entry is either one seq or a (first, last) pair.
+    """
     bounds = [item if isinstance(item, tuple) else (item, item) for item in event.source_event_seqs or ()]
     return [range(first, last + 1) for first, last in bounds]
 
 
 def _with_ranges_expanded(row: bytes) -> bytes:
+    """Return the row with each [first, last] range in its list of cited rows written out as single seqs."""
     [event] = decode_events([row])
     if not has_ranges(event):
         return row
@@ -236,12 +256,12 @@ def _with_ranges_expanded(row: bytes) -> bytes:
 
 def batches(read: Callable[[int], bytes]) -> Iterator[Rows]:
     """Split a stream into rows, and yield them about a megabyte at a time. Only the byte 0x0A ends a row."""
-    unfinished = bytearray()
-    while chunk := read(BATCH_BYTES):
-        rows = BytesIO(chunk).readlines()
-        partial_row = b"" if chunk.endswith(b"\n") else rows.pop()
-        continuation = rows[0] if rows else partial_row
-        if len(unfinished) + len(continuation) > MAX_ROW_BYTES:
+    unfinished = bytearray()  # This holds the beginning of a row whose end has not been read yet.
+    while block := read(BATCH_BYTES):
+        rows = BytesIO(block).readlines()
+        partial_row = b"" if block.endswith(b"\n") else rows.pop()
+        rest_of_unfinished = rows[0] if rows else partial_row
+        if len(unfinished) + len(rest_of_unfinished) > MAX_ROW_BYTES:
             raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         if rows:
             rows[0] = bytes(unfinished) + rows[0]

@@ -42,7 +42,7 @@ from session_sync.harness.format.settings_rows import SETTINGS, without_value
 from session_sync.harness.format.sources import COMPACTION, NOTICE_SOURCE, RUNTIME_CONTEXT, source_kind
 from session_sync.model.records import LATEST_TIME, time_after
 
-_FACT_BY_QUEUE = {"next-turn": "queued_turns", "next-step": "queued_steps"}
+_LENGTH_FIELD_BY_QUEUE = {"next-turn": "queued_turns", "next-step": "queued_steps"}
 _MESSAGE_TYPES = {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
 _BOUNDARY_TYPES = {"turn/start", "turn/end", "session/end-seed"}
 _PROVIDER_TYPES = {"request/context", "model/selection"}
@@ -67,6 +67,9 @@ _SKIPPED_TYPES = (
 class Scanner:
     """A scanner checks rows and adds them to a summary: call `feed` with each batch, then `summary`.
 
+    Besides the turn boundaries, it collects *facts*, which are the session's current state (title, permissions, queued
+    input), and *references*, which list what the rows mention (subagents, attachments, deletions, folders).
+
     It starts at the end of the history of `previous`, so the rows of that summary's tail must be fed again. With
     `expand`, ranges of seqs are written out before rows are hashed, as they will be in the repository.
     """
@@ -83,16 +86,18 @@ class Scanner:
         self._turns = history.end.turns
         self._open_turn = self._is_compacting = False
         self._user_actions: list[UserAction] = []
+        """What the user has done since the last turn boundary, such as choosing a model."""
         self._edited_paths = {path for _, path in self._references.edits}
         self.seq = history.end.events
         """The seq that the next row must have."""
         self.saw_ranges = False
+        """Whether any row had a range of seqs that was written out because of `expand`."""
 
     def feed(self, rows: Rows, *, may_close: bool = True) -> None:
         """Check the next batch of rows and add it to the summary, or raise `MalformedError`.
 
-        Pass `may_close=False` for rows that the harness may still take back. They add no turn boundary and no
-        user action.
+        Pass `may_close=False` for rows of an unfinished frame, which the harness may still take back. Such rows do not
+        close a turn, and do not count as something that the user did between turns.
         """
         events = decode_events(rows)
         first_seq = self.seq
@@ -101,7 +106,8 @@ class Scanner:
             self.saw_ranges = True
             rows = expand_ranges(rows)
         relevant_events = [event for event in events if event.type not in _SKIPPED_TYPES]
-        # Each machine rewrites the values of settings, so the digest leaves them out.
+        # Each machine rewrites the values in the rows that set permissions or the working directory. Those values are
+        # left out of the hash, so that the same history has the same hash on every machine.
         rows_to_hash = list(rows)
         for event in relevant_events:
             if event.type in SETTINGS:
@@ -115,7 +121,9 @@ class Scanner:
                 hashed_count = count_at_boundary
                 self._add_boundary(event)
             elif is_boundary:
-                self._open_turn = True  # The turn cannot count as closed, and must not be thrown away.
+                # The turn's end may be taken back, so the turn is not closed. It is marked as open, so that its
+                # rows are not mistaken for a tail that may be thrown away.
+                self._open_turn = True
             elif may_close and not self._open_turn:
                 self._record_user_action(event)
         self._digest.update(b"".join(rows_to_hash[hashed_count:]))
@@ -125,7 +133,8 @@ class Scanner:
     def summary(self) -> Summary:
         """Return the summary of all rows so far, split into history and tail at the last turn boundary."""
         history_rows = self._boundaries[-1].events if self._boundaries else 0
-        if not self._header.is_seeded and self._facts.inherited:
+        is_fork = self._header.is_seeded
+        if self._facts.inherited and not is_fork:
             raise MalformedError("it has inherited rows, but its header says that it is no fork")
         history = History(self._boundaries, self._facts_at_boundary, self._references.among(range(history_rows)))
         tail = Tail(
@@ -139,7 +148,11 @@ class Scanner:
         return Summary(self._header, history, tail, frozenset(self._later_types))
 
     def _add_boundary(self, event: Event) -> None:
-        """Add a turn boundary after `event`, and start an empty tail whose digest is seeded with the boundary's."""
+        """Add a turn boundary after `event`, and start an empty tail.
+
+        The hash of the following rows is seeded with the boundary's hash, so each boundary's hash covers all earlier
+        rows.
+        """
         digest = self._digest.intdigest()
         self._boundaries.append(TurnBoundary(event.seq + 1, self._turns, event.time, digest))
         self._digest = xxhash.xxh3_64(seed=digest)
@@ -148,16 +161,19 @@ class Scanner:
         self._is_compacting = False
 
     def _record_user_action(self, event: Event) -> None:
-        """Add an event that lies between turns to the tail's user actions, if it is one.
+        """Remember an event that lies between turns if it is something that the user did, so that it can be synced.
 
-        A compaction counts as one action, at its last row.
+        Examples are choosing a model, deleting a message and compacting. A compaction has several rows, but counts as
+        one action, at its last row.
         """
         if event.type in ("compaction/start", "compaction/end"):
             self._is_compacting = event.type == "compaction/start"
         deletions = self._references.deletions
+        # `_apply_event` has seen this event already, so if it is a deletion, it is the last in the list.
         is_deletion = bool(deletions) and deletions[-1].seq == event.seq
         follows_action = bool(self._user_actions) and self._user_actions[-1].seq == event.seq - 1
-        # Without its `command/done` row, the command that made an action would seem to be running still.
+        # If a slash command caused the action, its `command/done` row must be synced too. Otherwise the command would
+        # seem to be still running on the other machine.
         completes_action = event.type == "command/done" and follows_action
         if (event.type in USER_ACTION_TYPES or is_deletion or completes_action) and not self._is_compacting:
             self._user_actions.append(UserAction(event.seq, identity_of(event)))
@@ -166,12 +182,16 @@ class Scanner:
         """Update the facts and references with one event, and return whether a turn boundary follows the event."""
         event_type = event.type
         data = event.data
+        # An older harness refuses a log with an event type that it does not know and may not skip. Such types are
+        # collected, so that a receiving machine can check them against its own harness.
         if event_type not in BASIC_TYPES and not event.ignorable:
             self._later_types.add(event_type)
+        # session-sync writes this event itself, when a project moves to another folder.
         if event_type == MOVED_EVENT and isinstance(data, Data):
             self._references.folders.append(self._location.after_arrival(event.seq, str(data.cwd)))
         if event_type not in KNOWN_TYPES:
             return False
+        # `data` is a `Data` whenever the row's data is a JSON object.
         if not isinstance(data, Data):
             if event_type in _MESSAGE_TYPES | _BOUNDARY_TYPES | _STATE_TYPES:
                 raise _malformed_event(event)
@@ -195,15 +215,17 @@ class Scanner:
             self._open_turn = False
             self._turns += 1
             return True
+        # In a fork, this marker row ends the rows that were copied from the source session.
         if event.type == "session/end-seed" and data.inherited is True:
             self._facts = replace(self._facts, inherited=event.seq)
-            # A fork made in mid-turn closes that turn right after the marker.
+            # If the fork was made in the middle of a turn, the harness ends that turn right after the marker. The
+            # boundary then comes at that turn's end, and not here.
             return not self._open_turn
         return False
 
     def _apply_state_event(self, event: Event, data: Data) -> None:
         """Track an event that changes the session's state: its input queue, title, subagents, model or settings."""
-        if event.type == "compaction/prune":
+        if event.type == "compaction/prune":  # This announces that the next row shortens a tool's output.
             self._facts = replace(self._facts, is_pruning=True)
         elif event.type == "agent/inbox/spliced":
             self._apply_splice(event, data)
@@ -214,16 +236,21 @@ class Scanner:
                 raise _malformed_event(event)
             self._references.children.append((event.seq, data.child_id))
         elif event.type in _PROVIDER_TYPES and isinstance(data.provider, str):
+            # Only DeepSeek's own models are remembered. Another provider leaves the last such model in place.
             model = str(data.model) if data.provider == DEEPSEEK else self._facts.model
             self._facts = replace(self._facts, provider=data.provider, model=model)
-        elif setting := SETTINGS.get(event.type):
+        elif setting := SETTINGS.get(event.type):  # The row sets a permission or the working directory.
             value = _require_string(event, getattr(data, setting.key))
             self._facts = replace(self._facts, **{setting.fact: value})
             if setting.fact == "cwd":
                 self._references.folders.append(replace(self._location, seq=event.seq, changed_at=event.seq))
 
     def _apply_title(self, event: Event, data: Data) -> None:
-        """Record a new title, with a time that is later than the previous title's. An absurdly late time is ignored."""
+        """Record a new title and the time at which it was given.
+
+        Between machines, the title with the later time wins. So the time is raised above the previous title's even if a
+        clock was wrong, and an absurdly late time, which no later title could beat, is ignored.
+        """
         event_time = event.time if event.time < LATEST_TIME // 2 else 0
         title_time = time_after(self._facts.title_time, event_time)
         title = _require_string(event, data.title)
@@ -231,7 +258,13 @@ class Scanner:
         self._references.titles.append((event.seq, title))
 
     def _apply_message(self, event: Event, message: object, row: bytes) -> None:
-        """Check a message's shape, and record a system prompt, a replacement of rows, or a directory that it names."""
+        """Check a message's shape, and record what the message tells about the session.
+
+        That is whether the session has a system prompt, which earlier rows the message replaces, and which working
+        directory the model was told. Three kinds of message name the directory: the system prompt, the harness's
+        description of its environment (`RUNTIME_CONTEXT`), and session-sync's message after a change of machine or
+        folder (`NOTICE_SOURCE`).
+        """
         if not (
             isinstance(message, Message)
             and isinstance(message.content, list)
@@ -261,7 +294,7 @@ class Scanner:
 
     @property
     def _location(self) -> WorkingLocation:
-        """Return the session's latest working location, or an empty one if no row has named any."""
+        """Return the workspace and working directory that the rows last named. Both are empty if no row has."""
         return self._references.folders[-1] if self._references.folders else WorkingLocation()
 
     def _record_directory(self, event: Event, directory: str) -> None:
@@ -277,12 +310,13 @@ class Scanner:
                 self._references.edits.append((event.seq, path))
 
     def _apply_replacement(self, event: Event, source: str) -> None:
-        """Record a message that takes the place of other rows. `source` is the kind of the message's source.
+        """Record a message that takes the place of other rows. `source` names the message's sender.
 
-        It is a rewrite if the harness only saved room, by a summary or a shortened tool output. Otherwise it is a
-        deletion.
+        The message is recorded as a rewrite if the harness only saved room, by a summary or a shortened tool output.
+        Otherwise it is recorded as a deletion by the user.
         """
         check_ranges(event)
+        # `is_pruning` is set when the harness has just announced that it will shorten a tool's output.
         is_shortened = self._facts.is_pruning and event.type == "tool/result"
         if is_shortened:
             self._facts = replace(self._facts, is_pruning=False)
@@ -294,22 +328,27 @@ class Scanner:
             self._references.deletions.append(Deletion(event.seq, spans))
 
     def _apply_splice(self, event: Event, data: Data) -> None:
-        """Update the length of the input queue that this event adds prompts to or removes them from."""
-        queue_fact = _FACT_BY_QUEUE.get(_require_string(event, data.target))
+        """Update the length of the input queue that this event adds prompts to or removes them from.
+
+        The harness has two queues, for the next turn and for the next step of a turn. The event names one in `target`,
+        removes `removed_count` entries at index `start`, and puts `inserted` in their place.
+        """
+        length_field = _LENGTH_FIELD_BY_QUEUE.get(_require_string(event, data.target))
         start = data.start
         removed = data.removed_count
-        if not (queue_fact and type(start) is int and type(removed) is int and isinstance(data.inserted, list)):
+        if not (length_field and type(start) is int and type(removed) is int and isinstance(data.inserted, list)):
             raise _malformed_event(event)
-        length = getattr(self._facts, queue_fact)
+        length = getattr(self._facts, length_field)
         if min(start, removed) < 0 or start + removed > length:
             raise MalformedError(f"row {event.seq} takes input from a queue that does not hold it")
-        self._facts = replace(self._facts, **{queue_fact: length - removed + len(data.inserted)})
+        self._facts = replace(self._facts, **{length_field: length - removed + len(data.inserted)})
 
 
 def _check_seqs(events: list[Event], first_seq: int) -> bool:
-    """Check that the events are numbered from `first_seq` on, and that their ranges cite only earlier rows.
+    """Check that the events are numbered from `first_seq` on, and that their ranges of seqs are valid.
 
-    Return whether any event has a range in its `sourceEventSeqs`.
+    An event may list earlier rows that it refers to, and may shorten that list with [first, last] ranges. Return
+    whether any event has such a range. Raise `MalformedError` if a check fails.
     """
     for seq, event in enumerate(events, first_seq):
         if event.seq != seq:

@@ -47,12 +47,20 @@ _TYPE_DECODER = msgspec.json.Decoder(_TypeOnly)
 
 
 def without_value(event: Event) -> bytes:
-    """Return a stand-in for a settings row, with only its type, seq and time, to hash or compare in the row's place."""
+    """Return a stand-in for a row that sets a permission or the working directory, without the value that it sets.
+
+    Each machine rewrites that value, so the same row differs between machines. Hashing or comparing the stand-in, which
+    has only the row's type, seq and time, makes the versions count as equal.
+    """
     return b"%s %d %d\n" % (event.type.encode(), event.seq, event.time)
 
 
 def are_same_event(one: bytes, other: bytes) -> bool:
-    """Return whether two rows hold the same event, ignoring JSON formatting and the value of a setting."""
+    """Return whether two rows hold the same event, ignoring JSON formatting.
+
+    If the rows set a permission or the working directory (the types in `SETTINGS`), the value is ignored too, because
+    each machine rewrites it.
+    """
     if one == other or parse(one) == parse(other):
         return True
     first, second = decode_events([one, other])
@@ -61,18 +69,22 @@ def are_same_event(one: bytes, other: bytes) -> bool:
 
 def usual_approval(*, subagent: bool) -> str:
     """Return the approval policy that the harness gives a new session or subagent."""
-    # Nobody can answer a subagent's request for approval, so the harness gives it none.
+    # Nobody could answer a subagent's request for approval, so a subagent never asks.
     return "never" if subagent else "ask"
 
 
 class PermissionLimiter:
-    """A limiter rewrites the settings in imported rows to at most what a new session in `cwd` would get."""
+    """A limiter keeps imported rows from giving a session more permissions than a new session here would get.
+
+    It rewrites the *settings rows*, which are the rows that set a permission or the working directory. Their event
+    types are the keys of `SETTINGS`. The working directory always becomes `cwd`.
+    """
 
     def __init__(self, cwd: str, max_sandbox_mode: Callable[[], str], *, subagent: bool) -> None:
         self._cwd = cwd
         self._max_sandbox_mode = max_sandbox_mode
         self._subagent = subagent
-        self._written: list[tuple[int, str, str]] = []
+        self._written_settings: list[tuple[int, str, str]] = []
         """The (seq, field of `SessionFacts`, value) of each settings row that has passed through."""
 
     def rows(self, batches: Iterable[Rows]) -> Iterator[Rows]:
@@ -85,15 +97,17 @@ class PermissionLimiter:
                 limited[index] = self._limit_row(rows[index])
             yield limited
 
-    def summary(self, foreign: Summary, kept: SessionFacts) -> Summary:
-        """Return `foreign`, the summary of the imported log, with its settings as they were written on this machine.
+    def summary(self, foreign: Summary, local_facts: SessionFacts) -> Summary:
+        """Return a copy of `foreign`, the summary of the imported log, with the settings that `rows` wrote instead.
 
-        `kept` holds the facts of the local rows that stay in front of the imported ones. Call this after `rows`.
+        The result describes the log as it is on this machine, without a second scan. Call this after `rows`.
+        `local_facts` is the session's state after the local rows that stay in front of the imported rows.
         """
 
         def with_local_settings(facts: SessionFacts, stop: int) -> SessionFacts:
-            values = {setting.fact: getattr(kept, setting.fact) for setting in SETTINGS.values()}
-            values.update({fact: value for seq, fact, value in self._written if seq < stop})
+            """Return `facts` with each setting at the last value that the local log gives it before row `stop`."""
+            values = {setting.fact: getattr(local_facts, setting.fact) for setting in SETTINGS.values()}
+            values.update({fact: value for seq, fact, value in self._written_settings if seq < stop})
             return replace(facts, **values)
 
         history_end = foreign.end.events
@@ -111,9 +125,9 @@ class PermissionLimiter:
             wanted = self._cwd
         elif setting.fact == "approval":
             wanted = usual_approval(subagent=self._subagent)
-        else:
+        else:  # The row sets the sandbox mode or the preset, and both take the name of a mode.
             wanted = READ_ONLY if value == READ_ONLY else self._max_sandbox_mode()
-        self._written.append((event["seq"], setting.fact, wanted))
+        self._written_settings.append((event["seq"], setting.fact, wanted))
         if wanted == value:
             return row
         event["data"][setting.key] = wanted
@@ -127,4 +141,5 @@ def _event_types(rows: Rows) -> list[str]:
     """
     with suppress(ValueError, RecursionError):
         return list(map(attrgetter("type"), map(_TYPE_DECODER.decode, rows)))
+    # The fast decoder refused a row. `decode_events` tolerates half an emoji, and reports any real damage.
     return [event.type for event in decode_events(rows)]

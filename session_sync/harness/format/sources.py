@@ -77,9 +77,11 @@ _RENAMED_IN_FORMAT_4 = {
 
 
 def source_kind(kind: object, plugin: object = None) -> str:
-    """Return the name under which `SOURCES` lists a message source with this `kind` and `plugin`.
+    """Return one name for the sender of a message, whichever session format the message is in.
 
-    Format 3 gives most sources the kind `plugin`, and names them in a second field.
+    `kind` and `plugin` are the fields of the message's `source`. Format 4 names the sender in `kind`. Format 3 gives
+    most senders the kind "plugin", and names them in `plugin`, some by an older name. The result is the format 4 name,
+    which `SOURCES` uses as its key.
     """
     if kind == "plugin":
         return _RENAMED_IN_FORMAT_4.get(str(plugin), str(plugin))
@@ -87,5 +89,5 @@ def source_kind(kind: object, plugin: object = None) -> str:
 
 
 def kind_of_message(message: dict[str, Any]) -> str:
-    """Return the name under which `SOURCES` lists the source of a parsed message."""
+    """Return the name of a parsed message's sender, such as "user", for looking it up in `SOURCES`."""
     return source_kind(message["source"]["kind"], message["source"].get("plugin"))

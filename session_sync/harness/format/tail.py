@@ -23,7 +23,11 @@ class Notice(Struct, frozen=True):
 
 
 class ImportSettings(Struct, frozen=True):
-    """The import settings say what a session should be like on this machine after rows have been imported into it."""
+    """The import settings say what a session should be like on this machine after rows have been imported into it.
+
+    `before` is the state that the local session had before the import, including its permissions. The *sandbox mode* is
+    the permission that says which files the model's tools may change.
+    """
 
     cwd: str
     max_sandbox_mode: Callable[[], str]
@@ -37,7 +41,10 @@ class ImportSettings(Struct, frozen=True):
     """The facts of the local session before the import. They are empty if the session is new to this machine."""
 
     def limiter(self, header: Header) -> PermissionLimiter:
-        """Return the limiter for rows that are imported into this log. A read-only session stays read-only."""
+        """Return the object that lowers the permissions in rows that are imported into the log with this header.
+
+        A session that was read-only before the import stays read-only.
+        """
 
         def max_sandbox_mode() -> str:
             return READ_ONLY if self.before.sandbox == READ_ONLY else self.max_sandbox_mode()
@@ -48,10 +55,10 @@ class ImportSettings(Struct, frozen=True):
 def machine_switch_notice(
     cwd: str, host: str = "", differences: Sequence[str] = (), *, has_checkout_info: bool = False
 ) -> Notice:
-    """Return the notice that tells the model that the conversation came from the machine named `host`.
+    """Return a message for the log that tells the model that the conversation came from the machine named `host`.
 
-    `differences` are sentences on how the two checkouts differ. Unless `has_checkout_info` says that the other checkout
-    is known, the notice also warns that files may be missing.
+    `has_checkout_info` says whether we know the state of the project's files on that machine. If we do, `differences`
+    holds sentences on how the files differ here. If we do not, the message warns that files may be missing.
     """
     source = f"another computer, {json.dumps(host, ensure_ascii=False)}" if host else "another computer"
     lines = [
@@ -69,10 +76,13 @@ def machine_switch_notice(
 def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
     """Return the rows to append to an imported log, so that it is safe to resume on this machine.
 
-    They cancel queued input, restore the local directory and permissions, set the title and add the notice, each only
-    if needed. `incoming` summarises the log after `PermissionLimiter` has rewritten its settings.
+    Each only if needed, the rows cancel the input that was queued on the other machine, restore the local directory and
+    permissions, set the title, and add `settings.notice`, a message that tells the model of the change of machine.
+
+    `incoming` summarises the log after its permissions were lowered to this machine's limit. `settings.before` is the
+    state that the local session had before the import.
     """
-    facts = incoming.tail.facts
+    facts = incoming.tail.facts  # This is the session's state after the last imported row.
     events: list[tuple[str, dict[str, object]]] = []
     for target, count in (("next-turn", facts.queued_turns), ("next-step", facts.queued_steps)):
         if count:
@@ -86,7 +96,8 @@ def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
     rows = [event_row(kind, seq, now_ms(), data) for seq, (kind, data) in enumerate(events, first_seq)]
     if settings.title.text not in ("", facts.title):
         rows.append(title_row(first_seq + len(rows), settings.title))
-    # Before the first system prompt, a message makes the log unloadable one turn later.
+    # If a message came before the first system prompt, the harness would refuse to load the log one turn later. So a
+    # log without a system prompt gets no notice.
     if settings.notice and facts.has_system_prompt and not incoming.header.is_subagent:
         rows.append(_notice_row(first_seq + len(rows), settings.notice))
     return rows
@@ -95,10 +106,11 @@ def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
 def moved_rows(log: Summary, cwd: str) -> Rows:
     """Return the rows to append to a log whose project has moved to the folder `cwd`.
 
-    They reset the working directory if a row had set it, and tell the model of the move. Where no message can be
-    added, an event that the harness skips records the move after such a reset.
+    The rows reset the working directory if an earlier row had set it, and add a message that tells the model of the
+    move. Some logs cannot take a message. If such a log's directory was reset, the move is recorded in an event of our
+    own instead, which the harness skips.
     """
-    facts = log.tail.facts
+    facts = log.tail.facts  # This is the session's state after its last row.
     first_seq = log.end.events + log.tail.rows
     rows = []
     if facts.cwd:
@@ -126,8 +138,9 @@ def _permission_events(
 ) -> list[tuple[str, dict[str, object]]]:
     """Return the (event type, data) pairs that change the imported permissions to those wanted on this machine.
 
-    The session keeps the permissions that it had here. Without any, it gets this machine's defaults, except that
-    a read-only session stays read-only.
+    There are three permissions: the sandbox mode, the approval policy, and the preset, which names a combination of the
+    two. Each keeps the value that it had in the local session before the import. A permission that had no local value
+    gets this machine's default, except that a session that arrives read-only stays read-only.
     """
     local = settings.before
     if local.sandbox:
@@ -141,7 +154,9 @@ def _permission_events(
     source = {"source": "delegation"} if subagent else {}
 
     def needs_row(incoming_value: str | None, local_value: str | None, wanted: str) -> bool:
-        # If neither log ever set a value, the harness's fallback applies, which knows nothing of a read-only preset.
+        """Return whether a row must be added to give one permission the value `wanted`."""
+        # If neither log ever set this permission, no row is needed, because the harness then uses its default. A
+        # read-only session is the exception: the defaults do not follow a read-only preset, so each value is set.
         must_be_explicit = bool(incoming_value or local_value) or sandbox == READ_ONLY
         return must_be_explicit and incoming_value != wanted
 
@@ -156,7 +171,7 @@ def _permission_events(
 
 
 def _notice_row(seq: int, notice: Notice) -> bytes:
-    """Return a row that holds the notice as a message, which the model reads before the next prompt."""
+    """Return a row that holds a message from session-sync, which the model reads before the next prompt."""
     message = {
         "content": [{"type": "text", "text": notice.text}],
         "source": {"kind": NOTICE_SOURCE, "form": "notice", "summary": notice.summary},

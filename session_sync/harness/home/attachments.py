@@ -18,7 +18,11 @@ _IMAGE_SIGNATURES = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF
 
 
 class Attachments:
-    """This class reads and writes the attachment store of one harness home."""
+    """This class reads and writes the attachment store of one harness home.
+
+    An attachment is an image or a file that a message refers to by its SHA-256 hash. A file has a `name`, and an image
+    has None as its name.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -65,6 +69,7 @@ class Attachments:
         return [credential for _, credential in find_credentials(self.path(attachment).read_bytes())]
 
     def _object_path(self, attachment: Attachment, subfolder: str) -> Path:
+        """Return the path that is named after the attachment's hash, in one of the store's subfolders."""
         return Path(disk.long_path(self._root / subfolder / attachment.sha256[:2] / attachment.sha256))
 
 

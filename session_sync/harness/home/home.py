@@ -36,8 +36,8 @@ class LogFile(Struct, frozen=True):
 
     @property
     def path(self) -> str:
-        generation = f".v{self.format}" if self.format else ""
-        return f"{self.folder}{os.sep}session{generation}.jsonl{'.zstd' if self.compressed else ''}"
+        version_suffix = f".v{self.format}" if self.format else ""
+        return f"{self.folder}{os.sep}session{version_suffix}.jsonl{'.zstd' if self.compressed else ''}"
 
     @property
     def next_format_path(self) -> str:
@@ -63,7 +63,11 @@ class LogFile(Struct, frozen=True):
 
 
 class Home:
-    """A `Home` finds sessions in a harness home. It lists the session folders once, when they are first needed."""
+    """A `Home` finds sessions in a harness home. It lists the session folders once, when they are first needed.
+
+    The logs lie in `SESSIONS_ROOT/PROJECT/SESSION/`. A *project folder* holds the sessions of one working directory,
+    and a session's folder is named after its id, with unsafe characters escaped as `~XXXX`.
+    """
 
     def __init__(self, path: Path, sessions_root: Path | None = None) -> None:
         self.path = path
@@ -84,25 +88,29 @@ class Home:
 
     @property
     def database_folder(self) -> Path:
-        """Return the folder of the harness's optional SQLite backend."""
+        """Return the folder that the harness uses if it is set up to keep sessions in SQLite instead of log files."""
         return self.sessions_root / ".segments"
 
     def inputs(self) -> list[Path]:
-        """Return the paths, other than logs, whose content decides what a sync does."""
+        """Return the paths, other than logs, whose content decides what a sync does.
+
+        They are the workspace list, the folder of the harness's optional SQLite storage, and the patch files. The idle
+        cache watches their file stamps.
+        """
         return [self.stores.registry, self.database_folder, *patch_files(self.path)]
 
     def ids(self) -> list[str]:
         """Return the id of every session that has a folder, whether or not the folder holds a log."""
-        return [unescape(name) if "~" in name else name for name in self._projects_by_name]
+        return [unescape(name) if "~" in name else name for name in self._projects_by_session_folder]
 
     def has(self, session_id: str) -> bool:
         """Return whether the session has a folder, whether or not the folder holds a log."""
-        return escape(session_id) in self._projects_by_name
+        return escape(session_id) in self._projects_by_session_folder
 
     def folders_of(self, session_id: str) -> list[str]:
         """Return the session's folder in each project that has one. A healthy home has at most one."""
         name = escape(session_id)
-        return [f"{project}{os.sep}{name}" for project in self._projects_by_name.get(name, ())]
+        return [f"{project}{os.sep}{name}" for project in self._projects_by_session_folder.get(name, ())]
 
     def find(self, session_id: str) -> LogFile | None:
         """Return the session's log in its newest format, the only one that the harness uses, or None if it has no log.
@@ -117,7 +125,7 @@ class Home:
     def check_readable(self, paths: Iterable[str]) -> None:
         """Raise the `OSError` of a project folder that could not be listed, if any of `paths` lies in that folder.
 
-        A session in such a folder must not be taken for deleted.
+        The sessions in such a folder seem to be missing. Without this error, the caller would take them for deleted.
         """
         for project, error in self._errors_by_project.items():
             if any(path.startswith(project + os.sep) for path in paths):
@@ -125,14 +133,14 @@ class Home:
 
     def logs(self) -> Iterator[tuple[str, LogFile]]:
         """Yield (session id, log file) for every session whose folder can be read and holds a log."""
-        for name, projects in list(self._projects_by_name.items()):
+        for name, projects in list(self._projects_by_session_folder.items()):
             if log := _newest_log_if_readable(f"{projects[0]}{os.sep}{name}"):
                 yield unescape(name), log
 
     def one_log_per_project(self) -> Iterator[LogFile]:
         """Yield one log from each project folder that has any."""
         covered_projects = set()
-        for name, projects in list(self._projects_by_name.items()):
+        for name, projects in list(self._projects_by_session_folder.items()):
             if projects[0] not in covered_projects and (log := _newest_log_if_readable(f"{projects[0]}{os.sep}{name}")):
                 covered_projects.add(projects[0])
                 yield log
@@ -142,14 +150,14 @@ class Home:
 
         That order needs only each folder's modification time, and no listing of its files.
         """
-        folders = [f"{projects[0]}{os.sep}{name}" for name, projects in list(self._projects_by_name.items())]
+        folders = [f"{projects[0]}{os.sep}{name}" for name, projects in list(self._projects_by_session_folder.items())]
         return filter(None, map(_newest_log_if_readable, sorted(folders, key=_modified_ns, reverse=True)))
 
     def reserve_log_file(self, session_id: str, cwd: str, log_format: int) -> LogFile:
         """Return the file in which a new log belongs, and add its folder to the list of sessions. Nothing is written.
 
-        A log anywhere else would break the harness's whole session list. Raise `UnusableNameError` if the id cannot
-        name a folder on this system.
+        The harness derives a log's folder from `cwd` and the id, and a log in any other folder would break its whole
+        session list. Raise `UnusableNameError` if the id cannot name a folder on this system.
         """
         project = os.path.join(self.sessions_root, project_key(cwd))
         name = escape(session_id)
@@ -161,18 +169,23 @@ class Home:
                 raise UnusableNameError(
                     f'its id differs only in case from "{unescape(existing_name)}", and this system ignores case'
                 )
-            # Project folders that differ only in case are one folder, which keeps its first spelling.
-            for existing_project in self._projects_by_name.get(name, ()):
+            # Here, project folders that differ only in case are one folder. Use the spelling that is listed already, so
+            # that the session does not seem to be in two projects.
+            for existing_project in self._projects_by_session_folder.get(name, ()):
                 if existing_project.lower() == project.lower():
                     project = existing_project
                     break
-        projects = self._projects_by_name.setdefault(name, [])
+        projects = self._projects_by_session_folder.setdefault(name, [])
         if project not in projects:
             projects.append(project)
         return LogFile(f"{project}{os.sep}{name}", log_format, self._compresses)
 
     def is_in_database(self, session_id: str) -> bool:
-        """Return whether the SQLite backend took the session over, leaving its log file out of date."""
+        """Return whether the harness has moved the session into its optional SQLite storage.
+
+        The session's log file is then out of date. The harness marks each such session with a file named by its id's
+        hash.
+        """
         return f"{hashlib.sha256(session_id.encode()).hexdigest()}.json" in self._database_markers
 
     def highest_format(self) -> int | None:
@@ -180,29 +193,31 @@ class Home:
         highest = None
         for _, log in self.logs():
             highest = max(highest or 0, log.format)
-            if highest >= FORMATS[-1]:
+            if highest >= FORMATS[-1]:  # This is the newest format that we can read, so the search can stop.
                 break
         return highest
 
     @cached_property
     def _compresses(self) -> bool:
         """Return whether a new log in this home must be compressed."""
-        # The harness refuses a root that mixes the two kinds, so any log speaks for all.
+        # The harness refuses a home that mixes compressed and uncompressed logs, so a new log must be like any existing
+        # log. The harness's configuration decides only if there is no log yet.
         for _, log in self.logs():
             return log.compressed
         return self.stores.compresses
 
     @cached_property
     def _names_by_lower_case(self) -> dict[str, str]:
-        return {name.lower(): name for name in list(self._projects_by_name)}
+        """Map each session folder's name in lower case to its real name, to find ids that differ only in case."""
+        return {name.lower(): name for name in list(self._projects_by_session_folder)}
 
     @cached_property
     def _database_markers(self) -> set[str]:
-        """Return the file names in the SQLite backend's folder, which has a marker file for each of its sessions."""
+        """Return the names of the files by which the harness marks the sessions that it has moved into SQLite."""
         return set(names_in(self.database_folder))
 
     @cached_property
-    def _projects_by_name(self) -> dict[str, list[str]]:
+    def _projects_by_session_folder(self) -> dict[str, list[str]]:
         """Map the name of each session folder (an escaped id) to the project folders that contain it.
 
         This also records the file stamps of the listed folders, and the error of each project that cannot be listed.
@@ -229,9 +244,9 @@ def newest_log(folder: str) -> LogFile | None:
 
 
 def _newest_log_if_readable(folder: str) -> LogFile | None:
-    """Return the folder's newest log, or None if it has none or cannot be read.
+    """Return the log with the highest session format in a session's folder, or None if there is none to read.
 
-    One unreadable folder must not end a pass over all sessions.
+    Errors are ignored, so that one unreadable folder does not end a pass over all sessions.
     """
     with suppress(OSError):
         return newest_log(folder)

@@ -10,7 +10,7 @@ def usual_home() -> Path:
 
 
 def app_homes() -> list[Path]:
-    """Return the homes that desktop apps keep to themselves, whether or not they exist."""
+    """Return the private harness homes of desktop apps that do not use `~/.dsh`, whether or not the homes exist."""
     from platformdirs import user_config_path
 
     # This is the folder that Electron calls appData.
@@ -18,7 +18,7 @@ def app_homes() -> list[Path]:
 
 
 def existing_homes() -> list[Path]:
-    """Return the known homes that exist here, with the usual one first."""
+    """Return the default harness homes that exist here, `~/.dsh` first. Links to the same folder count once."""
     by_real_path: dict[Path, Path] = {}
     for home in [usual_home(), *app_homes()]:
         if home.is_dir():

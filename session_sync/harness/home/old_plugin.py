@@ -23,7 +23,11 @@ def profiles_with_old_plugin(home: Path) -> list[str]:
 
 
 def _is_switched_on(rows: list[dict[str, Any]]) -> bool:
-    """Return whether the old plugin's patch rows switch it on. It is off by default, and the last value wins."""
+    """Return whether the old plugin is switched on, given the mappings that configure it in the patch files.
+
+    Its own `enabled` setting must be true, and the harness's `disabled` flag must not be. For each, the last value
+    wins.
+    """
     enabled = None
     disabled = None
     for row in rows:
@@ -31,5 +35,5 @@ def _is_switched_on(rows: list[dict[str, Any]]) -> bool:
             enabled = row["config"].get("enabled")
         if "disabled" in row:
             disabled = row["disabled"]
-    # YAML reads a boolean that has an anchor as an integer, so `is True` would miss it.
+    # The YAML parser returns an integer for a boolean that has an anchor (`&name true`), so `is True` would miss it.
     return enabled == True and disabled != True  # noqa: E712

@@ -25,7 +25,7 @@ def patch_files(home: Path) -> list[Path]:
 
 
 def settings_of(home: Path, row_id: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Yield (patch file, `config` mapping) for each patch row with this id that has a config.
+    """Yield (patch file, `config` mapping) each time that a patch file configures the harness plugin `row_id`.
 
     The home's own patch file applies to every profile, and comes last.
     """
@@ -37,7 +37,8 @@ def settings_of(home: Path, row_id: str) -> Iterator[tuple[Path, dict[str, Any]]
 def rows_with_id(home: Path, row_id: str) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Yield (patch file, patch row) for every patch row with this id, whether the patch changes or inserts it.
 
-    Files that do not contain the id are not parsed.
+    A patch row is a mapping in a patch file that configures one harness plugin, and has nothing to do with a log's
+    rows. An entry of the file is either such a row, or has a list of new rows under `insert`.
     """
     for path in patch_files(home):
         text = read_if_present(path) or b""
@@ -69,7 +70,7 @@ def round_trip_yaml() -> "YAML":
     """Return a YAML parser in round-trip mode, which keeps comments and tags."""
     from ruamel.yaml import YAML
 
-    # This mode, unlike the safe one, accepts the harness's `!!js` tags, and runs nothing either.
+    # The safe mode would refuse the harness's `!!js` tags. Round-trip mode accepts them, and runs no code either.
     return YAML(typ="rt")
 
 

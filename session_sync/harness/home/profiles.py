@@ -22,7 +22,10 @@ class ProfileStart(Struct, frozen=True):
 
 
 def starts_in(home: Path) -> list[ProfileStart]:
-    """Return each profile's last start. Every release writes the profile's `cordis.yml` again when it starts."""
+    """Return, for each profile, when the harness last started with that profile.
+
+    The harness writes a profile's `cordis.yml` again at every start, so that file's time is the time of the start.
+    """
     starts = []
     for name in names_in(home / "profiles"):
         profile = home / "profiles" / name

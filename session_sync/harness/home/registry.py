@@ -124,7 +124,11 @@ def edit_registry(home: Home, requests: list[HostRequest]) -> bool:
 
 
 class _RegistryEditor:
-    """An editor applies requests to the parsed registry in place, except that the caller stores `archived`."""
+    """An editor changes the harness's workspace list, given as parsed JSON, in the way that a web host would.
+
+    It edits `document` in place. The one exception is the list of archived sessions, which the caller must copy from
+    `archived` into the document afterwards.
+    """
 
     def __init__(self, document: dict[str, Any]) -> None:
         self._document = document
@@ -144,7 +148,7 @@ class _RegistryEditor:
             self._detach(request.id)
         elif request.op == "attach":
             self._attach(request.id, folder=request.to)
-        elif request.op == "succeed":
+        elif request.op == "succeed":  # The session `id` takes over the position of the session `to`.
             self._insert_before(request.id, predecessor_id=request.to)
         elif request.op == "archive":
             self.archived[request.id] = None
@@ -175,8 +179,8 @@ class _RegistryEditor:
             workspace["sessionIds"] = [other for other in workspace["sessionIds"] if other != session_id]
 
     def _attach(self, session_id: str, folder: str) -> None:
-        """List the session first in the workspace of `folder`, if that exists and no workspace lists the session."""
-        # The harness refuses to start on an id that is listed twice.
+        """Put the session at the top of the workspace of `folder`, if there is such a workspace."""
+        # The harness refuses to start if an id is listed twice, so a session that any workspace lists is left alone.
         if session_id in self._listed_ids or folder not in self._by_path:
             return
         self._listed_ids.add(session_id)
@@ -184,7 +188,11 @@ class _RegistryEditor:
         self._by_path[folder]["updatedAt"] = clock.now()
 
     def _insert_before(self, session_id: str, predecessor_id: str) -> None:
-        """Put a session just before the one that it succeeds: in a workspace that lists both, and among the pins."""
+        """Give a session the sidebar position of the session that it replaces, by putting it just before that session.
+
+        In a workspace, the session moves only if the workspace lists both. If the predecessor is pinned, the session is
+        put before it among the pins too, even if the session was not pinned.
+        """
         workspace_lists = [workspace["sessionIds"] for workspace in self._workspaces]
         for ids in [*workspace_lists, self._pinned]:
             if predecessor_id in ids and (session_id in ids or ids is self._pinned):

@@ -32,8 +32,9 @@ def is_built_in(name: str) -> bool:
 def has_preset_or_provider(home: Home, name: str) -> bool:
     """Return whether the harness seems to have an agent preset or a model provider of this name.
 
-    The harness saves those that users add in its patch files, so these and its plugins' patch files are searched for
-    the name as a whole word.
+    An agent preset is a named set-up of the agent, which a session needs in order to resume. Presets and providers that
+    are not built in are defined in patch files, either the user's or an installed plugin's. Those files are only
+    searched for the name as a whole word, so the answer is a guess.
     """
     word = re.compile(rb"(?<![\w-])%s(?![\w-])" % re.escape(name.encode(errors="replace")))
     files = [*patch_files(home.path), *(path for pattern in _PLUGIN_PATCH_GLOBS for path in home.path.glob(pattern))]

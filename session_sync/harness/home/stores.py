@@ -22,10 +22,11 @@ _UNPATCHED = ""
 
 
 class Stores:
-    """This class locates the data folders of the one profile that is synced.
+    """This class finds the folders in which the harness keeps its logs, its workspace list and its attachments.
 
-    That is the web interface's profile, unless only another profile has sessions. `chosen_root` is the `sessions_root`
-    setting, if the user has set it.
+    Patch files can move these folders for each profile, and only one profile is synced. That is the web interface's
+    profile, unless only another profile has sessions. A *sessions root* is the folder that holds all of a profile's
+    logs. `chosen_root` is the user's `sessions_root` setting, or None if that is not set.
     """
 
     def __init__(self, home: Path, chosen_root: Path | None) -> None:
@@ -45,7 +46,7 @@ class Stores:
 
     @property
     def unsynced(self) -> dict[str, Path]:
-        """Return, by profile name, the sessions roots that differ from the synced one."""
+        """Return, by profile name, the sessions roots that are not synced because they differ from `sessions`."""
         return {name: root for name, root in self._roots_by_profile.items() if name and root and root != self.sessions}
 
     @property
@@ -55,25 +56,31 @@ class Stores:
 
     @cached_property
     def storages(self) -> Path:
-        """Return the folder of the registry and the cached titles.
+        """Return the folder that holds the workspace list and the harness's cache of session titles.
 
-        Only the web interface reads those, so the settings of its profile decide.
+        Only the web interface reads those files, so a web profile's settings decide, even if another profile is synced.
         """
         profile = next((name for name in _WEB_PROFILES if name in self._roots_by_profile), self._synced_profile)
         return self._resolve_folder(self._setting("storage-json", "root", profile)) or self._home / "storages"
 
     @property
     def registry(self) -> Path:
+        """Return the path of the workspace list."""
         return self.storages / "workspace.json"
 
     @cached_property
     def attachments(self) -> Path:
+        """Return the folder of the attachments. A patch file can put it under another home than the harness's own."""
         home = self._resolve_folder(self._setting("attachment-local", "dshHome", self._synced_profile)) or self._home
         return home / "attachments" / "v1"
 
     @cached_property
     def _roots_by_profile(self) -> dict[str, Path | None]:
-        """Return each profile's sessions root, or None where we cannot tell it, with preferred profiles first."""
+        """Return each profile's sessions root, or None for a root that is set by an expression that we cannot evaluate.
+
+        The order is that of preference for syncing: the web profiles, then `_UNPATCHED`, which stands for any profile
+        without a patch file of its own, then the other profiles.
+        """
         # The last patch file is the home's own, and belongs to no profile.
         profiles = [path.parent.name for path in patch_files(self._home)[:-1]]
         web_profiles = [name for name in _WEB_PROFILES if name in profiles]
@@ -87,8 +94,8 @@ class Stores:
     def _synced_profile(self) -> str:
         """Return the name of the profile to sync: the first that fits, or else the most preferred one.
 
-        If the user chose a root, a profile fits if its root is that one or unknown. Otherwise a profile fits if
-        its root is not empty, or if it is a web profile whose root is unknown.
+        If the user chose a root, a profile fits if it has that root, or if its root is unknown (None). Otherwise a
+        profile fits if its root folder has any content, or if it is a web profile whose root is unknown.
         """
 
         def fits(name: str, root: Path | None) -> bool:
@@ -106,7 +113,7 @@ class Stores:
     def _setting(self, row_id: str, key: str, profile: str) -> Any:
         """Return the last non-empty value that the profile's or the home's patch file sets for `key`, or None.
 
-        `row_id` names the patch row whose config holds the key.
+        `row_id` is the id of the harness plugin whose configuration holds the key.
         """
         patch_folders = (self._home, self._home / "profiles" / profile)
         values = [config.get(key) for path, config in settings_of(self._home, row_id) if path.parent in patch_folders]

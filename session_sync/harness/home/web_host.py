@@ -36,8 +36,8 @@ _NODE_SIGNATURES = (b"ELECTRON_RUN_AS_NODE", b"libnode", b"NODE_OPTIONS")
 def possible_web_host(home: Path) -> str:
     """Return the pid and name of a process that may be a web host for this home, or an empty string if none may be.
 
-    A doubtful process counts as a web host: that only delays our edit, while overlooking a web host could undo one of
-    its edits.
+    A running web host would overwrite our edits to the workspace list, so callers ask before they edit. A doubtful
+    process counts as a web host, because a false alarm only delays the edit.
     """
     import psutil
 
@@ -50,6 +50,7 @@ def possible_web_host(home: Path) -> str:
         with suppress(psutil.Error, OSError):
             if is_web_host:
                 is_web_host = _named_process_may_use(process, arguments, home)
+            # A web host may run under any name, so also look for a process that began before a recorded start.
             if not is_web_host:
                 is_web_host = _may_have_started_in(process, home, start_times)
         if is_web_host and process.is_running():
@@ -67,7 +68,7 @@ def _names_non_web_profile(arguments: list[str]) -> bool:
 def _named_process_may_use(process: "psutil.Process", arguments: list[str], home: Path) -> bool:
     """Return whether a process that is named like a harness may use `home`.
 
-    It may use the home that its environment gives it. A desktop app may also use a home of its own.
+    The process may use the home that its environment variables name. A desktop app may also use its own private home.
     """
     homes = [_home_of(process)]
     if _command_matches(_DESKTOP_APP_NAME, arguments):
@@ -78,8 +79,11 @@ def _named_process_may_use(process: "psutil.Process", arguments: list[str], home
 def _may_have_started_in(process: "psutil.Process", home: Path, start_times: list[float]) -> bool:
     """Return whether a process of any name may be the web host that started in `home` at one of `start_times`.
 
-    Such a process is Node or Electron, began before that start, and has an environment that allows this home.
+    `start_times` are the times at which a web host wrote its start-up file in the home. The process that did so must
+    have begun before one of them, must have an environment that allows this home, and must be Node or Electron.
     """
+    # `boot_seconds` is the time from the process's creation to the next recorded start. Both times are rounded, so a
+    # slightly negative delay still counts.
     delays = [start_time - process.create_time() for start_time in start_times]
     boot_seconds = min((delay for delay in delays if delay > -_CLOCK_SLACK_SECONDS), default=None)
     if boot_seconds is None:
@@ -88,9 +92,11 @@ def _may_have_started_in(process: "psutil.Process", home: Path, start_times: lis
     if environment.get("DSH_HOME", "").strip():
         if _home_of(process).resolve() != home.resolve():
             return False
-    # Without DSH_HOME, an app may choose any of this user's folders after it has started.
+    # Without DSH_HOME, an app may have chosen any home after it started. The process is then ruled out only if it has
+    # another user folder than we do.
     elif environment.get(_USER_HOME_VARIABLE) not in (None, os.environ.get(_USER_HOME_VARIABLE)):
         return False
+    # A process that began long before the start is probably unrelated, unless it is a server.
     if boot_seconds > _LONGEST_BOOT_SECONDS and not _listens_on_a_port(process):
         return False
     return _runs_javascript(process.exe())
@@ -116,14 +122,16 @@ def require_visible_locks() -> None:
 def paths_used_by_harnesses(path: Path) -> list[Path]:
     """Return the paths by which running harnesses reach the lock file `path`. The list is empty except on Windows.
 
-    On Windows a lock is named after its path, and a harness may reach the home by a link or another drive.
+    On Windows a lock is named after its path. A harness that reaches the home through a link or another drive letter
+    therefore uses a lock of another name, and the caller must take that lock too.
     """
     if not IS_WINDOWS:
         return []
     homes = _running_homes(_scan_period())
     if not homes:
         return []
-    # The last three parts are the project folder, the session's folder and the lock file.
+    # Resolve the links only in the folder of all sessions. The three parts below that folder (project, session and lock
+    # file) stay as they are.
     real_path = Path(path.parents[2].resolve(), *path.parts[-3:])
     return [home / real_path.relative_to(real_home) for home, real_home in homes if real_path.is_relative_to(real_home)]
 
@@ -131,7 +139,7 @@ def paths_used_by_harnesses(path: Path) -> list[Path]:
 def _scan_period() -> int:
     """Return a number that changes every few seconds, as the key under which a scan of the processes is cached.
 
-    A scan is too slow to repeat for each log, and a long run must not rely on an old one.
+    A scan is too slow to repeat for each log, but a long run must not rely on an old scan.
     """
     return int(time.monotonic() / _SCAN_SECONDS)
 
@@ -140,7 +148,7 @@ def _scan_period() -> int:
 def _running_homes(_period: int) -> list[tuple[Path, Path]]:
     """Return the home of each running harness, as (the path that it uses, the resolved path).
 
-    `_period` is only the cache key.
+    `_period` is a number that changes every few seconds, so that the cached result expires.
     """
     import psutil
 
@@ -156,10 +164,11 @@ def _running_homes(_period: int) -> list[tuple[Path, Path]]:
 def _why_locks_do_not_show(_period: int) -> str:
     """Return why this process cannot see the harness's locks, or an empty string if it can.
 
-    `_period` is only the cache key.
+    On Windows, a lock is visible only within one logon session. `_period` is a number that changes every few seconds,
+    so that the cached result expires.
     """
     other_logon_pids = shell.processes_whose_locks_we_cannot_see()
-    if other_logon_pids is None:
+    if other_logon_pids is None:  # None means that no other process's locks are visible.
         return "this runs as a service or over SSH, where the harness's locks cannot be seen"
     if other_logon_pids and _harness_processes(other_logon_pids):
         return "a harness runs under another logon, where its locks cannot be seen"

@@ -39,7 +39,10 @@ class LogDescription(Struct, frozen=True):
 
 
 class Catalog:
-    """A catalog lists and describes the logs of a harness home. Leaving its `with` block saves its cache."""
+    """A catalog gives the title and folder of each log in a harness home, more cheaply than a full scan would.
+
+    Use it in a `with` block, whose end saves what was read to `cache_file`.
+    """
 
     def __init__(self, home: Home, cache_file: Path) -> None:
         self._home = home
@@ -63,9 +66,9 @@ class Catalog:
         return sorted(listings, key=lambda listing: (-listing.modified, listing.id))
 
     def describe(self, file: LogFile) -> LogDescription:
-        """Return the log's description, from the cache if the file is unchanged.
+        """Return the log's header, folder and title, from the cache if the file is unchanged.
 
-        An unreadable log gets an empty one.
+        For a log that cannot be read, the description has no header, and an empty folder and title.
         """
         description = self._descriptions.get(file.path)
         if not description or description.file_stamp != file_stamp(file.path):

@@ -25,12 +25,15 @@ def create_session(logs: Logs, header: Header, batches: Iterable[Rows], settings
     limiter = settings.limiter(header)
 
     def checked_batches() -> Iterator[Rows]:
+        """Yield the batches unchanged, after the scanner has checked and summarised each."""
         for rows in batches:
             scanner.feed(rows)
             yield rows
 
     def fill(writer: LogWriter) -> None:
+        """Write the rows with their permissions limited, and then the rows that make them safe to resume."""
         writer.append(limiter.rows(checked_batches()))
+        # The session is new, so no local rows come first, and the state before the rows is empty.
         summary = writer.summary = limiter.summary(scanner.summary(), SessionFacts())
         if summary.tail.open_turn:
             raise MalformedError("it ends in the middle of a turn")
@@ -42,15 +45,16 @@ def create_session(logs: Logs, header: Header, batches: Iterable[Rows], settings
 def write_new_session(logs: Logs, header: Header, cwd: str, fill: Callable[[LogWriter], None]) -> Log:
     """Write a new log with this header and the rows that `fill` appends, flush it to disk, and return it.
 
-    Permissions are not limited, so call this directly only with this machine's own rows. Use `create_session` for
-    others.
+    Permissions are not limited, so call this directly only with this machine's own rows. For rows from another machine
+    or person, use `create_session`.
     """
     refuse_home_of_other_system(logs.home)
     file = logs.home.reserve_log_file(header.id, cwd, header.version)
     with file.lock(), writing(logs, file, cwd) as writer:
         writer.begin(header)
         fill(writer)
-    # The caller may be about to remove the only other copy of these rows.
+    # The caller may be about to remove the only other copy of these rows. The new folders are therefore flushed too, so
+    # that a power cut cannot lose the log.
     for folder in (Path(file.folder), Path(file.folder).parent):
         disk.flush_folder(folder)
     log = logs.read(file)

@@ -9,12 +9,13 @@ from session_sync.harness.home.attachments import Attachments
 def findings_in(history: History, attachments: Attachments, *, skip: Container[str] = ()) -> list[Finding]:
     """Return the findings in the history's rows and in its attached files, ordered by seq.
 
-    `skip` holds the hashes of files that have been sent already. Images and files that cannot be sent are not checked
-    either.
+    Three kinds of attachment are not checked: images, files that cannot be sent, and files whose hash is in `skip`
+    because they have been sent already.
     """
     references = history.references
     findings = list(references.findings)
     for seq, attachment in references.attachments:
-        if attachment.name and attachment.sha256 not in skip and attachments.can_send(attachment):
+        is_file = bool(attachment.name)  # An image has no name.
+        if is_file and attachment.sha256 not in skip and attachments.can_send(attachment):
             findings += [Finding(seq, credential) for credential in attachments.credentials_in(attachment)]
     return sorted(findings, key=lambda finding: finding.seq)

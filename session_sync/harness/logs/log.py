@@ -60,10 +60,10 @@ class Position(Struct, frozen=True):
 
 
 class Cursor:
-    """A cursor reads a log's rows without checking them.
+    """A cursor reads the rows that a log has gained since an earlier read, for callers that need no summary.
 
     It resumes at the position `previous` if the file is the same up to that position, and otherwise starts at the first
-    row.
+    row. `is_resumed` says whether earlier rows are skipped. The rows are not checked.
     """
 
     def __init__(self, source: LogBytes, file: LogFile, previous: Position | None) -> None:
@@ -84,7 +84,11 @@ class Cursor:
 
 
 class Log(Struct, frozen=True):
-    """A `Log` is a local log as it was last read: its summary, and what is needed to read its rows or to read on."""
+    """A `Log` is a local log as it was last read: its summary, and what is needed to read its rows or to read on.
+
+    `position` is where that read stopped. A *checkpoint* is a place in the file at which reading can start: the byte
+    offset of a frame, with the seq of its first row.
+    """
 
     file: LogFile
     cwd: str
@@ -100,14 +104,15 @@ class Log(Struct, frozen=True):
     """The checksum of each block of the file, up to `position`."""
 
     def rows(self, start: int, stop: int | None) -> Iterator[Rows]:
-        """Yield the rows with seqs from `start` up to `stop`, with ranges expanded as the repository stores them.
+        """Yield the rows with seqs from `start` up to `stop`, in the form in which the repository stores them.
 
-        If `stop` is None, the rows run through the tail as it was when the log was read.
+        In that form, a row that refers to a range of earlier rows lists every seq of the range. If `stop` is None, the
+        rows run through the tail as it was when the log was read.
         """
         with self.reopen() as source:
             checkpoint = self.checkpoint_before(start)
-            stored = self._stored_rows(source, checkpoint, with_torn=stop is None)
-            for rows in slice_rows(stored, checkpoint.seq, start, stop):
+            file_rows = self._rows_in_file(source, checkpoint, with_unfinished_frame=stop is None)
+            for rows in slice_rows(file_rows, checkpoint.seq, start, stop):
                 yield expand_ranges(rows) if self.has_ranges else rows
 
     def checkpoint_before(self, seq: int) -> Checkpoint:
@@ -122,13 +127,14 @@ class Log(Struct, frozen=True):
                 raise LogChangedError
             yield source
 
-    def _stored_rows(self, source: LogBytes, start: Checkpoint, *, with_torn: bool) -> Iterator[Rows]:
+    def _rows_in_file(self, source: LogBytes, start: Checkpoint, *, with_unfinished_frame: bool) -> Iterator[Rows]:
         """Yield the file's rows from the checkpoint `start` up to where the log was read.
 
-        With `with_torn`, the rows of an unfinished last frame follow, provided that the file has not changed since.
+        With `with_unfinished_frame`, the rows of an unfinished last frame follow, provided that the file has not
+        changed since.
         """
         yield from source.rows(start.offset, self.position.offset)
-        if with_torn and file_stamp_of(source.status) == self.file_stamp:
+        if with_unfinished_frame and file_stamp_of(source.status) == self.file_stamp:
             yield from source.torn_rows(self.position.offset)
 
 
@@ -171,7 +177,12 @@ class Logs:
         return log
 
     def _scan_new_rows(self, previous: Log, source: LogBytes) -> Log:
-        """Return `previous` brought up to date, by scanning the file from its last turn boundary to the end."""
+        """Return `previous` brought up to date, by scanning the file from its last turn boundary to the end.
+
+        Reading can start only at a checkpoint, which is the byte offset of a frame and the seq of its first row. New
+        checkpoints are added on the way. The file's blocks also get checksums, by which the next read can tell that the
+        file has only grown.
+        """
         scanner = Scanner(previous.summary, expand=True)
         start = previous.checkpoint_before(previous.summary.history.end.events)
         checkpoints = [checkpoint for checkpoint in previous.checkpoints if checkpoint.offset <= start.offset]
@@ -180,16 +191,18 @@ class Logs:
             if offset > start.offset:
                 checkpoints.append(Checkpoint(offset, seq))
             for rows in source.rows(offset, end):
-                # The checkpoint may lie before the turn boundary, so the first rows may be scanned already.
+                # The checkpoint may lie before the turn boundary. The rows in between are in the summary already, so
+                # skip to `scanner.seq`, the seq that the scanner expects next.
                 if new_rows := rows[scanner.seq - seq :]:
                     scanner.feed(new_rows)
                 seq += len(rows)
             offset = end
         for rows in source.torn_rows(offset):
-            # The harness may still be writing this frame, and takes it back if the write fails.
+            # These rows are in an unfinished last frame. The harness may still be writing it, and takes it back if the
+            # write fails, so the rows must not close a turn.
             scanner.feed(rows, may_close=False)
         # The last block may have grown, so its checksum is computed again.
-        kept_checksums = previous.checksums[:-1]
+        unchanged_checksums = previous.checksums[:-1]
         return Log(
             file=previous.file,
             cwd=previous.cwd,
@@ -198,7 +211,7 @@ class Logs:
             position=Position.at(source, offset),
             file_stamp=file_stamp_of(source.status),
             has_ranges=previous.has_ranges or scanner.saw_ranges,
-            checksums=kept_checksums + _checksums(source, len(kept_checksums), offset),
+            checksums=unchanged_checksums + _checksums(source, len(unchanged_checksums), offset),
         )
 
     def _cache_file(self, file: LogFile) -> Path:

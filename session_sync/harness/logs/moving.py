@@ -29,6 +29,10 @@ _NEW_LOG_NAME = "session-sync-moved.tmp"
 def move_log(logs: Logs, log: Log, cwd: str) -> None:
     """Move a session to the project whose working directory is `cwd`, rewriting its header.
 
+    A log whose folder disagrees with its header breaks the harness's whole session list, and both cannot change at
+    once. So the new log is written under a temporary name, and the session's folder goes to a staging folder that the
+    harness does not see. `finish_moves` then swaps the logs and moves the folder to the new project.
+
     The caller must hold the session's lock, which moves with the session's folder.
     """
     summary = log.summary
@@ -45,8 +49,12 @@ def move_log(logs: Logs, log: Log, cwd: str) -> None:
 
 
 def finish_moves(home: Home) -> None:
-    """Move every session in the staging folder to its new project, then remove the staging folder if it is empty."""
-    # Earlier releases staged sessions beside the sessions root.
+    """Move every session in the staging folder to its new project, then remove the staging folder if it is empty.
+
+    A session waits in the staging folder, unseen by the harness, while `move_log` moves it. This function is the second
+    half of that move, and so also completes a move whose process was killed.
+    """
+    # Earlier releases had their staging folder beside the folder of all sessions, and may have left a session there.
     legacy_staging_folder = home.sessions_root.with_name(_STAGING_NAME)
     staging_folders = (_staging_folder(home), legacy_staging_folder)
     session_folders = [staging / name for staging in staging_folders for name in names_in(staging)]
@@ -59,7 +67,11 @@ def finish_moves(home: Home) -> None:
 
 
 def _finish_move(home: Home, folder: Path, file: LogFile) -> None:
-    """Replace a staged session's log by its rewritten one, and move `folder` to the project that the header names."""
+    """Complete the move of one session, whose `folder` is waiting in the staging folder.
+
+    The log with the new header replaces the old log `file`, unless an interrupted run has done that already. The folder
+    then moves to the project that the new header names.
+    """
     with suppress(FileNotFoundError):
         disk.replace(folder / _NEW_LOG_NAME, file.path)
     with open_log(file) as source:
@@ -67,7 +79,8 @@ def _finish_move(home: Home, folder: Path, file: LogFile) -> None:
         project = home.sessions_root / project_key(cwd)
     make_private_folder(project)
     destination = project / folder.name
-    with suppress(OSError):  # An import that was killed may have left a folder without a log.
+    # An import that was killed may have left a folder without a log at the destination, which would block the rename.
+    with suppress(OSError):
         if not newest_log(str(destination)):
             shutil.rmtree(disk.long_path(destination))
     disk.replace(folder, destination)
@@ -77,6 +90,7 @@ def _finish_move(home: Home, folder: Path, file: LogFile) -> None:
 def _staging_folder(home: Home) -> Path:
     """Return the folder that holds sessions while they move.
 
-    It is on the same disk as the logs, and one level deeper than the harness looks for them.
+    The folder is on the same disk as the logs, so that a move is one rename. Sessions in it lie one level deeper than
+    the harness looks, so the harness does not see them.
     """
     return home.sessions_root / _STAGING_NAME / "sessions"

@@ -20,9 +20,12 @@ _ROWS_TO_SEARCH = 5
 def max_sandbox_mode_in(home: Home) -> str:
     """Return the highest sandbox mode that an imported session may have in this harness home.
 
-    It is read-only if the newest session that was started here began so, or if any setting mentions that mode.
-    Otherwise it is workspace-write.
+    The sandbox mode says which files the model's tools may change. The limit is read-only if the user seems to want
+    that for new sessions: the newest session that was started here began read-only, or a harness setting mentions that
+    mode. Otherwise the limit is workspace-write.
     """
+    # Sessions come in the order in which their folders changed, but an import changes an old session's folder too. So
+    # several (creation time, mode) pairs are read, and the latest creation time decides.
     recent_sessions = islice(_modes_of_local_sessions(home), _SESSIONS_TO_COMPARE)
     _, newest_mode = max(recent_sessions, default=(0, WORKSPACE_WRITE))
     if newest_mode == READ_ONLY or any(READ_ONLY in mode for mode in _configured_modes(home)):
@@ -38,6 +41,8 @@ def _configured_modes(home: Home) -> Iterator[str]:
     yield os.environ.get("DSH_PERMISSION_MODE", "")
     for _, config in settings_of(home.path, "sandbox-policy"):
         yield str(config.get("mode"))
+    # A preset is a named set of permissions. The default preset may be named after a mode, or be defined in any
+    # profile's table of presets, so both its name and its definitions are yielded.
     configs = [config for _, config in settings_of(home.path, "permission")]
     preset_tables = [config["presets"] for config in configs if isinstance(config.get("presets"), dict)]
     for config in configs:
@@ -57,10 +62,12 @@ def _modes_of_local_sessions(home: Home) -> Iterator[tuple[int, str]]:
             header, cwd, start = read_header(source, file)
             if header.is_seeded or header.is_subagent:
                 continue
-            # Only session-sync writes a header with its keys in this order.
+            # `header.line` puts the keys in another order than the harness does. If it reproduces the file's first line
+            # exactly, then session-sync wrote this log.
             is_imported = next(source.rows(0, start)) == [header.line(cwd)]
             if is_imported:
                 continue
+            # The harness sets a new session's sandbox mode in its first few rows, so only those are read.
             rows = chain.from_iterable(source.rows(start, source.span_end(start, at_least=4096)))
             for event in decode_events(list(islice(rows, _ROWS_TO_SEARCH))):
                 if event.type == "sandbox/mode" and isinstance(event.data, Data):

@@ -12,9 +12,10 @@ from session_sync.system.native import disk
 
 
 def drop_cached_title(home: Home, session_id: str) -> None:
-    """Delete the session's file in the projection cache. Call this before rows are replaced.
+    """Delete the file in which the harness caches the session's title. Call this before rows are replaced.
 
-    The harness matches that cache to a log by seq, so it would keep showing what the replaced rows said.
+    The harness judges by seq alone whether that file is up to date. It would not notice that other rows now have the
+    same seqs, and would keep showing the title from the replaced rows.
     """
     if path := _cache_path(home, session_id):
         with suppress(FileNotFoundError):
@@ -22,11 +23,15 @@ def drop_cached_title(home: Home, session_id: str) -> None:
 
 
 def write_cached_title(home: Home, log: Log) -> None:
-    """Write the log's title to the projection cache, so that the sidebar shows it before the session is opened."""
+    """Write the log's title to the harness's cache, so that the sidebar shows it before the session is opened.
+
+    The file's layout and version numbers are the harness's own.
+    """
     header, facts = log.summary.header, log.summary.tail.facts
     path = _cache_path(home, header.id)
     if not (path and facts.title):
         return
+    # These fields tell the harness which log the cached title belongs to.
     identity = {
         "formatVersion": header.version,
         "createdAt": header.created_at,
@@ -41,7 +46,7 @@ def write_cached_title(home: Home, log: Log) -> None:
 
 
 def _cache_path(home: Home, session_id: str) -> Path | None:
-    """Return the session's file in the projection cache, or None if its id is not a plain file name."""
+    """Return the file in which the harness caches the session's title, or None if the id is no plain file name."""
     if not re.fullmatch(r"[A-Za-z0-9_-]+", session_id):
         return None
     return home.stores.storages / "session_projcache" / "sessions" / f"{session_id}.json"

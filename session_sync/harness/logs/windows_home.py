@@ -15,7 +15,9 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 def refuse_home_of_other_system(home: Home) -> None:
     """Raise a `UserError` if this process cannot safely write to the harness home.
 
-    That is so if the home is on the other side of WSL, or if Windows would hide our writes from the harness.
+    One case is a Windows home that is used from WSL (Linux inside Windows), or the reverse. Locks do not work across
+    the two, so we could write a log while the harness writes it too. The other case is a Python from the Microsoft
+    Store, whose writes Windows may redirect to a private folder.
     """
     if disk.is_hidden_from_others(home.path):
         raise UserError(
@@ -38,7 +40,8 @@ def _evidence_of_other_system(home: Home) -> str | None:
         return "it lies in WSL" if IS_WINDOWS else "it lies on a Windows drive"
     if IS_WINDOWS:
         return None
-    # The sessions of one project folder share their working directory.
+    # A session whose working directory is a Windows path was written by a harness on Windows. All sessions of a project
+    # have the same working directory, so one log for each project is enough to check.
     for file in home.one_log_per_project():
         with suppress(MalformedError, OSError), open_log(file) as source:
             _, cwd, _ = read_header(source, file)

@@ -19,7 +19,11 @@ from session_sync.system.threads import in_parallel
 
 
 class LogWriter:
-    """A log writer writes a new version of a log to a stream. Call `begin` or `keep` first, then `append`."""
+    """A log writer writes a new version of a log to a stream. Call `begin` or `keep` first, then `append`.
+
+    It also collects *checkpoints*, the places at which a later read can start. Each is the byte offset of a frame, with
+    the seq of that frame's first row.
+    """
 
     def __init__(self, file: LogFile, cwd: str, stream: BinaryIO) -> None:
         self._encode = partial(frames.encode, compressed=file.compressed)
@@ -35,7 +39,11 @@ class LogWriter:
         self.checkpoints = [Checkpoint(self._stream.tell(), 0)]
 
     def keep(self, log: Log, events: int) -> None:
-        """Start the log with the header and the first `events` rows of `log`, copying whole frames as they are."""
+        """Start the new log with the header and the first `events` rows of the existing `log`.
+
+        Up to the last checkpoint before that row, the bytes are copied without being decompressed. Only the rows after
+        the checkpoint are encoded again.
+        """
         last = log.checkpoint_before(events)
         with log.reopen() as source:
             for offset in range(0, last.offset, BATCH_BYTES):
@@ -64,10 +72,12 @@ def writing(logs: Logs, file: LogFile, cwd: str, replaced: Log | None = None) ->
         writer = LogWriter(file, cwd, stream)
         yield writer
     written = None
+    # If the caller gave the writer a summary, the cache starts from it, so the whole log need not be scanned again.
     if writer.summary:
         last_activity = writer.summary.end.time / 1000
         if not replaced and 0 < last_activity < time.time():
-            # Session lists show the file's time as the session's last activity.
+            # Session lists show the file's time as the session's last activity. A new file therefore gets the time of
+            # its last turn, or else an old session would look as if it had just been used.
             os.utime(disk.long_path(file.path), (last_activity, last_activity))
         with open_log(file) as source:
             position = Position.at(source, writer.checkpoints[-1].offset)
