@@ -28,7 +28,11 @@ class Call(Struct, frozen=True):
 
 
 def call_of(item: Item) -> Call:
-    """Return a tool item's arguments for display: as a diff, a file's content, code, or else a list of arguments."""
+    """Return a tool item's arguments for display: as a diff, a file's content, code, or else a list of arguments.
+
+    The result has one line that identifies the call (the gist), the full text to show, and the language in which to
+    highlight that text. A file's path may stand for its language. `item.label` is the tool's name.
+    """
     arguments = _parse_arguments(item)
     if arguments is None:
         return Call(" ".join(item.arguments.split()), item.arguments)

@@ -36,7 +36,11 @@ class Hit(Struct, frozen=True):
 
 
 class IndexedTexts(Struct, frozen=True):
-    """This struct holds the searchable texts of one log, with one origin for each text, in the same order."""
+    """This struct is the search index of one log, which lets `search` find text without parsing the log again.
+
+    `packed` holds all searchable texts, compressed together, each followed by a zero byte. `origins` gives the turn,
+    time and speaker of each text, in the same order.
+    """
 
     origins: list[TextOrigin] = []
     packed: bytes = b""
@@ -66,8 +70,9 @@ class Query:
     def __init__(self, text: str) -> None:
         words = unicodedata.normalize("NFC", text).split()
         self._pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
-        # Bytes are searched many times faster than text, but can be lower-cased only in ASCII. So the prefilter is
-        # the query's longest run of characters that are ASCII or have no case.
+        # Running the pattern over every text is slow, so `hits_in` first searches the raw bytes for one part of the
+        # query, the prefilter. That search must ignore case too, but bytes can be lower-cased only in ASCII. So the
+        # prefilter is the query's longest run of characters that are ASCII or have no case, such as Chinese.
         phrase = " ".join(words)
         runs = "".join(char if char.isascii() or char.lower() == char.upper() else " " for char in phrase).split()
         self._prefilter = max((run.encode(errors="replace").lower() for run in runs), key=len, default=b"")
@@ -75,9 +80,11 @@ class Query:
     def hits_in(self, texts: IndexedTexts) -> Iterator[Hit]:
         """Yield the first hit in each text that matches, with credentials left out of the excerpt.
 
-        A fast search of the bytes picks the candidate texts, and only those are decoded and matched in full.
+        For speed, the bytes of all texts are first searched for `_prefilter`, a lower-case part of the query that every
+        match must contain. Only the texts that contain it are decoded and matched against the whole query.
         """
         data = texts.unpacked()
+        # If the prefilter has no letters with case, the data need not be lower-cased.
         haystack = data.lower() if self._prefilter.islower() else data
         offset = haystack.find(self._prefilter)
         if offset < 0 or not data:
@@ -94,7 +101,8 @@ class Query:
     def _make_hit(self, origin: TextOrigin, text: str) -> Hit:
         """Return a hit with a one-line excerpt around the first match in `text`.
 
-        If the match was in a credential that has been left out, the first redaction mark is highlighted instead.
+        Credentials in `text` have been replaced by "[left out ...]". If the query matched inside a credential, it no
+        longer matches, so the first such replacement is highlighted instead.
         """
         match = self._pattern.search(text) or _REDACTION_MARK.search(text)
         start, end = match.span() if match else (0, 0)

@@ -64,7 +64,9 @@ def with_subagents(items: Iterable[Item], read: Callable[[str], Iterable[Item]])
     expanded_ids: set[str] = set()
 
     def expand(items: Iterable[Item], depth: int) -> Iterator[Item]:
+        """Yield the items with their subagents filled in. `depth` is 0 for the session, 1 for its subagents, etc."""
         for item in items:
+            # A subagent item carries the subagent's id in `arguments`.
             if item.kind == "subagent" and item.arguments not in expanded_ids and depth < _MAX_SUBAGENT_DEPTH:
                 expanded_ids.add(item.arguments)
                 item.items = list(expand(read(item.arguments), depth + 1))
@@ -93,15 +95,17 @@ def _item_without_secrets(item: Item) -> Item:
 
 
 def _attachment_without_secrets(attachment: Attachment) -> Attachment:
+    """Return the attachment with any credential in its file name masked. An image has no name to mask."""
     if not attachment.name:
         return attachment
     return replace(attachment, name=mask_secrets(attachment.name))
 
 
 def _arguments_without_secrets(arguments: str) -> str:
-    """Return a tool's JSON arguments with credentials left out, first string by string and then as a whole.
+    """Return a tool's JSON arguments with credentials left out.
 
-    JSON's escapes may hide a credential, and the end of a credential may not be the end of its string.
+    There are two passes. Each JSON string is first decoded and checked alone, because escapes such as `\\n` could hide
+    a credential from the check. The whole text is then checked, because a credential may reach beyond one string.
     """
     if not arguments:
         return ""

@@ -45,10 +45,12 @@ def _markdown_blocks(items: Iterable[Item]) -> Iterator[str]:
 
 
 def _tool_as_markdown(item: Item) -> Iterator[str]:
-    """Yield a tool call as Markdown blocks: its name, its gist if that adds anything, its arguments and its output."""
+    """Yield a tool call as Markdown blocks: the tool's name, the call's arguments and its output."""
     call = call_of(item)
     failure = " (failed)" if item.failed else ""
     yield f"**Tool: {_escaped(item.label)}**{failure}"
+    # `call.body` is the full text to show, and `call.gist` is the main argument on one line. If the body is code or a
+    # diff, the gist may add something, such as the file's path. It is left out if it only repeats the body.
     if call.language and call.gist != " ".join(call.body.split()):
         yield _fenced(call.gist)
     if call.body:
@@ -78,6 +80,7 @@ def _escaped_outside_code(prose: str) -> str:
 
 def _escaped(text: str) -> str:
     """Return the text with backslashes added, so that Markdown finds no HTML, image, link or code in it."""
+    # GitHub also turns a bare URL into a link, so a backslash goes into each `://` and `www.` as well.
     return _URL_ESCAPE_POINT.sub(r"\\", text.translate(_MARKUP_ESCAPES))
 
 
@@ -92,6 +95,8 @@ def _quoted(blocks: Iterable[str]) -> list[str]:
 
 def _fenced(text: str, language: str = "") -> str:
     """Return the text as a Markdown code block, whose fence is longer than any run of backticks in the text."""
+    # GitHub counts a fence's backticks only up to 255, so no fence could enclose a longer run of backticks. Very long
+    # runs are therefore broken up with an invisible character.
     text = text.replace(_LONGEST_BACKTICK_RUN, f"{_LONGEST_BACKTICK_RUN}\N{ZERO WIDTH SPACE}")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -26,13 +26,15 @@ _LINE_CLASSES = {"+": "added", "-": "removed"}
 def markdown_html(text: str) -> str:
     """Render Markdown as HTML. Text that is too long or too deeply nested is rendered as plain text."""
     tokens = _parser().parse(text) if len(text) <= _LONGEST_MARKDOWN else []
-    # The parser drops what is nested deeper.
+    # The parser silently drops content beyond its nesting limit. Text that comes near the limit is therefore shown
+    # plain, so that nothing is lost.
     if not tokens or any(token.level >= _MAX_NESTING - 2 for token in tokens):
         return plain_html(text)
     for token in tokens:
-        if token.type.startswith("heading_"):  # A message's headings rank below the page's own three levels.
+        if token.type.startswith("heading_"):
+            # The page itself uses h1 to h3, so a message's headings are moved three levels down.
             token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"
-    # The parser has turned entities into characters, which may be unsafe ones.
+    # The parser has decoded entities such as `&#x202E;`, which may yield control characters. `safe` replaces those.
     return safe(_parser().renderer.render(tokens, _parser().options, {}))
 
 
@@ -84,6 +86,7 @@ def _parser() -> MarkdownIt:
     parser.enable(["table", "strikethrough"]).disable(["link", "image", "autolink", "reference"])
 
     def fence(_: object, tokens: Any, index: int, *__: object) -> str:
+        """Render the fenced code block `tokens[index]`. The first word after its opening fence is the language."""
         return code_html(tokens[index].content, tokens[index].info.strip().partition(" ")[0])
 
     parser.add_render_rule("fence", fence)

@@ -41,7 +41,10 @@ def turn_end_note(data: Json) -> Item | None:
 
 
 def _note(heading: str, text: str = "", kind: Kind = "note") -> Item:
-    """Return a note that reads "heading: text". A text of several lines becomes the note's detail instead."""
+    """Return a transcript item for a short remark between messages, which reads "heading: text".
+
+    If the text has several lines, the remark is only the heading, and the text is shown under it as its `detail`.
+    """
     text = text.strip()
     if "\n" in text:
         return Item(kind, one_line(heading), detail=text)
@@ -72,11 +75,15 @@ def _todo_note(data: Json) -> Item:
 
 
 def _compaction_note(data: Json) -> Item:
+    """Return a note that a compaction took place, with the summary as the longer text under the note."""
     return Item("note", "Earlier turns were compacted into a summary", detail=safe(text_of(data["summary"])))
 
 
 def _nested_call_item(data: Json) -> Item:
-    """Return the item for a tool that the model's own program called. One event holds both the call and its result."""
+    """Return the transcript item for a tool call that was made by a script that the model wrote.
+
+    Unlike the model's direct calls, such a call has its arguments and its result in one event.
+    """
     arguments = data.get("arguments", "")
     output = safe(text_of(data["content"])) if isinstance(data.get("content"), list) else ""
     arguments_json = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
@@ -90,7 +97,10 @@ def _nested_call_item(data: Json) -> Item:
 
 
 def _subagent_item(data: Json) -> Item:
-    """Return the item for a subagent that was started. `with_subagents` fills in its conversation later."""
+    """Return the item for a subagent that was started. `with_subagents` fills in its conversation later.
+
+    The item's text is the subagent's name, and its `arguments` field carries the subagent's id.
+    """
     return Item("subagent", one_line(text_at(data, "label")), arguments=text_at(data, "childId"))
 
 

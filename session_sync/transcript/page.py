@@ -28,7 +28,7 @@ _MAX_OPEN_DIFF_LINES = 40
 
 
 def as_html(transcript: Transcript) -> Iterator[str]:
-    """Yield the page's HTML in chunks: the head, a table of contents if there are several turns, and the turns."""
+    """Yield the page's HTML bit by bit: the head, a table of contents if there are several turns, and the turns."""
     yield _HEAD.format(title=escape(transcript.title), style=Path(__file__).with_name("page.css").read_text("utf-8"))
     turns = _group_by_turn(transcript.items)
     if len(turns) > 1:
@@ -44,10 +44,11 @@ def as_html(transcript: Transcript) -> Iterator[str]:
 def _group_by_turn(items: Iterable[Item]) -> dict[str, list[Item]]:
     """Group the items by turn, under each turn's HTML anchor.
 
-    A share's forks repeat the numbers of turns, so a repeated anchor gets a suffix.
+    An item of the kind "turn" is the heading that begins a turn. The transcript of a share may include forks, whose
+    turns have the same numbers as other turns. Anchors must be unique, so a repeated anchor gets a suffix.
     """
     turns: dict[str, list[Item]] = {}
-    anchor = "turn-1"
+    anchor = "turn-1"  # Any items before the first heading go under this anchor.
     has_heading = False
     for item in items:
         if item.kind == "turn":
@@ -69,7 +70,11 @@ def _contents_entry(items: list[Item]) -> str:
 
 
 def _item_html(item: Item, transcript: Transcript, anchor: str) -> str:
-    """Return the HTML for one item. A turn's heading links to `anchor`, which is empty inside a subagent."""
+    """Return the HTML for one entry of a transcript, such as a turn's heading, a message or a tool call.
+
+    A turn's heading links to `anchor`, which is empty inside a subagent. `item.label` is the machine that a turn came
+    from, or a tool's name. For a tool, `item.text` is the output, and `call.gist` is one line that identifies the call.
+    """
     attachments = "".join(_attachments_html(item, transcript))
     match item.kind:
         case "turn":

@@ -39,7 +39,11 @@ def items_in(
 
 
 class Reader:
-    """A reader turns the rows whose event type is in `types` into items, and tracks the current turn and title."""
+    """A reader turns a log's rows into transcript items: turn headings, messages, tool calls and notes.
+
+    It shows only the rows whose event type is in `types` and whose seq is not in `deleted`. It also tracks the current
+    turn and title. `turn` is the number of the turn at which the rows begin.
+    """
 
     def __init__(self, types: Container[str] = SHOWN, *, turn: int = 0, deleted: Container[int] = ()) -> None:
         self.turn = turn
@@ -51,6 +55,7 @@ class Reader:
         self._open_calls: dict[str, Item] = {}
         """The tool calls that have no result yet, by call id."""
         self._queued: list[Json] = []
+        """The prompts that wait in the harness's queue for their turn."""
         self._dequeued: list[Json] = []
         """The prompts that were taken from the queue, and not yet given to the model."""
 
@@ -75,12 +80,16 @@ class Reader:
         return bool(self._open_calls)
 
     def _track_event(self, row: bytes, event: Event) -> bool:
-        """Update the current turn, the title and `saw_replacement`, and return whether the event is to be shown."""
+        """Update the current turn and title from one event, and return whether the event is to be shown.
+
+        A deleted row is not shown, unless it starts or ends a turn.
+        """
         if event.type == "turn/start":
             self.turn = int(parse(row)["data"]["turn"])
         elif event.type == "session/title" and isinstance(event.data, Data):
             self.title = str(event.data.title)
         elif isinstance(event.surface_op, Replacement):
+            # This row takes the place of earlier rows, so the caller may have to check for deleted messages.
             self.saw_replacement = True
             if event.type == "tool/result":  # This row repeats an output, shortened for the model.
                 return False
@@ -98,6 +107,7 @@ class Reader:
             case "turn/start":
                 yield Item("turn", f"Turn {self.turn}")
             case "user/message" | "assistant/message":
+                # The prompts that left the queue were not blocked, so the turn's end need not show them.
                 self._dequeued = []
                 message = data if event.type == "user/message" else data["message"]
                 yield from _message_items(message)
@@ -106,18 +116,23 @@ class Reader:
                 self._open_calls[str(data.get("callId"))] = self._set_turn_and_time(call, event)
             case "tool/result":
                 yield _complete_call(self._open_calls, data["message"])
-            case "agent/inbox/spliced" if data["target"] == "next-turn":
+            case "agent/inbox/spliced" if data["target"] == "next-turn":  # The queue of prompts has changed.
                 self._splice_queue(data)
             case "turn/end":
                 yield from self._close_turn(data)
             case event_type if event_type in NOTES:
-                # Nothing checks the shape of these events, and a malformed one must not cost the whole transcript.
+                # `NOTES` has a function that makes the item for each of these types. Their data has never been checked,
+                # so a malformed event is skipped instead of failing the whole transcript.
                 with suppress(*_SHAPE_ERRORS):
                     if note := NOTES[event_type](data):
                         yield note
 
     def _splice_queue(self, data: Json) -> None:
-        """Replay a change to the queue of prompts, and remember the prompts that it removes."""
+        """Apply a logged change to our copy of the harness's queue of prompts, and remember the removed prompts.
+
+        A prompt leaves the queue when its turn starts. If the prompt is then blocked, no other row holds its text, so
+        `_close_turn` shows it from `_dequeued`.
+        """
         span = slice(data["start"], data["start"] + data.get("removedCount", 0))
         if removed := self._queued[span]:
             self._dequeued = removed
@@ -126,7 +141,8 @@ class Reader:
     def _close_turn(self, data: Json) -> Iterator[Item]:
         """Yield what remains at a turn's end: calls without a result, a blocked prompt, and why the turn ended."""
         yield from self._open_calls.values()
-        # A blocked prompt never becomes a message, so it is taken from the queue's rows.
+        # If the harness refused to run the prompt, the prompt was never logged as a message. Show the copy that was
+        # remembered when the prompt left the queue.
         if text_at(data, "reason", "kind") == "blocked":
             for prompt in self._dequeued:
                 yield from _message_items(prompt)
@@ -139,7 +155,8 @@ class Reader:
 def _message_items(message: Json) -> Iterator[Item]:
     """Yield the items for one message: the model's reasoning and answer, a prompt, or a note.
 
-    A message that is not part of the conversation is shown only by its summary, if it has one.
+    The harness also writes messages that are not part of the conversation, such as instructions for the model. Such a
+    message is shown only as a note with its summary, and not at all if it has no summary.
     """
     content = message["content"]
     source = message["source"]
@@ -153,7 +170,7 @@ def _message_items(message: Json) -> Iterator[Item]:
         return
     sender = SOURCES.get(kind_of_message(message))
     if sender and sender.role is Role.CONVERSATION:
-        viewer, text = signer_of(text)
+        viewer, text = signer_of(text)  # In a share, a viewer's prompt begins with a line that names the viewer.
         yield Item("user", text, label=one_line(viewer) or sender.speaker, attachments=_attachments(content))
     elif summary := text_at(source, "summary"):
         yield Item("note", one_line(summary))
@@ -164,7 +181,7 @@ def _complete_call(open_calls: dict[str, Item], message: Json) -> Item:
 
     A result whose call is unknown gets a new item.
     """
-    # Format 3 wraps the result in a block of its own.
+    # Session format 3 wraps the result in a "tool-result" block. In format 4, the message itself is the result.
     result = next(iter(_blocks(message["content"], "tool-result")), message)
     content = result["content"] if isinstance(result.get("content"), list) else []
     item = open_calls.pop(str(message["source"].get("callId")), None) or Item("tool", "", label="tool")

@@ -9,12 +9,12 @@ from session_sync.transcript.calls import call_of
 from session_sync.transcript.items import Item, Transcript
 
 _STYLES = {"user": "bold cyan", "assistant": "bold green", "reasoning": "dim", "note": "dim", "error": "red"}
-_FOLDED_LINES = 3
-_FOLDED_WIDTH = 160
+_SHORTENED_LINES = 3
+_SHORTENED_WIDTH = 160
 
 
 def for_terminal(transcript: Transcript, *, full: bool) -> Iterator[tuple[str, str]]:
-    """Yield the transcript's title and items as (text, style) pairs. `terminal_pieces` explains `full`."""
+    """Yield the transcript's title and items as (text, style) pairs. Unless `full` is set, long output is cut."""
     yield transcript.title, "bold"
     yield from terminal_pieces(transcript.items, full=full)
 
@@ -43,9 +43,12 @@ def terminal_pieces(items: Iterable[Item], *, full: bool) -> Iterator[tuple[str,
 
 
 def _tool_for_terminal(item: Item, *, full: bool) -> Iterator[tuple[str, str]]:
-    """Yield a tool call as (text, style) pairs: one line, its arguments if they are a diff or `full`, its output."""
+    """Yield a tool call as (text, style) pairs: a line that names the call, then its arguments, then its output.
+
+    The arguments are shown only if they are a diff or `full` is set, and only if they add to the first line.
+    """
     call = call_of(item)
-    gist = call.gist[:_FOLDED_WIDTH]
+    gist = call.gist[:_SHORTENED_WIDTH]  # The gist is the main argument, such as a command or a path.
     failure = " (failed)" if item.failed else ""
     yield f"> {item.label}{failure} {gist}", "yellow"
     if call.body and call.body != gist and (full or call.language == "diff"):
@@ -91,7 +94,7 @@ def _indented(text: str) -> str:
 def _shortened(text: str) -> str:
     """Return the first few lines of the text, each limited in width, and a count of the lines left out."""
     lines = text.rstrip("\n").split("\n")
-    shown = [line[:_FOLDED_WIDTH] for line in lines[:_FOLDED_LINES]]
-    if len(lines) > _FOLDED_LINES:
-        shown.append(f"… {len(lines) - _FOLDED_LINES} more lines")
+    shown = [line[:_SHORTENED_WIDTH] for line in lines[:_SHORTENED_LINES]]
+    if len(lines) > _SHORTENED_LINES:
+        shown.append(f"… {len(lines) - _SHORTENED_LINES} more lines")
     return "\n".join(shown)
