@@ -25,9 +25,10 @@ class Connection(Struct, frozen=True):
     def open(
         self, folders: Folders, progress: Progress, token: str | None = None, *, gives_way: bool = False
     ) -> Branch:
-        """Return the sync branch. If `token` is given, it is used in place of any that is set or saved.
+        """Return the sync branch. If `token` is given, it is used in place of any token that is set or saved.
 
-        With `gives_way`, the wait for a silent git server ends early when another run is waiting.
+        With `gives_way`, this run stops waiting for an unresponsive git server when another session-sync run is waiting
+        for the run lock. Otherwise a stalled sync would hold up the other run.
         """
         token_from_settings = token_source(TOKEN_VARIABLE, self.token_command, self.timeout)
 
@@ -35,6 +36,7 @@ class Connection(Struct, frozen=True):
             return token or token_from_settings() or saved_token(folders, self.remote)
 
         def is_in_the_way() -> bool:
+            """Return whether to stop waiting for the git server, so that another run can have the run lock."""
             return gives_way and folders.is_another_run_waiting()
 
         options = RemoteOptions(

@@ -79,7 +79,7 @@ class CopyNote(CamelCase, frozen=True):
 
 
 class Transfer(CamelCase, frozen=True, omit_defaults=True):
-    """A transfer notes one push or pull of a session by one machine."""
+    """A transfer notes that one machine sent ("push") or received ("pull") turns of a session."""
 
     host: Text
     at: Text
@@ -92,6 +92,8 @@ class Transfer(CamelCase, frozen=True, omit_defaults=True):
 
 
 class TransferList(CamelCase, frozen=True):
+    """This is a session's transfers file, which lists its most recent transfers."""
+
     version: Literal[2]
     records: list[Transfer]
 
@@ -133,7 +135,7 @@ class Versioned(Struct):
 def encode(document: object, kind: Any = None) -> bytes:
     """Return the document as one line of JSON, after checking that it decodes as `kind` (by default, its own type).
 
-    The check keeps one machine from writing what would stop all the others from reading.
+    Without the check, one machine could write an invalid file, which all the other machines would then fail to read.
     """
     data = msgspec.json.encode(document) + b"\n"
     decode(data, kind or type(document))
@@ -176,6 +178,7 @@ class UnreadableIndexError(UserError):
     """A file of the repository index is missing or damaged. `init` can rebuild it from the stored sessions."""
 
     def __init__(self, path: str, reason: str) -> None:
+        """`reason` completes the sentence that begins with the path, for example "is missing"."""
         super().__init__(
             Code.ROSTER_UNREADABLE,
             f"The repository's {path} {reason}.",
@@ -184,12 +187,16 @@ class UnreadableIndexError(UserError):
 
 
 def read_transfers(store: Store, path: str) -> list[Transfer]:
+    """Return the notes of which machines sent or received a session, or none if their file is missing or invalid."""
     document = load_if_readable(store, path, TransferList)
     return document.records if document else []
 
 
 def with_transfer(store: Store, path: str, transfer: Transfer) -> bytes:
-    """Return the new content of the transfers file at `path`: with `transfer` added, and only the newest kept."""
+    """Return the new content of a session's transfers file, which notes who sent or received the session and when.
+
+    `transfer` is added to the notes at `path`. Duplicates are dropped, and so are the oldest notes beyond the limit.
+    """
     transfers = [*read_transfers(store, path), transfer]
     unique = {(entry.host, entry.at, entry.direction): entry for entry in transfers}
     oldest_first = sorted(unique.values(), key=lambda entry: entry.at)
@@ -197,12 +204,16 @@ def with_transfer(store: Store, path: str, transfer: Transfer) -> bytes:
 
 
 def sender_of(events: int, transfers: list[Transfer]) -> str:
-    """Return the host name of the machine whose push first made the log `events` rows long.
+    """Return the host name of the machine that first sent enough rows to make the stored log `events` rows long.
 
-    The result is empty if there is no such push, or if the kept transfers may not reach back that far.
+    `transfers` are the session's notes of sends ("push") and receives. Each send notes the log's resulting length in
+    its field `events`. The result is empty if the sender is unknown.
     """
     pushes = [transfer for transfer in transfers if transfer.result == "ok" and transfer.direction == "push"]
-    if len(transfers) >= _TRANSFERS_KEPT and not any(push.events < events for push in pushes):
+    # A full list may have lost its oldest notes. Unless a remaining push left the log shorter than `events`, the push
+    # that we are looking for may be among the lost notes, and a later sender would be named by mistake.
+    may_have_lost_notes = len(transfers) >= _TRANSFERS_KEPT
+    if may_have_lost_notes and not any(push.events < events for push in pushes):
         return ""
     long_enough = [push for push in pushes if push.events >= events]
     return min(long_enough, key=lambda push: (push.events, push.at)).host if long_enough else ""

@@ -26,6 +26,7 @@ class Draft:
     """A draft holds one session's staged files and index changes, until `Repository.commit` applies them."""
 
     def __init__(self, snapshot: Snapshot, paths: SessionPaths) -> None:
+        """Start an empty draft for the session at `paths`, on top of `snapshot`."""
         self._logs = snapshot.logs
         self._store = snapshot.logs.store
         self._paths = paths
@@ -34,9 +35,11 @@ class Draft:
         self.record: Record | None = None
         self.workspace_name = ""
         self.origin: str | None = None
+        """The git remote of the session's project, or None to leave the index's value as it is."""
 
     @property
     def is_empty(self) -> bool:
+        """Return whether the draft changes no file, no record and no project's git remote (`origin`)."""
         return not (self.files or self.record) and self.origin is None
 
     def apply_to(self, repo_index: RepositoryIndex) -> None:
@@ -60,6 +63,7 @@ class Draft:
         self._stage(f"{self._paths.attachments}/{attachment.sha256}", data)
 
     def add_transfer(self, transfer: Transfer) -> None:
+        """Stage a note that a machine has sent or received this session, adding to the session's earlier notes."""
         self._stage(self._paths.transfers, with_transfer(self._store, self._paths.transfers, transfer))
 
     def begin_copy(self, copy: str, host: str) -> None:
@@ -79,6 +83,7 @@ class Draft:
         self._stage(self._paths.withheld, encode(note))
 
     def note_checkout_info(self, checkout_info: CheckoutInfo) -> None:
+        """Stage the description of this machine's checkout of the project, for receivers to compare with theirs."""
         self._stage(self._paths.checkout_info, encode(checkout_info))
 
     def _stage(self, path: str, data: bytes) -> None:

@@ -34,10 +34,15 @@ class RepositoryIndex(Struct):
         return ids_in(self.records, RecordState.SELECTED)
 
     def stored_ids(self) -> set[str]:
+        """Return the ids of the sessions whose logs the repository keeps: the selected and the archived sessions."""
         return ids_in(self.records, *STORED)
 
     def paths_for(self, session_id: str, key: str) -> SessionPaths:
-        """Return the paths of the session's files: where they are, or else where they would go under `key`."""
+        """Return the paths of the session's files.
+
+        If a folder under `workspaces/` holds the session's artifact, the paths use that folder's workspace key.
+        Otherwise they use `key`, and the artifact belongs in the session's own folder.
+        """
         keys = self.stored_under.get(session_id)
         if keys:
             return SessionPaths(session_id, keys[0], is_in_workspace=True)
@@ -49,11 +54,16 @@ class RepositoryIndex(Struct):
         return self.paths_for(session_id, record.choice.key) if record and record.state.is_stored else None
 
     def key_of(self, session_id: str) -> str:
-        """Return the session's workspace key: that of the folder with its artifact, or else the one in its record."""
+        """Return the session's workspace key.
+
+        If a folder `workspaces/<key>` holds the session's artifact, that folder decides. Otherwise the session's record
+        does.
+        """
         keys = self.stored_under.get(session_id)
         return keys[0] if keys else self.records[session_id].choice.key
 
     def name_of(self, key: str) -> str:
+        """Return the name of the workspace with this key, or the key itself if the name is unknown."""
         return self.names.get(key, key)
 
     def workspaces(self) -> dict[str, str]:
@@ -61,7 +71,11 @@ class RepositoryIndex(Struct):
         return {key: self.name_of(key) for key in set(map(self.key_of, self.stored_ids()))}
 
     def has_the_writes_of(self, other: "RepositoryIndex", apart_from: str) -> bool:
-        """Return whether this index includes each machine's last write to `other`, except that of `apart_from`."""
+        """Return whether this copy of a repository has everything that the machines wrote to the `other` copy.
+
+        Each index notes the time of each machine's last write (`written`), and those times are compared. The machine
+        with the id `apart_from` is ignored.
+        """
         last_writes = {machine_id: record.written for machine_id, record in self.machines.items()}
         return all(
             last_writes.get(machine_id, 0) >= other_record.written
@@ -75,4 +89,5 @@ class RepositoryIndex(Struct):
 
 
 def address_digest(address: str) -> str:
+    """Return the short hash under which the index lists a former address of a repository that has moved."""
     return hashlib.sha256(address.encode()).hexdigest()[:16]

@@ -29,7 +29,11 @@ class LogPaths(Struct, frozen=True):
 
 
 class SessionPaths(Struct, frozen=True):
-    """These are the paths of one session, or of one machine's conflict copy of it."""
+    """These are the repository paths of one session, or of one machine's conflict copy of it.
+
+    `key` is the workspace key. The old plugin reads only `workspaces/<key>/`, so a session that it should see has its
+    artifact there (`is_in_workspace`). Most other files are in the session's own folder, `extras`.
+    """
 
     id: str
     key: str
@@ -45,20 +49,24 @@ class SessionPaths(Struct, frozen=True):
 
     @property
     def transfers(self) -> str:
+        """Return the path of the file that notes which machines sent or received the session, and when."""
         if self.is_in_workspace:
             return f"workspaces/{self.key}/{self.id}.records.json"
         return f"{self.extras}/records.json"
 
     @property
     def allowed(self) -> str:
+        """Return the path of the file that lists the findings that the user allows to be sent."""
         return f"{self.extras}/allowed.json"
 
     @property
     def withheld(self) -> str:
+        """Return the path of the file that says that a machine has turns which it may not send."""
         return f"{self.extras}/withheld.json"
 
     @property
     def checkout_info(self) -> str:
+        """Return the path of the file that describes the project's checkout on the last sender."""
         return f"{self.extras}/project.json"
 
     @property
@@ -67,6 +75,7 @@ class SessionPaths(Struct, frozen=True):
 
     @property
     def copies(self) -> str:
+        """Return the folder that has a subfolder for each of the session's conflict copies."""
         return f"{self.extras}/conflicts"
 
     @property
@@ -101,7 +110,8 @@ def folder_name(session_id: str) -> str:
     """Return the session id, escaped so that it is a valid folder name in git."""
     if is_generated_id(session_id):
         return session_id
-    # Git refuses `.git` and `git~1` as names, in any case.
+    # Git refuses names such as `.git` and `git~1`, in upper or lower case. A leading dot, or the "g" of such a name,
+    # is therefore escaped too, as "~" and its character code.
     return re.sub(r"(?i)^(\.|g(?=it[a-z]*~))", lambda match: f"~{ord(match[0]):04X}", escape(session_id))
 
 
@@ -116,7 +126,7 @@ def is_key(key: str) -> bool:
 
 
 def new_key(title: str, in_use: set[str]) -> str:
-    """Return a workspace key that is derived from the title and is not in use."""
+    """Return a new workspace key: a hash of the workspace's title, with a number added if the hash is `in_use`."""
     base = f"ws-{hashlib.sha1(title.encode(errors='replace')).hexdigest()[:10]}"
     candidates = (f"{base}-{number}" if number > 1 else base for number in count(1))
     return next(key for key in candidates if key not in in_use)

@@ -48,7 +48,10 @@ class StoredLog(Struct, frozen=True):
 
 
 class StoredLogs:
-    """This reads the logs in one store, and caches what it learns about each for later runs."""
+    """This reads and validates the stored logs in one store.
+
+    Validation reads every row, so each result (a `StoredLog`) is cached in memory, and on disk for later runs.
+    """
 
     def __init__(self, store: Store, cache_folder: Path) -> None:
         self.store = store
@@ -68,13 +71,17 @@ class StoredLogs:
 
         Raise MalformedError if it is invalid.
         """
+        # `_validate` is a generator. Running it to its end puts the result into `_logs_by_parts_folder`.
         for _ in self._validate(log_paths, self._cached(log_paths)):
             pass
         return self._logs_by_parts_folder[log_paths.parts]
 
     def check_and_stream(self, log_paths: LogPaths) -> Iterator[Rows]:
-        """Yield all rows in batches, validating each before it is yielded. Afterwards `read` costs nothing."""
-        return self._validate(log_paths, None)
+        """Yield all rows of the log in batches, validating each batch before it is yielded.
+
+        The result of the validation is cached at the end, so a later `read` of this log need not read the rows again.
+        """
+        return self._validate(log_paths, cached=None)
 
     def header(self, log_paths: LogPaths) -> ArtifactHeader:
         return read_artifact_header(self.store.read(log_paths.artifact) or b"")
@@ -83,15 +90,17 @@ class StoredLogs:
         """Return batches of the log's rows from seq `start` up to but not including `stop`, or to the end if None."""
 
         def load(part: LogPart) -> list[Rows]:
-            return list(slice_rows(rows_of(self.content(part)), 0, 0, part.rows))
+            """Return the file's validated rows. An artifact may have further rows, which the old plugin added."""
+            return list(slice_rows(rows_of(self.content(part)), first_seq=0, start=0, stop=part.rows))
 
-        parts = [
+        parts_in_range = [
             part
             for part in stored.parts
             if part.first_seq + part.rows > start and (stop is None or part.first_seq < stop)
         ]
-        stream = (rows for loaded in in_parallel(load, parts) for rows in loaded)
-        return slice_rows(stream, parts[0].first_seq if parts else start, start, stop)
+        stream = (rows for loaded in in_parallel(load, parts_in_range) for rows in loaded)
+        first_loaded_seq = parts_in_range[0].first_seq if parts_in_range else start
+        return slice_rows(stream, first_loaded_seq, start, stop)
 
     def content(self, part: LogPart) -> bytes:
         return self.store.content(ObjectID(part.blob))
@@ -106,10 +115,14 @@ class StoredLogs:
         return self._logs_by_parts_folder.get(log_paths.parts) or cache.load(self._cache_file(log_paths), StoredLog)
 
     def _cache_file(self, log_paths: LogPaths) -> Path:
+        """Return the log's cache file. It is named after the parts folder, whose path stays if the artifact moves."""
         return self.cache_folder / cache.fingerprint(log_paths.parts)
 
     def _list_files(self, log_paths: LogPaths) -> list[tuple[int, ObjectID]]:
-        """Return the first seq and the file id of the artifact and of each part, in order."""
+        """Return the first seq and the file id of the artifact and of each part, in order.
+
+        A part's file is named after its first seq, such as "120.jsonl". The artifact begins at seq 0.
+        """
         matches = [_PART_NAME.fullmatch(name) for name in self.store.names(log_paths.parts)]
         if not all(matches):
             raise MalformedError("one of its parts has a name that is not a row number")
@@ -117,7 +130,11 @@ class StoredLogs:
         return [(seq, blob) for seq in sorted(paths) if (blob := self.store.file_id(paths[seq]))]
 
     def _validate(self, log_paths: LogPaths, cached: StoredLog | None) -> Iterator[Rows]:
-        """Validate and yield the rows that `cached` does not cover, then cache the whole log."""
+        """Validate and yield the rows that are new since `cached`, an earlier result for this log.
+
+        If the log has changed other than by growing, or if `cached` is None, all rows are validated. The new result is
+        cached at the end.
+        """
         files = self._list_files(log_paths)
         if cached and [(part.first_seq, part.blob) for part in cached.parts] == files:
             self._logs_by_parts_folder[log_paths.parts] = cached
@@ -128,7 +145,12 @@ class StoredLogs:
         self.remember(log_paths, stored)
 
     def _scan(self, files: list[tuple[int, ObjectID]], prefix: StoredLog | None) -> Generator[Rows, None, StoredLog]:
-        """Validate and yield the rows in `files` that come after the already validated `prefix`, and return the log."""
+        """Validate and yield the rows that come after the already validated `prefix`, and return the whole log.
+
+        `files` has the first seq and the file id of the artifact, which begins at seq 0, and of each part. The log is
+        *overwritten* if the old plugin, which knows no parts, has added turns to the artifact. The parts are then
+        ignored, because their rows have the same seqs as those turns.
+        """
         parts = prefix.parts[:-1] if prefix else []  # The prefix's last file may have grown, so it is read again.
         scanner = Scanner(prefix.summary) if prefix else None
         inherited_count = None
@@ -138,16 +160,18 @@ class StoredLogs:
         contents = in_parallel(lambda file: self.store.content(file[1]), unread)
         for (first_seq, blob), data in zip(unread, contents, strict=True):
             row_batches = list(rows_of(data))
-            if first_seq == 0:
+            is_artifact = first_seq == 0
+            if is_artifact:
                 header = read_artifact_header(data)
                 inherited_count = header.inherited_event_count
                 scanner = scanner or Scanner(Summary(header.session))
                 if len(files) > 1:
                     row_batches, overwritten = _up_to_first_part(row_batches, part_seq=files[1][0])
             assert scanner
-            if first_seq and last_row is not None:
+            if not is_artifact and last_row is not None:
                 _check_link(data, first_seq, scanner.seq, last_row)
-            for rows in slice_rows(iter(row_batches), first_seq, scanner.seq, None):
+            # `scanner.seq` is the seq of the next row to validate, so the rows of the prefix are skipped.
+            for rows in slice_rows(iter(row_batches), first_seq, start=scanner.seq, stop=None):
                 scanner.feed(rows)
                 yield rows
             last_row = row_batches[-1][-1] if row_batches else b""
@@ -160,9 +184,15 @@ class StoredLogs:
         return StoredLog(summary, parts, overwritten)
 
     def _has_only_grown(self, cached: StoredLog, files: list[tuple[int, ObjectID]]) -> bool:
-        """Return whether `files` only add rows to the cached log, so that validation can resume where it stopped."""
+        """Return whether `files` only add rows to the cached log, so that validation can resume where it stopped.
+
+        `files` has the first seq and the file id of each of the log's current files.
+        """
         *earlier_parts, last = cached.parts
-        if cached.summary.end.events < last.first_seq or cached.overwritten or len(files) < len(cached.parts):
+        # Validation resumes at the end of the history, and rereads only the last cached file. So the history has to
+        # reach that file. An overwritten log, whose parts the old plugin has superseded, is always validated anew.
+        history_end = cached.summary.end.events
+        if history_end < last.first_seq or cached.overwritten or len(files) < len(cached.parts):
             return False
         if [(part.first_seq, part.blob) for part in earlier_parts] != files[: len(earlier_parts)]:
             return False
@@ -194,7 +224,8 @@ def rows_of(data: bytes) -> Iterator[Rows]:
     for rows in batches(stream.read):
         if min(map(len, rows)) < _SHORTEST_ROW:
             rows = [row for row in rows if row.strip()]
-            # Short lines are refused this early, since they take many times their size in memory.
+            # A crafted file of very short lines would take many times its size in memory, because each line becomes
+            # an object. Such lines are therefore refused here, before a caller collects them.
             if any(len(row) < _SHORTEST_ROW for row in rows):
                 raise MalformedError("a line is too short to be a row")
         if rows:
@@ -202,28 +233,35 @@ def rows_of(data: bytes) -> Iterator[Rows]:
 
 
 def row_hash(row: bytes) -> str:
+    """Return the hash by which a part's header names the last row of the preceding file."""
     return hashlib.sha256(row).hexdigest()
 
 
 class _SessionVersion(Struct):
+    """This reads only the session format from an artifact's header, whatever else the header holds."""
+
     session: Versioned
 
 
 def _up_to_first_part(row_batches: list[Rows], part_seq: int) -> tuple[list[Rows], bool]:
-    """Return the artifact's rows that count, and whether the old plugin has overwritten the parts.
+    """Return the artifact's rows that belong to the log, and whether those rows supersede the log's parts.
 
-    Rows that the old plugin added from `part_seq` on are dropped, unless they hold a turn. Then they replace the parts.
+    The first part begins at `part_seq`, so the artifact should end there. But the old plugin knows no parts, and may
+    have appended rows to the artifact. If the appended rows hold a turn, they are returned too and supersede the parts.
+    Otherwise they are dropped.
     """
-    beyond = slice_rows(iter(row_batches), 0, part_seq, None)
-    if any(event.type == "turn/start" for rows in beyond for event in decode_events(rows)):
+    appended = slice_rows(iter(row_batches), first_seq=0, start=part_seq, stop=None)
+    if any(event.type == "turn/start" for rows in appended for event in decode_events(rows)):
         return row_batches, True
-    return list(slice_rows(iter(row_batches), 0, 0, min(part_seq, sum(map(len, row_batches))))), False
+    row_count = sum(map(len, row_batches))
+    return list(slice_rows(iter(row_batches), first_seq=0, start=0, stop=min(part_seq, row_count))), False
 
 
 def _check_summary(summary: Summary, inherited_count: int | None) -> None:
-    """Raise MalformedError if the log ends inside a turn, or contradicts its header's count of inherited rows.
+    """Raise MalformedError if the log ends inside a turn, or if its header miscounts the rows that a fork inherited.
 
-    `inherited_count` is None if the header was not read again.
+    `inherited_count` is the count in the artifact's header. It is None if validation resumed after the artifact, so
+    that the header was not read.
     """
     if summary.tail.open_turn:
         raise MalformedError("it ends in the middle of a turn")
@@ -232,9 +270,10 @@ def _check_summary(summary: Summary, inherited_count: int | None) -> None:
 
 
 def _check_link(part: bytes, named_seq: int, next_seq: int, last_row: bytes) -> None:
-    """Raise MalformedError unless the part continues the log, which ends in `last_row` and needs `next_seq` next.
+    """Raise MalformedError unless the file `part` directly continues the rows that were read before it.
 
-    `named_seq` is the seq in the part's file name.
+    `last_row` is the last of those rows, and `next_seq` is the seq that has to follow. `named_seq` is the seq in the
+    part's file name.
     """
     if (version := decode(first_line(part), Versioned).version) != PART_VERSION:
         raise UnknownVersionError(f"its parts are stored in version {version} of their format")

@@ -41,34 +41,42 @@ class _OpenPart(Struct):
 
     @property
     def next_seq(self) -> int:
+        """Return the seq of the next row to be added. The first of `lines` is the header, which is not a row."""
         return self.first_seq + len(self.lines) - 1
 
 
-def write_log(stored_logs: StoredLogs, log_paths: LogPaths, key: str, log: Log, stop: int, *, extend: bool) -> Changes:
-    """Stage the log's first `stop` rows, and return the changes to apply to the store.
+def write_log(
+    stored_logs: StoredLogs, log_paths: LogPaths, workspace_key: str, log: Log, stop: int, *, extend: bool
+) -> Changes:
+    """Stage the local log's first `stop` rows as a stored log, and return the changes to apply to the store.
 
-    With `extend`, the rows continue the stored history. Otherwise they replace the stored log. `key` is the key of the
-    session's workspace.
+    With `extend`, only the rows after the stored history are added. Otherwise the whole stored log is replaced.
     """
     store = stored_logs.store
     stored = stored_logs.read(log_paths) if extend else None
+    # All existing parts are marked for deletion. The return statement puts back the parts that are still needed.
     changes: Changes = {f"{log_paths.parts}/{name}": None for name in store.names(log_paths.parts)}
     stored_tail: Rows = []
     if stored:
         start = stored.summary.end.events
         parts, open_part = _reopen(stored_logs, log_paths, stored, stop)
+        # The new rows replace the stored tail. If the tail holds something that the user did after the last turn, such
+        # as deleting a message, then its rows are read now, so that they can be repeated after the new rows.
         if stored.summary.tail.user_actions:
             stored_tail = [row for rows in stored_logs.rows(stored, start, None) for row in rows]
-        if stored.overwritten:
+        if stored.overwritten:  # The old plugin has added turns to the artifact, which supersede the parts.
             changes |= _set_parts_aside(stored_logs, log_paths)
     else:
         start = 0
         parts = []
         inherited = log.summary.history.facts.inherited
-        header = encode(ArtifactHeader("dsh-session-sync", ARTIFACT_VERSION, key, inherited, log.summary.header))
+        header = encode(
+            ArtifactHeader("dsh-session-sync", ARTIFACT_VERSION, workspace_key, inherited, log.summary.header)
+        )
         open_part = _OpenPart(0, [header], len(header))
 
     def stage(open_part: _OpenPart) -> LogPart:
+        """Stage a finished file of the log, and return its description."""
         blob = store.stage(_file_path(log_paths, open_part.first_seq), b"".join(open_part.lines))
         return LogPart(blob, open_part.size, open_part.first_seq, len(open_part.lines) - 1)
 
@@ -76,7 +84,7 @@ def write_log(stored_logs: StoredLogs, log_paths: LogPaths, key: str, log: Log, 
     old_tail = OldTail(stored_tail, start)
 
     def new_rows() -> Iterator[Rows]:
-        """Yield the new rows, then repeat what another machine did after the last turn, such as deleting a message."""
+        """Yield the local log's new rows, and then the user's actions from the stored tail that still apply."""
         yield from old_tail.pass_through(log.rows(start, stop))
         yield old_tail.rows_to_repeat(stop)
 
@@ -91,15 +99,17 @@ def write_log(stored_logs: StoredLogs, log_paths: LogPaths, key: str, log: Log, 
 def _reopen(
     stored_logs: StoredLogs, log_paths: LogPaths, stored: StoredLog, stop: int
 ) -> tuple[list[LogPart], _OpenPart]:
-    """Return the stored log's files that stay as they are, and the open part in which to go on up to row `stop`.
+    """Prepare to extend a stored log up to row `stop`. Return its files that stay unchanged, and the file to fill.
 
-    The open part is the history's last file without the tail, or a new part if the store takes no more in that file.
+    The file to fill is normally the file in which the history ends, with the tail cut off. If there is no tail to cut
+    off and the store does not want that file to grow, it is a new part instead.
     """
     history_end = stored.summary.end.events
+    # The artifact, which begins at seq 0, is included even if the history is empty.
     *closed_parts, last = [part for part in stored.parts if part.first_seq < max(history_end, 1)]
     data = stored_logs.content(last)
-    kept_rows = slice_rows(rows_of(data), last.first_seq, last.first_seq, history_end)
-    lines = [first_line(data), *(row for rows in kept_rows for row in rows)]
+    history_rows = slice_rows(rows_of(data), last.first_seq, start=last.first_seq, stop=history_end)
+    lines = [first_line(data), *(row for rows in history_rows for row in rows)]
     open_part = _OpenPart(last.first_seq, lines, sum(map(len, lines)))
     only_appends = history_end == last.first_seq + last.rows and 0 < history_end < stop
     if only_appends and not stored_logs.store.can_append_to(_file_path(log_paths, last.first_seq)):
@@ -108,13 +118,14 @@ def _reopen(
 
 
 def _fill_parts(open_part: _OpenPart, batches: Iterator[Rows], boundaries: set[int]) -> Iterator[_OpenPart]:
-    """Add the rows to `open_part` and to new parts after it.
+    """Spread the rows over files of limited size, beginning with `open_part`, and yield each finished file.
 
-    Yield each part when it is full, and the last at the end.
+    `boundaries` has the seqs of the log's turn boundaries, at which the artifact preferably ends.
     """
     for rows in batches:
         size = sum(map(len, rows))
-        if open_part.first_seq == 0 and open_part.size + size < ARTIFACT_BYTES:
+        is_artifact = open_part.first_seq == 0
+        if is_artifact and open_part.size + size < ARTIFACT_BYTES:  # The whole batch fits, so no row needs a check.
             open_part.lines += rows
             open_part.size += size
             continue
@@ -134,23 +145,27 @@ def _part_after(part: _OpenPart) -> _OpenPart:
 
 
 def _is_full(open_part: _OpenPart, boundaries: set[int]) -> bool:
-    """Return whether a file that has reached PART_BYTES should end here.
+    """Return whether a file of a stored log, which has reached PART_BYTES, should end before the next row.
 
-    A part always should. The artifact goes on to the first turn boundary after ARTIFACT_BYTES, within a hard limit.
+    A part always ends at that size. The artifact may be larger: it ends at the first of the turn `boundaries` after
+    ARTIFACT_BYTES, or at a hard limit if the turn goes on for too long.
     """
-    if open_part.first_seq or open_part.size >= _LARGEST_ARTIFACT_BYTES:
+    is_artifact = open_part.first_seq == 0
+    if not is_artifact or open_part.size >= _LARGEST_ARTIFACT_BYTES:
         return True
     return open_part.size >= ARTIFACT_BYTES and open_part.next_seq in boundaries
 
 
 def _file_path(log_paths: LogPaths, first_seq: int) -> str:
+    """Return the path of the log's file that begins at `first_seq`: the artifact for seq 0, and otherwise a part."""
     return f"{log_paths.parts}/{first_seq}.jsonl" if first_seq else log_paths.artifact
 
 
 def _set_parts_aside(stored_logs: StoredLogs, log_paths: LogPaths) -> Changes:
     """Return the changes that copy the log's parts to a backup folder.
 
-    Parts that the old plugin wrote over may hold turns whose machine never syncs again.
+    The old plugin knows no parts. When it adds turns to the artifact, those turns supersede the parts, which are then
+    deleted. The machine that sent the parts may never sync again, so without a backup their turns could be lost.
     """
     store = stored_logs.store
     short_id = (store.id_of(log_paths.parts) or b"")[:8].decode()

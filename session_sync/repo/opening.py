@@ -40,12 +40,14 @@ class Storage(Enum):
 
 
 class KeyNeededError(UserError):
-    """The user has to give the repository's key before anything can be synced.
-
-    `has_another` says that this machine has a different key. `doubt` says why a key that it has is not trusted.
-    """
+    """The user has to give the repository's key before anything can be synced."""
 
     def __init__(self, key_id: str, *, has_another: bool, doubt: str = "") -> None:
+        """Word the error about the key `key_id`.
+
+        `has_another` says that this machine has a key, but not the needed key. `doubt` is given if this machine has the
+        key that the repository uses, but does not trust the change to that key. It is a sentence that says why.
+        """
         if doubt:
             code, message = Code.ENCRYPTION_UNDONE, f"{doubt} {_NOTHING_TRANSFERRED}"
         elif has_another:
@@ -61,15 +63,23 @@ class StoreOpener:
     """A store opener opens the commits of one branch, and checks them against the keys that this machine has."""
 
     def __init__(self, branch: Branch, keyring: Keyring, writer: Callable[[], str], inventory_file: Path) -> None:
+        """`writer` and `inventory_file` are needed only by encrypted stores.
+
+        `writer` returns the name under which the seal notes this machine's writes. `inventory_file` caches the
+        decrypted list of files.
+        """
         self.keyring = keyring
-        self._branch, self._writer, self._inventory_file = branch, writer, inventory_file
+        self._branch = branch
+        self._writer = writer
+        self._inventory_file = inventory_file
         self._contexts: dict[Key, EncryptionContext] = {}
 
     def open(self, tip: ObjectID | None, *, for_reencryption: bool = False) -> Store:
         """Return the store at `tip`, or raise UserError if it is not encrypted the way this machine expects.
 
-        An unused branch opens as encrypted if a key is expected or given. With `for_reencryption`, the store may also
-        be plain, or under a retired key.
+        This machine expects encryption if it remembers a key for the branch, or if SESSION_SYNC_KEY is set. A branch
+        that holds no sessions yet then opens as encrypted. With `for_reencryption`, the store may also be plain, or
+        under a retired key (a key that has been replaced).
         """
         keyring = self.keyring
         raw_store = PlainStore(self._branch, tip)
@@ -80,6 +90,8 @@ class StoreOpener:
             return raw_store
         if storage == Storage.UNUSED:
             key = keyring.find(keyring.expected_key_id) if keyring.expected_key_id else keyring.environment_key
+            # `awaited_key_id` means that the branch was last seen under a newer key, which this machine lacks. The old
+            # key may have leaked, so an emptied branch must not be filled again under the old key.
             if not key or keyring.awaited_key_id or keyring.is_retired(key.id):
                 raise KeyNeededError(keyring.expected_key_id, has_another=bool(key or keyring.environment_key))
             return self.sealed(raw_store, Seal(), key)
@@ -99,7 +111,7 @@ class StoreOpener:
         return EncryptedStore(tree, seal, self._context(key))
 
     def _context(self, key: Key) -> "EncryptionContext":
-        """Return the encryption context that all stores under this key share, creating it on first use."""
+        """Return the cipher and staging area that all stores under this key share, creating them on first use."""
         from session_sync.repo.encrypted.cipher import Cipher
         from session_sync.repo.encrypted.store import EncryptionContext
 
@@ -108,7 +120,12 @@ class StoreOpener:
         return self._contexts[key]
 
     def _open_encrypted(self, raw_store: PlainStore, *, takes_retired_key: bool) -> Store:
-        """Return the encrypted store, after checking that its marker, key, seal and files all agree."""
+        """Return the encrypted store, after checking that nobody without the key has altered the commit.
+
+        The marker is the unencrypted file that names the key. The seal has to open with that key, and has to name the
+        git id of the folder with all encrypted files. `takes_retired_key` skips the check that the key is the current
+        one, so that a replaced key is accepted too.
+        """
         keyring = self.keyring
         marker = load_if_readable(raw_store, layout.SYNC_JSON, EncryptionMarker)
         if not marker:
@@ -118,10 +135,11 @@ class StoreOpener:
             raise _tampered_error(f"its {layout.SYNC_JSON} is missing or has been changed")
         if not (key := keyring.find(marker.key)):
             our_key = keyring.find(keyring.expected_key_id) or keyring.environment_key
+            # If the seal opens with our key, then the key has not changed, and the marker was falsified.
             if our_key and self._read_seal(raw_store, our_key):
                 raise _tampered_error(f"its {layout.SYNC_JSON} names the wrong key")
             if keyring.is_retired(marker.key):
-                raise _old_key_error(has_it=False)
+                raise _old_key_error(has_old_key=False)
             keyring.await_key(marker.key)
             raise KeyNeededError(marker.key, has_another=bool(our_key or keyring.count))
         if not (seal := self._read_seal(raw_store, key)):
@@ -135,20 +153,24 @@ class StoreOpener:
         return self.sealed(raw_store, seal, key)
 
     def _accept_key(self, key: Key, seal: Seal) -> None:
-        """Remember this key as the repository's current one, or raise UserError if the change of key is suspect.
+        """Remember `key` as the repository's current key, or raise UserError if the change of key is suspect.
 
-        Only a seal that names the former key, or the user, can move a repository on to another key.
+        Somebody with a leaked key could put the branch under that key, in order to read what we send next. A new key is
+        therefore accepted only if its seal lists our expected key as replaced, or if the user gave it in
+        SESSION_SYNC_KEY.
         """
         keyring = self.keyring
         if keyring.is_retired(key.id):
-            raise _old_key_error(has_it=True)
-        if key.id == keyring.expected_key_id and keyring.awaited_key_id:
+            raise _old_key_error(has_old_key=True)
+        was_seen_under_newer_key = bool(keyring.awaited_key_id)
+        if key.id == keyring.expected_key_id and was_seen_under_newer_key:
             raise KeyNeededError(
                 key.id,
                 has_another=True,
                 doubt="The repository had another key for a while, and now has the old one again.",
             )
-        if keyring.expected_key_id not in ("", key.id, *seal.replaces) and key != keyring.environment_key:
+        follows_expected_key = keyring.expected_key_id in ("", key.id, *seal.replaces)
+        if not follows_expected_key and key != keyring.environment_key:
             raise KeyNeededError(
                 key.id,
                 has_another=True,
@@ -168,6 +190,7 @@ def storage_of(raw_store: PlainStore) -> Storage:
     names = set(raw_store.names(""))
     if names & {layout.SEAL, layout.SEALED_DATA}:
         return Storage.SEALED
+    # An encrypted repository whose seal and data were deleted is still known by the marker in its sync.json.
     if "workspaces" not in names and load_if_readable(raw_store, layout.SYNC_JSON, EncryptionMarker) is not None:
         return Storage.SEALED
     if names & PLAIN_NAMES:
@@ -191,13 +214,13 @@ def no_longer_encrypted(command: str = "session-sync encrypt") -> UserError:
     return UserError(Code.ENCRYPTION_UNDONE, message, remedy)
 
 
-def _old_key_error(*, has_it: bool) -> UserError:
-    """Return the error for a repository that is back under a retired key.
+def _old_key_error(*, has_old_key: bool) -> UserError:
+    """Return the error for a repository that is again encrypted with a key that had been replaced.
 
-    `has_it` says whether this machine has that key.
+    `has_old_key` says whether this machine has the replaced key.
     """
     message = f"The repository has gone back to a key that was replaced. {_NOTHING_TRANSFERRED}"
-    if has_it:
+    if has_old_key:
         remedy = "Or, if you trust what it holds: session-sync key rotate"
     else:
         remedy = "Or replace the key on a machine that has the old one. Or delete the branch and run: session-sync init"

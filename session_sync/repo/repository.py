@@ -26,7 +26,8 @@ from session_sync.repo.snapshot import Snapshot
 from session_sync.repo.store import PlainStore, Store
 from session_sync.system.threads import in_parallel
 
-# A CI runner is a new machine for each job, so only the latest ones are kept.
+# A CI runner is a new machine for each job, under the same host name. To keep the index from growing without end, it
+# lists only the machines that wrote most recently.
 _MACHINES_PER_NAME = 3
 _MAX_MACHINES = 64
 
@@ -37,6 +38,7 @@ class Repository:
     def __init__(
         self, branch: Branch, opener: StoreOpener, identity: MachineIdentity, host: str, cache_folder: Path
     ) -> None:
+        """`identity` (this machine's random ids) and `host` (its host name) are noted in the index with each commit."""
         self.branch = branch
         self.keyring = opener.keyring
         self._opener, self._identity, self._host = opener, identity, host
@@ -62,10 +64,13 @@ class Repository:
         *,
         even_if_unedited: bool = False,
     ) -> Snapshot:
-        """Push the drafts, workspace renames and notes of pulls as one commit on `base`, and return the new snapshot.
+        """Push the given changes as one commit on top of `base`, and return the new snapshot.
 
-        If nothing has changed, `base` itself is returned. Otherwise it must not be used again, even after a failure.
-        Raise `StaleBranchError` if the branch has moved.
+        `renames` has new workspace names, by workspace key. `pulls` has, by session id, a note that this machine
+        received the session, to be added to the session's transfers file.
+
+        If nothing has changed, `base` itself is returned. Otherwise `base` has been edited and must not be used again,
+        even after a failure. Raise `StaleBranchError` if the branch has moved.
         """
         store = base.logs.store
         repo_index = base.repo_index.copy()
@@ -79,25 +84,36 @@ class Repository:
         has_changes = even_if_unedited or store.is_edited or repo_index != base.repo_index
         if not (has_changes or self._is_index_outdated(store, repo_index)):
             return base
-        if not (repo_index.exists or store.seal):
+        starts_plain_repository = not (repo_index.exists or store.seal)
+        if starts_plain_repository:
             self._check_that_plain_was_chosen()
         self._push(base, repo_index)
         return Snapshot(base.logs, base.files)
 
     def _is_index_outdated(self, store: Store, repo_index: RepositoryIndex) -> bool:
-        """Return whether an existing index has inferred parts, or lacks a current record of this machine."""
+        """Return whether the repository index needs a commit of its own, even if no session has changed.
+
+        That is so if some of the index was only inferred from other files (`is_outdated`). It is also so if this
+        machine's entry is missing, or has an old host name, release or key id.
+        """
         if not repo_index.exists:
             return False
         own_record = repo_index.machines.get(self._identity.names.id)
-        return repo_index.is_outdated or not own_record or own_record != self._own_record(store, own_record.written)
+        if repo_index.is_outdated or not own_record:
+            return True
+        return own_record != self._own_record(store, own_record.written)
 
     def _push(self, base: Snapshot, repo_index: RepositoryIndex) -> None:
-        """Note this machine's write in the index, drop the oldest machines from it, write it, and push the store."""
+        """Write `repo_index` into the store of `base`, and push all of that store's edits.
+
+        The index's list of machines is updated first. This machine's entry gets the time of this write. If the list is
+        too long, in all or for one host name, the machines that wrote longest ago are dropped.
+        """
         store = base.logs.store
         machines = {self._identity.names.id: self._own_record(store, self._identity.note_write())}
         newest_first = sorted(repo_index.machines.items(), key=lambda item: -item[1].written)
         for machine_id, record in newest_first:
-            same_host_count = sum(kept.host == record.host for kept in machines.values())
+            same_host_count = sum(listed.host == record.host for listed in machines.values())
             if same_host_count < _MACHINES_PER_NAME and len(machines) < _MAX_MACHINES:
                 machines.setdefault(machine_id, record)
         repo_index.machines = machines
@@ -105,6 +121,7 @@ class Repository:
         store.push()
 
     def _own_record(self, store: Store, written: int) -> MachineRecord:
+        """Return this machine's entry for the index's list of machines. `written` is the time of its last write."""
         return MachineRecord(self._host, __version__, written, store.key_id)
 
     def fetch_for_rebuild(self) -> Snapshot:
@@ -119,7 +136,7 @@ class Repository:
         """
 
         def attempt(_: int) -> bool:
-            # Opening the snapshot refuses a branch that holds some other project.
+            # Fetching raises an error if the branch holds some other project, whose commits must not be dropped.
             snapshot = self.fetch()
             if not (snapshot.tip and snapshot.repo_index.exists):
                 return False
@@ -129,22 +146,28 @@ class Repository:
 
     @property
     def needs_encryption_choice(self) -> bool:
-        """Return whether the user still has to choose plain text before an empty branch may get any.
+        """Return whether unencrypted sessions may go to an empty branch only after the user has chosen that.
 
-        A folder remote needs no such choice, unless this machine has been encrypting.
+        The result is False once the user has chosen plain text. A remote in a folder is plain by default, so it needs
+        the choice only if this machine has saved keys, which shows that the user encrypts elsewhere.
         """
-        return (self.branch.is_on_a_server or bool(self.keyring.count)) and not self.keyring.may_be_plain
+        is_encryption_expected = self.branch.is_on_a_server or bool(self.keyring.count)
+        return is_encryption_expected and not self.keyring.may_be_plain
 
     def storage(self) -> Storage:
         """Fetch the branch, and return whether it is unused, plain or encrypted."""
         return storage_of(PlainStore(self.branch, self.branch.fetch()))
 
     def check_encryption(self) -> None:
-        """Raise UserError unless the commit that was fetched last is encrypted, or plain, as this machine expects."""
-        self._opener.open(self.branch.known_tip())
+        """Raise UserError if the last fetched commit is not stored as this machine expects: plain, or under its key."""
+        self._opener.open(self.branch.known_tip())  # Opening the store makes the checks.
 
     def for_reencryption(self) -> Snapshot:
-        """Fetch the repository, accepting it even if it is plain or under a retired key."""
+        """Fetch the repository in order to encrypt it anew.
+
+        Unlike `fetch`, this accepts a repository that is unexpectedly plain, or encrypted with a key that has been
+        replaced.
+        """
         return Snapshot(StoredLogs(self._opener.open(self.branch.fetch(), for_reencryption=True), self._cache_folder))
 
     def replace_with(self, source: Snapshot, key: Key | None) -> list[str]:
@@ -160,12 +183,14 @@ class Repository:
             raise UserError(Code.FOREIGN_REPOSITORY, message, "Move that out of the branch, then try again.")
         if storage_of(raw_store) != Storage.UNUSED:
             raw_store.start_new_history()
-        marker = load_if_readable(raw_store, SYNC_JSON, EncryptionMarker)
+        marker = load_if_readable(raw_store, SYNC_JSON, EncryptionMarker)  # It names the branch's current key.
         seal = old_store.seal or Seal()
-        raw_store.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))
+        raw_store.apply(dict.fromkeys(PLAIN_NAMES | SEALED_NAMES))  # This deletes our files of both formats.
         new_store: Store = raw_store
         if key:
-            self.keyring.save_key(key)  # The key is saved first, because after a kill the repository may be under it.
+            # The key is saved before the push. Otherwise a kill could leave the repository under a key that nobody has.
+            self.keyring.save_key(key)
+            # The new seal lists all former keys, so that other machines accept the new key as their successor.
             former_key_ids = set(seal.replaces)
             if marker:
                 former_key_ids.update((marker.key, self.keyring.expected_key_id))
@@ -181,6 +206,7 @@ class Repository:
         """Copy all repository files from one store to another, and return the paths of those that cannot be read."""
 
         def stage(path: str) -> ObjectID | None:
+            """Stage one file in the new store and return its id, or None if the old file is damaged."""
             with suppress(MalformedError):
                 return new.stage(path, old.read(path) or b"")
             return None
@@ -194,6 +220,7 @@ class Repository:
         return [path for path, file_id in staged.items() if not file_id]
 
     def _check_that_plain_was_chosen(self) -> None:
+        """Raise UserError if an empty branch is about to get unencrypted sessions without the user's consent."""
         if self.needs_encryption_choice:
             raise UserError(
                 Code.ENCRYPTION_UNDECIDED,

@@ -24,6 +24,7 @@ class Snapshot:
     """A snapshot is the repository's content at one commit: its index, its stored logs and each session's files."""
 
     def __init__(self, logs: StoredLogs, files: IndexFiles | None = None) -> None:
+        """Read the commit that `logs` is opened on. `files` is its repository index, if that was read already."""
         self.logs = logs
         self.tip = logs.store.tip
         self.seal = logs.store.seal
@@ -38,9 +39,10 @@ class Snapshot:
         return b":".join(self._store.id_of(path) or b"" for path in (artifact, paths.folder)).decode()
 
     def session_fingerprint(self, session_id: str) -> str:
-        """Return a hash of the session's files, its record, and its workspace's name and git remote.
+        """Return a hash that changes with the session's files, its record, or its workspace's name or git remote.
 
-        It is empty if the session has no record. Each cycle asks this for every session, so it uses cached listings.
+        The result is empty if the session has no record. Each cycle calls this for every session, so the ids of the
+        files come from cached folder listings.
         """
         repo_index = self.repo_index
         record = repo_index.records.get(session_id)
@@ -48,6 +50,7 @@ class Snapshot:
             return ""
         session_folders = self._ids_in(EXTRA_SESSIONS)
         if keys := repo_index.stored_under.get(session_id):
+            # The artifact is in `workspaces/<key>/`, so the id of the session's own folder does not cover it.
             key = keys[0]
             artifact_id = self._ids_in(f"workspaces/{key}").get(f"{session_id}.jsonl", b"")
             folder_id = session_folders.get(session_id, b"")
@@ -79,6 +82,7 @@ class Snapshot:
         return load_if_readable(self._store, paths.withheld, HeldTurns)
 
     def checkout_info(self, paths: SessionPaths) -> CheckoutInfo | None:
+        """Return the description of the project's checkout on the machine that sent the last turn, or None."""
         return load_if_readable(self._store, paths.checkout_info, CheckoutInfo)
 
     def attachments(self, paths: SessionPaths) -> frozenset[str]:
@@ -89,9 +93,14 @@ class Snapshot:
         return self._store.read(f"{paths.attachments}/{attachment.sha256}")
 
     def transfers(self, paths: SessionPaths) -> list[Transfer]:
+        """Return the notes of which machines recently sent or received the session."""
         return read_transfers(self._store, paths.transfers)
 
     def last_pusher(self, paths: SessionPaths) -> str:
-        """Return the host name of the machine that pushed the longest log, or "" if no push is noted."""
+        """Return the host name of the machine that sent the session's newest turns, or "" if no send is noted.
+
+        Each noted send ("push") has the log's resulting number of rows in `events`. The send with the most rows counts
+        as the newest.
+        """
         pushes = [transfer for transfer in self.transfers(paths) if transfer.direction == "push"]
         return max(pushes, key=lambda push: push.events).host if pushes else ""

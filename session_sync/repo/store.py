@@ -26,7 +26,8 @@ class Store(Protocol):
     @property
     def is_edited(self) -> bool: ...
 
-    def names(self, folder: str) -> list[str]: ...
+    def names(self, folder: str) -> list[str]:
+        """Return the names of the files and folders directly inside `folder`."""
 
     def ids_in(self, folder: str) -> dict[str, ObjectID]:
         """Return the id of each file and folder directly inside `folder`, by name."""
@@ -34,14 +35,16 @@ class Store(Protocol):
     def id_of(self, path: str) -> ObjectID | None:
         """Return the id of the file or folder at `path`, or None if there is none."""
 
-    def file_id(self, path: str) -> ObjectID | None: ...
+    def file_id(self, path: str) -> ObjectID | None:
+        """Return the id of the file at `path`, or None if there is none. Unlike `id_of`, this refuses a folder."""
 
     def read(self, path: str) -> bytes | None: ...
 
-    def content(self, file_id: ObjectID) -> bytes: ...
+    def content(self, file_id: ObjectID) -> bytes:
+        """Return the content of a file whose id this store gave earlier."""
 
     def can_append_to(self, path: str) -> bool:
-        """Return whether to append to this file. If not, further rows are better put into a new file."""
+        """Return whether further rows should be appended to this file, rather than put into a new file."""
 
     def stage(self, path: str, data: bytes) -> ObjectID:
         """Prepare a file's content and return its id.
@@ -52,7 +55,8 @@ class Store(Protocol):
     def apply(self, changes: Changes) -> None:
         """Put each staged id at its path. None in place of an id deletes the file or folder."""
 
-    def write(self, path: str, data: bytes) -> None: ...
+    def write(self, path: str, data: bytes) -> None:
+        """Stage `data` and put it at `path`, in one step. Nothing is pushed yet."""
 
     def push(self) -> None:
         """Commit and push the edits. Raise `StaleBranchError` if the branch has moved."""
@@ -65,7 +69,7 @@ class PlainStore(Tree):
     key_id = ""
 
     def ids_in(self, folder: str) -> dict[str, ObjectID]:
-        return {name: entry[1] for name, entry in self.entries(folder).items()}
+        return {name: git_id for name, (_mode, git_id) in self.entries(folder).items()}
 
     def names(self, folder: str) -> list[str]:
         return list(self.entries(folder))
@@ -74,6 +78,7 @@ class PlainStore(Tree):
         return self.branch.read(file_id, BLOB)
 
     def can_append_to(self, path: str) -> bool:
+        """Always allow appending. Only an encrypted store, which adds a chunk with each append, needs a limit."""
         return True
 
 

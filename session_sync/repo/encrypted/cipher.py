@@ -19,7 +19,8 @@ class Cipher:
 
     def __init__(self, key: Key) -> None:
         self.key_id = key.id
-        # With one key for both, a crafted attachment could be passed off as a seal.
+        # Chunks and seals get separate keys. Otherwise somebody could craft an attachment whose encrypted chunk also
+        # decrypts as a valid seal.
         self._chunk_key, self._seal_key = key.derived("pieces"), key.derived("seal")
 
     def encrypt_chunk(self, data: bytes | memoryview) -> bytes:

@@ -10,7 +10,10 @@ from msgspec import Struct
 
 
 class Inventory(Struct):
-    """An inventory is the directory tree of an encrypted store, with the bucket that holds each file."""
+    """An inventory lists the files and folders of an encrypted store, with the bucket that holds each file.
+
+    Git sees only numbered buckets, so without the inventory, finding a path would mean decrypting every bucket's index.
+    """
 
     buckets: dict[str, bytes] = {}
     """The git id that each bucket had when it was read, by bucket name."""
@@ -20,9 +23,10 @@ class Inventory(Struct):
     """For each folder, the id of each name in it. A folder's id is the XOR of a hash of each file below it."""
 
     def catch_up(self, buckets: dict[str, bytes], read: Callable[[str], dict[str, bytes]]) -> bool:
-        """Update the inventory to these bucket ids, and return whether any bucket has changed.
+        """Bring the inventory up to date with a commit, and return whether any bucket has changed.
 
-        `read` returns the file ids in one bucket, by path. It is called only for the buckets that changed.
+        `buckets` has the git id of each of the commit's buckets, by name. `read` returns the file ids in one bucket, by
+        path. It is called only for the buckets whose git id differs from the remembered id.
         """
         changed = {name for name, _ in buckets.items() ^ self.buckets.items()}
         if changed:
@@ -47,6 +51,7 @@ class Inventory(Struct):
             yield from self.files_at(f"{path}/{name}")
 
     def put(self, path: str, file_id: bytes, bucket: str) -> None:
+        """List the file with its id and bucket, replacing any earlier entry for `path`."""
         if path in self.bucket_of:
             self.remove(path)
         folder, _, name = path.rpartition("/")
@@ -60,9 +65,11 @@ class Inventory(Struct):
         self._update_folder_ids(path, self.folders[folder].pop(name))
 
     def _update_folder_ids(self, path: str, file_id: bytes) -> None:
-        """XOR the file's hash into the id of every folder above it, and drop the folders that have become empty.
+        """Update the ids of all folders above a file that was just added or removed, and drop any empty folders.
 
-        XOR is its own inverse, so this serves both for adding a file and for removing it.
+        A folder's id has to change whenever a file below it does, so it is the XOR of a hash of each such file. XOR is
+        its own inverse, so the same step serves for adding and for removing. A folder's id is stored in hexadecimal, in
+        the listing of its parent.
         """
         file_hash = xxhash.xxh3_128_intdigest(path.encode() + file_id)
         folder = path.rpartition("/")[0]

@@ -25,8 +25,8 @@ from session_sync.system import cache
 # A write replaces a bucket's index and the git folders on its way, so each of these is kept to about a kilobyte.
 _FILES_PER_BUCKET = 16
 _BUCKETS_PER_FOLDER = 32
-_PIECES_PER_FILE = 32
-_APPENDS_UP_TO_BYTES = 512 << 10
+_MAX_CHUNKS_PER_FILE = 32
+_APPEND_LIMIT_BYTES = 512 << 10
 
 
 class IndexEntry(Struct, frozen=True, array_like=True):
@@ -61,9 +61,15 @@ class EncryptionContext(Struct, frozen=True):
 
 
 class EncryptedStore:
-    """This is the `Store` of an encrypted repository. Git sees neither the files' paths nor their content."""
+    """This is the `Store` of an encrypted repository. Git sees neither the files' paths nor their content.
+
+    Each file is a series of encrypted chunks in a bucket. Each bucket has an encrypted *index*, with an entry for each
+    of its files. The entry has the file's *slot*, a number that git sees in place of the name, and its count of chunks
+    (`pieces`). The *inventory* is a cached listing of all paths, with their ids and buckets.
+    """
 
     def __init__(self, tree: Tree, seal: Seal, context: EncryptionContext) -> None:
+        """Open the store on the git files in `tree`, and bring the cached inventory up to date with them."""
         self.branch = tree.branch
         self.seal: Seal | None = seal
         self.key_id = context.cipher.key_id
@@ -73,7 +79,7 @@ class EncryptedStore:
         self._indexes: dict[str, dict[str, IndexEntry]] = {}
         self._edited_buckets: set[str] = set()
         self._paths_by_id: dict[bytes, str] = {}
-        self._first_with_room: int | None = None
+        self._first_bucket_with_room: int | None = None
         self._inventory = cache.load(context.inventory_file, Inventory) or Inventory()
         if self._inventory.catch_up(self._bucket_ids(), self._file_ids_in_bucket):
             cache.save(context.inventory_file, self._inventory)
@@ -93,7 +99,10 @@ class EncryptedStore:
         return cast(dict[str, ObjectID], dict(self._inventory.folders.get(folder, {})))
 
     def id_of(self, path: str) -> ObjectID | None:
-        """Return the id of the file or folder at `path`, or None. The path is remembered for `content`."""
+        """Return the id of the file or folder at `path`, or None if there is none.
+
+        The path is remembered, because `content` is given only the id, and needs the path to find the file's chunks.
+        """
         if not (file_id := self._inventory.id_of(path)):
             return None
         self._paths_by_id[file_id] = path
@@ -115,7 +124,8 @@ class EncryptedStore:
     def content(self, file_id: ObjectID) -> bytes:
         """Return the content of a file whose id `id_of` gave earlier.
 
-        Raise StaleBranchError if it has changed since.
+        Raise StaleBranchError if the file has changed since, because the content with that id is then no longer
+        available.
         """
         path = self._paths_by_id.get(file_id, "")
         if self._inventory.id_of(path) != file_id:
@@ -125,10 +135,13 @@ class EncryptedStore:
     def can_append_to(self, path: str) -> bool:
         """Return whether the file is new, or still small enough in bytes and in chunks to be appended to."""
         entry = self._entry_of(path)
-        return not entry or (entry.pieces < _PIECES_PER_FILE and entry.size < _APPENDS_UP_TO_BYTES)
+        return not entry or (entry.pieces < _MAX_CHUNKS_PER_FILE and entry.size < _APPEND_LIMIT_BYTES)
 
     def stage(self, path: str, data: bytes) -> ObjectID:
-        """Encrypt and stage the file's new content, and return its id. If it only grew, stage just the new bytes."""
+        """Encrypt the file's new content as one chunk for `apply` to use later, and return the content's id.
+
+        If the file has only grown, the chunk holds just the new bytes, so that the old chunks need not be sent again.
+        """
         file_id = object_id(BLOB, data)
         old = self._entry_of(path)
         if old and old.id.encode() == file_id:
@@ -146,7 +159,9 @@ class EncryptedStore:
         changes = {path: file_id for path, file_id in changes.items() if file_id != self._inventory.id_of(path)}
         for path, file_id in changes.items():
             if file_id and (path, file_id) not in self._context.prepared:
-                self.stage(path, self.content(file_id))  # The file is moved or copied from another path.
+                # No chunk was staged for this path, so the file is being moved or copied from another path. It is
+                # staged now, before the loop below can delete the original.
+                self.stage(path, self.content(file_id))
         for path, file_id in changes.items():
             if file_id:
                 self._put(path, file_id)
@@ -158,9 +173,10 @@ class EncryptedStore:
         self.apply({path: self.stage(path, data)})
 
     def push(self) -> None:
-        """Write the edited buckets' indexes, a new seal and the marker, and push them.
+        """Commit and push the edits, if there are any.
 
-        Do nothing if nothing was edited.
+        The commit also gets the new indexes of the edited buckets, a new seal, and the unencrypted file that names the
+        key.
         """
         if not self._edited_buckets:
             return
@@ -172,6 +188,7 @@ class EncryptedStore:
                 )
             else:
                 tree.apply({f"{layout.SEALED_DATA}/{bucket}": None})
+        # The seal has to name the new git id of the data folder, which is known only once the folders are staged.
         tree.stage_folders()
         data_id = (tree.id_of(layout.SEALED_DATA) or b"").decode()
         seal = (self.seal or Seal()).after(data_id, self._context.writer())
@@ -189,7 +206,11 @@ class EncryptedStore:
             folder: self._tree.entries(f"{layout.SEALED_DATA}/{folder}")
             for folder in self._tree.entries(layout.SEALED_DATA)
         }
-        return {f"{folder}/{name}": entry[1] for folder, buckets in folders.items() for name, entry in buckets.items()}
+        return {
+            f"{folder}/{name}": git_id
+            for folder, buckets in folders.items()
+            for name, (_mode, git_id) in buckets.items()
+        }
 
     def _bucket_index(self, bucket: str) -> dict[str, IndexEntry]:
         """Return the bucket's entries by path, decrypting them on first use. Callers edit the result in place."""
@@ -202,21 +223,23 @@ class EncryptedStore:
         return {path: entry.id.encode() for path, entry in self._bucket_index(bucket).items()}
 
     def _entry_of(self, path: str) -> IndexEntry | None:
+        """Return the file's entry in its bucket's index, or None if there is no such file."""
         bucket = self._inventory.bucket_of.get(path)
         return self._bucket_index(bucket)[path] if bucket else None
 
     def _chunk_path(self, path: str, slot: int, number: int) -> str:
-        """Return the git path of the file's chunk with this number.
+        """Return the git path of one chunk of the file at `path`. `number` counts the file's chunks from 0.
 
-        Chunks after the first are in a folder "<slot>+".
+        The first chunk is "<bucket>/<slot>", and each later chunk is "<bucket>/<slot>+/<number>".
         """
         first = f"{layout.SEALED_DATA}/{self._inventory.bucket_of[path]}/{slot}"
         return f"{first}+/{number}" if number else first
 
     def _put(self, path: str, file_id: ObjectID) -> None:
-        """Make a staged chunk part of the store: appended to the file at `path`, or as that file's whole content.
+        """Add the chunk that `stage` prepared for this path and id, either appending to the file or replacing it.
 
-        Raise StaleBranchError if the content that the chunk continues is no longer there.
+        A chunk that appends has in `after` the id of the content that it continues. Raise StaleBranchError if the file
+        no longer has that content.
         """
         chunk = self._context.prepared[path, file_id]
         old = self._entry_of(path)
@@ -249,15 +272,17 @@ class EncryptedStore:
 
     def _bucket_with_room(self) -> str:
         """Return the name of the first bucket that has room for another file."""
-        if self._first_with_room is None:
+        if self._first_bucket_with_room is None:
+            # The first search counts files in the inventory, so that it need not decrypt the index of each full bucket.
             file_counts = Counter(self._inventory.bucket_of.values())
-            self._first_with_room = next(
+            self._first_bucket_with_room = next(
                 number for number in count() if file_counts[_bucket_name(number)] < _FILES_PER_BUCKET
             )
-        while len(self._bucket_index(_bucket_name(self._first_with_room))) >= _FILES_PER_BUCKET:
-            self._first_with_room += 1
-        return _bucket_name(self._first_with_room)
+        while len(self._bucket_index(_bucket_name(self._first_bucket_with_room))) >= _FILES_PER_BUCKET:
+            self._first_bucket_with_room += 1
+        return _bucket_name(self._first_bucket_with_room)
 
 
 def _bucket_name(number: int) -> str:
+    """Return the name "folder/number" of a bucket. Buckets are spread over folders to keep each git folder small."""
     return "{}/{}".format(*divmod(number, _BUCKETS_PER_FOLDER))

@@ -35,7 +35,11 @@ PLAIN_NAMES = {"sync.json", "workspaces", "conflicts", "extras"}
 
 
 class IndexFiles:
-    """This holds the files that make up the repository index in one store, and the `repo_index` read from them."""
+    """This reads the repository index (`repo_index`) from its many files in one store, and writes it back.
+
+    The records, the workspaces ("projects") and the machines are each a dictionary that is spread over small files,
+    called *shards*. In a plain repository, the old plugin's files are read and kept up to date too.
+    """
 
     def __init__(self, logs: StoredLogs, *, rebuilds: bool = False) -> None:
         """Read the index. With `rebuilds`, damaged files are passed over, and every stored session gets a record."""
@@ -48,7 +52,8 @@ class IndexFiles:
             if file := load_index_file(store, layout.REPOSITORY, RepositoryFile):
                 repo_index.id, repo_index.moved_from = file.id, file.moved_from
                 repo_index.exists = True
-        self._stored_identity = repo_index.id, repo_index.moved_from
+        self._stored_id_and_moves = repo_index.id, repo_index.moved_from
+        """The id and the former addresses as they are stored, so that `write` can tell whether they have changed."""
         self._records = Shards(store, layout.RECORDS, Record, logs.cache_folder, on_unreadable)
         self._projects = Shards(store, layout.PROJECTS, Project, logs.cache_folder, on_unreadable)
         self._machines = Shards(
@@ -60,11 +65,13 @@ class IndexFiles:
             key: project.origin for key, project in self._projects.rows.items() if project.origin is not None
         }
         self._plugin: PluginFiles | None = None
+        # An encrypted store has the old plugin's files only if it was just copied from a plain repository.
         if not store.seal or store.id_of(layout.SYNC_JSON):
             self._plugin = PluginFiles(store, on_unreadable)
             if not (repo_index.id or repo_index.records):
                 read_earlier_lists(logs, self._plugin, repo_index, on_unreadable)
             self._plugin.read_edits(repo_index)
+        # The next commit has to give the repository an id, or delete the artifacts that removed sessions left behind.
         if not repo_index.id or _removed_ids_with_artifact(repo_index):
             repo_index.is_outdated = True
         if rebuilds:
@@ -74,15 +81,19 @@ class IndexFiles:
         """Stage `repo_index` in place of the index that was read, and update it to match what was staged."""
         store = self._store
         repo_index.id = repo_index.id or os.urandom(16).hex()
-        if self._stored_identity != (repo_index.id, repo_index.moved_from):
-            self._stored_identity = repo_index.id, repo_index.moved_from
+        if self._stored_id_and_moves != (repo_index.id, repo_index.moved_from):
+            self._stored_id_and_moves = repo_index.id, repo_index.moved_from
             store.write(layout.REPOSITORY, encode(RepositoryFile(1, repo_index.id, repo_index.moved_from)))
             replace_earlier_lists(store)
         if repo_index.is_outdated:
             _confirm_inferred_records(repo_index)
         changed_ids = self._records.write(repo_index.records)
-        is_renamed = (repo_index.names, repo_index.origins) != (self.repo_index.names, self.repo_index.origins)
-        has_changed = bool(changed_ids or is_renamed or repo_index.is_outdated or (self._plugin and store.seal))
+        old_index = self.repo_index
+        have_workspaces_changed = (repo_index.names, repo_index.origins) != (old_index.names, old_index.origins)
+        # The old plugin cannot use an encrypted repository, so any of its files that were copied there are erased.
+        erases_plugin_files = bool(self._plugin and store.seal)
+        # `is_outdated` says that some of the index was inferred from other files, and is not written down yet.
+        has_changed = bool(changed_ids or have_workspaces_changed or repo_index.is_outdated or erases_plugin_files)
         if has_changed:
             stored_ids = repo_index.stored_ids()
             removed_ids = (changed_ids - stored_ids) | _removed_ids_with_artifact(repo_index)
@@ -112,9 +123,10 @@ class IndexFiles:
             paths = repo_index.paths_for(session_id, "")
             with suppress(MalformedError):
                 key = paths.key
-                if not key:
+                if not key:  # The artifact is not in a workspace's folder, so only its header names the workspace.
                     artifact = self._store.read(paths.log_paths(session_id).artifact)
                     key = read_artifact_header(artifact or b"").workspace
+                # The record gets the earliest time for a pick, so any real decision about the session wins a merge.
                 repo_index.records[session_id] = Record(
                     Choice((BY_RULE, UNKNOWN_MACHINE), RecordState.SELECTED, key=key)
                 )
@@ -126,6 +138,7 @@ def refuse_other_projects(store: Store) -> None:
     names = store.names("")
     foreign = sorted(name for name in names if name not in PLAIN_NAMES and not HARMLESS_NAME.fullmatch(name))
     with suppress(UnreadableIndexError):
+        # Unknown files are tolerated if the branch also has the old plugin's valid list of sessions.
         if not foreign or PluginFiles(store, nullcontext()).entries is not None:
             return
     if "pinned.json" in names:
@@ -142,10 +155,15 @@ def refuse_other_projects(store: Store) -> None:
 
 
 def _confirm_inferred_records(repo_index: RepositoryIndex) -> None:
-    """Restamp the stored sessions' inferred records as written ones, so that they outlast the files they came from."""
+    """Mark the stored sessions' inferred records as written down, before they are saved in the index.
+
+    A record that was inferred from the old plugin's files has NO_MACHINE in its timestamp. The record has to stay valid
+    after those files have changed, so it gets UNKNOWN_MACHINE instead, and keeps its time.
+    """
     for session_id, record in repo_index.records.items():
-        if record.choice.stamp[1] == NO_MACHINE and record.state.is_stored:
-            stamp = record.choice.stamp[0], UNKNOWN_MACHINE
+        time, machine = record.choice.stamp
+        if machine == NO_MACHINE and record.state.is_stored:
+            stamp = time, UNKNOWN_MACHINE
             repo_index.records[session_id] = replace(record, choice=replace(record.choice, stamp=stamp))
 
 
@@ -158,7 +176,7 @@ def _artifacts_in_workspaces(store: Store) -> dict[str, list[str]]:
                 keys_by_id.setdefault(name[:-6], []).append(key)
     for session_id, keys in keys_by_id.items():
         if len(keys) > 1:
-            # One session can lie under two keys. The longer log is the live one.
+            # The session has artifacts in several folders. The longest artifact is the current one, so it comes first.
             sizes = {key: _artifact_size(store, SessionPaths(session_id, key, is_in_workspace=True)) for key in keys}
             keys.sort(key=sizes.__getitem__, reverse=True)
     return keys_by_id
@@ -183,8 +201,13 @@ def _removed_ids_with_artifact(repo_index: RepositoryIndex) -> set[str]:
 def _delete_session_files(
     store: Store, repo_index: RepositoryIndex, removed_ids: set[str], stored_ids: set[str]
 ) -> None:
-    """Delete all files of the sessions in `removed_ids`, including their conflict copies."""
+    """Delete all files of the sessions in `removed_ids`, including their conflict copies.
+
+    `stored_ids` are the sessions that stay. They are needed because the file name of a conflict copy can fit two
+    sessions.
+    """
     for session_id in removed_ids:
+        # Delete the session's own folder, and then its files in each workspace folder that holds its artifact.
         store.apply({SessionPaths(session_id, "").extras: None})
         for key in repo_index.stored_under.pop(session_id, ()):
             paths = SessionPaths(session_id, key, is_in_workspace=True)
@@ -199,12 +222,13 @@ def _delete_session_files(
 
 
 def _is_copy_of_removed_session(removed_ids: set[str], stored_ids: set[str], store: Store, path: str) -> bool:
-    """Return whether the conflict copy's artifact at `path` belongs to a removed session, and to no stored one.
+    """Return whether the conflict copy's artifact at `path` belongs to a removed session, and to no stored session.
 
-    The file name decides. If it fits both kinds, the artifact's header does.
+    The file name usually tells. If the name fits both a removed and a stored session, the id is read from the
+    artifact's header.
     """
     name = path.rpartition("/")[2]
-    # Both the id and the host in `<id>-<host>.jsonl` may have dashes.
+    # The name is `<id>-<host>.jsonl`, and both the id and the host may have dashes. So the id may end at any dash.
     possible_ids = {unescape(name[:position]) for position, character in enumerate(name) if character == "-"}
     if possible_ids & stored_ids and possible_ids & removed_ids:
         with suppress(MalformedError):

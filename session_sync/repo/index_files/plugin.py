@@ -30,8 +30,9 @@ class Entry(CamelCase, frozen=True):
     """Earlier releases noted here how long the log was when a title was given that the log does not hold."""
 
     def record(self, machine: str) -> Record:
-        """Return the record that selects this session, with a timestamp from when it was added and from `machine`."""
-        stamp = max(clock.iso_to_ms(self.added_at), BY_RULE), machine
+        """Convert the entry to a record that selects the session. `machine` is the machine id for its timestamp."""
+        added_time = max(clock.iso_to_ms(self.added_at), BY_RULE)  # BY_RULE is the earliest time that a pick can have.
+        stamp = added_time, machine
         return Record(Choice(stamp, RecordState.SELECTED, key=self.key), Title(0, self.title))
 
 
@@ -61,7 +62,12 @@ class ArchiveMarks(CamelCase, frozen=True):
 
 
 class PluginFiles:
-    """This holds the old plugin's list of sessions, workspace names and archive marks in one store."""
+    """This keeps the old plugin's files and the repository index in step, so that both can use one repository.
+
+    The old plugin lists the selected sessions (`entries`) in `sync.json`. Each folder `workspaces/<key>/` has a
+    *manifest* with the workspace's name, a list of archived sessions (`marks`), and the artifacts. The old plugin knows
+    only sessions with a *generated* id, which is the form of id that the web interface makes.
+    """
 
     def __init__(self, store: Store, on_unreadable: AbstractContextManager[None]) -> None:
         """Read the files. `on_unreadable` is a context that may suppress the error of a damaged `sync.json`."""
@@ -81,7 +87,10 @@ class PluginFiles:
                 self.marks |= dict.fromkeys(filter(is_generated_id, marks.session_ids), key)
 
     def read_edits(self, repo_index: RepositoryIndex) -> None:
-        """Update the index's records and names with what the old plugin has added, removed, archived or renamed."""
+        """Update the index's records and names with what the old plugin has added, removed, archived or renamed.
+
+        We write the old plugin's files to match the index, so any difference between them is an edit by the old plugin.
+        """
         repo_index.names |= self._names
         selected = repo_index.selected_ids()
         entries = self.entries or {}
@@ -95,30 +104,38 @@ class PluginFiles:
             if entry := entries.get(session_id):
                 repo_index.names.setdefault(entry.key, entry.workspace_name)
             repo_index.records[session_id] = self._record_after_edit(session_id, entry, repo_index)
-            repo_index.is_outdated = True
+            repo_index.is_outdated = True  # The next commit has to write the changed record.
 
     def _record_after_edit(self, session_id: str, entry: Entry | None, repo_index: RepositoryIndex) -> Record:
         """Return the record that a session should have, given that the old plugin's files disagree with the index.
 
         `entry` is None if the old plugin does not list the session.
+
+        NO_MACHINE in a timestamp marks a decision as inferred from the old plugin's files. The state FREED means
+        archived and no longer stored.
         """
         record = repo_index.records.get(session_id)
-        is_marked = session_id in self.marks
+        is_marked_archived = session_id in self.marks
         if not record:
             if not entry and self._store.id_of(SessionPaths(session_id, "").log_paths(session_id).artifact):
-                # We archived this session, and its record is lost.
+                # Only we keep an archived session's artifact in the session's own folder. So we archived this session,
+                # and its record has been lost.
                 return Record(Choice((BY_RULE, NO_MACHINE), RecordState.ARCHIVED, key=self.marks[session_id]))
-            if not entry:  # The old plugin also marks sessions that nobody selected.
+            if not entry:  # The old plugin also marks sessions that nobody selected, of which nothing is stored.
                 return Record(Choice((BY_RULE, NO_MACHINE), RecordState.FREED))
             record = entry.record(NO_MACHINE)
-        if record.state is RecordState.SELECTED and is_marked:
-            # The old plugin has deleted the artifact. It is sent again, except in a repository from before ids,
-            # where archiving a session meant deleting it.
+        if record.state is RecordState.SELECTED and is_marked_archived:
+            # The old plugin deletes the artifact of a session that it archives. The state ARCHIVED makes us send the
+            # artifact again. A repository without an id is from a release in which archiving meant deleting, so there
+            # the session stays deleted.
             return record.decided(RecordState.ARCHIVED if repo_index.id else RecordState.FREED, NO_MACHINE)
         if record.state is RecordState.SELECTED and not entry:
             return record.decided(RecordState.REMOVED, NO_MACHINE)
-        # The old plugin wrongly relists what another machine has removed, so it may undo only its own removals.
-        if entry and not is_marked and record.state is RecordState.REMOVED and record.choice.stamp[1] == NO_MACHINE:
+        # The old plugin wrongly lists a session again after another machine has removed it. Its entry therefore selects
+        # a removed session again only if the removal came from the old plugin too.
+        _, deciding_machine = record.choice.stamp
+        was_removed_by_old_plugin = record.state is RecordState.REMOVED and deciding_machine == NO_MACHINE
+        if entry and not is_marked_archived and was_removed_by_old_plugin:
             stamp = record.decided(RecordState.SELECTED, NO_MACHINE).choice.stamp
             return Record(Choice(stamp, RecordState.SELECTED, key=entry.key), Title(0, entry.title))
         return record
@@ -128,7 +145,9 @@ class PluginFiles:
 
         `has_changed` says whether any record or workspace name is new.
         """
-        # The old plugin reads only its workspace folders, and deletes from them what is archived.
+        # The old plugin reads only the workspace folders, so the artifacts of selected sessions move into them.
+        # (`stored_under` has the sessions that are there already.) The old plugin also deletes archived sessions from
+        # those folders, so the artifacts of archived sessions move out.
         for session_id in filter(is_generated_id, repo_index.records.keys() - repo_index.stored_under.keys()):
             if repo_index.records[session_id].state is RecordState.SELECTED:
                 self._move_artifact(repo_index, session_id, into_workspace=True)
@@ -146,9 +165,10 @@ class PluginFiles:
         self._store.apply(dict.fromkeys([SYNC_JSON, *paths]))
 
     def _move_artifact(self, repo_index: RepositoryIndex, session_id: str, *, into_workspace: bool) -> None:
-        """Move the session's longest artifact and its transfers into its workspace's folder, or else into its own.
+        """Move the session's artifact and its transfers file into its workspace's folder, or else into its own folder.
 
-        Any other artifacts of the session are deleted.
+        The session may have artifacts in several of those folders. The longest artifact is moved, and the others are
+        deleted.
         """
         store = self._store
         key = repo_index.key_of(session_id)
@@ -175,6 +195,7 @@ class PluginFiles:
         }
         deletions = dict.fromkeys([*artifacts.values(), *(location.transfers for location in artifacts)])
         store.apply(deletions | additions)
+        # `stored_under` lists the workspace folders that hold each session's artifact.
         if into_workspace:
             repo_index.stored_under[session_id] = [key]
         else:
@@ -196,7 +217,8 @@ class PluginFiles:
         self.entries = entries
 
     def _write_marks(self, repo_index: RepositoryIndex, selected: set[str]) -> None:
-        """Add the archived sessions to the workspaces' archive marks, and take the selected ones out."""
+        """Update each workspace's list of archived sessions: add the archived sessions, and take out the `selected`."""
+        # A FREED session is archived too, although the repository no longer stores it.
         archived = filter(is_generated_id, ids_in(repo_index.records, RecordState.ARCHIVED, RecordState.FREED))
         keys_by_id = {session_id: repo_index.records[session_id].choice.key for session_id in archived}
         marks = {session_id: key for session_id, key in keys_by_id.items() if is_key(key)} | self.marks

@@ -13,27 +13,38 @@ T = TypeVar("T")
 
 
 class Shards(Generic[T]):
-    """This is a dictionary, `rows`, that is stored as one JSON file for each two-digit prefix of its keys' hashes."""
+    """This stores a dictionary in many small JSON files, the *shards*, so that a change rewrites only one small file.
+
+    A key's shard is named after the first two hex digits of the key's hash. `rows` is the whole dictionary. Its values
+    have nothing to do with the rows of a log.
+    """
 
     def __init__(
-        self, store: Store, folder: str, row: type[T], cache_folder: Path, on_unreadable: AbstractContextManager[None]
+        self,
+        store: Store,
+        folder: str,
+        value_type: type[T],
+        cache_folder: Path,
+        on_unreadable: AbstractContextManager[None],
     ) -> None:
-        """Read all shards in `folder`, taking the unchanged ones from the cache. `row` is the type of the values.
+        """Read all shards in `folder`, taking the unchanged ones from the cache.
 
         `on_unreadable` is a context that may suppress the error of a damaged shard, which the next write then replaces.
         """
         self._store = store
         self._folder = folder
         self._cache_file = cache_folder / folder.replace("/", "-")
-        self._kind: Any = dict[str, row]  # type: ignore[valid-type]
+        self._kind: Any = dict[str, value_type]  # type: ignore[valid-type]
         cached = cache.load(self._cache_file, dict[str, tuple[bytes, self._kind]]) or {}  # type: ignore[name-defined]
         self._shards: dict[str, tuple[bytes, dict[str, T]]] = {}
+        """The file id and the content of each readable shard, by file name. The cache has the same form."""
         file_ids = store.ids_in(folder)
         self._unreadable = set(file_ids)
         for name, file_id in file_ids.items():
             with on_unreadable:
-                is_cached = name in cached and cached[name][0] == file_id
-                rows = cached[name][1] if is_cached else load_index_file(store, f"{folder}/{name}", self._kind)
+                cached_id, rows = cached.get(name, (None, None))
+                if cached_id != file_id:
+                    rows = load_index_file(store, f"{folder}/{name}", self._kind)
                 self._shards[name] = file_id, rows or {}
                 self._unreadable.remove(name)
         if self._shards != cached:
@@ -41,8 +52,12 @@ class Shards(Generic[T]):
         self.rows = {key: value for _, rows in self._shards.values() for key, value in rows.items()}
 
     def write(self, rows: dict[str, T]) -> set[str]:
-        """Make the store hold exactly these rows, and return the keys that were added, changed or deleted."""
+        """Make the store hold exactly the dictionary `rows`, and return the keys that were added, changed or deleted.
+
+        Only the shards with such a key are rewritten, and any shards that could not be read. An empty shard is deleted.
+        """
         old = self.rows
+        # Most values are the very objects that were read, so `is not` saves comparing them.
         changed = {key for key, row in rows.items() if row is not old.get(key) and row != old.get(key)}
         changed |= old.keys() - rows.keys()
         keys_by_shard: dict[str, set[str]] = {name: set() for name in self._unreadable}

@@ -30,11 +30,14 @@ class Removal(CamelCase, frozen=True):
     purged: bool = False
 
     def record(self, key: str, machine: str = UNKNOWN_MACHINE) -> Record:
-        """Return the record for this removal, with a timestamp that outranks the selection that it ended."""
+        """Convert the removal to a record with the workspace key `key`, and with `machine` in its timestamp.
+
+        The timestamp is always later than the time at which the session was added, so that the removal wins a merge.
+        """
         added_time = max(clock.iso_to_ms(self.added_at), BY_RULE)
         time = max(clock.iso_to_ms(self.at), added_time + 1)
         if self.archived:
-            state = RecordState.FREED
+            state = RecordState.FREED  # Earlier releases deleted an archived session's logs, which FREED stands for.
         elif self.purged:
             state = RecordState.PURGED
         else:
@@ -52,12 +55,14 @@ class _EarlierList(CamelCase, frozen=True):
 
 
 def record_from_earlier_release(added_at: str, key: str, *, is_vouched: bool = True) -> Record:
-    """Return the record of a session that an earlier release selected at `added_at`.
+    """Return the record of a session that an earlier release selected at `added_at`, in the workspace `key`.
 
-    Without `is_vouched`, the record counts as only inferred from the repository's files.
+    `is_vouched` says that the earlier release wrote the decision down, though not which machine made it. Otherwise the
+    record counts as only inferred from the repository's files.
     """
     machine = UNKNOWN_MACHINE if is_vouched else NO_MACHINE
-    stamp = max(clock.iso_to_ms(added_at), BY_RULE), machine
+    added_time = max(clock.iso_to_ms(added_at), BY_RULE)  # BY_RULE is the earliest time that a pick can have.
+    stamp = added_time, machine
     return Record(Choice(stamp, RecordState.SELECTED, key=key))
 
 
@@ -71,10 +76,12 @@ def read_earlier_lists(
     store = logs.store
     empty = _EarlierList(1)
     entries = dict(plugin.entries or {})
+    # `picked` has the sessions that an earlier release of ours selected, with the time at which each was added.
     picked = (load_if_readable(store, _PICKS, _EarlierList) or empty).picked
     repo_index.origins |= (load_if_readable(store, _ORIGINS, _EarlierList) or empty).origins
     if plugin.entries is not None:
-        # A selected session that is missing from the old plugin's list is one that it has removed or archived.
+        # Each picked session gets a record, even if the old plugin no longer lists it. `PluginFiles.read_edits` later
+        # sees that difference, and concludes that the old plugin has removed or archived the session.
         repo_index.records |= {
             session_id: record_from_earlier_release(added_at, plugin.marks.get(session_id, ""))
             for session_id, added_at in picked.items()
@@ -84,6 +91,7 @@ def read_earlier_lists(
             entries |= {entry.id: entry for entry in extra_list.entries}
             picked |= {entry.id: entry.added_at for entry in extra_list.entries}
     for entry in entries.values():
+        # UNKNOWN_MACHINE marks a decision that we wrote down, and NO_MACHINE a decision that is only inferred.
         record = entry.record(UNKNOWN_MACHINE if entry.id in picked else NO_MACHINE)
         if title := _title_missing_from_log(logs, repo_index, entry):
             record = replace(record, title=title)
@@ -95,7 +103,11 @@ def read_earlier_lists(
 
 
 def _title_missing_from_log(logs: StoredLogs, repo_index: RepositoryIndex, entry: Entry) -> Title | None:
-    """Return the entry's title if it was given after the stored log's last title, timed just after that one."""
+    """Return the title in an earlier release's list entry if it is newer than the stored log's title, or else None.
+
+    `entry.title_seq` is how long the log was when the entry's title was given. The entry has no time for its title, so
+    the result gets a time just after that of the log's title, in order to win a merge.
+    """
     if entry.title_seq is UNSET:
         return None
     with suppress(MalformedError):
@@ -108,9 +120,10 @@ def _title_missing_from_log(logs: StoredLogs, repo_index: RepositoryIndex, entry
 
 
 def replace_earlier_lists(store: Store) -> None:
-    """Delete the earlier lists, and leave a list of removals whose version stops releases 0.1 and 0.2.
+    """Delete the session lists of releases 0.1 and 0.2, and keep those releases from using the repository.
 
-    Both releases read that list before they do anything, and stop at a version that they do not know.
+    Both releases read the list of removals before they do anything, and stop if they do not know its version. That list
+    is therefore replaced by a file with a newer version.
     """
     store.apply(dict.fromkeys((_ENTRIES, _PICKS, _ORIGINS)))
     store.write(_REMOVALS, encode(Versioned(2)))
