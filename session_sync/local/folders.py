@@ -16,7 +16,7 @@ APP_NAME = "session-sync"
 _CACHE_NAMES = "rest settings births catalog logs artifacts inventory git dsh-version patch-stamp"
 _FILES_OF_EARLIER_RELEASES = ("decisions.json", "writer", "told", "untold")
 _RUN_SECONDS = 2 * 3600
-_NOTICE_A_STALL_SECONDS = 0.5
+_STALL_DETECTION_SECONDS = 0.5
 _TAKE_OVER_SECONDS = 20
 
 
@@ -27,6 +27,7 @@ class Folders:
     """
 
     def __init__(self) -> None:
+        """Work out all paths, and list the paths that `erase` deletes. Nothing is created on disk."""
         if custom_home := os.environ.get("SESSION_SYNC_HOME", "").strip():
             self.config = self.state = self.data = Path(os.path.expanduser(custom_home)).absolute()
             self.cache = self.data / "cache"
@@ -38,6 +39,8 @@ class Folders:
             self.cache, self.data = platform_dirs.user_cache_path, platform_dirs.user_data_path
         self._paths_to_erase = [self.config / "share-key.lock", self.state / "selection.lock"]
         self._queue_lock_file = self._register_for_erasure(self.state / "queue.lock")
+        # A heartbeat is a file through which one run signals to another. With these two, a run says that it is waiting
+        # for the run lock, or that it holds the lock and is stalled by an unresponsive git server.
         self._waiting_heartbeat = Heartbeat(self._register_for_erasure(self.state / "waiting.lock"))
         self._stalled_heartbeat = Heartbeat(self._register_for_erasure(self.state / "stalled.lock"))
         self._paths_to_erase += [self.cache / name for name in _CACHE_NAMES.split()]
@@ -77,7 +80,8 @@ class Folders:
                     shutil.rmtree(path, ignore_errors=True)
                 else:
                     path.unlink(missing_ok=True)
-        (self.state / "run.lock").unlink(missing_ok=True)  # Windows deletes no file that is open.
+        # Windows cannot delete an open file, so the lock's own file is deleted only after the lock is released.
+        (self.state / "run.lock").unlink(missing_ok=True)
         for folder in (self.cache, self.state, self.config):
             with suppress(OSError):
                 folder.rmdir()
@@ -86,9 +90,10 @@ class Folders:
     def run_lock(self, *, wait: float = 0, queues: bool = False, takes_over: bool = False) -> Iterator[None]:
         """Hold the lock that allows only one run on this machine, and stop the run if it exceeds the time limit.
 
-        Raise `BusyError` if the lock is not free within `wait` seconds. A run that `queues` waits for as long as a run
-        may last, but only one run can queue at a time. A run that `takes_over` asks a sync that is waiting for a silent
-        git server to give up.
+        Raise `BusyError` if the lock is not free within `wait` seconds.
+
+        With `queues`, wait for as long as a run may last. Only one run can queue at a time, and a second gets
+        `BusyError`. With `takes_over`, ask the lock's holder to give up if it is stalled by an unresponsive git server.
         """
         busy = BusyError(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
         remedy = "Nothing is lost. On a slow line, add large sessions one at a time."
@@ -96,15 +101,19 @@ class Folders:
         deadline = time.monotonic() + (_RUN_SECONDS if queues else wait)
 
         def should_keep_waiting() -> bool:
+            """Return whether to go on waiting for the run lock."""
             seconds_overdue = time.monotonic() - deadline
             if not takes_over:
                 return seconds_overdue < 0
+            # Signal to the lock's holder that this run is waiting. If the holder signals back that it is stalled, then
+            # it is about to give up, so wait longer for that.
             self._waiting_heartbeat.beat()
-            grace_seconds = _TAKE_OVER_SECONDS if self._stalled_heartbeat.is_beating() else _NOTICE_A_STALL_SECONDS
+            grace_seconds = _TAKE_OVER_SECONDS if self._stalled_heartbeat.is_beating() else _STALL_DETECTION_SECONDS
             return seconds_overdue < grace_seconds
 
         with ExitStack() as stack:
-            # One queued run is enough: it has read nothing yet, so it will see all that a later run would.
+            # A second run need not queue. The run that is queued already has not read any file yet, so it will sync
+            # every change that the second run was started for.
             with exclusive_lock(self._queue_lock_file, busy) if queues else nullcontext():
                 stack.enter_context(exclusive_lock(self.state / "run.lock", busy, wait=should_keep_waiting))
             self._waiting_heartbeat.stop()
@@ -112,9 +121,10 @@ class Folders:
                 yield
 
     def is_another_run_waiting(self) -> bool:
-        """Signal that this run is stalled, and return whether another run is waiting to take over the lock.
+        """Signal that this run is stalled, and return whether another run is waiting to take over the run lock.
 
-        The run that holds the lock calls this while a git server is silent. The signal makes the other run wait longer.
+        The run that holds the lock calls this while the git server does not answer, to decide whether to give up. The
+        signal makes the waiting run wait longer, which leaves this run time to release the lock.
         """
         self._stalled_heartbeat.beat()
         return self._waiting_heartbeat.is_beating()

@@ -54,11 +54,12 @@ def update_reported(
 ) -> set[str]:
     """Update `reported` in place, and return the names of the problems that the user should be told of now.
 
-    A quiet run thus reports each problem once, and again only after the problem has gone away and come back. Mere notes
-    are never reported, and a problem that may pass by itself is reported only after a day.
+    `reported` has the problems of earlier runs, with when each began and whether the user was told (`is_said`). The
+    user is told of a problem once, and again only if it goes away and comes back. Purely informational warnings are
+    never reported, and a problem that may go away by itself is reported only after a day.
 
-    `current_problems` maps the name of each problem to its code. Earlier problems that it lacks are dropped only if
-    `is_complete`, because a run that failed has not checked them all.
+    `current_problems` maps the name of each problem of this run to its code. Earlier problems that it lacks are dropped
+    only if `is_complete`, because a run that failed has not checked them all.
     """
     before = dict(reported)
     now = clock.iso_to_ms(clock.now()) / 1000

@@ -33,7 +33,11 @@ class MachineNames(Struct):
 
 
 class MachineIdentity:
-    """Loads, creates and renews this machine's ids."""
+    """This keeps the random ids by which a repository tells this machine from others, as host names can repeat.
+
+    The *machine id* appears in the repository index and in timestamps. The *writer name* appears in the seal of an
+    encrypted repository.
+    """
 
     def __init__(self, folders: Folders) -> None:
         self._file = SavedFile(folders.machine_file, MachineNames, Code.STATE_UNREADABLE, "", is_durable=False)
@@ -45,10 +49,11 @@ class MachineIdentity:
     def names(self) -> MachineNames:
         """Return this machine's ids, creating and saving them if the file is missing or unreadable.
 
-        New ids take over the machine id that an earlier release kept in a file of its own.
+        An earlier release kept the machine id in a file of its own. If that file exists, its id is reused and the file
+        is deleted.
         """
         with self._lock:
-            with suppress(UserError):  # A new id does no harm.
+            with suppress(UserError):  # An unreadable file is replaced below, because new ids do no harm.
                 self._names = self._names or self._file.load()
             if not self._names:
                 self._names = MachineNames()
@@ -61,13 +66,19 @@ class MachineIdentity:
     def note_write(self) -> int:
         """Save the time of a new write to the repository, and return that time in milliseconds.
 
-        Call this before the push, so that a kill cannot make our own write look like that of a cloned machine.
+        If the repository shows a later write under our id than the saved time, we conclude that this machine has been
+        cloned. So call this before the push. Otherwise a kill just after the push would make our own write look like a
+        clone's.
         """
         self.names.written = time_after(self.names.written, clock.now_ms())
         self._file.save(self.names)
         return self.names.written
 
     def renew(self, *, keep_id: bool) -> None:
-        """Give this machine a new writer name and, unless `keep_id` is set, a new machine id too."""
+        """Give this machine a new writer name and, unless `keep_id` is set, a new machine id too.
+
+        A new writer name is needed after the repository was rolled back, so that our next write cannot pass for the
+        lost write. A new machine id is needed when this machine turns out to be a clone of another.
+        """
         self._names = MachineNames(id=self.names.id, written=self.names.written) if keep_id else MachineNames()
         self._file.save(self._names)

@@ -18,6 +18,8 @@ _DAYS_KEPT = 3
 
 
 class JournalEntry(Struct, frozen=True, omit_defaults=True):
+    """An entry is one line of the journal, and describes one sync."""
+
     time: str
     kind: Literal["success", "failure"]
     duration_ms: int
@@ -38,9 +40,10 @@ def append(folder: Path, entry: JournalEntry) -> None:
 
 
 def _merge_with_last(path: Path, entry: JournalEntry) -> bool:
-    """Merge a failure into the file's last line if that has the same error, and return whether it was merged.
+    """Count a failed sync as a repeat of the file's last entry if it has the same error, and return whether it did.
 
-    This keeps the file from growing while the machine is offline.
+    This keeps the file from growing while the machine is offline. An entry with `events`, such as a sent session, is
+    never merged, because the events would be lost.
     """
     content = read_if_present(path) or b""
     *earlier_lines, last_line = content.splitlines(keepends=True) or [b""]

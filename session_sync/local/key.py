@@ -27,6 +27,7 @@ class Key(Struct, frozen=True):
     WHERE: ClassVar = "from a machine that has it: session-sync key show"
 
     def __repr__(self) -> str:
+        """Show only the key's public id, so that the secret never appears in a traceback or a log."""
         return f"Key({self.id})"
 
     @classmethod
@@ -37,10 +38,11 @@ class Key(Struct, frozen=True):
     def parse(cls, text: str, source: str) -> Self:
         """Parse a key's text, whatever a mail, a chat or a keyboard has done to its case, dashes and spaces.
 
-        Raise `UsageError` if the length or the checksum is wrong. `source` tells in that error where the text came
-        from.
+        Raise `UsageError` if the length or the checksum is wrong. `source` begins that error's message, and says
+        where the text came from.
         """
         letters = re.sub(r"[^A-Z0-9]", "", unicodedata.normalize("NFKC", text).upper())
+        # Base32 has no 0, 1 or 8, so those digits are taken for the letters that they resemble.
         body = letters.removeprefix(cls.PREFIX.upper()).translate(_LOOKALIKES)
         if re.fullmatch(r"[A-Z2-7]{40}", body):
             decoded = base64.b32decode(body)
@@ -64,5 +66,5 @@ class Key(Struct, frozen=True):
         return self.derived("id")[:8].hex()
 
     def derived(self, purpose: str) -> bytes:
-        """Derive a 32-byte subkey for one `purpose`."""
+        """Derive a 32-byte subkey for one `purpose`. Knowing a subkey reveals neither the key nor any other subkey."""
         return hashlib.blake2b(f"session-sync 3 {purpose}".encode(), key=self.secret, digest_size=32).digest()

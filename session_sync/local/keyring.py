@@ -47,7 +47,11 @@ class Keyring:
     """
 
     def __init__(self, folders: Folders, target: str, legacy_target: str) -> None:
-        """Load the keyring for `target`, a remote and branch, which release 0.2 filed under `legacy_target`."""
+        """Load this machine's keys, and its note of which key the remote and branch `target` has to use.
+
+        Release 0.2 wrote the same address differently, as `legacy_target`. If `target` has no note yet, it starts with
+        a copy of the note under that address.
+        """
         remedy = "Restore it, or delete it and give the key to: session-sync init"
         self._file = SavedFile(folders.keys_file, _KeysFile, Code.KEY_UNREADABLE, remedy)
         self._content = self._file.load() or _KeysFile()
@@ -73,7 +77,7 @@ class Keyring:
 
     @property
     def may_be_plain(self) -> bool:
-        """Return whether the user has chosen plain text, either at set-up or with SESSION_SYNC_ENCRYPT."""
+        """Return whether the user has chosen not to encrypt, either with `init` or with SESSION_SYNC_ENCRYPT."""
         if self._entry.key == PLAIN:
             return True
         return os.environ.get("SESSION_SYNC_ENCRYPT", "").strip().lower() in ("false", "0", "no", "off")
@@ -93,9 +97,10 @@ class Keyring:
         return key_id in self._content.retired
 
     def expect(self, key_id: str, replaced: Iterable[str] = ()) -> None:
-        """Record that the repository is from now on written only with the key `key_id`, which may be `PLAIN`.
+        """Record that the repository has to use the key `key_id` from now on, or no key if that is `PLAIN`.
 
-        The keys whose ids are in `replaced` are retired, and no key is awaited any longer.
+        `replaced` has the ids of its former keys. They are marked as retired, so that a return to one of them is
+        refused. Any note that this machine is waiting for a key (`awaited`) is cleared.
         """
         retired = self._content.retired.union(replaced) - {key_id}
         if self._entry != _RepositoryKey(key_id) or self._content.retired != retired:
@@ -105,12 +110,13 @@ class Keyring:
             self._file.save(self._content)
 
     def was_encrypted(self, repository_id: str) -> bool:
+        """Return whether this machine has seen the repository with that id encrypted, at any address."""
         return repository_id in self._content.encrypted
 
     def note_encrypted(self, repository_id: str, is_encrypted: bool) -> None:
         """Record whether the repository with that id is encrypted. An empty id is ignored."""
         if repository_id and self.was_encrypted(repository_id) != is_encrypted:
-            self._content.encrypted ^= {repository_id}
+            self._content.encrypted ^= {repository_id}  # This adds the id if it is absent, and otherwise removes it.
             self._file.save(self._content)
 
     def await_key(self, key_id: str) -> None:
@@ -119,8 +125,10 @@ class Keyring:
         Until the user gives a key, nothing is written to the repository under its former key.
         """
         if not self.find(self.expected_key_id):
+            # This machine has no former key for the repository, so the new key simply becomes the expected key.
             self.expect(key_id)
         elif self._entry.awaited != key_id:
+            # The new key cannot be verified without having it, so the former key stays the expected key for now.
             self._entry.awaited = key_id
             self._file.save(self._content)
 

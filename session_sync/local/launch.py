@@ -39,8 +39,9 @@ class Launch(Struct, frozen=True):
 def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
     """Return the environment variables that a run started by the timer or the companion needs from this shell.
 
-    Paths are made absolute, and proxies with a login are left out. `user_commands` are the shell commands in our
-    settings and in git's, whose programs the run has to find.
+    Paths are made absolute, because the run starts in another folder. A proxy address with a login is left out, because
+    the result is written to files. `user_commands` are the shell commands in our settings and in git's, whose programs
+    the run has to find.
     """
     environment = {
         name: value for name, value in sorted(os.environ.items()) if value and _CARRIED_VARIABLES.fullmatch(name)
@@ -48,6 +49,7 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
     if any(user_commands):
         environment |= {name: os.environ[name] for name in _VARIABLES_FOR_USER_COMMANDS if name in os.environ}
     for name, value in environment.items():
+        # A git server's address begins with `scheme:` or `host:`. A single letter before the colon is a Windows drive.
         is_folder_remote = name == "SESSION_SYNC_REMOTE" and not re.match(r"[^/\\]{2,}:", value)
         if name in _PATH_VARIABLES or is_folder_remote:
             environment[name] = absolute(value)
@@ -56,10 +58,11 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
 
 
 def _search_path(user_commands: list[str]) -> str:
-    """Return a PATH that finds whatever the user's shell finds.
+    """Return the PATH for runs that the timer or the companion starts.
 
-    The programs that we start can start others, such as ssh's `ProxyCommand`, so all of the shell's folders are kept.
-    They come last, because one of them may lie in a project, where an agent can write.
+    First come the folders of ssh, git and the programs in `user_commands`, and then the system's standard folders.
+    Those programs can start others, such as ssh's `ProxyCommand`, so the rest of this shell's PATH is added too. It
+    comes last, because one of its folders may lie in a project, where an agent could plant a program.
     """
     program_names = ["ssh", "git", *(word for command in user_commands for word in command.split())]
     program_folders = [
@@ -80,14 +83,14 @@ def is_proxy_with_login(name: str, value: str) -> bool:
 def own_program() -> list[str]:
     """Return the command line that starts this installation of session-sync."""
     script = Path(sys.executable).with_name("session-sync")
-    # On Windows that script would open a window.
+    # On Windows the `session-sync` script would open a console window, so Python is started directly instead.
     if script.exists() and not IS_WINDOWS:
         return [str(script)]
     return [disk.path_for_others(OWN_COMMAND[0]), *OWN_COMMAND[1:]]
 
 
 def refuse_console_program(program: str, code: Code) -> None:
-    """Raise if starting the program on Windows would open a window."""
+    """Raise `UserError` if `program` is a Windows console program, which would open a window on every run."""
     data = read_if_present(Path(program)) or b""
     # A Windows executable has the offset of its PE header at 0x3C, and that header names the subsystem at byte 92.
     header_offset = int.from_bytes(data[0x3C:0x40], "little")

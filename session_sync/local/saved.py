@@ -22,7 +22,7 @@ class _Versioned(Struct):
 
 
 class SavedFile(Struct, Generic[T], frozen=True):
-    """A file that holds one value of the type `kind`, as JSON unless `parse` and `spell` are given."""
+    """A file that holds one value of the type `kind`, as JSON unless `parse` and `serialize` are given."""
 
     path: Path
     kind: type[T]
@@ -49,9 +49,9 @@ class SavedFile(Struct, Generic[T], frozen=True):
             write_file(self.path, data, durable=self.is_durable)
 
     def _decode(self, data: bytes, failure_text: str, remedy: str) -> T:
-        """Parse `data`, or raise a `UserError` that has `failure_text` after the file's path.
+        """Parse the file's bytes, or raise `UserError` with the message "<path> <failure_text>: <cause>".
 
-        Data from a newer release gets an error of its own.
+        If parsing fails and the data has a format version that is too new, the error tells the user to upgrade instead.
         """
         try:
             return self.parse(data) if self.parse else msgspec.json.decode(as_utf8(data), type=self.kind)
@@ -70,7 +70,7 @@ def version_of(data: bytes) -> int:
 
 def as_utf8(data: bytes) -> bytes:
     """Convert JSON to plain UTF-8, because editors may add a byte order mark or save UTF-16."""
-    if data.startswith(b'{"'):
+    if data.startswith(b'{"'):  # This is plain UTF-8 already, so the import of `json` is saved.
         return data
     import json
 

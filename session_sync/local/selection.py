@@ -65,22 +65,26 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         return self.records.get(session_id, UNPICKED)
 
     def decisions_for(self, session_id: str) -> UserDecisions:
+        """Return what the user has decided about the session with `allow` or `resolve`, for a sync to act on."""
         return self.answers.get(session_id, UserDecisions())
 
     def put(self, session_id: str, record: Record) -> None:
         """Store a session's new record, and mark it as not yet sent to the repository."""
         self.records[session_id] = record
+        # Being a key of `unsent` is the mark. The value False says that the repository has never had this record.
         self.unsent[session_id] = False
 
     def decide(self, session_id: str, state: RecordState, machine: str, now: int = 0, created_at: int = 0) -> None:
         """Record that the machine with the id `machine` has put a session into `state`, for the next sync to send.
 
-        `now` is the time of the decision in milliseconds. Without it, the decision outranks only the current record.
+        `now` is the time of the decision in milliseconds. Without it, the new timestamp is only just later than the
+        current record's, so any later decision wins a merge. `created_at` is the session's creation time, which tells
+        apart sessions with the same id. If it is 0, the record keeps the creation time that it has.
         """
         self.put(session_id, self.record_of(session_id).decided(state, machine, now, created_at))
 
     def merge_repository_records(self, repo_records: dict[str, Record]) -> None:
-        """Merge the repository's records into ours, and recompute which of ours are still unsent."""
+        """Merge the repository's records into this machine's, and work out which records still have to be sent."""
         merged: dict[str, Record] = {}
         if self.records != repo_records:
             merged = {
@@ -88,6 +92,8 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
                 for session_id, record in self.records.items()
                 if record != repo_records.get(session_id)
             }
+        # `unsent` gets each merged record that has news for the repository. Its value says whether the repository once
+        # had the record. That is so for a record that was not waiting to be sent, which the repository must have lost.
         self.unsent = {
             session_id: self.unsent.get(session_id, True)
             for session_id, record in merged.items()
@@ -102,9 +108,9 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
             for session_id, record in other.records.items()
         }
         self.unsent |= other.unsent
-        self.answers |= other.answers
+        self.answers |= other.answers  # These are the user's decisions from `allow` and `resolve`.
         self.rules = list(dict.fromkeys([*self.rules, *other.rules]))
-        if other.purge is not None:
+        if other.purge is not None:  # The other selection has an unfinished purge.
             self.purge = other.purge
 
     def copy(self) -> "Selection":
@@ -163,16 +169,21 @@ class SelectionFile:
             before = self.load()
             edited = before.copy()
             yield edited
+            # `_parse` leaves `_cached` empty when it has converted an earlier release's file.
             was_upgraded = bool(before.repositories) and not self._cached
             if edited != before or was_upgraded:
                 self._file.save(edited)
+                # An earlier release kept this file. The saved selection replaces it.
                 (self._folders.state / "decisions.json").unlink(missing_ok=True)
             elif self._cached:
-                # The edited copy shares its record objects with the repository index, so later comparisons are instant.
-                self._cached = self._cached[0], edited.copy()
+                # Nothing has changed, but a merge may have put the repository index's own record objects into `edited`.
+                # Caching those objects makes later comparisons with the index fast, as identical objects are equal.
+                cached_bytes, _ = self._cached
+                self._cached = cached_bytes, edited.copy()
 
     def _parse(self, data: bytes) -> Selections:
         """Parse the file's bytes, converting version 1 and reusing the last result if the bytes are the same."""
+        # The test of the first bytes saves parsing a current file just to learn its version.
         if not data.startswith(b'{"version":2,') and version_of(data) == 1:
             self._cached = None
             return self._upgrade(as_utf8(data))

@@ -37,6 +37,8 @@ class Cleanup:
 
 @dataclass
 class Settings:
+    """These are the user's settings, as `settings.json` holds them."""
+
     __pydantic_config__ = _STRICT
 
     version: Literal[1] = 1
@@ -97,9 +99,14 @@ class Settings:
         if isinstance(section[key], str):
             section[key] = text.strip() or getattr(Settings(), key)
         else:
-            # A Chinese keyboard has digits, letters and punctuation of its own.
+            # A Chinese keyboard types full-width digits, letters and punctuation, which would not parse as a number or
+            # a boolean. They are converted to ASCII.
             text = unicodedata.normalize("NFKC", text).replace("。", ".").strip()
-            section[key] = re.findall(r"[^][\s,;、\"'“”‘’]+", text) if isinstance(section[key], list) else text
+            if isinstance(section[key], list):
+                # The items are whatever stands between brackets, spaces, commas, semicolons and quotes.
+                section[key] = re.findall(r"[^][\s,;、\"'“”‘’]+", text)
+            else:
+                section[key] = text  # Validation converts the text to a number or a boolean.
         try:
             return _validate(content)
         except ValueError as error:
@@ -117,6 +124,7 @@ def _settings_file(folders: Folders) -> SavedFile[Settings]:
     """Return `settings.json` as a `SavedFile` that caches the validated settings until the file's bytes change."""
 
     def parse(data: bytes) -> Settings:
+        """Parse and validate the file's bytes. The result is cached, because importing the validator is slow."""
         cache_file = folders.cache / "settings"
         if cached := cache.load(cache_file, tuple[bytes, Settings]):
             cached_data, cached_settings = cached

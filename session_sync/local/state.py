@@ -47,12 +47,17 @@ class SyncBase(Struct, omit_defaults=True, gc=False):
 
     @property
     def arrival(self) -> MachineDifferences | None:
-        """Return how this machine differed from the sender when turns last arrived, or None after a later turn."""
+        """Return how this machine differed from the sending machine when it last received turns of the session.
+
+        The differences matter only until the user continues the session here. So the result is None if the local log's
+        number of turns has changed since, or if no differences were noted.
+        """
         return self.arrived if self.arrived and self.arrived.turns == self.turns_here else None
 
     def is_untouched(self) -> bool:
         """Return whether none of the session's local files has changed since the last sync."""
-        return not changed_paths(self.watched)
+        stamps_by_path = self.watched
+        return not changed_paths(stamps_by_path)
 
 
 class FolderLink(Struct, frozen=True):
@@ -112,7 +117,11 @@ class State(Struct):
     """The sessions that release 0.1 may have imported with another machine's permissions."""
 
     def __post_init__(self) -> None:
-        """Upgrade a version 1 state, marking all its sessions to have their permissions lowered."""
+        """Upgrade a state that release 0.1 saved, which has version 1.
+
+        That release may have received sessions with another machine's permissions. All sessions are therefore listed in
+        `to_lower`, so that a later sync limits their permissions.
+        """
         if self.version == 1:
             self.version = 2
             self.to_lower = set(self.sessions)

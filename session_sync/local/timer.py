@@ -29,10 +29,11 @@ def timer_file(folders: Folders) -> SavedFile[Timer]:
 
 
 def stalled_for(folders: Folders) -> float | None:
-    """Return how many seconds ago syncing last worked, or None unless a success is overdue.
+    """Return for how many seconds no sync has succeeded, or None if that is not yet long enough to worry about.
 
-    A success is overdue after an hour or three timer intervals, whichever is longer. Without a timer, that time counts
-    only while runs are failing.
+    With a timer, a success is overdue an hour or three timer intervals (whichever is longer) after the last success or
+    the timer's installation. Without a timer, no regular syncs are expected, so a success is overdue only once runs
+    have been failing for an hour.
     """
     health = health_file(folders).load() or Health()
     timer = timer_file(folders).load()
@@ -45,6 +46,7 @@ def stalled_for(folders: Folders) -> float | None:
     else:
         return None
     if health.failure:
+        # Installing the timer again must not hide failures that began before the installation.
         expected_since = min(expected_since, health.failure.since)
     if clock.seconds_since(expected_since) < allowed_seconds:
         return None

@@ -28,6 +28,7 @@ def save_token(folders: Folders, remote: str, token: str | None) -> bool:
 
 
 def _normalized_remote(remote: str) -> str:
+    """Return the address without a final slash or `.git`, so that each way to write it finds the same token."""
     return remote.rstrip("/").removesuffix(".git")
 
 
