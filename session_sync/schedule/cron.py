@@ -21,6 +21,8 @@ _DAEMONS = {"cron", "crond", "cronie", "fcron"}
 
 
 class Cron(Scheduler):
+    """This scheduler runs the job from two lines in the user's crontab: one at intervals, and one after a reboot."""
+
     @staticmethod
     def is_available() -> bool:
         return bool(find_program("crontab"))
@@ -32,6 +34,7 @@ class Cron(Scheduler):
         if not self._fits_in_crontab(words):
             files[str(Folders().timer_variables_file)] = json.dumps(job.environment)
             words = ["/usr/bin/env", *job.command_with(Folders().timer_variables_file)]
+        # `env` would take a program path with an equals sign for a variable assignment.
         if not self._fits_in_crontab(words) or "=" in job.program[0]:
             raise UserError(
                 Code.NOT_FOR_CRON,
@@ -49,6 +52,7 @@ class Cron(Scheduler):
         return {"crontab": f"{times} * * * {command}\n@reboot sleep 30; {command}\n"} | files
 
     def install(self, job: Job) -> None:
+        """Put the job's lines into the crontab, after writing the file of variables if the job needs that file."""
         files = self.files(job)
         lines = files.pop("crontab")
         for path, text in files.items():
@@ -62,6 +66,10 @@ class Cron(Scheduler):
         return bool(self._our_lines())
 
     def installed_launch(self) -> Launch | None:
+        """Read the program and the variables back from our first crontab line. Return None if it runs no sync.
+
+        The line has the form `<times> /usr/bin/env NAME=value ... <command> # <marker>`.
+        """
         line = os.fsdecode(self._our_lines()[0]).removesuffix(self._marker).replace("\\%", "%")
         words = shlex.split(line.partition("/usr/bin/env ")[2])
         assignments = list(takewhile(lambda word: "=" in word, words))
@@ -71,7 +79,7 @@ class Cron(Scheduler):
         import psutil
 
         process_names = {process.info["name"] for process in psutil.process_iter(["name"])}
-        # macOS starts cron on demand.
+        # macOS starts cron only on demand, so a missing daemon is no problem there.
         return None if process_names & _DAEMONS or sys.platform == "darwin" else "no cron daemon is running"
 
     @property
@@ -84,9 +92,10 @@ class Cron(Scheduler):
         return shlex.join(words).replace("%", "\\%") + self._marker
 
     def _fits_in_crontab(self, words: list[str]) -> bool:
-        """Tell whether the command is short and has no backslash.
+        """Return whether the command can safely stand in a crontab line.
 
-        Crons cut off long lines, and disagree on backslashes.
+        It has to be short, because some versions of cron cut off long lines. It must have no backslash, because the
+        versions treat backslashes differently.
         """
         return "\\" not in "".join(words) and len(self._format_command(words).encode()) <= _LONGEST_COMMAND
 
@@ -94,12 +103,14 @@ class Cron(Scheduler):
         return list(filter(self._is_ours, run_tool("crontab", "-l").stdout.split(b"\n")))
 
     def _is_ours(self, line: bytes) -> bool:
+        """Return whether a crontab line ends with our marker comment, and has not been commented out."""
         return line.endswith(self._marker.encode()) and not line.lstrip().startswith(b"#")
 
     def _replace_our_lines(self, new_lines: bytes) -> None:
         """Rewrite the user's crontab with `new_lines` in place of our current lines."""
         listing = run_tool("crontab", "-l")
-        # After any other failure, writing would wipe out a crontab that we could not read.
+        # Listing fails harmlessly if the user has no crontab yet. After any other failure we must stop, because writing
+        # would wipe out the lines that we could not read.
         if b"no crontab" not in listing.stderr:
             check_succeeded(listing)
         lines = listing.stdout.removesuffix(b"\n").split(b"\n") if listing.stdout else []

@@ -33,12 +33,18 @@ class Job(Struct, frozen=True):
         return [*self.program, *_SYNC_ARGUMENTS]
 
     def command_with(self, variables_file: Path) -> list[str]:
-        """Return the command for a scheduler that cannot hold the variables, which are then in a file."""
+        """Return the sync command with an option that makes it load its environment variables from `variables_file`.
+
+        This is for a scheduler that cannot set the variables itself.
+        """
         return [*self.program, "--variables", disk.path_for_others(variables_file), *_SYNC_ARGUMENTS]
 
 
 def parse_launch(command: list[str], environment: dict[str, str]) -> Launch | None:
-    """Return the program and variables of an installed job, or None if its command is not one of ours."""
+    """Return the program and variables of an installed job, or None if its command does not run a sync.
+
+    The program is all of the command before the word "sync".
+    """
     if "sync" not in command[1:]:
         return None
     return Launch(command[: command.index("sync", 1)], environment)

@@ -13,22 +13,27 @@ from session_sync.schedule.scheduler import Scheduler, check_succeeded, run_tool
 from session_sync.system.files import write_file
 
 # launchd gives a running job 20 seconds to end.
-_TRIES = 50
+_MAX_ATTEMPTS = 50
 _PAUSE_SECONDS = 0.5
 _PROTECTED_FOLDERS = ("Desktop", "Documents", "Downloads", "Library/Mobile Documents", "Library/CloudStorage")
 
 
 class Launchd(Scheduler):
+    """This scheduler runs the job as a launch agent of macOS, which is described by a property list (plist) file."""
+
     @staticmethod
     def is_available() -> bool:
         return sys.platform == "darwin"
 
     def files(self, job: Job) -> dict[str, str]:
-        # Unlike StartInterval, calendar times that pass during sleep make the job run on waking.
+        """Return the text of the job's plist, by its path."""
+        # The plist lists clock times rather than a StartInterval, because launchd makes up for a clock time that passed
+        # during sleep by running the job on waking.
         times = [{"Minute": minute} for minute in range(0, 60, job.minutes)]
         if job.minutes > 60:
             times = [{"Hour": hour, "Minute": 0} for hour in range(0, 24, job.minutes // 60)]
-        # launchd's own ssh-agent has a new socket after every login, and is handed to the job anyway.
+        # The socket of launchd's own ssh-agent changes with every login, so a saved path would go stale. It is left
+        # out, and launchd gives the job the current socket by itself.
         environment = dict(job.environment.items() - _launchd_ssh_agent_variable(job.environment).items())
         log_file = str(Path.home() / "Library" / "Logs" / f"{self.name}.log")
         plist = {
@@ -46,8 +51,8 @@ class Launchd(Scheduler):
     def install(self, job: Job) -> None:
         self._unload()
         write_file(self._plist_path, self.files(job)[str(self._plist_path)].encode(), mode=0o644)
-        # Even once the old job is no longer listed, launchd can refuse the new one for a moment.
-        for _ in range(_TRIES):
+        # Even once the old job is no longer listed, launchd can refuse the new job for a moment, so we retry.
+        for _ in range(_MAX_ATTEMPTS):
             finished = run_tool("launchctl", "bootstrap", self._domain, str(self._plist_path))
             if finished.returncode == 0:
                 return
@@ -62,6 +67,10 @@ class Launchd(Scheduler):
         return self._plist_path.exists()
 
     def installed_launch(self) -> Launch | None:
+        """Read the program and the variables back from the plist. Return None if it does not run a sync.
+
+        launchd gives the job the socket of its own ssh-agent, so that variable is added although the plist lacks it.
+        """
         plist = plistlib.loads(self._plist_path.read_bytes())
         environment = _launchd_ssh_agent_variable(os.environ) | plist.get("EnvironmentVariables", {})
         return parse_launch(plist.get("ProgramArguments", []), environment)
@@ -80,7 +89,7 @@ class Launchd(Scheduler):
     def _unload(self) -> None:
         """Unload the job and wait until it is gone, because `bootout` returns before that."""
         run_tool("launchctl", "bootout", f"{self._domain}/{self._label}")
-        for _ in range(_TRIES):
+        for _ in range(_MAX_ATTEMPTS):
             if not self._is_loaded():
                 return
             time.sleep(_PAUSE_SECONDS)
@@ -90,10 +99,12 @@ class Launchd(Scheduler):
 
     @property
     def _label(self) -> str:
+        """Return the name by which launchd knows the job."""
         return f"local.{self.name}"
 
     @property
     def _domain(self) -> str:
+        """Return launchctl's name for this user's desktop login, in which the job runs."""
         return f"gui/{Path.home().stat().st_uid}"
 
     @property

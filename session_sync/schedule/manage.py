@@ -54,9 +54,10 @@ class TimerStatus(Struct, frozen=True):
 def install(
     folders: Folders, settings: Settings, minutes: int, name: SchedulerName | None, *, dry_run: bool
 ) -> InstalledTimer:
-    """Install the timer with the scheduler `name`, or the best available one, and remove it from all others.
+    """Install the timer with the scheduler `name`, or the best available scheduler, and remove it from all others.
 
-    The job's login is tried first, and nothing is installed if it fails. A dry run only returns the files.
+    First, check that the job could sign in to the remote without this shell, and install nothing if it could not. A dry
+    run only returns the files that would be written.
     """
     name = name or _best_available()
     scheduler = SCHEDULERS[name](job_name())
@@ -108,7 +109,10 @@ def timer_status(folders: Folders) -> TimerStatus:
 
 
 def timer_launch(name: SchedulerName) -> Launch | None:
-    """Return how the installed timer starts us, or None if its files have been edited beyond recognition."""
+    """Return the program and variables with which the installed timer starts session-sync.
+
+    The result is None if the timer's files cannot be read, or were edited so that they no longer run a sync.
+    """
     with suppress(ValueError, OSError, ExpatError):
         return SCHEDULERS[name](job_name()).installed_launch()
     return None
@@ -136,7 +140,8 @@ def _best_available() -> SchedulerName:
 def _job_that_can_sign_in(job: Job, remote: str) -> Job:
     """Return the job after checking that it can sign in to the remote, or raise `UserError`.
 
-    The job is returned without its ssh-agent if that works too, as the agent's socket may be gone after the next login.
+    The ssh-agent's socket may be gone after the user's next login, which would break the job. So if the job can sign in
+    without the agent, it is returned without the agent's variable.
     """
     without_agent = {name: value for name, value in job.environment.items() if name != AGENT}
     if without_agent != job.environment:

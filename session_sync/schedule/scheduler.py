@@ -42,7 +42,11 @@ class Scheduler(ABC):
 
     @abstractmethod
     def installed_launch(self) -> Launch | None:
-        """Return how the installed timer starts us, with any edits by the user, or None if it runs something else."""
+        """Return the program and variables with which the installed timer starts session-sync.
+
+        They are read from the timer's files, so they include any edits by the user. The result is None if the timer
+        runs something other than a sync.
+        """
 
     @abstractmethod
     def why_not_running(self) -> str | None:

@@ -42,12 +42,17 @@ WantedBy=timers.target
 
 
 class Systemd(Scheduler):
+    """This scheduler runs the job from two systemd user units: a timer, and the service that the timer starts."""
+
     @staticmethod
     def is_available() -> bool:
+        """Return whether this user has a running systemd instance, by trying a harmless command on it."""
         return run_tool("systemctl", "--user", "show-environment").returncode == 0
 
     def files(self, job: Job) -> dict[str, str]:
+        """Return the text of the service unit and of the timer unit, by path."""
         environment = "\n".join(f"Environment={_quoted(f'{name}={value}')}" for name, value in job.environment.items())
+        # In a calendar expression, "0/N" means every N hours or minutes, starting at 0.
         hours = job.minutes // 60
         if hours == 24:
             calendar = "daily"
@@ -77,6 +82,7 @@ class Systemd(Scheduler):
         return self._unit_path("timer").exists()
 
     def installed_launch(self) -> Launch | None:
+        """Read the program and the variables back from the service unit. Return None if it does not run a sync."""
         service = self._unit_path("service").read_text("utf-8", "replace").replace("%%", "%")
         assignments = shlex.split(" ".join(re.findall(r"(?m)^Environment=(.*)", service)))
         command = shlex.split(" ".join(re.findall(r"(?m)^ExecStart=(.*)", service)))
@@ -87,6 +93,7 @@ class Systemd(Scheduler):
         return None if is_active else f"{self.name}.timer is not active"
 
     def _unit_path(self, kind: str) -> Path:
+        """Return the path of our unit file of this `kind`, which is "timer" or "service"."""
         config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
         return Path(config, "systemd", "user", f"{self.name}.{kind}")
 

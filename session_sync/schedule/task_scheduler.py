@@ -55,13 +55,17 @@ _TASK = """\
 
 
 class TaskScheduler(Scheduler):
-    """This scheduler is driven through schtasks, whose messages are translated, so only its exit codes are used."""
+    """This scheduler runs the job as a task of Windows's Task Scheduler, which it controls with the tool schtasks.
+
+    The messages of schtasks are in the user's language, so only its exit codes and XML are used.
+    """
 
     @staticmethod
     def is_available() -> bool:
         return bool(find_program("schtasks"))
 
     def files(self, job: Job) -> dict[str, str]:
+        """Return the task's XML definition and the JSON file with the job's environment variables, by path."""
         program, *arguments = job.command_with(self._variables_file)
         if "%" in program + "".join(arguments):
             message = "Task Scheduler would take the % in one of the job's paths for a variable."
@@ -75,6 +79,7 @@ class TaskScheduler(Scheduler):
         refuse_console_program(job.program[0], Code.TIMER_CANNOT_SYNC)
         files = self.files(job)
         write_file(self._variables_file, files[str(self._variables_file)].encode())
+        # schtasks expects the XML in UTF-16, with a byte order mark.
         write_file(self._task_file, f"\ufeff{files[str(self._task_file)]}".encode("utf-16-le"))
         check_succeeded(self._run_schtasks("/create", "/xml", disk.path_for_others(self._task_file), "/f"))
 
@@ -86,11 +91,16 @@ class TaskScheduler(Scheduler):
         return self._task_file.exists() and self._run_schtasks("/query").returncode == 0
 
     def installed_launch(self) -> Launch | None:
+        """Read the command back from the task's XML file. Return None if it does not run a sync.
+
+        The result has no variables, because the command itself loads them from a file.
+        """
         task = self._task_file.read_text("utf-16")
         words = " ".join(re.findall(r"<(?:Command|Arguments)>(.*?)</", task))
         return parse_launch([word.strip('"') for word in shlex.split(unescape(words), posix=False)], {})
 
     def why_not_running(self) -> str | None:
+        # The output may be in UTF-16. Dropping the zero bytes makes its ASCII text searchable either way.
         task_xml = self._run_schtasks("/query", "/xml").stdout.replace(b"\0", b"")
         return "the task is disabled" if re.search(rb"(?s)<Settings>.*<Enabled>false<.*</Settings>", task_xml) else None
 
@@ -101,6 +111,7 @@ class TaskScheduler(Scheduler):
 
     @property
     def _task_file(self) -> Path:
+        """Return the file with the task's XML definition, from which schtasks creates the task."""
         return Folders().state / "task.xml"
 
     @property

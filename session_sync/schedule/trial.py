@@ -49,7 +49,11 @@ class _DoctorOutput(Struct):
 
 
 def find_sign_in_failure(launch: Launch, remote: str) -> Check | None:
-    """Run `doctor --remote-only` as `launch` would start us, and return the failed check, or None if all pass."""
+    """Try whether session-sync can use the remote when started with only the program and variables in `launch`.
+
+    This runs `doctor --remote-only` without this shell's terminal and variables, as the timer or the companion would
+    run a sync. Return the first failed check, or None if all checks pass.
+    """
     try:
         finished = subprocess.run(
             [*launch.program, "doctor", "--remote-only", "--json"],
@@ -68,8 +72,9 @@ def find_sign_in_failure(launch: Launch, remote: str) -> Check | None:
 def first_failed_check(output: bytes, remote: str, last_error_line: str = "") -> Check | None:
     """Return the first failed check in the JSON output of `doctor`, or None if all passed.
 
-    Output without any checks means that the program did not start. If this shell has the token or key that the run
-    lacked, the remedy says how to save it.
+    Output without any checks means that the program did not start, and `last_error_line` is then given as the cause.
+    `doctor` was run without this shell's variables. If it lacked a token or key that is set in this shell, the remedy
+    is changed to say how to save that token or key.
     """
     checks = []
     with suppress(ValueError):
