@@ -48,7 +48,10 @@ class Viewer(Struct):
     outcomes: list[Outcome] = field(default_factory=list)
 
     def add_outcome(self, outcome: Outcome) -> None:
-        """Append a request's outcome, and drop all but the newest outcomes. Those of open prompts always stay."""
+        """Record what became of a request, and drop the oldest outcomes so that the list stays short.
+
+        The outcome of a prompt that is still waiting or running (`is_open`) is never dropped.
+        """
         self.outcomes.append(outcome)
         older, newer = self.outcomes[:-_OUTCOMES_KEPT], self.outcomes[-_OUTCOMES_KEPT:]
         self.outcomes = [old for old in older if old.is_open] + newer
@@ -106,8 +109,11 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def is_relay_behind(self) -> bool:
-        """Whether the relay has yet to hear of the share's end, or of a revocation."""
-        return not self.takedown if self.ended else self.has_unsent_revocation
+        """Whether the share's end, or a viewer's revocation, has not been published to the relay yet."""
+        if self.ended:
+            is_cleared_from_relay = bool(self.takedown)
+            return not is_cleared_from_relay
+        return self.has_unsent_revocation
 
     @property
     def ended(self) -> Code | None:
@@ -137,7 +143,11 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
         return Code.ACCESS_REVOKED if viewer.admission == Admission.REVOKED else Code.VIEWER_NOT_AUTHORIZED
 
     def prompt_refusal(self, viewer: Viewer, target: str) -> Code | None:
-        """Return why the viewer may not prompt `target`, or None if they may. Any target but `SOURCE` is a fork."""
+        """Return why the viewer may not send a prompt to `target`, or None if they may.
+
+        The target `SOURCE` is the shared session itself, which takes prompts only if the term `drive` is on. Any other
+        target is a fork.
+        """
         if refusal := self.refusal(viewer):
             return refusal
         if self.mode not in MODES:
@@ -181,8 +191,9 @@ class ShareFolder:
     def editing(self) -> Iterator[Share]:
         """Lock and load the share, yield it for changes, and save it unless the block raises.
 
-        Prompts that the share no longer allows are closed before it is saved. Never hold this lock across the network
-        or a turn, so that a revocation never has to wait for either.
+        Waiting or running prompts that the share no longer allows are ended before the share is saved. Revoking a
+        viewer needs this lock too, and must take effect at once. So never hold the lock during network access or during
+        a turn.
         """
         with locked(self.folder / "share.lock", wait=120):
             share = self.load()
@@ -191,11 +202,15 @@ class ShareFolder:
             self.save(share)
 
     def turn_lock(self) -> AbstractContextManager[None]:
-        """Return the lock that a run holds while it carries out this share's prompts."""
+        """Return the lock that a process holds while it runs this share's prompts, so that one turn runs at a time."""
         return locked(self.folder / "turn.lock")
 
     def was_shown(self, fingerprint: str) -> bool:
-        """Tell whether the owner has been shown this viewer's fingerprint beside their name."""
+        """Tell whether the owner has been shown this viewer's fingerprint beside their name.
+
+        Anybody can claim a name. Until the owner has seen the fingerprint, a script therefore needs `--yes` to approve
+        the viewer by name.
+        """
         return (self.folder / "shown" / fingerprint).exists()
 
     def mark_shown(self, fingerprint: str) -> None:
@@ -204,13 +219,14 @@ class ShareFolder:
             write_file(self.folder / "shown" / fingerprint, b"", durable=False)
 
     def prompt_path(self, viewer: str, number: int) -> Path:
-        """Return the file in which a queued prompt is kept. `viewer` is a key fingerprint."""
+        """Return the file that stores a prompt until it has run, given its viewer's fingerprint and request number."""
         return self.folder / "prompts" / f"{viewer}-{number}"
 
     def audit(self, action: str, detail: str = "", *, viewer: str = "", name: str = "") -> None:
-        """Append an entry to the audit trail.
+        """Append an entry to the audit trail, which tells the owner who did what in the share.
 
-        Call this before making the change that the entry describes, so that a crash can repeat a line but not lose one.
+        Call this before making the change that the entry describes. A crash between the two can then repeat an entry,
+        but cannot leave a change unrecorded. `viewer` is a fingerprint, and `name` is that viewer's name.
         """
         entry = AuditEntry(clock.now(), action, viewer, name, detail[:500])
         append_line(self.folder / "audit.jsonl", msgspec.json.encode(entry))
@@ -224,14 +240,20 @@ class ShareFolder:
         return entries
 
     def close_prompt(self, share: Share, fingerprint: str, outcome: Outcome, code: Code) -> None:
-        """Give a prompt its final code, audit that, and delete the prompt's file. The caller saves the share."""
+        """End a prompt: set the final `code` in its outcome, add an audit entry, and delete the prompt's file.
+
+        `outcome` is the prompt's entry in `share`, and `fingerprint` names its viewer. The caller saves the share.
+        """
         action = "prompt-answered" if code == Code.ANSWERED else "prompt-ended"
         self.audit(action, f"#{outcome.number} {code}", viewer=fingerprint, name=share.viewers[fingerprint].name)
         outcome.code = code
         self.prompt_path(fingerprint, outcome.number).unlink(missing_ok=True)
 
     def _close_disallowed_prompts(self, share: Share) -> None:
-        """Close each open prompt that the share no longer allows. Admitting the viewer again does not reopen it."""
+        """End each waiting or running prompt that the share no longer allows, for example after a revocation.
+
+        Such a prompt does not run later, even if its viewer is admitted again.
+        """
         for fingerprint, viewer in share.viewers.items():
             for outcome in viewer.outcomes:
                 if outcome.is_open and (code := share.prompt_refusal(viewer, outcome.target)):
@@ -244,7 +266,7 @@ def share_folders(shares_folder: Path) -> list[ShareFolder]:
 
 
 def readable_shares(shares_folder: Path) -> Iterator[Share]:
-    """Yield each share whose authority can be read. The others are skipped, because they serve nothing."""
+    """Yield each share whose authority can be read. An unreadable share is never served, so it is skipped."""
     for share_folder in share_folders(shares_folder):
         with suppress(UserError):
             yield share_folder.load()

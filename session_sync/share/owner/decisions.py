@@ -31,7 +31,7 @@ def create_share(folders: Folders, share: Share) -> None:
     share_folder.audit("share-created", terms_of(share))
     share_folder.save(share)
     if failure := serve(folders, share_folder, wait=WAIT_FOR_OTHER_RUN_SECONDS).failures.get(share_folder.id):
-        forget_share(folders, share_folder)  # Its link was never handed out.
+        forget_share(folders, share_folder)  # Nobody has the link yet, so no viewer loses anything.
         raise UserError(failure.code, failure.message, failure.remedy)
 
 
@@ -44,12 +44,15 @@ def forget_share(folders: Folders, share_folder: ShareFolder) -> None:
 
 def update_share(machine: Machine, share_folder: ShareFolder, choices: dict[str, Any]) -> Share:
     """Check and save changed terms, and return the updated share. `choices` has the new values by field name."""
+    # A later expiry must not let the waiting prompts of an expired share run after all. `editing` ends such prompts
+    # when it saves, so make an empty edit first, under the old terms.
     with share_folder.editing():
-        pass  # Editing closes the prompts of an expired share, before a new expiry could revive them.
+        pass
     with share_folder.editing() as share:
         refuse_if_stopped(share)
         for name, value in choices.items():
             setattr(share, name, value)
+        # An expired share may be live again now, so it no longer counts as cleared from the relay.
         if not share.ended:
             share.takedown = ""
         check_terms(machine, share)
@@ -60,18 +63,18 @@ def update_share(machine: Machine, share_folder: ShareFolder, choices: dict[str,
 def stop_share(share_folder: ShareFolder) -> bool:
     """Mark the share as stopped. Return False if it was stopped already."""
     with share_folder.editing() as share:
-        was_going = not share.stopped
+        is_newly_stopped = not share.stopped
         share.stopped = True
-        if was_going:
+        if is_newly_stopped:
             share_folder.audit(Code.SHARE_STOPPED)
-            share.takedown = ""
-    return was_going
+            share.takedown = ""  # The next serve has to clear the share from the relay.
+    return is_newly_stopped
 
 
 def set_admission(share_folder: ShareFolder, who: str, admission: Admission) -> tuple[str, str, bool]:
     """Admit, refuse or revoke the viewer whom `who` names. Refusing an admitted viewer revokes them.
 
-    Return the viewer's fingerprint, their name, and whether this switched off the share's `open` term.
+    Return the viewer's fingerprint, their name, and whether the share was open to all and now needs approval.
     """
     with share_folder.editing() as share:
         refuse_if_stopped(share)
@@ -83,21 +86,24 @@ def set_admission(share_folder: ShareFolder, who: str, admission: Admission) -> 
         viewer.admission = admission
         if admission == Admission.REVOKED:
             share.has_unsent_revocation = True
-        # The link would otherwise let the same person in again, under a new key.
-        closes_share = share.open and admission != Admission.ADMITTED
-        if closes_share:
+        # An `open` share admits everybody who has the link, so a person who is turned away could join again under a new
+        # key. To prevent that, the share needs the owner's approval from now on.
+        now_needs_approval = share.open and admission != Admission.ADMITTED
+        if now_needs_approval:
             share.open = False
-    return fingerprint, viewer.name, closes_share
+    return fingerprint, viewer.name, now_needs_approval
 
 
 def held_findings(machine: Machine, share_folder: ShareFolder, *, everything: bool) -> tuple[list[Credential], bool]:
-    """Return the secrets that hold the share's logs back, and whether that is just one that the owner has been shown.
+    """Return the secrets that `share allow` should let through, and whether the owner need not confirm them.
 
-    Only those that the last serve reported are returned, unless there are none or `everything` is set.
+    Normally these are the secrets that the last serve reported to the owner. If it reported none, or with `everything`,
+    they are all secrets that hold back the shared session or a fork. The second value is True only if exactly one
+    secret is returned, and was chosen because the last serve reported it.
     """
     share = share_folder.load()
     published = PublishedState.load(machine.folders, share_folder.id)
-    reported_fingerprints = {held.finding for held in published.held.values()}
+    reported_fingerprints = {reason.secret_fingerprint for reason in published.hold_reasons.values()}
     logs = filter(None, [source_of(machine, share), *map(machine.logs.find, share.forks)])
     findings = [finding for log in logs for finding in outgoing_for(machine, share, log).findings(share.allowed)]
     secrets = list(dict.fromkeys(finding.credential for finding in findings))
@@ -122,7 +128,10 @@ def shares_of(folders: Folders, session_ids: Container[str]) -> list[ShareFolder
 
 
 def switch_to_other_side(share_folder: ShareFolder, session_id: str) -> None:
-    """Point the share at `session_id`, the other side of a conflict, and forget what it knew of the first side."""
+    """Point the share at `session_id`, the other side of a conflict.
+
+    The time of the last shared turn and the list of deleted rows describe the previous side, so both are reset.
+    """
     with share_folder.editing() as share:
         share_folder.audit("share-moved", "to the other side of a conflict, as the owner chose")
         share.session = session_id

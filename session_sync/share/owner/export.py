@@ -27,8 +27,11 @@ class _ExportedLog(Struct, frozen=True):
     stop: TurnBoundary
     parent: str = ""
     """The id of the exported log that names this subagent. It is empty for the session itself."""
-    until: int | None = None
-    """When the fork was made, for a subagent that a fork has inherited and for all below it. Later turns stay out."""
+    forked_at: int | None = None
+    """The time at which the exported session was forked, if it inherited this subagent or the subagent's ancestor.
+
+    The subagent's later turns are not exported.
+    """
 
 
 class Export:
@@ -66,9 +69,10 @@ class Export:
         return key
 
     def _add_log(self, log_id: str, parent: str | None) -> list[Summary]:
-        """Add one log to the export, with its findings and counts. Return its summary in a list, empty if skipped.
+        """Add one log to the export, with its findings and counts. `walk_family` calls this for each log.
 
-        The summary is that of the redacted rows, so that `walk_family` does not follow the subagent of a deleted call.
+        Return a list with the log's summary, in which `walk_family` looks for subagents, or an empty list if the log is
+        skipped. The summary describes the redacted rows, so a subagent that a deleted message started is not exported.
         """
         if parent:
             exported = self._exported_subagent(log_id, parent)
@@ -91,19 +95,21 @@ class Export:
         if not (log and log.summary.header.is_subagent):
             return None
         started_by = log.summary.header.parent_session
-        until = exported_parent.until
+        forked_at = exported_parent.forked_at
         if exported_parent.outgoing is self._root and started_by in self._root.relatives.ancestors:
-            # The session is a fork that inherited this subagent, whose later turns belong to the fork's source alone.
-            until = self._root.log.summary.header.created_at
+            # The exported session is a fork, and inherited this subagent from a session that it was forked from. What
+            # the subagent did after the fork was made belongs to that other session, and is not exported.
+            forked_at = self._root.log.summary.header.created_at
         elif started_by != parent:
             return None
         boundaries = [
-            boundary for boundary in log.summary.history.boundaries if until is None or boundary.time <= until
+            boundary for boundary in log.summary.history.boundaries if forked_at is None or boundary.time <= forked_at
         ]
         stop = log.summary.history.boundary_before(boundaries[-1].events) if boundaries else START
+        # A seeded subagent begins with rows copied from its parent. It is left out if not even those can be exported.
         if log.summary.header.is_seeded and stop == START:
             return None
-        return _ExportedLog(exported_parent.outgoing.subagent(log), stop, parent, until)
+        return _ExportedLog(exported_parent.outgoing.subagent(log), stop, parent, forked_at)
 
 
 def _pack_stream(packer: Packer, exported: _ExportedLog) -> Stream:

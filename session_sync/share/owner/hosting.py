@@ -33,21 +33,25 @@ class ServeRound(Struct, frozen=True):
 def serve_after_sync(
     folders: Folders, *, is_watched: bool, is_unread: bool, only_ended: bool
 ) -> tuple[ServeResult, bool]:
-    """Serve the shares, and start their prompts in the background. Return the result, and whether it has news.
+    """Serve the shares at the end of a sync, and start their prompts in the background.
 
-    `is_watched` says that a person reads the output. With `is_unread`, nothing reads it, so nothing is marked as
-    reported or counts as news. With `only_ended`, only ended shares are served.
+    Return the result, and whether it has a problem or a join request that the owner has not been told of yet.
+    `is_watched` says that a person reads the output. `is_unread` says that not even a program reads it, so nothing is
+    marked as reported and the second value is False. With `only_ended`, only ended shares are served.
     """
     result = serve(folders, only_ended=only_ended)
     if result.with_prompts and not only_ended:
-        _serve_in_background()  # A turn can take minutes, and this sync is over.
+        _serve_in_background()  # A turn can take minutes, and the sync must not wait for it.
     if is_unread:
         return result, False
     return result, _mark_reported(folders, result, is_watched=is_watched)
 
 
 def serve_and_run_prompts(folders: Folders, *, runs_turns: bool, is_watched: bool, is_background: bool) -> ServeRound:
-    """Serve the shares. With `runs_turns`, also run their open prompts and serve again to publish the answers."""
+    """Serve the shares. With `runs_turns`, also run their waiting prompts and serve again to publish the answers.
+
+    `is_watched` says that a person reads the output, and `is_background` that this is a detached process.
+    """
     result = serve(folders, wait=WAIT_FOR_OTHER_RUN_SECONDS)
     prompts = 0
     if result.with_prompts and runs_turns:
@@ -64,32 +68,35 @@ def serve_and_run_prompts(folders: Folders, *, runs_turns: bool, is_watched: boo
             with suppress(UserError):  # The share's authority has become unreadable, which the next pass reports.
                 prompts += run_prompts(folders, ShareFolder(folders.shares / share_id), serve_meanwhile)
         result = serve(folders, wait=Settings.load(folders).timeout)
-    # Nobody reads a background run, so it must not use up the one time that a thing is said.
+    # Each problem is reported to the owner only once. Nobody reads the output of a background run, so such a run must
+    # not mark anything as reported.
     if is_background:
         return ServeRound(result, prompts, is_news=False)
     return ServeRound(result, prompts, is_news=_mark_reported(folders, result, is_watched=is_watched))
 
 
 def _mark_reported(folders: Folders, result: ServeResult, *, is_watched: bool) -> bool:
-    """Record the result's failures, notices and join requests as reported, and tell whether any of them is news.
+    """Record that the owner has been told of the result, and return whether any of it is new to the owner.
 
-    If a person reads the output (`is_watched`), the fingerprints of those who wait also count as shown.
+    This covers the failures, the notices (problems that only the owner can put right) and the waiting join requests. If
+    a person reads the output (`is_watched`), also record that they have seen each waiting viewer's fingerprint.
     """
     if is_watched:
         for join_request in result.waiting:
             ShareFolder(folders.shares / join_request.share).mark_shown(join_request.fingerprint)
     for path in folders.shares.glob("*/trouble"):
-        # A prompt's saved diagnostic is reported once. Only another prompt could show whether its cause remains.
+        # This file says why a viewer's prompt could not run. Only another prompt could show whether the cause remains,
+        # so the file is deleted once it has been reported.
         if cache.load(path, Diagnostic) in result.notices:
             path.unlink(missing_ok=True)
-    current = {f"{share_id} {failure.code}": failure.code for share_id, failure in result.failures.items()}
-    current |= {notice.message: notice.code for notice in result.notices}
-    current |= {request.share + request.fingerprint: Code.REQUEST_WAITING for request in result.waiting}
+    current_problems = {f"{share_id} {failure.code}": failure.code for share_id, failure in result.failures.items()}
+    current_problems |= {notice.message: notice.code for notice in result.notices}
+    current_problems |= {request.share + request.fingerprint: Code.REQUEST_WAITING for request in result.waiting}
     file = SavedFile(
         folders.reported_share_problems_file, dict[str, ReportedProblem], Code.HEALTH_UNREADABLE, "Delete it."
     )
     reported = file.load() or {}
-    news = update_reported(reported, current)
+    news = update_reported(reported, current_problems)
     file.save(reported)
     return bool(news)
 
@@ -100,7 +107,10 @@ def _serve_in_background(*options: str) -> Popen[bytes]:
 
 
 def serve_until_done(folders: Folders, *, runs_turns: bool) -> Iterator[ServeRound]:
-    """Serve again and again, and yield each round, until no share is live. The last round takes the last one down."""
+    """Serve again and again, and yield the result of each round, until no share is live.
+
+    One more round runs after the last share has ended, to clear that share from its relay.
+    """
     poll_interval = PollInterval()
     while True:
         relays = [share.relay for share in live_shares(folders.shares)]

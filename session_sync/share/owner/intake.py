@@ -34,18 +34,19 @@ MAX_FORKS = 20
 MAX_QUEUED = 5
 
 
-def take_mailbox(machine: Machine, share_folder: ShareFolder, key: bytes, mailbox: Mailbox) -> str | None:
+def take_mailbox(machine: Machine, share_folder: ShareFolder, public_key: bytes, mailbox: Mailbox) -> str | None:
     """Register the mailbox's sender if they are new, and handle each of their requests that is new.
 
     Return the viewer's fingerprint, or None if the share takes no further viewer.
     """
-    fingerprint = key_fingerprint(key)
+    fingerprint = key_fingerprint(public_key)
     with share_folder.editing() as share:
-        if fingerprint not in share.viewers and not _register_viewer(share_folder, share, key, mailbox.name):
+        if fingerprint not in share.viewers and not _register_viewer(share_folder, share, public_key, mailbox.name):
             return None
     new_forks: list[str] = []
+    # Request numbers only grow, and `viewer.handled` is the highest number that has been handled.
     for request in sorted(mailbox.requests, key=lambda request: request.number):
-        # Each request has the lock to itself, so that a revocation comes between any two.
+        # Lock the share anew for each request, so that the owner can revoke the viewer between two requests.
         with share_folder.editing() as share:
             viewer = share.viewers[fingerprint]
             if request.number > viewer.handled:
@@ -53,22 +54,25 @@ def take_mailbox(machine: Machine, share_folder: ShareFolder, key: bytes, mailbo
                 viewer.handled = request.number
                 viewer.add_outcome(intake.take(request))
                 new_forks += intake.new_forks
-    for child in new_forks:
-        show_new_session(machine, child, share.workspace)
+    for fork_id in new_forks:
+        show_new_session(machine, fork_id, share.workspace)
     return fingerprint
 
 
-def _register_viewer(share_folder: ShareFolder, share: Share, key: bytes, name: str) -> bool:
-    """Add a new viewer as waiting, or as admitted if the share is open. Return False if it is full or has ended."""
+def _register_viewer(share_folder: ShareFolder, share: Share, public_key: bytes, name: str) -> bool:
+    """Add a new viewer to the share. Return False instead if the share is full or has ended.
+
+    The viewer waits for the owner's approval, unless the share is `open`, which admits everybody who has the link.
+    """
     waiting = sum(viewer.admission == Admission.WAITING for viewer in share.viewers.values())
     if share.ended or len(share.viewers) >= MAX_VIEWERS or (waiting >= MAX_WAITING and not share.open):
         return False
-    fingerprint = key_fingerprint(key)
+    fingerprint = key_fingerprint(public_key)
     name = mask_secrets(one_line(name)).strip() or "?"
     share_folder.audit("access-requested", viewer=fingerprint, name=name)
     if share.open:
         share_folder.audit("access-granted", "the share is open", viewer=fingerprint, name=name)
-    share.viewers[fingerprint] = Viewer(key, name, Admission.ADMITTED if share.open else Admission.WAITING)
+    share.viewers[fingerprint] = Viewer(public_key, name, Admission.ADMITTED if share.open else Admission.WAITING)
     return True
 
 
@@ -99,7 +103,9 @@ class _Intake:
     def _queue_prompt(self, request: Request) -> Outcome:
         """Check a prompt against the share's terms and limits, and save it to be run later.
 
-        A prompt without a target goes to the viewer's current fork, or else to a new one.
+        The prompt's target is `SOURCE` for the shared session itself, or the id of one of the viewer's forks. An empty
+        target means the viewer's newest fork. If that fork lacks turns that the viewer has read (`request.turn`), or if
+        the viewer has no fork, a new fork is made.
         """
         share, viewer = self._share, self._viewer
         fork_ids = self._existing_forks()
@@ -129,8 +135,9 @@ class _Intake:
         return Outcome(request.number, "cancel", Code.DONE)
 
     def _find_or_create_fork(self, operation: str, turn: int) -> Fork:
-        """Return the viewer's fork with this operation id, creating it after `turn` if the id is new.
+        """Return the fork that the viewer asked for, creating it after turn `turn` unless it exists already.
 
+        `operation` is the id that the viewer gave the request, so that repeating the request makes no second fork.
         Raise `RefusalError` if the fork is not allowed, cannot be made, or was made earlier after another turn.
         """
         share, forks = self._share, self._viewer.forks
@@ -139,17 +146,18 @@ class _Intake:
         if operation not in forks:
             if len(self._existing_forks()) >= MAX_FORKS:
                 raise RefusalError(Code.FORK_LIMIT)
-            # The id is derived, so that a retry finds the same fork if a run died before recording it.
-            identity = msgspec.json.encode([self._fingerprint, share.id, share.session, operation])
-            child = f"session-{derived_id(identity)}"
+            # A run may die after creating the fork's session but before recording the fork. The session id is derived
+            # from the request, so that the next run finds that session and does not create another.
+            id_seed = msgspec.json.encode([self._fingerprint, share.id, share.session, operation])
+            fork_id = f"session-{derived_id(id_seed)}"
             try:
-                forks[operation] = Fork(child, self._create_fork_session(child, turn))
+                forks[operation] = Fork(fork_id, self._create_fork_session(fork_id, turn))
             except RefusalError:
                 raise
             except (MalformedError, LogChangedError, LockHeldError, OSError, UserError):
                 raise RefusalError(Code.FORK_PREPARE_FAILED) from None
-            self._audit("fork-created", f"{child} after turn {forks[operation].turn}")
-            self.new_forks.append(child)
+            self._audit("fork-created", f"{fork_id} after turn {forks[operation].turn}")
+            self.new_forks.append(fork_id)
         if forks[operation].turn != turn:
             raise RefusalError(Code.FORK_OPERATION_CONFLICT)
         return forks[operation]
@@ -158,27 +166,30 @@ class _Intake:
         """List the ids of the viewer's forks that are still on disk. The owner may delete one to free space."""
         return [fork.child for fork in self._viewer.forks.values() if self._machine.home.find(fork.child)]
 
-    def _create_fork_session(self, child: str, turn: int) -> int:
-        """Create the session `child` from the shared session's turns through `turn`, with deleted messages blanked.
+    def _create_fork_session(self, fork_id: str, turn: int) -> int:
+        """Create the session `fork_id` from the shared session's turns through `turn`, with deleted messages blanked.
 
-        Return the turn that the fork starts after. If the session exists already, it is left alone and its own starting
-        turn is returned.
+        Return the turn that the fork starts after. If an interrupted run has created the session already, the session
+        is left alone, and the turn that it starts after is returned.
         """
         machine, share = self._machine, self._share
-        if existing := machine.logs.find(child):
+        if existing := machine.logs.find(fork_id):
             history = existing.summary.history
+            # `inherited` is the seq of the marker row that ends the rows copied from the shared session.
             return history.boundary_before(history.facts.inherited + 1).turns
         if not (source := source_of(machine, share)):
             raise RefusalError(Code.SOURCE_UNAVAILABLE)
         outgoing = outgoing_for(machine, share, source)
+        # A fork may only include turns that viewers can read, so it must start before any turn with a secret.
         stop, _ = outgoing.sendable_boundary(share.allowed)
         sendable = (boundary for boundary in source.summary.history.boundaries if boundary.events <= stop.events)
         boundary = next((boundary for boundary in sendable if boundary.turns == turn), None)
         if not boundary:
             raise RefusalError(Code.FORK_BOUNDARY_INVALID)
         header = replace(
-            source.summary.header, id=child, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
+            source.summary.header, id=fork_id, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
         )
+        # This row tells the harness where the fork's inherited rows end.
         marker = event_row("session/end-seed", boundary.events, boundary.time, {"inherited": True})
         title = f"{title_for_viewers(outgoing, share.title)} (fork by {self._viewer.name})"
         settings = ImportSettings(source.cwd, machine.max_sandbox_mode, Title(clock.now_ms(), title))

@@ -32,7 +32,7 @@ def _match_title(candidates: list[ShareFolder], text: str) -> list[ShareFolder]:
     """List the shares whose title contains the text. Stopped shares count only if no other matches."""
     matches = {}
     for share_folder in candidates:
-        with suppress(UserError):  # One unreadable share must not stand in the way of revoking on another.
+        with suppress(UserError):  # Skip an unreadable share, so that the owner can still manage the others.
             share = share_folder.load()
             if fold_text(text) in fold_text(share.title):
                 matches[share_folder] = share
@@ -51,7 +51,8 @@ def find_viewer(share: Share, who: str) -> str:
     """
     if who in share.viewers:
         return who
-    # Such text is never compared with names, because a stranger may call themselves by somebody's fingerprint.
+    # A stranger could choose another viewer's fingerprint as their name, and be approved in that viewer's place. Text
+    # that looks like a fingerprint is therefore never compared with names.
     if is_fingerprint(who):
         matches = [fingerprint for fingerprint in share.viewers if fingerprint.startswith(who)]
     else:

@@ -76,14 +76,18 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
 
 
 def preview_update(machine: Machine, share_folder: ShareFolder, choices: dict[str, Any]) -> Preview | None:
-    """Check changed terms, and return their preview if they let anybody read or do more than now, or else None."""
+    """Check new terms for a share, without saving them. `choices` has the new values by field name.
+
+    If the new terms let anybody read or do more than now, return a preview for the owner to confirm. Otherwise return
+    None.
+    """
     old = share_folder.load()
     refuse_if_stopped(old)
     new = replace(old, **choices)
-    switches = ("gives_copies", "allow_fork", "drive", "web", "open")
-    turns_a_switch_on = any(getattr(new, name) and not getattr(old, name) for name in switches)
+    permissions = ("gives_copies", "allow_fork", "drive", "web", "open")
+    adds_a_permission = any(getattr(new, name) and not getattr(old, name) for name in permissions)
     starts_writing = new.mode == "write" and old.mode != "write"
-    is_wider = turns_a_switch_on or starts_writing or (old.ended and not new.ended)
+    is_wider = adds_a_permission or starts_writing or (old.ended and not new.ended)
     check_terms(machine, new)
     return preview_of(machine, new, source_of(machine, new)) if is_wider else None
 
@@ -94,13 +98,16 @@ def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
         return Preview(share, turns=0, counts=PreviewCounts(), held=None, provider_fault=None)
     outgoing = outgoing_for(machine, share, log)
     counts = PreviewCounts()
-    stop, held = outgoing.sendable_boundary(share.allowed)
+    stop, blocking_secret = outgoing.sendable_boundary(share.allowed)
     outgoing.count(stop, counts)
-    return Preview(share, stop.turns, counts, held, provider_refusal(machine, log))
+    return Preview(share, stop.turns, counts, blocking_secret, provider_refusal(machine, log))
 
 
 def terms_of(share: Share) -> str:
-    """Describe the share's terms in one line: its mode, the switches that are on, and its expiry."""
+    """Describe the share's terms in one line: its mode, the permissions that are on, and its expiry.
+
+    The word "drive" means that viewers may prompt the shared session itself, and "open" that they need no approval.
+    """
     switches = {
         "forks": share.allow_fork,
         "copies": share.allow_import,
@@ -130,7 +137,11 @@ def parse_expiry(text: str) -> int | None:
 
 
 def check_grant(machine: Machine, share: Share) -> None:
-    """Raise `UserError` if the share's workspace is too wide or too private for viewers' turns to work in."""
+    """Raise `UserError` if viewers' turns must not work in the share's workspace.
+
+    Those turns can read the workspace's files. The workspace therefore must not overlap the folders of the harness or
+    of session-sync, and must not be a folder of settings or secrets.
+    """
     folders, workspace = machine.folders, Path(share.workspace)
     private = [
         machine.home.path,
@@ -156,10 +167,11 @@ def check_grant(machine: Machine, share: Share) -> None:
 
 
 def check_terms(machine: Machine, share: Share) -> None:
-    """Raise if the title seems to hold a secret, or if the share takes prompts in a folder that may not be granted."""
+    """Raise if the title seems to hold a secret, or if viewers' prompts would run in a folder that is too private."""
     if secrets := credentials_in(share.title):
         raise UsageError(Code.SECRET, f"The title has what looks like {secrets[0].described}.", "Give another --title.")
-    if share.allow_fork or share.drive:
+    takes_prompts = share.allow_fork or share.drive
+    if takes_prompts:
         check_grant(machine, share)
 
 

@@ -22,9 +22,9 @@ class PublishedLog(Struct, frozen=True):
     stream: Stream
     base: TurnBoundary
     stop: TurnBoundary
-    redaction: str
+    redaction_fingerprint: str
     """A fingerprint of which kinds of rows were sent, and which rows were left out as deleted."""
-    named: frozenset[Attachment]
+    named_attachments: frozenset[Attachment]
     """The attachments that the published rows name."""
 
 
@@ -32,7 +32,7 @@ class HoldReason(Struct, frozen=True):
     """The reason why a log is not published in full."""
 
     why: str
-    finding: str = ""
+    secret_fingerprint: str = ""
     """The fingerprint of the secret, if that is the reason."""
 
 
@@ -40,20 +40,20 @@ class PublishedState(Struct):
     """What a share's branch held after the last publication. If this cache is lost, all is published again."""
 
     tip: bytes | None = None
-    authority: str = ""
+    authority_fingerprint: str = ""
     """A fingerprint of the share as it was published."""
     publications: int = 0
     """The number of publications since the branch's git history was last truncated."""
-    is_full: bool = False
+    turned_away_a_viewer: bool = False
     """Whether somebody who asked to join was turned away at the limit."""
     files: dict[str, bytes] = field(default_factory=dict)
     """The blob id of each file on the branch, by its path."""
-    viewer_states: dict[str, str] = field(default_factory=dict)
+    viewer_state_fingerprints: dict[str, str] = field(default_factory=dict)
     """A fingerprint of each viewer state's content, by its path."""
     streams: dict[str, PublishedLog] = field(default_factory=dict)
     stamps: dict[str, str] = field(default_factory=dict)
     """The file stamps of the logs that the publication depends on, by path."""
-    held: dict[str, HoldReason] = field(default_factory=dict)
+    hold_reasons: dict[str, HoldReason] = field(default_factory=dict)
     """The reason for each log that is not published in full, by the log's id."""
 
     @classmethod
@@ -67,15 +67,18 @@ class PublishedState(Struct):
     def is_current(self, share: Share, tip: bytes | None) -> bool:
         """Tell whether nothing needs to be published, given the `tip` that the share's branch has on the relay now."""
         if share.ended:
+            # An ended share is current if its content has been cleared (`takedown`) and its branch still exists.
             return bool(share.takedown and tip)
-        is_recent = clock.now_ms() - (share.serial or 0) < HEARTBEAT_MS
-        is_unchanged = self.authority == fingerprint_of(share) and not changed_paths(self.stamps)
-        return tip == self.tip and is_recent and is_unchanged and not self.lacks_a_log
+        # Even an unchanged share is published again now and then, so that viewers see that the owner is online.
+        last_published_at = share.serial or 0
+        is_recent = clock.now_ms() - last_published_at < HEARTBEAT_MS
+        is_unchanged = self.authority_fingerprint == fingerprint_of(share) and not changed_paths(self.stamps)
+        return tip == self.tip and is_recent and is_unchanged and not self.has_unreadable_log
 
     @property
-    def lacks_a_log(self) -> bool:
+    def has_unreadable_log(self) -> bool:
         """Whether some log was left out because it could not be read, and not because of a secret."""
-        return any(not held.finding for held in self.held.values())
+        return any(not reason.secret_fingerprint for reason in self.hold_reasons.values())
 
 
 def fingerprint_of(share: Share) -> str:

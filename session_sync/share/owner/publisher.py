@@ -20,7 +20,7 @@ from session_sync.share.owner.intake import take_mailbox
 from session_sync.share.owner.published_state import HoldReason, PublishedLog, PublishedState, fingerprint_of
 from session_sync.share.owner.relays import link_of, refuse_sync_remote
 from session_sync.share.owner.source import follow_source, outgoing_for, source_of, title_for_viewers
-from session_sync.share.owner.streams import Packer, rows_checked
+from session_sync.share.owner.streams import Packer, count_rows_already_published
 from session_sync.share.owner.takedown import delete_or_empty, is_taken_down
 from session_sync.share.redaction.outgoing import OutgoingLog
 from session_sync.share.wire.connection import owners_branch
@@ -36,12 +36,16 @@ _TRUNCATE_EVERY = 25
 
 
 class Publisher:
-    """Serves one share once: it takes in viewers' mailboxes, and pushes what each viewer may now read."""
+    """Serves one share once: it takes in viewers' mailboxes, and pushes what each viewer may now read.
+
+    A `PublishedState` describes what one publication put on the share's branch. `_published` is the latest, and the
+    methods build the next one as `new`. A publication's *serial* is its time in milliseconds, which only grows.
+    """
 
     def __init__(self, machine: Machine, share_folder: ShareFolder, published: PublishedState) -> None:
         self._machine = machine
         self._share_folder = share_folder
-        self._is_full = False
+        self._turned_away_a_viewer = False
         self._share = share_folder.load()
         self._published = published
 
@@ -50,34 +54,47 @@ class Publisher:
         machine, share = self._machine, self._share
         if not share.stopped:
             refuse_sync_remote(machine, share.relay)
-        if not share.ended and self._published.authority == fingerprint_of(share):
-            # This check is skipped after a decision of the owner's, which is published even without the session.
+        # A change to the authority, such as a revocation, must be published even if the harness home is missing.
+        # The harness home is therefore required only if the authority is the same as at the last publication.
+        if not share.ended and self._published.authority_fingerprint == fingerprint_of(share):
             self._require_harness_home()
-        if self._published.lacks_a_log and self._is_retry_pointless(tip):
+        if self._published.has_unreadable_log and self._is_retry_pointless(tip):
             return
         published_bytes = sum(
             payload.size for log in self._published.streams.values() for payload in log.stream.payloads
         )
         self._codec = MessageCodec(link_of(machine, share), Identity(machine.folders))
         with owners_branch(machine.folders, machine.settings, share.relay, share.id, published_bytes) as branch:
-            retry_races(branch, lambda attempt: self._attempt(branch, None if attempt else tip))
+            # A retry means that the branch may have moved, so only the first attempt (number 0) relies on `tip`.
+            retry_races(branch, lambda attempt_number: self._attempt(branch, None if attempt_number else tip))
         self._published.save(machine.folders, share.id)
 
     def _is_retry_pointless(self, tip: ObjectID | None) -> bool:
-        """Tell whether nothing has changed, and the logs that could not be read last time still cannot."""
-        if not replace(self._published, held={}).is_current(self._share, tip):
+        """Tell whether publishing again would change nothing, although the last publication left out unreadable logs.
+
+        That is so if the share is otherwise up to date, and each of those logs is still missing or unreadable.
+        """
+        is_otherwise_current = replace(self._published, hold_reasons={}).is_current(self._share, tip)
+        if not is_otherwise_current:
             return False
-        unreadable_ids = [log_id for log_id, held in self._published.held.items() if not held.finding]
+        # A log is held back either for a secret, or because it could not be read.
+        unreadable_ids = [
+            log_id for log_id, reason in self._published.hold_reasons.items() if not reason.secret_fingerprint
+        ]
         for log_id in unreadable_ids:
             with suppress(MalformedError):
-                is_source = log_id == self._share.session
-                log = source_of(self._machine, self._share) if is_source else self._machine.logs.find(log_id)
+                is_shared_session = log_id == self._share.session
+                log = source_of(self._machine, self._share) if is_shared_session else self._machine.logs.find(log_id)
                 if log:
                     return False
         return True
 
     def _require_harness_home(self) -> None:
-        """Raise `UserError` if the session is missing because this run sees another harness home, or an empty one."""
+        """Raise `UserError` if the session is missing because this run sees another harness home, or an empty one.
+
+        Publishing would otherwise take the session away from the viewers, as if the owner had deleted it.
+        `share.sessions_root` is the folder that held the harness's sessions when the share was made.
+        """
         share, home = self._share, self._machine.home
         is_another_home = share.sessions_root != str(home.sessions_root)
         if not home.has(share.session) and share.sessions_root and (is_another_home or not home.listed_stamps):
@@ -86,10 +103,10 @@ class Publisher:
             raise UserError(Code.HOME_MISSING, f"{message} Nothing was changed.", remedy)
 
     def _attempt(self, branch: Branch, advertised: ObjectID | None) -> None:
-        """Make one attempt to update the branch. `StaleBranchError` tells the caller to try again.
+        """Make one attempt to update the share's branch. Raise `StaleBranchError` to have the caller try again.
 
-        A stopped share is taken down. The branch of an expired share, or a damaged branch, is replaced. The fetch is
-        skipped if `advertised` is the tip that we have cached.
+        A stopped share is removed from the relay. The branch of an expired share, or a damaged branch, is replaced.
+        `advertised` is the tip that the relay has just reported, if any. If that commit is cached, nothing is fetched.
         """
         with self._share_folder.editing() as self._share:
             pass  # Editing reloads the share, and closes its open prompts if it has expired.
@@ -97,11 +114,12 @@ class Publisher:
             self._take_down(branch)
             return
         with suppress(MalformedError):  # An unreadable log is reported later, when it is packed.
+            # Bring the share up to date with its session, which may have moved or gained turns.
             follow_source(self._machine, self._share_folder)
         try:
             is_cached = advertised and advertised == branch.known_tip()
             tree = Tree(branch, advertised if is_cached else branch.fetch())
-            self._defer_to_machine_copy(tree)
+            self._yield_to_copy_of_this_machine(tree)
             mailboxes = self._take_mailboxes(tree)
             if not self._share.ended:
                 self._publish(tree, mailboxes)
@@ -116,13 +134,15 @@ class Publisher:
         except remote_errors.PushRejectedError:
             if not self._share.ended:
                 raise
+            # The relay refused the forced push. Clear the ended share with an ordinary commit instead.
             self._publish(Tree(branch, branch.fetch()), mailboxes={}, takedown="history-kept")
 
-    def _defer_to_machine_copy(self, tree: Tree) -> None:
-        """Avoid undoing what a copy of this machine, which has the same key, has stopped or revoked.
+    def _yield_to_copy_of_this_machine(self, tree: Tree) -> None:
+        """Avoid undoing what a copy of this machine has done to the share, such as stopping it or revoking a viewer.
 
-        If the published share is gone from the relay, mark it as stopped and have the attempt repeated. If the relay
-        has a newer publication than ours, raise `UserError`.
+        A copy, for example a restored backup, has the same signing key and so can serve the same share. If the share
+        was published but is now gone from the relay, mark it as stopped, and raise `StaleBranchError` so that the
+        attempt is repeated. If the relay has a newer publication than this machine's last one, raise `UserError`.
         """
         was_published = self._share.serial is not None
         if was_published and is_taken_down(tree):
@@ -136,11 +156,14 @@ class Publisher:
         except VerificationError:
             return
         if share_header.serial == self._share.pending_serial:
-            # Our last push did arrive, although that run could not record it.
+            # `pending_serial` is saved before each push. The relay has that serial, so our last push did arrive,
+            # although that run ended before it could record the push. Record it now.
             with self._share_folder.editing() as self._share:
                 self._share.serial = share_header.serial
                 self._share.pending_serial = 0
         elif share_header.is_recorded and share_header.serial > (self._share.serial or 0):
+            # Only a header with `is_recorded` counts. Early releases did not save the serial that they published,
+            # so their own header would look like the newer publication of a copy.
             message = "A copy of this machine serves it now, or this one was restored from a backup."
             stop, forget = (formatting.run("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
             raise UserError(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
@@ -153,38 +176,43 @@ class Publisher:
         self._published = PublishedState()
 
     def _take_mailboxes(self, tree: Tree) -> dict[str, bytes]:
-        """Take the requests in new or changed mailboxes, and return the blob ids of the mailboxes that stay, by path.
+        """Handle the requests in new or changed mailboxes. Return the blob ids of the accepted mailboxes, by path.
 
-        The others are dropped from the branch. A viewer whose mailbox is gone sends it again.
+        The next commit drops all other mailboxes from the branch. A viewer whose mailbox is gone sends it again.
         """
         viewer_tags = {self._codec.tag(viewer.key) for viewer in self._share.viewers.values()}
         inbox = tree.entries("inbox")
+        # A tag is the file name of a viewer's mailbox. The mailboxes of all known viewers are read, but only a limited
+        # number from strangers, so that a flood of files cannot stall the run.
         tags = [*(viewer_tags & inbox.keys()), *sorted(inbox.keys() - viewer_tags)[:_MOST_NEW_MAILBOXES_PER_PASS]]
-        kept: dict[str, bytes] = {}
-        self._is_full = False
+        accepted: dict[str, bytes] = {}
+        self._turned_away_a_viewer = False
         for tag in tags:
             path, blob = f"inbox/{tag}", inbox[tag][1]
             with suppress(VerificationError):
-                if self._published.files.get(path) == blob:
-                    kept[path] = blob
+                was_handled_earlier = self._published.files.get(path) == blob
+                if was_handled_earlier:
+                    accepted[path] = blob
                     continue
                 viewer_key, mailbox = self._codec.open_mailbox(tree, tag)
                 if take_mailbox(self._machine, self._share_folder, viewer_key, mailbox):
-                    kept[path] = blob
+                    accepted[path] = blob
                 else:
-                    self._is_full = True
-        if refused := len(inbox) - len(kept):
+                    self._turned_away_a_viewer = True
+        if refused := len(inbox) - len(accepted):
             self._share_folder.audit("messages-refused", f"{refused} forged, damaged, oversized or past the limits")
-        return kept
+        return accepted
 
     def _publish(self, tree: Tree, mailboxes: dict[str, bytes], takedown: Takedown = "") -> None:
         """Push a commit with just the payloads, the viewer states, the share header and `mailboxes`, and record it.
 
-        `takedown` is recorded only if the share has ended.
+        `mailboxes` has the blob ids of the mailboxes that stay on the branch, by path. `takedown` says how completely
+        this commit clears the share from the relay, and is recorded only if the share has ended.
         """
         old = self._published
         share = self._share_folder.load()
-        new = PublishedState(files=dict(mailboxes), is_full=self._is_full)
+        new = PublishedState(files=dict(mailboxes), turned_away_a_viewer=self._turned_away_a_viewer)
+        # Earlier payloads can be reused only if they are still unchanged on the branch, which viewers can write to.
         blobs = {path.removeprefix("data/"): blob for path, blob in old.files.items() if tree.has_file(path, blob)}
 
         def stage(digest: str, encrypted: bytes) -> None:
@@ -192,12 +220,14 @@ class Publisher:
 
         packer = Packer(stage, self._machine.home.attachments, blobs)
         source = self._pack_logs(packer, share, new)
-        # The authority is read again after the logs, so nothing written after a revocation can reach that viewer.
+        # Packing takes time, and the owner may have revoked a viewer meanwhile. Read the authority again, and start
+        # over if it has changed, so that no turn written after a revocation reaches the revoked viewer.
         packed_for = _packing_inputs(share)
         with self._share_folder.editing() as share:
             if _packing_inputs(share) != packed_for:
                 raise remote_errors.StaleBranchError
-            # This is saved before the push, so that a kill cannot make our own publication look like a copy's.
+            # Save the new serial before the push. If this run is killed after the push, the next run then recognises
+            # the publication as its own, and does not take it for the work of a copy of this machine.
             if not share.pending_serial:
                 share.pending_serial = max(clock.now_ms(), (share.serial or 0) + 1)
         serial = share.pending_serial
@@ -216,20 +246,30 @@ class Publisher:
         self._truncate_history_if_due(tree)
 
     def _stage_viewer_states(self, tree: Tree, share: Share, new: PublishedState, title: str, serial: int) -> None:
-        """Add each viewer's state to `new`. A state is sealed and staged only if the branch does not have it yet."""
+        """Put each viewer's state into the next commit, and list its file in `new`.
+
+        A viewer state that is unchanged since the last publication, and still on the branch, is reused. Any other is
+        encrypted for its viewer and staged.
+        """
         old = self._published
         for viewer in share.viewers.values():
             path = f"outbox/{self._codec.tag(viewer.key)}"
             viewer_state = _viewer_state(share, viewer, new.streams, title)
-            new.viewer_states[path] = cache.fingerprint(msgspec.msgpack.encode(viewer_state))
-            if new.viewer_states[path] == old.viewer_states.get(path) and tree.has_file(path, old.files[path]):
+            new.viewer_state_fingerprints[path] = cache.fingerprint(msgspec.msgpack.encode(viewer_state))
+            if new.viewer_state_fingerprints[path] == old.viewer_state_fingerprints.get(path) and tree.has_file(
+                path, old.files[path]
+            ):
                 new.files[path] = old.files[path]
             else:
                 sealed = self._codec.seal_viewer_state(viewer.key, replace(viewer_state, serial=serial))
                 new.files[path] = tree.stage(path, sealed)
 
     def _record_publication(self, pushed: Share, new: PublishedState, serial: int, takedown: Takedown) -> None:
-        """Save the serial that was pushed. Count the relay as up to date only if the share is still as `pushed`."""
+        """Save in the authority that the publication with this serial has reached the relay.
+
+        `pushed` is the share as it was published. The owner may have changed the share during the push. In that case
+        the relay is not marked as up to date, so that the next run publishes the change.
+        """
         with self._share_folder.editing() as current:
             is_as_published = current == pushed
             current.serial = serial
@@ -237,7 +277,7 @@ class Publisher:
             if is_as_published:
                 current.has_unsent_revocation = False
                 current.takedown = takedown if self._share.ended else ""
-                new.authority = fingerprint_of(current)
+                new.authority_fingerprint = fingerprint_of(current)
 
     def _truncate_history_if_due(self, tree: Tree) -> None:
         """Truncate the branch to its newest commit after many publications. Nobody reads a share's git history."""
@@ -250,9 +290,10 @@ class Publisher:
             published.publications = 0
 
     def _pack_logs(self, packer: Packer, share: Share, new: PublishedState) -> OutgoingLog | None:
-        """Pack the shared session and its readers' forks into `new`, and return the shared session.
+        """Pack the shared session and the admitted viewers' forks as payloads, and list them in `new`.
 
-        Return None if that cannot be read, or if nobody is admitted: nothing is published before somebody may read it.
+        Return the shared session's log, or None if that log cannot be read. If no viewer has access, pack nothing and
+        return None, so that no content reaches the relay before somebody may read it.
         """
         readers = [viewer for viewer in share.viewers.values() if not share.refusal(viewer)]
         if not readers:
@@ -268,11 +309,15 @@ class Publisher:
             except LogChangedError:
                 raise remote_errors.StaleBranchError from None
             except MalformedError as error:
-                new.held[log_id] = HoldReason(f"it cannot be read: {error}")
+                new.hold_reasons[log_id] = HoldReason(f"it cannot be read: {error}")
         return source
 
     def _require_source(self, share: Share) -> Log:
-        """Return the shared session's log. Raise if its turns are gone, or have just moved to another session id."""
+        """Return the shared session's log. Raise `MalformedError` if the shared turns are gone from this machine.
+
+        Raise `LogChangedError` if resolving a conflict has just moved those turns to another session id. The attempt is
+        then repeated, and the share follows the turns to their new id.
+        """
         log = source_of(self._machine, share)
         if log and log.summary.header.id != share.session:
             raise LogChangedError
@@ -283,19 +328,25 @@ class Publisher:
     def _pack_log(
         self, packer: Packer, share: Share, log: Log, source: OutgoingLog | None, new: PublishedState
     ) -> OutgoingLog:
-        """Pack one log into `new`, up to its first secret that is not allowed, and return it as an outgoing log.
+        """Pack one log as payloads, list it in `new`, and return the log as prepared for redaction.
 
-        For a fork, `source` is the shared session. The rows that both have are not published twice.
+        The log is packed only up to the turn with its first secret that the owner has not allowed. For a fork, `source`
+        is the shared session. The rows that the fork has in common with the shared session are not published twice.
         """
         log_id, history = log.summary.header.id, log.summary.history
         outgoing = outgoing_for(self._machine, share, log)
         old = self._published.streams.get(log_id)
+        # A message that is deleted in a related log, such as the one that this log was forked from, is withheld here
+        # too. Save the file stamps of all those logs, so that a change to any of them causes a new publication. The
+        # empty stamp detects the file that appears when the harness converts a log to its next format.
         for relative in outgoing.relatives.logs:
             new.stamps |= {relative.file.path: relative.file_stamp, relative.file.next_format_path: ""}
-        stop, finding = outgoing.sendable_boundary(share.allowed, rows_checked(old, outgoing))
+        stop, finding = outgoing.sendable_boundary(share.allowed, count_rows_already_published(old, outgoing))
         if finding:
             why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
-            new.held[log_id] = HoldReason(why, finding.credential.fingerprint)
+            new.hold_reasons[log_id] = HoldReason(why, finding.credential.fingerprint)
+        # A fork's own rows begin at its last turn boundary in common with the shared session, provided that both logs
+        # are published at least that far.
         base = START
         if source and (common_boundaries := history.count_common_boundaries(source.log.summary.history)):
             last_common = history.boundaries[common_boundaries - 1]
@@ -306,14 +357,18 @@ class Publisher:
 
 
 def _packing_inputs(share: Share) -> object:
-    """Return all parts of the share that decide which logs are packed, and how. The value is only for comparing."""
+    """Return all parts of the share that decide which logs are packed, and how.
+
+    The publisher compares this value before and after packing, to notice a change that the owner made meanwhile.
+    """
     readers = {key: viewer.forks for key, viewer in share.viewers.items() if not share.refusal(viewer)}
     return readers, share.session, share.gives_copies, share.allowed, share.stopped
 
 
 def _viewer_state(share: Share, viewer: Viewer, streams: dict[str, PublishedLog], title: str) -> ViewerState:
     """Build the state to publish for one viewer. Without access, they get only their admission and outcomes."""
-    # `ran_as` is cleared, because it would reveal how many turns other viewers have run.
+    # `ran_as` is a prompt's position among all viewers' turns. It is cleared, because it would reveal how many turns
+    # other viewers have run.
     outcomes = [replace(outcome, ran_as=0) for outcome in viewer.outcomes]
     if share.refusal(viewer):
         return ViewerState(viewer.admission, viewer.handled, outcomes=outcomes)
@@ -325,7 +380,10 @@ def _viewer_state(share: Share, viewer: Viewer, streams: dict[str, PublishedLog]
     }
 
     def stream(log_id: str, target: str) -> Stream:
-        """Return the log's published stream, marked as running if any viewer's prompt runs on `target`."""
+        """Return the log's published stream, marked as running if any viewer's prompt is running in that log.
+
+        `target` is the name by which prompts refer to the log: `SOURCE` for the shared session, or a fork's id.
+        """
         published = streams[log_id].stream
         return replace(published, running=published.running or target in running_targets)
 
@@ -345,6 +403,8 @@ def _viewer_state(share: Share, viewer: Viewer, streams: dict[str, PublishedLog]
 
 def _changes_to_match(tree: Tree, files: dict[str, bytes]) -> Changes:
     """Return the changes that leave the tree with exactly `files`, which maps paths to blob ids."""
+    # List the files inside the share's own folders one by one. Anything else at the top level is listed by its name
+    # alone, so that a stray folder is deleted as a whole.
     present = [name for name in tree.entries("") if not (name in FOLDERS and tree.entries(name))]
     present += [f"{folder}/{name}" for folder in FOLDERS for name in tree.entries(folder)]
     deletions: Changes = {path: None for path in present if path not in files}

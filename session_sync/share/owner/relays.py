@@ -34,8 +34,8 @@ def check_relay(machine: Machine, relay: str | None) -> str:
     with relay_errors(), owners_branch(machine.folders, machine.settings, relay) as branch:
         tips = branch.tips()
         branch.check_write_access()
-    # The branches' content is checked too, since one repository has many addresses, and the sessions may be another
-    # machine's. The branch with the name that we sync to is looked at first.
+    # Comparing addresses is not enough: one repository has many addresses, and the relay may be the sync repository of
+    # another machine. So look for sessions in the relay's branches too, starting with the branch name that we sync to.
     other_branches = sorted(
         (name for name in tips if not name.startswith("share/")), key=lambda name: name != machine.settings.branch
     )
@@ -51,12 +51,13 @@ def refuse_sync_remote(machine: Machine, relay: str) -> None:
 
 
 def _holds_sessions(machine: Machine, relay: str, branch_name: str) -> bool:
-    """Tell whether this branch of the relay is a sync repository, which shows in its having a selection."""
+    """Tell whether sessions are synced through this branch of the relay, which shows in the file `sync.json`."""
     try:
         with relay_errors(), owners_branch(machine.folders, machine.settings, relay, branch=branch_name) as branch:
             return bool(Tree(branch, branch.fetch()).id_of(SYNC_JSON))
     except MalformedError:
-        return branch_name == machine.settings.branch  # The branch is too large to look into, so its name decides.
+        # The branch is too large to fetch. Assume that it holds sessions if it has the name that we sync to.
+        return branch_name == machine.settings.branch
     finally:
         shutil.rmtree(machine.folders.share_cache / "owner-check", ignore_errors=True)
 

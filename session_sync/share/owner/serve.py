@@ -40,7 +40,8 @@ def serve(
                 share = share_folder.load()
                 if not (share.ended or only_ended):
                     Settings.load(folders).require_enabled()
-                if share.takedown != "complete" and (share.ended or not only_ended):
+                is_gone_from_relay = share.takedown == "complete"
+                if not is_gone_from_relay and (share.ended or not only_ended):
                     by_relay[share.relay].append(share_folder)
         for relay, relay_shares in by_relay.items():
             _serve_relay(folders, relay, relay_shares, result)
@@ -80,7 +81,11 @@ def _serve_relay(folders: Folders, relay: str, relay_shares: list[ShareFolder], 
 
 
 def _add_status(share: Share, published: PublishedState, share_folder: ShareFolder, result: ServeResult) -> None:
-    """Add to `result` what the owner should know of one share: its notices, who waits, and whether it has prompts."""
+    """Add to `result` what the owner should know of one share after a serve.
+
+    That is its waiting join requests, whether it has prompts to run, and its notices, which are problems that only the
+    owner can put right. `published` describes the share's last publication.
+    """
     if share.is_relay_behind:
         result.relay_behind.append(share.id)
     if share.takedown == "history-kept":
@@ -91,17 +96,18 @@ def _add_status(share: Share, published: PublishedState, share_folder: ShareFold
         return
     result.shares += 1
     result.waiting += join_requests_of(share)
-    for log_id, held in published.held.items():
+    for log_id, reason in published.hold_reasons.items():
         subject = f'Share {share.id[:8]} "{share.title}"'
         if log_id != share.session:
             subject += f", fork {log_id},"
-        remedy = f"If it is no secret: session-sync share allow {share.id[:8]}" if held.finding else ""
-        result.notices.append(Diagnostic(Code.HELD, f"{subject} is not published in full: {held.why}.", remedy))
-    if published.is_full:
+        remedy = f"If it is no secret: session-sync share allow {share.id[:8]}" if reason.secret_fingerprint else ""
+        result.notices.append(Diagnostic(Code.HELD, f"{subject} is not published in full: {reason.why}.", remedy))
+    if published.turned_away_a_viewer:
         message = f"Share {share.id[:8]} has turned a request to join away, because too many are waiting or admitted."
         result.notices.append(
             Diagnostic(Code.SHARE_FULL, message, "Approve or deny those who wait; the request comes again.")
         )
+    # This file says why a viewer's prompt could not run on this machine.
     if prompt_diagnostic := cache.load(share_folder.folder / "trouble", Diagnostic):
         result.notices.append(prompt_diagnostic)
     is_served_elsewhere = share.id in result.failures and result.failures[share.id].code == Code.SERVED_ELSEWHERE

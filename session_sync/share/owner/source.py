@@ -14,9 +14,10 @@ from session_sync.share.sandbox.changes import ViewerWrites
 
 
 def source_of(machine: Machine, share: Share) -> Log | None:
-    """Return the log that has the turns which were shared, or None if it is no longer on this machine.
+    """Return the log of the shared session, or None if the shared turns are no longer on this machine.
 
-    After a conflict, another session may have the shared id, and the shared turns may be under a new one.
+    Resolving a conflict can give the session's id to the other side, and move the shared turns to a new id. So if the
+    log with the share's session id lacks the shared turns, the other sides of the conflict are searched.
     """
     log = machine.logs.find(share.session)
     if not log or log.summary.header.created_at != share.session_created_at:
@@ -34,7 +35,10 @@ def _has_the_shared_turns(log: Log, share: Share) -> bool:
 
 
 def follow_source(machine: Machine, share_folder: ShareFolder) -> None:
-    """Update the share with the id, the folder, the last turn and the deletions that its session has now."""
+    """Bring the share's authority up to date with the shared session.
+
+    The session may have a new id after a conflict, another workspace folder, new turns, or newly deleted messages.
+    """
     if not (log := source_of(machine, share_folder.load())):
         return
     session_id = log.summary.header.id
@@ -53,19 +57,22 @@ def follow_source(machine: Machine, share_folder: ShareFolder) -> None:
 
 
 def outgoing_for(machine: Machine, share: Share, log: Log) -> OutgoingLog:
-    """Prepare the shared session's log, or that of a viewer's fork, for sending under the share's terms.
+    """Prepare the shared session's log, or the log of a viewer's fork, for redaction under the share's terms.
 
-    The share's deletions apply to a fork only in the rows that it inherited.
+    `share.deleted` has the seqs of the shared session's deleted rows. In a fork, those seqs mean the same rows only
+    within the part that the fork inherited, so later seqs are ignored there.
     """
-    is_source = log.summary.header.created_at == share.session_created_at
-    deleted = [seq for seq in share.deleted if is_source or seq < log.summary.history.facts.inherited]
+    is_shared_session = log.summary.header.created_at == share.session_created_at
+    deleted = [seq for seq in share.deleted if is_shared_session or seq < log.summary.history.facts.inherited]
+    # Viewers who may import a copy need the event types that the harness needs to resume a session. Others need only
+    # the conversation.
     return OutgoingLog.of(machine, log, TO_RESUME if share.gives_copies else TO_READ, deleted)
 
 
 def title_for_viewers(outgoing: OutgoingLog, chosen: str | None = None) -> str:
-    """Return the `chosen` title, or else the session's own with secrets masked.
+    """Return the title that viewers see: the one that the owner has `chosen`, or else the session's, less any secrets.
 
-    Return a neutral title instead if that one is empty or comes from a deleted message.
+    If the title is empty, or was made from a message that has since been deleted, return a neutral title instead.
     """
     log = outgoing.log
     title = chosen or mask_secrets(log.summary.tail.facts.title)
@@ -73,7 +80,11 @@ def title_for_viewers(outgoing: OutgoingLog, chosen: str | None = None) -> str:
 
 
 def provider_refusal(machine: Machine, log: Log) -> str | None:
-    """Return why a viewer's prompt would send this history somewhere that the owner's own turns do not, or None."""
+    """Return why viewers' prompts must not run in this session, or None if they may.
+
+    A viewer's turn sends the session's history to DeepSeek, at the address in DEEPSEEK_BASE_URL if that is set. If the
+    owner uses another provider or address, the history would reach a server that the owner did not choose.
+    """
     if (provider := log.summary.tail.facts.provider) not in (None, DEEPSEEK):
         return f'the session runs on the provider "{provider}", and prompts can only go to DeepSeek'
     addresses = {config.get("baseURL") for _, config in settings_of(machine.home.path, "llm-deepseek")}

@@ -60,7 +60,7 @@ class SharingStatus(Struct, frozen=True):
     relay_behind: list[str] = []
 
     def as_serve_result(self) -> ServeResult:
-        """Return this status in the form of a pass that published nothing."""
+        """Return this saved status as a `ServeResult` in which nothing was published, to be reported like one."""
         waiting = [join_request for share in self.shares for join_request in share.waiting]
         return ServeResult(
             len(self.shares),
@@ -72,7 +72,10 @@ class SharingStatus(Struct, frozen=True):
 
 
 def load_sharing_status(folders: Folders) -> SharingStatus:
-    """Return the shares as their authority has them now, with the failures and notices that the last serve saved."""
+    """Return the owner's live shares, with the problems that the last serve saved. No relay is contacted.
+
+    The problems are the `failures` to serve a share, and the `notices` about things that only the owner can put right.
+    """
     saved = SharingStatus()
     with suppress(ValueError):
         saved = msgspec.json.decode(read_if_present(folders.sharing_file) or b"{}", type=SharingStatus)
@@ -80,16 +83,26 @@ def load_sharing_status(folders: Folders) -> SharingStatus:
         share_id: failure for share_id, failure in saved.failures.items() if (folders.shares / share_id).exists()
     }
     shares = list(readable_shares(folders.shares))
-    behind = [share.id for share in shares if share.is_relay_behind]
-    return SharingStatus([_summary_of(share) for share in shares if not share.ended], failures, saved.notices, behind)
+    with_unpublished_end_or_revocation = [share.id for share in shares if share.is_relay_behind]
+    return SharingStatus(
+        [_summary_of(share) for share in shares if not share.ended],
+        failures,
+        saved.notices,
+        with_unpublished_end_or_revocation,
+    )
 
 
 def save_serve_result(folders: Folders, result: ServeResult, only: str | None) -> None:
-    """Save the failures and notices of a pass. If it served `only` one share, those of the other shares are kept."""
+    """Save the problems that a serve found, so that `status` can show them without contacting a relay.
+
+    The problems are the `failures` to serve a share, and the `notices` about things that only the owner can put right.
+    If just one share was served, `only` is its id, and the saved problems of the other shares stay as they are.
+    """
     before = load_sharing_status(folders)
     other_failures = {}
     if only is not None:
         other_failures = {share_id: failure for share_id, failure in before.failures.items() if share_id != only}
+    # A notice has no field for its share, but its message names the share by the first eight digits of the id.
     other_notices = []
     if only:
         other_notices = [

@@ -14,9 +14,11 @@ def is_taken_down(tree: Tree) -> bool:
 
 
 def delete_or_empty(branch: Branch) -> bool:
-    """Delete the branch, or else replace its git history, or else empty it. Tell whether the history is gone.
+    """Remove a stopped share from the relay as completely as the git server allows.
 
-    A git server will not delete its default branch, and may refuse a forced push.
+    First try to delete the branch, which a server refuses for its default branch. Then try to replace the branch's git
+    history by a forced push, which a server may refuse too. Otherwise empty the branch with an ordinary commit. Return
+    whether the git history is gone.
     """
     with suppress(remote_errors.PushRejectedError):
         branch.delete()

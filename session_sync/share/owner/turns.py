@@ -20,7 +20,7 @@ from session_sync.errors.exceptions import Diagnostic, MalformedError, UserError
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.format.messages import signature
 from session_sync.harness.format.rows import FORMATS, parse
-from session_sync.harness.home.home import Home
+from session_sync.harness.home.home import Home, LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, Logs
 from session_sync.harness.logs.windows_home import refuse_home_of_other_system
@@ -65,14 +65,16 @@ class _OwnerSetupError(RefusalError):
 
 
 def run_prompts(folders: Folders, share_folder: ShareFolder, serve_meanwhile: Callable[[], None]) -> int:
-    """Try each open prompt of the share once, and return how many were tried. Do nothing if another run is at it.
+    """Try each waiting prompt of the share once, and return how many were tried.
 
-    `serve_meanwhile` is called every few seconds during a turn to have the relay served, and must not block.
+    Do nothing if another process is running the share's prompts. `serve_meanwhile` is called every few seconds during a
+    turn to have the relay served, and must not block.
     """
     tried: set[tuple[str, int]] = set()
     with suppress(LockHeldError), share_folder.turn_lock():
+        # We hold the turn lock, so no turn is running. Any unfinished file write, and any prompt that is marked as
+        # running, was left by a run that died. Record the writes, and end the prompts.
         ViewerWrites(share_folder).after_writing()
-        # We hold the turn lock, so a prompt that is marked as running belongs to a run that died.
         with share_folder.editing() as share:
             for fingerprint, outcome in _open_prompts(share):
                 if outcome.code == Code.RUNNING:
@@ -85,7 +87,10 @@ def run_prompts(folders: Folders, share_folder: ShareFolder, serve_meanwhile: Ca
 
 
 def _next_prompt(share: Share, tried: set[tuple[str, int]]) -> tuple[str, Outcome] | None:
-    """Return the viewer's fingerprint and the outcome of the first open prompt not in `tried`, or None."""
+    """Return the next waiting prompt as its viewer's fingerprint and its outcome, or None if all have been tried.
+
+    `tried` has the viewer's fingerprint and the request number of each prompt to skip.
+    """
     for fingerprint, outcome in _open_prompts(share):
         if (fingerprint, outcome.number) not in tried:
             return fingerprint, outcome
@@ -98,11 +103,11 @@ def _open_prompts(share: Share) -> list[tuple[str, Outcome]]:
     Whoever had a turn longest ago goes first, so that one viewer cannot keep the others waiting.
     """
 
-    def last_served(fingerprint: str) -> int:
+    def latest_turn_position(fingerprint: str) -> int:
         """Return the position of the viewer's latest turn among the share's turns, or 0 if they had none."""
         return max((outcome.ran_as for outcome in share.viewers[fingerprint].outcomes), default=0)
 
-    viewers = sorted(share.viewers, key=last_served)
+    viewers = sorted(share.viewers, key=latest_turn_position)
     return [
         (fingerprint, outcome)
         for fingerprint in viewers
@@ -112,7 +117,12 @@ def _open_prompts(share: Share) -> list[tuple[str, Outcome]]:
 
 
 class _Turn:
-    """One attempt to run one viewer's prompt."""
+    """One attempt to run one viewer's prompt, in a confined harness and on a scratch copy of the log.
+
+    The prompt is identified by its viewer's fingerprint and its request number. Its *outcome* is its entry in the
+    authority, which is *open* while the prompt waits or runs. Its *target* is `SOURCE` for the shared session itself,
+    or the id of a fork.
+    """
 
     def __init__(
         self,
@@ -125,7 +135,7 @@ class _Turn:
         self._machine = machine
         self._share_folder = share_folder
         self._fingerprint = fingerprint
-        self._number = outcome.number
+        self._request_number = outcome.number
         self._target = outcome.target
         self._serve_meanwhile = serve_meanwhile
         self._scratch = share_folder.folder / "scratch"
@@ -134,10 +144,11 @@ class _Turn:
 
     def run(self) -> None:
         """Run the prompt and record its outcome. If the owner is using the session, the prompt stays open instead."""
+        # A failure that only the owner can put right is saved in this file, and the next serve reports it.
         diagnostic_path = self._share_folder.folder / "trouble"
         try:
-            with ExitStack() as stack:
-                code = self._run_on_a_copy(stack)
+            with ExitStack() as cleanup:
+                code = self._run_on_a_copy(cleanup)
             diagnostic_path.unlink(missing_ok=True)
         except RefusalError as refusal:
             code = refusal.code
@@ -148,36 +159,28 @@ class _Turn:
         except (MalformedError, OSError):
             code = Code.TURN_FAILED
         with self._share_folder.editing() as share:
-            if outcome := share.viewers[self._fingerprint].outcome(self._number):
+            if outcome := share.viewers[self._fingerprint].outcome(self._request_number):
                 outcome.turn = self._answer_turn
                 if code == Code.OWNER_BUSY and outcome.is_open:
                     outcome.code = code
                 elif outcome.is_open:
                     self._share_folder.close_prompt(share, self._fingerprint, outcome, code)
 
-    def _run_on_a_copy(self, stack: ExitStack) -> Code:
+    def _run_on_a_copy(self, cleanup: ExitStack) -> Code:
         """Run the prompt on a scratch copy of the log, write the new turn back, and return the outcome's code.
 
-        `stack` releases the session's lock and deletes the scratch folder afterwards.
+        `cleanup` releases the session's lock and deletes the scratch folder afterwards.
         """
         follow_source(self._machine, self._share_folder)
         share = self._share_folder.load()
         self._check_this_machine(share)
-        log = self._lock_target_log(share, stack)
+        log = self._lock_target_log(share, cleanup)
         shutil.rmtree(self._scratch, ignore_errors=True)
-        stack.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+        cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
         scratch_logs = Logs(Home(self._scratch), self._scratch / "index")
-        # The copy lies under the same two innermost folders as the log, which is where the harness looks for it.
-        scratch_folder = self._scratch.joinpath("sessions", *Path(log.file.folder).parts[-2:])
-        scratch_file = msgspec.structs.replace(log.file, folder=str(scratch_folder))
-        make_private_folder(Path(scratch_file.folder))
-        if deleted := outgoing_for(self._machine, share, log).deleted:
-            with writing(scratch_logs, scratch_file, log.cwd) as writer:
-                writer.begin(log.summary.header)
-                writer.append(without_deleted(log.rows(0, None), deleted))
-        else:
-            shutil.copyfile(log.file.path, scratch_file.path)
-        decider_arguments = [str(self._share_folder.folder), self._fingerprint, str(self._number)]
+        scratch_file = self._copy_to_scratch(log, share, scratch_logs)
+        # The guard passes these to the program that it asks for permission at each step of the turn.
+        decider_arguments = [str(self._share_folder.folder), self._fingerprint, str(self._request_number)]
         model = log.summary.tail.facts.model
         harness = confined_harness(
             self._scratch, self._machine.home, share, decider_arguments, model, compressed=scratch_file.compressed
@@ -188,6 +191,23 @@ class _Turn:
             harness.close()
             ViewerWrites(self._share_folder).after_writing()
         return self._write_back(log, scratch_logs.read(scratch_file), stop_code)
+
+    def _copy_to_scratch(self, log: Log, share: Share, scratch_logs: Logs) -> LogFile:
+        """Copy the log into the scratch harness home, and return the copy's file.
+
+        Deleted messages are blanked in the copy, so that the model cannot repeat them to the viewer.
+        """
+        # The harness finds a log by the names of its two innermost folders, so the copy's folders get the same names.
+        scratch_folder = self._scratch.joinpath("sessions", *Path(log.file.folder).parts[-2:])
+        scratch_file = msgspec.structs.replace(log.file, folder=str(scratch_folder))
+        make_private_folder(Path(scratch_file.folder))
+        if deleted := outgoing_for(self._machine, share, log).deleted:
+            with writing(scratch_logs, scratch_file, log.cwd) as writer:
+                writer.begin(log.summary.header)
+                writer.append(without_deleted(log.rows(0, None), deleted))
+        else:
+            shutil.copyfile(log.file.path, scratch_file.path)
+        return scratch_file
 
     def _check_this_machine(self, share: Share) -> None:
         """Raise `RefusalError` if the share has used up its turns, or this machine cannot run a confined turn."""
@@ -207,8 +227,8 @@ class _Turn:
         except UserError as error:
             raise _OwnerSetupError(Code.SHARE_NOT_WRITABLE, error.message, error.remedy) from None
 
-    def _lock_target_log(self, share: Share, stack: ExitStack) -> Log:
-        """Lock the session that the prompt is for until `stack` closes, and return its log as read under the lock.
+    def _lock_target_log(self, share: Share, cleanup: ExitStack) -> Log:
+        """Lock the session that the prompt is for until `cleanup` closes, and return its log as read under the lock.
 
         Raise `RefusalError` if the session is missing, cannot take prompts, or has unfinished work of the owner's.
         """
@@ -228,12 +248,14 @@ class _Turn:
                     Code.SHARE_NOT_WRITABLE, f"{reason}.", "Viewers can still read it, and import a copy."
                 )
         if self._target != SOURCE and target.file.is_locked():
-            # A web host keeps the lock of a fork that the owner merely looked at, which should not block its prompts.
+            # A web host holds a fork's lock even if the owner has only looked at the fork, and that would block the
+            # viewer's prompts. Ask the web hosts to release the fork.
             ask_hosts(machine.home.path, [HostRequest("release", self._target)])
-        stack.enter_context(target.file.lock())
+        cleanup.enter_context(target.file.lock())
         log = machine.logs.read(target.file)
         facts = log.summary.tail.facts
-        # The owner's own unfinished work must not be used up by a confined turn.
+        # If the owner has an unfinished turn or queued input, the confined harness would run that as part of the
+        # viewer's turn. The viewer's prompt waits instead.
         if log.summary.tail.open_turn or facts.queued_turns or facts.queued_steps:
             raise RefusalError(Code.OWNER_BUSY)
         return log
@@ -259,6 +281,7 @@ class _Turn:
         was_rejected = threading.Event()
 
         def work() -> None:
+            """Run the turn, on a thread of its own so that the caller can watch it. Note if the prompt is rejected."""
             with suppress(HarnessError, OSError):
                 try:
                     session.run(blocks)
@@ -277,40 +300,44 @@ class _Turn:
                 last_served_at = time.monotonic()
                 self._serve_meanwhile()
             worker.join(_WATCH_SECONDS)
-        if was_rejected.is_set() and len(blocks) > 1:
-            # The harness decodes an image before it takes the prompt, so an attachment is the cause and no turn ran.
+        has_attachments = len(blocks) > 1
+        if was_rejected.is_set() and has_attachments:
+            # The harness decodes attached images first, and rejects the prompt if an image is invalid. No turn has
+            # run then, so the prompt does not count against the share's limit of turns.
             self._refund_turn()
             raise RefusalError(Code.ATTACHMENT_REFUSED)
         return self._refusal_now()
 
     def _claim_prompt(self) -> list[dict[str, Any]]:
-        """Mark the prompt as running, charge the share one turn, and return the prompt's content blocks.
+        """Mark the prompt as running, count it against the share's limit of turns, and return its content blocks.
 
-        From here on the prompt counts as run, whatever happens.
+        From here on the prompt is never tried again, even if this process dies, so no prompt runs twice.
         """
         with self._share_folder.editing() as share:
             viewer = share.viewers[self._fingerprint]
-            outcome = viewer.outcome(self._number)
+            outcome = viewer.outcome(self._request_number)
             if not (outcome and outcome.is_open) or share.prompt_refusal(viewer, self._target):
                 raise RefusalError(Code.VIEWER_NOT_AUTHORIZED)
             request = msgspec.msgpack.decode(
-                self._share_folder.prompt_path(self._fingerprint, self._number).read_bytes(), type=Request
+                self._share_folder.prompt_path(self._fingerprint, self._request_number).read_bytes(), type=Request
             )
-            self._share_folder.audit("prompt-started", f"#{self._number}", viewer=self._fingerprint, name=viewer.name)
+            self._share_folder.audit(
+                "prompt-started", f"#{self._request_number}", viewer=self._fingerprint, name=viewer.name
+            )
             share.turns_used += 1
             outcome.code = Code.RUNNING
             outcome.ran_as = share.turns_used
         return content_blocks(request, signature(viewer.name, self._fingerprint))
 
     def _refund_turn(self) -> None:
-        """Give the share back the turn that `_claim_prompt` charged."""
+        """Stop counting this prompt against the share's limit of turns, because the model never answered it."""
         with self._share_folder.editing() as share:
             share.turns_used -= 1
 
     def _refusal_now(self) -> Code | None:
         """Read the authority again, and return why the turn must stop, or None if it may go on."""
         try:
-            return turn_refusal(self._share_folder.load(), self._fingerprint, self._number)
+            return turn_refusal(self._share_folder.load(), self._fingerprint, self._request_number)
         except UserError:
             return Code.TURN_FAILED
 
@@ -328,14 +355,14 @@ class _Turn:
         if "MISSING_CREDENTIAL" in str(end_reason):
             self._refund_turn()
             raise _OwnerSetupError(Code.MODEL_KEY_MISSING, "the harness has no model key.")
+        # Input that is still queued in the log would run later in the owner's own harness, without the guard.
         facts = after.history.facts
         if facts.queued_turns or facts.queued_steps:
             return stop_code or Code.TURN_FAILED
-        # The turn is written under the authority's lock, so that a revocation comes wholly before or after.
+        # Hold the authority's lock while writing, so that the viewer cannot be revoked between the check and the write.
         with self._share_folder.editing() as share:
-            if (
-                refusal := turn_refusal(share, self._fingerprint, self._number)
-            ) and refusal not in _ENDINGS_WRITTEN_BACK:
+            refusal = turn_refusal(share, self._fingerprint, self._request_number)
+            if refusal and refusal not in _ENDINGS_WRITTEN_BACK:
                 return refusal
             with writing(self._machine.logs, log.file, log.cwd, log) as writer:
                 writer.keep(log, before.end.events)

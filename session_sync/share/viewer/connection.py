@@ -63,18 +63,19 @@ class ViewerConnection:
         self._branch = branch
         self.me = Identity(folders)
         self._codec = MessageCodec(link, self.me)
-        self._inbox = f"inbox/{self._codec.tag(self.me.public)}"
+        self._mailbox_path = f"inbox/{self._codec.tag(self.me.public)}"
         saved = self._joined_file.load()
-        # A link that differs in its key or relay is another share, and must not use the state saved under this id.
-        self._is_another_share = bool(saved and saved.link != str(link))
-        self.joined = saved if saved and not self._is_another_share else JoinedShare(1, str(link))
+        # A link may have the id of a share that was joined earlier, but another owner's key or relay. Such a link is
+        # for another share, so it must not get the state that was saved under this id.
+        self._link_conflicts_with_saved = bool(saved and saved.link != str(link))
+        self.joined = saved if saved and not self._link_conflicts_with_saved else JoinedShare(version=1, link=str(link))
 
     def refresh(self) -> None:
         """Fetch the viewer state, deliver pending requests, and save the result.
 
         Raise `RefusalError` if nothing of the share can be read, because it is unknown, stopped, expired or damaged.
         """
-        if self._is_another_share:
+        if self._link_conflicts_with_saved:
             raise RefusalError(Code.SHARE_NOT_FOUND)
         try:
             retry_races(self._branch, lambda _: self._exchange())
@@ -92,9 +93,11 @@ class ViewerConnection:
     def state(self) -> Code:
         """The code for where this viewer stands: not yet asked, waiting, admitted, turned away, or owner offline."""
         share_header, viewer_state = self.joined.share_header, self.joined.viewer_state
+        # The name is empty until the viewer has asked to join.
         if not self.joined.name:
             return Code.NOT_REQUESTED
         state = _STATE_BY_ADMISSION.get(viewer_state.admission, Code.ADMITTED) if viewer_state else Code.REQUEST_WAITING
+        # The header's serial is the time of the owner's last publication, and the owner publishes at least hourly.
         is_stale = share_header and clock.now_ms() - share_header.serial > _OFFLINE_AFTER_MS
         return Code.OWNER_OFFLINE if is_stale and state in (Code.ADMITTED, Code.REQUEST_WAITING) else state
 
@@ -113,17 +116,22 @@ class ViewerConnection:
         return viewer_state
 
     def join(self, name: str) -> None:
-        """Ask to join under this name. A name that was given earlier stays, because the owner keeps a key's first."""
+        """Send a join request under this name.
+
+        If the viewer has asked before, the earlier name stays, because the owner ignores a later change of name.
+        """
         self.joined.name = self.joined.name or name
         self.refresh()
 
     def send(self, kind: Literal["fork", "ask", "cancel"], **content: Any) -> int:
         """Add a request to the mailbox, deliver it, and return its number. `content` has the request's other fields.
 
-        A prompt that repeats one whose command failed is not queued twice. The earlier number is returned instead.
+        If delivery fails, the request stays in the mailbox and is remembered as `joined.failed`. The user may then type
+        the same prompt again. That prompt is not queued twice, and the number of the earlier request is returned.
         """
         joined = self.joined
-        # The clock counts too, so that numbers still grow after this machine's files were lost.
+        # The owner ignores a request unless its number is above all earlier ones. The clock is included, so that the
+        # numbers still grow if this machine's files were lost.
         number = 1 + max(clock.now_ms(), self.admitted().handled, *(pending.number for pending in joined.requests))
         request = Request(number, kind, **content)
         if joined.failed and _is_retry(request, joined.failed):
@@ -137,7 +145,7 @@ class ViewerConnection:
         if len(requests) > most_requests or len(msgspec.msgpack.encode(requests)) > MAX_MAILBOX_BYTES - 4096:
             raise RefusalError(Code.QUEUE_FULL)
         joined.requests = requests
-        joined.mailbox = b""
+        joined.mailbox = b""  # Forget the blob id of the pushed mailbox, so that `refresh` pushes the new mailbox.
         joined.failed = request  # The request counts as failed until it has been delivered.
         self._save()
         self.refresh()
@@ -152,7 +160,11 @@ class ViewerConnection:
         )
 
     def read(self) -> SharedSession:
-        """Return the same as `content`, and save a copy that can be read later without the relay."""
+        """Return the shared session as of the last `refresh`, and save a copy that can be read without the relay.
+
+        The copy consists of the encrypted payloads and of `joined.read`, the viewer state that lists them. Payloads
+        that the new viewer state no longer lists are deleted.
+        """
         viewer_state = self.admitted()
         if viewer_state != self.joined.read and viewer_state.source:
             payloads = {payload.digest: payload for stream in viewer_state.streams for payload in stream.payloads}
@@ -177,12 +189,17 @@ class ViewerConnection:
             raise RefusalError(Code.SHARE_STOPPED)
         self._update_share_header()
         self._update_viewer_state()
+        # The owner needs our mailbox if it has unhandled requests, or if our join request has had no reply yet.
+        # `joined.mailbox` is the blob id of the mailbox that we last pushed.
         needs_mailbox = joined.name and (joined.requests or not joined.viewer_state)
-        if needs_mailbox and not self._tree.has_file(self._inbox, joined.mailbox):
+        if needs_mailbox and not self._tree.has_file(self._mailbox_path, joined.mailbox):
             self._push_mailbox()
 
     def _update_share_header(self) -> None:
-        """Take the relay's share header unless ours is newer. Raise `RefusalError` if the share has expired."""
+        """Read the share header from the relay into `joined`. Raise `RefusalError` if the share has expired.
+
+        A header with a lower serial than the saved header is older, and is ignored, so that a relay cannot replay it.
+        """
         joined = self.joined
         fetched = self._codec.open_header(self._tree)
         if not joined.share_header or fetched.serial >= joined.share_header.serial:
@@ -191,7 +208,11 @@ class ViewerConnection:
             raise RefusalError(Code.SHARE_EXPIRED)
 
     def _update_viewer_state(self) -> None:
-        """Take the relay's viewer state unless ours is newer, and drop the requests that the owner has handled."""
+        """Read our viewer state from the relay into `joined`, and drop the requests that the owner has handled.
+
+        A viewer state with a lower serial than the saved state is older, and is ignored, so that a relay cannot replay
+        it. A missing or damaged viewer state is ignored too.
+        """
         joined = self.joined
         with suppress(VerificationError):
             fetched = self._codec.open_viewer_state(self._tree)
@@ -204,14 +225,14 @@ class ViewerConnection:
     def _push_mailbox(self) -> None:
         """Push our name and pending requests to the relay, and remember the id of the blob that holds them."""
         mailbox = Mailbox(self.link.secret, self.joined.name, self.joined.requests)
-        self._tree.write(self._inbox, self._codec.seal_mailbox(mailbox))
+        self._tree.write(self._mailbox_path, self._codec.seal_mailbox(mailbox))
         try:
             self._tree.push()
         except UserError as error:
             if error.code in (Code.PUSH_REJECTED, Code.SIGN_IN_FAILED):
                 raise RefusalError(Code.REQUEST_NOT_DELIVERED, error.message) from None
             raise
-        self.joined.mailbox = self._tree.id_of(self._inbox) or b""
+        self.joined.mailbox = self._tree.id_of(self._mailbox_path) or b""
 
     def _save(self) -> None:
         """Save `joined` if it has changed, but only once the viewer has asked to join a share that exists."""
@@ -264,5 +285,8 @@ def _shared_session(link: Link, viewer_state: ViewerState, open_payload: Callabl
 
 
 def _is_retry(request: Request, earlier: Request) -> bool:
-    """Tell whether the request is the same prompt as the earlier one, apart from its number and turn."""
+    """Tell whether the request repeats the `earlier` prompt.
+
+    The request's number, and its count of the turns that the viewer has read, may have changed and are not compared.
+    """
     return request.kind == "ask" and replace(request, number=earlier.number, turn=earlier.turn) == earlier

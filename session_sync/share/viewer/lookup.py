@@ -16,8 +16,8 @@ from session_sync.text import formatting
 def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
     """Return the link of the share that `text` names: a link, the start of a joined share's id, or part of its title.
 
-    With `guesses`, relays may be asked for current titles, an owner's live share is preferred to their ended one,
-    and any text names the only joined share while that has no title. Raise `UserError` unless just one share matches.
+    Without `guesses`, only the saved titles are compared. With `guesses`, the titles may first be refreshed from the
+    relays, and `_guess_by_title` settles doubtful cases. Raise `UserError` unless just one share matches.
     """
     if is_link(text):
         return parse_link(text)
@@ -38,9 +38,10 @@ def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
 
 
 def _refresh_candidates(folders: Folders, shares: dict[Link, JoinedShare], text: str) -> None:
-    """Refresh the shares that `text` could name from their relays, if the saved titles leave any doubt.
+    """Refresh the joined shares that `text` could name from their relays, if the saved titles leave any doubt.
 
-    A title comes with admission, and a share may have admitted the viewer or ended since the last connection.
+    A viewer learns a share's title only on admission, so an untitled share may have a matching title by now. If several
+    titles match, some of those shares may have ended since, which would settle the choice.
     """
     matching = _match_title(shares, text)
     untitled = [link for link, joined in shares.items() if not joined.title]
@@ -51,9 +52,10 @@ def _refresh_candidates(folders: Folders, shares: dict[Link, JoinedShare], text:
 
 
 def _guess_by_title(shares: dict[Link, JoinedShare], text: str) -> list[Link]:
-    """List the shares whose title matches, leaving out an ended one if a live one of the same owner matches too.
+    """List the joined shares that `text` most likely names by their title.
 
-    If only one share is joined and it has no title yet, any text matches it.
+    An ended share is left out if a live share of the same owner matches too. If the viewer has joined only one share,
+    and that share has no title yet, any text matches it.
     """
     matches = _match_title(shares, text)
     if not matches and len(shares) == 1:

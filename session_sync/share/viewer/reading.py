@@ -35,9 +35,11 @@ def transcript_of(shared: SharedSession, fork: str | None, last: int | None) -> 
     """
 
     def turns_to_skip(stream: Stream) -> int:
+        """Return how many of the stream's first turns to leave out, so that only the `last` newest remain."""
         return max(stream.turns - last, 0) if last else 0
 
     def items() -> Iterator[Item]:
+        """Yield the transcript's items. A fork listed after the session omits the `base_turns` that it inherited."""
         stream = stream_of(shared, fork)
         yield from _turns_with_notes(shared, stream, turns_to_skip(stream))
         if not fork:

@@ -81,7 +81,8 @@ def request_turn(connection: ViewerConnection, prompt: Request, fork: str | None
     if fork:
         target = find_fork(shared, fork)
     turns = stream_of(shared, None).turns
-    forked_after = {child: stream.base_turns for child, stream in shared.forks.items()}
+    # Predict which fork the owner's machine will choose, so that the viewer can be told if that fork lacks turns.
+    forked_after = {fork_id: stream.base_turns for fork_id, stream in shared.forks.items()}
     expected_target = target or current_fork(forked_after, turns) or ""
     number = connection.send("ask", target=target, turn=turns, text=prompt.text, uploads=prompt.uploads)
     turns_missed = turns - forked_after.get(expected_target, turns)
@@ -128,9 +129,11 @@ def wait_for(folders: Folders, progress: Progress, link: Link, number: int, time
 
 
 def _check_request(connection: ViewerConnection, number: int) -> FinishedRequest | Code:
-    """Return the finished request, or else the code to report if the wait ends now.
+    """Look up what has become of the request with this number, for a viewer who is waiting for it.
 
-    Raise `RefusalError` if the request has failed for good, or if its answer is held back.
+    Return the finished request. If the request is not finished, return the code that explains the delay, which the
+    viewer is shown if the wait times out. Raise `RefusalError` if the request has failed for good, or if its answer is
+    held back.
     """
     viewer_state = connection.admitted()
     outcome = next((outcome for outcome in viewer_state.outcomes if outcome.number == number), None)
@@ -142,6 +145,7 @@ def _check_request(connection: ViewerConnection, number: int) -> FinishedRequest
         shared = connection.read()
         fork = None if outcome.target == SOURCE else outcome.target
         stream = stream_of(shared, fork)
+        # `outcome.turn` is the turn that answered the prompt. That turn may not have been published yet.
         if stream.turns >= outcome.turn:
             return FinishedRequest(outcome, list(turns_of(shared, stream, outcome.turn - 1, outcome.turn)))
         if stream.held:

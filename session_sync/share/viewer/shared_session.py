@@ -26,10 +26,13 @@ class SharedSession(Struct, frozen=True):
     """A function that returns a payload's decrypted content."""
 
     def rows(self, stream: Stream, *, from_turn: int = 0) -> Iterator[Rows]:
-        """Yield a stream's rows in batches. A fork's rows begin with those that it has from the shared session.
+        """Yield a stream's rows in batches.
 
-        With `from_turn`, chunks that only hold turns up to that one are skipped, but some of those turns may still
-        come.
+        A fork's stream omits its first `base` rows (`base_turns` turns), so those rows are read from the shared
+        session.
+
+        A caller that needs only the turns after turn `from_turn` saves the decryption of earlier row batches. Only
+        whole row batches are skipped, so some rows of earlier turns may still be yielded.
         """
         if stream.base and self.source and from_turn < stream.base_turns:
             start = _first_seq_to_read(self.source, from_turn)
@@ -44,8 +47,8 @@ class SharedSession(Struct, frozen=True):
         return None
 
     def _own_rows(self, stream: Stream, start: int) -> Iterator[Rows]:
-        """Yield the rows of the stream's own chunks, from the chunk that begins at seq `start`."""
-        payloads = [chunk.payload for chunk in stream.chunks if chunk.first_seq >= start]
+        """Yield the rows that the stream itself stores, starting with the row batch that begins at seq `start`."""
+        payloads = [row_batch.payload for row_batch in stream.row_batches if row_batch.first_seq >= start]
         for data in in_parallel(self.open_payload, payloads):
             yield from batches(BytesIO(data).read)
 
@@ -57,8 +60,11 @@ def from_share_file(share_file: ShareFileReader) -> SharedSession:
 
 
 def _first_seq_to_read(stream: Stream, turn: int) -> int:
-    """Return the seq from which to read for the turns after `turn`.
+    """Return the seq from which to read the stream in order to get all turns after turn `turn`.
 
-    That is the first row of the last chunk that begins before those turns do.
+    Rows can only be read in whole row batches. The result is the first seq of the last row batch that has fewer than
+    `turn` turns before it. If there is no such row batch, the result is the first seq that the stream stores.
     """
-    return max((chunk.first_seq for chunk in stream.chunks if chunk.turns_before < turn), default=stream.base)
+    return max(
+        (row_batch.first_seq for row_batch in stream.row_batches if row_batch.turns_before < turn), default=stream.base
+    )

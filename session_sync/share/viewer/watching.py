@@ -21,11 +21,12 @@ _TRANSIENT_CODES = (Code.RELAY_UNREACHABLE, Code.RELAY_TAMPERED, Code.BUSY)
 
 
 def watch(
-    folders: Folders, link: Link, look: Callable[[ViewerConnection], T], timeout: float = math.inf
+    folders: Folders, link: Link, read_result: Callable[[ViewerConnection], T], timeout: float = math.inf
 ) -> Iterator[T | UserError]:
-    """Poll the relay, and yield what `look` returns for each refreshed connection, or the error if it is transient.
+    """Poll the relay, and after each poll yield what `read_result` returns for the refreshed connection.
 
-    One last poll is made when `timeout` seconds have passed. Its error is raised even if it is transient.
+    If a poll fails with a transient error, that error is yielded instead. One last poll is made when `timeout` seconds
+    have passed, and an error of that last poll is raised even if it is transient.
     """
     poll_interval = PollInterval()
     deadline = time.monotonic() + timeout
@@ -38,7 +39,7 @@ def watch(
                 connection.refresh()
                 had_news = connection.joined.viewer_state != last_viewer_state
                 last_viewer_state = connection.joined.viewer_state
-                result: T | UserError = look(connection)
+                result: T | UserError = read_result(connection)
         except UserError as error:
             if is_last or error.code not in _TRANSIENT_CODES:
                 raise
@@ -50,16 +51,18 @@ def watch(
 
 
 class Follower:
-    """Tracks what `share read --follow` has shown, so that each turn of the session and its forks is shown once."""
+    """Tracks what `share read --follow` has shown, so that each turn of the session and its forks is shown once.
+
+    Each followed log is known by a `fork_id`, which is empty for the main log: the shared session, or the one fork that
+    the user chose. `_shown` maps that id to the log's stream as last shown, and the start time of its last turn.
+    """
 
     def __init__(self, fork: str | None, last: int | None) -> None:
+        """Follow only `fork` if it is given. With `last`, the first output has only that many turns of each log."""
         self._fork = fork
-        self._last = last
+        self._last_turns = last
         self._shown: dict[str, tuple[Stream, int]] = {}
-        """Each stream as it was last shown, and when its last turn began. The key is a fork's id, or "" for the main
-        log.
-        """
-        self._is_in_a_fork = False
+        self._output_ends_in_a_fork = False
         """Whether the output so far ends under a fork's heading."""
 
     def take_new_items(self, connection: ViewerConnection) -> list[Item]:
@@ -72,38 +75,42 @@ class Follower:
             streams |= shared.forks
         if self._shown:
             items = []
-            for name, stream in streams.items():
-                items += self._new_section(shared, name, stream)
+            for fork_id, stream in streams.items():
+                items += self._new_section(shared, fork_id, stream)
         else:
-            items = list(transcript_of(shared, self._fork, self._last).items)
-            self._is_in_a_fork = len(streams) > 1
-        for name, stream in streams.items():
-            if name not in self._shown or self._shown[name][0] != stream:
-                self._shown[name] = stream, _turn_start_time(shared, stream, stream.turns)
+            items = list(transcript_of(shared, self._fork, self._last_turns).items)
+            self._output_ends_in_a_fork = len(streams) > 1
+        for fork_id, stream in streams.items():
+            if fork_id not in self._shown or self._shown[fork_id][0] != stream:
+                self._shown[fork_id] = stream, _turn_start_time(shared, stream, stream.turns)
         return items
 
-    def _new_section(self, shared: SharedSession, name: str, stream: Stream) -> list[Item]:
+    def _new_section(self, shared: SharedSession, fork_id: str, stream: Stream) -> list[Item]:
         """Return one stream's new items, under a heading if one is needed to tell which log they belong to."""
-        items = self._new_turns(shared, name, stream)
-        was_held = name in self._shown and self._shown[name][0].held
+        items = self._new_turns(shared, fork_id, stream)
+        was_held = fork_id in self._shown and self._shown[fork_id][0].held
+        # Say that later turns are held back when the hold begins, and again after any new turns.
         if stream.held and (items or not was_held):
             items.append(held_note())
         if not items:
             return []
-        if name:
+        if fork_id:
             items.insert(0, fork_heading(stream))
-        elif self._is_in_a_fork:
+        elif self._output_ends_in_a_fork:
             items.insert(0, Item("turn", "The session itself", time=items[0].time))
-        self._is_in_a_fork = bool(name)
+        self._output_ends_in_a_fork = bool(fork_id)
         return items
 
-    def _new_turns(self, shared: SharedSession, name: str, stream: Stream) -> list[Item]:
+    def _new_turns(self, shared: SharedSession, fork_id: str, stream: Stream) -> list[Item]:
         """Return the items of a stream's new turns. If shown turns were replaced, return a note and all its turns."""
-        if name not in self._shown:
+        if fork_id not in self._shown:
             return list(turns_of(shared, stream, stream.base_turns))
-        shown_stream, last_turn_began = self._shown[name]
+        shown_stream, last_turn_began = self._shown[fork_id]
         if shown_stream == stream:
             return []
+        # If the last turn that was shown still has the same start time, the log has only grown. Otherwise the owner's
+        # machine has replaced turns, for example after a conflict. A fork's first `base_turns` turns are never
+        # repeated.
         if _turn_start_time(shared, stream, shown_stream.turns) == last_turn_began:
             return list(turns_of(shared, stream, shown_stream.turns))
         note = Item("note", "Turns above have been replaced on the owner's machine. This is the session now.")

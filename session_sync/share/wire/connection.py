@@ -39,7 +39,7 @@ def open_relay(
 ) -> Branch:
     """Open the share's branch on the relay, or the branch named `branch` if one is given.
 
-    `role` is "owner" or "viewer", and keeps the caches of the two apart. `max_bytes` limits the size of a fetch.
+    `role` is "owner" or "viewer", and each role has its own cache folder. `max_bytes` limits the size of a fetch.
     """
     address = parse_address(relay)
     variable = _token_variable(address)
@@ -56,9 +56,10 @@ def owners_branch(
     published_bytes: int = 0,
     branch: str = "",
 ) -> Branch:
-    """Open a branch on the relay with the owner's settings, allowing for `published_bytes` and viewers' mailboxes.
+    """Open a branch on the relay as the owner, with a limit on the size of a fetch.
 
-    The default `share_id` is for callers that only look at the relay, and have no particular share in mind.
+    The limit is `published_bytes`, which the owner has put on the branch, plus room for viewers' mailboxes. The default
+    `share_id` is for callers that only look at the relay, and have no particular share in mind.
     """
     return open_relay(
         folders,
@@ -73,13 +74,19 @@ def owners_branch(
 
 
 def _token_variable(address: Address) -> str:
-    """Return the name of the environment variable that holds the token for a relay.
+    """Return the name of the environment variable that holds the access token for a relay.
 
-    No other host and port give the same name, so a link cannot send the token anywhere else.
+    A link can name any relay. Each host and port therefore gets a variable name of its own, so that a link cannot make
+    us send one server's token to another server.
     """
-    # No label of a host name begins or ends with a dash, so a run of underscores has only one reading.
-    is_plain = re.fullmatch(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*", address.host)
-    host = address.host.replace("-", "__").replace(".", "_") if is_plain else f"_{address.host.encode().hex()}"
+    # A dot becomes one underscore, and a dash becomes two. In an ordinary host name no dot is next to a dash, so two
+    # such names never give the same result. Any other host is written in hexadecimal.
+    is_ordinary_host_name = re.fullmatch(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*", address.host)
+    host = (
+        address.host.replace("-", "__").replace(".", "_")
+        if is_ordinary_host_name
+        else f"_{address.host.encode().hex()}"
+    )
     default_port = 443 if address.text.lower().startswith("https:") else 80
     port = address.port or default_port
     port_suffix = "" if port == 443 else f"___{port}"
@@ -88,7 +95,10 @@ def _token_variable(address: Address) -> str:
 
 @contextmanager
 def relay_errors() -> Iterator[None]:
-    """Give the block's sign-in and connection errors the relay's codes, to tell them from the sync remote's."""
+    """Raise the block's sign-in and connection errors again, with codes that name the relay.
+
+    The user could otherwise mistake a failure of the relay for a failure of the repository that they sync with.
+    """
     try:
         yield
     except UserError as error:

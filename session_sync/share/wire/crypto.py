@@ -21,7 +21,10 @@ _SIGNATURE_BYTES = 64
 
 
 class Identity:
-    """This user's Ed25519 key pair. It is generated and saved on first use."""
+    """This user's Ed25519 key pair, which signs their share messages and decrypts the messages addressed to them.
+
+    The key pair is generated and saved on first use.
+    """
 
     def __init__(self, folders: Folders) -> None:
         with locked(folders.config / "share-key.lock", wait=10):
@@ -39,7 +42,8 @@ class Identity:
     def sign(self, purpose: bytes, message: object) -> bytes:
         """Return our public key, a signature and the encoded message, joined in that order.
 
-        The signature covers `purpose` too, so that the message cannot be passed off as another.
+        `purpose` names the share and the kind of message. The signature covers `purpose` too, so that nobody can reuse
+        the signed message in another share or as another kind of message.
         """
         body = msgspec.msgpack.encode(message)
         return self.public + self._key.sign(purpose + body).signature + body
@@ -63,7 +67,8 @@ def verify(purpose: bytes, signed: bytes, kind: type[T], *, author: bytes | None
         raise VerificationError
     try:
         VerifyKey(key).verify(purpose + body, signature)
-        VerifyKey(key).to_curve25519_public_key()  # This fails for a key that no reply could be sealed for.
+        # A reply is encrypted for the converted key. Convert it now, to reject a signer whom we could not answer.
+        VerifyKey(key).to_curve25519_public_key()
         return key, msgspec.msgpack.decode(body, type=kind)
     except (CryptoError, ValueError, RecursionError):
         raise VerificationError from None

@@ -51,4 +51,5 @@ def parse_link(text: str) -> Link:
 
 
 def _checksum(body: bytes) -> bytes:
+    """Return the few bytes that end a link, by which `parse_link` notices a typing mistake."""
     return hashlib.sha256(body).digest()[:_CHECKSUM_BYTES]

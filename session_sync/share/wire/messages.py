@@ -89,7 +89,10 @@ class Outcome(Struct):
 
 
 class Payload(Struct, frozen=True, array_like=True):
-    """A reference to an encrypted file. Each has a key of its own, so knowing one opens nothing published later."""
+    """A reference to an encrypted file that holds rows or an attachment.
+
+    Each payload has a key of its own, so a viewer who has one key cannot open anything that is published later.
+    """
 
     digest: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     """The SHA-256 of the encrypted bytes."""
@@ -98,8 +101,8 @@ class Payload(Struct, frozen=True, array_like=True):
     """The size of the content once it is decrypted and decompressed."""
 
 
-class Chunk(Struct, frozen=True, array_like=True):
-    """A run of consecutive rows of a log, stored as one payload."""
+class RowBatch(Struct, frozen=True, array_like=True):
+    """A row batch is a run of consecutive rows of a log, stored as one payload."""
 
     first_seq: Count
     rows: Count
@@ -115,7 +118,8 @@ class Stream(Struct, frozen=True):
     """The number of a fork's first rows that are the shared session's, and are not published twice."""
     base_turns: Count = 0
     """The number of turns that the log took over from the session that it was forked from."""
-    chunks: list[Chunk] = field(default_factory=list)
+    row_batches: list[RowBatch] = field(default_factory=list, name="chunks")
+    """The log's own rows. The stored name of this field is part of the format of relays and share files."""
     attachments: dict[str, Payload] = field(default_factory=dict)
     turns: Count = 0
     running: bool = False
@@ -125,7 +129,7 @@ class Stream(Struct, frozen=True):
 
     @property
     def payloads(self) -> list[Payload]:
-        return [*(chunk.payload for chunk in self.chunks), *self.attachments.values()]
+        return [*(row_batch.payload for row_batch in self.row_batches), *self.attachments.values()]
 
 
 class ViewerState(Struct, frozen=True):
@@ -147,22 +151,25 @@ class ViewerState(Struct, frozen=True):
 
     @property
     def streams(self) -> list[Stream]:
+        """The streams that this viewer may read: the shared session, if it is published, and the viewer's forks."""
         return [*filter(None, [self.source]), *self.forks.values()]
 
 
 def default_target(*, drive: bool, allow_fork: bool) -> str:
-    """Return the target of a prompt that names none.
+    """Return where a prompt runs if the viewer names no target.
 
-    That is `SOURCE` if only the shared session takes prompts. Otherwise it is empty, which means the viewer's newest
-    fork if that is current, or else a new fork.
+    `drive` and `allow_fork` say whether the share takes prompts for the shared session itself, and for forks. If only
+    the shared session takes prompts, the target is `SOURCE`, which stands for that session. Otherwise the target is
+    empty, which means the viewer's newest fork, or a new fork if the newest lacks turns that the viewer has read.
     """
     return SOURCE if drive and not allow_fork else ""
 
 
 def current_fork(forked_after: dict[str, int], turns_read: int) -> str | None:
-    """Return the id of the viewer's newest fork if it has all the turns that they have read, and otherwise None.
+    """Return the id of the viewer's newest fork, or None if that fork lacks turns that the viewer has read.
 
-    `forked_after` maps each fork's id to the turn that the fork starts after, oldest fork first.
+    A prompt without a target continues this fork. `forked_after` maps each fork's id to the turn that the fork starts
+    after, oldest fork first. `turns_read` counts the turns of the shared session that the viewer has read.
     """
     if not forked_after:
         return None

@@ -17,7 +17,11 @@ class PollInterval:
         self._seconds = 0.0
 
     def pause(self, relays: list[str], *, had_news: bool, at_most: float = float("inf")) -> None:
-        """Sleep until the next poll, but no longer than `at_most` seconds. News resets the interval to its shortest."""
+        """Sleep until the next poll, but no longer than `at_most` seconds.
+
+        If the last poll found a change (`had_news`), the interval is reset to its shortest. Otherwise the interval
+        grows. Relays in folders are polled more often than relays on git servers.
+        """
         has_a_server = any(parse_address(relay).host for relay in relays)
         shortest, longest = _SECONDS_FOR_A_SERVER if has_a_server else _SECONDS_FOR_A_FOLDER
         self._seconds = shortest if had_news else min(max(self._seconds * _GROWTH, shortest), longest)

@@ -14,12 +14,14 @@ _MAX_TEXT_FILE_BYTES = 256 << 10
 
 
 def content_blocks(request: Request, signature: str = "") -> list[dict[str, Any]]:
-    """Return the blocks for a prompt: `signature` and its text, then one block for each attachment.
+    """Return a viewer's prompt as the harness's content blocks: one for the text, and one for each attachment.
 
-    Raise `RefusalError` if an attachment is not allowed, or if any text seems to hold a secret.
+    `signature` is a line that names the viewer, and goes before the text. Raise `RefusalError` if an attachment is
+    not allowed, or if any text seems to hold a secret.
     """
     blocks = [{"type": "text", "text": f"{signature}{request.text}"}, *map(_attachment_block, request.uploads)]
-    # Once in the log, a secret would hold the session back from other viewers and from the owner's own sync.
+    # A secret in the prompt would end up in the log, where the secret check would hold the session back from other
+    # viewers and from the owner's own sync. Such a prompt is therefore refused.
     if any(credentials_in(block.get("text", "")) for block in blocks):
         raise RefusalError(Code.PROMPT_HAS_SECRET)
     return blocks

@@ -24,52 +24,62 @@ HEADER_FILE = "door"
 STOPPED = "stopped"
 FOLDERS = ("inbox", "outbox", "data")
 _LARGEST_VIEWER_STATE = 32 << 20
+# Signatures cover these names for the kinds of message, so the names are part of the format.
+_HEADER_KIND = "door"
+_VIEWER_STATE_KIND = "letter"
 
 
 class MessageCodec:
     """Signs and encrypts the messages of one share, and decrypts and verifies them.
 
-    Every signature covers the share and the kind of message. That of a viewer state also covers its reader. The `open_`
-    methods raise `VerificationError` if the file is missing, damaged or forged.
+    `own_keys` is this user's key pair, and `link` holds the owner's public key and the share's secret. Every signature
+    covers the share and the kind of message. The signature of a viewer state also covers the viewer whom it is for. The
+    `open_` methods raise `VerificationError` if the file is missing, damaged or forged.
     """
 
-    def __init__(self, link: Link, me: Identity) -> None:
+    def __init__(self, link: Link, own_keys: Identity) -> None:
         self._link = link
-        self._me = me
+        self._own_keys = own_keys
 
     def tag(self, viewer: bytes) -> str:
-        """Return the file name of a viewer's mailbox and state. Without the link, it does not reveal their key."""
+        """Return the tag of the viewer with this public key, which is the file name of their mailbox and viewer state.
+
+        The tag is a keyed hash, so somebody without the link cannot tell which public key it belongs to.
+        """
         return hmac.new(self._link.secret, viewer, "sha256").hexdigest()[:32]
 
     def seal_header(self, share_header: ShareHeader) -> bytes:
         """Sign the share header, and encrypt it for everybody who has the link."""
-        return encryption.encrypt(self._link.secret, self._me.sign(self._purpose("door"), share_header))
+        return encryption.encrypt(self._link.secret, self._own_keys.sign(self._purpose(_HEADER_KIND), share_header))
 
     def open_header(self, tree: Tree) -> ShareHeader:
         """Read the share header from the branch, and verify that the owner signed it."""
         signed = encryption.decrypt(self._link.secret, _read(tree, HEADER_FILE, 4096))
-        return crypto.verify(self._purpose("door"), signed, ShareHeader, author=self._link.owner)[1]
+        return crypto.verify(self._purpose(_HEADER_KIND), signed, ShareHeader, author=self._link.owner)[1]
 
     def seal_mailbox(self, mailbox: Mailbox) -> bytes:
         """Sign our mailbox, and encrypt it for the owner."""
-        return crypto.seal(self._link.owner, self._me.sign(self._purpose("mailbox"), mailbox))
+        return crypto.seal(self._link.owner, self._own_keys.sign(self._purpose("mailbox"), mailbox))
 
     def open_mailbox(self, tree: Tree, tag: str) -> tuple[bytes, Mailbox]:
-        """Read and verify the mailbox with this tag. Return its sender's public key, and the mailbox."""
-        signed = self._me.unseal(_read(tree, f"inbox/{tag}", MAX_MAILBOX_BYTES))
+        """Read and verify the mailbox whose file name is `tag`. Return its sender's public key, and the mailbox."""
+        signed = self._own_keys.unseal(_read(tree, f"inbox/{tag}", MAX_MAILBOX_BYTES))
         viewer, mailbox = crypto.verify(self._purpose("mailbox"), signed, Mailbox)
+        # The sender must prove that they have the link, and must not use another viewer's file name.
         if not hmac.compare_digest(mailbox.secret, self._link.secret) or tag != self.tag(viewer):
             raise VerificationError
         return viewer, mailbox
 
     def seal_viewer_state(self, viewer: bytes, viewer_state: ViewerState) -> bytes:
         """Sign a viewer state, and encrypt it for the viewer with this public key."""
-        return crypto.seal(viewer, self._me.sign(self._purpose("letter", viewer), viewer_state))
+        return crypto.seal(viewer, self._own_keys.sign(self._purpose(_VIEWER_STATE_KIND, viewer), viewer_state))
 
     def open_viewer_state(self, tree: Tree) -> ViewerState:
         """Read our own viewer state from the branch, and verify that the owner signed it."""
-        signed = self._me.unseal(_read(tree, f"outbox/{self.tag(self._me.public)}", _LARGEST_VIEWER_STATE))
-        return crypto.verify(self._purpose("letter", self._me.public), signed, ViewerState, author=self._link.owner)[1]
+        signed = self._own_keys.unseal(_read(tree, f"outbox/{self.tag(self._own_keys.public)}", _LARGEST_VIEWER_STATE))
+        return crypto.verify(
+            self._purpose(_VIEWER_STATE_KIND, self._own_keys.public), signed, ViewerState, author=self._link.owner
+        )[1]
 
     def _purpose(self, kind: str, reader: bytes = b"") -> bytes:
         """Return the prefix that a signature covers, which ties the message to its kind, share and reader."""
@@ -91,7 +101,8 @@ def decrypt_payload(encrypted: bytes, payload: Payload) -> bytes:
 def verify_digest(encrypted: bytes, payload: Payload) -> bytes:
     """Return the encrypted bytes unchanged, or raise `VerificationError` if they do not have the payload's digest.
 
-    Other viewers have the payload's key too, so only the digest in the signed viewer state proves who wrote them.
+    Other viewers have the payload's key too, so they could forge bytes that decrypt correctly. The digest comes from
+    the viewer state, which the owner signed, so a matching digest proves that the owner wrote the bytes.
     """
     if hashlib.sha256(encrypted).hexdigest() != payload.digest:
         raise VerificationError
@@ -100,6 +111,7 @@ def verify_digest(encrypted: bytes, payload: Payload) -> bytes:
 
 def read_payload(tree: Tree, payload: Payload) -> bytes:
     """Return the payload's bytes from the branch, still encrypted and unverified."""
+    # The size limit is generous, because compression and encryption can make the content a little larger.
     return _read(tree, f"data/{payload.digest}", 2 * payload.size + 4096)
 
 

@@ -58,20 +58,22 @@ class ShareFileWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._digest = hashlib.sha256(_FIRST_LINE)
-        self._extents: dict[str, tuple[int, int]] = {}
+        self._offset_and_length_by_digest: dict[str, tuple[int, int]] = {}
         self._lock = threading.Lock()
         file.write(_FIRST_LINE)
 
     def add(self, digest: str, encrypted: bytes) -> None:
         """Append an encrypted payload to the file. Several threads may call this at once."""
         with self._lock:
-            self._extents[digest] = self._file.tell(), len(encrypted)
+            self._offset_and_length_by_digest[digest] = self._file.tell(), len(encrypted)
             self._digest.update(encrypted)
             self._file.write(encrypted)
 
     def finish(self, key: FileKey, title: str, streams: list[Stream]) -> None:
         """Append the encrypted table of contents. Raise `UserError` if the file is too large for a reader to accept."""
-        contents = msgspec.msgpack.encode(ShareFileContents(title, streams, self._extents, self._digest.digest()))
+        contents = msgspec.msgpack.encode(
+            ShareFileContents(title, streams, self._offset_and_length_by_digest, self._digest.digest())
+        )
         sealed = encryption.encrypt(key.derived("share file"), contents)
         self._file.write(sealed + len(sealed).to_bytes(_LENGTH_BYTES))
         _refuse_if_too_large(self._file.tell(), streams)
@@ -81,10 +83,13 @@ class ShareFileReader:
     """Reads a share file. The whole file is verified before any of it is used."""
 
     def __init__(self, file: BinaryIO, key: FileKey) -> None:
-        """Decrypt the table of contents and check the file against it. Raise `VerificationError` if either fails."""
+        """Decrypt the table of contents and check the file against it. Raise `VerificationError` if either fails.
+
+        The file has a first line, the payloads, the encrypted table of contents, and finally the length of that table.
+        """
         self._descriptor = file.fileno()
         size = file.seek(0, os.SEEK_END)
-        _refuse_if_too_large(size, [])
+        _refuse_if_too_large(size, streams=[])
         contents_length = int.from_bytes(self._read(max(size - _LENGTH_BYTES, 0), _LENGTH_BYTES))
         contents_start = size - _LENGTH_BYTES - contents_length
         if contents_length > _LARGEST_CONTENTS or contents_start < 0:
@@ -100,6 +105,7 @@ class ShareFileReader:
             digest.update(self._read(start, min(BATCH_BYTES, contents_start - start)))
         if digest.digest() != self.contents.digest:
             raise VerificationError
+        # `places` has each payload's position in the file. No payload may reach beyond the bytes just verified.
         if any(offset + length > contents_start for offset, length in self.contents.places.values()):
             raise VerificationError
 
@@ -146,6 +152,7 @@ def _first_line(path: Path) -> bytes:
 
 
 def _refuse_if_too_large(size: int, streams: list[Stream]) -> None:
+    """Raise `UserError` if a share file of `size` bytes is too large, or if its streams are too large once unpacked."""
     unpacked_size = sum(payload.size for stream in streams for payload in stream.payloads)
     if size > _LARGEST_FILE or unpacked_size > _LARGEST_UNPACKED:
         limits = f"{formatting.size(_LARGEST_FILE)}, or {formatting.size(_LARGEST_UNPACKED)} unpacked"
