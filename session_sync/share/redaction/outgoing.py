@@ -51,7 +51,11 @@ class OutgoingLog(Struct, frozen=True):
 
     @classmethod
     def of(cls, machine: Machine, log: Log, events: dict[str, str], deleted: Iterable[int] = ()) -> "OutgoingLog":
-        """Prepare a session's log for sending. `deleted` adds seqs to those that it and its relatives have deleted."""
+        """Prepare a session's log for redaction. `events` has the event types to send, each with its safe fields.
+
+        A row is withheld as deleted if its seq is in `deleted`, or if it was deleted in this log or in a relative. The
+        relatives are the sessions that this one was forked from, and the other sides of their conflicts.
+        """
         relatives = Relatives(machine, log)
         locations = Locations(log.summary, os.path.realpath(log.cwd) if log.cwd else "")
         return cls(
@@ -64,7 +68,11 @@ class OutgoingLog(Struct, frozen=True):
         )
 
     def subagent(self, child: Log) -> "OutgoingLog":
-        """Prepare a subagent's log for sending, with this log's workspaces and its deletions in inherited rows."""
+        """Prepare the log of one of this log's subagents for redaction.
+
+        The subagent's paths are judged against the workspaces that this log had from the subagent's start on. If the
+        subagent inherited rows from this log, the rows that were deleted here are withheld there too.
+        """
         children = self.log.summary.history.references.children
         started_seq = next((seq for seq, child_id in children if child_id == child.summary.header.id), 0)
         locations = Locations(
@@ -89,7 +97,8 @@ class OutgoingLog(Struct, frozen=True):
     def findings(self, allowed: Container[str] = (), start: int = 0) -> Iterator[Finding]:
         """Yield the secrets in the redacted rows from seq `start` on, except those whose fingerprints are `allowed`.
 
-        Only the turns in which the unredacted log has a finding are read for this.
+        Redaction may remove a secret, so the findings of the unredacted log are only suspects. Each turn with a suspect
+        is redacted and checked again. Other turns are not read.
         """
         history = self.log.summary.history
         suspects = [finding for finding in findings_in(history, self.attachments) if finding.seq >= start]

@@ -34,10 +34,12 @@ class Location(Struct, frozen=True):
     """Where the session's project is on this machine now."""
 
     def is_shareable(self, path: object, *, follow_links: bool = False) -> bool:
-        """Tell whether the path lay inside the workspace, and is no instruction file or skill.
+        """Tell whether viewers may see a tool's use of this path.
 
-        The log does not record all links, so this machine's disk can forbid a path, though never allow one.
-        `follow_links` is for the tools that do not say which file they really opened.
+        The path must have been inside the workspace, and must not be an instruction file (such as AGENTS.md) or a
+        skill. This is judged from the log first. The log does not record every symbolic link, so this machine's disk is
+        checked too, and can only forbid more paths. With `follow_links`, the path itself is resolved on disk, which is
+        needed for tools that do not log which file they really opened.
         """
         if not isinstance(path, str):
             return False
@@ -49,7 +51,7 @@ class Location(Struct, frozen=True):
         inside = _shareable_part(absolute, self.workspace)
         if inside is None:
             return False
-        # The turn's workspace may still be on this machine, beside the folder that the session has now.
+        # The session may have moved since the step ran. Check the disk in both its old and its current workspace.
         for folder in filter(_is_a_local_folder, {self.workspace, normalized(self.local_workspace)}):
             if any(_relative(inside, target) is not None for target in _linked_instructions(folder)):
                 return False
@@ -62,9 +64,11 @@ class Locations:
     """Tells in which workspace and working directory each step of one log ran."""
 
     def __init__(self, summary: Summary, local_workspace: str, parents_workspaces: list[str] | None = None) -> None:
-        """Collect the log's changes of location. `parents_workspaces` is given only for a subagent's log.
+        """Collect the log's changes of workspace and working directory.
 
-        A subagent starts wherever its parent happens to be, so its workspace has to be one of its parent's.
+        `local_workspace` is where the session's project is on this machine now. `parents_workspaces` is given only for
+        a subagent's log. A subagent starts in whatever directory its parent is in, so the subagent's workspace is taken
+        to be the one among its parent's workspaces that contains that directory.
         """
         self._entries = [WorkingLocation(), *summary.history.references.folders, *summary.tail.references.folders]
         self._inherited_rows = summary.history.facts.inherited
@@ -76,11 +80,14 @@ class Locations:
         before, after = self._location_before(first_seq), self._location_before(last_seq + 1)
         workspace, directory = normalized(before.workspace), normalized(before.directory)
         if self._parents_workspaces is not None and first_seq >= self._inherited_rows:
+            # This step is a subagent's own. Its workspace is the innermost of the parent's that contains the directory.
             enclosing = [folder for folder in self._parents_workspaces if _relative(directory, folder) is not None]
             workspace = max(enclosing, key=len, default="")
         elif after == WorkingLocation():
+            # No row so far names a workspace. A stand-in lets relative paths be judged all the same.
             workspace = directory = _UNNAMED_WORKSPACE
-        # Calls of one step can run at the same time, so it is not known which of them came before a change.
+        # The calls of one step can run at the same time. If the directory changed during the step, we cannot tell which
+        # directory a call ran in, so the directory counts as unknown.
         if after.changed_at > first_seq:
             directory = ""
         return Location(workspace, directory, self.local_workspace)
@@ -118,18 +125,24 @@ def is_instruction_file(path: str) -> bool:
 
 def _is_a_local_folder(folder: str) -> bool:
     """Tell whether the path is absolute and safe to look up on this machine's disk."""
-    # Windows would log in to the server in a network path just to look at it.
+    # Windows logs in to a server as soon as a network path (//server/...) is looked up, so such paths are excluded.
     return os.path.isabs(folder) and not folder.startswith("//") and "\0" not in folder
 
 
 def _linked_instructions(workspace: str) -> list[str]:
-    """List what the workspace's own instruction files and skill folders link to, relative to the workspace."""
+    """List the targets of the workspace's instruction files and skill folders that are symbolic links.
+
+    The targets hold instructions under other names, so they are withheld too. They are relative to the workspace.
+    """
     return _link_targets(workspace, file_stamp(workspace))
 
 
 @functools.cache
 def _link_targets(workspace: str, _stamp: str) -> list[str]:
-    """Do the work of `_linked_instructions`. The folder's file stamp is an argument only to key the cache."""
+    """List the targets of the workspace's linked instruction files and skill folders, relative to the workspace.
+
+    The result is cached. `_stamp`, the folder's file stamp, is only there to renew the cache when the folder changes.
+    """
     links = filter(os.path.islink, (f"{workspace}/{name}" for name in _USUAL_INSTRUCTIONS))
     return list(filter(None, (_relative(_real_path(link), _real_path(workspace)) for link in links)))
 

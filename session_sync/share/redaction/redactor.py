@@ -33,7 +33,12 @@ _NOTES = {
 
 
 class Redactor:
-    """Redacts the rows of one log, and counts what it withholds in `withheld` and `unknown_tools`."""
+    """Rewrites the rows of one log for viewers, and counts what it withholds in `withheld` and `unknown_tools`.
+
+    It works step by step. A *step* is one answer of the model, with that answer's tool calls and their results. Each
+    tool call gets a `Ruling`, whose `reason` is set if the call is withheld. *Deleted* rows hold messages that the user
+    has deleted in the harness, but that are still in the log.
+    """
 
     def __init__(self, log: Log, events: dict[str, str], deleted: frozenset[int], locations: Locations) -> None:
         """`events` names the event types and fields that are sent. `deleted` has the seqs of the deleted rows."""
@@ -76,10 +81,13 @@ class Redactor:
         self._is_step_deleted = not self._deleted.isdisjoint(answer_seqs)
         self._rulings = {}
         for call_id, call in _calls_in(step).items():
+            # A goal's objective may have come from any deleted message. So if anything in the log was deleted, all
+            # calls of the goal tools are withheld.
             is_deleted = self._is_step_deleted or (self._deleted and call.name in _GOAL_TOOLS)
             ruling = Ruling(Reason.DELETED) if is_deleted else judge(call, location)
             self._rulings[call_id] = ruling
             self.withheld[Reason.SEARCH_HIT] += ruling.hidden_files
+            # A deleted answer is counted once elsewhere, so its tool calls are not counted here.
             if ruling.reason and not self._is_step_deleted:
                 self.withheld[ruling.reason] += 1
             if ruling.reason is Reason.UNKNOWN_TOOL:
@@ -113,7 +121,8 @@ class Redactor:
                 return self._redact_user_message(event)
             case "assistant/message":
                 message = self._redact_answer(data["message"], is_deleted=event["seq"] in self._deleted)
-                # The stream would repeat the whole answer, unredacted.
+                # The field `stream` holds the answer again, as it arrived from the model. It is emptied, because it
+                # would reveal what was redacted.
                 return safe | {"message": message, "stream": []}
             case "tool/call" if self._ruling(data["callId"]).reason:
                 return safe | {"arguments": "{}"}
@@ -129,7 +138,8 @@ class Redactor:
             case "request/header":
                 return safe | {"header": _redact_request_header(data["header"])}
             case "agent/inbox/spliced":
-                # A queued prompt gets a row of its own when it runs.
+                # This row lists queued prompts. Each prompt gets a row of its own when it runs, and is judged there.
+                # The queued copies are therefore blanked.
                 stand_in = {"source": {"kind": WITHHELD_SOURCE}}
                 return safe | {"inserted": [_blanked(message) | stand_in for message in data["inserted"]]}
         return self._without_traces_of_deleted(event, safe)
@@ -151,26 +161,32 @@ class Redactor:
     def _redact_user_message(self, event: Json) -> Json | None:
         """Return a user message as viewers get it: blanked if it is deleted, private or from an unknown source.
 
-        Return None for a housekeeping message if the share is only for reading, and so need not be resumed.
+        The harness and its plugins add user messages too, and a message's source says who added it. Housekeeping
+        messages, in which the harness talks about the session, matter only to a copy that will be resumed. If viewers
+        can only read the session, return None for such a message, which withholds the row.
         """
         message = event["data"]
         kind = kind_of_message(message)
         source = SOURCES.get(kind)
-        if source and source.role is Role.HOUSEKEEPING and "step/start" not in self._events:
+        is_only_for_reading = "step/start" not in self._events
+        if source and source.role is Role.HOUSEKEEPING and is_only_for_reading:
             return None
         if self._deleted and kind in _GOAL_SOURCES:
-            # The message keeps its source, by which the harness counts a goal's rounds.
+            # A goal's message may repeat a deleted message, so its text is blanked. Its source stays, because the
+            # harness counts a goal's rounds by the sources of these messages.
             return _blanked(message, f"[{self._count_withheld(Reason.DELETED)}]")
         if event["seq"] in self._deleted or message["source"].get("senderSessionId") in self._deleted_subagents:
             note = self._count_withheld(Reason.DELETED)
         elif not source and event["surfaceOp"] != "append":
-            note = ""  # A plugin has put this in the place of a deleted message, which has its own note.
+            # This row replaces earlier messages, which is how a plugin deletes them. Viewers get a note for the
+            # deleted message already, so this row needs no note.
+            note = ""
         elif not source or source.role is Role.PRIVATE:
             note = self._count_withheld(Reason.PRIVATE_MESSAGE if source else Reason.UNKNOWN)
         else:
             return _redact_runtime_context(message) if kind == RUNTIME_CONTEXT else self._redact_message(message)
-        notice = {"form": "notice", "summary": note} if note else {}
-        return _blanked(message) | {"source": {"kind": WITHHELD_SOURCE, **notice}}
+        note_fields = {"form": "notice", "summary": note} if note else {}
+        return _blanked(message) | {"source": {"kind": WITHHELD_SOURCE, **note_fields}}
 
     def _redact_answer(self, message: Json, *, is_deleted: bool) -> Json:
         """Return an assistant message as viewers get it. A deleted one keeps only a note and its blanked tool calls."""
@@ -181,7 +197,10 @@ class Redactor:
         return self._redact_message(message | {"content": content})
 
     def _redact_result(self, event: Json) -> Json:
-        """Return a tool result's message as viewers get it, and remember whether it is sent whole."""
+        """Return a tool result's message as viewers get it.
+
+        Also remember whether the result is sent unchanged, because a later row may hold a shortened copy of the result.
+        """
         message = event["data"]["message"]
         replacement = self._result_replacement(event)
         self._sent_whole_by_seq[event["seq"]] = replacement is None
@@ -195,17 +214,20 @@ class Redactor:
         if event["seq"] in self._deleted and not self._is_step_deleted:
             return f"[{self._count_withheld(Reason.DELETED)}]"
         if event["surfaceOp"] != "append":
-            # This row replaces an earlier result with a shortened one.
+            # This row does not append a result, but replaces the result in row `startSeq` with a shortened copy. The
+            # copy may be sent only if the original was sent unchanged.
             is_safe = event["seq"] not in self._deleted and self._was_sent_whole(event["surfaceOp"]["startSeq"])
             return None if is_safe else LEFT_OUT
         if ruling.reason:
             return f"[{_NOTES[ruling.reason]}]"
+        # If some hits of a search are withheld, `ruling.hits` has the text of the remaining hits.
         return None if ruling.hits is None else f"{ruling.hits}\n[{_NOTES[Reason.SEARCH_HIT]}]".lstrip("\n")
 
     def _was_sent_whole(self, seq: int) -> bool:
-        """Tell whether the tool result in row `seq` is sent unchanged. A shortened result is judged by this original.
+        """Tell whether viewers get the tool result in row `seq` unchanged.
 
-        If the row lies before those that `rows` was asked for, its turn is redacted now to find out.
+        That is known for the rows that this redactor has already processed. If the row lies before `_first_seq`, where
+        this redactor began, a second redactor processes the row's turn now to find out.
         """
         history = self._log.summary.history
         turn_start = history.boundary_at_or_before(seq).events
@@ -220,8 +242,9 @@ class Redactor:
         return _safe_metadata(message) | {"content": list(map(self._redact_block, message["content"]))}
 
     def _redact_block(self, block: Json) -> Json:
-        """Return a content block's safe fields. An unknown block becomes a note, and a withheld call loses its
-        arguments.
+        """Return only the safe fields of one content block of a message.
+
+        A block of an unknown type becomes a note, and a withheld tool call loses its arguments.
         """
         if block["type"] not in fields.BLOCKS:
             return _text_block(f"[{self._count_withheld(Reason.UNKNOWN)}]")
@@ -243,11 +266,17 @@ class Redactor:
 
 
 def without_deleted(batches: Iterable[Rows], deleted: Container[int]) -> Iterator[Rows]:
-    """Blank the deleted messages and nothing else. A viewer's prompt runs on these rows, on the owner's machine."""
+    """Yield the rows with the deleted messages blanked, and nothing else redacted. `deleted` has their seqs.
+
+    A viewer's prompt runs on these rows, on the owner's machine, so that the model cannot repeat a deleted message.
+    """
     blanked_calls: set[str] = set()
 
     def blank_if_deleted(row: bytes) -> bytes:
-        """Return the row blanked if it is a deleted message or a tool call that one made, and otherwise unchanged."""
+        """Return the row blanked if it is a deleted message or a deleted message's tool call, and else unchanged.
+
+        A blanked message keeps its tool calls, without their arguments, so that each tool result still has its call.
+        """
         event = parse(row)
         data = event["data"]
         if event["type"] == "tool/call" and data["callId"] in blanked_calls:
@@ -297,10 +326,13 @@ def _steps(batches: Iterable[Rows]) -> Iterator[list[Json]]:
 
 
 def _calls_in(step: list[Json]) -> dict[str, ToolCall]:
-    """Return the step's tool calls by call id, each with its result and the calls that it made itself."""
+    """Return the step's tool calls by call id, each with its result and with any nested calls.
+
+    A nested call is made by a program that the `run_code` tool runs, and is logged as "tool/ptc-dispatch".
+    """
     calls: dict[str, ToolCall] = {}
     for event in step:
-        # A malformed event is skipped. A call that is missing from the result for that reason is withheld.
+        # Skipping a malformed event is safe, because the redactor withholds any call that is not returned here.
         with suppress(KeyError, TypeError):
             data = event["data"]
             if event["type"] == "assistant/message":
@@ -333,7 +365,10 @@ def _redact_request_header(header: Json) -> Json:
 
 
 def _redact_runtime_context(message: Json) -> Json:
-    """Rebuild a runtime context message from only those sections that are known to be safe."""
+    """Rebuild a runtime context message from only those sections that are known to be safe.
+
+    In this message the harness tells the model about its surroundings. Any plugin can add a section with private text.
+    """
     sections = [
         section for section in message["source"].get("sections", ()) if section["name"] in fields.CONTEXT_SECTIONS
     ]
@@ -350,7 +385,8 @@ def _safe_metadata(message: Json) -> Json:
 
 def _blanked(message: Json, text: str = LEFT_OUT) -> Json:
     """Return a copy of the message with only its safe fields, and with `text` in the place of its content."""
-    # Format 3 wraps a tool's result in a block of its own.
+    # In session format 3, a tool's result is wrapped in a "tool-result" block. The wrapper stays, so that the message
+    # keeps its shape, and only the content inside the wrapper is replaced.
     wrappers = [
         only(block, "type toolCallId isError") for block in message["content"] if block["type"] == "tool-result"
     ]

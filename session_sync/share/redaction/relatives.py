@@ -9,7 +9,10 @@ from session_sync.machine.machine import Machine
 
 
 class Relatives:
-    """The sessions that have rows in common with a log: those it was forked from, and all their conflict sides."""
+    """Finds the sessions that have rows in common with a log, so that a message deleted in any of them is withheld.
+
+    These are the sessions that the log was forked from, and the conflict sides of the log and of those sessions.
+    """
 
     def __init__(self, machine: Machine, log: Log) -> None:
         self.ancestors: list[str] = []
@@ -21,6 +24,8 @@ class Relatives:
         for side in conflict_sides(machine, log):
             self.logs.append(side)
             self.deleted.update(_deleted_before(side, _rows_in_common(log, side)))
+        # Walk up the chain of forks. Only the log's first `inherited_rows` rows come from the current ancestor, so only
+        # that ancestor's deletions among those rows apply.
         fork = log
         inherited_rows = log.summary.history.facts.inherited
         while inherited_rows and (parent_id := fork.summary.header.parent_session) and parent_id not in self.ancestors:
@@ -40,7 +45,10 @@ class Relatives:
 
 
 def conflict_sides(machine: Machine, log: Log) -> list[Log]:
-    """List the log, and then each session that `resolve` has split off from it. Those keep its creation time."""
+    """List the log, and then the other sides of its resolved conflicts.
+
+    `resolve` gives such a side a new session id but the same creation time, so the sides are found by that time.
+    """
     header_cache = HeaderCache(machine)
     created_at = log.summary.header.created_at
     side_ids = set()

@@ -88,7 +88,9 @@ def judge(call: ToolCall, location: Location) -> Ruling:
 def _stays_inside(call: ToolCall, arguments: Any, location: Location) -> bool:
     """Tell whether the call kept to the workspace and away from instruction files, as far as the log shows."""
     if call.name == "run_code":
-        # A program can print whatever its calls gave it. One that made no call may have read files by itself.
+        # This tool runs a program, which can print whatever its nested tool calls returned. Every nested call must
+        # therefore be fit to send whole, which an empty `Ruling` means. A program that made no call may have read files
+        # by itself, so it is withheld.
         return bool(call.nested) and all(judge(nested, location) == Ruling() for nested in call.nested)
     if call.name in _SHELL_TOOLS:
         return location.is_shareable(arguments.get("workdir") or arguments.get("cwd") or ".")
@@ -105,22 +107,24 @@ def _touched_only_shareable_files(call: ToolCall, arguments: Any, location: Loca
     else:
         named = [arguments[_FILE_TOOLS[call.name]]]
     if "path" in meta:
-        # This is the file that was really opened, behind any link.
+        # The result's metadata names the file that was really opened, after following any symbolic link.
         return location.is_shareable(meta["path"]) and not any(map(is_instruction_file, named))
     changed = [diff["path"] for diff in meta.get("diffs", ())]
     return bool(named) and all(location.is_shareable(path, follow_links=True) for path in [*named, *changed])
 
 
 def _filter_hits(call: ToolCall, location: Location) -> Ruling:
-    """Return the ruling on a search, which leaves out the hits in files that may not be shared.
+    """Decide what viewers get of a grep or glob call: the whole result, or only the hits in shareable files.
 
-    The hits are taken from the result's `meta`, because the result's text may have been truncated anywhere.
+    The harness may have truncated the result's text anywhere, so hits cannot safely be cut out of that text. A new text
+    is built from the list of hits in the result's metadata (`meta`) instead.
     """
     if not call.result or call.result.get("error") or call.result.get("message", call.result).get("isError"):
         return Ruling()
     meta = call.result["meta"]
     files = meta["files"] if call.name == "grep" else [{"path": path, "matches": []} for path in meta["paths"]]
     shareable = [file for file in files if location.is_shareable(file["path"])]
+    # A truncated list of hits does not prove that every hit is shareable, so the text is rebuilt in that case too.
     if len(shareable) == len(files) and meta["truncated"] is False:
         return Ruling()
     lines = []
