@@ -20,7 +20,7 @@ LARGEST_FILE_BYTES = 64 << 20
 ABSENT = ""
 """The digest that stands for a file that does not exist."""
 UNSEEN = "?"
-"""The digest after a write that the turn was cut off around, so that the file's content may be anybody's."""
+"""The digest recorded if a turn was cut off during a write. Somebody else may have changed the file since."""
 
 
 class ViewerWrite(Struct):
@@ -53,11 +53,17 @@ class UndoResult(Struct):
 
 
 class ViewerWrites:
-    """The journal of the files that viewers have written in one share, with copies of their contents."""
+    """Records each file write by a share's viewers, so that the owner can review and undo the writes.
+
+    Each `ViewerWrite` has the digests of the file's content `before` and `after` the write, and a copy of each content
+    is saved under its digest. `before` is empty if the file was new. `after` is None while the write is *pending*,
+    which means that it has been permitted but its result has not been recorded.
+    """
 
     def __init__(self, share_folder: ShareFolder) -> None:
         self._share_folder = share_folder
-        # The copies lie in a folder that `uninstall` leaves, because one may be the only copy of a file.
+        # A saved copy may be all that is left of a file that a viewer overwrote. The copies therefore go into
+        # `displaced/`, which `uninstall` does not delete.
         self._copies_folder = share_folder.folder.parents[1] / "displaced" / f"share-{share_folder.id}"
         remedy = f"Restore or delete it. The files that viewers replaced are in {self._copies_folder}."
         self._journal = SavedFile(
@@ -66,11 +72,12 @@ class ViewerWrites:
 
     def before_writing(self, path: Path, viewer: str) -> None:
         """Save a copy of the file, and record that the viewer with this fingerprint is about to write it."""
-        with self._editing() as changes:
-            self._finish_pending(changes, str(path), was_observed=False)
+        with self._editing() as writes:
+            # An earlier write to this file may never have reported its end. Finish that write first.
+            self._finish_pending(writes, str(path), was_observed=False)
             mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0
             new_folders = [str(folder) for folder in path.parents if not folder.exists()]
-            changes.append(ViewerWrite(str(path), viewer, self._save_copy(path), mode, new_folders))
+            writes.append(ViewerWrite(str(path), viewer, self._save_copy(path), mode, new_folders))
 
     def after_writing(self, path: Path | None = None) -> bool:
         """Record the result of the pending write to `path`, and tell whether a file has changed.
@@ -79,30 +86,37 @@ class ViewerWrites:
         """
         if not self._journal.path.exists():
             return False
-        with self._editing() as changes:
-            return self._finish_pending(changes, str(path) if path else None, was_observed=bool(path))
+        with self._editing() as writes:
+            return self._finish_pending(writes, str(path) if path else None, was_observed=bool(path))
 
     def follow_rename(self, old: str, new: str) -> None:
-        """Point the recorded paths from the folder `old` to `new`, if `old` is gone and so has been renamed."""
+        """Update the recorded paths after the workspace has moved from the folder `old` to `new`.
+
+        If `old` still exists, the folder was not renamed and the written files are still there, so nothing is updated.
+        """
 
         def renamed(path: str) -> str:
             return str(new / Path(path).relative_to(old)) if Path(path).is_relative_to(old) else path
 
         if self._journal.path.exists() and not os.path.exists(old):
-            with self._editing() as changes:
-                for change in changes:
-                    change.first_path = change.first_path or change.path
-                    change.path = renamed(change.path)
-                    change.new_folders = list(map(renamed, change.new_folders))
+            with self._editing() as writes:
+                for write in writes:
+                    write.first_path = write.first_path or write.path
+                    write.path = renamed(write.path)
+                    write.new_folders = list(map(renamed, write.new_folders))
 
     def unrecorded(self) -> list[str]:
-        """List the written files that only the audit trail knows. Release 0.1 kept no copies of them."""
+        """List the files that viewers wrote according to the audit trail, but that have no recorded write to undo.
+
+        Release 0.1 wrote such files without saving copies. The audit trail has each file's original path, which is
+        `first_path` if the workspace has been renamed since.
+        """
         written = {entry.detail for entry in self._share_folder.audit_trail() if entry.action == "file-written"}
-        return sorted(written - {change.first_path or change.path for change in self._load()})
+        return sorted(written - {write.first_path or write.path for write in self._load()})
 
     def in_effect(self) -> list[ViewerWrite]:
         """List the writes that have finished and have not been undone, oldest first."""
-        return [change for change in self._load() if change.after is not None and not change.is_undone]
+        return [write for write in self._load() if write.after is not None and not write.is_undone]
 
     def content(self, digest: str) -> bytes:
         """Return the saved content with this digest, or no bytes for `ABSENT`."""
@@ -125,7 +139,7 @@ class ViewerWrites:
         `ask` is first called with the affected paths, if there are any, and may raise to cancel.
         """
         with self.between_turns():
-            if paths := sorted({change.path for change in self.in_effect() if viewer in (None, change.viewer)}):
+            if paths := sorted({write.path for write in self.in_effect() if viewer in (None, write.viewer)}):
                 ask(paths)
             result = self._undo(viewer)
         for path in [*result.restored, *result.deleted]:
@@ -135,60 +149,62 @@ class ViewerWrites:
     def _undo(self, viewer: str | None) -> UndoResult:
         """Undo the writes of one viewer, or of all if `viewer` is None, newest first."""
         result = UndoResult(restored=[], deleted=[], changed_since={}, not_found=[])
-        with self._editing() as changes:
-            for change in reversed(changes):
-                if not change.is_undone and viewer in (None, change.viewer):
-                    self._undo_write(change, result)
+        with self._editing() as writes:
+            for write in reversed(writes):
+                if not write.is_undone and viewer in (None, write.viewer):
+                    self._undo_write(write, result)
         return result
 
-    def _undo_write(self, change: ViewerWrite, result: UndoResult) -> None:
+    def _undo_write(self, write: ViewerWrite, result: UndoResult) -> None:
         """Undo one write, and add its file to `result`. A file that somebody else has changed since is left alone."""
-        path = Path(change.path)
-        outermost_written = Path(change.new_folders[-1]) if change.new_folders else path
+        path = Path(write.path)
+        # If the folder that existed before the write is gone, the file may have been moved along with that folder.
+        outermost_written = Path(write.new_folders[-1]) if write.new_folders else path
         if not outermost_written.parent.is_dir():
-            result.not_found.append(change.path)
+            result.not_found.append(write.path)
             return
         # A path that has become a folder, or now leads through a link, counts as changed.
         is_plain_path = path.resolve() == path and not path.is_dir()
         current_digest = _digest(read_if_present(path)) if is_plain_path else None
-        if current_digest not in (change.after, change.before):
-            result.changed_since[change.path] = str(self._copies_folder / change.before) if change.before else ""
+        if current_digest not in (write.after, write.before):
+            result.changed_since[write.path] = str(self._copies_folder / write.before) if write.before else ""
             return
-        change.is_undone = True
-        if current_digest == change.before:
+        write.is_undone = True
+        if current_digest == write.before:
             return
-        self._restore(change)
+        self._restore(write)
         # Undoing a later write may have listed the same file already.
-        result.restored = [restored for restored in result.restored if restored != change.path]
-        if change.before:
-            result.restored.append(change.path)
+        result.restored = [restored for restored in result.restored if restored != write.path]
+        if write.before:
+            result.restored.append(write.path)
         else:
-            result.deleted.append(change.path)
+            result.deleted.append(write.path)
 
-    def _restore(self, change: ViewerWrite) -> None:
+    def _restore(self, write: ViewerWrite) -> None:
         """Put the file's earlier content back. Delete a file that was new, and its new folders if they are empty."""
-        if change.before:
-            write_file(Path(change.path), self.content(change.before))
-            os.chmod(change.path, change.mode)
+        if write.before:
+            write_file(Path(write.path), self.content(write.before))
+            os.chmod(write.path, write.mode)
             return
-        Path(change.path).unlink(missing_ok=True)
+        Path(write.path).unlink(missing_ok=True)
         with suppress(OSError):
-            for folder in change.new_folders:
+            for folder in write.new_folders:
                 os.rmdir(folder)
 
-    def _finish_pending(self, changes: list[ViewerWrite], path: str | None, *, was_observed: bool) -> bool:
-        """Finish the pending writes to `path`, or all if it is None, and tell whether any changed its file.
+    def _finish_pending(self, writes: list[ViewerWrite], path: str | None, *, was_observed: bool) -> bool:
+        """Record the result of the pending writes to `path`, or of all pending writes if `path` is None.
 
-        A write that changed nothing is dropped from `changes`. Unless its end `was_observed`, the result of any other
-        is recorded as `UNSEEN`.
+        Return whether any of these writes changed its file. A write that changed nothing is removed from `writes`.
+        `was_observed` says that the write has only just ended, so the file's content is the viewer's. Otherwise
+        somebody else may have edited the file since, and the result is recorded as `UNSEEN`.
         """
-        pending = [change for change in changes if change.after is None and path in (None, change.path)]
-        for change in pending:
-            if (current_digest := self._save_copy(Path(change.path))) == change.before:
-                changes.remove(change)
+        pending = [write for write in writes if write.after is None and path in (None, write.path)]
+        for write in pending:
+            if (current_digest := self._save_copy(Path(write.path))) == write.before:
+                writes.remove(write)
             else:
-                change.after = current_digest if was_observed else UNSEEN
-        return any(change.after is not None for change in pending)
+                write.after = current_digest if was_observed else UNSEEN
+        return any(write.after is not None for write in pending)
 
     def _save_copy(self, path: Path) -> str:
         """Save a copy of the file under its digest, and return the digest, or `ABSENT` if there is no file."""
@@ -202,11 +218,11 @@ class ViewerWrites:
 
     @contextmanager
     def _editing(self) -> Iterator[list[ViewerWrite]]:
-        """Lock and load the journal, yield it for changes, and save it."""
+        """Lock and load the list of writes, yield it for editing, and save it."""
         with locked(self._journal.path.with_suffix(".lock"), wait=5):
-            changes = self._load()
-            yield changes
-            self._journal.save(changes)
+            writes = self._load()
+            yield writes
+            self._journal.save(writes)
 
 
 def _digest(data: bytes | None) -> str:

@@ -30,6 +30,8 @@ def confined_harness(
     """Write the profile for a viewer's turn, and return a harness that uses it and has not been started.
 
     The harness's home and sessions are under `scratch`. Only the attachments and the model key are the owner's.
+    `decider_arguments` identify the prompt to the decider, the program that the guard asks for permission. `compressed`
+    says whether the session's log is compressed.
     """
     from deepseek_harness import DeepSeekHarness
 
@@ -44,7 +46,8 @@ def confined_harness(
         store_config["compression"] = "none"
     plugins = _plugin_entries(owner_home, share, decider_arguments, store_config)
     write_file(patch, json.dumps([{"insert": plugins}]).encode())
-    # Started anywhere else, the harness would take a key from the .env file of that folder.
+    # The harness reads the .env file of the folder that it starts in, and could take a model key from that file. It is
+    # therefore started in an empty folder.
     (scratch / "empty").mkdir()
     model_option: dict[str, Any] = {"model": model} if model else {}
     return DeepSeekHarness(
@@ -84,7 +87,8 @@ def _plugin_entries(
             "tool-web": {"fetch": True},
         }
     guard = {"argv": [*DECIDER, *decider_arguments], "timeoutMs": DECIDER_TIMEOUT_MS}
-    # Without this dependency, a guard that fails to load is only a warning, and the turn runs unguarded.
+    # The harness only warns if a plugin fails to load, so the turn could run without the guard. The server that takes
+    # the prompt therefore depends on the guard, and does not start without it.
     server_dependencies = ["sdkAppStartup", "loader", "sessionSyncGuard"]
     return [
         {"id": "timer", "name": "@deepseek-ai/cordis-plugin-timer"},

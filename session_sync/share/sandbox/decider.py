@@ -34,7 +34,11 @@ class Question(Struct, frozen=True):
 
 
 def turn_refusal(share: Share, fingerprint: str, number: int) -> Code | None:
-    """Return why the turn of this viewer's prompt must stop, or None if it may go on."""
+    """Return why the turn that runs this viewer's prompt must stop, or None if it may go on.
+
+    `number` is the prompt's request number. If the prompt is no longer marked as running, for example because it was
+    cancelled, the code that it has now is the reason.
+    """
     viewer = share.viewers[fingerprint]
     outcome = viewer.outcome(number)
     if not outcome:
@@ -45,9 +49,12 @@ def turn_refusal(share: Share, fingerprint: str, number: int) -> Code | None:
 
 
 def decide(share_folder: ShareFolder, fingerprint: str, number: int, question: Question) -> dict[str, object]:
-    """Answer the guard's question about the turn of this viewer's prompt, and record the turn's writes.
+    """Answer one question of the guard about the turn that runs this viewer's prompt, and record the turn's writes.
 
-    The answer has `allow`, with the `refusal` if that is false. For search hits, it has the `paths` that may be shown.
+    The guard asks whether a model request ("step") or a tool "call" may start, and which search "hits" may be shown.
+    With "wrote", it reports a finished write. `number` is the prompt's request number.
+
+    The answer has `allow`, with the `refusal` if `allow` is false. For hits, it has the `paths` that may be shown.
     """
     share = share_folder.load()
     if question.kind == "wrote":
@@ -69,7 +76,10 @@ def decide(share_folder: ShareFolder, fingerprint: str, number: int, question: Q
 
 
 def _close_at_step_limit(share_folder: ShareFolder, fingerprint: str, number: int) -> Code | None:
-    """Close the prompt for taking too many steps, and return that code. Return None if its outcome is gone."""
+    """End the prompt because its turn has made too many model requests, and return `STEP_LIMIT`.
+
+    Return None if the share no longer has an entry for the prompt with this request number.
+    """
     with share_folder.editing() as share:
         outcome = share.viewers[fingerprint].outcome(number)
         if outcome:
@@ -112,9 +122,10 @@ def _call_refusal(share: Share, question: Question) -> str | None:
 
 
 def _is_supervised(share_folder: ShareFolder) -> bool:
-    """Tell whether the run that started the turn is still alive, which it shows by holding the turn lock.
+    """Tell whether the session-sync process that started the turn is still alive, and so holds the turn lock.
 
-    A harness that outlives that run has no time limit, so it is refused everything.
+    That process enforces the turn's time limit. If the process has died, the harness could run forever, so the caller
+    refuses everything that the harness asks.
     """
     try:
         with share_folder.turn_lock():

@@ -61,7 +61,11 @@ def tools_of(share: Share) -> list[str]:
 
 
 def is_private_folder(workspace: Path) -> bool:
-    """Tell whether the folder must never be granted: it holds user or system settings, or is protected or ignored."""
+    """Tell whether the folder is too private for a viewer's turn to work in.
+
+    That holds for the user's home folder and its parents, folders of user or system settings, paths with a protected
+    name such as `.ssh`, and folders that git ignores.
+    """
     home = Path.home().resolve()
     if home.is_relative_to(workspace):
         return True
@@ -78,13 +82,14 @@ class Grant:
 
     def __init__(self, workspace: str) -> None:
         self._root = Path(workspace)
-        # The target of a link with a protected name is closed. So is our own code, if it lies in the workspace.
+        # A protected name, such as .env, may be a symbolic link to a file with a harmless name. That file is forbidden
+        # too. So are session-sync's own code and its Python environment, if they lie in the workspace.
         protected_links = [
             path for path in self._root.iterdir() if _PROTECTED.fullmatch(path.name) and path.is_symlink()
         ]
         own_code = [Path(__file__).parents[2], Path(sys.prefix)]
-        closed = map(Path.resolve, [*protected_links, *own_code])
-        self._closed_paths = [path for path in closed if path.is_relative_to(self._root)]
+        forbidden = map(Path.resolve, [*protected_links, *own_code])
+        self._forbidden_paths = [path for path in forbidden if path.is_relative_to(self._root)]
         self._checkout = Checkout(self._root)
 
     def refusal(self, cwd: str, path: object, *, writing: bool = False) -> str | None:
@@ -100,7 +105,7 @@ class Grant:
             return "that is outside the shared workspace"
         names = [*self._names_below_root(real), *self._names_below_root(given)]
         is_ignored = any(map(self._checkout.ignores, {real, Path(os.path.normpath(given))}))
-        if is_ignored or any(map(_PROTECTED.fullmatch, names)) or any(map(real.is_relative_to, self._closed_paths)):
+        if is_ignored or any(map(_PROTECTED.fullmatch, names)) or any(map(real.is_relative_to, self._forbidden_paths)):
             return "that file is not part of the share"
         if writing and (any(map(_RUNS_BY_ITSELF.fullmatch, names)) or self._could_be_executed(real)):
             return "that file is hidden, or could run on the owner's machine by itself"
@@ -115,10 +120,11 @@ class Grant:
         return [name for name in path.relative_to(self._root).parts if name != ".."]
 
     def _could_be_executed(self, real: Path) -> bool:
-        """Tell whether the owner's own programs could run the file because of where it lies.
+        """Tell whether the owner's own programs could run the file at the resolved path `real`, given where it lies.
 
-        That holds for a module on Python's import path, a file in a folder on PATH, a git hook, the target of a hook's
-        or hidden file's link, and anything in a virtual environment.
+        A viewer who wrote such a file could run code outside the confined turn. These files count: a module on Python's
+        import path, a file in a folder on PATH, a git hook, the target of a hook or hidden file that is a symbolic
+        link, and anything in a virtual environment.
         """
 
         def in_workspace(folders: list[str]) -> list[Path]:
