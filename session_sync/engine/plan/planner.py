@@ -40,7 +40,7 @@ def _plan_session(planner_input: PlannerInput, placement: Placement, observation
     try:
         return _SessionPlanner(planner_input, placement, observation).plan()
     except Exception as bug:
-        failed = replace(observation, logs=[], fault=status_for_bug(bug))
+        failed = replace(observation, logs=[], failure=status_for_bug(bug))
         return _SessionPlanner(planner_input, placement, failed).plan()
 
 
