@@ -9,7 +9,7 @@ from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import record_mark_changes
 from session_sync.machine.same_home import reconcile_home
-from session_sync.model.records import NO_MACHINE, STORED, UNPICKED, RecordState
+from session_sync.model.records import NO_MACHINE, STORED, UNSELECTED, RecordState
 from session_sync.repo.index import RepositoryIndex, address_digest
 from session_sync.repo.opening import no_longer_encrypted
 from session_sync.repo.snapshot import Snapshot
@@ -40,8 +40,8 @@ def reconcile_repository(
     # were silently replaced by a plain one, sessions would be sent unencrypted.
     was_encrypted = machine.keyring().was_encrypted(selection.id) or machine.keyring(selection.address).expected_key_id
     if was_encrypted and not (snapshot.seal or may_be_plain):
-        set_remote = formatting.run("config", "set", "remote", machine.settings.remote)
-        raise no_longer_encrypted(formatting.then(set_remote, formatting.run("encrypt")))
+        set_remote = formatting.command_text("config", "set", "remote", machine.settings.remote)
+        raise no_longer_encrypted(formatting.then(set_remote, formatting.command_text("encrypt")))
     selection.address = machine.target
     # A branch that was emptied, or restored from before it had an id, gets its former id back.
     selection.id = repo_index.id = repo_index.id or selection.id
@@ -202,7 +202,7 @@ def _warn_of_previous_selection(machine: Machine, previous: Selection) -> None:
         message = (
             f"This is another repository. What you chose for {formatting.path(previous.address.rpartition('#')[0])}"
         )
-        move = formatting.run("init", machine.settings.remote, "--move")
+        move = formatting.command_text("init", machine.settings.remote, "--move")
         remedy = f"To send a session here, add it. To move the whole old repository into an empty one: {move}"
         machine.warn(
             Diagnostic(
@@ -249,7 +249,7 @@ def _unselect_inferred_records(selection: Selection, repo_index: RepositoryIndex
     for session_id in selection.records.keys() - repo_index.records.keys():
         record = selection.records[session_id]
         if record.state.is_stored and record.choice.stamp[1] == NO_MACHINE:
-            selection.records[session_id] = UNPICKED
+            selection.records[session_id] = UNSELECTED
 
 
 def _renew_purge_if_undone(selection: Selection, repo_index: RepositoryIndex) -> None:

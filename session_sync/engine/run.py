@@ -115,8 +115,8 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
     else:
         health.last_success = now
         health.failure = None
-    # `may_pass` is true for an unreachable remote, which is an error that may go away by itself.
-    health.is_offline = bool(error and (error.code.may_pass or error.code == Code.REMOTE_STALLED))
+    # `is_transient` is true for an unreachable remote, which is an error that may go away by itself.
+    health.is_offline = bool(error and (error.code.is_transient or error.code == Code.REMOTE_STALLED))
     ids_by_kind: dict[str, list[str]] = {}
     for event in report.events:
         ids_by_kind.setdefault(event.kind.value, []).append(event.id)

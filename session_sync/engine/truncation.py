@@ -84,7 +84,7 @@ def unfinished_purges(machine: Machine) -> list[Diagnostic]:
         message = f"A purged session is still in the history of {remote}, branch {branch}."
         # A sync can only purge the repository that is in use, so for another one the user has to switch back.
         if selection is not machine.load_selection():
-            switch_back = formatting.run("init", remote, "--branch", branch)
+            switch_back = formatting.command_text("init", remote, "--branch", branch)
             remedy = f"To erase it, run {switch_back} and sync, or delete that repository. {_HOW_TO_CANCEL}"
             warnings.append(Diagnostic(Code.PURGE_LEFT_BEHIND, message, remedy))
         elif selection.purge:

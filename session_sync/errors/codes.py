@@ -17,7 +17,7 @@ class Code(StrEnum):
         return cls.UNKNOWN
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Tell whether the error may go away by itself, as when the network is down.
 
         A sync with `--quiet` reports such an error only after the error has lasted for a while.
@@ -25,12 +25,12 @@ class Code(StrEnum):
         return self in (Code.REMOTE_UNREACHABLE, Code.RELAY_UNREACHABLE)
 
     @property
-    def is_a_refusal(self) -> bool:
+    def is_push_refusal(self) -> bool:
         """Tell whether the remote refused a push. Such a remote may still let us read."""
         return self in (Code.PUSH_REJECTED, Code.SIGN_IN_FAILED)
 
     @property
-    def is_mere_note(self) -> bool:
+    def is_informational(self) -> bool:
         """Tell whether the warning is only informational. A sync with `--quiet` never reports such a warning."""
         return self in (Code.HOST_RUNNING, Code.HOST_REFUSED, Code.PROFILE_NOT_SYNCED)
 

@@ -141,11 +141,11 @@ def catching_bugs() -> Iterator[None]:
         raise
     except Exception as error:
         raise UserError(
-            Code.BUG, f"This run failed on {described_bug(error)}.", "Nothing is lost. Please report it."
+            Code.BUG, f"This run failed on {describe_bug(error)}.", "Nothing is lost. Please report it."
         ) from error
 
 
-def described_bug(error: Exception) -> str:
+def describe_bug(error: Exception) -> str:
     """Describe an unexpected exception by its type and the line that raised it.
 
     The exception's text is left out, because it could quote a session.

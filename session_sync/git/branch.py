@@ -37,7 +37,7 @@ class RemoteOptions(Struct, frozen=True):
     progress: Progress = silently
     max_bytes: int | None = None
     """The largest size that one fetch may bring, or None for no limit. It is set where strangers can push."""
-    is_in_the_way: Callable[[], bool] = lambda: False
+    is_run_waiting: Callable[[], bool] = lambda: False
     """A function that tells whether another session-sync process waits for the lock that this process holds.
 
     It is polled while the git server is silent, so that this process can give up early.

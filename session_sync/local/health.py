@@ -67,6 +67,6 @@ def update_reported(
         reported.clear()
     for name, code in current_problems.items():
         since = before[name].since if name in before else now
-        is_due = not code.may_pass or now - since >= _TRANSIENT_GRACE_SECONDS
-        reported[name] = ReportedProblem(since, is_said=is_due and not code.is_mere_note)
+        is_due = not code.is_transient or now - since >= _TRANSIENT_GRACE_SECONDS
+        reported[name] = ReportedProblem(since, is_said=is_due and not code.is_informational)
     return {name for name, problem in reported.items() if problem.is_said and before.get(name) != problem}

@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from session_sync.errors.codes import Code
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile, as_utf8, version_of
-from session_sync.model.records import UNPICKED, Record, RecordState, ids_in, newest
+from session_sync.model.records import UNSELECTED, Record, RecordState, ids_in, merge_records
 from session_sync.model.sync_state import KeptSide
 from session_sync.system.locks import locked
 
@@ -61,8 +61,8 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         return ids_in(self.records, *states)
 
     def record_of(self, session_id: str) -> Record:
-        """Return the session's record, or `UNPICKED` if it has none."""
-        return self.records.get(session_id, UNPICKED)
+        """Return the session's record, or `UNSELECTED` if it has none."""
+        return self.records.get(session_id, UNSELECTED)
 
     def decisions_for(self, session_id: str) -> UserDecisions:
         """Return what the user has decided about the session with `allow` or `resolve`, for a sync to act on."""
@@ -81,14 +81,14 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         current record's, so any later decision wins a merge. `created_at` is the session's creation time, which tells
         apart sessions with the same id. If it is 0, the record keeps the creation time that it has.
         """
-        self.put(session_id, self.record_of(session_id).decided(state, machine, now, created_at))
+        self.put(session_id, self.record_of(session_id).with_decision(state, machine, now, created_at))
 
     def merge_repository_records(self, repo_records: dict[str, Record]) -> None:
         """Merge the repository's records into this machine's, and work out which records still have to be sent."""
         merged: dict[str, Record] = {}
         if self.records != repo_records:
             merged = {
-                session_id: newest(record, repo_records.get(session_id)) or record
+                session_id: merge_records(record, repo_records.get(session_id)) or record
                 for session_id, record in self.records.items()
                 if record != repo_records.get(session_id)
             }
@@ -97,14 +97,14 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         self.unsent = {
             session_id: self.unsent.get(session_id, True)
             for session_id, record in merged.items()
-            if record.is_owed_to(repo_records.get(session_id))
+            if record.must_be_sent_to(repo_records.get(session_id))
         }
         self.records = repo_records | merged
 
     def absorb(self, other: "Selection") -> None:
         """Merge in the selection that was kept for another address, which has turned out to be the same repository."""
         self.records |= {
-            session_id: newest(record, self.records.get(session_id)) or record
+            session_id: merge_records(record, self.records.get(session_id)) or record
             for session_id, record in other.records.items()
         }
         self.unsent |= other.unsent

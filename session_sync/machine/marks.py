@@ -9,7 +9,7 @@ from session_sync.local.selection import Selection
 from session_sync.local.state import RegistrySnapshot, State
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
-from session_sync.model.records import NO_MACHINE, UNPICKED, Pin, Record, RecordState, time_after
+from session_sync.model.records import NO_MACHINE, UNSELECTED, Pin, Record, RecordState, time_after
 
 
 def record_mark_changes(machine: Machine, state: State, selection: Selection) -> None:
@@ -156,7 +156,7 @@ def _reset_remembered_marks(
     # Rules skip archived sessions. A session that has lost its archive mark could now be added by a rule and uploaded,
     # so it gets the "not selected" record unless it has a record already.
     lost_marks = previous.archived - registry.archived if previous else frozenset()
-    selection.records = dict.fromkeys(lost_marks, UNPICKED) | selection.records
+    selection.records = dict.fromkeys(lost_marks, UNSELECTED) | selection.records
 
 
 def _is_older_list(previous: RegistrySnapshot, registry: Registry) -> bool:

@@ -12,7 +12,7 @@ from session_sync.errors.exceptions import UserError
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.local.selection import Selection, Selections, UserDecisions
-from session_sync.model.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNPICKED, RecordState
+from session_sync.model.records import BY_RULE, NO_MACHINE, UNKNOWN_MACHINE, UNSELECTED, RecordState
 from session_sync.model.sync_state import KeptSide
 from session_sync.repo.index_files.upgrade import Removal, record_from_earlier_release
 from session_sync.system import clock
@@ -109,7 +109,7 @@ def upgraded_selections(folders: Folders, data: bytes, machine_id: str, target: 
         selections.get_or_create(rule.get("remote", "")).rules.append(rule.get("folder", "?"))
     # Sessions that were kept out of all rules get the "not selected" record, unless they have a record already.
     for selection in selections.repositories:
-        selection.records = dict.fromkeys(old.kept_out, UNPICKED) | selection.records
+        selection.records = dict.fromkeys(old.kept_out, UNSELECTED) | selection.records
     current.archived_here = {session_id for session_id, session in sessions.items() if session.archived_seen}
     return selections
 

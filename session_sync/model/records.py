@@ -10,14 +10,14 @@ from msgspec import Meta, Struct
 
 LATEST_TIME = 2 * 10**14
 Time = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
-Stamp = tuple[Time, str]
+Timestamp = tuple[Time, str]
 """A timestamp: the reading of a hybrid logical clock in milliseconds, and the id of the machine that took it."""
 
 NO_MACHINE = ""
 """The machine id in the timestamp of a decision that was only inferred from the repository's files."""
 UNKNOWN_MACHINE = "0"
 """The machine id in the timestamp of a decision that is written down, but was made by no user of this release."""
-KEPT_OUT: Stamp = (0, NO_MACHINE)
+KEPT_OUT: Timestamp = (0, NO_MACHINE)
 """The timestamp of a removal that only stops this machine's rules from adding the session. Any pick outranks it."""
 BY_RULE = 1
 """The time of a pick that did not name the session, such as a rule's. Any removal outranks it."""
@@ -66,7 +66,7 @@ class _Part(Struct, frozen=True, order=True, array_like=True, gc=False):
 class Choice(_Part, frozen=True):
     """A Choice is the latest decision about a session: to select, archive, free, remove or purge it."""
 
-    stamp: Stamp
+    stamp: Timestamp
     state: RecordState
     created_at: Time = 0
     """The session's creation time, or 0 if it is unknown. Together with the id, it identifies the session."""
@@ -119,7 +119,7 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         has_newer_parts = self.title > other.title or self.pin > other.pin
         return self.choice.stamp > other.choice.stamp or (has_newer_parts and other.state.is_stored)
 
-    def is_owed_to(self, listed: "Record | None") -> bool:
+    def must_be_sent_to(self, listed: "Record | None") -> bool:
         """Tell whether this machine has to send this record to the repository.
 
         `listed` is the repository's record of the same session, or None if the repository has no record.
@@ -134,7 +134,7 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         was_sent = bool(self.choice.key)  # The workspace key is set once the repository has had the session.
         return was_sent or self.state is RecordState.SELECTED
 
-    def decided(self, state: RecordState, machine: str, now: int = 0, created_at: int = 0) -> "Record":
+    def with_decision(self, state: RecordState, machine: str, now: int = 0, created_at: int = 0) -> "Record":
         """Return a copy of the record with a new decision: the machine with the id `machine` has chosen `state`.
 
         `now` is the time of the decision. Without `now`, the new timestamp is only just later than the old timestamp,
@@ -154,11 +154,11 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         return Record(choice, self.title, self.pin).trimmed()
 
 
-UNPICKED = Record(Choice(KEPT_OUT, RecordState.REMOVED))
+UNSELECTED = Record(Choice(KEPT_OUT, RecordState.REMOVED))
 """The record of a session that nobody has selected."""
 
 
-def newest(mine: Record | None, listed: Record | None) -> Record | None:
+def merge_records(mine: Record | None, listed: Record | None) -> Record | None:
     """Merge this machine's record of a session (`mine`) with the repository's (`listed`). Either may be None."""
     if mine and listed:
         return mine.merged(listed).trimmed() if mine.is_ahead_of(listed) else listed

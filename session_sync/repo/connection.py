@@ -35,12 +35,12 @@ class Connection(Struct, frozen=True):
         def find_token() -> str | None:
             return token or token_from_settings() or saved_token(folders, self.remote)
 
-        def is_in_the_way() -> bool:
+        def is_run_waiting() -> bool:
             """Return whether to stop waiting for the git server, so that another run can have the run lock."""
             return gives_way and folders.is_another_run_waiting()
 
         options = RemoteOptions(
-            self.timeout, find_token, self._token_help(folders), progress, is_in_the_way=is_in_the_way
+            self.timeout, find_token, self._token_help(folders), progress, is_run_waiting=is_run_waiting
         )
         return open_branch(parse_address(self.remote), self.branch, folders.cache, options)
 
@@ -54,7 +54,7 @@ class Connection(Struct, frozen=True):
 
     def _token_help(self, folders: Folders) -> str:
         """Return the remedy to show when the git server refuses the login."""
-        login = formatting.run("login", self.remote)
+        login = formatting.command_text("login", self.remote)
         if setting := self.token_setting():
             return f"The token is taken from {setting}. Correct that, or unset it and run: {login}"
         alternative = f"A script can set {TOKEN_VARIABLE}, or the token_command setting."

@@ -19,7 +19,7 @@ def named(label: str, title: str) -> str:
     return f'{label} "{title}"' if title else label
 
 
-def run(*arguments: str) -> str:
+def command_text(*arguments: str) -> str:
     """Return the text of a `session-sync` command with these arguments. Nothing is executed.
 
     The arguments are quoted, so the user can paste the command whatever ids and names it holds.
@@ -27,7 +27,7 @@ def run(*arguments: str) -> str:
     return shell.quote_command(["session-sync", *arguments])
 
 
-def run_on(verb: str, label: str, *options: str) -> str:
+def command_text_for(verb: str, label: str, *options: str) -> str:
     """Return the text of the command `session-sync VERB LABEL OPTIONS`, for the user to paste.
 
     `verb` is the subcommand, such as "resolve" or "share stop". `label` is the short id of the session or share that
@@ -35,8 +35,8 @@ def run_on(verb: str, label: str, *options: str) -> str:
     """
     if label.startswith("-"):
         # Without "--", the label would be parsed as an option.
-        return run(*verb.split(), *options, "--", label)
-    return run(*verb.split(), label, *options)
+        return command_text(*verb.split(), *options, "--", label)
+    return command_text(*verb.split(), label, *options)
 
 
 then = shell.chain_commands

@@ -27,7 +27,7 @@ def test_order_grouping_and_repetition_do_not_matter(versions, data):
 
 @given(records, states, times)
 def test_a_decision_outranks_the_one_that_it_replaces_whatever_the_clock(old, state, now):
-    new = old.decided(state, "", now)
+    new = old.with_decision(state, "", now)
     assert old.merged(new).state is state and new.is_ahead_of(old)
 
 

@@ -125,7 +125,8 @@ def test_pipes_keep_chinese_and_nul_is_no_terminal(desktop):
 
 def test_commands_paste_into_powershell():
     assert (
-        formatting.run("add", "it’s $x", "C:\\a b", "@a", "--all") == "session-sync add 'it’’s $x' 'C:\\a b' '@a' --all"
+        formatting.command_text("add", "it’s $x", "C:\\a b", "@a", "--all")
+        == "session-sync add 'it’’s $x' 'C:\\a b' '@a' --all"
     )
 
 

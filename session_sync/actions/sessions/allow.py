@@ -21,7 +21,7 @@ def findings_to_allow(machine: Machine, session: NamedSession, *, everything: bo
     False.
     """
     if not session.is_being_synced:
-        remedy = f"First run: {formatting.run_on('add', session.label)}"
+        remedy = f"First run: {formatting.command_text_for('add', session.label)}"
         raise UserError(Code.NOT_SELECTED, f"{session.label} is not being synced.", remedy)
     secrets = _secrets_in_session(machine, session.id)
     sync_base = machine.load_state().sessions.get(session.id)

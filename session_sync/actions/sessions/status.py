@@ -66,10 +66,10 @@ class StatusReport(Struct, frozen=True):
     def is_healthy(self) -> bool:
         """Return whether syncing is on, has succeeded before, and is not failing now.
 
-        An unreachable remote (`may_pass`) is no failure by itself. It counts only once no sync has succeeded for a long
-        time, which sets `stalled_seconds`.
+        An unreachable remote (`is_transient`) is no failure by itself. It counts only once no sync has succeeded for
+        a long time, which sets `stalled_seconds`.
         """
-        is_failing = self.failure and not self.failure.code.may_pass
+        is_failing = self.failure and not self.failure.code.is_transient
         return bool(self.enabled and self.last_success and not (is_failing or self.stalled_seconds))
 
 

@@ -89,7 +89,7 @@ def _draft_to_free(snapshot: Snapshot, session_id: str) -> Draft:
     draft = Draft(snapshot, snapshot.repo_index.paths_for(session_id, ""))
     # Another machine may unarchive the session at the same time, and that decision has to win. Equal timestamps are
     # ordered by machine id, so this decision is made under `UNKNOWN_MACHINE`, which is lower than any real id.
-    draft.record = snapshot.repo_index.records[session_id].decided(RecordState.FREED, UNKNOWN_MACHINE)
+    draft.record = snapshot.repo_index.records[session_id].with_decision(RecordState.FREED, UNKNOWN_MACHINE)
     return draft
 
 

@@ -75,7 +75,7 @@ def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
         return []
     if failure.needs_only_this_shell:  # The token or key is set only in this shell's environment variables.
         message = "It can sync only if the harness is started from this shell."
-    elif failure.code.may_pass or failure.code in (Code.REMOTE_STALLED, Code.RATE_LIMITED, Code.BUSY):
+    elif failure.code.is_transient or failure.code in (Code.REMOTE_STALLED, Code.RATE_LIMITED, Code.BUSY):
         # The failure is temporary, such as being offline, and says nothing about the login.
         message = "Its login could not be tried. `session-sync doctor` tries it again."
     elif failure.name == "remote write":

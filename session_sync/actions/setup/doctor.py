@@ -200,7 +200,7 @@ def _failed_trial_error(code: Code, failure: Check, command: str) -> UserError:
     """
     remedy = failure.remedy
     if not failure.needs_only_this_shell:
-        remedy += f"    If it works in this shell, run: {formatting.run(command, 'install')}"
+        remedy += f"    If it works in this shell, run: {formatting.command_text(command, 'install')}"
     return UserError(code, f"Its runs fail. {failure.message}", remedy)
 
 

@@ -91,7 +91,7 @@ def initialize(
     machine = Machine(folders, progress, settings)
     for home in other_homes:
         message = f"There is also a harness home at {formatting.path(home)}, which is not synced."
-        remedy = f"To sync that one instead, run: {formatting.run('config', 'set', 'harness_home', str(home))}"
+        remedy = f"To sync that one instead, run: {formatting.command_text('config', 'set', 'harness_home', str(home))}"
         machine.warn(Diagnostic(Code.OTHER_HOMES, message, remedy))
     if create:
         create_repository(address, settings.branch)
@@ -206,7 +206,7 @@ def _refusal_or_raise(error: UserError) -> Diagnostic:
 
     A machine that may not push can still receive, so `init` reports such a refusal and goes on.
     """
-    if not error.code.is_a_refusal:
+    if not error.code.is_push_refusal:
         raise error
     return Diagnostic.of(error)
 

@@ -52,7 +52,7 @@ def _may_push(branch: Branch) -> bool:
     except UserError as error:
         # The caller has read the repository with this token. If the push is refused, the token is thus read-only,
         # unless the repository is public: anybody can read that, even with a wrong token.
-        if not error.code.is_a_refusal or branch.is_public():
+        if not error.code.is_push_refusal or branch.is_public():
             raise
         return False
     return True

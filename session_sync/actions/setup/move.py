@@ -23,7 +23,7 @@ from session_sync.machine.lookup import LocalSession, find_session, local_sessio
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import release_locks, update_sidebar
 from session_sync.machine.workspace_lookup import find_workspace
-from session_sync.model.records import UNPICKED
+from session_sync.model.records import UNSELECTED
 from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.decisions import shares_of
 from session_sync.share.owner.source import follow_source
@@ -119,7 +119,7 @@ def _move_rules(machine: Machine, old_folder: str, new_folder: str, moving_ids: 
     """Change each rule for `old_folder` into a rule for `new_folder`, in the selection of every repository.
 
     A move must not start syncing a session. A rule would add the sessions that newly lie in a followed folder, so each
-    of them gets the "not selected" record `UNPICKED`, unless it has a record already.
+    of them gets the "not selected" record `UNSELECTED`, unless it has a record already.
     """
     with machine.selections.editing() as selections:
         for selection in selections.repositories:
@@ -129,7 +129,7 @@ def _move_rules(machine: Machine, old_folder: str, new_folder: str, moving_ids: 
                 for session in local_sessions(machine):
                     folder = _folder_of(session)
                     if folder not in followed and (folder == new_folder or session.id in moving_ids):
-                        selection.records.setdefault(session.id, UNPICKED)
+                        selection.records.setdefault(session.id, UNSELECTED)
             rules = [new_folder if old_folder and rule == old_folder else rule for rule in selection.rules]
             selection.rules = list(dict.fromkeys(rules))
 

@@ -33,14 +33,15 @@ def prepare_uninstall(folders: Folders) -> tuple[Machine, StatusReport | None]:
         raise UserError(
             Code.SHARES_ACTIVE,
             f"You still share {formatting.listed(active_ids)}.",
-            f"First run: {formatting.run('share', 'stop', active_ids[0])}",
+            f"First run: {formatting.command_text('share', 'stop', active_ids[0])}",
         )
     for share_id, failure in serve(folders, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.items():
         if failure.code != Code.AUTHORITY_UNREADABLE:
             raise UserError(
                 Code.SHARES_ACTIVE,
                 f"Share {share_id[:8]} has ended, but can still be read on its relay. {failure.message}",
-                f"Try again later. If the relay is gone for good: {formatting.run('share', 'forget', share_id[:8])}",
+                "Try again later. If the relay is gone for good: "
+                + formatting.command_text("share", "forget", share_id[:8]),
             )
     return machine, status
 

@@ -11,7 +11,7 @@ from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, SyncEvent, SyncReport
 from session_sync.model.sync_state import SyncState
 from session_sync.text import formatting
-from session_sync.text.formatting import count, listed, named, path, run_on
+from session_sync.text.formatting import command_text_for, count, listed, named, path
 
 if TYPE_CHECKING:
     from session_sync.share.owner.status import ServeResult
@@ -42,7 +42,7 @@ def describe_sync(
     # An event with `again` set has repeated a change that the repository once had and then lost.
     errors += _lost_changes_warning([event for event in report.events if event.again], dry_run=dry_run)
     for warning in report.warnings:
-        destination = blocks if warning.code.is_mere_note else errors
+        destination = blocks if warning.code.is_informational else errors
         destination.extend([warning.message, warning.remedy])
     if report.error:
         errors += [report.error.message, report.error.remedy]
@@ -100,7 +100,7 @@ def share_notices(served: "ServeResult") -> list[Block]:
     """
     lines: list[Block] = []
     for join_request in served.waiting:
-        approve_command = formatting.run("share", "approve", join_request.share[:8], join_request.fingerprint)
+        approve_command = formatting.command_text("share", "approve", join_request.share[:8], join_request.fingerprint)
         lines += [
             f'"{join_request.name}" asks to join share {join_request.share[:8]} "{join_request.title}".',
             f"If {join_request.fingerprint} is their key: {approve_command}",
@@ -118,7 +118,8 @@ def relay_behind_lines(share_id: str) -> list[str]:
     """Return the warning that a stop or a revocation has not reached a share's relay yet."""
     return [
         f"The relay of share {share_id[:8]} has not been told yet, so viewers can still fetch what it holds.",
-        f"Each sync tries again. If the relay is gone for good: {formatting.run('share', 'forget', share_id[:8])}",
+        "Each sync tries again. If the relay is gone for good: "
+        + formatting.command_text("share", "forget", share_id[:8]),
     ]
 
 
@@ -225,13 +226,15 @@ def _event_warning(event: SyncEvent) -> Styled:
     if event.kind == EventKind.ARCHIVED:
         remedy = "Unarchive it to send them."
     else:
-        remedy = f"To send them: {run_on('add', event.label)}"
+        remedy = f"To send them: {command_text_for('add', event.label)}"
     if event.kind == EventKind.DISPLACED:
         text = f"Rows after the last turn of {name} made way for new turns. They are saved in {path(event.path)}."
     elif event.behind:
         text = f"The last turns of {name} never reached {listed(list(event.behind))}. {remedy}"
     elif not event.turns:
-        text = f"{name} is not in this repository, and no longer syncs. To send it: {run_on('add', event.label)}"
+        text = (
+            f"{name} is not in this repository, and no longer syncs. To send it: {command_text_for('add', event.label)}"
+        )
     else:
         text = f"{name} no longer syncs. Never sent, and only on this machine: {count(event.turns, 'turn')}. {remedy}"
     return Styled(text, "yellow")

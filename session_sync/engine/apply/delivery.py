@@ -49,7 +49,7 @@ class DraftPusher:
         try:
             self._commit(drafts)
         except UserError as error:
-            if error.code.is_a_refusal and not (drafts or self._renames):
+            if error.code.is_push_refusal and not (drafts or self._renames):
                 # Only the receipts were refused. They are optional, and a read-only login cannot push them.
                 self.are_renames_and_receipts_done = True
                 return

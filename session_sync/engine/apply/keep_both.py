@@ -30,7 +30,7 @@ from session_sync.harness.logs.creating import create_session, write_new_session
 from session_sync.local.selection import UserDecisions
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import update_sidebar
-from session_sync.model.records import UNPICKED, RecordState, Title, time_after
+from session_sync.model.records import UNSELECTED, RecordState, Title, time_after
 from session_sync.model.sync_state import KeptSide
 from session_sync.repo.snapshot import Snapshot
 from session_sync.security.credentials import mask_secrets
@@ -248,7 +248,7 @@ class Resolution:
                 allowed = self._observation.allowed | answers.allowed
                 selection.answers[new_id] = UserDecisions(allowed, replaces=(session_id, copy_name, version))
             else:
-                selection.records.setdefault(new_id, UNPICKED)
+                selection.records.setdefault(new_id, UNSELECTED)
                 selection.answers[session_id] = replace(answers, taken_copies=(*answers.taken_copies, version))
 
     def _new_ids(self, sources: dict[str, _CopiedLog]) -> tuple[Renaming, bool]:

@@ -11,7 +11,7 @@ from session_sync.harness.home.home import LogFile
 from session_sync.local.selection import Selection, Selections
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
-from session_sync.model.records import BY_RULE, UNPICKED, RecordState
+from session_sync.model.records import BY_RULE, UNSELECTED, RecordState
 from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
 
@@ -104,7 +104,7 @@ def unselect_forks_of_removed(machine: Machine, selection: Selection) -> None:
     header_cache = HeaderCache(machine)
     forks = [session_id for session_id in picked_by_folder if header_cache.stems_from(session_id, taken_out)]
     for session_id in forks:
-        selection.put(session_id, UNPICKED)
+        selection.put(session_id, UNSELECTED)
     if forks:
         message = f"Not sent, as forked from a session that was removed or archived: {', '.join(forks)}."
         machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, "To send one, add it by its id."))

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from session_sync.engine.plan.actions import Inbound, NoteOrigin, Outbound, Publish, Send, SendFiles
 from session_sync.engine.report import SyncEvent
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import described_bug
+from session_sync.errors.exceptions import describe_bug
 from session_sync.harness.format.capabilities import Capabilities
 from session_sync.harness.format.history import Attachment, Finding, Summary
 from session_sync.local.selection import Selection, UserDecisions
@@ -195,4 +195,4 @@ class Plan(Struct, frozen=True):
 
 def status_for_bug(error: Exception) -> SessionStatus:
     """Return the status that holds a session back after an unexpected exception."""
-    return SessionStatus(SyncState.HELD, Code.BUG, f"it failed on {described_bug(error)}")
+    return SessionStatus(SyncState.HELD, Code.BUG, f"it failed on {describe_bug(error)}")

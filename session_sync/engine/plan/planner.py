@@ -23,7 +23,7 @@ from session_sync.engine.report import EventKind, SyncEvent
 from session_sync.errors.codes import Code
 from session_sync.local.selection import UserDecisions
 from session_sync.local.state import SyncBase
-from session_sync.model.records import UNPICKED, Record, RecordState, Title, newest
+from session_sync.model.records import UNSELECTED, Record, RecordState, Title, merge_records
 from session_sync.model.sync_state import PendingRemoval, SyncState
 from session_sync.security.credentials import credentials_in, mask_secrets
 
@@ -69,8 +69,8 @@ class _SessionPlanner:
         self._id = observation.id
         self._remote_record = planner_input.repo_index.records.get(self._id)
         self._paths = planner_input.repo_index.stored_paths(self._id)
-        self._record = newest(planner_input.selection.records.get(self._id), self._remote_record) or UNPICKED
-        self._is_record_unsent = self._record.is_owed_to(self._remote_record)
+        self._record = merge_records(planner_input.selection.records.get(self._id), self._remote_record) or UNSELECTED
+        self._is_record_unsent = self._record.must_be_sent_to(self._remote_record)
         # These are what the user has decided about the session with `allow` or `resolve`.
         self._user_decisions = planner_input.selection.decisions_for(self._id)
         self._root = observation.logs[0] if observation.logs else LogPair(self._id, None)

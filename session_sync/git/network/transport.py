@@ -126,7 +126,7 @@ class Transport(ABC):
         """
         if silence > self.options.timeout + upload_allowance:
             raise remote_errors.stalled(self.address.display_name, self.options.timeout + upload_allowance)
-        is_another_sync_waiting = self.options.is_in_the_way
+        is_another_sync_waiting = self.options.is_run_waiting
         if silence >= _POLL_SECONDS and is_another_sync_waiting():
             self._give_up_for_waiting_run(silence, upload_allowance)
 

@@ -128,15 +128,15 @@ class PluginFiles:
             # The old plugin deletes the artifact of a session that it archives. The state ARCHIVED makes us send the
             # artifact again. A repository without an id is from a release in which archiving meant deleting, so there
             # the session stays deleted.
-            return record.decided(RecordState.ARCHIVED if repo_index.id else RecordState.FREED, NO_MACHINE)
+            return record.with_decision(RecordState.ARCHIVED if repo_index.id else RecordState.FREED, NO_MACHINE)
         if record.state is RecordState.SELECTED and not entry:
-            return record.decided(RecordState.REMOVED, NO_MACHINE)
+            return record.with_decision(RecordState.REMOVED, NO_MACHINE)
         # The old plugin wrongly lists a session again after another machine has removed it. Its entry therefore selects
         # a removed session again only if the removal came from the old plugin too.
         _, deciding_machine = record.choice.stamp
         was_removed_by_old_plugin = record.state is RecordState.REMOVED and deciding_machine == NO_MACHINE
         if entry and not is_marked_archived and was_removed_by_old_plugin:
-            stamp = record.decided(RecordState.SELECTED, NO_MACHINE).choice.stamp
+            stamp = record.with_decision(RecordState.SELECTED, NO_MACHINE).choice.stamp
             return Record(Choice(stamp, RecordState.SELECTED, key=entry.key), Title(0, entry.title))
         return record
 

@@ -165,7 +165,7 @@ class Publisher:
             # Only a header with `is_recorded` counts. Early releases did not save the serial that they published,
             # so their own header would look like the newer publication of a copy.
             message = "A copy of this machine serves it now, or this one was restored from a backup."
-            stop, forget = (formatting.run("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
+            stop, forget = (formatting.command_text("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
             raise UserError(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
 
     def _take_down(self, branch: Branch) -> None:

@@ -19,7 +19,7 @@ from session_sync.system.locks import exclusive_lock, locked
 LARGEST_FILE_BYTES = 64 << 20
 ABSENT = ""
 """The digest that stands for a file that does not exist."""
-UNSEEN = "?"
+UNKNOWN_CONTENT = "?"
 """The digest recorded if a turn was cut off during a write. Somebody else may have changed the file since."""
 
 
@@ -35,7 +35,7 @@ class ViewerWrite(Struct):
     new_folders: list[str]
     """The parent folders that did not exist before the write, innermost first."""
     after: str | None = None
-    """The SHA-256 of the content after the write, or `UNSEEN`. It is None while the write is under way."""
+    """The SHA-256 of the content after the write, or `UNKNOWN_CONTENT`. It is None while the write is under way."""
     is_undone: bool = False
     first_path: str = ""
     """Where the file was written, if its folder has been renamed since."""
@@ -196,14 +196,14 @@ class ViewerWrites:
 
         Return whether any of these writes changed its file. A write that changed nothing is removed from `writes`.
         `was_observed` says that the write has only just ended, so the file's content is the viewer's. Otherwise
-        somebody else may have edited the file since, and the result is recorded as `UNSEEN`.
+        somebody else may have edited the file since, and the result is recorded as `UNKNOWN_CONTENT`.
         """
         pending = [write for write in writes if write.after is None and path in (None, write.path)]
         for write in pending:
             if (current_digest := self._save_copy(Path(write.path))) == write.before:
                 writes.remove(write)
             else:
-                write.after = current_digest if was_observed else UNSEEN
+                write.after = current_digest if was_observed else UNKNOWN_CONTENT
         return any(write.after is not None for write in pending)
 
     def _save_copy(self, path: Path) -> str:

@@ -94,7 +94,7 @@ def _announcement(picked: list[NamedSession], followed_folders: list[str]) -> li
                 lines.append(f"{session.label} is already selected.")
     if followed_folders:
         folder_list = formatting.listed([formatting.path(folder) for folder in followed_folders]) or "any workspace"
-        unfollow_command = formatting.run("unfollow", followed_folders[0] or "--all")
+        unfollow_command = formatting.command_text("unfollow", followed_folders[0] or "--all")
         lines.append(f"New sessions in {folder_list} are sent once they have a turn. To end that: {unfollow_command}")
     left_out = "Blank, selected, removed and archived ones are left out, and so are those of another repository."
     return lines or [f"There is no session to add. {left_out}"]

@@ -89,7 +89,7 @@ def _purge_warning(machine: Machine, picked: list[NamedSession], losses: dict[st
     picked_ids = {session.id for session in picked}
     for share in live_shares(machine.folders.shares):
         if share.session in picked_ids:
-            stop_command = formatting.run("share", "stop", share.id[:8])
+            stop_command = formatting.command_text("share", "stop", share.id[:8])
             lines.append(f"Share {share.id[:8]} still publishes it. To end that: {stop_command}")
     return lines
 

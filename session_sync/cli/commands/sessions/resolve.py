@@ -84,7 +84,7 @@ def _sync_kept_sides(
     if machine.registry():
         remedy = "Archive it in the harness."
     else:
-        remove_command = formatting.run_on("remove", label)
+        remove_command = formatting.command_text_for("remove", label)
         remedy = f"A harness has no archive until dsh web has run. To stop syncing it: {remove_command}"
     blocks = [*result.blocks, f"{formatting.named(label, other_side.title)} is not archived yet.", remedy]
     return replace(result, blocks=blocks, exit_code=result.exit_code or ExitCode.NEEDS_USER)

@@ -75,7 +75,7 @@ def _show_command(session: SessionHits, label: str) -> str:
     options = ["--turn", str(session.hits[0].origin.turn)]
     if not session.is_here:
         options.append("--remote")
-    return formatting.run_on("show", label, *options)
+    return formatting.command_text_for("show", label, *options)
 
 
 def _parse_since(text: str | None) -> int:

@@ -43,7 +43,9 @@ def status(
     if session_id and not report.sessions:
         label = machine.labels(state).of(session_id)
         raise UserError(
-            Code.NOT_SELECTED, f"{label} is not being synced.", f"To sync it: {formatting.run_on('add', label)}"
+            Code.NOT_SELECTED,
+            f"{label} is not being synced.",
+            f"To sync it: {formatting.command_text_for('add', label)}",
         )
     blocks = _status_blocks(report, check=check, is_one_session=bool(session_id))
     return Result(report, blocks, exit_code=_exit_code(report, check=check))
@@ -189,7 +191,7 @@ def _notes(report: StatusReport) -> list[Block]:
     if report.archived:
         blocks.append(f"Archived, and still in the repository: {formatting.count(report.archived, 'session')}.")
     if forks := report.unsynced_forks:
-        add_command = formatting.run("add", *forks[:_MAX_SESSIONS_NAMED])
+        add_command = formatting.command_text("add", *forks[:_MAX_SESSIONS_NAMED])
         blocks.append(f"Not synced: {formatting.count(len(forks), 'fork')} of selected sessions. To add: {add_command}")
     differing = [view for view in report.sessions if view.differences]
     for view in differing[:_MAX_SESSIONS_NAMED]:

@@ -102,7 +102,7 @@ def _connection_blocks(setup: InitResult) -> list[Block]:
     if setup.moved_from:
         blocks += [
             f"It takes the place of {formatting.path(setup.moved_from)}, which you can delete once no machine uses it.",
-            f"On your other machines, run: {formatting.run('init', setup.remote)}",
+            f"On your other machines, run: {formatting.command_text('init', setup.remote)}",
         ]
     if setup.key:
         blocks += new_key_blocks(setup.key)
@@ -177,5 +177,5 @@ def _offer_companion_and_timer(context: CommandContext) -> tuple[list[Block], li
                 continue
             except UserError as error:
                 blocks += [Styled(error.message, "yellow"), error.remedy]
-        steps.append((f"{benefit}:", formatting.run(command_group, "install")))
+        steps.append((f"{benefit}:", formatting.command_text(command_group, "install")))
     return blocks, steps

@@ -43,7 +43,7 @@ def login(
     elif saved.is_set_up:
         lines.append("The companion and the timer use it from their next run.")
     if not saved.is_set_up:
-        lines.append(f"To sync through this remote, run: {formatting.run('init', saved.remote)}")
+        lines.append(f"To sync through this remote, run: {formatting.command_text('init', saved.remote)}")
     return Result({"remote": saved.remote, "saved": True}, lines)
 
 

@@ -58,7 +58,7 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
         blocks += [Styled(folder_warning.message, "yellow"), folder_warning.remedy]
     if not machine.settings.on_problem:
         example = shell.PROBLEM_COMMAND_EXAMPLE
-        blocks.append(f"To hear of problems: {formatting.run('config', 'set', 'on_problem', example)}")
+        blocks.append(f"To hear of problems: {formatting.command_text('config', 'set', 'on_problem', example)}")
     return Result(timer, blocks)
 
 

@@ -70,7 +70,7 @@ def _unresolved_project_lines(matches: "list[ProjectMatch]") -> list[str]:
     for match in matches:
         if match.folders and not match.is_sure:
             candidates = " or ".join(map(formatting.path, match.folders))
-            add_command = formatting.run("workspace", "add", match.folders[0], "--project", match.project)
+            add_command = formatting.command_text("workspace", "add", match.folders[0], "--project", match.project)
             lines.append(f"{match.origin or match.name} may be {candidates}. To choose: {add_command}")
     if missing := [match.origin or match.name for match in matches if not match.folders]:
         lines.append(f"Not found: {formatting.listed(missing)}.")

@@ -63,7 +63,7 @@ def export(
         lines += disclosure  # No question has shown the disclosure, so the output does.
     lines += [
         f"Wrote {file} ({size}). Send it, and by another way this, which has its key:",
-        f"  {formatting.run('share', 'read', name, '--key', key)}",
+        f"  {formatting.command_text('share', 'read', name, '--key', key)}",
     ]
     data = {
         "file": str(target),

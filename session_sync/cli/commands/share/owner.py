@@ -87,7 +87,7 @@ def create(
         lines += disclosure_of(created)  # No question has shown the disclosure, so the output does.
     lines += [
         f"Made share {link.id[:8]} ({terms_of(created.share)}). Send your viewer this command, privately:",
-        f"  {formatting.run('share', 'join', str(link), '--name')} THEIR-NAME",
+        f"  {formatting.command_text('share', 'join', str(link), '--name')} THEIR-NAME",
         "Requests and new turns are handled by each sync, or as they come by: session-sync share serve --watch",
     ]
     return Result({"id": link.id, "link": str(link), "withheld": created.counts.withheld}, lines)

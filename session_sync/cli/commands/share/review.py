@@ -13,7 +13,7 @@ from session_sync.errors.exceptions import BusyError, ExitCode
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.lookup import find_share, find_viewer
-from session_sync.share.sandbox.changes import UNSEEN, ViewerWrites
+from session_sync.share.sandbox.changes import UNKNOWN_CONTENT, ViewerWrites
 from session_sync.system import clock
 from session_sync.text import formatting
 from session_sync.text.printable import line_by_line, one_line
@@ -84,7 +84,7 @@ def _diff_result(share_folder: ShareFolder) -> Result:
         display_path = formatting.path(change.path)
         # `before` and `after` are hashes of the file's content around the write. UNSEEN means that the turn was cut
         # off, so the content after the write is not known to be the viewer's.
-        if change.after == UNSEEN:
+        if change.after == UNKNOWN_CONTENT:
             blocks.append(f"A viewer's turn was cut off while it wrote {display_path}. Check it yourself.")
             continue
         old_lines = _lines_for_diff(writes.content(change.before or "").decode(errors="replace"))

@@ -103,7 +103,9 @@ def _ask_to_admit(context: CommandContext, join_request: JoinRequest) -> None:
         answer = typer.prompt("Admit them? (y, n, or Enter for later)", "", show_default=False)
         admission = _ANSWERS.get(fold_text(answer))
         if not admission:
-            approve_command = formatting.run("share", "approve", join_request.share[:8], join_request.fingerprint)
+            approve_command = formatting.command_text(
+                "share", "approve", join_request.share[:8], join_request.fingerprint
+            )
             context.print_now(f"They wait. To admit them: {approve_command}")
             return
         try:

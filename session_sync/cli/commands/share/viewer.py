@@ -76,14 +76,14 @@ def join(
         lines = [
             f'Asked to join share {label} as "{connection.joined.name}", through {connection.link.relay}.',
             f"Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
-            f"Once you are admitted: {formatting.run('share', 'read', label)}",
+            f"Once you are admitted: {formatting.command_text('share', 'read', label)}",
         ]
     state: Code = connection.state
     if wait and connection.is_waiting:
         context.print_now(*lines[:2], "Waiting for the owner.")
         state = _wait_for_admission(context, connection.link, timeout)
     if state == Code.ADMITTED:
-        lines = [f"You are admitted. Run: {formatting.run('share', 'read', label, '--follow')}"]
+        lines = [f"You are admitted. Run: {formatting.command_text('share', 'read', label, '--follow')}"]
     return Result({"id": connection.link.id, "state": state, "fingerprint": fingerprint}, lines)
 
 
@@ -202,7 +202,7 @@ def _send_request(
         connection.refresh()
         sent = send(connection)
     if timeout is None:
-        status_command = formatting.run("share", "status", link.id[:8])
+        status_command = formatting.command_text("share", "status", link.id[:8])
         lines = [*_destination_lines(sent), f"Sent. The owner's next run takes it up; follow it with: {status_command}"]
         result = Result({"request": sent.number, "state": Code.SENT, "session": sent.target}, lines)
         # The request is on the relay, but the owner's machine has not served the share lately, so warn the viewer.
