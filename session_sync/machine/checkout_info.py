@@ -58,14 +58,17 @@ def compare_machines(log: Summary, folder: str, host: str, sender: CheckoutInfo 
         preset="" if is_built_in(preset) else preset,
         provider="" if is_built_in(provider) else provider,
     )
-    sender = sender or CheckoutInfo(version=1, host=host)  # A sender with nothing to describe writes no file.
+    sender = sender or CheckoutInfo(version=1, host=host)  # The other machine may have sent no description.
     sender_head = Head(sender.branch, sender.commit)
     local_head = head_of(folder)
+    # A `Head` is the checked-out branch and commit. It is empty if they are unknown.
     is_sender_head_known = sender_head != Head()
     if is_sender_head_known and sender_head != local_head:
         differences = replace(differences, there=_format_head(sender_head), here=_format_head(local_head))
     local_hashes = {path: _short_file_hash(folder, path) for path in list(sender.files)[:_MAX_FILES]}
     differing = [path for path, local_hash in local_hashes.items() if local_hash != sender.files[path]]
+    # `changed` and `missing` are edited files that differ or are absent here. `shell` is set only if the harness here
+    # runs commands in another shell than the sender's harness.
     return replace(
         differences,
         changed=tuple(path for path in differing if local_hashes[path]),
@@ -81,6 +84,7 @@ def _edited_paths(folder: str, logs: list[Summary]) -> list[str]:
     A row names a file by its path on whichever machine ran the turn, where the project may lie elsewhere. Every project
     folder that the logs mention is therefore tried as a root, besides the local `folder`.
     """
+    # `references.folders` lists the folders that a log has worked in, and `references.edits` the files that it edited.
     logged_folders = [entry.workspace for log in logs for entry in log.history.references.folders if entry.workspace]
     roots = {_with_forward_slashes(root).rstrip("/") + "/" for root in (folder, *logged_folders)}
     longest_roots_first = sorted(roots, key=len, reverse=True)

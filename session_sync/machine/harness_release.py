@@ -48,6 +48,7 @@ def _capabilities_of_release(release: str) -> Capabilities | None:
     if not (match := _RELEASE.fullmatch(release)):
         return None
     version = tuple(map(int, match.groups()))
+    # `KNOWN_TYPES` are all event types that session-sync knows, and `BASIC_TYPES` are those that release 0.1.5 knows.
     if version >= (0, 1, 7):
         return Capabilities(format=4, event_types=KNOWN_TYPES, release=release)
     return Capabilities(format=3 if version >= (0, 1, 5) else 0, event_types=BASIC_TYPES, release=release)
@@ -85,6 +86,7 @@ def _from_stored_files(home: Home) -> Capabilities | None:
     highest = home.highest_format()
     if highest is None:
         return Capabilities(format=4) if _has_pins(home) else None
+    # A harness that writes format 4 is assumed to read all known event types, and an older one only the basic types.
     return Capabilities(highest, KNOWN_TYPES if highest >= 4 else BASIC_TYPES)
 
 

@@ -116,9 +116,10 @@ def _match_title_or_id(text: str, titles: dict[str, str]) -> list[str]:
 
 
 def find_among(text: str, titles: dict[str, str]) -> str:
-    """Return the id of the one session in `titles` (id to title) that `text` names, or raise `UserError`.
+    """Return the id of the one selected session that `text` names. Raise `UserError` if none or several match.
 
-    The error names no title, because other people may read the output.
+    `titles` maps the ids of the selected sessions to their titles. The error names no title, because other people may
+    read the output.
     """
     if text in titles:
         return text

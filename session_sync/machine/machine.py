@@ -58,6 +58,7 @@ class Machine:
         """The synced sessions' files that changed since the last sync, or None if not all were checked yet."""
         self.identity = MachineIdentity(folders)
         """The random ids that tell this machine from all others."""
+        # This file holds one `Selection` for each repository that this machine has used.
         self.selections = SelectionFile(folders, self._upgrade_selection)
         self._keyrings: dict[str, Keyring] = {}
         self._max_sandbox_mode = ""
@@ -71,11 +72,14 @@ class Machine:
 
         self.require_remote()
         settings = self.settings
+        # `token_command` is the user's shell command that prints an access token for HTTPS.
         return Connection(settings.remote, check_branch_name(settings.branch), settings.timeout, settings.token_command)
 
     def require_remote(self) -> None:
+        """Raise a `UserError` if no remote is set for syncing."""
         if not self.settings.remote:
             remedy = "Run: session-sync init REMOTE"
+            # This machine has been used for sharing, so the user may not need a remote at all. Say so.
             if self.folders.shares.exists():
                 remedy += "    (`share` commands work without it; for a timer, a plain `init` is enough)"
             raise UserError(Code.NOT_SET_UP, "No remote is set for syncing on this machine.", remedy)
@@ -160,6 +164,7 @@ class Machine:
         return f"{safe_host}-{self.id}"
 
     def load_state(self) -> State:
+        """Return what this machine remembers from the last sync, or an empty `State` if nothing is saved."""
         return state_file(self.folders).load() or State()
 
     def save_state(self, state: State) -> None:
@@ -167,6 +172,7 @@ class Machine:
 
     def load_selection(self) -> Selection:
         """Return the selection of the repository at this machine's remote. The caller must not change it."""
+        # `target` is `remote#branch`. A repository that has no saved selection yet gets an empty one.
         address = self.target if self.settings.remote else ""
         return self.selections.load().find(address) or Selection(address)
 
@@ -174,10 +180,14 @@ class Machine:
     def editing_selection(self) -> Iterator[Selection]:
         """Yield the selection of this machine's repository for editing, and save any change afterwards."""
         with self.selections.editing() as selections:
+            # There is one selection for each repository, and `target` (`remote#branch`) names this machine's.
             yield selections.get_or_create(self.target)
 
     def _upgrade_selection(self, earlier_selection: bytes) -> Selections:
-        """Convert the bytes of a `selection.json` that an earlier release wrote."""
+        """Convert the bytes of a `selection.json` that an earlier release wrote.
+
+        `target` (`remote#branch`) names the repository that the old file belongs to, if the file itself names none.
+        """
         from session_sync.machine.upgrade import upgraded_selections
 
         return upgraded_selections(

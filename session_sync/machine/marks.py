@@ -14,10 +14,12 @@ from session_sync.model.records import NO_MACHINE, UNSELECTED, Pin, Record, Reco
 
 def record_mark_changes(machine: Machine, state: State, selection: Selection) -> None:
     """Record in `selection` what the user has archived, unarchived, pinned or unpinned since the last check."""
+    # Read the harness's workspace list. If the list was replaced, this call also resets the marks that are remembered
+    # from the last check, so that the differences are not taken for the user's doing.
     if not (registry := _reconcile_registry(machine, state, selection)):
         return
     _record_archive_changes(machine, selection, registry.archived)
-    if registry.pinned is not None:
+    if registry.pinned is not None:  # Old harness releases have no pins.
         _record_pin_changes(machine, selection, registry.pinned)
 
 
@@ -80,6 +82,7 @@ def _was_picked(record: Record) -> bool:
     Unarchiving such a private session must not upload it.
     """
     was_sent = bool(record.choice.key)  # A record gets its workspace key when the session is first sent.
+    # The timestamp names the machine on which the decision was made, or `NO_MACHINE` if the record was only inferred.
     _, deciding_machine = record.choice.stamp
     return was_sent or deciding_machine != NO_MACHINE
 
@@ -119,6 +122,7 @@ def _reconcile_registry(machine: Machine, state: State, selection: Selection) ->
                 machine.warn(Diagnostic(Code.REGISTRY_MISSING, message, remedy))
             state.registry = replace(previous, is_missing=True)
         return None
+    # `archived_here` has the ids of the sessions that the harness had archived at the last check.
     archived_before = selection.archived_here
     if previous:
         is_older = _is_older_list(previous, registry)
@@ -145,6 +149,8 @@ def _reset_remembered_marks(
 
     A mark that the new list lacks is forgotten, so that its absence is not taken for unarchiving or unpinning. If the
     list is an older one, its marks are all remembered, so that they are not taken for new marks.
+
+    The remembered marks are `archived_here` and `pinned_here`. `previous` describes the list at the last check.
     """
     pinned = registry.pinned or frozenset()
     if is_older:
@@ -162,7 +168,8 @@ def _reset_remembered_marks(
 def _is_older_list(previous: RegistrySnapshot, registry: Registry) -> bool:
     """Return whether the workspace list, or any workspace in it, is older than when it was last read.
 
-    This shows that the list was restored from a backup. `updates` has each workspace's time of last change, by its id.
+    This shows that the list was restored from a backup. `updates` maps each workspace's id to the time of its last
+    change, and `modified` is the modification time of the list's file.
     """
     has_older_workspace = any(
         registry.updates.get(workspace_id, updated_at) < updated_at
@@ -173,6 +180,7 @@ def _is_older_list(previous: RegistrySnapshot, registry: Registry) -> bool:
 
 def _is_another_list(previous: RegistrySnapshot, registry: Registry) -> bool:
     """Return whether the workspace list was made anew: it shares no workspace id or archive mark with `previous`."""
+    # The keys of `updates` are the random ids that the harness gave its workspaces.
     old_ids, new_ids = previous.updates.keys(), registry.updates.keys()
     has_other_workspaces = old_ids != new_ids and old_ids.isdisjoint(new_ids)
     return has_other_workspaces and previous.archived.isdisjoint(registry.archived)

@@ -32,6 +32,7 @@ def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> N
     inode = _sessions_root_inode(machine)
     has_moved, is_gone = _detect_home_change(machine, state, inode)
     if not (accept or _is_a_new_job(machine, state)):
+        # `home_settings` are the saved settings `harness_home` and `sessions_root`. None means not yet recorded.
         are_settings_unchanged = state.home_settings in (None, machine.home_settings)
         if has_moved and are_settings_unchanged:
             old = state.sessions_root or state.home
@@ -79,6 +80,7 @@ def _detect_home_change(machine: Machine, state: State, inode: int) -> tuple[boo
     # If the user deletes sessions, the folder keeps its inode. Another inode together with none of the synced sessions
     # therefore means that the folder itself was replaced.
     is_replaced = bool(synced_ids) and inode != state.root_inode and not any(map(home.has, synced_ids))
+    # `had_home` says whether the harness home existed at the last sync.
     is_emptied = (was_in_use and not inode) or (state.had_home and not home.path.is_dir())
     is_gone = is_replaced or (is_emptied and not has_moved)
     return has_moved, is_gone
@@ -108,6 +110,7 @@ def _is_a_new_job(machine: Machine, state: State) -> bool:
     that no saved setting names a home, that the old home is gone, and that no record is waiting to be sent.
     """
     is_old_home_gone = not os.path.exists(state.sessions_root or state.home)
+    # `home_settings` are the saved settings `harness_home` and `sessions_root`.
     return not any(machine.home_settings) and is_old_home_gone and not machine.load_selection().unsent
 
 

@@ -14,7 +14,7 @@ _OPS_TO_SHOW_A_SESSION: tuple[Literal["refresh", "attach"], ...] = ("refresh", "
 
 
 def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[HostRequest]) -> bool:
-    """Apply `requests` to the harness's sidebar, and list sessions that no workspace lists under their workspace.
+    """Apply `requests` to the harness's sidebar, and put each ungrouped session under its folder's workspace.
 
     `folders` maps the ids of the sessions to check to their project folders. Return whether everything was applied. If
     not, a later run tries again.
@@ -34,10 +34,12 @@ def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[Hos
 
 
 def _unlisted_sessions(registry: Registry, folders: dict[str, str], requests: list[HostRequest]) -> dict[str, str]:
-    """Return the entries of `folders` (session id to folder) whose folder is a workspace, but that no workspace lists.
+    """Return the sessions whose folder is a workspace in the sidebar, but which no workspace lists yet.
 
     The workspaces are taken as they will be once `requests` have been applied: a "create" request adds a workspace for
     the folder `request.to`, and a "detach" request takes a session out of its workspace.
+
+    Both `folders` and the result map session ids to folders.
     """
     workspace_paths = {workspace.path for workspace in registry.workspaces}
     workspace_paths |= {request.to for request in requests if request.op == "create"}
@@ -74,6 +76,8 @@ def _titles_of_added_folders(machine: Machine, state: State) -> dict[str, str]:
     The title is the name that the user gave, else the workspace's name in the repository, else the folder's own name.
     """
     settings = machine.settings
+    # `settings.projects` maps the repository's workspaces to the local folders that were chosen for them, and
+    # `settings.workspaces` maps the names that the user gave to folders.
     titles = {folder: os.path.basename(folder) for folder in settings.projects.values()}
     titles |= {
         sync_base.folder: sync_base.workspace
@@ -86,6 +90,7 @@ def _titles_of_added_folders(machine: Machine, state: State) -> dict[str, str]:
 
 def show_new_session(machine: Machine, session_id: str, folder: str, *, adds_the_workspace: bool = False) -> None:
     """Make a new session appear in the sidebar. With `adds_the_workspace`, also create a workspace for its folder."""
+    # A "refresh" makes a running web host load the session's title.
     requests = [HostRequest("refresh", session_id)]
     if adds_the_workspace and folder.isprintable():
         requests.append(HostRequest("create", os.path.basename(folder), folder))

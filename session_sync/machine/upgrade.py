@@ -55,7 +55,7 @@ class _EarlierTombstone(Struct):
 class _EarlierLedger(Struct):
     """The selected and the removed sessions that an earlier release knew of in one repository.
 
-    `picks` has the selected sessions, and `endings` the removed or archived ones, both by session id.
+    The keys of `picks` are the ids of the selected sessions, and those of `endings` the removed or archived ones.
     """
 
     picks: dict[str, tuple[str, int | None, bool]] = {}
@@ -110,6 +110,7 @@ def upgraded_selections(folders: Folders, data: bytes, machine_id: str, target: 
     # Sessions that were kept out of all rules get the "not selected" record, unless they have a record already.
     for selection in selections.repositories:
         selection.records = dict.fromkeys(old.kept_out, UNSELECTED) | selection.records
+    # Both fields remember which sessions the harness had archived at the last check.
     current.archived_here = {session_id for session_id, session in sessions.items() if session.archived_seen}
     return selections
 
@@ -170,5 +171,6 @@ def _load_earlier_file(folders: Folders, name: str) -> _EarlierFile:
     """Load a file of an earlier release from the state folder. A missing or unreadable file counts as empty."""
     # Ignoring an unreadable file loses little, because the next sync normally gets the same facts from the repository.
     with suppress(UserError):
+        # The empty string is the remedy for an unreadable file. None is needed, because the error is ignored.
         return SavedFile(folders.state / name, _EarlierFile, Code.STATE_UNREADABLE, "").load() or _EarlierFile()
     return _EarlierFile()

@@ -26,21 +26,21 @@ class Workspaces(Struct, frozen=True):
     """This machine's workspaces, indexed so that the planner can choose a folder for each session."""
 
     by_name: dict[str, list[str]]
-    """The local folders that answer to each name."""
+    """Maps each workspace name to the local folders that have that name."""
     titles: dict[str, str]
-    """What each folder is called, where that is not simply its last component."""
+    """Maps each workspace's folder to its name."""
     registered: dict[str, str]
-    """The titles in the harness's registry, which are the ones that users rename."""
+    """Maps each folder in the harness's workspace list to its title there, which the user can change."""
     absent: frozenset[str] = frozenset()
     """The workspace folders that do not exist now."""
     added: frozenset[str] = frozenset()
     """The folders that the user has named with `workspace add`."""
     chosen: dict[str, str] = {}
-    """The folders chosen for the repository's workspaces, by workspace key or name."""
+    """Maps the key or name of a workspace in the repository to the local folder that was chosen for it."""
     origins: dict[str, str] = {}
-    """The git remote of each inspected folder that has one."""
+    """Maps each inspected folder that has an origin to that origin."""
     watched: dict[str, str] = {}
-    """The file stamps of the files that `origins` was read from."""
+    """Maps each file that `origins` was read from to its file stamp."""
 
 
 def normalized_name(name: str) -> str:
@@ -55,6 +55,7 @@ def local_workspaces(settings: Settings, registry: Registry | None, linked: Iter
     `settings.projects`, which the user chose for the repository's workspaces. Each gets its folder's name, and is left
     out if it is listed already.
     """
+    # A `Workspace`'s last field says where it is known from: the user ("added"), the harness, or the sessions.
     workspaces = [Workspace(normalized_name(name), path, "added") for name, path in settings.workspaces.items()]
     if registry:
         workspaces += [Workspace(normalized_name(entry.title), entry.path, "harness") for entry in registry.workspaces]
@@ -67,7 +68,7 @@ def local_workspaces(settings: Settings, registry: Registry | None, linked: Iter
 
 
 def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to_inspect: list[str]) -> Workspaces:
-    """Index `workspaces` for the planner, and read the git remote of each of `folders_to_inspect`.
+    """Index `workspaces` for the planner, and read the origin of each of `folders_to_inspect`.
 
     If the user gave a name with `workspace add`, that name leads only to folders that were added in that way. Other
     folders that happen to have the same name are left out of `by_name`.
@@ -85,8 +86,9 @@ def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to
         registered={workspace.path: workspace.name for workspace in workspaces if workspace.source == "harness"},
         absent=frozenset(workspace.path for workspace in workspaces if not os.path.isdir(workspace.path)),
         added=frozenset(settings.workspaces.values()),
+        # This setting maps the repository's workspaces to the local folders that were chosen for them.
         chosen=settings.projects,
-        # These file stamps let a later sync notice that a folder's git remote may have changed.
+        # These file stamps let a later sync notice that a folder's origin may have changed.
         watched={path: file_stamp(path) for path in map(origin_config_file, set(folders_to_inspect) - {""})},
         origins=origins_of(set(folders_to_inspect) - {""}),
     )

@@ -52,6 +52,7 @@ class IndexedTexts(Struct, frozen=True):
         new_texts = []
         for item in items:
             if text := _searchable_text(item):
+                # The speaker is the item's `label`, such as a tool's name, or else its kind, such as "user".
                 origins.append(TextOrigin(item.turn, item.time, item.label or item.kind))
                 new_texts.append(unicodedata.normalize("NFC", text).encode() + b"\0")
         if not new_texts:
@@ -103,6 +104,8 @@ class Query:
 
         Credentials in `text` have been replaced by "[left out ...]". If the query matched inside a credential, it no
         longer matches, so the first such replacement is highlighted instead.
+
+        `origin` says in which turn, when and by whom the text was written.
         """
         match = self._pattern.search(text) or _REDACTION_MARK.search(text)
         start, end = match.span() if match else (0, 0)

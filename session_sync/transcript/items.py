@@ -43,6 +43,7 @@ class Item(Struct):
     @property
     def speaker(self) -> str:
         """Return the name that is shown above a prompt, an answer or reasoning."""
+        # A prompt has a `label` if somebody other than the user sent it, such as a viewer.
         return self.label or _SPEAKERS[self.kind]
 
 
@@ -59,7 +60,7 @@ def with_subagents(items: Iterable[Item], read: Callable[[str], Iterable[Item]])
     """Yield the items, with each subagent item's conversation filled in by `read(subagent_id)`, recursively.
 
     Each subagent is read at most once, even if logs list each other in a cycle. A prompt inside a subagent's
-    conversation is labelled as a task.
+    conversation gets "Task" as its speaker, because the parent agent wrote it.
     """
     expanded_ids: set[str] = set()
 

@@ -30,7 +30,7 @@ def _markdown_blocks(items: Iterable[Item]) -> Iterator[str]:
             yield f"## {_escaped(heading(item))}"
         elif item.kind in ("note", "error"):
             yield f"*{_escaped(item.text)}*"
-            if item.detail:
+            if item.detail:  # This is the longer text under a note's one line.
                 yield _fenced(item.detail)
         elif item.kind == "tool":
             yield from _tool_as_markdown(item)

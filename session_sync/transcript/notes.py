@@ -52,7 +52,7 @@ def _note(heading: str, text: str = "", kind: Kind = "note") -> Item:
 
 
 def _command_item(data: Json) -> Item:
-    """Return a slash command that the user ran, as a prompt."""
+    """Return a slash command that the user ran, as a transcript item: a prompt whose speaker is "Command"."""
     return Item("user", f"/{text_at(data, 'name')} {text_at(data, 'args').strip()}".strip(), label="Command")
 
 

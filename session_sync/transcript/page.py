@@ -61,7 +61,10 @@ def _group_by_turn(items: Iterable[Item]) -> dict[str, list[Item]]:
 
 
 def _contents_entry(items: list[Item]) -> str:
-    """Return the HTML for one turn in the table of contents: its number, and the start of its first prompt."""
+    """Return the HTML for one turn in the table of contents: its number, and the start of its first prompt.
+
+    `items` are the transcript items of that turn. The item of the kind "turn" is its heading.
+    """
     heading_index = next((index for index, item in enumerate(items) if item.kind == "turn"), 0)
     heading = items[heading_index]
     prompt = next((item for item in items[heading_index:] if item.kind == "user"), heading)

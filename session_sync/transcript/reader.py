@@ -53,7 +53,7 @@ class Reader:
         self._types = types
         self._deleted = deleted
         self._open_calls: dict[str, Item] = {}
-        """The tool calls that have no result yet, by call id."""
+        """Maps the id of each tool call that has no result yet to its item."""
         self._queued: list[Json] = []
         """The prompts that wait in the harness's queue for their turn."""
         self._dequeued: list[Json] = []

@@ -29,7 +29,7 @@ def terminal_pieces(items: Iterable[Item], *, full: bool) -> Iterator[tuple[str,
             yield f"\n── {heading(item)}, {local_time(item.time)} ──", "dim"
         elif item.kind in ("note", "error"):
             yield f"({item.text})", _STYLES[item.kind]
-            if item.detail:
+            if item.detail:  # This is the longer text under a note's one line.
                 yield _terminal_block(item.detail, full=full), _STYLES[item.kind]
         elif item.kind == "tool":
             yield from _tool_for_terminal(item, full=full)
@@ -71,19 +71,22 @@ def _terminal_block(text: str, *, full: bool) -> str:
 
 
 def subagent_line(item: Item) -> str:
-    """Return the line that introduces a subagent, with its name and its number of turns."""
+    """Return the line that introduces a subagent, with its name and its number of turns.
+
+    `item.text` is the subagent's name. `item.items` is its conversation, which is empty if its log is missing.
+    """
     turns = sum(nested.kind == "turn" for nested in item.items)
     length = formatting.count(turns, "turn") if turns else "its log is not here"
     return f"Subagent: {item.text or 'unnamed'} ({length})"
 
 
 def heading(turn: Item) -> str:
-    """Return a turn's heading, with the machine that the turn came from if that is known."""
+    """Return a turn's heading: its text, such as "Turn 3", and the machine that it came from (`label`), if known."""
     return f"{turn.text} from {turn.label}" if turn.label else turn.text
 
 
 def attachment_names(item: Item) -> list[str]:
-    """Return a label for each of the item's attachments: "file: NAME" or "image"."""
+    """Return a caption for each of the item's attachments: "file: NAME", or "image" for one that has no name."""
     return [f"file: {one_line(attachment.name)}" if attachment.name else "image" for attachment in item.attachments]
 
 

@@ -74,6 +74,7 @@ def _ask_host(inbox: Path, requests: list[HostRequest]) -> list[DeclinedRequest]
     """
     request_file = inbox / f"{os.urandom(8).hex()}.request"
     answer_file = request_file.with_suffix(".answer")
+    # The request matters only while this process waits, so it is not flushed to disk (`durable=False`).
     write_file(request_file, msgspec.json.encode(requests), durable=False)
     started = time.monotonic()
     while (waited := time.monotonic() - started) < _ANSWER_SECONDS and inbox.exists():

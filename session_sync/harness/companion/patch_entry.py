@@ -50,6 +50,7 @@ class PatchFile:
         # place of each such byte until `save`.
         self._original_text = data.decode("utf-8-sig", "surrogateescape").translate(_STAND_INS)
         self._newline = "\r\n" if "\r\n" in self._original_text else "\n"
+        # `_our_entry` is what our entry must look like after parsing. `add_entry` checks its edit against it.
         self._our_entry = _comparable(round_trip_yaml().compose(_ENTRY))
         self._set_text(self._original_text)
 
@@ -130,6 +131,7 @@ class PatchFile:
         if getattr(row, "flow_style", False):
             end = self._end_of(_fields(row)["name"])
             return f"{text[:end]}, disabled: {_CONDITION}{text[end:]}"
+        # `row.value` is the list of (key, value) nodes, and a `start_mark` is the position of a node in the text.
         first_key = row.value[0][0].start_mark
         indent = " " * first_key.column
         return f"{text[: first_key.index]}disabled: {_CONDITION}{self._newline}{indent}{text[first_key.index :]}"
@@ -186,6 +188,7 @@ class PatchFile:
         return self._end_of(last_value)
 
     def _cannot_edit(self, remedy: str) -> UserError:
+        """Return the error for an edit that failed. `remedy` tells the user how to make the edit by hand."""
         return UserError(
             Code.PATCH_NOT_EDITED, f"{self._path} is laid out in a way that cannot be edited safely.", remedy
         )

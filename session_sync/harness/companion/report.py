@@ -26,6 +26,8 @@ def report_from(home: Path, start: ProfileStart) -> HarnessReport | None:
 
     The companion writes the report when the harness starts. A report that is older than `start` may come from a release
     that has been replaced since, so it is trusted only while a web host with the companion is running.
+
+    `start` has the profile and the time of the harness's last start.
     """
     path = home / FOLDER_NAME / "reports" / f"{start.profile.name}.json"
     with suppress(OSError, ValueError):

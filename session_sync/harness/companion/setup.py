@@ -95,12 +95,16 @@ def new_launch(home: Path, settings: Settings) -> Launch:
 
     # The companion does not inherit this shell's environment. So it is given the variables that a sync needs, including
     # those that find the programs named in our settings and in git's.
+    # Both `commands` are the shell commands that a sync may run, such as one that prints an access token.
     variables = variables_to_carry([*settings.commands, *GitSettings().commands(settings.remote)])
     return Launch(own_program(), variables | {"DSH_HOME": str(home)})
 
 
 def install_companion(home: Path, folders: Folders, launch: Launch) -> None:
-    """Write the companion's files into the home, and add its entry to the patch file or switch that entry on."""
+    """Write the companion's files into the home, and add its entry to the patch file or switch that entry on.
+
+    `launch` has the command and the environment variables with which the companion will start session-sync.
+    """
     from session_sync.harness.companion.patch_entry import PatchFile
 
     patch = PatchFile(home / PATCH_NAME)
@@ -149,6 +153,7 @@ def remove_companion(home: Path) -> bool:
 def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
     """Write the companion's configuration and code into its folder in the home."""
     make_private_folder(folders.state)
+    # `path_for_others` gives a path in the form in which another program, here the harness, can open it.
     config = CompanionConfig(
         program=launch.program,
         environment=launch.environment,
@@ -165,7 +170,7 @@ def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
 
 
 def _plugin_files() -> dict[str, bytes]:
-    """Return the content of each file to install, by name, in the order in which the files must be written.
+    """Map the name of each of the companion's files to its content, in the order in which they must be written.
 
     The companion's main module and its `package.json` come last. They make a running web host load the other files,
     which must be in place by then.

@@ -24,6 +24,7 @@ class Capabilities(Struct, frozen=True):
     @property
     def is_too_old(self) -> bool:
         """Return whether the harness writes a format older than any that session-sync supports."""
+        # `FORMATS` lists the supported session formats, oldest first.
         return self.format is not None and self.format < FORMATS[0]
 
     @property

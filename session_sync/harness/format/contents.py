@@ -22,10 +22,13 @@ _ATTACHMENT_KEY = b'attachmentId"'
 
 
 def record_attachments_and_findings(references: References, rows: Rows, first_seq: int) -> None:
-    """Add the attachments and the secrets in `rows` to `references`. The first row has the seq `first_seq`."""
+    """Add the attachments and the secrets in `rows` to `references`. The first row has the seq `first_seq`.
+
+    `references` is the part of a log's summary that lists what the rows mention or contain.
+    """
     data = b"".join(rows)
     if _ATTACHMENT_KEY in data:
-        # Only the rows that contain the key are parsed.
+        # Parsing is slow, so only the rows that contain the JSON field `attachmentId` are parsed.
         row_ends = list(accumulate(map(len, rows)))
         row_indexes = {bisect_right(row_ends, match.start()) for match in re.finditer(_ATTACHMENT_KEY, data)}
         for index in sorted(row_indexes):

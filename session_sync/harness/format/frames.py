@@ -35,7 +35,8 @@ class LogBytes:
     """This class reads the bytes and rows of an open log file, whether or not the file is compressed.
 
     It reads only up to the size that the file had when it was opened, since the harness may append meanwhile. A *span*
-    is a run of whole zstd frames, or of whole lines if the log is not compressed.
+    is a run of whole zstd frames, or of whole lines if the log is not compressed. `status` is the result of `os.fstat`
+    from the time of opening.
     """
 
     def __init__(self, descriptor: int, *, compressed: bool) -> None:
@@ -66,7 +67,10 @@ class LogBytes:
             raise MalformedError(f"the compressed data after byte {start} is corrupt") from error
 
     def torn_rows(self, start: int) -> Iterator[Rows]:
-        """Yield the whole rows in the unfinished last frame at offset `start`, which the harness would recover."""
+        """Yield the whole rows in the half-written last frame, which begins at offset `start`.
+
+        The harness keeps these rows when it loads such a log, so they count as part of the log.
+        """
         with suppress(MalformedError):
             yield from self.rows(start, self.status.st_size)
 

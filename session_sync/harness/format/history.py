@@ -312,6 +312,7 @@ class Summary(Struct, frozen=True):
     @property
     def title(self) -> Title:
         """Return the session's latest title, with the time at which that title was given."""
+        # `tail.facts` is the state of the session after the last row of the log.
         return Title(self.tail.facts.title_time, self.tail.facts.title)
 
     def children(self, *, inherited: bool = False) -> list[str]:

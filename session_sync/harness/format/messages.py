@@ -53,9 +53,10 @@ def signature(name: str, fingerprint: str) -> str:
 
 
 def signer_of(prompt: str) -> tuple[str, str]:
-    """Split a prompt into a label for the viewer who sent it and the text after the signature line.
+    """Split a prompt into a display name for the viewer who sent it, and the text of the prompt itself.
 
-    The label is empty if the prompt has no viewer's signature.
+    In a share, a viewer's prompt begins with a line that gives the viewer's name and fingerprint. The display name is
+    empty if the prompt has no such line.
     """
     match = _SIGNATURE.match(prompt)
     if not match:

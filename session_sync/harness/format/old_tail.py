@@ -49,7 +49,7 @@ class OldTail:
         self._rows_to_save = {
             event.seq: (event, row) for event, row in zip(events, rows, strict=True) if _is_worth_saving(event, row)
         }
-        """The old rows that are worth saving and that no new row has superseded, by seq."""
+        """Maps seqs to the old (event, row) pairs that are worth saving and that no new row has superseded."""
         self._old_event_hashes = set(map(identity_of, events))
         """A hash of each old event that leaves out its seq, by which the event is recognised among the new rows."""
         self._leading_row_count = leading_row_count
@@ -107,6 +107,7 @@ def _is_worth_saving(event: Event, row: bytes) -> bool:
             for message in parse(row)["data"]["inserted"]
         )
     is_disposable = event.type.startswith(_DISPOSABLE_TYPE_PREFIXES) or _source_of(event) in _DISPOSABLE_SOURCES
+    # An `ignorable` event is one that the harness may skip when it loads the log.
     return not (is_disposable or event.ignorable)
 
 

@@ -276,6 +276,8 @@ def slice_rows(source: Iterator[Rows], first_seq: int, start: int, stop: int | N
     """Yield the rows with seqs from `start` up to `stop`, out of batches whose first row has `first_seq`.
 
     A `stop` of None means the end of `source`. Raise `MalformedError` if `source` ends before `stop`.
+
+    A `source` that ends too early means that the log has become shorter since the caller measured it.
     """
     seq = first_seq
     if stop is not None and stop <= start:

@@ -75,12 +75,15 @@ class Scanner:
     """
 
     def __init__(self, previous: Summary, *, expand: bool = False) -> None:
+        """Take over the history in `previous`, so that scanning continues after its last turn boundary."""
         history = previous.history
         self._header = previous.header
+        # These are the event types seen so far that not every harness release knows.
         self._later_types = set(previous.later_types)
         self._expand = expand
         self._boundaries = list(history.boundaries)
         self._facts = self._facts_at_boundary = history.facts
+        # `history.end.events` is the number of rows in the history.
         self._references = history.references.among(range(history.end.events))
         self._digest = xxhash.xxh3_64(seed=history.end.digest)
         self._turns = history.end.turns
@@ -132,8 +135,10 @@ class Scanner:
 
     def summary(self) -> Summary:
         """Return the summary of all rows so far, split into history and tail at the last turn boundary."""
+        # A boundary's `events` is the number of rows before it.
         history_rows = self._boundaries[-1].events if self._boundaries else 0
         is_fork = self._header.is_seeded
+        # `inherited` is the seq at which the rows that a fork copied from its source end, or 0 if there are none.
         if self._facts.inherited and not is_fork:
             raise MalformedError("it has inherited rows, but its header says that it is no fork")
         history = History(self._boundaries, self._facts_at_boundary, self._references.among(range(history_rows)))
@@ -298,7 +303,10 @@ class Scanner:
         return self._references.folders[-1] if self._references.folders else WorkingLocation()
 
     def _record_directory(self, event: Event, directory: str) -> None:
-        """Record the working directory that the harness named in this message, if it differs from the last one."""
+        """Record the working directory that the harness named in this message, if it differs from the last one.
+
+        `_references.folders` lists each change of folder, and `_location` is its latest entry.
+        """
         if directory != self._location.directory:
             self._references.folders.append(self._location.after_harness_named(event.seq, directory))
 

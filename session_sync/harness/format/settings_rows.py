@@ -119,6 +119,7 @@ class PermissionLimiter:
     def _limit_row(self, row: bytes) -> bytes:
         """Return a settings row with the value that this machine allows, and remember that value for `summary`."""
         event = parse(row)
+        # `setting.key` is the JSON field that holds the row's value, and `setting.fact` names what the row sets.
         setting = SETTINGS[event["type"]]
         value = event["data"][setting.key]
         if setting.fact == "cwd":

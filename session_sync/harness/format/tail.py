@@ -92,6 +92,7 @@ def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
     if (facts.cwd or settings.cwd) != cwd:
         events.append(("working-directory/change", {"cwd": cwd}))
     events += _permission_events(facts, settings, subagent=incoming.header.is_subagent)
+    # `end.events` and `tail.rows` are the numbers of rows in the history and in the tail.
     first_seq = incoming.end.events + incoming.tail.rows
     rows = [event_row(kind, seq, now_ms(), data) for seq, (kind, data) in enumerate(events, first_seq)]
     if settings.title.text not in ("", facts.title):
@@ -111,6 +112,7 @@ def moved_rows(log: Summary, cwd: str) -> Rows:
     own instead, which the harness skips.
     """
     facts = log.tail.facts  # This is the session's state after its last row.
+    # `end.events` and `tail.rows` are the numbers of rows in the history and in the tail.
     first_seq = log.end.events + log.tail.rows
     rows = []
     if facts.cwd:
@@ -129,6 +131,7 @@ def title_row(seq: int, title: Title) -> bytes:
 
     The row keeps the time at which the title was given, so that passing a title on never counts as a new rename.
     """
+    # `messageSeqs` lists the prompts that a title was generated from. It is empty, as for a title that the user typed.
     data = {"title": title.text, "messageSeqs": [], "source": {"kind": "user"}}
     return event_row("session/title", seq, title.time, data)
 
@@ -178,4 +181,5 @@ def _notice_row(seq: int, notice: Notice) -> bytes:
         "role": "user",
         "id": str(uuid.uuid4()),
     }
+    # `surfaceOp="append"` adds the message to the end of the conversation, and replaces no earlier message.
     return event_row("user/message", seq, now_ms(), message, surfaceOp="append")

@@ -57,6 +57,7 @@ class Attachments:
 
     def store(self, attachment: Attachment, data: bytes) -> None:
         """Check `data` against the attachment's hash and save it. A file also gets a hard link under its own name."""
+        # The harness keeps the content of images in `objects`, and that of other files in `file-objects`.
         stored = self._object_path(attachment, "objects" if attachment.name is None else "file-objects")
         write_file(stored, _verified(attachment, data), mode=0o400)
         if attachment.name is not None:
@@ -69,7 +70,10 @@ class Attachments:
         return [credential for _, credential in find_credentials(self.path(attachment).read_bytes())]
 
     def _object_path(self, attachment: Attachment, subfolder: str) -> Path:
-        """Return the path that is named after the attachment's hash, in one of the store's subfolders."""
+        """Return the path that is named after the attachment's hash, in one of the store's subfolders.
+
+        `long_path` lets Windows open a path that exceeds its usual length limit.
+        """
         return Path(disk.long_path(self._root / subfolder / attachment.sha256[:2] / attachment.sha256))
 
 

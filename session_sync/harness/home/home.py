@@ -49,8 +49,10 @@ class LogFile(Struct, frozen=True):
 
         Hold the lock briefly, because the harness fails to resume the session meanwhile.
         """
+        # This raises an error if a harness could hold the lock without our seeing it, which can happen on Windows.
         require_visible_locks()
         path = Path(self.folder, "session.lock")
+        # On Windows a lock is named after its path, so also lock each other path by which a harness reaches the file.
         return harness_lock(path, *paths_used_by_harnesses(path))
 
     def is_locked(self) -> bool:
@@ -71,9 +73,10 @@ class Home:
 
     def __init__(self, path: Path, sessions_root: Path | None = None) -> None:
         self.path = path
+        # `stores` knows the folders of the logs, the workspace list and the attachments, which patch files can move.
         self.stores = Stores(path, sessions_root)
         self.listed_stamps: dict[str, str] = {}
-        """The file stamp of each project folder, from just before its sessions were listed."""
+        """Maps each project folder to its file stamp from just before its sessions were listed."""
         self.root_stamp = ""
         """The file stamp of the sessions root, from just before it was listed. It is empty until then."""
         self._errors_by_project: dict[str, OSError] = {}
@@ -183,8 +186,8 @@ class Home:
     def is_in_database(self, session_id: str) -> bool:
         """Return whether the harness has moved the session into its optional SQLite storage.
 
-        The session's log file is then out of date. The harness marks each such session with a file named by its id's
-        hash.
+        The session's log file is then out of date. For each such session, the harness writes a file that is named after
+        the hash of the session's id.
         """
         return f"{hashlib.sha256(session_id.encode()).hexdigest()}.json" in self._database_markers
 
@@ -213,7 +216,7 @@ class Home:
 
     @cached_property
     def _database_markers(self) -> set[str]:
-        """Return the names of the files by which the harness marks the sessions that it has moved into SQLite."""
+        """Return the file names in the SQLite folder, where the harness has a file for each session that it moved."""
         return set(names_in(self.database_folder))
 
     @cached_property

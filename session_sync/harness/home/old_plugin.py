@@ -11,9 +11,11 @@ PACKAGE = "@linbin-mk/dsh-session-sync"
 
 def profiles_with_old_plugin(home: Path) -> list[str]:
     """Return the names of the profiles in which the old plugin is installed and switched on."""
+    # These rows are the mappings in the patch files that configure the old plugin, whose id is "session-sync".
     all_rows = list(rows_with_id(home, "session-sync"))
     names = []
     for profile in sorted((home / "profiles").glob("*/")):
+        # A profile is configured by its own patch file and by the home's.
         rows = [row for path, row in all_rows if path.parent in (profile, home)]
         is_dependency = PACKAGE.encode() in (read_if_present(profile / "package.json") or b"")
         is_installed = is_dependency or any(row.get("name") == PACKAGE for row in rows)

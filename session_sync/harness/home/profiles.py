@@ -35,5 +35,8 @@ def starts_in(home: Path) -> list[ProfileStart]:
 
 
 def last_start(home: Path) -> ProfileStart | None:
-    """Return the last start of a web interface in this home, else that of any profile, or None if there was none."""
+    """Return the profile and time of the harness's last start in this home, or None if it has never started.
+
+    A profile with a web interface is preferred, even if another profile was started later.
+    """
     return max(starts_in(home), key=lambda start: (start.has_web_interface, start.time), default=None)

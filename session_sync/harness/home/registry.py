@@ -33,7 +33,7 @@ class Registry(Struct, frozen=True):
     workspaces: list[RegisteredWorkspace]
     archived: frozenset[str]
     updates: dict[str, str]
-    """The time of each workspace's last change, by its random id. These tell one registry from another."""
+    """Maps each workspace's random id to the time of its last change. The ids tell one registry from another."""
     modified: int
     """The modification time of the registry's file, in nanoseconds."""
     pinned: frozenset[str] | None = None
@@ -96,6 +96,7 @@ def read_registry(home: Home) -> Registry | None:
             f"The harness's workspace list, {home.stores.registry}, is damaged or from a newer release.",
             "Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored.",
         ) from None
+    # `updates` maps each workspace's id to the time of its last change, which later reveals a replaced list.
     updates = {key: document.tables.workspaces[key].updated_at for key in document.globals.workspace_ids}
     return Registry(
         workspaces=workspaces,

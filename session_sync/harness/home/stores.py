@@ -46,7 +46,10 @@ class Stores:
 
     @property
     def unsynced(self) -> dict[str, Path]:
-        """Return, by profile name, the sessions roots that are not synced because they differ from `sessions`."""
+        """Map the name of each profile whose sessions are not synced to the folder that holds those sessions.
+
+        Left out are the empty name, which stands for profiles without a patch file, and roots that are unknown (None).
+        """
         return {name: root for name, root in self._roots_by_profile.items() if name and root and root != self.sessions}
 
     @property
@@ -76,7 +79,7 @@ class Stores:
 
     @cached_property
     def _roots_by_profile(self) -> dict[str, Path | None]:
-        """Return each profile's sessions root, or None for a root that is set by an expression that we cannot evaluate.
+        """Map each profile's name to its sessions root, or to None if we cannot evaluate the root's setting.
 
         The order is that of preference for syncing: the web profiles, then `_UNPATCHED`, which stands for any profile
         without a patch file of its own, then the other profiles.

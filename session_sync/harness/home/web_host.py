@@ -42,6 +42,7 @@ def possible_web_host(home: Path) -> str:
     import psutil
 
     start_times = [start.time for start in starts_in(home) if start.has_web_interface]
+    # None stands for all of this user's processes.
     for process, arguments in _command_lines(None):
         if _names_non_web_profile(arguments):
             continue
@@ -114,7 +115,11 @@ def _runs_javascript(program: str) -> bool:
 
 
 def require_visible_locks() -> None:
-    """Raise `LocksNotVisibleError` if a harness could hold a session lock that this process cannot see."""
+    """Raise `LocksNotVisibleError` if a harness could hold a session lock that this process cannot see.
+
+    That happens only on Windows, where a lock is visible only within one logon session.
+    """
+    # `_scan_period()` is a cache key that changes every few seconds, so that the scan of processes is not repeated.
     if cause := _why_locks_do_not_show(_scan_period()):
         raise LocksNotVisibleError(cause)
 

@@ -84,6 +84,8 @@ class Catalog:
 def _read_description(file: LogFile, previous: LogDescription | None) -> LogDescription:
     """Read a log's header and latest title, skipping the rows that the description `previous` already covers."""
     with open_log(file) as source:
+        # The cursor resumes where the previous read stopped. If the file was rewritten, it starts at the first row
+        # instead, and `is_resumed` is false.
         cursor = Cursor(source, file, previous.position if previous else None)
         title = previous.title if previous and cursor.is_resumed else ""
         for rows in cursor.rows():

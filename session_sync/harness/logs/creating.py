@@ -20,6 +20,8 @@ def create_session(logs: Logs, header: Header, batches: Iterable[Rows], settings
 
     The rows are checked and their permissions are limited as they are written. They are followed by the rows that make
     the session safe to resume here.
+
+    `settings` has the working directory, the title and the permission limit that the session gets on this machine.
     """
     scanner = Scanner(Summary(header))
     limiter = settings.limiter(header)
@@ -48,6 +50,7 @@ def write_new_session(logs: Logs, header: Header, cwd: str, fill: Callable[[LogW
     Permissions are not limited, so call this directly only with this machine's own rows. For rows from another machine
     or person, use `create_session`.
     """
+    # This refuses a Windows home that is used from WSL, or the reverse, because locks do not work across the two.
     refuse_home_of_other_system(logs.home)
     file = logs.home.reserve_log_file(header.id, cwd, header.version)
     with file.lock(), writing(logs, file, cwd) as writer:
@@ -58,5 +61,6 @@ def write_new_session(logs: Logs, header: Header, cwd: str, fill: Callable[[LogW
     for folder in (Path(file.folder), Path(file.folder).parent):
         disk.flush_folder(folder)
     log = logs.read(file)
+    # The harness's sidebar takes the title from a cache file, and not from the log.
     write_cached_title(logs.home, log)
     return log

@@ -49,7 +49,10 @@ class Position(Struct, frozen=True):
 
     @classmethod
     def at(cls, source: LogBytes, offset: int) -> "Position":
-        """Return the position at byte `offset` of an open log."""
+        """Return the position at byte `offset` of an open log.
+
+        The position includes a hash of the bytes just before `offset`, by which a later read detects a rewrite.
+        """
         start = max(offset - _POSITION_HASH_BYTES, 0)
         inode = source.status.st_ino % 2**64  # On ReFS it has more bits than the cache can store.
         return cls(inode, offset, xxhash.xxh3_64_intdigest(source.read(start, offset - start)))
@@ -170,6 +173,8 @@ class Logs:
             if not (previous and previous.position.is_valid_in(source)):
                 header, cwd, offset = read_header(source, file)
                 empty = Summary(header)
+                # Start from a log with no rows, whose first row (seq 0) will be read at the byte `offset` after the
+                # header.
                 previous = Log(file, cwd, empty, [Checkpoint(offset, 0)], Position.at(source, offset))
             log = self._scan_new_rows(previous, source)
         self._logs_by_path[file.path] = log
@@ -232,6 +237,8 @@ def _has_only_grown(cached: Log) -> bool:
     """Return whether the part of the file that was read before is unchanged.
 
     The harness only appends, so any other change is damage or an edit, and the whole log must be read again.
+
+    `cached.position.offset` is the byte at which the earlier read stopped.
     """
     with open_log(cached.file) as source:
         return cached.checksums == _checksums(source, 0, cached.position.offset)
@@ -257,6 +264,7 @@ def read_header(source: LogBytes, file: LogFile) -> tuple[Header, str, int]:
     if len(lines) != 1:
         raise MalformedError("it does not begin with a header")
     header = decode(lines[0], Header)
+    # The file's name gives the session format, and its folder is named after the session's id.
     if header.version != file.format or escape(header.id) != Path(file.folder).name:
         raise MalformedError("its header does not match its file name")
     return header, decode(lines[0], _HeaderCwd).cwd, end

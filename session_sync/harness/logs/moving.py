@@ -37,9 +37,11 @@ def move_log(logs: Logs, log: Log, cwd: str) -> None:
     """
     summary = log.summary
     home = logs.home
+    # `locked=True` says that the session's lock keeps other writers away from this file.
     with replacing(Path(log.file.folder, _NEW_LOG_NAME), locked=True) as stream:
         writer = LogWriter(log.file, cwd, stream)
         writer.begin(summary.header)
+        # Copy all rows, and then add the rows that tell the model of the new folder.
         writer.append(chain(log.rows(0, None), [moved_rows(summary, cwd)]))
     drop_cached_title(home, summary.header.id)
     make_private_folder(_staging_folder(home))

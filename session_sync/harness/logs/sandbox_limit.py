@@ -60,7 +60,7 @@ def _modes_of_local_sessions(home: Home) -> Iterator[tuple[int, str]]:
     for file in home.newest_first():
         with suppress(MalformedError, OSError), open_log(file) as source:
             header, cwd, start = read_header(source, file)
-            if header.is_seeded or header.is_subagent:
+            if header.is_seeded or header.is_subagent:  # `is_seeded` means that the session is a fork.
                 continue
             # `header.line` puts the keys in another order than the harness does. If it reproduces the file's first line
             # exactly, then session-sync wrote this log.

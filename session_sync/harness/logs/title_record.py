@@ -42,6 +42,7 @@ def write_cached_title(home: Home, log: Log) -> None:
     # With seq -1 the title is only a hint, which the harness recomputes on opening the session.
     rows = {"title": {"ver": 1, "seq": -1, "val": facts.title}}
     record = {"version": 7, "record": {"identity": identity, "rows": rows}}
+    # The file is not flushed to disk (`durable=False`), because the harness can rebuild it from the log.
     write_file(path, encode_line(record), durable=False)
 
 

@@ -68,6 +68,7 @@ def writing(logs: Logs, file: LogFile, cwd: str, replaced: Log | None = None) ->
 
     The caller must hold the session's lock. `replaced` is the log as it was before, or None for a new session.
     """
+    # `locked=True` says that the session's lock keeps other writers away from this file.
     with replacing(Path(file.path), locked=True) as stream:
         writer = LogWriter(file, cwd, stream)
         yield writer
@@ -81,6 +82,8 @@ def writing(logs: Logs, file: LogFile, cwd: str, replaced: Log | None = None) ->
             os.utime(disk.long_path(file.path), (last_activity, last_activity))
         with open_log(file) as source:
             position = Position.at(source, writer.checkpoints[-1].offset)
+        # `has_ranges` says that some row abbreviates a list of seqs as [first, last]. Rows that were kept from the old
+        # log may still do so.
         has_ranges = bool(replaced and replaced.has_ranges)
         written = Log(file, cwd, writer.summary, writer.checkpoints, position, has_ranges=has_ranges)
     logs.continue_from(written, file)
