@@ -110,6 +110,7 @@ def _parse_url(text: str) -> Address:
     if url.scheme in ("http", "https"):
         if url.password or _looks_like_token(user or ""):
             raise _secret_in_address_error()
+        # Here `origin` has its web meaning: the scheme, host and port, without any user name.
         origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         return _validate(Address("http", text, path=url.path or "/", host=host, port=port, user=user, origin=origin))
     if url.scheme in ("ssh", "git+ssh"):
@@ -131,6 +132,7 @@ def _validate(address: Address) -> Address:
     """Return the address of a server unchanged, or raise `UsageError` if its host, user or path is not valid."""
     if not (_HOST_OR_USER_NAME.fullmatch(address.host) and _HOST_OR_USER_NAME.fullmatch(address.user or "git")):
         raise _bad_address_error("has a host or user name that is not valid")
+    # A path that starts with "-" is refused, because the server could take it for a command-line option.
     if not address.path or address.path.startswith("-"):
         raise _bad_address_error("names no repository")
     return address

@@ -82,7 +82,7 @@ class Branch(ABC):
 
     @abstractmethod
     def tips(self) -> dict[str, ObjectID]:
-        """Return the tip of every branch of the remote by the branch's name, using one connection."""
+        """Map the name of every branch of the remote to the branch's tip, using one connection."""
 
     @abstractmethod
     def fetch(self, on_new_tip: Callable[[], None] | None = None) -> ObjectID | None:
@@ -251,6 +251,7 @@ class Branch(ABC):
 
 
 def parse_commit(data: bytes) -> "Commit":
+    """Parse the content of a git commit object. Raise `CorruptError` if it is not well formed."""
     from dulwich.errors import ObjectFormatException
     from dulwich.objects import Commit
 

@@ -123,6 +123,8 @@ def _read_config_files() -> list[_ConfigEntry]:
     files: list[ConfigFile] = []
     # Git does not work with a configuration that cannot be parsed, so we treat that configuration as empty.
     with suppress(ValueError, KeyError, OSError):
+        # `env_config` reads the settings that are given in GIT_CONFIG_* variables, and `default_backends` reads the
+        # user's and the system's files.
         files = [*filter(None, [env_config(os.environ)]), *StackedConfig.default_backends()]
     entries = []
     # dulwich lists the file with the highest priority first. We want git's order, in which that file is last.
@@ -143,6 +145,7 @@ def _scope_matches_url(scope: str, url: str) -> bool:
     with suppress(ValueError):
         pattern, target = urlparse(scope), urlparse(url)
         if not pattern.netloc:
+            # The pattern is not a full URL. It may be only a host name, for example.
             return match_partial_url(target, scope)
         host_regex = re.escape(pattern.hostname or "").replace(r"\*", "[^.]+")
         default_port = 443 if target.scheme == "https" else 80
@@ -164,8 +167,10 @@ def possible_values(section: str, name: str, repository_file: Path) -> Iterator[
     paths: list[str | Path | None] = [repository_file]
     # Git does not work with a configuration that cannot be parsed, so we treat that configuration as empty.
     with suppress(ValueError):
+        # `default_backends` gives the user's and the system's configuration files.
         paths += [backend.path for backend in StackedConfig.default_backends()]
     for path in filter(None, paths):
         with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError):
+            # The matcher for the empty prefix applies to every `includeIf` condition, and makes it true.
             config = ConfigFile.from_path(path, condition_matchers={"": lambda _: True})
             yield from map(os.fsdecode, config.get_multivar(section, name))

@@ -24,6 +24,7 @@ class Checkout:
 
     def __init__(self, folder: Path) -> None:
         self._root = work_tree_root(folder) or folder
+        # This is the git directory that all work trees of the project share. It has the config file and the hooks.
         self._git_dir = git_dirs(self._root)[1]
         default_ignore_file = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
         self._global_ignore_files = [*self._configured_paths("excludesFile"), _expand_home(default_ignore_file)]

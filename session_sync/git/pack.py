@@ -62,6 +62,7 @@ def entry_header(kind: int, size: int, base: ObjectID | int | None) -> bytes:
 def open_entry(entry: bytes, limit: int | None = None) -> tuple[int, bytes]:
     """Return the (kind, decompressed content) of a pack entry. A delta is returned as it is, and not applied."""
     header = parse_entry_header(entry)
+    # `header.length` is the header's own length, and `header.size` is the size of the decompressed content.
     return header.kind, inflate(memoryview(entry)[header.length :], header.size, limit=limit)
 
 
@@ -120,6 +121,7 @@ def scan_pack(descriptor: int, max_bytes: int | None) -> Iterator[PackedObject]:
         raise CorruptError("it sent no pack")
     offset = _PACK_HEADER_BYTES
     total_size = 0
+    # The last four bytes of the pack's header are the number of entries.
     for _ in range(int.from_bytes(pack_header[8:], "big")):
         header = parse_entry_header(disk.read_at(descriptor, LONGEST_ENTRY_HEADER, offset))
         total_size += header.size

@@ -79,7 +79,10 @@ def _git_settings() -> "GitSettings":
 
 
 def _project_name(root: Path, get_settings: Callable[[], "GitSettings"]) -> str:
-    """Return `server/owner/name` for a work tree's only remote, or else for its "origin".
+    """Return a project's name, `server/owner/name`, from the URL of a git remote of its checkout at `root`.
+
+    If the checkout has several remotes, the one called "origin" is used. `with_instead_of` applies git's rules for
+    rewriting URLs.
 
     Return "" if the remote's URL does not name a repository on a server.
     """
@@ -101,7 +104,7 @@ def _project_name(root: Path, get_settings: Callable[[], "GitSettings"]) -> str:
 
 
 def origin_config_file(folder: str) -> str:
-    """Return the file to watch in order to notice when the folder's git remote changes.
+    """Return the file that changes when the origin of the project in `folder` changes.
 
     That file is the checkout's git config. For a folder outside any checkout it is `.git`, which does not exist yet but
     appears if the folder becomes a checkout.

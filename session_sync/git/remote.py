@@ -8,7 +8,11 @@ from session_sync.system.cache import fingerprint
 
 
 def open_branch(address: Address, name: str, cache_folder: Path, options: RemoteOptions) -> Branch:
-    """Return the branch `name` of the remote at `address`, after applying git's `insteadOf` rules to the address."""
+    """Return the branch `name` of the remote at `address`, after applying git's `insteadOf` rules to the address.
+
+    Those rules are git settings that rewrite URLs. They can turn a server's address into a folder, so the scheme is
+    checked a second time.
+    """
     folder = branch_cache(address, name, cache_folder)
     if address.scheme != "path":
         from session_sync.git.configuration import GitSettings

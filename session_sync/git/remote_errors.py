@@ -52,7 +52,11 @@ def stalled(remote_name: str, seconds: float) -> UserError:
 
 
 def damaged_pack(path: str) -> UserError:
-    """Return the error for a pack of a folder remote that cannot be used."""
+    """Return the error for a pack of a folder remote that cannot be used.
+
+    A git pack is two files: the pack at `path`, and its index. The remedy is to restore both files, to rebuild the
+    index, or to send all sessions to a new repository.
+    """
     reindex_command = shell.quote_command(["git", "index-pack", path])
     remedy = (
         f"Restore both from a backup, or run: {reindex_command}    If neither works, have "
@@ -66,6 +70,7 @@ def missing(address: str) -> UserError:
     if os.path.isabs(address):
         remedy = "Check the address. `init` and `share create` make one there with --create."
     elif page := _WEB_PAGE.fullmatch(address):
+        # The address seems to be a page of the repository's web site. Group 1 is the repository's own address.
         remedy = f"That looks like the address of one of its pages. Try {page[1]}"
     else:
         remedy = "Check the address. The repository must exist."

@@ -13,7 +13,7 @@ from session_sync.git.objects import BLOB, TREE, ObjectID
 Entry = tuple[int, ObjectID]
 """The (mode, object id) of a file or folder."""
 Entries = dict[str, Entry]
-"""The entries of one folder, by name."""
+"""Maps each name in one folder to its entry."""
 Changes = dict[str, ObjectID | None]
 """A map from paths to the ids of their new content. None deletes a file or a whole folder."""
 
@@ -39,7 +39,7 @@ class Tree:
         self.tip = tip
         self._root_id = branch.commit(tip).tree if tip else None
         self._loaded_folders: dict[str, Entries] = {"": read_entries(branch, self._root_id) if self._root_id else {}}
-        """The folders that have been loaded so far, with their edits, by path. The root's path is empty."""
+        """Maps the path of each loaded folder to its entries, with any edits. The root's path is empty."""
         self._edited_folders: set[str] = set()
         self._unpushed: list[ObjectID] = []
         """The ids of the staged objects that the next push has to send."""
@@ -51,7 +51,7 @@ class Tree:
         return bool(self._edited_folders)
 
     def entries(self, folder: str) -> Entries:
-        """Return a folder's entries by name, or an empty dict if there is no such folder."""
+        """Map each name in a folder to its entry. The result is empty if there is no such folder."""
         if folder not in self._loaded_folders:
             entry = self._entry(folder)
             if not (entry and stat.S_ISDIR(entry[0])):
@@ -116,6 +116,7 @@ class Tree:
             self._unpushed.append(root)
         if root and root != self._root_id:
             commit = self.branch.stage_commit(root, self.tip)
+            # `_tip_to_replace` is set if this push overwrites the branch. The commit then has no parent.
             drops_history = bool(self._tip_to_replace and not self.tip)
             self.branch.push(
                 self.tip or self._tip_to_replace, commit, [commit, *self._unpushed], drops_history=drops_history
@@ -213,8 +214,12 @@ class Tree:
 
 
 def read_entries(branch: Branch, tree: ObjectID) -> Entries:
-    """Read a git tree object and return its entries by name. Raise `CorruptError` if it is not well formed."""
+    """Read a git tree object, and map each name in it to its (mode, object id).
+
+    Raise `CorruptError` if the object is not well formed.
+    """
     try:
+        # Each id in the object is a SHA-1 hash of 20 bytes.
         parsed = parse_tree(branch.read(tree, TREE), 20)
         entries = {name.decode(errors="surrogateescape"): (mode, ObjectID(oid)) for name, mode, oid in parsed}
     except (ObjectFormatException, ValueError) as error:

@@ -28,7 +28,11 @@ class Cron(Scheduler):
         return bool(find_program("crontab"))
 
     def files(self, job: Job) -> dict[str, str]:
-        """Return the crontab's lines, and also a file for the job's variables if they do not fit into a line."""
+        """Map "crontab" to our two crontab lines.
+
+        If the job's environment variables do not fit into a line, the command loads them from a JSON file. The result
+        then also maps that file's path to its text.
+        """
         files = {}
         words = ["/usr/bin/env", *(f"{name}={value}" for name, value in job.environment.items()), *job.command]
         if not self._fits_in_crontab(words):
@@ -100,6 +104,7 @@ class Cron(Scheduler):
         return "\\" not in "".join(words) and len(self._format_command(words).encode()) <= _LONGEST_COMMAND
 
     def _our_lines(self) -> list[bytes]:
+        """Return the lines of the user's crontab that run our timer."""
         return list(filter(self._is_ours, run_tool("crontab", "-l").stdout.split(b"\n")))
 
     def _is_ours(self, line: bytes) -> bool:

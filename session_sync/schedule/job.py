@@ -35,7 +35,8 @@ class Job(Struct, frozen=True):
     def command_with(self, variables_file: Path) -> list[str]:
         """Return the sync command with an option that makes it load its environment variables from `variables_file`.
 
-        This is for a scheduler that cannot set the variables itself.
+        This is for a scheduler that cannot set the variables itself. `path_for_others` gives the file's real location,
+        in case Windows has redirected our write.
         """
         return [*self.program, "--variables", disk.path_for_others(variables_file), *_SYNC_ARGUMENTS]
 
@@ -86,6 +87,7 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
                 f"{name} holds a login, which would be written into the timer's files.",
                 "Unset it for this command, and put the proxy in git's own http.proxy setting.",
             )
+    # `own_program` returns the command that starts this installation of session-sync.
     job = Job(job_name(), own_program(), environment, minutes)
     if not all(value.isprintable() for value in [*job.program, *environment.values()]):
         raise UserError(Code.BAD_PATH, "A path or variable that the timer needs has a control character.", "Rename it.")

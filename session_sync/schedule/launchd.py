@@ -26,7 +26,7 @@ class Launchd(Scheduler):
         return sys.platform == "darwin"
 
     def files(self, job: Job) -> dict[str, str]:
-        """Return the text of the job's plist, by its path."""
+        """Map the path of the job's plist to its text."""
         # The plist lists clock times rather than a StartInterval, because launchd makes up for a clock time that passed
         # during sleep by running the job on waking.
         times = [{"Minute": minute} for minute in range(0, 60, job.minutes)]
@@ -49,6 +49,7 @@ class Launchd(Scheduler):
         return {str(self._plist_path): plistlib.dumps(plist).decode()}
 
     def install(self, job: Job) -> None:
+        """Unload any earlier job, write the plist, and load it with `launchctl bootstrap`."""
         self._unload()
         write_file(self._plist_path, self.files(job)[str(self._plist_path)].encode(), mode=0o644)
         # Even once the old job is no longer listed, launchd can refuse the new job for a moment, so we retry.

@@ -37,7 +37,7 @@ class InstalledTimer(Struct, frozen=True):
     scheduler: SchedulerName
     minutes: int
     files: dict[str, str]
-    """The text of each of the timer's files, by its path."""
+    """Maps the path of each of the timer's files to its text."""
     agent: str | None = None
     """The ssh-agent socket that the job depends on, or None if it needs none."""
 
@@ -61,6 +61,7 @@ def install(
     """
     name = name or _best_available()
     scheduler = SCHEDULERS[name](job_name())
+    # The job has to find the programs that the user has configured, in our settings and in git's.
     job = make_job(minutes, [*settings.commands, *GitSettings().commands(settings.remote)])
     files = scheduler.files(job)
     if dry_run:
@@ -79,6 +80,7 @@ def install(
         raise UserError(
             Code.TIMER_NOT_RUNNING, f"The timer is installed, but {reason}.", f"Start {name}; then it will run."
         )
+    # `AGENT` names the variable with the ssh-agent's socket. The job has it only if it needs the agent to sign in.
     return InstalledTimer(name, minutes, scheduler.files(job), job.environment.get(AGENT))
 
 
@@ -97,6 +99,7 @@ def timer_status(folders: Folders) -> TimerStatus:
     saved_timer = timer_file(folders).load()
     installed = _schedulers_with_timer()
     if not installed:
+        # We installed a timer, but somebody has since deleted it from the scheduler. `fault` says why it will not run.
         if saved_timer:
             return TimerStatus(saved_timer.scheduler, saved_timer.minutes, fault="its entry has been deleted")
         return TimerStatus()

@@ -28,7 +28,7 @@ class Scheduler(ABC):
 
     @abstractmethod
     def files(self, job: Job) -> dict[str, str]:
-        """Return the text of each file that `install` would write, by its path. Cron's lines are under "crontab"."""
+        """Map the path of each file that `install` would write to its text. Cron's lines have the key "crontab"."""
 
     @abstractmethod
     def install(self, job: Job) -> None:

@@ -50,7 +50,7 @@ class Systemd(Scheduler):
         return run_tool("systemctl", "--user", "show-environment").returncode == 0
 
     def files(self, job: Job) -> dict[str, str]:
-        """Return the text of the service unit and of the timer unit, by path."""
+        """Map the paths of the service unit and of the timer unit to their texts."""
         environment = "\n".join(f"Environment={_quoted(f'{name}={value}')}" for name, value in job.environment.items())
         # In a calendar expression, "0/N" means every N hours or minutes, starting at 0.
         hours = job.minutes // 60

@@ -65,22 +65,26 @@ class TaskScheduler(Scheduler):
         return bool(find_program("schtasks"))
 
     def files(self, job: Job) -> dict[str, str]:
-        """Return the task's XML definition and the JSON file with the job's environment variables, by path."""
+        """Map the paths of two files to their texts: the task's XML definition, and the job's variables as JSON."""
         program, *arguments = job.command_with(self._variables_file)
         if "%" in program + "".join(arguments):
             message = "Task Scheduler would take the % in one of the job's paths for a variable."
             raise UserError(Code.BAD_PATH, message, "Move the program, or SESSION_SYNC_HOME.")
+        # Windows names a user as DOMAIN\name.
         user = "\\".join(filter(None, [os.environ.get("USERDOMAIN"), getpass.getuser()]))
         fields = {"user": user, "command": f'"{program}"', "arguments": subprocess.list2cmdline(arguments)}
         task = _TASK.format(minutes=job.minutes, **{name: escape(value) for name, value in fields.items()})
         return {str(self._task_file): task, str(self._variables_file): json.dumps(job.environment)}
 
     def install(self, job: Job) -> None:
+        """Write the task's files, and create the task from its XML file. `/f` replaces an existing task."""
+        # Raise an error if the program would open a console window at every run.
         refuse_console_program(job.program[0], Code.TIMER_CANNOT_SYNC)
         files = self.files(job)
         write_file(self._variables_file, files[str(self._variables_file)].encode())
         # schtasks expects the XML in UTF-16, with a byte order mark.
         write_file(self._task_file, f"\ufeff{files[str(self._task_file)]}".encode("utf-16-le"))
+        # `path_for_others` gives the file's real location, in case Windows has redirected our write.
         check_succeeded(self._run_schtasks("/create", "/xml", disk.path_for_others(self._task_file), "/f"))
 
     def remove(self) -> None:

@@ -55,6 +55,7 @@ def find_sign_in_failure(launch: Launch, remote: str) -> Check | None:
     run a sync. Return the first failed check, or None if all checks pass.
     """
     try:
+        # `login_variables` are the few variables that a scheduler gives every job. `anchor` is the disk's root.
         finished = subprocess.run(
             [*launch.program, "doctor", "--remote-only", "--json"],
             env=shell.login_variables() | launch.environment,

@@ -35,7 +35,10 @@ def load(path: Path, kind: type[T]) -> T | None:
 
 
 def save(path: Path, value: object) -> None:
-    """Write a value to a cache file. A failure to write it is ignored."""
+    """Write a value to a cache file. A failure to write it is ignored.
+
+    The file starts with a checksum, by which `load` detects damage. So the file need not be flushed to the disk.
+    """
     with suppress(OSError, UnicodeEncodeError):
         data = msgspec.msgpack.encode(value)
         write_file(path, _checksum(data) + data, durable=False)

@@ -112,7 +112,7 @@ class ConfinedDir:
         """Replace a file's content atomically. The caller holds the repository's lock.
 
         A new file is always created. The old file could be a hard link to one of our private files, and writing into it
-        would overwrite that private file.
+        would overwrite that private file. With `durable`, the data is flushed to the disk.
         """
         self.remove(f"{path}.new")
         with self.replacing(path, f"{path}.new", durable=durable) as file:

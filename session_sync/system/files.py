@@ -10,7 +10,10 @@ from session_sync.system.native import disk
 
 
 def file_stamp(path: str | Path) -> str:
-    """Return the file stamp (inode, size and time), which changes whenever the file does, or "" if there is no file."""
+    """Return the file stamp (inode, size and time), which changes whenever the file does, or "" if there is no file.
+
+    `long_path` only lets Windows accept a very long path.
+    """
     try:
         return file_stamp_of(os.stat(disk.long_path(path)))
     except OSError:
@@ -36,7 +39,10 @@ def file_stamp_of(status: os.stat_result) -> str:
 
 
 def names_in(folder: str | Path) -> list[str]:
-    """Return the names in a folder, or an empty list if there is no such folder."""
+    """Return the names in a folder, or an empty list if there is no such folder.
+
+    `long_path` only lets Windows accept a very long path.
+    """
     try:
         return os.listdir(disk.long_path(folder))
     except (FileNotFoundError, NotADirectoryError):
@@ -44,6 +50,10 @@ def names_in(folder: str | Path) -> list[str]:
 
 
 def read_if_present(path: Path) -> bytes | None:
+    """Return a file's content, or None if the file is missing.
+
+    On Windows, this also handles very long paths, and retries while another program has the file open.
+    """
     try:
         return disk.retry_if_in_use(Path(disk.long_path(path)).read_bytes)
     except FileNotFoundError:
@@ -51,7 +61,10 @@ def read_if_present(path: Path) -> bytes | None:
 
 
 def make_private_folder(folder: Path) -> None:
-    """Create a folder and its missing parents, so that only this user can enter them."""
+    """Create a folder and its missing parents, so that only this user can enter them.
+
+    `long_path` only lets Windows accept a very long path.
+    """
     if not os.path.isdir(disk.long_path(folder)):
         if folder.parent != folder:  # A missing drive is its own parent.
             make_private_folder(folder.parent)
@@ -103,6 +116,7 @@ def write_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o6
 
 
 def append_line(path: Path, line: bytes) -> None:
+    """Append a line to a file. A missing file or folder is created, so that only this user can read it."""
     make_private_folder(path.parent)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | disk.BINARY, 0o600), "wb") as file:
         file.write(line + b"\n")

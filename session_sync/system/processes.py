@@ -27,6 +27,7 @@ def find_program(name: str, path: str | None = None) -> str | None:
     """
     search_path = os.environ.get("PATH", os.defpath) if path is None else path
     folders = filter(os.path.isabs, search_path.split(os.pathsep))
+    # `PROGRAM_SUFFIXES` has endings such as ".exe" on Windows, and only "" elsewhere.
     files = (os.path.join(folder, name + suffix) for folder in folders for suffix in shell.PROGRAM_SUFFIXES)
     return next((file for file in files if os.path.isfile(file) and os.access(file, os.X_OK)), None)
 

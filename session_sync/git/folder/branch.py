@@ -72,6 +72,7 @@ class FolderBranch(FolderObjects):
         return self._last_seen_tip
 
     def known_tip(self) -> ObjectID | None:
+        """Return the branch's current tip. A folder needs no connection, so this is the same as `fetch`."""
         return self.fetch()
 
     def check_write_access(self) -> None:
@@ -94,6 +95,7 @@ class FolderBranch(FolderObjects):
         self.prune_dropped()
 
     def close(self) -> None:
+        """Close the open git packs, and the temporary file that holds the staged objects."""
         self._close_packs()
         self._staging.close()
 
@@ -110,6 +112,7 @@ class FolderBranch(FolderObjects):
             raise remote_errors.StaleBranchError
         # A pack is two files. While a writer adds or deletes a pack, one file is missing, so the pack would seem
         # damaged. Therefore report damage only if no writer is at work.
+        # The marker file exists while a writer is at work, and `kind` returns None for a missing file.
         is_writer_at_work = bool(self.folder.kind(_WRITER_MARKER))
         if not is_writer_at_work and (error := self._damaged_pack_error(self.packs.unusable())):
             raise error
@@ -159,6 +162,7 @@ class FolderBranch(FolderObjects):
             superseded = SupersededList(self.folder)
             versions = []
             for oid, base in pushed.items():
+                # `span` is the range of bytes that the compressed object occupies in the staging file.
                 size = len(self._staging.objects[oid].span)
                 # An object without a base is a new file, which needs no packing, or a commit. Commits are listed
                 # as their own old version, so that these many tiny files get packed too.
@@ -225,9 +229,11 @@ class FolderBranch(FolderObjects):
 
         self._last_writer_was_killed = False
         pruned = prune(self)
+        # If objects were deleted, pack the remaining old versions of files now, instead of when packing is next due.
         if pruned.has_freed:
             self._pack_superseded_if_due({}, force=True)
         self._close_packs()
+        # `is_kept_by_others` means that another ref, or a pack's .keep file, protects some dropped objects.
         return PruneLeftovers(pruned.is_kept_by_others, self._damaged_pack_error(pruned.damaged_packs))
 
     def _close_packs(self) -> None:
@@ -236,7 +242,11 @@ class FolderBranch(FolderObjects):
             self.packs.close()
 
     def _check_repository(self) -> None:
-        """Raise `UserError` unless the folder is a bare SHA-1 repository that keeps its refs in ordinary files."""
+        """Raise `UserError` unless the folder is a bare SHA-1 repository that keeps its refs in ordinary files.
+
+        `folder.kind` returns the type of a file, or None if the file is missing. A "reftable" is git's newer, binary
+        storage for refs, which we cannot read.
+        """
         folder = self.folder
         if not folder.root.is_dir():
             raise remote_errors.missing(self.address.text)
@@ -263,6 +273,7 @@ class FolderBranch(FolderObjects):
                 # the content of a deleted pack into a new pack.
                 self._close_packs()
                 self._clean_up_after_killed_writer()
+                # The marker is not flushed to the disk (`durable=False`), which saves time on every push.
                 self.folder.write(_WRITER_MARKER, b"\n".join([self.ref.encode(), *(objects or ())]), durable=False)
                 try:
                     yield
@@ -291,7 +302,7 @@ class FolderBranch(FolderObjects):
                 if name.startswith(("refs/heads/", PACKED_REFS)) and name.isprintable():
                     self.folder.remove(f"{name}.lock")
             if objects:
-                # No tip is known here, so a hash of the marker gives the record a unique name.
+                # No tip is known here, so a hash of the marker gives the file of dropped objects a unique name.
                 self._record_dropped(object_id(BLOB, marker), list(map(ObjectID, objects)))
 
 

@@ -63,7 +63,7 @@ class _Pack:
         self.index = index
         self._descriptor = descriptor
         self._cached_by_offset: dict[int, tuple[int, bytes]] = {}
-        """A cache of the (kind, content) of small objects that were rebuilt from deltas, by offset."""
+        """Maps the offset of each small object that was rebuilt from deltas to its (kind, content)."""
 
     @cached_property
     def has_valid_index(self) -> bool:
@@ -81,12 +81,13 @@ class _Pack:
     def read(self, oid: ObjectID, limit: int | None) -> tuple[int, bytes]:
         """Return the (kind, content) of an object. Raise `TooLargeError` if the object has more than `limit` bytes."""
         offset = self.index.object_offset(oid)
-        # Go from each delta to its base, collecting the deltas by offset, until a whole or cached object is reached.
+        # Go from each delta to its base, until a whole or cached object is reached. `deltas` maps offsets to deltas.
         deltas: dict[int, bytes] = {}
         while not (base_object := self._cached_by_offset.get(offset)):
             header = self._read_header(offset)
             check_size(header.size, None if deltas else limit)
             # The compressed length is not recorded, so read more than compression could ever produce.
+            # `header.size` is the size of the content before compression, and `header.length` the header's own length.
             compressed = disk.read_at(self._descriptor, header.size + header.size // 8 + 128, offset + header.length)
             if header.base is None:
                 base_object = header.kind, inflate(compressed, header.size)
@@ -165,7 +166,10 @@ class Packs:
         raise KeyError(oid)
 
     def contents(self) -> dict[str, set[ObjectID]]:
-        """Return the ids in each pack that has a valid index, by the pack's file name without its extension."""
+        """Map the name of each git pack that has a valid index to the ids of the objects in that pack.
+
+        A pack's name is its file name without the extension.
+        """
         self._open_new_packs()
         return {name: set(pack.index) for name, pack in self._opened.items() if pack.has_valid_index}
 
@@ -184,7 +188,11 @@ class Packs:
         self._opened = {}
 
     def _open_new_packs(self) -> None:
-        """Open the packs that are not open yet, and skip any that are missing or damaged."""
+        """Open the packs that are not open yet, and skip any that are missing or damaged.
+
+        Each pack is two files: the .pack file has the objects, and the .idx file is its index. `_stack` holds the open
+        indexes and packs until `close` is called.
+        """
         names = {name.removesuffix(".idx") for name in self._folder.names(PACK_FOLDER) if name.endswith(".idx")}
         for name in names - self._opened.keys():
             with suppress(FileNotFoundError, UnsafePathError, *_DAMAGE_ERRORS):

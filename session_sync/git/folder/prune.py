@@ -62,6 +62,7 @@ def prune(branch: FolderObjects) -> PruneResult:
         if listed & (in_use - on_our_branch):
             # Other refs use some of these objects. The first prune after those refs are gone will free them.
             unfinished_files.add(drop_file)
+    # Also delete our own unused commits that descend from a dropped commit, because they may hold the same data.
     if abandoned := _abandoned_commits(branch, dropped, in_use):
         dropped |= _reachable(branch, abandoned, in_use | dropped) - in_use
         # Save the longer list before deleting anything, so that the next prune can finish the work after a kill.
@@ -142,6 +143,7 @@ def _abandoned_commits(branch: FolderObjects, dropped: set[ObjectID], in_use: se
     Such commits appear when a backup is copied over the folder: the branch moves back, and the newer commits stay on
     the disk with no ref. They may hold the same data as the dropped commits, so they have to be deleted too.
     """
+    # `children` maps each commit to the unused commits by session-sync that have it as their first parent.
     children: dict[ObjectID, list[ObjectID]] = {}
     packed = [ids for name, ids in branch.packs.contents().items() if name.startswith(OUR_PACK_PREFIX)]
     for oid in branch.loose_ids().union(*packed) - dropped - in_use:

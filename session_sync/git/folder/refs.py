@@ -28,7 +28,7 @@ def read_ref(folder: ConfinedDir, ref: str) -> ObjectID | None:
 
 
 def all_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
-    """Return the id of every loose or packed ref, by the ref's full name. Symbolic refs are left out."""
+    """Map the full name of every loose or packed ref to the id that it points at. Symbolic refs are left out."""
     # Read the loose refs (one file each) before the packed-refs file. Git may be moving a ref into packed-refs right
     # now, and deletes the loose file last. In the opposite order, we could miss that ref in both places.
     files = [path for path in folder.files_below("refs") if not path.endswith(".lock")]
@@ -38,6 +38,7 @@ def all_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
 
 def move_ref(folder: ConfinedDir, ref: str, expected: ObjectID | None, new: ObjectID) -> None:
     """Point `ref` at `new`. Raise `StaleBranchError` if it is not at `expected`, or if another writer has it locked."""
+    # As git does, write the new id to `<ref>.lock`, which locks the ref, and then rename that file over the ref.
     with _raise_stale_if_locked(ref), folder.replacing(ref, f"{ref}.lock") as file:
         if read_ref(folder, ref) != expected:
             raise remote_errors.StaleBranchError
@@ -60,7 +61,7 @@ def delete_ref(folder: ConfinedDir, ref: str) -> None:
 
 
 def _read_packed_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
-    """Return the ids in git's packed-refs file, by ref name. Each ref is a line "<40-digit id> <name>"."""
+    """Map the name of each ref in git's packed-refs file to its id. Each ref is a line "<40-digit id> <name>"."""
     lines = [line for line in (folder.read(PACKED_REFS) or b"").splitlines() if not line.startswith((b"#", b"^"))]
     if not all(_ID.match(line) for line in lines):
         raise CorruptError("its list of branches is damaged")

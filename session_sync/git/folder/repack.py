@@ -29,11 +29,15 @@ _TEMPORARY_PATH = f"{PACK_FOLDER}/tmp_session_sync"
 Successors = dict[ObjectID, ObjectID | None]
 """A map from each object to the base of its delta, or to None if it is to be stored whole. It has no cycle."""
 _PackIndex = dict[ObjectID, tuple[int, int]]
-"""The (offset, CRC-32) of each entry of a new pack, by object id."""
+"""Maps the id of each object in a new pack to the (offset, CRC-32) of its entry."""
 
 
 def pack_staged(branch: FolderObjects, staging: Staging, objects: Iterable[ObjectID]) -> None:
-    """Write these staged objects into the repository as one new pack."""
+    """Write these staged objects into the repository as one new pack.
+
+    The objects are already compressed in `staging`, so they are copied as they are. No object is encoded anew or stored
+    as a delta, and no old pack is replaced.
+    """
     staged_by_id = {oid: staging.objects[oid] for oid in objects}
     entries = [
         StoredEntry(oid, staged.kind, staged.size, base=None, compressed=functools.partial(staging.compressed, oid))
@@ -61,6 +65,7 @@ def pack_old_versions(branch: FolderObjects, successors: Successors) -> None:
     # pick the damaged copy. So such an object is read, checked against its hash, and stored whole.
     copy_counts = Counter(entry.oid for entry in entries)
     duplicates: Successors = {oid: None for oid, count in copy_counts.items() if count > 1}
+    # `_replace_packs` returns the ids from `to_encode` that went into the new pack.
     for oid in _replace_packs(branch, old_packs=our_packs, to_copy=entries, to_encode=duplicates | available):
         branch.remove_loose(oid)
 
@@ -210,7 +215,11 @@ def _write_header_and_checksum(folder: ConfinedDir, file: BinaryIO, entry_count:
 
 
 def _install_pack(folder: ConfinedDir, name: str, index: _PackIndex, checksum: bytes) -> None:
-    """Write the index of the finished temporary pack, and then give the pack its final name."""
+    """Write the index of the finished temporary pack, and then give the pack its final name.
+
+    `index` maps each object's id to the (offset, CRC-32) of its entry in the pack. `checksum` is the hash at the end of
+    the pack, which git repeats in the index.
+    """
     try:
         with folder.replacing(f"{PACK_FOLDER}/{name}.idx", _TEMPORARY_PATH) as file:
             index_entries = sorted((bytes.fromhex(oid.decode()), offset, crc) for oid, (offset, crc) in index.items())

@@ -45,7 +45,7 @@ class Staging:
         self.objects: dict[ObjectID, StagedObject] = {}
 
     def put(self, oid: ObjectID, kind: int, data: bytes) -> None:
-        """Compress an object and add it to the staging area."""
+        """Compress a git object and store it. Only a large object is stored with the header of a loose file."""
         header = b"" if len(data) <= _LARGEST_FOR_A_PACK else loose_header(kind, len(data))
         span = self._file.append(deflate([header, data]))
         self.objects[oid] = StagedObject(kind, len(data), span)
@@ -61,7 +61,11 @@ class Staging:
         return deflate([loose_header(staged.kind, staged.size), self.load(oid)[1]])
 
     def load(self, oid: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
-        """Return the (kind, content) of a staged object."""
+        """Return the (kind, content) of a staged object.
+
+        A small object, which `suits_a_pack`, is stored without a header. A large object's header is skipped. Raise
+        `TooLargeError` if the content has more than `limit` bytes.
+        """
         staged = self.objects[oid]
         header_length = 0 if staged.suits_a_pack else len(loose_header(staged.kind, staged.size))
         return staged.kind, inflate(self.compressed(oid), staged.size, skip=header_length, limit=limit)

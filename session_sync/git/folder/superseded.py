@@ -33,6 +33,7 @@ class SupersededList:
         counts as at least one disk block, because no file takes less space.
         """
         self._replacements += [(old, new, b"%d" % max(size, _DISK_BLOCK_BYTES)) for old, new, size in versions]
+        # The file is not flushed to the disk, because losing it only leaves some old versions unpacked.
         self._folder.write(_LIST_FILE, b"\n".join(map(b" ".join, self._replacements)), durable=False)
 
     @property

@@ -59,6 +59,10 @@ class NetworkBranch(Branch):
         self._last_refs: Mapping[Ref, ObjectID | None] = {}
 
     def tips(self) -> dict[str, ObjectID]:
+        """Map the name of each branch on the git server to its tip.
+
+        Version 0 of git's protocol is used, because in that version the server lists its refs without being asked.
+        """
         return _branch_tips(self._list_refs(protocol_version=0).refs)
 
     def fetch(self, on_new_tip: Callable[[], None] | None = None) -> ObjectID | None:
@@ -105,6 +109,9 @@ class NetworkBranch(Branch):
         self._transport.expect_push()
 
     def delete(self) -> None:
+        """Delete the branch on the git server, if it exists, and clear the mirror."""
+
+        # In git's protocol, setting a ref to the all-zero id deletes it. The push sends no objects.
         def deletion(refs: dict[Ref, ObjectID]) -> dict[Ref, ObjectID]:
             return {self._ref: ZERO_SHA} if self._ref in refs else {}
 
@@ -112,12 +119,14 @@ class NetworkBranch(Branch):
         self._mirror.clear()
 
     def close(self) -> None:
+        """End any running exchange, and close all connections and the file of staged objects."""
         self._close_push_connection()
         self._transport.end()
         self._transport.close()
         self._mirror.close()
 
     def _list_refs(self, *, protocol_version: int) -> LsRemoteResult:
+        """Ask the git server for its refs, in the given version of git's protocol. Retry if it is unreachable."""
         return with_retries(
             lambda: self._exchange(lambda client: client.get_refs(self._path, protocol_version=protocol_version))
         )
@@ -146,6 +155,9 @@ class NetworkBranch(Branch):
 
         `Haves` tells the server what the mirror holds, so that the server sends only the differences. A KeyError means
         that a difference refers to an object that the mirror lacks. The mirror is then cleared and downloaded anew.
+
+        `shallow` names the commit that we hold without its parents. `on_new_tip` is called just before the first
+        download starts.
         """
         cached_tip = self._mirror.tip
         common_commits = [cached_tip] if cached_tip else []
@@ -186,11 +198,13 @@ class NetworkBranch(Branch):
             return [tip]
 
         def stop_if_server_lacks_our_tip() -> None:
+            # `shallow` is our cached commit, and `acknowledged` says that the server has that commit too.
             if haves.shallow and not haves.acknowledged:
                 raise _TipUnknownError
 
         make_private_folder(self._cache_folder)
         with tempfile.TemporaryFile(dir=self._cache_folder) as pack:
+            # A depth of 1 asks for the newest commit only, without the git history.
             self._fetch_pack(pack, wants, haves, stop_if_server_lacks_our_tip, depth=1, protocol_version=0)
             if tip and tip != cached_tip:
                 self._mirror.store_pack(pack.fileno())
@@ -211,6 +225,7 @@ class NetworkBranch(Branch):
         def write_data(data: bytes) -> int:
             on_data()
             check_total(pack.tell(), self._options.max_bytes)
+            # Data has arrived, so restart the timeout.
             self._transport.note_activity()
             self._options.progress("Downloading", pack.tell(), None)
             return int(pack.write(data))
@@ -220,6 +235,7 @@ class NetworkBranch(Branch):
                 self._path, wants, haves, write_data, lambda _: self._transport.note_activity(), **fetch_options
             )
             self._require_sha1(result.object_format)
+            # A "dumb" server only serves static files. We cannot use it, and report that it has no repository.
             if is_dumb_http_server(client):
                 raise remote_errors.missing(self.address.text)
 
@@ -309,6 +325,7 @@ class NetworkBranch(Branch):
             return [tip]
 
         with tempfile.TemporaryFile(dir=self._cache_folder) as pack:
+            # Tell the server that we hold `tip` without its parents. The filter "tree:0" leaves out folders and files.
             haves = Haves([tip], shallow=tip)
             self._fetch_pack(pack, wants, haves, lambda: None, depth=count, filter_spec=b"tree:0", protocol_version=2)
             self._mirror.store_commits(pack.fileno())
@@ -321,7 +338,7 @@ class NetworkBranch(Branch):
 
 
 def _branch_tips(refs: Mapping[Ref, ObjectID | None]) -> dict[str, ObjectID]:
-    """Return the tip of each branch among a server's refs, by the branch's short name."""
+    """Map the short name of each branch among a server's refs to the branch's tip."""
     branch_refs = {ref.decode(errors="replace"): tip for ref, tip in refs.items() if ref.startswith(b"refs/heads/")}
     return {ref.removeprefix("refs/heads/"): tip for ref, tip in branch_refs.items() if tip}
 

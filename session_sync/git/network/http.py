@@ -68,9 +68,11 @@ class HttpTransport(Transport):
         """
         status = response.status
         is_text = response.headers.get("Content-Type", "").startswith("text/plain")
+        # `quote` shortens the server's text, and hides any credential in it.
         server_message = self.quote(response.read(1000).decode(errors="replace")) if is_text else ""
         response.close()
         final_url = parse_url(urljoin(url, response.url or ""))
+        # Here an origin is a URL's scheme, host and port. If the origin has changed, we were redirected.
         if _origin(final_url) != _origin(parse_url(self.address.origin)):
             new_address = f"{final_url.scheme}://{final_url.netloc}{(final_url.path or '').partition('/info/refs')[0]}"
             message = (
@@ -143,6 +145,7 @@ class HttpTransport(Transport):
         In that case raise `UserError`, and save the server's waiting time so that later runs send nothing until it is
         over.
         """
+        # Here an origin is a URL's scheme, host and port.
         if _origin(parse_url(url)) != _origin(parse_url(self.address.origin)):
             # After a redirect, dulwich sends its next requests straight to the other server. The extra headers from
             # git's configuration may hold credentials for the original server, so remove those headers.
@@ -171,6 +174,7 @@ class HttpTransport(Transport):
 
     @property
     def _url(self) -> str:
+        """Return the repository's URL without a user name. `origin` is the address's scheme, host and port."""
         return self.address.origin + self.address.path
 
     @cached_property
@@ -191,6 +195,10 @@ class HttpTransport(Transport):
         return "_pool" in vars(self)
 
     def _make_client(self) -> GitClient:
+        """Return a dulwich client that uses our login, and that sends its requests through this object.
+
+        `origin` is the address's scheme, host and port. `as_header` recodes text so that it is sent as UTF-8.
+        """
         login = self._login
         return Urllib3HttpGitClient(
             f"{self.address.origin}/",

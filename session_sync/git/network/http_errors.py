@@ -52,10 +52,12 @@ def login_error(
     reason = "was refused" if status == HTTPStatus.UNAUTHORIZED else "may not do that (403)"
     if server_message:
         reason += f": {server_message}"
+    # Build the repository's URL with a placeholder for the user name. `origin` is its scheme, host and port.
     example = address.origin.replace("://", "://NAME@") + address.path
     remedy = (
         f"{token_help}    If the host checks the user name that comes with a token, put yours in the address: {example}"
     )
+    # `login.source` says where the login came from, such as "the token".
     return remote_errors.sign_in_failed(address.display_name, f"{login.source} {reason}", remedy)
 
 
@@ -122,5 +124,6 @@ def proxy_refusal(proxy: Url, server: str) -> UserError:
 
 
 def _proxy_login_error() -> UserError:
+    """Return the error for a proxy whose user name and password are missing or wrong."""
     remedy = "Put the right one in the proxy's address, as http://NAME:PASSWORD@HOST:PORT."
     return UserError(Code.PROXY_REFUSED, "The proxy wants a login.", remedy)

@@ -39,6 +39,7 @@ def login_for(address: Address, url: str, options: RemoteOptions, settings: GitS
         if not (token.isascii() and token.isprintable()):
             raise UserError(Code.SIGN_IN_FAILED, "The token has characters that no token has.", options.token_help)
         return _refuse_plain_http(address, Login(user or _user_for_token(address, token), token, "the token"))
+    # An address has a password only if git's `insteadOf` setting, which rewrites URLs, has put one there.
     if address.password is not None:
         return Login(address.user or "", address.password, "the login in git's insteadOf")
     return _from_netrc(address) or _from_helpers(address, url, user, settings, options.timeout)
@@ -48,6 +49,7 @@ def _user_for_token(address: Address, token: str) -> str:
     """Return the user name that this git server expects to come with a token."""
     match address.host.lower():
         case "bitbucket.org":
+            # Atlassian's API tokens begin with "ATAT", and need another user name than access tokens do.
             return "x-bitbucket-api-token-auth" if token.startswith("ATAT") else "x-token-auth"
         case "gitee.com":
             return address.path.strip("/").partition("/")[0]  # Gitee wants the account's own name.
@@ -62,6 +64,7 @@ def _refuse_plain_http(address: Address, login: Login) -> Login:
     Our own token and logins from `.netrc` are checked, because they are not tied to a scheme. A login that the user
     gave to git for this very http:// address is not checked.
     """
+    # `origin` is the URL's scheme, host and port. `login.source` is a phrase such as "the token".
     if address.origin.startswith("http:") and not _LOOPBACK.fullmatch(address.host):
         message = f"{login.source.capitalize()} would travel to {address.display_name} unencrypted."
         raise UserError(Code.TOKEN_IN_THE_CLEAR, message, "Use an https:// address.")
@@ -107,6 +110,7 @@ def ask_credential_helpers(url: str, user: str | None, settings: GitSettings, ti
         fields["username"] = user
     if (settings.value("credential", "useHttpPath", url) or "").lower() in ("true", "yes", "on", "1"):
         fields["path"] = unquote(parts.path).strip("/")
+    # `settings.git` is the path of the git program. If git is not installed, we run the helpers ourselves.
     if settings.git:
         # Always give git the path, because a helper may be configured for one path only. Git itself removes the path
         # before it asks the helper, unless `useHttpPath` is set.
@@ -124,6 +128,7 @@ def _run_helper_without_git(helper: str, request: str, timeout: float) -> bytes:
 
     Return its output, which is empty if the helper cannot run.
     """
+    # In git's settings, a leading "!" means a shell command. A short name NAME means the program git-credential-NAME.
     is_a_command = helper.startswith("!") or os.path.isabs(helper)
     command = helper.removeprefix("!") if is_a_command else f"git-credential-{helper}"
     with suppress(OSError):

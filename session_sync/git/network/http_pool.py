@@ -119,6 +119,7 @@ def _bypasses_proxy(address: Address) -> bool:
             if ip_address(host) in ip_network(name, strict=False):
                 return True
     # Finally ask the standard library, which also checks the system's list and NO_PROXY entries that have a port.
+    # `origin` is "scheme://host:port", so the argument is the host with any port.
     return bool(proxy_bypass(address.origin.partition("://")[2]))
 
 

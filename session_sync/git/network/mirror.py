@@ -61,6 +61,10 @@ class Mirror:
         return ObjectID(saved) if valid_hexsha(saved) else None
 
     def set_tip(self, tip: ObjectID) -> None:
+        """Save the id of the commit whose files the mirror holds.
+
+        The file is not flushed to the disk, because the mirror is only a cache and can be fetched again.
+        """
         write_file(self._tip_file, tip, durable=False)
 
     def keep_only(self, keep: set[ObjectID]) -> None:
@@ -86,6 +90,7 @@ class Mirror:
         return entry
 
     def staged_size(self, oid: ObjectID) -> int:
+        """Return the size in bytes of a staged object's compressed pack entry."""
         return len(self._staged[oid])
 
     def load(self, oid: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
@@ -93,10 +98,15 @@ class Mirror:
         return open_entry(self.entry(oid), limit)
 
     def _write_entry(self, oid: ObjectID, entry: bytes) -> None:
+        """Save a git object's pack entry as a file in the mirror.
+
+        The file is not flushed to the disk, because a lost or damaged object can be fetched again.
+        """
         write_file(self._objects_folder / oid.decode(), entry, durable=False)
 
     def store_pack(self, descriptor: int) -> None:
         """Store the objects of a fetched pack file. Raise KeyError if the base of a delta is missing."""
+        # `TYPE_NAMES` has all kinds of git object. A delta describes an object by its changes from a base object.
         if unresolved := self._store_entries(descriptor, set(TYPE_NAMES)):
             raise KeyError(unresolved[0].header.base)
 
@@ -151,7 +161,11 @@ class Mirror:
         return True
 
     def _store_delta_result(self, descriptor: int, packed: PackedObject, base: ObjectID) -> ObjectID:
-        """Apply a delta to its base, store the result as a whole object, and return the result's id."""
+        """Apply a delta to its base, store the result as a whole object, and return the result's id.
+
+        The delta is the entry `packed` of the pack file that is open as `descriptor`. It lists the changes from the
+        object `base`, which is already in the mirror. Raise `TooLargeError` if a size limit is exceeded.
+        """
         kind, old = self.load(base)
         check_size(packed.header.size)
         _, delta = open_entry(disk.read_at(descriptor, packed.end - packed.offset, packed.offset))

@@ -76,7 +76,7 @@ class PushConnection:
                 self.send({}, 0, iter(()), 0)
 
     def _run_push(self, client: GitClient) -> dict[bytes, str | None]:
-        """Run dulwich's push in the background thread, and return the reason for each ref that was refused."""
+        """Run dulwich's push in the background thread. Map each ref to the reason for its refusal, or to None."""
 
         def wait_for_changes(refs: Refs) -> Refs:
             """Hand the server's refs to the waiting constructor, and pause until `send` says what to change."""
@@ -195,6 +195,7 @@ class Push:
         with suppress(KeyError, MalformedError):
             kind, old = self._mirror.load(base)
             _, new = self._mirror.load(oid)
+            # Check the base's hash, because a delta against a damaged copy would not fit the server's copy.
             if object_id(kind, old) == base:
                 delta = make_delta(old, new)
                 if len(delta) < len(new):
@@ -203,7 +204,7 @@ class Push:
 
 
 def _filler_blobs(count: int) -> dict[ObjectID, bytes]:
-    """Return the pack entries of `count` tiny, meaningless blobs, by id.
+    """Make `count` tiny, meaningless blobs, and map the id of each to its pack entry.
 
     They pad a push that has few objects. A git server would unpack such a push into loose files, which makes later
     fetches slow.

@@ -117,6 +117,7 @@ class SshTransport(Transport, SSHVendor):
             options.append("-oStrictHostKeyChecking=accept-new")
         if self._is_openssh:
             options.append("--")
+        # Forbid ssh's password dialog, and tell the server which version of git's protocol we speak.
         variables = {"SSH_ASKPASS_REQUIRE": "never", "GIT_PROTOCOL": f"version={protocol_version or 0}"}
         try:
             return SshProcess([*self._ssh_arguments, *options, self._destination, os.fsdecode(command)], **variables)
@@ -190,6 +191,7 @@ class SshTransport(Transport, SSHVendor):
             self._accepts_new_host_key = True
             # The caller retries after an `OfflineError`.
             return remote_errors.OfflineError(self.address.display_name, "its host key is new")
+        # These two ssh settings make ssh reach the server through a jump host or another program.
         if configured.keys() & {"proxyjump", "proxycommand"}:
             # ssh hides the messages of a jump host when it shares a connection, so the real cause may be missing from
             # the output. Turn sharing off, so that the next attempt shows those messages.

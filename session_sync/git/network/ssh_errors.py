@@ -64,6 +64,7 @@ def _missing_program_error(output: str) -> UserError | None:
     # A missing "git-..." program or a missing repository is a problem on the server, and not on this machine.
     if not match or "git-" in match[0] or _NO_REPOSITORY.search(output):
         return None
+    # Shells word the failure in two ways, one for each group. ssh's own failure to start a proxy has no name.
     program = match[1] or match[2] or "for the proxy"
     message = f"The program {program}, which ssh needs, was not found."
     return UserError(Code.SSH_MISSING, message, "Install it, or name it by its full path in your ssh configuration.")

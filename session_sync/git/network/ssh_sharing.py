@@ -22,13 +22,14 @@ class SshSettings(Struct, frozen=True):
     """These are the settings that ssh reports it would use for a server."""
 
     values: dict[str, str] = {}
-    """The value of each option, by its name in lower case. The values of a repeated option are joined by spaces."""
+    """Maps each option's lower-case name to its value. The values of a repeated option are joined by spaces."""
     files: list[str] = []
     """The paths of the configuration files that ssh read."""
 
     @classmethod
     def of(cls, ssh: list[str], destination: str) -> "SshSettings":
         """Ask the program `ssh` for its settings for `destination`. They are empty if it does not answer."""
+        # -G makes ssh print its settings without connecting, and -v makes it name the files that it read.
         if not (finished := _try_running([*ssh, "-vG", "--", destination])):
             return cls()
         lines = (line.partition(" ") for line in os.fsdecode(finished.stdout).splitlines())

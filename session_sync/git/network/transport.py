@@ -90,6 +90,7 @@ class Transport(ABC):
         upload_allowance = min(upload_bytes / _SLOWEST_BYTES_PER_SECOND, LONGEST_UPLOAD_SILENCE)
         self._last_activity = time.monotonic()
         while not (done := wait([wanted, *others], _POLL_SECONDS, FIRST_COMPLETED).done):
+            # Besides the silence, check any time limit that a caller has set for its whole work.
             check_time_limits()
             self._check_silence(time.monotonic() - self._last_activity, upload_allowance)
         try:

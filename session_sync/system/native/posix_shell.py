@@ -98,6 +98,7 @@ class ChildPipes:
     """
 
     def __init__(self, arguments: list[str], errors: IO[bytes], environment: dict[str, str]) -> None:
+        """Start the child with the file `errors` as its stderr. The `NO_WINDOW` arguments give it no terminal."""
         import socket
 
         self._socket, child_socket = socket.socketpair()

@@ -126,6 +126,7 @@ def flush_folder(path: Path) -> None:
 
 def try_lock(descriptor: int) -> bool:
     """Try to lock an open file without waiting, and tell whether that worked. Closing the file releases the lock."""
+    # Lock the file's first byte. The error `_LOCK_VIOLATION` means that somebody else has locked it.
     if _kernel.LockFile(wintypes.HANDLE(msvcrt.get_osfhandle(descriptor)), 0, 0, 1, 0):
         return True
     if (error := ctypes.get_last_error()) != _LOCK_VIOLATION:
@@ -153,6 +154,7 @@ def try_harness_lock(path: Path, *aliases: Path) -> Iterator[bool]:
 def _try_semaphore(lock_path: str) -> Iterator[bool]:
     """Try to take the harness's semaphore for one form of a lock's path, and yield whether that worked."""
     name = f"Local\\dsh-session-lock-{hashlib.sha256(lock_path.encode()).hexdigest()}"
+    # Open or create a semaphore that allows one holder. Waiting for it for 0 ms returns 0 if we got it.
     handle = wintypes.HANDLE(_kernel.CreateSemaphoreW(None, 1, 1, name))
     if not handle:
         error = ctypes.WinError(ctypes.get_last_error())
@@ -189,6 +191,10 @@ class OpenFolder:
     """
 
     def __init__(self, path: Path) -> None:
+        """Open a handle to the folder without following a link, or raise `OSError`.
+
+        The handle lets others read and write, but not rename or delete. Windows reports a failure as the handle -1.
+        """
         self._path = path
         arguments = (_LIST_DIRECTORY, _SHARE_READ_WRITE, None, _OPEN_EXISTING, _OPEN_FOLDER_NO_FOLLOW, None)
         self._handle = wintypes.HANDLE(_kernel.CreateFileW(str(long_path(path)), *arguments))
