@@ -22,7 +22,7 @@ class PromptCheck(Struct, frozen=True, rename="camel"):
     is_checked: bool
     """Whether the check for newer turns succeeded."""
     refusals: dict[str, str] = {}
-    """The ids of the sessions in which a prompt is refused. The companion refuses once for each new value."""
+    """Maps the id of each session that lacks turns to a text. The companion refuses one prompt for each new text."""
     should_push: bool = False
     """Whether this machine has turns or removals that are still to be sent."""
 
@@ -38,7 +38,9 @@ def after_a_change(folders: Folders, alarm: Callable[[SyncResult], str]) -> None
     # and can stop, because the waiting run will send this change too.
     with suppress(BusyError):
         nobody_gets_the_report = not Settings.load(folders).on_problem
+        # With `is_unread`, a warning that is given only once is saved for a later sync, whose report somebody sees.
         options = SyncOptions(is_unread=nobody_gets_the_report, queues=True)
+        # `silently` shows no progress, and `is_watched=False` says that no person reads the output.
         sync(folders, silently, options, alarm, is_watched=False)
 
 
@@ -59,6 +61,7 @@ def before_a_prompt(folders: Folders) -> PromptCheck:
 
 def _lacks_turns(view: SessionView) -> bool:
     """Return whether the session may have turns elsewhere that this machine has not received."""
+    # HELD_ELSEWHERE means that another machine has newer turns, which its secret check does not let it send.
     if view.state in (SyncState.BLOCKED, SyncState.CONFLICT) or view.code == Code.HELD_ELSEWHERE:
         return True
     return view.turns_there > view.turns_here

@@ -56,4 +56,5 @@ def _require_in_sync(machine: Machine, report: SyncReport, name: str) -> str:
 
 
 def _not_in_sync_error(label: str, reason: str, remedy: str) -> UserError:
+    """Return the error with which `sync --require` fails for the session `label`."""
     return UserError(Code.REQUIRED_SESSION, f"Required session {label} is not in sync: {reason}.", remedy)

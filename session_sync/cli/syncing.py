@@ -18,9 +18,10 @@ _CHANGE_IS_RECORDED = "The change is recorded, and goes with the next sync."
 
 def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[str] = ()) -> Result:
     """Run one sync and return its result. If `require` names sessions, only they decide the exit code."""
-    context.reports_health = True
+    context.reports_health = True  # This turns off the general warning of a stalled sync.
     try:
         wait = _lock_wait_seconds(context, default=0)
+        # `_problem_message` words the text for the `on_problem` command. `is_watched` says that a person reads along.
         synced = sync(
             context.folders, context.progress, options, _problem_message, is_watched=not context.is_quiet, wait=wait
         )
@@ -45,7 +46,7 @@ def run_hook(context: CommandContext, when: str) -> Result:
     """
     from session_sync.actions.hook import after_a_change, before_a_prompt
 
-    context.reports_health = True
+    context.reports_health = True  # This turns off the general warning of a stalled sync.
     if when == "before":
         return Result(before_a_prompt(context.folders))
     after_a_change(context.folders, _problem_message)

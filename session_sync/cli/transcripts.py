@@ -25,7 +25,10 @@ Last = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the las
 def transcript_result(
     context: CommandContext, transcript: Transcript, *, markdown: bool, html: Path | None, full: bool
 ) -> Result:
-    """Return a transcript as JSON, Markdown or terminal text, or write it as a page to the file `html`."""
+    """Return a transcript as JSON, Markdown or terminal text, or write it as a page to the file `html`.
+
+    With `full`, terminal text includes all reasoning, tool output and subagents. `is_paged` sends long text to a pager.
+    """
     if markdown and html:
         raise UsageError(Code.TWO_FORMATS, "--markdown and --html exclude each other.", "Use one of them.")
     if html:
@@ -52,6 +55,7 @@ def _write_page(context: CommandContext, transcript: Transcript, path: Path) -> 
     replaces_other_file = target.exists() and target.suffix != ".html"
     if replaces_other_file and any(target.is_relative_to(folder.resolve()) for folder in protected_folders):
         raise UsageError(Code.BAD_FILE, f"{path} belongs to the harness or to session-sync.", "Name another file.")
+    # The page is not flushed to disk (`durable=False`), because it can be made again after a crash.
     with replacing(target, durable=False) as file:
         file.writelines(html.encode() for html in as_html(transcript))
     return target

@@ -31,13 +31,17 @@ def select_sessions(
     machine.require_remote()
     state = machine.load_state()
     registry = machine.registry()
+    # This raises if the harness home is not the one that was synced before, or has been emptied.
     reconcile_home(machine, state)
     archived = registry.archived if registry else frozenset()
+    # With `selected_first=False`, a title is looked up among all local sessions, with no preference for synced ones.
     ids = [find_session(machine, state, text, selected_first=False) for text in texts]
     if last:
         ids.append(_newest_session_id(machine, archived))
     with machine.selections.editing() as selections, machine.catalog() as catalog:
+        # Each repository has its own selection. `machine.target` is the remote and branch that are in use.
         selection = selections.get_or_create(machine.target)
+        # Bring the selection up to date with what the user has archived or pinned in the harness.
         record_mark_changes(machine, state, selection)
         # `archived_here` has the archived sessions that already have a record. Any other archived session is refused.
         if archived_ids := archived.intersection(ids) - selection.archived_here:
@@ -64,7 +68,7 @@ def _select_session(machine: Machine, state: State, selection: Selection, catalo
         return machine.labels(state).of(labeled_id)
 
     if file := machine.home.find(session_id):
-        description = catalog.describe(file)
+        description = catalog.describe(file)  # The catalog caches each local log's header and title.
         header = description.header
         if not (header and is_usable_id(session_id)):
             reason = "has an id too long for a file name" if header else f"cannot be read: {file.path}"
@@ -111,11 +115,13 @@ def remove_rule(machine: Machine, text: str | None) -> list[str]:
             folder = text
         else:
             folder = find_workspace(machine, text)
+        # A rule is stored as the followed folder. The empty string is the rule for all workspaces.
         if folder not in selection.rules:
             remedy = "See the rules with: session-sync status"
             raise UserError(
                 Code.UNKNOWN_RULE, f"There is no rule for {formatting.path(folder) or 'all workspaces'}.", remedy
             )
         selection.rules.remove(folder)
+    # Rewrite the file from which the companion learns what is being synced.
     refresh_companion_view(machine.folders)
     return selection.rules

@@ -57,4 +57,5 @@ def record_allowance(machine: Machine, session_id: str, findings: list[Credentia
     with machine.editing_selection() as selection:
         decisions = selection.decisions_for(session_id)
         fingerprints = {finding.fingerprint for finding in findings}
+        # `answers` maps each session id to the user's decisions about that session, which later syncs apply.
         selection.answers[session_id] = replace(decisions, allowed=decisions.allowed | fingerprints)

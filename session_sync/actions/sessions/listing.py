@@ -39,14 +39,17 @@ def list_sessions(
     registry = machine.registry()
     labels = machine.labels(state)
     shares = load_sharing_status(machine.folders).shares
+    # A name that the user has given a folder in the settings wins over the harness's title for that workspace.
     name_by_folder = {workspace.path: workspace.title for workspace in registry.workspaces} if registry else {}
     name_by_folder |= {folder: name for name, folder in machine.settings.workspaces.items()}
 
     @functools.cache
     def workspace_name(cwd: str) -> str:
+        """Return the name of the workspace in the folder `cwd`, or else the folder's own name."""
         return name_by_folder.get(real_path(cwd), os.path.basename(cwd)) if cwd else ""
 
     def sync_state(session_id: str) -> SyncState | None:
+        """Return the session's current sync state, or None if it is neither synced nor archived."""
         if registry and session_id in registry.archived:
             return SyncState.ARCHIVED
         if session_id not in sync_bases:
@@ -54,6 +57,7 @@ def list_sessions(
         return with_current_log(machine, session_id, sync_bases[session_id]).state
 
     def matches(session: LocalSession) -> bool:
+        """Tell whether the session passes the enclosing function's filters, `unpicked` and `text`."""
         if unpicked and (sync_state(session.id) or not session.title):
             return False
         if not text:

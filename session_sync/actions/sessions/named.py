@@ -32,6 +32,7 @@ def find_named_sessions(machine: Machine, texts: list[str]) -> list[NamedSession
     state = machine.load_state()
     selection = machine.load_selection()
     ids = [find_session(machine, state, text) for text in texts]
+    # A record's state `is_stored` if the repository keeps the session's logs: it is selected or archived.
     is_synced = {session_id: selection.record_of(session_id).state.is_stored for session_id in ids}
     with machine.catalog() as catalog:
         return describe_sessions(machine, state, catalog, is_synced)

@@ -28,14 +28,16 @@ class PurgeLoss(Struct, frozen=True):
 
 
 class PurgePreview(Struct, frozen=True):
+    """What the user is told before a purge: what it destroys, and which related sessions stay."""
+
     losses: dict[str, PurgeLoss] | None
-    """The loss for each session id, or None if the repository cannot be read now."""
+    """Maps each session id to what would be lost of that session. It is None if the repository cannot be read now."""
     relatives: list[str]
     """The labels of the sessions that stay in the repository with rows of these: forks, sources and copies."""
 
 
 def record_removal(machine: Machine, sessions: list[NamedSession], *, purge: bool) -> None:
-    """Mark the sessions as removed, for the next sync to publish. With `purge`, that sync erases the git history."""
+    """Set the sessions' records to removed, for the next sync to send. With `purge`, it also erases the git history."""
     with machine.editing_selection() as selection:
         for session in sessions:
             # If a purge of this session has not been synced yet, a plain `remove` must not weaken it to a removal.
@@ -107,5 +109,6 @@ def _purge_loss(observation: SessionObservation) -> PurgeLoss:
     """
     if not observation.logs:  # The logs could not be read.
         return PurgeLoss(turns=None, copies=observation.copies)
+    # `lone_copies` has the host name of each conflict copy with turns that both the local and the stored log lack.
     hosts_of_copies_with_unique_turns = tuple(observation.lone_copies.values())
     return PurgeLoss(turns=turns_only_there(observation), copies=hosts_of_copies_with_unique_turns)

@@ -43,6 +43,7 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
             planner_input = observer.planner_input({session_id})
         if side := _version_to_take(observation, keep):
             with machine.editing_selection() as selection:
+                # Save the chosen version among the user's decisions (`answers`), so that the next sync applies it.
                 selection.answers[session_id] = replace(selection.decisions_for(session_id), chosen=side)
             return side
         shares = shares_of(machine.folders, {session_id}) if has_diverged else []
@@ -74,6 +75,7 @@ def archive_losing_side(machine: Machine, sides: list[KeptSession], keep: KeptSi
     the harness has archived it.
     """
     theirs, mine = sides[0], sides[1]
+    # A `successor` takes over the archived session's pin and its position in the sidebar.
     if keep is KeptSide.MINE:
         return theirs, archive_session(machine.reloaded(), theirs.id, successor=mine.id)
     return mine, archive_session(machine.reloaded(), mine.id, successor=None)
@@ -112,6 +114,7 @@ def _is_repair_of(local: Summary, stored: Summary) -> bool:
 
 def _would_lose_turns(side: KeptSide, local: Summary, stored: Summary) -> bool:
     """Return whether keeping only that `side` of a log would lose turns, counting a turn that is still open here."""
+    # THEIRS is the repository's version (`stored`). `end.turns` is a log's number of closed turns.
     if side is KeptSide.THEIRS:
         return stored.end.turns < local.end.turns or bool(local.tail.open_turn)
     return local.end.turns < stored.end.turns

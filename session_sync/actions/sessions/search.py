@@ -70,6 +70,7 @@ class Search:
         self._query = Query(text)
         self._categories = list(_CATEGORIES) if tools else ["talk"]
         self._since = since
+        # This maps the id of each session that has turns only in the repository to its `SyncBase`.
         self._with_unreceived_turns = {
             session_id: sync_base
             for session_id, sync_base in machine.load_state().sessions.items()
@@ -77,7 +78,7 @@ class Search:
         }
         self._folder: str | None = None
         self.unread: dict[str, str] = {}
-        """The sessions that could not be searched, and why."""
+        """Maps the id of each session that could not be searched to the reason."""
         with machine.catalog() as catalog:
             self._listings = catalog.newest_first()
         self._delete_stale_indexes()
@@ -91,6 +92,7 @@ class Search:
             yield from stored_results
         except UserError as error:
             self.unread |= dict.fromkeys(self._with_unreceived_turns, error.message)
+        # Skip the logs that were last changed before `--since`. `modified` is in seconds, `_since` in milliseconds.
         listings = [listing for listing in self._listings if listing.modified * 1000 >= self._since]
         for done, result in enumerate(in_parallel(self._search_local_log, listings)):
             self._machine.progress("Searching", done, len(listings))
@@ -161,6 +163,7 @@ class Search:
         if not self._with_unreceived_turns:
             return
         with self._machine.repository() as repository:
+            # Use the last fetched commit (`known_tip`), and connect to the remote only if there is none.
             snapshot = repository.at(repository.branch.known_tip() or repository.branch.fetch())
             for session_id, sync_base in self._with_unreceived_turns.items():
                 try:
@@ -191,6 +194,7 @@ class Search:
 
     def _find_hits(self, indexes: list[SearchIndex]) -> list[Hit]:
         """Return the query's hits in one session's indexes that are recent enough, in the order of the conversation."""
+        # A hit's `origin` says in which turn and at what time the text was written. `_since` is the `--since` time.
         hits = [hit for index in indexes for hit in self._query.hits_in(index.texts) if hit.origin.time >= self._since]
         return sorted(hits, key=lambda hit: (hit.origin.turn, hit.origin.time))
 

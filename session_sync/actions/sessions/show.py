@@ -43,11 +43,13 @@ def open_transcript(
         return
 
     def read_attachment(attachment: Attachment) -> bytes | None:
+        """Return an attachment's content from the harness home, or None if it cannot be read."""
         with suppress(OSError, MalformedError):
             return machine.home.attachments.read(attachment)
         return None
 
     def read_subagent(log_id: str) -> Iterable[Item]:
+        """Return the transcript items of a subagent's local log, or none if that log is missing or unreadable."""
         with suppress(OSError, MalformedError):
             if (child := machine.logs.find(log_id)) and child.summary.header.is_subagent:
                 return list(_transcript_items(child.summary, child.rows, TurnRange()))
@@ -84,6 +86,7 @@ def _open_stored_transcript(
             transfers = []
 
         def read_subagent(log_id: str) -> Iterable[Item]:
+            """Return the transcript items of a subagent's stored log, or none if it is missing or unreadable."""
             with suppress(MalformedError):
                 if stored_logs.exists(paths.log_paths(log_id)):
                     child = stored_logs.read(paths.log_paths(log_id))
@@ -92,6 +95,7 @@ def _open_stored_transcript(
 
         stored = stored_logs.read(paths.log_paths(session_id))
         read_rows = partial(stored_logs.rows, stored)
+        # The record and the log each have a title. Titles compare by their time, so `max` gives the newer one.
         newest_title = max(snapshot.repo_index.records[session_id].title, stored.summary.title)
         title = _display_title(stored.summary, read_rows, newest_title.text)
         items = _with_host_labels(_transcript_items(stored.summary, read_rows, turns), stored.summary, transfers)
@@ -103,7 +107,10 @@ def _open_stored_transcript(
 
 
 def _display_title(log: Summary, read_rows: Callable[[int, None], Iterator[Rows]], title: str) -> str:
-    """Return `title` on one line, or the session's id if the title is empty or stems from a deleted message."""
+    """Return `title` on one line, or the session's id if the title is empty or stems from a deleted message.
+
+    `read_rows(seq, None)` reads the log from that seq on.
+    """
     if not title or is_title_deleted(log, read_rows, title, log.deleted_rows()):
         return one_line(log.header.id)
     return one_line(title)
@@ -129,6 +136,7 @@ def _transcript_items(
     # A subagent's log may begin with rows inherited from its parent. The parent shows those, so they are skipped.
     first_seq = log.history.facts.inherited if log.header.is_subagent else 0
     if skipped_turns:
+        # A boundary's `events` is the number of rows before it, which is also the seq of the next row.
         skipped_ends = (boundary.events for boundary in log.history.boundaries if boundary.turns <= skipped_turns)
         first_seq = max(skipped_ends, default=first_seq)
     return items_in(read_rows(first_seq, None), after=skipped_turns, through=turns.only, deleted=log.deleted_rows())
@@ -146,6 +154,7 @@ def _cached_transfers(machine: Machine, session_id: str) -> list[Transfer]:
     is_in_conflict = sync_base and (sync_base.sides or sync_base.state == SyncState.CONFLICT)
     if is_in_repository and not is_in_conflict:
         with suppress(UserError), machine.repository(wait=0) as repository:
+            # `known_tip` is the newest commit that can be read without connecting, or None if there is none.
             tip = repository.branch.known_tip()
             snapshot = repository.at(tip) if tip else None
             if snapshot and (paths := snapshot.repo_index.stored_paths(session_id)):
@@ -166,7 +175,10 @@ def _with_host_labels(items: Iterator[Item], log: Summary, transfers: list[Trans
 
 
 def _find_conflict_copy(host_by_copy: dict[str, str], wanted: str) -> str:
-    """Return the name of the one conflict copy whose name or host name is `wanted`, or raise `UserError`."""
+    """Return the name of the one conflict copy whose name or host name is `wanted`, or raise `UserError`.
+
+    `host_by_copy` maps the name of each of the session's conflict copies to the host name that it came from.
+    """
     matches = [name for name, host in host_by_copy.items() if wanted in (name, host)]
     if len(matches) == 1:
         return matches[0]

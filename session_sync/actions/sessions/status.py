@@ -116,6 +116,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
         rules=[Rule(folder, machine.target) for folder in selection.rules],
         encrypted=bool(machine.keyring().expected_key_id),
         sharing=load_sharing_status(machine.folders),
+        # The saved list of machines is valid only if the last sync was with the repository now in use.
         machines=_known_machines(machine, state) if state.repository == selection.id else [],
         unsynced_forks=sorted(map(labels.of, _unsynced_forks(machine, selection, set(sync_bases)))),
     )
@@ -123,6 +124,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
 
 def _known_machines(machine: Machine, state: State) -> list[KnownMachine]:
     """Return the machines that have written to the repository, the most recent writer first."""
+    # `expected_key_id` identifies the repository's current key. `written` is a machine's last write, in milliseconds.
     key_id = machine.keyring().expected_key_id
     newest_first = sorted(state.machines.items(), key=lambda item: -item[1].written)
     return [

@@ -85,7 +85,7 @@ def clean(machine: Machine, keep: int, confirm: Callable[[list[ArchivedSession],
 
 
 def _draft_to_free(snapshot: Snapshot, session_id: str) -> Draft:
-    """Return a draft that deletes an archived session's files from the repository, by marking its record as freed."""
+    """Return a draft that deletes an archived session's files from the repository, by setting its record to freed."""
     draft = Draft(snapshot, snapshot.repo_index.paths_for(session_id, ""))
     # Another machine may unarchive the session at the same time, and that decision has to win. Equal timestamps are
     # ordered by machine id, so this decision is made under `UNKNOWN_MACHINE`, which is lower than any real id.
@@ -134,6 +134,7 @@ def _is_whole_here(observation: SessionObservation, title: Title) -> bool:
     """
     if not observation.logs:
         return False
+    # The first log is the session's own. Any others belong to its subagents.
     local, stored = observation.logs[0].here, observation.logs[0].there
     if not local:
         return False
@@ -142,6 +143,7 @@ def _is_whole_here(observation: SessionObservation, title: Title) -> bool:
     # Titles compare by their time, so this asks whether the record has a newer title than the local log.
     if max(title, local.title).text != local.title.text:
         return False
+    # `files_there` has the hashes of the repository's attachments, and `files_here` has the local attachments.
     has_all_files = observation.files_there <= {attachment.sha256 for attachment in observation.files_here}
     has_copy_with_unique_turns = bool(observation.lone_copies)
     return turns_only_there(observation) == 0 and has_all_files and not has_copy_with_unique_turns

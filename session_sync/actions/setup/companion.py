@@ -34,6 +34,8 @@ def install(machine: Machine) -> CompanionInstalled:
     warnings = [*_harness_warnings(machine), *_login_warnings(machine, launch)]
     install_companion(home, machine.folders, launch)
     update_companion_view(machine)
+    # `hosts` counts the web hosts that had loaded the companion, and `current` says that its files were of this
+    # release.
     is_older_companion_running = bool(status_before.hosts) and not status_before.current
     return CompanionInstalled(needs_restart=is_older_companion_running, warnings=warnings)
 
@@ -58,6 +60,7 @@ def _harness_warnings(machine: Machine) -> list[Diagnostic]:
     harness = machine.capabilities()
     if not harness.is_too_old:
         return []
+    # "It" is the companion. `harness.described` is a phrase that names the harness.
     message = f"It stays switched off for now, because {harness.described} is too old for its sessions to be synced."
     return [
         Diagnostic(Code.FORMAT, message, "Upgrade the harness to 0.1.5 or newer. The companion then starts by itself.")

@@ -14,7 +14,7 @@ from session_sync.security.credentials import credentials_in
 
 
 def settings_in_effect(folders: Folders, name: str | None) -> dict[str, Any]:
-    """Return all settings by name, or only the setting `name`, with the environment's overrides applied."""
+    """Map the name of every setting, or only of `name`, to its value after environment variables are applied."""
     values = Settings.load(folders).in_effect().values()
     if values["remote"]:
         parse_address(values["remote"])  # This raises for an address with a token in it, which must not be printed.
@@ -39,6 +39,7 @@ def change_setting(folders: Folders, name: str, value: str) -> Any:
 def _refuse_typing_mistakes(name: str, settings: Settings) -> None:
     """Raise `UsageError` if the value of the setting `name` has a valid type but is evidently not what was meant."""
     value = settings.values()[name]
+    # `settings.commands` has the values of the settings that are shell commands, such as `on_problem`.
     is_shell_command = value in settings.commands
     if isinstance(value, str) and not value.isprintable() and not is_shell_command:
         raise UsageError(Code.BAD_SETTING, f"The value for {name} has an invisible character.", "Type it again.")

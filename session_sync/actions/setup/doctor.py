@@ -88,6 +88,7 @@ def _check_settings(machine: Machine) -> str:
 def _check_harness(machine: Machine) -> str:
     """Check that the harness home exists and that its sessions can be synced. Return a sentence that describes it."""
     home = machine.home
+    # This raises if the harness home is not the one that was synced before, or has been emptied.
     reconcile_home(machine, machine.load_state())
     if not home.path.is_dir():
         remedy = "Start the harness once, or run: session-sync config set harness_home PATH"
@@ -101,6 +102,7 @@ def _check_harness(machine: Machine) -> str:
         remedy = "Upgrade the harness." if harness.is_too_old else "Upgrade session-sync."
         message = f"Sessions cannot be synced, because {harness.described} writes session format {harness.format}."
         raise UserError(Code.FORMAT, message, remedy)
+    # This folder exists if the harness keeps its sessions in SQLite instead of in log files.
     if home.database_folder.exists():
         raise UserError(Code.IN_DATABASE, "The harness uses its SQLite store.", "Sessions in it cannot be synced.")
     # The calls above may have left warnings. The first becomes this check's result, as a note rather than a failure.
@@ -116,6 +118,7 @@ def _check_remote_read(machine: Machine) -> str:
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         snapshot = repository.fetch()
     sessions = formatting.count(len(snapshot.repo_index.selected_ids()), "session")
+    # Only an encrypted repository has a seal.
     return f"It lists {sessions}, {'encrypted' if snapshot.seal else 'as plain text'}."
 
 
@@ -143,6 +146,7 @@ def _check_timer(machine: Machine) -> str:
     install_remedy = "Run: session-sync schedule install"
     if not status.scheduler:
         raise _Note(Code.NO_TIMER, "There is none, so nothing syncs by itself.", install_remedy)
+    # `fault` is the reason why an installed timer cannot run. `launch` below is the command that the timer starts.
     if status.fault:
         raise UserError(Code.TIMER, f"The {status.scheduler} timer does not run: {status.fault}.", install_remedy)
     if not (launch := timer_launch(status.scheduler)):
@@ -174,6 +178,7 @@ def _check_companion(machine: Machine) -> str:
         raise UserError(
             Code.COMPANION, "It is installed, but switched off in the harness's patch file.", install_remedy
         )
+    # `current` says that the installed files are the files of this release of session-sync.
     if not status.current:
         raise UserError(Code.COMPANION, "Its module is missing, or from another release.", install_remedy)
     harness = machine.capabilities()

@@ -42,6 +42,7 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
                 Code.ENCRYPTED, "The repository is encrypted.", "Leave --no-encrypt out, or use an empty one."
             )
         keyring.expect(PLAIN)  # This records that the user has chosen plain text.
+    # `for_reencryption` fetches the repository even if this machine expects it to be encrypted.
     elif encrypt and storage == Storage.PLAIN and repository.for_reencryption().repo_index.stored_ids():
         remedy = "Run init without --encrypt, then: session-sync encrypt"
         raise UserError(Code.NOT_ENCRYPTED, "The repository holds sessions as plain text already.", remedy)
@@ -86,6 +87,7 @@ def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
     elif storage == Storage.UNUSED:
         is_encryption_wanted = encrypt or keyring.environment_key or keyring.expected_key_id
         # Encryption is the default on a git server, and on a machine that has saved keys (`keyring.count`).
+        # `needs_encryption_choice` says that this default applies and that the user has not chosen plain text.
         if is_encryption_wanted or repository.needs_encryption_choice:
             key = key_to_use(keyring)
             keyring.save_key(key)
@@ -148,6 +150,7 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
         state = machine.load_state()
 
         def rewrite_branch(_: int) -> list[str]:
+            """Replace the branch with an encrypted copy. Return the paths of files left out as unreadable."""
             source = repository.for_reencryption()
             reconcile_and_save(machine, state, source, may_be_plain=True)
             return repository.replace_with(source, key)
@@ -181,6 +184,7 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
 def current_key(machine: Machine) -> Key:
     """Return the repository's key. Raise an error if this machine lacks the key or the repository is not encrypted."""
     if machine.keyring().count > 1 or not machine.keyring().expected_key_id:
+        # This machine has several saved keys (`count`), or no key that it expects this repository to use.
         # The keyring may not know which key is current: a key change may have been killed just after its push, or the
         # remote's address may be new. Fetching the repository updates the keyring.
         with suppress(UserError), machine.repository() as repository:

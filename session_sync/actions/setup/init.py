@@ -123,7 +123,7 @@ def _choose_home(settings: Settings, ask: Callable[[list[Path]], Path] | None) -
 
 
 def _merge_with_overrides(remote: str | None, branch: str | None, host: str | None) -> dict[str, str]:
-    """Return the settings to save, by name: the environment's overrides, and the arguments that are not None.
+    """Map the name of each setting to save to its value, from the environment or from an argument that is not None.
 
     Raise `UsageError` if an argument contradicts an environment variable, which would win in every later run.
     """
@@ -152,6 +152,7 @@ def _join_repository(
     branch = repository.branch
     push_refusal = None
     was_rebuilt = False
+    # With `accept`, the current harness home is taken even if it is not the one that was synced before.
     reconcile_home(machine, state, accept=True)
     refuse_relay(branch.tips())  # A share's relay must not be used for syncing.
     open_for_init(repository, encrypt=encrypt, ask_for_key=ask_for_key)

@@ -37,6 +37,7 @@ def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str
         branch.tips()  # Listing the branches raises if the git server does not let this token read.
         may_push = _may_push(branch)
     save_token(machine.folders, remote, token)
+    # `token_setting` names the variable or setting, if any, whose token is used in preference to the saved one.
     return SavedLogin(
         remote, is_set_up=remote == settings.remote, may_push=may_push, overridden_by=connection.token_setting()
     )
@@ -60,7 +61,7 @@ def _may_push(branch: Branch) -> bool:
 
 def forget_login(machine: Machine, remote: str | None) -> bool:
     """Delete the saved token, and tell whether there was one."""
-    return save_token(machine.folders, _remote_address(machine, remote), None)
+    return save_token(machine.folders, _remote_address(machine, remote), None)  # Saving None deletes the token.
 
 
 def _remote_address(machine: Machine, remote: str | None) -> str:

@@ -35,7 +35,7 @@ class MoveResult(Struct, frozen=True):
     folder: str
     sessions: list[str]
     left: dict[str, str]
-    """The ids of the sessions that could not be moved, each with the reason."""
+    """Maps the id of each session that could not be moved to the reason."""
     shares: list[str]
     """The ids of the live shares whose viewers' prompts now run in the new folder."""
 
@@ -68,6 +68,7 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         moved = [session_id for session_id in dict.fromkeys(ids) if session_id not in failures]
         moved_shares = [share_folder for share_folder in shares if share_folder.load().session in moved]
         for share_folder in moved_shares:
+            # Update the share's authority with its session's new folder.
             follow_source(machine.reloaded(), share_folder)
     live_share_ids = [share_folder.id for share_folder in moved_shares if not share_folder.load().ended]
     return MoveResult(folder=new_folder, sessions=moved, left=failures, shares=live_share_ids)
@@ -95,6 +96,7 @@ def _move_logs(machine: Machine, ids: list[str], new_folder: str) -> dict[str, s
 
     Return the sessions that could not be moved, as a map from id to reason.
     """
+    # Ask the harness to create the new workspace, and to take each session out of its old workspace ("detach").
     requests = [HostRequest("create", os.path.basename(new_folder), new_folder)]
     requests += [HostRequest("detach", session_id) for session_id in ids]
     update_sidebar(machine, {}, requests)
@@ -139,6 +141,7 @@ def _move_family(machine: Machine, session_id: str, new_folder: str) -> str:
     files: dict[str, LogFile] = {}
 
     def collect_file(log_id: str, _: str | None) -> list[Summary]:
+        """Add one log's file to `files`. Return its summary, in which `walk_family` finds the subagents."""
         log = machine.logs.find(log_id)
         # The first log is the session's own. After that, only subagents are taken.
         if not log or (files and not log.summary.header.is_subagent):
@@ -174,6 +177,7 @@ def _repoint_workspaces(machine: Machine, state: State, old_folder: str, new_fol
     at `new_folder` only if none of its synced sessions stays in another folder. Each `key` here is a workspace key.
     """
     settings = Settings.load(machine.folders)
+    # `settings.workspaces` maps names to folders, and `settings.projects` maps workspace keys or names to folders.
     for folder_by_name in (settings.workspaces, settings.projects):
         folder_by_name.update({name: new_folder for name, folder in folder_by_name.items() if folder == old_folder})
     moved = [state.sessions[session_id] for session_id in moved_ids if session_id in state.sessions]

@@ -29,6 +29,7 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
     with ExitStack() as stack:
 
         def open_repository(configured: Machine) -> Repository:
+            """Open the repository that `configured`'s settings name. It stays open until the move ends."""
             branch = stack.enter_context(configured.connection.open(configured.folders, configured.progress))
             return configured.repository_on(branch)
 
@@ -76,6 +77,7 @@ def _needs_replacing(machine: Machine, repository: Repository, source: Repositor
     """
     if repository.storage() == Storage.UNUSED:
         return True
+    # `for_reencryption` fetches the repository even if it is unexpectedly plain, or uses a key that was replaced.
     existing = repository.for_reencryption().repo_index
     is_same_repository = existing.id == source.id
     if is_same_repository and existing.has_the_writes_of(source, apart_from=machine.id):

@@ -31,7 +31,7 @@ class ProjectMatch(Struct, frozen=True):
     origin: str
     folders: list[str]
     is_sure: bool
-    """Whether there is exactly one folder, and its git remote or its unique name leaves no doubt."""
+    """Whether there is exactly one folder, and its origin or its unique name leaves no doubt."""
 
 
 def scan_for_projects(machine: Machine, top: Path) -> list[ProjectMatch]:
@@ -41,6 +41,7 @@ def scan_for_projects(machine: Machine, top: Path) -> list[ProjectMatch]:
         snapshot = repository.fetch()
         repo_index = snapshot.repo_index
         observer = Observer(machine, snapshot, machine.load_state(), machine.load_selection())
+        # No session is observed. `is_placing` makes the observer read the origins of the local workspaces.
         placement = Placement(observer.planner_input(set(), is_placing=True))
     missing_ids = [session_id for session_id in repo_index.selected_ids() if not machine.home.has(session_id)]
     keys = {repo_index.key_of(session_id) for session_id in missing_ids}
@@ -49,7 +50,7 @@ def scan_for_projects(machine: Machine, top: Path) -> list[ProjectMatch]:
     unplaced_keys = [key for key in keys if isinstance(placement.folder_for(key, names[key]), SessionStatus)]
     if not unplaced_keys:
         return []
-    # A folder's origin is its git remote, or an empty string if it has none.
+    # A folder that is no git checkout, or has no origin, gets an empty string.
     origin_by_folder = dict.fromkeys(_folders_below(top), "")
     origin_by_folder |= origins_of(folder for folder in origin_by_folder if os.path.exists(f"{folder}/.git"))
     return [
@@ -61,17 +62,17 @@ def scan_for_projects(machine: Machine, top: Path) -> list[ProjectMatch]:
 def _match_project(
     key: str, name_by_key: dict[str, str], origin_by_key: dict[str, str], origin_by_folder: dict[str, str]
 ) -> ProjectMatch:
-    """Find the local folders that may be the workspace `key`: by its git remote first, and then by its name.
+    """Find the local folders that may be the workspace `key`: by its origin first, and then by its name.
 
-    An origin is a git remote. `name_by_key` and `origin_by_key` describe the repository's workspaces.
-    `origin_by_folder` has every scanned folder, with its git remote or an empty string.
+    `name_by_key` and `origin_by_key` map the key of each workspace in the repository to its name and its origin.
+    `origin_by_folder` maps every scanned folder to its origin, or to an empty string if it has none.
     """
     name = name_by_key[key]
     origin = origin_by_key.get(key, "")
     same_origin = _folders_with_origin(origin, origin_by_folder)
     candidates = same_origin or list(origin_by_folder)
     same_name = [folder for folder in candidates if normalized_name(os.path.basename(folder)) == name]
-    # If the workspace is known to have no git remote, a folder that has a git remote is probably another project with
+    # If the workspace is known to have no origin, a folder that has an origin is probably another project with
     # the same name. The name alone is then not enough.
     has_unexpected_origin = key in origin_by_key and any(origin_by_folder.get(folder) for folder in same_name)
     is_name_unique = list(name_by_key.values()).count(name) == 1
@@ -82,9 +83,10 @@ def _match_project(
 
 
 def _folders_with_origin(origin: str, origin_by_folder: dict[str, str]) -> list[str]:
-    """Return the local folders that are the project `origin`. `origin_by_folder` has each scanned folder's git remote.
+    """Return the local folders whose origin is `origin`. `origin_by_folder` maps each scanned folder to its origin.
 
-    `origin` is a git remote. For a project in a subfolder of its checkout, `//` and that subfolder follow.
+    An origin is the address that a project was checked out from. For a project in a subfolder of its checkout, the
+    address is followed by `//` and that subfolder.
     """
     remote, _, subfolder = origin.partition("//")
     checkouts = [folder for folder, folder_origin in origin_by_folder.items() if remote and folder_origin == remote]
@@ -96,6 +98,7 @@ def _folders_with_origin(origin: str, origin_by_folder: dict[str, str]) -> list[
 def save_project_folders(folders: Folders, matches: list[ProjectMatch]) -> None:
     """Save the first folder of each match in the settings, as the folder where that project's sessions arrive."""
     settings = Settings.load(folders)
+    # `settings.projects` maps workspace keys to local folders, and `match.project` is a workspace key.
     settings.projects |= {match.project: match.folders[0] for match in matches}
     settings.save(folders)
 

@@ -35,6 +35,8 @@ def prepare_uninstall(folders: Folders) -> tuple[Machine, StatusReport | None]:
             f"You still share {formatting.listed(active_ids)}.",
             f"First run: {formatting.command_text('share', 'stop', active_ids[0])}",
         )
+    # Serving deletes the branches of ended shares from their relays. A share whose authority cannot be read does not
+    # stop the uninstall.
     for share_id, failure in serve(folders, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.items():
         if failure.code != Code.AUTHORITY_UNREADABLE:
             raise UserError(

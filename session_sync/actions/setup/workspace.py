@@ -50,6 +50,7 @@ def show_added_folders(folders: Folders) -> None:
     with suppress(UserError), folders.run_lock(wait=3):
         machine = Machine(folders)
         refuse_home_of_other_system(machine.home)
+        # The empty dict says that no sessions are to be listed. Only the workspaces are created.
         update_sidebar(machine, {}, workspaces_to_create(machine, machine.load_state()))
 
 
@@ -57,6 +58,7 @@ def remove_workspace(folders: Folders, path: Path) -> str:
     """Remove an added folder from the settings, and return that folder. `path` is its path or its workspace name."""
     folder = real_path(os.path.expanduser(path))
     settings = Settings.load(folders)
+    # `settings.workspaces` maps names to folders, and `settings.projects` maps workspace keys or names to folders.
     added_folders = {*settings.workspaces.values(), *settings.projects.values()}
     if folder not in added_folders:
         folder = settings.workspaces.get(str(path), folder)

@@ -57,6 +57,7 @@ def read_live(folders: Folders, link: Link, show: Callable[[SharedSession], T]) 
         with connect_as_viewer(folders, link) as connection:
             connection.refresh()
             shown = show(connection.read())
+            # `connection.state` is a code that says how this viewer stands with the share. Only ADMITTED is no error.
             refusal = None if connection.state == Code.ADMITTED else RefusalError(connection.state)
             return shown, refusal, False
     except UserError as error:
@@ -76,6 +77,7 @@ def open_to_copy(folders: Folders, share: str) -> Iterator[SharedSession]:
     """
     with connect_as_viewer(folders, find_link(folders, share)) as connection:
         connection.refresh()
+        # `admitted()` returns the viewer state, which has the share's terms, and raises if the viewer is not admitted.
         if not (connection.admitted().allow_fork or connection.admitted().allow_import):
             raise RefusalError(Code.FORK_NOT_PERMITTED)
         yield connection.content()

@@ -122,6 +122,7 @@ def publish_decision(folders: Folders, share_folder: ShareFolder) -> Publication
 
 def forget(folders: Folders, share_folder: ShareFolder) -> None:
     """Forget a share on this machine without telling its relay, for when the relay is gone for good."""
+    # Take the lock that serving holds, so that the share is not deleted while it is being served.
     busy = BusyError(Code.BUSY, "The share is being served.", "Try again in a moment.")
     with exclusive_lock(folders.shares / "serve.lock", busy, wait=WAIT_FOR_OTHER_RUN_SECONDS):
         forget_share(folders, share_folder)

@@ -79,8 +79,8 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
 def _pending_reason(view: SessionView) -> str:
     """Return the clause that says why no folder on this machine could be chosen for a session.
 
-    The meaning of `view.detail` depends on the code. It is the candidate folders, the missing folder, or the git remote
-    of the session's project.
+    The meaning of `view.detail` depends on the code. It is the candidate folders, the missing folder, or the origin of
+    the session's project.
     """
     name = view.workspace
     if view.code == Code.NO_WORKSPACE:
@@ -176,6 +176,7 @@ def sides_table(sides: tuple[ConflictSide, ...]) -> Table:
     """Return a table with the host name, turn count, time and first prompt of each side of a conflict."""
     rows = []
     for side in sides:
+        # `turns` counts the closed turns since the sides diverged, so it is 0 if the side's only turn is unfinished.
         if side.turns:
             rows.append((side.host, count(side.turns, "turn") + ",", local_time(side.time), f'"{side.prompt}"'))
         else:
@@ -216,6 +217,7 @@ def _cause_and_remedy(view: SessionView, name: str) -> list[Block]:
     """
     if advice := _absent_turns_advice(view, name):
         return advice
+    # IN_USE means that the harness has the session open, so its log cannot be written now.
     if view.state == SyncState.SYNCED and view.code == Code.IN_USE:
         return [f"{name} has all its turns. A new title or setting arrives once the harness has closed it."]
     if view.state == SyncState.BLOCKED:
@@ -226,6 +228,7 @@ def _cause_and_remedy(view: SessionView, name: str) -> list[Block]:
         return _held_advice(view, name)
     if view.state == SyncState.DAMAGED:
         return _damaged_advice(view, name)
+    # `missing_files` counts the attachments that neither this machine nor the repository has.
     if view.missing_files:
         return [
             f"{name} lacks {count(view.missing_files, 'attachment')}; a missing image makes its next turn fail.",

@@ -47,6 +47,7 @@ def disclosure_of_file(export: Export) -> list[str]:
 def disclosure_of(preview: Preview) -> list[str]:
     """Return the lines that tell the owner what a live share reveals, to whom, and what viewers can do."""
     share = preview.share
+    # An `open` share admits everybody who has the link, without the owner's approval.
     audience = "Whoever has the link" if share.open else "Viewers whom you admit"
     lines = [
         f'{audience} can read "{share.title}": {formatting.count(preview.turns, "turn")}, '

@@ -66,6 +66,7 @@ def _report_blocks(report: SyncReport, about: Sequence[str] | None, *, dry_run: 
     `about`, if given, has the ids of the sessions that the command acted on. It limits the advice on other sessions.
     """
     blocks = [*_event_blocks(report.events, dry_run=dry_run), *_unsettled_advice(report, about)]
+    # `cleaned_up` says that this sync truncated the git history.
     if report.cleaned_up:
         blocks.append(f"{'Would cut' if dry_run else 'Cut'} the repository's history.")
     if report.disabled:
@@ -125,6 +126,7 @@ def relay_behind_lines(share_id: str) -> list[str]:
 
 def _idle_message(report: SyncReport) -> str:
     """Return the line to print when a sync has nothing else to report."""
+    # `selected` is the number of selected sessions, and `unsettled` lists the sessions that are not in sync.
     if not report.selected:
         return "No session is selected yet. Pick one: session-sync list"
     # Turns can be left unsent by a sync that only receives.
@@ -168,6 +170,7 @@ def _transfer_lines(event: SyncEvent, verb: str) -> Iterator[str]:
     if event.files:
         parts.append(count(event.files, "attachment"))
     content = " and ".join(parts) or "what came after its last turn"
+    # `host` is the machine that the turns came from, and `path` is the local folder that they arrived in.
     origin = f" from {event.host}" if event.host else ""
     destination = f", into {path(event.path)}" if event.path else ""
     yield f"{verb} {named(event.label, event.title)}: {content}{origin}{destination}."

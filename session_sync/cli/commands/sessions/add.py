@@ -75,6 +75,7 @@ def _ask_for_sessions(context: CommandContext, machine: Machine) -> list[str]:
 
 
 def _nothing_named_error(message: str) -> UsageError:
+    """Return the usage error for an `add` that does not say which sessions to add."""
     return UsageError(Code.NOTHING_NAMED, message, "See them with: session-sync list")
 
 

@@ -53,6 +53,7 @@ def _table_row(listed: ListedSession) -> Row:
         statuses.append(listed.state)
     if listed.shares:
         statuses.append("shared")
+    # `share.waiting` has the join requests that the owner has not answered yet.
     if join_requests := sum(len(share.waiting) for share in listed.shares):
         statuses.append(f"{join_requests} asking")
     return listed.label, age, formatting.size(session.listing.size), ", ".join(statuses) or "-", listed.workspace, title
@@ -60,7 +61,7 @@ def _table_row(listed: ListedSession) -> Row:
 
 def _session_json(listed: ListedSession) -> dict[str, object]:
     """Return a session's entry in the `--json` output."""
-    session = listed.session
+    session = listed.session  # Its `listing` has the log file's size and modification time.
     return {
         "id": session.id,
         "title": session.title,

@@ -47,9 +47,10 @@ def _run_row(entry: journal.JournalEntry) -> Row:
 
 
 def _transfers_result(machine: Machine, session: str, limit: int) -> Result:
-    """List the newest sends and receives of a session, as the repository had recorded them at the last sync."""
+    """List a session's newest transfers (sends and receives), as the repository had them at the last sync."""
     session_id = find_session(machine, machine.load_state(), session)
     with machine.repository() as repository:
+        # `known_tip` is the newest commit that can be read without connecting, or None if there is none.
         snapshot = repository.at(repository.branch.known_tip())
         session_paths = snapshot.repo_index.stored_paths(session_id)
         transfers = snapshot.transfers(session_paths)[::-1][:limit] if session_paths else []
@@ -66,4 +67,5 @@ def _transfers_result(machine: Machine, session: str, limit: int) -> Result:
         for transfer in transfers
     ]
     table = Table(rows, ("TIME", "WHAT", "EVENTS", "MACHINE"))
+    # In this output, "records" are transfers, not entries of the selection, and "EVENTS" is a number of rows.
     return Result({"id": session_id, "records": transfers}, [table if rows else "The repository has no record of it."])

@@ -14,6 +14,7 @@ def pending(context: CommandContext) -> Result:
     """A new session arrives only where its project is known: by its git remote, or else by name."""
     machine = Machine(context.folders)
     views = [view for view in status_report(machine, machine.load_state()).sessions if view.state == SyncState.PENDING]
+    # Each group is the waiting sessions of one workspace, whose workspace key is `project`.
     data = [
         {
             "workspace": group[0].workspace,

@@ -74,7 +74,7 @@ def _remaining_copies(report: SyncReport, relatives: list[str]) -> list[str]:
 def _purge_warning(machine: Machine, picked: list[NamedSession], losses: dict[str, PurgeLoss] | None) -> list[str]:
     """Return the lines that say what a purge erases, and which shares go on publishing the sessions.
 
-    `losses` says, by session id, what only the repository has. It is None if the repository could not be asked.
+    `losses` maps each session id to what only the repository has of it. It is None if the repository could not be read.
     """
     from session_sync.share.authority import live_shares
 
@@ -97,6 +97,7 @@ def _purge_warning(machine: Machine, picked: list[NamedSession], losses: dict[st
 def _describe_loss(loss: PurgeLoss) -> str:
     """List the turns and conflict copies that a purge would lose. Return an empty string if there are none."""
     parts = []
+    # None means that the turns could not be counted. `loss.copies` has the host name of each conflict copy.
     if loss.turns is None:
         parts.append("all its turns")
     elif loss.turns:

@@ -72,7 +72,9 @@ def search(
 
 def _show_command(session: SessionHits, label: str) -> str:
     """Return the `show` command that prints the turn of a session's first hit."""
+    # A hit's `origin` is its place in the conversation.
     options = ["--turn", str(session.hits[0].origin.turn)]
+    # If the hits are in turns that only the repository has, `show` has to read the repository's version.
     if not session.is_here:
         options.append("--remote")
     return formatting.command_text_for("show", label, *options)
@@ -103,7 +105,11 @@ def _session_blocks(session: SessionHits, label: str, *, is_brief: bool) -> list
 
 
 def _hit_json(session: SessionHits, hit: Hit) -> dict[str, object]:
-    """Return a hit's entry in the `--json` output."""
+    """Return a hit's entry in the `--json` output.
+
+    `hit.origin` is the hit's place in the conversation, and `line[start:end]` is the matching text. `here` is false if
+    the hit is in a turn that only the repository has.
+    """
     return {
         "id": session.id,
         "title": session.title,

@@ -33,7 +33,7 @@ def status(
     ] = False,
 ) -> Result:
     """Works offline: what it says of the repository is as old as the last sync."""
-    context.reports_health = True
+    context.reports_health = True  # This turns off the general warning of a stalled sync, which would be a repeat.
     machine = Machine(context.folders)
     if not (machine.settings.remote or session) and _owns_or_has_joined_shares(context):
         return _shares_only_result(context, check=check)
@@ -52,6 +52,7 @@ def status(
 
 
 def _owns_or_has_joined_shares(context: CommandContext) -> bool:
+    """Tell whether this machine has any share, as its owner (`shares` folder) or as a viewer (`joined` folder)."""
     return bool(names_in(context.folders.shares) or names_in(context.folders.joined))
 
 
@@ -193,6 +194,7 @@ def _notes(report: StatusReport) -> list[Block]:
     if forks := report.unsynced_forks:
         add_command = formatting.command_text("add", *forks[:_MAX_SESSIONS_NAMED])
         blocks.append(f"Not synced: {formatting.count(len(forks), 'fork')} of selected sessions. To add: {add_command}")
+    # `differences` lists how the project's checkout here differed from the sender's when the turns were received.
     differing = [view for view in report.sessions if view.differences]
     for view in differing[:_MAX_SESSIONS_NAMED]:
         blocks += [

@@ -27,6 +27,7 @@ def unfollow(
     has_both_or_neither = everything == (workspace is not None)
     if has_both_or_neither:
         raise UsageError(Code.NOTHING_NAMED, "Name one workspace, or use --all.", "See: session-sync status")
+    # The result is the folders of the remaining rules, in which an empty string stands for every workspace.
     still_followed = remove_rule(Machine(context.folders), workspace)
     if still_followed:
         folder_list = formatting.listed([formatting.path(folder) or "every workspace" for folder in still_followed])

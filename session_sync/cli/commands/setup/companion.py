@@ -51,6 +51,7 @@ def status(context: CommandContext) -> Result:
     if not (state.installed and state.current):
         reason = "Its module is missing, or from another release" if state.installed else "Not installed"
         return Result(state, [f"{reason}. Run: session-sync companion install"])
+    # `hosts` is the number of running web hosts that have loaded the companion.
     return Result(state, [f"Installed, and loaded by {formatting.count(state.hosts, 'running host')}."])
 
 

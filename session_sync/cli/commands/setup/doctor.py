@@ -18,7 +18,7 @@ def doctor(
     remote_only: Annotated[bool, typer.Option("--remote-only", help="Check only the login.")] = False,
 ) -> Result:
     """It also tries the login as the timer and the companion do. It pushes nothing, and exits 1 if a check fails."""
-    context.reports_health = True
+    context.reports_health = True  # This turns off the general warning of a stalled sync, which would be a repeat.
     checks = run_checks(context.folders, context.progress, remote_only=remote_only)
     rows = []
     for check in checks:

@@ -18,6 +18,7 @@ def encrypt(context: CommandContext, yes: Yes = False) -> Result:
         "and the plugin and release 0.1 can no longer use it.",
         yes=yes,
     )
+    # With `rotates=False`, a repository that is encrypted already keeps its key, and the result is None.
     encryption = reencrypt(machine, rotates=False)
     if not encryption:
         return Result(

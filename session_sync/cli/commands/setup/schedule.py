@@ -70,6 +70,7 @@ def status(context: CommandContext) -> Result:
     health = health_file(context.folders).load() or Health()
     if not timer.scheduler:
         return Result(timer, ["There is no timer. Install one: session-sync schedule install"])
+    # `fault` is the reason why the installed timer cannot run.
     if timer.fault:
         lines = [f"The {timer.scheduler} timer does not run: {timer.fault}.", "Run: session-sync schedule install"]
         return Result(timer, lines, exit_code=ExitCode.FAILED)
@@ -81,5 +82,6 @@ def status(context: CommandContext) -> Result:
 @command
 def remove(context: CommandContext) -> Result:
     """Remove the timer."""
+    # The result lists the schedulers, such as cron, from which a timer was removed.
     removed = manage.remove(context.folders)
     return Result({"removed": removed}, [f"Removed the {removed[0]} timer." if removed else "There was no timer."])

@@ -47,6 +47,7 @@ def workspace_scan(
     from session_sync.actions.setup.scan import save_project_folders, scan_for_projects
 
     matches = scan_for_projects(Machine(context.folders, context.progress), folder)
+    # A match `is_sure` if it has just one folder, whose origin or unique name leaves no doubt.
     certain = [match for match in matches if match.is_sure]
     blocks: list[Block] = []
     if certain:
@@ -64,7 +65,7 @@ def workspace_scan(
 def _unresolved_project_lines(matches: "list[ProjectMatch]") -> list[str]:
     """Return lines on the projects whose folder a scan was not sure of, or did not find.
 
-    A project is named by its git remote (`origin`) if it has one. `match.project` is its workspace key.
+    A project is named by its origin if it has one. `match.project` is its workspace key.
     """
     lines = []
     for match in matches:

@@ -78,6 +78,7 @@ def create(
     terms = switches | limits | {"title": title or "", "expires_at": parse_expiry(expires)}
 
     def confirm_disclosure(preview: Preview) -> None:
+        """Show the owner what viewers will be able to read and do, and end the command unless the owner agrees."""
         confirm(line_by_line(disclosure_of(preview)), yes=yes)
 
     created = action.create(machine, session, relay, terms, confirm_disclosure, makes_the_relay=create)
@@ -124,8 +125,10 @@ def _share_heading(share: Share) -> str:
     """Return a share's line in `share list`: its id, its title, and its terms or how it ended."""
     # `share.ended` is empty for a live share, and otherwise a code such as "share-stopped" or "share-expired".
     status = share.ended.removeprefix("share-") if share.ended else terms_of(share)
+    # `is_relay_behind` means that the share's end, or a viewer's revocation, has not been published yet.
     if share.is_relay_behind:
         status += ", and the relay has not been told"
+    # Viewers can use up turns only if they may prompt a fork, or the shared session itself (`drive`).
     if share.allow_fork or share.drive:
         status += f"; {share.turns_used} of {share.max_turns} turns used"
     return f'{share.id[:8]} "{share.title}" ({status})'
@@ -305,6 +308,7 @@ def _publish_change(
     """
     publication = action.publish_decision(context.folders, share_folder)
     blocks = list(lines)
+    # These `notices` are warnings about problems that only the owner can fix.
     for notice in publication.notices:
         blocks += filter(None, [notice.message, notice.remedy])
     errors = []

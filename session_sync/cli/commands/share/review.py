@@ -50,6 +50,7 @@ def undo(
     writes = ViewerWrites(share_folder)
 
     def confirm_paths(paths: list[str]) -> None:
+        """Ask the owner, if there is a terminal, to confirm that the changes to these files are to be undone."""
         confirm_if_terminal(line_by_line(["This takes back their changes to:", *paths]), yes=yes)
 
     undone = writes.undo(fingerprint, confirm_paths)
@@ -82,8 +83,8 @@ def _diff_result(share_folder: ShareFolder) -> Result:
     blocks: list[Block] = []
     for change in writes.in_effect():
         display_path = formatting.path(change.path)
-        # `before` and `after` are hashes of the file's content around the write. UNSEEN means that the turn was cut
-        # off, so the content after the write is not known to be the viewer's.
+        # `before` and `after` are hashes of the file's content around the write. UNKNOWN_CONTENT means that the turn
+        # was cut off, so the content after the write is not known to be the viewer's.
         if change.after == UNKNOWN_CONTENT:
             blocks.append(f"A viewer's turn was cut off while it wrote {display_path}. Check it yourself.")
             continue

@@ -65,7 +65,7 @@ def serve_(
 def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
     """Serve the shares again and again, until no share is live. With `runs_turns`, also run viewers' prompts.
 
-    After each round, print the lines on problems and join requests (notices) that the previous round did not have. At a
+    After each round, print the lines on problems and join requests that the previous round did not have. At a
     terminal, ask the owner about each join request instead, one request at a time.
     """
     context.print_now("Serving your shares. Ctrl+C ends that; they stay shared.")
@@ -73,8 +73,9 @@ def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
     asked: set[JoinRequest] = set()
     question_thread = threading.Thread()
     for serve_round in serve_until_done(context.folders, runs_turns=runs_turns):
+        # `done` is the result of this round's serving. Its `waiting` has the unanswered join requests.
         all_notices = share_notices(serve_round.done)
-        # At a terminal, a join request gets a question instead of a notice.
+        # At a terminal, a join request gets a question instead of a printed line.
         notices = share_notices(replace(serve_round.done, waiting=[])) if can_ask(context) else all_notices
         context.print_now(*(line for line in notices if line not in last_notices))
         last_notices = notices
@@ -82,6 +83,7 @@ def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
             context.print_now(
                 f"{clock.local_time(clock.now())}: dealt with {formatting.count(serve_round.prompts, 'prompt')}."
             )
+        # Run the user's `on_problem` command only for something that has not been reported before (`is_news`).
         if serve_round.is_news and all_notices:
             run_problem_command(context.folders, plain_text(all_notices).strip())
         new_requests = [join_request for join_request in serve_round.done.waiting if join_request not in asked]

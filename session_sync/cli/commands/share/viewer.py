@@ -166,6 +166,7 @@ def cancel(context: CommandContext, share: str) -> Result:
 @command
 def leave(context: CommandContext, share: str) -> Result:
     """Forget a share that you joined, and what you have read of it."""
+    # With `guesses=False`, only saved titles are compared, and an unclear name is an error instead of a guess.
     link = find_link(context.folders, share, guesses=False)
     joined = all_joined(context.folders).get(link)
     if not joined:
@@ -237,6 +238,7 @@ def _destination_lines(sent: SentRequest) -> list[str]:
     if sent.target == SOURCE:
         return ["It goes to the shared session itself."]
     if not sent.target:
+        # `had_forks` says that the viewer has older forks. A new one is made because they lack some turns.
         hint = " Your earlier fork lacks some; to go on there, use --fork." if sent.had_forks else ""
         return [f"It goes to a new fork, which has the session's {formatting.count(sent.turns, 'turn')}.{hint}"]
     if sent.turns_missed > 0:
@@ -252,12 +254,16 @@ def _request_outcomes(connection: ViewerConnection, viewer_state: ViewerState) -
     The outcomes that the owner has reported come first. Each request that the owner has not taken up yet follows, with
     a stand-in outcome whose code is SENT.
     """
+    # `connection.joined` is what this viewer has saved about the share, including the requests that it has sent.
     waiting = [Outcome(request.number, request.kind, Code.SENT) for request in connection.joined.requests]
     return [*viewer_state.outcomes, *waiting]
 
 
 def _status_json(viewer_state: ViewerState, outcomes: list[Outcome]) -> dict[str, Any]:
-    """Return a joined share's terms, turns, forks and requests for the `--json` output."""
+    """Return a joined share's terms, turns, forks and requests for the `--json` output.
+
+    `drive` is the right to prompt the shared session itself. A fork's `base_turns` is the turn after which it was made.
+    """
     source = viewer_state.source  # The source is the shared session itself, as opposed to the viewer's forks.
     return {
         "title": viewer_state.title,
@@ -306,6 +312,7 @@ def _status_table(viewer_state: ViewerState, outcomes: list[Outcome]) -> Table:
 
 def _raise_if_refused_or_busy(connection: ViewerConnection) -> None:
     """Raise `RefusalError` if the share's state is not ADMITTED, or if a request waits because the owner is busy."""
+    # `connection.state` is a code that says how this viewer stands with the share. Only ADMITTED is no error.
     if connection.state != Code.ADMITTED:
         raise RefusalError(connection.state)
     if any(outcome.code == Code.OWNER_BUSY for outcome in connection.admitted().outcomes):
