@@ -37,7 +37,7 @@ class Attempt(Struct, frozen=True):
 
 
 def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: SyncOptions) -> Attempt:
-    """Merge the snapshot's records into the selection, apply the follow rules, and plan the sync.
+    """Merge the snapshot's records into the selection, apply the rules, and plan the sync.
 
     The updated selection is saved, except in a dry run.
     """
@@ -50,10 +50,12 @@ def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: S
         # sessions too, so the rules are not applied.
         lacks_workspace_list = state.registry and state.registry.is_missing
         if selection.rules and not options.only and not lacks_workspace_list:
+            # `picked` has the newly selected ids. `watched` has the file stamps that show when there may be more.
             picked, watched = select_in_folders(machine, selections, selection, selection.rules)
             if picked:
                 record_mark_changes(machine, state, selection)  # The newly selected sessions may be pinned.
     only = {_find_session_id(machine, selection, query) for query in options.only} or None
+    # A dry run receives nothing, so it has to read the stored logs of new sessions now (`reads_all`).
     attempt = observe_and_plan(machine, state, snapshot, selection, only, reads_all=options.dry_run)
     return replace(attempt, only=only, watched=watched)
 
@@ -94,7 +96,7 @@ def release_and_replan(machine: Machine, state: State, attempt: Attempt) -> Atte
 
 
 def _find_session_id(machine: Machine, selection: Selection, query: str) -> str:
-    """Return the id of the selected, archived or not yet published session whose title or id matches `query`."""
+    """Return the id of the selected, archived or not yet sent session whose title or id matches `query`."""
     titles = {
         session_id: record.title.text for session_id, record in selection.records.items() if record.state.is_stored
     }

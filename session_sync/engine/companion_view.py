@@ -29,7 +29,7 @@ class CompanionView(Struct, frozen=True):
     pinned: list[str]
     """The recorded sessions that the harness marked as pinned when the last run looked."""
     unsettled: dict[str, SessionView]
-    """The selected sessions that are not simply in sync, by id."""
+    """Maps the id of each selected session that is not simply in sync to its view."""
     arrivals: dict[str, MachineDifferences]
     """For each session id, how this machine differs from the one that ran the session's last turn."""
     follows: list[str]
@@ -60,10 +60,12 @@ def update_companion_view(machine: Machine) -> None:
                 if sync_base.arrival and sync_base.arrival.differences
             },
             follows=selection.rules,
+            # These are the removed and the archived sessions, which no rule may select.
             unfollowed=sorted(selection.records.keys() - selected),
         )
         data = msgspec.json.encode(companion_view)
         if data != read_if_present(machine.folders.companion_view_file):
+            # The file is not flushed to disk, because it can be made again from the selection and the state.
             write_file(machine.folders.companion_view_file, data, durable=False)
 
 

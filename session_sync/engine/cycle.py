@@ -99,8 +99,10 @@ class Cycle:
             return replace(self._build_report(machine.load_selection(), only), error=Diagnostic.of(error)), None
         report = self._build_report(outcome.selection, outcome.only)
         is_full_sync = not (self._options.pull_only or outcome.only)
+        # Only a sync that also sends, and is not limited to some sessions (`only`), truncates the git history.
         is_truncating = is_full_sync and is_truncation_due(machine, state, outcome.selection)
         if self._options.dry_run:
+            # In a dry run, `cleaned_up` says that the git history would be truncated.
             return replace(report, cleaned_up=is_truncating), None
         if is_truncating:
             truncate_after_sync(machine, self._repository, state, report)
@@ -138,6 +140,7 @@ class Cycle:
             tip = self._branch.fetch() if retries else self._first_tip(is_fetched)
             attempt = begin_attempt(self._machine, self._state, self._repository.at(tip), self._options)
             if not self._options.dry_run:
+                # Ask the harness to close the sessions that have to be written, and then plan again.
                 attempt = release_and_replan(self._machine, self._state, attempt)
             return self._carry_out(attempt)
 
@@ -159,6 +162,8 @@ class Cycle:
     def _carry_out(self, attempt: Attempt) -> CycleOutcome:
         """Apply each session's plan, push the resulting drafts, and save the outcome even if the push fails."""
         machine, state, plans = self._machine, self._state, attempt.plan.sessions
+        # Find out whether other people could read what is sent. `push_error` forbids the push, but is raised only after
+        # the turns have been received.
         is_public, push_error = self._check_disclosure(attempt)
         previous_bases = dict(state.sessions)
         may_push = not (self._options.pull_only or push_error)
@@ -176,6 +181,7 @@ class Cycle:
             self._events += [event for result in results for event in result.events_if_pushed]
             return CycleOutcome(attempt.snapshot.tip, attempt.selection, only=attempt.only)
         is_sidebar_current = self._record_received(attempt, results)
+        # `pusher.after` will be the repository with everything that was pushed, even after a failure.
         pusher = self._make_pusher(attempt, is_public)
         try:
             if push_error:
@@ -204,6 +210,7 @@ class Cycle:
             return False, None
         try:
             refuse_relay(self._branch.branches())
+            # Only an encrypted repository has a seal.
             is_encrypted = bool(attempt.snapshot.seal)
             return not is_encrypted and self._is_public, None
         except UserError as error:
@@ -214,7 +221,8 @@ class Cycle:
     def _active_refusal(self, plan: SessionPlan) -> SessionStatus | None:
         """Return a held status if the git server refused this session and no retry is due yet, or else None.
 
-        If the user named the sessions to sync (`options.only`), they are retried at once.
+        `refusal.until` is the time of the next retry. A plan that sends no content, such as a removal, is not held
+        back. If the user named the sessions to sync (`options.only`), they are retried at once.
         """
         refusal = self._state.refusals.get(plan.id)
         if refusal and plan.sends_content and time.time() < refusal.until and not self._options.only:
@@ -231,7 +239,9 @@ class Cycle:
     ) -> _AppliedPlan:
         """Write one session's incoming changes to the harness home, and draft its outgoing changes.
 
-        An error that concerns only this session is returned as a status in the result.
+        `previous_base` is the session's state at the last sync. If anybody could read what is sent (`is_public`), a
+        session with content to send is held. Without `may_push`, nothing is drafted. An error that concerns only this
+        session is returned as a status in the result.
         """
         machine, snapshot, dry_run = self._machine, attempt.snapshot, self._options.dry_run
         receiver = Receiver(machine, snapshot, attempt.planner_input, plan)
@@ -299,7 +309,7 @@ class Cycle:
     def _record_push(self, pusher: DraftPusher, results: list[_AppliedPlan]) -> dict[str, SessionStatus]:
         """Collect the events of what was pushed, and note the server's refusals in the state.
 
-        Return the status of each session that the server refused, by id.
+        The result maps the id of each refused session to its status.
         """
         state = self._state
         for result in results:

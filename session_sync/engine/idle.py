@@ -28,9 +28,9 @@ class IdleCache(Struct, frozen=True):
     environment: dict[str, str]
     tip: bytes | None
     stamps: dict[str, str]
-    """The file stamp of each watched file, by path."""
+    """Maps the path of each watched file to its file stamp."""
     folders: dict[str, bool]
-    """Whether each watched folder existed, by path."""
+    """Maps the path of each watched folder to whether the folder existed."""
     cleanup_due: float | None
     report: SyncReport
     """The report that an idle run returns."""
@@ -75,6 +75,7 @@ def stamp_input_files(machine: "Machine") -> dict[str, str]:
 
     Call this before the files are read, so that a change during the cycle cannot be missed.
     """
+    # These are the workspace list, the patch files and the folder of the harness's optional database.
     files = machine.home.inputs()
     return {str(path): file_stamp(path) for path in files} | {
         str(machine.folders.settings_file): machine.settings_stamp
@@ -92,6 +93,7 @@ def save_idle_cache(
     # A session may be waiting for a preset or a model provider that the harness lacks. A plugin that supplies it can be
     # installed in too many places to watch, so an idle run would miss the installation. Save no cache in that case.
     lacks_requirement = any(view.code in (Code.PRESET_MISSING, Code.PROVIDER_MISSING) for view in report.unsettled)
+    # `outcome.stamps` is None if the cycle has left work to do. A selection that was edited meanwhile needs a sync too.
     if outcome.stamps is None or lacks_requirement or machine.load_selection() != outcome.selection:
         return
     # Every idle run returns the cached report, so the report must not repeat events or one-time warnings.
@@ -110,10 +112,12 @@ def save_idle_cache(
 
 def _environment() -> dict[str, str]:
     """Return the environment variables that affect a sync, with a fingerprint in place of the repository's key."""
+    # `overrides` returns the environment variables that override settings.
     return overrides() | {"key": cache.fingerprint(key_from_environment())}
 
 
 def _cache_file(folders: Folders) -> Path:
+    """Return the path of the file that holds the idle cache."""
     return folders.cache / "rest"
 
 

@@ -38,7 +38,7 @@ class CycleOutcome(Struct, frozen=True):
     tip: ObjectID | None
     selection: Selection
     stamps: dict[str, str] | None = None
-    """File stamps by path. While they and the tip stay the same, another cycle would do nothing.
+    """Maps paths to file stamps. While the stamps and the tip stay the same, another cycle would do nothing.
 
     It is None if the next run must not be skipped.
     """
@@ -60,6 +60,7 @@ def record_outcome(
     `after` is the repository after the push. `failures` has the status of each session that could not be synced.
     """
     planned = attempt.plan
+    # Save the folder links first, so that the second plan builds on them.
     state.links = planned.links
     changed_ids = _ids_to_observe_again(planned, state)
     replanned = observe_and_plan(machine, state, after, attempt.selection, changed_ids, reads_all=True).plan
@@ -90,7 +91,7 @@ def record_outcome(
 def _idle_outcome(state: State, attempt: Attempt, tip: ObjectID | None, selection: Selection) -> CycleOutcome:
     """Return the outcome of a cycle that left nothing to do, with the files and folders to watch for changes.
 
-    The idle cache is made from this outcome. Each `watched` holds file stamps by path. Workspace folders that do not
+    The idle cache is made from this outcome. Each `watched` maps paths to file stamps. Workspace folders that do not
     exist (`absent`) are watched too, since a pending session can be received once its folder appears.
     """
     workspaces = attempt.planner_input.workspaces
@@ -131,6 +132,7 @@ def update_sync_bases(state: State, attempt: Attempt, failures: dict[str, Sessio
     """Copy each planned session's state into `state`. A status in `failures` overrides the planned one."""
     state.links = attempt.plan.links
     for plan in attempt.plan.sessions:
+        # A plan has no sync base if the session is no longer tracked.
         if not plan.sync_base:
             state.sessions.pop(plan.id, None)
             continue
@@ -153,7 +155,7 @@ def update_sync_bases(state: State, attempt: Attempt, failures: dict[str, Sessio
 def _drop_used_decisions(selection: Selection, selection_as_planned: Selection, final: Plan) -> None:
     """Remove from the selection the user's `allow` and `resolve` decisions that this cycle has acted on.
 
-    `selection.answers` has those decisions by session id, and each final plan's `answers` has the ones that are still
+    `selection.answers` maps session ids to those decisions, and each final plan's `answers` has the ones that are still
     needed. A decision that the user made or changed during this cycle differs from `selection_as_planned`, and is left
     for the next cycle.
     """
@@ -169,5 +171,8 @@ def _drop_used_decisions(selection: Selection, selection_as_planned: Selection, 
 
 
 def _can_be_skipped_when_idle(sync_base: SyncBase) -> bool:
-    """Return whether the session's state can change only if a watched file or the remote's tip does."""
+    """Return whether the session's state can change only if a watched file or the remote's tip does.
+
+    An idle sync checks nothing else. It would miss, for example, that a lock was released or that disk space was freed.
+    """
     return sync_base.state not in (SyncState.BLOCKED, SyncState.DAMAGED) and sync_base.code not in _CODES_TO_RECHECK

@@ -16,6 +16,7 @@ def is_unexpectedly_public(machine: Machine, branch: Branch) -> bool:
 
     The git server is asked anew before each push, since a repository can be made public at any time.
     """
+    # `public_remote` is the address for which the user has accepted that.
     return machine.settings.public_remote != branch.address.text and branch.is_public()
 
 

@@ -61,7 +61,8 @@ def _adapt_state(
 ) -> None:
     """Discard the parts of `state` that describe another repository, and recover from a lost selection file.
 
-    `has_switched` says that the last sync used another selection than this one.
+    `has_switched` says that the last sync used another selection than this one. `state.registry` is what the last sync
+    saw of the harness's workspace list, and `machine.target` is the address in use.
     """
     is_other_repository = state.repository != selection.id if state.repository else has_switched
     if is_other_repository:
@@ -113,6 +114,8 @@ def _selection_for_repository(
     Except for `init`, raise UserError if the branch was emptied, or if a different repository has replaced the one
     for which the user selected sessions.
     """
+    # `machine.target` is the address in use, as `remote#branch`. `selections.repositories` has one selection for each
+    # known repository, with the most recently used one at the end.
     at_address = selections.get_or_create(machine.target)
     if not (repo_index.exists or is_init):
         _refuse_an_emptied_branch(at_address)
@@ -141,7 +144,10 @@ def _selection_for_repository(
 
 
 def _refuse_another_repository(selection: Selection) -> None:
-    """Raise UserError about a replaced repository, unless the user had selected nothing for the former one."""
+    """Raise UserError because a different repository has replaced the one that this machine synced with.
+
+    No error is raised if the user had no records and no rules for the former repository.
+    """
     if selection.records or selection.rules:
         message = "The remote now holds another repository than the one that this machine has synced with."
         remedy = "Put the right one back. To go on with this one, which gets none of your picks: session-sync init"
@@ -196,6 +202,7 @@ def _refuse_an_emptied_branch(selection: Selection) -> None:
 
 def _warn_of_previous_selection(machine: Machine, previous: Selection) -> None:
     """Warn that the sessions and rules that were chosen for the previous repository do not carry over to this one."""
+    # `STORED` stands for the selected and the archived sessions. An address has the form `remote#branch`.
     counts = (len(previous.ids(*STORED)), "session"), (len(previous.rules), "rule")
     left_behind = [formatting.count(number, noun) for number, noun in counts if number]
     if left_behind:
@@ -256,8 +263,8 @@ def _renew_purge_if_undone(selection: Selection, repo_index: RepositoryIndex) ->
     """Schedule a purge if a purged session may be in the git history again.
 
     That can happen in two ways. If the repository was rolled back, it lacks the purge's record, which is then unsent
-    again. If the old plugin sent the session again, the repository index is outdated, and the session's files are
-    listed in `stored_under`.
+    again. If the old plugin sent the session again, the repository index needs a correction (`is_outdated`), and the
+    session is in `stored_under`, which lists the artifacts in the old plugin's folders.
     """
     suspects = set(selection.unsent)
     if repo_index.is_outdated:

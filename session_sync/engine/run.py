@@ -101,7 +101,7 @@ def _prepare_while_fetching(branch: Branch, may_push: bool) -> None:
 
 
 def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, duration_ms: int) -> None:
-    """Save the run's result in the health file and the journal, and mark in `report` what is new to the user."""
+    """Save the run's result in the health file and the journal, and flag in `report` what is new to the user."""
     now = clock.now()
     error = report.error
     try:
@@ -110,6 +110,7 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
         health = Health()
         report.warnings.append(Diagnostic(load_error.code, load_error.message, "It was replaced."))
     if error:
+        # A failure keeps the time at which the syncs began to fail, and counts the failed runs since then.
         since, runs = (health.failure.since, health.failure.runs) if health.failure else (now, 0)
         health.failure = Failure(since, runs + 1, error.code, error.message, error.remedy)
     else:
@@ -125,7 +126,7 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
     )
     _carry_over_warnings(folders, health, report, is_unread=options.is_unread, is_full_sync=not options.only)
     if options.is_unread:
-        # Nobody will see this report, as when a hook runs the sync. So no problem may be marked as reported.
+        # Nobody will see this report, as when a hook runs the sync. So no problem may count as reported.
         report.is_news = False
     else:
         _mark_new_problems(health, report, is_full_sync=not options.only)
@@ -148,7 +149,7 @@ def _carry_over_warnings(
     # The health file stores these as untyped data, so convert them back to events and diagnostics.
     events, warnings = msgspec.convert(msgspec.to_builtins(health.pending_warnings or ([], [])), _PendingWarnings)
     if is_unread:
-        # `again` marks an event that restored something which the repository had lost.
+        # `again` is set on an event that restored something which the repository had lost.
         events += [event for event in report.events if event.is_warning or event.again]
         warnings += [warning for warning in report.warnings if warning.code.happens_once]
         health.pending_warnings = (events, warnings)
@@ -159,15 +160,16 @@ def _carry_over_warnings(
 
 
 def _mark_new_problems(health: Health, report: SyncReport, *, is_full_sync: bool) -> None:
-    """Mark in the report which problems the user has not heard of yet, and note them in `health` as reported."""
+    """Flag in the report which problems the user has not heard of yet, and note them in `health` as reported."""
     # A problem is known by a name. A session's problem gets a new name, and so is new, when its state or code changes.
     views = {f"{view.id}: {view.state} {view.code}": view for view in report.unsettled if view.needs_user}
     problems = {name: view.code for name, view in views.items()}
     for diagnostic in [*report.warnings, report.error]:
         if diagnostic:
             problems[diagnostic.code.value] = diagnostic.code
-    # `again` marks an event that restored something which the repository had lost.
+    # `again` is set on an event that restored something which the repository had lost.
     has_notable_event = any(event.is_warning or event.again for event in report.events)
+    # Only a full sync without an error has seen every problem (`is_complete`), and so can tell that one has gone.
     new_problems = update_reported(health.reported, problems, is_complete=is_full_sync and not report.error)
     report.is_news = bool(new_problems) or has_notable_event
     report.newly_unsettled = [views[name].id for name in new_problems & views.keys()]

@@ -31,6 +31,7 @@ def status_for_error(error: Exception) -> SessionStatus:
     if isinstance(error, DamagedLogError):
         return SessionStatus(SyncState.DAMAGED, Code.LOG, f"its log cannot be read: {error}")
     if isinstance(error, MalformedError):
+        # Any other malformed data is taken to be in the stored log, which `Code.ARTIFACT` stands for.
         return SessionStatus(SyncState.DAMAGED, Code.ARTIFACT, str(error))
     if isinstance(error, OSError):
         user_error = from_os_error(error)

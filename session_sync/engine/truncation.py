@@ -26,12 +26,14 @@ if TYPE_CHECKING:
 
 def truncate_history(machine: Machine, repository: "Repository", state: State, keep: int) -> bool:
     """Truncate the git history to the newest `keep` commits, and return whether any commit was dropped."""
+    # This raises UserError if the user has turned syncing off.
     machine.settings.require_enabled()
     dropped = repository.truncate_history(keep)
     # Delete the data of the dropped commits from the disk too. `leftovers` says whether any of it had to stay.
     leftovers = repository.branch.prune_dropped()
     state.last_cleanup = datetime.now(UTC)
     machine.save_state(state)
+    # `damage` is the error about a git pack that may hold such data and could not be rewritten.
     if leftovers.damage:
         raise leftovers.damage
     # Data that stays matters only during a purge, because the user then expects the session to be erased.
@@ -52,12 +54,17 @@ def next_cleanup(machine: Machine, state: State) -> float | None:
 
 def is_truncation_due(machine: Machine, state: State, selection: Selection) -> bool:
     """Return whether a purge is waiting or the periodic cleanup is due."""
+    # `selection.purge` is None unless a purge is unfinished.
     due = next_cleanup(machine, state)
     return selection.purge is not None or (due is not None and due <= time.time())
 
 
 def truncate_after_sync(machine: Machine, repository: "Repository", state: State, report: SyncReport) -> None:
-    """Carry out the waiting purge or else the periodic cleanup, and note the result or the failure in `report`."""
+    """Carry out the waiting purge or else the periodic cleanup, and note the result or the failure in `report`.
+
+    `selection.purge` is None unless a purge is unfinished. While a purge waits for its removals to be sent, nothing is
+    truncated. `report.cleaned_up` says whether any commit was dropped.
+    """
     selection = machine.load_selection()
     try:
         if _is_purge_due(selection):
@@ -121,6 +128,7 @@ def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
         dropped = truncate_history(machine, repository, state, keep=1)
     except PushRejectedError as refusal:
         with machine.editing_selection() as selection:
+            # An empty string stands for a purge that is waiting and has not been refused before.
             is_first_refusal = selection.purge == ""
             if selection.purge is not None:
                 selection.purge = refusal.message
@@ -138,7 +146,8 @@ def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
 def cancel_purges(machine: Machine) -> list[str]:
     """Cancel all waiting purges, and return the addresses of their repositories.
 
-    A purge that was not published yet becomes an ordinary removal.
+    `selection.purge` is None unless a purge is unfinished. A purged session whose record has not been sent yet
+    (`unsent`) becomes an ordinary removal.
     """
     with machine.selections.editing() as selections:
         waiting = [selection for selection in selections.repositories if selection.purge is not None]

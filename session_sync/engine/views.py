@@ -37,7 +37,7 @@ _REMEDIES: dict[str, tuple[str, ...]] = {
 
 
 def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
-    """Return the sync base, by id, of each session that reports and `status` should show.
+    """Map the id of each session that reports and `status` should show to its sync base.
 
     Those are the selected sessions, the archived ones that still have something to transfer, and those whose removal is
     still waiting (`leaving`). A selected session that was never synced is shown as waiting.
@@ -92,7 +92,8 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
 
 def with_current_log(machine: Machine, session_id: str, saved: SyncBase) -> SyncBase:
     """Return the state that the last sync saved for a session, updated from the local log if that has changed."""
-    # A session that no sync has looked at yet has no file stamps to compare, so its log must be read.
+    # A session that no sync has looked at yet has no file stamps (`watched`), workspace key or code, so its log must be
+    # read. Otherwise `is_untouched` compares the file stamps.
     was_observed = saved.watched or saved.key or saved.code
     if was_observed and saved.is_untouched():
         return saved
@@ -132,7 +133,10 @@ def flag_missing_requirements(machine: Machine, sessions: dict[str, SyncBase]) -
 
 
 def unsettled_views(machine: Machine, sessions: dict[str, SyncBase]) -> list[SessionView]:
-    """Return the views of the sessions that are not simply in sync, sorted by id."""
+    """Return the views of the sessions that are not simply in sync, sorted by id.
+
+    That includes a synced session that lacks attachments (`missing_files`) or has a code for some other problem.
+    """
     unsettled = {
         session_id: sync_base
         for session_id, sync_base in flag_missing_requirements(machine, sessions).items()

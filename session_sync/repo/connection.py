@@ -53,7 +53,10 @@ class Connection(Struct, frozen=True):
         return ""
 
     def _token_help(self, folders: Folders) -> str:
-        """Return the remedy to show when the git server refuses the login."""
+        """Return the remedy to show when the git server refuses the login.
+
+        If a setting supplies the token, the remedy names that setting, because a new `login` would have no effect.
+        """
         login = formatting.command_text("login", self.remote)
         if setting := self.token_setting():
             return f"The token is taken from {setting}. Correct that, or unset it and run: {login}"

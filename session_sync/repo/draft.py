@@ -43,7 +43,10 @@ class Draft:
         return not (self.files or self.record) and self.origin is None
 
     def apply_to(self, repo_index: RepositoryIndex) -> None:
-        """Put the draft's record, workspace name and git remote into the repository index."""
+        """Put the draft's record, workspace name and origin into the repository index.
+
+        A workspace that has a name already keeps it. An origin of None leaves the index's origin as it is.
+        """
         if self.record:
             repo_index.records[self.id] = self.record
         if self.workspace_name:
@@ -60,6 +63,7 @@ class Draft:
         self.files |= write_log(self._logs, log_paths, self._paths.key, log, stop, extend=extend)
 
     def add_attachment(self, attachment: Attachment, data: bytes) -> None:
+        """Stage an attachment's content, in a file that is named after its SHA-256."""
         self._stage(f"{self._paths.attachments}/{attachment.sha256}", data)
 
     def add_transfer(self, transfer: Transfer) -> None:
@@ -71,7 +75,10 @@ class Draft:
         self._stage(self._paths.of_copy(copy).note, encode(CopyNote(1, host)))
 
     def drop_copy(self, copy: SessionPaths) -> None:
-        """Stage the deletion of all files of a conflict copy."""
+        """Stage the deletion of all files of a conflict copy.
+
+        The copy's artifact lies outside its folder, so both are named. None in place of a file id deletes a path.
+        """
         self.files |= {copy.log_paths(copy.id).artifact: None, copy.folder: None}
 
     def allow(self, fingerprints: frozenset[str]) -> None:

@@ -19,9 +19,9 @@ class RepositoryIndex(Struct):
     """The digests of the repository's former addresses, for machines that have never seen its id."""
     records: dict[str, Record] = {}
     names: dict[str, str] = {}
-    """The name of each workspace, by key."""
+    """Maps each workspace key to the workspace's name."""
     origins: dict[str, str] = {}
-    """The git remote of each workspace, by key, where it is known."""
+    """Maps each workspace key to the project's origin, where that is known."""
     machines: dict[str, MachineRecord] = {}
     stored_under: dict[str, list[str]] = {}
     """For each session id, the keys of the `workspaces/` folders that hold its artifact, longest artifact first."""
@@ -49,7 +49,10 @@ class RepositoryIndex(Struct):
         return SessionPaths(session_id, key)
 
     def stored_paths(self, session_id: str) -> SessionPaths | None:
-        """Return the paths of the session's files, or None unless the session is selected or archived."""
+        """Return the paths of the session's files, or None unless the session is selected or archived.
+
+        A selected or archived session is one whose state `is_stored`. `choice.key` is the workspace key in its record.
+        """
         record = self.records.get(session_id)
         return self.paths_for(session_id, record.choice.key) if record and record.state.is_stored else None
 
@@ -67,7 +70,7 @@ class RepositoryIndex(Struct):
         return self.names.get(key, key)
 
     def workspaces(self) -> dict[str, str]:
-        """Return the name, by key, of each workspace that has stored sessions."""
+        """Map the key of each workspace that has stored sessions to its name."""
         return {key: self.name_of(key) for key in set(map(self.key_of, self.stored_ids()))}
 
     def has_the_writes_of(self, other: "RepositoryIndex", apart_from: str) -> bool:

@@ -84,6 +84,7 @@ class StoredLogs:
         return self._validate(log_paths, cached=None)
 
     def header(self, log_paths: LogPaths) -> ArtifactHeader:
+        """Return the decoded first line of the log's artifact, without validating any rows."""
         return read_artifact_header(self.store.read(log_paths.artifact) or b"")
 
     def rows(self, stored: StoredLog, start: int, stop: int | None) -> Iterator[Rows]:
@@ -103,6 +104,7 @@ class StoredLogs:
         return slice_rows(stream, first_loaded_seq, start, stop)
 
     def content(self, part: LogPart) -> bytes:
+        """Return the bytes of one file of a stored log. `part.blob` is the file's id."""
         return self.store.content(ObjectID(part.blob))
 
     def remember(self, log_paths: LogPaths, stored: StoredLog) -> None:

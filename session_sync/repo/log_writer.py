@@ -69,6 +69,7 @@ def write_log(
     else:
         start = 0
         parts = []
+        # `inherited` is the number of rows that a fork has copied from its source.
         inherited = log.summary.history.facts.inherited
         header = encode(
             ArtifactHeader("dsh-session-sync", ARTIFACT_VERSION, workspace_key, inherited, log.summary.header)

@@ -111,7 +111,7 @@ class StoreOpener:
         return EncryptedStore(tree, seal, self._context(key))
 
     def _context(self, key: Key) -> "EncryptionContext":
-        """Return the cipher and staging area that all stores under this key share, creating them on first use."""
+        """Return the cipher and the staged chunks that all stores under this key share, creating them on first use."""
         from session_sync.repo.encrypted.cipher import Cipher
         from session_sync.repo.encrypted.store import EncryptionContext
 
@@ -140,6 +140,8 @@ class StoreOpener:
                 raise _tampered_error(f"its {layout.SYNC_JSON} names the wrong key")
             if keyring.is_retired(marker.key):
                 raise _old_key_error(has_old_key=False)
+            # Remember that the repository has a key that this machine lacks, so that nothing is sent under the old key.
+            # `keyring.count` is the number of keys saved here.
             keyring.await_key(marker.key)
             raise KeyNeededError(marker.key, has_another=bool(our_key or keyring.count))
         if not (seal := self._read_seal(raw_store, key)):
@@ -228,6 +230,7 @@ def _old_key_error(*, has_old_key: bool) -> UserError:
 
 
 def _tampered_error(how: str) -> UserError:
+    """Return the error for an encrypted repository that was altered or damaged. `how` says what is wrong with it."""
     return UserError(
         Code.TAMPERED,
         f"The encrypted repository was altered without its key, or is damaged: {how}. {_NOTHING_TRANSFERRED}",

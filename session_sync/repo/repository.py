@@ -53,6 +53,7 @@ class Repository:
         return Snapshot(StoredLogs(PlainStore(self.branch, None), self._cache_folder))
 
     def fetch(self) -> Snapshot:
+        """Fetch the branch, and return the snapshot of its newest commit."""
         return self.at(self.branch.fetch())
 
     def commit(
@@ -66,11 +67,10 @@ class Repository:
     ) -> Snapshot:
         """Push the given changes as one commit on top of `base`, and return the new snapshot.
 
-        `renames` has new workspace names, by workspace key. `pulls` has, by session id, a note that this machine
-        received the session, to be added to the session's transfers file.
-
-        If nothing has changed, `base` itself is returned. Otherwise `base` has been edited and must not be used again,
-        even after a failure. Raise `StaleBranchError` if the branch has moved.
+        `renames` maps workspace keys to new names. `pulls` maps session ids to receipts, which are added to the
+        sessions' transfers files. `even_if_unedited` forces a commit although nothing has changed. Without it, `base`
+        itself is returned if nothing has changed. Otherwise `base` has been edited and must not be used again, even
+        after a failure. Raise `StaleBranchError` if the branch has moved.
         """
         store = base.logs.store
         repo_index = base.repo_index.copy()
@@ -117,6 +117,7 @@ class Repository:
             if same_host_count < _MACHINES_PER_NAME and len(machines) < _MAX_MACHINES:
                 machines.setdefault(machine_id, record)
         repo_index.machines = machines
+        # `base.files` writes the repository index into the files that hold it.
         base.files.write(repo_index, self._host)
         store.push()
 
@@ -199,6 +200,7 @@ class Repository:
         damaged = self._copy_files(old_store, new_store)
         self._push(Snapshot(StoredLogs(new_store, self._cache_folder)), source.repo_index.copy())
         if key:
+            # From now on, this machine requires the new key, and treats the former keys as retired.
             self.keyring.expect(key.id, seal.replaces)
         return damaged
 

@@ -16,7 +16,7 @@ class Seal(Struct, frozen=True):
     data: str = ""
     """The git id of the folder that holds everything else."""
     writers: dict[str, int] = {}
-    """The number of each recent writer's last write, by writer name, with the newest at the end."""
+    """Maps the name of each recent writer to the number of its last write, with the newest at the end."""
     replaces: list[str] = []
     """The ids of the keys that the repository had before."""
 

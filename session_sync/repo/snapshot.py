@@ -34,7 +34,10 @@ class Snapshot:
         self._ids_in = functools.cache(logs.store.ids_in)
 
     def version_of(self, paths: SessionPaths) -> str:
-        """Return a string that changes whenever a file of this session, or of this conflict copy, changes."""
+        """Return a string that changes whenever a file of this session, or of this conflict copy, changes.
+
+        The string joins the ids of the artifact and of the folder that holds the other files.
+        """
         artifact = paths.log_paths(paths.id).artifact
         return b":".join(self._store.id_of(path) or b"" for path in (artifact, paths.folder)).decode()
 
@@ -64,10 +67,14 @@ class Snapshot:
         return xxhash.xxh3_64_hexdigest(listing)
 
     def has_subagents(self, paths: SessionPaths) -> bool:
+        """Return whether the repository has the folder `children`, which holds the logs of the session's subagents."""
         return bool(self._store.id_of(f"{paths.extras}/children"))
 
     def copies(self, paths: SessionPaths) -> dict[str, str]:
-        """Return the host name that each of the session's conflict copies came from, by the copy's name."""
+        """Map the name of each of the session's conflict copies to the host name of the machine that it came from.
+
+        Each copy has a small file, its `note`, with that host name. A copy without a readable note is left out.
+        """
         names = self._store.names(paths.copies)
         notes = {name: load_if_readable(self._store, paths.of_copy(name).note, CopyNote) for name in names}
         return {name: note.host for name, note in notes.items() if note}
@@ -90,6 +97,7 @@ class Snapshot:
         return frozenset(self._store.names(paths.attachments))
 
     def attachment(self, paths: SessionPaths, attachment: Attachment) -> bytes | None:
+        """Return the content of one of the session's attachments, or None if the repository lacks it."""
         return self._store.read(f"{paths.attachments}/{attachment.sha256}")
 
     def transfers(self, paths: SessionPaths) -> list[Transfer]:

@@ -30,7 +30,7 @@ class Store(Protocol):
         """Return the names of the files and folders directly inside `folder`."""
 
     def ids_in(self, folder: str) -> dict[str, ObjectID]:
-        """Return the id of each file and folder directly inside `folder`, by name."""
+        """Map the name of each file and folder directly inside `folder` to its id."""
 
     def id_of(self, path: str) -> ObjectID | None:
         """Return the id of the file or folder at `path`, or None if there is none."""

@@ -27,14 +27,17 @@ class DraftPusher:
     def __init__(
         self, repository: Repository, base: Snapshot, renames: dict[str, str], receipts: dict[str, Transfer]
     ) -> None:
-        """Prepare to commit on top of `base`. `renames` is by workspace key, and `receipts` is by session id."""
+        """Prepare to commit on top of `base`.
+
+        `renames` maps workspace keys to new names, and `receipts` maps session ids to their receipts.
+        """
         self._repository = repository
         self._renames, self._receipts = renames, receipts
         self._snapshot: Snapshot | None = base
         self._tip = base.tip
         self.sent: set[str] = set()
         self.refused: dict[str, str] = {}
-        """The git server's reason for each refused session, by id."""
+        """Maps the id of each refused session to the git server's reason."""
         self.are_renames_and_receipts_done = False
         """Whether the renames and the receipts, which belong to no draft, are dealt with."""
 
@@ -45,7 +48,10 @@ class DraftPusher:
         return self._snapshot
 
     def run(self, drafts: list[Draft]) -> None:
-        """Push the drafts, and fill in `sent` and `refused`. Raise an error for which no single session is to blame."""
+        """Push the drafts, and note in `sent` and `refused` which sessions the git server has taken or refused.
+
+        An error is raised only if no single session is to blame for it.
+        """
         try:
             self._commit(drafts)
         except UserError as error:

@@ -105,11 +105,13 @@ class Resolution:
         else:
             # The conflict is between other machines. The machine that made a conflict copy may never sync again, for
             # example a CI runner, so this machine resolves the copies in its place.
+            # `copies` maps the name of each conflict copy to the host name of the machine that made it.
             hosts = self._snapshot.copies(self._paths)
             adopted = [self._adopt_conflict_copy(name, host) for name, host in hosts.items()]
             copies = [new_session for new_session in adopted if new_session]
         if not (copies and self._root.there):
             raise _no_conflict()
+        # Ask the web host to reload each of these sessions.
         refreshes = [
             HostRequest("refresh", session_id)
             for session_id in (self._root.id, *(new_session.id for new_session in copies))
@@ -134,8 +136,10 @@ class Resolution:
         if self._keep is KeptSide.MINE and not _has_incoming_turns(self._root):
             inbound.append(Retitle(self._title))
         plan = SessionPlan(self._observation, sync_base=None, inbound=inbound, key=self._paths.key, title=self._title)
+        # The local tail goes into the new session, so the receiver need not save it (`saves_displaced`).
         receiver = Receiver(self._machine, self._snapshot, self._planner_input, plan, saves_displaced=False)
         with ExitStack() as locks:
+            # `whole_session` locks the session's own log too, even if only subagents are received.
             receiver.take_locks(locks, whole_session=True)
             sources = {}
             for pair in pairs:
@@ -167,6 +171,8 @@ class Resolution:
         walk_family(self._root.id, collect_log)
         if all(source.diverges_at is None for source in sources.values()):
             return None
+        # The plan has no actions. The receiver only checks that the harness can load each log, and fetches the
+        # attachments.
         plan = SessionPlan(self._observation, None, key=self._paths.key)
         receiver = Receiver(self._machine, self._snapshot, self._planner_input, plan)
         for log_id, source in sources.items():
@@ -198,7 +204,7 @@ class Resolution:
     ) -> KeptSession:
         """Write the logs in `sources` under new ids, unless an earlier try already has, and select the new session.
 
-        `sources` has one side's logs by their old ids, `host` is that side's host name, and `copy_name` names its
+        `sources` maps the old ids to one side's logs, `host` is that side's host name, and `copy_name` names its
         conflict copy. `is_foreign` says that the logs come from another machine.
         """
         root = sources[self._root.id].summary
@@ -240,6 +246,8 @@ class Resolution:
         session_id = self._root.id
         version = self._snapshot.version_of(self._paths.of_copy(copy_name))
         with self._machine.editing_selection() as selection:
+            # `answers` are the user's `allow` and `resolve` decisions. In them, `allowed` has the findings that may be
+            # sent, and `replaces` names the conflict copy to delete.
             answers = selection.decisions_for(session_id)
             if selection.record_of(session_id).state.is_stored:
                 selection.decide(
@@ -272,6 +280,7 @@ class Resolution:
     def _is_fully_copied(self, log_id: str, source: _CopiedLog, renaming: Renaming) -> bool:
         """Return whether the local log under the new id starts with all the source's turns, including an open one."""
         log = self._machine.logs.find(renaming.new_ids[log_id])
+        # `end.events` is the number of rows in a log's history.
         length = source.summary.end.events
         if source.summary.tail.open_turn:
             length += source.summary.tail.rows

@@ -30,8 +30,10 @@ def lower_permissions(machine: Machine, session_id: str) -> bool:
         with log.file.lock():
             log = machine.logs.read(log.file)
             tail = log.summary.tail
+            # The session is busy if a turn is open, or if prompts are queued for a later turn or step.
             if tail.open_turn or tail.facts.queued_turns or tail.facts.queued_steps:
                 return False
+            # `before` has the current permissions, for the new tail. The limiter lowers those in the old rows.
             import_settings = ImportSettings(log.cwd, machine.max_sandbox_mode, before=tail.facts)
             limiter = import_settings.limiter(log.summary.header)
             with writing(machine.logs, log.file, log.cwd, log) as writer:

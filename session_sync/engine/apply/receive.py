@@ -123,7 +123,11 @@ class Receiver:
         self._add_received_event()
 
     def _add_received_event(self) -> None:
-        """Put a "received" event at the front of the result, if turns, a new session or subagents were imported."""
+        """Put a "received" event at the front of the result, if turns, a new session or subagents were imported.
+
+        `_imported` maps the id of each received log to its summary. The event has the number of new turns, the sender's
+        host name and, for a session that is new here, its folder.
+        """
         if not self._imported:
             return
         root = self._pairs[self._plan.id]
@@ -181,6 +185,7 @@ class Receiver:
             if not pair.here:  # `take_locks` has locked only the logs that exist.
                 new_lock.enter_context(file.lock())
             there = self._write_log(action, header, file)
+            # The harness keeps a cached copy of each session's title, which has to match the new log.
             write_cached_title(self._home, self._machine.logs.read(file))
         if pair.parent is None:
             # `action.keep` rows were here already. The digest of the tail lets later syncs see that this tail was
@@ -218,6 +223,7 @@ class Receiver:
                 incoming = self._stored_logs.rows(self._stored_logs.read(log_paths), action.keep, None)
             writer.append(limiter.rows(old_tail.pass_through(incoming)))
             there = limiter.summary(self._stored_logs.read(log_paths).summary, kept_facts)
+            # If the writer is given the summary, the new log need not be read back.
             writer.summary = None if kept_facts is UNKNOWN_SETTINGS else there
             self.check(there, pair)
             self.fetch_files(there.history.attachments(there.end))

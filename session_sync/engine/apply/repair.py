@@ -56,6 +56,7 @@ def repair_log(
         header, cwd = _recover_header(file, stored, known_folder=sync_base.folder if sync_base else "")
         rows, ended_turns = _readable_rows(file)
         import_settings = ImportSettings(cwd, machine.max_sandbox_mode)
+        # Fill the gaps from the stored log. As in any receive, the limiter lowers the permissions in the stored rows.
         if stored and stored.summary.header == header:
             batches = import_settings.limiter(header).rows(stored_logs.rows(stored, 0, stored.summary.end.events))
             stored_rows = dict(enumerate(chain.from_iterable(batches)))
@@ -83,7 +84,8 @@ def _recover_header(file: LogFile, stored: StoredLog | None, known_folder: str) 
     """Return the log's header and working folder, from its first line or else from the stored log.
 
     `known_folder` is the session's working folder at the last sync. The stored header is used only if it has the file's
-    session format, and the file lies in the harness's folder for `known_folder`. Otherwise raise UserError.
+    session format, and the file lies in the folder in which the harness keeps the logs of `known_folder` (`project_key`
+    gives that folder's name). Otherwise raise UserError.
     """
     with suppress(MalformedError), open_log(file) as source:
         return read_header(source, file)[:2]

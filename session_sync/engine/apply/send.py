@@ -60,6 +60,7 @@ class Sender:
             if is_new and sync_base.sides and sync_base.code != Code.SECRET and not sync_base.leaving:
                 # `after` is the number of turns that the two sides share.
                 self._add_event(EventKind.CONFLICT, total=sync_base.sides[0].after, sides=sync_base.sides)
+        # `_turns_after_send` is None if no log is sent, and `_turns_there` counts the turns that are stored already.
         elif self._turns_after_send is not None or self._file_count:
             total = max(self._turns_after_send or 0, self._turns_there)
             here = self._plan.observation.logs[0].here
@@ -96,7 +97,8 @@ class Sender:
     def _send(self, send: Send) -> None:
         """Add one log's new rows to the draft, and note the transfer.
 
-        Raise LogChangedError if the rows have changed since they were planned.
+        `send.stop` is the turn boundary up to which the log is sent, and its `events` is the number of rows before it.
+        Raise LogChangedError if those rows have changed since they were planned.
         """
         plan, machine = self._plan, self._machine
         if send.log == plan.id:
@@ -112,6 +114,7 @@ class Sender:
         self.draft.add_turns(log, send.stop.events + send.trailing, extend=send.extend, copy=send.copy)
         if send.copy and send.copy not in self._snapshot.copies(self._paths):
             self.draft.begin_copy(send.copy, machine.settings.host)
+            # A new conflict is noted among the transfers as a receive that brought no rows.
             self.draft.add_transfer(replace(new_transfer(machine, "pull", 0), result="conflict"))
         elif not send.copy and send.log == plan.id:
             self.draft.add_transfer(new_transfer(machine, "push", send.stop.events))
@@ -171,7 +174,7 @@ class Sender:
     def _add_event(self, kind: EventKind, **fields: Any) -> None:
         """Add an event about this session, with the further `SyncEvent` fields in `fields`.
 
-        If the plan only restores what the repository had lost, the event is marked with `again`.
+        If the plan only restores what the repository had lost, the event's flag `again` is set.
         """
         plan = self._plan
         is_repair = plan.is_repair and kind not in (EventKind.RENAMED, EventKind.CONFLICT)

@@ -36,7 +36,8 @@ def detect_rewrite(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> Non
     """Note in `pair` whether two logs that differ after their shared rows still hold the same conversation.
 
     If they do, one log was edited in place (`is_rewritten`), which is not a conflict. `only_adds_ignorable_flags` is
-    set too if the only edit is that the stored log flags some rows as ones that the harness may skip.
+    set too if the only edit is that the stored log flags some rows as ones that the harness may skip. `pair.shared` is
+    the number of rows that the logs have in common, and `end.events` is the number of rows in a history.
     """
     assert pair.here and pair.there
     our_rows = partial(read_ours, pair.shared, pair.here.end.events)

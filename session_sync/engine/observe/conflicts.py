@@ -28,6 +28,7 @@ def conflict_sides(
     log = machine.logs.find(pair.id)
     if not log:
         return ()
+    # `pair.shared` is the number of rows that both sides have in common.
     shared_turns = pair.here.history.boundary_before(pair.shared).turns
 
     def describe_side(host: str, log: Summary, read: Reader) -> ConflictSide:

@@ -64,11 +64,13 @@ class Observer:
     def planner_input(self, only: set[str] | None = None, *, is_placing: bool = False) -> PlannerInput:
         """Observe the sessions in `only` (if None, all that may have changed), and return the planner's input.
 
-        Finding a folder for a session needs the git remotes of all local workspaces. They are read if an observed
-        session has no folder here, or if the caller asks for them with `is_placing`.
+        Finding a folder for a session needs the origins (the projects' git remotes) of all local workspaces. They are
+        read if an observed session has no folder here, or if the caller asks for them with `is_placing`.
         """
         settings = self._machine.settings
         session_ids = sorted(self._possibly_changed_ids() if only is None else only)
+        # The capabilities say which logs this machine's harness can load. They are not needed if no session is
+        # observed.
         capabilities = self._machine.capabilities() if session_ids else Capabilities(None)
         observations = []
         for observation in in_parallel(self.observe, session_ids):
@@ -108,6 +110,8 @@ class Observer:
         try:
             if not is_usable_id(session_id) or (paths and not is_key(paths.key)):
                 raise MalformedError("its id or its workspace key is not allowed")
+            # The version lets a later run see that the stored files are unchanged. `copies` gets the host names of the
+            # machines that have made conflict copies.
             observation.version = self._version(session_id)
             if paths:
                 observation.copies = tuple(self._snapshot.copies(paths).values())
@@ -135,6 +139,7 @@ class Observer:
             return False
         if root.here.end.turns < sync_base.turns_there or sync_base.state == SyncState.CONFLICT:
             return False
+        # `turns_there` is the number of stored turns at the last sync. `events` is a length of the log in rows.
         synced_rows = max(
             (boundary.events for boundary in root.here.history.boundaries if boundary.turns <= sync_base.turns_there),
             default=0,
@@ -158,6 +163,7 @@ class Observer:
         The string changes with the session's files and record in the repository, and with the place where the harness
         stores its logs. It is empty if the repository has no record of the session.
         """
+        # `_home_fingerprint` is a hash that stands for the place where the harness stores its logs.
         remote_version = self._snapshot.session_fingerprint(session_id)
         return remote_version + self._home_fingerprint if remote_version else ""
 
@@ -187,7 +193,7 @@ class Observer:
         return bool(here and title > here.title and title.text != here.title.text)
 
     def _read_local_log(self, pair: LogPair, observation: SessionObservation) -> Log | None:
-        """Read the pair's local log into `pair.here`, and add the files to watch to the observation.
+        """Read the pair's local log into `pair.here`, and note its file stamps in `observation.watched`.
 
         Return the log, or None if this machine lacks it. Raise SessionSkippedError if it cannot be synced.
         """
@@ -200,6 +206,7 @@ class Observer:
                 # A missing subagent's log would appear in the project folder of its session, so watch that folder.
                 if pair.parent and (session_file := self._home.find(observation.id)):
                     project_folder = os.path.dirname(session_file.folder)
+                    # `listed_stamps` has the file stamp of each project folder from when its sessions were listed.
                     observation.watched[project_folder] = self._home.listed_stamps.get(project_folder, "")
                 return None
             # The empty stamp stands for a file that does not exist. That file appears if the harness converts the log.
@@ -276,7 +283,8 @@ class Observer:
         observation.is_note_by_this_machine = bool(
             observation.held_turns_note and observation.held_turns_note.machine == self._machine.id
         )
-        # `lone_copies` gets each conflict copy that is the only place where some turns exist, by its version.
+        # A lone copy is a conflict copy that is the only place where some turns exist. `lone_copies` maps the version
+        # (the git ids of the files) of each such copy to the host name that it came from.
         for name, host in self._snapshot.copies(paths).items():
             if self._has_turns_of_its_own(paths.of_copy(name), observation):
                 observation.lone_copies[self._snapshot.version_of(paths.of_copy(name))] = host
@@ -322,6 +330,7 @@ class Observer:
             if not pair.here:
                 continue
             if not self._snapshot.seal:
+                # `files_there` has the hashes of the stored attachments, which need not be checked again.
                 pair.findings = findings_in(pair.here.history, attachments, skip=observation.files_there)
             for attachment in pair.here.history.attachments(pair.here.end):
                 # An attachment that still has to be sent counts only if it is small enough and its content is

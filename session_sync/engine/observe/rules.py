@@ -32,6 +32,8 @@ def select_in_folders(
     for other in selections.repositories:
         excluded.update(other.records.keys() - selection.records.keys())
     undecided = set(home.ids()) - selection.records.keys() - excluded
+    # These are the file stamps of the project folders and of the folder above them, from just before they were listed.
+    # A new session changes one of them.
     watched = home.listed_stamps | {str(home.sessions_root): home.root_stamp}
     header_cache = HeaderCache(machine)
     files, candidate_stamps = _find_candidates(machine, header_cache, undecided, folders, excluded)
@@ -51,8 +53,9 @@ def _find_candidates(
 ) -> tuple[dict[str, LogFile], dict[str, str]]:
     """Find the sessions that ran in one of `folders`, and are neither subagents nor forks of an excluded session.
 
-    Return their log files by id, and the file stamps to watch for changes. Sessions whose header cannot be read yet are
-    watched too, since they may turn out to be candidates. An empty string in `folders` stands for all folders.
+    Return two dictionaries. The first maps the id of each such session to its log file, and the second maps the paths
+    to watch for changes to their file stamps. Sessions whose header cannot be read yet are watched too, since they may
+    turn out to be candidates. An empty string in `folders` stands for all folders.
     """
     home = machine.home
     resolve_path = functools.cache(real_path)
@@ -87,6 +90,8 @@ def unselect_forks_of_removed(machine: Machine, selection: Selection) -> None:
     been selected offline, before this machine learned of the removal. Only sessions that were never sent are
     unselected.
     """
+    # `unsent` has the records that are still to be sent. A record's `choice` is its part that says whether the session
+    # is selected, and `choice.stamp` is that part's time and machine id.
     choices = {
         session_id: selection.records[session_id].choice
         for session_id in selection.unsent

@@ -53,7 +53,7 @@ class LogPair(Struct):
     is_rewritten: bool = False
     """Whether the rows differ although the turns are the same, as after a repair in place."""
     only_adds_ignorable_flags: bool = False
-    """Whether the only rewriting is that the stored log marks some events as ignorable."""
+    """Whether the only rewriting is that the stored log flags some events as ignorable."""
     is_stored_but_unread: bool = False
     """Whether the log is only in the repository, and will be checked as it is imported."""
     copy: Summary | None = None
@@ -92,7 +92,7 @@ class SessionObservation(Struct):
     copies: tuple[str, ...] = ()
     """The host names of the machines whose conflict copies the repository holds."""
     lone_copies: dict[str, str] = field(default_factory=dict)
-    """The host name, by version, of each conflict copy with turns that both the local and the stored log lack."""
+    """Maps the version of each conflict copy with turns that the local and the stored log lack to its host name."""
     sides: tuple[ConflictSide, ...] = ()
     held_turns_note: HeldTurns | None = None
     """The repository's note that some machine has turns which it may not send."""
@@ -190,7 +190,7 @@ class Plan(Struct, frozen=True):
     sessions: list[SessionPlan]
     links: dict[str, FolderLink]
     renames: dict[str, str]
-    """The new name of each renamed workspace, by key."""
+    """Maps the key of each renamed workspace to its new name."""
 
 
 def status_for_bug(error: Exception) -> SessionStatus:

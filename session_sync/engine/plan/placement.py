@@ -35,6 +35,7 @@ class Placement:
         }
         self.renames: dict[str, str] = {}
         for folder, link in list(self.links.items()):
+            # `registered` maps folders to their titles in the harness's workspace list.
             title = planner_input.workspaces.registered.get(folder, "")
             # `title_seen` is the workspace's title in the harness when the link was last updated. Only a title that has
             # changed since then renames the workspace. Otherwise two machines with different titles would keep renaming
@@ -137,9 +138,10 @@ class Placement:
         return not (folder_origin and origin) or folder_origin == origin or folder in self._workspaces.chosen.values()
 
     def _may_be_same_project(self, folder: str, origin: str | None) -> bool:
-        """Return whether the folder may be the project with this git remote, where None stands for an unknown remote.
+        """Return whether the folder may hold the project that has this origin.
 
-        If only one of the two has a remote, they pass for one project only in a folder that the user added.
+        `origin` is None if it is unknown, and empty if the project has none. If only one of the folder and the project
+        has an origin, they pass for one project only if the user added the folder.
         """
         folder_origin = self._workspaces.origins.get(folder, "")
         if origin is None or origin == folder_origin:
@@ -154,7 +156,7 @@ class Placement:
         }
         if namesakes:
             # The old plugin can give one project two keys. If a session is stored under both this key and another, the
-            # other key is the same project, and so is no namesake.
+            # other key is the same project, and so is no namesake. `stored_under` maps each session id to its keys.
             for keys in self._repo_index.stored_under.values():
                 if key in keys:
                     namesakes.difference_update(keys)
@@ -171,13 +173,16 @@ class Placement:
 
     @cached_property
     def _stored_workspace_names(self) -> dict[str, str]:
-        """Return the normalized name, by key, of each workspace that has sessions in the repository."""
+        """Map the key of each workspace that has sessions in the repository to its normalized name."""
         return {key: normalized_name(name) for key, name in self._repo_index.workspaces().items()}
 
     def link(self, folder: str, key: str) -> None:
         """Link the folder to the workspace key, unless it is linked already or the workspace has another folder here.
 
-        A single session that was moved out of its project's folder does not take the project along.
+        An existing folder of the workspace is respected, because a single session that was moved out of its project's
+        folder must not take the project along. The exception is a folder that the user chose. No link is made if the
+        origins rule it out. `title_seen` keeps the folder's current title in the harness, so that a rename can be
+        noticed later.
         """
         linked_folders = set(self._linked_folders(key)) - self._workspaces.absent
         may_link = not linked_folders or folder in self._workspaces.chosen.values()
@@ -185,7 +190,11 @@ class Placement:
             self.links[folder] = FolderLink(key=key, title_seen=self._workspaces.registered.get(folder, ""))
 
     def key_for(self, folder: str) -> tuple[str, str]:
-        """Return the workspace key and name under which this folder's sessions are published, linking it if needed."""
+        """Return the workspace key and name under which this folder's sessions are sent.
+
+        A folder without a link is matched to one of the repository's workspaces, or else gets a new key. It is then
+        linked to that key, if `link` allows it.
+        """
         title = self.title_of(folder)
         if folder in self.links:
             key = self.links[folder].key
@@ -220,14 +229,14 @@ class Placement:
     def find_case_clash(self, session_id: str) -> str | None:
         """Return the id of a stored or planned session that differs from this id only in case, or None.
 
-        Call this for a session that is about to be published: its id is remembered for later calls.
+        Call this for a session that is about to be sent for the first time: its id is remembered for later calls.
         """
         first_id = self._ids_by_lowercase_id.setdefault(session_id.lower(), session_id)
         return None if first_id == session_id else first_id
 
     @cached_property
     def _ids_by_lowercase_id(self) -> dict[str, str]:
-        """Return the stored sessions' ids by their lowercase form, for finding ids that differ only in case."""
+        """Map the lowercase form of each stored session's id to the id, for finding ids that differ only in case."""
         return {session_id.lower(): session_id for session_id in self._repo_index.stored_ids()}
 
     def title_of(self, folder: str) -> str:

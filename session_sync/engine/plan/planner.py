@@ -100,6 +100,7 @@ class _SessionPlanner:
         # Titles compare by their timestamps, so this is the newest title.
         self._plan.title = max([self._record.title, *(log.title for log in (root.here, root.there) if log)])
         sync_base.title = mask_secrets(self._plan.title.text) or sync_base.title
+        # `copies` has the host names of the machines whose conflict copies the repository holds.
         sync_base.copies = observation.copies
         sync_base.folder = observation.folder or sync_base.folder
         if self._paths:
@@ -117,6 +118,7 @@ class _SessionPlanner:
         For an ordinary removal, this machine first receives whatever only the repository has. If that is not possible
         now, the removal waits. A purge, or freeing the space of an archived session, does not wait.
         """
+        # `REMOVED` is the ordinary removal. `leaving` shows the user that a removal is still waiting.
         must_receive_first = self._paths and self._record.state is RecordState.REMOVED
         obstacle = self._plan_final_receive() if must_receive_first else None
         if obstacle:
@@ -151,8 +153,8 @@ class _SessionPlanner:
     def _stop_tracking(self) -> None:
         """Forget the state of a session that has left the repository, and plan an event if the user does not know yet.
 
-        The event says how many local turns were never sent. It is marked `unasked` if the repository has no record that
-        anybody removed the session.
+        The event says how many local turns were never sent. Its flag `unasked` is set if the repository has no record
+        that anybody removed the session.
         """
         previous, here = self._previous_base, self._root.here
         turns = here.end.turns + here.tail.open_turn if here else 0
@@ -178,6 +180,7 @@ class _SessionPlanner:
         root = self._root
         failure = self._observation.failure
         is_archived = self._record.state is RecordState.ARCHIVED
+        # A record gets its workspace key when the session is first sent.
         was_sent = bool(self._paths or self._record.choice.key)
         if is_archived and not was_sent:
             self._plan.sync_base = None
@@ -207,7 +210,7 @@ class _SessionPlanner:
         return bool(self._root.here and self._root.here.header.created_at == created_at)
 
     def _finish_state(self, *, is_archived: bool) -> None:
-        """Complete the session's new state: let later runs skip a session that is in sync, and mark an archived one.
+        """Complete the new state of a session that is in sync: let later runs skip it, and show if it is archived.
 
         If another machine has just archived the session, also plan an event that tells the user.
         """
@@ -245,6 +248,7 @@ class _SessionPlanner:
         self._plan.outbound += transfers.outbound
         sync_base.missing_files = transfers.missing_files
         self._set_status(transfers.status)
+        # Further data is sent only if the session's log is in the repository, or is about to be sent.
         if self._paths or self._root_send():
             self._plan_metadata(folder, allowed)
         # Keep only the decisions that a later sync still needs: allowed findings that the repository does not list yet,
@@ -290,6 +294,8 @@ class _SessionPlanner:
         # Receiving a log also writes the newest title, so no separate action is needed then.
         is_imported = any(isinstance(action, Receive) and action.log == self._id for action in self._plan.inbound)
         if here and title.text != here.title.text and not is_imported:
+            # The title cannot be written while the session is locked or has an open turn. `IN_USE` then says that the
+            # title is waiting.
             if not (self._observation.locked or here.tail.open_turn):
                 self._plan.inbound.append(Retitle(title))
             elif self._sync_base.state == SyncState.SYNCED:
@@ -337,5 +343,6 @@ class _SessionPlanner:
         """Copy the status into the session's new state, with the two sides if the status is a conflict."""
         sync_base = self._sync_base
         sync_base.state, sync_base.code, sync_base.detail = status.state, status.code, status.detail
+        # `finding` is the fingerprint of the secret that holds the session back, if any.
         sync_base.finding = status.finding
         sync_base.sides = self._observation.sides if status.state == SyncState.CONFLICT else ()

@@ -70,6 +70,8 @@ def plan_transfers(
             code = Code.IN_USE
         else:
             incoming.insert(0, root)
+    # `held` is a status if a secret keeps something back. The local tail is sent only if the session's own log has
+    # nothing to receive.
     sends, held = _plan_sends(observation, relations, allowed, with_tail=root not in incoming and not code)
     files = _plan_attachments(observation, sends, allowed)
     inbound = [*_plan_receives(incoming, folder), *files.inbound]
@@ -141,6 +143,7 @@ def relation_of(pair: LogPair, *, locked: bool, chosen: KeptSide | None = None) 
         return _relation_across_formats(here, there, is_converted=pair.is_converted)
     if pair.is_rewritten:
         return _relation_of_rewritten(here, there, chosen, only_adds_ignorable_flags=pair.only_adds_ignorable_flags)
+    # `end.events` is the number of rows in a history, and `shared` is the number that both logs have in common.
     if here.end.events > pair.shared:
         return Relation.DIVERGED if pair.has_diverged else Relation.AHEAD
     # The local log has no new closed turn, so it can have diverged only by an open turn. While the session is locked,
@@ -180,7 +183,10 @@ def _relation_of_rewritten(
 
 
 def import_obstacle(there: Summary, here: Summary | None, planner_input: PlannerInput) -> SessionStatus | None:
-    """Return a held status if this machine's harness could not load the stored log, or else None."""
+    """Return a held status if this machine's harness could not load the stored log, or else None.
+
+    `capabilities` describes what the installed harness supports, such as its session formats and event types.
+    """
     obstacle = planner_input.capabilities.obstacle(there, here)
     return SessionStatus(SyncState.HELD, *obstacle) if obstacle else None
 
@@ -270,7 +276,8 @@ def _send_if_new(pair: LogPair, relation: Relation, stop: TurnBoundary, tail: Ta
     """Return the action that sends the history up to `stop`, or None if the repository has everything already.
 
     If `tail` is given, it is sent too, through its last user action. A user action is a row for something that the user
-    did after the last turn, such as choosing a model.
+    did after the last turn, such as choosing a model. `pair.shared` is the number of rows that are stored already, and
+    `stop.events` is the number of rows before `stop`.
     """
     has_new_turns = stop.events > pair.shared
     if not (has_new_turns or (tail and pair.there and pair.there.tail.lacks_actions_of(tail))):
@@ -316,7 +323,9 @@ def _plan_conflict_copy(observation: SessionObservation, allowed: Container[str]
 def _plan_attachments(observation: SessionObservation, sends: list[Send], allowed: Container[str]) -> TransferPlan:
     """Plan to send and fetch the attachments that the shared rows and the rows in `sends` refer to.
 
-    This is done even where the logs agree, because the old plugin does not carry attachments.
+    This is done even where the logs agree, because the old plugin does not carry attachments. `files_here` has the
+    attachments that this machine has, and `files_there` has the hashes of the stored ones. `allowed` has the
+    fingerprints of the findings that may be sent.
     """
     stops = {send.log: send.stop.events for send in sends}
     outgoing: set[Attachment] = set()

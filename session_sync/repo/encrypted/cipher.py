@@ -31,6 +31,7 @@ class Cipher:
         """Decrypt and decompress a chunk of a file. Raise CorruptError if it is damaged or under another key."""
         try:
             compressed = encryption.decrypt(self._chunk_key, blob)
+            # Refuse a chunk that would be too large once it is decompressed.
             check_size(zstandard.frame_content_size(compressed))
             return zstandard.decompress(compressed)
         except (encryption.VerificationError, zstandard.ZstdError):

@@ -16,17 +16,18 @@ class Inventory(Struct):
     """
 
     buckets: dict[str, bytes] = {}
-    """The git id that each bucket had when it was read, by bucket name."""
+    """Maps the name of each bucket to the git id that the bucket had when it was read."""
     bucket_of: dict[str, str] = {}
-    """The name of each file's bucket, by path."""
+    """Maps the path of each file to the name of its bucket."""
     folders: dict[str, dict[str, bytes]] = {}
     """For each folder, the id of each name in it. A folder's id is the XOR of a hash of each file below it."""
 
     def catch_up(self, buckets: dict[str, bytes], read: Callable[[str], dict[str, bytes]]) -> bool:
         """Bring the inventory up to date with a commit, and return whether any bucket has changed.
 
-        `buckets` has the git id of each of the commit's buckets, by name. `read` returns the file ids in one bucket, by
-        path. It is called only for the buckets whose git id differs from the remembered id.
+        `buckets` maps the name of each of the commit's buckets to its git id. `read` takes a bucket's name, and maps
+        the path of each file in that bucket to the file's id. It is called only for the buckets whose git id differs
+        from the remembered id.
         """
         changed = {name for name, _ in buckets.items() ^ self.buckets.items()}
         if changed:
@@ -40,6 +41,7 @@ class Inventory(Struct):
         return bool(changed)
 
     def id_of(self, path: str) -> bytes | None:
+        """Return the id of the file or folder at `path`, or None if there is none."""
         folder, _, name = path.rpartition("/")
         return self.folders.get(folder, {}).get(name)
 
@@ -60,6 +62,7 @@ class Inventory(Struct):
         self._update_folder_ids(path, file_id)
 
     def remove(self, path: str) -> None:
+        """Take the file out of the inventory, and update the ids of the folders above it."""
         folder, _, name = path.rpartition("/")
         del self.bucket_of[path]
         self._update_folder_ids(path, self.folders[folder].pop(name))

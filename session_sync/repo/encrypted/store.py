@@ -57,7 +57,7 @@ class EncryptionContext(Struct, frozen=True):
     writer: Callable[[], str]
     inventory_file: Path
     prepared: dict[tuple[str, bytes], PreparedChunk] = {}
-    """The staged chunks, by the path and the id of the resulting file."""
+    """Maps a file's path and the id of its new content to the staged chunk."""
 
 
 class EncryptedStore:
@@ -96,6 +96,7 @@ class EncryptedStore:
         return sorted(self._inventory.folders.get(folder, ()))
 
     def ids_in(self, folder: str) -> dict[str, ObjectID]:
+        """Map the name of each file and folder directly inside `folder` to its id."""
         return cast(dict[str, ObjectID], dict(self._inventory.folders.get(folder, {})))
 
     def id_of(self, path: str) -> ObjectID | None:
@@ -109,6 +110,7 @@ class EncryptedStore:
         return ObjectID(file_id)
 
     def file_id(self, path: str) -> ObjectID | None:
+        """Return the id of the file at `path`, or None if there is none. Raise CorruptError if it is a folder."""
         if path in self._inventory.folders:
             raise CorruptError(f"{path} is a folder, not a file")
         return self.id_of(path)
@@ -170,6 +172,7 @@ class EncryptedStore:
                     self._remove(file_path)
 
     def write(self, path: str, data: bytes) -> None:
+        """Stage `data` and put it at `path`, in one step. Nothing is pushed yet."""
         self.apply({path: self.stage(path, data)})
 
     def push(self) -> None:
@@ -191,6 +194,7 @@ class EncryptedStore:
         # The seal has to name the new git id of the data folder, which is known only once the folders are staged.
         tree.stage_folders()
         data_id = (tree.id_of(layout.SEALED_DATA) or b"").decode()
+        # `after` returns the next seal, which notes this write under this machine's writer name.
         seal = (self.seal or Seal()).after(data_id, self._context.writer())
         tree.write(layout.SEAL, self._cipher.encrypt_seal(seal))
         tree.write(layout.SYNC_JSON, encode(EncryptionMarker("session-sync-sealed", 3, self._cipher.key_id)))
@@ -201,7 +205,7 @@ class EncryptedStore:
         cache.save(self._context.inventory_file, self._inventory)
 
     def _bucket_ids(self) -> dict[str, bytes]:
-        """Return the git id of each bucket, by its name of the form "folder/number"."""
+        """Map the name of each bucket, which has the form "folder/number", to its git id."""
         folders = {
             folder: self._tree.entries(f"{layout.SEALED_DATA}/{folder}")
             for folder in self._tree.entries(layout.SEALED_DATA)
@@ -213,13 +217,17 @@ class EncryptedStore:
         }
 
     def _bucket_index(self, bucket: str) -> dict[str, IndexEntry]:
-        """Return the bucket's entries by path, decrypting them on first use. Callers edit the result in place."""
+        """Return the bucket's index, which maps the path of each of its files to the file's entry.
+
+        The index is decrypted on first use. Callers edit the result in place.
+        """
         if bucket not in self._indexes:
             blob = self._tree.read(f"{layout.SEALED_DATA}/{bucket}/index")
             self._indexes[bucket] = decode(self._cipher.decrypt_chunk(blob), dict[str, IndexEntry]) if blob else {}
         return self._indexes[bucket]
 
     def _file_ids_in_bucket(self, bucket: str) -> dict[str, bytes]:
+        """Map the path of each file in the bucket to the file's id."""
         return {path: entry.id.encode() for path, entry in self._bucket_index(bucket).items()}
 
     def _entry_of(self, path: str) -> IndexEntry | None:
@@ -266,6 +274,7 @@ class EncryptedStore:
         bucket = self._inventory.bucket_of[path]
         entry = self._bucket_index(bucket).pop(path)
         first_chunk = self._chunk_path(path, entry.slot, 0)
+        # The later chunks are in a folder that has the first chunk's name with a "+" added. None deletes a path.
         self._tree.apply({first_chunk: None, f"{first_chunk}+": None})
         self._inventory.remove(path)
         self._edited_buckets.add(bucket)

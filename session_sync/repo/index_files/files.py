@@ -78,12 +78,16 @@ class IndexFiles:
             self._add_missing_records(repo_index)
 
     def write(self, repo_index: RepositoryIndex, host: str) -> None:
-        """Stage `repo_index` in place of the index that was read, and update it to match what was staged."""
+        """Stage `repo_index` in place of the index that was read, and update it to match what was staged.
+
+        `host` is this machine's host name, which the old plugin's files note as their writer.
+        """
         store = self._store
         repo_index.id = repo_index.id or os.urandom(16).hex()
         if self._stored_id_and_moves != (repo_index.id, repo_index.moved_from):
             self._stored_id_and_moves = repo_index.id, repo_index.moved_from
             store.write(layout.REPOSITORY, encode(RepositoryFile(1, repo_index.id, repo_index.moved_from)))
+            # Delete the session lists of releases 0.1 and 0.2, which the index replaces.
             replace_earlier_lists(store)
         if repo_index.is_outdated:
             _confirm_inferred_records(repo_index)
@@ -109,7 +113,10 @@ class IndexFiles:
         self.repo_index = repo_index
 
     def _write_projects(self, repo_index: RepositoryIndex) -> None:
-        """Stage the name and git remote of each workspace that has stored sessions, and drop the other workspaces."""
+        """Stage the name and origin of each workspace that has stored sessions, and drop the other workspaces.
+
+        A stored name may not be empty, so "?" stands in for an empty one.
+        """
         repo_index.names = repo_index.workspaces()
         repo_index.origins = {key: origin for key, origin in repo_index.origins.items() if key in repo_index.names}
         self._projects.write(
@@ -118,6 +125,7 @@ class IndexFiles:
 
     def _add_missing_records(self, repo_index: RepositoryIndex) -> None:
         """Select every session that has files in the repository and no record, as part of rebuilding the index."""
+        # A session has files either in a workspace's folder (`stored_under`) or in a folder of its own.
         ids = {*repo_index.stored_under, *map(unescape, self._store.names(layout.EXTRA_SESSIONS))}
         for session_id in ids - repo_index.records.keys():
             paths = repo_index.paths_for(session_id, "")
@@ -126,7 +134,7 @@ class IndexFiles:
                 if not key:  # The artifact is not in a workspace's folder, so only its header names the workspace.
                     artifact = self._store.read(paths.log_paths(session_id).artifact)
                     key = read_artifact_header(artifact or b"").workspace
-                # The record gets the earliest time for a pick, so any real decision about the session wins a merge.
+                # `BY_RULE` is a very early time, so any real decision about the session wins a merge.
                 repo_index.records[session_id] = Record(
                     Choice((BY_RULE, UNKNOWN_MACHINE), RecordState.SELECTED, key=key)
                 )
@@ -141,6 +149,7 @@ def refuse_other_projects(store: Store) -> None:
         # Unknown files are tolerated if the branch also has the old plugin's valid list of sessions.
         if not foreign or PluginFiles(store, nullcontext()).entries is not None:
             return
+    # This file shows that the old plugin wrote the branch in its first format.
     if "pinned.json" in names:
         raise UserError(
             Code.REPOSITORY_TOO_OLD,
@@ -155,7 +164,7 @@ def refuse_other_projects(store: Store) -> None:
 
 
 def _confirm_inferred_records(repo_index: RepositoryIndex) -> None:
-    """Mark the stored sessions' inferred records as written down, before they are saved in the index.
+    """Turn the stored sessions' inferred records into ordinary records, before they are saved in the index.
 
     A record that was inferred from the old plugin's files has NO_MACHINE in its timestamp. The record has to stay valid
     after those files have changed, so it gets UNKNOWN_MACHINE instead, and keeps its time.

@@ -31,7 +31,7 @@ class Entry(CamelCase, frozen=True):
 
     def record(self, machine: str) -> Record:
         """Convert the entry to a record that selects the session. `machine` is the machine id for its timestamp."""
-        added_time = max(clock.iso_to_ms(self.added_at), BY_RULE)  # BY_RULE is the earliest time that a pick can have.
+        added_time = max(clock.iso_to_ms(self.added_at), BY_RULE)  # No session is selected earlier than BY_RULE.
         stamp = added_time, machine
         return Record(Choice(stamp, RecordState.SELECTED, key=self.key), Title(0, self.title))
 
@@ -74,9 +74,9 @@ class PluginFiles:
         self._store = store
         self._names: dict[str, str] = {}
         self.marks: dict[str, str] = {}
-        """The workspace key under which each archived session is marked, by id."""
+        """Maps the id of each archived session to its workspace key."""
         self.entries: dict[str, Entry] | None = None
-        """The entries of `sync.json` by id, or None if that file is missing or was passed over."""
+        """Maps each session id in `sync.json` to its entry. It is None if that file is missing or damaged."""
         with on_unreadable:
             self.entries = _read_entries(store)
         for key in sorted(filter(is_key, store.names("workspaces"))):
@@ -111,7 +111,7 @@ class PluginFiles:
 
         `entry` is None if the old plugin does not list the session.
 
-        NO_MACHINE in a timestamp marks a decision as inferred from the old plugin's files. The state FREED means
+        NO_MACHINE in a timestamp says that a decision was inferred from the old plugin's files. The state FREED means
         archived and no longer stored.
         """
         record = repo_index.records.get(session_id)
@@ -160,7 +160,10 @@ class PluginFiles:
         self._write_manifests(repo_index)
 
     def erase(self) -> None:
-        """Delete the old plugin's lists. This is for an encrypted repository, which that plugin cannot use."""
+        """Delete the old plugin's lists. This is for an encrypted repository, which that plugin cannot use.
+
+        `dict.fromkeys` gives each path the id None, which deletes the file.
+        """
         paths = [path_for(key) for key in self._store.names("workspaces") for path_for in (_manifest_path, _marks_path)]
         self._store.apply(dict.fromkeys([SYNC_JSON, *paths]))
 
@@ -202,7 +205,11 @@ class PluginFiles:
             del repo_index.stored_under[session_id]
 
     def _write_entries(self, repo_index: RepositoryIndex, ids: list[str], host: str) -> None:
-        """Make `sync.json` list exactly these sessions, keeping when and by whom each was first added."""
+        """Make `sync.json` list exactly these sessions, keeping when and by whom each was first added.
+
+        `host` is this machine's host name, which is noted for the newly added sessions. An entry must have a workspace
+        key, so "?" stands in for an unknown one.
+        """
         now = clock.now()
         old_entries = self.entries or {}
         entries = {}
@@ -217,7 +224,10 @@ class PluginFiles:
         self.entries = entries
 
     def _write_marks(self, repo_index: RepositoryIndex, selected: set[str]) -> None:
-        """Update each workspace's list of archived sessions: add the archived sessions, and take out the `selected`."""
+        """Update each workspace's list of archived sessions: add the archived sessions, and take out the `selected`.
+
+        `marks` maps the id of each archived session to its workspace key. A list that becomes empty is deleted.
+        """
         # A FREED session is archived too, although the repository no longer stores it.
         archived = filter(is_generated_id, ids_in(repo_index.records, RecordState.ARCHIVED, RecordState.FREED))
         keys_by_id = {session_id: repo_index.records[session_id].choice.key for session_id in archived}
@@ -232,7 +242,11 @@ class PluginFiles:
         self.marks = marks
 
     def _write_manifests(self, repo_index: RepositoryIndex) -> None:
-        """Write the name of each workspace in use, and delete the manifests of workspaces that have no other files."""
+        """Write the name of each workspace in use, and delete the manifests of workspaces that have no other files.
+
+        A workspace is in use if it has a selected or an archived session. `_names` maps each workspace key to the name
+        that its manifest has now.
+        """
         entry_keys = [entry.key for entry in (self.entries or {}).values()]
         in_use = set(filter(is_key, {*entry_keys, *self.marks.values()}))
         for key in in_use:
@@ -247,9 +261,10 @@ class PluginFiles:
 
 
 def _read_entries(store: Store) -> dict[str, Entry] | None:
-    """Return the entries of `sync.json` by id, or None if the branch has neither that file nor any workspace folder.
+    """Map each session id in the old plugin's `sync.json` to its entry.
 
-    Raise UnreadableIndexError if the file is invalid, or is missing although there are workspace folders.
+    Return None if the branch has neither that file nor any workspace folder. Raise UnreadableIndexError if the file is
+    invalid, is missing although there are workspace folders, or lists an id that the web interface cannot have made.
     """
     if not (document := load_index_file(store, SYNC_JSON, EntryList, version=2)):
         if store.names("workspaces"):
@@ -264,8 +279,10 @@ def _read_entries(store: Store) -> dict[str, Entry] | None:
 
 
 def _manifest_path(key: str) -> str:
+    """Return the path of the old plugin's file that gives the workspace's name."""
     return f"workspaces/{key}/manifest.json"
 
 
 def _marks_path(key: str) -> str:
+    """Return the path of the old plugin's file that lists the workspace's archived sessions."""
     return f"workspaces/{key}/archived.json"

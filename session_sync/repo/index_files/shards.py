@@ -37,7 +37,7 @@ class Shards(Generic[T]):
         self._kind: Any = dict[str, value_type]  # type: ignore[valid-type]
         cached = cache.load(self._cache_file, dict[str, tuple[bytes, self._kind]]) or {}  # type: ignore[name-defined]
         self._shards: dict[str, tuple[bytes, dict[str, T]]] = {}
-        """The file id and the content of each readable shard, by file name. The cache has the same form."""
+        """Maps the file name of each readable shard to its file id and content. The cache has the same form."""
         file_ids = store.ids_in(folder)
         self._unreadable = set(file_ids)
         for name, file_id in file_ids.items():

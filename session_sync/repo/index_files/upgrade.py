@@ -33,6 +33,7 @@ class Removal(CamelCase, frozen=True):
         """Convert the removal to a record with the workspace key `key`, and with `machine` in its timestamp.
 
         The timestamp is always later than the time at which the session was added, so that the removal wins a merge.
+        `BY_RULE` is the earliest time at which a session can count as added.
         """
         added_time = max(clock.iso_to_ms(self.added_at), BY_RULE)
         time = max(clock.iso_to_ms(self.at), added_time + 1)
@@ -61,7 +62,7 @@ def record_from_earlier_release(added_at: str, key: str, *, is_vouched: bool = T
     record counts as only inferred from the repository's files.
     """
     machine = UNKNOWN_MACHINE if is_vouched else NO_MACHINE
-    added_time = max(clock.iso_to_ms(added_at), BY_RULE)  # BY_RULE is the earliest time that a pick can have.
+    added_time = max(clock.iso_to_ms(added_at), BY_RULE)  # No session is selected earlier than BY_RULE.
     stamp = added_time, machine
     return Record(Choice(stamp, RecordState.SELECTED, key=key))
 
@@ -69,9 +70,10 @@ def record_from_earlier_release(added_at: str, key: str, *, is_vouched: bool = T
 def read_earlier_lists(
     logs: StoredLogs, plugin: PluginFiles, repo_index: RepositoryIndex, on_unreadable: AbstractContextManager[None]
 ) -> None:
-    """Fill `repo_index` with records, names and git remotes from the lists of earlier releases and of the old plugin.
+    """Fill `repo_index` with records, names and origins from the lists of earlier releases and of the old plugin.
 
-    `on_unreadable` is a context that may suppress the error of a damaged list.
+    `on_unreadable` is a context that may suppress the error of a damaged list. `plugin.entries` has the sessions that
+    the old plugin lists as selected, and `plugin.marks` maps the id of each archived session to its workspace key.
     """
     store = logs.store
     empty = _EarlierList(1)
@@ -91,7 +93,7 @@ def read_earlier_lists(
             entries |= {entry.id: entry for entry in extra_list.entries}
             picked |= {entry.id: entry.added_at for entry in extra_list.entries}
     for entry in entries.values():
-        # UNKNOWN_MACHINE marks a decision that we wrote down, and NO_MACHINE a decision that is only inferred.
+        # UNKNOWN_MACHINE stands for a decision that we wrote down, and NO_MACHINE for one that is only inferred.
         record = entry.record(UNKNOWN_MACHINE if entry.id in picked else NO_MACHINE)
         if title := _title_missing_from_log(logs, repo_index, entry):
             record = replace(record, title=title)
