@@ -8,7 +8,10 @@ class Code(StrEnum):
 
     @staticmethod
     def _generate_next_value_(name: str, start: int, count: int, last_values: list[str]) -> str:
-        """Make `auto()` derive a member's value from its name: BAD_KEY becomes "bad-key"."""
+        """Make `auto()` derive a member's value from its name: BAD_KEY becomes "bad-key".
+
+        `Enum` calls this method, and passes the other arguments, which are not needed here.
+        """
         return name.lower().replace("_", "-")
 
     @classmethod

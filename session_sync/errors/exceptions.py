@@ -121,6 +121,7 @@ def as_user_errors() -> Iterator[None]:
     except OSError as error:
         raise from_os_error(error) from None
     except RecoverableError as error:
+        # `wording` is the error class's message template, with `{}` in the place of the exception's text.
         raise UserError(error.code, error.wording.format(error), error.remedy) from None
     except UnicodeEncodeError:
         # Python reads the invalid bytes of a file name as surrogate characters, which later fail to encode as UTF-8.

@@ -49,6 +49,7 @@ def _run_token_command(command: str, timeout: float) -> str:
     """Run the user's token command and return its first line of output. Raise `UserError` if it gives no token."""
     from session_sync.system.processes import run_captured
 
+    # `run_captured` returns None if the command times out.
     if not (finished := run_captured(command, timeout)):
         reason = f"did not finish in {timeout:g} seconds"
     else:

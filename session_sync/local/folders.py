@@ -73,6 +73,7 @@ class Folders:
         """Delete session-sync's own files, and then those of its folders that are empty.
 
         Files are deleted by name, because a folder may also hold a repository, displaced rows or the user's own files.
+        `wait` is how many seconds to wait for the run lock.
         """
         with self.run_lock(wait=wait):
             for path in self._paths_to_erase:

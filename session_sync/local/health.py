@@ -40,11 +40,16 @@ class Health(Struct, rename={"reported": "told", "pending_warnings": "untold"}):
     is_offline: bool = False
     """Whether the remote was last found unreachable. While that is so, the companion lets no prompt wait for a sync."""
     reported: dict[str, ReportedProblem] = {}
+    """Maps the name of each lasting problem to when it began and whether the user was told."""
     pending_warnings: tuple[list[Any], list[Diagnostic]] | None = None
     """The events and the warnings of runs whose output nobody read. No later run would find them again."""
 
 
 def health_file(folders: Folders) -> SavedFile[Health]:
+    """Return the health file, for loading or saving. `remedy` is the advice shown if the file cannot be read.
+
+    The file is not flushed to disk (`is_durable=False`), because losing it does no harm.
+    """
     remedy = "A sync replaces it."
     return SavedFile(folders.health_file, Health, Code.HEALTH_UNREADABLE, remedy, is_durable=False)
 

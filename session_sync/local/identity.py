@@ -29,7 +29,7 @@ class MachineNames(Struct):
     writer: RandomName = field(default_factory=_random_name)
     """The name of this machine in the seal of an encrypted repository."""
     written: Time = 0
-    """The time of this machine's last write to the repository. A later write under this id comes from a clone."""
+    """The time of this machine's last write to the repository. A later write under this id comes from a copy."""
 
 
 class MachineIdentity:
@@ -40,6 +40,11 @@ class MachineIdentity:
     """
 
     def __init__(self, folders: Folders) -> None:
+        """Prepare to read `machine.json` on first use.
+
+        The file is not flushed to disk (`is_durable=False`), and its error has no remedy text, because a lost or
+        unreadable file is simply replaced by one with new ids.
+        """
         self._file = SavedFile(folders.machine_file, MachineNames, Code.STATE_UNREADABLE, "", is_durable=False)
         self._legacy_id_file = folders.config / "machine-id"
         self._lock = threading.Lock()
@@ -66,9 +71,9 @@ class MachineIdentity:
     def note_write(self) -> int:
         """Save the time of a new write to the repository, and return that time in milliseconds.
 
-        If the repository shows a later write under our id than the saved time, we conclude that this machine has been
-        cloned. So call this before the push. Otherwise a kill just after the push would make our own write look like a
-        clone's.
+        If the repository shows a later write under our id than the saved time, we conclude that a copy of this machine
+        exists, such as a restored backup. So call this before the push. Otherwise a kill just after the push would make
+        our own write look like the work of such a copy.
         """
         self.names.written = time_after(self.names.written, clock.now_ms())
         self._file.save(self.names)
@@ -77,8 +82,9 @@ class MachineIdentity:
     def renew(self, *, keep_id: bool) -> None:
         """Give this machine a new writer name and, unless `keep_id` is set, a new machine id too.
 
-        A new writer name is needed after the repository was rolled back, so that our next write cannot pass for the
-        lost write. A new machine id is needed when this machine turns out to be a clone of another.
+        A new writer name is needed after the repository was reset to an older commit, so that our next write cannot be
+        mistaken for the write that was lost. A new machine id is needed when this machine's files turn out to be a copy
+        of another machine's. `written`, the time of the last write, is kept only if the id is kept.
         """
         self._names = MachineNames(id=self.names.id, written=self.names.written) if keep_id else MachineNames()
         self._file.save(self._names)

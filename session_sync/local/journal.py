@@ -33,6 +33,7 @@ class JournalEntry(Struct, frozen=True, omit_defaults=True):
 def append(folder: Path, entry: JournalEntry) -> None:
     """Add an entry to today's journal file in `folder`, and delete the files that have expired."""
     path = folder / _file_name(date.today())
+    # A failure that repeats the previous entry is counted in that entry, and gets no line of its own.
     if not (entry.error and _merge_with_last(path, entry)):
         append_line(path, msgspec.json.encode(entry))
     for name in set(names_in(folder)) - set(_unexpired_file_names(folder)):
@@ -51,6 +52,7 @@ def _merge_with_last(path: Path, entry: JournalEntry) -> bool:
         previous = msgspec.json.decode(last_line, type=JournalEntry)
         if previous.error == entry.error and not (previous.events or entry.events):
             merged = msgspec.json.encode(replace(entry, repeats=previous.repeats + 1))
+            # The file is not flushed to disk, because losing a journal entry does no harm.
             write_file(path, b"".join([*earlier_lines, merged, b"\n"]), durable=False)
             return True
     return False

@@ -50,6 +50,7 @@ class Key(Struct, frozen=True):
             checksum = decoded[_SECRET_BYTES:]
             if key.derived("check")[:_CHECK_BYTES] == checksum:
                 return key
+        # `WHERE` ends the sentence by saying where the user can find this kind of key.
         remedy = f"Copy all of it again {cls.WHERE}"
         raise UsageError(Code.BAD_KEY, f"{source} is mistyped or cut short.", remedy)
 

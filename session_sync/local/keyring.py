@@ -35,7 +35,7 @@ class _KeysFile(Struct):
     unshown: set[str] = set()
     """The ids of keys that `init` has made and not printed yet, because it was interrupted."""
     repositories: dict[str, _RepositoryKey] = {}
-    """The entries by remote and branch. They cannot go by repository id, which can be read only with the key."""
+    """Maps each remote and branch to its entry. The repository's id is not used, because reading it needs the key."""
     encrypted: set[str] = set()
     """The ids of the repositories that were seen encrypted, at any address."""
 
@@ -68,6 +68,7 @@ class Keyring:
     @property
     def expected_key_id(self) -> str:
         """Return the id of the key that the repository has to use, or an empty string if no key is expected."""
+        # The saved entry has `PLAIN` in the place of a key id if the user chose not to encrypt the repository.
         return "" if self._entry.key == PLAIN else self._entry.key
 
     @property
@@ -78,6 +79,7 @@ class Keyring:
     @property
     def may_be_plain(self) -> bool:
         """Return whether the user has chosen not to encrypt, either with `init` or with SESSION_SYNC_ENCRYPT."""
+        # `init` saves that choice as `PLAIN`, in the place of the id of the repository's key.
         if self._entry.key == PLAIN:
             return True
         return os.environ.get("SESSION_SYNC_ENCRYPT", "").strip().lower() in ("false", "0", "no", "off")
@@ -99,7 +101,7 @@ class Keyring:
     def expect(self, key_id: str, replaced: Iterable[str] = ()) -> None:
         """Record that the repository has to use the key `key_id` from now on, or no key if that is `PLAIN`.
 
-        `replaced` has the ids of its former keys. They are marked as retired, so that a return to one of them is
+        `replaced` has the ids of its former keys. They are saved as retired, so that a return to one of them is
         refused. Any note that this machine is waiting for a key (`awaited`) is cleared.
         """
         retired = self._content.retired.union(replaced) - {key_id}
@@ -133,7 +135,7 @@ class Keyring:
             self._file.save(self._content)
 
     def make_key(self) -> Key:
-        """Create and save a new key, and mark it as not yet shown to the user."""
+        """Create and save a new key, and remember that the user has not been shown it yet."""
         key = Key.new()
         self._content.unshown.add(key.id)
         self.save_key(key)

@@ -86,6 +86,8 @@ def own_program() -> list[str]:
     # On Windows the `session-sync` script would open a console window, so Python is started directly instead.
     if script.exists() and not IS_WINDOWS:
         return [str(script)]
+    # `OWN_COMMAND` starts session-sync through Python. `path_for_others` spells Python's path for use by other
+    # programs.
     return [disk.path_for_others(OWN_COMMAND[0]), *OWN_COMMAND[1:]]
 
 
@@ -107,4 +109,5 @@ def load_variables(file: str) -> None:
 
 
 def absolute(path: str) -> str:
+    """Return the path as an absolute path, with a leading `~` expanded to the user's home folder."""
     return os.path.abspath(os.path.expanduser(path))

@@ -34,6 +34,7 @@ class SavedFile(Struct, Generic[T], frozen=True):
     serialize: Callable[[T], bytes] = lambda value: msgspec.json.encode(value) + b"\n"
     """The function that serializes a value to the file's bytes."""
     is_durable: bool = True
+    """Whether each write is flushed to disk, so that it survives a power failure."""
     newest_version: int = 1
     """The highest format version that this release can read."""
 
@@ -45,7 +46,9 @@ class SavedFile(Struct, Generic[T], frozen=True):
     def save(self, value: T) -> None:
         """Write `value` if it differs from the file's content, after checking that it can be read back."""
         if (data := self.serialize(value)) != read_if_present(self.path):
+            # This call only checks the data. If the data cannot be parsed, the call raises with these two texts.
             self._decode(data, "was not saved, because it could not be read back", "Nothing in it was changed.")
+            # A durable write is flushed to disk, so that it survives a power failure.
             write_file(self.path, data, durable=self.is_durable)
 
     def _decode(self, data: bytes, failure_text: str, remedy: str) -> T:

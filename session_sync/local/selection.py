@@ -61,7 +61,7 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         return ids_in(self.records, *states)
 
     def record_of(self, session_id: str) -> Record:
-        """Return the session's record, or `UNSELECTED` if it has none."""
+        """Return the session's record. A session without one gets `UNSELECTED`, a record in the state REMOVED."""
         return self.records.get(session_id, UNSELECTED)
 
     def decisions_for(self, session_id: str) -> UserDecisions:
@@ -69,9 +69,9 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         return self.answers.get(session_id, UserDecisions())
 
     def put(self, session_id: str, record: Record) -> None:
-        """Store a session's new record, and mark it as not yet sent to the repository."""
+        """Store a session's new record, and note that the record has yet to be sent to the repository."""
         self.records[session_id] = record
-        # Being a key of `unsent` is the mark. The value False says that the repository has never had this record.
+        # Every session in `unsent` waits to be sent. The value False says that the repository never had this record.
         self.unsent[session_id] = False
 
     def decide(self, session_id: str, state: RecordState, machine: str, now: int = 0, created_at: int = 0) -> None:
@@ -138,6 +138,7 @@ class Selections(Struct, forbid_unknown_fields=True):
         return selection
 
     def copy(self) -> "Selections":
+        """Return a copy that can be edited without affecting these selections. The 2 is the file's format version."""
         return Selections(2, [selection.copy() for selection in self.repositories])
 
 
@@ -145,7 +146,10 @@ class SelectionFile:
     """Loads and edits `selection.json`, and parses it again only when its bytes have changed."""
 
     def __init__(self, folders: Folders, upgrade: Callable[[bytes], Selections]) -> None:
-        """Prepare to read the file. `upgrade` converts the bytes of a file that an earlier release wrote."""
+        """Prepare to read the file. `upgrade` converts the bytes of a file that an earlier release wrote.
+
+        A file with a format version above `newest_version` is refused, with the advice to upgrade session-sync.
+        """
         remedy = "Delete the file: the selection comes back from the repository, without edits that were never synced."
         self._file = SavedFile(
             folders.selection_file, Selections, Code.SELECTION_UNREADABLE, remedy, self._parse, newest_version=2

@@ -62,10 +62,11 @@ class Settings:
     workspaces: dict[str, str] = field(default_factory=dict)
     """A map from workspace names to the folders that `workspace add` gave them."""
     projects: dict[str, str] = field(default_factory=dict)
-    """The folders chosen for the repository's workspaces, by workspace key or by a name that the user typed."""
+    """Maps a workspace key, or a workspace name that the user typed, to the folder chosen for that workspace."""
 
     @classmethod
     def load(cls, folders: Folders) -> "Settings":
+        """Return the saved settings, or the defaults if there is no settings file."""
         return _settings_file(folders).load() or cls()
 
     def save(self, folders: Folders) -> None:
@@ -77,11 +78,16 @@ class Settings:
         return [self.token_command, self.relay_token_command, self.on_problem]
 
     def require_enabled(self) -> None:
+        """Raise `UserError` if the user has switched syncing off."""
         if not self.enabled:
             raise UserError(Code.DISABLED, "Syncing is switched off.", "Run: session-sync config set enabled true")
 
     def values(self) -> dict[str, Any]:
-        """Return the settings that the `config` command shows, by the names that it uses, such as `cleanup.enabled`."""
+        """Map the name of each setting that the `config` command shows, such as `cleanup.enabled`, to its value.
+
+        The file's format version is left out. So are `workspaces` and `projects`, which hold the folders that the user
+        has chosen for workspaces.
+        """
         values = {
             name: value for name, value in asdict(self).items() if name not in ("version", "workspaces", "projects")
         }
@@ -115,6 +121,7 @@ class Settings:
     def in_effect(self) -> "Settings":
         """Return a copy with the environment's overrides applied, and this machine's defaults filled in."""
         settings = replace(self, **cast(dict[str, Any], overrides()))
+        # `host` is this machine's host name. The default is the system's name for the computer, without its domain.
         settings.host = settings.host or socket.gethostname().split(".")[0] or "localhost"
         settings.harness_home = os.path.abspath(Path(os.path.expanduser(settings.harness_home or "~/.dsh")))
         return settings

@@ -52,6 +52,7 @@ class SyncBase(Struct, omit_defaults=True, gc=False):
         The differences matter only until the user continues the session here. So the result is None if the local log's
         number of turns has changed since, or if no differences were noted.
         """
+        # `arrived` holds the differences, with the log's number of turns at that time. `turns_here` is the number now.
         return self.arrived if self.arrived and self.arrived.turns == self.turns_here else None
 
     def is_untouched(self) -> bool:
@@ -128,5 +129,10 @@ class State(Struct):
 
 
 def state_file(folders: Folders) -> SavedFile[State]:
+    """Return the file that holds this machine's `State`, for loading or saving.
+
+    `remedy` is the advice shown if the file cannot be read. A file with a format version above `newest_version` is
+    refused, with the advice to upgrade session-sync.
+    """
     remedy = "Delete the file; the next sync rebuilds it, and no session is affected."
     return SavedFile(folders.state_file, State, Code.STATE_UNREADABLE, remedy, newest_version=2)

@@ -25,6 +25,7 @@ class Timer(Struct, frozen=True):
 
 
 def timer_file(folders: Folders) -> SavedFile[Timer]:
+    """Return the file that describes the installed timer. The error code and advice apply if it cannot be read."""
     return SavedFile(folders.timer_file, Timer, Code.TIMER_UNREADABLE, "Run: session-sync schedule install")
 
 

@@ -9,6 +9,7 @@ from session_sync.local.saved import SavedFile
 
 
 def saved_token(folders: Folders, remote: str) -> str | None:
+    """Return the HTTPS access token that the user has saved for this remote, or None if there is none."""
     return (_tokens_file(folders).load() or {}).get(_normalized_remote(remote))
 
 
@@ -33,5 +34,6 @@ def _normalized_remote(remote: str) -> str:
 
 
 def _tokens_file(folders: Folders) -> SavedFile[dict[str, str]]:
+    """Return the file that maps each remote's address to its token. `remedy` is shown if it cannot be read."""
     remedy = "To replace it, run: session-sync login    To do without: session-sync login --forget"
     return SavedFile(folders.tokens_file, dict[str, str], Code.TOKENS_UNREADABLE, remedy)

@@ -108,6 +108,7 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
 
     def trimmed(self) -> "Record":
         """Return the record without its title and pin if the session has left the repository, or else unchanged."""
+        # `is_stored` says that the repository keeps the session's logs. `choice` is the decision about the session.
         return self if self.state.is_stored else Record(self.choice)
 
     def is_ahead_of(self, other: "Record") -> bool:
@@ -116,6 +117,7 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         If `other` says that the session has left the repository, only a newer decision counts, because the record of
         such a session keeps no title or pin.
         """
+        # Titles and pins compare by their timestamps first, so the greater value is the newer one.
         has_newer_parts = self.title > other.title or self.pin > other.pin
         return self.choice.stamp > other.choice.stamp or (has_newer_parts and other.state.is_stored)
 
@@ -126,6 +128,7 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         """
         if listed and not self.is_ahead_of(listed):
             return False
+        # A state `is_stored` if the repository keeps the logs of a session in that state.
         is_new_to_repository = not listed or (self.state.is_stored and not listed.state.is_stored)
         if not is_new_to_repository:
             return True

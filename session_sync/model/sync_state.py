@@ -26,6 +26,7 @@ class SyncState(StrEnum):
 
     @property
     def needs_user(self) -> bool:
+        """Tell whether a session in this state needs the user's attention before it can sync."""
         return self in (SyncState.BLOCKED, SyncState.CONFLICT, SyncState.HELD, SyncState.DAMAGED)
 
 
@@ -83,6 +84,7 @@ class MachineDifferences(Struct, frozen=True, omit_defaults=True):
         lines = []
         if self.there:
             lines.append(f"{self.host} was on {self.there}, and this checkout is on {self.here or 'no commit'}.")
+        # `changed` and `missing` list the files that the session edited, and that differ or do not exist here.
         for adjective, paths in (("different", self.changed), ("missing", self.missing)):
             if not paths:
                 continue
@@ -93,6 +95,7 @@ class MachineDifferences(Struct, frozen=True, omit_defaults=True):
             lines.append(f"Of the files that the session edited, these are {adjective} here: {file_list}.")
         if self.shell:
             lines.append(f"The shell is {self.shell} here, and was another there.")
+        # `reminders` counts the reminders that the session scheduled on the other machine, which are not synced.
         if self.reminders:
             lines.append(f"Scheduled reminders stay on {self.host} ({self.reminders}).")
         return lines

@@ -119,6 +119,7 @@ def _replace_credentials(data: bytes) -> bytes:
 
 
 def credentials_in(text: str) -> list[Credential]:
+    """List the credentials that the text seems to contain, without their line numbers."""
     return [credential for _, credential in find_credentials(text.encode(errors="replace"))]
 
 
@@ -140,6 +141,8 @@ def mask_secrets(text: str) -> str:
         # starts there.
         if start not in credential_starts and prefix[:1].isalpha() and _continues_a_word(data[:start]):
             continue
+        # A password in a URL and a private key have patterns of their own. After any other prefix, a run of at least
+        # eight token characters is masked.
         if secret := re.match(_MASKED_AFTER_PREFIX.get(prefix, rb"[\w/-]{8,}"), data[end:]):
             data = data[:end] + "…".encode() + data[end + secret.end() :]
     return data.decode(errors="replace")
@@ -214,6 +217,8 @@ def _is_placeholder_login(login: re.Match[bytes]) -> bool:
     password = login["secret"]
     if re.match(_PLACEHOLDER_PASSWORD, password) or len(set(password)) < 3:
         return True
+    # A login with an example host, or with the user name as its password, still counts as real if the password looks
+    # random.
     looks_random = len(password) >= 12 and re.search(rb"\d", password) and not _is_placeholder(password)
     looks_like_example = password == login["user"] or re.match(_PLACEHOLDER_HOST, login["host"])
     return bool(looks_like_example and not looks_random)

@@ -44,7 +44,7 @@ class Viewer(Struct):
     handled: int = 0
     """The highest number among this viewer's requests that the owner has taken."""
     forks: dict[str, Fork] = field(default_factory=dict)
-    """The viewer's forks, by the operation id of the request that made each, oldest first."""
+    """Maps the operation id of each fork request to the fork that the request made, oldest first."""
     outcomes: list[Outcome] = field(default_factory=list)
 
     def add_outcome(self, outcome: Outcome) -> None:
@@ -94,7 +94,7 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
     allowed: list[str] = field(default_factory=list)
     """The fingerprints of the findings that the owner has let through the secret check."""
     viewers: dict[str, Viewer] = field(default_factory=dict)
-    """Everybody who has asked to join, by key fingerprint."""
+    """Maps the fingerprint of everybody who has asked to join to their entry."""
     last_turn_at: int = 0
     """When the last shared turn ended. After a conflict, this tells which side is the shared one."""
     deleted: tuple[int, ...] = ()
@@ -127,11 +127,12 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
     @property
     def forks(self) -> list[str]:
         """The session ids of all viewers' forks."""
+        # A fork's `child` is the fork's own session id.
         return [fork.child for viewer in self.viewers.values() for fork in viewer.forks.values()]
 
     @property
     def gives_copies(self) -> bool:
-        """Whether viewers may import a copy of the session."""
+        """Whether viewers may import a copy of the session. Permission to fork includes permission to import."""
         return self.allow_fork or self.allow_import
 
     def refusal(self, viewer: Viewer) -> Code | None:
@@ -150,6 +151,7 @@ class Share(Struct, kw_only=True, forbid_unknown_fields=True):
         """
         if refusal := self.refusal(viewer):
             return refusal
+        # `mode` says whether prompts may change files. If the mode is missing or unknown, no prompt runs at all.
         if self.mode not in MODES:
             return Code.SHARE_NOT_WRITABLE
         if target == SOURCE:
@@ -171,6 +173,10 @@ class ShareFolder:
     """The folder on the owner's machine that holds one share's authority, locks, prompts and audit trail."""
 
     def __init__(self, folder: Path) -> None:
+        """Name the share's files, without reading them. The folder's name is the share's id.
+
+        If the authority file cannot be read, all requests of viewers are refused, and the owner is shown `remedy`.
+        """
         self.folder = folder
         self.id = folder.name
         self.path = folder / "share.json"
@@ -216,6 +222,7 @@ class ShareFolder:
     def mark_shown(self, fingerprint: str) -> None:
         """Record that the owner has been shown this viewer's fingerprint beside their name."""
         if not self.was_shown(fingerprint):
+            # An empty file is the note. It is not flushed to disk, because losing it only means confirming again.
             write_file(self.folder / "shown" / fingerprint, b"", durable=False)
 
     def prompt_path(self, viewer: str, number: int) -> Path:

@@ -28,6 +28,7 @@ _AUDIT_ACTIONS = {
 def create_share(folders: Folders, share: Share) -> None:
     """Save a new share and publish it. If publishing fails, delete the share again and raise `UserError`."""
     share_folder = ShareFolder(folders.shares / share.id)
+    # The audit trail is the owner's list of who did what in the share. `terms_of` words the terms as one line.
     share_folder.audit("share-created", terms_of(share))
     share_folder.save(share)
     if failure := serve(folders, share_folder, wait=WAIT_FOR_OTHER_RUN_SECONDS).failures.get(share_folder.id):
@@ -39,11 +40,12 @@ def forget_share(folders: Folders, share_folder: ShareFolder) -> None:
     """Delete the share, its cache and its saved failures from this machine. The relay is not touched."""
     shutil.rmtree(share_folder.folder)
     shutil.rmtree(owners_cache(folders, share_folder.id), ignore_errors=True)
+    # Saving an empty result for this share replaces the problems that were saved for it.
     save_serve_result(folders, ServeResult(), share_folder.id)
 
 
 def update_share(machine: Machine, share_folder: ShareFolder, choices: dict[str, Any]) -> Share:
-    """Check and save changed terms, and return the updated share. `choices` has the new values by field name."""
+    """Check and save changed terms, and return the updated share. `choices` maps field names to new values."""
     # A later expiry must not let the waiting prompts of an expired share run after all. `editing` ends such prompts
     # when it saves, so make an empty edit first, under the old terms.
     with share_folder.editing():
@@ -103,7 +105,9 @@ def held_findings(machine: Machine, share_folder: ShareFolder, *, everything: bo
     """
     share = share_folder.load()
     published = PublishedState.load(machine.folders, share_folder.id)
+    # `hold_reasons` says, for each log that the last serve did not publish in full, which secret stopped it, if any.
     reported_fingerprints = {reason.secret_fingerprint for reason in published.hold_reasons.values()}
+    # `share.allowed` has the fingerprints of the secrets that the owner has already let through, which are skipped.
     logs = filter(None, [source_of(machine, share), *map(machine.logs.find, share.forks)])
     findings = [finding for log in logs for finding in outgoing_for(machine, share, log).findings(share.allowed)]
     secrets = list(dict.fromkeys(finding.credential for finding in findings))

@@ -41,10 +41,15 @@ class Export:
     """
 
     def __init__(self, machine: Machine, session: str) -> None:
+        """Collect the logs of the session that the user's text `session` names, and check them for secrets.
+
+        Nothing is written yet. `counts` and `findings` tell the owner what the file would hold and what is withheld.
+        """
         root = session_to_share(machine, session)
         if not root.summary.end.turns:
             raise UserError(Code.CANNOT_SHARE, "The session has no closed turn yet.", "Try again when one has ended.")
         self._machine = machine
+        # An `OutgoingLog` is a log prepared for redaction. `WITH_SUBAGENTS` lists the event types that a file includes.
         self._root = OutgoingLog.of(machine, root, WITH_SUBAGENTS)
         self._logs: dict[str, _ExportedLog] = {}
         self.title = title_for_viewers(self._root)
@@ -52,11 +57,13 @@ class Export:
         self.counts = PreviewCounts()
         self.findings: dict[Credential, str] = {}
         """Each secret in what would leave, with where it first appears, such as "turn 3"."""
+        # Call `_add_log` for the session and each subagent, including the subagents that a fork has inherited.
         walk_family(root.summary.header.id, self._add_log, inherited=True)
 
     @property
     def subagents(self) -> int:
         """The number of subagents in the export."""
+        # `_logs` has the session's own log and one log for each subagent.
         return len(self._logs) - 1
 
     def write(self, path: Path) -> FileKey:
@@ -64,6 +71,7 @@ class Export:
         with replacing(path) as file:
             writer = ShareFileWriter(file)
             key = FileKey.new()
+            # The packer encrypts rows and attachments as payloads, and hands each payload to the writer.
             packer = Packer(writer.add, self._machine.home.attachments)
             writer.finish(key, self.title, [_pack_stream(packer, exported) for exported in self._logs.values()])
         return key
@@ -83,6 +91,7 @@ class Export:
         self._logs[log_id] = exported
         history = exported.outgoing.log.summary.history
         for finding in exported.outgoing.findings():
+            # `stop.events` is the number of exported rows. A secret in a later row does not leave this machine.
             if finding.seq < exported.stop.events:
                 where = "a subagent" if parent else f"turn {history.turn_of(finding.seq)}"
                 self.findings.setdefault(finding.credential, where)
@@ -115,6 +124,10 @@ class Export:
 def _pack_stream(packer: Packer, exported: _ExportedLog) -> Stream:
     """Write one log's payloads to the share file, and return the log's entry for the table of contents."""
     summary = exported.outgoing.log.summary
+    # None says that there is no earlier publication to reuse. All rows from the log's start to `stop` are packed.
     stream = packer.publish(None, exported.outgoing, START, exported.stop).stream
+    # An inherited subagent names another session as its parent, so its header is pointed at the exported parent.
     header = replace(summary.header, parent_session=exported.parent) if exported.parent else summary.header
+    # A file never changes, so it reports no running turn and no held turns. `base_turns` counts the turns that the log
+    # inherited, if it is a fork.
     return replace(stream, header=header, running=False, held=False, base_turns=summary.history.inherited_turns)

@@ -36,10 +36,11 @@ def serve_after_sync(
     """Serve the shares at the end of a sync, and start their prompts in the background.
 
     Return the result, and whether it has a problem or a join request that the owner has not been told of yet.
-    `is_watched` says that a person reads the output. `is_unread` says that not even a program reads it, so nothing is
-    marked as reported and the second value is False. With `only_ended`, only ended shares are served.
+    `is_watched` says that a person reads the output. `is_unread` says that not even a program reads it, so nothing
+    counts as reported and the second value is False. With `only_ended`, only ended shares are served.
     """
     result = serve(folders, only_ended=only_ended)
+    # `with_prompts` lists the shares in which viewers' prompts are waiting or running.
     if result.with_prompts and not only_ended:
         _serve_in_background()  # A turn can take minutes, and the sync must not wait for it.
     if is_unread:
@@ -54,6 +55,7 @@ def serve_and_run_prompts(folders: Folders, *, runs_turns: bool, is_watched: boo
     """
     result = serve(folders, wait=WAIT_FOR_OTHER_RUN_SECONDS)
     prompts = 0
+    # `with_prompts` lists the ids of the shares in which viewers' prompts are waiting or running.
     if result.with_prompts and runs_turns:
         from session_sync.share.owner.turns import run_prompts
 
@@ -78,7 +80,7 @@ def serve_and_run_prompts(folders: Folders, *, runs_turns: bool, is_watched: boo
 def _mark_reported(folders: Folders, result: ServeResult, *, is_watched: bool) -> bool:
     """Record that the owner has been told of the result, and return whether any of it is new to the owner.
 
-    This covers the failures, the notices (problems that only the owner can put right) and the waiting join requests. If
+    This covers the failures, the warnings for the owner (`result.notices`) and the waiting join requests. If
     a person reads the output (`is_watched`), also record that they have seen each waiting viewer's fingerprint.
     """
     if is_watched:
@@ -118,6 +120,7 @@ def serve_until_done(folders: Folders, *, runs_turns: bool) -> Iterator[ServeRou
         with suppress(BusyError):
             serve_round = serve_and_run_prompts(folders, runs_turns=runs_turns, is_watched=True, is_background=False)
             yield serve_round
+            # `done.published` lists the shares that this round updated. After an update, the next poll comes sooner.
             had_news = bool(serve_round.done.published)
         if not relays:
             return

@@ -55,6 +55,7 @@ def take_mailbox(machine: Machine, share_folder: ShareFolder, public_key: bytes,
                 viewer.add_outcome(intake.take(request))
                 new_forks += intake.new_forks
     for fork_id in new_forks:
+        # Make the viewer's new fork appear in the sidebar of the owner's harness.
         show_new_session(machine, fork_id, share.workspace)
     return fingerprint
 
@@ -68,6 +69,7 @@ def _register_viewer(share_folder: ShareFolder, share: Share, public_key: bytes,
     if share.ended or len(share.viewers) >= MAX_VIEWERS or (waiting >= MAX_WAITING and not share.open):
         return False
     fingerprint = key_fingerprint(public_key)
+    # The viewer chose the name, so it is made safe to print, and anything like a credential in it is masked.
     name = mask_secrets(one_line(name)).strip() or "?"
     share_folder.audit("access-requested", viewer=fingerprint, name=name)
     if share.open:
@@ -92,6 +94,8 @@ class _Intake:
         """Carry out the request, or queue it if it is a prompt, and return its outcome. A refusal is an outcome too."""
         try:
             _raise_if_refused(self._share.refusal(self._viewer))
+            # A request's kind is "fork", "ask" (a prompt) or "cancel". `operation` is the viewer's id for a fork
+            # request, and a fork's `child` is its session id.
             if request.kind == "fork":
                 fork = self._find_or_create_fork(request.operation, request.turn)
                 return Outcome(request.number, "fork", Code.FORKED, fork.child, fork.turn)
@@ -109,6 +113,7 @@ class _Intake:
         """
         share, viewer = self._share, self._viewer
         fork_ids = self._existing_forks()
+        # The term `drive` lets viewers prompt the shared session itself.
         target = request.target or default_target(drive=share.drive, allow_fork=share.allow_fork)
         _raise_if_refused(share.prompt_refusal(viewer, target))
         if target not in ("", SOURCE, *fork_ids):
@@ -118,6 +123,7 @@ class _Intake:
         if sum(outcome.is_open for outcome in viewer.outcomes) >= MAX_QUEUED:
             raise RefusalError(Code.QUEUE_FULL)
         content_blocks(request)  # This raises for a secret, or for an attachment that is not allowed.
+        # This maps each fork's session id (`child`) to the turn that the fork starts after.
         forked_after = {fork.child: fork.turn for fork in viewer.forks.values() if fork.child in fork_ids}
         if not target:
             target = current_fork(forked_after, request.turn) or ""
@@ -128,7 +134,7 @@ class _Intake:
         return Outcome(request.number, "ask", Code.QUEUED, target)
 
     def _cancel_prompts(self, request: Request) -> Outcome:
-        """Close all of the viewer's waiting and running prompts."""
+        """Cancel all of the viewer's prompts that still wait or run (`is_open`), and return this request's outcome."""
         for outcome in self._viewer.outcomes:
             if outcome.is_open:
                 self._share_folder.close_prompt(self._share, self._fingerprint, outcome, Code.CANCELLED)
@@ -164,6 +170,7 @@ class _Intake:
 
     def _existing_forks(self) -> list[str]:
         """List the ids of the viewer's forks that are still on disk. The owner may delete one to free space."""
+        # A fork's `child` is the fork's own session id.
         return [fork.child for fork in self._viewer.forks.values() if self._machine.home.find(fork.child)]
 
     def _create_fork_session(self, fork_id: str, turn: int) -> int:
@@ -186,6 +193,7 @@ class _Intake:
         boundary = next((boundary for boundary in sendable if boundary.turns == turn), None)
         if not boundary:
             raise RefusalError(Code.FORK_BOUNDARY_INVALID)
+        # `is_seeded` tells the harness that the session begins with rows copied from its parent.
         header = replace(
             source.summary.header, id=fork_id, created_at=clock.now_ms(), parent_session=share.session, is_seeded=True
         )
@@ -198,9 +206,11 @@ class _Intake:
         return turn
 
     def _audit(self, action: str, detail: str) -> None:
+        """Add an entry about this viewer to the share's audit trail, which tells the owner who did what."""
         self._share_folder.audit(action, detail, viewer=self._fingerprint, name=self._viewer.name)
 
 
 def _raise_if_refused(code: Code | None) -> None:
+    """Raise `RefusalError` if `code` gives a reason to refuse the request. None means that the request is allowed."""
     if code:
         raise RefusalError(code)

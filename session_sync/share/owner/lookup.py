@@ -17,6 +17,7 @@ def find_share(machine: Machine, text: str) -> ShareFolder:
     """
     candidates = share_folders(machine.folders.shares)
     matches = [share_folder for share_folder in candidates if len(text) >= 4 and share_folder.id.startswith(text)]
+    # `fold_text` normalises text for comparison. Text that is empty after that would match every title.
     if not matches and fold_text(text):
         matches = _match_title(candidates, text)
     if len(matches) == 1:

@@ -39,6 +39,7 @@ class Preview(Struct, frozen=True):
 
 def session_to_share(machine: Machine, text: str) -> Log:
     """Return the log of the session that `text` names. Raise `UserError` if that session cannot be shared."""
+    # Any local session can be shared, so the sessions that are selected for syncing get no preference in the search.
     session_id = find_session(machine, machine.load_state(), text, selected_first=False)
     if machine.home.is_in_database(session_id):
         raise UserError(
@@ -54,7 +55,10 @@ def session_to_share(machine: Machine, text: str) -> Log:
 
 
 def preview_new(machine: Machine, session: str, relay: str | None, choices: dict[str, Any]) -> Preview:
-    """Build and check a new share, and return its preview without saving it. `choices` has the terms by field name."""
+    """Build and check a new share, and return its preview without saving it.
+
+    `session` is the user's text that names the session. `choices` maps the field name of each term to its value.
+    """
     machine.settings.require_enabled()
     log = session_to_share(machine, session)
     share = Share(
@@ -66,7 +70,9 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
         secret=encryption.new_secret(),
         sessions_root=str(machine.home.sessions_root),
         workspace=os.path.realpath(log.cwd) if log.cwd else "",
+        # The end time of the last turn identifies the shared side, should the session later have a conflict.
         last_turn_at=log.summary.end.time,
+        # The share has not been published yet, so it has no serial.
         serial=None,
         **choices,
     )
@@ -76,7 +82,7 @@ def preview_new(machine: Machine, session: str, relay: str | None, choices: dict
 
 
 def preview_update(machine: Machine, share_folder: ShareFolder, choices: dict[str, Any]) -> Preview | None:
-    """Check new terms for a share, without saving them. `choices` has the new values by field name.
+    """Check new terms for a share, without saving them. `choices` maps field names to new values.
 
     If the new terms let anybody read or do more than now, return a preview for the owner to confirm. Otherwise return
     None.
@@ -84,6 +90,8 @@ def preview_update(machine: Machine, share_folder: ShareFolder, choices: dict[st
     old = share_folder.load()
     refuse_if_stopped(old)
     new = replace(old, **choices)
+    # These let viewers import a copy, fork, prompt the shared session itself, use the web tools, and join without the
+    # owner's approval.
     permissions = ("gives_copies", "allow_fork", "drive", "web", "open")
     adds_a_permission = any(getattr(new, name) and not getattr(old, name) for name in permissions)
     starts_writing = new.mode == "write" and old.mode != "write"
@@ -98,8 +106,11 @@ def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
         return Preview(share, turns=0, counts=PreviewCounts(), held=None, provider_fault=None)
     outgoing = outgoing_for(machine, share, log)
     counts = PreviewCounts()
+    # The log is sent up to `stop`, which lies before the first secret that the owner has not allowed. `count` then
+    # fills `counts` with what is sent and withheld.
     stop, blocking_secret = outgoing.sendable_boundary(share.allowed)
     outgoing.count(stop, counts)
+    # The last value says why the session's model provider rules out viewers' prompts, if it does.
     return Preview(share, stop.turns, counts, blocking_secret, provider_refusal(machine, log))
 
 
@@ -170,6 +181,7 @@ def check_terms(machine: Machine, share: Share) -> None:
     """Raise if the title seems to hold a secret, or if viewers' prompts would run in a folder that is too private."""
     if secrets := credentials_in(share.title):
         raise UsageError(Code.SECRET, f"The title has what looks like {secrets[0].described}.", "Give another --title.")
+    # Viewers can prompt their forks if `allow_fork` is on, and the shared session itself if `drive` is on.
     takes_prompts = share.allow_fork or share.drive
     if takes_prompts:
         check_grant(machine, share)

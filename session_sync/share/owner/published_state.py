@@ -23,7 +23,7 @@ class PublishedLog(Struct, frozen=True):
     base: TurnBoundary
     stop: TurnBoundary
     redaction_fingerprint: str
-    """A fingerprint of which kinds of rows were sent, and which rows were left out as deleted."""
+    """A hash of which kinds of rows were sent, and which rows were left out as deleted."""
     named_attachments: frozenset[Attachment]
     """The attachments that the published rows name."""
 
@@ -41,20 +41,20 @@ class PublishedState(Struct):
 
     tip: bytes | None = None
     authority_fingerprint: str = ""
-    """A fingerprint of the share as it was published."""
+    """A hash of the share's authority as it was published."""
     publications: int = 0
     """The number of publications since the branch's git history was last truncated."""
     turned_away_a_viewer: bool = False
     """Whether somebody who asked to join was turned away at the limit."""
     files: dict[str, bytes] = field(default_factory=dict)
-    """The blob id of each file on the branch, by its path."""
+    """Maps the path of each file on the branch to its git blob id."""
     viewer_state_fingerprints: dict[str, str] = field(default_factory=dict)
-    """A fingerprint of each viewer state's content, by its path."""
+    """Maps the path of each viewer state to a hash of its content."""
     streams: dict[str, PublishedLog] = field(default_factory=dict)
     stamps: dict[str, str] = field(default_factory=dict)
-    """The file stamps of the logs that the publication depends on, by path."""
+    """Maps the path of each log that the publication depends on to its file stamp."""
     hold_reasons: dict[str, HoldReason] = field(default_factory=dict)
-    """The reason for each log that is not published in full, by the log's id."""
+    """Maps the id of each log that is not published in full to the reason."""
 
     @classmethod
     def load(cls, folders: Folders, share_id: str) -> "PublishedState":
@@ -72,12 +72,15 @@ class PublishedState(Struct):
         # Even an unchanged share is published again now and then, so that viewers see that the owner is online.
         last_published_at = share.serial or 0
         is_recent = clock.now_ms() - last_published_at < HEARTBEAT_MS
+        # Compare a hash of the authority, and the file stamps of the logs, with those of the last publication.
         is_unchanged = self.authority_fingerprint == fingerprint_of(share) and not changed_paths(self.stamps)
         return tip == self.tip and is_recent and is_unchanged and not self.has_unreadable_log
 
     @property
     def has_unreadable_log(self) -> bool:
         """Whether some log was left out because it could not be read, and not because of a secret."""
+        # `hold_reasons` has an entry for each log that was not published in full. The entry has the hash of a secret
+        # (`secret_fingerprint`) only if a secret was the cause.
         return any(not reason.secret_fingerprint for reason in self.hold_reasons.values())
 
 

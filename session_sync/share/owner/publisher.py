@@ -43,6 +43,7 @@ class Publisher:
     """
 
     def __init__(self, machine: Machine, share_folder: ShareFolder, published: PublishedState) -> None:
+        """Load the share's authority. `published` describes the share's last publication."""
         self._machine = machine
         self._share_folder = share_folder
         self._turned_away_a_viewer = False
@@ -60,6 +61,7 @@ class Publisher:
             self._require_harness_home()
         if self._published.has_unreadable_log and self._is_retry_pointless(tip):
             return
+        # A fetch is limited to the size of what the owner has published, plus some room for viewers' mailboxes.
         published_bytes = sum(
             payload.size for log in self._published.streams.values() for payload in log.stream.payloads
         )
@@ -74,6 +76,7 @@ class Publisher:
 
         That is so if the share is otherwise up to date, and each of those logs is still missing or unreadable.
         """
+        # `hold_reasons` lists the logs that were not published in full. Check the share as if there were none.
         is_otherwise_current = replace(self._published, hold_reasons={}).is_current(self._share, tip)
         if not is_otherwise_current:
             return False
@@ -90,13 +93,15 @@ class Publisher:
         return True
 
     def _require_harness_home(self) -> None:
-        """Raise `UserError` if the session is missing because this run sees another harness home, or an empty one.
+        """Raise `UserError` if the shared session seems to be missing only because the harness home is wrong or empty.
 
-        Publishing would otherwise take the session away from the viewers, as if the owner had deleted it.
-        `share.sessions_root` is the folder that held the harness's sessions when the share was made.
+        That happens if DSH_HOME names another folder in this run, or if a disk is not mounted. Publishing would then
+        take the session away from the viewers, as if the owner had deleted it. `share.sessions_root` is the folder that
+        held the harness's sessions when the share was made, and is empty if that was not recorded.
         """
         share, home = self._share, self._machine.home
         is_another_home = share.sessions_root != str(home.sessions_root)
+        # `listed_stamps` has one entry for each project folder in the home, so it is empty if the home has none.
         if not home.has(share.session) and share.sessions_root and (is_another_home or not home.listed_stamps):
             message = f"Its session was in {share.sessions_root}, which is missing or not this run's."
             remedy = "Check DSH_HOME, and that the folder is mounted."
@@ -141,7 +146,7 @@ class Publisher:
         """Avoid undoing what a copy of this machine has done to the share, such as stopping it or revoking a viewer.
 
         A copy, for example a restored backup, has the same signing key and so can serve the same share. If the share
-        was published but is now gone from the relay, mark it as stopped, and raise `StaleBranchError` so that the
+        was published but is now gone from the relay, save it as stopped, and raise `StaleBranchError` so that the
         attempt is repeated. If the relay has a newer publication than this machine's last one, raise `UserError`.
         """
         was_published = self._share.serial is not None
@@ -172,11 +177,12 @@ class Publisher:
         """Remove a stopped share from the relay, and record whether its git history went too."""
         is_history_gone = delete_or_empty(branch)
         with self._share_folder.editing() as share:
+            # `takedown` says how completely the share has been cleared from the relay.
             share.takedown = "complete" if is_history_gone else "history-kept"
         self._published = PublishedState()
 
     def _take_mailboxes(self, tree: Tree) -> dict[str, bytes]:
-        """Handle the requests in new or changed mailboxes. Return the blob ids of the accepted mailboxes, by path.
+        """Handle the requests in new or changed mailboxes. Map each accepted mailbox's path to its blob id.
 
         The next commit drops all other mailboxes from the branch. A viewer whose mailbox is gone sends it again.
         """
@@ -206,7 +212,7 @@ class Publisher:
     def _publish(self, tree: Tree, mailboxes: dict[str, bytes], takedown: Takedown = "") -> None:
         """Push a commit with just the payloads, the viewer states, the share header and `mailboxes`, and record it.
 
-        `mailboxes` has the blob ids of the mailboxes that stay on the branch, by path. `takedown` says how completely
+        `mailboxes` maps the path of each mailbox that stays on the branch to its blob id. `takedown` says how fully
         this commit clears the share from the relay, and is recorded only if the share has ended.
         """
         old = self._published
@@ -216,6 +222,7 @@ class Publisher:
         blobs = {path.removeprefix("data/"): blob for path, blob in old.files.items() if tree.has_file(path, blob)}
 
         def stage(digest: str, encrypted: bytes) -> None:
+            """Stage a new encrypted payload for the next commit, and remember its blob id under its digest."""
             blobs[digest] = tree.stage(f"data/{digest}", encrypted)
 
         packer = Packer(stage, self._machine.home.attachments, blobs)
@@ -235,6 +242,7 @@ class Publisher:
         for log in new.streams.values():
             new.files |= {f"data/{payload.digest}": blobs[payload.digest] for payload in log.stream.payloads}
         self._stage_viewer_states(tree, share, new, title, serial)
+        # `is_recorded` says that this machine has saved the serial, which early releases did not do.
         share_header = ShareHeader(serial, share.expires_at, is_recorded=True)
         new.files[HEADER_FILE] = tree.stage(HEADER_FILE, self._codec.seal_header(share_header))
         tree.apply(_changes_to_match(tree, new.files))
@@ -268,14 +276,16 @@ class Publisher:
         """Save in the authority that the publication with this serial has reached the relay.
 
         `pushed` is the share as it was published. The owner may have changed the share during the push. In that case
-        the relay is not marked as up to date, so that the next run publishes the change.
+        the relay does not count as up to date, so that the next run publishes the change.
         """
         with self._share_folder.editing() as current:
             is_as_published = current == pushed
             current.serial = serial
+            # `pending_serial` held the serial while it was uncertain whether the push had arrived.
             current.pending_serial = 0
             if is_as_published:
                 current.has_unsent_revocation = False
+                # `takedown` says how completely an ended share has been cleared from the relay.
                 current.takedown = takedown if self._share.ended else ""
                 new.authority_fingerprint = fingerprint_of(current)
 
@@ -286,6 +296,7 @@ class Publisher:
             # A git server that refuses the forced push, or a viewer who pushes first, only postpones this.
             with suppress(remote_errors.PushRejectedError, remote_errors.StaleBranchError):
                 published.tip = tree.branch.truncate(tree.tip, 1)
+                # Delete the git objects that only the dropped commits used.
                 tree.branch.prune_dropped()
             published.publications = 0
 
@@ -298,6 +309,7 @@ class Publisher:
         readers = [viewer for viewer in share.viewers.values() if not share.refusal(viewer)]
         if not readers:
             return None
+        # A fork's `child` is the fork's own session id.
         forks = [fork.child for viewer in readers for fork in viewer.forks.values()]
         source = None
         for log_id in [share.session, *forks]:
@@ -361,6 +373,8 @@ def _packing_inputs(share: Share) -> object:
 
     The publisher compares this value before and after packing, to notice a change that the owner made meanwhile.
     """
+    # Only viewers with access get their forks packed. `gives_copies` decides which event types are sent, and `allowed`
+    # lists the secrets that the owner has let through.
     readers = {key: viewer.forks for key, viewer in share.viewers.items() if not share.refusal(viewer)}
     return readers, share.session, share.gives_copies, share.allowed, share.stopped
 
@@ -380,7 +394,7 @@ def _viewer_state(share: Share, viewer: Viewer, streams: dict[str, PublishedLog]
     }
 
     def stream(log_id: str, target: str) -> Stream:
-        """Return the log's published stream, marked as running if any viewer's prompt is running in that log.
+        """Return the log's published stream, with `running` set if any viewer's prompt is running in that log.
 
         `target` is the name by which prompts refer to the log: `SOURCE` for the shared session, or a fork's id.
         """

@@ -46,6 +46,7 @@ def check_relay(machine: Machine, relay: str | None) -> str:
 
 def refuse_sync_remote(machine: Machine, relay: str) -> None:
     """Raise `UserError` if the relay's address is that of this machine's sync repository."""
+    # `identity` is an address's host and path, which are usually the same for the SSH and the HTTPS address.
     if machine.settings.remote and parse_address(relay).identity == parse_address(machine.settings.remote).identity:
         raise _sync_remote_error()
 
@@ -59,10 +60,12 @@ def _holds_sessions(machine: Machine, relay: str, branch_name: str) -> bool:
         # The branch is too large to fetch. Assume that it holds sessions if it has the name that we sync to.
         return branch_name == machine.settings.branch
     finally:
+        # Delete the cache folder that this fetch has filled.
         shutil.rmtree(machine.folders.share_cache / "owner-check", ignore_errors=True)
 
 
 def _sync_remote_error() -> UserError:
+    """Return the error for a relay that is also a repository through which somebody syncs their sessions."""
     return UserError(
         Code.RELAY_IS_SYNC_REMOTE,
         "The relay is your sync repository, or somebody's, so viewers could read every session in it.",

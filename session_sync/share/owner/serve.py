@@ -71,6 +71,7 @@ def _serve_relay(folders: Folders, relay: str, relay_shares: list[ShareFolder], 
 
                 Publisher(Machine(folders), share_folder, published).run(tip)
                 result.published.append(share_folder.id)
+                # The publisher stops a live share if it finds the share gone from the relay. Warn the owner of that.
                 if not share.ended and share_folder.load().stopped:
                     message = (
                         f"Share {share_folder.id[:8]} was stopped elsewhere, or its branch was deleted. It has ended."
@@ -83,9 +84,10 @@ def _serve_relay(folders: Folders, relay: str, relay_shares: list[ShareFolder], 
 def _add_status(share: Share, published: PublishedState, share_folder: ShareFolder, result: ServeResult) -> None:
     """Add to `result` what the owner should know of one share after a serve.
 
-    That is its waiting join requests, whether it has prompts to run, and its notices, which are problems that only the
-    owner can put right. `published` describes the share's last publication.
+    That is its waiting join requests, whether it has prompts to run, and warnings about problems that only the owner
+    can put right (`result.notices`). `published` describes the share's last publication.
     """
+    # The relay is behind if the share's end, or a viewer's revocation, has not been published yet.
     if share.is_relay_behind:
         result.relay_behind.append(share.id)
     if share.takedown == "history-kept":

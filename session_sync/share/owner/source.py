@@ -20,6 +20,7 @@ def source_of(machine: Machine, share: Share) -> Log | None:
     log with the share's session id lacks the shared turns, the other sides of the conflict are searched.
     """
     log = machine.logs.find(share.session)
+    # A log with another creation time is a different session that happens to have the same id.
     if not log or log.summary.header.created_at != share.session_created_at:
         return None
     if _has_the_shared_turns(log, share):
@@ -29,6 +30,7 @@ def source_of(machine: Machine, share: Share) -> Log | None:
 
 def _has_the_shared_turns(log: Log, share: Share) -> bool:
     """Tell whether the log has the last turn that was shared, by the time at which that turn ended."""
+    # `last_turn_at` is 0 if no shared turn has been recorded, and then any log will do.
     return not share.last_turn_at or any(
         boundary.time == share.last_turn_at for boundary in reversed(log.summary.history.boundaries)
     )
@@ -50,6 +52,7 @@ def follow_source(machine: Machine, share_folder: ShareFolder) -> None:
             share_folder.audit("share-moved", f"to {session_id}, after a conflict")
         if share.workspace != workspace:
             share_folder.audit("folder-changed", f"from {share.workspace} to {workspace}")
+            # Update the paths of the files that viewers wrote, so that the owner can still undo those writes.
             ViewerWrites(share_folder).follow_rename(share.workspace, workspace)
         share.session = session_id
         share.workspace = workspace

@@ -30,7 +30,7 @@ class ServeResult(Struct):
     """The ids of the shares that were not up to date, and were served."""
     waiting: list[JoinRequest] = []
     failures: dict[str, Diagnostic] = {}
-    """The error for each share that could not be served, by share id."""
+    """Maps the id of each share that could not be served to the error."""
     notices: list[Diagnostic] = []
     """The diagnostics about things that only the owner can put right."""
     with_prompts: list[str] = []
@@ -51,16 +51,18 @@ class ShareSummary(Struct, frozen=True):
 
 
 class SharingStatus(Struct, frozen=True):
-    """The owner's live shares, with the failures and notices of the last serve."""
+    """The owner's live shares, with the failures and the warnings (`notices`) of the last serve."""
 
     shares: list[ShareSummary] = []
     failures: dict[str, Diagnostic] = {}
-    """The error for each share that could not be served, by id. An ended share that is still on its relay counts."""
+    """Maps the id of each share that could not be served to the error, even for an ended share still on its relay."""
     notices: list[Diagnostic] = []
     relay_behind: list[str] = []
 
     def as_serve_result(self) -> ServeResult:
         """Return this saved status as a `ServeResult` in which nothing was published, to be reported like one."""
+        # `waiting` has the undecided join requests. `relay_behind` lists the shares whose end, or a viewer's
+        # revocation, has not been published yet.
         waiting = [join_request for share in self.shares for join_request in share.waiting]
         return ServeResult(
             len(self.shares),
@@ -74,7 +76,7 @@ class SharingStatus(Struct, frozen=True):
 def load_sharing_status(folders: Folders) -> SharingStatus:
     """Return the owner's live shares, with the problems that the last serve saved. No relay is contacted.
 
-    The problems are the `failures` to serve a share, and the `notices` about things that only the owner can put right.
+    The problems are the `failures` to serve a share, and warnings (`notices`) that only the owner can act on.
     """
     saved = SharingStatus()
     with suppress(ValueError):
@@ -95,14 +97,14 @@ def load_sharing_status(folders: Folders) -> SharingStatus:
 def save_serve_result(folders: Folders, result: ServeResult, only: str | None) -> None:
     """Save the problems that a serve found, so that `status` can show them without contacting a relay.
 
-    The problems are the `failures` to serve a share, and the `notices` about things that only the owner can put right.
+    The problems are the `failures` to serve a share, and warnings (`notices`) that only the owner can act on.
     If just one share was served, `only` is its id, and the saved problems of the other shares stay as they are.
     """
     before = load_sharing_status(folders)
     other_failures = {}
     if only is not None:
         other_failures = {share_id: failure for share_id, failure in before.failures.items() if share_id != only}
-    # A notice has no field for its share, but its message names the share by the first eight digits of the id.
+    # A warning has no field for its share, but its message names the share by the first eight digits of the id.
     other_notices = []
     if only:
         other_notices = [
@@ -117,10 +119,12 @@ def save_serve_result(folders: Folders, result: ServeResult, only: str | None) -
     data = msgspec.json.encode(status)
     with suppress(OSError):
         if data != read_if_present(folders.sharing_file):
+            # The file is not flushed to disk, because the next serve writes it again.
             write_file(folders.sharing_file, data, durable=False)
 
 
 def _summary_of(share: Share) -> ShareSummary:
+    """Return what `status` shows of one live share, with the number of its admitted viewers."""
     admitted = sum(viewer.admission == Admission.ADMITTED for viewer in share.viewers.values())
     return ShareSummary(share.id, share.session, share.title, admitted, join_requests_of(share), share.forks)
 

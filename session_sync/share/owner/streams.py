@@ -89,7 +89,7 @@ class Packer:
         return _without_small_trailing_row_batches(list(still_stored))
 
     def _pack_attachments(self, attachments: set[Attachment], old: PublishedLog | None) -> dict[str, Payload]:
-        """Store the attachments that are not stored yet, and return each attachment's payload by its SHA-256.
+        """Store the attachments that are not stored yet, and map each attachment's SHA-256 to its payload.
 
         `old` is the log's previous publication. An attachment that cannot be sent or read is left out.
         """
@@ -104,6 +104,7 @@ class Packer:
         return dict(sorted(payloads.items()))
 
     def _is_still_stored(self, payload: Payload) -> bool:
+        """Tell whether a payload of an earlier publication is still on the relay, so that it can be reused."""
         return payload.digest in self._stored_digests
 
     def _store_payload(self, data: bytes) -> Payload:
@@ -124,6 +125,7 @@ def count_rows_already_published(old: PublishedLog | None, outgoing: OutgoingLog
         and old.redaction_fingerprint == _redaction_fingerprint(outgoing)
         and old.stop in outgoing.log.summary.history.boundaries
     ):
+        # A turn boundary's `events` is the number of rows before it.
         return old.stop.events
     return 0
 

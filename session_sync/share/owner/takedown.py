@@ -24,6 +24,7 @@ def delete_or_empty(branch: Branch) -> bool:
         branch.delete()
         return True
     with suppress(remote_errors.PushRejectedError):
+        # A tree with no parent commit, which is `replacing` the current tip, is sent with a forced push.
         _push_stopped_marker(Tree(branch, None, replacing=branch.tips().get(branch.name)))
         return True
     _push_stopped_marker(Tree(branch, branch.fetch()))
@@ -32,6 +33,7 @@ def delete_or_empty(branch: Branch) -> bool:
 
 def _push_stopped_marker(tree: Tree) -> None:
     """Push a commit that removes every file, and leaves only the one that says that the share was stopped."""
+    # Map every top-level name to None, which deletes that file or folder.
     tree.apply(dict.fromkeys(tree.entries("")))
     tree.write(STOPPED, b"This share was stopped.\n")
     tree.push()

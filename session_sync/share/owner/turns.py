@@ -60,6 +60,7 @@ class _OwnerSetupError(RefusalError):
     """A refusal that only the owner can put right. The viewer gets the code alone, and the owner the `diagnostic`."""
 
     def __init__(self, code: Code, cause: str, remedy: str = "") -> None:
+        """Build the owner's diagnostic from `cause`. Without a `remedy`, the usual remedy for `code` is used."""
         super().__init__(code)
         self.diagnostic = Diagnostic(code, f"A viewer's prompt did not run: {cause}", remedy or _REMEDIES.get(code, ""))
 
@@ -72,8 +73,8 @@ def run_prompts(folders: Folders, share_folder: ShareFolder, serve_meanwhile: Ca
     """
     tried: set[tuple[str, int]] = set()
     with suppress(LockHeldError), share_folder.turn_lock():
-        # We hold the turn lock, so no turn is running. Any unfinished file write, and any prompt that is marked as
-        # running, was left by a run that died. Record the writes, and end the prompts.
+        # We hold the turn lock, so no turn is running. Any unfinished file write, and any prompt whose outcome says
+        # RUNNING, was left by a run that died. Record the writes, and end the prompts.
         ViewerWrites(share_folder).after_writing()
         with share_folder.editing() as share:
             for fingerprint, outcome in _open_prompts(share):
@@ -132,6 +133,7 @@ class _Turn:
         outcome: Outcome,
         serve_meanwhile: Callable[[], None],
     ) -> None:
+        """Prepare the attempt. `serve_meanwhile` is called every few seconds during the turn, to serve the relay."""
         self._machine = machine
         self._share_folder = share_folder
         self._fingerprint = fingerprint
@@ -189,6 +191,7 @@ class _Turn:
             stop_code = self._run_prompt(harness, log.summary.header.id, share)
         finally:
             harness.close()
+            # Record any file write that the turn left unfinished, so that the owner can review it.
             ViewerWrites(self._share_folder).after_writing()
         return self._write_back(log, scratch_logs.read(scratch_file), stop_code)
 
@@ -213,6 +216,7 @@ class _Turn:
         """Raise `RefusalError` if the share has used up its turns, or this machine cannot run a confined turn."""
         if share.turns_used >= share.max_turns:
             raise RefusalError(Code.TURN_LIMIT)
+        # Windows has other ways to name a file, such as short names, which the guard's path checks do not cover.
         if IS_WINDOWS:
             cause = "its guard does not know Windows's streams, short names and drives."
             raise _OwnerSetupError(
@@ -222,6 +226,8 @@ class _Turn:
             raise _OwnerSetupError(Code.SDK_MISSING, "the harness's SDK is not installed.")
         try:
             self._machine.settings.require_enabled()
+            # Refuse a harness home that we cannot write safely, such as a Windows home seen from WSL. Then refuse a
+            # workspace that is too private for a viewer's turn.
             refuse_home_of_other_system(self._machine.home)
             check_grant(self._machine, share)
         except UserError as error:
@@ -236,6 +242,7 @@ class _Turn:
         target = source_of(machine, share) if self._target == SOURCE else machine.logs.find(self._target)
         if not target:
             raise RefusalError(Code.SOURCE_UNAVAILABLE)
+        # The confined harness can continue only a log in the newest session format, which is the last of `FORMATS`.
         if target.file.format != FORMATS[-1]:
             cause = f"the session is in format {target.file.format}, which the confined harness cannot continue."
             raise _OwnerSetupError(
@@ -326,6 +333,7 @@ class _Turn:
             )
             share.turns_used += 1
             outcome.code = Code.RUNNING
+            # `ran_as` is the prompt's position among the share's turns. It decides which viewer goes next.
             outcome.ran_as = share.turns_used
         return content_blocks(request, signature(viewer.name, self._fingerprint))
 
@@ -367,10 +375,12 @@ class _Turn:
             with writing(self._machine.logs, log.file, log.cwd, log) as writer:
                 writer.keep(log, before.end.events)
                 writer.append(copy.rows(before.end.events, after.end.events))
+        # Tell the running web hosts that the session has changed.
         ask_hosts(self._machine.home.path, [HostRequest("refresh", before.header.id)])
         self._answer_turn = after.end.turns
         if stop_code:
             return stop_code
+        # A turn that ended as "blocked" without a `stop_code` was stopped because the guard could get no decision.
         if end_reason.get("kind") == "blocked":
             raise _OwnerSetupError(Code.FORK_ENFORCEMENT_FAILED, "the guard got no answer from session-sync.")
         return Code.ANSWERED if end_reason.get("kind") == "completed" else Code.TURN_FAILED

@@ -120,7 +120,8 @@ class OutgoingLog(Struct, frozen=True):
     def sendable_boundary(self, allowed: Container[str], start: int = 0) -> tuple[TurnBoundary, Finding | None]:
         """Return the turn boundary up to which the log may be sent, and the secret that stops it there, if any.
 
-        The rows before seq `start` are not checked again.
+        `allowed` has the fingerprints of the secrets that the owner has let through. The rows before seq `start` are
+        not checked again.
         """
         history = self.log.summary.history
         finding = next(self.findings(allowed, start), None)
@@ -137,7 +138,9 @@ class OutgoingLog(Struct, frozen=True):
         sent = scanner.summary()
         counts.withheld += redactor.withheld
         counts.unknown_tools |= redactor.unknown_tools
+        # The preview names the workspaces of the first log that is counted, which is the session itself.
         counts.workspaces = counts.workspaces or self.locations.workspaces_from(0)
+        # If a session that this one was forked from is missing here, we cannot tell which messages it deleted.
         if self.relatives.lacks_an_ancestor:
             counts.lacks_an_ancestor = True
         for attachment in sent.history.attachments(sent.end):
@@ -148,4 +151,5 @@ class OutgoingLog(Struct, frozen=True):
         return sent
 
     def _redactor(self) -> Redactor:
+        """Return a new `Redactor` for this log, whose counts of withheld things start at zero."""
         return Redactor(self.log, self.events, self.deleted, self.locations)

@@ -70,6 +70,8 @@ class Locations:
         a subagent's log. A subagent starts in whatever directory its parent is in, so the subagent's workspace is taken
         to be the one among its parent's workspaces that contains that directory.
         """
+        # `references.folders` lists the rows that change either folder. The empty first entry stands for the time
+        # before any such row.
         self._entries = [WorkingLocation(), *summary.history.references.folders, *summary.tail.references.folders]
         self._inherited_rows = summary.history.facts.inherited
         self._parents_workspaces = parents_workspaces
@@ -101,6 +103,7 @@ class Locations:
 
     def _location_before(self, seq: int) -> WorkingLocation:
         """Return the location that was in force just before row `seq`."""
+        # `_entries` lists the changes of location in row order. Take the last change before `seq`.
         return self._entries[bisect_left(self._entries, seq, key=lambda entry: entry.seq) - 1]
 
 

@@ -47,11 +47,11 @@ class Redactor:
         self._deleted = deleted
         self._locations = locations
         self._rulings: dict[str, Ruling] = {}
-        """The ruling on each tool call of the current step, by call id."""
+        """Maps the id of each tool call of the current step to its ruling."""
         self._is_step_deleted = False
         self._deleted_subagents = _started_in_a_deleted_turn(log.summary.history, deleted)
         self._sent_whole_by_seq: dict[int, bool] = {}
-        """Whether each tool result that has been judged so far is sent unchanged."""
+        """Maps the seq of each tool result that has been judged so far to whether the result is sent unchanged."""
         self.withheld: Counter[Reason] = Counter()
         self.unknown_tools: set[str] = set()
 
@@ -86,6 +86,7 @@ class Redactor:
             is_deleted = self._is_step_deleted or (self._deleted and call.name in _GOAL_TOOLS)
             ruling = Ruling(Reason.DELETED) if is_deleted else judge(call, location)
             self._rulings[call_id] = ruling
+            # For a search, `hidden_files` counts the files whose hits are left out of the result.
             self.withheld[Reason.SEARCH_HIT] += ruling.hidden_files
             # A deleted answer is counted once elsewhere, so its tool calls are not counted here.
             if ruling.reason and not self._is_step_deleted:
@@ -111,6 +112,7 @@ class Redactor:
         if data is not None:
             return encode_line(event | {"data": data})
         note = {} if is_known else {"summary": self._count_withheld(Reason.UNKNOWN)}
+        # `ignorable` lets a harness load the row although it does not know the placeholder's event type.
         return event_row(WITHHELD_EVENT, event["seq"], event["time"], note, ignorable=True)
 
     def _redact_data(self, event: Json, safe: Json) -> Json | None:
@@ -185,6 +187,7 @@ class Redactor:
             note = self._count_withheld(Reason.PRIVATE_MESSAGE if source else Reason.UNKNOWN)
         else:
             return _redact_runtime_context(message) if kind == RUNTIME_CONTEXT else self._redact_message(message)
+        # The source fields `form` and `summary` carry the note that viewers see in the place of the message.
         note_fields = {"form": "notice", "summary": note} if note else {}
         return _blanked(message) | {"source": {"kind": WITHHELD_SOURCE, **note_fields}}
 
@@ -209,6 +212,7 @@ class Redactor:
     def _result_replacement(self, event: Json) -> str | None:
         """Return the text that viewers get instead of a tool's result, or None if they get the result."""
         ruling = self._ruling(event["data"]["message"]["source"].get("callId"))
+        # The result of a tool that never started has the harness's fixed wording, which must not change.
         if _was_never_started(event):
             return None
         if event["seq"] in self._deleted and not self._is_step_deleted:
@@ -304,7 +308,11 @@ def _was_never_started(event: Json) -> bool:
 
 
 def _started_in_a_deleted_turn(history: History, deleted: frozenset[int]) -> set[str]:
-    """Return the subagents that were started after a deleted message of the same turn."""
+    """Return the ids of the subagents that were started after a deleted message of the same turn.
+
+    `deleted` has the seqs of the deleted rows. `references.children` lists each subagent with the seq of the row that
+    started it, and a turn boundary's `events` is the seq of the next turn's first row.
+    """
     return {
         child
         for seq, child in history.references.children
@@ -326,7 +334,7 @@ def _steps(batches: Iterable[Rows]) -> Iterator[list[Json]]:
 
 
 def _calls_in(step: list[Json]) -> dict[str, ToolCall]:
-    """Return the step's tool calls by call id, each with its result and with any nested calls.
+    """Map the id of each of the step's tool calls to the call, with its result and any nested calls.
 
     A nested call is made by a program that the `run_code` tool runs, and is logged as "tool/ptc-dispatch".
     """
@@ -343,6 +351,7 @@ def _calls_in(step: list[Json]) -> dict[str, ToolCall]:
             elif event["type"] == "tool/ptc-dispatch":
                 calls[data["rootCallId"]].nested.append(ToolCall(str(data.get("name")), data.get("arguments"), data))
             elif event["type"] == "tool/result" and event["surfaceOp"] == "append":
+                # A row whose `surfaceOp` is not "append" only replaces an earlier result, and is skipped.
                 calls[data["message"]["source"]["callId"]].result = data
     return calls
 

@@ -15,6 +15,7 @@ class Relatives:
     """
 
     def __init__(self, machine: Machine, log: Log) -> None:
+        """Find the log's relatives on this machine, and collect their deletions among the rows that the log shares."""
         self.ancestors: list[str] = []
         """The ids of the sessions that the log was forked from, nearest first."""
         self.logs: list[Log] = []
@@ -71,6 +72,7 @@ def _rows_in_common(one: Log, other: Log) -> int:
 
     Turn boundaries are compared by position and time, because the rows' bytes hold the session's id and may differ.
     """
+    # A turn boundary's `events` is the number of rows before it.
     pairs = zip(one.summary.history.boundaries, other.summary.history.boundaries, strict=False)
     same = takewhile(lambda pair: (pair[0].events, pair[0].time) == (pair[1].events, pair[1].time), pairs)
     return max((boundary.events for boundary, _ in same), default=0)

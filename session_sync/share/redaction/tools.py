@@ -74,9 +74,11 @@ class Ruling(Struct, frozen=True):
 def judge(call: ToolCall, location: Location) -> Ruling:
     """Decide whether a tool call that ran at `location` is sent whole, sent with fewer search hits, or withheld."""
     if call.name not in KNOWN_TOOLS:
+        # Any other tool is withheld. Some of them are known to read private things, such as skills or other sessions.
         return Ruling(Reason.PRIVATE_CALL if _PRIVATE_TOOLS.fullmatch(call.name) else Reason.UNKNOWN_TOOL)
     # A call that is not shaped as we know it cannot be judged.
     with suppress(KeyError, TypeError, AttributeError, ValueError, RecursionError):
+        # These tools read no file. A `Ruling` without a reason means that the call is sent whole.
         if call.name in _CONVERSATION_TOOLS:
             return Ruling()
         arguments = json.loads(call.arguments) if isinstance(call.arguments, str) else call.arguments
@@ -92,6 +94,7 @@ def _stays_inside(call: ToolCall, arguments: Any, location: Location) -> bool:
         # therefore be fit to send whole, which an empty `Ruling` means. A program that made no call may have read files
         # by itself, so it is withheld.
         return bool(call.nested) and all(judge(nested, location) == Ruling() for nested in call.nested)
+    # The log does not show which files a shell command used, so only its working directory is judged.
     if call.name in _SHELL_TOOLS:
         return location.is_shareable(arguments.get("workdir") or arguments.get("cwd") or ".")
     if call.name in _SEARCH_TOOLS:
@@ -119,6 +122,7 @@ def _filter_hits(call: ToolCall, location: Location) -> Ruling:
     The harness may have truncated the result's text anywhere, so hits cannot safely be cut out of that text. A new text
     is built from the list of hits in the result's metadata (`meta`) instead.
     """
+    # A search that has no result, or that failed, has no hits to filter. An empty `Ruling` sends the call whole.
     if not call.result or call.result.get("error") or call.result.get("message", call.result).get("isError"):
         return Ruling()
     meta = call.result["meta"]

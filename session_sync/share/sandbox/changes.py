@@ -42,12 +42,12 @@ class ViewerWrite(Struct):
 
 
 class UndoResult(Struct):
-    """What `share undo` did with each file, by path."""
+    """The paths of the files that `share undo` handled, grouped by what it did with them."""
 
     restored: list[str]
     deleted: list[str]
     changed_since: dict[str, str]
-    """The files that were left alone, each with the path of its copy from before the write, or "" if it was new."""
+    """Maps each file that was left alone to the path of its copy from before the write, or to "" if it was new."""
     not_found: list[str]
     """The files whose folder is gone, so that they may be somewhere else now."""
 
@@ -101,6 +101,7 @@ class ViewerWrites:
         if self._journal.path.exists() and not os.path.exists(old):
             with self._editing() as writes:
                 for write in writes:
+                    # `first_path` keeps the original path, under which the audit trail lists the write.
                     write.first_path = write.first_path or write.path
                     write.path = renamed(write.path)
                     write.new_folders = list(map(renamed, write.new_folders))
@@ -184,6 +185,7 @@ class ViewerWrites:
         """Put the file's earlier content back. Delete a file that was new, and its new folders if they are empty."""
         if write.before:
             write_file(Path(write.path), self.content(write.before))
+            # `mode` has the permission bits that the file had before the write.
             os.chmod(write.path, write.mode)
             return
         Path(write.path).unlink(missing_ok=True)
@@ -214,6 +216,7 @@ class ViewerWrites:
         return _digest(data)
 
     def _load(self) -> list[ViewerWrite]:
+        """Return all recorded writes, oldest first."""
         return self._journal.load() or []
 
     @contextmanager
@@ -226,4 +229,5 @@ class ViewerWrites:
 
 
 def _digest(data: bytes | None) -> str:
+    """Return the SHA-256 of a file's content, or `ABSENT` if `data` is None because the file does not exist."""
     return ABSENT if data is None else hashlib.sha256(data).hexdigest()

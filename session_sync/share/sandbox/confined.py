@@ -79,6 +79,7 @@ def _plugin_entries(
         "tool-fs-search": {"sampleOverCapGlobResults": False},
         "tool-todo": {"allowParallelInProgress": True},
     }
+    # The term `web` lets viewers' turns search the web and fetch pages.
     if share.web:
         configured |= {
             "web": {"searchProvider": "deepseek-official", "fetchProvider": "http"},
@@ -86,6 +87,7 @@ def _plugin_entries(
             "web-fetch-http": {},
             "tool-web": {"fetch": True},
         }
+    # The guard runs this command, the decider, to ask for permission before each model request and tool call.
     guard = {"argv": [*DECIDER, *decider_arguments], "timeoutMs": DECIDER_TIMEOUT_MS}
     # The harness only warns if a plugin fails to load, so the turn could run without the guard. The server that takes
     # the prompt therefore depends on the guard, and does not start without it.

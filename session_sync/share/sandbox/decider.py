@@ -36,8 +36,8 @@ class Question(Struct, frozen=True):
 def turn_refusal(share: Share, fingerprint: str, number: int) -> Code | None:
     """Return why the turn that runs this viewer's prompt must stop, or None if it may go on.
 
-    `number` is the prompt's request number. If the prompt is no longer marked as running, for example because it was
-    cancelled, the code that it has now is the reason.
+    `number` is the prompt's request number. If the prompt's outcome no longer says RUNNING, for example because the
+    prompt was cancelled, the outcome's code is the reason.
     """
     viewer = share.viewers[fingerprint]
     outcome = viewer.outcome(number)
@@ -111,12 +111,14 @@ def _call_refusal(share: Share, question: Question) -> str | None:
     """Return why the tool call may not run, in words for the model, or None if it may."""
     if question.tool not in tools_of(share):
         return "this share does not allow that tool"
+    # A tool that takes no path needs no further check.
     if question.tool not in PATH_ARGUMENTS:
         return None
     path = _path_argument(question)
     if refusal := Grant(share.workspace).refusal(question.cwd, path, writing=question.tool in WRITES):
         return refusal
     target = Path(question.cwd, str(path))
+    # A file is copied before each write, so that the owner can undo the write. A huge file is therefore refused.
     is_too_large = question.tool in WRITES and target.exists() and target.stat().st_size > LARGEST_FILE_BYTES
     return "that file is too large to keep a copy of" if is_too_large else None
 

@@ -55,6 +55,7 @@ def tools_of(share: Share) -> list[str]:
     tools = list(_VIEW_TOOLS)
     if share.mode == "write":
         tools += WRITES
+    # The term `web` lets viewers' turns search the web and fetch pages.
     if share.web:
         tools += _WEB_TOOLS
     return tools
@@ -81,6 +82,7 @@ class Grant:
     """The files of one workspace that a viewer's turn may read and write."""
 
     def __init__(self, workspace: str) -> None:
+        """Work out which paths inside the workspace are forbidden although their names look harmless."""
         self._root = Path(workspace)
         # A protected name, such as .env, may be a symbolic link to a file with a harmless name. That file is forbidden
         # too. So are session-sync's own code and its Python environment, if they lie in the workspace.
@@ -104,6 +106,7 @@ class Grant:
         if not real.is_relative_to(self._root):
             return "that is outside the shared workspace"
         names = [*self._names_below_root(real), *self._names_below_root(given)]
+        # A file that git ignores, or that has a protected name such as `.env`, may hold secrets.
         is_ignored = any(map(self._checkout.ignores, {real, Path(os.path.normpath(given))}))
         if is_ignored or any(map(_PROTECTED.fullmatch, names)) or any(map(real.is_relative_to, self._forbidden_paths)):
             return "that file is not part of the share"

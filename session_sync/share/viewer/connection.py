@@ -57,6 +57,7 @@ class ViewerConnection:
     """A viewer's open connection to one share. `joined` is what this machine has saved of that share."""
 
     def __init__(self, folders: Folders, link: Link, branch: Branch) -> None:
+        """Load what this machine has saved of the share, without contacting the relay. `me` is our key pair."""
         self.link = link
         self._joined_file = joined_file(folders, link.id)
         self._payload_folder = saved_payloads_folder(folders, link.id)
@@ -85,6 +86,7 @@ class ViewerConnection:
                 self.joined.has_ended = True
             raise
         except (MalformedError, VerificationError):
+            # If we have read a valid share header before, the share exists, so somebody has damaged the branch.
             raise RefusalError(Code.RELAY_TAMPERED if self.joined.share_header else Code.SHARE_NOT_FOUND) from None
         finally:
             self._save()
@@ -104,6 +106,7 @@ class ViewerConnection:
     @property
     def is_waiting(self) -> bool:
         """Whether the viewer has asked to join, and the owner has not decided yet."""
+        # The name is empty until the viewer has asked to join. Without a viewer state, the owner has not replied yet.
         return bool(self.joined.name) and (
             not self.joined.viewer_state or self.joined.viewer_state.admission == Admission.WAITING
         )
@@ -111,6 +114,7 @@ class ViewerConnection:
     def admitted(self) -> ViewerState:
         """Return the viewer state. Raise `RefusalError` with the reason if the viewer is not admitted."""
         viewer_state = self.joined.viewer_state
+        # `joined.name` is empty until the viewer has asked to join.
         if not (viewer_state and self.joined.name) or viewer_state.admission != Admission.ADMITTED:
             raise RefusalError(self.state)
         return viewer_state
@@ -182,6 +186,7 @@ class ViewerConnection:
         """Fetch the branch, take in what the owner has published, and push our mailbox if the relay needs it."""
         joined = self.joined
         tip = self._branch.fetch()
+        # The branch is missing. If we have seen its share header before, the owner must have stopped the share.
         if not tip:
             raise RefusalError(Code.SHARE_STOPPED if joined.share_header else Code.SHARE_NOT_FOUND)
         self._tree = Tree(self._branch, tip)
@@ -236,6 +241,7 @@ class ViewerConnection:
 
     def _save(self) -> None:
         """Save `joined` if it has changed, but only once the viewer has asked to join a share that exists."""
+        # The name is set by asking to join, and a share header shows that the share was found on the relay.
         if self.joined.name and self.joined.share_header and self.joined != self._joined_file.load():
             self._joined_file.save(self.joined)
 
@@ -262,18 +268,24 @@ def load_saved_copy(folders: Folders, link: Link) -> SharedSession | None:
     """Return the shared session as the viewer last read it, without the relay. Return None if no copy is saved."""
 
     def open_payload(payload: Payload) -> bytes:
+        """Return the decrypted content of a payload that was saved on this machine."""
         try:
             return decrypt_payload((saved_payloads_folder(folders, link.id) / payload.digest).read_bytes(), payload)
         except VerificationError:
             raise MalformedError("the copy that was kept of it is damaged") from None
 
     joined = joined_file(folders, link.id).load()
+    # `joined.read` is the viewer state as of the last reading. It lists the saved payloads.
     if joined and joined.read and joined.link == str(link):
         return _shared_session(link, joined.read, open_payload)
     return None
 
 
 def _shared_session(link: Link, viewer_state: ViewerState, open_payload: Callable[[Payload], bytes]) -> SharedSession:
+    """Build the `SharedSession` that a viewer state describes. `open_payload` returns a payload's decrypted content.
+
+    `origin` tells the model, in an imported copy, whose session this was. A live share includes no subagents.
+    """
     return SharedSession(
         title=viewer_state.title,
         origin=f"key {key_fingerprint(link.owner)}",

@@ -55,11 +55,13 @@ def import_copy(machine: Machine, shared: SharedSession, fork: str | None, folde
         header = replace(renaming.header(stream.header), agent_preset=UNSET)
         title = ""
         if stream is root:
+            # The copy is a new top-level session, so the fields that would make it a subagent are reset.
             header = replace(header, created_at=clock.now_ms(), origin=UNSET, delegation_depth=0)
             title = f"{one_line(shared.title)} (shared copy)"
         settings = ImportSettings(folder, machine.max_sandbox_mode, Title(clock.now_ms(), title), message_to_model)
         rows = _replace_missing_attachments(missing, renaming.rows(shared.rows(stream)))
         log = create_session(machine.logs, header, rows, settings)
+    # Make the copy appear in the harness's sidebar, and add a workspace for `folder` there.
     show_new_session(machine, header.id, folder, adds_the_workspace=True)
     return log
 
@@ -78,12 +80,14 @@ def _replace_missing_attachments(missing: set[Attachment], batches: Iterator[Row
     """Put a note in the place of each missing attachment. A missing image would make every later turn fail."""
 
     def replace_block(block: dict[str, Any]) -> dict[str, Any]:
+        """Return a text block in the place of a block that names a missing attachment, and any other block as it is."""
         is_attachment = block.get("type") in ("image", "file") and isinstance(block.get("attachment"), dict)
         if is_attachment and attachment_of(block) in missing:
             return {"type": "text", "text": "[This attachment was not part of the share.]"}
         return block
 
     def replace_in_row(row: bytes) -> bytes:
+        """Replace the row's missing attachments. A row is parsed only if it has the hash of such an attachment."""
         is_affected = any(attachment.sha256.encode() in row for attachment in missing)
         return encode_line(json.loads(row, object_hook=replace_block)) if is_affected else row
 
@@ -91,7 +95,7 @@ def _replace_missing_attachments(missing: set[Attachment], batches: Iterator[Row
 
 
 def _checked_family(machine: Machine, shared: SharedSession, root: Stream) -> dict[str, Summary]:
-    """Check that the session and its subagents can be imported, and return their summaries by id, parents first."""
+    """Check that the session and its subagents can be imported. Map each log's id to its summary, parents first."""
     summaries: dict[str, Summary] = {}
 
     def check(log_id: str, parent: str | None) -> list[Summary]:
@@ -119,12 +123,14 @@ def _checked_family(machine: Machine, shared: SharedSession, root: Stream) -> di
         _refuse_if_unloadable(machine, summaries[log_id])
         return [summaries[log_id]]
 
+    # Call `check` for the session and each subagent, including the subagents that a fork has inherited.
     walk_family(root.header.id, check, inherited=True)
     return summaries
 
 
 def _refuse_if_unloadable(machine: Machine, summary: Summary) -> None:
     """Raise `UserError` if the harness on this machine could not load the log."""
+    # `obstacle` returns a code and a detail that say why the harness could not load the log, or None if it could.
     match machine.capabilities().obstacle(summary):
         case Code.UNKNOWN_EVENT, detail:
             message = f"It has events that the harness here may not know: {detail}."

@@ -52,7 +52,7 @@ def saved_payloads_folder(folders: Folders, share_id: str) -> Path:
 
 
 def all_joined(folders: Folders) -> dict[Link, JoinedShare]:
-    """Load every share that this machine has asked to join, by its link."""
+    """Map the link of every share that this machine has asked to join to what is saved of that share."""
     saved = filter(None, (joined_file(folders, path.stem).load() for path in sorted(folders.joined.glob("*.share"))))
     return {parse_link(joined.link): joined for joined in saved}
 

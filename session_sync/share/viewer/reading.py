@@ -52,6 +52,7 @@ def transcript_of(shared: SharedSession, fork: str | None, last: int | None) -> 
     def read_child(log_id: str) -> Iterable[Item]:
         """Return the items of a subagent's own turns, or none if the share lacks its log."""
         child = shared.subagents.get(log_id)
+        # `base_turns` counts the turns that the subagent inherited from its parent, which are skipped.
         return turns_of(shared, child, child.base_turns) if child else ()
 
     return Transcript(one_line(shared.title), with_subagents(items(), read_child), shared.attachment)
@@ -59,11 +60,13 @@ def transcript_of(shared: SharedSession, fork: str | None, last: int | None) -> 
 
 def fork_heading(fork: Stream) -> Item:
     """Return the heading that stands above a fork's turns in a transcript."""
+    # The slice takes the eight digits after "session-". `base_turns` counts the turns that the fork inherited.
     name = f"Your fork {one_line(fork.header.id)[8:16]}, after turn {fork.base_turns}"
     return Item("turn", name, time=fork.header.created_at)
 
 
 def held_note() -> Item:
+    """Return the transcript note that tells a viewer that the owner's machine has not published the later turns."""
     return Item("note", "Later turns are held back on the owner's machine.")
 
 

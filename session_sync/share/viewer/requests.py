@@ -73,6 +73,7 @@ def request_turn(connection: ViewerConnection, prompt: Request, fork: str | None
         target = ""  # The fork is looked up below, once we know that forks are allowed.
     else:
         target = default_target(drive=viewer_state.drive, allow_fork=viewer_state.allow_fork)
+    # The term `drive` lets viewers prompt the shared session itself.
     if target == SOURCE and not viewer_state.drive:
         raise RefusalError(Code.SOURCE_WRITE_UNAVAILABLE)
     if target != SOURCE and not viewer_state.allow_fork:
@@ -90,7 +91,9 @@ def request_turn(connection: ViewerConnection, prompt: Request, fork: str | None
 
 
 def request_cancel(connection: ViewerConnection) -> SentRequest:
-    """Ask the owner's machine to cancel all of this viewer's prompts. Raise `UserError` if none is open."""
+    """Ask the owner's machine to cancel all of this viewer's prompts. Raise `UserError` if there is none."""
+    # `joined.requests` has the requests that the owner's machine has not taken yet. An outcome `is_open` while its
+    # prompt waits or runs there.
     if not (connection.joined.requests or any(outcome.is_open for outcome in connection.admitted().outcomes)):
         raise UserError(
             Code.NOTHING_TO_CANCEL, "You have no prompt waiting or running.", "See: session-sync share status"
@@ -137,6 +140,7 @@ def _check_request(connection: ViewerConnection, number: int) -> FinishedRequest
     """
     viewer_state = connection.admitted()
     outcome = next((outcome for outcome in viewer_state.outcomes if outcome.number == number), None)
+    # The owner's machine has not taken the request yet.
     if outcome is None or outcome.code == Code.SENT:
         return Code.OWNER_OFFLINE
     if outcome.code == Code.FORKED:

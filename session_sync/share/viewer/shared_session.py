@@ -13,7 +13,7 @@ from session_sync.system.threads import in_parallel
 
 
 class SharedSession(Struct, frozen=True):
-    """Another person's session as a viewer has it, with the viewer's forks and any subagents by id."""
+    """Another person's session as a viewer has it. `forks` and `subagents` map session ids to streams."""
 
     title: str
     origin: str
@@ -54,6 +54,10 @@ class SharedSession(Struct, frozen=True):
 
 
 def from_share_file(share_file: ShareFileReader) -> SharedSession:
+    """Return the session in a share file, whose first stream is the session and whose others are its subagents.
+
+    A file has no forks. The words "in a file" tell the model, in an imported copy, where the session came from.
+    """
     source, *subagents = share_file.contents.streams
     by_id = {stream.header.id: stream for stream in subagents}
     return SharedSession(share_file.contents.title, "in a file", source, {}, by_id, share_file.open_payload)

@@ -67,6 +67,7 @@ class Follower:
 
     def take_new_items(self, connection: ViewerConnection) -> list[Item]:
         """Return the transcript items that have not been shown yet, and remember them as shown."""
+        # There is nothing to show until the owner has decided on the viewer's join request.
         if connection.is_waiting:
             return []
         shared = connection.read()

@@ -23,6 +23,7 @@ _UNREACHABLE_CODES = {
 
 
 def branch_name(share_id: str) -> str:
+    """Return the name of the share's branch on the relay."""
     return f"share/{share_id}"
 
 

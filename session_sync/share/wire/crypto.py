@@ -80,4 +80,5 @@ def seal(recipient: bytes, data: bytes) -> bytes:
 
 
 def key_fingerprint(public: bytes) -> str:
+    """Return the short hash of a public key, by which the owner recognises a viewer."""
     return hashlib.sha256(public).hexdigest()[:20]

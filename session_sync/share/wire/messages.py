@@ -129,6 +129,7 @@ class Stream(Struct, frozen=True):
 
     @property
     def payloads(self) -> list[Payload]:
+        """All payloads that this log needs: those of its row batches, and then those of its attachments."""
         return [*(row_batch.payload for row_batch in self.row_batches), *self.attachments.values()]
 
 

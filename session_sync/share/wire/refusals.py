@@ -62,6 +62,10 @@ class RefusalError(UserError):
     """An error that tells a viewer why they cannot have what they asked for, in the words of `REFUSALS`."""
 
     def __init__(self, code: Code, detail: str = "") -> None:
+        """Look up the message and remedy for `code`, and append `detail` to the message.
+
+        If the viewer only has to wait for the owner, the command exits with NEEDS_USER and not with FAILED.
+        """
         message, remedy = REFUSALS.get(code, ("The owner's machine refused this.", _ASK_THE_OWNER))
         super().__init__(code, f"{message} {detail}".strip(), remedy)
         self.exit_code = ExitCode.NEEDS_USER if code.waits_for_the_owner else ExitCode.FAILED

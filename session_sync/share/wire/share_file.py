@@ -47,7 +47,7 @@ class ShareFileContents(Struct, frozen=True):
     streams: Annotated[list[Stream], Meta(min_length=1)]
     """The session, then its subagents, parents first."""
     places: dict[str, tuple[Count, Count]]
-    """Each payload's offset and length in the file, by its digest."""
+    """Maps each payload's digest to the payload's offset and length in the file."""
     digest: bytes
     """The SHA-256 of all bytes of the file before the table of contents."""
 
@@ -74,6 +74,7 @@ class ShareFileWriter:
         contents = msgspec.msgpack.encode(
             ShareFileContents(title, streams, self._offset_and_length_by_digest, self._digest.digest())
         )
+        # The table is encrypted under a subkey of `key`. Its length ends the file, so that a reader can find the table.
         sealed = encryption.encrypt(key.derived("share file"), contents)
         self._file.write(sealed + len(sealed).to_bytes(_LENGTH_BYTES))
         _refuse_if_too_large(self._file.tell(), streams)
@@ -111,6 +112,7 @@ class ShareFileReader:
 
     def open_payload(self, payload: Payload) -> bytes:
         """Return the payload's decrypted content. A payload that the file lacks fails verification."""
+        # `places` maps each payload's digest to its position in the file. An unknown payload is read as no bytes.
         offset, length = self.contents.places.get(payload.digest, (0, 0))
         return decrypt_payload(self._read(offset, length), payload)
 
