@@ -113,6 +113,8 @@ def _selection_for_repository(
 
     Except for `init`, raise UserError if the branch was emptied, or if a different repository has replaced the one
     for which the user selected sessions.
+
+    `is_init` is true for the `init` command, which alone may accept an emptied branch or a different repository.
     """
     # `machine.target` is the address in use, as `remote#branch`. `selections.repositories` has one selection for each
     # known repository, with the most recently used one at the end.

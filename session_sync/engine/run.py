@@ -141,6 +141,8 @@ def _carry_over_warnings(
 
     If nobody will see this report (`is_unread`), its one-time warnings and notable events are saved in `health`. The
     next full sync whose report is seen adds the saved ones to that report.
+
+    `is_full_sync` is false for a sync that `--only` has limited to some sessions.
     """
     old_file = folders.state / "untold"  # Release 0.2 kept the warnings in this file, after an 8-byte checksum.
     with suppress(OSError, ValueError):
@@ -160,7 +162,10 @@ def _carry_over_warnings(
 
 
 def _mark_new_problems(health: Health, report: SyncReport, *, is_full_sync: bool) -> None:
-    """Flag in the report which problems the user has not heard of yet, and note them in `health` as reported."""
+    """Flag in the report which problems the user has not heard of yet, and note them in `health` as reported.
+
+    `is_full_sync` is false for a sync that `--only` has limited to some sessions.
+    """
     # A problem is known by a name. A session's problem gets a new name, and so is new, when its state or code changes.
     views = {f"{view.id}: {view.state} {view.code}": view for view in report.unsettled if view.needs_user}
     problems = {name: view.code for name, view in views.items()}

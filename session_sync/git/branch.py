@@ -239,7 +239,11 @@ class Branch(ABC):
 
     @abstractmethod
     def _push(self, expected: ObjectID | None, new: ObjectID, objects: Bases, *, drops_history: bool) -> None:
-        """Send the objects, and move the branch to `new`. Raise `StaleBranchError` if it is no longer at `expected`."""
+        """Send the objects, and move the branch to `new`. Raise `StaleBranchError` if it is no longer at `expected`.
+
+        `drops_history` means that `new` does not descend from `expected`, as after a truncation. `objects` maps the
+        id of each object to the id of the earlier version that the object replaces, if there is one.
+        """
 
     @abstractmethod
     def _newest_commits(self, tip: ObjectID, count: int) -> list["Commit"]:

@@ -151,6 +151,8 @@ def _reset_remembered_marks(
     list is an older one, its marks are all remembered, so that they are not taken for new marks.
 
     The remembered marks are `archived_here` and `pinned_here`. `previous` describes the list at the last check.
+
+    `is_older` means that the workspace list was restored from a backup, as opposed to being a new list.
     """
     pinned = registry.pinned or frozenset()
     if is_older:

@@ -15,7 +15,7 @@ from session_sync.local.key import Key
 from session_sync.local.keyring import Keyring
 from session_sync.repo import layout
 from session_sync.repo.documents import EncryptionMarker, UnreadableIndexError, load_if_readable, load_index_file
-from session_sync.repo.index_files.files import HARMLESS_NAME, PLAIN_NAMES, refuse_other_projects
+from session_sync.repo.index_files.files import HARMLESS_NAME, PLAIN_NAMES, refuse_unrelated_content
 from session_sync.repo.seal import Seal
 from session_sync.repo.store import PlainStore, Store
 
@@ -197,7 +197,7 @@ def storage_of(raw_store: PlainStore) -> Storage:
         return Storage.SEALED
     if names & PLAIN_NAMES:
         return Storage.PLAIN
-    refuse_other_projects(raw_store)
+    refuse_unrelated_content(raw_store)
     return Storage.UNUSED
 
 

@@ -163,7 +163,8 @@ class Story:
         self.sources += kept
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
 def test_no_mark_reaches_a_viewer_and_the_copy_takes_a_turn(desktop, laptop, computer, relay, model, seed):
     story, ada = Story(seed, desktop, laptop, model), computer("ada")
     steps = [story.look_with_programs, story.look_from_outside, story.delete, story.switch, story.switch]

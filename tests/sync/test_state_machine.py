@@ -502,7 +502,7 @@ def test_removing_without_taking_first_is_caught():
     history.turn(1, 0, "whole", sync=True)
     history.no_machine_loses_a_closed_turn()
     history.lose_a_machine_for_good(1)
-    with mock.patch.object(planner._SessionPlanner, "_plan_last_pull", return_value=None):
+    with mock.patch.object(planner._SessionPlanner, "_plan_final_receive", return_value=None):
         history.remove(0, 0, sync=True)
     with pytest.raises(AssertionError, match="pushed turn vanished"):
         history.no_machine_loses_a_closed_turn()

@@ -46,13 +46,21 @@ def try_installed_login(machine: Machine) -> Check | None:
     The companion inherits some environment variables from its web host. If a web host is running, it is therefore asked
     to try the login itself. Otherwise this process tries it, with the companion's saved command.
     """
-    for declined in ask_hosts(machine.home.path, [HostRequest("check", "")]) or []:
-        # A web host can return text only as its reason for declining a request, so the result comes as JSON in that
-        # reason. An older companion does not know "check", and gives a reason that is not JSON.
-        if declined.reason.startswith("{"):
-            return first_failed_check(declined.reason.encode(), machine.settings.remote)
+    if result := _login_result_from_web_host(machine):
+        return first_failed_check(result, machine.settings.remote)
     launch = companion_launch(machine.home.path)
     return find_sign_in_failure(launch, machine.settings.remote) if launch else None
+
+
+def _login_result_from_web_host(machine: Machine) -> bytes | None:
+    """Ask a running web host to try the login. Return the JSON that the trial printed, or None if no web host tried.
+
+    The only text that a web host can send back is its reason for declining a request. It therefore always declines
+    this request, and gives the JSON as the reason. An older companion does not know the request, and gives no JSON.
+    """
+    request = HostRequest("check", id="")  # This request concerns no session, so its session id is empty.
+    replies = [declined.reason for declined in ask_hosts(machine.home.path, [request]) or []]
+    return next((reply.encode() for reply in replies if reply.startswith("{")), None)
 
 
 def _harness_warnings(machine: Machine) -> list[Diagnostic]:

@@ -173,6 +173,9 @@ def _relation_of_rewritten(
 
     `chosen` is the side that the user chose with `resolve`, if any. The stored log wins without a choice if it only
     flags some rows as ones that the harness may skip. With no winner, the result is `REWRITTEN`.
+
+    `only_adds_ignorable_flags` means that the stored log differs only by telling the harness that it may skip some
+    events.
     """
     if chosen is KeptSide.MINE and here.end.turns >= there.end.turns:
         return Relation.REPLACES

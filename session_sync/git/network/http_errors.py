@@ -20,7 +20,10 @@ def is_transient(status: int) -> bool:
 
 
 def status_error(address: Address, status: int, server_message: str, *, is_upload: bool) -> UserError:
-    """Return the error for a failed HTTP status that is not about the login to the git server."""
+    """Return the error for a failed HTTP status that is not about the login to the git server.
+
+    `is_upload` tells whether the request that failed was sending a push.
+    """
     server = address.display_name
     cause = f"HTTP status {status}"
     if server_message:

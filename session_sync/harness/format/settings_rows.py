@@ -81,6 +81,7 @@ class PermissionLimiter:
     """
 
     def __init__(self, cwd: str, max_sandbox_mode: Callable[[], str], *, subagent: bool) -> None:
+        """`subagent` tells whether the log is a subagent's, which gets no approval prompts."""
         self._cwd = cwd
         self._max_sandbox_mode = max_sandbox_mode
         self._subagent = subagent

@@ -144,6 +144,8 @@ def _permission_events(
     There are three permissions: the sandbox mode, the approval policy, and the preset, which names a combination of the
     two. Each keeps the value that it had in the local session before the import. A permission that had no local value
     gets this machine's default, except that a session that arrives read-only stays read-only.
+
+    `subagent` tells whether the log is a subagent's, whose permissions are marked as delegated by its parent.
     """
     local = settings.before
     if local.sandbox:

@@ -24,7 +24,7 @@ from session_sync.repo.documents import Project, RepositoryFile, UnreadableIndex
 from session_sync.repo.index import RepositoryIndex
 from session_sync.repo.index_files.plugin import PluginFiles
 from session_sync.repo.index_files.shards import Shards
-from session_sync.repo.index_files.upgrade import read_earlier_lists, replace_earlier_lists
+from session_sync.repo.index_files.upgrade import read_lists_of_earlier_releases, replace_earlier_lists
 from session_sync.repo.layout import SessionPaths
 from session_sync.repo.log_reader import StoredLogs, read_artifact_header
 from session_sync.repo.store import Store
@@ -42,11 +42,15 @@ class IndexFiles:
     """
 
     def __init__(self, logs: StoredLogs, *, rebuilds: bool = False) -> None:
-        """Read the index. With `rebuilds`, damaged files are passed over, and every stored session gets a record."""
+        """Read the index from its files, and add what the old plugin and earlier releases have written elsewhere.
+
+        With `rebuilds`, damaged files are passed over, and every stored session gets a record.
+        """
         self._store = store = logs.store
         on_unreadable = suppress(UnreadableIndexError) if rebuilds else nullcontext()
         if not store.id_of(layout.REPOSITORY):
-            refuse_other_projects(store)
+            refuse_unrelated_content(store)
+        # `stored_under` maps the id of each session to the workspace folders that hold its artifact.
         self.repo_index = repo_index = RepositoryIndex(stored_under=_artifacts_in_workspaces(store))
         with on_unreadable:
             if file := load_index_file(store, layout.REPOSITORY, RepositoryFile):
@@ -56,20 +60,21 @@ class IndexFiles:
         """The id and the former addresses as they are stored, so that `write` can tell whether they have changed."""
         self._records = Shards(store, layout.RECORDS, Record, logs.cache_folder, on_unreadable)
         self._projects = Shards(store, layout.PROJECTS, Project, logs.cache_folder, on_unreadable)
+        # Syncing does not depend on the list of machines, so a damaged shard of that list is always passed over.
         self._machines = Shards(
             store, layout.MACHINES, MachineRecord, logs.cache_folder, suppress(UnreadableIndexError)
         )
-        repo_index.records, repo_index.machines = dict(self._records.rows), dict(self._machines.rows)
-        repo_index.names = {key: project.name for key, project in self._projects.rows.items()}
+        repo_index.records, repo_index.machines = dict(self._records.entries), dict(self._machines.entries)
+        repo_index.names = {key: project.name for key, project in self._projects.entries.items()}
         repo_index.origins = {
-            key: project.origin for key, project in self._projects.rows.items() if project.origin is not None
+            key: project.origin for key, project in self._projects.entries.items() if project.origin is not None
         }
         self._plugin: PluginFiles | None = None
         # An encrypted store has the old plugin's files only if it was just copied from a plain repository.
         if not store.seal or store.id_of(layout.SYNC_JSON):
             self._plugin = PluginFiles(store, on_unreadable)
             if not (repo_index.id or repo_index.records):
-                read_earlier_lists(logs, self._plugin, repo_index, on_unreadable)
+                read_lists_of_earlier_releases(logs, self._plugin, repo_index, on_unreadable)
             self._plugin.read_edits(repo_index)
         # The next commit has to give the repository an id, or delete the artifacts that removed sessions left behind.
         if not repo_index.id or _removed_ids_with_artifact(repo_index):
@@ -141,7 +146,7 @@ class IndexFiles:
         repo_index.exists = repo_index.is_outdated = True
 
 
-def refuse_other_projects(store: Store) -> None:
+def refuse_unrelated_content(store: Store) -> None:
     """Raise UserError unless the branch is empty or holds sessions, so that no other project is written to."""
     names = store.names("")
     foreign = sorted(name for name in names if name not in PLAIN_NAMES and not HARMLESS_NAME.fullmatch(name))

@@ -172,6 +172,9 @@ class PluginFiles:
 
         The session may have artifacts in several of those folders. The longest artifact is moved, and the others are
         deleted.
+
+        With `into_workspace`, the artifact goes into the workspace's folder, where the old plugin reads it.
+        Otherwise the artifact goes into the session's own folder.
         """
         store = self._store
         key = repo_index.key_of(session_id)

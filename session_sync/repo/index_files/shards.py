@@ -15,8 +15,7 @@ T = TypeVar("T")
 class Shards(Generic[T]):
     """This stores a dictionary in many small JSON files, the *shards*, so that a change rewrites only one small file.
 
-    A key's shard is named after the first two hex digits of the key's hash. `rows` is the whole dictionary. Its values
-    have nothing to do with the rows of a log.
+    A key's shard is named after the first two hex digits of the key's hash. `entries` is the whole dictionary.
     """
 
     def __init__(
@@ -42,24 +41,24 @@ class Shards(Generic[T]):
         self._unreadable = set(file_ids)
         for name, file_id in file_ids.items():
             with on_unreadable:
-                cached_id, rows = cached.get(name, (None, None))
+                cached_id, entries = cached.get(name, (None, None))
                 if cached_id != file_id:
-                    rows = load_index_file(store, f"{folder}/{name}", self._kind)
-                self._shards[name] = file_id, rows or {}
+                    entries = load_index_file(store, f"{folder}/{name}", self._kind)
+                self._shards[name] = file_id, entries or {}
                 self._unreadable.remove(name)
         if self._shards != cached:
             cache.save(self._cache_file, self._shards)
-        self.rows = {key: value for _, rows in self._shards.values() for key, value in rows.items()}
+        self.entries = {key: value for _, entries in self._shards.values() for key, value in entries.items()}
 
-    def write(self, rows: dict[str, T]) -> set[str]:
-        """Make the store hold exactly the dictionary `rows`, and return the keys that were added, changed or deleted.
+    def write(self, entries: dict[str, T]) -> set[str]:
+        """Make the store hold exactly `entries`, and return the keys that were added, changed or deleted.
 
         Only the shards with such a key are rewritten, and any shards that could not be read. An empty shard is deleted.
         """
-        old = self.rows
+        old = self.entries
         # Most values are the very objects that were read, so `is not` saves comparing them.
-        changed = {key for key, row in rows.items() if row is not old.get(key) and row != old.get(key)}
-        changed |= old.keys() - rows.keys()
+        changed = {key for key, entry in entries.items() if entry is not old.get(key) and entry != old.get(key)}
+        changed |= old.keys() - entries.keys()
         keys_by_shard: dict[str, set[str]] = {name: set() for name in self._unreadable}
         for key in changed:
             name = f"{hashlib.sha256(key.encode()).hexdigest()[:2]}.json"
@@ -68,13 +67,13 @@ class Shards(Generic[T]):
             _, old_content = self._shards.pop(name, (b"", {}))
             keys.update(old_content)
             path = f"{self._folder}/{name}"
-            content = {key: rows[key] for key in sorted(keys) if key in rows}
+            content = {key: entries[key] for key in sorted(keys) if key in entries}
             file_id = self._store.stage(path, encode(content, self._kind)) if content else None
             self._store.apply({path: file_id})
             if file_id:
                 self._shards[name] = file_id, content
         if keys_by_shard:
             cache.save(self._cache_file, self._shards)
-        self.rows = dict(rows)
+        self.entries = dict(entries)
         self._unreadable = set()
         return changed

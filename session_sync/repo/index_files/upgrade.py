@@ -67,7 +67,7 @@ def record_from_earlier_release(added_at: str, key: str, *, is_vouched: bool = T
     return Record(Choice(stamp, RecordState.SELECTED, key=key))
 
 
-def read_earlier_lists(
+def read_lists_of_earlier_releases(
     logs: StoredLogs, plugin: PluginFiles, repo_index: RepositoryIndex, on_unreadable: AbstractContextManager[None]
 ) -> None:
     """Fill `repo_index` with records, names and origins from the lists of earlier releases and of the old plugin.

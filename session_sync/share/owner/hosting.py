@@ -112,6 +112,8 @@ def serve_until_done(folders: Folders, *, runs_turns: bool) -> Iterator[ServeRou
     """Serve again and again, and yield the result of each round, until no share is live.
 
     One more round runs after the last share has ended, to clear that share from its relay.
+
+    Without `runs_turns`, viewers' prompts stay queued.
     """
     poll_interval = PollInterval()
     while True:

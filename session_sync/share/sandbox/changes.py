@@ -66,7 +66,7 @@ class ViewerWrites:
         # `displaced/`, which `uninstall` does not delete.
         self._copies_folder = share_folder.folder.parents[1] / "displaced" / f"share-{share_folder.id}"
         remedy = f"Restore or delete it. The files that viewers replaced are in {self._copies_folder}."
-        self._journal = SavedFile(
+        self._writes_file = SavedFile(
             share_folder.folder / "changes.json", list[ViewerWrite], Code.CHANGES_UNREADABLE, remedy
         )
 
@@ -84,7 +84,7 @@ class ViewerWrites:
 
         Without a path, do so for all writes that a turn left unfinished.
         """
-        if not self._journal.path.exists():
+        if not self._writes_file.path.exists():
             return False
         with self._editing() as writes:
             return self._finish_pending(writes, str(path) if path else None, was_observed=bool(path))
@@ -98,7 +98,7 @@ class ViewerWrites:
         def renamed(path: str) -> str:
             return str(new / Path(path).relative_to(old)) if Path(path).is_relative_to(old) else path
 
-        if self._journal.path.exists() and not os.path.exists(old):
+        if self._writes_file.path.exists() and not os.path.exists(old):
             with self._editing() as writes:
                 for write in writes:
                     # `first_path` keeps the original path, under which the audit trail lists the write.
@@ -217,15 +217,15 @@ class ViewerWrites:
 
     def _load(self) -> list[ViewerWrite]:
         """Return all recorded writes, oldest first."""
-        return self._journal.load() or []
+        return self._writes_file.load() or []
 
     @contextmanager
     def _editing(self) -> Iterator[list[ViewerWrite]]:
         """Lock and load the list of writes, yield it for editing, and save it."""
-        with locked(self._journal.path.with_suffix(".lock"), wait=5):
+        with locked(self._writes_file.path.with_suffix(".lock"), wait=5):
             writes = self._load()
             yield writes
-            self._journal.save(writes)
+            self._writes_file.save(writes)
 
 
 def _digest(data: bytes | None) -> str:

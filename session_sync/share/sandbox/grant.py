@@ -98,6 +98,8 @@ class Grant:
         """Return why a tool may not use the path, or None if it may.
 
         The path is judged both as it was given and by where its links lead.
+
+        `writing` means that the tool would change the file, for which stricter rules apply.
         """
         if not isinstance(path, str) or "\0" in path or not os.path.isabs(cwd):
             return "that is not a usable path"
