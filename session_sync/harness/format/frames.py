@@ -40,7 +40,7 @@ class LogBytes:
     """
 
     def __init__(self, descriptor: int, *, compressed: bool) -> None:
-        """Read the log in the open file. `compressed` is false for a log that the harness stores as plain text, without zstd frames."""
+        """Read the log in the open file. `compressed` is false for a log that is stored without zstd frames."""
         self.descriptor = descriptor
         self.status = os.fstat(descriptor)
         self._compressed = compressed
