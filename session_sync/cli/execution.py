@@ -65,6 +65,7 @@ def error_result(error: UserError) -> Result:
 
 def with_error(result: Result, error: UserError) -> Result:
     """Add an error to a partial result, keeping its output. The exit code becomes the error's."""
+    # The error becomes a key of the JSON object, so data of any other shape is dropped.
     data = result.data if isinstance(result.data, dict) else {}
     error_json = {"code": error.code, "message": error.message, "remedy": error.remedy}
     # Only a confirmation question keeps its line breaks. Any other message is printed as one line.

@@ -65,6 +65,7 @@ def _parameter_tables(parameters: Iterable[Any]) -> dict[str, list[tuple[str, st
     for parameter in parameters:
         if parameter.hidden:
             continue
+        # An argument without help text needs no row, because the usage line already names it.
         if parameter.param_type_name == "argument" and parameter.help:
             arguments.append((parameter.metavar, parameter.help))
         elif parameter.param_type_name == "option":
@@ -98,6 +99,7 @@ def _format_table(heading: str, rows: list[tuple[str, str]], column: int, fill: 
 
 def _option_row(option: Any) -> tuple[str, str]:
     """Return an option's term, such as "--limit N", and its help text with any default."""
+    # Short names come first, as in "-q, --quiet". `secondary_opts` has negative forms, such as "--no-web".
     names = ", ".join([*sorted(option.opts, key=len), *option.secondary_opts])
     if option.is_flag:
         return names, option.help or ""

@@ -26,6 +26,7 @@ def run(arguments: list[str]) -> int:
             from session_sync.cli.syncing import run_sync
             from session_sync.engine.report import SyncOptions
 
+            # In `_PLAIN_SYNCS`, a second argument is always `--quiet` or `-q`.
             return execute(lambda context: run_sync(context, SyncOptions()), as_json=False, quiet=len(arguments) > 1)
         if arguments in _HOOKS:
             from session_sync.cli.execution import execute

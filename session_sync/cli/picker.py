@@ -45,6 +45,7 @@ def _parse_numbers(answer: str, highest: int) -> list[int]:
     numbers: list[int] = []
     # A Chinese keyboard types full-width digits and commas, which NFKC turns into ASCII, and the list comma "、".
     for part in re.findall(r"[^\s,、]+", unicodedata.normalize("NFKC", answer)):
+        # Four digits cover any list, and the limit keeps `int` from failing on an absurdly long number.
         span = re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part)
         if not span:
             return []

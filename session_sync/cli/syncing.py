@@ -21,7 +21,7 @@ def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[st
     context.reports_health = True  # This turns off the general warning of a stalled sync.
     try:
         wait = _lock_wait_seconds(context, default=0)
-        # `_problem_message` words the text for the `on_problem` command. `is_watched` says that a person reads along.
+        # `_problem_message` builds the text for the `on_problem` command. `is_watched` means a person sees the output.
         synced = sync(
             context.folders, context.progress, options, _problem_message, is_watched=not context.is_quiet, wait=wait
         )

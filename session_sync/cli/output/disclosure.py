@@ -84,8 +84,8 @@ def _content_lines(counts: PreviewCounts) -> list[str]:
         _SENT_AS_THEY_ARE,
         "Secrets are recognised by their shape, so one without a known shape is sent too.",
     ]
-    # A fork inherits messages that the user may later delete in the original session. Without the original's log, we
-    # cannot know of those deletions, so we cannot withhold the messages.
+    # A fork inherits messages that the user may later delete in the original session. Only the original's log
+    # records those deletions, so the messages are sent if that log is missing.
     if counts.lacks_an_ancestor:
         lines.append("It was forked from a session that is not on this machine. Messages deleted there later are sent.")
     return lines

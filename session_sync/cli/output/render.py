@@ -114,6 +114,7 @@ def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -
         return
     is_terminal = shell.is_terminal(stream)
     screen = shutil.get_terminal_size()
+    # Plain strings skip the library rich, which is slow to import and is needed only for styles and tables.
     if not is_terminal:
         text = plain_text(blocks)
     elif all(isinstance(block, str) for block in blocks):
@@ -122,6 +123,7 @@ def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -
         text = _rich_text(blocks, stream)
     # A character that the stream's encoding lacks would make the write fail, so such characters become "?".
     text = text.encode(stream.encoding, "replace").decode(stream.encoding)
+    # A pager reads keys, so the input must be a terminal too.
     if is_paged and is_terminal and shell.is_terminal(sys.stdin) and text.count("\n") >= screen.lines:
         import pydoc
 
@@ -161,6 +163,7 @@ def _aligned(rows: Sequence[Row]) -> list[str]:
     """Return one line for each row, with the cells padded so that the columns line up."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
+    # Each cell is padded to its column's width, plus two spaces that separate the columns.
     return [
         "".join(cell + " " * (width - width_of(cell) + 2) for cell, width in zip(row, widths, strict=True)).rstrip()
         for row in cells
@@ -174,6 +177,7 @@ def _rich_text(blocks: Sequence[Block], stream: TextIO) -> str:
     console = rich.console.Console(file=stream)
     output = []
     for block in blocks:
+        # A table without a header often holds commands to paste, so it is laid out as ordinary text below.
         if isinstance(block, Table) and block.header:
             output.append(_rich_table(console, block))
         elif isinstance(block, Outline):
@@ -228,7 +232,9 @@ def _rich_highlighted(console: "Console", block: Highlighted) -> str:
 
 def _wrapped_and_styled(console: "Console", block: Block) -> str:
     """Return a block's plain text, wrapped to the screen, and coloured if it has a style and the terminal allows."""
+    # A `Passage` is quoted text, such as a transcript, so a command in it is wrapped like any other words.
     text = wrapped(plain_text([block]), console.width, protect_commands=not isinstance(block, Passage))
+    # The text ends with a line break, which leaves an empty last item to drop.
     lines = text.split("\n")[:-1]
     style = block.style if isinstance(block, Styled | Passage) else ""
     if style and console.color_system and not console.no_color:

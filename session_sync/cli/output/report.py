@@ -42,13 +42,14 @@ def describe_sync(
     # An event with `again` set has repeated a change that the repository once had and then lost.
     errors += _lost_changes_warning([event for event in report.events if event.again], dry_run=dry_run)
     for warning in report.warnings:
+        # Errors are printed even with `--quiet`, so a warning that only informs goes with the normal output.
         destination = blocks if warning.code.is_informational else errors
         destination.extend([warning.message, warning.remedy])
     if report.error:
         errors += [report.error.message, report.error.remedy]
 
     json_data = {**data, **msgspec.structs.asdict(report)}
-    # These two fields only decide what the text output mentions, so they are no part of the JSON.
+    # These two fields only decide what the text output mentions, so they are left out of the JSON.
     del json_data["is_news"], json_data["newly_unsettled"]
     if synced.shares:
         json_data["shares"] = synced.shares
@@ -87,6 +88,7 @@ def _unsettled_advice(report: SyncReport, about: Sequence[str] | None) -> list[B
         return advice_for(views)
     relevant_ids = {*about, *report.newly_unsettled, *(event.id for event in report.events)}
     blocks = advice_for([view for view in views if view.id in relevant_ids])
+    # Count only the sessions that have advice, because the others need nothing from the user.
     other_count = sum(bool(advice_for([view])) for view in views if view.id not in relevant_ids)
     if other_count:
         blocks.append(f"Not in sync: {count(other_count, 'other session')}. See: session-sync status")
@@ -132,6 +134,7 @@ def _idle_message(report: SyncReport) -> str:
     # Turns can be left unsent by a sync that only receives.
     if unsent := sum(view.unsent_turns for view in report.unsettled):
         return f"Nothing to receive. {count(unsent, 'turn')} here {'has' if unsent == 1 else 'have'} not been sent."
+    # A session that is ahead with all its turns sent has some other unsent change, such as a user action.
     if any(view.state == SyncState.AHEAD for view in report.unsettled):
         return "Nothing to receive. A change here has not been sent."
     return f"Up to date ({count(report.selected, 'session')})."
@@ -169,6 +172,7 @@ def _transfer_lines(event: SyncEvent, verb: str) -> Iterator[str]:
         parts.append(count(event.turns, "turn"))
     if event.files:
         parts.append(count(event.files, "attachment"))
+    # A transfer without turns or attachments carried user actions, such as the choice of a model.
     content = " and ".join(parts) or "what came after its last turn"
     # `host` is the machine that the turns came from, and `path` is the local folder that they arrived in.
     origin = f" from {event.host}" if event.host else ""

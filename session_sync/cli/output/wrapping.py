@@ -11,6 +11,7 @@ def width_of(text: str) -> int:
     """Return how many terminal columns the text takes. Wide characters take two, and combining ones take none."""
     if text.isascii():
         return len(text)
+    # "W" and "F" are Unicode's classes for wide and full-width characters.
     return sum(
         2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text if not unicodedata.combining(char)
     )
@@ -30,6 +31,7 @@ def _wrapped_line(line: str, width: int, *, protect_commands: bool) -> str:
         return line
     command = _COMMAND.search(line) if protect_commands else None
     prose = line[: command.start()].rstrip() if command else line
+    # The line is only a command, which has to stay in one piece.
     if not prose:
         return line
     # The indentation is the leading spaces and "│" bars. It is limited to half the width, to leave room for text.
@@ -40,6 +42,7 @@ def _wrapped_line(line: str, width: int, *, protect_commands: bool) -> str:
     lines = [""]
     used_columns = 0
     for word in words:
+        # Break only after the line has a word, so that a word wider than the screen leaves no empty line above it.
         if used_columns > len(indent) and used_columns + width_of(word) > width:
             lines.append(indent + word.lstrip())
             used_columns = width_of(lines[-1])

@@ -87,6 +87,7 @@ def set_admission(share_folder: ShareFolder, who: str, admission: Admission) -> 
         share_folder.audit(_AUDIT_ACTIONS[admission], viewer=fingerprint, name=viewer.name)
         viewer.admission = admission
         if admission == Admission.REVOKED:
+            # Until the revocation is published, this flag makes commands warn that the relay has not been told.
             share.has_unsent_revocation = True
         # An `open` share admits everybody who has the link, so a person who is turned away could join again under a new
         # key. To prevent that, the share needs the owner's approval from now on.
@@ -97,7 +98,7 @@ def set_admission(share_folder: ShareFolder, who: str, admission: Admission) -> 
 
 
 def held_findings(machine: Machine, share_folder: ShareFolder, *, everything: bool) -> tuple[list[Credential], bool]:
-    """Return the secrets that `share allow` should let through, and whether the owner need not confirm them.
+    """Return the secrets that `share allow` should let through, and whether the owner has already seen them.
 
     Normally these are the secrets that the last serve reported to the owner. If it reported none, or with `everything`,
     they are all secrets that hold back the shared session or a fork. The second value is True only if exactly one

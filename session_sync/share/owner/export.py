@@ -111,11 +111,12 @@ class Export:
             forked_at = self._root.log.summary.header.created_at
         elif started_by != parent:
             return None
+        # Keep the turns that ended before the fork was made. Without a fork, `forked_at` is None and all turns stay.
         boundaries = [
             boundary for boundary in log.summary.history.boundaries if forked_at is None or boundary.time <= forked_at
         ]
         stop = log.summary.history.boundary_before(boundaries[-1].events) if boundaries else START
-        # A seeded subagent begins with rows copied from its parent. It is left out if not even those can be exported.
+        # A seeded subagent begins with rows copied from its parent. It needs at least those rows to be exported.
         if log.summary.header.is_seeded and stop == START:
             return None
         return _ExportedLog(exported_parent.outgoing.subagent(log), stop, parent, forked_at)

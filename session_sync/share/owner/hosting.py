@@ -91,6 +91,7 @@ def _mark_reported(folders: Folders, result: ServeResult, *, is_watched: bool) -
         # so the file is deleted once it has been reported.
         if cache.load(path, Diagnostic) in result.notices:
             path.unlink(missing_ok=True)
+    # Give each problem a key that is the same in every run, so that a problem reported earlier is recognised.
     current_problems = {f"{share_id} {failure.code}": failure.code for share_id, failure in result.failures.items()}
     current_problems |= {notice.message: notice.code for notice in result.notices}
     current_problems |= {request.share + request.fingerprint: Code.REQUEST_WAITING for request in result.waiting}

@@ -65,11 +65,13 @@ def _register_viewer(share_folder: ShareFolder, share: Share, public_key: bytes,
 
     The viewer waits for the owner's approval, unless the share is `open`, which admits everybody who has the link.
     """
+    # The limits keep a stranger who has the link from flooding the owner with join requests.
     waiting = sum(viewer.admission == Admission.WAITING for viewer in share.viewers.values())
     if share.ended or len(share.viewers) >= MAX_VIEWERS or (waiting >= MAX_WAITING and not share.open):
         return False
     fingerprint = key_fingerprint(public_key)
-    # The viewer chose the name, so it is made safe to print, and anything like a credential in it is masked.
+    # The viewer chose the name, so it is made safe to print, and anything like a credential in it is masked. An empty
+    # name is shown as "?".
     name = mask_secrets(one_line(name)).strip() or "?"
     share_folder.audit("access-requested", viewer=fingerprint, name=name)
     if share.open:
@@ -164,6 +166,7 @@ class _Intake:
                 raise RefusalError(Code.FORK_PREPARE_FAILED) from None
             self._audit("fork-created", f"{fork_id} after turn {forks[operation].turn}")
             self.new_forks.append(fork_id)
+        # The same operation id with another turn is a different request, so the existing fork is the wrong answer.
         if forks[operation].turn != turn:
             raise RefusalError(Code.FORK_OPERATION_CONFLICT)
         return forks[operation]

@@ -16,6 +16,7 @@ def find_share(machine: Machine, text: str) -> ShareFolder:
     Raise `UserError` unless just one share matches.
     """
     candidates = share_folders(machine.folders.shares)
+    # An id needs at least four characters, because shorter text could match the start of an id by chance.
     matches = [share_folder for share_folder in candidates if len(text) >= 4 and share_folder.id.startswith(text)]
     # `fold_text` normalises text for comparison. Text that is empty after that would match every title.
     if not matches and fold_text(text):

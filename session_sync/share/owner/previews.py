@@ -95,6 +95,7 @@ def preview_update(machine: Machine, share_folder: ShareFolder, choices: dict[st
     permissions = ("gives_copies", "allow_fork", "drive", "web", "open")
     adds_a_permission = any(getattr(new, name) and not getattr(old, name) for name in permissions)
     starts_writing = new.mode == "write" and old.mode != "write"
+    # A later expiry can revive an expired share, which gives its viewers access again.
     is_wider = adds_a_permission or starts_writing or (old.ended and not new.ended)
     check_terms(machine, new)
     return preview_of(machine, new, source_of(machine, new)) if is_wider else None
@@ -163,6 +164,7 @@ def check_grant(machine: Machine, share: Share) -> None:
         folders.data,
     ]
     for folder in map(Path.resolve, private):
+        # An empty workspace sets no limit on the turn's files, so it is refused like the root folder.
         if not share.workspace or folder.is_relative_to(workspace) or workspace.is_relative_to(folder):
             raise UserError(
                 Code.GRANT_TOO_WIDE,

@@ -70,10 +70,12 @@ class PublishedState(Struct):
             # An ended share is current if its content has been cleared (`takedown`) and its branch still exists.
             return bool(share.takedown and tip)
         # Even an unchanged share is published again now and then, so that viewers see that the owner is online.
+        # The serial is the time of the last publication, or None before the first.
         last_published_at = share.serial or 0
         is_recent = clock.now_ms() - last_published_at < HEARTBEAT_MS
         # Compare a hash of the authority, and the file stamps of the logs, with those of the last publication.
         is_unchanged = self.authority_fingerprint == fingerprint_of(share) and not changed_paths(self.stamps)
+        # A different tip means that somebody else has pushed. An unreadable log may have become readable since.
         return tip == self.tip and is_recent and is_unchanged and not self.has_unreadable_log
 
     @property

@@ -53,6 +53,7 @@ class Publisher:
     def run(self, tip: ObjectID | None) -> None:
         """Bring the share's branch up to date, and save what was published. The relay has just advertised `tip`."""
         machine, share = self._machine, self._share
+        # A share must stay out of the sync repository. A stopped share skips that check, so that it can be removed.
         if not share.stopped:
             refuse_sync_remote(machine, share.relay)
         # A change to the authority, such as a revocation, must be published even if the harness home is missing.
@@ -72,11 +73,12 @@ class Publisher:
         self._published.save(machine.folders, share.id)
 
     def _is_retry_pointless(self, tip: ObjectID | None) -> bool:
-        """Tell whether publishing again would change nothing, although the last publication left out unreadable logs.
+        """Tell whether another try at the logs that the last publication could not read would give the same result.
 
         That is so if the share is otherwise up to date, and each of those logs is still missing or unreadable.
         """
-        # `hold_reasons` lists the logs that were not published in full. Check the share as if there were none.
+        # `hold_reasons` lists the logs that were published only in part. `is_current` always fails if one of them was
+        # unreadable, so the list is emptied for this check.
         is_otherwise_current = replace(self._published, hold_reasons={}).is_current(self._share, tip)
         if not is_otherwise_current:
             return False
@@ -157,6 +159,7 @@ class Publisher:
                 share.takedown = ""
             raise remote_errors.StaleBranchError
         try:
+            # Only a valid share header can show that a copy has published. Without one, this machine carries on.
             share_header = self._codec.open_header(tree)
         except VerificationError:
             return
@@ -167,8 +170,8 @@ class Publisher:
                 self._share.serial = share_header.serial
                 self._share.pending_serial = 0
         elif share_header.is_recorded and share_header.serial > (self._share.serial or 0):
-            # Only a header with `is_recorded` counts. Early releases did not save the serial that they published,
-            # so their own header would look like the newer publication of a copy.
+            # Early releases published a serial without saving it, so their own header would look like the newer
+            # publication of a copy. Their headers lack `is_recorded`, and are ignored here.
             message = "A copy of this machine serves it now, or this one was restored from a backup."
             stop, forget = (formatting.command_text("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
             raise UserError(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
@@ -204,6 +207,7 @@ class Publisher:
                 if take_mailbox(self._machine, self._share_folder, viewer_key, mailbox):
                     accepted[path] = blob
                 else:
+                    # The share takes no more viewers. This flag is saved with the publication, to warn the owner.
                     self._turned_away_a_viewer = True
         if refused := len(inbox) - len(accepted):
             self._share_folder.audit("messages-refused", f"{refused} forged, damaged, oversized or past the limits")
@@ -319,6 +323,7 @@ class Publisher:
                 elif fork := self._machine.logs.find(log_id):
                     self._pack_log(packer, share, fork, source, new)
             except LogChangedError:
+                # The log changed while it was being read. This error makes the caller start the attempt again.
                 raise remote_errors.StaleBranchError from None
             except MalformedError as error:
                 new.hold_reasons[log_id] = HoldReason(f"it cannot be read: {error}")

@@ -38,6 +38,7 @@ def serve(
         for share_folder in to_serve:
             with _recording_failure(result, share_folder.id):
                 share = share_folder.load()
+                # Switching syncing off also pauses live shares. An ended share is still cleared from the relay.
                 if not (share.ended or only_ended):
                     Settings.load(folders).require_enabled()
                 is_gone_from_relay = share.takedown == "complete"
@@ -114,6 +115,7 @@ def _add_status(share: Share, published: PublishedState, share_folder: ShareFold
         result.notices.append(prompt_diagnostic)
     is_served_elsewhere = share.id in result.failures and result.failures[share.id].code == Code.SERVED_ELSEWHERE
     has_prompts = any(outcome.is_open for viewer in share.viewers.values() for outcome in viewer.outcomes)
+    # If a copy of this machine serves the share, the prompts are left to that copy, so that each runs only once.
     if has_prompts and not is_served_elsewhere:
         result.with_prompts.append(share.id)
 

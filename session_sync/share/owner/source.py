@@ -39,7 +39,7 @@ def _has_the_shared_turns(log: Log, share: Share) -> bool:
 def follow_source(machine: Machine, share_folder: ShareFolder) -> None:
     """Bring the share's authority up to date with the shared session.
 
-    The session may have a new id after a conflict, another workspace folder, new turns, or newly deleted messages.
+    The session may have a new id after a conflict, another workspace, new turns, or newly deleted messages.
     """
     if not (log := source_of(machine, share_folder.load())):
         return
@@ -56,6 +56,7 @@ def follow_source(machine: Machine, share_folder: ShareFolder) -> None:
             ViewerWrites(share_folder).follow_rename(share.workspace, workspace)
         share.session = session_id
         share.workspace = workspace
+        # `source_of` uses this time to recognise the shared turns after a conflict.
         share.last_turn_at = log.summary.end.time
 
 
@@ -65,6 +66,7 @@ def outgoing_for(machine: Machine, share: Share, log: Log) -> OutgoingLog:
     `share.deleted` has the seqs of the shared session's deleted rows. In a fork, those seqs mean the same rows only
     within the part that the fork inherited, so later seqs are ignored there.
     """
+    # The shared session is recognised by its creation time, because resolving a conflict can change its id.
     is_shared_session = log.summary.header.created_at == share.session_created_at
     deleted = [seq for seq in share.deleted if is_shared_session or seq < log.summary.history.facts.inherited]
     # Viewers who may import a copy need the event types that the harness needs to resume a session. Others need only

@@ -79,8 +79,10 @@ def load_sharing_status(folders: Folders) -> SharingStatus:
     The problems are the `failures` to serve a share, and warnings (`notices`) that only the owner can act on.
     """
     saved = SharingStatus()
+    # A damaged file counts as empty, because the next serve writes it again.
     with suppress(ValueError):
         saved = msgspec.json.decode(read_if_present(folders.sharing_file) or b"{}", type=SharingStatus)
+    # Keep only the failures of shares that still exist.
     failures = {
         share_id: failure for share_id, failure in saved.failures.items() if (folders.shares / share_id).exists()
     }
@@ -117,6 +119,7 @@ def save_serve_result(folders: Folders, result: ServeResult, only: str | None) -
         relay_behind=before.relay_behind,
     )
     data = msgspec.json.encode(status)
+    # The file only informs `status`, so the serve succeeds even if the file cannot be written.
     with suppress(OSError):
         if data != read_if_present(folders.sharing_file):
             # The file is not flushed to disk, because the next serve writes it again.

@@ -50,6 +50,7 @@ class Packer:
         summary = outgoing.log.summary
         redaction = _redaction_fingerprint(outgoing)
         row_batches: list[RowBatch] = []
+        # The old row batches fit only if they start at the same row, are still valid, and end at or before `stop`.
         if old and old.base == base and 0 < count_rows_already_published(old, outgoing) <= stop.events:
             row_batches = self._reusable_row_batches(old)
         # Continue after the reused row batches. A turn boundary's `events` is the number of rows before it.

@@ -163,6 +163,7 @@ class _Turn:
         with self._share_folder.editing() as share:
             if outcome := share.viewers[self._fingerprint].outcome(self._request_number):
                 outcome.turn = self._answer_turn
+                # A busy owner only delays the prompt. A prompt that was closed meanwhile keeps the outcome that it has.
                 if code == Code.OWNER_BUSY and outcome.is_open:
                     outcome.code = code
                 elif outcome.is_open:
@@ -249,6 +250,7 @@ class _Turn:
                 Code.SHARE_NOT_WRITABLE, cause, "Continue it once in a current harness, which converts it."
             )
         source = source_of(machine, share)
+        # The model provider of both the target and the shared session must be fit for a viewer's turn.
         for checked_log in filter(None, (target, source)):
             if reason := provider_refusal(machine, checked_log):
                 raise _OwnerSetupError(
@@ -303,10 +305,12 @@ class _Turn:
                 return code
             if time.monotonic() - started > share.max_seconds:
                 return Code.TURN_TIMEOUT
+            # Keep serving during a long turn, so that new requests, such as a cancellation, still arrive.
             if time.monotonic() > last_served_at + _SERVE_EVERY_SECONDS:
                 last_served_at = time.monotonic()
                 self._serve_meanwhile()
             worker.join(_WATCH_SECONDS)
+        # The first block is the prompt's text, and each further block is an attachment.
         has_attachments = len(blocks) > 1
         if was_rejected.is_set() and has_attachments:
             # The harness decodes attached images first, and rejects the prompt if an image is invalid. No turn has
@@ -360,6 +364,7 @@ class _Turn:
             return stop_code or Code.TURN_FAILED
         [[last_row]] = copy.rows(after.end.events - 1, after.end.events)
         end_reason = parse(last_row)["data"].get("reason", {})
+        # The harness had no API key for the model. That is the owner's fault, so the viewer gets the turn back.
         if "MISSING_CREDENTIAL" in str(end_reason):
             self._refund_turn()
             raise _OwnerSetupError(Code.MODEL_KEY_MISSING, "the harness has no model key.")
@@ -370,6 +375,7 @@ class _Turn:
         # Hold the authority's lock while writing, so that the viewer cannot be revoked between the check and the write.
         with self._share_folder.editing() as share:
             refusal = turn_refusal(share, self._fingerprint, self._request_number)
+            # `_ENDINGS_WRITTEN_BACK` lists the reasons for stopping after which the partial turn is still kept.
             if refusal and refusal not in _ENDINGS_WRITTEN_BACK:
                 return refusal
             with writing(self._machine.logs, log.file, log.cwd, log) as writer:

@@ -74,6 +74,7 @@ class OutgoingLog(Struct, frozen=True):
         subagent inherited rows from this log, the rows that were deleted here are withheld there too.
         """
         children = self.log.summary.history.references.children
+        # If no row records the subagent's start, seq 0 stands in for it, so all of this log's workspaces count.
         started_seq = next((seq for seq, child_id in children if child_id == child.summary.header.id), 0)
         locations = Locations(
             child.summary, self.locations.local_workspace, self.locations.workspaces_from(started_seq)

@@ -44,6 +44,7 @@ class Location(Struct, frozen=True):
         if not isinstance(path, str):
             return False
         given = path.replace("\\", "/")
+        # `_UNCERTAIN` matches paths whose real location cannot be told from their text. They are withheld to be safe.
         if _UNCERTAIN.search(given):
             return False
         has_drive_letter = given[1:3] == ":/"

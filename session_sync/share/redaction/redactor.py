@@ -77,6 +77,7 @@ class Redactor:
     def _judge_calls(self, step: list[Json]) -> None:
         """Decide for each tool call of the step whether it is sent, and count those that are withheld."""
         answer_seqs = [event["seq"] for event in step if event["type"] == "assistant/message"]
+        # Tools run only after the model's answer, so the step's location is taken from that row on, if there is one.
         location = self._locations.during(answer_seqs[0] if answer_seqs else step[0]["seq"], step[-1]["seq"])
         self._is_step_deleted = not self._deleted.isdisjoint(answer_seqs)
         self._rulings = {}
@@ -108,6 +109,7 @@ class Redactor:
             except (KeyError, TypeError, AttributeError):
                 is_known = False
         else:
+            # The harness's other events and session-sync's own events are left out on purpose, so they need no note.
             is_known = kind in KNOWN_TYPES or kind in (MOVED_EVENT, WITHHELD_EVENT)
         if data is not None:
             return encode_line(event | {"data": data})
@@ -135,6 +137,7 @@ class Redactor:
                 message = data["message"]
                 return safe | {"message": _blanked(message) if message["content"] else message}
             case "developer/message":
+                # Only the blocks that announce a change of tools are kept. Other blocks may hold private instructions.
                 tool_changes = [block for block in data["message"]["content"] if block["type"].startswith("tool-")]
                 return safe | {"message": self._redact_message(data["message"] | {"content": tool_changes})}
             case "request/header":
@@ -152,10 +155,12 @@ class Redactor:
         match event["type"]:
             case "compaction/summary" if is_deleted:
                 return safe | {"summary": [_text_block(LEFT_OUT)]}
+            # The model writes its to-do list as part of an answer, so the list is withheld along with that answer.
             case "todo/write" if is_deleted or self._is_step_deleted:
                 return None
             case "subagent/catalog" if event["data"]["childId"] in self._deleted_subagents:
                 return None
+            # A goal's objective may repeat any deleted message, so a single deletion in the log is enough to blank it.
             case "goal/change" if self._deleted and "goal" in safe:
                 return safe | {"goal": safe["goal"] | {"objective": LEFT_OUT}}
         return safe
@@ -170,6 +175,7 @@ class Redactor:
         message = event["data"]
         kind = kind_of_message(message)
         source = SOURCES.get(kind)
+        # Viewers are sent "step/start" events only if they may import a copy and resume it.
         is_only_for_reading = "step/start" not in self._events
         if source and source.role is Role.HOUSEKEEPING and is_only_for_reading:
             return None
@@ -215,6 +221,7 @@ class Redactor:
         # The result of a tool that never started has the harness's fixed wording, which must not change.
         if _was_never_started(event):
             return None
+        # This result was deleted by itself. If its whole step was deleted, `ruling.reason` below covers it.
         if event["seq"] in self._deleted and not self._is_step_deleted:
             return f"[{self._count_withheld(Reason.DELETED)}]"
         if event["surfaceOp"] != "append":

@@ -26,7 +26,7 @@ class Relatives:
             self.logs.append(side)
             self.deleted.update(_deleted_before(side, _rows_in_common(log, side)))
         # Walk up the chain of forks. Only the log's first `inherited_rows` rows come from the current ancestor, so only
-        # that ancestor's deletions among those rows apply.
+        # that ancestor's deletions among those rows apply. Stopping at a repeated id prevents an endless loop.
         fork = log
         inherited_rows = log.summary.history.facts.inherited
         while inherited_rows and (parent_id := fork.summary.header.parent_session) and parent_id not in self.ancestors:
@@ -59,6 +59,7 @@ def conflict_sides(machine: Machine, log: Log) -> list[Log]:
             side_ids.add(session_id)
     header_cache.save()
     others = filter(None, map(machine.logs.find, sorted(side_ids - {log.summary.header.id})))
+    # A subagent can have the same creation time by chance, but is never a side of a conflict.
     return [log, *(other for other in others if not other.summary.header.is_subagent)]
 
 

@@ -113,6 +113,7 @@ def _touched_only_shareable_files(call: ToolCall, arguments: Any, location: Loca
         # The result's metadata names the file that was really opened, after following any symbolic link.
         return location.is_shareable(meta["path"]) and not any(map(is_instruction_file, named))
     changed = [diff["path"] for diff in meta.get("diffs", ())]
+    # A patch in which no file name was recognised could have touched anything, so it is withheld.
     return bool(named) and all(location.is_shareable(path, follow_links=True) for path in [*named, *changed])
 
 

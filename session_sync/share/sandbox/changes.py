@@ -167,10 +167,13 @@ class ViewerWrites:
         # A path that has become a folder, or now leads through a link, counts as changed.
         is_plain_path = path.resolve() == path and not path.is_dir()
         current_digest = _digest(read_if_present(path)) if is_plain_path else None
+        # `before` and `after` are hashes of the file around the write. `before` is empty if the viewer made the file.
+        # Any other content is somebody's later edit, so the owner is only told where the saved copy is.
         if current_digest not in (write.after, write.before):
             result.changed_since[write.path] = str(self._copies_folder / write.before) if write.before else ""
             return
         write.is_undone = True
+        # The file is already as it was before the write, so there is nothing to restore.
         if current_digest == write.before:
             return
         self._restore(write)
@@ -200,6 +203,7 @@ class ViewerWrites:
         `was_observed` says that the write has only just ended, so the file's content is the viewer's. Otherwise
         somebody else may have edited the file since, and the result is recorded as `UNKNOWN_CONTENT`.
         """
+        # `before` and `after` are hashes of the file's content. A write is pending until its `after` is recorded.
         pending = [write for write in writes if write.after is None and path in (None, write.path)]
         for write in pending:
             if (current_digest := self._save_copy(Path(write.path))) == write.before:

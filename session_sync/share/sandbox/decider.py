@@ -62,6 +62,7 @@ def decide(share_folder: ShareFolder, fingerprint: str, number: int, question: Q
         if ViewerWrites(share_folder).after_writing(written):
             share_folder.audit("file-written", str(written), viewer=fingerprint, name=share.viewers[fingerprint].name)
     refusal: str | None = turn_refusal(share, fingerprint, number)
+    # The process that started the turn enforces its time limit. If that process has died, the turn must stop.
     if not refusal and not _is_supervised(share_folder):
         refusal = Code.INTERRUPTED
     if question.kind == "step" and question.step > share.max_steps and not refusal:

@@ -72,8 +72,10 @@ def is_private_folder(workspace: Path) -> bool:
         return True
     if workspace.is_relative_to(home):
         top_folder = workspace.relative_to(home).parts[0]
+        # Programs keep their settings in the home's hidden folders and, on macOS, in Library.
         if top_folder.startswith(".") or top_folder == "Library":
             return True
+    # `parts[1]` is the first folder below the root. On macOS, /etc is a link to /private/etc.
     is_system_folder = workspace.parts[1] in ("etc", "proc", "sys") or workspace.parts[1:3] == ("private", "etc")
     return is_system_folder or any(map(_PROTECTED.fullmatch, workspace.parts)) or Checkout(workspace).ignores(workspace)
 
@@ -112,8 +114,10 @@ class Grant:
         is_ignored = any(map(self._checkout.ignores, {real, Path(os.path.normpath(given))}))
         if is_ignored or any(map(_PROTECTED.fullmatch, names)) or any(map(real.is_relative_to, self._forbidden_paths)):
             return "that file is not part of the share"
+        # `_RUNS_BY_ITSELF` matches hidden files, and files that the owner's tools run without being asked.
         if writing and (any(map(_RUNS_BY_ITSELF.fullmatch, names)) or self._could_be_executed(real)):
             return "that file is hidden, or could run on the owner's machine by itself"
+        # A pipe or a device could block the turn, or reach something outside the workspace.
         if real.exists() and not (real.is_file() or real.is_dir()):
             return "that is not an ordinary file"
         return None

@@ -76,6 +76,7 @@ class ViewerConnection:
 
         Raise `RefusalError` if nothing of the share can be read, because it is unknown, stopped, expired or damaged.
         """
+        # The link has the id of a share joined earlier, but another owner or relay, so it is not that share.
         if self._link_conflicts_with_saved:
             raise RefusalError(Code.SHARE_NOT_FOUND)
         try:
@@ -101,6 +102,7 @@ class ViewerConnection:
         state = _STATE_BY_ADMISSION.get(viewer_state.admission, Code.ADMITTED) if viewer_state else Code.REQUEST_WAITING
         # The header's serial is the time of the owner's last publication, and the owner publishes at least hourly.
         is_stale = share_header and clock.now_ms() - share_header.serial > _OFFLINE_AFTER_MS
+        # A viewer who was turned away sees that decision, which holds whether or not the owner is online.
         return Code.OWNER_OFFLINE if is_stale and state in (Code.ADMITTED, Code.REQUEST_WAITING) else state
 
     @property
@@ -144,7 +146,8 @@ class ViewerConnection:
             self._save()
             return number
         requests = [*joined.requests, request]
-        # Room for one request is kept free, so that a viewer can always cancel.
+        # Room for one request is kept free, so that a viewer can always cancel. Another 4096 bytes are kept free for
+        # the rest of the mailbox, such as the viewer's name and the signature.
         most_requests = MAX_REQUESTS if kind == "cancel" else MAX_REQUESTS - 1
         if len(requests) > most_requests or len(msgspec.msgpack.encode(requests)) > MAX_MAILBOX_BYTES - 4096:
             raise RefusalError(Code.QUEUE_FULL)
@@ -170,6 +173,7 @@ class ViewerConnection:
         that the new viewer state no longer lists are deleted.
         """
         viewer_state = self.admitted()
+        # Replace the copy only if the new viewer state has the shared session (`source`), so a readable copy survives.
         if viewer_state != self.joined.read and viewer_state.source:
             payloads = {payload.digest: payload for stream in viewer_state.streams for payload in stream.payloads}
             saved_digests = set(names_in(self._payload_folder))
@@ -190,6 +194,7 @@ class ViewerConnection:
         if not tip:
             raise RefusalError(Code.SHARE_STOPPED if joined.share_header else Code.SHARE_NOT_FOUND)
         self._tree = Tree(self._branch, tip)
+        # If the owner cannot delete a stopped share's branch, they leave the marker file `STOPPED` and no header.
         if self._tree.id_of(STOPPED) and not self._tree.id_of(HEADER_FILE):
             raise RefusalError(Code.SHARE_STOPPED)
         self._update_share_header()
@@ -224,6 +229,7 @@ class ViewerConnection:
             if not joined.viewer_state or fetched.serial >= joined.viewer_state.serial:
                 joined.viewer_state = fetched
         if joined.viewer_state:
+            # A viewer without access is sent an empty title, so the last known title is kept.
             joined.title = joined.viewer_state.title or joined.title
             joined.requests = [request for request in joined.requests if request.number > joined.viewer_state.handled]
 

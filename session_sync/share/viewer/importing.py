@@ -37,6 +37,7 @@ def import_copy(machine: Machine, shared: SharedSession, fork: str | None, folde
     """
     root = stream_of(shared, fork)
     summaries = _checked_family(machine, shared, root)
+    # The first entry of `summaries` is the session itself, and the others are its subagents.
     streams = [root, *(shared.subagents[log_id] for log_id in list(summaries)[1:])]
     new_ids = {old_id: str(uuid.uuid4()) for old_id in summaries}
     new_ids[root.header.id] = f"session-{new_ids[root.header.id]}"  # Only a subagent's id has no prefix.

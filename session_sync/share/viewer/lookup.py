@@ -24,6 +24,7 @@ def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
     shares = all_joined(folders)
     if not shares:
         raise RefusalError(Code.NOT_REQUESTED)
+    # An id needs at least four characters, because shorter text could match the start of an id by chance.
     matches = [link for link in shares if len(text) >= 4 and link.id.startswith(text)]
     if not matches:
         if guesses:
@@ -67,6 +68,7 @@ def _guess_by_title(shares: dict[Link, JoinedShare], text: str) -> list[Link]:
 def _match_title(shares: dict[Link, JoinedShare], text: str) -> list[Link]:
     """List the shares whose title is the text or, if there are none, those whose title contains it."""
     wanted = fold_text(text)
+    # Empty text would be found in every title.
     if not wanted:
         return []
     titles = {link: fold_text(joined.title) for link, joined in shares.items()}

@@ -13,6 +13,7 @@ from session_sync.transcript.reader import items_in
 
 def find_fork(shared: SharedSession, text: str) -> str:
     """Return the id of the viewer's fork that starts with `text`. Raise `RefusalError` unless just one does."""
+    # Every fork's id starts with "session-", so the user may leave that out. Empty text matches no fork.
     stem = text.removeprefix("session-")
     matches = [child for child in shared.forks if text and child.removeprefix("session-").startswith(stem)]
     if len(matches) != 1:

@@ -155,6 +155,7 @@ def _check_request(connection: ViewerConnection, number: int) -> FinishedRequest
         if stream.held:
             raise RefusalError(Code.ANSWER_HELD)
     elif outcome.code in REFUSALS:
+        # A prompt that is still open was only delayed, for example because the owner is using the session.
         if not outcome.is_open:
             raise RefusalError(outcome.code)
         return outcome.code

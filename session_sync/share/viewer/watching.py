@@ -47,6 +47,7 @@ def watch(
         yield result
         if is_last:
             return
+        # The pause is short after news, and grows while nothing happens.
         poll_interval.pause([link.relay], had_news=had_news, at_most=deadline - time.monotonic())
 
 
@@ -71,9 +72,12 @@ class Follower:
         if connection.is_waiting:
             return []
         shared = connection.read()
+        # The key "" stands for the main log: the chosen fork, or else the shared session. Other keys are fork ids.
         streams = {"": stream_of(shared, self._fork)}
         if not self._fork:
             streams |= shared.forks
+        # `_shown` maps each key to the stream as it was last shown, and the start time of its last turn. It is empty on
+        # the first call, which returns the transcript so far.
         if self._shown:
             items = []
             for fork_id, stream in streams.items():
@@ -98,6 +102,7 @@ class Follower:
         if fork_id:
             items.insert(0, fork_heading(stream))
         elif self._output_ends_in_a_fork:
+            # The last printed turns were a fork's, so a heading must show that the session itself continues here.
             items.insert(0, Item("turn", "The session itself", time=items[0].time))
         self._output_ends_in_a_fork = bool(fork_id)
         return items

@@ -90,6 +90,7 @@ def _token_variable(address: Address) -> str:
     )
     default_port = 443 if address.text.lower().startswith("https:") else 80
     port = address.port or default_port
+    # The usual HTTPS port is left out to keep the name short. Plain HTTP on port 80 thus gets a different name.
     port_suffix = "" if port == 443 else f"___{port}"
     return f"SESSION_SYNC_TOKEN_{host}{port_suffix}".upper()
 

@@ -40,8 +40,10 @@ def parse_link(text: str) -> Link:
     try:
         if not re.fullmatch(rf"{PREFIX}[\w-]+", text, re.ASCII):
             raise ValueError
+        # Links omit base64's padding. "==" is the most that can be missing, and the decoder ignores any excess.
         data = base64.urlsafe_b64decode(text.removeprefix(PREFIX) + "==")
         body = data[:-_CHECKSUM_BYTES]
+        # `_RELAY` is the last slice of the body. If it is empty, the link is too short to hold all its fields.
         if data[-_CHECKSUM_BYTES:] != _checksum(body) or not body[_RELAY]:
             raise ValueError
         return Link(body[_ID].hex(), body[_OWNER], body[_SECRET], body[_RELAY].decode())

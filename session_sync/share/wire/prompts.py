@@ -32,9 +32,11 @@ def _attachment_block(upload: Upload) -> dict[str, Any]:
     if (media_type := image_type(upload.data)) and len(upload.data) <= MAX_ATTACHMENT_BYTES:
         return {"type": "image", "mimeType": media_type, "data": base64.b64encode(upload.data).decode()}
     try:
+        # "utf-8-sig" is UTF-8 that also drops the byte order mark which some Windows editors write.
         text = upload.data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise RefusalError(Code.ATTACHMENT_REFUSED) from None
+    # A NUL character shows that the file is binary, even though it is valid UTF-8.
     if len(upload.data) > _MAX_TEXT_FILE_BYTES or "\0" in text:
         raise RefusalError(Code.ATTACHMENT_REFUSED)
     return {"type": "text", "text": f'Attached file "{one_line(upload.name)}":\n{text}'}

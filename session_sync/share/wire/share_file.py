@@ -93,6 +93,7 @@ class ShareFileReader:
         _refuse_if_too_large(size, streams=[])
         contents_length = int.from_bytes(self._read(max(size - _LENGTH_BYTES, 0), _LENGTH_BYTES))
         contents_start = size - _LENGTH_BYTES - contents_length
+        # The length is still unverified. An impossible value means damage, and must not cause a huge read.
         if contents_length > _LARGEST_CONTENTS or contents_start < 0:
             raise VerificationError
         decrypted = encryption.decrypt(key.derived("share file"), self._read(contents_start, contents_length))
@@ -129,6 +130,7 @@ def is_share_file(path: Path) -> bool:
 def open_share_file(path: Path, key: FileKey) -> Iterator[ShareFileReader]:
     """Open and verify a share file. Damage that is found now or inside the block is raised as a `UserError`."""
     if (first_line := _first_line(path)) != _FIRST_LINE:
+        # The format's version follows `_MAGIC`. Ours is 1, and an empty version means that the file was cut short.
         if first_line.startswith(_MAGIC) and first_line[len(_MAGIC) :].strip() not in (b"", b"1"):
             raise UserError(Code.BAD_SHARE_FILE, f"{path} was made by a newer release.", "Upgrade session-sync.")
         reason = "is not a whole file from `share export`" if os.path.isfile(path) else "is not a file"

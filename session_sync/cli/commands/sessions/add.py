@@ -56,7 +56,8 @@ def add(
     lead = _announcement(picked, followed_folders=folders if follow else [])
     ids = [session.id for session in picked]
     result, report = sync_after_change(context, lead, no_sync=no_sync, about=ids, added=ids)
-    # The caveats are for a single session that is new to syncing. `folder` is set only if it has never been synced.
+    # The caveats are for a single session that is new to syncing. `is_change` says that this command selected it, and
+    # `folder` (its workspace) is set only if it has never been synced.
     if len(picked) == 1 and picked[0].is_change and picked[0].folder:
         unsettled = report.unsettled if report else []
         result.blocks = [*result.blocks, *_caveats(picked[0], unsettled)]

@@ -27,8 +27,8 @@ def allow(
         name = formatting.named(picked.label, picked.title)
         return Result({"allowed": []}, [f"Nothing in {name} is being held back."])
     descriptions = [finding.described for finding in findings]
-    # The user must know what is about to be sent. If `status` has not already shown the finding, ask first. A script
-    # may allow a single finding without `--yes`, but not several.
+    # The user must know what is about to be sent. Ask first, unless `status` has shown the finding. A script may
+    # allow a single finding by itself, and needs `--yes` for several.
     if not was_shown:
         question = f"This lets out of {picked.label}: {formatting.listed(descriptions)}."
         if len(findings) > 1:

@@ -27,6 +27,7 @@ def list_(
     """Newest first. With TEXT or --json, all matches are listed."""
     machine = Machine(context.folders)
     if limit is None:
+        # A limit of 0 means all sessions. A search or a script needs every match, so only the plain list is shortened.
         limit = 0 if text or context.wants_json else _DEFAULT_LIMIT
     # Ask for one session more than the limit. If that session exists, the output says that the list is incomplete.
     matches = list_sessions(machine, text, limit + 1 if limit else None)

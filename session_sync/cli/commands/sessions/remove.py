@@ -39,6 +39,7 @@ def remove(
             lead += warning  # No question has shown the warning, so the output does.
     record_removal(machine, picked, purge=purge)
     result, report = sync_after_change(context, lead, no_sync=no_sync, about=ids, removed=ids)
+    # The lines below describe a finished sync, so they are left out if the sync was skipped or has failed.
     if not report or report.error or report.disabled:
         return result
 

@@ -71,10 +71,12 @@ def _sync_kept_sides(
     # Sync before archiving. A session that is archived before it is sent is never sent, so the archived side would
     # exist only on this machine. A session that is archived after it is sent stays in the repository.
     result, report = sync_after_change(context, lead, about=ids, kept=sides)
+    # After a failed sync both sides stay unarchived, because one of them may still be unsent.
     if not preferred_side or not report or report.error:
         return result
     other_side, is_archived = archive_losing_side(machine, sides, preferred_side)
     if is_archived:
+        # Sync again, to send the archive mark to the other machines.
         result, _ = sync_after_change(context, lead, about=ids, kept=sides, archived=other_side.id)
         return result
 

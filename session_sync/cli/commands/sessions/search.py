@@ -43,6 +43,7 @@ def search(
     machine = Machine(context.folders, context.progress)
     searcher = Search(machine, query, tools=tools, workspace=workspace, since=_parse_since(since))
     if limit is None:
+        # A limit of 0 means all sessions, which is what a script that reads the JSON expects.
         limit = 0 if context.wants_json else _DEFAULT_LIMIT
     # Ask for one session more than the limit. If that session exists, the output says that the list is incomplete.
     matches = list(islice(searcher.sessions(), limit + 1 if limit else None))

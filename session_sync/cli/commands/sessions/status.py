@@ -35,6 +35,7 @@ def status(
     """Works offline: what it says of the repository is as old as the last sync."""
     context.reports_health = True  # This turns off the general warning of a stalled sync, which would be a repeat.
     machine = Machine(context.folders)
+    # Sharing works without `init`. A user who only shares has no sync to report, and sees just the shares.
     if not (machine.settings.remote or session) and _owns_or_has_joined_shares(context):
         return _shares_only_result(context, check=check)
     state = machine.load_state()

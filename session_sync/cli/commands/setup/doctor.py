@@ -22,6 +22,7 @@ def doctor(
     checks = run_checks(context.folders, context.progress, remote_only=remote_only)
     rows = []
     for check in checks:
+        # A failure is written in capitals, so that it stands out in the table.
         status = check.status.upper() if check.status == CheckStatus.FAILED else check.status
         rows.append((status, check.name, check.message))
         if check.remedy:

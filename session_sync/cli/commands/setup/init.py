@@ -50,6 +50,7 @@ def init(
 
     Run again, it fills a branch that was emptied, and rebuilds a sync.json that cannot be read.
     """
+    # Questions need a terminal. Passing None tells `initialize` to do without the question.
     ask_for_key = partial(_ask_for_key, context) if shell.is_terminal(sys.stdin) else None
     ask_for_home = partial(_ask_for_home, context) if can_ask(context) else None
     setup = initialize(
@@ -72,7 +73,8 @@ def init(
         # pressing Ctrl+C at a question would end the command without any output.
         context.print_now(*blocks)
         blocks = []
-    # `setup.key` is a new key that the user has not seen yet. Record it as seen, unless `--quiet` hides the output.
+    # `setup.key` is a new key that the user has not seen yet. Record it as seen if it is printed. `--quiet` hides text
+    # output, but JSON is always printed.
     if setup.key and (context.wants_json or not context.is_quiet):
         note_key_shown(Machine(context.folders))
     install_output, install_steps = _offer_companion_and_timer(context)

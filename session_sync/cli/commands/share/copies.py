@@ -88,6 +88,7 @@ def read(
     full: Full = False,
 ) -> Result:
     """Show a shared session, with your forks of it. What you have read stays when a share ends."""
+    # A key belongs to a share file, which never gains turns. The other formats need the whole transcript at once.
     if follow and (key or markdown or html or context.wants_json):
         raise UsageError(Code.TWO_FORMATS, "--follow prints a live share as text.", "Leave out the other options.")
 

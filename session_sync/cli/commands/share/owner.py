@@ -227,6 +227,7 @@ def update(
 
     updated = action.update(machine, share_folder, new_terms, confirm_disclosure)
     lines = [f"Share {share_folder.id[:8]} is now: {terms_of(updated)}."]
+    # The disclosure already includes what viewers can do, so only one of the two is printed.
     lines += unseen_disclosure or viewer_powers(updated)
     return _publish_change(context, share_folder, _share_json(machine, updated), lines)
 

@@ -91,6 +91,7 @@ def _diff_result(share_folder: ShareFolder) -> Result:
         old_lines = _lines_for_diff(writes.content(change.before or "").decode(errors="replace"))
         new_lines = _lines_for_diff(writes.content(change.after or "").decode(errors="replace"))
         new_path = one_line(change.path)
+        # `before` is empty if the viewer made the file. A diff names the old side of a new file "/dev/null".
         old_path = new_path if change.before else "/dev/null"
         diff = "\n".join(difflib.unified_diff(old_lines, new_lines, old_path, new_path, lineterm=""))
         name = viewers[change.viewer].name

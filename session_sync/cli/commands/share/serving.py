@@ -92,6 +92,7 @@ def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
             # The question runs in a thread, so that the other viewers are served while it waits for an answer.
             question_thread = threading.Thread(target=_ask_to_admit, args=(context, new_requests[0]), daemon=True)
             question_thread.start()
+    # A problem that remains after the last round makes the command fail, because no later round will retry it.
     return Result({}, ["You share nothing now."], exit_code=ExitCode.FAILED if last_notices else ExitCode.DONE)
 
 

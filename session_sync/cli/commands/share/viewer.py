@@ -80,6 +80,7 @@ def join(
         ]
     state: Code = connection.state
     if wait and connection.is_waiting:
+        # The owner needs the fingerprint before approving, so print it now. The third line is for after the wait.
         context.print_now(*lines[:2], "Waiting for the owner.")
         state = _wait_for_admission(context, connection.link, timeout)
     if state == Code.ADMITTED:
