@@ -47,7 +47,7 @@ def after_a_change(folders: Folders, alarm: Callable[[SyncResult], str]) -> None
 def before_a_prompt(folders: Folders) -> PromptCheck:
     """Receive newer turns, and tell the companion which sessions still lack turns, so that it can refuse prompts.
 
-    The result also says whether this machine has anything to send, which this sync does not do.
+    This sync only receives, so the result also tells the companion whether anything is waiting to be sent.
     """
     options = SyncOptions(pull_only=True, is_unread=True)  # No person sees this sync's report.
     report = sync(folders, silently, options, lambda _: "", is_watched=False, wait=_WAIT_FOR_OTHER_RUN_SECONDS).report

@@ -50,6 +50,7 @@ def sync(
     report = run_engine(folders, progress, options, wait=wait)
     result = SyncResult(report, report.is_news)
     is_full_sync = not (options.dry_run or options.pull_only or options.only)
+    # Serving pushes to the relays and takes time, so a sync that is limited in any way leaves it out.
     if names_in(folders.shares) and is_full_sync:
         from session_sync.share.owner.hosting import serve_after_sync
 

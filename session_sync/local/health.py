@@ -74,4 +74,5 @@ def update_reported(
         since = before[name].since if name in before else now
         is_due = not code.is_transient or now - since >= _TRANSIENT_GRACE_SECONDS
         reported[name] = ReportedProblem(since, is_said=is_due and not code.is_informational)
+    # A problem whose entry is the same as before was already reported by an earlier run.
     return {name for name, problem in reported.items() if problem.is_said and before.get(name) != problem}

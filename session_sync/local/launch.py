@@ -47,6 +47,7 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
         name: value for name, value in sorted(os.environ.items()) if value and _CARRIED_VARIABLES.fullmatch(name)
     }
     if any(user_commands):
+        # A user's command may ask a password manager for a token, and password managers need these variables.
         environment |= {name: os.environ[name] for name in _VARIABLES_FOR_USER_COMMANDS if name in os.environ}
     for name, value in environment.items():
         # A git server's address begins with `scheme:` or `host:`. A single letter before the colon is a Windows drive.
@@ -64,11 +65,13 @@ def _search_path(user_commands: list[str]) -> str:
     Those programs can start others, such as ssh's `ProxyCommand`, so the rest of this shell's PATH is added too. It
     comes last, because one of its folders may lie in a project, where an agent could plant a program.
     """
+    # A command may be a pipeline, so each of its words is tried as the name of a program.
     program_names = ["ssh", "git", *(word for command in user_commands for word in command.split())]
     program_folders = [
         os.path.dirname(os.path.abspath(program)) for program in map(find_program, program_names) if program
     ]
     preferred_folders = [folder for folder in program_folders if folder not in shell.BASE_PATH]
+    # Relative folders are left out, because they would point elsewhere when the run starts in another folder.
     shell_folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder)]
     return os.pathsep.join(
         dict.fromkeys([*preferred_folders, *shell.BASE_PATH, *filter(str.isprintable, shell_folders)])

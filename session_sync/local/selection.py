@@ -86,14 +86,15 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
     def merge_repository_records(self, repo_records: dict[str, Record]) -> None:
         """Merge the repository's records into this machine's, and work out which records still have to be sent."""
         merged: dict[str, Record] = {}
+        # Usually all records are equal, and this one comparison saves the loop over them.
         if self.records != repo_records:
             merged = {
                 session_id: merge_records(record, repo_records.get(session_id)) or record
                 for session_id, record in self.records.items()
                 if record != repo_records.get(session_id)
             }
-        # `unsent` gets each merged record that has news for the repository. Its value says whether the repository once
-        # had the record. That is so for a record that was not waiting to be sent, which the repository must have lost.
+        # `unsent` lists the merged records that the repository needs. The value is True if the repository once had the
+        # record. A record that is new to this list was in sync before, so the repository must have lost it.
         self.unsent = {
             session_id: self.unsent.get(session_id, True)
             for session_id, record in merged.items()

@@ -41,6 +41,7 @@ def stalled_for(folders: Folders) -> float | None:
     allowed_seconds = _MIN_STALL_SECONDS
     if timer:
         allowed_seconds = max(allowed_seconds, _MISSED_RUNS * 60 * timer.minutes)
+        # The times are ISO strings, which sort in time order. An empty string is earlier than any time.
         expected_since = max(health.last_success or "", timer.installed_at)
     elif health.failure:
         expected_since = health.failure.since

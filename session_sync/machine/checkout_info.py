@@ -65,6 +65,7 @@ def compare_machines(log: Summary, folder: str, host: str, sender: CheckoutInfo 
     is_sender_head_known = sender_head != Head()
     if is_sender_head_known and sender_head != local_head:
         differences = replace(differences, there=_format_head(sender_head), here=_format_head(local_head))
+    # The list comes from another machine, so its length is limited. A missing file gets an empty hash.
     local_hashes = {path: _short_file_hash(folder, path) for path in list(sender.files)[:_MAX_FILES]}
     differing = [path for path, local_hash in local_hashes.items() if local_hash != sender.files[path]]
     # `changed` and `missing` are edited files that differ or are absent here. `shell` is set only if the harness here
@@ -87,6 +88,7 @@ def _edited_paths(folder: str, logs: list[Summary]) -> list[str]:
     # `references.folders` lists the folders that a log has worked in, and `references.edits` the files that it edited.
     logged_folders = [entry.workspace for log in logs for entry in log.history.references.folders if entry.workspace]
     roots = {_with_forward_slashes(root).rstrip("/") + "/" for root in (folder, *logged_folders)}
+    # One root may lie inside another. The longest is tried first, because it is the closest to the file.
     longest_roots_first = sorted(roots, key=len, reverse=True)
     paths = [_with_forward_slashes(path) for log in logs for _, path in log.history.references.edits]
     relative_paths = (_relative_to_project(path, longest_roots_first) for path in paths)

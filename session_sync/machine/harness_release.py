@@ -60,6 +60,7 @@ def _from_linked_packages(home: Home, start: ProfileStart | None) -> Capabilitie
     Releases 0.1.0 to 0.1.5 link their packages into the home at each start. Later releases leave those links behind, so
     the links count only with a sign that the old release still runs. `start` is the harness's last start.
     """
+    # The last start names the profile folder, which is needed below to tell whether the links are current.
     if not start:
         return None
     manifest = home.path / "profiles" / "node_modules" / "@deepseek-ai" / "dsh-session" / "package.json"

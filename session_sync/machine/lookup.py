@@ -60,6 +60,7 @@ def find_session(machine: Machine, state: State, text: str, *, selected_first: b
     # Surrounding spaces are dropped, unless the text with its spaces is exactly the id of a local session.
     if not machine.home.has(text):
         text = text.strip()
+    # `has` is a quick test for the log's folder, and `find` confirms that the folder holds a log.
     if text in state.sessions or (machine.home.has(text) and machine.home.find(text)):
         return text
     titles = {session_id: sync_base.title for session_id, sync_base in state.sessions.items()}
@@ -106,6 +107,7 @@ def _match_title_or_id(text: str, titles: dict[str, str]) -> list[str]:
         return []
     if exact_matches := [session_id for session_id, title in titles.items() if fold_text(title) == query]:
         return exact_matches
+    # A short text occurs in many ids by chance, and those ids would crowd out the matching titles.
     may_match_ids = len(query) >= _MIN_ID_FRAGMENT_LENGTH
     partial_matches = [
         session_id

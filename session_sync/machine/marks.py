@@ -30,6 +30,7 @@ def _record_archive_changes(machine: Machine, selection: Selection, archived_in_
     user's doing. Unarchiving selects a session again only if it was selected before.
     """
     archived = selection.records.keys() & archived_in_harness
+    # `^` gives the sessions whose archive mark has changed. `_present_sessions` keeps those that this machine has.
     for session_id in _present_sessions(machine, selection, archived ^ selection.archived_here):
         record = selection.record_of(session_id)
         if session_id in archived and record.state is RecordState.SELECTED:
@@ -49,10 +50,12 @@ def _record_pin_changes(machine: Machine, selection: Selection, pinned_in_harnes
     sessions whose logs the repository stores (`is_stored`) have their pins synced.
     """
     pinned = {session_id for session_id in pinned_in_harness if selection.record_of(session_id).state.is_stored}
+    # `^` gives the sessions whose pin has changed. `_present_sessions` keeps those that this machine has.
     for session_id in _present_sessions(machine, selection, pinned ^ selection.pinned_here):
         record = selection.record_of(session_id)
         is_pinned = session_id in pinned
         if record.state.is_stored and record.pin.is_pinned != is_pinned:
+            # The new pin gets a later timestamp than the old pin, so that it wins the merge.
             selection.put(session_id, replace(record, pin=Pin(time_after(record.pin.time), is_pinned)))
     selection.pinned_here = pinned
 
@@ -120,6 +123,7 @@ def _reconcile_registry(machine: Machine, state: State, selection: Selection) ->
                 message = f"The harness's workspace list, {path}, is missing, so archive marks stay as they were."
                 remedy = "Restore it, or start dsh web, which makes a new one."
                 machine.warn(Diagnostic(Code.REGISTRY_MISSING, message, remedy))
+            # Note the gap, so that the next list that can be read is treated as a new one.
             state.registry = replace(previous, is_missing=True)
         return None
     # `archived_here` has the ids of the sessions that the harness had archived at the last check.

@@ -74,6 +74,7 @@ def _detect_home_change(machine: Machine, state: State, inode: int) -> tuple[boo
     # `watched` holds the stamps of a session's local files, so these sessions were on this machine at the last sync.
     synced_ids = [session_id for session_id, sync_base in state.sessions.items() if sync_base.watched]
     was_in_use = bool(state.root_inode or synced_ids)
+    # A change of the sessions folder alone matters only if the old folder held sessions.
     has_moved = not _is_same_folder(state.home, home.path) or (
         was_in_use and not _is_same_folder(state.sessions_root, home.sessions_root)
     )
@@ -82,6 +83,7 @@ def _detect_home_change(machine: Machine, state: State, inode: int) -> tuple[boo
     is_replaced = bool(synced_ids) and inode != state.root_inode and not any(map(home.has, synced_ids))
     # `had_home` says whether the harness home existed at the last sync.
     is_emptied = (was_in_use and not inode) or (state.had_home and not home.path.is_dir())
+    # An empty home at another path is reported as moved, which tells the user more.
     is_gone = is_replaced or (is_emptied and not has_moved)
     return has_moved, is_gone
 

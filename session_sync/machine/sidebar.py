@@ -21,6 +21,7 @@ def update_sidebar(machine: Machine, folders: dict[str, str], requests: list[Hos
     """
     registry = machine.registry()
     if not registry:
+        # The workspace list is missing or unreadable, so there is no sidebar to update.
         return True
     unlisted = _unlisted_sessions(registry, folders, requests)
     # A "refresh" makes the web host load a session's title. Unlisted sessions get a refresh below, so drop theirs.
@@ -110,6 +111,7 @@ def release_locks(machine: Machine, log_ids: list[str]) -> Code:
 
         return Code.NONE if possible_web_host(machine.home.path) else Code.OPEN_ELSEWHERE
     if not declined:
+        # The web hosts released everything, so any lock that remains belongs to another process.
         return Code.OPEN_ELSEWHERE
     return Code.BUSY if any(refusal.is_busy for refusal in declined) else Code.NOT_RELEASED
 

@@ -106,6 +106,7 @@ def upgraded_selections(folders: Folders, data: bytes, machine_id: str, target: 
     if old.purge:
         current.purge = ""
     for rule in old.rules:
+        # An empty folder would mean "all workspaces", so a rule without a folder gets "?", which matches nothing.
         selections.get_or_create(rule.get("remote", "")).rules.append(rule.get("folder", "?"))
     # Sessions that were kept out of all rules get the "not selected" record, unless they have a record already.
     for selection in selections.repositories:
@@ -143,9 +144,10 @@ def _convert_edit(selection: Selection, session_id: str, edit: _EarlierEdit, mac
         state = RecordState.PURGED
     else:
         state = RecordState.REMOVED
-    # An edit that did not name the session, such as a rule's, gets a very early time, so that any removal outranks it.
+    # `is_named` says that the user named the session. Other edits, such as a rule's, get the very early time `BY_RULE`,
+    # so that any removal wins over them.
     time = clock.iso_to_ms(edit.at) if edit.is_named else BY_RULE
-    session_created_at = edit.created_at or 0
+    session_created_at = edit.created_at or 0  # In a record, 0 means that the creation time is unknown.
     selection.decide(session_id, state, machine_id, now=time, created_at=session_created_at)
     if edit.replaces:  # `resolve` made this session, to take the place of a conflict copy.
         selection.answers[session_id] = UserDecisions(replaces=edit.replaces)

@@ -29,6 +29,7 @@ def find_workspace(machine: Machine, text: str) -> str:
     folders = {workspace.path for workspace in workspaces if workspace.name == name}
     path = real_path(os.path.expanduser(text))
     if not folders:
+        # No workspace has this name, so try it as a path. An empty text would resolve to the current folder.
         if text and (os.path.isdir(path) or path in {workspace.path for workspace in workspaces}):
             return path
         # The user may have copied the name from `status`, which shows the workspace's name in the repository. That name

@@ -43,7 +43,7 @@ def select_sessions(
         selection = selections.get_or_create(machine.target)
         # Bring the selection up to date with what the user has archived or pinned in the harness.
         record_mark_changes(machine, state, selection)
-        # `archived_here` has the archived sessions that already have a record. Any other archived session is refused.
+        # Adding an archived session is allowed only if it has a record already, as those in `archived_here` do.
         if archived_ids := archived.intersection(ids) - selection.archived_here:
             label = machine.labels(state).of(next(iter(archived_ids)))
             raise UserError(Code.ARCHIVED, f"{label} is archived.", "Unarchive it in the harness first.")
@@ -78,12 +78,14 @@ def _select_session(machine: Machine, state: State, selection: Selection, catalo
             raise UserError(Code.SUBAGENT, f"{label()} is a subagent.", remedy)
         session_created_at = header.created_at
     elif is_newly_selected:
+        # This machine lacks the log, so the session can be added only if it can be received. The repository keeps a
+        # session until its removal (`leaving`) is finished.
         has_unfinished_removal = sync_base and sync_base.leaving
         is_in_repository = selection.record_of(session_id).state.is_stored or has_unfinished_removal
         if not is_in_repository:
             raise UserError(Code.NOT_HERE, f"{label()} is not on this machine.", "Add it on a machine that has it.")
     # A new decision gets a new timestamp, which would override a removal that another machine has made meanwhile. A
-    # session that is selected already is therefore decided again only if the repository lacks its log and we have it.
+    # session that is already selected is therefore decided again only if its log is here and the repository lacks it.
     needs_upload = file and sync_base and sync_base.code in (Code.NOT_UPLOADED, Code.NOT_HERE)
     if is_newly_selected or needs_upload:
         selection.decide(
@@ -109,13 +111,13 @@ def remove_rule(machine: Machine, text: str | None) -> list[str]:
     Return the folders of the remaining rules.
     """
     with machine.editing_selection() as selection:
+        # A rule is stored as the followed folder. The empty string is the rule for all workspaces.
         if text is None:
             folder = ""
         elif text in selection.rules:
             folder = text
         else:
             folder = find_workspace(machine, text)
-        # A rule is stored as the followed folder. The empty string is the rule for all workspaces.
         if folder not in selection.rules:
             remedy = "See the rules with: session-sync status"
             raise UserError(

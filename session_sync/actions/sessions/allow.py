@@ -27,6 +27,7 @@ def findings_to_allow(machine: Machine, session: NamedSession, *, everything: bo
     sync_base = machine.load_state().sessions.get(session.id)
     shown = []
     if sync_base and not everything:
+        # The last sync saved the fingerprint (a hash) of the finding that `status` shows.
         shown_fingerprint = sync_base.finding
         shown = [secret for secret in secrets if secret.fingerprint == shown_fingerprint]
     return list(dict.fromkeys(shown or secrets)), bool(shown)

@@ -16,7 +16,7 @@ class NamedSession(Struct, frozen=True):
     label: str
     title: str
     folder: str = ""
-    """The session's folder. It is filled in only for a local session that has not been synced yet."""
+    """The session's workspace. It is filled in only for a local session that has not been synced yet."""
     is_change: bool = True
     """Whether the command applies: for `add`, that the session was not selected, and otherwise that it is synced."""
 

@@ -37,7 +37,7 @@ class PurgePreview(Struct, frozen=True):
 
 
 def record_removal(machine: Machine, sessions: list[NamedSession], *, purge: bool) -> None:
-    """Set the sessions' records to removed, for the next sync to send. With `purge`, it also erases the git history."""
+    """Set the sessions' records to removed. The next sync sends them and, with `purge`, truncates the git history."""
     with machine.editing_selection() as selection:
         for session in sessions:
             # If a purge of this session has not been synced yet, a plain `remove` must not weaken it to a removal.
@@ -45,7 +45,7 @@ def record_removal(machine: Machine, sessions: list[NamedSession], *, purge: boo
             new_state = RecordState.PURGED if is_purged else RecordState.REMOVED
             selection.decide(session.id, new_state, machine.id, clock.now_ms())
         if purge:
-            selection.purge = ""  # Any value but None tells the next sync to truncate the git history.
+            selection.purge = ""  # A string, even an empty one, tells the next sync to truncate.
 
 
 def preview_purge(machine: Machine, ids: set[str]) -> PurgePreview:

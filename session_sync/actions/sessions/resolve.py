@@ -90,6 +90,7 @@ def _version_to_take(observation: SessionObservation, keep: KeptSide | None) -> 
     """
     diverged = [pair for pair in observation.logs if pair.has_diverged]
     rewritten = [(pair.here, pair.there) for pair in diverged if pair.here and pair.there and pair.is_rewritten]
+    # If even one of the session's logs differs in its turns, the session has a real conflict.
     if not rewritten or len(rewritten) < len(diverged):
         return None
     is_repaired = all(_is_repair_of(local, stored) for local, stored in rewritten)

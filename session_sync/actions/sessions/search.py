@@ -68,6 +68,7 @@ class Search:
         """
         self._machine = machine
         self._query = Query(text)
+        # Each log has one index per category of rows: "talk" for the conversation, and "tools" for tool output.
         self._categories = list(_CATEGORIES) if tools else ["talk"]
         self._since = since
         # This maps the id of each session that has turns only in the repository to its `SyncBase`.
@@ -91,6 +92,7 @@ class Search:
             stored_results = [result for result in self._search_repository() if result.hits]
             yield from stored_results
         except UserError as error:
+            # The repository cannot be read. Note which sessions that affects, and go on to the local logs.
             self.unread |= dict.fromkeys(self._with_unreceived_turns, error.message)
         # Skip the logs that were last changed before `--since`. `modified` is in seconds, `_since` in milliseconds.
         listings = [listing for listing in self._listings if listing.modified * 1000 >= self._since]
@@ -112,6 +114,7 @@ class Search:
         try:
             self._folder = find_workspace(self._machine, workspace)
         except UserError as error:
+            # A name that is unknown on this machine is still valid if the repository has a workspace of that name.
             if not matching_ids or error.code != Code.UNKNOWN_WORKSPACE:
                 raise
             self._listings = []
@@ -132,6 +135,7 @@ class Search:
         except (MalformedError, OSError, UserError) as error:
             self.unread[listing.id] = error.message if isinstance(error, UserError) else f"{error}."
             return None
+        # All indexes of one log have the same working directory and title, so the first index supplies both.
         if self._folder is not None and real_path(indexes[0].cwd) != self._folder:
             return None
         return SessionHits(listing.id, mask_secrets(indexes[0].title), self._find_hits(indexes))
@@ -141,6 +145,7 @@ class Search:
         refuse_unknown_format(file.format)
         cache_file = self._cache_file(file.path, category)
         index = cache.load(cache_file, SearchIndex) or SearchIndex()
+        # An index's `version` is the file stamp that the log had when it was indexed.
         if index.version == file_stamp(file.path):
             return index
         index, may_have_deletions = _extend_index(file, category, index, deleted=())
@@ -171,6 +176,7 @@ class Search:
                 except MalformedError as error:
                     self.unread[session_id] = f"{error}."
                     continue
+                # The turns that both sides have are searched in the local log, so their hits are left out here.
                 hits = [hit for hit in self._find_hits(indexes) if hit.origin.turn > _turns_in_common(sync_base)]
                 yield SessionHits(session_id, sync_base.title, hits, is_here=False)
 
@@ -184,6 +190,7 @@ class Search:
             return SearchIndex()
         cache_file = self._cache_file(session_id, category)
         index = cache.load(cache_file, SearchIndex)
+        # `version` is a hash of the session's record and files in the repository.
         if not index or index.version != snapshot.version_of(paths):
             stored = snapshot.logs.read(paths.log_paths(session_id))
             reader = Reader(_CATEGORIES[category], deleted=stored.summary.deleted_rows())
@@ -208,6 +215,8 @@ class Search:
         sources = [*self._with_unreceived_turns, *(listing.file.path for listing in self._listings)]
         fingerprints_in_use = set(map(cache.fingerprint, sources))
         for name in names_in(folder):
+            # An index file is named `FINGERPRINT.CATEGORY`. The fingerprint is a hash of a local log's path, or of a
+            # stored session's id.
             if name.rpartition(".")[2] in _CATEGORIES and name.partition(".")[0] not in fingerprints_in_use:
                 (folder / name).unlink(missing_ok=True)
 

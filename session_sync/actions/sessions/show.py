@@ -70,6 +70,7 @@ def _open_stored_transcript(
 ) -> Iterator[Transcript]:
     """Yield the transcript of a session, or of its conflict copy `copy`, from the repository as it was last fetched."""
     with machine.repository() as repository:
+        # Use the last fetched commit (`known_tip`), and connect to the remote only if there is none.
         snapshot = repository.at(repository.branch.known_tip() or repository.branch.fetch())
         stored_logs = snapshot.logs
         session_paths = snapshot.repo_index.stored_paths(session_id)
@@ -125,6 +126,8 @@ def _transcript_items(
     turns, so that earlier rows are not read.
     """
     turn_count = log.end.turns + int(log.tail.open_turn)  # A turn that is still running counts too.
+    # `turns.only` is the number of the one wanted turn, and `turns.last` asks for that many of the newest turns. Turn 1
+    # is always accepted, so that it can be asked for in an empty session too.
     if turns.only and turns.only > max(turn_count, 1):
         message = f"The session has {formatting.count(turn_count, 'turn')}."
         raise UserError(Code.UNKNOWN_TURN, message, "Name one of them.")
@@ -151,6 +154,7 @@ def _cached_transfers(machine: Machine, session_id: str) -> list[Transfer]:
     """
     sync_base = machine.load_state().sessions.get(session_id)
     is_in_repository = sync_base and sync_base.key  # The workspace key is set once the repository lists the session.
+    # `sides` describes the two sides of a conflict, and is otherwise empty.
     is_in_conflict = sync_base and (sync_base.sides or sync_base.state == SyncState.CONFLICT)
     if is_in_repository and not is_in_conflict:
         with suppress(UserError), machine.repository(wait=0) as repository:
@@ -167,8 +171,11 @@ def _with_host_labels(items: Iterator[Item], log: Summary, transfers: list[Trans
 
     `transfers` are the repository's notes of which machine sent the log up to which row.
     """
+    # `events` is the number of rows before a boundary. The order is reversed so that, of several boundaries with the
+    # same number of turns, the first wins.
     row_count_after_turn = {boundary.turns: boundary.events for boundary in reversed(log.history.boundaries)}
     for item in items:
+        # An item of the kind "turn" is a turn's heading. A turn that is still open has no boundary yet.
         if item.kind == "turn" and item.turn in row_count_after_turn:
             item.label = one_line(sender_of(row_count_after_turn[item.turn], transfers))
         yield item

@@ -66,8 +66,8 @@ class StatusReport(Struct, frozen=True):
     def is_healthy(self) -> bool:
         """Return whether syncing is on, has succeeded before, and is not failing now.
 
-        An unreachable remote (`is_transient`) is no failure by itself. It counts only once no sync has succeeded for
-        a long time, which sets `stalled_seconds`.
+        A temporary failure (`is_transient`), such as being offline, is tolerated until the last success is long ago.
+        `stalled_seconds` is set from then on.
         """
         is_failing = self.failure and not self.failure.code.is_transient
         return bool(self.enabled and self.last_success and not (is_failing or self.stalled_seconds))
@@ -152,6 +152,7 @@ def _unsynced_forks(machine: Machine, selection: Selection, source_ids: set[str]
     forks = []
     for session_id in undecided_ids:
         header = header_cache.get(session_id)
+        # Forks and subagents both name a parent, but a subagent is synced together with its parent.
         if header and header.parent in source_ids and not header.is_subagent:
             forks.append(session_id)
     header_cache.save()

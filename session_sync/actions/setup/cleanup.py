@@ -99,6 +99,7 @@ def _displaced_files_before(folders: Folders, cutoff: float) -> list[Path]:
     Project files that a viewer's turn replaced are saved there too. They are left out while their share exists, because
     `share undo` needs them.
     """
+    # `displaced/` keeps the files of each share in a subfolder named `share-ID`.
     in_use = {f"share-{share_id}" for share_id in names_in(folders.shares)}
     files = [path for path in folders.displaced.glob("*/*") if path.is_file() and path.parent.name not in in_use]
     return [path for path in files if path.stat().st_mtime < cutoff]
@@ -138,6 +139,7 @@ def _is_whole_here(observation: SessionObservation, title: Title) -> bool:
     local, stored = observation.logs[0].here, observation.logs[0].there
     if not local:
         return False
+    # The stored tail may hold user actions, such as a deleted message, that this machine has yet to receive.
     if stored and local.tail.lacks_actions_of(stored.tail):
         return False
     # Titles compare by their time, so this asks whether the record has a newer title than the local log.

@@ -80,6 +80,7 @@ def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
 
     Raise `UserError` if the companion's runs would certainly fail.
     """
+    # The companion signs in only while syncing is set up and switched on.
     if not (machine.settings.remote and machine.settings.enabled):
         return []
     if not (failure := find_sign_in_failure(launch, machine.settings.remote)):
@@ -90,6 +91,7 @@ def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
         # The failure is temporary, such as being offline, and says nothing about the login.
         message = "Its login could not be tried. `session-sync doctor` tries it again."
     elif failure.name == "remote write":
+        # "remote write" names the check of push access, which runs only after reading has worked.
         message = "It can receive turns, but not send them."
     else:
         message = f"The companion was not installed, because its runs would fail. {failure.message}"

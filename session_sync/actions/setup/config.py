@@ -24,6 +24,7 @@ def settings_in_effect(folders: Folders, name: str | None) -> dict[str, Any]:
 def change_setting(folders: Folders, name: str, value: str) -> Any:
     """Check and save a new value for a setting, and return the value as it was saved."""
     _require_known_name(name)
+    # An empty value resets a setting, and so needs no check. The exception is `remote`, which must be an address.
     if name == "remote" or (name in ("relay", "public_remote") and value.strip()):
         value = parse_address(value).text
     elif name == "branch" and value.strip():
@@ -43,11 +44,13 @@ def _refuse_typing_mistakes(name: str, settings: Settings) -> None:
     is_shell_command = value in settings.commands
     if isinstance(value, str) and not value.isprintable() and not is_shell_command:
         raise UsageError(Code.BAD_SETTING, f"The value for {name} has an invisible character.", "Type it again.")
+    # An event type is printable ASCII without spaces, and starts with a letter, a digit or `@`.
     if name == "extra_event_types" and not all(re.fullmatch(r"[A-Za-z0-9@][!-~]*", event_type) for event_type in value):
         raise UsageError(Code.BAD_SETTING, "That is no list of event types.", "Write them as goal/change,todo/write.")
     if name.endswith("token_command") and _looks_like_a_token(value):
         message = f"That is a token, and {name} takes a command that prints one."
         raise UsageError(Code.BAD_SETTING, message, "To save the token itself, run: session-sync login")
+    # Only the text before the first plain quote is checked, because quoted text may contain any character.
     if value and is_shell_command and re.match(r"[^'\"]*[“”‘’｜－]", value):
         message = f"The value for {name} has curly quotes or wide punctuation, which a shell takes for letters."
         raise UsageError(Code.BAD_SETTING, message, "Type it with plain ones.")
@@ -66,6 +69,7 @@ def _check_folder_setting(name: str, text: str) -> str:
     folder = Path(os.path.abspath(Path(os.path.expanduser(text.strip()))))
     if not folder.is_dir():
         raise UsageError(Code.BAD_SETTING, f"There is no folder {folder}.", "Name the one that the harness uses.")
+    # The two settings are easy to confuse. A harness home is recognised by its subfolder `sessions`.
     if name == "sessions_root" and (folder / "sessions").is_dir():
         raise UsageError(Code.BAD_SETTING, f"{folder} is a home.", f"Its sessions are in {folder / 'sessions'}.")
     # The harness keeps each project's sessions in a folder named like `--path-to-project--`.

@@ -54,6 +54,7 @@ def run_checks(folders: Folders, progress: Progress, *, remote_only: bool) -> li
         machine = Machine(folders, progress)
         names = ["remote read", "remote write"] if remote_only else list(_CHECKS)
         for name in names:
+            # "remote read" runs just before "remote write". If reading failed, writing would fail as well.
             if not (name == "remote write" and checks[-1].status == CheckStatus.FAILED):
                 checks.append(_run_check(name, partial(_CHECKS[name], machine)))
     # A sharing status that differs from the empty one means that this machine has shares to check.
@@ -130,6 +131,7 @@ def _check_remote_write(machine: Machine) -> str:
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
         refuse_relay(repository.branch.tips())
         repository.branch.check_write_access()
+        # Only an encrypted repository has a seal. A plain one has to be private.
         if not repository.fetch().seal:
             refuse_public(machine, repository.branch)
     # A git server's hooks and branch rules can still reject a real push, which this check does not make. The health
@@ -184,6 +186,8 @@ def _check_companion(machine: Machine) -> str:
     harness = machine.capabilities()
     if harness.is_too_old:
         raise _Note(Code.FORMAT, f"It stays switched off, because {harness.described} is too old.")
+    # `hosts` counts the running web hosts that have loaded the companion. `possible_web_host` describes a process that
+    # looks like a web host, which may have been started before the companion was installed.
     is_loaded_by_a_web_host = bool(status.hosts)
     if not is_loaded_by_a_web_host and (web_host := possible_web_host(machine.home.path)):
         message = f"No running harness has loaded it, and {web_host} may be one."

@@ -42,7 +42,8 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
                 Code.ENCRYPTED, "The repository is encrypted.", "Leave --no-encrypt out, or use an empty one."
             )
         keyring.expect(PLAIN)  # This records that the user has chosen plain text.
-    # `for_reencryption` fetches the repository even if this machine expects it to be encrypted.
+    # `init` encrypts only a repository that has no sessions yet. `for_reencryption` is used to look for sessions,
+    # because it reads a plain repository even if this machine expects an encrypted one.
     elif encrypt and storage == Storage.PLAIN and repository.for_reencryption().repo_index.stored_ids():
         remedy = "Run init without --encrypt, then: session-sync encrypt"
         raise UserError(Code.NOT_ENCRYPTED, "The repository holds sessions as plain text already.", remedy)
@@ -62,7 +63,8 @@ def _obtain_key(repository: Repository, ask_for_key: Callable[[], str] | None) -
         key = Key.parse(ask_for_key(), "That key") if ask_for_key else keyring.environment_key
         if not key:
             raise error from None
-        # The key has to be the one that the repository uses now, or one that it was seen to use before we had it.
+        # Accept the key that the repository uses now (`error.key_id`), or the awaited key, which it was seen to use
+        # earlier. `has_another` makes the error say that the given key is a different one.
         if key.id not in (error.key_id, keyring.awaited_key_id):
             raise KeyNeededError(error.key_id, has_another=True) from None
         keyring.save_key(key)
@@ -80,7 +82,9 @@ def begin_encrypted(repository: Repository, *, encrypt: bool | None) -> None:
     """
     keyring = repository.keyring
     storage = repository.storage()
+    # Setting SESSION_SYNC_KEY (`environment_key`) counts as asking for encryption.
     if storage == Storage.PLAIN and (encrypt or keyring.environment_key):
+        # This reads the plain repository even if this machine expects an encrypted one.
         source = repository.for_reencryption()
         if not source.repo_index.stored_ids():
             repository.replace_with(source, key_to_use(keyring))
@@ -105,7 +109,7 @@ def key_to_use(keyring: Keyring) -> Key:
         raise UserError(
             Code.KEY_WRONG, "That key has been replaced.", "Unset SESSION_SYNC_KEY, or set it to the new one."
         )
-    # An awaited key is one that the repository was seen to use, and that this machine lacks.
+    # The saved key is outdated if the repository was since seen to use another (awaited) key, or if it was replaced.
     is_saved_key_outdated = keyring.awaited_key_id or keyring.is_retired(keyring.expected_key_id)
     saved_key = None if is_saved_key_outdated else keyring.find(keyring.expected_key_id)
     return keyring.environment_key or saved_key or keyring.make_key()
@@ -163,6 +167,7 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
             remedy = "This replaces the branch's history in one push. Allow force pushes, and a push of that size."
             raise UserError(refusal.code, f"Nothing was changed. {refusal.message}", remedy) from None
         except UserError as error:
+            # After these connection errors the push may still have arrived, so the user is told how to get the key.
             if error.code not in (Code.REMOTE_STALLED, Code.REMOTE_UNREACHABLE, Code.REMOTE_ERROR):
                 raise
             key_hint = "If the change got through all the same, the key is shown by: session-sync key show"
@@ -183,19 +188,22 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
 
 def current_key(machine: Machine) -> Key:
     """Return the repository's key. Raise an error if this machine lacks the key or the repository is not encrypted."""
+    # Fetching the repository tells the keyring which key is in use, so fetch when that is in doubt. With several saved
+    # keys (`count`), a key change may have been killed just after its push. With an empty `expected_key_id`, the
+    # remote's address may be new. If the fetch fails, the saved keyring is used as it is.
     if machine.keyring().count > 1 or not machine.keyring().expected_key_id:
-        # This machine has several saved keys (`count`), or no key that it expects this repository to use.
-        # The keyring may not know which key is current: a key change may have been killed just after its push, or the
-        # remote's address may be new. Fetching the repository updates the keyring.
         with suppress(UserError), machine.repository() as repository:
             repository.fetch()
     keyring = machine.keyring()
+    # If the repository's key is still unknown, use the key in SESSION_SYNC_KEY (`environment_key`), because an empty
+    # repository would be encrypted with that key.
     key = keyring.find(keyring.expected_key_id) if keyring.expected_key_id else keyring.environment_key
     if key:
         if keyring.awaited_key_id:  # The repository was seen to use a key that this machine lacks.
             machine.warn(Diagnostic(Code.KEY_WRONG, "The repository was last seen with another key than this one.", ""))
         return key
     if keyring.expected_key_id:
+        # The repository is encrypted, and its key is missing here. `has_another` says that other keys are saved.
         raise KeyNeededError(keyring.expected_key_id, has_another=bool(keyring.count))
     raise UserError(
         Code.NOT_ENCRYPTED,

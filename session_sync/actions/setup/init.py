@@ -83,6 +83,7 @@ def initialize(
         create = True
     address = parse_address(settings.remote)
     other_homes = _choose_home(settings, ask_for_home)
+    # Save the home as an absolute path, with the environment's override or the default filled in.
     settings.harness_home = settings.in_effect().harness_home
     settings.remote = address.text
     check_branch_name(settings.branch)
@@ -131,6 +132,7 @@ def _merge_with_overrides(remote: str | None, branch: str | None, host: str | No
     values = overrides() | {name: value for name, value in arguments.items() if value is not None}
     for name, override in overrides().items():
         if name == "remote":
+            # One address can be written in several ways, so the parsed addresses are compared.
             is_contradicted = bool(remote and parse_address(remote) != parse_address(override))
         else:
             is_contradicted = values[name] != override
@@ -166,10 +168,14 @@ def _join_repository(
         snapshot = repository.fetch()
     except UnreadableIndexError:
         machine.settings.require_enabled()
+        # The repository index is damaged. Infer it from the other files, so that the commit below repairs it.
         snapshot = repository.fetch_for_rebuild()
         was_rebuilt = True
+    # A repository without a seal is plain. If this machine can send sessions to it, it has to be private.
     if not (push_refusal or snapshot.seal):
         refuse_public(machine, branch)
+    # `is_init` accepts an empty branch or a different repository at a known address. `may_be_plain` accepts a plain
+    # repository that used to be encrypted, because the user has asked for plain text.
     selection = reconcile_and_save(machine, state, snapshot, is_init=True, may_be_plain=encrypt is False)
     repository.keyring.note_encrypted(selection.id, bool(snapshot.seal))
     _add_unsynced_sessions(state, snapshot)
@@ -181,6 +187,7 @@ def _join_repository(
         selection = reconcile_and_save(machine, state, snapshot, is_init=True)
     except UserError as error:
         push_refusal = _refusal_or_raise(error)
+    # A key that was made on this machine is returned until it has been printed, even after an interrupted `init`.
     new_key = repository.keyring.unshown_key() if snapshot.seal else None
     return InitResult(
         remote=branch.address.text,

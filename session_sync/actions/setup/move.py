@@ -113,7 +113,7 @@ def _move_logs(machine: Machine, ids: list[str], new_folder: str) -> dict[str, s
 
 
 def _folder_of(session: LocalSession) -> str:
-    """Return the real path of the session's folder, or of the root folder if its log names none."""
+    """Return the real path of the session's workspace, or of the root folder if its log names none."""
     return real_path(session.description.cwd or "/")
 
 
@@ -127,6 +127,8 @@ def _move_rules(machine: Machine, old_folder: str, new_folder: str, moving_ids: 
         for selection in selections.repositories:
             followed = set(selection.rules)
             follows_everything = "" in followed
+            # Only a rule for the old or the new folder can gain sessions. The rule for all workspaces (the empty
+            # string) covers them already.
             if not follows_everything and followed & {old_folder, new_folder}:
                 for session in local_sessions(machine):
                     folder = _folder_of(session)
@@ -151,6 +153,7 @@ def _move_family(machine: Machine, session_id: str, new_folder: str) -> str:
 
     try:
         walk_family(session_id, collect_file)
+        # A log is moved only under its lock, so ask the harness to close the session, starting with its subagents.
         if any(file.is_locked() for file in files.values()):
             release_locks(machine, list(reversed(files)))
         with ExitStack() as locks:

@@ -48,6 +48,7 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
                 )
             encrypt = True
         repository = open_repository(machine)
+        # With `--refill` nothing was fetched, so the new remote gets an empty snapshot.
         source = source or repository.empty()
         source.repo_index.id = repository_id
         # Machines that have never seen the repository's id recognise the repository by this digest of its old address.
@@ -71,9 +72,9 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
 def _needs_replacing(machine: Machine, repository: Repository, source: RepositoryIndex) -> bool:
     """Return whether the new remote (`repository`) has to be overwritten with the old repository, indexed by `source`.
 
-    It need not be if it is the same repository and already has every other machine's last write, as when another
-    machine has done the move. Raise `UserError` if overwriting would lose sessions or turns that only the new remote
-    has.
+    Return False if the new remote is the same repository and already has every other machine's last write, as when
+    another machine has done the move. Raise `UserError` if overwriting would lose sessions or turns that only the new
+    remote has.
     """
     if repository.storage() == Storage.UNUSED:
         return True
@@ -82,6 +83,7 @@ def _needs_replacing(machine: Machine, repository: Repository, source: Repositor
     is_same_repository = existing.id == source.id
     if is_same_repository and existing.has_the_writes_of(source, apart_from=machine.id):
         return False
+    # Overwriting is safe if the new remote has no records, or is only an older copy of the old repository.
     if existing.records and not (is_same_repository and source.has_the_writes_of(existing, apart_from=machine.id)):
         message = "The new remote holds sessions or turns that the old one lacks. Nothing was changed."
         raise UserError(Code.CANNOT_MOVE, message, "Use an empty repository, or a branch of its own with --branch.")
@@ -94,6 +96,7 @@ def _choose_key(machine: Machine, former: Machine, repository: Repository, encry
     Plain text is refused on a public remote, and is otherwise recorded in the keyring as the user's choice.
     """
     keyring = repository.keyring
+    # A remote that is a folder is saved as an absolute path.
     moves_from_folder_to_server = repository.branch.is_on_a_server and os.path.isabs(former.settings.remote)
     is_encryption_wanted = encrypt or keyring.environment_key or keyring.expected_key_id
     # Sessions that go to a git server for the first time are encrypted, unless the user has chosen plain text.
@@ -111,9 +114,11 @@ def _former_machine(machine: Machine) -> tuple[Machine, str]:
     random id. Raise `UserError` if this machine has used no repository other than its current target.
     """
     for selection in reversed(machine.selections.load().repositories):
+        # A selection with an id or with records shows that its repository was really used.
         if selection.address != machine.target and (selection.id or selection.records):
             remote, _, branch = selection.address.rpartition("#")
             former = Machine(machine.folders, machine.progress, replace(machine.settings, remote=remote, branch=branch))
+            # `target` normalises the address, which may turn out to be the current one written in another way.
             if former.target != machine.target:
                 return former, selection.id or os.urandom(16).hex()
     message = "This machine knows no other repository that could be moved here."

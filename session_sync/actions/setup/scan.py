@@ -70,6 +70,7 @@ def _match_project(
     name = name_by_key[key]
     origin = origin_by_key.get(key, "")
     same_origin = _folders_with_origin(origin, origin_by_folder)
+    # Among several folders with the right origin, the name decides. If none has the origin, all folders are tried.
     candidates = same_origin or list(origin_by_folder)
     same_name = [folder for folder in candidates if normalized_name(os.path.basename(folder)) == name]
     # If the workspace is known to have no origin, a folder that has an origin is probably another project with
@@ -113,6 +114,7 @@ def _folders_below(top: Path) -> Iterator[str]:
         if number > _MAX_FOLDERS:
             raise UserError(Code.TOO_MANY_FOLDERS, f"{root} has over {_MAX_FOLDERS:,} folders.", "Name one further in.")
         yield folder
+        # `top` is entered even if it is a checkout, because the user named it. In a worktree, `.git` is a file.
         is_checkout = folder != root and (".git" in subfolders or ".git" in files)
         depth = folder[len(root) :].count(os.sep)
         if is_checkout or depth >= _MAX_DEPTH:

@@ -34,8 +34,10 @@ def add_workspace(folders: Folders, path: Path, given_name: str | None, project:
     # folder, by the workspace's key or by a name that the user typed.
     if given_name or not project:
         settings.workspaces[name] = folder
+        # An earlier assignment under this name would win over the new folder, so it is dropped.
         settings.projects.pop(name, None)
     if given_name or project:
+        # The user has named the workspace explicitly. An assignment wins over a match by origin or folder name.
         settings.projects[project or name] = folder
     settings.save(folders)
     show_added_folders(folders)
@@ -61,6 +63,7 @@ def remove_workspace(folders: Folders, path: Path) -> str:
     # `settings.workspaces` maps names to folders, and `settings.projects` maps workspace keys or names to folders.
     added_folders = {*settings.workspaces.values(), *settings.projects.values()}
     if folder not in added_folders:
+        # As a path, the argument names no added folder, so try it as a workspace name.
         folder = settings.workspaces.get(str(path), folder)
     if folder not in added_folders:
         raise UserError(Code.UNKNOWN_WORKSPACE, f"{folder} was never added.", "See: session-sync workspace list")
