@@ -64,6 +64,7 @@ def parse_address(text: str) -> Address:
         return _folder_address(text)
     if re.match(r"[A-Za-z]:\\|\\\\", text):
         raise _bad_address_error("is a folder on Windows, which this system cannot reach by that name")
+    # These characters usually come from a typing or pasting mistake, but an existing folder may have them.
     if re.match(r"[^/]*[：／＠]|[\"'“”‘’<]", text) and not os.path.exists(text):
         raise _bad_address_error("has quotes, or the wide punctuation of a Chinese keyboard")
     # This matches `user:password@`, with or without a scheme before it.
@@ -71,10 +72,12 @@ def parse_address(text: str) -> Address:
         raise _secret_in_address_error()
     if "://" in text:
         return _parse_url(text)
+    # Catch a mistyped URL here, because the next check would read `https:host/path` as an SSH address.
     if re.match(r"(?i)(https?|ssh)(:|//)", text):
         raise _bad_address_error("lacks the :// after its scheme")
     if match := _SCP_FORM.fullmatch(text):
         return _validate(Address("ssh", text, path=match["path"], host=match["host"].strip("[]"), user=match["user"]))
+    # Text such as `github.com/me/repo` is probably a URL without its scheme, unless a folder has that name.
     host, slash, _ = text.partition("/")
     if slash and _DOMAIN.fullmatch(host) and not os.path.isdir(host):
         remedy = "Put https:// before it, or write git@host:path. For a folder, put ./ before it."
@@ -130,6 +133,7 @@ def _folder_address(path: str) -> Address:
 
 def _validate(address: Address) -> Address:
     """Return the address of a server unchanged, or raise `UsageError` if its host, user or path is not valid."""
+    # The user name is optional. "git" is only a valid stand-in, so that an address without one passes.
     if not (_HOST_OR_USER_NAME.fullmatch(address.host) and _HOST_OR_USER_NAME.fullmatch(address.user or "git")):
         raise _bad_address_error("has a host or user name that is not valid")
     # A path that starts with "-" is refused, because the server could take it for a command-line option.

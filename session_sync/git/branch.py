@@ -210,6 +210,7 @@ class Branch(ABC):
         """
         commits = self._newest_commits(tip, keep)
         has_older_commits = bool(commits[-1].parents)
+        # A merge also needs the rewrite, because its second parent keeps older commits in the git history.
         if has_older_commits or any(len(commit.parents) > 1 for commit in commits):
             # Copy the commits, oldest first, into a chain whose first commit has no parent and which has no merges.
             rewritten: list[ObjectID] = []

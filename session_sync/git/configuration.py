@@ -90,11 +90,12 @@ class GitSettings:
         url = self.with_instead_of(address.text)
         if url == address.text:
             return address
+        # `parse_address` refuses a URL with a password, so any login has to be split off first.
         if not (match := re.fullmatch(r"(?i)(https?://)([^/]*)@(.*)", url)):
             return replace(parse_address(url), text=address.text)
         scheme, login, host_and_path = match.groups()
         user, colon, password = map(unquote, login.partition(":"))
-        # A very long user name is a token. Its password is "" and not None, which marks the login as complete.
+        # A very long user name is a token, which needs no password. Its password is "", while None means "unknown".
         is_complete_login = colon or len(user) > LONGEST_USER_NAME
         without_login = parse_address(scheme + host_and_path)
         return replace(without_login, text=address.text, user=user, password=password if is_complete_login else None)
@@ -102,6 +103,8 @@ class GitSettings:
     def _matching_entries(self, section: str, name: str, url: str) -> Iterator[tuple[str, str]]:
         """Yield (scope, value) for each entry of a setting that applies to `url`."""
         for entry in self._entries:
+            # The entries have their names in lower case. A scope is a URL pattern, and an entry without one applies to
+            # every URL.
             is_named = (entry.section, entry.name) == (section, name.lower())
             if is_named and (not entry.scope or _scope_matches_url(entry.scope, url)):
                 yield entry.scope, entry.value

@@ -57,10 +57,12 @@ class Checkout:
         """
         ignore_files = [(folder, folder / ".gitignore") for folder in (*self._folders_above(path), self._root)]
         ignore_files += [(self._root, self._git_dir / "info" / "exclude"), (self._root, global_file)]
+        # A folder gets a trailing slash, so that rules for folders, such as `build/`, match it.
         slash = "/" if path.is_dir() else ""
         for base_folder, file in ignore_files:
             if rules := _load_rules(file, file_stamp(file), ignorecase):
                 is_ignored = rules.is_ignored(path.relative_to(base_folder).as_posix() + slash)
+                # None means that this file has no rule for the path.
                 if is_ignored is not None:
                     return is_ignored
         return False

@@ -150,6 +150,7 @@ def _scan_entry(descriptor: int, position: int, header: EntryHeader) -> tuple[in
     while not stream.eof:
         data = stream.unconsumed_tail
         if not data:
+            # The extra 128 bytes cover the overhead of compression, so that one read is enough for a small object.
             data = disk.read_at(descriptor, min(header.size + 128, _READ_BYTES), position)
             position += len(data)
         try:

@@ -67,6 +67,7 @@ def origins_of(folders: Iterable[str]) -> dict[str, str]:
             if (root := work_tree_root(Path(folder))) and (project := _project_name(root, get_settings)):
                 subfolder = Path(folder).relative_to(root).as_posix()
                 origin = project if subfolder == "." else f"{project}//{subfolder}"
+                # The origin is stored in the repository, so its length is limited.
                 origins[folder] = origin[:1000]
     return origins
 
@@ -94,8 +95,8 @@ def _project_name(root: Path, get_settings: Callable[[], "GitSettings"]) -> str:
     configured_url = config.get(remote, b"url").decode()
     # A prefix such as `helper::` only names the program that git uses for this remote, so it is dropped.
     url = re.sub(r"^\w+::", "", get_settings().with_instead_of(configured_url, config))
-    # If the path (group 3) or anything after it has an @, the pattern took part of a login for the server's name. The
-    # result could then contain a password, so no name is returned.
+    # Group 3 is the path. An @ in or after it means that the pattern mistook part of a login for the server's name.
+    # Return "" then, because the name could contain a password.
     if not (match := _REMOTE_URL.fullmatch(url)) or "@" in url[match.start(3) :]:
         return ""
     path = re.sub(r"(\.git)?/*$", "", match[3].lower()).strip("/~")
@@ -130,5 +131,6 @@ def head_of(folder: str) -> Head:
                 # With git's newer "reftable" storage, HEAD holds only this placeholder, so the branch is unknown.
                 if branch == b".invalid":
                     branch = b""
+                # The length limits keep a damaged or crafted checkout from supplying huge values.
                 return Head(branch.decode(errors="replace")[:200], (commit or b"").decode()[:64])
     return Head()

@@ -100,6 +100,7 @@ class Tree:
             entry = (_FILE_MODE, oid) if oid else None
             if self._is_unchanged_by(path, entry):
                 continue
+            # The path was a folder until now, so drop what is held in memory about its content.
             if path in self._loaded_folders:
                 self._forget_below(path)
             folder, _, name = path.rpartition("/")
@@ -114,6 +115,7 @@ class Tree:
             self._queue_staged_entries("")
             root = self._stage_folder("", self._root_id)
             self._unpushed.append(root)
+        # `root` is the id of the top folder, which changes whenever any file does.
         if root and root != self._root_id:
             commit = self.branch.stage_commit(root, self.tip)
             # `_tip_to_replace` is set if this push overwrites the branch. The commit then has no parent.

@@ -41,7 +41,7 @@ class RepositoryIndex(Struct):
         """Return the paths of the session's files.
 
         If a folder under `workspaces/` holds the session's artifact, the paths use that folder's workspace key.
-        Otherwise they use `key`, and the artifact belongs in the session's own folder.
+        Otherwise they use `key`, and the artifact belongs in the session's `extras` folder.
         """
         keys = self.stored_under.get(session_id)
         if keys:

@@ -32,7 +32,7 @@ class SessionPaths(Struct, frozen=True):
     """These are the repository paths of one session, or of one machine's conflict copy of it.
 
     `key` is the workspace key. The old plugin reads only `workspaces/<key>/`, so a session that it should see has its
-    artifact there (`is_in_workspace`). Most other files are in the session's own folder, `extras`.
+    artifact there (`is_in_workspace`). Most other files are in the session's `extras` folder.
     """
 
     id: str
@@ -40,11 +40,11 @@ class SessionPaths(Struct, frozen=True):
     copy: str = ""
     """The name of the conflict copy, or empty for the session itself."""
     is_in_workspace: bool = False
-    """Whether the artifact and the transfers are under `workspaces/`, and not in the session's own folder."""
+    """Whether the artifact and the transfers are under `workspaces/`, and not in the `extras` folder."""
 
     @property
     def extras(self) -> str:
-        """Return the session's own folder, which holds all of its files that the old plugin does not read."""
+        """Return the repository folder that holds all of the session's files that the old plugin does not read."""
         return f"{EXTRA_SESSIONS}/{folder_name(self.id)}"
 
     @property
@@ -80,7 +80,7 @@ class SessionPaths(Struct, frozen=True):
 
     @property
     def folder(self) -> str:
-        """Return the folder of the conflict copy if these are a copy's paths, or else the session's own folder."""
+        """Return the folder of the conflict copy if these are a copy's paths, or else the `extras` folder."""
         return f"{self.copies}/{self.copy}" if self.copy else self.extras
 
     @property

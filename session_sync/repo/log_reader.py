@@ -138,6 +138,7 @@ class StoredLogs:
         cached at the end.
         """
         files = self._list_files(log_paths)
+        # The files are the same as last time, so the cached result still holds.
         if cached and [(part.first_seq, part.blob) for part in cached.parts] == files:
             self._logs_by_parts_folder[log_paths.parts] = cached
             return
@@ -170,6 +171,8 @@ class StoredLogs:
                 if len(files) > 1:
                     row_batches, overwritten = _up_to_first_part(row_batches, part_seq=files[1][0])
             assert scanner
+            # Check that this part continues the file before it. `last_row` is None for the first file that is read,
+            # whose link was checked with the prefix.
             if not is_artifact and last_row is not None:
                 _check_link(data, first_seq, scanner.seq, last_row)
             # `scanner.seq` is the seq of the next row to validate, so the rows of the prefix are skipped.

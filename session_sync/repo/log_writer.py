@@ -112,6 +112,7 @@ def _reopen(
     history_rows = slice_rows(rows_of(data), last.first_seq, start=last.first_seq, stop=history_end)
     lines = [first_line(data), *(row for rows in history_rows for row in rows)]
     open_part = _OpenPart(last.first_seq, lines, sum(map(len, lines)))
+    # A new part is possible only if the history ends exactly where this file ends, has rows, and is about to grow.
     only_appends = history_end == last.first_seq + last.rows and 0 < history_end < stop
     if only_appends and not stored_logs.store.can_append_to(_file_path(log_paths, last.first_seq)):
         return [*closed_parts, last], _part_after(open_part)
@@ -131,6 +132,7 @@ def _fill_parts(open_part: _OpenPart, batches: Iterator[Rows], boundaries: set[i
             open_part.size += size
             continue
         for row in rows:
+            # Every file may grow to `PART_BYTES`. From that size on, `_is_full` decides where the file ends.
             if open_part.size >= PART_BYTES and _is_full(open_part, boundaries):
                 yield open_part
                 open_part = _part_after(open_part)

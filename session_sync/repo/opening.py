@@ -89,6 +89,7 @@ class StoreOpener:
         if for_reencryption or not (keyring.expected_key_id or keyring.environment_key):
             return raw_store
         if storage == Storage.UNUSED:
+            # The branch is empty. Keep to the key that it had before, or use SESSION_SYNC_KEY if this is its first key.
             key = keyring.find(keyring.expected_key_id) if keyring.expected_key_id else keyring.environment_key
             # `awaited_key_id` means that the branch was last seen under a newer key, which this machine lacks. The old
             # key may have leaked, so an emptied branch must not be filled again under the old key.
@@ -134,6 +135,8 @@ class StoreOpener:
                 load_index_file(raw_store, layout.SYNC_JSON, EncryptionMarker, version=3)
             raise _tampered_error(f"its {layout.SYNC_JSON} is missing or has been changed")
         if not (key := keyring.find(marker.key)):
+            # This machine lacks the key that the marker names. Find out why, using the key that we would have used: the
+            # expected key, or else the one in SESSION_SYNC_KEY.
             our_key = keyring.find(keyring.expected_key_id) or keyring.environment_key
             # If the seal opens with our key, then the key has not changed, and the marker was falsified.
             if our_key and self._read_seal(raw_store, our_key):
@@ -164,6 +167,7 @@ class StoreOpener:
         keyring = self.keyring
         if keyring.is_retired(key.id):
             raise _old_key_error(has_old_key=True)
+        # A return to the old key is suspect, because that key may have been replaced after a leak.
         was_seen_under_newer_key = bool(keyring.awaited_key_id)
         if key.id == keyring.expected_key_id and was_seen_under_newer_key:
             raise KeyNeededError(
@@ -171,6 +175,7 @@ class StoreOpener:
                 has_another=True,
                 doubt="The repository had another key for a while, and now has the old one again.",
             )
+        # An empty `expected_key_id` means that this is the first key that this machine sees here, so any key will do.
         follows_expected_key = keyring.expected_key_id in ("", key.id, *seal.replaces)
         if not follows_expected_key and key != keyring.environment_key:
             raise KeyNeededError(
@@ -192,7 +197,8 @@ def storage_of(raw_store: PlainStore) -> Storage:
     names = set(raw_store.names(""))
     if names & {layout.SEAL, layout.SEALED_DATA}:
         return Storage.SEALED
-    # An encrypted repository whose seal and data were deleted is still known by the marker in its sync.json.
+    # An encrypted repository whose seal and data were deleted is still known by the marker in its sync.json. Only a
+    # plain repository has a `workspaces` folder.
     if "workspaces" not in names and load_if_readable(raw_store, layout.SYNC_JSON, EncryptionMarker) is not None:
         return Storage.SEALED
     if names & PLAIN_NAMES:

@@ -84,6 +84,7 @@ class Repository:
         has_changes = even_if_unedited or store.is_edited or repo_index != base.repo_index
         if not (has_changes or self._is_index_outdated(store, repo_index)):
             return base
+        # The first commit to a store without a seal makes the repository unencrypted, which needs the user's consent.
         starts_plain_repository = not (repo_index.exists or store.seal)
         if starts_plain_repository:
             self._check_that_plain_was_chosen()
@@ -113,6 +114,7 @@ class Repository:
         machines = {self._identity.names.id: self._own_record(store, self._identity.note_write())}
         newest_first = sorted(repo_index.machines.items(), key=lambda item: -item[1].written)
         for machine_id, record in newest_first:
+            # A CI runner is a new machine for each job, under one host name, and would otherwise fill the list.
             same_host_count = sum(listed.host == record.host for listed in machines.values())
             if same_host_count < _MACHINES_PER_NAME and len(machines) < _MAX_MACHINES:
                 machines.setdefault(machine_id, record)
@@ -182,6 +184,7 @@ class Repository:
         if stray := find_unexpected_name(raw_store, PLAIN_NAMES | SEALED_NAMES):
             message = f'Besides the sessions, the branch holds "{stray}". Nothing was changed.'
             raise UserError(Code.FOREIGN_REPOSITORY, message, "Move that out of the branch, then try again.")
+        # Drop the old commits, because they hold the sessions in plain text or under the old key.
         if storage_of(raw_store) != Storage.UNUSED:
             raw_store.start_new_history()
         marker = load_if_readable(raw_store, SYNC_JSON, EncryptionMarker)  # It names the branch's current key.

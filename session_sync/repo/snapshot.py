@@ -53,13 +53,13 @@ class Snapshot:
             return ""
         session_folders = self._ids_in(EXTRA_SESSIONS)
         if keys := repo_index.stored_under.get(session_id):
-            # The artifact is in `workspaces/<key>/`, so the id of the session's own folder does not cover it.
+            # The artifact is in `workspaces/<key>/`, so the id of the session's `extras` folder does not cover it.
             key = keys[0]
             artifact_id = self._ids_in(f"workspaces/{key}").get(f"{session_id}.jsonl", b"")
             folder_id = session_folders.get(session_id, b"")
         else:
             key = record.choice.key
-            artifact_id = b""  # The artifact is inside the session's folder.
+            artifact_id = b""  # The artifact is inside the session's `extras` folder.
             folder_id = session_folders.get(folder_name(session_id), b"")
         listing = msgspec.msgpack.encode(
             (artifact_id, folder_id, record, key, repo_index.names.get(key), repo_index.origins.get(key))

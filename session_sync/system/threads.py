@@ -20,7 +20,8 @@ WORKERS = 4
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yield `work(item)` for each item, in order, using several threads and reading only a few items ahead.
 
-    No threads are started for fewer than two items, or when the caller is not the main thread.
+    No threads are started for fewer than two items, which would gain nothing. A call from another
+    thread also does the work itself, so that nested calls keep the number of threads small.
     """
     remaining = iter(items)
     first_items = list(islice(remaining, 2))
@@ -36,6 +37,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             running.append(pool.submit(work, first_items.pop(0)))
         for item in remaining:
             running.append(pool.submit(work, item))
+            # Queue just enough items to keep every worker busy, which limits the memory in use.
             if len(running) > WORKERS + 1:
                 yield running.popleft().result()
         while running:

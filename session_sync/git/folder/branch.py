@@ -140,10 +140,11 @@ class FolderBranch(FolderObjects):
                 packed = self._write_objects(objects)
                 move_ref(self.folder, self.ref, expected, new)
             except BaseException:
+                # The push failed, so let a later prune delete the objects that were already written.
                 self._record_dropped(new, list(objects))
                 raise
             self._last_seen_tip = new
-            # An object that replaces nothing and is already in a pack gives no reason to pack again.
+            # `packed` has the objects that just went into a pack. Those count only if they replace an older version.
             self._pack_superseded_if_due({oid: base for oid, base in objects.items() if base or oid not in packed})
             # Prune before the lock is released. If a kill interrupts the pruning, the lock's marker file stays behind,
             # and tells the next writer to prune again.
@@ -252,9 +253,11 @@ class FolderBranch(FolderObjects):
             raise remote_errors.missing(self.address.text)
         if folder.kind(".git") or folder.root.name == ".git":
             raise remote_errors.unsupported(self.address.text, "has a work tree")
+        # A bare repository has a config file, which we read up to a size of 1 MiB, and an objects folder.
         config = folder.read("config", 1 << 20)
         if config is None or not folder.kind("objects"):
             raise remote_errors.missing(self.address.text)
+        # Only the section [extensions] can set another hash function, so most config files need no parsing.
         if b"extensions" in config.lower() and _hash_function(config) != b"sha1":
             raise remote_errors.unsupported(self.address.text, "uses SHA-256")
         if folder.kind("reftable") == stat.S_IFDIR:

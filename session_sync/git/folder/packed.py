@@ -85,6 +85,7 @@ class _Pack:
         deltas: dict[int, bytes] = {}
         while not (base_object := self._cached_by_offset.get(offset)):
             header = self._read_header(offset)
+            # `limit` is for the requested object, which comes first. Its bases only have to meet the general limit.
             check_size(header.size, None if deltas else limit)
             # The compressed length is not recorded, so read more than compression could ever produce.
             # `header.size` is the size of the content before compression, and `header.length` the header's own length.

@@ -68,6 +68,7 @@ def prune(branch: FolderObjects) -> PruneResult:
         # Save the longer list before deleting anything, so that the next prune can finish the work after a kill.
         folder.write(drop_files[0], b"\n".join(dropped | _ids_in_file(folder, drop_files[0])))
     protected_packs, damaged_packs = _delete_objects(branch, dropped, own_reflogs)
+    # A protected or damaged pack still holds dropped objects, so all drop files then stay for the next prune.
     if not (protected_packs or damaged_packs):
         for drop_file in set(drop_files) - unfinished_files:
             folder.remove(drop_file)
@@ -148,6 +149,7 @@ def _abandoned_commits(branch: FolderObjects, dropped: set[ObjectID], in_use: se
     packed = [ids for name, ids in branch.packs.contents().items() if name.startswith(OUR_PACK_PREFIX)]
     for oid in branch.loose_ids().union(*packed) - dropped - in_use:
         with suppress(KeyError, MalformedError):
+            # Only commits matter here, so an object that is too large to be one is skipped, like an unreadable one.
             kind, data = branch.load(oid, _LARGEST_COMMIT)
             if kind == COMMIT and (commit := parse_commit(data)).author == AUTHOR and commit.parents:
                 children.setdefault(commit.parents[0], []).append(oid)
@@ -202,10 +204,12 @@ def _reachable(branch: FolderObjects, roots: Iterable[ObjectID], already_visited
                 commit = parse_commit(data)
                 pending += [commit.tree, *commit.parents]
             elif kind == TAG:
+                # The first id in a tag is the object that the tag points at.
                 pending += _ID.findall(data)[:1]
             elif kind == TREE:
                 entries = read_entries(branch, oid).values()
                 pending += [child_id for mode, child_id in entries if stat.S_ISDIR(mode)]
+                # A file refers to no other object, so it counts as visited without being read.
                 visited.update(child_id for mode, child_id in entries if not stat.S_ISDIR(mode))
     return visited
 

@@ -33,6 +33,7 @@ def all_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
     # now, and deletes the loose file last. In the opposite order, we could miss that ref in both places.
     files = [path for path in folder.files_below("refs") if not path.endswith(".lock")]
     loose = {path: (folder.read(path, _LONGEST_REF_FILE) or b"").strip() for path in files}
+    # As in git, a loose ref overrides a packed ref of the same name.
     return _read_packed_refs(folder) | {path: ObjectID(text) for path, text in loose.items() if _ID.fullmatch(text)}
 
 
@@ -62,6 +63,7 @@ def delete_ref(folder: ConfinedDir, ref: str) -> None:
 
 def _read_packed_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
     """Map the name of each ref in git's packed-refs file to its id. Each ref is a line "<40-digit id> <name>"."""
+    # A line with "#" is the file's header, and a line with "^" gives the target of the tag above it.
     lines = [line for line in (folder.read(PACKED_REFS) or b"").splitlines() if not line.startswith((b"#", b"^"))]
     if not all(_ID.match(line) for line in lines):
         raise CorruptError("its list of branches is damaged")

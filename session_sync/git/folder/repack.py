@@ -135,6 +135,7 @@ def _replace_packs(
     """
     folder = branch.folder
     index: _PackIndex = {}
+    # Delete any temporary files that an interrupted run has left.
     for temporary in (_TEMPORARY_PATH, f"{_TEMPORARY_PATH}.pack"):
         folder.remove(temporary)
     with folder.replacing(f"{_TEMPORARY_PATH}.pack", _TEMPORARY_PATH) as file:
@@ -152,9 +153,11 @@ def _replace_packs(
                 append(entry.oid, _header_for_copy(entry, file.tell(), index) + entry.compressed())
         checksum = _write_header_and_checksum(folder, file, len(index))
     name = f"{OUR_PACK_PREFIX}{checksum.hex()}"
+    # The new pack is installed only if it holds at least one object.
     if index:
         _install_pack(folder, name, index, checksum)
     branch.packs.close()
+    # A pack is named after its content, so the new pack may have an old pack's name. That pack has to stay.
     _remove_packs(folder, [old_name for old_name in old_packs if old_name != name])
     return encoded_ids
 
@@ -181,6 +184,7 @@ def _encode_entries(branch: FolderObjects, successors: Successors) -> Iterator[t
             continue
         kind, data = loaded
         base = load_verified(successor)
+        # `base` is (kind, content). Git allows a delta only between objects of the same kind.
         delta = make_delta(base[1], data) if base and base[0] == kind else data
         if len(delta) + 20 < len(data):  # A delta's entry also holds the 20 bytes of its base's id.
             yield oid, make_entry(REF_DELTA, delta, successor)

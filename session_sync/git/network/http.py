@@ -84,6 +84,7 @@ class HttpTransport(Transport):
         proxy = self._proxy if self.address.origin.startswith("http://") else None
         if status == HTTPStatus.FORBIDDEN and proxy and str(proxy.scheme).startswith("http") and not is_text:
             return proxy_refusal(proxy, self.address.display_name)
+        # A 403 during a push's upload means that the push was refused. Any other 403 is blamed on the login.
         is_upload = method == "POST" and url.endswith("git-receive-pack")
         if status == HTTPStatus.UNAUTHORIZED or (status == HTTPStatus.FORBIDDEN and not is_upload):
             has_helper = bool(self._settings.credential_helpers(self._url))
@@ -127,6 +128,7 @@ class HttpTransport(Transport):
         Raise `UserError` if the server cannot answer now, because that does not show that the repository is private.
         """
         refs_url = f"{self._url.rstrip('/')}/info/refs?service=git-upload-pack"
+        # Send only the User-Agent, because any other header could carry a login.
         headers = {name: value for name, value in self.headers.items() if name == "User-Agent"}
         try:
             response = self._send("GET", refs_url, headers=headers, timeout=self.options.timeout, preload_content=False)
@@ -158,9 +160,11 @@ class HttpTransport(Transport):
         is_signed_in = "authorization" in map(str.lower, request_options["headers"])
         not_before_file = self._cache_folder / ("not-before" if is_signed_in else "not-anonymously-before")
         wait = (cache.load(not_before_file, float) or 0) - time.time()
+        # We never save a longer wait than this, so a longer one means that the clock was set back, and is ignored.
         if 0 < wait <= _LONGEST_WAIT_SECONDS:
             raise rate_limited(self.address.display_name, wait)
         response = self._pool.request(method, url, **request_options)
+        # Some servers signal a rate limit by another error status, together with a Retry-After header.
         if response.status == HTTPStatus.TOO_MANY_REQUESTS or (
             response.status >= 400 and "Retry-After" in response.headers
         ):

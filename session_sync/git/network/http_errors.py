@@ -78,6 +78,7 @@ def connection_error(address: Address, error: Exception, proxy: Url | None, time
     error_text = str(error)
     if specific_error := _proxy_error(error_text, proxy, server) or _tls_error(error_text, server):
         return specific_error
+    # The real failure may be wrapped twice: as the error's `__cause__`, and then as urllib3's `reason`.
     cause = error.__cause__ or error
     if isinstance(getattr(cause, "reason", cause), exceptions.ReadTimeoutError):
         return remote_errors.stalled(server, timeout)
@@ -91,6 +92,7 @@ def connection_error(address: Address, error: Exception, proxy: Url | None, time
 
 def _proxy_error(error_text: str, proxy: Url | None, server: str) -> UserError | None:
     """Return the error for a proxy that wants a login or refuses us, or None if the text shows neither."""
+    # An HTTP proxy answers the request for a tunnel with a status, where 407 asks for a login.
     tunnel_status = re.search(r"Tunnel connection failed: (\d+)", error_text)
     if (tunnel_status and tunnel_status[1] == "407") or "SOCKS5 authentication" in error_text:
         return _proxy_login_error()
@@ -113,6 +115,7 @@ def _tls_error(error_text: str, server: str) -> UserError | None:
     # "EOF" only means that the connection broke during TLS, which the caller reports as being offline.
     if not tls_failure or "EOF" in tls_failure[0]:
         return None
+    # OpenSSL uses these words when the answer is in another protocol, such as plain HTTP.
     if re.search("WRONG_VERSION|record layer", tls_failure[0]):
         reason = "does not speak HTTPS on that port"
     else:

@@ -86,6 +86,7 @@ def _from_netrc(address: Address) -> Login | None:
         text = file.read_text("utf-8-sig", "surrogateescape")
         entries._parse(".netrc", StringIO(text), False)  # type: ignore[attr-defined]
         user, _, secret = entries.hosts.get(address.host, ("", "", ""))
+        # If the address names a user, the entry has to be for that same user.
         if secret and address.user in (None, user):
             return _refuse_plain_http(address, Login(user, secret, "the login in .netrc"))
     return None

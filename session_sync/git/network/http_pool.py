@@ -29,6 +29,7 @@ def proxy_for(address: Address, url: str, settings: GitSettings, timeout: float)
     If the proxy's address has a user name and no password, git's credential helpers are asked for the password.
     """
     configured = settings.value("http", "proxy", url)
+    # Git's setting wins, and an empty one turns the proxy off. If it is unset, use the environment or the system.
     if configured is None:
         proxies = getproxies()
         configured = proxies.get(url.partition(":")[0]) or proxies.get("all")
@@ -139,6 +140,7 @@ def _ssl_context(url: str, settings: GitSettings) -> ssl.SSLContext:
     # store. Do the same, or a certificate that git trusts could be refused here.
     if settings.value("http", "sslBackend", url) == "schannel" and not os.environ.get("GIT_SSL_CAINFO"):
         ca_file = ca_folder = None
+    # `truststore` is a library that checks certificates against the operating system's trust store.
     authority = ca_file or ca_folder
     context_class = ssl.SSLContext if authority else truststore.SSLContext
     context = context_class(ssl.PROTOCOL_TLS_CLIENT)
@@ -148,6 +150,7 @@ def _ssl_context(url: str, settings: GitSettings) -> ssl.SSLContext:
             context.load_verify_locations(ca_file, ca_folder)
         if client_certificate := configured_path("sslCert", "GIT_SSL_CERT"):
             being_loaded = f"Your certificate {client_certificate} (GIT_SSL_CERT or http.sslCert)"
+            # The empty password makes an encrypted key fail at once, where OpenSSL would otherwise prompt for it.
             context.load_cert_chain(client_certificate, configured_path("sslKey", "GIT_SSL_KEY"), password="")
     except OSError:
         remedy = "Name a PEM file that needs no passphrase, or unset it."

@@ -144,6 +144,7 @@ class Push:
             refusal = with_retries(lambda: self._attempt(choose_changes, oids, filler))
         if refusal:
             cause = self._transport.quote(f"{self._hook_output.decode(errors='replace')} ({refusal})")
+            # `_LOST_RACE` matches the words with which servers say that another push came first.
             if _LOST_RACE.search(refusal):
                 raise remote_errors.StaleBranchError(cause)
             raise remote_errors.PushRejectedError(self._transport.address.display_name, cause)

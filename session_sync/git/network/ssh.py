@@ -91,6 +91,7 @@ class SshTransport(Transport, SSHVendor):
         shared = self._shared_connection
         login_seconds_file = self._cache_folder / "login-seconds"
         if shared and shared.socket.exists():
+            # To save time, the ssh process for an expected push may have been started in advance.
             if self._prestarted_push and command == receive_pack_command(self.address.path):
                 self._connection, self._prestarted_push = self._prestarted_push, None
             else:
@@ -113,9 +114,11 @@ class SshTransport(Transport, SSHVendor):
     def _start_ssh(self, command: bytes, protocol_version: int | None) -> SshProcess:
         """Start an ssh process that runs `command` on the server. Raise `UserError` if ssh is not installed."""
         options = list(self._shared_connection.options) if self._shared_connection else []
+        # This is set after an attempt has failed because the server's host key was new.
         if self._accepts_new_host_key:
             options.append("-oStrictHostKeyChecking=accept-new")
         if self._is_openssh:
+            # "--" ends the options, so that ssh always reads the next argument as the destination.
             options.append("--")
         # Forbid ssh's password dialog, and tell the server which version of git's protocol we speak.
         variables = {"SSH_ASKPASS_REQUIRE": "never", "GIT_PROTOCOL": f"version={protocol_version or 0}"}
@@ -149,6 +152,7 @@ class SshTransport(Transport, SSHVendor):
             else [os.environ.get("GIT_SSH") or "ssh"]
         )
         arguments += _NON_OPENSSH_OPTIONS.get(self._variant, _OPENSSH_OPTIONS)
+        # `_variant` is the kind of ssh program. "simple" takes no options, and PuTTY's programs take the port as -P.
         if self.address.port and self._variant == "simple":
             message = "Git's ssh.variant is simple, and such an ssh takes no port."
             raise UserError(Code.BAD_NETWORK_SETTING, message, "Leave the port out of the address, or unset that.")

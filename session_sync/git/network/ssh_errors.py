@@ -42,6 +42,7 @@ def ssh_error(address: Address, output: str, cause: str, jump_host: str) -> User
     server = address.display_name
     if error := _missing_program_error(output):
         return error
+    # Check this early, because Windows may word a failed connection as "Permission denied", like a refused login.
     if _NOT_CONNECTED.search(output):
         return remote_errors.OfflineError(server, cause)
     if error := _host_key_error(address, output, jump_host):
@@ -53,6 +54,7 @@ def ssh_error(address: Address, output: str, cause: str, jump_host: str) -> User
         return remote_errors.missing(address.text)
     if _READ_ONLY.search(output):
         return remote_errors.PushRejectedError(server, cause)
+    # If ssh ended without a message, assume that the connection broke.
     if _UNREACHABLE.search(output) or not output.strip():
         return remote_errors.OfflineError(server, cause)
     return remote_errors.bad_response(server, cause)
@@ -64,7 +66,7 @@ def _missing_program_error(output: str) -> UserError | None:
     # A missing "git-..." program or a missing repository is a problem on the server, and not on this machine.
     if not match or "git-" in match[0] or _NO_REPOSITORY.search(output):
         return None
-    # Shells word the failure in two ways, one for each group. ssh's own failure to start a proxy has no name.
+    # Group 1 or 2 has the program's name, depending on the shell. ssh's own message about a proxy omits the name.
     program = match[1] or match[2] or "for the proxy"
     message = f"The program {program}, which ssh needs, was not found."
     return UserError(Code.SSH_MISSING, message, "Install it, or name it by its full path in your ssh configuration.")

@@ -35,6 +35,7 @@ class SshSettings(Struct, frozen=True):
         lines = (line.partition(" ") for line in os.fsdecode(finished.stdout).splitlines())
         values: dict[str, str] = {}
         for name, _, value in lines:
+            # A setting such as IdentityFile can appear on several lines, so its values are joined.
             values[name] = f"{values[name]} {value}" if name in values else value
         return cls(values, re.findall(r"Reading configuration data ([^\r\n]+)", os.fsdecode(finished.stderr)))
 

@@ -101,7 +101,8 @@ class Transport(ABC):
                 raise self._to_user_error(error) from None
             raise
         if upload_allowance > _GIVE_UP_SECONDS:
-            # A large upload got through. Reset the waiting time, which is raised whenever such an upload is given up.
+            # The file says how long a large upload may be silent while another sync waits. That time grows with each
+            # abandoned upload. This upload succeeded, so go back to the default.
             self._upload_wait_file.unlink(missing_ok=True)
         return wanted.result()
 

@@ -117,6 +117,7 @@ class EncryptedStore:
 
     def read(self, path: str) -> bytes | None:
         """Return the file's decrypted content, or None if there is no such file."""
+        # The entry says where the file is: `slot` is its number within its bucket, and `pieces` counts its chunks.
         entry = self._entry_of(path) if self.file_id(path) else None
         if not entry:
             return None
@@ -197,6 +198,7 @@ class EncryptedStore:
         # `after` returns the next seal, which notes this write under this machine's writer name.
         seal = (self.seal or Seal()).after(data_id, self._context.writer())
         tree.write(layout.SEAL, self._cipher.encrypt_seal(seal))
+        # This file names the key. Its format version, 3, stops the old plugin, which reads only version 2.
         tree.write(layout.SYNC_JSON, encode(EncryptionMarker("session-sync-sealed", 3, self._cipher.key_id)))
         tree.push()
         self.seal = seal
@@ -258,6 +260,7 @@ class EncryptedStore:
             chunk_number = old.pieces
         bucket = self._inventory.bucket_of.get(path) or self._bucket_with_room()
         index = self._bucket_index(bucket)
+        # A slot is a file's number within its bucket. A file keeps its slot, and a new file gets the lowest free one.
         taken_slots = {entry.slot for entry in index.values()}
         slot = old.slot if old else next(number for number in count() if number not in taken_slots)
         index[path] = IndexEntry(file_id.decode(), chunk.size, slot, pieces=chunk_number + 1)
@@ -287,6 +290,7 @@ class EncryptedStore:
             self._first_bucket_with_room = next(
                 number for number in count() if file_counts[_bucket_name(number)] < _FILES_PER_BUCKET
             )
+        # Move past the buckets that have filled up since the last call.
         while len(self._bucket_index(_bucket_name(self._first_bucket_with_room))) >= _FILES_PER_BUCKET:
             self._first_bucket_with_room += 1
         return _bucket_name(self._first_bucket_with_room)

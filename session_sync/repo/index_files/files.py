@@ -48,6 +48,7 @@ class IndexFiles:
         """
         self._store = store = logs.store
         on_unreadable = suppress(UnreadableIndexError) if rebuilds else nullcontext()
+        # Every repository of ours has this file. A branch that lacks it may belong to another project.
         if not store.id_of(layout.REPOSITORY):
             refuse_unrelated_content(store)
         # `stored_under` maps the id of each session to the workspace folders that hold its artifact.
@@ -70,9 +71,11 @@ class IndexFiles:
             key: project.origin for key, project in self._projects.entries.items() if project.origin is not None
         }
         self._plugin: PluginFiles | None = None
-        # An encrypted store has the old plugin's files only if it was just copied from a plain repository.
+        # Look for the old plugin's files in a plain store, which has no seal. An encrypted store has those files only
+        # if it was just copied from a plain repository.
         if not store.seal or store.id_of(layout.SYNC_JSON):
             self._plugin = PluginFiles(store, on_unreadable)
+            # An empty index may mean that an earlier release wrote the repository, with its lists in other files.
             if not (repo_index.id or repo_index.records):
                 read_lists_of_earlier_releases(logs, self._plugin, repo_index, on_unreadable)
             self._plugin.read_edits(repo_index)
@@ -89,6 +92,7 @@ class IndexFiles:
         """
         store = self._store
         repo_index.id = repo_index.id or os.urandom(16).hex()
+        # The file with the repository's id and former addresses is written only if it is new or has changed.
         if self._stored_id_and_moves != (repo_index.id, repo_index.moved_from):
             self._stored_id_and_moves = repo_index.id, repo_index.moved_from
             store.write(layout.REPOSITORY, encode(RepositoryFile(1, repo_index.id, repo_index.moved_from)))
@@ -151,7 +155,8 @@ def refuse_unrelated_content(store: Store) -> None:
     names = store.names("")
     foreign = sorted(name for name in names if name not in PLAIN_NAMES and not HARMLESS_NAME.fullmatch(name))
     with suppress(UnreadableIndexError):
-        # Unknown files are tolerated if the branch also has the old plugin's valid list of sessions.
+        # `foreign` has the files that belong to something else. They are tolerated if the branch also has the old
+        # plugin's valid list of sessions.
         if not foreign or PluginFiles(store, nullcontext()).entries is not None:
             return
     # This file shows that the old plugin wrote the branch in its first format.
@@ -221,7 +226,7 @@ def _delete_session_files(
     sessions.
     """
     for session_id in removed_ids:
-        # Delete the session's own folder, and then its files in each workspace folder that holds its artifact.
+        # Delete the session's `extras` folder, and then its files in each workspace folder that holds its artifact.
         store.apply({SessionPaths(session_id, "").extras: None})
         for key in repo_index.stored_under.pop(session_id, ()):
             paths = SessionPaths(session_id, key, is_in_workspace=True)

@@ -96,9 +96,11 @@ class PluginFiles:
         entries = self.entries or {}
         added = entries.keys() - selected
         removed: set[str] = set()
+        # Only a readable list can show that the old plugin has removed a session.
         if self.entries is not None:
             repo_index.exists = True
             removed = selected - entries.keys()
+        # An archive mark is news if the index has no record of the session, or still has it as selected.
         archived = (self.marks.keys() - repo_index.records.keys()) | (self.marks.keys() & selected)
         for session_id in filter(is_generated_id, removed | archived | added):
             if entry := entries.get(session_id):
@@ -116,9 +118,10 @@ class PluginFiles:
         """
         record = repo_index.records.get(session_id)
         is_marked_archived = session_id in self.marks
+        # The time BY_RULE is so early that an explicit add or removal wins over the records made with it here.
         if not record:
             if not entry and self._store.id_of(SessionPaths(session_id, "").log_paths(session_id).artifact):
-                # Only we keep an archived session's artifact in the session's own folder. So we archived this session,
+                # Only we keep an archived session's artifact outside `workspaces/`. So we archived this session,
                 # and its record has been lost.
                 return Record(Choice((BY_RULE, NO_MACHINE), RecordState.ARCHIVED, key=self.marks[session_id]))
             if not entry:  # The old plugin also marks sessions that nobody selected, of which nothing is stored.
@@ -151,6 +154,7 @@ class PluginFiles:
         for session_id in filter(is_generated_id, repo_index.records.keys() - repo_index.stored_under.keys()):
             if repo_index.records[session_id].state is RecordState.SELECTED:
                 self._move_artifact(repo_index, session_id, into_workspace=True)
+        # `entries` is None if the old plugin's `sync.json` is missing or damaged, so it has to be written anew.
         if has_changed or self.entries is None:
             for session_id in ids_in(repo_index.records, RecordState.ARCHIVED) & repo_index.stored_under.keys():
                 self._move_artifact(repo_index, session_id, into_workspace=False)
@@ -168,13 +172,12 @@ class PluginFiles:
         self._store.apply(dict.fromkeys([SYNC_JSON, *paths]))
 
     def _move_artifact(self, repo_index: RepositoryIndex, session_id: str, *, into_workspace: bool) -> None:
-        """Move the session's artifact and its transfers file into its workspace's folder, or else into its own folder.
+        """Move the session's artifact and its transfers file to another folder of the repository.
 
-        The session may have artifacts in several of those folders. The longest artifact is moved, and the others are
-        deleted.
+        The session may have artifacts in several folders. The longest one is moved, and the others are deleted.
 
-        With `into_workspace`, the artifact goes into the workspace's folder, where the old plugin reads it.
-        Otherwise the artifact goes into the session's own folder.
+        With `into_workspace`, the artifact goes into `workspaces/<key>/`, where the old plugin reads it.
+        Otherwise it goes into the session's `extras` folder, which the old plugin ignores.
         """
         store = self._store
         key = repo_index.key_of(session_id)
@@ -188,6 +191,7 @@ class PluginFiles:
             path = location.log_paths(session_id).artifact
             if store.id_of(path):
                 artifacts[location] = path
+        # A move needs an artifact, and a valid workspace key to build the new path from.
         if not (artifacts and is_key(key)):
             return
         if len(artifacts) == 1:
@@ -236,6 +240,7 @@ class PluginFiles:
         keys_by_id = {session_id: repo_index.records[session_id].choice.key for session_id in archived}
         marks = {session_id: key for session_id, key in keys_by_id.items() if is_key(key)} | self.marks
         marks = {session_id: key for session_id, key in marks.items() if session_id not in selected}
+        # Visit every workspace folder, because a folder that has lost its last mark needs its list deleted.
         if marks != self.marks:
             for key in {*marks.values(), *self._store.names("workspaces")}:
                 ids = sorted(session_id for session_id, marked_key in marks.items() if marked_key == key)
@@ -253,6 +258,7 @@ class PluginFiles:
         entry_keys = [entry.key for entry in (self.entries or {}).values()]
         in_use = set(filter(is_key, {*entry_keys, *self.marks.values()}))
         for key in in_use:
+            # Prefer the name in the index, then the manifest's current name. A nameless workspace is called by its key.
             name = repo_index.names.get(key) or self._names.get(key, key)
             if self._names.get(key) != name:
                 self._store.write(_manifest_path(key), encode(Manifest(2, key, name, clock.now())))

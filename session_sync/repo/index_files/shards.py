@@ -61,6 +61,7 @@ class Shards(Generic[T]):
         changed |= old.keys() - entries.keys()
         keys_by_shard: dict[str, set[str]] = {name: set() for name in self._unreadable}
         for key in changed:
+            # The first two hex digits of a key's hash choose its shard, which spreads the keys evenly over 256 files.
             name = f"{hashlib.sha256(key.encode()).hexdigest()[:2]}.json"
             keys_by_shard.setdefault(name, set()).add(key)
         for name, keys in keys_by_shard.items():

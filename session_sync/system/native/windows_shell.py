@@ -123,6 +123,7 @@ def _prepare_streams() -> None:
         stream = getattr(sys, name)
         if stream is None:
             setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+        # A terminal handles Unicode by itself, and PYTHONIOENCODING is the user's own choice, so both are kept.
         elif isinstance(stream, TextIOWrapper) and not (is_terminal(stream) or os.environ.get("PYTHONIOENCODING")):
             stream.reconfigure(encoding=encoding)
 
