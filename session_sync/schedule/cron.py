@@ -46,6 +46,7 @@ class Cron(Scheduler):
                 "Move them, or use: session-sync schedule install --with systemd",
             )
         hours = job.minutes // 60
+        # `times` holds cron's minute and hour fields. The hours end at 23, so a daily job is set to midnight.
         if hours == 24:
             times = "0 0"
         elif hours:
@@ -53,6 +54,7 @@ class Cron(Scheduler):
         else:
             times = f"*/{job.minutes} *"
         command = self._format_command(words)
+        # The second line catches up after a reboot. It waits 30 seconds, to give the network time to come up.
         return {"crontab": f"{times} * * * {command}\n@reboot sleep 30; {command}\n"} | files
 
     def install(self, job: Job) -> None:

@@ -89,6 +89,7 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
             )
     # `own_program` returns the command that starts this installation of session-sync.
     job = Job(job_name(), own_program(), environment, minutes)
+    # These values are written into the scheduler's files, where a character such as a newline would break the entry.
     if not all(value.isprintable() for value in [*job.program, *environment.values()]):
         raise UserError(Code.BAD_PATH, "A path or variable that the timer needs has a control character.", "Rename it.")
     return job

@@ -81,6 +81,7 @@ class Launchd(Scheduler):
 
     def inaccessible_folders(self, paths: Iterable[str]) -> list[str]:
         """Return the folders that hold some of these paths, and that macOS's privacy rules close to a launch agent."""
+        # `/Volumes` holds the external and network disks, which macOS protects too.
         protected = [Path.home() / name for name in _PROTECTED_FOLDERS] + [Path("/Volumes")]
         real_paths = [Path(path).resolve() for path in paths]
         return [

@@ -56,8 +56,8 @@ def install(
 ) -> InstalledTimer:
     """Install the timer with the scheduler `name`, or the best available scheduler, and remove it from all others.
 
-    First, check that the job could sign in to the remote without this shell, and install nothing if it could not. A dry
-    run only returns the files that would be written.
+    The timer is installed only after a trial shows that the job can sign in to the remote without this shell. A dry run
+    only returns the files that would be written.
     """
     name = name or _best_available()
     scheduler = SCHEDULERS[name](job_name())
@@ -103,6 +103,7 @@ def timer_status(folders: Folders) -> TimerStatus:
         if saved_timer:
             return TimerStatus(saved_timer.scheduler, saved_timer.minutes, fault="its entry has been deleted")
         return TimerStatus()
+    # `install` removes the timer from all other schedulers, so there is normally just one.
     name = installed[0]
     reason = SCHEDULERS[name](job_name()).why_not_running()
     if saved_timer and not os.path.exists(saved_timer.program):

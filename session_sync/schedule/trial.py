@@ -86,6 +86,7 @@ def first_failed_check(output: bytes, remote: str, last_error_line: str = "") ->
     if not failed:
         return None
     has_token = os.environ.get(TOKEN_VARIABLE)
+    # A token is used only for HTTP and HTTPS remotes, which both have the scheme "http" here.
     if failed.code == Code.SIGN_IN_FAILED and has_token and parse_address(remote).scheme == "http":
         return replace(failed, remedy=_KEEP_THE_TOKEN)
     if failed.code in (Code.KEY_MISSING, Code.KEY_WRONG) and os.environ.get(KEY_VARIABLE):

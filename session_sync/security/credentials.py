@@ -160,7 +160,7 @@ def _lines_with_hidden_characters(data: bytes) -> Iterator[tuple[int, bytes]]:
         return
     line_number = lines_counted_up_to = search_from = 0
     while (escape_start := data.find(b"\\u00", search_from)) >= 0:
-        search_from = escape_start + 6
+        search_from = escape_start + 6  # An escape such as `\u001b` has six bytes.
         # The JSON escapes of interest end in 00 (NUL) or in 1b (ESC, which starts a colour code).
         if data[escape_start + 4 : search_from] in (b"00", b"1b", b"1B"):
             line_start = data.rfind(b"\n", 0, escape_start) + 1
@@ -199,10 +199,12 @@ def _credential_spans(data: bytes) -> Iterator[tuple[int, int, Credential]]:
         # A prefix in the middle of a word, such as "sk-" in "task-", does not start a credential.
         if prefix[:1].isalpha() and _continues_a_word(data[max(start - _LONGEST_ESCAPE, 0) : start]):
             continue
-        # In a pattern without named groups, the whole match is the secret.
+        # A pattern with named groups captures the secret in the group "secret". Otherwise the whole match is the
+        # secret.
         group = "secret" if match.lastgroup else 0
         is_placeholder = _is_placeholder_login(match) if pattern is _LOGIN else _is_placeholder(match[group])
         if not is_placeholder:
+            # This short hash identifies the secret without revealing it, so that the user can allow it.
             fingerprint = hashlib.sha256(prefix + match[group]).hexdigest()[:16]
             yield start, match.end(group), Credential(kind, prefix.decode(), fingerprint)
 
@@ -215,10 +217,11 @@ def _is_placeholder(secret: bytes) -> bool:
 def _is_placeholder_login(login: re.Match[bytes]) -> bool:
     """Tell whether the `user:password@host` of a URL looks like an example instead of a real login."""
     password = login["secret"]
+    # A password with only one or two different characters, such as "******", is a mask.
     if re.match(_PLACEHOLDER_PASSWORD, password) or len(set(password)) < 3:
         return True
-    # A login with an example host, or with the user name as its password, still counts as real if the password looks
-    # random.
+    # A real login may have an example host, or the user name as its password. So these signs count only if the password
+    # also looks made up. A long password with a digit is taken to be random.
     looks_random = len(password) >= 12 and re.search(rb"\d", password) and not _is_placeholder(password)
     looks_like_example = password == login["user"] or re.match(_PLACEHOLDER_HOST, login["host"])
     return bool(looks_like_example and not looks_random)

@@ -34,7 +34,7 @@ def call_of(item: Item) -> Call:
     highlight that text. A file's path may stand for its language. `item.label` is the tool's name.
     """
     arguments = _parse_arguments(item)
-    if arguments is None:
+    if arguments is None:  # The arguments could not be parsed, so they are shown as the model wrote them.
         return Call(" ".join(item.arguments.split()), item.arguments)
     texts = {name: safe(value) for name, value in arguments.items() if isinstance(value, str)}
     gist = _gist(texts, fallback=item.arguments) if arguments else ""
@@ -45,6 +45,7 @@ def call_of(item: Item) -> Call:
         return Call(gist, _diff(texts["old_string"], texts["new_string"]), "diff")
     if "file_path" in texts and "content" in texts:
         return Call(gist, texts["content"], texts["file_path"])
+    # Some arguments hold code, and their name tells its language. The tool `pwsh` always runs PowerShell.
     for name, language in _LANGUAGE_BY_ARGUMENT.items():
         if name in texts:
             return Call(gist, texts[name], "powershell" if item.label == "pwsh" else language)
@@ -84,7 +85,7 @@ def _as_name_value_lines(arguments: dict[str, object]) -> str:
 def _diff(before: str, after: str) -> str:
     """Return a line diff of two texts, in which each line begins with "-", "+" or a space.
 
-    Long texts are not compared: all old lines are shown as removed, and all new lines as added.
+    Comparing long texts is slow, so for those all old lines are shown as removed, and all new lines as added.
     """
     old, new = before.splitlines(), after.splitlines()
     if len(old) + len(new) <= _MAX_DIFF_LINES:

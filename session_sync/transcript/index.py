@@ -54,6 +54,7 @@ class IndexedTexts(Struct, frozen=True):
             if text := _searchable_text(item):
                 # The speaker is the item's `label`, such as a tool's name, or else its kind, such as "user".
                 origins.append(TextOrigin(item.turn, item.time, item.label or item.kind))
+                # Queries are normalised in the same way, so that accented letters match. A NUL byte ends each text.
                 new_texts.append(unicodedata.normalize("NFC", text).encode() + b"\0")
         if not new_texts:
             return self
@@ -90,6 +91,7 @@ class Query:
         offset = haystack.find(self._prefilter)
         if offset < 0 or not data:
             return
+        # A NUL byte ends each text.
         encoded_texts = data.split(b"\0")
         text_ends = list(accumulate(len(encoded) + 1 for encoded in encoded_texts))
         while 0 <= offset < len(data):

@@ -129,7 +129,7 @@ def prose_and_code(text: str) -> Iterator[tuple[str, str | None]]:
     The language is None for prose, and an empty string for a code block that names none.
     """
     position = 0
-    if "```" in text:
+    if "```" in text:  # This quick test spares most texts the slower pattern.
         for block in _FENCED_BLOCK.finditer(text):
             if prose := text[position : block.start()].strip("\n"):
                 yield prose, None

@@ -25,6 +25,7 @@ _LINE_CLASSES = {"+": "added", "-": "removed"}
 
 def markdown_html(text: str) -> str:
     """Render Markdown as HTML. Text that is too long or too deeply nested is rendered as plain text."""
+    # Very long text would be slow to parse.
     tokens = _parser().parse(text) if len(text) <= _LONGEST_MARKDOWN else []
     # The parser silently drops content beyond its nesting limit. Text that comes near the limit is therefore shown
     # plain, so that nothing is lost.
@@ -63,6 +64,7 @@ def code_html(code: str, language: str = "") -> str:
         return f'<pre class="diff">{"".join(spans)}</pre>'
     if not code:
         return ""
+    # Highlighting can be very slow for long code or long lines.
     is_small = len(code) <= _LONGEST_COLOURED and max(map(len, lines)) <= _LONGEST_COLOURED_LINE
     lexer = _find_lexer(language) if language and is_small else None
     body = highlight(code, lexer, _FORMATTER) if lexer else escape(code, quote=False)

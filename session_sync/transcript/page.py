@@ -53,6 +53,7 @@ def _group_by_turn(items: Iterable[Item]) -> dict[str, list[Item]]:
     for item in items:
         if item.kind == "turn":
             anchor = f"turn-{item.turn}"
+            # The first heading may share its anchor with the items before it, so only later ones get a suffix.
             if anchor in turns and has_heading:
                 anchor += f"-{len(turns)}"
             has_heading = True
@@ -65,6 +66,8 @@ def _contents_entry(items: list[Item]) -> str:
 
     `items` are the transcript items of that turn. The item of the kind "turn" is its heading.
     """
+    # A group may lack a heading or a prompt. The first item then stands in for the heading, and the heading for the
+    # prompt.
     heading_index = next((index for index, item in enumerate(items) if item.kind == "turn"), 0)
     heading = items[heading_index]
     prompt = next((item for item in items[heading_index:] if item.kind == "user"), heading)
@@ -92,6 +95,7 @@ def _item_html(item: Item, transcript: Transcript, anchor: str) -> str:
             call = call_of(item)
             name = f"<b>{escape(item.label)}</b>{' <mark>failed</mark>' if item.failed else ''}"
             body = code_html(call.body, call.language) + code_html(item.text) + attachments
+            # A tool call starts folded. A short, successful edit starts open, so that the change is seen at once.
             is_open = call.language == "diff" and call.body.count("\n") < _MAX_OPEN_DIFF_LINES and not item.failed
             return _details_html("tool", f"{name} {escape(call.gist[:_LINE_WIDTH])}", body, is_open=is_open)
         case "reasoning":
@@ -100,6 +104,7 @@ def _item_html(item: Item, transcript: Transcript, anchor: str) -> str:
             inner = "".join(_item_html(nested, transcript, "") for nested in item.items)
             return _details_html("subagent", f"<b>{escape(subagent_line(item))}</b>", inner)
         case "user" | "assistant":
+            # The model writes Markdown, whereas a prompt is shown as it was typed.
             text = markdown_html(item.text) if item.kind == "assistant" else plain_html(item.text)
             return f'<section class="{item.kind}"><h3>{escape(item.speaker)}</h3>{text}{attachments}</section>\n'
 

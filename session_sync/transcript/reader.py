@@ -82,7 +82,7 @@ class Reader:
     def _track_event(self, row: bytes, event: Event) -> bool:
         """Update the current turn and title from one event, and return whether the event is to be shown.
 
-        A deleted row is not shown, unless it starts or ends a turn.
+        Deleted rows are hidden. The start and end of a turn are always shown, so that the turns keep their structure.
         """
         if event.type == "turn/start":
             self.turn = int(parse(row)["data"]["turn"])
@@ -107,7 +107,8 @@ class Reader:
             case "turn/start":
                 yield Item("turn", f"Turn {self.turn}")
             case "user/message" | "assistant/message":
-                # The prompts that left the queue were not blocked, so the turn's end need not show them.
+                # `_dequeued` holds the prompts that left the queue, so that the turn's end can show them if they were
+                # blocked. A message proves that they went through.
                 self._dequeued = []
                 message = data if event.type == "user/message" else data["message"]
                 yield from _message_items(message)
@@ -169,6 +170,7 @@ def _message_items(message: Json) -> Iterator[Item]:
             yield Item("assistant", text)
         return
     sender = SOURCES.get(kind_of_message(message))
+    # `SOURCES` describes each known sender. This role marks the senders whose messages are shown as prompts.
     if sender and sender.role is Role.CONVERSATION:
         viewer, text = signer_of(text)  # In a share, a viewer's prompt begins with a line that names the viewer.
         yield Item("user", text, label=one_line(viewer) or sender.speaker, attachments=_attachments(content))

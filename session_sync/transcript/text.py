@@ -45,7 +45,8 @@ def terminal_pieces(items: Iterable[Item], *, full: bool) -> Iterator[tuple[str,
 def _tool_for_terminal(item: Item, *, full: bool) -> Iterator[tuple[str, str]]:
     """Yield a tool call as (text, style) pairs: a line that names the call, then its arguments, then its output.
 
-    The arguments are shown only if they are a diff or `full` is set, and only if they add to the first line.
+    A diff is always shown, because it is the change itself. Other arguments are shown only with `full`. Arguments that
+    merely repeat the first line are left out.
     """
     call = call_of(item)
     gist = call.gist[:_SHORTENED_WIDTH]  # The gist is the main argument, such as a command or a path.

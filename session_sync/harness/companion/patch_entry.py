@@ -70,7 +70,7 @@ class PatchFile:
         self._apply_edit(text, expected, f"Add this line yourself: - {_ENTRY}")
 
     def update_entry(self, *, switch_on: bool) -> None:
-        """Make our condition the `disabled` value of the companion's rows.
+        """Set the `disabled` field of the companion's rows to `_CONDITION`, an expression that the harness evaluates.
 
         A row from an older release has no `disabled` field, and gets one. The harness's plugin manager may have written
         `disabled: false` over the condition, and that is replaced. Any other value means that the user switched the
@@ -118,6 +118,7 @@ class PatchFile:
             start, end = self._root.start_mark.index, self._root.end_mark.index
             text = text[:start] + text[start + 1 : end - 1].strip(" ") + text[end:]
         elif self._root:
+            # YAML requires the new dash to line up with the existing ones.
             indent = " " * self._root.start_mark.column
         if not text.strip():
             text = ""
@@ -145,6 +146,7 @@ class PatchFile:
         for entry in reversed(entries):
             before = text[: entry.start_mark.index]
             after = text[self._end_of(entry) :]
+            # The first entry of a flow list is cut with the comma after it, and any other with the comma before it.
             if not is_flow_list:
                 text = re.sub(r" *-\s+\Z", "", before) + re.sub(r"\A *\r?\n", "", after)
             elif entry is self._entries[0]:

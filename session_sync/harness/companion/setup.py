@@ -217,4 +217,5 @@ def _has_current_files(home: Path) -> bool:
     for name, content in _plugin_files().items():
         if read_if_present(home / FOLDER_NAME / name) != content:
             return False
+    # `config.program` is the command by which the companion starts session-sync. Its first word is the executable.
     return bool(config and config.program and os.path.exists(config.program[0]))

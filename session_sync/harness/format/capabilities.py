@@ -35,13 +35,15 @@ class Capabilities(Struct, frozen=True):
     def obstacle(self, there: Summary, here: Summary | None = None) -> tuple[Code, str] | None:
         """Return why the harness could not load the incoming log `there`, as a code and a detail, or None if it could.
 
-        `here` is the local log of the same session, if there is one. A format or an event type that `here` has already
-        is no obstacle, because receiving the log would make nothing worse.
+        `here` is the local log of the same session, if there is one. The format and the event types of `here` are
+        always accepted, because this machine's session has them already.
         """
         version = there.header.version
+        # `self.format` is the session format that the local harness writes, or None while that is unknown.
         if self.format is None and not here:
             return Code.HARNESS_UNKNOWN, "nothing shows yet which session format the harness here can read"
         readable = max(self.format or 0, here.header.version if here else 0)
+        # Both programs must know the format. `FORMATS` lists the ones that session-sync knows.
         if version not in FORMATS or version > readable:
             detail = f"it is in session format {version}, and {self.described} writes format {readable}"
             return Code.NEWER_FORMAT, detail
@@ -50,6 +52,7 @@ class Capabilities(Struct, frozen=True):
         if here:
             unknown_types -= here.later_types
         if unknown_types:
+            # The detail is shown to the user, so it is kept short.
             return Code.UNKNOWN_EVENT, ",".join(sorted(unknown_types))[:200]
         return None
 

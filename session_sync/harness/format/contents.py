@@ -57,6 +57,7 @@ def attachment_of(block: dict[str, Any]) -> Attachment:
     """
     reference = block["attachment"]
     id_match = re.fullmatch(r"sha256:([0-9a-f]{64})", str(reference.get("attachmentId")))
+    # A file is stored under its hash and its name. An image is stored under its hash alone.
     name = str(reference.get("name", "file")) if block["type"] == "file" else None
     if not id_match or (name is not None and not _is_plain_name(name)):
         raise MalformedError("an attachment has an id or a name that is not allowed")

@@ -82,6 +82,7 @@ class LogBytes:
         data = self.read(0, self.status.st_size)
         while 0 <= start < len(data):
             with suppress(MalformedError):
+                # Asking for at least one byte gives exactly one frame or line.
                 end = self.span_end(start, at_least=1)
                 if end > start:
                     # The list is built first, so that a corrupt frame yields none of its rows.
@@ -147,14 +148,16 @@ class LogBytes:
             while not block_header & 1:
                 header_bytes = data[position : position + 3]
                 if len(header_bytes) < 3:
+                    # The 3-byte header reaches beyond `data`, so it is read from the file.
                     header_bytes = self.read(start + position, 3)
-                    if len(header_bytes) < 3:
+                    if len(header_bytes) < 3:  # The file ends here, so the frame is unfinished.
                         return start + end
                 block_header = int.from_bytes(header_bytes, "little")
+                # A run-length block stores a single byte, and its size says how often that byte is repeated.
                 content_bytes = 1 if block_header >> 1 & 3 == _RUN_LENGTH_BLOCK else block_header >> 3
                 position += 3 + content_bytes
             position += flags & 4  # The checksum flag's value is also the checksum's length.
-            if position > size:
+            if position > size:  # The frame is unfinished.
                 break
             end = position
         return start + end

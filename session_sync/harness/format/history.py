@@ -138,7 +138,7 @@ class References(Struct):
     rewrites: list[Rewrite] = field(default_factory=list)
 
     def among(self, seqs: range) -> "References":
-        """Return a copy with only the entries whose row is in `seqs`."""
+        """Return a copy with only the entries whose row is in `seqs`. An entry that is a tuple begins with its seq."""
         return References(
             children=[entry for entry in self.children if entry[0] in seqs],
             attachments=[entry for entry in self.attachments if entry[0] in seqs],
@@ -277,7 +277,7 @@ class Tail(Struct, frozen=True):
         """Return a copy of the tail with only the user actions that may be sent.
 
         An action may be sent only if it comes before the tail's first attachment and before its first suspected secret.
-        Secrets that the user has allowed do not count. `allowed` holds their hashes (fingerprints).
+        `allowed` holds the hashes (fingerprints) of the secrets that the user has agreed to send, which are ignored.
         """
         findings = self.references.findings
         blocking_seqs = [finding.seq for finding in findings if finding.credential.fingerprint not in allowed]

@@ -18,7 +18,8 @@ _SIGNATURE = re.compile(
 def conversation_hashes(batches: Iterator[Rows]) -> list[int]:
     """Return, in order, a hash of each user prompt and model answer, and the time at which each turn ended.
 
-    Converting a log to another format changes none of these, so they can compare logs across formats.
+    These values stay the same when a log is converted to another format, so they can compare logs across formats.
+    The harness writes "user/message" rows too, so a prompt is recognised by its source, "user".
     """
     hashes = []
     for event in (parse(row) for rows in batches for row in rows):
@@ -34,7 +35,8 @@ def conversation_hashes(batches: Iterator[Rows]) -> list[int]:
 def first_prompt(batches: Iterator[Rows]) -> str:
     """Return the user's first prompt as one line, or an empty string if the rows hold no prompt."""
     for rows in batches:
-        # Searching the bytes first saves parsing the rows that cannot be prompts.
+        # Searching the bytes first saves parsing most rows. The harness writes "user/message" rows too, so a prompt is
+        # recognised by its source, "user".
         for event in (parse(row) for row in rows if b'"user/message"' in row):
             if event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
                 return " ".join(text_of(event["data"]["content"]).split())
@@ -67,7 +69,7 @@ def signer_of(prompt: str) -> tuple[str, str]:
 def is_title_deleted(
     log: Summary, rows: Callable[[int, None], Iterator[Rows]], title: str, deleted: frozenset[int]
 ) -> bool:
-    """Return whether `title` contains a title that the harness made out of a prompt that has since been deleted.
+    """Return whether `title` contains one of the log's titles that was made from a deleted prompt.
 
     The harness derives titles from prompts, so showing such a title could reveal the deleted text. `rows(seq, None)`
     reads the log from that seq on, and `deleted` holds the seqs of the deleted rows.

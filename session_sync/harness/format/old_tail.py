@@ -60,8 +60,8 @@ class OldTail:
         """Yield the new rows unchanged, while recording which old rows they supersede or clash with.
 
         A superseded row is no longer needed, and is forgotten. A clashing row is one that the harness would refuse
-        after the new rows. A new row that was already in the old tail causes no clash, since the two stood together
-        before.
+        after the new rows. A new row that was already in the old tail is exempt from the clash test, because the
+        harness has accepted it together with the old rows before.
         """
         for rows in batches:
             if self._rows_to_save:
@@ -85,8 +85,9 @@ class OldTail:
     def _can_be_repeated(self, event: Event) -> bool:
         """Return whether an old event is still valid after the new rows.
 
-        Three kinds of event are: a choice (of model, plan mode or goal), the listing of a subagent, and the deletion of
-        messages that all lie in front of the new rows. But no event is valid if a new row clashes with it.
+        Three kinds of event stay valid, unless a new row clashes with them: a choice (of model, plan mode or goal), the
+        listing of a subagent, and a deletion of messages that all lie before the new rows. A deletion names messages by
+        seq, and only the first `_leading_row_count` rows are sure to keep their seqs.
         """
         if event.seq in self._clashing_seqs:
             return False
@@ -101,7 +102,7 @@ def _is_worth_saving(event: Event, row: bytes) -> bool:
     """Return whether a row of the old tail holds something that the user did or typed, and not mere bookkeeping."""
     if event.type == "agent/inbox/spliced":
         # This row changes the queue of input. The harness also queues messages of its own, so the row matters only
-        # if it adds a prompt from the user.
+        # if it adds a prompt from the user. An entry of an unknown shape may be a prompt, so it counts too.
         return any(
             not isinstance(message, dict) or message.get("source", {}).get("kind") == "user"
             for message in parse(row)["data"]["inserted"]

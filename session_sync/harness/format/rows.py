@@ -228,8 +228,8 @@ def replaced_rows(event: Event) -> list[range]:
     if not isinstance(span, Replacement):
         return []
     replaced = cited_rows(event)
-    # The span follows the conversation's order. After a compaction that is not the order of the rows, so the span
-    # is not always a valid range of seqs.
+    # The span follows the conversation's order, which differs from the order of the rows after a compaction. The span
+    # is therefore used only if it is a valid range of earlier seqs.
     has_integer_ends = type(span.start_seq) is int and type(span.end_seq) is int
     if has_integer_ends and 0 <= span.start_seq <= span.end_seq < event.seq:
         replaced.append(range(span.start_seq, span.end_seq + 1))
@@ -261,6 +261,7 @@ def batches(read: Callable[[int], bytes]) -> Iterator[Rows]:
         rows = BytesIO(block).readlines()
         partial_row = b"" if block.endswith(b"\n") else rows.pop()
         rest_of_unfinished = rows[0] if rows else partial_row
+        # The limit keeps a damaged stream without newlines from filling the memory.
         if len(unfinished) + len(rest_of_unfinished) > MAX_ROW_BYTES:
             raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         if rows:
@@ -275,9 +276,8 @@ def batches(read: Callable[[int], bytes]) -> Iterator[Rows]:
 def slice_rows(source: Iterator[Rows], first_seq: int, start: int, stop: int | None) -> Iterator[Rows]:
     """Yield the rows with seqs from `start` up to `stop`, out of batches whose first row has `first_seq`.
 
-    A `stop` of None means the end of `source`. Raise `MalformedError` if `source` ends before `stop`.
-
-    A `source` that ends too early means that the log has become shorter since the caller measured it.
+    A `stop` of None means the end of `source`. Raise `MalformedError` if `source` ends before `stop`, which means that
+    the log has become shorter since the caller measured it.
     """
     seq = first_seq
     if stop is not None and stop <= start:

@@ -100,11 +100,13 @@ class Scanner:
         """Check the next batch of rows and add it to the summary, or raise `MalformedError`.
 
         Pass `may_close=False` for rows of an unfinished frame, which the harness may still take back. Such rows do not
-        close a turn, and do not count as something that the user did between turns.
+        close a turn, and do not count as user actions.
         """
         events = decode_events(rows)
         first_seq = self.seq
         has_seq_ranges = _check_seqs(events, first_seq)
+        # A row may abbreviate a list of seqs as [first, last]. With `_expand`, such lists are written out, so that both
+        # spellings of a row give the same hash.
         if has_seq_ranges and self._expand:
             self.saw_ranges = True
             rows = expand_ranges(rows)
@@ -198,11 +200,13 @@ class Scanner:
             return False
         # `data` is a `Data` whenever the row's data is a JSON object.
         if not isinstance(data, Data):
+            # The summary needs the data of these types. Other types may have data of any shape.
             if event_type in _MESSAGE_TYPES | _BOUNDARY_TYPES | _STATE_TYPES:
                 raise _malformed_event(event)
         elif event_type in _MESSAGE_TYPES:
             message = data if event_type == "user/message" else data.message
             self._apply_message(event, message, row)
+            # A tool's result lists the files that the tool changed in `meta`.
             if isinstance(data.meta, ToolResultMeta):
                 self._record_edits(event, data.meta)
         elif event_type in _BOUNDARY_TYPES:
@@ -237,11 +241,13 @@ class Scanner:
         elif event.type == "session/title":
             self._apply_title(event, data)
         elif event.type == "subagent/catalog" and data.mode != "external":
+            # The subagent's id becomes part of file paths, so it must be safe to use there.
             if not is_usable_id(_require_string(event, data.child_id)):
                 raise _malformed_event(event)
             self._references.children.append((event.seq, data.child_id))
         elif event.type in _PROVIDER_TYPES and isinstance(data.provider, str):
-            # Only DeepSeek's own models are remembered. Another provider leaves the last such model in place.
+            # The model is remembered for viewers' turns in a share. Those run only on DeepSeek, so only DeepSeek's
+            # models are remembered.
             model = str(data.model) if data.provider == DEEPSEEK else self._facts.model
             self._facts = replace(self._facts, provider=data.provider, model=model)
         elif setting := SETTINGS.get(event.type):  # The row sets a permission or the working directory.

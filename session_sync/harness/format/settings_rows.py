@@ -128,6 +128,7 @@ class PermissionLimiter:
         elif setting.fact == "approval":
             wanted = usual_approval(subagent=self._subagent)
         else:  # The row sets the sandbox mode or the preset, and both take the name of a mode.
+            # Read-only is the strictest mode, so it is always allowed. Any other mode becomes this machine's limit.
             wanted = READ_ONLY if value == READ_ONLY else self._max_sandbox_mode()
         self._written_settings.append((event["seq"], setting.fact, wanted))
         if wanted == value:

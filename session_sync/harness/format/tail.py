@@ -76,8 +76,8 @@ def machine_switch_notice(
 def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
     """Return the rows to append to an imported log, so that it is safe to resume on this machine.
 
-    Each only if needed, the rows cancel the input that was queued on the other machine, restore the local directory and
-    permissions, set the title, and add `settings.notice`, a message that tells the model of the change of machine.
+    The rows cancel the input that was queued on the other machine, restore the local directory and permissions, set the
+    title, and add `settings.notice`, which tells the model of the change of machine. Each row is added only if needed.
 
     `incoming` summarises the log after its permissions were lowered to this machine's limit. `settings.before` is the
     state that the local session had before the import.
@@ -88,6 +88,8 @@ def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
         if count:
             cancel = {"target": target, "start": 0, "removedCount": count, "inserted": []}
             events.append(("agent/inbox/spliced", {**cancel, "outcome": "canceled"}))
+    # A log has a `cwd` fact only if a row has changed its directory. Otherwise it works in the workspace,
+    # `settings.cwd`.
     cwd = settings.before.cwd or settings.cwd
     if (facts.cwd or settings.cwd) != cwd:
         events.append(("working-directory/change", {"cwd": cwd}))
@@ -97,8 +99,8 @@ def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
     rows = [event_row(kind, seq, now_ms(), data) for seq, (kind, data) in enumerate(events, first_seq)]
     if settings.title.text not in ("", facts.title):
         rows.append(title_row(first_seq + len(rows), settings.title))
-    # If a message came before the first system prompt, the harness would refuse to load the log one turn later. So a
-    # log without a system prompt gets no notice.
+    # A notice must follow a system prompt, or the harness would refuse to load the log one turn later. Notices are
+    # meant for the session itself, so a subagent gets none.
     if settings.notice and facts.has_system_prompt and not incoming.header.is_subagent:
         rows.append(_notice_row(first_seq + len(rows), settings.notice))
     return rows
@@ -115,8 +117,10 @@ def moved_rows(log: Summary, cwd: str) -> Rows:
     # `end.events` and `tail.rows` are the numbers of rows in the history and in the tail.
     first_seq = log.end.events + log.tail.rows
     rows = []
-    if facts.cwd:
+    if facts.cwd:  # An earlier row has set the directory, and that row would override the log's new header.
         rows.append(event_row("working-directory/change", first_seq, now_ms(), {"cwd": cwd}))
+    # A message is added only between the turns of the session itself. It must also follow a system prompt, or the
+    # harness would later refuse to load the log.
     can_add_message = facts.has_system_prompt and not (log.header.is_subagent or log.tail.open_turn)
     if can_add_message:
         text = f'The working directory on this computer is "{cwd}".\nThe project has moved there.'
@@ -154,14 +158,15 @@ def _permission_events(
         sandbox = READ_ONLY
     else:
         sandbox = settings.max_sandbox_mode()
+    # A sandbox mode's name is also the name of its preset.
     preset = local.preset or sandbox
     approval = local.approval or usual_approval(subagent=subagent)
     source = {"source": "delegation"} if subagent else {}
 
     def needs_row(incoming_value: str | None, local_value: str | None, wanted: str) -> bool:
         """Return whether a row must be added to give one permission the value `wanted`."""
-        # If neither log ever set this permission, no row is needed, because the harness then uses its default. A
-        # read-only session is the exception: the defaults do not follow a read-only preset, so each value is set.
+        # The harness uses its default for a permission that was never set. So a row is needed only if one of the logs
+        # has set the permission, or if the session is read-only, which the defaults would ignore.
         must_be_explicit = bool(incoming_value or local_value) or sandbox == READ_ONLY
         return must_be_explicit and incoming_value != wanted
 

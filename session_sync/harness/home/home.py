@@ -25,7 +25,7 @@ _LOG_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(\.zstd)?")
 
 
 class LogFile(Struct, frozen=True):
-    """A `LogFile` names a log by its session's folder, its session format and its compression.
+    """A `LogFile` names a log by its folder, its session format and its compression.
 
     The file need not exist.
     """
@@ -65,10 +65,10 @@ class LogFile(Struct, frozen=True):
 
 
 class Home:
-    """A `Home` finds sessions in a harness home. It lists the session folders once, when they are first needed.
+    """A `Home` finds sessions in a harness home. It lists the logs' folders once, when they are first needed.
 
     The logs lie in `SESSIONS_ROOT/PROJECT/SESSION/`. A *project folder* holds the sessions of one working directory,
-    and a session's folder is named after its id, with unsafe characters escaped as `~XXXX`.
+    and a log's folder is named after the session's id, with unsafe characters escaped as `~XXXX`.
     """
 
     def __init__(self, path: Path, sessions_root: Path | None = None) -> None:
@@ -111,7 +111,7 @@ class Home:
         return escape(session_id) in self._projects_by_session_folder
 
     def folders_of(self, session_id: str) -> list[str]:
-        """Return the session's folder in each project that has one. A healthy home has at most one."""
+        """Return the log's folder in each project that has one. A healthy home has at most one."""
         name = escape(session_id)
         return [f"{project}{os.sep}{name}" for project in self._projects_by_session_folder.get(name, ())]
 
@@ -149,7 +149,7 @@ class Home:
                 yield log
 
     def newest_first(self) -> Iterator[LogFile]:
-        """Return all logs, ordered by when a file last appeared in each session's folder, newest first.
+        """Return all logs, ordered by when a file last appeared in each log's folder, newest first.
 
         That order needs only each folder's modification time, and no listing of its files.
         """
@@ -164,6 +164,7 @@ class Home:
         """
         project = os.path.join(self.sessions_root, project_key(cwd))
         name = escape(session_id)
+        # Windows reserves some names, such as "NUL".
         if disk.is_reserved(name):
             raise UnusableNameError(f'"{session_id}" cannot be the name of a folder on this system')
         if disk.IGNORES_CASE:
@@ -211,7 +212,7 @@ class Home:
 
     @cached_property
     def _names_by_lower_case(self) -> dict[str, str]:
-        """Map each session folder's name in lower case to its real name, to find ids that differ only in case."""
+        """Map the lower-case name of each log's folder to its real name, to find ids that differ only in case."""
         return {name.lower(): name for name in list(self._projects_by_session_folder)}
 
     @cached_property
@@ -221,13 +222,14 @@ class Home:
 
     @cached_property
     def _projects_by_session_folder(self) -> dict[str, list[str]]:
-        """Map the name of each session folder (an escaped id) to the project folders that contain it.
+        """Map the name of each log's folder (an escaped id) to the project folders that contain it.
 
         This also records the file stamps of the listed folders, and the error of each project that cannot be listed.
         """
         projects_by_name: dict[str, list[str]] = {}
         self.root_stamp = file_stamp(self.sessions_root)
         for key in names_in(self.sessions_root):
+            # Hidden folders, such as the staging folder of a move, are not projects.
             if not key.startswith("."):
                 project = os.path.join(self.sessions_root, key)
                 self.listed_stamps[project] = file_stamp(project)
@@ -240,14 +242,14 @@ class Home:
 
 
 def newest_log(folder: str) -> LogFile | None:
-    """Return the log with the highest session format in a session's folder, or None if the folder holds no log."""
+    """Return the log with the highest session format in `folder`, or None if the folder holds no log."""
     matches = filter(None, map(_LOG_NAME.fullmatch, names_in(folder)))
     logs = [LogFile(folder, int(match[1] or 0), bool(match[2])) for match in matches]
     return max(logs, key=lambda log: log.format, default=None)
 
 
 def _newest_log_if_readable(folder: str) -> LogFile | None:
-    """Return the log with the highest session format in a session's folder, or None if there is none to read.
+    """Return the log with the highest session format in `folder`, or None if there is none to read.
 
     Errors are ignored, so that one unreadable folder does not end a pass over all sessions.
     """

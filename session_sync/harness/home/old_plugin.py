@@ -17,6 +17,7 @@ def profiles_with_old_plugin(home: Path) -> list[str]:
     for profile in sorted((home / "profiles").glob("*/")):
         # A profile is configured by its own patch file and by the home's.
         rows = [row for path, row in all_rows if path.parent in (profile, home)]
+        # The plugin is installed either as a package of the profile, or by a row that loads it by name.
         is_dependency = PACKAGE.encode() in (read_if_present(profile / "package.json") or b"")
         is_installed = is_dependency or any(row.get("name") == PACKAGE for row in rows)
         if is_installed and _is_switched_on(rows):
@@ -27,8 +28,8 @@ def profiles_with_old_plugin(home: Path) -> list[str]:
 def _is_switched_on(rows: list[dict[str, Any]]) -> bool:
     """Return whether the old plugin is switched on, given the mappings that configure it in the patch files.
 
-    Its own `enabled` setting must be true, and the harness's `disabled` flag must not be. For each, the last value
-    wins.
+    The plugin's own `enabled` setting switches it on, and the harness's `disabled` flag overrides that. For each, the
+    last value wins.
     """
     enabled = None
     disabled = None

@@ -42,7 +42,7 @@ def rows_with_id(home: Path, row_id: str) -> Iterator[tuple[Path, dict[str, Any]
     """
     for path in patch_files(home):
         text = read_if_present(path) or b""
-        if row_id.encode() in text:
+        if row_id.encode() in text:  # Parsing YAML is slow, so the bytes are searched first.
             for entry in parse_patch(path, text):
                 inserted = entry.get("insert") if isinstance(entry, dict) else None
                 rows = inserted if isinstance(inserted, list) else [entry]
@@ -63,6 +63,7 @@ def parse_patch(path: Path, text: bytes) -> list[Any]:
         raise _unreadable_patch_error(path, f"is not valid YAML{location}") from None
     if not isinstance(entries, list | None):
         raise _unreadable_patch_error(path, "is not a list of entries")
+    # A file that is empty or has only comments is parsed as None.
     return [] if entries is None else entries
 
 

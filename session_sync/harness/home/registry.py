@@ -142,7 +142,10 @@ class _RegistryEditor:
         self._pinned = lists.get("pinnedSessionIds", [])
 
     def apply(self, request: HostRequest) -> None:
-        """Apply one request. Those that only a running web host can serve, such as "refresh", do nothing."""
+        """Apply one request. Those that only a running web host can serve, such as "refresh", do nothing.
+
+        `request.id` is a session's id, or for "create" the new workspace's title.
+        """
         if request.op == "create":
             self._create_workspace(title=request.id, folder=request.to)
         elif request.op == "detach":

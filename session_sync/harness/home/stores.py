@@ -48,7 +48,8 @@ class Stores:
     def unsynced(self) -> dict[str, Path]:
         """Map the name of each profile whose sessions are not synced to the folder that holds those sessions.
 
-        Left out are the empty name, which stands for profiles without a patch file, and roots that are unknown (None).
+        Only the folder `self.sessions` is synced. The result skips unknown folders (None), and skips the empty name,
+        which is a stand-in for any profile without a patch file.
         """
         return {name: root for name, root in self._roots_by_profile.items() if name and root and root != self.sessions}
 

@@ -34,13 +34,14 @@ _NODE_SIGNATURES = (b"ELECTRON_RUN_AS_NODE", b"libnode", b"NODE_OPTIONS")
 
 
 def possible_web_host(home: Path) -> str:
-    """Return the pid and name of a process that may be a web host for this home, or an empty string if none may be.
+    """Return the pid and name of a process that may be a web host for this home, or else an empty string.
 
     A running web host would overwrite our edits to the workspace list, so callers ask before they edit. A doubtful
     process counts as a web host, because a false alarm only delays the edit.
     """
     import psutil
 
+    # A harness writes a file in the home when it starts, and `starts_in` reads the times of those files.
     start_times = [start.time for start in starts_in(home) if start.has_web_interface]
     # None stands for all of this user's processes.
     for process, arguments in _command_lines(None):
@@ -54,6 +55,7 @@ def possible_web_host(home: Path) -> str:
             # A web host may run under any name, so also look for a process that began before a recorded start.
             if not is_web_host:
                 is_web_host = _may_have_started_in(process, home, start_times)
+        # The process may have ended during these checks.
         if is_web_host and process.is_running():
             program = os.path.basename(arguments[0]) if arguments else ""
             return f"process {process.pid} ({program})"

@@ -89,6 +89,7 @@ def _read_description(file: LogFile, previous: LogDescription | None) -> LogDesc
         cursor = Cursor(source, file, previous.position if previous else None)
         title = previous.title if previous and cursor.is_resumed else ""
         for rows in cursor.rows():
+            # Searching the bytes first saves decoding most rows.
             for event in decode_events([row for row in rows if b'"session/title"' in row]):
                 if event.type == "session/title" and isinstance(event.data, Data):
                     title = str(event.data.title)

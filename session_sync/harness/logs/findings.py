@@ -9,8 +9,8 @@ from session_sync.harness.home.attachments import Attachments
 def findings_in(history: History, attachments: Attachments, *, skip: Container[str] = ()) -> list[Finding]:
     """Return the findings in the history's rows and in its attached files, ordered by seq.
 
-    Three kinds of attachment are not checked: images, files that cannot be sent, and files whose hash is in `skip`
-    because they have been sent already.
+    A finding matters only in a file that is about to be sent. So the check skips files that cannot be sent, and files
+    whose hash is in `skip` because they have been sent already. It also skips images, because it searches only text.
     """
     references = history.references
     findings = list(references.findings)

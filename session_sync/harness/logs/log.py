@@ -160,6 +160,8 @@ class Logs:
         if cached and cached.file_stamp == file_stamp(file.path):
             self._logs_by_path[file.path] = cached
             return cached
+        # If rows were only appended, the cached summary is still valid for the old rows. Any other change needs a scan
+        # from the first row.
         if cached and _has_only_grown(cached):
             return self.continue_from(cached, file)
         return self.continue_from(None, file)
@@ -193,7 +195,7 @@ class Logs:
         checkpoints = [checkpoint for checkpoint in previous.checkpoints if checkpoint.offset <= start.offset]
         offset, seq = start.offset, start.seq
         while (end := source.span_end(offset)) > offset:
-            if offset > start.offset:
+            if offset > start.offset:  # The checkpoint at `start` is in the list already.
                 checkpoints.append(Checkpoint(offset, seq))
             for rows in source.rows(offset, end):
                 # The checkpoint may lie before the turn boundary. The rows in between are in the summary already, so

@@ -1,6 +1,6 @@
 """This module moves a session to another project folder.
 
-A log whose location disagrees with its header breaks the harness's whole session list. So the session's folder is moved
+A log whose location disagrees with its header breaks the harness's whole session list. So the log's folder is moved
 to a staging folder, has its log replaced there, and is then moved to its new location. `finish_moves` completes any
 move that a killed process left in the staging folder.
 """
@@ -30,10 +30,10 @@ def move_log(logs: Logs, log: Log, cwd: str) -> None:
     """Move a session to the project whose working directory is `cwd`, rewriting its header.
 
     A log whose folder disagrees with its header breaks the harness's whole session list, and both cannot change at
-    once. So the new log is written under a temporary name, and the session's folder goes to a staging folder that the
+    once. So the new log is written under a temporary name, and the log's folder goes to a staging folder that the
     harness does not see. `finish_moves` then swaps the logs and moves the folder to the new project.
 
-    The caller must hold the session's lock, which moves with the session's folder.
+    The caller must hold the session's lock, which moves with the log's folder.
     """
     summary = log.summary
     home = logs.home
@@ -63,6 +63,7 @@ def finish_moves(home: Home) -> None:
     for folder in session_folders:
         if file := newest_log(str(folder)):
             _finish_move(home, folder, file)
+    # The staging folder has two levels. `rmdir` fails harmlessly on a folder that is missing or still in use.
     with suppress(OSError):
         _staging_folder(home).rmdir()
         _staging_folder(home).parent.rmdir()

@@ -55,7 +55,8 @@ def _configured_modes(home: Home) -> Iterator[str]:
 def _modes_of_local_sessions(home: Home) -> Iterator[tuple[int, str]]:
     """Yield the creation time and first sandbox mode of each session that the harness started on this machine.
 
-    Forks, subagents and imported sessions are skipped. The most recently changed session folders come first.
+    Forks, subagents and imported sessions are skipped, because they take their mode from elsewhere and so say nothing
+    about the user's default. The logs whose folders changed most recently come first.
     """
     for file in home.newest_first():
         with suppress(MalformedError, OSError), open_log(file) as source:

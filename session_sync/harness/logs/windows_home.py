@@ -38,7 +38,7 @@ def _evidence_of_other_system(home: Home) -> str | None:
     """Return a phrase that says why the home seems to belong to another operating system, or None if it does not."""
     if disk.lies_on_another_system(home.sessions_root):
         return "it lies in WSL" if IS_WINDOWS else "it lies on a Windows drive"
-    if IS_WINDOWS:
+    if IS_WINDOWS:  # The remaining check looks for Windows paths, which are normal here.
         return None
     # A session whose working directory is a Windows path was written by a harness on Windows. All sessions of a project
     # have the same working directory, so one log for each project is enough to check.

@@ -75,10 +75,11 @@ def writing(logs: Logs, file: LogFile, cwd: str, replaced: Log | None = None) ->
     written = None
     # If the caller gave the writer a summary, the cache starts from it, so the whole log need not be scanned again.
     if writer.summary:
+        # This is the time at which the last turn ended, converted from milliseconds.
         last_activity = writer.summary.end.time / 1000
+        # Session lists show the file's time as the last activity. A new file therefore gets the time of its last turn,
+        # provided that this time is known (above 0) and lies in the past.
         if not replaced and 0 < last_activity < time.time():
-            # Session lists show the file's time as the session's last activity. A new file therefore gets the time of
-            # its last turn, or else an old session would look as if it had just been used.
             os.utime(disk.long_path(file.path), (last_activity, last_activity))
         with open_log(file) as source:
             position = Position.at(source, writer.checkpoints[-1].offset)
