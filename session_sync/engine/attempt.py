@@ -49,11 +49,13 @@ def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: S
         # The workspace list says which sessions are archived. While it is missing, a rule would select archived
         # sessions too, so the rules are not applied.
         lacks_workspace_list = state.registry and state.registry.is_missing
+        # A sync that is limited to named sessions (`options.only`) selects no others.
         if selection.rules and not options.only and not lacks_workspace_list:
             # `picked` has the newly selected ids. `watched` has the file stamps that show when there may be more.
             picked, watched = select_in_folders(machine, selections, selection, selection.rules)
             if picked:
                 record_mark_changes(machine, state, selection)  # The newly selected sessions may be pinned.
+    # None stands for all sessions.
     only = {_find_session_id(machine, selection, query) for query in options.only} or None
     # A dry run receives nothing, so it has to read the stored logs of new sessions now (`reads_all`).
     attempt = observe_and_plan(machine, state, snapshot, selection, only, reads_all=options.dry_run)
@@ -81,8 +83,8 @@ def observe_and_plan(
 def release_and_replan(machine: Machine, state: State, attempt: Attempt) -> Attempt:
     """Ask the web host to unlock the sessions that the plan has to write, and return the attempt with a new plan.
 
-    If nothing is locked, or no companion answered, no lock can have been released, and the attempt is returned
-    unchanged.
+    A new plan is made only if a companion answered, because only a companion can release a lock. Otherwise the attempt
+    is returned unchanged.
     """
     blocked = [plan for plan in attempt.plan.sessions if plan.waits_for_the_lock]
     # Each value is the reason to show if the session stays locked. It is empty if no companion answered.

@@ -98,8 +98,8 @@ class Cycle:
             only = {event.id for event in self._events} if self._options.only else None
             return replace(self._build_report(machine.load_selection(), only), error=Diagnostic.of(error)), None
         report = self._build_report(outcome.selection, outcome.only)
+        # Only a full sync truncates the git history. A full sync covers all sessions, and both receives and sends.
         is_full_sync = not (self._options.pull_only or outcome.only)
-        # Only a sync that also sends, and is not limited to some sessions (`only`), truncates the git history.
         is_truncating = is_full_sync and is_truncation_due(machine, state, outcome.selection)
         if self._options.dry_run:
             # In a dry run, `cleaned_up` says that the git history would be truncated.
@@ -108,8 +108,8 @@ class Cycle:
             truncate_after_sync(machine, self._repository, state, report)
         if not report.error:
             report.warnings += unfinished_purges(machine)
-        # No outcome is returned here, so no idle cache is saved. A truncation may have changed the tip, and an
-        # unfinished purge has to be tried again by the next run.
+        # Returning no outcome makes the next run a full one. That is needed because a truncation may have changed the
+        # tip, and because an unfinished purge has to be tried again.
         if is_truncating or outcome.selection.purge is not None:
             return report, None
         return report, replace(outcome, truncation_due=next_cleanup(machine, state))
@@ -203,6 +203,7 @@ class Cycle:
         other reason not to push, such as the repository being the relay of a share. The error is returned instead of
         raised, so that the caller can still receive turns first.
         """
+        # A workspace's new name is private too. A session that the git server refused sends nothing until its retry.
         sends_content = attempt.plan.renames or any(
             plan.sends_content and not self._active_refusal(plan) for plan in attempt.plan.sessions
         )
@@ -214,15 +215,16 @@ class Cycle:
             is_encrypted = bool(attempt.snapshot.seal)
             return not is_encrypted and self._is_public, None
         except UserError as error:
+            # A dry run has no turns to receive first, so it can fail at once.
             if self._options.dry_run:
                 raise
             return False, error
 
     def _active_refusal(self, plan: SessionPlan) -> SessionStatus | None:
-        """Return a held status if the git server refused this session and no retry is due yet, or else None.
+        """Return a held status if the git server refused this session and its retry is still to come, or else None.
 
-        `refusal.until` is the time of the next retry. A plan that sends no content, such as a removal, is not held
-        back. If the user named the sessions to sync (`options.only`), they are retried at once.
+        `refusal.until` is the time of the next retry. Only content is held back, so that a removal can still be sent.
+        If the user named the sessions to sync (`options.only`), they are retried at once.
         """
         refusal = self._state.refusals.get(plan.id)
         if refusal and plan.sends_content and time.time() < refusal.until and not self._options.only:
@@ -281,6 +283,7 @@ class Cycle:
                     folder=received.folder,
                     arrived=received.arrived or plan.sync_base.arrived,
                 )
+        # Maps each session to the workspace under which the sidebar should list it. Archived sessions are left out.
         folders = {
             session_id: sync_base.folder
             for session_id, sync_base in state.sessions.items()
@@ -313,8 +316,8 @@ class Cycle:
         """
         state = self._state
         for result in results:
-            # A session without a draft can have events too, such as a conflict. Those events count once any commit has
-            # been dealt with.
+            # An event is reported once its draft was pushed. A session without a draft can have events too, such as a
+            # conflict. Those are reported once the push of the workspace renames and the receipts is done.
             if result.plan.id in pusher.sent or (not result.draft and pusher.are_renames_and_receipts_done):
                 self._events += result.events_if_pushed
         if pusher.are_renames_and_receipts_done:
@@ -324,6 +327,7 @@ class Cycle:
             session_id: next_refusal(state.refusals.get(session_id), cause)
             for session_id, cause in pusher.refused.items()
         }
+        # An earlier refusal lasts until the session has been sent.
         old_refusals = {
             session_id: refusal for session_id, refusal in state.refusals.items() if session_id not in pusher.sent
         }

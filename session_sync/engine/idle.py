@@ -59,7 +59,9 @@ def check_idle_cache(folders: Folders) -> IdleCheck | None:
     if str(folders.settings_file) in touched:
         return None
     # The cleanup is the periodic truncation of the git history. It needs a full run even if nothing has changed.
+    # `cleanup_due` is its time, or None if none is scheduled.
     is_cleanup_due = (idle_cache.cleanup_due or float("inf")) <= time.time()
+    # A workspace that has appeared or vanished can change a session's state.
     has_folder_changed = any(os.path.isdir(folder) != existed for folder, existed in idle_cache.folders.items())
     return IdleCheck(
         idle_cache,

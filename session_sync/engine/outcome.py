@@ -77,8 +77,8 @@ def record_outcome(
         _drop_used_decisions(selection, attempt.selection, final)
     machine.save_state(state)
     unfinished = {plan.id: plan for plan in final.sessions if plan.has_actions}
-    # The next run must not be idle if anything is left to do. `unrecorded` has the receives that the repository has not
-    # been told of yet.
+    # The next run must be a full one if anything is left to do, or if this run covered only some sessions
+    # (`attempt.only`). `unrecorded` has the receipts that are still to be pushed.
     has_work = final.renames or failures or state.unrecorded or unfinished or was_edited_meanwhile or has_new_unsent
     if attempt.only or has_work or not all(map(_can_be_skipped_when_idle, state.sessions.values())):
         has_more = any(
@@ -165,6 +165,7 @@ def _drop_used_decisions(selection: Selection, selection_as_planned: Selection, 
             and selection.answers.get(plan.id) == selection_as_planned.answers[plan.id]
         ):
             selection.answers[plan.id] = plan.answers
+    # Drop the entries that have become empty.
     selection.answers = {
         session_id: answers for session_id, answers in selection.answers.items() if answers != UserDecisions()
     }

@@ -64,6 +64,7 @@ def _adapt_state(
     `has_switched` says that the last sync used another selection than this one. `state.registry` is what the last sync
     saw of the harness's workspace list, and `machine.target` is the address in use.
     """
+    # `state.repository` is the id of the last sync's repository. If it is empty, go by the change of selection.
     is_other_repository = state.repository != selection.id if state.repository else has_switched
     if is_other_repository:
         # Forget the sync bases, the links from folders to workspaces, the unreported receives and the refused pushes.
@@ -109,12 +110,10 @@ def reconcile_and_save(machine: Machine, state: State, snapshot: Snapshot, **opt
 def _selection_for_repository(
     machine: Machine, selections: Selections, repo_index: RepositoryIndex, *, is_init: bool
 ) -> Selection:
-    """Find or create the selection that belongs to this repository, and mark it as the one that was used last.
+    """Find or create the selection that belongs to this repository, and note that it was used last.
 
-    Except for `init`, raise UserError if the branch was emptied, or if a different repository has replaced the one
-    for which the user selected sessions.
-
-    `is_init` is true for the `init` command, which alone may accept an emptied branch or a different repository.
+    Raise UserError if the branch was emptied, or if a different repository has replaced the one for which the user
+    selected sessions. Only the `init` command (`is_init`) may accept those two changes.
     """
     # `machine.target` is the address in use, as `remote#branch`. `selections.repositories` has one selection for each
     # known repository, with the most recently used one at the end.
@@ -177,6 +176,7 @@ def _find_matching_selection(repo_index: RepositoryIndex, candidates: list[Selec
         if repo_index.id and candidate.id == repo_index.id:
             return candidate
     for candidate in candidates:
+        # `moved_from` has hashes of the former addresses. They identify a selection that has no id to compare.
         if not candidate.id and address_digest(candidate.address) in repo_index.moved_from:
             return candidate
     # The repository may have no id, for example after an old backup was restored. A decision's timestamp (time and
@@ -237,6 +237,7 @@ def _merge_records(machine: Machine, selection: Selection, repo_index: Repositor
         _unselect_inferred_records(selection, repo_index)
     selection.merge_repository_records(remote_records)
     _renew_purge_if_undone(selection, repo_index)
+    # A decision was overruled if the merge changed whether the repository keeps the session (`is_stored`).
     overruled_ids = [
         session_id
         for session_id, record in new_decisions.items()

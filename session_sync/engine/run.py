@@ -53,15 +53,18 @@ def _sync_unless_idle(folders: Folders, progress: Progress, options: SyncOptions
         branch = None
         is_fetched = False
         idle_check = check_idle_cache(folders)
+        # The cached report covers all sessions, so a sync of named sessions (`only`) always runs a cycle.
         if idle_check and not options.only:
             branch = stack.enter_context(idle_check.idle_cache.connection.open(folders, progress, gives_way=True))
             if idle_check.is_machine_unchanged:
+                # If the branch changes during the fetch, go on to the full cycle.
                 with suppress(StaleBranchError):
                     tip = branch.fetch(partial(_prepare_while_fetching, branch, options.may_push))
                     if tip == idle_check.idle_cache.tip:
                         return idle_check.idle_cache.report
                 is_fetched = bool(branch.known_tip())
             elif options.may_push:
+                # Something has changed here, so a push is likely. Start preparing its connection now.
                 branch.expect_push()
         # These modules are imported only now, because importing them costs more than a whole idle run.
         from session_sync.engine.cycle import Cycle
@@ -116,7 +119,8 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
     else:
         health.last_success = now
         health.failure = None
-    # `is_transient` is true for an unreachable remote, which is an error that may go away by itself.
+    # While the remote is offline, the companion lets prompts run without waiting for a sync. A remote counts as offline
+    # if it is unreachable (`is_transient`) or has stopped answering.
     health.is_offline = bool(error and (error.code.is_transient or error.code == Code.REMOTE_STALLED))
     ids_by_kind: dict[str, list[str]] = {}
     for event in report.events:
@@ -139,10 +143,8 @@ def _carry_over_warnings(
 ) -> None:
     """Make sure that a warning which is given only once reaches the user, even if it arose in an unseen run.
 
-    If nobody will see this report (`is_unread`), its one-time warnings and notable events are saved in `health`. The
-    next full sync whose report is seen adds the saved ones to that report.
-
-    `is_full_sync` is false for a sync that `--only` has limited to some sessions.
+    If nobody will see this report (`is_unread`), its one-time warnings and notable events are saved in `health`. They
+    are added to the next report that is seen and covers all sessions (`is_full_sync`).
     """
     old_file = folders.state / "untold"  # Release 0.2 kept the warnings in this file, after an 8-byte checksum.
     with suppress(OSError, ValueError):

@@ -37,5 +37,6 @@ def status_for_error(error: Exception) -> SessionStatus:
         user_error = from_os_error(error)
         return SessionStatus(SyncState.HELD, user_error.code, user_error.message)
     if isinstance(error, LogChangedError):
+        # The harness wrote to the log during this sync, so the next sync tries again.
         return SessionStatus(SyncState.WAITING, Code.IN_USE)
     return status_for_bug(error)

@@ -69,6 +69,7 @@ def truncate_after_sync(machine: Machine, repository: "Repository", state: State
     try:
         if _is_purge_due(selection):
             report.cleaned_up = _purge(machine, repository, state)
+            # The purge may have added warnings since the report was built.
             report.warnings = list(machine.warnings.values())
         elif selection.purge is None:
             report.cleaned_up = truncate_history(machine, repository, state, machine.settings.cleanup.keep_commits)
@@ -130,6 +131,7 @@ def _purge(machine: Machine, repository: "Repository", state: State) -> bool:
         with machine.editing_selection() as selection:
             # An empty string stands for a purge that is waiting and has not been refused before.
             is_first_refusal = selection.purge == ""
+            # None would mean that the user has cancelled the purge meanwhile.
             if selection.purge is not None:
                 selection.purge = refusal.message
         if is_first_refusal:

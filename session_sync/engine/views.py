@@ -51,6 +51,7 @@ def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
         has_nothing_to_transfer = (
             sync_base.state in (SyncState.SYNCED, SyncState.ARCHIVED) or sync_base.code == Code.NOT_SYNCED_YET
         )
+        # A waiting removal is always shown. Otherwise hide a session that is done, or that has left the repository.
         if not sync_base.leaving and (has_nothing_to_transfer or not selection.record_of(session_id).state.is_stored):
             del shown[session_id]
     # A session that was unarchived since the last sync still has the saved state "archived". Show it as waiting.
@@ -92,8 +93,8 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
 
 def with_current_log(machine: Machine, session_id: str, saved: SyncBase) -> SyncBase:
     """Return the state that the last sync saved for a session, updated from the local log if that has changed."""
-    # A session that no sync has looked at yet has no file stamps (`watched`), workspace key or code, so its log must be
-    # read. Otherwise `is_untouched` compares the file stamps.
+    # A sync that looks at a session leaves file stamps (`watched`), a workspace key or a code. Only then does the saved
+    # state describe the log, and it stays right while the file stamps are unchanged (`is_untouched`).
     was_observed = saved.watched or saved.key or saved.code
     if was_observed and saved.is_untouched():
         return saved
@@ -103,6 +104,7 @@ def with_current_log(machine: Machine, session_id: str, saved: SyncBase) -> Sync
             sync_base.turns_here = log.summary.end.turns
             sync_base.title = mask_secrets(log.summary.tail.facts.title)
             sync_base.workspace = sync_base.workspace or os.path.basename(log.cwd)
+            # New local turns make the session "ahead". Any other state, such as a conflict, matters more and stays.
             if (
                 sync_base.state in (SyncState.SYNCED, SyncState.WAITING)
                 and sync_base.turns_here > sync_base.turns_there
@@ -120,6 +122,7 @@ def flag_missing_requirements(machine: Machine, sessions: dict[str, SyncBase]) -
     harness_knows = functools.cache(partial(has_preset_or_provider, machine.home))
     flagged = dict(sessions)
     for session_id, sync_base in sessions.items():
+        # A session that already shows a problem keeps that one.
         if sync_base.state != SyncState.SYNCED or sync_base.code:
             continue
         if sync_base.folder and not folder_exists(sync_base.folder):

@@ -132,8 +132,9 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
         is_new_to_repository = not listed or (self.state.is_stored and not listed.state.is_stored)
         if not is_new_to_repository:
             return True
-        # The repository has no record of the session, or this record would bring a removed session back. A session that
-        # the user removed or archived before it was ever sent stays private, so its record is not sent either.
+        # The repository has no record of the session, or this record would bring a removed session back. Send the
+        # record only if the session is selected or was sent before. One that the user removed or archived before its
+        # first send stays private.
         was_sent = bool(self.choice.key)  # The workspace key is set once the repository has had the session.
         return was_sent or self.state is RecordState.SELECTED
 
@@ -164,6 +165,8 @@ UNSELECTED = Record(Choice(KEPT_OUT, RecordState.REMOVED))
 def merge_records(mine: Record | None, listed: Record | None) -> Record | None:
     """Merge this machine's record of a session (`mine`) with the repository's (`listed`). Either may be None."""
     if mine and listed:
+        # `trimmed` drops the title and the pin if the session has left the repository. If `mine` has nothing newer, the
+        # repository's record is the result as it is.
         return mine.merged(listed).trimmed() if mine.is_ahead_of(listed) else listed
     return mine or listed
 

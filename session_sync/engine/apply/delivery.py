@@ -59,6 +59,7 @@ class DraftPusher:
                 # Only the receipts were refused. They are optional, and a read-only login cannot push them.
                 self.are_renames_and_receipts_done = True
                 return
+            # Splitting the push can help only if it has drafts, and a git server rejected it or the upload failed.
             if not (
                 isinstance(error, PushRejectedError | UploadFailedError)
                 and drafts

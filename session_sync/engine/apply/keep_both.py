@@ -96,6 +96,8 @@ class Resolution:
         """
         if any(pair.has_diverged for pair in self._observation.logs):
             if self._keep is KeptSide.MINE:
+                # With `--keep mine`, this machine's side keeps the plain title. The repository's side is labelled with
+                # the host name of its sender, or with "other" if that is unknown.
                 self._title = _newer_title(
                     self._title, self._title_with_host(self._title.text, self._last_pusher or "other")
                 )
@@ -144,6 +146,7 @@ class Resolution:
             sources = {}
             for pair in pairs:
                 if log := receiver.log_if_unchanged(pair.id):
+                    # The last argument is the row at which the two sides diverge, if they do.
                     sources[pair.id] = _CopiedLog(log.summary, log.rows, pair.shared if pair.has_diverged else None)
             new_session = self._copy_as_new_session(
                 sources, self._machine.settings.host, self._observation.copy_name, is_foreign=False
@@ -154,7 +157,7 @@ class Resolution:
     def _adopt_conflict_copy(self, name: str, host: str) -> KeptSession | None:
         """Make a new session of the conflict copy `name`.
 
-        Return None if the copy has no turns that the stored logs lack.
+        Return None if the stored logs already have all the copy's turns, which `diverges_at` shows by being None.
         """
         if not self._root.here:
             raise cannot_resolve("it has not arrived on this machine yet")
@@ -209,6 +212,7 @@ class Resolution:
         """
         root = sources[self._root.id].summary
         title = root.tail.facts.title or self._title.text
+        # The host name tells the two sessions apart. With `--keep mine`, it goes into the other session's title.
         if self._keep is not KeptSide.MINE:
             title = self._title_with_host(title, host)
         renaming, is_written = self._new_ids(sources)
@@ -218,6 +222,7 @@ class Resolution:
             for log_id, source in reversed(sources.items()):
                 self._write_copy(source, renaming, title if log_id == self._root.id else "", is_foreign=is_foreign)
         new_id = renaming.new_ids[self._root.id]
+        # An earlier try wrote the copy, so report the title that the copy really has.
         if is_written and (log := self._machine.logs.find(new_id)):
             title = log.summary.tail.facts.title
         self._select_new_session(new_id, root, copy_name)
@@ -270,6 +275,7 @@ class Resolution:
         seed = _hash_first_differing_turn(next(iter(diverged.values())))
         for attempt in count():
             new_ids = {log_id: derived_id(seed + f"{attempt}:{log_id}".encode()) for log_id in sources}
+            # The harness starts the id of a main session with "session-".
             new_ids[self._root.id] = f"session-{new_ids[self._root.id]}"
             if not self._machine.home.find(new_ids[self._root.id]):
                 return Renaming(new_ids), False

@@ -106,8 +106,10 @@ class Receiver:
             match action:
                 case Receive(log, folder):
                     there = self._pairs[log].there
+                    # A dry run writes nothing, and reports the stored log (`there`) as if it were received.
                     self._imported[log] = there if dry_run and there else self._receive(action)
                     result.folder = folder
+                    # The web host has to reload the session to show the new turns.
                     if log == plan.id:
                         result.requests.append(HostRequest("refresh", log))
                 case ReceiveFiles(files):
@@ -209,6 +211,7 @@ class Receiver:
         settings = self._import_settings(pair, cwd)
         limiter = settings.limiter(header)
         with writing(self._machine.logs, file, cwd, log) as writer:
+            # `file` differs from the local log's file if the stored log is in a newer session format.
             if log and log.file == file:
                 writer.keep(log, action.keep)
                 # The facts are the session's settings after the kept rows. They are known only if the whole history is
@@ -237,17 +240,19 @@ class Receiver:
             new_tail = rows_after_import(there, settings)
             next_seq = there.end.events + there.tail.rows + len(new_tail)
             writer.append([new_tail, old_tail.rows_to_repeat(next_seq)])
+            # The stored rows replace differing local rows here, so keep a backup of the local log.
             if pair.is_rewritten and log:
                 back_up_log(self._machine, pair.id, log.file)
             self._save_displaced(pair.id, old_tail.displaced_rows())
+            # The harness's cached title describes the old log.
             drop_cached_title(self._home, pair.id)
         return there
 
     def _tail_to_preserve(self, log: Log | None) -> Rows:
-        """Return the rows of the local log's tail, so that receiving new turns does not lose them.
+        """Return the rows of the local log's tail, so that they survive when new turns are received.
 
         They are later written again after the new turns, or displaced. The list is empty if there is no local log, or
-        if the caller has saved the tail itself.
+        if the caller saves the tail itself (`_saves_displaced` is false).
         """
         if not (log and self._saves_displaced):
             return []
@@ -262,7 +267,8 @@ class Receiver:
     def _import_settings(self, pair: LogPair, cwd: str) -> ImportSettings:
         """Return the working folder, the permission limit and the previous local settings for receiving this log.
 
-        The limit is this machine's, except that a subagent of a read-only session is limited to read-only.
+        The limit is this machine's. A subagent of a read-only session is limited to read-only, so that it gets no more
+        permissions than its session.
         """
         root = self._pairs[self._plan.id]
         session = root.here or root.there

@@ -56,7 +56,8 @@ def repair_log(
         header, cwd = _recover_header(file, stored, known_folder=sync_base.folder if sync_base else "")
         rows, ended_turns = _readable_rows(file)
         import_settings = ImportSettings(cwd, machine.max_sandbox_mode)
-        # Fill the gaps from the stored log. As in any receive, the limiter lowers the permissions in the stored rows.
+        # Fill the gaps from the stored log, if an equal header shows that it is the same log in the same format. As in
+        # any receive, the limiter lowers the permissions in the stored rows.
         if stored and stored.summary.header == header:
             batches = import_settings.limiter(header).rows(stored_logs.rows(stored, 0, stored.summary.end.events))
             stored_rows = dict(enumerate(chain.from_iterable(batches)))
@@ -69,6 +70,7 @@ def repair_log(
             writer.begin(header)
             writer.append([valid_rows, rows_after_import(summary, import_settings)])
             drop_cached_title(machine.home, log_id)
+    # The second number counts the lost turns: those that ended in the damaged log and could not be recovered.
     return RepairResult(summary.end.turns, max(ended_turns - summary.end.turns, 0), str(original))
 
 

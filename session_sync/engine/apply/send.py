@@ -55,8 +55,8 @@ class Sender:
         sync_base = self._plan.sync_base
         if sync_base and sync_base.state == SyncState.CONFLICT:
             is_new = not (before and before.state == SyncState.CONFLICT)
-            # The conflict event tells the user that this machine's side is saved in the repository. That is not true if
-            # a secret holds turns back or the session is being removed, so then only the session's state is shown.
+            # The conflict event tells the user, once, that this machine's side is saved in the repository. The event is
+            # left out if a secret holds turns back or the session is being removed, because it would then be untrue.
             if is_new and sync_base.sides and sync_base.code != Code.SECRET and not sync_base.leaving:
                 # `after` is the number of turns that the two sides share.
                 self._add_event(EventKind.CONFLICT, total=sync_base.sides[0].after, sides=sync_base.sides)
@@ -104,6 +104,7 @@ class Sender:
         if send.log == plan.id:
             self._turns_after_send = send.stop.turns
         elif self._turns_after_send is None:
+            # Only a subagent is sent so far. Changing None to 0 makes `run` report a send all the same.
             self._turns_after_send = 0
         if self._is_dry_run:
             return
@@ -116,6 +117,7 @@ class Sender:
             self.draft.begin_copy(send.copy, machine.settings.host)
             # A new conflict is noted among the transfers as a receive that brought no rows.
             self.draft.add_transfer(replace(new_transfer(machine, "pull", 0), result="conflict"))
+        # The transfers and the checkout's state describe the session as a whole, so only its own log adds them.
         elif not send.copy and send.log == plan.id:
             self.draft.add_transfer(new_transfer(machine, "push", send.stop.events))
             self._note_checkout_info()
@@ -131,6 +133,7 @@ class Sender:
         current = checkout_info_of(self._machine, observation.id, observation.folder, logs)
         if not observation.folder:
             return
+        # If nothing is stored, compare with an empty description, so that an empty one is never sent.
         stored = self._snapshot.checkout_info(self._paths) or CheckoutInfo(version=1, host=current.host)
         if current != stored:
             self.draft.note_checkout_info(current)
@@ -155,12 +158,14 @@ class Sender:
         was_archived = bool(old_record and old_record.state.is_archived)
         if not record.state.is_stored:
             # The session leaves the repository. The event names the machines that have it, and those that lack turns.
+            # Archiving is reported only if the session's files were still stored.
             if old_record and (old_record.state.is_stored or not record.state.is_archived):
                 hosts, behind = _holders(self._machine, self._snapshot.transfers(self._paths))
                 kind = EventKind.ARCHIVED if record.state.is_archived else EventKind.REMOVED
                 self._add_event(kind, holders=hosts, behind=behind)
         elif old_record and record.state.is_archived != was_archived:
             self._add_event(EventKind.UNARCHIVED if was_archived else EventKind.ARCHIVED)
+        # A new title gets its own event only if no log is sent, because the event of a send shows the title too.
         elif old_record and self._turns_after_send is None and record.title.text != old_record.title.text:
             self._add_event(EventKind.RENAMED)
 
@@ -206,6 +211,7 @@ def _holders(machine: Machine, transfers: list[Transfer]) -> tuple[tuple[str, ..
         if transfer.result == "ok":
             lengths[transfer.host, transfer.machine] = longest
         else:
+            # This transfer brought no rows, as in a conflict. The machine has the session, at its earlier length.
             lengths.setdefault((transfer.host, transfer.machine), 0)
     behind = [host for (host, machine_id), length in lengths.items() if length < longest and machine_id != machine.id]
     return tuple(sorted(host for host, _ in lengths)), tuple(sorted(behind))

@@ -28,6 +28,7 @@ def shared_rows(ours: History, theirs: History, read_ours: Reader, read_theirs: 
     first_difference = next(
         (seq for seq, (our_row, their_row) in enumerate(pairs, start) if not are_same_event(our_row, their_row)), stop
     )
+    # The result is the last boundary up to the first difference. The search starts at the last identical boundary.
     candidates = ours.boundaries[max(identical_count - 1, 0) :]
     return max((boundary.events for boundary in candidates if boundary.events <= first_difference), default=0)
 
@@ -35,15 +36,19 @@ def shared_rows(ours: History, theirs: History, read_ours: Reader, read_theirs: 
 def detect_rewrite(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> None:
     """Note in `pair` whether two logs that differ after their shared rows still hold the same conversation.
 
-    If they do, one log was edited in place (`is_rewritten`), which is not a conflict. `only_adds_ignorable_flags` is
-    set too if the only edit is that the stored log flags some rows as ones that the harness may skip. `pair.shared` is
-    the number of rows that the logs have in common, and `end.events` is the number of rows in a history.
+    If they do, one log was edited in place (`is_rewritten`), and there is no conflict. The user normally has to choose
+    which log to keep. One edit is harmless, though: adding the field `ignorable` to a row, which lets the harness skip
+    that row. If the stored log differs only in that way, `only_adds_ignorable_flags` is set, and the planner replaces
+    the local log without asking.
     """
     assert pair.here and pair.there
+    # `pair.shared` is the number of rows that the logs have in common, and `end.events` is the length of a history.
     our_rows = partial(read_ours, pair.shared, pair.here.end.events)
     their_rows = partial(read_theirs, pair.shared, pair.there.end.events)
+    # One log may have further turns, so the comparison ends with the shorter log.
     hash_pairs = list(zip(conversation_hashes(our_rows()), conversation_hashes(their_rows()), strict=False))
     pair.is_rewritten = bool(hash_pairs) and all(ours == theirs for ours, theirs in hash_pairs)
+    # Replacing the local log is safe only if the stored log is at least as long and every local turn has ended.
     if pair.is_rewritten and pair.here.end.events <= pair.there.end.events and not pair.here.tail.open_turn:
         row_pairs = zip(chain.from_iterable(our_rows()), chain.from_iterable(their_rows()), strict=False)
         pair.only_adds_ignorable_flags = all(

@@ -101,19 +101,25 @@ class Observer:
         return changed | self._selection.unsent.keys() | self._selection.answers.keys()
 
     def observe(self, session_id: str) -> SessionObservation:
-        """Read one session and its subagents on both sides. An error in the session is returned as its `failure`."""
+        """Read one session and its subagents on both sides. An error in the session is returned as its `failure`.
+
+        The observation's `version` is a hash of the session's record and files in the repository, by which a later sync
+        can skip an unchanged session. It is empty if the repository has no record of the session.
+        """
         observation = SessionObservation(session_id)
         paths = self._repo_index.stored_paths(session_id)
         record = self._selection.record_of(session_id)
+        # An archived session is synced only on machines that have its log, so there is nothing to read here.
         if record.state is RecordState.ARCHIVED and not self._home.has(session_id):
             return SessionObservation(session_id, version=self._version(session_id))
         try:
+            # The id and the workspace key become parts of file paths, so they must be safe names.
             if not is_usable_id(session_id) or (paths and not is_key(paths.key)):
                 raise MalformedError("its id or its workspace key is not allowed")
-            # The version lets a later run see that the stored files are unchanged. `copies` gets the host names of the
-            # machines that have made conflict copies.
             observation.version = self._version(session_id)
             if paths:
+                # `paths` is set if the repository stores the session. These are the host names of the machines that
+                # have made conflict copies of it.
                 observation.copies = tuple(self._snapshot.copies(paths).values())
             self._read_family(observation, paths)
             if paths:
@@ -131,15 +137,17 @@ class Observer:
     def _has_every_sent_turn(self, root: LogPair, paths: SessionPaths) -> bool:
         """Return whether the session's local log (`root`) has every turn that any machine has sent.
 
-        This is needed when the stored log is unreadable. The repository's list of transfers is used instead: no send in
-        it may have made the log longer than it was at this machine's last sync.
+        This is needed when the stored log is unreadable, so the repository's list of transfers is used instead. The
+        answer is yes if every push in that list ends within the rows that this machine had synced.
         """
         sync_base = self._state.sessions.get(root.id)
         if not (root.here and sync_base):
             return False
+        # `turns_there` is the number of stored turns at the last sync. The local log lacks some of those if it is
+        # shorter, or if it is one side of a conflict.
         if root.here.end.turns < sync_base.turns_there or sync_base.state == SyncState.CONFLICT:
             return False
-        # `turns_there` is the number of stored turns at the last sync. `events` is a length of the log in rows.
+        # `events` is a length of the log in rows.
         synced_rows = max(
             (boundary.events for boundary in root.here.history.boundaries if boundary.turns <= sync_base.turns_there),
             default=0,
@@ -148,7 +156,11 @@ class Observer:
         return all(transfer.events <= synced_rows for transfer in transfers if transfer.direction == "push")
 
     def _is_unchanged(self, session_id: str) -> bool:
-        """Return whether the session was in sync at the last run, and has not changed on either side since."""
+        """Return whether the session was in sync at the last run, and has not changed on either side since.
+
+        `sync_base.version` is a hash of the session's record and files in the repository, as of the last sync. It is
+        saved only for a session that was in sync, so an empty version means that the session has to be read again.
+        """
         sync_base = self._state.sessions.get(session_id)
         if not (sync_base and sync_base.version) or sync_base.version != self._version(session_id):
             return False
@@ -203,10 +215,11 @@ class Observer:
                 # The log may only seem to be missing because its folder cannot be listed. That raises an error here.
                 if sync_base := self._state.sessions.get(observation.id):
                     self._home.check_readable(sync_base.watched)
-                # A missing subagent's log would appear in the project folder of its session, so watch that folder.
+                # A missing subagent's log would appear in the harness's folder for this workspace's logs, so watch
+                # that.
                 if pair.parent and (session_file := self._home.find(observation.id)):
                     project_folder = os.path.dirname(session_file.folder)
-                    # `listed_stamps` has the file stamp of each project folder from when its sessions were listed.
+                    # `listed_stamps` has the file stamp of each such folder from when its sessions were listed.
                     observation.watched[project_folder] = self._home.listed_stamps.get(project_folder, "")
                 return None
             # The empty stamp stands for a file that does not exist. That file appears if the harness converts the log.
@@ -225,6 +238,7 @@ class Observer:
             raise _id_clash_error(pair)
         observation.watched[file.path] = pair.stamp = log.file_stamp
         if pair.parent is None:
+            # The session's own log says which workspace it belongs to.
             observation.folder = real_path(log.cwd) if log.cwd else ""
         pair.here = log.summary
         return log
@@ -232,8 +246,9 @@ class Observer:
     def _read_stored_log(self, pair: LogPair, paths: SessionPaths, log: Log | None) -> None:
         """Read the pair's stored log, if there is one, into `pair.there`, and compare it with the local `log`.
 
-        The log of a session that is new here and has no subagents is usually left unread, because receiving it will
-        read and check it anyway.
+        A session that is new here is left unread to save time, because receiving it will read and check it anyway. It
+        is read now if its rows are needed to find its subagents, if the caller wants every log (`_reads_all`), or if
+        its summary is known already (`was_read`).
         """
         log_paths = paths.log_paths(pair.id)
         if not self._stored_logs.exists(log_paths):
@@ -254,11 +269,13 @@ class Observer:
         # Two logs with the same id but different creation times are different sessions.
         if here.header.created_at != there.header.created_at:
             raise _id_clash_error(pair)
+        # A header's `version` is the session format. Within one format, the logs can be compared row by row.
         if here.header.version == there.header.version:
             if here.header != there.header:
                 raise MalformedError("its header is not the one that it has here")
             read_there = partial(self._stored_logs.rows, stored)
             pair.shared = shared_rows(here.history, there.history, log.rows, read_there)
+            # Both logs go on after the shared rows, so this is either a conflict or a rewritten log.
             if pair.shared < min(here.end.events, there.end.events):
                 detect_rewrite(pair, log.rows, read_there)
             return
@@ -329,12 +346,13 @@ class Observer:
         for pair in observation.logs:
             if not pair.here:
                 continue
+            # Only an encrypted repository has a seal, and secrets may be sent to such a repository.
             if not self._snapshot.seal:
                 # `files_there` has the hashes of the stored attachments, which need not be checked again.
                 pair.findings = findings_in(pair.here.history, attachments, skip=observation.files_there)
             for attachment in pair.here.history.attachments(pair.here.end):
-                # An attachment that still has to be sent counts only if it is small enough and its content is
-                # unchanged.
+                # A stored attachment only has to exist here. One that is still to be sent must also be small enough and
+                # unchanged (`can_send`).
                 is_stored = attachment.sha256 in observation.files_there
                 is_present = attachments.has(attachment) if is_stored else attachments.can_send(attachment)
                 if is_present:

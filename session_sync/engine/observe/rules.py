@@ -39,6 +39,7 @@ def select_in_folders(
     files, candidate_stamps = _find_candidates(machine, header_cache, undecided, folders, excluded)
     header_cache.save()
     has_turns = in_parallel(functools.partial(_has_own_turn, machine), files.values())
+    # A session is selected only once it has a turn of its own, because until then it has nothing new to send.
     picked = [session_id for session_id, has_turn in zip(files, has_turns, strict=True) if has_turn]
     for session_id in picked:
         # `BY_RULE` is a very early time, so any removal of the session outranks this decision. The session's creation
@@ -72,9 +73,11 @@ def _find_candidates(
                     folder_stamps[file.path] = file_stamp(file.path)
                 watched |= folder_stamps
                 continue
+            # A subagent is synced with its session, and is never selected by itself.
             if header.is_subagent:
                 continue
             is_in_folders = "" in folders or (header.cwd and resolve_path(header.cwd) in folders)
+            # A fork of an excluded session contains that session's turns, so it is excluded too.
             if not is_in_folders or header_cache.stems_from(session_id, excluded):
                 continue
             if file := home.find(session_id):

@@ -64,7 +64,8 @@ class LogPair(Struct):
     def has_diverged(self) -> bool:
         """Return whether the logs are in conflict: each has new turns after the `shared` rows that both have.
 
-        A turn that is still open here counts as new. Logs in different session formats cannot be compared this way.
+        A turn that is still open here counts as new. `header.version` is the session format. Rows can be compared only
+        within one format, so logs in different formats give False.
         """
         if not (self.here and self.there) or self.here.header.version != self.there.header.version:
             return False
@@ -171,8 +172,7 @@ class SessionPlan(Struct):
     def sends_content(self) -> bool:
         """Return whether the plan sends anything private: turns, attachments, a project's git remote or a title.
 
-        The record of a session that stays in the repository (`is_stored`) includes the title. A removal's record does
-        not.
+        A record counts if its session stays in the repository (`is_stored`), because only such a record has a title.
         """
         records = [action.record for action in self.outbound if isinstance(action, Publish)]
         has_content = any(isinstance(action, Send | SendFiles | NoteOrigin) for action in self.outbound)

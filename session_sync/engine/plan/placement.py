@@ -47,6 +47,7 @@ class Placement:
                 and self._names_by_key.get(link.key, title) != title
             ):
                 self.renames[link.key] = self._names_by_key[link.key] = title
+            # The title is seen for the first time, or the repository needs no rename. Just remember the title.
             elif title and title != link.title_seen:
                 self.links[folder] = replace(link, title_seen=title)
 
@@ -57,6 +58,7 @@ class Placement:
         namesakes = self._namesakes(key, name)
         for folders in self._candidate_folders(key, name, namesakes):
             present = [folder for folder in folders if folder not in workspaces.absent]
+            # Several folders fit equally well, so the user has to choose.
             if len(present) > 1:
                 return SessionStatus(SyncState.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
             if present:
@@ -85,6 +87,7 @@ class Placement:
         matched_by_name = self._folders_by_name(key, name, namesakes)
         if key in workspaces.chosen:
             yield [workspaces.chosen[key]]
+        # A choice by name is clear only if this is the one project with that name. `namesakes` has the others.
         elif name in workspaces.chosen and not namesakes:
             yield [workspaces.chosen[name]]
         yield [folder for folder in matched_by_name if folder in workspaces.added]
@@ -114,15 +117,17 @@ class Placement:
     def update_origin(self, folder: str, key: str) -> str | None:
         """Adopt the folder's git remote as the workspace's origin, and return it if it has to be sent.
 
-        An origin is never replaced once the workspace has one. An empty result says that the project is known to have
-        no git remote, and None says that there is nothing to send.
+        An origin is the git remote of the project's own checkout. An empty result says that the project is known to
+        have none, and None says that there is nothing to send.
         """
         origin = self._workspaces.origins.get(folder, "")
         link = self.links.get(folder)
+        # Only a folder that is linked to the workspace may supply its origin. A workspace keeps its first origin, and
+        # an unchanged value needs no sending.
         if not (link and link.key == key) or self._origins_by_key.get(key) or self._origins_by_key.get(key) == origin:
             return None
-        # The workspace is in the repository already, with an unknown origin, as when the old plugin made it. The
-        # project may have a git remote on other machines, so do not claim that it has none.
+        # The folder has no origin, but a workspace that is in the repository already may have one on other machines, as
+        # when the old plugin made it. So its origin stays unknown.
         if not origin and (key in self._repo_index.names or key in self._stored_workspace_names):
             return None
         self._origins_by_key[key] = origin
@@ -140,8 +145,9 @@ class Placement:
     def _may_be_same_project(self, folder: str, origin: str | None) -> bool:
         """Return whether the folder may hold the project that has this origin.
 
-        `origin` is None if it is unknown, and empty if the project has none. If only one of the folder and the project
-        has an origin, they pass for one project only if the user added the folder.
+        `origin` is None if it is unknown, and then any folder may fit. It is empty if the project has none. Two
+        different origins mean two projects. If just one side has an origin, the match is doubtful, and counts only if
+        the user named the folder with `workspace add`.
         """
         folder_origin = self._workspaces.origins.get(folder, "")
         if origin is None or origin == folder_origin:
@@ -160,6 +166,7 @@ class Placement:
             for keys in self._repo_index.stored_under.values():
                 if key in keys:
                     namesakes.difference_update(keys)
+        # A workspace with the same origin is the same project too.
         return {other for other in namesakes if not origin or self._origins_by_key.get(other) != origin}
 
     def _has_folder(self, key: str) -> bool:
@@ -177,12 +184,11 @@ class Placement:
         return {key: normalized_name(name) for key, name in self._repo_index.workspaces().items()}
 
     def link(self, folder: str, key: str) -> None:
-        """Link the folder to the workspace key, unless it is linked already or the workspace has another folder here.
+        """Link the folder to the workspace key, if the folder is still unlinked and the two origins agree.
 
-        An existing folder of the workspace is respected, because a single session that was moved out of its project's
-        folder must not take the project along. The exception is a folder that the user chose. No link is made if the
-        origins rule it out. `title_seen` keeps the folder's current title in the harness, so that a rename can be
-        noticed later.
+        A workspace that already has a folder here gets a second one only by the user's choice. Otherwise a single
+        session that was moved to another folder would take the whole workspace along. `title_seen` keeps the folder's
+        current title in the harness, so that a rename can be noticed later.
         """
         linked_folders = set(self._linked_folders(key)) - self._workspaces.absent
         may_link = not linked_folders or folder in self._workspaces.chosen.values()

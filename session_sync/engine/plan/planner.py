@@ -108,6 +108,7 @@ class _SessionPlanner:
             sync_base.workspace = self._planner_input.repo_index.name_of(self._paths.key)
         if root.there:
             sync_base.created_at = root.there.header.created_at
+        # After a failure the logs are unknown, so the counts of the last sync stay.
         if not observation.failure:
             sync_base.turns_here = root.here.end.turns if root.here else 0
             sync_base.turns_there = root.there.end.turns if root.there else 0
@@ -134,11 +135,12 @@ class _SessionPlanner:
         """
         observation, root = self._observation, self._root
         if failure := observation.failure:
-            # A session that cannot be read is normally not removed. But removing and adding it again is how the user
-            # replaces a damaged stored log (`Code.ARTIFACT`). So allow that if this machine has every turn, and the
-            # repository has no conflict copies.
+            # An unreadable session normally stays in the repository. The exception is a damaged stored log
+            # (`Code.ARTIFACT`), which the user replaces by removing the session and adding it again. That is safe if
+            # this machine has every turn, and the repository has no conflict copies.
             is_whole_here = observation.has_every_sent_turn_here and not observation.copies
             return None if failure.code == Code.ARTIFACT and is_whole_here else failure
+        # The repository has no log of the session, so the removal loses nothing.
         if not (root.there or root.is_stored_but_unread):
             return None
         folder = self._local_folder()
@@ -151,16 +153,19 @@ class _SessionPlanner:
         return None if transfers.status.state == SyncState.SYNCED else transfers.status
 
     def _stop_tracking(self) -> None:
-        """Forget the state of a session that has left the repository, and plan an event if the user does not know yet.
+        """Forget the state of a session that has left the repository, and plan an event if that is news to the user.
 
-        The event says how many local turns were never sent. Its flag `unasked` is set if the repository has no record
-        that anybody removed the session.
+        The event says how many local turns were never sent. Its field `unasked` is set if the session's record has
+        vanished from the repository, so that nobody is known to have removed the session.
         """
         previous, here = self._previous_base, self._root.here
         turns = here.end.turns + here.tail.open_turn if here else 0
+        # In a conflict, the stored turns are another machine's side, so all local turns are counted as unsent.
         unsent_turns = turns if previous.state == SyncState.CONFLICT else max(turns - previous.turns_there, 0)
         was_in_repository = bool(previous.key)
         was_removed_here = bool(previous.leaving)
+        # The user knows of a removal that was made here. A session that was already shown as archived is worth an event
+        # only if it has unsent turns.
         if was_in_repository and not was_removed_here and (unsent_turns or previous.state != SyncState.ARCHIVED):
             kind = EventKind.ARCHIVED if self._record.state.is_archived else EventKind.DROPPED
             self._plan.departure_event = SyncEvent(
@@ -182,6 +187,7 @@ class _SessionPlanner:
         is_archived = self._record.state is RecordState.ARCHIVED
         # A record gets its workspace key when the session is first sent.
         was_sent = bool(self._paths or self._record.choice.key)
+        # A session that was archived before its first send stays private, so there is nothing to track.
         if is_archived and not was_sent:
             self._plan.sync_base = None
             return
@@ -196,6 +202,7 @@ class _SessionPlanner:
             # The archived session is not on this machine, and does not have to be.
             self._set_status(SessionStatus(SyncState.SYNCED))
         else:
+            # Neither side has the log, so the session waits for a machine that has it.
             self._set_status(SessionStatus(SyncState.WAITING, Code.NOT_UPLOADED if was_sent else Code.NOT_HERE))
         self._plan_publish(title)
         self._finish_state(is_archived=is_archived)
@@ -215,10 +222,13 @@ class _SessionPlanner:
         If another machine has just archived the session, also plan an event that tells the user.
         """
         sync_base = self._sync_base
+        # If this machine had archived the session, its record would still be unsent.
         if is_archived and self._previous_base.state == SyncState.SYNCED and not self._is_record_unsent:
             self._plan.departure_event = SyncEvent(EventKind.ARCHIVED, self._id, sync_base.title)
+        # A code or a planned action means that the session has to be looked at again.
         if sync_base.state == SyncState.SYNCED and not (sync_base.code or self._plan.has_actions):
-            # Later runs skip the session while its version and its local files stay the same.
+            # The version is a hash of the session's record and files in the repository. Later runs skip the session
+            # while that hash and its local files stay the same.
             sync_base.version = self._observation.version
         if is_archived and sync_base.state == SyncState.SYNCED:
             sync_base.state = SyncState.ARCHIVED
@@ -228,6 +238,7 @@ class _SessionPlanner:
         observation, root, sync_base = self._observation, self._root, self._sync_base
         if root.there and sync_base.turns_there < self._previous_base.turns_there:
             self._plan.is_repair = True  # The repository has lost turns since the last sync.
+        # A stored session (`_paths`) needs a local folder, and a new one needs a workspace key in the repository.
         folder = self._local_folder() if self._paths else self._assign_workspace()
         if isinstance(folder, SessionStatus):
             self._set_status(folder)
@@ -235,6 +246,7 @@ class _SessionPlanner:
         self._placement.link(folder, self._plan.key)
         # These are the fingerprints of the findings that the user allows to be sent, on any machine.
         allowed = observation.allowed | self._user_decisions.allowed
+        # An encrypted repository may hold secrets, so every finding may be sent to it.
         sendable_findings = _AllFingerprints() if self._planner_input.is_encrypted else allowed
         transfers = plan_transfers(
             self._planner_input,
@@ -258,6 +270,7 @@ class _SessionPlanner:
             chosen=self._user_decisions.chosen if any(pair.is_rewritten for pair in observation.logs) else None,
             replaces=self._user_decisions.replaces if self._is_record_unsent else None,
         )
+        # In a conflict, each side keeps its own title until the user resolves it.
         return self._record.title if sync_base.state == SyncState.CONFLICT else self._plan_title(sendable_findings)
 
     def _plan_metadata(self, folder: str, allowed: frozenset[str]) -> None:
@@ -287,15 +300,14 @@ class _SessionPlanner:
     def _plan_title(self, allowed: Container[str]) -> Title:
         """Plan to give the local log the newest title, and return the title that the repository's record should have.
 
-        A title that seems to hold a secret is not published, and holds the session back, unless the finding's
-        fingerprint is in `allowed`.
+        A title that seems to hold a secret stays on this machine, and the session is held. `allowed` has the
+        fingerprints of the findings that may be sent all the same.
         """
         here, title, stored_title = self._root.here, self._plan.title, self._stored_title()
         # Receiving a log also writes the newest title, so no separate action is needed then.
         is_imported = any(isinstance(action, Receive) and action.log == self._id for action in self._plan.inbound)
         if here and title.text != here.title.text and not is_imported:
-            # The title cannot be written while the session is locked or has an open turn. `IN_USE` then says that the
-            # title is waiting.
+            # The title has to wait while the session is locked or has an open turn. The code `IN_USE` then says so.
             if not (self._observation.locked or here.tail.open_turn):
                 self._plan.inbound.append(Retitle(title))
             elif self._sync_base.state == SyncState.SYNCED:
@@ -304,6 +316,7 @@ class _SessionPlanner:
             # The repository has this title already. The record's title is updated only if turns are sent anyway.
             return title if self._root_send() else self._record.title
         if secrets := [secret for secret in credentials_in(title.text) if secret.fingerprint not in allowed]:
+            # A session that is held already keeps its first reason.
             if self._sync_base.state != SyncState.HELD:
                 detail = f"its title has what looks like {secrets[0].described}"
                 self._set_status(SessionStatus(SyncState.HELD, Code.SECRET, detail, secrets[0].fingerprint))
@@ -320,8 +333,8 @@ class _SessionPlanner:
     def _plan_publish(self, title: Title) -> None:
         """Plan to publish the session's record with this title, if the repository's record is missing or older.
 
-        A record is never sent before the session's first turns, so that the repository does not list a session without
-        a log.
+        The record is sent only if the session's log is stored (`_paths`) or is being sent (`_root_send`), so that every
+        listed session has a log.
         """
         # The choice is the part of the record that says whether the session is selected. It is completed with the
         # workspace key, and with the creation time, which tells apart sessions that have the same id.

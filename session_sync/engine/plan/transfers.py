@@ -70,8 +70,8 @@ def plan_transfers(
             code = Code.IN_USE
         else:
             incoming.insert(0, root)
-    # `held` is a status if a secret keeps something back. The local tail is sent only if the session's own log has
-    # nothing to receive.
+    # `held` is a status if a secret keeps something back. The local tail is sent only after everything in the stored
+    # log has been received. A `code` here means that the stored tail is still waiting.
     sends, held = _plan_sends(observation, relations, allowed, with_tail=root not in incoming and not code)
     files = _plan_attachments(observation, sends, allowed)
     inbound = [*_plan_receives(incoming, folder), *files.inbound]
@@ -83,6 +83,7 @@ def plan_transfers(
     elif sends:
         status = SessionStatus(SyncState.AHEAD, code)
     else:
+        # There is nothing to transfer. A session with no stored log is still waiting for its first closed turn.
         state = SyncState.SYNCED if root.there else SyncState.WAITING
         status = _status_for_turns_held_elsewhere(observation) or SessionStatus(state, code)
     return TransferPlan(status, inbound, outbound, files.missing_files)
@@ -106,6 +107,7 @@ def plan_last_pull(
     # A user action is something that the user did after the last turn, such as choosing a model. The stored tail is
     # received if it has such an action that the local tail lacks.
     has_stored_user_actions = relations[root.id] is Relation.SAME and root.there and root.there.tail.user_actions
+    # The 0 stands for the digest of the last received tail, which matters only for a tail without user actions.
     if has_stored_user_actions and _has_new_stored_tail(root, 0, planner_input):
         if observation.locked:
             return TransferPlan(SessionStatus(SyncState.BLOCKED))
@@ -124,7 +126,7 @@ def turns_only_there(observation: SessionObservation) -> int | None:
     """
     if observation.failure or any(pair.is_stored_but_unread for pair in observation.logs):
         return None
-    # If one log is just the other converted to a newer session format (`is_converted`), its turns are not counted.
+    # A log that was only converted to a newer session format (`is_converted`) is left out of the count.
     stored = [(pair.there, pair.shared) for pair in observation.logs if pair.there and not pair.is_converted]
     return sum(there.end.turns - there.history.boundary_at_or_before(shared).turns for there, shared in stored)
 
@@ -139,6 +141,7 @@ def relation_of(pair: LogPair, *, locked: bool, chosen: KeptSide | None = None) 
         return Relation.BEHIND if there or pair.is_stored_but_unread else Relation.SAME
     if not there:
         return Relation.AHEAD
+    # A header's `version` is the session format, and rows can be compared only within one format.
     if here.header.version != there.header.version:
         return _relation_across_formats(here, there, is_converted=pair.is_converted)
     if pair.is_rewritten:
@@ -169,17 +172,16 @@ def _relation_across_formats(here: Summary, there: Summary, *, is_converted: boo
 def _relation_of_rewritten(
     here: Summary, there: Summary, chosen: KeptSide | None, *, only_adds_ignorable_flags: bool
 ) -> Relation:
-    """Compare two logs that have the same turns in different rows. The chosen side wins if no turn is lost.
+    """Decide which of two logs wins, when they have the same turns in different rows.
 
-    `chosen` is the side that the user chose with `resolve`, if any. The stored log wins without a choice if it only
-    flags some rows as ones that the harness may skip. With no winner, the result is `REWRITTEN`.
-
-    `only_adds_ignorable_flags` means that the stored log differs only by telling the harness that it may skip some
-    events.
+    The side that the user chose with `resolve` (`chosen`) wins if it has at least as many turns, so that no turn is
+    lost. The stored log also wins if its only change is harmless: it lets the harness skip some rows
+    (`only_adds_ignorable_flags`). With no winner, the result is `REWRITTEN`.
     """
     if chosen is KeptSide.MINE and here.end.turns >= there.end.turns:
         return Relation.REPLACES
     stored_log_wins = only_adds_ignorable_flags or (chosen is KeptSide.THEIRS and there.end.turns >= here.end.turns)
+    # Replacing the local log would lose a turn that is still open.
     if stored_log_wins and not here.tail.open_turn:
         return Relation.REPLACED
     return Relation.REWRITTEN
@@ -202,8 +204,9 @@ def sendable_boundary(pair: LogPair, start: int, allowed: Container[str]) -> tup
     assert pair.here
     history = pair.here.history
     stop, findings = history.sendable_boundary(pair.findings, allowed, start)
-    # A subagent that was forked from its parent (`is_seeded`) cannot be continued until it has closed a turn of its
-    # own. If only its inherited rows could be sent, send nothing.
+    # A subagent that was forked from its parent (`is_seeded`) can be continued only after it has closed a turn of its
+    # own. Until such a turn can be sent, send nothing. `facts.inherited` is the seq of the row that ends the inherited
+    # rows, so adding 1 gives their number.
     if pair.parent and pair.here.header.is_seeded and stop.events <= history.facts.inherited + 1:
         stop = START
     return stop, findings
@@ -237,6 +240,7 @@ def _find_obstacle(
     for pair in incoming:
         if pair.there and (obstacle := import_obstacle(pair.there, pair.here, planner_input)):
             return obstacle
+    # Only receiving needs the session's lock, so a locked session can still be sent.
     return SessionStatus(SyncState.BLOCKED) if incoming and observation.locked else None
 
 
@@ -265,6 +269,8 @@ def _plan_sends(
         held = held or _status_for_secret(pair, findings) or _status_for_secret_in_tail(pair, tail, allowed)
         if relation is Relation.REPLACES and findings:
             continue  # A log that replaces the stored one is sent whole or not at all.
+        # The tail follows the last turn, so it can be sent only with the whole history. `START` is the boundary before
+        # the first row. A subagent's tail is never sent.
         sends_whole_history = stop == pair.here.end and stop != START
         sends_tail = with_tail and not pair.parent and sends_whole_history and bool(tail.user_actions)
         if send := _send_if_new(pair, relation, stop, tail if sends_tail else None):
@@ -286,6 +292,7 @@ def _send_if_new(pair: LogPair, relation: Relation, stop: TurnBoundary, tail: Ta
     if not (has_new_turns or (tail and pair.there and pair.there.tail.lacks_actions_of(tail))):
         return None
     tail_row_count = tail.user_actions[-1].seq + 1 - stop.events if tail else 0
+    # `extend` appends the rows to the stored log. Without it, the stored log is written anew.
     return Send(pair.id, stop, extend=bool(pair.there) and relation is not Relation.REPLACES, trailing=tail_row_count)
 
 
@@ -319,6 +326,7 @@ def _plan_conflict_copy(observation: SessionObservation, allowed: Container[str]
             rows_in_copy = pair.copy.end.events if pair.copy else 0
             if stop.events > rows_in_copy:
                 sends.append(Send(pair.id, stop, extend=bool(pair.copy), copy=observation.copy_name))
+    # The conflict matters most, so it stays the state. A secret supplies only the code and the detail.
     status = replace(held, state=SyncState.CONFLICT) if held else SessionStatus(SyncState.CONFLICT)
     return TransferPlan(status, [], [*sends, *_plan_attachments(observation, sends, allowed).outbound])
 
@@ -339,7 +347,7 @@ def _plan_attachments(observation: SessionObservation, sends: list[Send], allowe
         stop = stops.get(pair.id, pair.shared)
         held_seqs = {finding.seq for finding in pair.findings if finding.credential.fingerprint not in allowed}
         for seq, attachment in pair.here.history.references.attachments:
-            # Only attached files have a name, and images do not. A file stays here if its row has a secret.
+            # An attached file stays here if its row has a secret. An image, which has no `name`, is exempt.
             if seq < stop and not (attachment.name and seq in held_seqs):
                 outgoing.add(attachment)
             if seq < pair.shared:
@@ -371,6 +379,7 @@ def _has_new_stored_tail(root: LogPair, imported_digest: int, planner_input: Pla
         is_new = there.tail.digest not in (imported_digest, here.tail.digest)
     if not is_new:
         return False
+    # The stored tail has to wait while a local turn is open, or while something prevents receiving this log.
     return not (here.tail.open_turn or import_obstacle(there, here, planner_input))
 
 
@@ -390,6 +399,7 @@ def _plan_held_turns_note(
     noted_turns = note.turns if note and note.after == turns_after_push else 0
     # Any machine may raise the count, but only the one that wrote the note may lower it.
     is_outdated = held_turns > noted_turns or (held_turns < noted_turns and observation.is_note_by_this_machine)
+    # A note belongs next to a stored log, so the repository must have at least one turn.
     if turns_after_push and is_outdated:
         return [NoteHeldTurns(HeldTurns(version=1, host=planner_input.host, after=turns_after_push, turns=held_turns))]
     return []
