@@ -29,9 +29,10 @@ class IdleCache(Struct, frozen=True):
     tip: bytes | None
     stamps: dict[str, str]
     """Maps the path of each watched file to its file stamp."""
-    folders: dict[str, bool]
-    """Maps the path of each watched folder to whether the folder existed."""
-    cleanup_due: float | None
+    workspaces: dict[str, bool]
+    """Maps the path of each watched workspace to whether its folder existed."""
+    truncation_due: float | None
+    """The time at which the git history is next truncated, or None if no truncation is scheduled."""
     report: SyncReport
     """The report that an idle run returns."""
 
@@ -58,14 +59,13 @@ def check_idle_cache(folders: Folders) -> IdleCheck | None:
     touched = changed_paths(idle_cache.stamps)
     if str(folders.settings_file) in touched:
         return None
-    # The cleanup is the periodic truncation of the git history. It needs a full run even if nothing has changed.
-    # `cleanup_due` is its time, or None if none is scheduled.
-    is_cleanup_due = (idle_cache.cleanup_due or float("inf")) <= time.time()
+    # Truncating the history needs a full run even if nothing has changed.
+    is_truncation_due = (idle_cache.truncation_due or float("inf")) <= time.time()
     # A workspace that has appeared or vanished can change a session's state.
-    has_folder_changed = any(os.path.isdir(folder) != existed for folder, existed in idle_cache.folders.items())
+    has_workspace_changed = any(os.path.isdir(path) != existed for path, existed in idle_cache.workspaces.items())
     return IdleCheck(
         idle_cache,
-        is_machine_unchanged=not (touched or is_cleanup_due or has_folder_changed),
+        is_machine_unchanged=not (touched or is_truncation_due or has_workspace_changed),
         # `touched` lets the cycle skip checking each session's files. If the state file has changed, it may name files
         # that the cache does not watch, so None makes the cycle check them all.
         touched=None if str(folders.state_file) in touched else touched,
@@ -92,8 +92,9 @@ def save_idle_cache(
     stamps = input_stamps | {
         str(path): file_stamp(path) for path in (folders.state_file, folders.selection_file, folders.keys_file)
     }
-    # A session may be waiting for a preset or a model provider that the harness lacks. A plugin that supplies it can be
-    # installed in too many places to watch, so an idle run would miss the installation. Save no cache in that case.
+    # A session may be waiting for a preset (a named agent configuration) or a model provider that the harness lacks.
+    # A plugin that supplies it can be installed in too many places to watch, so an idle run would miss the
+    # installation. Save no cache in that case.
     lacks_requirement = any(view.code in (Code.PRESET_MISSING, Code.PROVIDER_MISSING) for view in report.unsettled)
     # `outcome.stamps` is None if the cycle has left work to do. A selection that was edited meanwhile needs a sync too.
     if outcome.stamps is None or lacks_requirement or machine.load_selection() != outcome.selection:
@@ -105,8 +106,8 @@ def save_idle_cache(
         environment=_environment(),
         tip=outcome.tip,
         stamps=stamps | outcome.stamps,
-        folders=outcome.folders,
-        cleanup_due=outcome.truncation_due,
+        workspaces=outcome.workspaces,
+        truncation_due=outcome.truncation_due,
         report=replace(report, events=[], warnings=lasting_warnings),
     )
     cache.save(_cache_file(folders), idle_cache)

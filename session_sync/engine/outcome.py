@@ -42,8 +42,8 @@ class CycleOutcome(Struct, frozen=True):
 
     It is None if the next run must not be skipped.
     """
-    folders: dict[str, bool] = {}
-    """Whether each relevant folder exists. This too must stay the same for a run to be skipped."""
+    workspaces: dict[str, bool] = {}
+    """Whether each workspace's folder exists. This too must stay the same for a run to be skipped."""
     only: set[str] | None = None
     """The ids of the sessions to which the sync was limited, or None for all sessions."""
     truncation_due: float | None = None

@@ -135,7 +135,10 @@ class Home:
                 raise error
 
     def logs(self) -> Iterator[tuple[str, LogFile]]:
-        """Yield (session id, log file) for every session whose folder can be read and holds a log."""
+        """Yield (session id, log file) for every session whose folder can be read and holds a log.
+
+        A session normally lies in exactly one project folder. If it was copied into a second one, it is listed once.
+        """
         for name, projects in list(self._projects_by_session_folder.items()):
             if log := _newest_log_if_readable(f"{projects[0]}{os.sep}{name}"):
                 yield unescape(name), log
