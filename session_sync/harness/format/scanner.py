@@ -241,6 +241,7 @@ class Scanner:
         elif event.type == "session/title":
             self._apply_title(event, data)
         elif event.type == "subagent/catalog" and data.mode != "external":
+            # An external subagent is run by another program and has no log here, so there is nothing to sync for it.
             # The subagent's id becomes part of file paths, so it must be safe to use there.
             if not is_usable_id(_require_string(event, data.child_id)):
                 raise _malformed_event(event)
