@@ -78,6 +78,7 @@ def open_to_copy(folders: Folders, share: str) -> Iterator[SharedSession]:
     with connect_as_viewer(folders, find_link(folders, share)) as connection:
         connection.refresh()
         # `admitted()` returns the viewer state, which has the share's terms, and raises if the viewer is not admitted.
-        if not (connection.admitted().allow_fork or connection.admitted().allow_import):
+        viewer_state = connection.admitted()
+        if not (viewer_state.allow_fork or viewer_state.allow_import):
             raise RefusalError(Code.FORK_NOT_PERMITTED)
         yield connection.content()

@@ -18,10 +18,9 @@ from session_sync.share.authority import Share, ShareFolder
 from session_sync.share.owner.decisions import create_share, forget_share, update_share
 from session_sync.share.owner.lookup import find_viewer, is_fingerprint
 from session_sync.share.owner.previews import Preview, preview_new, preview_of, preview_update
-from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
+from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve, serving_lock
 from session_sync.share.owner.source import source_of
 from session_sync.share.owner.status import ServeResult, save_serve_result
-from session_sync.system.locks import exclusive_lock
 
 
 class Publication(Struct, frozen=True):
@@ -116,13 +115,12 @@ def publish_decision(folders: Folders, share_folder: ShareFolder) -> Publication
     failure = result.failures.get(share_folder.id)
     relay_lacks_an_end_or_revocation = bool(result.relay_behind)
     is_published = not (failure or relay_lacks_an_end_or_revocation)
-    warnings_for_the_owner = result.notices
-    return Publication(is_published=is_published, failure=failure, notices=warnings_for_the_owner)
+    return Publication(is_published=is_published, failure=failure, notices=result.notices)
 
 
 def forget(folders: Folders, share_folder: ShareFolder) -> None:
     """Forget a share on this machine without telling its relay, for when the relay is gone for good."""
     # Take the lock that serving holds, so that the share is not deleted while it is being served.
     busy = BusyError(Code.BUSY, "The share is being served.", "Try again in a moment.")
-    with exclusive_lock(folders.shares / "serve.lock", busy, wait=WAIT_FOR_OTHER_RUN_SECONDS):
+    with serving_lock(folders, busy, wait=WAIT_FOR_OTHER_RUN_SECONDS):
         forget_share(folders, share_folder)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import BusyError, Diagnostic, UserError, catching_bugs
@@ -34,7 +34,7 @@ def serve(
         return result
     by_relay = defaultdict(list)
     busy = BusyError(Code.BUSY, "Another run is serving the shares.", "The next one publishes this.")
-    with exclusive_lock(folders.shares / "serve.lock", busy, wait=wait):
+    with serving_lock(folders, busy, wait=wait):
         for share_folder in to_serve:
             with _recording_failure(result, share_folder.id):
                 share = share_folder.load()
@@ -51,6 +51,11 @@ def serve(
             _add_status(share_folder.load(), PublishedState.load(folders, share_folder.id), share_folder, result)
     save_serve_result(folders, result, only.id if only else None)
     return result
+
+
+def serving_lock(folders: Folders, busy: BusyError, *, wait: float) -> AbstractContextManager[object]:
+    """Return the lock that a run holds while it serves shares. It raises `busy` after waiting `wait` seconds."""
+    return exclusive_lock(folders.shares / "serve.lock", busy, wait=wait)
 
 
 def _serve_relay(folders: Folders, relay: str, relay_shares: list[ShareFolder], result: ServeResult) -> None:

@@ -46,6 +46,8 @@ class Redactor:
         self._events = events
         self._deleted = deleted
         self._locations = locations
+        self._first_seq = 0
+        """The seq at which the latest call of `rows` began."""
         self._rulings: dict[str, Ruling] = {}
         """Maps the id of each tool call of the current step to its ruling."""
         self._is_step_deleted = False
@@ -240,9 +242,9 @@ class Redactor:
         That is known for the rows that this redactor has already processed. If the row lies before `_first_seq`, where
         this redactor began, a second redactor processes the row's turn now to find out.
         """
-        history = self._log.summary.history
-        turn_start = history.boundary_at_or_before(seq).events
         if seq not in self._sent_whole_by_seq and 0 <= seq < self._first_seq:
+            history = self._log.summary.history
+            turn_start = history.boundary_at_or_before(seq).events
             earlier = Redactor(self._log, self._events, self._deleted, self._locations)
             deque(earlier.rows(turn_start, history.boundary_after(seq).events), maxlen=0)  # This discards the rows.
             self._sent_whole_by_seq |= earlier._sent_whole_by_seq
