@@ -11,10 +11,11 @@ import typer
 
 from session_sync.cli.execution import CommandContext, execute
 from session_sync.cli.output.render import Result
+from session_sync.cli.questions import ask_yes_or_no
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UsageError
+from session_sync.i18n.messages import Text, joined, tr
 from session_sync.system.native import shell
-from session_sync.text.printable import safe
 
 _SHARED_OPTIONS = {
     "as_json": Annotated[bool, typer.Option("--json", help="Print one JSON object.")],
@@ -51,17 +52,19 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
     return invoke
 
 
-def confirm(question: str, *, yes: bool) -> None:
+def confirm(question: Text, *, yes: bool) -> None:
     """Ask the user to confirm, unless `yes` is set. End the command if they decline or if there is no terminal."""
     if yes:
         return
     if not shell.is_terminal(sys.stdin):
-        raise UsageError(Code.NEEDS_CONFIRMATION, question, "There is no terminal to ask on. To go ahead, add --yes.")
-    if not typer.confirm(f"{safe(question)}\nContinue?", err=True):
+        raise UsageError(
+            Code.NEEDS_CONFIRMATION, question, tr("There is no terminal to ask on. To go ahead, add --yes.")
+        )
+    if not ask_yes_or_no(joined("\n", [question, tr("Continue?")])):
         raise typer.Exit(ExitCode.FAILED)
 
 
-def confirm_if_terminal(question: str, *, yes: bool) -> bool:
+def confirm_if_terminal(question: Text, *, yes: bool) -> bool:
     """Ask the user to confirm, unless `yes` is set or there is no terminal. Return whether the user was asked.
 
     If the user declines, the command ends. Unlike `confirm`, this lets a script go ahead without `--yes`, which suits a
@@ -89,5 +92,6 @@ def resolve_output_file(path: Path) -> Path:
     """Return the absolute path of an output file. Raise `UsageError` if its folder is missing or it is no file."""
     target = Path(os.path.expanduser(path)).resolve()
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-        raise UsageError(Code.BAD_FILE, f"{path} cannot be written as a file.", "Name a file in a folder that exists.")
+        message = tr("{path} cannot be written as a file.", path=path)
+        raise UsageError(Code.BAD_FILE, message, tr("Name a file in a folder that exists."))
     return target

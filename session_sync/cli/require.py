@@ -8,10 +8,11 @@ from session_sync.cli.output.render import Result
 from session_sync.engine.report import SyncReport
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.commands import own_command_for
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
-from session_sync.text.formatting import command_text_for, count
+from session_sync.text.formatting import count
 
 
 def check_required_sessions(
@@ -49,9 +50,9 @@ def _require_in_sync(machine: Machine, report: SyncReport, name: str) -> str:
     view = next((view for view in report.unsettled if view.id == session_id), None)
     if view and (view.state != SyncState.SYNCED or view.missing_files or view.code == Code.FOLDER_MISSING):
         reason = f"it lacks {count(view.missing_files, 'attachment')}" if view.missing_files else summary_of(view)
-        raise _not_in_sync_error(label, reason, f"For the cause and the remedy: {command_text_for('status', label)}")
+        raise _not_in_sync_error(label, reason, f"For the cause and the remedy: {own_command_for('status', label)}")
     if not (sync_base and sync_base.state == SyncState.SYNCED and machine.load_selection().is_selected(session_id)):
-        raise _not_in_sync_error(label, "it is not selected", f"Run: {command_text_for('add', label)}")
+        raise _not_in_sync_error(label, "it is not selected", f"Run: {own_command_for('add', label)}")
     return f"{label} is current here and in the repository, with {count(sync_base.turns_there, 'turn')}."
 
 

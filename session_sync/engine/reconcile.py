@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError
+from session_sync.i18n.commands import own_command, then
 from session_sync.local.selection import Selection, Selections
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
@@ -40,8 +41,8 @@ def reconcile_repository(
     # were silently replaced by a plain one, sessions would be sent unencrypted.
     was_encrypted = machine.keyring().was_encrypted(selection.id) or machine.keyring(selection.address).expected_key_id
     if was_encrypted and not (snapshot.seal or may_be_plain):
-        set_remote = formatting.command_text("config", "set", "remote", machine.settings.remote)
-        raise no_longer_encrypted(formatting.then(set_remote, formatting.command_text("encrypt")))
+        set_remote = own_command("config", "set", "remote", machine.settings.remote)
+        raise no_longer_encrypted(then(set_remote, own_command("encrypt")))
     selection.address = machine.target
     # A branch that was emptied, or restored from before it had an id, gets its former id back.
     selection.id = repo_index.id = repo_index.id or selection.id
@@ -211,7 +212,7 @@ def _warn_of_previous_selection(machine: Machine, previous: Selection) -> None:
         message = (
             f"This is another repository. What you chose for {formatting.path(previous.address.rpartition('#')[0])}"
         )
-        move = formatting.command_text("init", machine.settings.remote, "--move")
+        move = own_command("init", machine.settings.remote, "--move")
         remedy = f"To send a session here, add it. To move the whole old repository into an empty one: {move}"
         machine.warn(
             Diagnostic(

@@ -11,11 +11,11 @@ from session_sync.engine.report import SyncReport
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.git.remote_errors import PushRejectedError
+from session_sync.i18n.commands import own_command
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.model.records import RecordState
-from session_sync.text import formatting
 
 _HOW_TO_CANCEL = "To give that up: session-sync cleanup --cancel-purge"
 
@@ -92,7 +92,7 @@ def unfinished_purges(machine: Machine) -> list[Diagnostic]:
         message = f"A purged session is still in the history of {remote}, branch {branch}."
         # A sync can only purge the repository that is in use, so for another one the user has to switch back.
         if selection is not machine.load_selection():
-            switch_back = formatting.command_text("init", remote, "--branch", branch)
+            switch_back = own_command("init", remote, "--branch", branch)
             remedy = f"To erase it, run {switch_back} and sync, or delete that repository. {_HOW_TO_CANCEL}"
             warnings.append(Diagnostic(Code.PURGE_LEFT_BEHIND, message, remedy))
         elif selection.purge:

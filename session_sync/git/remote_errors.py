@@ -5,7 +5,7 @@ import re
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import RecoverableError, UserError
-from session_sync.system.native import shell
+from session_sync.i18n.commands import other_command
 
 _WEB_PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(-|src|tree|blob|commits?|branches|settings)(/.*)?")
 
@@ -57,7 +57,7 @@ def damaged_pack(path: str) -> UserError:
     A git pack is two files: the pack at `path`, and its index. The remedy is to restore both files, to rebuild the
     index, or to send all sessions to a new repository.
     """
-    reindex_command = shell.quote_command(["git", "index-pack", path])
+    reindex_command = other_command("git", "index-pack", path)
     remedy = (
         f"Restore both from a backup, or run: {reindex_command}    If neither works, have "
         "your machines fill a new repository. On each: session-sync init NEW-FOLDER --create --refill"

@@ -11,6 +11,8 @@ from session_sync.errors.exceptions import UserError
 
 KEY_VARIABLE = "SESSION_SYNC_KEY"
 TOKEN_VARIABLE = "SESSION_SYNC_TOKEN"
+UNWORDED_VARIABLE = "SESSION_SYNC_UNWORDED_JSON"
+"""Our own programs set this to get the messages in `--json` as ids and facts, which they word for their own reader."""
 _SETTING_BY_VARIABLE = {
     "SESSION_SYNC_REMOTE": "remote",
     "SESSION_SYNC_BRANCH": "branch",

@@ -7,11 +7,11 @@ from msgspec import Struct
 from session_sync.git.address import parse_address
 from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.git.remote import open_branch
+from session_sync.i18n.commands import own_command
 from session_sync.local.environment import TOKEN_VARIABLE, token_source
 from session_sync.local.folders import Folders
 from session_sync.local.tokens import saved_token
 from session_sync.system.progress import Progress
-from session_sync.text import formatting
 
 
 class Connection(Struct, frozen=True):
@@ -57,7 +57,7 @@ class Connection(Struct, frozen=True):
 
         If a setting supplies the token, the remedy names that setting, because a new `login` would have no effect.
         """
-        login = formatting.command_text("login", self.remote)
+        login = own_command("login", self.remote)
         if setting := self.token_setting():
             return f"The token is taken from {setting}. Correct that, or unset it and run: {login}"
         alternative = f"A script can set {TOKEN_VARIABLE}, or the token_command setting."

@@ -5,7 +5,7 @@ These times are used to order two decisions only when neither was made in knowle
 
 import re
 import time
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 _FAR_FUTURE_MS = 10**14
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -38,25 +38,6 @@ def iso_to_ms(timestamp: str) -> int:
 
 def seconds_since(timestamp: str) -> float:
     return time.time() - datetime.fromisoformat(timestamp).timestamp()
-
-
-def local_time(timestamp: str | int, *, relative: bool = True) -> str:
-    """Format an ISO time or epoch milliseconds as a local day and time, such as "today 14:05".
-
-    Without `relative`, the day is always a date. The value may come from another machine, and is returned as it is if
-    it cannot be parsed.
-    """
-    try:
-        if isinstance(timestamp, str):
-            when = datetime.fromisoformat(timestamp).astimezone()
-        else:
-            when = datetime.fromtimestamp(timestamp / 1000)
-    except (ValueError, OverflowError, OSError):
-        return str(timestamp)
-    day_names = {0: "today", 1: "yesterday"} if relative else {}
-    days_ago = (date.today() - when.date()).days
-    day = day_names.get(days_ago, when.date().isoformat())
-    return f"{day} {when:%H:%M}"
 
 
 def parse_duration_ms(span: str) -> int | None:

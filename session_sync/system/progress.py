@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[str, int, int | None], None]
+from session_sync.i18n.messages import Text
+
+Progress = Callable[[Text, int, int | None], None]
 """A callback that takes a label for the work, the amount that is done, and the total, or None if that is unknown."""
 
 
-def silently(label: str, done: int, total: int | None) -> None:
+def silently(label: Text, done: int, total: int | None) -> None:
     """Ignore a progress report."""

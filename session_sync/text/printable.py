@@ -1,6 +1,9 @@
 """Makes text from sessions and other machines safe to print, so that it cannot drive a terminal or reorder a line."""
 
 import re
+from collections.abc import Iterable
+
+from session_sync.i18n.messages import Joined, Text, with_facts_changed
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _INVISIBLE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)|\x00")
@@ -20,13 +23,13 @@ def one_line(text: str) -> str:
     return text if text.isprintable() else safe(text).replace("\n", " ").replace("\t", " ")
 
 
-def line_by_line(lines: list[str]) -> str:
+def line_by_line(lines: Iterable[Text]) -> Text:
     """Join lines into one text that is safe to print.
 
     A line break inside one of the `lines` becomes a space. Otherwise a title with a line break in it could add a line
     that looks like one of our own messages.
     """
-    return "\n".join(map(one_line, lines))
+    return Joined("\n", tuple(with_facts_changed(line, one_line) for line in lines))
 
 
 def escaped_for_json(text: str) -> str:

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from session_sync.harness.home.attachments import image_type
-from session_sync.system.clock import local_time
+from session_sync.text.formatting import local_time
 from session_sync.transcript.calls import call_of
 from session_sync.transcript.items import Item, Transcript
 from session_sync.transcript.markup import code_html, markdown_html, plain_html

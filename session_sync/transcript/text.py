@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from session_sync.system.clock import local_time
 from session_sync.text import formatting
+from session_sync.text.formatting import local_time
 from session_sync.text.printable import one_line
 from session_sync.transcript.calls import call_of
 from session_sync.transcript.items import Item, Transcript

@@ -8,9 +8,9 @@ from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.logs.findings import findings_in
+from session_sync.i18n.commands import own_command_for
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import Credential, credentials_in
-from session_sync.text import formatting
 
 
 def findings_to_allow(machine: Machine, session: NamedSession, *, everything: bool) -> tuple[list[Credential], bool]:
@@ -21,7 +21,7 @@ def findings_to_allow(machine: Machine, session: NamedSession, *, everything: bo
     False.
     """
     if not session.is_being_synced:
-        remedy = f"First run: {formatting.command_text_for('add', session.label)}"
+        remedy = f"First run: {own_command_for('add', session.label)}"
         raise UserError(Code.NOT_SELECTED, f"{session.label} is not being synced.", remedy)
     secrets = _secrets_in_session(machine, session.id)
     sync_base = machine.load_state().sessions.get(session.id)

@@ -19,6 +19,7 @@ from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.old_plugin import PACKAGE, profiles_with_old_plugin
 from session_sync.harness.home.registry import read_registry
 from session_sync.harness.home.web_host import possible_web_host
+from session_sync.i18n.commands import other_command, own_command
 from session_sync.local.folders import Folders
 from session_sync.local.health import Health, health_file
 from session_sync.local.timer import stalled_for
@@ -30,7 +31,6 @@ from session_sync.share.authority import live_shares
 from session_sync.share.owner.relays import check_relay
 from session_sync.share.owner.status import SharingStatus, load_sharing_status
 from session_sync.system.files import names_in
-from session_sync.system.native import shell
 from session_sync.system.progress import Progress
 from session_sync.text import formatting
 
@@ -209,7 +209,7 @@ def _failed_trial_error(code: Code, failure: Check, command: str) -> UserError:
     """
     remedy = failure.remedy
     if not failure.needs_only_this_shell:
-        remedy += f"    If it works in this shell, run: {formatting.command_text(command, 'install')}"
+        remedy += f"    If it works in this shell, run: {own_command(command, 'install')}"
     return UserError(code, f"Its runs fail. {failure.message}", remedy)
 
 
@@ -237,7 +237,7 @@ def _check_shares(machine: Machine) -> str:
 def _check_old_plugin(machine: Machine) -> str:
     """Check that no harness profile still has the old plugin enabled, and return a sentence that says so."""
     if profiles := profiles_with_old_plugin(machine.home.path):
-        removal = shell.quote_command(["dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE])
+        removal = other_command("dsh", "plugin", "--profile", profiles[0], "remove", PACKAGE)
         raise UserError(
             Code.OLD_PLUGIN, f"dsh-session-sync is still enabled in {formatting.listed(profiles)}.", f"Run: {removal}"
         )

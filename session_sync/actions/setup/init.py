@@ -16,6 +16,7 @@ from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.branch import retry_races
 from session_sync.git.folder.branch import create_repository
 from session_sync.harness.home.known_homes import existing_homes
+from session_sync.i18n.commands import own_command
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
@@ -92,7 +93,7 @@ def initialize(
     machine = Machine(folders, progress, settings)
     for home in other_homes:
         message = f"There is also a harness home at {formatting.path(home)}, which is not synced."
-        remedy = f"To sync that one instead, run: {formatting.command_text('config', 'set', 'harness_home', str(home))}"
+        remedy = f"To sync that one instead, run: {own_command('config', 'set', 'harness_home', str(home))}"
         machine.warn(Diagnostic(Code.OTHER_HOMES, message, remedy))
     if create:
         create_repository(address, settings.branch)

@@ -6,6 +6,7 @@ from session_sync.actions.sessions.status import StatusReport, status_report
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.companion.setup import remove_companion
+from session_sync.i18n.commands import own_command
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
@@ -33,7 +34,7 @@ def prepare_uninstall(folders: Folders) -> tuple[Machine, StatusReport | None]:
         raise UserError(
             Code.SHARES_ACTIVE,
             f"You still share {formatting.listed(active_ids)}.",
-            f"First run: {formatting.command_text('share', 'stop', active_ids[0])}",
+            f"First run: {own_command('share', 'stop', active_ids[0])}",
         )
     # Serving deletes the branches of ended shares from their relays. A share whose authority cannot be read does not
     # stop the uninstall.
@@ -42,8 +43,7 @@ def prepare_uninstall(folders: Folders) -> tuple[Machine, StatusReport | None]:
             raise UserError(
                 Code.SHARES_ACTIVE,
                 f"Share {share_id[:8]} has ended, but can still be read on its relay. {failure.message}",
-                "Try again later. If the relay is gone for good: "
-                + formatting.command_text("share", "forget", share_id[:8]),
+                "Try again later. If the relay is gone for good: " + own_command("share", "forget", share_id[:8]),
             )
     return machine, status
 

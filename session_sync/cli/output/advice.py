@@ -7,9 +7,9 @@ from session_sync.cli.output.render import Block, Styled, Table
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.harness.format.capabilities import NAME_THE_RELEASE
+from session_sync.i18n.commands import own_command, own_command_for, then
 from session_sync.model.sync_state import ConflictSide, SyncState
-from session_sync.system.clock import local_time
-from session_sync.text.formatting import command_text, command_text_for, count, named, path, then
+from session_sync.text.formatting import count, local_time, named, path
 
 _SHOWN_PER_WORKSPACE = 10
 _MAX_WORKSPACES_LISTED = 3
@@ -62,7 +62,7 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
         lead = f"{sessions} in {count(len(groups), 'workspace')} are waiting for their folders."
         return [
             lead,
-            f"To find them: {command_text('workspace', 'scan', 'FOLDER')}    To list them: {command_text('pending')}",
+            f"To find them: {own_command('workspace', 'scan', 'FOLDER')}    To list them: {own_command('pending')}",
         ]
     blocks: list[Block] = []
     for waiting in groups:
@@ -71,7 +71,7 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
         blocks += [
             f"{count(len(waiting), 'session')} {'is' if len(waiting) == 1 else 'are'} waiting: {reason}.",
             Table([(view.label, view.title) for view in shown], indent="  "),
-            f"In that project's folder, run: {then(add_workspace_command(waiting[0]), command_text('sync'))}",
+            f"In that project's folder, run: {then(add_workspace_command(waiting[0]), own_command('sync'))}",
         ]
     return blocks
 
@@ -112,7 +112,7 @@ def add_workspace_command(view: SessionView) -> str:
     """Return the command that makes the current folder the workspace of a pending session."""
     # If several projects have the same name, the name is ambiguous, so the command gives the workspace key instead.
     option = ["--project", view.project] if view.code == Code.SAME_NAME else ["--name", view.workspace]
-    return command_text("workspace", "add", ".", *option)
+    return own_command("workspace", "add", ".", *option)
 
 
 def _missing_requirement_advice(views: list[SessionView]) -> Iterator[Block]:
@@ -130,7 +130,7 @@ def _missing_requirement_advice(views: list[SessionView]) -> Iterator[Block]:
         name = path(detail) if code == Code.FOLDER_MISSING else detail
         requirement = f"the {_MISSING_REQUIREMENTS[code]} {name}"
         yield Styled(f"{count(number, 'session')} cannot go on here, because {requirement} is missing.", "yellow")
-        move_command = command_text("workspace", "move", detail, "NEW-FOLDER")
+        move_command = own_command("workspace", "move", detail, "NEW-FOLDER")
         yield {
             Code.FOLDER_MISSING: f"If it was renamed or moved: {move_command}",
             Code.PRESET_MISSING: "Copy its entry from the other machine's cordis.patch.yml, or install its plugin.",
@@ -187,7 +187,7 @@ def sides_table(sides: tuple[ConflictSide, ...]) -> Table:
 def resolve_commands(label: str) -> list[Block]:
     """Return the lines that tell the user how to resolve a session's conflict."""
     return [
-        f"Keep both: {command_text_for('resolve', label)}",
+        f"Keep both: {own_command_for('resolve', label)}",
         "To archive one of them, add --keep mine or --keep theirs.",
     ]
 
@@ -205,7 +205,7 @@ def _session_advice(view: SessionView) -> list[Block]:
                 f"Not {view.leaving} yet: the repository may have turns of {name} that this machine lacks.", "yellow"
             ),
             *_cause_and_remedy(view, name),
-            f"To erase them instead: {command_text_for('remove', view.label, '--purge')}",
+            f"To erase them instead: {own_command_for('remove', view.label, '--purge')}",
         ]
     return _cause_and_remedy(view, name)
 
@@ -245,20 +245,20 @@ def _absent_turns_advice(view: SessionView, name: str) -> list[Block]:
     """
     if view.code == Code.COPIES:
         return [
-            f"They are in a conflict copy from {view.detail}. Keep them here: {command_text_for('resolve', view.label)}"
+            f"They are in a conflict copy from {view.detail}. Keep them here: {own_command_for('resolve', view.label)}"
         ]
     if view.code == Code.NOT_UPLOADED:
-        giving_up = f"To give it up: {command_text_for('remove', view.label)}"
+        giving_up = f"To give it up: {own_command_for('remove', view.label)}"
         return [f"The repository has none of the turns of {name}. Sync on a machine that has them. {giving_up}"]
     if view.code == Code.NOT_HERE:
-        remove_command = command_text_for("remove", view.label)
+        remove_command = own_command_for("remove", view.label)
         return [f"{name} was added, but is not in the harness's home now. To give it up: {remove_command}"]
     if view.code == Code.HELD_ELSEWHERE:
         return [
             Styled(
                 f"{name} has newer turns on {view.detail}, which seem to hold a credential and stay there.", "yellow"
             ),
-            f"Going on here would split it in two. On {view.detail}, run: {command_text_for('status', view.label)}",
+            f"Going on here would split it in two. On {view.detail}, run: {own_command_for('status', view.label)}",
         ]
     return []
 
@@ -267,7 +267,7 @@ def _blocked_advice(view: SessionView, name: str) -> list[Block]:
     """Explain that new turns cannot arrive while the harness has the session open, and how to close the session."""
     behind = view.turns_there - view.turns_here
     incoming = count(behind, "new turn") if behind > 0 else "news"
-    default_remedy = f"Closing the tab is not enough. Stop dsh web, run {command_text('sync')}, then start it again."
+    default_remedy = f"Closing the tab is not enough. Stop dsh web, run {own_command('sync')}, then start it again."
     blocks: list[Block] = [
         Styled(f"Not received yet: {name} has {incoming}, but the harness has it open.", "yellow"),
         "Don't type in it here yet, or it will split in two.",
@@ -275,7 +275,7 @@ def _blocked_advice(view: SessionView, name: str) -> list[Block]:
     ]
     # Without a code, no companion answered our request to close the session, so installing the companion would help.
     if not view.code:
-        blocks.append(f"To avoid this: {command_text('companion', 'install')}")
+        blocks.append(f"To avoid this: {own_command('companion', 'install')}")
     return blocks
 
 
@@ -296,10 +296,10 @@ def _damaged_advice(view: SessionView, name: str) -> list[Block]:
     is_local_log_damaged = view.code == Code.LOG
     if is_local_log_damaged:
         cause = view.detail
-        remedy = f"To keep every turn that can be read, unsent ones too: {command_text_for('resolve', view.label)}"
+        remedy = f"To keep every turn that can be read, unsent ones too: {own_command_for('resolve', view.label)}"
     else:
         cause = f"the repository's copy is refused, because {view.detail}"
-        remove_and_add = then(command_text_for("remove", view.label), command_text_for("add", view.label))
+        remove_and_add = then(own_command_for("remove", view.label), own_command_for("add", view.label))
         remedy = f"Where its newest turns are, run: {remove_and_add}"
     return [Styled(f"Damaged: {name}: {cause}.", "red"), f"Nothing was changed. {remedy}"]
 
@@ -314,8 +314,8 @@ def _held_advice(view: SessionView, name: str) -> list[Block]:
             f"The repository has {count(view.turns_there, 'turn')}." if view.turns_there else "Nothing of it has left."
         )
         choices = [
-            ("Not a secret, or already revoked:", command_text_for("allow", view.label)),
-            ("Stop syncing the session:", command_text_for("remove", view.label)),
+            ("Not a secret, or already revoked:", own_command_for("allow", view.label)),
+            ("Stop syncing the session:", own_command_for("remove", view.label)),
         ]
         return [
             Styled(f"Held {name}: {view.detail}.", "yellow"),
@@ -326,12 +326,12 @@ def _held_advice(view: SessionView, name: str) -> list[Block]:
         return [
             Styled(f"Held {name}: {view.detail}.", "yellow"),
             "Other sessions go on, and this one is tried again in an hour, then less often.",
-            f"Once the server's limit or rule is changed: {command_text('sync', '--only', view.label)}",
+            f"Once the server's limit or rule is changed: {own_command('sync', '--only', view.label)}",
         ]
     if view.code == Code.REWRITTEN:
         choices = [
-            ("Publish the version here:", command_text_for("resolve", view.label, "--keep", "mine")),
-            ("Take the repository's:", command_text_for("resolve", view.label, "--keep", "theirs")),
+            ("Publish the version here:", own_command_for("resolve", view.label, "--keep", "mine")),
+            ("Take the repository's:", own_command_for("resolve", view.label, "--keep", "theirs")),
         ]
         return [Styled(f"Held {name}: {view.detail}.", "yellow"), Table(choices, indent="  ")]
     if view.code == Code.UNKNOWN_EVENT:
@@ -340,7 +340,7 @@ def _held_advice(view: SessionView, name: str) -> list[Block]:
             "Upgrade the harness here, or install the plugin that wrote them. The companion then tells us, "
             "and the next sync brings the session.",
             "If you do not use the companion, also run: "
-            + command_text("config", "set", "extra_event_types", view.detail),
+            + own_command("config", "set", "extra_event_types", view.detail),
         ]
     return [
         Styled(f"Held {name}: {view.detail.rstrip('.')}.", "yellow"),

@@ -1,6 +1,5 @@
 """Prints a command's result as JSON, as rich text at a terminal, or as plain text in a pipe."""
 
-import json
 import os
 import shutil
 import sys
@@ -9,27 +8,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
-import msgspec
 from msgspec import Struct
 
+from session_sync.cli.output.json_output import json_line
 from session_sync.cli.output.wrapping import width_of, wrapped
 from session_sync.errors.exceptions import ExitCode
-from session_sync.system.native import IS_WINDOWS, shell
+from session_sync.i18n.messages import Text
+from session_sync.i18n.reader import localized
+from session_sync.system.native import shell
 from session_sync.system.progress import Progress, silently
-from session_sync.text.printable import escaped_for_json, one_line, safe
+from session_sync.text.printable import one_line, safe
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
 _SECONDS_BEFORE_PROGRESS = 0.5
 
-Row = Sequence[str]
+Row = Sequence[Text]
 
 
 class Styled(Struct, frozen=True):
     """A Styled block is one line in a rich style, such as "bold red"."""
 
-    text: str
+    text: Text
     style: str
 
 
@@ -44,14 +45,14 @@ class Table(Struct, frozen=True):
 class Outline(Struct, frozen=True):
     """An Outline is a list of headings, each with aligned rows below it."""
 
-    branches: dict[str, list[tuple[Row, str]]]
+    branches: dict[Text, list[tuple[Row, str]]]
     """The (row, style) pairs under each heading."""
 
 
 class Passage(Struct, frozen=True):
     """A Passage is text that keeps its line breaks and tabs."""
 
-    text: str
+    text: Text
     style: str = ""
 
 
@@ -63,7 +64,7 @@ class Highlighted(Struct, frozen=True):
     end: int
 
 
-Block = str | Styled | Highlighted | Passage | Table | Outline
+Block = Text | Styled | Highlighted | Passage | Table | Outline
 
 
 class Result(Struct):
@@ -88,10 +89,7 @@ def render(result: Result, *, as_json: bool, quiet: bool) -> None:
     prints the errors, and prints the normal output too if the command failed.
     """
     if as_json:
-        # PowerShell decodes piped output in the console's code page, which would garble UTF-8. On Windows, all
-        # non-ASCII characters are therefore escaped.
-        text = json.dumps(msgspec.to_builtins(result.data, enc_hook=str), ensure_ascii=IS_WINDOWS)
-        sys.stdout.buffer.write(f"{escaped_for_json(text)}\n".encode())
+        sys.stdout.buffer.write(json_line(result.data))
     elif not quiet:
         _print(result.blocks, sys.stdout, is_paged=result.is_paged)
         _print(result.errors, sys.stderr)
@@ -117,7 +115,7 @@ def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -
     # Plain strings skip the library rich, which is slow to import and is needed only for styles and tables.
     if not is_terminal:
         text = plain_text(blocks)
-    elif all(isinstance(block, str) for block in blocks):
+    elif all(isinstance(block, Text) for block in blocks):
         text = wrapped(plain_text(blocks), screen.columns)
     else:
         text = _rich_text(blocks, stream)
@@ -138,20 +136,25 @@ def _print(blocks: Sequence[Block], stream: TextIO, *, is_paged: bool = False) -
 def _plain_lines(block: Block) -> list[str]:
     """Return a block as unstyled lines that are safe to print. A `Passage` is one item, with its line breaks intact."""
     if isinstance(block, Passage):
-        return [safe(block.text)]
+        return [safe(localized(block.text))]
     if isinstance(block, Table):
         rows = [block.header, *block.rows] if block.header else block.rows
         return [block.indent + line for line in _aligned(rows)]
     if isinstance(block, Outline):
         lines = []
         for heading, styled_lines in _aligned_branches(block).items():
-            lines.append(one_line(heading))
+            lines.append(_line(heading))
             lines += [f"  {line}" for line, _ in styled_lines]
         return lines
-    return [one_line(block if isinstance(block, str) else block.text)]
+    return [_line(block.text if isinstance(block, Styled | Highlighted) else block)]
 
 
-def _aligned_branches(outline: Outline) -> dict[str, list[tuple[str, str]]]:
+def _line(text: Text) -> str:
+    """Return a text in the reader's language, as one line that is safe to print."""
+    return one_line(localized(text))
+
+
+def _aligned_branches(outline: Outline) -> dict[Text, list[tuple[str, str]]]:
     """Return the (line, style) pairs under each heading, with the columns aligned across all headings."""
     all_rows = [row for rows in outline.branches.values() for row, _ in rows]
     # The rows are aligned as one table, and the resulting lines are then handed back to their headings in order.
@@ -161,7 +164,7 @@ def _aligned_branches(outline: Outline) -> dict[str, list[tuple[str, str]]]:
 
 def _aligned(rows: Sequence[Row]) -> list[str]:
     """Return one line for each row, with the cells padded so that the columns line up."""
-    cells = [[one_line(cell) for cell in row] for row in rows]
+    cells = [[_line(cell) for cell in row] for row in rows]
     widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     # Each cell is padded to its column's width, plus two spaces that separate the columns.
     return [
@@ -192,26 +195,26 @@ def _rich_text(blocks: Sequence[Block], stream: TextIO) -> str:
 def _rich_table(console: "Console", block: Table) -> str:
     """Return a table with a header as terminal text. Only its last column wraps."""
     import rich.table
-    from rich.text import Text
+    import rich.text
 
     table = rich.table.Table(box=None, pad_edge=False)
     for number, name in enumerate(block.header, 1):
-        table.add_column(name, no_wrap=number < len(block.header), overflow="fold")
+        table.add_column(_line(name), no_wrap=number < len(block.header), overflow="fold")
     for row in block.rows:
-        table.add_row(*(Text(one_line(cell)) for cell in row))
+        table.add_row(*(rich.text.Text(_line(cell)) for cell in row))
     return _capture(console, table)
 
 
 def _rich_outline(console: "Console", block: Outline) -> str:
     """Return an outline as terminal text, with one tree for each heading."""
+    import rich.text
     import rich.tree
-    from rich.text import Text
 
     trees = []
     for heading, styled_lines in _aligned_branches(block).items():
-        tree = rich.tree.Tree(Text(one_line(heading), "bold"), guide_style="dim")
+        tree = rich.tree.Tree(rich.text.Text(_line(heading), "bold"), guide_style="dim")
         for line, style in styled_lines:
-            tree.add(Text(line, style))
+            tree.add(rich.text.Text(line, style))
         trees.append(_capture(console, tree))
     return "".join(trees)
 
@@ -221,9 +224,9 @@ def _rich_highlighted(console: "Console", block: Highlighted) -> str:
 
     A long line is cut to the screen's width. If that would cut off the hit, the line is cut after the hit and wraps.
     """
-    from rich.text import Text
+    import rich.text
 
-    line = Text(one_line(block.text), no_wrap=True, overflow="ellipsis")
+    line = rich.text.Text(one_line(block.text), no_wrap=True, overflow="ellipsis")
     line.stylize("reverse" if console.no_color else "bold red", block.start, block.end)
     line.truncate(max(console.width, width_of(block.text[: block.end]) + 1), overflow="ellipsis")
     line.no_wrap = False
@@ -262,7 +265,7 @@ def progress_display(*, enabled: bool) -> Iterator[Progress]:
     # While the bar is visible, this holds the bar, rich's id for the step that the bar shows, and that step's label.
     visible_bar: list[Any] = []
 
-    def update(label: str, done: int, total: int | None) -> None:
+    def update(label: Text, done: int, total: int | None) -> None:
         """Show that `done` of `total` units of the step `label` are finished. An empty label removes the bar."""
         if not label:
             # Closing the enclosing function's exit stack ends the bar's context, which erases the bar.
@@ -280,10 +283,10 @@ def progress_display(*, enabled: bool) -> Iterator[Progress]:
             if label != task_label:
                 if task is not None:
                     bar.remove_task(task)
-                task = bar.add_task(label, total=total)
+                task = bar.add_task(_line(label), total=total)
                 visible_bar[1:] = task, label
             # A step without a total is a transfer of unknown size, and `done` counts its bytes.
-            description = f"{label} {done >> 20} MiB" if done and not total else label
+            description = f"{_line(label)} {done >> 20} MiB" if done and not total else _line(label)
             bar.update(task, completed=done, description=description)
 
     with ExitStack() as stack:

@@ -9,9 +9,9 @@ from session_sync.actions.sync import SyncResult
 from session_sync.cli.output.advice import advice_for, resolve_commands, sides_table
 from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, SyncEvent, SyncReport
+from session_sync.i18n.commands import own_command, own_command_for
 from session_sync.model.sync_state import SyncState
-from session_sync.text import formatting
-from session_sync.text.formatting import command_text_for, count, listed, named, path
+from session_sync.text.formatting import count, listed, named, path
 
 if TYPE_CHECKING:
     from session_sync.share.owner.status import ServeResult
@@ -103,7 +103,7 @@ def share_notices(served: "ServeResult") -> list[Block]:
     """
     lines: list[Block] = []
     for join_request in served.waiting:
-        approve_command = formatting.command_text("share", "approve", join_request.share[:8], join_request.fingerprint)
+        approve_command = own_command("share", "approve", join_request.share[:8], join_request.fingerprint)
         lines += [
             f'"{join_request.name}" asks to join share {join_request.share[:8]} "{join_request.title}".',
             f"If {join_request.fingerprint} is their key: {approve_command}",
@@ -121,8 +121,7 @@ def relay_behind_lines(share_id: str) -> list[str]:
     """Return the warning that a stop or a revocation has not reached a share's relay yet."""
     return [
         f"The relay of share {share_id[:8]} has not been told yet, so viewers can still fetch what it holds.",
-        "Each sync tries again. If the relay is gone for good: "
-        + formatting.command_text("share", "forget", share_id[:8]),
+        "Each sync tries again. If the relay is gone for good: " + own_command("share", "forget", share_id[:8]),
     ]
 
 
@@ -233,14 +232,14 @@ def _event_warning(event: SyncEvent) -> Styled:
     if event.kind == EventKind.ARCHIVED:
         remedy = "Unarchive it to send them."
     else:
-        remedy = f"To send them: {command_text_for('add', event.label)}"
+        remedy = f"To send them: {own_command_for('add', event.label)}"
     if event.kind == EventKind.DISPLACED:
         text = f"Rows after the last turn of {name} made way for new turns. They are saved in {path(event.path)}."
     elif event.behind:
         text = f"The last turns of {name} never reached {listed(list(event.behind))}. {remedy}"
     elif not event.turns:
         text = (
-            f"{name} is not in this repository, and no longer syncs. To send it: {command_text_for('add', event.label)}"
+            f"{name} is not in this repository, and no longer syncs. To send it: {own_command_for('add', event.label)}"
         )
     else:
         text = f"{name} no longer syncs. Never sent, and only on this machine: {count(event.turns, 'turn')}. {remedy}"

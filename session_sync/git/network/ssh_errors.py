@@ -6,7 +6,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.git import remote_errors
 from session_sync.git.address import Address
-from session_sync.system.native import shell
+from session_sync.i18n.commands import other_command
 
 _UNREACHABLE = re.compile(
     r"Could not resolve|Connection (refused|timed out|reset|closed)|Operation timed out|No route to host"
@@ -82,7 +82,7 @@ def _host_key_error(address: Address, output: str, jump_host: str) -> UserError 
         keygen = ["ssh-keygen"]
         if known_hosts_file := re.search(r"Offending .* in (.+):\d+", output):
             keygen += ["-f", known_hosts_file[1]]
-        removal = shell.quote_command([*keygen, "-R", changed[1]])
+        removal = other_command(*keygen, "-R", changed[1])
         message = f"{changed[1]} did not show the host key that this machine knows it by."
         return UserError(Code.HOST_KEY_CHANGED, message, f"If the server really changed its key, run: {removal}")
     if is_unknown_host_key(output):
@@ -102,4 +102,4 @@ def _login_test_command(address: Address) -> str:
     if address.port:
         command += ["-p", str(address.port)]
     command.append(f"{address.user}@{address.host}" if address.user else address.host)
-    return shell.quote_command(command)
+    return other_command(*command)

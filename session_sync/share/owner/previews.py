@@ -22,6 +22,7 @@ from session_sync.share.owner.source import outgoing_for, provider_refusal, sour
 from session_sync.share.redaction.outgoing import PreviewCounts
 from session_sync.share.sandbox.grant import is_private_folder
 from session_sync.system import clock
+from session_sync.text.formatting import local_time
 
 
 class Preview(Struct, frozen=True):
@@ -134,7 +135,7 @@ def expiry_of(share: Share) -> str:
     """Describe when the share expires, in local time."""
     if share.expires_at is None:
         return "never expires"
-    return f"expires {clock.local_time(share.expires_at, relative=False)}"
+    return f"expires {local_time(share.expires_at, relative=False)}"
 
 
 def parse_expiry(text: str) -> int | None:

@@ -13,6 +13,7 @@ from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Changes, Tree
 from session_sync.harness.format.history import START
 from session_sync.harness.logs.log import Log, LogChangedError
+from session_sync.i18n.commands import own_command
 from session_sync.machine.machine import Machine
 from session_sync.security.encryption import VerificationError
 from session_sync.share.authority import Share, ShareFolder, Takedown, Viewer
@@ -28,7 +29,6 @@ from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.messages import SOURCE, ShareHeader, Stream, ViewerState
 from session_sync.share.wire.relay import FOLDERS, HEADER_FILE, MessageCodec
 from session_sync.system import cache, clock
-from session_sync.text import formatting
 
 _MOST_NEW_MAILBOXES_PER_PASS = 200
 _TRUNCATE_EVERY = 25
@@ -173,7 +173,7 @@ class Publisher:
             # Early releases published a serial without saving it, so their own header would look like the newer
             # publication of a copy. Their headers lack `is_recorded`, and are ignored here.
             message = "A copy of this machine serves it now, or this one was restored from a backup."
-            stop, forget = (formatting.command_text("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
+            stop, forget = (own_command("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
             raise UserError(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
 
     def _take_down(self, branch: Branch) -> None:

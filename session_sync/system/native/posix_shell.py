@@ -1,7 +1,6 @@
 """This module handles processes and terminals on Linux and macOS. `windows_shell` has the same public names."""
 
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -24,12 +23,16 @@ PROBLEM_COMMAND_EXAMPLE = 'notify-send session-sync "$SESSION_SYNC_MESSAGE"'
 TOOL_ENCODING = "utf-8"
 """The encoding in which the system's own programs print their messages."""
 
-quote_command = shlex.join
 
+def display_languages() -> list[str]:
+    """Return the languages that the user chose in the system's settings. Only macOS keeps them outside the locale."""
+    if sys.platform == "darwin":
+        import plistlib
 
-def chain_commands(first: str, second: str) -> str:
-    """Return a shell command that runs `first`, and then runs `second` if the first succeeded."""
-    return f"{first} && {second}"
+        path = os.path.expanduser("~/Library/Preferences/.GlobalPreferences.plist")
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            return list(plistlib.load(file).get("AppleLanguages", []))
+    return []
 
 
 def as_git_runs_it(command: str) -> list[str]:

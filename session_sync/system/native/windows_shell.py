@@ -7,7 +7,6 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from ctypes import wintypes
 from io import TextIOWrapper
@@ -38,26 +37,11 @@ _LOGIN_VARIABLE_NAME = re.compile(
 _kernel = ctypes.WinDLL("kernel32")
 
 
-def quote_command(words: Iterable[str]) -> str:
-    """Join the words into a PowerShell command, and quote those that need it."""
-    needs_no_quotes = re.compile(r"--?[\w-]*|[\w.\\][\w.:/\\-]*", re.ASCII).fullmatch
-    quoted_words = []
-    for word in words:
-        if needs_no_quotes(word):
-            quoted_words.append(word)
-        else:
-            # A quote is escaped by doubling it. PowerShell also treats curly quotes as quotes.
-            escaped = re.sub("['‘’‚‛]", r"\g<0>\g<0>", word)
-            quoted_words.append(f"'{escaped}'")
-    return " ".join(quoted_words)
+def display_languages() -> list[str]:
+    """Return the language in which Windows shows itself to the user, as a name such as "zh_CN"."""
+    import locale
 
-
-def chain_commands(first: str, second: str) -> str:
-    """Return a PowerShell command that runs `first`, and then runs `second` if the first succeeded.
-
-    The PowerShell that comes with Windows has no && operator.
-    """
-    return f"{first}; if ($?) {{ {second} }}"
+    return [locale.windows_locale.get(_kernel.GetUserDefaultUILanguage() & 0xFFFF, "")]
 
 
 def as_git_runs_it(command: str) -> list[str]:

@@ -15,6 +15,7 @@ from session_sync.cli.syncing import sync_after_change
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
+from session_sync.i18n.commands import own_command
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.sync_state import SyncState
@@ -96,7 +97,7 @@ def _announcement(picked: list[NamedSession], followed_folders: list[str]) -> li
                 lines.append(f"{session.label} is already selected.")
     if followed_folders:
         folder_list = formatting.listed([formatting.path(folder) for folder in followed_folders]) or "any workspace"
-        unfollow_command = formatting.command_text("unfollow", followed_folders[0] or "--all")
+        unfollow_command = own_command("unfollow", followed_folders[0] or "--all")
         lines.append(f"New sessions in {folder_list} are sent once they have a turn. To end that: {unfollow_command}")
     left_out = "Blank, selected, removed and archived ones are left out, and so are those of another repository."
     return lines or [f"There is no session to add. {left_out}"]

@@ -11,7 +11,7 @@ from session_sync.cli.output.render import Result, Row, Table
 from session_sync.local import journal
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
-from session_sync.system import clock
+from session_sync.text.formatting import local_time
 
 _DEFAULT_LIMIT = 20
 
@@ -43,7 +43,7 @@ def _run_row(entry: journal.JournalEntry) -> Row:
         outcome = "failed"
     event_counts = ", ".join(f"{kind} {len(ids)}" for kind, ids in entry.events.items())
     summary = entry.error or event_counts or "nothing to do"
-    return clock.local_time(entry.time), outcome, f"{entry.duration_ms / 1000:.1f}s", summary
+    return local_time(entry.time), outcome, f"{entry.duration_ms / 1000:.1f}s", summary
 
 
 def _transfers_result(machine: Machine, session: str, limit: int) -> Result:
@@ -59,7 +59,7 @@ def _transfers_result(machine: Machine, session: str, limit: int) -> Result:
     host_names_collide = len(machines) > len({host for host, _ in machines})
     rows = [
         (
-            clock.local_time(transfer.at),
+            local_time(transfer.at),
             "conflict" if transfer.result == "conflict" else transfer.direction,
             str(transfer.events),
             f"{transfer.host} ({transfer.machine})" if host_names_collide and transfer.machine else transfer.host,

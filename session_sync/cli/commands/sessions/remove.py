@@ -12,6 +12,7 @@ from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import sync_after_change
 from session_sync.engine.report import SyncReport
+from session_sync.i18n.commands import own_command
 from session_sync.machine.machine import Machine
 from session_sync.text import formatting
 from session_sync.text.printable import line_by_line
@@ -90,7 +91,7 @@ def _purge_warning(machine: Machine, picked: list[NamedSession], losses: dict[st
     picked_ids = {session.id for session in picked}
     for share in live_shares(machine.folders.shares):
         if share.session in picked_ids:
-            stop_command = formatting.command_text("share", "stop", share.id[:8])
+            stop_command = own_command("share", "stop", share.id[:8])
             lines.append(f"Share {share.id[:8]} still publishes it. To end that: {stop_command}")
     return lines
 

@@ -15,6 +15,7 @@ from session_sync.cli.syncing import sync_after_change
 from session_sync.engine.apply.keep_both import KeptSession
 from session_sync.engine.apply.repair import RepairResult
 from session_sync.errors.exceptions import ExitCode
+from session_sync.i18n.commands import own_command_for
 from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import KeptSide
@@ -86,7 +87,7 @@ def _sync_kept_sides(
     if machine.registry():
         remedy = "Archive it in the harness."
     else:
-        remove_command = formatting.command_text_for("remove", label)
+        remove_command = own_command_for("remove", label)
         remedy = f"A harness has no archive until dsh web has run. To stop syncing it: {remove_command}"
     blocks = [*result.blocks, f"{formatting.named(label, other_side.title)} is not archived yet.", remedy]
     return replace(result, blocks=blocks, exit_code=result.exit_code or ExitCode.NEEDS_USER)

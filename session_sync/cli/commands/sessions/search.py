@@ -12,6 +12,7 @@ from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Highlighted, Result, Styled
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
+from session_sync.i18n.commands import own_command_for
 from session_sync.machine.machine import Machine
 from session_sync.system import clock
 from session_sync.text import formatting
@@ -78,7 +79,7 @@ def _show_command(session: SessionHits, label: str) -> str:
     # If the hits are in turns that only the repository has, `show` has to read the repository's version.
     if not session.is_here:
         options.append("--remote")
-    return formatting.command_text_for("show", label, *options)
+    return own_command_for("show", label, *options)
 
 
 def _parse_since(text: str | None) -> int:

@@ -13,6 +13,7 @@ from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
 from session_sync.cli.output.report import share_notices
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UserError
+from session_sync.i18n.commands import own_command, own_command_for
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
@@ -20,6 +21,7 @@ from session_sync.share.owner.status import SharingStatus, load_sharing_status
 from session_sync.system import clock
 from session_sync.system.files import names_in
 from session_sync.text import formatting
+from session_sync.text.formatting import local_time
 
 _MAX_SESSIONS_NAMED = 3
 
@@ -46,7 +48,7 @@ def status(
         raise UserError(
             Code.NOT_SELECTED,
             f"{label} is not being synced.",
-            f"To sync it: {formatting.command_text_for('add', label)}",
+            f"To sync it: {own_command_for('add', label)}",
         )
     blocks = _status_blocks(report, check=check, is_one_session=bool(session_id))
     return Result(report, blocks, exit_code=_exit_code(report, check=check))
@@ -128,7 +130,7 @@ def _health_blocks(report: StatusReport) -> list[Block]:
             alarm += " The timer is not running: session-sync doctor"
         blocks.append(Styled(alarm, "bold red"))
     if failure := report.failure:
-        since = f"{clock.local_time(failure.since)} ({formatting.duration(clock.seconds_since(failure.since))})"
+        since = f"{local_time(failure.since)} ({formatting.duration(clock.seconds_since(failure.since))})"
         blocks += [
             Styled(f"Failing since {since}: {formatting.count(failure.runs, 'run')} so far.", "red"),
             failure.message,
@@ -193,7 +195,7 @@ def _notes(report: StatusReport) -> list[Block]:
     if report.archived:
         blocks.append(f"Archived, and still in the repository: {formatting.count(report.archived, 'session')}.")
     if forks := report.unsynced_forks:
-        add_command = formatting.command_text("add", *forks[:_MAX_SESSIONS_NAMED])
+        add_command = own_command("add", *forks[:_MAX_SESSIONS_NAMED])
         blocks.append(f"Not synced: {formatting.count(len(forks), 'fork')} of selected sessions. To add: {add_command}")
     # `differences` lists how the project's checkout here differed from the sender's when the turns were received.
     differing = [view for view in report.sessions if view.differences]

@@ -18,6 +18,7 @@ from session_sync.cli.syncing import sync_after_change
 from session_sync.errors.exceptions import UserError, as_user_errors
 from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.harness.home.home import Home
+from session_sync.i18n.commands import own_command
 from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
 from session_sync.system.native import shell
@@ -104,7 +105,7 @@ def _connection_blocks(setup: InitResult) -> list[Block]:
     if setup.moved_from:
         blocks += [
             f"It takes the place of {formatting.path(setup.moved_from)}, which you can delete once no machine uses it.",
-            f"On your other machines, run: {formatting.command_text('init', setup.remote)}",
+            f"On your other machines, run: {own_command('init', setup.remote)}",
         ]
     if setup.key:
         blocks += new_key_blocks(setup.key)
@@ -179,5 +180,5 @@ def _offer_companion_and_timer(context: CommandContext) -> tuple[list[Block], li
                 continue
             except UserError as error:
                 blocks += [Styled(error.message, "yellow"), error.remedy]
-        steps.append((f"{benefit}:", formatting.command_text(command_group, "install")))
+        steps.append((f"{benefit}:", own_command(command_group, "install")))
     return blocks, steps

@@ -10,6 +10,7 @@ from session_sync.actions.setup.login import forget_login, log_in
 from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result
+from session_sync.i18n.commands import own_command
 from session_sync.local.environment import TOKEN_VARIABLE
 from session_sync.machine.machine import Machine
 from session_sync.system.native import shell
@@ -43,7 +44,7 @@ def login(
     elif saved.is_set_up:
         lines.append("The companion and the timer use it from their next run.")
     if not saved.is_set_up:
-        lines.append(f"To sync through this remote, run: {formatting.command_text('init', saved.remote)}")
+        lines.append(f"To sync through this remote, run: {own_command('init', saved.remote)}")
     return Result({"remote": saved.remote, "saved": True}, lines)
 
 

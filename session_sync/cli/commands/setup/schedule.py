@@ -9,6 +9,7 @@ from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Passage, Result, Styled
 from session_sync.errors.exceptions import ExitCode
+from session_sync.i18n.commands import own_command
 from session_sync.local.health import Health, health_file
 from session_sync.local.timer import SchedulerName
 from session_sync.machine.machine import Machine
@@ -58,7 +59,7 @@ def install_timer(machine: Machine, minutes: int, scheduler: SchedulerName | Non
         blocks += [Styled(folder_warning.message, "yellow"), folder_warning.remedy]
     if not machine.settings.on_problem:
         example = shell.PROBLEM_COMMAND_EXAMPLE
-        blocks.append(f"To hear of problems: {formatting.command_text('config', 'set', 'on_problem', example)}")
+        blocks.append(f"To hear of problems: {own_command('config', 'set', 'on_problem', example)}")
     return Result(timer, blocks)
 
 

@@ -12,6 +12,7 @@ from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, Table, plain_text
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UsageError
+from session_sync.i18n.commands import own_command
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import local_workspaces
 from session_sync.text import formatting
@@ -71,7 +72,7 @@ def _unresolved_project_lines(matches: "list[ProjectMatch]") -> list[str]:
     for match in matches:
         if match.folders and not match.is_sure:
             candidates = " or ".join(map(formatting.path, match.folders))
-            add_command = formatting.command_text("workspace", "add", match.folders[0], "--project", match.project)
+            add_command = own_command("workspace", "add", match.folders[0], "--project", match.project)
             lines.append(f"{match.origin or match.name} may be {candidates}. To choose: {add_command}")
     if missing := [match.origin or match.name for match in matches if not match.folders]:
         lines.append(f"Not found: {formatting.listed(missing)}.")

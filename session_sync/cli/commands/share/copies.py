@@ -20,6 +20,7 @@ from session_sync.cli.output.render import Block, Passage, Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
+from session_sync.i18n.commands import own_command
 from session_sync.machine.machine import Machine
 from session_sync.share.viewer.importing import import_copy
 from session_sync.share.viewer.lookup import find_link
@@ -63,7 +64,7 @@ def export(
         lines += disclosure  # No question has shown the disclosure, so the output does.
     lines += [
         f"Wrote {file} ({size}). Send it, and by another way this, which has its key:",
-        f"  {formatting.command_text('share', 'read', name, '--key', key)}",
+        f"  {own_command('share', 'read', name, '--key', key)}",
     ]
     data = {
         "file": str(target),

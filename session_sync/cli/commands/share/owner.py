@@ -12,6 +12,7 @@ from session_sync.cli.output.disclosure import disclosure_of, viewer_powers
 from session_sync.cli.output.render import Block, Outline, Result, Row
 from session_sync.cli.output.report import relay_behind_lines
 from session_sync.errors.exceptions import ExitCode, UserError
+from session_sync.i18n.commands import own_command
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFolder, share_folders
 from session_sync.share.owner.decisions import (
@@ -88,7 +89,7 @@ def create(
         lines += disclosure_of(created)  # No question has shown the disclosure, so the output does.
     lines += [
         f"Made share {link.id[:8]} ({terms_of(created.share)}). Send your viewer this command, privately:",
-        f"  {formatting.command_text('share', 'join', str(link), '--name')} THEIR-NAME",
+        f"  {own_command('share', 'join', str(link), '--name')} THEIR-NAME",
         "Requests and new turns are handled by each sync, or as they come by: session-sync share serve --watch",
     ]
     return Result({"id": link.id, "link": str(link), "withheld": created.counts.withheld}, lines)

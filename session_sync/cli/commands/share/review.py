@@ -14,8 +14,8 @@ from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.lookup import find_share, find_viewer
 from session_sync.share.sandbox.changes import UNKNOWN_CONTENT, ViewerWrites
-from session_sync.system import clock
 from session_sync.text import formatting
+from session_sync.text.formatting import local_time
 from session_sync.text.printable import line_by_line, one_line
 
 
@@ -31,7 +31,7 @@ def audit(
         return _diff_result(share_folder)
     entries = share_folder.audit_trail()
     rows = [
-        (clock.local_time(entry.time), entry.action, f"{entry.viewer[:8]} {entry.name}".strip() or "-", entry.detail)
+        (local_time(entry.time), entry.action, f"{entry.viewer[:8]} {entry.name}".strip() or "-", entry.detail)
         for entry in entries
     ]
     return Result({"entries": entries}, [Table(rows, ("TIME", "ACTION", "VIEWER", "DETAIL"))])

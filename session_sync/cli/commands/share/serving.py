@@ -13,6 +13,7 @@ from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, plain_text
 from session_sync.cli.output.report import share_notices
 from session_sync.errors.exceptions import ExitCode, UserError
+from session_sync.i18n.commands import own_command
 from session_sync.machine.lookup import fold_text
 from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.decisions import set_admission
@@ -21,6 +22,7 @@ from session_sync.share.owner.status import JoinRequest
 from session_sync.share.wire.messages import Admission
 from session_sync.system import clock
 from session_sync.text import formatting
+from session_sync.text.formatting import local_time
 
 _ANSWERS = {"y": Admission.ADMITTED, "yes": Admission.ADMITTED, "n": Admission.REFUSED, "no": Admission.REFUSED}
 
@@ -81,7 +83,7 @@ def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
         last_notices = notices
         if serve_round.prompts:
             context.print_now(
-                f"{clock.local_time(clock.now())}: dealt with {formatting.count(serve_round.prompts, 'prompt')}."
+                f"{local_time(clock.now())}: dealt with {formatting.count(serve_round.prompts, 'prompt')}."
             )
         # Run the user's `on_problem` command only for something that has not been reported before (`is_news`).
         if serve_round.is_news and all_notices:
@@ -106,9 +108,7 @@ def _ask_to_admit(context: CommandContext, join_request: JoinRequest) -> None:
         answer = typer.prompt("Admit them? (y, n, or Enter for later)", "", show_default=False)
         admission = _ANSWERS.get(fold_text(answer))
         if not admission:
-            approve_command = formatting.command_text(
-                "share", "approve", join_request.share[:8], join_request.fingerprint
-            )
+            approve_command = own_command("share", "approve", join_request.share[:8], join_request.fingerprint)
             context.print_now(f"They wait. To admit them: {approve_command}")
             return
         try:

@@ -13,6 +13,7 @@ from session_sync.cli.output.render import Block, Passage, Result, Table
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UsageError, UserError
 from session_sync.git.address import network_server
+from session_sync.i18n.commands import own_command
 from session_sync.share.viewer.connection import ViewerConnection, connect_as_viewer
 from session_sync.share.viewer.joined import all_joined, forget_joined_share
 from session_sync.share.viewer.lookup import find_link
@@ -29,9 +30,9 @@ from session_sync.share.wire.crypto import key_fingerprint
 from session_sync.share.wire.link import Link, parse_link
 from session_sync.share.wire.messages import MAX_NAME, SOURCE, Outcome, ViewerState
 from session_sync.share.wire.refusals import RefusalError
-from session_sync.system import clock
 from session_sync.system.native import IS_WINDOWS
 from session_sync.text import formatting
+from session_sync.text.formatting import local_time
 from session_sync.text.printable import one_line
 from session_sync.transcript.text import terminal_pieces
 
@@ -76,7 +77,7 @@ def join(
         lines = [
             f'Asked to join share {label} as "{connection.joined.name}", through {connection.link.relay}.',
             f"Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
-            f"Once you are admitted: {formatting.command_text('share', 'read', label)}",
+            f"Once you are admitted: {own_command('share', 'read', label)}",
         ]
     state: Code = connection.state
     if wait and connection.is_waiting:
@@ -84,7 +85,7 @@ def join(
         context.print_now(*lines[:2], "Waiting for the owner.")
         state = _wait_for_admission(context, connection.link, timeout)
     if state == Code.ADMITTED:
-        lines = [f"You are admitted. Run: {formatting.command_text('share', 'read', label, '--follow')}"]
+        lines = [f"You are admitted. Run: {own_command('share', 'read', label, '--follow')}"]
     return Result({"id": connection.link.id, "state": state, "fingerprint": fingerprint}, lines)
 
 
@@ -204,7 +205,7 @@ def _send_request(
         connection.refresh()
         sent = send(connection)
     if timeout is None:
-        status_command = formatting.command_text("share", "status", link.id[:8])
+        status_command = own_command("share", "status", link.id[:8])
         lines = [*_destination_lines(sent), f"Sent. The owner's next run takes it up; follow it with: {status_command}"]
         result = Result({"request": sent.number, "state": Code.SENT, "session": sent.target}, lines)
         # The request is on the relay, but the owner's machine has not served the share lately, so warn the viewer.
@@ -307,7 +308,7 @@ def _status_table(viewer_state: ViewerState, outcomes: list[Outcome]) -> Table:
         # A code that is not a stage of progress is a refusal, and is shown with the refusal's message.
         progress = _PROGRESS_WORDING.get(outcome.code) or f"{outcome.code}: {RefusalError(outcome.code).message}"
         # A request is numbered with the time at which it was sent, so the number can be shown as a time.
-        rows.append((f"{outcome.kind}, {clock.local_time(outcome.number)}", progress))
+        rows.append((f"{outcome.kind}, {local_time(outcome.number)}", progress))
     return Table(rows, indent="  ")
 
 
