@@ -13,13 +13,14 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.system.native import IS_WINDOWS
 
 _SCP_FORM = re.compile(r"(?:(?P<user>[^@/:\s]+)@)?(?P<host>\[[0-9a-fA-F:]+\]|[^@/:\s]+):(?P<path>.+)")
 _DOMAIN = re.compile(r"([\w.-]+@)?[\w-]+(\.[\w-]+)+")
 _HOST_OR_USER_NAME = re.compile(r"[\w:][\w.:+@-]*")
 LONGEST_USER_NAME = 31
-_ACCEPTED_FORMS = "Use git@host:path, ssh://user@host/path, https://host/path or a folder."
 
 
 class Address(Struct, frozen=True):
@@ -59,14 +60,16 @@ def parse_address(text: str) -> Address:
     """
     text = text.strip()
     if not text or not text.isprintable():
-        raise _bad_address_error("is empty or has control characters")
+        raise _bad_address_error(tr("The remote's address is empty or has control characters."))
     if IS_WINDOWS and re.match(r"[A-Za-z]:|[.~]*\\", text):  # This matches C:x, .\x, ~\x and \\server\x.
         return _folder_address(text)
     if re.match(r"[A-Za-z]:\\|\\\\", text):
-        raise _bad_address_error("is a folder on Windows, which this system cannot reach by that name")
+        raise _bad_address_error(
+            tr("The remote's address is a folder on Windows, which this system cannot reach by that name.")
+        )
     # These characters usually come from a typing or pasting mistake, but an existing folder may have them.
     if re.match(r"[^/]*[：／＠]|[\"'“”‘’<]", text) and not os.path.exists(text):
-        raise _bad_address_error("has quotes, or the wide punctuation of a Chinese keyboard")
+        raise _bad_address_error(tr("The remote's address has quotes, or the wide punctuation of a Chinese keyboard."))
     # This matches `user:password@`, with or without a scheme before it.
     if re.match(r"[^/]*:/*[^/@]*:[^/]*@|[^/@]*:[^/]*@", text):
         raise _secret_in_address_error()
@@ -74,14 +77,14 @@ def parse_address(text: str) -> Address:
         return _parse_url(text)
     # Catch a mistyped URL here, because the next check would read `https:host/path` as an SSH address.
     if re.match(r"(?i)(https?|ssh)(:|//)", text):
-        raise _bad_address_error("lacks the :// after its scheme")
+        raise _bad_address_error(tr("The remote's address lacks the :// after its scheme."))
     if match := _SCP_FORM.fullmatch(text):
         return _validate(Address("ssh", text, path=match["path"], host=match["host"].strip("[]"), user=match["user"]))
     # Text such as `github.com/me/repo` is probably a URL without its scheme, unless a folder has that name.
     host, slash, _ = text.partition("/")
     if slash and _DOMAIN.fullmatch(host) and not os.path.isdir(host):
-        remedy = "Put https:// before it, or write git@host:path. For a folder, put ./ before it."
-        raise UsageError(Code.BAD_REMOTE, "The remote's address has a host, and no scheme.", remedy)
+        remedy = tr("Put https:// before it, or write git@host:path. For a folder, put ./ before it.")
+        raise UsageError(Code.BAD_REMOTE, tr("The remote's address has a host, and no scheme."), remedy)
     return _folder_address(text)
 
 
@@ -90,7 +93,8 @@ def check_branch_name(name: str) -> str:
     from dulwich.refs import Ref, check_ref_format
 
     if name.startswith("-") or name in ("@", "HEAD") or not check_ref_format(Ref(os.fsencode(f"refs/heads/{name}"))):
-        raise UsageError(Code.BAD_BRANCH, f'"{name}" is not a valid git branch name.', "Use a name like main.")
+        message = tr('"{name}" is not a valid git branch name.', name=name)
+        raise UsageError(Code.BAD_BRANCH, message, tr("Use a name like main."))
     return name
 
 
@@ -100,9 +104,9 @@ def _parse_url(text: str) -> Address:
         url = urlsplit(text)
         port = url.port
     except ValueError:
-        raise _bad_address_error("has a host or port that is not valid") from None
+        raise _bad_address_error(tr("The remote's address has a host or port that is not valid.")) from None
     if url.query or url.fragment:
-        raise _bad_address_error("has a ? or # part")
+        raise _bad_address_error(tr("The remote's address has a ? or # part."))
     if url.scheme == "file" and url.netloc in ("", "localhost"):
         path = unquote(url.path)
         if IS_WINDOWS and path[2:3] == ":":
@@ -118,7 +122,7 @@ def _parse_url(text: str) -> Address:
         return _validate(Address("http", text, path=url.path or "/", host=host, port=port, user=user, origin=origin))
     if url.scheme in ("ssh", "git+ssh"):
         return _validate(Address("ssh", text, path=unquote(url.path), host=host, port=port, user=user))
-    raise _bad_address_error("does not start with https://, ssh:// or file://")
+    raise _bad_address_error(tr("The remote's address does not start with https://, ssh:// or file://."))
 
 
 def _looks_like_token(user: str) -> bool:
@@ -135,22 +139,26 @@ def _validate(address: Address) -> Address:
     """Return the address of a server unchanged, or raise `UsageError` if its host, user or path is not valid."""
     # The user name is optional. "git" is only a valid stand-in, so that an address without one passes.
     if not (_HOST_OR_USER_NAME.fullmatch(address.host) and _HOST_OR_USER_NAME.fullmatch(address.user or "git")):
-        raise _bad_address_error("has a host or user name that is not valid")
+        raise _bad_address_error(tr("The remote's address has a host or user name that is not valid."))
     # A path that starts with "-" is refused, because the server could take it for a command-line option.
     if not address.path or address.path.startswith("-"):
-        raise _bad_address_error("names no repository")
+        raise _bad_address_error(tr("The remote's address names no repository."))
     return address
 
 
-def _bad_address_error(reason: str) -> UsageError:
-    return UsageError(Code.BAD_REMOTE, f"The remote's address {reason}.", _ACCEPTED_FORMS)
+def _bad_address_error(message: Text) -> UsageError:
+    remedy = tr("Use git@host:path, ssh://user@host/path, https://host/path or a folder.")
+    return UsageError(Code.BAD_REMOTE, message, remedy)
 
 
 def _secret_in_address_error() -> UsageError:
     return UsageError(
         Code.BAD_REMOTE,
-        "The remote's address holds a password or token, which would end up in files and messages.",
-        "Leave it out, and give the token to `session-sync login`, or put it in SESSION_SYNC_TOKEN.",
+        tr("The remote's address holds a password or token, which would end up in files and messages."),
+        tr(
+            "Leave it out of the address. Put the token in SESSION_SYNC_TOKEN, or save it with: {command}",
+            command=own_command("login", "REMOTE"),
+        ),
     )
 
 

@@ -13,6 +13,7 @@ from session_sync.errors.exceptions import CorruptError, UserError
 from session_sync.git.address import Address
 from session_sync.git.objects import COMMIT, TREE, ObjectID, object_id
 from session_sync.git.remote_errors import OfflineError, PushRejectedError, StaleBranchError
+from session_sync.i18n.messages import Text, reason_of, tr
 from session_sync.system.progress import Progress, silently
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class RemoteOptions(Struct, frozen=True):
 
     timeout: float = 60
     token: Callable[[], str | None] = lambda: None
-    token_help: str = ""
+    token_help: Text = ""
     """Advice for error messages, which says where the user can put a token."""
     progress: Progress = silently
     max_bytes: int | None = None
@@ -141,9 +142,9 @@ class Branch(ABC):
                 raise KeyError(oid)
         except KeyError:
             self._raise_if_loss_is_explained()
-            raise CorruptError(f"git object {oid[:12].decode()} is missing or corrupt") from None
+            raise CorruptError(tr("git object {id} is missing or corrupt", id=oid[:12].decode())) from None
         if actual_kind != kind:
-            raise CorruptError(f"git object {oid[:12].decode()} is of the wrong kind")
+            raise CorruptError(tr("git object {id} is of the wrong kind", id=oid[:12].decode()))
         return data
 
     def stage(self, kind: int, data: bytes, base: ObjectID | None = None) -> ObjectID:
@@ -264,7 +265,7 @@ def parse_commit(data: bytes) -> "Commit":
         commit = Commit.from_string(data)
         commit.check()
     except (ObjectFormatException, ValueError, AssertionError) as error:
-        raise CorruptError("a commit is not well formed") from error
+        raise CorruptError(tr("a commit is not well formed")) from error
     return commit
 
 
@@ -289,7 +290,7 @@ def retry_races(branch: Branch, attempt: Callable[[int], T]) -> T:
         try:
             return attempt(attempt_number)
         except StaleBranchError as stale:
-            cause = str(stale) or "others kept pushing first"
+            cause = reason_of(stale) or tr("other machines kept pushing first")
             time.sleep(min(0.01 * 2**attempt_number, 1) * os.urandom(1)[0] / 255)
     raise PushRejectedError(branch.address.display_name, cause)
 

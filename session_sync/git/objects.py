@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 from zlib_ng import zlib_ng
 
 from session_sync.errors.exceptions import CorruptError, TooLargeError
+from session_sync.i18n.messages import tr
 
 # An idle run on a folder needs nothing of dulwich, whose import would make the run an eighth slower.
 if TYPE_CHECKING:
@@ -61,14 +62,14 @@ def inflate(data: bytes | memoryview, size: int, *, skip: int = 0, limit: int | 
     try:
         return zlib_ng.decompressobj().decompress(data, skip + size + 1)[skip:]
     except CorruptStream as error:
-        raise CorruptError("a git object is corrupt") from error
+        raise CorruptError(tr("a git object is corrupt")) from error
 
 
 def check_size(size: int, limit: int | None = None) -> None:
     """Raise `TooLargeError` if an object's size is over `limit`, which is `MAX_OBJECT_BYTES` by default."""
     limit = limit or MAX_OBJECT_BYTES
     if size > limit:
-        raise TooLargeError(f"a file is larger than the limit of {limit >> 20} MiB")
+        raise TooLargeError(tr("a file is larger than the limit of {limit} MiB", limit=limit >> 20))
 
 
 def make_delta(old: bytes, new: bytes) -> bytes:

@@ -13,6 +13,7 @@ from zlib_ng import zlib_ng
 
 from session_sync.errors.exceptions import CorruptError, TooLargeError
 from session_sync.git.objects import TYPE_NAMES, CorruptStream, ObjectID, deflate, inflate, loose_header
+from session_sync.i18n.messages import tr
 from session_sync.system.native import disk
 
 LONGEST_ENTRY_HEADER = 32
@@ -85,9 +86,9 @@ def parse_entry_header(data: bytes) -> EntryHeader:
                 distance = (distance + 1) << 7 | data[position] & 0x7F
             return EntryHeader(kind, size, position + 1, distance)
     except IndexError:
-        raise CorruptError("a pack entry is cut short") from None
+        raise CorruptError(tr("an entry in a git pack is incomplete")) from None
     if kind not in TYPE_NAMES:
-        raise CorruptError("a pack entry is of no known kind")
+        raise CorruptError(tr("an entry in a git pack is of an unknown kind"))
     return EntryHeader(kind, size, position)
 
 
@@ -108,7 +109,7 @@ def read_varint(data: bytes, start: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * index
         if not byte & 0x80:
             return value, start + index + 1
-    raise CorruptError("a pack entry has an impossible size")
+    raise CorruptError(tr("an entry in a git pack has an impossible size"))
 
 
 def scan_pack(descriptor: int, max_bytes: int | None) -> Iterator[PackedObject]:
@@ -118,7 +119,7 @@ def scan_pack(descriptor: int, max_bytes: int | None) -> Iterator[PackedObject]:
     """
     pack_header = disk.read_at(descriptor, _PACK_HEADER_BYTES, 0)
     if not pack_header.startswith(b"PACK"):
-        raise CorruptError("it sent no pack")
+        raise CorruptError(tr("the server sent no git pack"))
     offset = _PACK_HEADER_BYTES
     total_size = 0
     # The last four bytes of the pack's header are the number of entries.
@@ -134,7 +135,7 @@ def scan_pack(descriptor: int, max_bytes: int | None) -> Iterator[PackedObject]:
 def check_total(size: int, max_bytes: int | None) -> None:
     """Raise `TooLargeError` if a fetch has brought more than `max_bytes`. None means that there is no limit."""
     if max_bytes and size > max_bytes:
-        raise TooLargeError(f"the branch holds more than {max_bytes >> 20} MiB")
+        raise TooLargeError(tr("the branch holds more than {limit} MiB", limit=max_bytes >> 20))
 
 
 def _scan_entry(descriptor: int, position: int, header: EntryHeader) -> tuple[int, ObjectID | None]:
@@ -156,11 +157,11 @@ def _scan_entry(descriptor: int, position: int, header: EntryHeader) -> tuple[in
         try:
             output = stream.decompress(data, 4 * _READ_BYTES)
         except CorruptStream as error:
-            raise CorruptError("a pack entry is corrupt") from error
+            raise CorruptError(tr("an entry in a git pack is corrupt")) from error
         produced += len(output)
         is_cut_short = not (data or output or stream.eof)
         if produced > header.size or is_cut_short:
-            raise CorruptError("a pack entry is not as long as it says")
+            raise CorruptError(tr("an entry in a git pack does not have its stated length"))
         digest.update(output)
     end = position - len(stream.unused_data)
     oid = ObjectID(digest.hexdigest().encode()) if is_whole else None

@@ -9,6 +9,7 @@ from dulwich.objects import parse_tree, serialize_tree, sorted_tree_items
 from session_sync.errors.exceptions import CorruptError
 from session_sync.git.branch import Branch
 from session_sync.git.objects import BLOB, TREE, ObjectID
+from session_sync.i18n.messages import tr
 
 Entry = tuple[int, ObjectID]
 """The (mode, object id) of a file or folder."""
@@ -72,7 +73,7 @@ class Tree:
         """Return the id of the file at `path`, or None if there is none. Raise `CorruptError` for a link or folder."""
         entry = self._entry(path)
         if entry and not stat.S_ISREG(entry[0]):
-            raise CorruptError(f"{path} is a link or a folder, not a file")
+            raise CorruptError(tr("{path} is a link or a folder, not a file", path=path))
         return entry[1] if entry else None
 
     def read(self, path: str, limit: int | None = None) -> bytes | None:
@@ -225,9 +226,9 @@ def read_entries(branch: Branch, tree: ObjectID) -> Entries:
         parsed = parse_tree(branch.read(tree, TREE), 20)
         entries = {name.decode(errors="surrogateescape"): (mode, ObjectID(oid)) for name, mode, oid in parsed}
     except (ObjectFormatException, ValueError) as error:
-        raise CorruptError("a folder listing is not well formed") from error
+        raise CorruptError(tr("a folder listing is not well formed")) from error
     if "" in entries or "/" in "".join(entries):
-        raise CorruptError("a folder listing has a name that git does not allow")
+        raise CorruptError(tr("a folder listing has a name that git does not allow"))
     return entries
 
 

@@ -8,10 +8,12 @@ from session_sync.git.address import parse_address
 from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.git.remote import open_branch
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.environment import TOKEN_VARIABLE, token_source
 from session_sync.local.folders import Folders
 from session_sync.local.tokens import saved_token
 from session_sync.system.progress import Progress
+from session_sync.text.printable import line_by_line
 
 
 class Connection(Struct, frozen=True):
@@ -44,23 +46,29 @@ class Connection(Struct, frozen=True):
         )
         return open_branch(parse_address(self.remote), self.branch, folders.cache, options)
 
-    def token_setting(self) -> str:
+    def token_setting(self) -> Text:
         """Return the name of the setting that takes precedence over a saved token, or "" if none is set."""
         if os.environ.get(TOKEN_VARIABLE):
             return TOKEN_VARIABLE
         if self.token_command:
-            return "the token_command setting"
+            return tr("the token_command setting")
         return ""
 
-    def _token_help(self, folders: Folders) -> str:
+    def _token_help(self, folders: Folders) -> Text:
         """Return the remedy to show when the git server refuses the login.
 
         If a setting supplies the token, the remedy names that setting, because a new `login` would have no effect.
         """
         login = own_command("login", self.remote)
         if setting := self.token_setting():
-            return f"The token is taken from {setting}. Correct that, or unset it and run: {login}"
-        alternative = f"A script can set {TOKEN_VARIABLE}, or the token_command setting."
+            return tr(
+                "The token is taken from {setting}. Correct that, or unset it and run: {command}",
+                setting=setting,
+                command=login,
+            )
+        advice = tr("Make a token that may read and write the repository, then run: {command}", command=login)
+        alternative = tr("A script can set {variable}, or the token_command setting.", variable=TOKEN_VARIABLE)
         if folders.tokens_file.exists():
-            alternative = f"To use git's own login in place of a saved token: {login} --forget"
-        return f"Make a token that may read and write the repository, then run: {login}    ({alternative})"
+            forget = own_command("login", self.remote, "--forget")
+            alternative = tr("To use git's own login in place of a saved token: {command}", command=forget)
+        return line_by_line([advice, alternative])

@@ -9,10 +9,12 @@ from msgspec import Meta, Struct
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.rows import Count, Header, decode
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.repo.store import Store
 
 T = TypeVar("T")
-Text = Annotated[str, Meta(min_length=1, max_length=4096)]
+ShortString = Annotated[str, Meta(min_length=1, max_length=4096)]
 
 _TRANSFERS_KEPT = 20
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -27,13 +29,13 @@ class RepositoryFile(CamelCase, frozen=True, omit_defaults=True):
 
     version: Literal[1]
     id: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
-    moved_from: list[Text] = []
+    moved_from: list[ShortString] = []
 
 
 class Project(CamelCase, frozen=True, omit_defaults=True):
     """A project is a workspace's entry in the repository index."""
 
-    name: Text
+    name: ShortString
     origin: str | None = None
     """The project's git remote. It is None if that is unknown, and empty if the project is known to have none."""
 
@@ -42,7 +44,7 @@ class AllowedFindings(CamelCase, frozen=True):
     """This file lists the findings in a session that the user allows to be sent."""
 
     version: Literal[1]
-    fingerprints: list[Text]
+    fingerprints: list[ShortString]
 
 
 class HeldTurns(CamelCase, frozen=True):
@@ -52,7 +54,7 @@ class HeldTurns(CamelCase, frozen=True):
     """
 
     version: Literal[1]
-    host: Text
+    host: ShortString
     after: Count
     turns: Count
     machine: str = ""
@@ -62,7 +64,7 @@ class CheckoutInfo(CamelCase, frozen=True, omit_defaults=True):
     """This file describes the project's checkout on the machine that sent the session's last turn."""
 
     version: Literal[1]
-    host: Text
+    host: ShortString
     branch: str = ""
     commit: str = ""
     shell: str = "bash"
@@ -75,14 +77,14 @@ class CopyNote(CamelCase, frozen=True):
     """This file names the machine that a conflict copy came from."""
 
     version: Literal[1]
-    host: Text
+    host: ShortString
 
 
 class Transfer(CamelCase, frozen=True, omit_defaults=True):
     """A transfer notes that one machine sent ("push") or received ("pull") turns of a session."""
 
-    host: Text
-    at: Text
+    host: ShortString
+    at: ShortString
     direction: Literal["push", "pull"]
     events: Count
     """For a push, the log's length in rows afterwards. For a pull, the number of rows that it brought."""
@@ -167,23 +169,24 @@ def load_index_file(store: Store, path: str, kind: type[T], version: int = 1) ->
     except MalformedError:
         versioned = load_if_readable(store, path, Versioned)
         if versioned and versioned.version > version:
-            message = (
-                f"The repository's {path} has format version {versioned.version}, and this release does not know it."
+            message = tr(
+                "The repository's {path} has format version {version}, and this release does not know it.",
+                path=path,
+                version=versioned.version,
             )
-            raise UserError(Code.REPOSITORY_TOO_NEW, message, "Upgrade session-sync on this machine.") from None
-        raise UnreadableIndexError(path, "cannot be read") from None
+            raise UserError(Code.REPOSITORY_TOO_NEW, message, tr("Upgrade session-sync on this machine.")) from None
+        raise UnreadableIndexError(tr("The repository's {path} cannot be read.", path=path)) from None
 
 
 class UnreadableIndexError(UserError):
     """A file of the repository index is missing or damaged. `init` can rebuild it from the stored sessions."""
 
-    def __init__(self, path: str, reason: str) -> None:
-        """`reason` completes the sentence that begins with the path, for example "is missing"."""
-        super().__init__(
-            Code.ROSTER_UNREADABLE,
-            f"The repository's {path} {reason}.",
-            "Restore it from the git history, or rebuild it from the stored sessions: session-sync init",
+    def __init__(self, message: Text) -> None:
+        remedy = tr(
+            "Restore it from the git history, or rebuild it from the stored sessions: {command}",
+            command=own_command("init"),
         )
+        super().__init__(Code.ROSTER_UNREADABLE, message, remedy)
 
 
 def read_transfers(store: Store, path: str) -> list[Transfer]:

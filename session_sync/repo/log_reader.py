@@ -13,6 +13,7 @@ from session_sync.git.objects import ObjectID
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import FORMATS, Rows, batches, decode, decode_events, slice_rows
 from session_sync.harness.format.scanner import Scanner
+from session_sync.i18n.messages import tr
 from session_sync.repo.documents import ArtifactHeader, PartHeader, Versioned
 from session_sync.repo.layout import LogPaths
 from session_sync.repo.store import Store, begins_with
@@ -127,7 +128,7 @@ class StoredLogs:
         """
         matches = [_PART_NAME.fullmatch(name) for name in self.store.names(log_paths.parts)]
         if not all(matches):
-            raise MalformedError("one of its parts has a name that is not a row number")
+            raise MalformedError(tr("one of its parts has a name that is not a row number"))
         paths = {0: log_paths.artifact} | {int(match[1]): f"{log_paths.parts}/{match[0]}" for match in matches if match}
         return [(seq, blob) for seq in sorted(paths) if (blob := self.store.file_id(paths[seq]))]
 
@@ -211,9 +212,9 @@ def read_artifact_header(data: bytes) -> ArtifactHeader:
     """Decode an artifact's first line. Raise UnknownVersionError if this release does not know its format."""
     line = first_line(data)
     if (version := decode(line, Versioned).version) != ARTIFACT_VERSION:
-        raise UnknownVersionError(f"it is stored in version {version} of the repository format")
+        raise UnknownVersionError(tr("it is stored in version {version} of the repository format", version=version))
     if (version := decode(line, _SessionVersion).session.version) not in FORMATS:
-        raise UnknownVersionError(f"it is in session format {version}")
+        raise UnknownVersionError(tr("it is in session format {version}", version=version))
     return decode(line, ArtifactHeader)
 
 
@@ -232,7 +233,7 @@ def rows_of(data: bytes) -> Iterator[Rows]:
             # A crafted file of very short lines would take many times its size in memory, because each line becomes
             # an object. Such lines are therefore refused here, before a caller collects them.
             if any(len(row) < _SHORTEST_ROW for row in rows):
-                raise MalformedError("a line is too short to be a row")
+                raise MalformedError(tr("a line is too short to be a row"))
         if rows:
             yield rows
 
@@ -269,9 +270,9 @@ def _check_summary(summary: Summary, inherited_count: int | None) -> None:
     that the header was not read.
     """
     if summary.tail.open_turn:
-        raise MalformedError("it ends in the middle of a turn")
+        raise MalformedError(tr("it ends in the middle of a turn"))
     if inherited_count not in (None, summary.tail.facts.inherited):
-        raise MalformedError("its count of inherited rows is wrong")
+        raise MalformedError(tr("its count of inherited rows is wrong"))
 
 
 def _check_link(part: bytes, named_seq: int, next_seq: int, last_row: bytes) -> None:
@@ -281,9 +282,9 @@ def _check_link(part: bytes, named_seq: int, next_seq: int, last_row: bytes) -> 
     part's file name.
     """
     if (version := decode(first_line(part), Versioned).version) != PART_VERSION:
-        raise UnknownVersionError(f"its parts are stored in version {version} of their format")
+        raise UnknownVersionError(tr("its parts are stored in version {version} of their format", version=version))
     header = decode(first_line(part), PartHeader)
     if not header.first_seq == named_seq == next_seq:
-        raise MalformedError(f"the part that should begin with row {next_seq} is missing")
+        raise MalformedError(tr("the part that should begin with row {row} is missing", row=next_seq))
     if header.after != row_hash(last_row):
-        raise MalformedError(f"the part from row {named_seq} does not follow the row before it")
+        raise MalformedError(tr("the part from row {row} does not follow the row before it", row=named_seq))

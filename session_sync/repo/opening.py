@@ -11,6 +11,8 @@ from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.git.branch import Branch
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Tree
+from session_sync.i18n.commands import Command, own_command
+from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.local.key import Key
 from session_sync.local.keyring import Keyring
 from session_sync.repo import layout
@@ -18,17 +20,15 @@ from session_sync.repo.documents import EncryptionMarker, UnreadableIndexError, 
 from session_sync.repo.index_files.files import HARMLESS_NAME, PLAIN_NAMES, refuse_unrelated_content
 from session_sync.repo.seal import Seal
 from session_sync.repo.store import PlainStore, Store
+from session_sync.text.printable import line_by_line
 
 if TYPE_CHECKING:
     from session_sync.repo.encrypted.store import EncryptedStore, EncryptionContext
 
 SEALED_NAMES = {layout.SYNC_JSON, layout.SEAL, layout.SEALED_DATA}
 _LARGEST_SEAL = 1 << 20
-_NOTHING_TRANSFERRED = "Nothing was taken from it or sent."
-_GIVE_THE_KEY = (
-    "On a machine that has the key, run `session-sync key show`. "
-    "Then run `session-sync init` here, which asks for it, or set SESSION_SYNC_KEY."
-)
+_NOTHING_TRANSFERRED = tr("Nothing was taken from it or sent.")
+_ENCRYPT_COMMAND = own_command("encrypt")
 
 
 class Storage(Enum):
@@ -42,20 +42,28 @@ class Storage(Enum):
 class KeyNeededError(UserError):
     """The user has to give the repository's key before anything can be synced."""
 
-    def __init__(self, key_id: str, *, has_another: bool, doubt: str = "") -> None:
+    def __init__(self, key_id: str, *, has_another: bool, doubt: Text = "") -> None:
         """Word the error about the key `key_id`.
 
         `has_another` says that this machine has a key, but not the needed key. `doubt` is given if this machine has the
         key that the repository uses, but does not trust the change to that key. It is a sentence that says why.
         """
         if doubt:
-            code, message = Code.ENCRYPTION_UNDONE, f"{doubt} {_NOTHING_TRANSFERRED}"
+            code, message = Code.ENCRYPTION_UNDONE, sentences(doubt, _NOTHING_TRANSFERRED)
         elif has_another:
             code = Code.KEY_WRONG
-            message = "The repository is encrypted with another key than the one here. It may have been rotated."
+            message = tr("The repository is encrypted with another key than the one here. It may have been rotated.")
         else:
-            code, message = Code.KEY_MISSING, "The repository is encrypted, and this machine does not have its key."
-        super().__init__(code, message, _GIVE_THE_KEY)
+            code = Code.KEY_MISSING
+            message = tr("The repository is encrypted, and this machine does not have its key.")
+        steps = [
+            tr("On a machine that has the key, run: {command}", command=own_command("key", "show")),
+            tr(
+                "Then set SESSION_SYNC_KEY here, or enter the key when this asks for it: {command}",
+                command=own_command("init"),
+            ),
+        ]
+        super().__init__(code, message, line_by_line(steps))
         self.key_id = key_id
 
 
@@ -98,12 +106,11 @@ class StoreOpener:
             return self.sealed(raw_store, Seal(), key)
         if keyring.expected_key_id:
             raise no_longer_encrypted()
-        message = f"SESSION_SYNC_KEY is set, but the repository holds plain text. {_NOTHING_TRANSFERRED}"
-        raise UserError(
-            Code.NOT_ENCRYPTED,
-            message,
-            "If you trust what it holds, run `session-sync encrypt`. Or unset the variable.",
+        message = tr("SESSION_SYNC_KEY is set, but the repository holds plain text.")
+        remedy = tr(
+            "Unset the variable. Or, if you trust what the repository holds, run: {command}", command=_ENCRYPT_COMMAND
         )
+        raise UserError(Code.NOT_ENCRYPTED, sentences(message, _NOTHING_TRANSFERRED), remedy)
 
     def sealed(self, tree: Tree, seal: Seal, key: Key) -> "EncryptedStore":
         """Return an encrypted store on top of `tree`, without checking the seal or the key."""
@@ -133,14 +140,14 @@ class StoreOpener:
             with suppress(UnreadableIndexError):
                 # This raises a more helpful error if a newer release wrote the marker.
                 load_index_file(raw_store, layout.SYNC_JSON, EncryptionMarker, version=3)
-            raise _tampered_error(f"its {layout.SYNC_JSON} is missing or has been changed")
+            raise _tampered_error(tr("its {file} is missing or has been changed", file=layout.SYNC_JSON))
         if not (key := keyring.find(marker.key)):
             # This machine lacks the key that the marker names. Find out why, using the key that we would have used: the
             # expected key, or else the one in SESSION_SYNC_KEY.
             our_key = keyring.find(keyring.expected_key_id) or keyring.environment_key
             # If the seal opens with our key, then the key has not changed, and the marker was falsified.
             if our_key and self._read_seal(raw_store, our_key):
-                raise _tampered_error(f"its {layout.SYNC_JSON} names the wrong key")
+                raise _tampered_error(tr("its {file} names the wrong key", file=layout.SYNC_JSON))
             if keyring.is_retired(marker.key):
                 raise _old_key_error(has_old_key=False)
             # Remember that the repository has a key that this machine lacks, so that nothing is sent under the old key.
@@ -148,11 +155,11 @@ class StoreOpener:
             keyring.await_key(marker.key)
             raise KeyNeededError(marker.key, has_another=bool(our_key or keyring.count))
         if not (seal := self._read_seal(raw_store, key)):
-            raise _tampered_error("its seal is missing or has been changed")
+            raise _tampered_error(tr("its {file} is missing or has been changed", file=layout.SEAL))
         if seal.data.encode() != (raw_store.id_of(layout.SEALED_DATA) or b""):
-            raise _tampered_error("files have been changed, swapped, added or dropped")
+            raise _tampered_error(tr("files have been changed, swapped, added or dropped"))
         if stray := find_unexpected_name(raw_store, SEALED_NAMES):
-            raise _tampered_error(f'"{stray}" has been added, and is not encrypted')
+            raise _tampered_error(tr('"{file}" has been added, and is not encrypted', file=stray))
         if not takes_retired_key:
             self._accept_key(key, seal)
         return self.sealed(raw_store, seal, key)
@@ -173,7 +180,7 @@ class StoreOpener:
             raise KeyNeededError(
                 key.id,
                 has_another=True,
-                doubt="The repository had another key for a while, and now has the old one again.",
+                doubt=tr("The repository had another key for a while, and now has the old one again."),
             )
         # An empty `expected_key_id` means that this is the first key that this machine sees here, so any key will do.
         follows_expected_key = keyring.expected_key_id in ("", key.id, *seal.replaces)
@@ -181,7 +188,7 @@ class StoreOpener:
             raise KeyNeededError(
                 key.id,
                 has_another=True,
-                doubt="The repository now has a key of yours that does not follow on its last one.",
+                doubt=tr("The repository now uses another of your keys, with no record that it replaced the last one."),
             )
         keyring.expect(key.id, seal.replaces)
 
@@ -215,11 +222,14 @@ def find_unexpected_name(raw_store: PlainStore, expected_names: set[str]) -> str
     )
 
 
-def no_longer_encrypted(command: str = "session-sync encrypt") -> UserError:
+def no_longer_encrypted(command: Command = _ENCRYPT_COMMAND) -> UserError:
     """Return the error for a repository that was encrypted and now is plain. `command` encrypts it again."""
-    message = f"The repository was encrypted, and now holds plain text. {_NOTHING_TRANSFERRED}"
-    remedy = f"If you trust what it holds, run: {command}    To go on without, give `init` the option --no-encrypt."
-    return UserError(Code.ENCRYPTION_UNDONE, message, remedy)
+    message = tr("The repository was encrypted, and now holds plain text.")
+    choices = [
+        tr("If you trust what it holds, run: {command}", command=command),
+        tr("To continue without encryption, give `init` the option --no-encrypt."),
+    ]
+    return UserError(Code.ENCRYPTION_UNDONE, sentences(message, _NOTHING_TRANSFERRED), line_by_line(choices))
 
 
 def _old_key_error(*, has_old_key: bool) -> UserError:
@@ -227,18 +237,26 @@ def _old_key_error(*, has_old_key: bool) -> UserError:
 
     `has_old_key` says whether this machine has the replaced key.
     """
-    message = f"The repository has gone back to a key that was replaced. {_NOTHING_TRANSFERRED}"
+    message = tr("The repository has gone back to a key that was replaced.")
     if has_old_key:
-        remedy = "Or, if you trust what it holds: session-sync key rotate"
+        remedy = tr(
+            "Put the newer branch back. Or, if you trust what the repository holds, replace the key: {command}",
+            command=own_command("key", "rotate"),
+        )
     else:
-        remedy = "Or replace the key on a machine that has the old one. Or delete the branch and run: session-sync init"
-    return UserError(Code.ENCRYPTION_UNDONE, message, f"Put the newer branch back. {remedy}")
+        remedy = tr(
+            "Put the newer branch back. Or replace the key on a machine that has the old one. "
+            "Or delete the branch and run: {command}",
+            command=own_command("init"),
+        )
+    return UserError(Code.ENCRYPTION_UNDONE, sentences(message, _NOTHING_TRANSFERRED), remedy)
 
 
-def _tampered_error(how: str) -> UserError:
+def _tampered_error(how: Text) -> UserError:
     """Return the error for an encrypted repository that was altered or damaged. `how` says what is wrong with it."""
-    return UserError(
-        Code.TAMPERED,
-        f"The encrypted repository was altered without its key, or is damaged: {how}. {_NOTHING_TRANSFERRED}",
-        "Put the branch back to its last good commit. Or delete the branch, and fill it again: session-sync init",
+    message = tr("The encrypted repository was altered without its key, or is damaged: {cause}.", cause=how)
+    remedy = tr(
+        "Put the branch back to its last good commit. Or delete the branch, and fill it again: {command}",
+        command=own_command("init"),
     )
+    return UserError(Code.TAMPERED, sentences(message, _NOTHING_TRANSFERRED), remedy)

@@ -11,6 +11,8 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.git.branch import Branch, retry_races
 from session_sync.git.objects import ObjectID
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.identity import MachineIdentity
 from session_sync.local.key import Key
 from session_sync.model.records import MachineRecord
@@ -25,6 +27,7 @@ from session_sync.repo.seal import Seal
 from session_sync.repo.snapshot import Snapshot
 from session_sync.repo.store import PlainStore, Store
 from session_sync.system.threads import in_parallel
+from session_sync.text.printable import line_by_line
 
 # A CI runner is a new machine for each job, under the same host name. To keep the index from growing without end, it
 # lists only the machines that wrote most recently.
@@ -182,8 +185,8 @@ class Repository:
         raw_store = PlainStore(self.branch, self.branch.known_tip())
         old_store = source.logs.store
         if stray := find_unexpected_name(raw_store, PLAIN_NAMES | SEALED_NAMES):
-            message = f'Besides the sessions, the branch holds "{stray}". Nothing was changed.'
-            raise UserError(Code.FOREIGN_REPOSITORY, message, "Move that out of the branch, then try again.")
+            message = tr('Besides the sessions, the branch holds "{file}". Nothing was changed.', file=stray)
+            raise UserError(Code.FOREIGN_REPOSITORY, message, tr("Move that out of the branch, then try again."))
         # Drop the old commits, because they hold the sessions in plain text or under the old key.
         if storage_of(raw_store) != Storage.UNUSED:
             raw_store.start_new_history()
@@ -220,19 +223,24 @@ class Repository:
         staged = {}
         for path, file_id in zip(paths, in_parallel(stage, paths), strict=True):
             staged[path] = file_id
-            self.branch.progress("Copying", len(staged), len(paths))
+            self.branch.progress(tr("Copying"), len(staged), len(paths))
         new.apply(staged)
         return [path for path, file_id in staged.items() if not file_id]
 
     def _check_that_plain_was_chosen(self) -> None:
         """Raise UserError if an empty branch is about to get unencrypted sessions without the user's consent."""
         if self.needs_encryption_choice:
-            raise UserError(
-                Code.ENCRYPTION_UNDECIDED,
-                "The repository is empty, and nothing says whether to encrypt it. Nothing was sent.",
-                "Run `session-sync init`, or `init --no-encrypt`. With variables alone, set SESSION_SYNC_KEY "
-                "to the output of `session-sync key new`, or SESSION_SYNC_ENCRYPT=false.",
-            )
+            message = tr("The repository is empty, and nothing says whether to encrypt it. Nothing was sent.")
+            choices = [
+                tr("To encrypt it, run: {command}", command=own_command("init", "--encrypt")),
+                tr("To leave it unencrypted, run: {command}", command=own_command("init", "--no-encrypt")),
+                tr(
+                    "With variables alone, set SESSION_SYNC_ENCRYPT=false, "
+                    "or set SESSION_SYNC_KEY to the output of: {command}",
+                    command=own_command("key", "new"),
+                ),
+            ]
+            raise UserError(Code.ENCRYPTION_UNDECIDED, message, line_by_line(choices))
 
 
 def _files_at(store: Store, path: str) -> Iterator[str]:

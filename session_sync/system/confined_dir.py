@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import tr
 from session_sync.system.files import add_filename_to_error
 from session_sync.system.locks import take_lock
 from session_sync.system.native import disk
@@ -26,8 +27,12 @@ class UnsafePathError(UserError):
     def __init__(self, root: str, path: str) -> None:
         super().__init__(
             Code.REMOTE_UNSUPPORTED,
-            f"In the repository at {root}, {path} leads to a link or a special file, which is never followed.",
-            "Delete that, and find out who made it.",
+            tr(
+                "In the repository at {root}, {path} leads to a link or a special file, which is never followed.",
+                root=root,
+                path=path,
+            ),
+            tr("Delete that link or file, and find out who made it."),
         )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import RecoverableError, UserError
+from session_sync.i18n.messages import Text, tr
 from session_sync.system.files import make_private_folder
 from session_sync.system.native import disk
 
@@ -21,7 +22,10 @@ Wait = float | Callable[[], bool]
 class LockHeldError(RecoverableError):
     """Another process has the lock."""
 
-    code, wording = Code.BUSY, "Another process holds {}."
+    code = Code.BUSY
+
+    def describe(self) -> Text:
+        return tr("Another process holds the lock {file}.", file=self)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from session_sync.errors.exceptions import ExitCode, UserError
+from session_sync.i18n.reader import localized
 
 _STUCK_AFTER_SECONDS = 120
 _limits: ContextVar[tuple[tuple[float, UserError], ...]] = ContextVar("limits", default=())
@@ -24,7 +25,7 @@ def time_limit(seconds: float, failure: UserError) -> Iterator[None]:
     def give_up() -> None:
         # A system call that hangs, for example on a dead network drive, cannot be interrupted, so end the whole
         # process. That is safe, because session-sync orders its writes so that it can be killed at any moment.
-        os.write(2, f"{failure.message}\n".encode())
+        os.write(2, f"{localized(failure.message)}\n".encode())
         os._exit(ExitCode.FAILED)
 
     watchdog = threading.Timer(seconds + _STUCK_AFTER_SECONDS, give_up)

@@ -21,6 +21,7 @@ from session_sync.git.folder.objects import FolderObjects, loose_path
 from session_sync.git.folder.refs import PACKED_REFS, all_refs, delete_ref, move_ref, read_ref
 from session_sync.git.folder.superseded import PACK_FOLDER, SupersededList
 from session_sync.git.objects import BLOB, ObjectID, object_id
+from session_sync.i18n.messages import tr
 from session_sync.system.confined_dir import UnsafePathError
 from session_sync.system.files import make_private_folder, names_in
 from session_sync.system.locks import LockHeldError
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _COMMIT_BYTES_LIMIT = 256
 _FEWEST_FOR_A_PACK = 100
+_NOT_WRITABLE = tr("this user may not write there")
 _WRITER_MARKER = "session-sync.writing"
 """The file that exists while a writer is at work. It lists the writer's ref, then the objects that it is adding."""
 
@@ -40,12 +42,14 @@ def create_repository(address: Address, branch: str) -> None:
     from dulwich.repo import Repo
 
     if address.scheme != "path":
-        raise UsageError(Code.BAD_REMOTE, "--create works only for a folder.", "Create the repository on its server.")
+        message = tr("--create works only for a folder.")
+        raise UsageError(Code.BAD_REMOTE, message, tr("Create the repository on its server."))
     path = Path(address.path)
     if (path / "objects").is_dir():
         return
     if names_in(path):
-        raise UserError(Code.REMOTE_EXISTS, f"{path} is not empty.", "Name a new folder for the repository.")
+        message = tr("{path} is not empty.", path=path)
+        raise UserError(Code.REMOTE_EXISTS, message, tr("Name a new folder for the repository."))
     make_private_folder(path)
     Repo.init_bare(path, default_branch=branch.encode()).close()
 
@@ -77,7 +81,7 @@ class FolderBranch(FolderObjects):
 
     def check_write_access(self) -> None:
         if not all(os.access(self.folder.root / name, os.W_OK) for name in ("", "objects", "refs")):
-            raise remote_errors.PushRejectedError(self.address.display_name, "this user may not write there")
+            raise remote_errors.PushRejectedError(self.address.display_name, _NOT_WRITABLE)
 
     def expect_push(self) -> None:
         """Do nothing, because a push to a folder has nothing to wait for."""
@@ -249,19 +253,22 @@ class FolderBranch(FolderObjects):
         storage for refs, which we cannot read.
         """
         folder = self.folder
+        address = self.address.text
         if not folder.root.is_dir():
-            raise remote_errors.missing(self.address.text)
+            raise remote_errors.missing(address)
         if folder.kind(".git") or folder.root.name == ".git":
-            raise remote_errors.unsupported(self.address.text, "has a work tree")
+            raise remote_errors.unsupported(tr("The repository at {address} has a work tree.", address=address))
         # A bare repository has a config file, which we read up to a size of 1 MiB, and an objects folder.
         config = folder.read("config", 1 << 20)
         if config is None or not folder.kind("objects"):
-            raise remote_errors.missing(self.address.text)
+            raise remote_errors.missing(address)
         # Only the section [extensions] can set another hash function, so most config files need no parsing.
         if b"extensions" in config.lower() and _hash_function(config) != b"sha1":
-            raise remote_errors.unsupported(self.address.text, "uses SHA-256")
+            raise remote_errors.unsupported_hash(address)
         if folder.kind("reftable") == stat.S_IFDIR:
-            raise remote_errors.unsupported(self.address.text, "keeps its branches in a reftable")
+            raise remote_errors.unsupported(
+                tr("The repository at {address} keeps its branches in a reftable.", address=address)
+            )
 
     @contextmanager
     def _write_lock(self, objects: list[ObjectID] | None = None) -> Iterator[None]:
@@ -285,7 +292,7 @@ class FolderBranch(FolderObjects):
         except LockHeldError:
             raise remote_errors.stalled(self.address.display_name, self._options.timeout) from None
         except PermissionError:
-            raise remote_errors.PushRejectedError(self.address.display_name, "this user may not write there") from None
+            raise remote_errors.PushRejectedError(self.address.display_name, _NOT_WRITABLE) from None
 
     def _clean_up_after_killed_writer(self) -> None:
         """Clean up after the previous writer if it was killed, which shows in the marker file that it left behind.

@@ -16,6 +16,7 @@ from session_sync.git.folder.repack import drop_from_pack
 from session_sync.git.folder.superseded import OUR_PACK_PREFIX, PACK_FOLDER
 from session_sync.git.objects import COMMIT, TAG, TREE, ObjectID
 from session_sync.git.tree import read_entries
+from session_sync.i18n.messages import tr
 from session_sync.system.confined_dir import ConfinedDir
 
 DROPPED_FILE_PREFIX = "session-sync.dropped-"
@@ -175,7 +176,7 @@ def _ids_in_use(folder: ConfinedDir, own_reflogs: list[str]) -> Iterator[ObjectI
                 with folder.open(path) as index:
                     yield from [entry.sha for entry in read_index(index)]
             except Exception as error:  # dulwich raises many kinds of error on an unknown index format.
-                raise CorruptError(f"{path} cannot be read, so nothing was deleted") from error
+                raise CorruptError(tr("{path} cannot be read, so nothing was deleted", path=path)) from error
         else:
             yield from _ids_in_file(folder, path)
 

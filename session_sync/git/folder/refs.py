@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from session_sync.errors.exceptions import CorruptError
 from session_sync.git import remote_errors
 from session_sync.git.objects import ObjectID
+from session_sync.i18n.messages import tr
 from session_sync.system.confined_dir import ConfinedDir
 
 PACKED_REFS = "packed-refs"
@@ -23,7 +24,7 @@ def read_ref(folder: ConfinedDir, ref: str) -> ObjectID | None:
         return _read_packed_refs(folder).get(ref)
     # Accept only a commit id. A symbolic ref ("ref: ...") points at another branch, which a push must not move.
     if not _ID.fullmatch(loose.strip()):
-        raise remote_errors.unsupported(str(folder.root), "has a damaged branch")
+        raise remote_errors.unsupported(tr("The repository at {address} has a damaged branch.", address=folder.root))
     return ObjectID(loose.strip())
 
 
@@ -66,7 +67,7 @@ def _read_packed_refs(folder: ConfinedDir) -> dict[str, ObjectID]:
     # A line with "#" is the file's header, and a line with "^" gives the target of the tag above it.
     lines = [line for line in (folder.read(PACKED_REFS) or b"").splitlines() if not line.startswith((b"#", b"^"))]
     if not all(_ID.match(line) for line in lines):
-        raise CorruptError("its list of branches is damaged")
+        raise CorruptError(tr("its list of branches is damaged"))
     return {os.fsdecode(line[41:]): ObjectID(line[:40]) for line in lines}
 
 
@@ -79,4 +80,4 @@ def _raise_stale_if_locked(ref: str) -> Iterator[None]:
     try:
         yield
     except FileExistsError:
-        raise remote_errors.StaleBranchError(f"{ref}.lock is in the way") from None
+        raise remote_errors.StaleBranchError(tr("the lock file {file} is in the way", file=f"{ref}.lock")) from None

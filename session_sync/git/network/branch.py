@@ -30,6 +30,7 @@ from session_sync.git.network.transport import Transport
 from session_sync.git.objects import ObjectID
 from session_sync.git.pack import check_total, make_entry
 from session_sync.git.tree import walk_tree
+from session_sync.i18n.messages import tr
 from session_sync.system.files import make_private_folder
 
 T = TypeVar("T")
@@ -173,7 +174,8 @@ class NetworkBranch(Branch):
             try:
                 return self._download(None, Haves([], shallow=None))
             except KeyError:
-                raise remote_errors.bad_response(self.address.display_name, "its pack is incomplete") from None
+                cause = tr("the data that it sent is incomplete")
+                raise remote_errors.bad_response(self.address.display_name, cause) from None
 
     def _download(
         self, cached_tip: ObjectID | None, haves: Haves, on_new_tip: Callable[[], None] | None = None
@@ -227,7 +229,7 @@ class NetworkBranch(Branch):
             check_total(pack.tell(), self._options.max_bytes)
             # Data has arrived, so restart the timeout.
             self._transport.note_activity()
-            self._options.progress("Downloading", pack.tell(), None)
+            self._options.progress(tr("Downloading"), pack.tell(), None)
             return int(pack.write(data))
 
         def fetch(client: GitClient) -> None:
@@ -245,7 +247,7 @@ class NetworkBranch(Branch):
     def _require_sha1(self, object_format: str | None) -> None:
         """Raise `UserError` if the server says that the repository uses another hash function than SHA-1."""
         if object_format not in (None, "sha1"):
-            raise remote_errors.unsupported(self.address.text, "uses SHA-256")
+            raise remote_errors.unsupported_hash(self.address.text)
 
     def _adopt_tip(self, tip: ObjectID) -> None:
         """Record `tip` as the mirror's tip, and now and then delete the cached objects that `tip` does not use."""

@@ -26,6 +26,7 @@ from session_sync.git.network.http_errors import (
 from session_sync.git.network.http_login import Login, login_for
 from session_sync.git.network.http_pool import as_header, pool_for, proxy_for
 from session_sync.git.network.transport import LONGEST_UPLOAD_SILENCE, Transport
+from session_sync.i18n.messages import Text, tr
 from session_sync.system import cache
 from session_sync.system.threads import in_the_background
 
@@ -75,10 +76,12 @@ class HttpTransport(Transport):
         # Here an origin is a URL's scheme, host and port. If the origin has changed, we were redirected.
         if _origin(final_url) != _origin(parse_url(self.address.origin)):
             new_address = f"{final_url.scheme}://{final_url.netloc}{(final_url.path or '').partition('/info/refs')[0]}"
-            message = (
-                f"{self.address.display_name} sends us on to {self.quote(new_address)}, and the login is not passed on."
+            message = tr(
+                "{server} redirects to {address}, and the login is not passed on.",
+                server=self.address.display_name,
+                address=self.quote(new_address),
             )
-            return UserError(Code.REMOTE_MOVED, message, "If the repository is there now, use that address.")
+            return UserError(Code.REMOTE_MOVED, message, tr("If the repository is there now, use that address."))
         # Over plain HTTP, a 403 can come from the proxy instead of the git server. Git servers explain a 403 in plain
         # text and proxies send a web page, so a 403 without plain text is blamed on the proxy.
         proxy = self._proxy if self.address.origin.startswith("http://") else None
@@ -93,7 +96,7 @@ class HttpTransport(Transport):
             )
         return status_error(self.address, status, server_message, is_upload=is_upload)
 
-    def quote(self, text: str) -> str:
+    def quote(self, text: str) -> Text:
         """Return a server's message in a form that is safe to show and save, with our own login masked."""
         # If the login has no password, its user name is the token, so the user name is masked instead.
         if self._login and (secret := self._login.secret or self._login.user):
@@ -136,7 +139,9 @@ class HttpTransport(Transport):
         except urllib3.exceptions.HTTPError as error:
             raise self._to_user_error(error) from None
         if is_transient(response.status):
-            raise remote_errors.OfflineError(self.address.display_name, f"HTTP status {response.status}")
+            raise remote_errors.OfflineError(
+                self.address.display_name, tr("HTTP status {status}", status=response.status)
+            )
         # A private server may answer 200 with its sign-in page, so also check that the answer is in git's protocol.
         is_git = response.headers.get("Content-Type", "").startswith("application/x-git-")
         return response.status == HTTPStatus.OK and is_git

@@ -1,5 +1,6 @@
 """This module turns an HTTP status, or a failed connection, into an error that tells the user the cause."""
 
+import os
 import re
 from http import HTTPStatus
 
@@ -8,10 +9,13 @@ from urllib3.util import Url
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.errors.os_reasons import os_reason
 from session_sync.git import remote_errors
 from session_sync.git.address import Address
 from session_sync.git.network.http_login import Login
-from session_sync.text.formatting import duration
+from session_sync.i18n.messages import Text, tr
+from session_sync.text.formatting import comma_separated, duration
+from session_sync.text.printable import line_by_line
 
 
 def is_transient(status: int) -> bool:
@@ -19,21 +23,20 @@ def is_transient(status: int) -> bool:
     return status == HTTPStatus.REQUEST_TIMEOUT or status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
-def status_error(address: Address, status: int, server_message: str, *, is_upload: bool) -> UserError:
+def status_error(address: Address, status: int, server_message: Text, *, is_upload: bool) -> UserError:
     """Return the error for a failed HTTP status that is not about the login to the git server.
 
     `is_upload` tells whether the request that failed was sending a push.
     """
     server = address.display_name
-    cause = f"HTTP status {status}"
-    if server_message:
-        cause += f", {server_message}"
+    cause = comma_separated([tr("HTTP status {status}", status=status), server_message])
     if status == HTTPStatus.NOT_FOUND:
         return remote_errors.missing(address.text)
     if status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
         return _proxy_login_error()
     if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-        return remote_errors.PushRejectedError(server, "it is larger than the server takes at once (HTTP status 413)")
+        too_large = tr("it is larger than the server takes at once (HTTP status 413)")
+        return remote_errors.PushRejectedError(server, too_large)
     if is_transient(status):
         return remote_errors.OfflineError(server, cause)
     if is_upload:
@@ -42,7 +45,7 @@ def status_error(address: Address, status: int, server_message: str, *, is_uploa
 
 
 def login_error(
-    address: Address, status: int, server_message: str, login: Login | None, token_help: str, *, has_helper: bool
+    address: Address, status: int, server_message: Text, login: Login | None, token_help: Text, *, has_helper: bool
 ) -> UserError:
     """Return the error for status 401 or 403, which says whether the login was missing, refused or not allowed.
 
@@ -50,26 +53,36 @@ def login_error(
     address.
     """
     if not login:
-        reason = "git's credential helper gave no login without asking" if has_helper else "none is set"
-        return remote_errors.sign_in_failed(address.display_name, f"it wants a token, and {reason}", token_help)
-    reason = "was refused" if status == HTTPStatus.UNAUTHORIZED else "may not do that (403)"
+        if has_helper:
+            cause = tr("it wants a token, and git's credential helper gave no login without asking")
+        else:
+            cause = tr("it wants a token, and none is set")
+        return remote_errors.sign_in_failed(address.display_name, cause, token_help)
+    # `login.source` says where the login came from, such as "the token".
+    if status == HTTPStatus.UNAUTHORIZED:
+        cause = tr("{login} was refused", login=login.source)
+    else:
+        cause = tr("{login} may not do that (403)", login=login.source)
     if server_message:
-        reason += f": {server_message}"
+        cause = tr("{refusal}: {server_message}", refusal=cause, server_message=server_message)
     # Build the repository's URL with a placeholder for the user name. `origin` is its scheme, host and port.
     example = address.origin.replace("://", "://NAME@") + address.path
-    remedy = (
-        f"{token_help}    If the host checks the user name that comes with a token, put yours in the address: {example}"
+    user_name_help = tr(
+        "If the server checks the user name that comes with a token, put yours in the address: {address}",
+        address=example,
     )
-    # `login.source` says where the login came from, such as "the token".
-    return remote_errors.sign_in_failed(address.display_name, f"{login.source} {reason}", remedy)
+    return remote_errors.sign_in_failed(address.display_name, cause, line_by_line([token_help, user_name_help]))
 
 
 def rate_limited(server: str, seconds: float) -> UserError:
     """Return the error for a server that asks us to wait that many seconds."""
-    message = f"{server} is busy or has had too many requests, and asks us to wait {duration(seconds)}."
-    return UserError(
-        Code.RATE_LIMITED, message, "Syncing goes on after that. If it happens often, run the timer less often."
+    message = tr(
+        "{server} is busy or has had too many requests, and asks us to wait {duration}.",
+        server=server,
+        duration=duration(seconds),
     )
+    remedy = tr("Syncing continues after that. If this happens often, run the timer less often.")
+    return UserError(Code.RATE_LIMITED, message, remedy)
 
 
 def connection_error(address: Address, error: Exception, proxy: Url | None, timeout: float) -> UserError:
@@ -83,11 +96,21 @@ def connection_error(address: Address, error: Exception, proxy: Url | None, time
     if isinstance(getattr(cause, "reason", cause), exceptions.ReadTimeoutError):
         return remote_errors.stalled(server, timeout)
     if isinstance(cause, exceptions.HTTPError | ConnectionError):
-        # Take the words after an error number, as in "[Errno 111] Connection refused" or a SOCKS proxy's "0x05: ...".
-        reason = re.search(r"(?:\[(?:Errno|WinError) -?\d+\]|0x0\d:) ([\w ]+)", error_text)
-        route = f"{server} through the proxy at {proxy.netloc}" if proxy else server
-        return remote_errors.OfflineError(route, reason[1] if reason else "the connection broke")
-    return remote_errors.bad_response(server, "its answer was not in git's protocol")
+        # `netloc` is only the proxy's host and port. Its whole address may hold a password.
+        route = tr("{server} through the proxy at {proxy}", server=server, proxy=proxy.netloc) if proxy else server
+        return remote_errors.OfflineError(route, _connection_failure(error_text))
+    return remote_errors.bad_response(server, tr("its answer was not in git's protocol"))
+
+
+def _connection_failure(error_text: str) -> Text:
+    """Return why a connection failed, without the rest of urllib3's error text."""
+    # Take the words after an error number, as in "[Errno 111] Connection refused" or a SOCKS proxy's "0x05: ...".
+    match = re.search(r"(?:\[(?:Errno|WinError) (-?\d{1,9})\]|0x0\d:) ([\w ]+)", error_text)
+    if not match:
+        return tr("the connection broke")
+    number, words = int(match[1] or 0), match[2]
+    # A failed name lookup has error numbers of its own, which `os_reason` would mistake for the system's.
+    return os_reason(OSError(number, words)) if words == os.strerror(number) else words
 
 
 def _proxy_error(error_text: str, proxy: Url | None, server: str) -> UserError | None:
@@ -107,29 +130,32 @@ def _proxy_error(error_text: str, proxy: Url | None, server: str) -> UserError |
 def _tls_error(error_text: str, server: str) -> UserError | None:
     """Return the error for an untrusted certificate or a failed TLS handshake, or None if the text shows neither."""
     if re.search("CERTIFICATE_VERIFY_FAILED|SSLCertVerificationError", error_text):
-        verify_failure = re.search(r"verify failed: ([^(]+?)\.? \(", error_text)
-        detail = f": {verify_failure[1]}" if verify_failure else ""
-        remedy = "If a private authority signed it, name that authority's file in GIT_SSL_CAINFO."
-        return UserError(Code.CERTIFICATE_UNTRUSTED, f"The certificate of {server} is not trusted{detail}.", remedy)
+        if failure := re.search(r"verify failed: ([^(]+?)\.? \(", error_text):
+            message = tr("The certificate of {server} is not trusted: {cause}.", server=server, cause=failure[1])
+        else:
+            message = tr("The certificate of {server} is not trusted.", server=server)
+        remedy = tr("If a private authority signed it, name that authority's file in GIT_SSL_CAINFO.")
+        return UserError(Code.CERTIFICATE_UNTRUSTED, message, remedy)
     tls_failure = re.search(r"\[SSL(?:: (\w+))?\] ([\w ]+)", error_text)
     # "EOF" only means that the connection broke during TLS, which the caller reports as being offline.
     if not tls_failure or "EOF" in tls_failure[0]:
         return None
     # OpenSSL uses these words when the answer is in another protocol, such as plain HTTP.
     if re.search("WRONG_VERSION|record layer", tls_failure[0]):
-        reason = "does not speak HTTPS on that port"
+        message = tr("{server} does not speak HTTPS on that port.", server=server)
     else:
-        reason = f"refused a secure connection ({tls_failure[2].strip()})"
-    return UserError(Code.REMOTE_ERROR, f"{server} {reason}.", "Check the address's scheme and port.")
+        message = tr("{server} refused a secure connection ({cause}).", server=server, cause=tls_failure[2].strip())
+    return UserError(Code.REMOTE_ERROR, message, tr("Check the address's scheme and port."))
 
 
 def proxy_refusal(proxy: Url, server: str) -> UserError:
     """Return the error for a proxy that refuses to connect us to the git server."""
-    message = f"The proxy at {proxy.netloc} does not let us through to {server}."
-    return UserError(Code.PROXY_REFUSED, message, "Check its rules and its scheme, or name the host in NO_PROXY.")
+    message = tr("The proxy at {proxy} does not let us through to {server}.", proxy=proxy.netloc, server=server)
+    remedy = tr("Check the proxy's rules and its scheme, or name the server in NO_PROXY.")
+    return UserError(Code.PROXY_REFUSED, message, remedy)
 
 
 def _proxy_login_error() -> UserError:
     """Return the error for a proxy whose user name and password are missing or wrong."""
-    remedy = "Put the right one in the proxy's address, as http://NAME:PASSWORD@HOST:PORT."
-    return UserError(Code.PROXY_REFUSED, "The proxy wants a login.", remedy)
+    remedy = tr("Put the right login in the proxy's address, as http://NAME:PASSWORD@HOST:PORT.")
+    return UserError(Code.PROXY_REFUSED, tr("The proxy wants a login."), remedy)

@@ -16,6 +16,7 @@ from session_sync.git.address import Address
 from session_sync.git.branch import RemoteOptions
 from session_sync.git.configuration import GitSettings
 from session_sync.git.program import NO_PROMPT_VARIABLES, ask_git
+from session_sync.i18n.messages import Text, tr
 from session_sync.system.native import shell
 from session_sync.system.processes import run_captured
 
@@ -25,7 +26,7 @@ _LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
 class Login(Struct, frozen=True):
     user: str
     secret: str
-    source: str
+    source: Text
     """Where the login came from, as a phrase for messages, such as "the token"."""
 
 
@@ -37,11 +38,12 @@ def login_for(address: Address, url: str, options: RemoteOptions, settings: GitS
     user = address.user or settings.value("credential", "username", url)
     if token := options.token():
         if not (token.isascii() and token.isprintable()):
-            raise UserError(Code.SIGN_IN_FAILED, "The token has characters that no token has.", options.token_help)
-        return _refuse_plain_http(address, Login(user or _user_for_token(address, token), token, "the token"))
+            message = tr("The token has characters that no token has.")
+            raise UserError(Code.SIGN_IN_FAILED, message, options.token_help)
+        return _refuse_plain_http(address, Login(user or _user_for_token(address, token), token, tr("the token")))
     # An address has a password only if git's `insteadOf` setting, which rewrites URLs, has put one there.
     if address.password is not None:
-        return Login(address.user or "", address.password, "the login in git's insteadOf")
+        return Login(address.user or "", address.password, tr("the login in git's insteadOf"))
     return _from_netrc(address) or _from_helpers(address, url, user, settings, options.timeout)
 
 
@@ -66,8 +68,12 @@ def _refuse_plain_http(address: Address, login: Login) -> Login:
     """
     # `origin` is the URL's scheme, host and port. `login.source` is a phrase such as "the token".
     if address.origin.startswith("http:") and not _LOOPBACK.fullmatch(address.host):
-        message = f"{login.source.capitalize()} would travel to {address.display_name} unencrypted."
-        raise UserError(Code.TOKEN_IN_THE_CLEAR, message, "Use an https:// address.")
+        message = tr(
+            "session-sync did not sign in, because {login} would travel to {server} unencrypted.",
+            login=login.source,
+            server=address.display_name,
+        )
+        raise UserError(Code.TOKEN_IN_THE_CLEAR, message, tr("Use an https:// address."))
     return login
 
 
@@ -88,7 +94,7 @@ def _from_netrc(address: Address) -> Login | None:
         user, _, secret = entries.hosts.get(address.host, ("", "", ""))
         # If the address names a user, the entry has to be for that same user.
         if secret and address.user in (None, user):
-            return _refuse_plain_http(address, Login(user, secret, "the login in .netrc"))
+            return _refuse_plain_http(address, Login(user, secret, tr("the login in .netrc")))
     return None
 
 
@@ -98,7 +104,7 @@ def _from_helpers(address: Address, url: str, user: str | None, settings: GitSet
     if not (secret := answer.get("password")):
         return None
     user = answer.get("username") or _user_for_token(address, secret)
-    return Login(user, secret, "the login from git's credential helper")
+    return Login(user, secret, tr("the login from git's credential helper"))
 
 
 def ask_credential_helpers(url: str, user: str | None, settings: GitSettings, timeout: float) -> dict[str, str]:

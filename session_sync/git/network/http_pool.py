@@ -18,6 +18,7 @@ from session_sync.errors.exceptions import UserError
 from session_sync.git.address import Address
 from session_sync.git.configuration import GitSettings
 from session_sync.git.network.http_login import ask_credential_helpers
+from session_sync.i18n.messages import tr
 
 _SOCKS_SCHEMES = ("socks4", "socks4a", "socks5", "socks5h")
 _DEFAULT_PROXY_PORT = 1080
@@ -54,8 +55,8 @@ def _parse_proxy(text: str) -> Url:
         if parsed.host and scheme in ("http", "https", *_SOCKS_SCHEMES):
             port = parsed.port or (443 if scheme == "https" else _DEFAULT_PROXY_PORT)
             return Url(scheme, unquote(login, errors="surrogateescape") or None, parsed.host, port)
-    remedy = "Write it as http://HOST:PORT or socks5h://HOST:PORT, in http.proxy, HTTPS_PROXY or ALL_PROXY."
-    raise UserError(Code.BAD_NETWORK_SETTING, "The proxy's address is not valid.", remedy)
+    remedy = tr("Write it as http://HOST:PORT or socks5h://HOST:PORT, in http.proxy, HTTPS_PROXY or ALL_PROXY.")
+    raise UserError(Code.BAD_NETWORK_SETTING, tr("The proxy's address is not valid."), remedy)
 
 
 def pool_for(url: str, proxy: Url | None, settings: GitSettings) -> urllib3.PoolManager:
@@ -144,17 +145,21 @@ def _ssl_context(url: str, settings: GitSettings) -> ssl.SSLContext:
     authority = ca_file or ca_folder
     context_class = ssl.SSLContext if authority else truststore.SSLContext
     context = context_class(ssl.PROTOCOL_TLS_CLIENT)
-    being_loaded = f"The authority's certificate {authority} (GIT_SSL_CAINFO or http.sslCAInfo)"
+    message_on_failure = tr(
+        "The authority's certificate {file} (GIT_SSL_CAINFO or http.sslCAInfo) cannot be read.", file=authority
+    )
     try:
         if authority:
             context.load_verify_locations(ca_file, ca_folder)
         if client_certificate := configured_path("sslCert", "GIT_SSL_CERT"):
-            being_loaded = f"Your certificate {client_certificate} (GIT_SSL_CERT or http.sslCert)"
+            message_on_failure = tr(
+                "Your certificate {file} (GIT_SSL_CERT or http.sslCert) cannot be read.", file=client_certificate
+            )
             # The empty password makes an encrypted key fail at once, where OpenSSL would otherwise prompt for it.
             context.load_cert_chain(client_certificate, configured_path("sslKey", "GIT_SSL_KEY"), password="")
     except OSError:
-        remedy = "Name a PEM file that needs no passphrase, or unset it."
-        raise UserError(Code.BAD_NETWORK_SETTING, f"{being_loaded} cannot be read.", remedy) from None
+        remedy = tr("Name a PEM file that needs no passphrase, or remove that setting.")
+        raise UserError(Code.BAD_NETWORK_SETTING, message_on_failure, remedy) from None
     verifies = (settings.value("http", "sslVerify", url) or "true").lower() not in ("false", "no", "off", "0")
     if not verifies or "GIT_SSL_NO_VERIFY" in os.environ:
         context.check_hostname = False

@@ -1,7 +1,7 @@
 """This module pushes to a git server. Changed files are sent as thin deltas, and new ones as the mirror holds them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 
@@ -18,6 +18,7 @@ from session_sync.git.network.mirror import Mirror
 from session_sync.git.network.transport import Transport
 from session_sync.git.objects import BLOB, ObjectID, make_delta, object_id
 from session_sync.git.pack import make_entry
+from session_sync.i18n.messages import Text, tr
 
 Refs = dict[Ref, ObjectID]
 
@@ -27,7 +28,7 @@ _UNPACK_LIMIT = 100
 _WORTH_KEEPING_PACKED_BYTES = 512 << 10
 _SLICE_BYTES = 64 << 10
 _LOST_RACE = re.compile(r"failed to (update|lock)|cannot lock|incorrect old value|already exists|stale info|TF401028")
-_NOT_UNPACKED = "the server could not unpack it"
+_NOT_UNPACKED = tr("the server could not unpack it")
 
 
 class PushConnection:
@@ -56,7 +57,7 @@ class PushConnection:
 
     def send(
         self, changes: Refs, count: int, pack_objects: Iterator[UnpackedObject], size: int
-    ) -> dict[bytes, str | None]:
+    ) -> Mapping[bytes, Text | None]:
         """Send the ref changes with a pack of `count` objects and `size` bytes, and end the connection.
 
         Return the server's reason for refusing each ref, or None for a ref that it accepted. dulwich reports refusals
@@ -75,7 +76,7 @@ class PushConnection:
             with suppress(UserError):
                 self.send({}, 0, iter(()), 0)
 
-    def _run_push(self, client: GitClient) -> dict[bytes, str | None]:
+    def _run_push(self, client: GitClient) -> Mapping[bytes, Text | None]:
         """Run dulwich's push in the background thread. Map each ref to the reason for its refusal, or to None."""
 
         def wait_for_changes(refs: Refs) -> Refs:
@@ -143,15 +144,26 @@ class Push:
             # again with all objects whole.
             refusal = with_retries(lambda: self._attempt(choose_changes, oids, filler))
         if refusal:
-            cause = self._transport.quote(f"{self._hook_output.decode(errors='replace')} ({refusal})")
+            raise self._refusal_error(refusal)
+
+    def _refusal_error(self, refusal: Text) -> Exception:
+        """Return the error for a refused push. `refusal` is the server's own words, or else `_NOT_UNPACKED`."""
+        hook_output = self._hook_output.decode(errors="replace")
+        # `quote` shortens the server's text, and hides any credential in it.
+        if isinstance(refusal, str):
+            cause = self._transport.quote(f"{hook_output} ({refusal})")
             # `_LOST_RACE` matches the words with which servers say that another push came first.
             if _LOST_RACE.search(refusal):
-                raise remote_errors.StaleBranchError(cause)
-            raise remote_errors.PushRejectedError(self._transport.address.display_name, cause)
+                return remote_errors.StaleBranchError(cause)
+        elif server_message := self._transport.quote(hook_output):
+            cause = tr("{server_message} ({refusal})", server_message=server_message, refusal=refusal)
+        else:
+            cause = refusal
+        return remote_errors.PushRejectedError(self._transport.address.display_name, cause)
 
     def _attempt(
         self, choose_changes: Callable[[Refs], Refs], oids: list[ObjectID], prepared_entries: dict[ObjectID, bytes]
-    ) -> str | None:
+    ) -> Text | None:
         """Push the objects `oids` once, and return the server's reason for refusing, or None if it accepted the push.
 
         `choose_changes` is given the server's refs, and returns the refs to change. `prepared_entries` has ready-made
@@ -179,7 +191,7 @@ class Push:
         """
         self._upload_count += 1
         for done, oid in enumerate(oids):
-            self._transport.options.progress("Uploading", done, len(oids))
+            self._transport.options.progress(tr("Uploading"), done, len(oids))
             yield precompressed(oid, self._slices(prepared_entries.get(oid) or self._mirror.entry(oid)))
 
     def _slices(self, entry: bytes) -> Iterator[bytes]:

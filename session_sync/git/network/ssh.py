@@ -21,6 +21,7 @@ from session_sync.git.network.ssh_errors import is_unknown_host_key, ssh_error
 from session_sync.git.network.ssh_sharing import QUERY_TIMEOUT_SECONDS, SharedConnection, SshSettings
 from session_sync.git.network.transport import Transport
 from session_sync.git.project import canonical_server_name
+from session_sync.i18n.messages import tr
 from session_sync.system import cache
 from session_sync.system.native import disk, shell
 
@@ -125,9 +126,8 @@ class SshTransport(Transport, SSHVendor):
         try:
             return SshProcess([*self._ssh_arguments, *options, self._destination, os.fsdecode(command)], **variables)
         except FileNotFoundError:
-            raise UserError(
-                Code.SSH_MISSING, f"{self._ssh_arguments[0]} was not found.", "Install OpenSSH's client."
-            ) from None
+            message = tr("{program} was not found.", program=self._ssh_arguments[0])
+            raise UserError(Code.SSH_MISSING, message, tr("Install OpenSSH's client.")) from None
 
     @cached_property
     def _configured_command(self) -> str | None:
@@ -154,8 +154,9 @@ class SshTransport(Transport, SSHVendor):
         arguments += _NON_OPENSSH_OPTIONS.get(self._variant, _OPENSSH_OPTIONS)
         # `_variant` is the kind of ssh program. "simple" takes no options, and PuTTY's programs take the port as -P.
         if self.address.port and self._variant == "simple":
-            message = "Git's ssh.variant is simple, and such an ssh takes no port."
-            raise UserError(Code.BAD_NETWORK_SETTING, message, "Leave the port out of the address, or unset that.")
+            message = tr("Git's setting ssh.variant is simple, and such an ssh takes no port.")
+            remedy = tr("Leave the port out of the address, or unset ssh.variant.")
+            raise UserError(Code.BAD_NETWORK_SETTING, message, remedy)
         if self.address.port:
             arguments += ["-p" if self._is_openssh else "-P", str(self.address.port)]
         return arguments
@@ -194,7 +195,7 @@ class SshTransport(Transport, SSHVendor):
         if is_unknown_host_key(output) and configured.get("stricthostkeychecking") == "ask":
             self._accepts_new_host_key = True
             # The caller retries after an `OfflineError`.
-            return remote_errors.OfflineError(self.address.display_name, "its host key is new")
+            return remote_errors.OfflineError(self.address.display_name, tr("its host key is new"))
         # These two ssh settings make ssh reach the server through a jump host or another program.
         if configured.keys() & {"proxyjump", "proxycommand"}:
             # ssh hides the messages of a jump host when it shares a connection, so the real cause may be missing from
@@ -203,7 +204,7 @@ class SshTransport(Transport, SSHVendor):
         if not output.strip() and not is_hang_up(error):
             output = str(error)  # Some servers send their reason in git's protocol, which dulwich puts here.
         last_lines = [line for line in output.splitlines() if line.strip()][-3:]
-        cause = self.quote(" ".join(last_lines) or "the connection broke")
+        cause = self.quote(" ".join(last_lines)) if last_lines else tr("the connection broke")
         return ssh_error(self.address, output, cause, jump_host=configured.get("proxyjump", ""))
 
     def _hang_up(self) -> None:

@@ -6,7 +6,8 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.git import remote_errors
 from session_sync.git.address import Address
-from session_sync.i18n.commands import other_command
+from session_sync.i18n.commands import Command, other_command
+from session_sync.i18n.messages import Text, tr
 
 _UNREACHABLE = re.compile(
     r"Could not resolve|Connection (refused|timed out|reset|closed)|Operation timed out|No route to host"
@@ -34,7 +35,7 @@ def is_unknown_host_key(output: str) -> bool:
     return _UNVERIFIED in output and not re.search("HAS CHANGED|REVOKED|kex_exchange|UNKNOWN port", output)
 
 
-def ssh_error(address: Address, output: str, cause: str, jump_host: str) -> UserError:
+def ssh_error(address: Address, output: str, cause: Text, jump_host: str) -> UserError:
     """Return the error that fits the `output` of a failed ssh.
 
     `cause` is an excerpt of the output that is safe to show. `jump_host` is the user's ProxyJump setting, or "".
@@ -48,7 +49,9 @@ def ssh_error(address: Address, output: str, cause: str, jump_host: str) -> User
     if error := _host_key_error(address, output, jump_host):
         return error
     if refusal := re.search(r"(\S+: )?Permission denied \([\w,-]*\)|Too many authentication failures", output):
-        remedy = f"Load your key with ssh-add, and check that this works: {_login_test_command(address)}"
+        remedy = tr(
+            "Load your SSH key with ssh-add, and check that this works: {command}", command=_login_test_command(address)
+        )
         return remote_errors.sign_in_failed(server, refusal[0], remedy)
     if _NO_REPOSITORY.search(output):
         return remote_errors.missing(address.text)
@@ -67,36 +70,52 @@ def _missing_program_error(output: str) -> UserError | None:
     if not match or "git-" in match[0] or _NO_REPOSITORY.search(output):
         return None
     # Group 1 or 2 has the program's name, depending on the shell. ssh's own message about a proxy omits the name.
-    program = match[1] or match[2] or "for the proxy"
-    message = f"The program {program}, which ssh needs, was not found."
-    return UserError(Code.SSH_MISSING, message, "Install it, or name it by its full path in your ssh configuration.")
+    if program := match[1] or match[2]:
+        message = tr("The program {program}, which ssh needs, was not found.", program=program)
+    else:
+        message = tr("The program for the proxy, which ssh needs, was not found.")
+    remedy = tr("Install it, or name it by its full path in your ssh configuration.")
+    return UserError(Code.SSH_MISSING, message, remedy)
 
 
 def _host_key_error(address: Address, output: str, jump_host: str) -> UserError | None:
     """Return the error for an unknown or changed host key, or None if ssh's output is not about a host key."""
     server = address.display_name
     if "host key is not cached" in output:
-        message = f"PuTTY does not know the host key of {server}."
-        return UserError(Code.HOST_KEY_UNKNOWN, message, "Connect once with plink or PuTTY, and accept it.")
+        message = tr("PuTTY does not know the host key of {server}.", server=server)
+        return UserError(Code.HOST_KEY_UNKNOWN, message, tr("Connect once with plink or PuTTY, and accept it."))
     if changed := re.search(r"(?:Host|host) key for (\S+) (?:has changed|is marked as revoked)", output):
         keygen = ["ssh-keygen"]
         if known_hosts_file := re.search(r"Offending .* in (.+):\d+", output):
             keygen += ["-f", known_hosts_file[1]]
         removal = other_command(*keygen, "-R", changed[1])
-        message = f"{changed[1]} did not show the host key that this machine knows it by."
-        return UserError(Code.HOST_KEY_CHANGED, message, f"If the server really changed its key, run: {removal}")
+        message = tr("{server} did not show the host key that this machine knows it by.", server=changed[1])
+        remedy = tr("If the server really changed its host key, run: {command}", command=removal)
+        return UserError(Code.HOST_KEY_CHANGED, message, remedy)
     if is_unknown_host_key(output):
-        message = f"This machine does not know the host key of {server}, and your ssh configuration accepts no new one."
-        return UserError(Code.HOST_KEY_UNKNOWN, message, "Add the key to your known_hosts file.")
+        message = tr(
+            "This machine does not know the host key of {server}, and your ssh configuration accepts no new one.",
+            server=server,
+        )
+        return UserError(Code.HOST_KEY_UNKNOWN, message, tr("Add the host key to your known_hosts file."))
     # The git server's own key was handled above, so the unverified key belongs to a jump host.
     if _UNVERIFIED in output:
-        message = f"This machine does not know the host key of {jump_host or 'the jump host'}, on the way to {server}."
-        remedy = f"Connect once by hand, and accept it: {_login_test_command(address)}"
+        if jump_host:
+            message = tr(
+                "This machine does not know the host key of {jump_host}, on the way to {server}.",
+                jump_host=jump_host,
+                server=server,
+            )
+        else:
+            message = tr(
+                "This machine does not know the host key of the jump host, on the way to {server}.", server=server
+            )
+        remedy = tr("Connect once by hand, and accept it: {command}", command=_login_test_command(address))
         return UserError(Code.HOST_KEY_UNKNOWN, message, remedy)
     return None
 
 
-def _login_test_command(address: Address) -> str:
+def _login_test_command(address: Address) -> Command:
     """Return the ssh command with which the user can try the login by hand."""
     command = ["ssh", "-T"]
     if address.port:

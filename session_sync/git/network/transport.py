@@ -22,6 +22,7 @@ from session_sync.git.address import Address
 from session_sync.git.branch import RemoteOptions
 from session_sync.git.configuration import GitSettings
 from session_sync.git.internals import is_protocol_error
+from session_sync.i18n.messages import Text, tr
 from session_sync.security.credentials import credentials_in
 from session_sync.system import cache
 from session_sync.system.threads import in_the_background
@@ -150,14 +151,18 @@ class Transport(ABC):
             if upload_allowance > _GIVE_UP_SECONDS:
                 cache.save(self._upload_wait_file, upload_wait * 3)
             server = self.address.display_name
-            message = f"{server} was silent for {silence:.0f} seconds, so this run gave way to a later one."
-            raise UserError(Code.REMOTE_STALLED, message, "That run goes on with the work.")
+            message = tr(
+                "{server} was silent for {seconds} seconds, so this run gave way to a later one.",
+                server=server,
+                seconds=round(silence),
+            )
+            raise UserError(Code.REMOTE_STALLED, message, tr("The later run continues the work."))
 
-    def quote(self, text: str) -> str:
+    def quote(self, text: str) -> Text:
         """Return a server's message in a form that is safe to show and save: one short line, with no secret."""
         text = re.sub(r"\s+", " ", text).strip(" .")
         if credentials_in(text):
-            return "(withheld: it holds a credential)"
+            return tr("(withheld: it holds a credential)")
         return (
             text
             if len(text) <= 2 * _QUOTED_CHARACTERS_PER_END

@@ -7,6 +7,7 @@ import zstandard
 
 from session_sync.errors.exceptions import CorruptError
 from session_sync.git.objects import check_size
+from session_sync.i18n.messages import tr
 from session_sync.local.key import Key
 from session_sync.repo.seal import Seal
 from session_sync.security import encryption
@@ -35,7 +36,7 @@ class Cipher:
             check_size(zstandard.frame_content_size(compressed))
             return zstandard.decompress(compressed)
         except (encryption.VerificationError, zstandard.ZstdError):
-            raise CorruptError("a sealed piece does not open") from None
+            raise CorruptError(tr("part of an encrypted file cannot be decrypted")) from None
 
     def encrypt_seal(self, seal: Seal) -> bytes:
         return encryption.encrypt(self._seal_key, msgspec.json.encode(seal))

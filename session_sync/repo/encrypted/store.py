@@ -14,6 +14,7 @@ from session_sync.git.objects import BLOB, ObjectID, object_id
 from session_sync.git.remote_errors import StaleBranchError
 from session_sync.git.tree import Changes, Tree
 from session_sync.harness.format.rows import decode
+from session_sync.i18n.messages import tr
 from session_sync.repo import layout
 from session_sync.repo.documents import EncryptionMarker, encode
 from session_sync.repo.encrypted.cipher import Cipher
@@ -112,7 +113,7 @@ class EncryptedStore:
     def file_id(self, path: str) -> ObjectID | None:
         """Return the id of the file at `path`, or None if there is none. Raise CorruptError if it is a folder."""
         if path in self._inventory.folders:
-            raise CorruptError(f"{path} is a folder, not a file")
+            raise CorruptError(tr("{path} is a folder, not a file", path=path))
         return self.id_of(path)
 
     def read(self, path: str) -> bytes | None:

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.names import unescape
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.model.records import (
     BY_RULE,
     NO_MACHINE,
@@ -163,13 +165,20 @@ def refuse_unrelated_content(store: Store) -> None:
     if "pinned.json" in names:
         raise UserError(
             Code.REPOSITORY_TOO_OLD,
-            "This branch holds the plugin's format v1, which nothing reads any more.",
-            "Use a new repository or branch, and add the sessions again.",
+            tr("This branch holds the old plugin's format v1, which nothing reads any more."),
+            tr("Use a new repository or branch, and add the sessions again."),
         )
     raise UserError(
         Code.FOREIGN_REPOSITORY,
-        f'Branch {store.branch.name} holds another project ("{foreign[0]}", for one), so it is left alone.',
-        "Use an empty repository, or a branch of its own: session-sync init REMOTE --branch sessions",
+        tr(
+            'Branch {branch} holds another project ("{file}", for one), so it is left alone.',
+            branch=store.branch.name,
+            file=foreign[0],
+        ),
+        tr(
+            "Use an empty repository, or give the sessions a branch of their own: {command}",
+            command=own_command("init", "REMOTE", "--branch", "sessions"),
+        ),
     )
 
 

@@ -9,8 +9,16 @@ from typing import Literal
 from msgspec import UNSET, UnsetType
 
 from session_sync.harness.format.rows import Count
+from session_sync.i18n.messages import tr
 from session_sync.model.records import BY_RULE, NO_MACHINE, Choice, Record, RecordState, Title, ids_in
-from session_sync.repo.documents import CamelCase, Text, UnreadableIndexError, encode, load_if_readable, load_index_file
+from session_sync.repo.documents import (
+    CamelCase,
+    ShortString,
+    UnreadableIndexError,
+    encode,
+    load_if_readable,
+    load_index_file,
+)
 from session_sync.repo.index import RepositoryIndex
 from session_sync.repo.layout import SYNC_JSON, SessionPaths, is_generated_id, is_key
 from session_sync.repo.store import Store
@@ -20,12 +28,12 @@ from session_sync.system import clock
 class Entry(CamelCase, frozen=True):
     """An entry is one selected session in the old plugin's `sync.json`."""
 
-    id: Text
-    key: Text
-    workspace_name: Text
+    id: ShortString
+    key: ShortString
+    workspace_name: ShortString
     title: str
-    added_at: Text
-    added_by: Text
+    added_at: ShortString
+    added_by: ShortString
     title_seq: Count | UnsetType = UNSET
     """Earlier releases noted here how long the log was when a title was given that the log does not hold."""
 
@@ -40,8 +48,8 @@ class EntryList(CamelCase, frozen=True):
     """This is the old plugin's `sync.json`, which lists the selected sessions."""
 
     version: Literal[2]
-    updated_at: Text
-    host: Text
+    updated_at: ShortString
+    host: ShortString
     entries: list[Entry]
 
 
@@ -49,16 +57,16 @@ class Manifest(CamelCase, frozen=True):
     """This is the old plugin's file that gives a workspace's name."""
 
     version: Literal[2]
-    key: Text
-    name: Text
-    updated_at: Text
+    key: ShortString
+    name: ShortString
+    updated_at: ShortString
 
 
 class ArchiveMarks(CamelCase, frozen=True):
     """This is the old plugin's file that lists a workspace's archived sessions."""
 
     version: Literal[1]
-    session_ids: list[Text]
+    session_ids: list[ShortString]
 
 
 class PluginFiles:
@@ -277,13 +285,15 @@ def _read_entries(store: Store) -> dict[str, Entry] | None:
     """
     if not (document := load_index_file(store, SYNC_JSON, EntryList, version=2)):
         if store.names("workspaces"):
-            raise UnreadableIndexError(SYNC_JSON, "is missing")
+            raise UnreadableIndexError(tr("The repository's {path} is missing.", path=SYNC_JSON))
         return None
     entries = {entry.id: entry for entry in document.entries}
     if len(entries) < len(document.entries):
-        raise UnreadableIndexError(SYNC_JSON, "lists a session twice")
+        raise UnreadableIndexError(tr("The repository's {path} lists a session twice.", path=SYNC_JSON))
     if not all(map(is_generated_id, entries)):
-        raise UnreadableIndexError(SYNC_JSON, "lists an id that does not belong there")
+        raise UnreadableIndexError(
+            tr("The repository's {path} lists an id that does not belong there.", path=SYNC_JSON)
+        )
     return entries
 
 
