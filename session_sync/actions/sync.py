@@ -9,6 +9,7 @@ from msgspec import Struct
 from session_sync.engine.report import SyncOptions, SyncReport
 from session_sync.engine.run import run_engine
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.system.files import names_in
 from session_sync.system.native import shell
@@ -29,8 +30,8 @@ class SyncResult(Struct):
     """Whether there is anything new to report. It is false when each current problem has been reported before."""
     shares: "ServeResult | None" = None
     shares_have_news: bool = False
-    command_fault: str = ""
-    """How the user's `on_problem` command failed, or an empty string if it did not fail."""
+    command_fault: Text = ""
+    """A sentence on how the user's `on_problem` command failed, or an empty string if it did not fail."""
 
 
 def sync(
@@ -68,8 +69,8 @@ def sync(
     return result
 
 
-def run_problem_command(folders: Folders, message: str) -> str:
-    """Run the user's `on_problem` command, if one is set. Return how it failed, or an empty string if it did not.
+def run_problem_command(folders: Folders, message: str) -> Text:
+    """Run the user's `on_problem` command, if one is set. Return a sentence if it failed, or else an empty string.
 
     The message goes in an environment variable and on standard input. It is never put into the command line, where a
     shell could run parts of it.
@@ -84,7 +85,7 @@ def run_problem_command(folders: Folders, message: str) -> str:
                 command, _COMMAND_TIMEOUT_SECONDS, message, SESSION_SYNC_MESSAGE=shell.sanitize_for_variable(message)
             )
             if not finished:
-                return "did not finish"
+                return tr("The on_problem command did not finish.")
             if finished.returncode:
-                return f"failed with status {finished.returncode}"
+                return tr("The on_problem command failed with status {status}.", status=finished.returncode)
     return ""

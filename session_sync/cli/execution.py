@@ -4,9 +4,11 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from session_sync.cli.output.render import Block, Result, progress_display, render
+from session_sync.cli.output.render import Block, Passage, Result, progress_display, render
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UserError, as_user_errors
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
 from session_sync.system.native import shell
@@ -69,14 +71,19 @@ def with_error(result: Result, error: UserError) -> Result:
     data = result.data if isinstance(result.data, dict) else {}
     error_json = {"code": error.code, "message": error.message, "remedy": error.remedy}
     # Only a confirmation question keeps its line breaks. Any other message is printed as one line.
-    message_lines = error.message.split("\n") if error.code == Code.NEEDS_CONFIRMATION else [error.message]
-    error_lines = [line for line in [*message_lines, error.remedy] if line]
+    message = Passage(error.message) if error.code == Code.NEEDS_CONFIRMATION else error.message
+    error_lines = [line for line in (message, error.remedy) if line]
     return Result(data | {"error": error_json}, result.blocks, [*result.errors, *error_lines], error.exit_code)
 
 
-def _stall_warning(folders: Folders) -> list[str]:
+def _stall_warning(folders: Folders) -> list[Text]:
     """Return a warning line if syncing has stalled and standard error is a terminal, or else no lines."""
     with suppress(UserError, OSError):  # If a file cannot be read, `status` reports that.
         if shell.is_terminal(sys.stderr) and (seconds := stalled_for(folders)):
-            return [f"Warning: nothing has been synced for {formatting.duration(seconds)}. See: session-sync status"]
+            warning = tr(
+                "Warning: nothing has been synced for {duration}. See: {command}",
+                duration=formatting.duration(seconds),
+                command=own_command("status"),
+            )
+            return [warning]
     return []

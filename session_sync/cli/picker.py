@@ -8,7 +8,9 @@ import typer
 
 from session_sync.actions.sessions.listing import list_sessions
 from session_sync.cli.output.render import Result, Table, render
+from session_sync.cli.questions import ask, say
 from session_sync.errors.exceptions import ExitCode
+from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 from session_sync.text import formatting
 
@@ -32,11 +34,12 @@ def pick_sessions(machine: Machine) -> list[str]:
         )
         for number, entry in enumerate(offered, 1)
     ]
-    render(Result(None, [Table(rows, ("", "ACTIVE", "WORKSPACE", "TITLE"))]), as_json=False, quiet=False)
-    while answer := typer.prompt("Sync which? (such as 1 3 5-7, or Enter for none)", "", show_default=False).strip():
+    header = ("", tr("ACTIVE"), tr("WORKSPACE"), tr("TITLE"))
+    render(Result(None, [Table(rows, header)]), as_json=False, quiet=False)
+    while answer := ask(tr("Sync which? (such as 1 3 5-7, or Enter for none)"), default="").strip():
         if numbers := _parse_numbers(answer, len(offered)):
             return [offered[number - 1].session.id for number in numbers]
-        typer.echo(f"Give numbers from 1 to {len(offered)}.")
+        say(tr("Give numbers from 1 to {highest}.", highest=len(offered)))
     raise typer.Exit(ExitCode.DONE)
 
 

@@ -8,11 +8,11 @@ from session_sync.cli.output.render import Result
 from session_sync.engine.report import SyncReport
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
-from session_sync.i18n.commands import own_command_for
+from session_sync.i18n.commands import own_command, own_command_for
+from session_sync.i18n.messages import Text, tr, tr_plural
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
-from session_sync.text.formatting import count
 
 
 def check_required_sessions(
@@ -30,10 +30,11 @@ def check_required_sessions(
     return Result(result.data, [*result.blocks, *lines], result.errors)
 
 
-def _require_in_sync(machine: Machine, report: SyncReport, name: str) -> str:
+def _require_in_sync(machine: Machine, report: SyncReport, name: str) -> Text:
     """Return a line that confirms that the named session is in sync, or raise a `UserError` that says why it is not."""
     if report.disabled:
-        raise _not_in_sync_error(name, "syncing is switched off", "Run: session-sync config set enabled true")
+        remedy = tr("Run: {command}", command=own_command("config", "set", "enabled", "true"))
+        raise _not_in_sync_error(name, tr("syncing is switched off"), remedy)
     state = machine.load_state()
     try:
         session_id = find_session(machine, state, name)
@@ -41,7 +42,7 @@ def _require_in_sync(machine: Machine, report: SyncReport, name: str) -> str:
         if error.code != Code.UNKNOWN_SESSION:
             raise
         raise _not_in_sync_error(
-            name, "the repository has no such session", "Add it on the machine that has it."
+            name, tr("the repository has no such session"), tr("Add it on the machine that has it.")
         ) from None
     label = machine.labels(state).of(session_id)
     sync_base = state.sessions.get(session_id)
@@ -49,13 +50,23 @@ def _require_in_sync(machine: Machine, report: SyncReport, name: str) -> str:
     # check if it lacks attachments or its workspace folder.
     view = next((view for view in report.unsettled if view.id == session_id), None)
     if view and (view.state != SyncState.SYNCED or view.missing_files or view.code == Code.FOLDER_MISSING):
-        reason = f"it lacks {count(view.missing_files, 'attachment')}" if view.missing_files else summary_of(view)
-        raise _not_in_sync_error(label, reason, f"For the cause and the remedy: {own_command_for('status', label)}")
+        cause = summary_of(view)
+        if view.missing_files:
+            cause = tr_plural("it lacks {count} attachment", "it lacks {count} attachments", view.missing_files)
+        remedy = tr("For the cause and the remedy: {command}", command=own_command_for("status", label))
+        raise _not_in_sync_error(label, cause, remedy)
     if not (sync_base and sync_base.state == SyncState.SYNCED and machine.load_selection().is_selected(session_id)):
-        raise _not_in_sync_error(label, "it is not selected", f"Run: {own_command_for('add', label)}")
-    return f"{label} is current here and in the repository, with {count(sync_base.turns_there, 'turn')}."
+        remedy = tr("Run: {command}", command=own_command_for("add", label))
+        raise _not_in_sync_error(label, tr("it is not selected"), remedy)
+    return tr_plural(
+        "{session} is current here and in the repository, with {count} turn.",
+        "{session} is current here and in the repository, with {count} turns.",
+        sync_base.turns_there,
+        session=label,
+    )
 
 
-def _not_in_sync_error(label: str, reason: str, remedy: str) -> UserError:
+def _not_in_sync_error(label: str, cause: Text, remedy: Text) -> UserError:
     """Return the error with which `sync --require` fails for the session `label`."""
-    return UserError(Code.REQUIRED_SESSION, f"Required session {label} is not in sync: {reason}.", remedy)
+    message = tr("Required session {session} is not in sync: {cause}.", session=label, cause=cause)
+    return UserError(Code.REQUIRED_SESSION, message, remedy)

@@ -10,10 +10,11 @@ from session_sync.cli.output.render import Block, Result, plain_text
 from session_sync.cli.output.report import describe_sync
 from session_sync.engine.report import SyncOptions, SyncReport
 from session_sync.errors.exceptions import BusyError
+from session_sync.i18n.messages import tr
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 _WAIT_FOR_THE_COMPANION_SECONDS = 30
-_CHANGE_IS_RECORDED = "The change is recorded, and goes with the next sync."
+_CHANGE_IS_RECORDED = tr("The change is recorded, and goes with the next sync.")
 
 
 def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[str] = ()) -> Result:

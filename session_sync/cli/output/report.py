@@ -10,14 +10,14 @@ from session_sync.cli.output.advice import advice_for, resolve_commands, sides_t
 from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, SyncEvent, SyncReport
 from session_sync.i18n.commands import own_command, own_command_for
+from session_sync.i18n.messages import Text, joined, sentences, tr, tr_plural
 from session_sync.model.sync_state import SyncState
-from session_sync.text.formatting import count, listed, named, path
+from session_sync.text.formatting import listed, named, path, session_count, turn_count
 
 if TYPE_CHECKING:
     from session_sync.share.owner.status import ServeResult
 
 _MAX_SESSIONS_LISTED = 20
-_TRANSFER_VERBS = ((EventKind.RECEIVED, "Received", "Would receive"), (EventKind.SENT, "Sent", "Would send"))
 
 
 def describe_sync(
@@ -57,7 +57,7 @@ def describe_sync(
         destination = errors if synced.shares_have_news else blocks
         destination.extend(share_notices(synced.shares))
     if synced.command_fault:
-        errors.append(f"The on_problem command {synced.command_fault}.")
+        errors.append(synced.command_fault)
     return Result(json_data, blocks, errors, exit_code=report.exit_code, is_news=synced.is_news)
 
 
@@ -69,9 +69,12 @@ def _report_blocks(report: SyncReport, about: Sequence[str] | None, *, dry_run: 
     blocks = [*_event_blocks(report.events, dry_run=dry_run), *_unsettled_advice(report, about)]
     # `cleaned_up` says that this sync truncated the git history.
     if report.cleaned_up:
-        blocks.append(f"{'Would cut' if dry_run else 'Cut'} the repository's history.")
+        blocks.append(
+            tr("Would erase the repository's history.") if dry_run else tr("Erased the repository's history.")
+        )
     if report.disabled:
-        blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
+        enable_command = own_command("config", "set", "enabled", "true")
+        blocks.append(tr("Syncing is switched off. To switch it on: {command}", command=enable_command))
     return blocks
 
 
@@ -91,7 +94,14 @@ def _unsettled_advice(report: SyncReport, about: Sequence[str] | None) -> list[B
     # Count only the sessions that have advice, because the others need nothing from the user.
     other_count = sum(bool(advice_for([view])) for view in views if view.id not in relevant_ids)
     if other_count:
-        blocks.append(f"Not in sync: {count(other_count, 'other session')}. See: session-sync status")
+        blocks.append(
+            tr_plural(
+                "Not in sync: {count} other session. See: {command}",
+                "Not in sync: {count} other sessions. See: {command}",
+                other_count,
+                command=own_command("status"),
+            )
+        )
     return blocks
 
 
@@ -99,89 +109,140 @@ def share_notices(served: "ServeResult") -> list[Block]:
     """Return lines on everything that needs the owner's attention after the shares were served.
 
     The lines cover join requests that await an answer, problems that only the owner can fix (`notices`), shares that
-    could not be served, and relays that have not been told of a stop or a revocation (`relay_behind`).
+    could not be served, and relays that a stop or a revocation has not reached (`relay_behind`).
     """
     lines: list[Block] = []
     for join_request in served.waiting:
-        approve_command = own_command("share", "approve", join_request.share[:8], join_request.fingerprint)
+        label = join_request.share[:8]
+        fingerprint = join_request.fingerprint
+        approve_command = own_command("share", "approve", label, fingerprint)
         lines += [
-            f'"{join_request.name}" asks to join share {join_request.share[:8]} "{join_request.title}".',
-            f"If {join_request.fingerprint} is their key: {approve_command}",
+            tr(
+                '"{viewer}" asks to join share {share}.',
+                viewer=join_request.name,
+                share=named(label, join_request.title),
+            ),
+            tr("If {fingerprint} is their fingerprint: {command}", fingerprint=fingerprint, command=approve_command),
         ]
     for notice in served.notices:
         lines += filter(None, [notice.message, notice.remedy])
     for share_id, failure in served.failures.items():
-        lines += [f"Share {share_id[:8]} was not served. {failure.message}", failure.remedy]
+        not_served = tr("Share {share} was not served.", share=share_id[:8])
+        lines += [sentences(not_served, failure.message), failure.remedy]
     for share_id in served.relay_behind:
         lines += relay_behind_lines(share_id)
     return lines
 
 
-def relay_behind_lines(share_id: str) -> list[str]:
+def relay_behind_lines(share_id: str) -> list[Text]:
     """Return the warning that a stop or a revocation has not reached a share's relay yet."""
+    label = share_id[:8]
+    forget_command = own_command("share", "forget", label)
     return [
-        f"The relay of share {share_id[:8]} has not been told yet, so viewers can still fetch what it holds.",
-        "Each sync tries again. If the relay is gone for good: " + own_command("share", "forget", share_id[:8]),
+        tr(
+            "The relay of share {share} has not been updated yet, so viewers can still fetch what it holds.",
+            share=label,
+        ),
+        tr("Each sync tries again. If the relay is gone for good: {command}", command=forget_command),
     ]
 
 
-def _idle_message(report: SyncReport) -> str:
+def _idle_message(report: SyncReport) -> Text:
     """Return the line to print when a sync has nothing else to report."""
     # `selected` is the number of selected sessions, and `unsettled` lists the sessions that are not in sync.
     if not report.selected:
-        return "No session is selected yet. Pick one: session-sync list"
+        return tr("No session is selected yet. Pick one: {command}", command=own_command("list"))
     # Turns can be left unsent by a sync that only receives.
     if unsent := sum(view.unsent_turns for view in report.unsettled):
-        return f"Nothing to receive. {count(unsent, 'turn')} here {'has' if unsent == 1 else 'have'} not been sent."
+        return tr_plural(
+            "Nothing to receive. {count} turn here has not been sent.",
+            "Nothing to receive. {count} turns here have not been sent.",
+            unsent,
+        )
     # A session that is ahead with all its turns sent has some other unsent change, such as a user action.
     if any(view.state == SyncState.AHEAD for view in report.unsettled):
-        return "Nothing to receive. A change here has not been sent."
-    return f"Up to date ({count(report.selected, 'session')})."
+        return tr("Nothing to receive. A change here has not been sent.")
+    return tr_plural("Up to date ({count} session).", "Up to date ({count} sessions).", report.selected)
 
 
 def _event_blocks(events: list[SyncEvent], *, dry_run: bool) -> Iterator[Block]:
     """Describe a sync's events: first what was received, then what was sent, then all others."""
-    for kind, past_verb, dry_run_verb in _TRANSFER_VERBS:
+    for kind in (EventKind.RECEIVED, EventKind.SENT):
         transfers = [event for event in events if event.kind == kind]
-        verb = dry_run_verb if dry_run else past_verb
         if len(transfers) > _MAX_SESSIONS_LISTED:
-            yield from _transfer_totals(transfers, verb)
+            yield from _transfer_totals(transfers, kind, dry_run=dry_run)
         else:
             for event in transfers:
-                yield from _transfer_lines(event, verb)
+                yield from _transfer_lines(event, dry_run=dry_run)
     for event in events:
         if event.kind not in (EventKind.RECEIVED, EventKind.SENT):
             yield from _other_event_blocks(event, dry_run=dry_run)
 
 
-def _transfer_totals(transfers: list[SyncEvent], verb: str) -> Iterator[str]:
-    """Sum up sent or received sessions that are too many to list."""
-    turns = sum(event.turns or 0 for event in transfers)
-    ending = f": {count(turns, 'turn')}." if turns else "."
-    yield f"{verb} {count(len(transfers), 'session')}{ending}"
+def _transfer_totals(transfers: list[SyncEvent], kind: EventKind, *, dry_run: bool) -> Iterator[Text]:
+    """Sum up sent or received sessions that are too many to list. `kind` is the kind of all the `transfers`."""
+    sessions = session_count(len(transfers))
+    if turns := sum(event.turns or 0 for event in transfers):
+        yield _transfer_sentence(kind, sessions, turn_count(turns), dry_run=dry_run)
+    elif kind == EventKind.SENT:
+        yield tr("Would send {sessions}.", sessions=sessions) if dry_run else tr("Sent {sessions}.", sessions=sessions)
+    elif dry_run:
+        yield tr("Would receive {sessions}.", sessions=sessions)
+    else:
+        yield tr("Received {sessions}.", sessions=sessions)
     # `differences` lists how the project's checkout here differs from the checkout on the machine that sent the turns.
     if differing := sum(bool(event.differences) for event in transfers):
-        yield f"The projects of {differing} differ here. See: session-sync status"
+        yield tr_plural(
+            "The project of {count} session differs here. See: {command}",
+            "The projects of {count} sessions differ here. See: {command}",
+            differing,
+            command=own_command("status"),
+        )
 
 
-def _transfer_lines(event: SyncEvent, verb: str) -> Iterator[str]:
-    """Describe one session that was sent or received. `verb` starts the first line, such as "Sent"."""
-    parts = []
-    if event.turns:
-        parts.append(count(event.turns, "turn"))
-    if event.files:
-        parts.append(count(event.files, "attachment"))
-    # A transfer without turns or attachments carried user actions, such as the choice of a model.
-    content = " and ".join(parts) or "what came after its last turn"
-    # `host` is the machine that the turns came from, and `path` is the local folder that they arrived in.
-    origin = f" from {event.host}" if event.host else ""
-    destination = f", into {path(event.path)}" if event.path else ""
-    yield f"{verb} {named(event.label, event.title)}: {content}{origin}{destination}."
+def _transfer_lines(event: SyncEvent, *, dry_run: bool) -> Iterator[Text]:
+    """Describe one session that was sent or received."""
+    name = named(event.label, event.title)
+    yield _transfer_sentence(event.kind, name, _content_and_route(event), dry_run=dry_run)
     # These lines say how the project's checkout here differs from the checkout on the machine that sent the turns.
-    yield from (f"  {line}" for line in event.differences)
+    yield from (joined("", ["  ", line]) for line in event.differences)
     if event.running:
         closed_turns = event.total or 0
-        yield f"Turn {closed_turns + 1} is still running; it goes with the first sync after it ends."
+        yield tr("Turn {turn} is still running; it goes with the first sync after it ends.", turn=closed_turns + 1)
+
+
+def _transfer_sentence(kind: EventKind, sessions: Text, content: Text, *, dry_run: bool) -> Text:
+    """Say that `content` was sent or received. `sessions` names one session, or counts several."""
+    if kind == EventKind.SENT:
+        if dry_run:
+            return tr("Would send {sessions}: {content}.", sessions=sessions, content=content)
+        return tr("Sent {sessions}: {content}.", sessions=sessions, content=content)
+    if dry_run:
+        return tr("Would receive {sessions}: {content}.", sessions=sessions, content=content)
+    return tr("Received {sessions}: {content}.", sessions=sessions, content=content)
+
+
+def _content_and_route(event: SyncEvent) -> Text:
+    """Return what a transfer carried, with the machine that it came from and the folder that it arrived in."""
+    content = _content(event)
+    if event.host and event.path:
+        return tr("{content} from {host}, into {folder}", content=content, host=event.host, folder=path(event.path))
+    if event.host:
+        return tr("{content} from {host}", content=content, host=event.host)
+    if event.path:
+        return tr("{content}, into {folder}", content=content, folder=path(event.path))
+    return content
+
+
+def _content(event: SyncEvent) -> Text:
+    """Return what a transfer carried, such as "2 turns and 1 attachment"."""
+    attachments = tr_plural("{count} attachment", "{count} attachments", event.files)
+    if event.turns and event.files:
+        return tr("{turns} and {attachments}", turns=turn_count(event.turns), attachments=attachments)
+    if event.turns:
+        return turn_count(event.turns)
+    # A transfer without turns or attachments carried user actions, such as the choice of a model.
+    return attachments if event.files else tr("what came after its last turn")
 
 
 def _other_event_blocks(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
@@ -191,17 +252,35 @@ def _other_event_blocks(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
     """
     name = named(event.label, event.title)
     if event.kind == EventKind.CONFLICT and event.sides:
-        saved = "Both would be saved." if dry_run else "Both are saved."
-        yield Styled(f"Conflict: {name} was continued on two machines after turn {event.total}. {saved}", "red")
+        conflict = tr(
+            "Conflict: {session} was continued on two machines after turn {turn}.", session=name, turn=event.total
+        )
+        saved = tr("Both would be saved.") if dry_run else tr("Both are saved.")
+        yield Styled(sentences(conflict, saved), "red")
         yield sides_table(event.sides)
         yield from resolve_commands(event.label)
     elif event.kind == EventKind.DROPPED and not event.unasked:
         # Somebody removed the session from the selection. (`unasked` means that it vanished without a removal.)
-        yield f"{name} is no longer in the repository's selection. The copy here stays."
+        yield tr("{session} is no longer in the repository's selection. The copy here stays.", session=name)
     elif event.kind not in (EventKind.CONFLICT, EventKind.DISPLACED, EventKind.DROPPED):
-        # The remaining kinds are past tenses. Without its final "d", "removed" gives "Would remove".
-        verb = f"Would {event.kind.removesuffix('d')}" if dry_run else event.kind.capitalize()
-        yield f"{verb} {name}." + (" Local copies stay." if event.kind == EventKind.REMOVED else "")
+        yield _change_sentence(event.kind, name, dry_run=dry_run)
+
+
+def _change_sentence(kind: EventKind, name: Text, *, dry_run: bool) -> Text:
+    """Say that the session `name` was removed, archived, unarchived or renamed."""
+    if dry_run:
+        return {
+            EventKind.REMOVED: tr("Would remove {session}. Local copies stay.", session=name),
+            EventKind.ARCHIVED: tr("Would archive {session}.", session=name),
+            EventKind.UNARCHIVED: tr("Would unarchive {session}.", session=name),
+            EventKind.RENAMED: tr("Would rename {session}.", session=name),
+        }[kind]
+    return {
+        EventKind.REMOVED: tr("Removed {session}. Local copies stay.", session=name),
+        EventKind.ARCHIVED: tr("Archived {session}.", session=name),
+        EventKind.UNARCHIVED: tr("Unarchived {session}.", session=name),
+        EventKind.RENAMED: tr("Renamed {session}.", session=name),
+    }[kind]
 
 
 def _lost_changes_warning(events: list[SyncEvent], *, dry_run: bool) -> list[Block]:
@@ -211,15 +290,24 @@ def _lost_changes_warning(events: list[SyncEvent], *, dry_run: bool) -> list[Blo
     """
     if not events:
         return []
-    sentences = ["The repository lacked what it once had: it has gone back, moved or been emptied."]
-    for action, kinds in (("sent", [EventKind.SENT]), ("taken out", [EventKind.REMOVED, EventKind.ARCHIVED])):
-        labels = [event.label for event in events if event.kind in kinds]
-        if not labels:
-            continue
-        names = listed(labels) if len(labels) <= _MAX_SESSIONS_LISTED else count(len(labels), "session")
-        verb = f"Would be {action}" if dry_run else action.capitalize()
-        sentences.append(f"{verb} again: {names}.")
-    return [Styled(" ".join(sentences), "yellow")]
+    parts = [tr("The repository lacked what it once had: it has been rolled back, moved or emptied.")]
+    if sent := _labels_or_count(events, EventKind.SENT):
+        if dry_run:
+            parts.append(tr("Would be sent again: {sessions}.", sessions=sent))
+        else:
+            parts.append(tr("Sent again: {sessions}.", sessions=sent))
+    if taken_out := _labels_or_count(events, EventKind.REMOVED, EventKind.ARCHIVED):
+        if dry_run:
+            parts.append(tr("Would be taken out again: {sessions}.", sessions=taken_out))
+        else:
+            parts.append(tr("Taken out again: {sessions}.", sessions=taken_out))
+    return [Styled(sentences(*parts), "yellow")]
+
+
+def _labels_or_count(events: list[SyncEvent], *kinds: EventKind) -> Text:
+    """List the short ids of the events of these kinds, or count them if they are many. With none, return ""."""
+    labels = [event.label for event in events if event.kind in kinds]
+    return listed(labels) if len(labels) <= _MAX_SESSIONS_LISTED else session_count(len(labels))
 
 
 def _event_warning(event: SyncEvent) -> Styled:
@@ -229,18 +317,33 @@ def _event_warning(event: SyncEvent) -> Styled:
     machines that never received the last turns, and `event.turns` counts the turns that this machine never sent.
     """
     name = named(event.label, event.title)
+    add_command = own_command_for("add", event.label)
     if event.kind == EventKind.ARCHIVED:
-        remedy = "Unarchive it to send them."
+        remedy = tr("Unarchive it to send them.")
     else:
-        remedy = f"To send them: {own_command_for('add', event.label)}"
+        remedy = tr("To send them: {command}", command=add_command)
+    text: Text
     if event.kind == EventKind.DISPLACED:
-        text = f"Rows after the last turn of {name} made way for new turns. They are saved in {path(event.path)}."
+        text = tr(
+            "Changes made here after the last turn of {session} made way for new turns. They are saved in {file}.",
+            session=name,
+            file=path(event.path),
+        )
     elif event.behind:
-        text = f"The last turns of {name} never reached {listed(list(event.behind))}. {remedy}"
+        loss = tr("The last turns of {session} never reached {hosts}.", session=name, hosts=listed(event.behind))
+        text = sentences(loss, remedy)
     elif not event.turns:
-        text = (
-            f"{name} is not in this repository, and no longer syncs. To send it: {own_command_for('add', event.label)}"
+        text = tr(
+            "{session} is not in this repository, and no longer syncs. To send it: {command}",
+            session=name,
+            command=add_command,
         )
     else:
-        text = f"{name} no longer syncs. Never sent, and only on this machine: {count(event.turns, 'turn')}. {remedy}"
+        loss = tr_plural(
+            "{session} no longer syncs. Never sent, and only on this machine: {count} turn.",
+            "{session} no longer syncs. Never sent, and only on this machine: {count} turns.",
+            event.turns,
+            session=name,
+        )
+        text = sentences(loss, remedy)
     return Styled(text, "yellow")
