@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.owner.export import Export
@@ -36,14 +37,20 @@ def prepare_export(machine: Machine, session: str, target: Path, *, reveal: bool
     Raise an error if `target` is some other file, or if the session seems to hold a secret and `reveal` is not set.
     """
     if target.exists() and not is_share_file(target):
-        raise UsageError(Code.BAD_FILE, f"{target} exists, and is no share file.", "Name another file.")
+        message = tr("{file} already exists, and is not a share file.", file=target)
+        raise UsageError(Code.BAD_FILE, message, tr("Name another file."))
     export = Export(machine, session)
     if export.findings and not reveal:
         findings = formatting.listed(
-            [f"{finding.described} in {location}" for finding, location in export.findings.items()]
+            tr("{secret} in {location}", secret=finding.described, location=location)
+            for finding, location in export.findings.items()
         )
-        remedy = "If that is no secret, add --reveal. Otherwise export a fork from before that turn."
-        raise UserError(Code.SECRET, f"The session has what looks like {findings}.", f"Nothing was written. {remedy}")
+        message = tr("The session has what looks like {findings}.", findings=findings)
+        remedy = tr(
+            "Nothing was written. If that is not a secret, add --reveal. Otherwise fork the session before "
+            "that turn, and export the fork."
+        )
+        raise UserError(Code.SECRET, message, remedy)
     return export
 
 

@@ -12,6 +12,8 @@ from msgspec import Struct
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import BusyError, Diagnostic, UsageError
 from session_sync.git.address import parse_address
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFolder
@@ -64,7 +66,8 @@ def update(
     `ask` is called for confirmation only if the change lets anybody read or do more.
     """
     if not choices:
-        raise UsageError(Code.NOTHING_NAMED, "Name something to change.", "See: session-sync share update --help")
+        remedy = tr("See: {command}", command=own_command("share", "update", "--help"))
+        raise UsageError(Code.NOTHING_NAMED, tr("Name something to change."), remedy)
     if share_folder.load().ended:
         # The update may give an expired share a later expiry, and requests that still wait on the relay would then run.
         # Serve the share first, so that those requests are refused while the share is still expired.
@@ -121,6 +124,6 @@ def publish_decision(folders: Folders, share_folder: ShareFolder) -> Publication
 def forget(folders: Folders, share_folder: ShareFolder) -> None:
     """Forget a share on this machine without telling its relay, for when the relay is gone for good."""
     # Take the lock that serving holds, so that the share is not deleted while it is being served.
-    busy = BusyError(Code.BUSY, "The share is being served.", "Try again in a moment.")
+    busy = BusyError(Code.BUSY, tr("The share is being served."), tr("Try again in a moment."))
     with serving_lock(folders, busy, wait=WAIT_FOR_OTHER_RUN_SECONDS):
         forget_share(folders, share_folder)

@@ -15,12 +15,14 @@ from session_sync.cli.command import Yes, command, confirm, resolve_output_file
 from session_sync.cli.commands.share.viewer import ForkOption
 from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import CommandContext, with_error
-from session_sync.cli.output.disclosure import disclosure_of_file
+from session_sync.cli.output.disclosure import disclosure_of_file, indented
 from session_sync.cli.output.render import Block, Passage, Result
+from session_sync.cli.questions import ask
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.machine.machine import Machine
 from session_sync.share.viewer.importing import import_copy
 from session_sync.share.viewer.lookup import find_link
@@ -44,7 +46,7 @@ def export(
     context: CommandContext,
     session: OneSession,
     file: Path,
-    reveal: Annotated[bool, typer.Option("--reveal", help="Include what looks like a credential.")] = False,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Include what looks like a secret.")] = False,
     yes: Yes = False,
 ) -> Result:
     """Write one session into an encrypted file, and print its key."""
@@ -52,7 +54,9 @@ def export(
     prepared = prepare_export(Machine(context.folders, context.progress), session, target, reveal=reveal)
     disclosure = disclosure_of_file(prepared)
     if target.exists():
-        disclosure.append(f"This replaces the share file {file}, and the key of that one will not open the new one.")
+        disclosure.append(
+            tr("This replaces the share file {file}. The old file's key will not open the new file.", file=file)
+        )
     confirm(line_by_line(disclosure), yes=yes)
     key = prepared.write(target).text
 
@@ -63,8 +67,12 @@ def export(
     if yes:
         lines += disclosure  # No question has shown the disclosure, so the output does.
     lines += [
-        f"Wrote {file} ({size}). Send it, and by another way this, which has its key:",
-        f"  {own_command('share', 'read', name, '--key', key)}",
+        tr(
+            "Wrote {file} ({size}). Send the file. Send this command separately, because it contains the key:",
+            file=file,
+            size=size,
+        ),
+        indented(own_command("share", "read", name, "--key", key)),
     ]
     data = {
         "file": str(target),
@@ -81,7 +89,9 @@ def read(
     context: CommandContext,
     share: ShareOrFile,
     key: KeyOption = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Go on, and print each new turn as it comes.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep running, and print each new turn as it comes.")
+    ] = False,
     fork: ForkOption = None,
     last: Last = None,
     markdown: Markdown = False,
@@ -91,7 +101,8 @@ def read(
     """Show a shared session, with your forks of it. What you have read stays when a share ends."""
     # A key belongs to a share file, which never gains turns. The other formats need the whole transcript at once.
     if follow and (key or markdown or html or context.wants_json):
-        raise UsageError(Code.TWO_FORMATS, "--follow prints a live share as text.", "Leave out the other options.")
+        message = tr("--follow prints a live share as text.")
+        raise UsageError(Code.TWO_FORMATS, message, tr("Leave out the other options."))
 
     def to_result(shared: SharedSession) -> Result:
         """Return the shared session's transcript, in the format that the command's options ask for."""
@@ -100,7 +111,8 @@ def read(
     if _names_a_file(share, key):
         # Writing the page over a share file would destroy the shared session.
         if html and is_share_file(resolve_output_file(html)):
-            raise UsageError(Code.BAD_FILE, f"{html} is a share file.", "Name another file for the page.")
+            message = tr("{file} is a share file.", file=html)
+            raise UsageError(Code.BAD_FILE, message, tr("Name another file for the page."))
         with _open_shared_file(share, key) as shared:
             return to_result(shared)
     link = find_link(context.folders, share)
@@ -109,7 +121,7 @@ def read(
     # If the share cannot be read from the relay, the result comes from the copy that an earlier read saved.
     result, error, is_saved_copy = read_live(context.folders, link, to_result)
     if is_saved_copy:
-        result = replace(result, errors=["This is the share as you last read it."])
+        result = replace(result, errors=[tr("This is the share as you last read it.")])
     return with_error(result, error) if error else result
 
 
@@ -118,12 +130,12 @@ def import_(
     context: CommandContext,
     share: ShareOrFile,
     workspace: Annotated[
-        Path, typer.Option(metavar="PATH", exists=True, file_okay=False, help="The folder that it will work in.")
+        Path, typer.Option(metavar="PATH", exists=True, file_okay=False, help="The folder that the copy will work in.")
     ],
     key: KeyOption = None,
     fork: ForkOption = None,
 ) -> Result:
-    """Make a copy that resumes in your own harness."""
+    """Make a copy that you can continue in your own harness."""
     machine = Machine(context.folders)
     folder = real_path(workspace)
     source = _open_shared_file(share, key) if _names_a_file(share, key) else open_to_copy(context.folders, share)
@@ -131,14 +143,24 @@ def import_(
         summary = import_copy(machine, shared, fork, folder).summary
     name = formatting.named(summary.header.id, summary.tail.facts.title)
     lines = [
-        f"Imported {name}: {formatting.count(summary.end.turns, 'turn')}, into {formatting.path(folder)}.",
-        "It is another person's content, and your model will read it. It has at most workspace-write.",
+        tr(
+            "Imported {session}: {turns}, into {folder}.",
+            session=name,
+            turns=formatting.turn_count(summary.end.turns),
+            folder=formatting.path(folder),
+        ),
+        tr(
+            "The copy is another person's content, and your model will read it. Its permissions are at most "
+            "workspace-write."
+        ),
     ]
     # This warning means that the copy could not be entered in the workspace list, because a web host is running.
     if Code.HOST_RUNNING in machine.warnings:
         lines += [
-            "The harness is running, so it shows the copy under Ungrouped, and without a title until you open it.",
-            "To have later copies appear in their workspace: session-sync companion install",
+            tr("The harness is running, so it shows the copy under Ungrouped, and without a title until you open it."),
+            tr(
+                "To have later copies appear in their workspace: {command}", command=own_command("companion", "install")
+            ),
         ]
     return Result({"id": summary.header.id, "turns": summary.end.turns, "folder": folder}, lines)
 
@@ -148,12 +170,12 @@ def _follow(context: CommandContext, link: Link, follower: Follower, *, full: bo
 
     `follower` remembers which parts of the transcript were already printed, and returns only the new parts.
     """
-    context.print_now(f"Following share {link.id[:8]}. Ctrl+C ends that.")
-    last_error = ""
+    context.print_now(tr("Following share {share}. Press Ctrl+C to stop.", share=link.id[:8]))
+    last_error: Text = ""
     for items_or_error in watch(context.folders, link, follower.take_new_items):
         if isinstance(items_or_error, UserError):
             if items_or_error.message != last_error:
-                context.print_now(f"{items_or_error.message} Still trying.")
+                context.print_now(sentences(items_or_error.message, tr("Still trying.")))
             last_error = items_or_error.message
         else:
             context.print_now(*(Passage(text, style) for text, style in terminal_pieces(items_or_error, full=full)))
@@ -171,9 +193,10 @@ def _open_shared_file(file: str, key: str | None) -> Iterator[SharedSession]:
     """Open a share file and yield the session in it. If `key` is None, ask for the key at the terminal."""
     if key is None:
         if not os.path.isfile(os.path.expanduser(file)):
-            raise UsageError(Code.BAD_FILE, f"{file} is not a file.", "Check its name.")
+            raise UsageError(Code.BAD_FILE, tr("{file} is not a file.", file=file), tr("Check its name."))
         if not shell.is_terminal(sys.stdin):
-            raise UsageError(Code.BAD_KEY, f"{file} is encrypted.", "Give the key that came with it, with --key.")
-        key = typer.prompt("The file's key (ssf1-...)", hide_input=True, err=True)
-    with open_share_file(Path(os.path.expanduser(file)), FileKey.parse(key, "The key")) as share_file:
+            message = tr("{file} is encrypted.", file=file)
+            raise UsageError(Code.BAD_KEY, message, tr("Give the key that came with it, with --key."))
+        key = ask(tr("The file's key (ssf1-...)"), is_secret=True)
+    with open_share_file(Path(os.path.expanduser(file)), FileKey.parse(key, tr("The file's key"))) as share_file:
         yield from_share_file(share_file)

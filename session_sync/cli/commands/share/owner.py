@@ -1,5 +1,6 @@
 """Defines the `share` commands with which an owner creates and manages live shares."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import typer
@@ -8,11 +9,13 @@ from session_sync.actions.share import owner as action
 from session_sync.cli.command import AllFindings, Yes, command, confirm, confirm_if_terminal
 from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import CommandContext
-from session_sync.cli.output.disclosure import disclosure_of, viewer_powers
+from session_sync.cli.output.disclosure import disclosure_of, indented, viewer_powers
 from session_sync.cli.output.render import Block, Outline, Result, Row
 from session_sync.cli.output.report import relay_behind_lines
+from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UserError
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr, tr_plural
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFolder, share_folders
 from session_sync.share.owner.decisions import (
@@ -33,17 +36,29 @@ from session_sync.text.printable import line_by_line
 
 Mode = Literal["view", "write"]
 _MODE = typer.Option(metavar="view|write", help="view: prompts may read the workspace. write: they may also change it.")
-_FORK = typer.Option("--allow-fork/--no-allow-fork", help="Viewers may fork it, prompt their forks, and import it.")
-_IMPORT = typer.Option("--allow-import/--no-allow-import", help="Viewers may import a copy. That takes no prompts.")
+_FORK = typer.Option(
+    "--allow-fork/--no-allow-fork", help="Viewers may fork the session, prompt their forks, and import a copy."
+)
+_IMPORT = typer.Option(
+    "--allow-import/--no-allow-import", help="Viewers may import a copy. This does not allow prompts."
+)
 _DRIVE = typer.Option("--drive/--no-drive", help="Viewers may prompt the session itself.")
 _WEB = typer.Option("--web/--no-web", help="Prompts may search and fetch the web.")
 _OPEN = typer.Option("--open/--no-open", help="Admit whoever has the link.")
-_EXPIRES = typer.Option(metavar="TIME", help="From now: 30m, 24h, 7d, or never.")
-_TITLE = typer.Option(help="What viewers see it called.")
+_EXPIRES = typer.Option(metavar="TIME", help="How long until the share expires: 30m, 24h, 7d, or never.")
+_TITLE = typer.Option(help="The title that viewers see.")
 _TURNS = typer.Option(min=0, metavar="N", help="Turns that all viewers together may run.")
-_STEPS = typer.Option(min=1, metavar="N", help="Model requests in one turn.")
-_SECONDS = typer.Option(min=1, metavar="N", help="Seconds for one turn.")
-Relay = Annotated[str | None, typer.Option(metavar="URL", help="A git remote that viewers can write to.")]
+_STEPS = typer.Option(min=1, metavar="N", help="Model requests that one turn of a viewer may make.")
+_SECONDS = typer.Option(min=1, metavar="N", help="Seconds that one turn of a viewer may take.")
+Relay = Annotated[str | None, typer.Option(metavar="URL", help="The relay: a git remote that viewers can write to.")]
+
+_ENDING_WORDING = {Code.SHARE_STOPPED: tr("stopped"), Code.SHARE_EXPIRED: tr("expired")}
+_ADMISSION_WORDING = {
+    Admission.WAITING: tr("waiting for approval"),
+    Admission.ADMITTED: tr("admitted"),
+    Admission.REFUSED: tr("refused"),
+    Admission.REVOKED: tr("revoked"),
+}
 
 
 @command
@@ -51,7 +66,7 @@ def create(
     context: CommandContext,
     session: OneSession,
     relay: Relay = None,
-    create: Annotated[bool, typer.Option("--create", help="Make the relay, if it is a folder.")] = False,
+    create: Annotated[bool, typer.Option("--create", help="Create the relay, if it is a folder.")] = False,
     mode: Annotated[Mode, _MODE] = "view",
     allow_fork: Annotated[bool, _FORK] = False,
     allow_import: Annotated[bool, _IMPORT] = False,
@@ -88,19 +103,26 @@ def create(
     if yes:
         lines += disclosure_of(created)  # No question has shown the disclosure, so the output does.
     lines += [
-        f"Made share {link.id[:8]} ({terms_of(created.share)}). Send your viewer this command, privately:",
-        f"  {own_command('share', 'join', str(link), '--name')} THEIR-NAME",
-        "Requests and new turns are handled by each sync, or as they come by: session-sync share serve --watch",
+        tr(
+            "Made share {share} ({terms}). Send your viewer this command, privately:",
+            share=link.id[:8],
+            terms=terms_of(created.share),
+        ),
+        indented(own_command("share", "join", str(link), "--name", "THEIR-NAME")),
+        tr(
+            "Each sync handles viewers' requests and sends new turns. To do that without delay: {command}",
+            command=own_command("share", "serve", "--watch"),
+        ),
     ]
     return Result({"id": link.id, "link": str(link), "withheld": created.counts.withheld}, lines)
 
 
 @command
 def list_(context: CommandContext) -> Result:
-    """List your shares, their viewers, and who is waiting, as of the last serve."""
+    """List your shares, their viewers, and who was waiting when they were last served."""
     machine = Machine(context.folders)
     shares_json: list[dict[str, Any]] = []
-    branches: dict[str, list[tuple[Row, str]]] = {}
+    branches: dict[Text, list[tuple[Row, str]]] = {}
     errors: list[Block] = []
     for share_folder in share_folders(context.folders.shares):
         try:
@@ -115,38 +137,42 @@ def list_(context: CommandContext) -> Result:
             for fingerprint in share.viewers:
                 share_folder.mark_shown(fingerprint)
         branches[_share_heading(share)] = _viewer_rows(share)
-    blocks: list[Block] = [
-        Outline(branches) if branches else "You share nothing. To start: session-sync share create SESSION --relay URL"
-    ]
-    blocks += [f"Link of {entry['id'][:8]}: {entry['link']}" for entry in shares_json if entry["state"] == "active"]
+    create_command = own_command("share", "create", "SESSION", "--relay", "URL")
+    how_to_start = tr("You share nothing. To start: {command}", command=create_command)
+    blocks: list[Block] = [Outline(branches) if branches else how_to_start]
+    for entry in shares_json:
+        if entry["state"] == "active":
+            blocks.append(tr("Link of {share}: {link}", share=entry["id"][:8], link=entry["link"]))
     return Result({"shares": shares_json}, blocks, errors, ExitCode.FAILED if errors else ExitCode.DONE)
 
 
-def _share_heading(share: Share) -> str:
+def _share_heading(share: Share) -> Text:
     """Return a share's line in `share list`: its id, its title, and its terms or how it ended."""
-    # `share.ended` is empty for a live share, and otherwise a code such as "share-stopped" or "share-expired".
-    status = share.ended.removeprefix("share-") if share.ended else terms_of(share)
+    status = _ENDING_WORDING[share.ended] if share.ended else terms_of(share)
     # `is_relay_behind` means that the share's end, or a viewer's revocation, has not been published yet.
     if share.is_relay_behind:
-        status += ", and the relay has not been told"
+        status = tr("{status}; the relay has not been updated yet", status=status)
     # Viewers can use up turns only if they may prompt a fork, or the shared session itself (`drive`).
     if share.allow_fork or share.drive:
-        status += f"; {share.turns_used} of {share.max_turns} turns used"
-    return f'{share.id[:8]} "{share.title}" ({status})'
+        status = tr(
+            "{status}; {used} of {limit} turns used", status=status, used=share.turns_used, limit=share.max_turns
+        )
+    return tr('{share} "{title}" ({status})', share=share.id[:8], title=share.title, status=status)
 
 
 def _viewer_rows(share: Share) -> list[tuple[Row, str]]:
     """Return a (row, style) pair for each viewer of a share. Those who wait for admission are yellow."""
     rows: list[tuple[Row, str]] = []
     for fingerprint, viewer in share.viewers.items():
-        row = fingerprint, viewer.admission, formatting.count(len(viewer.forks), "fork"), viewer.name
+        forks = tr_plural("{count} fork", "{count} forks", len(viewer.forks))
+        row = fingerprint, _ADMISSION_WORDING[viewer.admission], forks, viewer.name
         rows.append((row, "yellow" if viewer.admission == Admission.WAITING else ""))
     return rows
 
 
 @command
 def approve(context: CommandContext, share: str, viewer: str, yes: Yes = False) -> Result:
-    """Admit a viewer, by key fingerprint, or by name once you have seen it."""
+    """Admit a viewer, by key fingerprint, or by name once you have seen their fingerprint."""
     machine = Machine(context.folders)
     share_folder = find_share(machine, share)
 
@@ -157,7 +183,11 @@ def approve(context: CommandContext, share: str, viewer: str, yes: Yes = False) 
         no terminal to answer on, go ahead without `--yes`.
         """
         name = preview.share.viewers[fingerprint].name
-        warning = f'Anybody with the link can call themselves "{name}". This one has the key {fingerprint}.'
+        warning = tr(
+            'Anybody with the link can call themselves "{name}". This person has the key fingerprint {fingerprint}.',
+            name=name,
+            fingerprint=fingerprint,
+        )
         question = line_by_line([warning, *disclosure_of(preview)])
         if was_shown:
             confirm_if_terminal(question, yes=yes)
@@ -165,7 +195,7 @@ def approve(context: CommandContext, share: str, viewer: str, yes: Yes = False) 
             confirm(question, yes=yes)
 
     fingerprint = action.find_requesting_viewer(machine, share_folder, viewer, confirm_viewer)
-    return _change_admission(context, share_folder, fingerprint, Admission.ADMITTED, "Admitted")
+    return _change_admission(context, share_folder, fingerprint, Admission.ADMITTED)
 
 
 @command
@@ -175,13 +205,13 @@ def deny(context: CommandContext, share: str, viewer: str) -> Result:
     # Fetch new join requests first. Otherwise the request might not be known here yet, or a name could seem unique
     # although a second person has used it too.
     action.fetch_requests(context.folders, share_folder)
-    return _change_admission(context, share_folder, viewer, Admission.REFUSED, "Refused")
+    return _change_admission(context, share_folder, viewer, Admission.REFUSED)
 
 
 @command
 def revoke(context: CommandContext, share: str, viewer: str) -> Result:
     """End a viewer's access, queued prompts and running turn."""
-    return _change_admission(context, find_share(Machine(context.folders), share), viewer, Admission.REVOKED, "Revoked")
+    return _change_admission(context, find_share(Machine(context.folders), share), viewer, Admission.REVOKED)
 
 
 @command
@@ -201,7 +231,7 @@ def update(
     max_seconds: Annotated[int | None, _SECONDS] = None,
     yes: Yes = False,
 ) -> Result:
-    """Change a share's terms. A downgrade applies to a turn that is running."""
+    """Change a share's terms. Stricter terms also apply to a turn that is running."""
     options = {
         "mode": mode,
         "allow_import": allow_import,
@@ -219,7 +249,7 @@ def update(
         new_terms["expires_at"] = parse_expiry(expires)
     machine = Machine(context.folders)
     share_folder = find_share(machine, share)
-    unseen_disclosure: list[str] = []
+    unseen_disclosure: list[Text] = []
 
     def confirm_disclosure(preview: Preview) -> None:
         """Ask the owner to confirm the new terms. If no question is shown, save its text for the output."""
@@ -227,7 +257,7 @@ def update(
             unseen_disclosure.extend(disclosure_of(preview))
 
     updated = action.update(machine, share_folder, new_terms, confirm_disclosure)
-    lines = [f"Share {share_folder.id[:8]} is now: {terms_of(updated)}."]
+    lines: list[Text] = [tr("Share {share} is now: {terms}.", share=share_folder.id[:8], terms=terms_of(updated))]
     # The disclosure already includes what viewers can do, so only one of the two is printed.
     lines += unseen_disclosure or viewer_powers(updated)
     return _publish_change(context, share_folder, _share_json(machine, updated), lines)
@@ -238,39 +268,49 @@ def stop(context: CommandContext, share: str) -> Result:
     """End a share, and take it off the relay. Forks stay on this machine."""
     share_folder = find_share(Machine(context.folders), share)
     if stop_share(share_folder):
-        line = f"Stopped share {share_folder.id[:8]}. What was read stays read."
+        line = tr("Stopped share {share}. Viewers keep what they have already read.", share=share_folder.id[:8])
     else:
-        line = "It was stopped already."
+        line = tr("Share {share} was stopped already.", share=share_folder.id[:8])
     return _publish_change(context, share_folder, {"id": share_folder.id}, [line])
 
 
 @command
 def forget(context: CommandContext, share: str, yes: Yes = False) -> Result:
-    """Delete a share's record here, without telling its relay. This is for a relay that is gone."""
+    """Delete a share from this machine, without updating its relay. Use this if the relay is gone."""
     share_folder = find_share(Machine(context.folders), share)
     label = share_folder.id[:8]
     branch = branch_name(share_folder.id)
     question = [
-        f"This deletes share {label} from this machine, with its audit trail and what `share undo` needs.",
-        f"The relay is not told. If it still has the branch {branch}, viewers can read what is in it.",
+        tr(
+            "This deletes share {share} from this machine, with its audit trail and the backups for undoing "
+            "viewers' changes.",
+            share=label,
+        ),
+        tr(
+            "The relay is not updated. If it still has the branch {branch}, viewers can read what is in it.",
+            branch=branch,
+        ),
     ]
     confirm(line_by_line(question), yes=yes)
     action.forget(context.folders, share_folder)
-    return Result({"id": share_folder.id}, [f"Forgot share {label}."])
+    return Result({"id": share_folder.id}, [tr("Forgot share {share}.", share=label)])
 
 
 @command
 def allow(context: CommandContext, share: str, everything: AllFindings = False, yes: Yes = False) -> Result:
-    """Publish the finding that the last serve named. Any other holds the share again."""
+    """Let viewers read the suspected secret that was last reported. Any other one holds the share again."""
     machine = Machine(context.folders)
     share_folder = find_share(machine, share)
     findings, was_shown = held_findings(machine, share_folder, everything=everything)
     descriptions = [finding.described for finding in findings]
     # The owner must know what viewers will get. Ask, unless this is the one finding that was already reported.
     if findings and not was_shown:
-        confirm(f"This lets viewers read {formatting.listed(descriptions)}.", yes=yes)
+        confirm(tr("This lets viewers read {secrets}.", secrets=formatting.listed(descriptions)), yes=yes)
     allow_findings(share_folder, findings)
-    line = f"Allowed: {formatting.listed(descriptions)}." if findings else "Nothing is being held back."
+    if findings:
+        line = tr("Allowed: {secrets}.", secrets=formatting.listed(descriptions))
+    else:
+        line = tr("Nothing is being held back.")
     return _publish_change(context, share_folder, {"allowed": descriptions}, [line])
 
 
@@ -279,29 +319,33 @@ def check(context: CommandContext, relay: Relay = None) -> Result:
     """Show this machine's key fingerprint, and check that a relay takes pushes."""
     machine = Machine(context.folders)
     fingerprint = key_fingerprint(Identity(context.folders).public)
-    lines: list[Block] = [f"This machine's key fingerprint is {fingerprint}."]
+    lines: list[Block] = [tr("This machine's key fingerprint is {fingerprint}.", fingerprint=fingerprint)]
     relay = relay or machine.settings.relay
     if relay:
-        lines.append(f"{check_relay(machine, relay)} can be reached, and you may publish to it.")
+        lines.append(tr("{relay} can be reached, and you may publish to it.", relay=check_relay(machine, relay)))
     return Result({"fingerprint": fingerprint, "relay": relay or None}, lines)
 
 
-def _change_admission(
-    context: CommandContext, share_folder: ShareFolder, viewer: str, admission: Admission, verb: str
-) -> Result:
-    """Admit, refuse or revoke a viewer, and publish that. `verb` starts the message, such as "Admitted"."""
+def _change_admission(context: CommandContext, share_folder: ShareFolder, viewer: str, admission: Admission) -> Result:
+    """Admit, refuse or revoke a viewer, and publish that."""
     fingerprint, name, is_no_longer_open = set_admission(share_folder, viewer, admission)
-    lines = [f'{verb} "{name}" ({fingerprint}).']
-    if admission == Admission.REVOKED:
-        lines.append("Their prompts have ended, and nothing new is readable by them. What they have read stays read.")
+    if admission == Admission.ADMITTED:
+        lines = [tr('Admitted "{name}" ({fingerprint}).', name=name, fingerprint=fingerprint)]
+    elif admission == Admission.REFUSED:
+        lines = [tr('Refused "{name}" ({fingerprint}).', name=name, fingerprint=fingerprint)]
+    else:
+        lines = [
+            tr('Revoked "{name}" ({fingerprint}).', name=name, fingerprint=fingerprint),
+            tr("Their prompts have ended, and they can read nothing new. They keep what they have already read."),
+        ]
     if is_no_longer_open:
         # An open share admits everybody who has the link, so this viewer could have joined again under a new key.
-        lines.append("The share is no longer open, since they have the link.")
+        lines.append(tr("The share is no longer open, since they have the link. New viewers now need your approval."))
     return _publish_change(context, share_folder, {"viewer": fingerprint, "name": name}, lines)
 
 
 def _publish_change(
-    context: CommandContext, share_folder: ShareFolder, data: dict[str, Any], lines: list[str]
+    context: CommandContext, share_folder: ShareFolder, data: dict[str, Any], lines: Sequence[Text]
 ) -> Result:
     """Publish a changed share to its relay, and return the command's result.
 
@@ -313,7 +357,7 @@ def _publish_change(
     # These `notices` are warnings about problems that only the owner can fix.
     for notice in publication.notices:
         blocks += filter(None, [notice.message, notice.remedy])
-    errors = []
+    errors: list[Block] = []
     if publication.failure:
         errors += [publication.failure.message, publication.failure.remedy]
     exit_code = ExitCode.DONE
@@ -321,7 +365,13 @@ def _publish_change(
         errors += relay_behind_lines(share_folder.id)
         exit_code = ExitCode.NEEDS_USER
     elif not publication.is_published:
-        errors.append("The change holds here. The relay is told by the next sync, or by: session-sync share serve")
+        errors.append(
+            tr(
+                "The change is in effect on this machine, and the next sync updates the relay. To update it now: "
+                "{command}",
+                command=own_command("share", "serve"),
+            )
+        )
     return Result(data | {"published": publication.is_published}, blocks, errors, exit_code)
 
 

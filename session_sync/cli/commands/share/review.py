@@ -10,6 +10,8 @@ from session_sync.cli.command import Yes, command, confirm_if_terminal
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Passage, Result, Styled, Table
 from session_sync.errors.exceptions import BusyError, ExitCode
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.lookup import find_share, find_viewer
@@ -17,6 +19,35 @@ from session_sync.share.sandbox.changes import UNKNOWN_CONTENT, ViewerWrites
 from session_sync.text import formatting
 from session_sync.text.formatting import local_time
 from session_sync.text.printable import line_by_line, one_line
+
+# In English, an action is shown as its code, which is also what `--json` prints.
+_ACTION_WORDING = {
+    "share-created": tr("share-created"),
+    "share-updated": tr("share-updated"),
+    "share-moved": tr("share-moved"),
+    "share-stopped": tr("share-stopped"),
+    "folder-changed": tr("folder-changed"),
+    "access-requested": tr("access-requested"),
+    "access-granted": tr("access-granted"),
+    "access-approved": tr("access-approved"),
+    "access-denied": tr("access-denied"),
+    "access-revoked": tr("access-revoked"),
+    "fork-created": tr("fork-created"),
+    "fork-refused": tr("fork-refused"),
+    "ask-refused": tr("ask-refused"),
+    "cancel-refused": tr("cancel-refused"),
+    "prompt-queued": tr("prompt-queued"),
+    "prompt-started": tr("prompt-started"),
+    "prompt-answered": tr("prompt-answered"),
+    "prompt-ended": tr("prompt-ended"),
+    "call-refused": tr("call-refused"),
+    "write-permitted": tr("write-permitted"),
+    "file-written": tr("file-written"),
+    "file-undone": tr("file-undone"),
+    "finding-allowed": tr("finding-allowed"),
+    "messages-refused": tr("messages-refused"),
+    "relay-restored": tr("relay-restored"),
+}
 
 
 @command
@@ -30,11 +61,13 @@ def audit(
     if diff:
         return _diff_result(share_folder)
     entries = share_folder.audit_trail()
-    rows = [
-        (local_time(entry.time), entry.action, f"{entry.viewer[:8]} {entry.name}".strip() or "-", entry.detail)
-        for entry in entries
-    ]
-    return Result({"entries": entries}, [Table(rows, ("TIME", "ACTION", "VIEWER", "DETAIL"))])
+    rows = []
+    for entry in entries:
+        action = _ACTION_WORDING.get(entry.action, entry.action)
+        viewer = f"{entry.viewer[:8]} {entry.name}".strip() or "-"
+        rows.append((local_time(entry.time), action, viewer, entry.detail))
+    header = tr("TIME"), tr("ACTION"), tr("VIEWER"), tr("DETAIL")
+    return Result({"entries": entries}, [Table(rows, header)])
 
 
 @command
@@ -51,24 +84,34 @@ def undo(
 
     def confirm_paths(paths: list[str]) -> None:
         """Ask the owner, if there is a terminal, to confirm that the changes to these files are to be undone."""
-        confirm_if_terminal(line_by_line(["This takes back their changes to:", *paths]), yes=yes)
+        confirm_if_terminal(line_by_line([tr("This undoes viewers' changes to these files:"), *paths]), yes=yes)
 
     undone = writes.undo(fingerprint, confirm_paths)
-    lines = [f"Put back {formatting.path(path)}." for path in undone.restored]
-    lines += [f"Deleted {formatting.path(path)}, which a viewer made." for path in undone.deleted]
-    errors = []
-    for path, backup in undone.changed_since.items():
-        backup_note = f" From before the viewer's change: {formatting.path(backup)}" if backup else ""
-        errors.append(f"Left {formatting.path(path)} alone, because it has changed since.{backup_note}")
+    lines = [tr("Put back {file}.", file=formatting.path(path)) for path in undone.restored]
+    lines += [tr("Deleted {file}, which a viewer made.", file=formatting.path(path)) for path in undone.deleted]
+    errors = [_changed_since_line(path, backup) for path, backup in undone.changed_since.items()]
     for path in dict.fromkeys(undone.not_found):
         errors.append(
-            f"Did not find {formatting.path(path)}, because its folder is gone. "
-            "If it was renamed, run `workspace move` first."
+            tr(
+                "Did not find {file}, because its folder is gone. If the folder was renamed, first run: {command}",
+                file=formatting.path(path),
+                command=own_command("workspace", "move", "OLD-FOLDER", "NEW-FOLDER"),
+            )
         )
     errors += _unrecorded_write_lines(writes)
     if not (lines or errors):
-        lines.append("There is no change to take back.")
+        lines.append(tr("There is no change to take back."))
     return Result(undone, lines, errors, ExitCode.NEEDS_USER if errors else ExitCode.DONE)
+
+
+def _changed_since_line(path: str, backup: str) -> Text:
+    """Say that a file was not put back, and where its earlier content is, if it had any."""
+    line = tr("Left {file} alone, because it has changed since the viewer wrote it.", file=formatting.path(path))
+    if not backup:
+        return line
+    return sentences(
+        line, tr("Its content from before the viewer's change is in: {backup}", backup=formatting.path(backup))
+    )
 
 
 def _diff_result(share_folder: ShareFolder) -> Result:
@@ -86,7 +129,9 @@ def _diff_result(share_folder: ShareFolder) -> Result:
         # `before` and `after` are hashes of the file's content around the write. UNKNOWN_CONTENT means that the turn
         # was cut off, so the content after the write is not known to be the viewer's.
         if change.after == UNKNOWN_CONTENT:
-            blocks.append(f"A viewer's turn was cut off while it wrote {display_path}. Check it yourself.")
+            blocks.append(
+                tr("A viewer's turn was interrupted while it wrote {file}. Check the file yourself.", file=display_path)
+            )
             continue
         old_lines = _lines_for_diff(writes.content(change.before or "").decode(errors="replace"))
         new_lines = _lines_for_diff(writes.content(change.after or "").decode(errors="replace"))
@@ -96,9 +141,12 @@ def _diff_result(share_folder: ShareFolder) -> Result:
         diff = "\n".join(difflib.unified_diff(old_lines, new_lines, old_path, new_path, lineterm=""))
         name = viewers[change.viewer].name
         changes_json.append({"path": change.path, "viewer": change.viewer, "name": name, "diff": diff})
-        blocks += [Styled(f'"{name}" ({change.viewer[:8]}) wrote {display_path}', "bold"), Passage(diff)]
+        heading = tr(
+            '"{name}" ({fingerprint}) wrote {file}', name=name, fingerprint=change.viewer[:8], file=display_path
+        )
+        blocks += [Styled(heading, "bold"), Passage(diff)]
     blocks += _unrecorded_write_lines(writes)
-    return Result({"changes": changes_json}, blocks or ["No viewer's change is in your files."])
+    return Result({"changes": changes_json}, blocks or [tr("No viewer's change is in your files.")])
 
 
 def _lines_for_diff(text: str) -> list[str]:
@@ -107,6 +155,12 @@ def _lines_for_diff(text: str) -> list[str]:
     return [*lines, f"{unterminated}\n\\ No newline at end of file"] if unterminated else lines
 
 
-def _unrecorded_write_lines(writes: ViewerWrites) -> list[str]:
+def _unrecorded_write_lines(writes: ViewerWrites) -> list[Text]:
     """Return a line for each file that a viewer wrote without a backup. Such a change cannot be shown or undone."""
-    return [f"A viewer wrote {formatting.path(path)} before copies were kept." for path in writes.unrecorded()]
+    return [
+        tr(
+            "A viewer wrote {file} before session-sync kept backups, so that change cannot be shown or undone.",
+            file=formatting.path(path),
+        )
+        for path in writes.unrecorded()
+    ]

@@ -12,29 +12,29 @@ from session_sync.cli.command import can_ask, command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, plain_text
 from session_sync.cli.output.report import share_notices
+from session_sync.cli.questions import ask, parse_yes_or_no
 from session_sync.errors.exceptions import ExitCode, UserError
 from session_sync.i18n.commands import own_command
-from session_sync.machine.lookup import fold_text
+from session_sync.i18n.messages import Text, tr, tr_plural
 from session_sync.share.authority import ShareFolder
 from session_sync.share.owner.decisions import set_admission
 from session_sync.share.owner.hosting import serve_and_run_prompts, serve_until_done
 from session_sync.share.owner.status import JoinRequest
 from session_sync.share.wire.messages import Admission
 from session_sync.system import clock
-from session_sync.text import formatting
 from session_sync.text.formatting import local_time
-
-_ANSWERS = {"y": Admission.ADMITTED, "yes": Admission.ADMITTED, "n": Admission.REFUSED, "no": Admission.REFUSED}
 
 
 @command
 def serve_(
     context: CommandContext,
-    watch: Annotated[bool, typer.Option("--watch", help="Go on until stopped, and ask about each newcomer.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep running until stopped, and ask whether to admit each new viewer.")
+    ] = False,
     no_turns: Annotated[bool, typer.Option("--no-turns", help="Leave prompts queued.")] = False,
     background: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> Result:
-    """Take requests, run prompts and publish. Every sync does this too."""
+    """Fetch viewers' requests, run their prompts, and publish new turns. Every sync does this too."""
     if watch:
         return _watch(context, runs_turns=not no_turns)
     # If a person reads the output, the fingerprints in the printed join requests count as shown to the owner.
@@ -43,17 +43,13 @@ def serve_(
         context.folders, runs_turns=not no_turns, is_watched=is_watched, is_background=background
     )
     served = serve_round.done
-    summary = f"Served {formatting.count(served.shares, 'share')}"
-    if serve_round.prompts:
-        summary += f" and {formatting.count(serve_round.prompts, 'prompt')}; see session-sync share audit SHARE."
-    else:
-        summary += "."
+    summary = _summary(served.shares, serve_round.prompts)
     attention_lines = share_notices(served)
     # Run the user's `on_problem` command only if the lines say something that has not been reported before.
     if serve_round.is_news and attention_lines:
         command_error = run_problem_command(context.folders, plain_text(attention_lines).strip())
         if command_error:
-            attention_lines.append(f"The on_problem command {command_error}.")
+            attention_lines.append(command_error)
     if served.failures:
         exit_code = ExitCode.FAILED
     elif served.notices:
@@ -64,13 +60,25 @@ def serve_(
     return Result(served, [summary], errors=attention_lines, exit_code=exit_code, is_news=serve_round.is_news)
 
 
+def _summary(share_count: int, prompt_count: int) -> Text:
+    """Say how many shares and prompts were served."""
+    if not prompt_count:
+        return tr_plural("Served {count} share.", "Served {count} shares.", share_count)
+    return tr(
+        "Served {shares} and {prompts}. See: {command}",
+        shares=tr_plural("{count} share", "{count} shares", share_count),
+        prompts=tr_plural("{count} prompt", "{count} prompts", prompt_count),
+        command=own_command("share", "audit", "SHARE"),
+    )
+
+
 def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
     """Serve the shares again and again, until no share is live. With `runs_turns`, also run viewers' prompts.
 
     After each round, print the lines on problems and join requests that the previous round did not have. At a
     terminal, ask the owner about each join request instead, one request at a time.
     """
-    context.print_now("Serving your shares. Ctrl+C ends that; they stay shared.")
+    context.print_now(tr("Serving your shares. Press Ctrl+C to stop serving; the sessions stay shared."))
     last_notices: list[Block] = []
     asked: set[JoinRequest] = set()
     question_thread = threading.Thread()
@@ -83,7 +91,12 @@ def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
         last_notices = notices
         if serve_round.prompts:
             context.print_now(
-                f"{local_time(clock.now())}: dealt with {formatting.count(serve_round.prompts, 'prompt')}."
+                tr_plural(
+                    "{time}: dealt with {count} prompt.",
+                    "{time}: dealt with {count} prompts.",
+                    serve_round.prompts,
+                    time=local_time(clock.now()),
+                )
             )
         # Run the user's `on_problem` command only for something that has not been reported before (`is_news`).
         if serve_round.is_news and all_notices:
@@ -95,24 +108,35 @@ def _watch(context: CommandContext, *, runs_turns: bool) -> Result:
             question_thread = threading.Thread(target=_ask_to_admit, args=(context, new_requests[0]), daemon=True)
             question_thread.start()
     # A problem that remains after the last round makes the command fail, because no later round will retry it.
-    return Result({}, ["You share nothing now."], exit_code=ExitCode.FAILED if last_notices else ExitCode.DONE)
+    return Result({}, [tr("You share nothing now.")], exit_code=ExitCode.FAILED if last_notices else ExitCode.DONE)
 
 
 def _ask_to_admit(context: CommandContext, join_request: JoinRequest) -> None:
     """Ask the owner about a join request, and record a yes or a no. Any other answer leaves it waiting."""
     context.print_now(
-        f'"{join_request.name}" asks to join "{join_request.title}", with the key {join_request.fingerprint}.',
-        "Anybody with the link can give that name, so compare the key with theirs.",
+        tr(
+            '"{name}" asks to join "{title}", with the key fingerprint {fingerprint}.',
+            name=join_request.name,
+            title=join_request.title,
+            fingerprint=join_request.fingerprint,
+        ),
+        tr(
+            "Anybody with the link can give that name, so check that this is the fingerprint that your viewer told you."
+        ),
     )
     with suppress(typer.Abort):
-        answer = typer.prompt("Admit them? (y, n, or Enter for later)", "", show_default=False)
-        admission = _ANSWERS.get(fold_text(answer))
-        if not admission:
+        answer = ask(tr("Admit them? (y, n, or Enter for later)"), default="")
+        is_admitted = parse_yes_or_no(answer)
+        if is_admitted is None:
             approve_command = own_command("share", "approve", join_request.share[:8], join_request.fingerprint)
-            context.print_now(f"They wait. To admit them: {approve_command}")
+            context.print_now(tr("They are still waiting. To admit them: {command}", command=approve_command))
             return
+        if is_admitted:
+            admission, confirmation = Admission.ADMITTED, tr('Admitted "{name}".', name=join_request.name)
+        else:
+            admission, confirmation = Admission.REFUSED, tr('Refused "{name}".', name=join_request.name)
         try:
             set_admission(ShareFolder(context.folders.shares / join_request.share), join_request.fingerprint, admission)
-            context.print_now(f'{admission.capitalize()} "{join_request.name}".')
+            context.print_now(confirmation)
         except UserError as error:
             context.print_now(error.message)

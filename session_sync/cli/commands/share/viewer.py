@@ -14,6 +14,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UsageError, UserError
 from session_sync.git.address import network_server
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, sentences, tr, tr_plural
 from session_sync.share.viewer.connection import ViewerConnection, connect_as_viewer
 from session_sync.share.viewer.joined import all_joined, forget_joined_share
 from session_sync.share.viewer.lookup import find_link
@@ -38,13 +39,15 @@ from session_sync.transcript.text import terminal_pieces
 
 _SHOWN_REQUESTS = 5
 _PROGRESS_WORDING = {
-    Code.SENT: "waiting for the owner's next run",
-    Code.QUEUED: "queued",
-    Code.RUNNING: "running",
-    Code.ANSWERED: "answered",
-    Code.FORKED: "made",
-    Code.DONE: "done",
+    Code.SENT: tr("waiting for the owner's machine"),
+    Code.QUEUED: tr("queued"),
+    Code.RUNNING: tr("running"),
+    Code.ANSWERED: tr("answered"),
+    Code.FORKED: tr("fork made"),
+    Code.DONE: tr("done"),
 }
+_MODE_WORDING = {"view": tr("view mode"), "write": tr("write mode")}
+_REQUEST_WORDING = {"fork": tr("fork request"), "ask": tr("your prompt"), "cancel": tr("cancel request")}
 
 ForkOption = Annotated[str | None, typer.Option(metavar="ID", help="One of your forks.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the owner's machine to do it.")]
@@ -55,19 +58,21 @@ Timeout = Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How long t
 def join(
     context: CommandContext,
     link: str,
-    name: Annotated[str, typer.Option(help="What the owner will see.")],
+    name: Annotated[str, typer.Option(help="Your name, as the owner will see it.")],
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the owner's answer.")] = False,
     timeout: Timeout = 1800,
     yes: Yes = False,
 ) -> Result:
-    """Ask to be admitted."""
+    """Ask the owner to admit you to a share."""
     name = one_line(name).strip()
     if not 0 < len(name) <= MAX_NAME:
-        raise UsageError(Code.BAD_NAME, f"A name has 1 to {MAX_NAME} characters.", "Give another --name.")
+        message = tr("A name has 1 to {limit} characters.", limit=MAX_NAME)
+        raise UsageError(Code.BAD_NAME, message, tr("Give another --name."))
     # Windows sends the user's login to any server whose network folder is opened. The link comes from another person,
     # so ask before opening a relay that is such a folder.
     if IS_WINDOWS and (server := network_server(parse_link(link).relay)):
-        confirm(f"The link's relay is a folder on {server}. Windows will log in there as you.", yes=yes)
+        warning = tr("The link's relay is a folder on {server}. Windows will log in there as you.", server=server)
+        confirm(warning, yes=yes)
     with connect_as_viewer(context.folders, parse_link(link)) as connection:
         connection.join(name)
         if connection.state in (Code.REQUEST_REFUSED, Code.ACCESS_REVOKED):
@@ -75,17 +80,25 @@ def join(
         label = connection.link.id[:8]
         fingerprint = key_fingerprint(connection.me.public)
         lines = [
-            f'Asked to join share {label} as "{connection.joined.name}", through {connection.link.relay}.',
-            f"Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
-            f"Once you are admitted: {own_command('share', 'read', label)}",
+            tr(
+                'Asked to join share {share} as "{name}", through {relay}.',
+                share=label,
+                name=connection.joined.name,
+                relay=connection.link.relay,
+            ),
+            tr(
+                "Tell the owner your key fingerprint, {fingerprint}, so that they know it is you.",
+                fingerprint=fingerprint,
+            ),
+            tr("Once you are admitted: {command}", command=own_command("share", "read", label)),
         ]
     state: Code = connection.state
     if wait and connection.is_waiting:
         # The owner needs the fingerprint before approving, so print it now. The third line is for after the wait.
-        context.print_now(*lines[:2], "Waiting for the owner.")
+        context.print_now(*lines[:2], tr("Waiting for the owner."))
         state = _wait_for_admission(context, connection.link, timeout)
     if state == Code.ADMITTED:
-        lines = [f"You are admitted. Run: {own_command('share', 'read', label, '--follow')}"]
+        lines = [tr("You are admitted. Run: {command}", command=own_command("share", "read", label, "--follow"))]
     return Result({"id": connection.link.id, "state": state, "fingerprint": fingerprint}, lines)
 
 
@@ -108,10 +121,13 @@ def status(context: CommandContext, share: Annotated[str | None, typer.Argument(
                 _raise_if_refused_or_busy(connection)
         except UserError as error:
             share_json |= {"state": error.code, "message": error.message}
-            blocks += filter(None, [f"{link.id[:8]}: {error.message}", error.remedy])
+            line = tr("{share}: {problem}", share=link.id[:8], problem=error.message)
+            blocks += filter(None, [line, error.remedy])
             exit_codes.add(error.exit_code)
         shares_json.append(share_json)
-    blocks = blocks or ["You have joined no share. To join one: session-sync share join LINK --name NAME"]
+    if not blocks:
+        join_command = own_command("share", "join", "LINK", "--name", "NAME")
+        blocks.append(tr("You have joined no share. To join one: {command}", command=join_command))
     # If several shares have errors, the lowest exit code wins, so that a failure outranks a mere wait.
     return Result({"shares": shares_json}, blocks, exit_code=min(exit_codes, default=ExitCode.DONE))
 
@@ -124,16 +140,15 @@ def fork_(
         int | None, typer.Option(min=1, metavar="TURN", help="Fork after this turn [default: the last].")
     ] = None,
     operation: Annotated[
-        str | None, typer.Option(metavar="ID", help="Asking again with it gives the same fork.")
+        str | None, typer.Option(metavar="ID", help="An id that you choose. Asking again with it gives the same fork.")
     ] = None,
     wait: Wait = False,
     timeout: Timeout = 1800,
 ) -> Result:
-    """Ask for a session of your own on the owner's machine. The source is untouched."""
+    """Ask for a fork of your own on the owner's machine. The shared session is not changed."""
     if len(operation or "") > MAX_NAME:
-        raise UsageError(
-            Code.BAD_OPERATION, f"An operation id has at most {MAX_NAME} characters.", "Use a shorter one."
-        )
+        message = tr("An operation id has at most {limit} characters.", limit=MAX_NAME)
+        raise UsageError(Code.BAD_OPERATION, message, tr("Use a shorter one."))
 
     return _send_request(
         context, share, lambda connection: request_fork(connection, at, operation), timeout=timeout if wait else None
@@ -174,9 +189,9 @@ def leave(context: CommandContext, share: str) -> Result:
     if not joined:
         raise RefusalError(Code.NOT_REQUESTED)
     forget_joined_share(context.folders, link.id)
-    lines = [f"Forgot share {formatting.named(link.id[:8], joined.title)}."]
+    lines = [tr("Forgot share {share}.", share=formatting.named(link.id[:8], joined.title))]
     if not joined.has_ended:
-        lines.append("Its link joins it again. A prompt that you have sent may still run.")
+        lines.append(tr("You can join it again with its link. A prompt that you have sent may still run."))
     return Result({"id": link.id}, lines)
 
 
@@ -206,7 +221,11 @@ def _send_request(
         sent = send(connection)
     if timeout is None:
         status_command = own_command("share", "status", link.id[:8])
-        lines = [*_destination_lines(sent), f"Sent. The owner's next run takes it up; follow it with: {status_command}"]
+        confirmation = tr(
+            "Sent. The owner's machine handles it when it next serves the share. To check: {command}",
+            command=status_command,
+        )
+        lines = [*_destination_lines(sent), confirmation]
         result = Result({"request": sent.number, "state": Code.SENT, "session": sent.target}, lines)
         # The request is on the relay, but the owner's machine has not served the share lately, so warn the viewer.
         if connection.state == Code.OWNER_OFFLINE:
@@ -218,8 +237,9 @@ def _send_request(
     outcome = finished.outcome
     data = {"request": sent.number, "state": outcome.code, "session": outcome.target}
     if outcome.code == Code.FORKED:
-        return Result(data, [f"Made your fork {_short_fork_id(outcome.target)}, after turn {outcome.turn}."])
-    answer = "\n".join(item.text for item in finished.answer if item.kind == "assistant")
+        line = tr("Made your fork {fork}, after turn {turn}.", fork=_short_fork_id(outcome.target), turn=outcome.turn)
+        return Result(data, [line])
+    answer = "\n".join(str(item.text) for item in finished.answer if item.kind == "assistant")
     passages = [Passage(text, style) for text, style in terminal_pieces(finished.answer, full=False)]
     return Result(data | {"answer": answer}, passages)
 
@@ -229,7 +249,7 @@ def _short_fork_id(fork_id: str) -> str:
     return fork_id[8:16]
 
 
-def _destination_lines(sent: SentRequest) -> list[str]:
+def _destination_lines(sent: SentRequest) -> list[Text]:
     """Return a line that says which session or fork a prompt goes to. Any other request gets no line.
 
     `sent.target` is None if the request is not a prompt, SOURCE for the shared session itself, an empty string for a
@@ -238,16 +258,29 @@ def _destination_lines(sent: SentRequest) -> list[str]:
     if sent.target is None:
         return []
     if sent.target == SOURCE:
-        return ["It goes to the shared session itself."]
+        return [tr("Your prompt goes to the shared session itself.")]
     if not sent.target:
+        line = tr_plural(
+            "Your prompt goes to a new fork, which has the session's {count} turn.",
+            "Your prompt goes to a new fork, which has the session's {count} turns.",
+            sent.turns,
+        )
         # `had_forks` says that the viewer has older forks. A new one is made because they lack some turns.
-        hint = " Your earlier fork lacks some; to go on there, use --fork." if sent.had_forks else ""
-        return [f"It goes to a new fork, which has the session's {formatting.count(sent.turns, 'turn')}.{hint}"]
+        if sent.had_forks:
+            hint = tr("Your earlier fork lacks some of the session's turns; to continue that fork, use --fork.")
+            return [sentences(line, hint)]
+        return [line]
+    fork = _short_fork_id(sent.target)
     if sent.turns_missed > 0:
-        fork_status = f"lacks the session's last {formatting.count(sent.turns_missed, 'turn')}"
-    else:
-        fork_status = "is current"
-    return [f"It goes on in your fork {_short_fork_id(sent.target)}, which {fork_status}."]
+        return [
+            tr_plural(
+                "Your prompt goes to your fork {fork}, which lacks the session's last turn.",
+                "Your prompt goes to your fork {fork}, which lacks the session's last {count} turns.",
+                sent.turns_missed,
+                fork=fork,
+            )
+        ]
+    return [tr("Your prompt goes to your fork {fork}, which has all of the session's turns.", fork=fork)]
 
 
 def _request_outcomes(connection: ViewerConnection, viewer_state: ViewerState) -> list[Outcome]:
@@ -286,29 +319,47 @@ def _status_json(viewer_state: ViewerState, outcomes: list[Outcome]) -> dict[str
     }
 
 
-def _status_heading(link: Link, viewer_state: ViewerState) -> str:
+def _status_heading(link: Link, viewer_state: ViewerState) -> Text:
     """Return a line with a joined share's id, title and number of turns, and what the viewer may do."""
     shared_session = viewer_state.source
-    turns = formatting.count(shared_session.turns if shared_session else 0, "turn")
+    turns = formatting.turn_count(shared_session.turns if shared_session else 0)
     if shared_session and shared_session.running:
-        turns += ", and one running"
-    # "drive" is the right to prompt the shared session itself.
-    switches = {"forks": viewer_state.allow_fork, "copies": viewer_state.allow_import, "drive": viewer_state.drive}
-    rights = [viewer_state.mode, *(name for name, is_on in switches.items() if is_on)]
-    return f'{link.id[:8]} "{viewer_state.title}": {turns} ({", ".join(rights)}).'
+        turns = tr("{turns}, and one running", turns=turns)
+    switches = {
+        tr("forks allowed"): viewer_state.allow_fork,
+        tr("copies allowed"): viewer_state.allow_import,
+        tr("prompts to the session itself"): viewer_state.drive,
+    }
+    mode = _MODE_WORDING.get(viewer_state.mode, viewer_state.mode)
+    rights = formatting.comma_separated([mode, *(right for right, is_on in switches.items() if is_on)])
+    return tr(
+        '{share} "{title}": {turns} ({rights}).',
+        share=link.id[:8],
+        title=viewer_state.title,
+        turns=turns,
+        rights=rights,
+    )
 
 
 def _status_table(viewer_state: ViewerState, outcomes: list[Outcome]) -> Table:
     """Return a table of the viewer's forks, and of the progress of their latest requests."""
     rows = []
     for fork_id, fork in viewer_state.forks.items():
-        turns = formatting.count(fork.turns, "turn")
-        rows.append((f"fork {_short_fork_id(fork_id)}", f"made after turn {fork.base_turns}; now has {turns}"))
+        description = tr_plural(
+            "made after turn {turn}; now has {count} turn",
+            "made after turn {turn}; now has {count} turns",
+            fork.turns,
+            turn=fork.base_turns,
+        )
+        rows.append((tr("fork {fork}", fork=_short_fork_id(fork_id)), description))
     for outcome in outcomes[-_SHOWN_REQUESTS:]:
         # A code that is not a stage of progress is a refusal, and is shown with the refusal's message.
-        progress = _PROGRESS_WORDING.get(outcome.code) or f"{outcome.code}: {RefusalError(outcome.code).message}"
+        progress = _PROGRESS_WORDING.get(outcome.code) or tr(
+            "{code}: {refusal}", code=outcome.code, refusal=RefusalError(outcome.code).message
+        )
+        kind = _REQUEST_WORDING.get(outcome.kind, outcome.kind)
         # A request is numbered with the time at which it was sent, so the number can be shown as a time.
-        rows.append((f"{outcome.kind}, {local_time(outcome.number)}", progress))
+        rows.append((tr("{request}, {time}", request=kind, time=local_time(outcome.number)), progress))
     return Table(rows, indent="  ")
 
 
