@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import tr
 
 KEY_VARIABLE = "SESSION_SYNC_KEY"
 TOKEN_VARIABLE = "SESSION_SYNC_TOKEN"
@@ -53,12 +54,12 @@ def _run_token_command(command: str, timeout: float) -> str:
 
     # `run_captured` returns None if the command times out.
     if not (finished := run_captured(command, timeout)):
-        reason = f"did not finish in {timeout:g} seconds"
+        message = tr("The token command did not finish in {seconds} seconds.", seconds=f"{timeout:g}")
+    elif finished.returncode:
+        message = tr("The token command failed with status {status}.", status=finished.returncode)
+    elif lines := finished.stdout.decode(errors="replace").strip().splitlines():
+        return lines[0].strip()
     else:
-        lines = finished.stdout.decode(errors="replace").strip().splitlines()
-        if finished.returncode == 0 and lines:
-            return lines[0].strip()
-        reason = f"failed with status {finished.returncode}" if finished.returncode else "printed nothing"
-    raise UserError(
-        Code.TOKEN_COMMAND_FAILED, f"The token command {reason}.", "Run it by hand; it must print the token unasked."
-    )
+        message = tr("The token command printed nothing.")
+    remedy = tr("Run that command by hand. It must print the token without asking any questions.")
+    raise UserError(Code.TOKEN_COMMAND_FAILED, message, remedy)

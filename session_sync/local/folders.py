@@ -9,6 +9,7 @@ from pathlib import Path
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import BusyError, UserError
+from session_sync.i18n.messages import tr
 from session_sync.system.locks import Heartbeat, exclusive_lock
 from session_sync.system.time_limits import time_limit
 
@@ -96,9 +97,12 @@ class Folders:
         With `queues`, wait for as long as a run may last. Only one run can queue at a time, and a second gets
         `BusyError`. With `takes_over`, ask the lock's holder to give up if it is stalled by an unresponsive git server.
         """
-        busy = BusyError(Code.BUSY, "Another session-sync run is at work.", "Try again when it has finished.")
-        remedy = "Nothing is lost. On a slow line, add large sessions one at a time."
-        too_long = UserError(Code.DEADLINE, f"The run was stopped after {_RUN_SECONDS // 3600} hours.", remedy)
+        busy = BusyError(
+            Code.BUSY, tr("Another session-sync run is in progress."), tr("Try again when it has finished.")
+        )
+        remedy = tr("Nothing is lost. On a slow connection, add large sessions one at a time.")
+        message = tr("The run was stopped after {hours} hours.", hours=_RUN_SECONDS // 3600)
+        too_long = UserError(Code.DEADLINE, message, remedy)
         deadline = time.monotonic() + (_RUN_SECONDS if queues else wait)
 
         def should_keep_waiting() -> bool:

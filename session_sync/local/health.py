@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.system import clock
@@ -19,8 +20,8 @@ class Failure(Struct, frozen=True):
     since: str
     runs: int
     code: Code
-    message: str
-    remedy: str
+    message: Text
+    remedy: Text
 
 
 class ReportedProblem(Struct, frozen=True):
@@ -50,7 +51,7 @@ def health_file(folders: Folders) -> SavedFile[Health]:
 
     The file is not flushed to disk (`is_durable=False`), because losing it does no harm.
     """
-    remedy = "A sync replaces it."
+    remedy = tr("The next sync replaces the file.")
     return SavedFile(folders.health_file, Health, Code.HEALTH_UNREADABLE, remedy, is_durable=False)
 
 

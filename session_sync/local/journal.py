@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.i18n.messages import Text
 from session_sync.system.files import append_line, names_in, read_if_present, write_file
 
 _DAYS_KEPT = 3
@@ -25,7 +26,7 @@ class JournalEntry(Struct, frozen=True, omit_defaults=True):
     duration_ms: int
     events: dict[str, list[str]] = {}
     """A map from each kind of event to the sessions that it happened to."""
-    error: str = ""
+    error: Text = ""
     repeats: int = 0
     """How many runs just before this one failed in the same way. They have no lines of their own."""
 

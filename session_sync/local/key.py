@@ -11,6 +11,8 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 
 _SECRET_BYTES = 20
 _CHECK_BYTES = 5
@@ -24,7 +26,10 @@ class Key(Struct, frozen=True):
     secret: bytes
 
     PREFIX: ClassVar = "ssk1"
-    WHERE: ClassVar = "from a machine that has it: session-sync key show"
+    COPY_AGAIN: ClassVar[Text] = tr(
+        "Copy the whole key again from a machine that has it: {command}", command=own_command("key", "show")
+    )
+    """The remedy for a mistyped key. It says where the user can find this kind of key."""
 
     def __repr__(self) -> str:
         """Show only the key's public id, so that the secret never appears in a traceback or a log."""
@@ -35,11 +40,11 @@ class Key(Struct, frozen=True):
         return cls(os.urandom(_SECRET_BYTES))
 
     @classmethod
-    def parse(cls, text: str, source: str) -> Self:
+    def parse(cls, text: str, source: Text) -> Self:
         """Parse a key's text, whatever a mail, a chat or a keyboard has done to its case, dashes and spaces.
 
-        Raise `UsageError` if the length or the checksum is wrong. `source` begins that error's message, and says
-        where the text came from.
+        Raise `UsageError` if the length or the checksum is wrong. `source` is the subject of that error's message,
+        such as "The key in SESSION_SYNC_KEY".
         """
         letters = re.sub(r"[^A-Z0-9]", "", unicodedata.normalize("NFKC", text).upper())
         # Base32 has no 0, 1 or 8, so those digits are taken for the letters that they resemble.
@@ -50,9 +55,7 @@ class Key(Struct, frozen=True):
             checksum = decoded[_SECRET_BYTES:]
             if key.derived("check")[:_CHECK_BYTES] == checksum:
                 return key
-        # `WHERE` ends the sentence by saying where the user can find this kind of key.
-        remedy = f"Copy all of it again {cls.WHERE}"
-        raise UsageError(Code.BAD_KEY, f"{source} is mistyped or cut short.", remedy)
+        raise UsageError(Code.BAD_KEY, tr("{key} is mistyped or cut short.", key=source), cls.COPY_AGAIN)
 
     @property
     def text(self) -> str:

@@ -8,6 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.environment import KEY_VARIABLE, key_from_environment
 from session_sync.local.folders import Folders
 from session_sync.local.key import Key
@@ -52,7 +54,9 @@ class Keyring:
         Release 0.2 wrote the same address differently, as `legacy_target`. If `target` has no note yet, it starts with
         a copy of the note under that address.
         """
-        remedy = "Restore it, or delete it and give the key to: session-sync init"
+        remedy = tr(
+            "Restore the file. Or delete it, and enter the key again by running: {command}", command=own_command("init")
+        )
         self._file = SavedFile(folders.keys_file, _KeysFile, Code.KEY_UNREADABLE, remedy)
         self._content = self._file.load() or _KeysFile()
         entries = self._content.repositories
@@ -63,7 +67,7 @@ class Keyring:
     def environment_key(self) -> Key | None:
         """Return the key in SESSION_SYNC_KEY, or None if that variable is not set."""
         text = key_from_environment()
-        return Key.parse(text, f"The key in {KEY_VARIABLE}") if text else None
+        return Key.parse(text, tr("The key in {variable}", variable=KEY_VARIABLE)) if text else None
 
     @property
     def expected_key_id(self) -> str:
@@ -91,7 +95,8 @@ class Keyring:
 
     def find(self, key_id: str) -> Key | None:
         """Return the key with that id, from the environment or the saved keys, or None if this machine lacks it."""
-        saved = [Key.parse(text, f"A key in {self._file.path}") for text in self._content.keys]
+        source = tr("A key in {file}", file=self._file.path)
+        saved = [Key.parse(text, source) for text in self._content.keys]
         return next((key for key in [self.environment_key, *saved] if key and key.id == key_id), None)
 
     def is_retired(self, key_id: str) -> bool:

@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import tr
+from session_sync.local.language import LOCALE_VARIABLE, locale_language
 from session_sync.system.files import read_if_present
 from session_sync.system.native import IS_WINDOWS, disk, shell
 from session_sync.system.processes import OWN_COMMAND, find_program
@@ -41,7 +43,7 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
 
     Paths are made absolute, because the run starts in another folder. A proxy address with a login is left out, because
     the result is written to files. `user_commands` are the shell commands in our settings and in git's, whose programs
-    the run has to find.
+    the run has to find. The language of this shell's locale is always included.
     """
     environment = {
         name: value for name, value in sorted(os.environ.items()) if value and _CARRIED_VARIABLES.fullmatch(name)
@@ -54,6 +56,7 @@ def variables_to_carry(user_commands: list[str]) -> dict[str, str]:
         is_folder_remote = name == "SESSION_SYNC_REMOTE" and not re.match(r"[^/\\]{2,}:", value)
         if name in _PATH_VARIABLES or is_folder_remote:
             environment[name] = absolute(value)
+    environment[LOCALE_VARIABLE] = locale_language()
     environment["PATH"] = _search_path(user_commands)
     return {name: value for name, value in environment.items() if not is_proxy_with_login(name, value)}
 
@@ -100,8 +103,9 @@ def refuse_console_program(program: str, code: Code) -> None:
     # A Windows executable has the offset of its PE header at 0x3C, and that header names the subsystem at byte 92.
     header_offset = int.from_bytes(data[0x3C:0x40], "little")
     if data[header_offset : header_offset + 4] == b"PE\0\0" and data[header_offset + 92] == _CONSOLE_SUBSYSTEM:
-        message = f"{program} is a console program, and would flash a window on every run."
-        raise UserError(code, message, "Some releases of uv make it so. Install with a newer one, or pipx.")
+        message = tr("{program} is a console program, and would flash a window on every run.", program=program)
+        remedy = tr("Some releases of uv cause this. Install session-sync again with a newer uv, or with pipx.")
+        raise UserError(code, message, remedy)
 
 
 def load_variables(file: str) -> None:

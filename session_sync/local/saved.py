@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import Text, tr
 from session_sync.system.files import read_if_present, write_file
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ class SavedFile(Struct, Generic[T], frozen=True):
     kind: type[T]
     code: Code
     """The code of the error that is raised when the file cannot be read."""
-    remedy: str
+    remedy: Text
     """What the user should do when the file cannot be read."""
     parse: Callable[[bytes], T] | None = None
     serialize: Callable[[T], bytes] = lambda value: msgspec.json.encode(value) + b"\n"
@@ -40,30 +41,39 @@ class SavedFile(Struct, Generic[T], frozen=True):
 
     def load(self) -> T | None:
         """Return the file's value, or None if the file does not exist. Raise `UserError` if it cannot be parsed."""
-        data = read_if_present(self.path)
-        return None if data is None else self._decode(data, "cannot be read", self.remedy)
+        if (data := read_if_present(self.path)) is None:
+            return None
+        try:
+            return self._decode(data)
+        except (ValueError, RecursionError) as error:
+            self._refuse_newer_version(data)
+            message = tr("{file} cannot be read: {cause}.", file=self.path, cause=error)
+            raise UserError(self.code, message, self.remedy) from None
 
     def save(self, value: T) -> None:
         """Write `value` if it differs from the file's content, after checking that it can be read back."""
-        if (data := self.serialize(value)) != read_if_present(self.path):
-            # This call only checks the data. If the data cannot be parsed, the call raises with these two texts.
-            self._decode(data, "was not saved, because it could not be read back", "Nothing in it was changed.")
-            # A durable write is flushed to disk, so that it survives a power failure.
-            write_file(self.path, data, durable=self.is_durable)
-
-    def _decode(self, data: bytes, failure_text: str, remedy: str) -> T:
-        """Parse the file's bytes, or raise `UserError` with the message "<path> <failure_text>: <cause>".
-
-        If parsing fails and the data has a format version that is too new, the error tells the user to upgrade instead.
-        """
+        if (data := self.serialize(value)) == read_if_present(self.path):
+            return
         try:
-            return self.parse(data) if self.parse else msgspec.json.decode(as_utf8(data), type=self.kind)
+            self._decode(data)
         except (ValueError, RecursionError) as error:
-            with suppress(ValueError, RecursionError):
-                if version_of(data) > self.newest_version:
-                    message = f"{self.path} is from a newer release of session-sync."
-                    raise UserError(Code.FILE_TOO_NEW, message, f"Upgrade session-sync, or else: {remedy}") from None
-            raise UserError(self.code, f"{self.path} {failure_text}: {error}.", remedy) from None
+            message = tr(
+                "{file} was not saved, because it could not be read back: {cause}.", file=self.path, cause=error
+            )
+            raise UserError(self.code, message, tr("Nothing in the file was changed.")) from None
+        # A durable write is flushed to disk, so that it survives a power failure.
+        write_file(self.path, data, durable=self.is_durable)
+
+    def _decode(self, data: bytes) -> T:
+        return self.parse(data) if self.parse else msgspec.json.decode(as_utf8(data), type=self.kind)
+
+    def _refuse_newer_version(self, data: bytes) -> None:
+        """Raise `UserError`, with the advice to upgrade, if the data has a format version that is too new."""
+        with suppress(ValueError, RecursionError):
+            if version_of(data) > self.newest_version:
+                message = tr("{file} is from a newer release of session-sync.", file=self.path)
+                remedy = tr("Upgrade session-sync, or else: {remedy}", remedy=self.remedy)
+                raise UserError(Code.FILE_TOO_NEW, message, remedy) from None
 
 
 def version_of(data: bytes) -> int:

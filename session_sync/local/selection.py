@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from session_sync.errors.codes import Code
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile, as_utf8, version_of
 from session_sync.model.records import UNSELECTED, Record, RecordState, ids_in, merge_records
@@ -45,7 +46,7 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
     answers: dict[str, UserDecisions] = {}
     rules: list[str] = []
     """The folders whose sessions are selected automatically. An empty string stands for all folders."""
-    purge: str | None = None
+    purge: Text | None = None
     """None unless a purge has yet to erase the git history. It is then empty, or the git server's reason to refuse."""
     archived_here: set[str] = set()
     """The recorded sessions that the harness had archived at the last check. Any change since is the user's doing."""
@@ -151,7 +152,10 @@ class SelectionFile:
 
         A file with a format version above `newest_version` is refused, with the advice to upgrade session-sync.
         """
-        remedy = "Delete the file: the selection comes back from the repository, without edits that were never synced."
+        remedy = tr(
+            "Delete the file. The list of synced sessions comes back from the repository, "
+            "without the changes that were never synced."
+        )
         self._file = SavedFile(
             folders.selection_file, Selections, Code.SELECTION_UNREADABLE, remedy, self._parse, newest_version=2
         )

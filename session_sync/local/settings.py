@@ -16,12 +16,20 @@ import msgspec
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
+from session_sync.i18n.catalogue import LANGUAGES
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
+from session_sync.local.language import language_named
 from session_sync.local.saved import SavedFile
+from session_sync.local.setting_errors import describe_invalid_setting
 from session_sync.system import cache
+from session_sync.text.formatting import comma_separated
 
 _STRICT = {"extra": "forbid", "str_strip_whitespace": True}
+_FOLLOW_LOCALE = "auto"
+_LANGUAGE_BY_NAME = {"english": "en", "chinese": "zh", "中文": "zh"}
 
 
 @dataclass
@@ -46,6 +54,8 @@ class Settings:
     remote: str = ""
     branch: str = "main"
     host: str = field(default="", metadata={"max_length": 63})
+    language: str = ""
+    """The language of messages, "en" or "zh". If it is empty, the locale decides."""
     harness_home: str = ""
     harness_release: str = field(default="", metadata={"pattern": r"^(\d+\.\d+\.\d+[\w.+-]*)?$"})
     """The release to assume for a harness that has not reported its own."""
@@ -80,7 +90,8 @@ class Settings:
     def require_enabled(self) -> None:
         """Raise `UserError` if the user has switched syncing off."""
         if not self.enabled:
-            raise UserError(Code.DISABLED, "Syncing is switched off.", "Run: session-sync config set enabled true")
+            remedy = tr("Run: {command}", command=own_command("config", "set", "enabled", "true"))
+            raise UserError(Code.DISABLED, tr("Syncing is switched off."), remedy)
 
     def values(self) -> dict[str, Any]:
         """Map the name of each setting that the `config` command shows, such as `cleanup.enabled`, to its value.
@@ -102,7 +113,10 @@ class Settings:
         content = asdict(self)
         section_name, _, key = name.rpartition(".")
         section = content[section_name] if section_name else content
-        if isinstance(section[key], str):
+        if name == "language":
+            typed = unicodedata.normalize("NFKC", text).strip().lower()
+            section[key] = _LANGUAGE_BY_NAME.get(typed, typed)
+        elif isinstance(section[key], str):
             section[key] = text.strip() or getattr(Settings(), key)
         else:
             # A Chinese keyboard types full-width digits, letters and punctuation, which would not parse as a number or
@@ -116,7 +130,9 @@ class Settings:
         try:
             return _validate(content)
         except ValueError as error:
-            raise UsageError(Code.BAD_SETTING, f"The value for {error}.", "See: session-sync config --help") from None
+            message = tr("The setting was not changed: {cause}.", cause=error)
+            remedy = tr("See: {command}", command=own_command("config", "--help"))
+            raise UsageError(Code.BAD_SETTING, message, remedy) from None
 
     def in_effect(self) -> "Settings":
         """Return a copy with the environment's overrides applied, and this machine's defaults filled in."""
@@ -137,15 +153,24 @@ def _settings_file(folders: Folders) -> SavedFile[Settings]:
             cached_data, cached_settings = cached
             if cached_data == data:
                 return cached_settings
-        settings = _validate(json.loads(data))
+        settings = _validate(_parse_json(data))
         cache.save(cache_file, (data, settings))
         return settings
 
     def serialize(settings: Settings) -> bytes:
         return msgspec.json.format(msgspec.json.encode(settings)) + b"\n"
 
-    remedy = "Correct the file, or delete it and run session-sync init again."
+    remedy = tr("Correct the file, or delete it and run: {command}", command=own_command("init"))
     return SavedFile(folders.settings_file, Settings, Code.SETTINGS_UNREADABLE, remedy, parse, serialize=serialize)
+
+
+def _parse_json(data: bytes) -> object:
+    """Parse JSON that the user may have edited, or raise a `ValueError` that says where the mistake is."""
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError as error:
+        cause = tr("its JSON has a mistake at line {line}, column {column}", line=error.lineno, column=error.colno)
+        raise ValueError(cause) from None
 
 
 def _validate(content: object) -> Settings:
@@ -156,12 +181,18 @@ def _validate(content: object) -> Settings:
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        return TypeAdapter(Settings).validate_python(content)
+        settings = TypeAdapter(Settings).validate_python(content)
     except ValidationError as error:
-        first_error = error.errors()[0]
-    reason = (
-        "is not a known name"
-        if first_error["type"] == "unexpected_keyword_argument"
-        else f"is wrong ({first_error['msg']})"
-    )
-    raise ValueError(f"{'.'.join(map(str, first_error['loc'])) or 'its content'} {reason}")
+        raise ValueError(describe_invalid_setting(error.errors()[0])) from None
+    settings.language = _normalized_language(settings.language)
+    return settings
+
+
+def _normalized_language(name: str) -> str:
+    """Return our code for a language such as "zh-CN", or "" to follow the locale. Raise `ValueError` for others."""
+    if name in ("", _FOLLOW_LOCALE):
+        return ""
+    if language := language_named(name):
+        return language
+    choices = comma_separated([*LANGUAGES, _FOLLOW_LOCALE])
+    raise ValueError(tr("{setting} must be one of {choices}", setting="language", choices=choices))

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.model.records import MachineRecord
@@ -19,7 +20,7 @@ class SyncBase(Struct, omit_defaults=True, gc=False):
     state: SyncState
     code: Code = Code.NONE
     """Why the session is in that state, where there can be several reasons."""
-    detail: str = ""
+    detail: Text = ""
     title: str = ""
     workspace: str = ""
     key: str = ""
@@ -80,7 +81,7 @@ class RegistrySnapshot(Struct, frozen=True):
 class PushRefusal(Struct, frozen=True):
     """A note that the git server refuses this session's pushes, although it takes others."""
 
-    cause: str
+    cause: Text
     since: float
     until: float
     """When the push is tried again."""
@@ -134,5 +135,5 @@ def state_file(folders: Folders) -> SavedFile[State]:
     `remedy` is the advice shown if the file cannot be read. A file with a format version above `newest_version` is
     refused, with the advice to upgrade session-sync.
     """
-    remedy = "Delete the file; the next sync rebuilds it, and no session is affected."
+    remedy = tr("Delete the file; the next sync rebuilds it, and no session is affected.")
     return SavedFile(folders.state_file, State, Code.STATE_UNREADABLE, remedy, newest_version=2)

@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.health import Health, health_file
 from session_sync.local.saved import SavedFile
@@ -26,7 +28,8 @@ class Timer(Struct, frozen=True):
 
 def timer_file(folders: Folders) -> SavedFile[Timer]:
     """Return the file that describes the installed timer. The error code and advice apply if it cannot be read."""
-    return SavedFile(folders.timer_file, Timer, Code.TIMER_UNREADABLE, "Run: session-sync schedule install")
+    remedy = tr("Run: {command}", command=own_command("schedule", "install"))
+    return SavedFile(folders.timer_file, Timer, Code.TIMER_UNREADABLE, remedy)
 
 
 def stalled_for(folders: Folders) -> float | None:

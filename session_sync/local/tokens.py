@@ -4,8 +4,11 @@ from contextlib import suppress
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
+from session_sync.text.printable import line_by_line
 
 
 def saved_token(folders: Folders, remote: str) -> str | None:
@@ -35,5 +38,10 @@ def _normalized_remote(remote: str) -> str:
 
 def _tokens_file(folders: Folders) -> SavedFile[dict[str, str]]:
     """Return the file that maps each remote's address to its token. `remedy` is shown if it cannot be read."""
-    remedy = "To replace it, run: session-sync login    To do without: session-sync login --forget"
+    remedy = line_by_line(
+        [
+            tr("To replace the file, run: {command}", command=own_command("login")),
+            tr("To do without a saved token, run: {command}", command=own_command("login", "--forget")),
+        ]
+    )
     return SavedFile(folders.tokens_file, dict[str, str], Code.TOKENS_UNREADABLE, remedy)

@@ -9,9 +9,12 @@ from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.companion.setup import companion_launch, companion_status, install_companion, new_launch
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.windows_home import refuse_home_of_other_system
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import sentences, tr
 from session_sync.local.launch import Launch, refuse_console_program
 from session_sync.machine.machine import Machine
 from session_sync.schedule.trial import Check, find_sign_in_failure, first_failed_check
+from session_sync.text.printable import line_by_line
 
 
 class CompanionInstalled(Struct, frozen=True):
@@ -68,11 +71,12 @@ def _harness_warnings(machine: Machine) -> list[Diagnostic]:
     harness = machine.capabilities()
     if not harness.is_too_old:
         return []
-    # "It" is the companion. `harness.described` is a phrase that names the harness.
-    message = f"It stays switched off for now, because {harness.described} is too old for its sessions to be synced."
-    return [
-        Diagnostic(Code.FORMAT, message, "Upgrade the harness to 0.1.5 or newer. The companion then starts by itself.")
-    ]
+    message = tr(
+        "The companion stays switched off for now, because {harness} is too old for its sessions to be synced.",
+        harness=harness.described,
+    )
+    remedy = tr("Upgrade the harness to 0.1.5 or newer. The companion then starts by itself.")
+    return [Diagnostic(Code.FORMAT, message, remedy)]
 
 
 def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
@@ -85,15 +89,18 @@ def _login_warnings(machine: Machine, launch: Launch) -> list[Diagnostic]:
         return []
     if not (failure := find_sign_in_failure(launch, machine.settings.remote)):
         return []
+    remedy = failure.remedy
     if failure.needs_only_this_shell:  # The token or key is set only in this shell's environment variables.
-        message = "It can sync only if the harness is started from this shell."
+        message = tr("The companion can sync only if the harness is started from this shell.")
     elif failure.code.is_transient or failure.code in (Code.REMOTE_STALLED, Code.RATE_LIMITED, Code.BUSY):
         # The failure is temporary, such as being offline, and says nothing about the login.
-        message = "Its login could not be tried. `session-sync doctor` tries it again."
+        message = tr("The companion's login could not be tried.")
+        retry_hint = tr("To try the login again later, run: {command}", command=own_command("doctor"))
+        remedy = line_by_line(filter(None, [remedy, retry_hint]))
     elif failure.name == "remote write":
         # "remote write" names the check of push access, which runs only after reading has worked.
-        message = "It can receive turns, but not send them."
+        message = tr("The companion can receive turns, but not send them.")
     else:
-        message = f"The companion was not installed, because its runs would fail. {failure.message}"
-        raise UserError(Code.COMPANION_CANNOT_SYNC, message, failure.remedy)
-    return [Diagnostic(failure.code, f"{message} {failure.message}", failure.remedy)]
+        message = tr("The companion was not installed, because its syncs would fail.")
+        raise UserError(Code.COMPANION_CANNOT_SYNC, sentences(message, failure.message), remedy)
+    return [Diagnostic(failure.code, sentences(message, failure.message), remedy)]

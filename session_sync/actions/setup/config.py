@@ -8,9 +8,12 @@ from typing import Any
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
 from session_sync.git.address import check_branch_name, parse_address
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.security.credentials import credentials_in
+from session_sync.text.formatting import comma_separated, quoted
 
 
 def settings_in_effect(folders: Folders, name: str | None) -> dict[str, Any]:
@@ -43,17 +46,23 @@ def _refuse_typing_mistakes(name: str, settings: Settings) -> None:
     # `settings.commands` has the values of the settings that are shell commands, such as `on_problem`.
     is_shell_command = value in settings.commands
     if isinstance(value, str) and not value.isprintable() and not is_shell_command:
-        raise UsageError(Code.BAD_SETTING, f"The value for {name} has an invisible character.", "Type it again.")
+        message = tr("The value for {setting} has an invisible character.", setting=name)
+        raise UsageError(Code.BAD_SETTING, message, tr("Type it again."))
     # An event type is printable ASCII without spaces, and starts with a letter, a digit or `@`.
     if name == "extra_event_types" and not all(re.fullmatch(r"[A-Za-z0-9@][!-~]*", event_type) for event_type in value):
-        raise UsageError(Code.BAD_SETTING, "That is no list of event types.", "Write them as goal/change,todo/write.")
+        message = tr("That is not a list of event types.")
+        raise UsageError(Code.BAD_SETTING, message, tr("Write them like this: goal/change,todo/write"))
     if name.endswith("token_command") and _looks_like_a_token(value):
-        message = f"That is a token, and {name} takes a command that prints one."
-        raise UsageError(Code.BAD_SETTING, message, "To save the token itself, run: session-sync login")
+        message = tr("That is a token, but {setting} takes a command that prints one.", setting=name)
+        remedy = tr("To save the token itself, run: {command}", command=own_command("login"))
+        raise UsageError(Code.BAD_SETTING, message, remedy)
     # Only the text before the first plain quote is checked, because quoted text may contain any character.
     if value and is_shell_command and re.match(r"[^'\"]*[“”‘’｜－]", value):
-        message = f"The value for {name} has curly quotes or wide punctuation, which a shell takes for letters."
-        raise UsageError(Code.BAD_SETTING, message, "Type it with plain ones.")
+        message = tr(
+            "The value for {setting} has curly quotes or full-width punctuation, which a shell treats as letters.",
+            setting=name,
+        )
+        raise UsageError(Code.BAD_SETTING, message, tr("Type it again with ASCII quotes and punctuation."))
 
 
 def _looks_like_a_token(text: str) -> bool:
@@ -68,13 +77,16 @@ def _check_folder_setting(name: str, text: str) -> str:
     """
     folder = Path(os.path.abspath(Path(os.path.expanduser(text.strip()))))
     if not folder.is_dir():
-        raise UsageError(Code.BAD_SETTING, f"There is no folder {folder}.", "Name the one that the harness uses.")
+        message = tr("There is no folder {folder}.", folder=folder)
+        raise UsageError(Code.BAD_SETTING, message, tr("Name the folder that the harness uses."))
     # The two settings are easy to confuse. A harness home is recognised by its subfolder `sessions`.
     if name == "sessions_root" and (folder / "sessions").is_dir():
-        raise UsageError(Code.BAD_SETTING, f"{folder} is a home.", f"Its sessions are in {folder / 'sessions'}.")
+        message = tr("{folder} is a harness home, not a folder of sessions.", folder=folder)
+        raise UsageError(Code.BAD_SETTING, message, tr("Its sessions are in {folder}.", folder=folder / "sessions"))
     # The harness keeps each project's sessions in a folder named like `--path-to-project--`.
     if name == "harness_home" and any(folder.glob("--*--")):
-        raise UsageError(Code.BAD_SETTING, f"{folder} is a folder of sessions.", "Name the home that it lies in.")
+        message = tr("{folder} is a folder of sessions, not a harness home.", folder=folder)
+        raise UsageError(Code.BAD_SETTING, message, tr("Name the harness home that contains it."))
     return str(folder)
 
 
@@ -82,5 +94,8 @@ def _require_known_name(name: str) -> str:
     """Return `name`, or raise `UsageError` if there is no such setting."""
     names = Settings().values()
     if name not in names:
-        raise UsageError(Code.UNKNOWN_SETTING, f'There is no setting "{name}".', f"There are: {', '.join(names)}.")
+        message = tr("There is no setting {setting}.", setting=quoted(name))
+        raise UsageError(
+            Code.UNKNOWN_SETTING, message, tr("The settings are: {settings}.", settings=comma_separated(names))
+        )
     return name

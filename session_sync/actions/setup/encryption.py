@@ -11,12 +11,15 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UsageError, UserError
 from session_sync.git.branch import retry_races
 from session_sync.git.remote_errors import PushRejectedError
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import sentences, tr
 from session_sync.local.key import Key
 from session_sync.local.keyring import PLAIN, Keyring
 from session_sync.machine.machine import Machine
 from session_sync.repo.opening import KeyNeededError, Storage
 from session_sync.repo.repository import Repository
 from session_sync.text import formatting
+from session_sync.text.printable import line_by_line
 
 
 class EncryptionResult(Struct, frozen=True):
@@ -36,17 +39,17 @@ def open_for_init(repository: Repository, *, encrypt: bool | None, ask_for_key: 
     storage = repository.storage()
     if encrypt is False:
         if keyring.environment_key:
-            raise UsageError(Code.OVERRIDDEN, "SESSION_SYNC_KEY asks for encryption.", "Unset it first.")
+            message = tr("SESSION_SYNC_KEY is set, which asks for encryption.")
+            raise UsageError(Code.OVERRIDDEN, message, tr("Unset that variable first."))
         if storage == Storage.SEALED:
-            raise UserError(
-                Code.ENCRYPTED, "The repository is encrypted.", "Leave --no-encrypt out, or use an empty one."
-            )
+            remedy = tr("Leave --no-encrypt out, or use an empty repository.")
+            raise UserError(Code.ENCRYPTED, tr("The repository is encrypted."), remedy)
         keyring.expect(PLAIN)  # This records that the user has chosen plain text.
     # `init` encrypts only a repository that has no sessions yet. `for_reencryption` is used to look for sessions,
     # because it reads a plain repository even if this machine expects an encrypted one.
     elif encrypt and storage == Storage.PLAIN and repository.for_reencryption().repo_index.stored_ids():
-        remedy = "Run init without --encrypt, then: session-sync encrypt"
-        raise UserError(Code.NOT_ENCRYPTED, "The repository holds sessions as plain text already.", remedy)
+        remedy = tr("Run the same command without --encrypt, and then run: {command}", command=own_command("encrypt"))
+        raise UserError(Code.NOT_ENCRYPTED, tr("The repository holds sessions as plain text already."), remedy)
     elif storage == Storage.SEALED:
         _obtain_key(repository, ask_for_key)
 
@@ -60,7 +63,7 @@ def _obtain_key(repository: Repository, ask_for_key: Callable[[], str] | None) -
     try:
         repository.check_encryption()
     except KeyNeededError as error:
-        key = Key.parse(ask_for_key(), "That key") if ask_for_key else keyring.environment_key
+        key = Key.parse(ask_for_key(), tr("That key")) if ask_for_key else keyring.environment_key
         if not key:
             raise error from None
         # Accept the key that the repository uses now (`error.key_id`), or the awaited key, which it was seen to use
@@ -106,9 +109,8 @@ def key_to_use(keyring: Keyring) -> Key:
     A new key is also saved. Raise `UserError` if the key in SESSION_SYNC_KEY has been replaced by a newer key.
     """
     if keyring.environment_key and keyring.is_retired(keyring.environment_key.id):
-        raise UserError(
-            Code.KEY_WRONG, "That key has been replaced.", "Unset SESSION_SYNC_KEY, or set it to the new one."
-        )
+        message = tr("The key in SESSION_SYNC_KEY has been replaced by a newer key.")
+        raise UserError(Code.KEY_WRONG, message, tr("Unset that variable, or set it to the new key."))
     # The saved key is outdated if the repository was since seen to use another (awaited) key, or if it was replaced.
     is_saved_key_outdated = keyring.awaited_key_id or keyring.is_retired(keyring.expected_key_id)
     saved_key = None if is_saved_key_outdated else keyring.find(keyring.expected_key_id)
@@ -118,10 +120,9 @@ def key_to_use(keyring: Keyring) -> Key:
 def warn_of_damage(machine: Machine, paths: list[str]) -> None:
     """Warn that the files at `paths`, if there are any, were left out when the repository was rewritten."""
     if paths:
-        message = f"These files could not be read, and were left out: {formatting.listed(paths)}."
-        machine.warn(
-            Diagnostic(Code.REPOSITORY_DAMAGED, message, "A machine that has those sessions sends them again.")
-        )
+        message = tr("These files could not be read, and were left out: {files}.", files=formatting.listed(paths))
+        remedy = tr("A machine that has those sessions sends them again.")
+        machine.warn(Diagnostic(Code.REPOSITORY_DAMAGED, message, remedy))
 
 
 def note_key_shown(machine: Machine) -> None:
@@ -140,7 +141,8 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
         keyring = repository.keyring
         storage = repository.storage()
         if rotates and storage != Storage.SEALED:
-            raise UserError(Code.NOT_ENCRYPTED, "The repository is not encrypted.", "Run: session-sync encrypt")
+            message = tr("The repository is not encrypted.")
+            raise UserError(Code.NOT_ENCRYPTED, message, tr("Run: {command}", command=own_command("encrypt")))
         if storage == Storage.SEALED and not rotates:
             repository.check_encryption()
             # An earlier run may have been killed before it deleted the old git history's objects, so finish that.
@@ -164,20 +166,24 @@ def reencrypt(machine: Machine, *, rotates: bool) -> EncryptionResult | None:
             damaged_paths = retry_races(repository.branch, rewrite_branch)
             warn_of_damage(machine, damaged_paths)
         except PushRejectedError as refusal:
-            remedy = "This replaces the branch's history in one push. Allow force pushes, and a push of that size."
-            raise UserError(refusal.code, f"Nothing was changed. {refusal.message}", remedy) from None
+            remedy = tr("This replaces the branch's history in one push. Allow force pushes, and a push of that size.")
+            raise UserError(refusal.code, sentences(tr("Nothing was changed."), refusal.message), remedy) from None
         except UserError as error:
             # After these connection errors the push may still have arrived, so the user is told how to get the key.
             if error.code not in (Code.REMOTE_STALLED, Code.REMOTE_UNREACHABLE, Code.REMOTE_ERROR):
                 raise
-            key_hint = "If the change got through all the same, the key is shown by: session-sync key show"
-            raise UserError(error.code, error.message, f"{error.remedy}    {key_hint}") from None
+            key_hint = tr(
+                "The change may still have reached the server. If so, get the key with: {command}",
+                command=own_command("key", "show"),
+            )
+            raise UserError(error.code, error.message, line_by_line(filter(None, [error.remedy, key_hint]))) from None
         reconcile_and_save(machine, state, repository.at(repository.branch.known_tip()))
         keyring.note_shown()  # The caller prints the key.
         # Delete the objects of the old git history. `damage` is the error that kept some of them from being deleted.
         if damage := repository.branch.prune_dropped().damage:
-            message = f"The old files may still be there. {damage.message} See: session-sync cleanup"
-            machine.warn(Diagnostic(damage.code, message, damage.remedy))
+            warning = sentences(tr("The old files may still be in the repository."), damage.message)
+            cleanup_hint = tr("See: {command}", command=own_command("cleanup"))
+            machine.warn(Diagnostic(damage.code, warning, line_by_line(filter(None, [damage.remedy, cleanup_hint]))))
         return EncryptionResult(
             key=key.text,
             is_new=key.id != previous_key_id,
@@ -200,13 +206,14 @@ def current_key(machine: Machine) -> Key:
     key = keyring.find(keyring.expected_key_id) if keyring.expected_key_id else keyring.environment_key
     if key:
         if keyring.awaited_key_id:  # The repository was seen to use a key that this machine lacks.
-            machine.warn(Diagnostic(Code.KEY_WRONG, "The repository was last seen with another key than this one.", ""))
+            message = tr("The repository was last seen with another key than this one.")
+            machine.warn(Diagnostic(Code.KEY_WRONG, message, ""))
         return key
     if keyring.expected_key_id:
         # The repository is encrypted, and its key is missing here. `has_another` says that other keys are saved.
         raise KeyNeededError(keyring.expected_key_id, has_another=bool(keyring.count))
     raise UserError(
         Code.NOT_ENCRYPTED,
-        "This machine knows its repository as not encrypted.",
-        "To change that: session-sync encrypt",
+        tr("As far as this machine knows, the repository is not encrypted."),
+        tr("To encrypt the repository, run: {command}", command=own_command("encrypt")),
     )

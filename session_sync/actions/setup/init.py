@@ -17,6 +17,7 @@ from session_sync.git.branch import retry_races
 from session_sync.git.folder.branch import create_repository
 from session_sync.harness.home.known_homes import existing_homes
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
@@ -92,8 +93,9 @@ def initialize(
         settings.public_remote = address.text
     machine = Machine(folders, progress, settings)
     for home in other_homes:
-        message = f"There is also a harness home at {formatting.path(home)}, which is not synced."
-        remedy = f"To sync that one instead, run: {own_command('config', 'set', 'harness_home', str(home))}"
+        message = tr("There is also a harness home at {folder}, which is not synced.", folder=formatting.path(home))
+        set_home = own_command("config", "set", "harness_home", str(home))
+        remedy = tr("To sync that one instead, run: {command}", command=set_home)
         machine.warn(Diagnostic(Code.OTHER_HOMES, message, remedy))
     if create:
         create_repository(address, settings.branch)
@@ -138,9 +140,9 @@ def _merge_with_overrides(remote: str | None, branch: str | None, host: str | No
         else:
             is_contradicted = values[name] != override
         if is_contradicted:
-            raise UsageError(
-                Code.OVERRIDDEN, f"SESSION_SYNC_{name.upper()} would override this {name}.", "Unset it first."
-            )
+            variable = f"SESSION_SYNC_{name.upper()}"
+            message = tr("{variable} would override the {setting} that you gave.", variable=variable, setting=name)
+            raise UsageError(Code.OVERRIDDEN, message, tr("Unset that variable first."))
     return values
 
 
@@ -239,6 +241,9 @@ def _warn_if_host_name_is_taken(machine: Machine, snapshot: Snapshot) -> None:
         record.host for machine_id, record in snapshot.repo_index.machines.items() if machine_id != machine.id
     )
     if any(other_host.casefold() == host.casefold() for other_host in other_hosts):
-        message = f'Another machine that has used this repository is also called "{host}".'
-        remedy = "If it is still in use, give this one a name of its own: session-sync config set host NAME"
+        message = tr(
+            "Another machine that has used this repository is also called {host}.", host=formatting.quoted(host)
+        )
+        rename = own_command("config", "set", "host", "NAME")
+        remedy = tr("If that machine is still in use, give this one a name of its own: {command}", command=rename)
         machine.warn(Diagnostic(Code.NAME_TAKEN, message, remedy))

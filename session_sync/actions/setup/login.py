@@ -8,6 +8,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.git.address import check_branch_name, parse_address
 from session_sync.git.branch import Branch
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.tokens import save_token
 from session_sync.machine.machine import Machine
 from session_sync.repo.connection import Connection
@@ -18,7 +19,7 @@ class SavedLogin(Struct, frozen=True):
     is_set_up: bool
     """Whether this machine syncs through that remote already."""
     may_push: bool
-    overridden_by: str
+    overridden_by: Text
     """The name of the variable or setting that takes precedence over the saved token, or an empty string."""
 
 
@@ -29,10 +30,10 @@ def log_in(machine: Machine, remote: str | None, ask_for_token: Callable[[], str
     connection = Connection(remote, check_branch_name(settings.branch), settings.timeout, settings.token_command)
     with connection.open(machine.folders, machine.progress) as branch:
         if branch.address.scheme != "http":
-            message = "Only an https:// remote takes a token."
-            raise UsageError(Code.BAD_REMOTE, message, "SSH uses your keys, and a folder needs no login.")
+            message = tr("Only an https:// remote takes a token.")
+            raise UsageError(Code.BAD_REMOTE, message, tr("SSH uses your SSH keys, and a folder needs no login."))
     if not (token := ask_for_token().strip()):
-        raise UsageError(Code.SIGN_IN_FAILED, "No token was given.", "Type it when asked, or pipe it in.")
+        raise UsageError(Code.SIGN_IN_FAILED, tr("No token was given."), tr("Type it when asked, or pipe it in."))
     with connection.open(machine.folders, machine.progress, token) as branch:
         branch.tips()  # Listing the branches raises if the git server does not let this token read.
         may_push = _may_push(branch)

@@ -9,12 +9,14 @@ from msgspec import Struct
 from session_sync.engine.idle import clear_idle_cache
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
+from session_sync.errors.os_reasons import os_reason
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.moving import finish_moves, move_log
 from session_sync.harness.logs.windows_home import refuse_home_of_other_system
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.local.state import FolderLink, State
@@ -34,7 +36,7 @@ from session_sync.system.locks import LockHeldError
 class MoveResult(Struct, frozen=True):
     folder: str
     sessions: list[str]
-    left: dict[str, str]
+    left: dict[str, Text]
     """Maps the id of each session that could not be moved to the reason."""
     shares: list[str]
     """The ids of the live shares whose viewers' prompts now run in the new folder."""
@@ -47,8 +49,8 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
     """
     new_folder = real_path(os.path.expanduser(target))
     if not os.path.isdir(new_folder):
-        remedy = "Create it or check the project out first."
-        raise UserError(Code.NO_SUCH_FOLDER, f"There is no folder {new_folder}.", remedy)
+        remedy = tr("Create it or check the project out first.")
+        raise UserError(Code.NO_SUCH_FOLDER, tr("There is no folder {folder}.", folder=new_folder), remedy)
     with folders.run_lock(wait=30):
         machine = Machine(folders)
         finish_moves(machine.home)  # An earlier command may have been killed while it moved a log.
@@ -91,7 +93,7 @@ def _find_sessions_to_move(
     return ids, shares
 
 
-def _move_logs(machine: Machine, ids: list[str], new_folder: str) -> dict[str, str]:
+def _move_logs(machine: Machine, ids: list[str], new_folder: str) -> dict[str, Text]:
     """Move the sessions' logs to `new_folder`, and list the sessions under that workspace in the harness's sidebar.
 
     Return the sessions that could not be moved, as a map from id to reason.
@@ -138,7 +140,7 @@ def _move_rules(machine: Machine, old_folder: str, new_folder: str, moving_ids: 
             selection.rules = list(dict.fromkeys(rules))
 
 
-def _move_family(machine: Machine, session_id: str, new_folder: str) -> str:
+def _move_family(machine: Machine, session_id: str, new_folder: str) -> Text:
     """Move the logs of a session and its subagents to `new_folder`. Return why that failed, or an empty string."""
     files: dict[str, LogFile] = {}
 
@@ -165,12 +167,12 @@ def _move_family(machine: Machine, session_id: str, new_folder: str) -> str:
                 if log.cwd != new_folder:
                     move_log(machine.logs, log, new_folder)
     except LockHeldError:
-        return "the harness has it open"
+        return tr("the harness has it open")
     except OSError as error:
-        return f"one of its files cannot be moved ({error.strerror})"
+        return tr("one of its files cannot be moved ({cause})", cause=os_reason(error))
     except MalformedError as error:
-        return f"it cannot be read: {error}"
-    return "" if files else "it is not on this machine"
+        return tr("it cannot be read ({cause})", cause=error)
+    return "" if files else tr("it is not on this machine")
 
 
 def _repoint_workspaces(machine: Machine, state: State, old_folder: str, new_folder: str, moved_ids: list[str]) -> None:

@@ -10,6 +10,7 @@ from session_sync.engine.public_remote import refuse_public, refuse_relay
 from session_sync.engine.reconcile import reconcile_and_save
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import tr
 from session_sync.local.key import Key
 from session_sync.local.keyring import PLAIN
 from session_sync.local.selection import Selection
@@ -43,9 +44,8 @@ def relocate(machine: Machine, *, copies: bool, encrypt: bool | None, ask_for_ke
         was_encrypted = former.keyring().expected_key_id or (state.last_write and state.remote == former.target)
         if was_encrypted:
             if encrypt is False:
-                raise UserError(
-                    Code.CANNOT_MOVE, "The old repository is encrypted, and stays so.", "Leave --no-encrypt out."
-                )
+                message = tr("The old repository is encrypted, so the new one must be encrypted too.")
+                raise UserError(Code.CANNOT_MOVE, message, tr("Leave --no-encrypt out."))
             encrypt = True
         repository = open_repository(machine)
         # With `--refill` nothing was fetched, so the new remote gets an empty snapshot.
@@ -85,8 +85,8 @@ def _needs_replacing(machine: Machine, repository: Repository, source: Repositor
         return False
     # Overwriting is safe if the new remote has no records, or is only an older copy of the old repository.
     if existing.records and not (is_same_repository and source.has_the_writes_of(existing, apart_from=machine.id)):
-        message = "The new remote holds sessions or turns that the old one lacks. Nothing was changed."
-        raise UserError(Code.CANNOT_MOVE, message, "Use an empty repository, or a branch of its own with --branch.")
+        message = tr("The new remote holds sessions or turns that the old one lacks. Nothing was changed.")
+        raise UserError(Code.CANNOT_MOVE, message, tr("Use an empty repository, or a branch of its own with --branch."))
     return True
 
 
@@ -121,5 +121,6 @@ def _former_machine(machine: Machine) -> tuple[Machine, str]:
             # `target` normalises the address, which may turn out to be the current one written in another way.
             if former.target != machine.target:
                 return former, selection.id or os.urandom(16).hex()
-    message = "This machine knows no other repository that could be moved here."
-    raise UserError(Code.CANNOT_MOVE, message, "Name the new remote, on a machine that has synced with the old one.")
+    message = tr("This machine knows no other repository that could be moved here.")
+    remedy = tr("Run this on a machine that has synced with the old remote, and give the address of the new one.")
+    raise UserError(Code.CANNOT_MOVE, message, remedy)

@@ -12,6 +12,7 @@ from session_sync.engine.plan.placement import Placement
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.git.project import origins_of
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
@@ -112,7 +113,8 @@ def _folders_below(top: Path) -> Iterator[str]:
     root = os.path.realpath(top)
     for number, (folder, subfolders, files) in enumerate(os.walk(root)):
         if number > _MAX_FOLDERS:
-            raise UserError(Code.TOO_MANY_FOLDERS, f"{root} has over {_MAX_FOLDERS:,} folders.", "Name one further in.")
+            message = tr("{folder} has over {limit} folders.", folder=root, limit=f"{_MAX_FOLDERS:,}")
+            raise UserError(Code.TOO_MANY_FOLDERS, message, tr("Scan one of its subfolders instead."))
         yield folder
         # `top` is entered even if it is a checkout, because the user named it. In a worktree, `.git` is a file.
         is_checkout = folder != root and (".git" in subfolders or ".git" in files)

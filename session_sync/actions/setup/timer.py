@@ -4,6 +4,7 @@ import os
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import FULL_DISK_ACCESS, Diagnostic
+from session_sync.i18n.messages import tr
 from session_sync.local.launch import own_program
 from session_sync.local.timer import SchedulerName
 from session_sync.machine.machine import Machine
@@ -24,5 +25,5 @@ def protected_folder_warning(machine: Machine, scheduler: SchedulerName) -> Diag
     if not (folders := inaccessible_folders(scheduler, list(filter(os.path.isabs, needed)))):
         return None
     folder_list = formatting.listed([formatting.path(folder) for folder in folders])
-    message = f"The timer needs files in {folder_list}, which macOS may keep it out of."
+    message = tr("The timer needs files in {folders}, but macOS may deny it access.", folders=folder_list)
     return Diagnostic(Code.TIMER, message, FULL_DISK_ACCESS)

@@ -7,6 +7,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.companion.setup import remove_companion
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import sentences, tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
@@ -33,18 +34,17 @@ def prepare_uninstall(folders: Folders) -> tuple[Machine, StatusReport | None]:
     if active_ids := [share.id[:8] for share in live_shares(folders.shares)]:
         raise UserError(
             Code.SHARES_ACTIVE,
-            f"You still share {formatting.listed(active_ids)}.",
-            f"First run: {own_command('share', 'stop', active_ids[0])}",
+            tr("You still share {shares}.", shares=formatting.listed(active_ids)),
+            tr("First run: {command}", command=own_command("share", "stop", active_ids[0])),
         )
     # Serving deletes the branches of ended shares from their relays. A share whose authority cannot be read does not
     # stop the uninstall.
     for share_id, failure in serve(folders, wait=_WAIT_FOR_OTHER_RUN_SECONDS).failures.items():
         if failure.code != Code.AUTHORITY_UNREADABLE:
-            raise UserError(
-                Code.SHARES_ACTIVE,
-                f"Share {share_id[:8]} has ended, but can still be read on its relay. {failure.message}",
-                "Try again later. If the relay is gone for good: " + own_command("share", "forget", share_id[:8]),
-            )
+            message = tr("Share {share} has ended, but can still be read on its relay.", share=share_id[:8])
+            forget = own_command("share", "forget", share_id[:8])
+            remedy = tr("Try again later. If the relay is gone for good, run: {command}", command=forget)
+            raise UserError(Code.SHARES_ACTIVE, sentences(message, failure.message), remedy)
     return machine, status
 
 

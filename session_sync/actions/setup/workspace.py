@@ -7,6 +7,8 @@ from pathlib import Path
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.harness.logs.windows_home import refuse_home_of_other_system
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
@@ -23,12 +25,11 @@ def add_workspace(folders: Folders, path: Path, given_name: str | None, project:
     """
     folder = real_path(os.path.expanduser(path))
     if not os.path.isdir(folder):
-        raise UserError(
-            Code.NO_SUCH_FOLDER, f"There is no folder {folder}.", "Create it or check the project out first."
-        )
+        message = tr("There is no folder {folder}.", folder=folder)
+        raise UserError(Code.NO_SUCH_FOLDER, message, tr("Create it or check the project out first."))
     name = normalized_name(os.path.basename(folder) if given_name is None else given_name)
     if not name:
-        raise UsageError(Code.BAD_NAME, "The workspace needs a name.", "Give one with --name.")
+        raise UsageError(Code.BAD_NAME, tr("The workspace needs a name."), tr("Give one with --name."))
     settings = Settings.load(folders)
     # `settings.workspaces` gives a local folder a name. `settings.projects` assigns a workspace of the repository to a
     # folder, by the workspace's key or by a name that the user typed.
@@ -66,7 +67,8 @@ def remove_workspace(folders: Folders, path: Path) -> str:
         # As a path, the argument names no added folder, so try it as a workspace name.
         folder = settings.workspaces.get(str(path), folder)
     if folder not in added_folders:
-        raise UserError(Code.UNKNOWN_WORKSPACE, f"{folder} was never added.", "See: session-sync workspace list")
+        remedy = tr("See: {command}", command=own_command("workspace", "list"))
+        raise UserError(Code.UNKNOWN_WORKSPACE, tr("{folder} was never added.", folder=folder), remedy)
     settings.workspaces = {
         name: saved_folder for name, saved_folder in settings.workspaces.items() if saved_folder != folder
     }
