@@ -26,6 +26,7 @@ from session_sync.git.branch import retry_races
 from session_sync.git.objects import ObjectID
 from session_sync.git.remote_errors import StaleBranchError
 from session_sync.harness.logs.moving import finish_moves
+from session_sync.i18n.messages import is_in_catalogue, tr
 from session_sync.local.selection import Selection
 from session_sync.local.state import SyncBase
 from session_sync.machine.labels import Labels
@@ -40,8 +41,9 @@ from session_sync.system import clock
 from session_sync.system.threads import in_parallel
 
 _HELD_AS_PUBLIC = SessionStatus(
-    SyncState.HELD, Code.PUBLIC_REPOSITORY, "anybody can read the repository, without a login"
+    SyncState.HELD, Code.PUBLIC_REPOSITORY, tr("anybody can read the repository, without a login")
 )
+_PROGRESS_LABEL = tr("Syncing sessions")
 
 
 class _AppliedPlan(Struct, frozen=True):
@@ -174,7 +176,7 @@ class Cycle:
         ):
             results.append(result)
             self._events += result.received.events
-            machine.progress("Syncing sessions", len(results), len(plans))
+            machine.progress(_PROGRESS_LABEL, len(results), len(plans))
         failures = {result.plan.id: result.failure for result in results if result.failure}
         if self._options.dry_run:
             update_sync_bases(state, attempt, failures)
@@ -224,12 +226,14 @@ class Cycle:
         """Return a held status if the git server refused this session and its retry is still to come, or else None.
 
         `refusal.until` is the time of the next retry. Only content is held back, so that a removal can still be sent.
-        If the user named the sessions to sync (`options.only`), they are retried at once.
+        If the user named the sessions to sync (`options.only`), they are retried at once. So is a session whose saved
+        cause this release cannot word.
         """
         refusal = self._state.refusals.get(plan.id)
-        if refusal and plan.sends_content and time.time() < refusal.until and not self._options.only:
-            return status_for_refusal(refusal)
-        return None
+        if not (refusal and plan.sends_content) or self._options.only:
+            return None
+        is_waiting = time.time() < refusal.until and is_in_catalogue(refusal.cause)
+        return status_for_refusal(refusal) if is_waiting else None
 
     @cached_property
     def _is_public(self) -> bool:

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from session_sync.engine.report import SyncReport
 from session_sync.errors.codes import Code
+from session_sync.i18n.messages import is_in_catalogue
 from session_sync.local.environment import key_from_environment, overrides
 from session_sync.local.folders import Folders
+from session_sync.model.sync_state import is_detail_outdated
 from session_sync.repo.connection import Connection
 from session_sync.system import cache
 from session_sync.system.files import changed_paths, file_stamp
@@ -51,10 +53,11 @@ class IdleCheck(Struct, frozen=True):
 def check_idle_cache(folders: Folders) -> IdleCheck | None:
     """Compare the idle cache with this machine's files.
 
-    Return None if there is no cache, or if the settings or the environment variables have changed.
+    Return None if there is no cache, if the settings or the environment variables have changed, or if this release
+    cannot word the cached report.
     """
     idle_cache = cache.load(_cache_file(folders), IdleCache)
-    if not idle_cache or idle_cache.environment != _environment():
+    if not idle_cache or idle_cache.environment != _environment() or _has_outdated_text(idle_cache.report):
         return None
     touched = changed_paths(idle_cache.stamps)
     if str(folders.settings_file) in touched:
@@ -111,6 +114,15 @@ def save_idle_cache(
         report=replace(report, events=[], warnings=lasting_warnings),
     )
     cache.save(_cache_file(folders), idle_cache)
+
+
+def _has_outdated_text(report: SyncReport) -> bool:
+    """Return whether a cached report has a text that another build saved, which only a full sync can replace."""
+    if any(is_detail_outdated(view.code, view.detail) for view in report.unsettled):
+        return True
+    texts = [text for warning in report.warnings for text in (warning.message, warning.remedy)]
+    texts += [text for view in report.unsettled for text in view.differences]
+    return not all(map(is_in_catalogue, texts))
 
 
 def _environment() -> dict[str, str]:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.git.branch import Branch
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 
 _SHARE_BRANCH = re.compile(r"share/[0-9a-f]{16}")
@@ -25,8 +27,11 @@ def refuse_public(machine: Machine, branch: Branch) -> None:
     if is_unexpectedly_public(machine, branch):
         raise UserError(
             Code.PUBLIC_REPOSITORY,
-            f"Anybody can read {branch.address.text} without a login, and sessions are stored as plain text.",
-            "Make the repository private, or encrypt it. To publish to everybody, run init with --public.",
+            tr(
+                "Anybody can read {remote} without a login, and sessions are stored as plain text.",
+                remote=branch.address.text,
+            ),
+            tr("Make the repository private, or encrypt it. To publish to everybody, run init with --public."),
         )
 
 
@@ -39,6 +44,9 @@ def refuse_relay(branches: Iterable[str]) -> None:
     if any(map(_SHARE_BRANCH.fullmatch, branches)):
         raise UserError(
             Code.RELAY_IS_SYNC_REMOTE,
-            "This repository is the relay of a share, so its viewers could read every session in it. Nothing was sent.",
-            "Sync through a repository of its own: session-sync init REMOTE",
+            tr(
+                "This repository is the relay of a share, so its viewers could read every session in it. "
+                "Nothing was sent."
+            ),
+            tr("Sync through a repository of its own: {command}", command=own_command("init", "REMOTE")),
         )

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.i18n.commands import own_command, then
+from session_sync.i18n.messages import tr, tr_plural
 from session_sync.local.selection import Selection, Selections
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
@@ -151,9 +152,15 @@ def _refuse_another_repository(selection: Selection) -> None:
     No error is raised if the user had no records and no rules for the former repository.
     """
     if selection.records or selection.rules:
-        message = "The remote now holds another repository than the one that this machine has synced with."
-        remedy = "Put the right one back. To go on with this one, which gets none of your picks: session-sync init"
-        raise UserError(Code.OTHER_REPOSITORY, f"{message} Nothing was taken from it or sent.", remedy)
+        message = tr(
+            "The remote now holds another repository than the one that this machine has synced with. "
+            "Nothing was taken from it or sent."
+        )
+        remedy = tr(
+            "Put the right one back. To use this one instead, without the sessions that you added before: {command}",
+            command=own_command("init"),
+        )
+        raise UserError(Code.OTHER_REPOSITORY, message, remedy)
 
 
 def _has_synced_elsewhere(selection: Selection, repo_index: RepositoryIndex) -> bool:
@@ -198,27 +205,33 @@ def _refuse_an_emptied_branch(selection: Selection) -> None:
     # A record has a workspace key only if its session has been in the repository.
     stored_count = sum(record.state.is_stored and bool(record.choice.key) for record in selection.records.values())
     if stored_count:
-        message = f"The branch has vanished or lost its files; it used to hold {stored_count} of your sessions."
-        remedy = "If the address is right, fill it again from this machine: session-sync init"
+        message = tr(
+            "The branch has vanished or lost its files; it used to hold {number} of your sessions.", number=stored_count
+        )
+        remedy = tr("If the address is right, fill it again from this machine: {command}", command=own_command("init"))
         raise UserError(Code.BRANCH_EMPTIED, message, remedy)
 
 
 def _warn_of_previous_selection(machine: Machine, previous: Selection) -> None:
     """Warn that the sessions and rules that were chosen for the previous repository do not carry over to this one."""
     # `STORED` stands for the selected and the archived sessions. An address has the form `remote#branch`.
-    counts = (len(previous.ids(*STORED)), "session"), (len(previous.rules), "rule")
-    left_behind = [formatting.count(number, noun) for number, noun in counts if number]
-    if left_behind:
-        message = (
-            f"This is another repository. What you chose for {formatting.path(previous.address.rpartition('#')[0])}"
-        )
-        move = own_command("init", machine.settings.remote, "--move")
-        remedy = f"To send a session here, add it. To move the whole old repository into an empty one: {move}"
-        machine.warn(
-            Diagnostic(
-                Code.ADD_LEFT_BEHIND, f"{message} stays with that one: {formatting.listed(left_behind)}.", remedy
-            )
-        )
+    left_behind = []
+    if stored_ids := previous.ids(*STORED):
+        left_behind.append(formatting.session_count(len(stored_ids)))
+    if previous.rules:
+        left_behind.append(tr_plural("{count} rule", "{count} rules", len(previous.rules)))
+    if not left_behind:
+        return
+    message = tr(
+        "This is another repository. What you chose for {remote} stays with that one: {choices}.",
+        remote=formatting.path(previous.address.rpartition("#")[0]),
+        choices=formatting.listed(left_behind),
+    )
+    remedy = tr(
+        "To send a session here, add it. To move the whole old repository into an empty one: {command}",
+        command=own_command("init", machine.settings.remote, "--move"),
+    )
+    machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, remedy))
 
 
 def _merge_records(machine: Machine, selection: Selection, repo_index: RepositoryIndex) -> None:
@@ -245,10 +258,11 @@ def _merge_records(machine: Machine, selection: Selection, repo_index: Repositor
         if record.state.is_stored != selection.record_of(session_id).state.is_stored
     ]
     if overruled_ids:
-        message = (
-            f"Another machine has decided otherwise about {formatting.listed(overruled_ids)}, and its decision holds."
+        message = tr(
+            "Another machine has decided otherwise about {sessions}, and its decision holds.",
+            sessions=formatting.listed(overruled_ids),
         )
-        machine.warn(Diagnostic(Code.OVERTAKEN, message, "To overrule it, add or remove the session again."))
+        machine.warn(Diagnostic(Code.OVERTAKEN, message, tr("To overrule it, add or remove the session again.")))
 
 
 def _unselect_inferred_records(selection: Selection, repo_index: RepositoryIndex) -> None:
@@ -288,8 +302,10 @@ def _check_for_a_rollback(machine: Machine, state: State, snapshot: Snapshot) ->
     The seal counts writes by writer name, which is a name that each machine has for this purpose.
     """
     if snapshot.seal and state.last_write and not snapshot.seal.includes(*state.last_write):
-        message = "The encrypted repository has gone back to an earlier state, which no machine of yours does."
-        remedy = "Each machine sends again what it has. If you restored nothing, find out who did."
+        message = tr(
+            "The encrypted repository has gone back to an earlier state, which none of your machines would do."
+        )
+        remedy = tr("Each machine sends again what it has. If you restored nothing, find out who did.")
         machine.warn(Diagnostic(Code.ROLLED_BACK, message, remedy))
         # Under the old writer name, this machine's next write could be mistaken for the write that was lost, which
         # would hide the rollback from other machines. So take a new writer name, but keep the machine id.
@@ -305,6 +321,12 @@ def _check_for_a_clone(machine: Machine, repo_index: RepositoryIndex) -> None:
     record = repo_index.machines.get(machine.id)
     if record and record.written > machine.identity.names.written:
         machine.identity.renew(keep_id=False)
-        message = f'This machine is a copy of "{record.host}", or was restored from a backup. It has taken a new id.'
-        remedy = "If both are in use and have one name, run: session-sync config set host NAME"
+        message = tr(
+            'This machine is a copy of "{host}", or was restored from a backup. It has taken a new id.',
+            host=record.host,
+        )
+        remedy = tr(
+            "If both machines are in use and have the same name, run: {command}",
+            command=own_command("config", "set", "host", "NAME"),
+        )
         machine.warn(Diagnostic(Code.MACHINE_CLONED, message, remedy))

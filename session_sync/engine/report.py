@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, ExitCode
+from session_sync.i18n.messages import Text
 from session_sync.model.sync_state import ConflictSide, PendingRemoval, SyncState
 
 
@@ -40,7 +41,7 @@ class SyncEvent(Struct, frozen=True, omit_defaults=True):
     """For a session that left the repository, the host names of the machines that have it."""
     behind: tuple[str, ...] = ()
     """The host names among `holders` that never got the session's last turns."""
-    differences: tuple[str, ...] = ()
+    differences: tuple[Text, ...] = ()
     """The ways in which the project here differs from the one on the sending machine."""
     again: bool = False
     """Whether this restores something that the repository once had and then lost."""
@@ -70,7 +71,8 @@ class SessionView(Struct, frozen=True):
     workspace: str
     state: SyncState
     code: Code
-    detail: str
+    detail: Text
+    """Depending on `code`, a fact such as a host name or a folder, or else a clause that gives the cause."""
     turns_here: int
     turns_there: int
     copies: tuple[str, ...]
@@ -79,7 +81,7 @@ class SessionView(Struct, frozen=True):
     sides: tuple[ConflictSide, ...]
     project: str
     """The key of the session's workspace."""
-    differences: list[str]
+    differences: list[Text]
     problem: str
     """The name of the obstacle that the user should hear of, or empty if there is none."""
     remedies: tuple[str, ...]

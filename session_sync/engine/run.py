@@ -13,6 +13,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError, catching_bugs
 from session_sync.git.branch import Branch
 from session_sync.git.remote_errors import StaleBranchError
+from session_sync.i18n.messages import tr
 from session_sync.local import journal
 from session_sync.local.folders import Folders
 from session_sync.local.health import Failure, Health, health_file, update_reported
@@ -111,7 +112,7 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
         health = health_file(folders).load() or Health()
     except UserError as load_error:
         health = Health()
-        report.warnings.append(Diagnostic(load_error.code, load_error.message, "It was replaced."))
+        report.warnings.append(Diagnostic(load_error.code, load_error.message, tr("The file was replaced.")))
     if error:
         # A failure keeps the time at which the syncs began to fail, and counts the failed runs since then.
         since, runs = (health.failure.since, health.failure.runs) if health.failure else (now, 0)

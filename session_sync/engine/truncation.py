@@ -11,13 +11,16 @@ from session_sync.engine.report import SyncReport
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.git.remote_errors import PushRejectedError
-from session_sync.i18n.commands import own_command
+from session_sync.i18n.commands import own_command, then
+from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.model.records import RecordState
+from session_sync.text.printable import line_by_line
 
-_HOW_TO_CANCEL = "To give that up: session-sync cleanup --cancel-purge"
+_HOW_TO_CANCEL = tr("To cancel the purge: {command}", command=own_command("cleanup", "--cancel-purge"))
+_NOT_TRUNCATED = tr("Synced, but the repository's old history was not erased.")
 
 
 if TYPE_CHECKING:
@@ -38,8 +41,9 @@ def truncate_history(machine: Machine, repository: "Repository", state: State, k
         raise leftovers.damage
     # Data that stays matters only during a purge, because the user then expects the session to be erased.
     if leftovers.is_kept_by_others and machine.load_selection().purge is not None:
-        message = "Another branch, tag, reflog or .keep file there may hold the purged session."
-        machine.warn(Diagnostic(Code.PURGE_LEFT_BEHIND, message, "Delete it, then run: session-sync cleanup"))
+        message = tr("Another branch, tag, reflog or .keep file in the repository may hold the purged session.")
+        remedy = tr("Delete it, then run: {command}", command=own_command("cleanup"))
+        machine.warn(Diagnostic(Code.PURGE_LEFT_BEHIND, message, remedy))
     return dropped
 
 
@@ -74,11 +78,11 @@ def truncate_after_sync(machine: Machine, repository: "Repository", state: State
         elif selection.purge is None:
             report.cleaned_up = truncate_history(machine, repository, state, machine.settings.cleanup.keep_commits)
     except PushRejectedError as refusal:
-        message = f"Synced, but the history was not cut. {refusal.message}"
-        remedy = "Allow force pushes to the branch, or run: session-sync config set cleanup.enabled false"
-        report.warnings.append(Diagnostic(refusal.code, message, remedy))
+        turn_off = own_command("config", "set", "cleanup.enabled", "false")
+        remedy = tr("Allow force pushes to the branch, or run: {command}", command=turn_off)
+        report.warnings.append(Diagnostic(refusal.code, sentences(_NOT_TRUNCATED, refusal.message), remedy))
     except UserError as error:
-        report.error = Diagnostic(error.code, f"Synced, but the history was not cut. {error.message}", error.remedy)
+        report.error = Diagnostic(error.code, sentences(_NOT_TRUNCATED, error.message), error.remedy)
 
 
 def unfinished_purges(machine: Machine) -> list[Diagnostic]:
@@ -89,25 +93,29 @@ def unfinished_purges(machine: Machine) -> list[Diagnostic]:
         if selection.purge is None:
             continue
         remote, _, branch = selection.address.rpartition("#")
-        message = f"A purged session is still in the history of {remote}, branch {branch}."
+        message = tr(
+            "A purged session is still in the history of {remote}, branch {branch}.", remote=remote, branch=branch
+        )
         # A sync can only purge the repository that is in use, so for another one the user has to switch back.
         if selection is not machine.load_selection():
-            switch_back = own_command("init", remote, "--branch", branch)
-            remedy = f"To erase it, run {switch_back} and sync, or delete that repository. {_HOW_TO_CANCEL}"
+            switch_back = then(own_command("init", remote, "--branch", branch), own_command("sync"))
+            how_to_erase = tr("To erase it, delete that repository, or run: {command}", command=switch_back)
+            remedy = line_by_line([how_to_erase, _HOW_TO_CANCEL])
             warnings.append(Diagnostic(Code.PURGE_LEFT_BEHIND, message, remedy))
         elif selection.purge:
             warnings.append(_refused_purge(cause=selection.purge))
         else:
-            warnings.append(Diagnostic(Code.PURGE_WAITING, message, f"The next sync erases it. {_HOW_TO_CANCEL}"))
+            remedy = sentences(tr("The next sync erases it."), _HOW_TO_CANCEL)
+            warnings.append(Diagnostic(Code.PURGE_WAITING, message, remedy))
     return warnings
 
 
-def _refused_purge(cause: str) -> Diagnostic:
+def _refused_purge(cause: Text) -> Diagnostic:
     """Return the warning that a purge is unfinished, because the git server refused the force push with `cause`."""
     return Diagnostic(
         Code.PURGE_REFUSED,
-        f"A purged session is still in the repository's history. {cause}",
-        f"Allow force pushes to the branch; the next sync then erases it. {_HOW_TO_CANCEL}",
+        sentences(tr("A purged session is still in the repository's history."), cause),
+        sentences(tr("Allow force pushes to the branch; the next sync then erases it."), _HOW_TO_CANCEL),
     )
 
 

@@ -8,6 +8,8 @@ from msgspec import Struct
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.logs.catalog import LogDescription, LogListing
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr, tr_plural
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import mask_secrets
@@ -74,15 +76,19 @@ def find_session(machine: Machine, state: State, text: str, *, selected_first: b
     if len(matches) == 1:
         return matches[0]
     if not matches:
-        raise UserError(
-            Code.UNKNOWN_SESSION, f'No session matches "{mask_secrets(text)}".', "See them with: session-sync list"
-        )
+        message = tr('No session matches "{query}".', query=mask_secrets(text))
+        raise UserError(Code.UNKNOWN_SESSION, message, tr("See them with: {command}", command=own_command("list")))
     labels = machine.labels(state)
-    shown = ", ".join(f'{labels.of(match)} "{titles.get(match, "")}"' for match in matches[:_SHOWN_MATCHES])
-    more = ", …" if len(matches) > _SHOWN_MATCHES else ""
-    raise UserError(
-        Code.AMBIGUOUS_SESSION, f'"{text}" matches {len(matches)} sessions: {shown}{more}.', "Use one of the ids."
+    shown = [formatting.named(labels.of(match), titles.get(match, "")) for match in matches[:_SHOWN_MATCHES]]
+    if len(matches) > _SHOWN_MATCHES:
+        shown.append("…")
+    message = tr(
+        '"{query}" matches {number} sessions: {sessions}.',
+        query=text,
+        number=len(matches),
+        sessions=formatting.comma_separated(shown),
     )
+    raise UserError(Code.AMBIGUOUS_SESSION, message, tr("Use one of the ids."))
 
 
 def _match_id_prefix(text: str, ids: set[str]) -> list[str]:
@@ -128,8 +134,11 @@ def find_among(text: str, titles: dict[str, str]) -> str:
     matches = _match_id_prefix(text, set(titles)) or _match_title_or_id(text, titles)
     if len(matches) != 1:
         code = Code.AMBIGUOUS_SESSION if matches else Code.UNKNOWN_SESSION
-        message = (
-            f'"{mask_secrets(text)}" matches {formatting.count(len(matches), "session")} of those that are selected.'
+        message = tr_plural(
+            '"{query}" matches {count} session of those that are selected.',
+            '"{query}" matches {count} sessions of those that are selected.',
+            len(matches),
+            query=mask_secrets(text),
         )
-        raise UserError(code, message, "Give its id, after adding it on the machine that has it.")
+        raise UserError(code, message, tr("Give its id, after adding it on the machine that has it."))
     return matches[0]

@@ -16,6 +16,8 @@ from session_sync.harness.home.registry import Registry, read_registry
 from session_sync.harness.logs.catalog import Catalog
 from session_sync.harness.logs.log import Logs
 from session_sync.harness.logs.sandbox_limit import max_sandbox_mode_in
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.local.folders import Folders
 from session_sync.local.identity import MachineIdentity
 from session_sync.local.keyring import Keyring
@@ -78,11 +80,12 @@ class Machine:
     def require_remote(self) -> None:
         """Raise a `UserError` if no remote is set for syncing."""
         if not self.settings.remote:
-            remedy = "Run: session-sync init REMOTE"
+            remedy: Text = tr("Run: {command}", command=own_command("init", "REMOTE"))
             # This machine has been used for sharing, so the user may not need a remote at all. Say so.
             if self.folders.shares.exists():
-                remedy += "    (`share` commands work without it; for a timer, a plain `init` is enough)"
-            raise UserError(Code.NOT_SET_UP, "No remote is set for syncing on this machine.", remedy)
+                note = tr("The `share` commands work without one, and for a timer a plain `init` is enough.")
+                remedy = sentences(note, tr("To sync sessions, run: {command}", command=own_command("init", "REMOTE")))
+            raise UserError(Code.NOT_SET_UP, tr("No remote is set for syncing on this machine."), remedy)
 
     @property
     def target(self) -> str:

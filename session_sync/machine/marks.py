@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic
 from session_sync.harness.home.registry import HostRequest, Registry
+from session_sync.i18n.messages import tr
 from session_sync.local.selection import Selection
 from session_sync.local.state import RegistrySnapshot, State
 from session_sync.machine.header_cache import HeaderCache
@@ -120,8 +121,10 @@ def _reconcile_registry(machine: Machine, state: State, selection: Selection) ->
     if not registry:
         if previous:
             if not path.exists():
-                message = f"The harness's workspace list, {path}, is missing, so archive marks stay as they were."
-                remedy = "Restore it, or start dsh web, which makes a new one."
+                message = tr(
+                    "The harness's workspace list, {path}, is missing, so archive marks stay as they were.", path=path
+                )
+                remedy = tr("Restore it, or start dsh web, which makes a new one.")
                 machine.warn(Diagnostic(Code.REGISTRY_MISSING, message, remedy))
             # Note the gap, so that the next list that can be read is treated as a new one.
             state.registry = replace(previous, is_missing=True)
@@ -140,8 +143,13 @@ def _reconcile_registry(machine: Machine, state: State, selection: Selection) ->
     if is_older or is_new:
         _reset_remembered_marks(selection, registry, previous, is_older=is_older)
     if selection.archived_here != archived_before:
-        message = f"The harness's workspace list, {path}, is a new or an older one. The archive marks are put back."
-        machine.warn(Diagnostic(Code.REGISTRY_REPLACED, message, "Archive or unarchive again what you meant to."))
+        message = tr(
+            "The harness's workspace list, {path}, was replaced by a new or an older one. "
+            "The archive marks are put back.",
+            path=path,
+        )
+        remedy = tr("If you meant to archive or unarchive a session, do that again.")
+        machine.warn(Diagnostic(Code.REGISTRY_REPLACED, message, remedy))
     state.registry = RegistrySnapshot(registry.updates, registry.modified, archived=registry.archived)
     return registry
 

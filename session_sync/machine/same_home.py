@@ -11,12 +11,15 @@ from msgspec.structs import replace
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.harness.logs.windows_home import refuse_home_of_other_system
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import sentences, tr
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.system.files import names_in
 
-_HOW_TO_ACCEPT = (
-    "If this is how it should be from now on, run: session-sync init    (selected sessions then arrive in it)"
+_HOW_TO_ACCEPT = tr(
+    "If this is how it should be from now on, and the selected sessions should arrive there, run: {command}",
+    command=own_command("init"),
 )
 
 
@@ -35,13 +38,19 @@ def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> N
         # `home_settings` are the saved settings `harness_home` and `sessions_root`. None means not yet recorded.
         are_settings_unchanged = state.home_settings in (None, machine.home_settings)
         if has_moved and are_settings_unchanged:
-            old = state.sessions_root or state.home
-            message = f"This machine syncs the sessions in {old}, but this run was pointed at {home.sessions_root}."
-            raise UserError(Code.HOME_CHANGED, f"{message} Nothing was changed.", f"Check DSH_HOME. {_HOW_TO_ACCEPT}")
+            message = tr(
+                "This machine syncs the sessions in {old_folder}, but this run was pointed at {new_folder}. "
+                "Nothing was changed.",
+                old_folder=state.sessions_root or state.home,
+                new_folder=home.sessions_root,
+            )
+            raise UserError(Code.HOME_CHANGED, message, sentences(tr("Check DSH_HOME."), _HOW_TO_ACCEPT))
         if is_gone:
-            message = f"{home.sessions_root} is missing, or has none of the sessions that were synced."
-            remedy = f"Mount or restore it. {_HOW_TO_ACCEPT}"
-            raise UserError(Code.HOME_MISSING, f"{message} Nothing was changed.", remedy)
+            message = tr(
+                "{folder} is missing, or has none of the sessions that were synced. Nothing was changed.",
+                folder=home.sessions_root,
+            )
+            raise UserError(Code.HOME_MISSING, message, sentences(tr("Mount or restore it."), _HOW_TO_ACCEPT))
     if has_moved or is_gone:
         state.registry = None
         # Without its saved version and file stamps, each session is read again by the next sync.
@@ -59,8 +68,15 @@ def reconcile_home(machine: Machine, state: State, *, accept: bool = False) -> N
 def _warn_of_unsynced_profiles(machine: Machine) -> None:
     """Warn of each harness profile that keeps its sessions outside the one folder that session-sync syncs."""
     for profile, root in machine.home.stores.unsynced.items():
-        message = f'The harness\'s profile "{profile}" keeps its sessions in {root}, which is not synced.'
-        remedy = "One folder of sessions is. To choose it: session-sync config set sessions_root PATH"
+        message = tr(
+            'The harness\'s profile "{profile}" keeps its sessions in {folder}, which is not synced.',
+            profile=profile,
+            folder=root,
+        )
+        remedy = tr(
+            "Only one folder of sessions is synced. To choose it: {command}",
+            command=own_command("config", "set", "sessions_root", "PATH"),
+        )
         machine.warn(Diagnostic(Code.PROFILE_NOT_SYNCED, message, remedy))
 
 

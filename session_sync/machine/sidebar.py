@@ -7,6 +7,8 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.home.registry import HostRequest, Registry, edit_registry
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 
@@ -128,8 +130,13 @@ def _apply_requests(machine: Machine, requests: list[HostRequest]) -> bool:
     declined = ask_hosts(machine.home.path, sorted(requests, key=lambda request: request.op != "refresh"))
     if declined:
         refusal = declined[0]
-        message = f"dsh web declined to {refusal.request.op} {refusal.request.id}: {refusal.reason}."
-        machine.warn(Diagnostic(Code.HOST_REFUSED, message, "The next sync asks again."))
+        message = tr(
+            'dsh web declined the request "{request}" for {subject}: {cause}.',
+            request=refusal.request.op,
+            subject=refusal.request.id,
+            cause=refusal.reason,
+        )
+        machine.warn(Diagnostic(Code.HOST_REFUSED, message, tr("The next sync asks again.")))
         return False
     has_companion_answered = declined is not None
     # A refresh concerns only a running web host, so it needs no edit of the workspace list.
@@ -140,8 +147,14 @@ def _apply_requests(machine: Machine, requests: list[HostRequest]) -> bool:
 
     if not (web_host := possible_web_host(machine.home.path)):
         return edit_registry(machine.home, edits)
-    message = f"Since {web_host} may be the harness, new sessions show under Ungrouped and archive marks wait."
-    remedy = "A sync while it is stopped puts that right. To avoid this: session-sync companion install"
+    message = tr(
+        "Since {process} may be the harness, new sessions show under Ungrouped and archive marks wait.",
+        process=web_host,
+    )
+    remedy = tr(
+        "A sync while it is stopped puts that right. To avoid this: {command}",
+        command=own_command("companion", "install"),
+    )
     machine.warn(Diagnostic(Code.HOST_RUNNING, message, remedy))
     return False
 

@@ -4,10 +4,13 @@ import os
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.machine.lookup import local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import Workspace, local_workspaces, normalized_name
 from session_sync.system.files import real_path
+from session_sync.text.formatting import comma_separated
 
 
 def known_workspaces(machine: Machine) -> list[Workspace]:
@@ -40,10 +43,11 @@ def find_workspace(machine: Machine, text: str) -> str:
             if sync_base.folder and normalized_name(sync_base.workspace) == name
         }
     if len(folders) > 1:
-        message = f'Several folders are called "{text}": {", ".join(sorted(folders))}.'
-        raise UserError(Code.AMBIGUOUS_WORKSPACE, message, "Give the path of one.")
-    if not folders:
-        raise UserError(
-            Code.UNKNOWN_WORKSPACE, f'No workspace here is called "{text}".', "See them with: session-sync list"
+        message = tr(
+            'Several folders are called "{name}": {folders}.', name=text, folders=comma_separated(sorted(folders))
         )
+        raise UserError(Code.AMBIGUOUS_WORKSPACE, message, tr("Give the path of one."))
+    if not folders:
+        message = tr('No workspace here is called "{name}".', name=text)
+        raise UserError(Code.UNKNOWN_WORKSPACE, message, tr("See them with: {command}", command=own_command("list")))
     return folders.pop()

@@ -8,19 +8,22 @@ from functools import cache
 import stringzilla
 from msgspec import Struct
 
+from session_sync.i18n.messages import Message, tr
+
 
 class Credential(Struct, frozen=True):
     """A Credential describes a secret that was found in text. It holds a hash of the secret, never its value."""
 
     kind: str
+    """The kind in English, as cache files and the "[left out: KIND]" marker have it. `described` is for messages."""
     hint: str
     """The public prefix by which the secret was recognised, such as "ghp_"."""
     fingerprint: str
 
     @property
-    def described(self) -> str:
+    def described(self) -> Message:
         """Return the kind and prefix for a message, such as "a GitHub token (ghp_…)"."""
-        return f"{self.kind} ({self.hint}…)"
+        return tr("{kind} ({prefix}…)", kind=_KIND_BY_HINT.get(self.hint, self.kind), prefix=self.hint)
 
 
 _LOGIN = (
@@ -29,34 +32,35 @@ _LOGIN = (
     rb"(?!\d+[/?#])(?P<secret>[^\s\"'`\\/<>{}\[\]|]{6,255})@(?P<host>[\w.-]+|\[)"
 )
 # Each shape has a description, its literal prefixes (separated by spaces), and a pattern for what follows a prefix.
-_SHAPES: list[tuple[str, str, bytes]] = [
-    ("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", rb"[A-Za-z0-9]{36,255}"),
-    ("a GitHub token", "github_pat_", rb"\w{60,255}"),
-    ("a GitLab token", "glpat-", rb"[\w-]{20,255}"),
-    ("an AWS access key", "AKIA ASIA", rb"[A-Z0-9]{16}(?![A-Za-z0-9+/])"),
-    ("an Alibaba Cloud access key", "LTAI", rb"[A-Za-z0-9]{16,20}(?![A-Za-z0-9+/])"),
-    ("a Tencent Cloud secret id", "AKID", rb"[A-Za-z0-9]{32}(?![A-Za-z0-9+/])"),
-    ("a Google API key", "AIza", rb"[\w-]{35}(?![\w+/-])"),
-    ("a model provider's API key", "sk-", rb"(?:(?:ant|proj|svcacct|or)-[\w-]{40,255}|[A-Za-z0-9]{32,255})"),
-    ("a Stripe key", "sk_live_ rk_live_", rb"[A-Za-z0-9]{20,255}"),
-    ("a Slack token", "xoxb- xoxp- xapp-", rb"\d[A-Za-z0-9-]{24,255}"),
-    ("a Slack webhook", "hooks.slack.com/services/", rb"T\w{8,12}/B\w{8,12}/\w{24}"),
-    ("an npm token", "npm_", rb"[A-Za-z0-9]{36}\b"),
-    ("a PyPI token", "pypi-AgE", rb"[\w-]{50,255}"),
-    ("a Hugging Face token", "hf_", rb"[A-Za-z0-9]{34}\b"),
-    ("a session-sync key", "ssk1- ssf1-", rb"[a-z2-7]{8}(?:-[a-z2-7]{8}){4}"),
-    ("an age key", "AGE-SECRET-KEY-1", rb"[A-Z0-9]{58}"),
+_SHAPES: list[tuple[Message, str, bytes]] = [
+    (tr("a GitHub token"), "ghp_ gho_ ghu_ ghs_ ghr_", rb"[A-Za-z0-9]{36,255}"),
+    (tr("a GitHub token"), "github_pat_", rb"\w{60,255}"),
+    (tr("a GitLab token"), "glpat-", rb"[\w-]{20,255}"),
+    (tr("an AWS access key"), "AKIA ASIA", rb"[A-Z0-9]{16}(?![A-Za-z0-9+/])"),
+    (tr("an Alibaba Cloud access key"), "LTAI", rb"[A-Za-z0-9]{16,20}(?![A-Za-z0-9+/])"),
+    (tr("a Tencent Cloud secret id"), "AKID", rb"[A-Za-z0-9]{32}(?![A-Za-z0-9+/])"),
+    (tr("a Google API key"), "AIza", rb"[\w-]{35}(?![\w+/-])"),
+    (tr("a model provider's API key"), "sk-", rb"(?:(?:ant|proj|svcacct|or)-[\w-]{40,255}|[A-Za-z0-9]{32,255})"),
+    (tr("a Stripe key"), "sk_live_ rk_live_", rb"[A-Za-z0-9]{20,255}"),
+    (tr("a Slack token"), "xoxb- xoxp- xapp-", rb"\d[A-Za-z0-9-]{24,255}"),
+    (tr("a Slack webhook"), "hooks.slack.com/services/", rb"T\w{8,12}/B\w{8,12}/\w{24}"),
+    (tr("an npm token"), "npm_", rb"[A-Za-z0-9]{36}\b"),
+    (tr("a PyPI token"), "pypi-AgE", rb"[\w-]{50,255}"),
+    (tr("a Hugging Face token"), "hf_", rb"[A-Za-z0-9]{34}\b"),
+    (tr("a session-sync key"), "ssk1- ssf1-", rb"[a-z2-7]{8}(?:-[a-z2-7]{8}){4}"),
+    (tr("an age key"), "AGE-SECRET-KEY-1", rb"[A-Z0-9]{58}"),
     (
-        "a private key",
+        tr("a private key"),
         "-----BEGIN",
         # Line numbers from a tool, or the headers of an encrypted key, may come before the body.
         # All of the body counts, because keys of one kind begin alike.
         rb' [A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----[^~]{0,120}?'
         rb'(?P<secret>[A-Za-z0-9+/]{60}(?:(?!-----END)[^"]){0,8000})',
     ),
-    ("a password in a URL", "://", _LOGIN),
+    (tr("a password in a URL"), "://", _LOGIN),
 ]  # fmt: skip
-_BY_PREFIX = [(prefix.encode(), kind, secret) for kind, prefixes, secret in _SHAPES for prefix in prefixes.split()]
+_BY_PREFIX = [(prefix.encode(), str(kind), secret) for kind, prefixes, secret in _SHAPES for prefix in prefixes.split()]
+_KIND_BY_HINT = {prefix: kind for kind, prefixes, _ in _SHAPES for prefix in prefixes.split()}
 _INSIDE_A_WORD = rb"[A-Za-z0-9]\Z"
 # Rows are JSON, so a line break before a token ends in a letter. Colour codes do as well.
 _ESCAPE = rb"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|\[[0-9;:?]*[A-Za-z]|\(B|%(?:25)?[0-9A-Fa-f]{2})\Z"

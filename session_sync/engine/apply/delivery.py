@@ -6,6 +6,7 @@ from session_sync.engine.plan.model import SessionStatus
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.git.remote_errors import PushRejectedError, UploadFailedError
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.state import PushRefusal
 from session_sync.model.sync_state import SyncState
 from session_sync.repo.documents import Transfer
@@ -36,7 +37,7 @@ class DraftPusher:
         self._snapshot: Snapshot | None = base
         self._tip = base.tip
         self.sent: set[str] = set()
-        self.refused: dict[str, str] = {}
+        self.refused: dict[str, Text] = {}
         """Maps the id of each refused session to the git server's reason."""
         self.are_renames_and_receipts_done = False
         """Whether the renames and the receipts, which belong to no draft, are dealt with."""
@@ -98,7 +99,7 @@ class DraftPusher:
         self.sent |= {draft.id for draft in drafts}
 
 
-def next_refusal(earlier: PushRefusal | None, cause: str) -> PushRefusal:
+def next_refusal(earlier: PushRefusal | None, cause: Text) -> PushRefusal:
     """Return the note that the git server has refused a session because of `cause`, with the time of the next retry.
 
     `earlier` is the session's previous refusal, if any. The wait is the time since the first refusal, so it doubles
@@ -111,4 +112,5 @@ def next_refusal(earlier: PushRefusal | None, cause: str) -> PushRefusal:
 
 
 def status_for_refusal(refusal: PushRefusal) -> SessionStatus:
-    return SessionStatus(SyncState.HELD, Code.PUSH_REJECTED, f"the server refuses it: {refusal.cause}")
+    detail = tr("the server refuses it: {cause}", cause=refusal.cause)
+    return SessionStatus(SyncState.HELD, Code.PUSH_REJECTED, detail)

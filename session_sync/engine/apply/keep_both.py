@@ -27,6 +27,8 @@ from session_sync.harness.format.settings_rows import are_same_event
 from session_sync.harness.format.tail import ImportSettings, machine_switch_notice, title_row
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.creating import create_session, write_new_session
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.selection import UserDecisions
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import update_sidebar
@@ -35,6 +37,8 @@ from session_sync.model.sync_state import KeptSide
 from session_sync.repo.snapshot import Snapshot
 from session_sync.security.credentials import mask_secrets
 from session_sync.system import clock
+
+_SEE_STATUS = tr("See: {command}", command=own_command("status"))
 
 
 class KeptSession(Struct, frozen=True):
@@ -103,7 +107,7 @@ class Resolution:
                 )
             copies = [self._split_off_local_side()]
         elif self._keep:
-            raise cannot_resolve("this machine has no side in it, so leave --keep out")
+            raise cannot_resolve(tr("this machine has no side in it, so leave --keep out"))
         else:
             # The conflict is between other machines. The machine that made a conflict copy may never sync again, for
             # example a CI runner, so this machine resolves the copies in its place.
@@ -160,7 +164,7 @@ class Resolution:
         Return None if the stored logs already have all the copy's turns, which `diverges_at` shows by being None.
         """
         if not self._root.here:
-            raise cannot_resolve("it has not arrived on this machine yet")
+            raise cannot_resolve(tr("the session has not arrived on this machine yet"))
         sources: dict[str, _CopiedLog] = {}
 
         def collect_log(log_id: str, _parent: str | None) -> list[Summary]:
@@ -343,8 +347,10 @@ def _hash_first_differing_turn(source: _CopiedLog) -> bytes:
 
 
 def _no_conflict() -> UserError:
-    return UserError(Code.NO_CONFLICT, "This session has no conflict to resolve.", "See: session-sync status")
+    return UserError(Code.NO_CONFLICT, tr("This session has no conflict to resolve."), _SEE_STATUS)
 
 
-def cannot_resolve(reason: str) -> UserError:
-    return UserError(Code.CANNOT_RESOLVE, f"The conflict cannot be resolved yet: {reason}.", "See: session-sync status")
+def cannot_resolve(reason: Text) -> UserError:
+    return UserError(
+        Code.CANNOT_RESOLVE, tr("The conflict cannot be resolved yet: {cause}.", cause=reason), _SEE_STATUS
+    )

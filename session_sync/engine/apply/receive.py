@@ -289,7 +289,9 @@ class Receiver:
             checkout = None
         comparison = compare_machines(there, cwd, host, checkout)
         self.result.arrived = comparison
-        return machine_switch_notice(cwd, host, comparison.differences, has_checkout_info=bool(checkout))
+        # The notice goes into the log, so it is in English on every machine.
+        differences = [str(difference) for difference in comparison.differences]
+        return machine_switch_notice(cwd, host, differences, has_checkout_info=bool(checkout))
 
     def _save_displaced(self, log_id: str, rows: Rows) -> None:
         """Save the local tail rows that the import could not keep to a file, and add an event that names the file."""

@@ -22,6 +22,7 @@ from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.log import open_log, read_header
 from session_sync.harness.logs.title_record import drop_cached_title
 from session_sync.harness.logs.writer import writing
+from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 from session_sync.repo.log_reader import StoredLog, StoredLogs
 from session_sync.system import clock
@@ -46,8 +47,9 @@ def repair_log(
     try:
         file = machine.home.find(log_id)
     except MalformedError as error:
-        remedy = "Each may have turns of its own. Move one out of the home, and keep it."
-        raise UserError(Code.CANNOT_RESOLVE, f"The log cannot be repaired: {error}.", remedy) from None
+        message = tr("The log cannot be repaired: {cause}.", cause=error)
+        remedy = tr("Each copy may have turns of its own. Move one out of the harness home, and keep it.")
+        raise UserError(Code.CANNOT_RESOLVE, message, remedy) from None
     assert file
     log_paths = paths.log_paths(log_id) if paths else None
     stored = stored_logs.read(log_paths) if log_paths and stored_logs.exists(log_paths) else None
@@ -97,8 +99,9 @@ def _recover_header(file: LogFile, stored: StoredLog | None, known_folder: str) 
         and Path(file.folder).parent.name == project_key(known_folder)
     ):
         return stored.summary.header, known_folder
-    remedy = "Restore it from a backup. If you move its folder away instead, keep it: it may have unsent turns."
-    raise UserError(Code.CANNOT_RESOLVE, f"The first line of {file.path} is beyond repair.", remedy)
+    message = tr("The first line of {file} is beyond repair.", file=file.path)
+    remedy = tr("Restore it from a backup. If you move its folder away instead, keep it: it may have unsent turns.")
+    raise UserError(Code.CANNOT_RESOLVE, message, remedy)
 
 
 def _readable_rows(file: LogFile) -> tuple[dict[int, bytes], int]:

@@ -19,18 +19,21 @@ from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.logs.findings import findings_in
 from session_sync.harness.logs.log import Log
+from session_sync.i18n.messages import tr
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import index_workspaces, local_workspaces
 from session_sync.model.records import RecordState
-from session_sync.model.sync_state import SyncState
+from session_sync.model.sync_state import SyncState, is_detail_outdated
 from session_sync.repo.layout import SessionPaths, is_key
 from session_sync.repo.log_reader import StoredLog
 from session_sync.repo.snapshot import Snapshot
 from session_sync.system.cache import fingerprint
 from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
+
+_PROGRESS_LABEL = tr("Reading sessions")
 
 
 class Observer:
@@ -75,7 +78,7 @@ class Observer:
         observations = []
         for observation in in_parallel(self.observe, session_ids):
             observations.append(observation)
-            self._machine.progress("Reading sessions", len(observations), len(session_ids))
+            self._machine.progress(_PROGRESS_LABEL, len(observations), len(session_ids))
         workspaces = local_workspaces(settings, self._machine.registry(), self._state.links)
         folders_to_inspect = [observation.folder for observation in observations]
         if is_placing or not all(folders_to_inspect):
@@ -115,7 +118,7 @@ class Observer:
         try:
             # The id and the workspace key become parts of file paths, so they must be safe names.
             if not is_usable_id(session_id) or (paths and not is_key(paths.key)):
-                raise MalformedError("its id or its workspace key is not allowed")
+                raise MalformedError(tr("its id or its workspace key is not allowed"))
             observation.version = self._version(session_id)
             if paths:
                 # `paths` is set if the repository stores the session. These are the host names of the machines that
@@ -163,6 +166,8 @@ class Observer:
         """
         sync_base = self._state.sessions.get(session_id)
         if not (sync_base and sync_base.version) or sync_base.version != self._version(session_id):
+            return False
+        if sync_base.detail and is_detail_outdated(sync_base.code, sync_base.detail):
             return False
         # `touched` has the paths of all changed files, if the idle check has found them already. Otherwise it is None,
         # and the session's own files (`watched`) are checked now.
@@ -225,15 +230,16 @@ class Observer:
             # The empty stamp stands for a file that does not exist. That file appears if the harness converts the log.
             observation.watched |= {file.path: file_stamp(file.path), file.next_format_path: ""}
             if self._home.is_in_database(pair.id):
-                raise SessionSkippedError(SyncState.HELD, Code.IN_DATABASE, "the harness keeps it in its SQLite store")
+                detail = tr("the harness keeps it in its SQLite store")
+                raise SessionSkippedError(SyncState.HELD, Code.IN_DATABASE, detail)
             if file.format not in FORMATS:
                 code = Code.OLD_FORMAT if file.format < FORMATS[0] else Code.UNKNOWN_VERSION
-                raise SessionSkippedError(SyncState.HELD, code, f"it is in session format {file.format}")
+                detail = tr("it is in session format {version}", version=file.format)
+                raise SessionSkippedError(SyncState.HELD, code, detail)
             log = self._machine.logs.read(file)
         except MalformedError as error:
-            subject = f"the log of its subagent {pair.id}" if pair.parent else "its log"
             observation.damaged_log = pair.id
-            raise SessionSkippedError(SyncState.DAMAGED, Code.LOG, f"{subject} cannot be read: {error}") from None
+            raise _damaged_log_error(pair, error) from None
         if not _belongs(log.summary, pair):
             raise _id_clash_error(pair)
         observation.watched[file.path] = pair.stamp = log.file_stamp
@@ -272,7 +278,7 @@ class Observer:
         # A header's `version` is the session format. Within one format, the logs can be compared row by row.
         if here.header.version == there.header.version:
             if here.header != there.header:
-                raise MalformedError("its header is not the one that it has here")
+                raise MalformedError(tr("its header differs from the one on this machine"))
             read_there = partial(self._stored_logs.rows, stored)
             pair.shared = shared_rows(here.history, there.history, log.rows, read_there)
             # Both logs go on after the shared rows, so this is either a conflict or a rewritten log.
@@ -365,7 +371,7 @@ class Observer:
 def check_belongs(there: Summary, pair: LogPair) -> None:
     """Raise MalformedError unless the stored log's header names the session or subagent that `pair` stands for."""
     if not _belongs(there, pair):
-        raise MalformedError("its header describes another session")
+        raise MalformedError(tr("its header describes another session"))
 
 
 def _belongs(log: Summary, pair: LogPair) -> bool:
@@ -376,12 +382,22 @@ def _belongs(log: Summary, pair: LogPair) -> bool:
     return header.id == pair.id and header.is_subagent and header.parent_session == pair.parent
 
 
+def _damaged_log_error(pair: LogPair, error: MalformedError) -> SessionSkippedError:
+    """Return the error that marks a session as damaged, because one of its local logs cannot be read."""
+    if pair.parent:
+        detail = tr("the log of its subagent {subagent} cannot be read: {cause}", subagent=pair.id, cause=error)
+    else:
+        detail = tr("its log cannot be read: {cause}", cause=error)
+    return SessionSkippedError(SyncState.DAMAGED, Code.LOG, detail)
+
+
 def _id_clash_error(pair: LogPair) -> SessionSkippedError:
     """Return the error that holds a session back, because an unrelated local session has the id of one of its logs."""
-    subject = f"its subagent's id, {pair.id}," if pair.parent else "its id"
-    return SessionSkippedError(
-        SyncState.HELD, Code.OTHER_SESSION, f"{subject} belongs to a different session on this machine"
-    )
+    if pair.parent:
+        detail = tr("its subagent's id, {subagent}, belongs to a different session on this machine", subagent=pair.id)
+    else:
+        detail = tr("its id belongs to a different session on this machine")
+    return SessionSkippedError(SyncState.HELD, Code.OTHER_SESSION, detail)
 
 
 def _has_incoming_rows(pair: LogPair) -> bool:

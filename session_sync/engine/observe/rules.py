@@ -8,12 +8,14 @@ from session_sync.errors.exceptions import Diagnostic, MalformedError
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.home import LogFile
+from session_sync.i18n.messages import tr
 from session_sync.local.selection import Selection, Selections
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
 from session_sync.model.records import BY_RULE, UNSELECTED, RecordState
 from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
+from session_sync.text.formatting import comma_separated
 
 
 def select_in_folders(
@@ -114,8 +116,11 @@ def unselect_forks_of_removed(machine: Machine, selection: Selection) -> None:
     for session_id in forks:
         selection.put(session_id, UNSELECTED)
     if forks:
-        message = f"Not sent, as forked from a session that was removed or archived: {', '.join(forks)}."
-        machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, "To send one, add it by its id."))
+        message = tr(
+            "Forks of a session that was removed or archived were not sent: {sessions}.",
+            sessions=comma_separated(forks),
+        )
+        machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, tr("To send one, add it by its id.")))
 
 
 def _removed_or_archived_ids(selection: Selection) -> set[str]:

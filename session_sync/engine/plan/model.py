@@ -8,6 +8,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import describe_bug
 from session_sync.harness.format.capabilities import Capabilities
 from session_sync.harness.format.history import Attachment, Finding, Summary
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.selection import Selection, UserDecisions
 from session_sync.local.state import FolderLink, SyncBase
 from session_sync.machine.workspaces import Workspaces
@@ -18,11 +19,12 @@ from session_sync.repo.index import RepositoryIndex
 
 
 class SessionStatus(Struct, frozen=True):
-    """A session's status is its sync state, with a code and a sentence that give the reason."""
+    """A session's status is its sync state, with a code and a detail that give the reason."""
 
     state: SyncState
     code: Code = Code.NONE
-    detail: str = ""
+    detail: Text = ""
+    """Depending on `code`, a fact such as a host name or a folder, or else a cause clause without a full stop."""
     finding: str = ""
     """The fingerprint of the secret that `detail` describes, if any."""
 
@@ -30,7 +32,7 @@ class SessionStatus(Struct, frozen=True):
 class SessionSkippedError(Exception):
     """This error says that one session cannot be synced now, while the others can."""
 
-    def __init__(self, state: SyncState, code: Code, detail: str) -> None:
+    def __init__(self, state: SyncState, code: Code, detail: Text) -> None:
         self.status = SessionStatus(state, code, detail)
 
 
@@ -195,4 +197,4 @@ class Plan(Struct, frozen=True):
 
 def status_for_bug(error: Exception) -> SessionStatus:
     """Return the status that holds a session back after an unexpected exception."""
-    return SessionStatus(SyncState.HELD, Code.BUG, f"it failed on {describe_bug(error)}")
+    return SessionStatus(SyncState.HELD, Code.BUG, tr("it failed because of {cause}", cause=describe_bug(error)))

@@ -21,6 +21,7 @@ from session_sync.engine.plan.placement import Placement
 from session_sync.engine.plan.transfers import plan_last_pull, plan_transfers
 from session_sync.engine.report import EventKind, SyncEvent
 from session_sync.errors.codes import Code
+from session_sync.i18n.messages import tr
 from session_sync.local.selection import UserDecisions
 from session_sync.local.state import SyncBase
 from session_sync.model.records import UNSELECTED, Record, RecordState, Title, merge_records
@@ -291,9 +292,8 @@ class _SessionPlanner:
         """Choose the workspace of a session that is not stored yet. Return its folder, or why it cannot be sent."""
         # Two ids that differ only in case would overwrite each other's files in a checkout on Windows or macOS.
         if not self._planner_input.is_encrypted and (clashing_id := self._placement.find_case_clash(self._id)):
-            return SessionStatus(
-                SyncState.HELD, Code.UNUSABLE_NAME, f'its id differs only in case from "{clashing_id}"'
-            )
+            detail = tr('its id differs only in case from "{other_id}"', other_id=clashing_id)
+            return SessionStatus(SyncState.HELD, Code.UNUSABLE_NAME, detail)
         self._plan.key, self._sync_base.workspace = self._placement.key_for(self._observation.folder)
         return self._observation.folder
 
@@ -318,7 +318,7 @@ class _SessionPlanner:
         if secrets := [secret for secret in credentials_in(title.text) if secret.fingerprint not in allowed]:
             # A session that is held already keeps its first reason.
             if self._sync_base.state != SyncState.HELD:
-                detail = f"its title has what looks like {secrets[0].described}"
+                detail = tr("its title has what looks like {secret}", secret=secrets[0].described)
                 self._set_status(SessionStatus(SyncState.HELD, Code.SECRET, detail, secrets[0].fingerprint))
             return self._record.title
         return title

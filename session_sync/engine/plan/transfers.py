@@ -10,6 +10,7 @@ from session_sync.engine.plan.actions import Inbound, NoteHeldTurns, Outbound, R
 from session_sync.engine.plan.model import LogPair, PlannerInput, SessionObservation, SessionStatus
 from session_sync.errors.codes import Code
 from session_sync.harness.format.history import START, Attachment, Finding, Summary, Tail, TurnBoundary
+from session_sync.i18n.messages import tr
 from session_sync.local.state import SyncBase
 from session_sync.model.sync_state import KeptSide, SyncState
 from session_sync.repo.documents import HeldTurns
@@ -233,9 +234,8 @@ def _find_obstacle(
         if relations[pair.id] is Relation.MIXED_FORMATS:
             return _status_for_mixed_formats(pair)
         if relations[pair.id] is Relation.REWRITTEN:
-            return SessionStatus(
-                SyncState.HELD, Code.REWRITTEN, "its log was edited, here or elsewhere, and has the same turns"
-            )
+            detail = tr("its log was edited, here or elsewhere, and has the same turns")
+            return SessionStatus(SyncState.HELD, Code.REWRITTEN, detail)
     incoming = _incoming_logs(observation, relations)
     for pair in incoming:
         if pair.there and (obstacle := import_obstacle(pair.there, pair.here, planner_input)):
@@ -419,22 +419,24 @@ def _status_for_secret(pair: LogPair, findings: list[Finding]) -> SessionStatus 
     if not (findings and pair.here):
         return None
     first = findings[0]
-    location = f"turn {pair.here.history.turn_of(first.seq)}"
+    turn = pair.here.history.turn_of(first.seq)
+    secret = first.credential.described
     if pair.parent:
-        location += " of a subagent"
-    other_count = len({finding.credential.fingerprint for finding in findings}) - 1
-    more = f", and {other_count} more after it" if other_count else ""
-    return SessionStatus(
-        SyncState.HELD,
-        Code.SECRET,
-        f"{location} has what looks like {first.credential.described}{more}",
-        first.credential.fingerprint,
-    )
+        detail = tr("turn {turn} of a subagent has what looks like {secret}", turn=turn, secret=secret)
+    else:
+        detail = tr("turn {turn} has what looks like {secret}", turn=turn, secret=secret)
+    if other_count := len({finding.credential.fingerprint for finding in findings}) - 1:
+        detail = tr("{first_finding}, and {number} more after it", first_finding=detail, number=other_count)
+    return SessionStatus(SyncState.HELD, Code.SECRET, detail, first.credential.fingerprint)
 
 
 def _status_for_mixed_formats(pair: LogPair) -> SessionStatus:
     """Return the held status for two logs in different session formats, of which neither can replace the other."""
     assert pair.here and pair.there
     here, there = pair.here.header.version, pair.there.header.version
-    detail = f"it is in session format {here} here and {there} in the repository, and the older one has more turns"
+    detail = tr(
+        "it is in session format {here} here and {there} in the repository, and the older one has more turns",
+        here=here,
+        there=there,
+    )
     return SessionStatus(SyncState.HELD, Code.MIXED_FORMATS, detail)

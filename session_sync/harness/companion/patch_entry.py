@@ -16,6 +16,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.companion.hosts import ENTRY_MODULE, FOLDER_NAME, ROW_ID
 from session_sync.harness.home.patches import parse_patch, round_trip_yaml
+from session_sync.i18n.messages import Text, tr
 from session_sync.system.files import read_if_present, write_file
 
 # Up to harness 0.1.5, a module that cannot be found stops the harness from starting. That happens when our folder is
@@ -25,7 +26,7 @@ _MODULE_URL = "new URL(ctx[Symbol.for('cordis.entry')].options.name, baseUrl)"
 _IS_MISSING = f"try {{ !process.getBuiltinModule('fs').existsSync({_MODULE_URL}) }} catch {{ false }}"
 _CONDITION = f'!!js "{_IS_MISSING}"'
 _ENTRY = f"{{insert: [{{id: {ROW_ID}, name: ./{FOLDER_NAME}/{ENTRY_MODULE}, disabled: {_CONDITION}}}]}}"
-_DELETE_IT_YOURSELF = f"Delete the entry with the id {ROW_ID} yourself, then run this again."
+_DELETE_IT_YOURSELF = tr("Delete the entry with the id {entry_id} yourself, then run this again.", entry_id=ROW_ID)
 # A comment may be in another encoding than UTF-8. While the file is edited, a private-use character stands in for each
 # byte that could not be decoded.
 _STAND_INS = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
@@ -67,7 +68,7 @@ class PatchFile:
         else:
             text = self._text_with_entry_on_new_line()
         expected = [*map(_comparable, self._entries), self._our_entry]
-        self._apply_edit(text, expected, f"Add this line yourself: - {_ENTRY}")
+        self._apply_edit(text, expected, tr("Add this line yourself: {line}", line=f"- {_ENTRY}"))
 
     def update_entry(self, *, switch_on: bool) -> None:
         """Set the `disabled` field of the companion's rows to `_CONDITION`, an expression that the harness evaluates.
@@ -164,7 +165,7 @@ class PatchFile:
         self._root = root if isinstance(root, SequenceNode) else None
         self._entries: list[Node] = self._root.value if self._root else []
 
-    def _apply_edit(self, text: str, expected_entries: list[object], remedy: str) -> None:
+    def _apply_edit(self, text: str, expected_entries: list[object], remedy: Text) -> None:
         """Make `text` the current content, and check that it is a valid patch file with exactly the expected entries.
 
         A bad patch file stops the harness from starting. So a failed check raises a `UserError`, whose `remedy` tells
@@ -189,11 +190,10 @@ class PatchFile:
         last_value = node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1]
         return self._end_of(last_value)
 
-    def _cannot_edit(self, remedy: str) -> UserError:
+    def _cannot_edit(self, remedy: Text) -> UserError:
         """Return the error for an edit that failed. `remedy` tells the user how to make the edit by hand."""
-        return UserError(
-            Code.PATCH_NOT_EDITED, f"{self._path} is laid out in a way that cannot be edited safely.", remedy
-        )
+        message = tr("{file} is laid out in a way that cannot be edited safely.", file=self._path)
+        return UserError(Code.PATCH_NOT_EDITED, message, remedy)
 
 
 def _fields(node: Node) -> dict[str, Node]:

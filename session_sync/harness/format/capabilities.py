@@ -7,9 +7,12 @@ from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.event_types import KNOWN_TYPES
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import FORMATS
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Message, Text, tr
 
-NAME_THE_RELEASE = (
-    "Start one session in the harness, or name its release: session-sync config set harness_release RELEASE"
+NAME_THE_RELEASE = tr(
+    "Start one session in the harness, or name its release: {command}",
+    command=own_command("config", "set", "harness_release", "RELEASE"),
 )
 
 
@@ -28,11 +31,11 @@ class Capabilities(Struct, frozen=True):
         return self.format is not None and self.format < FORMATS[0]
 
     @property
-    def described(self) -> str:
+    def described(self) -> Message:
         """Return the phrase for this harness in messages, with its release if that is known."""
-        return f"the harness here ({self.release})" if self.release else "the harness here"
+        return tr("the harness here ({release})", release=self.release) if self.release else tr("the harness here")
 
-    def obstacle(self, there: Summary, here: Summary | None = None) -> tuple[Code, str] | None:
+    def obstacle(self, there: Summary, here: Summary | None = None) -> tuple[Code, Text] | None:
         """Return why the harness could not load the incoming log `there`, as a code and a detail, or None if it could.
 
         `here` is the local log of the same session, if there is one. The format and the event types of `here` are
@@ -41,11 +44,16 @@ class Capabilities(Struct, frozen=True):
         version = there.header.version
         # `self.format` is the session format that the local harness writes, or None while that is unknown.
         if self.format is None and not here:
-            return Code.HARNESS_UNKNOWN, "nothing shows yet which session format the harness here can read"
+            return Code.HARNESS_UNKNOWN, tr("nothing shows yet which session format the harness here can read")
         readable = max(self.format or 0, here.header.version if here else 0)
         # Both programs must know the format. `FORMATS` lists the ones that session-sync knows.
         if version not in FORMATS or version > readable:
-            detail = f"it is in session format {version}, and {self.described} writes format {readable}"
+            detail = tr(
+                "it is in session format {version}, and {harness} writes format {local_version}",
+                version=version,
+                harness=self.described,
+                local_version=readable,
+            )
             return Code.NEWER_FORMAT, detail
         # `later_types` are the event types in a log that not every harness release knows.
         unknown_types = there.later_types - self.event_types
@@ -60,6 +68,7 @@ class Capabilities(Struct, frozen=True):
 def refuse_unknown_format(version: int) -> None:
     """Raise a `UserError` with a remedy if session-sync cannot read this session format."""
     if version not in FORMATS:
-        is_old = version < FORMATS[0]
-        remedy = "Continue it once in a current harness, which converts it." if is_old else "Upgrade session-sync."
-        raise UserError(Code.FORMAT, f"It is in session format {version}, which cannot be read here.", remedy)
+        message = tr("The session is in session format {version}, which cannot be read here.", version=version)
+        if version < FORMATS[0]:
+            raise UserError(Code.FORMAT, message, tr("Continue it once in a current harness, which converts it."))
+        raise UserError(Code.FORMAT, message, tr("Upgrade session-sync."))

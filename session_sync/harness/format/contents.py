@@ -16,6 +16,7 @@ from session_sync.harness.format.rows import (
     Rows,
     parse,
 )
+from session_sync.i18n.messages import tr
 from session_sync.security.credentials import find_credentials
 
 _ATTACHMENT_KEY = b'attachmentId"'
@@ -60,7 +61,7 @@ def attachment_of(block: dict[str, Any]) -> Attachment:
     # A file is stored under its hash and its name. An image is stored under its hash alone.
     name = str(reference.get("name", "file")) if block["type"] == "file" else None
     if not id_match or (name is not None and not _is_plain_name(name)):
-        raise MalformedError("an attachment has an id or a name that is not allowed")
+        raise MalformedError(tr("an attachment has an id or a name that is not allowed"))
     return Attachment(id_match[1], name)
 
 

@@ -9,6 +9,7 @@ import zstandard
 
 from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.rows import MAX_ROW_BYTES, Rows, batches
+from session_sync.i18n.messages import tr
 from session_sync.system.native import disk
 
 SPAN_BYTES = 256 << 10
@@ -65,7 +66,7 @@ class LogBytes:
             reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)  # type: ignore[arg-type]
             yield from batches(reader.read)
         except zstandard.ZstdError as error:
-            raise MalformedError(f"the compressed data after byte {start} is corrupt") from error
+            raise MalformedError(tr("the compressed data after byte {offset} is corrupt", offset=start)) from error
 
     def torn_rows(self, start: int) -> Iterator[Rows]:
         """Yield the whole rows in the half-written last frame, which begins at offset `start`.
@@ -108,7 +109,7 @@ class LogBytes:
             position += SPAN_BYTES
         # If the search stopped before the end of the file, it gave up because the line is too long.
         if position < self.status.st_size and position > start:
-            raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
+            raise MalformedError(tr("a row is longer than the limit of {limit} MiB", limit=MAX_ROW_BYTES >> 20))
         return start + self.read(start, at_least).rfind(b"\n") + 1
 
     def _frames_end(self, start: int, at_least: int) -> int:
@@ -136,7 +137,7 @@ class LogBytes:
         end = first_frame
         while end < at_least and end + len(_MAGIC) < size:
             if not data.startswith(_MAGIC, end):
-                raise MalformedError(f"there is no zstd frame at byte {start + end}")
+                raise MalformedError(tr("there is no zstd frame at byte {offset}", offset=start + end))
             flags = data[end + 4]
             single_segment = flags >> 5 & 1
             dictionary_id_bytes = (0, 1, 2, 4)[flags & 3]

@@ -7,6 +7,7 @@ from typing import Any
 
 from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import Rows, parse
+from session_sync.i18n.messages import Text, tr
 from session_sync.security.credentials import mask_secrets
 
 DEEPSEEK = "deepseek-official"
@@ -54,7 +55,7 @@ def signature(name: str, fingerprint: str) -> str:
     return f"[From {json.dumps(name, ensure_ascii=False)} ({fingerprint}), a viewer of this shared session]\n"
 
 
-def signer_of(prompt: str) -> tuple[str, str]:
+def signer_of(prompt: str) -> tuple[Text, str]:
     """Split a prompt into a display name for the viewer who sent it, and the text of the prompt itself.
 
     In a share, a viewer's prompt begins with a line that gives the viewer's name and fingerprint. The display name is
@@ -63,7 +64,7 @@ def signer_of(prompt: str) -> tuple[str, str]:
     match = _SIGNATURE.match(prompt)
     if not match:
         return "", prompt
-    return f"Viewer {match[1]} ({match[2]})", prompt[match.end() :]
+    return tr("Viewer {name} ({fingerprint})", name=match[1], fingerprint=match[2]), prompt[match.end() :]
 
 
 def is_title_deleted(

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from session_sync.errors.exceptions import MalformedError
+from session_sync.i18n.messages import tr
 
 T = TypeVar("T")
 Rows = list[bytes]
@@ -165,7 +166,7 @@ def decode(line: bytes, kind: type[T]) -> T:
         return msgspec.json.decode(without_lone_surrogates(line), type=kind)
     except (ValueError, RecursionError) as error:
         # The decoder's own message may quote a value, which could be a secret, so a fixed message is used.
-        raise MalformedError("a line is not valid JSON of the expected shape") from error
+        raise MalformedError(tr("a line is not valid JSON of the expected shape")) from error
 
 
 def parse(row: bytes) -> dict[str, Any]:
@@ -214,7 +215,7 @@ def check_ranges(event: Event) -> None:
     ranges = cited_rows(event)
     cites_earlier_rows = all(0 <= seqs.start < seqs.stop <= event.seq for seqs in ranges)
     if not cites_earlier_rows or sum(map(len, ranges)) > event.seq:
-        raise MalformedError(f"row {event.seq} refers to rows that do not precede it")
+        raise MalformedError(tr("row {row} refers to rows that do not precede it", row=event.seq))
 
 
 def replaced_rows(event: Event) -> list[range]:
@@ -263,14 +264,14 @@ def batches(read: Callable[[int], bytes]) -> Iterator[Rows]:
         rest_of_unfinished = rows[0] if rows else partial_row
         # The limit keeps a damaged stream without newlines from filling the memory.
         if len(unfinished) + len(rest_of_unfinished) > MAX_ROW_BYTES:
-            raise MalformedError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
+            raise MalformedError(tr("a row is longer than the limit of {limit} MiB", limit=MAX_ROW_BYTES >> 20))
         if rows:
             rows[0] = bytes(unfinished) + rows[0]
             unfinished.clear()
             yield rows
         unfinished += partial_row
     if unfinished:
-        raise MalformedError("it ends in the middle of a row")
+        raise MalformedError(tr("it ends in the middle of a row"))
 
 
 def slice_rows(source: Iterator[Rows], first_seq: int, start: int, stop: int | None) -> Iterator[Rows]:
@@ -291,4 +292,4 @@ def slice_rows(source: Iterator[Rows], first_seq: int, start: int, stop: int | N
         if stop is not None and seq >= stop:
             return
     if stop is not None:
-        raise MalformedError("it is shorter than it was a moment ago")
+        raise MalformedError(tr("it is shorter than it was a moment ago"))

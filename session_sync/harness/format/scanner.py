@@ -40,6 +40,7 @@ from session_sync.harness.format.rows import (
 )
 from session_sync.harness.format.settings_rows import SETTINGS, without_value
 from session_sync.harness.format.sources import COMPACTION, NOTICE_SOURCE, RUNTIME_CONTEXT, source_kind
+from session_sync.i18n.messages import tr
 from session_sync.model.records import LATEST_TIME, time_after
 
 _LENGTH_FIELD_BY_QUEUE = {"next-turn": "queued_turns", "next-step": "queued_steps"}
@@ -142,7 +143,7 @@ class Scanner:
         is_fork = self._header.is_seeded
         # `inherited` is the seq at which the rows that a fork copied from its source end, or 0 if there are none.
         if self._facts.inherited and not is_fork:
-            raise MalformedError("it has inherited rows, but its header says that it is no fork")
+            raise MalformedError(tr("it has inherited rows, but its header says that it is no fork"))
         history = History(self._boundaries, self._facts_at_boundary, self._references.among(range(history_rows)))
         tail = Tail(
             facts=self._facts,
@@ -355,7 +356,7 @@ class Scanner:
             raise _malformed_event(event)
         length = getattr(self._facts, length_field)
         if min(start, removed) < 0 or start + removed > length:
-            raise MalformedError(f"row {event.seq} takes input from a queue that does not hold it")
+            raise MalformedError(tr("row {row} takes input from a queue that does not hold it", row=event.seq))
         self._facts = replace(self._facts, **{length_field: length - removed + len(data.inserted)})
 
 
@@ -367,7 +368,7 @@ def _check_seqs(events: list[Event], first_seq: int) -> bool:
     """
     for seq, event in enumerate(events, first_seq):
         if event.seq != seq:
-            raise MalformedError(f"row {seq} is numbered {event.seq}")
+            raise MalformedError(tr("row {row} is numbered {number}", row=seq, number=event.seq))
     events_with_ranges = [event for event in events if event.source_event_seqs and has_ranges(event)]
     for event in events_with_ranges:
         check_ranges(event)
@@ -392,4 +393,4 @@ def _require_string(event: Event, value: object) -> str:
 
 
 def _malformed_event(event: Event) -> MalformedError:
-    return MalformedError(f"row {event.seq} is not a well-formed {event.type}")
+    return MalformedError(tr("row {row} is not a well-formed {event_type}", row=event.seq, event_type=event.type))

@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from session_sync.i18n.messages import Text, tr
+
 NOTICE_SOURCE = "plugin:session-sync"
 WITHHELD_SOURCE = "plugin:withheld"
 RUNTIME_CONTEXT = "runtime-context"
@@ -31,7 +33,7 @@ class MessageSource(Struct, frozen=True):
     """A message source describes one kind of sender."""
 
     role: Role
-    speaker: str = ""
+    speaker: Text = ""
     """The name that a transcript gives the sender. It is empty for the user, the model and tools."""
 
 
@@ -39,16 +41,16 @@ SOURCES = {
     "user": MessageSource(Role.CONVERSATION),
     "model": MessageSource(Role.CONVERSATION),
     "tool": MessageSource(Role.CONVERSATION),
-    "user-question-reply": MessageSource(Role.CONVERSATION, "User, answering a question"),
-    "schedule": MessageSource(Role.CONVERSATION, "Schedule"),
-    "goal": MessageSource(Role.CONVERSATION, "Goal"),
-    "tool-jobs": MessageSource(Role.CONVERSATION, "Background job"),
-    "agent-message": MessageSource(Role.CONVERSATION, "Agent"),
-    "coordinator": MessageSource(Role.CONVERSATION, "Agent"),
-    "subagent-report": MessageSource(Role.CONVERSATION, "Subagent"),
-    "subagent-settled": MessageSource(Role.CONVERSATION, "Subagent"),
-    "team-message": MessageSource(Role.CONVERSATION, "Teammate"),
-    "webhook": MessageSource(Role.CONVERSATION, "Webhook"),
+    "user-question-reply": MessageSource(Role.CONVERSATION, tr("User, answering a question")),
+    "schedule": MessageSource(Role.CONVERSATION, tr("Schedule")),
+    "goal": MessageSource(Role.CONVERSATION, tr("Goal")),
+    "tool-jobs": MessageSource(Role.CONVERSATION, tr("Background job")),
+    "agent-message": MessageSource(Role.CONVERSATION, tr("Agent")),
+    "coordinator": MessageSource(Role.CONVERSATION, tr("Agent")),
+    "subagent-report": MessageSource(Role.CONVERSATION, tr("Subagent")),
+    "subagent-settled": MessageSource(Role.CONVERSATION, tr("Subagent")),
+    "team-message": MessageSource(Role.CONVERSATION, tr("Teammate")),
+    "webhook": MessageSource(Role.CONVERSATION, tr("Webhook")),
     **dict.fromkeys((NOTICE_SOURCE, WITHHELD_SOURCE), MessageSource(Role.NOTICE)),
     **dict.fromkeys(
         (

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from session_sync.errors.exceptions import MalformedError, UnusableNameError
 from session_sync.harness.format.history import Attachment
+from session_sync.i18n.messages import tr
 from session_sync.security.credentials import Credential, find_credentials
 from session_sync.system.files import make_private_folder, write_file
 from session_sync.system.native import disk
@@ -35,7 +36,9 @@ class Attachments:
         if attachment.name is None:
             return self._object_path(attachment, "objects")
         if disk.is_reserved(attachment.name):
-            raise UnusableNameError(f'its attachment "{attachment.name}" cannot be the name of a file on this system')
+            raise UnusableNameError(
+                tr('its attachment "{name}" cannot be the name of a file on this system', name=attachment.name)
+            )
         return Path(disk.long_path(self._object_path(attachment, "files") / attachment.name))
 
     def has(self, attachment: Attachment) -> bool:
@@ -88,5 +91,5 @@ def image_type(data: bytes) -> str | None:
 def _verified(attachment: Attachment, data: bytes) -> bytes:
     """Return `data`, or raise `MalformedError` if it does not match the attachment's hash."""
     if hashlib.sha256(data).hexdigest() != attachment.sha256:
-        raise MalformedError(f"attachment {attachment.sha256[:12]} does not match its hash")
+        raise MalformedError(tr("attachment {attachment} does not match its hash", attachment=attachment.sha256[:12]))
     return data

@@ -17,6 +17,7 @@ from session_sync.harness.home.attachments import Attachments
 from session_sync.harness.home.patches import patch_files
 from session_sync.harness.home.stores import Stores
 from session_sync.harness.home.web_host import paths_used_by_harnesses, require_visible_locks
+from session_sync.i18n.messages import tr
 from session_sync.system.files import file_stamp, names_in
 from session_sync.system.locks import LockHeldError, harness_lock
 from session_sync.system.native import disk
@@ -122,7 +123,9 @@ class Home:
         """
         logs = [log for log in map(newest_log, self.folders_of(session_id)) if log]
         if len(logs) > 1:
-            raise DamagedLogError(f"it is stored twice, in {logs[0].folder} and in {logs[1].folder}")
+            raise DamagedLogError(
+                tr("it is stored twice, in {first} and in {second}", first=logs[0].folder, second=logs[1].folder)
+            )
         return logs[0] if logs else None
 
     def check_readable(self, paths: Iterable[str]) -> None:
@@ -169,12 +172,15 @@ class Home:
         name = escape(session_id)
         # Windows reserves some names, such as "NUL".
         if disk.is_reserved(name):
-            raise UnusableNameError(f'"{session_id}" cannot be the name of a folder on this system')
+            raise UnusableNameError(tr('"{name}" cannot be the name of a folder on this system', name=session_id))
         if disk.IGNORES_CASE:
             existing_name = self._names_by_lower_case.setdefault(name.lower(), name)
             if existing_name != name:
                 raise UnusableNameError(
-                    f'its id differs only in case from "{unescape(existing_name)}", and this system ignores case'
+                    tr(
+                        'its id differs only in case from "{other_id}", and this system ignores case',
+                        other_id=unescape(existing_name),
+                    )
                 )
             # Here, project folders that differ only in case are one folder. Use the spelling that is listed already, so
             # that the session does not seem to be in two projects.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import Text, tr
 from session_sync.system.files import names_in, read_if_present
 
 if TYPE_CHECKING:
@@ -58,11 +59,13 @@ def parse_patch(path: Path, text: bytes) -> list[Any]:
     try:
         entries = round_trip_yaml().load(text.decode(errors="replace"))  # The harness decodes it the same way.
     except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        location = f" at line {mark.line + 1}" if mark else ""
-        raise _unreadable_patch_error(path, f"is not valid YAML{location}") from None
+        if mark := getattr(error, "problem_mark", None):
+            message = tr("{file} is not valid YAML at line {line}.", file=path, line=mark.line + 1)
+        else:
+            message = tr("{file} is not valid YAML.", file=path)
+        raise _unreadable_patch_error(message) from None
     if not isinstance(entries, list | None):
-        raise _unreadable_patch_error(path, "is not a list of entries")
+        raise _unreadable_patch_error(tr("{file} is not a list of entries.", file=path))
     # A file that is empty or has only comments is parsed as None.
     return [] if entries is None else entries
 
@@ -75,5 +78,5 @@ def round_trip_yaml() -> "YAML":
     return YAML(typ="rt")
 
 
-def _unreadable_patch_error(path: Path, reason: str) -> UserError:
-    return UserError(Code.PATCH_UNREADABLE, f"{path} {reason}.", "Correct it; the harness cannot load it either.")
+def _unreadable_patch_error(message: Text) -> UserError:
+    return UserError(Code.PATCH_UNREADABLE, message, tr("Correct it; the harness cannot load it either."))

@@ -14,6 +14,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.rows import decode, parse
 from session_sync.harness.home.home import Home
+from session_sync.i18n.messages import tr
 from session_sync.system import clock
 from session_sync.system.files import write_file
 
@@ -93,8 +94,8 @@ def read_registry(home: Home) -> Registry | None:
     except (MalformedError, KeyError):
         raise UserError(
             Code.REGISTRY_UNREADABLE,
-            f"The harness's workspace list, {home.stores.registry}, is damaged or from a newer release.",
-            "Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored.",
+            tr("The harness's workspace list, {path}, is damaged or from a newer release.", path=home.stores.registry),
+            tr("Until it is restored or session-sync is upgraded, its workspaces and archive marks are ignored."),
         ) from None
     # `updates` maps each workspace's id to the time of its last change, which later reveals a replaced list.
     updates = {key: document.tables.workspaces[key].updated_at for key in document.globals.workspace_ids}

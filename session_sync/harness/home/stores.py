@@ -12,6 +12,8 @@ from typing import Any
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.home.patches import patch_files, settings_of
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.system.files import names_in
 
 _LOG_STORE_ROW_ID = "session-persistence-jsonl"
@@ -40,8 +42,11 @@ class Stores:
             return root
         raise UserError(
             Code.SESSIONS_ROOT_UNKNOWN,
-            f"A patch file in {self._home} moves the harness's sessions to a place that only the harness can work out.",
-            "Name that folder: session-sync config set sessions_root PATH",
+            tr(
+                "A patch file in {home} moves the harness's sessions to a place that only the harness can work out.",
+                home=self._home,
+            ),
+            tr("Name that folder: {command}", command=own_command("config", "set", "sessions_root", "PATH")),
         )
 
     @property

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from session_sync.errors.exceptions import LocksNotVisibleError
 from session_sync.harness.home.known_homes import app_homes
 from session_sync.harness.home.profiles import WITHOUT_WEB_INTERFACE, starts_in
+from session_sync.i18n.messages import Text, tr
 from session_sync.system.native import IS_WINDOWS, shell
 from session_sync.system.processes import this_users_processes
 
@@ -33,7 +34,7 @@ _CLOCK_SLACK_SECONDS = 2
 _NODE_SIGNATURES = (b"ELECTRON_RUN_AS_NODE", b"libnode", b"NODE_OPTIONS")
 
 
-def possible_web_host(home: Path) -> str:
+def possible_web_host(home: Path) -> Text:
     """Return the pid and name of a process that may be a web host for this home, or else an empty string.
 
     A running web host would overwrite our edits to the workspace list, so callers ask before they edit. A doubtful
@@ -58,7 +59,7 @@ def possible_web_host(home: Path) -> str:
         # The process may have ended during these checks.
         if is_web_host and process.is_running():
             program = os.path.basename(arguments[0]) if arguments else ""
-            return f"process {process.pid} ({program})"
+            return tr("process {pid} ({program})", pid=process.pid, program=program)
     return ""
 
 
@@ -168,7 +169,7 @@ def _running_homes(_period: int) -> list[tuple[Path, Path]]:
 
 
 @functools.lru_cache(1)
-def _why_locks_do_not_show(_period: int) -> str:
+def _why_locks_do_not_show(_period: int) -> Text:
     """Return why this process cannot see the harness's locks, or an empty string if it can.
 
     On Windows, a lock is visible only within one logon session. `_period` is a number that changes every few seconds,
@@ -176,9 +177,9 @@ def _why_locks_do_not_show(_period: int) -> str:
     """
     other_logon_pids = shell.processes_whose_locks_we_cannot_see()
     if other_logon_pids is None:  # None means that no other process's locks are visible.
-        return "this runs as a service or over SSH, where the harness's locks cannot be seen"
+        return tr("this runs as a service or over SSH, where the harness's locks cannot be seen")
     if other_logon_pids and _harness_processes(other_logon_pids):
-        return "a harness runs under another logon, where its locks cannot be seen"
+        return tr("a harness runs under another logon, where its locks cannot be seen")
     return ""
 
 

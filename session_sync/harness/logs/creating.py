@@ -12,6 +12,7 @@ from session_sync.harness.logs.log import Log, Logs
 from session_sync.harness.logs.title_record import write_cached_title
 from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.harness.logs.writer import LogWriter, writing
+from session_sync.i18n.messages import tr
 from session_sync.system.native import disk
 
 
@@ -38,7 +39,7 @@ def create_session(logs: Logs, header: Header, batches: Iterable[Rows], settings
         # The session is new, so no local rows come first, and the state before the rows is empty.
         summary = writer.summary = limiter.summary(scanner.summary(), SessionFacts())
         if summary.tail.open_turn:
-            raise MalformedError("it ends in the middle of a turn")
+            raise MalformedError(tr("it ends in the middle of a turn"))
         writer.append([rows_after_import(summary, settings)])
 
     return write_new_session(logs, header, settings.cwd, fill)

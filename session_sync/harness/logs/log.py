@@ -16,6 +16,7 @@ from session_sync.harness.format.names import escape
 from session_sync.harness.format.rows import Header, Rows, decode, expand_ranges, slice_rows
 from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.home.home import Home, LogFile
+from session_sync.i18n.messages import Text, reason_of, tr
 from session_sync.system import cache
 from session_sync.system.files import file_stamp, file_stamp_of
 from session_sync.system.native import disk
@@ -29,7 +30,9 @@ class LogChangedError(RecoverableError):
     """The log file was replaced or rewritten between the time it was summarised and the time its rows were read."""
 
     code = Code.IN_USE
-    wording = "The session changed while it was being read."
+
+    def describe(self) -> Text:
+        return tr("The session changed while it was being read.")
 
 
 class Checkpoint(Struct, frozen=True, array_like=True, gc=False):
@@ -232,7 +235,7 @@ def open_log(file: LogFile) -> Iterator[LogBytes]:
         try:
             yield LogBytes(stream.fileno(), compressed=file.compressed)
         except MalformedError as error:
-            raise DamagedLogError(error) from None
+            raise DamagedLogError(reason_of(error)) from None
 
 
 def _has_only_grown(cached: Log) -> bool:
@@ -264,9 +267,9 @@ def read_header(source: LogBytes, file: LogFile) -> tuple[Header, str, int]:
     end = source.span_end(0, at_least=1)
     lines = next(source.rows(0, end), [])
     if len(lines) != 1:
-        raise MalformedError("it does not begin with a header")
+        raise MalformedError(tr("it does not begin with a header"))
     header = decode(lines[0], Header)
     # The file's name gives the session format, and its folder is named after the session's id.
     if header.version != file.format or escape(header.id) != Path(file.folder).name:
-        raise MalformedError("its header does not match its file name")
+        raise MalformedError(tr("its header does not match its file name"))
     return header, decode(lines[0], _HeaderCwd).cwd, end

@@ -7,6 +7,8 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.home.home import Home
 from session_sync.harness.logs.log import open_log, read_header
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.system.native import IS_WINDOWS, disk
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
@@ -22,22 +24,30 @@ def refuse_home_of_other_system(home: Home) -> None:
     if disk.is_hidden_from_others(home.path):
         raise UserError(
             Code.WINDOWS_HOME,
-            f"This Python is from the Microsoft Store, so the harness would not see what it writes to {home.path}.",
-            "Install session-sync with uv, or with a Python from python.org.",
+            tr(
+                "This Python is from the Microsoft Store, so the harness would not see what it writes to {home}.",
+                home=home.path,
+            ),
+            tr("Install session-sync with uv, or with a Python from python.org."),
         )
     if evidence := _evidence_of_other_system(home):
-        raise UserError(
-            Code.WINDOWS_HOME,
-            f"{home.path} belongs to a harness on {'Linux' if IS_WINDOWS else 'Windows'}: {evidence}. "
-            "Writing to it from here would corrupt its logs.",
-            "Set DSH_HOME to the home of a harness that runs on this system, then run: session-sync init",
+        message = tr(
+            "{home} belongs to a harness on {system}: {evidence}. Writing to it from here would corrupt its logs.",
+            home=home.path,
+            system="Linux" if IS_WINDOWS else "Windows",
+            evidence=evidence,
         )
+        remedy = tr(
+            "Set DSH_HOME to the home of a harness that runs on this system, then run: {command}",
+            command=own_command("init"),
+        )
+        raise UserError(Code.WINDOWS_HOME, message, remedy)
 
 
-def _evidence_of_other_system(home: Home) -> str | None:
+def _evidence_of_other_system(home: Home) -> Text | None:
     """Return a phrase that says why the home seems to belong to another operating system, or None if it does not."""
     if disk.lies_on_another_system(home.sessions_root):
-        return "it lies in WSL" if IS_WINDOWS else "it lies on a Windows drive"
+        return tr("it lies in WSL") if IS_WINDOWS else tr("it lies on a Windows drive")
     if IS_WINDOWS:  # The remaining check looks for Windows paths, which are normal here.
         return None
     # A session whose working directory is a Windows path was written by a harness on Windows. All sessions of a project
@@ -46,5 +56,5 @@ def _evidence_of_other_system(home: Home) -> str | None:
         with suppress(MalformedError, OSError), open_log(file) as source:
             _, cwd, _ = read_header(source, file)
             if _WINDOWS_PATH.match(cwd):
-                return f"the session in {file.folder} works in {cwd}"
+                return tr("the session in {log_folder} works in {folder}", log_folder=file.folder, folder=cwd)
     return None
