@@ -10,7 +10,7 @@ import socket
 import unicodedata
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
 
@@ -18,14 +18,16 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.i18n.catalogue import LANGUAGES
 from session_sync.i18n.commands import own_command
-from session_sync.i18n.messages import tr
+from session_sync.i18n.messages import Message, tr
 from session_sync.local.environment import overrides
 from session_sync.local.folders import Folders
 from session_sync.local.language import language_named
 from session_sync.local.saved import SavedFile
-from session_sync.local.setting_errors import describe_invalid_setting
 from session_sync.system import cache
-from session_sync.text.formatting import comma_separated
+from session_sync.text.formatting import comma_separated, quoted
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 _STRICT = {"extra": "forbid", "str_strip_whitespace": True}
 _FOLLOW_LOCALE = "auto"
@@ -183,7 +185,7 @@ def _validate(content: object) -> Settings:
     try:
         settings = TypeAdapter(Settings).validate_python(content)
     except ValidationError as error:
-        raise ValueError(describe_invalid_setting(error.errors()[0])) from None
+        raise ValueError(_describe_invalid_setting(error.errors()[0])) from None
     settings.language = _normalized_language(settings.language)
     return settings
 
@@ -196,3 +198,55 @@ def _normalized_language(name: str) -> str:
         return language
     choices = comma_separated([*LANGUAGES, _FOLLOW_LOCALE])
     raise ValueError(tr("{setting} must be one of {choices}", setting="language", choices=choices))
+
+
+def _describe_invalid_setting(error: "ErrorDetails") -> Message:
+    """Return a clause that names the setting and says what its value must be.
+
+    Pydantic's own message is not used, because it is always English.
+    """
+    setting = ".".join(map(str, error["loc"]))
+    if not setting:
+        return tr("its content is not a JSON object")
+    if error["type"] == "unexpected_keyword_argument":
+        return tr("there is no setting {setting}", setting=quoted(setting))
+    return (
+        _describe_wrong_type(setting, error)
+        or _describe_broken_limit(setting, error)
+        or tr("the value of {setting} is not valid", setting=setting)
+    )
+
+
+def _describe_wrong_type(setting: str, error: "ErrorDetails") -> Message | None:
+    match error["type"]:
+        case "bool_type" | "bool_parsing":
+            return tr("{setting} must be true or false", setting=setting)
+        case "int_type" | "int_parsing" | "int_from_float":
+            return tr("{setting} must be a whole number", setting=setting)
+        case "float_type" | "float_parsing" | "finite_number":
+            return tr("{setting} must be a number", setting=setting)
+        case "string_type":
+            return tr("{setting} must be text in double quotes", setting=setting)
+        case "list_type":
+            return tr("{setting} must be a list", setting=setting)
+        case "dict_type" | "dataclass_type":
+            return tr("{setting} must be a JSON object", setting=setting)
+    return None
+
+
+def _describe_broken_limit(setting: str, error: "ErrorDetails") -> Message | None:
+    limits = error.get("ctx", {})
+    match error["type"]:
+        case "greater_than":
+            return tr("{setting} must be greater than {limit}", setting=setting, limit=int(limits["gt"]))
+        case "greater_than_equal":
+            return tr("{setting} must be at least {limit}", setting=setting, limit=int(limits["ge"]))
+        case "less_than_equal":
+            return tr("{setting} must be at most {limit}", setting=setting, limit=int(limits["le"]))
+        case "string_too_long":
+            return tr("{setting} must have at most {limit} characters", setting=setting, limit=limits["max_length"])
+        case "literal_error":
+            return tr("{setting} must be {expected}", setting=setting, expected=limits["expected"])
+        case "string_pattern_mismatch" if setting == "harness_release":
+            return tr("{setting} must be a release number, such as 0.1.5", setting=setting)
+    return None
