@@ -9,6 +9,8 @@ from pathlib import Path
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch
 from session_sync.schedule.job import Job, parse_launch
@@ -42,8 +44,8 @@ class Cron(Scheduler):
         if not self._fits_in_crontab(words) or "=" in job.program[0]:
             raise UserError(
                 Code.NOT_FOR_CRON,
-                "Cron cannot run this job: its paths are too long, or have a backslash or an equals sign.",
-                "Move them, or use: session-sync schedule install --with systemd",
+                tr("Cron cannot run this job: its paths are too long, or have a backslash or an equals sign."),
+                tr("Move them, or use: {command}", command=own_command("schedule", "install", "--with", "systemd")),
             )
         hours = job.minutes // 60
         # `times` holds cron's minute and hour fields. The hours end at 23, so a daily job is set to midnight.
@@ -81,12 +83,12 @@ class Cron(Scheduler):
         assignments = list(takewhile(lambda word: "=" in word, words))
         return parse_launch(words[len(assignments) :], dict(word.split("=", 1) for word in assignments))
 
-    def why_not_running(self) -> str | None:
+    def why_not_running(self) -> Text | None:
         import psutil
 
         process_names = {process.info["name"] for process in psutil.process_iter(["name"])}
         # macOS starts cron only on demand, so a missing daemon is no problem there.
-        return None if process_names & _DAEMONS or sys.platform == "darwin" else "no cron daemon is running"
+        return None if process_names & _DAEMONS or sys.platform == "darwin" else tr("no cron daemon is running")
 
     @property
     def _marker(self) -> str:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
+from session_sync.i18n.messages import tr
 from session_sync.local.launch import Launch, absolute, is_proxy_with_login, own_program, variables_to_carry
 from session_sync.system.cache import fingerprint
 from session_sync.system.native import disk
@@ -67,8 +68,8 @@ def parse_interval(text: str) -> int:
     if minutes not in _VALID_MINUTES:
         raise UsageError(
             Code.BAD_INTERVAL,
-            f'"{text}" is not an interval that a timer can keep.',
-            "Use minutes that divide an hour, or hours that divide a day: 1m, 5m, 15m, 1h, 6h, 24h.",
+            tr('"{interval}" is not an interval that a timer can keep.', interval=text),
+            tr("Use minutes that divide an hour, or hours that divide a day: 1m, 5m, 15m, 1h, 6h, 24h."),
         )
     return minutes
 
@@ -84,12 +85,13 @@ def make_job(minutes: int, user_commands: list[str]) -> Job:
         if is_proxy_with_login(name, value):
             raise UserError(
                 Code.PROXY_LOGIN,
-                f"{name} holds a login, which would be written into the timer's files.",
-                "Unset it for this command, and put the proxy in git's own http.proxy setting.",
+                tr("{variable} holds a login, which would be written into the timer's files.", variable=name),
+                tr("Unset it for this command, and put the proxy in git's own http.proxy setting."),
             )
     # `own_program` returns the command that starts this installation of session-sync.
     job = Job(job_name(), own_program(), environment, minutes)
     # These values are written into the scheduler's files, where a character such as a newline would break the entry.
     if not all(value.isprintable() for value in [*job.program, *environment.values()]):
-        raise UserError(Code.BAD_PATH, "A path or variable that the timer needs has a control character.", "Rename it.")
+        message = tr("A path or variable that the timer needs has a control character.")
+        raise UserError(Code.BAD_PATH, message, tr("Rename it."))
     return job

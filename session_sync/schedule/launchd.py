@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.launch import AGENT, Launch
 from session_sync.schedule.job import Job, parse_launch
 from session_sync.schedule.scheduler import Scheduler, check_succeeded, run_tool
@@ -76,8 +77,8 @@ class Launchd(Scheduler):
         environment = _launchd_ssh_agent_variable(os.environ) | plist.get("EnvironmentVariables", {})
         return parse_launch(plist.get("ProgramArguments", []), environment)
 
-    def why_not_running(self) -> str | None:
-        return None if self._is_loaded() else f"{self._label} is not loaded"
+    def why_not_running(self) -> Text | None:
+        return None if self._is_loaded() else tr("{job} is not loaded", job=self._label)
 
     def inaccessible_folders(self, paths: Iterable[str]) -> list[str]:
         """Return the folders that hold some of these paths, and that macOS's privacy rules close to a launch agent."""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.git.configuration import GitSettings
+from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.local.folders import Folders
 from session_sync.local.launch import AGENT, Launch
 from session_sync.local.settings import Settings
@@ -47,7 +48,7 @@ class TimerStatus(Struct, frozen=True):
 
     scheduler: SchedulerName | None = None
     minutes: int | None = None
-    fault: str | None = None
+    fault: Text | None = None
     """The reason why the timer will not run, or None if it will."""
 
 
@@ -67,9 +68,8 @@ def install(
     if dry_run:
         return InstalledTimer(name, minutes, files)
     if not scheduler.is_available():
-        raise UserError(
-            Code.NO_SCHEDULER, f"{name} is not available to this user.", "Leave --with out, to get what is."
-        )
+        message = tr("{scheduler} is not available to this user.", scheduler=name)
+        raise UserError(Code.NO_SCHEDULER, message, tr("Leave --with out, to use a scheduler that is available."))
     job = _job_that_can_sign_in(job, settings.remote)
     scheduler.install(job)
     for other in _schedulers_with_timer():
@@ -77,9 +77,8 @@ def install(
             SCHEDULERS[other](job.name).remove()
     timer_file(folders).save(Timer(name, minutes, job.program[0], clock.now()))
     if reason := scheduler.why_not_running():
-        raise UserError(
-            Code.TIMER_NOT_RUNNING, f"The timer is installed, but {reason}.", f"Start {name}; then it will run."
-        )
+        message = tr("The timer is installed, but {cause}.", cause=reason)
+        raise UserError(Code.TIMER_NOT_RUNNING, message, tr("Start {scheduler}; then it will run.", scheduler=name))
     # `AGENT` names the variable with the ssh-agent's socket. The job has it only if it needs the agent to sign in.
     return InstalledTimer(name, minutes, scheduler.files(job), job.environment.get(AGENT))
 
@@ -101,13 +100,13 @@ def timer_status(folders: Folders) -> TimerStatus:
     if not installed:
         # We installed a timer, but somebody has since deleted it from the scheduler. `fault` says why it will not run.
         if saved_timer:
-            return TimerStatus(saved_timer.scheduler, saved_timer.minutes, fault="its entry has been deleted")
+            return TimerStatus(saved_timer.scheduler, saved_timer.minutes, fault=tr("its entry has been deleted"))
         return TimerStatus()
     # `install` removes the timer from all other schedulers, so there is normally just one.
     name = installed[0]
     reason = SCHEDULERS[name](job_name()).why_not_running()
     if saved_timer and not os.path.exists(saved_timer.program):
-        reason = f"the program that it runs, {saved_timer.program}, is gone"
+        reason = tr("the program that it runs, {program}, is gone", program=saved_timer.program)
     minutes = saved_timer.minutes if saved_timer else None
     return TimerStatus(name, minutes, fault=reason)
 
@@ -137,7 +136,7 @@ def _best_available() -> SchedulerName:
         if scheduler_class.is_available():
             return name
     raise UserError(
-        Code.NO_SCHEDULER, "This user has neither systemd, cron nor launchd.", "Install cron, then try again."
+        Code.NO_SCHEDULER, tr("This user has neither systemd, cron nor launchd."), tr("Install cron, then try again.")
     )
 
 
@@ -153,6 +152,6 @@ def _job_that_can_sign_in(job: Job, remote: str) -> Job:
         if not failure:
             return replace(job, environment=without_agent)
     if failure := find_sign_in_failure(Launch(job.program, job.environment), remote):
-        message = f"No timer was installed, because its runs would fail. {failure.message}"
+        message = sentences(tr("No timer was installed, because its runs would fail."), failure.message)
         raise UserError(Code.TIMER_CANNOT_SYNC, message, failure.remedy)
     return job

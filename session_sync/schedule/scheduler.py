@@ -7,6 +7,9 @@ from collections.abc import Iterable
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.errors.os_reasons import os_reason
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.launch import Launch
 from session_sync.schedule.job import Job
 from session_sync.system.native import shell
@@ -49,7 +52,7 @@ class Scheduler(ABC):
         """
 
     @abstractmethod
-    def why_not_running(self) -> str | None:
+    def why_not_running(self) -> Text | None:
         """Return the reason why the installed timer will not fire, or None if it will."""
 
     def inaccessible_folders(self, paths: Iterable[str]) -> list[str]:
@@ -57,26 +60,36 @@ class Scheduler(ABC):
         return []
 
 
+class _UnfinishedTool(subprocess.CompletedProcess[bytes]):
+    """The result of a tool that could not start or did not finish, and so gave no message of its own."""
+
+    def __init__(self, command: tuple[str, ...], cause: Text) -> None:
+        super().__init__(command, 127, b"", b"")
+        self.cause = cause
+
+
 def run_tool(*command: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     """Run a scheduler's command-line tool in the C locale, and return its result.
 
-    If the tool cannot start or does not finish, the result has exit code 127, and the reason in its stderr.
+    If the tool cannot start or does not finish, the result has exit code 127, and `check_succeeded` gives the reason.
     """
     try:
-        if finished := run_captured(list(command), _TOOL_SECONDS, stdin, LC_ALL="C"):
-            return finished
-        cause = "it did not finish"
+        finished = run_captured(list(command), _TOOL_SECONDS, stdin, LC_ALL="C")
     except OSError as error:
-        cause = str(error)
-    return subprocess.CompletedProcess(command, 127, b"", cause.encode())
+        return _UnfinishedTool(command, os_reason(error))
+    return finished or _UnfinishedTool(command, tr("it did not finish"))
 
 
 def check_succeeded(finished: subprocess.CompletedProcess[bytes]) -> None:
     """Raise `UserError`, with the tool's own message, if a scheduler's tool failed."""
-    if finished.returncode:
-        stderr = " ".join(finished.stderr.decode(shell.TOOL_ENCODING, "replace").split())
-        raise UserError(
-            Code.SCHEDULER_FAILED,
-            f"{shlex.join(finished.args)} failed: {stderr}",
-            "Put that right, or choose another scheduler: session-sync schedule install --with NAME",
-        )
+    if not finished.returncode:
+        return
+    if isinstance(finished, _UnfinishedTool):
+        cause = finished.cause
+    else:
+        cause = " ".join(finished.stderr.decode(shell.TOOL_ENCODING, "replace").split())
+    # The tool's command is a plain string here, because the user is not meant to run it.
+    message = tr("{tool} failed: {cause}", tool=shlex.join(finished.args), cause=cause)
+    other_scheduler = own_command("schedule", "install", "--with", "NAME")
+    remedy = tr("Put that right, or choose another scheduler: {command}", command=other_scheduler)
+    raise UserError(Code.SCHEDULER_FAILED, message, remedy)

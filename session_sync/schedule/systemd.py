@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.launch import Launch
 from session_sync.schedule.job import Job, parse_launch
 from session_sync.schedule.scheduler import Scheduler, check_succeeded, run_tool
@@ -88,9 +89,9 @@ class Systemd(Scheduler):
         command = shlex.split(" ".join(re.findall(r"(?m)^ExecStart=(.*)", service)))
         return parse_launch(command, dict(assignment.split("=", 1) for assignment in assignments))
 
-    def why_not_running(self) -> str | None:
+    def why_not_running(self) -> Text | None:
         is_active = run_tool("systemctl", "--user", "is-active", f"{self.name}.timer").returncode == 0
-        return None if is_active else f"{self.name}.timer is not active"
+        return None if is_active else tr("{unit} is not active", unit=f"{self.name}.timer")
 
     def _unit_path(self, kind: str) -> Path:
         """Return the path of our unit file of this `kind`, which is "timer" or "service"."""

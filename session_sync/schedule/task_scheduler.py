@@ -11,6 +11,7 @@ from xml.sax.saxutils import escape, unescape
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch, refuse_console_program
 from session_sync.schedule.job import Job, parse_launch
@@ -68,8 +69,8 @@ class TaskScheduler(Scheduler):
         """Map the paths of two files to their texts: the task's XML definition, and the job's variables as JSON."""
         program, *arguments = job.command_with(self._variables_file)
         if "%" in program + "".join(arguments):
-            message = "Task Scheduler would take the % in one of the job's paths for a variable."
-            raise UserError(Code.BAD_PATH, message, "Move the program, or SESSION_SYNC_HOME.")
+            message = tr("Task Scheduler would take the % in one of the job's paths for a variable.")
+            raise UserError(Code.BAD_PATH, message, tr("Move the program, or SESSION_SYNC_HOME."))
         # Windows names a user as DOMAIN\name.
         user = "\\".join(filter(None, [os.environ.get("USERDOMAIN"), getpass.getuser()]))
         fields = {"user": user, "command": f'"{program}"', "arguments": subprocess.list2cmdline(arguments)}
@@ -103,10 +104,11 @@ class TaskScheduler(Scheduler):
         words = " ".join(re.findall(r"<(?:Command|Arguments)>(.*?)</", task))
         return parse_launch([word.strip('"') for word in shlex.split(unescape(words), posix=False)], {})
 
-    def why_not_running(self) -> str | None:
+    def why_not_running(self) -> Text | None:
         # The output may be in UTF-16. Dropping the zero bytes makes its ASCII text searchable either way.
         task_xml = self._run_schtasks("/query", "/xml").stdout.replace(b"\0", b"")
-        return "the task is disabled" if re.search(rb"(?s)<Settings>.*<Enabled>false<.*</Settings>", task_xml) else None
+        is_disabled = re.search(rb"(?s)<Settings>.*<Enabled>false<.*</Settings>", task_xml)
+        return tr("the task is disabled") if is_disabled else None
 
     def _run_schtasks(self, verb: str, *options: str) -> subprocess.CompletedProcess[bytes]:
         """Run schtasks on our task. The task's name includes the user's, because all users share one list of names."""

@@ -11,16 +11,24 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
+from session_sync.errors.os_reasons import os_reason
 from session_sync.git.address import parse_address
-from session_sync.local.environment import KEY_VARIABLE, TOKEN_VARIABLE
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
+from session_sync.local.environment import KEY_VARIABLE, TOKEN_VARIABLE, UNWORDED_VARIABLE
 from session_sync.local.launch import Launch
 from session_sync.system.native import shell
 
-_KEEP_THE_TOKEN = (
-    f"{TOKEN_VARIABLE} is set only in this shell. To keep the token for the companion and the timer, "
-    "run: session-sync login"
+_KEEP_THE_TOKEN = tr(
+    "{variable} is set only in this shell. To keep the token for the companion and the timer, run: {command}",
+    variable=TOKEN_VARIABLE,
+    command=own_command("login"),
 )
-_KEEP_THE_KEY = f"{KEY_VARIABLE} is set only in this shell. To keep the key, run: session-sync init"
+_KEEP_THE_KEY = tr(
+    "{variable} is set only in this shell. To keep the key, run: {command}",
+    variable=KEY_VARIABLE,
+    command=own_command("init"),
+)
 
 
 class CheckStatus(StrEnum):
@@ -33,9 +41,10 @@ class Check(Struct, frozen=True):
     """A check is one line of the output of `doctor`."""
 
     name: str
+    """A fixed name for `--json` and for code. The text output shows a translation of it."""
     status: CheckStatus
-    message: str
-    remedy: str = ""
+    message: Text
+    remedy: Text = ""
     code: Code = Code.NONE
 
     @property
@@ -58,14 +67,14 @@ def find_sign_in_failure(launch: Launch, remote: str) -> Check | None:
         # `login_variables` are the few variables that a scheduler gives every job. `anchor` is the disk's root.
         finished = subprocess.run(
             [*launch.program, "doctor", "--remote-only", "--json"],
-            env=shell.login_variables() | launch.environment,
+            env=shell.login_variables() | launch.environment | {UNWORDED_VARIABLE: "1"},
             cwd=Path.home().anchor,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             **shell.NO_WINDOW,
         )
     except OSError as error:
-        return _start_failure(f"{error.strerror} ({launch.program[0]})")
+        return _start_failure(tr("{cause} ({file})", cause=os_reason(error), file=launch.program[0]))
     last_error_line = "".join(finished.stderr.decode(errors="replace").strip().splitlines()[-1:])
     return first_failed_check(finished.stdout, remote, last_error_line)
 
@@ -81,7 +90,7 @@ def first_failed_check(output: bytes, remote: str, last_error_line: str = "") ->
     with suppress(ValueError):
         checks = msgspec.json.decode(output, type=_DoctorOutput).checks
     if not checks:
-        return _start_failure(last_error_line or "it printed nothing")
+        return _start_failure(last_error_line or tr("it printed nothing"))
     failed = next((check for check in checks if check.status == CheckStatus.FAILED), None)
     if not failed:
         return None
@@ -94,9 +103,8 @@ def first_failed_check(output: bytes, remote: str, last_error_line: str = "") ->
     return failed
 
 
-def _start_failure(cause: str) -> Check:
+def _start_failure(cause: Text) -> Check:
     """Return the failed check which says that the program does not start outside this shell."""
-    message = f"The program does not start on its own: {cause}."
-    return Check(
-        "program", CheckStatus.FAILED, message, "Install session-sync with pipx or uv tool.", Code.DOES_NOT_START
-    )
+    message = tr("The program does not start on its own: {cause}.", cause=cause)
+    remedy = tr("Install session-sync with pipx or uv tool.")
+    return Check("program", CheckStatus.FAILED, message, remedy, Code.DOES_NOT_START)

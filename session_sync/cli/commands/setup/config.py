@@ -10,12 +10,21 @@ from session_sync.cli import completion
 from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result, Table
+from session_sync.i18n.messages import tr
+from session_sync.i18n.reader import set_reader_language
 from session_sync.local.environment import overrides
+from session_sync.local.language import user_language
 from session_sync.local.settings import Settings
 
-config = typer.Typer(
-    help="Names: " + ", ".join(Settings().values()) + ". Switches take true or false, and timeout is in seconds."
-)
+_HELP = f"""
+Names: {", ".join(Settings().values())}.
+
+Switches take true or false, and timeout is in seconds.
+
+The setting language takes en for English, or zh for Chinese. If it is empty, messages follow your locale.
+"""
+
+config = typer.Typer(help=_HELP)
 
 
 @config.command("get")
@@ -23,7 +32,7 @@ config = typer.Typer(
 def config_get(
     context: CommandContext, name: Annotated[str | None, typer.Argument(autocompletion=completion.settings)] = None
 ) -> Result:
-    """Print one setting as it is in effect, or all."""
+    """Print the value in effect for one setting, or for all settings."""
     values = settings_in_effect(context.folders, name)
     if name is None:
         return Result(values, [Table([(key, _format_value(value)) for key, value in values.items()])])
@@ -37,10 +46,16 @@ def config_set(
 ) -> Result:
     """Change one setting. An empty value puts a text setting back to its default."""
     saved = change_setting(context.folders, name, value)
-    lines = [f"{name} is now {_format_value(saved) or 'unset'}."]
+    if name == "language":
+        # The confirmation is already in the new language.
+        set_reader_language(user_language(context.folders))
+    if saved_text := _format_value(saved):
+        lines = [tr("{setting} is now {value}.", setting=name, value=saved_text)]
+    else:
+        lines = [tr("{setting} is now unset.", setting=name)]
     value_in_effect = overrides().get(name, saved)
     if value_in_effect != saved:
-        lines.append("An environment variable overrides it in this shell.")
+        lines.append(tr("An environment variable overrides it in this shell."))
     return Result({name: saved}, lines)
 
 

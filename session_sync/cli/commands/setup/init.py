@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -14,20 +14,31 @@ from session_sync.cli.command import can_ask, command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.keys import new_key_blocks
 from session_sync.cli.output.render import Block, Result, Row, Styled, Table
+from session_sync.cli.questions import ask, ask_yes_or_no, say
 from session_sync.cli.syncing import sync_after_change
 from session_sync.errors.exceptions import UserError, as_user_errors
 from session_sync.harness.companion.hosts import is_installed_in
 from session_sync.harness.home.home import Home
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, sentences, tr, tr_plural
 from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
 from session_sync.system.native import shell
 from session_sync.text import formatting
 
 _STEPS_TO_RECEIVE = [
-    ("Find their projects:", "session-sync workspace scan FOLDER"),
-    ("Receive its sessions:", "session-sync sync"),
+    (tr("Find their projects:"), own_command("workspace", "scan", "FOLDER")),
+    (tr("Receive its sessions:"), own_command("sync")),
 ]
+
+
+class _Offer(NamedTuple):
+    """An offer to install the companion or the timer."""
+
+    question: Text
+    install: Callable[[], Result]
+    step: Row
+    """The benefit and the install command, which are listed among the next steps if the offer is not taken."""
 
 
 @command
@@ -37,19 +48,22 @@ def init(
     branch: Annotated[str | None, typer.Option(help="The branch to sync through [default: main].")] = None,
     host: Annotated[str | None, typer.Option(metavar="NAME", help="What other machines call this one.")] = None,
     create: Annotated[bool, typer.Option("--create", help="Make a bare repository in that folder.")] = False,
-    public: Annotated[bool, typer.Option("--public", help="Use it although anybody can read it.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Use the repository although anybody can read it.")] = False,
     encrypt: Annotated[
         bool | None,
-        typer.Option(help="For an empty repository [default: on a server, and not in a folder].", show_default=False),
+        typer.Option(
+            help="Whether to encrypt an empty repository [default: yes on a server, no in a folder].",
+            show_default=False,
+        ),
     ] = None,
     move: Annotated[bool, typer.Option("--move", help="Copy the whole repository in use into this empty one.")] = False,
     refill: Annotated[
-        bool, typer.Option("--refill", help="The same, from this machine, when the old one is lost.")
+        bool, typer.Option("--refill", help="Fill this empty repository from this machine, if the old one is lost.")
     ] = False,
 ) -> Result:
     """Checks the remote and saves the settings. With no REMOTE yet, it makes a local repository.
 
-    Run again, it fills a branch that was emptied, and rebuilds a sync.json that cannot be read.
+    If you run it again, it refills a branch that was emptied, and rebuilds a sync.json that cannot be read.
     """
     # Questions need a terminal. Passing None tells `initialize` to do without the question.
     ask_for_key = partial(_ask_for_key, context) if shell.is_terminal(sys.stdin) else None
@@ -82,7 +96,13 @@ def init(
     blocks += install_output
     # `to_refill` counts the sessions that were selected before and that this repository lacks. A sync sends them.
     if setup.to_refill:
-        blocks.append(f"Filling it with the {formatting.count(setup.to_refill, 'session')} that you had selected.")
+        blocks.append(
+            tr_plural(
+                "Filling the repository with the {count} session that you had selected.",
+                "Filling the repository with the {count} sessions that you had selected.",
+                setup.to_refill,
+            )
+        )
         result, _ = sync_after_change(context, blocks, connected=setup)
         return result
     return Result({"connected": setup}, [*blocks, *_next_steps(setup, install_steps)])
@@ -90,26 +110,54 @@ def init(
 
 def _connection_blocks(setup: InitResult) -> list[Block]:
     """Describe the repository and this machine after `init`, with any warnings and any new key."""
-    content = f"has {formatting.count(setup.sessions_there, 'session')}" if setup.sessions_there else "is empty"
-    access = "but you cannot push to it" if setup.read_only else "and you can push to it"
-    blocks: list[Block] = [f"Connected to {formatting.path(setup.remote)}. The repository {content}, {access}."]
+    connected = tr("Connected to {remote}.", remote=formatting.path(setup.remote))
+    blocks: list[Block] = [sentences(connected, _describe_repository(setup))]
     # `read_only` is the diagnostic that says why this machine cannot push.
     if setup.read_only:
         blocks += [setup.read_only.message, setup.read_only.remedy]
     if setup.rebuilt:
-        blocks.append("Its list of sessions could not be read, and was rebuilt from those it stores.")
-    local_sessions = f"{formatting.count(setup.sessions_here, 'session')} in {formatting.path(setup.harness_home)}"
-    blocks.append(f'This machine is "{setup.host}", with {local_sessions}.')
+        blocks.append(tr("The repository's list of sessions could not be read, and was rebuilt from those it stores."))
+    blocks.append(
+        tr_plural(
+            'This machine is "{host}", with {count} session in {folder}.',
+            'This machine is "{host}", with {count} sessions in {folder}.',
+            setup.sessions_here,
+            host=setup.host,
+            folder=formatting.path(setup.harness_home),
+        )
+    )
     for warning in setup.warnings:
         blocks += [warning.message, warning.remedy]
     if setup.moved_from:
         blocks += [
-            f"It takes the place of {formatting.path(setup.moved_from)}, which you can delete once no machine uses it.",
-            f"On your other machines, run: {own_command('init', setup.remote)}",
+            tr(
+                "This repository takes the place of {old_remote}, which you can delete once no machine uses it.",
+                old_remote=formatting.path(setup.moved_from),
+            ),
+            tr("On your other machines, run: {command}", command=own_command("init", setup.remote)),
         ]
     if setup.key:
         blocks += new_key_blocks(setup.key)
     return blocks
+
+
+def _describe_repository(setup: InitResult) -> Text:
+    """Say how many sessions the repository has, and whether this machine can push to it."""
+    if not setup.sessions_there:
+        if setup.read_only:
+            return tr("The repository is empty, but you cannot push to it.")
+        return tr("The repository is empty, and you can push to it.")
+    if setup.read_only:
+        return tr_plural(
+            "The repository has {count} session, but you cannot push to it.",
+            "The repository has {count} sessions, but you cannot push to it.",
+            setup.sessions_there,
+        )
+    return tr_plural(
+        "The repository has {count} session, and you can push to it.",
+        "The repository has {count} sessions, and you can push to it.",
+        setup.sessions_there,
+    )
 
 
 def _next_steps(setup: InitResult, install_steps: list[Row]) -> list[Block]:
@@ -120,34 +168,35 @@ def _next_steps(setup: InitResult, install_steps: list[Row]) -> list[Block]:
     steps: list[Row] = []
     if setup.sessions_there:
         steps += _STEPS_TO_RECEIVE
-    steps.append(("Pick a session:", "session-sync list"))
+    steps.append((tr("Pick a session:"), own_command("list")))
     steps += install_steps
     if setup.encrypted:
-        privacy = "It is encrypted before it leaves."
+        privacy = tr("It is encrypted before it leaves.")
     else:
-        privacy = "Whoever can read the repository can read what you add."
-    return [f"Nothing is uploaded until you add it. {privacy}", Table(steps, indent="  ")]
+        privacy = tr("Whoever can read the repository can read what you add.")
+    return [sentences(tr("Nothing is uploaded until you add it."), privacy), Table(steps, indent="  ")]
 
 
 def _ask_for_key(context: CommandContext) -> str:
     """Prompt for the repository's key, without echoing it."""
     context.hide_progress()
-    question = "The repository is encrypted. Its key (`session-sync key show` on another machine)"
-    return str(typer.prompt(question, hide_input=True, err=True))
+    show_key = own_command("key", "show")
+    say(tr("The repository is encrypted. To see its key, run this on another machine: {command}", command=show_key))
+    return ask(tr("The repository's key"), is_secret=True)
 
 
 def _ask_for_home(context: CommandContext, homes: list[Path]) -> Path:
     """Ask which of several harness homes to sync, until the user gives a valid number."""
     rows: list[Row] = [
-        (str(number), formatting.count(len(Home(home).ids()), "session"), formatting.path(home))
+        (str(number), formatting.session_count(len(Home(home).ids())), formatting.path(home))
         for number, home in enumerate(homes, 1)
     ]
     context.print_now(
-        "The harness has several homes on this computer, and one of them can be synced.", Table(rows, indent="  ")
+        tr("The harness has several homes on this computer, and one of them can be synced."), Table(rows, indent="  ")
     )
     by_number = {str(number): home for number, home in enumerate(homes, 1)}
     while True:
-        answer = fold_text(typer.prompt("Which one?", default="1", err=True))
+        answer = fold_text(ask(tr("Which one?"), default="1"))
         if answer in by_number:
             return by_number[answer]
 
@@ -158,27 +207,41 @@ def _offer_companion_and_timer(context: CommandContext) -> tuple[list[Block], li
     Return two lists: the output of the installations, and a (benefit, install command) row for each offer that was
     declined, failed or could not be made.
     """
-    from session_sync.cli.commands.setup.companion import install_companion
-    from session_sync.cli.commands.setup.schedule import install_timer
-
     context.hide_progress()
-    machine = Machine(context.folders)
-    offers: list[tuple[str, str, Callable[[], Result]]] = []
-    if not is_installed_in(machine.home.path):
-        offers.append(("Sync with each turn, and from the web UI", "companion", lambda: install_companion(machine)))
-    if not context.folders.timer_file.exists():
-        offers.append(("Sync every 5 minutes", "schedule", lambda: install_timer(machine, 5, None, dry_run=False)))
     blocks: list[Block] = []
     steps: list[Row] = []
-    for benefit, command_group, install in offers:
-        if can_ask(context) and typer.confirm(
-            f"{benefit}? (as `{command_group} install` does)", default=True, err=True
-        ):
+    for offer in _offers(Machine(context.folders)):
+        if can_ask(context) and ask_yes_or_no(offer.question, default=True):
             try:
                 with as_user_errors():
-                    blocks += install().blocks
+                    blocks += offer.install().blocks
                 continue
             except UserError as error:
                 blocks += [Styled(error.message, "yellow"), error.remedy]
-        steps.append((f"{benefit}:", own_command(command_group, "install")))
+        steps.append(offer.step)
     return blocks, steps
+
+
+def _offers(machine: Machine) -> list[_Offer]:
+    """Return an offer for the companion and one for the timer, leaving out whichever is installed already."""
+    from session_sync.cli.commands.setup.companion import install_companion
+    from session_sync.cli.commands.setup.schedule import install_timer
+
+    offers = []
+    if not is_installed_in(machine.home.path):
+        offers.append(
+            _Offer(
+                tr("Sync with each turn, and from the web UI? This installs the companion."),
+                partial(install_companion, machine),
+                (tr("Sync with each turn, and from the web UI:"), own_command("companion", "install")),
+            )
+        )
+    if not machine.folders.timer_file.exists():
+        offers.append(
+            _Offer(
+                tr("Sync every 5 minutes? This installs the timer."),
+                partial(install_timer, machine, 5, None, dry_run=False),
+                (tr("Sync every 5 minutes:"), own_command("schedule", "install")),
+            )
+        )
+    return offers

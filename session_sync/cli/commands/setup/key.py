@@ -7,10 +7,11 @@ from session_sync.cli.command import Yes, command, confirm
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.keys import encryption_blocks
 from session_sync.cli.output.render import Result
+from session_sync.i18n.messages import tr
 from session_sync.local.key import Key
 from session_sync.machine.machine import Machine
 
-key = typer.Typer(help="Whoever has it, and can read the repository, can read every session in it.")
+key = typer.Typer(help="Whoever has the key, and can read the repository, can read every session in it.")
 
 
 @key.command("show")
@@ -35,14 +36,12 @@ def key_new(context: CommandContext) -> Result:
 def key_rotate(context: CommandContext, yes: Yes = False) -> Result:
     """Encrypt the repository with a new key and drop its history, as after losing a laptop."""
     machine = Machine(context.folders, context.progress)
-    question = (
+    question = tr(
         "This replaces the repository's key and drops its history. Other machines stop until you give them the new key."
     )
     confirm(question, yes=yes)
     encryption = reencrypt(machine, rotates=True)
     assert encryption  # The result is None only for `encrypt`, if the repository is encrypted already.
-    blocks = encryption_blocks(encryption, "under the old key")
-    return Result(
-        {"key": encryption.key},
-        [*blocks, "Also take away a lost machine's login, and change SESSION_SYNC_KEY wherever it is set."],
-    )
+    blocks = encryption_blocks(encryption, tr("under the old key"))
+    reminder = tr("Also take away a lost machine's login, and change SESSION_SYNC_KEY wherever it is set.")
+    return Result({"key": encryption.key}, [*blocks, reminder])

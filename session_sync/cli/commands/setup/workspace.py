@@ -13,6 +13,7 @@ from session_sync.cli.output.render import Block, Result, Table, plain_text
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UsageError
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, joined, tr, tr_plural
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import local_workspaces
 from session_sync.text import formatting
@@ -20,7 +21,9 @@ from session_sync.text import formatting
 if TYPE_CHECKING:
     from session_sync.actions.setup.scan import ProjectMatch
 
-workspace = typer.Typer(help="The harness's own workspaces count without being added.")
+workspace = typer.Typer(help="You need not add the workspaces that the harness already has.")
+
+_SOURCE_WORDS = {"harness": tr("harness"), "added": tr("added by you"), "sessions": tr("synced sessions")}
 
 
 @workspace.command("add")
@@ -28,14 +31,23 @@ workspace = typer.Typer(help="The harness's own workspaces count without being a
 def workspace_add(
     context: CommandContext,
     path: Path,
-    name: Annotated[str | None, typer.Option(help="Its name on other machines [default: the folder's].")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The workspace's name on other machines [default: the folder's name].")
+    ] = None,
     project: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Which of several with one name; `pending` says.")
+        str | None,
+        typer.Option(
+            metavar="KEY", help="Which project is meant, if several have the same name. `pending` shows the KEY."
+        ),
     ] = None,
 ) -> Result:
-    """Make a folder the place for a workspace's sessions, even if others have the same name."""
+    """Receive a workspace's sessions in this folder, even if other folders have the same name."""
     added = add_workspace(context.folders, path, name, project)
-    line = f'Sessions of workspace "{added.name}" will arrive in {formatting.path(added.path)}.'
+    line = tr(
+        'Sessions of workspace "{workspace}" will arrive in {folder}.',
+        workspace=added.name,
+        folder=formatting.path(added.path),
+    )
     return Result({"name": added.name, "path": added.path}, [line])
 
 
@@ -54,28 +66,43 @@ def workspace_scan(
     if certain:
         rows = [(formatting.path(match.folders[0]), match.origin or match.name) for match in certain]
         table = Table(rows, indent="  ")
-        confirm(f"Sessions will arrive in these folders:\n{plain_text([table]).rstrip()}", yes=yes)
+        heading = tr("Sessions will arrive in these folders:")
+        confirm(joined("\n", [heading, plain_text([table]).rstrip()]), yes=yes)
         save_project_folders(context.folders, certain)
         if yes:
             blocks.append(table)  # No question has shown the table, so the output does.
-        blocks.append(f"Added {formatting.count(len(certain), 'workspace')}. Now run: session-sync sync")
+        blocks.append(
+            tr_plural(
+                "Added {count} workspace. Now run: {command}",
+                "Added {count} workspaces. Now run: {command}",
+                len(certain),
+                command=own_command("sync"),
+            )
+        )
     blocks += _unresolved_project_lines(matches)
-    return Result({"found": matches}, blocks or ["No session is waiting for a folder."])
+    return Result({"found": matches}, blocks or [tr("No session is waiting for a folder.")])
 
 
-def _unresolved_project_lines(matches: "list[ProjectMatch]") -> list[str]:
+def _unresolved_project_lines(matches: "list[ProjectMatch]") -> list[Text]:
     """Return lines on the projects whose folder a scan was not sure of, or did not find.
 
     A project is named by its origin if it has one. `match.project` is its workspace key.
     """
-    lines = []
+    lines: list[Text] = []
     for match in matches:
         if match.folders and not match.is_sure:
-            candidates = " or ".join(map(formatting.path, match.folders))
+            candidates = joined(tr(" or "), map(formatting.path, match.folders))
             add_command = own_command("workspace", "add", match.folders[0], "--project", match.project)
-            lines.append(f"{match.origin or match.name} may be {candidates}. To choose: {add_command}")
+            lines.append(
+                tr(
+                    "{project} may be {folders}. To choose: {command}",
+                    project=match.origin or match.name,
+                    folders=candidates,
+                    command=add_command,
+                )
+            )
     if missing := [match.origin or match.name for match in matches if not match.folders]:
-        lines.append(f"Not found: {formatting.listed(missing)}.")
+        lines.append(tr("Not found: {projects}.", projects=formatting.listed(missing)))
     return lines
 
 
@@ -91,25 +118,37 @@ def workspace_move(
     ],
     session: Annotated[
         list[str] | None,
-        typer.Option(help="Only this one, in place of FROM. May be repeated.", autocompletion=completion.sessions),
+        typer.Option(
+            help="Move only this session, in place of FROM. May be repeated.", autocompletion=completion.sessions
+        ),
     ] = None,
 ) -> Result:
-    """Take sessions to a folder that was renamed, or that is the right one. The project's files are not moved."""
+    """Move sessions to another folder, such as one that was renamed. The project's files are not moved."""
     from session_sync.actions.setup.move import move_sessions
 
     if len(places) != (1 if session else 2):
-        raise UsageError(
-            Code.NOTHING_NAMED, "Give FROM and TO, or --session and TO.", "See: session-sync workspace list"
-        )
+        remedy = tr("See: {command}", command=own_command("workspace", "list"))
+        raise UsageError(Code.NOTHING_NAMED, tr("Give FROM and TO, or --session and TO."), remedy)
     source = None if session else places[0]
     moved = move_sessions(context.folders, source, session or [], Path(places[-1]))
-    lines = [f"Moved {formatting.count(len(moved.sessions), 'session')} to {formatting.path(moved.folder)}."]
+    lines = [
+        tr_plural(
+            "Moved {count} session to {folder}.",
+            "Moved {count} sessions to {folder}.",
+            len(moved.sessions),
+            folder=formatting.path(moved.folder),
+        )
+    ]
     for share_id in moved.shares:
-        lines.append(f"Share {share_id[:8]} has moved too. If it allows prompts, they work in that folder.")
+        lines.append(
+            tr("Share {share} has moved too. If it allows prompts, they work in that folder.", share=share_id[:8])
+        )
     # `moved.left` has the sessions that could not be moved, each with the reason.
-    errors = [f"{name} stays, because {reason}." for name, reason in moved.left.items()]
+    errors = [
+        tr("{session} was not moved: {cause}.", session=name, cause=reason) for name, reason in moved.left.items()
+    ]
     if errors:
-        errors.append("Once that is put right, run the same command again.")
+        errors.append(tr("Once that is put right, run the same command again."))
     return Result(moved, lines, errors, ExitCode.NEEDS_USER if errors else ExitCode.DONE)
 
 
@@ -121,8 +160,12 @@ def workspace_list(context: CommandContext) -> Result:
     # The folders come from the settings, from the harness's workspace list, and from the links between workspace keys
     # and folders that earlier syncs saved.
     workspaces = local_workspaces(machine.settings, machine.registry(), machine.load_state().links)
-    rows = [(entry.source, formatting.path(entry.path), entry.name) for entry in workspaces]
-    block = Table(rows, ("FROM", "FOLDER", "NAME")) if rows else "None yet. Add one: session-sync workspace add PATH"
+    rows = [(_SOURCE_WORDS[entry.source], formatting.path(entry.path), entry.name) for entry in workspaces]
+    block: Block
+    if rows:
+        block = Table(rows, (tr("SOURCE"), tr("FOLDER"), tr("NAME")))
+    else:
+        block = tr("There is no workspace yet. Add one: {command}", command=own_command("workspace", "add", "PATH"))
     return Result({"workspaces": workspaces}, [block])
 
 
@@ -131,4 +174,5 @@ def workspace_list(context: CommandContext) -> Result:
 def workspace_remove(context: CommandContext, path: Path) -> Result:
     """Forget a folder that was added, by path or name. Sessions that are in it stay, and go on syncing."""
     folder = remove_workspace(context.folders, path)
-    return Result({"removed": folder}, [f"Forgot {formatting.path(folder)}. Nothing in it was touched."])
+    line = tr("Forgot {folder}. Nothing in it was touched.", folder=formatting.path(folder))
+    return Result({"removed": folder}, [line])
