@@ -13,6 +13,7 @@ from msgspec import Struct, field
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import Text, sentences, tr, with_facts_changed
 from session_sync.local.saved import SavedFile
 from session_sync.share.wire.messages import SOURCE, Admission, Outcome
 from session_sync.system import clock
@@ -23,6 +24,7 @@ MODES = ("view", "write")
 Takedown = Literal["", "complete", "history-kept"]
 """How far an ended share has been cleared from the relay: not yet, wholly, or all but its git history."""
 _OUTCOMES_KEPT = 50
+_LONGEST_AUDIT_FACT = 500
 
 
 class Fork(Struct, frozen=True):
@@ -166,7 +168,7 @@ class AuditEntry(Struct, frozen=True, omit_defaults=True):
     action: str
     viewer: str = ""
     name: str = ""
-    detail: str = ""
+    detail: Text = ""
 
 
 class ShareFolder:
@@ -180,7 +182,13 @@ class ShareFolder:
         self.folder = folder
         self.id = folder.name
         self.path = folder / "share.json"
-        remedy = f"Until it is restored, everything is refused. Or delete its folder, and the relay's share/{self.id}."
+        remedy = sentences(
+            tr("Until the file is restored, everything is refused."),
+            tr(
+                "To give the share up, delete the file's folder, and the branch {branch} on the relay.",
+                branch=f"share/{self.id}",
+            ),
+        )
         self._saved = SavedFile(self.path, Share, Code.AUTHORITY_UNREADABLE, remedy, serialize=_indented_json)
 
     def load(self) -> Share:
@@ -188,7 +196,7 @@ class ShareFolder:
         with suppress(OSError):
             if share := self._saved.load():
                 return share
-        raise UserError(self._saved.code, f"{self.path} cannot be read.", self._saved.remedy)
+        raise UserError(self._saved.code, tr("{file} cannot be read.", file=self.path), self._saved.remedy)
 
     def save(self, share: Share) -> None:
         self._saved.save(share)
@@ -229,13 +237,15 @@ class ShareFolder:
         """Return the file that stores a prompt until it has run, given its viewer's fingerprint and request number."""
         return self.folder / "prompts" / f"{viewer}-{number}"
 
-    def audit(self, action: str, detail: str = "", *, viewer: str = "", name: str = "") -> None:
+    def audit(self, action: str, detail: Text = "", *, viewer: str = "", name: str = "") -> None:
         """Append an entry to the audit trail, which tells the owner who did what in the share.
 
         Call this before making the change that the entry describes. A crash between the two can then repeat an entry,
         but cannot leave a change unrecorded. `viewer` is a fingerprint, and `name` is that viewer's name.
         """
-        entry = AuditEntry(clock.now(), action, viewer, name, detail[:500])
+        entry = AuditEntry(
+            clock.now(), action, viewer, name, with_facts_changed(detail, lambda fact: fact[:_LONGEST_AUDIT_FACT])
+        )
         append_line(self.folder / "audit.jsonl", msgspec.json.encode(entry))
 
     def audit_trail(self) -> list[AuditEntry]:

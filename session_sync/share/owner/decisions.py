@@ -6,6 +6,7 @@ from typing import Any
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import Credential
@@ -138,7 +139,7 @@ def switch_to_other_side(share_folder: ShareFolder, session_id: str) -> None:
     The time of the last shared turn and the list of deleted rows describe the previous side, so both are reset.
     """
     with share_folder.editing() as share:
-        share_folder.audit("share-moved", "to the other side of a conflict, as the owner chose")
+        share_folder.audit("share-moved", tr("to the other side of a conflict, as the owner chose"))
         share.session = session_id
         share.last_turn_at = 0
         share.deleted = ()

@@ -9,6 +9,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import START, Summary, TurnBoundary
+from session_sync.i18n.messages import Text, tr
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import Credential
 from session_sync.share.owner.previews import session_to_share
@@ -47,7 +48,9 @@ class Export:
         """
         root = session_to_share(machine, session)
         if not root.summary.end.turns:
-            raise UserError(Code.CANNOT_SHARE, "The session has no closed turn yet.", "Try again when one has ended.")
+            raise UserError(
+                Code.CANNOT_SHARE, tr("The session has no finished turn yet."), tr("Try again when a turn has ended.")
+            )
         self._machine = machine
         # An `OutgoingLog` is a log prepared for redaction. `WITH_SUBAGENTS` lists the event types that a file includes.
         self._root = OutgoingLog.of(machine, root, WITH_SUBAGENTS)
@@ -55,7 +58,7 @@ class Export:
         self.title = title_for_viewers(self._root)
         self.turns = root.summary.end.turns
         self.counts = PreviewCounts()
-        self.findings: dict[Credential, str] = {}
+        self.findings: dict[Credential, Text] = {}
         """Each secret in what would leave, with where it first appears, such as "turn 3"."""
         # Call `_add_log` for the session and each subagent, including the subagents that a fork has inherited.
         walk_family(root.summary.header.id, self._add_log, inherited=True)
@@ -93,7 +96,7 @@ class Export:
         for finding in exported.outgoing.findings():
             # `stop.events` is the number of exported rows. A secret in a later row does not leave this machine.
             if finding.seq < exported.stop.events:
-                where = "a subagent" if parent else f"turn {history.turn_of(finding.seq)}"
+                where = tr("a subagent") if parent else tr("turn {turn}", turn=history.turn_of(finding.seq))
                 self.findings.setdefault(finding.credential, where)
         return [exported.outgoing.count(exported.stop, self.counts)]
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import BusyError, Diagnostic, UserError
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.health import ReportedProblem, update_reported
 from session_sync.local.saved import SavedFile
@@ -93,10 +94,10 @@ def _mark_reported(folders: Folders, result: ServeResult, *, is_watched: bool) -
             path.unlink(missing_ok=True)
     # Give each problem a key that is the same in every run, so that a problem reported earlier is recognised.
     current_problems = {f"{share_id} {failure.code}": failure.code for share_id, failure in result.failures.items()}
-    current_problems |= {notice.message: notice.code for notice in result.notices}
+    current_problems |= {str(notice.message): notice.code for notice in result.notices}
     current_problems |= {request.share + request.fingerprint: Code.REQUEST_WAITING for request in result.waiting}
     file = SavedFile(
-        folders.reported_share_problems_file, dict[str, ReportedProblem], Code.HEALTH_UNREADABLE, "Delete it."
+        folders.reported_share_problems_file, dict[str, ReportedProblem], Code.HEALTH_UNREADABLE, tr("Delete it.")
     )
     reported = file.load() or {}
     news = update_reported(reported, current_problems)

@@ -12,6 +12,7 @@ from session_sync.harness.format.rows import event_row
 from session_sync.harness.format.tail import ImportSettings
 from session_sync.harness.logs.creating import create_session
 from session_sync.harness.logs.log import LogChangedError
+from session_sync.i18n.messages import Text, tr
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
 from session_sync.model.records import Title
@@ -75,7 +76,7 @@ def _register_viewer(share_folder: ShareFolder, share: Share, public_key: bytes,
     name = mask_secrets(one_line(name)).strip() or "?"
     share_folder.audit("access-requested", viewer=fingerprint, name=name)
     if share.open:
-        share_folder.audit("access-granted", "the share is open", viewer=fingerprint, name=name)
+        share_folder.audit("access-granted", tr("the share needs no approval"), viewer=fingerprint, name=name)
     share.viewers[fingerprint] = Viewer(public_key, name, Admission.ADMITTED if share.open else Admission.WAITING)
     return True
 
@@ -132,7 +133,10 @@ class _Intake:
         if not target:
             target = self._find_or_create_fork(f"ask-{request.number}", request.turn).child
         write_file(self._share_folder.prompt_path(self._fingerprint, request.number), msgspec.msgpack.encode(request))
-        self._audit("prompt-queued", f"#{request.number} to {target}: {mask_secrets(request.text)}")
+        detail = tr(
+            "#{number} to {target}: {prompt}", number=request.number, target=target, prompt=mask_secrets(request.text)
+        )
+        self._audit("prompt-queued", detail)
         return Outcome(request.number, "ask", Code.QUEUED, target)
 
     def _cancel_prompts(self, request: Request) -> Outcome:
@@ -164,7 +168,7 @@ class _Intake:
                 raise
             except (MalformedError, LogChangedError, LockHeldError, OSError, UserError):
                 raise RefusalError(Code.FORK_PREPARE_FAILED) from None
-            self._audit("fork-created", f"{fork_id} after turn {forks[operation].turn}")
+            self._audit("fork-created", tr("{fork} after turn {turn}", fork=fork_id, turn=forks[operation].turn))
             self.new_forks.append(fork_id)
         # The same operation id with another turn is a different request, so the existing fork is the wrong answer.
         if forks[operation].turn != turn:
@@ -208,7 +212,7 @@ class _Intake:
         create_session(machine.logs, header, chain(rows, [[marker]]), settings)
         return turn
 
-    def _audit(self, action: str, detail: str) -> None:
+    def _audit(self, action: str, detail: Text) -> None:
         """Add an entry about this viewer to the share's audit trail, which tells the owner who did what."""
         self._share_folder.audit(action, detail, viewer=self._fingerprint, name=self._viewer.name)
 

@@ -5,9 +5,12 @@ from contextlib import suppress
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFolder, share_folders
+from session_sync.text.formatting import comma_separated
 
 
 def find_share(machine: Machine, text: str) -> ShareFolder:
@@ -23,11 +26,15 @@ def find_share(machine: Machine, text: str) -> ShareFolder:
         matches = _match_title(candidates, text)
     if len(matches) == 1:
         return matches[0]
-    remedy = "See: session-sync share list"
+    remedy = tr("See: {command}", command=own_command("share", "list"))
     if matches:
-        ids = ", ".join(share_folder.id[:8] for share_folder in matches)
-        raise UserError(Code.AMBIGUOUS_SHARE, f'"{text}" matches {ids}.', remedy)
-    raise UserError(Code.UNKNOWN_SHARE, f'"{text}" matches none of your shares.', remedy)
+        ids = comma_separated(share_folder.id[:8] for share_folder in matches)
+        raise UserError(
+            Code.AMBIGUOUS_SHARE,
+            tr('"{text}" matches several of your shares: {shares}.', text=text, shares=ids),
+            remedy,
+        )
+    raise UserError(Code.UNKNOWN_SHARE, tr('"{text}" matches none of your shares.', text=text), remedy)
 
 
 def _match_title(candidates: list[ShareFolder], text: str) -> list[ShareFolder]:
@@ -64,6 +71,16 @@ def find_viewer(share: Share, who: str) -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        remedy = "Ask the person for their fingerprint (session-sync share check), and use that."
-        raise UserError(Code.AMBIGUOUS_VIEWER, f'"{who}" could be {" or ".join(matches)}.', remedy)
-    raise UserError(Code.UNKNOWN_VIEWER, f'Nobody called "{who}" has asked to join.', "See: session-sync share list")
+        remedy = tr(
+            "Use the person's fingerprint instead. They can see it with: {command}",
+            command=own_command("share", "check"),
+        )
+        message = tr(
+            '"{name}" matches several viewers: {fingerprints}.', name=who, fingerprints=comma_separated(matches)
+        )
+        raise UserError(Code.AMBIGUOUS_VIEWER, message, remedy)
+    raise UserError(
+        Code.UNKNOWN_VIEWER,
+        tr('Nobody called "{name}" has asked to join.', name=who),
+        tr("See: {command}", command=own_command("share", "list")),
+    )

@@ -12,6 +12,8 @@ from session_sync.errors.exceptions import UsageError, UserError
 from session_sync.harness.format.capabilities import refuse_unknown_format
 from session_sync.harness.format.history import Finding
 from session_sync.harness.logs.log import Log
+from session_sync.i18n.commands import own_command, own_command_for
+from session_sync.i18n.messages import Text, tr
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.security import encryption
@@ -22,7 +24,7 @@ from session_sync.share.owner.source import outgoing_for, provider_refusal, sour
 from session_sync.share.redaction.outgoing import PreviewCounts
 from session_sync.share.sandbox.grant import is_private_folder
 from session_sync.system import clock
-from session_sync.text.formatting import local_time
+from session_sync.text.formatting import comma_separated, local_time
 
 
 class Preview(Struct, frozen=True):
@@ -34,7 +36,7 @@ class Preview(Struct, frozen=True):
     counts: PreviewCounts
     held: Finding | None
     """The secret that holds the later turns back, if there is one."""
-    provider_fault: str | None
+    provider_fault: Text | None
     """The reason why the session's model provider rules out viewers' prompts, or None if it does not."""
 
 
@@ -44,14 +46,20 @@ def session_to_share(machine: Machine, text: str) -> Log:
     session_id = find_session(machine, machine.load_state(), text, selected_first=False)
     if machine.home.is_in_database(session_id):
         raise UserError(
-            Code.CANNOT_SHARE, "The harness keeps this session in its SQLite store.", "It cannot be read there."
+            Code.CANNOT_SHARE,
+            tr("The harness keeps this session in its SQLite store."),
+            tr("session-sync cannot read the session there, so it cannot be shared."),
         )
     log_file = machine.home.find(session_id)
     if log_file:
         refuse_unknown_format(log_file.format)
     log = machine.logs.read(log_file) if log_file else None
     if not log or log.summary.header.is_subagent:
-        raise UserError(Code.CANNOT_SHARE, "Only a session on this machine can be shared.", "See: session-sync list")
+        raise UserError(
+            Code.CANNOT_SHARE,
+            tr("Only a session on this machine can be shared."),
+            tr("See: {command}", command=own_command("list")),
+        )
     return log
 
 
@@ -116,26 +124,25 @@ def preview_of(machine: Machine, share: Share, log: Log | None) -> Preview:
     return Preview(share, stop.turns, counts, blocking_secret, provider_refusal(machine, log))
 
 
-def terms_of(share: Share) -> str:
-    """Describe the share's terms in one line: its mode, the permissions that are on, and its expiry.
-
-    The word "drive" means that viewers may prompt the shared session itself, and "open" that they need no approval.
-    """
+def terms_of(share: Share) -> Text:
+    """Describe the share's terms in one line: its mode, the permissions that are on, and its expiry."""
+    modes = {"view": tr("view mode"), "write": tr("write mode")}
+    mode = modes.get(share.mode) or share.mode or tr("no mode")
     switches = {
-        "forks": share.allow_fork,
-        "copies": share.allow_import,
-        "drive": share.drive,
-        "web": share.web,
-        "open": share.open,
+        tr("forks allowed"): share.allow_fork,
+        tr("copies allowed"): share.allow_import,
+        tr("prompts to the session itself"): share.drive,
+        tr("web tools allowed"): share.web,
+        tr("no approval needed"): share.open,
     }
-    return ", ".join([share.mode or "no mode", *(name for name, on in switches.items() if on), expiry_of(share)])
+    return comma_separated([mode, *(name for name, on in switches.items() if on), expiry_of(share)])
 
 
-def expiry_of(share: Share) -> str:
+def expiry_of(share: Share) -> Text:
     """Describe when the share expires, in local time."""
     if share.expires_at is None:
-        return "never expires"
-    return f"expires {local_time(share.expires_at, relative=False)}"
+        return tr("never expires")
+    return tr("expires {time}", time=local_time(share.expires_at, relative=False))
 
 
 def parse_expiry(text: str) -> int | None:
@@ -144,7 +151,9 @@ def parse_expiry(text: str) -> int | None:
         return None
     if not (span := clock.parse_duration_ms(text)):
         raise UsageError(
-            Code.BAD_EXPIRY, f'"{text}" is not a length of time.', "Use one like 30m, 24h or 7d, or never."
+            Code.BAD_EXPIRY,
+            tr('"{text}" is not a length of time.', text=text),
+            tr("Use one like 30m, 24h or 7d, or never."),
         )
     return clock.now_ms() + span
 
@@ -164,26 +173,35 @@ def check_grant(machine: Machine, share: Share) -> None:
         folders.cache,
         folders.data,
     ]
+    remedy = tr("Share the session without --allow-fork and --drive, or share a session from a project's own folder.")
     for folder in map(Path.resolve, private):
         # An empty workspace sets no limit on the turn's files, so it is refused like the root folder.
         if not share.workspace or folder.is_relative_to(workspace) or workspace.is_relative_to(folder):
             raise UserError(
                 Code.GRANT_TOO_WIDE,
-                f"Viewers' turns would work in {share.workspace or '/'}, which overlaps {folder}.",
-                "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
+                tr(
+                    "Viewers' turns would work in {workspace}, which overlaps {folder}.",
+                    workspace=share.workspace or "/",
+                    folder=folder,
+                ),
+                remedy,
             )
     if workspace.is_dir() and is_private_folder(workspace):
         raise UserError(
             Code.GRANT_TOO_WIDE,
-            f"Viewers' turns would work in {workspace}, which holds settings or secrets, or is ignored by git.",
-            "Share it without --allow-fork and --drive, or share a session from a project's own folder.",
+            tr(
+                "Viewers' turns would work in {workspace}, which holds settings or secrets, or is ignored by git.",
+                workspace=workspace,
+            ),
+            remedy,
         )
 
 
 def check_terms(machine: Machine, share: Share) -> None:
     """Raise if the title seems to hold a secret, or if viewers' prompts would run in a folder that is too private."""
     if secrets := credentials_in(share.title):
-        raise UsageError(Code.SECRET, f"The title has what looks like {secrets[0].described}.", "Give another --title.")
+        message = tr("The title has what looks like {secret}.", secret=secrets[0].described)
+        raise UsageError(Code.SECRET, message, tr("Give another --title."))
     # Viewers can prompt their forks if `allow_fork` is on, and the shared session itself if `drive` is on.
     takes_prompts = share.allow_fork or share.drive
     if takes_prompts:
@@ -192,6 +210,5 @@ def check_terms(machine: Machine, share: Share) -> None:
 
 def refuse_if_stopped(share: Share) -> None:
     if share.stopped:
-        raise UserError(
-            Code.SHARE_STOPPED, "This share has been stopped.", "Make a new one: session-sync share create SESSION"
-        )
+        remedy = tr("Make a new share: {command}", command=own_command_for("share create", share.session))
+        raise UserError(Code.SHARE_STOPPED, tr("This share has been stopped."), remedy)

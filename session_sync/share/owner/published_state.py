@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from session_sync.harness.format.history import Attachment, TurnBoundary
+from session_sync.i18n.messages import Text
 from session_sync.local.folders import Folders
 from session_sync.share.authority import Share
 from session_sync.share.wire.messages import Stream
@@ -31,7 +32,7 @@ class PublishedLog(Struct, frozen=True):
 class HoldReason(Struct, frozen=True):
     """The reason why a log is not published in full."""
 
-    why: str
+    why: Text
     secret_fingerprint: str = ""
     """The fingerprint of the secret, if that is the reason."""
 

@@ -13,7 +13,8 @@ from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Changes, Tree
 from session_sync.harness.format.history import START
 from session_sync.harness.logs.log import Log, LogChangedError
-from session_sync.i18n.commands import own_command
+from session_sync.i18n.commands import own_command_for
+from session_sync.i18n.messages import tr, tr_plural
 from session_sync.machine.machine import Machine
 from session_sync.security.encryption import VerificationError
 from session_sync.share.authority import Share, ShareFolder, Takedown, Viewer
@@ -29,6 +30,7 @@ from session_sync.share.wire.crypto import Identity
 from session_sync.share.wire.messages import SOURCE, ShareHeader, Stream, ViewerState
 from session_sync.share.wire.relay import FOLDERS, HEADER_FILE, MessageCodec
 from session_sync.system import cache, clock
+from session_sync.text.printable import line_by_line
 
 _MOST_NEW_MAILBOXES_PER_PASS = 200
 _TRUNCATE_EVERY = 25
@@ -105,9 +107,13 @@ class Publisher:
         is_another_home = share.sessions_root != str(home.sessions_root)
         # `listed_stamps` has one entry for each project folder in the home, so it is empty if the home has none.
         if not home.has(share.session) and share.sessions_root and (is_another_home or not home.listed_stamps):
-            message = f"Its session was in {share.sessions_root}, which is missing or not this run's."
-            remedy = "Check DSH_HOME, and that the folder is mounted."
-            raise UserError(Code.HOME_MISSING, f"{message} Nothing was changed.", remedy)
+            message = tr(
+                "The shared session was in {folder}, but that folder is missing, or this run uses another. "
+                "Nothing was changed.",
+                folder=share.sessions_root,
+            )
+            remedy = tr("Check DSH_HOME, and that the folder is mounted.")
+            raise UserError(Code.HOME_MISSING, message, remedy)
 
     def _attempt(self, branch: Branch, advertised: ObjectID | None) -> None:
         """Make one attempt to update the share's branch. Raise `StaleBranchError` to have the caller try again.
@@ -133,7 +139,7 @@ class Publisher:
                 return
             tip_to_replace = tree.tip
         except MalformedError:
-            self._share_folder.audit("relay-restored", "the branch was damaged or too large")
+            self._share_folder.audit("relay-restored", tr("the branch was damaged or too large"))
             tip_to_replace = branch.tips().get(branch.name)
         # The branch gets a new git history, which leaves out what was damaged or may no longer be read.
         try:
@@ -154,7 +160,7 @@ class Publisher:
         was_published = self._share.serial is not None
         if was_published and is_taken_down(tree):
             with self._share_folder.editing() as share:
-                self._share_folder.audit(Code.SHARE_STOPPED, "it was gone from the relay")
+                self._share_folder.audit(Code.SHARE_STOPPED, tr("the share was gone from the relay"))
                 share.stopped = True
                 share.takedown = ""
             raise remote_errors.StaleBranchError
@@ -172,9 +178,7 @@ class Publisher:
         elif share_header.is_recorded and share_header.serial > (self._share.serial or 0):
             # Early releases published a serial without saving it, so their own header would look like the newer
             # publication of a copy. Their headers lack `is_recorded`, and are ignored here.
-            message = "A copy of this machine serves it now, or this one was restored from a backup."
-            stop, forget = (own_command("share", verb, self._share.id[:8]) for verb in ("stop", "forget"))
-            raise UserError(Code.SERVED_ELSEWHERE, message, f"To leave it to the copy: {forget}    To end it: {stop}")
+            raise _served_elsewhere_error(self._share)
 
     def _take_down(self, branch: Branch) -> None:
         """Remove a stopped share from the relay, and record whether its git history went too."""
@@ -210,7 +214,12 @@ class Publisher:
                     # The share takes no more viewers. This flag is saved with the publication, to warn the owner.
                     self._turned_away_a_viewer = True
         if refused := len(inbox) - len(accepted):
-            self._share_folder.audit("messages-refused", f"{refused} forged, damaged, oversized or past the limits")
+            detail = tr_plural(
+                "{count} message was forged, damaged, oversized or past the limits",
+                "{count} messages were forged, damaged, oversized or past the limits",
+                refused,
+            )
+            self._share_folder.audit("messages-refused", detail)
         return accepted
 
     def _publish(self, tree: Tree, mailboxes: dict[str, bytes], takedown: Takedown = "") -> None:
@@ -326,7 +335,7 @@ class Publisher:
                 # The log changed while it was being read. This error makes the caller start the attempt again.
                 raise remote_errors.StaleBranchError from None
             except MalformedError as error:
-                new.hold_reasons[log_id] = HoldReason(f"it cannot be read: {error}")
+                new.hold_reasons[log_id] = HoldReason(tr("its log cannot be read: {cause}", cause=error))
         return source
 
     def _require_source(self, share: Share) -> Log:
@@ -339,7 +348,7 @@ class Publisher:
         if log and log.summary.header.id != share.session:
             raise LogChangedError
         if not log:
-            raise MalformedError("the turns that were shared are no longer on this machine")
+            raise MalformedError(tr("the turns that were shared are no longer on this machine"))
         return log
 
     def _pack_log(
@@ -360,7 +369,11 @@ class Publisher:
             new.stamps |= {relative.file.path: relative.file_stamp, relative.file.next_format_path: ""}
         stop, finding = outgoing.sendable_boundary(share.allowed, count_rows_already_published(old, outgoing))
         if finding:
-            why = f"turn {history.turn_of(finding.seq)} has what looks like {finding.credential.described}"
+            why = tr(
+                "turn {turn} has what looks like {secret}",
+                turn=history.turn_of(finding.seq),
+                secret=finding.credential.described,
+            )
             new.hold_reasons[log_id] = HoldReason(why, finding.credential.fingerprint)
         # A fork's own rows begin at its last turn boundary in common with the shared session, provided that both logs
         # are published at least that far.
@@ -371,6 +384,16 @@ class Publisher:
                 base = last_common
         new.streams[log_id] = packer.publish(old, outgoing, base, stop)
         return outgoing
+
+
+def _served_elsewhere_error(share: Share) -> UserError:
+    """Return the error for a share that has a newer publication on the relay than this machine's last one."""
+    message = tr("A copy of this machine serves the share now, or this machine was restored from a backup.")
+    choices = [
+        tr("To leave the share to the copy: {command}", command=own_command_for("share forget", share.id[:8])),
+        tr("To end the share: {command}", command=own_command_for("share stop", share.id[:8])),
+    ]
+    return UserError(Code.SERVED_ELSEWHERE, message, line_by_line(choices))
 
 
 def _packing_inputs(share: Share) -> object:

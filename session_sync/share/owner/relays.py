@@ -6,6 +6,8 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UsageError, UserError
 from session_sync.git.address import parse_address
 from session_sync.git.tree import Tree
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 from session_sync.repo.layout import SYNC_JSON
 from session_sync.share.authority import Share
@@ -27,8 +29,11 @@ def check_relay(machine: Machine, relay: str | None) -> str:
     Raise `UserError` unless the relay answers, would take a push, and is nobody's sync repository.
     """
     if not (relay := relay or machine.settings.relay):
-        remedy = "Name a repository that your viewers can write to with --relay, or: session-sync config set relay URL"
-        raise UsageError(Code.NO_RELAY, "No relay is set.", remedy)
+        remedy = tr(
+            "Use --relay to name a repository that your viewers can write to, or save one as a setting: {command}",
+            command=own_command("config", "set", "relay", "URL"),
+        )
+        raise UsageError(Code.NO_RELAY, tr("No relay is set."), remedy)
     relay = parse_address(relay).text
     refuse_sync_remote(machine, relay)
     with relay_errors(), owners_branch(machine.folders, machine.settings, relay) as branch:
@@ -68,6 +73,6 @@ def _sync_remote_error() -> UserError:
     """Return the error for a relay that is also a repository through which somebody syncs their sessions."""
     return UserError(
         Code.RELAY_IS_SYNC_REMOTE,
-        "The relay is your sync repository, or somebody's, so viewers could read every session in it.",
-        "Use a separate repository.",
+        tr("The relay is your sync repository, or somebody's, so viewers could read every session in it."),
+        tr("Use a separate repository."),
     )

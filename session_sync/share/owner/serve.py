@@ -6,15 +6,18 @@ from contextlib import AbstractContextManager, contextmanager
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import BusyError, Diagnostic, UserError, catching_bugs
+from session_sync.i18n.commands import own_command_for
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.share.authority import Share, ShareFolder, share_folders
-from session_sync.share.owner.published_state import PublishedState
+from session_sync.share.owner.published_state import HoldReason, PublishedState
 from session_sync.share.owner.status import ServeResult, join_requests_of, save_serve_result
 from session_sync.share.wire.connection import branch_name, owners_branch, relay_errors
 from session_sync.system import cache
 from session_sync.system.locks import exclusive_lock
 from session_sync.system.time_limits import time_limit
+from session_sync.text.formatting import named
 
 WAIT_FOR_OTHER_RUN_SECONDS = 10
 _SECONDS_PER_SHARE = 900
@@ -33,7 +36,7 @@ def serve(
     if not to_serve:
         return result
     by_relay = defaultdict(list)
-    busy = BusyError(Code.BUSY, "Another run is serving the shares.", "The next one publishes this.")
+    busy = BusyError(Code.BUSY, tr("Another run is serving the shares."), tr("The next run publishes this change."))
     with serving_lock(folders, busy, wait=wait):
         for share_folder in to_serve:
             with _recording_failure(result, share_folder.id):
@@ -64,7 +67,7 @@ def _serve_relay(folders: Folders, relay: str, relay_shares: list[ShareFolder], 
         with owners_branch(folders, Settings.load(folders), relay) as branch:
             tips = branch.tips()
         for share_folder in relay_shares:
-            too_long = UserError(Code.DEADLINE, "Serving it took too long.", "The next run tries again.")
+            too_long = UserError(Code.DEADLINE, tr("Serving the share took too long."), tr("The next run tries again."))
             with _recording_failure(result, share_folder.id), time_limit(_SECONDS_PER_SHARE, too_long):
                 share = share_folder.load()
                 published = PublishedState.load(folders, share_folder.id)
@@ -79,12 +82,7 @@ def _serve_relay(folders: Folders, relay: str, relay_shares: list[ShareFolder], 
                 result.published.append(share_folder.id)
                 # The publisher stops a live share if it finds the share gone from the relay. Warn the owner of that.
                 if not share.ended and share_folder.load().stopped:
-                    message = (
-                        f"Share {share_folder.id[:8]} was stopped elsewhere, or its branch was deleted. It has ended."
-                    )
-                    result.notices.append(
-                        Diagnostic(Code.SHARE_STOPPED, message, "To share the session again, make a new one.")
-                    )
+                    result.notices.append(_stopped_elsewhere_notice(share))
 
 
 def _add_status(share: Share, published: PublishedState, share_folder: ShareFolder, result: ServeResult) -> None:
@@ -97,24 +95,15 @@ def _add_status(share: Share, published: PublishedState, share_folder: ShareFold
     if share.is_relay_behind:
         result.relay_behind.append(share.id)
     if share.takedown == "history-kept":
-        message = f"Share {share.id[:8]} has ended and its branch is emptied, but the relay keeps the branch's history."
-        remedy = f"Those who were admitted can still open that. Delete the branch {branch_name(share.id)} on the host."
-        result.notices.append(Diagnostic(Code.HISTORY_KEPT, message, remedy))
+        result.notices.append(_history_kept_notice(share))
     if share.ended:
         return
     result.shares += 1
     result.waiting += join_requests_of(share)
     for log_id, reason in published.hold_reasons.items():
-        subject = f'Share {share.id[:8]} "{share.title}"'
-        if log_id != share.session:
-            subject += f", fork {log_id},"
-        remedy = f"If it is no secret: session-sync share allow {share.id[:8]}" if reason.secret_fingerprint else ""
-        result.notices.append(Diagnostic(Code.HELD, f"{subject} is not published in full: {reason.why}.", remedy))
+        result.notices.append(_held_notice(share, log_id, reason))
     if published.turned_away_a_viewer:
-        message = f"Share {share.id[:8]} has turned a request to join away, because too many are waiting or admitted."
-        result.notices.append(
-            Diagnostic(Code.SHARE_FULL, message, "Approve or deny those who wait; the request comes again.")
-        )
+        result.notices.append(_share_full_notice(share))
     # This file says why a viewer's prompt could not run on this machine.
     if prompt_diagnostic := cache.load(share_folder.folder / "trouble", Diagnostic):
         result.notices.append(prompt_diagnostic)
@@ -123,6 +112,51 @@ def _add_status(share: Share, published: PublishedState, share_folder: ShareFold
     # If a copy of this machine serves the share, the prompts are left to that copy, so that each runs only once.
     if has_prompts and not is_served_elsewhere:
         result.with_prompts.append(share.id)
+
+
+def _stopped_elsewhere_notice(share: Share) -> Diagnostic:
+    message = tr(
+        "Share {share} was stopped elsewhere, or its branch was deleted. It has ended.",
+        share=named(share.id[:8], share.title),
+    )
+    remedy = tr("To share the session again: {command}", command=own_command_for("share create", share.session))
+    return Diagnostic(Code.SHARE_STOPPED, message, remedy)
+
+
+def _history_kept_notice(share: Share) -> Diagnostic:
+    message = tr(
+        "Share {share} has ended and its branch is emptied, but the relay keeps the branch's history.",
+        share=named(share.id[:8], share.title),
+    )
+    remedy = tr(
+        "Viewers who were admitted can still read that history. Delete the branch {branch} on the git server.",
+        branch=branch_name(share.id),
+    )
+    return Diagnostic(Code.HISTORY_KEPT, message, remedy)
+
+
+def _held_notice(share: Share, log_id: str, reason: HoldReason) -> Diagnostic:
+    """Return the warning that the shared session, or a viewer's fork of it, is published only in part."""
+    name = named(share.id[:8], share.title)
+    if log_id == share.session:
+        message = tr("Share {share} is not published in full: {cause}.", share=name, cause=reason.why)
+    else:
+        message = tr(
+            "Fork {fork} of share {share} is not published in full: {cause}.", fork=log_id, share=name, cause=reason.why
+        )
+    remedy: Text = ""
+    if reason.secret_fingerprint:
+        remedy = tr("If it is not a secret: {command}", command=own_command_for("share allow", share.id[:8]))
+    return Diagnostic(Code.HELD, message, remedy)
+
+
+def _share_full_notice(share: Share) -> Diagnostic:
+    message = tr(
+        "Share {share} has turned a request to join away, because too many viewers are waiting or admitted.",
+        share=named(share.id[:8], share.title),
+    )
+    remedy = tr("Approve or deny the viewers who are waiting. The request will then be sent again.")
+    return Diagnostic(Code.SHARE_FULL, message, remedy)
 
 
 @contextmanager

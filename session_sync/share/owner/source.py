@@ -5,6 +5,7 @@ import os
 from session_sync.harness.format.messages import DEEPSEEK, is_title_deleted
 from session_sync.harness.home.patches import settings_of
 from session_sync.harness.logs.log import Log
+from session_sync.i18n.messages import Text, tr
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import mask_secrets
 from session_sync.share.authority import Share, ShareFolder
@@ -49,9 +50,12 @@ def follow_source(machine: Machine, share_folder: ShareFolder) -> None:
     with share_folder.editing() as share:
         share.deleted = deleted
         if share.session != session_id:
-            share_folder.audit("share-moved", f"to {session_id}, after a conflict")
+            share_folder.audit("share-moved", tr("to {session}, after a conflict", session=session_id))
         if share.workspace != workspace:
-            share_folder.audit("folder-changed", f"from {share.workspace} to {workspace}")
+            share_folder.audit(
+                "folder-changed",
+                tr("from {old_folder} to {new_folder}", old_folder=share.workspace, new_folder=workspace),
+            )
             # Update the paths of the files that viewers wrote, so that the owner can still undo those writes.
             ViewerWrites(share_folder).follow_rename(share.workspace, workspace)
         share.session = session_id
@@ -84,15 +88,17 @@ def title_for_viewers(outgoing: OutgoingLog, chosen: str | None = None) -> str:
     return title if title and not is_title_deleted(log.summary, log.rows, title, outgoing.deleted) else "Shared session"
 
 
-def provider_refusal(machine: Machine, log: Log) -> str | None:
+def provider_refusal(machine: Machine, log: Log) -> Text | None:
     """Return why viewers' prompts must not run in this session, or None if they may.
 
     A viewer's turn sends the session's history to DeepSeek, at the address in DEEPSEEK_BASE_URL if that is set. If the
     owner uses another provider or address, the history would reach a server that the owner did not choose.
     """
     if (provider := log.summary.tail.facts.provider) not in (None, DEEPSEEK):
-        return f'the session runs on the provider "{provider}", and prompts can only go to DeepSeek'
+        return tr(
+            'the session runs on the provider "{provider}", and prompts can only go to DeepSeek', provider=provider
+        )
     addresses = {config.get("baseURL") for _, config in settings_of(machine.home.path, "llm-deepseek")}
     if addresses - {None, os.environ.get("DEEPSEEK_BASE_URL")}:
-        return "the harness has a model address of its own, and DEEPSEEK_BASE_URL does not name it"
+        return tr("the harness has a model address of its own, and DEEPSEEK_BASE_URL does not name it")
     return None

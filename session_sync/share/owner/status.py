@@ -110,7 +110,7 @@ def save_serve_result(folders: Folders, result: ServeResult, only: str | None) -
     other_notices = []
     if only:
         other_notices = [
-            notice for notice in before.notices if only[:8] not in notice.message and notice not in result.notices
+            notice for notice in before.notices if only[:8] not in str(notice.message) and notice not in result.notices
         ]
     status = SharingStatus(
         shares=before.shares,

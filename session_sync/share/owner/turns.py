@@ -25,6 +25,8 @@ from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, Logs
 from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.harness.logs.writer import writing
+from session_sync.i18n.commands import other_command
+from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.share.authority import Share, ShareFolder
@@ -49,20 +51,29 @@ _WATCH_SECONDS = 0.1
 _SERVE_EVERY_SECONDS = 5
 _ENDINGS_WRITTEN_BACK = (Code.STEP_LIMIT, Code.CANCELLED)
 """The early endings after which a turn is still kept. A turn that lost its authority leaves nothing in the log."""
+_INSTALL_WITH_EXTRA = other_command("pipx", "install", "--force", "session-sync[share] @ git+URL")
 _REMEDIES = {
-    Code.SDK_MISSING: "Install session-sync with its extra: pipx install --force '.[share]'",
-    Code.FORK_ENFORCEMENT_FAILED: "Install the harness release that the extra names: pipx install --force '.[share]'",
-    Code.MODEL_KEY_MISSING: "Save a key in the harness, or put DEEPSEEK_API_KEY=... in the .env file of its home.",
+    Code.SDK_MISSING: tr(
+        'Install session-sync with its "share" extra, from the URL that you installed it from: {command}',
+        command=_INSTALL_WITH_EXTRA,
+    ),
+    Code.FORK_ENFORCEMENT_FAILED: tr(
+        "To get the matching harness release, reinstall session-sync from its original URL: {command}",
+        command=_INSTALL_WITH_EXTRA,
+    ),
+    Code.MODEL_KEY_MISSING: tr(
+        "Save an API key in the harness, or put DEEPSEEK_API_KEY=... in the .env file of its home."
+    ),
 }
 
 
 class _OwnerSetupError(RefusalError):
     """A refusal that only the owner can put right. The viewer gets the code alone, and the owner the `diagnostic`."""
 
-    def __init__(self, code: Code, cause: str, remedy: str = "") -> None:
-        """Build the owner's diagnostic from `cause`. Without a `remedy`, the usual remedy for `code` is used."""
+    def __init__(self, code: Code, message: Text, remedy: Text = "") -> None:
+        """Build the owner's diagnostic from `message`. Without a `remedy`, the usual remedy for `code` is used."""
         super().__init__(code)
-        self.diagnostic = Diagnostic(code, f"A viewer's prompt did not run: {cause}", remedy or _REMEDIES.get(code, ""))
+        self.diagnostic = Diagnostic(code, message, remedy or _REMEDIES.get(code, ""))
 
 
 def run_prompts(folders: Folders, share_folder: ShareFolder, serve_meanwhile: Callable[[], None]) -> int:
@@ -219,12 +230,13 @@ class _Turn:
             raise RefusalError(Code.TURN_LIMIT)
         # Windows has other ways to name a file, such as short names, which the guard's path checks do not cover.
         if IS_WINDOWS:
-            cause = "its guard does not know Windows's streams, short names and drives."
+            message = tr("A viewer's prompt did not run: on Windows, a turn cannot be confined to its workspace.")
             raise _OwnerSetupError(
-                Code.OWNER_ON_WINDOWS, cause, "Viewers can still read the session, and import a copy."
+                Code.OWNER_ON_WINDOWS, message, tr("Viewers can still read the session, and import a copy.")
             )
         if not importlib.util.find_spec("deepseek_harness"):
-            raise _OwnerSetupError(Code.SDK_MISSING, "the harness's SDK is not installed.")
+            message = tr("A viewer's prompt did not run: the harness's SDK is not installed.")
+            raise _OwnerSetupError(Code.SDK_MISSING, message)
         try:
             self._machine.settings.require_enabled()
             # Refuse a harness home that we cannot write safely, such as a Windows home seen from WSL. Then refuse a
@@ -232,7 +244,8 @@ class _Turn:
             refuse_home_of_other_system(self._machine.home)
             check_grant(self._machine, share)
         except UserError as error:
-            raise _OwnerSetupError(Code.SHARE_NOT_WRITABLE, error.message, error.remedy) from None
+            with_cause = sentences(tr("A viewer's prompt did not run."), error.message)
+            raise _OwnerSetupError(Code.SHARE_NOT_WRITABLE, with_cause, error.remedy) from None
 
     def _lock_target_log(self, share: Share, cleanup: ExitStack) -> Log:
         """Lock the session that the prompt is for until `cleanup` closes, and return its log as read under the lock.
@@ -245,16 +258,22 @@ class _Turn:
             raise RefusalError(Code.SOURCE_UNAVAILABLE)
         # The confined harness can continue only a log in the newest session format, which is the last of `FORMATS`.
         if target.file.format != FORMATS[-1]:
-            cause = f"the session is in format {target.file.format}, which the confined harness cannot continue."
+            message = tr(
+                "A viewer's prompt did not run: the session is in the older format {format}.", format=target.file.format
+            )
             raise _OwnerSetupError(
-                Code.SHARE_NOT_WRITABLE, cause, "Continue it once in a current harness, which converts it."
+                Code.SHARE_NOT_WRITABLE,
+                message,
+                tr("Continue the session once in a current harness, which converts it."),
             )
         source = source_of(machine, share)
         # The model provider of both the target and the shared session must be fit for a viewer's turn.
         for checked_log in filter(None, (target, source)):
             if reason := provider_refusal(machine, checked_log):
                 raise _OwnerSetupError(
-                    Code.SHARE_NOT_WRITABLE, f"{reason}.", "Viewers can still read it, and import a copy."
+                    Code.SHARE_NOT_WRITABLE,
+                    tr("A viewer's prompt did not run: {cause}.", cause=reason),
+                    tr("Viewers can still read the session, and import a copy."),
                 )
         if self._target != SOURCE and target.file.is_locked():
             # A web host holds a fork's lock even if the owner has only looked at the fork, and that would block the
@@ -279,12 +298,15 @@ class _Turn:
         try:
             harness.start()
         except (HarnessError, OSError):
-            raise _OwnerSetupError(Code.FORK_ENFORCEMENT_FAILED, "the harness did not start with its guard.") from None
+            message = tr("A viewer's prompt did not run: the harness could not be started with the limits for viewers.")
+            raise _OwnerSetupError(Code.FORK_ENFORCEMENT_FAILED, message) from None
         try:
             session = harness.resume_session(log_id)
         except (HarnessError, OSError):
             raise _OwnerSetupError(
-                Code.TURN_FAILED, "the harness could not load the session.", "Open it once yourself."
+                Code.TURN_FAILED,
+                tr("A viewer's prompt did not run: the harness could not load the session."),
+                tr("Open the session once in the harness yourself."),
             ) from None
         blocks = self._claim_prompt()
         was_rejected = threading.Event()
@@ -367,7 +389,8 @@ class _Turn:
         # The harness had no API key for the model. That is the owner's fault, so the viewer gets the turn back.
         if "MISSING_CREDENTIAL" in str(end_reason):
             self._refund_turn()
-            raise _OwnerSetupError(Code.MODEL_KEY_MISSING, "the harness has no model key.")
+            message = tr("A viewer's prompt did not run: the harness has no API key for the model.")
+            raise _OwnerSetupError(Code.MODEL_KEY_MISSING, message)
         # Input that is still queued in the log would run later in the owner's own harness, without the guard.
         facts = after.history.facts
         if facts.queued_turns or facts.queued_steps:
@@ -388,5 +411,8 @@ class _Turn:
             return stop_code
         # A turn that ended as "blocked" without a `stop_code` was stopped because the guard could get no decision.
         if end_reason.get("kind") == "blocked":
-            raise _OwnerSetupError(Code.FORK_ENFORCEMENT_FAILED, "the guard got no answer from session-sync.")
+            message = tr(
+                "A viewer's prompt did not run: the harness asked session-sync for permission, and got no answer."
+            )
+            raise _OwnerSetupError(Code.FORK_ENFORCEMENT_FAILED, message)
         return Code.ANSWERED if end_reason.get("kind") == "completed" else Code.TURN_FAILED

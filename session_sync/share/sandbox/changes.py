@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import BusyError
+from session_sync.i18n.messages import tr
 from session_sync.local.saved import SavedFile
 from session_sync.share.authority import ShareFolder
 from session_sync.system.files import read_if_present, write_file
@@ -65,7 +66,9 @@ class ViewerWrites:
         # A saved copy may be all that is left of a file that a viewer overwrote. The copies therefore go into
         # `displaced/`, which `uninstall` does not delete.
         self._copies_folder = share_folder.folder.parents[1] / "displaced" / f"share-{share_folder.id}"
-        remedy = f"Restore or delete it. The files that viewers replaced are in {self._copies_folder}."
+        remedy = tr(
+            "Restore or delete it. The files that viewers replaced are in {folder}.", folder=self._copies_folder
+        )
         self._writes_file = SavedFile(
             share_folder.folder / "changes.json", list[ViewerWrite], Code.CHANGES_UNREADABLE, remedy
         )
@@ -112,7 +115,7 @@ class ViewerWrites:
         Release 0.1 wrote such files without saving copies. The audit trail has each file's original path, which is
         `first_path` if the workspace has been renamed since.
         """
-        written = {entry.detail for entry in self._share_folder.audit_trail() if entry.action == "file-written"}
+        written = {str(entry.detail) for entry in self._share_folder.audit_trail() if entry.action == "file-written"}
         return sorted(written - {write.first_path or write.path for write in self._load()})
 
     def in_effect(self) -> list[ViewerWrite]:
@@ -129,7 +132,7 @@ class ViewerWrites:
 
         Raise `BusyError` if a turn is running.
         """
-        busy = BusyError(Code.BUSY, "A viewer's turn is running.", "Wait for it, or revoke that viewer first.")
+        busy = BusyError(Code.BUSY, tr("A viewer's turn is running."), tr("Wait for it, or revoke that viewer first."))
         with exclusive_lock(self._share_folder.folder / "turn.lock", busy):
             self.after_writing()
             yield

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct, field
 
 from session_sync.errors.codes import Code
+from session_sync.i18n.messages import Text, tr
 from session_sync.share.authority import Share, ShareFolder
 from session_sync.share.sandbox.changes import LARGEST_FILE_BYTES, ViewerWrites
 from session_sync.share.sandbox.grant import PATH_ARGUMENTS, SEARCHES, WRITES, Grant, tools_of
@@ -54,14 +55,15 @@ def decide(share_folder: ShareFolder, fingerprint: str, number: int, question: Q
     The guard asks whether a model request ("step") or a tool "call" may start, and which search "hits" may be shown.
     With "wrote", it reports a finished write. `number` is the prompt's request number.
 
-    The answer has `allow`, with the `refusal` if `allow` is false. For hits, it has the `paths` that may be shown.
+    The answer has `allow`, and if that is false, the `refusal` in English for the model. For hits, it has the `paths`
+    that may be shown.
     """
     share = share_folder.load()
     if question.kind == "wrote":
         written = Path(question.cwd, *question.paths).resolve()
         if ViewerWrites(share_folder).after_writing(written):
             share_folder.audit("file-written", str(written), viewer=fingerprint, name=share.viewers[fingerprint].name)
-    refusal: str | None = turn_refusal(share, fingerprint, number)
+    refusal: Text | None = turn_refusal(share, fingerprint, number)
     # The process that started the turn enforces its time limit. If that process has died, the turn must stop.
     if not refusal and not _is_supervised(share_folder):
         refusal = Code.INTERRUPTED
@@ -73,7 +75,7 @@ def decide(share_folder: ShareFolder, fingerprint: str, number: int, question: Q
     if question.kind == "call":
         refusal = refusal or _call_refusal(share, question)
         _record_call(share_folder, share, fingerprint, question, refusal)
-    return {"allow": False, "refusal": refusal} if refusal else {"allow": True}
+    return {"allow": False, "refusal": str(refusal)} if refusal else {"allow": True}
 
 
 def _close_at_step_limit(share_folder: ShareFolder, fingerprint: str, number: int) -> Code | None:
@@ -89,14 +91,15 @@ def _close_at_step_limit(share_folder: ShareFolder, fingerprint: str, number: in
 
 
 def _record_call(
-    share_folder: ShareFolder, share: Share, fingerprint: str, question: Question, refusal: str | None
+    share_folder: ShareFolder, share: Share, fingerprint: str, question: Question, refusal: Text | None
 ) -> None:
     """Audit a tool call that was refused, or one that may write. For a write, first save a copy of the file."""
     path = _path_argument(question)
     subject = f"{question.tool} {path}" if path else question.tool
     name = share.viewers[fingerprint].name
     if refusal:
-        share_folder.audit("call-refused", f"{subject}: {refusal}", viewer=fingerprint, name=name)
+        detail = tr("{call}: {cause}", call=subject, cause=refusal)
+        share_folder.audit("call-refused", detail, viewer=fingerprint, name=name)
     elif question.tool in WRITES:
         ViewerWrites(share_folder).before_writing(Path(question.cwd, str(path)).resolve(), fingerprint)
         share_folder.audit("write-permitted", subject, viewer=fingerprint, name=name)
@@ -108,10 +111,10 @@ def _path_argument(question: Question) -> object:
     return question.arguments.get(PATH_ARGUMENTS.get(question.tool, ""), default)
 
 
-def _call_refusal(share: Share, question: Question) -> str | None:
-    """Return why the tool call may not run, in words for the model, or None if it may."""
+def _call_refusal(share: Share, question: Question) -> Text | None:
+    """Return why the tool call may not run, or None if it may."""
     if question.tool not in tools_of(share):
-        return "this share does not allow that tool"
+        return tr("this share does not allow that tool")
     # A tool that takes no path needs no further check.
     if question.tool not in PATH_ARGUMENTS:
         return None
@@ -121,7 +124,7 @@ def _call_refusal(share: Share, question: Question) -> str | None:
     target = Path(question.cwd, str(path))
     # A file is copied before each write, so that the owner can undo the write. A huge file is therefore refused.
     is_too_large = question.tool in WRITES and target.exists() and target.stat().st_size > LARGEST_FILE_BYTES
-    return "that file is too large to keep a copy of" if is_too_large else None
+    return tr("that file is too large to keep a copy of") if is_too_large else None
 
 
 def _is_supervised(share_folder: ShareFolder) -> bool:

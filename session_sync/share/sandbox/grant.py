@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from session_sync.git.gitignore import Checkout
+from session_sync.i18n.messages import Text, tr
 from session_sync.share.authority import Share
 
 PATH_ARGUMENTS = {
@@ -96,7 +97,7 @@ class Grant:
         self._forbidden_paths = [path for path in forbidden if path.is_relative_to(self._root)]
         self._checkout = Checkout(self._root)
 
-    def refusal(self, cwd: str, path: object, *, writing: bool = False) -> str | None:
+    def refusal(self, cwd: str, path: object, *, writing: bool = False) -> Text | None:
         """Return why a tool may not use the path, or None if it may.
 
         The path is judged both as it was given and by where its links lead.
@@ -104,22 +105,22 @@ class Grant:
         `writing` means that the tool would change the file, for which stricter rules apply.
         """
         if not isinstance(path, str) or "\0" in path or not os.path.isabs(cwd):
-            return "that is not a usable path"
+            return tr("that is not a usable path")
         given = Path(cwd, path)
         real = Path(os.path.realpath(given))
         if not real.is_relative_to(self._root):
-            return "that is outside the shared workspace"
+            return tr("that is outside the shared workspace")
         names = [*self._names_below_root(real), *self._names_below_root(given)]
         # A file that git ignores, or that has a protected name such as `.env`, may hold secrets.
         is_ignored = any(map(self._checkout.ignores, {real, Path(os.path.normpath(given))}))
         if is_ignored or any(map(_PROTECTED.fullmatch, names)) or any(map(real.is_relative_to, self._forbidden_paths)):
-            return "that file is not part of the share"
+            return tr("that file is not part of the share")
         # `_RUNS_BY_ITSELF` matches hidden files, and files that the owner's tools run without being asked.
         if writing and (any(map(_RUNS_BY_ITSELF.fullmatch, names)) or self._could_be_executed(real)):
-            return "that file is hidden, or could run on the owner's machine by itself"
+            return tr("that file is hidden, or could run on the owner's machine by itself")
         # A pipe or a device could block the turn, or reach something outside the workspace.
         if real.exists() and not (real.is_file() or real.is_dir()):
-            return "that is not an ordinary file"
+            return tr("that is not an ordinary file")
         return None
 
     def _names_below_root(self, path: Path) -> list[str]:

@@ -12,6 +12,7 @@ from session_sync.errors.exceptions import BusyError, MalformedError, UserError
 from session_sync.git.branch import Branch, retry_races
 from session_sync.git.remote_errors import StaleBranchError
 from session_sync.git.tree import Tree
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.security.encryption import VerificationError
@@ -258,7 +259,7 @@ def connect_as_viewer(folders: Folders, link: Link) -> Iterator[ViewerConnection
     settings = Settings.load(folders)
     settings.require_enabled()
     timeout = settings.timeout
-    busy = BusyError(Code.BUSY, "Another command is using this share.", "Try again when it has finished.")
+    busy = BusyError(Code.BUSY, tr("Another command is using this share."), tr("Try again when it has finished."))
     try:
         with (
             relay_errors(),
@@ -278,7 +279,7 @@ def load_saved_copy(folders: Folders, link: Link) -> SharedSession | None:
         try:
             return decrypt_payload((saved_payloads_folder(folders, link.id) / payload.digest).read_bytes(), payload)
         except VerificationError:
-            raise MalformedError("the copy that was kept of it is damaged") from None
+            raise MalformedError(tr("the copy that was saved on this machine is damaged")) from None
 
     joined = joined_file(folders, link.id).load()
     # `joined.read` is the viewer state as of the last reading. It lists the saved payloads.

@@ -20,6 +20,7 @@ from session_sync.harness.format.scanner import Scanner
 from session_sync.harness.format.tail import ImportSettings, Notice
 from session_sync.harness.logs.creating import create_session
 from session_sync.harness.logs.log import Log
+from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import show_new_session
 from session_sync.model.records import Title
@@ -110,17 +111,17 @@ def _checked_family(machine: Machine, shared: SharedSession, root: Stream) -> di
             # The share lacks this subagent, so its id would stay unchanged in the copy. If a local session has that id,
             # the copy would claim the local session as its subagent.
             if machine.home.has(log_id) and parent and log_id in summaries[parent].children():
-                raise MalformedError("it names a session of this machine as its subagent")
+                raise MalformedError(tr("it names a session of this machine as its subagent"))
             return []
         if parent and not (stream.header.is_subagent and stream.header.parent_session == parent):
-            raise MalformedError("a subagent does not name its parent")
+            raise MalformedError(tr("a subagent does not name its parent"))
         _refuse_if_unloadable(machine, Summary(stream.header))
         scanner = Scanner(Summary(stream.header))
         for rows in shared.rows(stream):
             scanner.feed(rows)
         summaries[log_id] = scanner.summary()
         if summaries[log_id].tail.open_turn:
-            raise MalformedError("it ends in the middle of a turn")
+            raise MalformedError(tr("it ends in the middle of a turn"))
         _refuse_if_unloadable(machine, summaries[log_id])
         return [summaries[log_id]]
 
@@ -134,9 +135,12 @@ def _refuse_if_unloadable(machine: Machine, summary: Summary) -> None:
     # `obstacle` returns a code and a detail that say why the harness could not load the log, or None if it could.
     match machine.capabilities().obstacle(summary):
         case Code.UNKNOWN_EVENT, detail:
-            message = f"It has events that the harness here may not know: {detail}."
-            raise UserError(Code.UNKNOWN_EVENT, message, "If it does, add them to the setting extra_event_types.")
+            message = tr("The session has events that the harness here may not know: {events}.", events=detail)
+            remedy = tr("If the harness does know them, add them to the setting extra_event_types.")
+            raise UserError(Code.UNKNOWN_EVENT, message, remedy)
         case Code.HARNESS_UNKNOWN, detail:
-            raise UserError(Code.HARNESS_UNKNOWN, f"It cannot be imported: {detail}.", NAME_THE_RELEASE)
+            message = tr("The session cannot be imported: {cause}.", cause=detail)
+            raise UserError(Code.HARNESS_UNKNOWN, message, NAME_THE_RELEASE)
         case code, detail:
-            raise UserError(code, f"It cannot be imported: {detail}.", "Upgrade the harness, and start one session.")
+            message = tr("The session cannot be imported: {cause}.", cause=detail)
+            raise UserError(code, message, tr("Upgrade the harness, and start one session."))

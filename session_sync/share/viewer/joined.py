@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from session_sync.errors.codes import Code
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.share.wire.link import Link, parse_link
@@ -42,7 +43,7 @@ def joined_file(folders: Folders, share_id: str) -> SavedFile[JoinedShare]:
     """Return the file in which the viewer's `JoinedShare` for this share is saved."""
     path = folders.joined / f"{share_id}.share"
     parse = partial(msgspec.msgpack.decode, type=JoinedShare)
-    remedy = "Delete it, and join the share again."
+    remedy = tr("Delete it, and join the share again.")
     return SavedFile(path, JoinedShare, Code.JOINED_UNREADABLE, remedy, parse, msgspec.msgpack.encode)
 
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.machine.lookup import fold_text
 from session_sync.share.viewer.connection import connect_as_viewer
@@ -32,9 +33,12 @@ def find_link(folders: Folders, text: str, *, guesses: bool = True) -> Link:
         shares = all_joined(folders)
         matches = _guess_by_title(shares, text) if guesses else _match_title(shares, text)
     if len(matches) != 1:
-        choices = ", ".join(formatting.named(link.id[:8], joined.title) for link, joined in shares.items())
+        choices = formatting.comma_separated(
+            formatting.named(link.id[:8], joined.title) for link, joined in shares.items()
+        )
         code = Code.AMBIGUOUS_SHARE if matches else Code.UNKNOWN_SHARE
-        raise UserError(code, f'"{text}" does not name one of the shares that you joined.', f"Use one of: {choices}")
+        message = tr('"{text}" does not name one of the shares that you joined.', text=text)
+        raise UserError(code, message, tr("Use one of: {choices}", choices=choices))
     return matches[0]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from session_sync.errors.codes import Code
+from session_sync.i18n.messages import tr
 from session_sync.share.viewer.shared_session import SharedSession
 from session_sync.share.wire.messages import Stream
 from session_sync.share.wire.refusals import RefusalError
@@ -62,13 +63,13 @@ def transcript_of(shared: SharedSession, fork: str | None, last: int | None) -> 
 def fork_heading(fork: Stream) -> Item:
     """Return the heading that stands above a fork's turns in a transcript."""
     # The slice takes the eight digits after "session-". `base_turns` counts the turns that the fork inherited.
-    name = f"Your fork {one_line(fork.header.id)[8:16]}, after turn {fork.base_turns}"
+    name = tr("Your fork {fork}, after turn {turn}", fork=one_line(fork.header.id)[8:16], turn=fork.base_turns)
     return Item("turn", name, time=fork.header.created_at)
 
 
 def held_note() -> Item:
     """Return the transcript note that tells a viewer that the owner's machine has not published the later turns."""
-    return Item("note", "Later turns are held back on the owner's machine.")
+    return Item("note", tr("Later turns are held back on the owner's machine."))
 
 
 def turns_of(shared: SharedSession, stream: Stream, after: int, through: int | None = None) -> Iterator[Item]:
@@ -82,4 +83,4 @@ def _turns_with_notes(shared: SharedSession, stream: Stream, after: int) -> Iter
     if stream.held:
         yield held_note()
     if stream.running:
-        yield Item("note", "A turn is running.")
+        yield Item("note", tr("A turn is running."))

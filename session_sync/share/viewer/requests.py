@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError, UserError
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.share.viewer.connection import ViewerConnection
 from session_sync.share.viewer.reading import find_fork, stream_of, turns_of
@@ -96,7 +98,9 @@ def request_cancel(connection: ViewerConnection) -> SentRequest:
     # prompt waits or runs there.
     if not (connection.joined.requests or any(outcome.is_open for outcome in connection.admitted().outcomes)):
         raise UserError(
-            Code.NOTHING_TO_CANCEL, "You have no prompt waiting or running.", "See: session-sync share status"
+            Code.NOTHING_TO_CANCEL,
+            tr("You have no prompt waiting or running."),
+            tr("See: {command}", command=own_command("share", "status")),
         )
     return SentRequest(connection.send("cancel"))
 
@@ -107,8 +111,13 @@ def checked_prompt(text: str, attached: list[Path], *, has_two_targets: bool) ->
     `has_two_targets` says that the user gave both --fork and --source. The request gets its number when it is sent.
     """
     if not 0 < len(text.strip()) <= MAX_PROMPT or len(attached) > _MOST_ATTACHMENTS or has_two_targets:
-        limits = f"A prompt has 1 to {MAX_PROMPT:,} characters, at most 4 attachments, and either --fork or --source."
-        raise UsageError(Code.BAD_PROMPT, limits, "Nothing was sent.")
+        limits = tr(
+            "A prompt needs 1 to {characters} characters and at most {attachments} attachments, "
+            "and cannot have both --fork and --source.",
+            characters=f"{MAX_PROMPT:,}",
+            attachments=_MOST_ATTACHMENTS,
+        )
+        raise UsageError(Code.BAD_PROMPT, limits, tr("Nothing was sent."))
     prompt = Request(
         0, "ask", text=text.strip().encode(errors="replace").decode(), uploads=[*map(_read_upload, attached)]
     )
@@ -127,7 +136,7 @@ def wait_for(folders: Folders, progress: Progress, link: Link, number: int, time
             return result
         if isinstance(result, Code):
             last_state = result
-        progress("Sent. Waiting for the owner's machine", 0, None)
+        progress(tr("Sent. Waiting for the owner's machine"), 0, None)
     raise RefusalError(last_state)
 
 

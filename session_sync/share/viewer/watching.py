@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.share.viewer.connection import ViewerConnection, connect_as_viewer
 from session_sync.share.viewer.reading import fork_heading, held_note, stream_of, transcript_of, turns_of
@@ -103,7 +104,7 @@ class Follower:
             items.insert(0, fork_heading(stream))
         elif self._output_ends_in_a_fork:
             # The last printed turns were a fork's, so a heading must show that the session itself continues here.
-            items.insert(0, Item("turn", "The session itself", time=items[0].time))
+            items.insert(0, Item("turn", tr("The session itself"), time=items[0].time))
         self._output_ends_in_a_fork = bool(fork_id)
         return items
 
@@ -119,7 +120,7 @@ class Follower:
         # repeated.
         if _turn_start_time(shared, stream, shown_stream.turns) == last_turn_began:
             return list(turns_of(shared, stream, shown_stream.turns))
-        note = Item("note", "Turns above have been replaced on the owner's machine. This is the session now.")
+        note = Item("note", tr("Turns above have been replaced on the owner's machine. This is the session now."))
         return [note, *turns_of(shared, stream, stream.base_turns)]
 
 

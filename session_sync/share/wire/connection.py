@@ -9,6 +9,7 @@ from session_sync.errors.exceptions import UserError
 from session_sync.git.address import Address, parse_address
 from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.git.remote import open_branch
+from session_sync.i18n.messages import tr
 from session_sync.local.environment import token_source
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
@@ -44,7 +45,7 @@ def open_relay(
     """
     address = parse_address(relay)
     variable = _token_variable(address)
-    advice = f"Put a token that may read and write the relay in {variable}."
+    advice = tr("Put a token that may read and write the relay in {variable}.", variable=variable)
     options = RemoteOptions(timeout, token_source(variable, token_command, timeout), advice, max_bytes=max_bytes)
     return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", options)
 

@@ -10,6 +10,7 @@ from nacl.signing import SigningKey, VerifyKey
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
+from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.security.encryption import VerificationError
 from session_sync.system.files import read_if_present, write_file
@@ -35,8 +36,9 @@ class Identity:
         try:
             self._key = SigningKey(bytes.fromhex(key_hex.decode("utf-8-sig")))
         except ValueError:
-            remedy = "Restore it. If you delete it instead, your shares have to be made or joined again."
-            raise UserError(Code.KEY_UNREADABLE, f"{folders.key_file} is not a key.", remedy) from None
+            remedy = tr("Restore it. If you delete it instead, your shares have to be made or joined again.")
+            message = tr("{file} does not hold a valid key for sharing.", file=folders.key_file)
+            raise UserError(Code.KEY_UNREADABLE, message, remedy) from None
         self.public = bytes(self._key.verify_key)
 
     def sign(self, purpose: bytes, message: object) -> bytes:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
+from session_sync.i18n.messages import tr
 
 PREFIX = "session-sync:share/1/"
 _ID, _OWNER, _SECRET, _RELAY = slice(0, 8), slice(8, 40), slice(40, 72), slice(72, None)
@@ -48,8 +49,8 @@ def parse_link(text: str) -> Link:
             raise ValueError
         return Link(body[_ID].hex(), body[_OWNER], body[_SECRET], body[_RELAY].decode())
     except ValueError:
-        remedy = f"Copy it again; it is one long word that starts with {PREFIX}"
-        raise UsageError(Code.BAD_LINK, "The link is mistyped or cut short.", remedy) from None
+        remedy = tr("Copy it again; it is one long word that starts with {prefix}", prefix=PREFIX)
+        raise UsageError(Code.BAD_LINK, tr("The link is mistyped or cut short."), remedy) from None
 
 
 def _checksum(body: bytes) -> bytes:

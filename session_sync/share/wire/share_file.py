@@ -17,6 +17,7 @@ from msgspec import Meta, Struct
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.harness.format.rows import BATCH_BYTES, Count
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.key import Key
 from session_sync.security import encryption
 from session_sync.security.encryption import VerificationError
@@ -37,7 +38,7 @@ class FileKey(Key, frozen=True):
     """The key that opens one share file."""
 
     PREFIX: ClassVar = "ssf1"
-    WHERE: ClassVar = "from the message that it came in."
+    COPY_AGAIN: ClassVar[Text] = tr("Copy the whole key again from the message that it came in.")
 
 
 class ShareFileContents(Struct, frozen=True):
@@ -132,19 +133,27 @@ def open_share_file(path: Path, key: FileKey) -> Iterator[ShareFileReader]:
     if (first_line := _first_line(path)) != _FIRST_LINE:
         # The format's version follows `_MAGIC`. Ours is 1, and an empty version means that the file was cut short.
         if first_line.startswith(_MAGIC) and first_line[len(_MAGIC) :].strip() not in (b"", b"1"):
-            raise UserError(Code.BAD_SHARE_FILE, f"{path} was made by a newer release.", "Upgrade session-sync.")
-        reason = "is not a whole file from `share export`" if os.path.isfile(path) else "is not a file"
-        raise UserError(Code.BAD_SHARE_FILE, f"{path} {reason}.", "Check its name, or ask for it again.")
+            raise UserError(
+                Code.BAD_SHARE_FILE, tr("{file} was made by a newer release.", file=path), tr("Upgrade session-sync.")
+            )
+        if os.path.isfile(path):
+            message = tr("{file} is not a share file, or is incomplete.", file=path)
+        else:
+            message = tr("{file} is not a file.", file=path)
+        raise UserError(Code.BAD_SHARE_FILE, message, tr("Check its name, or ask for it again."))
     try:
         with path.open("rb") as file:
             yield ShareFileReader(file, key)
     except VerificationError:
-        message = f"{path} does not open with this key: it is another file's, or the file was cut or changed."
-        raise UserError(Code.BAD_SHARE_FILE, message, "Each export has its own key. Ask for both again.") from None
+        message = tr(
+            "{file} does not open with this key: the key is another file's, or the file is incomplete or was changed.",
+            file=path,
+        )
+        remedy = tr("Each export has its own key. Ask for the file and its key again.")
+        raise UserError(Code.BAD_SHARE_FILE, message, remedy) from None
     except MalformedError as error:
-        raise UserError(
-            Code.BAD_SHARE_FILE, f"The session in {path} cannot be read: {error}.", "Ask for it again."
-        ) from None
+        message = tr("The session in {file} cannot be read: {cause}.", file=path, cause=error)
+        raise UserError(Code.BAD_SHARE_FILE, message, tr("Ask for the file again.")) from None
 
 
 def _first_line(path: Path) -> bytes:
@@ -159,7 +168,9 @@ def _refuse_if_too_large(size: int, streams: list[Stream]) -> None:
     """Raise `UserError` if a share file of `size` bytes is too large, or if its streams are too large once unpacked."""
     unpacked_size = sum(payload.size for stream in streams for payload in stream.payloads)
     if size > _LARGEST_FILE or unpacked_size > _LARGEST_UNPACKED:
-        limits = f"{formatting.size(_LARGEST_FILE)}, or {formatting.size(_LARGEST_UNPACKED)} unpacked"
-        raise UserError(
-            Code.BAD_SHARE_FILE, f"A share file has at most {limits}.", "Share an earlier fork of the session."
+        message = tr(
+            "A share file has at most {size}, or {unpacked_size} unpacked.",
+            size=formatting.size(_LARGEST_FILE),
+            unpacked_size=formatting.size(_LARGEST_UNPACKED),
         )
+        raise UserError(Code.BAD_SHARE_FILE, message, tr("Share an earlier fork of the session."))
