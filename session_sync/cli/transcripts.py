@@ -10,6 +10,7 @@ from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Passage, Result
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
+from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 from session_sync.system.files import replacing
 from session_sync.transcript.items import Transcript
@@ -17,7 +18,9 @@ from session_sync.transcript.markdown import as_markdown
 from session_sync.transcript.text import for_terminal
 
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
-Html = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write one self-contained page.")]
+Html = Annotated[
+    Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Save it as one self-contained HTML page.")
+]
 Full = Annotated[bool, typer.Option("--full", help="In a terminal, print all reasoning, tool output and subagents.")]
 Last = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N turns.")]
 
@@ -30,10 +33,10 @@ def transcript_result(
     With `full`, terminal text includes all reasoning, tool output and subagents. `is_paged` sends long text to a pager.
     """
     if markdown and html:
-        raise UsageError(Code.TWO_FORMATS, "--markdown and --html exclude each other.", "Use one of them.")
+        raise UsageError(Code.TWO_FORMATS, tr("--markdown and --html exclude each other."), tr("Use one of them."))
     if html:
         target = _write_page(context, transcript, html)
-        return Result({"title": transcript.title, "html": str(target)}, [f"Wrote {html}."])
+        return Result({"title": transcript.title, "html": str(target)}, [tr("Wrote {file}.", file=html)])
     if context.wants_json:
         return Result({"title": transcript.title, "items": list(transcript.items)})
     if markdown:
@@ -54,7 +57,8 @@ def _write_page(context: CommandContext, transcript: Transcript, path: Path) -> 
     protected_folders = (home.path, home.sessions_root, context.folders.config, context.folders.state)
     replaces_other_file = target.exists() and target.suffix != ".html"
     if replaces_other_file and any(target.is_relative_to(folder.resolve()) for folder in protected_folders):
-        raise UsageError(Code.BAD_FILE, f"{path} belongs to the harness or to session-sync.", "Name another file.")
+        message = tr("{file} belongs to the harness or to session-sync.", file=path)
+        raise UsageError(Code.BAD_FILE, message, tr("Name another file."))
     # The page is not flushed to disk (`durable=False`), because it can be made again after a crash.
     with replacing(target, durable=False) as file:
         file.writelines(html.encode() for html in as_html(transcript))

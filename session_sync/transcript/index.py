@@ -9,6 +9,7 @@ from itertools import accumulate
 import zstandard
 from msgspec import Struct
 
+from session_sync.i18n.messages import Text
 from session_sync.security.credentials import without_credentials
 from session_sync.transcript.calls import arguments_as_text
 from session_sync.transcript.items import Item
@@ -23,7 +24,8 @@ class TextOrigin(Struct, frozen=True, array_like=True, gc=False):
 
     turn: int
     time: int
-    speaker: str
+    speaker: Text
+    """An item's label or kind. It is not worded yet, so the cached index serves every language."""
 
 
 class Hit(Struct, frozen=True):
@@ -125,4 +127,4 @@ def _searchable_text(item: Item) -> str:
     """Return the text of a prompt or an answer, or a tool's arguments and output. Other items give an empty string."""
     if item.kind == "tool":
         return f"{arguments_as_text(item)}\n{item.text}"
-    return item.text if item.kind in ("user", "assistant") else ""
+    return str(item.text) if item.kind in ("user", "assistant") else ""

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from session_sync.harness.format.history import Attachment
+from session_sync.i18n.messages import Text, tr, with_facts_changed
 from session_sync.security.credentials import mask_secrets, without_credentials
 
 Kind = Literal["turn", "user", "assistant", "reasoning", "tool", "note", "error", "subagent"]
@@ -17,7 +18,7 @@ _FENCED_BLOCK = re.compile(
     r"^ {0,12}(`{3,}+)([\w+#.-]*+)[^`\n]*+\n(.*?)(?:^ {0,12}\1`*[ \t]*$\n?|\Z)", re.DOTALL | re.MULTILINE
 )
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
-_SPEAKERS = {"user": "User", "assistant": "Assistant", "reasoning": "Reasoning"}
+_SPEAKERS = {"user": tr("User"), "assistant": tr("Assistant"), "reasoning": tr("Reasoning")}
 _MAX_SUBAGENT_DEPTH = 16
 
 
@@ -25,9 +26,12 @@ class Item(Struct):
     """An item is one entry of a transcript, such as a turn's heading, a message, a tool call or a note."""
 
     kind: Kind
-    text: str
-    """The item's main text. For a tool it is the output, and for a note it is one line."""
-    label: str = ""
+    text: Text
+    """The item's main text. For a tool it is the output, and for a note it is one line.
+
+    Only headings and notes are in our own words. The text of any other item is a plain string from the log.
+    """
+    label: Text = ""
     """A tool's name, the sender of a prompt that is not the user's, or the machine that a turn came from."""
     arguments: str = ""
     """A tool's arguments as JSON, or a subagent's id."""
@@ -41,7 +45,7 @@ class Item(Struct):
     """A subagent's conversation."""
 
     @property
-    def speaker(self) -> str:
+    def speaker(self) -> Text:
         """Return the name that is shown above a prompt, an answer or reasoning."""
         # A prompt has a `label` if somebody other than the user sent it, such as a viewer.
         return self.label or _SPEAKERS[self.kind]
@@ -72,7 +76,7 @@ def with_subagents(items: Iterable[Item], read: Callable[[str], Iterable[Item]])
                 expanded_ids.add(item.arguments)
                 item.items = list(expand(read(item.arguments), depth + 1))
             if depth and item.kind == "user":
-                item.label = item.label or "Task"
+                item.label = item.label or tr("Task")
             yield item
 
     return expand(items, 0)
@@ -87,7 +91,7 @@ def _item_without_secrets(item: Item) -> Item:
     """Return a copy of the item with the credentials hidden in its texts, attachment names and nested items."""
     return replace(
         item,
-        text=without_credentials(item.text),
+        text=with_facts_changed(item.text, without_credentials),
         detail=without_credentials(item.detail) if item.detail else "",
         arguments=_arguments_without_secrets(item.arguments),
         attachments=[_attachment_without_secrets(attachment) for attachment in item.attachments],

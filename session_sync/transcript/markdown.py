@@ -1,8 +1,10 @@
-"""Renders a transcript as Markdown."""
+"""Renders a transcript as Markdown, in the reader's language."""
 
 import re
 from collections.abc import Iterable, Iterator
 
+from session_sync.i18n.messages import tr
+from session_sync.i18n.reader import localized
 from session_sync.transcript.calls import call_of
 from session_sync.transcript.items import Item, Transcript, prose_and_code
 from session_sync.transcript.text import attachment_names, heading, subagent_line
@@ -29,7 +31,7 @@ def _markdown_blocks(items: Iterable[Item]) -> Iterator[str]:
         if item.kind == "turn":
             yield f"## {_escaped(heading(item))}"
         elif item.kind in ("note", "error"):
-            yield f"*{_escaped(item.text)}*"
+            yield f"*{_escaped(localized(item.text))}*"
             if item.detail:  # This is the longer text under a note's one line.
                 yield _fenced(item.detail)
         elif item.kind == "tool":
@@ -38,8 +40,8 @@ def _markdown_blocks(items: Iterable[Item]) -> Iterator[str]:
             yield f"**{_escaped(subagent_line(item))}**"
             yield from _quoted(_markdown_blocks(item.items))
         else:
-            yield f"**{_escaped(item.speaker)}**"
-            yield from _quoted(_message_as_markdown(item.text))
+            yield f"**{_escaped(localized(item.speaker))}**"
+            yield from _quoted(_message_as_markdown(localized(item.text)))
         for name in attachment_names(item):
             yield f"*{_escaped(name)}*"
 
@@ -47,8 +49,9 @@ def _markdown_blocks(items: Iterable[Item]) -> Iterator[str]:
 def _tool_as_markdown(item: Item) -> Iterator[str]:
     """Yield a tool call as Markdown blocks: the tool's name, the call's arguments and its output."""
     call = call_of(item)
-    failure = " (failed)" if item.failed else ""
-    yield f"**Tool: {_escaped(item.label)}**{failure}"
+    name = localized(tr("Tool: {name}", name=item.label))
+    bold_name = f"**{_escaped(name)}**"
+    yield localized(tr("{tool} (failed)", tool=bold_name)) if item.failed else bold_name
     # `call.body` is the full text to show, and `call.gist` is the main argument on one line. If the body is code or a
     # diff, the gist may add something, such as the file's path. It is left out if it only repeats the body.
     if call.language and call.gist != " ".join(call.body.split()):
@@ -58,7 +61,7 @@ def _tool_as_markdown(item: Item) -> Iterator[str]:
         language = call.language if call.language.isalpha() else ""
         yield _fenced(call.body, language)
     if item.text:
-        yield _fenced(item.text)
+        yield _fenced(localized(item.text))
 
 
 def _message_as_markdown(message: str) -> Iterator[str]:

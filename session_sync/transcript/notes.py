@@ -6,16 +6,17 @@ from typing import Any
 
 from session_sync.harness.format.event_types import WITHHELD_EVENT
 from session_sync.harness.format.messages import text_of
+from session_sync.i18n.messages import Text, tr, with_facts_changed
 from session_sync.text.printable import one_line, safe
 from session_sync.transcript.items import Item, Kind
 
 Json = dict[str, Any]
 
 _TURN_END_TEXTS = {
-    "aborted": "The turn was stopped",
-    "blocked": "The prompt was blocked",
-    "error": "The turn failed",
-    "max-tokens": "The answer was cut off at the model's limit",
+    "aborted": tr("The turn was stopped"),
+    "blocked": tr("The prompt was blocked"),
+    "error": tr("The turn failed"),
+    "max-tokens": tr("The answer was cut off at the model's limit"),
 }
 _CHECKBOXES = {"completed": "[x]", "in_progress": "[>]"}
 
@@ -35,33 +36,34 @@ def turn_end_note(data: Json) -> Item | None:
     reason = text_at(data, "reason", "kind")
     if reason in ("completed", ""):
         return None
-    heading = _TURN_END_TEXTS.get(reason, f"The turn ended ({reason})")
+    heading = _TURN_END_TEXTS.get(reason, tr("The turn ended ({reason})", reason=reason))
     kind: Kind = "error" if reason == "error" else "note"
     return _note(heading, text_at(data, "reason", "error", "message"), kind)
 
 
-def _note(heading: str, text: str = "", kind: Kind = "note") -> Item:
+def _note(heading: Text, text: str = "", kind: Kind = "note") -> Item:
     """Return a transcript item for a short remark between messages, which reads "heading: text".
 
     If the text has several lines, the remark is only the heading, and the text is shown under it as its `detail`.
     """
     text = text.strip()
     if "\n" in text:
-        return Item(kind, one_line(heading), detail=text)
-    return Item(kind, one_line(f"{heading}: {text}" if text else heading))
+        return Item(kind, with_facts_changed(heading, one_line), detail=text)
+    line = tr("{heading}: {text}", heading=heading, text=text) if text else heading
+    return Item(kind, with_facts_changed(line, one_line))
 
 
 def _command_item(data: Json) -> Item:
     """Return a slash command that the user ran, as a transcript item: a prompt whose speaker is "Command"."""
-    return Item("user", f"/{text_at(data, 'name')} {text_at(data, 'args').strip()}".strip(), label="Command")
+    return Item("user", f"/{text_at(data, 'name')} {text_at(data, 'args').strip()}".strip(), label=tr("Command"))
 
 
 def _command_result_note(data: Json) -> Item | None:
     """Return a note with a slash command's error or output, or None if it succeeded silently."""
     if text_at(data, "kind") == "error":
-        return _note("The command failed", text_at(data, "text"), "error")
+        return _note(tr("The command failed"), text_at(data, "text"), "error")
     text = text_at(data, "text")
-    return _note("The command said", text) if text else None
+    return _note(tr("The command said"), text) if text else None
 
 
 def _todo_note(data: Json) -> Item:
@@ -71,12 +73,12 @@ def _todo_note(data: Json) -> Item:
         checkbox = _CHECKBOXES.get(text_at(todo, "status"), "[ ]")
         lines.append(f"{checkbox} {text_at(todo, 'content')}")
     done = sum(line.startswith("[x]") for line in lines)
-    return Item("note", f"To do: {done} of {len(lines)} done", detail="\n".join(lines))
+    return Item("note", tr("To do: {done} of {total} done", done=done, total=len(lines)), detail="\n".join(lines))
 
 
 def _compaction_note(data: Json) -> Item:
     """Return a note that a compaction took place, with the summary as the longer text under the note."""
-    return Item("note", "Earlier turns were compacted into a summary", detail=safe(text_of(data["summary"])))
+    return Item("note", tr("Earlier turns were compacted into a summary"), detail=safe(text_of(data["summary"])))
 
 
 def _nested_call_item(data: Json) -> Item:
@@ -111,18 +113,22 @@ NOTES: dict[str, Callable[[Json], Item | None]] = {
     "subagent/catalog": _subagent_item,
     "todo/write": _todo_note,
     "tool/ptc-dispatch": _nested_call_item,
-    "approval/asked": lambda data: _note(f"Permission asked for {text_at(data, 'toolName')}", text_at(data, "reason")),
-    "approval/decided": lambda data: _note("Permission", text_at(data, "outcome")),
-    "deliverables/presented": lambda data: _note(
-        "Delivered", "\n".join(text_at(file, "path") for file in data["files"])
+    "approval/asked": lambda data: _note(
+        tr("Permission asked for {tool}", tool=text_at(data, "toolName")), text_at(data, "reason")
     ),
-    "feedback/record": lambda data: _note("Feedback", text_at(data, "text")),
-    "goal/change": lambda data: _note(f"Goal ({text_at(data, 'operation')})", text_at(data, "goal", "objective")),
-    "llm/retry": lambda data: _note("The model is asked again", text_at(data, "failure", "message")),
-    "model/selection": lambda data: _note("Model", text_at(data, "model")),
-    "plan/mode": lambda data: _note(f"Plan mode is {'on' if data.get('active') else 'off'}"),
-    "team/task": lambda data: _note("Team task", text_at(data, "task", "subject")),
-    "tool-workflow/run-start": lambda data: _note("Workflow", text_at(data, "name")),
+    "approval/decided": lambda data: _note(tr("Permission"), text_at(data, "outcome")),
+    "deliverables/presented": lambda data: _note(
+        tr("Delivered"), "\n".join(text_at(file, "path") for file in data["files"])
+    ),
+    "feedback/record": lambda data: _note(tr("Feedback"), text_at(data, "text")),
+    "goal/change": lambda data: _note(
+        tr("Goal ({operation})", operation=text_at(data, "operation")), text_at(data, "goal", "objective")
+    ),
+    "llm/retry": lambda data: _note(tr("The model is asked again"), text_at(data, "failure", "message")),
+    "model/selection": lambda data: _note(tr("Model"), text_at(data, "model")),
+    "plan/mode": lambda data: _note(tr("Plan mode is on") if data.get("active") else tr("Plan mode is off")),
+    "team/task": lambda data: _note(tr("Team task"), text_at(data, "task", "subject")),
+    "tool-workflow/run-start": lambda data: _note(tr("Workflow"), text_at(data, "name")),
     WITHHELD_EVENT: lambda data: _note(text_at(data, "summary")) if data else None,
 }
 """For each event type, the function that turns the event's data into an item, or into None if nothing is shown."""

@@ -1,4 +1,4 @@
-"""This module renders a transcript as one HTML page that runs no script and loads nothing."""
+"""Renders a transcript as one HTML page, in the reader's language, that runs no script and loads nothing."""
 
 import base64
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,8 @@ from html import escape
 from pathlib import Path
 
 from session_sync.harness.home.attachments import image_type
+from session_sync.i18n.messages import Text, tr
+from session_sync.i18n.reader import localized, reader_language
 from session_sync.text.formatting import local_time
 from session_sync.transcript.calls import call_of
 from session_sync.transcript.items import Item, Transcript
@@ -14,7 +16,7 @@ from session_sync.transcript.text import attachment_names, subagent_line
 
 _HEAD = """\
 <!doctype html>
-<html>
+<html lang="{language}">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -29,11 +31,13 @@ _MAX_OPEN_DIFF_LINES = 40
 
 def as_html(transcript: Transcript) -> Iterator[str]:
     """Yield the page's HTML bit by bit: the head, a table of contents if there are several turns, and the turns."""
-    yield _HEAD.format(title=escape(transcript.title), style=Path(__file__).with_name("page.css").read_text("utf-8"))
+    style = Path(__file__).with_name("page.css").read_text("utf-8")
+    yield _HEAD.format(language=reader_language(), title=escape(transcript.title), style=style)
     turns = _group_by_turn(transcript.items)
     if len(turns) > 1:
         entries = "".join(f'<li><a href="#{anchor}">{_contents_entry(items)}</a>' for anchor, items in turns.items())
-        yield f'<nav aria-label="Contents"><ol>{entries}</ol></nav>\n'
+        label = _text_html(tr("Contents"))
+        yield f'<nav aria-label="{label}"><ol>{entries}</ol></nav>\n'
     yield "<main>\n"
     for anchor, items in turns.items():
         body = "".join(_item_html(item, transcript, anchor) for item in items)
@@ -71,42 +75,58 @@ def _contents_entry(items: list[Item]) -> str:
     heading_index = next((index for index, item in enumerate(items) if item.kind == "turn"), 0)
     heading = items[heading_index]
     prompt = next((item for item in items[heading_index:] if item.kind == "user"), heading)
-    excerpt = " ".join(prompt.text[:_LINE_WIDTH].split())
+    excerpt = " ".join(localized(prompt.text)[:_LINE_WIDTH].split())
     return f"<b>{heading.turn or ''}</b> {escape(excerpt)}"
 
 
 def _item_html(item: Item, transcript: Transcript, anchor: str) -> str:
     """Return the HTML for one entry of a transcript, such as a turn's heading, a message or a tool call.
 
-    A turn's heading links to `anchor`, which is empty inside a subagent. `item.label` is the machine that a turn came
-    from, or a tool's name. For a tool, `item.text` is the output, and `call.gist` is one line that identifies the call.
+    A turn's heading links to `anchor`, which is empty inside a subagent. For a tool, `item.label` is its name,
+    `item.text` is the output, and `call.gist` is one line that identifies the call.
     """
     attachments = "".join(_attachments_html(item, transcript))
+    text = localized(item.text)
     match item.kind:
         case "turn":
-            name = f'<a href="#{anchor}">{escape(item.text)}</a>' if anchor else escape(item.text)
-            origin = f" from {escape(item.label)}" if item.label else ""
-            return f"<h2>{name}{origin} <time>{escape(local_time(item.time, relative=False))}</time></h2>\n"
+            return _heading_html(item, anchor)
         case "note" | "error" if item.detail:
-            return _details_html(item.kind, escape(item.text), plain_html(item.detail))
+            return _details_html(item.kind, escape(text), plain_html(item.detail))
         case "note" | "error":
-            return f'<p class="{item.kind}">{escape(item.text)}</p>\n'
+            return f'<p class="{item.kind}">{escape(text)}</p>\n'
         case "tool":
             call = call_of(item)
-            name = f"<b>{escape(item.label)}</b>{' <mark>failed</mark>' if item.failed else ''}"
-            body = code_html(call.body, call.language) + code_html(item.text) + attachments
+            failure = _text_html(tr("failed"))
+            name = f"<b>{_text_html(item.label)}</b>" + (f" <mark>{failure}</mark>" if item.failed else "")
+            body = code_html(call.body, call.language) + code_html(text) + attachments
             # A tool call starts folded. A short, successful edit starts open, so that the change is seen at once.
             is_open = call.language == "diff" and call.body.count("\n") < _MAX_OPEN_DIFF_LINES and not item.failed
             return _details_html("tool", f"{name} {escape(call.gist[:_LINE_WIDTH])}", body, is_open=is_open)
         case "reasoning":
-            return _details_html("reasoning", "Reasoning", plain_html(item.text))
+            return _details_html("reasoning", _text_html(item.speaker), plain_html(text))
         case "subagent":
             inner = "".join(_item_html(nested, transcript, "") for nested in item.items)
             return _details_html("subagent", f"<b>{escape(subagent_line(item))}</b>", inner)
         case "user" | "assistant":
             # The model writes Markdown, whereas a prompt is shown as it was typed.
-            text = markdown_html(item.text) if item.kind == "assistant" else plain_html(item.text)
-            return f'<section class="{item.kind}"><h3>{escape(item.speaker)}</h3>{text}{attachments}</section>\n'
+            body = markdown_html(text) if item.kind == "assistant" else plain_html(text)
+            return f'<section class="{item.kind}"><h3>{_text_html(item.speaker)}</h3>{body}{attachments}</section>\n'
+
+
+def _heading_html(turn: Item, anchor: str) -> str:
+    """Return a turn's heading, with the machine that the turn came from (`label`) and its time."""
+    name = _text_html(turn.text)
+    if anchor:
+        name = f'<a href="#{anchor}">{name}</a>'
+    if turn.label:
+        # Both facts are HTML already, so the result is not escaped again.
+        name = localized(tr("{heading} from {host}", heading=name, host=_text_html(turn.label)))
+    return f"<h2>{name} <time>{_text_html(local_time(turn.time, relative=False))}</time></h2>\n"
+
+
+def _text_html(text: Text) -> str:
+    """Return a text in the reader's language, escaped for HTML."""
+    return escape(localized(text))
 
 
 def _details_html(kind: str, summary: str, body: str, *, is_open: bool = False) -> str:
@@ -121,6 +141,7 @@ def _attachments_html(item: Item, transcript: Transcript) -> Iterator[str]:
         if not attachment.name:  # Only images have no name.
             data = transcript.read_attachment(attachment) or b""
         if media_type := image_type(data):
-            yield f'<img alt="An attached image" src="data:{media_type};base64,{base64.b64encode(data).decode()}">'
+            caption = _text_html(tr("An attached image"))
+            yield f'<img alt="{caption}" src="data:{media_type};base64,{base64.b64encode(data).decode()}">'
         else:
             yield f'<p class="note">[{escape(name)}]</p>'

@@ -13,6 +13,7 @@ from session_sync.harness.format.history import Attachment
 from session_sync.harness.format.messages import signer_of, text_of
 from session_sync.harness.format.rows import Data, Event, Replacement, Rows, decode_events, parse
 from session_sync.harness.format.sources import SOURCES, Role, kind_of_message
+from session_sync.i18n.messages import tr, with_facts_changed
 from session_sync.text.printable import one_line, safe
 from session_sync.transcript.items import Item
 from session_sync.transcript.notes import NOTES, Json, text_at, turn_end_note
@@ -71,7 +72,7 @@ class Reader:
                         for item in self._items_of(event, parse(row)["data"]):
                             yield self._set_turn_and_time(item, event)
         except _SHAPE_ERRORS:
-            raise MalformedError("a message is not well formed") from None
+            raise MalformedError(tr("a message is not well formed")) from None
         yield from self._open_calls.values()
 
     @property
@@ -105,7 +106,7 @@ class Reader:
         """Yield the items that one event produces. A tool call is held back until its result or its turn's end."""
         match event.type:
             case "turn/start":
-                yield Item("turn", f"Turn {self.turn}")
+                yield Item("turn", tr("Turn {turn}", turn=self.turn))
             case "user/message" | "assistant/message":
                 # `_dequeued` holds the prompts that left the queue, so that the turn's end can show them if they were
                 # blocked. A message proves that they went through.
@@ -173,7 +174,8 @@ def _message_items(message: Json) -> Iterator[Item]:
     # `SOURCES` describes each known sender. This role marks the senders whose messages are shown as prompts.
     if sender and sender.role is Role.CONVERSATION:
         viewer, text = signer_of(text)  # In a share, a viewer's prompt begins with a line that names the viewer.
-        yield Item("user", text, label=one_line(viewer) or sender.speaker, attachments=_attachments(content))
+        speaker = with_facts_changed(viewer, one_line) or sender.speaker
+        yield Item("user", text, label=speaker, attachments=_attachments(content))
     elif summary := text_at(source, "summary"):
         yield Item("note", one_line(summary))
 

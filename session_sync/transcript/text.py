@@ -1,8 +1,9 @@
-"""This module renders a transcript for a terminal."""
+"""This module renders a transcript for a terminal, in the reader's language."""
 
 from collections.abc import Iterable, Iterator
 
-from session_sync.text import formatting
+from session_sync.i18n.messages import tr, tr_plural
+from session_sync.i18n.reader import localized
 from session_sync.text.formatting import local_time
 from session_sync.text.printable import one_line
 from session_sync.transcript.calls import call_of
@@ -26,9 +27,10 @@ def terminal_pieces(items: Iterable[Item], *, full: bool) -> Iterator[tuple[str,
     """
     for item in items:
         if item.kind == "turn":
-            yield f"\n── {heading(item)}, {local_time(item.time)} ──", "dim"
+            line = tr("{heading}, {time}", heading=heading(item), time=local_time(item.time))
+            yield f"\n── {localized(line)} ──", "dim"
         elif item.kind in ("note", "error"):
-            yield f"({item.text})", _STYLES[item.kind]
+            yield localized(tr("({note})", note=item.text)), _STYLES[item.kind]
             if item.detail:  # This is the longer text under a note's one line.
                 yield _terminal_block(item.detail, full=full), _STYLES[item.kind]
         elif item.kind == "tool":
@@ -36,8 +38,8 @@ def terminal_pieces(items: Iterable[Item], *, full: bool) -> Iterator[tuple[str,
         elif item.kind == "subagent":
             yield from _subagent_for_terminal(item, full=full)
         elif full or item.kind != "reasoning":
-            yield f"{item.speaker}:", _STYLES[item.kind]
-            yield _indented(item.text), ""
+            yield localized(tr("{speaker}:", speaker=item.speaker)), _STYLES[item.kind]
+            yield _indented(localized(item.text)), ""
         for name in attachment_names(item):
             yield f"  [{name}]", "dim"
 
@@ -50,12 +52,12 @@ def _tool_for_terminal(item: Item, *, full: bool) -> Iterator[tuple[str, str]]:
     """
     call = call_of(item)
     gist = call.gist[:_SHORTENED_WIDTH]  # The gist is the main argument, such as a command or a path.
-    failure = " (failed)" if item.failed else ""
-    yield f"> {item.label}{failure} {gist}", "yellow"
+    name = tr("{tool} (failed)", tool=item.label) if item.failed else item.label
+    yield f"> {localized(name)} {gist}", "yellow"
     if call.body and call.body != gist and (full or call.language == "diff"):
         yield _terminal_block(call.body, full=full), "yellow"
     if item.text:
-        yield _terminal_block(item.text, full=full), "dim"
+        yield _terminal_block(localized(item.text), full=full), "dim"
 
 
 def _subagent_for_terminal(item: Item, *, full: bool) -> Iterator[tuple[str, str]]:
@@ -77,18 +79,21 @@ def subagent_line(item: Item) -> str:
     `item.text` is the subagent's name. `item.items` is its conversation, which is empty if its log is missing.
     """
     turns = sum(nested.kind == "turn" for nested in item.items)
-    length = formatting.count(turns, "turn") if turns else "its log is not here"
-    return f"Subagent: {item.text or 'unnamed'} ({length})"
+    name = item.text or tr("unnamed")
+    if not turns:
+        return localized(tr("Subagent: {name} (its log is not here)", name=name))
+    return localized(tr_plural("Subagent: {name} ({count} turn)", "Subagent: {name} ({count} turns)", turns, name=name))
 
 
 def heading(turn: Item) -> str:
     """Return a turn's heading: its text, such as "Turn 3", and the machine that it came from (`label`), if known."""
-    return f"{turn.text} from {turn.label}" if turn.label else turn.text
+    return localized(tr("{heading} from {host}", heading=turn.text, host=turn.label) if turn.label else turn.text)
 
 
 def attachment_names(item: Item) -> list[str]:
     """Return a caption for each of the item's attachments: "file: NAME", or "image" for one that has no name."""
-    return [f"file: {one_line(attachment.name)}" if attachment.name else "image" for attachment in item.attachments]
+    names = [one_line(attachment.name or "") for attachment in item.attachments]
+    return [localized(tr("file: {name}", name=name) if name else tr("image")) for name in names]
 
 
 def _indented(text: str) -> str:
@@ -99,6 +104,6 @@ def _shortened(text: str) -> str:
     """Return the first few lines of the text, each limited in width, and a count of the lines left out."""
     lines = text.rstrip("\n").split("\n")
     shown = [line[:_SHORTENED_WIDTH] for line in lines[:_SHORTENED_LINES]]
-    if len(lines) > _SHORTENED_LINES:
-        shown.append(f"… {len(lines) - _SHORTENED_LINES} more lines")
+    if omitted := len(lines) - len(shown):
+        shown.append(localized(tr_plural("… {count} more line", "… {count} more lines", omitted)))
     return "\n".join(shown)

@@ -1,12 +1,14 @@
 """Records which sessions the user adds and which workspaces are followed. The next sync publishes the selection."""
 
-from session_sync.actions.sessions.named import NamedSession, describe_sessions
+from session_sync.actions.sessions.named import NamedSession, describe_session, describe_sessions
 from session_sync.engine.companion_view import refresh_companion_view
 from session_sync.engine.observe.rules import select_in_folders
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.names import is_usable_id
 from session_sync.harness.logs.catalog import Catalog
+from session_sync.i18n.commands import own_command, own_command_for
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.lookup import find_session, local_sessions
@@ -17,6 +19,8 @@ from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.records import RecordState
 from session_sync.system import clock
 from session_sync.text import formatting
+
+_FORK_INSTEAD = tr("Leave it out, or fork it in the harness and add the fork.")
 
 
 def select_sessions(
@@ -45,8 +49,9 @@ def select_sessions(
         record_mark_changes(machine, state, selection)
         # Adding an archived session is allowed only if it has a record already, as those in `archived_here` do.
         if archived_ids := archived.intersection(ids) - selection.archived_here:
-            label = machine.labels(state).of(next(iter(archived_ids)))
-            raise UserError(Code.ARCHIVED, f"{label} is archived.", "Unarchive it in the harness first.")
+            name = describe_session(machine, state, catalog, next(iter(archived_ids))).name
+            message = tr("{session} is archived.", session=name)
+            raise UserError(Code.ARCHIVED, message, tr("Unarchive it in the harness first."))
         is_newly_selected = {}
         for session_id in dict.fromkeys(ids):
             is_newly_selected[session_id] = _select_session(machine, state, selection, catalog, session_id)
@@ -64,18 +69,24 @@ def _select_session(machine: Machine, state: State, selection: Selection, catalo
     session_created_at = 0  # The record tells sessions with the same id apart by this time. 0 means unknown.
     is_newly_selected = not selection.is_selected(session_id)
 
-    def label(labeled_id: str = session_id) -> str:
-        return machine.labels(state).of(labeled_id)
+    def name() -> Text:
+        return describe_session(machine, state, catalog, session_id).name
 
     if file := machine.home.find(session_id):
         description = catalog.describe(file)  # The catalog caches each local log's header and title.
         header = description.header
-        if not (header and is_usable_id(session_id)):
-            reason = "has an id too long for a file name" if header else f"cannot be read: {file.path}"
-            raise UserError(Code.DAMAGED, f"Session {label()} {reason}.", "Leave it out; the harness can fork it.")
+        if not header:
+            message = tr("Session {session} cannot be read: {file}.", session=name(), file=file.path)
+            raise UserError(Code.DAMAGED, message, _FORK_INSTEAD)
+        if not is_usable_id(session_id):
+            message = tr("Session {session} has an id too long for a file name.", session=name())
+            raise UserError(Code.DAMAGED, message, _FORK_INSTEAD)
         if description.is_subagent:
-            remedy = f"It follows its session: session-sync add {label(str(header.parent_session))}"
-            raise UserError(Code.SUBAGENT, f"{label()} is a subagent.", remedy)
+            add_parent = own_command_for("add", machine.labels(state).of(str(header.parent_session)))
+            remedy = tr(
+                "A subagent is synced with the session that started it. To add that: {command}", command=add_parent
+            )
+            raise UserError(Code.SUBAGENT, tr("{session} is a subagent.", session=name()), remedy)
         session_created_at = header.created_at
     elif is_newly_selected:
         # This machine lacks the log, so the session can be added only if it can be received. The repository keeps a
@@ -83,7 +94,8 @@ def _select_session(machine: Machine, state: State, selection: Selection, catalo
         has_unfinished_removal = sync_base and sync_base.leaving
         is_in_repository = selection.record_of(session_id).state.is_stored or has_unfinished_removal
         if not is_in_repository:
-            raise UserError(Code.NOT_HERE, f"{label()} is not on this machine.", "Add it on a machine that has it.")
+            message = tr("{session} is not on this machine.", session=name())
+            raise UserError(Code.NOT_HERE, message, tr("Add it on a machine that has it."))
     # A new decision gets a new timestamp, which would override a removal that another machine has made meanwhile. A
     # session that is already selected is therefore decided again only if its log is here and the repository lacks it.
     needs_upload = file and sync_base and sync_base.code in (Code.NOT_UPLOADED, Code.NOT_HERE)
@@ -100,9 +112,8 @@ def _newest_session_id(machine: Machine, archived: frozenset[str]) -> str:
     for session in local_sessions(machine):
         if session.title and session.id not in archived:
             return session.id
-    raise UserError(
-        Code.UNKNOWN_SESSION, f"There is no conversation in {machine.home.path}.", "Is DSH_HOME set as it should be?"
-    )
+    message = tr("There is no conversation in {folder}.", folder=machine.home.path)
+    raise UserError(Code.UNKNOWN_SESSION, message, tr("Check that DSH_HOME names the harness's home folder."))
 
 
 def remove_rule(machine: Machine, text: str | None) -> list[str]:
@@ -119,10 +130,12 @@ def remove_rule(machine: Machine, text: str | None) -> list[str]:
         else:
             folder = find_workspace(machine, text)
         if folder not in selection.rules:
-            remedy = "See the rules with: session-sync status"
-            raise UserError(
-                Code.UNKNOWN_RULE, f"There is no rule for {formatting.path(folder) or 'all workspaces'}.", remedy
-            )
+            if folder:
+                message = tr("There is no rule for {folder}.", folder=formatting.path(folder))
+            else:
+                message = tr("There is no rule for all workspaces.")
+            remedy = tr("See the rules with: {command}", command=own_command("status"))
+            raise UserError(Code.UNKNOWN_RULE, message, remedy)
         selection.rules.remove(folder)
     # Rewrite the file from which the companion learns what is being synced.
     refresh_companion_view(machine.folders)

@@ -2,13 +2,10 @@
 
 from msgspec.structs import replace
 
-from session_sync.actions.sessions.named import NamedSession
-from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import UserError
+from session_sync.actions.sessions.named import NamedSession, not_synced_error
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.logs.findings import findings_in
-from session_sync.i18n.commands import own_command_for
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import Credential, credentials_in
 
@@ -21,8 +18,7 @@ def findings_to_allow(machine: Machine, session: NamedSession, *, everything: bo
     False.
     """
     if not session.is_being_synced:
-        remedy = f"First run: {own_command_for('add', session.label)}"
-        raise UserError(Code.NOT_SELECTED, f"{session.label} is not being synced.", remedy)
+        raise not_synced_error(session)
     secrets = _secrets_in_session(machine, session.id)
     sync_base = machine.load_state().sessions.get(session.id)
     shown = []

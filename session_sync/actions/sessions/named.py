@@ -2,11 +2,16 @@
 
 from msgspec import Struct
 
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import UserError
 from session_sync.harness.logs.catalog import Catalog
+from session_sync.i18n.commands import own_command_for
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.state import State
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.security.credentials import mask_secrets
+from session_sync.text import formatting
 
 
 class NamedSession(Struct, frozen=True):
@@ -19,6 +24,11 @@ class NamedSession(Struct, frozen=True):
     """The session's workspace. It is filled in only for a local session that has not been synced yet."""
     is_change: bool = True
     """Whether the command applies: for `add`, that the session was not selected, and otherwise that it is synced."""
+
+    @property
+    def name(self) -> Text:
+        """Return the session's short id and title, for a message."""
+        return formatting.named(self.label, self.title)
 
     @property
     def is_being_synced(self) -> bool:
@@ -58,3 +68,17 @@ def describe_sessions(
             folder = description.cwd
         sessions.append(NamedSession(session_id, labels.of(session_id), title, folder, is_change=command_applies))
     return sessions
+
+
+def describe_session(machine: Machine, state: State, catalog: Catalog, session_id: str) -> NamedSession:
+    """Look up the label and title of one session, so that an error can name it."""
+    [session] = describe_sessions(machine, state, catalog, {session_id: False})
+    return session
+
+
+def not_synced_error(session: NamedSession) -> UserError:
+    """Return the error of a command that works only on a session that is being synced."""
+    message = tr("{session} is not being synced.", session=session.name)
+    return UserError(
+        Code.NOT_SELECTED, message, tr("To sync it: {command}", command=own_command_for("add", session.label))
+    )

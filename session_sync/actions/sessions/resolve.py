@@ -12,6 +12,7 @@ from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.event_types import KNOWN_TYPES
 from session_sync.harness.format.history import Summary
 from session_sync.harness.logs.log import LogChangedError
+from session_sync.i18n.messages import tr
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import archive_session, release_locks
@@ -56,8 +57,8 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
                 return repair_log(machine, snapshot.logs, planner_input, observation)
             kept = Resolution(machine, snapshot, planner_input, planner_input.observations[0], keep).run()
         except (LockHeldError, LogChangedError):
-            message = "The harness has this session open, so nothing can be written to it."
-            remedy = "Stop dsh web (closing the tab does not release it), then run the same command again."
+            message = tr("The harness has this session open, so nothing can be written to it.")
+            remedy = tr("Stop dsh web (closing the tab does not release it), then run the same command again.")
             raise UserError(Code.SESSION_OPEN, message, remedy) from None
         except SessionSkippedError as refusal:
             raise cannot_resolve(refusal.status.detail) from None
@@ -95,8 +96,9 @@ def _version_to_take(observation: SessionObservation, keep: KeptSide | None) -> 
         return None
     is_repaired = all(_is_repair_of(local, stored) for local, stored in rewritten)
     if not (keep or is_repaired):
-        remedy = "Say which version is the right one, with --keep mine or --keep theirs."
-        raise UserError(Code.REWRITTEN, "This log was edited, here or elsewhere, and has the same turns.", remedy)
+        message = tr("This log was edited, here or elsewhere. Both versions have the same turns.")
+        remedy = tr("Say which version is the right one, with --keep mine or --keep theirs.")
+        raise UserError(Code.REWRITTEN, message, remedy)
     side = keep or KeptSide.MINE
     if any(_would_lose_turns(side, local, stored) for local, stored in rewritten):
         return None

@@ -8,12 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import MalformedError, UserError
+from session_sync.errors.exceptions import MalformedError, UserError, from_os_error
 from session_sync.harness.format.capabilities import refuse_unknown_format
 from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.catalog import LogListing
 from session_sync.harness.logs.log import Cursor, Position, open_log
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.state import SyncBase
 from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
@@ -78,7 +79,7 @@ class Search:
             if sync_base.turns_there > _turns_in_common(sync_base)
         }
         self._folder: str | None = None
-        self.unread: dict[str, str] = {}
+        self.unread: dict[str, Text] = {}
         """Maps the id of each session that could not be searched to the reason."""
         with machine.catalog() as catalog:
             self._listings = catalog.newest_first()
@@ -97,7 +98,7 @@ class Search:
         # Skip the logs that were last changed before `--since`. `modified` is in seconds, `_since` in milliseconds.
         listings = [listing for listing in self._listings if listing.modified * 1000 >= self._since]
         for done, result in enumerate(in_parallel(self._search_local_log, listings)):
-            self._machine.progress("Searching", done, len(listings))
+            self._machine.progress(tr("Searching"), done, len(listings))
             if result and result.hits:
                 yield result
 
@@ -133,7 +134,7 @@ class Search:
         try:
             indexes = [self._index_local_log(listing.file, category) for category in self._categories]
         except (MalformedError, OSError, UserError) as error:
-            self.unread[listing.id] = error.message if isinstance(error, UserError) else f"{error}."
+            self.unread[listing.id] = _why_unread(error)
             return None
         # All indexes of one log have the same working directory and title, so the first index supplies both.
         if self._folder is not None and real_path(indexes[0].cwd) != self._folder:
@@ -174,7 +175,7 @@ class Search:
                 try:
                     indexes = [self._index_stored_log(snapshot, session_id, category) for category in self._categories]
                 except MalformedError as error:
-                    self.unread[session_id] = f"{error}."
+                    self.unread[session_id] = _why_unread(error)
                     continue
                 # The turns that both sides have are searched in the local log, so their hits are left out here.
                 hits = [hit for hit in self._find_hits(indexes) if hit.origin.turn > _turns_in_common(sync_base)]
@@ -219,6 +220,13 @@ class Search:
             # stored session's id.
             if name.rpartition(".")[2] in _CATEGORIES and name.partition(".")[0] not in fingerprints_in_use:
                 (folder / name).unlink(missing_ok=True)
+
+
+def _why_unread(error: MalformedError | OSError | UserError) -> Text:
+    """Say why a session could not be searched, ending in a full stop."""
+    if isinstance(error, OSError):
+        return from_os_error(error).message
+    return error.message if isinstance(error, UserError) else tr("{cause}.", cause=error)
 
 
 def _turns_in_common(sync_base: SyncBase) -> int:

@@ -12,6 +12,8 @@ from session_sync.harness.format.capabilities import refuse_unknown_format
 from session_sync.harness.format.history import Attachment, Summary
 from session_sync.harness.format.messages import is_title_deleted
 from session_sync.harness.format.rows import Rows
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr, tr_plural
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
 from session_sync.repo.documents import Transfer, sender_of
@@ -75,9 +77,8 @@ def _open_stored_transcript(
         stored_logs = snapshot.logs
         session_paths = snapshot.repo_index.stored_paths(session_id)
         if not (session_paths and stored_logs.exists(session_paths.log_paths(session_id))):
-            raise UserError(
-                Code.NOT_UPLOADED, "The repository has no copy of this session.", "See: session-sync status"
-            )
+            remedy = tr("See: {command}", command=own_command("status"))
+            raise UserError(Code.NOT_UPLOADED, tr("The repository has no copy of this session."), remedy)
         # Transfers are the repository's notes of which machine sent which rows. They label turns with host names.
         if copy is None:
             paths = session_paths
@@ -129,8 +130,8 @@ def _transcript_items(
     # `turns.only` is the number of the one wanted turn, and `turns.last` asks for that many of the newest turns. Turn 1
     # is always accepted, so that it can be asked for in an empty session too.
     if turns.only and turns.only > max(turn_count, 1):
-        message = f"The session has {formatting.count(turn_count, 'turn')}."
-        raise UserError(Code.UNKNOWN_TURN, message, "Name one of them.")
+        message = tr_plural("The session has {count} turn.", "The session has {count} turns.", turn_count)
+        raise UserError(Code.UNKNOWN_TURN, message, tr("Name one of them."))
     skipped_turns = 0
     if turns.only:
         skipped_turns = turns.only - 1
@@ -189,5 +190,9 @@ def _find_conflict_copy(host_by_copy: dict[str, str], wanted: str) -> str:
     matches = [name for name, host in host_by_copy.items() if wanted in (name, host)]
     if len(matches) == 1:
         return matches[0]
-    remedy = f"Name one of: {', '.join(host_by_copy)}." if host_by_copy else "It has none."
-    raise UserError(Code.UNKNOWN_COPY, f'"{wanted}" does not name one conflict copy of this session.', remedy)
+    if host_by_copy:
+        remedy = tr("Name one of: {copies}.", copies=formatting.comma_separated(host_by_copy))
+    else:
+        remedy = tr("The session has no conflict copy.")
+    message = tr('"{text}" does not name one conflict copy of this session.', text=wanted)
+    raise UserError(Code.UNKNOWN_COPY, message, remedy)

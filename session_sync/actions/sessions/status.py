@@ -7,6 +7,7 @@ from session_sync.engine.report import SessionView
 from session_sync.engine.truncation import unfinished_purges
 from session_sync.engine.views import flag_missing_requirements, session_view, sessions_shown, with_current_log
 from session_sync.errors.exceptions import Diagnostic, UserError
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.health import Failure, Health, health_file
 from session_sync.local.selection import Selection
 from session_sync.local.state import State
@@ -17,6 +18,7 @@ from session_sync.machine.same_home import reconcile_home
 from session_sync.model.records import RecordState
 from session_sync.share.owner.status import SharingStatus, load_sharing_status
 from session_sync.system import clock
+from session_sync.text import formatting
 
 
 class Rule(Struct, frozen=True):
@@ -120,6 +122,14 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
         machines=_known_machines(machine, state) if state.repository == selection.id else [],
         unsynced_forks=sorted(map(labels.of, _unsynced_forks(machine, selection, set(sync_bases)))),
     )
+
+
+def describe_rules(folders: list[str]) -> Text:
+    """Say in which folders new sessions are added by a rule. An empty string stands for every workspace."""
+    if not folders:
+        return tr("New sessions stay here until you add them.")
+    places = formatting.listed(formatting.path(folder) or tr("every workspace") for folder in folders)
+    return tr("New sessions are added automatically in {folders}.", folders=places)
 
 
 def _known_machines(machine: Machine, state: State) -> list[KnownMachine]:

@@ -16,6 +16,7 @@ from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, sentences, tr, tr_plural
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.sync_state import SyncState
@@ -40,14 +41,19 @@ def add(
         ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="All sessions on this machine.")] = False,
-    follow: Annotated[bool, typer.Option("--follow", help="With either of those: later sessions too.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="With --workspace or --all, add later sessions too.")
+    ] = False,
     no_sync: NoSync = False,
 ) -> Result:
-    """With nothing named, it lets you pick. Subagents and attachments follow their session; its folder does not."""
+    """If you name no session, you can pick from a list.
+
+    A session's subagents and attachments are synced with it. The files in its folder are not.
+    """
     machine = Machine(context.folders)
     if not (workspace or everything):
         if follow:
-            raise _nothing_named_error("--follow needs --workspace or --all.")
+            raise _nothing_named_error(tr("--follow needs --workspace or --all."))
         if not (sessions or last):
             sessions = _ask_for_sessions(context, machine)
 
@@ -73,12 +79,12 @@ def _ask_for_sessions(context: CommandContext, machine: Machine) -> list[str]:
         machine.require_remote()
         if session_ids := pick_sessions(machine):
             return session_ids
-    raise _nothing_named_error("Name a session, or use --last, --workspace or --all.")
+    raise _nothing_named_error(tr("Name a session, or use --last, --workspace or --all."))
 
 
-def _nothing_named_error(message: str) -> UsageError:
+def _nothing_named_error(message: Text) -> UsageError:
     """Return the usage error for an `add` that does not say which sessions to add."""
-    return UsageError(Code.NOTHING_NAMED, message, "See them with: session-sync list")
+    return UsageError(Code.NOTHING_NAMED, message, tr("To see the sessions: {command}", command=own_command("list")))
 
 
 def _announcement(picked: list[NamedSession], followed_folders: list[str]) -> list[Block]:
@@ -88,27 +94,34 @@ def _announcement(picked: list[NamedSession], followed_folders: list[str]) -> li
     """
     lines: list[Block] = []
     if len(picked) > _MAX_SESSIONS_NAMED:
-        lines.append(f"Added {formatting.count(len(picked), 'session')}.")
+        lines.append(tr_plural("Added {count} session.", "Added {count} sessions.", len(picked)))
     else:
         for session in picked:
             if session.is_change:  # The session was not selected before.
-                lines.append(f"Added {formatting.named(session.label, session.title)}.")
+                lines.append(tr("Added {session}.", session=session.name))
             else:
-                lines.append(f"{session.label} is already selected.")
+                lines.append(tr("{session} is already selected.", session=session.name))
     if followed_folders:
-        folder_list = formatting.listed([formatting.path(folder) for folder in followed_folders]) or "any workspace"
-        unfollow_command = own_command("unfollow", followed_folders[0] or "--all")
-        lines.append(f"New sessions in {folder_list} are sent once they have a turn. To end that: {unfollow_command}")
-    left_out = "Blank, selected, removed and archived ones are left out, and so are those of another repository."
-    return lines or [f"There is no session to add. {left_out}"]
+        lines.append(_rule_announcement(followed_folders))
+    left_out = tr("Blank, selected, removed and archived ones are left out, and so are those of another repository.")
+    return lines or [sentences(tr("There is no session to add."), left_out)]
 
 
-def _caveats(session: NamedSession, unsettled: list[SessionView]) -> Iterator[str]:
+def _rule_announcement(folders: list[str]) -> Text:
+    """Say that new sessions in these folders will be sent, and how to end that. An empty string means any workspace."""
+    if folder_list := formatting.listed(map(formatting.path, folders)):
+        rule = tr("New sessions in {folders} are sent once they have a turn.", folders=folder_list)
+    else:
+        rule = tr("New sessions in any workspace are sent once they have a turn.")
+    return sentences(rule, tr("To end that: {command}", command=own_command("unfollow", folders[0] or "--all")))
+
+
+def _caveats(session: NamedSession, unsettled: list[SessionView]) -> Iterator[Text]:
     """Yield notes on what is not synced with a session that was just added.
 
     `unsettled` has the sessions that the sync after `add` left out of sync.
     """
     if any(view.id == session.id and view.state == SyncState.WAITING for view in unsettled):
-        yield "It has no closed turn yet; it goes with the first sync after one ends."
-    yield f"Only the conversation travels, not the files in {formatting.path(session.folder)}."
-    yield "A fork of it is a session of its own, and is not synced until you add it."
+        yield tr("The session has no finished turn yet. It is sent with the first sync after a turn ends.")
+    yield tr("Only the conversation travels, not the files in {folder}.", folder=formatting.path(session.folder))
+    yield tr("A fork of it is a session of its own, and is not synced until you add it.")

@@ -7,6 +7,7 @@ from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import sync_after_change
+from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 from session_sync.text import formatting
 
@@ -19,23 +20,25 @@ def allow(
     yes: Yes = False,
     no_sync: NoSync = False,
 ) -> Result:
-    """Applies to the finding that `status` shows, on every machine. Any other holds the session again."""
+    """Allows the suspected secret that `status` shows, on every machine. Another secret holds the session again."""
     machine = Machine(context.folders)
     [picked] = find_named_sessions(machine, [session])
     findings, was_shown = findings_to_allow(machine, picked, everything=everything)
     if not findings:
-        name = formatting.named(picked.label, picked.title)
-        return Result({"allowed": []}, [f"Nothing in {name} is being held back."])
+        return Result({"allowed": []}, [tr("Nothing in {session} is being held back.", session=picked.name)])
     descriptions = [finding.described for finding in findings]
+    secrets = formatting.listed(descriptions)
     # The user must know what is about to be sent. Ask first, unless `status` has shown the finding. A script may
     # allow a single finding by itself, and needs `--yes` for several.
     if not was_shown:
-        question = f"This lets out of {picked.label}: {formatting.listed(descriptions)}."
+        question = tr(
+            "This lets {session} be uploaded although it contains: {secrets}.", session=picked.name, secrets=secrets
+        )
         if len(findings) > 1:
             confirm(question, yes=yes)
         else:
             confirm_if_terminal(question, yes=yes)
     record_allowance(machine, picked.id, findings)
-    lead: list[Block] = [f"Allowed in {picked.label}: {formatting.listed(descriptions)}."]
+    lead: list[Block] = [tr("Allowed in {session}: {secrets}.", session=picked.name, secrets=secrets)]
     result, _ = sync_after_change(context, lead, no_sync=no_sync, about=[picked.id], allowed=descriptions)
     return result

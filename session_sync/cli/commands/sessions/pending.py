@@ -5,13 +5,14 @@ from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.advice import add_workspace_command, pending_advice, pending_groups
 from session_sync.cli.output.render import Result
+from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
 
 
 @command
 def pending(context: CommandContext) -> Result:
-    """A new session arrives only where its project is known: by its git remote, or else by name."""
+    """A new session arrives only if this machine has its project, which is found by its git remote or else by name."""
     machine = Machine(context.folders)
     views = [view for view in status_report(machine, machine.load_state()).sessions if view.state == SyncState.PENDING]
     # Each group is the waiting sessions of one workspace, whose workspace key is `project`.
@@ -25,4 +26,5 @@ def pending(context: CommandContext) -> Result:
         }
         for group in pending_groups(views)
     ]
-    return Result({"pending": data}, pending_advice(views, is_brief=False) or ["Nothing was waiting at the last sync."])
+    blocks = pending_advice(views, is_brief=False) or [tr("Nothing was waiting at the last sync.")]
+    return Result({"pending": data}, blocks)

@@ -13,6 +13,7 @@ from session_sync.cli.output.render import Block, Result
 from session_sync.cli.syncing import sync_after_change
 from session_sync.engine.report import SyncReport
 from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.machine.machine import Machine
 from session_sync.text import formatting
 from session_sync.text.printable import line_by_line
@@ -26,7 +27,10 @@ def remove(
     yes: Yes = False,
     no_sync: NoSync = False,
 ) -> Result:
-    """Takes the sessions out of the repository, for every machine. Turns that are only there arrive here first."""
+    """Takes the sessions out of the repository, for every machine.
+
+    Turns that only the repository has are received first.
+    """
     machine = Machine(context.folders)
     picked = find_named_sessions(machine, sessions)
     ids = [session.id for session in picked]
@@ -50,59 +54,76 @@ def remove(
     blocks = [*result.blocks] if reported_ids or purge else []
     for session in picked:
         if session.id not in reported_ids and not machine.load_selection().record_of(session.id).state.is_stored:
-            name = formatting.named(session.label, session.title)
-            blocks.append(f"{name} is not in the repository, and will not be sent.")
+            blocks.append(tr("{session} is not in the repository, and will not be sent.", session=session.name))
     if purge_preview:
         blocks += _remaining_copies(report, purge_preview.relatives)
     result.blocks = blocks
     return result
 
 
-def _remaining_copies(report: SyncReport, relatives: list[str]) -> list[str]:
+def _remaining_copies(report: SyncReport, relatives: list[str]) -> list[Text]:
     """Return the lines that say where a purged session's turns may still exist.
 
     `relatives` has the short ids of the sessions, such as forks, that stay in the repository and contain some of the
     same turns. An event's `holders` are the machines that are known to have the purged session.
     """
     hosts = sorted({host for event in report.events for host in event.holders})
-    examples = f", such as {formatting.listed(hosts)}" if hosts else ""
-    lines = [f"Your other sessions are intact. Copies remain on every machine that received it{examples}."]
+    if hosts:
+        copies = tr("Copies remain on every machine that received it, such as {hosts}.", hosts=formatting.listed(hosts))
+    else:
+        copies = tr("Copies remain on every machine that received it.")
+    lines = [sentences(tr("Your other sessions are intact."), copies)]
     if relatives:
-        lines.append(f"Still in the repository, with some of the same turns: {formatting.listed(relatives)}.")
-    lines.append("The git server may keep old data. If the session held a key, revoke the key now.")
+        lines.append(
+            tr(
+                "Still in the repository, with some of the same turns: {sessions}.",
+                sessions=formatting.listed(relatives),
+            )
+        )
+    lines.append(tr("The git server may keep old data. If the session held a secret, revoke the secret now."))
     return lines
 
 
-def _purge_warning(machine: Machine, picked: list[NamedSession], losses: dict[str, PurgeLoss] | None) -> list[str]:
+def _purge_warning(machine: Machine, picked: list[NamedSession], losses: dict[str, PurgeLoss] | None) -> list[Text]:
     """Return the lines that say what a purge erases, and which shares go on publishing the sessions.
 
     `losses` maps each session id to what only the repository has of it. It is None if the repository could not be read.
     """
     from session_sync.share.authority import live_shares
 
-    names = formatting.listed([formatting.named(session.label, session.title) for session in picked])
-    lines = [f"This stops syncing {names} on every machine and erases the repository's history."]
+    names = formatting.listed(session.name for session in picked)
+    lines: list[Text] = [
+        tr("This stops syncing {sessions} on every machine and erases the repository's history.", sessions=names)
+    ]
     if losses is None:
-        lines.append("The repository cannot be asked now. Whatever it has that this machine lacks is erased too.")
+        lines.append(tr("The repository cannot be read now. Whatever it has that this machine lacks is erased too."))
     else:
         for session in picked:
             if session.id in losses and (lost := _describe_loss(losses[session.id])):
-                lines.append(f"Of {session.label}, that erases what this machine lacks: {lost}.")
+                lines.append(
+                    tr(
+                        "That also erases what this machine lacks of {session}: {lost}.",
+                        session=session.name,
+                        lost=lost,
+                    )
+                )
     picked_ids = {session.id for session in picked}
     for share in live_shares(machine.folders.shares):
         if share.session in picked_ids:
             stop_command = own_command("share", "stop", share.id[:8])
-            lines.append(f"Share {share.id[:8]} still publishes it. To end that: {stop_command}")
+            lines.append(
+                tr("Share {share} still publishes it. To end that: {command}", share=share.id[:8], command=stop_command)
+            )
     return lines
 
 
-def _describe_loss(loss: PurgeLoss) -> str:
+def _describe_loss(loss: PurgeLoss) -> Text:
     """List the turns and conflict copies that a purge would lose. Return an empty string if there are none."""
-    parts = []
+    parts: list[Text] = []
     # None means that the turns could not be counted. `loss.copies` has the host name of each conflict copy.
     if loss.turns is None:
-        parts.append("all its turns")
+        parts.append(tr("all its turns"))
     elif loss.turns:
-        parts.append(formatting.count(loss.turns, "turn"))
-    parts += [f"the conflict copy from {host}" for host in loss.copies]
+        parts.append(formatting.turn_count(loss.turns))
+    parts += [tr("the conflict copy from {host}", host=host) for host in loss.copies]
     return formatting.listed(parts)

@@ -16,6 +16,7 @@ from session_sync.engine.apply.keep_both import KeptSession
 from session_sync.engine.apply.repair import RepairResult
 from session_sync.errors.exceptions import ExitCode
 from session_sync.i18n.commands import own_command_for
+from session_sync.i18n.messages import Text, tr, tr_plural
 from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import KeptSide
@@ -32,17 +33,20 @@ def resolve(
         typer.Option(metavar="mine|theirs", help="That side keeps the title, and the other is archived."),
     ] = None,
 ) -> Result:
-    """The session follows the repository, and this machine's turns become a new session.
+    """The session takes the repository's turns, and this machine's turns become a new session.
 
-    On another machine it makes the new session out of the uploaded conflict copy, for when the
-    machine that made the copy is gone. A damaged log is rebuilt from what can be read of it.
+    If the machine that had the conflict is gone, run this on another machine. The new session is then made from the
+    uploaded conflict copy. A damaged log is rebuilt from the part that can still be read.
     """
     machine = Machine(context.folders, context.progress)
     outcome = resolve_session(machine, session, keep)
     if isinstance(outcome, KeptSide):
         # The log was edited without gaining turns, so there is nothing to split. One version replaces the other.
-        whose = "this machine's" if outcome is KeptSide.MINE else "the repository's"
-        result, _ = sync_after_change(context, [f"The log will be {whose} version on both sides."], version=outcome)
+        if outcome is KeptSide.MINE:
+            choice = tr("The log will be this machine's version on both sides.")
+        else:
+            choice = tr("The log will be the repository's version on both sides.")
+        result, _ = sync_after_change(context, [choice], version=outcome)
     elif isinstance(outcome, RepairResult):
         result, _ = sync_after_change(context, _repair_lines(outcome), salvaged=outcome)
     else:
@@ -52,10 +56,18 @@ def resolve(
 
 def _repair_lines(repair: RepairResult) -> list[Block]:
     """Return the lines that say how much of a damaged log was rebuilt, and where the original is."""
-    lines: list[Block] = [f"Rebuilt the log, with {formatting.count(repair.turns, 'turn')}."]
+    lines: list[Block] = [
+        tr_plural("Rebuilt the log, with {count} turn.", "Rebuilt the log, with {count} turns.", repair.turns)
+    ]
     if repair.lost_turns:
-        lines.append(f"{formatting.count(repair.lost_turns, 'later turn')} could not be kept in it.")
-    lines.append(f"The damaged file is kept whole, as {formatting.path(repair.original)}.")
+        lines.append(
+            tr_plural(
+                "{count} later turn could not be kept in it.",
+                "{count} later turns could not be kept in it.",
+                repair.lost_turns,
+            )
+        )
+    lines.append(tr("The damaged file is kept whole, as {file}.", file=formatting.path(repair.original)))
     return lines
 
 
@@ -85,26 +97,37 @@ def _sync_kept_sides(
     # list (registry), which does not exist until dsh web has run.
     label = labels.of(other_side.id)
     if machine.registry():
-        remedy = "Archive it in the harness."
+        remedy = tr("Archive it in the harness.")
     else:
-        remove_command = own_command_for("remove", label)
-        remedy = f"A harness has no archive until dsh web has run. To stop syncing it: {remove_command}"
-    blocks = [*result.blocks, f"{formatting.named(label, other_side.title)} is not archived yet.", remedy]
+        remedy = tr(
+            "The harness cannot archive sessions until dsh web has run once. To stop syncing this session: {command}",
+            command=own_command_for("remove", label),
+        )
+    name = formatting.named(label, other_side.title)
+    blocks = [*result.blocks, tr("{session} is not archived yet.", session=name), remedy]
     return replace(result, blocks=blocks, exit_code=result.exit_code or ExitCode.NEEDS_USER)
 
 
 def _kept_sides_blocks(machine: Machine, sides: list[KeptSession], labels: Labels) -> list[Block]:
-    """List the sessions that a conflict was split into, and say which of them each live share goes on with."""
-    rows = [
-        (labels.of(side.id), f"{side.host or 'the repository'}'s {formatting.count(side.turns, 'turn')}", side.title)
-        for side in sides
-    ]
+    """List the sessions that a conflict was split into, and say which of them each live share now shows."""
+    rows = [(labels.of(side.id), _describe_side(side), side.title) for side in sides]
     # The last side is a newly made session. Other machines receive it only if it is selected.
-    is_selected = machine.load_selection().is_selected(sides[-1].id)
-    ending = ". Other machines get them at their next sync." if is_selected else ", on this machine."
-    blocks: list[Block] = [f"Kept both{ending}", Table(rows, indent="  ")]
+    if machine.load_selection().is_selected(sides[-1].id):
+        heading = tr("Kept both. Other machines get them at their next sync.")
+    else:
+        heading = tr("Kept both, on this machine.")
+    blocks: list[Block] = [heading, Table(rows, indent="  ")]
     side_ids = {side.id for side in sides}
     for share in live_shares(machine.folders.shares):
         if share.session in side_ids:
-            blocks.append(f"Share {share.id[:8]} goes on with {labels.of(share.session)}.")
+            blocks.append(
+                tr("Share {share} now shows {session}.", share=share.id[:8], session=labels.of(share.session))
+            )
     return blocks
+
+
+def _describe_side(side: KeptSession) -> Text:
+    """Say whose turns a kept session has, and how many, such as "desktop's 16 turns"."""
+    if side.host:
+        return tr_plural("{host}'s {count} turn", "{host}'s {count} turns", side.turns, host=side.host)
+    return tr_plural("the repository's {count} turn", "the repository's {count} turns", side.turns)

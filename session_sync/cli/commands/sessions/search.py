@@ -12,7 +12,10 @@ from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Highlighted, Result, Styled
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
-from session_sync.i18n.commands import own_command_for
+from session_sync.i18n.commands import Command, own_command, own_command_for
+from session_sync.i18n.messages import Text, tr, tr_plural
+from session_sync.i18n.reader import localized
+from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
 from session_sync.system import clock
 from session_sync.text import formatting
@@ -21,12 +24,15 @@ from session_sync.transcript.index import Hit
 _DEFAULT_LIMIT = 20
 _SHOWN_PER_SESSION = 5
 _MAX_UNREAD_NAMED = 3
+_SPEAKER_BY_KIND: dict[Text, Text] = {"user": tr("user"), "assistant": tr("assistant")}
 
 
 @command
 def search(
     context: CommandContext,
-    text: Annotated[list[str], typer.Argument(metavar="TEXT", help="Any piece of text, in any case.")],
+    text: Annotated[
+        list[str], typer.Argument(metavar="TEXT", help="The text to find. Upper and lower case count as the same.")
+    ],
     tools: Annotated[bool, typer.Option("--tools", help="Also search tool calls and their output.")] = False,
     workspace: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only in this workspace.", autocompletion=workspaces)
@@ -37,10 +43,14 @@ def search(
         typer.Option(min=0, max=10**9, metavar="N", help="The newest N sessions; 0 for all matches [default: 20]."),
     ] = None,
 ) -> Result:
-    """In prompts and answers, here and in sessions that wait in the repository. With --json, all matches are listed."""
+    """Searches prompts and answers, on this machine and in the turns that only the repository has.
+
+    With --json, all matches are listed.
+    """
     query = " ".join(text).strip()
     if not query:
-        raise UsageError(Code.NOTHING_NAMED, "There is no text to search for.", "Run: session-sync search TEXT")
+        remedy = tr("Run: {command}", command=own_command("search", "TEXT"))
+        raise UsageError(Code.NOTHING_NAMED, tr("There is no text to search for."), remedy)
     machine = Machine(context.folders, context.progress)
     searcher = Search(machine, query, tools=tools, workspace=workspace, since=_parse_since(since))
     if limit is None:
@@ -55,24 +65,38 @@ def search(
     for session in shown:
         blocks += _session_blocks(session, labels.of(session.id), is_brief=bool(limit))
     if len(matches) > len(shown):
-        blocks.append(f"These are the newest {limit} sessions that have it. For all, add --limit 0.")
+        blocks.append(
+            tr_plural(
+                "This is the newest session that has it. For all, add --limit 0.",
+                "These are the newest {count} sessions that have it. For all, add --limit 0.",
+                limit,
+            )
+        )
     if shown:
-        blocks.append(f"To read one: {_show_command(shown[0], labels.of(shown[0].id))}")
+        blocks.append(tr("To read one: {command}", command=_show_command(shown[0], labels.of(shown[0].id))))
     elif tools:
-        blocks.append("Nothing was found.")
+        blocks.append(tr("Nothing was found."))
     else:
-        blocks.append("Nothing was found. To search tool calls and output too, add --tools.")
+        blocks.append(tr("Nothing was found. To search tool calls and output too, add --tools."))
 
-    # `searcher.unread` maps the id of each session that could not be read to the reason.
-    unread = [f"{labels.of(session_id)} was not searched: {reason}" for session_id, reason in searcher.unread.items()]
-    errors = unread[:_MAX_UNREAD_NAMED]
-    if len(unread) > _MAX_UNREAD_NAMED:
-        errors.append(f"Nor were {len(unread) - _MAX_UNREAD_NAMED} more.")
     hits = [_hit_json(session, hit) for session in shown for hit in session.hits]
-    return Result({"matches": hits, "unread": searcher.unread}, blocks, errors)
+    return Result({"matches": hits, "unread": searcher.unread}, blocks, _unread_lines(searcher.unread, labels))
 
 
-def _show_command(session: SessionHits, label: str) -> str:
+def _unread_lines(reason_by_id: dict[str, Text], labels: Labels) -> list[Block]:
+    """Say why the first few unreadable sessions were not searched, and count the others."""
+    lines: list[Block] = [
+        tr("{session} was not searched: {reason}", session=labels.of(session_id), reason=reason)
+        for session_id, reason in islice(reason_by_id.items(), _MAX_UNREAD_NAMED)
+    ]
+    if omitted := len(reason_by_id) - len(lines):
+        lines.append(
+            tr_plural("{count} more session was not searched.", "{count} more sessions were not searched.", omitted)
+        )
+    return lines
+
+
+def _show_command(session: SessionHits, label: str) -> Command:
     """Return the `show` command that prints the turn of a session's first hit."""
     # A hit's `origin` is its place in the conversation.
     options = ["--turn", str(session.hits[0].origin.turn)]
@@ -90,19 +114,21 @@ def _parse_since(text: str | None) -> int:
         return clock.now_ms() - span
     if moment := clock.iso_to_ms(text.strip()):
         return moment
-    raise UsageError(Code.BAD_TIME, f'"{text}" is not a time.', "Use one like 2026-12-31, 24h or 7d.")
+    raise UsageError(Code.BAD_TIME, tr('"{text}" is not a time.', text=text), tr("Use one like 2026-12-31, 24h or 7d."))
 
 
 def _session_blocks(session: SessionHits, label: str, *, is_brief: bool) -> list[Block]:
     """Return a session's heading and a highlighted line for each hit. With `is_brief`, later hits are only counted."""
-    location = "" if session.is_here else " (in the repository)"
-    blocks: list[Block] = [Styled(formatting.named(label, session.title) + location, "bold")]
+    name = formatting.named(label, session.title)
+    heading = name if session.is_here else tr("{session} (in the repository)", session=name)
+    blocks: list[Block] = [Styled(heading, "bold")]
     shown_hits = session.hits[:_SHOWN_PER_SESSION] if is_brief else session.hits
     for hit in shown_hits:
-        prefix = f"  turn {hit.origin.turn}, {hit.origin.speaker}: "
+        speaker = _SPEAKER_BY_KIND.get(hit.origin.speaker, hit.origin.speaker)
+        prefix = "  " + localized(tr("turn {turn}, {speaker}: ", turn=hit.origin.turn, speaker=speaker))
         blocks.append(Highlighted(prefix + hit.line, len(prefix) + hit.start, len(prefix) + hit.end))
     if omitted := len(session.hits) - len(shown_hits):
-        blocks.append(f"  and {omitted} more")
+        blocks.append("  " + localized(tr_plural("and {count} more match", "and {count} more matches", omitted)))
     return blocks
 
 

@@ -12,6 +12,7 @@ from session_sync.cli.output.render import Result
 from session_sync.cli.transcripts import Full, Html, Last, Markdown, transcript_result
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
+from session_sync.i18n.messages import tr
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.transcript.items import without_secrets
@@ -26,13 +27,15 @@ def show(
     markdown: Markdown = False,
     html: Html = None,
     full: Full = False,
-    remote: Annotated[bool, typer.Option("--remote", help="As the repository had it at the last sync.")] = False,
-    copy: Annotated[str | None, typer.Option(metavar="HOST", help="That machine's conflict copy.")] = None,
-    reveal: Annotated[bool, typer.Option("--reveal", help="Include what looks like a credential.")] = False,
+    remote: Annotated[
+        bool, typer.Option("--remote", help="Show the repository's version, as of the last sync.")
+    ] = False,
+    copy: Annotated[str | None, typer.Option(metavar="HOST", help="Show that machine's conflict copy.")] = None,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Also show what looks like a secret.")] = False,
 ) -> Result:
     """A session that has not arrived here is read from the repository."""
     if turn and last:
-        raise UsageError(Code.TWO_FORMATS, "--turn and --last exclude each other.", "Use one of them.")
+        raise UsageError(Code.TWO_FORMATS, tr("--turn and --last exclude each other."), tr("Use one of them."))
     machine = Machine(context.folders)
     session_id = find_session(machine, machine.load_state(), session, selected_first=False)
     with open_transcript(machine, session_id, TurnRange(turn, last), remote=remote, copy=copy) as transcript:

@@ -4,16 +4,18 @@ from typing import Annotated
 
 import typer
 
-from session_sync.actions.sessions.status import StatusReport, status_report
+from session_sync.actions.sessions.named import describe_session, not_synced_error
+from session_sync.actions.sessions.status import StatusReport, describe_rules, status_report
 from session_sync.cli.command import command
 from session_sync.cli.completion import AnySession
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.advice import advice_for, summary_of
 from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
 from session_sync.cli.output.report import share_notices
-from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import ExitCode, UserError
+from session_sync.errors.exceptions import ExitCode
 from session_sync.i18n.commands import own_command, own_command_for
+from session_sync.i18n.messages import Text, sentences, tr, tr_plural
+from session_sync.i18n.reader import localized
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
@@ -34,7 +36,7 @@ def status(
         bool, typer.Option("--check", help="For monitors: exit 1 if syncing fails or has stalled.")
     ] = False,
 ) -> Result:
-    """Works offline: what it says of the repository is as old as the last sync."""
+    """Works offline, and describes the repository as it was at the last sync."""
     context.reports_health = True  # This turns off the general warning of a stalled sync, which would be a repeat.
     machine = Machine(context.folders)
     # Sharing works without `init`. A user who only shares has no sync to report, and sees just the shares.
@@ -44,12 +46,8 @@ def status(
     session_id = find_session(machine, state, session) if session is not None else None
     report = status_report(machine, state, session_id)
     if session_id and not report.sessions:
-        label = machine.labels(state).of(session_id)
-        raise UserError(
-            Code.NOT_SELECTED,
-            f"{label} is not being synced.",
-            f"To sync it: {own_command_for('add', label)}",
-        )
+        with machine.catalog() as catalog:
+            raise not_synced_error(describe_session(machine, state, catalog, session_id))
     blocks = _status_blocks(report, check=check, is_one_session=bool(session_id))
     return Result(report, blocks, exit_code=_exit_code(report, check=check))
 
@@ -101,54 +99,78 @@ def _shares_need_user(sharing: SharingStatus) -> bool:
 def _shares_only_result(context: CommandContext, *, check: bool) -> Result:
     """Return the status of a machine that has shares, but is not set up for syncing."""
     sharing = load_sharing_status(context.folders)
-    blocks: list[Block] = ["Syncing is not set up, and sharing does not need it.", *_share_blocks(sharing)]
+    blocks: list[Block] = [tr("Syncing is not set up, and sharing does not need it."), *_share_blocks(sharing)]
     if names_in(context.folders.joined):
-        blocks.append("For the shares that you have joined: session-sync share status")
+        blocks.append(tr("For the shares that you have joined: {command}", command=own_command("share", "status")))
     needs_user = check and _shares_need_user(sharing)
     return Result({"sharing": sharing}, blocks, exit_code=ExitCode.NEEDS_USER if needs_user else ExitCode.DONE)
 
 
-def _headline(report: StatusReport) -> str:
+def _headline(report: StatusReport) -> Text:
     """Return the first line: how many sessions are selected or need the user, and when the last sync was."""
     if needing_user := sum(view.needs_user for view in report.sessions):
-        sessions = f"{formatting.count(needing_user, 'session')} {'needs' if needing_user == 1 else 'need'} you."
+        sessions = tr_plural("{count} session needs you.", "{count} sessions need you.", needing_user)
     else:
-        sessions = f"{formatting.count(len(report.sessions), 'session')} selected."
-    last_sync = f"Last synced {formatting.ago(report.last_success)}" if report.last_success else "Never synced"
-    last_cleanup = f"; last cleanup {formatting.ago(report.last_cleanup)}" if report.last_cleanup else ""
-    timer = f"; the timer runs {formatting.every(report.timer_minutes)}" if report.timer_minutes else ""
-    return f"{sessions} {last_sync}{last_cleanup}{timer}."
+        sessions = tr_plural("{count} session selected.", "{count} sessions selected.", len(report.sessions))
+    last_cleanup = tr("Last cleanup {ago}.", ago=formatting.ago(report.last_cleanup)) if report.last_cleanup else ""
+    return sentences(sessions, _last_sync_and_timer(report), last_cleanup)
+
+
+def _last_sync_and_timer(report: StatusReport) -> Text:
+    """Say when the last sync was and, if there is a timer, how often it runs."""
+    every = formatting.every(report.timer_minutes)
+    if not report.last_success:
+        return tr("Never synced; the timer runs {every}.", every=every) if report.timer_minutes else tr("Never synced.")
+    ago = formatting.ago(report.last_success)
+    if report.timer_minutes:
+        return tr("Last synced {ago}; the timer runs {every}.", ago=ago, every=every)
+    return tr("Last synced {ago}.", ago=ago)
 
 
 def _health_blocks(report: StatusReport) -> list[Block]:
     """Return a line for each sign that syncing has stalled, is failing, has work left or is switched off."""
     blocks: list[Block] = []
     if report.stalled_seconds:
-        alarm = f"NOT SYNCED FOR {formatting.duration(report.stalled_seconds).upper()}."
-        if not report.failure:
-            # No sync has succeeded for a long time, and none has failed either, so nothing is starting syncs.
-            alarm += " The timer is not running: session-sync doctor"
-        blocks.append(Styled(alarm, "bold red"))
+        blocks.append(Styled(_stalled_alarm(report.stalled_seconds, is_failing=bool(report.failure)), "bold red"))
     if failure := report.failure:
-        since = f"{local_time(failure.since)} ({formatting.duration(clock.seconds_since(failure.since))})"
-        blocks += [
-            Styled(f"Failing since {since}: {formatting.count(failure.runs, 'run')} so far.", "red"),
-            failure.message,
-            failure.remedy,
-        ]
+        failing = tr_plural(
+            "Failing since {time} ({duration}): {count} run so far.",
+            "Failing since {time} ({duration}): {count} runs so far.",
+            failure.runs,
+            time=local_time(failure.since),
+            duration=formatting.duration(clock.seconds_since(failure.since)),
+        )
+        blocks += [Styled(failing, "red"), failure.message, failure.remedy]
     if report.unsent_turns:
-        sessions = formatting.count(sum(bool(view.unsent_turns) for view in report.sessions), "session")
-        blocks.append(f"Only on this machine: {formatting.count(report.unsent_turns, 'turn')} in {sessions}.")
+        turns = formatting.turn_count(report.unsent_turns)
+        sessions = formatting.session_count(sum(bool(view.unsent_turns) for view in report.sessions))
+        blocks.append(tr("Only on this machine: {turns} in {sessions}.", turns=turns, sessions=sessions))
     if report.unsent_edits:
-        blocks.append(f"Not in the repository yet: {formatting.count(report.unsent_edits, 'change')} to the selection.")
+        blocks.append(
+            tr_plural(
+                "Not in the repository yet: {count} change to the selection.",
+                "Not in the repository yet: {count} changes to the selection.",
+                report.unsent_edits,
+            )
+        )
     if not report.enabled:
-        blocks.append("Syncing is switched off. To switch it on: session-sync config set enabled true")
+        switch_on = own_command("config", "set", "enabled", "true")
+        blocks.append(tr("Syncing is switched off. To switch it on: {command}", command=switch_on))
     return blocks
+
+
+def _stalled_alarm(seconds: float, *, is_failing: bool) -> Text:
+    """Say, in capitals if the language has them, for how long no sync has succeeded."""
+    alarm = localized(tr("Not synced for {duration}.", duration=formatting.duration(seconds))).upper()
+    if is_failing:
+        return alarm
+    # No sync has succeeded for a long time, and none has failed either, so nothing is starting syncs.
+    return sentences(alarm, tr("The timer is not running. To find out why: {command}", command=own_command("doctor")))
 
 
 def _sessions_outline(report: StatusReport) -> Block:
     """Return the selected sessions grouped by workspace and coloured by state, or a hint if there are none."""
-    branches: dict[str, list[tuple[Row, str]]] = {}
+    branches: dict[Text, list[tuple[Row, str]]] = {}
     for view in report.sessions:
         if view.needs_user:
             style = "red"
@@ -158,52 +180,66 @@ def _sessions_outline(report: StatusReport) -> Block:
             style = "yellow"
         row = view.label, summary_of(view), view.title
         branches.setdefault(view.workspace, []).append((row, style))
-    return Outline(branches) if branches else "Pick one: session-sync list"
+    return Outline(branches) if branches else tr("Pick a session: {command}", command=own_command("list"))
 
 
 def _machines_outline(report: StatusReport) -> list[Block]:
     """Return the list of the machines that write to the repository, or no block if there are none."""
     rows: list[tuple[Row, str]] = []
     for machine in report.machines:
+        note: Text
         if machine.is_this_one:
-            note = "this machine"
+            note = tr("this machine")
         elif machine.has_the_key:
             note = ""
         else:
             # The repository's key was replaced, and this machine has not written with the new key yet.
-            note = "not back since the key changed"
-        row = machine.host, machine.release, f"last wrote {formatting.ago(machine.last_write)}", note
+            note = tr("has not written since the key changed")
+        row = machine.host, machine.release, tr("last wrote {ago}", ago=formatting.ago(machine.last_write)), note
         rows.append((row, "" if machine.has_the_key else "yellow"))
-    return [Outline({"Machines": rows})] if rows else []
+    return [Outline({tr("Machines"): rows})] if rows else []
 
 
 def _share_blocks(sharing: SharingStatus) -> list[Block]:
     """Return the list of this machine's shares, followed by whatever needs the owner's attention."""
     rows: list[tuple[Row, str]] = [
-        ((share.id[:8], formatting.count(share.viewers, "viewer"), share.title), "") for share in sharing.shares
+        ((share.id[:8], tr_plural("{count} viewer", "{count} viewers", share.viewers), share.title), "")
+        for share in sharing.shares
     ]
     notices = share_notices(sharing.as_serve_result())
-    return [Outline({"Shared": rows}), *notices] if rows else notices
+    return [Outline({tr("Shared"): rows}), *notices] if rows else notices
 
 
 def _notes(report: StatusReport) -> list[Block]:
     """Return notes on followed folders, archived sessions, unsynced forks and checkouts that differed."""
-    folders = [formatting.path(rule.folder) if rule.folder else "every workspace" for rule in report.rules]
     blocks: list[Block] = []
-    if folders:
-        blocks.append(f"New sessions are picked in {formatting.listed(folders)}.")
+    if report.rules:
+        blocks.append(describe_rules([rule.folder for rule in report.rules]))
     if report.archived:
-        blocks.append(f"Archived, and still in the repository: {formatting.count(report.archived, 'session')}.")
+        archived = formatting.session_count(report.archived)
+        blocks.append(tr("Archived, and still in the repository: {sessions}.", sessions=archived))
     if forks := report.unsynced_forks:
-        add_command = own_command("add", *forks[:_MAX_SESSIONS_NAMED])
-        blocks.append(f"Not synced: {formatting.count(len(forks), 'fork')} of selected sessions. To add: {add_command}")
+        blocks.append(
+            tr_plural(
+                "Not synced: {count} fork of selected sessions. To add: {command}",
+                "Not synced: {count} forks of selected sessions. To add: {command}",
+                len(forks),
+                command=own_command("add", *forks[:_MAX_SESSIONS_NAMED]),
+            )
+        )
     # `differences` lists how the project's checkout here differed from the sender's when the turns were received.
     differing = [view for view in report.sessions if view.differences]
     for view in differing[:_MAX_SESSIONS_NAMED]:
-        blocks += [
-            f"{view.label} came from a project that differed, when it arrived:",
-            *(f"  {line}" for line in view.differences),
-        ]
+        name = formatting.named(view.label, view.title)
+        blocks.append(tr("When {session} arrived, the project here differed from the sender's:", session=name))
+        blocks += [f"  {localized(line)}" for line in view.differences]
     if omitted := differing[_MAX_SESSIONS_NAMED:]:
-        blocks.append(f"So did {len(omitted)} more. For one of them: session-sync status SESSION")
+        blocks.append(
+            tr_plural(
+                "The project also differed for {count} more session. To see how: {command}",
+                "The project also differed for {count} more sessions. To see one of them: {command}",
+                len(omitted),
+                command=own_command_for("status", omitted[0].label),
+            )
+        )
     return blocks

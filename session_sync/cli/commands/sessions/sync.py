@@ -22,17 +22,17 @@ def sync(
         typer.Option(
             metavar="SESSION",
             autocompletion=completion.sessions,
-            help="Succeed exactly when this session is current on both sides.",
+            help="Succeed if, and only if, this session is up to date here and in the repository.",
         ),
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="SESSION", autocompletion=completion.sessions, help="Move and mention no other session."),
+        typer.Option(metavar="SESSION", autocompletion=completion.sessions, help="Sync and report only this session."),
     ] = None,
 ) -> Result:
-    """Runs one cycle, then a cleanup if one is due.
+    """Syncs once, then runs a cleanup if one is due.
 
-    With --quiet, success prints nothing and a standing problem is printed once.
+    With --quiet, a successful sync prints nothing, and a lasting problem is printed only once.
     """
     required = require or ()
     # A required session has to be synced even if `--only` leaves it out.
