@@ -47,8 +47,10 @@ SIMPLE_TYPES = {
 def typescript_type(info: inspect.Type, declarations: dict[str, str]) -> str:
     """Return the TypeScript type of a value's JSON form. Add each struct and enum in it to `declarations`, by name."""
     match info:
-        case inspect.StructType(cls=cls, array_like=False, tag=None):
-            declarations[cls.__name__] = object_type(info, declarations)
+        case inspect.StructType(cls=cls, array_like=False):
+            if cls.__name__ not in declarations:
+                declarations[cls.__name__] = ""  # The name is taken first, because a message can hold messages.
+                declarations[cls.__name__] = object_type(info, declarations)
             return cls.__name__
         case inspect.EnumType(cls=cls):
             declarations[cls.__name__] = " | ".join(json.dumps(member.value) for member in cls)
@@ -62,7 +64,7 @@ def typescript_type(info: inspect.Type, declarations: dict[str, str]) -> str:
         case inspect.TupleType(item_types=items):
             return "[" + ", ".join(typescript_type(item, declarations) for item in items) + "]"
         case inspect.DictType(value_type=value):
-            return f"Partial<Record<string, {typescript_type(value, declarations)}>>"
+            return f"{{ [key: string]: {typescript_type(value, declarations)} | undefined }}"
     if type(info) not in SIMPLE_TYPES:
         raise NotImplementedError(f"There is no TypeScript type for {info} yet.")
     return SIMPLE_TYPES[type(info)]
@@ -71,7 +73,7 @@ def typescript_type(info: inspect.Type, declarations: dict[str, str]) -> str:
 def object_type(struct: inspect.StructType, declarations: dict[str, str]) -> str:
     """Return the TypeScript type of a struct. A field is optional if the side that writes the JSON may leave it out."""
     may_omit_defaults = struct.cls in WRITTEN_BY_JAVASCRIPT or struct.cls.__struct_config__.omit_defaults
-    lines = []
+    lines = [f"    {struct.tag_field}: {json.dumps(struct.tag)}\n"] if struct.tag else []
     for field in struct.fields:
         optional = "?" if may_omit_defaults and not field.required else ""
         lines.append(f"    {field.encode_name}{optional}: {typescript_type(field.type, declarations)}\n")

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from contrib.catalogue import compile_catalogue
 from tests.support.fake_model import FakeModel
 from tests.support.logs import FULL_ACCESS
 from tests.support.machines import IS_WINDOWS, UNPACKED, Computer
@@ -18,6 +19,12 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Compile the catalogue, as an installation does, because the .po files may have changed since."""
+    if not hasattr(config, "workerinput"):
+        compile_catalogue()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -78,3 +78,9 @@ declare namespace HarnessPage {
     useSession<Value>(select: (session: { openState: string }) => Value): Value
   }
 }
+
+/** The page's texts in each language, by their English. setup.py takes them from the message catalogue. */
+declare const WORDS: Record<'en' | 'zh', Record<string, string>>
+
+/** The harness's translator. It fills in each {field}. The text must be a literal, so that it can be extracted. */
+type Translate = (english: string, facts?: object) => string

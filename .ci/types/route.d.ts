@@ -5,6 +5,16 @@
 /** The content of a JSON file of session-sync's, with its file stamp. It is empty if the file cannot be read. */
 type FileContent<Content> = Partial<Content> & { stamp?: string }
 
+/** What a person can be shown. The web host has it as Python wrote it, and the page gets it as words. */
+type UnwordedText = string | Python.Message | Python.Joined | Python.Command
+
+/** A value as the page gets it: each text in it is a string, and an object with a remedy lists its commands. */
+type Worded<Value> = Value extends { text_type: string }
+  ? string
+  : Value extends { remedy: unknown }
+    ? { [Key in keyof Value]: Worded<Value[Key]> } & { commands?: Pick<Python.Command, 'line' | 'arguments'>[] }
+    : { [Key in keyof Value]: Worded<Value[Key]> }
+
 declare namespace Route {
   /** An action for which the web host runs session-sync. */
   type Command =

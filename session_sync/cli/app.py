@@ -1,13 +1,19 @@
 """Defines the command tree. A command's module is imported only when that command runs."""
 
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer._click.exceptions import UsageError
 from typer.core import TyperCommand, TyperGroup
 
 from session_sync import __version__
 from session_sync.cli.help import install_help_formatter
+from session_sync.cli.questions import say
+from session_sync.cli.usage import install_usage_checks, print_usage_error
+from session_sync.errors.exceptions import ExitCode
+from session_sync.i18n.messages import tr
 
 # The commands are grouped by task. Each has its folder under `commands/`, and the summary that `--help` shows.
 _TASKS = {
@@ -22,9 +28,9 @@ _TASKS = {
     "Sync": {
         "add": ("sessions", "Start syncing sessions."),
         "remove": ("sessions", "Stop syncing sessions. Local copies stay."),
-        "unfollow": ("sessions", "Stop picking new sessions by a rule."),
+        "unfollow": ("sessions", "End a rule that adds new sessions by itself."),
         "sync": ("sessions", "Send and receive new turns."),
-        "status": ("sessions", "Show how each synced session and share stands."),
+        "status": ("sessions", "Show the state of each synced session and share."),
     },
     "Find, read and share": {
         "list": ("sessions", "List this machine's sessions."),
@@ -32,17 +38,17 @@ _TASKS = {
         "show": ("sessions", "Print a session, or save it as a page."),
         "share": ("share", "Share one session with other people, or read theirs."),
     },
-    "Put things right": {
+    "Fix problems": {
         "doctor": ("setup", "Check everything that syncing depends on."),
         "pending": ("sessions", "Show sessions that wait for a workspace here."),
         "resolve": ("sessions", "End a conflict by keeping both sides."),
-        "allow": ("sessions", "Let through what the secret check holds back."),
+        "allow": ("sessions", "Send what the secret check has held back."),
         "logs": ("sessions", "Show recent runs, or one session's transfers."),
     },
     "Maintain": {
         "encrypt": ("setup", "Encrypt a repository that holds plain text."),
         "key": ("setup", "Show or replace an encrypted repository's key."),
-        "cleanup": ("setup", "Free archived sessions, and cut the history."),
+        "cleanup": ("setup", "Free space: drop archived sessions and old history."),
         "uninstall": ("setup", "Remove this machine's timer, companion and state."),
     },
 }
@@ -60,6 +66,7 @@ class LazyGroup(TyperGroup):
         for name, (_, summary) in COMMANDS.items():
             self.commands[name] = TyperCommand(name, help=summary, rich_markup_mode=None)
         install_help_formatter(self, {task: list(commands) for task, commands in _TASKS.items()})
+        install_usage_checks(self)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         """Replace the stub of the command named by `args[0]` with the real command, then look it up as usual."""
@@ -84,6 +91,7 @@ def _load_command(name: str) -> Any:
     command.help = f"{summary}\n\n{command.help or ''}"
     # A module with many subcommands may define `TASKS`, which sorts them under headings in the help.
     install_help_formatter(command, getattr(module, "TASKS", None))
+    install_usage_checks(command)
     return command
 
 
@@ -101,7 +109,7 @@ app = typer.Typer(
     # Rich's tracebacks show local variables, which may hold a token.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit codes: 0 done, 1 failed, 2 usage, 3 a session here needs you, 4 another run is at work.",
+    epilog="Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a session here needs you, 4 another run is at work.",
 )
 
 
@@ -116,3 +124,26 @@ def _root(
 
     SESSION is an id, a unique piece of one, or a unique piece of a title.
     """
+
+
+def run_app(arguments: list[str]) -> int:
+    """Run the command that `arguments` name, and return its exit code. A usage error is explained, not raised."""
+    try:
+        # In its standalone mode, typer would print usage errors itself, in English.
+        return int(app(arguments, prog_name="session-sync", standalone_mode=False) or 0)
+    except UsageError as error:
+        print_usage_error(error)
+        return ExitCode.USAGE
+    except typer.Abort:
+        say(tr("Cancelled."))
+        return ExitCode.FAILED
+
+
+def all_commands() -> Iterator[tuple[str, Any]]:
+    """Load every command, and yield its name and its click command. Subcommands have names such as "share join"."""
+    yield "session-sync", typer.main.get_group(app)
+    for name in COMMANDS:
+        command = _load_command(name)
+        yield name, command
+        for subcommand_name, subcommand in getattr(command, "commands", {}).items():
+            yield f"{name} {subcommand_name}", subcommand

@@ -4,8 +4,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from session_sync.cli.output.render import Block, Passage, Result, progress_display, render
-from session_sync.errors.codes import Code
+from session_sync.cli.output.render import Block, Result, progress_display, render
 from session_sync.errors.exceptions import ExitCode, UserError, as_user_errors
 from session_sync.i18n.commands import own_command
 from session_sync.i18n.messages import Text, tr
@@ -70,9 +69,7 @@ def with_error(result: Result, error: UserError) -> Result:
     # The error becomes a key of the JSON object, so data of any other shape is dropped.
     data = result.data if isinstance(result.data, dict) else {}
     error_json = {"code": error.code, "message": error.message, "remedy": error.remedy}
-    # Only a confirmation question keeps its line breaks. Any other message is printed as one line.
-    message = Passage(error.message) if error.code == Code.NEEDS_CONFIRMATION else error.message
-    error_lines = [line for line in (message, error.remedy) if line]
+    error_lines = [line for line in (error.message, error.remedy) if line]
     return Result(data | {"error": error_json}, result.blocks, [*result.errors, *error_lines], error.exit_code)
 
 

@@ -2,6 +2,9 @@
 
 import errno
 
+from session_sync.local.folders import Folders
+from session_sync.local.language import choose_language
+
 # Typer loads pydantic to parse any option, which would double the cost of a timer's idle run.
 _PLAIN_SYNCS = (["sync"], ["sync", "--quiet"], ["sync", "-q"])
 # Only the companion runs these commands.
@@ -20,6 +23,7 @@ def run(arguments: list[str]) -> int:
 
         load_variables(arguments[1])
         arguments = arguments[2:]
+    choose_language(Folders())
     try:
         if arguments in _PLAIN_SYNCS:
             from session_sync.cli.execution import execute
@@ -33,9 +37,9 @@ def run(arguments: list[str]) -> int:
             from session_sync.cli.syncing import run_hook
 
             return execute(lambda context: run_hook(context, arguments[1]), as_json=True, quiet=True)
-        from session_sync.cli.app import app
+        from session_sync.cli.app import run_app
 
-        app(arguments, prog_name="session-sync")
+        return run_app(arguments)
     except SystemExit as exit_request:
         return int(exit_request.code or 0)
     except KeyboardInterrupt:
@@ -46,4 +50,3 @@ def run(arguments: list[str]) -> int:
         if error.errno not in (errno.EPIPE, errno.EINVAL):
             raise
         return 1
-    return 0

@@ -7,9 +7,10 @@ run in English, or a run that prints nothing, does not pay for the catalogue.
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
-from zlib import crc32
 
 import msgspec
+
+from session_sync.i18n.ids import message_id_for
 
 if TYPE_CHECKING:
     from gettext import NullTranslations
@@ -20,13 +21,10 @@ DOMAIN = "session_sync"
 LOCALE_FOLDER = Path(__file__).with_name("locale")
 TEMPLATES_FILE = LOCALE_FOLDER / "templates.json"
 """This file maps each message id to its templates in each language. The companion gets a copy."""
+PAGE_WORDS_FILE = LOCALE_FOLDER / "page.json"
+"""This file has the web page's own texts, in the form that the harness's locale service takes."""
 
 _english_by_id: dict[str, tuple[str, ...]] = {}
-
-
-def message_id_for(english: str) -> str:
-    """Return the id of the message that has this English template. Rewording a message gives it a new id."""
-    return f"{crc32(english.encode()):08x}"
 
 
 def register(*english_forms: str) -> str:

@@ -4,12 +4,14 @@ Idle runs import this module, so it reads the one setting that it needs without 
 """
 
 import os
+import sys
 from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
 
 from session_sync.i18n.catalogue import ENGLISH, LANGUAGES
+from session_sync.i18n.reader import set_reader_language
 from session_sync.local.folders import Folders
 from session_sync.local.saved import as_utf8
 from session_sync.system.native import shell
@@ -20,6 +22,12 @@ LOCALE_VARIABLE = "SESSION_SYNC_LOCALE"
 
 class _LanguageSetting(Struct):
     language: str = ""
+
+
+def choose_language(folders: Folders) -> None:
+    """Set the language of this run's output. It is English if the output's encoding cannot hold Chinese."""
+    can_print_chinese = "中".encode(sys.stdout.encoding, "ignore")
+    set_reader_language(user_language(folders) if can_print_chinese else ENGLISH)
 
 
 def user_language(folders: Folders) -> str:

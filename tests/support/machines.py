@@ -8,13 +8,14 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
 from session_sync.cli.main import run
 from tests.support.logs import Session
+from tests.support.pseudo_locale import checked_for_english, english_phrases_in, pseudo_locale, without_dots
 
 CHECKOUT = Path(__file__).parents[2]
 PROGRAM = str(Path(sys.executable).with_name("session-sync"))
@@ -24,6 +25,7 @@ UNPACKED = "PKG_NATIVE_CACHE_PATH"
 _OF_WINDOWS = (
     "SYSTEMROOT COMSPEC PATHEXT TEMP PROCESSOR_ARCHITECTURE USERNAME WINEUSERNAME NODE_OPTIONS PYTHONPYCACHEPREFIX"
 )
+_FILES_WITH_MESSAGES = ("state.json", "health.json", "board.json", "sharing.json", "journal/*")
 _INHERITED = ["PATH", UNPACKED, *(_OF_WINDOWS.split() if IS_WINDOWS else [])]
 
 
@@ -63,9 +65,27 @@ class Computer:
     def run(self, *arguments, code=0):
         """In this process, which is quick. `code` is the expected exit code, or None for any."""
         out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
-        with mock.patch.dict(os.environ, self.environment, clear=True), redirect_stdout(out), redirect_stderr(err):
+        with (
+            mock.patch.dict(os.environ, self.environment, clear=True),
+            pseudo_locale(),
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
             status = run([str(argument) for argument in arguments])
-        return _checked(Output(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode()), code)
+        printed, errors = out.buffer.getvalue().decode(), err.buffer.getvalue().decode()
+        if "--json" in arguments or "hook" in arguments:
+            assert printed == without_dots(printed), "JSON must be in English whatever the locale"
+        else:
+            printed = checked_for_english(printed)
+        self._check_that_no_sentence_is_stored()
+        return _checked(Output(status, printed, checked_for_english(errors)), code)
+
+    def _check_that_no_sentence_is_stored(self):
+        for name in _FILES_WITH_MESSAGES:
+            for path in self.own.glob(name):
+                with suppress(OSError):
+                    stored = path.read_bytes().decode(errors="replace")
+                    assert stored == without_dots(stored) and not english_phrases_in(stored), f"{path}: {stored}"
 
     def start(self, *arguments):
         pipe = subprocess.PIPE

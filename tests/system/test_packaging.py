@@ -29,8 +29,11 @@ def test_the_demo_ends_with_both_lines_in_sync():
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_runs_outside_the_checkout(tmp_path, desktop, source):
     copy, target = tmp_path / "copy", tmp_path / "installed"
-    shutil.copytree(CHECKOUT / "session_sync", copy / "session_sync", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    # Like a fresh clone, the copy has no compiled catalogue.
+    not_committed = shutil.ignore_patterns("__pycache__", "zh", "templates.json", "page.json")
+    for name in ("session_sync", "contrib"):
+        shutil.copytree(CHECKOUT / name, copy / name, ignore=not_committed)
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(CHECKOUT / name, copy)
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     if source == "wheel":
@@ -45,13 +48,13 @@ def test_it_installs_and_runs_outside_the_checkout(tmp_path, desktop, source):
     def files(folder):
         return {path.relative_to(folder) for path in folder.rglob("*.*") if "__pycache__" not in path.parts}
 
-    assert files(target / "session_sync") == files(copy / "session_sync")
+    assert files(target / "session_sync") == files(CHECKOUT / "session_sync")
     desktop.chat("installed")
-    environment = desktop.environment | {"PYTHONPATH": os.fspath(target)}
+    environment = desktop.environment | {"PYTHONPATH": os.fspath(target), "LANG": "zh_CN.UTF-8"}
     added = subprocess.run(
         [target / "bin" / "session-sync", "add", "--last"], env=environment, cwd="/", capture_output=True
     )
-    assert b"Sent" in added.stdout
+    assert "已发送" in added.stdout.decode()
 
 
 def test_the_readmes_two_machines(computer, sshd, repository, model):

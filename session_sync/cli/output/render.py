@@ -13,7 +13,7 @@ from msgspec import Struct
 from session_sync.cli.output.json_output import json_line
 from session_sync.cli.output.wrapping import width_of, wrapped
 from session_sync.errors.exceptions import ExitCode
-from session_sync.i18n.messages import Text
+from session_sync.i18n.messages import Text, with_facts_changed
 from session_sync.i18n.reader import localized
 from session_sync.system.native import shell
 from session_sync.system.progress import Progress, silently
@@ -139,19 +139,34 @@ def _plain_lines(block: Block) -> list[str]:
         return [safe(localized(block.text))]
     if isinstance(block, Table):
         rows = [block.header, *block.rows] if block.header else block.rows
-        return [block.indent + line for line in _aligned(rows)]
+        return [block.indent + line for line in _aligned([part for row in rows for part in _split_row(row)])]
     if isinstance(block, Outline):
         lines = []
         for heading, styled_lines in _aligned_branches(block).items():
             lines.append(_line(heading))
             lines += [f"  {line}" for line, _ in styled_lines]
         return lines
-    return [_line(block.text if isinstance(block, Styled | Highlighted) else block)]
+    return _lines(block.text if isinstance(block, Styled | Highlighted) else block)
+
+
+def _lines(text: Text) -> list[str]:
+    """Return a text in the reader's language, as lines that are safe to print.
+
+    Only our own line breaks are kept. One inside a fact, such as a title, could add a line that looks like a message.
+    """
+    return localized(with_facts_changed(text, one_line)).split("\n")
 
 
 def _line(text: Text) -> str:
     """Return a text in the reader's language, as one line that is safe to print."""
     return one_line(localized(text))
+
+
+def _split_row(row: Row) -> list[Row]:
+    """Return a row for each line of the row's last cell, so that a command in that cell ends its line."""
+    *cells, last_cell = row
+    first_line, *other_lines = _lines(last_cell)
+    return [[*cells, first_line], *([*[""] * len(cells), line] for line in other_lines)]
 
 
 def _aligned_branches(outline: Outline) -> dict[Text, list[tuple[str, str]]]:

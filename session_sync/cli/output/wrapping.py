@@ -3,8 +3,15 @@
 import re
 import unicodedata
 
-_COMMAND = re.compile(r"(?:^ *|(?<=: )|(?<=&& )|(?<=    ))(?:session-sync|dsh|ssh|ssh-keygen|git|pipx|loginctl) ")
-_WORD = re.compile(r"\s*\S+")
+_PROGRAMS = "session-sync|dsh|ssh|ssh-add|ssh-keygen|git|pipx|uv|loginctl"
+_COMMAND = re.compile(rf"(?:^ *|(?<=: )|(?<=：)|(?<=&& )|(?<=    ))(?:{_PROGRAMS}) (?![^ ]*[\u3400-\u9fff])")
+_HAN = "\u3400-\u9fff"
+_OPENING_MARKS = "“（《「"
+_CLOSING_MARKS = "，。、：；？！”）》」…"
+# Chinese has no spaces, so a line may break after any of its characters, unless punctuation has to stay with that one.
+_WORD = re.compile(
+    rf"\s*[{_OPENING_MARKS}]*(?:[{_HAN}]|[^\s{_HAN}{_OPENING_MARKS}{_CLOSING_MARKS}]+|\S)[{_CLOSING_MARKS}]*"
+)
 
 
 def width_of(text: str) -> int:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from session_sync.harness.companion.hosts import ENTRY_MODULE, FOLDER_NAME, ROW_ID, listening_hosts, missing_features
 from session_sync.harness.format.event_types import USER_ACTION_TYPES
 from session_sync.harness.home.patches import PATCH_NAME, rows_with_id
+from session_sync.i18n.catalogue import PAGE_WORDS_FILE, TEMPLATES_FILE
 from session_sync.local.folders import Folders
 from session_sync.local.launch import Launch, own_program, variables_to_carry
 from session_sync.local.settings import Settings
@@ -177,17 +178,19 @@ def _plugin_files() -> dict[str, bytes]:
     """
     names = [name for name in names_in(_PLUGIN_FOLDER) if name != _PAGE_FOLDER.name]
     names.sort(key=lambda name: (name == _MANIFEST, name == ENTRY_MODULE))
-    return {_PAGE_SCRIPT: _page_script()} | {name: (_PLUGIN_FOLDER / name).read_bytes() for name in names}
+    generated = {_PAGE_SCRIPT: _page_script(), TEMPLATES_FILE.name: TEMPLATES_FILE.read_bytes()}
+    return generated | {name: (_PLUGIN_FOLDER / name).read_bytes() for name in names}
 
 
 def _page_script() -> bytes:
     """Join the companion's JavaScript files for the web interface into the one script that the harness serves.
 
     `main.js` comes last, because it runs the code that the other files define. The function around the files keeps
-    their names out of the web page's global scope.
+    their names out of the web page's global scope. `WORDS` has the page's texts from the message catalogue.
     """
     paths = sorted(_PAGE_FOLDER.glob("*.js"), key=lambda path: (path.name == "main.js", path.name))
-    return b"\n".join([b";(() => {", *(path.read_bytes() for path in paths), b"})()\n"])
+    words = b"const WORDS = " + PAGE_WORDS_FILE.read_bytes()
+    return b"\n".join([b";(() => {", words, *(path.read_bytes() for path in paths), b"})()\n"])
 
 
 def _read_config(home: Path) -> CompanionConfig | None:

@@ -11,9 +11,8 @@ from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Result, Table
 from session_sync.i18n.messages import tr
-from session_sync.i18n.reader import set_reader_language
 from session_sync.local.environment import overrides
-from session_sync.local.language import user_language
+from session_sync.local.language import choose_language
 from session_sync.local.settings import Settings
 
 _HELP = f"""
@@ -48,7 +47,7 @@ def config_set(
     saved = change_setting(context.folders, name, value)
     if name == "language":
         # The confirmation is already in the new language.
-        set_reader_language(user_language(context.folders))
+        choose_language(context.folders)
     if saved_text := _format_value(saved):
         lines = [tr("{setting} is now {value}.", setting=name, value=saved_text)]
     else:

@@ -1,4 +1,5 @@
 // Pushes a turn when it ends, and checks for newer turns before a session is opened or prompted.
+import { inLanguage, tr } from './wording.mjs'
 import { wrap } from './wrap.mjs'
 
 /**
@@ -16,12 +17,6 @@ const CHECK_TIMEOUT_MS = 3000
 const EARLY_CHECK_VALID_MS = 5000
 /** The time after an import in which a session is opened without a check. */
 const IMPORT_VALID_MS = 3000
-
-/** @type {Record<string, string>} */
-const REFUSAL_MESSAGES = {
-  en: 'Newer turns from another computer cannot come in yet. Send again to go on without them.',
-  zh: '另一台电脑上有更新的对话，但暂时无法同步过来。再次发送将在没有它们的情况下继续。',
-}
 
 /** Runs session-sync at the moments when a session may pass from one machine to another. */
 export class Handover {
@@ -159,7 +154,8 @@ export class Handover {
       if (refusal && this.#lastRefusals.get(sessionId) !== refusal) {
         this.#lastRefusals.set(sessionId, refusal)
         // A prompt that is refused here leaves no row in the log, and the page puts its text back into the editor.
-        const error = new Error(REFUSAL_MESSAGES[this.language] ?? REFUSAL_MESSAGES.en)
+        const message = tr('Newer turns from another computer cannot come in yet. Send again to go on without them.')
+        const error = new Error(inLanguage(message, this.language))
         throw Object.assign(error, { isDSHRemoteError: true, code: 'session-sync/behind', details: {} })
       }
       this.promptingSessionIds.add(sessionId)

@@ -111,6 +111,7 @@ export class Program {
 
   /**
    * Run a command of session-sync. Return the JSON that it prints, or undefined if it could not run or printed none.
+   * The messages in it are ids and facts, which wording.mjs can word.
    * @param {string[]} args
    * @returns {Promise<unknown>}
    */
@@ -142,7 +143,7 @@ export class Program {
       const inherited = Object.entries(process.env).filter(([name]) => INHERITED_VARIABLES.test(name))
       const child = spawn(program[0], [...program.slice(1), ...args], {
         cwd: dirname(COMPANION_FOLDER),
-        env: { ...environment, ...Object.fromEntries(inherited) },
+        env: { ...environment, ...Object.fromEntries(inherited), SESSION_SYNC_UNWORDED_JSON: '1' },
         detached: true,
         windowsHide: true,
         stdio: ['ignore', stdout, 'ignore'],

@@ -1,4 +1,5 @@
 // The HTTP route through which our page code runs session-sync. The harness lets only its owner's browser reach it.
+import { toWordedJson } from './wording.mjs'
 
 /**
  * The arguments of session-sync for each command that the page may ask for.
@@ -53,16 +54,18 @@ export function registerPageRoute(ctx, program, handover, inbox) {
     if (isBackInTab || request.isSharing) pollJoinRequests()
     const result = await carryOutAction(ctx, program, request)
     const { selectedIds: _, ...view } = program.view
+    // The page's copy of the view is worded, so it is outdated once the language changes.
+    const stamp = `${view.stamp} ${handover.language}`
     /** @type {Route.Response} */
     const response = {
       result,
       isConnected: true,
-      board: view.stamp === request.known ? undefined : view,
+      board: stamp === request.known ? undefined : { ...view, stamp },
       health: program.health,
       shares: program.shares,
       unchecked: handover.uncheckedSessionIds,
     }
-    return Response.json(response)
+    return new Response(toWordedJson(response, handover.language), { headers: { 'Content-Type': 'application/json' } })
   }
 
   const route = { path: '/api/session-sync', methods: ['POST'], requestBody: 'buffered', fetch: respond }

@@ -2,12 +2,12 @@
 
 /**
  * @typedef {'start' | 'stop' | 'now' | 'history' | 'repair' | 'allow' | 'both' | 'mine' | 'theirs' | 'rules'
- *   | 'follow' | 'unfollow' | 'share' | 'dismiss'} Choice A button or menu entry, named by the key of its text.
+ *   | 'follow' | 'unfollow' | 'share' | 'dismiss' | 'copy'} Choice A button or menu entry.
  */
 
 /**
  * The action that the web host carries out for each choice.
- * @type {Record<Exclude<Choice, 'share' | 'dismiss'>, Route.Action>}
+ * @type {Record<Exclude<Choice, 'share' | 'dismiss' | 'copy'>, Route.Action>}
  */
 const ACTIONS = {
   start: 'add',
@@ -25,6 +25,33 @@ const ACTIONS = {
 }
 
 /**
+ * Return the label of a choice's button or menu entry.
+ * @param {Choice} choice
+ * @param {Translate} t
+ */
+function choiceLabel(choice, t) {
+  /** @type {Record<Choice, string>} */
+  const labels = {
+    start: t('Sync this session'),
+    stop: t('Stop syncing'),
+    now: t('Sync now'),
+    history: t('Sync history'),
+    repair: t('Repair'),
+    allow: t('Send anyway'),
+    both: t('Keep both'),
+    mine: t('Keep this one'),
+    theirs: t('Keep the other'),
+    rules: t('Sync by rule…'),
+    follow: t('Sync all'),
+    unfollow: t('End rule'),
+    share: t('Share…'),
+    dismiss: t('Got it'),
+    copy: t('Copy the command'),
+  }
+  return labels[choice]
+}
+
+/**
  * Carry out a choice of the user's, and show its outcome in a dialog or a toast.
  * @param {Choice} choice
  * @param {string} id The session's id, or the rule's folder for `follow` and `unfollow`.
@@ -32,6 +59,7 @@ const ACTIONS = {
 async function performChoice(choice, id) {
   if (choice === 'share') return openShareDialog(id)
   if (choice === 'dismiss') return dismissDifferences(id)
+  if (choice === 'copy') return navigator.clipboard?.writeText(commandForFailure(pageState) ?? '')
   const action = ACTIONS[choice]
   updateState({ runningFor: id })
   const result = await runOnHost(action, id)
@@ -51,25 +79,35 @@ function dismissDifferences(sessionId) {
   if (differences) updateState({ dismissed: { ...pageState.dismissed, [sessionId]: differences.turns } })
 }
 
-/** @param {Route.CommandError} error */
+/** @param {Worded<Route.CommandError>} error */
 function showError(error) {
-  if (error.code === 'busy') showToast('queued')
-  else if (error.code === 'no-program') showToast('noProgram')
-  else showToast('failed', { message: errorText(error) })
+  if (error.code === 'busy') showToast((t) => t('Another sync is running. Yours starts when it ends.'))
+  else if (error.code === 'no-program') showToast(noProgramText)
+  else showToast((t) => failureText(error, t))
 }
 
 /**
  * Confirm an action with a toast, unless the rules dialog or the session's banner already shows the outcome.
  * @param {Route.Action} action
  * @param {string} id
- * @param {Route.Result} result
+ * @param {Worded<Route.Result>} result
  */
 function showSuccess(action, id, result) {
   if (pageState.rulesDialog || syncNoticeFor(pageState, id)) return
-  if (action === 'add') showToast('added')
-  else if (action === 'remove') showToast('removed')
-  else if (action === 'sync' || action === 'allow') showToast('done')
-  else showToast(result.kept ? 'resolved' : 'done')
+  showToast((t) => successText(action, result, t))
   // Resolving a conflict moves this machine's turns into a new session, which is the second one in `kept`.
   if (action === 'mine' && result.kept) harness.get('uiWorkspace')?.openSession(result.kept[1].id)
+}
+
+/**
+ * @param {Route.Action} action
+ * @param {Worded<Route.Result>} result
+ * @param {Translate} t
+ */
+function successText(action, result, t) {
+  if (action === 'add') {
+    return t('This session now syncs. Only the conversation travels, not the files. Add its forks separately.')
+  }
+  if (action === 'remove') return t('No longer syncing. Copies stay where they are.')
+  return result.kept ? t('Both sides are kept.') : t('Synced.')
 }

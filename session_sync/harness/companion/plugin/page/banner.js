@@ -21,7 +21,7 @@ function Banner({ sessionId, t }) {
   const disabled = Boolean(state.runningFor)
   const buttons = notice.choices.map((choice) => {
     const onClick = () => performChoice(choice, sessionId)
-    return h(ui.Button, { key: choice, size: 'sm', variant: 'outline', disabled, onClick }, t(choice))
+    return h(ui.Button, { key: choice, size: 'sm', variant: 'outline', disabled, onClick }, choiceLabel(choice, t))
   })
   const icon = h(SyncIcon, { color: themeColor('state-warn-label') })
   return h('div', { role: 'status', style: bannerStyle() }, icon, text, buttons)
@@ -38,7 +38,7 @@ function noticeDetails({ board }, sessionId, notice, t) {
   const differences = board.arrivals?.[sessionId]
   if (notice.key === 'differs' && differences) return differenceLines(differences, t)
   const sides = board.unsettled?.[sessionId]?.sides ?? []
-  return sides.map(({ host, prompt }) => t('side', { host, prompt }))
+  return sides.map(({ host, prompt }) => t('{host}: “{prompt}”', { host, prompt }))
 }
 
 /**
@@ -47,13 +47,13 @@ function noticeDetails({ board }, sessionId, notice, t) {
  * @param {Translate} t
  */
 function differenceLines(differences, t) {
-  const { there, here = '–', changed, missing, shell, reminders } = differences
+  const { host, there, here = '–', changed, missing, shell, reminders } = differences
   const lines = []
-  if (there) lines.push(t('checkout', { there, here }))
-  if (changed) lines.push(t('changed', { files: shortFileList(changed) }))
-  if (missing) lines.push(t('missing', { files: shortFileList(missing) }))
-  if (shell) lines.push(t('shell', { shell }))
-  if (reminders) lines.push(t('reminders', differences))
+  if (there) lines.push(t('There: {there}. Here: {here}.', { there, here }))
+  if (changed) lines.push(t('Different here: {files}', { files: shortFileList(changed) }))
+  if (missing) lines.push(t('Missing here: {files}', { files: shortFileList(missing) }))
+  if (shell) lines.push(t('The shell here is {shell}.', { shell }))
+  if (reminders) lines.push(t('Its reminders stay on {host}.', { host }))
   return lines
 }
 

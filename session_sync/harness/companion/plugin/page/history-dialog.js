@@ -4,9 +4,9 @@
 function HistoryDialog({ t }) {
   const { historyDialog: transfers } = usePageState()
   if (!transfers) return null
-  const content = transfers.length > 0 ? transferTable(transfers, t) : t('nothing')
+  const content = transfers.length > 0 ? transferTable(transfers, t) : t('Nothing has been sent yet.')
   const onClose = () => updateState({ historyDialog: undefined })
-  return h(ui.Modal, { open: true, title: t('history'), closeLabel: t('close'), onClose }, content)
+  return h(ui.Modal, { open: true, title: t('Sync history'), closeLabel: t('Close'), onClose }, content)
 }
 
 /**
@@ -19,7 +19,7 @@ function transferTable(transfers, t) {
   const cell = (text) => h('td', { style: { padding: '3px 16px 3px 0' } }, text)
   const rows = transfers.map(({ at, host, direction, result }, index) => {
     const time = new Date(at).toLocaleString(activeLanguage())
-    const outcome = t(result === 'conflict' ? 'clash' : direction)
+    const outcome = result === 'conflict' ? t('conflict') : { push: t('sent'), pull: t('received') }[direction]
     return h('tr', { key: index }, cell(time), cell(host), cell(outcome))
   })
   return h('table', { style: { fontSize: 13 } }, h('tbody', null, rows))

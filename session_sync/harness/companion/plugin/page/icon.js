@@ -22,6 +22,6 @@ function SyncBadge({ sessionId, t }) {
   const state = usePageState()
   if (!isSelected(state, sessionId)) return null
   const notice = syncNoticeFor(state, sessionId)
-  if (!notice) return h(SyncIcon, { color: themeColor('label-tertiary'), title: t('synced') })
+  if (!notice) return h(SyncIcon, { color: themeColor('label-tertiary'), title: t('Synced') })
   return h(SyncIcon, { color: themeColor('state-warn-label'), title: noticeText(state, sessionId, notice, t) })
 }

@@ -12,9 +12,9 @@ function menuEntries(state, sessionId, t) {
   const syncChoices = isSelected(state, sessionId) ? ['now', 'history', 'stop'] : ['start']
   const waitingCount = joinRequestsFor(state, sessionId).length
   return [
-    ...syncChoices.map((choice) => ({ id: choice, label: t(choice) })),
-    { id: 'rules', label: t('rules') },
-    { id: 'share', label: waitingCount ? t('shareWaiting', { count: waitingCount }) : t('share') },
+    ...syncChoices.map((choice) => ({ id: choice, label: choiceLabel(choice, t) })),
+    { id: 'rules', label: t('Sync by rule…') },
+    { id: 'share', label: waitingCount ? t('Share… ({count} waiting)', { count: waitingCount }) : t('Share…') },
   ]
 }
 
@@ -55,8 +55,8 @@ function HeaderMenu({ sessionId, t }) {
   const icon = isSynced ? h(SyncBadge, { sessionId, t }) : h(SyncIcon)
   const anchor = h(
     ui.Button,
-    { size: 'sm', variant: 'ghost', icon, onClick, 'aria-label': t('menu'), 'aria-haspopup': 'menu' },
-    t(isSynced ? 'menu' : 'notSynced'),
+    { size: 'sm', variant: 'ghost', icon, onClick, 'aria-label': t('Sync'), 'aria-haspopup': 'menu' },
+    isSynced ? t('Sync') : t('Not syncing'),
   )
   const items = menuEntries(state, sessionId, t)
   return h(ui.Menu, { open: isOpen, anchor, items, onSelect, onClose, portal: true })

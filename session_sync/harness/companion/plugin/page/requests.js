@@ -16,7 +16,7 @@ async function sendRequest(fields) {
     ...fields,
   }
   const response = await fetch(ROUTE, { method: 'POST', body: JSON.stringify(request) })
-  /** @type {Route.Response} */
+  /** @type {Worded<Route.Response>} */
   const { result, ...status } = await response.json()
   const keys = /** @type {(keyof Route.Status)[]} */ (Object.keys(status))
   const hasChanged = keys.some((key) => JSON.stringify(status[key]) !== JSON.stringify(pageState[key]))
@@ -37,11 +37,11 @@ function notifyHost(fields = {}) {
  * @param {Route.Action} action
  * @param {string} [id] The session, share or folder that the action is for.
  * @param {string} [viewer] The fingerprint of the viewer to admit or deny.
- * @returns {Promise<Route.Result>}
+ * @returns {Promise<Worded<Route.Result>>}
  */
 async function runOnHost(action, id, viewer) {
   try {
-    return /** @type {Route.Result} */ (await sendRequest({ act: action, id, viewer }))
+    return /** @type {Worded<Route.Result>} */ (await sendRequest({ act: action, id, viewer }))
   } catch {
     return { error: { code: 'no-program' } }
   }
@@ -49,8 +49,22 @@ async function runOnHost(action, id, viewer) {
 
 /**
  * Return the message of an error, followed by its remedy.
- * @param {Route.CommandError | null | undefined} error
+ * @param {{message?: string, remedy?: string}} error
+ * @param {Translate} t
  */
-function errorText(error) {
-  return `${error?.message} ${error?.remedy}`
+function errorText({ message = '', remedy = '' }, t) {
+  return t('{message} {remedy}', { message, remedy })
+}
+
+/**
+ * @param {{message?: string, remedy?: string}} error
+ * @param {Translate} t
+ */
+function failureText(error, t) {
+  return t('Sync failed: {message}', { message: errorText(error, t) })
+}
+
+/** @param {Translate} t */
+function noProgramText(t) {
+  return t('session-sync could not be started. Run: {command}', { command: 'session-sync companion install' })
 }

@@ -16,12 +16,17 @@ function RulesDialog({ t }) {
   const rows = [...folders].map((folder) => {
     const choice = followedFolders.includes(folder) ? 'unfollow' : 'follow'
     const onClick = () => performChoice(choice, folder)
-    const label = h('span', { style: { flex: 1 } }, folder || t('everywhere'))
-    const button = h(ui.Button, { size: 'sm', variant: 'outline', disabled, onClick }, t(choice))
+    const label = h('span', { style: { flex: 1 } }, folder || t('All workspaces'))
+    const button = h(ui.Button, { size: 'sm', variant: 'outline', disabled, onClick }, choiceLabel(choice, t))
     const style = { display: 'flex', alignItems: 'center', gap: 12, marginTop: 10, overflowWrap: 'anywhere' }
     return h('li', { key: folder, style }, label, button)
   })
-  const list = h('ul', { style: { margin: 0, padding: 0, fontSize: 13 } }, t('rulesHelp'), rows)
+  const list = h(
+    'ul',
+    { style: { margin: 0, padding: 0, fontSize: 13 } },
+    t('A rule syncs the sessions that are there now, and each new one. It holds on this computer only.'),
+    rows,
+  )
   const onClose = () => updateState({ rulesDialog: undefined })
-  return h(ui.Modal, { open: true, title: t('rulesTitle'), closeLabel: t('close'), onClose }, list)
+  return h(ui.Modal, { open: true, title: t('Sync by rule'), closeLabel: t('Close'), onClose }, list)
 }

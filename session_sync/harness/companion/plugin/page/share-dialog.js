@@ -4,7 +4,7 @@
  * @typedef {object} ShareDialogState
  * @property {string} sessionId
  * @property {Route.ListedShare[]} activeShares
- * @property {Route.CommandError} [preview] For a session with no active share, the error with which `share create`
+ * @property {Worded<Route.CommandError>} [preview] For a session with no active share, the error with which `share create`
  *   stopped. It says what a new share would publish, or why none can be made.
  */
 
@@ -28,9 +28,9 @@ async function changeShare(sessionId, action, id, viewer) {
   updateState({ runningFor: sessionId })
   const { error, published } = await runOnHost(action, id, viewer)
   await refreshShareDialog(sessionId, { offersNewShare: action !== 'unshare' })
-  if (error?.code === 'no-program') showToast('noProgram')
-  else if (error) showToast('problem', { message: errorText(error) })
-  else if (published === false) showToast('untold')
+  if (error?.code === 'no-program') showToast(noProgramText)
+  else if (error) showToast((t) => errorText(error, t))
+  else if (published === false) showToast((t) => t('The change is saved here, but has not reached the relay yet.'))
 }
 
 /**
@@ -66,31 +66,34 @@ function ShareDialog({ t }) {
     'div',
     { style: { fontSize: 13 } },
     ...linkRows,
-    shareRow(t('byFile')),
+    shareRow(t('Or send it as one encrypted file:')),
     commandRow(`session-sync share export ${sessionArgument} session.share`, t),
   )
   const onClose = () => updateState({ shareDialog: undefined })
-  return h(ui.Modal, { open: true, title: t('shareTitle'), closeLabel: t('close'), onClose }, content)
+  return h(ui.Modal, { open: true, title: t('Share this session'), closeLabel: t('Close'), onClose }, content)
 }
 
 /**
  * Return the rows for a session that is not shared: what would be published, or why no link can be made.
  * @param {string} sessionId
- * @param {Route.CommandError} preview
+ * @param {Worded<Route.CommandError>} preview
  * @param {Translate} t
  */
 function newShareRows(sessionId, preview, t) {
   switch (preview.code) {
     case 'needs-confirmation': {
-      const publishButton = shareButton('publish', () => changeShare(sessionId, 'publish', sessionId), t)
+      const publishButton = shareButton(t('Make a link'), () => changeShare(sessionId, 'publish', sessionId))
       return [...preview.message.split('\n').map((line) => shareRow(line)), shareRow('', publishButton)]
     }
     case 'no-relay':
-      return [shareRow(t('noRelay')), commandRow('session-sync config set relay URL', t)]
+      return [
+        shareRow(t('A link needs a relay, which is a git repository that your viewers can write to. Run:')),
+        commandRow('session-sync config set relay URL', t),
+      ]
     case 'no-program':
-      return [shareRow(t('noProgram'))]
+      return [shareRow(noProgramText(t))]
     default:
-      return [shareRow(errorText(preview))]
+      return [shareRow(errorText(preview, t))]
   }
 }
 
@@ -103,16 +106,20 @@ function newShareRows(sessionId, preview, t) {
 function activeShareRows({ id, session, link }, summaries, t) {
   const summary = summaries.find((candidate) => candidate.id === id)
   const joinRequestRows = (summary?.waiting ?? []).map(({ name, fingerprint }) => {
-    const admitButton = shareButton('admit', () => changeShare(session, 'admit', id, fingerprint), t)
-    const denyButton = shareButton('deny', () => changeShare(session, 'deny', id, fingerprint), t)
-    return shareRow(t('compare', { name, fingerprint }), admitButton, denyButton)
+    const admitButton = shareButton(t('Admit'), () => changeShare(session, 'admit', id, fingerprint))
+    const denyButton = shareButton(t('Deny'), () => changeShare(session, 'deny', id, fingerprint))
+    return shareRow(
+      t('“{name}”, with the key {fingerprint}. Compare it with theirs.', { name, fingerprint }),
+      admitButton,
+      denyButton,
+    )
   })
-  const stopButton = shareButton('unshare', () => changeShare(session, 'unshare', id), t)
+  const stopButton = shareButton(t('Stop sharing'), () => changeShare(session, 'unshare', id))
   return [
-    shareRow(t('sendThis')),
+    shareRow(t('Send your viewer this command, privately:')),
     commandRow(`session-sync share join ${link} --wait --name NAME`, t),
     ...joinRequestRows,
-    shareRow(t('admitted', { count: summary?.viewers ?? 0 }), stopButton),
+    shareRow(t('Admitted: {count}', { count: summary?.viewers ?? 0 }), stopButton),
   ]
 }
 
@@ -132,17 +139,16 @@ function shareRow(content, ...buttons) {
  * @param {Translate} t
  */
 function commandRow(command, t) {
-  const copyButton = shareButton('copy', () => navigator.clipboard?.writeText(command), t)
+  const copyButton = shareButton(t('Copy'), () => navigator.clipboard?.writeText(command))
   return shareRow(h('code', null, command), copyButton)
 }
 
 /**
  * Return a button of the dialog. It is disabled while a command runs.
- * @param {TextKey} key
+ * @param {string} label
  * @param {() => void} onClick
- * @param {Translate} t
  */
-function shareButton(key, onClick, t) {
+function shareButton(label, onClick) {
   const disabled = pageState.runningFor !== undefined
-  return h(ui.Button, { key, size: 'sm', variant: 'outline', disabled, onClick }, t(key))
+  return h(ui.Button, { key: label, size: 'sm', variant: 'outline', disabled, onClick }, label)
 }

@@ -6,12 +6,12 @@
  *   that the project differs from the other machine's.
  * @property {string} [runningFor] The session or folder for which a command is running.
  * @property {string} [headerMenuSession] The session whose header menu is open.
- * @property {{key: TextKey, values?: object}} [toast]
+ * @property {(t: Translate) => string} [toast] Returns the text of the toast that is shown.
  * @property {Python.Transfer[]} [historyDialog] The transfers to list, while that dialog is open.
  * @property {{folder?: string}} [rulesDialog] The folder of the session from which that dialog was opened.
  * @property {ShareDialogState} [shareDialog]
  */
-/** @typedef {Route.Status & LocalState} PageState */
+/** @typedef {Worded<Route.Status> & LocalState} PageState */
 
 /** @type {PageState} */
 let pageState = { board: {}, health: {}, unchecked: [], shares: [], dismissed: {} }

@@ -1,11 +1,8 @@
 // The short message that reports the outcome of an action, and then goes away by itself.
 
-/**
- * @param {TextKey} key
- * @param {object} [values] The values of the text's placeholders.
- */
-function showToast(key, values) {
-  updateState({ toast: { key, values } })
+/** @param {(t: Translate) => string} wordToast Returns the toast's text. It is called when the toast is drawn. */
+function showToast(wordToast) {
+  updateState({ toast: wordToast })
 }
 
 /** @param {HarnessPage.Props} props */
@@ -13,5 +10,6 @@ function OutcomeToast({ t }) {
   const { toast } = usePageState()
   if (!toast) return null
   const onDone = () => updateState({ toast: undefined })
-  return h(ui.Toast, { key: toast.key, text: t(toast.key, toast.values), onDone })
+  const text = toast(t)
+  return h(ui.Toast, { key: text, text, onDone })
 }
