@@ -6,8 +6,10 @@ from contextlib import suppress
 
 from session_sync.cli.output.render import Block, Result, progress_display, render
 from session_sync.errors.exceptions import ExitCode, UserError, as_user_errors
+from session_sync.i18n.catalogue import ENGLISH
 from session_sync.i18n.commands import own_command
 from session_sync.i18n.messages import Text, tr
+from session_sync.i18n.reader import reader_language
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
 from session_sync.system.native import shell
@@ -27,6 +29,8 @@ class CommandContext:
         self.progress = progress
         self.wants_json = wants_json
         self.is_quiet = is_quiet
+        self.language = ENGLISH if wants_json else reader_language()
+        """The language of the result, for the few words that become part of a session's own text."""
         self.reports_health = False
         """A command sets this if it reports whether syncing works, which turns off the warning of a stalled sync."""
 

@@ -8,14 +8,14 @@ from functools import cache
 import stringzilla
 from msgspec import Struct
 
-from session_sync.i18n.messages import Message, tr
+from session_sync.i18n.messages import Message, in_language, tr
 
 
 class Credential(Struct, frozen=True):
     """A Credential describes a secret that was found in text. It holds a hash of the secret, never its value."""
 
     kind: str
-    """The kind in English, as cache files and the "[left out: KIND]" marker have it. `described` is for messages."""
+    """The kind in English, as cache files have it. `described` is for messages."""
     hint: str
     """The public prefix by which the secret was recognised, such as "ghp_"."""
     fingerprint: str
@@ -24,6 +24,11 @@ class Credential(Struct, frozen=True):
     def described(self) -> Message:
         """Return the kind and prefix for a message, such as "a GitHub token (ghp_…)"."""
         return tr("{kind} ({prefix}…)", kind=_KIND_BY_HINT.get(self.hint, self.kind), prefix=self.hint)
+
+    @property
+    def marker(self) -> Message:
+        """Return the words that stand in a text in the place of the credential."""
+        return tr("[left out: {kind}]", kind=_KIND_BY_HINT.get(self.hint, self.kind))
 
 
 _LOGIN = (
@@ -97,25 +102,25 @@ def find_credentials(data: bytes) -> list[tuple[int, Credential]]:
     return list(dict.fromkeys(findings))
 
 
-def without_credentials(text: str) -> str:
-    """Replace each credential in `text` with "[left out: KIND]". This is for text that is otherwise shown in full."""
+def without_credentials(text: str, language: str) -> str:
+    """Replace each credential in `text` with "[left out: KIND]" in `language`, for text that is shown in full."""
     data = text.encode(errors="replace")
     if not find_credentials(data):
         return text
     # A colour code inside a credential hides the credential. The first pass replaces the visible credentials and strips
     # the colour codes, and the second pass replaces the credentials that the stripping has revealed.
     for _ in range(2):
-        data = _strip_hidden_characters(_replace_credentials(data))
+        data = _strip_hidden_characters(_replace_credentials(data, language))
     return data.decode(errors="replace")
 
 
-def _replace_credentials(data: bytes) -> bytes:
+def _replace_credentials(data: bytes, language: str) -> bytes:
     """Replace each credential with "[left out: KIND]". Credentials that overlap share one replacement."""
     output = []
     handled_up_to = 0
     for start, end, credential in _credential_spans(data):
         if start >= handled_up_to:
-            output += [data[handled_up_to:start], f"[left out: {credential.kind}]".encode()]
+            output += [data[handled_up_to:start], in_language(credential.marker, language).encode()]
         # The span of a private key may not cover all of the key's lines, so a second pattern finds the key's real end.
         private_key = _compiled(_WHOLE_PRIVATE_KEY).match(data, start)
         handled_up_to = max(handled_up_to, private_key.end() if private_key else end)

@@ -9,14 +9,13 @@ from itertools import accumulate
 import zstandard
 from msgspec import Struct
 
-from session_sync.i18n.messages import Text
-from session_sync.security.credentials import without_credentials
+from session_sync.i18n.messages import Text, in_language
+from session_sync.security.credentials import credentials_in, without_credentials
 from session_sync.transcript.calls import arguments_as_text
 from session_sync.transcript.items import Item
 
 _CHARACTERS_BEFORE = 30
 _CHARACTERS_AFTER = 130
-_REDACTION_MARK = re.compile(r"\[left out[^]]*]")
 
 
 class TextOrigin(Struct, frozen=True, array_like=True, gc=False):
@@ -71,7 +70,9 @@ class IndexedTexts(Struct, frozen=True):
 class Query:
     """A query finds a phrase in indexed texts, ignoring case and the amount of white space between its words."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, language: str) -> None:
+        """Prepare to search for `text`. `language` is that of the markers which replace credentials in a hit."""
+        self._language = language
         words = unicodedata.normalize("NFC", text).split()
         self._pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
         # Running the pattern over every text is slow, so `hits_in` first searches the raw bytes for one part of the
@@ -100,18 +101,17 @@ class Query:
             index = bisect_right(text_ends, offset)
             text = encoded_texts[index].decode()
             if self._pattern.search(text):
-                yield self._make_hit(texts.origins[index], without_credentials(text))
+                yield self._make_hit(texts.origins[index], text)
             offset = haystack.find(self._prefilter, text_ends[index])
 
-    def _make_hit(self, origin: TextOrigin, text: str) -> Hit:
-        """Return a hit with a one-line excerpt around the first match in `text`.
+    def _make_hit(self, origin: TextOrigin, original: str) -> Hit:
+        """Return a hit with a one-line excerpt around the first match in the text `original`.
 
-        Credentials in `text` have been replaced by "[left out ...]". If the query matched inside a credential, it no
-        longer matches, so the first such replacement is highlighted instead.
-
-        `origin` says in which turn, when and by whom the text was written.
+        Credentials are replaced by markers. If the query matched only inside a credential, the first marker is
+        highlighted instead. `origin` says in which turn, when and by whom the text was written.
         """
-        match = self._pattern.search(text) or _REDACTION_MARK.search(text)
+        text = without_credentials(original, self._language)
+        match = self._pattern.search(text) or self._first_marker(text, original)
         start, end = match.span() if match else (0, 0)
         before = text[:start].rpartition("\n")[2].lstrip()
         if len(before) > _CHARACTERS_BEFORE:
@@ -121,6 +121,11 @@ class Query:
             after = f"{after[:_CHARACTERS_AFTER]}…"
         line = re.sub(r"\s", " ", before + text[start:end] + after)
         return Hit(origin, line, start=len(before), end=len(before) + end - start)
+
+    def _first_marker(self, text: str, original: str) -> re.Match[str] | None:
+        """Find the first marker in `text` that stands for a credential of `original`."""
+        markers = {in_language(credential.marker, self._language) for credential in credentials_in(original)}
+        return re.search("|".join(map(re.escape, markers)), text)
 
 
 def _searchable_text(item: Item) -> str:

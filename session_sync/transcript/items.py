@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct, field
@@ -82,20 +83,22 @@ def with_subagents(items: Iterable[Item], read: Callable[[str], Iterable[Item]])
     return expand(items, 0)
 
 
-def without_secrets(transcript: Transcript) -> Transcript:
-    """Return a copy of the transcript with the credentials hidden in its title and in all items."""
-    return replace(transcript, title=mask_secrets(transcript.title), items=map(_item_without_secrets, transcript.items))
+def without_secrets(transcript: Transcript, language: str) -> Transcript:
+    """Return a copy of the transcript with the credentials hidden. The markers in their place are in `language`."""
+    hide = partial(without_credentials, language=language)
+    items = (_item_without_secrets(item, hide) for item in transcript.items)
+    return replace(transcript, title=mask_secrets(transcript.title), items=items)
 
 
-def _item_without_secrets(item: Item) -> Item:
+def _item_without_secrets(item: Item, hide: Callable[[str], str]) -> Item:
     """Return a copy of the item with the credentials hidden in its texts, attachment names and nested items."""
     return replace(
         item,
-        text=with_facts_changed(item.text, without_credentials),
-        detail=without_credentials(item.detail) if item.detail else "",
-        arguments=_arguments_without_secrets(item.arguments),
+        text=with_facts_changed(item.text, hide),
+        detail=hide(item.detail) if item.detail else "",
+        arguments=_arguments_without_secrets(item.arguments, hide),
         attachments=[_attachment_without_secrets(attachment) for attachment in item.attachments],
-        items=[_item_without_secrets(nested) for nested in item.items],
+        items=[_item_without_secrets(nested, hide) for nested in item.items],
     )
 
 
@@ -106,7 +109,7 @@ def _attachment_without_secrets(attachment: Attachment) -> Attachment:
     return replace(attachment, name=mask_secrets(attachment.name))
 
 
-def _arguments_without_secrets(arguments: str) -> str:
+def _arguments_without_secrets(arguments: str, hide: Callable[[str], str]) -> str:
     """Return a tool's JSON arguments with credentials left out.
 
     There are two passes. Each JSON string is first decoded and checked alone, because escapes such as `\\n` could hide
@@ -114,14 +117,14 @@ def _arguments_without_secrets(arguments: str) -> str:
     """
     if not arguments:
         return ""
-    return without_credentials(_JSON_STRING.sub(_string_without_secrets, arguments))
+    return hide(_JSON_STRING.sub(partial(_string_without_secrets, hide=hide), arguments))
 
 
-def _string_without_secrets(match: re.Match[str]) -> str:
+def _string_without_secrets(match: re.Match[str], hide: Callable[[str], str]) -> str:
     """Return the matched JSON string with its credentials left out, or unchanged if it has none or is invalid."""
     with suppress(ValueError):
         text = json.loads(match[0])
-        redacted = without_credentials(text)
+        redacted = hide(text)
         if redacted != text:
             return json.dumps(redacted, ensure_ascii=False)
     return match[0]

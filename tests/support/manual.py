@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from tests.support.machines import PROGRAM
 
 KEY = re.compile(r"ssk1-[a-z2-7-]{40,}")
-QUESTION = re.compile(r"(\[Y/n\]|\[y/N\]|\(`session-sync key show` on another machine\)|^Token): $", re.MULTILINE)
+QUESTION = re.compile(r"(\[Y/n\]|\[y/N\]|^The repository's key|^仓库密钥|^Token)(: |：)$", re.MULTILINE)
 _CONTROL_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ERASE_LINE = re.compile(r"\r|\x1b\[2K")
 _ERASED_PREVIOUS_LINE = re.compile(r"^.*\n[^\n]*?\x1b\[1A\x1b\[2K", re.MULTILINE)
@@ -73,7 +73,7 @@ def type_at_terminal(computer, command, answer):
     """
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (50, 200))
-    environment = computer.environment | {"TERM": "xterm", "LANG": "C.UTF-8", "NO_COLOR": "1"}
+    environment = {"TERM": "xterm", "LANG": "C.UTF-8", "NO_COLOR": "1"} | computer.environment
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     with (
         subprocess.Popen(

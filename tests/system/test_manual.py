@@ -62,7 +62,7 @@ class Reader:
         def answer(question):
             if question.startswith("Token"):
                 return TOKEN
-            if "Its key" in question:
+            if question.startswith(("The repository's key", "仓库密钥")):
                 return self._key
             return next((line.removeprefix(question) for line in shown_output if line.startswith(question)), "y")
 

@@ -67,7 +67,9 @@ def test_no_template_has_a_command_in_it(source_messages):
     """A command is a fact, so that it is quoted, checked, and never translated. Help may show examples."""
     verbs = "|".join(typer.main.get_group(app).commands)
     shown_outside_help = [each for each in source_messages if not each.locations[0][0].startswith("help/")]
-    assert [each.id for each in shown_outside_help if re.search(rf"(?<!a )session-sync ({verbs})\b", str(each.id))] == []
+    assert [
+        each.id for each in shown_outside_help if re.search(rf"(?<!a )session-sync ({verbs})\b", str(each.id))
+    ] == []
 
 
 def test_every_command_that_a_message_can_print_names_real_subcommands_and_options():

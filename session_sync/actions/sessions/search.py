@@ -61,14 +61,14 @@ class Search:
     output (`tools`). Sessions that cannot be searched are collected in `unread`, with the reason.
     """
 
-    def __init__(self, machine: Machine, text: str, *, tools: bool, workspace: str | None, since: int) -> None:
-        """Prepare to search for `text`, also in tool output if `tools` is set, and only in `workspace` if it is given.
+    def __init__(self, machine: Machine, query: Query, *, tools: bool, workspace: str | None, since: int) -> None:
+        """Prepare to search for `query`, also in tool output if `tools` is set, and only in `workspace` if it is given.
 
         Hits older than `since`, in milliseconds since the epoch, are left out. The cached indexes of sessions that are
         gone are deleted here.
         """
         self._machine = machine
-        self._query = Query(text)
+        self._query = query
         # Each log has one index per category of rows: "talk" for the conversation, and "tools" for tool output.
         self._categories = list(_CATEGORIES) if tools else ["talk"]
         self._since = since

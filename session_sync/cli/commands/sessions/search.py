@@ -19,7 +19,7 @@ from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
 from session_sync.system import clock
 from session_sync.text import formatting
-from session_sync.transcript.index import Hit
+from session_sync.transcript.index import Hit, Query
 
 _DEFAULT_LIMIT = 20
 _SHOWN_PER_SESSION = 5
@@ -52,7 +52,9 @@ def search(
         remedy = tr("Run: {command}", command=own_command("search", "TEXT"))
         raise UsageError(Code.NOTHING_NAMED, tr("There is no text to search for."), remedy)
     machine = Machine(context.folders, context.progress)
-    searcher = Search(machine, query, tools=tools, workspace=workspace, since=_parse_since(since))
+    searcher = Search(
+        machine, Query(query, context.language), tools=tools, workspace=workspace, since=_parse_since(since)
+    )
     if limit is None:
         # A limit of 0 means all sessions, which is what a script that reads the JSON expects.
         limit = 0 if context.wants_json else _DEFAULT_LIMIT

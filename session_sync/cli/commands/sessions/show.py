@@ -39,5 +39,5 @@ def show(
     machine = Machine(context.folders)
     session_id = find_session(machine, machine.load_state(), session, selected_first=False)
     with open_transcript(machine, session_id, TurnRange(turn, last), remote=remote, copy=copy) as transcript:
-        shown = transcript if reveal else without_secrets(transcript)
+        shown = transcript if reveal else without_secrets(transcript, context.language)
         return transcript_result(context, shown, markdown=markdown, html=html, full=full)
