@@ -13,14 +13,15 @@ from tests.support.servers import TOKEN
 
 README = CHECKOUT / "README.md"
 DOCS = CHECKOUT / "docs"
-GUIDE = DOCS / "guides" / "getting-started.md"
+GUIDES = DOCS / "guides"
+CHINESE = DOCS / "zh"
 PAGES = [README, *sorted(DOCS.rglob("*.md"))]
 SOURCE = CHECKOUT / "session_sync"
 
 ADDRESSES = {"sshd": "git@git.example.com:me/sessions.git", "https": "https://git.example.com/me/sessions.git"}
 REFUND = "session-3f9a1c2e-5b7d-4c1a-9e02-6d8f0a4b7c31"
 WEBHOOK = "session-b71d04aa-5b7d-4c1a-9e02-6d8f0a4b7c31"
-IN_THE_HARNESS = "# In the harness, send the prompt: "
+IN_THE_HARNESS = re.compile("# (?:In the harness, send the prompt: |在 Harness 里发送消息：)(.+)")
 
 # These commands of the README cannot run here.
 NOT_RUN = {
@@ -109,12 +110,14 @@ def test_the_commands_of_the_readme_work(request, protocol, computer, repository
 
 
 @on_linux
-def test_the_getting_started_guide_shows_the_real_output(computer, sshd, repository):
+@pytest.mark.parametrize(("folder", "locale"), [(GUIDES, "C.UTF-8"), (CHINESE, "zh_CN.UTF-8")], ids=["en", "zh"])
+def test_the_getting_started_guide_shows_the_real_output(computer, sshd, repository, folder, locale):
     reader = Reader(computer, sshd, ADDRESSES["sshd"], repository)
-    for step in console_steps(GUIDE):
+    for step in console_steps(folder / "getting-started.md"):
         machine = getattr(reader, step.computer)
-        if step.command.startswith(IN_THE_HARNESS):
-            machine.session(REFUND).turn(step.command.removeprefix(IN_THE_HARNESS))
+        machine.environment["LANG"] = locale
+        if prompt := IN_THE_HARNESS.fullmatch(step.command):
+            machine.session(REFUND).turn(prompt[1])
             continue
         output = reader.run(machine, step.command, step.output)
         assert comparable(output) == comparable("\n".join(step.output)), step.command
@@ -123,13 +126,18 @@ def test_the_getting_started_guide_shows_the_real_output(computer, sshd, reposit
 
 def comparable(output):
     """Return the words of the output, without the line breaks and ages that differ from run to run."""
-    return re.sub(r"\b(just now|now|\d+ ?(m|minutes?) ago)\b", "now", " ".join(output.split()))
+    return re.sub(r"\b(just now|now|\d+ ?(m|minutes?) ago|刚刚|\d+ 分钟前)\b", "now", " ".join(output.split()))
 
 
-def test_the_chinese_pages_have_the_same_commands():
-    assert shell_commands(DOCS / "zh" / "README.md") == shell_commands(README)
-    commands = [step.command for step in console_steps(GUIDE) if not step.command.startswith("#")]
-    assert shell_commands(DOCS / "zh" / "getting-started.md") == commands
+@pytest.mark.parametrize("english", [README, *sorted(GUIDES.glob("*.md"))], ids=lambda page: page.stem)
+def test_the_chinese_page_has_the_same_commands(english):
+    chinese = CHINESE / english.name
+    assert shell_commands(chinese) == shell_commands(english)
+    assert console_commands(chinese) == console_commands(english)
+
+
+def console_commands(page):
+    return [(step.computer, step.command) for step in console_steps(page) if not step.command.startswith("#")]
 
 
 def links_in(page):
@@ -163,6 +171,11 @@ def test_the_index_lists_every_english_page():
     index = DOCS / "README.md"
     listed = {DOCS / link.partition("#")[0] for link in links_in(index)}
     assert {page for page in PAGES if page.parent.name != "zh"} - listed == {README, index}
+
+
+def test_the_chinese_readme_lists_every_chinese_page():
+    index = CHINESE / "README.md"
+    assert set(CHINESE.glob("*.md")) - {CHINESE / link for link in links_in(index)} == {index}
 
 
 def test_the_paths_on_the_architecture_page_exist():
