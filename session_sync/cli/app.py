@@ -141,7 +141,8 @@ def run_app(arguments: list[str]) -> int:
 
 def all_commands() -> Iterator[tuple[str, Any]]:
     """Load every command, and yield its name and its click command. Subcommands have names such as "share join"."""
-    yield "session-sync", typer.main.get_group(app)
+    # Unlike `get_group`, `get_command` adds the options for shell completion.
+    yield "session-sync", typer.main.get_command(app)
     for name in COMMANDS:
         command = _load_command(name)
         yield name, command

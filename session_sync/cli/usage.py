@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 from enum import EnumType
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from typer._click.exceptions import (
     BadOptionUsage,
@@ -119,8 +119,10 @@ def _describe_bad_value(parameter: Any) -> Text:
 
 
 def _choices_of(annotation: Any) -> list[str]:
-    """Return the values of a parameter whose type is an enum, or [] for any other type."""
-    return list(map(str, annotation.__members__.values())) if isinstance(annotation, EnumType) else []
+    """Return the values of a parameter whose type is an enum or a `Literal`, or [] for any other type."""
+    if isinstance(annotation, EnumType):
+        return list(map(str, annotation.__members__.values()))
+    return list(get_args(annotation)) if get_origin(annotation) is Literal else []
 
 
 def _suggestion(names: list[str]) -> Text:

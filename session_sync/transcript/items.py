@@ -30,7 +30,7 @@ class Item(Struct):
     text: Text
     """The item's main text. For a tool it is the output, and for a note it is one line.
 
-    Only headings and notes are in our own words. The text of any other item is a plain string from the log.
+    Only headings, notes and a share's placeholders are in our own words. Any other text is a plain string from the log.
     """
     label: Text = ""
     """A tool's name, the sender of a prompt that is not the user's, or the machine that a turn came from."""

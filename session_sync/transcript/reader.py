@@ -17,6 +17,7 @@ from session_sync.i18n.messages import tr, with_facts_changed
 from session_sync.text.printable import one_line, safe
 from session_sync.transcript.items import Item
 from session_sync.transcript.notes import NOTES, Json, text_at, turn_end_note
+from session_sync.transcript.own_notes import translatable_text
 
 CONVERSATION_TYPES = frozenset({"user/message", "assistant/message", "command/run"})
 TOOLS = frozenset({"tool/call", "tool/result", "tool/ptc-dispatch", "turn/end"})
@@ -36,6 +37,7 @@ def items_in(
         if through and item.turn > through:
             return
         if item.turn > after:
+            item.text = translatable_text(item)
             yield item
 
 

@@ -156,7 +156,7 @@ def test_a_fork_does_not_bring_a_deleted_message_back(start, owner, model):
 def test_wider_terms_are_spelled_out(owner, relay):
     shared = Shared(owner, owner.chat("first"), relay)
     output = shared.do("update", "--allow-fork")
-    assert "system prompt" in output and "can draw out" in output and "other sessions" in output
+    assert "system prompt" in output and "repeat anything that it has read" in output and "other sessions" in output
 
 
 @pytest.mark.parametrize("sign", ["request/context", "model/selection", "address"])
@@ -209,3 +209,23 @@ def test_a_stop_behind_a_link_is_not_called_published(owner, relay, tmp_path):
     folder = relay.path / "refs" / "heads" / "share"
     folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
     assert not owner.json("share", "stop", shared.id, code=3)["published"]
+
+
+def test_the_consent_text_says_that_prompts_run_only_once_the_provider_changes(owner, relay):
+    session = owner.chat("first").append(("model/selection", {"provider": "my-local-llm", "model": "small"}))
+    consent = owner.run("share", "create", session.id, "--relay", relay, "--allow-fork", "--yes")
+    assert "No viewer's prompt can run for now" in consent and "If that changes, viewers can run 20 turns" in consent
+    assert "Viewers can run" not in consent and "quote any file" in consent
+
+
+def test_a_warning_stays_when_another_share_that_it_mentions_is_served(owner, relay, computer):
+    other = Shared(owner, owner.chat("other"), relay)
+    held = Shared(owner, owner.chat(f"About {other.id[:8]}"), relay)
+    held.admit(computer("ada"))
+    held.session.turn(f"Use {KEY}")
+    assert "not published in full" in held.serve(code=3)
+    other.do("update", "--max-turns", 5)
+    assert "not published in full" in owner.run("status", code=None)
+    assert not any("published in full" in path.read_text() for path in owner.own.rglob("*.json"))
+    held.do("stop")
+    assert "not published in full" not in owner.run("status", code=None)

@@ -33,13 +33,15 @@ def test_the_exit_code_is_3_until_the_relay_knows(desktop, relay, computer, deci
     ada = shared.admit(computer("ada"))
     away = shutil.move(relay.path, desktop.root / "away")
     for _ in range(2):
-        assert "has not been told" in shared.do(*decision, code=3)
+        assert "has not been updated yet" in shared.do(*decision, code=3)
     shutil.rmtree(desktop.own / "cache")
-    assert "has not been told" in desktop.sync() and "has not been told" in desktop.run("status", "--check", code=3)
+    assert "has not been updated yet" in desktop.sync() and "has not been updated yet" in desktop.run(
+        "status", "--check", code=3
+    )
     shutil.move(away, relay.path)
     desktop.run("config", "set", "enabled", not (is_switched_off and decision == ["stop"]))
     desktop.sync()
-    assert shared.state(ada) != "admitted" and "has not been told" not in desktop.run("status")
+    assert shared.state(ada) != "admitted" and "has not been updated yet" not in desktop.run("status")
 
 
 def test_the_companion_tries_again(desktop, relay, computer, model):
@@ -65,7 +67,7 @@ def test_a_share_whose_relay_is_gone_can_be_forgotten(owner, relay):
     shared = Shared(owner, owner.chat("first"), relay)
     shutil.rmtree(relay.path)
     assert f"share forget {shared.id[:8]}" in shared.do("stop", code=3)
-    assert "The relay is not told" in shared.do("forget", code=2)
+    assert "The relay is not updated" in shared.do("forget", code=2)
     shared.do("forget", "--yes")
     assert owner.json("share", "list")["shares"] == [] and shared.serve() and owner.run("uninstall", "--yes")
 

@@ -51,14 +51,14 @@ def test_a_question_sees_what_the_asker_has_read(start, model):
         shared.serve()
         return said, model.requests[-1].text()
 
-    assert "new fork" in ask("one")[0] and "which is current" in ask("two")[0]
+    assert "new fork" in ask("one")[0] and "which has all of the session's turns" in ask("two")[0]
     [old] = shared.forks(ada)
     shared.session.turn("add jitter")
     shared.serve()
     said, seen = ask("three")
     assert "new fork" in said and "add jitter" in seen
     said, seen = ask("four", "--fork", old.id)
-    assert "lacks the session's last 1 turn" in said and "add jitter" not in seen
+    assert "lacks the session's last turn" in said and "add jitter" not in seen
 
 
 def test_status_list_doctor_and_the_users_command_know_shares(owner, relay, computer, repository, tmp_path):
@@ -95,7 +95,7 @@ def test_a_viewer_keeps_what_they_have_read_until_they_leave(owner, relay, compu
     assert "unread" in ada.run("share", "read", "refund")
     ada.run("share", "leave", "refund", code=1)
     assert [each["status"] for each in ada.json("doctor")["checks"]] == ["note"]
-    assert ["joins it again" in each.by(ada, "leave") for each in (shared, again)] == [False, True]
+    assert ["You can join it again" in each.by(ada, "leave") for each in (shared, again)] == [False, True]
     assert ada.json("share", "status")["shares"] == [] and not list((ada.own / "joined").iterdir())
 
 

@@ -194,7 +194,7 @@ def test_resolve_brings_no_deleted_message_back_and_switches_no_turns_unasked(de
     told = desktop.run("resolve", session.id, *keep, code=None)
     shutil.rmtree(desktop.own / "cache")
     shared.serve()
-    assert f"Share {shared.id[:8]} goes on with" in told
+    assert f"Share {shared.id[:8]} now shows" in told
     assert ("on the laptop" in shared.by(ada, "read")) == ("theirs" in keep)
     for each in desktop.sessions():
         imported(desktop, each, ada)

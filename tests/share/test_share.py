@@ -17,6 +17,7 @@ from session_sync.share.wire.messages import Mailbox, Request, ViewerState
 from tests.support.harness import converse, png, resume
 from tests.support.logs import FULL_ACCESS, attachment_path
 from tests.support.machines import snapshot
+from tests.support.pseudo_locale import checked_for_english
 from tests.support.repository import Repository
 from tests.support.servers import READ_TOKEN, TOKEN, free_port
 from tests.support.shares import Shared, all_that_opens, hours_later, send_as
@@ -69,7 +70,7 @@ def test_an_owner_and_two_viewers_from_link_to_stop(owner, relay, computer, mode
 
     with hours_later(4):
         assert shared.state(bob) == "owner-offline" and "a third one" in shared.by(bob, "read", code=3)
-    assert "stays read" in shared.do("revoke", "ada")
+    assert "They keep what they have already read" in shared.do("revoke", "ada")
     assert shared.state(ada) == "access-revoked" and shared.state(bob) == "admitted"
     with hours_later(25):
         assert shared.state(bob) == "share-expired"
@@ -133,7 +134,7 @@ def test_what_a_relay_can_fail_at(owner, relay, computer, https, no_backoff):
     assert shared.state(ada) == "request-waiting"
     https.failures_to_come = 99
     assert shared.state(ada) == "relay-unreachable"
-    assert "has not been told" in shared.do("stop", code=3)
+    assert "has not been updated yet" in shared.do("stop", code=3)
     https.failures_to_come = 0
     shared.serve()
     assert shared.state(ada) == "share-stopped"
@@ -208,7 +209,7 @@ def test_attachments_reach_the_page_and_the_copy(shared, ada, tmp_path):
     shared.session.turn("look", blocks=[shared.session.attach(png())], events=[shared.session.queued("run me")])
     shared.serve()
     shared.by(ada, "read", "--html", tmp_path / "page.html")
-    assert "data:image/png" in (tmp_path / "page.html").read_text()
+    assert "data:image/png" in checked_for_english((tmp_path / "page.html").read_text())
     copy = ada.session(ada.json("share", "import", shared.id, "--workspace", ada.project)["id"])
     assert attachment_path(ada.home, png()).exists() and copy.last("agent/inbox/spliced")["outcome"] == "canceled"
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.machines import CHECKOUT, Output
 from tests.support.repository import need
 
-COMMITS = {"0.1.0": "6089730", "0.2.0": "24ed856"}
+COMMITS = {"0.1.0": "6089730", "0.2.0": "24ed856", "before the catalogue": "a7860ed"}
 
 
 class EarlierRelease:

@@ -20,7 +20,9 @@ _FIELD = re.compile(r"(\{\w*\})")
 _RUN_OF_WORDS = re.compile(r"[A-Za-z']+(?:[,.:;]? [A-Za-z']+)+")
 _WORDS_IN_A_PHRASE = 3
 # Prompts, file names and servers' answers in the tests have these phrases, which our source happens to have too.
-_ALSO_IN_TEST_DATA = {"on the desktop"}
+_ALSO_IN_TEST_DATA = {"on the desktop", "A new title"}
+# A line of the diff format and a page's security policy are read by programs.
+_FOR_PROGRAMS = re.compile(r'\\ No newline at end of file|<meta http-equiv="Content-Security-Policy"[^>]*>')
 
 
 class _PseudoTranslations:
@@ -63,7 +65,7 @@ def checked_for_english(text):
 
 def english_phrases_in(text):
     """Return the phrases of our source that the text has in plain English."""
-    return _phrases(text) & _phrases_of_the_source() - _ALSO_IN_TEST_DATA
+    return _phrases(_FOR_PROGRAMS.sub("", text)) & _phrases_of_the_source() - _ALSO_IN_TEST_DATA
 
 
 def _phrases(text):

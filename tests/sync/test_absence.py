@@ -51,7 +51,7 @@ def test_turns_and_a_title_return_when_the_remote_goes_back(synced, desktop, rep
     synced.rename("Newer").turn("third")
     desktop.sync()
     restore()
-    assert "gone back" in desktop.sync("--quiet")
+    assert "has been rolled back" in desktop.sync("--quiet")
     assert synced.title == json.loads(repository.files()["sync.json"])["entries"][0]["title"] == "Newer"
 
 

@@ -10,6 +10,7 @@ import pytest
 from session_sync import __version__
 from session_sync.cli.app import COMMANDS
 from tests.support.machines import at_a_terminal, snapshot
+from tests.support.pseudo_locale import checked_for_english
 from tests.support.repository import git
 from tests.support.servers import wait_until
 from tests.support.shares import Shared
@@ -258,11 +259,11 @@ def test_a_fault_in_a_local_log_does_not_blame_the_repository(synced, desktop):
 def test_no_file_of_ours_is_reset_silently(synced, desktop, name):
     (desktop.own / f"{name}.json").write_text("{")
     assert desktop.json("status", code=1)["error"]["code"] == f"{name}-unreadable"
-    assert ("It was replaced" in desktop.sync()) == (name == "health")
+    assert ("The file was replaced" in desktop.sync()) == (name == "health")
 
 
 def test_every_command_that_syncs_serves_shares_and_tells_of_problems(desktop, relay, computer, tmp_path):
     desktop.run("config", "set", "on_problem", f"cat > {tmp_path}/heard")
     Shared(desktop, desktop.chat("shared"), relay).join(computer("ada"))
     assert "asks to join" in desktop.run("add", desktop.chat("first").id)
-    assert "asks to join" in (tmp_path / "heard").read_text()
+    assert "asks to join" in checked_for_english((tmp_path / "heard").read_text())

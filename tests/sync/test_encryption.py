@@ -108,7 +108,12 @@ def test_a_server_is_encrypted_by_default_and_the_key_is_asked_for(newcomer, htt
 
 def test_init_asks_for_the_key_at_a_terminal(sealed, desktop, computer, repository):
     shown = at_a_terminal(
-        laptop := computer("laptop"), "init", str(repository), "--quiet", typed=f"{KEY}\n".encode(), after="Its key"
+        laptop := computer("laptop"),
+        "init",
+        str(repository),
+        "--quiet",
+        typed=f"{KEY}\n".encode(),
+        after="The repository's key:",
     )
     assert KEY not in shown and laptop.json("key", "show")["key"] == KEY
 

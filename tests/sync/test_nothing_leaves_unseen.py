@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.pseudo_locale import checked_for_english
 from tests.support.repository import Repository, git
 from tests.support.secrets import AWS_KEY, KEY
 
@@ -48,7 +49,7 @@ def test_show_has_no_key_and_no_deleted_message(desktop, tmp_path, form):
 
     def shown(*options):
         output = desktop.run("show", session.id, *options, *form, *([page] if "--html" in form else []))
-        return page.read_text() if page.exists() else output.out
+        return checked_for_english(page.read_text()) if page.exists() else output.out
 
     assert "[left out: a GitHub token] and on" in shown() and "unwise" not in shown() and KEY[4:] not in shown()
     assert KEY in shown("--reveal")

@@ -118,7 +118,7 @@ def test_a_purge_that_release_0_1_left_unfinished_keeps_its_remote(synced, deskt
     (desktop.own / "selection.json").write_text(
         json.dumps({"version": 1, "remote": f"{repository}#main", "purge": True})
     )
-    assert "Would cut" in desktop.sync("--dry-run") and repository.holds("second")
+    assert "Would erase the repository's history" in desktop.sync("--dry-run") and repository.holds("second")
     desktop.sync()
     assert repository.commits == 1
 

@@ -129,7 +129,7 @@ def test_edits_made_during_a_push_hold(synced, desktop, repository):
 
 def test_adding_during_the_first_turn(desktop, repository):
     session = desktop.chat().begin_turn("first")
-    assert "no closed turn yet" in desktop.run("add", session.id)
+    assert "no finished turn yet" in desktop.run("add", session.id)
     desktop.sync()
     assert desktop.states() == {session.id: "waiting"}
     session.end_turn()

@@ -116,7 +116,11 @@ def test_a_renamed_folder_is_named_and_its_sessions_are_moved(desktop, laptop, m
     old, laptop.project = laptop.project, laptop.project.rename(laptop.root / "renamed")
     assert "workspace move" in laptop.sync() and "up to date" not in laptop.run("status")
     with laptop.session(session).locked():
-        assert "has it open" in laptop.run("workspace", "move", old, laptop.project, code=3)
+        refusal = laptop.run("workspace", "move", old, laptop.project, code=3)
+        label = session.id.removeprefix("session-")[:8]
+        assert f'{label} "{session.title}" was not moved: the harness has it open.' in refusal
+        moved = laptop.json("workspace", "move", old, laptop.project, code=3)
+        assert moved["left"] == {session.id: "the harness has it open"} and "names" not in moved
     laptop.run("workspace", "move", old, laptop.project)
     model.script(call("write", file_path="here.txt", content=""), "done")
     resume(laptop, model, session.id, "Where?")

@@ -49,7 +49,7 @@ def test_no_rule_passes_on_what_came_from_another_repository(desktop, laptop, ne
 @pytest.mark.parametrize("looks_first", [False, True])
 def test_moving_takes_everything_and_other_machines_only_follow(computer, repository, new, secret, looks_first):
     desktop, laptop, lost = (computer(name).join(repository, secret) for name in ("desktop", "laptop", "lost"))
-    only_there = lost.share("only in the repository", cwd=lost.root)
+    only_there = lost.share("kept by no machine", cwd=lost.root)
     shared = laptop.share("one").turn("not sent yet")
     laptop.run("add", (unsent := laptop.chat("added offline")).id, "--no-sync")
     if looks_first:
@@ -59,7 +59,7 @@ def test_moving_takes_everything_and_other_machines_only_follow(computer, reposi
     laptop.sync()
     new.key = secret
     assert new.selected() == {only_there.id, shared.id, unsent.id} and new.prompts(shared) == ["one", "not sent yet"]
-    assert new.holds("only in the repository") != bool(secret)
+    assert new.holds("kept by no machine") != bool(secret)
 
 
 @pytest.mark.parametrize("how", ["--move", "--refill"])
@@ -79,7 +79,7 @@ def test_a_refill_without_the_key_is_still_encrypted(computer, repository, new):
 
 def test_moving_back_brings_the_old_copy_up_to_date(synced, desktop, computer, repository, new):
     desktop.run("init", new, "--move")
-    only_there = computer("runner").join(new).share("only in the new one")
+    only_there = computer("runner").join(new).share("sent after moving")
     desktop.run("init", repository, "--move")
     assert repository.selected() == {synced.id, only_there.id}
 
@@ -214,7 +214,9 @@ def test_runners_do_not_pile_up(desktop, repository, tmp_path):
 def test_status_shows_who_has_not_come_back_after_a_rotation(computer, repository):
     desktop, laptop = (computer(name).join(repository, KEY) for name in ("desktop", "laptop"))
     key = desktop.json("key", "rotate", "--yes")["key"]
-    assert hosts(desktop, has_the_key=False) == ["laptop"] and "not back since" in desktop.run("status")
+    assert hosts(desktop, has_the_key=False) == ["laptop"] and "has not written since the key changed" in desktop.run(
+        "status"
+    )
     laptop.join(repository, key)
     desktop.sync()
     assert hosts(desktop, has_the_key=False) == []

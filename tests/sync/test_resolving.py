@@ -78,5 +78,5 @@ def test_without_an_archive_both_lines_stay_and_the_remedy_works(synced, desktop
     laptop.session(synced).turn("on the laptop")
     desktop.sync()
     said = " ".join(laptop.run("resolve", synced.id, "--keep", "theirs", code=3).out.split())
-    laptop.run(*said.partition("To stop syncing it: session-sync ")[2].split())
+    laptop.run(*said.partition("To stop syncing this session: session-sync ")[2].split())
     assert repository.selected() == {synced.id} and len(laptop.sessions()) == 2

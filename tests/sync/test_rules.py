@@ -42,7 +42,7 @@ def test_a_rule_holds_on_one_machine_for_one_repository_until_it_is_ended(
     desktop, laptop, computer, repository, tmp_path
 ):
     desktop.run("add", "--workspace", "demo", "--follow")
-    assert "picked in ~/code/demo" in desktop.run("status")
+    assert "added automatically in ~/code/demo" in desktop.run("status")
     followed, _ = desktop.chat("followed"), laptop.chat("private")
     for each in (desktop, laptop):
         each.sync()

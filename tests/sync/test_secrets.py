@@ -82,7 +82,7 @@ def test_purge_erases_the_history_and_names_the_copies(synced, desktop, laptop, 
     laptop.sync()
     assert "--yes" in desktop.spawn("remove", synced.id, "--purge", code=2)
     output = desktop.run("remove", synced.id, "--purge", "--yes")
-    assert "desktop and laptop" in output and "revoke the key" in output
+    assert "desktop and laptop" in output and "revoke the secret" in output
     assert not repository.holds(KEY) and repository.prompts(other) == ["other"]
     laptop.sync()
     laptop.run("add", synced.id, code=3)

@@ -18,6 +18,7 @@ from tests.support.fake_model import Reply, bash
 from tests.support.harness import converse, png
 from tests.support.logs import message, noise, text_block
 from tests.support.machines import at_a_terminal
+from tests.support.pseudo_locale import checked_for_english
 from tests.support.repository import need
 
 
@@ -182,7 +183,7 @@ def test_the_page_renders_markdown_code_and_edits(desktop, tmp_path):
         "go", answer, events=[("tool/call", {"callId": "1", "name": "edit", "arguments": edit})]
     )
     desktop.run("show", session.turn("deep", "> " * 60 + "bottom").id, "--html", tmp_path / "page.html")
-    html = (tmp_path / "page.html").read_text()
+    html = checked_for_english((tmp_path / "page.html").read_text())
     wanted = (
         "<h4>Head",
         "<td>2",

@@ -20,7 +20,7 @@ def test_help_fits_and_shows_no_types(desktop):
     desktop.environment["COLUMNS"] = "80"
     pages = list(every_help(desktop))
     assert "--encrypt, --no-encrypt" in desktop.run("init", "--help")
-    assert len(pages) > 2 * len(COMMANDS) and "Put things right:" in pages[0]
+    assert len(pages) > 2 * len(COMMANDS) and "Fix problems:" in pages[0]
     lines = [line for page in pages for line in page.splitlines()]
     assert [line for line in lines if len(line) > 80 or re.search(r"\w-$|<(str|int|path)|x>=|[{}]", line)] == []
 

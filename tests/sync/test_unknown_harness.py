@@ -111,3 +111,12 @@ def test_the_files_of_apply_patch_are_named(desktop, laptop):
     session = desktop.chat().turn("go", events=[("tool/call", call), ("tool/result", result, {"surfaceOp": "append"})])
     desktop.run("add", session.id)
     assert '"a.txt" and "b.txt"' in laptop.sync() and "a.txt, b.txt" in laptop.run("show", session.id)
+
+
+def test_resolve_explains_an_unknown_event_on_the_other_side(synced, desktop, laptop):
+    start_harness(laptop)
+    synced.turn("there", events=[("team/mode", {"mode": "on"})])
+    laptop.session(synced).turn("here")
+    desktop.sync()
+    refusal = laptop.run("resolve", synced.id, code=1)
+    assert "resolved yet: it has events that the harness here may not know (team/mode)." in refusal

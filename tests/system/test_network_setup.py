@@ -246,3 +246,13 @@ def test_a_chinese_netrc_and_a_range_that_needs_no_proxy(user, https, repository
     assert https.users - {""} == {"张三"}
     https.answer = 503, {"Retry-After": "600"}
     assert "10 minutes" in user.sync(code=1)
+
+
+@pytest.mark.parametrize("token", ["zq7Xw-plain-secret-Kv93", "zq7Xw pass phrase Kv93"])
+def test_a_token_at_the_place_where_a_long_answer_is_cut_is_not_shown(user, https, repository, token):
+    user.environment |= https.environment(token)
+    for shown_characters in (5, len(token) - 1, len(token)):
+        answer = "Refused.".ljust(1000 - shown_characters) + token + " is not valid."
+        https.answer = 400, {"Content-Type": "text/plain"}, answer.encode()
+        output = user.run("init", https.url(repository), code=1)
+        assert "Refused" in output and token[:5] not in output

@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from session_sync.system import clock
 from tests.support.harness import converse
 from tests.support.machines import CHECKOUT, PROGRAM, at_a_terminal, snapshot
+from tests.support.pseudo_locale import checked_for_english
 from tests.support.servers import free_port
 
 DAY = 86_400
@@ -32,7 +33,7 @@ def test_a_standing_problem_is_reported_once_and_again_if_it_returns(synced, des
         assert "no git repository" in desktop.sync(code=1)
         away.rename(repository.path)
         assert desktop.sync("--quiet").text == ""
-    assert (tmp_path / "heard").read_text().count("no git repository") == 2
+    assert checked_for_english((tmp_path / "heard").read_text()).count("no git repository") == 2
 
 
 def test_a_title_stays_text_in_the_problem_command(desktop, tmp_path):

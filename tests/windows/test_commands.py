@@ -12,10 +12,10 @@ from xml.etree import ElementTree
 import pytest
 
 from session_sync.harness.home import web_host
+from session_sync.i18n.commands import own_command
 from session_sync.system.locks import harness_lock
 from session_sync.system.native import shell
 from session_sync.system.processes import find_program, run_captured
-from session_sync.text import formatting
 from tests.support.harness import png
 from tests.support.logs import attachment_path, escape
 from tests.support.machines import CHECKOUT, snapshot
@@ -125,7 +125,7 @@ def test_pipes_keep_chinese_and_nul_is_no_terminal(desktop):
 
 def test_commands_paste_into_powershell():
     assert (
-        formatting.command_text("add", "it’s $x", "C:\\a b", "@a", "--all")
+        own_command("add", "it’s $x", "C:\\a b", "@a", "--all").line
         == "session-sync add 'it’’s $x' 'C:\\a b' '@a' --all"
     )
 

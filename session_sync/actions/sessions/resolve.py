@@ -12,7 +12,7 @@ from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.event_types import KNOWN_TYPES
 from session_sync.harness.format.history import Summary
 from session_sync.harness.logs.log import LogChangedError
-from session_sync.i18n.messages import tr
+from session_sync.i18n.messages import Text, tr
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import archive_session, release_locks
@@ -61,7 +61,7 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
             remedy = tr("Stop dsh web (closing the tab does not release it), then run the same command again.")
             raise UserError(Code.SESSION_OPEN, message, remedy) from None
         except SessionSkippedError as refusal:
-            raise cannot_resolve(refusal.status.detail) from None
+            raise cannot_resolve(_cause_of(refusal)) from None
         for share_folder in shares:
             if keep is KeptSide.THEIRS:
                 switch_to_other_side(share_folder, session_id)  # The original id now holds the repository's side.
@@ -80,6 +80,14 @@ def archive_losing_side(machine: Machine, sides: list[KeptSession], keep: KeptSi
     if keep is KeptSide.MINE:
         return theirs, archive_session(machine.reloaded(), theirs.id, successor=mine.id)
     return mine, archive_session(machine.reloaded(), mine.id, successor=None)
+
+
+def _cause_of(refusal: SessionSkippedError) -> Text:
+    """Return the clause that says why a session was skipped. For unknown events, the detail has only their types."""
+    detail = refusal.status.detail
+    if refusal.status.code == Code.UNKNOWN_EVENT:
+        return tr("it has events that the harness here may not know ({event_types})", event_types=detail)
+    return detail
 
 
 def _version_to_take(observation: SessionObservation, keep: KeptSide | None) -> KeptSide | None:

@@ -31,6 +31,7 @@ from session_sync.share.owner.decisions import shares_of
 from session_sync.share.owner.source import follow_source
 from session_sync.system.files import real_path
 from session_sync.system.locks import LockHeldError
+from session_sync.text.formatting import named
 
 
 class MoveResult(Struct, frozen=True):
@@ -40,6 +41,8 @@ class MoveResult(Struct, frozen=True):
     """Maps the id of each session that could not be moved to the reason."""
     shares: list[str]
     """The ids of the live shares whose viewers' prompts now run in the new folder."""
+    names: dict[str, Text]
+    """Maps the id of each session in `left` to its short id and title."""
 
 
 def move_sessions(folders: Folders, source: str | None, sessions: list[str], target: Path) -> MoveResult:
@@ -73,7 +76,16 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
             # Update the share's authority with its session's new folder.
             follow_source(machine.reloaded(), share_folder)
     live_share_ids = [share_folder.id for share_folder in moved_shares if not share_folder.load().ended]
-    return MoveResult(folder=new_folder, sessions=moved, left=failures, shares=live_share_ids)
+    names = _names_of(machine.reloaded(), state, list(failures)) if failures else {}
+    return MoveResult(folder=new_folder, sessions=moved, left=failures, shares=live_share_ids, names=names)
+
+
+def _names_of(machine: Machine, state: State, ids: list[str]) -> dict[str, Text]:
+    """Map each id to the session's short id and title. A session that is not here has the title of its last sync."""
+    titles = {session_id: sync_base.title for session_id, sync_base in state.sessions.items()}
+    titles |= {session.id: session.title for session in local_sessions(machine)}
+    labels = machine.labels(state)
+    return {session_id: named(labels.of(session_id), titles.get(session_id, "")) for session_id in ids}
 
 
 def _find_sessions_to_move(

@@ -22,7 +22,7 @@ from session_sync.share.owner.lookup import find_viewer, is_fingerprint
 from session_sync.share.owner.previews import Preview, preview_new, preview_of, preview_update
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve, serving_lock
 from session_sync.share.owner.source import source_of
-from session_sync.share.owner.status import ServeResult, save_serve_result
+from session_sync.share.owner.status import ServeResult, ShareNotice, save_serve_result
 
 
 class Publication(Struct, frozen=True):
@@ -30,7 +30,7 @@ class Publication(Struct, frozen=True):
 
     is_published: bool
     failure: Diagnostic | None = None
-    notices: list[Diagnostic] = []
+    notices: list[ShareNotice] = []
     """The warnings about things that only the owner can put right."""
 
 

@@ -58,10 +58,7 @@ def disclosure_of(preview: Preview) -> list[Text]:
         lines.append(
             tr("Viewers can import a copy into their own harness, and so see which model and tools the session used.")
         )
-    # `provider_fault` is the reason why the session's model provider cannot run viewers' prompts, if there is one.
-    if preview.provider_fault and _can_prompt(share):
-        lines.append(tr("No viewer's prompt will run: {cause}.", cause=preview.provider_fault))
-    lines += viewer_powers(share)
+    lines += viewer_powers(share, preview.provider_fault)
     if preview.held:
         lines.append(
             tr(
@@ -178,20 +175,17 @@ def _withheld_items(counts: PreviewCounts) -> list[Text]:
     return items
 
 
-def viewer_powers(share: Share) -> list[Text]:
-    """Return the lines that say whether viewers can run prompts, and what their prompts can read and change."""
+def viewer_powers(share: Share, provider_fault: Text | None = None) -> list[Text]:
+    """Return the lines that say whether viewers can run prompts, and what their prompts can read and change.
+
+    `provider_fault` is the reason why the session's model provider cannot run viewers' prompts, if there is one.
+    """
     if not _can_prompt(share):
         return [tr("Viewers cannot run prompts; that takes --allow-fork or --drive.")]
     if IS_WINDOWS:
         return [tr("No viewer's prompt will run: on Windows, session-sync cannot limit what a prompt does.")]
     lines: list[Text] = [
-        tr_plural(
-            "Viewers can run {count} turn in all, on your model credit, in {folder}, with these tools: {tools}.",
-            "Viewers can run {count} turns in all, on your model credit, in {folder}, with these tools: {tools}.",
-            share.max_turns,
-            folder=formatting.path(share.workspace),
-            tools=formatting.comma_separated(tools_of(share)),
-        ),
+        *_turn_allowance_lines(share, provider_fault),
         tr("A viewer can ask the model to quote any file in that folder that git does not ignore."),
         tr(
             "A viewer can also ask the model to repeat anything that it has read in this session, even what is "
@@ -222,6 +216,34 @@ def viewer_powers(share: Share) -> list[Text]:
 def indented(line: Text) -> Text:
     """Return the line with two spaces before it."""
     return Joined("", ("  ", line))
+
+
+def _turn_allowance_lines(share: Share, provider_fault: Text | None) -> list[Text]:
+    """Return the lines on how many turns viewers can run, in which folder, and with which tools.
+
+    The owner is told this even if a `provider_fault` stops all prompts, because they run as soon as the fault is gone.
+    """
+    folder = formatting.path(share.workspace)
+    tools = formatting.comma_separated(tools_of(share))
+    if not provider_fault:
+        allowance = tr_plural(
+            "Viewers can run {count} turn in all, on your model credit, in {folder}, with these tools: {tools}.",
+            "Viewers can run {count} turns in all, on your model credit, in {folder}, with these tools: {tools}.",
+            share.max_turns,
+            folder=folder,
+            tools=tools,
+        )
+        return [allowance]
+    later_allowance = tr_plural(
+        "If that changes, viewers can run {count} turn in all, on your model credit, in {folder}, with these tools: "
+        "{tools}.",
+        "If that changes, viewers can run {count} turns in all, on your model credit, in {folder}, with these tools: "
+        "{tools}.",
+        share.max_turns,
+        folder=folder,
+        tools=tools,
+    )
+    return [tr("No viewer's prompt can run for now: {cause}.", cause=provider_fault), later_allowance]
 
 
 def _can_prompt(share: Share) -> bool:

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 
-_PROGRAMS = "session-sync|dsh|ssh|ssh-add|ssh-keygen|git|pipx|uv|loginctl"
-_COMMAND = re.compile(rf"(?:^ *|(?<=: )|(?<=：)|(?<=&& )|(?<=    ))(?:{_PROGRAMS}) (?![^ ]*[\u3400-\u9fff])")
+# Python is named by its path, which is quoted if it has a space.
+_PROGRAMS = r"session-sync|dsh|ssh|ssh-add|ssh-keygen|git|pipx|uv|loginctl|(?:/\S+|'/[^']+') -m pip"
+_COMMAND = re.compile(rf"(?:^ *|(?<=[:： ] )|(?<=：)|(?<=&& ))(?:{_PROGRAMS}) (?![^ ]*[\u3400-\u9fff])")
 _HAN = "\u3400-\u9fff"
 _OPENING_MARKS = "“（《「"
 _CLOSING_MARKS = "，。、：；？！”）》」…"

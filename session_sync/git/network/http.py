@@ -1,5 +1,6 @@
 """This module is the transport for git over HTTPS. The login is sent in one header, and only to the remote's origin."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,6 +33,7 @@ from session_sync.system.threads import in_the_background
 
 _DEFAULT_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3600
+_LONGEST_ANSWER_BYTES = 1000
 
 
 class HttpTransport(Transport):
@@ -69,8 +71,7 @@ class HttpTransport(Transport):
         """
         status = response.status
         is_text = response.headers.get("Content-Type", "").startswith("text/plain")
-        # `quote` shortens the server's text, and hides any credential in it.
-        server_message = self.quote(response.read(1000).decode(errors="replace")) if is_text else ""
+        server_message = self._quote_answer(response) if is_text else ""
         response.close()
         final_url = parse_url(urljoin(url, response.url or ""))
         # Here an origin is a URL's scheme, host and port. If the origin has changed, we were redirected.
@@ -98,10 +99,25 @@ class HttpTransport(Transport):
 
     def quote(self, text: str) -> Text:
         """Return a server's message in a form that is safe to show and save, with our own login masked."""
-        # If the login has no password, its user name is the token, so the user name is masked instead.
-        if self._login and (secret := self._login.secret or self._login.user):
-            text = text.replace(secret, "***")
+        return super().quote(self._masked(text))
+
+    def _quote_answer(self, response: urllib3.BaseHTTPResponse) -> Text:
+        """Read the beginning of a plain-text response, and return it in a form that is safe to show and save."""
+        answer = response.read(_LONGEST_ANSWER_BYTES)
+        text = self._masked(answer.decode(errors="replace"))
+        if len(answer) == _LONGEST_ANSWER_BYTES:
+            # The text may end in the middle of a credential, which would then not be recognised. Drop as much as our
+            # own secret could fill, and then the last word, which could be part of any other credential.
+            text = re.sub(r"[!-~]+\Z", "", text[: max(len(text) - len(self._secret), 0)])
         return super().quote(text)
+
+    def _masked(self, text: str) -> str:
+        return text.replace(self._secret, "***") if self._secret else text
+
+    @property
+    def _secret(self) -> str:
+        """Return the secret part of our login, or "". If the login has no password, its user name is the token."""
+        return (self._login.secret or self._login.user) if self._login else ""
 
     def expect_push(self) -> None:
         """Start checking in the background whether the repository is public, unless a connection was already made.

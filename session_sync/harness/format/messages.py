@@ -34,13 +34,14 @@ def conversation_hashes(batches: Iterator[Rows]) -> list[int]:
 
 
 def first_prompt(batches: Iterator[Rows]) -> str:
-    """Return the user's first prompt as one line, or an empty string if the rows hold no prompt."""
+    """Return the user's first prompt as one line, without a viewer's signature, or "" if the rows hold no prompt."""
     for rows in batches:
         # Searching the bytes first saves parsing most rows. The harness writes "user/message" rows too, so a prompt is
         # recognised by its source, "user".
         for event in (parse(row) for row in rows if b'"user/message"' in row):
             if event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
-                return " ".join(text_of(event["data"]["content"]).split())
+                _, prompt = signer_of(text_of(event["data"]["content"]))
+                return " ".join(prompt.split())
     return ""
 
 

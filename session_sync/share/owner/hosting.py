@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from subprocess import Popen
+from zlib import crc32
 
 from msgspec import Struct
 
@@ -15,7 +16,7 @@ from session_sync.local.saved import SavedFile
 from session_sync.local.settings import Settings
 from session_sync.share.authority import ShareFolder, live_shares
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
-from session_sync.share.owner.status import ServeResult
+from session_sync.share.owner.status import ServeResult, ShareNotice
 from session_sync.share.wire.poll_interval import PollInterval
 from session_sync.system import cache
 from session_sync.system.processes import OWN_COMMAND, start_detached
@@ -90,11 +91,12 @@ def _mark_reported(folders: Folders, result: ServeResult, *, is_watched: bool) -
     for path in folders.shares.glob("*/trouble"):
         # This file says why a viewer's prompt could not run. Only another prompt could show whether the cause remains,
         # so the file is deleted once it has been reported.
-        if cache.load(path, Diagnostic) in result.notices:
+        diagnostic = cache.load(path, Diagnostic)
+        if diagnostic and ShareNotice.about(path.parent.name, diagnostic) in result.notices:
             path.unlink(missing_ok=True)
     # Give each problem a key that is the same in every run, so that a problem reported earlier is recognised.
     current_problems = {f"{share_id} {failure.code}": failure.code for share_id, failure in result.failures.items()}
-    current_problems |= {str(notice.message): notice.code for notice in result.notices}
+    current_problems |= {_key_of(notice): notice.code for notice in result.notices}
     current_problems |= {request.share + request.fingerprint: Code.REQUEST_WAITING for request in result.waiting}
     file = SavedFile(
         folders.reported_share_problems_file, dict[str, ReportedProblem], Code.HEALTH_UNREADABLE, tr("Delete it.")
@@ -103,6 +105,11 @@ def _mark_reported(folders: Folders, result: ServeResult, *, is_watched: bool) -
     news = update_reported(reported, current_problems)
     file.save(reported)
     return bool(news)
+
+
+def _key_of(notice: ShareNotice) -> str:
+    """Return a key for a notice. A share can have several notices with one code, so the key covers the message too."""
+    return f"{notice.share} {notice.code} {crc32(ascii(str(notice.message)).encode()):08x}"
 
 
 def _serve_in_background(*options: str) -> Popen[bytes]:

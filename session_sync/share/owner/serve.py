@@ -12,7 +12,7 @@ from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.share.authority import Share, ShareFolder, share_folders
 from session_sync.share.owner.published_state import HoldReason, PublishedState
-from session_sync.share.owner.status import ServeResult, join_requests_of, save_serve_result
+from session_sync.share.owner.status import ServeResult, ShareNotice, join_requests_of, save_serve_result
 from session_sync.share.wire.connection import branch_name, owners_branch, relay_errors
 from session_sync.system import cache
 from session_sync.system.locks import exclusive_lock
@@ -106,7 +106,7 @@ def _add_status(share: Share, published: PublishedState, share_folder: ShareFold
         result.notices.append(_share_full_notice(share))
     # This file says why a viewer's prompt could not run on this machine.
     if prompt_diagnostic := cache.load(share_folder.folder / "trouble", Diagnostic):
-        result.notices.append(prompt_diagnostic)
+        result.notices.append(ShareNotice.about(share.id, prompt_diagnostic))
     is_served_elsewhere = share.id in result.failures and result.failures[share.id].code == Code.SERVED_ELSEWHERE
     has_prompts = any(outcome.is_open for viewer in share.viewers.values() for outcome in viewer.outcomes)
     # If a copy of this machine serves the share, the prompts are left to that copy, so that each runs only once.
@@ -114,16 +114,16 @@ def _add_status(share: Share, published: PublishedState, share_folder: ShareFold
         result.with_prompts.append(share.id)
 
 
-def _stopped_elsewhere_notice(share: Share) -> Diagnostic:
+def _stopped_elsewhere_notice(share: Share) -> ShareNotice:
     message = tr(
         "Share {share} was stopped elsewhere, or its branch was deleted. It has ended.",
         share=named(share.id[:8], share.title),
     )
     remedy = tr("To share the session again: {command}", command=own_command_for("share create", share.session))
-    return Diagnostic(Code.SHARE_STOPPED, message, remedy)
+    return ShareNotice(Code.SHARE_STOPPED, message, remedy, share.id)
 
 
-def _history_kept_notice(share: Share) -> Diagnostic:
+def _history_kept_notice(share: Share) -> ShareNotice:
     message = tr(
         "Share {share} has ended and its branch is emptied, but the relay keeps the branch's history.",
         share=named(share.id[:8], share.title),
@@ -132,10 +132,10 @@ def _history_kept_notice(share: Share) -> Diagnostic:
         "Viewers who were admitted can still read that history. Delete the branch {branch} on the git server.",
         branch=branch_name(share.id),
     )
-    return Diagnostic(Code.HISTORY_KEPT, message, remedy)
+    return ShareNotice(Code.HISTORY_KEPT, message, remedy, share.id)
 
 
-def _held_notice(share: Share, log_id: str, reason: HoldReason) -> Diagnostic:
+def _held_notice(share: Share, log_id: str, reason: HoldReason) -> ShareNotice:
     """Return the warning that the shared session, or a viewer's fork of it, is published only in part."""
     name = named(share.id[:8], share.title)
     if log_id == share.session:
@@ -147,16 +147,16 @@ def _held_notice(share: Share, log_id: str, reason: HoldReason) -> Diagnostic:
     remedy: Text = ""
     if reason.secret_fingerprint:
         remedy = tr("If it is not a secret: {command}", command=own_command_for("share allow", share.id[:8]))
-    return Diagnostic(Code.HELD, message, remedy)
+    return ShareNotice(Code.HELD, message, remedy, share.id)
 
 
-def _share_full_notice(share: Share) -> Diagnostic:
+def _share_full_notice(share: Share) -> ShareNotice:
     message = tr(
         "Share {share} has turned a request to join away, because too many viewers are waiting or admitted.",
         share=named(share.id[:8], share.title),
     )
     remedy = tr("Approve or deny the viewers who are waiting. The request will then be sent again.")
-    return Diagnostic(Code.SHARE_FULL, message, remedy)
+    return ShareNotice(Code.SHARE_FULL, message, remedy, share.id)
 
 
 @contextmanager

@@ -21,6 +21,17 @@ class JoinRequest(Struct, frozen=True):
     name: str
 
 
+class ShareNotice(Diagnostic, frozen=True):
+    """A warning about one share, on something that only the owner can put right."""
+
+    share: str = ""
+    """The share's id. It is empty in a notice that an earlier release saved."""
+
+    @classmethod
+    def about(cls, share_id: str, diagnostic: Diagnostic) -> "ShareNotice":
+        return cls(diagnostic.code, diagnostic.message, diagnostic.remedy, share_id)
+
+
 class ServeResult(Struct):
     """What one pass over the owner's shares did and found."""
 
@@ -31,7 +42,7 @@ class ServeResult(Struct):
     waiting: list[JoinRequest] = []
     failures: dict[str, Diagnostic] = {}
     """Maps the id of each share that could not be served to the error."""
-    notices: list[Diagnostic] = []
+    notices: list[ShareNotice] = []
     """The diagnostics about things that only the owner can put right."""
     with_prompts: list[str] = []
     """The ids of the shares that have prompts waiting or running."""
@@ -56,7 +67,7 @@ class SharingStatus(Struct, frozen=True):
     shares: list[ShareSummary] = []
     failures: dict[str, Diagnostic] = {}
     """Maps the id of each share that could not be served to the error, even for an ended share still on its relay."""
-    notices: list[Diagnostic] = []
+    notices: list[ShareNotice] = []
     relay_behind: list[str] = []
 
     def as_serve_result(self) -> ServeResult:
@@ -104,14 +115,11 @@ def save_serve_result(folders: Folders, result: ServeResult, only: str | None) -
     """
     before = load_sharing_status(folders)
     other_failures = {}
+    other_notices = []
     if only is not None:
         other_failures = {share_id: failure for share_id, failure in before.failures.items() if share_id != only}
-    # A warning has no field for its share, but its message names the share by the first eight digits of the id.
-    other_notices = []
-    if only:
-        other_notices = [
-            notice for notice in before.notices if only[:8] not in str(notice.message) and notice not in result.notices
-        ]
+        # A notice without an id may be about this share, so it is dropped. The next full serve finds it again.
+        other_notices = [notice for notice in before.notices if notice.share not in (only, "")]
     status = SharingStatus(
         shares=before.shares,
         failures=other_failures | result.failures,

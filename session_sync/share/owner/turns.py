@@ -25,7 +25,6 @@ from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, Logs
 from session_sync.harness.logs.windows_home import refuse_home_of_other_system
 from session_sync.harness.logs.writer import writing
-from session_sync.i18n.commands import other_command
 from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
@@ -41,6 +40,7 @@ from session_sync.share.wire.prompts import content_blocks
 from session_sync.share.wire.refusals import RefusalError
 from session_sync.system import cache
 from session_sync.system.files import make_private_folder
+from session_sync.system.installation import reinstall_command
 from session_sync.system.locks import LockHeldError
 from session_sync.system.native import IS_WINDOWS
 
@@ -51,7 +51,7 @@ _WATCH_SECONDS = 0.1
 _SERVE_EVERY_SECONDS = 5
 _ENDINGS_WRITTEN_BACK = (Code.STEP_LIMIT, Code.CANCELLED)
 """The early endings after which a turn is still kept. A turn that lost its authority leaves nothing in the log."""
-_INSTALL_WITH_EXTRA = other_command("pipx", "install", "--force", "session-sync[share] @ git+URL")
+_INSTALL_WITH_EXTRA = reinstall_command("share")
 _REMEDIES = {
     Code.SDK_MISSING: tr(
         'Install session-sync with its "share" extra, from the URL that you installed it from: {command}',

@@ -16,19 +16,20 @@ from session_sync.share.redaction import fields
 from session_sync.share.redaction.fields import Json, only
 from session_sync.share.redaction.paths import Locations
 from session_sync.share.redaction.tools import KNOWN_TOOLS, Reason, Ruling, ToolCall, judge
+from session_sync.transcript import own_notes
 
-LEFT_OUT = "[Not part of the share.]"
+LEFT_OUT = f"[{own_notes.LEFT_OUT}]"
 _MESSAGE_EVENTS = ("user/message", "assistant/message", "tool/result")
 # A goal's objective is repeated in many rows, and we cannot tell whether it came from a deleted message.
 _GOAL_TOOLS = ("create_goal", "get_goal", "update_goal")
 _GOAL_SOURCES = ("goal", "tool-goal")
 _NOTES = {
-    Reason.DELETED: "Not part of the share: a deleted message.",
-    Reason.PRIVATE_MESSAGE: "Not part of the share: instructions, skills or another session.",
-    Reason.PRIVATE_CALL: "Not part of the share: it may have reached instructions, or beyond the workspace.",
-    Reason.SEARCH_HIT: "Further hits are not part of the share.",
-    Reason.UNKNOWN_TOOL: "Not part of the share: session-sync does not know this tool.",
-    Reason.UNKNOWN: "Not part of the share: something that session-sync does not know.",
+    Reason.DELETED: str(own_notes.DELETED),
+    Reason.PRIVATE_MESSAGE: str(own_notes.PRIVATE_MESSAGE),
+    Reason.PRIVATE_CALL: str(own_notes.PRIVATE_CALL),
+    Reason.SEARCH_HIT: str(own_notes.SEARCH_HIT),
+    Reason.UNKNOWN_TOOL: str(own_notes.UNKNOWN_TOOL),
+    Reason.UNKNOWN: str(own_notes.UNKNOWN),
 }
 
 

@@ -145,11 +145,13 @@ def workspace_move(
         )
     # `moved.left` has the sessions that could not be moved, each with the reason.
     errors = [
-        tr("{session} was not moved: {cause}.", session=name, cause=reason) for name, reason in moved.left.items()
+        tr("{session} was not moved: {cause}.", session=moved.names[session_id], cause=reason)
+        for session_id, reason in moved.left.items()
     ]
     if errors:
         errors.append(tr("Once that is put right, run the same command again."))
-    return Result(moved, lines, errors, ExitCode.NEEDS_USER if errors else ExitCode.DONE)
+    data = {"folder": moved.folder, "sessions": moved.sessions, "left": moved.left, "shares": moved.shares}
+    return Result(data, lines, errors, ExitCode.NEEDS_USER if errors else ExitCode.DONE)
 
 
 @workspace.command("list")
