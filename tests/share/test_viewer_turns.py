@@ -155,7 +155,7 @@ def test_a_viewer_cannot_plant_a_module_that_we_would_import(start, owner, model
 def test_prompts_that_cannot_run_are_refused_before_they_cost_anything(start, owner, model):
     shared, ada = start("--drive", session=owner.chat("first", version=3))
     secret = "sk-" + "9f8e7d6c5b4a" * 3
-    assert "credential" in shared.by(ada, "ask", secret, "--source", code=1)
+    assert "looks like a secret" in shared.by(ada, "ask", secret, "--source", code=1)
     send_as(shared, ada, Request(1, "ask", target="source", text=secret), Request(2, "ask", target="source", text="x"))
     assert "format 3" in shared.serve(code=3)
     assert [each["state"] for each in shared.standing(ada)["requests"]] == ["prompt-has-secret", "share-not-writable"]
@@ -165,7 +165,7 @@ def test_prompts_that_cannot_run_are_refused_before_they_cost_anything(start, ow
 def test_a_failed_ask_that_is_typed_again_runs_once(start, relay):
     shared, ada = start()
     with mock.patch.object(Tree, "push", side_effect=PushRejectedError("relay", "no")):
-        assert "It is kept" in shared.by(ada, "ask", "Append a line", code=1)
+        assert "The request is kept" in shared.by(ada, "ask", "Append a line", code=1)
     for expected in (1, 2):
         shared.by(ada, "ask", "Append a line")
         shared.serve("--no-turns")

@@ -133,7 +133,8 @@ def test_a_missing_program_or_seam_stops_nothing(session, laptop, model):
     with WebHost(laptop, model) as host:
         host.with_companion().turn(session, "second")
         laptop.run("companion", "install")
-        wait_until(lambda: "no way in for: checking before a prompt" in laptop.run("doctor", code=None))
+        unsupported = "does not support these features of the companion: checking before a prompt"
+        wait_until(lambda: unsupported in laptop.run("doctor", code=None))
 
 
 def test_the_advice_for_a_session_that_a_script_holds(session, desktop, laptop, model):

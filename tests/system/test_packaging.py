@@ -73,7 +73,7 @@ def test_the_readmes_two_machines(computer, sshd, repository, model):
     session = converse(desktop, model, "Fix the refund retry")
     key = re.search(r"ssk1-[a-z2-7-]+", at_a_terminal(desktop, *init.split()[1:], typed=b"y\nn\n"))[0]
     subprocess.run(add, shell=True, env=desktop.environment, check=True)
-    at_a_terminal(laptop, *init.split()[1:], typed=f"{key}\n".encode(), after="Its key", then=b"y\nn\n")
+    at_a_terminal(laptop, *init.split()[1:], typed=f"{key}\n".encode(), after="The repository's key:", then=b"y\nn\n")
     at_a_terminal(laptop, "-c", f"{scan} && {sync}", typed=b"y\n", program="/bin/sh")
     assert "Fix the refund retry" in resume(laptop, model, session, "Add a backoff").text()
     repository.key = key
