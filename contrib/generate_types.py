@@ -19,6 +19,7 @@ from session_sync.local.health import Health
 from session_sync.repo.documents import Transfer
 from session_sync.share.owner.status import SharingStatus
 from session_sync.share.sandbox.decider import Question
+from session_sync.transcript.items import Item
 
 # The structs and enums that these contain are declared too.
 READ_BY_JAVASCRIPT = [
@@ -27,6 +28,7 @@ READ_BY_JAVASCRIPT = [
     Diagnostic,
     Health,
     HostRequest,
+    Item,
     KeptSession,
     PromptCheck,
     SharingStatus,

@@ -45,10 +45,9 @@ declare namespace Harness {
         }): void
       }
     }
-    jobs: { list(agent: Agent): { ownerSession: string; status: string }[] }
+    jobs: { list(owner: Agent | string): { ownerSession?: string; owner?: string; status: string }[] }
     loader: { await(): Promise<void> }
     sessionController: {
-      prompt(request: { sessionId: string }, ...args: unknown[]): Promise<unknown>
       follow(request: { address: { sessionId: string } }, signal: AbortSignal): AsyncIterable<unknown>
       list(query: object, signal: AbortSignal): Promise<{ items: SidebarRow[] }>
     }
@@ -57,6 +56,11 @@ declare namespace Harness {
     sessions: { get(id: string): Session | undefined; flush(session: Session): Promise<unknown> }
     /** A guard refuses a call by returning the reason. */
     tools: { guard(guard: (call: ToolCall) => string | undefined): void }
+    /** The harness does not offer these two members to plugins. */
+    typertGateway: {
+      dispatchRpc(endpoint: string, payload: { args?: CallArguments } | undefined, ...args: unknown[]): Promise<unknown>
+      pendingRemoteEvents?: Map<string, { frame: { agentId: string } }>
+    }
     workingDirectory: { get(session: Session): string }
     workspaceRegistry: WorkspaceRegistry
   }
@@ -66,7 +70,7 @@ declare namespace Harness {
     'agent/pre-step'(step: unknown, next: () => Promise<ListenerResult>): Promise<ListenerResult>
     'api-session/removed'(sessionId: string): void
     'domain/changed'(change: { domain: string; table: string }): void
-    'session/event'(session: Session, event: { type: string }): void
+    'session/event'(session: Session, event: SessionEvent): void
     'tools/post-execute'(
       call: ToolCall,
       result: { isError: boolean; value: unknown },
@@ -89,7 +93,27 @@ declare namespace Harness {
     id: string
     status: string
     session: Session
-    inbox: { nextTurn: unknown[]; nextStep: { source: { kind: string } }[] }
+    inbox: { nextTurn: QueuedMessage[]; nextStep: QueuedMessage[] }
+  }
+
+  interface QueuedMessage {
+    source: { kind: string }
+    content: { text?: string }[]
+  }
+
+  interface SessionEvent {
+    type: string
+    seq: number
+    data: { id?: string; name?: string }
+    sourceEventSeqs?: number[]
+  }
+
+  /** The arguments of the page's calls that say which session a call is for. */
+  interface CallArguments {
+    agentId?: string
+    request?: { sessionId?: string; parentSessionId?: string; action?: { kind: string } }
+    eventId?: string
+    outcome?: { kind: string }
   }
 
   interface AgentHandle {

@@ -75,6 +75,7 @@ declare namespace HarnessPage {
 
   interface InputDockProps extends SessionProps {
     useInput<Value>(select: (input: { draft: string }) => Value): Value
+    inputActions: { setDraft(text: string): void }
     useSession<Value>(select: (session: { openState: string }) => Value): Value
   }
 }

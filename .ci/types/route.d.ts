@@ -28,6 +28,8 @@ declare namespace Route {
     | 'both'
     | 'mine'
     | 'theirs'
+    | 'read-mine'
+    | 'read-theirs'
     | 'preview'
     | 'publish'
     | 'links'
@@ -48,6 +50,8 @@ declare namespace Route {
     /** The stamp of the companion view that the page already has. */
     known?: string
     language?: string
+    /** The session that the tab shows, while the tab is visible. */
+    shown?: string
     /** Whether the share dialog is open. */
     isSharing?: boolean
     /** Whether some of our page code cannot work in this harness. */
@@ -65,7 +69,7 @@ declare namespace Route {
   }
 
   /** A response leaves `board` out if the page already has the current one. */
-  type Response = Omit<Status, 'board'> & Partial<Pick<Status, 'board'>> & { result?: Result }
+  type Response = Omit<Status, 'board'> & Partial<Pick<Status, 'board'>> & { result?: Result; returnedPrompts?: string }
 
   /** The error of a command. `no-program` means that the command could not be run. */
   type CommandError = Python.Diagnostic | { code: 'no-program'; message?: undefined; remedy?: undefined }
@@ -80,6 +84,8 @@ declare namespace Route {
     records?: Python.Transfer[]
     /** From `resolve`. */
     kept?: Python.KeptSession[]
+    /** From `show`. */
+    items?: Python.Item[]
     /** From `share list`. */
     shares?: ListedShare[]
     /** From `share approve`, `share deny` and `share stop`: whether the relay has been told. */

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync.actions.sync import SyncResult, sync
-from session_sync.engine.report import SessionView, SyncOptions
-from session_sync.errors.codes import Code
+from session_sync.engine.report import SyncOptions
 from session_sync.errors.exceptions import BusyError
 from session_sync.local.folders import Folders
 from session_sync.model.sync_state import SyncState
+from session_sync.model.work import Takeover
 from session_sync.system.progress import silently
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 30
@@ -21,10 +23,8 @@ class PromptCheck(Struct, frozen=True, rename="camel"):
 
     is_checked: bool
     """Whether the check for newer turns succeeded."""
-    refusals: dict[str, str] = {}
-    """Maps the id of each session that lacks turns to a text. The companion refuses one prompt for each new text."""
     should_push: bool = False
-    """Whether this machine has turns or removals that are still to be sent."""
+    """Whether this machine has turns, removals or announcements that are still to be sent."""
 
 
 def after_a_change(folders: Folders, alarm: Callable[[SyncResult], str]) -> None:
@@ -45,23 +45,24 @@ def after_a_change(folders: Folders, alarm: Callable[[SyncResult], str]) -> None
 
 
 def before_a_prompt(folders: Folders) -> PromptCheck:
-    """Receive newer turns, and tell the companion which sessions still lack turns, so that it can refuse prompts.
+    """Receive newer turns. The companion then reads in its view which sessions should not take a prompt yet.
 
     This sync only receives, so the result also tells the companion whether anything is waiting to be sent.
     """
     options = SyncOptions(pull_only=True, is_unread=True)  # No person sees this sync's report.
     report = sync(folders, silently, options, lambda _: "", is_watched=False, wait=_WAIT_FOR_OTHER_RUN_SECONDS).report
-    # `unsettled` lists the sessions that are not in sync. The companion refuses one prompt for each new value in
-    # `refusals`, so the value is made to change whenever the state or the repository's number of turns changes.
-    refusals = {view.id: f"{view.state} {view.turns_there}" for view in report.unsettled if _lacks_turns(view)}
     # A session that is `leaving` has a removal that is still to be sent.
     has_unsent = any(view.state == SyncState.AHEAD or view.leaving for view in report.unsettled)
-    return PromptCheck(is_checked=not report.error, refusals=refusals, should_push=has_unsent)
+    return PromptCheck(is_checked=not report.error, should_push=has_unsent or report.has_unsent_announcement)
 
 
-def _lacks_turns(view: SessionView) -> bool:
-    """Return whether the session may have turns elsewhere that this machine has not received."""
-    # HELD_ELSEWHERE means that another machine has newer turns, which its secret check does not let it send.
-    if view.state in (SyncState.BLOCKED, SyncState.CONFLICT) or view.code == Code.HELD_ELSEWHERE:
-        return True
-    return view.turns_there > view.turns_here
+def record_takeover(folders: Folders, session_id: str, takeover_json: str) -> None:
+    """Record that the user has gone on with a session, although another machine is at work in it.
+
+    `takeover_json` is the `takeover` of the refusal that the user has seen.
+    """
+    from session_sync.machine.machine import Machine
+
+    takeover = msgspec.json.decode(takeover_json, type=Takeover)
+    with Machine(folders).editing_selection() as selection:
+        selection.answers[session_id] = replace(selection.decisions_for(session_id), takeover=takeover)

@@ -8,7 +8,7 @@ from session_sync.local.language import choose_language
 # Typer loads pydantic to parse any option, which would double the cost of a timer's idle run.
 _PLAIN_SYNCS = (["sync"], ["sync", "--quiet"], ["sync", "-q"])
 # Only the companion runs these commands.
-_HOOKS = (["hook", "before"], ["hook", "after"])
+_HOOKS = (["hook", "before"], ["hook", "after"], ["hook", "go-on"])
 _INTERRUPTED = 130
 
 
@@ -32,11 +32,11 @@ def run(arguments: list[str]) -> int:
 
             # In `_PLAIN_SYNCS`, a second argument is always `--quiet` or `-q`.
             return execute(lambda context: run_sync(context, SyncOptions()), as_json=False, quiet=len(arguments) > 1)
-        if arguments in _HOOKS:
+        if arguments[:2] in _HOOKS:
             from session_sync.cli.execution import execute
             from session_sync.cli.syncing import run_hook
 
-            return execute(lambda context: run_hook(context, arguments[1]), as_json=True, quiet=True)
+            return execute(lambda context: run_hook(context, *arguments[1:]), as_json=True, quiet=True)
         from session_sync.cli.app import run_app
 
         return run_app(arguments)

@@ -39,18 +39,21 @@ def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[st
     return check_required_sessions(context, synced.report, result, require)
 
 
-def run_hook(context: CommandContext, when: str) -> Result:
+def run_hook(context: CommandContext, when: str, *operands: str) -> Result:
     """Run a sync that the companion has started.
 
-    If `when` is "before", a prompt is about to run: the sync only receives, and its result tells the companion which
-    sessions still lack turns. If `when` is "after", a session has changed, and a full sync runs.
+    If `when` is "before", a prompt is about to run, and the sync only receives. If it is "after", a session has
+    changed, and a full sync runs. "go-on" only records a takeover. Its `operands` are a session id and the takeover.
     """
-    from session_sync.actions.hook import after_a_change, before_a_prompt
+    from session_sync.actions.hook import after_a_change, before_a_prompt, record_takeover
 
     context.reports_health = True  # This turns off the general warning of a stalled sync.
     if when == "before":
         return Result(before_a_prompt(context.folders))
-    after_a_change(context.folders, _problem_message)
+    if when == "go-on":
+        record_takeover(context.folders, *operands)
+    else:
+        after_a_change(context.folders, _problem_message)
     return Result({})
 
 

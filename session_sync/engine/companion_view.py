@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
+from session_sync.engine.refusals import Refusal, refusal_for
 from session_sync.engine.report import SessionView
 from session_sync.engine.views import sessions_shown, unsettled_views
 from session_sync.errors.exceptions import UserError
@@ -17,6 +18,7 @@ from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.model.records import RecordState
 from session_sync.model.sync_state import MachineDifferences
+from session_sync.model.work import Split
 from session_sync.system.files import read_if_present, write_file
 
 
@@ -36,6 +38,10 @@ class CompanionView(Struct, frozen=True):
     """The folders that have a follow rule."""
     unfollowed: list[str]
     """The ids of the removed or archived sessions, which no follow rule selects."""
+    refusals: dict[str, Refusal]
+    """By session id, why the next prompt is to be refused."""
+    splits: list[Split]
+    """The last split of each session that has had one."""
 
 
 def update_companion_view(machine: Machine) -> None:
@@ -46,13 +52,15 @@ def update_companion_view(machine: Machine) -> None:
     """
     with suppress(UserError, OSError):
         selection = machine.load_selection()
-        sessions = sessions_shown(selection, machine.load_state())
+        state = machine.load_state()
+        sessions = sessions_shown(selection, state)
+        unsettled = unsettled_views(machine, sessions)
         selected = selection.ids(RecordState.SELECTED)
         companion_view = CompanionView(
             selected=sorted(selected),
             archived=sorted(selection.archived_here),
             pinned=sorted(selection.pinned_here),
-            unsettled={view.id: view for view in unsettled_views(machine, sessions)},
+            unsettled={view.id: view for view in unsettled},
             # For each session whose last turn came from another machine, this says how the two machines differ.
             arrivals={
                 session_id: sync_base.arrival
@@ -62,6 +70,8 @@ def update_companion_view(machine: Machine) -> None:
             follows=selection.rules,
             # These are the removed and the archived sessions, which no rule may select.
             unfollowed=sorted(selection.records.keys() - selected),
+            refusals={view.id: refusal for view in unsettled if (refusal := refusal_for(view))},
+            splits=[sync_base.split for sync_base in state.sessions.values() if sync_base.split],
         )
         data = msgspec.json.encode(companion_view)
         if data != read_if_present(machine.folders.companion_view_file):

@@ -8,6 +8,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.engine.apply.automatic_splits import make_automatic_splits
 from session_sync.engine.apply.delivery import DraftPusher, next_refusal, status_for_refusal
 from session_sync.engine.apply.old_imports import lower_permissions
 from session_sync.engine.apply.receive import Receiver, ReceiveResult
@@ -100,6 +101,7 @@ class Cycle:
             only = {event.id for event in self._events} if self._options.only else None
             return replace(self._build_report(machine.load_selection(), only), error=Diagnostic.of(error)), None
         report = self._build_report(outcome.selection, outcome.only)
+        report.has_unsent_announcement = outcome.has_unsent_announcement
         # Only a full sync truncates the git history. A full sync covers all sessions, and both receives and sends.
         is_full_sync = not (self._options.pull_only or outcome.only)
         is_truncating = is_full_sync and is_truncation_due(machine, state, outcome.selection)
@@ -128,7 +130,10 @@ class Cycle:
         # A label is the short form of a session id. Making labels lists all sessions, so skip it if there are no
         # events.
         labels = machine.labels(self._state) if self._events else Labels([])
-        events = [replace(event, label=labels.of(event.id)) for event in self._events]
+        events = [
+            replace(event, label=labels.of(event.id), new_label=labels.of(event.split.new) if event.split else "")
+            for event in self._events
+        ]
         return SyncReport(len(sessions), events, unsettled_views(machine, sessions), list(machine.warnings.values()))
 
     def _attempt_until_done(self, is_fetched: bool) -> CycleOutcome:
@@ -144,6 +149,7 @@ class Cycle:
             if not self._options.dry_run:
                 # Ask the harness to close the sessions that have to be written, and then plan again.
                 attempt = release_and_replan(self._machine, self._state, attempt)
+                attempt = make_automatic_splits(self._machine, self._state, attempt, self._options)
             return self._carry_out(attempt)
 
         outcome = retry_races(self._branch, try_once)
@@ -311,7 +317,7 @@ class Cycle:
             for session_id, rows in state.unrecorded.items()
         }
         renames = {} if is_public else attempt.plan.renames
-        return DraftPusher(self._repository, attempt.snapshot, renames, receipts)
+        return DraftPusher(self._repository, attempt.snapshot, renames, receipts, attempt.plan.work)
 
     def _record_push(self, pusher: DraftPusher, results: list[_AppliedPlan]) -> dict[str, SessionStatus]:
         """Collect the events of what was pushed, and note the server's refusals in the state.

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from session_sync.engine.attempt import Attempt, observe_and_plan
 from session_sync.engine.plan.actions import DropCopy
 from session_sync.engine.plan.model import Plan, SessionPlan, SessionStatus
+from session_sync.engine.plan.shared_work import own_work
 from session_sync.engine.reconcile import remember_repository
 from session_sync.errors.codes import Code
 from session_sync.git.objects import ObjectID
@@ -15,6 +16,7 @@ from session_sync.local.selection import Selection, UserDecisions
 from session_sync.local.state import State, SyncBase
 from session_sync.machine.machine import Machine
 from session_sync.machine.same_home import note_first_arrival
+from session_sync.model.records import MachineWork
 from session_sync.model.sync_state import PendingRemoval, SyncState
 from session_sync.repo.snapshot import Snapshot
 
@@ -29,6 +31,7 @@ _CODES_TO_RECHECK = (
     Code.NEWER_FORMAT,
     Code.UNKNOWN_EVENT,
     Code.NOT_HERE,
+    Code.SPLIT_WAITING,
 )
 
 
@@ -50,6 +53,8 @@ class CycleOutcome(Struct, frozen=True):
     """The time of the next truncation of the git history, in seconds since the epoch."""
     has_more_to_do: bool = False
     """Whether a second round would transfer more."""
+    has_unsent_announcement: bool = False
+    """Whether this machine's record in the repository still lists the wrong sessions as being at work or taken over."""
 
 
 def record_outcome(
@@ -80,11 +85,18 @@ def record_outcome(
     # The next run must be a full one if anything is left to do, or if this run covered only some sessions
     # (`attempt.only`). `unrecorded` has the receipts that are still to be pushed.
     has_work = final.renames or failures or state.unrecorded or unfinished or was_edited_meanwhile or has_new_unsent
+    published = MachineWork.of(after.repo_index.machines.get(machine.id))
+    work = own_work(replace(attempt.planner_input, repo_index=after.repo_index), final.sessions)
+    has_work = has_work or work != published or any(plan.split for plan in final.sessions)
     if attempt.only or has_work or not all(map(_can_be_skipped_when_idle, state.sessions.values())):
         has_more = any(
             _needs_another_round(plan, unfinished.get(plan.id)) for plan in planned.sessions if plan.id not in failures
         )
-        return CycleOutcome(after.tip, selection, only=attempt.only, has_more_to_do=has_more)
+        # A change in what the work waits for is left out, because the companion limits the pushes for those.
+        is_unsent = work.running.keys() != published.running.keys() or work.takeovers != published.takeovers
+        return CycleOutcome(
+            after.tip, selection, only=attempt.only, has_more_to_do=has_more, has_unsent_announcement=is_unsent
+        )
     return _idle_outcome(state, attempt, after.tip, selection)
 
 
@@ -176,4 +188,7 @@ def _can_be_skipped_when_idle(sync_base: SyncBase) -> bool:
 
     An idle sync checks nothing else. It would miss, for example, that a lock was released or that disk space was freed.
     """
+    # A harness that is killed at work changes no file.
+    if sync_base.is_at_work:
+        return False
     return sync_base.state not in (SyncState.BLOCKED, SyncState.DAMAGED) and sync_base.code not in _CODES_TO_RECHECK

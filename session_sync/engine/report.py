@@ -8,6 +8,7 @@ from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, ExitCode
 from session_sync.i18n.messages import Text
 from session_sync.model.sync_state import ConflictSide, PendingRemoval, SyncState
+from session_sync.model.work import RunningElsewhere, Split
 
 
 class EventKind(StrEnum):
@@ -20,6 +21,7 @@ class EventKind(StrEnum):
     UNARCHIVED = auto()
     RENAMED = auto()
     DISPLACED = auto()
+    SPLIT = auto()
 
 
 class SyncEvent(Struct, frozen=True, omit_defaults=True):
@@ -47,6 +49,14 @@ class SyncEvent(Struct, frozen=True, omit_defaults=True):
     """Whether this restores something that the repository once had and then lost."""
     unasked: bool = False
     """Whether the session left the selection with no sign that anybody removed it."""
+    split: Split | None = None
+    new_label: str = ""
+    """For a split, the short id of the new session."""
+
+    @property
+    def must_be_reported(self) -> bool:
+        """Return whether the user has to hear of the event even if the run is quiet, or if nobody reads its output."""
+        return self.is_warning or self.again or self.kind == EventKind.SPLIT
 
     @property
     def is_warning(self) -> bool:
@@ -85,6 +95,10 @@ class SessionView(Struct, frozen=True):
     problem: str
     """The name of the obstacle that the user should hear of, or empty if there is none."""
     remedies: tuple[str, ...]
+    running: RunningElsewhere | None = None
+    """The work that another machine has announced in the session."""
+    taken_over_by: str = ""
+    """The host name of the machine that has gone on with the session, without the work that is under way here."""
 
     @property
     def needs_user(self) -> bool:
@@ -110,6 +124,8 @@ class SyncReport(Struct):
     disabled: bool = False
     is_news: bool = True
     """Whether there is anything new to say. It is False if every lasting problem has been reported before."""
+    has_unsent_announcement: bool = False
+    """Whether this machine has yet to tell the others that work here has begun, has ended, or has taken over."""
     newly_unsettled: list[str] = field(default_factory=list)
     """The ids of the sessions whose problem has not been reported before."""
 

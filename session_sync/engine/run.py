@@ -136,7 +136,9 @@ def _record_run(folders: Folders, report: SyncReport, options: SyncOptions, dura
     else:
         _mark_new_problems(health, report, is_full_sync=not options.only)
     health_file(folders).save(health)
-    journal.append(folders.journal, entry)
+    # An open tab checks for newer turns every few seconds. The checks that find nothing would bury the other runs.
+    if report.events or error or not (options.is_unread and options.pull_only):
+        journal.append(folders.journal, entry)
 
 
 def _carry_over_warnings(
@@ -154,8 +156,7 @@ def _carry_over_warnings(
     # The health file stores these as untyped data, so convert them back to events and diagnostics.
     events, warnings = msgspec.convert(msgspec.to_builtins(health.pending_warnings or ([], [])), _PendingWarnings)
     if is_unread:
-        # `again` is set on an event that restored something which the repository had lost.
-        events += [event for event in report.events if event.is_warning or event.again]
+        events += [event for event in report.events if event.must_be_reported]
         warnings += [warning for warning in report.warnings if warning.code.happens_once]
         health.pending_warnings = (events, warnings)
     elif is_full_sync:
@@ -175,8 +176,7 @@ def _mark_new_problems(health: Health, report: SyncReport, *, is_full_sync: bool
     for diagnostic in [*report.warnings, report.error]:
         if diagnostic:
             problems[diagnostic.code.value] = diagnostic.code
-    # `again` is set on an event that restored something which the repository had lost.
-    has_notable_event = any(event.is_warning or event.again for event in report.events)
+    has_notable_event = any(event.must_be_reported for event in report.events)
     # Only a full sync without an error has seen every problem (`is_complete`), and so can tell that one has gone.
     new_problems = update_reported(health.reported, problems, is_complete=is_full_sync and not report.error)
     report.is_news = bool(new_problems) or has_notable_event

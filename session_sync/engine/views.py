@@ -23,6 +23,8 @@ from session_sync.security.credentials import mask_secrets
 _REMEDIES: dict[str, tuple[str, ...]] = {
     Code.COPIES: ("both",),
     SyncState.CONFLICT: ("both", "mine", "theirs"),
+    "taken-over": (),
+    Code.SPLIT_WAITING: (),
     Code.REWRITTEN: ("mine", "theirs"),
     Code.SECRET: ("allow", "stop"),
     Code.LOG: ("repair",),
@@ -33,6 +35,7 @@ _REMEDIES: dict[str, tuple[str, ...]] = {
         (Code.FOLDER_MISSING, Code.PRESET_MISSING, Code.PROVIDER_MISSING, SyncState.HELD, SyncState.DAMAGED), ()
     ),
     "leaving": ("now",),
+    "running": (),
 }
 
 
@@ -66,8 +69,14 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
 
     The view names the session's most important problem, if any, and the remedies that the user can be offered for it.
     """
-    # `_REMEDIES` is ordered by importance. Its keys are codes, states, and "leaving" for a removal that is waiting.
-    names = (sync_base.code, sync_base.state, "leaving" if sync_base.leaving else "")
+    # `_REMEDIES` is ordered by importance. Its keys are codes, states, and the names of the conditions below.
+    conditions = {
+        SyncState.CONFLICT: sync_base.sides,
+        "taken-over": sync_base.taken_over,
+        "leaving": sync_base.leaving,
+        "running": sync_base.running,
+    }
+    names = {sync_base.code, sync_base.state, *(name for name, holds in conditions.items() if holds)}
     problem = next((name for name in _REMEDIES if name in names), "")
     return SessionView(
         id=session_id,
@@ -88,6 +97,8 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
         differences=sync_base.arrival.differences if sync_base.arrival else [],
         problem=problem,
         remedies=_REMEDIES.get(problem, ()),
+        running=sync_base.running,
+        taken_over_by=sync_base.taken_over.host if sync_base.taken_over else "",
     )
 
 
@@ -107,6 +118,7 @@ def with_current_log(machine: Machine, session_id: str, saved: SyncBase) -> Sync
             # New local turns make the session "ahead". Any other state, such as a conflict, matters more and stays.
             if (
                 sync_base.state in (SyncState.SYNCED, SyncState.WAITING)
+                and sync_base.code != Code.SPLIT_WAITING
                 and sync_base.turns_here > sync_base.turns_there
             ):
                 sync_base.state, sync_base.code = SyncState.AHEAD, Code.NONE
@@ -138,14 +150,21 @@ def flag_missing_requirements(machine: Machine, sessions: dict[str, SyncBase]) -
 def unsettled_views(machine: Machine, sessions: dict[str, SyncBase]) -> list[SessionView]:
     """Return the views of the sessions that are not simply in sync, sorted by id.
 
-    That includes a synced session that lacks attachments (`missing_files`) or has a code for some other problem.
+    That includes a synced session that cannot simply be continued here.
     """
     unsettled = {
         session_id: sync_base
         for session_id, sync_base in flag_missing_requirements(machine, sessions).items()
-        if sync_base.state != SyncState.SYNCED or sync_base.missing_files or sync_base.code
+        if sync_base.state != SyncState.SYNCED or _has_an_obstacle(sync_base)
     }
     if not unsettled:
         return []
     labels = Labels([*machine.home.ids(), *sessions])
     return [session_view(session_id, sync_base, labels) for session_id, sync_base in sorted(unsettled.items())]
+
+
+def _has_an_obstacle(sync_base: SyncBase) -> bool:
+    """Tell whether a session lacks attachments, has a code for a problem, or is also in use on another machine."""
+    return bool(
+        sync_base.missing_files or sync_base.code or sync_base.sides or sync_base.running or sync_base.taken_over
+    )

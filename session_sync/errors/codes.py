@@ -214,6 +214,7 @@ class Code(StrEnum):
     SECRET = auto()
     SESSION_OPEN = auto()
     SEVERAL_WORKSPACES = auto()
+    SPLIT_WAITING = auto()
     UNKNOWN_EVENT = auto()
     UNKNOWN_VERSION = auto()
     UNUSABLE_NAME = auto()

@@ -15,13 +15,14 @@ from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile, as_utf8, version_of
 from session_sync.model.records import UNSELECTED, Record, RecordState, ids_in, merge_records
 from session_sync.model.sync_state import KeptSide
+from session_sync.model.work import Split, Takeover
 from session_sync.system.locks import locked
 
 _LOCK_WAIT_SECONDS = 30
 
 
 class UserDecisions(Struct, frozen=True, omit_defaults=True):
-    """What the user has settled about one session with `allow` or `resolve`, until a sync has acted on it."""
+    """What the user has settled about one session with `allow`, `resolve` or a prompt, until a sync has acted on it."""
 
     allowed: frozenset[str] = frozenset()
     """The fingerprints of the findings that the user allows to be sent."""
@@ -31,6 +32,10 @@ class UserDecisions(Struct, frozen=True, omit_defaults=True):
     """The versions of the conflict copies that became sessions on this machine alone."""
     replaces: tuple[str, str, str] | None = None
     """What this session takes the place of: a session's id, its conflict copy, and the version of that copy."""
+    split: Split | None = None
+    """The split that made this session, which is published with the session's first send."""
+    takeover: Takeover | None = None
+    """The other machine's work that the user has gone on without."""
 
 
 class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):

@@ -11,6 +11,7 @@ from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
 from session_sync.model.records import MachineRecord
 from session_sync.model.sync_state import ConflictSide, MachineDifferences, PendingRemoval, SyncState
+from session_sync.model.work import RunningElsewhere, Split, TakenOver
 from session_sync.system.files import changed_paths
 
 
@@ -37,7 +38,14 @@ class SyncBase(Struct, omit_defaults=True, gc=False):
     """The fingerprint of the one finding that `detail` describes."""
     missing_files: int = 0
     sides: tuple[ConflictSide, ...] = ()
-    """The two sides of a conflict: this machine's, then the repository's. It is empty without a conflict."""
+    """The two sides of a conflict, of which this machine has the first. It is empty without a conflict."""
+    running: RunningElsewhere | None = None
+    is_at_work: bool = False
+    """Whether a turn, a subagent or a job of the session was under way on this machine."""
+    taken_over: TakenOver | None = None
+    """Set from when another machine has taken the session over until this machine's work has been split off."""
+    split: Split | None = None
+    """The last time that a side of this session became a session of its own."""
     arrived: MachineDifferences | None = None
     trailing: int = 0
     """The digest of the artifact's trailing rows when they were last imported."""

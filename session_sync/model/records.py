@@ -8,6 +8,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from session_sync.model.work import Announcement, Takeover
+
 LATEST_TIME = 2 * 10**14
 Time = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
 Timestamp = tuple[Time, str]
@@ -176,7 +178,7 @@ def ids_in(records: dict[str, Record], *states: RecordState) -> set[str]:
     return {session_id for session_id, record in records.items() if record.choice.state in states}
 
 
-class MachineRecord(Struct, frozen=True):
+class MachineRecord(Struct, frozen=True, omit_defaults=True):
     """A MachineRecord is what the repository index says about one machine that writes to it."""
 
     host: str
@@ -185,3 +187,22 @@ class MachineRecord(Struct, frozen=True):
     """The time of the machine's last write, by a clock that never goes back."""
     key: str = ""
     """The id of the repository key that the machine last wrote with."""
+    running: dict[str, Announcement] = {}
+    """The work that is under way on the machine, by session id."""
+    takeovers: dict[str, Takeover] = {}
+    """By session id, the other machine's work that this machine has gone on without. It stays until that work ends."""
+
+
+class MachineWork(Struct, frozen=True):
+    """This is the part of a machine's record that is about work under way. The fields are those of `MachineRecord`."""
+
+    running: dict[str, Announcement] = {}
+    takeovers: dict[str, Takeover] = {}
+
+    @classmethod
+    def of(cls, record: MachineRecord | None) -> "MachineWork":
+        return cls(record.running, record.takeovers) if record else cls()
+
+    @property
+    def session_ids(self) -> set[str]:
+        return self.running.keys() | self.takeovers.keys()

@@ -68,6 +68,10 @@ class ConflictSide(Struct, frozen=True):
     prompt: str
     after: int
     """The number of the last turn that both sides have."""
+    last_prompt: str = ""
+    """The side's newest prompt. `prompt` is its first."""
+    copy: str = ""
+    """The name of the conflict copy that holds the side, if it is neither the local nor the stored log."""
 
 
 class MachineDifferences(Struct, frozen=True, omit_defaults=True):

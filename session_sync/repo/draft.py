@@ -7,6 +7,7 @@ from session_sync.git.tree import Changes
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import Log
 from session_sync.model.records import Record
+from session_sync.model.work import Split
 from session_sync.repo.documents import (
     AllowedFindings,
     CheckoutInfo,
@@ -17,7 +18,7 @@ from session_sync.repo.documents import (
     with_transfer,
 )
 from session_sync.repo.index import RepositoryIndex
-from session_sync.repo.layout import SessionPaths
+from session_sync.repo.layout import SessionPaths, folder_name
 from session_sync.repo.log_writer import write_log
 from session_sync.repo.snapshot import Snapshot
 
@@ -80,6 +81,10 @@ class Draft:
         The copy's artifact lies outside its folder, so both are named. None in place of a file id deletes a path.
         """
         self.files |= {copy.log_paths(copy.id).artifact: None, copy.folder: None}
+
+    def note_split(self, original: SessionPaths, split: Split) -> None:
+        """Stage the note that a side of the session at `original` has become this draft's session."""
+        self._stage(f"{original.splits}/{folder_name(split.new)}.json", encode(split))
 
     def allow(self, fingerprints: frozenset[str]) -> None:
         """Stage the full list of the findings that the user allows to be sent."""

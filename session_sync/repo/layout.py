@@ -70,6 +70,11 @@ class SessionPaths(Struct, frozen=True):
         return f"{self.extras}/project.json"
 
     @property
+    def splits(self) -> str:
+        """Return the folder that has a file for each time that a side of the session became a session of its own."""
+        return f"{self.extras}/splits"
+
+    @property
     def attachments(self) -> str:
         return f"{self.extras}/attachments"
 

@@ -15,7 +15,7 @@ from session_sync.i18n.commands import own_command
 from session_sync.i18n.messages import tr
 from session_sync.local.identity import MachineIdentity
 from session_sync.local.key import Key
-from session_sync.model.records import MachineRecord
+from session_sync.model.records import MachineRecord, MachineWork
 from session_sync.repo.documents import EncryptionMarker, Transfer, load_if_readable, with_transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.index import RepositoryIndex
@@ -66,14 +66,17 @@ class Repository:
         renames: dict[str, str] | None = None,
         pulls: dict[str, Transfer] | None = None,
         *,
+        work: MachineWork | None = None,
         even_if_unedited: bool = False,
     ) -> Snapshot:
         """Push the given changes as one commit on top of `base`, and return the new snapshot.
 
         `renames` maps workspace keys to new names. `pulls` maps session ids to receipts, which are added to the
-        sessions' transfers files. `even_if_unedited` forces a commit although nothing has changed. Without it, `base`
-        itself is returned if nothing has changed. Otherwise `base` has been edited and must not be used again, even
-        after a failure. Raise `StaleBranchError` if the branch has moved.
+        sessions' transfers files. `work` replaces what this machine's record says about work under way.
+
+        `even_if_unedited` forces a commit although nothing has changed. Without it, `base` itself is returned if
+        nothing has changed. Otherwise `base` has been edited and must not be used again, even after a failure. Raise
+        `StaleBranchError` if the branch has moved.
         """
         store = base.logs.store
         repo_index = base.repo_index.copy()
@@ -84,6 +87,8 @@ class Repository:
         for session_id, transfer in (pulls or {}).items():
             if paths := repo_index.stored_paths(session_id):
                 store.write(paths.transfers, with_transfer(store, paths.transfers, transfer))
+        if work is not None and work != MachineWork.of(repo_index.machines.get(self._identity.names.id)):
+            repo_index.machines[self._identity.names.id] = self._own_record(store, 0, work)
         has_changes = even_if_unedited or store.is_edited or repo_index != base.repo_index
         if not (has_changes or self._is_index_outdated(store, repo_index)):
             return base
@@ -105,7 +110,7 @@ class Repository:
         own_record = repo_index.machines.get(self._identity.names.id)
         if repo_index.is_outdated or not own_record:
             return True
-        return own_record != self._own_record(store, own_record.written)
+        return own_record != self._own_record(store, own_record.written, MachineWork.of(own_record))
 
     def _push(self, base: Snapshot, repo_index: RepositoryIndex) -> None:
         """Write `repo_index` into the store of `base`, and push all of that store's edits.
@@ -114,21 +119,24 @@ class Repository:
         too long, in all or for one host name, the machines that wrote longest ago are dropped.
         """
         store = base.logs.store
-        machines = {self._identity.names.id: self._own_record(store, self._identity.note_write())}
+        own_work = MachineWork.of(repo_index.machines.get(self._identity.names.id))
+        machines = {self._identity.names.id: self._own_record(store, self._identity.note_write(), own_work)}
         newest_first = sorted(repo_index.machines.items(), key=lambda item: -item[1].written)
         for machine_id, record in newest_first:
             # A CI runner is a new machine for each job, under one host name, and would otherwise fill the list.
             same_host_count = sum(listed.host == record.host for listed in machines.values())
             if same_host_count < _MACHINES_PER_NAME and len(machines) < _MAX_MACHINES:
                 machines.setdefault(machine_id, record)
-        repo_index.machines = machines
+        repo_index.machines = {
+            machine_id: _about_stored_sessions(record, repo_index) for machine_id, record in machines.items()
+        }
         # `base.files` writes the repository index into the files that hold it.
         base.files.write(repo_index, self._host)
         store.push()
 
-    def _own_record(self, store: Store, written: int) -> MachineRecord:
+    def _own_record(self, store: Store, written: int, work: MachineWork) -> MachineRecord:
         """Return this machine's entry for the index's list of machines. `written` is the time of its last write."""
-        return MachineRecord(self._host, __version__, written, store.key_id)
+        return MachineRecord(self._host, __version__, written, store.key_id, work.running, work.takeovers)
 
     def fetch_for_rebuild(self) -> Snapshot:
         """Fetch the repository, inferring what its damaged index files held. The next commit replaces those files."""
@@ -241,6 +249,16 @@ class Repository:
                 ),
             ]
             raise UserError(Code.ENCRYPTION_UNDECIDED, message, line_by_line(choices))
+
+
+def _about_stored_sessions(record: MachineRecord, repo_index: RepositoryIndex) -> MachineRecord:
+    """Return a machine's record without what it says about sessions that have left the repository."""
+    is_stored = repo_index.stored_paths
+    return replace(
+        record,
+        running={session_id: entry for session_id, entry in record.running.items() if is_stored(session_id)},
+        takeovers={session_id: entry for session_id, entry in record.takeovers.items() if is_stored(session_id)},
+    )
 
 
 def _files_at(store: Store, path: str) -> Iterator[str]:

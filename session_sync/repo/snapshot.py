@@ -6,6 +6,7 @@ import msgspec
 import xxhash
 
 from session_sync.harness.format.history import Attachment
+from session_sync.model.work import Split
 from session_sync.repo.documents import (
     AllowedFindings,
     CheckoutInfo,
@@ -78,6 +79,12 @@ class Snapshot:
         names = self._store.names(paths.copies)
         notes = {name: load_if_readable(self._store, paths.of_copy(name).note, CopyNote) for name in names}
         return {name: note.host for name, note in notes.items() if note}
+
+    def splits(self, paths: SessionPaths) -> list[Split]:
+        """Return the notes of the session's splits. Unreadable notes, and notes about other sessions, are left out."""
+        names = self._store.names(paths.splits)
+        notes = (load_if_readable(self._store, f"{paths.splits}/{name}", Split) for name in names)
+        return [note for note in notes if note and note.original == paths.id]
 
     def allowed(self, paths: SessionPaths) -> frozenset[str]:
         """Return the fingerprints of the session's findings that the user allows to be sent."""

@@ -40,14 +40,16 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
         [observation] = planner_input.observations
         has_diverged = any(pair.has_diverged for pair in observation.logs)
         # If the harness has the session open, ask it to close the session. If that may have worked, observe again.
-        if observation.locked and has_diverged and release_locks(machine, observation.logs_here):
+        must_release = observation.locked and has_diverged
+        reason_if_locked = release_locks(machine, observation.logs_here) if must_release else Code.NONE
+        if reason_if_locked:
             planner_input = observer.planner_input({session_id})
         if side := _version_to_take(observation, keep):
             with machine.editing_selection() as selection:
                 # Save the chosen version among the user's decisions (`answers`), so that the next sync applies it.
                 selection.answers[session_id] = replace(selection.decisions_for(session_id), chosen=side)
             return side
-        shares = shares_of(machine.folders, {session_id}) if has_diverged else []
+        shares = shares_of(machine.folders, {session_id}) if has_diverged or keep else []
         for share_folder in shares:
             # Resolving moves this machine's side to a session with a new id. A share can find that session afterwards
             # only if it knows the latest turns, so the share is brought up to date first.
@@ -57,29 +59,40 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
                 return repair_log(machine, snapshot.logs, planner_input, observation)
             kept = Resolution(machine, snapshot, planner_input, planner_input.observations[0], keep).run()
         except (LockHeldError, LogChangedError):
-            message = tr("The harness has this session open, so nothing can be written to it.")
-            remedy = tr("Stop dsh web (closing the tab does not release it), then run the same command again.")
-            raise UserError(Code.SESSION_OPEN, message, remedy) from None
+            raise _session_open_error(reason_if_locked) from None
         except SessionSkippedError as refusal:
             raise cannot_resolve(_cause_of(refusal)) from None
         for share_folder in shares:
             if keep is KeptSide.THEIRS:
-                switch_to_other_side(share_folder, session_id)  # The original id now holds the repository's side.
+                switch_to_other_side(share_folder, next(side.id for side in kept if side.goes_on))
             follow_source(machine.reloaded(), share_folder)
         return kept
 
 
-def archive_losing_side(machine: Machine, sides: list[KeptSession], keep: KeptSide) -> tuple[KeptSession, bool]:
-    """Archive the side of a resolved conflict that the user did not prefer. `keep` is the preferred side.
+def archive_losing_side(machine: Machine, sides: list[KeptSession]) -> tuple[KeptSession, bool]:
+    """Archive the side of a resolved conflict that the user did not prefer.
 
-    `sides` is the result of `resolve`: the repository's side, then this machine's. Return the losing side, and whether
-    the harness has archived it.
+    `sides` is the result of `resolve`: the original session, then the new one. Return the losing side, and whether the
+    harness has archived it.
     """
-    theirs, mine = sides[0], sides[1]
+    original, new = sides[0], sides[1]
     # A `successor` takes over the archived session's pin and its position in the sidebar.
-    if keep is KeptSide.MINE:
-        return theirs, archive_session(machine.reloaded(), theirs.id, successor=mine.id)
-    return mine, archive_session(machine.reloaded(), mine.id, successor=None)
+    if new.goes_on:
+        return original, archive_session(machine.reloaded(), original.id, successor=new.id)
+    return new, archive_session(machine.reloaded(), new.id, successor=None)
+
+
+def _session_open_error(reason: Code) -> UserError:
+    """Return the error for a session whose lock is held. `reason` is why the web host could not release it."""
+    message = tr("The harness has this session open, so nothing can be written to it.")
+    if reason == Code.BUSY:
+        message = tr("A turn or a background job is still running in this session. Nothing was changed.")
+        remedy = tr("Wait for it to end, or stop it, and then choose again.")
+    elif reason == Code.OPEN_ELSEWHERE:
+        remedy = tr("An editor, a script or a headless run has it. Close it there, then run the same command again.")
+    else:
+        remedy = tr("Stop dsh web (closing the tab does not release it), then run the same command again.")
+    return UserError(Code.SESSION_OPEN, message, remedy)
 
 
 def _cause_of(refusal: SessionSkippedError) -> Text:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from session_sync.cli.output.other_machines import running_summary, work_advice
 from session_sync.cli.output.render import Block, Row, Styled, Table
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
@@ -58,6 +59,7 @@ _WAITING_SUMMARIES = {
     Code.IN_USE: tr("in use"),
     Code.NOT_HERE: tr("not here"),
     Code.NOT_SYNCED_YET: tr("waits for the next sync"),
+    Code.SPLIT_WAITING: tr("to be split in two"),
 }
 _BLOCKED_REMEDIES = {
     Code.BUSY: tr("It arrives with the first sync after the harness has finished its work in it."),
@@ -191,6 +193,10 @@ def summary_of(view: SessionView) -> Text:
     elif view.state == SyncState.SYNCED and view.code:
         # Any other code on a synced session means that a change such as a new title has not been applied yet.
         text = tr("has all turns; other changes wait")
+    elif view.state == SyncState.SYNCED and view.taken_over_by:
+        text = tr("continued on {host}", host=view.taken_over_by)
+    elif view.state == SyncState.SYNCED and view.running:
+        text = running_summary(view.running)
     hosts_with_conflict_copies = view.copies
     if hosts_with_conflict_copies and view.state != SyncState.CONFLICT:
         return tr("{status}; conflict on {hosts}", status=text, hosts=comma_separated(hosts_with_conflict_copies))
@@ -214,24 +220,37 @@ def _state_summary(view: SessionView) -> Text:
 
 
 def sides_table(sides: tuple[ConflictSide, ...]) -> Table:
-    """Return a table with the host name, turn count, time and first prompt of each side of a conflict."""
+    """Return a table with the host name, turn count, time and last prompt of each side of a conflict."""
     rows: list[Row] = []
     for side in sides:
         # `turns` counts the closed turns since the sides diverged, so it is 0 if the side's only turn is unfinished.
         if side.turns:
             turns = tr_plural("{count} turn,", "{count} turns,", side.turns)
-            rows.append((side.host, turns, local_time(side.time), quoted(side.prompt)))
+            rows.append((side.host, turns, local_time(side.time), quoted(side.last_prompt or side.prompt)))
         else:
             rows.append((side.host, tr("1 unfinished turn"), "", ""))
     return Table(rows, indent="  ")
 
 
-def resolve_commands(label: str) -> list[Block]:
-    """Return the lines that tell the user how to resolve a session's conflict."""
-    return [
-        tr("Keep both: {command}", command=own_command_for("resolve", label)),
-        tr("To archive one of them, add --keep mine or --keep theirs."),
+def resolve_commands(label: str, sides: tuple[ConflictSide, ...]) -> list[Block]:
+    """Return the lines that tell the user how to read the other side of a session's conflict, and how to resolve it."""
+    keep_both = own_command_for("resolve", label)
+    if not sides:
+        return [tr("Keep both: {command}", command=keep_both)]
+    mine, theirs = sides
+    read_options = [f"--copy={theirs.copy}"] if theirs.copy else ["--remote"]
+    other_host = theirs.host or tr("the repository")
+    choices = [
+        (tr("Read {host}'s side:", host=other_host), own_command_for("show", label, *read_options)),
+        (tr("Keep both:"), keep_both),
+        (_keep_one(mine.host, other_host), own_command_for("resolve", label, "--keep", "mine")),
+        (_keep_one(other_host, mine.host), own_command_for("resolve", label, "--keep", "theirs")),
     ]
+    return [Table(choices)]
+
+
+def _keep_one(kept_host: Text, archived_host: Text) -> Text:
+    return tr("Keep {kept}'s, archive {archived}'s:", kept=kept_host, archived=archived_host)
 
 
 def _session_advice(view: SessionView) -> list[Block]:
@@ -250,7 +269,7 @@ def _session_advice(view: SessionView) -> list[Block]:
             *_cause_and_remedy(view, name),
             tr("To erase them instead: {command}", command=own_command_for("remove", view.label, "--purge")),
         ]
-    return _cause_and_remedy(view, name)
+    return [*_cause_and_remedy(view, name), *work_advice(view, name)]
 
 
 def _cause_and_remedy(view: SessionView, name: Text) -> list[Block]:
@@ -270,7 +289,7 @@ def _cause_and_remedy(view: SessionView, name: Text) -> list[Block]:
         ]
     if view.state == SyncState.BLOCKED:
         return _blocked_advice(view, name)
-    if view.state == SyncState.CONFLICT:
+    if view.state == SyncState.CONFLICT or view.sides:
         return _conflict_advice(view, name)
     if view.state == SyncState.HELD:
         return _held_advice(view, name)
@@ -354,9 +373,9 @@ def _conflict_advice(view: SessionView, name: Text) -> list[Block]:
         sides_table(view.sides),
     ]
     # A conflict has a code only if something stops this machine from sending its side. `detail` gives the reason.
-    if view.code:
+    if view.code and view.state == SyncState.CONFLICT:
         blocks.append(tr("This machine's side is not all uploaded: {cause}.", cause=view.detail))
-    return [*blocks, *resolve_commands(view.label)]
+    return [*blocks, *resolve_commands(view.label, view.sides)]
 
 
 def _damaged_advice(view: SessionView, name: Text) -> list[Block]:

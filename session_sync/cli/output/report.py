@@ -7,6 +7,7 @@ import msgspec
 
 from session_sync.actions.sync import SyncResult
 from session_sync.cli.output.advice import advice_for, resolve_commands, sides_table
+from session_sync.cli.output.other_machines import split_sentence
 from session_sync.cli.output.render import Block, Result, Styled
 from session_sync.engine.report import EventKind, SyncEvent, SyncReport
 from session_sync.i18n.commands import own_command, own_command_for
@@ -39,6 +40,11 @@ def describe_sync(
         blocks.append(_idle_message(report))
 
     errors: list[Block] = [_event_warning(event) for event in report.events if event.is_warning]
+    errors += [
+        split_sentence(event.split, named(event.label, event.title), event.new_label)
+        for event in report.events
+        if event.split
+    ]
     # An event with `again` set has repeated a change that the repository once had and then lost.
     errors += _lost_changes_warning([event for event in report.events if event.again], dry_run=dry_run)
     for warning in report.warnings:
@@ -49,8 +55,8 @@ def describe_sync(
         errors += [report.error.message, report.error.remedy]
 
     json_data = {**data, **msgspec.structs.asdict(report)}
-    # These two fields only decide what the text output mentions, so they are left out of the JSON.
-    del json_data["is_news"], json_data["newly_unsettled"]
+    # These fields only decide what the text output mentions and what the companion does, so the JSON leaves them out.
+    del json_data["is_news"], json_data["newly_unsettled"], json_data["has_unsent_announcement"]
     if synced.shares:
         json_data["shares"] = synced.shares
         # Errors are printed even with `--quiet`, so the lines about shares go there only if they say something new.
@@ -258,11 +264,11 @@ def _other_event_blocks(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
         saved = tr("Both would be saved.") if dry_run else tr("Both are saved.")
         yield Styled(sentences(conflict, saved), "red")
         yield sides_table(event.sides)
-        yield from resolve_commands(event.label)
+        yield from resolve_commands(event.label, event.sides)
     elif event.kind == EventKind.DROPPED and not event.unasked:
         # Somebody removed the session from the selection. (`unasked` means that it vanished without a removal.)
         yield tr("{session} is no longer in the repository's selection. The copy here stays.", session=name)
-    elif event.kind not in (EventKind.CONFLICT, EventKind.DISPLACED, EventKind.DROPPED):
+    elif event.kind not in (EventKind.CONFLICT, EventKind.DISPLACED, EventKind.DROPPED, EventKind.SPLIT):
         yield _change_sentence(event.kind, name, dry_run=dry_run)
 
 

@@ -8,6 +8,7 @@ from session_sync.errors.exceptions import UserError
 from session_sync.git.remote_errors import PushRejectedError, UploadFailedError
 from session_sync.i18n.messages import Text, tr
 from session_sync.local.state import PushRefusal
+from session_sync.model.records import MachineWork
 from session_sync.model.sync_state import SyncState
 from session_sync.repo.documents import Transfer
 from session_sync.repo.draft import Draft
@@ -26,14 +27,20 @@ class DraftPusher:
     """
 
     def __init__(
-        self, repository: Repository, base: Snapshot, renames: dict[str, str], receipts: dict[str, Transfer]
+        self,
+        repository: Repository,
+        base: Snapshot,
+        renames: dict[str, str],
+        receipts: dict[str, Transfer],
+        work: MachineWork,
     ) -> None:
         """Prepare to commit on top of `base`.
 
-        `renames` maps workspace keys to new names, and `receipts` maps session ids to their receipts.
+        `renames` maps workspace keys to new names, and `receipts` maps session ids to their receipts. `work` is
+        what this machine's record is to say about work under way.
         """
         self._repository = repository
-        self._renames, self._receipts = renames, receipts
+        self._renames, self._receipts, self._work = renames, receipts, work
         self._snapshot: Snapshot | None = base
         self._tip = base.tip
         self.sent: set[str] = set()
@@ -57,7 +64,7 @@ class DraftPusher:
             self._commit(drafts)
         except UserError as error:
             if error.code.is_push_refusal and not (drafts or self._renames):
-                # Only the receipts were refused. They are optional, and a read-only login cannot push them.
+                # Only receipts and announcements were refused. They are optional for a read-only login.
                 self.are_renames_and_receipts_done = True
                 return
             # Splitting the push can help only if it has drafts, and a git server rejected it or the upload failed.
@@ -92,7 +99,7 @@ class DraftPusher:
         # Committing makes `base` unusable, even if the push fails. Forget it first, so that after a failure the
         # `after` property opens a fresh snapshot.
         self._snapshot = None
-        self._snapshot = self._repository.commit(base, drafts, self._renames, self._receipts)
+        self._snapshot = self._repository.commit(base, drafts, self._renames, self._receipts, work=self._work)
         self._tip = self._snapshot.tip
         self._renames, self._receipts = {}, {}
         self.are_renames_and_receipts_done = True

@@ -3,7 +3,6 @@
 The new session is written and selected before the old id gives its turns up, so a crash loses nothing.
 """
 
-import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -15,14 +14,15 @@ from msgspec.structs import replace
 
 from session_sync.engine.apply.receive import Receiver
 from session_sync.engine.observe.compare import shared_rows
+from session_sync.engine.observe.conflicts import hash_side
 from session_sync.engine.plan.actions import Inbound, Receive, Retitle
-from session_sync.engine.plan.model import LogPair, PlannerInput, SessionObservation, SessionPlan
+from session_sync.engine.plan.model import AutomaticSplit, LogPair, PlannerInput, SessionObservation, SessionPlan
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.copying import Renaming, derived_id
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
-from session_sync.harness.format.rows import Rows, decode_events
+from session_sync.harness.format.rows import Rows
 from session_sync.harness.format.settings_rows import are_same_event
 from session_sync.harness.format.tail import ImportSettings, machine_switch_notice, title_row
 from session_sync.harness.home.registry import HostRequest
@@ -34,6 +34,7 @@ from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import update_sidebar
 from session_sync.model.records import UNSELECTED, RecordState, Title, time_after
 from session_sync.model.sync_state import KeptSide
+from session_sync.model.work import Split, SplitReason
 from session_sync.repo.snapshot import Snapshot
 from session_sync.security.credentials import mask_secrets
 from session_sync.system import clock
@@ -48,6 +49,8 @@ class KeptSession(Struct, frozen=True):
     host: str
     turns: int
     title: str
+    goes_on: bool = False
+    """Whether this is the side that the user prefers."""
 
 
 class _CopiedLog(Struct, frozen=True):
@@ -60,11 +63,11 @@ class _CopiedLog(Struct, frozen=True):
 
 
 class Resolution:
-    """A resolution ends one session's conflict for the `resolve` command, without losing either side.
+    """A resolution ends one session's conflict without losing either side.
 
-    The repository's side stays under the old id, and the other side is copied to a new session. `keep` is the user's
-    `--keep` option, which says whose side keeps the plain title. The other side's title gets its host name in front.
-    `_root` is the pair of the session's own logs, as opposed to a subagent's.
+    The repository's side stays under the old id, and the other side is copied to a new session. `keep` says in which
+    side the conversation goes on, and that side keeps the plain title. The new session's title, or else the old one's,
+    gets its host name in front. `_root` is the pair of the session's own logs, as opposed to a subagent's.
     """
 
     def __init__(
@@ -74,8 +77,12 @@ class Resolution:
         planner_input: PlannerInput,
         observation: SessionObservation,
         keep: KeptSide | None,
+        automatic: AutomaticSplit | None = None,
     ) -> None:
-        """Prepare to resolve the observed session. Raise UserError if it is unreadable or not in the repository."""
+        """Prepare to resolve the observed session. Raise UserError if it is unreadable or not in the repository.
+
+        `automatic` is given if a sync makes the split by itself, and not the `resolve` command.
+        """
         paths = planner_input.repo_index.stored_paths(observation.id)
         if observation.failure:
             raise cannot_resolve(observation.failure.detail)
@@ -88,7 +95,11 @@ class Resolution:
         self._paths = paths
         self._root = observation.logs[0]
         self._keep = keep
-        self._last_pusher = snapshot.last_pusher(self._paths)
+        self._automatic = automatic
+        self._stored_host = automatic.other_host if automatic else snapshot.last_pusher(self._paths)
+        self._has_local_side = bool(automatic) or any(pair.has_diverged for pair in observation.logs)
+        # On a machine whose own turns are the stored ones, "theirs" is the side in the conflict copy.
+        self._does_new_session_go_on = keep is (KeptSide.MINE if self._has_local_side else KeptSide.THEIRS)
         stored_log_title = self._root.there.title if self._root.there else Title()
         # Titles compare by their timestamps, so this is the newest title that the repository has.
         self._title = max(planner_input.repo_index.records[paths.id].title, stored_log_title)
@@ -98,23 +109,12 @@ class Resolution:
 
         If this machine has no side in the conflict, the conflict copies of other machines become the new sessions.
         """
-        if any(pair.has_diverged for pair in self._observation.logs):
-            if self._keep is KeptSide.MINE:
-                # With `--keep mine`, this machine's side keeps the plain title. The repository's side is labelled with
-                # the host name of its sender, or with "other" if that is unknown.
-                self._title = _newer_title(
-                    self._title, self._title_with_host(self._title.text, self._last_pusher or "other")
-                )
-            copies = [self._split_off_local_side()]
-        elif self._keep:
-            raise cannot_resolve(tr("this machine has no side in it, so leave --keep out"))
-        else:
-            # The conflict is between other machines. The machine that made a conflict copy may never sync again, for
-            # example a CI runner, so this machine resolves the copies in its place.
-            # `copies` maps the name of each conflict copy to the host name of the machine that made it.
-            hosts = self._snapshot.copies(self._paths)
-            adopted = [self._adopt_conflict_copy(name, host) for name, host in hosts.items()]
-            copies = [new_session for new_session in adopted if new_session]
+        if self._does_new_session_go_on:
+            # The repository's side is labelled with the host name of its sender, or with "other" if that is unknown.
+            self._title = _newer_title(
+                self._title, self._title_with_host(self._title.text, self._stored_host or "other")
+            )
+        copies = [self._split_off_local_side()] if self._has_local_side else self._adopt_conflict_copies()
         if not (copies and self._root.there):
             raise _no_conflict()
         # Ask the web host to reload each of these sessions.
@@ -123,10 +123,23 @@ class Resolution:
             for session_id in (self._root.id, *(new_session.id for new_session in copies))
         ]
         update_sidebar(self._machine, {new_session.id: self._observation.folder for new_session in copies}, refreshes)
-        return [
-            KeptSession(self._root.id, self._last_pusher, self._root.there.end.turns, mask_secrets(self._title.text)),
-            *copies,
-        ]
+        goes_on = bool(self._keep) and not self._does_new_session_go_on
+        title = mask_secrets(self._title.text)
+        return [KeptSession(self._root.id, self._stored_host, self._root.there.end.turns, title, goes_on), *copies]
+
+    def _adopt_conflict_copies(self) -> list[KeptSession]:
+        """Make a new session of each other machine's conflict copy. Those machines follow at their next sync."""
+        if self._keep and len(self._observation.lone_copies) > 1:
+            raise cannot_resolve(tr("it has more than two sides, so leave --keep out"))
+        # `copies` maps the name of each conflict copy to the host name of the machine that made it.
+        hosts = self._snapshot.copies(self._paths)
+        adopted = [self._adopt_conflict_copy(name, host) for name, host in hosts.items()]
+        new_sessions = [new_session for new_session in adopted if new_session]
+        if new_sessions and self._does_new_session_go_on:
+            # The next sync publishes the title, and writes it into the log.
+            with self._machine.editing_selection() as selection:
+                selection.put(self._root.id, replace(selection.record_of(self._root.id), title=self._title))
+        return new_sessions
 
     def _split_off_local_side(self) -> KeptSession:
         """Copy this machine's side to a new session, then import the repository's side under the old id.
@@ -134,12 +147,14 @@ class Resolution:
         Return the new session.
         """
         pairs, folder = self._observation.logs, self._observation.folder
+        moved_ids = {pair.id for pair in pairs if self._has_turns_to_move(pair)}
+        received_ids = moved_ids | {pair.id for pair in pairs if _has_incoming_turns(pair)}
         inbound: list[Inbound] = [
-            Receive(pair.id, folder, pair.shared) for pair in reversed(pairs) if _has_incoming_turns(pair)
+            Receive(pair.id, folder, pair.shared) for pair in reversed(pairs) if pair.id in received_ids
         ]
-        # With `--keep mine`, the old id gets a new title. Receiving its log would write that title. If only subagents
-        # are received, the title needs an action of its own.
-        if self._keep is KeptSide.MINE and not _has_incoming_turns(self._root):
+        # If the old id gets a new title, receiving its log would write that title. If only subagents are received, the
+        # title needs an action of its own.
+        if self._does_new_session_go_on and self._root.id not in received_ids:
             inbound.append(Retitle(self._title))
         plan = SessionPlan(self._observation, sync_base=None, inbound=inbound, key=self._paths.key, title=self._title)
         # The local tail goes into the new session, so the receiver need not save it (`saves_displaced`).
@@ -151,12 +166,20 @@ class Resolution:
             for pair in pairs:
                 if log := receiver.log_if_unchanged(pair.id):
                     # The last argument is the row at which the two sides diverge, if they do.
-                    sources[pair.id] = _CopiedLog(log.summary, log.rows, pair.shared if pair.has_diverged else None)
+                    sources[pair.id] = _CopiedLog(log.summary, log.rows, pair.shared if pair.id in moved_ids else None)
             new_session = self._copy_as_new_session(
                 sources, self._machine.settings.host, self._observation.copy_name, is_foreign=False
             )
             receiver.write()
         return new_session
+
+    def _has_turns_to_move(self, pair: LogPair) -> bool:
+        """Tell whether the local log gives up turns to the new session.
+
+        Work that was overtaken gives way even before the other machine's turn is stored, so before the logs diverge.
+        """
+        gives_way = self._automatic and self._automatic.keep is KeptSide.THEIRS
+        return pair.has_own_turns if gives_way else pair.has_diverged
 
     def _adopt_conflict_copy(self, name: str, host: str) -> KeptSession | None:
         """Make a new session of the conflict copy `name`.
@@ -216,10 +239,13 @@ class Resolution:
         """
         root = sources[self._root.id].summary
         title = root.tail.facts.title or self._title.text
-        # The host name tells the two sessions apart. With `--keep mine`, it goes into the other session's title.
-        if self._keep is not KeptSide.MINE:
-            title = self._title_with_host(title, host)
-        renaming, is_written = self._new_ids(sources)
+        if self._automatic and self._automatic.is_settled:
+            title = ""  # The machine that made the split has given the new session its title.
+        elif not self._does_new_session_go_on:
+            title = self._title_with_host(title, host)  # The host name tells the two sessions apart.
+        diverged = next(source for source in sources.values() if source.diverges_at is not None)
+        side_hash = hash_side(diverged.read(diverged.diverges_at or 0, None))
+        renaming, is_written = self._new_ids(sources, side_hash)
         if not is_written:
             # Write the subagents first and the session's own log last. After a crash, the session's log then exists
             # only if the whole copy does.
@@ -229,8 +255,23 @@ class Resolution:
         # An earlier try wrote the copy, so report the title that the copy really has.
         if is_written and (log := self._machine.logs.find(new_id)):
             title = log.summary.tail.facts.title
-        self._select_new_session(new_id, root, copy_name)
-        return KeptSession(new_id, host, root.end.turns, mask_secrets(title))
+        self._select_new_session(self._describe_split(new_id, host, side_hash), root, copy_name)
+        return KeptSession(new_id, host, root.end.turns, mask_secrets(title), self._does_new_session_go_on)
+
+    def _describe_split(self, new_id: str, host: str, side_hash: bytes) -> Split:
+        """Return the note that tells every machine that the side from `host` has become the session `new_id`."""
+        preferred_id = new_id if self._does_new_session_go_on else self._root.id
+        return Split(
+            original=self._root.id,
+            new=new_id,
+            side=side_hash.hex(),
+            reason=self._automatic.reason if self._automatic else SplitReason.RESOLVED,
+            moved_host=host,
+            other_host=self._stored_host,
+            by=self._machine.id,
+            at=clock.now_ms(),
+            goes_on=preferred_id if self._keep else "",
+        )
 
     def _title_with_host(self, title: str, host: str) -> str:
         """Return "(host) title", or "(host 2) title" and so on if another session has that title.
@@ -246,37 +287,42 @@ class Resolution:
         candidates = (f"({label}) {bare_title}".strip() for label in labels)
         return next(candidate for candidate in candidates if candidate not in taken)
 
-    def _select_new_session(self, new_id: str, summary: Summary, copy_name: str) -> None:
+    def _select_new_session(self, split: Split, summary: Summary, copy_name: str) -> None:
         """Select the session that was made from a side of the conflict, so that it replaces the conflict copy.
 
         The next sync sends the new session and deletes the copy. But if the user is removing the old session, the new
         one is left unselected, and the copy is listed in `taken_copies`, so that it no longer holds the removal up.
         """
-        session_id = self._root.id
-        version = self._snapshot.version_of(self._paths.of_copy(copy_name))
+        session_id, new_id = split.original, split.new
+        # Without a conflict copy, `copy_name` is empty, and the paths of such a copy would be the session's own.
+        version = self._snapshot.version_of(self._paths.of_copy(copy_name)) if copy_name else ""
         with self._machine.editing_selection() as selection:
             # `answers` are the user's `allow` and `resolve` decisions. In them, `allowed` has the findings that may be
             # sent, and `replaces` names the conflict copy to delete.
-            answers = selection.decisions_for(session_id)
+            answers = replace(selection.decisions_for(session_id), takeover=None)
             if selection.record_of(session_id).state.is_stored:
-                selection.decide(
-                    new_id, RecordState.SELECTED, self._machine.id, clock.now_ms(), summary.header.created_at
+                # If another machine has published the new session, what the user has done with it there stands.
+                is_new = new_id not in self._planner_input.repo_index.records
+                if is_new:
+                    created_at = summary.header.created_at
+                    selection.decide(new_id, RecordState.SELECTED, self._machine.id, clock.now_ms(), created_at)
+                selection.answers[new_id] = UserDecisions(
+                    self._observation.allowed | answers.allowed,
+                    replaces=(session_id, copy_name, version) if copy_name else None,
+                    split=split if is_new else None,
                 )
-                allowed = self._observation.allowed | answers.allowed
-                selection.answers[new_id] = UserDecisions(allowed, replaces=(session_id, copy_name, version))
             else:
                 selection.records.setdefault(new_id, UNSELECTED)
-                selection.answers[session_id] = replace(answers, taken_copies=(*answers.taken_copies, version))
+                answers = replace(answers, taken_copies=(*answers.taken_copies, version))
+            selection.answers[session_id] = answers
 
-    def _new_ids(self, sources: dict[str, _CopiedLog]) -> tuple[Renaming, bool]:
+    def _new_ids(self, sources: dict[str, _CopiedLog], seed: bytes) -> tuple[Renaming, bool]:
         """Return the new id of each log, and whether a complete copy already exists under those ids.
 
-        The ids are derived from the side's first own turn, so resolving again, or on another machine, makes no
+        The ids are derived from `seed`, the side's hash, so resolving again, or on another machine, makes no
         duplicate. If a session under those ids exists but lacks some of this side's turns, the next ids in a fixed
         series are tried.
         """
-        diverged = {log_id: source for log_id, source in sources.items() if source.diverges_at is not None}
-        seed = _hash_first_differing_turn(next(iter(diverged.values())))
         for attempt in count():
             new_ids = {log_id: derived_id(seed + f"{attempt}:{log_id}".encode()) for log_id in sources}
             # The harness starts the id of a main session with "session-".
@@ -330,20 +376,6 @@ def _newer_title(old: Title, text: str) -> Title:
 def _has_incoming_turns(pair: LogPair) -> bool:
     """Return whether the stored log has turns after the rows that it shares with the local log."""
     return bool(pair.there and pair.there.end.events > pair.shared)
-
-
-def _hash_first_differing_turn(source: _CopiedLog) -> bytes:
-    """Return a hash that identifies one side of a conflict, from which the new session's ids are derived.
-
-    It covers the rows from where the side diverges through the start of its first own turn. Those rows hold a prompt's
-    id and a time, so they are unique to the side, and they stay the same if the side gains more turns.
-    """
-    digest = hashlib.sha256()
-    for row in chain.from_iterable(source.read(source.diverges_at or 0, None)):
-        digest.update(row)
-        if decode_events([row])[0].type == "turn/start":
-            break
-    return digest.digest()
 
 
 def _no_conflict() -> UserError:

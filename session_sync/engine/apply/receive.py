@@ -76,8 +76,8 @@ class Receiver:
         self._paths = snapshot.repo_index.paths_for(plan.id, plan.key)
         self._pairs = {pair.id: pair for pair in plan.observation.logs}
         self._imported: dict[str, Summary] = {}
-        # If another machine removed or archived the session, the plan has an event for that, which is reported too.
-        self.result = ReceiveResult(events=[plan.departure_event] if plan.departure_event else [])
+        # If the session was split, or another machine removed or archived it, the plan has an event for that.
+        self.result = ReceiveResult(events=[event for event in (plan.split_event, plan.departure_event) if event])
 
     def run(self, *, dry_run: bool) -> None:
         """Lock the logs that will be written, and carry out the plan's inbound actions."""
@@ -207,7 +207,7 @@ class Receiver:
         cwd = log.cwd if log else action.folder
         # `old_tail` sorts the rows of the local tail into those to repeat after the new turns and those to displace.
         # `limiter` lowers the permissions in the received rows.
-        old_tail = OldTail(self._tail_to_preserve(log), action.keep)
+        old_tail = OldTail(self._tail_to_preserve(log, pair), action.keep)
         settings = self._import_settings(pair, cwd)
         limiter = settings.limiter(header)
         with writing(self._machine.logs, file, cwd, log) as writer:
@@ -248,13 +248,13 @@ class Receiver:
             drop_cached_title(self._home, pair.id)
         return there
 
-    def _tail_to_preserve(self, log: Log | None) -> Rows:
+    def _tail_to_preserve(self, log: Log | None, pair: LogPair) -> Rows:
         """Return the rows of the local log's tail, so that they survive when new turns are received.
 
-        They are later written again after the new turns, or displaced. The list is empty if there is no local log, or
-        if the caller saves the tail itself (`_saves_displaced` is false).
+        They are later written again after the new turns, or displaced. The list is empty if there is no local log, if
+        the new turns contain the tail, or if the caller saves the tail itself (`_saves_displaced` is false).
         """
-        if not (log and self._saves_displaced):
+        if pair.is_open_turn_stored or not (log and self._saves_displaced):
             return []
         return [row for rows in log.rows(log.summary.end.events, None) for row in rows]
 

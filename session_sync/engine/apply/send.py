@@ -9,6 +9,7 @@ from session_sync.engine.plan.actions import (
     DropCopy,
     NoteHeldTurns,
     NoteOrigin,
+    NoteSplit,
     Outbound,
     Publish,
     Send,
@@ -81,12 +82,9 @@ class Sender:
                 self._send_files(files)
             case Publish(record):
                 self._publish(record)
-            case Allow(fingerprints):
+            case Allow() | NoteHeldTurns() | NoteSplit():
                 if not self._is_dry_run:
-                    self.draft.allow(fingerprints)
-            case NoteHeldTurns(note):
-                if not self._is_dry_run:
-                    self.draft.note_held_turns(replace(note, machine=self._machine.id))
+                    self._stage_note(action)
             case NoteOrigin(origin):
                 self.draft.origin = origin
             case DropCopy():
@@ -175,6 +173,18 @@ class Sender:
         # A copy that has grown since it was resolved holds turns that the new session lacks.
         if paths and self._snapshot.version_of(paths.of_copy(drop.copy)) == drop.version:
             self.draft.drop_copy(paths.of_copy(drop.copy))
+
+    def _stage_note(self, action: Allow | NoteHeldTurns | NoteSplit) -> None:
+        """Stage one of the small files that tell other machines about a session."""
+        match action:
+            case Allow(fingerprints):
+                self.draft.allow(fingerprints)
+            case NoteHeldTurns(note):
+                self.draft.note_held_turns(replace(note, machine=self._machine.id))
+            case NoteSplit(split):
+                # The note goes with the original session, which may have left the repository meanwhile.
+                if original := self._snapshot.repo_index.stored_paths(split.original):
+                    self.draft.note_split(original, split)
 
     def _add_event(self, kind: EventKind, **fields: Any) -> None:
         """Add an event about this session, with the further `SyncEvent` fields in `fields`.

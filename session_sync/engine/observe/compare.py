@@ -55,3 +55,19 @@ def detect_rewrite(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> Non
             are_same_event(ours, theirs) or parse(ours) | {"ignorable": True} == parse(theirs)
             for ours, theirs in row_pairs
         )
+
+
+def is_open_turn_stored(pair: LogPair, read_ours: Reader, read_theirs: Reader) -> bool:
+    """Tell whether the local log's open turn is only the beginning of a turn that the stored log has in full.
+
+    That is so if the local log was restored from a backup that was taken during the turn.
+    """
+    assert pair.here and pair.there
+    start = pair.here.end.events
+    stop = start + pair.here.tail.rows
+    if not (pair.here.tail.open_turn and pair.shared == start and stop <= pair.there.end.events):
+        return False
+    row_pairs = zip(
+        chain.from_iterable(read_ours(start, stop)), chain.from_iterable(read_theirs(start, stop)), strict=True
+    )
+    return all(are_same_event(ours, theirs) for ours, theirs in row_pairs)

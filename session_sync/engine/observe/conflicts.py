@@ -1,11 +1,19 @@
 """Describes a conflict by what each of its two sides added after the shared turns."""
 
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 
-from session_sync.engine.observe.compare import Reader
+from msgspec.structs import replace
+
+from session_sync.engine.observe.compare import Reader, shared_rows
 from session_sync.engine.plan.model import SessionObservation
+from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.history import Summary
-from session_sync.harness.format.messages import first_prompt
+from session_sync.harness.format.messages import prompts_in
+from session_sync.harness.format.rows import Rows, decode_events
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import ConflictSide
 from session_sync.repo.layout import SessionPaths
@@ -15,28 +23,56 @@ from session_sync.security.credentials import mask_secrets
 _MAX_PROMPT_LENGTH = 60
 
 
-def conflict_sides(
+def describe_local_conflict(
     machine: Machine, snapshot: Snapshot, observation: SessionObservation, paths: SessionPaths
-) -> tuple[ConflictSide, ...]:
-    """Return this machine's side and then the repository's side, for the first of the session's logs that diverged.
-
-    The result is empty if that log is missing on either side.
-    """
+) -> None:
+    """Fill in `sides` and `side_hash` from the first of the session's logs that diverged from its stored log."""
     pair = next(pair for pair in observation.logs if pair.has_diverged)
-    if not (pair.here and pair.there):
-        return ()
     log = machine.logs.find(pair.id)
-    if not log:
-        return ()
-    # `pair.shared` is the number of rows that both sides have in common.
-    shared_turns = pair.here.history.boundary_before(pair.shared).turns
-
-    def describe_side(host: str, log: Summary, read: Reader) -> ConflictSide:
-        """Describe one side by its machine, its number of own turns, its last time, and its first own prompt."""
-        prompt = mask_secrets(first_prompt(read(pair.shared, log.end.events)))[:_MAX_PROMPT_LENGTH]
-        return ConflictSide(host, log.end.turns - shared_turns, log.end.time, prompt, shared_turns)
-
+    if not (log and pair.here and pair.there):
+        return
     read_there = partial(snapshot.logs.rows, snapshot.logs.read(paths.log_paths(pair.id)))
-    ours = describe_side(machine.settings.host, pair.here, log.rows)
-    theirs = describe_side(snapshot.last_pusher(paths), pair.there, read_there)
-    return ours, theirs
+    observation.sides = (
+        _describe_side(machine.settings.host, pair.here, log.rows, pair.shared),
+        _describe_side(snapshot.last_pusher(paths), pair.there, read_there, pair.shared),
+    )
+    observation.side_hash = hash_side(log.rows(pair.shared, None)).hex()
+
+
+def sides_of_copy(snapshot: Snapshot, paths: SessionPaths, copy_name: str, host: str) -> tuple[ConflictSide, ...]:
+    """Return the two sides of another machine's conflict: the stored log, and then that machine's conflict copy.
+
+    The result is empty if the copy cannot be read, or differs only in its subagents.
+    """
+    with suppress(MalformedError):
+        stored, copied = (snapshot.logs.read(side.log_paths(paths.id)) for side in (paths, paths.of_copy(copy_name)))
+        read_stored, read_copied = (partial(snapshot.logs.rows, log) for log in (stored, copied))
+        shared = shared_rows(copied.summary.history, stored.summary.history, read_copied, read_stored)
+        if shared < min(stored.summary.end.events, copied.summary.end.events):
+            return (
+                _describe_side(snapshot.last_pusher(paths), stored.summary, read_stored, shared),
+                replace(_describe_side(host, copied.summary, read_copied, shared), copy=copy_name),
+            )
+    return ()
+
+
+def hash_side(own_rows: Iterator[Rows]) -> bytes:
+    """Return a hash that identifies one side of a conflict, given the side's rows from where it diverges.
+
+    It covers the rows through the start of the side's first own turn. Those rows hold a prompt's id and a time, so they
+    are unique to the side, and they stay the same if the side gains more turns.
+    """
+    digest = hashlib.sha256()
+    for row in chain.from_iterable(own_rows):
+        digest.update(row)
+        if decode_events([row])[0].type == "turn/start":
+            break
+    return digest.digest()
+
+
+def _describe_side(host: str, log: Summary, read: Reader, shared: int) -> ConflictSide:
+    """Describe what a log has after its first `shared` rows: its turns, its time, and its first and last prompt."""
+    shared_turns = log.history.boundary_before(shared).turns
+    prompts = list(prompts_in(read(shared, log.end.events))) or [""]
+    first, last = (mask_secrets(prompt)[:_MAX_PROMPT_LENGTH] for prompt in (prompts[0], prompts[-1]))
+    return ConflictSide(host, log.end.turns - shared_turns, log.end.time, first, shared_turns, last)

@@ -5,8 +5,9 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
-from session_sync.engine.observe.compare import detect_rewrite, shared_rows
-from session_sync.engine.observe.conflicts import conflict_sides
+from session_sync.engine.observe.compare import detect_rewrite, is_open_turn_stored, shared_rows
+from session_sync.engine.observe.conflicts import describe_local_conflict, sides_of_copy
+from session_sync.engine.observe.work import WorkObserver
 from session_sync.engine.plan.model import LogPair, PlannerInput, SessionObservation, SessionSkippedError
 from session_sync.engine.session_errors import status_for_error
 from session_sync.errors.codes import Code
@@ -24,7 +25,7 @@ from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspaces import index_workspaces, local_workspaces
-from session_sync.model.records import RecordState
+from session_sync.model.records import MachineWork, RecordState
 from session_sync.model.sync_state import SyncState, is_detail_outdated
 from session_sync.repo.layout import SessionPaths, is_key
 from session_sync.repo.log_reader import StoredLog
@@ -60,6 +61,7 @@ class Observer:
         self._state = state
         self._selection = selection
         self._reads_all = reads_all
+        self._work_observer = WorkObserver(machine)
         # This short hash changes when the harness's sessions folder or its database folder does. It is part of each
         # session's version, so that such a change makes every session be read again.
         self._home_fingerprint = fingerprint(str(self._home.sessions_root), file_stamp(self._home.database_folder))[:6]
@@ -92,6 +94,7 @@ class Observer:
             workspaces=index_workspaces(workspaces, settings, folders_to_inspect),
             capabilities=capabilities,
             host=settings.host,
+            machine_id=self._machine.id,
             is_encrypted=bool(self._snapshot.seal),
         )
 
@@ -100,6 +103,9 @@ class Observer:
         repo_index, tracked = self._repo_index, self._state.sessions.keys()
         untracked = set(filter(repo_index.stored_paths, repo_index.records.keys() - tracked))
         changed = {session_id for session_id in tracked | untracked if not self._is_unchanged(session_id)}
+        # Work that a machine announces is in the machine's record, so no session's version changes with it.
+        for record in repo_index.machines.values():
+            changed.update(filter(repo_index.stored_paths, MachineWork.of(record).session_ids))
         # `unsent` has the records that are still to be sent, and `answers` has the decisions of `allow` and `resolve`.
         return changed | self._selection.unsent.keys() | self._selection.answers.keys()
 
@@ -127,6 +133,7 @@ class Observer:
             self._read_family(observation, paths)
             if paths:
                 self._read_metadata(observation, paths)
+            self._work_observer.observe(observation)
             self._check_attachments_and_secrets(observation)
         except Exception as error:
             # A session with a damaged stored log may still be removed, if this machine has every turn that was sent.
@@ -284,6 +291,7 @@ class Observer:
             # Both logs go on after the shared rows, so this is either a conflict or a rewritten log.
             if pair.shared < min(here.end.events, there.end.events):
                 detect_rewrite(pair, log.rows, read_there)
+            pair.is_open_turn_stored = is_open_turn_stored(pair, log.rows, read_there)
             return
         # The logs are in different session formats, so only their conversations can be compared, not their rows.
         ours = conversation_hashes(log.rows(0, here.end.events))
@@ -297,8 +305,8 @@ class Observer:
     def _read_metadata(self, observation: SessionObservation, paths: SessionPaths) -> None:
         """Add to the observation what the repository stores next to the session's logs.
 
-        That is the findings that the user allowed, the attachments, any note that a machine holds turns back, and the
-        conflict copies.
+        That is the findings that the user allowed, the attachments, any note that a machine holds turns back, the
+        notes of splits, and the conflict copies.
         """
         observation.allowed = self._snapshot.allowed(paths)
         observation.files_there = self._snapshot.attachments(paths)
@@ -306,14 +314,16 @@ class Observer:
         observation.is_note_by_this_machine = bool(
             observation.held_turns_note and observation.held_turns_note.machine == self._machine.id
         )
+        observation.splits = self._snapshot.splits(paths)
         # A lone copy is a conflict copy that is the only place where some turns exist. `lone_copies` maps the version
         # (the git ids of the files) of each such copy to the host name that it came from.
         for name, host in self._snapshot.copies(paths).items():
             if self._has_turns_of_its_own(paths.of_copy(name), observation):
                 observation.lone_copies[self._snapshot.version_of(paths.of_copy(name))] = host
+                observation.sides = observation.sides or sides_of_copy(self._snapshot, paths, name, host)
         if any(pair.has_diverged for pair in observation.logs):
             self._find_own_copy(observation, paths)
-            observation.sides = conflict_sides(self._machine, self._snapshot, observation, paths)
+            describe_local_conflict(self._machine, self._snapshot, observation, paths)
 
     def _has_turns_of_its_own(self, copy: SessionPaths, observation: SessionObservation) -> bool:
         """Return whether a conflict copy has turns that both the local and the stored logs lack.

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from session_sync.harness.format.history import Attachment, TurnBoundary
 from session_sync.model.records import Record, Title
+from session_sync.model.work import Split
 from session_sync.repo.documents import HeldTurns
 
 
@@ -78,7 +79,13 @@ class DropCopy(Struct, frozen=True):
     version: str
 
 
+class NoteSplit(Struct, frozen=True):
+    """Tell the other machines that this session was made from one side of another."""
+
+    split: Split
+
+
 Inbound = Receive | ReceiveFiles | Retitle
 """An inbound action changes this machine."""
-Outbound = Send | SendFiles | Publish | Allow | NoteHeldTurns | NoteOrigin | DropCopy
+Outbound = Send | SendFiles | Publish | Allow | NoteHeldTurns | NoteOrigin | DropCopy | NoteSplit
 """An outbound action changes the repository."""

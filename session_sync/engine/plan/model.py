@@ -12,8 +12,9 @@ from session_sync.i18n.messages import Text, tr
 from session_sync.local.selection import Selection, UserDecisions
 from session_sync.local.state import FolderLink, SyncBase
 from session_sync.machine.workspaces import Workspaces
-from session_sync.model.records import Title
-from session_sync.model.sync_state import ConflictSide, SyncState
+from session_sync.model.records import MachineWork, Title
+from session_sync.model.sync_state import ConflictSide, KeptSide, SyncState
+from session_sync.model.work import Announcement, Split, SplitReason, Takeover, Work
 from session_sync.repo.documents import HeldTurns
 from session_sync.repo.index import RepositoryIndex
 
@@ -58,21 +59,32 @@ class LogPair(Struct):
     """Whether the only rewriting is that the stored log flags some events as ignorable."""
     is_stored_but_unread: bool = False
     """Whether the log is only in the repository, and will be checked as it is imported."""
+    is_open_turn_stored: bool = False
+    """Whether the local log's open turn is only the beginning of a turn that the stored log has in full."""
     copy: Summary | None = None
     """The summary of this log in this machine's conflict copy, if there is one."""
     findings: list[Finding] = field(default_factory=list)
 
     @property
-    def has_diverged(self) -> bool:
-        """Return whether the logs are in conflict: each has new turns after the `shared` rows that both have.
+    def has_own_turns(self) -> bool:
+        """Return whether the local log has turns that the stored log lacks. A turn that is still open counts.
 
-        A turn that is still open here counts as new. `header.version` is the session format. Rows can be compared only
-        within one format, so logs in different formats give False.
+        `header.version` is the session format. Rows can be compared only within one format, so logs in different
+        formats give False, and so does a log that is not stored.
         """
         if not (self.here and self.there) or self.here.header.version != self.there.header.version:
             return False
-        went_on_here = self.here.end.events > self.shared or self.here.tail.open_turn
-        return went_on_here and self.there.end.events > self.shared
+        return self.here.end.events > self.shared or (self.here.tail.open_turn and not self.is_open_turn_stored)
+
+    @property
+    def has_diverged(self) -> bool:
+        """Return whether the logs are in conflict: each has new turns after the `shared` rows that both have."""
+        return self.has_own_turns and bool(self.there and self.there.end.events > self.shared)
+
+    @property
+    def shared_turns(self) -> int:
+        """Return the number of turns that the two sides have in common."""
+        return self.here.history.boundary_at_or_before(self.shared).turns if self.here else 0
 
 
 class SessionObservation(Struct):
@@ -97,6 +109,16 @@ class SessionObservation(Struct):
     lone_copies: dict[str, str] = field(default_factory=dict)
     """Maps the version of each conflict copy with turns that the local and the stored log lack to its host name."""
     sides: tuple[ConflictSide, ...] = ()
+    """The sides of this machine's conflict, or else of the first other machine's. This machine has the first side."""
+    side_hash: str = ""
+    """The hash that identifies this machine's side of a conflict."""
+    splits: list[Split] = field(default_factory=list)
+    work: Work | None = None
+    """What the harness on this machine is doing in the session."""
+    is_work_young: bool = False
+    """Whether the turn has only just begun, and the companion will start a sync if it lasts."""
+    was_interrupted: bool = False
+    """Whether the only turn that the stored log lacks is one in which the harness was killed."""
     held_turns_note: HeldTurns | None = None
     """The repository's note that some machine has turns which it may not send."""
     is_note_by_this_machine: bool = False
@@ -127,6 +149,19 @@ class PlannerInput(Struct, frozen=True):
     capabilities: Capabilities
     host: str
     is_encrypted: bool = False
+    machine_id: str = ""
+
+
+class AutomaticSplit(Struct, frozen=True):
+    """This says that this machine's side of a session is to become a session of its own, without asking the user."""
+
+    reason: SplitReason
+    other_host: str
+    """The host name of the machine on which the session was continued too."""
+    keep: KeptSide | None
+    """The side in which the conversation goes on."""
+    is_settled: bool = False
+    """Whether another machine has made the split already, from this machine's conflict copy."""
 
 
 class SessionPlan(Struct):
@@ -145,6 +180,13 @@ class SessionPlan(Struct):
     """The user's decisions about this session that a later sync still needs."""
     departure_event: SyncEvent | None = None
     """The event to report if another machine removed or archived the session."""
+    split_event: SyncEvent | None = None
+    """The event to report if a side of the session has become a session of its own since the last sync."""
+    split: AutomaticSplit | None = None
+    """The split to make before anything is transferred. It is set once no work is under way in the session."""
+    announcement: Announcement | None = None
+    """What this machine's record should say about work in the session. The same goes for `takeover`."""
+    takeover: Takeover | None = None
     is_repair: bool = False
     """Whether the plan restores something that the repository once had."""
 
@@ -159,6 +201,8 @@ class SessionPlan(Struct):
         A blocked session has turns to receive. The code `IN_USE` says that a smaller change, such as a title, is
         waiting.
         """
+        if self.split:
+            return True  # The split rewrites the log, even if the stored log has nothing new.
         sync_base = self.sync_base
         return bool(
             self.observation.locked
@@ -193,6 +237,8 @@ class Plan(Struct, frozen=True):
     links: dict[str, FolderLink]
     renames: dict[str, str]
     """Maps the key of each renamed workspace to its new name."""
+    work: MachineWork = MachineWork()
+    """What this machine's record should say about work under way, in all sessions."""
 
 
 def status_for_bug(error: Exception) -> SessionStatus:

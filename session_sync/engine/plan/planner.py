@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from session_sync.engine.plan.actions import Allow, DropCopy, NoteOrigin, Publish, Receive, Retitle, Send
+from session_sync.engine.plan.actions import Allow, DropCopy, NoteOrigin, NoteSplit, Publish, Receive, Retitle, Send
 from session_sync.engine.plan.model import (
     LogPair,
     Plan,
@@ -18,6 +18,7 @@ from session_sync.engine.plan.model import (
     status_for_bug,
 )
 from session_sync.engine.plan.placement import Placement
+from session_sync.engine.plan.shared_work import SharedWork, newest_split, own_work
 from session_sync.engine.plan.transfers import plan_last_pull, plan_transfers
 from session_sync.engine.report import EventKind, SyncEvent
 from session_sync.errors.codes import Code
@@ -26,14 +27,17 @@ from session_sync.local.selection import UserDecisions
 from session_sync.local.state import SyncBase
 from session_sync.model.records import UNSELECTED, Record, RecordState, Title, merge_records
 from session_sync.model.sync_state import PendingRemoval, SyncState
+from session_sync.model.work import SplitReason
 from session_sync.security.credentials import credentials_in, mask_secrets
+
+_STATES_WITH_THE_STORED_TURNS = (SyncState.SYNCED, SyncState.AHEAD)
 
 
 def make_plan(planner_input: PlannerInput) -> Plan:
     """Plan the actions for every observed session."""
     placement = Placement(planner_input)
     sessions = [_plan_session(planner_input, placement, observation) for observation in planner_input.observations]
-    return Plan(sessions, placement.links, placement.renames)
+    return Plan(sessions, placement.links, placement.renames, own_work(planner_input, sessions))
 
 
 def _plan_session(planner_input: PlannerInput, placement: Placement, observation: SessionObservation) -> SessionPlan:
@@ -78,9 +82,15 @@ class _SessionPlanner:
         self._previous_base = planner_input.sync_base.get(self._id) or SyncBase(state=SyncState.WAITING)
         # The new state starts as a copy of the last one. An empty `version` makes the next run read the session again.
         self._sync_base = replace(
-            self._previous_base, version="", watched=observation.watched, leaving=PendingRemoval.NO
+            self._previous_base,
+            version="",
+            watched=observation.watched,
+            leaving=PendingRemoval.NO,
+            running=None,
+            is_at_work=False,
         )
         self._plan = SessionPlan(observation, self._sync_base, answers=self._user_decisions)
+        self._shared_work = SharedWork(planner_input, observation, self._previous_base) if self._root.there else None
 
     def plan(self) -> SessionPlan:
         """Return the plan: sync the session, publish its removal, or stop tracking it, as its record demands."""
@@ -198,7 +208,8 @@ class _SessionPlanner:
         if failure and not (is_archived and failure.code == Code.OTHER_SESSION):
             self._set_status(failure)
         elif root.there or root.is_stored_but_unread or self._is_selected_log_here():
-            title = self._plan_turns()
+            title = self._record.title if self._waits_for_a_split() else self._plan_turns()
+            self._plan_work()
         elif is_archived:
             # The archived session is not on this machine, and does not have to be.
             self._set_status(SessionStatus(SyncState.SYNCED))
@@ -226,13 +237,49 @@ class _SessionPlanner:
         # If this machine had archived the session, its record would still be unsent.
         if is_archived and self._previous_base.state == SyncState.SYNCED and not self._is_record_unsent:
             self._plan.departure_event = SyncEvent(EventKind.ARCHIVED, self._id, sync_base.title)
-        # A code or a planned action means that the session has to be looked at again.
-        if sync_base.state == SyncState.SYNCED and not (sync_base.code or self._plan.has_actions):
+        # A code, a planned action or work on any machine means that the session has to be looked at again.
+        is_unsettled = sync_base.code or self._plan.has_actions or sync_base.running or sync_base.is_at_work
+        if sync_base.state == SyncState.SYNCED and not is_unsettled:
             # The version is a hash of the session's record and files in the repository. Later runs skip the session
             # while that hash and its local files stay the same.
             sync_base.version = self._observation.version
         if is_archived and sync_base.state == SyncState.SYNCED:
             sync_base.state = SyncState.ARCHIVED
+
+    def _waits_for_a_split(self) -> bool:
+        """Plan to make this machine's side a session of its own, if that is due. Return whether transfers must wait.
+
+        The split is made once the work here has ended, and the session is then planned again. If that plan still has
+        the split, it could not be made. A diverged session is then an ordinary conflict, so that its side is uploaded.
+        """
+        if not (split := self._shared_work and self._shared_work.split()):
+            return False
+        if not self._observation.work:
+            self._plan.split = split
+            if any(pair.has_diverged for pair in self._observation.logs):
+                return False
+        self._set_status(SessionStatus(SyncState.WAITING, Code.SPLIT_WAITING, split.other_host))
+        return True
+
+    def _plan_work(self) -> None:
+        """Plan what this machine's record says about the session, and note what the other machines are doing in it."""
+        if not (shared_work := self._shared_work):
+            return
+        sync_base, send = self._sync_base, self._root_send()
+        turns_after_push = send.stop.turns if send else self._root.shared_turns
+        self._plan.announcement = shared_work.announcement(turns_after_push, sends_turns=bool(send))
+        self._plan.takeover = shared_work.takeover()
+        self._plan.answers = replace(self._plan.answers, takeover=shared_work.decision_to_keep())
+        sync_base.is_at_work = bool(self._observation.work)
+        sync_base.running = shared_work.running_elsewhere()
+        sync_base.taken_over = shared_work.taken_over()
+        split = newest_split(self._planner_input, self._observation)
+        if split and split != sync_base.split and not self._plan.split:
+            sync_base.split = split
+            # A split is no news on a machine that did not have the session, or where the user has just asked for it.
+            was_asked_for = split.reason is SplitReason.RESOLVED and split.by == self._planner_input.machine_id
+            if self._previous_base.turns_here and not was_asked_for:
+                self._plan.split_event = SyncEvent(EventKind.SPLIT, self._id, sync_base.title, split=split)
 
     def _plan_turns(self) -> Title:
         """Plan the transfer of the session's turns and title, and return the title that its record should have."""
@@ -265,11 +312,12 @@ class _SessionPlanner:
         if self._paths or self._root_send():
             self._plan_metadata(folder, allowed)
         # Keep only the decisions that a later sync still needs: allowed findings that the repository does not list yet,
-        # the side chosen for a log that is still rewritten, and the conflict copy that this unsent session replaces.
+        # the side chosen for a log that is still rewritten, and what this session was made from, until it is sent.
         self._plan.answers = UserDecisions(
             allowed=self._user_decisions.allowed - observation.allowed,
             chosen=self._user_decisions.chosen if any(pair.is_rewritten for pair in observation.logs) else None,
-            replaces=self._user_decisions.replaces if self._is_record_unsent else None,
+            replaces=self._user_decisions.replaces if self._has_unsent_side() else None,
+            split=self._user_decisions.split if self._is_record_unsent else None,
         )
         # In a conflict, each side keeps its own title until the user resolves it.
         return self._record.title if sync_base.state == SyncState.CONFLICT else self._plan_title(sendable_findings)
@@ -284,9 +332,15 @@ class _SessionPlanner:
             self._plan.outbound.append(NoteOrigin(origin))
         if allowed - self._observation.allowed:
             self._plan.outbound.append(Allow(allowed))
-        # If `resolve` made this session from a conflict copy, the copy is deleted when the session is first sent.
-        if self._user_decisions.replaces and self._is_record_unsent:
+        # If this session was made from a conflict copy, the copy is deleted along with the send that makes it needless.
+        if self._user_decisions.replaces and self._has_unsent_side():
             self._plan.outbound.append(DropCopy(*self._user_decisions.replaces))
+        if self._user_decisions.split and self._is_record_unsent:
+            self._plan.outbound.append(NoteSplit(self._user_decisions.split))
+
+    def _has_unsent_side(self) -> bool:
+        """Return whether the session or some of its turns are only now sent, as after it was made from a conflict."""
+        return self._is_record_unsent or bool(self._root_send())
 
     def _assign_workspace(self) -> str | SessionStatus:
         """Choose the workspace of a session that is not stored yet. Return its folder, or why it cannot be sent."""
@@ -353,9 +407,11 @@ class _SessionPlanner:
         return next((send for send in sends if send.log == self._id), None)
 
     def _set_status(self, status: SessionStatus) -> None:
-        """Copy the status into the session's new state, with the two sides if the status is a conflict."""
+        """Copy the status into the session's new state, with the two sides of a conflict here or elsewhere."""
         sync_base = self._sync_base
         sync_base.state, sync_base.code, sync_base.detail = status.state, status.code, status.detail
         # `finding` is the fingerprint of the secret that holds the session back, if any.
         sync_base.finding = status.finding
-        sync_base.sides = self._observation.sides if status.state == SyncState.CONFLICT else ()
+        sides = self._observation.sides
+        is_conflict_elsewhere = bool(sides and sides[1].copy) and status.state in _STATES_WITH_THE_STORED_TURNS
+        sync_base.sides = sides if status.state == SyncState.CONFLICT or is_conflict_elsewhere else ()

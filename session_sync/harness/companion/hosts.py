@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from session_sync.harness.home.registry import HostRequest
+from session_sync.model.work import Milliseconds
 from session_sync.system.files import names_in, read_if_present, write_file
 from session_sync.system.native import shell
 
@@ -40,6 +41,18 @@ def missing_features(home: Path) -> list[str]:
     The companion reports each such feature as a file in the folder `missing` of its web host's inbox.
     """
     return sorted({name for inbox in listening_hosts(home) for name in names_in(inbox / "missing")})
+
+
+def running_jobs(home: Path) -> dict[str, int]:
+    """Map the id of each session that has a background job in a running web host to the time when that was first so.
+
+    A log does not say whether a job is still running, so the companion lists these sessions in its inbox.
+    """
+    jobs: dict[str, int] = {}
+    for inbox in listening_hosts(home):
+        with suppress(ValueError):
+            jobs |= msgspec.json.decode(read_if_present(inbox / "jobs.json") or b"{}", type=dict[str, Milliseconds])
+    return jobs
 
 
 def listening_hosts(home: Path) -> list[Path]:

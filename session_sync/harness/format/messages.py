@@ -33,16 +33,15 @@ def conversation_hashes(batches: Iterator[Rows]) -> list[int]:
     return hashes
 
 
-def first_prompt(batches: Iterator[Rows]) -> str:
-    """Return the user's first prompt as one line, without a viewer's signature, or "" if the rows hold no prompt."""
+def prompts_in(batches: Iterator[Rows]) -> Iterator[str]:
+    """Yield each of the user's prompts as one line, without a viewer's signature."""
     for rows in batches:
         # Searching the bytes first saves parsing most rows. The harness writes "user/message" rows too, so a prompt is
         # recognised by its source, "user".
         for event in (parse(row) for row in rows if b'"user/message"' in row):
             if event["type"] == "user/message" and event["data"]["source"]["kind"] == "user":
                 _, prompt = signer_of(text_of(event["data"]["content"]))
-                return " ".join(prompt.split())
-    return ""
+                yield " ".join(prompt.split())
 
 
 def text_of(content: list[Any]) -> str:

@@ -60,6 +60,7 @@ def _event_count(kind: str, count: int) -> Text:
         EventKind.ARCHIVED: tr("archived {count}", count=count),
         EventKind.UNARCHIVED: tr("unarchived {count}", count=count),
         EventKind.RENAMED: tr("renamed {count}", count=count),
+        EventKind.SPLIT: tr("split {count}", count=count),
         EventKind.DISPLACED: tr("set aside the last rows of {count}", count=count),
     }
     return phrases.get(kind, f"{kind} {count}")

@@ -33,10 +33,10 @@ def resolve(
         typer.Option(metavar="mine|theirs", help="That side keeps the title, and the other is archived."),
     ] = None,
 ) -> Result:
-    """The session takes the repository's turns, and this machine's turns become a new session.
+    """One side stays in the session, and the other side's turns become a new session.
 
-    If the machine that had the conflict is gone, run this on another machine. The new session is then made from the
-    uploaded conflict copy. A damaged log is rebuilt from the part that can still be read.
+    Run this once, on any machine that has the session; the others follow at their next sync. "mine" is the side that
+    this machine has. A damaged log is rebuilt from the part that can still be read.
     """
     machine = Machine(context.folders, context.progress)
     outcome = resolve_session(machine, session, keep)
@@ -87,7 +87,7 @@ def _sync_kept_sides(
     # After a failed sync both sides stay unarchived, because one of them may still be unsent.
     if not preferred_side or not report or report.error:
         return result
-    other_side, is_archived = archive_losing_side(machine, sides, preferred_side)
+    other_side, is_archived = archive_losing_side(machine, sides)
     if is_archived:
         # Sync again, to send the archive mark to the other machines.
         result, _ = sync_after_change(context, lead, about=ids, kept=sides, archived=other_side.id)

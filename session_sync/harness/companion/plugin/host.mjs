@@ -1,9 +1,11 @@
 // Sets up the companion's features in the harness's process.
 // Each feature needs services that only some profiles have, and stays off without them.
+import { Checks } from './checks.mjs'
 import { Handover } from './handover.mjs'
 import { Inbox } from './inbox.mjs'
 import { Operations } from './operations.mjs'
 import { Program } from './program.mjs'
+import { Pushes } from './pushes.mjs'
 import { loadReporter, saveReport } from './report.mjs'
 import { registerPageRoute } from './route.mjs'
 
@@ -37,7 +39,9 @@ export async function start(root) {
  */
 function startFeatures(root, inbox) {
   const program = new Program()
-  const handover = new Handover(program)
+  const checks = new Checks(program)
+  const pushes = new Pushes(program, inbox)
+  const handover = new Handover(program, checks, pushes)
   const operations = new Operations(program, handover)
 
   /**
@@ -56,17 +60,19 @@ function startFeatures(root, inbox) {
     })
   }
 
-  addFeature('sending after a turn', ['sessions'], (ctx) => handover.pushAfterChanges(ctx))
+  addFeature('sending after a turn', ['sessions'], (ctx) => pushes.afterChanges(ctx))
   addFeature('retrying shares', ['sessions'], (ctx) => ctx.effect(() => program.retryShares()))
   addFeature('checking on opening', ['agents'], (ctx) => handover.checkBeforeResuming(ctx))
-  addFeature('checking before a prompt', ['sessionController'], (ctx) => handover.checkBeforePrompts(ctx))
+  addFeature('checking before a prompt', ['typertGateway'], (ctx) => handover.checkBeforeCalls(ctx))
   addFeature('updating open tabs', ['sessionController', 'sessions'], (ctx) => operations.keepTabsAlive(ctx))
-  addFeature('sending pins and archive marks', ['workspaceRegistry'], (ctx) => handover.pushAfterPinOrArchive(ctx))
-  addFeature('the menu', ['connection'], (ctx) => registerPageRoute(ctx, program, handover, inbox))
+  addFeature('sending pins and archive marks', ['workspaceRegistry'], (ctx) => pushes.afterPinOrArchive(ctx))
+  addFeature('the menu', ['connection'], (ctx) => registerPageRoute(ctx, program, handover, checks, inbox))
   addFeature('requests', ['workspaceRegistry', 'sessionPersistence', 'sessions'], (ctx) => {
     ctx.effect(() => inbox.listen((request) => operations[request.op](ctx, request)))
     // A feature whose service this harness lacks is never set up, so no error reports it.
-    inbox.unavailableFeatures = () =>
-      ctx.get('sessionController') ? [] : ['checking before a prompt', 'updating open tabs']
+    inbox.unavailableFeatures = () => [
+      ...(ctx.get('typertGateway') ? [] : ['checking before a prompt']),
+      ...(ctx.get('sessionController') ? [] : ['updating open tabs']),
+    ]
   })
 }

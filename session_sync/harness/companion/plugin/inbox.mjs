@@ -1,6 +1,6 @@
 // Receives session-sync's requests, which arrive as files in a folder that is named after this process's id.
 // hosts.py writes NAME.request. We rename it to NAME.taken, carry it out, and write NAME.answer.
-import { rmSync, watch } from 'node:fs'
+import { renameSync, rmSync, watch, writeFileSync } from 'node:fs'
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { COMPANION_FOLDER } from './program.mjs'
@@ -32,6 +32,22 @@ export class Inbox {
   /** @type {import('node:fs').FSWatcher | undefined} */
   #watcher
   #scanQueue = Promise.resolve()
+  #savedJobs = '{}'
+
+  /**
+   * Write down which sessions have a background job, for the sync that starts next. A harness without an inbox is not
+   * a web host, and its jobs end with its turn.
+   * @param {Record<string, number>} sinceBySession
+   */
+  saveJobs(sinceBySession) {
+    const jobs = JSON.stringify(sinceBySession)
+    if (jobs === this.#savedJobs) return
+    try {
+      writeFileSync(join(INBOX_FOLDER, 'jobs.tmp'), jobs)
+      renameSync(join(INBOX_FOLDER, 'jobs.tmp'), join(INBOX_FOLDER, 'jobs.json'))
+      this.#savedJobs = jobs
+    } catch {}
+  }
 
   /**
    * Pass each request that arrives to the handler. Return the function that stops listening and deletes the inbox.

@@ -1,4 +1,5 @@
 // Carries out the requests that session-sync sends to a web host.
+import { hasBackgroundWork } from './activity.mjs'
 import { SESSION_BUSY } from './inbox.mjs'
 import { wrap } from './wrap.mjs'
 
@@ -174,9 +175,12 @@ export class Operations {
     if (!agent) return
     const activity = await ctx.waterfall('workspace/session-activity', { sessionId: id }, async () => [])
     // Nothing is awaited between this check and the disposal, so no turn can start in between.
-    const isIdle =
-      activity.length === 0 && agent.status === 'idle' && !hasQueuedInput(agent) && !hasBackgroundWork(ctx, agent)
-    if (!isIdle || this.#handover.promptingSessionIds.has(id)) throw SESSION_BUSY
+    // Harness 0.1.5 does not answer the question about a session's activity, so we look for background work too.
+    const isIdle = activity.length === 0 && agent.status === 'idle' && !hasBackgroundWork(ctx, id)
+    if (!isIdle || this.#handover.hasCallInProgress(id)) throw SESSION_BUSY
+    // Stopping a turn leaves its queue in place, and closing the session cancels the queue.
+    const returned = [this.#handover.returnedPrompts.get(id), ...queuedPrompts(agent)].filter(Boolean).join('\n\n')
+    if (returned) this.#handover.returnedPrompts.set(id, returned)
     this.#releasingSessionIds.add(id)
     try {
       const disposal = this.#handover.agentHandles.get(id)?.dispose() ?? disposeWithoutHandle(ctx, id)
@@ -188,28 +192,12 @@ export class Operations {
 }
 
 /**
- * Return whether a message waits for the agent. The harness's own notices, as after /plan, do not count.
+ * Return the text of each prompt that waits for the agent. The harness's own notices, as after /plan, do not count.
  * @param {Harness.Agent} agent
  */
-function hasQueuedInput({ inbox }) {
-  return inbox.nextTurn.length > 0 || inbox.nextStep.some((message) => message.source.kind === 'user')
-}
-
-/**
- * Return whether the agent, or a subagent at any depth below it, has a job or a subagent that is running.
- * Harness 0.1.5 does not answer the question about a session's activity, so we look for these ourselves.
- * @param {Harness.Context} ctx
- * @param {Harness.Agent} agent
- * @returns {boolean}
- */
-function hasBackgroundWork(ctx, agent) {
-  const jobs = ctx.get('jobs')?.list(agent) ?? []
-  if (jobs.some((job) => job.ownerSession === agent.id && ['running', 'stopping'].includes(job.status))) return true
-  const allAgents = ctx.get('agents').list()
-  const subagents = allAgents.filter(
-    ({ session }) => session.header.origin === 'subagent' && session.header.parentSession === agent.id,
-  )
-  return subagents.some((subagent) => subagent.status === 'running' || hasBackgroundWork(ctx, subagent))
+function queuedPrompts({ inbox }) {
+  const prompts = [...inbox.nextStep, ...inbox.nextTurn].filter((message) => message.source.kind === 'user')
+  return prompts.map(({ content }) => content.map((block) => block.text ?? '').join(''))
 }
 
 /**

@@ -3,7 +3,7 @@ import { toWordedJson } from './wording.mjs'
 
 /**
  * The arguments of session-sync for each command that the page may ask for.
- * @type {Record<Route.Command, (id: string, viewer: string) => string[]>}
+ * @type {Record<Route.Command, (id: string, viewer: string, sides: Python.ConflictSide[]) => string[]>}
  */
 const COMMANDS = {
   add: (id) => ['add', '--json', '--', id],
@@ -16,6 +16,8 @@ const COMMANDS = {
   both: (id) => ['resolve', '--json', '--', id],
   mine: (id) => ['resolve', '--json', '--keep', 'mine', '--', id],
   theirs: (id) => ['resolve', '--json', '--keep', 'theirs', '--', id],
+  'read-mine': (id, _, [mine]) => showSide(id, mine, []),
+  'read-theirs': (id, _, [, theirs]) => showSide(id, theirs, [theirs?.copy ? `--copy=${theirs.copy}` : '--remote']),
   // Without a terminal and without --yes, this only says what would be published.
   preview: (id) => ['share', 'create', '--json', '--allow-import', '--', id],
   publish: (id) => ['share', 'create', '--json', '--allow-import', '--yes', '--', id],
@@ -31,9 +33,10 @@ const JOIN_REQUEST_POLL_MS = 5000
  * @param {Harness.Context} ctx
  * @param {import('./program.mjs').Program} program
  * @param {import('./handover.mjs').Handover} handover
+ * @param {import('./checks.mjs').Checks} checks
  * @param {import('./inbox.mjs').Inbox} inbox
  */
-export function registerPageRoute(ctx, program, handover, inbox) {
+export function registerPageRoute(ctx, program, handover, checks, inbox) {
   let sharesServedAt = 0
 
   /** Serve the shares, which picks up new join requests, unless that was done a moment ago. */
@@ -50,7 +53,9 @@ export function registerPageRoute(ctx, program, handover, inbox) {
     if (request.missing) inbox.failedFeatures.add('parts of the page')
     const isBackInTab = request.act === 'focus'
     const isTypingInSyncedSession = request.act === 'typing' && program.isSelected(String(request.id))
-    if (isBackInTab || isTypingInSyncedSession) handover.checkEarly()
+    if (isBackInTab || isTypingInSyncedSession) checks.checkEarly({ isTyping: isTypingInSyncedSession })
+    const shownId = request.shown ?? ''
+    if (program.isSelected(shownId)) checks.keepWatching(shownId)
     if (isBackInTab || request.isSharing) pollJoinRequests()
     const result = await carryOutAction(ctx, program, request)
     const { selectedIds: _, ...view } = program.view
@@ -63,8 +68,10 @@ export function registerPageRoute(ctx, program, handover, inbox) {
       board: stamp === request.known ? undefined : { ...view, stamp },
       health: program.health,
       shares: program.shares,
-      unchecked: handover.uncheckedSessionIds,
+      unchecked: checks.uncheckedSessionIds,
+      returnedPrompts: handover.returnedPrompts.get(shownId),
     }
+    handover.returnedPrompts.delete(shownId)
     return new Response(toWordedJson(response, handover.language), { headers: { 'Content-Type': 'application/json' } })
   }
 
@@ -85,7 +92,7 @@ async function carryOutAction(ctx, program, { act, id, viewer }) {
     return { folder: workspaces.find((workspace) => workspace.sessionIds.includes(String(id)))?.path }
   }
   if (!isCommand(act)) return undefined
-  const args = COMMANDS[act](String(id), String(viewer))
+  const args = COMMANDS[act](String(id), String(viewer), program.view.unsettled?.[String(id)]?.sides ?? [])
   const result = /** @type {Route.Result | undefined} */ (await program.run(...args))
   if (!result) return { error: { code: 'no-program' } }
   // Another run holds the lock, so a sync is queued behind it.
@@ -99,4 +106,14 @@ async function carryOutAction(ctx, program, { act, id, viewer }) {
  */
 function isCommand(action) {
   return action !== undefined && Object.hasOwn(COMMANDS, action)
+}
+
+/**
+ * Return the arguments that print one side of a conflict. One more turn is asked for, in case the side has an open one.
+ * @param {string} sessionId
+ * @param {Python.ConflictSide | undefined} side
+ * @param {string[]} whereItIs
+ */
+function showSide(sessionId, side, whereItIs) {
+  return ['show', '--json', `--last=${(side?.turns ?? 0) + 1}`, ...whereItIs, '--', sessionId]
 }

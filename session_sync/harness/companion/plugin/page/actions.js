@@ -2,12 +2,12 @@
 
 /**
  * @typedef {'start' | 'stop' | 'now' | 'history' | 'repair' | 'allow' | 'both' | 'mine' | 'theirs' | 'rules'
- *   | 'follow' | 'unfollow' | 'share' | 'dismiss' | 'copy'} Choice A button or menu entry.
+ *   | 'follow' | 'unfollow' | 'share' | 'dismiss' | 'copy' | 'open-other' | 'dismiss-split'} Choice A button or menu entry.
  */
 
 /**
  * The action that the web host carries out for each choice.
- * @type {Record<Exclude<Choice, 'share' | 'dismiss' | 'copy'>, Route.Action>}
+ * @type {Record<Exclude<Choice, 'share' | 'dismiss' | 'copy' | 'open-other' | 'dismiss-split'>, Route.Action>}
  */
 const ACTIONS = {
   start: 'add',
@@ -46,6 +46,8 @@ function choiceLabel(choice, t) {
     unfollow: t('End rule'),
     share: t('Share…'),
     dismiss: t('Got it'),
+    'dismiss-split': t('Got it'),
+    'open-other': t('Open the other session'),
     copy: t('Copy the command'),
   }
   return labels[choice]
@@ -60,6 +62,7 @@ async function performChoice(choice, id) {
   if (choice === 'share') return openShareDialog(id)
   if (choice === 'dismiss') return dismissDifferences(id)
   if (choice === 'copy') return navigator.clipboard?.writeText(commandForFailure(pageState) ?? '')
+  if (choice === 'open-other' || choice === 'dismiss-split') return actOnSplit(choice, id)
   const action = ACTIONS[choice]
   updateState({ runningFor: id })
   const result = await runOnHost(action, id)
@@ -79,10 +82,22 @@ function dismissDifferences(sessionId) {
   if (differences) updateState({ dismissed: { ...pageState.dismissed, [sessionId]: differences.turns } })
 }
 
+/**
+ * @param {'open-other' | 'dismiss-split'} choice
+ * @param {string} sessionId
+ */
+function actOnSplit(choice, sessionId) {
+  const split = recentSplitOf(pageState, sessionId)
+  if (!split) return
+  if (choice === 'dismiss-split') dismissSplit(split)
+  else harness.get('uiWorkspace')?.openSession(otherSessionOf(split, sessionId))
+}
+
 /** @param {Worded<Route.CommandError>} error */
 function showError(error) {
   if (error.code === 'busy') showToast((t) => t('Another sync is running. Yours starts when it ends.'))
   else if (error.code === 'no-program') showToast(noProgramText)
+  else if (error.code === 'session-open') showToast((t) => errorText(error, t))
   else showToast((t) => failureText(error, t))
 }
 
@@ -93,21 +108,18 @@ function showError(error) {
  * @param {Worded<Route.Result>} result
  */
 function showSuccess(action, id, result) {
-  if (pageState.rulesDialog || syncNoticeFor(pageState, id)) return
-  showToast((t) => successText(action, result, t))
-  // Resolving a conflict moves this machine's turns into a new session, which is the second one in `kept`.
-  if (action === 'mine' && result.kept) harness.get('uiWorkspace')?.openSession(result.kept[1].id)
+  if (pageState.rulesDialog || result.kept || syncNoticeFor(pageState, id)) return
+  showToast((t) => successText(action, t))
 }
 
 /**
  * @param {Route.Action} action
- * @param {Worded<Route.Result>} result
  * @param {Translate} t
  */
-function successText(action, result, t) {
+function successText(action, t) {
   if (action === 'add') {
     return t('This session now syncs. Only the conversation travels, not the files. Add its forks separately.')
   }
   if (action === 'remove') return t('No longer syncing. Copies stay where they are.')
-  return result.kept ? t('Both sides are kept.') : t('Synced.')
+  return t('Synced.')
 }

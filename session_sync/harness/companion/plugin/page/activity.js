@@ -1,7 +1,7 @@
 // Tells the web host when the user is about to prompt, so that it can look for newer turns in good time.
 
 const POLL_MS = 1500
-const PAUSE_IN_TYPING_MS = 5000
+const REPORT_TYPING_EVERY_MS = 1000
 const AWAY_MS = 30000
 
 /**
@@ -35,15 +35,17 @@ function watchUserPresence() {
 }
 
 /**
- * Tell the web host when the user starts to type a prompt, or goes on after a pause. This component shows nothing.
+ * Tell the web host that the user is typing a prompt. This component shows nothing.
  * @param {HarnessPage.InputDockProps} props
  */
 function TypingWatcher({ sessionId, useInput }) {
   const draft = useInput((input) => input.draft)
-  const typedAt = react.useRef(0)
+  const reportedAt = react.useRef(0)
   react.useEffect(() => {
-    if (draft && Date.now() - typedAt.current > PAUSE_IN_TYPING_MS) notifyHost({ act: 'typing', id: sessionId })
-    typedAt.current = draft ? Date.now() : 0
+    if (!draft) reportedAt.current = 0
+    if (!draft || Date.now() - reportedAt.current < REPORT_TYPING_EVERY_MS) return
+    reportedAt.current = Date.now()
+    notifyHost({ act: 'typing', id: sessionId })
   }, [draft, sessionId])
   return null
 }

@@ -17,18 +17,23 @@ function Banner({ sessionId, t }) {
   const details = noticeDetails(state, sessionId, notice, t).map((line, index) =>
     h('div', { key: index, style: { color: themeColor('label-secondary') } }, line),
   )
-  const text = h('div', { style: { flex: '1 1 260px' } }, noticeText(state, sessionId, notice, t), details)
+  const session = state.board.unsettled?.[sessionId]
+  const sides = session && notice.key === 'conflict' ? sideRows(session, t) : []
+  // The sides need the banner's whole width, so the buttons go below them.
+  const style = { flex: sides.length > 0 ? '1 1 90%' : '1 1 260px' }
+  const text = h('div', { style }, noticeText(state, sessionId, notice, t), details, sides)
   const disabled = Boolean(state.runningFor)
   const buttons = notice.choices.map((choice) => {
     const onClick = () => performChoice(choice, sessionId)
-    return h(ui.Button, { key: choice, size: 'sm', variant: 'outline', disabled, onClick }, choiceLabel(choice, t))
+    const label = keepOneLabel(choice, session?.sides ?? [], t) ?? choiceLabel(choice, t)
+    return h(ui.Button, { key: choice, size: 'sm', variant: 'outline', disabled, onClick }, label)
   })
   const icon = h(SyncIcon, { color: themeColor('state-warn-label') })
   return h('div', { role: 'status', style: bannerStyle() }, icon, text, buttons)
 }
 
 /**
- * Return the lines below a notice's text: how the two machines' projects differ, or the sides of a conflict.
+ * Return the lines below a notice's text: how the two machines' projects differ, or when the other was heard from.
  * @param {PageState} state
  * @param {string} sessionId
  * @param {Notice} notice
@@ -37,8 +42,8 @@ function Banner({ sessionId, t }) {
 function noticeDetails({ board }, sessionId, notice, t) {
   const differences = board.arrivals?.[sessionId]
   if (notice.key === 'differs' && differences) return differenceLines(differences, t)
-  const sides = board.unsettled?.[sessionId]?.sides ?? []
-  return sides.map(({ host, prompt }) => t('{host}: “{prompt}”', { host, prompt }))
+  const running = board.unsettled?.[sessionId]?.running
+  return notice.key === 'running' && running ? [lastHeardText(running, t)] : []
 }
 
 /**

@@ -22,6 +22,7 @@ function SyncBadge({ sessionId, t }) {
   const state = usePageState()
   if (!isSelected(state, sessionId)) return null
   const notice = syncNoticeFor(state, sessionId)
-  if (!notice) return h(SyncIcon, { color: themeColor('label-tertiary'), title: t('Synced') })
+  // A split is over, and its notice only informs.
+  if (!notice || notice.key === 'split') return h(SyncIcon, { color: themeColor('label-tertiary'), title: t('Synced') })
   return h(SyncIcon, { color: themeColor('state-warn-label'), title: noticeText(state, sessionId, notice, t) })
 }

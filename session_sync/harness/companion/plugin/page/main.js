@@ -28,6 +28,9 @@ function slotEntries() {
     { slot: 'conversation.input.dock', component: Banner, needs: ['Button'] },
     { slot: 'conversation.input.dock', component: TypingWatcher, needs: [] },
     { slot: 'conversation.input.dock', component: BrokenStreamWatcher, needs: [] },
+    { slot: 'conversation.input.dock', component: ShownSessionWatcher, needs: [] },
+    { slot: 'shell.overlay', component: TakenOverDialog, needs: ['Button', 'Modal'] },
+    { slot: 'shell.overlay', component: SideDialog, needs: ['Modal'] },
     { slot: 'shell.overlay', component: RulesDialog, needs: ['Button', 'Modal'] },
     { slot: 'shell.overlay', component: ShareDialog, needs: ['Button', 'Modal'] },
     { slot: 'shell.overlay', component: OutcomeToast, needs: ['Toast', 'Modal'] },
@@ -41,6 +44,7 @@ function slotEntries() {
  */
 function startPage(context) {
   setHarnessContext(context)
+  updateState({ dismissedSplits: loadDismissedSplits() })
   harness.effect(() => harness.locale.register(NAMESPACE, WORDS))
   harness.effect(watchUserPresence)
   for (const { slot, component, needs } of slotEntries()) {

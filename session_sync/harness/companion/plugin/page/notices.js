@@ -24,6 +24,11 @@ function syncNoticeFor(state, sessionId) {
     return { key: 'failed', choices: commandForFailure(state) ? ['copy', 'now'] : ['now'] }
   }
   if (unchecked.includes(sessionId)) return { key: health.is_offline ? 'offline' : 'unchecked', choices: ['now'] }
+  const split = recentSplitOf(state, sessionId)
+  if (split) {
+    const canOpenOther = isSelected(state, otherSessionOf(split, sessionId))
+    return { key: 'split', choices: canOpenOther ? ['open-other', 'dismiss-split'] : ['dismiss-split'] }
+  }
   const differences = board.arrivals?.[sessionId]
   if (differences && dismissed[sessionId] !== differences.turns) return { key: 'differs', choices: ['dismiss'] }
   return undefined
@@ -48,6 +53,8 @@ function noticeText(state, sessionId, notice, t) {
   const { board, health } = state
   const session = board.unsettled?.[sessionId]
   if (session?.problem === notice.key) return problemText(session, t)
+  const split = recentSplitOf(state, sessionId)
+  if (notice.key === 'split' && split) return splitText(state, split, sessionId, t)
   switch (notice.key) {
     case 'failed':
       return failureText(health.failure ?? {}, t)
@@ -67,10 +74,15 @@ function noticeText(state, sessionId, notice, t) {
  * @param {Worded<Python.SessionView>} session
  * @param {Translate} t
  */
-function problemText({ problem, detail }, t) {
+function problemText({ problem, detail, running, taken_over_by }, t) {
+  if (problem === 'running' && running) return runningText(running, t)
   const command = 'session-sync status'
   /** @type {Record<string, string>} */
   const texts = {
+    'taken-over': takenOverText(taken_over_by, t),
+    'split-waiting': t('This session was also continued on {host}. It is split in two when the work here ends.', {
+      host: detail,
+    }),
     behind: t('Another computer has newer turns.'),
     busy: t('Another computer has newer turns. They come in once the work here has ended.'),
     'open-elsewhere': t('Newer turns wait, because another program has this session open. Close it there.'),

@@ -12,15 +12,18 @@ async function sendRequest(fields) {
   const request = {
     known: pageState.board.stamp,
     language: activeLanguage(),
+    shown: document.visibilityState === 'visible' ? pageState.shownSessionId : undefined,
     isSharing: pageState.shareDialog !== undefined,
     ...fields,
   }
   const response = await fetch(ROUTE, { method: 'POST', body: JSON.stringify(request) })
   /** @type {Worded<Route.Response>} */
-  const { result, ...status } = await response.json()
+  const { result, returnedPrompts, ...status } = await response.json()
   const keys = /** @type {(keyof Route.Status)[]} */ (Object.keys(status))
   const hasChanged = keys.some((key) => JSON.stringify(status[key]) !== JSON.stringify(pageState[key]))
   if (hasChanged) updateState(status)
+  if (returnedPrompts) updateState({ textForEditor: { sessionId: String(request.shown), text: returnedPrompts } })
+  followSplit()
   return result
 }
 
@@ -53,7 +56,7 @@ async function runOnHost(action, id, viewer) {
  * @param {Translate} t
  */
 function errorText({ message = '', remedy = '' }, t) {
-  return t('{message} {remedy}', { message, remedy })
+  return t('{first} {second}', { first: message, second: remedy })
 }
 
 /**

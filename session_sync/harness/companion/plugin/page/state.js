@@ -4,6 +4,10 @@
  * @typedef {object} LocalState The part of the state that only this tab knows.
  * @property {Record<string, number>} dismissed By session, the turn count at which the user dismissed the notice
  *   that the project differs from the other machine's.
+ * @property {string[]} dismissedSplits The new session of each split whose notice the user has dismissed.
+ * @property {string} [shownSessionId]
+ * @property {{sessionId: string, text: string}} [textForEditor] Text to add to a session's draft, once it is shown.
+ * @property {{host: string, items: Worded<Python.Item>[]}} [sideDialog] The side of a conflict that is being read.
  * @property {string} [runningFor] The session or folder for which a command is running.
  * @property {string} [headerMenuSession] The session whose header menu is open.
  * @property {(t: Translate) => string} [toast] Returns the text of the toast that is shown.
@@ -14,7 +18,7 @@
 /** @typedef {Worded<Route.Status> & LocalState} PageState */
 
 /** @type {PageState} */
-let pageState = { board: {}, health: {}, unchecked: [], shares: [], dismissed: {} }
+let pageState = { board: {}, health: {}, unchecked: [], shares: [], dismissed: {}, dismissedSplits: [] }
 
 /** @type {Set<() => void>} */
 const stateListeners = new Set()
