@@ -99,6 +99,12 @@ class Session:
     def prompts(self):
         return prompts_in(self.rows)
 
+    @property
+    def all_prompts(self):
+        """The prompts, with that of a turn which is still open."""
+        messages = [row["data"] for row in self.rows if row["type"] == "user/message"]
+        return [each["content"][0]["text"] for each in messages if each["source"]["kind"] == "user"]
+
     def last(self, kind):
         return next((row["data"] for row in reversed(self.rows) if row["type"] == kind), None)
 

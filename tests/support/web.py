@@ -10,6 +10,7 @@ import urllib.request
 import uuid
 from pathlib import Path
 
+from tests.support.fake_model import Reply, call, subagent
 from tests.support.servers import wait_until
 
 if sys.platform == "win32":
@@ -18,6 +19,24 @@ if sys.platform == "win32":
     DSH = list(deepseek_harness_runtime.resolve_bundled_launch_args())
 else:
     DSH = [str(Path(sys.executable).with_name("dsh"))]
+
+
+def obey(request):
+    """A router for the fake model that does what the prompt says, such as `slow: 9` or `ask after: 3` (seconds)."""
+    order = re.search(r"\b(slow|ask after|job|subagent): (.+)", request.last_text())
+    is_tool_result = "tool_result" in str(request.messages[-1]) or request.messages[-1].get("role") == "tool"
+    if not (order and request.body.get("tools")) or is_tool_result or "finished" in request.last_text():
+        return None
+    kind, rest = order.groups()
+    if kind == "slow":
+        return Reply("That took a while.", delay=float(rest.split()[0]))
+    if kind == "ask after":
+        beyond_the_sandbox = {"sandbox_permissions": "danger-full-access", "justification": "Needed"}
+        arguments = {"file_path": "../approved.txt", "content": "x", **beyond_the_sandbox}
+        return Reply(tool="write", arguments=arguments, delay=float(rest.split()[0]))
+    if kind == "job":
+        return call("bash", command=rest, description="Run a job", run_in_background=True)
+    return subagent(rest)
 
 
 class WebHost:
@@ -51,7 +70,10 @@ class WebHost:
         self._process.wait()
 
     def kill(self):
-        os.killpg(self._process.pid, signal.SIGKILL)
+        self.signal(signal.SIGKILL)
+
+    def signal(self, number):
+        os.killpg(self._process.pid, number)
 
     def with_companion(self):
         wait_until(lambda: self.computer.json("companion", "status")["hosts"])
@@ -62,15 +84,15 @@ class WebHost:
         self.prompt(session.id, text)
         wait_until(lambda: text in self.computer.session(session).prompts)
 
-    def call(self, method, key="request", **request):
+    def call(self, method, key="request", /, **request):
         body = {"type": "client-request", "rpcId": "1", "method": method}
         result = self._post(method, body | {"payload": {"args": {key: request} if key else request}})["result"]
         assert result["ok"], result
         return result.get("value")
 
-    def page(self, act=None, id=None):
+    def page(self, act=None, id=None, **more):
         """What our part of the page asks the companion."""
-        return self._post("session-sync", {"act": act, "id": id})
+        return self._post("session-sync", {"act": act, "id": id, **more})
 
     def command(self, id, line):
         return self.call("commands/execute", None, agentId=id, line=line, submittedAttachments=[])

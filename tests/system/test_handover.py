@@ -128,7 +128,7 @@ def test_plan_mode_does_not_keep_newer_turns_out(session, desktop, laptop, model
 
 def test_a_missing_program_or_seam_stops_nothing(session, laptop, model):
     module = laptop.home / "session-sync-companion" / "handover.mjs"
-    module.write_text(module.read_text().replace("'prompt'", "'renamedInALaterRelease'"))
+    module.write_text(module.read_text().replace("'dispatchRpc'", "'renamedInALaterRelease'"))
     configure(laptop, program=[str(laptop.root / "gone")])
     with WebHost(laptop, model) as host:
         host.with_companion().turn(session, "second")

@@ -239,19 +239,19 @@ class Resolution:
         """
         root = sources[self._root.id].summary
         title = root.tail.facts.title or self._title.text
-        if self._automatic and self._automatic.is_settled:
-            title = ""  # The machine that made the split has given the new session its title.
-        elif not self._does_new_session_go_on:
-            title = self._title_with_host(title, host)  # The host name tells the two sessions apart.
         diverged = next(source for source in sources.values() if source.diverges_at is not None)
         side_hash = hash_side(diverged.read(diverged.diverges_at or 0, None))
         renaming, is_written = self._new_ids(sources, side_hash)
+        new_id = renaming.new_ids[self._root.id]
+        if record := self._planner_input.repo_index.records.get(new_id):
+            title = record.title.text or title  # Another machine has made this split, and has titled the new session.
+        elif not self._does_new_session_go_on:
+            title = self._title_with_host(title, host)  # The host name tells the two sessions apart.
         if not is_written:
             # Write the subagents first and the session's own log last. After a crash, the session's log then exists
             # only if the whole copy does.
             for log_id, source in reversed(sources.items()):
                 self._write_copy(source, renaming, title if log_id == self._root.id else "", is_foreign=is_foreign)
-        new_id = renaming.new_ids[self._root.id]
         # An earlier try wrote the copy, so report the title that the copy really has.
         if is_written and (log := self._machine.logs.find(new_id)):
             title = log.summary.tail.facts.title

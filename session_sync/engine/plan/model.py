@@ -160,8 +160,6 @@ class AutomaticSplit(Struct, frozen=True):
     """The host name of the machine on which the session was continued too."""
     keep: KeptSide | None
     """The side in which the conversation goes on."""
-    is_settled: bool = False
-    """Whether another machine has made the split already, from this machine's conflict copy."""
 
 
 class SessionPlan(Struct):

@@ -18,7 +18,7 @@ from session_sync.engine.plan.model import (
     status_for_bug,
 )
 from session_sync.engine.plan.placement import Placement
-from session_sync.engine.plan.shared_work import SharedWork, newest_split, own_work
+from session_sync.engine.plan.shared_work import SharedWork, newest_split, own_work, split_made_elsewhere
 from session_sync.engine.plan.transfers import plan_last_pull, plan_transfers
 from session_sync.engine.report import EventKind, SyncEvent
 from session_sync.errors.codes import Code
@@ -36,8 +36,18 @@ _STATES_WITH_THE_STORED_TURNS = (SyncState.SYNCED, SyncState.AHEAD)
 def make_plan(planner_input: PlannerInput) -> Plan:
     """Plan the actions for every observed session."""
     placement = Placement(planner_input)
-    sessions = [_plan_session(planner_input, placement, observation) for observation in planner_input.observations]
+    observations = _without_sessions_to_be_made_here(planner_input.observations)
+    sessions = [_plan_session(planner_input, placement, observation) for observation in observations]
     return Plan(sessions, placement.links, placement.renames, own_work(planner_input, sessions))
+
+
+def _without_sessions_to_be_made_here(observations: list[SessionObservation]) -> list[SessionObservation]:
+    """Leave out each session that another machine has made of a side which this machine has yet to split off.
+
+    The split writes that session here, with any turns that the other machine never saw, so it must not arrive first.
+    """
+    awaited_ids = {split.new for split in map(split_made_elsewhere, observations) if split}
+    return [observation for observation in observations if observation.id not in awaited_ids or observation.logs_here]
 
 
 def _plan_session(planner_input: PlannerInput, placement: Placement, observation: SessionObservation) -> SessionPlan:

@@ -66,8 +66,8 @@ class SharedWork:
         if not self._has_own_turns or any(pair.is_rewritten for pair in observation.logs):
             return None
         stored_sides_host = observation.sides[1].host if self._has_diverged and observation.sides else ""
-        if settled := next((split for split in observation.splits if split.side == observation.side_hash), None):
-            return AutomaticSplit(settled.reason, settled.other_host, keep=None, is_settled=True)
+        if settled := split_made_elsewhere(observation):
+            return AutomaticSplit(settled.reason, settled.other_host, keep=None)
         if taken_over := self.taken_over():
             return AutomaticSplit(SplitReason.TAKEOVER, taken_over.host, KeptSide.THEIRS)
         if self.decision_to_keep():
@@ -121,6 +121,11 @@ class SharedWork:
         for machine_id, record in self._others.items():
             if announcement := record.running.get(self._root.id):
                 yield machine_id, record, announcement
+
+
+def split_made_elsewhere(observation: SessionObservation) -> Split | None:
+    """Return the split by which another machine has made a new session of this machine's side of a conflict."""
+    return next((split for split in observation.splits if split.side == observation.side_hash), None)
 
 
 def newest_split(planner_input: PlannerInput, observation: SessionObservation) -> Split | None:
