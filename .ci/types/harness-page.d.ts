@@ -76,7 +76,7 @@ declare namespace HarnessPage {
   interface InputDockProps extends SessionProps {
     useInput<Value>(select: (input: { draft: string }) => Value): Value
     inputActions: { setDraft(text: string): void }
-    useSession<Value>(select: (session: { openState: string }) => Value): Value
+    useSession<Value>(select: (session: { openState: string; blank?: boolean }) => Value): Value
   }
 }
 

@@ -61,7 +61,7 @@ class Tab:
         self.page.get_by_role("menuitem", name=entry).click()
 
     def shows(self, text):
-        expect(self.page.get_by_text(text).first).to_be_visible()
+        expect(self.page.get_by_text(text).filter(visible=True).first).to_be_visible()
 
     def get_focus(self):
         self.page.evaluate("dispatchEvent(new Event('focus'))")

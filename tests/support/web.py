@@ -24,8 +24,7 @@ else:
 def obey(request):
     """A router for the fake model that does what the prompt says, such as `slow: 9` or `ask after: 3` (seconds)."""
     order = re.search(r"\b(slow|ask after|job|subagent): (.+)", request.last_text())
-    is_tool_result = "tool_result" in str(request.messages[-1]) or request.messages[-1].get("role") == "tool"
-    if not (order and request.body.get("tools")) or is_tool_result or "finished" in request.last_text():
+    if not (order and request.body.get("tools")):
         return None
     kind, rest = order.groups()
     if kind == "slow":

@@ -168,7 +168,7 @@ class Episode:
         self._go_wrong()
         prompt = f"{rng.choice(['', '/plan '])}{self.marks[1]} {rng.choice(['short', 'slow: 6'])}"
         knows_of_work = self.work != "short" and self.mishap not in ("cut", "kill and restart")
-        assert second.insist(self.session_id, prompt) == knows_of_work
+        assert second.insist(self.session_id, prompt) == knows_of_work, (self.mishap, self.work, self.marks)
         time.sleep(rng.uniform(0, 3))
         if self.mishap == "suspend":
             first.host.signal(signal.SIGCONT)
