@@ -4,13 +4,13 @@
 the notices for the model need. The companion's `wording.mjs` words the same values for the web page.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
 from session_sync.i18n import catalogue
 from session_sync.i18n.commands import Command
+from session_sync.i18n.spacing import Piece, without_needless_spaces
 
 _FULL_WIDTH_PUNCTUATION = tuple("。，：；？！）")
 
@@ -98,33 +98,43 @@ def is_in_catalogue(text: int | Text) -> bool:
 
 def in_language(text: int | Text, language: str) -> str:
     """Return the words of a text in one of `catalogue.LANGUAGES`."""
+    pieces = list(_pieces_of(text, language))
+    return without_needless_spaces(pieces) if language == "zh" else "".join(piece.words for piece in pieces)
+
+
+def _pieces_of(text: int | Text, language: str) -> Iterator[Piece]:
     if isinstance(text, Message):
-        return _word_message(text, language)
+        return _pieces_of_message(text, language)
     if isinstance(text, Joined):
-        return _word_joined(text, language)
-    return str(text)
+        return _pieces_of_joined(text, language)
+    return iter([Piece(str(text), is_from_template=False)])
 
 
-def _word_message(message: Message, language: str) -> str:
+def _pieces_of_message(message: Message, language: str) -> Iterator[Piece]:
     forms = catalogue.english_forms(message.id)
     if not forms:
-        return _word_message(tr("(Another release of session-sync recorded this. Sync again to see it.)"), language)
+        yield from _pieces_of(tr("(Another release of session-sync recorded this. Sync again to see it.)"), language)
+        return
     count = message.facts.get("count", 1)
     template = catalogue.translate(forms, count if isinstance(count, int) else 1, language)
-    # A stored message that lacks a fact is still worded, with a gap in that place.
-    words = defaultdict(str, {name: in_language(fact, language) for name, fact in message.facts.items()})
-    return template.format_map(words)
+    # After the split, every second part is the name of a field.
+    for index, part in enumerate(template.replace("}", "{").split("{")):
+        if index % 2:
+            # A stored message that lacks a fact is still worded, with a gap in that place.
+            yield from _pieces_of(message.facts.get(part, ""), language)
+        else:
+            yield Piece(part, is_from_template=True)
 
 
-def _word_joined(text: Joined, language: str) -> str:
-    separator = in_language(text.separator, language)
-    words = ""
+def _pieces_of_joined(text: Joined, language: str) -> Iterator[Piece]:
+    last_words = ""
     for index, part in enumerate(text.parts):
         # Chinese punctuation includes its own spacing, so no space follows it.
-        if index and not (separator == " " and words.endswith(_FULL_WIDTH_PUNCTUATION)):
-            words += separator
-        words += in_language(part, language)
-    return words
+        if index and not (text.separator == " " and last_words.endswith(_FULL_WIDTH_PUNCTUATION)):
+            yield from _pieces_of(text.separator, language)
+        for piece in _pieces_of(part, language):
+            last_words = piece.words or last_words
+            yield piece
 
 
 def _storable(facts: dict[str, object]) -> dict[str, int | Text]:

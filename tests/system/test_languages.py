@@ -9,6 +9,11 @@ import unicodedata
 import pytest
 
 from session_sync.cli.app import all_commands
+from session_sync.i18n.commands import Command
+from session_sync.i18n.messages import in_language, tr
+from session_sync.text.formatting import listed, named, quoted, session_count, turn_count
+from session_sync.transcript.items import Item
+from session_sync.transcript.own_notes import translatable_text
 from tests.support.earlier import EarlierRelease
 from tests.support.machines import PROGRAM, at_a_terminal
 from tests.support.pseudo_locale import english_phrases_in
@@ -195,7 +200,7 @@ def test_every_commands_help_is_chinese_and_its_columns_line_up(computer):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "named"),
+    ("arguments", "mentioned"),
     [
         ("statsu", "status"),
         ("share creat", "create"),
@@ -217,9 +222,9 @@ def test_every_commands_help_is_chinese_and_its_columns_line_up(computer):
         ("uninstall", "--yes"),
     ],
 )
-def test_a_usage_error_is_chinese(desktop, arguments, named):
+def test_a_usage_error_is_chinese(desktop, arguments, mentioned):
     shown = speaking("zh", desktop).run(*arguments.split(), code=2).text
-    assert language_of(shown) == "zh" and named in shown
+    assert language_of(shown) == "zh" and mentioned in shown
     assert all(HAN.search(line) for line in shown.splitlines() if line[:1].strip()), shown
 
 
@@ -245,7 +250,7 @@ def test_chinese_wraps_within_the_screen_and_never_inside_a_command(synced, desk
     lines = on_a_screen(desktop, width, "status")
     assert len(lines) > len(unwrapped.splitlines()) and HAN.findall("".join(lines)) == HAN.findall(unwrapped)
     commands = re.findall("session-sync [a-z].*", unwrapped)
-    assert len(commands) == 3
+    assert len(commands) == 6
     assert all(any(line.endswith(command) for line in lines) for command in commands), "\n".join(lines)
     assert [line for line in lines if columns(line) > width and line.strip() not in commands] == []
     assert [line for line in lines if line.strip().startswith(tuple("，。：；）”"))] == []
@@ -278,3 +283,31 @@ def test_a_question_takes_the_answers_of_a_chinese_keyboard(desktop, repository,
     shown = at_a_terminal(speaking("zh", desktop), "remove", session.id, "--purge", typed=f"{typed}\n".encode())
     assert language_of(shown) == "zh" and shown.count("[y/N]") == len(typed.split())
     assert (session.id not in repository.selected()) == agrees
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (tr("{session} is archived.", session=named("3f9a", "退款")), "3f9a“退款”已归档。"),
+        (tr("{session} is archived.", session="3f9a"), "3f9a 已归档。"),
+        (listed([turn_count(1), session_count(2)]), "1 轮对话和 2 个会话"),
+        (listed([quoted("甲"), quoted("乙")]), "“甲”和“乙”"),
+        (listed([tr("a private key"), tr("image")]), "私钥和图片"),
+        (listed(["~/项目", "~/文档（旧）"]), "~/项目 和 ~/文档（旧）"),
+        (quoted("退款 重试 “甲” ， {words}"), "“退款 重试 “甲” ， {words}”"),
+        (tr("Run: {command}", command=Command("ls 甲 乙。 丙")), "请运行：ls 甲 乙。 丙"),
+    ],
+)
+def test_a_space_next_to_a_field_stays_only_where_chinese_needs_it(text, expected):
+    assert in_language(text, "zh") == expected
+
+
+def test_the_note_of_a_moved_project_is_read_in_chinese():
+    assert in_language(translatable_text(Item("note", "Folder changed")), "zh") == "已更换文件夹"
+
+
+def test_init_suggests_receiving_only_if_the_machine_lacks_a_session(synced, desktop, laptop, tmp_path):
+    desktop.share("only on the desktop")
+    moved = tmp_path / "moved.git"
+    assert "workspace scan" not in speaking("zh", desktop).run("init", moved, "--create", "--move")
+    assert "workspace scan" in speaking("zh", laptop).run("init", moved)

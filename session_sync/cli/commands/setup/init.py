@@ -105,7 +105,7 @@ def init(
         )
         result, _ = sync_after_change(context, blocks, connected=setup)
         return result
-    return Result({"connected": setup}, [*blocks, *_next_steps(setup, install_steps)])
+    return Result({"connected": setup}, [*blocks, *_next_steps(Machine(context.folders), setup, install_steps)])
 
 
 def _connection_blocks(setup: InitResult) -> list[Block]:
@@ -160,13 +160,13 @@ def _describe_repository(setup: InitResult) -> Text:
     )
 
 
-def _next_steps(setup: InitResult, install_steps: list[Row]) -> list[Block]:
+def _next_steps(machine: Machine, setup: InitResult, install_steps: list[Row]) -> list[Block]:
     """Return a note on who can read the added sessions, and a table of the commands to run next.
 
     `install_steps` has a (benefit, command) row for the companion and for the timer, if they are not installed yet.
     """
     steps: list[Row] = []
-    if setup.sessions_there:
+    if setup.sessions_there and _has_sessions_to_receive(machine):
         steps += _STEPS_TO_RECEIVE
     steps.append((tr("Pick a session:"), own_command("list")))
     steps += install_steps
@@ -175,6 +175,12 @@ def _next_steps(setup: InitResult, install_steps: list[Row]) -> list[Block]:
     else:
         privacy = tr("Whoever can read the repository can read what you add.")
     return [sentences(tr("Nothing is uploaded until you add it."), privacy), Table(steps, indent="  ")]
+
+
+def _has_sessions_to_receive(machine: Machine) -> bool:
+    """Return whether the repository has a session that this machine lacks, or has never synced."""
+    bases = machine.load_state().sessions
+    return not all(base.version and machine.home.has(session_id) for session_id, base in bases.items())
 
 
 def _ask_for_key(context: CommandContext) -> str:
