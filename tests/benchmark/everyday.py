@@ -62,9 +62,12 @@ def handover(watch, root):
         user.run("companion", "install")
         with WebHost(user, model) as host:
             for number in range(TURNS + 1):
-                for name, session in (("other", other), ("picked", picked)):
+                for name, session in (("other", other), ("typed", picked), ("picked", picked)):
                     tip = pair.repository.tip
                     host.with_companion()
+                    if name == "typed":
+                        host.page("typing", session.id)
+                        time.sleep(3)
                     started = time.time()
                     host.prompt(session.id, f"turn {number}")
                     waits[name].append(time.time() - started)
@@ -77,6 +80,7 @@ def handover(watch, root):
         "time": {
             "from a turn's end to the repository": f"{middle['push']:.2f} s",
             "added to a prompt by a check that finds nothing": f"{middle['picked'] - middle['other']:.2f} s",
+            "added to a prompt that took 3 s to type": f"{middle['typed'] - middle['other']:.2f} s",
         }
     }
 

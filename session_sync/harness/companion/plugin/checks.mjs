@@ -22,7 +22,7 @@ const SHORTEST_GAP_MS = 250
 const REPEAT_WHILE_WATCHING_MS = 6000
 /** A tab that nobody has used for a while is checked less often, unless it waits for work on another machine. */
 const REPEAT_WHILE_UNUSED_MS = 60_000
-const UNUSED_AFTER_MS = 30 * 60_000
+const UNUSED_AFTER_MS = 2 * 60_000
 
 /** Decides when a check runs, and whether a prompt has to wait for one. */
 export class Checks {
@@ -79,7 +79,7 @@ export class Checks {
    * @param {string} sessionId
    */
   keepWatching(sessionId) {
-    const isAwaited = this.#program.view.unsettled?.[sessionId] !== undefined
+    const isAwaited = Boolean(this.#program.view.unsettled?.[sessionId]?.running)
     const isUnused = !isAwaited && Date.now() - this.#lastUsedAt > UNUSED_AFTER_MS
     const pauseMs = isUnused ? REPEAT_WHILE_UNUSED_MS : REPEAT_WHILE_WATCHING_MS
     if (!this.#running && Date.now() - this.#lastStartedAt >= pauseMs) this.#start()
