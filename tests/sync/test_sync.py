@@ -125,8 +125,8 @@ def test_a_turn_that_ends_in_a_torn_frame_is_kept(synced, desktop, laptop):
     torn.path.write_bytes(torn.path.read_bytes()[:-2])
     synced.turn("on the desktop")
     desktop.sync()
-    laptop.sync(code=3)
-    assert laptop.session(laptop.json("resolve", synced.id)["kept"][1]["id"]).prompts[-1] == "on the laptop"
+    [split] = [event["split"] for event in laptop.json("sync")["events"] if event["kind"] == "split"]
+    assert laptop.session(split["new"]).prompts[-1] == "on the laptop"
 
 
 def test_a_grown_log_costs_only_its_new_frames(desktop, repository):

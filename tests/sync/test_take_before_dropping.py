@@ -96,7 +96,8 @@ def test_lines_that_end_at_the_same_times_are_told_apart(synced, desktop, laptop
         each.sync(code=None)
     for each in (laptop, twin):
         each.sync(code=3)
-        each.run("resolve", synced.id)
+        each.run("resolve", synced.id, code=None)  # The third side is still in conflict after the first resolve.
+    assert set(twin.states().values()) == {"synced"}
     assert b"answer of twin" in b"".join(line for session in twin.sessions() for line in session.lines())
 
 

@@ -88,9 +88,10 @@ def test_an_abandoned_open_turn_is_kept(synced, desktop, laptop):
     with laptop.session(synced).locked():
         laptop.sync(code=3)
         assert laptop.states() == {synced.id: "blocked"}
-    assert "unfinished turn" in laptop.sync(code=3)
-    copy = laptop.json("resolve", synced.id)["kept"][1]["id"]
-    assert laptop.session(copy).is_in_a_turn and laptop.session(synced).prompts[-1] == "third"
+    said = laptop.sync()
+    assert "was cut off on laptop" in said and "still running" not in said
+    [copy] = [each for each in laptop.sessions() if each.id != synced.id]
+    assert copy.is_in_a_turn and laptop.session(synced).prompts[-1] == "third"
 
 
 def test_each_resolved_copy_has_a_title_of_its_own(synced, desktop, laptop):
@@ -105,7 +106,7 @@ def test_resolve_needs_a_conflict_and_the_lock(synced, desktop, laptop):
     diverge(desktop, laptop, synced)
     with laptop.session(synced).locked():
         before = snapshot(laptop.home)
-        assert "Stop dsh web" in laptop.run("resolve", synced.id, code=1)
+        assert "Close it there" in laptop.run("resolve", synced.id, code=1)
         assert snapshot(laptop.home) == before
 
 
@@ -114,7 +115,6 @@ def test_resolving_elsewhere_and_then_at_home_makes_one_copy(synced, desktop, la
     diverge(desktop, laptop, synced)
     copy = desktop.json("resolve", synced.id)["kept"][1]["id"]
     assert desktop.session(copy).last("sandbox/mode") == {"mode": "workspace-write"}
-    laptop.sync(code=3)
     laptop.run("resolve", synced.id)
     desktop.sync()
     assert lines(desktop) == lines(laptop) == ["on the desktop", "on the laptop"]

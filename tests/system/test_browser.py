@@ -68,12 +68,12 @@ def test_a_conflict_is_shown_and_ended_in_chinese(both, desktop, laptop, model, 
     with WebHost(laptop, model, whole_harness) as host:
         tab = Tab(browser, host, locale="zh-CN")
         tab.open("Fix the refund")
-        tab.shows("desktop：“桌面上的问题”")
+        tab.shows(re.compile("desktop：1 轮.*“桌面上的问题”"))
         tab.editor.fill("继续写")
         tab.editor.press("Enter")
         tab.shows("再次发送")
         expect(tab.editor).to_have_text("继续写")
-        tab.page.get_by_role("button", name="保留另一边").click()
+        tab.page.get_by_role("button", name="保留 desktop 的，归档 laptop 的").click()
         tab.shows(re.compile("^桌面上的问题$"))
         [archived] = wait_until(lambda: laptop.archived)
         assert laptop.session(archived).prompts[-1] == "笔记本上的问题"

@@ -51,6 +51,7 @@ _STATE_SUMMARIES = {
     SyncState.PENDING: tr("needs a workspace"),
     SyncState.BLOCKED: tr("blocked"),
     SyncState.CONFLICT: tr("conflict"),
+    SyncState.HELD: tr("held"),
     SyncState.DAMAGED: tr("damaged"),
     SyncState.ARCHIVED: tr("archived"),
 }
@@ -214,8 +215,8 @@ def _state_summary(view: SessionView) -> Text:
         return tr_plural("blocked, {count} turn behind", "blocked, {count} turns behind", behind)
     if view.state == SyncState.WAITING and view.code in _WAITING_SUMMARIES:
         return _WAITING_SUMMARIES[view.code]
-    if view.state == SyncState.HELD:
-        return tr("held ({code})", code=view.code)
+    if view.state == SyncState.HELD and view.code == Code.SECRET:
+        return tr("held: possible secret")
     return _STATE_SUMMARIES[view.state]
 
 

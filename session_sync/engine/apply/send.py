@@ -70,7 +70,8 @@ class Sender:
                 turns=total - self._turns_there,
                 total=total,
                 files=self._file_count,
-                running=bool(here and here.tail.open_turn),
+                # The open turn of a session that a split has made was cut off.
+                running=bool(here and here.tail.open_turn and not self._plan.answers.split),
             )
 
     def _draft_action(self, action: Outbound) -> None:

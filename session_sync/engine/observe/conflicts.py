@@ -12,8 +12,8 @@ from session_sync.engine.observe.compare import Reader, shared_rows
 from session_sync.engine.plan.model import SessionObservation
 from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.history import Summary
-from session_sync.harness.format.messages import prompts_in
-from session_sync.harness.format.rows import Rows, decode_events
+from session_sync.harness.format.messages import prompts_in, text_of
+from session_sync.harness.format.rows import Rows, parse
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import ConflictSide
 from session_sync.repo.layout import SessionPaths
@@ -59,13 +59,19 @@ def sides_of_copy(snapshot: Snapshot, paths: SessionPaths, copy_name: str, host:
 def hash_side(own_rows: Iterator[Rows]) -> bytes:
     """Return a hash that identifies one side of a conflict, given the side's rows from where it diverges.
 
-    It covers the rows through the start of the side's first own turn. Those rows hold a prompt's id and a time, so they
-    are unique to the side, and they stay the same if the side gains more turns.
+    It covers the side's first own turn, so it stays the same if the side gains more turns. Within that turn, only the
+    answers count, because other rows are stored in another notation than the harness writes.
     """
     digest = hashlib.sha256()
+    is_in_turn = False
     for row in chain.from_iterable(own_rows):
-        digest.update(row)
-        if decode_events([row])[0].type == "turn/start":
+        event = parse(row)
+        if not is_in_turn:
+            digest.update(row)
+            is_in_turn = event["type"] == "turn/start"
+        elif event["type"] == "assistant/message":
+            digest.update(text_of(event["data"]["message"]["content"]).encode(errors="replace"))
+        elif event["type"] == "turn/end":
             break
     return digest.digest()
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from session_sync.engine.plan.model import LogPair, SessionObservation
 from session_sync.errors.exceptions import LocksNotVisibleError
 from session_sync.harness.companion.hosts import is_installed_in, running_jobs
-from session_sync.harness.format.open_turn import is_interruption, work_in
+from session_sync.harness.logs.open_turn import is_interruption, work_in
 from session_sync.machine.machine import Machine
 from session_sync.model.work import Waiting, Work
 from session_sync.system import clock

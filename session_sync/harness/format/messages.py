@@ -64,7 +64,9 @@ def signer_of(prompt: str) -> tuple[Text, str]:
     match = _SIGNATURE.match(prompt)
     if not match:
         return "", prompt
-    return tr("Viewer {name} ({fingerprint})", name=match[1], fingerprint=match[2]), prompt[match.end() :]
+    # The name is a JSON string. Its quotation marks give way to the reader's.
+    viewer = tr('Viewer "{name}" ({fingerprint})', name=match[1][1:-1], fingerprint=match[2])
+    return viewer, prompt[match.end() :]
 
 
 def is_title_deleted(

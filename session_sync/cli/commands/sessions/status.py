@@ -16,6 +16,7 @@ from session_sync.errors.exceptions import ExitCode
 from session_sync.i18n.commands import own_command, own_command_for
 from session_sync.i18n.messages import Text, sentences, tr, tr_plural
 from session_sync.i18n.reader import localized
+from session_sync.local.health import Failure
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
@@ -133,14 +134,7 @@ def _health_blocks(report: StatusReport) -> list[Block]:
     if report.stalled_seconds:
         blocks.append(Styled(_stalled_alarm(report.stalled_seconds, is_failing=bool(report.failure)), "bold red"))
     if failure := report.failure:
-        failing = tr_plural(
-            "Failing since {time} ({duration}): {count} run so far.",
-            "Failing since {time} ({duration}): {count} runs so far.",
-            failure.runs,
-            time=local_time(failure.since),
-            duration=formatting.duration(clock.seconds_since(failure.since)),
-        )
-        blocks += [Styled(failing, "red"), failure.message, failure.remedy]
+        blocks += [Styled(_failure_headline(failure), "red"), failure.message, failure.remedy]
     if report.unsent_turns:
         turns = formatting.turn_count(report.unsent_turns)
         sessions = formatting.session_count(sum(bool(view.unsent_turns) for view in report.sessions))
@@ -157,6 +151,15 @@ def _health_blocks(report: StatusReport) -> list[Block]:
         switch_on = own_command("config", "set", "enabled", "true")
         blocks.append(tr("Syncing is switched off. To switch it on: {command}", command=switch_on))
     return blocks
+
+
+def _failure_headline(failure: Failure) -> Text:
+    """Say when the last sync failed or, if several have failed in a row, since when they have been failing."""
+    time = local_time(failure.since)
+    if failure.runs == 1:
+        return tr("The last sync failed, {time}.", time=time)
+    duration = formatting.duration(clock.seconds_since(failure.since))
+    return tr("Failing since {time} ({duration}): {runs} runs so far.", time=time, duration=duration, runs=failure.runs)
 
 
 def _stalled_alarm(seconds: float, *, is_failing: bool) -> Text:

@@ -2,7 +2,11 @@
 import { readFileSync } from 'node:fs'
 
 const FULL_WIDTH_PUNCTUATION = /[。，：；？！）]$/
+// This matches a space that touches Chinese punctuation or parts two Chinese characters, as in i18n/spacing.py.
+const NEEDLESS_SPACE =
+  /(?<=[。，、：；？！（）“”]) (?!\s)|(?<!\s) (?=[。，、：；？！（）“”])|(?<=[\u3400-\u9fff]) (?=[\u3400-\u9fff])/g
 
+/** @typedef {{words: string, isFromTemplate?: boolean}} Piece */
 /** @typedef {Record<string, {en: string[]} & Partial<Record<string, string[]>>>} Templates */
 
 /**
@@ -29,9 +33,13 @@ export function tr(english, facts) {
  * @returns {string}
  */
 export function inLanguage(text, language) {
-  if (typeof text !== 'object') return String(text)
-  if (text.text_type === 'command') return text.line
-  return text.text_type === 'joined' ? wordJoined(text, language) : wordMessage(text, language)
+  const pieces = piecesOf(text, language)
+  const words = pieces.map((piece) => piece.words).join('')
+  if (language !== 'zh') return words
+  // Titles, paths and commands stay as they are, and count as Latin words.
+  const masked = pieces.map((piece) => (piece.isFromTemplate ? piece.words : 'x'.repeat(piece.words.length))).join('')
+  const needless = new Set(Array.from(masked.matchAll(NEEDLESS_SPACE), (match) => match.index))
+  return words.replace(/ /g, (space, index) => (needless.has(index) ? '' : space))
 }
 
 /**
@@ -58,30 +66,48 @@ function commandsIn(text) {
 }
 
 /**
+ * @param {UnwordedText | number} text
+ * @param {string} language
+ * @returns {Piece[]}
+ */
+function piecesOf(text, language) {
+  if (typeof text !== 'object') return [{ words: String(text) }]
+  if (text.text_type === 'command') return [{ words: text.line }]
+  return text.text_type === 'joined' ? piecesOfJoined(text, language) : piecesOfMessage(text, language)
+}
+
+/**
  * @param {Python.Message} message
  * @param {string} language
- * @returns {string}
+ * @returns {Piece[]}
  */
-function wordMessage({ id, facts = {} }, language) {
+function piecesOfMessage({ id, facts = {} }, language) {
   const templates = templatesOf(id) ?? templatesOf(unknownMessage().id)
   const forms = templates?.[language] ?? templates?.en ?? [id]
   const template = forms[facts.count === 1 ? 0 : forms.length - 1]
-  return template.replace(/\{(\w+)\}/g, (_, field) => inLanguage(facts[field] ?? '', language))
+  // After the split, every second part is the name of a field.
+  return template
+    .split(/\{(\w+)\}/)
+    .flatMap((part, index) =>
+      index % 2 ? piecesOf(facts[part] ?? '', language) : [{ words: part, isFromTemplate: true }],
+    )
 }
 
 /**
  * @param {Python.Joined} text
  * @param {string} language
  */
-function wordJoined(text, language) {
-  const separator = inLanguage(text.separator, language)
-  const [first = '', ...others] = text.parts.map((part) => inLanguage(part, language))
-  let words = first
-  for (const part of others) {
+function piecesOfJoined({ separator, parts }, language) {
+  /** @type {Piece[]} */
+  const pieces = []
+  for (const [index, part] of parts.entries()) {
+    const lastWords = pieces.filter((piece) => piece.words).pop()?.words ?? ''
     // Chinese punctuation includes its own spacing, so no space follows it.
-    words += separator === ' ' && FULL_WIDTH_PUNCTUATION.test(words) ? part : separator + part
+    const isSpaced = separator === ' ' && FULL_WIDTH_PUNCTUATION.test(lastWords)
+    if (index && !isSpaced) pieces.push(...piecesOf(separator, language))
+    pieces.push(...piecesOf(part, language))
   }
-  return words
+  return pieces
 }
 
 function unknownMessage() {
