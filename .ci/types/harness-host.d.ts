@@ -110,6 +110,8 @@ declare namespace Harness {
 
   /** The arguments of the page's calls that say which session a call is for. */
   interface CallArguments {
+    /** A slash command, as it was typed. */
+    line?: string
     agentId?: string
     request?: { sessionId?: string; parentSessionId?: string; action?: { kind: string } }
     eventId?: string

@@ -1,10 +1,12 @@
 """Runs a sync for every command: first the engine, then the shares, then `on_problem` if there is a new problem."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from session_sync.engine.report import SyncOptions, SyncReport
 from session_sync.engine.run import run_engine
@@ -48,6 +50,7 @@ def sync(
     `alarm` returns the message for that command, or an empty string if nothing needs attention. `is_watched` says that
     somebody reads the output. `wait` is how many seconds to wait for another run to finish.
     """
+    options = replace(options, around_split=partial(_keeping_shares, folders))
     report = run_engine(folders, progress, options, wait=wait)
     result = SyncResult(report, report.is_news)
     is_full_sync = not (options.dry_run or options.pull_only or options.only)
@@ -67,6 +70,17 @@ def sync(
     if result.is_news and not options.dry_run and (message := alarm(result)):
         result.command_fault = run_problem_command(folders, message)
     return result
+
+
+@contextmanager
+def _keeping_shares(folders: Folders, session_id: str, other_side: str) -> Iterator[None]:
+    """Let the session's shares follow a split. They show `other_side`, or else this machine's side."""
+    from session_sync.machine.machine import Machine
+    from session_sync.share.owner.decisions import follow_split, prepare_for_split
+
+    shares = prepare_for_split(Machine(folders), session_id)
+    yield
+    follow_split(Machine(folders), shares, other_side)
 
 
 def run_problem_command(folders: Folders, message: str) -> Text:

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.engine.observe.observer import Observer
-from session_sync.engine.observe.rules import select_in_folders, unselect_forks_of_removed
+from session_sync.engine.observe.rules import select_in_folders, unselect_forks_of_removed, unselect_splits_of_removed
 from session_sync.engine.plan.model import Plan, PlannerInput
 from session_sync.engine.plan.planner import make_plan
 from session_sync.engine.reconcile import reconcile_repository
@@ -46,6 +46,7 @@ def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: S
     with editing as selections:
         selection = reconcile_repository(machine, state, selections, snapshot)
         unselect_forks_of_removed(machine, selection)
+        unselect_splits_of_removed(machine, selection)
         # The workspace list says which sessions are archived. While it is missing, a rule would select archived
         # sessions too, so the rules are not applied.
         lacks_workspace_list = state.registry and state.registry.is_missing

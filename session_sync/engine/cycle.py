@@ -257,6 +257,10 @@ class Cycle:
         """
         machine, snapshot, dry_run = self._machine, attempt.snapshot, self._options.dry_run
         receiver = Receiver(machine, snapshot, attempt.planner_input, plan)
+        if dry_run and plan.split and plan.sync_base:
+            plan.sync_base.sides = ()  # The real run would split the session, and leave no conflict.
+            to_be_split = SessionStatus(SyncState.WAITING, Code.SPLIT_WAITING, plan.split.other_host)
+            return _AppliedPlan(plan, receiver.result, failure=to_be_split)
         try:
             receiver.run(dry_run=dry_run)
             if is_public and plan.sends_content:

@@ -39,9 +39,8 @@ def refusal_for(view: SessionView) -> Refusal | None:
         return Refusal(key, message)
     # HELD_ELSEWHERE means that another machine has newer turns, which its secret check does not let it send.
     if view.state == SyncState.BLOCKED or view.code == Code.HELD_ELSEWHERE or view.turns_there > view.turns_here:
-        return Refusal(
-            key, tr("Newer turns from another computer cannot come in yet. Send again to go on without them.")
-        )
+        message = tr("Newer turns from another computer cannot come in yet. Send again to go on without them.")
+        return Refusal(key, message, view.running.takeover if view.running else None)
     if running := view.running:
         message = tr(
             "{host} is still at work in this session. Send again to go on here; "

@@ -1,5 +1,7 @@
 """Defines the options of a run and its report. Idle runs build these too, so nothing heavy is imported here."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum, auto
 
 from msgspec import Struct, field
@@ -148,6 +150,11 @@ class SyncOptions(Struct, frozen=True):
     """Whether nobody will see the report. If so, warnings that are given only once are kept for the next run."""
     queues: bool = False
     """Whether to wait for a run that is in progress, unless another run is waiting already."""
+    around_split: Callable[[str, str], AbstractContextManager[None]] = lambda *_: nullcontext()
+    """Returns the context in which a session is split, so that its shares can follow.
+
+    The arguments are the session's id, and the id under which the other machine's side goes on, if it does.
+    """
 
     @property
     def may_push(self) -> bool:

@@ -104,5 +104,9 @@ class Split(Struct, frozen=True, omit_defaults=True):
     by: str
     """The id of the machine that made the split."""
     at: Milliseconds
+    number: int = 0
+    """The number of splits that the original session had before this one. Unlike `at`, it depends on no clock."""
+    turns: int = 0
+    """The number of turns that the new session began with."""
     goes_on: str = ""
     """The id of the session that the conversation goes on in, or empty if the user kept both alike."""

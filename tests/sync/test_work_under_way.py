@@ -5,7 +5,9 @@ from datetime import datetime
 
 import pytest
 
+from tests.support.crashes import just_before_the_push
 from tests.support.machines import snapshot
+from tests.support.shares import Shared, hours_later
 
 
 @pytest.fixture
@@ -163,14 +165,19 @@ def test_overtaken_turns_stay_out_of_the_session_while_the_log_cannot_be_rewritt
         session.begin_turn("slow")
         desktop.sync()
         go_on(laptop, session)
+        lock = laptop.session(session).locked()
+        there = lock.__enter__().begin_turn("impatient")
         laptop.sync()
         session.end_turn()
         for _ in range(2):
             desktop.sync()
         assert repository.prompts(session) == ["first", "second"] and entry(desktop, session)["code"] == "split-waiting"
         assert "Only on this machine: 1 turn" in desktop.run("status")
-    settle(repository, desktop, laptop)
-    assert conversations(laptop) == {"first": [], "(desktop) first": ["slow"]}
+    desktop.sync()
+    there.end_turn()
+    lock.__exit__(None, None, None)
+    settle(repository, laptop, desktop)
+    assert conversations(laptop) == {"first": ["impatient"], "(desktop) first": ["slow"]}
 
 
 def test_a_purge_takes_the_announcement_along(session, desktop, laptop, repository):
@@ -214,14 +221,12 @@ def test_resolving_where_the_stored_side_is_ends_it_everywhere(parted, desktop, 
         assert {each.session(id).title for id in each.archived} == (expected.keys() - {"first"} if keep else set())
 
 
-@pytest.mark.parametrize("is_uploaded", [False, True])
-def test_turns_that_the_conflict_copy_lacked_join_their_side(parted, desktop, laptop, repository, is_uploaded):
-    laptop.run("resolve", parted.id)
+@pytest.mark.parametrize("keep", [[], ["--keep", "mine"]])
+def test_turns_that_the_conflict_copy_lacked_join_their_side(parted, desktop, laptop, repository, keep):
+    laptop.run("resolve", parted.id, *keep)
     parted.turn("one more")
-    if is_uploaded:
-        with parted.locked():
-            desktop.sync(code=3)
     settle(repository, desktop, laptop)
+    assert desktop.archived == laptop.archived == set()
     for each in (desktop, laptop):
         moved = ["continue", "more", "the last word", "one more"]
         assert (
@@ -236,3 +241,142 @@ def test_a_backup_from_the_middle_of_a_turn_is_no_conflict(session, desktop, rep
     session.path.write_bytes(backup)
     assert "Received" in desktop.sync()
     assert conversations(desktop) == {"first": ["third", "fourth"]} and not snapshot(desktop.own / "displaced")
+
+
+def overtake(session, slow, impatient):
+    """Leaves the slow machine with a finished turn that it has not synced yet."""
+    with slow.session(session).locked() as log:
+        log.begin_turn("slow")
+        slow.sync()
+        go_on(impatient, session)
+        impatient.session(session).turn("impatient")
+        impatient.sync()
+        log.end_turn()
+
+
+def test_an_unsent_split_does_not_bring_a_purged_conversation_back(session, desktop, laptop, repository):
+    overtake(session, desktop, laptop)
+    desktop.run("hook", "before")
+    laptop.run("remove", session.id, "--purge", "--yes")
+    assert "split off a removed session were not sent" in desktop.sync()
+    assert not repository.holds("second") and conversations(desktop)["(desktop) first"] == ["slow"]
+
+
+@pytest.mark.parametrize("is_purged", [False, True])
+def test_a_settled_side_is_not_uploaded_again_while_it_is_locked(parted, desktop, laptop, repository, is_purged):
+    new = laptop.json("resolve", parted.id)["kept"][1]["id"]
+    if is_purged:
+        laptop.run("remove", new, "--purge", "--yes")
+    with parted.locked():
+        assert "become separate sessions" in desktop.sync()
+    settle(repository, desktop, laptop)
+    assert (new in laptop.states()) != is_purged
+    assert conversations(desktop)["(desktop) first"][-1] == "the last word"
+
+
+@pytest.mark.parametrize("is_a_race", [False, True])
+def test_of_two_opposite_choices_the_first_stands(parted, desktop, laptop, repository, is_a_race):
+    choice = ("resolve", parted.id, "--keep", "mine")
+    if is_a_race:
+        with just_before_the_push(lambda: laptop.spawn(*choice)):
+            said = desktop.run(*choice)
+    else:
+        laptop.run(*choice)
+        said = desktop.run(*choice)
+    assert "its choice stands" in said
+    settle(repository, desktop, laptop)
+    assert desktop.archived == laptop.archived and len(desktop.archived) == 1 and parted.id not in desktop.archived
+
+
+def test_a_side_is_not_archived_while_it_is_at_work(parted, laptop):
+    with laptop.session(parted).locked() as log:
+        log.begin_turn("running")
+        assert "still running" in laptop.run("resolve", parted.id, "--keep", "theirs", code=1)
+    assert len(laptop.sessions()) == 1
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_if_both_take_over_only_one_gives_way(session, desktop, laptop, repository, first):
+    with session.locked(), laptop.session(session).locked() as there:
+        session.begin_turn("desktop"), there.begin_turn("laptop")
+        for each in (desktop, laptop, desktop):
+            each.sync()
+        takeovers = {each: json.dumps(entry(each, session)["running"]["takeover"]) for each in (desktop, laptop)}
+        for each, takeover in takeovers.items():
+            each.run("hook", "go-on", session.id, takeover)
+        for each in (desktop, laptop, desktop):
+            each.sync()
+        session.end_turn(), there.end_turn()
+    settle(repository, *[desktop, laptop, desktop][first : first + 2])
+    assert sorted(conversations(laptop).values()) == [["desktop"], ["laptop"]] and laptop.session(session).prompts[2:]
+
+
+def test_a_session_can_be_taken_back_at_once(session, desktop, laptop, repository):
+    with laptop.session(session).locked() as there:
+        with session.locked():
+            session.begin_turn("slow")
+            desktop.sync()
+            go_on(laptop, session)
+            there.begin_turn("impatient")
+            laptop.sync()
+            session.end_turn()
+        desktop.run("hook", "before")
+        desktop.run("hook", "go-on", session.id, json.dumps(entry(desktop, session)["running"]["takeover"]))
+        with desktop.session(session).locked() as here:
+            here.begin_turn("back")
+            for each in (desktop, laptop, desktop):
+                each.sync()
+            assert [entry(each, session)["taken_over_by"] for each in (desktop, laptop)] == ["", "desktop"]
+            here.end_turn()
+        there.end_turn()
+    settle(repository, desktop, laptop)
+    assert laptop.session(session).prompts[2:] == ["back"]
+
+
+def test_a_takeover_that_no_turn_follows_has_no_effect(session, desktop, laptop, repository):
+    with session.locked():
+        session.begin_turn("slow")
+        desktop.sync()
+        go_on(laptop, session)
+        assert running(laptop, session)["host"] == "desktop"
+        session.end_turn()
+    settle(repository, desktop, laptop)
+    assert conversations(laptop) == {"first": ["slow"]}
+
+
+def test_a_later_split_is_reported_whatever_the_clocks_say(session, desktop, laptop, repository):
+    overtake(session, desktop, laptop)
+    with hours_later(2):
+        desktop.sync()
+    settle(repository, laptop, desktop)
+    overtake(session, laptop, desktop)
+    assert "laptop's side is now the separate session" in laptop.sync()
+
+
+def test_a_dry_run_and_a_sync_of_one_session_see_the_split(session, desktop, laptop, repository):
+    overtake(session, desktop, laptop)
+    said = desktop.sync("--dry-run")
+    assert "become separate sessions" in said and "resolve" not in said and len(desktop.sessions()) == 1
+    assert "Sent" in desktop.sync("--only", "firs") and "3 turns from desktop" in laptop.sync()
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_share_follows_the_side_that_goes_on(session, desktop, laptop, relay, computer, is_late):
+    owner = laptop if is_late else desktop
+    shared = Shared(owner, session, relay)
+    ada = shared.admit(computer("ada"))
+    if is_late:
+        with session.locked():
+            session.begin_turn("slow")
+            desktop.sync()
+            go_on(laptop, session)
+            session.end_turn()
+        desktop.sync()
+        laptop.session(session).turn("impatient")
+    else:
+        overtake(session, desktop, laptop)
+    owner.sync()
+    next(each for each in owner.sessions() if each.title == "first").turn("goes on")
+    owner.sync()
+    read = shared.by(ada, "read")
+    assert "impatient" in read and "goes on" in read and "slow" not in read

@@ -5,12 +5,14 @@ import random
 import re
 import signal
 import time
+import uuid
 from contextlib import ExitStack
 
 import pytest
 
 from tests.support.fake_model import FakeModel, Reply, call
 from tests.support.harness import converse
+from tests.support.logs import FULL_ACCESS
 from tests.support.servers import HttpServer, wait_until
 from tests.support.web import WebHost, obey
 
@@ -63,6 +65,7 @@ def test_a_short_turn_costs_one_push_and_any_other_at_most_three(session, deskto
 
 @pytest.mark.parametrize(("prompt", "waiting"), [("job: sleep 6", "job"), ("subagent: slow: 6", "subagent")])
 def test_background_work_is_announced_until_it_ends(session, desktop, repository, model, prompt, waiting):
+    session.set_permissions(*FULL_ACCESS)  # The harness's sandbox for shell commands does not work on every machine.
     with WebHost(desktop, model) as host:
         host.with_companion().prompt(session.id, prompt)
         wait_until(lambda: announced(repository, session) == {"desktop": waiting})
@@ -219,3 +222,32 @@ def test_no_conflict_arises_online_and_no_turn_is_lost(session, desktop, laptop,
             for seat in seats:
                 assert set(seat.computer.states().values()) == {"synced"}, mishap
                 assert expected[seat] <= set(re.findall(r"\w+-\d\.", seat.said())), mishap
+
+
+def test_another_command_does_not_count_as_sending_again(session, desktop, laptop, repository, model):
+    with WebHost(laptop, model) as host, session.locked():
+        host.with_companion()
+        session.begin_turn("long job")
+        desktop.sync()
+        with pytest.raises(AssertionError, match="still at work"):
+            host.prompt(session.id, "hello")
+        with pytest.raises(AssertionError, match="still at work"):
+            host.command(session.id, "/export")
+        host.command(session.id, "/export")
+        laptop.sync()
+        session.end_turn()
+        desktop.sync()
+    assert repository.prompts(session)[-1] == "long job"
+
+
+def test_a_prompt_for_a_subagent_is_announced(session, desktop, repository, model):
+    with WebHost(desktop, model) as host:
+        host.with_companion().prompt(session.id, "subagent: short")
+        child = wait_until(lambda: next((each for each in desktop.sessions() if each.id != session.id), None))
+        wait_until(lambda: child.prompts and repository.holds("subagent: short") and not announced(repository, session))
+        time.sleep(3)  # The subagent's report starts one more turn in the session.
+        ids = {"parentSessionId": session.id, "childSessionId": child.id, "requestId": str(uuid.uuid4())}
+        content = [{"type": "text", "text": "slow: 7"}]
+        host.call("subagents/prompt", **ids, mode="continuable", delivery="queue", content=content)
+        assert wait_until(lambda: announced(repository, session)) == {"desktop": "subagent"}
+        wait_until(lambda: not announced(repository, session))

@@ -6,6 +6,7 @@ from session_sync.engine.apply.keep_both import KeptSession, Resolution, cannot_
 from session_sync.engine.apply.repair import RepairResult, repair_log
 from session_sync.engine.observe.observer import Observer
 from session_sync.engine.plan.model import SessionObservation, SessionSkippedError
+from session_sync.engine.plan.shared_work import split_made_elsewhere
 from session_sync.engine.reconcile import reconcile_and_save
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
@@ -17,8 +18,7 @@ from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.machine.sidebar import archive_session, release_locks
 from session_sync.model.sync_state import KeptSide
-from session_sync.share.owner.decisions import shares_of, switch_to_other_side
-from session_sync.share.owner.source import follow_source
+from session_sync.share.owner.decisions import follow_split, prepare_for_split
 from session_sync.system.locks import LockHeldError
 
 
@@ -26,8 +26,8 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
     """Resolve the conflict or damage in the session that `text` names. `keep` is the side that the user prefers.
 
     For a conflict, return a list: the session as the repository has it, then each side that became a session of its
-    own. For a damaged log, return how it was repaired. For a log that was edited in place and still has the same turns,
-    return which version the next sync takes.
+    own. The list is empty if another machine has resolved the conflict already. For a damaged log, return how it was
+    repaired. For a log that was edited in place and still has the same turns, return which version the next sync takes.
     """
     machine.settings.require_enabled()
     with machine.repository(wait=15) as repository:
@@ -49,11 +49,11 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
                 # Save the chosen version among the user's decisions (`answers`), so that the next sync applies it.
                 selection.answers[session_id] = replace(selection.decisions_for(session_id), chosen=side)
             return side
-        shares = shares_of(machine.folders, {session_id}) if has_diverged or keep else []
-        for share_folder in shares:
-            # Resolving moves this machine's side to a session with a new id. A share can find that session afterwards
-            # only if it knows the latest turns, so the share is brought up to date first.
-            follow_source(machine, share_folder)
+        if split_made_elsewhere(observation):
+            return []
+        if keep is KeptSide.THEIRS and observation.work and not has_diverged:
+            raise _session_open_error(Code.BUSY)  # This machine's side would be archived while it is at work.
+        shares = prepare_for_split(machine, session_id) if has_diverged or keep else []
         try:
             if observation.damaged_log:
                 return repair_log(machine, snapshot.logs, planner_input, observation)
@@ -62,10 +62,8 @@ def resolve(machine: Machine, text: str, keep: KeptSide | None) -> list[KeptSess
             raise _session_open_error(reason_if_locked) from None
         except SessionSkippedError as refusal:
             raise cannot_resolve(_cause_of(refusal)) from None
-        for share_folder in shares:
-            if keep is KeptSide.THEIRS:
-                switch_to_other_side(share_folder, next(side.id for side in kept if side.goes_on))
-            follow_source(machine.reloaded(), share_folder)
+        other_side = next(side.id for side in kept if side.goes_on) if keep is KeptSide.THEIRS else ""
+        follow_split(machine.reloaded(), shares, other_side)
         return kept
 
 

@@ -17,6 +17,7 @@ from session_sync.engine.observe.compare import shared_rows
 from session_sync.engine.observe.conflicts import hash_side
 from session_sync.engine.plan.actions import Inbound, Receive, Retitle
 from session_sync.engine.plan.model import AutomaticSplit, LogPair, PlannerInput, SessionObservation, SessionPlan
+from session_sync.engine.plan.shared_work import split_made_elsewhere
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.harness.format.copying import Renaming, derived_id
@@ -243,8 +244,8 @@ class Resolution:
         side_hash = hash_side(diverged.read(diverged.diverges_at or 0, None))
         renaming, is_written = self._new_ids(sources, side_hash)
         new_id = renaming.new_ids[self._root.id]
-        if record := self._planner_input.repo_index.records.get(new_id):
-            title = record.title.text or title  # Another machine has made this split, and has titled the new session.
+        if (record := self._planner_input.repo_index.records.get(new_id)) and record.title.text:
+            title = record.title.text  # Another machine has made this split, and has titled the new session.
         elif not self._does_new_session_go_on:
             title = self._title_with_host(title, host)  # The host name tells the two sessions apart.
         if not is_written:
@@ -255,10 +256,10 @@ class Resolution:
         # An earlier try wrote the copy, so report the title that the copy really has.
         if is_written and (log := self._machine.logs.find(new_id)):
             title = log.summary.tail.facts.title
-        self._select_new_session(self._describe_split(new_id, host, side_hash), root, copy_name)
+        self._select_new_session(self._describe_split(new_id, host, side_hash, root.end.turns), root, copy_name)
         return KeptSession(new_id, host, root.end.turns, mask_secrets(title), self._does_new_session_go_on)
 
-    def _describe_split(self, new_id: str, host: str, side_hash: bytes) -> Split:
+    def _describe_split(self, new_id: str, host: str, side_hash: bytes, turns: int) -> Split:
         """Return the note that tells every machine that the side from `host` has become the session `new_id`."""
         preferred_id = new_id if self._does_new_session_go_on else self._root.id
         return Split(
@@ -270,6 +271,8 @@ class Resolution:
             other_host=self._stored_host,
             by=self._machine.id,
             at=clock.now_ms(),
+            number=len(self._observation.splits),
+            turns=turns,
             goes_on=preferred_id if self._keep else "",
         )
 
@@ -302,8 +305,11 @@ class Resolution:
             answers = replace(selection.decisions_for(session_id), takeover=None)
             if selection.record_of(session_id).state.is_stored:
                 # If another machine has published the new session, what the user has done with it there stands.
+                # Only turns that the user could not see there bring it back from the archive.
                 is_new = new_id not in self._planner_input.repo_index.records
-                if is_new:
+                settled = split_made_elsewhere(self._observation)
+                has_unseen_turns = settled and summary.end.turns > settled.turns
+                if is_new or (has_unseen_turns and selection.record_of(new_id).state is RecordState.ARCHIVED):
                     created_at = summary.header.created_at
                     selection.decide(new_id, RecordState.SELECTED, self._machine.id, clock.now_ms(), created_at)
                 selection.answers[new_id] = UserDecisions(

@@ -123,6 +123,29 @@ def unselect_forks_of_removed(machine: Machine, selection: Selection) -> None:
         machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, tr("To send one, add it by its id.")))
 
 
+def unselect_splits_of_removed(machine: Machine, selection: Selection) -> None:
+    """Unselect each unsent session that a split has made of a session that has been removed since.
+
+    Such a session has the removed one's turns, and the machine that removed it could not know of the split.
+    """
+    orphans = [
+        session_id
+        for session_id, decisions in selection.answers.items()
+        if decisions.split
+        and session_id in selection.unsent
+        and not selection.record_of(decisions.split.original).state.is_stored
+    ]
+    for session_id in orphans:
+        selection.put(session_id, UNSELECTED)
+        del selection.answers[session_id]
+    if orphans:
+        message = tr(
+            "Sessions that were split off a removed session were not sent: {sessions}.",
+            sessions=comma_separated(orphans),
+        )
+        machine.warn(Diagnostic(Code.ADD_LEFT_BEHIND, message, tr("To send one, add it by its id.")))
+
+
 def _removed_or_archived_ids(selection: Selection) -> set[str]:
     return selection.records.keys() - selection.ids(RecordState.SELECTED)
 

@@ -261,12 +261,14 @@ class _SessionPlanner:
 
         The split is made once the work here has ended, and the session is then planned again. If that plan still has
         the split, it could not be made. A diverged session is then an ordinary conflict, so that its side is uploaded.
+        A side that another machine has split off already is not uploaded again.
         """
         if not (split := self._shared_work and self._shared_work.split()):
             return False
         if not self._observation.work:
             self._plan.split = split
-            if any(pair.has_diverged for pair in self._observation.logs):
+            has_diverged = any(pair.has_diverged for pair in self._observation.logs)
+            if has_diverged and not split_made_elsewhere(self._observation):
                 return False
         self._set_status(SessionStatus(SyncState.WAITING, Code.SPLIT_WAITING, split.other_host))
         return True
@@ -343,7 +345,7 @@ class _SessionPlanner:
         if allowed - self._observation.allowed:
             self._plan.outbound.append(Allow(allowed))
         # If this session was made from a conflict copy, the copy is deleted along with the send that makes it needless.
-        if self._user_decisions.replaces and self._has_unsent_side():
+        if self._user_decisions.replaces and (self._has_unsent_side() or self._sync_base.state == SyncState.SYNCED):
             self._plan.outbound.append(DropCopy(*self._user_decisions.replaces))
         if self._user_decisions.split and self._is_record_unsent:
             self._plan.outbound.append(NoteSplit(self._user_decisions.split))

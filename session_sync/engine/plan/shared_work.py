@@ -25,21 +25,27 @@ class SharedWork:
         self._others = dict(planner_input.repo_index.machines)
         own_record = self._others.pop(self._machine_id, None)
         self._announced = MachineWork.of(own_record).running.get(observation.id)
+        split = newest_split(planner_input, observation)
+        if self._announced and split and split.by == self._machine_id and split.at >= self._announced.started:
+            self._announced = None  # That work has been split off, so any work here now is new.
         self._published_takeover = MachineWork.of(own_record).takeovers.get(observation.id)
         self._decided_takeover = planner_input.selection.decisions_for(observation.id).takeover
         self._has_own_turns = any(pair.has_own_turns for pair in observation.logs)
         self._has_diverged = any(pair.has_diverged for pair in observation.logs)
 
     def decision_to_keep(self) -> Takeover | None:
-        """Return the user's decision to take the session over, until both sides share the turn that follows it."""
+        """Return the user's decision to take the session over, until both sides share the turn that follows it.
+
+        If no turn has followed it, the decision ends with the work that it was about.
+        """
         decided = self._decided_takeover
-        return decided if decided and self._root.shared_turns <= decided.after else None
+        if not decided or self._root.shared_turns > decided.after:
+            return None
+        return decided if self._has_gone_on or decided in self._announced_work() else None
 
     def takeover(self) -> Takeover | None:
         """Return the takeover that this machine's record should have. It lasts as long as the overtaken work."""
-        announced_work = [Takeover.of(machine_id, entry) for machine_id, _, entry in self._others_announcements()]
-        candidates = (self._decided_takeover, self._published_takeover)
-        return next((takeover for takeover in candidates if takeover in announced_work), None)
+        return None if self.taken_over() else self._own_takeover()
 
     def running_elsewhere(self) -> RunningElsewhere | None:
         """Return the newest work on another machine that a prompt here would compete with."""
@@ -57,7 +63,7 @@ class SharedWork:
         """Return which machine has gone on without the work that is under way here, or that was and is not stored."""
         taken_over = self._published_taken_over() or self._previous.taken_over
         is_current = taken_over and taken_over.after == self._root.shared_turns
-        return taken_over if is_current and (self._observation.work or self._has_own_turns) else None
+        return taken_over if is_current and self._has_gone_on else None
 
     def split(self) -> AutomaticSplit | None:
         """Return how this machine's turns are to become a session of their own, if that needs no word from the user."""
@@ -103,12 +109,28 @@ class SharedWork:
             return AutomaticSplit(SplitReason.INTERRUPTED, running.host, KeptSide.THEIRS)
         return None
 
+    @property
+    def _has_gone_on(self) -> bool:
+        return bool(self._observation.work) or self._has_own_turns
+
+    def _own_takeover(self) -> Takeover | None:
+        """Return this machine's takeover of work that is still announced, once a turn has followed it."""
+        published = self._published_takeover
+        candidates = [self._decided_takeover] if self._has_gone_on else []
+        if published and self._root.shared_turns > published.after:
+            candidates.append(published)
+        return next((takeover for takeover in candidates if takeover in self._announced_work()), None)
+
+    def _announced_work(self) -> list[Takeover]:
+        """Return the takeover that would overtake each other machine's work."""
+        return [Takeover.of(machine_id, entry) for machine_id, _, entry in self._others_announcements()]
+
     def _published_taken_over(self) -> TakenOver | None:
         """Find the takeover of this machine's announced work in the other machines' records."""
         if not self._announced:
             return None
         of_own_work = Takeover.of(self._machine_id, self._announced)
-        own_takeover = self.takeover()
+        own_takeover = self._own_takeover()
         for machine_id, record in self._others.items():
             # If two machines have taken over from each other, both let the one with the lower id go on.
             is_outranked = own_takeover and own_takeover.machine == machine_id and self._machine_id < machine_id
@@ -132,7 +154,7 @@ def newest_split(planner_input: PlannerInput, observation: SessionObservation) -
     """Return the session's latest split, whether it is in the repository or was made here and is still to be sent."""
     unsent = [decisions.split for decisions in planner_input.selection.answers.values() if decisions.split]
     splits = [*observation.splits, *(split for split in unsent if split.original == observation.id)]
-    return max(splits, key=lambda split: split.at, default=None)
+    return max(splits, key=lambda split: (split.number, split.at), default=None)
 
 
 def own_work(planner_input: PlannerInput, sessions: list[SessionPlan]) -> MachineWork:

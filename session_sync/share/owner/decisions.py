@@ -15,7 +15,7 @@ from session_sync.share.owner.lookup import find_viewer
 from session_sync.share.owner.previews import check_terms, refuse_if_stopped, terms_of
 from session_sync.share.owner.published_state import PublishedState, owners_cache
 from session_sync.share.owner.serve import WAIT_FOR_OTHER_RUN_SECONDS, serve
-from session_sync.share.owner.source import outgoing_for, source_of
+from session_sync.share.owner.source import follow_source, outgoing_for, source_of
 from session_sync.share.owner.status import ServeResult, save_serve_result
 from session_sync.share.wire.messages import Admission
 
@@ -143,3 +143,22 @@ def switch_to_other_side(share_folder: ShareFolder, session_id: str) -> None:
         share.session = session_id
         share.last_turn_at = 0
         share.deleted = ()
+
+
+def prepare_for_split(machine: Machine, session_id: str) -> list[ShareFolder]:
+    """Bring the session's shares up to date, and return them.
+
+    A split moves this machine's side to a new id. A share can find that side only if it knows the latest turns.
+    """
+    shares = shares_of(machine.folders, {session_id})
+    for share_folder in shares:
+        follow_source(machine, share_folder)
+    return shares
+
+
+def follow_split(machine: Machine, shares: list[ShareFolder], other_side: str) -> None:
+    """Point the shares at the session `other_side` or, if that is empty, at wherever this machine's side is now."""
+    for share_folder in shares:
+        if other_side:
+            switch_to_other_side(share_folder, other_side)
+        follow_source(machine, share_folder)

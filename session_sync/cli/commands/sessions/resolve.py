@@ -23,6 +23,8 @@ from session_sync.model.sync_state import KeptSide
 from session_sync.share.authority import live_shares
 from session_sync.text import formatting
 
+_RESOLVED_ELSEWHERE = tr("Another machine has resolved this conflict first, and its choice stands.")
+
 
 @command
 def resolve(
@@ -49,6 +51,8 @@ def resolve(
         result, _ = sync_after_change(context, [choice], version=outcome)
     elif isinstance(outcome, RepairResult):
         result, _ = sync_after_change(context, _repair_lines(outcome), salvaged=outcome)
+    elif not outcome:
+        result, _ = sync_after_change(context, [_RESOLVED_ELSEWHERE], kept=[])
     else:
         result = _sync_kept_sides(context, machine, outcome, keep)
     return result
@@ -87,6 +91,9 @@ def _sync_kept_sides(
     # After a failed sync both sides stay unarchived, because one of them may still be unsent.
     if not preferred_side or not report or report.error:
         return result
+    if any(machine.load_selection().record_of(side.id).state.is_archived for side in sides if side.goes_on):
+        # The other machine has just archived the side that the user prefers here. One side has to stay.
+        return replace(result, blocks=[*result.blocks, _RESOLVED_ELSEWHERE])
     other_side, is_archived = archive_losing_side(machine, sides)
     if is_archived:
         # Sync again, to send the archive mark to the other machines.

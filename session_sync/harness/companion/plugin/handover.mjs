@@ -55,8 +55,8 @@ export class Handover {
    */
   #callsInProgress = new Set()
   /**
-   * By session, the key of the refusal that the user was last given. Each refusal stops only one call.
-   * @type {Map<string, string>}
+   * By session, the refusal that the user was last given, and the kinds of call that it has stopped.
+   * @type {Map<string, {key: string, kinds: Set<string>}>}
    */
   #lastRefusals = new Map()
   /**
@@ -128,8 +128,7 @@ export class Handover {
       const sessionId = namedId && rootSessionOf(ctx, namedId)
       if (!sessionId || !this.#program.isSelected(sessionId)) return dispatch(endpoint, payload, ...otherArgs)
       const refusal = await this.#refusalAfterCheck(sessionId, endpoint)
-      if (refusal && this.#lastRefusals.get(sessionId) !== refusal.key) {
-        this.#lastRefusals.set(sessionId, refusal.key)
+      if (refusal && !this.#isSentAgain(sessionId, refusal, kindOf(endpoint, payload?.args ?? {}))) {
         // A call that is refused here leaves no row in the log, and the page puts its text back into the editor.
         const message = inLanguage(refusal.message, this.language)
         return { ok: false, error: { code: 'session-sync/behind', message, details: {} } }
@@ -143,6 +142,20 @@ export class Handover {
         this.#callsInProgress.delete(call)
       }
     })
+  }
+
+  /**
+   * Return whether this refusal has stopped a call of this kind before, and note that it now has.
+   * @param {string} sessionId
+   * @param {Python.Refusal} refusal
+   * @param {string} kind
+   */
+  #isSentAgain(sessionId, { key }, kind) {
+    const last = this.#lastRefusals.get(sessionId)
+    const kinds = last?.key === key ? last.kinds : new Set()
+    const isSentAgain = kinds.has(kind)
+    this.#lastRefusals.set(sessionId, { key, kinds: kinds.add(kind) })
+    return isSentAgain
   }
 
   /**
@@ -186,4 +199,13 @@ function sessionNamedIn(gateway, endpoint, { agentId, request, eventId, outcome 
   if (request?.action?.kind === 'remove') return undefined
   if (!CALLS_THAT_RUN_THE_AGENT.has(endpoint) && !CALLS_THAT_ONLY_WAIT.has(endpoint)) return undefined
   return agentId ?? request?.sessionId ?? request?.parentSessionId
+}
+
+/**
+ * Return what has to be the same for a call to count as being sent again. Each slash command is a kind of its own.
+ * @param {string} endpoint
+ * @param {Harness.CallArguments} args
+ */
+function kindOf(endpoint, { line = '' }) {
+  return `${endpoint} ${line.trim().split(/\s/)[0]}`
 }

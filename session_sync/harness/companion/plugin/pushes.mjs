@@ -1,5 +1,5 @@
 // Starts a sync when a session has changed, and when work in it has lasted long enough to tell other machines.
-import { hasBackgroundWork, hasRunningJob } from './activity.mjs'
+import { hasBackgroundWork, hasRunningJob, rootSessionOf } from './activity.mjs'
 
 /**
  * @typedef {object} Turn What is known about a session's running turn.
@@ -48,8 +48,9 @@ export class Pushes {
   afterChanges(ctx) {
     this.#ctx = ctx
     ctx.on('session/event', (session, event) => {
-      if (session.header.origin === 'subagent') return
-      if (event.type === 'turn/start') this.#beginTurn(ctx, session)
+      if (session.header.origin === 'subagent') {
+        if (event.type === 'turn/start') this.#beginSubagentTurn(ctx, session)
+      } else if (event.type === 'turn/start') this.#beginTurn(ctx, session)
       else if (event.type === 'turn/end') this.#endTurn(ctx, session)
       else if (this.#turns.has(session.id)) this.#trackWaits(ctx, session, event)
       else if (this.#program.config.pushAfter?.includes(event.type)) this.#flushAndPush(ctx, session)
@@ -92,6 +93,19 @@ export class Pushes {
   #beginTurn(ctx, session) {
     const timer = setTimeout(() => this.#announce(ctx, session), ANNOUNCE_AFTER_MS).unref()
     this.#turns.set(session.id, { pushes: 0, waits: new Set(), wasWaiting: false, timer })
+  }
+
+  /**
+   * Treat a subagent's turn as background work if its session is idle, as when the user has prompted the subagent.
+   * @param {Harness.Context} ctx
+   * @param {Harness.Session} subagent
+   */
+  #beginSubagentTurn(ctx, subagent) {
+    const sessionId = rootSessionOf(ctx, subagent.id)
+    if (this.#turns.has(sessionId) || this.#inBackground.has(sessionId) || !this.#program.isSelected(sessionId)) return
+    this.#inBackground.set(sessionId, Date.now())
+    const pushIfStillAtWork = () => this.#inBackground.has(sessionId) && this.#program.push()
+    setTimeout(() => ctx.sessions.flush(subagent).then(pushIfStillAtWork, pushIfStillAtWork), ANNOUNCE_AFTER_MS).unref()
   }
 
   /**

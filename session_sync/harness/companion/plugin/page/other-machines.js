@@ -1,6 +1,6 @@
 // Says what another computer is doing in a session, and what became of work that two computers did at once.
 
-const SPLIT_SHOWN_FOR_MS = 24 * 3600_000
+const SPLIT_SHOWN_FOR_MS = 30 * 24 * 3600_000
 const DISMISSED_SPLITS_KEY = 'session-sync.dismissed-splits'
 const MAX_DISMISSED_SPLITS = 50
 
