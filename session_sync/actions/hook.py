@@ -39,7 +39,7 @@ def after_a_change(folders: Folders, alarm: Callable[[SyncResult], str]) -> None
     with suppress(BusyError):
         nobody_gets_the_report = not Settings.load(folders).on_problem
         # With `is_unread`, a warning that is given only once is saved for a later sync, whose report somebody sees.
-        options = SyncOptions(is_unread=nobody_gets_the_report, queues=True)
+        options = SyncOptions(is_unread=nobody_gets_the_report, queues=True, is_hook=True)
         # `silently` shows no progress, and `is_watched=False` says that no person reads the output.
         sync(folders, silently, options, alarm, is_watched=False)
 
@@ -49,7 +49,7 @@ def before_a_prompt(folders: Folders) -> PromptCheck:
 
     This sync only receives, so the result also tells the companion whether anything is waiting to be sent.
     """
-    options = SyncOptions(pull_only=True, is_unread=True)  # No person sees this sync's report.
+    options = SyncOptions(pull_only=True, is_unread=True, is_hook=True)  # No person sees this sync's report.
     report = sync(folders, silently, options, lambda _: "", is_watched=False, wait=_WAIT_FOR_OTHER_RUN_SECONDS).report
     # A session that is `leaving` has a removal that is still to be sent.
     has_unsent = any(view.state == SyncState.AHEAD or view.leaving for view in report.unsettled)

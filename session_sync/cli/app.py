@@ -30,6 +30,7 @@ _TASKS = {
         "remove": ("sessions", "Stop syncing sessions. Local copies stay."),
         "unfollow": ("sessions", "End a rule that adds new sessions by itself."),
         "sync": ("sessions", "Send and receive new turns."),
+        "continue": ("sessions", "Bring a session's unfinished work into this checkout."),
         "status": ("sessions", "Show the state of each synced session and share."),
     },
     "Find, read and share": {

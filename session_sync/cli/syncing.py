@@ -17,8 +17,13 @@ _WAIT_FOR_THE_COMPANION_SECONDS = 30
 _CHANGE_IS_RECORDED = tr("The change is recorded, and goes with the next sync.")
 
 
-def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[str] = ()) -> Result:
-    """Run one sync and return its result. If `require` names sessions, only they decide the exit code."""
+def run_sync(
+    context: CommandContext, options: SyncOptions, require: Sequence[str] = (), *, tells_differences: bool = True
+) -> Result:
+    """Run one sync and return its result. If `require` names sessions, only they decide the exit code.
+
+    Without `tells_differences`, the result leaves out how checkouts differ, because the caller deals with that.
+    """
     context.reports_health = True  # This turns off the general warning of a stalled sync.
     try:
         wait = _lock_wait_seconds(context, default=0)
@@ -30,7 +35,7 @@ def run_sync(context: CommandContext, options: SyncOptions, require: Sequence[st
         # Another sync is running. That is normal when the timer fires during a long sync, so `is_news=False` keeps
         # `--quiet` from printing the error. With `--require`, the caller needs an answer, so the error is printed.
         return replace(error_result(busy), is_news=bool(require))
-    result = describe_sync(synced, dry_run=options.dry_run)
+    result = describe_sync(synced, dry_run=options.dry_run, tells_differences=tells_differences)
     if not require or synced.report.error:
         # With `--require`, `--quiet` prints a failure even if an earlier sync has already reported it.
         return replace(result, is_news=result.is_news or bool(require))
@@ -44,6 +49,7 @@ def run_hook(context: CommandContext, when: str, *operands: str) -> Result:
 
     If `when` is "before", a prompt is about to run, and the sync only receives. If it is "after", a session has
     changed, and a full sync runs. "go-on" only records a takeover. Its `operands` are a session id and the takeover.
+    "files" compares a session's checkout again. Its `operands` are a session id, and "take" before a prompt.
     """
     from session_sync.actions.hook import after_a_change, before_a_prompt, record_takeover
 
@@ -52,6 +58,10 @@ def run_hook(context: CommandContext, when: str, *operands: str) -> Result:
         return Result(before_a_prompt(context.folders))
     if when == "go-on":
         record_takeover(context.folders, *operands)
+    elif when == "files":
+        from session_sync.actions.sessions.continuing import check_files
+
+        check_files(context.folders, operands[0], may_take="take" in operands[1:])
     else:
         after_a_change(context.folders, _problem_message)
     return Result({})
@@ -92,7 +102,7 @@ def sync_after_change(
         # Another sync is running, so ours is skipped. The companion still has to learn of the change, as above.
         sync_after_change(context, lead, no_sync=True)
         raise BusyError(busy.code, busy.message, _CHANGE_IS_RECORDED) from None
-    result = describe_sync(synced, dry_run=False, lead=lead, about=about, **data)
+    result = describe_sync(synced, dry_run=False, lead=lead, about=about, tells_differences=True, **data)
     errors = list(result.errors)
     if synced.report.error:
         errors.append(_CHANGE_IS_RECORDED)

@@ -17,6 +17,7 @@ from session_sync.local.state import State
 from session_sync.machine.lookup import find_among
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import record_mark_changes
+from session_sync.machine.rule_scope import RuleScope
 from session_sync.machine.sidebar import release_locks
 from session_sync.repo.snapshot import Snapshot
 
@@ -53,7 +54,7 @@ def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: S
         # A sync that is limited to named sessions (`options.only`) selects no others.
         if selection.rules and not options.only and not lacks_workspace_list:
             # `picked` has the newly selected ids. `watched` has the file stamps that show when there may be more.
-            picked, watched = select_in_folders(machine, selections, selection, selection.rules)
+            picked, watched = select_in_folders(machine, selections, selection, RuleScope.of(selection))
             if picked:
                 record_mark_changes(machine, state, selection)  # The newly selected sessions may be pinned.
     # None stands for all sessions.

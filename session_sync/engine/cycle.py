@@ -8,12 +8,14 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.checkout.describing import Activity
 from session_sync.engine.apply.automatic_splits import make_automatic_splits
 from session_sync.engine.apply.delivery import DraftPusher, next_refusal, status_for_refusal
 from session_sync.engine.apply.old_imports import lower_permissions
 from session_sync.engine.apply.receive import Receiver, ReceiveResult
 from session_sync.engine.apply.send import Sender, new_transfer
 from session_sync.engine.attempt import Attempt, begin_attempt, release_and_replan
+from session_sync.engine.checkouts import CheckoutSync, carrying_warnings
 from session_sync.engine.outcome import CycleOutcome, record_outcome, update_sync_bases
 from session_sync.engine.plan.model import SessionPlan, SessionStatus
 from session_sync.engine.public_remote import is_unexpectedly_public, refuse_relay
@@ -36,6 +38,7 @@ from session_sync.machine.marks import mark_requests
 from session_sync.machine.same_home import reconcile_home
 from session_sync.machine.sidebar import update_sidebar, workspaces_to_create
 from session_sync.model.sync_state import SyncState
+from session_sync.repo.checkouts import DRAFT_ID, CheckoutDraft
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
 from session_sync.system import clock
@@ -74,6 +77,7 @@ class Cycle:
         self._branch = repository.branch
         self._options = options
         self._events: list[SyncEvent] = []
+        self._refused_activities: dict[str, Activity] = {}
         self._state = machine.load_state()
         finish_moves(machine.home)
         # This raises an error if the harness home is not the one that the saved state describes.
@@ -116,7 +120,7 @@ class Cycle:
         # tip, and because an unfinished purge has to be tried again.
         if is_truncating or outcome.selection.purge is not None:
             return report, None
-        return report, replace(outcome, truncation_due=next_cleanup(machine, state))
+        return report, replace(outcome, truncation_due=next_cleanup(machine, state), checkouts=state.checkouts.stamps)
 
     def _build_report(self, selection: Selection, only: set[str] | None) -> SyncReport:
         """Return the report of the events so far, and of the sessions that are not up to date.
@@ -134,7 +138,8 @@ class Cycle:
             replace(event, label=labels.of(event.id), new_label=labels.of(event.split.new) if event.split else "")
             for event in self._events
         ]
-        return SyncReport(len(sessions), events, unsettled_views(machine, sessions), list(machine.warnings.values()))
+        warnings = [*machine.warnings.values(), *carrying_warnings(machine, self._state.checkouts)]
+        return SyncReport(len(sessions), events, unsettled_views(machine, sessions), warnings)
 
     def _attempt_until_done(self, is_fetched: bool) -> CycleOutcome:
         """Plan and apply the sync, starting over whenever another machine pushes first.
@@ -175,10 +180,15 @@ class Cycle:
         is_public, push_error = self._check_disclosure(attempt)
         previous_bases = dict(state.sessions)
         may_push = not (self._options.pull_only or push_error)
+        checkouts = CheckoutSync(
+            machine, state, attempt.selection, attempt.snapshot, checks_all=self._options.checks_all_checkouts
+        )
+        sends_checkouts = may_push and not (self._options.dry_run or is_public)
+        checkout_draft = self._draft_checkouts(attempt, checkouts) if sends_checkouts else None
         # Each `_apply` call receives one session at once, but only drafts what is to be sent.
         results = []
         for result in in_parallel(
-            lambda plan: self._apply(attempt, plan, previous_bases.get(plan.id), is_public, may_push), plans
+            lambda plan: self._apply(attempt, plan, checkouts, previous_bases.get(plan.id), is_public, may_push), plans
         ):
             results.append(result)
             self._events += result.received.events
@@ -195,14 +205,35 @@ class Cycle:
             if push_error:
                 raise push_error
             if may_push:
-                pusher.run([result.draft for result in results if result.draft])
+                drafts = [checkout_draft, *(result.draft for result in results)]
+                pusher.run([draft for draft in drafts if draft])
         except (UserError, StaleBranchError):
             record_outcome(machine, state, attempt, pusher.after, failures | self._record_push(pusher, results))
+            self._finish_checkouts(attempt, checkouts, pusher, is_pushed=False)
             raise
         outcome = record_outcome(machine, state, attempt, pusher.after, failures | self._record_push(pusher, results))
+        self._finish_checkouts(attempt, checkouts, pusher, is_pushed=not checkout_draft or DRAFT_ID in pusher.sent)
+        if DRAFT_ID in pusher.refused:
+            # The second round sends the states without the files.
+            self._refused_activities = checkouts.activities
+            outcome = replace(outcome, stamps=None, has_more_to_do=True)
         # If the harness's sidebar could not be updated, the next run must not be idle, so that it tries again. An
         # outcome without file stamps keeps the idle cache from being saved.
         return outcome if is_sidebar_current else replace(outcome, stamps=None)
+
+    def _draft_checkouts(self, attempt: Attempt, checkouts: CheckoutSync) -> CheckoutDraft | None:
+        refusal = self._state.refusals.get(DRAFT_ID)
+        plans = [plan for plan in attempt.plan.sessions if not self._active_refusal(plan)]
+        draft = checkouts.draft(
+            plans, self._refused_activities, is_refused=bool(refusal and time.time() < refusal.until)
+        )
+        return None if draft and not attempt.snapshot.seal and self._is_public else draft
+
+    def _finish_checkouts(
+        self, attempt: Attempt, checkouts: CheckoutSync, pusher: DraftPusher, *, is_pushed: bool
+    ) -> None:
+        if checkouts.finish(pusher.after, attempt.plan.sessions, is_pushed=is_pushed):
+            self._machine.save_state(self._state)
 
     def _check_disclosure(self, attempt: Attempt) -> tuple[bool, UserError | None]:
         """Check whether other people could read what the plan sends, and return `(is_public, error)`.
@@ -247,7 +278,13 @@ class Cycle:
         return is_unexpectedly_public(self._machine, self._branch)
 
     def _apply(
-        self, attempt: Attempt, plan: SessionPlan, previous_base: SyncBase | None, is_public: bool, may_push: bool
+        self,
+        attempt: Attempt,
+        plan: SessionPlan,
+        checkouts: CheckoutSync,
+        previous_base: SyncBase | None,
+        is_public: bool,
+        may_push: bool,
     ) -> _AppliedPlan:
         """Write one session's incoming changes to the harness home, and draft its outgoing changes.
 
@@ -256,7 +293,7 @@ class Cycle:
         session is returned as a status in the result.
         """
         machine, snapshot, dry_run = self._machine, attempt.snapshot, self._options.dry_run
-        receiver = Receiver(machine, snapshot, attempt.planner_input, plan)
+        receiver = Receiver(machine, snapshot, attempt.planner_input, plan, comparer=checkouts.comparer)
         if dry_run and plan.split and plan.sync_base:
             plan.sync_base.sides = ()  # The real run would split the session, and leave no conflict.
             to_be_split = SessionStatus(SyncState.WAITING, Code.SPLIT_WAITING, plan.split.other_host)
@@ -268,7 +305,7 @@ class Cycle:
             refusal = self._active_refusal(plan)
             if refusal or not may_push:
                 return _AppliedPlan(plan, receiver.result, failure=refusal)
-            sender = Sender(machine, snapshot, plan, dry_run=dry_run)
+            sender = Sender(machine, snapshot, plan, checkouts.status_of(plan.observation.folder), dry_run=dry_run)
             sender.run(previous_base)
         except Exception as error:
             return _AppliedPlan(plan, receiver.result, failure=status_for_error(error))
@@ -341,9 +378,12 @@ class Cycle:
             session_id: next_refusal(state.refusals.get(session_id), cause)
             for session_id, cause in pusher.refused.items()
         }
-        # An earlier refusal lasts until the session has been sent.
+        # An earlier refusal lasts until the session has been sent. While carried files are refused, the checkouts'
+        # draft is sent without them, which proves nothing.
         old_refusals = {
-            session_id: refusal for session_id, refusal in state.refusals.items() if session_id not in pusher.sent
+            draft_id: refusal
+            for draft_id, refusal in state.refusals.items()
+            if draft_id not in pusher.sent or (draft_id == DRAFT_ID and time.time() < refusal.until)
         }
         state.refusals = old_refusals | new_refusals
         return {session_id: status_for_refusal(refusal) for session_id, refusal in new_refusals.items()}

@@ -37,6 +37,8 @@ class IdleCache(Struct, frozen=True):
     """The time at which the git history is next truncated, or None if no truncation is scheduled."""
     report: SyncReport
     """The report that an idle run returns."""
+    checkouts: list[tuple[str, str]] = []
+    """The root and the stamp of each watched checkout."""
 
 
 class IdleCheck(Struct, frozen=True):
@@ -50,7 +52,7 @@ class IdleCheck(Struct, frozen=True):
     """The paths of the changed files, or None if the state file has changed, so that the list cannot be relied on."""
 
 
-def check_idle_cache(folders: Folders) -> IdleCheck | None:
+def check_idle_cache(folders: Folders, *, checks_checkouts: bool) -> IdleCheck | None:
     """Compare the idle cache with this machine's files.
 
     Return None if there is no cache, if the settings or the environment variables have changed, or if this release
@@ -66,13 +68,24 @@ def check_idle_cache(folders: Folders) -> IdleCheck | None:
     is_truncation_due = (idle_cache.truncation_due or float("inf")) <= time.time()
     # A workspace that has appeared or vanished can change a session's state.
     has_workspace_changed = any(os.path.isdir(path) != existed for path, existed in idle_cache.workspaces.items())
+    has_changed = touched or is_truncation_due or has_workspace_changed
     return IdleCheck(
         idle_cache,
-        is_machine_unchanged=not (touched or is_truncation_due or has_workspace_changed),
+        is_machine_unchanged=not (has_changed or (checks_checkouts and _has_a_checkout_changed(idle_cache))),
         # `touched` lets the cycle skip checking each session's files. If the state file has changed, it may name files
         # that the cache does not watch, so None makes the cycle check them all.
         touched=None if str(folders.state_file) in touched else touched,
     )
+
+
+def _has_a_checkout_changed(idle_cache: IdleCache) -> bool:
+    if not idle_cache.checkouts:
+        return False
+    from session_sync.checkout.status import checkout_stamp
+    from session_sync.system.threads import in_parallel
+
+    roots, stamps = zip(*idle_cache.checkouts, strict=True)
+    return tuple(in_parallel(checkout_stamp, roots)) != stamps
 
 
 def stamp_input_files(machine: "Machine") -> dict[str, str]:
@@ -111,6 +124,7 @@ def save_idle_cache(
         stamps=stamps | outcome.stamps,
         workspaces=outcome.workspaces,
         truncation_due=outcome.truncation_due,
+        checkouts=outcome.checkouts,
         report=replace(report, events=[], warnings=lasting_warnings),
     )
     cache.save(_cache_file(folders), idle_cache)

@@ -47,6 +47,8 @@ class CycleOutcome(Struct, frozen=True):
     """
     workspaces: dict[str, bool] = {}
     """Whether each workspace's folder exists. This too must stay the same for a run to be skipped."""
+    checkouts: list[tuple[str, str]] = []
+    """The root and the stamp of each watched checkout. These too must stay the same."""
     only: set[str] | None = None
     """The ids of the sessions to which the sync was limited, or None for all sessions."""
     truncation_due: float | None = None
@@ -110,6 +112,8 @@ def _idle_outcome(state: State, attempt: Attempt, tip: ObjectID | None, selectio
     stamps = {path: stamp for sync_base in state.sessions.values() for path, stamp in sync_base.watched.items()}
     stamps |= attempt.watched | workspaces.watched
     folders = {sync_base.folder for sync_base in state.sessions.values()} | workspaces.absent
+    if any(sync_base.state == SyncState.PENDING for sync_base in state.sessions.values()):
+        folders |= workspaces.titles.keys()  # A session for which two folders fit can arrive once one is gone.
     return CycleOutcome(tip, selection, stamps, {folder: os.path.isdir(folder) for folder in folders})
 
 

@@ -7,7 +7,7 @@ from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.i18n.commands import own_command, then
 from session_sync.i18n.messages import tr, tr_plural
 from session_sync.local.selection import Selection, Selections
-from session_sync.local.state import State
+from session_sync.local.state import KnownCheckouts, State
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import record_mark_changes
 from session_sync.machine.same_home import reconcile_home
@@ -71,6 +71,7 @@ def _adapt_state(
     if is_other_repository:
         # Forget the sync bases, the links from folders to workspaces, the unreported receives and the refused pushes.
         state.sessions, state.links, state.unrecorded, state.refusals = {}, {}, {}, {}
+        state.checkouts = KnownCheckouts()
     if state.remote != machine.target or has_switched:
         # The last write is used to detect a rollback, which makes sense only within one remote.
         state.last_write = None

@@ -1,10 +1,12 @@
-"""Decides in which sessions the companion refuses a prompt once, because running it would split the session."""
+"""Decides in which sessions the companion refuses a prompt once, because the session would split or lacks its files."""
 
 from msgspec import Struct
 
+from session_sync.engine.file_notes import awaited_difference
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.i18n.messages import Text, tr
+from session_sync.local.selection import Selection
 from session_sync.model.sync_state import SyncState
 from session_sync.model.work import Takeover
 
@@ -19,7 +21,7 @@ class Refusal(Struct, frozen=True):
     """The decision that the companion passes to `hook go-on` if the user sends the prompt again."""
 
 
-def refusal_for(view: SessionView) -> Refusal | None:
+def refusal_for(view: SessionView, selection: Selection) -> Refusal | None:
     """Return why the next prompt in the session is to be refused, or None if it can run."""
     if view.taken_over_by:
         message = tr(
@@ -33,7 +35,7 @@ def refusal_for(view: SessionView) -> Refusal | None:
     key = f"{view.state} {view.turns_there}"
     if view.state == SyncState.CONFLICT:
         message = tr(
-            "This session was continued on two computers. Choose above which side to keep, "
+            "This session was continued on two computers. Choose which side to keep, "
             "or send again to add to this computer's side."
         )
         return Refusal(key, message)
@@ -48,4 +50,10 @@ def refusal_for(view: SessionView) -> Refusal | None:
             host=running.host,
         )
         return Refusal(f"running {running.takeover.machine} {running.takeover.started}", message, running.takeover)
+    if difference := awaited_difference(view.checkouts, selection):
+        message = tr(
+            "The files from {host} are not here yet. Bring them with the button, or send again to go on without them.",
+            host=difference.host,
+        )
+        return Refusal(f"files {difference.state}", message)
     return None

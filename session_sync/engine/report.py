@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, ExitCode
 from session_sync.i18n.messages import Text
+from session_sync.model.checkout import CheckoutDifference
 from session_sync.model.sync_state import ConflictSide, PendingRemoval, SyncState
 from session_sync.model.work import RunningElsewhere, Split
 
@@ -101,6 +102,9 @@ class SessionView(Struct, frozen=True):
     """The work that another machine has announced in the session."""
     taken_over_by: str = ""
     """The host name of the machine that has gone on with the session, without the work that is under way here."""
+    folder: str = ""
+    checkouts: tuple[CheckoutDifference, ...] = ()
+    """What the session's checkout lacks of other machines' checkouts. `differences` has this in words."""
 
     @property
     def needs_user(self) -> bool:
@@ -150,6 +154,8 @@ class SyncOptions(Struct, frozen=True):
     """Whether nobody will see the report. If so, warnings that are given only once are kept for the next run."""
     queues: bool = False
     """Whether to wait for a run that is in progress, unless another run is waiting already."""
+    is_hook: bool = False
+    """Whether the companion has started the sync, because of a turn or a prompt."""
     around_split: Callable[[str, str], AbstractContextManager[None]] = lambda *_: nullcontext()
     """Returns the context in which a session is split, so that its shares can follow.
 
@@ -159,3 +165,8 @@ class SyncOptions(Struct, frozen=True):
     @property
     def may_push(self) -> bool:
         return not (self.pull_only or self.dry_run)
+
+    @property
+    def checks_all_checkouts(self) -> bool:
+        """Tell whether git is asked about every watched checkout, and not only about those of transferred sessions."""
+        return not (self.is_hook or self.only)

@@ -53,7 +53,7 @@ def _sync_unless_idle(folders: Folders, progress: Progress, options: SyncOptions
     with ExitStack() as stack:
         branch = None
         is_fetched = False
-        idle_check = check_idle_cache(folders)
+        idle_check = check_idle_cache(folders, checks_checkouts=options.checks_all_checkouts)
         # The cached report covers all sessions, so a sync of named sessions (`only`) always runs a cycle.
         if idle_check and not options.only:
             branch = stack.enter_context(idle_check.idle_cache.connection.open(folders, progress, gives_way=True))

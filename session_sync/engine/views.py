@@ -7,6 +7,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from session_sync.checkout.comparing import Comparer
+from session_sync.checkout.info import as_of_now
+from session_sync.checkout.wording import all_lines
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError
@@ -93,8 +96,9 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
         leaving=sync_base.leaving,
         sides=sync_base.sides,
         project=sync_base.key,
-        # These are the ways in which this machine differs from the one that sent the last turn.
-        differences=sync_base.arrival.differences if sync_base.arrival else [],
+        differences=all_lines(sync_base.arrival, sync_base.checkouts),
+        folder=sync_base.folder,
+        checkouts=sync_base.checkouts,
         problem=problem,
         remedies=_REMEDIES.get(problem, ()),
         running=sync_base.running,
@@ -164,7 +168,18 @@ def unsettled_views(machine: Machine, sessions: dict[str, SyncBase]) -> list[Ses
 
 
 def _has_an_obstacle(sync_base: SyncBase) -> bool:
-    """Tell whether a session lacks attachments, has a code for a problem, or is also in use on another machine."""
-    return bool(
-        sync_base.missing_files or sync_base.code or sync_base.sides or sync_base.running or sync_base.taken_over
+    """Tell whether a session lacks attachments or files, has a code for a problem, or is in use on another machine."""
+    is_used_elsewhere = sync_base.sides or sync_base.running or sync_base.taken_over
+    lacks_files = sync_base.missing_files or any(difference.differs for difference in sync_base.checkouts)
+    return bool(sync_base.code or lacks_files or is_used_elsewhere)
+
+
+def with_current_differences(comparer: Comparer, session_id: str, saved: SyncBase) -> SyncBase:
+    """Return a session's saved state with what differs from the other machines now."""
+    checkouts = comparer.differences_of(session_id, saved)
+    arrived = as_of_now(saved.arrival, saved.folder) if saved.arrival else saved.arrived
+    return (
+        saved
+        if (checkouts, arrived) == (saved.checkouts, saved.arrived)
+        else replace(saved, checkouts=checkouts, arrived=arrived)
     )

@@ -35,7 +35,7 @@ class Code(StrEnum):
     @property
     def is_informational(self) -> bool:
         """Tell whether the warning is only informational. A sync with `--quiet` never reports such a warning."""
-        return self in (Code.HOST_RUNNING, Code.HOST_REFUSED, Code.PROFILE_NOT_SYNCED)
+        return self in (Code.HOST_RUNNING, Code.HOST_REFUSED, Code.PROFILE_NOT_SYNCED, Code.WORK_LEFT_BEHIND)
 
     @property
     def happens_once(self) -> bool:
@@ -46,6 +46,7 @@ class Code(StrEnum):
             Code.ROLLED_BACK,
             Code.OVERTAKEN,
             Code.MACHINE_CLONED,
+            Code.WORK_LEFT_BEHIND,
         )
 
     @property
@@ -218,6 +219,16 @@ class Code(StrEnum):
     UNKNOWN_EVENT = auto()
     UNKNOWN_VERSION = auto()
     UNUSABLE_NAME = auto()
+
+    # A project's checkout
+    BASE_MISSING = auto()
+    CANNOT_CARRY = auto()
+    CHECKOUT_IN_USE = auto()
+    GIT_FAILED = auto()
+    NOT_CARRIED = auto()
+    NOTHING_TO_UNDO = auto()
+    ONLY_HERE = auto()
+    WORK_LEFT_BEHIND = auto()
 
     # The timer
     BAD_PATH = auto()

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from session_sync.model.projects import Remotes
+
 if TYPE_CHECKING:
     from session_sync.git.configuration import GitSettings
 
@@ -20,6 +22,8 @@ _SSH_SERVER_ALIASES = {
 _REMOTE_URL = re.compile(
     r"(?:[a-z+]+://(?:[^/]*@)?([^/:@]+)(?::\d*)?/|(?:[^/]*@)?([^/:@\\]{2,}):(?!//))([^?#]+).*", re.IGNORECASE
 )
+
+_TIMEOUT_SECONDS = 5
 
 
 class Head(Struct, frozen=True):
@@ -54,22 +58,28 @@ def canonical_server_name(host: str) -> str:
     return _SSH_SERVER_ALIASES.get(host.lower(), host.lower())
 
 
-def origins_of(folders: Iterable[str]) -> dict[str, str]:
-    """Map each folder that lies in a git checkout to its *origin*, which names the project alike on every machine.
+def remotes_of(folders: Iterable[str]) -> dict[str, Remotes]:
+    """Map each folder that lies in a git checkout to the *origins* of its remotes, which are alike on every machine.
 
-    An origin is `server/owner/name` from the URL of the checkout's remote, followed by `//sub/folder` for a folder
-    below the checkout's root. It never contains a login. Folders without a usable remote are left out.
+    An origin is `server/owner/name` from the URL of a remote, followed by `//sub/folder` for a folder below the
+    checkout's root. It never contains a login. Folders without a usable remote are left out.
     """
-    get_settings = cache(_git_settings)
-    origins = {}
+    get_settings, real_host = cache(_git_settings), cache(_host_behind_alias)
+    found = {}
     for folder in folders:
-        with suppress(OSError, ValueError, KeyError):
-            if (root := work_tree_root(Path(folder))) and (project := _project_name(root, get_settings)):
+        with suppress(OSError, ValueError):
+            if root := work_tree_root(Path(folder)):
                 subfolder = Path(folder).relative_to(root).as_posix()
-                origin = project if subfolder == "." else f"{project}//{subfolder}"
-                # The origin is stored in the repository, so its length is limited.
-                origins[folder] = origin[:1000]
-    return origins
+                suffix = "" if subfolder == "." else f"//{subfolder}"
+                # An origin is stored in the repository, so its length is limited.
+                spellings = {
+                    remote: tuple(f"{name}{suffix}"[:1000] for name in _project_names(url, real_host))
+                    for remote, url in _remote_urls(root, get_settings).items()
+                }
+                main = spellings.get("origin", ()) if len(spellings) != 1 else next(iter(spellings.values()))
+                if everything := tuple(name for names in spellings.values() for name in names):
+                    found[folder] = Remotes(main, spellings.get("upstream", ()), everything)
+    return found
 
 
 def _git_settings() -> "GitSettings":
@@ -79,29 +89,43 @@ def _git_settings() -> "GitSettings":
     return GitSettings()
 
 
-def _project_name(root: Path, get_settings: Callable[[], "GitSettings"]) -> str:
-    """Return a project's name, `server/owner/name`, from the URL of a git remote of its checkout at `root`.
-
-    If the checkout has several remotes, the one called "origin" is used. `with_instead_of` applies git's rules for
-    rewriting URLs.
-
-    Return "" if the remote's URL does not name a repository on a server.
-    """
+def _remote_urls(root: Path, get_settings: Callable[[], "GitSettings"]) -> dict[str, str]:
+    """Map the name of each of the checkout's remotes to its URL, after git's rules for rewriting URLs."""
     from dulwich.config import ConfigFile
 
     config = ConfigFile.from_path(git_dirs(root)[1] / "config")
-    remotes = [section for section in config.sections() if section[0] == b"remote"]
-    remote = remotes[0] if len(remotes) == 1 else (b"remote", b"origin")
-    configured_url = config.get(remote, b"url").decode()
-    # A prefix such as `helper::` only names the program that git uses for this remote, so it is dropped.
-    url = re.sub(r"^\w+::", "", get_settings().with_instead_of(configured_url, config))
+    urls = {}
+    for section in config.sections():
+        if section[0] == b"remote":
+            with suppress(KeyError):
+                url = get_settings().with_instead_of(config.get(section, b"url").decode(), config)
+                # A prefix such as `helper::` only names the program that git uses for this remote.
+                urls[section[-1].decode()] = re.sub(r"^\w+::", "", url)
+    return urls
+
+
+def _project_names(url: str, real_host: Callable[[str], str]) -> tuple[str, ...]:
+    """Return the spellings of `server/owner/name` for a URL, or () if it does not name a repository on a server."""
     # Group 3 is the path. An @ in or after it means that the pattern mistook part of a login for the server's name.
-    # Return "" then, because the name could contain a password.
+    # Return nothing then, because the name could contain a password.
     if not (match := _REMOTE_URL.fullmatch(url)) or "@" in url[match.start(3) :]:
-        return ""
+        return ()
     path = re.sub(r"(\.git)?/*$", "", match[3].lower()).strip("/~")
     host = match[1] or match[2]  # Group 1 is set for `scheme://host/path`, and group 2 for `host:path`.
-    return f"{canonical_server_name(host)}/{path}"
+    hosts = [real_host(host), host] if match[2] or "ssh" in url.partition(":")[0] else [host]
+    return tuple(dict.fromkeys(f"{canonical_server_name(name)}/{path}" for name in hosts))
+
+
+def _host_behind_alias(host: str) -> str:
+    """Return the server that the user's SSH configuration connects to for `host`."""
+    from session_sync.system.processes import find_program, run_captured
+
+    config = Path.home() / ".ssh" / "config"
+    if not (config.is_file() and (ssh := find_program("ssh"))):
+        return host
+    finished = run_captured([ssh, "-F", str(config), "-G", "--", host], _TIMEOUT_SECONDS)
+    match = finished and re.search(r"^hostname (\S+)", finished.stdout.decode(errors="replace"), re.MULTILINE)
+    return match[1] if match else host
 
 
 def origin_config_file(folder: str) -> str:
@@ -128,9 +152,21 @@ def head_of(folder: str) -> Head:
                 ref_chain, commit = DiskRefsContainer(common_dir, git_dir).follow(HEADREF)
                 is_on_a_branch = len(ref_chain) > 1  # The chain starts with HEAD itself.
                 branch = ref_chain[-1].removeprefix(b"refs/heads/") if is_on_a_branch else b""
-                # With git's newer "reftable" storage, HEAD holds only this placeholder, so the branch is unknown.
+                # With git's newer "reftable" storage, HEAD holds only this placeholder.
                 if branch == b".invalid":
-                    branch = b""
+                    return _head_from_git(root)
                 # The length limits keep a damaged or crafted checkout from supplying huge values.
                 return Head(branch.decode(errors="replace")[:200], (commit or b"").decode()[:64])
     return Head()
+
+
+def _head_from_git(root: Path) -> Head:
+    from session_sync.git.program import find_git
+    from session_sync.system.processes import run_captured
+
+    command = ["-C", str(root), "rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]
+    finished = (git := find_git()) and run_captured([git, *command], _TIMEOUT_SECONDS, GIT_DIR=None)
+    if not finished or finished.returncode:
+        return Head()
+    commit, ref = finished.stdout.decode(errors="replace").split()
+    return Head(ref.removeprefix("refs/heads/") if ref != "HEAD" else "", commit)

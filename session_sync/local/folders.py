@@ -66,6 +66,8 @@ class Folders:
         self.journal = self._register_for_erasure(self.state / "journal")
         self.shares = self._register_for_erasure(self.state / "shares")
         self.joined = self._register_for_erasure(self.state / "joined")
+        self.checkouts = self._register_for_erasure(self.state / "checkouts")
+        self.checkout_cache = self._register_for_erasure(self.cache / "checkouts")
         self.search_cache = self._register_for_erasure(self.cache / "search")
         self.share_cache = self._register_for_erasure(self.cache / "shares")
         self.displaced = self.state / "displaced"

@@ -51,6 +51,10 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
     answers: dict[str, UserDecisions] = {}
     rules: list[str] = []
     """The folders whose sessions are selected automatically. An empty string stands for all folders."""
+    project_rules: set[str] = set()
+    """The `rules` that also cover their folder's subfolders and worktrees. Those that release 0.3 made do not."""
+    carried: set[str] = set()
+    """The projects whose unfinished work leaves this machine, each by its `project_folder`."""
     purge: Text | None = None
     """None unless a purge has yet to erase the git history. It is then empty, or the git server's reason to refuse."""
     archived_here: set[str] = set()
@@ -117,6 +121,8 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
         self.unsent |= other.unsent
         self.answers |= other.answers  # These are the user's decisions from `allow` and `resolve`.
         self.rules = list(dict.fromkeys([*self.rules, *other.rules]))
+        self.project_rules |= other.project_rules
+        self.carried |= other.carried
         if other.purge is not None:  # The other selection has an unfinished purge.
             self.purge = other.purge
 

@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from session_sync.errors.codes import Code
 from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.saved import SavedFile
+from session_sync.model.checkout import Brought, CheckoutDifference, CheckoutState
 from session_sync.model.records import MachineRecord
 from session_sync.model.sync_state import ConflictSide, MachineDifferences, PendingRemoval, SyncState
 from session_sync.model.work import RunningElsewhere, Split, TakenOver
@@ -47,6 +48,9 @@ class SyncBase(Struct, omit_defaults=True, gc=False):
     split: Split | None = None
     """The last time that a side of this session became a session of its own."""
     arrived: MachineDifferences | None = None
+    checkouts: tuple[CheckoutDifference, ...] = ()
+    """What the session's checkout lacked of other machines' checkouts, when they were last compared."""
+    brought: Brought | None = None
     trailing: int = 0
     """The digest of the artifact's trailing rows when they were last imported."""
     version: str = ""
@@ -95,6 +99,25 @@ class PushRefusal(Struct, frozen=True):
     """When the push is tried again."""
 
 
+class KnownCheckouts(Struct):
+    """This is what the last sync knew about the checkouts of this machine and of the others."""
+
+    states: dict[str, CheckoutState] = {}
+    versions: dict[str, str] = {}
+    """For each of the `states`, the version of its file in the repository."""
+    described: dict[str, str] = {}
+    """Maps the root of each checkout whose changes the others should hear of to its stamp when it was last sent."""
+    compared: dict[str, str] = {}
+    """Maps the root of each checkout that differs from another machine's to its stamp when it was last compared."""
+    carried: set[str] = set()
+    """The projects that were carried when the states were last sent."""
+
+    @property
+    def stamps(self) -> list[tuple[str, str]]:
+        """Return each watched checkout's root and stamp. If a stamp is out of date, a sync has work to do."""
+        return sorted({*self.described.items(), *self.compared.items()})
+
+
 class State(Struct):
     """The content of `state.json`."""
 
@@ -123,6 +146,7 @@ class State(Struct):
     """The newest write that was seen in an encrypted repository. Every later seal has to include it."""
     refusals: dict[str, PushRefusal] = {}
     last_cleanup: datetime | None = None
+    checkouts: KnownCheckouts = field(default_factory=KnownCheckouts)
     to_lower: set[str] = set()
     """The sessions that release 0.1 may have imported with another machine's permissions."""
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic
+from session_sync.git.worktrees import worktrees_of
 from session_sync.harness.companion.hosts import ask_hosts
 from session_sync.harness.home.registry import HostRequest, Registry, edit_registry
 from session_sync.i18n.commands import own_command
@@ -88,6 +89,9 @@ def _titles_of_added_folders(machine: Machine, state: State) -> dict[str, str]:
         if sync_base.folder in titles and sync_base.workspace
     }
     titles |= {folder: name for name, folder in settings.workspaces.items()}
+    # A session can arrive in any worktree of its project, also in one that the user has never named.
+    arrived_in = {sync_base.folder for sync_base in state.sessions.values() if sync_base.arrived} - titles.keys()
+    titles |= {folder: os.path.basename(folder) for folder in arrived_in if len(worktrees_of(folder)) > 1}
     return titles
 
 

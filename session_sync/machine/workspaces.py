@@ -6,9 +6,12 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from session_sync.git.project import origin_config_file, origins_of
+from session_sync.git.project import origin_config_file, remotes_of
+from session_sync.git.worktrees import Worktree, checkout_root, worktrees_of
 from session_sync.harness.home.registry import Registry
 from session_sync.local.settings import Settings
+from session_sync.model.projects import Remotes
+from session_sync.repo.index import RepositoryIndex
 from session_sync.system.files import file_stamp
 from session_sync.text.printable import one_line
 
@@ -39,6 +42,9 @@ class Workspaces(Struct, frozen=True):
     """Maps the key or name of a workspace in the repository to the local folder that was chosen for it."""
     origins: dict[str, str] = {}
     """Maps each inspected folder that has an origin to that origin."""
+    remotes: dict[str, Remotes] = {}
+    worktrees: dict[str, list[Worktree]] = {}
+    """Maps each inspected folder in a checkout, and each of its counterparts in other worktrees, to all of them."""
     watched: dict[str, str] = {}
     """Maps each file that `origins` was read from to its file stamp."""
 
@@ -67,7 +73,9 @@ def local_workspaces(settings: Settings, registry: Registry | None, linked: Iter
     return workspaces
 
 
-def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to_inspect: list[str]) -> Workspaces:
+def index_workspaces(
+    workspaces: list[Workspace], settings: Settings, folders_to_inspect: list[str], repo_index: RepositoryIndex
+) -> Workspaces:
     """Index `workspaces` for the planner, and read the origin of each of `folders_to_inspect`.
 
     If the user gave a name with `workspace add`, that name leads only to folders that were added in that way. Other
@@ -79,6 +87,10 @@ def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to
         is_named_by_user = workspace.source == "added" and workspace.path in settings.workspaces.values()
         if is_named_by_user or workspace.name not in user_given_names:
             by_name.setdefault(workspace.name, []).append(workspace.path)
+    inspected = set(folders_to_inspect) - {""}
+    # The stamps let a later sync notice that a folder's origin may have changed.
+    watched = {path: file_stamp(path) for path in map(origin_config_file, inspected)}
+    remotes = remotes_of(inspected)
     return Workspaces(
         by_name,
         # The order is reversed so that, of several names for one folder, the first in the list wins.
@@ -88,7 +100,23 @@ def index_workspaces(workspaces: list[Workspace], settings: Settings, folders_to
         added=frozenset(settings.workspaces.values()),
         # This setting maps the repository's workspaces to the local folders that were chosen for them.
         chosen=settings.projects,
-        # These file stamps let a later sync notice that a folder's origin may have changed.
-        watched={path: file_stamp(path) for path in map(origin_config_file, set(folders_to_inspect) - {""})},
-        origins=origins_of(set(folders_to_inspect) - {""}),
+        origins=origins_in_repository(remotes, repo_index),
+        remotes=remotes,
+        worktrees=_worktrees_by_folder(inspected),
+        watched=watched,
     )
+
+
+def _worktrees_by_folder(folders: set[str]) -> dict[str, list[Worktree]]:
+    found: dict[str, list[Worktree]] = {}
+    for folder in folders:
+        if folder not in found and checkout_root(folder):
+            worktrees = worktrees_of(folder)
+            found |= dict.fromkeys([folder, *(worktree.folder for worktree in worktrees)], worktrees)
+    return found
+
+
+def origins_in_repository(remotes: dict[str, Remotes], repo_index: RepositoryIndex) -> dict[str, str]:
+    """Map each folder to its origin, in the repository's spelling if the repository knows the project."""
+    origins = {folder: each.origin_among(repo_index.origins, repo_index.aliases) for folder, each in remotes.items()}
+    return {folder: origin for folder, origin in origins.items() if origin}

@@ -1,15 +1,12 @@
 """Defines the values that describe the sync state of a selected session."""
 
-import json
 from enum import StrEnum, auto
 
 from msgspec import Struct
 
 from session_sync.errors.codes import Code
-from session_sync.i18n.messages import Message, Text, is_in_catalogue, tr
-from session_sync.text import formatting
+from session_sync.i18n.messages import Text, is_in_catalogue
 
-_MAX_FILES_NAMED = 10
 # With these codes, a session's detail is a fact: host names, folders, a git remote, event types or a plugin's name.
 _CODES_WITH_A_FACT = (
     Code.COPIES,
@@ -77,7 +74,8 @@ class ConflictSide(Struct, frozen=True):
 class MachineDifferences(Struct, frozen=True, omit_defaults=True):
     """MachineDifferences says how this machine differs from the one that ran a session's last turn.
 
-    It is valid until the next turn on this machine.
+    It is valid until the next turn on this machine. The commits and files that it names are only those which no
+    `CheckoutDifference` covers.
     """
 
     turns: int
@@ -87,43 +85,18 @@ class MachineDifferences(Struct, frozen=True, omit_defaults=True):
     """This machine's checkout as `branch@commit`. `there` is the other machine's. Both are empty if they match."""
     changed: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
+    expected: dict[str, str] = {}
+    """The other machine's hash of each file that is `changed`, `missing` or `unreadable` here."""
+    is_unseen: bool = False
+    """Whether the other machine could not ask git what had changed."""
     shell: str = ""
     """This machine's shell, or empty if the other machine had the same one."""
     reminders: int = 0
     preset: str = ""
     provider: str = ""
-
-    @property
-    def differences(self) -> list[Text]:
-        """Return sentences for the user on how this machine differs from the machine that ran the last turn.
-
-        `host` is the other machine's name, and `there` and `here` are the two git checkouts, as `branch@commit`. A
-        field is empty if the machines do not differ in that respect.
-        """
-        lines: list[Text] = []
-        if self.there:
-            lines.append(self._checkout_difference())
-        # `changed` and `missing` list the files that the session edited, and that differ or do not exist here.
-        if self.changed:
-            files = _file_list(self.changed)
-            lines.append(tr("Of the files that the session edited, these are different here: {files}.", files=files))
-        if self.missing:
-            files = _file_list(self.missing)
-            lines.append(tr("Of the files that the session edited, these are missing here: {files}.", files=files))
-        if self.shell:
-            lines.append(tr("The shell is {shell} here, and was another there.", shell=self.shell))
-        # `reminders` counts the reminders that the session scheduled on the other machine, which are not synced.
-        if self.reminders:
-            lines.append(tr("Scheduled reminders stay on {host} ({number}).", host=self.host, number=self.reminders))
-        return lines
-
-    def _checkout_difference(self) -> Message:
-        """Return the sentence that names the two machines' git checkouts."""
-        if not self.here:
-            return tr("{host} was on {there}, and this checkout is on no commit.", host=self.host, there=self.there)
-        return tr(
-            "{host} was on {there}, and this checkout is on {here}.", host=self.host, there=self.there, here=self.here
-        )
+    told: str = ""
+    """A hash of the differences that the model was last told of, or empty if it was told of none."""
 
 
 def is_detail_outdated(code: Code, detail: Text) -> bool:
@@ -134,13 +107,3 @@ def is_detail_outdated(code: Code, detail: Text) -> bool:
     if isinstance(detail, str):
         return bool(detail) and code not in _CODES_WITH_A_FACT
     return not is_in_catalogue(detail)
-
-
-def _file_list(paths: tuple[str, ...]) -> Text:
-    """List the first few paths in quotes, and count the others."""
-    names = [json.dumps(path, ensure_ascii=False) for path in paths[:_MAX_FILES_NAMED]]
-    if len(paths) <= _MAX_FILES_NAMED:
-        return formatting.listed(names)
-    return tr(
-        "{files} and {number} more", files=formatting.comma_separated(names), number=len(paths) - _MAX_FILES_NAMED
-    )

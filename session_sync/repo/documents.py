@@ -38,6 +38,8 @@ class Project(CamelCase, frozen=True, omit_defaults=True):
     name: ShortString
     origin: str | None = None
     """The project's git remote. It is None if that is unknown, and empty if the project is known to have none."""
+    aliases: tuple[ShortString, ...] = ()
+    """Other spellings of the origin, and the origin of the project that this one was forked from."""
 
 
 class AllowedFindings(CamelCase, frozen=True):
@@ -70,7 +72,14 @@ class CheckoutInfo(CamelCase, frozen=True, omit_defaults=True):
     shell: str = "bash"
     reminders: Count = 0
     files: dict[str, str] = {}
-    """A short hash of each file that the session edited, by its path in the workspace. It is empty if deleted."""
+    """A short hash of each file that the session edited, by its path in the workspace. It is empty if deleted.
+
+    If the repository has the checkout's state, only the files that git ignores are listed.
+    """
+    is_worktree: bool = False
+    """Whether the checkout is a linked worktree, and not the project's main one."""
+    is_unseen: bool = False
+    """Whether the folder is a checkout about which git could not be asked, so that other files may have changed."""
 
 
 class CopyNote(CamelCase, frozen=True):

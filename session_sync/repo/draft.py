@@ -37,6 +37,7 @@ class Draft:
         self.workspace_name = ""
         self.origin: str | None = None
         """The git remote of the session's project, or None to leave the index's value as it is."""
+        self.aliases: tuple[str, ...] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -54,6 +55,8 @@ class Draft:
             repo_index.names.setdefault(self._paths.key, self.workspace_name)
         if self.origin is not None:
             repo_index.origins[self._paths.key] = self.origin
+        if self.aliases:
+            repo_index.aliases[self._paths.key] = self.aliases
 
     def add_turns(self, log: Log, stop: int, *, extend: bool, copy: str) -> None:
         """Stage the log's first `stop` rows, in the conflict copy `copy` or, if that is empty, in the session itself.

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from session_sync.model.records import STORED, MachineRecord, Record, RecordState, ids_in
+from session_sync.repo.documents import Project
 from session_sync.repo.layout import SessionPaths
 
 
@@ -22,6 +23,8 @@ class RepositoryIndex(Struct):
     """Maps each workspace key to the workspace's name."""
     origins: dict[str, str] = {}
     """Maps each workspace key to the project's origin, where that is known."""
+    aliases: dict[str, tuple[str, ...]] = {}
+    """Maps workspace keys to other spellings of their origins."""
     machines: dict[str, MachineRecord] = {}
     stored_under: dict[str, list[str]] = {}
     """For each session id, the keys of the `workspaces/` folders that hold its artifact, longest artifact first."""
@@ -72,6 +75,13 @@ class RepositoryIndex(Struct):
     def workspaces(self) -> dict[str, str]:
         """Map the key of each workspace that has stored sessions to its name."""
         return {key: self.name_of(key) for key in set(map(self.key_of, self.stored_ids()))}
+
+    def projects(self) -> dict[str, Project]:
+        """Return each workspace's entry. A stored name may not be empty, so "?" stands in for an empty one."""
+        return {
+            key: Project(name or "?", self.origins.get(key), self.aliases.get(key, ()))
+            for key, name in self.names.items()
+        }
 
     def has_the_writes_of(self, other: "RepositoryIndex", apart_from: str) -> bool:
         """Return whether this copy of a repository has everything that the machines wrote to the `other` copy.

@@ -16,6 +16,8 @@ RECORDS = "extras/records"
 PROJECTS = "extras/projects"
 MACHINES = "extras/machines"
 EXTRA_SESSIONS = "extras/sessions"
+CHECKOUT_STATES = "extras/checkouts"
+CHECKOUT_PACKS = "extras/packs"
 
 _GENERATED_ID = re.compile(r"session-[A-Za-z0-9-]+")
 _KEY = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}")

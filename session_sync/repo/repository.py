@@ -16,6 +16,7 @@ from session_sync.i18n.messages import tr
 from session_sync.local.identity import MachineIdentity
 from session_sync.local.key import Key
 from session_sync.model.records import MachineRecord, MachineWork
+from session_sync.repo.checkouts import CheckoutDraft
 from session_sync.repo.documents import EncryptionMarker, Transfer, load_if_readable, with_transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.index import RepositoryIndex
@@ -62,7 +63,7 @@ class Repository:
     def commit(
         self,
         base: Snapshot,
-        drafts: Sequence[Draft] = (),
+        drafts: Sequence[Draft | CheckoutDraft] = (),
         renames: dict[str, str] | None = None,
         pulls: dict[str, Transfer] | None = None,
         *,

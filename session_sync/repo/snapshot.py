@@ -7,6 +7,7 @@ import xxhash
 
 from session_sync.harness.format.history import Attachment
 from session_sync.model.work import Split
+from session_sync.repo.checkouts import StoredCheckouts
 from session_sync.repo.documents import (
     AllowedFindings,
     CheckoutInfo,
@@ -31,6 +32,7 @@ class Snapshot:
         self.seal = logs.store.seal
         self.files = files or IndexFiles(logs)
         self.repo_index = self.files.repo_index
+        self.checkouts = StoredCheckouts(logs.store)
         self._store = logs.store
         self._ids_in = functools.cache(logs.store.ids_in)
 

@@ -33,14 +33,14 @@ def find_program(name: str, path: str | None = None) -> str | None:
 
 
 def run_captured(
-    command: str | list[str], timeout: float, text: str | bytes = "", **variables: str
+    command: str | list[str], timeout: float, text: str | bytes = "", **variables: str | None
 ) -> subprocess.CompletedProcess[bytes] | None:
     """Run a command with `text` as its input, and return its result. Return None if it times out and is killed.
 
-    A string command is run by the system's shell. `variables` are added to the environment. The command has no
-    terminal, so it cannot prompt the user.
+    A string command is run by the system's shell. `variables` are added to the environment, or taken out of it
+    if they are None. The command has no terminal, so it cannot prompt the user.
     """
-    environment = os.environ | variables
+    environment = {name: value for name, value in {**os.environ, **variables}.items() if value is not None}
     started = time.monotonic()
     child = subprocess.Popen(
         command,

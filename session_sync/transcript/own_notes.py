@@ -18,7 +18,12 @@ UNKNOWN_TOOL = tr("Not part of the share: session-sync does not know this tool."
 UNKNOWN = tr("Not part of the share: something that session-sync does not know.")
 
 _PLACEHOLDERS = (LEFT_OUT, DELETED, PRIVATE_MESSAGE, PRIVATE_CALL, SEARCH_HIT, UNKNOWN_TOOL, UNKNOWN)
-_SUMMARIES_OF_NOTICES = (tr("Machine switched"), tr("Folder changed"), tr("Imported from a share"))
+_SUMMARIES_OF_NOTICES = (
+    tr("Machine switched"),
+    tr("Folder changed"),
+    tr("Project files changed"),
+    tr("Imported from a share"),
+)
 _BY_ENGLISH = {str(note): note for note in (*_PLACEHOLDERS, *_SUMMARIES_OF_NOTICES)}
 _ANY_PLACEHOLDER = "|".join(re.escape(str(note)) for note in _PLACEHOLDERS)
 _IN_BRACKETS = re.compile(rf"\[({_ANY_PLACEHOLDER})\]$", re.MULTILINE)

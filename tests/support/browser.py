@@ -4,6 +4,7 @@ The packaged executable cannot serve it, so its packages are laid out as files a
 """
 
 import mmap
+import os
 import re
 import shutil
 from pathlib import Path
@@ -65,3 +66,14 @@ class Tab:
 
     def get_focus(self):
         self.page.evaluate("dispatchEvent(new Event('focus'))")
+
+
+def send(tab, text):
+    tab.editor.fill(text)
+    tab.editor.press("Enter")
+
+
+def picture(tab, name):
+    """With SHOTS=FOLDER in the environment, save what the tab shows."""
+    if folder := os.environ.get("SHOTS"):
+        tab.page.screenshot(path=f"{folder}/{name}.png")

@@ -1,13 +1,12 @@
 """One conversation in two browser tabs, each on its own computer. SHOTS=FOLDER saves pictures of what they show."""
 
-import os
 import re
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import Tab
+from tests.support.browser import Tab, picture, send
 from tests.support.fake_model import FakeModel
 from tests.support.harness import converse
 from tests.support.servers import wait_until
@@ -43,16 +42,6 @@ def open_tab(browser, model, whole_harness):
             return tab
 
         yield open_on
-
-
-def send(tab, text):
-    tab.editor.fill(text)
-    tab.editor.press("Enter")
-
-
-def picture(tab, name):
-    if folder := os.environ.get("SHOTS"):
-        tab.page.screenshot(path=f"{folder}/{name}.png")
 
 
 def test_a_running_turn_shows_and_then_appears_by_itself(session, desktop, laptop, open_tab, repository):

@@ -12,7 +12,7 @@ from tests.support.machines import CHECKOUT
 SOURCE = CHECKOUT / "session_sync"
 LAYERS = """
     __init__ i18n errors system text security model
-    local git harness/format harness/home harness/logs harness/companion repo transcript schedule machine
+    local git harness/format harness/home harness/logs harness/companion repo transcript schedule machine checkout
     engine/report engine/plan engine/session_errors engine/observe engine
     share/wire share/viewer share/authority share/sandbox share/redaction share/owner
     actions cli/output cli/execution cli cli/commands __main__

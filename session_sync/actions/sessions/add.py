@@ -14,6 +14,7 @@ from session_sync.local.state import State
 from session_sync.machine.lookup import find_session, local_sessions
 from session_sync.machine.machine import Machine
 from session_sync.machine.marks import record_mark_changes
+from session_sync.machine.rule_scope import RuleScope, can_cover_project
 from session_sync.machine.same_home import reconcile_home
 from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.records import RecordState
@@ -55,11 +56,13 @@ def select_sessions(
         is_newly_selected = {}
         for session_id in dict.fromkeys(ids):
             is_newly_selected[session_id] = _select_session(machine, state, selection, catalog, session_id)
+        projects = set(filter(can_cover_project, folders)) if follow else set()
         if folders:
-            picked_ids, _ = select_in_folders(machine, selections, selection, folders)
+            picked_ids, _ = select_in_folders(machine, selections, selection, RuleScope(folders, projects))
             is_newly_selected |= dict.fromkeys(picked_ids, True)
         new_rules = folders if follow else []
         selection.rules = list(dict.fromkeys([*selection.rules, *new_rules]))
+        selection.project_rules |= projects
         return describe_sessions(machine, state, catalog, is_newly_selected)
 
 
@@ -137,6 +140,7 @@ def remove_rule(machine: Machine, text: str | None) -> list[str]:
             remedy = tr("See the rules with: {command}", command=own_command("status"))
             raise UserError(Code.UNKNOWN_RULE, message, remedy)
         selection.rules.remove(folder)
+        selection.project_rules.discard(folder)
     # Rewrite the file from which the companion learns what is being synced.
     refresh_companion_view(machine.folders)
     return selection.rules

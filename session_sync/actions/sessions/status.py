@@ -3,10 +3,19 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from session_sync.checkout.comparing import Comparer
+from session_sync.engine.checkouts import carrying_warnings, own_roots
 from session_sync.engine.report import SessionView
 from session_sync.engine.truncation import unfinished_purges
-from session_sync.engine.views import flag_missing_requirements, session_view, sessions_shown, with_current_log
+from session_sync.engine.views import (
+    flag_missing_requirements,
+    session_view,
+    sessions_shown,
+    with_current_differences,
+    with_current_log,
+)
 from session_sync.errors.exceptions import Diagnostic, UserError
+from session_sync.git.worktrees import project_folder
 from session_sync.i18n.messages import Text, tr
 from session_sync.local.health import Failure, Health, health_file
 from session_sync.local.selection import Selection
@@ -14,10 +23,13 @@ from session_sync.local.state import State
 from session_sync.local.timer import stalled_for, timer_file
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
+from session_sync.machine.rule_scope import RuleScope
 from session_sync.machine.same_home import reconcile_home
+from session_sync.model.checkout import StaysBecause
 from session_sync.model.records import RecordState
 from session_sync.share.owner.status import SharingStatus, load_sharing_status
 from session_sync.system import clock
+from session_sync.system.files import real_path
 from session_sync.text import formatting
 
 
@@ -26,6 +38,18 @@ class Rule(Struct, frozen=True):
 
     folder: str
     remote: str
+    covers_project: bool = False
+    """Whether the rule also covers the folder's subfolders and the project's other worktrees."""
+    skips: tuple[str, ...] = ()
+    """The subfolders and worktrees that have sessions which the rule leaves out, because it does not cover them."""
+
+
+class CarriedProject(Struct, frozen=True):
+    """A project whose unfinished work leaves this machine, with the files that stayed the last time."""
+
+    folder: str
+    stays: dict[str, StaysBecause]
+    staying: int
 
 
 class KnownMachine(Struct, frozen=True):
@@ -58,6 +82,7 @@ class StatusReport(Struct, frozen=True):
     unsent_edits: int
     warnings: list[Diagnostic]
     rules: list[Rule]
+    carried: list[CarriedProject]
     encrypted: bool
     sharing: SharingStatus
     machines: list[KnownMachine]
@@ -87,15 +112,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
     except UserError as error:
         home_warnings.append(Diagnostic.of(error))
     labels = machine.labels(state)
-    sync_bases = {
-        session_id: with_current_log(machine, session_id, sync_base)
-        for session_id, sync_base in sessions_shown(selection, state).items()
-        if only in (None, session_id)
-    }
-    views = [
-        session_view(session_id, sync_base, labels)
-        for session_id, sync_base in flag_missing_requirements(machine, sync_bases).items()
-    ]
+    views = session_views(machine, state, only)
     settings = machine.settings
     timer = timer_file(machine.folders).load()
     # `unsent` has the records that the repository lacks. Its value is true if the repository once had the record.
@@ -114,14 +131,55 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
         archived=len(selection.ids(RecordState.ARCHIVED) - lost_by_repository),
         unsent_turns=sum(view.unsent_turns for view in views),
         unsent_edits=len(selection.unsent),
-        warnings=[*home_warnings, *unfinished_purges(machine)],
-        rules=[Rule(folder, machine.target) for folder in selection.rules],
+        warnings=[*home_warnings, *unfinished_purges(machine), *carrying_warnings(machine, state.checkouts)],
+        rules=[_rule(machine, selection, folder) for folder in selection.rules],
+        carried=_carried_projects(machine, state, selection),
         encrypted=bool(machine.keyring().expected_key_id),
         sharing=load_sharing_status(machine.folders),
         # The saved list of machines is valid only if the last sync was with the repository now in use.
         machines=_known_machines(machine, state) if state.repository == selection.id else [],
-        unsynced_forks=sorted(map(labels.of, _unsynced_forks(machine, selection, set(sync_bases)))),
+        unsynced_forks=sorted(map(labels.of, _unsynced_forks(machine, selection, {view.id for view in views}))),
     )
+
+
+def session_views(machine: Machine, state: State, only: str | None, *, compares: bool = True) -> list[SessionView]:
+    """Return the views of the selected sessions, as of now. With `compares`, git is asked about their checkouts."""
+    labels = machine.labels(state)
+    comparer = Comparer(machine, state.checkouts.states)
+    sync_bases = {}
+    for session_id, saved in sessions_shown(machine.load_selection(), state).items():
+        if only in (None, session_id):
+            sync_base = with_current_log(machine, session_id, saved)
+            sync_bases[session_id] = (
+                with_current_differences(comparer, session_id, sync_base) if compares else sync_base
+            )
+    return [
+        session_view(session_id, sync_base, labels)
+        for session_id, sync_base in flag_missing_requirements(machine, sync_bases).items()
+    ]
+
+
+def _rule(machine: Machine, selection: Selection, folder: str) -> Rule:
+    if not folder or folder in selection.project_rules:
+        return Rule(folder, machine.target, covers_project=True)
+    header_cache = HeaderCache(machine)
+    headers = map(header_cache.get, set(machine.home.ids()) - selection.records.keys())
+    used = {real_path(header.cwd) for header in headers if header and header.cwd and not header.is_subagent}
+    header_cache.save()
+    wider, current = RuleScope([folder], {folder}), RuleScope.of(selection)
+    skipped = [each for each in used if wider.covers(each) and not current.covers(each)]
+    return Rule(folder, machine.target, skips=tuple(sorted(skipped)))
+
+
+def _carried_projects(machine: Machine, state: State, selection: Selection) -> list[CarriedProject]:
+    projects = {folder: CarriedProject(folder, {}, 0) for folder in sorted(selection.carried)}
+    roots = own_roots(machine, state.checkouts) if projects else {}
+    # Of a project's checkouts and branches, the one with the newest turn is shown.
+    for key in sorted(roots, key=lambda key: state.checkouts.states[key].last_turn):
+        own, folder = state.checkouts.states[key], project_folder(roots[key])
+        if folder in projects:
+            projects[folder] = CarriedProject(folder, own.stays, own.staying)
+    return list(projects.values())
 
 
 def describe_rules(folders: list[str]) -> Text:

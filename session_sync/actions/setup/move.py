@@ -23,6 +23,7 @@ from session_sync.local.state import FolderLink, State
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.lookup import LocalSession, find_session, local_sessions
 from session_sync.machine.machine import Machine
+from session_sync.machine.rule_scope import RuleScope
 from session_sync.machine.sidebar import release_locks, update_sidebar
 from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.records import UNSELECTED
@@ -135,21 +136,26 @@ def _move_rules(machine: Machine, old_folder: str, new_folder: str, moving_ids: 
     """Change each rule for `old_folder` into a rule for `new_folder`, in the selection of every repository.
 
     A move must not start syncing a session. A rule would add the sessions that newly lie in a followed folder, so each
-    of them gets the "not selected" record `UNSELECTED`, unless it has a record already.
+    of them gets the "not selected" record `UNSELECTED`, unless it has a record already. A project that was carried
+    stays so if its folder was renamed.
     """
+
+    def renamed(folder: str) -> str:
+        return new_folder if old_folder and folder == old_folder else folder
+
     with machine.selections.editing() as selections:
         for selection in selections.repositories:
-            followed = set(selection.rules)
-            follows_everything = "" in followed
-            # Only a rule for the old or the new folder can gain sessions. The rule for all workspaces (the empty
-            # string) covers them already.
-            if not follows_everything and followed & {old_folder, new_folder}:
-                for session in local_sessions(machine):
-                    folder = _folder_of(session)
-                    if folder not in followed and (folder == new_folder or session.id in moving_ids):
-                        selection.records.setdefault(session.id, UNSELECTED)
-            rules = [new_folder if old_folder and rule == old_folder else rule for rule in selection.rules]
-            selection.rules = list(dict.fromkeys(rules))
+            before = RuleScope.of(selection)
+            selection.rules = list(dict.fromkeys(map(renamed, selection.rules)))
+            selection.project_rules = set(map(renamed, selection.project_rules))
+            selection.carried = (
+                set(map(renamed, selection.carried)) if not os.path.isdir(old_folder) else selection.carried
+            )
+            after = RuleScope.of(selection)
+            for session in local_sessions(machine) if selection.rules else ():
+                folder = _folder_of(session)
+                if not before.covers(folder) and after.covers(new_folder if session.id in moving_ids else folder):
+                    selection.records.setdefault(session.id, UNSELECTED)
 
 
 def _move_family(machine: Machine, session_id: str, new_folder: str) -> Text:

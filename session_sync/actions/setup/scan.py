@@ -11,12 +11,14 @@ from session_sync.engine.plan.model import SessionStatus
 from session_sync.engine.plan.placement import Placement
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
-from session_sync.git.project import origins_of
+from session_sync.git.project import remotes_of
+from session_sync.git.worktrees import worktrees_of
 from session_sync.i18n.messages import tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
 from session_sync.machine.machine import Machine
-from session_sync.machine.workspaces import normalized_name
+from session_sync.machine.workspaces import normalized_name, origins_in_repository
+from session_sync.repo.index import RepositoryIndex
 
 _MAX_DEPTH = 6
 _MAX_FOLDERS = 200_000
@@ -53,30 +55,34 @@ def scan_for_projects(machine: Machine, top: Path) -> list[ProjectMatch]:
         return []
     # A folder that is no git checkout, or has no origin, gets an empty string.
     origin_by_folder = dict.fromkeys(_folders_below(top), "")
-    origin_by_folder |= origins_of(folder for folder in origin_by_folder if os.path.exists(f"{folder}/.git"))
+    remotes = remotes_of(folder for folder in origin_by_folder if os.path.exists(f"{folder}/.git"))
+    origin_by_folder |= origins_in_repository(remotes, repo_index)
     return [
-        _match_project(key, names, repo_index.origins, origin_by_folder)
+        _match_project(key, names, repo_index, origin_by_folder, _folders_with_origin(key, list(remotes), repo_index))
         for key in sorted(unplaced_keys, key=lambda key: (names[key], key))
     ]
 
 
 def _match_project(
-    key: str, name_by_key: dict[str, str], origin_by_key: dict[str, str], origin_by_folder: dict[str, str]
+    key: str,
+    name_by_key: dict[str, str],
+    repo_index: RepositoryIndex,
+    origin_by_folder: dict[str, str],
+    same_origin: list[str],
 ) -> ProjectMatch:
     """Find the local folders that may be the workspace `key`: by its origin first, and then by its name.
 
-    `name_by_key` and `origin_by_key` map the key of each workspace in the repository to its name and its origin.
-    `origin_by_folder` maps every scanned folder to its origin, or to an empty string if it has none.
+    `origin_by_folder` maps every scanned folder to its origin, or to an empty string if it has none. `same_origin` are
+    the folders that have the workspace's origin.
     """
     name = name_by_key[key]
-    origin = origin_by_key.get(key, "")
-    same_origin = _folders_with_origin(origin, origin_by_folder)
+    origin = repo_index.origins.get(key, "")
     # Among several folders with the right origin, the name decides. If none has the origin, all folders are tried.
     candidates = same_origin or list(origin_by_folder)
     same_name = [folder for folder in candidates if normalized_name(os.path.basename(folder)) == name]
     # If the workspace is known to have no origin, a folder that has an origin is probably another project with
     # the same name. The name alone is then not enough.
-    has_unexpected_origin = key in origin_by_key and any(origin_by_folder.get(folder) for folder in same_name)
+    has_unexpected_origin = key in repo_index.origins and any(origin_by_folder.get(folder) for folder in same_name)
     is_name_unique = list(name_by_key.values()).count(name) == 1
     is_name_enough = not origin and is_name_unique and not has_unexpected_origin
     matches = same_name or same_origin
@@ -84,17 +90,15 @@ def _match_project(
     return ProjectMatch(project=key, name=name, origin=origin, folders=matches, is_sure=is_sure)
 
 
-def _folders_with_origin(origin: str, origin_by_folder: dict[str, str]) -> list[str]:
-    """Return the local folders whose origin is `origin`. `origin_by_folder` maps each scanned folder to its origin.
-
-    An origin is the address that a project was checked out from. For a project in a subfolder of its checkout, the
-    address is followed by `//` and that subfolder.
-    """
-    remote, _, subfolder = origin.partition("//")
-    checkouts = [folder for folder, folder_origin in origin_by_folder.items() if remote and folder_origin == remote]
-    candidates = [os.path.realpath(f"{checkout}/{subfolder}") for checkout in checkouts]
-    candidate_origins = origins_of(filter(os.path.isdir, candidates))
-    return [folder for folder, folder_origin in candidate_origins.items() if folder_origin == origin]
+def _folders_with_origin(key: str, checkouts: list[str], repo_index: RepositoryIndex) -> list[str]:
+    """Return the folder of the workspace `key` in each of the `checkouts` that has it. Worktrees count as one."""
+    if not (origin := repo_index.origins.get(key)):
+        return []
+    # The origin of a project in a subfolder of its checkout ends with `//` and that subfolder.
+    candidates = [os.path.realpath(f"{checkout}/{origin.partition('//')[2]}") for checkout in checkouts]
+    origins = origins_in_repository(remotes_of(filter(os.path.isdir, candidates)), repo_index)
+    worktrees = [worktrees_of(folder) for folder, folder_origin in origins.items() if folder_origin == origin]
+    return list(dict.fromkeys(each[0].folder for each in worktrees if each))
 
 
 def save_project_folders(folders: Folders, matches: list[ProjectMatch]) -> None:

@@ -104,9 +104,20 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
                 cause=cause,
             ),
             Table([(view.label, view.title) for view in shown], indent="  "),
+            *_origin_lines(waiting[0]),
             tr("In that project's folder, run: {command}", command=then(add_workspace_command(waiting[0]), _SYNC)),
         ]
     return blocks
+
+
+def _origin_lines(view: SessionView) -> list[Text]:
+    """Name the git remote of a project that has no workspace here, and its folder inside the checkout."""
+    remote, _, subfolder = str(view.detail).partition("//")
+    if view.code != Code.NO_WORKSPACE or not remote:
+        return []
+    if subfolder:
+        return [tr("The project is the folder {folder} in a checkout of {remote}.", folder=subfolder, remote=remote)]
+    return [tr("The project is a checkout of {remote}.", remote=remote)]
 
 
 def _pending_reason(view: SessionView) -> Text:
@@ -198,6 +209,8 @@ def summary_of(view: SessionView) -> Text:
         text = tr("continued on {host}", host=view.taken_over_by)
     elif view.state == SyncState.SYNCED and view.running:
         text = running_summary(view.running)
+    elif view.state == SyncState.SYNCED and any(difference.differs for difference in view.checkouts):
+        text = tr("has all turns; the project differs")
     hosts_with_conflict_copies = view.copies
     if hosts_with_conflict_copies and view.state != SyncState.CONFLICT:
         return tr("{status}; conflict on {hosts}", status=text, hosts=comma_separated(hosts_with_conflict_copies))

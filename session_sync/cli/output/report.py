@@ -27,6 +27,7 @@ def describe_sync(
     dry_run: bool = False,
     lead: list[Block] | None = None,
     about: Sequence[str] | None = None,
+    tells_differences: bool = True,
     **data: object,
 ) -> Result:
     """Turn the outcome of a sync into a command's result.
@@ -36,7 +37,12 @@ def describe_sync(
     """
     report = synced.report
     blocks = [*(lead or []), *_report_blocks(report, about, dry_run=dry_run)]
-    if not (blocks or report.error):
+    differing = [view for view in report.unsettled if view.checkouts and (about is None or view.id in about)]
+    if differing and tells_differences:
+        from session_sync.cli.output.checkouts import checkout_advice
+
+        blocks += checkout_advice(differing)
+    if not (blocks or report.error) and tells_differences:
         blocks.append(_idle_message(report))
 
     errors: list[Block] = [_event_warning(event) for event in report.events if event.is_warning]

@@ -10,6 +10,7 @@ from session_sync.i18n.messages import Text, tr
 from session_sync.local.state import PushRefusal
 from session_sync.model.records import MachineWork
 from session_sync.model.sync_state import SyncState
+from session_sync.repo.checkouts import CheckoutDraft
 from session_sync.repo.documents import Transfer
 from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
@@ -55,7 +56,7 @@ class DraftPusher:
         self._snapshot = self._snapshot or self._repository.at(self._tip)
         return self._snapshot
 
-    def run(self, drafts: list[Draft]) -> None:
+    def run(self, drafts: list[Draft | CheckoutDraft]) -> None:
         """Push the drafts, and note in `sent` and `refused` which sessions the git server has taken or refused.
 
         An error is raised only if no single session is to blame for it.
@@ -82,7 +83,7 @@ class DraftPusher:
             if not self.sent:
                 self.run([])
 
-    def _bisect(self, drafts: list[Draft], refusal: PushRejectedError | UploadFailedError) -> None:
+    def _bisect(self, drafts: list[Draft | CheckoutDraft], refusal: PushRejectedError | UploadFailedError) -> None:
         """Push each half of the refused drafts, splitting further until each draft is sent or refused on its own."""
         if len(drafts) == 1:
             self.refused[drafts[0].id] = refusal.cause
@@ -93,7 +94,7 @@ class DraftPusher:
             except (PushRejectedError, UploadFailedError) as half_refusal:
                 self._bisect(half, half_refusal)
 
-    def _commit(self, drafts: list[Draft]) -> None:
+    def _commit(self, drafts: list[Draft | CheckoutDraft]) -> None:
         """Push the drafts in one commit, with the renames and the receipts if those are still unsent."""
         base = self.after
         # Committing makes `base` unusable, even if the push fails. Forget it first, so that after a failure the

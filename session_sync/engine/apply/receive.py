@@ -3,11 +3,16 @@
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from typing import assert_never
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from session_sync.checkout.comparing import Comparer
+from session_sync.checkout.info import compare_machines
+from session_sync.checkout.notices import digest_of
+from session_sync.checkout.wording import all_lines, arrival_lines
 from session_sync.engine.apply.repair import back_up_log
 from session_sync.engine.observe.observer import check_belongs
 from session_sync.engine.plan.actions import Receive, ReceiveFiles, Retitle
@@ -24,8 +29,7 @@ from session_sync.harness.home.home import LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, LogChangedError
 from session_sync.harness.logs.title_record import drop_cached_title, write_cached_title
-from session_sync.harness.logs.writer import writing
-from session_sync.machine.checkout_info import compare_machines
+from session_sync.harness.logs.writer import append_to_tail, writing
 from session_sync.machine.machine import Machine
 from session_sync.model.records import Title
 from session_sync.model.sync_state import MachineDifferences
@@ -60,6 +64,7 @@ class Receiver:
         plan: SessionPlan,
         *,
         saves_displaced: bool = True,
+        comparer: Comparer | None = None,
     ) -> None:
         """Prepare to receive one session. What was changed is collected in `result`.
 
@@ -67,6 +72,7 @@ class Receiver:
         `saves_displaced=False` to drop them, if the caller has copied them elsewhere.
         """
         self._saves_displaced = saves_displaced
+        self._comparer = comparer or Comparer(machine, {})
         self._machine = machine
         self._home = machine.home
         self._snapshot = snapshot
@@ -144,7 +150,7 @@ class Receiver:
             path = "" if root.here else self.result.folder
             event = SyncEvent(EventKind.RECEIVED, root.id, title, turns=turns, total=total, host=host, path=path)
             # These are the ways in which this machine differs from the sender, such as another git branch.
-            differences = tuple(self.result.arrived.differences) if self.result.arrived else ()
+            differences = tuple(arrival_lines(self.result.arrived))
             self.result.events.insert(0, replace(event, differences=differences))
 
     def fetch_files(self, attachments: Iterable[Attachment]) -> None:
@@ -287,11 +293,12 @@ class Receiver:
         if checkout and checkout.host != host:
             # The checkout is not that of the machine which sent the last turns, so it is out of date.
             checkout = None
-        comparison = compare_machines(there, cwd, host, checkout)
-        self.result.arrived = comparison
+        has_state = self._comparer.has_last_turn(self._plan.id, there.end.turns)
+        arrival = compare_machines(there, cwd, host, checkout, has_state=has_state)
+        lines = all_lines(arrival, self._comparer.differences(self._plan.id, cwd, there.end.turns))
+        self.result.arrived = replace(arrival, told=digest_of(lines))
         # The notice goes into the log, so it is in English on every machine.
-        differences = [str(difference) for difference in comparison.differences]
-        return machine_switch_notice(cwd, host, differences, has_checkout_info=bool(checkout))
+        return machine_switch_notice(cwd, host, list(map(str, lines)), has_checkout_info=has_state)
 
     def _save_displaced(self, log_id: str, rows: Rows) -> None:
         """Save the local tail rows that the import could not keep to a file, and add an event that names the file."""
@@ -305,11 +312,4 @@ class Receiver:
         """Append a row with the new title to the session's local log."""
         log = self.log_if_unchanged(self._plan.id)
         assert log
-        history_rows = log.summary.end.events
-        with writing(self._machine.logs, log.file, log.cwd, log) as writer:
-            writer.keep(log, history_rows)
-            writer.append([*log.rows(history_rows, None), [title_row(history_rows + log.summary.tail.rows, title)]])
-            # The history is unchanged. Giving the writer its summary saves reading the log back.
-            writer.summary = log.summary
-            drop_cached_title(self._home, self._plan.id)
-        write_cached_title(self._home, self._machine.logs.read(log.file))
+        append_to_tail(self._machine.logs, log, partial(title_row, title=title))

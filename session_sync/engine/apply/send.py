@@ -4,6 +4,8 @@ from typing import Any, Literal, assert_never
 
 from msgspec.structs import replace
 
+from session_sync.checkout.info import checkout_info_of
+from session_sync.checkout.status import Status
 from session_sync.engine.plan.actions import (
     Allow,
     DropCopy,
@@ -22,7 +24,6 @@ from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.history import Attachment
 from session_sync.harness.logs.log import LogChangedError
 from session_sync.local.state import SyncBase
-from session_sync.machine.checkout_info import checkout_info_of
 from session_sync.machine.machine import Machine
 from session_sync.model.records import Record
 from session_sync.model.sync_state import SyncState
@@ -35,8 +36,14 @@ from session_sync.system import clock
 class Sender:
     """A sender turns the outbound actions of one session's plan into a `draft`, and the `events` that describe it."""
 
-    def __init__(self, machine: Machine, snapshot: Snapshot, plan: SessionPlan, *, dry_run: bool) -> None:
-        """Start an empty draft for the session. In a dry run, the events are collected but no file content is added."""
+    def __init__(
+        self, machine: Machine, snapshot: Snapshot, plan: SessionPlan, status: Status | None, *, dry_run: bool
+    ) -> None:
+        """Start an empty draft for the session. In a dry run, the events are collected but no file content is added.
+
+        `status` is that of the session's checkout, if the checkout's state is sent too.
+        """
+        self._status = status
         self._machine = machine
         self._snapshot = snapshot
         self._plan = plan
@@ -86,8 +93,8 @@ class Sender:
             case Allow() | NoteHeldTurns() | NoteSplit():
                 if not self._is_dry_run:
                     self._stage_note(action)
-            case NoteOrigin(origin):
-                self.draft.origin = origin
+            case NoteOrigin(origin, aliases):
+                self.draft.origin, self.draft.aliases = origin, aliases
             case DropCopy():
                 self._drop_copy(action)
             case _:
@@ -129,7 +136,7 @@ class Sender:
         """
         observation = self._plan.observation
         logs = [pair.here for pair in observation.logs if pair.here]
-        current = checkout_info_of(self._machine, observation.id, observation.folder, logs)
+        current = checkout_info_of(self._machine, observation.id, observation.folder, logs, self._status)
         if not observation.folder:
             return
         # If nothing is stored, compare with an empty description, so that an empty one is never sent.

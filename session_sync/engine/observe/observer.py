@@ -91,7 +91,7 @@ class Observer:
             sync_base=self._state.sessions,
             links=self._state.links,
             selection=self._selection,
-            workspaces=index_workspaces(workspaces, settings, folders_to_inspect),
+            workspaces=index_workspaces(workspaces, settings, folders_to_inspect, self._repo_index),
             capabilities=capabilities,
             host=settings.host,
             machine_id=self._machine.id,
@@ -308,6 +308,8 @@ class Observer:
         That is the findings that the user allowed, the attachments, any note that a machine holds turns back, the
         notes of splits, and the conflict copies.
         """
+        if not observation.logs[0].here:
+            observation.sender = self._snapshot.checkout_info(paths)
         observation.allowed = self._snapshot.allowed(paths)
         observation.files_there = self._snapshot.attachments(paths)
         observation.held_turns_note = self._snapshot.withheld(paths)

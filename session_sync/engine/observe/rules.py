@@ -12,6 +12,7 @@ from session_sync.i18n.messages import tr
 from session_sync.local.selection import Selection, Selections
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
+from session_sync.machine.rule_scope import RuleScope
 from session_sync.model.records import BY_RULE, UNSELECTED, RecordState
 from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
@@ -19,12 +20,12 @@ from session_sync.text.formatting import comma_separated
 
 
 def select_in_folders(
-    machine: Machine, selections: Selections, selection: Selection, folders: list[str]
+    machine: Machine, selections: Selections, selection: Selection, scope: RuleScope
 ) -> tuple[list[str], dict[str, str]]:
-    """Select the sessions in `folders` that nobody has decided on, for this repository or another.
+    """Select the sessions in `scope` that nobody has decided on, for this repository or another.
 
-    An empty string among `folders` stands for all folders. Return the newly selected ids, and the stamps of the
-    files to watch: until one of those changes, there is nothing more to select.
+    Return the newly selected ids, and the stamps of the files to watch: until one of those changes, there is nothing
+    more to select.
     """
     home, registry = machine.home, machine.registry()
     excluded = _removed_or_archived_ids(selection)
@@ -38,7 +39,7 @@ def select_in_folders(
     # A new session changes one of them.
     watched = home.listed_stamps | {str(home.sessions_root): home.root_stamp}
     header_cache = HeaderCache(machine)
-    files, candidate_stamps = _find_candidates(machine, header_cache, undecided, folders, excluded)
+    files, candidate_stamps = _find_candidates(machine, header_cache, undecided, scope, excluded)
     header_cache.save()
     has_turns = in_parallel(functools.partial(_has_own_turn, machine), files.values())
     # A session is selected only once it has a turn of its own, because until then it has nothing new to send.
@@ -52,13 +53,13 @@ def select_in_folders(
 
 
 def _find_candidates(
-    machine: Machine, header_cache: HeaderCache, session_ids: set[str], folders: list[str], excluded: set[str]
+    machine: Machine, header_cache: HeaderCache, session_ids: set[str], scope: RuleScope, excluded: set[str]
 ) -> tuple[dict[str, LogFile], dict[str, str]]:
-    """Find the sessions that ran in one of `folders`, and are neither subagents nor forks of an excluded session.
+    """Find the sessions that ran in `scope`, and are neither subagents nor forks of an excluded session.
 
     Return two dictionaries. The first maps the id of each such session to its log file, and the second maps the paths
     to watch for changes to their file stamps. Sessions whose header cannot be read yet are watched too, since they may
-    turn out to be candidates. An empty string in `folders` stands for all folders.
+    turn out to be candidates.
     """
     home = machine.home
     resolve_path = functools.cache(real_path)
@@ -78,7 +79,7 @@ def _find_candidates(
             # A subagent is synced with its session, and is never selected by itself.
             if header.is_subagent:
                 continue
-            is_in_folders = "" in folders or (header.cwd and resolve_path(header.cwd) in folders)
+            is_in_folders = scope.covers(resolve_path(header.cwd) if header.cwd else "")
             # A fork of an excluded session contains that session's turns, so it is excluded too.
             if not is_in_folders or header_cache.stems_from(session_id, excluded):
                 continue

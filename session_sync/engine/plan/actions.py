@@ -69,6 +69,7 @@ class NoteOrigin(Struct, frozen=True):
     """Store the git remote of the session's project. An empty one says that the project has none."""
 
     origin: str
+    aliases: tuple[str, ...] = ()
 
 
 class DropCopy(Struct, frozen=True):

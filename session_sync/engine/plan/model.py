@@ -15,7 +15,7 @@ from session_sync.machine.workspaces import Workspaces
 from session_sync.model.records import MachineWork, Title
 from session_sync.model.sync_state import ConflictSide, KeptSide, SyncState
 from session_sync.model.work import Announcement, Split, SplitReason, Takeover, Work
-from session_sync.repo.documents import HeldTurns
+from session_sync.repo.documents import CheckoutInfo, HeldTurns
 from session_sync.repo.index import RepositoryIndex
 
 
@@ -96,6 +96,8 @@ class SessionObservation(Struct):
     failure: SessionStatus | None = None
     """The session's status if reading it failed."""
     folder: str = ""
+    sender: CheckoutInfo | None = None
+    """The checkout that the last turn came from. It is read only for a session that is not on this machine yet."""
     locked: bool = False
     allowed: frozenset[str] = frozenset()
     """The fingerprints of the findings that the repository lists as allowed to be sent."""

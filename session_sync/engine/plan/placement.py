@@ -6,11 +6,13 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from session_sync.engine.plan.actions import NoteOrigin
 from session_sync.engine.plan.model import PlannerInput, SessionStatus
 from session_sync.errors.codes import Code
 from session_sync.local.state import FolderLink
 from session_sync.machine.workspaces import normalized_name
 from session_sync.model.sync_state import SyncState
+from session_sync.repo.documents import CheckoutInfo
 from session_sync.repo.layout import new_key
 
 
@@ -28,6 +30,7 @@ class Placement:
         self._names_by_key = dict(planner_input.repo_index.names)
         self._repo_index = planner_input.repo_index
         self._origins_by_key = dict(planner_input.repo_index.origins)
+        self._aliases_by_key = dict(planner_input.repo_index.aliases)
         # A folder whose git remote no longer matches its workspace's may now hold another project, so its link is
         # dropped.
         self.links = {
@@ -51,18 +54,22 @@ class Placement:
             elif title and title != link.title_seen:
                 self.links[folder] = replace(link, title_seen=title)
 
-    def folder_for(self, key: str, name: str) -> str | SessionStatus:
-        """Return the local folder for a new session of this workspace, or the status that says why there is none."""
+    def folder_for(self, key: str, name: str, sender: CheckoutInfo | None = None) -> str | SessionStatus:
+        """Return the local folder for a new session of this workspace, or the status that says why there is none.
+
+        `sender` is the checkout that the session comes from, which decides among the project's worktrees.
+        """
         workspaces = self._workspaces
         name = normalized_name(name)
         namesakes = self._namesakes(key, name)
         for folders in self._candidate_folders(key, name, namesakes):
-            present = [folder for folder in folders if folder not in workspaces.absent]
-            # Several folders fit equally well, so the user has to choose.
-            if len(present) > 1:
+            # A bare clone without a worktree has no files to work on.
+            present = [folder for folder in folders if folder not in workspaces.absent and self._worktrees_of(folder)]
+            # Several projects fit equally well, so the user has to choose.
+            if len({self._worktrees_of(folder)[0] for folder in present}) > 1:
                 return SessionStatus(SyncState.PENDING, Code.SEVERAL_WORKSPACES, ", ".join(sorted(present)))
             if present:
-                return present[0]
+                return self._worktree_for(present[0], sender)
         # No existing folder fits. The rest finds the most helpful reason to give.
         same_name = workspaces.by_name.get(name, [])
         for folder in [*self._linked_folders(key), *same_name, workspaces.chosen.get(key)]:
@@ -75,6 +82,26 @@ class Placement:
         else:
             code = Code.NO_WORKSPACE
         return SessionStatus(SyncState.PENDING, code, self._origins_by_key.get(key) or "")
+
+    def _worktrees_of(self, folder: str) -> list[str]:
+        """Return the folder's counterparts in all worktrees of its project, the main one first."""
+        worktrees = self._workspaces.worktrees.get(folder)
+        return [folder] if worktrees is None else [worktree.folder for worktree in worktrees]
+
+    def _worktree_for(self, folder: str, sender: CheckoutInfo | None) -> str:
+        """Return the worktree of `folder`'s project that is on the sender's branch, or else the main one."""
+        for worktree in self._workspaces.worktrees.get(folder, ()):
+            if sender and sender.branch and worktree.branch == sender.branch:
+                return worktree.folder
+        folders = self._worktrees_of(folder)
+        # The user's own choice of a worktree holds, except for a session that is known to belong in the main one.
+        is_from_main = sender and sender.commit and not sender.is_worktree
+        is_chosen = folder in folders and folder in {*self._workspaces.chosen.values(), *self._workspaces.added}
+        return folder if is_chosen and not is_from_main else folders[0]
+
+    def _link_of(self, folder: str) -> FolderLink | None:
+        """Return the link of the folder, or else that of another worktree of its project."""
+        return next(filter(None, map(self.links.get, [folder, *self._worktrees_of(folder)])), None)
 
     def _candidate_folders(self, key: str, name: str, namesakes: set[str]) -> Iterator[list[str]]:
         """Yield groups of folders that may be this workspace, with the strongest evidence first.
@@ -114,24 +141,28 @@ class Placement:
         """Return the local folders that are linked to any of these workspace keys."""
         return [folder for folder, link in self.links.items() if link.key in keys]
 
-    def update_origin(self, folder: str, key: str) -> str | None:
-        """Adopt the folder's git remote as the workspace's origin, and return it if it has to be sent.
+    def update_origin(self, folder: str, key: str) -> NoteOrigin | None:
+        """Adopt the folder's git remote as the workspace's origin, and return the action that sends it, if it is news.
 
-        An origin is the git remote of the project's own checkout. An empty result says that the project is known to
-        have none, and None says that there is nothing to send.
+        An origin is the git remote of the project's own checkout. An empty one says that the project has none.
         """
         origin = self._workspaces.origins.get(folder, "")
-        link = self.links.get(folder)
-        # Only a folder that is linked to the workspace may supply its origin. A workspace keeps its first origin, and
-        # an unchanged value needs no sending.
-        if not (link and link.key == key) or self._origins_by_key.get(key) or self._origins_by_key.get(key) == origin:
+        remotes, link = self._workspaces.remotes.get(folder), self._link_of(folder)
+        aliases = remotes.aliases_of(origin) if remotes else ()
+        known_origin = self._origins_by_key.get(key)
+        # Only a folder that is linked to the workspace may supply its origin. A workspace keeps its first origin and
+        # its first aliases.
+        is_news = (aliases and key not in self._aliases_by_key) if known_origin == origin else not known_origin
+        if not (link and link.key == key and is_news):
             return None
         # The folder has no origin, but a workspace that is in the repository already may have one on other machines, as
         # when the old plugin made it. So its origin stays unknown.
         if not origin and (key in self._repo_index.names or key in self._stored_workspace_names):
             return None
         self._origins_by_key[key] = origin
-        return origin
+        if aliases:
+            self._aliases_by_key[key] = aliases
+        return NoteOrigin(origin, aliases)
 
     def _origins_agree(self, folder: str, key: str) -> bool:
         """Return whether the git remotes of the folder and the workspace allow a link between them.
@@ -201,9 +232,9 @@ class Placement:
         A folder without a link is matched to one of the repository's workspaces, or else gets a new key. It is then
         linked to that key, if `link` allows it.
         """
-        title = self.title_of(folder)
-        if folder in self.links:
-            key = self.links[folder].key
+        title = self.title_of(next(iter(self._worktrees_of(folder)), folder))
+        if link := self._link_of(folder):
+            key = link.key
         else:
             linked_keys = {link.key for link in self.links.values()}
             in_use = {*self._names_by_key, *self._stored_workspace_names, *linked_keys}
@@ -218,7 +249,7 @@ class Placement:
         `linked_keys`, which are the workspaces that already have a folder here.
         """
         for key, chosen_folder in self._workspaces.chosen.items():
-            if chosen_folder == folder and key in self._names_by_key:
+            if chosen_folder in (folder, *self._worktrees_of(folder)) and key in self._names_by_key:
                 return key
         folder_origin = self._workspaces.origins.get(folder)
         for key, origin in self._origins_by_key.items():

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from session_sync.engine.plan.actions import Allow, DropCopy, NoteOrigin, NoteSplit, Publish, Receive, Retitle, Send
+from session_sync.engine.plan.actions import Allow, DropCopy, NoteSplit, Publish, Receive, Retitle, Send
 from session_sync.engine.plan.model import (
     LogPair,
     Plan,
@@ -199,7 +199,7 @@ class _SessionPlanner:
         """Return the session's working folder on this machine, or the status that says why it has none yet."""
         if self._root.here:
             return self._observation.folder
-        return self._placement.folder_for(self._plan.key, self._sync_base.workspace)
+        return self._placement.folder_for(self._plan.key, self._sync_base.workspace, self._observation.sender)
 
     def _plan_sync(self) -> None:
         """Plan the transfers and the record of a selected or archived session, and set its state."""
@@ -339,9 +339,8 @@ class _SessionPlanner:
 
         `allowed` has the fingerprints of all findings that the user allows to be sent.
         """
-        origin = self._placement.update_origin(folder, self._plan.key)
-        if origin is not None:
-            self._plan.outbound.append(NoteOrigin(origin))
+        if note := self._placement.update_origin(folder, self._plan.key):
+            self._plan.outbound.append(note)
         if allowed - self._observation.allowed:
             self._plan.outbound.append(Allow(allowed))
         # If this session was made from a conflict copy, the copy is deleted along with the send that makes it needless.

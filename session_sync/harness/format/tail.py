@@ -57,8 +57,8 @@ def machine_switch_notice(
 ) -> Notice:
     """Return a message for the log that tells the model that the conversation came from the machine named `host`.
 
-    `has_checkout_info` says whether we know the state of the project's files on that machine. If we do, `differences`
-    holds sentences on how the files differ here. If we do not, the message warns that files may be missing.
+    `differences` are sentences on how the project differs here. `has_checkout_info` says that git has told what changed
+    on that machine. Without that, the message warns that any file may be missing.
     """
     source = f"another computer, {json.dumps(host, ensure_ascii=False)}" if host else "another computer"
     lines = [
@@ -69,8 +69,15 @@ def machine_switch_notice(
         lines.append(
             "Its files did not come with it, and paths in earlier messages may not exist here, so check them first."
         )
-    lines += differences
-    return Notice("Machine switched", "\n".join(lines))
+    elif differences:
+        lines.append("When it arrived, the project differed as follows. Check before you rely on these files.")
+    return Notice("Machine switched", "\n".join([*lines, *differences]))
+
+
+def files_notice(event: str, differences: Sequence[str]) -> Notice:
+    """Return a message that tells the model of an `event` that has changed the project, and what differs now."""
+    outcome = "This differs now:" if differences else "No difference from the other computer's project is left."
+    return Notice("Project files changed", "\n".join([event, outcome, *differences]))
 
 
 def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
@@ -102,7 +109,7 @@ def rows_after_import(incoming: Summary, settings: ImportSettings) -> Rows:
     # A notice must follow a system prompt, or the harness would refuse to load the log one turn later. Notices are
     # meant for the session itself, so a subagent gets none.
     if settings.notice and facts.has_system_prompt and not incoming.header.is_subagent:
-        rows.append(_notice_row(first_seq + len(rows), settings.notice))
+        rows.append(notice_row(first_seq + len(rows), settings.notice))
     return rows
 
 
@@ -124,7 +131,7 @@ def moved_rows(log: Summary, cwd: str) -> Rows:
     can_add_message = facts.has_system_prompt and not (log.header.is_subagent or log.tail.open_turn)
     if can_add_message:
         text = f'The working directory on this computer is "{cwd}".\nThe project has moved there.'
-        rows.append(_notice_row(first_seq + len(rows), Notice("Folder changed", text)))
+        rows.append(notice_row(first_seq + len(rows), Notice("Folder changed", text)))
     elif facts.cwd:
         rows.append(event_row(MOVED_EVENT, first_seq + len(rows), now_ms(), {"cwd": cwd}, ignorable=True))
     return rows
@@ -180,7 +187,7 @@ def _permission_events(
     return events
 
 
-def _notice_row(seq: int, notice: Notice) -> bytes:
+def notice_row(seq: int, notice: Notice) -> bytes:
     """Return a row that holds a message from session-sync, which the model reads before the next prompt."""
     message = {
         "content": [{"type": "text", "text": notice.text}],

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from session_sync.harness.format.history import Summary
 from session_sync.harness.format.rows import BATCH_BYTES, Header, Rows
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.log import Checkpoint, Log, Logs, Position, open_log
+from session_sync.harness.logs.title_record import drop_cached_title, write_cached_title
 from session_sync.system.files import replacing
 from session_sync.system.native import disk
 from session_sync.system.threads import in_parallel
@@ -60,6 +61,18 @@ class LogWriter:
     def _encode_batch(self, rows: Rows) -> tuple[int, bytes]:
         """Return the number of rows in the batch, and the frame that holds them."""
         return len(rows), self._encode(b"".join(rows))
+
+
+def append_to_tail(logs: Logs, log: Log, make_row: Callable[[int], bytes]) -> None:
+    """Add the row that `make_row` returns for the next seq to the end of a log. The caller must hold the lock."""
+    history_rows = log.summary.end.events
+    with writing(logs, log.file, log.cwd, log) as writer:
+        writer.keep(log, history_rows)
+        writer.append([*log.rows(history_rows, None), [make_row(history_rows + log.summary.tail.rows)]])
+        # The history is unchanged. Giving the writer its summary saves reading the log back.
+        writer.summary = log.summary
+        drop_cached_title(logs.home, log.summary.header.id)
+    write_cached_title(logs.home, logs.read(log.file))
 
 
 @contextmanager

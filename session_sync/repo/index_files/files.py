@@ -22,6 +22,7 @@ from session_sync.model.records import (
     ids_in,
 )
 from session_sync.repo import layout
+from session_sync.repo.checkouts import forget_sessions
 from session_sync.repo.documents import Project, RepositoryFile, UnreadableIndexError, encode, load_index_file
 from session_sync.repo.index import RepositoryIndex
 from session_sync.repo.index_files.plugin import PluginFiles
@@ -72,6 +73,9 @@ class IndexFiles:
         repo_index.origins = {
             key: project.origin for key, project in self._projects.entries.items() if project.origin is not None
         }
+        repo_index.aliases = {
+            key: project.aliases for key, project in self._projects.entries.items() if project.aliases
+        }
         self._plugin: PluginFiles | None = None
         # Look for the old plugin's files in a plain store, which has no seal. An encrypted store has those files only
         # if it was just copied from a plain repository.
@@ -104,7 +108,7 @@ class IndexFiles:
             _confirm_inferred_records(repo_index)
         changed_ids = self._records.write(repo_index.records)
         old_index = self.repo_index
-        have_workspaces_changed = (repo_index.names, repo_index.origins) != (old_index.names, old_index.origins)
+        have_workspaces_changed = repo_index.projects() != old_index.projects()
         # The old plugin cannot use an encrypted repository, so any of its files that were copied there are erased.
         erases_plugin_files = bool(self._plugin and store.seal)
         # `is_outdated` says that some of the index was inferred from other files, and is not written down yet.
@@ -124,15 +128,11 @@ class IndexFiles:
         self.repo_index = repo_index
 
     def _write_projects(self, repo_index: RepositoryIndex) -> None:
-        """Stage the name and origin of each workspace that has stored sessions, and drop the other workspaces.
-
-        A stored name may not be empty, so "?" stands in for an empty one.
-        """
+        """Stage the name and origin of each workspace that has stored sessions, and drop the other workspaces."""
         repo_index.names = repo_index.workspaces()
         repo_index.origins = {key: origin for key, origin in repo_index.origins.items() if key in repo_index.names}
-        self._projects.write(
-            {key: Project(name or "?", repo_index.origins.get(key)) for key, name in repo_index.names.items()}
-        )
+        repo_index.aliases = {key: names for key, names in repo_index.aliases.items() if key in repo_index.names}
+        self._projects.write(repo_index.projects())
 
     def _add_missing_records(self, repo_index: RepositoryIndex) -> None:
         """Select every session that has files in the repository and no record, as part of rebuilding the index."""
@@ -242,6 +242,7 @@ def _delete_session_files(
             store.apply({paths.log_paths(session_id).artifact: None, paths.transfers: None})
     if not removed_ids:
         return
+    forget_sessions(store, removed_ids)
     for key in store.names("conflicts"):
         for name in store.names(f"conflicts/{key}"):
             path = f"conflicts/{key}/{name}"

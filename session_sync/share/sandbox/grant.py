@@ -7,6 +7,7 @@ from pathlib import Path
 
 from session_sync.git.gitignore import Checkout
 from session_sync.i18n.messages import Text, tr
+from session_sync.security.credential_files import BACKUP_SUFFIXES, CREDENTIAL_NAMES
 from session_sync.share.authority import Share
 
 PATH_ARGUMENTS = {
@@ -28,13 +29,7 @@ _PROTECTED = re.compile(
     r"(\.(git|hg|svn|jj)"
     # These configure this harness or another.
     r"|\.(dsh|agents|claude|codex)|(agents|claude)(\..+)?\.md|cordis(\..+)?\.ya?ml|\.mcp\.json"
-    # These usually hold secrets.
-    r"|\.(ssh|aws|azure|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd|my\.cnf|dev\.vars)"
-    r"|\.env(rc|[._-].*)?|kubeconfig|id_(rsa|dsa|ecdsa|ed25519).*"
-    r"|\.?(credentials|secrets?)((\..+)?\.(json|ya?ml|toml|ini|txt))?"
-    r"|.*\.(env|pem|key|p12|pfx|jks|keystore|tfstate|tfvars))"
-    # Editors and people make copies of all those under these suffixes.
-    r"(~|\.(bak|backup|old|orig|save|swp))*",
+    rf"|{CREDENTIAL_NAMES}){BACKUP_SUFFIXES}",
     re.IGNORECASE | re.DOTALL,
 )
 _RUNS_BY_ITSELF = re.compile(

@@ -15,9 +15,11 @@ from session_sync.cli.syncing import sync_after_change
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UsageError
+from session_sync.git.worktrees import checkout_root, project_folder
 from session_sync.i18n.commands import own_command
 from session_sync.i18n.messages import Text, sentences, tr, tr_plural
 from session_sync.machine.machine import Machine
+from session_sync.machine.rule_scope import can_cover_project
 from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.model.sync_state import SyncState
 from session_sync.text import formatting
@@ -48,7 +50,8 @@ def add(
 ) -> Result:
     """If you name no session, you can pick from a list.
 
-    A session's subagents and attachments are synced with it. The files in its folder are not.
+    A session's subagents and attachments are synced with it. The files in its folder are not, unless you
+    switch that on with `workspace carry`.
     """
     machine = Machine(context.folders)
     if not (workspace or everything):
@@ -67,7 +70,7 @@ def add(
     # `folder` (its workspace) is set only if it has never been synced.
     if len(picked) == 1 and picked[0].is_change and picked[0].folder:
         unsettled = report.unsettled if report else []
-        result.blocks = [*result.blocks, *_caveats(picked[0], unsettled)]
+        result.blocks = [*result.blocks, *_caveats(picked[0], unsettled, machine.load_selection().carried)]
     return result
 
 
@@ -113,15 +116,22 @@ def _rule_announcement(folders: list[str]) -> Text:
         rule = tr("New sessions in {folders} are sent once they have a turn.", folders=folder_list)
     else:
         rule = tr("New sessions in any workspace are sent once they have a turn.")
-    return sentences(rule, tr("To end that: {command}", command=own_command("unfollow", folders[0] or "--all")))
+    scope = (
+        tr("That includes subfolders, and the project's other worktrees.")
+        if any(map(can_cover_project, folders))
+        else ""
+    )
+    return sentences(rule, scope, tr("To end that: {command}", command=own_command("unfollow", folders[0] or "--all")))
 
 
-def _caveats(session: NamedSession, unsettled: list[SessionView]) -> Iterator[Text]:
+def _caveats(session: NamedSession, unsettled: list[SessionView], carried: set[str]) -> Iterator[Text]:
     """Yield notes on what is not synced with a session that was just added.
 
-    `unsettled` has the sessions that the sync after `add` left out of sync.
+    `unsettled` has the sessions that the sync after `add` left out of sync, and `carried` has the carried projects.
     """
     if any(view.id == session.id and view.state == SyncState.WAITING for view in unsettled):
         yield tr("The session has no finished turn yet. It is sent with the first sync after a turn ends.")
-    yield tr("Only the conversation travels, not the files in {folder}.", folder=formatting.path(session.folder))
+    root = checkout_root(session.folder)
+    if not (root and project_folder(root) in carried):
+        yield tr("Only the conversation travels, not the files in {folder}.", folder=formatting.path(session.folder))
     yield tr("A fork of it is a session of its own, and is not synced until you add it.")

@@ -5,9 +5,12 @@ from session_sync.cli.command import command
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.advice import add_workspace_command, pending_advice, pending_groups
 from session_sync.cli.output.render import Result
+from session_sync.errors.codes import Code
 from session_sync.i18n.messages import tr
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import SyncState
+
+_CODES_WITH_AN_ORIGIN = (Code.NO_WORKSPACE, Code.SAME_NAME, Code.OTHER_PROJECT)
 
 
 @command
@@ -21,6 +24,7 @@ def pending(context: CommandContext) -> Result:
             "workspace": group[0].workspace,
             "project": group[0].project,
             "reason": group[0].code,
+            "origin": group[0].detail if group[0].code in _CODES_WITH_AN_ORIGIN else "",
             "command": add_workspace_command(group[0]),
             "sessions": [{"id": view.id, "title": view.title} for view in group],
         }

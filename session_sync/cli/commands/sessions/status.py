@@ -1,17 +1,21 @@
 """The `status` command shows the state of each synced session and share."""
 
+import os
 from typing import Annotated
 
 import typer
 
 from session_sync.actions.sessions.named import describe_session, not_synced_error
 from session_sync.actions.sessions.status import StatusReport, describe_rules, status_report
+from session_sync.checkout.wording import difference_lines, staying_line
 from session_sync.cli.command import command
 from session_sync.cli.completion import AnySession
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.advice import advice_for, summary_of
+from session_sync.cli.output.checkouts import checkout_advice, indented
 from session_sync.cli.output.render import Block, Outline, Result, Row, Styled
 from session_sync.cli.output.report import share_notices
+from session_sync.engine.report import SessionView
 from session_sync.errors.exceptions import ExitCode
 from session_sync.i18n.commands import own_command, own_command_for
 from session_sync.i18n.messages import Text, sentences, tr, tr_plural
@@ -63,7 +67,7 @@ def _status_blocks(report: StatusReport, *, check: bool, is_one_session: bool) -
     blocks: list[Block] = [_headline(report), *_health_blocks(report)]
     if not check:
         blocks += [_sessions_outline(report), *_notes(report)]
-    blocks += advice_for(report.sessions)
+    blocks += [*advice_for(report.sessions), *checkout_advice(report.sessions)]
     for warning in report.warnings:
         blocks += [Styled(warning.message, "yellow"), warning.remedy]
     if not is_one_session:
@@ -177,12 +181,15 @@ def _sessions_outline(report: StatusReport) -> Block:
     for view in report.sessions:
         if view.needs_user:
             style = "red"
-        elif view.state == SyncState.SYNCED:
+        elif view.state == SyncState.SYNCED and not any(each.differs for each in view.checkouts):
             style = ""
         else:
             style = "yellow"
         row = view.label, summary_of(view), view.title
-        branches.setdefault(view.workspace, []).append((row, style))
+        heading: Text = view.workspace
+        if view.folder and os.path.basename(view.folder) != view.workspace:
+            heading = tr("{workspace}, in {folder}", workspace=view.workspace, folder=formatting.path(view.folder))
+        branches.setdefault(heading, []).append((row, style))
     return Outline(branches) if branches else tr("Pick a session: {command}", command=own_command("list"))
 
 
@@ -214,10 +221,24 @@ def _share_blocks(sharing: SharingStatus) -> list[Block]:
 
 
 def _notes(report: StatusReport) -> list[Block]:
-    """Return notes on followed folders, archived sessions, unsynced forks and checkouts that differed."""
+    """Return notes on followed folders, archived sessions, carried projects and unsynced forks."""
     blocks: list[Block] = []
     if report.rules:
         blocks.append(describe_rules([rule.folder for rule in report.rules]))
+    for rule in report.rules:
+        if rule.skips:
+            skipped = formatting.listed(map(formatting.path, rule.skips))
+            blocks += [
+                tr(
+                    "The rule for {folder} skips the sessions in {skipped}.",
+                    folder=formatting.path(rule.folder),
+                    skipped=skipped,
+                ),
+                tr("To cover those too: {command}", command=own_command("add", "--workspace", rule.folder, "--follow")),
+            ]
+    for project in report.carried:
+        blocks.append(tr("Unfinished work is carried from {folder}.", folder=formatting.path(project.folder)))
+        blocks += indented([staying_line(report.host, project.stays, project.staying)])
     if report.archived:
         archived = formatting.session_count(report.archived)
         blocks.append(tr("Archived, and still in the repository: {sessions}.", sessions=archived))
@@ -230,13 +251,26 @@ def _notes(report: StatusReport) -> list[Block]:
                 command=own_command("add", *forks[:_MAX_SESSIONS_NAMED]),
             )
         )
-    # `differences` lists how the project's checkout here differed from the sender's when the turns were received.
-    differing = [view for view in report.sessions if view.differences]
-    for view in differing[:_MAX_SESSIONS_NAMED]:
-        name = formatting.named(view.label, view.title)
-        blocks.append(tr("When {session} arrived, the project here differed from the sender's:", session=name))
-        blocks += [f"  {localized(line)}" for line in view.differences]
-    if omitted := differing[_MAX_SESSIONS_NAMED:]:
+    return [*blocks, *_other_differences(report.sessions)]
+
+
+def _other_differences(views: list[SessionView]) -> list[Block]:
+    """Return the differences from other machines that `checkout_advice` leaves out, such as the shell."""
+    blocks: list[Block] = []
+    sessions_by_lines: dict[tuple[Text, ...], list[SessionView]] = {}
+    for view in views:
+        explained = [line for each in view.checkouts if each.differs for line in difference_lines(each)]
+        if lines := tuple(line for line in view.differences if line not in explained):
+            sessions_by_lines.setdefault(lines, []).append(view)
+    for lines, group in list(sessions_by_lines.items())[:_MAX_SESSIONS_NAMED]:
+        name = (
+            formatting.named(group[0].label, group[0].title)
+            if len(group) == 1
+            else formatting.session_count(len(group))
+        )
+        blocks += [tr("For {sessions}, this machine differs from the last one:", sessions=name), *indented(list(lines))]
+    omitted = [view for group in list(sessions_by_lines.values())[_MAX_SESSIONS_NAMED:] for view in group]
+    if omitted:
         blocks.append(
             tr_plural(
                 "The project also differed for {count} more session. To see how: {command}",

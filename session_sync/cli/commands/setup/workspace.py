@@ -7,7 +7,7 @@ import typer
 
 from session_sync.actions.setup.workspace import add_workspace, remove_workspace
 from session_sync.cli import completion
-from session_sync.cli.command import Yes, command, confirm
+from session_sync.cli.command import NoSync, Yes, command, confirm
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result, Table, plain_text
 from session_sync.errors.codes import Code
@@ -152,6 +152,47 @@ def workspace_move(
         errors.append(tr("Once that is put right, run the same command again."))
     data = {"folder": moved.folder, "sessions": moved.sessions, "left": moved.left, "shares": moved.shares}
     return Result(data, lines, errors, ExitCode.NEEDS_USER if errors else ExitCode.DONE)
+
+
+@workspace.command("carry")
+@command
+def workspace_carry(
+    context: CommandContext,
+    folder: Annotated[str, typer.Argument(help="A folder of the project, or its workspace's name.")],
+    off: Annotated[bool, typer.Option("--off", help="Stop, and take the files out of the repository.")] = False,
+    yes: Yes = False,
+    no_sync: NoSync = False,
+) -> Result:
+    """Send a project's unpushed commits and changed files along with its sessions, from this machine."""
+    from session_sync.actions.setup.carry import find_checkout, outgoing_from, set_carried
+    from session_sync.cli.output.checkouts import outgoing_blocks
+    from session_sync.cli.syncing import sync_after_change
+
+    machine = Machine(context.folders, context.progress)
+    root = find_checkout(machine, folder)
+    if off:
+        set_carried(machine, root, is_carried=False)
+        lead: list[Block] = [
+            tr(
+                "This machine no longer carries {folder}, and takes its files out of the repository.",
+                folder=formatting.path(root),
+            ),
+            tr(
+                "Other machines decide for themselves. Old commits keep the files until you run: {command}",
+                command=own_command("cleanup", "--keep", "1"),
+            ),
+        ]
+        return sync_after_change(context, lead, no_sync=no_sync, about=[], folder=root, carried=False)[0]
+    outgoing = outgoing_from(machine, root)
+    preview = outgoing_blocks(outgoing, machine.settings.host)
+    confirm(plain_text(preview).rstrip(), yes=yes)
+    set_carried(machine, root, is_carried=True)
+    lead = [
+        *(preview if yes else []),
+        tr("This machine now carries the unfinished work of {folder}.", folder=formatting.path(root)),
+        tr("Do the same on your other computers, so that they take the files by themselves and send theirs back."),
+    ]
+    return sync_after_change(context, lead, no_sync=no_sync, about=[], folder=root, carried=True, outgoing=outgoing)[0]
 
 
 @workspace.command("list")

@@ -168,6 +168,10 @@ export class Handover {
     const wasTakenOver = isTakenOver()
     await this.#checks.waitForCheck(sessionId)
     this.#checks.forgetEarlyCheck()
+    // This wait has no time limit, because the agent must not start while the project's files are being replaced.
+    if (CALLS_THAT_RUN_THE_AGENT.has(endpoint) && this.#program.view.checks_files?.includes(sessionId)) {
+      await this.#program.run('hook', 'files', sessionId, 'take')
+    }
     // An answer belongs to a turn that is running already. It is refused only if the page has yet to warn of a takeover.
     const isRefusable =
       endpoint === ANSWER_CALL ? isTakenOver() && !wasTakenOver : CALLS_THAT_RUN_THE_AGENT.has(endpoint)

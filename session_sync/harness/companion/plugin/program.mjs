@@ -91,7 +91,7 @@ export class Program {
     const { follows: followedFolders = [], unfollowed = [] } = this.view
     if (followedFolders.length === 0 || unfollowed.includes(id)) return false
     // The rule for all workspaces has the empty string as its folder.
-    if (followedFolders.includes('')) return true
+    if (followedFolders.includes('') || this.view.follows_projects) return true
     try {
       return followedFolders.includes(realpathSync.native(header.cwd))
     } catch {

@@ -16,6 +16,9 @@ const COMMANDS = {
   both: (id) => ['resolve', '--json', '--', id],
   mine: (id) => ['resolve', '--json', '--keep', 'mine', '--', id],
   theirs: (id) => ['resolve', '--json', '--keep', 'theirs', '--', id],
+  continue: (id) => ['continue', '--json', '--yes', '--', id],
+  worktree: (id) => ['continue', '--json', '--worktree', '--', id],
+  undo: (id) => ['continue', '--json', '--undo', '--', id],
   'read-mine': (id, _, [mine]) => showSide(id, mine, []),
   'read-theirs': (id, _, [, theirs]) => showSide(id, theirs, [theirs?.copy ? `--copy=${theirs.copy}` : '--remote']),
   // Without a terminal and without --yes, this only says what would be published.
@@ -56,6 +59,8 @@ export function registerPageRoute(ctx, program, handover, checks, inbox) {
     if (isBackInTab || isTypingInSyncedSession) checks.checkEarly({ isTyping: isTypingInSyncedSession })
     const shownId = request.shown ?? ''
     if (program.isSelected(shownId)) checks.keepWatching(shownId)
+    // The user may have put the project right in another window.
+    if (isBackInTab && program.view.notes?.[shownId]) program.run('hook', 'files', shownId)
     if (isBackInTab || request.isSharing) pollJoinRequests()
     const result = await carryOutAction(ctx, program, request)
     const { selectedIds: _, ...view } = program.view

@@ -2,7 +2,8 @@
 
 /**
  * @typedef {'start' | 'stop' | 'now' | 'history' | 'repair' | 'allow' | 'both' | 'mine' | 'theirs' | 'rules'
- *   | 'follow' | 'unfollow' | 'share' | 'dismiss' | 'copy' | 'open-other' | 'dismiss-split'} Choice A button or menu entry.
+ *   | 'follow' | 'unfollow' | 'share' | 'dismiss' | 'copy' | 'open-other' | 'dismiss-split' | 'continue'
+ *   | 'undo'} Choice A button or menu entry.
  */
 
 /**
@@ -19,6 +20,8 @@ const ACTIONS = {
   both: 'both',
   mine: 'mine',
   theirs: 'theirs',
+  continue: 'continue',
+  undo: 'undo',
   rules: 'rules',
   follow: 'follow',
   unfollow: 'unfollow',
@@ -41,6 +44,8 @@ function choiceLabel(choice, t) {
     both: t('Keep both'),
     mine: t('Keep this one'),
     theirs: t('Keep the other'),
+    continue: t('Bring the files here'),
+    undo: t('Undo'),
     rules: t('Sync by rule…'),
     follow: t('Sync all'),
     unfollow: t('End rule'),
@@ -60,26 +65,27 @@ function choiceLabel(choice, t) {
  */
 async function performChoice(choice, id) {
   if (choice === 'share') return openShareDialog(id)
-  if (choice === 'dismiss') return dismissDifferences(id)
+  if (choice === 'dismiss') return dismissNote(id)
   if (choice === 'copy') return navigator.clipboard?.writeText(commandForFailure(pageState) ?? '')
   if (choice === 'open-other' || choice === 'dismiss-split') return actOnSplit(choice, id)
   const action = ACTIONS[choice]
   updateState({ runningFor: id })
   const result = await runOnHost(action, id)
   updateState({ runningFor: undefined })
-  if (result.error) showError(result.error)
+  if (result.error && (choice === 'continue' || choice === 'undo')) showFilesError(id, result.error)
+  else if (result.error) showError(result.error)
   else if (action === 'records') updateState({ historyDialog: result.records })
   else if (action === 'rules') updateState({ rulesDialog: result })
   else showSuccess(action, id, result)
 }
 
 /**
- * Hide the notice that the project differs from the other machine's, until more turns arrive.
+ * Hide the note about a session's files, until it has something else to say.
  * @param {string} sessionId
  */
-function dismissDifferences(sessionId) {
-  const differences = pageState.board.arrivals?.[sessionId]
-  if (differences) updateState({ dismissed: { ...pageState.dismissed, [sessionId]: differences.turns } })
+function dismissNote(sessionId) {
+  const note = pageState.board.notes?.[sessionId]
+  if (note) updateState({ dismissedNotes: [...pageState.dismissedNotes, note.key] })
 }
 
 /**
@@ -118,8 +124,9 @@ function showSuccess(action, id, result) {
  */
 function successText(action, t) {
   if (action === 'add') {
-    return t('This session now syncs. Only the conversation travels, not the files. Add its forks separately.')
+    return t('This session now syncs. Add its forks separately.')
   }
   if (action === 'remove') return t('No longer syncing. Copies stay where they are.')
+  if (action === 'undo') return t('The project is as it was before.')
   return t('Synced.')
 }

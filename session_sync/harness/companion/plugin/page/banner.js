@@ -1,7 +1,5 @@
 // The banner above the prompt, which says what the session needs from the user.
 
-const MAX_FILES_LISTED = 5
-
 /** @type {Notice} */
 const JOIN_REQUEST_NOTICE = { key: 'asks', choices: ['share'] }
 
@@ -40,35 +38,9 @@ function Banner({ sessionId, t }) {
  * @param {Translate} t
  */
 function noticeDetails({ board }, sessionId, notice, t) {
-  const differences = board.arrivals?.[sessionId]
-  if (notice.key === 'differs' && differences) return differenceLines(differences, t)
+  if (notice.key === 'files') return board.notes?.[sessionId]?.lines.slice(1) ?? []
   const running = board.unsettled?.[sessionId]?.running
   return notice.key === 'running' && running ? [lastHeardText(running, t)] : []
-}
-
-/**
- * Return one line for each way in which this machine differs from the one that ran the session's last turn.
- * @param {Python.MachineDifferences} differences
- * @param {Translate} t
- */
-function differenceLines(differences, t) {
-  const { host, there, here = '–', changed, missing, shell, reminders } = differences
-  const lines = []
-  if (there) lines.push(t('There: {there}. Here: {here}.', { there, here }))
-  if (changed) lines.push(t('Different here: {files}', { files: shortFileList(changed) }))
-  if (missing) lines.push(t('Missing here: {files}', { files: shortFileList(missing) }))
-  if (shell) lines.push(t('The shell here is {shell}.', { shell }))
-  if (reminders) lines.push(t('Its reminders stay on {host}.', { host }))
-  return lines
-}
-
-/**
- * Join the first few paths with commas, and add an ellipsis if there are more.
- * @param {string[]} paths
- */
-function shortFileList(paths) {
-  const listed = paths.slice(0, MAX_FILES_LISTED).join(', ')
-  return paths.length > MAX_FILES_LISTED ? `${listed}, …` : listed
 }
 
 /** @returns {import('react').CSSProperties} */

@@ -22,7 +22,8 @@ function SyncBadge({ sessionId, t }) {
   const state = usePageState()
   if (!isSelected(state, sessionId)) return null
   const notice = syncNoticeFor(state, sessionId)
-  // A split is over, and its notice only informs.
-  if (!notice || notice.key === 'split') return h(SyncIcon, { color: themeColor('label-tertiary'), title: t('Synced') })
+  // The notices of a split and of files that were brought here only inform.
+  if (!notice || notice.key === 'split' || notice.choices[0] === 'undo')
+    return h(SyncIcon, { color: themeColor('label-tertiary'), title: t('Synced') })
   return h(SyncIcon, { color: themeColor('state-warn-label'), title: noticeText(state, sessionId, notice, t) })
 }

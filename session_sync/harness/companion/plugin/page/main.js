@@ -30,6 +30,7 @@ function slotEntries() {
     { slot: 'conversation.input.dock', component: BrokenStreamWatcher, needs: [] },
     { slot: 'conversation.input.dock', component: ShownSessionWatcher, needs: [] },
     { slot: 'shell.overlay', component: TakenOverDialog, needs: ['Button', 'Modal'] },
+    { slot: 'shell.overlay', component: FilesDialog, needs: ['Button', 'Modal'] },
     { slot: 'shell.overlay', component: SideDialog, needs: ['Modal'] },
     { slot: 'shell.overlay', component: RulesDialog, needs: ['Button', 'Modal'] },
     { slot: 'shell.overlay', component: ShareDialog, needs: ['Button', 'Modal'] },

@@ -13,7 +13,7 @@
  * @returns {Notice | undefined}
  */
 function syncNoticeFor(state, sessionId) {
-  const { board, health, unchecked, dismissed } = state
+  const { board, health, unchecked, dismissedNotes } = state
   const session = board.unsettled?.[sessionId]
   if (session?.problem) {
     // engine/views.py names each remedy as we name the choice that carries it out.
@@ -29,8 +29,9 @@ function syncNoticeFor(state, sessionId) {
     const canOpenOther = isSelected(state, otherSessionOf(split, sessionId))
     return { key: 'split', choices: canOpenOther ? ['open-other', 'dismiss-split'] : ['dismiss-split'] }
   }
-  const differences = board.arrivals?.[sessionId]
-  if (differences && dismissed[sessionId] !== differences.turns) return { key: 'differs', choices: ['dismiss'] }
+  const note = board.notes?.[sessionId]
+  if (note && !dismissedNotes.includes(note.key))
+    return { key: 'files', choices: /** @type {Choice[]} */ (note.choices) }
   return undefined
 }
 
@@ -62,8 +63,8 @@ function noticeText(state, sessionId, notice, t) {
       return t('You are offline, so newer turns were not checked for. Your turns are sent later.')
     case 'unchecked':
       return t('Not checked for newer turns: the repository did not answer in time.')
-    case 'differs':
-      return t('When this session arrived, the project differed from the one on {host}.', board.arrivals?.[sessionId])
+    case 'files':
+      return board.notes?.[sessionId]?.lines[0] ?? ''
     default:
       return t('“{name}” asks to read this session.', joinRequestsFor(state, sessionId)[0])
   }

@@ -2,8 +2,7 @@
 
 /**
  * @typedef {object} LocalState The part of the state that only this tab knows.
- * @property {Record<string, number>} dismissed By session, the turn count at which the user dismissed the notice
- *   that the project differs from the other machine's.
+ * @property {string[]} dismissedNotes The key of each note about a session's files that the user has dismissed.
  * @property {string[]} dismissedSplits The new session of each split whose notice the user has dismissed.
  * @property {string} [shownSessionId]
  * @property {{sessionId: string, text: string}} [textForEditor] Text to add to a session's draft, once it is shown.
@@ -13,12 +12,13 @@
  * @property {(t: Translate) => string} [toast] Returns the text of the toast that is shown.
  * @property {Python.Transfer[]} [historyDialog] The transfers to list, while that dialog is open.
  * @property {{folder?: string}} [rulesDialog] The folder of the session from which that dialog was opened.
+ * @property {{sessionId: string, error: Worded<Route.CommandError>}} [filesDialog] Why files could not be replaced.
  * @property {ShareDialogState} [shareDialog]
  */
 /** @typedef {Worded<Route.Status> & LocalState} PageState */
 
 /** @type {PageState} */
-let pageState = { board: {}, health: {}, unchecked: [], shares: [], dismissed: {}, dismissedSplits: [] }
+let pageState = { board: {}, health: {}, unchecked: [], shares: [], dismissedNotes: [], dismissedSplits: [] }
 
 /** @type {Set<() => void>} */
 const stateListeners = new Set()

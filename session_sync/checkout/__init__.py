@@ -1,0 +1,1 @@
+"""Reads and writes a project's checkout, always through the user's own git."""

@@ -1,0 +1,151 @@
+"""Remembers which states a checkout on this machine has had, and the last change that `continue` made to it."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from session_sync.checkout.versions import Contents
+from session_sync.errors.codes import Code
+from session_sync.i18n.messages import tr
+from session_sync.local.saved import SavedFile
+from session_sync.machine.machine import Machine
+from session_sync.model.checkout import CheckoutState, Checkpoint, StateId, is_among
+from session_sync.system import clock
+
+_STATES_KEPT = 8
+_MAX_ANCESTORS = 32
+
+
+class KnownState(Struct, frozen=True):
+    """A known state is one that the checkout has had. Other machines' states may have come from it."""
+
+    id: StateId
+    digest: str
+    head: str
+    versions: frozenset[str]
+
+
+class BranchHistory(Struct, frozen=True):
+    """This is where the state of one branch of the checkout came from."""
+
+    ancestors: dict[str, int] = {}
+    states: tuple[KnownState, ...] = ()
+    """The last few states, of which the newest comes last."""
+
+    def source_of(self, state: CheckoutState) -> KnownState | None:
+        """Return the newest of this branch's states that another machine's state came from.
+
+        Older ones do not count, because their files may have been put aside before the other machine took anything.
+        """
+        return next((known for known in reversed(self.states) if is_among(known.id, state.ancestors)), None)
+
+    def followed_by(self, state_id: StateId, ancestors: dict[str, int], contents: Contents) -> "BranchHistory":
+        merged = {key: max(time, self.ancestors.get(key, 0)) for key, time in (self.ancestors | ancestors).items()}
+        newest = sorted(merged, key=lambda key: (key == state_id[0], merged[key]))[-_MAX_ANCESTORS:]
+        known = KnownState(state_id, contents.digest, contents.head, contents.versions)
+        return BranchHistory({key: merged[key] for key in newest}, (*self.states, known)[-_STATES_KEPT:])
+
+
+class Position(Struct, frozen=True):
+    """A position is all that `continue` sets in a checkout."""
+
+    branch: str
+    head: str
+    checkpoint: Checkpoint
+
+
+class Phase(StrEnum):
+    APPLYING = auto()
+    DONE = auto()
+    UNDOING = auto()
+
+
+class Replacement(Struct):
+    """A replacement is one run of `continue` that changed the checkout, with all that is needed to undo it."""
+
+    phase: Phase
+    session: str
+    host: str
+    taken: StateId
+    before: Position
+    after: Position
+    old_tip: str
+    """The commit that the branch of `after` was on, or empty if `continue` made the branch."""
+    history_before: BranchHistory
+    history_after: BranchHistory
+    session_was_in: str = ""
+    """The session's earlier folder, if `continue` moved the session to this checkout."""
+
+
+class CheckoutHistory(Struct):
+    """This is the content of a checkout's file in session-sync's state folder."""
+
+    root: str
+    version: Literal[1] = 1
+    branch: str = ""
+    """The branch that the checkout was last seen on."""
+    branches: dict[str, BranchHistory] = {}
+    stands_for: dict[str, str] = {}
+    """For each branch that `continue` had to give another name, the name that it has on the other machines."""
+    settled: dict[str, int] = {}
+    """Other machines' states whose work has been seen here in full, without `continue` having brought it."""
+    undone: StateId | None = None
+    """The state that the user has last undone. The companion does not take it again by itself."""
+    replacement: Replacement | None = None
+    was_made_by_continue: bool = False
+    was_carrying_offered: bool = False
+
+    @property
+    def is_half_done(self) -> bool:
+        return bool(self.replacement and self.replacement.phase != Phase.DONE)
+
+    def of_branch(self, branch: str) -> BranchHistory:
+        return self.branches.get(branch, BranchHistory())
+
+    def has_seen(self, state: CheckoutState, branches: Iterable[str]) -> bool:
+        """Tell whether one of these branches has had the state's work, whatever has become of that work since."""
+        known = [self.settled, *(self.of_branch(branch).ancestors for branch in branches)]
+        return any(is_among(state.id, ancestors) for ancestors in known)
+
+    def note_state(self, key: str, branch: str, contents: Contents) -> BranchHistory:
+        """Note what the branch holds now, as a new state under `key` unless nothing has changed."""
+        history = self.of_branch(branch)
+        if not (history.states and history.states[-1].digest == contents.digest):
+            time = max(clock.now_ms(), history.ancestors.get(key, 0) + 1)
+            history = self.branches[branch] = history.followed_by((key, time), {key: time}, contents)
+        return history
+
+
+def checkout_id(machine: Machine, root: str) -> str:
+    return _short_hash(machine.id, root)
+
+
+def state_key(checkout: str, branch: str) -> str:
+    """Return the name under which the repository has the state of this branch of the checkout with this id."""
+    return _short_hash(checkout, branch)
+
+
+def history_file(machine: Machine, checkout: str) -> SavedFile[CheckoutHistory]:
+    remedy = tr("Delete the file. No file of the project is affected, but the last `continue` cannot be undone then.")
+    return SavedFile(machine.folders.checkouts / f"{checkout}.json", CheckoutHistory, Code.STATE_UNREADABLE, remedy)
+
+
+def load_history(machine: Machine, root: str) -> CheckoutHistory:
+    return history_file(machine, checkout_id(machine, root)).load() or CheckoutHistory(root)
+
+
+def save_history(machine: Machine, history: CheckoutHistory) -> None:
+    history_file(machine, checkout_id(machine, history.root)).save(history)
+
+
+def objects_folder(machine: Machine, root: str) -> Path:
+    return machine.folders.checkout_cache / checkout_id(machine, root)
+
+
+def _short_hash(*parts: str) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:16]

@@ -1,0 +1,296 @@
+"""Does a sync's work on checkouts: it sends the state of this machine's, and compares them with the others'."""
+
+import os
+from collections import defaultdict
+from functools import cache
+
+from msgspec.structs import replace
+
+from session_sync.checkout.comparing import Comparer
+from session_sync.checkout.describing import Activity, Describer, Terms
+from session_sync.checkout.history import checkout_id, history_file, save_history
+from session_sync.checkout.info import edited_paths
+from session_sync.checkout.status import Status
+from session_sync.checkout.wording import WHY_NOT_CARRIED
+from session_sync.engine.plan.actions import Send
+from session_sync.engine.plan.model import SessionPlan
+from session_sync.engine.views import with_current_differences
+from session_sync.errors.codes import Code
+from session_sync.errors.exceptions import Diagnostic, UserError
+from session_sync.git.worktrees import checkout_root, project_folder
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import tr
+from session_sync.local.selection import Selection
+from session_sync.local.state import KnownCheckouts, State, SyncBase
+from session_sync.machine.machine import Machine
+from session_sync.model.checkout import CheckoutState, NotCarriedBecause, is_among
+from session_sync.repo.checkouts import CheckoutDraft
+from session_sync.repo.snapshot import Snapshot
+from session_sync.system import clock
+from session_sync.system.files import real_path
+from session_sync.text import formatting
+
+
+class CheckoutSync:
+    """This does the work on checkouts for one attempt. It asks git only about those in which something may be new."""
+
+    def __init__(
+        self, machine: Machine, state: State, selection: Selection, snapshot: Snapshot, *, checks_all: bool
+    ) -> None:
+        """With `checks_all`, every watched checkout is looked at, and not only those of the transferred sessions."""
+        self._machine = machine
+        self._state = state
+        self._known = state.checkouts
+        self._selection = selection
+        self._snapshot = snapshot
+        self._checks_all = checks_all
+        self._sessions_with_news = load_states(self._known, snapshot)
+        self._described: dict[str, str] | None = None
+        self._statuses: dict[str, Status] = {}
+        self._root_of = cache(checkout_root)
+        self.activities: dict[str, Activity] = {}
+        self.comparer = Comparer(machine, self._known.states)
+
+    def status_of(self, folder: str) -> Status | None:
+        """Return the status of the checkout that has `folder`, if this attempt sends its state."""
+        return self._statuses.get(self._root_of(folder))
+
+    def draft(self, plans: list[SessionPlan], unsent: dict[str, Activity], *, is_refused: bool) -> CheckoutDraft | None:
+        """Draft the states that are new.
+
+        `unsent` are the `activities` of an earlier attempt whose draft was refused. `is_refused` says that the git
+        server has recently refused carried files.
+        """
+        self.activities = activities = unsent | self._activities(plans)
+        draft = CheckoutDraft(self._snapshot.checkouts)
+        roots = own_roots(self._machine, self._known)
+        self._withdraw_files(draft, roots)
+        self._described = dict(self._known.described)
+        has_switched = self._known.carried != self._selection.carried
+        if self._checks_all or has_switched:
+            for key, root in roots.items():
+                if self._is_watched(self._known.states[key], root) and os.path.isdir(root):
+                    is_new = has_switched or self.comparer.checkout(root).stamp != self._described.get(root)
+                    if is_new:
+                        activities.setdefault(root, Activity())
+        for root, activity in activities.items():
+            self._describe(root, activity, draft, is_refused=is_refused)
+        if not draft.states:
+            return None
+        self._drop_needless_states(draft, {plan.id for plan in plans})
+        draft.stage(self._known.states)
+        return draft
+
+    def finish(self, after: Snapshot, plans: list[SessionPlan], *, is_pushed: bool) -> bool:
+        """Note what was sent, and compare the checkouts that may have news. Return whether the state has changed."""
+        known = self._known
+        before = replace(known)
+        self._sessions_with_news |= load_states(known, after)
+        if is_pushed and self._described is not None:
+            roots = own_roots(self._machine, known)
+            watched = {root for key, root in roots.items() if self._is_watched(known.states[key], root)}
+            known.described = {
+                root: stamp for root, stamp in self._described.items() if root in watched and os.path.isdir(root)
+            }
+            known.carried = set(self._selection.carried)
+        if known.states is not before.states:
+            self.comparer = self.comparer.with_states(known.states)
+        has_new_differences = self._compare({plan.id for plan in plans if plan.has_actions})
+        return has_new_differences or known != before
+
+    def _compare(self, transferred_ids: set[str]) -> bool:
+        sessions, known = self._state.sessions, self._known
+        changed_roots = {
+            root
+            for root, stamp in known.compared.items()
+            if self._checks_all and self.comparer.checkout(root).stamp != stamp
+        }
+        session_ids = transferred_ids | self._sessions_with_news
+        session_ids |= {
+            session_id
+            for session_id, sync_base in sessions.items()
+            if any(difference.folder in changed_roots for difference in sync_base.checkouts)
+            or (sync_base.checkouts and self._root_of(sync_base.folder) in changed_roots)
+        }
+        return update_differences(self._state, self.comparer, session_ids)
+
+    def _activities(self, plans: list[SessionPlan]) -> dict[str, Activity]:
+        """Map the root of each checkout in which a session has had a turn, or is having one, to what was done there."""
+        activities: dict[str, Activity] = defaultdict(Activity)
+        for session_id, sync_base in self._sessions_of_newly_carried_projects():
+            activities[self._root_of(sync_base.folder)].turns[session_id] = sync_base.turns_here
+        at_work = [plan for plan in plans if _has_new_turn(plan) and self._root_of(plan.observation.folder)]
+        for plan in sorted(at_work, key=lambda plan: ((log := plan.observation.logs[0].here) and log.end.time) or 0):
+            folder, logs = plan.observation.folder, [pair.here for pair in plan.observation.logs if pair.here]
+            own_root = self._root_of(folder)
+            working_root = self._in_same_project(logs[0].tail.facts.cwd or folder, own_root) or own_root
+            edited_folders = {os.path.dirname(path) for log in logs for _, path in log.history.references.edits}
+            for root in {own_root, *(self._in_same_project(each, own_root) for each in edited_folders)} - {""}:
+                activities[root].turns.setdefault(plan.id, 0)
+            activities[working_root].turns[plan.id] = logs[0].end.turns + bool(plan.announcement)
+            subfolder = os.path.relpath(folder, own_root).replace(os.sep, "/")
+            activities[own_root].edited |= {
+                f"{subfolder}/{path}".removeprefix("./") for path in edited_paths(folder, logs)
+            }
+            activities[working_root].edited.update(edited_paths(working_root, logs) if working_root != own_root else ())
+        return activities
+
+    def _sessions_of_newly_carried_projects(self) -> list[tuple[str, SyncBase]]:
+        """Return the sessions whose last turn ran in a project for which the user has just switched carrying on."""
+        projects = self._selection.carried - self._known.carried
+        return [
+            (session_id, sync_base)
+            for session_id, sync_base in (self._state.sessions.items() if projects else ())
+            if sync_base.turns_there
+            and sync_base.turns_here
+            and not sync_base.arrival
+            and self._selection.is_selected(session_id)
+            and not self.comparer.has_last_turn(session_id, sync_base.turns_here)
+            and (root := self._root_of(sync_base.folder))
+            and project_folder(root) in projects
+        ]
+
+    def _in_same_project(self, folder: str, root: str) -> str:
+        """Return the root of the checkout that has `folder`, if that is a worktree of the project at `root`."""
+        other_root = (
+            self._root_of(real_path(folder)) if os.path.isabs(folder) and not folder.startswith(("//", "\\\\")) else ""
+        )
+        return other_root if other_root and project_folder(other_root) == project_folder(root) else ""
+
+    def _carries(self, root: str) -> bool:
+        return bool(self._snapshot.seal) and project_folder(root) in self._selection.carried
+
+    def _is_watched(self, state: CheckoutState, root: str) -> bool:
+        return not state.is_old(clock.now_ms()) and (state.has_unfinished_work or self._carries(root))
+
+    def _withdraw_files(self, draft: CheckoutDraft, roots: dict[str, str]) -> None:
+        """Take the carried files out of this machine's states of the projects that it no longer carries."""
+        for key, state in self._known.states.items():
+            if state.machine == self._machine.id and (state.carried or state.not_carried):
+                # A worktree that has been deleted no longer says which project it belonged to.
+                root = roots.get(key, "")
+                is_gone = root and not os.path.isdir(root) and self._known.carried <= self._selection.carried
+                if not (is_gone or (root and self._carries(root))):
+                    draft.states[key] = replace(state, carried=None, not_carried=None, staying=0, stays={})
+
+    def _describe(self, root: str, activity: Activity, draft: CheckoutDraft, *, is_refused: bool) -> None:
+        assert self._described is not None
+        checkout, carries = self.comparer.checkout(root), self._carries(root)
+        states = {key: state for key, state in (self._known.states | draft.states).items() if state}
+        terms = Terms(tells_names=bool(self._snapshot.seal), carries=carries, is_refused=is_refused)
+        # A stamp that no status has makes every sync try again.
+        self._described[root] = "refused" if carries and is_refused else checkout.stamp
+        try:
+            describer = Describer(self._machine, checkout.git, checkout.status, terms, states)
+            describer.run(activity, draft)
+        except (UserError, OSError):
+            own_id = checkout_id(self._machine, root)
+            for key, state in states.items():
+                if state.checkout == own_id and carries and state.branch == checkout.history.branch:
+                    draft.states[key] = replace(state, carried=None, not_carried=NotCarriedBecause.GIT_FAILED)
+            return
+        self._statuses[root] = checkout.status
+        checkout.history = history = describer.history
+        has_work = any(
+            state and state.checkout == describer.checkout and state.has_unfinished_work
+            for state in draft.states.values()
+        )
+        if has_work and not (carries or history.was_carrying_offered):
+            history.was_carrying_offered = True
+            save_history(self._machine, history)
+            self._machine.warn(_offer_to_carry(root))
+
+    def _drop_needless_states(self, draft: CheckoutDraft, planned_ids: set[str]) -> None:
+        """Drop the states that have expired or have no stored session, and those that a new CI runner has replaced."""
+        new_states = [state for state in draft.states.values() if state]
+        now, is_stored = clock.now_ms(), self._snapshot.repo_index.stored_paths
+        for key, state in self._known.states.items():
+            is_replaced = any(
+                (new.host, new.shared_branch) == (state.host, state.shared_branch)
+                and new.machine != state.machine
+                and is_among(state.id, new.ancestors)
+                and state.sessions.keys() <= new.sessions.keys()
+                and (new.carried or not state.carried)
+                for new in new_states
+            )
+            has_session = any(session_id in planned_ids or is_stored(session_id) for session_id in state.sessions)
+            if is_replaced or state.is_expired(now) or not has_session:
+                draft.states.setdefault(key, None)
+
+
+def load_states(known: KnownCheckouts, snapshot: Snapshot) -> set[str]:
+    """Read the states that have changed in the repository into `known`, and return the sessions that they are about."""
+    versions = snapshot.checkouts.versions()
+    changed_keys = {key for key, _ in versions.items() ^ known.versions.items()}
+    if not changed_keys:
+        return set()
+    outdated = [known.states[key] for key in changed_keys & known.states.keys()]
+    loaded = {key: state for key in changed_keys & versions.keys() if (state := snapshot.checkouts.state(key))}
+    known.states = {key: state for key, state in known.states.items() if key not in changed_keys} | loaded
+    known.versions = versions
+    return {session_id for state in (*outdated, *loaded.values()) for session_id in state.sessions}
+
+
+def update_differences(state: State, comparer: Comparer, session_ids: set[str]) -> bool:
+    """Compare these sessions' checkouts now, and put the result into `state`. Return whether anything has changed."""
+    has_changed = False
+    compared = dict(state.checkouts.compared)
+    for session_id in session_ids & state.sessions.keys():
+        sync_base = state.sessions[session_id]
+        state.sessions[session_id] = with_current_differences(comparer, session_id, sync_base)
+        has_changed |= state.sessions[session_id] is not sync_base
+        compared |= {root: comparer.checkout(root).stamp for root in _roots_that_differ(state.sessions[session_id])}
+    if compared:
+        differing = {root for sync_base in state.sessions.values() for root in _roots_that_differ(sync_base)}
+        state.checkouts.compared = {root: stamp for root, stamp in compared.items() if root in differing}
+    comparer.remember_what_is_settled()
+    return has_changed
+
+
+def own_roots(machine: Machine, known: KnownCheckouts) -> dict[str, str]:
+    """Map the key of each of this machine's states to the root of its checkout."""
+    roots = {}
+    for key, state in known.states.items():
+        if state.machine == machine.id and (history := history_file(machine, state.checkout).load()):
+            roots[key] = history.root
+    return roots
+
+
+def carrying_warnings(machine: Machine, known: KnownCheckouts) -> list[Diagnostic]:
+    """Return a warning for each of this machine's checkouts whose files should be carried, and are not."""
+    if not any(state.not_carried for state in known.states.values()):
+        return []
+    warnings = []
+    for key, root in own_roots(machine, known).items():
+        if reason := known.states[key].not_carried:
+            message = tr(
+                "The unfinished work in {folder} was not carried: {cause}.",
+                folder=formatting.path(root),
+                cause=WHY_NOT_CARRIED[reason],
+            )
+            remedy = tr("Conversations still sync. The files follow by themselves once that has changed.")
+            warnings.append(Diagnostic(Code.NOT_CARRIED, message, remedy))
+    return warnings
+
+
+def _roots_that_differ(sync_base: SyncBase) -> set[str]:
+    roots = {difference.folder for difference in sync_base.checkouts if difference.differs}
+    return roots | {checkout_root(sync_base.folder)} - {""} if roots else roots
+
+
+def _has_new_turn(plan: SessionPlan) -> bool:
+    """Tell whether the plan sends a turn that ran on this machine, or announces one."""
+    if not plan.observation.logs:
+        return False
+    root = plan.observation.logs[0]
+    sends = (action for action in plan.outbound if isinstance(action, Send) and not action.copy)
+    # A turn that is only sent again, after the repository has lost it, may have run on another machine.
+    has_arrived = plan.sync_base and plan.sync_base.arrival
+    sends_turn = any(send.log != plan.id or send.stop.turns > root.shared_turns or not root.there for send in sends)
+    return bool(plan.announcement or (sends_turn and not has_arrived))
+
+
+def _offer_to_carry(root: str) -> Diagnostic:
+    message = tr("The unfinished work in {folder} stays on this machine.", folder=formatting.path(root))
+    remedy = tr("To take it along to your other computers: {command}", command=own_command("workspace", "carry", root))
+    return Diagnostic(Code.WORK_LEFT_BEHIND, message, remedy)
