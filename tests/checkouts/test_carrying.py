@@ -4,7 +4,9 @@ import itertools
 import os
 import shutil
 import subprocess
+import time
 from random import Random
+from unittest import mock
 
 import pytest
 
@@ -15,7 +17,6 @@ from tests.support.checkouts import KINDS, Checkout, clones, notices_in
 from tests.support.crashes import killed_at
 from tests.support.machines import at_a_terminal, snapshot
 from tests.support.repository import need
-from tests.support.shares import hours_later
 
 WORK = """
 git switch -qc fix; echo 1 > src/1.txt; git add src/1.txt; git commit -qm unpushed
@@ -466,7 +467,7 @@ def test_files_that_the_server_refuses_hold_no_turn_back(encrypted, tmp_path, co
     there.turn(session)
     assert "server has refused the files" in here.take(session, code=3) and len(laptop.session(session).prompts) == 2
     subprocess.run(["git", "-C", repository.path, "config", "--unset", "receive.maxInputSize"], check=True)
-    with hours_later(2):
+    with mock.patch("time.time", return_value=time.time() + 7200):
         desktop.sync()
     here.take(session)
     assert here.state == there.state

@@ -11,12 +11,10 @@ from session_sync.harness.format.sources import SOURCES, source_kind
 from session_sync.share.redaction.paths import Location
 from tests.support.fake_model import Reply, call
 from tests.support.harness import converse, harness, png, resume
-from tests.support.logs import attachment_path, message, text_block
+from tests.support.logs import APPEND, attachment_path, message, text_block
 from tests.support.secrets import KEY
 from tests.support.servers import wait_until
 from tests.support.shares import Shared, all_rows_of, all_that_opens, imported
-
-APPEND = {"surfaceOp": "append"}
 
 
 def tool_events(name, arguments, text, turn=2, **more):

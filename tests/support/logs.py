@@ -15,6 +15,7 @@ import zstandard
 
 _clock = itertools.count(int(time.time() * 1000) - 3_600_000)
 _compressor = zstandard.ZstdCompressor(write_checksum=True, write_content_size=False)
+APPEND = {"surfaceOp": "append"}
 FULL_ACCESS = ("danger-full-access", "never")
 
 
