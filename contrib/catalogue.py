@@ -53,8 +53,8 @@ def python_templates(path: Path) -> Iterator[str | tuple[str, str]]:
 
 
 def javascript_templates(path: Path) -> Iterator[str]:
-    """Yield the template of each call of `t`, which the page uses, and of `tr`, which the web host uses."""
-    for _, english, _, _ in extract_from_file("javascript", path, {"t": None, "tr": None}):
+    """Yield the template of each call of `t` or `translate` in the page, and of `tr` in the web host."""
+    for _, english, _, _ in extract_from_file("javascript", path, {"t": None, "translate": None, "tr": None}):
         yield english
 
 

@@ -8,37 +8,33 @@ import json
 from msgspec import inspect
 
 from session_sync.actions.hook import PromptCheck
-from session_sync.engine.apply.keep_both import KeptSession
+from session_sync.cli.page.model import Outcome, PageModel
 from session_sync.engine.companion_view import CompanionView
-from session_sync.errors.exceptions import Diagnostic
 from session_sync.harness.companion.hosts import DeclinedRequest
 from session_sync.harness.companion.report import HarnessReport
 from session_sync.harness.companion.setup import CompanionConfig
 from session_sync.harness.home.registry import HostRequest
 from session_sync.local.health import Health
-from session_sync.repo.documents import Transfer
 from session_sync.share.owner.status import SharingStatus
 from session_sync.share.sandbox.decider import Question
-from session_sync.transcript.items import Item
 
 # The structs and enums that these contain are declared too.
 READ_BY_JAVASCRIPT = [
     CompanionConfig,
     CompanionView,
-    Diagnostic,
     Health,
     HostRequest,
-    Item,
-    KeptSession,
+    Outcome,
+    PageModel,
     PromptCheck,
     SharingStatus,
-    Transfer,
 ]
 WRITTEN_BY_JAVASCRIPT = [DeclinedRequest, HarnessReport, Question]
 
 SIMPLE_TYPES = {
     inspect.AnyType: "unknown",
     inspect.BoolType: "boolean",
+    inspect.BytesType: "string",
     inspect.FloatType: "number",
     inspect.IntType: "number",
     inspect.NoneType: "null",

@@ -13,7 +13,7 @@ from tests.support.servers import HttpServer, SshServer
 from tests.support.shares import Shared
 
 # The other system's tests need its locks, servers and signals.
-collect_ignore = ["sync", "share", "system", "checkouts"] if IS_WINDOWS else ["windows"]
+collect_ignore = ["sync", "share", "system", "checkouts", "page"] if IS_WINDOWS else ["windows"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -24,16 +24,23 @@ declare namespace HarnessPage {
     effect(setUp: () => () => void): void
     get(service: 'uiWorkspace'): { openSession(id: string): void } | undefined
     locale: {
+      bind(namespace: string): Translate
       getLocale(): { active: string }
       register(namespace: string, texts: Record<'en' | 'zh', Record<string, string>>): () => void
     }
     slots: {
+      entries?(slot: string): { options: { id?: string }; store?: { create(): { actions?: SettingsActions } } }[]
       inject(slot: string, register: () => () => void): void
       register(
-        options: { name: string; id: string; order: number; locale: string },
+        options: { name: string; id: string; order: number; locale: string; label(): string },
         component: (props: never) => React.ReactNode,
       ): () => void
     }
+  }
+
+  interface SettingsActions {
+    close(): void
+    openSection?(id: string): void
   }
 
   /** A release of the harness may lack any of these, so main.js looks before it registers a component of ours. */
@@ -41,7 +48,7 @@ declare namespace HarnessPage {
     Button: React.ComponentType<
       React.AriaAttributes & {
         size: 'sm'
-        variant: 'ghost' | 'outline'
+        variant: 'ghost' | 'outline' | 'primary'
         icon?: React.ReactNode
         disabled?: boolean
         onClick(): void
@@ -56,13 +63,21 @@ declare namespace HarnessPage {
       onClose(): void
     }>
     MenuItemButton: React.ComponentType<{ icon: React.ReactNode; separatorBefore: boolean; onSelect(): void }>
-    Modal: React.ComponentType<{ open: boolean; title: string; closeLabel: string; onClose(): void }>
-    Toast: React.ComponentType<{ text: string; onDone(): void }>
+    Modal: React.ComponentType<{ open: boolean; title: string; closeLabel: string; className: string; footer?: React.ReactNode; onClose(): void }>
+    Toast: React.ComponentType<{ text: string; holdMs: number; onDone(): void }>
+    Input?: React.ComponentType<React.InputHTMLAttributes<HTMLInputElement>>
+    Switch?: React.ComponentType<{ checked: boolean; label: string; onChange(): void }>
+    [icon: `Icon${string}`]: React.ComponentType<{ size: number }> | undefined
   }
 
   /** The props that a component gets in any slot. */
   interface Props {
     t: Translate
+  }
+
+  interface FooterProps extends Props {
+    /** Whether the sidebar is unfolded. */
+    wide: boolean
   }
 
   interface SessionProps extends Props {
@@ -85,3 +100,6 @@ declare const WORDS: Record<'en' | 'zh', Record<string, string>>
 
 /** The harness's translator. It fills in each {field}. The text must be a literal, so that it can be extracted. */
 type Translate = (english: string, facts?: object) => string
+
+/** The content of style.css. */
+declare const STYLES: string

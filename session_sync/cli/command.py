@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from session_sync.cli.execution import CommandContext, execute
+from session_sync.cli.execution import CommandContext, execute, is_run_by_the_page
 from session_sync.cli.output.render import Result
 from session_sync.cli.questions import ask_yes_or_no
 from session_sync.errors.codes import Code
@@ -71,7 +71,7 @@ def confirm_if_terminal(question: Text, *, yes: bool) -> bool:
     command whose arguments already make the intent clear. If the user was not asked, the caller has to put the
     question's information in its output.
     """
-    if yes or not shell.is_terminal(sys.stdin):
+    if yes or not (shell.is_terminal(sys.stdin) or is_run_by_the_page()):
         return False
     confirm(question, yes=False)
     return True

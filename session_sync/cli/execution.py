@@ -1,8 +1,9 @@
 """Runs one command's function, and prints its result or a plain message in place of a traceback."""
 
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 from session_sync.cli.output.render import Block, Result, progress_display, render
 from session_sync.errors.exceptions import ExitCode, UserError, as_user_errors
@@ -15,6 +16,30 @@ from session_sync.local.timer import stalled_for
 from session_sync.system.native import shell
 from session_sync.system.progress import Progress
 from session_sync.text import formatting
+
+_collected: ContextVar[list[Result] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collecting_results() -> Iterator[list[Result]]:
+    """Collect the results that commands would print. The web page shows them, and asks any question itself."""
+    results: list[Result] = []
+    token = _collected.set(results)
+    try:
+        yield results
+    finally:
+        _collected.reset(token)
+
+
+def is_run_by_the_page() -> bool:
+    return _collected.get() is not None
+
+
+def _deliver(result: Result, *, as_json: bool, quiet: bool) -> None:
+    if (collected := _collected.get()) is not None:
+        collected.append(result)
+    else:
+        render(result, as_json=as_json, quiet=quiet)
 
 
 class CommandContext:
@@ -38,7 +63,7 @@ class CommandContext:
         """Print blocks at once, while the command is still running. With `--json` or `--quiet`, print nothing."""
         self.hide_progress()
         if not self.wants_json:
-            render(Result(None, blocks), as_json=False, quiet=self.is_quiet)
+            _deliver(Result(None, blocks), as_json=False, quiet=self.is_quiet)
 
     def hide_progress(self) -> None:
         """Remove the progress bar, which would otherwise draw over a question."""
@@ -59,7 +84,7 @@ def execute(function: Callable[[CommandContext], Result], *, as_json: bool, quie
     # health of syncing itself.
     if not (quiet or context.reports_health):
         result.errors = [*result.errors, *_stall_warning(context.folders)]
-    render(result, as_json=as_json, quiet=quiet)
+    _deliver(result, as_json=as_json, quiet=quiet)
     return result.exit_code
 
 

@@ -8,7 +8,7 @@ from session_sync.local.language import choose_language
 # Typer loads pydantic to parse any option, which would double the cost of a timer's idle run.
 _PLAIN_SYNCS = (["sync"], ["sync", "--quiet"], ["sync", "-q"])
 # Only the companion runs these commands.
-_HOOKS = (["hook", "before"], ["hook", "after"], ["hook", "go-on"], ["hook", "files"])
+_HOOKS = [["hook", name] for name in ("before", "after", "go-on", "files", "page", "act")]
 _INTERRUPTED = 130
 
 

@@ -1,7 +1,9 @@
 """Runs a sync for a command, and puts the outcome into words."""
 
+import sys
 from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from session_sync.actions.sync import SyncResult, sync
@@ -14,7 +16,7 @@ from session_sync.i18n.messages import tr
 
 _WAIT_FOR_OTHER_RUN_SECONDS = 3
 _WAIT_FOR_THE_COMPANION_SECONDS = 30
-_CHANGE_IS_RECORDED = tr("The change is recorded, and goes with the next sync.")
+CHANGE_IS_RECORDED = tr("The change is recorded, and goes with the next sync.")
 
 
 def run_sync(
@@ -45,17 +47,26 @@ def run_sync(
 
 
 def run_hook(context: CommandContext, when: str, *operands: str) -> Result:
-    """Run a sync that the companion has started.
+    """Run a command that the companion has started.
 
     If `when` is "before", a prompt is about to run, and the sync only receives. If it is "after", a session has
     changed, and a full sync runs. "go-on" only records a takeover. Its `operands` are a session id and the takeover.
     "files" compares a session's checkout again. Its `operands` are a session id, and "take" before a prompt.
+    "page" prints the page model, and "act" carries out the button whose request is on standard input.
     """
     from session_sync.actions.hook import after_a_change, before_a_prompt, record_takeover
 
     context.reports_health = True  # This turns off the general warning of a stalled sync.
     if when == "before":
         return Result(before_a_prompt(context.folders))
+    if when == "page":
+        from session_sync.cli.page.building import page_model
+
+        return Result(page_model(context.folders))
+    if when == "act":
+        from session_sync.cli.page.acting import Request, act
+
+        return Result(act(context.folders, msgspec.json.decode(sys.stdin.buffer.read(), type=Request)))
     if when == "go-on":
         record_takeover(context.folders, *operands)
     elif when == "files":
@@ -87,7 +98,7 @@ def sync_after_change(
         # A sync would update the file that tells the companion which sessions are selected. No sync runs, so the file
         # is updated here.
         refresh_companion_view(context.folders)
-        return Result(data, [*lead, _CHANGE_IS_RECORDED]), None
+        return Result(data, [*lead, CHANGE_IS_RECORDED]), None
     try:
         wait = _lock_wait_seconds(context, _WAIT_FOR_OTHER_RUN_SECONDS)
         synced = sync(
@@ -101,11 +112,11 @@ def sync_after_change(
     except BusyError as busy:
         # Another sync is running, so ours is skipped. The companion still has to learn of the change, as above.
         sync_after_change(context, lead, no_sync=True)
-        raise BusyError(busy.code, busy.message, _CHANGE_IS_RECORDED) from None
+        raise BusyError(busy.code, busy.message, CHANGE_IS_RECORDED) from None
     result = describe_sync(synced, dry_run=False, lead=lead, about=about, tells_differences=True, **data)
     errors = list(result.errors)
     if synced.report.error:
-        errors.append(_CHANGE_IS_RECORDED)
+        errors.append(CHANGE_IS_RECORDED)
     return replace(result, errors=errors, is_news=True), synced.report
 
 

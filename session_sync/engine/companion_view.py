@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from session_sync.engine.file_notes import Note, needs_check, note_for
+from session_sync.engine.awaited_files import needs_check
 from session_sync.engine.refusals import Refusal, refusal_for
 from session_sync.engine.report import SessionView
 from session_sync.engine.views import sessions_shown, unsettled_views
@@ -18,7 +18,6 @@ from session_sync.harness.companion.setup import repair_companion
 from session_sync.local.folders import Folders
 from session_sync.machine.machine import Machine
 from session_sync.model.records import RecordState
-from session_sync.model.work import Split
 from session_sync.system.files import read_if_present, write_file
 
 
@@ -32,8 +31,6 @@ class CompanionView(Struct, frozen=True):
     """The recorded sessions that the harness marked as pinned when the last run looked."""
     unsettled: dict[str, SessionView]
     """Maps the id of each selected session that is not simply in sync to its view."""
-    notes: dict[str, Note]
-    """By session id, what the page says about the session's files."""
     checks_files: list[str]
     """The sessions for which `hook files` has to run before a prompt."""
     follows: list[str]
@@ -44,8 +41,6 @@ class CompanionView(Struct, frozen=True):
     """The ids of the removed or archived sessions, which no follow rule selects."""
     refusals: dict[str, Refusal]
     """By session id, why the next prompt is to be refused."""
-    splits: list[Split]
-    """The last split of each session that has had one."""
 
 
 def update_companion_view(machine: Machine) -> None:
@@ -65,14 +60,12 @@ def update_companion_view(machine: Machine) -> None:
             archived=sorted(selection.archived_here),
             pinned=sorted(selection.pinned_here),
             unsettled={view.id: view for view in unsettled},
-            notes={session_id: note for session_id, base in sessions.items() if (note := note_for(session_id, base))},
             checks_files=[session_id for session_id, base in sessions.items() if needs_check(base, selection)],
             follows=selection.rules,
             follows_projects=bool(selection.project_rules),
             # These are the removed and the archived sessions, which no rule may select.
             unfollowed=sorted(selection.records.keys() - selected),
             refusals={view.id: refusal for view in unsettled if (refusal := refusal_for(view, selection))},
-            splits=[sync_base.split for sync_base in state.sessions.values() if sync_base.split],
         )
         data = msgspec.json.encode(companion_view)
         if data != read_if_present(machine.folders.companion_view_file):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from session_sync.engine.file_notes import awaited_difference
+from session_sync.engine.awaited_files import awaited_difference
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.i18n.messages import Text, tr

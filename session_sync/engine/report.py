@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, ExitCode
 from session_sync.i18n.messages import Text
-from session_sync.model.checkout import CheckoutDifference
+from session_sync.model.checkout import Brought, CheckoutDifference
 from session_sync.model.sync_state import ConflictSide, PendingRemoval, SyncState
 from session_sync.model.work import RunningElsewhere, Split
 
@@ -105,6 +105,10 @@ class SessionView(Struct, frozen=True):
     folder: str = ""
     checkouts: tuple[CheckoutDifference, ...] = ()
     """What the session's checkout lacks of other machines' checkouts. `differences` has this in words."""
+    brought: Brought | None = None
+    """Set from when `continue` has brought files until the second turn after that."""
+    is_change_unsent: bool = False
+    """Whether a decision about the session, such as adding it, is recorded here and not yet in the repository."""
 
     @property
     def needs_user(self) -> bool:

@@ -21,6 +21,7 @@ from session_sync.machine.machine import Machine
 from session_sync.model.records import RecordState
 from session_sync.model.sync_state import SyncState
 from session_sync.security.credentials import mask_secrets
+from session_sync.system.files import real_path
 
 # This maps each named problem (a code or a state) to what the user can do about it. The first match counts.
 _REMEDIES: dict[str, tuple[str, ...]] = {
@@ -67,7 +68,9 @@ def sessions_shown(selection: Selection, state: State) -> dict[str, SyncBase]:
     return shown
 
 
-def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> SessionView:
+def session_view(
+    session_id: str, sync_base: SyncBase, labels: Labels, *, is_change_unsent: bool = False
+) -> SessionView:
     """Return a session's saved state in the form that reports, `status` and the companion show.
 
     The view names the session's most important problem, if any, and the remedies that the user can be offered for it.
@@ -81,6 +84,7 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
     }
     names = {sync_base.code, sync_base.state, *(name for name, holds in conditions.items() if holds)}
     problem = next((name for name in _REMEDIES if name in names), "")
+    brought = sync_base.brought
     return SessionView(
         id=session_id,
         label=labels.of(session_id),
@@ -99,6 +103,8 @@ def session_view(session_id: str, sync_base: SyncBase, labels: Labels) -> Sessio
         differences=all_lines(sync_base.arrival, sync_base.checkouts),
         folder=sync_base.folder,
         checkouts=sync_base.checkouts,
+        brought=brought if brought and sync_base.turns_here <= brought.turns + 1 else None,
+        is_change_unsent=is_change_unsent,
         problem=problem,
         remedies=_REMEDIES.get(problem, ()),
         running=sync_base.running,
@@ -118,12 +124,14 @@ def with_current_log(machine: Machine, session_id: str, saved: SyncBase) -> Sync
         if log := machine.logs.find(session_id):
             sync_base.turns_here = log.summary.end.turns
             sync_base.title = mask_secrets(log.summary.tail.facts.title)
+            sync_base.folder = sync_base.folder or real_path(log.cwd or "/")
             sync_base.workspace = sync_base.workspace or os.path.basename(log.cwd)
-            # New local turns make the session "ahead". Any other state, such as a conflict, matters more and stays.
+            # New local turns or a new title make the session "ahead". Any other state matters more, and stays.
+            is_renamed = saved.state == SyncState.SYNCED and not saved.code and saved.title != sync_base.title
             if (
                 sync_base.state in (SyncState.SYNCED, SyncState.WAITING)
                 and sync_base.code != Code.SPLIT_WAITING
-                and sync_base.turns_here > sync_base.turns_there
+                and (sync_base.turns_here > sync_base.turns_there or is_renamed)
             ):
                 sync_base.state, sync_base.code = SyncState.AHEAD, Code.NONE
     return sync_base

@@ -78,7 +78,10 @@ def damaged_pack(path: str) -> UserError:
 def missing(address: str) -> UserError:
     """Return the error for an address that has no repository, with a remedy that fits the kind of address."""
     if os.path.isabs(address):
-        remedy = tr("Check the address. To make a repository there, give `init` or `share create` the option --create.")
+        remedy = tr(
+            "Check the address, and that its disk is connected. "
+            "To make a repository there, give `init` or `share create` the option --create."
+        )
     elif page := _WEB_PAGE.fullmatch(address):
         # The address seems to be a page of the repository's web site. Group 1 is the repository's own address.
         remedy = tr("That looks like the address of one of the repository's web pages. Try {address}", address=page[1])

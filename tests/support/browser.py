@@ -39,7 +39,7 @@ def unpacked_harness(folder, runtime=None):
 
 class Tab:
     def __init__(self, browser, host, **options):
-        self.page = browser.new_context(viewport={"width": 1100, "height": 640}, **options).new_page()
+        self.page = browser.new_context(**{"viewport": {"width": 1100, "height": 640}, **options}).new_page()
         self.page.add_init_script("Object.defineProperty(navigator, 'onLine', {get: () => true})")
         self.page.add_locator_handler(
             self.page.get_by_role("button", name=re.compile("^(Continue|继续)$")), lambda button: button.click()
@@ -63,6 +63,23 @@ class Tab:
 
     def shows(self, text):
         expect(self.page.get_by_text(text).filter(visible=True).first).to_be_visible()
+
+    def click(self, button):
+        self.page.get_by_role("button", name=button, exact=True).last.click()
+
+    def has_mark(self, title, mark, **options):
+        expect(self.row(title).locator("[data-mark]")).to_have_attribute("data-mark", mark, **options)
+
+    @property
+    def status_dot(self):
+        return self.page.locator(".ss-dot")
+
+    def has_overall_mark(self, mark, **options):
+        expect(self.status_dot.locator("[data-mark]")).to_have_attribute("data-mark", mark, **options)
+
+    def open_settings(self):
+        self.status_dot.click()
+        expect(self.page.locator(".ss-settings")).to_be_visible()
 
     def get_focus(self):
         self.page.evaluate("dispatchEvent(new Event('focus'))")

@@ -93,6 +93,10 @@ class WebHost:
         """What our part of the page asks the companion."""
         return self._post("session-sync", {"act": act, "id": id, **more})
 
+    def sync_now(self):
+        [button, _] = self.page()["model"]["summary"]["buttons"]
+        return self.page(action=button["action"])["outcome"]
+
     def command(self, id, line):
         return self.call("commands/execute", None, agentId=id, line=line, submittedAttachments=[])
 

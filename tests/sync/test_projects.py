@@ -154,6 +154,7 @@ def test_the_user_and_the_model_learn_how_the_project_differs(desktop, laptop, r
     for each, branch in ((desktop, "retry"), (laptop, "main")):
         git(each.project, "init", "-q", "-b", branch)
         git(each.project, "commit", "-q", "--allow-empty", "-m", branch)
+        git(each.project, "config", "core.autocrlf", "input")
     model.script(
         *(call("write", file_path=f"{name}.py", content="one\n") for name in ("same", "other", "gone")), "done"
     )
@@ -165,11 +166,11 @@ def test_the_user_and_the_model_learn_how_the_project_differs(desktop, laptop, r
     for name in ("same", "other"):
         (laptop.project / f"{name}.py").write_bytes(b"one\r\n")
     for told in (laptop.sync(), laptop.run("status"), resume(laptop, model, session, "Go on").last_text()):
-        assert "desktop was on retry@" in told and "is on main@" in told and "reminders stay on desktop" in told
-        assert 'different here: "other.py".' in told and 'missing here: "gone.py".' in told
+        assert "desktop is on retry, and this checkout is on main" in told and "reminders stay on desktop" in told
+        assert 'Changed: "gone.py" and "other.py".' in told
     laptop.sync()
-    assert "differed" not in laptop.run("status") and not repository.holds("by hand")
-    assert 'different here: "other.py" and "gone.py"' in desktop.sync()
+    assert "reminders" not in laptop.run("status") and not repository.holds("by hand")
+    assert "laptop has uncommitted changes in 1 file" in desktop.sync()
 
 
 @pytest.mark.parametrize("what", ["preset", "provider"])

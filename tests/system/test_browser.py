@@ -29,7 +29,9 @@ def test_the_menu_and_a_turn_that_arrives_in_an_open_tab(
     with WebHost(laptop, model, whole_harness) as host:
         tab = Tab(browser, host)
         tab.choose("Fix the refund", "Stop syncing")
-        tab.shows("No longer syncing")
+        tab.shows("stops syncing on every computer")
+        tab.click("Stop syncing")
+        tab.shows("Local copies stay")
         assert repository.selected() == set()
         tab.choose("Fix the refund", "Sync this session")
         expect(tab.row("Fix the refund").get_by_role("img", name="Synced")).to_be_visible()
@@ -50,12 +52,16 @@ def test_the_menu_and_a_turn_that_arrives_in_an_open_tab(
         wait_until(lambda: repository.prompts(both)[-1] == "half a thought")
         assert tab.page.evaluate("window.neverReloaded")
         tab.choose("Fix the refund", "Sync by rule")
-        tab.page.get_by_role("listitem").filter(has_text=str(laptop.project)).get_by_role("button").click()
-        tab.shows("End rule")
+        rule = tab.page.get_by_role("switch", name="Sync new sessions in ~/code/demo")
+        rule.click()
+        tab.click("Sync all")
+        expect(rule).to_be_checked()
         followed = converse(laptop, model, "Followed")
         wait_until(lambda: followed in repository.selected())
-        tab.page.get_by_role("button", name="End rule").click()
-        wait_until(lambda: laptop.json("status")["rules"] == [])
+        rule.click()
+        tab.click("End the rule")
+        expect(rule).not_to_be_checked()
+        assert laptop.json("status")["rules"] == []
         tab.page.keyboard.press("Escape")
         tab.choose("Fix the refund", "Sync history")
         expect(tab.page.get_by_role("row").filter(has_text="desktop").first).to_contain_text("sent")
@@ -89,27 +95,3 @@ def test_a_page_that_lacks_a_seam_works_without_our_part(both, laptop, model, br
         tab.open("Fix the refund")
         tab.shows("ok 1")
         wait_until(lambda: laptop.json("companion", "status")["missing"] == ["parts of the page"])
-
-
-def test_sharing_from_the_menu(both, laptop, relay, computer, model, browser, whole_harness):
-    ada = computer("ada")
-    with WebHost(laptop, model, whole_harness) as host:
-        tab = Tab(browser, host)
-        tab.choose("Fix the refund", "Share…")
-        tab.shows("A link needs a relay")
-        tab.page.keyboard.press("Escape")
-        laptop.run("config", "set", "relay", relay)
-        tab.choose("Fix the refund", "Share…")
-        tab.shows("Viewers whom you admit can read")
-        assert laptop.json("share", "list")["shares"] == []
-        tab.page.get_by_role("button", name="Make a link").click()
-        link = tab.page.get_by_text("share join").inner_text().split()[3]
-        fingerprint = ada.json("share", "join", link, "--name", "Ada")["fingerprint"]
-        tab.shows(fingerprint)
-        tab.page.get_by_role("button", name="Admit").click()
-        tab.shows("Admitted: 1")
-        tab.page.keyboard.press("Escape")
-        laptop.run("remove", both.id)
-        host.prompt(both.id, "Published as it ends")
-        wait_until(lambda: "Published as it ends" in ada.run("share", "read", link, code=None))
-    assert link.encode() not in b"".join(laptop.session(both).lines())

@@ -106,7 +106,7 @@ def test_renames_and_compaction_travel_between_running_hosts(session, desktop, l
         wait_until(lambda: len(repository.prompts(session)) == 2)
         one.with_companion().call("session/rename", sessionId=session.id, title="Renamed")
         wait_until(lambda: b"Renamed" in repository.files()["sync.json"])
-        other.page("sync")
+        other.sync_now()
         assert other.titles() == {session.id: "Renamed"}
         model.script("The summary")
         one.command(session.id, "/compact")

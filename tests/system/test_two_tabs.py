@@ -47,7 +47,8 @@ def open_tab(browser, model, whole_harness):
 def test_a_running_turn_shows_and_then_appears_by_itself(session, desktop, laptop, open_tab, repository):
     there, here = open_tab(desktop), open_tab(laptop)
     send(there, "slow: 14")
-    here.shows(re.compile(r"desktop has been running a turn since \d\d:\d\d"))
+    here.page.mouse.move(500, 300)
+    here.shows(re.compile(r"desktop has been running a turn since today \d\d:\d\d"))
     picture(here, "running")
     send(here, "/plan too early")
     here.shows("desktop is still at work")
@@ -71,7 +72,7 @@ def test_going_on_while_the_other_computer_waits_for_approval(session, desktop, 
     there.page.get_by_role("button", name="Got it").click()
     there.page.get_by_role("button", name=re.compile("Allow")).first.click()
     for tab in (there, here):
-        tab.shows("This session has laptop’s turns. Those from desktop are in a separate session.")
+        tab.shows("This session has laptop's turns. Those from desktop are in a separate session.")
         tab.shows(re.compile("^Go on here$"))
     picture(there, "split")
     here.page.get_by_role("button", name="Open the other session").click()
@@ -112,18 +113,18 @@ def test_a_conflict_is_settled_in_one_tab_and_both_follow_with_their_drafts(
     laptop.sync()
     tabs = {each.name: open_tab(each) for each in (desktop, laptop)}
     for name, tab in tabs.items():
-        tab.shows(re.compile("desktop: 3 turns, .*“Add a backoff”"))
+        tab.shows(re.compile("desktop: 3 turns, .*Add a backoff"))
         tab.editor.fill(f"a draft on the {name}")
     picture(tabs["laptop"], "conflict")
     other, answer = ("laptop", "The laptop's answer") if resolver == "desktop" else ("desktop", "The answer to more")
     page = tabs[resolver].page
-    page.get_by_role("button", name=f"Read {other}’s side").click()
+    page.get_by_role("button", name=f"Read {other}'s side").click()
     expect(page.get_by_role("dialog")).to_contain_text(answer)
     picture(tabs[resolver], "side")
     page.keyboard.press("Escape")
-    page.get_by_role("button", name="Keep desktop’s, archive laptop’s").click()
+    page.get_by_role("button", name="Keep desktop's, archive laptop's").click()
     for name, tab in tabs.items():
-        tab.shows("This session has desktop’s turns. Those from laptop are in an archived session.")
+        tab.shows("This session has desktop's turns. Those from laptop are in an archived session.")
         tab.shows("The answer to Add a backoff")
         expect(tab.editor).to_have_text(f"a draft on the {name}")
     picture(tabs["laptop"], "resolved")

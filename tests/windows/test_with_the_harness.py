@@ -41,7 +41,7 @@ def test_the_companion_hands_a_session_over(key, desktop, laptop, repository, mo
         session.turn("third")
         desktop.sync()
         # Wine can take longer to start a check than a prompt waits for one.
-        host.page("sync", session.id)
+        host.sync_now()
         host.turn(session, "fourth")
         assert "third" in model.wait_for("fourth", session.id).text()
         wait_until(lambda: repository.prompts(session) == ["first", "second", "third", "fourth"], 60)

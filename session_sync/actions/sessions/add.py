@@ -17,7 +17,7 @@ from session_sync.machine.marks import record_mark_changes
 from session_sync.machine.rule_scope import RuleScope, can_cover_project
 from session_sync.machine.same_home import reconcile_home
 from session_sync.machine.workspace_lookup import find_workspace
-from session_sync.model.records import RecordState
+from session_sync.model.records import BY_RULE, RecordState
 from session_sync.system import clock
 from session_sync.text import formatting
 
@@ -144,3 +144,25 @@ def remove_rule(machine: Machine, text: str | None) -> list[str]:
     # Rewrite the file from which the companion learns what is being synced.
     refresh_companion_view(machine.folders)
     return selection.rules
+
+
+def sessions_a_rule_would_add(machine: Machine, folder: str) -> list[str]:
+    """Return the sessions that a new rule for `folder` would select at once. Nothing is recorded."""
+    selections = machine.selections.load().copy()
+    scope = RuleScope([folder], set(filter(can_cover_project, [folder])))
+    return select_in_folders(machine, selections, selections.get_or_create(machine.target), scope)[0]
+
+
+def sessions_added_by_rule(machine: Machine, folder: str) -> list[str]:
+    """Return the sessions that this machine has selected by folder, and that only the rule for `folder` covers."""
+    selection, state = machine.load_selection(), machine.load_state()
+    own = RuleScope([folder], selection.project_rules)
+    others = RuleScope([rule for rule in selection.rules if rule != folder], selection.project_rules)
+    return [
+        session_id
+        for session_id, sync_base in state.sessions.items()
+        if selection.is_selected(session_id)
+        and selection.records[session_id].choice.stamp == (BY_RULE, machine.id)
+        and own.covers(sync_base.folder)
+        and not others.covers(sync_base.folder)
+    ]

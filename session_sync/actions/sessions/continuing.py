@@ -14,9 +14,9 @@ from session_sync.checkout.comparing import Comparer
 from session_sync.checkout.notices import digest_of, tell_model
 from session_sync.checkout.taking import Preview, Taker
 from session_sync.checkout.wording import all_lines
+from session_sync.engine.awaited_files import awaited_difference, carried_difference
 from session_sync.engine.checkouts import load_states, update_differences
 from session_sync.engine.companion_view import refresh_companion_view
-from session_sync.engine.file_notes import awaited_difference, carried_difference
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, RecoverableError, UserError
 from session_sync.git.worktrees import checkout_root, worktrees_of

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from session_sync.checkout.comparing import Comparer
 from session_sync.engine.checkouts import carrying_warnings, own_roots
-from session_sync.engine.report import SessionView
+from session_sync.engine.report import EventKind, SessionView
 from session_sync.engine.truncation import unfinished_purges
 from session_sync.engine.views import (
     flag_missing_requirements,
@@ -14,6 +14,7 @@ from session_sync.engine.views import (
     with_current_differences,
     with_current_log,
 )
+from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import Diagnostic, UserError
 from session_sync.git.worktrees import project_folder
 from session_sync.i18n.messages import Text, tr
@@ -27,6 +28,7 @@ from session_sync.machine.rule_scope import RuleScope
 from session_sync.machine.same_home import reconcile_home
 from session_sync.model.checkout import StaysBecause
 from session_sync.model.records import RecordState
+from session_sync.model.work import Split
 from session_sync.share.owner.status import SharingStatus, load_sharing_status
 from session_sync.system import clock
 from session_sync.system.files import real_path
@@ -74,6 +76,10 @@ class StatusReport(Struct, frozen=True):
     last_success: str | None
     last_cleanup: str | None
     failure: Failure | None
+    is_offline: bool
+    """Whether the `failure` is only that the remote cannot be reached."""
+    unread_warnings: int
+    """The number of warnings from the companion's syncs, which the next `sync` prints."""
     timer_minutes: int | None
     stalled_seconds: float | None
     sessions: list[SessionView]
@@ -83,6 +89,10 @@ class StatusReport(Struct, frozen=True):
     warnings: list[Diagnostic]
     rules: list[Rule]
     carried: list[CarriedProject]
+    uncarried: dict[str, str]
+    """Maps each session whose checkout has unfinished work that is not carried to the root of that checkout."""
+    splits: list[Split]
+    """The last split of each session that has had one."""
     encrypted: bool
     sharing: SharingStatus
     machines: list[KnownMachine]
@@ -100,7 +110,7 @@ class StatusReport(Struct, frozen=True):
         return bool(self.enabled and self.last_success and not (is_failing or self.stalled_seconds))
 
 
-def status_report(machine: Machine, state: State, only: str | None = None) -> StatusReport:
+def status_report(machine: Machine, state: State, only: str | None = None, *, compares: bool = True) -> StatusReport:
     """Gather all that `status` shows, without connecting. `only` limits the listed sessions to the one with that id."""
     machine.require_remote()
     selection = machine.load_selection()
@@ -112,7 +122,7 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
     except UserError as error:
         home_warnings.append(Diagnostic.of(error))
     labels = machine.labels(state)
-    views = session_views(machine, state, only)
+    views = session_views(machine, state, only, compares=compares)
     settings = machine.settings
     timer = timer_file(machine.folders).load()
     # `unsent` has the records that the repository lacks. Its value is true if the repository once had the record.
@@ -125,6 +135,8 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
         last_success=health.last_success,
         last_cleanup=clock.iso(state.last_cleanup.timestamp()) if state.last_cleanup else None,
         failure=health.failure,
+        is_offline=bool(health.failure) and health.is_offline,
+        unread_warnings=_count_unread_warnings(health),
         timer_minutes=timer.minutes if timer else None,
         stalled_seconds=stalled_for(machine.folders),
         sessions=sorted(views, key=lambda view: (view.workspace, view.title, view.id)),
@@ -134,6 +146,8 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
         warnings=[*home_warnings, *unfinished_purges(machine), *carrying_warnings(machine, state.checkouts)],
         rules=[_rule(machine, selection, folder) for folder in selection.rules],
         carried=_carried_projects(machine, state, selection),
+        uncarried=_uncarried_work(machine, state, selection),
+        splits=[sync_base.split for sync_base in state.sessions.values() if sync_base.split],
         encrypted=bool(machine.keyring().expected_key_id),
         sharing=load_sharing_status(machine.folders),
         # The saved list of machines is valid only if the last sync was with the repository now in use.
@@ -144,17 +158,17 @@ def status_report(machine: Machine, state: State, only: str | None = None) -> St
 
 def session_views(machine: Machine, state: State, only: str | None, *, compares: bool = True) -> list[SessionView]:
     """Return the views of the selected sessions, as of now. With `compares`, git is asked about their checkouts."""
-    labels = machine.labels(state)
+    labels, selection = machine.labels(state), machine.load_selection()
     comparer = Comparer(machine, state.checkouts.states)
     sync_bases = {}
-    for session_id, saved in sessions_shown(machine.load_selection(), state).items():
+    for session_id, saved in sessions_shown(selection, state).items():
         if only in (None, session_id):
             sync_base = with_current_log(machine, session_id, saved)
             sync_bases[session_id] = (
                 with_current_differences(comparer, session_id, sync_base) if compares else sync_base
             )
     return [
-        session_view(session_id, sync_base, labels)
+        session_view(session_id, sync_base, labels, is_change_unsent=session_id in selection.unsent)
         for session_id, sync_base in flag_missing_requirements(machine, sync_bases).items()
     ]
 
@@ -169,6 +183,23 @@ def _rule(machine: Machine, selection: Selection, folder: str) -> Rule:
     wider, current = RuleScope([folder], {folder}), RuleScope.of(selection)
     skipped = [each for each in used if wider.covers(each) and not current.covers(each)]
     return Rule(folder, machine.target, skips=tuple(sorted(skipped)))
+
+
+def _count_unread_warnings(health: Health) -> int:
+    """Count the saved warnings, apart from splits and the offer to carry, which the report has in their own fields."""
+    events, warnings = health.pending_warnings or ([], [])
+    return sum(event["kind"] != EventKind.SPLIT for event in events) + sum(
+        each.code != Code.WORK_LEFT_BEHIND for each in warnings
+    )
+
+
+def _uncarried_work(machine: Machine, state: State, selection: Selection) -> dict[str, str]:
+    return {
+        session_id: root
+        for key, root in own_roots(machine, state.checkouts).items()
+        if state.checkouts.states[key].has_unfinished_work and project_folder(root) not in selection.carried
+        for session_id in state.checkouts.states[key].sessions
+    }
 
 
 def _carried_projects(machine: Machine, state: State, selection: Selection) -> list[CarriedProject]:

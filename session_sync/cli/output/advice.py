@@ -94,7 +94,7 @@ def pending_advice(views: list[SessionView], *, is_brief: bool = True) -> list[B
         ]
     blocks: list[Block] = []
     for waiting in groups:
-        cause = _pending_reason(waiting[0])
+        cause = pending_reason(waiting[0])
         shown = waiting[:_SHOWN_PER_WORKSPACE] if is_brief else waiting
         blocks += [
             tr_plural(
@@ -120,7 +120,7 @@ def _origin_lines(view: SessionView) -> list[Text]:
     return [tr("The project is a checkout of {remote}.", remote=remote)]
 
 
-def _pending_reason(view: SessionView) -> Text:
+def pending_reason(view: SessionView) -> Text:
     """Return the clause that says why no folder on this machine could be chosen for a session.
 
     The meaning of `view.detail` depends on the code. It is the candidate folders, the missing folder, or the origin of

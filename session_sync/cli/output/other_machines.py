@@ -27,7 +27,7 @@ def work_advice(view: SessionView, name: Text) -> list[Block]:
         return []
     last_heard = tr("{host} was last heard from {ago}.", host=running.host, ago=ago(running.last_heard))
     return [
-        Styled(tr("{session}: {work}", session=name, work=_running_sentence(running)), "yellow"),
+        Styled(tr("{session}: {work}", session=name, work=running_sentence(running)), "yellow"),
         sentences(last_heard, tr("If you go on here before its turn has arrived, the session splits in two.")),
     ]
 
@@ -62,7 +62,7 @@ def _when_the_split_comes() -> Text:
     )
 
 
-def _running_sentence(running: RunningElsewhere) -> Text:
+def running_sentence(running: RunningElsewhere) -> Text:
     host, time = running.host, local_time(running.since)
     return {
         None: tr("{host} has been running a turn since {time}.", host=host, time=time),

@@ -62,6 +62,8 @@ class CompanionConfig(Struct, frozen=True, rename="camel"):
     """The types of event that start a push when they occur between turns."""
     sharing: str = ""
     """The path of the file that holds the `SharingStatus`."""
+    page_inputs: list[str] = []
+    """The paths of the files, apart from `health`, whose change makes the page model out of date."""
 
 
 def companion_status(home: Path) -> CompanionStatus:
@@ -154,6 +156,14 @@ def remove_companion(home: Path) -> bool:
 def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
     """Write the companion's configuration and code into its folder in the home."""
     make_private_folder(folders.state)
+    page_inputs = [
+        folders.state_file,
+        folders.selection_file,
+        folders.settings_file,
+        folders.timer_file,
+        folders.keys_file,
+        folders.sharing_file,
+    ]
     # `path_for_others` gives a path in the form in which another program, here the harness, can open it.
     config = CompanionConfig(
         program=launch.program,
@@ -164,6 +174,7 @@ def _write_files(home: Path, folders: Folders, launch: Launch) -> None:
         health=disk.path_for_others(folders.health_file),
         push_after=sorted({"session/title", "command/done", "user/message", *USER_ACTION_TYPES}),
         sharing=disk.path_for_others(folders.sharing_file),
+        page_inputs=[disk.path_for_others(file) for file in page_inputs],
     )
     write_file(home / FOLDER_NAME / _CONFIG, msgspec.json.encode(config))
     for name, content in _plugin_files().items():
@@ -186,11 +197,13 @@ def _page_script() -> bytes:
     """Join the companion's JavaScript files for the web interface into the one script that the harness serves.
 
     `main.js` comes last, because it runs the code that the other files define. The function around the files keeps
-    their names out of the web page's global scope. `WORDS` has the page's texts from the message catalogue.
+    their names out of the web page's global scope. `WORDS` has the page's texts from the message catalogue, and
+    `STYLES` has its style sheet.
     """
     paths = sorted(_PAGE_FOLDER.glob("*.js"), key=lambda path: (path.name == "main.js", path.name))
     words = b"const WORDS = " + PAGE_WORDS_FILE.read_bytes()
-    return b"\n".join([b";(() => {", words, *(path.read_bytes() for path in paths), b"})()\n"])
+    styles = b"const STYLES = " + msgspec.json.encode((_PAGE_FOLDER / "style.css").read_text("utf-8"))
+    return b"\n".join([b";(() => {", words, styles, *(path.read_bytes() for path in paths), b"})()\n"])
 
 
 def _read_config(home: Path) -> CompanionConfig | None:

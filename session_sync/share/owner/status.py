@@ -59,6 +59,8 @@ class ShareSummary(Struct, frozen=True):
     viewers: int
     waiting: list[JoinRequest]
     forks: list[str]
+    viewer_names: list[str] = []
+    expires_at: int | None = None
 
 
 class SharingStatus(Struct, frozen=True):
@@ -136,8 +138,10 @@ def save_serve_result(folders: Folders, result: ServeResult, only: str | None) -
 
 def _summary_of(share: Share) -> ShareSummary:
     """Return what `status` shows of one live share, with the number of its admitted viewers."""
-    admitted = sum(viewer.admission == Admission.ADMITTED for viewer in share.viewers.values())
-    return ShareSummary(share.id, share.session, share.title, admitted, join_requests_of(share), share.forks)
+    names = [viewer.name for viewer in share.viewers.values() if viewer.admission == Admission.ADMITTED]
+    return ShareSummary(
+        share.id, share.session, share.title, len(names), join_requests_of(share), share.forks, names, share.expires_at
+    )
 
 
 def join_requests_of(share: Share) -> list[JoinRequest]:

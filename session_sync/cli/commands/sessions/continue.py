@@ -120,7 +120,7 @@ def _undo(context: CommandContext, view: SessionView) -> Result:
     data = {"id": view.id, "folder": continuation.moves_to or view.folder, "change": preview}
     if preview.obstacles:
         return with_error(Result(data), obstacle_error(preview, None))
-    blocks = [tr("{folder} is as it was before.", folder=formatting.path(preview.folder))]
+    blocks = [tr("{folder} is back in its earlier state.", folder=formatting.path(preview.folder))]
     if continuation.moves_to:
         blocks = [tr("The session is back in {folder}.", folder=formatting.path(continuation.moves_to))]
     return Result(data, blocks)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from session_sync.actions.sessions.transfers import transfers_of
 from session_sync.cli.command import command
 from session_sync.cli.completion import AnySession
 from session_sync.cli.execution import CommandContext
@@ -69,11 +70,7 @@ def _event_count(kind: str, count: int) -> Text:
 def _transfers_result(machine: Machine, session: str, limit: int) -> Result:
     """List a session's newest transfers (sends and receives), as the repository had them at the last sync."""
     session_id = find_session(machine, machine.load_state(), session)
-    with machine.repository() as repository:
-        # `known_tip` is the newest commit that can be read without connecting, or None if there is none.
-        snapshot = repository.at(repository.branch.known_tip())
-        session_paths = snapshot.repo_index.stored_paths(session_id)
-        transfers = snapshot.transfers(session_paths)[::-1][:limit] if session_paths else []
+    transfers = transfers_of(machine, session_id)[:limit]
     # Two machines may have the same host name. The table then adds each machine's id, to tell them apart.
     machines = {(transfer.host, transfer.machine) for transfer in transfers}
     host_names_collide = len(machines) > len({host for host, _ in machines})

@@ -20,9 +20,8 @@ const REPEAT_WHILE_TYPING_MS = 1000
 /** Checks leave at least this gap, in which a waiting push can take the run lock. */
 const SHORTEST_GAP_MS = 250
 const REPEAT_WHILE_WATCHING_MS = 6000
-/** A tab that nobody has used for a while is checked less often, unless it waits for work on another machine. */
+/** A tab that nobody is using is checked less often, unless it waits for work on another machine. */
 const REPEAT_WHILE_UNUSED_MS = 60_000
-const UNUSED_AFTER_MS = 2 * 60_000
 
 /** Decides when a check runs, and whether a prompt has to wait for one. */
 export class Checks {
@@ -35,7 +34,6 @@ export class Checks {
    */
   #early
   #lastStartedAt = 0
-  #lastUsedAt = Date.now()
   #typingUntil = 0
   #isRepeating = false
   /**
@@ -60,7 +58,6 @@ export class Checks {
    * @param {{isTyping: boolean}} activity
    */
   async checkEarly({ isTyping }) {
-    this.#lastUsedAt = Date.now()
     if (isTyping) this.#typingUntil = Date.now() + TYPING_LASTS_MS
     if (this.#isRepeating) return
     this.#isRepeating = true
@@ -75,13 +72,14 @@ export class Checks {
   }
 
   /**
-   * Check if it is time to, because a visible tab shows this selected session.
-   * @param {string} sessionId
+   * Check if it is time to, because a tab is visible.
+   * @param {string} sessionId The session that the tab shows, if any.
+   * @param {{isUsed: boolean}} tab
    */
-  keepWatching(sessionId) {
+  keepWatching(sessionId, { isUsed }) {
     const isAwaited = Boolean(this.#program.view.unsettled?.[sessionId]?.running)
-    const isUnused = !isAwaited && Date.now() - this.#lastUsedAt > UNUSED_AFTER_MS
-    const pauseMs = isUnused ? REPEAT_WHILE_UNUSED_MS : REPEAT_WHILE_WATCHING_MS
+    const isWatched = isAwaited || (isUsed && this.#program.isSelected(sessionId))
+    const pauseMs = isWatched ? REPEAT_WHILE_WATCHING_MS : REPEAT_WHILE_UNUSED_MS
     if (!this.#running && Date.now() - this.#lastStartedAt >= pauseMs) this.#start()
   }
 
@@ -90,7 +88,6 @@ export class Checks {
    * @param {string} sessionId The session to record as unchecked, unless the check succeeds in time.
    */
   async waitForCheck(sessionId) {
-    this.#lastUsedAt = Date.now()
     if (this.#hasFreshEarlyCheck()) return
     // A check that is overdue may hang on a network that has come back since. A new run makes it give up.
     const running = this.#running

@@ -8,6 +8,7 @@ import { Program } from './program.mjs'
 import { Pushes } from './pushes.mjs'
 import { loadReporter, saveReport } from './report.mjs'
 import { registerPageRoute } from './route.mjs'
+import { LiveStatus } from './status.mjs'
 
 const OLDEST_LOG_FORMAT = 3
 
@@ -40,7 +41,8 @@ export async function start(root) {
 function startFeatures(root, inbox) {
   const program = new Program()
   const checks = new Checks(program)
-  const pushes = new Pushes(program, inbox)
+  const status = new LiveStatus(program)
+  const pushes = new Pushes(program, inbox, status)
   const handover = new Handover(program, checks, pushes)
   const operations = new Operations(program, handover)
 
@@ -66,7 +68,9 @@ function startFeatures(root, inbox) {
   addFeature('checking before a prompt', ['typertGateway'], (ctx) => handover.checkBeforeCalls(ctx))
   addFeature('updating open tabs', ['sessionController', 'sessions'], (ctx) => operations.keepTabsAlive(ctx))
   addFeature('sending pins and archive marks', ['workspaceRegistry'], (ctx) => pushes.afterPinOrArchive(ctx))
-  addFeature('the menu', ['connection'], (ctx) => registerPageRoute(ctx, program, handover, checks, inbox))
+  addFeature('the menu', ['connection'], (ctx) =>
+    registerPageRoute(ctx, { program, handover, checks, pushes, status, inbox }),
+  )
   addFeature('requests', ['workspaceRegistry', 'sessionPersistence', 'sessions'], (ctx) => {
     ctx.effect(() => inbox.listen((request) => operations[request.op](ctx, request)))
     // A feature whose service this harness lacks is never set up, so no error reports it.

@@ -9,7 +9,7 @@ export const COMPANION_FOLDER = dirname(fileURLToPath(import.meta.url))
 // session-sync inherits only these variables from the harness, because the harness also loads variables from the .env
 // file of whatever project it starts in.
 const INHERITED_VARIABLES =
-  /^(HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|SSH_AUTH_SOCK|SESSION_SYNC_(TOKEN.*|KEY)|SYSTEMROOT|USERPROFILE|USERNAME|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|PATHEXT|TEMP|WINE.*)$/i
+  /^(HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|SSH_AUTH_SOCK|XDG_RUNTIME_DIR|DBUS_SESSION_BUS_ADDRESS|SESSION_SYNC_(TOKEN.*|KEY)|SYSTEMROOT|USERPROFILE|USERNAME|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|PATHEXT|TEMP|WINE.*)$/i
 
 const SHORTEST_RETRY_MS = 3000
 const LONGEST_RETRY_MS = 120_000
@@ -21,6 +21,13 @@ export class Program {
    * @type {Map<string, {stamp: string}>}
    */
   #fileCache = new Map()
+  #runningPushes = 0
+  /** The time at which `push` was last called. */
+  lastPushAt = 0
+
+  get isPushing() {
+    return this.#runningPushes > 0
+  }
 
   /** @returns {FileContent<Python.CompanionConfig>} */
   get config() {
@@ -101,7 +108,13 @@ export class Program {
 
   /** Start a sync in the background. It outlives the harness, and waits by itself for another run to end. */
   push() {
-    this.#spawn(['hook', 'after'], 'ignore')
+    this.lastPushAt = Date.now()
+    const child = this.#spawn(['hook', 'after'], 'ignore')
+    if (!child) return
+    this.#runningPushes += 1
+    child.once('close', () => {
+      this.#runningPushes -= 1
+    })
   }
 
   /** Start a run in the background that publishes the shares and picks up what their viewers have sent. */
@@ -116,9 +129,20 @@ export class Program {
    * @returns {Promise<unknown>}
    */
   run(...args) {
+    return this.runWithInput(undefined, ...args)
+  }
+
+  /**
+   * Run a command as `run` does, with a value as JSON on its standard input, where no other process can see it.
+   * @param {unknown} input
+   * @param {string[]} args
+   * @returns {Promise<unknown>}
+   */
+  runWithInput(input, ...args) {
     return new Promise((resolve) => {
-      const child = this.#spawn(args, 'pipe')
+      const child = this.#spawn(args, 'pipe', input === undefined ? 'ignore' : 'pipe')
       if (!child?.stdout) return resolve(undefined)
+      child.stdin?.on('error', () => {}).end(JSON.stringify(input))
       const stdout = /** @type {import('node:net').Socket} */ (child.stdout)
       let output = ''
       child.on('error', () => resolve(undefined))
@@ -135,8 +159,9 @@ export class Program {
    * Start session-sync as a detached process. Return the process, or undefined if it could not be started.
    * @param {string[]} args
    * @param {'ignore' | 'pipe'} stdout
+   * @param {'ignore' | 'pipe'} stdin
    */
-  #spawn(args, stdout) {
+  #spawn(args, stdout, stdin = 'ignore') {
     try {
       const { program, environment } = this.config
       if (!program) return undefined
@@ -146,7 +171,7 @@ export class Program {
         env: { ...environment, ...Object.fromEntries(inherited), SESSION_SYNC_UNWORDED_JSON: '1' },
         detached: true,
         windowsHide: true,
-        stdio: ['ignore', stdout, 'ignore'],
+        stdio: [stdin, stdout, 'ignore'],
       })
       child.on('error', () => {}).unref()
       return child

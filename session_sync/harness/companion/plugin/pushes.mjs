@@ -22,6 +22,7 @@ const TOOLS_THAT_ASK_THE_USER = ['ask_user_question', 'exit_plan_mode']
 export class Pushes {
   #program
   #inbox
+  #status
   /** @type {Map<string, Turn>} */
   #turns = new Map()
   /**
@@ -35,10 +36,17 @@ export class Pushes {
   /**
    * @param {import('./program.mjs').Program} program
    * @param {import('./inbox.mjs').Inbox} inbox
+   * @param {import('./status.mjs').LiveStatus} status
    */
-  constructor(program, inbox) {
+  constructor(program, inbox, status) {
+    this.#status = status
     this.#program = program
     this.#inbox = inbox
+  }
+
+  /** The sessions in which a turn, a subagent or a job is under way. */
+  get workingIds() {
+    return [...new Set([...this.#turns.keys(), ...this.#inBackground.keys()])]
   }
 
   /**
@@ -166,7 +174,10 @@ export class Pushes {
   #pushEndedBackgroundWork(ctx) {
     const endedIds = [...this.#inBackground.keys()].filter((id) => !this.#turns.has(id) && !hasBackgroundWork(ctx, id))
     if (endedIds.length === 0) return
-    for (const sessionId of endedIds) this.#inBackground.delete(sessionId)
+    for (const sessionId of endedIds) {
+      this.#inBackground.delete(sessionId)
+      this.#status.noteChange(sessionId)
+    }
     this.#saveJobs(ctx)
     this.#program.push()
   }
@@ -184,8 +195,11 @@ export class Pushes {
     const isSynced = this.#program.isSelectedOrFollowed(session)
     const isShared = this.#program.isShared(session.id)
     if (!(isSynced || isShared)) return
+    const noteChange = () => this.#program.isSelected(session.id) && this.#status.noteChange(session.id)
+    noteChange()
     const push = () => {
       if (isSynced) this.#program.push()
+      noteChange()
       // A sync also serves the shares, but only after the repository has answered.
       if (isShared) this.#program.serveShares()
     }

@@ -43,26 +43,13 @@ export function inLanguage(text, language) {
 }
 
 /**
- * Return a value as JSON, with words in the place of every text in it.
- * Each object that has a remedy also gets `commands`, the commands in that remedy, for the page's buttons.
- * @param {unknown} value
+ * Return the words of a part of session-sync's JSON if it is a text, and any other part as it is.
+ * @param {unknown} part
  * @param {string} language
  */
-export function toWordedJson(value, language) {
-  return JSON.stringify(value, (_, part) => {
-    if (part?.text_type) return inLanguage(part, language)
-    return part?.remedy ? { ...part, commands: commandsIn(part.remedy) } : part
-  })
-}
-
-/**
- * @param {UnwordedText | number | undefined} text
- * @returns {Pick<Python.Command, 'line' | 'arguments'>[]}
- */
-function commandsIn(text) {
-  if (typeof text !== 'object') return []
-  if (text.text_type === 'command') return [{ line: text.line, arguments: text.arguments }]
-  return (text.text_type === 'joined' ? text.parts : Object.values(text.facts ?? {})).flatMap(commandsIn)
+export function worded(part, language) {
+  const isText = part instanceof Object && 'text_type' in part
+  return isText ? inLanguage(/** @type {UnwordedText} */ (part), language) : part
 }
 
 /**

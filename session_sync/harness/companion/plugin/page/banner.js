@@ -1,64 +1,30 @@
-// The banner above the prompt, which says what the session needs from the user.
-
-/** @type {Notice} */
-const JOIN_REQUEST_NOTICE = { key: 'asks', choices: ['share'] }
+// The banner above the prompt box, which shows the session's most urgent notice.
 
 /**
- * Show the session's sync notice, or else its first join request, with the buttons that deal with it.
- * @param {HarnessPage.SessionProps} props
- */
-function Banner({ sessionId, t }) {
-  const state = usePageState()
-  let notice = syncNoticeFor(state, sessionId)
-  if (!notice && joinRequestsFor(state, sessionId).length > 0) notice = JOIN_REQUEST_NOTICE
-  if (!notice) return null
-  const details = noticeDetails(state, sessionId, notice, t).map((line, index) =>
-    h('div', { key: index, style: { color: themeColor('label-secondary') } }, line),
-  )
-  const session = state.board.unsettled?.[sessionId]
-  const sides = session && notice.key === 'conflict' ? sideRows(session, t) : []
-  // The sides need the banner's whole width, so the buttons go below them.
-  const style = { flex: sides.length > 0 ? '1 1 90%' : '1 1 260px' }
-  const text = h('div', { style }, noticeText(state, sessionId, notice, t), details, sides)
-  const disabled = Boolean(state.runningFor)
-  const buttons = notice.choices.map((choice) => {
-    const onClick = () => performChoice(choice, sessionId)
-    const label = keepOneLabel(choice, session?.sides ?? [], t) ?? choiceLabel(choice, t)
-    return h(ui.Button, { key: choice, size: 'sm', variant: 'outline', disabled, onClick }, label)
-  })
-  const icon = h(SyncIcon, { color: themeColor('state-warn-label') })
-  return h('div', { role: 'status', style: bannerStyle() }, icon, text, buttons)
-}
-
-/**
- * Return the lines below a notice's text: how the two machines' projects differ, or when the other was heard from.
+ * Return the notice to show for a session, or undefined while there is nothing to say.
  * @param {PageState} state
  * @param {string} sessionId
- * @param {Notice} notice
- * @param {Translate} t
  */
-function noticeDetails({ board }, sessionId, notice, t) {
-  if (notice.key === 'files') return board.notes?.[sessionId]?.lines.slice(1) ?? []
-  const running = board.unsettled?.[sessionId]?.running
-  return notice.key === 'running' && running ? [lastHeardText(running, t)] : []
+function noticeFor(state, sessionId) {
+  const notices = sessionStatus(state, sessionId)?.notices ?? []
+  const shown = notices.filter(({ key = '' }) => !state.dismissed.includes(key))
+  const isUnchecked = state.unchecked.includes(sessionId) && state.selectedIds.has(sessionId)
+  const warning = shown.find((notice) => notice.is_warning !== false)
+  return warning ?? (isUnchecked ? state.model?.live.unchecked : undefined) ?? shown[0]
 }
 
-/** @returns {import('react').CSSProperties} */
-function bannerStyle() {
-  return {
-    display: 'flex',
-    flexWrap: 'wrap',
-    alignItems: 'center',
-    gap: 8,
-    boxSizing: 'border-box',
-    width: 'calc(100% - 2 * var(--dsh-composer-side-clearance, 16px))',
-    maxWidth: 'var(--dsh-composer-card-max-width)',
-    margin: '0 auto 6px',
-    padding: '8px 12px',
-    borderRadius: 12,
-    fontSize: 13,
-    lineHeight: '20px',
-    color: themeColor('label-primary'),
-    background: themeColor('state-warn-tertiary'),
-  }
+/** @param {HarnessPage.SessionProps} props */
+function Banner({ sessionId }) {
+  const state = usePageState()
+  const focusKeeper = useFocusKeeper(
+    () => /** @type {HTMLElement | null} */ (document.querySelector('[contenteditable=true]')),
+  )
+  const notice = noticeFor(state, sessionId)
+  if (!notice) return null
+  const className = `ss ss-banner ${notice.is_warning === false ? '' : 'ss-warning'}`
+  return h(
+    'div',
+    { role: 'status', className, ...focusKeeper },
+    drawRows(notice.rows, () => dismiss(notice.key ?? '')),
+  )
 }

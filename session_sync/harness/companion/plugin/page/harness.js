@@ -37,3 +37,18 @@ function activeLanguage() {
 function themeColor(name) {
   return `var(--dsw-alias-${name})`
 }
+
+/**
+ * Return one of our texts in the page's language, outside a component that has `t`.
+ * @type {Translate}
+ */
+function translate(english, facts) {
+  return harness.locale.bind(NAMESPACE)(english, facts)
+}
+
+/** Add our styles to the page. Return the function that removes them. */
+function addStyles() {
+  const style = Object.assign(document.createElement('style'), { textContent: STYLES })
+  document.head.append(style)
+  return () => style.remove()
+}

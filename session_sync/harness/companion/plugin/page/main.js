@@ -1,4 +1,4 @@
-// Registers our part of the harness's page: menu entries, a badge, a banner above the prompt, and dialogs.
+// Registers our part of the harness's page: menu entries, marks, a banner, a page in the settings, and dialogs.
 //
 // The harness serves a plugin's page code as one script. setup.py therefore joins the files of this folder into
 // client.js, inside one function and with this file last. The files share their top-level names and import nothing.
@@ -11,6 +11,7 @@ const NAMESPACE = 'session-sync'
  * @property {string} slot The harness's name for the place in the page.
  * @property {(props: never) => import('react').ReactNode} component
  * @property {(keyof HarnessPage.Components)[]} needs The harness's components without which ours is left out.
+ * @property {string} [id]
  */
 
 /**
@@ -24,18 +25,18 @@ function slotEntries() {
     : { slot: 'conversation.session.header.actions', component: HeaderMenu, needs: ['Menu', 'Button'] }
   return [
     menu,
-    { slot: 'sidebar.session.row.leading', component: SyncBadge, needs: [] },
+    { slot: 'sidebar.session.row.leading', component: SessionMark, needs: [] },
+    { slot: 'sidebar.session.row.hover', component: SessionHoverLine, needs: [] },
+    { slot: 'sidebar.footer.action', component: StatusDot, needs: [] },
+    { slot: 'settings.section', component: SettingsPage, needs: ['Button'], id: SETTINGS_SECTION_ID },
     { slot: 'conversation.input.dock', component: Banner, needs: ['Button'] },
     { slot: 'conversation.input.dock', component: TypingWatcher, needs: [] },
     { slot: 'conversation.input.dock', component: BrokenStreamWatcher, needs: [] },
     { slot: 'conversation.input.dock', component: ShownSessionWatcher, needs: [] },
-    { slot: 'shell.overlay', component: TakenOverDialog, needs: ['Button', 'Modal'] },
-    { slot: 'shell.overlay', component: FilesDialog, needs: ['Button', 'Modal'] },
-    { slot: 'shell.overlay', component: SideDialog, needs: ['Modal'] },
-    { slot: 'shell.overlay', component: RulesDialog, needs: ['Button', 'Modal'] },
-    { slot: 'shell.overlay', component: ShareDialog, needs: ['Button', 'Modal'] },
-    { slot: 'shell.overlay', component: OutcomeToast, needs: ['Toast', 'Modal'] },
-    { slot: 'shell.overlay', component: HistoryDialog, needs: ['Toast', 'Modal'] },
+    { slot: 'shell.overlay', component: OwnSettingsDialog, needs: ['Button', 'Modal'] },
+    { slot: 'shell.overlay', component: OpenDialogs, needs: ['Button', 'Modal'] },
+    { slot: 'shell.overlay', component: UrgentNotice, needs: ['Button', 'Modal'] },
+    { slot: 'shell.overlay', component: OutcomeToast, needs: ['Toast'] },
   ]
 }
 
@@ -45,12 +46,13 @@ function slotEntries() {
  */
 function startPage(context) {
   setHarnessContext(context)
-  updateState({ dismissedSplits: loadDismissedSplits() })
+  updateState({ dismissed: loadDismissed() })
   harness.effect(() => harness.locale.register(NAMESPACE, WORDS))
+  harness.effect(addStyles)
   harness.effect(watchUserPresence)
-  for (const { slot, component, needs } of slotEntries()) {
+  for (const { slot, component, needs, id = `${NAMESPACE}-${component.name}` } of slotEntries()) {
     if (needs.every((name) => ui[name])) {
-      const options = { name: slot, id: `${NAMESPACE}-${component.name}`, order: 500, locale: NAMESPACE }
+      const options = { name: slot, id, order: 500, locale: NAMESPACE, label: () => translate('Sync') }
       harness.slots.inject(slot, () => harness.slots.register(options, component))
     } else {
       notifyHost({ missing: true })

@@ -1,36 +1,51 @@
 // Our entries in a session's menu.
 
 /**
- * Return the menu entries for a session, each with its choice as `id`.
+ * The harness's icon for each icon name in the model.
+ * @type {Record<string, `Icon${string}`>}
+ */
+const MENU_ICONS = {
+  sync: 'IconRefreshOutlineRegular',
+  history: 'IconClockOutlineRegular',
+  stop: 'IconCloseOutlineRegular',
+  rules: 'IconChecklistOutlineRegular',
+  share: 'IconLinkOutlineRegular',
+}
+
+/**
  * @param {PageState} state
  * @param {string} sessionId
- * @param {Translate} t
- * @returns {{id: Choice, label: string}[]}
  */
-function menuEntries(state, sessionId, t) {
-  /** @type {Choice[]} */
-  const syncChoices = isSelected(state, sessionId) ? ['now', 'history', 'stop'] : ['start']
-  const waitingCount = joinRequestsFor(state, sessionId).length
-  return [
-    ...syncChoices.map((choice) => ({ id: choice, label: choiceLabel(choice, t) })),
-    { id: 'rules', label: t('Sync by rule…') },
-    { id: 'share', label: waitingCount ? t('Share… ({count} waiting)', { count: waitingCount }) : t('Share…') },
-  ]
+function menuEntries({ model, selectedIds }, sessionId) {
+  return model?.menus[selectedIds.has(sessionId) ? 'selected' : 'unselected'] ?? []
+}
+
+/**
+ * Carry out a menu entry. The menu has closed, so a toast shows that the action is under way.
+ * @param {Worded<Python.Button>} button
+ * @param {string} sessionId
+ */
+async function chooseEntry(button, sessionId) {
+  const working = translate('Working…')
+  if (!button.opens_dialog) showToast(working)
+  await press(button, sessionId)
+  if (pageState.toast === working) updateState({ toast: undefined })
 }
 
 /**
  * Add our entries to the menu of a session's row in the sidebar.
  * @param {HarnessPage.MenuItemProps} props
  */
-function SidebarMenuItems({ sessionId, useMenuOpenState, t }) {
+function SidebarMenuItems({ sessionId, useMenuOpenState }) {
   const [, setOpen] = useMenuOpenState()
-  const state = usePageState()
-  const items = menuEntries(state, sessionId, t).map(({ id, label }, index) => {
+  const items = menuEntries(usePageState(), sessionId).map((button, index) => {
     const onSelect = () => {
       setOpen(false)
-      performChoice(id, sessionId)
+      chooseEntry(button, sessionId)
     }
-    return h(ui.MenuItemButton, { key: id, icon: h(SyncIcon), separatorBefore: index === 0, onSelect }, label)
+    const Icon = ui[MENU_ICONS[button.icon ?? '']]
+    const props = { key: button.label, icon: Icon && h(Icon, { size: 14 }), separatorBefore: index === 0, onSelect }
+    return h(ui.MenuItemButton, props, button.label)
   })
   return h(react.Fragment, null, items)
 }
@@ -42,22 +57,21 @@ function SidebarMenuItems({ sessionId, useMenuOpenState, t }) {
  */
 function HeaderMenu({ sessionId, t }) {
   const state = usePageState()
-  if (!state.isConnected) return null
-  const isSynced = isSelected(state, sessionId)
-  const isOpen = state.headerMenuSession === sessionId
-  const onClick = () => updateState({ headerMenuSession: isOpen ? undefined : sessionId })
-  const onClose = () => updateState({ headerMenuSession: undefined })
-  /** @param {string} id */
-  const onSelect = (id) => {
-    onClose()
-    performChoice(/** @type {Choice} */ (id), sessionId)
+  const [isOpen, setOpen] = react.useState(false)
+  if (!state.model) return null
+  const entries = menuEntries(state, sessionId)
+  /** @param {string} index */
+  const onSelect = (index) => {
+    setOpen(false)
+    chooseEntry(entries[Number(index)], sessionId)
   }
-  const icon = isSynced ? h(SyncBadge, { sessionId, t }) : h(SyncIcon)
+  const onClick = () => setOpen(!isOpen)
+  const icon = h(SessionMark, { sessionId })
   const anchor = h(
     ui.Button,
     { size: 'sm', variant: 'ghost', icon, onClick, 'aria-label': t('Sync'), 'aria-haspopup': 'menu' },
-    isSynced ? t('Sync') : t('Not syncing'),
+    state.selectedIds.has(sessionId) ? t('Sync') : t('Not syncing'),
   )
-  const items = menuEntries(state, sessionId, t)
-  return h(ui.Menu, { open: isOpen, anchor, items, onSelect, onClose, portal: true })
+  const items = entries.map(({ label }, index) => ({ id: String(index), label }))
+  return h(ui.Menu, { open: isOpen, anchor, items, onSelect, onClose: () => setOpen(false), portal: true })
 }

@@ -10,7 +10,7 @@ function BrokenStreamWatcher({ sessionId, useSession }) {
   const previous = react.useRef({ sessionId: '', openState: '' })
   react.useEffect(() => {
     const wasOpen = previous.current.sessionId === sessionId && previous.current.openState === 'open'
-    if (wasOpen && openState === 'error' && isSelected(pageState, sessionId)) location.reload()
+    if (wasOpen && openState === 'error' && pageState.selectedIds.has(sessionId)) location.reload()
     previous.current = { sessionId, openState }
   }, [sessionId, openState])
   return null

@@ -2,72 +2,58 @@
 
 const ROUTE = 'api/session-sync'
 
+let requestsSent = 0
+let newestAnswered = 0
+
 /**
- * Send a request to the web host, and return the result of its action, if it has one.
- * Every response also carries the current sync status, which is copied into the page's state.
+ * Send a request to the web host, and return the outcome of its action, if it has one.
+ * Every response also carries the current status, which is copied into the page's state.
  * @param {Route.Request} fields
  */
 async function sendRequest(fields) {
+  const isVisible = document.visibilityState === 'visible'
   /** @type {Route.Request} */
   const request = {
-    known: pageState.board.stamp,
+    known: pageState.stamp,
     language: activeLanguage(),
-    shown: document.visibilityState === 'visible' ? pageState.shownSessionId : undefined,
-    isSharing: pageState.shareDialog !== undefined,
+    isVisible,
+    isUsed: isUserPresent(),
+    shown: isVisible ? pageState.shownSessionId : undefined,
+    isSharing: pageState.dialogs.some((dialog) => dialog.content?.is_live),
     ...fields,
   }
+  const number = ++requestsSent
   const response = await fetch(ROUTE, { method: 'POST', body: JSON.stringify(request) })
   /** @type {Worded<Route.Response>} */
-  const { result, returnedPrompts, ...status } = await response.json()
-  const keys = /** @type {(keyof Route.Status)[]} */ (Object.keys(status))
-  const hasChanged = keys.some((key) => JSON.stringify(status[key]) !== JSON.stringify(pageState[key]))
-  if (hasChanged) updateState(status)
+  const { outcome, returnedPrompts, ...status } = await response.json()
+  // An action is answered after later polls, but with a newer status.
+  if (number > newestAnswered || fields.action) takeStatus(status)
+  newestAnswered = Math.max(newestAnswered, number)
   if (returnedPrompts) updateState({ textForEditor: { sessionId: String(request.shown), text: returnedPrompts } })
   followSplit()
-  return result
+  return outcome
+}
+
+/** @param {Worded<Route.Status>} status It has no `model` if the page has the current one. */
+function takeStatus({ model, stamp, ...live }) {
+  const previous = pageState
+  if (model !== undefined) {
+    updateState({ ...live, stamp, model, selectedIds: new Set(model?.selected), isUnreachable: false })
+    announceNewProblem(previous)
+    refreshDialogs()
+    return
+  }
+  const keys = /** @type {(keyof typeof live)[]} */ (Object.keys(live))
+  const hasChanged = keys.some((key) => JSON.stringify(live[key]) !== JSON.stringify(previous[key]))
+  if (hasChanged || previous.isUnreachable) updateState({ ...live, isUnreachable: false })
 }
 
 /**
- * Send a request whose result does not matter, and ignore a failure. With no fields, it only refreshes the status.
+ * Send a request whose result does not matter. With no fields, it only refreshes the status.
  * @param {Route.Request} [fields]
  */
 function notifyHost(fields = {}) {
-  sendRequest(fields).catch(() => {})
-}
-
-/**
- * Have the web host carry out an action, and return its result. A failed request gives the error `no-program`.
- * @param {Route.Action} action
- * @param {string} [id] The session, share or folder that the action is for.
- * @param {string} [viewer] The fingerprint of the viewer to admit or deny.
- * @returns {Promise<Worded<Route.Result>>}
- */
-async function runOnHost(action, id, viewer) {
-  try {
-    return /** @type {Worded<Route.Result>} */ (await sendRequest({ act: action, id, viewer }))
-  } catch {
-    return { error: { code: 'no-program' } }
-  }
-}
-
-/**
- * Return the message of an error, followed by its remedy.
- * @param {{message?: string, remedy?: string}} error
- * @param {Translate} t
- */
-function errorText({ message = '', remedy = '' }, t) {
-  return t('{first} {second}', { first: message, second: remedy })
-}
-
-/**
- * @param {{message?: string, remedy?: string}} error
- * @param {Translate} t
- */
-function failureText(error, t) {
-  return t('Sync failed: {message}', { message: errorText(error, t) })
-}
-
-/** @param {Translate} t */
-function noProgramText(t) {
-  return t('session-sync could not be started. Run: {command}', { command: 'session-sync companion install' })
+  sendRequest(fields).catch(() => {
+    if (!pageState.isUnreachable) updateState({ isUnreachable: true })
+  })
 }

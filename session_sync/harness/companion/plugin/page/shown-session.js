@@ -62,7 +62,7 @@ function followSplit() {
   const shown = lastShownSession()
   if (!shown) return
   const split = splitOfOriginal(shown.id)
-  if (split && split.new !== shown.knownSplit && isSelected(pageState, split.new)) {
+  if (split && split.new !== shown.knownSplit && pageState.selectedIds.has(split.new)) {
     shown.knownSplit = split.new
     shown.movesTo = split.goes_on === split.new ? split.new : undefined
     rememberShownSession(shown)
@@ -74,5 +74,5 @@ function followSplit() {
 
 /** @param {string} sessionId */
 function splitOfOriginal(sessionId) {
-  return pageState.board.splits?.find((split) => split.original === sessionId)
+  return pageState.model?.splits.find((split) => split.original === sessionId)
 }

@@ -1,15 +1,16 @@
 // The short message that reports the outcome of an action, and then goes away by itself.
 
-/** @param {(t: Translate) => string} wordToast Returns the toast's text. It is called when the toast is drawn. */
-function showToast(wordToast) {
-  updateState({ toast: wordToast })
+const TOAST_MS_PER_CHARACTER = 45
+const SHORTEST_TOAST_MS = 3000
+
+/** @param {string} text */
+function showToast(text) {
+  updateState({ toast: text.replaceAll('`', '') })
 }
 
-/** @param {HarnessPage.Props} props */
-function OutcomeToast({ t }) {
+function OutcomeToast() {
   const { toast } = usePageState()
   if (!toast) return null
-  const onDone = () => updateState({ toast: undefined })
-  const text = toast(t)
-  return h(ui.Toast, { key: text, text, onDone })
+  const holdMs = Math.max(SHORTEST_TOAST_MS, toast.length * TOAST_MS_PER_CHARACTER)
+  return h(ui.Toast, { key: toast, text: toast, holdMs, onDone: () => updateState({ toast: undefined }) })
 }

@@ -1,0 +1,103 @@
+"""Makes the page's buttons, and finds the button for a command that a message would tell a terminal's user to type."""
+
+from msgspec.structs import replace
+
+from session_sync.cli.page.model import Action, Arguments, Button, Field
+from session_sync.i18n.messages import Text, tr
+
+
+def runs(label: Text, *arguments: str, is_quiet: bool = False, confirm_label: Text = "") -> Button:
+    """Return a button that runs one command. If the command asks, the user agrees with `confirm_label`."""
+    return Button(label, Action((arguments,), is_quiet=is_quiet, confirm_label=confirm_label or label))
+
+
+def opens(label: Text, dialog: str, *operands: str) -> Button:
+    """Return a button that opens one of the dialogs in `dialogs.py`."""
+    return Button(label, Action((("page", dialog, *operands),)), opens_dialog=True)
+
+
+def with_folder(label: Text, *arguments: str, suggestions: tuple[str, ...] = ()) -> Button:
+    """Return a button with a field for a folder, which the command gets last. A sync follows."""
+    action = Action(((*arguments, "--"), ("sync",)), takes="folder", confirm_label=label)
+    return Button(label, action, Field(tr("Folder on this computer"), suggestions=suggestions))
+
+
+def switch(label: Text, button: Button, *, is_on: bool) -> Button:
+    return replace(button, label=label, is_on=is_on)
+
+
+def carry(folder: str) -> Button:
+    label = tr("Carry unfinished work")
+    return runs(label, "workspace", "carry", "--", folder, is_quiet=True)
+
+
+def stop_syncing(session: str) -> Button:
+    return opens(tr("Stop syncing…"), "stop", session)
+
+
+SYNC_NOW = runs(tr("Sync now"), "sync")
+DISMISS = Button(tr("Got it"), dismisses=True)
+OPEN_SETTINGS = Button(tr("Open Sync settings"), opens_settings=True)
+SWITCH_ON = Button(tr("Switch on"), Action((("config", "set", "enabled", "true"), ("sync",)), is_quiet=True))
+SAVE_TOKEN = Button(tr("Sign in"), Action((("login",), ("sync",)), "token"), Field(tr("Access token"), is_secret=True))
+SAVE_KEY = Button(
+    tr("Use this key"),
+    Action((("init",), ("sync",)), "key", is_quiet=True),
+    Field(tr("The repository's key"), is_secret=True),
+)
+SCAN = with_folder(tr("Scan for projects"), "workspace", "scan")
+
+# These commands need no argument from the user, and run as the message gives them. The longest match counts.
+_LABELS: dict[Arguments, Text] = {
+    ("add",): tr("Sync this session"),
+    ("allow",): tr("Send anyway"),
+    ("cleanup",): tr("Clean up…"),
+    ("companion", "install"): tr("Repair the companion"),
+    ("continue",): tr("Bring the files here"),
+    ("doctor",): tr("Check everything"),
+    ("encrypt",): tr("Encrypt…"),
+    ("resolve",): tr("Resolve"),
+    ("schedule", "install"): tr("Install the timer"),
+    ("share", "allow"): tr("Let viewers read it"),
+    ("share", "approve"): tr("Admit"),
+    ("share", "forget"): tr("Forget the share…"),
+    ("share", "serve"): tr("Try again"),
+    ("share", "stop"): tr("Stop sharing"),
+    ("sync",): tr("Sync now"),
+    ("unfollow",): tr("End the rule"),
+    ("workspace", "move"): tr("Move the session"),
+}
+_LABELS_BY_OPTION = {"--undo": tr("Undo"), "--worktree": tr("Go on in a new worktree")}
+
+
+def button_for(arguments: Arguments) -> Button | None:
+    """Return the button that does what a command of session-sync does, or None if the command needs a terminal."""
+    if special := _special_button(arguments):
+        return special
+    label = _LABELS.get(arguments[:2]) or _LABELS.get(arguments[:1])
+    # An argument in capitals is one that the user is meant to fill in.
+    if not label or "--watch" in arguments or any(word.isupper() and word.isascii() for word in arguments):
+        return None
+    label = next((_LABELS_BY_OPTION[word] for word in arguments if word in _LABELS_BY_OPTION), label)
+    return runs(label, *arguments)
+
+
+def _special_button(arguments: Arguments) -> Button | None:
+    match arguments:
+        case ("status" | "pending" | "list", *_):
+            return OPEN_SETTINGS
+        case ("config", "set", "enabled", "true"):
+            return SWITCH_ON
+        case ("login", *_):
+            return SAVE_TOKEN
+        case ("remove", *words):
+            return stop_syncing(next(word for word in reversed(words) if word != "--purge"))
+        case ("workspace", "scan", "FOLDER"):
+            return SCAN
+        case ("workspace", "move", old_folder, "NEW-FOLDER"):
+            return with_folder(tr("Move the sessions"), "workspace", "move", old_folder)
+        case ("workspace", "carry", folder) if folder != ".":
+            return carry(folder)
+        case ("workspace", "add", folder, "--project", key) if folder != ".":
+            return Button(tr("Use this folder"), Action((("workspace", "add", folder, "--project", key), ("sync",))))
+    return None
