@@ -3,16 +3,15 @@
 import os
 import threading
 from collections import defaultdict
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 from msgspec.structs import replace
 
-from session_sync.checkout import limits
-from session_sync.checkout.git import Git, GitError, is_inside_checkout
-from session_sync.checkout.history import CheckoutHistory, load_history, save_history
-from session_sync.checkout.objects import hash_contents
-from session_sync.checkout.status import Status, file_status, read_status
-from session_sync.checkout.versions import Contents, committed_versions
+from session_sync.checkout.git import GitError, is_inside_checkout
+from session_sync.checkout.history import history_if_gone, load_history, save_history
+from session_sync.checkout.local import LocalCheckout
+from session_sync.checkout.status import file_status
+from session_sync.checkout.versions import committed_versions
 from session_sync.git.worktrees import checkout_root, worktrees_of
 from session_sync.i18n.messages import tr
 from session_sync.local.state import SyncBase
@@ -22,41 +21,6 @@ from session_sync.model.sync_state import SyncState
 from session_sync.system import clock
 
 _MAX_NAMED = 10
-
-
-class LocalCheckout:
-    """This is one checkout on this machine. Each fact about it is read once, when it is first needed."""
-
-    def __init__(self, machine: Machine, root: str) -> None:
-        self._machine = machine
-        self.root = root
-        self.git = Git(root)
-
-    @property
-    def status(self) -> Status:
-        if isinstance(self._status_or_error, GitError):
-            raise self._status_or_error
-        return self._status_or_error
-
-    @property
-    def stamp(self) -> str:
-        """Return the status's stamp, or "" if git cannot tell the status."""
-        return "" if isinstance(self._status_or_error, GitError) else self._status_or_error.stamp
-
-    @cached_property
-    def history(self) -> CheckoutHistory:
-        return load_history(self._machine, self.root)
-
-    @cached_property
-    def contents(self) -> Contents:
-        return hash_contents(self.git, limits.survey(self.git, self.status))
-
-    @cached_property
-    def _status_or_error(self) -> Status | GitError:
-        try:
-            return read_status(self.git)
-        except GitError as error:
-            return error
 
 
 class Comparer:
@@ -70,9 +34,10 @@ class Comparer:
         for key, state in states.items():
             for session_id in () if state.is_expired(now) else state.sessions:
                 self._states_by_session[session_id][key] = state
-        self._known: dict[tuple[str, str], CheckoutDifference] = {}
+        self._known: dict[tuple[str, str, bool], CheckoutDifference] = {}
         self._newly_settled: set[str] = set()
         self._worktrees_of = cache(worktrees_of)
+        self._is_gone: dict[str, bool] = {}
         self.checkout = cache(partial(LocalCheckout, machine))
 
     def with_states(self, states: dict[str, CheckoutState]) -> "Comparer":
@@ -93,24 +58,28 @@ class Comparer:
         states = self._states_by_session.get(session_id, {}).values()
         return any(state.sessions[session_id] >= turns for state in states)
 
+    def last_turn_here(self, session_id: str) -> int:
+        """Return the number of the session's last turn that ran in one of this machine's checkouts."""
+        states = self._states_by_session.get(session_id, {}).values()
+        return max((state.sessions[session_id] for state in states if self._is_own(state)), default=0)
+
     def other_machines_states(self, session_id: str) -> dict[str, CheckoutState]:
-        states = self._current_states(session_id)
-        return {key: state for key, state in states.items() if state.machine != self._machine.id}
+        return {key: state for key, state in self._current_states(session_id).items() if not self._is_own(state)}
 
     def differences(self, session_id: str, folder: str, turns: int) -> tuple[CheckoutDifference, ...]:
         """Compare the checkout that has `folder`. Of a checkout with only earlier turns, only left work counts."""
         newest_key = next(iter(self._current_states(session_id)), "")
         differences = []
         for key, state in self.other_machines_states(session_id).items():
+            is_last = key == newest_key and state.sessions[session_id] > 0 and self.has_last_turn(session_id, turns)
             with self._lock:
-                difference = self._difference(key, state, checkout_root(folder) or folder)
-            is_last = key == newest_key and state.sessions[session_id] and self.has_last_turn(session_id, turns)
+                difference = self._difference(key, state, checkout_root(folder) or folder, is_last=is_last)
             if not state.sessions[session_id]:
                 # The session only edited files there, so its own checkout is not to be changed to match.
                 difference = replace(
                     difference, is_side_work=True, is_carried=False, branch_here=None, is_in_another_worktree=False
                 )
-            if difference.lacks_work or (is_last and (difference.differs or difference.staying)):
+            if difference.lacks_work or (is_last and (difference.differs or difference.staying or difference.stashed)):
                 differences.append(difference)
         return tuple(differences)
 
@@ -134,24 +103,30 @@ class Comparer:
             rivals = [
                 other
                 for other_key, other in states.items()
-                if other.machine != self._machine.id
+                if not self._is_own(other)
                 and (other.id != state.id or (other_key in current and (other.carried or not state.carried)))
             ]
             if not any(is_among(state.id, other.ancestors) for other in rivals):
                 current[key] = state
         return current
 
-    def _difference(self, key: str, state: CheckoutState, root: str) -> CheckoutDifference:
-        if (key, root) not in self._known:
+    def _is_own(self, state: CheckoutState) -> bool:
+        """Tell whether the state is from this machine. The work of a clone that is gone counts as another's."""
+        if state.checkout not in self._is_gone:
+            self._is_gone[state.checkout] = bool(history_if_gone(self._machine, state))
+        return state.machine == self._machine.id and not (state.carried and self._is_gone[state.checkout])
+
+    def _difference(self, key: str, state: CheckoutState, root: str, *, is_last: bool) -> CheckoutDifference:
+        if (key, root, is_last) not in self._known:
             difference = CheckoutDifference(key, state.id, state.host, root, state.branch, state.remote)
             try:
-                difference = self._compare(state, difference)
+                difference = self._compare(state, difference, is_last=is_last)
             except GitError as error:
                 difference = replace(difference, unknown_because=error.cause)
-            self._known[key, root] = difference
-        return self._known[key, root]
+            self._known[key, root, is_last] = difference
+        return self._known[key, root, is_last]
 
-    def _compare(self, state: CheckoutState, difference: CheckoutDifference) -> CheckoutDifference:
+    def _compare(self, state: CheckoutState, difference: CheckoutDifference, *, is_last: bool) -> CheckoutDifference:
         if not checkout_root(difference.folder):
             raise GitError(difference.folder, tr("the folder here is not a git checkout"))
         own = self.checkout(difference.folder)
@@ -160,30 +135,43 @@ class Comparer:
         if here.history.is_half_done:
             return replace(difference, is_half_done=True, is_carried=True)
         has_commit = here.git.contains(here.status.head, state.head)
-        if not here.history.has_seen(state, [here.status.branch, state.shared_branch]):
+        has_seen = here.history.has_seen(state, [here.status.branch, state.shared_branch])
+        branch = here.status.branch if self._shared_branch(here) == state.shared_branch else state.shared_branch
+        is_discarded = has_seen and is_last and here.has_discarded(state, branch)
+        if is_discarded or not has_seen:
             difference = _with_lacking_work(difference, state, here, has_commit=has_commit)
-            if state.has_unfinished_work and not difference.differs:
+            if state.has_unfinished_work and not difference.can_be_put_right:
                 here.history.settled[state.id[0]] = state.id[1]
                 self._newly_settled.add(here.root)
         is_merged = has_commit and here.status.head != state.head and not difference.lacks_work
+        is_finished = is_merged or (has_seen and not here.status.tip_of(state.shared_branch))
         is_on_the_branch = here is own and self._shared_branch(own) == state.shared_branch
-        if state.branch and not is_on_the_branch and (here is not own or not is_merged):
+        if state.branch and not is_on_the_branch and (here is not own or not is_finished):
             difference = replace(difference, branch_here=own.status.branch)
         stays = _stays_to_name(state, here.root)
+        is_from_earlier_clone = state.machine == self._machine.id
         return replace(
             difference,
-            is_carried=bool(state.carried) and difference.differs,
-            is_undone=here.history.undone == state.id,
+            is_carried=bool(state.carried) and difference.can_be_put_right,
+            is_declined=is_discarded or is_from_earlier_clone or here.history.undone == state.id,
+            is_from_earlier_clone=is_from_earlier_clone,
             staying=state.staying - len(state.stays) + len(stays),
             stays=dict(list(stays.items())[:_MAX_NAMED]),
+            stranded=state.stranded,
+            stashed=state.stashed,
         )
 
     def _worktree_for(self, state: CheckoutState, own: LocalCheckout) -> LocalCheckout:
         """Return the worktree here that is on the state's branch, or else the session's own checkout."""
         worktrees = self._worktrees_of(own.root) if state.branch else []
+        is_own_on_it = self._shared_branch(own) == state.shared_branch
         for worktree in worktrees:
-            if self.checkout(worktree.folder).history.stands_for.get(worktree.branch) == state.shared_branch:
-                return self.checkout(worktree.folder)
+            other = self.checkout(worktree.folder)
+            stands_in = other.history.stands_for.get(worktree.branch) == state.shared_branch
+            if stands_in and (other.history.is_half_done or not is_own_on_it):
+                return other
+        if is_own_on_it:
+            return own
         on_branch = (worktree.folder for worktree in worktrees if worktree.branch == state.shared_branch)
         return self.checkout(next(on_branch, own.root))
 
@@ -199,7 +187,7 @@ def _with_lacking_work(
     """Add the commits and the changed files that the checkout here lacks, of a state that it has never had."""
     if not has_commit:
         unpushed = 0 if here.git.has_commit(state.head) else state.unpushed
-        difference = replace(difference, commit=state.head, unpushed=unpushed)
+        difference = replace(difference, commit=state.head, unpushed=unpushed, replaces_pushed=state.replaces_pushed)
     source = here.history.of_branch(here.status.branch).source_of(state)
     has_source_files = bool(source and source.versions)
     if not (state.changed or state.not_carried or has_source_files) or here.contents.digest == state.digest:
@@ -220,10 +208,10 @@ def _with_lacking_work(
 
 
 def _stays_to_name(state: CheckoutState, root: str) -> dict[str, StaysBecause]:
-    """Return the files that stay on the other machine, apart from those of which this checkout has its own copy."""
-    always_here = (StaysBecause.LFS, StaysBecause.SUBMODULE, StaysBecause.UNREADABLE)
+    """Return the files that stay on the other machine, apart from ignored ones of which this checkout has its own."""
     return {
         path: reason
         for path, reason in state.stays.items()
-        if reason in always_here or not (is_inside_checkout(os.fsencode(path)) and file_status(root, os.fsencode(path)))
+        if reason != StaysBecause.IGNORED
+        or not (is_inside_checkout(os.fsencode(path)) and file_status(root, os.fsencode(path)))
     }

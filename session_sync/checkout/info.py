@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from session_sync.checkout.status import Status, is_listed
 from session_sync.git.project import Head, head_of
 from session_sync.git.worktrees import checkout_root, is_linked_worktree
-from session_sync.harness.format.history import Summary
+from session_sync.harness.format.history import References, Summary
 from session_sync.harness.home.requirements import count_reminders, is_built_in
 from session_sync.machine.machine import Machine
 from session_sync.model.sync_state import MachineDifferences
@@ -26,17 +26,16 @@ _MAX_HASHED_BYTES = 16 << 20
 
 
 def checkout_info_of(
-    machine: Machine, session_id: str, folder: str, logs: list[Summary], status: Status | None
+    machine: Machine, session_id: str, folder: str, references: list[References], status: Status | None
 ) -> CheckoutInfo:
     """Describe the project in `folder` for other machines: its git head, and hashes of the files the session edited.
 
-    `logs` are the summaries of the session's logs. `status` is given if the checkout's state is sent too.
+    `references` are those of the rows that the repository gets. `status` is given if the checkout's state is sent too.
     """
     head, root = head_of(folder), checkout_root(folder)
-    paths = edited_paths(folder, logs)
+    paths = edited_paths(folder, references)
     if status:
-        ignored = tuple(os.path.join(root, os.fsdecode(path)).replace(os.sep, "/") for path in status.ignored)
-        paths = [path for path in paths if is_listed(f"{folder.replace(os.sep, '/')}/{path}", ignored)]
+        paths = [path for path in paths if is_listed(os.fsencode(path_in_checkout(root, folder, path)), status.ignored)]
     return CheckoutInfo(
         version=1,
         host=machine.settings.host,
@@ -97,18 +96,23 @@ def as_of_now(differences: MachineDifferences, folder: str) -> MachineDifference
     )
 
 
-def edited_paths(folder: str, logs: list[Summary]) -> list[str]:
+def path_in_checkout(root: str, folder: str, path: str) -> str:
+    """Return a path that is relative to `folder` as git names it in the checkout at `root`."""
+    return f"{os.path.relpath(folder, root).replace(os.sep, '/')}/{path}".removeprefix("./")
+
+
+def edited_paths(folder: str, references: list[References]) -> list[str]:
     """Return the project's files that the logs have edited, as paths relative to the project.
 
     A row names a file by its path on whichever machine ran the turn, where the project may lie elsewhere. Every project
     folder that the logs mention is therefore tried as a root, besides the local `folder`.
     """
     # `references.folders` lists the folders that a log has worked in, and `references.edits` the files that it edited.
-    logged_folders = [entry.workspace for log in logs for entry in log.history.references.folders if entry.workspace]
+    logged_folders = [entry.workspace for each in references for entry in each.folders if entry.workspace]
     roots = {_with_forward_slashes(root).rstrip("/") + "/" for root in (folder, *logged_folders)}
     # One root may lie inside another. The longest is tried first, because it is the closest to the file.
     longest_roots_first = sorted(roots, key=len, reverse=True)
-    paths = [_with_forward_slashes(path) for log in logs for _, path in log.history.references.edits]
+    paths = [_with_forward_slashes(path) for each in references for _, path in each.edits]
     relative_paths = (_relative_to_project(path, longest_roots_first) for path in paths)
     return [path for path in dict.fromkeys(relative_paths) if path and path.isprintable()]
 

@@ -2,12 +2,14 @@
 
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
 from session_sync.checkout.git import Git, path_list, shown
-from session_sync.checkout.status import Status, file_status
+from session_sync.checkout.status import Status, file_status, with_folders_above
+from session_sync.checkout.versions import SUBMODULE_MODE, changes_between
 from session_sync.git.project import git_dirs
 from session_sync.model.checkout import NotCarriedBecause, StaysBecause
 from session_sync.security.credential_files import is_credential_file
@@ -33,6 +35,11 @@ class Survey(Struct, frozen=True):
     def paths(self) -> set[bytes]:
         """Return all changes that can be carried."""
         return self.to_read | self.status.staged | self.status.deleted
+
+    @property
+    def stranded(self) -> int:
+        """Count the tracked files and submodules whose changes cannot be carried."""
+        return len((self.status.modified | self.status.submodules) & self.stays.keys())
 
 
 class Unpushed(Struct, frozen=True):
@@ -81,10 +88,35 @@ def obstacle_to_carrying(git: Git, head: str, unpushed: Unpushed, files: Survey 
     return NotCarriedBecause.TOO_LARGE if size > MAX_BYTES else None
 
 
-def first_to_name(stays: dict[bytes, StaysBecause]) -> dict[str, StaysBecause]:
-    """Return the files that stay and matter most. Ignored ones come last, and those near the root first."""
-    paths = sorted(stays, key=lambda path: (stays[path] == StaysBecause.IGNORED, path[:-1].count(b"/"), path))
-    return {shown(path): stays[path] for path in paths[:_MAX_NAMED]}
+def first_to_name(stays: dict[bytes, StaysBecause], once_carried: Iterable[bytes] = ()) -> dict[str, StaysBecause]:
+    """Return the files that stay and matter most.
+
+    Ignored ones come last, unless they were `once_carried`: another machine keeps its copy only if they are named.
+    """
+    important = {entry for path in once_carried for entry in with_folders_above(path)}
+
+    def rank(path: bytes) -> tuple[bool, int, bytes]:
+        return stays[path] == StaysBecause.IGNORED and path not in important, path[:-1].count(b"/"), path
+
+    return {shown(path): stays[path] for path in sorted(stays, key=rank)[:_MAX_NAMED]}
+
+
+def unpushed_submodules(git: Git, head: str, unpushed: Unpushed) -> set[bytes]:
+    """Return the submodules that the unpushed commits move. Their own commits may be nowhere else."""
+    if not (unpushed.count and unpushed.bases and file_status(git.root, b".gitmodules")):
+        return set()
+    return {
+        change.path for change in changes_between(git, unpushed.bases[0], head) if change.new_mode == SUBMODULE_MODE
+    }
+
+
+def replaces_pushed_commits(git: Git, status: Status, branch: str, unpushed: Unpushed) -> bool:
+    """Tell whether the branch once had the commit that the remote has, and has been rewritten since."""
+    pushed = status.refs.get(f"refs/remotes/{status.remote}/{branch}")
+    if not (pushed and unpushed.count and status.tip_of(branch)) or pushed in unpushed.bases:
+        return False
+    earlier_tips = git.text("rev-list", "--walk-reflogs", f"refs/heads/{branch}", "--").split()
+    return pushed in earlier_tips and not git.contains(status.tip_of(branch), pushed)
 
 
 def unpushed_lfs_files(git: Git, head: str, unpushed: Unpushed) -> set[bytes]:

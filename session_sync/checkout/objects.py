@@ -11,7 +11,7 @@ from pathlib import Path
 
 from session_sync.checkout.git import Git, path_list
 from session_sync.checkout.limits import Survey
-from session_sync.checkout.versions import Contents, changes_in_index
+from session_sync.checkout.versions import Change, Contents, changes_in_index
 from session_sync.git.project import git_dirs
 from session_sync.model.checkout import CarriedFiles, Checkpoint, Pack
 from session_sync.system.files import append_line, make_private_folder, read_if_present
@@ -46,6 +46,11 @@ class ScratchIndex:
         self.remove(survey.status.deleted)
         self.add(survey.to_read, stores=stores)
 
+    def unwatched(self) -> set[bytes]:
+        """Return the files that are marked skip-worktree or assume-unchanged. Any other has the tag H."""
+        entries = self.git.run("ls-files", "-z", "-v").split(b"\0")
+        return {entry[2:] for entry in entries if entry and not entry.startswith(b"H")}
+
     def tree(self) -> str:
         return self.run("write-tree")
 
@@ -70,6 +75,19 @@ def scratch_index(git: Git) -> Iterator[ScratchIndex]:
         with suppress(FileNotFoundError):
             shutil.copy2(git_dirs(Path(git.root))[0] / "index", index)
         yield ScratchIndex(git.with_variables(GIT_INDEX_FILE=index))
+
+
+def outside_sparse_checkout(git: Git, changes: list[Change]) -> set[bytes]:
+    """Return the changed paths that a sparse checkout leaves out. git applies its rules to an index of only these."""
+    entries = [
+        b"100644 %s\t%s" % (change.old_object if change.is_deletion else change.new_object, change.path)
+        for change in changes
+    ]
+    with tempfile.TemporaryDirectory(prefix="session-sync-") as folder:
+        index = ScratchIndex(git.with_variables(GIT_INDEX_FILE=f"{folder}/.index", GIT_WORK_TREE=folder))
+        index.run("update-index", "-z", "--index-info", data=path_list(entries))
+        index.run("-c", "index.sparse=false", "read-tree", "-m", "-u", index.tree())
+        return index.unwatched()
 
 
 def hash_contents(git: Git, survey: Survey) -> Contents:

@@ -1,7 +1,7 @@
 """Asks git what has changed in a checkout, without reading the changed files and without writing anything."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from session_sync.git.project import git_dirs
 from session_sync.i18n.messages import tr
 from session_sync.system.cache import fingerprint
 
+STASH = "refs/stash"
 _TIMEOUT_SECONDS = 10
 _STATUS_OPTIONS = (
     "--porcelain=v2",
@@ -32,7 +33,7 @@ class Status(Struct):
     branch: str = ""
     head: str = ""
     refs: dict[str, str] = {}
-    """Maps the full name of each branch and remote branch to its commit."""
+    """Maps the full name of each branch and remote branch, and of the stash, to its commit."""
     staged: set[bytes] = set()
     modified: set[bytes] = set()
     """The tracked files whose working copy differs from the index, apart from the `deleted` ones."""
@@ -62,7 +63,7 @@ def read_status(git: Git) -> Status:
     if Path.home().resolve().is_relative_to(git.root):
         raise GitError(git.root, tr("the checkout holds the whole home folder"))
     listing = git.run("status", *_STATUS_OPTIONS, timeout=_TIMEOUT_SECONDS)
-    refs = git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes")
+    refs = git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes", STASH)
     status = Status(refs=dict(line.split(" ") for line in refs.split("\n") if line))
     for entry in listing.split(b"\0"):
         _add_entry(status, entry)
@@ -87,9 +88,13 @@ def file_status(root: str, path: bytes) -> os.stat_result | None:
     return None
 
 
-def is_listed(path: str, entries: Iterable[str]) -> bool:
+def is_listed(path: bytes, entries: Container[bytes]) -> bool:
     """Tell whether a list in git's notation has the file, or a folder above it. A folder's entry ends with a slash."""
-    return any(path == entry or (entry.endswith("/") and path.startswith(entry)) for entry in entries)
+    return any(entry in entries for entry in with_folders_above(path))
+
+
+def with_folders_above(path: bytes) -> list[bytes]:
+    return [path, *(path[: place + 1] for place, byte in enumerate(path) if byte == ord("/"))]
 
 
 def _add_entry(status: Status, entry: bytes) -> None:
@@ -114,6 +119,10 @@ def _add_entry(status: Status, entry: bytes) -> None:
 def _add_tracked_file(status: Status, entry: bytes) -> None:
     states, submodule, *_, path = entry.split(b" ", 7)
     in_index, in_working_tree = chr(states[0]), chr(states[1])
+    if in_working_tree == "A":
+        # `git add --intent-to-add` has only announced the file, often together with all others.
+        status.untracked.add(path)
+        return
     if in_index != ".":
         status.staged.add(path)
     if in_working_tree == "D":

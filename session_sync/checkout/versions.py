@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from session_sync.checkout.git import Git
+from session_sync.checkout.status import STASH, Status
 from session_sync.model.checkout import Checkpoint
 from session_sync.system.cache import fingerprint
 
@@ -13,6 +14,7 @@ SUBMODULE_MODE = b"160000"
 _NO_FILE_MODE = b"000000"
 _RAW = ("-z", "--raw", "--no-abbrev", "--no-renames", "--no-ext-diff")
 _MAX_COMMITS_SEARCHED = 500
+_MAX_STASHES_SEARCHED = 20
 
 
 class Change(Struct, frozen=True):
@@ -79,20 +81,41 @@ def contents_of(git: Git, head: str, checkpoint: Checkpoint) -> Contents:
     return Contents(head, changes_between(git, base, checkpoint.staged), changes_between(git, base, checkpoint.working))
 
 
-def committed_versions(git: Git, head: str, since: str) -> set[str]:
-    """Return the versions of files that the newest commits of `head` made, leaving out the history of `since`."""
+def committed_changes(git: Git, head: str, since: str) -> list[Change]:
+    """Return the changes that the newest commits of `head` made, leaving out the history of `since`."""
     if head in ("", since):
-        return set()
+        return []
     limits = [f"--max-count={_MAX_COMMITS_SEARCHED}", "--ignore-missing", head]
     if since:
         limits.append(f"^{since}")
-    commits = git.run("rev-list", *limits, "--")
-    listing = git.run("diff-tree", "--stdin", "--no-commit-id", "--root", "-m", "-r", *_RAW, data=commits)
-    return {change.new_version for change in _parse(listing)}
+    return _changes_of(git, git.run("rev-list", *limits, "--"))
+
+
+def committed_versions(git: Git, head: str, since: str) -> set[str]:
+    return {change.new_version for change in committed_changes(git, head, since)}
+
+
+def stashed_paths(git: Git, status: Status, commit: str) -> set[bytes]:
+    """Return the files in the stashes that were made on `commit`."""
+    if STASH not in status.refs:
+        return set()
+    stashes = git.text("rev-list", "--walk-reflogs", f"--max-count={_MAX_STASHES_SEARCHED}", "--format=%P", STASH, "--")
+    lines = stashes.split("\n")
+    commits = []
+    for heading, parents in zip(lines[::2], lines[1::2], strict=True):
+        # A stash's parents are the commit that it was made on, the index, and the untracked files if it has any.
+        base, *others = parents.split()
+        if base == commit:
+            commits += [f"{heading.split()[1]} {base}", *others]
+    return {change.path for change in _changes_of(git, "".join(f"{each}\n" for each in commits).encode())}
 
 
 def both_versions(changes: Iterable[Change]) -> set[str]:
     return {version for change in changes for version in (change.old_version, change.new_version)}
+
+
+def _changes_of(git: Git, commits: bytes) -> list[Change]:
+    return _parse(git.run("diff-tree", "--stdin", "--no-commit-id", "--root", "-m", "-r", *_RAW, data=commits))
 
 
 def _version(path: bytes, object_name: bytes) -> str:

@@ -82,10 +82,21 @@ def difference_lines(difference: CheckoutDifference) -> list[Text]:
     if cause := difference.unknown_because:
         return [tr("It is not known whether the files here match those on {host}: {cause}.", host=host, cause=cause)]
     lines = [_branch_line(difference), _commits_line(difference), _files_line(difference)]
+    if difference.is_from_earlier_clone:
+        lines.insert(0, tr("The repository has work from an earlier clone of this project on {host}.", host=host))
     if difference.not_carried:
         cause = WHY_NOT_CARRIED[difference.not_carried]
         lines.append(tr("{host} could not carry its files: {cause}.", host=host, cause=cause))
     lines.append(staying_line(host, difference.stays, difference.staying))
+    if difference.stashed:
+        lines.append(
+            tr_plural(
+                "{host} has {count} file in a git stash, which is not carried.",
+                "{host} has {count} files in a git stash, which is not carried.",
+                difference.stashed,
+                host=host,
+            )
+        )
     return [line for line in lines if line]
 
 
@@ -121,11 +132,11 @@ def remedy_lines(difference: CheckoutDifference, label: str) -> list[Text]:
         ]
     if difference.is_carried:
         return [tr("To make this checkout match: {command}", command=own_command_for("continue", label))]
-    if difference.unknown_because or not difference.differs:
+    if difference.unknown_because or not difference.can_be_put_right:
         return []
     lines: list[Text] = []
     if difference.lacks_work and difference.remote and difference.branch:
-        lines.append(tr("On {host}, run: {command}", host=host, command=_command_there(difference)))
+        lines.append(_step_there(difference))
     if difference.is_in_another_worktree:
         move = own_command("workspace", "move", f"--session={label}", difference.folder)
         lines.append(tr("To go on in that worktree: {command}", command=move))
@@ -187,11 +198,19 @@ def _files_line(difference: CheckoutDifference) -> Text:
     return sentences(summary, tr("Changed: {files}.", files=file_list(difference.changed_names, count)))
 
 
-def _command_there(difference: CheckoutDifference) -> Command:
-    push = other_command("git", "push", difference.remote, difference.branch)
-    if not difference.changed:
-        return push
-    return reduce(then, [other_command("git", "add", "--all"), other_command("git", "commit", "-m", "WIP"), push])
+def _step_there(difference: CheckoutDifference) -> Text:
+    """Say how to push the work. What to commit is left to the user, because `git add --all` would take secrets too."""
+    # With these options, git replaces only commits that the branch itself has had.
+    options = ("--force-with-lease", "--force-if-includes") if difference.replaces_pushed else ()
+    push = other_command("git", "push", *options, difference.remote, difference.branch)
+    if not (difference.changed or difference.not_carried):
+        return tr("On {host}, run: {command}", host=difference.host, command=push)
+    return tr(
+        "On {host}, commit the changes to {branch}, and then run: {command}",
+        host=difference.host,
+        branch=difference.branch,
+        command=push,
+    )
 
 
 def _command_here(difference: CheckoutDifference) -> Command | None:

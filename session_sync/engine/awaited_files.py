@@ -15,7 +15,7 @@ def carried_difference(differences: tuple[CheckoutDifference, ...]) -> CheckoutD
 def awaited_difference(differences: tuple[CheckoutDifference, ...], selection: Selection) -> CheckoutDifference | None:
     """Return the difference that should be put right before the next prompt, because this machine carries too."""
     difference = carried_difference(differences)
-    if not difference or (difference.is_undone and not difference.is_half_done):
+    if not difference or (difference.is_declined and not difference.is_half_done):
         return None
     is_carried_here = project_folder(checkout_root(difference.folder)) in selection.carried
     return difference if is_carried_here or difference.is_half_done else None
@@ -23,4 +23,5 @@ def awaited_difference(differences: tuple[CheckoutDifference, ...], selection: S
 
 def needs_check(sync_base: SyncBase, selection: Selection) -> bool:
     """Tell whether files may have to be brought before a prompt, or what the model was told may be out of date."""
-    return bool((sync_base.arrival and sync_base.arrival.told) or awaited_difference(sync_base.checkouts, selection))
+    may_be_outdated = sync_base.arrival and (sync_base.arrival.told or sync_base.checkouts)
+    return bool(may_be_outdated or awaited_difference(sync_base.checkouts, selection))

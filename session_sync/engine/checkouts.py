@@ -3,13 +3,22 @@
 import os
 from collections import defaultdict
 from functools import cache
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from session_sync.checkout.comparing import Comparer
 from session_sync.checkout.describing import Activity, Describer, Terms
-from session_sync.checkout.history import checkout_id, history_file, save_history
-from session_sync.checkout.info import edited_paths
+from session_sync.checkout.git import Git
+from session_sync.checkout.history import (
+    CheckoutHistory,
+    checkout_id,
+    history_file,
+    history_if_gone,
+    load_history,
+    save_history,
+)
+from session_sync.checkout.info import edited_paths, path_in_checkout
 from session_sync.checkout.status import Status
 from session_sync.checkout.wording import WHY_NOT_CARRIED
 from session_sync.engine.plan.actions import Send
@@ -23,7 +32,7 @@ from session_sync.i18n.messages import tr
 from session_sync.local.selection import Selection
 from session_sync.local.state import KnownCheckouts, State, SyncBase
 from session_sync.machine.machine import Machine
-from session_sync.model.checkout import CheckoutState, NotCarriedBecause, is_among
+from session_sync.model.checkout import CheckoutState, NotCarriedBecause, is_among, is_old
 from session_sync.repo.checkouts import CheckoutDraft
 from session_sync.repo.snapshot import Snapshot
 from session_sync.system import clock
@@ -65,14 +74,13 @@ class CheckoutSync:
         draft = CheckoutDraft(self._snapshot.checkouts)
         roots = own_roots(self._machine, self._known)
         self._withdraw_files(draft, roots)
+        self._drop_states_of_gone_checkouts(draft)
         self._described = dict(self._known.described)
         has_switched = self._known.carried != self._selection.carried
         if self._checks_all or has_switched:
-            for key, root in roots.items():
-                if self._is_watched(self._known.states[key], root) and os.path.isdir(root):
-                    is_new = has_switched or self.comparer.checkout(root).stamp != self._described.get(root)
-                    if is_new:
-                        activities.setdefault(root, Activity())
+            for root in self._watched_roots():
+                if has_switched or self.comparer.checkout(root).stamp != self._described.get(root):
+                    activities.setdefault(root, Activity())
         for root, activity in activities.items():
             self._describe(root, activity, draft, is_refused=is_refused)
         if not draft.states:
@@ -87,11 +95,8 @@ class CheckoutSync:
         before = replace(known)
         self._sessions_with_news |= load_states(known, after)
         if is_pushed and self._described is not None:
-            roots = own_roots(self._machine, known)
-            watched = {root for key, root in roots.items() if self._is_watched(known.states[key], root)}
-            known.described = {
-                root: stamp for root, stamp in self._described.items() if root in watched and os.path.isdir(root)
-            }
+            watched = self._watched_roots()
+            known.described = {root: stamp for root, stamp in self._described.items() if root in watched}
             known.carried = set(self._selection.carried)
         if known.states is not before.states:
             self.comparer = self.comparer.with_states(known.states)
@@ -128,11 +133,14 @@ class CheckoutSync:
             for root in {own_root, *(self._in_same_project(each, own_root) for each in edited_folders)} - {""}:
                 activities[root].turns.setdefault(plan.id, 0)
             activities[working_root].turns[plan.id] = logs[0].end.turns + bool(plan.announcement)
-            subfolder = os.path.relpath(folder, own_root).replace(os.sep, "/")
+            if not plan.announcement:
+                activities[working_root].ended[plan.id] = logs[0].end.time
+            references = plan.stored_references
             activities[own_root].edited |= {
-                f"{subfolder}/{path}".removeprefix("./") for path in edited_paths(folder, logs)
+                path_in_checkout(own_root, folder, path) for path in edited_paths(folder, references)
             }
-            activities[working_root].edited.update(edited_paths(working_root, logs) if working_root != own_root else ())
+            if working_root != own_root:
+                activities[working_root].edited.update(edited_paths(working_root, references))
         return activities
 
     def _sessions_of_newly_carried_projects(self) -> list[tuple[str, SyncBase]]:
@@ -160,8 +168,19 @@ class CheckoutSync:
     def _carries(self, root: str) -> bool:
         return bool(self._snapshot.seal) and project_folder(root) in self._selection.carried
 
-    def _is_watched(self, state: CheckoutState, root: str) -> bool:
-        return not state.is_old(clock.now_ms()) and (state.has_unfinished_work or self._carries(root))
+    def _watched_roots(self) -> set[str]:
+        """Return the checkouts of whose changes the other machines should hear, even without a turn."""
+        now, roots = clock.now_ms(), set()
+        for key, root in own_roots(self._machine, self._known).items():
+            state = self._known.states[key]
+            has_work = state.has_unfinished_work or state.stranded or state.stashed
+            if not state.is_old(now) and (has_work or self._carries(root)):
+                roots.add(root)
+        for root in self._known.described.keys() - roots:
+            taken = load_history(self._machine, root).replacement
+            if taken and not is_old(taken.taken[1], now):
+                roots.add(root)
+        return set(filter(os.path.isdir, roots))
 
     def _withdraw_files(self, draft: CheckoutDraft, roots: dict[str, str]) -> None:
         """Take the carried files out of this machine's states of the projects that it no longer carries."""
@@ -173,6 +192,20 @@ class CheckoutSync:
                 if not (is_gone or (root and self._carries(root))):
                     draft.states[key] = replace(state, carried=None, not_carried=None, staying=0, stays={})
 
+    def _drop_states_of_gone_checkouts(self, draft: CheckoutDraft) -> None:
+        """Drop the states of removed worktrees and of replaced clones, unless they carry work that may be wanted."""
+        for key, state in self._known.states.items() if self._checks_all else ():
+            if history := history_if_gone(self._machine, state):
+                is_replaced = os.path.isdir(history.root) and not (state.carried and state.has_unfinished_work)
+                if is_replaced or (history.is_removed_worktree and not self._has_commits_left(state, history)):
+                    draft.states[key] = None
+
+    @staticmethod
+    def _has_commits_left(state: CheckoutState, history: CheckoutHistory) -> bool:
+        """Tell whether a removed worktree had unpushed commits, on a branch that its project still has."""
+        project = Git(str(Path(history.worktree_record).parent.parent))
+        return bool(state.unpushed) and project.succeeds("show-ref", "--verify", f"refs/heads/{state.branch}")
+
     def _describe(self, root: str, activity: Activity, draft: CheckoutDraft, *, is_refused: bool) -> None:
         assert self._described is not None
         checkout, carries = self.comparer.checkout(root), self._carries(root)
@@ -181,16 +214,16 @@ class CheckoutSync:
         # A stamp that no status has makes every sync try again.
         self._described[root] = "refused" if carries and is_refused else checkout.stamp
         try:
-            describer = Describer(self._machine, checkout.git, checkout.status, terms, states)
+            describer = Describer(self._machine, checkout, terms, states)
             describer.run(activity, draft)
         except (UserError, OSError):
             own_id = checkout_id(self._machine, root)
             for key, state in states.items():
-                if state.checkout == own_id and carries and state.branch == checkout.history.branch:
+                if state.checkout == own_id and carries and state.branch == load_history(self._machine, root).branch:
                     draft.states[key] = replace(state, carried=None, not_carried=NotCarriedBecause.GIT_FAILED)
             return
         self._statuses[root] = checkout.status
-        checkout.history = history = describer.history
+        history = checkout.history
         has_work = any(
             state and state.checkout == describer.checkout and state.has_unfinished_work
             for state in draft.states.values()
@@ -201,13 +234,13 @@ class CheckoutSync:
             self._machine.warn(_offer_to_carry(root))
 
     def _drop_needless_states(self, draft: CheckoutDraft, planned_ids: set[str]) -> None:
-        """Drop the states that have expired or have no stored session, and those that a new CI runner has replaced."""
+        """Drop the states that have expired or have no stored session, and those that a new clone has replaced."""
         new_states = [state for state in draft.states.values() if state]
         now, is_stored = clock.now_ms(), self._snapshot.repo_index.stored_paths
         for key, state in self._known.states.items():
             is_replaced = any(
                 (new.host, new.shared_branch) == (state.host, state.shared_branch)
-                and new.machine != state.machine
+                and new.checkout != state.checkout
                 and is_among(state.id, new.ancestors)
                 and state.sessions.keys() <= new.sessions.keys()
                 and (new.carried or not state.carried)

@@ -89,12 +89,18 @@ class CheckoutState(Struct, frozen=True, omit_defaults=True, rename="camel"):
     remote: RefName = ""
     """The name of the git remote to push to, or empty if the checkout has none."""
     unpushed: Count = 0
+    replaces_pushed: bool = False
+    """Whether the unpushed commits take the place of pushed ones, as after an amend."""
     changed: Count = 0
     changes: dict[str, str] = {}
     """Maps a hash of each changed file's path and content to its path, which is empty if it may not be told."""
     staying: Count = 0
     stays: dict[str, StaysBecause] = {}
     """The first of the `staying` files and folders, which would not be carried."""
+    stranded: Count = 0
+    """The number of tracked files and submodules that have changed, and are among those that stay."""
+    stashed: Count = 0
+    """The number of files in the stashes that were made on this commit."""
     carried: CarriedFiles | None = None
     not_carried: NotCarriedBecause | None = None
 
@@ -112,7 +118,11 @@ class CheckoutState(Struct, frozen=True, omit_defaults=True, rename="camel"):
         return self.is_old(now) and not (self.carried and self.has_unfinished_work)
 
     def is_old(self, now: int) -> bool:
-        return now - self.last_turn > _KEPT_FOR_MS
+        return is_old(self.last_turn, now)
+
+
+def is_old(time: int, now: int) -> bool:
+    return now - time > _KEPT_FOR_MS
 
 
 def is_among(state_id: StateId, ancestors: dict[str, int]) -> bool:
@@ -142,6 +152,7 @@ class CheckoutDifference(Struct, frozen=True, omit_defaults=True):
     commit: str = ""
     """The other machine's commit, if the checkout here does not contain it."""
     unpushed: int = 0
+    replaces_pushed: bool = False
     changed: int = 0
     changed_names: tuple[str, ...] = ()
     is_newer: bool = False
@@ -151,8 +162,12 @@ class CheckoutDifference(Struct, frozen=True, omit_defaults=True):
     not_carried: NotCarriedBecause | None = None
     staying: int = 0
     stays: dict[str, StaysBecause] = {}
-    is_undone: bool = False
-    """Whether the user has undone a `continue` that brought this very state."""
+    stranded: int = 0
+    stashed: int = 0
+    is_declined: bool = False
+    """Whether the user has had this very state here, and has got rid of it. It is not brought again unasked."""
+    is_from_earlier_clone: bool = False
+    """Whether the state is this machine's own, from a clone that is gone."""
     is_half_done: bool = False
     """Whether `continue` was cut off while it was changing the files here."""
     unknown_because: Text = ""
@@ -164,9 +179,14 @@ class CheckoutDifference(Struct, frozen=True, omit_defaults=True):
         return bool(self.unpushed or self.changed or self.is_newer or is_unclear)
 
     @property
-    def differs(self) -> bool:
-        """Tell whether there is more to say than which files stay on the other machine."""
+    def can_be_put_right(self) -> bool:
+        """Tell whether the difference is one that git or `continue` can remove."""
         return self.lacks_work or bool(self.commit) or self.branch_here is not None
+
+    @property
+    def differs(self) -> bool:
+        """Tell whether there is more to say than which untracked files and stashes stay on the other machine."""
+        return self.can_be_put_right or bool(self.stranded)
 
 
 class Brought(Struct, frozen=True):

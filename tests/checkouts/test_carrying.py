@@ -116,7 +116,7 @@ def test_carrying_is_offered_once_and_covers_the_turns_before_it(encrypted, tmp_
     assert "workspace carry" in desktop.run("add", session.id)
     session.turn("second")
     assert "workspace carry" not in desktop.sync()
-    assert "On desktop, run:" in here.take(session, code=3) and not (here / "src/1.txt").exists()
+    assert "On desktop, commit the changes" in here.take(session, code=3) and not (here / "src/1.txt").exists()
     there.carry()
     here.take(session)
     assert here.state == there.state
@@ -147,6 +147,57 @@ def test_what_stays_home_is_named_on_both_computers(pair, desktop):
         ".env.example"
     ]
     assert '".env"' in notices_in(here.computer.session(session))[-1]
+
+
+def test_a_file_that_stays_is_named_although_an_older_copy_is_here(pair):
+    there, here, session = pair
+    here.sh("echo A=1 > .env")
+    there.turn(session, "echo 1 > data.csv")
+    here.take(session)
+    there.turn(session, "truncate -s 11M data.csv; echo A=2 > .env; echo 1 > new.txt")
+    assert '".env" (may hold credentials), "data.csv" (over 10 MiB)' in here.take(session)
+
+
+def test_a_credential_file_that_git_has_only_been_told_of_stays(pair):
+    there, here, session = pair
+    there.turn(session, "echo A=1 > .env; echo 1 > new.txt; git add --intent-to-add .")
+    assert '".env"' in here.take(session) and (here / "new.txt").exists() and not (here / ".env").exists()
+
+
+def test_a_submodule_that_an_unpushed_commit_moves_is_named(encrypted, tmp_path, desktop, laptop):
+    there, here = clones(tmp_path, desktop, laptop, kind="submodule")
+    there.sh("git submodule -q update --init"), there.carry()
+    session = desktop.share("first")
+    there.turn(session, "git -C lib commit -qm new --allow-empty; git commit -qam bump")
+    assert '"lib" (another git repository)' in here.take(session)
+
+
+@pytest.mark.parametrize("change", ["echo x >> docs/d.txt", "echo x > docs/new.txt", "rm docs/d.txt"])
+def test_a_sparse_checkout_takes_no_change_that_it_would_leave_out(pair, change):
+    there, here, session = pair
+    here.sh("git sparse-checkout set src")
+    there.turn(session, f"{change}; echo x >> src/a.txt")
+    here.sh(here.take(session, code=3).text.split("try again: ")[1].splitlines()[0])
+    here.take(session)
+    assert here.state == there.state
+
+
+def test_a_change_is_not_taken_into_a_file_that_git_was_told_not_to_look_at(pair):
+    there, here, session = pair
+    here.sh("git update-index --assume-unchanged src/a.txt")
+    there.turn(session, "echo x >> src/a.txt")
+    assert 'does not look at there: "src/a.txt"' in here.take(session, code=3)
+
+
+@pytest.mark.parametrize("rule", ["notes.md", "notes/"])
+def test_a_file_that_only_one_computer_ignores_goes_back_and_forth(pair, rule):
+    there, here, session = pair
+    here.sh(f"echo {rule} >> .git/info/exclude")
+    there.turn(session, "mkdir notes; echo 1 > notes/notes.md")
+    for number, each in enumerate((here, there, here), 2):
+        each.take(session)
+        each.turn(session, f"echo {number} >> notes/notes.md")
+    assert (here / "notes/notes.md").read_text() == "1\n2\n3\n4\n"
 
 
 def test_lfs_content_stays_home_and_is_named(encrypted, tmp_path, desktop, laptop):
@@ -281,7 +332,7 @@ def test_a_file_that_the_other_computer_has_begun_to_ignore_is_kept(pair):
     there, here, session = pair
     there.turn(session, "echo settings > local.cfg")
     here.take(session)
-    here.turn(session, "echo local.cfg >> .gitignore")
+    here.turn(session, "printf 'local.cfg\\n*.o\\n' >> .gitignore; touch $(seq -f %g.o 150)")
     there.take(session)
     assert there.state == here.state and (there / "local.cfg").read_text() == "settings\n"
 
@@ -349,12 +400,58 @@ def test_half_written_files_are_not_sent_and_can_be_finished(pair, laptop, deskt
         os.kill(os.getpid(), 9)
 
     with monkeypatch.context() as patch:
-        patch.setattr("session_sync.checkout.switching.Switch.carry_out", write_some_and_die)
+        patch.setattr("session_sync.checkout.replacing.switching.Switch.carry_out", write_some_and_die)
         assert killed_at(None, laptop, "continue", session.id, "--yes")
     here.turn(session)
     assert "--undo" in laptop.sync() and "differs" not in desktop.sync()
     here.take(session)
     assert here.state == there.state
+
+
+def test_a_commit_after_a_kill_leaves_the_checkout_usable(pair, laptop, monkeypatch):
+    there, here, session = pair
+    there.turn(session, "echo 1 > work.txt")
+    with monkeypatch.context() as patch:
+        patch.setattr("session_sync.checkout.replacing.switching.Switch.carry_out", lambda _: os.kill(os.getpid(), 9))
+        assert killed_at(None, laptop, "continue", session.id, "--yes")
+    here.turn(session, "git commit -qm own --allow-empty")
+    assert "1 commit exists only there" in here.take(session, code=3)
+    here.take(session, "--worktree")
+    assert (Checkout(laptop, laptop.session(session).header["cwd"]) / "work.txt").exists()
+
+
+def test_an_undo_through_another_session_is_told_to_both_models(pair, desktop, laptop):
+    there, here, session = pair
+    other = desktop.share("other")
+    there.turn(session, "echo 1 > work.txt")
+    laptop.sync(), here.take(session), here.take(other, "--undo")
+    assert all("put this checkout back" in notices_in(laptop.session(each))[-1] for each in (session, other))
+
+
+def test_a_worktree_is_made_only_with_consent_and_serves_only_its_session(pair, desktop, laptop):
+    there, here, session = pair
+    other = desktop.share("other")
+    there.turn(session, "echo 1 > new.txt")
+    assert "new worktree next to" in laptop.run("continue", session.id, "--worktree", code=2)
+    assert here.sh("git worktree list").count("\n") == 1
+    here.take(session, "--worktree")
+    there.turn(other, "git add .; git commit -qm new; git push -q origin main")
+    here.sh("git pull -q"), laptop.sync()
+    assert here.differences(other) == ""
+
+
+def test_files_that_have_been_received_can_be_taken_offline(encrypted, tmp_path, computer, repository, https):
+    desktop, laptop = computer("desktop"), computer("laptop")
+    for each in (desktop, laptop):
+        each.environment |= https.environment()
+        each.join(https.url(repository), repository.key)
+    there, here = clones(tmp_path, desktop, laptop)
+    there.carry()
+    session = desktop.share("first")
+    there.turn(session, WORK)
+    laptop.sync()
+    https.failures_to_come = 999
+    assert "received before" in here.take(session, code=1) and here.state == there.state
 
 
 @pytest.mark.parametrize("name", ["..", ".git", ".GIT", "git~1"])

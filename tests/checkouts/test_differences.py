@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.checkouts import Checkout, clones, notices_in
 from tests.support.logs import APPEND, message, text_block
+from tests.support.secrets import KEY
+from tests.support.shares import hours_later
 
 URL = "https://git.example.com/acme/billing.git"
 
@@ -49,9 +51,9 @@ def test_work_left_behind_is_named_and_the_printed_commands_put_it_right(both, k
         assert "is on fix, and this checkout is on main" in told and "1 commit that it has not pushed" in told
         assert "changes in 2 files" in told and ("unsaid.txt" in told) == bool(key)
     assert not repository.holds("unsaid") and "Up to date" not in laptop.sync()
-    commands = dict(line.split(", run: ") for line in said.out.splitlines() if ", run: git" in line)
-    there.sh(commands["On desktop"])
-    here.sh(commands["Here"])
+    commands = dict(line.split(" run: ") for line in said.out.splitlines() if " run: git" in line)
+    there.sh(f"git add -A; git commit -qm done; {commands['On desktop, commit the changes to fix, and then']}")
+    here.sh(commands["Here,"])
     assert here.differences(session) == "" and "Up to date" in laptop.sync()
     laptop.run("hook", "files", session.id, "take")
     assert "No difference" in notices_in(laptop.session(session))[-1]
@@ -66,6 +68,41 @@ def test_a_plain_repository_gets_the_names_that_the_conversation_has_until_it_is
     assert "spoken.txt" in here.differences(session) and "1 file" in here.differences(other)
     here.computer.run("remove", session.id, "--purge", "--yes")
     assert not repository.holds("spoken")
+
+
+def test_a_plain_repository_gets_no_name_from_a_turn_that_is_held(tmp_path, desktop, repository):
+    [there] = clones(tmp_path, desktop)
+    session = desktop.share("first")
+    session.turn("harmless")
+    there.sh("echo x > layoffs.txt; mkdir build; echo x > build/layoffs")
+    session.turn(f"use {KEY}", events=[*edit_by_tool(there / "layoffs.txt"), *edit_by_tool(there / "build/layoffs")])
+    desktop.sync(code=3)
+    assert repository.holds("harmless") and not repository.holds("layoffs")
+
+
+def test_the_printed_push_works_after_an_amend(both):
+    there, here, session = both
+    there.turn(session, "git switch -qc fix; git commit -qm a --allow-empty; git push -q origin fix")
+    there.turn(session, "git commit -qm b --allow-empty --amend")
+    there.sh(here.take(session, code=3).out.split("On desktop, run: ")[1].splitlines()[0])
+    assert there.sh("git log -1 --format=%s origin/fix") == "b\n"
+
+
+def test_it_says_that_it_cannot_tell_once_the_other_checkout_is_forgotten(both):
+    there, here, session = both
+    there.turn(session, "echo 1 > new.txt")
+    with hours_later(31 * 24):
+        assert "it is not known whether" in here.take(session)
+
+
+def test_work_inside_a_submodule_is_a_difference_until_it_is_gone(key, tmp_path, desktop, laptop):
+    there, _ = clones(tmp_path, desktop, laptop, kind="submodule")
+    there.sh("git submodule -q update --init")
+    there.turn(desktop.share("first"), "echo work > lib/new.c")
+    assert ('"lib" (another git repository)' if key else "1 more file") in laptop.sync()
+    there.sh("rm lib/new.c")
+    desktop.sync()
+    assert "Up to date" in laptop.sync()
 
 
 def test_a_difference_outlasts_a_turn_and_stays_cleared_once_it_is_put_right(both, desktop, laptop):

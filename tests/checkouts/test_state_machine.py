@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from session_sync.checkout.switching import Switch
+from session_sync.checkout.replacing.switching import Switch
 from tests.support.checkouts import clones
 from tests.support.crashes import killed_at
 

@@ -152,7 +152,7 @@ def test_a_share_over_a_real_server_from_start_to_end(session, laptop, relay, co
     wait_until(lambda: "Published as it ends" in ada.run("share", "read", link, code=None))
     assert link.encode() not in b"".join(laptop.session(session).lines())
     https.failures_to_come = 999
-    tab.host.prompt(session.id, "While the relay is down")
+    tab.host.prompt(session.id, "Said during an outage")
     expect(tab.page.get_by_role("dialog")).to_contain_text("get nothing new")
     https.failures_to_come = 0
     tab.host.prompt(session.id, f"use {SECRET}")

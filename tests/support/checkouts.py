@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,9 +69,9 @@ class Checkout:
         return self.folder / name
 
     def sh(self, script, check=True):
-        done = subprocess.run(
-            ["sh", "-ec", script], cwd=self.folder, env=self.computer.environment, capture_output=True, text=True
-        )
+        # The turns in the tests' logs ended an hour ago. By git's reflog, a script has run before them.
+        environment = self.computer.environment | {"GIT_COMMITTER_DATE": f"{int(time.time()) - 7200} +0000"}
+        done = subprocess.run(["sh", "-ec", script], cwd=self.folder, env=environment, capture_output=True, text=True)
         assert not (check and done.returncode), f"{script}\n{done.stderr}"
         return done.stdout
 
@@ -96,6 +97,14 @@ class Checkout:
 
     def take(self, session, *options, code=0):
         return self.computer.run("continue", session.id, "--yes", *options, code=code)
+
+    def before_a_prompt(self, session):
+        """What the companion does before a prompt runs."""
+        self.computer.run("hook", "before")
+        self.computer.run("hook", "files", session.id, "take")
+
+    def clone_anew(self):
+        self.sh('url=$(git remote get-url origin); find . -mindepth 1 -delete; git clone -q "$url" .')
 
     def differences(self, session):
         return " ".join(self.computer.json("status", session.id, code=None)["sessions"][0]["differences"])

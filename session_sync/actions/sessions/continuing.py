@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from session_sync.actions.setup.move import move_sessions
 from session_sync.checkout.comparing import Comparer
 from session_sync.checkout.notices import digest_of, tell_model
-from session_sync.checkout.taking import Preview, Taker
+from session_sync.checkout.replacing.taking import Preview, Taker
 from session_sync.checkout.wording import all_lines
 from session_sync.engine.awaited_files import awaited_difference, carried_difference
 from session_sync.engine.checkouts import load_states, update_differences
@@ -46,6 +46,10 @@ class Continuation(Struct, frozen=True):
     """The change to the checkout, or None if no carried files are waiting."""
     moves_to: str = ""
     """The folder that the session goes on in, if that is not the one that it was in."""
+    may_be_unintended: bool = False
+    """Whether the other machine's state arose from stashing, or without a turn. It may then lack work by accident."""
+    is_unknown: bool = False
+    """Whether the repository has no state of the checkout in which the session's last turn ran."""
 
 
 def take_files(
@@ -58,16 +62,18 @@ def take_files(
 ) -> Continuation:
     """Bring the session's carried files into its checkout, if nothing is in the way and `approve` agrees."""
     with machine.repository(wait=_WAIT_FOR_OTHER_RUN_SECONDS) as repository:
-        snapshot = repository.fetch()
+        # A sync has just run, or has failed because the machine is offline.
+        snapshot = repository.at(repository.branch.known_tip() or repository.branch.fetch())
         state = machine.load_state()
         if newer_ids := load_states(state.checkouts, snapshot):
             update_differences(state, Comparer(machine, state.checkouts.states), newer_ids)
             machine.save_state(state)
-        folder = state.sessions[session_id].folder
-        differences = Comparer(machine, state.checkouts.states).differences_of(session_id, state.sessions[session_id])
-        if not (difference := carried_difference(differences)):
+        sync_base, comparer = state.sessions[session_id], Comparer(machine, state.checkouts.states)
+        folder = sync_base.folder
+        if not (difference := carried_difference(comparer.differences_of(session_id, sync_base))):
             _record(machine, session_id, None)
-            return Continuation()
+            has_state = comparer.has_last_turn(session_id, sync_base.turns_there)
+            return Continuation(is_unknown=bool(sync_base.arrival) and not has_state)
         taker = Taker(machine, difference.folder)
         carried_state = state.checkouts.states[difference.key]
         if in_new_worktree and not difference.is_half_done:
@@ -77,8 +83,11 @@ def take_files(
         moves_to = _counterpart(folder, root) if root != checkout_root(folder) else ""
         _refuse_while_at_work(machine, root)
 
+        has_no_new_turn = carried_state.sessions[session_id] <= comparer.last_turn_here(session_id)
+        planned = Continuation(None, moves_to, may_be_unintended=bool(carried_state.stashed or has_no_new_turn))
+
         def approve_change(preview: Preview) -> bool:
-            return approve(Continuation(preview, moves_to))
+            return approve(replace(planned, preview=preview))
 
         if difference.is_half_done:
             preview = taker.finish(approve_change)
@@ -87,9 +96,9 @@ def take_files(
             preview = taker.take(carried_state, session_id, approve_change, session_was_in=folder if moves_to else "")
         if not (preview.is_done and moves_to):
             _record(machine, session_id, _BROUGHT if preview.is_done else None, preview)
-            return Continuation(preview, moves_to)
+            return replace(planned, preview=preview)
     _move(machine, session_id, moves_to, _BROUGHT, preview)
-    return Continuation(preview, moves_to)
+    return replace(planned, preview=preview)
 
 
 def undo(machine: Machine, session_id: str) -> Continuation:
@@ -111,6 +120,8 @@ def undo(machine: Machine, session_id: str) -> Continuation:
             raise UserError(Code.NOTHING_TO_UNDO, message)
         _refuse_while_at_work(machine, taker.history.root)
         preview = taker.undo(lambda _: True)
+        if preview.is_done and replacement.session in machine.load_state().sessions.keys() - {session_id}:
+            _record(machine, replacement.session, _UNDONE)
         moves_to = replacement.session_was_in if replacement.session == session_id else ""
         if not (preview.is_done and os.path.isdir(moves_to)):
             _record(machine, session_id, _UNDONE if preview.is_done else None)
@@ -141,7 +152,8 @@ def check_files(folders: Folders, session_id: str, *, may_take: bool) -> None:
 def _is_safe_unasked(continuation: Continuation) -> bool:
     preview = continuation.preview
     assert preview
-    return preview.branch == preview.branch_before and not (preview.drops_commits or continuation.moves_to)
+    loses_work = preview.drops_commits or (preview.discards_changes and continuation.may_be_unintended)
+    return preview.branch == preview.branch_before and not (loses_work or continuation.moves_to)
 
 
 def _is_undoable(taker: Taker, session_id: str, *, is_own: bool) -> bool:
@@ -200,7 +212,8 @@ def _record(
     if event:
         brought = Brought(preview.host, len(preview.files), sync_base.turns_here, clock.now_ms()) if preview else None
         sync_base = replace(sync_base, brought=brought)
-        state.checkouts.described.update(dict.fromkeys(state.checkouts.described.keys() & {root}, "changed"))
+        # No status has this stamp, so the next sync looks at the checkout, and goes on watching it.
+        state.checkouts.described[root] = "changed"
     lines = all_lines(sync_base.arrival, sync_base.checkouts)
     is_outdated = tells_model and sync_base.arrival and sync_base.arrival.told != digest_of(lines)
     if (event or is_outdated) and tell_model(machine, session_id, event or _CHANGED, lines) and sync_base.arrival:

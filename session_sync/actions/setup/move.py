@@ -6,10 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from session_sync.checkout.history import move_history
 from session_sync.engine.idle import clear_idle_cache
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.errors.os_reasons import os_reason
+from session_sync.git.worktrees import checkout_root
 from session_sync.harness.format.family import walk_family
 from session_sync.harness.format.history import Summary
 from session_sync.harness.home.home import LogFile
@@ -63,6 +65,8 @@ def move_sessions(folders: Folders, source: str | None, sessions: list[str], tar
         old_folder = "" if source is None else find_workspace(machine, source)
         ids, shares = _find_sessions_to_move(machine, state, sessions, old_folder)
         _move_rules(machine, old_folder, new_folder, ids)
+        if checkout_root(new_folder) == new_folder:
+            move_history(machine, state.checkouts.states.values(), old_folder, new_folder)
         # If this command is killed, the next sync has to finish the move. The idle cache does not cover unselected
         # sessions, so that sync could end at once. Clearing the idle cache forces a full sync.
         clear_idle_cache(folders)

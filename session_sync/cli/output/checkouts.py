@@ -1,5 +1,6 @@
 """Words what differs between checkouts, what `continue` changes, and what carrying sends."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from session_sync.cli.output.render import Block, Row, Styled, Table
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import ExitCode, UserError
-from session_sync.i18n.commands import own_command_for
+from session_sync.i18n.commands import other_command, own_command_for
 from session_sync.i18n.messages import Text, joined, sentences, tr, tr_plural
 from session_sync.model.checkout import CheckoutDifference
 from session_sync.text import formatting
@@ -17,7 +18,7 @@ from session_sync.text import formatting
 if TYPE_CHECKING:
     from session_sync.actions.sessions.continuing import Continuation
     from session_sync.actions.setup.carry import Outgoing
-    from session_sync.checkout.taking import Preview
+    from session_sync.checkout.replacing.taking import Preview
 
 _MAX_CHECKOUTS_EXPLAINED = 3
 _MAX_FILES_LISTED = 30
@@ -98,7 +99,19 @@ def obstacle_error(preview: "Preview", label: str | None) -> UserError:
         )
     if obstacles.other:
         parts.append(tr("The checkout cannot be changed now: {cause}.", cause=obstacles.other))
-    if label and not preview.is_recovery:
+    if obstacles.unwatched:
+        parts.append(
+            tr(
+                "{host} has changed files that git does not look at there: {files}.",
+                host=preview.host,
+                files=wording.file_list(obstacles.unwatched),
+            )
+        )
+    if obstacles.unwatched and obstacles.is_sparse:
+        folders = sorted({posixpath.dirname(path) or path for path in obstacles.unwatched})
+        widen = other_command("git", "-C", preview.folder, "sparse-checkout", "add", "--", *folders)
+        remedy = tr("Add them to the sparse checkout, and then try again: {command}", command=widen)
+    elif label and not preview.is_recovery:
         remedy = tr("To go on in a new worktree: {command}", command=own_command_for("continue", label, "--worktree"))
     else:
         remedy = tr("Move what you want to keep out of the checkout, and then run the same command again.")

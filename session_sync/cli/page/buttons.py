@@ -67,7 +67,6 @@ _LABELS: dict[Arguments, Text] = {
     ("unfollow",): tr("End the rule"),
     ("workspace", "move"): tr("Move the session"),
 }
-_LABELS_BY_OPTION = {"--undo": tr("Undo"), "--worktree": tr("Go on in a new worktree")}
 
 
 def button_for(arguments: Arguments) -> Button | None:
@@ -78,8 +77,7 @@ def button_for(arguments: Arguments) -> Button | None:
     # An argument in capitals is one that the user is meant to fill in.
     if not label or "--watch" in arguments or any(word.isupper() and word.isascii() for word in arguments):
         return None
-    label = next((_LABELS_BY_OPTION[word] for word in arguments if word in _LABELS_BY_OPTION), label)
-    return runs(label, *arguments)
+    return runs(tr("Undo") if "--undo" in arguments else label, *arguments)
 
 
 def _special_button(arguments: Arguments) -> Button | None:
@@ -88,6 +86,8 @@ def _special_button(arguments: Arguments) -> Button | None:
             return OPEN_SETTINGS
         case ("config", "set", "enabled", "true"):
             return SWITCH_ON
+        case ("continue", *words) if "--worktree" in words:
+            return runs(tr("Go on in a new worktree"), "continue", "--yes", *words)
         case ("login", *_):
             return SAVE_TOKEN
         case ("remove", *words):

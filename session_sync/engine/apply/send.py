@@ -135,8 +135,8 @@ class Sender:
         what differs.
         """
         observation = self._plan.observation
-        logs = [pair.here for pair in observation.logs if pair.here]
-        current = checkout_info_of(self._machine, observation.id, observation.folder, logs, self._status)
+        references = self._plan.stored_references
+        current = checkout_info_of(self._machine, observation.id, observation.folder, references, self._status)
         if not observation.folder:
             return
         # If nothing is stored, compare with an empty description, so that an empty one is never sent.

@@ -7,7 +7,7 @@ from session_sync.engine.report import SyncEvent
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import describe_bug
 from session_sync.harness.format.capabilities import Capabilities
-from session_sync.harness.format.history import Attachment, Finding, Summary
+from session_sync.harness.format.history import Attachment, Finding, References, Summary
 from session_sync.i18n.messages import Text, tr
 from session_sync.local.selection import Selection, UserDecisions
 from session_sync.local.state import FolderLink, SyncBase
@@ -213,6 +213,16 @@ class SessionPlan(Struct):
     @property
     def has_actions(self) -> bool:
         return bool(self.inbound or self.outbound)
+
+    @property
+    def stored_references(self) -> list[References]:
+        """Return what the local logs mention in the rows that the repository has, or gets. Held turns are left out."""
+        stops = {send.log: send.stop.events for send in self.outbound if isinstance(send, Send)}
+        return [
+            pair.here.history.references.among(range(stops.get(pair.id, pair.shared)))
+            for pair in self.observation.logs
+            if pair.here
+        ]
 
     @property
     def sends_content(self) -> bool:

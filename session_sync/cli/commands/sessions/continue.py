@@ -17,11 +17,13 @@ from session_sync.cli.output.checkouts import done_sentence, obstacle_error, pre
 from session_sync.cli.output.render import Block, Result, plain_text
 from session_sync.cli.questions import ask_yes_or_no
 from session_sync.cli.syncing import run_sync
+from session_sync.engine.awaited_files import carried_difference
 from session_sync.engine.report import SessionView, SyncOptions
 from session_sync.errors.exceptions import ExitCode, UserError
 from session_sync.git.worktrees import checkout_root
 from session_sync.i18n.commands import own_command_for
 from session_sync.i18n.messages import joined, tr
+from session_sync.local.health import health_file
 from session_sync.machine.lookup import find_session
 from session_sync.machine.machine import Machine
 from session_sync.text import formatting
@@ -44,7 +46,10 @@ def continue_(
     if undo:
         return _undo(context, _view_of(context, session))
     synced = run_sync(context, SyncOptions(only=(session,), pull_only=True), tells_differences=False)
-    if synced.exit_code in (ExitCode.FAILED, ExitCode.BUSY, ExitCode.USAGE):
+    health = health_file(context.folders).load()
+    if synced.exit_code == ExitCode.FAILED and health and health.is_offline:
+        synced = replace(synced, errors=[*synced.errors, tr("Only what has been received before can be brought.")])
+    elif synced.exit_code in (ExitCode.FAILED, ExitCode.BUSY, ExitCode.USAGE):
         return synced
     view = _view_of(context, session)
     if not view.turns_here:
@@ -62,6 +67,13 @@ def _take(context: CommandContext, view: SessionView, *, worktree: bool, yes: bo
     """Show what will change and ask, unless the user has agreed. Offer a worktree if something is in the way."""
     machine = Machine(context.folders, context.progress)
     if worktree:
+        if carried := carried_difference(view.checkouts):
+            question = tr(
+                "{host}'s work goes into a new worktree next to {folder}, and the session moves there.",
+                host=carried.host,
+                folder=formatting.path(carried.folder),
+            )
+            confirm(joined("\n", [*view.differences, question]), yes=yes)
         return take_files(machine, view.id, lambda _: True, in_new_worktree=True)
     planned = take_files(machine, view.id, lambda _: yes)
     while planned.preview and not (planned.preview.is_done or planned.preview.obstacles):
@@ -93,6 +105,14 @@ def _outcome(view: SessionView, continuation: Continuation) -> Result:
         blocks.append(
             tr(
                 "{folder} is not a git checkout, so it is not known whether all its files match.",
+                folder=formatting.path(view.folder),
+            )
+        )
+    elif continuation.is_unknown:
+        blocks.append(
+            tr(
+                "The repository has no record of the checkout in which the last turn ran, "
+                "so it is not known whether {folder} matches it.",
                 folder=formatting.path(view.folder),
             )
         )

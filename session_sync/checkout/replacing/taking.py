@@ -14,19 +14,19 @@ from itertools import count
 from msgspec import Struct
 from msgspec.structs import replace
 
-from session_sync.checkout.git import Git, GitError, shown
+from session_sync.checkout.git import Git, GitError, path_list, shown
 from session_sync.checkout.history import (
     Phase,
     Position,
     Replacement,
     checkout_id,
-    load_history,
     objects_folder,
     save_history,
 )
+from session_sync.checkout.local import LocalCheckout
 from session_sync.checkout.objects import PrivateObjects
+from session_sync.checkout.replacing.switching import Obstacles, Replaceable, Switch, planned_switch, set_branch
 from session_sync.checkout.status import Status, read_status
-from session_sync.checkout.switching import Obstacles, Replaceable, Switch, planned_switch, set_branch
 from session_sync.checkout.versions import both_versions, changes_between, committed_versions, contents_of
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
@@ -53,6 +53,8 @@ class Preview(Struct, frozen=True):
     obstacles: Obstacles
     drops_commits: bool = False
     """Whether the branch goes back, or sideways, from commits that only the project's remote has too."""
+    discards_changes: bool = False
+    """Whether a file's uncommitted change is taken back, and not replaced by another."""
     is_recovery: bool = False
     """Whether this finishes or undoes an earlier change."""
     is_done: bool = False
@@ -67,12 +69,13 @@ class Taker:
 
     def __init__(self, machine: Machine, root: str) -> None:
         self._machine = machine
-        self._git = Git(root)
-        self.history = load_history(machine, root)
+        self._checkout = LocalCheckout(machine, root)
+        self._git = self._checkout.git
+        self.history = self._checkout.history
 
     def take(self, state: CheckoutState, session_id: str, approve: Approval, *, session_was_in: str = "") -> Preview:
         """Make the checkout match a state whose files have been fetched."""
-        status = read_status(self._git)
+        status = self._checkout.status
         branch = self._local_name(state)
         if self._has_had(state, branch, status):
             if branch == status.branch:
@@ -98,6 +101,7 @@ class Taker:
             self.history.replacement = Replacement(
                 phase=Phase.APPLYING,
                 session=session_id,
+                turn=state.sessions[session_id],
                 host=state.host,
                 taken=state.id,
                 before=switch.before,
@@ -134,7 +138,7 @@ class Taker:
 
     def add_worktree(self, state: CheckoutState) -> "Taker":
         """Make a worktree next to this checkout, on a branch for the state's work, and return its taker."""
-        status = read_status(self._git)
+        status = self._checkout.status
         suffix = re.sub(r"[^\w-]+", "-", state.host).strip("-") or "carried"
         names = (suffix if number == 1 else f"{suffix}-{number}" for number in count(1))
         name = next(
@@ -142,6 +146,8 @@ class Taker:
             for name in names
             if not (os.path.lexists(f"{self._git.root}-{name}") or status.tip_of(f"{state.shared_branch}-{name}"))
         )
+        start = state.carried.bases[0] if state.carried and state.carried.bases else status.head
+        self._git.run("worktree", "add", "--quiet", "--detach", f"{self._git.root}-{name}", start)
         taker = Taker(self._machine, f"{self._git.root}-{name}")
         taker.history.was_made_by_continue = True
         # The branch's own name may be checked out here, or have commits of its own.
@@ -149,8 +155,6 @@ class Taker:
         if state.branch and in_use:
             taker.history.stands_for = {f"{state.shared_branch}-{name}": state.shared_branch}
         save_history(self._machine, taker.history)
-        start = state.carried.bases[0] if state.carried and state.carried.bases else status.head
-        self._git.run("worktree", "add", "--quiet", "--detach", taker.history.root, start)
         return taker
 
     def remove_worktree_if_unused(self) -> None:
@@ -178,7 +182,8 @@ class Taker:
         if not (tip := status.tip_of(branch)):
             return False
         has_all_commits = not state.changed and branch != status.branch and self._git.contains(tip, state.head)
-        return has_all_commits or self.history.has_seen(state, [branch])
+        has_seen = self.history.has_seen(state, [branch]) and not self._checkout.has_discarded(state, branch)
+        return has_all_commits or has_seen
 
     def _target(self, state: CheckoutState, branch: str, status: Status) -> Position:
         assert state.carried
@@ -191,13 +196,15 @@ class Taker:
         sources = [self.history.of_branch(branch).source_of(state) for branch in (status.branch, target.branch)]
         versions = committed_versions(self._objects.git, target.head, since=status.head)
         versions.update(sources[0].versions if sources[0] else ())
-        return Replaceable(versions, [source.head for source in sources if source], tuple(state.stays))
+        return Replaceable(
+            versions, [source.head for source in sources if source], frozenset(map(str.encode, state.stays))
+        )
 
     def _go_on_to(self, phase: Phase, approve: Approval) -> Preview:
         replacement = self.history.replacement
         assert replacement
         before, after, git = replacement.before, replacement.after, self._git
-        status = read_status(git)
+        status = self._checkout.status
         working = changes_between(git, before.checkpoint.working, after.checkpoint.working)
         staged = changes_between(git, before.checkpoint.staged, after.checkpoint.staged)
         versions = both_versions([*working, *staged])
@@ -205,9 +212,7 @@ class Taker:
         target = before if phase == Phase.UNDOING else after
         with planned_switch(self._objects, status, target, replaceable) as switch:
             preview = replace(self._preview(switch, status, replacement.host), is_recovery=True)
-            known_tips = (before.head, after.head, replacement.old_tip)
-            tips = [status.head, *(status.tip_of(branch) for branch in (before.branch, after.branch) if branch)]
-            if status.branch not in (before.branch, after.branch) or any(tip and tip not in known_tips for tip in tips):
+            if replacement.is_overtaken(status):
                 preview = replace(
                     preview, obstacles=Obstacles(other=tr("its branch or its commits have changed since"))
                 )
@@ -223,7 +228,15 @@ class Taker:
         }
         target = switch.target
         return Preview(
-            self._git.root, host, target.branch, status.branch, target.head, status.head, files, switch.obstacles
+            folder=self._git.root,
+            host=host,
+            branch=target.branch,
+            branch_before=status.branch,
+            commit=target.head,
+            commit_before=status.head,
+            files=files,
+            obstacles=switch.obstacles,
+            discards_changes=switch.discards_changes,
         )
 
     def _keep_in_repository(self, switch: Switch, bases: tuple[str, ...]) -> None:
@@ -247,10 +260,21 @@ class Taker:
             if branch and not replacement.old_tip:
                 self._track_remote_branch(branch)
             history.branches[branch], history.undone = replacement.history_after, None
+            history.not_ignored = self._ignored_only_here(replacement.after.checkpoint)
             replacement.phase = Phase.DONE
         history.branch = switch.target.branch
         save_history(self._machine, history)
         return replace(preview, is_done=True)
+
+    def _ignored_only_here(self, checkpoint: Checkpoint) -> frozenset[bytes]:
+        """Return those of the checkpoint's untracked files that this checkout ignores."""
+        changes = changes_between(self._git, checkpoint.staged, checkpoint.working)
+        if untracked := [b"./" + change.path for change in changes if change.is_addition]:
+            # git fails if it ignores none of them.
+            with suppress(GitError):
+                listing = self._git.run("check-ignore", "-z", "--stdin", data=path_list(untracked))
+                return frozenset(path.removeprefix(b"./") for path in listing.split(b"\0") if path)
+        return frozenset()
 
     def _put_branch_back(self, branch: str, old_tip: str) -> None:
         if not old_tip:

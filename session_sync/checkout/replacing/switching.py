@@ -11,7 +11,7 @@ from msgspec import Struct
 from session_sync.checkout import limits
 from session_sync.checkout.git import Git, GitError, is_inside_checkout, shown
 from session_sync.checkout.history import Position
-from session_sync.checkout.objects import PrivateObjects, ScratchIndex, scratch_index
+from session_sync.checkout.objects import PrivateObjects, ScratchIndex, outside_sparse_checkout, scratch_index
 from session_sync.checkout.status import Status, file_status, is_listed
 from session_sync.checkout.versions import SUBMODULE_MODE, Change, changes_between, contents_of
 from session_sync.git.project import git_dirs
@@ -26,7 +26,7 @@ class Replaceable(Struct, frozen=True):
 
     versions: set[str]
     commits: list[str]
-    stays_there: tuple[str, ...] = ()
+    stays_there: frozenset[bytes] = frozenset()
     """The files and folders that the target lacks only because they were not carried. Those are left alone here."""
     unsettled_paths: set[bytes] | None = None
     """The files that an earlier switch has changed, or may have before it was cut off."""
@@ -38,9 +38,12 @@ class Obstacles(Struct, frozen=True):
     files: tuple[str, ...] = ()
     commits: int = 0
     other: Text = ""
+    unwatched: tuple[str, ...] = ()
+    """The changed files that git would not show here, so that the changes would be missing on the way back."""
+    is_sparse: bool = False
 
     def __bool__(self) -> bool:
-        return bool(self.files or self.commits or self.other)
+        return bool(self.files or self.commits or self.other or self.unwatched)
 
 
 class Switch:
@@ -57,6 +60,8 @@ class Switch:
         """Where the checkout is now. It is known once the switch has been planned."""
         self.changes: list[Change] = []
         self.obstacles = Obstacles()
+        self.discards_changes = False
+        """Whether a file's uncommitted change is taken back, and not replaced by another."""
 
     def plan(self, replaceable: Replaceable) -> None:
         """Work out `before`, `changes` and `obstacles`. Nothing in the checkout or its repository changes."""
@@ -68,12 +73,14 @@ class Switch:
         kept = {
             change.path
             for change in self.changes
-            if change.is_deletion and is_listed(shown(change.path), replaceable.stays_there)
+            if change.is_deletion and is_listed(change.path, replaceable.stays_there)
         }
         self._index.remove(kept)
         self.changes = [change for change in self.changes if change.path not in kept]
         files = self._files_only_here(replaceable) | self._files_in_the_way()
         self.obstacles = Obstacles(tuple(sorted(map(shown, files))), self._commits_only_here(replaceable))
+        if not self.obstacles and replaceable.unsettled_paths is None:
+            self.obstacles = self._unwatched_files()
         if not self.obstacles:
             try:
                 self._index.run("update-index", "-q", "--ignore-submodules", "--refresh")
@@ -143,6 +150,8 @@ class Switch:
         before, target = self.before, self.target
         ours = contents_of(self._git, before.head, before.checkpoint)
         theirs = contents_of(self._git, target.head, target.checkpoint)
+        committed = {change.old_version for change in ours.working}
+        self.discards_changes = any(change.new_version in committed for change in self.changes)
         only_here = ours.versions - theirs.versions - replaceable.versions
         files = {change.path for change in self.changes if change.old_version in only_here}
         # If a switch was cut off while git wrote a file, the file is missing or empty.
@@ -150,6 +159,18 @@ class Switch:
         only_staged = only_here - {change.new_version for change in ours.working}
         staged_changes = changes_between(self._git, before.checkpoint.staged, target.checkpoint.staged)
         return files | {change.path for change in staged_changes if change.old_version in only_staged}
+
+    def _unwatched_files(self) -> Obstacles:
+        """Find the unstaged changes that a sparse checkout leaves out, or whose files git was told not to look at."""
+        changes = changes_between(self._git, self.target.checkpoint.staged, self.target.checkpoint.working)
+        if not changes:
+            return Obstacles()
+        is_sparse = self._git.text("config", "--type=bool", "--default=false", "core.sparseCheckout") == "true"
+        if is_sparse:
+            unwatched = outside_sparse_checkout(self._git, changes)
+        else:
+            unwatched = self._index.unwatched() & {change.path for change in changes}
+        return Obstacles(unwatched=tuple(sorted(map(shown, unwatched))), is_sparse=is_sparse)
 
     def _is_missing_or_empty(self, path: bytes) -> bool:
         found = file_status(self._root, path)
