@@ -199,6 +199,7 @@ class Describer:
             stands_for=self._history.stands_for.get(branch, ""),
             digest=history.states[-1].digest,
             remote=self._status.remote,
+            is_topic=bool(self._status.default_branches) and branch not in self._status.default_branches,
             unpushed=unpushed.count,
             replaces_pushed=limits.replaces_pushed_commits(self._git, self._status, branch, unpushed),
         )

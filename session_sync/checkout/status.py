@@ -34,6 +34,8 @@ class Status(Struct):
     head: str = ""
     refs: dict[str, str] = {}
     """Maps the full name of each branch and remote branch, and of the stash, to its commit."""
+    default_branches: set[str] = set()
+    """The branches that the remotes' HEADs name."""
     staged: set[bytes] = set()
     modified: set[bytes] = set()
     """The tracked files whose working copy differs from the index, apart from the `deleted` ones."""
@@ -63,8 +65,11 @@ def read_status(git: Git) -> Status:
     if Path.home().resolve().is_relative_to(git.root):
         raise GitError(git.root, tr("the checkout holds the whole home folder"))
     listing = git.run("status", *_STATUS_OPTIONS, timeout=_TIMEOUT_SECONDS)
-    refs = git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes", STASH)
-    status = Status(refs=dict(line.split(" ") for line in refs.split("\n") if line))
+    refs = git.text("for-each-ref", "--format=%(refname) %(objectname) %(symref)", "refs/heads", "refs/remotes", STASH)
+    status = Status()
+    for name, commit, *target in (line.split(" ") for line in refs.split("\n") if line):
+        status.refs[name] = commit
+        status.default_branches.update(ref.split("/", 3)[-1] for ref in target if ref)
     for entry in listing.split(b"\0"):
         _add_entry(status, entry)
     git_dir, _ = git_dirs(Path(git.root))

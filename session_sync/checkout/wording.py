@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from session_sync.checkout import limits
-from session_sync.i18n.commands import Command, other_command, own_command, own_command_for, then
+from session_sync.i18n.commands import Command, on_another_machine, other_command, own_command, own_command_for, then
 from session_sync.i18n.messages import Text, sentences, tr, tr_plural
 from session_sync.model.checkout import CheckoutDifference, NotCarriedBecause, StaysBecause
 from session_sync.model.sync_state import MachineDifferences
@@ -143,7 +143,7 @@ def remedy_lines(difference: CheckoutDifference, label: str) -> list[Text]:
     if command := _command_here(difference):
         lines.append(tr("Here, run: {command}", command=command))
     if difference.lacks_work and not difference.not_carried:
-        carry = own_command("workspace", "carry", ".")
+        carry = on_another_machine(own_command("workspace", "carry", "."))
         lines.append(
             tr(
                 "To have such work carried along, run this in the project on {host}: {command}",

@@ -173,7 +173,7 @@ class CheckoutSync:
         now, roots = clock.now_ms(), set()
         for key, root in own_roots(self._machine, self._known).items():
             state = self._known.states[key]
-            has_work = state.has_unfinished_work or state.stranded or state.stashed
+            has_work = state.has_unfinished_work or state.stranded or state.stashed or state.is_topic
             if not state.is_old(now) and (has_work or self._carries(root)):
                 roots.add(root)
         for root in self._known.described.keys() - roots:

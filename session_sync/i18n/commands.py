@@ -38,6 +38,11 @@ def own_command_for(verb: str, label: str, *options: str) -> Command:
     return own_command(*verb.split(), label, *options)
 
 
+def on_another_machine(command: Command) -> Command:
+    """Return a command that is to be typed elsewhere, so that the web page does not offer to run it here."""
+    return Command(command.line)
+
+
 def other_command(*words: str) -> Command:
     """Return a command of another program, such as git. It is quoted for a POSIX shell, or for PowerShell."""
     quote = _quote_for_powershell if sys.platform == "win32" else shlex.quote

@@ -88,6 +88,8 @@ class CheckoutState(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """A hash of the commit, the index and the working files together."""
     remote: RefName = ""
     """The name of the git remote to push to, or empty if the checkout has none."""
+    is_topic: bool = False
+    """Whether the branch is not the project's default one, and so is likely to be merged and deleted."""
     unpushed: Count = 0
     replaces_pushed: bool = False
     """Whether the unpushed commits take the place of pushed ones, as after an amend."""

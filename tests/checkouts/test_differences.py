@@ -134,6 +134,17 @@ def test_a_merged_branch_is_no_difference(both, laptop):
     assert here.differences(session) == ""
 
 
+def test_a_branch_that_was_squashed_and_deleted_is_no_difference(both, desktop, laptop):
+    there, here, session = both
+    there.turn(session, "git switch -qc fix; git commit -qm fix --allow-empty; git push -q origin fix")
+    desktop.sync(), desktop.sync()
+    there.sh(
+        "git switch -q main; git commit -qm squashed --allow-empty; git push -q origin main :fix; git branch -D fix"
+    )
+    desktop.sync(), here.sh("git pull -q"), laptop.sync()
+    assert here.differences(session) == ""
+
+
 def test_an_ignored_file_that_the_session_edited_is_named(both, desktop, laptop):
     there, here, session = both
     there.sh("mkdir build; echo x > build/settings")

@@ -118,6 +118,7 @@ def test_a_long_dialog_scrolls_in_a_low_window(session, desktop, laptop, open_ta
     desktop.sync()
     tab = open_tab(laptop, viewport={"width": 900, "height": 480})
     wait_until(lambda: laptop.session(session).prompts[-1] == "the last")
+    picture(tab, "low")
     tab.choose("Fix the refund", "Sync history")
     rows = tab.page.get_by_role("dialog").get_by_role("row")
     expect(rows.nth(0)).to_have_text("TimeComputerWhat")

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import time
+from contextlib import suppress
 from random import Random
 
 import pytest
@@ -136,6 +137,10 @@ def test_an_idle_tab_starts_one_process_a_minute(session, laptop, open_tab):
     config_file = laptop.home / "session-sync-companion" / "config.json"
     config = json.loads(config_file.read_text())
     config["program"] = ["/bin/sh", "-c", f'echo "$*" >> {started}; exec "$@"', "sh", *config["program"]]
+    # A run counts as idle only once the files that it finds are a few seconds old.
+    for _ in range(3):
+        time.sleep(3)
+        laptop.run("hook", "before")
     time.sleep(3)
     config_file.write_text(json.dumps(config))
     time.sleep(65)
@@ -189,6 +194,8 @@ def test_the_page_agrees_with_status_after_each_step_of_a_random_history(session
     for step in random.choices(list(steps), list(steps.values()), k=24):
         step(random.choice(sessions))
         laptop.run("hook", "after")
-        wait_until(lambda: shown() == marks_from(laptop.json("status", code=None)))
+        with suppress(AssertionError):
+            wait_until(lambda: shown() == marks_from(laptop.json("status", code=None)), seconds=10)
+        assert shown() == marks_from(laptop.json("status", code=None))
         seen |= {*shown()[0].values(), shown()[1]}
     assert seen >= {"synced", "unsent", "off", "attention"}

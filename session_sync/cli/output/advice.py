@@ -8,7 +8,7 @@ from session_sync.cli.output.render import Block, Row, Styled, Table
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.harness.format.capabilities import NAME_THE_RELEASE
-from session_sync.i18n.commands import Command, own_command, own_command_for, then
+from session_sync.i18n.commands import Command, on_another_machine, own_command, own_command_for, then
 from session_sync.i18n.messages import Text, sentences, tr, tr_plural
 from session_sync.model.sync_state import ConflictSide, SyncState
 from session_sync.text.formatting import comma_separated, local_time, named, path, quoted, session_count
@@ -348,7 +348,7 @@ def _absent_turns_advice(view: SessionView, name: Text) -> list[Block]:
         remedy = tr(
             "Continuing the session here would split it in two. On {host}, run: {command}",
             host=view.detail,
-            command=own_command_for("status", view.label),
+            command=on_another_machine(own_command_for("status", view.label)),
         )
         return [Styled(cause, "yellow"), remedy]
     return []

@@ -88,6 +88,8 @@ def _special_button(arguments: Arguments) -> Button | None:
             return SWITCH_ON
         case ("continue", *words) if "--worktree" in words:
             return runs(tr("Go on in a new worktree"), "continue", "--yes", *words)
+        case ("login", *words) if "--forget" in words:
+            return Button(tr("Forget the token"), Action((arguments, ("sync",))))
         case ("login", *_):
             return SAVE_TOKEN
         case ("remove", *words):
@@ -96,7 +98,7 @@ def _special_button(arguments: Arguments) -> Button | None:
             return SCAN
         case ("workspace", "move", old_folder, "NEW-FOLDER"):
             return with_folder(tr("Move the sessions"), "workspace", "move", old_folder)
-        case ("workspace", "carry", folder) if folder != ".":
+        case ("workspace", "carry", folder):
             return carry(folder)
         case ("workspace", "add", folder, "--project", key) if folder != ".":
             return Button(tr("Use this folder"), Action((("workspace", "add", folder, "--project", key), ("sync",))))

@@ -55,6 +55,10 @@ def diagnostic_rows(problem: Failure | Diagnostic, lead: Text = "", *more_button
     if problem.code in (Code.KEY_MISSING, Code.KEY_WRONG):
         return [Row(sentences(lead, problem.message), buttons=(buttons.SAVE_KEY,))]
     first, *others = rows_of(sentences(lead, problem.message), problem.remedy)
+    # A remedy with a field says all that most people need. Its alternatives are kept at hand.
+    if (with_field := next((row for row in others if any(each.field for each in row.buttons)), None)) and others[1:]:
+        alternatives = tuple(row for row in others if row is not with_field)
+        others = [Row(buttons=with_field.buttons), Row(tr("Other ways"), folded=alternatives)]
     offered = {button.label for row in others for button in row.buttons}
     own_buttons = (*first.buttons, *(button for button in more_buttons if button.label not in offered))
     return [replace(first, buttons=own_buttons), *(replace(row, style="dim") for row in others)]
