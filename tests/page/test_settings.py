@@ -116,9 +116,8 @@ def test_a_long_dialog_scrolls_in_a_low_window(session, desktop, laptop, open_ta
         desktop.sync(), laptop.sync()
     session.turn("the last")
     desktop.sync()
-    tab = open_tab(laptop, viewport={"width": 900, "height": 480})
+    tab = open_tab(laptop, viewport={"width": 1100, "height": 480})
     wait_until(lambda: laptop.session(session).prompts[-1] == "the last")
-    picture(tab, "low")
     tab.choose("Fix the refund", "Sync history")
     rows = tab.page.get_by_role("dialog").get_by_role("row")
     expect(rows.nth(0)).to_have_text("TimeComputerWhat")
@@ -171,6 +170,7 @@ def test_a_share_over_a_real_server_from_start_to_end(session, laptop, relay, co
         tab.click("Download the page")
     assert "Published as it ends" in page.value.path().read_text() and SECRET not in page.value.path().read_text()
     tab.click("Download a share file")
+    tab.click("It is no secret: download")
     with tab.page.expect_download() as file:
         tab.click("Download")
     file.value.save_as(tmp_path / "got.share")

@@ -76,6 +76,18 @@ def test_choices_made_offline_are_called_recorded_and_follow_later(session, desk
     assert desktop.states().keys() == {other}
 
 
+def test_a_turn_from_another_program_is_noticed_and_sent(session, laptop, repository, network, open_tab):
+    tab = open_tab(laptop)
+    network.failures_to_come = 999
+    laptop.run("hook", "after")
+    tab.has_overall_mark("offline")
+    laptop.session(session).turn("from a headless run")
+    tab.has_mark(TITLE, "unsent")
+    network.failures_to_come = 0
+    tab.has_overall_mark("synced", timeout=10_000)
+    assert repository.prompts(session)[-1] == "from a headless run"
+
+
 def test_switched_off_is_said_everywhere(session, laptop, open_tab):
     tab = open_tab(laptop)
     tab.open(TITLE)

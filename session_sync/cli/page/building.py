@@ -27,7 +27,8 @@ def page_model(folders: Folders) -> PageModel:
     try:
         with as_user_errors():
             machine = Machine(folders)
-            report = status_report(machine, machine.load_state(), compares=False)
+            state = machine.load_state()
+            report = status_report(machine, state, compares=False)
     except UserError as error:
         return _model_without_syncing(error, load_sharing_status(folders))
     splits = _last_splits(report)
@@ -49,6 +50,7 @@ def page_model(folders: Folders) -> PageModel:
         summary=summary_row(report),
         sections=sections(machine, report, statuses),
         splits=report.splits,
+        watched={session_id: list(sync_base.watched) for session_id, sync_base in state.sessions.items()},
         retry_seconds=_retry_seconds(report),
         valid_until=_valid_until(report.sharing),
     )
@@ -76,6 +78,7 @@ def _model_without_syncing(error: UserError, sharing: SharingStatus) -> PageMode
         summary=Row(),
         sections=[Section(tr("Needs attention"), problems), *shares],
         splits=[],
+        watched={},
         retry_seconds=0,
         valid_until=_valid_until(sharing),
     )

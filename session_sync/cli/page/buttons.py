@@ -88,10 +88,8 @@ def _special_button(arguments: Arguments) -> Button | None:
             return SWITCH_ON
         case ("continue", *words) if "--worktree" in words:
             return runs(tr("Go on in a new worktree"), "continue", "--yes", *words)
-        case ("login", *words) if "--forget" in words:
-            return Button(tr("Forget the token"), Action((arguments, ("sync",))))
-        case ("login", *_):
-            return SAVE_TOKEN
+        case ("login", *words):
+            return Button(tr("Forget the token"), Action((arguments, ("sync",)))) if "--forget" in words else SAVE_TOKEN
         case ("remove", *words):
             return stop_syncing(next(word for word in reversed(words) if word != "--purge"))
         case ("workspace", "scan", "FOLDER"):

@@ -14,6 +14,7 @@ from session_sync.cli.page.buttons import opens, runs, switch
 from session_sync.cli.page.model import Action, Button, Dialog, Download, Outcome, Row
 from session_sync.cli.page.running import run_command
 from session_sync.cli.page.sharing import share_dialog
+from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.i18n.commands import own_command
 from session_sync.i18n.messages import Text, tr, tr_plural
@@ -129,7 +130,15 @@ def side(_: Machine, session_id: str, shared_turns: str, own_turns: str, where: 
 def export(machine: Machine, session_id: str, *options: str) -> Outcome:
     name = _file_name(machine, session_id, ".share")
     with tempfile.TemporaryDirectory() as folder:
-        file_key = _data_of("share", "export", *options, "--", session_id, f"{folder}/{name}")["key"]
+        try:
+            file_key = _data_of("share", "export", *options, "--", session_id, f"{folder}/{name}")["key"]
+        except UserError as error:
+            if error.code != Code.SECRET:
+                raise
+            again = ("page", "export", session_id, "--reveal")
+            reveal = Button(tr("It is no secret: download"), Action((again,), confirm_label=tr("Download")))
+            advice = Row(tr("If it is one, fork the session before that turn, and share the fork."), style="dim")
+            return Outcome(dialog=Dialog([Row(error.message), advice], (reveal,)))
         download = Download(name, Path(folder, name).read_bytes())
     read = own_command("share", "read", name, "--key", file_key)
     row = Row(tr("Send the file. Send this command separately, because it contains the key:"), code=read.line)

@@ -130,6 +130,8 @@ class PageModel(Struct, frozen=True):
     summary: Row
     sections: list[Section]
     splits: list[Split]
+    watched: dict[str, list[str]]
+    """The files of each settled session. The model is out of date if another program changes one of them."""
     retry_seconds: int
     """How soon the web host should sync again, because something is still to be sent, or 0."""
     valid_until: int

@@ -42,6 +42,7 @@ export function registerPageRoute(ctx, { program, handover, checks, pushes, stat
     // The user may have put the project right in another window.
     if (isBackInTab && program.view.unsettled?.[shown]?.checkouts?.length) program.run('hook', 'files', shown)
     if (isBackInTab || (isSharing && isUsed)) pollJoinRequests()
+    status.lookAtLogsIfDue(pushes.workingIds)
     status.sendAgainIfDue()
   }
 
@@ -79,7 +80,7 @@ export function registerPageRoute(ctx, { program, handover, checks, pushes, stat
     const response = {
       outcome,
       stamp,
-      model: stamp === request.known ? undefined : (status.model ?? null),
+      model: stamp === request.known ? undefined : status.model ? { ...status.model, watched: {} } : null,
       lastSuccess: program.health.last_success ?? '',
       working: pushes.workingIds.filter((id) => program.isSelected(id)),
       sending: status.sendingIds,

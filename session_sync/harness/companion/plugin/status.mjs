@@ -3,6 +3,7 @@ import { statSync } from 'node:fs'
 
 /** A sync that has not ended after this long may hang on a network that has come back. A new one makes it give up. */
 const SEND_AGAIN_AFTER_MS = 5000
+const LOOK_AT_LOGS_EVERY_MS = 3000
 const BUILD_AGAIN_AFTER_A_FAILURE_MS = 60_000
 
 /** The status of this machine, as an open page needs it. Nothing here runs while no page asks. */
@@ -21,6 +22,12 @@ export class LiveStatus {
    * @type {Map<string, number>}
    */
   #sending = new Map()
+  /**
+   * The size of each watched file when it was last looked at.
+   * @type {Map<string, number | undefined>}
+   */
+  #sizes = new Map()
+  #lookedAtLogsAt = 0
   /** This differs whenever the model does. */
   stamp = ''
 
@@ -44,6 +51,25 @@ export class LiveStatus {
   noteChange(sessionId) {
     this.#changeCount += 1
     if (sessionId) this.#sending.set(sessionId, this.#changeCount)
+  }
+
+  /**
+   * Notice the turns that another program, such as a headless run, has added to a session.
+   * @param {string[]} workingIds The sessions that this web host is writing to itself.
+   */
+  lookAtLogsIfDue(workingIds) {
+    if (!this.#model || Date.now() - this.#lookedAtLogsAt < LOOK_AT_LOGS_EVERY_MS) return
+    this.#lookedAtLogsAt = Date.now()
+    const before = this.#sizes
+    this.#sizes = new Map()
+    for (const [sessionId, paths] of Object.entries(this.#model.watched)) {
+      if (!paths || workingIds.includes(sessionId)) continue
+      for (const path of paths) {
+        const size = statSync(path, { throwIfNoEntry: false })?.size
+        if (before.has(path) && before.get(path) !== size) this.noteChange()
+        this.#sizes.set(path, size)
+      }
+    }
   }
 
   /** Build the model again if it is out of date. The promise settles once the model shows every earlier change. */
@@ -72,6 +98,8 @@ export class LiveStatus {
     this.#builtFrom = inputs
     this.#validUntil = this.#model?.valid_until ?? Date.now() + BUILD_AGAIN_AFTER_A_FAILURE_MS
     this.stamp = `${Date.now()}`
+    // The first look only notes the sizes, so it should come soon after the model has read the logs.
+    if (this.#sizes.size === 0) this.lookAtLogsIfDue([])
     for (const [sessionId, changedAt] of this.#sending) {
       if (!wasPushing && changedAt <= changeCount) this.#sending.delete(sessionId)
     }
