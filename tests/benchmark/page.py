@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from tests.benchmark.syncing import Pair
 from tests.support.browser import Tab, unpacked_harness
 from tests.support.fake_model import FakeModel
-from tests.support.repository import tool
+from tests.support.repository import need
 from tests.support.web import WebHost
 
 
@@ -20,7 +20,7 @@ def page(watch, root):
     root.mkdir()
     harness = unpacked_harness(root / "harness")
     with sync_playwright() as playwright, FakeModel() as model:
-        browser = playwright.chromium.launch(executable_path=tool("chromium"))
+        browser = playwright.chromium.launch(executable_path=need("chromium"))
         return {
             f"{count:,} sessions": _clicks(
                 watch, Pair(root / str(count), count, 0, follows=True), browser, model, harness

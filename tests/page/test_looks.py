@@ -56,7 +56,7 @@ def every_state(encryption, is_encrypted, tmp_path, desktop, laptop, computer, r
 
 @pytest.mark.parametrize(
     ("language", "theme", "width", "is_encrypted"),
-    [("en", "light", 1100, True), ("zh", "dark", 1100, False), ("zh", "light", 420, True), ("en", "dark", 420, False)],
+    [("en", "light", 1100, True), ("zh", "dark", 1100, True), ("zh", "light", 420, False), ("en", "dark", 420, False)],
 )
 def test_each_state_has_its_mark_and_its_line(every_state, open_tab, language, theme, width, is_encrypted):
     tab = open_tab(every_state, locale={"en": "en-US", "zh": "zh-CN"}[language], color_scheme=theme)
@@ -84,6 +84,8 @@ def test_each_state_has_its_mark_and_its_line(every_state, open_tab, language, t
     expect(tab.page.get_by_role("dialog")).to_contain_text("Ada")
     look("share")
     tab.page.keyboard.press("Escape")
+    look("overview")
+    tab.page.set_viewport_size({"width": width, "height": 760})
     tab.open_settings()
     look("settings")
     tab.page.get_by_role("button", name=re.compile("^demo ~")).click()

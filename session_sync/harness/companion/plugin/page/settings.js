@@ -1,6 +1,8 @@
 // The Sync page in the harness's settings.
 
 const SETTINGS_SECTION_ID = 'session-sync'
+/** In a narrower window, the harness's settings leave too little room beside their list of sections. */
+const NARROWEST_FOR_SETTINGS_PX = 640
 
 /** Return the actions of the harness's settings dialog. The harness offers no service for it, so this may fail. */
 function settingsActions() {
@@ -12,7 +14,7 @@ function settingsActions() {
 }
 
 function openSettings() {
-  const actions = settingsActions()
+  const actions = window.innerWidth < NARROWEST_FOR_SETTINGS_PX ? undefined : settingsActions()
   updateState({ dialogs: [], showsOwnSettings: !actions })
   actions?.openSection?.(SETTINGS_SECTION_ID)
 }
@@ -40,7 +42,7 @@ function SettingsPage({ t }) {
 }
 
 /**
- * Show the page as a dialog of our own, in a harness whose settings cannot be opened at our section.
+ * Show the page as a dialog of our own, in a narrow window or if the harness's settings cannot be opened.
  * @param {HarnessPage.Props} props
  */
 function OwnSettingsDialog({ t }) {
