@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import session_sync
-from tests.benchmark import carrying, everyday, page, syncing
+from tests.benchmark import carrying, everyday, first_runs, page, syncing
 from tests.benchmark.stopwatch import Stopwatch
 
 SUITES = {
@@ -16,7 +16,7 @@ SUITES = {
         *(syncing.core, syncing.encrypted, syncing.mixed, syncing.scale, syncing.limits),
         *(syncing.network, syncing.far, syncing.server_growth, syncing.record_growth, syncing.growth),
         *(everyday.browse, everyday.search, everyday.handover, everyday.share, everyday.live),
-        *(carrying.carry, page.page),
+        *(carrying.carry, page.page, first_runs.first),
     )
 }
 

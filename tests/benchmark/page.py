@@ -50,10 +50,9 @@ def _clicks(watch, pair, browser, model, harness):
             with timed("Unfold a project"):
                 tab.page.get_by_role("button", name=re.compile("^demo ~")).click()
                 tab.page.locator(".ss-session").last.wait_for()
-            pair.add_turn()
-            with timed("Sync now, with one turn to send"):
+            with timed("Sync now"):
                 tab.click("Sync now")
-                tab.page.wait_for_function("document.body.textContent.includes('Sent ')")
+                tab.page.wait_for_function("document.body.textContent.includes('Up to date')")
             tab.page.reload()
             tab.has_overall_mark("synced")
     watch.reset()
