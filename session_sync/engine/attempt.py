@@ -6,7 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.engine.observe.observer import Observer
-from session_sync.engine.observe.rules import select_in_folders, unselect_forks_of_removed, unselect_splits_of_removed
+from session_sync.engine.observe.rules import (
+    apply_rules,
+    unselect_forks_of_removed,
+    unselect_splits_of_removed,
+)
 from session_sync.engine.plan.model import Plan, PlannerInput
 from session_sync.engine.plan.planner import make_plan
 from session_sync.engine.reconcile import reconcile_repository
@@ -16,8 +20,6 @@ from session_sync.local.selection import Selection
 from session_sync.local.state import State
 from session_sync.machine.lookup import find_among
 from session_sync.machine.machine import Machine
-from session_sync.machine.marks import record_mark_changes
-from session_sync.machine.rule_scope import RuleScope
 from session_sync.machine.sidebar import release_locks
 from session_sync.repo.snapshot import Snapshot
 
@@ -42,21 +44,13 @@ def begin_attempt(machine: Machine, state: State, snapshot: Snapshot, options: S
 
     The updated selection is saved, except in a dry run.
     """
-    watched: dict[str, str] = {}
     editing = nullcontext(machine.selections.load().copy()) if options.dry_run else machine.selections.editing()
     with editing as selections:
         selection = reconcile_repository(machine, state, selections, snapshot)
         unselect_forks_of_removed(machine, selection)
         unselect_splits_of_removed(machine, selection)
-        # The workspace list says which sessions are archived. While it is missing, a rule would select archived
-        # sessions too, so the rules are not applied.
-        lacks_workspace_list = state.registry and state.registry.is_missing
-        # A sync that is limited to named sessions (`options.only`) selects no others.
-        if selection.rules and not options.only and not lacks_workspace_list:
-            # `picked` has the newly selected ids. `watched` has the file stamps that show when there may be more.
-            picked, watched = select_in_folders(machine, selections, selection, RuleScope.of(selection))
-            if picked:
-                record_mark_changes(machine, state, selection)  # The newly selected sessions may be pinned.
+        # A sync that is limited to named sessions selects no others.
+        watched = {} if options.only else apply_rules(machine, state, selections, selection)
     # None stands for all sessions.
     only = {_find_session_id(machine, selection, query) for query in options.only} or None
     # A dry run receives nothing, so it has to read the stored logs of new sessions now (`reads_all`).

@@ -107,6 +107,8 @@ class SessionView(Struct, frozen=True):
     """What the session's checkout lacks of other machines' checkouts. `differences` has this in words."""
     brought: Brought | None = None
     """Set from when `continue` has brought files until the second turn after that."""
+    finding: str = ""
+    """The fingerprint of the suspected secret that holds the session back."""
     is_change_unsent: bool = False
     """Whether a decision about the session, such as adding it, is recorded here and not yet in the repository."""
 

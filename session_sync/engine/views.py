@@ -104,6 +104,7 @@ def session_view(
         folder=sync_base.folder,
         checkouts=sync_base.checkouts,
         brought=brought if brought and sync_base.turns_here <= brought.turns + 1 else None,
+        finding=sync_base.finding,
         is_change_unsent=is_change_unsent,
         problem=problem,
         remedies=_REMEDIES.get(problem, ()),

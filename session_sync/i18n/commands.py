@@ -38,6 +38,11 @@ def own_command_for(verb: str, label: str, *options: str) -> Command:
     return own_command(*verb.split(), label, *options)
 
 
+def with_option_for_the_page(command: Command, option: str) -> Command:
+    """Add an option that only a button needs. Unlike a typed command, a button may be used long after it was shown."""
+    return Command(command.line, (command.arguments[0], option, *command.arguments[1:]))
+
+
 def on_another_machine(command: Command) -> Command:
     """Return a command that is to be typed elsewhere, so that the web page does not offer to run it here."""
     return Command(command.line)

@@ -11,7 +11,7 @@ from session_sync.errors.exceptions import MalformedError, UserError
 from session_sync.git.branch import Branch
 from session_sync.git.objects import ObjectID
 from session_sync.git.tree import Tree
-from session_sync.i18n.commands import Command, own_command
+from session_sync.i18n.commands import Command, on_another_machine, own_command
 from session_sync.i18n.messages import Text, sentences, tr
 from session_sync.local.key import Key
 from session_sync.local.keyring import Keyring
@@ -57,7 +57,7 @@ class KeyNeededError(UserError):
             code = Code.KEY_MISSING
             message = tr("The repository is encrypted, and this machine does not have its key.")
         steps = [
-            tr("On a machine that has the key, run: {command}", command=own_command("key", "show")),
+            tr("On a machine that has the key, run: {command}", command=on_another_machine(own_command("key", "show"))),
             tr(
                 "Then set SESSION_SYNC_KEY here, or enter the key when this asks for it: {command}",
                 command=own_command("init"),

@@ -53,6 +53,7 @@ _SHAPES: list[tuple[Message, str, bytes]] = [
     (tr("a PyPI token"), "pypi-AgE", rb"[\w-]{50,255}"),
     (tr("a Hugging Face token"), "hf_", rb"[A-Za-z0-9]{34}\b"),
     (tr("a session-sync key"), "ssk1- ssf1-", rb"[a-z2-7]{8}(?:-[a-z2-7]{8}){4}"),
+    (tr("a share's link"), "session-sync:share/1/", rb"[\w-]{60,2000}"),
     (tr("an age key"), "AGE-SECRET-KEY-1", rb"[A-Z0-9]{58}"),
     (
         tr("a private key"),

@@ -79,6 +79,8 @@ def test_the_menu_beside_the_title(session, desktop, laptop, repository, model, 
         for entry, selected in [("Stop syncing", set()), ("Sync this session", {session.id})]:
             menu.click()
             tab.page.get_by_role("menuitem", name=entry).click()
+            if not selected:
+                tab.click(entry)
             expect(menu).to_have_text("SyncedSync" if selected else "Not syncing")
             assert repository.selected() == selected
         desktop.sync()

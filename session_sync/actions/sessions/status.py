@@ -1,10 +1,13 @@
 """Builds the report of `status` from what the last sync saved and what the logs say now. It never connects."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.checkout.comparing import Comparer
 from session_sync.engine.checkouts import carrying_warnings, own_roots
+from session_sync.engine.observe.rules import apply_rules
 from session_sync.engine.report import EventKind, SessionView
 from session_sync.engine.truncation import unfinished_purges
 from session_sync.engine.views import (
@@ -24,6 +27,7 @@ from session_sync.local.state import State
 from session_sync.local.timer import stalled_for, timer_file
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
+from session_sync.machine.marks import record_mark_changes
 from session_sync.machine.rule_scope import RuleScope
 from session_sync.machine.same_home import reconcile_home
 from session_sync.model.checkout import StaysBecause
@@ -113,7 +117,7 @@ class StatusReport(Struct, frozen=True):
 def status_report(machine: Machine, state: State, only: str | None = None, *, compares: bool = True) -> StatusReport:
     """Gather all that `status` shows, without connecting. `only` limits the listed sessions to the one with that id."""
     machine.require_remote()
-    selection = machine.load_selection()
+    selection = _selection_as_of_now(machine, state)
     health = health_file(machine.folders).load() or Health()
     home_warnings = []
     try:
@@ -122,7 +126,7 @@ def status_report(machine: Machine, state: State, only: str | None = None, *, co
     except UserError as error:
         home_warnings.append(Diagnostic.of(error))
     labels = machine.labels(state)
-    views = session_views(machine, state, only, compares=compares)
+    views = session_views(machine, state, selection, only, compares=compares)
     settings = machine.settings
     timer = timer_file(machine.folders).load()
     # `unsent` has the records that the repository lacks. Its value is true if the repository once had the record.
@@ -156,9 +160,11 @@ def status_report(machine: Machine, state: State, only: str | None = None, *, co
     )
 
 
-def session_views(machine: Machine, state: State, only: str | None, *, compares: bool = True) -> list[SessionView]:
+def session_views(
+    machine: Machine, state: State, selection: Selection, only: str | None, *, compares: bool = True
+) -> list[SessionView]:
     """Return the views of the selected sessions, as of now. With `compares`, git is asked about their checkouts."""
-    labels, selection = machine.labels(state), machine.load_selection()
+    labels = machine.labels(state)
     comparer = Comparer(machine, state.checkouts.states)
     sync_bases = {}
     for session_id, saved in sessions_shown(selection, state).items():
@@ -183,6 +189,18 @@ def _rule(machine: Machine, selection: Selection, folder: str) -> Rule:
     wider, current = RuleScope([folder], {folder}), RuleScope.of(selection)
     skipped = [each for each in used if wider.covers(each) and not current.covers(each)]
     return Rule(folder, machine.target, skips=tuple(sorted(skipped)))
+
+
+def _selection_as_of_now(machine: Machine, state: State) -> Selection:
+    """Return the selection with what the next sync adds by a rule, or finds archived or pinned. Nothing is saved."""
+    selections = machine.selections.load().copy()
+    selection = selections.get_or_create(machine.target)
+    if state.repository == selection.id:
+        with suppress(UserError):
+            scratch = replace(state)
+            record_mark_changes(machine, scratch, selection)
+            apply_rules(machine, scratch, selections, selection)
+    return selection
 
 
 def _count_unread_warnings(health: Health) -> int:

@@ -8,7 +8,14 @@ from session_sync.cli.output.render import Block, Row, Styled, Table
 from session_sync.engine.report import SessionView
 from session_sync.errors.codes import Code
 from session_sync.harness.format.capabilities import NAME_THE_RELEASE
-from session_sync.i18n.commands import Command, on_another_machine, own_command, own_command_for, then
+from session_sync.i18n.commands import (
+    Command,
+    on_another_machine,
+    own_command,
+    own_command_for,
+    then,
+    with_option_for_the_page,
+)
 from session_sync.i18n.messages import Text, sentences, tr, tr_plural
 from session_sync.model.sync_state import ConflictSide, SyncState
 from session_sync.text.formatting import comma_separated, local_time, named, path, quoted, session_count
@@ -454,7 +461,10 @@ def _secret_remedy(view: SessionView) -> list[Block]:
     else:
         uploaded = tr("No part of the session has been uploaded.")
     choices = [
-        (tr("Not a secret, or already revoked:"), own_command_for("allow", view.label)),
+        (
+            tr("Not a secret, or already revoked:"),
+            with_option_for_the_page(own_command_for("allow", view.label), f"--finding={view.finding}"),
+        ),
         (tr("Stop syncing the session:"), own_command_for("remove", view.label)),
     ]
     return [sentences(tr("That part and what follows it stay on this machine."), uploaded), Table(choices, indent="  ")]

@@ -47,7 +47,10 @@ def act(folders: Folders, request: Request) -> Outcome:
         if isinstance(answer, Outcome):
             return answer
         result = answer
-        if _error_of(result):
+        problem = _error_of(result)
+        if problem and action.takes == "key" and problem.code in (Code.BAD_KEY, Code.KEY_WRONG):
+            return Outcome(toast=tr("That key does not open the repository. Check it, and try again."))
+        if problem:
             return _outcome_of(result, replace(action, commands=action.commands[number:]))
         blocks += result.blocks
     return _outcome_of(replace(result, blocks=blocks), action)

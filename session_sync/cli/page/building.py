@@ -58,11 +58,11 @@ def page_model(folders: Folders) -> PageModel:
 
 def _model_without_syncing(error: UserError, sharing: SharingStatus) -> PageModel:
     """Return the model for a machine that only shares, or whose files cannot be read."""
-    overall = (
-        Status(Mark.OFF, tr("Syncing is not set up"))
-        if error.code == Code.NOT_SET_UP
-        else Status(Mark.ATTENTION, tr("Syncing fails"))
-    )
+    overall = Status(Mark.OFF, tr("Syncing is not set up"))
+    if error.code != Code.NOT_SET_UP:
+        overall = Status(Mark.ATTENTION, tr("Syncing fails"))
+    elif problem_rows_of_shares(sharing):
+        overall = Status(Mark.ATTENTION, tr("The share needs your attention"))
     problems = [*notices.diagnostic_rows(Diagnostic.of(error)), *problem_rows_of_shares(sharing)]
     shares = (
         [Section(tr("Shares"), [share_summary_row(each, sharing) for each in sharing.shares])] if sharing.shares else []

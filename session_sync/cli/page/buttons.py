@@ -39,7 +39,6 @@ SYNC_NOW = runs(tr("Sync now"), "sync")
 DISMISS = Button(tr("Got it"), dismisses=True)
 OPEN_SETTINGS = Button(tr("Open Sync settings"), opens_settings=True)
 SWITCH_ON = Button(tr("Switch on"), Action((("config", "set", "enabled", "true"), ("sync",)), is_quiet=True))
-SAVE_TOKEN = Button(tr("Sign in"), Action((("login",), ("sync",)), "token"), Field(tr("Access token"), is_secret=True))
 SAVE_KEY = Button(
     tr("Use this key"),
     Action((("init",), ("sync",)), "key", is_quiet=True),
@@ -47,53 +46,73 @@ SAVE_KEY = Button(
 )
 SCAN = with_folder(tr("Scan for projects"), "workspace", "scan")
 
-# These commands need no argument from the user, and run as the message gives them. The longest match counts.
-_LABELS: dict[Arguments, Text] = {
-    ("add",): tr("Sync this session"),
-    ("allow",): tr("Send anyway"),
-    ("cleanup",): tr("Clean up…"),
-    ("companion", "install"): tr("Repair the companion"),
-    ("continue",): tr("Bring the files here"),
-    ("doctor",): tr("Check everything"),
-    ("encrypt",): tr("Encrypt…"),
-    ("resolve",): tr("Resolve"),
-    ("schedule", "install"): tr("Install the timer"),
-    ("share", "allow"): tr("Let viewers read it"),
-    ("share", "approve"): tr("Admit"),
-    ("share", "forget"): tr("Forget the share…"),
-    ("share", "serve"): tr("Try again"),
-    ("share", "stop"): tr("Stop sharing"),
-    ("sync",): tr("Sync now"),
-    ("unfollow",): tr("End the rule"),
-    ("workspace", "move"): tr("Move the session"),
+_READY_MADE: dict[Arguments, Button] = {
+    ("config", "set", "enabled", "true"): SWITCH_ON,
+    ("key", "show"): opens(tr("Show the key"), "key"),
+    ("workspace", "scan", "FOLDER"): SCAN,
+}
+# These commands need no argument from the user, and run as the message gives them. An option can turn a command into
+# its opposite, so each combination of options has a label of its own.
+_LABELS: dict[str, Text] = {
+    "add": tr("Sync this session"),
+    "add --follow --workspace": tr("Widen the rule"),
+    "allow --finding": tr("Send anyway"),
+    "cleanup": tr("Clean up…"),
+    "cleanup --keep": tr("Clean up…"),
+    "cleanup --cancel-purge": tr("Cancel the erase"),
+    "companion install": tr("Repair the companion"),
+    "continue": tr("Bring the files here"),
+    "continue --undo": tr("Undo"),
+    "doctor": tr("Check everything"),
+    "encrypt": tr("Encrypt…"),
+    "resolve": tr("Resolve"),
+    "resolve --keep": tr("Keep that one"),
+    "schedule install": tr("Install the timer"),
+    "share allow": tr("Let viewers read it"),
+    "share approve": tr("Admit"),
+    "share forget": tr("Forget the share…"),
+    "share serve": tr("Try again"),
+    "share stop": tr("Stop sharing"),
+    "show --copy": tr("Read"),
+    "show --remote": tr("Read"),
+    "sync": tr("Sync now"),
+    "unfollow": tr("End the rule"),
+    "unfollow --all": tr("End the rule"),
+    "workspace move": tr("Move the session"),
+    "workspace move --session": tr("Move the session"),
 }
 
 
 def button_for(arguments: Arguments) -> Button | None:
     """Return the button that does what a command of session-sync does, or None if the command needs a terminal."""
-    if special := _special_button(arguments):
+    if special := _READY_MADE.get(arguments) or _special_button(arguments):
         return special
-    label = _LABELS.get(arguments[:2]) or _LABELS.get(arguments[:1])
+    options = sorted({word.partition("=")[0] for word in arguments if word.startswith("--")} - {"--"})
+    label = next(filter(None, (_LABELS.get(" ".join([*arguments[:words], *options])) for words in (2, 1))), None)
     # An argument in capitals is one that the user is meant to fill in.
-    if not label or "--watch" in arguments or any(word.isupper() and word.isascii() for word in arguments):
+    if not label or any(word.isupper() and word.isascii() for word in arguments):
         return None
-    return runs(tr("Undo") if "--undo" in arguments else label, *arguments)
+    return runs(label, *arguments)
+
+
+def _login_button(arguments: Arguments) -> Button:
+    """Return a button that saves or forgets a token, and then tries the repository and the shares again."""
+    commands = (arguments, ("page", "retry"))
+    if "--forget" in arguments:
+        return Button(tr("Forget the token"), Action(commands, is_quiet=True))
+    return Button(tr("Sign in"), Action(commands, "token", is_quiet=True), Field(tr("Access token"), is_secret=True))
 
 
 def _special_button(arguments: Arguments) -> Button | None:
     match arguments:
         case ("status" | "pending" | "list", *_):
             return OPEN_SETTINGS
-        case ("config", "set", "enabled", "true"):
-            return SWITCH_ON
         case ("continue", *words) if "--worktree" in words:
-            return runs(tr("Go on in a new worktree"), "continue", "--yes", *words)
-        case ("login", *words):
-            return Button(tr("Forget the token"), Action((arguments, ("sync",)))) if "--forget" in words else SAVE_TOKEN
+            return runs(tr("Go on in a new worktree"), "continue", "--yes", *words, is_quiet=True)
+        case ("login", address, *_) if "://" in address:
+            return _login_button(arguments)
         case ("remove", *words):
             return stop_syncing(next(word for word in reversed(words) if word != "--purge"))
-        case ("workspace", "scan", "FOLDER"):
-            return SCAN
         case ("workspace", "move", old_folder, "NEW-FOLDER"):
             return with_folder(tr("Move the sessions"), "workspace", "move", old_folder)
         case ("workspace", "carry", folder):

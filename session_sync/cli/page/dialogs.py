@@ -6,18 +6,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from session_sync.actions.hook import after_a_change
 from session_sync.actions.sessions.add import sessions_a_rule_would_add, sessions_added_by_rule
 from session_sync.actions.sessions.named import find_named_sessions
 from session_sync.actions.sessions.transfers import transfers_of
 from session_sync.actions.setup.encryption import current_key
 from session_sync.cli.page.buttons import opens, runs, switch
-from session_sync.cli.page.model import Action, Button, Dialog, Download, Outcome, Row
+from session_sync.cli.page.model import Action, Button, Dialog, Download, Mark, Outcome, Row
 from session_sync.cli.page.running import run_command
 from session_sync.cli.page.sharing import share_dialog
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import UserError
 from session_sync.i18n.commands import own_command
 from session_sync.i18n.messages import Text, tr, tr_plural
+from session_sync.local.health import health_file
 from session_sync.machine.machine import Machine
 from session_sync.machine.rule_scope import can_cover_project
 from session_sync.security.credentials import mask_secrets
@@ -109,7 +111,10 @@ def end_rule(machine: Machine, folder: str) -> Outcome:
 
 def key(machine: Machine) -> Outcome:
     row = Row(tr("Whoever has this key and the repository can read your sessions."), code=current_key(machine).text)
-    return Outcome(dialog=Dialog([row], title=tr("The repository's key")))
+    health = health_file(machine.folders).load()
+    is_outdated = health and health.failure and health.failure.code == Code.KEY_WRONG
+    rows = [Row(tr("This key no longer opens the repository."), mark=Mark.ATTENTION), row] if is_outdated else [row]
+    return Outcome(dialog=Dialog(rows, title=tr("The repository's key")))
 
 
 def share(machine: Machine, session_id: str) -> Outcome:
@@ -118,9 +123,8 @@ def share(machine: Machine, session_id: str) -> Outcome:
 
 def side(_: Machine, session_id: str, shared_turns: str, own_turns: str, where: str) -> Outcome:
     """Show one side's own turns. One more turn is asked for, in case the side has an open one."""
-    items: list[Item] = _data_of("show", f"--last={int(own_turns) + 1}", *filter(None, [where]), "--", session_id)[
-        "items"
-    ]
+    options = ("--json", f"--last={int(own_turns) + 1}", *filter(None, [where]))
+    items: list[Item] = _data_of("show", *options, "--", session_id)["items"]
     first = next(
         (index for index, item in enumerate(items) if item.kind == "turn" and item.turn > int(shared_turns)), 0
     )
@@ -152,9 +156,15 @@ def saved_page(machine: Machine, session_id: str) -> Outcome:
         return Outcome(download=Download(name, Path(folder, name).read_bytes()))
 
 
+def retry(machine: Machine) -> Outcome:
+    """Sync and serve the shares again. The page's status then shows whether that has worked."""
+    after_a_change(machine.folders, lambda _: "")
+    return Outcome()
+
+
 DIALOGS: dict[str, Callable[..., Outcome]] = {
     function.__name__.replace("_", "-"): function
-    for function in (history, stop, rules, start_rule, end_rule, key, share, side, export, saved_page)
+    for function in (history, stop, rules, start_rule, end_rule, key, share, side, export, saved_page, retry)
 }
 
 

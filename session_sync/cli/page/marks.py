@@ -36,7 +36,8 @@ def overall_status(report: StatusReport) -> Status:
         return Status(Mark.UNSENT, _unsent_label(report), is_calm=not report.failure)
     if report.failure and not report.is_offline:
         return Status(Mark.ATTENTION, tr("Syncing fails"))
-    if report.warnings or report.sharing.failures or report.sharing.notices or report.sharing.relay_behind:
+    sharing = report.sharing
+    if report.warnings or report.unread_warnings or sharing.failures or sharing.notices or sharing.relay_behind:
         return Status(Mark.ATTENTION, tr("Sync needs your attention"))
     return _calm_status(report)
 

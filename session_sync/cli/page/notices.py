@@ -34,7 +34,7 @@ SWITCHED_OFF = Notice(
 def notices_for(view: SessionView, report: StatusReport, splits: dict[str, Split]) -> tuple[Notice, ...]:
     """Return a session's notices, the most urgent first. `splits` has the last split of each session that has one."""
     notices = []
-    if rows := problem_rows(view):
+    if rows := problem_rows(view, report):
         title = tr("Continued on {host}", host=view.taken_over_by) if view.taken_over_by else ""
         notices.append(Notice(tuple(rows), key=f"{view.id} {view.turns_here}" if title else "", dialog_title=title))
     if report.failure and (view.unsent_turns or view.state == SyncState.AHEAD or view.is_change_unsent):
@@ -64,10 +64,12 @@ def diagnostic_rows(problem: Failure | Diagnostic, lead: Text = "", *more_button
     return [replace(first, buttons=own_buttons), *(replace(row, style="dim") for row in others)]
 
 
-def problem_rows(view: SessionView) -> list[Row]:
+def problem_rows(view: SessionView, report: StatusReport) -> list[Row]:
     """Say what keeps a session from being in sync. The rarer problems get the advice that the terminal prints."""
     if view.sides and view.code != Code.COPIES:
-        return _conflict_rows(view, view.sides)
+        return _conflict_rows(
+            view, view.sides, is_shared=any(each.session == view.id for each in report.sharing.shares)
+        )
     if view.taken_over_by:
         text = tr(
             "You have continued this session on {host}. The work here becomes a separate session when it ends.",
@@ -99,7 +101,7 @@ def _row_for_code(view: SessionView) -> Row | None:
                 )
             )
         case Code.SECRET:
-            allow = runs(tr("Send anyway"), "allow", "--", view.id, is_quiet=True)
+            allow = runs(tr("Send anyway"), "allow", f"--finding={view.finding}", "--", view.id, is_quiet=True)
             return Row(tr("Not sent: {cause}.", cause=view.detail), buttons=(allow, buttons.stop_syncing(view.id)))
         case Code.BUSY:
             return Row(tr("Another computer has newer turns. They come in once the work here has ended."))
@@ -120,7 +122,7 @@ def _row_for_code(view: SessionView) -> Row | None:
     return None
 
 
-def _conflict_rows(view: SessionView, sides: tuple[ConflictSide, ...]) -> list[Row]:
+def _conflict_rows(view: SessionView, sides: tuple[ConflictSide, ...], *, is_shared: bool) -> list[Row]:
     rows = [Row(tr("This session was continued on two computers. Nothing is lost."))]
     for side, option in zip(sides, ("", f"--copy={sides[1].copy}" if sides[1].copy else "--remote"), strict=True):
         text = tr("{host}: 1 unfinished turn", host=side.host)
@@ -142,6 +144,11 @@ def _conflict_rows(view: SessionView, sides: tuple[ConflictSide, ...]) -> list[R
         for keep, (kept, archived) in (("mine", sides), ("theirs", sides[::-1])):
             label = tr("Keep {kept}'s, archive {archived}'s", kept=kept.host, archived=archived.host)
             choices.append(runs(label, "resolve", f"--keep={keep}", "--", view.id, is_quiet=True))
+    if is_shared:
+        text = tr(
+            "This session is shared. If you keep only {host}'s side, its viewers get those turns.", host=sides[1].host
+        )
+        rows.append(Row(text))
     return [*rows, Row(buttons=tuple(choices))]
 
 

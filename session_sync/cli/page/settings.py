@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from session_sync.actions.sessions.status import StatusReport
+from session_sync.checkout.wording import staying_line
 from session_sync.cli.output.advice import pending_groups, pending_reason
 from session_sync.cli.page import buttons
 from session_sync.cli.page.buttons import SYNC_NOW, opens, runs, switch
@@ -66,7 +67,7 @@ def _attention_rows(report: StatusReport, statuses: dict[str, Status]) -> list[R
         choices = (Button(tr("Open"), opens_session=view.id),) if view.turns_here else ()
         rows += [
             Row(_title_of(view), mark=statuses[view.id].mark, buttons=choices, style="strong"),
-            *problem_rows(view),
+            *problem_rows(view, report),
         ]
     return [*rows, *problem_rows_of_shares(report.sharing)]
 
@@ -120,7 +121,9 @@ def _project_row(report: StatusReport, folder: str, views: list[SessionView]) ->
     if any(rule.folder == folder for rule in report.rules):
         traits.append(tr("has a rule"))
     if root := checkout_root(folder):
-        is_carried = any(project.folder == project_folder(root) for project in report.carried)
+        carried = next((project for project in report.carried if project.folder == project_folder(root)), None)
+        is_carried = carried is not None
+        staying = staying_line(report.host, carried.stays, carried.staying) if carried else ""
         stop = runs("", "workspace", "carry", "--off", "--", root)
         carry = switch(
             tr("Carry the unfinished work of {project}", project=name),
@@ -130,7 +133,7 @@ def _project_row(report: StatusReport, folder: str, views: list[SessionView]) ->
         options.append(
             Row(
                 tr("Carry unfinished work"),
-                (tr("Unpushed commits and changed files go along with each turn."),),
+                tuple(filter(None, [tr("Unpushed commits and changed files go along with each turn."), staying])),
                 (carry,),
             )
         )

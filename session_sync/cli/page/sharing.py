@@ -29,7 +29,7 @@ def share_dialog(machine: Machine, session_id: str) -> Dialog:
         rows += [*problem_rows_of_shares(sharing, share.id), *_rows_of_share(machine, share)]
     if not shares:
         ended = {share_id for share_id in sharing.relay_behind if all(share_id != each.id for each in sharing.shares)}
-        rows += [row for share_id in sorted(ended) for row in problem_rows_of_shares(sharing, share_id)]
+        rows += [row for share_id in sorted(ended) for row in _marked(rows_of(*relay_behind_lines(share_id)))]
         rows += _new_share_rows(machine, session_id)
     export = Button(
         tr("Download a share file"), Action((("page", "export", session_id),), confirm_label=tr("Download"))

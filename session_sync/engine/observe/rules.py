@@ -10,13 +10,26 @@ from session_sync.harness.format.rows import FORMATS
 from session_sync.harness.home.home import LogFile
 from session_sync.i18n.messages import tr
 from session_sync.local.selection import Selection, Selections
+from session_sync.local.state import State
 from session_sync.machine.header_cache import HeaderCache
 from session_sync.machine.machine import Machine
+from session_sync.machine.marks import record_mark_changes
 from session_sync.machine.rule_scope import RuleScope
 from session_sync.model.records import BY_RULE, UNSELECTED, RecordState
 from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
 from session_sync.text.formatting import comma_separated
+
+
+def apply_rules(machine: Machine, state: State, selections: Selections, selection: Selection) -> dict[str, str]:
+    """Select what the rules cover, and return the stamps of the files that show when there may be more."""
+    # The workspace list says which sessions are archived. While it is missing, a rule would select those too.
+    if not selection.rules or (state.registry and state.registry.is_missing):
+        return {}
+    picked, watched = select_in_folders(machine, selections, selection, RuleScope.of(selection))
+    if picked:
+        record_mark_changes(machine, state, selection)  # The newly selected sessions may be pinned.
+    return watched
 
 
 def select_in_folders(

@@ -9,10 +9,13 @@ from session_sync.errors.exceptions import UserError
 from session_sync.git.address import Address, parse_address
 from session_sync.git.branch import Branch, RemoteOptions
 from session_sync.git.remote import open_branch
-from session_sync.i18n.messages import tr
+from session_sync.i18n.commands import own_command
+from session_sync.i18n.messages import Text, tr
 from session_sync.local.environment import token_source
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
+from session_sync.local.tokens import saved_token
+from session_sync.text.printable import line_by_line
 
 # If viewers add more bytes than this to a branch, the owner stops fetching the branch and replaces it instead.
 _ROOM_FOR_VIEWERS = 64 << 20
@@ -45,8 +48,16 @@ def open_relay(
     """
     address = parse_address(relay)
     variable = _token_variable(address)
-    advice = tr("Put a token that may read and write the relay in {variable}.", variable=variable)
-    options = RemoteOptions(timeout, token_source(variable, token_command, timeout), advice, max_bytes=max_bytes)
+    from_settings = token_source(variable, token_command, timeout)
+    advice: Text = tr("Put a token that may read and write the relay in {variable}.", variable=variable)
+    if role == "owner":
+        advice = line_by_line([advice, tr("Or save one: {command}", command=own_command("login", relay))])
+
+    def find_token() -> str | None:
+        # A viewer's relay is named by somebody else's link, which should not be able to use a saved token.
+        return from_settings() or (saved_token(folders, relay) if role == "owner" else None)
+
+    options = RemoteOptions(timeout, find_token, advice, max_bytes=max_bytes)
     return open_branch(address, branch or branch_name(share_id), folders.share_cache / f"{role}-{share_id}", options)
 
 

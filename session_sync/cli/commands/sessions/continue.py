@@ -150,7 +150,7 @@ def _view_of(context: CommandContext, text: str) -> SessionView:
     machine = Machine(context.folders)
     state = machine.load_state()
     session_id = find_session(machine, state, text)
-    views = session_views(machine, state, session_id, compares=False)
+    views = session_views(machine, state, machine.load_selection(), session_id, compares=False)
     if not (views and session_id in state.sessions):
         with machine.catalog() as catalog:
             raise not_synced_error(describe_session(machine, state, catalog, session_id))
