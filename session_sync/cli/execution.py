@@ -80,6 +80,10 @@ def execute(function: Callable[[CommandContext], Result], *, as_json: bool, quie
                 result = function(context)
         except UserError as error:
             result = error_result(error)
+    if context.folders.search_cache.exists():
+        from session_sync.local.search_cache import forget_what_is_gone
+
+        forget_what_is_gone(context.folders)
     # Any command warns if nothing has synced for a long time, except a command such as `status`, which reports the
     # health of syncing itself.
     if not (quiet or context.reports_health):

@@ -69,6 +69,8 @@ class Folders:
         self.checkouts = self._register_for_erasure(self.state / "checkouts")
         self.checkout_cache = self._register_for_erasure(self.cache / "checkouts")
         self.search_cache = self._register_for_erasure(self.cache / "search")
+        self.search_sources_file = self._register_for_erasure(self.cache / "search-sources")
+        self.search_stamps_file = self._register_for_erasure(self.cache / "search-stamps")
         self.share_cache = self._register_for_erasure(self.cache / "shares")
         self.displaced = self.state / "displaced"
 

@@ -7,6 +7,8 @@ from session_sync.i18n.messages import Joined, Text, with_facts_changed
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _INVISIBLE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)|\x00")
+# A spinner steps back over one character and draws the next. A bar steps back over many, which are kept.
+_OVERSTRUCK = re.compile(r"[^\n\x08]\x08(?!\x08)|\x08+")
 
 
 def safe(text: str) -> str:
@@ -16,6 +18,15 @@ def safe(text: str) -> str:
     inside a word, which a replacement would split.
     """
     return _UNSAFE.sub("\ufffd", _INVISIBLE.sub("", text).replace("\r\n", "\n"))
+
+
+def as_on_a_terminal(output: str, *, keeps_overwritten: bool = False) -> str:
+    """Return a program's output, made safe. Of a line that was drawn several times, only the last state is kept."""
+    if "\r" not in output and "\b" not in output:
+        return safe(output)
+    lines = _OVERSTRUCK.sub("", _INVISIBLE.sub("", output)).split("\n")
+    states = [[state for state in line.split("\r") if state] or [""] for line in lines]
+    return safe("\n".join("\n".join(each) if keeps_overwritten else each[-1] for each in states))
 
 
 def one_line(text: str) -> str:

@@ -25,6 +25,8 @@ class Call(Struct, frozen=True):
     """The full text to show, such as the command, a diff or a file's content."""
     language: str = ""
     """The language in which to highlight the body, or a file name that implies it. It is empty for plain text."""
+    others: str = ""
+    """The arguments that the body does not show, each as "name: value"."""
 
 
 def call_of(item: Item) -> Call:
@@ -38,17 +40,21 @@ def call_of(item: Item) -> Call:
         return Call(" ".join(item.arguments.split()), item.arguments)
     texts = {name: safe(value) for name, value in arguments.items() if isinstance(value, str)}
     gist = _gist(texts, fallback=item.arguments) if arguments else ""
+
+    def others(*shown: str) -> str:
+        return _as_name_value_lines({name: value for name, value in arguments.items() if name not in shown})
+
     if item.label == "apply_patch" and "input" in texts:
         patched_files = ", ".join(_PATCHED_FILE.findall(texts["input"]))
-        return Call(patched_files or gist, texts["input"], "diff")
+        return Call(patched_files or gist, texts["input"], "diff", others("input"))
     if "old_string" in texts and "new_string" in texts:
-        return Call(gist, _diff(texts["old_string"], texts["new_string"]), "diff")
+        return Call(gist, _diff(texts["old_string"], texts["new_string"]), "diff", others("old_string", "new_string"))
     if "file_path" in texts and "content" in texts:
-        return Call(gist, texts["content"], texts["file_path"])
+        return Call(gist, texts["content"], texts["file_path"], others("content"))
     # Some arguments hold code, and their name tells its language. The tool `pwsh` always runs PowerShell.
     for name, language in _LANGUAGE_BY_ARGUMENT.items():
         if name in texts:
-            return Call(gist, texts[name], "powershell" if item.label == "pwsh" else language)
+            return Call(gist, texts[name], "powershell" if item.label == "pwsh" else language, others(name))
     return Call(gist, _as_name_value_lines(arguments))
 
 

@@ -130,7 +130,7 @@ def _string_without_secrets(match: re.Match[str], hide: Callable[[str], str]) ->
     return match[0]
 
 
-def prose_and_code(text: str) -> Iterator[tuple[str, str | None]]:
+def prose_and_code(text: str, *, keeps_fences: bool = False) -> Iterator[tuple[str, str | None]]:
     """Split Markdown into prose and fenced code blocks, and yield each as (text, language).
 
     The language is None for prose, and an empty string for a code block that names none.
@@ -141,7 +141,7 @@ def prose_and_code(text: str) -> Iterator[tuple[str, str | None]]:
             if prose := text[position : block.start()].strip("\n"):
                 yield prose, None
             _, language, code = block.groups()
-            yield code.removesuffix("\n"), language
+            yield (block[0] if keeps_fences else code).removesuffix("\n"), language
             position = block.end()
     if prose := text[position:].strip("\n"):
         yield prose, None

@@ -5,12 +5,17 @@ from collections.abc import Iterable, Iterator
 
 from session_sync.i18n.messages import tr
 from session_sync.i18n.reader import localized
+from session_sync.text.patterns import WEB_ADDRESS
 from session_sync.transcript.calls import call_of
+from session_sync.transcript.formulas import FORMULA
 from session_sync.transcript.items import Item, Transcript, prose_and_code
 from session_sync.transcript.text import attachment_names, heading, subagent_line
 
 # With these characters escaped, prose can hold no HTML, image, link or code fence.
 _MARKUP_ESCAPES = str.maketrans({character: f"\\{character}" for character in "\\`<[~&"})
+_ALL_ESCAPES = _MARKUP_ESCAPES | str.maketrans({"*": "\\*", "_": "\\_"})
+_LITERAL = re.compile(f"{FORMULA.pattern}|{WEB_ADDRESS.pattern}", re.DOTALL)
+_PLAIN_SENTENCE = re.compile(r"(?:[^\W\d_](?:[^\s$|]| (?! ))*+)?")
 # GitHub's parser counts a fence's backticks only up to 255.
 _LONGEST_BACKTICK_RUN = "`" * 200
 # Inline code stays code, unless a table would split it.
@@ -41,7 +46,8 @@ def _markdown_blocks(items: Iterable[Item]) -> Iterator[str]:
             yield from _quoted(_markdown_blocks(item.items))
         else:
             yield f"**{_escaped(localized(item.speaker))}**"
-            yield from _quoted(_message_as_markdown(localized(item.text)))
+            as_blocks = _prompt_as_markdown if item.kind == "user" else _message_as_markdown
+            yield from _quoted(as_blocks(localized(item.text)))
         for name in attachment_names(item):
             yield f"*{_escaped(name)}*"
 
@@ -52,16 +58,19 @@ def _tool_as_markdown(item: Item) -> Iterator[str]:
     name = localized(tr("Tool: {name}", name=item.label))
     bold_name = f"**{_escaped(name)}**"
     yield localized(tr("{tool} (failed)", tool=bold_name)) if item.failed else bold_name
-    # `call.body` is the full text to show, and `call.gist` is the main argument on one line. If the body is code or a
-    # diff, the gist may add something, such as the file's path. It is left out if it only repeats the body.
-    if call.language and call.gist != " ".join(call.body.split()):
-        yield _fenced(call.gist)
+    if call.others:
+        yield _fenced(call.others)
     if call.body:
         # `call.language` may be a file's path, which does not belong after a fence.
         language = call.language if call.language.isalpha() else ""
         yield _fenced(call.body, language)
     if item.text:
         yield _fenced(localized(item.text))
+
+
+def _prompt_as_markdown(prompt: str) -> Iterator[str]:
+    """Yield a prompt so that it appears as it was typed. Anything but one plain sentence needs a code block."""
+    yield _escaped(prompt) if _PLAIN_SENTENCE.fullmatch(prompt) else _fenced(prompt, "text")
 
 
 def _message_as_markdown(message: str) -> Iterator[str]:
@@ -77,14 +86,23 @@ def _escaped_outside_code(prose: str) -> str:
     """Return the prose with its Markdown escaped, except inside inline code."""
     segments = _INLINE_CODE.split(prose)
     # The split alternates between prose and inline code, and begins with prose.
-    segments[::2] = map(_escaped, segments[::2])
+    segments[::2] = map(_escaped_keeping_emphasis, segments[::2])
     return "".join(segments)
 
 
-def _escaped(text: str) -> str:
+def _escaped_keeping_emphasis(prose: str) -> str:
+    """Escape prose, but leave its stars and underscores as they are outside of formulas and web addresses."""
+    pieces, position = [], 0
+    for literal in _LITERAL.finditer(prose):
+        pieces += [_escaped(prose[position : literal.start()], _MARKUP_ESCAPES), _escaped(literal[0])]
+        position = literal.end()
+    return "".join([*pieces, _escaped(prose[position:], _MARKUP_ESCAPES)])
+
+
+def _escaped(text: str, escapes: dict[int, str] = _ALL_ESCAPES) -> str:
     """Return the text with backslashes added, so that Markdown finds no HTML, image, link or code in it."""
     # GitHub also turns a bare URL into a link, so a backslash goes into each `://` and `www.` as well.
-    return _URL_ESCAPE_POINT.sub(r"\\", text.translate(_MARKUP_ESCAPES))
+    return _URL_ESCAPE_POINT.sub(r"\\", text.translate(escapes))
 
 
 def _quoted(blocks: Iterable[str]) -> list[str]:

@@ -1,13 +1,14 @@
 """This module turns the events other than messages and ordinary tool calls into transcript items, mostly notes."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
 from session_sync.harness.format.event_types import WITHHELD_EVENT
 from session_sync.harness.format.messages import text_of
 from session_sync.i18n.messages import Text, tr, with_facts_changed
-from session_sync.text.printable import one_line, safe
+from session_sync.text.printable import as_on_a_terminal, one_line, safe
 from session_sync.transcript.items import Item, Kind
 
 Json = dict[str, Any]
@@ -18,6 +19,9 @@ _TURN_END_TEXTS = {
     "error": tr("The turn failed"),
     "max-tokens": tr("The answer was cut off at the model's limit"),
 }
+# The harness does not count a command that fails as an error of the tool. It only ends the output with such a line.
+_FAILED_COMMAND = re.compile(r"(?:^|\n)\[(?:exit code: (?!0\])|killed by signal: |timed out after )[^\]\n]*\]\s*\Z")
+_LONGEST_LAST_LINE = 200
 _CHECKBOXES = {"completed": "[x]", "in_progress": "[>]"}
 
 
@@ -29,6 +33,10 @@ def text_at(value: object, *keys: str) -> str:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return "" if value is None else safe(str(value))
+
+
+def has_failed(result: Json, output: str) -> bool:
+    return result.get("isError") is True or bool(_FAILED_COMMAND.search(output[-_LONGEST_LAST_LINE:]))
 
 
 def turn_end_note(data: Json) -> Item | None:
@@ -87,14 +95,14 @@ def _nested_call_item(data: Json) -> Item:
     Unlike the model's direct calls, such a call has its arguments and its result in one event.
     """
     arguments = data.get("arguments", "")
-    output = safe(text_of(data["content"])) if isinstance(data.get("content"), list) else ""
+    output = as_on_a_terminal(text_of(data["content"])) if isinstance(data.get("content"), list) else ""
     arguments_json = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return Item(
         "tool",
         output,
         label=one_line(text_at(data, "name")),
         arguments=safe(arguments_json),
-        failed=data.get("isError") is True,
+        failed=has_failed(data, output),
     )
 
 

@@ -9,9 +9,10 @@ from session_sync.harness.home.attachments import image_type
 from session_sync.i18n.messages import Text, tr
 from session_sync.i18n.reader import localized, reader_language
 from session_sync.text.formatting import local_time
+from session_sync.transcript.answers import markdown_html
 from session_sync.transcript.calls import call_of
 from session_sync.transcript.items import Item, Transcript
-from session_sync.transcript.markup import code_html, markdown_html, plain_html
+from session_sync.transcript.markup import code_html, plain_html
 from session_sync.transcript.text import attachment_names, subagent_line
 
 _HEAD = """\
@@ -19,6 +20,7 @@ _HEAD = """\
 <html lang="{language}">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="x-dns-prefetch-control" content="off">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title}</title>
 <style>
@@ -98,7 +100,7 @@ def _item_html(item: Item, transcript: Transcript, anchor: str) -> str:
             call = call_of(item)
             failure = _text_html(tr("failed"))
             name = f"<b>{_text_html(item.label)}</b>" + (f" <mark>{failure}</mark>" if item.failed else "")
-            body = code_html(call.body, call.language) + code_html(text) + attachments
+            body = code_html(call.others) + code_html(call.body, call.language) + code_html(text) + attachments
             # A tool call starts folded. A short, successful edit starts open, so that the change is seen at once.
             is_open = call.language == "diff" and call.body.count("\n") < _MAX_OPEN_DIFF_LINES and not item.failed
             return _details_html("tool", f"{name} {escape(call.gist[:_LINE_WIDTH])}", body, is_open=is_open)

@@ -14,14 +14,15 @@ from session_sync.harness.format.messages import signer_of, text_of
 from session_sync.harness.format.rows import Data, Event, Replacement, Rows, decode_events, parse
 from session_sync.harness.format.sources import SOURCES, Role, kind_of_message
 from session_sync.i18n.messages import tr, with_facts_changed
-from session_sync.text.printable import one_line, safe
+from session_sync.text.printable import as_on_a_terminal, one_line, safe
 from session_sync.transcript.items import Item
-from session_sync.transcript.notes import NOTES, Json, text_at, turn_end_note
+from session_sync.transcript.notes import NOTES, Json, has_failed, text_at, turn_end_note
 from session_sync.transcript.own_notes import translatable_text
 
 CONVERSATION_TYPES = frozenset({"user/message", "assistant/message", "command/run"})
 TOOLS = frozenset({"tool/call", "tool/result", "tool/ptc-dispatch", "turn/end"})
 SHOWN = CONVERSATION_TYPES | TOOLS | {"turn/start", "turn/end", "session/title", "agent/inbox/spliced", *NOTES}
+_SUBAGENT_TOOLS = ("subagent", "subagent_fork")
 _SHAPE_ERRORS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
@@ -45,7 +46,8 @@ class Reader:
     """A reader turns a log's rows into transcript items: turn headings, messages, tool calls and notes.
 
     It shows only the rows whose event type is in `types` and whose seq is not in `deleted`. It also tracks the current
-    turn and title. `turn` is the number of the turn at which the rows begin.
+    turn and title. `turn` is the number of the turn at which the rows begin. A call of a subagent is part of the
+    conversation, and not of the tools, because its result is the subagent's report.
     """
 
     def __init__(self, types: Container[str] = SHOWN, *, turn: int = 0, deleted: Container[int] = ()) -> None:
@@ -57,6 +59,7 @@ class Reader:
         self._deleted = deleted
         self._open_calls: dict[str, Item] = {}
         """Maps the id of each tool call that has no result yet to its item."""
+        self._subagent_calls: set[str] = set()
         self._queued: list[Json] = []
         """The prompts that wait in the harness's queue for their turn."""
         self._dequeued: list[Json] = []
@@ -80,7 +83,7 @@ class Reader:
     @property
     def awaits_a_result(self) -> bool:
         """Return whether a tool call in the rows so far has no result yet."""
-        return bool(self._open_calls)
+        return bool(self._open_calls or self._subagent_calls)
 
     def _track_event(self, row: bytes, event: Event) -> bool:
         """Update the current turn and title from one event, and return whether the event is to be shown.
@@ -96,7 +99,20 @@ class Reader:
             self.saw_replacement = True
             if event.type == "tool/result":  # This row repeats an output, shortened for the model.
                 return False
-        return event.type in self._types and (event.seq not in self._deleted or event.type.startswith("turn/"))
+        return self._is_wanted(row, event) and (event.seq not in self._deleted or event.type.startswith("turn/"))
+
+    def _is_wanted(self, row: bytes, event: Event) -> bool:
+        """Tell whether the event has one of the wanted types. Only few calls and results are parsed to find out."""
+        is_about_a_subagent = False
+        if event.type == "tool/call" and b'"subagent' in row:
+            data = parse(row)["data"]
+            if is_about_a_subagent := data.get("name") in _SUBAGENT_TOOLS:
+                self._subagent_calls.add(str(data.get("callId")))
+        elif event.type == "tool/result" and self._subagent_calls:
+            call_id = str(parse(row)["data"]["message"]["source"].get("callId"))
+            is_about_a_subagent = call_id in self._subagent_calls
+            self._subagent_calls.discard(call_id)
+        return ("assistant/message" if is_about_a_subagent else event.type) in self._types
 
     def _set_turn_and_time(self, item: Item, event: Event) -> Item:
         """Give the item the current turn and the event's time, unless it has its own, and return the item."""
@@ -119,7 +135,7 @@ class Reader:
                 call = Item("tool", "", label=one_line(text_at(data, "name")), arguments=text_at(data, "arguments"))
                 self._open_calls[str(data.get("callId"))] = self._set_turn_and_time(call, event)
             case "tool/result":
-                yield _complete_call(self._open_calls, data["message"])
+                yield _complete_call(self._open_calls, data["message"], is_for_display=self._types is SHOWN)
             case "agent/inbox/spliced" if data["target"] == "next-turn":  # The queue of prompts has changed.
                 self._splice_queue(data)
             case "turn/end":
@@ -182,7 +198,7 @@ def _message_items(message: Json) -> Iterator[Item]:
         yield Item("note", one_line(summary))
 
 
-def _complete_call(open_calls: dict[str, Item], message: Json) -> Item:
+def _complete_call(open_calls: dict[str, Item], message: Json, *, is_for_display: bool) -> Item:
     """Remove the call that a tool's result answers from `open_calls`, and return it with the result filled in.
 
     A result whose call is unknown gets a new item.
@@ -191,9 +207,9 @@ def _complete_call(open_calls: dict[str, Item], message: Json) -> Item:
     result = next(iter(_blocks(message["content"], "tool-result")), message)
     content = result["content"] if isinstance(result.get("content"), list) else []
     item = open_calls.pop(str(message["source"].get("callId")), None) or Item("tool", "", label="tool")
-    item.text = safe(text_of(content))
+    item.text = output = as_on_a_terminal(text_of(content), keeps_overwritten=not is_for_display)
     item.attachments = _attachments(content)
-    item.failed = result.get("isError") is True
+    item.failed = has_failed(result, output)
     return item
 
 

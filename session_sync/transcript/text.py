@@ -54,6 +54,8 @@ def _tool_for_terminal(item: Item, *, full: bool) -> Iterator[tuple[str, str]]:
     gist = call.gist[:_SHORTENED_WIDTH]  # The gist is the main argument, such as a command or a path.
     name = tr("{tool} (failed)", tool=item.label) if item.failed else item.label
     yield f"> {localized(name)} {gist}", "yellow"
+    if call.others and full:
+        yield _terminal_block(call.others, full=True), "yellow"
     if call.body and call.body != gist and (full or call.language == "diff"):
         yield _terminal_block(call.body, full=full), "yellow"
     if item.text:

@@ -1,7 +1,15 @@
 """Finding text in sessions."""
 
-import pytest
+import shutil
+import unicodedata
 
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from session_sync.transcript.index import IndexedTexts
+from session_sync.transcript.items import Item
+from session_sync.transcript.query import Query
 from tests.support.logs import Session
 from tests.support.machines import at_a_terminal
 
@@ -101,3 +109,77 @@ def test_a_call_that_was_running_is_found_once_by_any_argument(desktop):
     assert found(desktop, "zebra", "--tools") == [(session.id, 1)]
     session.append(result).end_turn()
     assert found(desktop, "zebra", "--tools") == [(session.id, 1)]
+
+
+ANSWER = "先清空 Redis 缓存，再检查内存是否泄漏。Set the `retry_limit` to **three** now. Straße ＡＢＣ"
+
+
+@pytest.mark.parametrize(
+    ("text", "marked"),
+    [
+        ("Redis缓存", "Redis 缓存"),
+        ("泄漏 内存", "内存"),
+        ("缓存,再检查", "缓存，再检查"),
+        ("three needle retry_limit", "retry_limit"),
+        ('"the retry_limit to three now"', "the `retry_limit` to **three** now"),
+        ("“redis 缓存” STRASSE", "Redis 缓存"),
+        ("strasse", "Straße"),
+        ("abc", "ＡＢＣ"),
+        ("**", "**"),
+    ],
+)
+def test_words_in_any_order_and_text_as_the_page_showed_it(desktop, text, marked):
+    desktop.chat("first").turn("a needle", ANSWER)
+    [hit] = desktop.json("search", text)["matches"]
+    assert (hit["turn"], hit["line"][hit["start"] : hit["end"]]) == (2, marked)
+
+
+@pytest.mark.parametrize("text", ['"three retry_limit"', "needle first", "retry limit_", "setthe", "now zebra"])
+def test_a_phrase_is_kept_together_and_words_must_be_in_one_turn(desktop, text):
+    desktop.chat("first").turn("a needle", ANSWER)
+    assert found(desktop, text) == []
+
+
+def test_exact_matches_come_first(desktop):
+    exact = desktop.chat("first").turn("red green")
+    loose = desktop.chat("first").turn("green, and red")
+    assert found(desktop, "red", "green") == [(exact.id, 2), (loose.id, 2)]
+    assert found(desktop, "red green", "--limit", "1") == [(exact.id, 2)]
+
+
+def test_a_title_and_a_subagents_report_are_found(desktop):
+    call, result = tool_events('{"prompt":"look"}', "It is an okapi.")
+    call[1]["name"] = "subagent"
+    session = desktop.chat("first").turn("go", events=[call, result]).rename("Quarterly zebra")
+    assert "title: Quarterly zebra" in desktop.run("search", "zebra quarterly")
+    assert found(desktop, "okapi") == found(desktop, "okapi", "--tools") == [(session.id, 2)]
+
+
+@settings(max_examples=400, derandomize=True, deadline=None)
+@given(st.text('aAßiİıＡé 内存*_`\\"“\nΣς\u0301ｶﾞ', min_size=1, max_size=12), st.data())
+def test_any_piece_of_a_text_is_found_as_it_is(text, data):
+    text = unicodedata.normalize("NFC", text)
+    start = data.draw(st.integers(0, len(text) - 1))
+    piece = text[start : data.draw(st.integers(start + 1, len(text)))].strip()
+    assume(piece)
+    [hit] = Query(piece, "en").hits_in([IndexedTexts().plus([Item("user", text)])])
+    assert hit.is_exact
+
+
+@pytest.mark.parametrize("command", [["sync"], ["status"], ["hook", "before"]])
+def test_a_deleted_session_leaves_the_cache_with_the_next_run(desktop, command):
+    desktop.chat("kept")
+    deleted = desktop.chat("a needle")
+    found(desktop, "needle", "--tools"), desktop.sync(), desktop.sync()
+    shutil.rmtree(deleted.path.parent)
+    desktop.spawn(*command)
+    assert len(list((desktop.own / "cache/search").iterdir())) == 2
+
+
+def test_a_purged_session_that_never_arrived_leaves_the_cache(desktop, computer, repository):
+    session, new = desktop.share("a needle", cwd=desktop.root / "billing"), computer("new").join(repository)
+    new.sync()
+    assert found(new, "needle")
+    desktop.run("remove", session.id, "--purge", "--yes")
+    new.sync()
+    assert not list((new.own / "cache/search").glob("*"))

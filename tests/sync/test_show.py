@@ -186,11 +186,11 @@ def test_the_page_renders_markdown_code_and_edits(desktop, tmp_path):
     html = checked_for_english((tmp_path / "page.html").read_text())
     wanted = (
         "<h4>Head",
-        "<td>2",
+        '<td class="narrow">2',
         '"k">def',
         '"removed">-old',
         '"added">+new',
-        "[a](http://x)",
+        '>a</a> <span class="address">(http://x)',
         'id="turn-2"',
         "bottom",
     )

@@ -15,15 +15,17 @@ from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.catalog import LogListing
 from session_sync.harness.logs.log import Cursor, Position, open_log
 from session_sync.i18n.messages import Text, tr
+from session_sync.local.search_cache import Sources, index_file, keep_only
 from session_sync.local.state import SyncBase
 from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.security.credentials import mask_secrets
 from session_sync.system import cache
-from session_sync.system.files import file_stamp, file_stamp_of, names_in, real_path
+from session_sync.system.files import file_stamp, file_stamp_of, real_path
 from session_sync.system.threads import in_parallel
-from session_sync.transcript.index import Hit, IndexedTexts, Query
+from session_sync.transcript.index import IndexedTexts
+from session_sync.transcript.query import Hit, Query
 from session_sync.transcript.reader import CONVERSATION_TYPES, TOOLS, Reader
 
 if TYPE_CHECKING:
@@ -83,11 +85,22 @@ class Search:
         """Maps the id of each session that could not be searched to the reason."""
         with machine.catalog() as catalog:
             self._listings = catalog.newest_first()
-        self._delete_stale_indexes()
+        paths = [listing.file.path for listing in self._listings]
+        keep_only(machine.folders, Sources(paths, list(self._with_unreceived_turns)))
         if workspace is not None:
             self._narrow_to(workspace)
 
     def sessions(self) -> Iterator[SessionHits]:
+        """Yield the sessions with an exact hit, and then the others. The caller may stop as soon as it has enough."""
+        inexact = []
+        for session in self._newest_first():
+            if session.hits[0].is_exact:
+                yield session
+            else:
+                inexact.append(session)
+        yield from inexact
+
+    def _newest_first(self) -> Iterator[SessionHits]:
         """Yield the sessions with hits: those in turns that only the repository has, then local ones, newest first."""
         try:
             stored_results = [result for result in self._search_repository() if result.hits]
@@ -139,7 +152,7 @@ class Search:
         # All indexes of one log have the same working directory and title, so the first index supplies both.
         if self._folder is not None and real_path(indexes[0].cwd) != self._folder:
             return None
-        return SessionHits(listing.id, mask_secrets(indexes[0].title), self._find_hits(indexes))
+        return SessionHits(listing.id, mask_secrets(indexes[0].title), self._find_hits(indexes, indexes[0].title))
 
     def _index_local_log(self, file: LogFile, category: str) -> SearchIndex:
         """Return the search index of a local log, updating the cached index if the log has changed."""
@@ -178,7 +191,8 @@ class Search:
                     self.unread[session_id] = _why_unread(error)
                     continue
                 # The turns that both sides have are searched in the local log, so their hits are left out here.
-                hits = [hit for hit in self._find_hits(indexes) if hit.origin.turn > _turns_in_common(sync_base)]
+                title = "" if sync_base.turns_here else sync_base.title
+                hits = self._find_hits(indexes, title, after=_turns_in_common(sync_base))
                 yield SessionHits(session_id, sync_base.title, hits, is_here=False)
 
     def _index_stored_log(self, snapshot: "Snapshot", session_id: str, category: str) -> SearchIndex:
@@ -200,26 +214,22 @@ class Search:
             cache.save(cache_file, index)
         return index
 
-    def _find_hits(self, indexes: list[SearchIndex]) -> list[Hit]:
-        """Return the query's hits in one session's indexes that are recent enough, in the order of the conversation."""
-        # A hit's `origin` says in which turn and at what time the text was written. `_since` is the `--since` time.
-        hits = [hit for index in indexes for hit in self._query.hits_in(index.texts) if hit.origin.time >= self._since]
-        return sorted(hits, key=lambda hit: (hit.origin.turn, hit.origin.time))
+    def _find_hits(self, indexes: list[SearchIndex], title: str, *, after: int = 0) -> list[Hit]:
+        """Return the hits in one session's turns after the number `after`: exact ones first, and then by turn.
+
+        A title is usually made from the first prompt, so it counts only if no turn matches as well as it does.
+        """
+        found = self._query.hits_in(index.texts for index in indexes)
+        hits = [hit for hit in found if hit.origin.time >= self._since and hit.origin.turn > after]
+        newest = max((index.texts.origins[-1].time for index in indexes if index.texts.origins), default=0)
+        if title and newest >= self._since:
+            in_title = self._query.hit_in_title(title, newest)
+            if in_title and not any(hit.is_exact >= in_title.is_exact for hit in hits):
+                hits.append(in_title)
+        return sorted(hits, key=lambda hit: (not hit.is_exact, hit.origin.turn, hit.origin.time))
 
     def _cache_file(self, source: str, category: str) -> Path:
-        """Return the path of a cached index. `source` is the path of a local log, or the session id of a stored log."""
-        return self._machine.folders.search_cache / f"{cache.fingerprint(source)}.{category}"
-
-    def _delete_stale_indexes(self) -> None:
-        """Delete the cached indexes of logs that no longer exist or no longer need searching."""
-        folder = self._machine.folders.search_cache
-        sources = [*self._with_unreceived_turns, *(listing.file.path for listing in self._listings)]
-        fingerprints_in_use = set(map(cache.fingerprint, sources))
-        for name in names_in(folder):
-            # An index file is named `FINGERPRINT.CATEGORY`. The fingerprint is a hash of a local log's path, or of a
-            # stored session's id.
-            if name.rpartition(".")[2] in _CATEGORIES and name.partition(".")[0] not in fingerprints_in_use:
-                (folder / name).unlink(missing_ok=True)
+        return index_file(self._machine.folders, source, category)
 
 
 def _why_unread(error: MalformedError | OSError | UserError) -> Text:

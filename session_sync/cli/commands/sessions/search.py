@@ -19,7 +19,7 @@ from session_sync.machine.labels import Labels
 from session_sync.machine.machine import Machine
 from session_sync.system import clock
 from session_sync.text import formatting
-from session_sync.transcript.index import Hit, Query
+from session_sync.transcript.query import TITLE, Hit, Query
 
 _DEFAULT_LIMIT = 20
 _SHOWN_PER_SESSION = 5
@@ -31,7 +31,10 @@ _SPEAKER_BY_KIND: dict[Text, Text] = {"user": tr("user"), "assistant": tr("assis
 def search(
     context: CommandContext,
     text: Annotated[
-        list[str], typer.Argument(metavar="TEXT", help="The text to find. Upper and lower case count as the same.")
+        list[str],
+        typer.Argument(
+            metavar="TEXT", help="The words to find in one turn, in any order and case. Put a phrase in double quotes."
+        ),
     ],
     tools: Annotated[bool, typer.Option("--tools", help="Also search tool calls and their output.")] = False,
     workspace: Annotated[
@@ -40,10 +43,10 @@ def search(
     since: Annotated[str | None, typer.Option(metavar="TIME", help="A date, or a time ago such as 7d.")] = None,
     limit: Annotated[
         int | None,
-        typer.Option(min=0, max=10**9, metavar="N", help="The newest N sessions; 0 for all matches [default: 20]."),
+        typer.Option(min=0, max=10**9, metavar="N", help="The first N sessions; 0 for all matches [default: 20]."),
     ] = None,
 ) -> Result:
-    """Searches prompts and answers, on this machine and in the turns that only the repository has.
+    """Searches titles, prompts and answers, on this machine and in the turns that only the repository has.
 
     With --json, all matches are listed.
     """
@@ -69,8 +72,8 @@ def search(
     if len(matches) > len(shown):
         blocks.append(
             tr_plural(
-                "This is the newest session that has it. For all, add --limit 0.",
-                "These are the newest {count} sessions that have it. For all, add --limit 0.",
+                "This is the first session that has it. For all, add --limit 0.",
+                "These are the first {count} sessions that have it. For all, add --limit 0.",
                 limit,
             )
         )
@@ -127,7 +130,8 @@ def _session_blocks(session: SessionHits, label: str, *, is_brief: bool) -> list
     shown_hits = session.hits[:_SHOWN_PER_SESSION] if is_brief else session.hits
     for hit in shown_hits:
         speaker = _SPEAKER_BY_KIND.get(hit.origin.speaker, hit.origin.speaker)
-        prefix = "  " + localized(tr("turn {turn}, {speaker}: ", turn=hit.origin.turn, speaker=speaker))
+        place = tr("turn {turn}, {speaker}: ", turn=hit.origin.turn, speaker=speaker)
+        prefix = "  " + localized(tr("title: ") if speaker == TITLE else place)
         blocks.append(Highlighted(prefix + hit.line, len(prefix) + hit.start, len(prefix) + hit.end))
     if omitted := len(session.hits) - len(shown_hits):
         blocks.append("  " + localized(tr_plural("and {count} more match", "and {count} more matches", omitted)))
@@ -149,4 +153,5 @@ def _hit_json(session: SessionHits, hit: Hit) -> dict[str, object]:
         "line": hit.line,
         "start": hit.start,
         "end": hit.end,
+        "exact": hit.is_exact,
     }
