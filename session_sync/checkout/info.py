@@ -6,6 +6,7 @@ This needs no git. It covers the shell, the reminders, and those edited files th
 import hashlib
 import os
 import stat
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 from msgspec.structs import replace
@@ -32,7 +33,7 @@ def checkout_info_of(
 
     `references` are those of the rows that the repository gets. `status` is given if the checkout's state is sent too.
     """
-    head, root = head_of(folder), checkout_root(folder)
+    head, root, is_worktree = _facts_of(machine, folder)
     paths = edited_paths(folder, references)
     if status:
         paths = [path for path in paths if is_listed(os.fsencode(path_in_checkout(root, folder, path)), status.ignored)]
@@ -44,9 +45,16 @@ def checkout_info_of(
         shell=shell.HARNESS_SHELL,
         reminders=count_reminders(machine.home, session_id),
         files={path: _short_file_hash(folder, path) or "" for path in paths[-_MAX_FILES:]},
-        is_worktree=bool(root) and is_linked_worktree(root),
+        is_worktree=is_worktree,
         is_unseen=bool(root) and not status,
     )
+
+
+@lru_cache(maxsize=256)
+def _facts_of(_machine: Machine, folder: str) -> tuple[Head, str, bool]:
+    """Return a folder's head, its checkout's root and whether that is a linked worktree, once for each run."""
+    root = checkout_root(folder)
+    return head_of(folder), root, bool(root) and is_linked_worktree(root)
 
 
 def compare_machines(

@@ -81,7 +81,7 @@ def execute(function: Callable[[CommandContext], Result], *, as_json: bool, quie
         except UserError as error:
             result = error_result(error)
     if context.folders.search_cache.exists():
-        from session_sync.local.search_cache import forget_what_is_gone
+        from session_sync.transcript.search_cache import forget_what_is_gone
 
         forget_what_is_gone(context.folders)
     # Any command warns if nothing has synced for a long time, except a command such as `status`, which reports the

@@ -3,6 +3,7 @@ due.
 """
 
 import time
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from msgspec import Struct
@@ -43,6 +44,7 @@ from session_sync.repo.draft import Draft
 from session_sync.repo.repository import Repository
 from session_sync.system import clock
 from session_sync.system.threads import in_parallel
+from session_sync.system.workers import MANY, can_use_workers, in_workers
 
 _HELD_AS_PUBLIC = SessionStatus(
     SyncState.HELD, Code.PUBLIC_REPOSITORY, tr("anybody can read the repository, without a login")
@@ -53,7 +55,6 @@ _PROGRESS_LABEL = tr("Syncing sessions")
 class _AppliedPlan(Struct, frozen=True):
     """This is the result of applying one session's plan, before the push."""
 
-    plan: SessionPlan
     received: ReceiveResult
     draft: Draft | None = None
     """The session's changes to the repository, or None if there are none."""
@@ -61,6 +62,9 @@ class _AppliedPlan(Struct, frozen=True):
     """The events to report if the push succeeds."""
     failure: SessionStatus | None = None
     """The status to save if the session failed or may not be sent."""
+
+
+_Results = list[tuple[SessionPlan, _AppliedPlan]]
 
 
 class Cycle:
@@ -186,17 +190,19 @@ class Cycle:
         sends_checkouts = may_push and not (self._options.dry_run or is_public)
         checkout_draft = self._draft_checkouts(attempt, checkouts) if sends_checkouts else None
         # Each `_apply` call receives one session at once, but only drafts what is to be sent.
-        results = []
-        for result in in_parallel(
-            lambda plan: self._apply(attempt, plan, checkouts, previous_bases.get(plan.id), is_public, may_push), plans
-        ):
-            results.append(result)
+        results: _Results = []
+        outcomes = self._map_over_plans(
+            lambda plan: self._apply(attempt, plan, checkouts, previous_bases.get(plan.id), is_public, may_push),
+            attempt,
+        )
+        for plan, result in zip(plans, outcomes, strict=True):
+            results.append((plan, result))
             self._events += result.received.events
             machine.progress(_PROGRESS_LABEL, len(results), len(plans))
-        failures = {result.plan.id: result.failure for result in results if result.failure}
+        failures = {plan.id: result.failure for plan, result in results if result.failure}
         if self._options.dry_run:
             update_sync_bases(state, attempt, failures)
-            self._events += [event for result in results for event in result.events_if_pushed]
+            self._events += [event for _, result in results for event in result.events_if_pushed]
             return CycleOutcome(attempt.snapshot.tip, attempt.selection, only=attempt.only)
         is_sidebar_current = self._record_received(attempt, results)
         # `pusher.after` will be the repository with everything that was pushed, even after a failure.
@@ -205,7 +211,7 @@ class Cycle:
             if push_error:
                 raise push_error
             if may_push:
-                drafts = [checkout_draft, *(result.draft for result in results)]
+                drafts = [checkout_draft, *(result.draft for _, result in results)]
                 pusher.run([draft for draft in drafts if draft])
         except (UserError, StaleBranchError):
             record_outcome(machine, state, attempt, pusher.after, failures | self._record_push(pusher, results))
@@ -220,6 +226,21 @@ class Cycle:
         # If the harness's sidebar could not be updated, the next run must not be idle, so that it tries again. An
         # outcome without file stamps keeps the idle cache from being saved.
         return outcome if is_sidebar_current else replace(outcome, stamps=None)
+
+    def _map_over_plans(self, apply: Callable[[SessionPlan], _AppliedPlan], attempt: Attempt) -> Iterator[_AppliedPlan]:
+        """Apply each session's plan, in worker processes if there is much to do."""
+        machine, plans = self._machine, attempt.plan.sessions
+        log_ids = [pair.id for plan in plans for pair in plan.observation.logs]
+        # One worker would not see that another has just made a log with the same id.
+        are_separate = len(log_ids) == len(set(log_ids))
+        is_large = sum(plan.has_actions for plan in plans) >= MANY and not self._options.dry_run
+        if not (is_large and are_separate and can_use_workers()):
+            yield from in_parallel(apply, plans)
+            return
+        try:
+            yield from in_workers(apply, plans, [machine.warnings, *attempt.snapshot.logs.store.share_with_workers()])
+        finally:
+            machine.home.list_again()
 
     def _draft_checkouts(self, attempt: Attempt, checkouts: CheckoutSync) -> CheckoutDraft | None:
         refusal = self._state.refusals.get(DRAFT_ID)
@@ -297,29 +318,29 @@ class Cycle:
         if dry_run and plan.split and plan.sync_base:
             plan.sync_base.sides = ()  # The real run would split the session, and leave no conflict.
             to_be_split = SessionStatus(SyncState.WAITING, Code.SPLIT_WAITING, plan.split.other_host)
-            return _AppliedPlan(plan, receiver.result, failure=to_be_split)
+            return _AppliedPlan(receiver.result, failure=to_be_split)
         try:
             receiver.run(dry_run=dry_run)
             if is_public and plan.sends_content:
-                return _AppliedPlan(plan, receiver.result, failure=_HELD_AS_PUBLIC)
+                return _AppliedPlan(receiver.result, failure=_HELD_AS_PUBLIC)
             refusal = self._active_refusal(plan)
             if refusal or not may_push:
-                return _AppliedPlan(plan, receiver.result, failure=refusal)
+                return _AppliedPlan(receiver.result, failure=refusal)
             sender = Sender(machine, snapshot, plan, checkouts.status_of(plan.observation.folder), dry_run=dry_run)
             sender.run(previous_base)
         except Exception as error:
-            return _AppliedPlan(plan, receiver.result, failure=status_for_error(error))
+            return _AppliedPlan(receiver.result, failure=status_for_error(error))
         draft = None if sender.draft.is_empty else sender.draft
-        return _AppliedPlan(plan, receiver.result, draft=draft, events_if_pushed=sender.events)
+        return _AppliedPlan(receiver.result, draft=draft, events_if_pushed=sender.events)
 
-    def _record_received(self, attempt: Attempt, results: list[_AppliedPlan]) -> bool:
+    def _record_received(self, attempt: Attempt, results: _Results) -> bool:
         """Note in the state what each session has received, and update the sidebar of the harness's web interface.
 
         Return whether the sidebar now shows all the changes.
         """
         state = self._state
-        for result in results:
-            plan, received = result.plan, result.received
+        for plan, result in results:
+            received = result.received
             if received.rows:
                 # The repository lists the transfers of each session. Remember the number of received rows and the time,
                 # until a push adds this transfer to that list.
@@ -341,7 +362,7 @@ class Cycle:
             if sync_base.state != SyncState.ARCHIVED
         }
         # These requests ask the harness to reload changed sessions, and to apply archive marks and pins.
-        requests = [request for result in results for request in result.received.requests]
+        requests = [request for _, result in results for request in result.received.requests]
         requests += mark_requests(self._machine, attempt.selection)
         return update_sidebar(self._machine, folders, [*workspaces_to_create(self._machine, state), *requests])
 
@@ -360,16 +381,16 @@ class Cycle:
         renames = {} if is_public else attempt.plan.renames
         return DraftPusher(self._repository, attempt.snapshot, renames, receipts, attempt.plan.work)
 
-    def _record_push(self, pusher: DraftPusher, results: list[_AppliedPlan]) -> dict[str, SessionStatus]:
+    def _record_push(self, pusher: DraftPusher, results: _Results) -> dict[str, SessionStatus]:
         """Collect the events of what was pushed, and note the server's refusals in the state.
 
         The result maps the id of each refused session to its status.
         """
         state = self._state
-        for result in results:
+        for plan, result in results:
             # An event is reported once its draft was pushed. A session without a draft can have events too, such as a
             # conflict. Those are reported once the push of the workspace renames and the receipts is done.
-            if result.plan.id in pusher.sent or (not result.draft and pusher.are_renames_and_receipts_done):
+            if plan.id in pusher.sent or (not result.draft and pusher.are_renames_and_receipts_done):
                 self._events += result.events_if_pushed
         if pusher.are_renames_and_receipts_done:
             # The notes of what this machine has received no longer have to be pushed.

@@ -99,6 +99,7 @@ class Code(StrEnum):
     BUSY = auto()
     CHANGES_UNREADABLE = auto()
     DEADLINE = auto()
+    WORKER_KILLED = auto()
     DISABLED = auto()
     DISK_FULL = auto()
     DOES_NOT_START = auto()

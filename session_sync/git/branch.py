@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
@@ -160,6 +160,10 @@ class Branch(ABC):
             self._staged[oid] = None if base in self._staged else base
         return oid
 
+    def share_with_workers(self) -> list[dict[Any, Any]]:
+        """Let worker processes stage objects, and return the tables in which those objects are noted."""
+        return [self._staged, self._share_staging()]
+
     def is_staged(self, oid: ObjectID) -> bool:
         return oid in self._staged
 
@@ -226,6 +230,10 @@ class Branch(ABC):
     @abstractmethod
     def load(self, oid: ObjectID, limit: int | None = None) -> tuple[int, bytes]:
         """Return an object's (kind, content), without checking its hash. Raise KeyError if the object is missing."""
+
+    @abstractmethod
+    def _share_staging(self) -> dict[ObjectID, Any]:
+        """Let worker processes call `_store_staged`, and return the table that it adds to."""
 
     @abstractmethod
     def _store_staged(self, oid: ObjectID, kind: int, data: bytes) -> None:

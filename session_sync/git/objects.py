@@ -22,7 +22,8 @@ MAX_OBJECT_BYTES = 128 << 20
 CorruptStream = cast(type[Exception], zlib_ng.error)
 
 _SMALL_BYTES = 32 << 10
-_SAMPLE_BYTES = 8 << 10
+_SAMPLE_BYTES = 256
+_DIFFERENT_BYTES_IF_RANDOM = 145
 _LONGEST_COPY = 0xFFFFFF
 _LONGEST_INSERT = 127
 
@@ -42,12 +43,14 @@ def deflate(parts: Sequence[bytes], level: int = 1) -> bytes:
     """Compress the concatenation of `parts` into one zlib stream.
 
     The compression `level` is used only for large data. Small data gets zlib's default level, which is slower but cheap
-    at that size. Large data is not compressed at all if a sample of it does not shrink.
+    at that size. Data that looks random, such as an image or anything encrypted, is not compressed at all.
     """
-    if sum(map(len, parts)) < _SMALL_BYTES:
+    sample = parts[-1][-_SAMPLE_BYTES:]
+    # Random bytes have about 160 different values in such a sample. Text has far fewer, and so has a git tree.
+    if len(set(sample)) > _DIFFERENT_BYTES_IF_RANDOM:
+        level = 0
+    elif sum(map(len, parts)) < _SMALL_BYTES:
         level = zlib_ng.Z_DEFAULT_COMPRESSION
-    elif len(zlib_ng.compress(parts[-1][:_SAMPLE_BYTES], 1)) > _SAMPLE_BYTES:
-        level = 0  # The data is probably an image, or is encrypted.
     compressor = zlib_ng.compressobj(level)
     return b"".join([*map(compressor.compress, parts), compressor.flush()])
 

@@ -2,11 +2,12 @@
 
 import os
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO
 
 from session_sync.system.files import make_private_folder
+from session_sync.system.native import disk
 
 
 class ScratchFile:
@@ -19,7 +20,15 @@ class ScratchFile:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file: IO[bytes] | None = None
-        self._lock = threading.Lock()
+        self._lock: AbstractContextManager[object] = threading.Lock()
+
+    def share_with_workers(self) -> None:
+        """Let the processes that are forked from now on use the file too."""
+        import multiprocessing
+
+        self._ensure_open()
+        with suppress(OSError):  # Without semaphores, no workers are started either.
+            self._lock = multiprocessing.get_context("fork").Lock()
 
     def append(self, data: bytes) -> range:
         """Write the data at the end of the file, and return the range of positions that it occupies."""
@@ -33,9 +42,7 @@ class ScratchFile:
     def read(self, span: range) -> bytes:
         """Return the data at `span`, which is a range of positions that `append` returned."""
         with self._lock:
-            file = self._ensure_open()
-            file.seek(span.start)
-            return file.read(len(span))
+            return disk.read_at(self._ensure_open().fileno(), len(span), span.start)
 
     def close(self) -> None:
         with suppress(OSError):  # Closing fails if the buffer still holds data that a full disk did not take.

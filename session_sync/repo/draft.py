@@ -39,6 +39,10 @@ class Draft:
         """The git remote of the session's project, or None to leave the index's value as it is."""
         self.aliases: tuple[str, ...] = ()
 
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the store behind when a worker hands the draft over. Nothing is staged after that."""
+        return {name: value for name, value in vars(self).items() if name not in ("_logs", "_store")}
+
     @property
     def is_empty(self) -> bool:
         """Return whether the draft changes no file, no record and no project's git remote (`origin`)."""

@@ -28,6 +28,7 @@ from session_sync.repo.seal import Seal
 from session_sync.repo.snapshot import Snapshot
 from session_sync.repo.store import PlainStore, Store
 from session_sync.system.threads import in_parallel
+from session_sync.system.workers import VERY_MANY, can_use_workers, in_workers
 from session_sync.text.printable import line_by_line
 
 # A CI runner is a new machine for each job, under the same host name. To keep the index from growing without end, it
@@ -85,9 +86,7 @@ class Repository:
         for draft in drafts:
             store.apply(draft.files)
             draft.apply_to(repo_index)
-        for session_id, transfer in (pulls or {}).items():
-            if paths := repo_index.stored_paths(session_id):
-                store.write(paths.transfers, with_transfer(store, paths.transfers, transfer))
+        _add_receipts(store, repo_index, pulls or {})
         if work is not None and work != MachineWork.of(repo_index.machines.get(self._identity.names.id)):
             repo_index.machines[self._identity.names.id] = self._own_record(store, 0, work)
         has_changes = even_if_unedited or store.is_edited or repo_index != base.repo_index
@@ -250,6 +249,18 @@ class Repository:
                 ),
             ]
             raise UserError(Code.ENCRYPTION_UNDECIDED, message, line_by_line(choices))
+
+
+def _add_receipts(store: Store, repo_index: RepositoryIndex, pulls: dict[str, Transfer]) -> None:
+    """Add each receipt to its session's transfers file. A first sync has one for every session."""
+    receipts = [(paths.transfers, pulls[name]) for name in pulls if (paths := repo_index.stored_paths(name))]
+
+    def stage(receipt: tuple[str, Transfer]) -> tuple[str, ObjectID]:
+        path, transfer = receipt
+        return path, store.stage(path, with_transfer(store, path, transfer))
+
+    is_large = len(receipts) >= VERY_MANY and can_use_workers()
+    store.apply(dict(in_workers(stage, receipts, store.share_with_workers()) if is_large else map(stage, receipts)))
 
 
 def _about_stored_sessions(record: MachineRecord, repo_index: RepositoryIndex) -> MachineRecord:

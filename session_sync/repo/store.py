@@ -1,6 +1,6 @@
 """Defines how a repository's files are stored in git. The code above a store sees only paths and plain bytes."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from session_sync.git.branch import Branch
 from session_sync.git.objects import BLOB, ObjectID, object_id
@@ -52,6 +52,9 @@ class Store(Protocol):
         Nothing changes until `apply`, and threads may call this at once.
         """
 
+    def share_with_workers(self) -> list[dict[Any, Any]]:
+        """Let worker processes call `stage`, and return the tables in which it notes what `apply` needs."""
+
     def apply(self, changes: Changes) -> None:
         """Put each staged id at its path. None in place of an id deletes the file or folder."""
 
@@ -70,6 +73,9 @@ class PlainStore(Tree):
 
     def ids_in(self, folder: str) -> dict[str, ObjectID]:
         return {name: git_id for name, (_mode, git_id) in self.entries(folder).items()}
+
+    def share_with_workers(self) -> list[dict[Any, Any]]:
+        return self.branch.share_with_workers()
 
     def names(self, folder: str) -> list[str]:
         return list(self.entries(folder))

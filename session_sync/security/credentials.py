@@ -66,6 +66,8 @@ _SHAPES: list[tuple[Message, str, bytes]] = [
     (tr("a password in a URL"), "://", _LOGIN),
 ]  # fmt: skip
 _BY_PREFIX = [(prefix.encode(), str(kind), secret) for kind, prefixes, secret in _SHAPES for prefix in prefixes.split()]
+_ANY_PREFIX = b"|".join(re.escape(prefix) for prefix, _, _ in _BY_PREFIX)
+_SHORT_BYTES = 200
 _KIND_BY_HINT = {prefix: kind for kind, prefixes, _ in _SHAPES for prefix in prefixes.split()}
 _INSIDE_A_WORD = rb"[A-Za-z0-9]\Z"
 # Rows are JSON, so a line break before a token ends in a letter. Colour codes do as well.
@@ -169,7 +171,7 @@ def _lines_with_hidden_characters(data: bytes) -> Iterator[tuple[int, bytes]]:
         yield 0, data
         return
     line_number = lines_counted_up_to = search_from = 0
-    while (escape_start := data.find(b"\\u00", search_from)) >= 0:
+    while (escape_start := stringzilla.find(data, b"\\u00", search_from)) >= 0:
         search_from = escape_start + 6  # An escape such as `\u001b` has six bytes.
         # The JSON escapes of interest end in 00 (NUL) or in 1b (ESC, which starts a colour code).
         if data[escape_start + 4 : search_from] in (b"00", b"1b", b"1B"):
@@ -257,6 +259,9 @@ def _prefixes_in(data: bytes) -> list[tuple[int, int, int]]:
 
     `data` is searched in blocks that fit in the processor's cache, because each block is read once for every prefix.
     """
+    # In a short text, such as a title, one pattern finds out more quickly that there is none.
+    if len(data) < _SHORT_BYTES and not _compiled(_ANY_PREFIX).search(data):
+        return []
     occurrences = []
     for block_start in range(0, len(data), _BLOCK_BYTES):
         for prefix_index, (prefix, _, _) in enumerate(_BY_PREFIX):

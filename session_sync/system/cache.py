@@ -11,7 +11,7 @@ import msgspec
 import xxhash
 
 from session_sync import __version__
-from session_sync.system.files import write_file
+from session_sync.system.files import overwrite
 
 T = TypeVar("T")
 _DIGEST_BYTES = 8
@@ -37,11 +37,12 @@ def load(path: Path, kind: type[T]) -> T | None:
 def save(path: Path, value: object) -> None:
     """Write a value to a cache file. A failure to write it is ignored.
 
-    The file starts with a checksum, by which `load` detects damage. So the file need not be flushed to the disk.
+    The file starts with a checksum, by which `load` detects a write that was cut off or mixed with another. So the file
+    is written in place, and is not flushed to the disk.
     """
     with suppress(OSError, UnicodeEncodeError):
         data = msgspec.msgpack.encode(value)
-        write_file(path, _checksum(data) + data, durable=False)
+        overwrite(path, _checksum(data) + data)
 
 
 def _checksum(data: bytes) -> bytes:

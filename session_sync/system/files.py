@@ -115,6 +115,18 @@ def write_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o6
         file.write(data)
 
 
+def overwrite(path: Path, data: bytes) -> None:
+    """Write a file that only this user can read, creating its folder if necessary. A reader may see half of it."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | disk.BINARY
+    try:
+        descriptor = os.open(disk.long_path(path), flags, 0o600)
+    except FileNotFoundError:
+        make_private_folder(path.parent)
+        descriptor = os.open(disk.long_path(path), flags, 0o600)
+    with open(descriptor, "wb") as file:
+        file.write(data)
+
+
 def append_line(path: Path, line: bytes) -> None:
     """Append a line to a file. A missing file or folder is created, so that only this user can read it."""
     make_private_folder(path.parent)

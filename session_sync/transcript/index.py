@@ -3,10 +3,10 @@
 import unicodedata
 from collections.abc import Iterable
 
-import zstandard
 from msgspec import Struct
 
 from session_sync.i18n.messages import Text
+from session_sync.system import zstd
 from session_sync.transcript.calls import arguments_as_text
 from session_sync.transcript.items import Item
 
@@ -62,11 +62,11 @@ def skeleton(text: bytes) -> bytes:
 
 
 def unpack(packed: bytes) -> bytes:
-    return zstandard.decompress(packed) if packed else b""
+    return zstd.decompress(packed) if packed else b""
 
 
 def _extended(packed: bytes, texts: list[bytes]) -> bytes:
-    return zstandard.compress(b"".join([unpack(packed), *texts]), level=1)
+    return zstd.compress(b"".join([unpack(packed), *texts]))
 
 
 def _searchable_text(item: Item) -> str:

@@ -35,6 +35,7 @@ class Pair:
 
     def start_over(self, server=None):
         ours = [self.desktop.own, self.laptop.own, self.laptop.home / "attachments", self.root / "sessions.git"]
+        ours.append(self.laptop.home / "storages/session_projcache")
         # Moved, not deleted: ext4 is slow to make files right after many were deleted.
         trash = Path(tempfile.mkdtemp(dir=self.root))
         for number, folder in enumerate([*ours, *(set(self.laptop.home.glob("sessions/*")) - self._laptops_own)]):

@@ -15,18 +15,19 @@ from session_sync.harness.home.home import LogFile
 from session_sync.harness.logs.catalog import LogListing
 from session_sync.harness.logs.log import Cursor, Position, open_log
 from session_sync.i18n.messages import Text, tr
-from session_sync.local.search_cache import Sources, index_file, keep_only
 from session_sync.local.state import SyncBase
 from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspace_lookup import find_workspace
 from session_sync.security.credentials import mask_secrets
 from session_sync.system import cache
-from session_sync.system.files import file_stamp, file_stamp_of, real_path
+from session_sync.system.files import file_stamp, file_stamp_of, names_in, real_path
 from session_sync.system.threads import in_parallel
+from session_sync.system.workers import MANY, VERY_MANY, in_workers
 from session_sync.transcript.index import IndexedTexts
 from session_sync.transcript.query import Hit, Query
 from session_sync.transcript.reader import CONVERSATION_TYPES, TOOLS, Reader
+from session_sync.transcript.search_cache import Sources, index_file, keep_only
 
 if TYPE_CHECKING:
     from session_sync.repo.snapshot import Snapshot
@@ -110,7 +111,7 @@ class Search:
             self.unread |= dict.fromkeys(self._with_unreceived_turns, error.message)
         # Skip the logs that were last changed before `--since`. `modified` is in seconds, `_since` in milliseconds.
         listings = [listing for listing in self._listings if listing.modified * 1000 >= self._since]
-        for done, result in enumerate(in_parallel(self._search_local_log, listings)):
+        for done, result in enumerate(self._search_local_logs(listings)):
             self._machine.progress(tr("Searching"), done, len(listings))
             if result and result.hits:
                 yield result
@@ -137,6 +138,13 @@ class Search:
             for session_id, sync_base in self._with_unreceived_turns.items()
             if session_id in matching_ids or sync_base.folder == self._folder
         }
+
+    def _search_local_logs(self, listings: list[LogListing]) -> Iterator[SessionHits | None]:
+        """Search the logs in order, in worker processes if many have no index yet or there are very many."""
+        indexed = sum(name.endswith(self._categories[-1]) for name in names_in(self._machine.folders.search_cache))
+        if len(listings) - indexed >= MANY or len(listings) >= VERY_MANY:
+            return in_workers(self._search_local_log, listings, [self.unread])
+        return in_parallel(self._search_local_log, listings)
 
     def _search_local_log(self, listing: LogListing) -> SessionHits | None:
         """Return the hits in one local log, or None if the log is in another workspace or cannot be read.

@@ -59,8 +59,8 @@ def share_notices(share: ShareSummary, sharing: SharingStatus) -> tuple[Notice, 
     notices = [Notice(tuple(rows)) for rows in [problem_rows_of_shares(sharing, share.id)] if rows]
     if share.waiting:
         asks = tr_plural(
-            "{names} asks to read this session.",
-            "{names} ask to read this session.",
+            "{count} person asks to read this session: {names}.",
+            "{count} people ask to read this session: {names}.",
             len(share.waiting),
             names=listed(quoted(each.name) for each in share.waiting),
         )

@@ -1,8 +1,9 @@
 """Observes the harness home and the repository, reading only the sessions that may have changed."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import count
 
 from session_sync.engine.observe.compare import detect_rewrite, is_open_turn_stored, shared_rows
@@ -33,6 +34,7 @@ from session_sync.repo.snapshot import Snapshot
 from session_sync.system.cache import fingerprint
 from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
+from session_sync.system.workers import MANY, VERY_MANY, in_workers
 
 _PROGRESS_LABEL = tr("Reading sessions")
 
@@ -62,6 +64,7 @@ class Observer:
         self._selection = selection
         self._reads_all = reads_all
         self._work_observer = WorkObserver(machine)
+        self._real_path = cache(real_path)
         # This short hash changes when the harness's sessions folder or its database folder does. It is part of each
         # session's version, so that such a change makes every session be read again.
         self._home_fingerprint = fingerprint(str(self._home.sessions_root), file_stamp(self._home.database_folder))[:6]
@@ -78,7 +81,7 @@ class Observer:
         # observed.
         capabilities = self._machine.capabilities() if session_ids else Capabilities(None)
         observations = []
-        for observation in in_parallel(self.observe, session_ids):
+        for observation in self._observe_all(session_ids):
             observations.append(observation)
             self._machine.progress(_PROGRESS_LABEL, len(observations), len(session_ids))
         workspaces = local_workspaces(settings, self._machine.registry(), self._state.links)
@@ -97,6 +100,15 @@ class Observer:
             machine_id=self._machine.id,
             is_encrypted=bool(self._snapshot.seal),
         )
+
+    def _observe_all(self, session_ids: list[str]) -> Iterator[SessionObservation]:
+        """Observe the sessions in order. Many new ones get worker processes, because each may have to be read whole."""
+        new_ids = [session_id for session_id in session_ids if session_id not in self._state.sessions]
+        # This lists the home, which has to happen before the workers start, so that they all share one listing.
+        if sum(map(self._home.has, new_ids)) >= MANY or sum(map(self._home.has, session_ids)) >= VERY_MANY:
+            return in_workers(self.observe, session_ids, [self._machine.warnings])
+        # For sessions that are known, or have no log here, threads would only get in each other's way.
+        return map(self.observe, session_ids) if len(session_ids) >= MANY else in_parallel(self.observe, session_ids)
 
     def _possibly_changed_ids(self) -> set[str]:
         """Return the ids of the sessions that are new, may have changed, or have a decision of the user's waiting."""
@@ -252,7 +264,7 @@ class Observer:
         observation.watched[file.path] = pair.stamp = log.file_stamp
         if pair.parent is None:
             # The session's own log says which workspace it belongs to.
-            observation.folder = real_path(log.cwd) if log.cwd else ""
+            observation.folder = self._real_path(log.cwd) if log.cwd else ""
         pair.here = log.summary
         return log
 

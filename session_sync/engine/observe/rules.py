@@ -18,6 +18,7 @@ from session_sync.machine.rule_scope import RuleScope
 from session_sync.model.records import BY_RULE, UNSELECTED, RecordState
 from session_sync.system.files import file_stamp, real_path
 from session_sync.system.threads import in_parallel
+from session_sync.system.workers import MANY, in_workers
 from session_sync.text.formatting import comma_separated
 
 
@@ -54,7 +55,8 @@ def select_in_folders(
     header_cache = HeaderCache(machine)
     files, candidate_stamps = _find_candidates(machine, header_cache, undecided, scope, excluded)
     header_cache.save()
-    has_turns = in_parallel(functools.partial(_has_own_turn, machine), files.values())
+    spread = in_workers if len(files) >= MANY else in_parallel
+    has_turns = spread(functools.partial(_has_own_turn, machine), list(files.values()))
     # A session is selected only once it has a turn of its own, because until then it has nothing new to send.
     picked = [session_id for session_id, has_turn in zip(files, has_turns, strict=True) if has_turn]
     for session_id in picked:

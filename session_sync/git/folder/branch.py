@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import MalformedError, UsageError, UserError
@@ -102,6 +102,9 @@ class FolderBranch(FolderObjects):
         """Close the open git packs, and the temporary file that holds the staged objects."""
         self._close_packs()
         self._staging.close()
+
+    def _share_staging(self) -> dict[ObjectID, Any]:
+        return self._staging.share_with_workers()
 
     def _store_staged(self, oid: ObjectID, kind: int, data: bytes) -> None:
         self._staging.put(oid, kind, data)

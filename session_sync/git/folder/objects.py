@@ -61,6 +61,9 @@ class FolderObjects(Branch):
         """Return the (kind, content) of a staged, loose or packed object. Raise KeyError if it is missing."""
         if self.is_staged(oid):
             return self._staging.load(oid, limit)
+        # Looking for a loose file that is not there takes longer than reading from a pack.
+        if "packs" in vars(self) and (packed := self.packs.read_from_open_pack(oid, limit)):
+            return packed
         if (compressed := self.folder.read(loose_path(oid))) is None:
             return self.packs.read(oid, limit)
         try:

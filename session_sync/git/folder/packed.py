@@ -166,6 +166,15 @@ class Packs:
                 continue
         raise KeyError(oid)
 
+    def read_from_open_pack(self, oid: ObjectID, limit: int | None) -> tuple[int, bytes] | None:
+        """Return an object if a pack that is open already has a sound copy. This opens no file."""
+        for pack in list(self._opened.values()):
+            with suppress(*_DAMAGE_ERRORS):
+                kind_and_data = pack.read(oid, limit)
+                if object_id(*kind_and_data) == oid:
+                    return kind_and_data
+        return None
+
     def contents(self) -> dict[str, set[ObjectID]]:
         """Map the name of each git pack that has a valid index to the ids of the objects in that pack.
 

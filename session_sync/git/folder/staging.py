@@ -4,6 +4,7 @@ They are kept outside the repository, so that a push that loses a race leaves no
 """
 
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -49,6 +50,10 @@ class Staging:
         header = b"" if len(data) <= _LARGEST_FOR_A_PACK else loose_header(kind, len(data))
         span = self._file.append(deflate([header, data]))
         self.objects[oid] = StagedObject(kind, len(data), span)
+
+    def share_with_workers(self) -> dict[ObjectID, Any]:
+        self._file.share_with_workers()
+        return self.objects
 
     def compressed(self, oid: ObjectID) -> bytes:
         return self._file.read(self.objects[oid].span)

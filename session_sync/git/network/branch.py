@@ -275,6 +275,9 @@ class NetworkBranch(Branch):
         except MalformedError:
             raise KeyError(oid) from None
 
+    def _share_staging(self) -> dict[ObjectID, Any]:
+        return self._mirror.share_with_workers()
+
     def _store_staged(self, oid: ObjectID, kind: int, data: bytes) -> None:
         self._mirror.stage(oid, make_entry(kind, data))
 

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from dulwich.errors import ApplyDeltaError
 from dulwich.objects import valid_hexsha
@@ -45,6 +46,10 @@ class Mirror:
     def stage(self, oid: ObjectID, entry: bytes) -> None:
         """Store an object that waits for a push. If the push succeeds, `adopt_staged` moves it into the mirror."""
         self._staged[oid] = self._scratch.append(entry)
+
+    def share_with_workers(self) -> dict[ObjectID, Any]:
+        self._scratch.share_with_workers()
+        return self._staged
 
     def adopt_staged(self, oids: Iterable[ObjectID]) -> None:
         """Move staged objects into the mirror, after the server has accepted them."""

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
+import stringzilla
+
 from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.history import (
     Attachment,
@@ -28,7 +30,7 @@ def record_attachments_and_findings(references: References, rows: Rows, first_se
     `references` is the part of a log's summary that lists what the rows mention or contain.
     """
     data = b"".join(rows)
-    if _ATTACHMENT_KEY in data:
+    if stringzilla.contains(data, _ATTACHMENT_KEY):
         # Parsing is slow, so only the rows that contain the JSON field `attachmentId` are parsed.
         row_ends = list(accumulate(map(len, rows)))
         row_indexes = {bisect_right(row_ends, match.start()) for match in re.finditer(_ATTACHMENT_KEY, data)}

@@ -1,7 +1,6 @@
 """This module reads and encodes the bytes of a log: independent zstd frames, or plain lines if compression is off."""
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ import zstandard
 from session_sync.errors.exceptions import MalformedError
 from session_sync.harness.format.rows import MAX_ROW_BYTES, Rows, batches
 from session_sync.i18n.messages import tr
+from session_sync.system import zstd
 from session_sync.system.native import disk
 
 SPAN_BYTES = 256 << 10
@@ -17,19 +17,10 @@ _MAGIC = b"\x28\xb5\x2f\xfd"
 _LONGEST_FRAME_HEADER = 18
 _RUN_LENGTH_BLOCK = 1
 
-# A zstd context is costly to set up, and must not be shared between threads.
-_contexts = threading.local()
-
 
 def encode(data: bytes, *, compressed: bool) -> bytes:
     """Return `data` as one zstd frame, or unchanged for a log that is not compressed."""
-    if not compressed:
-        return data
-    # A compressor is costly to set up and is not thread-safe, so each thread keeps its own.
-    if not hasattr(_contexts, "compressor"):
-        _contexts.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-    frame: bytes = _contexts.compressor.compress(data)
-    return frame
+    return zstd.compress(data) if compressed else data
 
 
 class LogBytes:
@@ -63,8 +54,9 @@ class LogBytes:
         try:
             # This reader raises no error if the last frame is unfinished. Callers that need whole frames therefore take
             # `end` from `span_end`.
-            reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)  # type: ignore[arg-type]
-            yield from batches(reader.read)
+            with zstd.decompressor() as context:
+                reader = context.stream_reader(source, read_across_frames=True)  # type: ignore[arg-type]
+                yield from batches(reader.read)
         except zstandard.ZstdError as error:
             raise MalformedError(tr("the compressed data after byte {offset} is corrupt", offset=start)) from error
 

@@ -193,6 +193,11 @@ class Home:
             projects.append(project)
         return LogFile(f"{project}{os.sep}{name}", log_format, self._compresses)
 
+    def list_again(self) -> None:
+        """Forget which sessions there are, because other processes have added some."""
+        for name in ("_projects_by_session_folder", "_names_by_lower_case"):
+            vars(self).pop(name, None)
+
     def is_in_database(self, session_id: str) -> bool:
         """Return whether the harness has moved the session into its optional SQLite storage.
 

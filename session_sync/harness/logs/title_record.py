@@ -7,7 +7,7 @@ from pathlib import Path
 from session_sync.harness.format.rows import encode_line
 from session_sync.harness.home.home import Home
 from session_sync.harness.logs.log import Log
-from session_sync.system.files import write_file
+from session_sync.system.files import file_stamp, write_file
 from session_sync.system.native import disk
 
 
@@ -17,7 +17,8 @@ def drop_cached_title(home: Home, session_id: str) -> None:
     The harness judges by seq alone whether that file is up to date. It would not notice that other rows now have the
     same seqs, and would keep showing the title from the replaced rows.
     """
-    if path := _cache_path(home, session_id):
+    # Deleting a file that is not there waits for the disk, which would slow a first sync down.
+    if (path := _cache_path(home, session_id)) and file_stamp(path):
         with suppress(FileNotFoundError):
             disk.remove(path)
 
@@ -50,4 +51,4 @@ def _cache_path(home: Home, session_id: str) -> Path | None:
     """Return the file in which the harness caches the session's title, or None if the id is no plain file name."""
     if not re.fullmatch(r"[A-Za-z0-9_-]+", session_id):
         return None
-    return home.stores.storages / "session_projcache" / "sessions" / f"{session_id}.json"
+    return home.stores.storages / f"session_projcache/sessions/{session_id}.json"

@@ -11,8 +11,7 @@ from session_sync.i18n.messages import tr
 from session_sync.local.key import Key
 from session_sync.repo.seal import Seal
 from session_sync.security import encryption
-
-_COMPRESSION_LEVEL = 1
+from session_sync.system import zstd
 
 
 class Cipher:
@@ -26,7 +25,7 @@ class Cipher:
 
     def encrypt_chunk(self, data: bytes | memoryview) -> bytes:
         """Compress and encrypt a chunk of a file."""
-        return encryption.encrypt(self._chunk_key, zstandard.compress(data, _COMPRESSION_LEVEL))
+        return encryption.encrypt(self._chunk_key, zstd.compress(data))
 
     def decrypt_chunk(self, blob: bytes) -> bytes:
         """Decrypt and decompress a chunk of a file. Raise CorruptError if it is damaged or under another key."""
@@ -34,7 +33,7 @@ class Cipher:
             compressed = encryption.decrypt(self._chunk_key, blob)
             # Refuse a chunk that would be too large once it is decompressed.
             check_size(zstandard.frame_content_size(compressed))
-            return zstandard.decompress(compressed)
+            return zstd.decompress(compressed)
         except (encryption.VerificationError, zstandard.ZstdError):
             raise CorruptError(tr("part of an encrypted file cannot be decrypted")) from None
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
@@ -28,6 +28,8 @@ _FILES_PER_BUCKET = 16
 _BUCKETS_PER_FOLDER = 32
 _MAX_CHUNKS_PER_FILE = 32
 _APPEND_LIMIT_BYTES = 512 << 10
+_FILES_REMEMBERED = 8
+_LARGEST_REMEMBERED_BYTES = 2 << 20
 
 
 class IndexEntry(Struct, frozen=True, array_like=True):
@@ -81,6 +83,8 @@ class EncryptedStore:
         self._edited_buckets: set[str] = set()
         self._paths_by_id: dict[bytes, str] = {}
         self._first_bucket_with_room: int | None = None
+        self._recently_read: dict[str, bytes] = {}
+        """The content of the last few files, by id. Receiving a session reads some of its files several times."""
         self._inventory = cache.load(context.inventory_file, Inventory) or Inventory()
         if self._inventory.catch_up(self._bucket_ids(), self._file_ids_in_bucket):
             cache.save(context.inventory_file, self._inventory)
@@ -122,8 +126,14 @@ class EncryptedStore:
         entry = self._entry_of(path) if self.file_id(path) else None
         if not entry:
             return None
-        blobs = (self._tree.read(self._chunk_path(path, entry.slot, number)) or b"" for number in range(entry.pieces))
-        return b"".join(map(self._cipher.decrypt_chunk, blobs))
+        if (data := self._recently_read.get(entry.id)) is None:
+            paths = (self._chunk_path(path, entry.slot, number) for number in range(entry.pieces))
+            data = b"".join(self._cipher.decrypt_chunk(self._tree.read(chunk_path) or b"") for chunk_path in paths)
+            if len(self._recently_read) >= _FILES_REMEMBERED:
+                self._recently_read.clear()
+            if len(data) <= _LARGEST_REMEMBERED_BYTES:
+                self._recently_read[entry.id] = data
+        return data
 
     def content(self, file_id: ObjectID) -> bytes:
         """Return the content of a file whose id `id_of` gave earlier.
@@ -157,6 +167,9 @@ class EncryptedStore:
         blob = self.branch.stage(BLOB, self._cipher.encrypt_chunk(memoryview(data)[offset:]))
         self._context.prepared[path, file_id] = PreparedChunk(blob, len(data), after=appended_to)
         return file_id
+
+    def share_with_workers(self) -> list[dict[Any, Any]]:
+        return [self._context.prepared, self._paths_by_id, *self.branch.share_with_workers()]
 
     def apply(self, changes: Changes) -> None:
         """Put each file id at its path, and delete each file or folder whose id is None."""
