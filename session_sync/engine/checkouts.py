@@ -1,7 +1,6 @@
 """Does a sync's work on checkouts: it sends the state of this machine's, and compares them with the others'."""
 
 import os
-from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
@@ -18,10 +17,9 @@ from session_sync.checkout.history import (
     load_history,
     save_history,
 )
-from session_sync.checkout.info import edited_paths, path_in_checkout
 from session_sync.checkout.status import Status
 from session_sync.checkout.wording import WHY_NOT_CARRIED
-from session_sync.engine.plan.actions import Send
+from session_sync.engine.observe.activity import activities_of
 from session_sync.engine.plan.model import SessionPlan
 from session_sync.engine.views import with_current_differences
 from session_sync.errors.codes import Code
@@ -36,7 +34,6 @@ from session_sync.model.checkout import CheckoutState, NotCarriedBecause, is_amo
 from session_sync.repo.checkouts import CheckoutDraft
 from session_sync.repo.snapshot import Snapshot
 from session_sync.system import clock
-from session_sync.system.files import real_path
 from session_sync.text import formatting
 
 
@@ -120,27 +117,11 @@ class CheckoutSync:
         return update_differences(self._state, self.comparer, session_ids)
 
     def _activities(self, plans: list[SessionPlan]) -> dict[str, Activity]:
-        """Map the root of each checkout in which a session has had a turn, or is having one, to what was done there."""
-        activities: dict[str, Activity] = defaultdict(Activity)
+        """Return what this attempt's turns have done, and the last turns in projects that have just become carried."""
+        activities = activities_of(plans, self._root_of)
         for session_id, sync_base in self._sessions_of_newly_carried_projects():
-            activities[self._root_of(sync_base.folder)].turns[session_id] = sync_base.turns_here
-        at_work = [plan for plan in plans if _has_new_turn(plan) and self._root_of(plan.observation.folder)]
-        for plan in sorted(at_work, key=lambda plan: ((log := plan.observation.logs[0].here) and log.end.time) or 0):
-            folder, logs = plan.observation.folder, [pair.here for pair in plan.observation.logs if pair.here]
-            own_root = self._root_of(folder)
-            working_root = self._in_same_project(logs[0].tail.facts.cwd or folder, own_root) or own_root
-            edited_folders = {os.path.dirname(path) for log in logs for _, path in log.history.references.edits}
-            for root in {own_root, *(self._in_same_project(each, own_root) for each in edited_folders)} - {""}:
-                activities[root].turns.setdefault(plan.id, 0)
-            activities[working_root].turns[plan.id] = logs[0].end.turns + bool(plan.announcement)
-            if not plan.announcement:
-                activities[working_root].ended[plan.id] = logs[0].end.time
-            references = plan.stored_references
-            activities[own_root].edited |= {
-                path_in_checkout(own_root, folder, path) for path in edited_paths(folder, references)
-            }
-            if working_root != own_root:
-                activities[working_root].edited.update(edited_paths(working_root, references))
+            activity = activities.setdefault(self._root_of(sync_base.folder), Activity())
+            activity.turns = {session_id: sync_base.turns_here} | activity.turns
         return activities
 
     def _sessions_of_newly_carried_projects(self) -> list[tuple[str, SyncBase]]:
@@ -157,13 +138,6 @@ class CheckoutSync:
             and (root := self._root_of(sync_base.folder))
             and project_folder(root) in projects
         ]
-
-    def _in_same_project(self, folder: str, root: str) -> str:
-        """Return the root of the checkout that has `folder`, if that is a worktree of the project at `root`."""
-        other_root = (
-            self._root_of(real_path(folder)) if os.path.isabs(folder) and not folder.startswith(("//", "\\\\")) else ""
-        )
-        return other_root if other_root and project_folder(other_root) == project_folder(root) else ""
 
     def _carries(self, root: str) -> bool:
         return bool(self._snapshot.seal) and project_folder(root) in self._selection.carried
@@ -309,18 +283,6 @@ def carrying_warnings(machine: Machine, known: KnownCheckouts) -> list[Diagnosti
 def _roots_that_differ(sync_base: SyncBase) -> set[str]:
     roots = {difference.folder for difference in sync_base.checkouts if difference.differs}
     return roots | {checkout_root(sync_base.folder)} - {""} if roots else roots
-
-
-def _has_new_turn(plan: SessionPlan) -> bool:
-    """Tell whether the plan sends a turn that ran on this machine, or announces one."""
-    if not plan.observation.logs:
-        return False
-    root = plan.observation.logs[0]
-    sends = (action for action in plan.outbound if isinstance(action, Send) and not action.copy)
-    # A turn that is only sent again, after the repository has lost it, may have run on another machine.
-    has_arrived = plan.sync_base and plan.sync_base.arrival
-    sends_turn = any(send.log != plan.id or send.stop.turns > root.shared_turns or not root.there for send in sends)
-    return bool(plan.announcement or (sends_turn and not has_arrived))
 
 
 def _offer_to_carry(root: str) -> Diagnostic:

@@ -50,7 +50,7 @@ def test_many_sessions_go_there_and_back(key, desktop, laptop, repository, https
         laptop.session(session).turn("back")
     laptop.sync(), desktop.sync()
     assert prompts_on(desktop) == prompts_on(laptop) and all(each.prompts[-1] == "back" for each in sessions)
-    assert "received" in desktop.run("logs", sessions[-1].id).text.lower()
+    assert desktop.run("logs", sessions[-1].id).out.count("pull") == 2
     tip = repository.tip
     assert "Up to date" in desktop.sync() and "Up to date" in laptop.sync() and repository.tip == tip
 
