@@ -13,6 +13,8 @@ from session_sync.i18n.messages import Text, tr
 from session_sync.i18n.reader import reader_language
 from session_sync.local.folders import Folders
 from session_sync.local.timer import stalled_for
+from session_sync.system import cache
+from session_sync.system.files import changed_paths
 from session_sync.system.native import shell
 from session_sync.system.progress import Progress
 from session_sync.text import formatting
@@ -80,10 +82,7 @@ def execute(function: Callable[[CommandContext], Result], *, as_json: bool, quie
                 result = function(context)
         except UserError as error:
             result = error_result(error)
-    if context.folders.search_cache.exists():
-        from session_sync.transcript.search_cache import forget_what_is_gone
-
-        forget_what_is_gone(context.folders)
+    _clean_caches_if_due(context.folders)
     # Any command warns if nothing has synced for a long time, except a command such as `status`, which reports the
     # health of syncing itself.
     if not (quiet or context.reports_health):
@@ -104,6 +103,16 @@ def with_error(result: Result, error: UserError) -> Result:
     error_json = {"code": error.code, "message": error.message, "remedy": error.remedy}
     error_lines = [line for line in (error.message, error.remedy) if line]
     return Result(data | {"error": error_json}, result.blocks, [*result.errors, *error_lines], error.exit_code)
+
+
+def _clean_caches_if_due(folders: Folders) -> None:
+    """Clean the caches if a session may have gone. Finding out that none has takes only a few file stamps."""
+    stamps = cache.load(folders.cleaning_stamps_file, dict[str, str])
+    caches = (folders.log_cache, folders.artifact_cache, folders.search_cache, folders.catalog_file)
+    if (not stamps or changed_paths(stamps)) and any(path.exists() for path in caches):
+        from session_sync.machine.cache_cleaning import clean_caches
+
+        clean_caches(folders)
 
 
 def _stall_warning(folders: Folders) -> list[Text]:

@@ -100,6 +100,7 @@ class Cycle:
         truncation, and while a purge is waiting.
         """
         machine, state = self._machine, self._state
+        tracked_ids = set(state.sessions)
         try:
             outcome = self._attempt_until_done(is_fetched)
         except UserError as error:
@@ -108,6 +109,10 @@ class Cycle:
             # Some sessions were changed before the error, so the user gets a report of those too.
             only = {event.id for event in self._events} if self._options.only else None
             return replace(self._build_report(machine.load_selection(), only), error=Diagnostic.of(error)), None
+        finally:
+            if not tracked_ids <= state.sessions.keys():
+                # Without the stamps, the command ends by cleaning the caches.
+                machine.folders.cleaning_stamps_file.unlink(missing_ok=True)
         report = self._build_report(outcome.selection, outcome.only)
         report.has_unsent_announcement = outcome.has_unsent_announcement
         # Only a full sync truncates the git history. A full sync covers all sessions, and both receives and sends.

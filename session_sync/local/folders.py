@@ -14,7 +14,7 @@ from session_sync.system.locks import Heartbeat, exclusive_lock
 from session_sync.system.time_limits import time_limit
 
 APP_NAME = "session-sync"
-_CACHE_NAMES = "rest settings births catalog logs artifacts inventory git dsh-version patch-stamp"
+_CACHE_NAMES = "rest settings births inventory git dsh-version patch-stamp"
 _FILES_OF_EARLIER_RELEASES = ("decisions.json", "writer", "told", "untold")
 _RUN_SECONDS = 2 * 3600
 _STALL_DETECTION_SECONDS = 0.5
@@ -69,8 +69,10 @@ class Folders:
         self.checkouts = self._register_for_erasure(self.state / "checkouts")
         self.checkout_cache = self._register_for_erasure(self.cache / "checkouts")
         self.search_cache = self._register_for_erasure(self.cache / "search")
-        self.search_sources_file = self._register_for_erasure(self.cache / "search-sources")
-        self.search_stamps_file = self._register_for_erasure(self.cache / "search-stamps")
+        self.log_cache = self._register_for_erasure(self.cache / "logs")
+        self.artifact_cache = self._register_for_erasure(self.cache / "artifacts")
+        self.catalog_file = self._register_for_erasure(self.cache / "catalog")
+        self.cleaning_stamps_file = self._register_for_erasure(self.cache / "cleaned")
         self.share_cache = self._register_for_erasure(self.cache / "shares")
         self.displaced = self.state / "displaced"
 

@@ -54,7 +54,7 @@ class Machine:
         """The two settings that locate the sessions, as they are saved, without any override."""
         root = self.settings.sessions_root
         self.home = Home(Path(self.settings.harness_home), Path(os.path.expanduser(root)) if root else None)
-        self.logs = Logs(self.home, folders.cache / "logs")
+        self.logs = Logs(self.home, folders.log_cache)
         self.warnings: dict[str, Diagnostic] = {}
         self.touched: set[str] | None = None
         """The synced sessions' files that changed since the last sync, or None if not all were checked yet."""
@@ -133,7 +133,7 @@ class Machine:
         opener = StoreOpener(
             branch, self.keyring(), lambda: self.identity.names.writer, self.folders.cache / "inventory"
         )
-        return Repository(branch, opener, self.identity, self.settings.host, self.folders.cache / "artifacts")
+        return Repository(branch, opener, self.identity, self.settings.host, self.folders.artifact_cache)
 
     def keyring(self, target: str = "") -> Keyring:
         """Return the saved encryption keys, with the note of which key the repository at `target` uses.
@@ -207,7 +207,7 @@ class Machine:
 
     def catalog(self) -> Catalog:
         """Return the catalog, which lists the local logs and caches what they say, such as their titles."""
-        return Catalog(self.home, self.folders.cache / "catalog")
+        return Catalog(self.home, self.folders.catalog_file)
 
     def labels(self, state: State) -> Labels:
         """Return the short labels of the ids of all local and synced sessions."""

@@ -28,6 +28,8 @@ class LogPaths(Struct, frozen=True):
 
     artifact: str
     parts: str
+    session: str
+    """The id of the session that the log belongs to."""
 
 
 class SessionPaths(Struct, frozen=True):
@@ -103,14 +105,14 @@ class SessionPaths(Struct, frozen=True):
         """Return the paths of one stored log: the session's own if `log_id` is its id, or else a subagent's."""
         if log_id != self.id:
             child = f"{self.folder}/children/{folder_name(log_id)}"
-            return LogPaths(f"{child}/log.jsonl", f"{child}/parts")
+            return LogPaths(f"{child}/log.jsonl", f"{child}/parts", self.id)
         if self.copy:
             artifact = f"conflicts/{self.key}/{folder_name(self.id)}-{self.copy}.jsonl"
         elif self.is_in_workspace:
             artifact = f"workspaces/{self.key}/{self.id}.jsonl"
         else:
             artifact = f"{self.extras}/log.jsonl"
-        return LogPaths(artifact, f"{self.folder}/parts")
+        return LogPaths(artifact, f"{self.folder}/parts", self.id)
 
 
 def folder_name(session_id: str) -> str:

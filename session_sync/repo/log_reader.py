@@ -119,7 +119,7 @@ class StoredLogs:
 
     def _cache_file(self, log_paths: LogPaths) -> Path:
         """Return the log's cache file. It is named after the parts folder, whose path stays if the artifact moves."""
-        return self.cache_folder / cache.fingerprint(log_paths.parts)
+        return self.cache_folder / f"{cache.fingerprint(log_paths.session)}.{cache.fingerprint(log_paths.parts)}"
 
     def _list_files(self, log_paths: LogPaths) -> list[tuple[int, ObjectID]]:
         """Return the first seq and the file id of the artifact and of each part, in order.

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 from session_sync.i18n.messages import Joined, Text, with_facts_changed
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _INVISIBLE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)|\x00")
-# A spinner steps back over one character and draws the next. A bar steps back over many, which are kept.
-_OVERSTRUCK = re.compile(r"[^\n\x08]\x08(?!\x08)|\x08+")
+_BACK_TO_THE_LEFT = re.compile(r"[\r\x08]+")
+_NOT_A_LETTER = re.compile(r"[\W\d_]+")
 
 
 def safe(text: str) -> str:
@@ -20,13 +21,24 @@ def safe(text: str) -> str:
     return _UNSAFE.sub("\ufffd", _INVISIBLE.sub("", text).replace("\r\n", "\n"))
 
 
-def as_on_a_terminal(output: str, *, keeps_overwritten: bool = False) -> str:
-    """Return a program's output, made safe. Of a line that was drawn several times, only the last state is kept."""
+def safe_output(output: str, *, keeps_progress: bool = False) -> str:
+    """Return a program's output, made safe. What it has drawn over something else gets a line of its own.
+
+    Of a progress bar's states, which differ only in their numbers and signs, just the last is kept.
+    """
     if "\r" not in output and "\b" not in output:
         return safe(output)
-    lines = _OVERSTRUCK.sub("", _INVISIBLE.sub("", output)).split("\n")
-    states = [[state for state in line.split("\r") if state] or [""] for line in lines]
-    return safe("\n".join("\n".join(each) if keeps_overwritten else each[-1] for each in states))
+    lines = []
+    for line in _INVISIBLE.sub("", output).split("\n"):
+        states = [state for state in _BACK_TO_THE_LEFT.split(line) if state] or [""]
+        lines += [state for state, later in pairwise(states) if keeps_progress or not _is_progress(state, later)]
+        lines.append(states[-1])
+    return safe("\n".join(lines))
+
+
+def _is_progress(state: str, later: str) -> bool:
+    shows_a_share = "%" in state or "/" in state or not any(map(str.isalnum, state))
+    return shows_a_share and _NOT_A_LETTER.sub("", state) == _NOT_A_LETTER.sub("", later)
 
 
 def one_line(text: str) -> str:

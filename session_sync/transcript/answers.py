@@ -22,8 +22,11 @@ _MAX_NESTING = 40
 _LONGEST_PATH = 260
 _LONGEST_UNBROKEN_CELL = 12
 _IS_CJK = re.compile(f"[{CJK}]").match
-# A drive, a variable or an earlier separator shows that a word is a Windows path.
-_START_OF_A_PATH = re.compile(r"(?:\b[A-Za-z]:$|[%~]$|\\[^\W_])")
+# A drive earlier in the line, or a variable or another separator in the word, shows that this is a Windows path.
+_PATH_SO_FAR = re.compile(r"\b[A-Za-z]:(?:\\.*)?\Z|[%~]\Z|\\[^\W_]\S*\Z")
+# Only a digit can make a full stop the mark of a list, so no other full stop needs an escape.
+_SEPARATOR = re.compile(r"(?<!\d)\\\.|(?<!\S)\\\\(?=\w)")
+_OPENS_A_PHRASE = re.compile(r"""[\w`$\[("'“‘「『《〈（【]""").match
 _CAN_BE_FOLLOWED = re.compile(r"(?i)https?://|mailto:").match
 
 
@@ -37,6 +40,9 @@ def markdown_html(text: str) -> str:
     for index, token in enumerate(tokens):
         if token.type in ("th_open", "td_open"):
             token.attrs["class"] = "wide" if len(tokens[index + 1].content) > _LONGEST_UNBROKEN_CELL else "narrow"
+            for formula in (each for each in tokens[index + 1].children or [] if each.type == "formula"):
+                # In a cell, each bar was typed with a backslash. That makes it a double bar in LaTeX.
+                formula.content = formula.content.replace("|", "\\|")
         elif token.type.startswith("heading_"):
             # The page itself uses h1 to h3, so a message's headings are moved three levels down.
             token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"
@@ -51,7 +57,7 @@ def _with_nothing_dropped(tokens: list[Token], lines: list[str]) -> list[Token]:
     remaining = iter(tokens)
     for token in remaining:
         source = lines[token.map[0] : token.map[1]] if token.map and token.type in ("table_open", "definition") else []
-        if token.type == "table_open" and max(map(_count_cells, source)) > _count_cells(source[1]):
+        if token.type == "table_open" and max(map(_count_cells, source[1:])) > _count_cells(source[1]):
             next(each for each in remaining if each.type == "table_close")
         elif token.type != "definition":
             kept.append(token)
@@ -66,12 +72,14 @@ def _count_cells(row: str) -> int:
 
 def _tell_links_their_address(tokens: list[Token]) -> None:
     """Copy each link's attributes to the token that closes it, which shows the address unless the text is that."""
+    opened = []
     for index, token in enumerate(tokens):
         if token.type == "link_open":
-            opening, first = token, index + 1
+            opened.append(index)
         elif token.type == "link_close":
-            token.attrs = opening.attrs
-            token.content = "".join(each.content for each in tokens[first:index])
+            first = opened.pop()
+            token.attrs = tokens[first].attrs
+            token.content = "".join(each.content for each in tokens[first + 1 : index])
 
 
 def _bare_address(state: StateInline, silent: bool) -> bool:
@@ -93,48 +101,49 @@ def _path_separator(state: StateInline, silent: bool) -> bool:
     """Keep a backslash that separates the parts of a Windows path, although it could be an escape."""
     if state.src[state.pos] != "\\":
         return False
-    before, after = state.src[max(state.pos - _LONGEST_PATH, 0) : state.pos], state.src[state.pos + 1 : state.pos + 2]
-    word = "" if before[-1:].isspace() or not before else before.rsplit(maxsplit=1)[-1]
-    # Only a digit can make a full stop the mark of a list, so no other full stop needs an escape.
-    is_separator = _START_OF_A_PATH.search(word) or (after == "." and word[-1:].isalpha())
-    if not is_separator or after in "*`\n":
+    separator = _SEPARATOR.match(state.src, state.pos, state.posMax)
+    is_in_path = _PATH_SO_FAR.search(state.src, max(state.pos - _LONGEST_PATH, 0), state.pos)
+    if not (separator or is_in_path):
         return False
+    kept = separator[0] if separator else "\\"
     if not silent:
-        state.pending += "\\"
-    state.pos += 1
+        state.pending += kept
+    state.pos += len(kept)
     return True
 
 
 def _emphasis(state: StateInline, silent: bool) -> bool:
-    """Read the marks of emphasis. Chinese has no spaces, so there stars count even right beside punctuation."""
+    """Read the marks of emphasis. Chinese has no spaces, so there bold counts even right beside punctuation."""
     start, known = state.pos, len(state.delimiters)
     if not emphasis.tokenize(state, silent):
         return False
     before, after = state.src[start - 1 : start] or " ", state.src[state.pos : min(state.pos + 1, state.posMax)] or " "
-    if state.src[start] == "*" and (_IS_CJK(before) or _IS_CJK(after)):
+    if state.src.startswith("**", start) and (_IS_CJK(before) or _IS_CJK(after)):
         for delimiter in state.delimiters[known:]:
-            delimiter.open, delimiter.close = not after.isspace(), not before.isspace()
+            delimiter.open = delimiter.open or bool(_OPENS_A_PHRASE(after))
+            delimiter.close = not before.isspace()
     return True
 
 
 def _link_open(token: Token) -> str:
     address = str(token.attrs["href"])
-    return f'<a class="web" href="{escape(address)}" rel="noreferrer">' if _CAN_BE_FOLLOWED(address) else ""
+    return f'<a class="web" href="{escape(address)}" rel="noreferrer">' if _CAN_BE_FOLLOWED(address) else "["
 
 
 def _link_close(token: Token) -> str:
-    """End a link, and show where it leads. A link to anything but the web is only text."""
+    """End a link, and show where it leads. A link to anything but the web stays as it was typed."""
     address = str(token.attrs["href"])
-    end = "</a>" if _CAN_BE_FOLLOWED(address) else ""
     shown = " ".join(filter(None, [address, str(token.attrs.get("title", ""))]))
-    is_plain_to_see = shown.removeprefix("mailto:") in (token.content, "")
-    return end if is_plain_to_see else f'{end} <span class="address">({escape(shown)})</span>'
+    if not _CAN_BE_FOLLOWED(address):
+        return f"]({escape(shown)})"
+    is_plain_to_see = shown.removeprefix("mailto:") == token.content
+    return "</a>" if is_plain_to_see else f'</a> <span class="address">({escape(shown)})</span>'
 
 
 def _image(token: Token) -> str:
     """Render an image as a link, because loading it would tell its server who reads the page."""
     link = Token("link", "a", 0, attrs=token.attrs | {"href": token.attrs["src"]})
-    return f"{_link_open(link)}![{escape(token.content)}]{_link_close(link)}"
+    return f"!{_link_open(link)}{escape(token.content)}{_link_close(link)}"
 
 
 def _fence(token: Token) -> str:

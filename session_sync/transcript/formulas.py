@@ -18,20 +18,35 @@ FORMULA = re.compile(
     r"|\\\[(?P<brackets>(?:[^\\]|\\[^\[\]])++)\\\]"
     r"|\\\((?P<parentheses>(?:[^\\]|\\[^()])++)\\\)"
     # Prices and variables are no formulas. In "$5 and $10" or "$HOME/$USER", a digit or a letter follows each sign.
-    r"|\$(?P<dollar>(?![ \n])(?:[^$`\\]|\\.)++(?<![ \n])|(?= )(?:[^$`\\\n]|\\.)++(?<= ))\$(?![0-9A-Za-z])",
+    r"|(?<!\$)\$(?P<dollar>(?![ \n])(?:[^$`\\]|\\.)++(?<![ \n])|(?= )(?:[^$`\\\n]|\\.)++(?<= ))\$(?![0-9A-Za-z({])",
     re.DOTALL,
 )
+_SIGN_OF_LATEX = re.compile(r"[\\^_=+*<>{}/|-]")
+_PRICE_BEFORE = re.compile(r"\d ?\Z")
+_PRICE_WITH_A_REMARK = re.compile(r"\d[^()\\]* \([^)\]]*\Z")
 _COMMENT = re.compile(r"(?<!\\)%")
 
 
 def inline_formula(state: "StateInline", silent: bool) -> bool:
     """Read a formula inside a line. This is a rule for markdown-it."""
-    if not (match := FORMULA.match(state.src, state.pos, state.posMax)):
+    match = FORMULA.match(state.src, state.pos, state.posMax)
+    if not match or _is_ordinary_text(match):
         return False
     if not silent:
         state.push("formula", "", 0).content = match[0]
     state.pos = match.end()
     return True
+
+
+def _is_ordinary_text(match: re.Match[str]) -> bool:
+    """Tell whether what looks like a formula inside a line is rather a price, a shell's `$$`, or escaped brackets."""
+    if content := match["dollar"]:
+        before = match.string[max(match.start() - 2, 0) : match.start()]
+        follows_price = _PRICE_BEFORE.search(before) and not _SIGN_OF_LATEX.search(content) and not content.isalnum()
+        return bool(follows_price or _PRICE_WITH_A_REMARK.match(content))
+    content = match["brackets"] or match["dollars"] or ""
+    is_words = " " in content.strip() or (content.isdigit() and match["brackets"])
+    return bool(is_words) and not _SIGN_OF_LATEX.search(content)
 
 
 def block_formula(state: "StateBlock", first: int, end: int, silent: bool) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from session_sync.harness.format.event_types import WITHHELD_EVENT
 from session_sync.harness.format.messages import text_of
 from session_sync.i18n.messages import Text, tr, with_facts_changed
-from session_sync.text.printable import as_on_a_terminal, one_line, safe
+from session_sync.text.printable import one_line, safe, safe_output
 from session_sync.transcript.items import Item, Kind
 
 Json = dict[str, Any]
@@ -95,7 +95,7 @@ def _nested_call_item(data: Json) -> Item:
     Unlike the model's direct calls, such a call has its arguments and its result in one event.
     """
     arguments = data.get("arguments", "")
-    output = as_on_a_terminal(text_of(data["content"])) if isinstance(data.get("content"), list) else ""
+    output = safe_output(text_of(data["content"]), keeps_progress=True) if isinstance(data.get("content"), list) else ""
     arguments_json = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return Item(
         "tool",

@@ -5,6 +5,7 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from msgspec import Struct
 
@@ -21,6 +22,7 @@ _CHARACTERS_AFTER = 130
 _PHRASE_OR_WORD = re.compile(r'(?<!\S)["“「]([^"“”「」]*\S[^"“”「」]*)["”」](?!\S)|(\S+)')
 _IS_CJK = re.compile(f"[{CJK}]").match
 _MARK = f"[{re.escape(MARKS)}]"
+_END_OF_A_LINK = r"(?:\]\([^)\s]*+\))"
 _NEIGHBOURS = re.compile(r"(\S)(?=( ?)(\S))")
 
 
@@ -55,7 +57,7 @@ class Query:
             "|".join(r"\s+".join(map(re.escape, each.split())) for each in as_typed), re.IGNORECASE
         )
         terms = sorted({" ".join(fold(term).split()) for term in found}, key=lambda term: (-len(term), term))
-        self._skeletons = [skeleton(term.encode(errors="replace")) for term in terms]
+        self._skeletons = [_skeleton_of(term) for term in terms]
         self._patterns = [_pattern_for(term) for term in terms]
 
     def hits_in(self, indexes: Iterable[IndexedTexts]) -> Iterator[Hit]:
@@ -142,6 +144,14 @@ class Query:
         return match.span() if match else (0, 0)
 
 
+def _skeleton_of(term: str) -> bytes:
+    """Return what any text with this folded term has in its skeleton: the longest word, up to its first accent."""
+    word = max(term.split(), key=len, default="")
+    # Folding sorts the accents on a letter, so a further accent in the text may come in between.
+    letters = takewhile(lambda character: not unicodedata.combining(character), word)
+    return skeleton("".join(letters).encode(errors="replace"))
+
+
 def _pattern_for(term: str) -> re.Pattern[str]:
     """Return the pattern for a folded term. The text may have marks between its letters, and blanks beside Chinese."""
     pattern = re.escape(term[:1])
@@ -151,7 +161,7 @@ def _pattern_for(term: str) -> re.Pattern[str]:
         if _IS_CJK(before) or _IS_CJK(after):
             pattern += rf"[{marks}\s]*+"
         elif blank:
-            pattern += rf"{_MARK}*+\s[{marks}\s]*+"
+            pattern += rf"{_MARK}*+{_END_OF_A_LINK}?\s[{marks}\s]*+" + ("" if after == "[" else rf"\[?[{marks}\s]*+")
         elif marks:
             pattern += f"{_MARK}*+"
         pattern += re.escape(after)

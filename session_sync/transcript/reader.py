@@ -14,7 +14,7 @@ from session_sync.harness.format.messages import signer_of, text_of
 from session_sync.harness.format.rows import Data, Event, Replacement, Rows, decode_events, parse
 from session_sync.harness.format.sources import SOURCES, Role, kind_of_message
 from session_sync.i18n.messages import tr, with_facts_changed
-from session_sync.text.printable import as_on_a_terminal, one_line, safe
+from session_sync.text.printable import one_line, safe, safe_output
 from session_sync.transcript.items import Item
 from session_sync.transcript.notes import NOTES, Json, has_failed, text_at, turn_end_note
 from session_sync.transcript.own_notes import translatable_text
@@ -207,7 +207,7 @@ def _complete_call(open_calls: dict[str, Item], message: Json, *, is_for_display
     result = next(iter(_blocks(message["content"], "tool-result")), message)
     content = result["content"] if isinstance(result.get("content"), list) else []
     item = open_calls.pop(str(message["source"].get("callId")), None) or Item("tool", "", label="tool")
-    item.text = output = as_on_a_terminal(text_of(content), keeps_overwritten=not is_for_display)
+    item.text = output = safe_output(text_of(content), keeps_progress=not is_for_display)
     item.attachments = _attachments(content)
     item.failed = has_failed(result, output)
     return item

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from session_sync.transcript.answers import markdown_html
+from tests.support.secrets import KEY
 from tests.sync.test_search import tool_events
 
 
@@ -36,6 +37,11 @@ def text_of(markup):
         ("So:\n$$\na\n- b\n\n= c\n$$", '<math display="block"><mi>a</mi>'),
         ("- one\n  \\[\n  x\n  + y\n  \\]", '<math display="block"><mi>x</mi>'),
         ("$$a \\\\ b \\tag{1}$$", "<mtable"),
+        ("|a|\n|-|\n|$\\|x\\|$|", "‖"),
+        ("- |a|b|\n  |-|-|\n  |1|2|", "<table>"),
+        (r"cite \[1\]", "cite [1]"),
+        ("第 1 $x$ 步", "<mi>x</mi>"),
+        ("[<https://a.test>](https://b.test)", "(https://b.test)"),
         ("```math\nx^2\n```", "<msup>"),
         ("- [x] done\n- [ ] open", 'checked="checked"'),
         ("Yes[^a].\n\n[^a]: Because.", '<sup>[a]</sup>.</p>\n<div class="footnote"><b>[a]</b><p>Because.'),
@@ -61,6 +67,10 @@ def test_an_answer_is_rendered(desktop, answer, expected):
         "[note]: https://a.test/unused",
         "|a|b|\n|-|-|\n|1|2|third|",
         "<b>2 * 3 * 4</b>",
+        *("PATH=$PATH:$(pwd)/bin", "$HOME/${USER}", "价格 5$，运费 3$。", "5 $ or 10 $ each", "$100 (US$) total"),
+        "PID is $$ and parent's $$ too",
+        *(r"C:\logs\*.log", r"..\..\src", r".\.venv\Scripts", r"\\server\share", r"C:\Program Files (x86)\_foo"),
+        *("删除*.log和*.tmp文件", "张**、李**", "arr[i](x)"),
         "$" + "{" * 50_000 + "}" * 50_000 + "$",
     ],
     ids=lambda answer: answer[:20],
@@ -78,11 +88,18 @@ def test_a_prompt_is_never_read_as_markdown(desktop):
 
 
 def test_a_tool_call_shows_all_arguments_its_failure_and_the_last_state_of_a_progress_bar(desktop):
-    output = "10%\r50%\r100%\r\nspin |\b/\b-\bok\n[exit code: 2]"
+    output = "10%\r50%\r100%\r\ndisk full\rok\n[exit code: 2]"
     session = desktop.chat().turn("go", events=tool_events('{"command":"make","workdir":"deep/down"}', output))
     page = page_of(desktop, session)
-    assert "workdir: deep/down" in page and "<pre>100%\nspin ok\n" in page
+    assert "workdir: deep/down" in page and "<pre>100%\ndisk full\nok\n" in page
     assert "<mark>" in page.partition('class="tool"')[2].partition("</summary>")[0]
+
+
+@pytest.mark.parametrize("before", ["wait 10\b\b", "abc\b", "50%\r"])
+def test_a_credential_after_a_control_character_is_hidden(desktop, before):
+    session = desktop.chat().turn("go", events=tool_events("{}", before + KEY))
+    shown = [desktop.run("show", session.id, "--full").text, desktop.run("search", "ghp_", "--tools").text]
+    assert all("GitHub token" in each and KEY[4:] not in each for each in shown)
 
 
 class Elements(HTMLParser):

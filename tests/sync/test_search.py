@@ -18,6 +18,10 @@ def found(computer, *arguments):
     return [(each["id"], each["turn"]) for each in computer.json("search", *arguments)["matches"]]
 
 
+def cache_files_with(computer, words):
+    return [path for path in (computer.own / "cache").rglob("*") if path.is_file() and words in path.read_bytes()]
+
+
 def tool_events(arguments, output):
     result = {"id": "r", "role": "tool", "source": {"kind": "tool", "callId": "1"}}
     result["content"] = [{"type": "text", "text": output}]
@@ -111,7 +115,9 @@ def test_a_call_that_was_running_is_found_once_by_any_argument(desktop):
     assert found(desktop, "zebra", "--tools") == [(session.id, 1)]
 
 
-ANSWER = "先清空 Redis 缓存，再检查内存是否泄漏。Set the `retry_limit` to **three** now. Straße ＡＢＣ"
+ANSWER = (
+    "先清空 Redis 缓存，再检查内存是否泄漏。Set the `retry_limit` to **three** now. Straße ＡＢＣ [the docs](x) here"
+)
 
 
 @pytest.mark.parametrize(
@@ -123,6 +129,7 @@ ANSWER = "先清空 Redis 缓存，再检查内存是否泄漏。Set the `retry_
         ("three needle retry_limit", "retry_limit"),
         ('"the retry_limit to three now"', "the `retry_limit` to **three** now"),
         ("“redis 缓存” STRASSE", "Redis 缓存"),
+        ('"abc the docs here"', "ＡＢＣ [the docs](x) here"),
         ("strasse", "Straße"),
         ("abc", "ＡＢＣ"),
         ("**", "**"),
@@ -170,10 +177,12 @@ def test_any_piece_of_a_text_is_found_as_it_is(text, data):
 def test_a_deleted_session_leaves_the_cache_with_the_next_run(desktop, command):
     desktop.chat("kept")
     deleted = desktop.chat("a needle")
-    found(desktop, "needle", "--tools"), desktop.sync(), desktop.sync()
+    found(desktop, "needle", "--tools"), desktop.run("list"), desktop.run("show", deleted.id)
+    desktop.sync(), desktop.sync()
+    assert len(cache_files_with(desktop, b"needle")) >= 2
     shutil.rmtree(deleted.path.parent)
     desktop.spawn(*command)
-    assert len(list((desktop.own / "cache/search").iterdir())) == 2
+    assert len(list((desktop.own / "cache/search").iterdir())) == 2 and not cache_files_with(desktop, b"needle")
 
 
 def test_a_purged_session_that_never_arrived_leaves_the_cache(desktop, computer, repository):
@@ -182,4 +191,4 @@ def test_a_purged_session_that_never_arrived_leaves_the_cache(desktop, computer,
     assert found(new, "needle")
     desktop.run("remove", session.id, "--purge", "--yes")
     new.sync()
-    assert not list((new.own / "cache/search").glob("*"))
+    assert not list((new.own / "cache/search").glob("*")) and not cache_files_with(new, b"needle")

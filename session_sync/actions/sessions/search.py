@@ -16,6 +16,7 @@ from session_sync.harness.logs.catalog import LogListing
 from session_sync.harness.logs.log import Cursor, Position, open_log
 from session_sync.i18n.messages import Text, tr
 from session_sync.local.state import SyncBase
+from session_sync.machine.cache_cleaning import keep_only
 from session_sync.machine.lookup import fold_text
 from session_sync.machine.machine import Machine
 from session_sync.machine.workspace_lookup import find_workspace
@@ -27,7 +28,6 @@ from session_sync.system.workers import MANY, VERY_MANY, in_workers
 from session_sync.transcript.index import IndexedTexts
 from session_sync.transcript.query import Hit, Query
 from session_sync.transcript.reader import CONVERSATION_TYPES, TOOLS, Reader
-from session_sync.transcript.search_cache import Sources, index_file, keep_only
 
 if TYPE_CHECKING:
     from session_sync.repo.snapshot import Snapshot
@@ -86,8 +86,8 @@ class Search:
         """Maps the id of each session that could not be searched to the reason."""
         with machine.catalog() as catalog:
             self._listings = catalog.newest_first()
-        paths = [listing.file.path for listing in self._listings]
-        keep_only(machine.folders, Sources(paths, list(self._with_unreceived_turns)))
+        sources = [*self._with_unreceived_turns, *(listing.file.path for listing in self._listings)]
+        keep_only(machine.folders.search_cache, set(map(cache.fingerprint, sources)))
         if workspace is not None:
             self._narrow_to(workspace)
 
@@ -237,7 +237,8 @@ class Search:
         return sorted(hits, key=lambda hit: (not hit.is_exact, hit.origin.turn, hit.origin.time))
 
     def _cache_file(self, source: str, category: str) -> Path:
-        return index_file(self._machine.folders, source, category)
+        """Return the path of a cached index. `source` is the path of a local log, or the session id of a stored log."""
+        return self._machine.folders.search_cache / f"{cache.fingerprint(source)}.{category}"
 
 
 def _why_unread(error: MalformedError | OSError | UserError) -> Text:

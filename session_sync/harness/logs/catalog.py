@@ -1,6 +1,7 @@
 """This module lists the sessions of a harness home with their titles and folders, without checking their rows."""
 
 import os
+from collections.abc import Container
 from pathlib import Path
 
 from msgspec import Struct
@@ -64,6 +65,12 @@ class Catalog:
             status = os.stat(disk.long_path(file.path))
             listings.append(LogListing(session_id, file, status.st_size, status.st_mtime))
         return sorted(listings, key=lambda listing: (-listing.modified, listing.id))
+
+    def keep_only(self, paths: Container[str]) -> None:
+        """Forget the logs that are not at one of these paths."""
+        kept = {path: description for path, description in self._descriptions.items() if path in paths}
+        self._changed |= len(kept) != len(self._descriptions)
+        self._descriptions = kept
 
     def describe(self, file: LogFile) -> LogDescription:
         """Return the log's header, folder and title, from the cache if the file is unchanged.
