@@ -253,7 +253,7 @@ def sides_table(sides: tuple[ConflictSide, ...]) -> Table:
     return Table(rows, indent="  ")
 
 
-def resolve_commands(label: str, sides: tuple[ConflictSide, ...]) -> list[Block]:
+def resolve_commands(label: str, sides: tuple[ConflictSide, ...], copies: int = 1) -> list[Block]:
     """Return the lines that tell the user how to read the other side of a session's conflict, and how to resolve it."""
     keep_both = own_command_for("resolve", label)
     if not sides:
@@ -267,7 +267,8 @@ def resolve_commands(label: str, sides: tuple[ConflictSide, ...]) -> list[Block]
         (_keep_one(mine.host, other_host), own_command_for("resolve", label, "--keep", "mine")),
         (_keep_one(other_host, mine.host), own_command_for("resolve", label, "--keep", "theirs")),
     ]
-    return [Table(choices)]
+    # With more than two sides, there is no single other side to archive.
+    return [Table(choices if copies <= 1 else choices[:2])]
 
 
 def _keep_one(kept_host: Text, archived_host: Text) -> Text:
@@ -396,7 +397,7 @@ def _conflict_advice(view: SessionView, name: Text) -> list[Block]:
     # A conflict has a code only if something stops this machine from sending its side. `detail` gives the reason.
     if view.code and view.state == SyncState.CONFLICT:
         blocks.append(tr("This machine's side is not all uploaded: {cause}.", cause=view.detail))
-    return [*blocks, *resolve_commands(view.label, view.sides)]
+    return [*blocks, *resolve_commands(view.label, view.sides, len(view.copies))]
 
 
 def _damaged_advice(view: SessionView, name: Text) -> list[Block]:
