@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import time
 from base64 import b64encode
 from functools import partial
 
@@ -194,7 +195,10 @@ def test_an_interrupted_init_still_shows_the_key(computer, repository):
         shown = b""
         while b"[Y/n]" not in shown:
             shown += os.read(ours, 4096)
-        process.send_signal(signal.SIGINT)
+        # Python misses a signal that comes just before it begins to wait for input.
+        while process.poll() is None:
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.2)
     assert user.json("key", "show")["key"].encode() in shown
     assert "ssk1-" not in user.run("init")
 
