@@ -153,7 +153,7 @@ class Cycle:
     def _attempt_until_done(self, is_fetched: bool) -> CycleOutcome:
         """Plan and apply the sync, starting over whenever another machine pushes first.
 
-        A second round follows if receiving has left something to send, or sending has left something to receive.
+        A second round follows if the first has made more work possible, such as sending what came after a receive.
         `is_fetched` says that the branch was just fetched, so the first attempt need not fetch it again.
         """
 

@@ -83,7 +83,7 @@ def record_outcome(
         has_new_unsent = not selection.unsent.keys() <= attempt.selection.unsent.keys()
         _drop_used_decisions(selection, attempt.selection, final)
     machine.save_state(state)
-    unfinished = {plan.id: plan for plan in final.sessions if plan.has_actions}
+    unfinished = any(plan.has_actions for plan in final.sessions)
     # The next run must be a full one if anything is left to do, or if this run covered only some sessions
     # (`attempt.only`). `unrecorded` has the receipts that are still to be pushed.
     has_work = final.renames or failures or state.unrecorded or unfinished or was_edited_meanwhile or has_new_unsent
@@ -91,8 +91,9 @@ def record_outcome(
     work = own_work(replace(attempt.planner_input, repo_index=after.repo_index), final.sessions)
     has_work = has_work or work != published or any(plan.split for plan in final.sessions)
     if attempt.only or has_work or not all(map(_can_be_skipped_when_idle, state.sessions.values())):
+        remaining = {plan.id: plan for plan in final.sessions}
         has_more = any(
-            _needs_another_round(plan, unfinished.get(plan.id)) for plan in planned.sessions if plan.id not in failures
+            _needs_another_round(plan, remaining.get(plan.id)) for plan in planned.sessions if plan.id not in failures
         )
         # A change in what the work waits for is left out, because the companion limits the pushes for those.
         is_unsent = work.running.keys() != published.running.keys() or work.takeovers != published.takeovers
@@ -135,13 +136,18 @@ def _ids_to_observe_again(planned: Plan, state: State) -> set[str]:
 
 
 def _needs_another_round(applied: SessionPlan, remaining: SessionPlan | None) -> bool:
-    """Return whether receiving has left something to send, or sending has left something to receive.
+    """Return whether this round has made more work possible: something to send or to receive, or a split.
 
     `applied` is the plan that was carried out, and `remaining` is the plan made afterwards. For example, the user chose
     a model here while the repository got a new turn. Receiving the turn moves that choice after it, and only then can
-    the choice be sent.
+    the choice be sent. A split that was killed halfway becomes due again once its note has been pushed.
     """
-    return bool(remaining and ((applied.inbound and remaining.outbound) or (applied.outbound and remaining.inbound)))
+    if not remaining:
+        return False
+    is_split_newly_due = remaining.split and not applied.split
+    return bool(
+        is_split_newly_due or (applied.inbound and remaining.outbound) or (applied.outbound and remaining.inbound)
+    )
 
 
 def update_sync_bases(state: State, attempt: Attempt, failures: dict[str, SessionStatus]) -> None:

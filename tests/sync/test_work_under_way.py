@@ -2,10 +2,11 @@
 
 import json
 from datetime import datetime
+from unittest import mock
 
 import pytest
 
-from tests.support.crashes import just_before_the_push
+from tests.support.crashes import just_before_the_push, kill_this_process, killed_at
 from tests.support.machines import snapshot
 from tests.support.shares import Shared, hours_later
 
@@ -286,6 +287,34 @@ def test_of_two_opposite_choices_the_first_stands(parted, desktop, laptop, repos
     assert "its choice stands" in said
     settle(repository, desktop, laptop)
     assert desktop.archived == laptop.archived and len(desktop.archived) == 1 and parted.id not in desktop.archived
+
+
+@pytest.mark.parametrize(("keep", "labelled"), [([], "desktop"), (["--keep", "mine"], "laptop")])
+def test_one_sync_finishes_a_split_that_was_killed(parted, desktop, laptop, repository, keep, labelled):
+    with mock.patch("session_sync.engine.apply.receive.Receiver.write", kill_this_process):
+        assert killed_at(None, desktop, "resolve", parted.id, *keep)
+    desktop.sync()
+    assert set(desktop.states().values()) == {"synced"}
+    settle(repository, desktop, laptop)
+    sides = {"desktop": ["continue", "more", "the last word"], "laptop": ["continue here"]}
+    expected = {f"({host}) first" if host == labelled else "first": prompts for host, prompts in sides.items()}
+    assert conversations(desktop) == conversations(laptop) == expected
+
+
+def test_no_side_can_be_preferred_among_three(session, desktop, laptop, computer, repository, key):
+    tablet = computer("tablet")
+    tablet.join(repository, key).sync()
+    for each, code in ((laptop, 0), (desktop, 3), (tablet, 3)):
+        each.session(session).turn(f"from {each.name}")
+        each.sync(code=code)
+    laptop.sync()
+    advice = laptop.run("status", code=None)
+    assert "session-sync resolve" in advice and "--keep" not in advice
+    assert "more than two sides" in laptop.run("resolve", session.id, "--keep", "mine", code=1)
+    laptop.run("resolve", session.id)
+    settle(repository, desktop, laptop, tablet)
+    expected = {"first": ["from laptop"], "(desktop) first": ["from desktop"], "(tablet) first": ["from tablet"]}
+    assert conversations(desktop) == conversations(laptop) == conversations(tablet) == expected
 
 
 def test_a_side_is_not_archived_while_it_is_at_work(parted, laptop):

@@ -73,7 +73,9 @@ class SharedWork:
             return None
         stored_sides_host = observation.sides[1].host if self._has_diverged and observation.sides else ""
         if settled := split_made_elsewhere(observation):
-            return AutomaticSplit(settled.reason, settled.other_host, keep=None)
+            # If this machine made the split and was killed halfway, the old session has yet to give up its title.
+            owes_title = settled.by == self._machine_id and settled.goes_on == settled.new
+            return AutomaticSplit(settled.reason, settled.other_host, KeptSide.MINE if owes_title else None)
         if taken_over := self.taken_over():
             return AutomaticSplit(SplitReason.TAKEOVER, taken_over.host, KeptSide.THEIRS)
         if self.decision_to_keep():
