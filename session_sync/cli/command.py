@@ -25,6 +25,9 @@ _SHARED_OPTIONS = {
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 NoSync = Annotated[bool, typer.Option("--no-sync", help="Only record it; the next sync publishes it.")]
 AllFindings = Annotated[bool, typer.Option("--all", help="List every finding, and ask once for all.")]
+# A button of the web page names the finding that it was made for, because it may be pressed long after it was shown.
+ShownFinding = Annotated[str | None, typer.Option(hidden=True)]
+ALREADY_DEALT_WITH = tr("That one has been dealt with already, so nothing was allowed.")
 
 
 def command(function: Callable[..., Result]) -> Callable[..., None]:

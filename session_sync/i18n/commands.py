@@ -40,7 +40,9 @@ def own_command_for(verb: str, label: str, *options: str) -> Command:
 
 def with_option_for_the_page(command: Command, option: str) -> Command:
     """Add an option that only a button needs. Unlike a typed command, a button may be used long after it was shown."""
-    return Command(command.line, (command.arguments[0], option, *command.arguments[1:]))
+    arguments = command.arguments
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return Command(command.line, (*arguments[:end], option, *arguments[end:]))
 
 
 def on_another_machine(command: Command) -> Command:

@@ -68,7 +68,7 @@ _LABELS: dict[str, Text] = {
     "resolve": tr("Resolve"),
     "resolve --keep": tr("Keep that one"),
     "schedule install": tr("Install the timer"),
-    "share allow": tr("Let viewers read it"),
+    "share allow --finding": tr("Let viewers read it"),
     "share approve": tr("Admit"),
     "share forget": tr("Forget the share…"),
     "share serve": tr("Try again"),

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from session_sync.errors.codes import Code
 from session_sync.errors.exceptions import BusyError, Diagnostic, UserError, catching_bugs
-from session_sync.i18n.commands import own_command_for
+from session_sync.i18n.commands import own_command_for, with_option_for_the_page
 from session_sync.i18n.messages import Text, tr
 from session_sync.local.folders import Folders
 from session_sync.local.settings import Settings
@@ -146,7 +146,10 @@ def _held_notice(share: Share, log_id: str, reason: HoldReason) -> ShareNotice:
         )
     remedy: Text = ""
     if reason.secret_fingerprint:
-        remedy = tr("If it is not a secret: {command}", command=own_command_for("share allow", share.id[:8]))
+        allow = with_option_for_the_page(
+            own_command_for("share allow", share.id[:8]), f"--finding={reason.secret_fingerprint}"
+        )
+        remedy = tr("If it is not a secret: {command}", command=allow)
     return ShareNotice(Code.HELD, message, remedy, share.id)
 
 

@@ -1,12 +1,17 @@
 """The `allow` command lets a session sync although the secret check found something in it."""
 
-from typing import Annotated
-
-import typer
-
 from session_sync.actions.sessions.allow import findings_to_allow, record_allowance
 from session_sync.actions.sessions.named import find_named_sessions
-from session_sync.cli.command import AllFindings, NoSync, Yes, command, confirm, confirm_if_terminal
+from session_sync.cli.command import (
+    ALREADY_DEALT_WITH,
+    AllFindings,
+    NoSync,
+    ShownFinding,
+    Yes,
+    command,
+    confirm,
+    confirm_if_terminal,
+)
 from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.render import Block, Result
@@ -23,15 +28,14 @@ def allow(
     everything: AllFindings = False,
     yes: Yes = False,
     no_sync: NoSync = False,
-    finding: Annotated[str | None, typer.Option(hidden=True)] = None,
+    finding: ShownFinding = None,
 ) -> Result:
     """Allows the suspected secret that `status` shows, on every machine. Another secret holds the session again."""
     machine = Machine(context.folders)
     [picked] = find_named_sessions(machine, [session])
     findings, was_shown = findings_to_allow(machine, picked, everything=everything)
     if finding is not None and [each.fingerprint for each in findings] != [finding]:
-        # The web page's button was for a finding that has been dealt with since.
-        return Result({"allowed": []}, errors=[tr("That one has been dealt with already, so nothing was allowed.")])
+        return Result({"allowed": []}, errors=[ALREADY_DEALT_WITH])
     if not findings:
         return Result({"allowed": []}, [tr("Nothing in {session} is being held back.", session=picked.name)])
     descriptions = [finding.described for finding in findings]

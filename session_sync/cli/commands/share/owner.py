@@ -6,7 +6,15 @@ from typing import Annotated, Any, Literal
 import typer
 
 from session_sync.actions.share import owner as action
-from session_sync.cli.command import AllFindings, Yes, command, confirm, confirm_if_terminal
+from session_sync.cli.command import (
+    ALREADY_DEALT_WITH,
+    AllFindings,
+    ShownFinding,
+    Yes,
+    command,
+    confirm,
+    confirm_if_terminal,
+)
 from session_sync.cli.completion import OneSession
 from session_sync.cli.execution import CommandContext
 from session_sync.cli.output.disclosure import disclosure_of, indented, viewer_powers
@@ -297,11 +305,21 @@ def forget(context: CommandContext, share: str, yes: Yes = False) -> Result:
 
 
 @command
-def allow(context: CommandContext, share: str, everything: AllFindings = False, yes: Yes = False) -> Result:
+def allow(
+    context: CommandContext,
+    share: str,
+    everything: AllFindings = False,
+    yes: Yes = False,
+    finding: ShownFinding = None,
+) -> Result:
     """Let viewers read the suspected secret that was last reported. Any other one holds the share again."""
     machine = Machine(context.folders)
     share_folder = find_share(machine, share)
     findings, was_shown = held_findings(machine, share_folder, everything=everything)
+    if finding is not None:
+        findings, was_shown = [each for each in findings if each.fingerprint == finding], True
+        if not findings:
+            return Result({"allowed": []}, errors=[ALREADY_DEALT_WITH])
     descriptions = [finding.described for finding in findings]
     # The owner must know what viewers will get. Ask, unless this is the one finding that was already reported.
     if findings and not was_shown:
