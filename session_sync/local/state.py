@@ -39,7 +39,7 @@ class SyncBase(Struct, omit_defaults=True, gc=False):
     """The fingerprint of the one finding that `detail` describes."""
     missing_files: int = 0
     sides: tuple[ConflictSide, ...] = ()
-    """The two sides of a conflict, of which this machine has the first. It is empty without a conflict."""
+    """The sides of a conflict, of which this machine has the first. It is empty without a conflict."""
     running: RunningElsewhere | None = None
     is_at_work: bool = False
     """Whether a turn, a subagent or a job of the session was under way on this machine."""

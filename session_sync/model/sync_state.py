@@ -69,6 +69,8 @@ class ConflictSide(Struct, frozen=True):
     """The side's newest prompt. `prompt` is its first."""
     copy: str = ""
     """The name of the conflict copy that holds the side, if it is neither the local nor the stored log."""
+    subagent: str = ""
+    """The id of the subagent whose turns are described, if the session's own logs have not diverged."""
 
 
 class MachineDifferences(Struct, frozen=True, omit_defaults=True):

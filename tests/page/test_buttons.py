@@ -117,3 +117,42 @@ def test_a_share_link_in_a_conversation_counts_as_a_secret(synced, desktop, rela
     link = Shared(desktop, desktop.chat("other"), relay).link
     synced.turn(f"join {link}")
     assert "a share's link" in desktop.sync(code=3) and link not in desktop.run("show", synced.id)
+
+
+def test_an_old_button_lets_viewers_read_no_other_secret(laptop, desktop, relay):
+    second = SECRET[:4] + SECRET[:3:-1]
+    session = laptop.chat("one")
+    shared = Shared(laptop, session, relay)
+    shared.admit(desktop)
+    session.turn(SECRET).turn(second)
+    shared.serve(code=None)
+    stale = page(laptop)
+    press(laptop, stale, "Let viewers read it")
+    assert "nothing was allowed" in str(press(laptop, stale, "Let viewers read it"))
+    assert len(shared.audit("finding-allowed")) == 1
+    press(laptop, page(laptop), "Let viewers read it")
+    assert len(shared.audit("finding-allowed")) == 2
+
+
+def prompts_of_side(computer, host):
+    rows = press(computer, page(computer), f"Read {host}'s side")["dialog"]["rows"]
+    return [row["text"] for row in rows if row.get("style") == "strong"]
+
+
+@pytest.mark.parametrize("in_subagent", [False, True])
+def test_every_computer_can_read_every_side(synced, desktop, laptop, computer, repository, in_subagent):
+    log = synced.delegate("errand") if in_subagent else synced
+    computers = [laptop, desktop]
+    if not in_subagent:
+        computers.append(computer("tablet").join(repository))
+    for each in [desktop, *computers]:
+        each.sync()
+    for each in computers:
+        each.session(log).turn(f"said on {each.name}")
+    for each in computers * 2:
+        each.sync(code=None)
+    for each in computers:
+        assert ("archive" in str(page(each)["sessions"][synced.id])) == (len(computers) == 2)
+        for author in computers:
+            assert prompts_of_side(each, author.name) == [f"said on {author.name}"]
+            assert f"said on {author.name}" in each.run("status", code=None)

@@ -250,7 +250,8 @@ def _why_unread(error: MalformedError | OSError | UserError) -> Text:
 
 def _turns_in_common(sync_base: SyncBase) -> int:
     """Return the number of the last turn that the local log shares with a stored log that is ahead or in conflict."""
-    if sync_base.sides:  # The session is in conflict, and each side knows after which turn the two diverged.
+    # In a conflict, each side knows after which turn the logs diverged.
+    if sync_base.sides and not sync_base.sides[0].subagent:
         return sync_base.sides[0].after
     return sync_base.turns_here
 

@@ -155,7 +155,7 @@ def _cached_transfers(machine: Machine, session_id: str) -> list[Transfer]:
     """
     sync_base = machine.load_state().sessions.get(session_id)
     is_in_repository = sync_base and sync_base.key  # The workspace key is set once the repository lists the session.
-    # `sides` describes the two sides of a conflict, and is otherwise empty.
+    # `sides` describes the sides of a conflict, and is otherwise empty.
     is_in_conflict = sync_base and (sync_base.sides or sync_base.state == SyncState.CONFLICT)
     if is_in_repository and not is_in_conflict:
         with suppress(UserError), machine.repository(wait=0) as repository:

@@ -247,28 +247,42 @@ def sides_table(sides: tuple[ConflictSide, ...]) -> Table:
         # `turns` counts the closed turns since the sides diverged, so it is 0 if the side's only turn is unfinished.
         if side.turns:
             turns = tr_plural("{count} turn,", "{count} turns,", side.turns)
-            rows.append((side.host, turns, local_time(side.time), quoted(side.last_prompt or side.prompt)))
+            rows.append((host_of(side), turns, local_time(side.time), quoted(side.last_prompt or side.prompt)))
         else:
-            rows.append((side.host, tr("1 unfinished turn"), "", ""))
+            rows.append((host_of(side), tr("1 unfinished turn"), "", ""))
     return Table(rows, indent="  ")
 
 
-def resolve_commands(label: str, sides: tuple[ConflictSide, ...], copies: int = 1) -> list[Block]:
-    """Return the lines that tell the user how to read the other side of a session's conflict, and how to resolve it."""
-    keep_both = own_command_for("resolve", label)
+def host_of(side: ConflictSide) -> Text:
+    """Return what a side of a conflict is called. The sender of the stored side is not always known."""
+    return side.host or tr("the repository")
+
+
+def option_to_show(side: ConflictSide) -> str:
+    """Return the option with which `show` prints a side that this machine does not have."""
+    return f"--copy={side.copy}" if side.copy else "--remote"
+
+
+def resolve_commands(label: str, sides: tuple[ConflictSide, ...]) -> list[Block]:
+    """Return the lines that tell the user how to read the other sides of a conflict, and how to resolve it."""
+    resolve = own_command_for("resolve", label)
     if not sides:
-        return [tr("Keep both: {command}", command=keep_both)]
-    mine, theirs = sides
-    read_options = [f"--copy={theirs.copy}"] if theirs.copy else ["--remote"]
-    other_host = theirs.host or tr("the repository")
-    choices = [
-        (tr("Read {host}'s side:", host=other_host), own_command_for("show", label, *read_options)),
-        (tr("Keep both:"), keep_both),
-        (_keep_one(mine.host, other_host), own_command_for("resolve", label, "--keep", "mine")),
-        (_keep_one(other_host, mine.host), own_command_for("resolve", label, "--keep", "theirs")),
+        return [tr("Keep both: {command}", command=resolve)]
+    mine, *others = sides
+    reading = [
+        (tr("Read {host}'s side:", host=host_of(side)), own_command_for("show", label, option_to_show(side)))
+        for side in others
     ]
     # With more than two sides, there is no single other side to archive.
-    return [Table(choices if copies <= 1 else choices[:2])]
+    if len(others) > 1:
+        return [Table([*reading, (tr("Keep all:"), resolve)])]
+    my_host, other_host = host_of(mine), host_of(others[0])
+    choices = [
+        (tr("Keep both:"), resolve),
+        (_keep_one(my_host, other_host), own_command_for("resolve", label, "--keep", "mine")),
+        (_keep_one(other_host, my_host), own_command_for("resolve", label, "--keep", "theirs")),
+    ]
+    return [Table([*reading, *choices])]
 
 
 def _keep_one(kept_host: Text, archived_host: Text) -> Text:
@@ -389,15 +403,18 @@ def _blocked_advice(view: SessionView, name: Text) -> list[Block]:
 
 
 def _conflict_advice(view: SessionView, name: Text) -> list[Block]:
-    """Show both sides of a session's conflict, and how to resolve it."""
+    """Show the sides of a session's conflict, and how to resolve it."""
+    heading = tr("Conflict: {session} was continued on two machines. Nothing is lost.", session=name)
+    if len(view.sides) > 2:
+        heading = tr("Conflict: {session} was continued on several machines. Nothing is lost.", session=name)
     blocks: list[Block] = [
-        Styled(tr("Conflict: {session} was continued on two machines. Nothing is lost.", session=name), "red"),
+        Styled(heading, "red"),
         sides_table(view.sides),
     ]
     # A conflict has a code only if something stops this machine from sending its side. `detail` gives the reason.
     if view.code and view.state == SyncState.CONFLICT:
         blocks.append(tr("This machine's side is not all uploaded: {cause}.", cause=view.detail))
-    return [*blocks, *resolve_commands(view.label, view.sides, len(view.copies))]
+    return [*blocks, *resolve_commands(view.label, view.sides)]
 
 
 def _damaged_advice(view: SessionView, name: Text) -> list[Block]:

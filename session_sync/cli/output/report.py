@@ -268,6 +268,11 @@ def _other_event_blocks(event: SyncEvent, *, dry_run: bool) -> Iterator[Block]:
             "Conflict: {session} was continued on two machines after turn {turn}.", session=name, turn=event.total
         )
         saved = tr("Both would be saved.") if dry_run else tr("Both are saved.")
+        if len(event.sides) > 2:
+            conflict = tr("Conflict: {session} was continued on several machines.", session=name)
+            saved = tr("Every side would be saved.") if dry_run else tr("Every side is saved.")
+        elif event.sides[0].subagent:
+            conflict = tr("Conflict: a subagent of {session} was continued on two machines.", session=name)
         yield Styled(sentences(conflict, saved), "red")
         yield sides_table(event.sides)
         yield from resolve_commands(event.label, event.sides)

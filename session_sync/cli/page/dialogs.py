@@ -121,10 +121,13 @@ def share(machine: Machine, session_id: str) -> Outcome:
     return Outcome(dialog=share_dialog(machine, session_id))
 
 
-def side(_: Machine, session_id: str, shared_turns: str, own_turns: str, where: str) -> Outcome:
-    """Show one side's own turns. One more turn is asked for, in case the side has an open one."""
-    options = ("--json", f"--last={int(own_turns) + 1}", *filter(None, [where]))
-    items: list[Item] = _data_of("show", *options, "--", session_id)["items"]
+def side(_: Machine, session_id: str, subagent: str, shared_turns: str, own_turns: str, where: str) -> Outcome:
+    """Show one side's own turns, which are those of `subagent` if it is given."""
+    # One more turn is asked for, in case the side has an open one. A subagent may have been started in any turn.
+    turns = "" if subagent else f"--last={int(own_turns) + 1}"
+    items: list[Item] = _data_of("show", "--json", *filter(None, [turns, where]), "--", session_id)["items"]
+    if subagent:
+        items = _conversation_of(subagent, items)
     first = next(
         (index for index, item in enumerate(items) if item.kind == "turn" and item.turn > int(shared_turns)), 0
     )
@@ -191,6 +194,15 @@ def _file_name(machine: Machine, session_id: str, suffix: str) -> str:
     log = machine.logs.find(session_id)
     title = mask_secrets(log.summary.tail.facts.title) if log else ""
     return (re.sub(r"\W+", "-", title).strip("-")[:60] or "session") + suffix
+
+
+def _conversation_of(subagent: str, items: list[Item]) -> list[Item]:
+    """Return the items of the subagent with this id, however deep it is nested among `items`."""
+    for item in items:
+        is_wanted = item.kind == "subagent" and item.arguments == subagent
+        if found := item.items if is_wanted else _conversation_of(subagent, item.items):
+            return found
+    return []
 
 
 def _row_of_item(item: Item) -> Row:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from session_sync.actions.sessions.status import StatusReport
 from session_sync.checkout.wording import remedy_lines
-from session_sync.cli.output.advice import advice_for
+from session_sync.cli.output.advice import advice_for, host_of, option_to_show
 from session_sync.cli.output.other_machines import running_sentence
 from session_sync.cli.page import buttons
 from session_sync.cli.page.buttons import DISMISS, SYNC_NOW, opens, runs
@@ -123,33 +123,40 @@ def _row_for_code(view: SessionView) -> Row | None:
 
 
 def _conflict_rows(view: SessionView, sides: tuple[ConflictSide, ...], *, is_shared: bool) -> list[Row]:
-    rows = [Row(tr("This session was continued on two computers. Nothing is lost."))]
-    for side, option in zip(sides, ("", f"--copy={sides[1].copy}" if sides[1].copy else "--remote"), strict=True):
-        text = tr("{host}: 1 unfinished turn", host=side.host)
-        if side.turns:
-            text = tr(
-                "{host}: {turns}, {time}, {prompt}",
-                host=side.host,
-                turns=turn_count(side.turns),
-                time=local_time(side.time),
-                prompt=quoted(side.last_prompt),
-            )
-        read = opens(
-            tr("Read {host}'s side", host=side.host), "side", view.id, str(side.after), str(side.turns), option
-        )
-        rows.append(Row(text, buttons=(read,), style="dim"))
-    choices = [runs(tr("Keep both"), "resolve", "--", view.id, is_quiet=True)]
+    mine, *others = sides
+    side_rows = [_side_row(view, mine, ""), *(_side_row(view, side, option_to_show(side)) for side in others)]
     # With more than two sides, there is no single other side to archive.
-    if len(view.copies) <= 1:
-        for keep, (kept, archived) in (("mine", sides), ("theirs", sides[::-1])):
-            label = tr("Keep {kept}'s, archive {archived}'s", kept=kept.host, archived=archived.host)
-            choices.append(runs(label, "resolve", f"--keep={keep}", "--", view.id, is_quiet=True))
+    if len(others) > 1:
+        heading = Row(tr("This session was continued on several computers. Nothing is lost."))
+        return [heading, *side_rows, Row(buttons=(runs(tr("Keep all"), "resolve", "--", view.id, is_quiet=True),))]
+    rows = [Row(tr("This session was continued on two computers. Nothing is lost.")), *side_rows]
+    choices = [runs(tr("Keep both"), "resolve", "--", view.id, is_quiet=True)]
+    for keep, (kept, archived) in (("mine", sides), ("theirs", sides[::-1])):
+        label = tr("Keep {kept}'s, archive {archived}'s", kept=host_of(kept), archived=host_of(archived))
+        choices.append(runs(label, "resolve", f"--keep={keep}", "--", view.id, is_quiet=True))
     if is_shared:
         text = tr(
-            "This session is shared. If you keep only {host}'s side, its viewers get those turns.", host=sides[1].host
+            "This session is shared. If you keep only {host}'s side, its viewers get those turns.",
+            host=host_of(others[0]),
         )
         rows.append(Row(text))
     return [*rows, Row(buttons=tuple(choices))]
+
+
+def _side_row(view: SessionView, side: ConflictSide, show_option: str) -> Row:
+    """Describe one side of a conflict, with a button that shows its turns."""
+    host = host_of(side)
+    text = tr("{host}: 1 unfinished turn", host=host)
+    if side.turns:
+        text = tr(
+            "{host}: {turns}, {time}, {prompt}",
+            host=host,
+            turns=turn_count(side.turns),
+            time=local_time(side.time),
+            prompt=quoted(side.last_prompt),
+        )
+    operands = (view.id, side.subagent, str(side.after), str(side.turns), show_option)
+    return Row(text, buttons=(opens(tr("Read {host}'s side", host=host), "side", *operands),), style="dim")
 
 
 def _unsent_notice(view: SessionView, report: StatusReport, failure: Failure) -> Notice:

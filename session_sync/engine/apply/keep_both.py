@@ -97,7 +97,8 @@ class Resolution:
         self._root = observation.logs[0]
         self._keep = keep
         self._automatic = automatic
-        self._stored_host = automatic.other_host if automatic else snapshot.last_pusher(self._paths)
+        sender = observation.stored_side.host if observation.stored_side else snapshot.last_pusher(paths)
+        self._stored_host = automatic.other_host if automatic else sender
         self._has_local_side = bool(automatic) or any(pair.has_diverged for pair in observation.logs)
         # On a machine whose own turns are the stored ones, "theirs" is the side in the conflict copy.
         self._does_new_session_go_on = keep is (KeptSide.MINE if self._has_local_side else KeptSide.THEIRS)

@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import count
 
 from session_sync.engine.observe.compare import detect_rewrite, is_open_turn_stored, shared_rows
-from session_sync.engine.observe.conflicts import describe_local_conflict, sides_of_copy
+from session_sync.engine.observe.conflicts import describe_conflict_copy, describe_local_conflict
 from session_sync.engine.observe.work import WorkObserver
 from session_sync.engine.plan.model import LogPair, PlannerInput, SessionObservation, SessionSkippedError
 from session_sync.engine.session_errors import status_for_error
@@ -334,7 +334,7 @@ class Observer:
         for name, host in self._snapshot.copies(paths).items():
             if self._has_turns_of_its_own(paths.of_copy(name), observation):
                 observation.lone_copies[self._snapshot.version_of(paths.of_copy(name))] = host
-                observation.sides = observation.sides or sides_of_copy(self._snapshot, paths, name, host)
+                describe_conflict_copy(self._snapshot, observation, paths, name, host)
         if any(pair.has_diverged for pair in observation.logs):
             self._find_own_copy(observation, paths)
             describe_local_conflict(self._machine, self._snapshot, observation, paths)

@@ -111,7 +111,7 @@ class SessionObservation(Struct):
     lone_copies: dict[str, str] = field(default_factory=dict)
     """Maps the version of each conflict copy with turns that the local and the stored log lack to its host name."""
     sides: tuple[ConflictSide, ...] = ()
-    """The sides of this machine's conflict, or else of the first other machine's. This machine has the first side."""
+    """The sides of the session's conflict: the local one if it diverged, the stored one, and those in other copies."""
     side_hash: str = ""
     """The hash that identifies this machine's side of a conflict."""
     splits: list[Split] = field(default_factory=list)
@@ -131,6 +131,11 @@ class SessionObservation(Struct):
     """Whether the list of transfers shows no push that the local log lacks. It is set only with a `failure`."""
     version: str = ""
     watched: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def stored_side(self) -> ConflictSide | None:
+        """Return the side of the session's conflict that reached the repository first, or None."""
+        return next((side for side in reversed(self.sides) if not side.copy), None)
 
     @property
     def logs_here(self) -> list[str]:

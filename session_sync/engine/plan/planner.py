@@ -418,7 +418,7 @@ class _SessionPlanner:
         return next((send for send in sends if send.log == self._id), None)
 
     def _set_status(self, status: SessionStatus) -> None:
-        """Copy the status into the session's new state, with the two sides of a conflict here or elsewhere."""
+        """Copy the status into the session's new state, with the sides of a conflict here or elsewhere."""
         sync_base = self._sync_base
         sync_base.state, sync_base.code, sync_base.detail = status.state, status.code, status.detail
         # `finding` is the fingerprint of the secret that holds the session back, if any.

@@ -71,7 +71,7 @@ class SharedWork:
         # A log that was edited in place has no turns of its own to split off.
         if not self._has_own_turns or any(pair.is_rewritten for pair in observation.logs):
             return None
-        stored_sides_host = observation.sides[1].host if self._has_diverged and observation.sides else ""
+        stored_sides_host = observation.stored_side.host if self._has_diverged and observation.stored_side else ""
         if settled := split_made_elsewhere(observation):
             # If this machine made the split and was killed halfway, the old session has yet to give up its title.
             owes_title = settled.by == self._machine_id and settled.goes_on == settled.new
