@@ -50,7 +50,9 @@ class CheckoutSync:
         self._selection = selection
         self._snapshot = snapshot
         self._checks_all = checks_all
+        states_before = self._known.states
         self._sessions_with_news = load_states(self._known, snapshot)
+        self._note_lost_work(states_before)
         self._described: dict[str, str] | None = None
         self._statuses: dict[str, Status] = {}
         self._root_of = cache(checkout_root)
@@ -99,6 +101,19 @@ class CheckoutSync:
             self.comparer = self.comparer.with_states(known.states)
         has_new_differences = self._compare({plan.id for plan in plans if plan.has_actions})
         return has_new_differences or known != before
+
+    def _note_lost_work(self, states_before: dict[str, CheckoutState]) -> None:
+        """Treat a project as newly carried if the repository has lost its work, but not the sessions that did it.
+
+        That happens when another machine fills a new repository.
+        """
+        is_stored = self._snapshot.repo_index.stored_paths
+        for key in states_before.keys() - self._known.states.keys():
+            lost = states_before[key]
+            is_wanted = lost.carried and not lost.is_expired(clock.now_ms()) and any(map(is_stored, lost.sessions))
+            history = history_file(self._machine, lost.checkout).load() if lost.machine == self._machine.id else None
+            if is_wanted and history:
+                self._known.carried = self._known.carried - {project_folder(history.root)}
 
     def _compare(self, transferred_ids: set[str]) -> bool:
         sessions, known = self._state.sessions, self._known

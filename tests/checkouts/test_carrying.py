@@ -578,3 +578,25 @@ def test_carried_files_enter_no_share(pair, laptop, tmp_path, computer):
     exported = laptop.json("share", "export", session.id, tmp_path / "x.share", "--yes")
     read = computer("ada").run("share", "read", tmp_path / "x.share", "--key", exported["key"], "--json")
     assert "go on" in read and "private-" not in read and ".env" not in read
+
+
+@pytest.mark.parametrize(
+    ("how", "first"), [*itertools.product(["--refill", "--move"], ["desktop", "laptop"]), ("remove and add", "desktop")]
+)
+def test_the_work_leaves_again_when_its_session_does(encrypted, tmp_path, desktop, laptop, how, first):
+    there, here = clones(tmp_path, desktop, laptop)
+    session = desktop.share("first")
+    there.carry()
+    there.turn(session, WORK)
+    laptop.sync()
+    one, other = [desktop, laptop][:: 1 if first == "desktop" else -1]
+    if how == "remove and add":
+        one.run("remove", session.id)
+        other.sync()
+        one.run("add", session.id)
+    else:
+        one.run("init", tmp_path / "new.git", "--create", how)
+        other.run("init", tmp_path / "new.git")
+    other.sync(), desktop.sync()
+    here.take(session)
+    assert here.state == there.state
