@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,6 +32,20 @@ def pytest_configure(config):
 def unpack_the_harness_once(tmp_path_factory):
     """Its executable otherwise unpacks thousands of files into every scratch home."""
     os.environ[UNPACKED] = str(tmp_path_factory.mktemp("unpacked"))
+
+
+@pytest.fixture
+def cron():
+    """A cron daemon with mounts of its own, so that it and the machine's crontabs never meet."""
+    daemon = need("cron")
+    if subprocess.run([need("unshare"), "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("a private cron needs the right to make a mount namespace")
+    hide = "for each in /var/spool/cron/crontabs /etc/cron.d /run; do mount -t tmpfs none $each; done"
+    script = f"{hide}; mount --bind /dev/null /etc/crontab; echo ready; exec {daemon} -f"
+    with subprocess.Popen(["unshare", "--mount", "sh", "-ec", script], stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"ready\n"
+        yield ["nsenter", f"--target={process.pid}", "--mount"]
+        process.terminate()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The Sync page in the settings, and the dialogs."""
 
 import re
+import subprocess
 import time
 
 import pytest
@@ -66,6 +67,19 @@ def test_big_actions_say_what_they_do_first(session, laptop, repository, open_ta
     assert repository.holds("refund")
     tab.click("Erase")
     wait_until(lambda: not repository.holds("refund") and not repository.holds("private"))
+
+
+def test_the_timer_is_switched_on_and_off(cron, session, laptop, open_tab):
+    laptop.launcher = cron
+    tab = open_tab(laptop)
+    tab.open_settings()
+    timer = tab.page.get_by_role("switch", name="Timer")
+    timer.click()
+    expect(timer).to_be_checked()
+    assert "cron syncs every" in laptop.spawn("schedule", "status")
+    timer.click()
+    expect(timer).not_to_be_checked()
+    assert b"session" not in subprocess.run([*cron, "crontab", "-l"], capture_output=True).stdout
 
 
 def test_encryption_the_key_carrying_and_cleanup(tmp_path, desktop, laptop, open_tab):

@@ -48,7 +48,7 @@ class WebHost:
         }
         output = computer.root / "web.log"
         with output.open("w") as log:
-            command = [*program, "--profile", "web", "--no-open", "--port", "0"]
+            command = [*computer.launcher, *program, "--profile", "web", "--no-open", "--port", "0"]
             self._process = subprocess.Popen(
                 command, env=environment, cwd=computer.project, stdout=log, stderr=log, start_new_session=True
             )

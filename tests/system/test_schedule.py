@@ -22,20 +22,6 @@ def awkward(tmp_path):
     return Computer(tmp_path / "100% my $stuff's 文件", "user")
 
 
-@pytest.fixture
-def cron():
-    """A cron daemon with mounts of its own, so that it and the machine's crontabs never meet."""
-    daemon = need("cron")
-    if subprocess.run([need("unshare"), "--mount", "true"], capture_output=True).returncode:
-        pytest.skip("a private cron needs the right to make a mount namespace")
-    hide = "for each in /var/spool/cron/crontabs /etc/cron.d /run; do mount -t tmpfs none $each; done"
-    script = f"{hide}; mount --bind /dev/null /etc/crontab; echo ready; exec {daemon} -f"
-    with subprocess.Popen(["unshare", "--mount", "sh", "-ec", script], stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline() == b"ready\n"
-        yield ["nsenter", f"--target={process.pid}", "--mount"]
-        process.terminate()
-
-
 def crontab(cron, content=None):
     command = [*cron, "crontab", "-" if content else "-l"]
     return subprocess.run(command, input=content, capture_output=True).stdout
