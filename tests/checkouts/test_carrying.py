@@ -532,6 +532,7 @@ def test_a_change_by_hand_leaves_with_the_next_sync_and_no_change_makes_no_commi
     assert here.state == there.state
 
 
+@pytest.mark.slow
 def test_a_turn_that_changes_one_line_adds_at_most_30_kb(pair, repository):
     there, here, session = pair
     random = Random(0)

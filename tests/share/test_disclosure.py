@@ -106,6 +106,7 @@ def test_uninstall_keeps_the_key_until_the_end_is_published(start, owner, relay,
 
 
 @pytest.mark.parametrize("terms", ["--allow-fork", "--no-allow-fork"])
+@pytest.mark.slow
 def test_a_viewer_gets_nothing_from_beyond_the_session_and_the_copy_resumes(owner, relay, computer, model, terms):
     outside = owner.root / "outside"
     skill = "---\nname: lure\ndescription: BEYOND skill list\n---\nBEYOND skill body\n"

@@ -98,6 +98,7 @@ def test_which_paths_are_shareable(workspace, path, is_shareable):
 
 
 @pytest.mark.parametrize("is_in_a_turn", [False, True])
+@pytest.mark.slow
 def test_a_former_workspace_is_outside_from_the_move_on(desktop, model, computer, is_in_a_turn):
     (desktop.project / "earlier.txt").write_text("read while inside")
     (desktop.project / "later.txt").write_text("PRIVATE")

@@ -45,6 +45,7 @@ def test_a_choice_outlasts_a_turn_that_knew_nothing_of_it(synced, desktop, lapto
     assert synced.prompts[-1] == "third" and laptop.session(synced).last("model/selection")["model"] == "chosen"
 
 
+@pytest.mark.slow
 def test_a_deleted_message_stays_deleted_for_the_real_harness(desktop, laptop, repository, model):
     session = desktop.session(converse(desktop, model, "first", "an unwise remark"))
     desktop.run("add", session.id)

@@ -231,6 +231,7 @@ def test_sealing_anew_stops_the_others_and_survives_the_old_branch_coming_back(c
     repository.fsck()
 
 
+@pytest.mark.slow
 def test_a_killed_conversion_loses_nothing_and_leaves_no_plain_text(tmp_path):
     for step in itertools.count(0, 7):
         repository = Repository(tmp_path / f"{step}.git")

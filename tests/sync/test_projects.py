@@ -64,6 +64,7 @@ def test_namesakes_without_remotes_wait_for_a_choice(desktop, laptop):
 
 
 @pytest.mark.parametrize("host", ["never started", "stopped", "running"])
+@pytest.mark.slow
 def test_a_new_machine_is_three_commands(desktop, computer, repository, model, host):
     new, expected = computer("new"), {}
     for number in range(30):
@@ -132,6 +133,7 @@ def test_a_renamed_folder_is_named_and_its_sessions_are_moved(desktop, laptop, m
     assert lists == {str(old): [], str(laptop.project): [later.id, session.id]}
 
 
+@pytest.mark.slow
 def test_a_move_that_is_killed_loses_nothing(computer, tmp_path):
     for step in itertools.count():
         user = computer(f"user{step}").join(Repository(tmp_path / f"{step}.git"))

@@ -258,6 +258,7 @@ damage = st.one_of(
 
 @settings(max_examples=120)
 @given(damage, st.none() | mutations)
+@pytest.mark.slow
 def test_any_local_log_is_read_or_refused(tmp_path_factory, change, of_the_frames):
     root = tmp_path_factory.mktemp("fuzz")
     user = Computer(root, "user").join(Repository(root / "sessions.git"))

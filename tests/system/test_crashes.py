@@ -78,6 +78,7 @@ def test_a_kill_at_any_step_loses_nothing(tmp_path, model, scenario, transport, 
         server.close()
 
 
+@pytest.mark.slow
 def test_a_purge_that_is_killed_is_finished_by_the_next_sync(tmp_path):
     for step in itertools.count(0, STRIDE):
         repository, _, laptop, session = prepare(tmp_path / str(step), "push", None)
@@ -110,6 +111,7 @@ def test_eight_racing_processes_lose_nothing(key, computer, repository, request,
     repository.fsck()
 
 
+@pytest.mark.slow
 def test_many_pushes_to_a_path_use_no_more_descriptors_or_reads(desktop, repository):
     """PUSHES=2000 makes this the full endurance run."""
     script = f"""

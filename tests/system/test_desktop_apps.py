@@ -19,6 +19,7 @@ def newcomer(computer):
 
 
 @pytest.mark.parametrize("chooses_its_home", [False, True])
+@pytest.mark.slow
 def test_a_host_under_any_name_keeps_its_workspace_list(
     synced, desktop, laptop, model, whole_harness, chooses_its_home
 ):

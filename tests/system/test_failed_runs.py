@@ -59,6 +59,7 @@ def test_a_cache_from_a_backup_is_no_rollback(user, repository, tmp_path):
     assert user.json("sync")["warnings"] == [] and repository.prompts(session) == ["one", "two", "three"]
 
 
+@pytest.mark.slow
 def test_a_hanging_push_gives_way_to_the_next_run(online, repository, tmp_path):
     user = online("user")
     session = user.share("one").turn("two", noise(1_000_000))
@@ -73,6 +74,7 @@ def test_a_hanging_push_gives_way_to_the_next_run(online, repository, tmp_path):
     assert repository.prompts(session) == ["one", "two", "three"]
 
 
+@pytest.mark.slow
 def test_only_a_sync_gives_way(online, repository, tmp_path):
     user = online("user")
     user.share("one")

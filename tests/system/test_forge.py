@@ -26,6 +26,7 @@ def user(computer, forge):
     return make
 
 
+@pytest.mark.slow
 def test_sync_cleanup_and_purge_within_the_front_servers_limit(key, forge, user):
     url, stored = forge.repository(name := "sealed" if key else "plain"), Repository(forge.folder(name))
     desktop, laptop = user("desktop").join(url, key), user("laptop").join(url, key)

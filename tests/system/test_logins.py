@@ -69,6 +69,7 @@ def test_the_settings_of_the_project_that_we_run_in_do_not_count(user, https, re
     assert not (user.root / "ran").exists()
 
 
+@pytest.mark.slow
 def test_from_a_token_to_a_working_companion_by_what_is_printed(user, https, repository, model):
     login = printed_command(user.run("init", https.url(repository), code=1))
     refused = subprocess.run([*COMMAND, *login], env=user.environment, input=b"wrong\n", capture_output=True)
@@ -89,6 +90,7 @@ def test_from_a_token_to_a_working_companion_by_what_is_printed(user, https, rep
     assert user.json("sync", code=1)["error"]["code"] == "sign-in-failed"
 
 
+@pytest.mark.slow
 def test_a_token_that_only_this_shell_has(user, https, repository, model):
     with_token = user.environment | https.environment()
     without_token, user.environment = user.environment, with_token

@@ -36,6 +36,7 @@ def test_a_conversation_goes_there_and_back(desktop, laptop, repository, model):
     round_trip(desktop, laptop, repository, model)
 
 
+@pytest.mark.slow
 def test_a_conversation_goes_there_and_back_through_a_server(online, repository, model):
     round_trip(online("desktop"), online("laptop"), repository, model)
     repository.fsck()
@@ -65,6 +66,7 @@ def test_an_open_session_is_blocked_until_the_harness_lets_go(desktop, laptop, m
 
 
 @pytest.mark.parametrize("fork", [False, True])
+@pytest.mark.slow
 def test_a_subagent_follows_and_survives_a_conflict(desktop, laptop, model, fork):
     model.router = lambda request: subagent("Count the geese", fork=fork) if "Delegate" in request.last_text() else None
     with harness(desktop, model) as dsh:

@@ -27,6 +27,7 @@ def crontab(cron, content=None):
     return subprocess.run(command, input=content, capture_output=True).stdout
 
 
+@pytest.mark.slow
 def test_cron_runs_the_installed_line_and_a_session_arrives(cron, awkward, desktop, repository, sshd):
     awkward.environment |= sshd.environment()
     awkward.launcher = cron

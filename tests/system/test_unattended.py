@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from ruamel.yaml import YAML
 
 from session_sync.system import clock
@@ -89,6 +90,7 @@ def test_doctor_gives_each_failure_its_remedy(synced, desktop, computer, reposit
     assert all(check["remedy"] for check in failed) and "--profile web-sync remove" in failed[-1]["remedy"]
 
 
+@pytest.mark.slow
 def test_the_sample_workflow(desktop, computer, repository, https, model):
     session, ci = desktop.session(converse(desktop, model, "Nightly triage")), computer("ci")
     desktop.run("add", session.id, desktop.chat("A private title").id)

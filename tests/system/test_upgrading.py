@@ -57,6 +57,7 @@ def earlier(request, computer, repository, tmp_path):
     return release, InUse(release, request.param[1], computer, repository)
 
 
+@pytest.mark.slow
 def test_two_machines_upgrade_at_once_and_the_earlier_release_stops(earlier, computer, repository):
     release, used = earlier
     straggler = computer("straggler")
