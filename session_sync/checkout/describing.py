@@ -46,6 +46,8 @@ class Activity(Struct):
     """For each session whose last turn is over, the time at which it ended."""
     edited: set[str] = set()
     """The files that the conversations name, relative to the checkout's root."""
+    lost: list[CheckoutState] = []
+    """The checkout's states that the repository has lost. They still say which session worked on which branch."""
 
 
 class Terms(Struct, frozen=True):
@@ -84,13 +86,14 @@ class Describer:
         current = history.branch if status.is_in_operation else status.branch
         note_branch(self._local, self.checkout, current)
         states: dict[str, CheckoutState | None] = dict.fromkeys(self._own_states)
-        for branch, sessions in self._sessions_by_branch(current, activity).items():
+        earlier_states = [*self._own_states.values(), *activity.lost]
+        for branch, sessions in self._sessions_by_branch(current, earlier_states, activity).items():
             key = state_key(self.checkout, branch)
             if branch == current:
                 state = self._of_current_branch(key, branch, activity, draft)
             else:
                 state = self._of_other_branch(key, branch, draft)
-            earlier = [own.last_turn for own in self._own_states.values() if own.sessions.keys() & sessions.keys()]
+            earlier = [own.last_turn for own in earlier_states if own.sessions.keys() & sessions.keys()]
             has_new_turn = any(activity.turns.get(name) == turn for name, turn in sessions.items())
             last_turn = clock.now_ms() if has_new_turn or not earlier else max(earlier)
             states[key] = replace(state, sessions=dict([*sessions.items()][-_MAX_SESSIONS:]), last_turn=last_turn)
@@ -107,10 +110,12 @@ class Describer:
         state = self._states.get(state_key(self.checkout, self._history.branch))
         return bool(self._terms.carries and state and state.carried and state.has_unfinished_work)
 
-    def _sessions_by_branch(self, current: str, activity: Activity) -> dict[str, dict[str, int]]:
+    def _sessions_by_branch(
+        self, current: str, earlier_states: list[CheckoutState], activity: Activity
+    ) -> dict[str, dict[str, int]]:
         """Say which sessions belong to which branch's state, each with the number of its last turn there."""
         by_branch: dict[str, dict[str, int]] = defaultdict(dict)
-        for state in sorted(self._own_states.values(), key=lambda state: state.last_turn):
+        for state in sorted(earlier_states, key=lambda state: state.last_turn):
             branch = successor_of(self._history, state.branch)
             for session_id, turn in state.sessions.items():
                 if session_id not in activity.turns:

@@ -1,6 +1,7 @@
 """Does a sync's work on checkouts: it sends the state of this machine's, and compares them with the others'."""
 
 import os
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -50,14 +51,17 @@ class CheckoutSync:
         self._selection = selection
         self._snapshot = snapshot
         self._checks_all = checks_all
-        states_before = self._known.states
         self._sessions_with_news = load_states(self._known, snapshot)
-        self._note_lost_work(states_before)
         self._described: dict[str, str] | None = None
         self._statuses: dict[str, Status] = {}
         self._root_of = cache(checkout_root)
         self.activities: dict[str, Activity] = {}
         self.comparer = Comparer(machine, self._known.states)
+
+    @property
+    def has_unsent_states(self) -> bool:
+        """Tell whether the next sync that may push has states to send, even if no checkout changes until then."""
+        return self._known.carried != self._selection.carried or any(self._lost_states())
 
     def status_of(self, folder: str) -> Status | None:
         """Return the status of the checkout that has `folder`, if this attempt sends its state."""
@@ -97,23 +101,31 @@ class CheckoutSync:
             watched = self._watched_roots()
             known.described = {root: stamp for root, stamp in self._described.items() if root in watched}
             known.carried = set(self._selection.carried)
+            known.vanished = {}
         if known.states is not before.states:
             self.comparer = self.comparer.with_states(known.states)
         has_new_differences = self._compare({plan.id for plan in plans if plan.has_actions})
         return has_new_differences or known != before
 
-    def _note_lost_work(self, states_before: dict[str, CheckoutState]) -> None:
-        """Treat a project as newly carried if the repository has lost its work, but not the sessions that did it.
+    def _lost_states(self) -> Iterator[tuple[str, CheckoutState]]:
+        """Yield each state of this machine's that the repository should have and has lost, with its checkout's root.
 
-        That happens when another machine fills a new repository.
+        That happens when a new repository is filled from the machines' logs. Each state lists only those of its
+        sessions that are still synced, and that no other state of the checkout has.
         """
-        is_stored = self._snapshot.repo_index.stored_paths
-        for key in states_before.keys() - self._known.states.keys():
-            lost = states_before[key]
-            is_wanted = lost.carried and not lost.is_expired(clock.now_ms()) and any(map(is_stored, lost.sessions))
-            history = history_file(self._machine, lost.checkout).load() if lost.machine == self._machine.id else None
-            if is_wanted and history:
-                self._known.carried = self._known.carried - {project_folder(history.root)}
+        for state in self._known.vanished.values():
+            if state.machine != self._machine.id or state.is_expired(clock.now_ms()):
+                continue
+            others = [other for other in self._known.states.values() if other.checkout == state.checkout]
+            sessions = {
+                session_id: turn
+                for session_id, turn in state.sessions.items()
+                if self._selection.record_of(session_id).state.is_stored
+                and not any(session_id in other.sessions for other in others)
+            }
+            history = history_file(self._machine, state.checkout).load()
+            if sessions and history and not history_if_gone(self._machine, state):
+                yield history.root, replace(state, sessions=sessions)
 
     def _compare(self, transferred_ids: set[str]) -> bool:
         sessions, known = self._state.sessions, self._known
@@ -132,8 +144,13 @@ class CheckoutSync:
         return update_differences(self._state, self.comparer, session_ids)
 
     def _activities(self, plans: list[SessionPlan]) -> dict[str, Activity]:
-        """Return what this attempt's turns have done, and the last turns in projects that have just become carried."""
+        """Return what this attempt's turns have done, and the earlier turns that the repository has no state for."""
         activities = activities_of(plans, self._root_of)
+        for root, state in self._lost_states():
+            activity = activities.setdefault(root, Activity())
+            activity.lost.append(state)
+            # A turn that is only sent again stays with the branch on which it ran.
+            activity.turns = {name: turn for name, turn in activity.turns.items() if turn != state.sessions.get(name)}
         for session_id, sync_base in self._sessions_of_newly_carried_projects():
             activity = activities.setdefault(self._root_of(sync_base.folder), Activity())
             activity.turns = {session_id: sync_base.turns_here} | activity.turns
@@ -248,6 +265,7 @@ def load_states(known: KnownCheckouts, snapshot: Snapshot) -> set[str]:
         return set()
     outdated = [known.states[key] for key in changed_keys & known.states.keys()]
     loaded = {key: state for key in changed_keys & versions.keys() if (state := snapshot.checkouts.state(key))}
+    known.vanished = known.vanished | {key: known.states[key] for key in known.states.keys() - versions.keys()}
     known.states = {key: state for key, state in known.states.items() if key not in changed_keys} | loaded
     known.versions = versions
     return {session_id for state in (*outdated, *loaded.values()) for session_id in state.sessions}

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from session_sync.checkout.describing import Activity
+from session_sync.engine.apply.arrivals import recover_arrivals
 from session_sync.engine.apply.automatic_splits import make_automatic_splits
 from session_sync.engine.apply.delivery import DraftPusher, next_refusal, status_for_refusal
 from session_sync.engine.apply.old_imports import lower_permissions
@@ -25,7 +26,7 @@ from session_sync.engine.session_errors import status_for_error
 from session_sync.engine.truncation import is_truncation_due, next_cleanup, truncate_after_sync, unfinished_purges
 from session_sync.engine.views import sessions_shown, unsettled_views
 from session_sync.errors.codes import Code
-from session_sync.errors.exceptions import Diagnostic, UserError
+from session_sync.errors.exceptions import Diagnostic, UserError, as_user_errors
 from session_sync.git.branch import retry_races
 from session_sync.git.objects import ObjectID
 from session_sync.git.remote_errors import StaleBranchError
@@ -102,7 +103,8 @@ class Cycle:
         machine, state = self._machine, self._state
         tracked_ids = set(state.sessions)
         try:
-            outcome = self._attempt_until_done(is_fetched)
+            with as_user_errors():
+                outcome = self._attempt_until_done(is_fetched)
         except UserError as error:
             if not self._events:
                 raise
@@ -192,6 +194,7 @@ class Cycle:
         checkouts = CheckoutSync(
             machine, state, attempt.selection, attempt.snapshot, checks_all=self._options.checks_all_checkouts
         )
+        recover_arrivals(machine, state, attempt, checkouts.comparer)
         sends_checkouts = may_push and not (self._options.dry_run or is_public)
         checkout_draft = self._draft_checkouts(attempt, checkouts) if sends_checkouts else None
         # Each `_apply` call receives one session at once, but only drafts what is to be sent.
@@ -209,16 +212,17 @@ class Cycle:
             update_sync_bases(state, attempt, failures)
             self._events += [event for _, result in results for event in result.events_if_pushed]
             return CycleOutcome(attempt.snapshot.tip, attempt.selection, only=attempt.only)
-        is_sidebar_current = self._record_received(attempt, results)
+        self._record_received(results)
         # `pusher.after` will be the repository with everything that was pushed, even after a failure.
         pusher = self._make_pusher(attempt, is_public)
         try:
+            is_sidebar_current = self._update_sidebar(attempt, results)
             if push_error:
                 raise push_error
             if may_push:
                 drafts = [checkout_draft, *(result.draft for _, result in results)]
                 pusher.run([draft for draft in drafts if draft])
-        except (UserError, StaleBranchError):
+        except (UserError, StaleBranchError, OSError):
             record_outcome(machine, state, attempt, pusher.after, failures | self._record_push(pusher, results))
             self._finish_checkouts(attempt, checkouts, pusher, is_pushed=False)
             raise
@@ -228,9 +232,9 @@ class Cycle:
             # The second round sends the states without the files.
             self._refused_activities = checkouts.activities
             outcome = replace(outcome, stamps=None, has_more_to_do=True)
-        # If the harness's sidebar could not be updated, the next run must not be idle, so that it tries again. An
-        # outcome without file stamps keeps the idle cache from being saved.
-        return outcome if is_sidebar_current else replace(outcome, stamps=None)
+        # An outcome without file stamps keeps the idle cache from being saved, so the next run does what is left.
+        is_done = is_sidebar_current and not checkouts.has_unsent_states
+        return outcome if is_done else replace(outcome, stamps=None)
 
     def _map_over_plans(self, apply: Callable[[SessionPlan], _AppliedPlan], attempt: Attempt) -> Iterator[_AppliedPlan]:
         """Apply each session's plan, in worker processes if there is much to do."""
@@ -338,11 +342,8 @@ class Cycle:
         draft = None if sender.draft.is_empty else sender.draft
         return _AppliedPlan(receiver.result, draft=draft, events_if_pushed=sender.events)
 
-    def _record_received(self, attempt: Attempt, results: _Results) -> bool:
-        """Note in the state what each session has received, and update the sidebar of the harness's web interface.
-
-        Return whether the sidebar now shows all the changes.
-        """
+    def _record_received(self, results: _Results) -> None:
+        """Note in the state what each session has received."""
         state = self._state
         for plan, result in results:
             received = result.received
@@ -360,6 +361,10 @@ class Cycle:
                     folder=received.folder,
                     arrived=received.arrived or plan.sync_base.arrived,
                 )
+
+    def _update_sidebar(self, attempt: Attempt, results: _Results) -> bool:
+        """Update the sidebar of the harness's web interface, and return whether it now shows all the changes."""
+        state = self._state
         # Maps each session to the workspace under which the sidebar should list it. Archived sessions are left out.
         folders = {
             session_id: sync_base.folder

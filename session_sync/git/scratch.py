@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO
 
-from session_sync.system.files import make_private_folder
+from session_sync.system.files import add_filename_to_error, make_private_folder
 from session_sync.system.native import disk
 
 
@@ -35,8 +35,12 @@ class ScratchFile:
         with self._lock:
             file = self._ensure_open()
             start = file.seek(0, os.SEEK_END)
-            file.write(data)
-            file.flush()
+            try:
+                file.write(data)
+                file.flush()
+            except OSError as error:
+                add_filename_to_error(error, self._folder)
+                raise
         return range(start, start + len(data))
 
     def read(self, span: range) -> bytes:

@@ -105,6 +105,8 @@ class KnownCheckouts(Struct):
     states: dict[str, CheckoutState] = {}
     versions: dict[str, str] = {}
     """For each of the `states`, the version of its file in the repository."""
+    vanished: dict[str, CheckoutState] = {}
+    """The states that have left the repository since this machine last sent its own."""
     described: dict[str, str] = {}
     """Maps the root of each checkout whose changes the others should hear of to its stamp when it was last sent."""
     compared: dict[str, str] = {}

@@ -114,10 +114,15 @@ class Snapshot:
         return read_transfers(self._store, paths.transfers)
 
     def last_pusher(self, paths: SessionPaths) -> str:
-        """Return the host name of the machine that sent the session's newest turns, or "" if no send is noted.
+        """Return the host name of the machine that sent the session's newest turns, or "" if no send is noted."""
+        return next((push.host for push in self.transfers_since_last_turn(paths)), "")
 
-        Each noted send ("push") has the log's resulting number of rows in `events`. The send with the most rows counts
-        as the newest.
+    def transfers_since_last_turn(self, paths: SessionPaths) -> list[Transfer]:
+        """Return the send of the session's newest turns, followed by all later transfers.
+
+        Each noted send ("push") has the log's resulting number of rows in `events`. The first send with the most rows
+        counts as that of the newest turns.
         """
-        pushes = [transfer for transfer in self.transfers(paths) if transfer.direction == "push"]
-        return max(pushes, key=lambda push: push.events).host if pushes else ""
+        transfers = self.transfers(paths)
+        pushes = [transfer for transfer in transfers if transfer.direction == "push"]
+        return transfers[transfers.index(max(pushes, key=lambda push: push.events)) :] if pushes else []

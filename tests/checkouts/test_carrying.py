@@ -601,3 +601,29 @@ def test_the_work_leaves_again_when_its_session_does(encrypted, tmp_path, deskto
     other.sync(), desktop.sync()
     here.take(session)
     assert here.state == there.state
+
+
+@pytest.mark.parametrize("filler", ["desktop", "laptop"])
+@pytest.mark.parametrize("then", ["a turn on the laptop", "another branch", "a run that only receives"])
+def test_a_refilled_repository_gets_the_work_whatever_came_after_it(encrypted, tmp_path, desktop, laptop, then, filler):
+    there, here = clones(tmp_path, desktop, laptop)
+    session = desktop.share("first")
+    there.carry()
+    there.turn(session, "git switch -qc fix; echo 1 > src/1.txt; git add src/1.txt; git commit -qm unpushed")
+    work = there.state
+    laptop.sync()
+    if then == "a turn on the laptop":
+        laptop.session(session).turn("only a question")
+    elif then == "another branch":
+        there.sh("git switch -q main")
+        desktop.share("second")
+    laptop.sync(), desktop.sync()
+    one, other = [desktop, laptop][:: 1 if filler == "desktop" else -1]
+    one.run("init", tmp_path / "new.git", "--create", "--refill")
+    one.sync()
+    other.run("init", tmp_path / "new.git")
+    if then == "a run that only receives":
+        desktop.run("sync", "--pull-only")
+    desktop.sync()
+    here.take(session)
+    assert here.state == work

@@ -1,11 +1,15 @@
 """Without carrying, the user and the model are told what the checkout lacks, and sessions find their worktree."""
 
+import errno
 import json
 import shutil
+from unittest import mock
 
 import pytest
 
+from session_sync.engine.cycle import Cycle
 from tests.support.checkouts import Checkout, clones, notices_in
+from tests.support.crashes import kill_this_process, killed_at
 from tests.support.logs import APPEND, message, text_block
 from tests.support.secrets import KEY
 from tests.support.shares import hours_later
@@ -146,13 +150,39 @@ def test_a_branch_that_was_squashed_and_deleted_is_no_difference(both, desktop, 
 
 
 def test_an_ignored_file_that_the_session_edited_is_named(both, desktop, laptop):
-    there, here, session = both
-    there.sh("mkdir build; echo x > build/settings")
-    session.turn("write it", events=edit_by_tool(there / "build/settings"))
-    desktop.sync()
+    _, here, session = both
+    send_a_turn_that_writes_an_ignored_file(both, desktop)
     assert 'missing here: "build/settings"' in laptop.sync()
     here.sh("mkdir build; echo x > build/settings")
     assert here.differences(session) == ""
+
+
+def send_a_turn_that_writes_an_ignored_file(both, desktop):
+    there, _, session = both
+    there.sh("mkdir build; echo x > build/settings")
+    session.turn("write it", events=edit_by_tool(there / "build/settings"))
+    desktop.sync()
+
+
+def test_a_difference_is_told_although_the_receiving_run_was_killed(both, desktop, laptop):
+    _, here, session = both
+    send_a_turn_that_writes_an_ignored_file(both, desktop)
+    with mock.patch.object(Cycle, "_record_received", kill_this_process):
+        assert killed_at(None, laptop, "sync")
+    assert laptop.session(session).prompts == ["first", "write it"]
+    laptop.sync()
+    assert 'missing here: "build/settings"' in here.differences(session)
+    assert [each["host"] for each in laptop.json("logs", session.id)["records"]].count("laptop") == 2
+
+
+@pytest.mark.parametrize("step", ["session_sync.git.tree.Tree.push", "session_sync.engine.cycle.update_sidebar"])
+def test_what_was_received_is_reported_although_a_disk_then_filled_up(both, desktop, laptop, step):
+    _, here, session = both
+    send_a_turn_that_writes_an_ignored_file(both, desktop)
+    with mock.patch(step, side_effect=OSError(errno.ENOSPC, "No space left on device")):
+        output = laptop.sync(code=1)
+    assert "disk is full" in output and 'missing here: "build/settings"' in output
+    assert laptop.states() == {session.id: "synced"} and "build/settings" in here.differences(session)
 
 
 @pytest.mark.parametrize("how", ["changed directory", "edited"])

@@ -10,9 +10,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from session_sync.checkout.comparing import Comparer
-from session_sync.checkout.info import compare_machines
-from session_sync.checkout.notices import digest_of
-from session_sync.checkout.wording import all_lines, arrival_lines
+from session_sync.checkout.wording import arrival_lines
+from session_sync.engine.apply.arrivals import describe_arrival
 from session_sync.engine.apply.repair import back_up_log
 from session_sync.engine.observe.observer import check_belongs
 from session_sync.engine.plan.actions import Receive, ReceiveFiles, Retitle
@@ -24,7 +23,7 @@ from session_sync.harness.format.names import escape
 from session_sync.harness.format.old_tail import OldTail
 from session_sync.harness.format.rows import Header, Rows
 from session_sync.harness.format.settings_rows import READ_ONLY, UNKNOWN_SETTINGS
-from session_sync.harness.format.tail import ImportSettings, Notice, machine_switch_notice, rows_after_import, title_row
+from session_sync.harness.format.tail import ImportSettings, Notice, rows_after_import, title_row
 from session_sync.harness.home.home import LogFile
 from session_sync.harness.home.registry import HostRequest
 from session_sync.harness.logs.log import Log, LogChangedError
@@ -288,17 +287,8 @@ class Receiver:
         The differences, such as another git branch in the project's checkout, are also put into `result` for the
         report.
         """
-        host = self._snapshot.last_pusher(self._paths)
-        checkout = self._snapshot.checkout_info(self._paths)
-        if checkout and checkout.host != host:
-            # The checkout is not that of the machine which sent the last turns, so it is out of date.
-            checkout = None
-        has_state = self._comparer.has_last_turn(self._plan.id, there.end.turns)
-        arrival = compare_machines(there, cwd, host, checkout, has_state=has_state)
-        lines = all_lines(arrival, self._comparer.differences(self._plan.id, cwd, there.end.turns))
-        self.result.arrived = replace(arrival, told=digest_of(lines))
-        # The notice goes into the log, so it is in English on every machine.
-        return machine_switch_notice(cwd, host, list(map(str, lines)), has_checkout_info=has_state)
+        self.result.arrived, notice = describe_arrival(self._snapshot, self._comparer, self._paths, there, cwd)
+        return notice
 
     def _save_displaced(self, log_id: str, rows: Rows) -> None:
         """Save the local tail rows that the import could not keep to a file, and add an event that names the file."""
