@@ -110,3 +110,12 @@ def test_a_comment_in_another_encoding_is_read_and_kept(desktop):
 )
 def test_values_as_people_type_them(desktop, name, typed, saved):
     assert desktop.json("config", "set", name, typed, code=0 if saved else 2).get(name) == saved
+
+
+def test_an_attachment_arrives_although_another_session_replaces_its_object(desktop, laptop):
+    session = desktop.chat("one")
+    desktop.run("add", session.turn("read it", blocks=[session.attach(b"shared", "notes.txt")]).id)
+    # This is what Linux answers if the source of a link is replaced at that moment.
+    with mock.patch("os.link", side_effect=FileNotFoundError(errno.ENOENT, "No such file or directory")):
+        laptop.run("sync", "--pull-only")
+    assert [path.read_bytes() for path in laptop.home.rglob("notes.txt")] == [b"shared"]

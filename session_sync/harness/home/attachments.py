@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from session_sync.errors.exceptions import MalformedError, UnusableNameError
@@ -65,8 +64,12 @@ class Attachments:
         write_file(stored, _verified(attachment, data), mode=0o400)
         if attachment.name is not None:
             make_private_folder(self.path(attachment).parent)
-            with suppress(FileExistsError):
+            try:
                 os.link(stored, self.path(attachment))
+            except OSError:
+                # Another session of this run may be storing the same file, which replaces `stored` under the link.
+                if not self.has(attachment):
+                    write_file(self.path(attachment), data, mode=0o400)
 
     def credentials_in(self, attachment: Attachment) -> list[Credential]:
         """Return the credentials that the secret check finds in the attachment's content."""
