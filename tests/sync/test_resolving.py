@@ -80,3 +80,20 @@ def test_without_an_archive_both_lines_stay_and_the_remedy_works(synced, desktop
     said = " ".join(laptop.run("resolve", synced.id, "--keep", "theirs", code=3).out.split())
     laptop.run(*said.partition("To stop syncing this session: session-sync ")[2].split())
     assert repository.selected() == {synced.id} and len(laptop.sessions()) == 2
+
+
+@pytest.mark.parametrize("resolver", [0, 1, 2])
+def test_one_resolve_on_any_computer_keeps_all_three_sides(synced, desktop, laptop, computer, repository, resolver):
+    computers = [desktop, laptop, computer("tablet").join(repository)]
+    computers[2].sync()
+    for each in computers:
+        each.session(synced).turn(f"on the {each.name}")
+    for each in computers * 2:
+        each.sync(code=None)
+    assert "Kept every side" in computers[resolver].run("resolve", synced.id)
+    for each in computers * 2:
+        each.sync()
+    for each in computers:
+        assert sorted(session.prompts[-1] for session in each.sessions()) == [f"on the {c.name}" for c in computers]
+        assert set(each.states().values()) == {"synced"}
+    assert not any(path.startswith("conflicts/") for path in repository.files())

@@ -96,9 +96,11 @@ def test_lines_that_end_at_the_same_times_are_told_apart(synced, desktop, laptop
         each.sync(code=None)
     for each in (laptop, twin):
         each.sync(code=3)
-        each.run("resolve", synced.id, code=None)  # The third side is still in conflict after the first resolve.
-    assert set(twin.states().values()) == {"synced"}
-    assert b"answer of twin" in b"".join(line for session in twin.sessions() for line in session.lines())
+    laptop.run("resolve", synced.id)
+    twin.sync()
+    assert list(twin.states().values()) == ["synced"] * 3
+    kept = b"".join(line for session in twin.sessions() for line in session.lines())
+    assert all(f"answer of {each.name}".encode() in kept for each in (desktop, laptop, twin))
 
 
 def test_a_converted_log_that_says_something_else_replaces_nothing(desktop, repository):

@@ -109,14 +109,17 @@ class Resolution:
     def run(self) -> list[KeptSession]:
         """Resolve the conflict, and return the session under the old id followed by the new sessions.
 
-        If this machine has no side in the conflict, the conflict copies of other machines become the new sessions.
+        The new sessions are this machine's side, if it has one, and the conflict copies of other machines.
         """
         if self._does_new_session_go_on:
             # The repository's side is labelled with the host name of its sender, or with "other" if that is unknown.
             self._title = _newer_title(
                 self._title, self._title_with_host(self._title.text, self._stored_host or "other")
             )
-        copies = [self._split_off_local_side()] if self._has_local_side else self._adopt_conflict_copies()
+        if self._has_local_side:
+            copies = [self._split_off_local_side(), *self._adopt_further_sides()]
+        else:
+            copies = self._adopt_conflict_copies()
         if not (copies and self._root.there):
             raise _no_conflict()
         # Ask the web host to reload each of these sessions.
@@ -142,6 +145,12 @@ class Resolution:
             with self._machine.editing_selection() as selection:
                 selection.put(self._root.id, replace(selection.record_of(self._root.id), title=self._title))
         return new_sessions
+
+    def _adopt_further_sides(self) -> list[KeptSession]:
+        """Make a new session of each side beyond the local and the stored one, unless only those two are decided on."""
+        sides = () if self._keep or self._automatic else self._observation.sides
+        adopted = [self._adopt_conflict_copy(side.copy, side.host) for side in sides if side.copy]
+        return [new_session for new_session in adopted if new_session]
 
     def _split_off_local_side(self) -> KeptSession:
         """Copy this machine's side to a new session, then import the repository's side under the old id.

@@ -119,7 +119,12 @@ def _kept_sides_blocks(machine: Machine, sides: list[KeptSession], labels: Label
     """List the sessions that a conflict was split into, and say which of them each live share now shows."""
     rows = [(labels.of(side.id), _describe_side(side), side.title) for side in sides]
     # The last side is a newly made session. Other machines receive it only if it is selected.
-    if machine.load_selection().is_selected(sides[-1].id):
+    is_synced = machine.load_selection().is_selected(sides[-1].id)
+    if len(sides) > 2 and is_synced:
+        heading = tr("Kept every side. Other machines get them at their next sync.")
+    elif len(sides) > 2:
+        heading = tr("Kept every side, on this machine.")
+    elif is_synced:
         heading = tr("Kept both. Other machines get them at their next sync.")
     else:
         heading = tr("Kept both, on this machine.")
