@@ -124,7 +124,8 @@ class CheckoutSync:
                 and not any(session_id in other.sessions for other in others)
             }
             history = history_file(self._machine, state.checkout).load()
-            if sessions and history and not history_if_gone(self._machine, state):
+            # A checkout that has been deleted or cloned anew has another id.
+            if sessions and history and checkout_id(self._machine, history.root) == state.checkout:
                 yield history.root, replace(state, sessions=sessions)
 
     def _compare(self, transferred_ids: set[str]) -> bool:

@@ -140,9 +140,8 @@ def _transcript_items(
     # A subagent's log may begin with rows inherited from its parent. The parent shows those, so they are skipped.
     first_seq = log.history.facts.inherited if log.header.is_subagent else 0
     if skipped_turns:
-        # A boundary's `events` is the number of rows before it, which is also the seq of the next row.
-        skipped_ends = (boundary.events for boundary in log.history.boundaries if boundary.turns <= skipped_turns)
-        first_seq = max(skipped_ends, default=first_seq)
+        # The number of skipped rows is also the seq of the next row.
+        first_seq = log.history.rows_through_turn(skipped_turns) or first_seq
     return items_in(read_rows(first_seq, None), after=skipped_turns, through=turns.only, deleted=log.deleted_rows())
 
 

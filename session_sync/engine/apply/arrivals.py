@@ -54,7 +54,5 @@ def recover_arrivals(machine: Machine, state: State, attempt: Attempt, comparer:
         sync_base.arrived, _ = describe_arrival(snapshot, comparer, paths, root.there, plan.observation.folder)
         state.sessions[plan.id] = replace(sync_base)
         if all(transfer.machine != machine.id for transfer in transfers):
-            earlier = [boundary.events for boundary in root.here.history.boundaries if boundary.turns <= turns_before]
-            state.unrecorded[plan.id] = (
-                state.unrecorded.get(plan.id, 0) + root.here.end.events - max(earlier, default=0)
-            )
+            rows = root.here.end.events - root.here.history.rows_through_turn(turns_before)
+            state.unrecorded[plan.id] = state.unrecorded.get(plan.id, 0) + rows

@@ -136,10 +136,7 @@ class Resolution:
         """Make a new session of each other machine's conflict copy. Those machines follow at their next sync."""
         if self._keep and len(self._observation.lone_copies) > 1:
             raise cannot_resolve(tr("it has more than two sides, so leave --keep out"))
-        # `copies` maps the name of each conflict copy to the host name of the machine that made it.
-        hosts = self._snapshot.copies(self._paths)
-        adopted = [self._adopt_conflict_copy(name, host) for name, host in hosts.items()]
-        new_sessions = [new_session for new_session in adopted if new_session]
+        new_sessions = self._adopt_each(self._snapshot.copies(self._paths))
         if new_sessions and self._does_new_session_go_on:
             # The next sync publishes the title, and writes it into the log.
             with self._machine.editing_selection() as selection:
@@ -149,7 +146,11 @@ class Resolution:
     def _adopt_further_sides(self) -> list[KeptSession]:
         """Make a new session of each side beyond the local and the stored one, unless only those two are decided on."""
         sides = () if self._keep or self._automatic else self._observation.sides
-        adopted = [self._adopt_conflict_copy(side.copy, side.host) for side in sides if side.copy]
+        return self._adopt_each({side.copy: side.host for side in sides if side.copy})
+
+    def _adopt_each(self, hosts: dict[str, str]) -> list[KeptSession]:
+        """Adopt conflict copies, and return the new sessions. `hosts` maps each copy's name to its machine's name."""
+        adopted = [self._adopt_conflict_copy(name, host) for name, host in hosts.items()]
         return [new_session for new_session in adopted if new_session]
 
     def _split_off_local_side(self) -> KeptSession:

@@ -169,11 +169,7 @@ class Observer:
         # shorter, or if it is one side of a conflict.
         if root.here.end.turns < sync_base.turns_there or sync_base.state == SyncState.CONFLICT:
             return False
-        # `events` is a length of the log in rows.
-        synced_rows = max(
-            (boundary.events for boundary in root.here.history.boundaries if boundary.turns <= sync_base.turns_there),
-            default=0,
-        )
+        synced_rows = root.here.history.rows_through_turn(sync_base.turns_there)
         transfers = self._snapshot.transfers(paths)
         return all(transfer.events <= synced_rows for transfer in transfers if transfer.direction == "push")
 

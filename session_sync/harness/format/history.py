@@ -208,6 +208,10 @@ class History(Struct, frozen=True):
         stop = self.boundary_before(blocking[0].seq) if blocking else self.end
         return stop, blocking
 
+    def rows_through_turn(self, turn: int) -> int:
+        """Return the number of rows up to the last turn boundary that has at most `turn` turns before it."""
+        return max((boundary.events for boundary in self.boundaries if boundary.turns <= turn), default=0)
+
     def turn_of(self, seq: int) -> int:
         """Return the number of the turn that contains row `seq`, counting from 1."""
         return self.boundary_at_or_before(seq).turns + 1
